@@ -1,0 +1,38 @@
+"""StreamHub Pipeline's public API.
+
+Names load on first use, so that a producer does not pay for importing the store's kernels.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pipeline.client.connect import connect
+    from pipeline.client.hub import Hub
+    from pipeline.errors import PipelineError
+    from pipeline.producer.streamer import Signal, Streamer
+    from pipeline.store.results import Block, Gap, Measurement, Trace
+
+__all__ = ["Block", "Gap", "Hub", "Measurement", "PipelineError", "Signal", "Streamer", "Trace", "connect"]
+
+_HOMES = {
+    "Block": "store.results",
+    "Gap": "store.results",
+    "Hub": "client.hub",
+    "Measurement": "store.results",
+    "PipelineError": "errors",
+    "Signal": "producer.streamer",
+    "Streamer": "producer.streamer",
+    "Trace": "store.results",
+    "connect": "client.connect",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pipeline' has no attribute {name!r}")
+    return getattr(import_module(f"pipeline.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""How the processes of one hub find and talk to each other."""

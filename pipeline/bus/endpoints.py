@@ -1,0 +1,93 @@
+"""The ZeroMQ sockets that reach control. Each object belongs to one thread at a time."""
+
+from __future__ import annotations
+
+from typing import TypeVar
+
+import zmq
+
+from pipeline.bus.instance import Instance
+from pipeline.bus.messages import Message, Refused, decode, encode
+from pipeline.errors import HubUnavailableError, PipelineError
+
+COMMANDS = "control"
+"""Control's ROUTER."""
+STATE = "state"
+"""Control's PUB: HubState on each change, Reports twice a second, and both at least each second."""
+REPORTS = "reports"
+"""Control's PULL."""
+
+COMMAND_TIMEOUT_S = 10.0
+"""Long enough for supervisord to bring a killed process back."""
+RETRY_S = 1.0
+
+Reply = TypeVar("Reply", bound=Message)
+
+
+def open_socket(kind: int) -> zmq.Socket[bytes]:
+    socket: zmq.Socket[bytes] = zmq.Context.instance().socket(kind)
+    socket.linger = 0
+    return socket
+
+
+def request(
+    instance: Instance,
+    command: Message,
+    reply_type: type[Reply],
+    *,
+    endpoint: str = COMMANDS,
+    timeout_s: float = COMMAND_TIMEOUT_S,
+) -> Reply:
+    """Send a command until it is answered. Safe in any thread, since each call has its own socket."""
+    with open_socket(zmq.DEALER) as socket:
+        socket.connect(instance.endpoint(endpoint))
+        tries = max(1, round(timeout_s / RETRY_S))
+        for _ in range(tries):
+            socket.send_multipart(encode(command))
+            if socket.poll(round(1000 * timeout_s / tries)):
+                reply = decode(socket.recv_multipart())
+                if isinstance(reply, Refused):
+                    raise PipelineError(reply.reason)
+                assert isinstance(reply, reply_type)
+                return reply
+    raise HubUnavailableError(
+        f"the hub at {instance.run_dir} did not answer in {timeout_s:g} s; see `streamhub status`"
+    )
+
+
+class Subscriber:
+    def __init__(self, instance: Instance, *kinds: type[Message], endpoint: str = STATE) -> None:
+        self._instance = instance  # Reconnecting goes through its descriptor.
+        self.socket = open_socket(zmq.SUB)
+        self.socket.rcvhwm = 16
+        for kind in kinds:
+            self.socket.subscribe(kind.__name__)
+        self.socket.connect(instance.endpoint(endpoint))
+
+    def receive(self, timeout_s: float = 0.0) -> list[Message]:
+        """The newest waiting message of each kind."""
+        newest: dict[bytes, list[bytes]] = {}
+        while self.socket.poll(0 if newest else round(1000 * timeout_s)):
+            frames = self.socket.recv_multipart()
+            newest[frames[0]] = frames
+        return [decode(frames) for frames in newest.values()]
+
+    def close(self) -> None:
+        self.socket.close()
+
+
+class Reporter:
+    """Sends to control without ever waiting for it: a report that cannot go now is soon out of date."""
+
+    def __init__(self, instance: Instance) -> None:
+        self._instance = instance
+        self._socket = open_socket(zmq.PUSH)
+        self._socket.sndhwm = 4
+        self._socket.connect(instance.endpoint(REPORTS))
+
+    def send(self, report: Message) -> None:
+        if self._socket.poll(0, zmq.POLLOUT):
+            self._socket.send_multipart(encode(report), zmq.NOBLOCK)
+
+    def close(self) -> None:
+        self._socket.close()

@@ -1,0 +1,1 @@
+"""The `streamhub` command: one file for each subcommand."""

@@ -1,0 +1,114 @@
+"""The interface that every way of reaching a hub offers."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from pipeline.store.results import Block, Measurement, Trace
+
+DEFAULT_ENVELOPE_POINTS = 2400
+EARLIEST_NS = -(2**62)
+LATEST_NS = 2**62
+
+
+@dataclass(frozen=True)
+class SourceInfo:
+    id: str
+    label: str
+    addr: str
+    state: str
+    """`connecting`, `connected` or `disconnected`."""
+    total_received: int
+    total_lost: int
+    counters: dict[str, int]
+
+
+@dataclass(frozen=True)
+class SignalInfo:
+    source_id: str
+    source_label: str
+    name: str
+    unit: str
+    dtype: np.dtype[Any]
+    """The type of the values that queries give."""
+    shape: tuple[int, ...]
+    """Of one cycle's values: (), (elements,) or (rows, columns)."""
+    sampling_rate_hz: float
+    """As declared; 0 if it was not."""
+    is_time: bool
+    """Whether other signals take their times from this one."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.source_id}:{self.name}"
+
+
+class Hub(ABC):
+    """A connection to a hub. Its methods may be called from any thread.
+
+    A key is `source:signal`, with the source's id or label, or just `signal` if only one source has it.
+    `signal[i]` picks element i of each update. Ranges include both ends.
+    """
+
+    @abstractmethod
+    def sources(self) -> list[SourceInfo]: ...
+
+    @abstractmethod
+    def signals(self) -> list[SignalInfo]: ...
+
+    @abstractmethod
+    def add_source(self, addr: str, label: str = "", **settings: Any) -> str:
+        """Start receiving from `HOST:PORT`, and return the source's id."""
+
+    @abstractmethod
+    def remove_source(self, source: str) -> None:
+        """Stop receiving from the source with this id or label, and free its rings."""
+
+    @abstractmethod
+    def keep(self, seconds: float) -> None:
+        """Ask for rings that hold this much, for as long as this connection is open."""
+
+    @abstractmethod
+    def extent(self, key: str) -> tuple[int, int] | None:
+        """The times of the oldest and newest samples held, raw or summarised; None if there are none."""
+
+    @abstractmethod
+    def read(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Trace:
+        """Every raw sample that is held in the range."""
+
+    @abstractmethod
+    def envelope(
+        self,
+        key: str,
+        start_ns: int = EARLIEST_NS,
+        stop_ns: int = LATEST_NS,
+        points: int = DEFAULT_ENVELOPE_POINTS,
+    ) -> Trace:
+        """At most `points` samples: all of them if they fit, otherwise each column's extremes."""
+
+    @abstractmethod
+    def measure(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Measurement: ...
+
+    @abstractmethod
+    def blocks(self, key: str, timeout_s: float | None = None) -> Iterator[Block]:
+        """Each sample that arrives from this call on, once. Ends after `timeout_s` without any."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def latest(self, key: str, seconds: float) -> Trace:
+        """The raw samples of the window that ends at the signal's newest one."""
+        extent = self.extent(key)
+        newest_ns = extent[1] if extent else EARLIEST_NS
+        return self.read(key, newest_ns - round(seconds * 1e9) + 1, newest_ns)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,1 @@
+"""The control process: sources, settings and the memory budget."""

@@ -1,0 +1,1 @@
+"""The gateway process: the StreamHub protocol over WebSocket and HTTP."""

@@ -1,0 +1,1 @@
+"""The ingest process: from one source's socket to its rings."""

@@ -1,0 +1,1 @@
+"""What the numba kernels stand on: compilation, raw memory and libc."""

@@ -1,0 +1,1 @@
+"""UDPS producers."""

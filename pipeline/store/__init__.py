@@ -1,0 +1,1 @@
+"""Shared-memory rings, their summaries, and queries on them."""
