@@ -12,6 +12,7 @@ from pathlib import Path
 from pipeline.errors import HubUnavailableError
 
 RUN_DIR_VARIABLE = "STREAMHUB_RUN_DIR"
+SHARED_MEMORY_DIR = Path("/dev/shm")
 
 
 def default_run_dir() -> Path:
@@ -29,6 +30,13 @@ class Instance:
 
     def segment_name(self, source_number: int) -> str:
         return f"{self.segment_prefix}{source_number}"
+
+    def segments(self) -> list[Path]:
+        """The shared-memory files that this hub has now."""
+        return sorted(SHARED_MEMORY_DIR.glob(f"{self.segment_prefix}*"))
+
+    def log_path(self, program: str) -> Path:
+        return self.run_dir / f"{program}.log"
 
     def socket_path(self, name: str) -> str:
         """A path that is short enough for a Unix socket, however deep the run directory is."""

@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import msgpack
 from pydantic import Field
 
-from pipeline.bus.settings import MAX_WINDOW_S, HubSettings, Model, SourceSettings
+from pipeline.bus.settings import MAX_WINDOW_S, HubSettings, Model, Port, SourceSettings
 
 SourceState = Literal["connecting", "connected", "disconnected"]
 
@@ -146,6 +146,18 @@ class SetMonotonic(Message):
 
 class SetMaxPoints(Message):
     max_points: Annotated[int, Field(ge=2)]
+
+
+class AttachGateway(Message):
+    """Run one more gateway, until it is detached or the hub stops."""
+
+    port: Port
+    bind: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:-]{1,253}$")]
+    """Goes into a supervisord file, where other characters have meanings."""
+
+
+class DetachGateway(Message):
+    port: Port
 
 
 # Replies

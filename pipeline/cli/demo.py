@@ -1,0 +1,103 @@
+"""`streamhub demo`."""
+
+from __future__ import annotations
+
+import os
+import socket
+import time
+from contextlib import ExitStack, suppress
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from pipeline.cli.options import Bind, HubPort, Memory, RunDir, parse_source
+from pipeline.errors import HubUnavailableError, PipelineError
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from pipeline.control.launcher import Launcher
+
+STREAMS = ("magnetics", "diagnostics")
+TERMINAL_REFRESH_S = 0.5
+LOG_REFRESH_S = 5.0
+"""Where the table cannot be redrawn in place, each one is printed after the last."""
+
+
+def demo(port: HubPort = None, bind: Bind = None, run_dir: RunDir = None, memory: Memory = None) -> None:
+    """Run a hub on a simulated tokamak, and show it in the viewer or, with no display, as a table."""
+    from pipeline.bus.instance import Instance
+    from pipeline.cli.foreground import StopRequest, bring_up, keep_up, say
+    from pipeline.control.launcher import Launcher, last_log_line
+    from pipeline.control.run import gather_settings
+
+    udp_ports = dict(zip(STREAMS, _free_udp_ports(len(STREAMS)), strict=True))
+    sources = [parse_source(f"{stream}=127.0.0.1:{udp_port}") for stream, udp_port in udp_ports.items()]
+    settings = gather_settings(port=port, bind=bind, sources=sources, memory_bytes=memory)
+    stop = StopRequest()
+    with Launcher(Instance(run_dir), settings) as launcher:
+        simulators = {
+            stream: launcher.start_module(
+                stream, "pipeline.cli", "simulate", f"--stream={stream}", f"--port={udp_port}"
+            )
+            for stream, udp_port in udp_ports.items()
+        }
+
+        def going() -> bool:
+            for stream, simulator in simulators.items():
+                if (simulator.poll() or 0) > 0:
+                    reason = last_log_line(launcher.instance.log_path(stream))
+                    raise PipelineError(f"the {stream} simulator failed: {reason}")
+            return keep_up(launcher, stop)
+
+        if bring_up(launcher, stop) and (obstacle := _show_viewer(launcher, going)):
+            say(f"No window: {obstacle}. Ctrl-C ends the demo.")
+            _show_table(launcher, going)
+
+
+def _free_udp_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        probes = [stack.enter_context(socket.socket(type=socket.SOCK_DGRAM)) for _ in range(count)]
+        for probe in probes:
+            probe.bind(("127.0.0.1", 0))
+        return [probe.getsockname()[1] for probe in probes]
+
+
+def _show_viewer(launcher: Launcher, going: Callable[[], bool]) -> str | None:
+    """Returns None when the demo is over, or else why there is no window."""
+    from pipeline.cli.foreground import say
+    from pipeline.control.launcher import last_log_line
+
+    if not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        return "there is no display"
+    if not (find_spec("PyQt6") and find_spec("vispy")):
+        return "the `viewer` extra is not installed"
+    say("Opening the viewer. Closing its window, or Ctrl-C, ends the demo.")
+    viewer = launcher.start_module("viewer", "pipeline.cli", "view", f"--run-dir={launcher.instance.run_dir}")
+    while viewer.poll() is None:
+        if not going():
+            return None
+    if viewer.returncode == 0:
+        return None
+    log = launcher.instance.log_path("viewer")
+    return f"the viewer failed ({last_log_line(log) or f'exit status {viewer.returncode}'}); see {log}"
+
+
+def _show_table(launcher: Launcher, going: Callable[[], bool]) -> None:
+    from rich.live import Live
+
+    from pipeline.cli import tables
+    from pipeline.control.status import read_status
+
+    console = tables.console()
+    due_s = 0.0
+    with Live(console=console, auto_refresh=False) as live:
+        while going():
+            if time.monotonic() < due_s:
+                continue
+            due_s = time.monotonic() + (TERMINAL_REFRESH_S if console.is_interactive else LOG_REFRESH_S)
+            with suppress(HubUnavailableError):  # supervisord is being revived, or is stopping.
+                page = tables.sources_page(read_status(launcher.instance))
+                if console.is_interactive:
+                    live.update(page, refresh=True)
+                else:
+                    console.print(page)

@@ -1,0 +1,114 @@
+"""What the commands that stay in the foreground share: `up`, `demo` and `gateway`."""
+
+from __future__ import annotations
+
+import signal
+import sys
+import time
+from contextlib import suppress
+from importlib.util import find_spec
+
+from rich.console import Console
+
+from pipeline.bus.endpoints import request
+from pipeline.bus.instance import Instance
+from pipeline.bus.messages import GetState, HubState
+from pipeline.control import network
+from pipeline.control.launcher import Launcher, last_log_line
+from pipeline.control.status import is_listening
+from pipeline.errors import PipelineError
+from pipeline.text import printable
+
+POLL_S = 0.1
+READY_TIMEOUT_S = 120.0
+"""Hundreds of ingests starting at once on a few cores keep the gateway waiting this long."""
+
+
+class StopRequest:
+    """True once SIGINT or SIGTERM has come, or the terminal has closed."""
+
+    def __init__(self) -> None:
+        self._requested = False
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self.set)
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
+            signal.signal(signal.SIGHUP, self.set)
+
+    def set(self, *_: object) -> None:
+        self._requested = True
+
+    def __bool__(self) -> bool:
+        return self._requested
+
+
+def say(line: str) -> None:
+    with suppress(OSError):  # A closed terminal or pipe is no reason to stop acquiring.
+        print(printable(line), flush=True)
+
+
+def warn(line: str) -> None:
+    with suppress(OSError):
+        print(f"Warning: {printable(line)}", file=sys.stderr, flush=True)
+
+
+def announce(what: str, bind: str, port: int, instance: Instance) -> None:
+    access = "" if network.is_loopback(bind) else ", watch-only"
+    say(f"{what} is ready at {network.websocket_url(bind, port)} (run directory {instance.run_dir}{access})")
+
+
+def bring_up(launcher: Launcher, stop: StopRequest) -> bool:
+    """Start the hub and say where it is. Returns False if it was stopped before it was ready."""
+    for warning in launcher.first_state.warnings:
+        warn(warning)
+    if find_spec("pipeline.ingest.warmup"):  # TEMPORARY
+        _warm_kernels(launcher, stop)
+    if stop:
+        return False
+    launcher.start()
+    settings = launcher.first_state.settings
+    deadline_s = time.monotonic() + READY_TIMEOUT_S
+    if not find_spec("pipeline.gateway.__main__"):  # TEMPORARY
+        request(launcher.instance, GetState(), HubState)
+        from pipeline.control.supervision import Supervisor
+
+        while not Supervisor(launcher.instance).retire("gateway"):
+            time.sleep(POLL_S)
+    while find_spec("pipeline.gateway.__main__") and not is_listening(
+        launcher.instance, "gateway", settings.port
+    ):
+        if not keep_up(launcher, stop):
+            return False
+        if time.monotonic() > deadline_s:
+            raise PipelineError(f"the gateway did not start; see {launcher.instance.log_path('gateway')}")
+    request(launcher.instance, GetState(), HubState)
+    announce("StreamHub Pipeline", settings.bind, settings.port, launcher.instance)
+    return True
+
+
+def keep_up(launcher: Launcher, stop: StopRequest) -> bool:
+    """Watch the hub for a moment. Returns whether to go on."""
+    time.sleep(POLL_S)
+    if stop:
+        return False
+    condition = launcher.poll()
+    if condition == "revived":
+        warn("supervisord was killed, and has been restarted with the same sources and rings")
+    return condition != "stopped"
+
+
+def _warm_kernels(launcher: Launcher, stop: StopRequest) -> None:
+    """Compile once here, instead of in every child at the same time."""
+    from pipeline.ingest.warmup import is_warm
+
+    if is_warm():
+        return
+    say("Compiling the kernels for this machine. This happens once, and takes about half a minute.")
+    compiler = launcher.start_module("warmup", "pipeline.ingest.warmup")
+    with Console().status("Compiling") as progress:
+        started_s = time.monotonic()
+        while compiler.poll() is None and not stop:
+            progress.update(f"Compiling, {time.monotonic() - started_s:.0f} s")
+            time.sleep(POLL_S)
+    if compiler.returncode and not stop:
+        reason = last_log_line(launcher.instance.log_path("warmup"))
+        warn(f"the kernels were not compiled ({reason}), so each process will start slowly")

@@ -1,0 +1,52 @@
+"""`streamhub gateway`."""
+
+import time
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from pipeline.cli.options import RunDir
+from pipeline.errors import HubUnavailableError, PipelineError
+
+
+def gateway(
+    port: Annotated[int, typer.Option(metavar="N", min=1, max=65535, help="Its WebSocket port.")],
+    bind: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="The address to listen on.  [default: the hub's]")
+    ] = None,
+    run_dir: RunDir = None,
+) -> None:
+    """Attach one more gateway to a running hub, until Ctrl-C or the hub's end."""
+    from pydantic import ValidationError
+
+    from pipeline.bus.endpoints import request
+    from pipeline.bus.messages import AttachGateway, DetachGateway, Done, GetState, HubState
+    from pipeline.cli.foreground import POLL_S, StopRequest, announce
+    from pipeline.control.network import check_can_listen
+    from pipeline.control.programs import gateway_program
+    from pipeline.control.run_directory import RunDirectory
+    from pipeline.control.status import find_hub, is_listening
+
+    instance = find_hub(run_dir)
+    directory = RunDirectory(instance)
+    bind = bind or request(instance, GetState(), HubState).settings.bind
+    check_can_listen(bind, port)
+    try:
+        attach = AttachGateway(port=port, bind=bind)
+    except ValidationError:
+        raise PipelineError(f"--bind {bind!r} is not a plain address or host name") from None
+
+    # It runs under supervisord like the first, so it shows in `status` and comes back if it is killed.
+    stop = StopRequest()
+    request(instance, attach, Done)
+    try:
+        ready = False
+        while not stop and directory.is_claimed():
+            if not ready and (ready := is_listening(instance, gateway_program(port), port)):
+                announce("The gateway", bind, port, instance)
+            time.sleep(POLL_S)
+    finally:
+        if directory.is_claimed():
+            with suppress(HubUnavailableError):  # The hub is stopping too.
+                request(instance, DetachGateway(port=port), Done, timeout_s=5.0)

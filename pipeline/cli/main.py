@@ -1,0 +1,40 @@
+"""The `streamhub` command. Each subcommand imports what it needs when it runs, so that help is quick."""
+
+import sys
+
+import typer
+
+from pipeline.cli import source
+from pipeline.cli.demo import demo
+from pipeline.cli.down import down
+from pipeline.cli.gateway import gateway
+from pipeline.cli.simulate import simulate
+from pipeline.cli.status import status
+from pipeline.cli.up import up
+from pipeline.errors import PipelineError
+from pipeline.text import printable
+
+app = typer.Typer(
+    help="A live oscilloscope and recorder for MARTe2 real-time applications.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (up, demo, status, down, gateway, simulate):
+    app.command()(command)
+app.add_typer(source.app, name="source")
+
+
+def main() -> None:
+    try:
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="streamhub", standalone_mode=False))
+    except PipelineError as error:
+        message, exit_code = str(error), 1
+    except typer.TyperException as error:
+        context = getattr(error, "ctx", None)
+        command_path = context.command_path if context else "streamhub"
+        message = f"{' '.join(error.format_message().split())} (see `{command_path} --help`)"
+        exit_code = error.exit_code
+    print(f"Error: {printable(message)}", file=sys.stderr)
+    sys.exit(exit_code)

@@ -1,0 +1,77 @@
+"""`streamhub source add|remove|list`."""
+
+import uuid
+from typing import Annotated, Literal
+
+import typer
+
+from pipeline.cli.options import Json, RunDir, parse_source
+
+app = typer.Typer(help="Add, remove or list a running hub's sources.")
+
+
+@app.command()
+def add(
+    address: Annotated[str, typer.Argument(metavar="[LABEL=]HOST:PORT", help="The UDPS producer.")],
+    label: Annotated[str | None, typer.Option(help="Its name in keys.  [default: its address]")] = None,
+    multicast_group: Annotated[
+        str | None, typer.Option(metavar="GROUP", help="Receive DATA on this group.")
+    ] = None,
+    data_port: Annotated[
+        int | None, typer.Option(metavar="N", help="The group's port.  [default: PORT + 1]")
+    ] = None,
+    interface: Annotated[
+        str | None, typer.Option(help="The name or address of the interface that joins the group.")
+    ] = None,
+    silence: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Reconnect after this silence.  [default: 2]")
+    ] = None,
+    clock: Annotated[
+        str | None, typer.Option(help="track, fixed, utc, or another source's label.  [default: track]")
+    ] = None,
+    time_modes: Annotated[
+        Literal["documented", "full-first"] | None,
+        typer.Option(help="How the producer numbers its time modes.  [default: documented]"),
+    ] = None,
+    run_dir: RunDir = None,
+) -> None:
+    """Start receiving a stream, and print its id."""
+    from pipeline.bus.endpoints import request
+    from pipeline.bus.messages import Added, AddSource
+    from pipeline.control.status import find_hub
+
+    settings = parse_source(
+        address,
+        label=label,
+        multicast_group=multicast_group,
+        data_port=data_port,
+        interface=interface,
+        silence_s=silence,
+        clock=clock,
+        time_modes=time_modes,
+    )
+    print(request(find_hub(run_dir), AddSource(settings=settings, request_id=uuid.uuid4().hex), Added).id)
+
+
+@app.command()
+def remove(source: Annotated[str, typer.Argument(help="Its id or label.")], run_dir: RunDir = None) -> None:
+    """Stop receiving a stream, and free its rings."""
+    from pipeline.bus.endpoints import request
+    from pipeline.bus.messages import Done, RemoveSource
+    from pipeline.control.status import find_hub
+
+    name = source.encode(errors="replace").decode()  # Arguments need not be valid UTF-8; messages must.
+    request(find_hub(run_dir), RemoveSource(source=name, request_id=uuid.uuid4().hex), Done)
+
+
+@app.command("list")
+def list_sources(json: Json = False, run_dir: RunDir = None) -> None:
+    """Show each source's state, rates and losses."""
+    from pipeline.cli import tables
+    from pipeline.control.status import find_hub, read_status
+
+    hub = read_status(find_hub(run_dir))
+    if json:
+        tables.print_json([source.model_dump() for source in hub.sources])
+    else:
+        tables.show(tables.sources_page(hub))

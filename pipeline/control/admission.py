@@ -1,0 +1,64 @@
+"""Which sets of sources a hub accepts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pipeline.bus.settings import SourceSettings
+from pipeline.control import budget
+from pipeline.errors import PipelineError
+from pipeline.text import mebibytes
+
+OWN_CLOCKS = ("track", "fixed", "utc")
+"""Any other `clock` is the label of another source."""
+
+
+def labelled(source: SourceSettings) -> SourceSettings:
+    return source if source.label.strip() else source.model_copy(update={"label": source.addr})
+
+
+def followed_label(source: SourceSettings) -> str | None:
+    return None if source.clock in OWN_CLOCKS else source.clock
+
+
+def check_sources(sources: Sequence[SourceSettings], *, max_sources: int, budget_bytes: int) -> None:
+    """Raise PipelineError unless these sources, in any order, can run together."""
+    if len(sources) > max_sources:
+        raise PipelineError(f"the hub is limited to {max_sources} sources; remove one, or raise max_sources")
+    _check_distinct(sources)
+    _check_clocks(sources)
+    if len(sources) > (capacity := budget.source_capacity(budget_bytes)):
+        raise PipelineError(
+            f"a memory budget of {mebibytes(budget_bytes)} holds {capacity} sources of"
+            f" {mebibytes(budget.FLOOR_BYTES)}, the least that each needs; remove one, or raise --memory"
+        )
+
+
+def _check_distinct(sources: Sequence[SourceSettings]) -> None:
+    labels: set[str] = set()
+    streams: dict[SourceSettings, str] = {}
+    for source in sources:
+        stream = source.model_copy(update={"label": ""})
+        if stream in streams:
+            raise PipelineError(f"{source.addr} is already a source, labelled {streams[stream]!r}")
+        if source.label in labels:
+            raise PipelineError(f"a source is already labelled {source.label!r}; choose another label")
+        labels.add(source.label)
+        streams[stream] = source.label
+
+
+def _check_clocks(sources: Sequence[SourceSettings]) -> None:
+    follows = {source.label: followed_label(source) for source in sources}
+    remedy = f"use {', '.join(OWN_CLOCKS)} or the label of another source"
+    for label, leader in follows.items():
+        if leader == label:
+            raise PipelineError(f"{label!r} cannot take its clock from itself; {remedy}")
+        if leader is not None and leader not in follows:
+            raise PipelineError(f"the clock of {label!r} is {leader!r}, which labels no source; {remedy}")
+    for label in follows:
+        chain = [label]
+        while (leader := follows[chain[-1]]) is not None:
+            if leader in chain:
+                circle = " -> ".join(map(repr, [*chain[chain.index(leader) :], leader]))
+                raise PipelineError(f"clocks follow each other in a circle ({circle}); set one to track")
+            chain.append(leader)

@@ -1,0 +1,67 @@
+"""How one memory budget is divided among sources. Pure arithmetic."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from pipeline.bus.settings import MIB
+from pipeline.text import mebibytes
+
+FLOOR_BYTES = 4 * MIB
+"""The least that a source's rings can work in."""
+UNKNOWN_WANT_BYTES = 64 * MIB
+"""Stands in for a source whose rate has not been measured yet."""
+USABLE_PERCENT = 80
+"""Of the free shared memory. Other programs use it too."""
+NOTICEABLE_CHANGE = 0.02
+"""Measured rates wobble, and each new allowance wakes every process."""
+
+
+def affordable_bytes(asked_bytes: int, free_bytes: int) -> int:
+    return min(asked_bytes, free_bytes * USABLE_PERCENT // 100)
+
+
+def shortage_warning(asked_bytes: int, free_bytes: int) -> str | None:
+    budget_bytes = affordable_bytes(asked_bytes, free_bytes)
+    if budget_bytes == asked_bytes:
+        return None
+    return (
+        f"shared memory has {mebibytes(free_bytes)} free, so the memory budget is {mebibytes(budget_bytes)}"
+        f" instead of {mebibytes(asked_bytes)} and rings may be shorter;"
+        " enlarge /dev/shm (in Docker, --shm-size) or lower --memory"
+    )
+
+
+def ring_bytes(budget_bytes: int) -> int:
+    """What is left for rings once a quarter is reserved for captures."""
+    return budget_bytes - budget_bytes // 4
+
+
+def source_capacity(budget_bytes: int) -> int:
+    """How many sources can each have their floor."""
+    return ring_bytes(budget_bytes) // FLOOR_BYTES
+
+
+def share(budget_bytes: int, wanted_bytes: Mapping[int, int]) -> dict[int, int]:
+    """Each source's allowance, by number, for at most `source_capacity` sources.
+
+    Modest wants are met in full and the greedy split the rest evenly. Whatever nobody wants is then
+    handed out too, so that a ring can usually grow without asking.
+    """
+    wants = {number: max(FLOOR_BYTES, want or UNKNOWN_WANT_BYTES) for number, want in wanted_bytes.items()}
+    left_bytes = ring_bytes(budget_bytes)
+    granted: dict[int, int] = {}
+    for number in sorted(wants, key=wants.__getitem__):
+        granted[number] = min(wants[number], left_bytes // (len(wants) - len(granted)))
+        left_bytes -= granted[number]
+    return {number: granted[number] + left_bytes // len(wants) for number in wants}
+
+
+def settle(current: Mapping[int, int], proposed: Mapping[int, int]) -> Mapping[int, int]:
+    """Keep the current allowances unless one would move noticeably. All or none, so the sum still fits."""
+    if current.keys() == proposed.keys() and all(
+        abs(proposed[number] - allowance) <= NOTICEABLE_CHANGE * allowance
+        for number, allowance in current.items()
+    ):
+        return current
+    return proposed

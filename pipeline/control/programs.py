@@ -1,0 +1,77 @@
+"""The supervisord programs that come and go at run time: ingests and attached gateways."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from pipeline.control.registry import Registry
+from pipeline.control.run_directory import RunDirectory, write_atomically
+from pipeline.control.supervision import Supervisor
+
+# The same policy as the programs in deploy/supervisord.conf, with smaller logs since there may be hundreds.
+_TEMPLATE = """\
+[program:{name}]
+command = python3 -m {arguments}
+autorestart = true
+startsecs = 0
+stopwaitsecs = 3
+redirect_stderr = true
+stdout_logfile = {name}.log
+stdout_logfile_maxbytes = 1MB
+stdout_logfile_backups = 1
+"""
+
+
+def ingest_program(number: int) -> str:
+    return f"ingest-{number}"
+
+
+def gateway_program(port: int) -> str:
+    return f"gateway-{port}"
+
+
+def wanted_programs(registry: Registry) -> dict[str, str]:
+    """Each program's module and arguments, by name."""
+    ingests = {
+        ingest_program(number): f"pipeline.ingest --run-dir . --source {number}"
+        for number in registry.sources
+    }
+    gateways = {
+        gateway_program(port): f"pipeline.gateway --run-dir . --port {port} --bind={bind}"
+        for port, bind in registry.gateways.items()
+    }
+    return ingests | gateways
+
+
+def reconcile(directory: RunDirectory, wanted: Mapping[str, str]) -> set[str]:
+    """Take one step toward running just the wanted programs, and return those that exist afterwards.
+
+    It works from what it finds rather than from what it remembers, so it may be killed at any point.
+    """
+    supervisor = Supervisor(directory.instance)
+    present = {
+        name
+        for name, program in supervisor.programs().items()
+        if program.role in ("ingest", "gateway") and program.number is not None
+    }
+    present -= {name for name in present - wanted.keys() if supervisor.retire(name)}
+    _remove_traces(directory, keep=present | wanted.keys())
+    if missing := [name for name in wanted if name not in present]:
+        for name in missing:
+            text = _TEMPLATE.format(name=name, arguments=wanted[name])
+            write_atomically(directory.programs / f"{name}.conf", text)
+        supervisor.start(missing)
+    return present | wanted.keys()
+
+
+def _remove_traces(directory: RunDirectory, keep: set[str]) -> None:
+    instance = directory.instance
+    for segment in instance.segments():
+        number = segment.name.removeprefix(instance.segment_prefix)
+        if number.isdecimal() and ingest_program(int(number)) not in keep:
+            segment.unlink(missing_ok=True)
+    for file in directory.programs.glob("*.conf"):
+        if file.stem not in keep:
+            log = instance.log_path(file.stem)
+            for path in (log, log.with_suffix(".log.1"), directory.process_record(file.stem), file):
+                path.unlink(missing_ok=True)

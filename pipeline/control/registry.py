@@ -1,0 +1,161 @@
+"""Everything that control knows and must not forget. It touches no socket, file or clock."""
+
+from __future__ import annotations
+
+from typing import Literal, Self
+
+from pydantic import BaseModel
+
+from pipeline.bus.messages import WINDOW_LEASE_S, HubState, Source
+from pipeline.bus.settings import HubSettings, SourceSettings
+from pipeline.control import budget
+from pipeline.control.admission import check_sources, followed_label, labelled
+from pipeline.errors import PipelineError
+
+REMEMBERED_REQUESTS = 1024
+"""A request is retried for seconds, and far fewer than this many are served in that time."""
+CLOCK_STEP_WARNING_NS = 1_000_000_000
+
+
+def source_id(number: int) -> str:
+    return f"s{number}"
+
+
+class Lease(BaseModel):
+    seconds: float
+    expires_s: float
+
+
+class Registry(BaseModel):
+    """Its fields are the run's state file. Times are on CLOCK_BOOTTIME, which all processes share."""
+
+    format: Literal[1] = 1
+    settings: HubSettings
+    free_at_start_bytes: int
+    wall_offset_ns: int
+    max_points: int
+    monotonic: bool = False
+    next_number: int = 1
+    sources: dict[int, SourceSettings] = {}
+    wanted_bytes: dict[int, int] = {}
+    gateways: dict[int, str] = {}
+    """The address of each attached gateway, by port."""
+    leases: dict[str, Lease] = {}
+    served: dict[str, int] = {}
+    """The source that each recent request added or removed."""
+    published: HubState | None = None
+
+    @classmethod
+    def begin(cls, settings: HubSettings, *, free_bytes: int, wall_offset_ns: int) -> Self:
+        registry = cls(
+            settings=settings,
+            free_at_start_bytes=free_bytes,
+            wall_offset_ns=wall_offset_ns,
+            max_points=settings.max_points,
+        )
+        registry._admit(*settings.sources)
+        return registry
+
+    @property
+    def budget_bytes(self) -> int:
+        return budget.affordable_bytes(self.settings.memory_bytes, self.free_at_start_bytes)
+
+    def add(self, source: SourceSettings, request_id: str) -> int:
+        if request_id not in self.served:
+            self._admit(source)
+            self._remember(request_id, self.next_number - 1)
+        return self.served[request_id]
+
+    def remove(self, name: str, request_id: str) -> int:
+        if request_id not in self.served:
+            number = self._find(name)
+            label = self.sources[number].label
+            if followers := [s.label for s in self.sources.values() if followed_label(s) == label]:
+                raise PipelineError(f"{followers[0]!r} takes its clock from {label!r}; remove it first")
+            del self.sources[number], self.wanted_bytes[number]
+            self._remember(request_id, number)
+        return self.served[request_id]
+
+    def attach_gateway(self, port: int, bind: str) -> None:
+        if port == self.settings.port or self.gateways.setdefault(port, bind) != bind:
+            raise PipelineError(f"this hub already has a gateway on port {port}; choose another --port")
+
+    def want_bytes(self, number: int, wanted_bytes: int) -> None:
+        # A restarted ingest reports 0 until it has measured again, and its rings must not shrink meanwhile.
+        if wanted_bytes > 0 and number in self.sources:
+            self.wanted_bytes[number] = wanted_bytes
+
+    def want_window(self, holder: str, seconds: float, now_s: float) -> None:
+        if seconds:
+            self.leases[holder] = Lease(seconds=seconds, expires_s=now_s + WINDOW_LEASE_S)
+        else:
+            self.leases.pop(holder, None)
+
+    def renew_leases(self, now_s: float) -> None:
+        """After a restart: renewals are not saved, and none could arrive while control was away."""
+        for lease in self.leases.values():
+            lease.expires_s = now_s + WINDOW_LEASE_S
+
+    def state(self, now_s: float, host_offset_ns: int) -> HubState:
+        """What to publish: the object returned last time if nothing has changed, or else a new version."""
+        self.leases = {holder: lease for holder, lease in self.leases.items() if lease.expires_s > now_s}
+        last = self.published
+        allowances = budget.settle(
+            {source.number: source.allowance_bytes for source in last.sources} if last else {},
+            budget.share(self.budget_bytes, self.wanted_bytes),
+        )
+        warnings = (
+            budget.shortage_warning(self.settings.memory_bytes, self.free_at_start_bytes),
+            _clock_warning(host_offset_ns - self.wall_offset_ns),
+        )
+        state = HubState(
+            version=last.version if last else 0,
+            settings=self.settings,
+            sources=tuple(
+                Source(id=source_id(number), number=number, settings=s, allowance_bytes=allowances[number])
+                for number, s in self.sources.items()
+            ),
+            budget_bytes=self.budget_bytes,
+            window_s=max([self.settings.window_s, *(lease.seconds for lease in self.leases.values())]),
+            monotonic=self.monotonic,
+            max_points=self.max_points,
+            wall_offset_ns=self.wall_offset_ns,
+            warnings=tuple(filter(None, warnings)),
+        )
+        if last is not None and state == last:
+            return last
+        self.published = state.model_copy(update={"version": state.version + 1})
+        return self.published
+
+    def _admit(self, *sources: SourceSettings) -> None:
+        newcomers = [labelled(source) for source in sources]
+        check_sources(
+            [*self.sources.values(), *newcomers],
+            max_sources=self.settings.max_sources,
+            budget_bytes=self.budget_bytes,
+        )
+        for source in newcomers:
+            self.sources[self.next_number] = source
+            self.wanted_bytes[self.next_number] = 0
+            self.next_number += 1
+
+    def _find(self, name: str) -> int:
+        by_label = {source.label: number for number, source in self.sources.items()}
+        numbers = by_label | {source_id(number): number for number in self.sources}
+        if name not in numbers:
+            raise PipelineError(f"no source has the id or label {name[:80]!r}; see `streamhub source list`")
+        return numbers[name]
+
+    def _remember(self, request_id: str, number: int) -> None:
+        self.served[request_id] = number
+        if len(self.served) > REMEMBERED_REQUESTS:
+            del self.served[next(iter(self.served))]
+
+
+def _clock_warning(step_ns: int) -> str | None:
+    if abs(step_ns) <= CLOCK_STEP_WARNING_NS:
+        return None
+    return (
+        f"the host's clock has stepped {step_ns / 1e9:+.0f} s since the hub started, and traces keep"
+        " the earlier time; restart the hub to follow it"
+    )

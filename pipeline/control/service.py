@@ -1,0 +1,235 @@
+"""The control process: it answers commands, collects reports and publishes state.
+
+One event loop owns the registry. Whatever can block (supervisord, the resolver) runs in a thread.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+
+import zmq
+import zmq.asyncio
+from pydantic import ValidationError
+
+from pipeline.bus import endpoints, messages
+from pipeline.bus.messages import HubState, Message, Reports, decode, encode
+from pipeline.bus.settings import explain
+from pipeline.control import network, programs
+from pipeline.control.registry import source_id
+from pipeline.control.reports import ReportBoard
+from pipeline.control.run import boot_time_s, host_offset_ns, load_registry, save_registry
+from pipeline.control.run_directory import RunDirectory
+from pipeline.errors import PipelineError
+
+log = logging.getLogger(__name__)
+
+PUBLISH_PERIOD_S = 0.5
+STOPPING_POLL_S = 0.02
+"""How often to ask supervisord whether a program has stopped."""
+SUPERVISORD_RETRY_S = 0.5
+PROGRAM_WAIT_S = 5.0
+"""How long a reply waits for its program to come or go. The change is saved, and happens regardless."""
+MAX_MESSAGE_BYTES = 2**20
+MAX_LOOKUPS = 16
+
+
+class ControlService:
+    def __init__(self, directory: RunDirectory) -> None:
+        self._directory = directory
+        self._registry = load_registry(directory)
+        self._registry.renew_leases(boot_time_s())
+        self._board = ReportBoard()
+        self._programs: set[str] | None = None
+        self._programs_stale = asyncio.Event()
+        self._programs_changed = asyncio.Condition()
+        self._lookups: dict[str, asyncio.Future[None]] = {}
+        self._resources = ExitStack()
+        self._resources.callback(os.close, directory.claim_role("control"))
+        self._lookup_threads = self._resources.enter_context(ThreadPoolExecutor(MAX_LOOKUPS))
+        self._commands = zmq.asyncio.Socket(self._bind(zmq.ROUTER, endpoints.COMMANDS))
+        self._reports = zmq.asyncio.Socket(self._bind(zmq.PULL, endpoints.REPORTS))
+        self._publisher = self._bind(zmq.PUB, endpoints.STATE)
+
+    async def run(self, stopping: threading.Event) -> None:
+        with self._resources, self._commands, self._reports:
+            jobs = [self._serve(), self._collect(), self._publish_regularly(), self._keep_programs()]
+            tasks = [asyncio.create_task(job) for job in (*jobs, asyncio.to_thread(stopping.wait))]
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            stopping.set()
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+            for task in done:
+                task.result()
+
+    def _bind(self, kind: int, name: str) -> zmq.Socket[bytes]:
+        socket = self._resources.enter_context(endpoints.open_socket(kind))
+        socket.maxmsgsize = MAX_MESSAGE_BYTES
+        if kind == zmq.PUB:
+            socket.sndhwm = 16  # State is whole, so a backlog for a frozen subscriber is worth nothing.
+        socket.bind(self._directory.instance.endpoint(name))
+        return socket
+
+    # Commands
+
+    async def _serve(self) -> None:
+        async with asyncio.TaskGroup() as answers:
+            while True:
+                sender, *frames = await self._commands.recv_multipart()
+                answers.create_task(self._answer(sender, frames))
+                await asyncio.sleep(0)  # A receive that finds a message waiting does not yield.
+
+    async def _answer(self, sender: bytes, frames: list[bytes]) -> None:
+        try:
+            reply = await self._execute(_decode(frames))
+        except PipelineError as error:
+            log.info("refused: %s", error)
+            reply = messages.Refused(reason=str(error))
+        await self._commands.send_multipart([sender, *encode(reply)])
+
+    async def _execute(self, command: Message) -> Message:
+        registry = self._registry
+        match command:
+            case messages.GetState():
+                return self._refresh()
+            case messages.GetReports():
+                return self._current_reports()
+            case messages.AddSource():
+                return await self._add_source(command)
+            case messages.RemoveSource():
+                number = registry.remove(command.source, command.request_id)
+                log.info("removing %s", source_id(number))
+                self._board.forget(number)
+                await self._commit(programs.ingest_program(number))
+            case messages.AttachGateway():
+                registry.attach_gateway(command.port, command.bind)
+                await self._commit(programs.gateway_program(command.port))
+            case messages.DetachGateway():
+                registry.gateways.pop(command.port, None)
+                await self._commit(programs.gateway_program(command.port))
+            case messages.WantWindow():
+                newcomer = command.holder not in registry.leases
+                registry.want_window(command.holder, command.seconds, boot_time_s())
+                self._refresh(save=newcomer)
+            case messages.SetMonotonic():
+                registry.monotonic = command.enabled
+                self._refresh()
+            case messages.SetMaxPoints():
+                registry.max_points = command.max_points
+                self._refresh()
+            case _:
+                raise PipelineError(f"{type(command).__name__} is not a command")
+        return messages.Done()
+
+    async def _add_source(self, command: messages.AddSource) -> messages.Added:
+        if command.request_id not in self._registry.served:
+            await self._check_host(command.settings.host)
+        number = self._registry.add(command.settings, command.request_id)
+        log.info("adding %s, %r at %s", source_id(number), command.settings.label, command.settings.addr)
+        await self._commit(programs.ingest_program(number))
+        return messages.Added(id=source_id(number))
+
+    async def _check_host(self, host: str) -> None:
+        if network.is_numeric(host):
+            return
+        if host not in self._lookups:  # Retries of a slow request share its look-up.
+            loop = asyncio.get_running_loop()
+            self._lookups[host] = loop.run_in_executor(self._lookup_threads, network.check_host, host)
+            self._lookups[host].add_done_callback(lambda _: self._lookups.pop(host))
+        await self._lookups[host]
+
+    # Programs
+
+    async def _commit(self, program: str) -> None:
+        """Save and publish a change, then give supervisord time to start or stop the program concerned."""
+        self._refresh(save=True)
+        self._publish_reports()
+        self._programs_stale.set()
+
+        def settled() -> bool:
+            wanted = programs.wanted_programs(self._registry)
+            return self._programs is not None and (program in self._programs) == (program in wanted)
+
+        with suppress(TimeoutError):
+            async with asyncio.timeout(PROGRAM_WAIT_S), self._programs_changed:
+                await self._programs_changed.wait_for(settled)
+
+    async def _keep_programs(self) -> None:
+        last_complaint = ""
+        while True:
+            self._programs_stale.clear()
+            wanted = programs.wanted_programs(self._registry)
+            try:
+                self._programs = await asyncio.to_thread(programs.reconcile, self._directory, wanted)
+            except (PipelineError, OSError) as error:
+                if str(error) != last_complaint:
+                    log.warning("cannot start or stop programs for now: %s", error)
+                last_complaint = str(error)
+                await asyncio.sleep(SUPERVISORD_RETRY_S)
+                continue
+            last_complaint = ""
+            async with self._programs_changed:
+                self._programs_changed.notify_all()
+            if self._programs == wanted.keys():
+                await self._programs_stale.wait()
+            else:
+                await asyncio.sleep(STOPPING_POLL_S)
+
+    # Reports and state
+
+    async def _collect(self) -> None:
+        while True:
+            frames = await self._reports.recv_multipart()
+            try:
+                report = _decode(frames)
+            except PipelineError as error:
+                log.warning("ignored a report: %s", error)
+                continue
+            if isinstance(report, messages.SourceReport) and report.number in self._registry.sources:
+                self._registry.want_bytes(report.number, report.wanted_bytes)
+                if self._board.post(report, boot_time_s()):
+                    self._publish_reports()
+
+    async def _publish_regularly(self) -> None:
+        while True:
+            last = self._registry.published
+            if (state := self._refresh()) is last:
+                self._publisher.send_multipart(encode(state))
+            self._publish_reports()
+            await asyncio.sleep(PUBLISH_PERIOD_S)
+
+    def _refresh(self, *, save: bool = False) -> HubState:
+        """Bring the state up to date. A new version is saved first, so that none is ever published twice."""
+        last = self._registry.published
+        state = self._registry.state(boot_time_s(), host_offset_ns())
+        if save or state is not last:
+            try:
+                save_registry(self._directory, self._registry)
+            except OSError as error:
+                log.error("a restart of control would lose the latest change: %s", error)
+        if state is not last:
+            for warning in set(state.warnings).difference(last.warnings if last else ()):
+                log.warning("%s", warning)
+            self._publisher.send_multipart(encode(state))
+        return state
+
+    def _current_reports(self) -> Reports:
+        state = self._registry.published or self._refresh()
+        return self._board.reports(state.sources, boot_time_s())
+
+    def _publish_reports(self) -> None:
+        self._publisher.send_multipart(encode(self._current_reports()))
+
+
+def _decode(frames: list[bytes]) -> Message:
+    try:
+        return decode(frames)
+    except ValidationError as error:
+        raise PipelineError(explain(error)) from None
+    except ValueError as error:
+        raise PipelineError(f"not a message of this version of the hub ({error})") from None

@@ -1,0 +1,142 @@
+"""One look at a running hub, from supervisord and from control."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from pipeline.bus.endpoints import request
+from pipeline.bus.instance import Instance
+from pipeline.bus.messages import GetReports, GetState, HubState, Reports, SourceReport
+from pipeline.bus.settings import Model, SourceSettings
+from pipeline.control.launcher import last_log_line
+from pipeline.control.registry import source_id
+from pipeline.control.run import boot_time_s, host_offset_ns, load_registry
+from pipeline.control.run_directory import RunDirectory
+from pipeline.control.supervision import Program, Supervisor
+from pipeline.errors import HubUnavailableError, PipelineError
+
+CONTROL_TIMEOUT_S = 3.0
+"""Status matters most when something is wrong, so it does not wait long for control."""
+_STAT_BLOCK_BYTES = 512
+
+
+class ProcessStatus(Model):
+    role: str
+    source: str | None
+    port: int | None
+    pid: int | None
+    state: str
+    program: str
+
+
+class SourceStatus(SourceReport, SourceSettings):
+    id: str
+    allowance_bytes: int
+
+
+class MemoryStatus(Model):
+    budget_bytes: int
+    used_bytes: int
+
+
+class HubStatus(Model):
+    run_dir: str
+    bind: str
+    port: int
+    supervisord_pid: int
+    window_s: float
+    memory: MemoryStatus
+    processes: list[ProcessStatus]
+    sources: list[SourceStatus]
+    warnings: list[str]
+
+
+def find_hub(run_dir: Path | None) -> Instance:
+    """Fails at once if no hub is there, rather than after a command's time-out."""
+    directory = RunDirectory(Instance(run_dir))
+    if directory.is_claimed():
+        return directory.instance
+    if directory.state_file.exists():
+        raise HubUnavailableError(
+            f"the hub in {directory.path} has crashed; `streamhub up` or `streamhub down` clears what it left"
+        )
+    raise HubUnavailableError(
+        f"no hub is running in {directory.path}; start one with `streamhub up`, or name its --run-dir"
+    )
+
+
+def read_status(instance: Instance) -> HubStatus:
+    supervisor = Supervisor(instance)
+    supervisord_pid = supervisor.pid()
+    try:
+        state = request(instance, GetState(), HubState, timeout_s=CONTROL_TIMEOUT_S)
+        reports = request(instance, GetReports(), Reports, timeout_s=CONTROL_TIMEOUT_S).sources
+        warnings = list(state.warnings)
+    except HubUnavailableError:
+        state = load_registry(RunDirectory(instance)).state(boot_time_s(), host_offset_ns())
+        reports = {}
+        warnings = [*state.warnings, "control does not answer, so sources' states and rates are unknown"]
+    programs = sorted(supervisor.programs().values(), key=lambda p: (p.role, p.number or 0))
+    warnings += [_failure(instance, program) for program in programs if program.state == "BACKOFF"]
+    return HubStatus(
+        run_dir=str(instance.run_dir),
+        bind=state.settings.bind,
+        port=state.settings.port,
+        supervisord_pid=supervisord_pid,
+        window_s=state.window_s,
+        memory=MemoryStatus(budget_bytes=state.budget_bytes, used_bytes=_used_bytes(instance)),
+        processes=[_process_status(program, state.settings.port) for program in programs],
+        sources=[
+            SourceStatus(
+                id=source.id,
+                allowance_bytes=source.allowance_bytes,
+                **dict(source.settings),
+                **dict(reports.get(source.id) or SourceReport(number=source.number)),
+            )
+            for source in state.sources
+        ],
+        warnings=warnings,
+    )
+
+
+def is_listening(instance: Instance, gateway: str, port: int) -> bool:
+    """Whether that program itself listens on the port. Raises PipelineError if it or control has failed."""
+    try:
+        programs = Supervisor(instance).programs()
+    except HubUnavailableError:
+        return False
+    for program in programs.values():
+        if program.name in ("control", gateway) and program.state in ("BACKOFF", "FATAL"):
+            raise PipelineError(_failure(instance, program))
+    if gateway in programs and programs[gateway].pid:
+        with suppress(psutil.Error):
+            sockets = psutil.Process(programs[gateway].pid).net_connections("tcp")
+            return any(s.status == psutil.CONN_LISTEN and s.laddr and s.laddr.port == port for s in sockets)
+    return False
+
+
+def _failure(instance: Instance, program: Program) -> str:
+    return f"{program.name} failed: {last_log_line(instance.log_path(program.name))}"
+
+
+def _process_status(program: Program, hub_port: int) -> ProcessStatus:
+    return ProcessStatus(
+        role=program.role,
+        source=source_id(program.number) if program.role == "ingest" and program.number else None,
+        port=(program.number or hub_port) if program.role == "gateway" else None,
+        pid=program.pid or None,
+        state=program.state,
+        program=program.name,
+    )
+
+
+def _used_bytes(instance: Instance) -> int:
+    """Segments are sparse, so their length says nothing about the memory that they take."""
+    used_bytes = 0
+    for segment in instance.segments():
+        with suppress(FileNotFoundError):
+            used_bytes += segment.stat().st_blocks * _STAT_BLOCK_BYTES
+    return used_bytes

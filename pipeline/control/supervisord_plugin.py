@@ -1,0 +1,119 @@
+"""Runs inside supervisord, which loads it from deploy/supervisord.conf. Nothing else may import it.
+
+It ties a run to supervisord's own life, so a plain `supervisord -c` is as tidy as `streamhub up`.
+Importing it claims and enters the run directory: supervisord opens its socket and logs before it
+calls any plugin, so the import is the only moment early enough.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import resource
+import signal
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from supervisor import events
+from supervisor.medusa.asyncore_25 import file_dispatcher
+from supervisor.states import ProcessStates
+
+from pipeline.bus.instance import RUN_DIR_VARIABLE, Instance
+from pipeline.control import pids
+from pipeline.control.run_directory import LOCK_VARIABLE, RunDirectory
+from pipeline.errors import PipelineError
+from pipeline.text import printable
+
+DESCRIPTOR_LIMIT = 8192
+"""supervisord holds three for each program, and a gateway one for each client and source."""
+FAILURE_PAUSE_S = 0.5
+
+
+class _Alarm(file_dispatcher):  # type: ignore[misc]
+    """Wakes supervisord's loop, which otherwise takes up to a second over each step of a restart."""
+
+    def __init__(self) -> None:
+        read_fd, self._write_fd = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        super().__init__(read_fd)
+        signal.set_wakeup_fd(self._write_fd, warn_on_full_buffer=False)
+
+    def ring(self, _event: object = None) -> None:
+        with suppress(BlockingIOError):
+            os.write(self._write_fd, b"\0")
+
+    def writable(self) -> bool:
+        return False
+
+    def handle_read(self) -> None:
+        self.recv(4096)
+
+
+def attach(supervisord: Any) -> object:
+    """Called at the start and after each reload. It adds no remote calls, hence the bare object."""
+    _pin_configuration_path(supervisord.options)
+    events.subscribe(events.ProcessStateEvent, _alarm.ring)
+    events.subscribe(events.ProcessGroupEvent, _alarm.ring)
+    events.subscribe(events.ProcessStateRunningEvent, _record_process)
+    events.subscribe(events.ProcessStateExitedEvent, _pause_after_failure)
+    events.subscribe(events.SupervisorStoppingEvent, lambda _: _stop_together(supervisord))
+    _alarm.ring()  # The first programs would otherwise wait out one idle turn of the loop.
+    return object()
+
+
+def _enter_run_directory() -> RunDirectory:
+    directory = RunDirectory(Instance())
+    if LOCK_VARIABLE in os.environ:
+        os.set_inheritable(int(os.environ.pop(LOCK_VARIABLE)), False)
+    else:
+        from pipeline.control.run import begin_run, gather_settings  # Slow, and `up` has done this.
+
+        settings = gather_settings()
+        directory.claim()
+        for warning in begin_run(directory, settings).warnings:
+            print(f"Warning: {warning}", file=sys.stderr)
+    atexit.register(directory.clear)
+    os.chdir(directory.path)
+    os.umask(0o077)
+    os.environ[RUN_DIR_VARIABLE] = str(directory.path)
+    # So that the programs' `python3` is the one in which we are installed.
+    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, DESCRIPTOR_LIMIT)), hard))
+    return directory
+
+
+def _pin_configuration_path(options: Any) -> None:
+    """A relative `-c` is read again later, from the run directory, and a reload parses argv afresh."""
+    given = options.configfile
+    options.configfile = str(Path(options.here, Path(given).name))
+    for prefix in ("", "-c", "--configuration="):
+        sys.argv[:] = [prefix + options.configfile if word == prefix + given else word for word in sys.argv]
+
+
+def _record_process(event: Any) -> None:
+    """Children outlive a killed supervisord. This is how the next start finds them."""
+    pids.record(_directory.process_record(event.process.config.name), event.process.pid)
+
+
+def _pause_after_failure(event: Any) -> None:
+    """A killed program restarts at once. One that fails by itself would spin, so it waits a moment."""
+    if event.process.exitstatus > 0:
+        event.process.state = ProcessStates.BACKOFF
+        event.process.delay = time.time() + FAILURE_PAUSE_S
+        event.process.backoff = 1  # supervisord caps the delay at this many seconds.
+
+
+def _stop_together(supervisord: Any) -> None:
+    """Left alone, supervisord stops one program at a time, and hundreds of ingests would take minutes."""
+    for group in supervisord.process_groups.values():
+        group.stop_all()
+
+
+try:
+    _directory = _enter_run_directory()
+except PipelineError as error:
+    sys.exit(f"Error: {printable(str(error))}")
+_alarm = _Alarm()

@@ -1,0 +1,54 @@
+"""Fixtures for real hubs. Each fails its test if a process or a segment is left behind."""
+
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support.hub import RunningHub  # noqa: E402 (its assertions are rewritten only if imported later)
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    """Compile the kernels here, where no test's time-out is running."""
+    if not find_spec("pipeline.ingest.warmup"):  # TEMPORARY
+        return
+    from pipeline.ingest.warmup import is_warm
+
+    if session.items and not session.config.option.collectonly and not is_warm():
+        subprocess.run([sys.executable, "-m", "pipeline.ingest.warmup"], check=True)
+
+
+@pytest.fixture(scope="module")
+def module_hub(tmp_path_factory: pytest.TempPathFactory) -> Iterator[RunningHub]:
+    running = RunningHub(tmp_path_factory.mktemp("hub"))
+    yield running
+    running.stop()
+
+
+@pytest.fixture
+def hub(module_hub: RunningHub) -> Iterator[RunningHub]:
+    """A hub shared by the module's tests. Each finds it with no sources."""
+    yield module_hub
+    print(module_hub.logs())  # pytest shows this only for a test that failed.
+    module_hub.remove_sources()
+
+
+@pytest.fixture
+def start_hub(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[..., RunningHub]]:
+    """Starts hubs of the test's own, as in `start_hub("--source", addr, max_clients=2)`."""
+    with ExitStack() as stack:
+
+        def start(*arguments: str, run_dir: Path | None = None, **options: Any) -> RunningHub:
+            running = RunningHub(run_dir or tmp_path_factory.mktemp("hub"), *arguments, **options)
+            stack.callback(running.stop)
+            stack.callback(lambda: print(running.output, running.logs()))
+            return running
+
+        yield start
