@@ -1,0 +1,47 @@
+# Each target does its own set-up, so `make demo` or `make test` is all that a fresh clone needs.
+# ARGS goes to the program that a target runs: make demo ARGS="--port 8091".
+
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+SYSTEM_PACKAGES := PYTHON="$(PYTHON)" sh deploy/system-packages.sh
+
+.PHONY: demo test lint bench install lock
+
+# Without Qt's libraries the demo shows a table instead, so failing to get them is no reason to stop.
+demo: $(INSTALLED)
+	@if [ -n "$$DISPLAY$$WAYLAND_DISPLAY" ]; then $(SYSTEM_PACKAGES) viewer || true; fi
+	@exec $(BIN)/streamhub demo $(ARGS)
+
+test: $(INSTALLED)
+	@$(SYSTEM_PACKAGES) viewer tests compiler
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(INSTALLED)
+	@$(SYSTEM_PACKAGES) compiler
+	$(BIN)/python -m bench $(ARGS)
+
+install: $(INSTALLED)
+
+$(INSTALLED): requirements.lock pyproject.toml
+	@$(SYSTEM_PACKAGES) python
+	$(BIN)/python -m pip --version >/dev/null 2>&1 || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --progress-bar off --no-compile --no-deps -r requirements.lock
+	$(BIN)/python -m pip install --quiet --no-deps --editable .
+	touch $@
+
+# Keeps the versions that are pinned already; ARGS=--upgrade moves them all.
+lock: .tools/bin/uv
+	$< pip compile pyproject.toml --universal --python-version 3.11 --all-extras --group dev --group bench \
+		--custom-compile-command "make lock" --quiet --output-file requirements.lock $(ARGS)
+
+.tools/bin/uv:
+	@$(SYSTEM_PACKAGES) python
+	$(PYTHON) -m venv .tools
+	.tools/bin/python -m pip install --quiet uv
