@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import msgpack
 from pydantic import Field
 
-from pipeline.bus.settings import MAX_WINDOW_S, HubSettings, Model, Port, SourceSettings
+from pipeline.bus.settings import MAX_WINDOW_S, Calibration, HubSettings, Model, Port, SourceSettings
 
 SourceState = Literal["connecting", "connected", "disconnected"]
 
@@ -61,6 +61,7 @@ class HubState(Message):
     wall_offset_ns: int
     """Hub wall time less CLOCK_BOOTTIME. Fixed at start, so a step of the host's clock moves no trace."""
     warnings: tuple[str, ...] = ()
+    calibration: tuple[Calibration, ...] = ()
 
 
 class CycleStatistics(Model):
@@ -148,6 +149,18 @@ class SetMaxPoints(Message):
     max_points: Annotated[int, Field(ge=2)]
 
 
+class SetCalibration(Message):
+    entry: Calibration
+
+
+class SaveSources(Message):
+    """Answered with FileOutcome."""
+
+
+class ReloadConfig(Message):
+    """Answered with FileOutcome."""
+
+
 class AttachGateway(Message):
     """Run one more gateway, until it is detached or the hub stops."""
 
@@ -169,6 +182,12 @@ class Done(Message):
 
 class Added(Message):
     id: str
+
+
+class FileOutcome(Message):
+    path: str
+    error: str = ""
+    """Empty on success."""
 
 
 class Refused(Message):

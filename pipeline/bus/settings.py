@@ -63,6 +63,17 @@ class SourceSettings(Model):
         return int(self.addr.rpartition(":")[2])
 
 
+class Calibration(Model):
+    """value = raw * scale + offset. The hub shares it, and never applies it."""
+
+    source: Annotated[str, Field(min_length=1, max_length=256)]
+    """A label."""
+    signal: Annotated[str, Field(min_length=1, max_length=256)]
+    scale: float = 1.0
+    offset: float = 0.0
+    unit: str = ""
+
+
 class HubSettings(Model):
     port: Port = 8090
     bind: str = "127.0.0.1"
@@ -87,3 +98,13 @@ class HubSettings(Model):
     max_command_bytes: Annotated[int, Field(ge=1024)] = 64 * 1024
     max_queued_bytes: Annotated[int, Field(ge=64 * 1024)] = 4 * MIB
     max_zoom_points: Annotated[int, Field(ge=2)] = 2_000_000
+    ring_max_bytes: Annotated[int, Field(ge=0)] = 0
+    """The most that one signal's raw samples may take; 0 leaves it to the budget."""
+    allowed_origins: tuple[str, ...] = ()
+    """Each `scheme://host[:port]` whose pages may connect, besides the gateway's own."""
+    token: Annotated[str, Field(repr=False)] = ""
+    """What a client off loopback shows in order to change the hub. Empty admits nobody."""
+    trusted_networks: tuple[str, ...] = ()
+    """In CIDR form. Clients from these need no token."""
+    tls_certificate: str = ""
+    tls_key: str = ""

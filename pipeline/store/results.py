@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-GapCause = Literal["loss", "pause", "restart", "outage"]
+GapCause = Literal["loss", "pause", "restart", "outage", "config"]
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class Gap:
 
     `loss`: updates went missing. `pause`: the producer sent nothing for that time. `restart`: its
     time or counter began again, which opens an epoch. `outage`: the hub was not listening.
+    `config`: the producer changed its signals.
     """
 
     start_ns: int
