@@ -25,6 +25,17 @@ def pytest_collection_finish(session: pytest.Session) -> None:
         subprocess.run([sys.executable, "-m", "pipeline.ingest.warmup"], check=True)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _away_from_the_users_hub(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
+    """A command that is given no directory must not find the user's own, nor the user's settings."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("STREAMHUB_CONFIG", "STREAMHUB_SETTINGS", "STREAMHUB_DATA_DIR"):
+            patch.delenv(name, raising=False)
+        patch.setenv("STREAMHUB_RUN_DIR", str(tmp_path_factory.mktemp("default-run")))
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("default-data")))
+        yield
+
+
 @pytest.fixture(scope="module")
 def module_hub(tmp_path_factory: pytest.TempPathFactory) -> Iterator[RunningHub]:
     running = RunningHub(tmp_path_factory.mktemp("hub"))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import os
-import tempfile
 import weakref
 from functools import cached_property
 from pathlib import Path
@@ -15,14 +14,25 @@ RUN_DIR_VARIABLE = "STREAMHUB_RUN_DIR"
 SHARED_MEMORY_DIR = Path("/dev/shm")
 
 
-def default_run_dir() -> Path:
+def standard_run_dir() -> Path:
     # Not XDG_RUNTIME_DIR: it vanishes at logout, and a service and a shell would disagree on it.
-    return Path(os.environ.get(RUN_DIR_VARIABLE) or Path(tempfile.gettempdir(), f"streamhub-{os.getuid()}"))
+    # Nor TMPDIR, which a batch system or a login may set for one shell and not for the next.
+    return Path(f"/tmp/streamhub-{os.getuid()}")
+
+
+def default_run_dir() -> Path:
+    return Path(os.environ.get(RUN_DIR_VARIABLE) or standard_run_dir())
+
+
+def private_hub(run_dir: Path) -> str:
+    return f"{run_dir} is private to another user; ask them to set Group to a group of yours"
 
 
 class Instance:
     def __init__(self, run_dir: str | os.PathLike[str] | None = None) -> None:
-        self.run_dir = (default_run_dir() if run_dir is None else Path(run_dir)).expanduser().resolve()
+        given = default_run_dir() if run_dir is None else run_dir
+        # pathlib's own methods raise on an unknown ~user and on a loop of links.
+        self.run_dir = Path(os.path.realpath(os.path.expanduser(given)))  # noqa: PTH111
 
     @property
     def segment_prefix(self) -> str:
@@ -49,6 +59,8 @@ class Instance:
     def _directory_fd(self) -> int:
         try:
             fd = os.open(self.run_dir, os.O_RDONLY | os.O_DIRECTORY)
+        except PermissionError:
+            raise HubUnavailableError(private_hub(self.run_dir)) from None
         except OSError as error:
             raise HubUnavailableError(
                 f"no hub at {self.run_dir} ({error.strerror}); start one with `streamhub up`,"

@@ -10,7 +10,16 @@ from typing import Annotated, Any, ClassVar, Literal
 import msgpack
 from pydantic import Field
 
-from pipeline.bus.settings import MAX_WINDOW_S, Calibration, HubSettings, Model, Port, SourceSettings
+from pipeline.bus.settings import (
+    LARGEST,
+    MAX_WINDOW_S,
+    Calibration,
+    HubSettings,
+    ListeningAddress,
+    Model,
+    Port,
+    SourceSettings,
+)
 
 SourceState = Literal["connecting", "connected", "disconnected"]
 
@@ -41,6 +50,7 @@ def decode(frames: list[bytes]) -> Message:
 
 class Source(Model):
     id: str
+    """Stays with the label, even when the source is removed and added again."""
     number: int
     """Never reused in a run. Names the ingest's program, lock and segment, so that no label does."""
     settings: SourceSettings
@@ -146,7 +156,7 @@ class SetMonotonic(Message):
 
 
 class SetMaxPoints(Message):
-    max_points: Annotated[int, Field(ge=2)]
+    max_points: Annotated[int, Field(ge=2, le=LARGEST)]
 
 
 class SetCalibration(Message):
@@ -165,8 +175,7 @@ class AttachGateway(Message):
     """Run one more gateway, until it is detached or the hub stops."""
 
     port: Port
-    bind: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:-]{1,253}$")]
-    """Goes into a supervisord file, where other characters have meanings."""
+    bind: ListeningAddress
 
 
 class DetachGateway(Message):

@@ -27,14 +27,19 @@ def demo(port: HubPort = None, bind: Bind = None, run_dir: RunDir = None, memory
     """Run a hub on a simulated tokamak, and show it in the viewer or, with no display, as a table."""
     from pipeline.bus.instance import Instance
     from pipeline.cli.foreground import StopRequest, bring_up, keep_up, say
+    from pipeline.control.configuration import gather_configuration
     from pipeline.control.launcher import Launcher, last_log_line
-    from pipeline.control.run import gather_settings
 
     udp_ports = dict(zip(STREAMS, _free_udp_ports(len(STREAMS)), strict=True))
     sources = [parse_source(f"{stream}=127.0.0.1:{udp_port}") for stream, udp_port in udp_ports.items()]
-    settings = gather_settings(port=port, bind=bind, sources=sources, memory_bytes=memory)
+    instance = Instance(run_dir)
+    # Its own data directory, so that a demo neither connects to saved sources nor changes a real hub's files.
+    data_dir = str(instance.run_dir / "streamhub-demo")
+    configuration = gather_configuration(
+        instance, port=port, bind=bind, sources=sources, data_dir=data_dir, memory_bytes=memory
+    )
     stop = StopRequest()
-    with Launcher(Instance(run_dir), settings) as launcher:
+    with Launcher(instance, configuration) as launcher:
         simulators = {
             stream: launcher.start_module(
                 stream, "pipeline.cli", "simulate", f"--stream={stream}", f"--port={udp_port}"

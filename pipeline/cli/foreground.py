@@ -13,7 +13,9 @@ from rich.console import Console
 from pipeline.bus.endpoints import request
 from pipeline.bus.instance import Instance
 from pipeline.bus.messages import GetState, HubState
+from pipeline.bus.settings import HubSettings
 from pipeline.control import network
+from pipeline.control.announcement import access_lines
 from pipeline.control.launcher import Launcher, last_log_line
 from pipeline.control.status import is_listening
 from pipeline.errors import PipelineError
@@ -41,9 +43,9 @@ class StopRequest:
         return self._requested
 
 
-def say(line: str) -> None:
+def say(*lines: str) -> None:
     with suppress(OSError):  # A closed terminal or pipe is no reason to stop acquiring.
-        print(printable(line), flush=True)
+        print("".join(f"{printable(line)}\n" for line in lines), end="", flush=True)
 
 
 def warn(line: str) -> None:
@@ -51,9 +53,9 @@ def warn(line: str) -> None:
         print(f"Warning: {printable(line)}", file=sys.stderr, flush=True)
 
 
-def announce(what: str, bind: str, port: int, instance: Instance) -> None:
-    access = "" if network.is_loopback(bind) else ", watch-only"
-    say(f"{what} is ready at {network.websocket_url(bind, port)} (run directory {instance.run_dir}{access})")
+def announce(what: str, settings: HubSettings, bind: str, port: int, instance: Instance) -> None:
+    url = network.websocket_url(bind, port, tls=bool(settings.tls_certificate))
+    say(f"{what} is ready at {url} (run directory {instance.run_dir})", *access_lines(settings, bind))
 
 
 def bring_up(launcher: Launcher, stop: StopRequest) -> bool:
@@ -81,7 +83,7 @@ def bring_up(launcher: Launcher, stop: StopRequest) -> bool:
         if time.monotonic() > deadline_s:
             raise PipelineError(f"the gateway did not start; see {launcher.instance.log_path('gateway')}")
     request(launcher.instance, GetState(), HubState)
-    announce("StreamHub Pipeline", settings.bind, settings.port, launcher.instance)
+    announce("StreamHub Pipeline", settings, settings.bind, settings.port, launcher.instance)
     return True
 
 

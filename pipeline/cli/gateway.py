@@ -30,12 +30,15 @@ def gateway(
 
     instance = find_hub(run_dir)
     directory = RunDirectory(instance)
-    bind = bind or request(instance, GetState(), HubState).settings.bind
-    check_can_listen(bind, port)
+    if not directory.is_ours():
+        raise PipelineError(f"the hub in {directory.path} is another user's; only they can add a gateway")
+    settings = request(instance, GetState(), HubState).settings
+    bind = bind or settings.bind
     try:
         attach = AttachGateway(port=port, bind=bind)
     except ValidationError:
         raise PipelineError(f"--bind {bind!r} is not a plain address or host name") from None
+    check_can_listen(bind, port)
 
     # It runs under supervisord like the first, so it shows in `status` and comes back if it is killed.
     stop = StopRequest()
@@ -44,7 +47,7 @@ def gateway(
         ready = False
         while not stop and directory.is_claimed():
             if not ready and (ready := is_listening(instance, gateway_program(port), port)):
-                announce("The gateway", bind, port, instance)
+                announce("The gateway", settings, bind, port, instance)
             time.sleep(POLL_S)
     finally:
         if directory.is_claimed():

@@ -16,6 +16,7 @@ from pipeline.text import printable
 
 app = typer.Typer(
     help="A live oscilloscope and recorder for MARTe2 real-time applications.",
+    epilog="As with StreamHub, `streamhub -cfg FILE -port N -maxPoints N` starts a hub.",
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -26,9 +27,17 @@ for command in (up, demo, status, down, gateway, simulate):
 app.add_typer(source.app, name="source")
 
 
+def _with_command(arguments: list[str]) -> list[str]:
+    """StreamHub has flags but no commands, and `streamhub -cfg FILE` must go on working."""
+    if not arguments:
+        return ["--help"]
+    is_flag = arguments[0].startswith("-") and arguments[0] not in ("-h", "--help")
+    return ["up", *arguments] if is_flag else arguments
+
+
 def main() -> None:
     try:
-        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="streamhub", standalone_mode=False))
+        sys.exit(app(_with_command(sys.argv[1:]), prog_name="streamhub", standalone_mode=False))
     except PipelineError as error:
         message, exit_code = str(error), 1
     except typer.TyperException as error:

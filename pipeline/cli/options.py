@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _SIZE_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 _LEAST_MEMORY_BYTES = 8 * 2**20
-_MOST_MEMORY_BYTES = 2**60
+_MOST_MEMORY_BYTES = 2**53
 
 
 def parse_memory(text: str) -> int:
@@ -31,13 +31,15 @@ def parse_source(text: str, **options: Any) -> SourceSettings:
     from pydantic import ValidationError
 
     from pipeline.bus.settings import SourceSettings, explain
+    from pipeline.control.config_keys import SOURCE_KEYS
 
     label, _, addr = text.rpartition("=")
     given = {name: value for name, value in options.items() if value is not None}
     try:
         return SourceSettings.model_validate({"label": label, "addr": addr} | given)
     except ValidationError as error:
-        raise PipelineError(f"bad source {explain(error)}") from None
+        names = {key.field: name for name, key in SOURCE_KEYS.items()}
+        raise PipelineError(f"bad source {explain(error, names)}") from None
 
 
 RunDir = Annotated[
@@ -48,14 +50,25 @@ RunDir = Annotated[
         help="The hub's run directory.  [default: $STREAMHUB_RUN_DIR, or /tmp/streamhub-UID]",
     ),
 ]
+DataDir = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DIR",
+        readable=False,
+        help="Where the hub keeps what outlives a reboot.  [default: under ~/.local/share/streamhub]",
+    ),
+]
 HubPort = Annotated[
-    int | None, typer.Option(metavar="N", min=1, max=65535, help="The WebSocket port.  [default: 8090]")
+    int | None,
+    typer.Option(
+        "--port", "-port", metavar="N", min=1, max=65535, help="The WebSocket port.  [default: 8090]"
+    ),
 ]
 Bind = Annotated[
     str | None,
     typer.Option(
         metavar="ADDRESS",
-        help="The address to listen on. Off loopback, clients can only watch.  [default: 127.0.0.1]",
+        help="The address to listen on. Off loopback, changes take the token.  [default: 127.0.0.1]",
     ),
 ]
 Memory = Annotated[

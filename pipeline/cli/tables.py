@@ -9,7 +9,6 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from pipeline.control.network import websocket_url
 from pipeline.control.status import HubStatus, SourceStatus
 from pipeline.text import mebibytes, printable
 
@@ -33,7 +32,7 @@ def print_json(value: object) -> None:
 
 def status_page(hub: HubStatus) -> RenderableType:
     summary = (
-        f"{websocket_url(hub.bind, hub.port)}, run directory {hub.run_dir}",
+        f"{hub.url}, run directory {hub.run_dir}, data directory {hub.data_dir}",
         f"Memory: {mebibytes(hub.memory.used_bytes)} of {mebibytes(hub.memory.budget_bytes)}."
         f" Window: {hub.window_s:g} s.",
     )
@@ -45,7 +44,7 @@ def status_page(hub: HubStatus) -> RenderableType:
             for p in hub.processes
         ),
     )
-    return Group(*map(_plain, summary), "", processes, "", sources_page(hub))
+    return Group(*map(_plain, summary), "", *((processes, "") if hub.processes else ()), sources_page(hub))
 
 
 def sources_page(hub: HubStatus) -> RenderableType:

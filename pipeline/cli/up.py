@@ -1,32 +1,63 @@
 """`streamhub up`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from pipeline.cli.options import Bind, HubPort, Memory, RunDir, parse_source
+from pipeline.cli.options import Bind, DataDir, HubPort, Memory, RunDir, parse_source
 
 
 def up(
+    config: Annotated[
+        Path | None,
+        typer.Option(
+            "--config", "-cfg", metavar="FILE", readable=False, help="A MARTe2 cfg file with a Hub node."
+        ),
+    ] = None,
     port: HubPort = None,
     bind: Bind = None,
+    trust: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CIDR", help="A network whose clients need no token. May be repeated."),
+    ] = None,
     source: Annotated[
         list[str] | None,
         typer.Option(metavar="[LABEL=]HOST:PORT", help="A UDPS stream to receive. May be repeated."),
     ] = None,
     run_dir: RunDir = None,
+    data_dir: DataDir = None,
     memory: Memory = None,
+    max_points: Annotated[
+        int | None,
+        typer.Option(
+            "--max-points",
+            "-maxPoints",
+            metavar="N",
+            help="The most points in a default window.  [default: 20000]",
+        ),
+    ] = None,
 ) -> None:
     """Run a hub in the foreground, until Ctrl-C, SIGTERM or `streamhub down`."""
     from pipeline.bus.instance import Instance
     from pipeline.cli.foreground import StopRequest, bring_up, keep_up
+    from pipeline.control.configuration import gather_configuration
     from pipeline.control.launcher import Launcher
-    from pipeline.control.run import gather_settings
 
-    sources = [parse_source(text) for text in source] if source else None
-    settings = gather_settings(port=port, bind=bind, sources=sources, memory_bytes=memory)
+    instance = Instance(run_dir)
+    configuration = gather_configuration(
+        instance,
+        config,
+        port=port,
+        bind=bind,
+        trusted_networks=trust or None,
+        sources=[parse_source(text) for text in source] if source else None,
+        data_dir=data_dir and str(data_dir),
+        memory_bytes=memory,
+        max_points=max_points,
+    )
     stop = StopRequest()
-    with Launcher(Instance(run_dir), settings) as launcher:
+    with Launcher(instance, configuration) as launcher:
         running = bring_up(launcher, stop)
         while running:
             running = keep_up(launcher, stop)

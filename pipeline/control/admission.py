@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from pipeline.bus.settings import SourceSettings
 from pipeline.control import budget
@@ -21,24 +21,38 @@ def followed_label(source: SourceSettings) -> str | None:
     return None if source.clock in OWN_CLOCKS else source.clock
 
 
+def not_among(sources: Iterable[SourceSettings], others: Sequence[SourceSettings]) -> list[SourceSettings]:
+    """The sources that share neither a label nor a stream with any of the others."""
+    labels, streams = {other.label for other in others}, set(map(stream_of, others))
+    return [source for source in sources if source.label not in labels and stream_of(source) not in streams]
+
+
+def stream_of(source: SourceSettings) -> tuple[object, ...]:
+    """Equal for two sources that would receive the same datagrams."""
+    if not source.multicast_group:
+        return (source.addr,)
+    return (source.addr, source.multicast_group, source.data_port or source.port + 1, source.interface)
+
+
 def check_sources(sources: Sequence[SourceSettings], *, max_sources: int, budget_bytes: int) -> None:
     """Raise PipelineError unless these sources, in any order, can run together."""
     if len(sources) > max_sources:
-        raise PipelineError(f"the hub is limited to {max_sources} sources; remove one, or raise max_sources")
+        raise PipelineError(f"the hub is limited to {max_sources} sources; remove one, or raise MaxSources")
     _check_distinct(sources)
     _check_clocks(sources)
     if len(sources) > (capacity := budget.source_capacity(budget_bytes)):
         raise PipelineError(
             f"a memory budget of {mebibytes(budget_bytes)} holds {capacity} sources of"
-            f" {mebibytes(budget.FLOOR_BYTES)}, the least that each needs; remove one, or raise --memory"
+            f" {mebibytes(budget.FLOOR_BYTES)}, the least that each needs;"
+            " remove one, or raise MemoryMB (--memory)"
         )
 
 
 def _check_distinct(sources: Sequence[SourceSettings]) -> None:
     labels: set[str] = set()
-    streams: dict[SourceSettings, str] = {}
+    streams: dict[object, str] = {}
     for source in sources:
-        stream = source.model_copy(update={"label": ""})
+        stream = stream_of(source)
         if stream in streams:
             raise PipelineError(f"{source.addr} is already a source, labelled {streams[stream]!r}")
         if source.label in labels:
@@ -54,7 +68,7 @@ def _check_clocks(sources: Sequence[SourceSettings]) -> None:
         if leader == label:
             raise PipelineError(f"{label!r} cannot take its clock from itself; {remedy}")
         if leader is not None and leader not in follows:
-            raise PipelineError(f"the clock of {label!r} is {leader!r}, which labels no source; {remedy}")
+            raise PipelineError(f"the Clock of {label!r} is {leader!r}, which labels no source; {remedy}")
     for label in follows:
         chain = [label]
         while (leader := follows[chain[-1]]) is not None:

@@ -28,7 +28,7 @@ def shortage_warning(asked_bytes: int, free_bytes: int) -> str | None:
     return (
         f"shared memory has {mebibytes(free_bytes)} free, so the memory budget is {mebibytes(budget_bytes)}"
         f" instead of {mebibytes(asked_bytes)} and rings may be shorter;"
-        " enlarge /dev/shm (in Docker, --shm-size) or lower --memory"
+        " enlarge /dev/shm (in Docker, --shm-size) or lower MemoryMB (--memory)"
     )
 
 

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any, BinaryIO, Literal, Self
 
 from pipeline.bus.instance import RUN_DIR_VARIABLE, Instance
-from pipeline.bus.settings import HubSettings
 from pipeline.control import pids
+from pipeline.control.configuration import Configuration
 from pipeline.control.run import begin_run
 from pipeline.control.run_directory import LOCK_VARIABLE, RunDirectory
 from pipeline.control.supervision import Supervisor
@@ -57,7 +57,7 @@ def last_log_line(path: Path) -> str:
 class Launcher:
     """Owns a run directory from its creation, and leaves nothing there but logs when it is closed."""
 
-    def __init__(self, instance: Instance, settings: HubSettings) -> None:
+    def __init__(self, instance: Instance, configuration: Configuration) -> None:
         self.instance = instance
         self.directory = RunDirectory(instance)
         self._supervisord: subprocess.Popen[bytes] | None = None
@@ -65,8 +65,8 @@ class Launcher:
             self._lock_fd = self.directory.claim()
             stack.callback(os.close, self._lock_fd)
             stack.callback(self.directory.clear)
+            self.first_state = begin_run(self.directory, configuration, stack)
             stack.callback(self._stop_supervisord)
-            self.first_state = begin_run(self.directory, settings)
             pids.record(self.directory.launcher_record, os.getpid())
             self._cleanup = stack.pop_all()
 
@@ -126,6 +126,8 @@ def stop_hub(instance: Instance) -> bool:
     was_running = directory.is_claimed()
     if not was_running and not directory.state_file.exists() and not instance.segments():
         raise HubUnavailableError(f"no hub is running in {directory.path}; name its --run-dir")
+    if directory.path.exists() and not directory.is_ours():
+        raise PipelineError(f"the hub in {directory.path} is another user's; only they can stop it")
     asked = was_running and pids.send_signal(directory.launcher_record, signal.SIGTERM)
     deadline_s = time.monotonic() + 2 * STOP_TIMEOUT_S
     while directory.is_claimed():

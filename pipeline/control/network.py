@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import asyncio
 import errno
 import socket
 import threading
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from ipaddress import ip_address
 
 from pipeline.errors import PipelineError
 
 LOOKUP_TIMEOUT_S = 5.0
 """Half of a command's time-out, so that the refusal still reaches whoever asked."""
+MAX_LOOKUPS = 16
 
 
 def check_host(host: str) -> None:
@@ -36,6 +38,25 @@ def check_host(host: str) -> None:
         raise PipelineError(f"unknown host {host!r}; check its spelling, or give its IPv4 address") from None
 
 
+class HostChecker:
+    """`check_host` for an event loop. Retries of a slow request share its look-up."""
+
+    def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor(MAX_LOOKUPS)
+        self._lookups: dict[str, asyncio.Future[None]] = {}
+
+    async def check(self, host: str) -> None:
+        if is_numeric(host):
+            return
+        if host not in self._lookups:
+            self._lookups[host] = asyncio.get_running_loop().run_in_executor(self._threads, check_host, host)
+            self._lookups[host].add_done_callback(lambda _: self._lookups.pop(host))
+        await self._lookups[host]
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+
 def is_numeric(host: str) -> bool:
     try:
         ip_address(host)
@@ -49,14 +70,14 @@ def check_can_listen(bind: str, port: int) -> None:
         with socket.socket(socket.AF_INET6 if ":" in bind else socket.AF_INET) as probe:
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             probe.bind((bind, port))
-    except (OSError, TypeError) as error:  # TypeError: a name that IDNA cannot encode.
+    except (OSError, TypeError, UnicodeError) as error:  # The last two: a name that IDNA cannot encode.
         remedies: dict[int | None, str] = {
-            errno.EADDRINUSE: f"port {port} is already in use; stop what holds it, or choose another --port",
-            errno.EACCES: f"port {port} needs privileges; choose a --port of 1024 or above",
+            errno.EADDRINUSE: f"port {port} is already in use; stop what holds it, or change WSPort (--port)",
+            errno.EACCES: f"port {port} needs privileges; choose a WSPort (--port) of 1024 or above",
         }
         raise PipelineError(
             remedies.get(getattr(error, "errno", None))
-            or f"cannot listen on {bind!r}; give --bind an address of this machine, such as 127.0.0.1"
+            or f"cannot listen on {bind!r}; give Bind (--bind) an address of this machine, such as 127.0.0.1"
         ) from None
 
 
@@ -64,5 +85,6 @@ def is_loopback(bind: str) -> bool:
     return ip_address(bind).is_loopback if is_numeric(bind) else bind == "localhost"
 
 
-def websocket_url(bind: str, port: int) -> str:
-    return f"ws://[{bind}]:{port}" if ":" in bind else f"ws://{bind}:{port}"
+def websocket_url(bind: str, port: int, *, tls: bool) -> str:
+    host = f"[{bind}]" if ":" in bind else bind
+    return f"{'wss' if tls else 'ws'}://{host}:{port}"

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from pipeline.control.files import write_atomically
 from pipeline.control.registry import Registry
-from pipeline.control.run_directory import RunDirectory, write_atomically
+from pipeline.control.run_directory import RunDirectory
 from pipeline.control.supervision import Supervisor
 
 # The same policy as the programs in deploy/supervisord.conf, with smaller logs since there may be hundreds.

@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Literal, Self
 
 from pydantic import BaseModel
 
 from pipeline.bus.messages import WINDOW_LEASE_S, HubState, Source
-from pipeline.bus.settings import HubSettings, SourceSettings
+from pipeline.bus.settings import Calibration, HubSettings, SourceSettings
 from pipeline.control import budget
-from pipeline.control.admission import check_sources, followed_label, labelled
+from pipeline.control.admission import check_sources, followed_label, labelled, not_among
+from pipeline.control.configuration import Configuration
+from pipeline.control.source_ids import SourceIds
 from pipeline.errors import PipelineError
 
 REMEMBERED_REQUESTS = 1024
 """A request is retried for seconds, and far fewer than this many are served in that time."""
 CLOCK_STEP_WARNING_NS = 1_000_000_000
+MAX_CALIBRATIONS = 16_384
+"""The table is published with every state."""
 
 
-def source_id(number: int) -> str:
-    return f"s{number}"
+class Served(BaseModel):
+    """The source that a request added or removed."""
+
+    number: int
+    id: str
 
 
 class Lease(BaseModel):
@@ -37,44 +45,78 @@ class Registry(BaseModel):
     monotonic: bool = False
     next_number: int = 1
     sources: dict[int, SourceSettings] = {}
+    ids: SourceIds
+    configured_numbers: set[int] = set()
+    """The sources that came from flags or the cfg file."""
+    calibration: tuple[Calibration, ...] = ()
+    file_warnings: tuple[str, ...] = ()
     wanted_bytes: dict[int, int] = {}
     gateways: dict[int, str] = {}
     """The address of each attached gateway, by port."""
     leases: dict[str, Lease] = {}
-    served: dict[str, int] = {}
-    """The source that each recent request added or removed."""
+    served: dict[str, Served] = {}
+    """By the id of each recent request."""
     published: HubState | None = None
 
     @classmethod
-    def begin(cls, settings: HubSettings, *, free_bytes: int, wall_offset_ns: int) -> Self:
+    def begin(
+        cls, configuration: Configuration, ids: SourceIds, *, free_bytes: int, wall_offset_ns: int
+    ) -> Self:
+        settings = configuration.settings
+        ids.reserve(configuration.ids_by_label)
         registry = cls(
             settings=settings,
+            ids=ids,
             free_at_start_bytes=free_bytes,
             wall_offset_ns=wall_offset_ns,
             max_points=settings.max_points,
+            configured_numbers=set(range(1, len(settings.sources) + 1)),
+            calibration=_table(configuration.calibration),
+            file_warnings=tuple(configuration.warnings),
         )
-        registry._admit(*settings.sources)
+        registry._admit(*settings.sources, *configuration.saved_sources)
         return registry
 
     @property
     def budget_bytes(self) -> int:
         return budget.affordable_bytes(self.settings.memory_bytes, self.free_at_start_bytes)
 
-    def add(self, source: SourceSettings, request_id: str) -> int:
+    def source_id(self, number: int) -> str:
+        return self.ids.by_label[self.sources[number].label]
+
+    def add(self, source: SourceSettings, request_id: str) -> Served:
         if request_id not in self.served:
             self._admit(source)
             self._remember(request_id, self.next_number - 1)
         return self.served[request_id]
 
-    def remove(self, name: str, request_id: str) -> int:
+    def remove(self, name: str, request_id: str) -> Served:
         if request_id not in self.served:
             number = self._find(name)
             label = self.sources[number].label
             if followers := [s.label for s in self.sources.values() if followed_label(s) == label]:
                 raise PipelineError(f"{followers[0]!r} takes its clock from {label!r}; remove it first")
-            del self.sources[number], self.wanted_bytes[number]
             self._remember(request_id, number)
+            del self.sources[number], self.wanted_bytes[number]
         return self.served[request_id]
+
+    def calibrate(self, entry: Calibration) -> None:
+        self.calibration = _table([*self.calibration, entry])
+
+    def missing(self, sources: Iterable[SourceSettings]) -> list[SourceSettings]:
+        return not_among(sources, list(self.sources.values()))
+
+    def reload(self, sources: Iterable[SourceSettings], calibration: Iterable[Calibration]) -> None:
+        """Add the missing sources and replace the calibration, or else change nothing."""
+        table = _table(calibration)
+        self._admit(*self.missing(sources))
+        self.calibration = table
+
+    def sources_to_save(self, in_file: Iterable[SourceSettings]) -> list[SourceSettings]:
+        """Those that no flag or cfg file would bring back, and the file's own that one of these hides."""
+        added = [s for number, s in self.sources.items() if number not in self.configured_numbers]
+        hidden = [source for source in in_file if not not_among([source], self.settings.sources)]
+        return [*not_among(hidden, added), *added]
 
     def attach_gateway(self, port: int, bind: str) -> None:
         if port == self.settings.port or self.gateways.setdefault(port, bind) != bind:
@@ -105,6 +147,7 @@ class Registry(BaseModel):
             budget.share(self.budget_bytes, self.wanted_bytes),
         )
         warnings = (
+            *self.file_warnings,
             budget.shortage_warning(self.settings.memory_bytes, self.free_at_start_bytes),
             _clock_warning(host_offset_ns - self.wall_offset_ns),
         )
@@ -112,7 +155,9 @@ class Registry(BaseModel):
             version=last.version if last else 0,
             settings=self.settings,
             sources=tuple(
-                Source(id=source_id(number), number=number, settings=s, allowance_bytes=allowances[number])
+                Source(
+                    id=self.source_id(number), number=number, settings=s, allowance_bytes=allowances[number]
+                )
                 for number, s in self.sources.items()
             ),
             budget_bytes=self.budget_bytes,
@@ -121,6 +166,7 @@ class Registry(BaseModel):
             max_points=self.max_points,
             wall_offset_ns=self.wall_offset_ns,
             warnings=tuple(filter(None, warnings)),
+            calibration=self.calibration,
         )
         if last is not None and state == last:
             return last
@@ -134,22 +180,36 @@ class Registry(BaseModel):
             max_sources=self.settings.max_sources,
             budget_bytes=self.budget_bytes,
         )
+        labels = {source.label for source in (*self.sources.values(), *newcomers)}
         for source in newcomers:
+            self.ids.assign(source.label, labels)
             self.sources[self.next_number] = source
             self.wanted_bytes[self.next_number] = 0
             self.next_number += 1
 
     def _find(self, name: str) -> int:
         by_label = {source.label: number for number, source in self.sources.items()}
-        numbers = by_label | {source_id(number): number for number in self.sources}
+        numbers = by_label | {self.source_id(number): number for number in self.sources}
         if name not in numbers:
             raise PipelineError(f"no source has the id or label {name[:80]!r}; see `streamhub source list`")
         return numbers[name]
 
     def _remember(self, request_id: str, number: int) -> None:
-        self.served[request_id] = number
+        self.served[request_id] = Served(number=number, id=self.source_id(number))
         if len(self.served) > REMEMBERED_REQUESTS:
             del self.served[next(iter(self.served))]
+
+
+def _table(entries: Iterable[Calibration]) -> tuple[Calibration, ...]:
+    """The last entry of each signal, unless that one changes nothing."""
+    newest = {(entry.source, entry.signal): entry for entry in entries}
+    table = tuple(newest[key] for key in sorted(newest) if not newest[key].is_identity)
+    if len(table) > MAX_CALIBRATIONS:
+        raise PipelineError(
+            f"the hub is limited to {MAX_CALIBRATIONS:,} calibration entries;"
+            " delete one by giving it scale 1, offset 0 and no unit"
+        )
+    return table
 
 
 def _clock_warning(step_ns: int) -> str | None:

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-import json
 import os
 import shutil
 import time
-from typing import Any
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
 
 from pydantic import ValidationError
 
 from pipeline.bus.instance import SHARED_MEMORY_DIR
 from pipeline.bus.messages import HubState
-from pipeline.bus.settings import HubSettings, explain
-from pipeline.control import network
+from pipeline.bus.settings import explain
+from pipeline.control import access, network
+from pipeline.control.configuration import Configuration
+from pipeline.control.data_directory import DataDirectory
+from pipeline.control.files import write_atomically
 from pipeline.control.registry import Registry
-from pipeline.control.run_directory import RunDirectory, write_atomically
+from pipeline.control.run_directory import RunDirectory
 from pipeline.errors import HubUnavailableError, PipelineError
-
-SETTINGS_VARIABLE = "STREAMHUB_SETTINGS"
 
 
 def boot_time_s() -> float:
@@ -38,30 +40,29 @@ def host_offset_ns() -> int:
     return min(bracket() for _ in range(3))[1]
 
 
-def gather_settings(**flags: Any) -> HubSettings:
-    """The defaults, under the environment's settings, under each flag that is not None."""
-    try:
-        from_environment = json.loads(os.environ.get(SETTINGS_VARIABLE) or "{}")
-    except ValueError:
-        from_environment = None
-    if not isinstance(from_environment, dict):
-        raise PipelineError(f'{SETTINGS_VARIABLE} is not a JSON object such as {{"port": 8091}}')
-    given = {name: value for name, value in flags.items() if value is not None}
-    try:
-        return HubSettings.model_validate(from_environment | given)
-    except ValidationError as error:
-        raise PipelineError(f"bad setting {explain(error)}") from None
+def begin_run(directory: RunDirectory, configuration: Configuration, cleanup: ExitStack) -> HubState:
+    """Clear what a crash left in a claimed directory, check the settings, and write the first state.
 
-
-def begin_run(directory: RunDirectory, settings: HubSettings) -> HubState:
-    """Clear what a crash left in a claimed directory, check the settings, and write the first state."""
+    The data directory stays locked until `cleanup` is closed.
+    """
     directory.clear()
+    settings = configuration.settings
+    directory.set_access(access.group_id(settings.group))
+    access.check_tls(settings)
     network.check_can_listen(settings.bind, settings.port)
+    data = DataDirectory(Path(settings.data_dir))
+    cleanup.callback(os.close, data.claim())
+    if not settings.token:
+        settings = settings.model_copy(update={"token": data.token(), "token_file": str(data.token_file)})
     registry = Registry.begin(
-        settings, free_bytes=shutil.disk_usage(SHARED_MEMORY_DIR).free, wall_offset_ns=host_offset_ns()
+        replace(configuration, settings=settings),
+        data.load_ids(),
+        free_bytes=shutil.disk_usage(SHARED_MEMORY_DIR).free,
+        wall_offset_ns=host_offset_ns(),
     )
-    for host in {source.host for source in settings.sources}:
+    for host in {source.host for source in registry.sources.values()}:
         network.check_host(host)
+    data.save_ids(registry.ids)
     state = registry.state(boot_time_s(), registry.wall_offset_ns)
     try:
         save_registry(directory, registry)

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
+import re
 import stat
-import time
 from pathlib import Path
 
-from pipeline.bus.instance import Instance
+from pipeline.bus.instance import Instance, private_hub
 from pipeline.control import pids
+from pipeline.control.locks import is_locked, lock_exclusively
 from pipeline.errors import PipelineError
 
 LOCK_VARIABLE = "STREAMHUB_LOCK_FD"
 """How `streamhub up` tells supervisord that the run has begun, and which descriptor holds its lock."""
-LOCK_WAIT_S = 1.0
-"""Outlasts another command's glance at the lock, and a hub that is just exiting."""
 SOCKETS = ("supervisor", "control", "state", "reports")
+_OUR_NAMES = re.compile(r"streamhub[-.].*|.*\.(sock|pid|lock|log|log\.1)")
+_GROUP_ACCESS = stat.S_IRGRP | stat.S_IXGRP
 
 
 class RunDirectory:
@@ -36,14 +36,13 @@ class RunDirectory:
     def claim(self) -> int:
         """Make the directory if need be and lock it. The lock lasts as long as the returned descriptor."""
         try:
-            self._make_private()
-            lock_fd = os.open(self._lock_file, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+            self._make()
+            lock_fd = lock_exclusively(self._lock_file)
         except OSError as error:
             raise PipelineError(
                 f"cannot use {self.path} as the run directory ({error.strerror}); choose another --run-dir"
             ) from None
-        if not _lock(lock_fd, fcntl.LOCK_EX, LOCK_WAIT_S):
-            os.close(lock_fd)
+        if lock_fd is None:
             raise PipelineError(
                 f"a hub is already running in {self.path}; stop it with `streamhub down`,"
                 " or choose another --run-dir"
@@ -52,21 +51,45 @@ class RunDirectory:
 
     def claim_role(self, role: str) -> int:
         """Lock out a second process of this role, which would silently take over the first one's sockets."""
-        lock_fd = os.open(self.path / f"streamhub-{role}.lock", os.O_RDWR | os.O_CREAT, 0o600)
-        if not _lock(lock_fd, fcntl.LOCK_EX, LOCK_WAIT_S):
-            os.close(lock_fd)
+        lock_fd = lock_exclusively(self.path / f"streamhub-{role}.lock")
+        if lock_fd is None:
             raise PipelineError(f"the hub in {self.path} already has a {role} process")
         return lock_fd
 
     def is_claimed(self) -> bool:
         try:
-            lock_file = self._lock_file.open("rb")
+            return is_locked(self._lock_file)
         except (FileNotFoundError, NotADirectoryError):
             return False
         except PermissionError:
-            raise PipelineError(f"{self.path} is private to another user; run this as that user") from None
-        with lock_file:
-            return not _lock(lock_file.fileno(), fcntl.LOCK_SH, 0.0)
+            raise PipelineError(private_hub(self.path)) from None
+        except OSError as error:
+            raise PipelineError(f"cannot use {self.path} ({error.strerror}); check --run-dir") from None
+
+    def is_ours(self) -> bool:
+        """Whether this user may stop and start its processes, as a colleague in its Group may not."""
+        return os.access(self.path, os.W_OK)
+
+    def set_access(self, group_id: int | None) -> None:
+        """Make a claimed directory private, or open to one group, whatever an earlier run left it as."""
+        self._lock_file.chmod(0o600)
+        status = self.path.stat()
+        # One with other uses (it could be a home, or /run) is not ours to open or to close.
+        is_only_ours = all(_OUR_NAMES.fullmatch(path.name) for path in self.path.iterdir())
+        if group_id is None:
+            if is_only_ours:
+                self.path.chmod(0o700)
+            return
+        if not is_only_ours and (status.st_gid, status.st_mode & _GROUP_ACCESS) != (group_id, _GROUP_ACCESS):
+            raise PipelineError(f"Group would expose the other files in {self.path}; choose a new --run-dir")
+        try:
+            share(self._lock_file, group_id, 0o640)
+            if is_only_ours:
+                share(self.path, group_id, 0o750)
+        except OSError as error:
+            raise PipelineError(
+                f"cannot give {self.path} to Group ({error.strerror}); name a group that you are in"
+            ) from None
 
     def clear_processes(self) -> None:
         """End whatever outlived supervisord. The state and the rings stay, for its successor."""
@@ -82,7 +105,7 @@ class RunDirectory:
         for path in (*self.instance.segments(), self.state_file, self.launcher_record):
             path.unlink(missing_ok=True)
 
-    def _make_private(self) -> None:
+    def _make(self) -> None:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = self.path.stat()
         if status.st_uid != os.geteuid():
@@ -90,27 +113,11 @@ class RunDirectory:
         if not any(self.path.iterdir()):
             self.path.chmod(0o700)
         elif status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
-            # It has other uses (it could be /tmp itself), so its mode is not ours to change.
+            # They could have planted a program for supervisord to run.
             raise PipelineError(f"others can write to {self.path}; choose a new or private --run-dir")
         self.programs.mkdir(mode=0o700, exist_ok=True)
 
 
-def _lock(fd: int, kind: int, wait_s: float) -> bool:
-    deadline_s = time.monotonic() + wait_s
-    while True:
-        try:
-            fcntl.flock(fd, kind | fcntl.LOCK_NB)
-        except BlockingIOError:
-            if time.monotonic() >= deadline_s:
-                return False
-            time.sleep(0.02)
-        else:
-            return True
-
-
-def write_atomically(path: Path, text: str) -> None:
-    """Whole or not at all if the writer is killed. No fsync, since a run does not outlive a reboot."""
-    draft = path.with_suffix(".draft")
-    with open(draft, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(text)
-    draft.replace(path)
+def share(path: Path, group_id: int, mode: int) -> None:
+    os.chown(path, -1, group_id)
+    path.chmod(mode)

@@ -9,8 +9,8 @@ import asyncio
 import logging
 import os
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import zmq
 import zmq.asyncio
@@ -19,11 +19,12 @@ from pydantic import ValidationError
 from pipeline.bus import endpoints, messages
 from pipeline.bus.messages import HubState, Message, Reports, decode, encode
 from pipeline.bus.settings import explain
-from pipeline.control import network, programs
-from pipeline.control.registry import source_id
+from pipeline.control import access, programs
+from pipeline.control.keeper import Keeper
+from pipeline.control.network import HostChecker
 from pipeline.control.reports import ReportBoard
 from pipeline.control.run import boot_time_s, host_offset_ns, load_registry, save_registry
-from pipeline.control.run_directory import RunDirectory
+from pipeline.control.run_directory import RunDirectory, share
 from pipeline.errors import PipelineError
 
 log = logging.getLogger(__name__)
@@ -35,7 +36,6 @@ SUPERVISORD_RETRY_S = 0.5
 PROGRAM_WAIT_S = 5.0
 """How long a reply waits for its program to come or go. The change is saved, and happens regardless."""
 MAX_MESSAGE_BYTES = 2**20
-MAX_LOOKUPS = 16
 
 
 class ControlService:
@@ -47,10 +47,11 @@ class ControlService:
         self._programs: set[str] | None = None
         self._programs_stale = asyncio.Event()
         self._programs_changed = asyncio.Condition()
-        self._lookups: dict[str, asyncio.Future[None]] = {}
         self._resources = ExitStack()
         self._resources.callback(os.close, directory.claim_role("control"))
-        self._lookup_threads = self._resources.enter_context(ThreadPoolExecutor(MAX_LOOKUPS))
+        self._hosts = HostChecker()
+        self._resources.callback(self._hosts.close)
+        self._keeper = Keeper(self._registry, self._hosts)
         self._commands = zmq.asyncio.Socket(self._bind(zmq.ROUTER, endpoints.COMMANDS))
         self._reports = zmq.asyncio.Socket(self._bind(zmq.PULL, endpoints.REPORTS))
         self._publisher = self._bind(zmq.PUB, endpoints.STATE)
@@ -72,7 +73,13 @@ class ControlService:
         socket.maxmsgsize = MAX_MESSAGE_BYTES
         if kind == zmq.PUB:
             socket.sndhwm = 16  # State is whole, so a backlog for a frozen subscriber is worth nothing.
-        socket.bind(self._directory.instance.endpoint(name))
+        instance = self._directory.instance
+        socket.bind(instance.endpoint(name))
+        if (
+            name != endpoints.REPORTS
+            and (group_id := access.group_id(self._registry.settings.group)) is not None
+        ):
+            share(Path(instance.socket_path(name)), group_id, 0o660)
         return socket
 
     # Commands
@@ -102,10 +109,21 @@ class ControlService:
             case messages.AddSource():
                 return await self._add_source(command)
             case messages.RemoveSource():
-                number = registry.remove(command.source, command.request_id)
-                log.info("removing %s", source_id(number))
-                self._board.forget(number)
-                await self._commit(programs.ingest_program(number))
+                removed = registry.remove(command.source, command.request_id)
+                log.info("removing %s", removed.id)
+                self._board.forget(removed.number)
+                await self._commit(programs.ingest_program(removed.number))
+            case messages.SetCalibration():
+                registry.calibrate(command.entry)
+                self._refresh()
+            case messages.SaveSources():
+                return await self._keeper.save_sources()
+            case messages.ReloadConfig():
+                first_new = registry.next_number
+                outcome = await self._keeper.reload_sources()
+                await self._commit(*map(programs.ingest_program, range(first_new, registry.next_number)))
+                await self._keeper.save_ids()
+                return outcome
             case messages.AttachGateway():
                 registry.attach_gateway(command.port, command.bind)
                 await self._commit(programs.gateway_program(command.port))
@@ -128,32 +146,25 @@ class ControlService:
 
     async def _add_source(self, command: messages.AddSource) -> messages.Added:
         if command.request_id not in self._registry.served:
-            await self._check_host(command.settings.host)
-        number = self._registry.add(command.settings, command.request_id)
-        log.info("adding %s, %r at %s", source_id(number), command.settings.label, command.settings.addr)
-        await self._commit(programs.ingest_program(number))
-        return messages.Added(id=source_id(number))
-
-    async def _check_host(self, host: str) -> None:
-        if network.is_numeric(host):
-            return
-        if host not in self._lookups:  # Retries of a slow request share its look-up.
-            loop = asyncio.get_running_loop()
-            self._lookups[host] = loop.run_in_executor(self._lookup_threads, network.check_host, host)
-            self._lookups[host].add_done_callback(lambda _: self._lookups.pop(host))
-        await self._lookups[host]
+            await self._hosts.check(command.settings.host)
+        added = self._registry.add(command.settings, command.request_id)
+        log.info("adding %s, %r at %s", added.id, command.settings.label, command.settings.addr)
+        await self._commit(programs.ingest_program(added.number))
+        await self._keeper.save_ids()
+        return messages.Added(id=added.id)
 
     # Programs
 
-    async def _commit(self, program: str) -> None:
-        """Save and publish a change, then give supervisord time to start or stop the program concerned."""
+    async def _commit(self, *names: str) -> None:
+        """Save and publish a change, then give supervisord time to start or stop the programs named."""
         self._refresh(save=True)
         self._publish_reports()
         self._programs_stale.set()
 
         def settled() -> bool:
             wanted = programs.wanted_programs(self._registry)
-            return self._programs is not None and (program in self._programs) == (program in wanted)
+            present = self._programs
+            return present is not None and all((name in present) == (name in wanted) for name in names)
 
         with suppress(TimeoutError):
             async with asyncio.timeout(PROGRAM_WAIT_S), self._programs_changed:

@@ -12,7 +12,7 @@ from pipeline.bus.instance import Instance
 from pipeline.bus.messages import GetReports, GetState, HubState, Reports, SourceReport
 from pipeline.bus.settings import Model, SourceSettings
 from pipeline.control.launcher import last_log_line
-from pipeline.control.registry import source_id
+from pipeline.control.network import websocket_url
 from pipeline.control.run import boot_time_s, host_offset_ns, load_registry
 from pipeline.control.run_directory import RunDirectory
 from pipeline.control.supervision import Program, Supervisor
@@ -44,9 +44,13 @@ class MemoryStatus(Model):
 
 class HubStatus(Model):
     run_dir: str
+    data_dir: str
+    sources_file: str
+    url: str
     bind: str
     port: int
-    supervisord_pid: int
+    supervisord_pid: int | None
+    """None, with no processes listed, for a colleague: supervisord answers only the hub's owner."""
     window_s: float
     memory: MemoryStatus
     processes: list[ProcessStatus]
@@ -70,25 +74,33 @@ def find_hub(run_dir: Path | None) -> Instance:
 
 def read_status(instance: Instance) -> HubStatus:
     supervisor = Supervisor(instance)
-    supervisord_pid = supervisor.pid()
+    is_owner = RunDirectory(instance).is_ours()
+    supervisord_pid = supervisor.pid() if is_owner else None
     try:
         state = request(instance, GetState(), HubState, timeout_s=CONTROL_TIMEOUT_S)
         reports = request(instance, GetReports(), Reports, timeout_s=CONTROL_TIMEOUT_S).sources
         warnings = list(state.warnings)
     except HubUnavailableError:
+        if not is_owner:
+            raise
         state = load_registry(RunDirectory(instance)).state(boot_time_s(), host_offset_ns())
         reports = {}
         warnings = [*state.warnings, "control does not answer, so sources' states and rates are unknown"]
-    programs = sorted(supervisor.programs().values(), key=lambda p: (p.role, p.number or 0))
+    programs = sorted(
+        supervisor.programs().values() if is_owner else (), key=lambda p: (p.role, p.number or 0)
+    )
     warnings += [_failure(instance, program) for program in programs if program.state == "BACKOFF"]
     return HubStatus(
         run_dir=str(instance.run_dir),
+        data_dir=state.settings.data_dir,
+        sources_file=state.settings.sources_file,
+        url=websocket_url(state.settings.bind, state.settings.port, tls=bool(state.settings.tls_certificate)),
         bind=state.settings.bind,
         port=state.settings.port,
         supervisord_pid=supervisord_pid,
         window_s=state.window_s,
         memory=MemoryStatus(budget_bytes=state.budget_bytes, used_bytes=_used_bytes(instance)),
-        processes=[_process_status(program, state.settings.port) for program in programs],
+        processes=[_process_status(program, state) for program in programs],
         sources=[
             SourceStatus(
                 id=source.id,
@@ -122,11 +134,12 @@ def _failure(instance: Instance, program: Program) -> str:
     return f"{program.name} failed: {last_log_line(instance.log_path(program.name))}"
 
 
-def _process_status(program: Program, hub_port: int) -> ProcessStatus:
+def _process_status(program: Program, state: HubState) -> ProcessStatus:
+    ids = {source.number: source.id for source in state.sources}
     return ProcessStatus(
         role=program.role,
-        source=source_id(program.number) if program.role == "ingest" and program.number else None,
-        port=(program.number or hub_port) if program.role == "gateway" else None,
+        source=ids.get(program.number) if program.role == "ingest" and program.number else None,
+        port=(program.number or state.settings.port) if program.role == "gateway" else None,
         pid=program.pid or None,
         state=program.state,
         program=program.name,

@@ -13,7 +13,7 @@ import resource
 import signal
 import sys
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -68,12 +68,19 @@ def _enter_run_directory() -> RunDirectory:
     if LOCK_VARIABLE in os.environ:
         os.set_inheritable(int(os.environ.pop(LOCK_VARIABLE)), False)
     else:
-        from pipeline.control.run import begin_run, gather_settings  # Slow, and `up` has done this.
+        # Slow to import, and needed only where `up` has not done this already.
+        from pipeline.control.announcement import access_lines
+        from pipeline.control.configuration import gather_configuration
+        from pipeline.control.run import begin_run
 
-        settings = gather_settings()
+        configuration = gather_configuration(directory.instance)
         directory.claim()
-        for warning in begin_run(directory, settings).warnings:
-            print(f"Warning: {warning}", file=sys.stderr)
+        cleanup = ExitStack()
+        atexit.register(cleanup.close)
+        state = begin_run(directory, configuration, cleanup)
+        warnings = [f"Warning: {warning}" for warning in state.warnings]
+        for line in (*warnings, *access_lines(state.settings, state.settings.bind)):
+            print(printable(line), file=sys.stderr)
     atexit.register(directory.clear)
     os.chdir(directory.path)
     os.umask(0o077)

@@ -19,9 +19,11 @@ from pipeline.bus.instance import Instance
 from pipeline.bus.messages import Added, AddSource, Done, GetState, HubState, RemoveSource
 from pipeline.bus.settings import SourceSettings
 from pipeline.control.admission import followed_label
+from pipeline.control.configuration import SETTINGS_VARIABLE
+from pipeline.control.data_directory import DATA_DIR_VARIABLE
 from pipeline.control.launcher import stop_hub
-from pipeline.control.registry import source_id
-from pipeline.control.run import SETTINGS_VARIABLE
+from pipeline.control.run import load_registry
+from pipeline.control.run_directory import RunDirectory
 from pipeline.control.status import read_status
 from pipeline.control.supervision import Supervisor
 from pipeline.errors import HubUnavailableError
@@ -63,7 +65,8 @@ class RunningHub:
     """Ready once constructed.
 
     `arguments` go to the command, and `settings` are fields of HubSettings. `prefix` wraps the
-    command, for instance to run it in a namespace.
+    command, for instance to run it in a namespace. The data directory is inside the run directory,
+    unless `--data-dir` says otherwise.
     """
 
     def __init__(
@@ -83,7 +86,12 @@ class RunningHub:
         self._final_output: str | None = None
         self.process = subprocess.Popen(
             [*prefix, *STREAMHUB, command, f"--port={self.port}", f"--run-dir={run_dir}", *arguments],
-            env={**os.environ, SETTINGS_VARIABLE: json.dumps(settings, default=dict), **(env or {})},
+            env={
+                **os.environ,
+                SETTINGS_VARIABLE: json.dumps(settings, default=dict),
+                DATA_DIR_VARIABLE: str(self.run_dir / "streamhub-data"),
+                **(env or {}),
+            },
             stdin=subprocess.DEVNULL,
             stdout=self._output,
             stderr=subprocess.STDOUT,
@@ -115,8 +123,11 @@ class RunningHub:
 
         def find() -> int | None:
             with suppress(HubUnavailableError, psutil.NoSuchProcess):
+                # From its file, so that this works while control is away.
+                registry = load_registry(RunDirectory(self.instance))
+                ids = {number: registry.source_id(number) for number in registry.sources}
                 for program in Supervisor(self.instance).programs().values():
-                    if program.role == role and source in (None, source_id(program.number or 0)):
+                    if program.role == role and source in (None, ids.get(program.number)):
                         return program.pid if program.pid and is_alive(psutil.Process(program.pid)) else None
             return None
 

@@ -1,0 +1,21 @@
+"""What a gateway's start-up message says about who can use it."""
+
+from __future__ import annotations
+
+from pipeline.bus.settings import HubSettings
+from pipeline.control.network import is_loopback
+
+
+def access_lines(settings: HubSettings, bind: str) -> list[str]:
+    if is_loopback(bind):
+        return [
+            "Only this machine can connect. To serve other hosts as StreamHub does, give Hub a Bind and a"
+            ' TrustedNetworks line, such as Bind = "0.0.0.0" and TrustedNetworks = "192.168.1.0/24"'
+            " (or use --bind and --trust)."
+        ]
+    token = f"the token in {settings.token_file}" if settings.token_file else "the Token that was set"
+    if settings.trusted_networks:
+        others = f"Clients in {', '.join(settings.trusted_networks)} (TrustedNetworks) need none."
+    else:
+        others = "StreamHub's clients cannot send one, so give their network in TrustedNetworks (--trust)."
+    return [f"Other hosts can watch. Changing the hub from one takes {token}.", others]

@@ -1,0 +1,133 @@
+"""Reads a configuration file's `Hub` node into settings."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from pipeline.bus.settings import HubSettings, Model, SourceSettings, explain
+from pipeline.control.config_keys import HUB_KEYS, SOURCE_KEYS, Key, ignored_key
+from pipeline.control.files import read_limited
+from pipeline.errors import PipelineError
+from pipeline.wire.cfg import CfgError, Leaf, Node, parse
+
+_SOURCE_ID = re.compile(r"[^\s:,\x00-\x1f\x7f-\x9f\udc80-\udcff]{1,60}")
+"""`:` and `,` have meanings in keys, and a binary frame gives an id 255 bytes."""
+_BOUNDS = {"ge": "at least", "le": "at most"}
+
+
+@dataclass
+class ConfigFile:
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The fields of HubSettings that the file gives, but for its sources."""
+    sources: dict[str, SourceSettings] = field(default_factory=dict)
+    """By node name, which is the source's id."""
+    warnings: list[str] = field(default_factory=list)
+
+
+def read_config_file(path: Path) -> ConfigFile:
+    """Touches no network, and no file but this one."""
+    if (data := read_limited(path)) is None:
+        raise PipelineError(f"there is no configuration file {path}; check its name")
+    reader = _Reader(path)
+    try:
+        reader.read(parse(data))
+    except CfgError as error:
+        raise PipelineError(f"{path}, {error}") from None
+    return reader.found
+
+
+class _Reader:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._labels: set[str] = set()
+        self.found = ConfigFile()
+
+    def read(self, root: Node) -> None:
+        if (hub := root.get("Hub")) is None:
+            first = next(iter(root))
+            raise CfgError(
+                first.line,
+                f"the file starts with {first.name[:40]!r} and has no Hub; put settings in Hub = {{ }}",
+            )
+        for entry in root:
+            # Anything else at the top may be a MARTe2 application that shares the file.
+            if entry.name in (*HUB_KEYS, "Sources"):
+                self._warn(entry, f"{entry.name} is ignored here; move it inside Hub = {{ }}")
+        for entry in _node(hub):
+            if entry.name == "Sources":
+                for source in _node(entry):
+                    self._source(_node(source))
+            elif key := HUB_KEYS.get(entry.name):
+                self.found.settings[key.field] = _checked(entry, key, HubSettings)
+            elif entry.name != "Class":
+                self._warn(entry, ignored_key(entry.name, [*HUB_KEYS, "Sources"]))
+
+    def _source(self, node: Node) -> None:
+        if not _SOURCE_ID.fullmatch(node.name) or node.name in self.found.sources:
+            raise CfgError(
+                node.line,
+                f"{node.name[:40]!r} cannot be a source's id; use a new name of up to 60 characters,"
+                " with no space, colon or comma",
+            )
+        values: dict[str, Any] = {}
+        strangers = []
+        for entry in node:
+            if key := SOURCE_KEYS.get(entry.name):
+                values[key.field] = _checked(entry, key, SourceSettings, label="", addr="127.0.0.1")
+            elif entry.name not in ("Port", "Class"):
+                strangers.append(ignored_key(entry.name, [*SOURCE_KEYS, "Port"]))
+                self._warn(entry, strangers[-1])
+        if "addr" not in values:
+            hint = f" ({strangers[0]})" if strangers else ""
+            raise CfgError(node.line, f"source {node.name} has no Addr{hint}; give the producer's host")
+        if (port := node.get("Port")) is not None:
+            if ":" in values["addr"]:
+                raise CfgError(port.line, f"the Addr of {node.name} has a port already; remove one of them")
+            values["addr"] = f"{values['addr'].strip()}:{_checked(port, HUB_KEYS['WSPort'], HubSettings):.0f}"
+        if not values.get("label", "").strip():
+            values["label"] = node.name
+        if values["label"] in self._labels:
+            raise CfgError(node.line, f"a source is already labelled {values['label']!r}; change this Label")
+        self._labels.add(values["label"])
+        self.found.sources[node.name] = SourceSettings.model_validate(values)
+
+    def _warn(self, entry: Node | Leaf, warning: str) -> None:
+        self.found.warnings.append(f"{self._path}, line {entry.line}: {warning}")
+
+
+def _node(entry: Node | Leaf) -> Node:
+    if isinstance(entry, Leaf):
+        raise CfgError(entry.line, f"{entry.name[:40]!r} must be a node here, as in NAME = {{ KEY = VALUE }}")
+    return entry
+
+
+def _checked(entry: Node | Leaf, key: Key, model: type[Model], **required: str) -> Any:
+    """The entry's value, tried on the model by itself so that a refusal has its line."""
+    if isinstance(entry, Node):
+        raise CfgError(entry.line, f"{entry.name} takes a value, not a node")
+    value = _value(entry, key)
+    try:
+        model.model_validate({**required, key.field: value})
+    except ValidationError as error:
+        limits = error.errors()[0].get("ctx", {})
+        for bound, words in _BOUNDS.items():
+            if bound in limits:
+                reason = f"{entry.name} must be {words} {limits[bound] / key.unit_bytes:.15g}"
+                raise CfgError(entry.line, reason) from None
+        raise CfgError(entry.line, explain(error, {key.field: entry.name})) from None
+    return value
+
+
+def _value(leaf: Leaf, key: Key) -> object:
+    if key.kind == "text":
+        return leaf.text()
+    if key.kind == "list":
+        return tuple(" ".join(leaf.texts()).replace(",", " ").split())
+    number = leaf.number() * key.unit_bytes
+    return round(number) if key.unit_bytes > 1 and math.isfinite(number) else number

@@ -1,0 +1,89 @@
+"""Everything that a hub starts from, each layer under the next: SourcesFile, cfg file, environment, flags."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from pipeline.bus.instance import Instance
+from pipeline.bus.settings import Calibration, HubSettings, SourceSettings, explain
+from pipeline.control.admission import labelled, not_among
+from pipeline.control.config_file import ConfigFile, read_config_file
+from pipeline.control.config_keys import HUB_NAMES
+from pipeline.control.data_directory import DataDirectory, default_data_dir
+from pipeline.control.files import absolute
+from pipeline.control.sources_file import SourcesFile, read_sources_file
+from pipeline.errors import PipelineError
+
+CONFIG_VARIABLE = "STREAMHUB_CONFIG"
+SETTINGS_VARIABLE = "STREAMHUB_SETTINGS"
+MAX_WARNINGS = 20
+"""They are published with every state, and a file of nothing but wrong keys would earn thousands."""
+
+
+@dataclass(frozen=True)
+class Configuration:
+    settings: HubSettings
+    """Its sources are those of the flags and the cfg file, which `saveSources` leaves where they are."""
+    ids_by_label: dict[str, str] = field(default_factory=dict)
+    """The names of the cfg file's source nodes."""
+    saved_sources: Sequence[SourceSettings] = ()
+    calibration: Sequence[Calibration] = ()
+    warnings: Sequence[str] = ()
+
+
+def gather_configuration(instance: Instance, config: Path | None = None, **flags: Any) -> Configuration:
+    """`flags` are fields of HubSettings, or None if not given. This reads files, and changes none."""
+    config_path = config or os.environ.get(CONFIG_VARIABLE)
+    file = read_config_file(Path(config_path)) if config_path else ConfigFile()
+    given = {name: value for name, value in flags.items() if value is not None}
+    settings = _validated(file.settings | _from_environment() | given)
+
+    sources = [labelled(source) for source in settings.sources]
+    sources += not_among(file.sources.values(), sources)
+    data = DataDirectory(absolute(settings.data_dir) if settings.data_dir else default_data_dir(instance))
+    paths = {
+        "data_dir": data.path,
+        "sources_file": settings.sources_file or data.sources_file,
+        "tls_certificate": settings.tls_certificate,
+        "tls_key": settings.tls_key or settings.tls_certificate,  # One PEM file may hold both.
+    }
+    settings = _validated(
+        dict(settings) | {"sources": sources} | {name: str(absolute(p)) for name, p in paths.items() if p}
+    )
+
+    saved = read_sources_file(Path(settings.sources_file)) or SourcesFile()
+    warnings = file.warnings + saved.warnings
+    if len(warnings) > MAX_WARNINGS:
+        warnings[MAX_WARNINGS:] = [f"and {len(warnings) - MAX_WARNINGS} more like these"]
+    return Configuration(
+        settings=settings,
+        ids_by_label={source.label: name for name, source in file.sources.items()},
+        saved_sources=not_among(saved.sources, sources),
+        calibration=saved.calibration,
+        # A path need not be UTF-8, and a message must be.
+        warnings=[warning.encode(errors="replace").decode() for warning in warnings],
+    )
+
+
+def _from_environment() -> dict[str, Any]:
+    try:
+        values = json.loads(os.environ.get(SETTINGS_VARIABLE) or "{}")
+    except ValueError:
+        values = None
+    if not isinstance(values, dict):
+        raise PipelineError(f'{SETTINGS_VARIABLE} is not a JSON object such as {{"port": 8091}}')
+    return values
+
+
+def _validated(values: dict[str, Any]) -> HubSettings:
+    try:
+        return HubSettings.model_validate(values)
+    except ValidationError as error:
+        raise PipelineError(f"bad setting {explain(error, HUB_NAMES)}") from None

@@ -1,0 +1,81 @@
+"""The data directory: what a hub keeps across reboots."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import secrets
+import stat
+from pathlib import Path
+
+from platformdirs import user_data_path
+from pydantic import ValidationError
+
+from pipeline.bus.instance import Instance, standard_run_dir
+from pipeline.bus.settings import TOKEN_PATTERN, explain
+from pipeline.control.files import absolute, read_limited, write_durably
+from pipeline.control.locks import lock_exclusively
+from pipeline.control.source_ids import SourceIds
+from pipeline.errors import PipelineError
+
+DATA_DIR_VARIABLE = "STREAMHUB_DATA_DIR"
+
+
+def default_data_dir(instance: Instance) -> Path:
+    """One for each run directory, so that hubs side by side do not share sources or triggers."""
+    if given := os.environ.get(DATA_DIR_VARIABLE):
+        return absolute(given)
+    if instance.run_dir == standard_run_dir().resolve():
+        return user_data_path("streamhub") / "default"
+    return user_data_path("streamhub") / hashlib.sha256(os.fsencode(instance.run_dir)).hexdigest()[:12]
+
+
+class DataDirectory:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.sources_file = path / "sources.json"
+        """Stands in when no `SourcesFile` is set."""
+        self.token_file = path / "token"
+        self._ids_file = path / "source-ids.json"
+
+    def claim(self) -> int:
+        """Make the directory if need be and lock it. The lock lasts as long as the returned descriptor."""
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            lock_fd = lock_exclusively(self.path / "data.lock")
+        except OSError as error:
+            raise PipelineError(
+                f"cannot use {self.path} as the data directory ({error.strerror}); choose another --data-dir"
+            ) from None
+        if lock_fd is None:
+            raise PipelineError(f"another hub keeps its data in {self.path}; choose another --data-dir")
+        return lock_fd
+
+    def token(self) -> str:
+        """The one from earlier runs, or else a new one."""
+        if (data := read_limited(self.token_file)) is None:
+            token = secrets.token_urlsafe(32)
+            write_durably(self.token_file, f"{token}\n")
+            return token
+        if self.token_file.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
+            raise PipelineError(
+                f"others can read {self.token_file}; `chmod 600` it, or delete it for a new token"
+            )
+        token = data.decode("utf-8-sig", "replace").strip()
+        if not token or not re.fullmatch(TOKEN_PATTERN, token):
+            raise PipelineError(f"{self.token_file} does not hold a token; delete it, and a new one is made")
+        return token
+
+    def load_ids(self) -> SourceIds:
+        data = read_limited(self._ids_file)
+        try:
+            return SourceIds() if data is None else SourceIds.model_validate_json(data)
+        except ValidationError as error:
+            raise PipelineError(
+                f"{self._ids_file} is damaged or from a later version ({explain(error)});"
+                " delete it, and sources get new ids"
+            ) from None
+
+    def save_ids(self, ids: SourceIds) -> None:
+        write_durably(self._ids_file, ids.model_dump_json(indent=2) + "\n")

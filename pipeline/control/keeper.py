@@ -1,0 +1,70 @@
+"""Control's work on the files that outlive a run. Disks can stall, so it is done off the event loop."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from pathlib import Path
+
+from pipeline.bus.messages import FileOutcome
+from pipeline.control.data_directory import DataDirectory
+from pipeline.control.network import HostChecker
+from pipeline.control.registry import Registry
+from pipeline.control.source_ids import SourceIds
+from pipeline.control.sources_file import SourcesFile, read_sources_file, write_sources_file
+from pipeline.errors import PipelineError
+
+log = logging.getLogger(__name__)
+
+
+class Keeper:
+    def __init__(self, registry: Registry, hosts: HostChecker) -> None:
+        self._registry = registry
+        self._hosts = hosts
+        self._data = DataDirectory(Path(registry.settings.data_dir))
+        self._path = Path(registry.settings.sources_file)
+        self._saved_ids: SourceIds | None = None
+        self._writing = asyncio.Lock()  # So that an older picture never replaces a newer one.
+
+    async def save_ids(self) -> None:
+        async with self._writing:
+            ids = self._registry.ids.model_copy(deep=True)
+            if ids == self._saved_ids:
+                return
+            try:
+                await asyncio.to_thread(self._data.save_ids, ids)
+                self._saved_ids = ids
+            except PipelineError as error:
+                log.error("new sources may have other ids after a restart: %s", error)
+
+    async def save_sources(self) -> FileOutcome:
+        try:
+            async with self._writing:
+                # Reading first refuses a malformed file, which may hold someone's unfinished edit.
+                in_file = await asyncio.to_thread(read_sources_file, self._path) or SourcesFile()
+                sources = self._registry.sources_to_save(in_file.sources)
+                await asyncio.to_thread(write_sources_file, self._path, sources, self._registry.calibration)
+        except PipelineError as error:
+            return self._failure(f"nothing was saved: {error}")
+        log.info("saved %s", self._path)
+        return FileOutcome(path=str(self._path))
+
+    async def reload_sources(self) -> FileOutcome:
+        try:
+            if (in_file := await asyncio.to_thread(read_sources_file, self._path)) is None:
+                raise PipelineError(
+                    f"there is no {self._path}; save the sources first, or correct SourcesFile"
+                )
+            hosts = {source.host for source in self._registry.missing(in_file.sources)}
+            await asyncio.gather(*map(self._hosts.check, hosts))
+            self._registry.reload(in_file.sources, in_file.calibration)
+        except PipelineError as error:
+            return self._failure(f"nothing was reloaded: {error}")
+        for warning in in_file.warnings:
+            log.warning("%s", warning)
+        log.info("reloaded %s", self._path)
+        return FileOutcome(path=str(self._path))
+
+    def _failure(self, reason: str) -> FileOutcome:
+        log.warning("%s", reason)
+        return FileOutcome(path=str(self._path), error=reason)

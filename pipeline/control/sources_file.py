@@ -1,0 +1,152 @@
+"""`SourcesFile`: StreamHub's flat JSON array of sources and calibration entries."""
+
+from __future__ import annotations
+
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from pipeline.bus.settings import Calibration, SourceSettings, explain
+from pipeline.control.admission import labelled, stream_of
+from pipeline.control.config_keys import ignored_key
+from pipeline.control.files import read_limited, write_durably
+from pipeline.errors import PipelineError
+
+_SOURCE_FIELDS = {
+    "label": "label",
+    "addr": "addr",
+    "multicastGroup": "multicast_group",
+    "dataPort": "data_port",
+    "interface": "interface",
+    "silence": "silence_s",
+    "clock": "clock",
+    "timeModes": "time_modes",
+}
+_CALIBRATION_FIELDS = {name: name for name in Calibration.model_fields}
+_EXAMPLE = '{"label": "wave", "addr": "127.0.0.1:44500"}'
+_SPACE = re.compile(r"[ \t\n]*")
+
+
+@dataclass
+class SourcesFile:
+    sources: list[SourceSettings] = field(default_factory=list)
+    calibration: list[Calibration] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+class _LineError(Exception):
+    """Its arguments are the line and the reason."""
+
+
+def read_sources_file(path: Path) -> SourcesFile | None:
+    """None if there is no such file. A malformed one is a PipelineError that gives the line."""
+    if (data := read_limited(path)) is None:
+        return None
+    found = SourcesFile()
+    labels_by_stream: dict[object, str] = {}
+    labels: set[str] = set()
+    try:
+        # A stray byte is refused below, with its line, if it lies in a value that we use.
+        text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "surrogateescape").read()
+        for line, pairs in _entries(text):
+            entry, warnings = _read_entry(pairs, line)
+            if isinstance(entry, Calibration):
+                found.calibration.append(entry)
+            elif earlier := labels_by_stream.get(stream_of(entry)):
+                warnings.append(f"{entry.addr} is listed already, as {earlier!r}, so this entry is ignored")
+            elif entry.label in labels:
+                raise _LineError(line, f"a source is already labelled {entry.label!r}; change this label")
+            else:
+                found.sources.append(entry)
+                labels_by_stream[stream_of(entry)] = entry.label
+                labels.add(entry.label)
+            found.warnings += [f"{path}, line {line}: {warning}" for warning in warnings]
+    except _LineError as error:
+        raise PipelineError(f"{path}, line {error.args[0]}: {error.args[1]}") from None
+    return found
+
+
+def write_sources_file(
+    path: Path, sources: Iterable[SourceSettings], calibration: Iterable[Calibration]
+) -> None:
+    entries = [
+        {name: given[attribute] for name, attribute in _SOURCE_FIELDS.items() if attribute in given}
+        for given in (source.model_dump(exclude_defaults=True) for source in sources)
+    ]
+    entries += [entry.model_dump() for entry in calibration]
+    write_durably(path, "[" + ",".join(f"\n  {_flat(entry)}" for entry in entries) + "\n]\n")
+
+
+def _flat(entry: dict[str, Any]) -> str:
+    """StreamHub scans from each { to the next }, so a label must not show either."""
+    inside = json.dumps(entry, ensure_ascii=False)[1:-1]
+    return "{" + inside.replace("{", "\\u007b").replace("}", "\\u007d") + "}"
+
+
+def _entries(text: str) -> Iterator[tuple[int, object]]:
+    """Each element of the array, with the line that it starts on. Objects come as tuples of pairs."""
+    if "\0" in text:
+        raise _LineError(1, "this is not UTF-8 text; save it as UTF-8")
+    if not text.strip():
+        return
+    decoder = json.JSONDecoder(object_pairs_hook=tuple, parse_int=float)
+    try:
+        whole = decoder.decode(text)
+    except json.JSONDecodeError as error:
+        raise _LineError(
+            error.lineno, f"not valid JSON at column {error.colno} ({error.msg}); mend it"
+        ) from None
+    except RecursionError:
+        raise _LineError(
+            1, f"the file is nested; it must be an array of flat objects like {_EXAMPLE}"
+        ) from None
+    if not isinstance(whole, list):
+        raise _LineError(1, f"the file must be one array, such as [{_EXAMPLE}]")
+    line, counted, end = 1, 0, 0
+    for _ in whole:
+        start = _past_space(text, _past_space(text, end) + 1)  # Over the [ or the comma.
+        line += text.count("\n", counted, start)
+        counted = start
+        entry, end = decoder.raw_decode(text, start)
+        yield line, entry
+
+
+def _past_space(text: str, position: int) -> int:
+    space = _SPACE.match(text, position)
+    assert space is not None
+    return space.end()
+
+
+def _read_entry(pairs: object, line: int) -> tuple[SourceSettings | Calibration, list[str]]:
+    """The entry, and the warnings that it earns."""
+    if not isinstance(pairs, tuple):
+        raise _LineError(line, f"each entry must be an object, such as {_EXAMPLE}")
+    entry = dict(pairs)
+    if len(entry) < len(pairs):
+        raise _LineError(line, "this entry has the same key twice; remove one")
+    if ("addr" in entry) == ("signal" in entry):
+        raise _LineError(line, 'an entry needs either "addr", for a source, or "signal", for a calibration')
+    fields = _SOURCE_FIELDS if "addr" in entry else _CALIBRATION_FIELDS
+    warnings = [ignored_key(name, fields) for name in entry if name not in fields]
+    values = {}
+    for name, value in entry.items():
+        if isinstance(value, tuple | list) or (name in fields and isinstance(value, bool)):
+            raise _LineError(line, f"{name[:40]!r} must be text or a number, since entries are flat")
+        if name in fields and value is not None:
+            if isinstance(value, str) and re.search("[\ud800-\udfff]", value):
+                raise _LineError(line, f"{name} is not UTF-8 text; save the file as UTF-8")
+            values[fields[name]] = value
+    try:
+        if "signal" in entry:
+            return Calibration.model_validate(values), warnings
+        return labelled(SourceSettings.model_validate({"label": "", **values})), warnings
+    except ValidationError as error:
+        raise _LineError(
+            line, explain(error, {attribute: name for name, attribute in fields.items()})
+        ) from None

@@ -1,0 +1,215 @@
+"""The MARTe2 configuration language: bytes in, a tree of nodes and leaves out.
+
+file  := entry+
+entry := WORD "=" ( "{" entry+ "}" | ["(" WORD ")"] value | "(" WORD "|" atom ")" )
+value := atom | row | "{" row+ "}"
+row   := "{" atom+ "}"
+"""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from pipeline.wire.cfg_tokens import END, WORD, CfgError, Token, tokenise
+
+__all__ = ["MAX_FILE_BYTES", "MAX_LEVELS", "CfgError", "Leaf", "Node", "parse"]
+
+MAX_FILE_BYTES = 16 * 2**20
+MAX_LEVELS = 64
+
+Row = tuple[str, ...]
+
+# The lengths keep a hostile number away from Python's own limit on digits.
+_PREFIXED = re.compile(r"[-+]?0(?:[xX][0-9a-fA-F]{1,32}|[oO][0-7]{1,43}|[bB][01]{1,128})")
+_DECIMAL = re.compile(r"[-+]?[0-9]{1,39}")
+_REAL = re.compile(r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?")
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+@dataclass(frozen=True, slots=True)
+class _Entry:
+    written_name: str
+    line: int
+
+    @property
+    def is_object(self) -> bool:
+        return self.written_name.startswith(("+", "$"))
+
+    @property
+    def name(self) -> str:
+        """Without the mark of an object."""
+        return self.written_name[1:] if self.is_object else self.written_name
+
+
+@dataclass(frozen=True, slots=True)
+class Leaf(_Entry):
+    """A value stays text until it is used. Each method raises CfgError if it is not of the kind asked for."""
+
+    value: str | Row | tuple[Row, ...]
+    cast: str | None = None
+    is_expression: bool = False
+
+    def texts(self) -> Row:
+        """A row, or a single value as a row of one."""
+        if self.is_expression:
+            raise CfgError(
+                self.line, f"{self.name} is an expression, which is not evaluated; write its value"
+            )
+        items = (self.value,) if isinstance(self.value, str) else self.value
+        row = tuple(item for item in items if isinstance(item, str))
+        if len(row) < len(items):
+            raise CfgError(self.line, f"{self.name} cannot be a matrix; remove the inner braces")
+        if any(map(_UNDECODED.search, row)):
+            raise CfgError(self.line, f"the value of {self.name} is not UTF-8 text; save the file as UTF-8")
+        return row
+
+    def text(self) -> str:
+        first, *others = self.texts()
+        if others:
+            raise CfgError(self.line, f"{self.name} takes one value, not {1 + len(others)}")
+        return first
+
+    def number(self) -> int | float:
+        text = self.text().strip()
+        if _PREFIXED.fullmatch(text):
+            return int(text, 0)
+        if _DECIMAL.fullmatch(text):
+            return int(text)
+        if _REAL.fullmatch(text):
+            return float(text)
+        raise CfgError(self.line, f"{self.name} takes a number, and {text[:40]!r} is not one")
+
+
+@dataclass(frozen=True, slots=True)
+class Node(_Entry):
+    entries: dict[str, Node | Leaf]
+    """By written name, in the file's order."""
+
+    def __iter__(self) -> Iterator[Node | Leaf]:
+        return iter(self.entries.values())
+
+    def get(self, name: str) -> Node | Leaf | None:
+        """The entry of this name, whether or not it is marked as an object."""
+        return next(
+            (self.entries[mark + name] for mark in ("", "+", "$") if mark + name in self.entries), None
+        )
+
+
+def parse(data: bytes) -> Node:
+    """The file as a nameless node. Raises CfgError, which has the line of the first fault."""
+    if len(data) > MAX_FILE_BYTES:
+        raise CfgError(
+            data.count(b"\n", 0, MAX_FILE_BYTES) + 1,
+            f"the file passes the limit of {MAX_FILE_BYTES // 2**20} MiB here; is it a configuration file?",
+        )
+    return _Parser(data).file()
+
+
+def _shown(token: Token) -> str:
+    return "the end of the file" if token.kind == END else repr(token.text[:40])
+
+
+class _Parser:
+    def __init__(self, data: bytes) -> None:
+        self._tokens = tokenise(data)
+        self._ahead: deque[Token] = deque()
+
+    def file(self) -> Node:
+        entries = self._entries(level=0)
+        if (last := self._take()).kind != END:
+            raise CfgError(last.line, "this } closes nothing; remove it, or add the { that it belongs to")
+        if not entries:
+            raise CfgError(1, "the file holds no entry; expected NAME = VALUE")
+        return Node("", 1, entries)
+
+    def _peek(self, distance: int = 0) -> Token:
+        self._ahead.extend(islice(self._tokens, max(0, distance + 1 - len(self._ahead))))
+        return self._ahead[distance]
+
+    def _take(self) -> Token:
+        return self._ahead.popleft() if self._ahead else next(self._tokens)
+
+    def _expect(self, kind: str, wanted: str) -> Token:
+        if (token := self._take()).kind != kind:
+            raise CfgError(token.line, f"expected {wanted}, and found {_shown(token)}")
+        return token
+
+    def _entries(self, level: int) -> dict[str, Node | Leaf]:
+        entries: dict[str, Node | Leaf] = {}
+        while self._peek().kind not in ("}", END):
+            entry = self._entry(level)
+            earlier = entries.get(entry.written_name)
+            if earlier is not None and (isinstance(earlier, Node) or isinstance(entry, Node)):
+                raise CfgError(
+                    entry.line, f"{entry.written_name[:40]!r} is already on line {earlier.line}; rename one"
+                )
+            entries[entry.written_name] = entry
+        return entries
+
+    def _entry(self, level: int) -> Node | Leaf:
+        name = self._expect(WORD, "a name")
+        if self._take().kind != "=":
+            # The word is not repeated, since it may be the second half of a secret.
+            remedy = "a value with spaces or commas needs double quotes"
+            if name.text.startswith(("#", ";")):
+                remedy = "comments start with //, and nothing ends a line"
+            raise CfgError(name.line, f"expected NAME = VALUE, and found a word with no = after it; {remedy}")
+        if self._peek().kind == "{" and self._peek(2).kind == "=":
+            return self._node(name, level + 1)
+        if self._peek().kind != "(":
+            return Leaf(name.text, name.line, self._value(name))
+        self._take()
+        cast = self._expect(WORD, "a type after (").text
+        if self._peek().kind == "|":
+            self._take()
+            expression = self._expect(WORD, "an expression after |").text
+            self._expect(")", ") after the expression")
+            return Leaf(name.text, name.line, expression, cast, is_expression=True)
+        self._expect(")", ") after the type")
+        return Leaf(name.text, name.line, self._value(name), cast)
+
+    def _node(self, name: Token, level: int) -> Node:
+        if level > MAX_LEVELS:
+            raise CfgError(name.line, f"nodes are nested beyond the limit of {MAX_LEVELS} levels")
+        self._take()
+        entries = self._entries(level)
+        if self._take().kind == END:
+            raise CfgError(name.line, f"the {{ of {_shown(name)} is never closed; add its }}")
+        return Node(name.text, name.line, entries)
+
+    def _value(self, name: Token) -> str | Row | tuple[Row, ...]:
+        first = self._peek()
+        # A word that has = after it is the next entry's name.
+        if first.kind == WORD and self._peek(1).kind != "=":
+            return self._take().text
+        if first.kind == WORD and first.line == name.line:
+            raise CfgError(name.line, f"{_shown(name)} has two = signs; a value with = needs double quotes")
+        if first.kind != "{":
+            raise CfgError(name.line, f'{_shown(name)} has no value; give it one, or "" for empty text')
+        if self._peek(1).kind != "{":
+            return self._row(name)
+        self._take()
+        rows = []
+        while self._peek().kind == "{":
+            rows.append(self._row(name))
+        self._expect("}", f"another row of {_shown(name)}, or }}")
+        return tuple(rows)
+
+    def _row(self, name: Token) -> Row:
+        opening = self._take()
+        atoms = []
+        while (token := self._take()).kind == WORD:
+            atoms.append(token.text)
+        if token.kind != "}":
+            raise CfgError(
+                token.line,
+                f"found {_shown(token)} among the values that {_shown(name)} opens on line {opening.line};"
+                " a } or an = is missing before this",
+            )
+        if not atoms:
+            raise CfgError(opening.line, f"the braces of {_shown(name)} are empty; fill them, or remove it")
+        return tuple(atoms)
