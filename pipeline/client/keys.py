@@ -1,0 +1,62 @@
+"""Which signal a key names."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from pipeline.errors import UnknownSignalError
+
+MAX_KEY_CHARACTERS = 400
+"""A label, a name and an index."""
+MAX_SUGGESTION_CANDIDATES = 2000
+
+
+class SignalKey(NamedTuple):
+    source_id: str
+    name: str
+    element: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.source_id}:{self.name}" + ("" if self.element is None else f"[{self.element}]")
+
+
+def resolve_key(
+    key: str, labels: Mapping[str, str], element_counts: Callable[[str], Mapping[str, int]]
+) -> SignalKey:
+    """`labels` is by source id, and `element_counts` gives a source's signals.
+
+    Names may hold any character, so each reading is tried against the known ones, the most literal first.
+    """
+    if len(key) > MAX_KEY_CHARACTERS:
+        raise UnknownSignalError(f"there is no signal {key[:80]!r}...")
+    indexed = re.fullmatch(r"(.*)\[([0-9]{1,10})\]", key, re.DOTALL)
+    for text, element in [(key, None), *([(indexed[1], int(indexed[2]))] if indexed else [])]:
+        for readings in _readings(text, labels):
+            found = [SignalKey(source, name, element) for source, name in readings if name in element_counts(source)]
+            if len(found) > 1:
+                raise UnknownSignalError(f"{key!r} could be {' or '.join(map(str, found[:4]))}; name the source")
+            if found:
+                count = element_counts(found[0].source_id)[found[0].name]
+                if element is not None and element >= count:
+                    raise UnknownSignalError(f"there is no {key!r}: the elements are 0 to {count - 1}")
+                return found[0]
+    raise UnknownSignalError(f"there is no signal {key!r}{_suggestion(key, labels, element_counts)}")
+
+
+def _readings(text: str, labels: Mapping[str, str]) -> Iterator[list[tuple[str, str]]]:
+    source, _, name = text.partition(":")
+    yield [(source, name)] if source in labels else []
+    yield [(source, text[len(label) + 1 :]) for source, label in labels.items() if text.startswith(f"{label}:")]
+    yield [(source, text) for source in labels]
+
+
+def _suggestion(key: str, labels: Mapping[str, str], element_counts: Callable[[str], Mapping[str, int]]) -> str:
+    candidates: list[str] = []
+    for source, label in labels.items():
+        prefix = next((p for p in (f"{source}:", f"{label}:") if key.startswith(p)), f"{label}:" * (":" in key))
+        candidates += [prefix + name for name in element_counts(source)]
+    nearest = difflib.get_close_matches(key, candidates[:MAX_SUGGESTION_CANDIDATES], 1)
+    return f"; did you mean {nearest[0]!r}?" if nearest else ""

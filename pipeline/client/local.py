@@ -1,0 +1,206 @@
+"""A hub on this machine: state from its bus, and samples straight from its rings."""
+
+from __future__ import annotations
+
+import math
+import os
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from pydantic import ValidationError
+
+from pipeline.bus import messages
+from pipeline.bus.endpoints import Reply, Subscriber, request
+from pipeline.bus.instance import Instance
+from pipeline.bus.messages import HubState, Message, Reports
+from pipeline.bus.settings import MAX_WINDOW_S, SourceSettings, explain
+from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS, Hub, SignalInfo, SourceInfo
+from pipeline.client.keys import SignalKey, resolve_key
+from pipeline.errors import HubUnavailableError, PipelineError, UnknownSignalError
+from pipeline.store.cursor import BlockReader
+from pipeline.store.feed import Feed
+from pipeline.store.history import SignalHistory
+from pipeline.store.reader import StoreReader
+from pipeline.store.results import Block, Measurement, Trace
+from pipeline.wire.udps import Config
+
+LISTEN_S = 0.1
+"""How long `close` may have to wait for the listening thread."""
+BLOCK_POLL_S = 0.002
+LEASE_RENEWAL_S = messages.WINDOW_LEASE_S / 3
+
+
+class LocalHub(Hub):
+    """Beside the methods of Hub, it has what the hub's own processes need.
+
+    Queries go on working while control is away, since they need only the rings.
+    """
+
+    def __init__(self, run_dir: str | os.PathLike[str] | None = None) -> None:
+        self.instance = Instance(run_dir)
+        if not os.path.exists(self.instance.socket_path("control")):  # noqa: PTH110
+            raise HubUnavailableError(
+                f"no hub at {self.instance.run_dir}; start one with `streamhub up`, or name its run directory"
+            )
+        self.state: HubState = self.command(messages.GetState(), HubState)
+        """The newest that control has published. Replaced, never changed, and only by a later version."""
+        self.reports: Reports = self.command(messages.GetReports(), Reports)
+        self._lock = threading.Lock()
+        self._stores: dict[int, StoreReader] = {}
+        self._lease = messages.WantWindow(holder=uuid.uuid4().hex, seconds=0)
+        self._closing = threading.Event()
+        self._listener = threading.Thread(target=self._listen, name="hub-state", daemon=True)
+        self._listener.start()
+
+    # For the hub's processes
+
+    def command(self, command: Message, reply_type: type[Reply]) -> Reply:
+        """Blocks until control answers. A refusal is a PipelineError."""
+        return request(self.instance, command, reply_type)
+
+    def refresh(self) -> None:
+        """Bring `state` up to date now, rather than when control's next publication arrives."""
+        self._adopt(self.command(messages.GetState(), HubState))
+
+    def store(self, source_id: str) -> StoreReader:
+        """A source's rings. They read as empty until its ingest has made them."""
+        with self._lock:
+            for source in self.state.sources:
+                if source.id == source_id:
+                    if source.number not in self._stores:
+                        self._stores[source.number] = StoreReader(self.instance.segment_name(source.number))
+                    return self._stores[source.number]
+        raise UnknownSignalError(f"there is no source {source_id!r}")
+
+    def config(self, source_id: str) -> Config | None:
+        """The source's newest CONFIG, as received. The same object until there is another."""
+        return self.store(source_id).config()
+
+    def resolve(self, key: str) -> SignalKey:
+        """Raises UnknownSignalError, with the nearest name, unless the key names exactly one signal."""
+        labels = {source.id: source.settings.label for source in self.state.sources}
+        return resolve_key(key, labels, lambda source_id: self.store(source_id).element_counts())
+
+    def history(self, key: str) -> SignalHistory:
+        found = self.resolve(key)
+        return SignalHistory(self.store(found.source_id), found.name, found.element)
+
+    def feed(self, source_id: str) -> Feed:
+        """Follows every signal of a source, from now on."""
+        return Feed(self.store(source_id))
+
+    # Hub
+
+    def sources(self) -> list[SourceInfo]:
+        infos = []
+        for source in self.state.sources:
+            report = self.reports.sources.get(source.id) or messages.SourceReport(number=source.number)
+            totals = report.total_received, report.total_lost, dict(report.counters)
+            infos.append(SourceInfo(source.id, source.settings.label, source.settings.addr, report.state, *totals))
+        return infos
+
+    def signals(self) -> list[SignalInfo]:
+        infos = []
+        for source in self.state.sources:
+            with suppress(UnknownSignalError):  # It has been removed meanwhile.
+                infos += [
+                    SignalInfo(source.id, source.settings.label, s.name, s.unit, s.dtype, s.shape, s.rate_hz, s.is_time)
+                    for s in self.store(source.id).signals()
+                ]
+        return infos
+
+    def add_source(self, addr: str, label: str = "", **settings: Any) -> str:
+        try:
+            source = SourceSettings(addr=addr, label=label, **settings)
+        except ValidationError as error:
+            raise PipelineError(f"bad source {explain(error)}") from None
+        added = self.command(messages.AddSource(settings=source, request_id=uuid.uuid4().hex), messages.Added)
+        self.refresh()
+        return added.id
+
+    def remove_source(self, source: str) -> None:
+        self.command(messages.RemoveSource(source=source, request_id=uuid.uuid4().hex), messages.Done)
+        self.refresh()
+
+    def keep(self, seconds: float) -> None:
+        if not 0 <= seconds <= MAX_WINDOW_S:
+            raise PipelineError(f"a window of {seconds} s is outside 0 to {MAX_WINDOW_S:g} s")
+        self._lease = messages.WantWindow(holder=self._lease.holder, seconds=seconds)
+        self.command(self._lease, messages.Done)
+
+    def extent(self, key: str) -> tuple[int, int] | None:
+        return self.history(key).extent()
+
+    def read(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Trace:
+        return self.history(key).read(start_ns, stop_ns)
+
+    def envelope(
+        self,
+        key: str,
+        start_ns: int = EARLIEST_NS,
+        stop_ns: int = LATEST_NS,
+        points: int = DEFAULT_ENVELOPE_POINTS,
+    ) -> Trace:
+        return self.history(key).envelope(start_ns, stop_ns, points)
+
+    def measure(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Measurement:
+        return self.history(key).measure(start_ns, stop_ns)
+
+    def blocks(self, key: str, timeout_s: float | None = None) -> Iterator[Block]:
+        found = self.resolve(key)
+        # Made here, not in the generator, so that it starts from this call.
+        reader = BlockReader(self.store(found.source_id), found.name, found.element)
+        return self._blocks(reader, found.source_id, math.inf if timeout_s is None else timeout_s)
+
+    def close(self) -> None:
+        if self._closing.is_set():
+            return
+        self._closing.set()
+        self._listener.join()
+        if self._lease.seconds:
+            self._send_lease(self._lease.model_copy(update={"seconds": 0}))
+        self._stores.clear()
+
+    def _blocks(self, reader: BlockReader, source_id: str, timeout_s: float) -> Iterator[Block]:
+        deadline_s = time.monotonic() + timeout_s
+        while not self._closing.is_set():
+            if block := reader.next_block():
+                yield block
+                deadline_s = time.monotonic() + timeout_s
+            elif time.monotonic() >= deadline_s or all(s.id != source_id for s in self.state.sources):
+                return
+            else:
+                self._closing.wait(BLOCK_POLL_S)
+
+    def _adopt(self, state: HubState) -> None:
+        with self._lock:
+            is_new_hub = state.wall_offset_ns != self.state.wall_offset_ns
+            if is_new_hub:
+                self._stores.clear()
+            if is_new_hub or state.version > self.state.version:
+                self.state = state
+                # A mapping would keep a removed source's memory from the system.
+                for number in self._stores.keys() - {source.number for source in state.sources}:
+                    del self._stores[number]
+
+    def _send_lease(self, lease: messages.WantWindow) -> None:
+        with suppress(HubUnavailableError):  # It is sent again soon, or lapses by itself.
+            request(self.instance, lease, messages.Done, timeout_s=1.0)
+
+    def _listen(self) -> None:
+        subscriber = Subscriber(self.instance, HubState, Reports)
+        renewed_s = time.monotonic()
+        while not self._closing.is_set():
+            for message in subscriber.receive(LISTEN_S):
+                if isinstance(message, HubState):
+                    self._adopt(message)
+                elif isinstance(message, Reports):
+                    self.reports = message
+            if self._lease.seconds and time.monotonic() - renewed_s > LEASE_RENEWAL_S:
+                self._send_lease(self._lease)
+                renewed_s = time.monotonic()
+        subscriber.close()

@@ -1,0 +1,1 @@
+"""The compiled path from socket to ring. Nothing here allocates or raises."""

@@ -1,0 +1,76 @@
+"""Structures that Python fills in and kernels work on.
+
+A subclass of Record is a numpy record type, with one field for each annotation. Kernels pass a
+record as one pointer, where a tuple of arrays would be copied on each call.
+"""
+
+from __future__ import annotations
+
+import typing
+from typing import Any, ClassVar, Generic, TypeVar, cast
+
+import numpy as np
+from numba import from_dtype, types
+from numba.extending import typeof_impl
+from numpy.typing import NDArray
+
+Item = TypeVar("Item")
+AnyRecord = TypeVar("AnyRecord", bound="Record")
+
+Bytes = NDArray[np.uint8]
+Int64s = NDArray[np.int64]
+
+SPAN_ITEMS: dict[str, np.dtype[Any]] = {}
+"""The item type of each kind of span, by the name of the span's first field."""
+
+
+class Span(Generic[Item]):
+    """A field that points at an array. Kernels open it with `items`; Python sets it with `point`."""
+
+
+def _field_dtype(annotation: Any) -> np.dtype[Any]:
+    if typing.get_origin(annotation) is Span:
+        (item,) = typing.get_args(annotation)
+        # numba tells record types apart by their field names alone.
+        name = f"{item.__name__}_address"
+        SPAN_ITEMS[name] = _field_dtype(item)
+        return np.dtype([(name, np.int64), ("length", np.int64)])
+    return annotation.dtype if isinstance(annotation, _RecordClass) else np.dtype(annotation)
+
+
+class _RecordClass(type):
+    dtype: np.dtype[Any]
+
+
+class Record(metaclass=_RecordClass):
+    dtype: ClassVar[np.dtype[Any]]
+
+    def __init_subclass__(cls) -> None:
+        hints = typing.get_type_hints(cls)
+        del hints["dtype"]
+        fields = np.dtype([(name, _field_dtype(hint)) for name, hint in hints.items()], align=True)
+        # Made once: numba recognises a dtype quickly only if it is the very same object.
+        cls.dtype = np.dtype((np.record, fields))
+
+
+@typeof_impl.register(_RecordClass)  # type: ignore[untyped-decorator]
+def _type_of_record_class(value: _RecordClass, _: object) -> Any:
+    return types.DType(from_dtype(value.dtype))
+
+
+def zeros(kind: type[Record], count: int) -> NDArray[Any]:
+    return np.zeros(count, kind.dtype)
+
+
+def new(kind: type[AnyRecord], **fields: Any) -> AnyRecord:
+    """A record that is zero but for `fields`."""
+    array = zeros(kind, 1)
+    for name, value in fields.items():
+        array[name] = value
+    return cast(AnyRecord, array[0])
+
+
+def point(array: NDArray[Any]) -> Any:
+    """The value for a Span field. The caller keeps `array` alive for as long as the span is used."""
+    assert array.flags.c_contiguous
+    return array.ctypes.data, len(array)

@@ -1,0 +1,89 @@
+"""What a generation of a source's rings holds. It is stored beside them, for readers."""
+
+from __future__ import annotations
+
+from dataclasses import astuple, dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import msgpack
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class StoredSignal:
+    name: str
+    stored_type: str
+    """One of `store.kernels.cells.TYPES`."""
+    cycle_offset_bytes: int
+    """Where its values start in one cycle of the data that the writer is given."""
+    unit: str = ""
+    shape: tuple[int, ...] = ()
+    rate_hz: float = 0.0
+    is_time: bool = False
+    quantised: tuple[int, int, float, float] | None = None
+    """The lowest integer, the number of steps, and the values at each end."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """Of the values that readers get."""
+        return np.dtype("f8" if self.quantised else self.stored_type)
+
+    def physical(self, stored: NDArray[Any]) -> NDArray[Any]:
+        if self.quantised is None:
+            return stored
+        lowest, steps, minimum, maximum = self.quantised
+        with np.errstate(all="ignore"):  # The range came from the network, and may be anything.
+            return minimum + (stored.astype(np.float64) - lowest) / steps * (maximum - minimum)
+
+
+@dataclass(frozen=True)
+class TrackPlan:
+    """Signals that share their times."""
+
+    clock: int
+    elements: int
+    """Samples in each cycle."""
+    by_rows: bool
+    """Whether samples come one at a time, so that adjacent signals are best copied together."""
+    signals: tuple[StoredSignal, ...]
+
+
+@dataclass(frozen=True)
+class Catalog:
+    tracks: tuple[TrackPlan, ...]
+    config_payload: bytes
+    max_chunks: int
+    """The most that the rings may ever grow to, which sizes their tables."""
+    cause: Literal["outage", "config"] = "outage"
+    """Of the gap since the generation before."""
+    lent_from: int = 0
+    """In a hold, the serial of the generation whose chunks it shares."""
+    hold: str = ""
+    held_ns: tuple[int, int] = (0, 0)
+
+    @property
+    def clock_count(self) -> int:
+        return 1 + max((track.clock for track in self.tracks), default=-1)
+
+    @cached_property
+    def places(self) -> dict[str, tuple[int, int]]:
+        """Each signal's track and column."""
+        return {
+            signal.name: (number, column)
+            for number, track in enumerate(self.tracks)
+            for column, signal in enumerate(track.signals)
+        }
+
+    def encode(self) -> bytes:
+        return bytes(msgpack.packb(astuple(self)))
+
+    @classmethod
+    def decode(cls, encoded: bytes) -> Catalog:
+        tracks, *rest = msgpack.unpackb(encoded, use_list=False)
+        plans = tuple(
+            TrackPlan(clock, elements, by_rows, tuple(StoredSignal(*signal) for signal in signals))
+            for clock, elements, by_rows, signals in tracks
+        )
+        return cls(plans, *rest)

@@ -1,0 +1,125 @@
+"""The writer's supply of chunks. A thread gets their memory from the system, and gives it back."""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import os
+import time
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+
+from pipeline.native.records import Int64s, new, point
+from pipeline.store.kernels.series import CHUNK_BYTES, Pool
+from pipeline.store.segment import FIRST_DATA_CHUNK, Segment
+
+GRACE_S = 1.0
+"""A lapped reader that touched a freed chunk would have the system back it again, uncounted."""
+ORDER_CHUNKS = 64
+"""Small orders, so that the first chunks of a large need arrive soon."""
+_PUNCH_HOLE_AND_KEEP_SIZE = 0x03
+
+_fallocate = ctypes.CDLL(None).fallocate64
+_fallocate.argtypes = (ctypes.c_int, ctypes.c_int, ctypes.c_int64, ctypes.c_int64)
+
+
+def _runs(chunks: Int64s) -> Iterator[tuple[int, int]]:
+    """The offset and size in bytes of each run of adjacent chunks."""
+    ordered = np.sort(chunks)
+    for run in np.split(ordered, np.flatnonzero(np.diff(ordered) != 1) + 1):
+        if len(run):
+            yield int(run[0]) * CHUNK_BYTES, len(run) * CHUNK_BYTES
+
+
+class ChunkSupply:
+    """Each data chunk is in use, in the pool, on its way to or from the system, or unbacked."""
+
+    def __init__(self, segment: Segment, fd: int) -> None:
+        self._segment, self._fd = segment, fd
+        self.users = np.zeros(segment.chunk_count, np.uint8)
+        self._stack = np.zeros(segment.chunk_count, np.int32)
+        self.pool = new(Pool, stack=point(self._stack), users=point(self.users))
+        self._taken = np.zeros(segment.chunk_count, bool)
+        self._taken[:FIRST_DATA_CHUNK] = True
+        self._thread = ThreadPoolExecutor(1, "chunks")
+        self._coming: deque[tuple[Int64s, Future[None]]] = deque()
+        self._resting: deque[tuple[Int64s, float]] = deque()
+        self.backed_chunks = 0
+        """Those on order included."""
+        self.ran_out_s: float | None = None
+        """When the system last had no memory to give."""
+
+    @property
+    def spare_chunks(self) -> int:
+        """In the pool or on order, and not promised."""
+        return int(self.pool.count - self.pool.promised) + sum(len(chunks) for chunks, _ in self._coming)
+
+    def take_stock(self) -> None:
+        """Once `users` shows what a predecessor's rings hold, free whatever else it had."""
+        self._taken |= self.users > 0
+        self.backed_chunks = int(np.count_nonzero(self.users))
+        self.free(np.flatnonzero(~self._taken))
+
+    def order(self, count: int) -> None:
+        """Add to the pool, at a later `collect`."""
+        while count > 0 and self._resting:
+            chunks, _ = self._resting.pop()
+            self._push(chunks)
+            self.backed_chunks += len(chunks)
+            count -= len(chunks)
+        unbacked = np.flatnonzero(~self._taken)[:count] if count > 0 else np.empty(0, np.int64)
+        self._taken[unbacked] = True
+        self.backed_chunks += len(unbacked)
+        for at in range(0, len(unbacked), ORDER_CHUNKS):
+            chunks = unbacked[at : at + ORDER_CHUNKS]
+            self._coming.append((chunks, self._thread.submit(self.back, chunks)))
+
+    def collect(self, *, wait: bool = False) -> None:
+        while self._coming and (wait or self._coming[0][1].done()):
+            chunks, backing = self._coming.popleft()
+            try:
+                backing.result()
+                self._push(chunks)
+            except OSError:
+                self.ran_out_s = time.monotonic()
+                self.backed_chunks -= len(chunks)
+                self._release(chunks)
+        while self._resting and time.monotonic() - self._resting[0][1] > GRACE_S:
+            self._release(self._resting.popleft()[0])
+
+    def give_back(self, count: int) -> None:
+        count = min(count, self.pool.count - self.pool.promised)
+        if count > 0:
+            self.pool.count -= count
+            self.backed_chunks -= int(count)
+            self._resting.append((self._stack[self.pool.count :][:count].astype(np.int64), time.monotonic()))
+
+    def drop(self, chunks: Int64s) -> None:
+        """One user of each of these is done with it."""
+        self.users[chunks] -= 1
+        self._push(chunks[self.users[chunks] == 0])
+
+    def back(self, chunks: Int64s) -> None:
+        """Raises OSError now, where a first write to a full /dev/shm would be a bus error."""
+        for offset, size_bytes in _runs(chunks):
+            os.posix_fallocate(self._fd, offset, size_bytes)
+            self._segment.memory[offset : offset + size_bytes : mmap.PAGESIZE] = 0
+
+    def free(self, chunks: Int64s) -> None:
+        for offset, size_bytes in _runs(chunks):
+            _fallocate(self._fd, _PUNCH_HOLE_AND_KEEP_SIZE, offset, size_bytes)
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+
+    def _push(self, chunks: Int64s) -> None:
+        self._stack[self.pool.count :][: len(chunks)] = chunks
+        self.pool.count += len(chunks)
+
+    def _release(self, chunks: Int64s) -> None:
+        # The thread works in order, so these are freed before any new order backs them.
+        self._thread.submit(self.free, chunks)
+        self._taken[chunks] = False

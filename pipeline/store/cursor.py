@@ -1,0 +1,99 @@
+"""Follow a track by sample index, so that each sample is met once whatever its time."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.store import envelope
+from pipeline.store.clock_map import ClockMap
+from pipeline.store.generation import Generation
+from pipeline.store.reader import StoreReader
+from pipeline.store.results import Block, Gap
+from pipeline.store.track_view import GoneError, Place, TrackView
+
+MAX_BLOCK_SAMPLES = 2**20
+
+
+class Fresh(NamedTuple):
+    clock: ClockMap
+    place: Place
+    """Its `first` is the cursor's, even if that sample has been overwritten."""
+
+
+class TrackCursor:
+    def __init__(self, generation: Generation, track: int) -> None:
+        self.view, self.index = TrackView(generation, track), 0
+
+    def skip(self) -> None:
+        self.view.clock_map()
+        self.index = self.view.sample_count
+
+    def fresh(self) -> Fresh | None:
+        """The samples from the cursor on that have a wall time. The caller moves `index`."""
+        clock = self.view.clock_map()
+        end = self.view.sample_count
+        if end <= self.index or not clock.pieces:
+            return None
+        place = self.view.locate(clock.line_range(clock.pieces[0])[0], clock.stop_ns, end)
+        return Fresh(clock, place._replace(first=self.index)) if place and place.end > self.index else None
+
+
+class BlockReader:
+    """The samples of one signal that arrive from now on."""
+
+    def __init__(self, store: StoreReader, name: str, element: int | None = None) -> None:
+        self._store, self._name, self._element = store, name, element
+        self._cursor: TrackCursor | None = None
+        self._serial = 0
+        self._last_ns: int | None = None
+        self._seam: Generation | None = None
+        self._overrun_samples = 0
+        if newest := store.newest():
+            self._serial = newest.serial
+            if name in newest.catalog.places:
+                self._cursor = TrackCursor(newest, newest.catalog.places[name][0])
+                self._cursor.skip()
+
+    def next_block(self, max_samples: int = MAX_BLOCK_SAMPLES) -> Block | None:
+        """None if there is nothing new yet."""
+        while True:
+            # Listed before the last look at this one, which is therefore complete if it has a successor.
+            later = [g for g in self._store.generations() if g.serial > self._serial and not g.catalog.hold]
+            try:
+                while self._cursor and (fresh := self._cursor.fresh()):
+                    if block := self._take(self._cursor, fresh, max_samples):
+                        return block
+            except GoneError:
+                self._cursor = None
+            if not later:
+                return None
+            self._serial, place = later[0].serial, later[0].catalog.places.get(self._name)
+            self._cursor = TrackCursor(later[0], place[0]) if place else None
+            self._seam = later[0]
+
+    def _take(self, cursor: TrackCursor, fresh: Fresh, max_samples: int) -> Block | None:
+        view, clock = cursor.view, fresh.clock
+        column = view.generation.catalog.places[self._name][1]
+        wanted = max(cursor.index, min(fresh.place.raw_first, fresh.place.end))
+        end = min(fresh.place.end, wanted + max_samples)
+        first, line_ns, stored = view.samples([column], wanted, end)
+        step, element = (1, 0) if self._element is None else (view.plan.elements, self._element)
+        self._overrun_samples += len(range(cursor.index + (element - cursor.index) % step, first, step))
+        cursor.index = end
+        picked = slice((element - first) % step, None if element < step else 0, step)
+        if not len(line_ns[picked]):
+            return None
+        rows = view.gaps(int(line_ns[0]), int(line_ns[-1]))
+        rows = rows[rows["index"] < end]
+        gaps = envelope.gaps_of_rows(
+            rows, clock.move_to_wall(np.stack((rows["before_ns"], rows["after_ns"]), axis=1)), -(2**62)
+        )
+        times_ns = clock.move_to_wall(np.ascontiguousarray(line_ns[picked]))
+        if self._seam and self._last_ns is not None:
+            gaps.insert(0, Gap(self._last_ns, int(times_ns[0]), self._seam.catalog.cause))
+        values = view.plan.signals[column].physical(np.ascontiguousarray(stored[0, picked]))
+        block = Block(times_ns, values, tuple(gaps), overrun_samples=self._overrun_samples)
+        self._seam, self._last_ns, self._overrun_samples = None, int(times_ns[-1]), 0
+        return block

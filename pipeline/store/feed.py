@@ -1,0 +1,82 @@
+"""What is new in every signal of a source, reduced to a few points each: the live push."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.native.records import Int64s
+from pipeline.store import envelope
+from pipeline.store.cursor import Fresh, TrackCursor
+from pipeline.store.kernels.cells import values_of_keys
+from pipeline.store.reader import StoreReader
+from pipeline.store.track_view import GoneError, TrackView
+
+Points = tuple[str, Int64s, NDArray[Any]]
+"""A signal's name, wall times and values."""
+
+
+class Feed:
+    """Belongs to one thread at a time."""
+
+    def __init__(self, store: StoreReader) -> None:
+        self._store, self._serial = store, 0
+        self._cursors: list[TrackCursor] = []
+        self.skip()
+
+    def skip(self) -> None:
+        """Pass over all that has arrived."""
+        self._move_to_newest()
+        with suppress(GoneError):
+            for cursor in self._cursors:
+                cursor.skip()
+
+    def advance(self, max_points: int) -> list[Points]:
+        """Signals that share their times may share the very array."""
+        newest, points = self._store.newest(), list[Points]()
+        with suppress(GoneError):
+            for cursor in self._cursors:
+                if fresh := cursor.fresh():
+                    cursor.index = fresh.place.end
+                    points += _points(cursor.view, fresh, max_points)
+        # The next generation waits for the next call, so that no signal comes twice in one.
+        if newest and newest.serial != self._serial:
+            self._move_to_newest()
+            return points or self.advance(max_points)
+        return points
+
+    def _move_to_newest(self) -> None:
+        newest = self._store.newest()
+        if newest and newest.serial != self._serial:
+            self._serial = newest.serial
+            self._cursors = [TrackCursor(newest, track) for track in range(len(newest.catalog.tracks))]
+
+
+def _points(view: TrackView, fresh: Fresh, max_points: int) -> Iterator[Points]:
+    place, signals = fresh.place, view.plan.signals
+    by_type = defaultdict(list)
+    for column, signal in enumerate(signals):
+        by_type[signal.stored_type].append(column)
+    if place.end - place.first <= max_points:
+        for columns in by_type.values():
+            _, line_ns, stored = view.samples(columns, place.first, place.end)
+            times_ns = fresh.clock.move_to_wall(line_ns)
+            for column, values in zip(columns, stored if len(times_ns) else (), strict=False):
+                yield signals[column].name, times_ns, signals[column].physical(values)
+        return
+    _, first_ns, _ = view.samples([0], place.first, place.first + 1)
+    span_ns = place.last_ns - (int(first_ns[0]) if len(first_ns) else place.first_ns)
+    width_ns = envelope.column_width_ns(max(span_ns, 0), max_points // 2)
+    for stored_type, columns in by_type.items():
+        cells = view.reduce(columns, place.first, place.end, width_ns, max_points // 2).cells
+        line_ns, keys, counts = envelope.extremes_in_order(cells)
+        counts &= line_ns <= place.last_ns
+        rows = fresh.clock.move_to_wall(line_ns), values_of_keys(keys, np.dtype(stored_type)), counts
+        for column, times_ns, values, counted in zip(columns, *rows, strict=True):
+            if len(kept_ns := times_ns[counted]):
+                yield signals[column].name, kept_ns, signals[column].physical(values[counted])

@@ -1,0 +1,74 @@
+"""A generation: the rings of one CONFIG, under one writer.
+
+A new CONFIG or a new writer starts another, and the old ones are only ever trimmed. So a successor needs
+nothing from a killed writer but its last commit.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.native.memory import fence_from_python
+from pipeline.native.records import new, point, zeros
+from pipeline.store.catalog import Catalog
+from pipeline.store.kernels.series import CHUNK_BYTES, NOTHING_READ, Commits, Series
+from pipeline.store.layout import Layout
+from pipeline.store.segment import Segment
+
+
+class Generation:
+    """One process's way into a generation's metadata."""
+
+    def __init__(self, segment: Segment, slot: int, serial: int, first_chunk: int, catalog: Catalog) -> None:
+        self.segment, self.slot, self.serial, self.catalog = segment, slot, serial, catalog
+        self.origin = catalog.lent_from or serial
+        self.layout = layout = Layout(catalog)
+        self._serials = segment.directory["serial"]
+        self.metadata = segment.memory[first_chunk * CHUNK_BYTES :]
+        count = len(layout.shapes)
+        words = self.metadata[: 8 * layout.word_count].view(np.int64)
+        self.sequence, self.tails, heads = words[:1], words[1 : 1 + count], words[1 + count :]
+        self.commits = new(Commits, sequence=point(self.sequence), tails=point(self.tails), heads=point(heads))
+        self.blank_series = series = zeros(Series, count)
+        """To be copied, and given its rows by a snapshot."""
+        series["number"] = np.arange(count)
+        for field in ("row_bytes", "chunk_rows", "least_chunks"):
+            series[field] = layout.shapes[field]
+        series["table"]["uint32_address"] = self.metadata.ctypes.data + layout.table_offsets
+        series["table"]["length"] = series["allowed_chunks"] = layout.shapes["table_chunks"]
+        series["memory_address"], series["memory_chunks"] = segment.address, segment.chunk_count
+        series["tail_address"] = self.tails.ctypes.data + 8 * series["number"]
+        series["near_row"] = NOTHING_READ
+
+    @classmethod
+    def listed_at(cls, segment: Segment, slot: int) -> Generation | None:
+        serial = int(segment.directory[slot].serial)
+        fence_from_python()
+        _, first_chunk, _, catalog_offset, catalog_bytes = segment.directory[slot].item()
+        encoded = segment.memory[first_chunk * CHUNK_BYTES + catalog_offset :][:catalog_bytes].tobytes()
+        fence_from_python()
+        if not serial or segment.directory[slot].serial != serial:
+            return None
+        return cls(segment, slot, serial, first_chunk, Catalog.decode(encoded))
+
+    @property
+    def is_listed(self) -> bool:
+        """Once it is not, its memory may hold anything."""
+        return bool(self._serials[self.slot] == self.serial)
+
+    @property
+    def is_live(self) -> bool:
+        return bool(self.segment.header.live_serial == self.serial)
+
+    def table(self, number: int) -> NDArray[Any]:
+        size_bytes = 4 * self.layout.shapes["table_chunks"][number]
+        return self.metadata[self.layout.table_offsets[number] :][:size_bytes].view(np.uint32)
+
+    def table_places(self, number: int, first_row: int, end_row: int) -> NDArray[np.int64]:
+        """Where a series' table lists the chunks of some rows."""
+        _, chunk_rows, table_chunks, *_ = self.layout.shapes[number].item()
+        end = -(-end_row // chunk_rows) if first_row < end_row else 0
+        return np.asarray(np.arange(first_row // chunk_rows, end) % table_chunks, np.int64)

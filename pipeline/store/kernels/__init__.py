@@ -1,0 +1,1 @@
+"""The compiled half of the store. Nothing here allocates or raises."""

@@ -1,0 +1,239 @@
+"""Write an update's samples into a track, keeping its times, gaps and summaries."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pipeline.native.jit import inner, kernel
+from pipeline.native.memory import address_of, array_at, as_bytes, copy_bytes, items, record_at
+from pipeline.native.records import Bytes, Int64s, Record, Span
+from pipeline.store.kernels.cells import merge, summarise
+from pipeline.store.kernels.series import append_row, append_rows, near_chunk, reserve
+from pipeline.store.kernels.track import (
+    BLOCKS,
+    BUCKET_SAMPLES,
+    EVENLY_SPACED,
+    FAN_OUT,
+    FIRST_BANK,
+    FIRST_LEVEL,
+    GAPS,
+    LEVEL_COUNT,
+    NO_GAP,
+    STAMPS,
+    Bucket,
+    GapRow,
+    TimeBlock,
+    Track,
+    cells_after,
+    sample_count,
+    time_in_block,
+    time_of,
+)
+
+EVEN_STREAK_SAMPLES = 16
+"""So many equal steps are worth a block of their own: it costs four stamps, and so does leaving it."""
+
+
+class Copy(Record):
+    """Bytes of each cycle that go to one place in a bank: a signal, or adjacent scalars."""
+
+    series: int
+    cycle_offset_bytes: int
+    offset_bytes: int
+    stride_bytes: int
+    width_bytes: int
+
+
+class TrackWriter(Record):
+    track: Track
+    copies: Span[Copy]
+    piece_samples: int
+    """A power of two that divides every bank's chunk, and fits well within a chunk of stamps."""
+    open_buckets: Span[np.uint8]
+    """The unfinished summary row of each level."""
+    summarised: int
+    block: TimeBlock
+    """A copy of the newest one."""
+    last_ns: int
+    last_step_ns: int
+    streak: int
+    gap_cause: int
+    """Of the gap before the next sample, if there is one."""
+    gap_lost_updates: int
+    idle_ns: int
+    """The time before the first sample, and in gaps: `last_ns` less this is how much has been streamed."""
+
+
+class Samples(Record):
+    """A run of an update's samples, for `append` to write."""
+
+    data_address: int
+    data_bytes: int
+    cycles: int
+    """In the data, each signal has this many cycles' values before the next begins."""
+    first: int
+    count: int
+    first_ns: int
+    step_ns: float
+    tolerance_ns: int
+    """An even run that starts this near to where the last would go on is its continuation."""
+    stamps_address: int
+    """Of a time for each sample of the update, or 0 for an even run."""
+
+
+@inner
+def _open_bucket_address(writer: TrackWriter, level: int) -> int:
+    row_bytes = items(writer.track.series)[FIRST_LEVEL].row_bytes
+    return int(address_of(items(writer.open_buckets)) + level * row_bytes)
+
+
+@inner
+def _fold(writer: TrackWriter, level: int, finer_address: int) -> None:
+    address = _open_bucket_address(writer, level)
+    bucket, finer = record_at(address, Bucket), record_at(finer_address, Bucket)
+    cells, finer_cells = cells_after(address, writer.track), cells_after(finer_address, writer.track)
+    if bucket.count == 0:
+        bucket.first_index, bucket.first_ns = finer.first_index, finer.first_ns
+        for cell in cells:
+            cell.finite = 0
+    bucket.count += finer.count
+    bucket.last_ns = finer.last_ns
+    for column in range(len(cells)):
+        merge(cells[column], finer_cells[column])
+
+
+@inner
+def _close_buckets(writer: TrackWriter, end: int, at_gap: bool) -> None:
+    """Summarise up to `end`, and close each level that has an edge there; at a gap, all do."""
+    track, first = writer.track, writer.summarised
+    if end > first:
+        address = append_row(items(track.series)[FIRST_LEVEL])
+        bucket, cells = record_at(address, Bucket), cells_after(address, track)
+        bucket.first_index, bucket.count = first, end - first
+        bucket.first_ns, bucket.last_ns = _time_of(writer, first), _time_of(writer, end - 1)
+        for column in range(len(cells)):
+            cell = cells[column]
+            summarise(track, items(track.columns)[column], first, end - first, cell)
+            if cell.finite:
+                cell.low_ns = _time_of(writer, first + cell.low_ns)
+                cell.high_ns = _time_of(writer, first + cell.high_ns)
+        writer.summarised = end
+        _fold(writer, 1, address)
+    edge_samples = BUCKET_SAMPLES
+    for level in range(1, LEVEL_COUNT):
+        edge_samples *= FAN_OUT
+        if end & (edge_samples - 1) and not at_gap:
+            break
+        address = _open_bucket_address(writer, level)
+        if record_at(address, Bucket).count:
+            series = items(track.series)[FIRST_LEVEL + level]
+            append_rows(series, array_at(address, series.row_bytes, np.uint8))
+            if level + 1 < LEVEL_COUNT:
+                _fold(writer, level + 1, address)
+            record_at(address, Bucket).count = 0
+
+
+@inner
+def _time_of(writer: TrackWriter, index: int) -> int:
+    if index >= writer.block.first_index:
+        return time_in_block(writer.track, writer.block, index)
+    return time_of(writer.track, index)
+
+
+@inner
+def _open_block(writer: TrackWriter, first_ns: int, step_ns: float, first_stamp: int) -> None:
+    stored = record_at(append_row(items(writer.track.series)[BLOCKS]), TimeBlock)
+    stored.first_index = writer.block.first_index = sample_count(writer.track)
+    stored.first_ns = writer.block.first_ns = first_ns
+    stored.step_ns = writer.block.step_ns = step_ns
+    stored.first_stamp = writer.block.first_stamp = first_stamp
+
+
+@inner
+def _continues_block(writer: TrackWriter, first_ns: int, step_ns: float, tolerance_ns: int) -> bool:
+    block = writer.block
+    if block.first_stamp != EVENLY_SPACED or block.step_ns != step_ns:
+        return False
+    return abs(time_in_block(writer.track, block, sample_count(writer.track)) - first_ns) <= tolerance_ns
+
+
+@inner
+def _append_stamps(writer: TrackWriter, stamps: Int64s) -> None:
+    count = len(stamps)
+    step_ns = stamps[-1] - (stamps[-2] if count > 1 else writer.last_ns)
+    unevenness = 0
+    for k in range(count - 1):
+        unevenness |= stamps[k + 1] - stamps[k] - step_ns
+    goes_on = stamps[0] - writer.last_ns == step_ns == writer.last_step_ns
+    writer.streak = 0 if unevenness else count + (writer.streak if goes_on else 0)
+    writer.last_step_ns = step_ns
+    if unevenness == 0 and _continues_block(writer, stamps[0], float(step_ns), 0):
+        return
+    if writer.streak >= EVEN_STREAK_SAMPLES:
+        _open_block(writer, stamps[0], float(step_ns), EVENLY_SPACED)
+        return
+    series = items(writer.track.series)[STAMPS]
+    if writer.block.first_stamp == EVENLY_SPACED:
+        _open_block(writer, stamps[0], 0.0, series.end_row)
+    append_rows(series, as_bytes(stamps))
+
+
+@inner
+def _append_values(writer: TrackWriter, data: Bytes, cycles: int, first: int, count: int) -> None:
+    series = items(writer.track.series)
+    bank, place = -1, 0
+    for copy in items(writer.copies):
+        if copy.series != bank:
+            bank = copy.series
+            place = reserve(series[bank])
+            series[bank].end_row += count
+        copy_bytes(
+            near_chunk(series[bank]),
+            copy.offset_bytes + place * copy.stride_bytes,
+            data,
+            cycles * copy.cycle_offset_bytes + first * copy.width_bytes,
+            count * copy.width_bytes,
+        )
+
+
+@inner
+def _record_gap(writer: TrackWriter, after_ns: int) -> None:
+    index = sample_count(writer.track)
+    if index > 0:
+        gap = record_at(append_row(items(writer.track.series)[GAPS]), GapRow)
+        gap.index, gap.before_ns, gap.after_ns = index, writer.last_ns, after_ns
+        gap.cause, gap.lost_updates = writer.gap_cause, writer.gap_lost_updates
+    writer.idle_ns += after_ns - writer.last_ns
+    writer.gap_cause, writer.gap_lost_updates = NO_GAP, 0
+
+
+@inner
+def append(writer: TrackWriter, samples: Samples) -> None:
+    """The samples' times must rise, from after `writer.last_ns`. Readers see them at the next commit."""
+    data = array_at(samples.data_address, samples.data_bytes, np.uint8)
+    first, end = samples.first, samples.first + samples.count
+    stamps = array_at(samples.stamps_address, end, np.int64)
+    index = items(writer.track.series)[FIRST_BANK].end_row
+    if writer.gap_cause != NO_GAP:
+        _close_buckets(writer, index, True)
+        _record_gap(writer, stamps[first] if samples.stamps_address else samples.first_ns)
+    if not samples.stamps_address and not _continues_block(
+        writer, samples.first_ns, samples.step_ns, samples.tolerance_ns
+    ):
+        _open_block(writer, samples.first_ns, samples.step_ns, EVENLY_SPACED)
+    # Piece by piece, so that even an update larger than the ring is summarised before it is overwritten.
+    while first < end:
+        count = min(end - first, writer.piece_samples - (index & (writer.piece_samples - 1)))
+        if samples.stamps_address:
+            _append_stamps(writer, stamps[first : first + count])
+        _append_values(writer, data, samples.cycles, first, count)
+        first += count
+        index += count
+        writer.last_ns = time_in_block(writer.track, writer.block, index - 1)
+        while (writer.summarised | (BUCKET_SAMPLES - 1)) < index:
+            _close_buckets(writer, (writer.summarised | (BUCKET_SAMPLES - 1)) + 1, False)
+
+
+@kernel
+def write_samples(writer: TrackWriter, samples: Samples) -> None:
+    append(writer, samples)

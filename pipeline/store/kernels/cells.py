@@ -1,0 +1,169 @@
+"""Summarise a run of samples of any type into a Cell, and merge Cells.
+
+Extremes are kept as *keys*: int64s that sort as the values do and lose no bit of them. So all that
+comes after this file is written, and compiled, once for every type.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.native.jit import inner, inner_with_free_sums
+from pipeline.native.memory import address_of, array_at, as_bytes, copy_bytes, items
+from pipeline.native.records import Bytes
+from pipeline.store.kernels.series import near_chunk, place_in_chunk
+from pipeline.store.kernels.track import BUCKET_SAMPLES, Cell, Column, Track
+
+TYPES = ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8")
+U8, I8, U16, I16, U32, I32, U64, I64, F32, F64 = range(len(TYPES))
+
+SIGN_BIT = -(2**63)
+PLACE_MASK = BUCKET_SAMPLES - 1
+FLOAT32_MAGNITUDE, FLOAT32_INFINITY = 2**31 - 1, 0xFF << 23
+FLOAT64_MAGNITUDE, FLOAT64_INFINITY = 2**63 - 1, 0x7FF << 52
+
+
+def values_of_keys(keys: NDArray[np.int64], dtype: np.dtype[Any]) -> NDArray[Any]:
+    if dtype.kind == "f":
+        bits = keys.astype(f"i{dtype.itemsize}")
+        return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits).view(dtype)
+    return (keys ^ SIGN_BIT if dtype == np.uint64 else keys).astype(dtype)
+
+
+@inner
+def _summarise_short_integers(values: NDArray[Any], cell: Cell) -> None:
+    # With the place packed under the value, one vectorised pass finds both.
+    low, high, total, squares = np.int32(2**31 - 1), np.int32(-(2**31)), np.int32(0), 0
+    for place in range(len(values)):
+        value = int(np.int32(values[place]))
+        packed = np.int32(value * BUCKET_SAMPLES + place)
+        low, high = min(low, packed), max(high, packed)
+        total = np.int32(total + value)
+        squares += int(np.uint32(value * value))
+    cell.finite, cell.total, cell.total_of_squares = len(values), float(total), float(squares)
+    cell.low_key, cell.low_ns = int(low) // BUCKET_SAMPLES, int(low) & PLACE_MASK
+    cell.high_key, cell.high_ns = int(high) // BUCKET_SAMPLES, int(high) & PLACE_MASK
+
+
+@inner
+def _find_places(values: NDArray[Any], low: Any, high: Any, cell: Cell) -> None:
+    """The first minimum and the last maximum, so that a flat trace reaches both ends of its bucket."""
+    first, last = np.int32(PLACE_MASK), np.int32(0)
+    for place in range(len(values)):
+        first = min(first, np.int32(place if values[place] == low else PLACE_MASK))
+        last = max(last, np.int32(place if values[place] == high else 0))
+    cell.low_ns, cell.high_ns = int(first), int(last)
+
+
+@inner_with_free_sums
+def _summarise_long_integers(values: NDArray[Any], key_flip: int, cell: Cell) -> None:
+    low = high = values[0]
+    total = squares = 0.0
+    for place in range(len(values)):
+        low, high = min(low, values[place]), max(high, values[place])
+        value = float(values[place])
+        total += value
+        squares += value * value
+    cell.finite, cell.total, cell.total_of_squares = len(values), total, squares
+    cell.low_key, cell.high_key = int(np.int64(low)) ^ key_flip, int(np.int64(high)) ^ key_flip
+    _find_places(values, low, high, cell)
+
+
+@inner_with_free_sums
+def _summarise_floats(values: NDArray[Any], word: Any, magnitude: int, infinity: int, cell: Cell) -> None:
+    bits = array_at(address_of(values), len(values), word)
+    highest, lowest = word(magnitude), word(-magnitude - 1)
+    low, high, finite = highest, lowest, word(0)
+    total = squares = 0.0
+    for place in range(len(values)):
+        is_finite = word(bits[place] & magnitude) < word(infinity)
+        key = word(bits[place] ^ magnitude) if bits[place] < 0 else bits[place]
+        low, high = min(low, key if is_finite else highest), max(high, key if is_finite else lowest)
+        finite = word(finite + is_finite)
+        value = np.float64(values[place])
+        value = value if is_finite else np.float64(0)
+        total += value
+        squares += value * value
+    cell.finite, cell.total, cell.total_of_squares = finite, total, squares
+    cell.low_key, cell.high_key = low, high
+    _find_places(bits, word(low ^ magnitude) if low < 0 else low, word(high ^ magnitude) if high < 0 else high, cell)
+
+
+@inner
+def gather(track: Track, column: Column, index: int, out: Bytes) -> None:
+    """Fill `out` with one signal's values from `index` on."""
+    series, size, at = items(track.series)[column.series], column.item_bytes, 0
+    while at < len(out):
+        place = place_in_chunk(series, index)
+        count = min((len(out) - at) // size, series.chunk_rows - place)
+        start, stride = column.offset_bytes + place * column.stride_bytes, column.stride_bytes
+        if stride == size:
+            copy_bytes(out, at, near_chunk(series), start, count * size)
+        elif size == 4:  # The sizes of nearly all scalars; a constant one compiles to a move.
+            for k in range(count):
+                copy_bytes(out, at + 4 * k, near_chunk(series), start + k * stride, 4)
+        elif size == 8:
+            for k in range(count):
+                copy_bytes(out, at + 8 * k, near_chunk(series), start + k * stride, 8)
+        else:
+            for k in range(count):
+                copy_bytes(out, at + size * k, near_chunk(series), start + k * stride, size)
+        index += count
+        at += count * size
+
+
+@inner
+def summarise(track: Track, column: Column, index: int, count: int, cell: Cell) -> None:
+    """Summarise samples that lie within one finest bucket.
+
+    `low_ns` and `high_ns` come back as places within the run, for the caller to turn into times.
+    """
+    if column.stride_bytes == column.item_bytes:
+        series = items(track.series)[column.series]
+        place = place_in_chunk(series, index)
+        address = series.near_address + column.offset_bytes + place * column.item_bytes
+    else:
+        scratch = items(track.scratch)
+        gather(track, column, index, as_bytes(scratch)[: count * column.item_bytes])
+        address = address_of(scratch)
+    kind = column.type_index
+    if kind == I16:
+        _summarise_short_integers(array_at(address, count, np.int16), cell)
+    elif kind == U16:
+        _summarise_short_integers(array_at(address, count, np.uint16), cell)
+    elif kind == I8:
+        _summarise_short_integers(array_at(address, count, np.int8), cell)
+    elif kind == U8:
+        _summarise_short_integers(array_at(address, count, np.uint8), cell)
+    elif kind == F32:
+        values = array_at(address, count, np.float32)
+        _summarise_floats(values, np.int32, FLOAT32_MAGNITUDE, FLOAT32_INFINITY, cell)
+    elif kind == F64:
+        values = array_at(address, count, np.float64)
+        _summarise_floats(values, np.int64, FLOAT64_MAGNITUDE, FLOAT64_INFINITY, cell)
+    elif kind == I32:
+        _summarise_long_integers(array_at(address, count, np.int32), 0, cell)
+    elif kind == U32:
+        _summarise_long_integers(array_at(address, count, np.uint32), 0, cell)
+    elif kind == I64:
+        _summarise_long_integers(array_at(address, count, np.int64), 0, cell)
+    else:
+        _summarise_long_integers(array_at(address, count, np.uint64), SIGN_BIT, cell)
+
+
+@inner
+def merge(into: Cell, later: Cell) -> None:
+    """An empty Cell is one whose `finite` is 0, whatever its other fields hold."""
+    if later.finite == 0:
+        return
+    is_first = into.finite == 0
+    if is_first or later.low_key < into.low_key:
+        into.low_key, into.low_ns = later.low_key, later.low_ns
+    if is_first or later.high_key >= into.high_key:
+        into.high_key, into.high_ns = later.high_key, later.high_ns
+    into.total = later.total + (0.0 if is_first else into.total)
+    into.total_of_squares = later.total_of_squares + (0.0 if is_first else into.total_of_squares)
+    into.finite += later.finite

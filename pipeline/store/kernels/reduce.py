@@ -1,0 +1,172 @@
+"""Reduce a range of a track to columns, from the coarsest summaries that fit each one.
+
+A bucket goes whole into the column where it starts, if it ends there too or is no longer than half a
+column. Only the range's two ends, and columns shorter than two buckets, need raw samples.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pipeline.native.jit import inner, kernel
+from pipeline.native.memory import items, record_at
+from pipeline.native.records import Record, Span
+from pipeline.store.kernels.cells import merge, summarise
+from pipeline.store.kernels.search import raw_start
+from pipeline.store.kernels.series import first_row_above, row_address
+from pipeline.store.kernels.track import (
+    BUCKET_SAMPLES,
+    FAN_OUT,
+    FIRST_INDEX_OFFSET,
+    FIRST_LEVEL,
+    LEVEL_COUNT,
+    Bucket,
+    Cell,
+    Track,
+    cells_after,
+    fill_times,
+)
+
+NO_BUCKET = 0
+
+
+class Reduction(Record):
+    # The question
+    signals: Span[np.int64]
+    index: int
+    """The next sample to reduce."""
+    end_index: int
+    width_ns: int
+    """Columns start at multiples of this, so they do not shimmer as a view scrolls."""
+    # The answer
+    heads: Span[Bucket]
+    cells: Span[Cell]
+    """For each column in turn, one for each signal."""
+    count: int
+    coarse_ns: int
+    """The longest bucket that had to be used although it did not fit."""
+    # Work space
+    raw_first: int
+    column_end_ns: int
+    level_rows: Span[np.int64]
+    times: Span[np.int64]
+    cell: Cell
+
+
+@inner
+def _enter_column(job: Reduction, first_ns: int, last_ns: int, count: int) -> int:
+    """Count samples into the column where they start, and return the place of its first cell."""
+    heads = items(job.heads)
+    if job.count == 0 or (first_ns >= job.column_end_ns and job.count < len(heads)):
+        job.column_end_ns = (first_ns // job.width_ns + 1) * job.width_ns
+        heads[job.count].first_index, heads[job.count].first_ns = job.index, first_ns
+        job.count += 1
+    heads[job.count - 1].last_ns = last_ns
+    heads[job.count - 1].count += count
+    job.index += max(count, 1)
+    return (job.count - 1) * len(items(job.signals))
+
+
+@inner
+def _next_bucket(track: Track, job: Reduction, level: int) -> int:
+    """The address of this level's first bucket that starts at or after the next sample."""
+    series, rows = items(track.series)[FIRST_LEVEL + level], items(job.level_rows)
+    for _ in range(2):
+        if not series.first_row <= rows[level] < series.end_row:
+            break
+        address = row_address(series, rows[level])
+        if record_at(address, Bucket).first_index >= job.index:
+            return address
+        rows[level] += 1
+    if rows[level] < series.end_row:
+        rows[level] = first_row_above(series, FIRST_INDEX_OFFSET, job.index - 1)
+    return row_address(series, rows[level]) if rows[level] < series.end_row else NO_BUCKET
+
+
+@inner
+def _fits(job: Reduction, bucket: Bucket) -> bool:
+    if bucket.first_index != job.index or bucket.first_index + bucket.count > job.end_index:
+        return False
+    return (
+        bucket.last_ns - bucket.first_ns <= job.width_ns // 2
+        or bucket.first_ns // job.width_ns == bucket.last_ns // job.width_ns
+    )
+
+
+@inner
+def _take_bucket(track: Track, job: Reduction, address: int) -> None:
+    bucket, signals = record_at(address, Bucket), items(job.signals)
+    at = _enter_column(job, bucket.first_ns, bucket.last_ns, bucket.count)
+    for k in range(len(signals)):
+        merge(items(job.cells)[at + k], cells_after(address, track)[signals[k]])
+
+
+@inner
+def _take_fitting_buckets(track: Track, job: Reduction) -> bool:
+    """Take buckets of the coarsest level that fits, up to where a coarser one may start."""
+    start, coarser_samples = job.index, BUCKET_SAMPLES * FAN_OUT**LEVEL_COUNT
+    for level in range(LEVEL_COUNT - 1, -1, -1):
+        series, rows = items(track.series)[FIRST_LEVEL + level], items(job.level_rows)
+        address = _next_bucket(track, job, level)
+        while address != NO_BUCKET and _fits(job, record_at(address, Bucket)):
+            _take_bucket(track, job, address)
+            rows[level] += 1
+            if rows[level] == series.end_row or job.index & (coarser_samples - 1) == 0:
+                break
+            address = row_address(series, rows[level])
+        if job.index > start:
+            return True
+        coarser_samples //= FAN_OUT
+    return False
+
+
+@inner
+def _take_raw(track: Track, job: Reduction) -> None:
+    """Take the samples up to the next bucket edge."""
+    end = min((job.index | (BUCKET_SAMPLES - 1)) + 1, job.end_index)
+    times, signals, cell = items(job.times)[: end - job.index], items(job.signals), job.cell
+    fill_times(track, job.index, times)
+    while len(times):
+        count, index = len(times), job.index
+        column_end_ns = (times[0] // job.width_ns + 1) * job.width_ns
+        if times[-1] >= column_end_ns:
+            count = 1
+            while count < len(times) and times[count] < column_end_ns:
+                count += 1
+        at = _enter_column(job, times[0], times[count - 1], count)
+        for k in range(len(signals)):
+            summarise(track, items(track.columns)[signals[k]], index, count, cell)
+            cell.low_ns, cell.high_ns = times[min(cell.low_ns, count - 1)], times[min(cell.high_ns, count - 1)]
+            merge(items(job.cells)[at + k], cell)
+        times = times[count:]
+
+
+@inner
+def _take_best_left(track: Track, job: Reduction) -> None:
+    """Where raw samples have expired, take the finest bucket there is, or move on to the next data."""
+    resume = job.raw_first
+    for level in range(LEVEL_COUNT):
+        address = _next_bucket(track, job, level)
+        if address != NO_BUCKET:
+            bucket = record_at(address, Bucket)
+            if bucket.first_index == job.index:
+                job.coarse_ns = max(job.coarse_ns, bucket.last_ns - bucket.first_ns)
+                _take_bucket(track, job, address)
+                return
+            resume = min(resume, bucket.first_index)
+    job.index = max(resume, job.index + 1)
+
+
+@kernel
+def reduce_to_columns(track: Track, job: Reduction) -> tuple[int, int]:
+    """Returns the job's `count` and `coarse_ns`. Its heads and cells must start as zeros."""
+    job.raw_first = raw_start(track)
+    items(job.level_rows)[:] = -1
+    while 0 <= job.index < job.end_index:
+        if _take_fitting_buckets(track, job):
+            continue
+        if job.index >= job.raw_first:
+            _take_raw(track, job)
+        else:
+            _take_best_left(track, job)
+    return job.count, job.coarse_ns

@@ -1,0 +1,152 @@
+"""A track: signals of one clock and shape, which share their times, gaps and summary buckets.
+
+Times here are on the clock's *line*: producer nanoseconds plus one shift for each epoch, so that
+they rise for ever. `store.clock_map` turns them into wall time.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pipeline.native.jit import inner, inner_view
+from pipeline.native.memory import array_at, as_bytes, items, record_at
+from pipeline.native.records import Int64s, Record, Span
+from pipeline.store.kernels.series import Series, copy_rows, first_row_above, row_address, word
+
+BUCKET_SAMPLES = 256
+"""The finest summary. Its 88 bytes then cost an int16 signal a third of a byte for each sample."""
+FAN_OUT = 16
+LEVEL_COUNT = 4
+"""The coarsest bucket has 2^20 samples: ten minutes at 50 MS/s are 30,000 of them."""
+
+# The order of a track's series. The banks, which hold the values, come last.
+BLOCKS, STAMPS, GAPS, FIRST_LEVEL = range(4)
+FIRST_BANK = FIRST_LEVEL + LEVEL_COUNT
+
+EVENLY_SPACED = -1
+
+NO_GAP, PAUSE, LOSS, RESTART = range(4)
+"""In rising gravity."""
+
+
+class TimeBlock(Record):
+    """The times of the samples from `first_index` up to the next block."""
+
+    first_index: int
+    first_ns: int
+    step_ns: float
+    first_stamp: int
+    """The row in STAMPS of the first sample's time, or EVENLY_SPACED."""
+
+
+class GapRow(Record):
+    index: int
+    """Of the first sample after the gap."""
+    before_ns: int
+    after_ns: int
+    cause: int
+    lost_updates: int
+
+
+class Bucket(Record):
+    """The head of a summary row. A Cell for each of the track's signals follows it."""
+
+    first_index: int
+    count: int
+    first_ns: int
+    last_ns: int
+
+
+class Cell(Record):
+    """One signal's finite samples in a bucket. Extremes are keys, as in `store.kernels.cells`."""
+
+    finite: int
+    low_key: int
+    high_key: int
+    low_ns: int
+    high_ns: int
+    total: float
+    total_of_squares: float
+
+
+BUCKET_BYTES = Bucket.dtype.itemsize
+CELL_BYTES = Cell.dtype.itemsize
+FIRST_INDEX_OFFSET = 0
+"""Of TimeBlock.first_index, GapRow.index and Bucket.first_index."""
+BLOCK_TIME_OFFSET = 8
+GAP_BEFORE_OFFSET, GAP_AFTER_OFFSET = 8, 16
+BUCKET_FIRST_TIME_OFFSET, BUCKET_LAST_TIME_OFFSET = 16, 24
+
+
+class Column(Record):
+    """Where one signal's values are within each chunk of its bank."""
+
+    series: int
+    type_index: int
+    item_bytes: int
+    offset_bytes: int
+    stride_bytes: int
+
+
+class Track(Record):
+    series: Span[Series]
+    columns: Span[Column]
+    scratch: Span[np.int64]
+    """Room for one bucket of one signal's values."""
+
+
+@inner
+def sample_count(track: Track) -> int:
+    return int(items(track.series)[FIRST_BANK].end_row)
+
+
+@inner
+def block_at(track: Track, row: int) -> TimeBlock:
+    return record_at(row_address(items(track.series)[BLOCKS], row), TimeBlock)
+
+
+@inner_view
+def cells_after(bucket_address: int, track: Track) -> Int64s:
+    return array_at(bucket_address + BUCKET_BYTES, len(items(track.columns)), Cell)
+
+
+@inner
+def time_in_block(track: Track, block: TimeBlock, index: int) -> int:
+    if block.first_stamp == EVENLY_SPACED:
+        return block.first_ns + int((index - block.first_index) * block.step_ns + 0.5)
+    return word(items(track.series)[STAMPS], block.first_stamp + index - block.first_index, 0)
+
+
+@inner
+def block_row_of(track: Track, index: int) -> int:
+    return first_row_above(items(track.series)[BLOCKS], FIRST_INDEX_OFFSET, index) - 1
+
+
+@inner
+def time_of(track: Track, index: int) -> int:
+    return time_in_block(track, block_at(track, block_row_of(track, index)), index)
+
+
+@inner
+def block_end(track: Track, row: int) -> int:
+    if row + 1 < items(track.series)[BLOCKS].end_row:
+        return block_at(track, row + 1).first_index
+    return sample_count(track)
+
+
+@inner
+def fill_times(track: Track, first_index: int, out: Int64s) -> None:
+    row, done = block_row_of(track, first_index), 0
+    while done < len(out):
+        # At least one, so that a lapped reader, who may see anything, still comes to an end.
+        part = out[done : done + max(block_end(track, row) - first_index - done, 1)]
+        block = block_at(track, row)
+        skipped = first_index + done - block.first_index
+        if block.first_stamp == EVENLY_SPACED:
+            first_ns, step_ns = block.first_ns, block.step_ns
+            for k in range(len(part)):
+                part[k] = first_ns + int((skipped + k) * step_ns + 0.5)
+        else:
+            copy_rows(items(track.series)[STAMPS], block.first_stamp + skipped, as_bytes(part))
+        done += len(part)
+        row += 1

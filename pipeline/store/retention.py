@@ -1,0 +1,77 @@
+"""How long each ring should be, from the measured rate and the memory allowed. Pure arithmetic."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.native.records import Int64s
+from pipeline.store.kernels.track import BUCKET_SAMPLES, FAN_OUT, LEVEL_COUNT
+
+Floats = NDArray[np.float64]
+
+OVERVIEW_S = 600.0
+"""Summaries reach back this far even if nobody has asked, so that a view can be widened at once."""
+OVERVIEW_BUCKETS = 16384
+"""More than any screen has columns; beyond it, the next level serves."""
+MEASURING_S = 1.0
+SUMMARY_SHARE = 0.25
+"""Of a short allowance."""
+
+
+@dataclass(frozen=True)
+class Wishes:
+    allowance_bytes: int
+    window_s: float = 10.0
+    array_samples: int = 1
+    """An array signal keeps this many even where the window needs fewer."""
+    scalar_samples: int = 1
+    signal_bytes: int = 0
+    """The most for one signal's raw samples, or 0."""
+
+    @property
+    def keep_s(self) -> float:
+        """More than the window, which is read only some time after its end."""
+        return 1.25 * self.window_s + 1.0
+
+
+class RateMeter:
+    """Rows for each second *streamed*, so that a pulsed source keeps whole pulses through its silences."""
+
+    def __init__(self, count: int) -> None:
+        self._mark_rows, self._mark_s, self._settled = np.zeros((3, count))
+
+    def measure(self, rows: Int64s, streamed_s: Floats) -> Floats:
+        elapsed_s = streamed_s - self._mark_s
+        recent = np.divide(rows - self._mark_rows, elapsed_s, np.zeros(len(rows)), where=elapsed_s > 0)
+        due = elapsed_s >= MEASURING_S
+        self._settled[due] = recent[due]
+        self._mark_rows[due], self._mark_s[due] = rows[due], streamed_s[due]
+        return np.where(self._mark_s > 0, self._settled, recent)
+
+
+def samples_to_keep(rate_hz: float, keep_s: float, least_samples: int, overview_s: float) -> Int64s:
+    """Raw, and then in each level of summary."""
+    raw = max(rate_hz * keep_s, least_samples)
+    overview = OVERVIEW_BUCKETS * BUCKET_SAMPLES * FAN_OUT ** np.arange(LEVEL_COUNT, dtype=float)
+    overview[-1] = np.inf
+    levels = np.maximum(raw, np.minimum(rate_hz * overview_s, overview))
+    return np.minimum([raw, *levels], 2**60).astype(np.int64)
+
+
+def share_out(wanted: Floats, least: Int64s, is_raw: NDArray[np.bool_], available: int) -> Int64s:
+    """Each series' chunks, when not all that is wanted fits.
+
+    Summaries are met smallest first, so the coarsest reach furthest. Raw series all shrink alike.
+    """
+    extra, granted = np.maximum(wanted - least, 0), np.zeros(len(wanted))
+    spare = max(available - int(least.sum()), 0)
+    left = max(spare * SUMMARY_SHARE, spare - extra[is_raw].sum())
+    summaries = np.flatnonzero(~is_raw)
+    for done, number in enumerate(summaries[np.argsort(extra[summaries])]):
+        granted[number] = min(extra[number], left / (len(summaries) - done))
+        left -= granted[number]
+    granted[is_raw] = extra[is_raw] * min((spare - granted.sum()) / max(extra[is_raw].sum(), 1), 1)
+    return least + granted.astype(np.int64)

@@ -1,0 +1,141 @@
+"""A generation as its writer sees it: the rows that it holds, and the records that append to them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.native.records import Int64s, new, point, zeros
+from pipeline.store import retention
+from pipeline.store.chunks import ChunkSupply
+from pipeline.store.generation import Generation
+from pipeline.store.kernels.append import TrackWriter
+from pipeline.store.kernels.knots import Knot
+from pipeline.store.kernels.series import CHUNK_BYTES, commit, take_snapshot, write_rows
+from pipeline.store.kernels.track import (
+    BUCKET_SAMPLES,
+    EVENLY_SPACED,
+    FIRST_BANK,
+    FIRST_LEVEL,
+    GAPS,
+    LEVEL_COUNT,
+    RESTART,
+)
+from pipeline.store.kernels.trim import trim_to_allowance, trim_track
+from pipeline.store.layout import LEAST_CHUNKS
+from pipeline.store.retention import Floats, Wishes
+
+NO_TIME_LIMIT = 2**62
+
+
+class Rings:
+    def __init__(self, generation: Generation, supply: ChunkSupply) -> None:
+        self.generation, self._supply = generation, supply
+        self.series = generation.blank_series.copy()
+        self.series["pool_address"] = supply.pool.base.ctypes.data  # type: ignore[attr-defined]
+        take_snapshot(generation.commits, self.series)
+        self.writers = zeros(TrackWriter, len(generation.layout.tracks))
+        self._buffers: list[NDArray[Any]] = [np.zeros(BUCKET_SAMPLES, np.int64)]
+        for number, layout in enumerate(generation.layout.tracks):
+            series, writer = self.series[layout.series], self.writers[number : number + 1]
+            self._buffers.append(np.zeros(LEVEL_COUNT * series[FIRST_LEVEL].row_bytes, np.uint8))
+            writer["track"] = (point(series), point(layout.columns), point(self._buffers[0]))
+            writer["copies"], writer["piece_samples"] = point(layout.copies), layout.piece_samples
+            writer["open_buckets"] = point(self._buffers[-1])
+        self.writers["block"] = (0, 0, -1.0, EVENLY_SPACED)  # No run continues this.
+        self.writers["gap_cause"] = RESTART
+        self._meter = retention.RateMeter(len(self.series))
+        self.frozen_at_s = 0.0
+        """The writer's count of seconds streamed, when this stopped being live."""
+
+    @property
+    def streamed_s(self) -> Floats:
+        """For each track."""
+        return np.asarray((self.writers["last_ns"] - self.writers["idle_ns"]) / 1e9, np.float64)
+
+    @property
+    def held_chunks(self) -> Int64s:
+        """For each series."""
+        rows = np.maximum(self.series["end_row"] - self.series["first_row"], 0)
+        return np.asarray(-(-rows // self.series["chunk_rows"]), np.int64)
+
+    def chunks(self) -> Int64s:
+        generation = self.generation
+        listed = [
+            generation.table(number)[generation.table_places(number, first_row, end_row)]
+            for number, first_row, end_row in self.series[["number", "first_row", "end_row"]].tolist()
+        ]
+        return np.concatenate([np.empty(0, np.int64), *listed])
+
+    def owe(self, chunks: int = LEAST_CHUNKS) -> None:
+        """Promise each series so many chunks from the pool."""
+        self._supply.pool.promised += chunks * len(self.series) - int(self.series["owed_chunks"].sum())
+        self.series["owed_chunks"] = chunks
+
+    def add_knot(self, clock: int, *fields: float) -> None:
+        """Takes the fields of a Knot. Readers see it at the next commit."""
+        knot = new(Knot, **dict(zip(Knot.dtype.names or (), fields, strict=True)))
+        write_rows(self.series[clock], np.frombuffer(bytearray(knot.tobytes()), np.uint8))  # type: ignore[attr-defined]
+
+    def commit(self) -> None:
+        commit(self.generation.commits, self.series)
+
+    def follow_wishes(self, wishes: Wishes) -> Floats:
+        """Drop what is no longer wanted, and return the chunks that each series needs."""
+        streamed_s, tracks = np.zeros(len(self.series)), self.generation.layout.tracks
+        for layout, seconds in zip(tracks, self.streamed_s, strict=True):
+            streamed_s[layout.series] = seconds
+        rates_hz = self._meter.measure(self.series["end_row"], streamed_s)
+        wanted_rows = np.zeros(len(self.series))
+        for number, (layout, plan) in enumerate(zip(tracks, self.generation.catalog.tracks, strict=True)):
+            rate_hz = rates_hz[layout.series][FIRST_BANK]
+            least = wishes.scalar_samples if plan.elements == 1 else wishes.array_samples
+            keep = retention.samples_to_keep(rate_hz, wishes.keep_s, least, retention.OVERVIEW_S)
+            keep_from_ns = int(self.writers["last_ns"][number]) - int(wishes.keep_s * 1e9)
+            most = wishes.signal_bytes // int(layout.columns["item_bytes"].max())
+            if 0 < most <= keep[0]:
+                keep[0], keep_from_ns = most, NO_TIME_LIMIT
+            trim_track(self.writers[number].track, keep, keep_from_ns)
+            samples = np.full(layout.series.stop - layout.series.start, keep[0])
+            samples[GAPS], samples[FIRST_LEVEL:FIRST_BANK] = keep[-1], keep[1:]
+            rows = samples * rates_hz[layout.series] / (rate_hz or 1)
+            # A level that closes less than once in a measurement would seem to need nothing.
+            edges = BUCKET_SAMPLES * retention.FAN_OUT ** np.arange(LEVEL_COUNT)
+            rows[FIRST_LEVEL:FIRST_BANK] = np.maximum(rows[FIRST_LEVEL:FIRST_BANK], keep[1:] / edges)
+            wanted_rows[layout.series] = rows
+        wanted = wanted_rows / self.series["chunk_rows"] + self.series["least_chunks"]
+        # Knots and gaps come in bursts, and what they explain would go with them.
+        bursty = [*range(self.generation.catalog.clock_count), *(t.series.start + GAPS for t in tracks)]
+        wanted[bursty] = np.maximum(wanted[bursty], self.held_chunks[bursty] + 1)
+        return np.minimum(wanted, self.series["table"]["length"])
+
+    def limit(self, chunks: Int64s | None) -> None:
+        """Cap each series, or lift the caps."""
+        tables = self.series["table"]["length"]
+        self.series["allowed_chunks"] = tables if chunks is None else np.minimum(chunks, tables)
+        trim_to_allowance(self.series)
+
+    def shed_raw(self, fraction: float) -> None:
+        """Drop the oldest part of the raw samples, and keep the summaries."""
+        held, least = self.held_chunks, self.series["least_chunks"]
+        kept = np.where(self.generation.layout.shapes["raw"], (held * (1 - fraction)).astype(np.int64), held)
+        self.limit(np.maximum(kept, least))
+
+    @property
+    def sheddable_chunks(self) -> int:
+        spare = np.maximum(self.held_chunks - self.series["least_chunks"], 0)
+        return int(spare[self.generation.layout.shapes["raw"]].sum())
+
+    @property
+    def metadata_chunks(self) -> int:
+        return int(self.generation.segment.directory["chunk_count"][self.generation.slot])
+
+    @property
+    def written_bytes(self) -> int:
+        return int(self.series["end_row"] @ self.series["row_bytes"])
+
+    @property
+    def size_bytes(self) -> int:
+        return (int(self.held_chunks.sum()) + self.metadata_chunks) * CHUNK_BYTES

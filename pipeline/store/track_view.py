@@ -1,0 +1,195 @@
+"""One reader's view of one track. All that it returns was read without being lapped.
+
+Samples are named by index here, and times are on the clock's line.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.errors import PipelineError
+from pipeline.native.records import Int64s, Record, new, point, zeros
+from pipeline.store.clock_map import ClockMap
+from pipeline.store.generation import Generation
+from pipeline.store.kernels import search
+from pipeline.store.kernels.knots import Knot
+from pipeline.store.kernels.reduce import Reduction, reduce_to_columns
+from pipeline.store.kernels.series import read_rows, take_snapshot, was_lapped
+from pipeline.store.kernels.track import (
+    BUCKET_SAMPLES,
+    FIRST_BANK,
+    GAP_AFTER_OFFSET,
+    GAP_BEFORE_OFFSET,
+    GAPS,
+    LEVEL_COUNT,
+    Bucket,
+    Cell,
+    GapRow,
+    Track,
+)
+
+Result = TypeVar("Result")
+
+MAX_ATTEMPTS = 200
+SLICE_SAMPLES = 2**18
+"""Raw samples are copied and checked in slices, so that a long read can stay ahead of the writer."""
+
+_clock_maps: weakref.WeakKeyDictionary[Generation, dict[int, tuple[object, ClockMap]]]
+_clock_maps = weakref.WeakKeyDictionary()
+
+
+class GoneError(Exception):
+    """The generation was removed while it was being read."""
+
+
+class Place(NamedTuple):
+    """Where a range of time lies in a track."""
+
+    first: int
+    end: int
+    first_ns: int
+    last_ns: int
+    raw_first: int
+    """The oldest sample of the whole track that is still held raw."""
+
+
+class Columns(NamedTuple):
+    heads: NDArray[Any]
+    cells: NDArray[Any]
+    """By column, then by signal."""
+    coarse_ns: int
+
+
+class TrackView:
+    """Belongs to one thread at a time."""
+
+    def __init__(self, generation: Generation, number: int) -> None:
+        self.generation, self.plan = generation, generation.catalog.tracks[number]
+        layout = generation.layout.tracks[number]
+        # As bytes: numpy copies nested records field by field, many times more slowly.
+        rows = generation.blank_series.view(np.uint8).reshape(len(generation.blank_series), -1)
+        picked = [self.plan.clock, *range(layout.series.start, layout.series.stop)]
+        self._series = rows[picked].reshape(-1).view(generation.blank_series.dtype)
+        self._first_rows, self._end_rows = self._series["first_row"], self._series["end_row"]
+        self._margin_rows = self._series["margin_rows"]
+        self._work = np.empty(2 * BUCKET_SAMPLES + LEVEL_COUNT, np.int64)
+        self.track = new(
+            Track,
+            series=point(self._series[1:]),
+            columns=point(layout.columns),
+            scratch=point(self._work[:BUCKET_SAMPLES]),
+        )
+
+    @property
+    def sample_count(self) -> int:
+        """As of the last query."""
+        return int(self._end_rows[1 + FIRST_BANK])
+
+    def clock_map(self) -> ClockMap:
+        """It is right for the samples counted with it: later ones may lie beyond a newer knot."""
+        cache = _clock_maps.setdefault(self.generation, {})
+
+        def read() -> tuple[object, ClockMap]:
+            first_row, end_row = int(self._first_rows[0]), int(self._end_rows[0])
+            version = first_row, end_row, is_live
+            cached = cache.get(self.plan.clock)
+            if cached and cached[0] == version:
+                return cached
+            return version, ClockMap(self._rows(0, Knot, first_row, end_row), is_live=is_live)
+
+        is_live = self.generation.is_live
+        cache[self.plan.clock] = found = self._consistently(read)
+        return found[1]
+
+    def locate(self, start_ns: int, stop_ns: int, end: int) -> Place | None:
+        """Among the samples before index `end`."""
+
+        def read() -> Place:
+            self._end_rows[1 + FIRST_BANK] = min(end, self.sample_count)
+            from_ns = start_ns
+            if 0 < self._first_rows[1 + GAPS] < self._end_rows[1 + GAPS]:
+                # What is older than the oldest gap held could have gaps that nobody would see.
+                oldest = int(self._first_rows[1 + GAPS])
+                from_ns = max(start_ns, int(self._rows(1 + GAPS, GapRow, oldest, oldest + 1)["after_ns"][0]))
+            return Place(*search.locate(self.track, from_ns, stop_ns))
+
+        place = self._consistently(read)
+        return place if place.first < place.end else None
+
+    def gaps(self, start_ns: int, stop_ns: int) -> NDArray[Any]:
+        """The GapRows that reach into a range, or up to its ends from within."""
+
+        def read() -> NDArray[Any]:
+            first_row = search.find_row_above(self.track, GAPS, GAP_AFTER_OFFSET, start_ns - 1)
+            end_row = search.find_row_above(self.track, GAPS, GAP_BEFORE_OFFSET, stop_ns)
+            return self._rows(1 + GAPS, GapRow, first_row, max(end_row, first_row))
+
+        return self._consistently(read)
+
+    def samples(self, columns: Sequence[int], first: int, end: int) -> tuple[int, Int64s, NDArray[Any]]:
+        """The first index still held, the times, and a row of values for each column, all of one type."""
+        dtype = np.dtype(self.plan.signals[columns[0]].stored_type)
+        times, values = np.empty(end - first, np.int64), np.empty((len(columns), end - first), dtype)
+        numbers, start, at = np.array(columns, np.int64), first, first
+
+        def read() -> tuple[int, int]:
+            low = min(max(at, search.oldest_raw(self.track)), end)
+            high = min(low + SLICE_SAMPLES, end)
+            if low < high:
+                search.read_times(self.track, low, times[low - first : high - first])
+                out = values.reshape(-1).view(np.uint8)[(low - first) * dtype.itemsize :]
+                search.read_values(self.track, numbers, low, high - low, values.strides[0], out)
+            return low, high
+
+        while at < end:
+            low, high = self._consistently(read)
+            start, at = start if low == at else low, high
+        return start, times[start - first :], values[:, start - first :]
+
+    def reduce(self, columns: Sequence[int], first: int, end: int, width_ns: int, limit: int) -> Columns:
+        """Into at most `limit` columns."""
+        numbers = np.array(columns, np.int64)
+
+        def read() -> Columns:
+            heads, cells = zeros(Bucket, limit), zeros(Cell, limit * len(columns))
+            job = new(
+                Reduction,
+                signals=point(numbers),
+                index=first,
+                end_index=end,
+                width_ns=width_ns,
+                heads=point(heads),
+                cells=point(cells),
+                level_rows=point(self._work[-LEVEL_COUNT:]),
+                times=point(self._work[BUCKET_SAMPLES:-LEVEL_COUNT]),
+            )
+            count, coarse_ns = reduce_to_columns(self.track, job)
+            return Columns(heads[:count], cells.reshape(limit, len(columns))[:count], coarse_ns)
+
+        return self._consistently(read)
+
+    def _rows(self, series: int, kind: type[Record], first_row: int, end_row: int) -> NDArray[Any]:
+        rows = zeros(kind, end_row - first_row)
+        if len(rows):
+            read_rows(self._series[series], first_row, rows.view(np.uint8))
+        return rows
+
+    def _consistently(self, read: Callable[[], Result]) -> Result:
+        generation = self.generation
+        self._margin_rows[:] = 0
+        for _ in range(MAX_ATTEMPTS):
+            take_snapshot(generation.commits, self._series)
+            if not generation.is_listed:
+                raise GoneError
+            result = read()
+            lapped = was_lapped(generation.commits, self._series)
+            if not generation.is_listed:
+                raise GoneError
+            if not lapped:
+                return result
+        raise PipelineError("the ring turns over faster than it can be read; raise --memory")

@@ -1,0 +1,225 @@
+"""The one writer of a source's segment: it opens generations, and keeps them within their allowance."""
+
+from __future__ import annotations
+
+import os
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from pipeline.store import retention
+from pipeline.store.catalog import Catalog, TrackPlan
+from pipeline.store.chunks import ChunkSupply
+from pipeline.store.kernels.series import CHUNK_BYTES
+from pipeline.store.layout import LEAST_CHUNKS, Layout
+from pipeline.store.lending import fill_hold, rows_to_lend
+from pipeline.store.retention import Wishes
+from pipeline.store.rings import Rings
+from pipeline.store.segment import open_for_writing
+from pipeline.store.shelf import NoRoomError, Shelf, metadata_chunks
+from pipeline.text import mebibytes
+
+TIDY_PERIOD_S = 0.1
+POOL_S = 0.2
+"""The pool covers this long at the peak rate, which is time enough to trim or to get more."""
+FIRST_POOL_CHUNKS = 256
+"""Until the rate is known: a sixth of a second at 50 MS/s of int16."""
+LEAST_POOL_CHUNKS = 32
+MAX_FROZEN = 32
+FROZEN_SHARE = 1 / 8
+"""Of the allowance, for earlier generations once the live one needs the rest."""
+RETRY_FULL_S = 5.0
+
+
+class StoreWriter:
+    def __init__(self, name: str, budget_bytes: int, wishes: Wishes, *, group: int | None = None) -> None:
+        self.wishes = wishes
+        self._max_chunks = budget_bytes // CHUNK_BYTES
+        # Twice the budget, since chunks on their way back to the system keep their place for a while.
+        self.segment, self._fd = open_for_writing(name, 2 * self._max_chunks, group)
+        self.supply = ChunkSupply(self.segment, self._fd)
+        self._shelf = Shelf(self.segment, self.supply)
+        self.live: Rings | None = None
+        self.wanted_bytes = 0
+        """For the window that is wished; 0 until that is known."""
+        self.low_water_chunks = -1
+        """Call `maintain` as soon as the pool has fewer to spare."""
+        self._shortage = ""
+        self._pool_chunks = FIRST_POOL_CHUNKS
+        self._peak_bytes_per_s = 0.0
+        self._tidied_s, self._tidied_bytes = 0.0, 0
+        self._earlier_streamed_s = 0.0
+
+    @property
+    def used_bytes(self) -> int:
+        return os.fstat(self._fd).st_blocks * 512
+
+    @property
+    def notes(self) -> list[str]:
+        full = f"shared memory is full, so the rings have {mebibytes(self.used_bytes)} of the"
+        full += f" {mebibytes(self.wishes.allowance_bytes)} allowed; enlarge /dev/shm"
+        return [note for note in (self._shortage, full if self._ran_out else "") if note]
+
+    @property
+    def holds(self) -> set[str]:
+        return {rings.generation.catalog.hold for rings in self._shelf.rings} - {""}
+
+    def open_generation(self, tracks: tuple[TrackPlan, ...], config_payload: bytes) -> Rings:
+        """Freeze the live generation and start another. Raises NoRoomError, having set `wanted_bytes`."""
+        catalog = Catalog(tracks, config_payload, self._max_chunks, "config" if self.live else "outage")
+        self.freeze()
+        shapes = Layout(catalog).shapes
+        least_chunks = int(shapes["least_chunks"].sum()) + metadata_chunks(catalog)
+        if least_chunks * CHUNK_BYTES > self.wishes.allowance_bytes:
+            self.wanted_bytes = 2 * least_chunks * CHUNK_BYTES
+            raise NoRoomError(
+                f"these signals need at least {mebibytes(least_chunks * CHUNK_BYTES)} of rings, and the source"
+                f" is allowed {mebibytes(self.wishes.allowance_bytes)}; raise --memory"
+            )
+        self._make_room(least_chunks)
+        self._fill_pool(LEAST_CHUNKS * len(shapes))
+        self.live = self._shelf.add(self._shelf.prepare(catalog))
+        self.live.owe()
+        self._pool_chunks = max(self._pool_chunks, FIRST_POOL_CHUNKS)
+        self._tidied_bytes = 0
+        self._stock_pool()
+        self.supply.collect(wait=True)
+        return self.live
+
+    def freeze(self) -> None:
+        if self.live:
+            self.live.commit()
+            self.live.owe(0)
+            self.live.frozen_at_s = self._earlier_streamed_s = self._streamed_s
+            self.live, self.low_water_chunks = None, -1
+            self._shelf.announce(live_serial=0)
+
+    def maintain(self, now_s: float) -> None:
+        """Cheap enough to call after each batch."""
+        self.supply.collect()
+        if now_s - self._tidied_s >= TIDY_PERIOD_S:
+            self._tidy(now_s)
+        self._stock_pool()
+
+    def lend(self, hold: str, start_ns: int, stop_ns: int, max_bytes: int) -> None:
+        """Keep a range of wall time until it is released, by sharing the chunks that hold it.
+
+        If its raw samples come to more than `max_bytes`, only summaries are kept.
+        """
+        lenders = [rings for rings in self._shelf.rings if not rings.generation.catalog.hold]
+        for lender, rows in rows_to_lend(lenders, start_ns, stop_ns, max_bytes):
+            if lender is self.live:
+                # A series cannot make room by dropping a lent chunk, so it needs two of its own again.
+                self._fill_pool(LEAST_CHUNKS * len(lender.series))
+                lender.owe()
+            catalog = replace(
+                lender.generation.catalog, lent_from=lender.generation.serial, hold=hold, held_ns=(start_ns, stop_ns)
+            )
+            generation = self._shelf.prepare(catalog)
+            fill_hold(generation, lender.generation, rows)
+            self._shelf.add(generation)
+
+    def release(self, hold: str) -> None:
+        for rings in [rings for rings in self._shelf.rings if rings.generation.catalog.hold == hold]:
+            self._shelf.remove(rings)
+
+    def close(self) -> None:
+        """The segment stays, for readers and for a successor."""
+        self.freeze()
+        self.supply.close()
+        os.close(self._fd)
+
+    @property
+    def _ran_out(self) -> bool:
+        return self.supply.ran_out_s is not None and time.monotonic() - self.supply.ran_out_s < 2 * RETRY_FULL_S
+
+    @property
+    def _streamed_s(self) -> float:
+        return self._earlier_streamed_s + (float(self.live.streamed_s.max(initial=0)) if self.live else 0)
+
+    @property
+    def _frozen(self) -> list[Rings]:
+        return [r for r in self._shelf.rings if r is not self.live and not r.generation.catalog.hold]
+
+    @property
+    def _room_chunks(self) -> int:
+        """What the allowance leaves for the pool. Holds are paid for by the reserve for captures."""
+        rings = [*self._frozen, *filter(None, [self.live])]
+        used_bytes = sum(each.size_bytes for each in rings)
+        return (self.wishes.allowance_bytes - used_bytes) // CHUNK_BYTES - int(self.supply.pool.promised)
+
+    def _fill_pool(self, chunks: int) -> None:
+        self.supply.order(chunks - self.supply.spare_chunks)
+        self.supply.collect(wait=True)
+        if self.supply.spare_chunks < chunks:
+            raise NoRoomError(f"shared memory lacks {mebibytes(chunks * CHUNK_BYTES)} for rings; enlarge /dev/shm")
+
+    def _stock_pool(self) -> None:
+        supply = self.supply
+        if self.live is None or supply.spare_chunks >= self._pool_chunks * 3 // 4:
+            self.low_water_chunks = int(supply.pool.count - supply.pool.promised) - self._pool_chunks // 4
+            return
+        if supply.ran_out_s is None or time.monotonic() - supply.ran_out_s > RETRY_FULL_S:
+            supply.order(min(self._pool_chunks, self._room_chunks) - supply.spare_chunks)
+        in_pool = int(supply.pool.count - supply.pool.promised)
+        # With nothing on order, being called sooner would not help.
+        self.low_water_chunks = max(in_pool // 2, 1) if supply.spare_chunks > in_pool else -1
+
+    def _tidy(self, now_s: float) -> None:
+        live, wishes = self.live, self.wishes
+        self._age_frozen()
+        if live and (written_bytes := live.written_bytes):
+            bytes_per_s = (written_bytes - self._tidied_bytes) / max(now_s - self._tidied_s, TIDY_PERIOD_S)
+            self._peak_bytes_per_s = max(self._peak_bytes_per_s, bytes_per_s)
+            self._tidied_bytes = written_bytes
+            measured = self._streamed_s >= retention.MEASURING_S
+            least_chunks = max(LEAST_POOL_CHUNKS if measured else FIRST_POOL_CHUNKS, len(live.series))
+            self._pool_chunks = max(least_chunks, int(self._peak_bytes_per_s * POOL_S / CHUNK_BYTES))
+            self._size_live(live, wishes)
+        self._tidied_s = now_s
+        self._make_room(min(self._pool_chunks, wishes.allowance_bytes // CHUNK_BYTES // 8) if live else 0)
+        keep_chunks = min(2 * self._pool_chunks, self._room_chunks) if live else 0
+        self.supply.give_back(self.supply.spare_chunks - max(keep_chunks, 0))
+
+    def _size_live(self, live: Rings, wishes: Wishes) -> None:
+        wanted = live.follow_wishes(wishes)
+        wanted_chunks = int(wanted.sum()) + live.metadata_chunks
+        self.wanted_bytes = (wanted_chunks + self._pool_chunks) * CHUNK_BYTES
+        allowance_bytes = min(wishes.allowance_bytes, self.used_bytes) if self._ran_out else wishes.allowance_bytes
+        frozen_bytes = min(sum(rings.size_bytes for rings in self._frozen), allowance_bytes * FROZEN_SHARE)
+        available = int(allowance_bytes - frozen_bytes) // CHUNK_BYTES - live.metadata_chunks
+        self._shortage = ""
+        if wanted.sum() <= available:
+            live.limit(None)
+            return
+        is_raw = live.generation.layout.shapes["raw"]
+        allowed = retention.share_out(wanted, live.series["least_chunks"], is_raw, available)
+        live.limit(allowed)
+        if np.any(live.held_chunks[is_raw] >= np.where(allowed < wanted - 1, allowed, np.inf)[is_raw]):
+            self._shortage = (
+                f"the rings want {mebibytes(self.wanted_bytes)} for a window of {wishes.window_s:g} s and have"
+                f" {mebibytes(allowance_bytes)}, so older samples are kept as summaries only; raise --memory"
+            )
+
+    def _age_frozen(self) -> None:
+        """Earlier generations age by what has been streamed since, so silence costs them nothing."""
+        frozen = self._frozen
+        for number, rings in enumerate(frozen):
+            age_s = self._streamed_s - rings.frozen_at_s
+            is_empty = self.live is not None and not rings.written_bytes
+            if is_empty or age_s > max(retention.OVERVIEW_S, self.wishes.keep_s) or len(frozen) - number > MAX_FROZEN:
+                self._shelf.remove(rings)
+            elif age_s > self.wishes.keep_s and rings.sheddable_chunks:
+                rings.shed_raw(1.0)
+
+    def _make_room(self, chunks: int) -> None:
+        """Take from earlier generations: raw samples first, then whole ones, the oldest first."""
+        for rings in self._frozen:
+            if (lacking := chunks - self._room_chunks) > 0 and rings.sheddable_chunks:
+                rings.shed_raw(min(lacking / rings.sheddable_chunks, 1.0))
+        for rings in self._frozen:
+            frozen_bytes = sum(each.size_bytes for each in self._frozen)
+            over_share = self.live is None or frozen_bytes > self.wishes.allowance_bytes * FROZEN_SHARE
+            if chunks > self._room_chunks and over_share:
+                self._shelf.remove(rings)
