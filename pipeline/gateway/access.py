@@ -1,0 +1,107 @@
+"""Who may connect, and who may change the hub. It touches no socket."""
+
+from __future__ import annotations
+
+import hmac
+import socket
+from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from websockets.datastructures import Headers
+
+from pipeline.bus.settings import HubSettings
+from pipeline.gateway.counters import Count, RefusalError
+
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+
+
+@dataclass(frozen=True)
+class Permit:
+    watch_only_because: str = ""
+    """Empty for a client that may change the hub."""
+    origin: str = ""
+    """The accepted origin of the page that asks, if a page does."""
+
+
+class _Site(NamedTuple):
+    scheme: str
+    host: str
+    port: int | None
+
+
+def _site(text: str) -> _Site | None:
+    try:
+        parts = urlsplit(text)
+        port = parts.port or _DEFAULT_PORTS.get(parts.scheme)
+    except ValueError:
+        return None
+    if not parts.hostname or parts.username is not None or parts.path.strip("/"):
+        return None
+    return _Site(parts.scheme, parts.hostname, port)
+
+
+def _address(text: str) -> IPv4Address | IPv6Address | None:
+    try:
+        address = ip_address(text)
+    except ValueError:
+        return None
+    return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address
+
+
+class Access:
+    def __init__(self, settings: HubSettings, bind: str) -> None:
+        self._token = settings.token.encode()
+        self._networks = [ip_network(text, strict=False) for text in settings.trusted_networks]
+        self._origins = {site for site in map(_site, settings.allowed_origins) if site}
+        self._names = {"localhost", bind.lower(), socket.gethostname().lower()}
+        self._names |= {site.host for site in self._origins}
+
+    def admit(self, peer: str, headers: Headers, query_token: str = "") -> Permit:
+        """Raises RefusalError for a request that may not even watch."""
+        # Repeated headers, joined, match nothing.
+        host, origin = (" ".join(headers.get_all(name)) for name in ("Host", "Origin"))
+        address = _address(peer)
+        is_local = address is not None and address.is_loopback
+        own_name = self._is_own_name(host)
+        if is_local and not own_name:
+            raise RefusalError(
+                Count.FOREIGN_HOSTS,
+                f"Host {host[:100]!r} is not a name of this gateway; use its address, or add the name"
+                " to AllowedOrigins",
+            )
+        if "Origin" in headers and not self._accepts_origin(origin, host):
+            raise RefusalError(
+                Count.FOREIGN_ORIGINS,
+                f"pages from {origin[:100]!r} may not connect; add that to AllowedOrigins",
+            )
+        trusted = address is not None and any(address in network for network in self._networks)
+        # Any site can point its own name at this machine, and so borrow the address of a trusted browser.
+        may_be_rebound = bool(origin) and not own_name and _site(origin) not in self._origins
+        if is_local or (trusted and not may_be_rebound) or self._shows_token(headers, query_token):
+            return Permit(origin=origin)
+        if trusted:
+            return Permit(f"it needs the token, or {origin[:100]!r} in AllowedOrigins", origin)
+        return Permit(f"it needs the token, or {peer} in TrustedNetworks", origin)
+
+    def _is_own_name(self, host: str) -> bool:
+        if not host:  # No browser leaves it out.
+            return True
+        site = _site(f"http://{host}")
+        return site is not None and (site.host in self._names or _address(site.host) is not None)
+
+    def _accepts_origin(self, origin: str, host: str) -> bool:
+        site = _site(origin)
+        return site is not None and (site in self._origins or site == _site(f"{site.scheme}://{host}"))
+
+    def _shows_token(self, headers: Headers, query_token: str) -> bool:
+        scheme, _, credentials = " ".join(headers.get_all("Authorization")).partition(" ")
+        # Header bytes arrive as Latin-1 or as surrogates, and this gives them back either way.
+        bearer = (
+            credentials.strip().encode("latin-1", "surrogateescape") if scheme.lower() == "bearer" else b""
+        )
+        shown = bearer or query_token.encode()
+        if shown and not hmac.compare_digest(shown, self._token):
+            raise RefusalError(Count.WRONG_TOKENS, "the token is wrong; leave it out to watch only")
+        return bool(shown)

@@ -1,0 +1,107 @@
+"""A client's socket, which is written at the client's pace.
+
+websockets copies a message whole, several times, on the event loop, or else sends it as continuation
+frames, which hand-written StreamHub clients may not read. So a large message is one frame that is
+written here, a slice at a time. This is the only module that goes beneath the library's interface.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import socket
+import struct
+from collections.abc import Iterable
+from contextlib import suppress
+
+from websockets.asyncio.server import ServerConnection
+from websockets.frames import Opcode
+from websockets.http11 import Response
+from websockets.protocol import State
+
+from pipeline.gateway.outbox import Message
+
+SLICE_BYTES = 256 * 1024
+"""The most that one turn of the event loop copies for one client."""
+UNSENT_BYTES = 128 * 1024
+"""Linux would queue megabytes for a slow client, where they can no longer be skipped."""
+REQUEST_TIMEOUT_S = 10.0
+STALL_TIMEOUT_S = 90.0
+"""A client that pauses for a minute, in a debugger or a closed laptop, may still come back."""
+
+_LONG_FRAME_HEADER = struct.Struct("!BBQ")
+_FINAL_FRAME, _LENGTH_FOLLOWS_IN_64_BITS = 0x80, 127
+
+
+class PacedConnection(ServerConnection):
+    """Its senders raise TimeoutError, having dropped the connection, if the client stops reading."""
+
+    stall_timeout_s = STALL_TIMEOUT_S
+    _inside_frame = False
+
+    @property
+    def peer(self) -> str:
+        return str((self.remote_address or ["unknown"])[0])
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        with suppress(OSError):  # The client has already gone.
+            own_socket = transport.get_extra_info("socket")
+            own_socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, UNSENT_BYTES)
+        # The library's own time-out would also cut short a long HTTP reply.
+        timer = self.loop.call_later(REQUEST_TIMEOUT_S, self.transport.abort)
+        for waiter in (self.request_rcvd, self.connection_lost_waiter):
+            waiter.add_done_callback(lambda _: timer.cancel())
+
+    def send_data(self) -> None:
+        if not self._inside_frame:  # A pong or a close must wait for the frame's end.
+            super().send_data()
+
+    async def send_message(self, message: Message) -> None:
+        """Only one task may call this."""
+        try:
+            if message.size_bytes <= SLICE_BYTES:
+                async with asyncio.timeout(self.stall_timeout_s):
+                    await self.send(b"".join(message.pieces), text=message.is_text)
+            else:
+                await self._send_long_frame(message)
+        except TimeoutError:
+            self.transport.abort()
+            raise
+
+    async def send_http(self, head: Response, body: Iterable[bytes]) -> None:
+        """Answer a plain HTTP request, and close."""
+        try:
+            with suppress(ConnectionError):
+                await self._write([head.serialize(), *body])
+            self.transport.close()
+            async with asyncio.timeout(self.stall_timeout_s):
+                await self.wait_closed()
+        finally:
+            if not self.connection_lost_waiter.done():
+                self.transport.abort()
+
+    async def _send_long_frame(self, message: Message) -> None:
+        if self.state is not State.OPEN:
+            raise ConnectionResetError
+        opcode = Opcode.TEXT if message.is_text else Opcode.BINARY
+        header = _LONG_FRAME_HEADER.pack(
+            _FINAL_FRAME | opcode, _LENGTH_FOLLOWS_IN_64_BITS, message.size_bytes
+        )
+        self._inside_frame = True
+        try:
+            await self._write([header, *message.pieces])
+        except BaseException:
+            self.transport.abort()  # Nothing can follow half a frame.
+            raise
+        self._inside_frame = False
+        self.send_data()
+
+    async def _write(self, pieces: Iterable[bytes]) -> None:
+        for piece in pieces:
+            for start in range(0, len(piece), SLICE_BYTES):
+                if self.transport.is_closing():
+                    raise ConnectionResetError
+                self.transport.write(memoryview(piece)[start : start + SLICE_BYTES])
+                async with asyncio.timeout(self.stall_timeout_s):
+                    await self.drain()
+                await asyncio.sleep(0)  # Draining does not yield to other clients if this one keeps up.

@@ -1,0 +1,31 @@
+"""What commands and HTTP routes work with: the gateway's shared parts, and the client who asks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from pipeline.bus.settings import HubSettings
+from pipeline.client.local import LocalHub
+from pipeline.gateway.access import Permit
+from pipeline.gateway.counters import Counters
+from pipeline.gateway.outbox import Outbox
+from pipeline.gateway.publisher import Publisher
+from pipeline.gateway.window import WindowLease
+from pipeline.gateway.zoom import Zoomer
+
+
+@dataclass(frozen=True)
+class Gateway:
+    hub: LocalHub
+    settings: HubSettings
+    counters: Counters
+    publisher: Publisher
+    zoomer: Zoomer
+    window: WindowLease
+
+
+@dataclass(frozen=True, eq=False)
+class Client:
+    peer: str
+    permit: Permit
+    outbox: Outbox

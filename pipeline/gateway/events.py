@@ -1,0 +1,116 @@
+"""The JSON events of the StreamHub protocol, apart from the reply to `zoom`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import orjson
+
+from pipeline.bus.messages import FileOutcome, HubState, Reports, SourceReport
+from pipeline.bus.settings import Calibration
+from pipeline.gateway.counters import Counters
+from pipeline.gateway.outbox import Message
+from pipeline.wire.udps import Config
+
+RequestId = int | float | str | None
+
+# Topics: each names a state, of which only the newest matters.
+SOURCES = "sources"
+CALIBRATION = "calibration"
+MAX_POINTS = "maxPointsUpdated"
+STATS = "stats"
+
+
+def config_topic(source_id: str) -> str:
+    return f"config {source_id}"
+
+
+def event(kind: str, **fields: Any) -> Message:
+    return Message([orjson.dumps({"type": kind, **fields})], is_text=True)
+
+
+def error(message: str, request_id: RequestId = None) -> Message:
+    return event("error", message=message, **({} if request_id is None else {"reqId": request_id}))
+
+
+def source_reports(state: HubState, reports: Reports) -> dict[str, SourceReport]:
+    """By id. The two are published apart, so a new source may have no report yet."""
+    return {s.id: reports.sources.get(s.id) or SourceReport(number=s.number) for s in state.sources}
+
+
+def sources(state: HubState, reports: Reports) -> Message:
+    by_id = source_reports(state, reports)
+    listing = [
+        {"id": s.id, "label": s.settings.label, "addr": s.settings.addr, "state": by_id[s.id].state}
+        for s in state.sources
+    ]
+    return event("sources", sources=listing)
+
+
+def config(source_id: str, received: Config) -> Message:
+    signals = [
+        {
+            "name": signal.name,
+            "typeCode": signal.type_code,
+            "quantType": signal.quant_type,
+            "numDimensions": signal.num_dimensions,
+            "numRows": signal.num_rows,
+            "numCols": signal.num_cols,
+            "rangeMin": signal.range_min,
+            "rangeMax": signal.range_max,
+            "timeMode": signal.time_mode,
+            "samplingRate": signal.sampling_rate_hz,
+            "timeSignalIdx": signal.time_signal_index,
+            "unit": signal.unit,
+        }
+        for signal in received.signals
+    ]
+    return event("config", sourceId=source_id, publishMode=received.publish_mode, signals=signals)
+
+
+def stats(state: HubState, reports: Reports, clients: int, counters: Counters) -> Message:
+    return event(
+        "stats",
+        sources={source: _source_stats(report) for source, report in source_reports(state, reports).items()},
+        gateway={"clients": clients, "counters": {count.value: total for count, total in counters.items()}},
+    )
+
+
+def _source_stats(report: SourceReport) -> dict[str, Any]:
+    cycle = report.cycle
+    return {
+        "state": report.state,
+        "totalReceived": report.total_received,
+        "totalLost": report.total_lost,
+        "rateHz": cycle.rate_hz,
+        "rateStdHz": cycle.rate_std_hz,
+        "fragsPerCycle": cycle.fragments_per_cycle,
+        "bytesPerCycle": cycle.bytes_per_cycle,
+        "cycleAvgMs": cycle.average_ms,
+        "cycleStdMs": cycle.std_ms,
+        "cycleMinMs": cycle.min_ms,
+        "cycleMaxMs": cycle.max_ms,
+        "cycleHistMin": cycle.min_ms,
+        "cycleHistMax": cycle.max_ms,
+        "cycleHist": cycle.histogram,
+        "counters": report.counters,
+        "samplesPerSec": report.samples_per_s,
+        "skewPpm": report.skew_ppm,
+        "usedBytes": report.used_bytes,
+        "wantedBytes": report.wanted_bytes,
+        "notes": report.notes,
+    }
+
+
+def calibration(entries: Iterable[Calibration]) -> Message:
+    return event("calibration", cal=[entry.model_dump() for entry in entries])
+
+
+def max_points(points: int) -> Message:
+    return event("maxPointsUpdated", maxPoints=points)
+
+
+def file_outcome(kind: str, outcome: FileOutcome) -> Message:
+    failure = {"error": outcome.error} if outcome.error else {}
+    return event(kind, ok=not outcome.error, path=outcome.path, **failure)

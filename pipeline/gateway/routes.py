@@ -1,0 +1,168 @@
+"""Every HTTP request: the access checks, then a WebSocket upgrade or one of the plain routes."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from functools import partial
+from http import HTTPStatus
+from urllib.parse import parse_qsl
+
+import orjson
+from prometheus_client import generate_latest
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
+from pydantic import ValidationError
+from websockets.asyncio.server import ServerConnection
+from websockets.datastructures import Headers
+from websockets.http11 import Request, Response
+
+from pipeline.errors import PipelineError, UnknownSignalError
+from pipeline.gateway import events, metrics, requests
+from pipeline.gateway.access import Access, Permit
+from pipeline.gateway.connection import PacedConnection
+from pipeline.gateway.context import Gateway
+from pipeline.gateway.counters import Count, RefusalError, count_of
+from pipeline.gateway.session import serve_client
+from pipeline.gateway.threads import run_in
+
+log = logging.getLogger(__name__)
+
+_STATUSES = {
+    Count.FOREIGN_HOSTS: HTTPStatus.FORBIDDEN,
+    Count.FOREIGN_ORIGINS: HTTPStatus.FORBIDDEN,
+    Count.WRONG_TOKENS: HTTPStatus.UNAUTHORIZED,
+    Count.EXCESS_CLIENTS: HTTPStatus.SERVICE_UNAVAILABLE,
+    Count.BUSY_ZOOMS: HTTPStatus.SERVICE_UNAVAILABLE,
+}
+
+
+@dataclass
+class _Exchange:
+    connection: PacedConnection
+    method: str
+    query: dict[str, str]
+    permit: Permit = field(default_factory=Permit)
+    response: Response | None = None
+
+    async def respond(
+        self, status: HTTPStatus, body: Sequence[bytes], content_type: str = "application/json"
+    ) -> None:
+        headers = Headers(
+            {
+                "Connection": "close",
+                "Content-Type": content_type,
+                "Content-Length": str(sum(map(len, body))),
+                "Cache-Control": "no-store",
+                "X-Content-Type-Options": "nosniff",  # Names from the network must never be read as HTML.
+            }
+        )
+        if self.permit.origin:
+            headers["Access-Control-Allow-Origin"] = self.permit.origin
+        if status == HTTPStatus.UNAUTHORIZED:
+            headers["WWW-Authenticate"] = "Bearer"
+        if status == HTTPStatus.METHOD_NOT_ALLOWED:
+            headers["Allow"] = "GET, HEAD"
+        self.response = Response(status.value, status.phrase, headers)
+        await self.connection.send_http(self.response, () if self.method == "HEAD" else body)
+
+    async def fail(self, status: HTTPStatus, message: str) -> None:
+        await self.respond(status, events.error(message, self.request_id).pieces)
+
+    @property
+    def request_id(self) -> events.RequestId:
+        """A query has only text, but a client that sent a number looks for one."""
+        text = self.query.get("reqId")
+        return int(text) if text and text.isdecimal() and len(text) < 19 else text
+
+
+class Router:
+    def __init__(self, gateway: Gateway, access: Access, threads: Executor) -> None:
+        self._gateway = gateway
+        self._access = access
+        self._threads = threads
+        self._registry = metrics.make_registry(gateway)
+        self._seated: dict[ServerConnection, Permit] = {}
+        self._routes: dict[str, Callable[[_Exchange], Awaitable[None]]] = {
+            "/api/zoom": self._zoom,
+            "/healthz": self._health,
+            "/metrics": self._metrics,
+        }
+
+    async def process_request(self, connection: ServerConnection, request: Request) -> Response | None:
+        """Returns None to let the upgrade go ahead, or else the response, which has already been sent."""
+        assert isinstance(connection, PacedConnection)
+        path, _, query = request.path.partition("?")
+        exchange = _Exchange(connection, request.method, dict(parse_qsl(query)))
+        try:
+            await self._route(exchange, path, request.headers)
+        except TimeoutError:
+            self._gateway.counters[Count.STALLED_CLIENTS] += 1
+        return exchange.response
+
+    async def serve_websocket(self, connection: ServerConnection) -> None:
+        assert isinstance(connection, PacedConnection)
+        await serve_client(self._gateway, connection, self._seated[connection])
+
+    async def _route(self, exchange: _Exchange, path: str, headers: Headers) -> None:
+        try:
+            token = exchange.query.pop("token", "")
+            exchange.permit = self._access.admit(exchange.connection.peer, headers, token)
+            if any("websocket" in value.lower() for value in headers.get_all("Upgrade")):
+                self._seat(exchange)
+            elif path not in self._routes:
+                known = ", ".join(self._routes)
+                await exchange.fail(HTTPStatus.NOT_FOUND, f"this gateway serves WebSocket clients, {known}")
+            elif exchange.method not in ("GET", "HEAD"):
+                await exchange.fail(HTTPStatus.METHOD_NOT_ALLOWED, f"{path} takes GET")
+            else:
+                await self._routes[path](exchange)
+        except PipelineError as error:
+            count = count_of(error)
+            self._gateway.counters[count] += 1
+            otherwise = (
+                HTTPStatus.NOT_FOUND if isinstance(error, UnknownSignalError) else HTTPStatus.BAD_REQUEST
+            )
+            # A browser shows its page nothing of a refused upgrade, so the reason has to be here.
+            if count in _STATUSES and (total := self._gateway.counters[count]).bit_count() == 1:
+                log.warning("refused %s (%s: %d so far): %s", exchange.connection.peer, count, total, error)
+            await exchange.fail(_STATUSES.get(count, otherwise), str(error))
+
+    def _seat(self, exchange: _Exchange) -> None:
+        """Count a connection as a client until all work for it has ended."""
+        if len(self._seated) >= (limit := self._gateway.settings.max_clients):
+            raise RefusalError(
+                Count.EXCESS_CLIENTS,
+                f"this gateway has its limit of {limit} clients (MaxClients); attach another with"
+                " `streamhub gateway`",
+            )
+        connection, task = exchange.connection, asyncio.current_task()
+        assert task is not None
+        self._seated[connection] = exchange.permit
+        task.add_done_callback(lambda _: self._seated.pop(connection))
+
+    async def _zoom(self, exchange: _Exchange) -> None:
+        try:
+            request = requests.Zoom.parse({**exchange.query, "reqId": exchange.request_id})
+        except ValidationError as error:
+            raise requests.bad_fields("zoom", error) from None
+        self._seat(exchange)
+        async with self._gateway.zoomer.answer(request) as reply:
+            await exchange.respond(HTTPStatus.OK, reply.pieces)
+
+    async def _health(self, exchange: _Exchange) -> None:
+        """A silent producer is no fault of the hub's: pulsed machines are silent most of the day."""
+        hub = self._gateway.hub
+        healthy = metrics.control_is_up(self._gateway)
+        states = Counter(report.state for report in events.source_reports(hub.state, hub.reports).values())
+        body = {"status": "ok" if healthy else "control is not answering", "sources": states}
+        await exchange.respond(
+            HTTPStatus.OK if healthy else HTTPStatus.SERVICE_UNAVAILABLE, [orjson.dumps(body)]
+        )
+
+    async def _metrics(self, exchange: _Exchange) -> None:
+        body = await run_in(self._threads, partial(generate_latest, self._registry))
+        await exchange.respond(HTTPStatus.OK, [body], CONTENT_TYPE_PLAIN_0_0_4)

@@ -1,0 +1,122 @@
+"""The gateway process: it puts the parts together, listens, and stops in good time."""
+
+from __future__ import annotations
+
+import asyncio
+import errno
+import logging
+import ssl
+import threading
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+
+from websockets.asyncio.server import Server, serve
+
+from pipeline.bus.settings import HubSettings
+from pipeline.client.local import LocalHub
+from pipeline.errors import PipelineError
+from pipeline.gateway.access import Access
+from pipeline.gateway.connection import REQUEST_TIMEOUT_S, PacedConnection
+from pipeline.gateway.context import Gateway
+from pipeline.gateway.counters import new_counters
+from pipeline.gateway.publisher import Publisher
+from pipeline.gateway.routes import Router
+from pipeline.gateway.threads import run_apart
+from pipeline.gateway.window import WindowLease
+from pipeline.gateway.zoom import Zoomer
+
+log = logging.getLogger(__name__)
+
+SMALL_QUERY_THREADS = 4
+LARGE_QUERY_THREADS = 2
+"""Encoding holds the GIL, so more would finish no sooner."""
+READABLE_COMMANDS = 16
+"""A command of up to this many times the limit gets an error. A longer one closes its connection."""
+GOODBYE_S = 1.0
+"""How long clients have to acknowledge a stop. supervisord allows 3 s in all."""
+
+
+async def run_gateway(hub: LocalHub, bind: str, port: int, stopping: threading.Event) -> None:
+    with ExitStack() as pools:
+
+        def pool(name: str, threads: int) -> Executor:
+            executor = ThreadPoolExecutor(threads, name)
+            pools.callback(executor.shutdown, cancel_futures=True)
+            return executor
+
+        settings, counters = hub.state.settings, new_counters()
+        publisher = Publisher(hub, counters, pool("push", 1))
+        zoomer = Zoomer(hub, pool("small", SMALL_QUERY_THREADS), pool("large", LARGE_QUERY_THREADS))
+        gateway = Gateway(hub, settings, counters, publisher, zoomer, WindowLease(hub.keep))
+        router = Router(gateway, Access(settings, bind), pool("metrics", 1))
+        server = await _listen(router, settings, bind, port)
+        log.info("listening on %s port %d%s", bind, port, " with TLS" if settings.tls_certificate else "")
+        jobs = [publisher.run(), gateway.window.run(), run_apart(stopping.wait)]
+        tasks = [asyncio.create_task(job) for job in jobs]
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        await _close(server)
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+        for task in done:
+            task.result()
+
+
+async def _listen(router: Router, settings: HubSettings, bind: str, port: int) -> Server:
+    # Below this level it reports each connection, and at the lowest their URLs, which may hold the token.
+    logging.getLogger("websockets").setLevel(logging.WARNING)
+    tls = _tls_context(settings)
+    try:
+        return await serve(
+            router.serve_websocket,
+            bind,
+            port,
+            process_request=router.process_request,
+            create_connection=PacedConnection,
+            compression=None,  # It would encode each push again for each client.
+            ping_interval=None,  # `stats` events find a dead peer, and need no answer from a simple client.
+            open_timeout=None,
+            max_size=READABLE_COMMANDS * settings.max_command_bytes,
+            max_queue=4,
+            server_header=None,
+            backlog=settings.max_clients + 128,  # They all come back at once after a restart.
+            ssl=tls,
+            ssl_handshake_timeout=REQUEST_TIMEOUT_S if tls else None,
+        )
+    except (OSError, UnicodeError) as error:
+        remedies: dict[int | None, str] = {
+            errno.EADDRINUSE: f"port {port} is already in use; stop what holds it, or choose another --port",
+            errno.EACCES: f"port {port} needs privileges; choose a --port of 1024 or above",
+        }
+        raise PipelineError(
+            remedies.get(getattr(error, "errno", None))
+            or f"cannot listen on {bind!r}; give --bind an address of this machine, such as 127.0.0.1"
+        ) from None
+
+
+def _tls_context(settings: HubSettings) -> ssl.SSLContext | None:
+    if not settings.tls_certificate:
+        return None
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        # With no password at all, OpenSSL would ask a terminal for one.
+        context.load_cert_chain(settings.tls_certificate, settings.tls_key or None, password="")
+    except OSError as error:
+        raise PipelineError(
+            f"cannot use the TLS certificate {settings.tls_certificate} with the key {settings.tls_key}"
+            f" ({error.strerror}); they must be a matching pair of PEM files, with no passphrase"
+        ) from None
+    return context
+
+
+async def _close(server: Server) -> None:
+    server.close(reason="the gateway is stopping")
+    with suppress(TimeoutError):
+        async with asyncio.timeout(GOODBYE_S):
+            await server.wait_closed()
+    for connection in list(server.all_connections):
+        connection.transport.abort()
+    if stragglers := list(server.handler_tasks):
+        for task in stragglers:
+            task.cancel()
+        await asyncio.wait(stragglers)

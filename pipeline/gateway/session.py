@@ -1,0 +1,70 @@
+"""One WebSocket client, from its greeting to its going."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+
+from websockets.exceptions import ConnectionClosed
+from websockets.frames import CloseCode
+
+from pipeline.errors import PipelineError
+from pipeline.gateway import commands, events, requests
+from pipeline.gateway.access import Permit
+from pipeline.gateway.connection import PacedConnection
+from pipeline.gateway.context import Client, Gateway
+from pipeline.gateway.counters import Count, count_of
+from pipeline.gateway.outbox import Outbox
+
+log = logging.getLogger(__name__)
+
+
+async def serve_client(gateway: Gateway, connection: PacedConnection, permit: Permit) -> None:
+    client = Client(connection.peer, permit, Outbox(gateway.settings.max_queued_bytes, gateway.counters))
+    sender = asyncio.create_task(_send(gateway, connection, client))
+    try:
+        async with gateway.publisher.subscription(client.outbox):
+            await _receive(gateway, connection, client)
+    finally:
+        gateway.window.want(client, 0)
+        sender.cancel()
+        await asyncio.wait([sender])
+
+
+async def _send(gateway: Gateway, connection: PacedConnection, client: Client) -> None:
+    try:
+        await client.outbox.deliver(connection.send_message)
+    except TimeoutError:
+        gateway.counters[Count.STALLED_CLIENTS] += 1
+        log.warning("dropped %s, which read nothing for %g s", client.peer, connection.stall_timeout_s)
+    except (ConnectionClosed, OSError):
+        pass  # The receiving side finds that out too.
+
+
+async def _receive(gateway: Gateway, connection: PacedConnection, client: Client) -> None:
+    """Commands take effect in the order sent, and the next is not read until a reply has gone."""
+    try:
+        async for data in connection:
+            await _obey(gateway, client, data)
+            await asyncio.sleep(0)  # Taking a command that is already waiting does not yield.
+    except ConnectionClosed as closed:
+        if closed.sent and closed.sent.code == CloseCode.MESSAGE_TOO_BIG and not closed.rcvd_then_sent:
+            gateway.counters[Count.OVERSIZED_COMMANDS] += 1
+
+
+async def _obey(gateway: Gateway, client: Client, data: str | bytes) -> None:
+    request_id = None
+    try:
+        fields = requests.parse_command(data, gateway.settings.max_command_bytes)
+        request_id = requests.request_id(fields)
+        await commands.execute(gateway, client, fields)
+    except PipelineError as error:
+        count, message = count_of(error), str(error)
+    except Exception:
+        log.exception("a command from %s failed", client.peer)
+        count, message = Count.INTERNAL_ERRORS, "the gateway failed at this command; its log says why"
+    else:
+        return
+    # Outside the handlers, whose tracebacks would keep a half-made reply alive for a slow client.
+    gateway.counters[count] += 1
+    await client.outbox.reply(events.error(message, request_id))

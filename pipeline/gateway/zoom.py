@@ -1,0 +1,148 @@
+"""Answers `zoom` and `/api/zoom` from the rings, within the gateway's limits."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import Executor
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS
+from pipeline.client.local import LocalHub
+from pipeline.errors import UnknownSignalError
+from pipeline.gateway.counters import Count, RefusalError
+from pipeline.gateway.outbox import Message
+from pipeline.gateway.requests import Zoom
+from pipeline.gateway.selection import keys_with_commas, range_ns, split_keys
+from pipeline.gateway.threads import run_in
+from pipeline.gateway.zoom_reply import encode_zoom
+from pipeline.store.history import SignalHistory
+from pipeline.store.results import Trace
+
+SMALL_POINTS = 50_000
+"""A screenful of traces. Such a reply never waits for a larger one, nor is refused because of one."""
+FULL_REPLIES_HELD = 4
+"""Larger replies that await their clients may total this many of the largest allowed."""
+MAX_UNKNOWN_KEYS = 16
+"""Each costs a search for the nearest name."""
+
+
+class PointBudget:
+    """Bounds one reply, and all the large replies that are being made or sent. Any thread may use it."""
+
+    def __init__(self, max_zoom_points: int) -> None:
+        self.max_zoom_points = max_zoom_points
+        self._held: dict[object, int] = {}
+        self._lock = threading.Lock()
+
+    def hold(self, holder: object, points: int) -> None:
+        """Raise a holder's share to at least `points`, or refuse."""
+        if points > self.max_zoom_points:
+            raise RefusalError(
+                Count.OVERSIZED_ZOOMS,
+                f"the reply would have at least {points} points, over the limit of {self.max_zoom_points}"
+                " (MaxZoomPoints); ask for a shorter range, fewer signals or a smaller n",
+            )
+        with self._lock:
+            own = self._held.get(holder, 0)
+            if points <= max(own, SMALL_POINTS):
+                return
+            if sum(self._held.values()) - own + points > FULL_REPLIES_HELD * self.max_zoom_points:
+                raise RefusalError(
+                    Count.BUSY_ZOOMS,
+                    f"large replies to other clients fill the limit of {FULL_REPLIES_HELD} times"
+                    f" {self.max_zoom_points} points (MaxZoomPoints); try again, or ask for at most"
+                    f" {SMALL_POINTS} points",
+                )
+            self._held[holder] = points
+
+    def release(self, holder: object) -> None:
+        with self._lock:
+            self._held.pop(holder, None)
+
+
+@dataclass(eq=False)
+class _Query:
+    request: Zoom
+    start_ns: int
+    stop_ns: int
+    points: int
+    """For each signal; 0 for every sample."""
+    histories: dict[str, SignalHistory] = field(default_factory=dict)
+    unknown: dict[str, str] = field(default_factory=dict)
+
+
+class Zoomer:
+    def __init__(self, hub: LocalHub, small_threads: Executor, large_threads: Executor) -> None:
+        self._hub = hub
+        self._small_threads = small_threads
+        self._large_threads = large_threads
+        self._budget = PointBudget(hub.state.settings.max_zoom_points)
+
+    @asynccontextmanager
+    async def answer(self, request: Zoom) -> AsyncIterator[Message]:
+        """The reply counts against the budget until the block ends, so send it inside."""
+        query = _Query(request, *range_ns(request.t0, request.t1), self._points(request.n))
+        try:
+            points = await run_in(self._small_threads, partial(self._plan, query))
+            threads = self._small_threads if points <= SMALL_POINTS else self._large_threads
+            yield await run_in(
+                threads, partial(encode_zoom, request.req_id, self._read(query), query.unknown)
+            )
+        finally:
+            self._budget.release(query)
+
+    def _points(self, asked: float | None) -> int:
+        if asked is None:
+            return min(DEFAULT_ENVELOPE_POINTS, self._hub.state.max_points)
+        return 0 if asked <= 0 else max(int(asked), 2)  # A minimum and a maximum.
+
+    def _plan(self, query: _Query) -> int:
+        """Find the signals, and refuse before reading if they are too much. Returns the points expected."""
+        for key in dict.fromkeys(self._keys(query.request.signals)):
+            try:
+                query.histories[key] = self._hub.history(key)
+            except UnknownSignalError as error:
+                # One stale key in a saved layout should not blank the other traces.
+                query.unknown[key] = str(error)
+                if len(query.unknown) > MAX_UNKNOWN_KEYS:
+                    raise UnknownSignalError(f"over {MAX_UNKNOWN_KEYS} keys are unknown: {error}") from None
+        if query.unknown and not query.histories:
+            raise UnknownSignalError(next(iter(query.unknown.values())))
+        most = query.points * len(query.histories)
+        if 0 < most <= min(SMALL_POINTS, self._budget.max_zoom_points):
+            return most
+        expected = 0
+        for history in query.histories.values():
+            count = history.count(query.start_ns, query.stop_ns)
+            expected += min(count, query.points or count)
+            self._budget.hold(query, expected)
+        return expected
+
+    def _keys(self, signals: str | list[str]) -> list[str]:
+        if isinstance(signals, list):
+            return signals
+        if not signals:
+            return [signal.key for signal in self._hub.signals()]
+        known: set[str] = set()
+        for source in self._hub.state.sources if "," in signals else ():
+            with suppress(UnknownSignalError):  # It has just been removed.
+                if config := self._hub.config(source.id):
+                    names = [signal.name for signal in config.signals]
+                    known |= keys_with_commas(source.id, source.settings.label, names)
+        return split_keys(signals, known)
+
+    def _read(self, query: _Query) -> Iterator[tuple[str, Trace]]:
+        points = min(query.points, self._budget.max_zoom_points)
+        total = 0
+        for key, history in query.histories.items():
+            if points:
+                trace = history.envelope(query.start_ns, query.stop_ns, points)
+            else:
+                trace = history.read(query.start_ns, query.stop_ns)
+            # The plan saw neither the samples that have arrived since, nor those left only as summaries.
+            total += len(trace)
+            self._budget.hold(query, total)
+            yield key, trace
