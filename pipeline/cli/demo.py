@@ -33,7 +33,7 @@ def demo(port: HubPort = None, bind: Bind = None, run_dir: RunDir = None, memory
     udp_ports = dict(zip(STREAMS, _free_udp_ports(len(STREAMS)), strict=True))
     sources = [parse_source(f"{stream}=127.0.0.1:{udp_port}") for stream, udp_port in udp_ports.items()]
     instance = Instance(run_dir)
-    # Its own data directory, so that a demo neither connects to saved sources nor changes a real hub's files.
+    # No cfg file and its own data directory, so that a demo touches neither real sources nor a hub's files.
     data_dir = str(instance.run_dir / "streamhub-demo")
     configuration = gather_configuration(
         instance, port=port, bind=bind, sources=sources, data_dir=data_dir, memory_bytes=memory

@@ -69,15 +69,7 @@ def bring_up(launcher: Launcher, stop: StopRequest) -> bool:
     launcher.start()
     settings = launcher.first_state.settings
     deadline_s = time.monotonic() + READY_TIMEOUT_S
-    if not find_spec("pipeline.gateway.__main__"):  # TEMPORARY
-        request(launcher.instance, GetState(), HubState)
-        from pipeline.control.supervision import Supervisor
-
-        while not Supervisor(launcher.instance).retire("gateway"):
-            time.sleep(POLL_S)
-    while find_spec("pipeline.gateway.__main__") and not is_listening(
-        launcher.instance, "gateway", settings.port
-    ):
+    while not is_listening(launcher.instance, "gateway", settings.port):
         if not keep_up(launcher, stop):
             return False
         if time.monotonic() > deadline_s:

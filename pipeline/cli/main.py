@@ -1,5 +1,6 @@
 """The `streamhub` command. Each subcommand imports what it needs when it runs, so that help is quick."""
 
+import io
 import sys
 
 import typer
@@ -36,6 +37,8 @@ def _with_command(arguments: list[str]) -> list[str]:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A label may hold what the locale cannot show.
     try:
         sys.exit(app(_with_command(sys.argv[1:]), prog_name="streamhub", standalone_mode=False))
     except PipelineError as error:

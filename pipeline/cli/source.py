@@ -1,13 +1,19 @@
-"""`streamhub source add|remove|list`."""
+"""`streamhub source add|remove|list|save|reload`."""
 
 import uuid
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from pipeline.cli.options import Json, RunDir, parse_source
+from pipeline.errors import PipelineError
+from pipeline.text import printable
 
-app = typer.Typer(help="Add, remove or list a running hub's sources.")
+if TYPE_CHECKING:
+    from pipeline.bus.messages import Message
+
+app = typer.Typer(help="Add, remove, list, save or reload a running hub's sources.")
 
 
 @app.command()
@@ -75,3 +81,31 @@ def list_sources(json: Json = False, run_dir: RunDir = None) -> None:
         tables.print_json([source.model_dump() for source in hub.sources])
     else:
         tables.show(tables.sources_page(hub))
+
+
+@app.command()
+def save(run_dir: RunDir = None) -> None:
+    """Write the added sources and the calibration to SourcesFile, for the next start."""
+    from pipeline.bus.messages import SaveSources
+
+    print(f"Saved {_use_sources_file(SaveSources(), run_dir)}")
+
+
+@app.command()
+def reload(run_dir: RunDir = None) -> None:
+    """Add the sources that SourcesFile has and the hub lacks, and take its calibration."""
+    from pipeline.bus.messages import ReloadConfig
+
+    print(f"Reloaded {_use_sources_file(ReloadConfig(), run_dir)}")
+
+
+def _use_sources_file(command: "Message", run_dir: Path | None) -> str:
+    """Returns the file's path."""
+    from pipeline.bus.endpoints import request
+    from pipeline.bus.messages import FileOutcome
+    from pipeline.control.status import find_hub
+
+    outcome = request(find_hub(run_dir), command, FileOutcome)
+    if outcome.error:
+        raise PipelineError(outcome.error)
+    return printable(outcome.path)

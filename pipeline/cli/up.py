@@ -41,13 +41,13 @@ def up(
     """Run a hub in the foreground, until Ctrl-C, SIGTERM or `streamhub down`."""
     from pipeline.bus.instance import Instance
     from pipeline.cli.foreground import StopRequest, bring_up, keep_up
-    from pipeline.control.configuration import gather_configuration
+    from pipeline.control.configuration import default_config, gather_configuration
     from pipeline.control.launcher import Launcher
 
     instance = Instance(run_dir)
     configuration = gather_configuration(
         instance,
-        config,
+        config or default_config(),
         port=port,
         bind=bind,
         trusted_networks=trust or None,

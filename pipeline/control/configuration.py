@@ -36,16 +36,22 @@ class Configuration:
     saved_sources: Sequence[SourceSettings] = ()
     calibration: Sequence[Calibration] = ()
     warnings: Sequence[str] = ()
+    flag_hosts: frozenset[str] = frozenset()
+    """The hosts of the sources that came from no file."""
+
+
+def default_config() -> Path | None:
+    return Path(given) if (given := os.environ.get(CONFIG_VARIABLE)) else None
 
 
 def gather_configuration(instance: Instance, config: Path | None = None, **flags: Any) -> Configuration:
     """`flags` are fields of HubSettings, or None if not given. This reads files, and changes none."""
-    config_path = config or os.environ.get(CONFIG_VARIABLE)
-    file = read_config_file(Path(config_path)) if config_path else ConfigFile()
+    file = read_config_file(config) if config else ConfigFile()
     given = {name: value for name, value in flags.items() if value is not None}
     settings = _validated(file.settings | _from_environment() | given)
 
     sources = [labelled(source) for source in settings.sources]
+    flag_hosts = frozenset(source.host for source in sources)
     sources += not_among(file.sources.values(), sources)
     data = DataDirectory(absolute(settings.data_dir) if settings.data_dir else default_data_dir(instance))
     paths = {
@@ -69,6 +75,7 @@ def gather_configuration(instance: Instance, config: Path | None = None, **flags
         calibration=saved.calibration,
         # A path need not be UTF-8, and a message must be.
         warnings=[warning.encode(errors="replace").decode() for warning in warnings],
+        flag_hosts=flag_hosts,
     )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -54,14 +55,13 @@ def begin_run(directory: RunDirectory, configuration: Configuration, cleanup: Ex
     cleanup.callback(os.close, data.claim())
     if not settings.token:
         settings = settings.model_copy(update={"token": data.token(), "token_file": str(data.token_file)})
+    warnings = [*configuration.warnings, *_check_hosts(configuration)]
     registry = Registry.begin(
-        replace(configuration, settings=settings),
+        replace(configuration, settings=settings, warnings=warnings),
         data.load_ids(),
         free_bytes=shutil.disk_usage(SHARED_MEMORY_DIR).free,
         wall_offset_ns=host_offset_ns(),
     )
-    for host in {source.host for source in registry.sources.values()}:
-        network.check_host(host)
     data.save_ids(registry.ids)
     state = registry.state(boot_time_s(), registry.wall_offset_ns)
     try:
@@ -71,6 +71,26 @@ def begin_run(directory: RunDirectory, configuration: Configuration, cleanup: Ex
             f"cannot write to {directory.path} ({error.strerror}); choose another --run-dir"
         ) from None
     return state
+
+
+def _check_hosts(configuration: Configuration) -> list[str]:
+    """Refuse an unknown host that was just typed. One in a file only earns a warning.
+
+    At boot nobody is there to edit the file, and one retired machine must not keep the others unheard.
+    """
+    sources = (*configuration.settings.sources, *configuration.saved_sources)
+    hosts = sorted({source.host for source in sources if not network.is_numeric(source.host)})
+    with ThreadPoolExecutor(network.MAX_LOOKUPS) as threads:
+        lookups = {host: threads.submit(network.check_host, host) for host in hosts}
+    warnings = []
+    for host, lookup in lookups.items():
+        try:
+            lookup.result()
+        except PipelineError as error:
+            if host in configuration.flag_hosts:
+                raise
+            warnings.append(f"at start, {error}")
+    return warnings
 
 
 def save_registry(directory: RunDirectory, registry: Registry) -> None:

@@ -100,7 +100,9 @@ def _entries(text: str) -> Iterator[tuple[int, object]]:
         whole = decoder.decode(text)
     except json.JSONDecodeError as error:
         raise _LineError(
-            error.lineno, f"not valid JSON at column {error.colno} ({error.msg}); mend it"
+            error.lineno,
+            f"not valid JSON at column {error.colno} ({error.msg}); check the quotes and commas here,"
+            " and remove any comment",
         ) from None
     except RecursionError:
         raise _LineError(
@@ -138,7 +140,8 @@ def _read_entry(pairs: object, line: int) -> tuple[SourceSettings | Calibration,
     for name, value in entry.items():
         if isinstance(value, tuple | list) or (name in fields and isinstance(value, bool)):
             raise _LineError(line, f"{name[:40]!r} must be text or a number, since entries are flat")
-        if name in fields and value is not None:
+        # JavaScript writes NaN as null, and a default in its place would be a wrong calibration.
+        if name in fields and (value is not None or name in ("scale", "offset")):
             if isinstance(value, str) and re.search("[\ud800-\udfff]", value):
                 raise _LineError(line, f"{name} is not UTF-8 text; save the file as UTF-8")
             values[fields[name]] = value

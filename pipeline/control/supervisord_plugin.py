@@ -70,10 +70,10 @@ def _enter_run_directory() -> RunDirectory:
     else:
         # Slow to import, and needed only where `up` has not done this already.
         from pipeline.control.announcement import access_lines
-        from pipeline.control.configuration import gather_configuration
+        from pipeline.control.configuration import default_config, gather_configuration
         from pipeline.control.run import begin_run
 
-        configuration = gather_configuration(directory.instance)
+        configuration = gather_configuration(directory.instance, default_config())
         directory.claim()
         cleanup = ExitStack()
         atexit.register(cleanup.close)
@@ -85,11 +85,21 @@ def _enter_run_directory() -> RunDirectory:
     os.chdir(directory.path)
     os.umask(0o077)
     os.environ[RUN_DIR_VARIABLE] = str(directory.path)
-    # So that the programs' `python3` is the one in which we are installed.
-    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    os.environ["PATH"] = os.pathsep.join([_directory_of_our_python3(directory), *os.get_exec_path()])
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, DESCRIPTOR_LIMIT)), hard))
     return directory
+
+
+def _directory_of_our_python3(directory: RunDirectory) -> str:
+    """The programs run `python3`, which must be the interpreter in which we are installed."""
+    python = Path(sys.executable)
+    with suppress(OSError):
+        if python.with_name("python3").samefile(python):
+            return str(python.parent)
+    # Outside a virtual environment, /usr/bin/python3 may be older than /usr/bin/python3.11.
+    (directory.programs / "python3").symlink_to(python)
+    return f"/proc/self/cwd/{directory.programs.name}"
 
 
 def _pin_configuration_path(options: Any) -> None:

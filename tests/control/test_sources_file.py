@@ -83,6 +83,7 @@ def test_misspelt_keys_and_repeats_get_warnings(path):
         ('{"signal": "x"}', "source: "),
         ('{"source": "one", "signal": "x", "scale": NaN}', "scale: "),
         ('{"source": "one", "signal": "x", "scale": 0}', "scale: "),
+        ('{"source": "one", "signal": "x", "scale": null}', "scale: "),
     ],
     ids=lambda value: ascii(value[:40]),
 )
