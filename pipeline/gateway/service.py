@@ -83,14 +83,14 @@ async def _listen(router: Router, settings: HubSettings, bind: str, port: int) -
             ssl=tls,
             ssl_handshake_timeout=REQUEST_TIMEOUT_S if tls else None,
         )
-    except (OSError, UnicodeError) as error:
+    except (OSError, UnicodeError, OverflowError) as error:
         remedies: dict[int | None, str] = {
             errno.EADDRINUSE: f"port {port} is already in use; stop what holds it, or choose another --port",
             errno.EACCES: f"port {port} needs privileges; choose a --port of 1024 or above",
         }
         raise PipelineError(
             remedies.get(getattr(error, "errno", None))
-            or f"cannot listen on {bind!r}; give --bind an address of this machine, such as 127.0.0.1"
+            or f"cannot listen on {bind!r} port {port}; give --bind an address of this machine"
         ) from None
 
 
