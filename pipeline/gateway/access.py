@@ -15,6 +15,7 @@ from pipeline.bus.settings import HubSettings
 from pipeline.gateway.counters import Count, RefusalError
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
+_PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Real-IP")
 
 
 @dataclass(frozen=True)
@@ -79,8 +80,13 @@ class Access:
         trusted = address is not None and any(address in network for network in self._networks)
         # Any site can point its own name at this machine, and so borrow the address of a trusted browser.
         may_be_rebound = bool(origin) and not own_name and _site(origin) not in self._origins
-        if is_local or (trusted and not may_be_rebound) or self._shows_token(headers, query_token):
+        # A proxy would lend its own address to anyone, and the address that it reports can be forged.
+        is_relayed = any(name in headers for name in _PROXY_HEADERS)
+        by_address = not is_relayed and (is_local or (trusted and not may_be_rebound))
+        if by_address or self._shows_token(headers, query_token):
             return Permit(origin=origin)
+        if is_relayed:
+            return Permit("it needs the token when it comes through a proxy", origin)
         if trusted:
             return Permit(f"it needs the token, or {origin[:100]!r} in AllowedOrigins", origin)
         return Permit(f"it needs the token, or {peer} in TrustedNetworks", origin)

@@ -42,6 +42,12 @@ class PacedConnection(ServerConnection):
     def peer(self) -> str:
         return str((self.remote_address or ["unknown"])[0])
 
+    @property
+    def made_bad_request(self) -> bool:
+        """Leaving before a request is whole does not count: a monitor's probe does that."""
+        fault = self.protocol.handshake_exc
+        return fault is not None and not isinstance(fault.__cause__, EOFError)
+
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         with suppress(OSError):  # The client has already gone.

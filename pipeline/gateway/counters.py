@@ -8,6 +8,7 @@ from pipeline.errors import PipelineError
 
 
 class Count(StrEnum):
+    BAD_REQUESTS = auto()
     BAD_COMMANDS = auto()
     REFUSED_COMMANDS = auto()
     OVERSIZED_COMMANDS = auto()

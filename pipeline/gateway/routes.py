@@ -10,6 +10,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from functools import partial
 from http import HTTPStatus
+from typing import Any
 from urllib.parse import parse_qsl
 
 import orjson
@@ -91,6 +92,15 @@ class Router:
             "/healthz": self._health,
             "/metrics": self._metrics,
         }
+
+    def create_connection(self, *arguments: Any, **options: Any) -> PacedConnection:
+        connection = PacedConnection(*arguments, **options)
+
+        def count(_: object) -> None:
+            self._gateway.counters[Count.BAD_REQUESTS] += connection.made_bad_request
+
+        connection.connection_lost_waiter.add_done_callback(count)
+        return connection
 
     async def process_request(self, connection: ServerConnection, request: Request) -> Response | None:
         """Returns None to let the upgrade go ahead, or else the response, which has already been sent."""

@@ -9,6 +9,7 @@ import ssl
 import threading
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from typing import cast
 
 from websockets.asyncio.server import Server, serve
 
@@ -72,7 +73,7 @@ async def _listen(router: Router, settings: HubSettings, bind: str, port: int) -
             bind,
             port,
             process_request=router.process_request,
-            create_connection=PacedConnection,
+            create_connection=cast(type[PacedConnection], router.create_connection),
             compression=None,  # It would encode each push again for each client.
             ping_interval=None,  # `stats` events find a dead peer, and need no answer from a simple client.
             open_timeout=None,

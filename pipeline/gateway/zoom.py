@@ -9,6 +9,8 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
+import numpy as np
+
 from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS
 from pipeline.client.local import LocalHub
 from pipeline.errors import UnknownSignalError
@@ -17,12 +19,14 @@ from pipeline.gateway.outbox import Message
 from pipeline.gateway.requests import Zoom
 from pipeline.gateway.selection import keys_with_commas, range_ns, split_keys
 from pipeline.gateway.threads import run_in
-from pipeline.gateway.zoom_reply import encode_zoom
+from pipeline.gateway.zoom_reply import Zoomed, encode_zoom
 from pipeline.store.history import SignalHistory
 from pipeline.store.results import Trace
 
 SMALL_POINTS = 50_000
 """A screenful of traces. Such a reply never waits for a larger one, nor is refused because of one."""
+SMALL_KEYS = 64
+"""Each signal costs a search of the rings, however few points it gives."""
 FULL_REPLIES_HELD = 4
 """Larger replies that await their clients may total this many of the largest allowed."""
 MAX_UNKNOWN_KEYS = 16
@@ -86,8 +90,10 @@ class Zoomer:
         """The reply counts against the budget until the block ends, so send it inside."""
         query = _Query(request, *range_ns(request.t0, request.t1), self._points(request.n))
         try:
-            points = await run_in(self._small_threads, partial(self._plan, query))
-            threads = self._small_threads if points <= SMALL_POINTS else self._large_threads
+            keys = await run_in(self._small_threads, partial(self._keys, request.signals))
+            threads = self._small_threads if len(keys) <= SMALL_KEYS else self._large_threads
+            if await run_in(threads, partial(self._plan, query, keys)) > SMALL_POINTS:
+                threads = self._large_threads
             yield await run_in(
                 threads, partial(encode_zoom, request.req_id, self._read(query), query.unknown)
             )
@@ -99,9 +105,9 @@ class Zoomer:
             return min(DEFAULT_ENVELOPE_POINTS, self._hub.state.max_points)
         return 0 if asked <= 0 else max(int(asked), 2)  # A minimum and a maximum.
 
-    def _plan(self, query: _Query) -> int:
+    def _plan(self, query: _Query, keys: list[str]) -> int:
         """Find the signals, and refuse before reading if they are too much. Returns the points expected."""
-        for key in dict.fromkeys(self._keys(query.request.signals)):
+        for key in dict.fromkeys(keys):
             try:
                 query.histories[key] = self._hub.history(key)
             except UnknownSignalError as error:
@@ -134,7 +140,7 @@ class Zoomer:
                     known |= keys_with_commas(source.id, source.settings.label, names)
         return split_keys(signals, known)
 
-    def _read(self, query: _Query) -> Iterator[tuple[str, Trace]]:
+    def _read(self, query: _Query) -> Iterator[Zoomed]:
         points = min(query.points, self._budget.max_zoom_points)
         total = 0
         for key, history in query.histories.items():
@@ -145,4 +151,11 @@ class Zoomer:
             # The plan saw neither the samples that have arrived since, nor those left only as summaries.
             total += len(trace)
             self._budget.hold(query, total)
-            yield key, trace
+            yield Zoomed(key, trace, _invalid_count(history, trace, query))
+
+
+def _invalid_count(history: SignalHistory, trace: Trace, query: _Query) -> int:
+    if not len(trace.invalid_ns):
+        return len(trace) - int(np.count_nonzero(np.isfinite(trace.values)))
+    # An envelope leaves them out. Its last span bounds the count, since more may have arrived by now.
+    return history.measure(query.start_ns, min(query.stop_ns, int(trace.invalid_ns[-1, 1]))).invalid

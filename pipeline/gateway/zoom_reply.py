@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -20,10 +20,14 @@ SLICE_ITEMS = 4096
 PIECE_BYTES = 128 * 1024
 
 
-def encode_zoom(
-    request_id: RequestId, traces: Iterable[tuple[str, Trace]], unknown: Mapping[str, str]
-) -> Message:
-    """Takes one trace at a time, and reads `unknown` after the last."""
+class Zoomed(NamedTuple):
+    key: str
+    trace: Trace
+    invalid_count: int
+
+
+def encode_zoom(request_id: RequestId, traces: Iterable[Zoomed], unknown: Mapping[str, str]) -> Message:
+    """Takes one trace at a time, so that only one is in memory beside the text."""
     pieces = []
     piece = bytearray()
     for text in _reply(request_id, traces, unknown):
@@ -35,11 +39,9 @@ def encode_zoom(
     return Message([*pieces, bytes(piece)], is_text=True)
 
 
-def _reply(
-    request_id: RequestId, traces: Iterable[tuple[str, Trace]], unknown: Mapping[str, str]
-) -> Iterator[bytes]:
+def _reply(request_id: RequestId, traces: Iterable[Zoomed], unknown: Mapping[str, str]) -> Iterator[bytes]:
     yield b'{"type":"zoom","reqId":%b,"signals":{' % orjson.dumps(request_id)
-    for index, (key, trace) in enumerate(traces):
+    for index, (key, trace, invalid_count) in enumerate(traces):
         yield b'%b%b:{"t":' % (b"," if index else b"", orjson.dumps(key))
         yield from _array(trace.time_ns, unix_seconds)
         yield b',"v":'
@@ -48,6 +50,7 @@ def _reply(
         yield from _array(trace.gaps, _gaps)
         yield b',"invalid":'
         yield from _array(trace.invalid_ns, unix_seconds)
+        yield b',"invalidCount":%d' % invalid_count
         yield b',"resolution":%b}' % orjson.dumps(int(trace.resolution_ns) / 1e9)
     yield b'},"unknown":%b}' % orjson.dumps(unknown) if unknown else b"}}"
 

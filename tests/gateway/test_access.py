@@ -78,6 +78,13 @@ def test_token(authorization, query, expected):
     assert outcome(OTHER, {"Host": "192.0.2.1", "Authorization": authorization}, query) == expected
 
 
+@pytest.mark.parametrize("peer", [LOCAL, TRUSTED])
+@pytest.mark.parametrize("header", ["Forwarded", "x-forwarded-for", "X-Real-IP"])
+def test_a_proxy_does_not_lend_its_address(peer, header):
+    assert outcome(peer, {"Host": "localhost", header: LOCAL}) == "watch"
+    assert outcome(peer, {"Host": "localhost", header: OTHER}, "sesame") == "change"
+
+
 def test_an_empty_token_admits_nobody():
     assert outcome(OTHER, {"Authorization": "Bearer "}, settings=HubSettings()) == "watch"
     assert outcome(OTHER, {}, "guess", settings=HubSettings()) == "wrong_tokens"

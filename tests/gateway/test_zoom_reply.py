@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
 
-from pipeline.gateway.zoom_reply import PIECE_BYTES, SLICE_ITEMS, encode_zoom
+from pipeline.gateway.zoom_reply import PIECE_BYTES, SLICE_ITEMS, Zoomed, encode_zoom
 from pipeline.store.results import Gap, Trace
 from tests.support.websocket import parse_event
 
 
 def reply(traces, unknown=None):
-    return parse_event(b"".join(encode_zoom(7, traces.items(), unknown or {}).pieces).decode())
+    zoomed = [Zoomed(key, trace, 4 * len(trace.invalid_ns)) for key, trace in traces.items()]
+    return parse_event(b"".join(encode_zoom(7, zoomed, unknown or {}).pieces).decode())
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8"])
@@ -29,8 +30,15 @@ def test_gaps_invalid_spans_and_awkward_keys():
         "type": "zoom",
         "reqId": 7,
         "signals": {
-            '"}\\': {"t": [1.0], "v": [2.5], "gaps": gaps, "invalid": [[2.0, 3.0]], "resolution": 0.00025},
-            "%b": {"t": [], "v": [], "gaps": [], "invalid": [], "resolution": 0},
+            '"}\\': {
+                "t": [1.0],
+                "v": [2.5],
+                "gaps": gaps,
+                "invalid": [[2.0, 3.0]],
+                "invalidCount": 4,
+                "resolution": 0.00025,
+            },
+            "%b": {"t": [], "v": [], "gaps": [], "invalid": [], "invalidCount": 0, "resolution": 0},
         },
         "unknown": {"x": "why"},
     }
@@ -41,6 +49,6 @@ def test_no_signals():
 
 
 def test_a_large_reply_is_never_in_one_piece():
-    message = encode_zoom(1, [("x", Trace(np.arange(200_000), np.linspace(0, 1, 200_000)))], {})
+    message = encode_zoom(1, [Zoomed("x", Trace(np.arange(200_000), np.linspace(0, 1, 200_000)), 0)], {})
     assert message.size_bytes > 20 * PIECE_BYTES
     assert max(map(len, message.pieces)) < 2 * PIECE_BYTES
