@@ -117,9 +117,18 @@ def test_config_and_stats_follow_a_source(hub, client, other):
         config = other.wait("config")
         assert (config["sourceId"], config["publishMode"]) == (source, 0)
         assert config["signals"][1] == {
-            **{"name": "Ramp", "typeCode": 5, "quantType": 0, "numDimensions": 1, "numRows": 1000},
-            **{"numCols": 1, "rangeMin": 0, "rangeMax": 0, "timeMode": 1, "samplingRate": 1e5},
-            **{"timeSignalIdx": 0, "unit": "V"},
+            "name": "Ramp",
+            "typeCode": 5,
+            "quantType": 0,
+            "numDimensions": 1,
+            "numRows": 1000,
+            "numCols": 1,
+            "rangeMin": 0,
+            "rangeMax": 0,
+            "timeMode": 1,
+            "samplingRate": 1e5,
+            "timeSignalIdx": 0,
+            "unit": "V",
         }
         mark = len(other.events)
         assert client.ask("getConfig", "config", sourceId=source) == other.wait("config", mark) == config

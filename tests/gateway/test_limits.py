@@ -45,6 +45,7 @@ def ask_for_everything(slow, key):
 
 
 def test_one_client_too_many_is_refused_until_another_leaves(hub, client):
+    client.wait("stats", test=lambda event: event["gateway"]["clients"] == 1)
     with ExitStack() as stack:
         for _ in range(MAX_CLIENTS - 1):
             stack.enter_context(SlowClient(hub.port))
@@ -53,7 +54,7 @@ def test_one_client_too_many_is_refused_until_another_leaves(hub, client):
         assert "MaxClients" in http_get(hub.port, "/api/zoom?t0=0&t1=1").json["message"]
         assert http_get(hub.port, "/healthz").status == 200
         assert client.counters()["excess_clients"] == 2
-    wait_until(lambda: http_get(hub.port, "/api/zoom?t0=0&t1=1&signals=").status != 503)
+    wait_until(lambda: http_get(hub.port, "/api/zoom?t0=0&t1=1").status == 200)
 
 
 def test_too_large_a_zoom_is_refused(client, key):
