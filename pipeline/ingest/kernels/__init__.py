@@ -1,1 +1,1 @@
-"""The compiled path from socket to ring. Nothing here allocates or raises."""
+"""The path from the socket to the rings. No Python runs on it."""

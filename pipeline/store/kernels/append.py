@@ -150,7 +150,7 @@ def _open_block(writer: TrackWriter, first_ns: int, step_ns: float, first_stamp:
 
 
 @inner
-def _continues_block(writer: TrackWriter, first_ns: int, step_ns: float, tolerance_ns: int) -> bool:
+def continues_block(writer: TrackWriter, first_ns: int, step_ns: float, tolerance_ns: int) -> bool:
     block = writer.block
     if block.first_stamp != EVENLY_SPACED or block.step_ns != step_ns:
         return False
@@ -167,7 +167,7 @@ def _append_stamps(writer: TrackWriter, stamps: Int64s) -> None:
     goes_on = stamps[0] - writer.last_ns == step_ns == writer.last_step_ns
     writer.streak = 0 if unevenness else count + (writer.streak if goes_on else 0)
     writer.last_step_ns = step_ns
-    if unevenness == 0 and _continues_block(writer, stamps[0], float(step_ns), 0):
+    if unevenness == 0 and continues_block(writer, stamps[0], float(step_ns), 0):
         return
     if writer.streak >= EVEN_STREAK_SAMPLES:
         _open_block(writer, stamps[0], float(step_ns), EVENLY_SPACED)
@@ -217,7 +217,7 @@ def append(writer: TrackWriter, samples: Samples) -> None:
     if writer.gap_cause != NO_GAP:
         _close_buckets(writer, index, True)
         _record_gap(writer, stamps[first] if samples.stamps_address else samples.first_ns)
-    if not samples.stamps_address and not _continues_block(
+    if not samples.stamps_address and not continues_block(
         writer, samples.first_ns, samples.step_ns, samples.tolerance_ns
     ):
         _open_block(writer, samples.first_ns, samples.step_ns, EVENLY_SPACED)

@@ -1,0 +1,153 @@
+"""A producer's clock, which is its hrt or a time signal, and how to read it in nanoseconds."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pipeline.ingest.kernels.update import Update
+from pipeline.native.jit import inner
+from pipeline.native.libc import NS_PER_S
+from pipeline.native.memory import array_at, load
+from pipeline.native.records import Bytes, Int64s, Record
+from pipeline.store.kernels.cells import F32, I8, I16, I32, I64, U8, U16, U32, U64
+
+HRT = -1
+"""In place of a time signal's type."""
+NS_PER_US = 1000
+EARLIEST_READING_NS, LATEST_READING_NS = -(2**61), 2**62
+"""Readings are clamped, so that the difference of any two fits an int64."""
+NO_DELAY_YET = 2**62
+
+
+class Timeline(Record):
+    """All that is known of a clock's past. It is carried over a change of CONFIG."""
+
+    started: int
+    # The last reading that was believed
+    reading_ns: int
+    reading_line_ns: int
+    reading_arrival_ns: int
+    disbelieved: int
+    """Updates since then."""
+    # The last update
+    seen_ns: int
+    line_ns: int
+    arrival_ns: int
+    elapsed_ns: int
+    """From the arrival before."""
+    cycles: int
+    last_stamp_ns: int
+    end_ns: int
+    """The newest sample of any track."""
+    paused: int
+    # The pace
+    cycle_ns: float
+    """0 until known."""
+    usual_step_ns: int
+    """The longest recent step from one update to the next, pauses apart."""
+    # For the clock's tracker, which resets the first two
+    least_delay_ns: int
+    """Of arrival less the line at an update's newest sample."""
+    has_new_epoch: int
+    least_delay_line_ns: int
+    epoch_line_ns: int
+    epoch_shift_ns: int
+    ended_line_ns: int
+    ended_delay_ns: int
+    """`end_ns` and `least_delay_ns` as the epoch before left them."""
+    # The hrt's scale
+    ticks_per_s: int
+    """While this is 0, arrival stands in for the hrt."""
+    base_ticks: int
+    base_ns: int
+    last_ticks: int
+
+
+class Clock(Record):
+    type_index: int
+    cycle_offset_bytes: int
+    elements: int
+    wrap_ns: int
+    """0 for a type that is too wide to wrap."""
+    resolution_ns: int
+    declared_cycle_ns: float
+    needs_cycle: int
+    """Whether some samples cannot be spaced until the cycle time is known."""
+    first_track: int
+    end_track: int
+    reading_ns: int
+    verdict: int
+    """These two are of the update in hand."""
+    timeline: Timeline
+
+
+@inner
+def _clamped(ns: int) -> int:
+    return min(max(ns, EARLIEST_READING_NS), LATEST_READING_NS)
+
+
+@inner
+def _float_ns(ns: float) -> int:
+    return int(np.floor(ns + 0.5)) if EARLIEST_READING_NS < ns < LATEST_READING_NS else EARLIEST_READING_NS
+
+
+@inner
+def _stamp_ns(kind: int, data: Bytes, at: int, k: int) -> int:
+    if kind == U64:
+        return _clamped(int(load(data, at + 8 * k, np.int64)))
+    if kind == U32:
+        return int(load(data, at + 4 * k, np.uint32)) * NS_PER_US
+    if kind == I32:
+        return int(load(data, at + 4 * k, np.int32)) * NS_PER_US
+    if kind == I64:
+        us = int(load(data, at + 8 * k, np.int64))
+        return min(max(us, EARLIEST_READING_NS // NS_PER_US), LATEST_READING_NS // NS_PER_US) * NS_PER_US
+    if kind == U16 or kind == I16:  # noqa: SIM109 (a kernel cannot build a collection)
+        return int(load(data, at + 2 * k, np.uint16)) * NS_PER_US
+    if kind == U8 or kind == I8:  # noqa: SIM109
+        return int(data[at + k]) * NS_PER_US
+    if kind == F32:
+        return _float_ns(np.float64(load(data, at + 4 * k, np.float32)) * NS_PER_US)
+    return _float_ns(load(data, at + 8 * k, np.float64) * NS_PER_US)
+
+
+@inner
+def _hrt_ns(timeline: Timeline, update: Update) -> int:
+    if timeline.ticks_per_s == 0:
+        return update.arrival_ns
+    seconds, ticks = divmod(_clamped(update.hrt) - timeline.base_ticks, timeline.ticks_per_s)
+    seconds = min(max(seconds, EARLIEST_READING_NS // NS_PER_S), LATEST_READING_NS // NS_PER_S)
+    fraction_ns = int(ticks * (NS_PER_S / timeline.ticks_per_s) + 0.5)
+    return _clamped(timeline.base_ns + seconds * NS_PER_S + fraction_ns)
+
+
+@inner
+def first_reading_ns(clock: Clock, update: Update) -> int:
+    if clock.type_index == HRT:
+        return _hrt_ns(clock.timeline, update)
+    data = array_at(update.address, update.size_bytes, np.uint8)
+    return _stamp_ns(clock.type_index, data, update.cycles * clock.cycle_offset_bytes, 0)
+
+
+@inner
+def step_between(clock: Clock, earlier_ns: int, later_ns: int) -> int:
+    """The short way round, if the clock wraps."""
+    step_ns, half_ns = later_ns - earlier_ns, clock.wrap_ns // 2
+    return step_ns + (clock.wrap_ns if step_ns < -half_ns else -clock.wrap_ns if step_ns > half_ns else 0)
+
+
+@inner
+def read_stamps(clock: Clock, update: Update, out: Int64s) -> None:
+    """Each of a time signal's stamps, less its first."""
+    data, kind = array_at(update.address, update.size_bytes, np.uint8), clock.type_index
+    at, first_ns = update.cycles * clock.cycle_offset_bytes, clock.reading_ns
+    if kind == U64:  # The two usual types get loops that vectorise.
+        for k in range(len(out)):
+            out[k] = _clamped(int(load(data, at + 8 * k, np.int64))) - first_ns
+    elif kind == U32:
+        first_us = first_ns // NS_PER_US
+        for k in range(len(out)):
+            out[k] = int(np.int32(int(load(data, at + 4 * k, np.uint32)) - first_us)) * NS_PER_US
+    else:
+        for k in range(len(out)):
+            out[k] = step_between(clock, first_ns, _stamp_ns(kind, data, at, k))

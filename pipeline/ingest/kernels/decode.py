@@ -1,0 +1,144 @@
+"""Write an update's values into the rings, each track by the rule of its time mode."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pipeline.ingest.kernels.clock import Clock
+from pipeline.ingest.kernels.counters import Counters
+from pipeline.ingest.kernels.judge import BY_ARRIVAL, LONGEST_LEAP_NS, NEW_EPOCH, UNSURE, WILD, judge
+from pipeline.ingest.kernels.stamps import cycle_ns_of, fill_stamps, learn_first_cycle, place
+from pipeline.ingest.kernels.update import Update
+from pipeline.native.jit import inner
+from pipeline.native.memory import address_of, items
+from pipeline.native.records import Int64s, Record, Span
+from pipeline.store.kernels.append import Samples, TrackWriter, append, continues_block
+from pipeline.store.kernels.track import LOSS, NO_GAP, PAUSE, RESTART
+
+STAMPED, FIRST_ANCHORED, LAST_ANCHORED = range(3)
+"""Each sample has a stamp; or each cycle's burst starts, or ends, at one."""
+
+HOLE_SHARE = 0.75
+"""A hole between bursts of this much of a burst is a gap; less is taken for the anchor's jitter."""
+SNAP_NS = 5_000_000
+SNAP_SMOOTHING = 0.01
+"""These two are the reference's, for `setMonotonic`."""
+
+
+class Timing(Record):
+    """How a track's samples get their times."""
+
+    rule: int
+    elements: int
+    declared_step_ns: float
+    """0 if the samples are to fill their cycle."""
+    anchor_ns: int
+    snapped_ns: int
+    smooth_cycle_ns: float
+
+
+class Decoder(Record):
+    clocks: Span[Clock]
+    timings: Span[Timing]
+    writers: Span[TrackWriter]
+    stamps: Span[np.int64]
+    cycle_samples: int
+    snaps_anchors: int
+    samples: Samples
+
+
+@inner
+def _step_ns(clock: Clock, timing: Timing) -> float:
+    return timing.declared_step_ns or max(min(cycle_ns_of(clock), LONGEST_LEAP_NS) / timing.elements, 1.0)
+
+
+@inner
+def _reach_ns(clock: Clock, timing: Timing) -> int:
+    """From a burst's first sample to its anchor."""
+    return int((timing.elements - 1) * _step_ns(clock, timing) + 0.5) if timing.rule == LAST_ANCHORED else 0
+
+
+@inner
+def _snapped(timing: Timing, anchor_ns: int, span_ns: float, after_gap: bool) -> int:
+    timing.smooth_cycle_ns = timing.smooth_cycle_ns or span_ns
+    smooth_ns = timing.snapped_ns + int(timing.smooth_cycle_ns + 0.5)
+    if after_gap or abs(anchor_ns - smooth_ns) >= SNAP_NS:
+        smooth_ns = anchor_ns
+    else:
+        timing.smooth_cycle_ns += SNAP_SMOOTHING * (anchor_ns - timing.anchor_ns - timing.smooth_cycle_ns)
+    timing.anchor_ns, timing.snapped_ns = anchor_ns, smooth_ns
+    return smooth_ns
+
+
+@inner
+def _append_bursts(decoder: Decoder, clock: Clock, timing: Timing, writer: TrackWriter, stamps: Int64s) -> None:
+    samples, count = decoder.samples, timing.elements
+    step_ns, reach_ns = _step_ns(clock, timing), _reach_ns(clock, timing)
+    samples.count, samples.stamps_address = count, 0
+    for cycle in range(samples.cycles):
+        anchor_ns = stamps[cycle * clock.elements]
+        if decoder.snaps_anchors:
+            anchor_ns = _snapped(timing, anchor_ns, count * step_ns, writer.gap_cause != NO_GAP)
+        first_ns = max(anchor_ns - reach_ns, clock.timeline.epoch_line_ns)
+        if timing.declared_step_ns and first_ns - writer.last_ns >= (1 + HOLE_SHARE * count) * step_ns:
+            writer.gap_cause = max(writer.gap_cause, PAUSE)
+        samples.first, samples.first_ns, samples.step_ns = cycle * count, first_ns, step_ns
+        samples.tolerance_ns = clock.resolution_ns if writer.gap_cause == NO_GAP else 0
+        if first_ns <= writer.last_ns and not continues_block(writer, first_ns, step_ns, samples.tolerance_ns):
+            # It overlaps the burst before: its end stays where it is, and the rest closes up.
+            samples.step_ns = max((first_ns - writer.last_ns + (count - 1) * step_ns) / count, 1.0)
+            samples.first_ns, samples.tolerance_ns = writer.last_ns + int(samples.step_ns), 0
+        append(writer, samples)
+
+
+@inner
+def _write_clock(decoder: Decoder, clock: Clock, update: Update, following: Update, counters: Counters) -> None:
+    timeline, samples, timings = clock.timeline, decoder.samples, items(decoder.timings)
+    reach_ns = 0
+    if clock.verdict == NEW_EPOCH:
+        if not timeline.started and clock.needs_cycle:
+            learn_first_cycle(clock, update, following)
+        for number in range(clock.first_track, clock.end_track):
+            reach_ns = max(reach_ns, _reach_ns(clock, timings[number]))
+    place(clock, update, following, reach_ns)
+    stamps = items(decoder.stamps)[: update.cycles * clock.elements]
+    counters.wild_stamps += fill_stamps(clock, update, stamps) + (clock.verdict == WILD)
+    counters.stamped_by_arrival += clock.verdict == BY_ARRIVAL
+    is_restart = update.restarted or clock.verdict == NEW_EPOCH
+    cause = RESTART if is_restart else LOSS if update.lost else PAUSE if timeline.paused else NO_GAP
+    for number in range(clock.first_track, clock.end_track):
+        timing, writer = timings[number], items(decoder.writers)[number]
+        writer.gap_cause, writer.gap_lost_updates = max(writer.gap_cause, cause), update.lost
+        if timing.rule == STAMPED:
+            samples.first, samples.count, samples.stamps_address = 0, len(stamps), address_of(stamps)
+            append(writer, samples)
+        else:
+            _append_bursts(decoder, clock, timing, writer, stamps)
+        timeline.end_ns = max(timeline.end_ns, writer.last_ns)
+    if update.arrival_ns - timeline.end_ns < timeline.least_delay_ns:
+        timeline.least_delay_ns, timeline.least_delay_line_ns = update.arrival_ns - timeline.end_ns, timeline.end_ns
+
+
+@inner
+def judge_clocks(decoder: Decoder, update: Update, following: Update, has_waited: bool) -> bool:
+    """Whether the update can be written now."""
+    for clock in items(decoder.clocks):
+        clock.verdict = judge(clock, update, following, has_waited)
+        if clock.verdict == UNSURE:
+            return False
+    return True
+
+
+@inner
+def write_update(decoder: Decoder, update: Update, following: Update, counters: Counters) -> bool:
+    """After `judge_clocks`. Returns whether an epoch was opened."""
+    samples = decoder.samples
+    samples.data_address, samples.data_bytes, samples.cycles = update.address, update.size_bytes, update.cycles
+    has_new_epoch, is_restart = False, update.restarted > 0
+    for clock in items(decoder.clocks):
+        has_new_epoch |= clock.verdict == NEW_EPOCH
+        is_restart |= clock.verdict == NEW_EPOCH and clock.timeline.started > 0
+        _write_clock(decoder, clock, update, following, counters)
+    counters.restarts += is_restart
+    counters.samples += update.cycles * decoder.cycle_samples
+    return has_new_epoch

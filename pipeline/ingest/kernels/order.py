@@ -1,0 +1,238 @@
+"""Turn fragments into whole updates, in counter order. `offer` puts one in, and `advance` takes one out."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pipeline.ingest.kernels.sequence import (
+    MISSED,
+    RELEASED,
+    REORDER_NS,
+    Sequence,
+    counters_of,
+    discard,
+    distance,
+    past_of,
+)
+from pipeline.ingest.kernels.slots import (
+    HELD,
+    NO_SLOT,
+    PARTIAL,
+    SLOT_COUNT,
+    STRAY,
+    UNSORTED,
+    add_fragment,
+    assemble,
+    find,
+    fragment_equals,
+    free,
+    has_fragment,
+    is_crowded,
+    open_slot,
+    slot_at,
+)
+from pipeline.ingest.kernels.strays import (
+    LEAST_PATIENCE_NS,
+    adopt_run,
+    end_run,
+    is_near_run,
+    keep_stray,
+    patience_ns,
+    run_is_new_line,
+)
+from pipeline.ingest.kernels.update import ACCUMULATE_HEAD_BYTES, HRT_BYTES, MISFIT, cycles_in
+from pipeline.native.jit import inner
+from pipeline.native.memory import address_of, items, load
+from pipeline.native.records import Bytes
+
+CHECK_PERIOD_NS = 1_000_000
+UNFINISHED_NS = 500_000_000
+"""For the rest of an update that holds up no other: its sender may have been interrupted."""
+PERIOD_SMOOTHING = 8
+
+
+@inner
+def _release(sequence: Sequence, payload: Bytes, fragments: int, arrival_ns: int) -> None:
+    """Make this payload, which is next in line, the sequence's `update`."""
+    counters, update = counters_of(sequence), sequence.update
+    cycles = cycles_in(sequence.shape, payload, len(payload))
+    if cycles == MISFIT:
+        counters.wrong_length += 1
+        return
+    hrt, past = int(load(payload, 0, np.int64)), past_of(sequence, sequence.expected)
+    past.fate, past.counter, past.hrt, past.arrival_ns = RELEASED, sequence.expected, hrt, arrival_ns
+    past.size_bytes, past.fragments = len(payload), fragments
+    if not sequence.lost and not sequence.restarted and sequence.expected != sequence.first_counter:
+        sequence.hrt_step = hrt - sequence.last_hrt
+    sequence.expected += 1
+    sequence.last_hrt = hrt
+    counters.updates += 1
+    if cycles:
+        counters.lost_updates += sequence.lost
+        update.is_present, update.cycles, update.hrt = True, cycles, hrt
+        update.address = address_of(payload) + sequence.shape.head_bytes
+        update.size_bytes = len(payload) - sequence.shape.head_bytes
+        # One that was overtaken is taken to have come with those that overtook it.
+        update.arrival_ns = max(arrival_ns, update.arrival_ns + 1)
+        update.lost, update.restarted = sequence.lost, sequence.restarted
+        sequence.lost = sequence.restarted = 0
+
+
+@inner
+def _note_in_line(sequence: Sequence, arrival_ns: int) -> None:
+    # One long pause must not make the source seem slow.
+    gap_ns = min(arrival_ns - sequence.in_line_ns, 8 * sequence.period_ns + LEAST_PATIENCE_NS // 4)
+    sequence.period_ns += (gap_ns - sequence.period_ns) // PERIOD_SMOOTHING
+    sequence.in_line_ns, sequence.run.count = arrival_ns, 0
+
+
+@inner
+def offer(sequence: Sequence, counter: int, index: int, fragments: int, payload: Bytes, arrival_ns: int) -> None:
+    """Call only when `advance` has nothing to give."""
+    slots, counters = sequence.slots, counters_of(sequence)
+    is_next = sequence.started and distance(counter, sequence.expected) == 0
+    if is_next and fragments == 1 and not sequence.run.count and sequence.shape.head_bytes:
+        _release(sequence, payload, 1, arrival_ns)
+        if distance(counter, sequence.expected):
+            counters.reordered_updates += sequence.held > 0
+            _note_in_line(sequence, arrival_ns)
+        return
+    number = find(slots, counter, PARTIAL)
+    if number != NO_SLOT:
+        slot = slot_at(slots, number)
+        if slot.fragments != fragments or has_fragment(slots, slot, index):
+            if slot.fragments == fragments and fragment_equals(slots, slot, index, payload):
+                counters.repeated_fragments += 1
+                return
+            # Another update has the same counter, and the two must not be mixed.
+            discard(sequence, number)
+            number = NO_SLOT
+    if number == NO_SLOT:
+        number = open_slot(slots, counter, fragments, arrival_ns)
+    slot = slot_at(slots, number)
+    add_fragment(slots, slot, index, payload, arrival_ns)
+    if slot.size_bytes > sequence.shape.max_bytes:
+        counters.oversized_updates += 1
+        free(slots, number)
+    elif slot.received == fragments:
+        head = items(sequence.assembly)[: min(slot.size_bytes, ACCUMULATE_HEAD_BYTES)]
+        assemble(slots, slot, head)
+        is_checked = sequence.shape.head_bytes or len(head) < HRT_BYTES
+        if is_checked and cycles_in(sequence.shape, head, slot.size_bytes) == MISFIT:
+            counters.wrong_length += 1
+            free(slots, number)
+        else:
+            slot.state, slot.hrt, sequence.unsorted = UNSORTED, int(load(head, 0, np.int64)), number
+
+
+@inner
+def _sort(sequence: Sequence, number: int) -> bool:
+    """Decide whether a whole update is in line. False if that must wait until the run is settled."""
+    slots, slot, run = sequence.slots, slot_at(sequence.slots, number), sequence.run
+    if not sequence.started or not sequence.shape.head_bytes:
+        return keep_stray(sequence, number)
+    ahead = distance(slot.counter, sequence.expected)
+    if ahead == -1 and slot.hrt > sequence.last_hrt and not sequence.held and not run.count:
+        sequence.expected, ahead = sequence.expected - 1, 0  # A producer that does not count.
+    if not 0 <= ahead < SLOT_COUNT:
+        return keep_stray(sequence, number)
+    if run.count and is_near_run(sequence, slot.counter) and run_is_new_line(sequence, False):
+        sequence.adopting = True  # A restarted counter has caught up with the old one.
+        return False
+    if find(slots, slot.counter, HELD) != NO_SLOT:
+        counters_of(sequence).repeated_updates += 1
+        free(slots, number)
+    else:
+        counters_of(sequence).reordered_updates += ahead == 0 and sequence.held > 0
+        slot.state = HELD
+        sequence.held += 1
+        _note_in_line(sequence, slot.arrival_ns)
+    return True
+
+
+@inner
+def _stop_waiting_before(sequence: Sequence, counter: int) -> None:
+    sequence.overdue = max(sequence.overdue, sequence.expected + distance(counter, sequence.expected))
+
+
+@inner
+def _expire(sequence: Sequence, now_ns: int) -> None:
+    slots, run = sequence.slots, sequence.run
+    if run.count and now_ns - run.last_ns > patience_ns(sequence):
+        end_run(sequence)
+    elif run.count and now_ns - run.start_ns >= REORDER_NS:
+        sequence.adopting = run_is_new_line(sequence, False)
+    for number in range(slots.first, slots.end):
+        slot = slot_at(slots, number)
+        if now_ns - slot.opened_ns < REORDER_NS or sequence.adopting:
+            break
+        waited_ns = now_ns - slot.arrival_ns
+        if waited_ns < REORDER_NS:
+            continue
+        if slot.state == HELD:
+            _stop_waiting_before(sequence, slot.counter)
+        elif slot.state == PARTIAL:
+            is_behind = sequence.started and distance(slot.counter, sequence.expected) < 0
+            if is_behind or waited_ns > UNFINISHED_NS:
+                discard(sequence, number)
+        elif slot.state == STRAY:
+            is_in_run = run.count and slot.arrival_ns >= run.start_ns
+            if not is_in_run or (not sequence.shape.head_bytes and waited_ns > LEAST_PATIENCE_NS):
+                discard(sequence, number)
+
+
+@inner
+def _make_room(sequence: Sequence) -> None:
+    slots, slot = sequence.slots, slot_at(sequence.slots, sequence.slots.first)
+    if slot.state == HELD:
+        _stop_waiting_before(sequence, slot.counter)
+    elif slot.state == PARTIAL:
+        counters_of(sequence).unfinished_overflow += 1
+        free(slots, slots.first)
+    elif run_is_new_line(sequence, False):
+        sequence.adopting = True
+    else:
+        discard(sequence, slots.first)
+
+
+@inner
+def _release_or_skip(sequence: Sequence) -> bool:
+    """False if the next in line is missing, and still waited for."""
+    number = find(sequence.slots, sequence.expected, HELD)
+    if number != NO_SLOT:
+        slot = slot_at(sequence.slots, number)
+        payload = items(sequence.assembly)[: slot.size_bytes]
+        assemble(sequence.slots, slot, payload)
+        _release(sequence, payload, slot.fragments, slot.arrival_ns)
+        sequence.held -= 1
+        free(sequence.slots, number)
+    elif sequence.adopting or sequence.expected < sequence.overdue:
+        past = past_of(sequence, sequence.expected)
+        past.fate, past.counter = MISSED, sequence.expected
+        sequence.expected += 1
+        sequence.lost += 1
+    else:
+        return False
+    return True
+
+
+@inner
+def advance(sequence: Sequence, now_ns: int) -> bool:
+    """Whether the sequence's `update` is present. All that arrived before `now_ns` has been offered."""
+    while not sequence.update.is_present:
+        if sequence.held and _release_or_skip(sequence):
+            continue
+        if sequence.adopting:
+            adopt_run(sequence)
+            sequence.next_check_ns = 0
+        elif sequence.unsorted != NO_SLOT:
+            if _sort(sequence, sequence.unsorted):
+                sequence.unsorted = NO_SLOT
+        elif is_crowded(sequence.slots):
+            _make_room(sequence)
+        elif now_ns >= sequence.next_check_ns:
+            sequence.next_check_ns = now_ns + CHECK_PERIOD_NS
+            _expire(sequence, now_ns)
+        else:
+            return False
+    return True

@@ -1,0 +1,140 @@
+"""The ingest's loop: receive a batch, check each datagram, put updates in order, write them, publish.
+
+It stops wherever it needs Python, and goes on from there when it is called again.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pipeline.ingest.kernels.decode import Decoder, judge_clocks, write_update
+from pipeline.ingest.kernels.order import advance, offer
+from pipeline.ingest.kernels.receive import Datagram, Inbox, receive
+from pipeline.ingest.kernels.sequence import Sequence, counters_of
+from pipeline.ingest.kernels.update import Update
+from pipeline.native.jit import inner, kernel
+from pipeline.native.memory import address_of, array_at, copy_bytes, items, load, record_at
+from pipeline.native.records import Record, Span
+from pipeline.store.kernels.series import Commits, Pool, Series, publish
+from pipeline.wire.udps import HEADER_BYTES, MAGIC, PacketType
+
+DRAINED, GO_ON, CONTROL_PACKET, EPOCH_OPENED, WIDE_FLOATS, POOL_LOW = range(6)
+"""Why the pump stopped. A control packet is the datagram taken last. An epoch needs its knot before
+the next commit. Wide floats: the update in hand fits only if type code 9 means float64."""
+
+BUSY_WAIT_NS = 4_000_000
+"""The longest sleep while an update is being held back."""
+LEAST_LOOKAHEAD_NS, FIRST_LOOKAHEAD_NS, LONGEST_LOOKAHEAD_NS = 45_000_000, 250_000_000, 2_000_000_000
+
+_TYPE_AT, _COUNTER_AT, _INDEX_AT, _FRAGMENTS_AT, _SIZE_AT = 4, 5, 9, 11, 13
+_DATA, _CONFIG, _DISCONNECT = int(PacketType.DATA), int(PacketType.CONFIG), int(PacketType.DISCONNECT)
+
+
+class Pump(Record):
+    inbox: Inbox
+    sequence: Sequence
+    decoder: Decoder
+    waiting: Update
+    """One whose time cannot be judged without the next."""
+    waiting_room: Span[np.uint8]
+    waiting_until_ns: int
+    commits: Commits
+    series: Span[Series]
+    has_unpublished: int
+    pool_address: int
+    low_water_chunks: int
+    flushing_ns: int
+    """If set, no datagram is taken, and all that is held back is dealt with as if this were the time."""
+
+
+@inner
+def _take(pump: Pump, datagram: Datagram) -> int:
+    counters, data = counters_of(pump.sequence), array_at(datagram.address, datagram.size_bytes, np.uint8)
+    counters.datagrams += 1
+    if datagram.is_foreign:
+        counters.foreign_sender += 1
+        return GO_ON
+    if len(data) < HEADER_BYTES or load(data, 0, np.uint32) != MAGIC:
+        counters.not_udps += 1
+        return GO_ON
+    kind, size_bytes = data[_TYPE_AT], int(load(data, _SIZE_AT, np.uint32))
+    index, fragments = int(load(data, _INDEX_AT, np.uint16)), int(load(data, _FRAGMENTS_AT, np.uint16))
+    if size_bytes > len(data) - HEADER_BYTES:
+        counters.truncated += 1
+    elif kind == _DISCONNECT:
+        return CONTROL_PACKET
+    elif kind != _DATA and kind != _CONFIG:
+        counters.unexpected_type += 1
+    elif index >= fragments:
+        counters.bad_fragment += 1
+    elif kind == _CONFIG:
+        return CONTROL_PACKET
+    else:
+        counter, payload = int(load(data, _COUNTER_AT, np.uint32)), data[HEADER_BYTES:][:size_bytes]
+        offer(pump.sequence, counter, index, fragments, payload, datagram.arrival_ns)
+    return GO_ON
+
+
+@inner
+def _set_aside(pump: Pump, update: Update) -> None:
+    waiting, room = pump.waiting, items(pump.waiting_room)
+    copy_bytes(room, 0, array_at(update.address, update.size_bytes, np.uint8), 0, update.size_bytes)
+    waiting.is_present, waiting.address, waiting.size_bytes = True, address_of(room), update.size_bytes
+    waiting.cycles, waiting.hrt, waiting.arrival_ns = update.cycles, update.hrt, update.arrival_ns
+    waiting.lost, waiting.restarted = update.lost, update.restarted
+    wait_ns = LEAST_LOOKAHEAD_NS
+    for clock in items(pump.decoder.clocks):
+        wait_ns = max(wait_ns, 2 * clock.timeline.usual_step_ns or FIRST_LOOKAHEAD_NS)
+    pump.waiting_until_ns = update.arrival_ns + min(wait_ns, LONGEST_LOOKAHEAD_NS)
+
+
+@inner
+def _write_next(pump: Pump) -> int:
+    """Write the update that is waiting, or else the one in hand."""
+    sequence, shape, has_waited = pump.sequence, pump.sequence.shape, pump.waiting.is_present > 0
+    update = pump.waiting if has_waited else sequence.update
+    if update.size_bytes != update.cycles * shape.cycle_bytes:
+        return WIDE_FLOATS
+    shape.wide_cycle_bytes = shape.cycle_bytes
+    has_new_epoch = False
+    if judge_clocks(pump.decoder, update, sequence.update, has_waited):
+        has_new_epoch = write_update(pump.decoder, update, sequence.update, counters_of(sequence))
+        pump.has_unpublished = True
+    else:
+        _set_aside(pump, update)
+    update.is_present = False
+    pool = record_at(pump.pool_address, Pool)
+    return EPOCH_OPENED if has_new_epoch else POOL_LOW if pool.count - pool.promised < pump.low_water_chunks else GO_ON
+
+
+@inner
+def _digest(pump: Pump) -> int:
+    inbox, outcome = pump.inbox, GO_ON
+    while outcome == GO_ON:
+        has_datagram = inbox.taken < inbox.count and not pump.flushing_ns
+        # Time is that of the datagrams, so that a backlog is judged as if it had been read at once.
+        now_ns = items(inbox.datagrams)[inbox.taken].arrival_ns if has_datagram else inbox.drained_ns
+        now_ns = pump.flushing_ns or now_ns
+        if advance(pump.sequence, now_ns) or (pump.waiting.is_present and now_ns >= pump.waiting_until_ns):
+            outcome = _write_next(pump)
+        elif has_datagram:
+            inbox.taken += 1
+            outcome = _take(pump, items(inbox.datagrams)[inbox.taken - 1])
+        else:
+            outcome = DRAINED
+    return outcome
+
+
+@kernel
+def run_pump(pump: Pump, until_ns: int) -> int:
+    """Receives nothing once the inbox has been drained up to `until_ns`."""
+    while True:
+        outcome = _digest(pump)
+        if pump.has_unpublished and outcome != EPOCH_OPENED:
+            publish(pump.commits, items(pump.series))
+            pump.has_unpublished = False
+        left_ns, slots = until_ns - pump.inbox.drained_ns, pump.sequence.slots
+        if outcome != DRAINED or left_ns <= 0:
+            return outcome
+        is_busy = slots.first < slots.end or pump.waiting.is_present
+        receive(pump.inbox, min(left_ns, BUSY_WAIT_NS) if is_busy else left_ns)

@@ -1,0 +1,117 @@
+"""The state of putting updates in counter order, and what it remembers of those that have gone by."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pipeline.ingest.kernels.counters import Counters
+from pipeline.ingest.kernels.slots import PARTIAL, STRAY, Slot, Slots, free, slot_at
+from pipeline.ingest.kernels.update import Shape, Update
+from pipeline.native.jit import inner
+from pipeline.native.memory import items, record_at
+from pipeline.native.records import Record, Span
+
+REORDER_NS = 40_000_000
+"""How long a missing update is waited for. With the time between checks it stays under 50 ms."""
+PAST_UPDATES = 4096
+UNSEEN, RELEASED, MISSED = range(3)
+
+
+class Past(Record):
+    fate: int
+    counter: int
+    hrt: int
+    arrival_ns: int
+    size_bytes: int
+    fragments: int
+
+
+class Run(Record):
+    """The strays that have come since the last update that was in line."""
+
+    count: int
+    lowest: int
+    highest: int
+    start_ns: int
+    last_ns: int
+    after_pause: int
+    unexplained: int
+    """How many are neither repeats nor late."""
+    has_later_hrt: int
+
+
+class Sequence(Record):
+    slots: Slots
+    shape: Shape
+    counters_address: int
+    past: Span[Past]
+    assembly: Span[np.uint8]
+    update: Update
+    """The one released last. Its values last until the sequence is next called."""
+    started: int
+    expected: int
+    """The next counter in line. It does not wrap."""
+    first_counter: int
+    """Since the last restart."""
+    overdue: int
+    """Updates before this counter are no longer waited for."""
+    held: int
+    unsorted: int
+    """The slot that has just become whole, or NO_SLOT."""
+    lost: int
+    restarted: int
+    """These two go out with the next update."""
+    last_hrt: int
+    hrt_step: int
+    in_line_ns: int
+    """When an update last came that was in line."""
+    period_ns: int
+    run: Run
+    adopting: int
+    """Whether the run is to become the line, once what is held has gone out."""
+    next_check_ns: int
+
+
+@inner
+def counters_of(sequence: Sequence) -> Counters:
+    return record_at(sequence.counters_address, Counters)
+
+
+@inner
+def distance(counter: int, origin: int) -> int:
+    """How far ahead a counter is, the short way round."""
+    return ((counter - origin + 2**31) & 0xFFFFFFFF) - 2**31
+
+
+@inner
+def past_of(sequence: Sequence, counter: int) -> Past:
+    past: Past = items(sequence.past)[counter & (PAST_UPDATES - 1)]
+    return past
+
+
+@inner
+def fate_of(sequence: Sequence, counter: int) -> int:
+    past = past_of(sequence, counter)
+    return past.fate if distance(past.counter, counter) == 0 else UNSEEN
+
+
+@inner
+def is_repeat(sequence: Sequence, slot: Slot) -> bool:
+    return fate_of(sequence, slot.counter) == RELEASED and past_of(sequence, slot.counter).hrt == slot.hrt
+
+
+@inner
+def discard(sequence: Sequence, number: int) -> None:
+    """Give up a partial update or a stray, and count it by what it most likely was."""
+    slot, counters = slot_at(sequence.slots, number), counters_of(sequence)
+    if slot.state == PARTIAL and fate_of(sequence, slot.counter) == RELEASED:
+        counters.repeated_fragments += slot.received
+    elif slot.state == PARTIAL:
+        counters.incomplete_updates += 1
+    elif slot.state == STRAY and not sequence.started:
+        counters.before_config += 1
+    elif is_repeat(sequence, slot):
+        counters.repeated_updates += 1
+    else:
+        counters.late_updates += 1
+    free(sequence.slots, number)

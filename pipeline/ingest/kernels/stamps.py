@@ -1,0 +1,146 @@
+"""Place a judged update on its clock's line, which only ever rises, and time each of its cycles."""
+
+from __future__ import annotations
+
+from pipeline.ingest.kernels.clock import (
+    HRT,
+    NO_DELAY_YET,
+    Clock,
+    Timeline,
+    first_reading_ns,
+    read_stamps,
+    step_between,
+)
+from pipeline.ingest.kernels.judge import BY_ARRIVAL, FOLLOWS, LONGEST_LEAP_NS, NEW_EPOCH, WILD
+from pipeline.ingest.kernels.update import Update
+from pipeline.native.jit import inner
+from pipeline.native.records import Int64s
+
+GUESSED_CYCLE_NS = 1e6
+"""The reference's guess, for a first update that nothing follows."""
+LEAST_PAUSE_NS = 50_000_000
+PAUSE_STEPS = 4
+"""A step is a pause if it is this many times the usual one, and longer than it by LEAST_PAUSE_NS."""
+LAST_STAMP_SLACK_NS = 10_000_000
+
+
+@inner
+def cycle_ns_of(clock: Clock) -> float:
+    return clock.declared_cycle_ns or clock.timeline.cycle_ns or GUESSED_CYCLE_NS
+
+
+@inner
+def learn_first_cycle(clock: Clock, update: Update, following: Update) -> None:
+    if following.is_present and not following.restarted:
+        step_ns = step_between(clock, clock.reading_ns, first_reading_ns(clock, following))
+        if not 0 < step_ns <= LONGEST_LEAP_NS:
+            step_ns = following.arrival_ns - update.arrival_ns
+        clock.timeline.cycle_ns = step_ns / (update.cycles * (1.0 + following.lost))
+
+
+@inner
+def _learn_pace(timeline: Timeline, step_ns: int, lost: int) -> None:
+    step_ns = max(step_ns // (1 + lost), 1) if lost else max(step_ns, 1)
+    usual_ns = timeline.usual_step_ns or int(timeline.cycle_ns * timeline.cycles) or step_ns
+    # Two pauses in a row are a new pace.
+    timeline.paused = not timeline.paused and step_ns > max(PAUSE_STEPS * usual_ns, usual_ns + LEAST_PAUSE_NS)
+    if not timeline.paused:
+        timeline.usual_step_ns = max(step_ns, usual_ns - usual_ns // 8)
+        if not lost or not timeline.cycle_ns:
+            timeline.cycle_ns = step_ns / timeline.cycles
+
+
+@inner
+def _open_epoch(clock: Clock, update: Update, reach_ns: int) -> int:
+    timeline = clock.timeline
+    timeline.ended_line_ns, timeline.ended_delay_ns = timeline.end_ns, timeline.least_delay_ns
+    timeline.epoch_line_ns = timeline.end_ns + update.arrival_ns - timeline.arrival_ns
+    timeline.epoch_shift_ns = timeline.epoch_line_ns + reach_ns - clock.reading_ns
+    timeline.started, timeline.has_new_epoch, timeline.least_delay_ns = True, True, NO_DELAY_YET
+    return timeline.epoch_line_ns + reach_ns
+
+
+@inner
+def _wild_step_ns(clock: Clock, update: Update, following: Update) -> int:
+    """As the pace suggests, but leaving room before the next update."""
+    timeline = clock.timeline
+    past_ns = step_between(clock, timeline.reading_ns, first_reading_ns(clock, following))
+    room_ns = (timeline.reading_line_ns + past_ns - timeline.line_ns) * (1 - 1 / (2.0 + update.lost))
+    paced_ns = timeline.cycle_ns * timeline.cycles * (1 + update.lost)
+    return max(int(min(paced_ns or room_ns, room_ns) + 0.5), 1)
+
+
+@inner
+def place(clock: Clock, update: Update, following: Update, reach_ns: int) -> None:
+    """Set the timeline's `line_ns`. The update's samples reach `reach_ns` before its first stamp."""
+    timeline, verdict = clock.timeline, clock.verdict
+    if verdict == FOLLOWS:
+        line_ns = timeline.reading_line_ns + step_between(clock, timeline.reading_ns, clock.reading_ns)
+    elif verdict == NEW_EPOCH:
+        line_ns = _open_epoch(clock, update, reach_ns)
+    elif verdict == WILD:
+        line_ns = timeline.line_ns + _wild_step_ns(clock, update, following)
+    else:
+        line_ns = timeline.line_ns + update.arrival_ns - timeline.arrival_ns
+    if verdict == NEW_EPOCH or update.restarted:
+        timeline.paused = False
+    else:
+        _learn_pace(timeline, line_ns - timeline.line_ns, update.lost)
+    if verdict == WILD or verdict == BY_ARRIVAL:  # noqa: SIM109 (a kernel cannot build a collection)
+        timeline.disbelieved += 1 + update.lost
+    else:
+        timeline.reading_ns, timeline.reading_line_ns = clock.reading_ns, line_ns
+        timeline.reading_arrival_ns, timeline.disbelieved = update.arrival_ns, 0
+    timeline.elapsed_ns = update.arrival_ns - timeline.arrival_ns if verdict != NEW_EPOCH else 0
+    timeline.seen_ns, timeline.line_ns, timeline.arrival_ns = clock.reading_ns, line_ns, update.arrival_ns
+    timeline.cycles, timeline.last_ticks = update.cycles, update.hrt
+
+
+@inner
+def _mend(offsets: Int64s, usual_step_ns: int, elapsed_ns: int) -> int:
+    """Replace each stamp that breaks the rise by one that keeps the pace. Returns how many were."""
+    mended, last, step_ns = 0, len(offsets) - 1, usual_step_ns
+    for k in range(1, len(offsets)):
+        before_ns = offsets[k - 1]
+        after_ns = offsets[k + 1] if k < last else before_ns
+        leaps = offsets[k] > LONGEST_LEAP_NS + elapsed_ns or before_ns < after_ns < offsets[k]
+        if k == last and k > 2:  # Nothing follows to contradict it, so it must be plausible by itself.
+            leaps |= offsets[k] - before_ns > 4 * before_ns + elapsed_ns + LAST_STAMP_SLACK_NS
+        if offsets[k] == before_ns or before_ns - k < offsets[k] < before_ns:
+            offsets[k] = before_ns + 1  # Only a clock that is coarser than the samples.
+        elif offsets[k] < before_ns or leaps:
+            room_ns = (after_ns - before_ns) // 2 if after_ns > before_ns else step_ns
+            offsets[k] = before_ns + max(min(step_ns, room_ns), 1) if before_ns < LONGEST_LEAP_NS else before_ns + 1
+            mended += 1
+        else:
+            step_ns = offsets[k] - before_ns
+    return mended
+
+
+@inner
+def _looks_sound(offsets: Int64s) -> bool:
+    falls = False
+    for k in range(len(offsets) - 1):
+        falls |= offsets[k + 1] <= offsets[k]
+    return not falls and offsets[-1] <= min(2 * offsets[-2] + LAST_STAMP_SLACK_NS, LONGEST_LEAP_NS)
+
+
+@inner
+def fill_stamps(clock: Clock, update: Update, stamps: Int64s) -> int:
+    """The line at each of the clock's elements in each cycle. Returns how many stamps were wild."""
+    timeline, wild = clock.timeline, 0
+    stamps[0] = 0
+    if len(stamps) > 1:
+        step_ns = min(cycle_ns_of(clock) / clock.elements, LONGEST_LEAP_NS / len(stamps))
+        if clock.type_index == HRT or timeline.disbelieved:
+            for k in range(len(stamps)):
+                stamps[k] = int(k * max(step_ns, 1.0) + 0.5)
+        else:
+            read_stamps(clock, update, stamps)
+            if not _looks_sound(stamps):
+                wild = _mend(stamps, int(step_ns), timeline.elapsed_ns)
+    line_ns, earliest_ns = timeline.line_ns, timeline.last_stamp_ns + 1
+    for k in range(len(stamps)):
+        stamps[k] = max(line_ns + stamps[k], earliest_ns + k)
+    timeline.last_stamp_ns = stamps[-1]
+    return wild

@@ -1,0 +1,143 @@
+"""Updates whose counters are out of line. They are repeats or late, unless the producer has restarted.
+
+A pulsed producer starts each shot from the same counter and hrt, so its updates look exactly like
+repeats. Strays are therefore kept until what follows shows which they are.
+"""
+
+from __future__ import annotations
+
+from pipeline.ingest.kernels.sequence import (
+    MISSED,
+    REORDER_NS,
+    Sequence,
+    counters_of,
+    discard,
+    distance,
+    fate_of,
+    is_repeat,
+    past_of,
+)
+from pipeline.ingest.kernels.slots import HELD, NO_SLOT, PARTIAL, STRAY, Slot, find, free, slot_at
+from pipeline.native.jit import inner
+
+NEAR_COUNTERS = 64
+"""Strays agree with each other if their counters are this close."""
+FEW_UPDATES = 3
+LEAST_PAUSE_NS = 20_000_000
+LEAST_PATIENCE_NS = 250_000_000
+CERTAIN_NS = 1_000_000_000
+"""No network repeats a stream for this long with nothing new in between."""
+LEAST_UPDATE_NS = 100
+"""No producer is faster, so a counter that claims to be has restarted."""
+
+
+@inner
+def patience_ns(sequence: Sequence) -> int:
+    """How long the next stray of a run is waited for."""
+    return max(LEAST_PATIENCE_NS, FEW_UPDATES * sequence.period_ns)
+
+
+@inner
+def is_near_run(sequence: Sequence, counter: int) -> bool:
+    run = sequence.run
+    return distance(counter, run.lowest) >= -NEAR_COUNTERS and distance(counter, run.highest) <= NEAR_COUNTERS
+
+
+@inner
+def run_is_new_line(sequence: Sequence, has_ended: bool) -> bool:
+    run = sequence.run
+    if run.count == 0 or sequence.shape.head_bytes == 0:
+        return False
+    if not sequence.started or run.has_later_hrt or run.unexplained >= FEW_UPDATES:
+        return True
+    if run.count < FEW_UPDATES:
+        return has_ended and run.unexplained > 0 and run.after_pause > 0
+    lasted_ns = run.last_ns - run.start_ns
+    from_the_top = distance(run.lowest, sequence.first_counter) < FEW_UPDATES
+    return from_the_top + run.after_pause + (lasted_ns >= REORDER_NS) >= 2 or lasted_ns >= CERTAIN_NS
+
+
+@inner
+def end_run(sequence: Sequence) -> None:
+    sequence.adopting = run_is_new_line(sequence, True)
+    if not sequence.adopting:
+        sequence.run.count = 0
+
+
+@inner
+def _join_run(sequence: Sequence, slot: Slot, after_pause: bool) -> None:
+    run = sequence.run
+    if run.count == 0:
+        run.lowest = run.highest = slot.counter
+        run.start_ns, run.after_pause, run.unexplained, run.has_later_hrt = slot.arrival_ns, after_pause, 0, 0
+    run.lowest += min(distance(slot.counter, run.lowest), 0)
+    run.highest += max(distance(slot.counter, run.highest), 0)
+    run.count += 1
+    run.last_ns = slot.arrival_ns
+    if not is_repeat(sequence, slot):
+        run.has_later_hrt |= slot.hrt > sequence.last_hrt
+        run.unexplained += fate_of(sequence, slot.counter) != MISSED
+    slot.state = STRAY
+
+
+@inner
+def keep_stray(sequence: Sequence, number: int) -> bool:
+    """False if it does not agree with the run, which has now been ended: sort it again."""
+    slots, slot = sequence.slots, slot_at(sequence.slots, number)
+    after_pause = slot.arrival_ns - sequence.in_line_ns > max(LEAST_PAUSE_NS, FEW_UPDATES * sequence.period_ns)
+    if sequence.run.count == 0:
+        is_echo = slot.arrival_ns - past_of(sequence, slot.counter).arrival_ns < REORDER_NS
+        if is_echo and is_repeat(sequence, slot) and not after_pause:
+            discard(sequence, number)
+            return True
+    else:
+        twin = find(slots, slot.counter, STRAY)
+        has_twin = twin != NO_SLOT and slot_at(slots, twin).arrival_ns >= sequence.run.start_ns
+        if has_twin and slot_at(slots, twin).hrt == slot.hrt:
+            counters_of(sequence).repeated_updates += 1
+            free(slots, number)
+            return True
+        if has_twin or not is_near_run(sequence, slot.counter):
+            end_run(sequence)
+            return False
+    _join_run(sequence, slot, after_pause)
+    return True
+
+
+@inner
+def _explains_as_loss(sequence: Sequence, first: Slot) -> bool:
+    """Whether a leap of the counter took as long as that many updates would."""
+    leap = distance(first.counter, sequence.expected)
+    hrt_advance = float(first.hrt) - float(sequence.last_hrt)
+    has_had_time = leap * LEAST_UPDATE_NS <= first.arrival_ns - sequence.in_line_ns
+    return leap >= 0 and has_had_time and float(leap) * max(sequence.hrt_step, 0) <= 2 * hrt_advance
+
+
+@inner
+def adopt_run(sequence: Sequence) -> None:
+    """Make the run the line."""
+    slots, run, first = sequence.slots, sequence.run, NO_SLOT
+    for number in range(slots.end - 1, slots.first - 1, -1):
+        slot = slot_at(slots, number)
+        is_earlier, ahead = slot.arrival_ns < run.start_ns, distance(slot.counter, run.lowest)
+        if slot.state == PARTIAL and is_earlier and not -FEW_UPDATES < ahead < FEW_UPDATES:
+            discard(sequence, number)
+        elif slot.state == STRAY:
+            # The first of the new line may have overtaken the last of the old.
+            belongs = not is_earlier or (-NEAR_COUNTERS <= ahead < 0 and not is_repeat(sequence, slot))
+            if not belongs or find(slots, slot.counter, HELD) != NO_SLOT:
+                discard(sequence, number)
+                continue
+            slot.state = HELD
+            sequence.held += 1
+            if first == NO_SLOT or distance(slot.counter, slot_at(slots, first).counter) < 0:
+                first = number
+    if first != NO_SLOT:
+        slot = slot_at(slots, first)
+        if sequence.started and _explains_as_loss(sequence, slot):
+            sequence.lost += distance(slot.counter, sequence.expected)
+        else:
+            sequence.restarted, sequence.first_counter = sequence.started, slot.counter
+        sequence.expected = sequence.overdue = slot.counter
+        sequence.started, sequence.in_line_ns = True, run.last_ns
+    sequence.adopting = run.count = 0
