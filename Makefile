@@ -32,7 +32,7 @@ install: $(INSTALLED)
 $(INSTALLED): requirements.lock pyproject.toml
 	@$(SYSTEM_PACKAGES) python
 	$(BIN)/python -m pip --version >/dev/null 2>&1 || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --progress-bar off --no-compile --no-deps -r requirements.lock
+	$(BIN)/python -m pip install --progress-bar off --no-deps -r requirements.lock
 	$(BIN)/python -m pip install --quiet --no-deps --editable .
 	touch $@
 

@@ -1,7 +1,6 @@
 """Saving, reloading and calibration, on a running hub."""
 
 import json
-import socket
 from pathlib import Path
 
 import pytest
@@ -9,11 +8,7 @@ import pytest
 from pipeline.bus.endpoints import request
 from pipeline.bus.messages import Done, FileOutcome, ReloadConfig, SaveSources, SetCalibration
 from pipeline.bus.settings import Calibration
-from tests.support.hub import free_port
-
-
-def address() -> str:
-    return f"127.0.0.1:{free_port(socket.SOCK_DGRAM)}"
+from tests.support.hub import silent_address
 
 
 def calibrate(hub, **entry) -> Calibration:
@@ -46,13 +41,15 @@ def test_calibration_survives_control_and_an_identity_deletes_it(hub):
 
 
 def test_reloading_adds_what_is_missing_and_touches_no_live_source(hub, file):
-    live_addr = address()
-    live, unlisted = hub.add_source(live_addr, "live"), hub.add_source(address(), "unlisted")
+    live_addr = silent_address()
+    live, unlisted = hub.add_source(live_addr, "live"), hub.add_source(silent_address(), "unlisted")
     pid = hub.pid("ingest", live)
     calibrate(hub, source="live", signal="old", scale=2)
     entry = {"source": "live", "signal": "new", "offset": 1}
     file.write_text(
-        json.dumps([{"label": "live", "addr": address()}, {"label": "new", "addr": address()}, entry])
+        json.dumps(
+            [{"label": "live", "addr": silent_address()}, {"label": "new", "addr": silent_address()}, entry]
+        )
     )
 
     for _ in range(2):
@@ -67,7 +64,7 @@ def test_reloading_adds_what_is_missing_and_touches_no_live_source(hub, file):
 
 def test_a_malformed_file_is_neither_applied_nor_overwritten(hub, file):
     kept = calibrate(hub, source="a", signal="x", scale=2)
-    text = f'[{{"label": "good", "addr": "{address()}"}},\n{{"addr": "bad address"}}]'
+    text = f'[{{"label": "good", "addr": "{silent_address()}"}},\n{{"addr": "bad address"}}]'
     file.write_text(text)
     for command in (ReloadConfig(), SaveSources()):
         assert "sources.json, line 2: addr" in request(hub.instance, command, FileOutcome).error
@@ -82,13 +79,13 @@ def test_reloading_a_missing_file_keeps_the_calibration(hub, file):
 
 
 def test_only_what_was_saved_outlives_the_hub_but_every_id_does(start_hub, tmp_path):
-    first = start_hub("--data-dir", tmp_path, "--source", f"flag={address()}")
-    first.add_source(address(), "saved")
+    first = start_hub("--data-dir", tmp_path, "--source", f"flag={silent_address()}")
+    first.add_source(silent_address(), "saved")
     saved = calibrate(first, source="saved", signal="x", scale=2)
     assert request(first.instance, SaveSources(), FileOutcome) == FileOutcome(
         path=str(tmp_path / "sources.json")
     )
-    first.add_source(address(), "unsaved")
+    first.add_source(silent_address(), "unsaved")
     calibrate(first, source="saved", signal="y", scale=2)
     assert ids(first) == {"flag": "s1", "saved": "s2", "unsaved": "s3"}
     token = first.state().settings.token
@@ -97,4 +94,4 @@ def test_only_what_was_saved_outlives_the_hub_but_every_id_does(start_hub, tmp_p
     second = start_hub("--data-dir", tmp_path)  # In a new run directory, as after a reboot.
     assert ids(second) == {"saved": "s2"}
     assert (second.state().calibration, second.state().settings.token) == ((saved,), token)
-    assert [second.add_source(address(), label) for label in ("new", "unsaved")] == ["s4", "s3"]
+    assert [second.add_source(silent_address(), label) for label in ("new", "unsaved")] == ["s4", "s3"]

@@ -5,6 +5,8 @@ import re
 import resource
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from pipeline.bus.settings import Calibration, SourceSettings
 from pipeline.control.sources_file import SourcesFile, read_sources_file, write_sources_file
@@ -122,3 +124,37 @@ def test_saving_keeps_a_link_and_the_mode(path):
     write_sources_file(path, CONTENT.sources, CONTENT.calibration)
     assert path.is_symlink()
     assert (real.read_text(), real.stat().st_mode & 0o777) == (TEXT, 0o664)
+
+
+names = st.text(min_size=1, max_size=8).filter(str.strip)
+numbers = st.floats(allow_nan=False, allow_infinity=False)
+entries = st.builds(
+    Calibration,
+    source=names,
+    signal=names,
+    scale=numbers.filter(bool),
+    offset=numbers,
+    unit=st.text(max_size=4),
+)
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(
+    st.lists(names, unique=True, max_size=3), st.lists(entries, max_size=3), st.randoms(use_true_random=False)
+)
+def test_what_is_saved_comes_back_exactly_and_if_mangled_is_read_or_refused_with_a_line(
+    tmp_path_factory, labels, calibration, chance
+):
+    path = tmp_path_factory.getbasetemp() / "any-sources.json"
+    sources = [SourceSettings(label=label, addr=f"a:{port}") for port, label in enumerate(labels, start=1)]
+    write_sources_file(path, sources, calibration)
+    assert read_sources_file(path) == SourcesFile(sources, calibration)
+
+    data = bytearray(path.read_bytes())
+    for _ in range(5):
+        data[chance.randrange(len(data))] = chance.choice(b'[]{}",:\\\n\r 0e\xff')
+        path.write_bytes(data)
+        try:
+            read_sources_file(path)
+        except PipelineError as error:
+            assert re.fullmatch(r".*, line \d+: .+", str(error))  # noqa: PT017 (it may also be read)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+import pytest
 
 from pipeline.bus.endpoints import request
 from pipeline.bus.instance import Instance
@@ -39,9 +41,38 @@ def free_port(kind: socket.SocketKind = socket.SOCK_STREAM) -> int:
         return probe.getsockname()[1]
 
 
-def streamhub(*arguments: object, **options: Any) -> subprocess.CompletedProcess[str]:
-    command = [*STREAMHUB, *map(str, arguments)]
+def silent_address() -> str:
+    """Where no producer is."""
+    return f"127.0.0.1:{free_port(socket.SOCK_DGRAM)}"
+
+
+def streamhub(
+    *arguments: object, prefix: Sequence[str] = (), **options: Any
+) -> subprocess.CompletedProcess[str]:
+    command = [*prefix, *STREAMHUB, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=60, **options)
+
+
+def refusal(result: subprocess.CompletedProcess[str]) -> str:
+    """The one line that a failed command printed."""
+    assert result.returncode > 0, result
+    (line,) = result.stderr.splitlines()
+    assert line.startswith("Error: ")
+    return line
+
+
+def namespace(kind: str, set_up: str) -> list[str]:
+    """A prefix that runs a command in a new `net` or `mount` namespace, or else skips the test."""
+    script = f'PATH="$PATH:/usr/sbin:/sbin" && {set_up} && exec "$@"'
+    prefix = ["unshare", "--map-root-user", f"--{kind}", "sh", "-c", script, "sh"]
+    if not shutil.which("unshare") or subprocess.run([*prefix, "true"], capture_output=True).returncode:
+        pytest.skip(f"needs a private {kind} namespace, in which to run `{set_up}`")
+    return prefix
+
+
+def offline() -> list[str]:
+    """A prefix under which a command has only a loopback of its own, so no look-up or listener gets out."""
+    return namespace("net", "ip link set lo up")
 
 
 def is_alive(process: psutil.Process) -> bool:

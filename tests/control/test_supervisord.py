@@ -1,0 +1,93 @@
+"""deploy/supervisord.conf with no `streamhub up` around it."""
+
+import os
+import subprocess
+import sys
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from pipeline.bus.instance import Instance
+from pipeline.control.launcher import stop_hub
+from pipeline.control.status import is_listening, read_status
+from pipeline.errors import HubUnavailableError
+from tests.support.counter import CountingProducer
+from tests.support.hub import free_port, leftovers, refusal
+from tests.support.waiting import wait_until
+
+ROOT = Path(__file__).parents[2]
+TOOLS = Path(sys.executable).parent
+
+
+def run(tool: str, *arguments: str) -> subprocess.CompletedProcess[str]:
+    command = [TOOLS / tool, "-c", "deploy/supervisord.conf", *arguments]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=60)
+
+
+@pytest.fixture
+def instance(tmp_path, monkeypatch):
+    """Its path is too long for a socket, and has every character that means something to supervisord."""
+    instance = Instance(tmp_path / ("deep %(x)s ;#* " * 9))
+    monkeypatch.setenv("STREAMHUB_RUN_DIR", str(instance.run_dir))
+    monkeypatch.setenv("STREAMHUB_CONFIG", str(tmp_path / "hub.cfg"))
+    yield instance
+    with suppress(HubUnavailableError):
+        stop_hub(instance)
+
+
+def test_supervisord_and_supervisorctl_run_a_whole_hub(instance, tmp_path):
+    port = free_port()
+
+    def received() -> int:
+        with suppress(HubUnavailableError):
+            return read_status(instance).sources[0].total_received
+        return 0
+
+    with CountingProducer() as producer:
+        source = f'Sources = {{ Coils = {{ Addr = "{producer.addr}" }} }}'
+        (tmp_path / "hub.cfg").write_text(f"Hub = {{ WSPort = {port} {source} }}")
+        started = run("supervisord")
+        assert (started.returncode, "TrustedNetworks" in started.stderr) == (0, True)
+        wait_until(lambda: received() and is_listening(instance, "gateway", port), 60, poll_s=0.1)
+        states = dict(line.split()[:2] for line in run("supervisorctl", "status").stdout.splitlines())
+        assert states.items() >= dict.fromkeys(("control", "gateway", "ingest-1"), "RUNNING").items()
+        assert "already running" in refusal(run("supervisord"))
+
+        before = {process.pid for process in read_status(instance).processes}
+        assert run("supervisorctl", "reload").returncode == 0
+        received_before = producer.sent_samples // 1000
+        wait_until(lambda: received() > received_before + 10, 60, poll_s=0.1)
+        assert before.isdisjoint(process.pid for process in read_status(instance).processes)
+
+    assert run("supervisorctl", "shutdown").returncode == 0
+    wait_until(lambda: not leftovers(instance.run_dir))
+
+
+def test_a_bad_cfg_file_stops_supervisord_with_one_line(instance, tmp_path):
+    (tmp_path / "hub.cfg").write_text("Hub = {\nWSPort = eighty }")
+    assert "hub.cfg, line 2: WSPort takes a number" in refusal(run("supervisord"))
+    assert "no hub at" in refusal(run("supervisorctl", "status"))
+
+
+def test_the_programs_run_in_our_python_even_where_python3_is_another(instance, tmp_path):
+    (tmp_path / "hub.cfg").write_text(f"Hub = {{ WSPort = {free_port()} }}")
+    (tmp_path / "python3").symlink_to("/bin/false")
+    (tmp_path / "python3.x").symlink_to(Path(sys.executable).resolve())
+    subprocess.run(
+        [tmp_path / "python3.x", "-m", "supervisor.supervisord", "-c", ROOT / "deploy/supervisord.conf"],
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PATH": str(tmp_path)},
+        check=True,
+        timeout=60,
+    )
+    wait_until(lambda: (instance.run_dir / "control.sock").exists())
+    assert read_status(instance).warnings == []
+
+
+def test_the_wheel_has_the_same_file(tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "--target=wheel", f"--directory={tmp_path}"]
+    subprocess.run(build, cwd=ROOT, check=True, capture_output=True, timeout=60)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        shipped = wheel.read("pipeline/control/supervisord.conf")
+    assert shipped == (ROOT / "deploy/supervisord.conf").read_bytes()
