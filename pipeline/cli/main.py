@@ -12,6 +12,7 @@ from pipeline.cli.gateway import gateway
 from pipeline.cli.simulate import simulate
 from pipeline.cli.status import status
 from pipeline.cli.up import up
+from pipeline.cli.view import view
 from pipeline.errors import PipelineError
 from pipeline.text import printable
 
@@ -23,7 +24,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (up, demo, status, down, gateway, simulate):
+for command in (up, demo, view, status, down, gateway, simulate):
     app.command()(command)
 app.add_typer(source.app, name="source")
 

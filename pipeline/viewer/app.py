@@ -1,0 +1,50 @@
+"""Starts Qt, and runs the window until it is closed."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+
+from PyQt6.QtCore import QMessageLogContext, QTimer, QtMsgType, qInstallMessageHandler
+from PyQt6.QtGui import QOpenGLContext
+from PyQt6.QtWidgets import QApplication
+
+from pipeline.client.hub import Hub
+from pipeline.errors import PipelineError
+from pipeline.text import printable
+from pipeline.viewer.window import Window
+
+_REMEDY = "docs/viewer.md lists the system packages that it needs"
+
+
+def run(hub: Hub) -> None:
+    """Returns when the window is closed, or on SIGINT or SIGTERM."""
+    application = _start_qt()
+    window = Window(hub)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        # From the event loop, since the handler may have interrupted a frame.
+        signal.signal(number, lambda *_: QTimer.singleShot(0, window.close))
+    window.show()
+    application.exec()
+
+
+def _start_qt() -> QApplication:
+    previous = qInstallMessageHandler(_exit_if_fatal)
+    try:
+        application = QApplication(["streamhub"])
+        context = QOpenGLContext()
+        if not context.create() or context.format().majorVersion() < 2:
+            raise PipelineError(f"the viewer needs OpenGL 2.1, which this display lacks; {_REMEDY}")
+    finally:
+        qInstallMessageHandler(previous)
+    return application
+
+
+def _exit_if_fatal(kind: QtMsgType, _context: QMessageLogContext, _message: str | None) -> None:
+    """Without a display Qt prints a page and aborts, as soon as this returns. No exception gets past it."""
+    if kind == QtMsgType.QtFatalMsg:
+        display = printable(os.environ.get("WAYLAND_DISPLAY") or os.environ.get("DISPLAY", ""))
+        cause = f"the viewer cannot open display {display}"
+        print(f"Error: {cause}; if that display is running, {_REMEDY}", file=sys.stderr, flush=True)
+        os._exit(1)
