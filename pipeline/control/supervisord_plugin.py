@@ -8,6 +8,7 @@ calls any plugin, so the import is the only moment early enough.
 from __future__ import annotations
 
 import atexit
+import fcntl
 import os
 import resource
 import signal
@@ -83,6 +84,9 @@ def _enter_run_directory() -> RunDirectory:
             print(printable(line), file=sys.stderr)
     atexit.register(directory.clear)
     os.chdir(directory.path)
+    # systemd-tmpfiles deletes old files in /tmp, a running hub's lock too, unless their directory is locked.
+    with suppress(OSError):
+        fcntl.flock(os.open(".", os.O_RDONLY), fcntl.LOCK_SH)
     os.umask(0o077)
     os.environ[RUN_DIR_VARIABLE] = str(directory.path)
     os.environ["PATH"] = os.pathsep.join([_directory_of_our_python3(directory), *os.get_exec_path()])

@@ -96,6 +96,10 @@ def test_a_second_hub_is_refused_what_the_first_has_and_disturbs_nothing(hub, tm
     assert (hub.status(), leftovers(tmp_path)) == (before, [])
 
 
+def test_the_run_directory_is_locked_as_cleaners_of_tmp_expect(hub):
+    assert subprocess.run(["flock", "--nonblock", hub.run_dir, "true"]).returncode == 1
+
+
 @pytest.mark.parametrize(
     ("flag", "words"),
     [
