@@ -44,6 +44,8 @@ def main() -> None:
         sys.exit(app(_with_command(sys.argv[1:]), prog_name="streamhub", standalone_mode=False))
     except PipelineError as error:
         message, exit_code = str(error), 1
+    except OSError as error:  # The machine's state, such as a full disk, which any call may meet.
+        message, exit_code = f"{error}; check the disk, the working directory and the limits (ulimit)", 1
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
         command_path = context.command_path if context else "streamhub"

@@ -6,6 +6,7 @@ import pytest
 
 from pipeline.cli.main import main
 from pipeline.cli.options import parse_memory
+from tests.support.hub import refusal, streamhub
 
 
 @pytest.mark.parametrize(
@@ -38,6 +39,12 @@ def test_a_mistake_is_one_line_and_a_failure(arguments, words, monkeypatch, caps
     assert caught.value.code > 0
     assert line.startswith("Error: ")
     assert words in line
+
+
+def test_a_fault_of_the_machine_is_one_line_too(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tmp_path.rmdir()
+    assert "working directory" in refusal(streamhub("status", "--run-dir=relative"))
 
 
 @pytest.mark.parametrize("text", ["1536M", "1.5G", "1.5 GiB", "1536mb", "1610612736"])
