@@ -24,7 +24,7 @@ def run(hub: Hub) -> None:
     window = Window(hub)
     for number in (signal.SIGINT, signal.SIGTERM):
         # From the event loop, since the handler may have interrupted a frame.
-        signal.signal(number, lambda *_: QTimer.singleShot(0, window.close))
+        signal.signal(number, lambda *_: QTimer.singleShot(0, application.closeAllWindows))
     window.show()
     application.exec()
 

@@ -97,5 +97,7 @@ def _paint_dot(size_px: int) -> NDArray[np.uint8]:
 
 
 def _opacity(image: QImage) -> NDArray[np.uint8]:
-    pixels = np.frombuffer(image.constBits().asstring(image.sizeInBytes()), np.uint8)
+    bits = image.constBits()
+    assert bits is not None
+    pixels = np.frombuffer(bits.asstring(image.sizeInBytes()), np.uint8)
     return pixels.reshape(image.height(), image.width(), 4)[:, :, 3:].copy()

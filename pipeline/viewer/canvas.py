@@ -49,14 +49,18 @@ uniform float spill;
 varying vec2 texel;
 varying vec4 colour;
 varying float y_px;
-float cover(float columns) {{
+vec2 ends_px(float columns) {{
     vec4 bytes = texture2D(picture, texel + vec2(columns * column_texels, 0.0)) * 255.0;
-    vec2 ends_px = (bytes.ga * 256.0 + bytes.rb) / {STEPS_PER_PX}.0;
-    return clamp(min(ends_px.y, y_px + 0.5) - max(ends_px.x, y_px - 0.5), 0.0, 1.0);
+    return (bytes.ga * 256.0 + bytes.rb) / {STEPS_PER_PX}.0;
+}}
+float cover(vec2 ends) {{
+    return clamp(min(ends.y, y_px + 0.5) - max(ends.x, y_px - 0.5), 0.0, 1.0);
 }}
 void main() {{
-    // The neighbouring columns give a steep line the same weight as a flat one.
-    gl_FragColor = vec4(colour.rgb, colour.a * max(cover(0.0), spill * max(cover(-1.0), cover(1.0))));
+    vec2 own = ends_px(0.0);
+    // Its neighbours give a steep line the weight of a flat one, but an empty column stays empty.
+    float spilt = spill * max(cover(ends_px(-1.0)), cover(ends_px(1.0))) * step(0.5, own.y);
+    gl_FragColor = vec4(colour.rgb, colour.a * max(cover(own), spilt));
 }}
 """
 _CORNERS = np.array([(0, 1), (2, 1), (0, 3), (0, 3), (2, 1), (2, 3)])

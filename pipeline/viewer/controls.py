@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from PyQt6.QtCore import QEvent, QObject, Qt, pyqtSignal
-from PyQt6.QtGui import QKeyEvent, QMouseEvent, QWheelEvent
+from PyQt6.QtGui import QEnterEvent, QKeyEvent, QMouseEvent, QSinglePointEvent, QWheelEvent
 
 from pipeline.viewer.state import ViewState
 from pipeline.viewer.timeline import Timeline
@@ -40,15 +40,16 @@ _KEYS: dict[int, Callable[[ViewState], None]] = {
 class Controls(QObject):
     """An event filter for the canvas. vispy's own events would do, but it drops quick mouse moves."""
 
-    changed = pyqtSignal()
+    changed = pyqtSignal(arguments=())
 
-    def __init__(self, state: ViewState, parent: QObject) -> None:
-        super().__init__(parent)
+    def __init__(self, state: ViewState, canvas: QObject) -> None:
+        super().__init__()
         self._state = state
         self.pointer_px: tuple[float, float] | None = None
         self._pressed_px: float | None = None
         self._dragged: Timeline | None = None
         self._spare_notches = 0.0
+        canvas.installEventFilter(self)
 
     def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:  # noqa: N802
         if isinstance(event, QWheelEvent):
@@ -57,6 +58,8 @@ class Controls(QObject):
             self._mouse(event)
         elif isinstance(event, QKeyEvent) and event.type() == QEvent.Type.KeyPress and event.key() in _KEYS:
             _KEYS[event.key()](self._state)
+        elif isinstance(event, QEnterEvent):
+            self._point(event)
         elif event and event.type() == QEvent.Type.Leave:
             self.pointer_px = None
         else:
@@ -64,7 +67,7 @@ class Controls(QObject):
         self.changed.emit()
         return True
 
-    def _point(self, event: QMouseEvent | QWheelEvent) -> float:
+    def _point(self, event: QSinglePointEvent) -> float:
         position_px = event.position() * self._state.layout.pixel_ratio
         self.pointer_px = position_px.x(), position_px.y()
         return position_px.x()

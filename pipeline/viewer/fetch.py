@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -19,8 +20,8 @@ from pipeline.viewer.timeline import Interval, Timeline, live_edge_ns
 
 logger = logging.getLogger(__name__)
 
-POINTS_PER_PIXEL = 3
-"""With only 2, an envelope's columns are a little wider than the screen's, and noise looks combed."""
+POINTS_PER_PIXEL = 4.3
+"""Over 4, so that each pixel holds a whole column of the envelope. With fewer, noise looks combed."""
 LISTING_PERIOD_S = 0.5
 LISTING_DUTY = 0.05
 """Listing very many signals takes no more than this share of the time."""
@@ -113,7 +114,8 @@ class Fetcher:
         is_same_view = (last.interval, last.width_px) == (interval, width_px)
         if is_same_view and last.extent and (last.extent.stop_ns > interval.stop_ns or last.extent == extent):
             return last
-        trace = self._hub.envelope(key, interval.start_ns, interval.stop_ns, POINTS_PER_PIXEL * width_px)
+        points = math.ceil(POINTS_PER_PIXEL * width_px)
+        trace = self._hub.envelope(key, interval.start_ns, interval.stop_ns, points)
         if not trace.resolution_ns:
             trace = _with_neighbours(self._hub, key, trace, interval, extent, interval.span_ns // width_px)
         return Reading(trace, auto_scale(trace.values, last.scale), interval, width_px, extent)

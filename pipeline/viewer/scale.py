@@ -13,10 +13,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-MOST_STEPS = 6
-"""The ends are multiples of a round step, at least this share of the data's own range."""
+MOST_STEPS = 10
+"""The ends are multiples of a round step. The data's own range is at most this many of them."""
 MOST_SLACK = 2
 """A scale stays until a fresh one would be this many times narrower, so noise does not make it jump."""
+OVERHANG_SHARE = Decimal("1e-5")
+"""A float's 0.1 is a little more than 0.1, which is no reason for another step."""
 
 
 @dataclass(frozen=True)
@@ -39,18 +41,21 @@ def auto_scale(values: NDArray[Any], previous: Scale | None = None) -> Scale | N
     finite = values[np.isfinite(values)]
     if not len(finite):
         return previous
-    # Through text, so that a float32 0.1 is 0.1 and not a little more.
-    least, most = Decimal(str(finite.min())), Decimal(str(finite.max()))
-    fresh = _round_scale(least, most, is_integer=values.dtype.kind != "f")
+    least, most = Decimal(finite.min().item()), Decimal(finite.max().item())
+    is_integer = values.dtype.kind != "f"
+    if least == most:
+        padding = Decimal(1) if is_integer or not least else abs(least) / 10
+        least, most = least - padding, most + padding
+    if not is_integer:
+        overhang = (most - least) * OVERHANG_SHARE
+        least, most = least + overhang, most - overhang
+    fresh = _round_scale(least, most, is_integer=is_integer)
     if previous is None or least < previous.low or most > previous.high:
         return fresh
     return previous if previous.high - previous.low <= MOST_SLACK * (fresh.high - fresh.low) else fresh
 
 
 def _round_scale(least: Decimal, most: Decimal, *, is_integer: bool) -> Scale:
-    if least == most:
-        padding = Decimal(1) if is_integer or not least else abs(least) / 10
-        least, most = least - padding, most + padding
     rough = (most - least) / MOST_STEPS
     power = Decimal(1).scaleb(rough.adjusted())
     step = next(power * mantissa for mantissa in (1, 2, 5, 10) if power * mantissa >= rough)

@@ -30,7 +30,8 @@ def health(sources: Sequence[SourceInfo], *, is_answering: bool) -> tuple[str, b
 def page_text(state: ViewState) -> str:
     if not state.last_first_lane:
         return ""
-    return f"Signals {state.first_lane + 1:,} to {state.first_lane + len(state.page):,} of {state.layout.lane_count:,}"
+    first, last = state.first_lane + 1, state.first_lane + len(state.page)
+    return f"Signals {first:,} to {last:,} of {state.layout.lane_count:,}"
 
 
 def pointer_text(state: ViewState, pointer_px: tuple[float, float] | None) -> str:

@@ -33,7 +33,7 @@ class Interval:
         return self.start_ns + round(share * self.span_ns)
 
     def to_px(self, times_ns: NDArray[np.int64], width_px: int) -> NDArray[np.float64]:
-        return (times_ns - self.start_ns) * (width_px / self.span_ns)
+        return (times_ns - self.start_ns).astype(np.float64) * width_px / self.span_ns
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ MIN_SIZE_PT = 560, 240
 class Window(QWidget):
     """Leaves the hub open when it closes."""
 
-    _fetched = pyqtSignal(Future)
+    _fetched = pyqtSignal(Future, arguments=("fetched",))
 
     def __init__(self, hub: Hub, theme: Theme = DARK) -> None:
         super().__init__()
@@ -36,21 +36,27 @@ class Window(QWidget):
         self._queries = ThreadPoolExecutor(1, "viewer-queries")
         self._is_fetching = False
         self._shown: object = None
-        self._fetched.connect(self._adopt, Qt.ConnectionType.QueuedConnection)  # type: ignore[call-arg]
+        self._fetched.connect(self._adopt, Qt.ConnectionType.QueuedConnection)
 
-        self.canvas = Canvas(self._draw)
-        self._controls = Controls(self.state, self)
+        self.canvas = Canvas(self.drawing)
+        self._controls = Controls(self.state, self.canvas.widget)
         self._controls.changed.connect(self._show)
-        self.canvas.widget.installEventFilter(self._controls)
         self.scroll_bar = QScrollBar()
         self.scroll_bar.valueChanged.connect(self._scrolled)
         self.mode_label, self.pointer_label, self.page_label, self.health_label = (_label() for _ in range(4))
         self._arrange()
+        # Left to the garbage collector, the canvas would release OpenGL in the middle of another's frame.
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         QShortcut(QKeySequence("Ctrl+Q"), self).activated.connect(self.close)
 
         self._beat = QTimer(self)
         self._beat.timeout.connect(self._fetch)
         self._beat.start(FRAME_MS)
+
+    def drawing(self) -> Drawing:
+        state = self.state
+        state.resize(self.canvas.size_px, self.canvas.pixel_ratio)
+        return compose(state.snapshot, state.page, state.timeline, state.layout, self._theme)
 
     def closeEvent(self, event: QCloseEvent | None) -> None:  # noqa: N802
         self._beat.stop()
@@ -86,6 +92,7 @@ class Window(QWidget):
         grid.addWidget(self.scroll_bar, 0, 1)
         grid.addLayout(bar, 1, 0, 1, 2)
         grid.setRowStretch(0, 1)
+        grid.setColumnStretch(0, 1)
         self.scroll_bar.hide()
         self.canvas.widget.setFocus()
 
@@ -132,11 +139,6 @@ class Window(QWidget):
         _write(self.pointer_label, status.pointer_text(state, self._controls.pointer_px), theme.dim_text)
         _write(self.page_label, status.page_text(state), theme.dim_text)
         _write(self.health_label, health, theme.dim_text if is_well else theme.warning)
-
-    def _draw(self) -> Drawing:
-        state = self.state
-        state.resize(self.canvas.size_px, self.canvas.pixel_ratio)
-        return compose(state.snapshot, state.page, state.timeline, state.layout, self._theme)
 
 
 def _label() -> QLabel:

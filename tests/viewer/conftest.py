@@ -41,5 +41,5 @@ def open_screen(qtbot, display, caplog):
 
     yield open_screen
     for screen in screens:
-        screen.window.close()
+        screen.close()
     assert not [record for record in caplog.get_records("call") if record.levelname in ("WARNING", "ERROR")]

@@ -8,6 +8,7 @@ from PyQt6.QtCore import QPoint
 from PyQt6.QtGui import QImage
 
 from pipeline.viewer.theme import DARK
+from pipeline.viewer.timeline import Interval
 from pipeline.viewer.window import Window
 
 TIMEOUT_MS = 30_000
@@ -40,11 +41,16 @@ def xdotool(display: str, *arguments: object) -> str:
 class Screen:
     def __init__(self, qtbot, display: str, hub) -> None:
         self._qtbot, self._display = qtbot, display
+        self.do("mousemove", 1919, 1199)  # Off the window, so that pointing anywhere is a move.
         self.window = Window(hub)
         self.state = self.window.state
         with qtbot.waitActive(self.window, timeout=TIMEOUT_MS):
             self.window.show()
             self.window.activateWindow()
+
+    def close(self) -> None:
+        with self._qtbot.waitSignal(self.window.destroyed, timeout=TIMEOUT_MS):
+            self.window.close()
 
     def wait(self, condition) -> None:
         self._qtbot.waitUntil(lambda: bool(condition()), timeout=TIMEOUT_MS)
@@ -60,8 +66,7 @@ class Screen:
         self.wait(is_fresh)
 
     def look_at(self, start_ns: int, stop_ns: int) -> None:
-        timeline = self.state.timeline
-        self.state.move(timeline.fitted(type(timeline.interval)(start_ns, stop_ns)))
+        self.state.move(self.state.timeline.fitted(Interval(start_ns, stop_ns)))
         self.settle()
 
     def lane(self, row: int = 0) -> np.ndarray:
@@ -75,6 +80,9 @@ class Screen:
     def marks(self, colour, row: int = 0) -> np.ndarray:
         """The columns of each band of this colour."""
         return runs(has_colour(self.lane(row)[1], colour))
+
+    def texts(self) -> list[str]:
+        return [label.text for label in self.window.drawing().labels]
 
     def column_of(self, time_ns: int) -> float:
         return self.state.timeline.interval.to_px(np.array([time_ns]), self.state.layout.plot.width_px)[0]
