@@ -4,7 +4,6 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +16,6 @@ from tests.support.hub import RunningHub  # noqa: E402 (its assertions are rewri
 
 def pytest_collection_finish(session: pytest.Session) -> None:
     """Compile the kernels here, where no test's time-out is running."""
-    if not find_spec("pipeline.ingest.warmup"):  # TEMPORARY
-        return
     from pipeline.ingest.warmup import is_warm
 
     if session.items and not session.config.option.collectonly and not is_warm():

@@ -6,7 +6,6 @@ import signal
 import sys
 import time
 from contextlib import suppress
-from importlib.util import find_spec
 
 from rich.console import Console
 
@@ -62,8 +61,7 @@ def bring_up(launcher: Launcher, stop: StopRequest) -> bool:
     """Start the hub and say where it is. Returns False if it was stopped before it was ready."""
     for warning in launcher.first_state.warnings:
         warn(warning)
-    if find_spec("pipeline.ingest.warmup"):  # TEMPORARY
-        _warm_kernels(launcher, stop)
+    _warm_kernels(launcher, stop)
     if stop:
         return False
     launcher.start()

@@ -35,9 +35,15 @@ def resolve_key(
     indexed = re.fullmatch(r"(.*)\[([0-9]{1,10})\]", key, re.DOTALL)
     for text, element in [(key, None), *([(indexed[1], int(indexed[2]))] if indexed else [])]:
         for readings in _readings(text, labels):
-            found = [SignalKey(source, name, element) for source, name in readings if name in element_counts(source)]
+            found = [
+                SignalKey(source, name, element)
+                for source, name in readings
+                if name in element_counts(source)
+            ]
             if len(found) > 1:
-                raise UnknownSignalError(f"{key!r} could be {' or '.join(map(str, found[:4]))}; name the source")
+                raise UnknownSignalError(
+                    f"{key!r} could be {' or '.join(map(str, found[:4]))}; name the source"
+                )
             if found:
                 count = element_counts(found[0].source_id)[found[0].name]
                 if element is not None and element >= count:
@@ -49,14 +55,20 @@ def resolve_key(
 def _readings(text: str, labels: Mapping[str, str]) -> Iterator[list[tuple[str, str]]]:
     source, _, name = text.partition(":")
     yield [(source, name)] if source in labels else []
-    yield [(source, text[len(label) + 1 :]) for source, label in labels.items() if text.startswith(f"{label}:")]
+    yield [
+        (source, text[len(label) + 1 :]) for source, label in labels.items() if text.startswith(f"{label}:")
+    ]
     yield [(source, text) for source in labels]
 
 
-def _suggestion(key: str, labels: Mapping[str, str], element_counts: Callable[[str], Mapping[str, int]]) -> str:
+def _suggestion(
+    key: str, labels: Mapping[str, str], element_counts: Callable[[str], Mapping[str, int]]
+) -> str:
     candidates: list[str] = []
     for source, label in labels.items():
-        prefix = next((p for p in (f"{source}:", f"{label}:") if key.startswith(p)), f"{label}:" * (":" in key))
+        prefix = next(
+            (p for p in (f"{source}:", f"{label}:") if key.startswith(p)), f"{label}:" * (":" in key)
+        )
         candidates += [prefix + name for name in element_counts(source)]
     nearest = difflib.get_close_matches(key, candidates[:MAX_SUGGESTION_CANDIDATES], 1)
     return f"; did you mean {nearest[0]!r}?" if nearest else ""

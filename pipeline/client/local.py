@@ -100,7 +100,9 @@ class LocalHub(Hub):
         for source in self.state.sources:
             report = self.reports.sources.get(source.id) or messages.SourceReport(number=source.number)
             totals = report.total_received, report.total_lost, dict(report.counters)
-            infos.append(SourceInfo(source.id, source.settings.label, source.settings.addr, report.state, *totals))
+            infos.append(
+                SourceInfo(source.id, source.settings.label, source.settings.addr, report.state, *totals)
+            )
         return infos
 
     def signals(self) -> list[SignalInfo]:
@@ -108,7 +110,16 @@ class LocalHub(Hub):
         for source in self.state.sources:
             with suppress(UnknownSignalError):  # It has been removed meanwhile.
                 infos += [
-                    SignalInfo(source.id, source.settings.label, s.name, s.unit, s.dtype, s.shape, s.rate_hz, s.is_time)
+                    SignalInfo(
+                        source.id,
+                        source.settings.label,
+                        s.name,
+                        s.unit,
+                        s.dtype,
+                        s.shape,
+                        s.rate_hz,
+                        s.is_time,
+                    )
                     for s in self.store(source.id).signals()
                 ]
         return infos

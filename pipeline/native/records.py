@@ -70,6 +70,11 @@ def new(kind: type[AnyRecord], **fields: Any) -> AnyRecord:
     return cast(AnyRecord, array[0])
 
 
+def address(record: Record) -> int:
+    """Of a record that `new` made."""
+    return int(cast(Any, record).base.ctypes.data)
+
+
 def point(array: NDArray[Any]) -> Any:
     """The value for a Span field. The caller keeps `array` alive for as long as the span is used."""
     assert array.flags.c_contiguous

@@ -31,7 +31,9 @@ class Generation:
         count = len(layout.shapes)
         words = self.metadata[: 8 * layout.word_count].view(np.int64)
         self.sequence, self.tails, heads = words[:1], words[1 : 1 + count], words[1 + count :]
-        self.commits = new(Commits, sequence=point(self.sequence), tails=point(self.tails), heads=point(heads))
+        self.commits = new(
+            Commits, sequence=point(self.sequence), tails=point(self.tails), heads=point(heads)
+        )
         self.blank_series = series = zeros(Series, count)
         """To be copied, and given its rows by a snapshot."""
         series["number"] = np.arange(count)

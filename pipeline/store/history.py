@@ -51,7 +51,9 @@ class SignalHistory:
         return self._query(lambda spans: sum(map(self._raw_count, self._parts(spans, start_ns, stop_ns))))
 
     def read(self, start_ns: int, stop_ns: int) -> Trace:
-        return self._query(lambda spans: self._read(spans, self._parts(spans, start_ns, stop_ns), start_ns, stop_ns))
+        return self._query(
+            lambda spans: self._read(spans, self._parts(spans, start_ns, stop_ns), start_ns, stop_ns)
+        )
 
     def envelope(self, start_ns: int, stop_ns: int, points: int) -> Trace:
         if points < 2:
@@ -64,7 +66,9 @@ class SignalHistory:
             for part in self._parts(spans, start_ns, stop_ns):
                 if self._element is None:
                     view, place = part.span.view, part.place
-                    tally.add_columns(view.reduce([part.column], place.first, place.end, ENDLESS_NS, 1), part.signal)
+                    tally.add_columns(
+                        view.reduce([part.column], place.first, place.end, ENDLESS_NS, 1), part.signal
+                    )
                 else:
                     tally.add_values(self._samples(part)[1])
             return tally.result()
@@ -144,14 +148,21 @@ class SignalHistory:
             times_ns, values = times_ns[places], values[places]
         invalid_ns, _ = envelope.join_near(np.concatenate([piece.invalid_ns for piece in pieces]), width_ns)
         resolution_ns = max(width_ns, *(piece.resolution_ns for piece in pieces))
-        return Trace(times_ns, values, tuple(_gaps(spans, start_ns, stop_ns, width_ns)), resolution_ns, invalid_ns)
+        return Trace(
+            times_ns, values, tuple(_gaps(spans, start_ns, stop_ns, width_ns)), resolution_ns, invalid_ns
+        )
 
     def _reduce(self, part: _Part, width_ns: int, limit: int) -> Trace:
         span, place, signal = part.span, part.place, part.signal
         if self._element is not None:
             times_ns, values = self._samples(part)
-            places, invalid_ns = envelope.extreme_places(times_ns, values, width_ns), times_ns[~np.isfinite(values)]
-            return Trace(times_ns[places], values[places], invalid_ns=np.stack((invalid_ns, invalid_ns), axis=1))
+            places, invalid_ns = (
+                envelope.extreme_places(times_ns, values, width_ns),
+                times_ns[~np.isfinite(values)],
+            )
+            return Trace(
+                times_ns[places], values[places], invalid_ns=np.stack((invalid_ns, invalid_ns), axis=1)
+            )
         limit = min(limit, (place.last_ns - place.first_ns) // width_ns + 2, place.end - place.first)
         heads, cells, coarse_ns = span.view.reduce([part.column], place.first, place.end, width_ns, limit)
         line_ns, keys, counts = envelope.extremes_in_order(cells)
@@ -185,7 +196,10 @@ def _gaps(spans: list[Span], start_ns: int, stop_ns: int, within_ns: int) -> lis
         if max(start_ns, span.start_ns) <= min(stop_ns, span.stop_ns):
             rows = span.view.gaps(*span.line_range(start_ns, stop_ns))
             if len(rows):
-                piece_start_ns, own_stop_ns = span.clock.line_range(span.piece)[0], span.line_range(0, ENDLESS_NS)[1]
+                piece_start_ns, own_stop_ns = (
+                    span.clock.line_range(span.piece)[0],
+                    span.line_range(0, ENDLESS_NS)[1],
+                )
                 rows = rows[(rows["before_ns"] >= piece_start_ns) & (rows["after_ns"] <= own_stop_ns)]
                 spans_ns = span.clock.move_to_wall(np.stack((rows["before_ns"], rows["after_ns"]), axis=1))
                 gaps += envelope.gaps_of_rows(rows, spans_ns, within_ns)

@@ -39,7 +39,8 @@ LEAST_CHUNKS = 2
 LEAST_TABLE_CHUNKS = 16
 
 _SHAPE = np.dtype(
-    [(name, np.int64) for name in ("row_bytes", "chunk_rows", "table_chunks", "least_chunks")] + [("raw", bool)]
+    [(name, np.int64) for name in ("row_bytes", "chunk_rows", "table_chunks", "least_chunks")]
+    + [("raw", bool)]
 )
 
 
@@ -103,7 +104,10 @@ class Layout:
                 copies.append(copy)
         merged = _merge_adjacent(copies) if plan.by_rows else copies
         return TrackLayout(
-            slice(first, len(self._shapes)), columns, np.array([*map(tuple, merged)], Copy.dtype), piece_samples
+            slice(first, len(self._shapes)),
+            columns,
+            np.array([*map(tuple, merged)], Copy.dtype),
+            piece_samples,
         )
 
 

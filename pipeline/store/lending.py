@@ -24,7 +24,9 @@ def rows_to_lend(
     loans = [(lender, _rows_in_range(lender, start_ns, stop_ns)) for lender in lenders]
     loans = [(lender, rows) for lender, rows in loans if rows[lender.generation.catalog.clock_count :].any()]
     for finest in range(FIRST_LEVEL, FIRST_BANK):
-        chunks = sum(int((-(-np.diff(rows)[:, 0] // lender.series["chunk_rows"])).sum()) for lender, rows in loans)
+        chunks = sum(
+            int((-(-np.diff(rows)[:, 0] // lender.series["chunk_rows"])).sum()) for lender, rows in loans
+        )
         if chunks * CHUNK_BYTES <= max_bytes:
             break
         for lender, rows in loans:

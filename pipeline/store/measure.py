@@ -56,6 +56,10 @@ class Tally:
     def result(self) -> Measurement:
         invalid = self.count - self.finite
         if not self.finite:
-            return Measurement(self.count, invalid, math.nan, math.nan, math.nan, math.nan, self.resolution_ns)
+            return Measurement(
+                self.count, invalid, math.nan, math.nan, math.nan, math.nan, self.resolution_ns
+            )
         mean, rms = self.total / self.finite, math.sqrt(max(self.total_of_squares, 0) / self.finite)
-        return Measurement(self.count, invalid, min(self.extremes), max(self.extremes), mean, rms, self.resolution_ns)
+        return Measurement(
+            self.count, invalid, min(self.extremes), max(self.extremes), mean, rms, self.resolution_ns
+        )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.native.records import Int64s, new, point, zeros
+from pipeline.native.records import Int64s, address, new, point, zeros
 from pipeline.store import retention
 from pipeline.store.chunks import ChunkSupply
 from pipeline.store.generation import Generation
@@ -34,7 +34,7 @@ class Rings:
     def __init__(self, generation: Generation, supply: ChunkSupply) -> None:
         self.generation, self._supply = generation, supply
         self.series = generation.blank_series.copy()
-        self.series["pool_address"] = supply.pool.base.ctypes.data  # type: ignore[attr-defined]
+        self.series["pool_address"] = address(supply.pool)
         take_snapshot(generation.commits, self.series)
         self.writers = zeros(TrackWriter, len(generation.layout.tracks))
         self._buffers: list[NDArray[Any]] = [np.zeros(BUCKET_SAMPLES, np.int64)]

@@ -27,7 +27,9 @@ class Shelf:
     def __init__(self, segment: Segment, supply: ChunkSupply) -> None:
         """Takes over whatever a predecessor had listed."""
         self._segment, self._supply = segment, supply
-        found = (Generation.listed_at(segment, int(slot)) for slot in segment.directory["serial"].nonzero()[0])
+        found = (
+            Generation.listed_at(segment, int(slot)) for slot in segment.directory["serial"].nonzero()[0]
+        )
         self.rings = [Rings(generation, supply) for generation in found if generation]
         """Oldest first."""
         self.rings.sort(key=lambda rings: rings.generation.serial)

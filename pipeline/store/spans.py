@@ -89,7 +89,9 @@ def _paint(spans: list[Span], held: Span) -> list[Span]:
             stop_ns = min(stop_ns, _raw_start_ns(span, held.start_ns) - 1)
     if stop_ns < held.start_ns:
         return spans
-    before = [replace(s, stop_ns=min(s.stop_ns, held.start_ns - 1)) for s in spans if s.start_ns < held.start_ns]
+    before = [
+        replace(s, stop_ns=min(s.stop_ns, held.start_ns - 1)) for s in spans if s.start_ns < held.start_ns
+    ]
     after = [replace(s, start_ns=max(s.start_ns, stop_ns + 1)) for s in spans if s.stop_ns > stop_ns]
     return [*before, replace(held, stop_ns=stop_ns), *after]
 

@@ -114,7 +114,10 @@ class StoreWriter:
                 self._fill_pool(LEAST_CHUNKS * len(lender.series))
                 lender.owe()
             catalog = replace(
-                lender.generation.catalog, lent_from=lender.generation.serial, hold=hold, held_ns=(start_ns, stop_ns)
+                lender.generation.catalog,
+                lent_from=lender.generation.serial,
+                hold=hold,
+                held_ns=(start_ns, stop_ns),
             )
             generation = self._shelf.prepare(catalog)
             fill_hold(generation, lender.generation, rows)
@@ -132,7 +135,9 @@ class StoreWriter:
 
     @property
     def _ran_out(self) -> bool:
-        return self.supply.ran_out_s is not None and time.monotonic() - self.supply.ran_out_s < 2 * RETRY_FULL_S
+        return (
+            self.supply.ran_out_s is not None and time.monotonic() - self.supply.ran_out_s < 2 * RETRY_FULL_S
+        )
 
     @property
     def _streamed_s(self) -> float:
@@ -153,7 +158,9 @@ class StoreWriter:
         self.supply.order(chunks - self.supply.spare_chunks)
         self.supply.collect(wait=True)
         if self.supply.spare_chunks < chunks:
-            raise NoRoomError(f"shared memory lacks {mebibytes(chunks * CHUNK_BYTES)} for rings; enlarge /dev/shm")
+            raise NoRoomError(
+                f"shared memory lacks {mebibytes(chunks * CHUNK_BYTES)} for rings; enlarge /dev/shm"
+            )
 
     def _stock_pool(self) -> None:
         supply = self.supply
@@ -186,7 +193,9 @@ class StoreWriter:
         wanted = live.follow_wishes(wishes)
         wanted_chunks = int(wanted.sum()) + live.metadata_chunks
         self.wanted_bytes = (wanted_chunks + self._pool_chunks) * CHUNK_BYTES
-        allowance_bytes = min(wishes.allowance_bytes, self.used_bytes) if self._ran_out else wishes.allowance_bytes
+        allowance_bytes = (
+            min(wishes.allowance_bytes, self.used_bytes) if self._ran_out else wishes.allowance_bytes
+        )
         frozen_bytes = min(sum(rings.size_bytes for rings in self._frozen), allowance_bytes * FROZEN_SHARE)
         available = int(allowance_bytes - frozen_bytes) // CHUNK_BYTES - live.metadata_chunks
         self._shortage = ""
@@ -208,7 +217,11 @@ class StoreWriter:
         for number, rings in enumerate(frozen):
             age_s = self._streamed_s - rings.frozen_at_s
             is_empty = self.live is not None and not rings.written_bytes
-            if is_empty or age_s > max(retention.OVERVIEW_S, self.wishes.keep_s) or len(frozen) - number > MAX_FROZEN:
+            if (
+                is_empty
+                or age_s > max(retention.OVERVIEW_S, self.wishes.keep_s)
+                or len(frozen) - number > MAX_FROZEN
+            ):
                 self._shelf.remove(rings)
             elif age_s > self.wishes.keep_s and rings.sheddable_chunks:
                 rings.shed_raw(1.0)

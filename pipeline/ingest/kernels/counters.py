@@ -37,5 +37,5 @@ class Counters(Record):
     reconnects: int
 
 
-TOTALS = ("updates", "lost_updates", "samples")
-"""These have places of their own in a report."""
+TOTALS = ("updates", "lost_updates", "samples", "datagrams")
+"""These are no sign of trouble, so a report does not list them with the rest."""

@@ -71,7 +71,9 @@ def _snapped(timing: Timing, anchor_ns: int, span_ns: float, after_gap: bool) ->
 
 
 @inner
-def _append_bursts(decoder: Decoder, clock: Clock, timing: Timing, writer: TrackWriter, stamps: Int64s) -> None:
+def _append_bursts(
+    decoder: Decoder, clock: Clock, timing: Timing, writer: TrackWriter, stamps: Int64s
+) -> None:
     samples, count = decoder.samples, timing.elements
     step_ns, reach_ns = _step_ns(clock, timing), _reach_ns(clock, timing)
     samples.count, samples.stamps_address = count, 0
@@ -84,7 +86,9 @@ def _append_bursts(decoder: Decoder, clock: Clock, timing: Timing, writer: Track
             writer.gap_cause = max(writer.gap_cause, PAUSE)
         samples.first, samples.first_ns, samples.step_ns = cycle * count, first_ns, step_ns
         samples.tolerance_ns = clock.resolution_ns if writer.gap_cause == NO_GAP else 0
-        if first_ns <= writer.last_ns and not continues_block(writer, first_ns, step_ns, samples.tolerance_ns):
+        if first_ns <= writer.last_ns and not continues_block(
+            writer, first_ns, step_ns, samples.tolerance_ns
+        ):
             # It overlaps the burst before: its end stays where it is, and the rest closes up.
             samples.step_ns = max((first_ns - writer.last_ns + (count - 1) * step_ns) / count, 1.0)
             samples.first_ns, samples.tolerance_ns = writer.last_ns + int(samples.step_ns), 0
@@ -92,7 +96,9 @@ def _append_bursts(decoder: Decoder, clock: Clock, timing: Timing, writer: Track
 
 
 @inner
-def _write_clock(decoder: Decoder, clock: Clock, update: Update, following: Update, counters: Counters) -> None:
+def _write_clock(
+    decoder: Decoder, clock: Clock, update: Update, following: Update, counters: Counters
+) -> None:
     timeline, samples, timings = clock.timeline, decoder.samples, items(decoder.timings)
     reach_ns = 0
     if clock.verdict == NEW_EPOCH:
@@ -116,7 +122,10 @@ def _write_clock(decoder: Decoder, clock: Clock, update: Update, following: Upda
             _append_bursts(decoder, clock, timing, writer, stamps)
         timeline.end_ns = max(timeline.end_ns, writer.last_ns)
     if update.arrival_ns - timeline.end_ns < timeline.least_delay_ns:
-        timeline.least_delay_ns, timeline.least_delay_line_ns = update.arrival_ns - timeline.end_ns, timeline.end_ns
+        timeline.least_delay_ns, timeline.least_delay_line_ns = (
+            update.arrival_ns - timeline.end_ns,
+            timeline.end_ns,
+        )
 
 
 @inner
@@ -133,7 +142,11 @@ def judge_clocks(decoder: Decoder, update: Update, following: Update, has_waited
 def write_update(decoder: Decoder, update: Update, following: Update, counters: Counters) -> bool:
     """After `judge_clocks`. Returns whether an epoch was opened."""
     samples = decoder.samples
-    samples.data_address, samples.data_bytes, samples.cycles = update.address, update.size_bytes, update.cycles
+    samples.data_address, samples.data_bytes, samples.cycles = (
+        update.address,
+        update.size_bytes,
+        update.cycles,
+    )
     has_new_epoch, is_restart = False, update.restarted > 0
     for clock in items(decoder.clocks):
         has_new_epoch |= clock.verdict == NEW_EPOCH

@@ -87,7 +87,9 @@ def _note_in_line(sequence: Sequence, arrival_ns: int) -> None:
 
 
 @inner
-def offer(sequence: Sequence, counter: int, index: int, fragments: int, payload: Bytes, arrival_ns: int) -> None:
+def offer(
+    sequence: Sequence, counter: int, index: int, fragments: int, payload: Bytes, arrival_ns: int
+) -> None:
     """Call only when `advance` has nothing to give."""
     slots, counters = sequence.slots, counters_of(sequence)
     is_next = sequence.started and distance(counter, sequence.expected) == 0

@@ -104,7 +104,13 @@ def _write_next(pump: Pump) -> int:
         _set_aside(pump, update)
     update.is_present = False
     pool = record_at(pump.pool_address, Pool)
-    return EPOCH_OPENED if has_new_epoch else POOL_LOW if pool.count - pool.promised < pump.low_water_chunks else GO_ON
+    return (
+        EPOCH_OPENED
+        if has_new_epoch
+        else POOL_LOW
+        if pool.count - pool.promised < pump.low_water_chunks
+        else GO_ON
+    )
 
 
 @inner

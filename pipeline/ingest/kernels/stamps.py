@@ -110,7 +110,9 @@ def _mend(offsets: Int64s, usual_step_ns: int, elapsed_ns: int) -> int:
             offsets[k] = before_ns + 1  # Only a clock that is coarser than the samples.
         elif offsets[k] < before_ns or leaps:
             room_ns = (after_ns - before_ns) // 2 if after_ns > before_ns else step_ns
-            offsets[k] = before_ns + max(min(step_ns, room_ns), 1) if before_ns < LONGEST_LEAP_NS else before_ns + 1
+            offsets[k] = (
+                before_ns + max(min(step_ns, room_ns), 1) if before_ns < LONGEST_LEAP_NS else before_ns + 1
+            )
             mended += 1
         else:
             step_ns = offsets[k] - before_ns

@@ -84,7 +84,9 @@ def _join_run(sequence: Sequence, slot: Slot, after_pause: bool) -> None:
 def keep_stray(sequence: Sequence, number: int) -> bool:
     """False if it does not agree with the run, which has now been ended: sort it again."""
     slots, slot = sequence.slots, slot_at(sequence.slots, number)
-    after_pause = slot.arrival_ns - sequence.in_line_ns > max(LEAST_PAUSE_NS, FEW_UPDATES * sequence.period_ns)
+    after_pause = slot.arrival_ns - sequence.in_line_ns > max(
+        LEAST_PAUSE_NS, FEW_UPDATES * sequence.period_ns
+    )
     if sequence.run.count == 0:
         is_echo = slot.arrival_ns - past_of(sequence, slot.counter).arrival_ns < REORDER_NS
         if is_echo and is_repeat(sequence, slot) and not after_pause:

@@ -89,7 +89,9 @@ def _summarise_floats(values: NDArray[Any], word: Any, magnitude: int, infinity:
         squares += value * value
     cell.finite, cell.total, cell.total_of_squares = finite, total, squares
     cell.low_key, cell.high_key = low, high
-    _find_places(bits, word(low ^ magnitude) if low < 0 else low, word(high ^ magnitude) if high < 0 else high, cell)
+    _find_places(
+        bits, word(low ^ magnitude) if low < 0 else low, word(high ^ magnitude) if high < 0 else high, cell
+    )
 
 
 @inner

@@ -136,7 +136,10 @@ def _take_raw(track: Track, job: Reduction) -> None:
         at = _enter_column(job, times[0], times[count - 1], count)
         for k in range(len(signals)):
             summarise(track, items(track.columns)[signals[k]], index, count, cell)
-            cell.low_ns, cell.high_ns = times[min(cell.low_ns, count - 1)], times[min(cell.high_ns, count - 1)]
+            cell.low_ns, cell.high_ns = (
+                times[min(cell.low_ns, count - 1)],
+                times[min(cell.high_ns, count - 1)],
+            )
             merge(items(job.cells)[at + k], cell)
         times = times[count:]
 

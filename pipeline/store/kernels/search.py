@@ -124,7 +124,9 @@ def read_times(track: Track, first_index: int, out: Int64s) -> None:
 
 
 @kernel
-def read_values(track: Track, columns: Int64s, first_index: int, count: int, pitch_bytes: int, out: Bytes) -> None:
+def read_values(
+    track: Track, columns: Int64s, first_index: int, count: int, pitch_bytes: int, out: Bytes
+) -> None:
     """Put the values of each of `columns` into `out`, `pitch_bytes` apart."""
     for k in range(len(columns)):
         column = items(track.columns)[columns[k]]

@@ -1,0 +1,53 @@
+"""The map of the source whose timing card this one shares, read from that source's rings."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from contextlib import suppress
+from itertools import groupby
+from typing import NamedTuple
+
+from pipeline.ingest.plan import HRT_CLOCK, ClockPlan
+from pipeline.store.kernels.knots import wall_after
+from pipeline.store.reader import StoreReader
+from pipeline.store.track_view import GoneError, TrackView
+
+RECENT_KNOTS = 32
+FURTHEST_NS = 5_000_000_000
+"""Clocks that disagree by more are not the same card, whatever the setting says."""
+
+
+class Bend(NamedTuple):
+    line_ns: int
+    wall_ns: int
+    slope: float
+
+    def wall(self, line_ns: int) -> int:
+        return wall_after(self.line_ns, self.wall_ns, self.slope, line_ns)
+
+
+def bend_at(bends: list[Bend], line_ns: int) -> Bend:
+    return bends[max(bisect_right(bends, line_ns, key=lambda bend: bend.line_ns) - 1, 0)]
+
+
+def guide(leader: StoreReader, clock: ClockPlan, shift_ns: int, line_ns: int, wall_ns: int) -> list[Bend]:
+    """The leader's bends, moved onto the follower's line; none if no clock of the leader's agrees.
+
+    Of the leader's clocks and recent epochs, the one is taken that puts `line_ns` nearest to `wall_ns`.
+    """
+    generation = leader.newest()
+    if generation is None:
+        return []
+    candidates: list[tuple[bool, int, list[Bend]]] = []
+    for number, track in {plan.clock: at for at, plan in enumerate(generation.catalog.tracks)}.items():
+        with suppress(GoneError):
+            knots = TrackView(generation, track).clock_map().knots[-RECENT_KNOTS:].tolist()
+            for epoch_shift_ns, epoch in groupby(knots, key=lambda knot: knot[-1]):
+                bends = [Bend(at_ns - epoch_shift_ns + shift_ns, *rest) for at_ns, *rest, _, _ in epoch]
+                if clock.wrap_ns:
+                    wraps = round((bends[-1].wall(line_ns) - wall_ns) / clock.wrap_ns)
+                    bends = [bend._replace(line_ns=bend.line_ns + wraps * clock.wrap_ns) for bend in bends]
+                error_ns = abs(bend_at(bends, line_ns).wall(line_ns) - wall_ns)
+                if error_ns <= FURTHEST_NS:
+                    candidates.append(((number == HRT_CLOCK) != (clock.number == HRT_CLOCK), error_ns, bends))
+    return min(candidates)[-1] if candidates else []

@@ -1,0 +1,134 @@
+"""The pump's records, and the memory that they point into."""
+
+from __future__ import annotations
+
+import select
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.bus.settings import HubSettings
+from pipeline.ingest.kernels.clock import HRT, Clock
+from pipeline.ingest.kernels.counters import Counters
+from pipeline.ingest.kernels.decode import STAMPED, Timing
+from pipeline.ingest.kernels.pump import Pump
+from pipeline.ingest.kernels.receive import BATCH_DATAGRAMS, Datagram, Sender
+from pipeline.ingest.kernels.sequence import PAST_UPDATES, Past
+from pipeline.ingest.kernels.slots import LOG_MARGIN_BYTES, NO_SLOT, SLOT_COUNT, Slot
+from pipeline.ingest.plan import Plan
+from pipeline.native.libc import IoVector, MessageHeader, PollFd, TimestampMessage
+from pipeline.native.records import Int64s, new, point, zeros
+from pipeline.store.rings import Rings
+
+DATAGRAM_STRIDE_BYTES = 2**16 + 1536
+"""Room for any datagram. At a power of two, all the usual small ones would share a few cache sets."""
+MAX_TICKS_PER_S = 2**40
+"""A CONFIG that claims more has something else in that field."""
+
+
+class Tap(NamedTuple):
+    """A socket to receive from."""
+
+    fd: int
+    sender: int
+    """The first word of the only sockaddr_in that is accepted, or ANY_SENDER."""
+
+
+def _addresses(array: NDArray[Any]) -> Int64s:
+    return array.ctypes.data + array.strides[0] * np.arange(len(array), dtype=np.int64)
+
+
+class Machine:
+    """The large buffers take memory only as far as they are used."""
+
+    def __init__(self, limits: HubSettings, counters: Int64s, wall_offset_ns: int) -> None:
+        self.pump = pump = new(Pump)
+        self.inbox, self.sequence, self.decoder = pump.inbox, pump.sequence, pump.decoder
+        self.counters: Counters = counters[: len(Counters.dtype)].view(Counters.dtype)[0]
+        self.buffers = np.zeros((BATCH_DATAGRAMS, DATAGRAM_STRIDE_BYTES), np.uint8)
+        self.clocks = zeros(Clock, 0)
+        self._arrays: dict[str, NDArray[Any]] = {}
+        self._build_inbox(wall_offset_ns)
+        sequence, slots = self.sequence, self.sequence.slots
+        self._attach(slots, "slots", zeros(Slot, SLOT_COUNT))
+        self._attach(slots, "first_alike", np.full(SLOT_COUNT, NO_SLOT, np.int64))
+        self._attach(slots, "log", np.zeros(limits.max_unfinished_bytes + LOG_MARGIN_BYTES, np.uint8))
+        self.past = self._attach(sequence, "past", zeros(Past, PAST_UPDATES))
+        self._attach(sequence, "assembly", np.zeros(limits.max_update_bytes, np.uint8))
+        self._attach(pump, "waiting_room", np.zeros(limits.max_update_bytes, np.uint8))
+        sequence.counters_address, sequence.unsorted = counters.ctypes.data, NO_SLOT
+        sequence.shape.max_bytes = limits.max_update_bytes
+
+    def listen(self, taps: Sequence[Tap], socket_buffer_bytes: int) -> None:
+        polled = np.array([(tap.fd, select.POLLIN, 0) for tap in taps], PollFd.dtype)
+        self._attach(self.inbox, "sockets", polled)
+        self._attach(self.inbox, "wanted_senders", np.array([tap.sender for tap in taps], np.int64))
+        # The kernel charges a small datagram over twice its size, and a nap may last twice as long.
+        self.inbox.napless_bytes = socket_buffer_bytes // 8
+
+    def last_datagram(self) -> bytes:
+        number = self.inbox.taken - 1
+        return self.buffers[number, : self.datagrams["size_bytes"][number]].tobytes()
+
+    def load(self, plan: Plan, rings: Rings) -> None:
+        """Decode by this plan from now on. Its clocks start with no past."""
+        decoder, shape = self.decoder, self.sequence.shape
+        self.clocks = self._attach(decoder, "clocks", _clocks(plan))
+        timings = zeros(Timing, len(plan.rules))
+        for timing, rule in zip(timings, plan.rules, strict=True):
+            timing.rule, timing.elements, timing.declared_step_ns = rule.kind, rule.elements, rule.step_ns
+        self._attach(decoder, "timings", timings)
+        self._attach(decoder, "writers", rings.writers)
+        most_cycles = shape.max_bytes // max(plan.cycle_bytes, 1) if plan.accumulates else 1
+        most_stamps = most_cycles * max((clock.elements for clock in plan.clocks), default=0)
+        self._attach(decoder, "stamps", np.zeros(most_stamps, np.int64), owner="decoder")
+        decoder.cycle_samples = sum(signal.elements for signal in plan.config.signals)
+        self._attach(self.pump, "series", rings.series)
+        self.pump.commits = rings.generation.commits
+        shape.head_bytes, shape.cycle_bytes = plan.head_bytes, plan.cycle_bytes
+        shape.wide_cycle_bytes = plan.wide_cycle_bytes
+
+    def unload(self) -> None:
+        """Decode nothing until the next `load`."""
+        self.sequence.shape.head_bytes = 0
+        self.counters.before_config += self.sequence.update.is_present + self.pump.waiting.is_present
+        self.sequence.update.is_present = self.pump.waiting.is_present = False
+
+    def _build_inbox(self, wall_offset_ns: int) -> None:
+        inbox = self.inbox
+        self.datagrams = self._attach(inbox, "datagrams", zeros(Datagram, BATCH_DATAGRAMS))
+        self._vectors = zeros(IoVector, BATCH_DATAGRAMS)
+        self._vectors["address"] = self.datagrams["address"] = _addresses(self.buffers)
+        self._vectors["size_bytes"] = DATAGRAM_STRIDE_BYTES
+        senders = self._attach(inbox, "senders", zeros(Sender, BATCH_DATAGRAMS))
+        stamps = self._attach(inbox, "stamps", zeros(TimestampMessage, BATCH_DATAGRAMS))
+        headers = self._attach(inbox, "headers", zeros(MessageHeader, BATCH_DATAGRAMS))
+        headers["name_address"], headers["name_bytes"] = _addresses(senders), senders.itemsize
+        headers["vectors_address"], headers["vector_count"] = _addresses(self._vectors), 1
+        headers["control_address"], headers["control_bytes"] = _addresses(stamps), stamps.itemsize
+        inbox.wall_offset_ns = wall_offset_ns
+
+    def _attach(self, record: Any, field: str, array: NDArray[Any], owner: str = "") -> NDArray[Any]:
+        """Point a span at an array, and keep the array alive. `owner` tells equal field names apart."""
+        record[field] = point(array)
+        self._arrays[owner + field] = array
+        return array
+
+
+def _clocks(plan: Plan) -> NDArray[Any]:
+    clocks = zeros(Clock, len(plan.clocks))
+    for clock, planned in zip(clocks, plan.clocks, strict=True):
+        for field in vars(planned).keys() & set(Clock.dtype.names or ()):
+            clock[field] = getattr(planned, field)
+        tracks = [number for number, rule in enumerate(plan.rules) if rule.clock == planned.number]
+        clock.first_track, clock.end_track = tracks[0], tracks[-1] + 1
+        rules = plan.rules[clock.first_track : clock.end_track]
+        clock.needs_cycle = not planned.declared_cycle_ns and (
+            (plan.accumulates and planned.type_index == HRT)
+            or any(rule.kind != STAMPED and not rule.step_ns and rule.elements > 1 for rule in rules)
+        )
+        if planned.type_index == HRT and plan.config.hrt_frequency_hz <= MAX_TICKS_PER_S:
+            clock.timeline.ticks_per_s = plan.config.hrt_frequency_hz
+    return clocks

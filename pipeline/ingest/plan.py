@@ -1,0 +1,188 @@
+"""From a CONFIG to the tracks that store it and the rules that time them. Pure."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pipeline.ingest.kernels.clock import HRT, NS_PER_US
+from pipeline.ingest.kernels.decode import FIRST_ANCHORED, LAST_ANCHORED, STAMPED
+from pipeline.ingest.kernels.update import ACCUMULATE_HEAD_BYTES, HRT_BYTES
+from pipeline.store.catalog import StoredSignal, TrackPlan
+from pipeline.store.kernels.cells import TYPES
+from pipeline.store.layout import MAX_TRACK_SIGNALS
+from pipeline.wire.udps import QUANTISATIONS, Config, Descriptor, PublishMode, TimeMode
+
+HRT_CLOCK = 0
+"""The store's number for the hrt. Time signals follow it."""
+LONGEST_BURST_NS = 86400 * 10**9
+NAMES_IN_A_NOTE = 3
+
+_FULL_FIRST = {1: TimeMode.FULL_ARRAY, 2: TimeMode.FIRST_SAMPLE, 3: TimeMode.LAST_SAMPLE}
+
+
+class Rule(NamedTuple):
+    """Signals with equal rules share a track."""
+
+    clock: int
+    kind: int
+    elements: int
+    step_ns: float = 0.0
+
+
+@dataclass(frozen=True)
+class ClockPlan:
+    number: int
+    identity: tuple[object, ...]
+    """A clock keeps its past over a change of CONFIG if this stays the same."""
+    type_index: int
+    cycle_offset_bytes: int = 0
+    elements: int = 1
+    wrap_ns: int = 0
+    resolution_ns: int = 1
+    declared_cycle_ns: float = 0.0
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config
+    tracks: tuple[TrackPlan, ...]
+    rules: tuple[Rule, ...]
+    """One for each track, in the order of their clocks."""
+    clocks: tuple[ClockPlan, ...]
+    cycle_bytes: int
+    wide_cycle_bytes: int
+    notes: tuple[str, ...]
+
+    @property
+    def accumulates(self) -> bool:
+        return self.config.publish_mode == PublishMode.ACCUMULATE
+
+    @property
+    def head_bytes(self) -> int:
+        return ACCUMULATE_HEAD_BYTES if self.accumulates else HRT_BYTES
+
+
+def plan_config(config: Config, *, full_first: bool = False, nine_is_float64: bool = False) -> Plan:
+    signals, dtypes = config.signals, config.wire_dtypes(nine_is_float64=nine_is_float64)
+    offsets = _offsets(config, dtypes)
+    time_indices = sorted({s.time_signal_index for s in signals if _time_signal(config, s)})
+    numbers = {index: number for number, index in enumerate(time_indices, HRT_CLOCK + 1)}
+    members: dict[Rule, list[StoredSignal]] = defaultdict(list)
+    readings: dict[str, list[str]] = defaultdict(list)
+    for index, signal in enumerate(signals):
+        if index in numbers:
+            rule = Rule(numbers[index], STAMPED, signal.elements)
+        else:
+            rule, reading = _rule(config, signal, numbers, full_first)
+            readings[reading].append(signal.name)
+        members[rule].append(_stored(signal, dtypes[index], offsets[index], is_time=index in numbers))
+    one_at_a_time = config.publish_mode != PublishMode.ACCUMULATE
+    parts = [
+        (rule, TrackPlan(rule.clock, rule.elements, one_at_a_time and rule.elements == 1, tuple(part)))
+        for rule, stored in sorted(members.items())
+        for part in (stored[at : at + MAX_TRACK_SIGNALS] for at in range(0, len(stored), MAX_TRACK_SIGNALS))
+    ]
+    clocks = [_hrt_clock(config, members)] if any(rule.clock == HRT_CLOCK for rule in members) else []
+    clocks += [_signal_clock(numbers[i], signals[i], dtypes[i], offsets[i]) for i in time_indices]
+    notes = [f"{_listed(names)}: {reading}" for reading, names in readings.items() if reading]
+    if dtypes != config.wire_dtypes():
+        notes.append("type code 9 is read as float64, since only that width fits the DATA")
+    return Plan(
+        config=config,
+        tracks=tuple(track for _, track in parts),
+        rules=tuple(rule for rule, _ in parts),
+        clocks=tuple(clocks),
+        cycle_bytes=offsets[-1],
+        wide_cycle_bytes=_offsets(config, config.wire_dtypes(nine_is_float64=True))[-1],
+        notes=tuple(notes),
+    )
+
+
+def _offsets(config: Config, dtypes: list[np.dtype[Any]]) -> list[int]:
+    """Of each signal in a cycle, and then of the cycle's end."""
+    sizes = (signal.elements * dtype.itemsize for signal, dtype in zip(config.signals, dtypes, strict=True))
+    return list(accumulate(sizes, initial=0))
+
+
+def _time_signal(config: Config, signal: Descriptor) -> Descriptor | None:
+    if signal.time_mode not in _FULL_FIRST or signal.time_signal_index >= len(config.signals):
+        return None
+    named = config.signals[signal.time_signal_index]
+    return None if named.quant_type else named
+
+
+def _declared_step_ns(signal: Descriptor) -> float:
+    step_ns = 1e9 / signal.sampling_rate_hz if signal.sampling_rate_hz > 0 else 0.0
+    return step_ns if step_ns >= 1 and step_ns * signal.elements <= LONGEST_BURST_NS else 0.0
+
+
+def _rule(config: Config, signal: Descriptor, numbers: dict[int, int], full_first: bool) -> tuple[Rule, str]:
+    """Also says how the signal is read, where that is not what its descriptor says."""
+    elements, times = signal.elements, _time_signal(config, signal)
+    step_ns = _declared_step_ns(signal) if elements > 1 else 0.0
+    if times is None:
+        reading = "timed by the hrt, for want of a usable time mode and time signal" * bool(signal.time_mode)
+        return Rule(HRT_CLOCK, STAMPED if elements == 1 else LAST_ANCHORED, elements, step_ns), reading
+    mode, reading = _FULL_FIRST[signal.time_mode] if full_first else signal.time_mode, ""
+    if full_first:
+        reading = "time modes are read as 1 full array, 2 first, 3 last (TimeModes = full-first)"
+    if elements == 1:
+        mode = TimeMode.FULL_ARRAY if times.elements == 1 else TimeMode.FIRST_SAMPLE
+    elif mode == TimeMode.FULL_ARRAY and times.elements == 1:
+        mode, reading = TimeMode.LAST_SAMPLE, "read as last-sample, since the time signal has one element"
+    elif mode == TimeMode.FULL_ARRAY and times.elements != elements:
+        mode, reading = TimeMode.FIRST_SAMPLE, "read as first-sample, since the time signal's length differs"
+    elif mode == TimeMode.FIRST_SAMPLE and not step_ns and times.elements == elements:
+        mode, reading = TimeMode.FULL_ARRAY, "read as full-array, since each sample has a stamp and no rate"
+    clock = numbers[signal.time_signal_index]
+    if mode == TimeMode.FULL_ARRAY:
+        return Rule(clock, STAMPED, elements), reading
+    return Rule(
+        clock, FIRST_ANCHORED if mode == TimeMode.FIRST_SAMPLE else LAST_ANCHORED, elements, step_ns
+    ), reading
+
+
+def _stored(signal: Descriptor, dtype: np.dtype[Any], offset_bytes: int, *, is_time: bool) -> StoredSignal:
+    rows, columns = max(signal.num_rows, 1), max(signal.num_cols, 1)
+    shape = (rows, columns) if min(rows, columns) > 1 else (signal.elements,) if signal.elements > 1 else ()
+    scale = QUANTISATIONS.get(signal.quant_type)
+    return StoredSignal(
+        name=signal.name,
+        stored_type=dtype.str[1:],
+        cycle_offset_bytes=offset_bytes,
+        unit=signal.unit,
+        shape=shape,
+        rate_hz=signal.sampling_rate_hz if _declared_step_ns(signal) else 0.0,
+        is_time=is_time,
+        quantised=(scale.lowest, scale.steps, signal.range_min, signal.range_max) if scale else None,
+    )
+
+
+def _hrt_clock(config: Config, members: dict[Rule, list[StoredSignal]]) -> ClockPlan:
+    rates_hz = [signal.rate_hz for signal in members.get(Rule(HRT_CLOCK, STAMPED, 1), ()) if signal.rate_hz]
+    is_declared = rates_hz and config.publish_mode == PublishMode.ACCUMULATE
+    cycle_ns = 1e9 / rates_hz[0] if is_declared else 0.0
+    return ClockPlan(HRT_CLOCK, (config.hrt_frequency_hz,), HRT, declared_cycle_ns=cycle_ns)
+
+
+def _signal_clock(number: int, signal: Descriptor, dtype: np.dtype[Any], offset_bytes: int) -> ClockPlan:
+    wraps = dtype.kind != "f" and dtype.itemsize <= 4
+    return ClockPlan(
+        number=number,
+        identity=(signal.name, dtype.str),
+        type_index=TYPES.index(dtype.str[1:]),
+        cycle_offset_bytes=offset_bytes,
+        elements=signal.elements,
+        wrap_ns=256**dtype.itemsize * NS_PER_US if wraps else 0,
+        resolution_ns=1 if dtype == np.uint64 or dtype.kind == "f" else NS_PER_US,
+    )
+
+
+def _listed(names: list[str]) -> str:
+    more = len(names) - NAMES_IN_A_NOTE
+    return ", ".join(names[:NAMES_IN_A_NOTE]) + (f" and {more} more" if more > 0 else "")

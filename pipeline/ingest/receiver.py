@@ -1,0 +1,61 @@
+"""A source, from its socket to its rings and its report. It knows nothing of the hub around it."""
+
+from __future__ import annotations
+
+from pipeline.bus.messages import CycleStatistics, SourceReport
+from pipeline.bus.settings import HubSettings, SourceSettings
+from pipeline.ingest.kernels.counters import TOTALS, Counters
+from pipeline.ingest.link import Link
+from pipeline.ingest.statistics import cycle_statistics
+from pipeline.ingest.stream import Stream
+from pipeline.store.writer import StoreWriter
+
+ROUND_NS = 100_000_000
+"""How long the pump runs before Python has its turn, unless it needs Python sooner."""
+RATE_SPAN_NS = 900_000_000
+
+
+class Receiver:
+    def __init__(
+        self, writer: StoreWriter, source: SourceSettings, limits: HubSettings, wall_offset_ns: int
+    ) -> None:
+        self.stream = Stream(writer, limits, wall_offset_ns, full_first=source.time_modes == "full-first")
+        self.link = Link(self.stream, source, limits.socket_buffer_bytes)
+        self.stream.run(1)  # With no socket yet, this only sets the stream's time.
+        self._rate_mark = self.stream.now_ns, int(self.stream.counters.samples)
+        self._samples_per_s = 0.0
+
+    def run_round(self) -> None:
+        self.link.tend()
+        self.stream.run(self.stream.now_ns + ROUND_NS)
+
+    def report(self, number: int) -> SourceReport:
+        stream, counters = self.stream, self.stream.counters
+        self.link.count_kernel_drops()
+        marked_ns, marked_samples = self._rate_mark
+        if stream.now_ns - marked_ns >= RATE_SPAN_NS:
+            self._samples_per_s = (counters.samples - marked_samples) * 1e9 / (stream.now_ns - marked_ns)
+            self._rate_mark = stream.now_ns, int(counters.samples)
+        is_connected = self.link.state == "connected"
+        return SourceReport(
+            number=number,
+            state=self.link.state,
+            signal_count=len(stream.plan.config.signals) if stream.plan else 0,
+            total_received=int(counters.updates),
+            total_lost=int(counters.lost_updates),
+            counters={
+                name: int(getattr(counters, name))
+                for name in Counters.dtype.names or ()
+                if name not in TOTALS
+            },
+            cycle=cycle_statistics(stream.recent_updates()) if is_connected else CycleStatistics(),
+            samples_per_s=self._samples_per_s,
+            skew_ppm=stream.timebase.skew_ppm,
+            used_bytes=stream.writer.used_bytes,
+            wanted_bytes=stream.writer.wanted_bytes,
+            notes=(*self.link.notes, *stream.notes),
+        )
+
+    def close(self) -> None:
+        self.link.close()
+        self.stream.flush()

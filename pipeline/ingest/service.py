@@ -1,0 +1,122 @@
+"""An ingest in its hub: it takes its settings from control's state, and reports back."""
+
+from __future__ import annotations
+
+import gc
+import logging
+import re
+import stat
+import threading
+from contextlib import ExitStack, closing
+
+from pipeline.bus.endpoints import Reporter, Subscriber, request
+from pipeline.bus.instance import Instance
+from pipeline.bus.messages import GetState, HubState, Source, SourceReport
+from pipeline.errors import HubUnavailableError
+from pipeline.ingest.receiver import Receiver
+from pipeline.ingest.tracker import Policy
+from pipeline.ingest.warmup import load_all_kernels
+from pipeline.store.reader import StoreReader
+from pipeline.store.retention import Wishes
+from pipeline.store.writer import StoreWriter
+
+REPORT_PERIOD_NS = 500_000_000
+
+_log = logging.getLogger(__name__)
+
+
+def serve(instance: Instance, number: int, stopping: threading.Event) -> None:
+    load_all_kernels()
+    with ExitStack() as stack:
+        subscriber = stack.enter_context(closing(Subscriber(instance, HubState)))
+        reporter = stack.enter_context(closing(Reporter(instance)))
+        if (found := _await_source(instance, number, stopping)) is None:
+            return
+        ingest = stack.enter_context(closing(_Ingest(instance, *found)))
+        gc.freeze()
+        while not stopping.is_set():
+            ingest.receiver.run_round()
+            for state in subscriber.receive():
+                assert isinstance(state, HubState)
+                ingest.adopt(state)
+            if report := ingest.report_if_due():
+                reporter.send(report)
+
+
+def _await_source(
+    instance: Instance, number: int, stopping: threading.Event
+) -> tuple[HubState, Source] | None:
+    """Control may be restarting, or be about to stop this program."""
+    while not stopping.is_set():
+        try:
+            state = request(instance, GetState(), HubState, timeout_s=0.5)
+        except HubUnavailableError:
+            state = None
+        if state and (source := next((each for each in state.sources if each.number == number), None)):
+            return state, source
+        stopping.wait(0.1)
+    return None
+
+
+def _wishes(state: HubState, source: Source) -> Wishes:
+    limits = state.settings
+    return Wishes(
+        allowance_bytes=source.allowance_bytes,
+        window_s=state.window_s,
+        array_samples=limits.ring_temporal_samples,
+        scalar_samples=limits.ring_scalar_samples,
+        signal_bytes=limits.ring_max_bytes,
+    )
+
+
+class _Ingest:
+    def __init__(self, instance: Instance, state: HubState, source: Source) -> None:
+        self._instance, self._source = instance, source
+        directory = instance.run_dir.stat()
+        group = directory.st_gid if directory.st_mode & stat.S_IRGRP else None
+        name = instance.segment_name(source.number)
+        self._writer = StoreWriter(name, state.budget_bytes, _wishes(state, source), group=group)
+        self.receiver = Receiver(self._writer, source.settings, state.settings, state.wall_offset_ns)
+        self._version, self._leader_number = -1, -1
+        self._report, self._reported_ns = SourceReport(number=source.number), 0
+        self.adopt(state)
+
+    def adopt(self, state: HubState) -> None:
+        source = next((each for each in state.sources if each.number == self._source.number), None)
+        if source is None or state.version <= self._version:
+            return
+        self._version, stream, clock = state.version, self.receiver.stream, source.settings.clock
+        self._writer.wishes = _wishes(state, source)
+        stream.machine.decoder.snaps_anchors = state.monotonic
+        leader = next((each for each in state.sources if each.settings.label == clock), None)
+        if clock in ("track", "fixed", "utc"):
+            stream.timebase.set_policy(Policy(clock))
+        elif leader and leader.number != self._leader_number:
+            self._leader_number = leader.number
+            stream.timebase.set_policy(Policy(leader=StoreReader(self._instance.segment_name(leader.number))))
+
+    def report_if_due(self) -> SourceReport | None:
+        receiver, before = self.receiver, self._report
+        if (
+            receiver.stream.now_ns - self._reported_ns < REPORT_PERIOD_NS
+            and receiver.link.state == before.state
+        ):
+            return None
+        self._report, self._reported_ns = receiver.report(self._source.number), receiver.stream.now_ns
+        name = f"{self._source.id} ({self._source.settings.label})"
+        if self._report.state != before.state:
+            _log.info("%s is %s", name, self._report.state)
+        # A note whose figures move is logged once.
+        known = {_without_figures(note) for note in before.notes}
+        for note in self._report.notes:
+            if _without_figures(note) not in known:
+                _log.warning("%s: %s", name, note)
+        return self._report
+
+    def close(self) -> None:
+        self.receiver.close()
+        self._writer.close()
+
+
+def _without_figures(note: str) -> str:
+    return re.sub("[0-9.]+", "", note)

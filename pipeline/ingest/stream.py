@@ -1,0 +1,155 @@
+"""One source's datagrams on their way into its rings: the pump, and all that it stops for.
+
+It opens no socket and reads no clock of its own. Its time is that up to which the inbox has been drained.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from pipeline.bus.settings import HubSettings
+from pipeline.ingest.config_parts import ConfigParts
+from pipeline.ingest.kernels.pump import CONTROL_PACKET, DRAINED, EPOCH_OPENED, WIDE_FLOATS, run_pump
+from pipeline.ingest.machine import Machine
+from pipeline.ingest.plan import Plan, plan_config
+from pipeline.ingest.statistics import recent_updates
+from pipeline.ingest.timebase import TimeBase
+from pipeline.native.records import address
+from pipeline.store.shelf import NoRoomError
+from pipeline.store.writer import StoreWriter
+from pipeline.wire.udps import HEADER, ConfigError, PacketType, decode_config
+
+RETRY_ROOM_NS = 1_000_000_000
+FLUSH_LEAP_NS = 3600 * 10**9
+"""Longer than anything is waited for."""
+
+
+class Stream:
+    def __init__(
+        self, writer: StoreWriter, limits: HubSettings, wall_offset_ns: int, *, full_first: bool = False
+    ) -> None:
+        self.writer, self._limits, self._full_first = writer, limits, full_first
+        self.machine = Machine(limits, writer.segment.counters, wall_offset_ns)
+        self.machine.pump.pool_address = address(writer.supply.pool)
+        self.counters = self.machine.counters
+        self.timebase = TimeBase()
+        self.plan: Plan | None = None
+        self.config_ns = self.disconnect_ns = 0
+        """When a CONFIG, usable or not, and a DISCONNECT last came."""
+        self._payload = b""
+        self._parts = ConfigParts(limits.max_signals)
+        self._refusal, self._updates_at_refusal = "", 0
+        self._lack_of_room, self._retry_ns = "", 0
+
+    @property
+    def now_ns(self) -> int:
+        return int(self.machine.inbox.drained_ns)
+
+    @property
+    def notes(self) -> list[str]:
+        refusal = self._refusal if self.counters.updates == self._updates_at_refusal else ""
+        readings = [*self.plan.notes, *self.timebase.notes] if self.plan and self.writer.live else []
+        return [note for note in (refusal, self._lack_of_room, *self.writer.notes, *readings) if note]
+
+    def recent_updates(self) -> NDArray[Any]:
+        sequence = self.machine.sequence
+        return recent_updates(self.machine.past, int(sequence.expected), int(sequence.first_counter))
+
+    def run(self, until_ns: int) -> None:
+        """Digest the inbox, and go on receiving until that time, or an earlier one at which work is due."""
+        while True:
+            outcome = self._pump(min(until_ns, self.timebase.due_ns))
+            if outcome == CONTROL_PACKET:
+                self.take_control_packet(self.machine.last_datagram())
+            elif outcome == DRAINED:
+                break
+        now_ns = self.now_ns
+        if now_ns >= self.timebase.due_ns:
+            self.timebase.tend(now_ns, self.recent_updates)
+            self._commit()
+        if self._lack_of_room and now_ns >= self._retry_ns:
+            self._open_generation()
+        self._maintain()
+
+    def take_control_packet(self, datagram: bytes) -> None:
+        """A CONFIG fragment or a DISCONNECT, with a header that has been checked."""
+        if HEADER.unpack_from(datagram)[1] == PacketType.DISCONNECT:
+            self.disconnect_ns = self.now_ns
+            return
+        try:
+            if (payload := self._parts.add(datagram, self.now_ns)) is not None:
+                self.config_ns, self._refusal = self.now_ns, ""
+                if self.plan is None or payload != self._payload:
+                    self._change_config(payload)
+        except ConfigError as error:
+            self.counters.bad_config += 1
+            self.config_ns, self._refusal, self._updates_at_refusal = (
+                self.now_ns,
+                str(error),
+                self.counters.updates,
+            )
+
+    def flush(self) -> None:
+        """Write all that is being held back, and give it its wall time."""
+        if not self.writer.live:
+            return
+        pump = self.machine.pump
+        for leaps in (1, 2):  # A run of strays ends in the first, and what it held up goes out in the second.
+            pump.flushing_ns = self.now_ns + leaps * FLUSH_LEAP_NS
+            while self._pump(0) != DRAINED:
+                pass
+        pump.flushing_ns = self.machine.sequence.next_check_ns = 0
+        if self.writer.live:
+            self.timebase.settle()
+            self._commit()
+
+    def _pump(self, until_ns: int) -> int:
+        outcome = run_pump(self.machine.pump, until_ns)
+        if outcome == EPOCH_OPENED:
+            self.timebase.open_epochs()
+        elif outcome == WIDE_FLOATS and self.plan:
+            self.plan = plan_config(self.plan.config, full_first=self._full_first, nine_is_float64=True)
+            self._open_generation()
+        elif outcome not in (DRAINED, CONTROL_PACKET):
+            self._maintain()
+        return outcome
+
+    def _maintain(self) -> None:
+        self.writer.maintain(self.now_ns / 1e9)
+        self.machine.pump.low_water_chunks = self.writer.low_water_chunks
+
+    def _commit(self) -> None:
+        if self.writer.live:
+            self.writer.live.commit()
+
+    def _change_config(self, payload: bytes) -> None:
+        plan = plan_config(
+            decode_config(payload, max_signals=self._limits.max_signals), full_first=self._full_first
+        )
+        most_bytes = min(self._limits.max_update_bytes, self._limits.max_unfinished_bytes)
+        if (size_bytes := plan.head_bytes + plan.cycle_bytes) > most_bytes:
+            limit = "MaxUpdateBytes" if most_bytes == self._limits.max_update_bytes else "MaxUnfinishedBytes"
+            raise ConfigError(
+                f"an update would have {size_bytes} bytes, over the limit of {most_bytes} ({limit})"
+            )
+        self.flush()
+        self.counters.config_changes += self.plan is not None
+        self.plan, self._payload = plan, payload
+        self._open_generation()
+
+    def _open_generation(self) -> None:
+        assert self.plan is not None
+        try:
+            rings = self.writer.open_generation(self.plan.tracks, self._payload)
+        except NoRoomError as error:
+            self.machine.unload()
+            self.timebase.clear()
+            self._lack_of_room, self._retry_ns = str(error), self.now_ns + RETRY_ROOM_NS
+            return
+        self._lack_of_room = ""
+        self.machine.load(self.plan, rings)
+        self.timebase.move_to(self.plan, self.machine.clocks, rings)
+        self._commit()
+        self._maintain()

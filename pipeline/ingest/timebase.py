@@ -1,0 +1,94 @@
+"""A source's clocks together: their trackers, through changes of CONFIG, and what to tell the user."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from numpy.typing import NDArray
+
+from pipeline.ingest.hrt_fit import HrtFit
+from pipeline.ingest.kernels.clock import HRT
+from pipeline.ingest.plan import Plan
+from pipeline.ingest.tracker import Policy, Tracker
+from pipeline.store.rings import Rings
+
+TENDING_PERIOD_NS = 200_000_000
+"""Well within the lead of a bend."""
+
+
+class TimeBase:
+    def __init__(self) -> None:
+        self._trackers: dict[tuple[object, ...], Tracker] = {}
+        self._policy = Policy()
+        self._fitting: tuple[Tracker, HrtFit] | None = None
+        self._tended_ns = 0
+
+    @property
+    def due_ns(self) -> int:
+        """When `tend` next has work."""
+        settling = (tracker.due_ns for tracker in self._trackers.values() if tracker.is_settling)
+        return min([self._tended_ns + TENDING_PERIOD_NS, *settling])
+
+    @property
+    def skew_ppm(self) -> float:
+        """Of the first time signal, or else of the hrt."""
+        trackers = sorted(self._trackers.items(), key=lambda item: -len(item[0]))
+        return trackers[0][1].drift.skew_ppm if trackers else 0.0
+
+    @property
+    def notes(self) -> list[str]:
+        notes, trackers = [], self._trackers.values()
+        if self._fitting and (ticks_per_s := self._fitting[0].timeline.ticks_per_s):
+            notes.append(f"the CONFIG gives no hrt frequency; it measures {ticks_per_s:.3g} Hz")
+        elif self._fitting:
+            notes.append("the CONFIG gives no hrt frequency, so arrival stands in until one can be measured")
+        if trackers and not any(tracker.obeys_setting for tracker in trackers):
+            cause = (
+                "no clock agrees with the leader's" if self._policy.leader else "the stamps are not Unix time"
+            )
+            notes.append(f"{cause}, so times are tracked from arrival in spite of the Clock setting")
+        if not all(tracker.drift.is_real_time for tracker in trackers):
+            notes.append("the producer does not run in real time, so its samples keep their own spacing")
+        return notes
+
+    def set_policy(self, policy: Policy) -> None:
+        self._policy = policy
+        for tracker in self._trackers.values():
+            tracker.policy = policy
+
+    def move_to(self, plan: Plan, clocks: NDArray[Any], rings: Rings) -> None:
+        earlier, self._trackers = self._trackers, {}
+        for planned, clock in zip(plan.clocks, clocks, strict=True):
+            place = planned, clock.timeline, partial(rings.add_knot, planned.number)
+            if tracker := earlier.get(planned.identity):
+                tracker.move_to(*place)
+            else:
+                tracker = Tracker(*place)
+                if planned.type_index == HRT and not clock.timeline.ticks_per_s:
+                    self._fitting = tracker, HrtFit()
+            self._trackers[planned.identity], tracker.policy = tracker, self._policy
+        if self._fitting and self._fitting[0] not in self._trackers.values():
+            self._fitting = None
+
+    def clear(self) -> None:
+        self._trackers, self._fitting = {}, None
+
+    def open_epochs(self) -> None:
+        for tracker in self._trackers.values():
+            if tracker.timeline.has_new_epoch:
+                tracker.open_epoch()
+                if self._fitting and self._fitting[0] is tracker:
+                    self._fitting[1].restart(int(tracker.timeline.arrival_ns))
+
+    def settle(self) -> None:
+        for tracker in self._trackers.values():
+            tracker.settle()
+
+    def tend(self, now_ns: int, recent_updates: Callable[[], NDArray[Any]]) -> None:
+        self._tended_ns = now_ns
+        for tracker in self._trackers.values():
+            tracker.tend(now_ns)
+        if self._fitting and not self._fitting[1].is_final:
+            self._fitting[1].refine(self._fitting[0].timeline, recent_updates())
