@@ -59,7 +59,7 @@ class Machine:
         self._attach(sequence, "assembly", np.zeros(limits.max_update_bytes, np.uint8))
         self._attach(pump, "waiting_room", np.zeros(limits.max_update_bytes, np.uint8))
         sequence.counters_address, sequence.unsorted = counters.ctypes.data, NO_SLOT
-        sequence.shape.max_bytes = limits.max_update_bytes
+        sequence.lengths.max_bytes = limits.max_update_bytes
 
     def listen(self, taps: Sequence[Tap], socket_buffer_bytes: int) -> None:
         polled = np.array([(tap.fd, select.POLLIN, 0) for tap in taps], PollFd.dtype)
@@ -74,25 +74,25 @@ class Machine:
 
     def load(self, plan: Plan, rings: Rings) -> None:
         """Decode by this plan from now on. Its clocks start with no past."""
-        decoder, shape = self.decoder, self.sequence.shape
+        decoder, lengths = self.decoder, self.sequence.lengths
         self.clocks = self._attach(decoder, "clocks", _clocks(plan))
         timings = zeros(Timing, len(plan.rules))
         for timing, rule in zip(timings, plan.rules, strict=True):
             timing.rule, timing.elements, timing.declared_step_ns = rule.kind, rule.elements, rule.step_ns
         self._attach(decoder, "timings", timings)
         self._attach(decoder, "writers", rings.writers)
-        most_cycles = shape.max_bytes // max(plan.cycle_bytes, 1) if plan.accumulates else 1
+        most_cycles = lengths.max_bytes // max(plan.cycle_bytes, 1) if plan.accumulates else 1
         most_stamps = most_cycles * max((clock.elements for clock in plan.clocks), default=0)
         self._attach(decoder, "stamps", np.zeros(most_stamps, np.int64), owner="decoder")
         decoder.cycle_samples = sum(signal.elements for signal in plan.config.signals)
         self._attach(self.pump, "series", rings.series)
         self.pump.commits = rings.generation.commits
-        shape.head_bytes, shape.cycle_bytes = plan.head_bytes, plan.cycle_bytes
-        shape.wide_cycle_bytes = plan.wide_cycle_bytes
+        lengths.head_bytes, lengths.cycle_bytes = plan.head_bytes, plan.cycle_bytes
+        lengths.wide_cycle_bytes = plan.wide_cycle_bytes
 
     def unload(self) -> None:
         """Decode nothing until the next `load`."""
-        self.sequence.shape.head_bytes = 0
+        self.sequence.lengths.head_bytes = 0
         self.counters.before_config += self.sequence.update.is_present + self.pump.waiting.is_present
         self.sequence.update.is_present = self.pump.waiting.is_present = False
 

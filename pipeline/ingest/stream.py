@@ -130,7 +130,7 @@ class Stream:
         )
         most_bytes = min(self._limits.max_update_bytes, self._limits.max_unfinished_bytes)
         if (size_bytes := plan.head_bytes + plan.cycle_bytes) > most_bytes:
-            limit = "MaxUpdateBytes" if most_bytes == self._limits.max_update_bytes else "MaxUnfinishedBytes"
+            limit = "MaxUpdateMB" if most_bytes == self._limits.max_update_bytes else "MaxUnfinishedMB"
             raise ConfigError(
                 f"an update would have {size_bytes} bytes, over the limit of {most_bytes} ({limit})"
             )

@@ -40,7 +40,7 @@ class MessageHeader(Record):
     vector_count: int
     control_address: int
     control_bytes: int
-    flags: np.int32
+    message_flags: np.int32
     padding: np.int32
     received_bytes: np.uint32
 

@@ -48,6 +48,7 @@ class Record(metaclass=_RecordClass):
     def __init_subclass__(cls) -> None:
         hints = typing.get_type_hints(cls)
         del hints["dtype"]
+        assert not hints.keys() & dir(np.record), "numpy's own attribute would hide this field"
         fields = np.dtype([(name, _field_dtype(hint)) for name, hint in hints.items()], align=True)
         # Made once: numba recognises a dtype quickly only if it is the very same object.
         cls.dtype = np.dtype((np.record, fields))
@@ -62,7 +63,7 @@ def zeros(kind: type[Record], count: int) -> NDArray[Any]:
     return np.zeros(count, kind.dtype)
 
 
-def new(kind: type[AnyRecord], **fields: Any) -> AnyRecord:
+def new(kind: type[AnyRecord], /, **fields: Any) -> AnyRecord:
     """A record that is zero but for `fields`."""
     array = zeros(kind, 1)
     for name, value in fields.items():

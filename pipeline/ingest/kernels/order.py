@@ -55,7 +55,7 @@ PERIOD_SMOOTHING = 8
 def _release(sequence: Sequence, payload: Bytes, fragments: int, arrival_ns: int) -> None:
     """Make this payload, which is next in line, the sequence's `update`."""
     counters, update = counters_of(sequence), sequence.update
-    cycles = cycles_in(sequence.shape, payload, len(payload))
+    cycles = cycles_in(sequence.lengths, payload, len(payload))
     if cycles == MISFIT:
         counters.wrong_length += 1
         return
@@ -70,8 +70,8 @@ def _release(sequence: Sequence, payload: Bytes, fragments: int, arrival_ns: int
     if cycles:
         counters.lost_updates += sequence.lost
         update.is_present, update.cycles, update.hrt = True, cycles, hrt
-        update.address = address_of(payload) + sequence.shape.head_bytes
-        update.size_bytes = len(payload) - sequence.shape.head_bytes
+        update.address = address_of(payload) + sequence.lengths.head_bytes
+        update.size_bytes = len(payload) - sequence.lengths.head_bytes
         # One that was overtaken is taken to have come with those that overtook it.
         update.arrival_ns = max(arrival_ns, update.arrival_ns + 1)
         update.lost, update.restarted = sequence.lost, sequence.restarted
@@ -93,7 +93,7 @@ def offer(
     """Call only when `advance` has nothing to give."""
     slots, counters = sequence.slots, counters_of(sequence)
     is_next = sequence.started and distance(counter, sequence.expected) == 0
-    if is_next and fragments == 1 and not sequence.run.count and sequence.shape.head_bytes:
+    if is_next and fragments == 1 and not sequence.run.count and sequence.lengths.head_bytes:
         _release(sequence, payload, 1, arrival_ns)
         if distance(counter, sequence.expected):
             counters.reordered_updates += sequence.held > 0
@@ -113,14 +113,14 @@ def offer(
         number = open_slot(slots, counter, fragments, arrival_ns)
     slot = slot_at(slots, number)
     add_fragment(slots, slot, index, payload, arrival_ns)
-    if slot.size_bytes > sequence.shape.max_bytes:
+    if slot.size_bytes > sequence.lengths.max_bytes:
         counters.oversized_updates += 1
         free(slots, number)
     elif slot.received == fragments:
         head = items(sequence.assembly)[: min(slot.size_bytes, ACCUMULATE_HEAD_BYTES)]
         assemble(slots, slot, head)
-        is_checked = sequence.shape.head_bytes or len(head) < HRT_BYTES
-        if is_checked and cycles_in(sequence.shape, head, slot.size_bytes) == MISFIT:
+        is_checked = sequence.lengths.head_bytes or len(head) < HRT_BYTES
+        if is_checked and cycles_in(sequence.lengths, head, slot.size_bytes) == MISFIT:
             counters.wrong_length += 1
             free(slots, number)
         else:
@@ -131,7 +131,7 @@ def offer(
 def _sort(sequence: Sequence, number: int) -> bool:
     """Decide whether a whole update is in line. False if that must wait until the run is settled."""
     slots, slot, run = sequence.slots, slot_at(sequence.slots, number), sequence.run
-    if not sequence.started or not sequence.shape.head_bytes:
+    if not sequence.started or not sequence.lengths.head_bytes:
         return keep_stray(sequence, number)
     ahead = distance(slot.counter, sequence.expected)
     if ahead == -1 and slot.hrt > sequence.last_hrt and not sequence.held and not run.count:
@@ -179,7 +179,7 @@ def _expire(sequence: Sequence, now_ns: int) -> None:
                 discard(sequence, number)
         elif slot.state == STRAY:
             is_in_run = run.count and slot.arrival_ns >= run.start_ns
-            if not is_in_run or (not sequence.shape.head_bytes and waited_ns > LEAST_PATIENCE_NS):
+            if not is_in_run or (not sequence.lengths.head_bytes and waited_ns > LEAST_PATIENCE_NS):
                 discard(sequence, number)
 
 

@@ -91,11 +91,11 @@ def _set_aside(pump: Pump, update: Update) -> None:
 @inner
 def _write_next(pump: Pump) -> int:
     """Write the update that is waiting, or else the one in hand."""
-    sequence, shape, has_waited = pump.sequence, pump.sequence.shape, pump.waiting.is_present > 0
+    sequence, lengths, has_waited = pump.sequence, pump.sequence.lengths, pump.waiting.is_present > 0
     update = pump.waiting if has_waited else sequence.update
-    if update.size_bytes != update.cycles * shape.cycle_bytes:
+    if update.size_bytes != update.cycles * lengths.cycle_bytes:
         return WIDE_FLOATS
-    shape.wide_cycle_bytes = shape.cycle_bytes
+    lengths.wide_cycle_bytes = lengths.cycle_bytes
     has_new_epoch = False
     if judge_clocks(pump.decoder, update, sequence.update, has_waited):
         has_new_epoch = write_update(pump.decoder, update, sequence.update, counters_of(sequence))

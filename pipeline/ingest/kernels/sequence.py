@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.ingest.kernels.counters import Counters
 from pipeline.ingest.kernels.slots import PARTIAL, STRAY, Slot, Slots, free, slot_at
-from pipeline.ingest.kernels.update import Shape, Update
+from pipeline.ingest.kernels.update import Lengths, Update
 from pipeline.native.jit import inner
 from pipeline.native.memory import items, record_at
 from pipeline.native.records import Record, Span
@@ -42,7 +42,7 @@ class Run(Record):
 
 class Sequence(Record):
     slots: Slots
-    shape: Shape
+    lengths: Lengths
     counters_address: int
     past: Span[Past]
     assembly: Span[np.uint8]

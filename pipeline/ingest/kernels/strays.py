@@ -46,7 +46,7 @@ def is_near_run(sequence: Sequence, counter: int) -> bool:
 @inner
 def run_is_new_line(sequence: Sequence, has_ended: bool) -> bool:
     run = sequence.run
-    if run.count == 0 or sequence.shape.head_bytes == 0:
+    if run.count == 0 or sequence.lengths.head_bytes == 0:
         return False
     if not sequence.started or run.has_later_hrt or run.unexplained >= FEW_UPDATES:
         return True

@@ -13,7 +13,7 @@ ACCUMULATE_HEAD_BYTES = 12
 MISFIT = -1
 
 
-class Shape(Record):
+class Lengths(Record):
     """The lengths that the CONFIG allows."""
 
     head_bytes: int
@@ -39,11 +39,11 @@ class Update(Record):
 
 
 @inner
-def cycles_in(shape: Shape, head: Bytes, size_bytes: int) -> int:
+def cycles_in(lengths: Lengths, head: Bytes, size_bytes: int) -> int:
     """Of a payload of `size_bytes` that begins with `head`, or MISFIT."""
-    if not 0 < shape.head_bytes <= size_bytes <= shape.max_bytes:
+    if not 0 < lengths.head_bytes <= size_bytes <= lengths.max_bytes:
         return MISFIT
-    cycles = int(load(head, HRT_BYTES, np.uint32)) if shape.head_bytes == ACCUMULATE_HEAD_BYTES else 1
-    value_bytes = size_bytes - shape.head_bytes
-    fits = value_bytes == cycles * shape.cycle_bytes or value_bytes == cycles * shape.wide_cycle_bytes
+    cycles = int(load(head, HRT_BYTES, np.uint32)) if lengths.head_bytes == ACCUMULATE_HEAD_BYTES else 1
+    value_bytes = size_bytes - lengths.head_bytes
+    fits = value_bytes == cycles * lengths.cycle_bytes or value_bytes == cycles * lengths.wide_cycle_bytes
     return cycles if fits else MISFIT
