@@ -1,4 +1,4 @@
-"""A stream's connection to its producer: opening the sockets, keeping it alive, and saying why it is silent."""
+"""A stream's connection to its producer: opening it, keeping it alive, and saying why it is silent."""
 
 from __future__ import annotations
 

@@ -46,7 +46,7 @@ class Machine:
     def __init__(self, limits: HubSettings, counters: Int64s, wall_offset_ns: int) -> None:
         self.pump = pump = new(Pump)
         self.inbox, self.sequence, self.decoder = pump.inbox, pump.sequence, pump.decoder
-        self.counters: Counters = counters[: len(Counters.dtype)].view(Counters.dtype)[0]
+        self.counters: Counters = counters[: Counters.dtype.itemsize // 8].view(Counters.dtype)[0]
         self.buffers = np.zeros((BATCH_DATAGRAMS, DATAGRAM_STRIDE_BYTES), np.uint8)
         self.clocks = zeros(Clock, 0)
         self._arrays: dict[str, NDArray[Any]] = {}

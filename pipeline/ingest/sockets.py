@@ -60,8 +60,9 @@ class Sockets:
         if is_enough or self.buffer_bytes >= self._wanted_bytes:
             return ""
         return (
-            f"the socket buffer has {mebibytes(self.buffer_bytes)} of the {mebibytes(self._wanted_bytes)} asked"
-            f" for, so bursts may be dropped; run `sysctl -w net.core.rmem_max={self._wanted_bytes}`"
+            f"the socket buffer has {mebibytes(self.buffer_bytes)} of the {mebibytes(self._wanted_bytes)}"
+            " asked for, so bursts may be dropped;"
+            f" run `sysctl -w net.core.rmem_max={self._wanted_bytes}`"
         )
 
     def close(self) -> None:

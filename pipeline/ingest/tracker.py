@@ -16,7 +16,7 @@ SETTLING_NS = 100_000_000
 FOLLOWER_SETTLING_NS = 300_000_000
 """Its leader's epoch, which may have begun with the same pulse, must settle first."""
 SLIGHT_OVERLAP_NS = 250_000_000
-"""An epoch that seems to start this little before the last one ended is moved, so that no sample is hidden."""
+"""An epoch that overlaps the last by less than this is moved on, so that no sample is hidden."""
 LEAD_NS = 500_000_000
 """Bends are placed ahead of the newest sample, so that followers learn of them in time."""
 MAX_SLOPE = 500e-6

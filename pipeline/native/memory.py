@@ -25,7 +25,7 @@ _INT64 = ir.IntType(64)
 
 def implemented_by(definition: Callable[..., Any]) -> Callable[[Function], Function]:
     """Replace a typed declaration with the numba intrinsic that does the work."""
-    return lambda _: cast(Function, intrinsic(definition))
+    return lambda _: cast(Any, intrinsic(definition))
 
 
 def _make_array(context: Any, builder: Any, array_type: Any, address: Any, length: Any) -> Any:

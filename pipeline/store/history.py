@@ -105,7 +105,7 @@ class SignalHistory:
         return range(first + (self._element - first) % elements, part.place.end, elements)
 
     def _samples(self, part: _Part) -> tuple[Int64s, NDArray[Any]]:
-        indices, times, values = self._indices(part), [], []
+        indices, times, values = self._indices(part), list[Int64s](), list[NDArray[Any]]()
         # An element is read in slices, so that the whole array is never copied at once.
         stride = max(len(indices), 1) if indices.step == 1 else math.ceil(SLICE_SAMPLES / indices.step)
         for at in range(0, len(indices), stride):

@@ -17,6 +17,7 @@ from pipeline.store.kernels.series import CHUNK_BYTES, commit, take_snapshot, wr
 from pipeline.store.kernels.track import (
     BUCKET_SAMPLES,
     EVENLY_SPACED,
+    FAN_OUT,
     FIRST_BANK,
     FIRST_LEVEL,
     GAPS,
@@ -102,14 +103,14 @@ class Rings:
             samples[GAPS], samples[FIRST_LEVEL:FIRST_BANK] = keep[-1], keep[1:]
             rows = samples * rates_hz[layout.series] / (rate_hz or 1)
             # A level that closes less than once in a measurement would seem to need nothing.
-            edges = BUCKET_SAMPLES * retention.FAN_OUT ** np.arange(LEVEL_COUNT)
+            edges = BUCKET_SAMPLES * FAN_OUT ** np.arange(LEVEL_COUNT)
             rows[FIRST_LEVEL:FIRST_BANK] = np.maximum(rows[FIRST_LEVEL:FIRST_BANK], keep[1:] / edges)
             wanted_rows[layout.series] = rows
         wanted = wanted_rows / self.series["chunk_rows"] + self.series["least_chunks"]
         # Knots and gaps come in bursts, and what they explain would go with them.
         bursty = [*range(self.generation.catalog.clock_count), *(t.series.start + GAPS for t in tracks)]
         wanted[bursty] = np.maximum(wanted[bursty], self.held_chunks[bursty] + 1)
-        return np.minimum(wanted, self.series["table"]["length"])
+        return np.asarray(np.minimum(wanted, self.series["table"]["length"]), np.float64)
 
     def limit(self, chunks: Int64s | None) -> None:
         """Cap each series, or lift the caps."""

@@ -74,8 +74,8 @@ class StoreWriter:
         if least_chunks * CHUNK_BYTES > self.wishes.allowance_bytes:
             self.wanted_bytes = 2 * least_chunks * CHUNK_BYTES
             raise NoRoomError(
-                f"these signals need at least {mebibytes(least_chunks * CHUNK_BYTES)} of rings, and the source"
-                f" is allowed {mebibytes(self.wishes.allowance_bytes)}; raise --memory"
+                f"these signals need at least {mebibytes(least_chunks * CHUNK_BYTES)} of rings, and"
+                f" the source is allowed {mebibytes(self.wishes.allowance_bytes)}; raise --memory"
             )
         self._make_room(least_chunks)
         self._fill_pool(LEAST_CHUNKS * len(shapes))
@@ -208,7 +208,8 @@ class StoreWriter:
         if np.any(live.held_chunks[is_raw] >= np.where(allowed < wanted - 1, allowed, np.inf)[is_raw]):
             self._shortage = (
                 f"the rings want {mebibytes(self.wanted_bytes)} for a window of {wishes.window_s:g} s and have"
-                f" {mebibytes(allowance_bytes)}, so older samples are kept as summaries only; raise --memory"
+                f" {mebibytes(allowance_bytes)}, so older samples are kept as summaries only;"
+                " raise --memory"
             )
 
     def _age_frozen(self) -> None:

@@ -6,6 +6,7 @@ import struct
 from collections import Counter
 from dataclasses import astuple, dataclass
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
@@ -139,7 +140,7 @@ def decode_config(payload: bytes, *, max_signals: int | None = None) -> Config:
 
 def _descriptor(payload: bytes, at: int) -> Descriptor:
     name, *numbers, unit = DESCRIPTOR.unpack_from(payload, at)
-    fields = (_text(name), *numbers, _text(unit))
+    fields: tuple[Any, ...] = (_text(name), *numbers, _text(unit))
     signal = Descriptor(*fields)
     if signal.type_code not in TYPE_CODES and signal.type_code != UNDOCUMENTED_FLOAT32:
         raise ConfigError(f"signal {signal.name!r} has type code {signal.type_code}; 0 to 10 are known")

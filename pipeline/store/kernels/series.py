@@ -76,9 +76,9 @@ def _move_near(series: Series, row: int) -> None:
     table = items(series.table)
     number = row // series.chunk_rows
     # A lapped reader may see any id; it must still stay inside the mapping.
-    chunk = min(np.int64(table[number & (len(table) - 1)]), series.memory_chunks - 1)
+    chunk = min(int(np.int64(table[number & (len(table) - 1)])), series.memory_chunks - 1)
     series.near_row = number * series.chunk_rows
-    series.near_address = series.memory_address + int(chunk) * CHUNK_BYTES
+    series.near_address = series.memory_address + chunk * CHUNK_BYTES
     series.lowest_read_row = min(series.lowest_read_row, series.near_row)
 
 
