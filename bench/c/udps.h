@@ -1,0 +1,56 @@
+/* What the sender and the C receivers share: the datagram, and the loop that receives batches of it. */
+#define _GNU_SOURCE
+#include <arpa/inet.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <time.h>
+
+enum { DATA, CONFIG, ACK, CONNECT, DISCONNECT };
+enum { MAGIC = 0x53504455, SAMPLES = 680, BATCH = 128, BUFFER_BYTES = 16 << 20 };
+
+typedef struct __attribute__((packed)) {
+    uint32_t magic;
+    uint8_t type;
+    uint32_t counter;
+    uint16_t fragment, fragments;
+    uint32_t payload_bytes;
+} Header;
+
+typedef struct __attribute__((packed)) {
+    Header header;
+    uint64_t hrt, time_ns;
+    int16_t values[SAMPLES];
+} Datagram;
+
+static inline struct sockaddr_in loopback(int port) {
+    return (struct sockaddr_in){AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {0}};
+}
+
+/* Prints how many DATA datagrams came before the sender left. */
+static inline int receive_all(int port, void (*take)(const Datagram *)) {
+    static struct { _Alignas(64) Datagram datagram; } buffers[BATCH];
+    static struct iovec vectors[BATCH];
+    static struct mmsghdr messages[BATCH];
+    for (int k = 0; k < BATCH; k++) {
+        vectors[k] = (struct iovec){&buffers[k], sizeof(Datagram)};
+        messages[k].msg_hdr = (struct msghdr){.msg_iov = &vectors[k], .msg_iovlen = 1};
+    }
+    int udp = socket(AF_INET, SOCK_DGRAM, 0);
+    struct sockaddr_in sender = loopback(port);
+    setsockopt(udp, SOL_SOCKET, SO_RCVBUF, &(int){BUFFER_BYTES}, sizeof(int));
+    sendto(udp, &(Header){MAGIC, CONNECT, 0, 0, 1, 0}, sizeof(Header), 0, &sender, sizeof sender);
+    for (long received = 0;;) {
+        int count = recvmmsg(udp, messages, BATCH, MSG_WAITFORONE, NULL);
+        for (int k = 0; k < count; k++) {
+            const Datagram *datagram = &buffers[k].datagram;
+            if (datagram->header.type == DISCONNECT) return printf("%ld\n", received) < 0;
+            if (datagram->header.type != DATA) continue;
+            take(datagram);
+            received++;
+        }
+        if (count < BATCH) nanosleep(&(struct timespec){0, 1000000}, NULL);
+    }
+}

@@ -1,0 +1,61 @@
+"""Rings that hold one evenly spaced signal, filled through the store's own writer."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from statistics import median
+from time import perf_counter
+from typing import Any
+
+from numpy.typing import NDArray
+
+from pipeline.bus.instance import SHARED_MEMORY_DIR
+from pipeline.native.records import new
+from pipeline.store.catalog import StoredSignal, TrackPlan
+from pipeline.store.kernels.append import Samples, write_samples
+from pipeline.store.kernels.knots import EPOCH
+from pipeline.store.reader import StoreReader
+from pipeline.store.retention import Wishes
+from pipeline.store.writer import StoreWriter
+
+NAME = "Probe"
+STEP_NS = 1000
+UPDATE_SAMPLES = 100_000
+FIRST_NS = 1_800_000_000 * 10**9
+BUDGET_BYTES = 2**30
+
+
+@contextmanager
+def filled_rings(values: NDArray[Any]) -> Iterator[StoreReader]:
+    segment = f"streamhub-bench-{os.getpid()}"
+    writer = StoreWriter(segment, BUDGET_BYTES, Wishes(BUDGET_BYTES, array_samples=len(values)))
+    try:
+        signal = StoredSignal(NAME, values.dtype.str[1:], 0)
+        rings = writer.open_generation((TrackPlan(0, UPDATE_SAMPLES, False, (signal,)),), b"")
+        rings.add_knot(0, FIRST_NS, FIRST_NS, 0.0, EPOCH, 0)
+        for first in range(0, len(values), UPDATE_SAMPLES):
+            part, first_ns = values[first : first + UPDATE_SAMPLES], FIRST_NS + first * STEP_NS
+            data = {"data_address": part.ctypes.data, "data_bytes": part.nbytes, "cycles": 1}
+            write_samples(
+                rings.writers[0], new(Samples, count=len(part), first_ns=first_ns, step_ns=STEP_NS, **data)
+            )
+            rings.commit()
+            writer.maintain(first * STEP_NS / 1e9)
+            writer.supply.collect(wait=True)
+        yield StoreReader(segment)
+    finally:
+        writer.close()
+        (SHARED_MEMORY_DIR / segment).unlink()
+
+
+def race(ours: Callable[[], object], theirs: Callable[[], object], rounds: int = 21) -> tuple[float, float]:
+    """The median seconds of each. They take turns, so noise falls on both, and neither keeps the caches."""
+    times_s: tuple[list[float], list[float]] = [], []
+    for _ in range(rounds):
+        for call, taken_s in zip((ours, theirs), times_s, strict=True):
+            start_s = perf_counter()
+            call()
+            taken_s.append(perf_counter() - start_s)
+    return median(times_s[0]), median(times_s[1])
