@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
     from pipeline.control.launcher import Launcher
 
-STREAMS = ("magnetics", "diagnostics")
+STREAMS = ("diagnostics", "magnetics")
+"""In this order, so that the plasma current is the top lane."""
 TERMINAL_REFRESH_S = 0.5
 LOG_REFRESH_S = 5.0
 """Where the table cannot be redrawn in place, each one is printed after the last."""

@@ -50,6 +50,8 @@ def compose(
         )
         if reading:
             composer.contents(reading, box, colour)
+        elif not snapshot.readings:  # The first query loads the kernels, which takes a moment.
+            composer.note("loading", box, theme.dim_text)
     return composer.drawing
 
 

@@ -67,7 +67,7 @@ class Fetcher:
     def __init__(self, hub: Hub) -> None:
         self._hub = hub
         self._last = Snapshot()
-        self._listing_due_s = 0.0
+        self._listing_due_s = self._listing_took_s = 0.0
         self._logged: set[type[Exception]] = set()
 
     def fetch(self, request: Request) -> Snapshot:
@@ -105,7 +105,10 @@ class Fetcher:
         except Exception as error:
             self._failure(error)
             sources, lanes = self._last.sources, self._last.lanes
-        self._listing_due_s = started_s + max(LISTING_PERIOD_S, (time.monotonic() - started_s) / LISTING_DUTY)
+        took_s = time.monotonic() - started_s
+        # One slow listing is a busy moment, such as the window's first frame, and not a large hub.
+        cost_s, self._listing_took_s = min(took_s, self._listing_took_s), took_s
+        self._listing_due_s = started_s + max(LISTING_PERIOD_S, cost_s / LISTING_DUTY)
         return sources, self._last.lanes if lanes == self._last.lanes else lanes
 
     def _read(self, key: str, extent: Interval, interval: Interval, width_px: int) -> Reading:

@@ -17,6 +17,8 @@ MOST_STEPS = 10
 """The ends are multiples of a round step. The data's own range is at most this many of them."""
 MOST_SLACK = 2
 """A scale stays until a fresh one would be this many times narrower, so noise does not make it jump."""
+MOST_LOPSIDED = Decimal("1.3")
+"""A signal that swings about this evenly round 0 gets 0 in the middle, so that like probes look alike."""
 OVERHANG_SHARE = Decimal("1e-5")
 """A float's 0.1 is a little more than 0.1, which is no reason for another step."""
 
@@ -56,6 +58,8 @@ def auto_scale(values: NDArray[Any], previous: Scale | None = None) -> Scale | N
 
 
 def _round_scale(least: Decimal, most: Decimal, *, is_integer: bool) -> Scale:
+    if least < 0 < most and max(-least, most) <= MOST_LOPSIDED * min(-least, most):
+        least, most = min(least, -most), max(-least, most)
     rough = (most - least) / MOST_STEPS
     power = Decimal(1).scaleb(rough.adjusted())
     step = next(power * mantissa for mantissa in (1, 2, 5, 10) if power * mantissa >= rough)

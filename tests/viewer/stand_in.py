@@ -1,4 +1,4 @@
-"""A Hub over arrays, for samples that a test must place to the nanosecond."""
+"""A Hub over arrays, for tests that count its queries, break them, or need only something to point at."""
 
 from dataclasses import dataclass
 

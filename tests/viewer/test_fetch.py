@@ -1,7 +1,10 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from pipeline.store.results import Gap, Trace
+from pipeline.viewer import fetch
 from pipeline.viewer.fetch import Fetcher, Request
 from pipeline.viewer.timeline import Interval, Timeline
 from tests.viewer.stand_in import T0_NS, StandInHub, trace_of
@@ -15,6 +18,25 @@ def test_time_stamps_get_no_lane_and_control_characters_are_spelled_out():
     hub = StandInHub({"a:Time": trace_of([0], 1), "a:x\n\x1b[2J": trace_of([0], 1)})
     (lane,) = Fetcher(hub).fetch(request(0, 100, ())).lanes
     assert (lane.key, lane.name) == ("a:x\n\x1b[2J", r"x\n\x1b[2J")
+
+
+def test_one_slow_listing_does_not_put_off_the_next_but_two_do(monkeypatch):
+    clock = SimpleNamespace(now_s=0.0, time_ns=lambda: T0_NS)
+    clock.monotonic = lambda: clock.now_s
+    monkeypatch.setattr(fetch, "time", clock)
+    hub, listed_s = StandInHub({}), []
+
+    def slow_signals():
+        listed_s.append(clock.now_s)
+        clock.now_s += 2
+        return []
+
+    hub.signals = slow_signals
+    fetcher = Fetcher(hub)
+    while clock.now_s < 60:
+        fetcher.fetch(request(0, 100, ()))
+        clock.now_s += 1
+    assert listed_s == [0, 3, 43]
 
 
 def test_a_view_between_slow_samples_gets_the_one_before_and_the_one_after():

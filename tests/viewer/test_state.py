@@ -1,10 +1,14 @@
+from dataclasses import replace
+from math import nan
+
 import pytest
 
 from pipeline.viewer import status
-from pipeline.viewer.fetch import Snapshot
+from pipeline.viewer.fetch import Reading, Snapshot
 from pipeline.viewer.lanes import Lane
 from pipeline.viewer.state import ViewState
-from tests.viewer.stand_in import T0_NS
+from pipeline.viewer.timeline import Interval
+from tests.viewer.stand_in import T0_NS, trace_of
 
 
 def snapshot(**counts):
@@ -76,3 +80,21 @@ def test_lanes_have_room_and_are_found_under_the_pointer(size_px, pixel_ratio):
         box = state.layout.lane(row)
         assert min(box.width_px, box.height_px) > 0
         assert state.layout.row_at(box.top_px + 1) == state.layout.row_at(box.bottom_px - 1) == row
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype", "step_ns", "text"),
+    [
+        pytest.param([0, 2**53 + 1, 0], "u8", 1000, "a:0 (V) = 9007199254740993", id="F6"),
+        ([0, 0.1, 0], "f4", 1000, "a:0 (V) = 0.1"),
+        ([0, nan, 0], "f4", 1000, "a:0 (V) = nan"),
+        ([0] * 999 + [-2, nan, 7] + [0] * 999, "f4", 1, "a:0 (V) = -2.0 to 7.0"),
+        ([1, 2], "i2", 2000, "a:0 (V)"),
+    ],
+)
+def test_the_pointer_reads_the_samples_under_it(values, dtype, step_ns, text):
+    state = state_of(a=1)
+    state.adopt(replace(state.snapshot, readings={"a:0": Reading(trace_of(values, step_ns, dtype))}))
+    state.move(state.timeline.fitted(Interval(T0_NS, T0_NS + 2000)))
+    plot = state.layout.plot
+    assert status.pointer_text(state, (plot.left_px + plot.width_px / 2 + 2, 50)).endswith(f"   {text}")

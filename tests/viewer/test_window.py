@@ -1,35 +1,23 @@
-"""The real window and its pixels, on samples that the tests place exactly."""
+"""The real window and its pixels, on a stand-in hub that a test can stall or fill at once."""
 
 import threading
 
 import numpy as np
 import pytest
 
-from pipeline.store.results import Gap, Trace
+from pipeline.store.results import Gap
 from pipeline.viewer import atlas
 from pipeline.viewer.drawing import Label
 from pipeline.viewer.lease import MOST_RAW_S
 from pipeline.viewer.theme import DARK
-from pipeline.viewer.timeline import MIN_SPAN_NS
-from tests.viewer.screen import WHEEL_IN, WHEEL_OUT, pixels_of, runs
+from tests.viewer.screen import WHEEL_IN, WHEEL_OUT, pixels_of
 from tests.viewer.stand_in import T0_NS, StandInHub, trace_of
 
 MS_NS = 10**6
-PEAK_ROW = 4
-"""Of a lane, where the top of its scale is."""
 
 
 def ramp():
     return trace_of(np.arange(10_001), MS_NS)
-
-
-def test_f1_invalid_samples_are_a_marked_break(open_screen):
-    screen = open_screen(StandInHub({"a:x": trace_of([1, 2, np.nan, np.inf, 3], MS_NS, "f4")}))
-    screen.settle()
-    screen.look_at(T0_NS - MS_NS, T0_NS + 5 * MS_NS)
-    at = [screen.column_of(T0_NS + number * MS_NS) for number in range(5)]
-    assert runs(screen.ink().any(axis=0)) == pytest.approx(np.array([at[:2], [at[4], at[4]]]), abs=3)
-    assert screen.marks(DARK.invalid) == pytest.approx(np.array([at[2:4]]), abs=1)
 
 
 @pytest.mark.parametrize(("cause", "colour"), [("outage", DARK.lost), ("restart", DARK.silent)])
@@ -40,49 +28,6 @@ def test_a_gap_is_coloured_by_its_cause_and_named(open_screen, cause, colour):
     edges = [screen.column_of(gap.start_ns), screen.column_of(gap.stop_ns)]
     assert screen.marks(colour) == pytest.approx(np.array([edges]), abs=1)
     assert f"{cause}: 3 s" in screen.texts()
-
-
-def test_f4_a_one_sample_pulse_reaches_the_top_in_every_frame(open_screen):
-    values = np.zeros(310_000, "f4")
-    values[50_000::100_000] = 10
-    whole = trace_of(values, 10_000)
-    hub = StandInHub({"a:x": whole})
-    screen = open_screen(hub)
-    screen.window.resize(700, 240)
-    screen.settle()
-    for frame in range(40):
-        end = 300_000 + 237 * frame
-        hub.traces["a:x"] = Trace(whole.time_ns[:end], values[:end])
-        screen.wait(lambda end=end: screen.state.snapshot.edge_ns == whole.time_ns[end - 1])
-        pulses = [screen.column_of(time_ns) for time_ns in whole.time_ns[values > 0]]
-        assert runs(screen.ink()[PEAK_ROW]).mean(axis=1) == pytest.approx(pulses, abs=1)
-
-
-def test_f5_huge_constants_and_single_samples_survive_200_steps_of_zoom(open_screen):
-    hub = StandInHub({"a:huge": trace_of([1e20] * 10_001, MS_NS), "a:one": trace_of([7], 1)})
-    screen = open_screen(hub)
-    screen.settle()
-    assert screen.ink(1).any()
-    screen.point(500)
-    screen.wheel(WHEEL_IN, 200)
-    screen.wait(lambda: screen.state.timeline.span_ns == MIN_SPAN_NS)
-    screen.settle()
-    ink = screen.ink(0)
-    assert ink[len(ink) // 2 - 1 : len(ink) // 2 + 1].any(axis=0).all()
-    assert {"9e19", "1.1e20"} <= set(screen.texts())
-    assert len(screen.texts()) < 30
-    screen.do("key", "l")
-    screen.wait(lambda: screen.window.mode_label.text() == "LIVE  10 s")
-
-
-def test_f8_samples_100_ns_apart_are_evenly_spaced_dots(open_screen):
-    screen = open_screen(StandInHub({"a:x": trace_of([1e9, 1e9 + 1] * 10, 100)}))
-    screen.settle()
-    screen.look_at(T0_NS - 50, T0_NS + 1950)
-    ink = screen.ink()
-    # Beyond the scale's ends there is only ink where there is a dot.
-    dots = runs(ink[PEAK_ROW - 2] | ink[1 - PEAK_ROW]).mean(axis=1)
-    assert dots == pytest.approx([screen.column_of(T0_NS + 100 * number) for number in range(20)], abs=1)
 
 
 def test_the_mouse_zooms_about_the_pointer_pans_and_returns_to_live(open_screen):
