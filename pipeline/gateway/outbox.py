@@ -62,7 +62,9 @@ class Outbox:
         self._newest[topic] = entry = _Entry(message, topic)
         self._append(entry)
         if superseded and self.skippable_bytes > self._max_queued_bytes:
-            self._skip_to_present()
+            # The newest frame is the present, and the last of a shot has none to follow it.
+            frames = (each for each in reversed(self._entries) if each.topic is None and not each.sent)
+            self._skip_to_present(next(frames, None))
 
     async def reply(self, message: Message) -> None:
         """Returns when the message has been sent, or never can be."""
@@ -104,15 +106,15 @@ class Outbox:
         self._entries.append(entry)
         self._filled.set()
 
-    def _skip_to_present(self) -> None:
+    def _skip_to_present(self, frame: _Entry | None = None) -> None:
         # A topic's newest state takes the place of its oldest, so `sources` still comes before `config`.
         kept: dict[_Entry, None] = {}
         for entry in self._entries:
             if entry.topic is not None:
                 kept[self._newest[entry.topic]] = None
-            elif entry.sent:
+            elif entry.sent or entry is frame:
                 kept[entry] = None
             else:
                 self._counters[Count.SKIPPED_FRAMES] += 1
         self._entries = deque(kept)
-        self.skippable_bytes = 0
+        self.skippable_bytes = frame.message.size_bytes if frame else 0

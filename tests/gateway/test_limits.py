@@ -1,6 +1,5 @@
 """Slow clients, large replies and too many clients, against a real gateway with small limits."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -63,22 +62,21 @@ def test_too_large_a_zoom_is_refused(client, key):
     assert client.counters()["oversized_zooms"] == 1
 
 
-def test_a_large_zoom_delays_nobody(hub, client, key):
-    """Measured against the large reply's own time, so that it holds on a slow machine."""
-    client.trace(key, n=100)
-    with SlowClient(hub.port) as slow, ThreadPoolExecutor(1) as reader:
-        asked_s = time.monotonic()
-        ask_for_everything(slow, key)
-        # No reader of the test's may parse it yet, since that would stall the test's own timing.
-        arrived = reader.submit(lambda: slow.read_bytes(30_000_000) or time.monotonic())
-        delays_s = []
-        while not arrived.done():
-            start_s = time.monotonic()
-            client.trace(key, n=100)
-            delays_s.append(time.monotonic() - start_s)
-        assert len(slow.read_until("zoom")["signals"][key]["v"]) == SAMPLES
-    assert len(delays_s) >= 10
-    assert max(delays_s) < (arrived.result() - asked_s) / 3
+def test_small_zooms_overtake_a_large_one(hub, client, key):
+    """If they queued behind it, only one that raced its request could come first."""
+
+    def count_overtakers():
+        with SlowClient(hub.port) as slow, ThreadPoolExecutor(1) as reader:
+            ask_for_everything(slow, key)
+            begun, count = reader.submit(slow.read_bytes, 100_000), 0
+            while not begun.done():
+                count += len(client.trace(key, n=100)["v"]) > 50
+            begun.result()
+            assert len(client.trace(key, n=100)["v"]) > 50  # Nor does a half-sent reply hold them up.
+            assert len(slow.read_until("zoom")["signals"][key]["v"]) == SAMPLES
+        return count
+
+    wait_until(lambda: count_overtakers() >= 5, 60)
 
 
 def test_unread_replies_are_bounded_and_leave_room_for_small_ones(hub, client, key):
@@ -93,7 +91,7 @@ def test_unread_replies_are_bounded_and_leave_room_for_small_ones(hub, client, k
     wait_until(lambda: client.zoom(key, n=60_000)["type"] == "zoom")
 
 
-def test_a_client_that_stops_reading_resumes_at_the_present_and_harms_nobody(hub, client):
+def test_f15_a_client_that_stops_reading_resumes_at_the_present_and_harms_nobody(hub, client):
     """The pushes are large, so that seconds stand for the minutes of an ordinary stream."""
     names = [f"Wave{number}" for number in range(16)]
     signals = [*waves(names, "int8", 1000, 1e5), Signal("Count", "uint16")]

@@ -51,6 +51,14 @@ def test_superseded_states_alone_cannot_pile_up():
     assert sent[-1] == "999"
 
 
+def test_states_that_follow_the_last_frame_do_not_push_it_out():
+    outbox = Outbox(100, new_counters())
+    outbox.put_live(message("last", 500))
+    for index in range(100):
+        outbox.put_state("stats", message(str(index)))
+    assert asyncio.run(drain(outbox)) == ["last", "99"]
+
+
 def test_messages_larger_than_the_limit_still_go():
     outbox = Outbox(100, new_counters())
     outbox.put_state("config", message("config", 500))
