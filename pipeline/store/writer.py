@@ -12,7 +12,7 @@ from pipeline.store import retention
 from pipeline.store.catalog import Catalog, TrackPlan
 from pipeline.store.chunks import ChunkSupply
 from pipeline.store.kernels.series import CHUNK_BYTES
-from pipeline.store.layout import LEAST_CHUNKS, Layout
+from pipeline.store.layout import Layout
 from pipeline.store.lending import fill_hold, rows_to_lend
 from pipeline.store.retention import Wishes
 from pipeline.store.rings import Rings
@@ -30,6 +30,8 @@ MAX_FROZEN = 32
 FROZEN_SHARE = 1 / 8
 """Of the allowance, for earlier generations once the live one needs the rest."""
 RETRY_FULL_S = 5.0
+HEADER_BYTES = CHUNK_BYTES
+"""The segment's first chunk, which the allowance pays for too."""
 
 
 class StoreWriter:
@@ -78,9 +80,9 @@ class StoreWriter:
                 f" the source is allowed {mebibytes(self.wishes.allowance_bytes)}; raise --memory"
             )
         self._make_room(least_chunks)
-        self._fill_pool(LEAST_CHUNKS * len(shapes))
+        self._fill_pool(int(shapes["least_chunks"].sum()))
         self.live = self._shelf.add(self._shelf.prepare(catalog))
-        self.live.owe()
+        self.live.owe(shapes["least_chunks"])
         self._pool_chunks = max(self._pool_chunks, FIRST_POOL_CHUNKS)
         self._tidied_bytes = 0
         self._stock_pool()
@@ -110,9 +112,9 @@ class StoreWriter:
         lenders = [rings for rings in self._shelf.rings if not rings.generation.catalog.hold]
         for lender, rows in rows_to_lend(lenders, start_ns, stop_ns, max_bytes):
             if lender is self.live:
-                # A series cannot make room by dropping a lent chunk, so it needs two of its own again.
-                self._fill_pool(LEAST_CHUNKS * len(lender.series))
-                lender.owe()
+                # A series cannot make room by dropping a lent chunk, so it needs enough of its own again.
+                self._fill_pool(int((lender.series["least_chunks"] - lender.series["owed_chunks"]).sum()))
+                lender.owe(lender.series["least_chunks"])
             catalog = replace(
                 lender.generation.catalog,
                 lent_from=lender.generation.serial,
@@ -151,7 +153,7 @@ class StoreWriter:
     def _room_chunks(self) -> int:
         """What the allowance leaves for the pool. Holds are paid for by the reserve for captures."""
         rings = [*self._frozen, *filter(None, [self.live])]
-        used_bytes = sum(each.size_bytes for each in rings)
+        used_bytes = HEADER_BYTES + sum(each.size_bytes for each in rings)
         return (self.wishes.allowance_bytes - used_bytes) // CHUNK_BYTES - int(self.supply.pool.promised)
 
     def _fill_pool(self, chunks: int) -> None:
@@ -197,7 +199,7 @@ class StoreWriter:
             min(wishes.allowance_bytes, self.used_bytes) if self._ran_out else wishes.allowance_bytes
         )
         frozen_bytes = min(sum(rings.size_bytes for rings in self._frozen), allowance_bytes * FROZEN_SHARE)
-        available = int(allowance_bytes - frozen_bytes) // CHUNK_BYTES - live.metadata_chunks
+        available = int(allowance_bytes - frozen_bytes - HEADER_BYTES) // CHUNK_BYTES - live.metadata_chunks
         self._shortage = ""
         if wanted.sum() <= available:
             live.limit(None)
