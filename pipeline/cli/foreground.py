@@ -94,7 +94,7 @@ def _warm_kernels(launcher: Launcher, stop: StopRequest) -> None:
 
     if is_warm():
         return
-    say("Compiling the kernels for this machine. This happens once, and takes about half a minute.")
+    say("Compiling the kernels for this machine. This happens once, and takes about a minute.")
     compiler = launcher.start_module("warmup", "pipeline.ingest.warmup")
     with Console().status("Compiling") as progress:
         started_s = time.monotonic()

@@ -11,13 +11,16 @@ from tests.support.hub import is_alive
 from tests.support.waiting import wait_until
 
 NO_DISPLAY = {"DISPLAY": "", "WAYLAND_DISPLAY": ""}
+TERMINAL = {"TTY_COMPATIBLE": "1", "TTY_INTERACTIVE": "1", "TERM": "xterm", "COLUMNS": "120", "NO_COLOR": "1"}
+ERASE_LINE = "\x1b[2K"
 
 
-def test_with_no_display_the_demo_shows_a_table_and_ignores_the_users_cfg_file(start_hub):
-    hub = start_hub(command="demo", env=NO_DISPLAY | {"STREAMHUB_CONFIG": "absent.cfg"})
+def test_with_no_display_the_demo_shows_a_live_table_and_ignores_the_users_cfg_file(start_hub):
+    hub = start_hub(command="demo", env=NO_DISPLAY | TERMINAL | {"STREAMHUB_CONFIG": "absent.cfg"})
     for row in (r"magnetics .* connected .* [34]\.\d\d M ", r"diagnostics .* connected "):
         wait_until(lambda row=row: re.search(row, hub.output), 60)
     assert "No window: there is no display" in hub.output
+    assert ERASE_LINE in hub.output, "the table is redrawn in place"
     hub.stop()
     assert hub.process.returncode == 0
 

@@ -18,6 +18,7 @@ from pipeline.errors import PipelineError
 from tests.support.counter import CountingProducer
 from tests.support.hub import RunningHub, is_alive, namespace, processes_in, silent_address
 from tests.support.waiting import wait_until
+from tests.support.websocket import WebSocketClient
 
 
 def source_status(hub: RunningHub) -> dict:
@@ -46,6 +47,9 @@ def test_killing_control_loses_no_sample_and_no_setting(hub):
             counts.append(next(blocks).values)
 
         assert set(np.diff(np.concatenate(counts))) == {1}
+        whole = client.read("counter:Count")
+        assert (whole.gaps, len(whole) > sent_samples) == ((), True)
+        np.testing.assert_array_equal(whole.values, np.arange(len(whole)))
         assert (hub.pid("ingest", source), source_status(hub)["total_lost"]) == (ingest, 0)
         assert after.version >= before.version
         assert (after.max_points, after.wall_offset_ns) == (77, before.wall_offset_ns)
@@ -132,7 +136,7 @@ def test_adding_and_removing_sources_levels_off(hub):
     assert [p for p in processes_in(hub.run_dir) if "pipeline.ingest" in p.cmdline()] == []
 
 
-def test_64_mib_of_shared_memory_gives_shorter_rings_and_a_warning(start_hub):
+def test_f14_64_mib_of_shared_memory_gives_shorter_rings_and_a_warning(start_hub):
     with CountingProducer(rate_hz=4e6) as producer:  # 10 s of this is 153 MiB.
         small = namespace("mount", "mount -t tmpfs -o size=64m tmpfs /dev/shm")
         hub = start_hub("--source", producer.addr, prefix=small)
@@ -140,6 +144,12 @@ def test_64_mib_of_shared_memory_gives_shorter_rings_and_a_warning(start_hub):
         ingest = hub.pid("ingest")
         wait_for_updates(hub, 70 * MIB // 4000)
         source = source_status(hub)
+    with WebSocketClient(hub.url) as client:  # Only the hub's own processes see its /dev/shm.
+        envelope = client.trace("s1:Count", n=100)
+        newest = client.trace("s1:Count", t0=envelope["t"][-1] - 1e-5, t1=envelope["t"][-1])
+    assert envelope["v"][0] == 0, "summaries outlive the raw samples"
+    assert (newest["resolution"], set(np.diff(newest["v"]))) == (0, {1})
+    assert any("the rings want" in note and "have 38.4 MiB" in note for note in source["notes"])
     assert "shared memory has 64.0 MiB free, so the memory budget is 51.2 MiB instead of 2,048" in hub.output
     assert source["allowance_bytes"] / 2 < source["used_bytes"] <= source["allowance_bytes"] < 64 * MIB
     assert source["wanted_bytes"] > 64 * MIB
