@@ -10,9 +10,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from pipeline.bus.files import read_limited
 from pipeline.bus.settings import HubSettings, Model, SourceSettings, explain
 from pipeline.control.config_keys import HUB_KEYS, SOURCE_KEYS, Key, ignored_key
-from pipeline.control.files import read_limited
 from pipeline.errors import PipelineError
 from pipeline.wire.cfg import CfgError, Leaf, Node, parse
 

@@ -11,13 +11,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from pipeline.bus.files import absolute
 from pipeline.bus.instance import Instance
 from pipeline.bus.settings import Calibration, HubSettings, SourceSettings, explain
 from pipeline.control.admission import labelled, not_among
 from pipeline.control.config_file import ConfigFile, read_config_file
 from pipeline.control.config_keys import HUB_NAMES
 from pipeline.control.data_directory import DataDirectory, default_data_dir
-from pipeline.control.files import absolute
 from pipeline.control.sources_file import SourcesFile, read_sources_file
 from pipeline.errors import PipelineError
 

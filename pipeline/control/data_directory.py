@@ -12,10 +12,10 @@ from pathlib import Path
 from platformdirs import user_data_path
 from pydantic import ValidationError
 
+from pipeline.bus.files import absolute, read_limited, write_durably
 from pipeline.bus.instance import Instance, standard_run_dir
+from pipeline.bus.locks import lock_exclusively
 from pipeline.bus.settings import TOKEN_PATTERN, explain
-from pipeline.control.files import absolute, read_limited, write_durably
-from pipeline.control.locks import lock_exclusively
 from pipeline.control.source_ids import SourceIds
 from pipeline.errors import PipelineError
 

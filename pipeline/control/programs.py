@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from pipeline.control.files import write_atomically
+from pipeline.bus.files import write_atomically
 from pipeline.control.registry import Registry
 from pipeline.control.run_directory import RunDirectory
 from pipeline.control.supervision import Supervisor

@@ -12,13 +12,13 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from pipeline.bus.files import write_atomically
 from pipeline.bus.instance import SHARED_MEMORY_DIR
 from pipeline.bus.messages import HubState
 from pipeline.bus.settings import explain
 from pipeline.control import access, network
 from pipeline.control.configuration import Configuration
 from pipeline.control.data_directory import DataDirectory
-from pipeline.control.files import write_atomically
 from pipeline.control.registry import Registry
 from pipeline.control.run_directory import RunDirectory
 from pipeline.errors import HubUnavailableError, PipelineError

@@ -8,8 +8,8 @@ import stat
 from pathlib import Path
 
 from pipeline.bus.instance import Instance, private_hub
+from pipeline.bus.locks import is_locked, lock_exclusively
 from pipeline.control import pids
-from pipeline.control.locks import is_locked, lock_exclusively
 from pipeline.errors import PipelineError
 
 LOCK_VARIABLE = "STREAMHUB_LOCK_FD"

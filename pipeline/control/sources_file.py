@@ -12,10 +12,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from pipeline.bus.files import read_limited, write_durably
 from pipeline.bus.settings import Calibration, SourceSettings, explain
 from pipeline.control.admission import labelled, stream_of
 from pipeline.control.config_keys import ignored_key
-from pipeline.control.files import read_limited, write_durably
 from pipeline.errors import PipelineError
 
 _SOURCE_FIELDS = {
