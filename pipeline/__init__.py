@@ -9,14 +9,28 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pipeline.client.connect import connect
     from pipeline.client.hub import Hub
+    from pipeline.client.trigger import Capture, Trigger
     from pipeline.errors import PipelineError
     from pipeline.producer.streamer import Signal, Streamer
     from pipeline.store.results import Block, Gap, Measurement, Trace
 
-__all__ = ["Block", "Gap", "Hub", "Measurement", "PipelineError", "Signal", "Streamer", "Trace", "connect"]
+__all__ = [
+    "Block",
+    "Capture",
+    "Gap",
+    "Hub",
+    "Measurement",
+    "PipelineError",
+    "Signal",
+    "Streamer",
+    "Trace",
+    "Trigger",
+    "connect",
+]
 
 _HOMES = {
     "Block": "store.results",
+    "Capture": "client.trigger",
     "Gap": "store.results",
     "Hub": "client.hub",
     "Measurement": "store.results",
@@ -24,6 +38,7 @@ _HOMES = {
     "Signal": "producer.streamer",
     "Streamer": "producer.streamer",
     "Trace": "store.results",
+    "Trigger": "client.trigger",
     "connect": "client.connect",
 }
 

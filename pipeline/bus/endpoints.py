@@ -1,4 +1,4 @@
-"""The ZeroMQ sockets that reach control. Each object belongs to one thread at a time."""
+"""The ZeroMQ sockets that reach control and the trigger. Each object belongs to one thread at a time."""
 
 from __future__ import annotations
 
@@ -16,6 +16,11 @@ STATE = "state"
 """Control's PUB: HubState on each change, Reports twice a second, and both at least each second."""
 REPORTS = "reports"
 """Control's PULL."""
+
+TRIGGER_COMMANDS = "trigger"
+"""The trigger process's ROUTER."""
+TRIGGER_STATE = "trigger-state"
+"""Its PUB: TriggerStates and Holds on each change, and both at least each second."""
 
 COMMAND_TIMEOUT_S = 10.0
 """Long enough for supervisord to bring a killed process back."""

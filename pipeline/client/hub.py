@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,6 +10,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from pipeline.bus.triggers import DEFAULT_TRIGGER, TriggerCommand, TriggerStates, TriggerStatus
+from pipeline.client.trigger import CaptureNews, Trigger
 from pipeline.store.results import Block, Measurement, Trace
 
 DEFAULT_ENVELOPE_POINTS = 2400
@@ -47,6 +50,10 @@ class SignalInfo:
     def key(self) -> str:
         return f"{self.source_id}:{self.name}"
 
+    @property
+    def elements(self) -> int:
+        return math.prod(self.shape)
+
 
 class Hub(ABC):
     """A connection to a hub. Its methods may be called from any thread.
@@ -54,6 +61,8 @@ class Hub(ABC):
     A key is `source:signal`, with the source's id or label, or just `signal` if only one source has it.
     `signal[i]` picks element i of each update. Ranges include both ends.
     """
+
+    _capture_news: CaptureNews
 
     @abstractmethod
     def sources(self) -> list[SourceInfo]: ...
@@ -100,6 +109,16 @@ class Hub(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    @abstractmethod
+    def _ask_triggers(self, command: TriggerCommand | None) -> TriggerStates:
+        """Carry out the command, if any. From the first call on, `_capture_news` hears of every capture."""
+
+    def trigger(self, name: str = DEFAULT_TRIGGER) -> Trigger:
+        return Trigger(self, name)
+
+    def triggers(self) -> list[TriggerStatus]:
+        return list(self._ask_triggers(None).triggers)
 
     def latest(self, key: str, seconds: float) -> Trace:
         """The raw samples of the window that ends at the signal's newest one."""

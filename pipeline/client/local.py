@@ -11,15 +11,18 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+import zmq
 from pydantic import ValidationError
 
 from pipeline.bus import messages
-from pipeline.bus.endpoints import Reply, Subscriber, request
+from pipeline.bus.endpoints import TRIGGER_COMMANDS, TRIGGER_STATE, Reply, Subscriber, request
 from pipeline.bus.instance import Instance
 from pipeline.bus.messages import HubState, Message, Reports
 from pipeline.bus.settings import MAX_WINDOW_S, SourceSettings, explain
+from pipeline.bus.triggers import GetTriggers, TriggerCommand, TriggerStates
 from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS, Hub, SignalInfo, SourceInfo
 from pipeline.client.keys import SignalKey, resolve_key
+from pipeline.client.trigger import CaptureNews
 from pipeline.errors import HubUnavailableError, PipelineError, UnknownSignalError
 from pipeline.store.cursor import BlockReader
 from pipeline.store.feed import Feed
@@ -53,6 +56,7 @@ class LocalHub(Hub):
         self._stores: dict[int, StoreReader] = {}
         self._lease = messages.WantWindow(holder=uuid.uuid4().hex, seconds=0)
         self._closing = threading.Event()
+        self._capture_news = CaptureNews()
         self._listener = threading.Thread(target=self._listen, name="hub-state", daemon=True)
         self._listener.start()
 
@@ -171,10 +175,16 @@ class LocalHub(Hub):
         if self._closing.is_set():
             return
         self._closing.set()
+        self._capture_news.end("the connection has been closed")
         self._listener.join()
         if self._lease.seconds:
             self._send_lease(self._lease.model_copy(update={"seconds": 0}))
         self._stores.clear()
+
+    def _ask_triggers(self, command: TriggerCommand | None) -> TriggerStates:
+        states = request(self.instance, command or GetTriggers(), TriggerStates, endpoint=TRIGGER_COMMANDS)
+        self._capture_news.post(states)
+        return states
 
     def _blocks(self, reader: BlockReader, source_id: str, timeout_s: float) -> Iterator[Block]:
         deadline_s = time.monotonic() + timeout_s
@@ -192,6 +202,8 @@ class LocalHub(Hub):
             is_new_hub = state.wall_offset_ns != self.state.wall_offset_ns
             if is_new_hub:
                 self._stores.clear()
+                self._capture_news.end("the hub has been restarted")
+                self._capture_news = CaptureNews()
             if is_new_hub or state.version > self.state.version:
                 self.state = state
                 # A mapping would keep a removed source's memory from the system.
@@ -204,14 +216,19 @@ class LocalHub(Hub):
 
     def _listen(self) -> None:
         subscriber = Subscriber(self.instance, HubState, Reports)
+        triggers = Subscriber(self.instance, TriggerStates, endpoint=TRIGGER_STATE)
         renewed_s = time.monotonic()
         while not self._closing.is_set():
-            for message in subscriber.receive(LISTEN_S):
+            zmq.select([subscriber.socket, triggers.socket], [], [], LISTEN_S)
+            for message in (*subscriber.receive(), *triggers.receive()):
                 if isinstance(message, HubState):
                     self._adopt(message)
                 elif isinstance(message, Reports):
                     self.reports = message
+                elif isinstance(message, TriggerStates):
+                    self._capture_news.post(message)
             if self._lease.seconds and time.monotonic() - renewed_s > LEASE_RENEWAL_S:
                 self._send_lease(self._lease)
                 renewed_s = time.monotonic()
         subscriber.close()
+        triggers.close()

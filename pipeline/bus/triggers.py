@@ -1,0 +1,211 @@
+"""What the trigger process is told, and what it publishes. Times are the hub's wall time."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from pipeline.bus.messages import Message
+from pipeline.bus.settings import MAX_WINDOW_S, Model
+
+DEFAULT_TRIGGER = "default"
+"""The one that StreamHub's own commands drive."""
+MAX_TRIGGERS = 16
+MIN_WINDOW_S = 1e-4
+MAX_HOLDOFF_S = 60.0
+MAX_DURATION_S = 86400.0
+
+Kind = Literal["edge", "width", "window", "runt", "slope", "dropout", "mask", "start"]
+Edge = Literal["rising", "falling", "both"]
+Mode = Literal["normal", "single", "auto"]
+Phase = Literal["idle", "armed", "collecting", "triggered"]
+
+
+def _name(text: str) -> str:
+    if not 1 <= len(text) <= 64 or not text.isprintable():
+        raise ValueError("a trigger's name has 1 to 64 printable characters")
+    return text
+
+
+def _key(text: str) -> str:
+    text.encode()  # A lone surrogate could be neither published nor saved.
+    return text
+
+
+TriggerName = Annotated[str, AfterValidator(_name)]
+_Key = Annotated[str, Field(max_length=400), AfterValidator(_key)]
+_Duration = Annotated[float, Field(gt=0, le=MAX_DURATION_S)]
+_Bits = Annotated[int, Field(ge=0, lt=2**64)]
+
+
+class Qualifier(Model):
+    """The trigger fires only while this signal is above one level, below another, or both."""
+
+    signal: Annotated[_Key, Field(min_length=1)]
+    above: float | None = None
+    below: float | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.above is None and self.below is None:
+            raise ValueError("a qualifier needs a level to be above or below")
+        if self.above is not None and self.below is not None and self.above >= self.below:
+            raise ValueError(f"nothing is both above {self.above:g} and below {self.below:g}")
+        return self
+
+
+class TriggerSettings(Model):
+    """Levels are in the signal's raw units. docs/trigger.md says which fields each kind uses."""
+
+    signal: _Key = ""
+    edge: Edge = "rising"
+    threshold: float = 0.0
+    hysteresis: Annotated[float, Field(ge=0)] = 0.0
+    window_s: Annotated[float, Field(ge=MIN_WINDOW_S, le=MAX_WINDOW_S)] = 1.0
+    pre_percent: Annotated[float, Field(ge=0, le=100)] = 20.0
+    mode: Mode = "normal"
+    holdoff_s: Annotated[float, Field(ge=0, le=MAX_HOLDOFF_S)] = 0.2
+    """The default is StreamHub's pause before it rearms."""
+    kind: Kind = "edge"
+    upper: float | None = None
+    """The second level, above `threshold`."""
+    crossing: Literal["enter", "leave"] = "leave"
+    longer_s: _Duration | None = None
+    shorter_s: _Duration | None = None
+    mask: _Bits = 0
+    pattern: _Bits | None = None
+    """What the masked bits must equal; by default, all ones."""
+    qualifier: Qualifier | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        kind, longer_s, shorter_s = self.kind, self.longer_s, self.shorter_s
+        if kind in ("window", "runt", "slope") and (self.upper is None or self.upper <= self.threshold):
+            raise ValueError(f"a {kind} trigger needs an upper level above its threshold")
+        if (
+            kind == "window"
+            and self.crossing == "leave"
+            and 2 * self.hysteresis > self.upper_level - self.threshold
+        ):
+            raise ValueError("the hysteresis leaves no inside to the window; use under half its height")
+        if kind in ("width", "slope") and longer_s is None and shorter_s is None:
+            raise ValueError(f"a {kind} trigger needs a time to be longer or shorter than")
+        if kind == "dropout" and longer_s is None:
+            raise ValueError("a dropout trigger needs a time to be longer than")
+        if longer_s and shorter_s and longer_s > shorter_s:
+            raise ValueError(f"nothing is both longer than {longer_s:g} s and shorter than {shorter_s:g} s")
+        if kind == "mask" and (not self.mask or (self.pattern or 0) & ~self.mask):
+            raise ValueError("a mask trigger needs a mask other than 0, and a pattern within it")
+        return self
+
+    @property
+    def upper_level(self) -> float:
+        return self.threshold if self.upper is None else self.upper
+
+    @property
+    def pre_ns(self) -> int:
+        return round(self.window_s * self.pre_percent * 1e7)
+
+    @property
+    def post_ns(self) -> int:
+        return round(self.window_s * 1e9) - self.pre_ns
+
+
+# What the trigger process publishes
+
+
+class Missing(Model):
+    """A span of a capture for which a source has no samples."""
+
+    source_id: str
+    start_ns: int
+    stop_ns: int
+    cause: str
+    """That of a Gap; or `silent`, `stalled`, `behind` or `not held`."""
+
+
+class CaptureInfo(Model):
+    number: int
+    """Grows with each capture of any trigger that is completed in a run of the hub."""
+    trigger: str
+    cause: Literal["signal", "forced", "auto"]
+    time_ns: int
+    pre_ns: int
+    post_ns: int
+    source_ids: tuple[str, ...] = ()
+    """Those that have samples in it."""
+    summaries_only: tuple[str, ...] = ()
+    """Those of them whose raw samples are not all held."""
+    missing: tuple[Missing, ...] = ()
+
+    @property
+    def start_ns(self) -> int:
+        return self.time_ns - self.pre_ns
+
+    @property
+    def stop_ns(self) -> int:
+        return self.time_ns + self.post_ns
+
+
+class TriggerStatus(Model):
+    name: str
+    settings: TriggerSettings = TriggerSettings()
+    state: Phase = "idle"
+    stopped: bool = False
+    locked: bool = False
+    buffer_fill: float = 1.0
+    """From 0 to 1. An armed trigger does not fire below 1."""
+    latched: tuple[int, int, int] | None = None
+    """The time, pre-window and post-window of the newest capture, while collecting or triggered."""
+    capture_count: int = 0
+    missed_triggers: int = 0
+    missed_samples: int = 0
+    notes: tuple[str, ...] = ()
+    last_capture: CaptureInfo | None = None
+    """The one that is held. A capture with no samples does not replace it."""
+
+
+class TriggerStates(Message):
+    """Published at each change of any trigger's state, and at least each second."""
+
+    version: int
+    """Grows, across restarts of the process too."""
+    triggers: tuple[TriggerStatus, ...]
+    captures: tuple[CaptureInfo, ...] = ()
+    """Those of the last few seconds, oldest first, so that a subscriber can miss a message."""
+    last_number: int = 0
+    """Of the newest capture."""
+    warnings: tuple[str, ...] = ()
+
+
+class Hold(Model):
+    name: str
+    source_number: int
+    start_ns: int
+    stop_ns: int
+    max_bytes: int
+
+
+class Holds(Message):
+    """All that ingests should keep for captures. Each lends what is new here, and releases the rest."""
+
+    holds: tuple[Hold, ...]
+
+
+# Commands to the trigger process. Each is answered with TriggerStates, or is Refused.
+
+
+class GetTriggers(Message):
+    pass
+
+
+class TriggerCommand(Message):
+    request_id: str
+    """Tells a retry from a second request."""
+    name: TriggerName = DEFAULT_TRIGGER
+    action: Literal["set", "arm", "disarm", "force", "stop", "lock", "remove"]
+    changes: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
+    """For `set`, which makes the trigger if need be: fields of TriggerSettings. The others stay."""
+    flag: bool | None = None
+    """For `stop`, where None toggles, and for `lock`. For `set`, whether to lock it afterwards."""

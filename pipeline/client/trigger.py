@@ -1,0 +1,199 @@
+"""A hub's trigger as a script uses it, the same over any connection."""
+
+from __future__ import annotations
+
+import threading
+import uuid
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import ValidationError
+
+from pipeline.bus.settings import explain
+from pipeline.bus.triggers import (
+    CaptureInfo,
+    Missing,
+    TriggerCommand,
+    TriggerSettings,
+    TriggerStates,
+    TriggerStatus,
+)
+from pipeline.client.keys import resolve_key
+from pipeline.errors import HubUnavailableError, PipelineError
+from pipeline.store.results import Trace
+
+if TYPE_CHECKING:
+    from pipeline.client.hub import Hub
+
+REMEMBERED_CAPTURES = 1024
+SUMMARY_POINTS = 200_000
+"""What a capture gives of a signal whose raw samples are not held."""
+
+
+@dataclass(frozen=True, eq=False)
+class Capture(Mapping[str, Trace]):
+    """The traces around one trigger, by key. Any spelling of a key that the hub accepts will do."""
+
+    number: int
+    cause: str
+    """`signal`, `forced` or `auto`."""
+    time_ns: int
+    start_ns: int
+    stop_ns: int
+    missing: tuple[Missing, ...]
+    """Each span for which a source has no samples. Empty if the capture is whole."""
+    summaries_only: tuple[str, ...]
+    """The ids of the sources whose traces are envelopes, because their raw samples were not held."""
+    _traces: dict[str, Trace] = field(repr=False)
+    _labels: dict[str, str] = field(repr=False)
+
+    def __getitem__(self, key: str) -> Trace:
+        if key in self._traces:
+            return self._traces[key]
+
+        def names(source_id: str) -> dict[str, int]:
+            return {
+                name: 1 for s, _, name in (each.partition(":") for each in self._traces) if s == source_id
+            }
+
+        try:
+            return self._traces[str(resolve_key(key, self._labels, names))]
+        except PipelineError as error:
+            raise KeyError(f"in this capture, {error}") from None
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._traces)
+
+    def __len__(self) -> int:
+        return len(self._traces)
+
+
+class CaptureNews:
+    """A connection posts each TriggerStates that it hears here, and scripts wait for what is in them."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._captures: deque[CaptureInfo] = deque(maxlen=REMEMBERED_CAPTURES)
+        self._end = ""
+
+    def post(self, states: TriggerStates) -> None:
+        held = (each.last_capture for each in states.triggers if each.last_capture)
+        with self._changed:
+            newest = self._captures[-1].number if self._captures else 0
+            fresh = {each.number: each for each in (*held, *states.captures) if each.number > newest}
+            self._captures.extend(fresh[number] for number in sorted(fresh))
+            self._changed.notify_all()
+
+    def end(self, reason: str) -> None:
+        with self._changed:
+            self._end = reason
+            self._changed.notify_all()
+
+    def wait(self, trigger: str, after_number: int, timeout_s: float | None) -> CaptureInfo | None:
+        def find() -> CaptureInfo | None:
+            found = next(
+                (c for c in self._captures if c.number > after_number and c.trigger == trigger), None
+            )
+            if found is None and self._end:
+                raise HubUnavailableError(self._end)
+            return found
+
+        with self._changed:
+            return self._changed.wait_for(find, timeout_s)
+
+
+class Trigger:
+    """A handle on one of the hub's triggers, which goes on working when the script has ended."""
+
+    def __init__(self, hub: Hub, name: str) -> None:
+        self._hub, self.name = hub, name
+        self._seen_number = hub._ask_triggers(None).last_number
+
+    def set(self, signal: str, **settings: Any) -> Self:
+        """Replace all its settings, and make it if it is new. What is not given takes its default."""
+        try:
+            changes = TriggerSettings(signal=signal, **settings).model_dump()
+        except ValidationError as error:
+            raise PipelineError(f"bad trigger: {explain(error)}") from None
+        self._command("set", changes=changes)
+        return self
+
+    def arm(self) -> Self:
+        """Watch the samples that arrive from now on. `wait` then passes over earlier captures."""
+        self._seen_number = self._command("arm").last_number
+        return self
+
+    def disarm(self) -> None:
+        self._command("disarm")
+
+    def force(self) -> Self:
+        """Capture around the newest sample."""
+        self._command("force")
+        return self
+
+    def stop(self, stopped: bool = True) -> None:
+        """Hold the next capture rather than rearm after it."""
+        self._command("stop", flag=stopped)
+
+    def lock(self, locked: bool = True) -> None:
+        """A locked trigger can be armed, but not otherwise changed."""
+        self._command("lock", flag=locked)
+
+    def remove(self) -> None:
+        self._command("remove")
+
+    def status(self) -> TriggerStatus:
+        for status in self._hub.triggers():
+            if status.name == self.name:
+                return status
+        raise PipelineError(f"there is no trigger {self.name!r}; set it first")
+
+    def wait(self, timeout_s: float | None = None, signals: Sequence[str] | None = None) -> Capture:
+        """The next capture that this handle has not returned. Raises TimeoutError if none comes."""
+        info = self._hub._capture_news.wait(self.name, self._seen_number, timeout_s)
+        if info is None:
+            status = self.status()
+            notes = "".join(f"; {note}" for note in status.notes)
+            raise TimeoutError(
+                f"no capture in {timeout_s:g} s; trigger {self.name!r} is {status.state}{notes}"
+            )
+        self._seen_number = info.number
+        return self._read(info, signals)
+
+    def last(self, signals: Sequence[str] | None = None) -> Capture | None:
+        """The capture that the hub holds for this trigger."""
+        info = self.status().last_capture
+        return None if info is None else self._read(info, signals)
+
+    def _command(self, action: str, **fields: Any) -> TriggerStates:
+        try:
+            command = TriggerCommand(request_id=uuid.uuid4().hex, name=self.name, action=action, **fields)  # type: ignore[arg-type]
+        except ValidationError as error:
+            raise PipelineError(f"bad trigger: {explain(error)}") from None
+        return self._hub._ask_triggers(command)
+
+    def _read(self, info: CaptureInfo, keys: Sequence[str] | None) -> Capture:
+        hub, known = self._hub, self._hub.signals()
+        labels = {signal.source_id: signal.source_label for signal in known}
+        counts: dict[str, dict[str, int]] = {source_id: {} for source_id in labels}
+        for signal in known:
+            counts[signal.source_id][signal.name] = signal.elements
+        if keys is None:
+            keys = [signal.key for signal in known if signal.source_id in info.source_ids]
+        traces, coarse = {}, set(info.summaries_only)
+        for given in [keys] if isinstance(keys, str) else keys:
+            found = resolve_key(given, labels, counts.__getitem__)
+            key, span = str(found), (info.start_ns, info.stop_ns)
+            if found.source_id not in info.summaries_only:
+                traces[key] = hub.read(key, *span)
+            # A script that comes late may find that the next capture has taken over the hold.
+            if key not in traces or len(traces[key]) < hub.measure(key, *span).count:
+                traces[key] = hub.envelope(key, *span, SUMMARY_POINTS)
+                if traces[key].resolution_ns:
+                    coarse.add(found.source_id)
+        times_ns = info.time_ns, info.start_ns, info.stop_ns
+        return Capture(
+            info.number, info.cause, *times_ns, info.missing, tuple(sorted(coarse)), traces, labels
+        )
