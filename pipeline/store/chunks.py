@@ -66,7 +66,10 @@ class ChunkSupply:
     def order(self, count: int) -> None:
         """Add to the pool, at a later `collect`."""
         while count > 0 and self._resting:
-            chunks, _ = self._resting.pop()
+            resting, since_s = self._resting.pop()
+            chunks, rest = resting[:count], resting[count:]
+            if len(rest):
+                self._resting.append((rest, since_s))
             self._push(chunks)
             self.backed_chunks += len(chunks)
             count -= len(chunks)

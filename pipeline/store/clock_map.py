@@ -56,5 +56,13 @@ class ClockMap:
             line_ns -= 1
         return min(line_ns, self._lines[knot + 1] - 1) if knot + 1 < len(self._lines) else line_ns
 
+    def leaps(self, start_ns: int, stop_ns: int, size_ns: int) -> list[int]:
+        """The places in a range of the line at which wall time has drawn ahead by another `size_ns`."""
+        first, end = max(bisect_right(self._lines, start_ns) - 1, 0), bisect_right(self._lines, stop_ns)
+        knots = self.knots[first:end]
+        offsets_ns = knots["wall_ns"] - knots["line_ns"]
+        sizes = np.maximum.accumulate(offsets_ns - offsets_ns[:1]) // size_ns
+        return list(knots["line_ns"][1:][np.diff(sizes) > 0].tolist())
+
     def _wall_by(self, knot: int, line_ns: int) -> int:
         return wall_after(self._lines[knot], self._walls[knot], self._slopes[knot], line_ns)

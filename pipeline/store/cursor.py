@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from pipeline.store import envelope
 from pipeline.store.clock_map import ClockMap
 from pipeline.store.generation import Generation
 from pipeline.store.reader import StoreReader
-from pipeline.store.results import Block, Gap
+from pipeline.store.results import Block, Gap, GapCause
 from pipeline.store.track_view import GoneError, Place, TrackView
 
 MAX_BLOCK_SAMPLES = 2**20
@@ -48,13 +49,14 @@ class BlockReader:
         self._cursor: TrackCursor | None = None
         self._serial = 0
         self._last_ns: int | None = None
-        self._seam: Generation | None = None
+        self._seam: GapCause | None = None
+        self._gaps: list[Gap] = []
         self._overrun_samples = 0
         if newest := store.newest():
-            self._serial = newest.serial
-            if name in newest.catalog.places:
-                self._cursor = TrackCursor(newest, newest.catalog.places[name][0])
-                self._cursor.skip()
+            self._move_to(newest)
+            if self._cursor:
+                with suppress(GoneError):
+                    self._cursor.skip()
 
     def next_block(self, max_samples: int = MAX_BLOCK_SAMPLES) -> Block | None:
         """None if there is nothing new yet."""
@@ -66,12 +68,17 @@ class BlockReader:
                     if block := self._take(self._cursor, fresh, max_samples):
                         return block
             except GoneError:
-                self._cursor = None
+                self._cursor, self._seam = None, "expired"
             if not later:
                 return None
-            self._serial, place = later[0].serial, later[0].catalog.places.get(self._name)
-            self._cursor = TrackCursor(later[0], place[0]) if place else None
-            self._seam = later[0]
+            self._move_to(later[0])
+            self._seam = self._seam or later[0].catalog.cause
+
+    def _move_to(self, generation: Generation) -> None:
+        self._serial, self._cursor, catalog = generation.serial, None, generation.catalog
+        place = catalog.places.get(self._name)
+        if place and (self._element or 0) < catalog.tracks[place[0]].elements:
+            self._cursor = TrackCursor(generation, place[0])
 
     def _take(self, cursor: TrackCursor, fresh: Fresh, max_samples: int) -> Block | None:
         view, clock = cursor.view, fresh.clock
@@ -82,18 +89,19 @@ class BlockReader:
         step, element = (1, 0) if self._element is None else (view.plan.elements, self._element)
         self._overrun_samples += len(range(cursor.index + (element - cursor.index) % step, first, step))
         cursor.index = end
-        picked = slice((element - first) % step, None if element < step else 0, step)
-        if not len(line_ns[picked]):
+        if not len(line_ns):
             return None
         rows = view.gaps(int(line_ns[0]), int(line_ns[-1]))
         rows = rows[rows["index"] < end]
-        gaps = envelope.gaps_of_rows(
+        self._gaps += envelope.gaps_of_rows(
             rows, clock.move_to_wall(np.stack((rows["before_ns"], rows["after_ns"]), axis=1)), -(2**62)
         )
-        times_ns = clock.move_to_wall(np.ascontiguousarray(line_ns[picked]))
+        picked = slice((element - first) % step, None, step)
+        if not len(times_ns := clock.move_to_wall(np.ascontiguousarray(line_ns[picked]))):
+            return None
         if self._seam and self._last_ns is not None:
-            gaps.insert(0, Gap(self._last_ns, int(times_ns[0]), self._seam.catalog.cause))
+            self._gaps.insert(0, Gap(self._last_ns, int(times_ns[0]), self._seam))
         values = view.plan.signals[column].physical(np.ascontiguousarray(stored[0, picked]))
-        block = Block(times_ns, values, tuple(gaps), overrun_samples=self._overrun_samples)
-        self._seam, self._last_ns, self._overrun_samples = None, int(times_ns[-1]), 0
+        block = Block(times_ns, values, tuple(self._gaps), overrun_samples=self._overrun_samples)
+        self._seam, self._gaps, self._last_ns, self._overrun_samples = None, [], int(times_ns[-1]), 0
         return block

@@ -43,7 +43,8 @@ class Generation:
         series["table"]["length"] = series["allowed_chunks"] = layout.shapes["table_chunks"]
         series["memory_address"], series["memory_chunks"] = segment.address, segment.chunk_count
         series["tail_address"] = self.tails.ctypes.data + 8 * series["number"]
-        series["near_row"] = NOTHING_READ
+        # A lapped reader may ask for any row, this one too, so it must still be inside the mapping.
+        series["near_row"], series["near_address"] = NOTHING_READ, segment.address
 
     @classmethod
     def listed_at(cls, segment: Segment, slot: int) -> Generation | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
@@ -19,10 +20,13 @@ from pipeline.store.kernels.cells import values_of_keys
 from pipeline.store.measure import Tally
 from pipeline.store.reader import StoreReader
 from pipeline.store.results import Gap, Measurement, Trace
-from pipeline.store.spans import Span, gap_between, spans_of
+from pipeline.store.spans import Span, gaps_in, spans_of
 from pipeline.store.track_view import SLICE_SAMPLES, GoneError, Place, TrackView
 
 Result = TypeVar("Result")
+
+MAX_ATTEMPTS = 20
+"""Another is needed only if the writer removes a generation in the course of this one."""
 
 
 class _Part(NamedTuple):
@@ -36,6 +40,23 @@ class _Part(NamedTuple):
     def signal(self) -> StoredSignal:
         return self.span.view.plan.signals[self.column]
 
+    def cut(self, leap_ns: int) -> list[_Part]:
+        """Where wall time leaps. Columns lie along the line, where two epochs may be much nearer."""
+        span, place = self.span, self.place
+        leaps_ns = span.clock.leaps(place.first_ns, place.last_ns, leap_ns)
+        if not leaps_ns:
+            return [self]
+        edges_ns = pairwise([place.first_ns, *leaps_ns, place.last_ns + 1])
+        places = (span.view.locate(start_ns, end_ns - 1, span.end) for start_ns, end_ns in edges_ns)
+        return [self._replace(place=each) for each in places if each] or [self]
+
+
+class _Samples(NamedTuple):
+    times_ns: Int64s
+    values: NDArray[Any]
+    is_whole: bool
+    """Whether none of the part's had expired."""
+
 
 class SignalHistory:
     """`element` picks one of each cycle's values. Those have no summaries, so only raw samples serve."""
@@ -44,48 +65,53 @@ class SignalHistory:
         self._store, self._name, self._element = store, name, element
 
     def extent(self) -> tuple[int, int] | None:
-        return self._query(lambda spans: (spans[0].start_ns, spans[-1].stop_ns) if spans else None)
+        def extent(spans: list[Span]) -> tuple[int, int] | None:
+            if self._element is not None:
+                return self._element_extent(self._parts(spans, -ENDLESS_NS, ENDLESS_NS))
+            return (spans[0].extent()[0], spans[-1].extent()[1]) if spans else None
+
+        return self._query(extent)
 
     def count(self, start_ns: int, stop_ns: int) -> int:
         """How many samples `read` would give."""
-        return self._query(lambda spans: sum(map(self._raw_count, self._parts(spans, start_ns, stop_ns))))
+        asked = _range_ns(start_ns, stop_ns)
+        return self._query(lambda spans: sum(map(self._raw_count, self._parts(spans, *asked))))
 
     def read(self, start_ns: int, stop_ns: int) -> Trace:
-        return self._query(
-            lambda spans: self._read(spans, self._parts(spans, start_ns, stop_ns), start_ns, stop_ns)
-        )
+        asked = _range_ns(start_ns, stop_ns)
+        return self._query(lambda spans: self._read(spans, self._parts(spans, *asked), *asked))
 
     def envelope(self, start_ns: int, stop_ns: int, points: int) -> Trace:
-        if points < 2:
+        if not points >= 2:
             raise PipelineError(f"an envelope needs at least 2 points, not {points}")
-        return self._query(lambda spans: self._envelope(spans, start_ns, stop_ns, points))
+        asked = _range_ns(start_ns, stop_ns)
+        return self._query(lambda spans: self._envelope(spans, *asked, int(min(points, ENDLESS_NS))))
 
     def measure(self, start_ns: int, stop_ns: int) -> Measurement:
         def measure(spans: list[Span]) -> Measurement:
             tally = Tally()
-            for part in self._parts(spans, start_ns, stop_ns):
+            for part in _without_overlap(self._parts(spans, *asked)):
                 if self._element is None:
                     view, place = part.span.view, part.place
-                    tally.add_columns(
-                        view.reduce([part.column], place.first, place.end, ENDLESS_NS, 1), part.signal
-                    )
+                    columns = view.reduce([part.column], place.first, place.end, ENDLESS_NS, 1)
+                    tally.add_columns(columns, part.signal, place)
                 else:
-                    tally.add_values(self._samples(part)[1])
+                    tally.add_values(self._samples(part).values)
             return tally.result()
 
+        asked = _range_ns(start_ns, stop_ns)
         return self._query(measure)
 
     def _query(self, query: Callable[[list[Span]], Result]) -> Result:
-        while True:
+        for _ in range(MAX_ATTEMPTS):
             views = [
                 TrackView(generation, generation.catalog.places[self._name][0])
                 for generation in self._store.generations()
                 if self._name in generation.catalog.places and generation.is_listed
             ]
-            try:
+            with suppress(GoneError):
                 return query(spans_of([view for view in views if (self._element or 0) < view.plan.elements]))
-            except GoneError:
-                continue
+        raise PipelineError("the source changes its CONFIG faster than it can be read; try a shorter range")
 
     def _parts(self, spans: list[Span], start_ns: int, stop_ns: int) -> list[_Part]:
         return [
@@ -93,6 +119,13 @@ class SignalHistory:
             for span in spans
             if (place := span.locate(start_ns, stop_ns))
         ]
+
+    def _element_extent(self, parts: list[_Part]) -> tuple[int, int] | None:
+        held = [(part.span, indices) for part in parts if (indices := self._indices(part))]
+        if not held:
+            return None
+        (oldest, first_indices), (newest, last_indices) = held[0], held[-1]
+        return oldest.time_of(first_indices[0]), newest.time_of(last_indices[-1])
 
     def _raw_count(self, part: _Part) -> int:
         return len(self._indices(part))
@@ -104,32 +137,33 @@ class SignalHistory:
         elements = part.span.view.plan.elements
         return range(first + (self._element - first) % elements, part.place.end, elements)
 
-    def _samples(self, part: _Part) -> tuple[Int64s, NDArray[Any]]:
+    def _samples(self, part: _Part) -> _Samples:
         indices, times, values = self._indices(part), list[Int64s](), list[NDArray[Any]]()
+        is_whole = part.place.raw_first <= part.place.first
         # An element is read in slices, so that the whole array is never copied at once.
         stride = max(len(indices), 1) if indices.step == 1 else math.ceil(SLICE_SAMPLES / indices.step)
         for at in range(0, len(indices), stride):
             wanted = indices[at : at + stride]
             first, line_ns, stored = part.span.view.samples([part.column], wanted[0], wanted[-1] + 1)
             if first > wanted[0]:  # The writer got there first, and what is returned must have no hole.
-                times, values = [], []
+                times, values, is_whole = [], [], False
             picked = slice((wanted[0] - first) % indices.step, None, indices.step)
             times.append(part.span.clock.move_to_wall(np.ascontiguousarray(line_ns[picked])))
             values.append(part.signal.physical(np.ascontiguousarray(stored[0, picked])))
-        return _joined(times, np.dtype(np.int64)), _joined(values, part.signal.dtype)
+        return _Samples(_joined(times, np.dtype(np.int64)), _joined(values, part.signal.dtype), is_whole)
 
     def _read(self, spans: list[Span], parts: list[_Part], start_ns: int, stop_ns: int) -> Trace:
         pieces = [self._samples(part) for part in parts]
-        times_ns = _joined([times for times, _ in pieces], np.dtype(np.int64))
-        gaps = _gaps(spans, start_ns, stop_ns, 0)
+        times_ns = _joined([piece.times_ns for piece in pieces], np.dtype(np.int64))
+        gaps = gaps_in(spans, start_ns, stop_ns, 0)
         # Raw samples of a hold and of the rings may have only summaries between them.
-        held = [number for number, (times, _) in enumerate(pieces) if len(times)]
+        held = [number for number, piece in enumerate(pieces) if len(piece.times_ns)]
         for earlier, later in pairwise(held):
-            if later > earlier + 1 or parts[later].place.raw_first > parts[later].place.first:
-                hole = Gap(int(pieces[earlier][0][-1]), int(pieces[later][0][0]), "expired")
+            if not all(piece.is_whole for piece in pieces[earlier + 1 : later + 1]):
+                hole = Gap(int(pieces[earlier].times_ns[-1]), int(pieces[later].times_ns[0]), "expired")
                 gaps = [gap for gap in gaps if gap.stop_ns <= hole.start_ns or gap.start_ns >= hole.stop_ns]
                 gaps = sorted([*gaps, hole], key=lambda gap: gap.start_ns)
-        return Trace(times_ns, _joined([values for _, values in pieces], self._dtype()), tuple(gaps))
+        return Trace(times_ns, _joined([piece.values for piece in pieces], self._dtype()), tuple(gaps))
 
     def _envelope(self, spans: list[Span], start_ns: int, stop_ns: int, points: int) -> Trace:
         parts = self._parts(spans, start_ns, stop_ns)
@@ -138,24 +172,29 @@ class SignalHistory:
             return self._read(spans, parts, start_ns, stop_ns)
         first_ns = parts[0].span.clock.wall(parts[0].place.first_ns)
         last_ns = parts[-1].span.clock.wall(parts[-1].place.last_ns)
-        width_ns = envelope.column_width_ns(last_ns - first_ns, points // 2 - len(parts) + 1)
+        if self._element is not None:
+            first_ns, last_ns = self._element_extent(parts) or (first_ns, last_ns)
+        span_ns = max(last_ns - first_ns, 0)
+        parts = [cut for part in parts for cut in part.cut(envelope.column_width_ns(span_ns, points // 2))]
+        # Each seam splits a column in two.
+        width_ns = envelope.column_width_ns(span_ns, max(points // 2 - len(parts) + 1, points // 4))
         pieces = [self._reduce(part, width_ns, points // 2) for part in parts]
         times_ns = _joined([piece.time_ns for piece in pieces], np.dtype(np.int64))
         values = _joined([piece.values for piece in pieces], self._dtype())
         if len(times_ns) > points:  # More epochs than columns.
-            width_ns = -(-(last_ns - first_ns + 1) // (points // 2))
+            first_ns, last_ns = int(times_ns[0]), int(times_ns[-1])
+            width_ns = max(width_ns, -(-(last_ns - first_ns + 1) // (points // 2)))
             places = envelope.extreme_places(times_ns, values, width_ns, first_ns)
             times_ns, values = times_ns[places], values[places]
         invalid_ns, _ = envelope.join_near(np.concatenate([piece.invalid_ns for piece in pieces]), width_ns)
         resolution_ns = max(width_ns, *(piece.resolution_ns for piece in pieces))
-        return Trace(
-            times_ns, values, tuple(_gaps(spans, start_ns, stop_ns, width_ns)), resolution_ns, invalid_ns
-        )
+        gaps = tuple(gaps_in(spans, start_ns, stop_ns, width_ns))
+        return Trace(times_ns, values, gaps, resolution_ns, invalid_ns)
 
     def _reduce(self, part: _Part, width_ns: int, limit: int) -> Trace:
         span, place, signal = part.span, part.place, part.signal
         if self._element is not None:
-            times_ns, values = self._samples(part)
+            times_ns, values, _ = self._samples(part)
             places, invalid_ns = (
                 envelope.extreme_places(times_ns, values, width_ns),
                 times_ns[~np.isfinite(values)],
@@ -185,22 +224,25 @@ def _joined(arrays: list[NDArray[Any]], dtype_if_none: np.dtype[Any]) -> NDArray
     return filled[0] if len(filled) == 1 else np.concatenate(filled)
 
 
-def _gaps(spans: list[Span], start_ns: int, stop_ns: int, within_ns: int) -> list[Gap]:
-    gaps: list[Gap] = []
-    for number, span in enumerate(spans):
-        earlier = spans[number - 1] if number else None
-        # A span's ends may be cut between samples, so the seam is looked at a little beyond them.
-        if earlier and earlier.start_ns <= stop_ns and span.stop_ns >= start_ns:
-            seam = gap_between(earlier, span)
-            gaps += [seam] if seam and seam.start_ns <= stop_ns and seam.stop_ns >= start_ns else []
-        if max(start_ns, span.start_ns) <= min(stop_ns, span.stop_ns):
-            rows = span.view.gaps(*span.line_range(start_ns, stop_ns))
-            if len(rows):
-                piece_start_ns, own_stop_ns = (
-                    span.clock.line_range(span.piece)[0],
-                    span.line_range(0, ENDLESS_NS)[1],
-                )
-                rows = rows[(rows["before_ns"] >= piece_start_ns) & (rows["after_ns"] <= own_stop_ns)]
-                spans_ns = span.clock.move_to_wall(np.stack((rows["before_ns"], rows["after_ns"]), axis=1))
-                gaps += envelope.gaps_of_rows(rows, spans_ns, within_ns)
-    return gaps
+def _range_ns(start_ns: float, stop_ns: float) -> tuple[int, int]:
+    """As Python ints: numpy's would overflow, and a float of this size cannot step by one."""
+    if start_ns != start_ns or stop_ns != stop_ns:
+        raise PipelineError(f"a range is two times in nanoseconds, not {start_ns} to {stop_ns}")
+    start_ns, stop_ns = (max(min(each, ENDLESS_NS), -ENDLESS_NS) for each in (start_ns, stop_ns))
+    return int(start_ns), int(stop_ns)
+
+
+def _without_overlap(parts: list[_Part]) -> list[_Part]:
+    """A bucket at the edge of a hold has samples on both sides, so the part that is raw there gives way."""
+    kept = parts[:1]
+    for part in parts[1:]:
+        earlier, later = kept[-1].place, part.place
+        if later.first >= earlier.end or not kept[-1].span.shares_epoch_with(part.span):
+            kept.append(part)
+        elif later.raw_first > earlier.end and earlier.raw_first <= earlier.first < later.first:
+            kept[-1:] = kept[-1]._replace(place=earlier._replace(end=later.first)), part
+        elif earlier.end < later.end:
+            kept.append(part._replace(place=later._replace(first=earlier.end)))
+        else:
+            kept[-1] = kept[-1]._replace(place=earlier._replace(last_ns=later.last_ns))
+    return kept

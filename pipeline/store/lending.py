@@ -8,7 +8,16 @@ from pipeline.native.records import Int64s
 from pipeline.store.generation import Generation
 from pipeline.store.kernels.search import find_row_above
 from pipeline.store.kernels.series import CHUNK_BYTES, commit
-from pipeline.store.kernels.track import BLOCKS, FIRST_BANK, FIRST_INDEX_OFFSET, FIRST_LEVEL, GAPS, STAMPS
+from pipeline.store.kernels.track import (
+    BLOCKS,
+    BUCKET_SAMPLES,
+    FAN_OUT,
+    FIRST_BANK,
+    FIRST_INDEX_OFFSET,
+    FIRST_LEVEL,
+    GAPS,
+    STAMPS,
+)
 from pipeline.store.rings import Rings
 from pipeline.store.spans import spans_of
 from pipeline.store.track_view import TrackView
@@ -31,10 +40,15 @@ def rows_to_lend(
             break
         for lender, rows in loans:
             for layout in lender.generation.layout.tracks:
-                own = rows[layout.series]
-                left_out = [BLOCKS, STAMPS, *range(FIRST_LEVEL, finest), *range(FIRST_BANK, len(own))]
-                own[left_out, 0] = own[left_out, 1]
+                _leave_out_below(finest, rows[layout.series], lender.series["chunk_rows"][layout.series])
     return loans
+
+
+def _leave_out_below(finest: int, rows: Int64s, chunk_rows: Int64s) -> None:
+    """Each finer series keeps its newest rows, since the coarser bucket for them may be unfinished."""
+    for kind in (BLOCKS, STAMPS, *range(FIRST_LEVEL, finest), *range(FIRST_BANK, len(rows))):
+        first_row = rows[kind, 1] - (FAN_OUT if FIRST_LEVEL <= kind < FIRST_BANK else BUCKET_SAMPLES)
+        rows[kind, 0] = max(rows[kind, 0], first_row - first_row % chunk_rows[kind])
 
 
 def _rows_in_range(lender: Rings, start_ns: int, stop_ns: int) -> Int64s:
@@ -44,19 +58,30 @@ def _rows_in_range(lender: Rings, start_ns: int, stop_ns: int) -> Int64s:
     rows[clocks, 0], rows[clocks, 1] = series["first_row"][clocks], series["end_row"][clocks]
     for number, layout in enumerate(generation.layout.tracks):
         view = TrackView(generation, number)
-        places = [place for span in spans_of([view]) if (place := span.locate(start_ns, stop_ns))]
-        if not places:
+        found = [(span, place) for span in spans_of([view]) if (place := span.locate(start_ns, stop_ns))]
+        if not found:
             continue
-        first, last, own = places[0], places[-1], rows[layout.series]
-        for kind in (BLOCKS, STAMPS, GAPS, *range(FIRST_LEVEL, FIRST_BANK)):
-            keys = (first.first_ns, last.last_ns) if kind == STAMPS else (first.first, last.end - 1)
-            own[kind] = [find_row_above(view.track, kind, FIRST_INDEX_OFFSET, key) for key in keys]
+        (_, first), (last_span, last), own = found[0], found[-1], rows[layout.series]
+        # One sample more at each end shows that the hold has all of its range, right up to the edges.
+        first_index, end_index = first.first - 1, min(last.end + 1, (last_span.locate() or last).end)
+        for kind in (BLOCKS, GAPS, *range(FIRST_LEVEL, FIRST_BANK)):
+            own[kind] = [_row_above(view, kind, index) for index in (first_index, end_index - 1)]
             own[kind, 0] -= 1
-        own[FIRST_BANK:] = first.first, last.end
+        own[STAMPS] = (
+            _row_above(view, STAMPS, first.first_ns - 1) - 1,
+            _row_above(view, STAMPS, last.last_ns) + 1,
+        )
+        own[FIRST_BANK:] = first_index, end_index
+        own[:, 1] = np.minimum(own[:, 1], series["end_row"][layout.series])
         tails = series["first_row"][layout.series]
         own[:, 0] -= own[:, 0] % series["chunk_rows"][layout.series]
         own[:, 0] = np.minimum(np.maximum(own[:, 0], tails), own[:, 1])
     return rows
+
+
+def _row_above(view: TrackView, kind: int, key: int) -> int:
+    """Of the last snapshot, which is safe because the caller is the writer."""
+    return find_row_above(view.track, kind, FIRST_INDEX_OFFSET, key)
 
 
 def fill_hold(hold: Generation, lender: Generation, rows: Int64s) -> None:

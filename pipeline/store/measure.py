@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pipeline.store.catalog import StoredSignal
 from pipeline.store.kernels.cells import values_of_keys
 from pipeline.store.results import Measurement
-from pipeline.store.track_view import Columns
+from pipeline.store.track_view import Columns, Place
 
 
 @dataclass
@@ -32,13 +32,20 @@ class Tally:
             wide = finite.astype(np.float64)
             self.finite += len(finite)
             self.extremes += [finite.min().item(), finite.max().item()]
-            with np.errstate(over="ignore"):
+            with np.errstate(all="ignore"):
                 self.total += float(wide.sum())
                 self.total_of_squares += float(wide @ wide)
 
-    def add_columns(self, columns: Columns, signal: StoredSignal) -> None:
-        self.count += int(columns.heads["count"].sum())
-        self.resolution_ns = max(self.resolution_ns, columns.coarse_ns)
+    def add_columns(self, columns: Columns, signal: StoredSignal, place: Place) -> None:
+        """The columns may be of more than `place`, where a bucket had to stand in for raw samples."""
+        heads = columns.heads
+        self.count += int(heads["count"].sum())
+        if len(heads):
+            errors_ns = int(heads["first_ns"][0]) - place.first_ns, int(heads["last_ns"][-1]) - place.last_ns
+        else:
+            errors_ns = 0, place.last_ns - place.first_ns + 1
+        # A thousandth more, since these are on the line, and wall time may run faster.
+        self.resolution_ns = max(self.resolution_ns, *(abs(ns) + abs(ns) // 1000 for ns in errors_ns))
         gain, offset = 1.0, 0.0
         if signal.quantised:
             lowest, steps, minimum, maximum = signal.quantised

@@ -52,12 +52,12 @@ class RateMeter:
         return np.where(self._mark_s > 0, self._settled, recent)
 
 
-def samples_to_keep(rate_hz: float, keep_s: float, least_samples: int, overview_s: float) -> Int64s:
+def samples_to_keep(rate_hz: float, keep_s: float, least_samples: int, most_samples: float) -> Int64s:
     """Raw, and then in each level of summary."""
-    raw = max(rate_hz * keep_s, least_samples)
+    raw = min(max(rate_hz * keep_s, least_samples), most_samples)
     overview = OVERVIEW_BUCKETS * BUCKET_SAMPLES * FAN_OUT ** np.arange(LEVEL_COUNT, dtype=float)
     overview[-1] = np.inf
-    levels = np.maximum(raw, np.minimum(rate_hz * overview_s, overview))
+    levels = np.maximum(raw, np.minimum(rate_hz * max(OVERVIEW_S, keep_s), overview))
     return np.minimum([raw, *levels], 2**60).astype(np.int64)
 
 

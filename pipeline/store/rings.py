@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from pipeline.store.kernels.append import TrackWriter
 from pipeline.store.kernels.knots import Knot
 from pipeline.store.kernels.series import CHUNK_BYTES, commit, take_snapshot, write_rows
 from pipeline.store.kernels.track import (
+    BLOCKS,
     BUCKET_SAMPLES,
     EVENLY_SPACED,
     FAN_OUT,
@@ -23,12 +25,13 @@ from pipeline.store.kernels.track import (
     GAPS,
     LEVEL_COUNT,
     RESTART,
+    STAMPS,
 )
 from pipeline.store.kernels.trim import trim_to_allowance, trim_track
-from pipeline.store.layout import LEAST_CHUNKS
 from pipeline.store.retention import Floats, Wishes
 
 NO_TIME_LIMIT = 2**62
+_TIMES = slice(BLOCKS, STAMPS + 1)
 
 
 class Rings:
@@ -70,10 +73,11 @@ class Rings:
         ]
         return np.concatenate([np.empty(0, np.int64), *listed])
 
-    def owe(self, chunks: int = LEAST_CHUNKS) -> None:
+    def owe(self, chunks: Int64s | int) -> None:
         """Promise each series so many chunks from the pool."""
-        self._supply.pool.promised += chunks * len(self.series) - int(self.series["owed_chunks"].sum())
+        before = int(self.series["owed_chunks"].sum())
         self.series["owed_chunks"] = chunks
+        self._supply.pool.promised += int(self.series["owed_chunks"].sum()) - before
 
     def add_knot(self, clock: int, *fields: float) -> None:
         """Takes the fields of a Knot. Readers see it at the next commit."""
@@ -93,11 +97,11 @@ class Rings:
         for number, (layout, plan) in enumerate(zip(tracks, self.generation.catalog.tracks, strict=True)):
             rate_hz = rates_hz[layout.series][FIRST_BANK]
             least = wishes.scalar_samples if plan.elements == 1 else wishes.array_samples
-            keep = retention.samples_to_keep(rate_hz, wishes.keep_s, least, retention.OVERVIEW_S)
+            most = wishes.signal_bytes // int(layout.columns["item_bytes"].max()) or math.inf
+            keep = retention.samples_to_keep(rate_hz, wishes.keep_s, least, most)
             keep_from_ns = int(self.writers["last_ns"][number]) - int(wishes.keep_s * 1e9)
-            most = wishes.signal_bytes // int(layout.columns["item_bytes"].max())
-            if 0 < most <= keep[0]:
-                keep[0], keep_from_ns = most, NO_TIME_LIMIT
+            if keep[0] >= most:
+                keep_from_ns = NO_TIME_LIMIT
             trim_track(self.writers[number].track, keep, keep_from_ns)
             samples = np.full(layout.series.stop - layout.series.start, keep[0])
             samples[GAPS], samples[FIRST_LEVEL:FIRST_BANK] = keep[-1], keep[1:]
@@ -105,17 +109,25 @@ class Rings:
             # A level that closes less than once in a measurement would seem to need nothing.
             edges = BUCKET_SAMPLES * FAN_OUT ** np.arange(LEVEL_COUNT)
             rows[FIRST_LEVEL:FIRST_BANK] = np.maximum(rows[FIRST_LEVEL:FIRST_BANK], keep[1:] / edges)
+            # Times may have taken more rows in what is still held than they take now.
+            own = self.series[layout.series]
+            held_rows = own["end_row"] - own["first_row"]
+            spare_rows = (held_rows - own["least_chunks"] * own["chunk_rows"])[_TIMES]
+            rows[_TIMES] = np.maximum(rows[_TIMES], spare_rows / max(held_rows[FIRST_BANK], 1) * keep[0])
             wanted_rows[layout.series] = rows
         wanted = wanted_rows / self.series["chunk_rows"] + self.series["least_chunks"]
-        # Knots and gaps come in bursts, and what they explain would go with them.
-        bursty = [*range(self.generation.catalog.clock_count), *(t.series.start + GAPS for t in tracks)]
+        # Knots, gaps and the buckets that gaps close come in bursts, so their rate says too little.
+        bursty = ~self.generation.layout.shapes["raw"]
         wanted[bursty] = np.maximum(wanted[bursty], self.held_chunks[bursty] + 1)
         return np.asarray(np.minimum(wanted, self.series["table"]["length"]), np.float64)
 
-    def limit(self, chunks: Int64s | None) -> None:
-        """Cap each series, or lift the caps."""
+    def limit(self, chunks: Int64s | None, *, times_too: bool = True) -> None:
+        """Cap each series, or lift the caps. Times that are not capped are trimmed to match the values."""
         tables = self.series["table"]["length"]
-        self.series["allowed_chunks"] = tables if chunks is None else np.minimum(chunks, tables)
+        allowed = np.minimum(tables if chunks is None else chunks, tables)
+        for layout in () if times_too else self.generation.layout.tracks:
+            allowed[layout.series][_TIMES] = tables[layout.series][_TIMES]
+        self.series["allowed_chunks"] = allowed
         trim_to_allowance(self.series)
 
     def shed_raw(self, fraction: float) -> None:

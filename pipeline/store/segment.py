@@ -24,7 +24,8 @@ from pipeline.store.kernels.series import CHUNK_BYTES
 DIRECTORY = "/dev/shm"
 FORMAT = int.from_bytes(b"SHRING01", "little")
 """Readers and the writer must be of one release, since segments last only as long as their hub."""
-MAX_GENERATIONS = 256
+MAX_GENERATIONS = 255
+"""All may list one chunk, whose users are counted in a byte."""
 COUNTER_COUNT = 64
 FIRST_DATA_CHUNK = 4096
 """The 256 MiB before it are for generations' metadata."""

@@ -1,6 +1,7 @@
 """Lay a signal's generations, epochs and holds out along wall time, without overlap.
 
-Where epochs overlap the newest wins. A hold fills in what its lender no longer has raw.
+Where epochs overlap the newest wins. A hold answers for its range, unless something else has it raw
+and the hold does not.
 """
 
 from __future__ import annotations
@@ -8,6 +9,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from pipeline.store import envelope
 from pipeline.store.clock_map import ENDLESS_NS, ClockMap
 from pipeline.store.results import Gap, GapCause
 from pipeline.store.track_view import Place, TrackView
@@ -22,6 +26,8 @@ class Span:
     piece: range
     end: int
     """The samples that `clock` is known to be right for."""
+    last_line_ns: int
+    """Of the piece's newest sample, whether or not this stretch reaches it."""
     start_ns: int
     stop_ns: int
 
@@ -37,30 +43,80 @@ class Span:
             return None
         return self.view.locate(*self.line_range(start_ns, stop_ns), self.end)
 
+    def extent(self) -> tuple[int, int]:
+        """The times of its first and last sample. A hold's range may begin and end between two."""
+        if self.is_held and (place := self.locate()):
+            return self.clock.wall(place.first_ns), self.clock.wall(place.last_ns)
+        return self.start_ns, self.stop_ns
+
+    def time_of(self, index: int) -> int:
+        """In wall time. A sample that has just expired gives that of the oldest still held."""
+        return self.clock.wall(self.view.time_of(index))
+
+    @property
+    def is_held(self) -> bool:
+        return bool(self.view.generation.catalog.hold)
+
+    def follows(self, other: Span) -> bool:
+        """Whether it is of a later generation, or of an epoch that was placed over the other's."""
+        origin, other_origin = self.view.generation.origin, other.view.generation.origin
+        if origin != other_origin:
+            return origin > other_origin
+        # A first piece may have lost its oldest knots, so where it starts says nothing.
+        return self.piece.start > 0 and self.clock.line_range(self.piece)[0] > other.last_line_ns
+
+    def shares_epoch_with(self, other: Span) -> bool:
+        return not self.follows(other) and not other.follows(self)
+
 
 def spans_of(views: Sequence[TrackView]) -> list[Span]:
     """In time order. The views are of one signal's tracks, in the order of their generations."""
     layers = [span for view in views for span in _pieces(view)]
-    spans: list[Span] = []
+    rings: list[Span] = []
     newer_start_ns = ENDLESS_NS
-    for span in reversed([span for span in layers if not span.view.generation.catalog.hold]):
+    for span in reversed([span for span in layers if not span.is_held]):
         if span.start_ns < newer_start_ns:
-            spans.insert(0, replace(span, stop_ns=min(span.stop_ns, newer_start_ns - 1)))
+            rings.insert(0, replace(span, stop_ns=min(span.stop_ns, newer_start_ns - 1)))
             newer_start_ns = span.start_ns
-    for held in layers:
-        if held.view.generation.catalog.hold:
-            spans = _paint(spans, held)
-    return spans
+    spans, holds = rings, [span for span in layers if span.is_held]
+    for held in holds:
+        spans = _paint(spans, held, [span for span in rings if not held.follows(span)])
+    # Raw samples go over the summaries of other holds, and over their lender's, which may expire mid-query.
+    for held in holds:
+        raw = replace(held, start_ns=_raw_start_ns(held, held.start_ns))
+        spans = _paint(spans, raw, [span for span in rings if span.follows(held)])
+    # A stretch that lies between two samples would hide the seam between its neighbours.
+    return [span for span in spans if span.locate()] if holds else spans
 
 
-def gap_between(earlier: Span, later: Span) -> Gap | None:
+def gaps_in(spans: list[Span], start_ns: int, stop_ns: int, within_ns: int) -> list[Gap]:
+    """Those that touch a range. Within a span, those nearer each other than `within_ns` are joined."""
+    gaps: list[Gap] = []
+    for earlier, span in zip([None, *spans], spans, strict=False):
+        # A span answers for the gaps that end in it, and they may start well before it.
+        if start_ns > min(stop_ns, span.stop_ns) or (earlier or span).start_ns > stop_ns:
+            continue
+        seam = _gap_between(earlier, span) if earlier else None
+        if seam and seam.start_ns <= stop_ns and seam.stop_ns >= start_ns:
+            gaps.append(seam)
+        rows = span.view.gaps(*span.line_range(start_ns, stop_ns))
+        if len(rows):
+            own_start_ns, own_stop_ns = span.line_range(-ENDLESS_NS, ENDLESS_NS)
+            from_ns = own_start_ns if seam else span.clock.line_range(span.piece)[0]
+            rows = rows[(rows["before_ns"] >= from_ns) & (rows["after_ns"] <= own_stop_ns)]
+            spans_ns = span.clock.move_to_wall(np.stack((rows["before_ns"], rows["after_ns"]), axis=1))
+            gaps += envelope.gaps_of_rows(rows, spans_ns, within_ns)
+    return gaps
+
+
+def _gap_between(earlier: Span, later: Span) -> Gap | None:
     before, after = earlier.locate(), later.locate()
     if before is None or after is None:
         return None
     cause: GapCause
-    if earlier.view.generation.origin != later.view.generation.origin:
+    if earlier.view.generation.origin != later.view.generation.origin and later.piece.start == 0:
         cause = later.view.generation.catalog.cause
-    elif later.clock.line_range(later.piece)[0] > before.last_ns and later.piece.start > 0:
+    elif not earlier.shares_epoch_with(later):
         cause = "restart"
     elif before.end < after.first:
         cause = "expired"
@@ -78,29 +134,29 @@ def _pieces(view: TrackView) -> Iterator[Span]:
             if catalog.hold:
                 start_ns, stop_ns = max(start_ns, catalog.held_ns[0]), min(stop_ns, catalog.held_ns[1])
             if start_ns <= stop_ns:
-                yield Span(view, clock, piece, end, start_ns, stop_ns)
+                yield Span(view, clock, piece, end, place.last_ns, start_ns, stop_ns)
 
 
-def _paint(spans: list[Span], held: Span) -> list[Span]:
+def _paint(spans: list[Span], held: Span, rivals: list[Span]) -> list[Span]:
+    """Lay `held` over the spans, up to where a rival has raw samples."""
     stop_ns = held.stop_ns
-    for span in spans:
-        generation = span.view.generation
-        if generation.origin >= held.view.generation.origin and not generation.catalog.hold:
-            stop_ns = min(stop_ns, _raw_start_ns(span, held.start_ns) - 1)
+    for rival in rivals:
+        if rival.start_ns <= stop_ns:
+            stop_ns = min(stop_ns, _raw_start_ns(rival, held.start_ns) - 1)
     if stop_ns < held.start_ns:
         return spans
     before = [
         replace(s, stop_ns=min(s.stop_ns, held.start_ns - 1)) for s in spans if s.start_ns < held.start_ns
     ]
     after = [replace(s, start_ns=max(s.start_ns, stop_ns + 1)) for s in spans if s.stop_ns > stop_ns]
+    if before and before[-1].view is held.view and before[-1].piece == held.piece:
+        held = replace(held, start_ns=before.pop().start_ns)
     return [*before, replace(held, stop_ns=stop_ns), *after]
 
 
 def _raw_start_ns(span: Span, from_ns: int) -> int:
-    """The time of the span's first raw sample from `from_ns` on."""
+    """From when on the span has every sample raw, if not from `from_ns`."""
     place = span.locate(from_ns)
     if place is None or place.raw_first >= place.end:
         return ENDLESS_NS
-    first = max(place.first, place.raw_first)
-    _, times_ns, _ = span.view.samples([0], first, first + 1)
-    return span.clock.wall(int(times_ns[0])) if len(times_ns) else ENDLESS_NS
+    return span.time_of(place.raw_first) if place.raw_first > place.first else max(from_ns, span.start_ns)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from pipeline.errors import PipelineError
 from pipeline.native.records import Int64s, Record, new, point, zeros
-from pipeline.store.clock_map import ClockMap
+from pipeline.store.clock_map import ENDLESS_NS, ClockMap
 from pipeline.store.generation import Generation
 from pipeline.store.kernels import search
 from pipeline.store.kernels.knots import Knot
@@ -121,6 +121,19 @@ class TrackView:
         place = self._consistently(read)
         return place if place.first < place.end else None
 
+    def time_of(self, index: int) -> int:
+        """Of a raw sample or, if it has expired, of the oldest one left; ENDLESS_NS if there is none."""
+        time_ns = np.empty(1, np.int64)
+
+        def read() -> int:
+            held = max(index, search.oldest_raw(self.track))
+            if held >= self.sample_count:
+                return ENDLESS_NS
+            search.read_times(self.track, held, time_ns)
+            return int(time_ns[0])
+
+        return self._consistently(read)
+
     def gaps(self, start_ns: int, stop_ns: int) -> NDArray[Any]:
         """The GapRows that reach into a range, or up to its ends from within."""
 
@@ -153,7 +166,7 @@ class TrackView:
 
     def reduce(self, columns: Sequence[int], first: int, end: int, width_ns: int, limit: int) -> Columns:
         """Into at most `limit` columns."""
-        numbers = np.array(columns, np.int64)
+        numbers, limit = np.array(columns, np.int64), max(limit, 1)
 
         def read() -> Columns:
             heads, cells = zeros(Bucket, limit), zeros(Cell, limit * len(columns))
@@ -181,6 +194,8 @@ class TrackView:
 
     def _consistently(self, read: Callable[[], Result]) -> Result:
         generation = self.generation
+        if not generation.is_listed:  # Even reading its freed memory would have the system back it again.
+            raise GoneError
         self._margin_rows[:] = 0
         for _ in range(MAX_ATTEMPTS):
             take_snapshot(generation.commits, self._series)

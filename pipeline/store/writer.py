@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import math
 import os
 import time
 from dataclasses import replace
 
 import numpy as np
 
+from pipeline.native.records import Int64s
 from pipeline.store import retention
 from pipeline.store.catalog import Catalog, TrackPlan
 from pipeline.store.chunks import ChunkSupply
+from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.kernels.series import CHUNK_BYTES
 from pipeline.store.layout import Layout
 from pipeline.store.lending import fill_hold, rows_to_lend
 from pipeline.store.retention import Wishes
 from pipeline.store.rings import Rings
-from pipeline.store.segment import open_for_writing
+from pipeline.store.segment import MAX_GENERATIONS, open_for_writing
 from pipeline.store.shelf import NoRoomError, Shelf, metadata_chunks
 from pipeline.text import mebibytes
 
@@ -29,6 +32,8 @@ LEAST_POOL_CHUNKS = 32
 MAX_FROZEN = 32
 FROZEN_SHARE = 1 / 8
 """Of the allowance, for earlier generations once the live one needs the rest."""
+MAX_HELD = MAX_GENERATIONS - 2 * MAX_FROZEN
+"""Generations in holds. The rest of the directory is kept for new CONFIGs."""
 RETRY_FULL_S = 5.0
 HEADER_BYTES = CHUNK_BYTES
 """The segment's first chunk, which the allowance pays for too."""
@@ -73,18 +78,20 @@ class StoreWriter:
         self.freeze()
         shapes = Layout(catalog).shapes
         least_chunks = int(shapes["least_chunks"].sum()) + metadata_chunks(catalog)
-        if least_chunks * CHUNK_BYTES > self.wishes.allowance_bytes:
-            self.wanted_bytes = 2 * least_chunks * CHUNK_BYTES
+        if (least_bytes := least_chunks * CHUNK_BYTES + HEADER_BYTES) > self.wishes.allowance_bytes:
+            self.wanted_bytes = 2 * least_bytes
             raise NoRoomError(
-                f"these signals need at least {mebibytes(least_chunks * CHUNK_BYTES)} of rings, and"
+                f"these signals need at least {mebibytes(least_bytes)} of rings, and"
                 f" the source is allowed {mebibytes(self.wishes.allowance_bytes)}; raise --memory"
             )
+        self._age_frozen()
         self._make_room(least_chunks)
         self._fill_pool(int(shapes["least_chunks"].sum()))
         self.live = self._shelf.add(self._shelf.prepare(catalog))
         self.live.owe(shapes["least_chunks"])
         self._pool_chunks = max(self._pool_chunks, FIRST_POOL_CHUNKS)
         self._tidied_bytes = 0
+        self.supply.give_back(self.supply.spare_chunks - max(self._room_chunks, 0))
         self._stock_pool()
         self.supply.collect(wait=True)
         return self.live
@@ -105,25 +112,27 @@ class StoreWriter:
         self._stock_pool()
 
     def lend(self, hold: str, start_ns: int, stop_ns: int, max_bytes: int) -> None:
-        """Keep a range of wall time until it is released, by sharing the chunks that hold it.
+        """Keep what has been committed of a range of wall time until it is released, by sharing its chunks.
 
-        If its raw samples come to more than `max_bytes`, only summaries are kept.
+        If its raw samples come to more than `max_bytes`, all but the very newest are kept only as summaries.
+        Raises NoRoomError, having lent nothing.
         """
+        start_ns, stop_ns = (int(max(min(each, ENDLESS_NS), -ENDLESS_NS)) for each in (start_ns, stop_ns))
         lenders = [rings for rings in self._shelf.rings if not rings.generation.catalog.hold]
-        for lender, rows in rows_to_lend(lenders, start_ns, stop_ns, max_bytes):
-            if lender is self.live:
-                # A series cannot make room by dropping a lent chunk, so it needs enough of its own again.
-                self._fill_pool(int((lender.series["least_chunks"] - lender.series["owed_chunks"]).sum()))
-                lender.owe(lender.series["least_chunks"])
-            catalog = replace(
-                lender.generation.catalog,
-                lent_from=lender.generation.serial,
-                hold=hold,
-                held_ns=(start_ns, stop_ns),
-            )
-            generation = self._shelf.prepare(catalog)
-            fill_hold(generation, lender.generation, rows)
-            self._shelf.add(generation)
+        loans, listed = rows_to_lend(lenders, start_ns, stop_ns, max_bytes), len(self._shelf.rings)
+        if listed - len(lenders) + len(loans) > MAX_HELD:
+            raise NoRoomError(f"a source can have {MAX_HELD} captures in memory; release some")
+        try:
+            for lender, rows in loans:
+                generation = lender.generation
+                catalog = replace(
+                    generation.catalog, lent_from=generation.serial, hold=hold, held_ns=(start_ns, stop_ns)
+                )
+                self._add_hold(catalog, lender, rows)
+        except NoRoomError:
+            for rings in self._shelf.rings[listed:]:
+                self._shelf.remove(rings)
+            raise
 
     def release(self, hold: str) -> None:
         for rings in [rings for rings in self._shelf.rings if rings.generation.catalog.hold == hold]:
@@ -156,6 +165,20 @@ class StoreWriter:
         used_bytes = HEADER_BYTES + sum(each.size_bytes for each in rings)
         return (self.wishes.allowance_bytes - used_bytes) // CHUNK_BYTES - int(self.supply.pool.promised)
 
+    @property
+    def _pool_reserve_chunks(self) -> int:
+        """What is kept clear of even full rings, for a series whose needs change between two tidyings."""
+        return min(self._pool_chunks, self.wishes.allowance_bytes // CHUNK_BYTES // 8)
+
+    def _add_hold(self, catalog: Catalog, lender: Rings, rows: Int64s) -> None:
+        if lender is self.live:
+            # A series cannot make room by dropping a lent chunk, so it needs enough of its own again.
+            self._fill_pool(int((lender.series["least_chunks"] - lender.series["owed_chunks"]).sum()))
+            lender.owe(lender.series["least_chunks"])
+        generation = self._shelf.prepare(catalog)
+        fill_hold(generation, lender.generation, rows)
+        self._shelf.add(generation)
+
     def _fill_pool(self, chunks: int) -> None:
         self.supply.order(chunks - self.supply.spare_chunks)
         self.supply.collect(wait=True)
@@ -187,30 +210,33 @@ class StoreWriter:
             self._pool_chunks = max(least_chunks, int(self._peak_bytes_per_s * POOL_S / CHUNK_BYTES))
             self._size_live(live, wishes)
         self._tidied_s = now_s
-        self._make_room(min(self._pool_chunks, wishes.allowance_bytes // CHUNK_BYTES // 8) if live else 0)
-        keep_chunks = min(2 * self._pool_chunks, self._room_chunks) if live else 0
+        self._make_room(self._pool_reserve_chunks if live else 0)
+        # What is given back to a full system may never be had again.
+        wanted_chunks = self.supply.spare_chunks if self._ran_out else 2 * self._pool_chunks
+        keep_chunks = min(wanted_chunks, self._room_chunks) if live else 0
         self.supply.give_back(self.supply.spare_chunks - max(keep_chunks, 0))
 
     def _size_live(self, live: Rings, wishes: Wishes) -> None:
         wanted = live.follow_wishes(wishes)
-        wanted_chunks = int(wanted.sum()) + live.metadata_chunks
+        wanted_chunks = math.ceil(wanted.sum()) + live.metadata_chunks + HEADER_BYTES // CHUNK_BYTES
         self.wanted_bytes = (wanted_chunks + self._pool_chunks) * CHUNK_BYTES
         allowance_bytes = (
             min(wishes.allowance_bytes, self.used_bytes) if self._ran_out else wishes.allowance_bytes
         )
         frozen_bytes = min(sum(rings.size_bytes for rings in self._frozen), allowance_bytes * FROZEN_SHARE)
         available = int(allowance_bytes - frozen_bytes - HEADER_BYTES) // CHUNK_BYTES - live.metadata_chunks
+        available -= self._pool_reserve_chunks
         self._shortage = ""
         if wanted.sum() <= available:
             live.limit(None)
             return
         is_raw = live.generation.layout.shapes["raw"]
         allowed = retention.share_out(wanted, live.series["least_chunks"], is_raw, available)
-        live.limit(allowed)
+        live.limit(allowed, times_too=False)
         if np.any(live.held_chunks[is_raw] >= np.where(allowed < wanted - 1, allowed, np.inf)[is_raw]):
             self._shortage = (
-                f"the rings want {mebibytes(self.wanted_bytes)} for a window of {wishes.window_s:g} s and have"
-                f" {mebibytes(allowance_bytes)}, so older samples are kept as summaries only;"
+                f"the rings want {mebibytes(self.wanted_bytes)} for a window of {wishes.window_s:g} s and"
+                f" have {mebibytes(allowance_bytes)}, so older samples are kept as summaries only;"
                 " raise --memory"
             )
 
@@ -231,11 +257,16 @@ class StoreWriter:
 
     def _make_room(self, chunks: int) -> None:
         """Take from earlier generations: raw samples first, then whole ones, the oldest first."""
+
+        def lacking_chunks() -> int:
+            # When the system has no more to give, only what is in the pool counts, whatever is allowed.
+            return chunks - min(self._room_chunks, self.supply.spare_chunks if self._ran_out else chunks)
+
         for rings in self._frozen:
-            if (lacking := chunks - self._room_chunks) > 0 and rings.sheddable_chunks:
+            if (lacking := lacking_chunks()) > 0 and rings.sheddable_chunks:
                 rings.shed_raw(min(lacking / rings.sheddable_chunks, 1.0))
         for rings in self._frozen:
             frozen_bytes = sum(each.size_bytes for each in self._frozen)
             over_share = self.live is None or frozen_bytes > self.wishes.allowance_bytes * FROZEN_SHARE
-            if chunks > self._room_chunks and over_share:
+            if lacking_chunks() > 0 and over_share:
                 self._shelf.remove(rings)
