@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS, Hub, SignalInfo, SourceInfo
+from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS, SignalInfo, SourceInfo
 from pipeline.errors import UnknownSignalError
 from pipeline.store.envelope import column_width_ns, extreme_places
 from pipeline.store.results import Trace
@@ -18,7 +18,9 @@ def trace_of(values, step_ns, dtype=None, **fields) -> Trace:
 
 
 @dataclass
-class StandInHub(Hub):
+class StandInHub:
+    """Has only the methods of Hub that the viewer may call."""
+
     traces: dict[str, Trace]
     """By `source:signal`."""
     unit: str = "V"
@@ -60,11 +62,3 @@ class StandInHub(Hub):
         return Trace(
             raw.time_ns[places], raw.values[places], raw.gaps, width_ns, np.c_[invalid_ns, invalid_ns]
         )
-
-    def close(self):
-        self.traces = {}
-
-    def _refuse(self, *_, **__):
-        raise AssertionError("the viewer has no business calling this")
-
-    add_source = remove_source = measure = blocks = _refuse
