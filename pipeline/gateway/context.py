@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pipeline.bus.settings import HubSettings
 from pipeline.client.local import LocalHub
 from pipeline.gateway.access import Permit
 from pipeline.gateway.counters import Counters
 from pipeline.gateway.outbox import Outbox
-from pipeline.gateway.publisher import Publisher
+from pipeline.gateway.publisher import Publisher, Wants
+from pipeline.gateway.trigger_relay import TriggerRelay
 from pipeline.gateway.window import WindowLease
 from pipeline.gateway.zoom import Zoomer
 
@@ -22,6 +23,7 @@ class Gateway:
     publisher: Publisher
     zoomer: Zoomer
     window: WindowLease
+    triggers: TriggerRelay
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,3 +31,4 @@ class Client:
     peer: str
     permit: Permit
     outbox: Outbox
+    wants: Wants = field(default_factory=Wants)

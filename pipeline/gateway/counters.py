@@ -18,6 +18,8 @@ class Count(StrEnum):
     EXCESS_CLIENTS = auto()
     STALLED_CLIENTS = auto()
     SKIPPED_FRAMES = auto()
+    SKIPPED_CAPTURES = auto()
+    SKIPPED_TRIGGER_STATES = auto()
     FOREIGN_ORIGINS = auto()
     FOREIGN_HOSTS = auto()
     WRONG_TOKENS = auto()

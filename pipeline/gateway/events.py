@@ -9,7 +9,10 @@ import orjson
 
 from pipeline.bus.messages import FileOutcome, HubState, Reports, SourceReport
 from pipeline.bus.settings import Calibration
-from pipeline.gateway.counters import Counters
+from pipeline.bus.triggers import CaptureInfo, TriggerStates, TriggerStatus
+from pipeline.client.remote.trigger_json import capture_json, states_json, status_json
+from pipeline.errors import HubUnavailableError, UnknownSignalError
+from pipeline.gateway.counters import Count, Counters, RefusalError
 from pipeline.gateway.outbox import Message
 from pipeline.wire.udps import Config
 
@@ -20,6 +23,8 @@ SOURCES = "sources"
 CALIBRATION = "calibration"
 MAX_POINTS = "maxPointsUpdated"
 STATS = "stats"
+TRIGGER_STATE = "triggerState"
+TRIGGERS = "triggers"
 
 
 def config_topic(source_id: str) -> str:
@@ -30,8 +35,21 @@ def event(kind: str, **fields: Any) -> Message:
     return Message([orjson.dumps({"type": kind, **fields})], is_text=True)
 
 
-def error(message: str, request_id: RequestId = None) -> Message:
-    return event("error", message=message, **({} if request_id is None else {"reqId": request_id}))
+def reply(kind: str, request_id: RequestId, /, **fields: Any) -> Message:
+    return event(kind, **fields, **({} if request_id is None else {"reqId": request_id}))
+
+
+def error(message: str, request_id: RequestId = None, code: str = "") -> Message:
+    return reply("error", request_id, message=message, **({"code": code} if code else {}))
+
+
+def error_code(refusal: Exception) -> str:
+    """For the refusals that a program may want to tell from the rest."""
+    if isinstance(refusal, UnknownSignalError):
+        return "unknownSignal"
+    if isinstance(refusal, HubUnavailableError):
+        return "unavailable"
+    return "busy" if isinstance(refusal, RefusalError) and refusal.count is Count.BUSY_ZOOMS else ""
 
 
 def source_reports(state: HubState, reports: Reports) -> dict[str, SourceReport]:
@@ -109,6 +127,18 @@ def calibration(entries: Iterable[Calibration]) -> Message:
 
 def max_points(points: int) -> Message:
     return event("maxPointsUpdated", maxPoints=points)
+
+
+def trigger_state(status: TriggerStatus, *, is_up: bool) -> Message:
+    return event("triggerState", **status_json(status), available=is_up)
+
+
+def triggers(states: TriggerStates, *, is_up: bool) -> Message:
+    return event("triggers", **states_json(states, with_captures=False), available=is_up)
+
+
+def capture(info: CaptureInfo) -> Message:
+    return event("capture", **capture_json(info))
 
 
 def file_outcome(kind: str, outcome: FileOutcome) -> Message:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from pipeline.bus.messages import SourceReport
+from pipeline.bus.triggers import Phase, TriggerStatus
 from pipeline.gateway.context import Gateway
 from pipeline.gateway.events import source_reports
+from pipeline.gateway.trigger_relay import TriggerRelay
 
 CONTROL_SILENCE_S = 3.0
 """Control publishes twice a second, and a restart takes about one."""
@@ -26,6 +29,14 @@ _PER_SOURCE: list[tuple[_Family, str, str, Callable[[SourceReport], float]]] = [
     (GaugeMetricFamily, "clock_skew_ppm", "How much faster its clock runs.", lambda r: r.skew_ppm),
     (GaugeMetricFamily, "memory_used_bytes", "Shared memory in its rings.", lambda r: r.used_bytes),
     (GaugeMetricFamily, "memory_wanted_bytes", "What the window needs.", lambda r: r.wanted_bytes),
+]
+
+
+_PER_TRIGGER: list[tuple[_Family, str, str, Callable[[TriggerStatus], float]]] = [
+    (GaugeMetricFamily, "buffer_fill", "It does not fire below 1.", lambda t: t.buffer_fill),
+    (CounterMetricFamily, "captures", "Completed captures.", lambda t: t.capture_count),
+    (CounterMetricFamily, "missed_triggers", "Events that gave no capture.", lambda t: t.missed_triggers),
+    (CounterMetricFamily, "missed_samples", "Samples that it never searched.", lambda t: t.missed_samples),
 ]
 
 
@@ -55,6 +66,7 @@ class _HubCollector(Collector):
         for count, total in gateway.counters.items():
             refusals.add_metric([count.value], total)
         yield refusals
+        yield from _trigger_metrics(gateway.triggers)
 
         reports = source_reports(state, gateway.hub.reports)
         sources = [([source.id, source.settings.label], reports[source.id]) for source in state.sources]
@@ -70,3 +82,18 @@ class _HubCollector(Collector):
             for name, total in report.counters.items():
                 discards.add_metric([*labels, name], total)
         yield discards
+
+
+def _trigger_metrics(relay: TriggerRelay) -> Iterator[Metric]:
+    triggers = relay.states.triggers
+    yield GaugeMetricFamily("streamhub_trigger_up", "1 while the trigger process is heard.", relay.is_up)
+    states = GaugeMetricFamily("streamhub_trigger_state", "1 for its state.", labels=["trigger", "state"])
+    for status in triggers:
+        for phase in get_args(Phase):
+            states.add_metric([status.name, phase], status.state == phase)
+    yield states
+    for kind, name, meaning, read in _PER_TRIGGER:
+        family = kind(f"streamhub_trigger_{name}", meaning, labels=["trigger"])
+        for status in triggers:
+            family.add_metric([status.name], read(status))
+        yield family

@@ -4,6 +4,7 @@ Messages leave in the order they came, and each kind is bounded in its own way:
 
 - A live frame is worth nothing once it is late, so it may be skipped.
 - A state is whole, so it may be skipped once a later one of its topic is waiting.
+- A capture may be far larger than the limit, so it is skipped only in favour of a later capture.
 - A reply is never skipped. Its sender waits until it has gone, and only then takes the next command.
 """
 
@@ -33,6 +34,12 @@ class _Entry:
     message: Message
     topic: str | None = None
     sent: asyncio.Event | None = None
+    may_lead: bool = True
+    is_capture: bool = False
+
+    @property
+    def is_live(self) -> bool:
+        return self.topic is None and not self.sent and not self.is_capture
 
 
 class Outbox:
@@ -42,6 +49,8 @@ class Outbox:
         self._entries: deque[_Entry] = deque()
         self._newest: dict[str, _Entry] = {}
         self._filled = asyncio.Event()
+        self._capture_bytes = {True: 0, False: 0}
+        """Of events and of frames, apart, since a small event must not displace the only frame."""
         self.skippable_bytes = 0
         self.closed = False
 
@@ -54,16 +63,28 @@ class Outbox:
         self.skippable_bytes += message.size_bytes
         self._append(_Entry(message))
 
-    def put_state(self, topic: str, message: Message) -> None:
+    def put_capture(self, message: Message) -> None:
+        if self.closed:
+            return
+        is_text = message.is_text
+        if self._capture_bytes[is_text] > self._max_queued_bytes:
+            kept = deque(e for e in self._entries if not (e.is_capture and e.message.is_text == is_text))
+            self._counters[Count.SKIPPED_CAPTURES] += len(self._entries) - len(kept)
+            self._entries, self._capture_bytes[is_text] = kept, 0
+        self._capture_bytes[is_text] += message.size_bytes
+        self._append(_Entry(message, is_capture=True))
+
+    def put_state(self, topic: str, message: Message, *, may_lead: bool = True) -> None:
+        """Unless it `may_lead`, it stays behind all that was put before it, whatever is skipped."""
         if self.closed:
             return
         if superseded := self._newest.get(topic):
             self.skippable_bytes += superseded.message.size_bytes
-        self._newest[topic] = entry = _Entry(message, topic)
+        self._newest[topic] = entry = _Entry(message, topic, may_lead=may_lead)
         self._append(entry)
         if superseded and self.skippable_bytes > self._max_queued_bytes:
             # The newest frame is the present, and the last of a shot has none to follow it.
-            frames = (each for each in reversed(self._entries) if each.topic is None and not each.sent)
+            frames = (each for each in reversed(self._entries) if each.is_live)
             self._skip_to_present(next(frames, None))
 
     async def reply(self, message: Message) -> None:
@@ -94,6 +115,8 @@ class Outbox:
             self._filled.clear()
         if entry.topic is not None and self._newest[entry.topic] is entry:
             del self._newest[entry.topic]
+        elif entry.is_capture:
+            self._capture_bytes[entry.message.is_text] -= entry.message.size_bytes
         elif entry.sent is None:
             self.skippable_bytes -= entry.message.size_bytes
         try:
@@ -111,8 +134,9 @@ class Outbox:
         kept: dict[_Entry, None] = {}
         for entry in self._entries:
             if entry.topic is not None:
-                kept[self._newest[entry.topic]] = None
-            elif entry.sent or entry is frame:
+                if entry.may_lead or entry is self._newest[entry.topic]:
+                    kept[self._newest[entry.topic]] = None
+            elif not entry.is_live or entry is frame:
                 kept[entry] = None
             else:
                 self._counters[Count.SKIPPED_FRAMES] += 1

@@ -7,6 +7,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import Executor
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from functools import partial
 
 from pipeline.client.local import LocalHub
@@ -20,6 +21,17 @@ STATE_PERIOD_S = 0.1
 """State is also polled with each push. This is for when there are no clients, or pushes are rare."""
 
 
+@dataclass
+class Wants:
+    """What a client is sent unasked. The defaults are StreamHub's."""
+
+    live: bool = True
+    frames: bool = True
+    """Those of the default trigger's captures."""
+    triggers: bool = False
+    """The state and the captures of every trigger, as events."""
+
+
 class Publisher:
     def __init__(self, hub: LocalHub, counters: Counters, thread: Executor) -> None:
         self._hub = hub
@@ -27,7 +39,7 @@ class Publisher:
         self._thread = thread
         self._watcher = Watcher(hub)
         self._watching = asyncio.Lock()
-        self._outboxes: set[Outbox] = set()
+        self._outboxes: dict[Outbox, Wants] = {}
         self.states: dict[str, Message] = {}
         """What clients were last told, by topic."""
 
@@ -47,19 +59,26 @@ class Publisher:
             tasks.create_task(_repeat(self._tell_stats, 1 / settings.stats_rate_hz))
 
     @asynccontextmanager
-    async def subscription(self, outbox: Outbox) -> AsyncIterator[None]:
+    async def subscription(self, outbox: Outbox, wants: Wants) -> AsyncIterator[None]:
         """Greet a client, and keep it informed until the block ends."""
         async with self._watching:
-            if not self._outboxes:
-                await run_in(self._thread, self._watcher.skip_samples)
+            await self._skip_unwatched()
             await self._poll(with_samples=False)
             for topic in self._greeting_topics():
-                outbox.put_state(topic, self.states[topic])
-            self._outboxes.add(outbox)
+                _put_state(outbox, topic, self.states[topic])
+            self._outboxes[outbox] = wants
         try:
             yield
         finally:
-            self._outboxes.discard(outbox)
+            del self._outboxes[outbox]
+
+    async def set_live(self, wants: Wants, enabled: bool) -> None:
+        async with self._watching:
+            await self._skip_unwatched()
+            wants.live = enabled
+
+    def outboxes(self, test: Callable[[Wants], bool]) -> list[Outbox]:
+        return [outbox for outbox, wants in self._outboxes.items() if test(wants)]
 
     async def catch_up(self) -> None:
         """Tell clients now of any change of state that has reached this process."""
@@ -73,14 +92,26 @@ class Publisher:
     def tell(self, topic: str, message: Message, *, but: Outbox | None = None) -> None:
         for outbox in self._outboxes:
             if outbox is not but:
-                outbox.put_state(topic, message)
+                _put_state(outbox, topic, message)
+
+    def set_state(self, topic: str, message: Message) -> None:
+        self.states[topic] = message
+        self.tell(topic, message)
+
+    @property
+    def _is_watched(self) -> bool:
+        return any(wants.live for wants in self._outboxes.values())
+
+    async def _skip_unwatched(self) -> None:
+        if not self._is_watched:
+            await run_in(self._thread, self._watcher.skip_samples)
 
     def _greeting_topics(self) -> list[str]:
         configs = [topic for topic in self.states if topic.startswith(events.config_topic(""))]
-        return [events.SOURCES, *configs, events.CALIBRATION]
+        return [events.SOURCES, *configs, events.CALIBRATION, events.TRIGGER_STATE]
 
     async def _push(self) -> None:
-        if self._outboxes:
+        if self._is_watched:
             async with self._watching:
                 await self._poll(with_samples=True)
 
@@ -94,15 +125,19 @@ class Publisher:
         ):
             if topic is None:
                 assert message is not None
-                for outbox in self._outboxes:
+                for outbox in self.outboxes(lambda wants: wants.live):
                     outbox.put_live(message)
             elif message is None:
                 self.states.pop(topic, None)
             else:
-                self.states[topic] = message
-                self.tell(topic, message)
+                self.set_state(topic, message)
             # Senders get their turn, or one round of many sources could overflow a prompt client's outbox.
             await asyncio.sleep(0)
+
+
+def _put_state(outbox: Outbox, topic: str, message: Message) -> None:
+    # `triggered` must not overtake the frame of its capture.
+    outbox.put_state(topic, message, may_lead=topic != events.TRIGGER_STATE)
 
 
 async def _repeat(step: Callable[[], Awaitable[None]], period_s: float) -> None:

@@ -55,8 +55,17 @@ class Request(BaseModel):
 
     model_config = ConfigDict(frozen=True, alias_generator=to_camel, allow_inf_nan=False)
 
+    req_id: RequestId = None
+    ack: bool = False
+    """Asks for a `done` event if the command succeeds."""
+
+    def given(self) -> dict[str, Any]:
+        """The command's own fields."""
+        return self.model_dump(exclude={"req_id", "ack"}, exclude_none=True)
+
     @classmethod
     def parse(cls, fields: Mapping[str, Any]) -> Self:
+        fields = {**fields, "reqId": request_id(fields)}
         return cls.model_validate({name: value for name, value in fields.items() if value is not None})
 
 
@@ -103,8 +112,12 @@ class SetCalibration(Request):
     unit: str = ""
 
 
+class SetPush(Request):
+    live: bool | None = None
+    captures: bool | None = None
+
+
 class Zoom(Request):
-    req_id: RequestId = None
     t0: float
     t1: float
     n: float | None = None

@@ -7,6 +7,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable
 
 from pipeline.client.hub import EARLIEST_NS, LATEST_NS
+from pipeline.client.remote.trigger_json import seconds
 
 _ROUNDING_NS = 4096
 """More than float64 seconds can be out by, anywhere from EARLIEST_NS to LATEST_NS."""
@@ -19,15 +20,9 @@ def range_ns(start_s: float, stop_s: float) -> tuple[int, int]:
     Some 238 of them round to each float64, so multiplying by 1e9 would often miss the end samples.
     """
     starts, stops = _around(start_s), _around(stop_s)
-    start_ns = starts.start + bisect_left(starts, start_s, key=_seconds)
-    stop_ns = stops.start + bisect_right(stops, stop_s, key=_seconds) - 1
+    start_ns = starts.start + bisect_left(starts, start_s, key=seconds)
+    stop_ns = stops.start + bisect_right(stops, stop_s, key=seconds) - 1
     return _clamp(start_ns), _clamp(stop_ns)
-
-
-def _seconds(time_ns: int) -> float:
-    """`unix_seconds`, for one time."""
-    seconds, rest_ns = divmod(time_ns, 10**9)
-    return seconds + rest_ns / 1e9
 
 
 def _around(time_s: float) -> range:

@@ -8,7 +8,8 @@ import logging
 import ssl
 import threading
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
+from functools import partial
 from typing import cast
 
 from websockets.asyncio.server import Server, serve
@@ -17,12 +18,15 @@ from pipeline.bus.settings import HubSettings
 from pipeline.client.local import LocalHub
 from pipeline.errors import PipelineError
 from pipeline.gateway.access import Access
+from pipeline.gateway.capture_frame import encode_capture
+from pipeline.gateway.capture_line import CaptureLine
 from pipeline.gateway.connection import REQUEST_TIMEOUT_S, PacedConnection
 from pipeline.gateway.context import Gateway
 from pipeline.gateway.counters import new_counters
 from pipeline.gateway.publisher import Publisher
 from pipeline.gateway.routes import Router
-from pipeline.gateway.threads import run_apart
+from pipeline.gateway.threads import run_apart, run_in
+from pipeline.gateway.trigger_relay import TriggerListener, TriggerRelay
 from pipeline.gateway.window import WindowLease
 from pipeline.gateway.zoom import Zoomer
 
@@ -48,11 +52,22 @@ async def run_gateway(hub: LocalHub, bind: str, port: int, stopping: threading.E
         settings, counters = hub.state.settings, new_counters()
         publisher = Publisher(hub, counters, pool("push", 1))
         zoomer = Zoomer(hub, pool("small", SMALL_QUERY_THREADS), pool("large", LARGE_QUERY_THREADS))
-        gateway = Gateway(hub, settings, counters, publisher, zoomer, WindowLease(hub.keep))
+        encoder = pool("capture", 1)
+        line = CaptureLine(
+            publisher, counters, lambda info: run_in(encoder, partial(encode_capture, hub, info))
+        )
+        triggers = TriggerRelay(hub.instance, publisher, line, counters)
+        listener = pools.enter_context(closing(TriggerListener(hub.instance)))
+        gateway = Gateway(hub, settings, counters, publisher, zoomer, WindowLease(hub.keep), triggers)
         router = Router(gateway, Access(settings, bind), pool("metrics", 1))
         server = await _listen(router, settings, bind, port)
         log.info("listening on %s port %d%s", bind, port, " with TLS" if settings.tls_certificate else "")
-        jobs = [publisher.run(), gateway.window.run(), run_apart(stopping.wait)]
+        jobs = [
+            publisher.run(),
+            gateway.window.run(),
+            triggers.run(listener, pool("trigger", 1)),
+            run_apart(stopping.wait),
+        ]
         tasks = [asyncio.create_task(job) for job in jobs]
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         await _close(server)

@@ -9,7 +9,7 @@ from websockets.exceptions import ConnectionClosed
 from websockets.frames import CloseCode
 
 from pipeline.errors import PipelineError
-from pipeline.gateway import commands, events, requests
+from pipeline.gateway import dispatch, events, requests
 from pipeline.gateway.access import Permit
 from pipeline.gateway.connection import PacedConnection
 from pipeline.gateway.context import Client, Gateway
@@ -23,7 +23,7 @@ async def serve_client(gateway: Gateway, connection: PacedConnection, permit: Pe
     client = Client(connection.peer, permit, Outbox(gateway.settings.max_queued_bytes, gateway.counters))
     sender = asyncio.create_task(_send(gateway, connection, client))
     try:
-        async with gateway.publisher.subscription(client.outbox):
+        async with gateway.publisher.subscription(client.outbox, client.wants):
             await _receive(gateway, connection, client)
     finally:
         gateway.window.want(client, 0)
@@ -53,13 +53,13 @@ async def _receive(gateway: Gateway, connection: PacedConnection, client: Client
 
 
 async def _obey(gateway: Gateway, client: Client, data: str | bytes) -> None:
-    request_id = None
+    request_id, code = None, ""
     try:
         fields = requests.parse_command(data, gateway.settings.max_command_bytes)
         request_id = requests.request_id(fields)
-        await commands.execute(gateway, client, fields)
+        await dispatch.execute(gateway, client, fields)
     except PipelineError as error:
-        count, message = count_of(error), str(error)
+        count, message, code = count_of(error), str(error), events.error_code(error)
     except Exception:
         log.exception("a command from %s failed", client.peer)
         count, message = Count.INTERNAL_ERRORS, "the gateway failed at this command; its log says why"
@@ -67,4 +67,4 @@ async def _obey(gateway: Gateway, client: Client, data: str | bytes) -> None:
         return
     # Outside the handlers, whose tracebacks would keep a half-made reply alive for a slow client.
     gateway.counters[count] += 1
-    await client.outbox.reply(events.error(message, request_id))
+    await client.outbox.reply(events.error(message, request_id, code))

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from pipeline.errors import PipelineError
 
 PUSH_VERSION = 1
+CAPTURE_VERSION = 2
+_CAPTURE_TIMES = struct.Struct("<3d")
 _U8, _U16, _U32 = struct.Struct("<B"), struct.Struct("<H"), struct.Struct("<I")
 _FLOAT64 = np.dtype("<f8")
 
@@ -29,6 +31,14 @@ class FrameError(PipelineError):
 @dataclass(frozen=True, eq=False)
 class Push:
     source_id: str
+    signals: dict[str, Points]
+
+
+@dataclass(frozen=True, eq=False)
+class CaptureFrame:
+    time_s: float
+    pre_s: float
+    post_s: float
     signals: dict[str, Points]
 
 
@@ -50,6 +60,27 @@ def decode_push(frame: bytes) -> Push:
     push = Push(reader.text(_U8), reader.signals())
     reader.finish()
     return push
+
+
+def encode_capture_head(time_ns: int, pre_ns: int, post_ns: int, signal_count: int) -> bytes:
+    """That many of `encode_signal` follow. A capture is too large to be joined in one go."""
+    times = _CAPTURE_TIMES.pack(unix_seconds(np.array([time_ns]))[0], pre_ns / 1e9, post_ns / 1e9)
+    return _U8.pack(CAPTURE_VERSION) + times + _U32.pack(signal_count)
+
+
+def encode_signal(key: str, time_ns: NDArray[np.int64], values: NDArray[Any]) -> bytes:
+    return b"".join(_encode_signals([(key, time_ns, values)])[1:])
+
+
+def decode_capture(frame: bytes) -> CaptureFrame:
+    """The arrays are read-only views of the frame."""
+    reader = _Reader(frame)
+    if (version := reader.number(_U8)) != CAPTURE_VERSION:
+        raise FrameError(f"the frame has version {version}, but a capture has {CAPTURE_VERSION}")
+    time_s, pre_s, post_s = _CAPTURE_TIMES.unpack(reader.take(_CAPTURE_TIMES.size))
+    capture = CaptureFrame(time_s, pre_s, post_s, reader.signals())
+    reader.finish()
+    return capture
 
 
 def _encode_text(length: struct.Struct, text: str) -> bytes:

@@ -9,7 +9,7 @@ import pytest
 from websockets.frames import CloseCode
 
 from pipeline import Signal
-from pipeline.gateway.commands import COMMANDS
+from pipeline.gateway.dispatch import COMMANDS
 from tests.gateway.producers import RAMP, play_ramp, stream
 from tests.support.waiting import wait_until
 from tests.support.websocket import SlowClient, WebSocketClient
@@ -48,6 +48,7 @@ def test_every_command_has_a_row_in_the_manual():
 def test_greeting_and_ping(client):
     assert client.ask("ping", "pong", somethingElse=1) == {"type": "pong"}
     assert client.events[:2] == [{"type": "sources", "sources": []}, {"type": "calibration", "cal": []}]
+    assert client.events[2]["type"] == "triggerState"
 
 
 @pytest.mark.parametrize(

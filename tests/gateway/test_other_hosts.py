@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from websockets.exceptions import InvalidMessage, InvalidStatus
 
-from pipeline.gateway.commands import COMMANDS
+from pipeline.gateway.dispatch import COMMANDS
 from tests.support.hub import RunningHub
 from tests.support.netns import run_in_namespace
 from tests.support.websocket import WebSocketClient, http_get

@@ -18,7 +18,7 @@ from websockets.frames import Frame, Opcode
 from websockets.sync.client import connect
 from websockets.uri import parse_uri
 
-from pipeline.wire.frames import decode_push
+from pipeline.wire.frames import CAPTURE_VERSION, decode_capture, decode_push
 
 Event = dict[str, Any]
 TIMEOUT_S = 30.0
@@ -29,9 +29,13 @@ def _reject_constant(name: str) -> None:
 
 
 def parse_event(message: str | bytes) -> Event:
-    """A binary frame reads as an event too, of type `push`."""
+    """A binary frame reads as an event too, of type `push` or `captureFrame`."""
     if isinstance(message, str):
         return json.loads(message, parse_constant=_reject_constant)
+    if message[0] == CAPTURE_VERSION:
+        frame = decode_capture(message)
+        times = {"trigTime": frame.time_s, "preSec": frame.pre_s, "postSec": frame.post_s}
+        return {"type": "captureFrame", **times, "signals": frame.signals, "sizeBytes": len(message)}
     push = decode_push(message)
     return {"type": "push", "sourceId": push.source_id, "signals": push.signals}
 
