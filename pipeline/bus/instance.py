@@ -45,6 +45,11 @@ class Instance:
         """The shared-memory files that this hub has now."""
         return sorted(SHARED_MEMORY_DIR.glob(f"{self.segment_prefix}*"))
 
+    @property
+    def triggers_file(self) -> Path:
+        """What the trigger process leaves for its successor."""
+        return self.run_dir / "streamhub-triggers.json"
+
     def log_path(self, program: str) -> Path:
         return self.run_dir / f"{program}.log"
 

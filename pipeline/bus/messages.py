@@ -19,6 +19,7 @@ from pipeline.bus.settings import (
     Model,
     Port,
     SourceSettings,
+    capture_reserve_bytes,
 )
 
 SourceState = Literal["connecting", "connected", "disconnected"]
@@ -72,6 +73,10 @@ class HubState(Message):
     """Hub wall time less CLOCK_BOOTTIME. Fixed at start, so a step of the host's clock moves no trace."""
     warnings: tuple[str, ...] = ()
     calibration: tuple[Calibration, ...] = ()
+
+    @property
+    def reserve_bytes(self) -> int:
+        return capture_reserve_bytes(self.budget_bytes)
 
 
 class CycleStatistics(Model):
@@ -146,6 +151,8 @@ class WantWindow(Message):
 
     holder: str
     seconds: Annotated[float, Field(ge=0, le=MAX_WINDOW_S)]
+    armed_s: Annotated[float, Field(ge=0, le=MAX_WINDOW_S)] = 0.0
+    """So much of it is for an armed trigger, which comes before any watcher."""
 
 
 WINDOW_LEASE_S = 15.0

@@ -27,6 +27,10 @@ class Model(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
 
 
+def capture_reserve_bytes(budget_bytes: int) -> int:
+    return budget_bytes // 4
+
+
 def explain(error: ValidationError, names: Mapping[str, str] | None = None) -> str:
     """The first fault of a refused model, in one line. `names` has what the user calls each field."""
     fault = error.errors()[0]

@@ -9,10 +9,11 @@ from contextlib import suppress
 
 from rich.console import Console
 
-from pipeline.bus.endpoints import request
+from pipeline.bus.endpoints import TRIGGER_COMMANDS, request
 from pipeline.bus.instance import Instance
 from pipeline.bus.messages import GetState, HubState
 from pipeline.bus.settings import HubSettings
+from pipeline.bus.triggers import GetTriggers, TriggerStates
 from pipeline.control import network
 from pipeline.control.announcement import access_lines
 from pipeline.control.launcher import Launcher, last_log_line
@@ -73,6 +74,9 @@ def bring_up(launcher: Launcher, stop: StopRequest) -> bool:
         if time.monotonic() > deadline_s:
             raise PipelineError(f"the gateway did not start; see {launcher.instance.log_path('gateway')}")
     request(launcher.instance, GetState(), HubState)
+    request(
+        launcher.instance, GetTriggers(), TriggerStates, endpoint=TRIGGER_COMMANDS, timeout_s=READY_TIMEOUT_S
+    )
     announce("StreamHub Pipeline", settings, settings.bind, settings.port, launcher.instance)
     return True
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from pipeline.bus.settings import MIB
+from pipeline.bus.settings import MIB, capture_reserve_bytes
 from pipeline.text import mebibytes
 
 FLOOR_BYTES = 4 * MIB
@@ -33,8 +33,7 @@ def shortage_warning(asked_bytes: int, free_bytes: int) -> str | None:
 
 
 def ring_bytes(budget_bytes: int) -> int:
-    """What is left for rings once a quarter is reserved for captures."""
-    return budget_bytes - budget_bytes // 4
+    return budget_bytes - capture_reserve_bytes(budget_bytes)
 
 
 def source_capacity(budget_bytes: int) -> int:
@@ -42,19 +41,25 @@ def source_capacity(budget_bytes: int) -> int:
     return ring_bytes(budget_bytes) // FLOOR_BYTES
 
 
-def share(budget_bytes: int, wanted_bytes: Mapping[int, int]) -> dict[int, int]:
+def share(budget_bytes: int, wanted_bytes: Mapping[int, int], armed_share: float = 0.0) -> dict[int, int]:
     """Each source's allowance, by number, for at most `source_capacity` sources.
 
-    Modest wants are met in full and the greedy split the rest evenly. Whatever nobody wants is then
-    handed out too, so that a ring can usually grow without asking.
+    `armed_share` of each want is for an armed trigger, and is met first. In each round, modest wants are
+    met in full and the greedy split the rest evenly. Whatever nobody wants is then handed out too, so
+    that a ring can usually grow without asking.
     """
-    wants = {number: max(FLOOR_BYTES, want or UNKNOWN_WANT_BYTES) for number, want in wanted_bytes.items()}
+    granted = dict.fromkeys(wanted_bytes, 0)
     left_bytes = ring_bytes(budget_bytes)
-    granted: dict[int, int] = {}
-    for number in sorted(wants, key=wants.__getitem__):
-        granted[number] = min(wants[number], left_bytes // (len(wants) - len(granted)))
-        left_bytes -= granted[number]
-    return {number: granted[number] + left_bytes // len(wants) for number in wants}
+    for part in (armed_share, 1.0):
+        lacking = {
+            number: max(FLOOR_BYTES, round(part * (want or UNKNOWN_WANT_BYTES))) - granted[number]
+            for number, want in wanted_bytes.items()
+        }
+        for done, number in enumerate(sorted(lacking, key=lacking.__getitem__)):
+            more_bytes = min(lacking[number], left_bytes // (len(lacking) - done))
+            granted[number] += more_bytes
+            left_bytes -= more_bytes
+    return {number: size_bytes + left_bytes // len(granted) for number, size_bytes in granted.items()}
 
 
 def settle(current: Mapping[int, int], proposed: Mapping[int, int]) -> Mapping[int, int]:

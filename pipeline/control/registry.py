@@ -32,6 +32,7 @@ class Served(BaseModel):
 class Lease(BaseModel):
     seconds: float
     expires_s: float
+    armed_s: float = 0.0
 
 
 class Registry(BaseModel):
@@ -127,9 +128,9 @@ class Registry(BaseModel):
         if wanted_bytes > 0 and number in self.sources:
             self.wanted_bytes[number] = wanted_bytes
 
-    def want_window(self, holder: str, seconds: float, now_s: float) -> None:
+    def want_window(self, holder: str, seconds: float, now_s: float, armed_s: float = 0.0) -> None:
         if seconds:
-            self.leases[holder] = Lease(seconds=seconds, expires_s=now_s + WINDOW_LEASE_S)
+            self.leases[holder] = Lease(seconds=seconds, expires_s=now_s + WINDOW_LEASE_S, armed_s=armed_s)
         else:
             self.leases.pop(holder, None)
 
@@ -142,9 +143,13 @@ class Registry(BaseModel):
         """What to publish: the object returned last time if nothing has changed, or else a new version."""
         self.leases = {holder: lease for holder, lease in self.leases.items() if lease.expires_s > now_s}
         last = self.published
+        window_s = max([self.settings.window_s, *(lease.seconds for lease in self.leases.values())])
+        armed_s = max((lease.armed_s for lease in self.leases.values()), default=0.0)
+        # A ring holds about a second more than its window.
+        armed_share = min((armed_s + 1) / (window_s + 1), 1.0) if armed_s else 0.0
         allowances = budget.settle(
             {source.number: source.allowance_bytes for source in last.sources} if last else {},
-            budget.share(self.budget_bytes, self.wanted_bytes),
+            budget.share(self.budget_bytes, self.wanted_bytes, armed_share),
         )
         warnings = (
             *self.file_warnings,
@@ -161,7 +166,7 @@ class Registry(BaseModel):
                 for number, s in self.sources.items()
             ),
             budget_bytes=self.budget_bytes,
-            window_s=max([self.settings.window_s, *(lease.seconds for lease in self.leases.values())]),
+            window_s=window_s,
             monotonic=self.monotonic,
             max_points=self.max_points,
             wall_offset_ns=self.wall_offset_ns,

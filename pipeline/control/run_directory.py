@@ -14,7 +14,7 @@ from pipeline.errors import PipelineError
 
 LOCK_VARIABLE = "STREAMHUB_LOCK_FD"
 """How `streamhub up` tells supervisord that the run has begun, and which descriptor holds its lock."""
-SOCKETS = ("supervisor", "control", "state", "reports")
+SOCKETS = ("supervisor", "control", "state", "reports", "trigger", "trigger-state")
 _OUR_NAMES = re.compile(r"streamhub[-.].*|.*\.(sock|pid|lock|log|log\.1)")
 _GROUP_ACCESS = stat.S_IRGRP | stat.S_IXGRP
 
@@ -102,7 +102,12 @@ class RunDirectory:
     def clear(self) -> None:
         """Leave nothing of a run but its logs. Only the holder of the lock may do this."""
         self.clear_processes()
-        for path in (*self.instance.segments(), self.state_file, self.launcher_record):
+        for path in (
+            *self.instance.segments(),
+            self.state_file,
+            self.launcher_record,
+            self.instance.triggers_file,
+        ):
             path.unlink(missing_ok=True)
 
     def _make(self) -> None:

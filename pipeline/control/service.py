@@ -132,7 +132,7 @@ class ControlService:
                 await self._commit(programs.gateway_program(command.port))
             case messages.WantWindow():
                 newcomer = command.holder not in registry.leases
-                registry.want_window(command.holder, command.seconds, boot_time_s())
+                registry.want_window(command.holder, command.seconds, boot_time_s(), command.armed_s)
                 self._refresh(save=newcomer)
             case messages.SetMonotonic():
                 registry.monotonic = command.enabled

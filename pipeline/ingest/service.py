@@ -9,15 +9,17 @@ import stat
 import threading
 from contextlib import ExitStack, closing
 
-from pipeline.bus.endpoints import Reporter, Subscriber, request
+from pipeline.bus.endpoints import TRIGGER_STATE, Reporter, Subscriber, request
 from pipeline.bus.instance import Instance
 from pipeline.bus.messages import GetState, HubState, Source, SourceReport
+from pipeline.bus.triggers import Holds
 from pipeline.errors import HubUnavailableError
 from pipeline.ingest.receiver import Receiver
 from pipeline.ingest.tracker import Policy
 from pipeline.ingest.warmup import load_all_kernels
 from pipeline.store.reader import StoreReader
 from pipeline.store.retention import Wishes
+from pipeline.store.shelf import NoRoomError
 from pipeline.store.writer import StoreWriter
 
 REPORT_PERIOD_NS = 500_000_000
@@ -29,6 +31,7 @@ def serve(instance: Instance, number: int, stopping: threading.Event) -> None:
     load_all_kernels()
     with ExitStack() as stack:
         subscriber = stack.enter_context(closing(Subscriber(instance, HubState)))
+        holds = stack.enter_context(closing(Subscriber(instance, Holds, endpoint=TRIGGER_STATE)))
         reporter = stack.enter_context(closing(Reporter(instance)))
         if (found := _await_source(instance, number, stopping)) is None:
             return
@@ -39,6 +42,9 @@ def serve(instance: Instance, number: int, stopping: threading.Event) -> None:
             for state in subscriber.receive():
                 assert isinstance(state, HubState)
                 ingest.adopt(state)
+            for wanted in holds.receive():
+                assert isinstance(wanted, Holds)
+                ingest.hold(wanted)
             if report := ingest.report_if_due():
                 reporter.send(report)
 
@@ -79,6 +85,8 @@ class _Ingest:
         self.receiver = Receiver(self._writer, source.settings, state.settings, state.wall_offset_ns)
         self._version, self._leader_number = -1, -1
         self._report, self._reported_ns = SourceReport(number=source.number), 0
+        self._holds = self._writer.holds
+        """Those that have been tried too, so that one that is empty or fails is tried once."""
         self.adopt(state)
 
     def adopt(self, state: HubState) -> None:
@@ -94,6 +102,17 @@ class _Ingest:
         elif leader and leader.number != self._leader_number:
             self._leader_number = leader.number
             stream.timebase.set_policy(Policy(leader=StoreReader(self._instance.segment_name(leader.number))))
+
+    def hold(self, holds: Holds) -> None:
+        wanted = {hold.name: hold for hold in holds.holds if hold.source_number == self._source.number}
+        for name in self._holds - wanted.keys():
+            self._writer.release(name)
+        for hold in (wanted[name] for name in wanted.keys() - self._holds):
+            try:
+                self._writer.lend(hold.name, hold.start_ns, hold.stop_ns, hold.max_bytes)
+            except NoRoomError as error:
+                _log.warning("%s: a capture lasts only as long as the rings: %s", self._source.id, error)
+        self._holds = set(wanted)
 
     def report_if_due(self) -> SourceReport | None:
         receiver, before = self.receiver, self._report

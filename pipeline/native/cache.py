@@ -21,6 +21,7 @@ _SOURCES = {
     "native": _STORE_SOURCES,
     "store": _STORE_SOURCES,
     "ingest": (*_STORE_SOURCES, "ingest/kernels/*.py", "wire/udps.py"),
+    "trigger": ("native/*.py", "trigger/kernels/*.py"),
 }
 
 

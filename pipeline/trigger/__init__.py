@@ -1,0 +1,1 @@
+"""The trigger process: detectors, their state machines, and captures."""

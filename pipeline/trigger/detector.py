@@ -1,0 +1,91 @@
+"""A trigger's settings as a detector: feed it samples, and it gives the instants of its events. Pure."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.bus.triggers import TriggerSettings
+from pipeline.errors import PipelineError
+from pipeline.native.records import Int64s, new, point, zeros
+from pipeline.trigger.kernels import detect as kernels
+from pipeline.trigger.kernels.detect import Detection, Lane, detect
+
+_KINDS = {
+    "edge": kernels.EDGE,
+    "mask": kernels.EDGE,
+    "width": kernels.WIDTH,
+    "runt": kernels.RUNT,
+    "slope": kernels.SLOPE,
+    "dropout": kernels.DROPOUT,
+    "enter": kernels.ENTER,
+    "leave": kernels.LEAVE,
+}
+_SIGNS = {"rising": (1.0,), "falling": (-1.0,), "both": (1.0, -1.0)}
+
+
+def check_type(settings: TriggerSettings, dtype: np.dtype[Any]) -> None:
+    if settings.kind == "mask" and dtype.kind == "f":
+        raise PipelineError(f"a mask needs an integer signal, and {settings.signal!r} is {dtype.name}")
+    if settings.kind == "mask" and settings.mask >> 8 * dtype.itemsize:
+        raise PipelineError(f"the mask {settings.mask:#x} is wider than {settings.signal!r}, a {dtype.name}")
+
+
+class Detector:
+    """For every kind but `start`, which needs no values."""
+
+    def __init__(self, settings: TriggerSettings) -> None:
+        self._settings, kind = settings, settings.kind
+        low, margin = settings.threshold, settings.hysteresis
+        high = settings.upper_level if kind in ("window", "runt", "slope") else low
+        signs = _SIGNS["rising" if kind == "window" else settings.edge]
+        if kind == "mask":
+            # A match is 1 and the rest 0. The level is met only at a sample, so nothing is interpolated.
+            lanes, margin = [(1.0, 1.0, 1.0) if sign > 0 else (-1.0, 0.0, 0.0) for sign in signs], 0.0
+        else:
+            lanes = [(1.0, low, high) if sign > 0 else (-1.0, -high, -low) for sign in signs]
+        self._lanes = zeros(Lane, len(lanes))
+        self._lanes["sign"], self._lanes["low"], self._lanes["high"] = zip(*lanes, strict=True)
+        self._detection = new(
+            Detection,
+            kind=_KINDS[settings.crossing if kind == "window" else kind],
+            lanes=point(self._lanes),
+            hysteresis=margin,
+            least_ns=round((settings.longer_s or 0) * 1e9),
+            most_ns=round(settings.shorter_s * 1e9) if settings.shorter_s else 2**62,
+            alternates=margin > 0 and len(lanes) > 1,
+        )
+        self._levels = np.unique([level + offset for level in (low, high) for offset in (-margin, 0, margin)])
+        self._is_cut_off = True
+
+    def cut_off(self) -> None:
+        """The next sample does not follow the last."""
+        self._is_cut_off = True
+
+    def feed(self, times_ns: Int64s, values: NDArray[Any], after_gaps: Int64s) -> Int64s:
+        """`after_gaps` has the places of the samples that follow a gap; one may lie just past the end."""
+        flags = np.zeros(len(values) + 1, bool)
+        flags[after_gaps] = True
+        flags[0] |= self._is_cut_off
+        self._is_cut_off = bool(flags[-1])
+        hits_ns = np.empty(len(self._lanes) * len(values), np.int64)
+        levels = self._matches(values) if self._settings.kind == "mask" else values
+        count = detect(self._detection, times_ns, np.array(levels, np.float64), flags, hits_ns)
+        return np.sort(hits_ns[:count])
+
+    def zones(self, lowest: NDArray[Any], highest: NDArray[Any]) -> Int64s:
+        """A number for each range of values, or -1 if the detector could tell values in it apart.
+
+        Of a run of samples in one zone, only the first and the last need to be fed.
+        """
+        if self._settings.kind == "mask":
+            return np.where(lowest == highest, self._matches(lowest), -1).astype(np.int64)
+        ends = np.array([lowest, highest], np.float64)
+        zones = np.searchsorted(self._levels, ends, "left") + np.searchsorted(self._levels, ends, "right")
+        return np.where(zones[0] == zones[1], zones[0], -1)
+
+    def _matches(self, values: NDArray[Any]) -> NDArray[np.bool_]:
+        mask, pattern = self._settings.mask, self._settings.pattern
+        return np.asarray(values.view(f"u{values.itemsize}") & mask == (mask if pattern is None else pattern))

@@ -1,0 +1,141 @@
+"""Collect a capture from each source as that source gets to its end, and hold it within the reserve."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from pipeline.bus.messages import HubState, Source
+from pipeline.bus.triggers import Hold, Missing
+from pipeline.store.history import SignalHistory
+from pipeline.trigger.machine import Flight, Machine, Part
+from pipeline.trigger.survey import STALL_NS, Progress, data_tracks, rounding_bytes, sizes
+
+LONGEST_LAG_NS = 10_000_000_000
+"""A source that is further behind the trigger's own is not waited for."""
+GAP_POINTS = 16
+"""Gaps are listed as an envelope of this many points would join them."""
+RATE_SPAN_NS = 250_000_000
+RAW_SHARE = 0.7
+"""Of a source's allowance. Summaries and spare chunks take the rest."""
+
+
+def held_parts(machines: Iterable[Machine]) -> list[Part]:
+    flights = (flight for machine in machines for flight in (machine.held, *machine.flights) if flight)
+    return [part for flight in flights for part in flight.parts.values() if part.hold]
+
+
+class Harvest:
+    """One look at the hub's sources."""
+
+    def __init__(
+        self, state: HubState, progress: Mapping[int, Progress], machines: list[Machine], now_ns: int
+    ) -> None:
+        self._state, self._progress, self._machines, self._now_ns = state, progress, machines, now_ns
+
+    def collect(self, machine: Machine, flight: Flight) -> bool:
+        """Returns whether the flight is complete."""
+        now_ns, awaited = self._now_ns, dict[int, Source]()
+        for source in self._state.sources:
+            if source.number in flight.parts:
+                continue
+            progress = self._progress[source.number]
+            progress.update(now_ns)
+            if progress.reached_ns < flight.stop_ns:
+                awaited[source.number] = source
+                continue
+            flight.parts[source.number] = self._part(machine, flight, source, "")
+            if source.number == flight.source_number:
+                flight.lag_ns = now_ns - flight.stop_ns
+        causes = {number: self._reason_to_give_up(flight, number) for number in awaited}
+        # A silent source is given up last, since it may yet start within the window.
+        if not all(causes.values()) or (
+            not flight.parts and now_ns - flight.fired_ns < min(flight.post_ns, STALL_NS)
+        ):
+            return False
+        for number, cause in causes.items():
+            flight.parts[number] = self._part(machine, flight, awaited[number], cause)
+        return True
+
+    def too_large(self, machine: Machine) -> list[Source]:
+        """The sources of which this trigger's next capture would have only summaries, at present rates."""
+        free_bytes = self._free_bytes(but=machine)
+        scale, found = machine.settings.window_s * 1e9 / RATE_SPAN_NS, []
+        for source in self._state.sources:
+            progress = self._progress[source.number]
+            recent = list(sizes(progress.store, progress.reached_ns - RATE_SPAN_NS, progress.reached_ns))
+            needed_bytes = scale * sum(size.samples * size.bytes_per_sample for size in recent)
+            signal_bytes = scale * max((size.samples * size.widest_item_bytes for size in recent), default=0)
+            is_capped = 0 < self._state.settings.ring_max_bytes < signal_bytes
+            held_bytes = needed_bytes + rounding_bytes(progress.store) if needed_bytes else 0
+            if (
+                is_capped
+                or needed_bytes > RAW_SHARE * source.allowance_bytes
+                or held_bytes > max(free_bytes, 0)
+            ):
+                found.append(source)
+            else:
+                free_bytes -= round(held_bytes)
+        return found
+
+    def _free_bytes(self, but: Machine | None = None) -> int:
+        parts = held_parts(machine for machine in self._machines if machine is not but)
+        return self._state.reserve_bytes - sum(part.held_bytes for part in parts)
+
+    def _reason_to_give_up(self, flight: Flight, number: int) -> str:
+        progress = self._progress[number]
+        if progress.is_stalled(self._now_ns):
+            return "stalled" if progress.reached_ns >= flight.start_ns else "silent"
+        is_behind = self._now_ns - flight.lag_ns - progress.reached_ns > LONGEST_LAG_NS
+        return "behind" if is_behind and number != flight.source_number else ""
+
+    def _part(self, machine: Machine, flight: Flight, source: Source, cause: str) -> Part:
+        store = self._progress[source.number].store
+        found = list(sizes(store, flight.start_ns, flight.stop_ns))
+        part = Part(source_id=source.id, missing=self._missing(flight, source, cause))
+        part.has_samples = any(size.samples for size in found)
+        if not part.has_samples:
+            return part
+        needed_bytes = round(sum(size.samples * size.bytes_per_sample for size in found)) + rounding_bytes(
+            store
+        )
+        if needed_bytes > self._free_bytes() and machine.held:
+            machine.held = machine.last_capture = None  # This one is about to replace it.
+        fits = needed_bytes <= (free_bytes := self._free_bytes())
+        part.is_coarse = not fits or any(size.raw_samples < size.samples for size in found)
+        others = len(self._state.sources) - len(flight.parts)
+        part.held_bytes = needed_bytes if fits else max(free_bytes, 0) // (1 + others)
+        part.hold = Hold(
+            name=flight.id,
+            source_number=source.number,
+            start_ns=flight.start_ns,
+            stop_ns=flight.stop_ns,
+            max_bytes=self._state.budget_bytes if fits else part.held_bytes,
+        )
+        return part
+
+    def _missing(self, flight: Flight, source: Source, cause: str) -> list[Missing]:
+        progress, stop_ns = self._progress[source.number], flight.stop_ns
+        is_excused = source.number == flight.source_number and not flight.needs_pre_window
+        start_ns = flight.time_ns if is_excused else flight.start_ns
+        spans = [(progress.reached_ns, stop_ns, cause)] if cause else []
+        generation = progress.store.newest()
+        if generation and (tracks := data_tracks(generation)):
+            fastest = max((plan for _, plan in tracks), key=lambda plan: plan.elements)
+            history = SignalHistory(progress.store, fastest.signals[0].name)
+            if extent := history.extent():
+                gaps = history.envelope(start_ns, stop_ns, GAP_POINTS).gaps
+                spans = [
+                    (start_ns, extent[0], "not held"),
+                    *((g.start_ns, g.stop_ns, g.cause) for g in gaps),
+                    *spans,
+                ]
+        return [
+            Missing(
+                source_id=source.id,
+                start_ns=max(first_ns, start_ns),
+                stop_ns=min(last_ns, stop_ns),
+                cause=why,
+            )
+            for first_ns, last_ns, why in spans
+            if max(first_ns, start_ns) < min(last_ns, stop_ns)
+        ]

@@ -1,0 +1,1 @@
+"""The part of the trigger that meets every sample."""

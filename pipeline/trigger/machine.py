@@ -1,0 +1,173 @@
+"""One trigger's state, and how commands, events and finished captures move it. It has no clock of its own.
+
+idle --arm--> armed --event--> collecting --every source is in--> triggered --holdoff--> armed
+"""
+
+from __future__ import annotations
+
+import uuid
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from pipeline.bus.triggers import CaptureInfo, Hold, Missing, Phase, TriggerSettings
+from pipeline.native.records import Int64s
+
+LONG_AGO_NS = -(2**62)
+LEAST_AUTO_NS = 100_000_000
+MAX_CAPTURES_PER_S = 50
+MAX_BURST_CAPTURES = 64
+"""Each capture costs every source and gateway a few milliseconds. Events beyond these rates are counted."""
+
+Cause = Literal["signal", "forced", "auto"]
+
+
+class Part(BaseModel):
+    """What one source has given to a capture."""
+
+    source_id: str
+    missing: list[Missing] = []
+    has_samples: bool = False
+    is_coarse: bool = False
+    hold: Hold | None = None
+    held_bytes: int = 0
+
+
+class Flight(BaseModel):
+    """A capture, with the window that was set when it fired."""
+
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    cause: Cause
+    time_ns: int
+    pre_ns: int
+    post_ns: int
+    needs_pre_window: bool
+    source_number: int
+    """Of the trigger's signal, or 0."""
+    fired_ns: int
+    lag_ns: int
+    """How far the trigger's source runs behind the hub's clock."""
+    parts: dict[int, Part] = {}
+
+    @property
+    def start_ns(self) -> int:
+        return self.time_ns - self.pre_ns
+
+    @property
+    def stop_ns(self) -> int:
+        return self.time_ns + self.post_ns
+
+
+class Machine(BaseModel):
+    settings: TriggerSettings = TriggerSettings()
+    is_watching: bool = False
+    """Whether events count. It stays so through the holdoff, so that the first one after it is not lost."""
+    is_stopped: bool = False
+    is_locked: bool = False
+    wants_rings: bool = False
+    not_before_ns: int = LONG_AGO_NS
+    resting_until_ns: int = LONG_AGO_NS
+    """By the hub's clock: it shows as triggered until then."""
+    latched: tuple[int, int, int] | None = None
+    flights: list[Flight] = []
+    held: Flight | None = None
+    last_capture: CaptureInfo | None = None
+    capture_count: int = 0
+    missed_triggers: int = 0
+    missed_samples: int = 0
+    paced_ns: int = LONG_AGO_NS
+    """When the captures so far would have been done at the highest steady rate."""
+
+    def phase(self, now_ns: int) -> Phase:
+        if self.flights:
+            return "collecting"
+        if self.is_watching and now_ns >= self.resting_until_ns:
+            return "armed"
+        return "triggered" if self.latched else "idle"
+
+    def arm(self) -> None:
+        self.is_watching = self.wants_rings = True
+        self.not_before_ns = self.resting_until_ns = LONG_AGO_NS
+        self.missed_triggers = self.missed_samples = 0
+
+    def disarm(self) -> None:
+        self.is_watching = self.wants_rings = False
+        self.flights, self.latched = [], None
+
+    def stop(self, stopped: bool, now_ns: int) -> None:
+        if stopped and self.phase(now_ns) != "armed":
+            self.is_watching = False
+        elif self.is_stopped and not stopped and self.latched and self.settings.mode != "single":
+            self.is_watching = True
+        self.is_stopped = stopped
+
+    def take(self, hits_ns: Int64s, quiet_ns: tuple[int, int], source_number: int, now_ns: int) -> None:
+        """Fire on events. `quiet_ns` is the span in which there are no others, for auto mode."""
+        settings = self.settings
+        while self.is_watching:
+            hits_ns = hits_ns[np.searchsorted(hits_ns, self.not_before_ns) :]
+            auto_ns = max(self.not_before_ns, quiet_ns[0]) + max(
+                settings.pre_ns + settings.post_ns, LEAST_AUTO_NS
+            )
+            is_auto = settings.mode == "auto" and auto_ns < (hits_ns[0] if len(hits_ns) else quiet_ns[1])
+            if not is_auto and not len(hits_ns):
+                return
+            if not self.has_room(now_ns):
+                span_ns = int(hits_ns[-1] - hits_ns[0]) if len(hits_ns) else 0
+                self.missed_triggers += min(len(hits_ns), span_ns // self._dead_ns + 1)
+                self.not_before_ns = int(hits_ns[-1]) + self._dead_ns if len(hits_ns) else quiet_ns[1]
+                return
+            self.fire(
+                "auto" if is_auto else "signal",
+                auto_ns if is_auto else int(hits_ns[0]),
+                source_number,
+                now_ns,
+            )
+
+    def has_room(self, now_ns: int) -> bool:
+        is_too_fast = (self.paced_ns - now_ns) * MAX_CAPTURES_PER_S >= MAX_BURST_CAPTURES * 10**9
+        return not is_too_fast and len(self.flights) < 2 * MAX_BURST_CAPTURES
+
+    def fire(self, cause: Cause, time_ns: int, source_number: int, now_ns: int) -> None:
+        settings = self.settings
+        self.latched = time_ns, settings.pre_ns, settings.post_ns
+        flight = Flight(
+            cause=cause,
+            time_ns=time_ns,
+            pre_ns=settings.pre_ns,
+            post_ns=settings.post_ns,
+            needs_pre_window=not (settings.kind == "start" and cause == "signal"),
+            source_number=source_number,
+            fired_ns=now_ns,
+            lag_ns=now_ns - time_ns,
+        )
+        self.flights.append(flight)
+        self.not_before_ns, self.resting_until_ns = time_ns + self._dead_ns, now_ns + self._dead_ns
+        self.paced_ns = max(self.paced_ns, now_ns) + 10**9 // MAX_CAPTURES_PER_S
+        self.is_watching, self.wants_rings = settings.mode != "single" and not self.is_stopped, True
+
+    def land(self, name: str, number: int) -> CaptureInfo:
+        """The oldest flight is complete."""
+        flight = self.flights.pop(0)
+        parts = [flight.parts[source_number] for source_number in sorted(flight.parts)]
+        capture = CaptureInfo(
+            number=number,
+            trigger=name,
+            cause=flight.cause,
+            time_ns=flight.time_ns,
+            pre_ns=flight.pre_ns,
+            post_ns=flight.post_ns,
+            source_ids=tuple(part.source_id for part in parts if part.has_samples),
+            summaries_only=tuple(part.source_id for part in parts if part.is_coarse),
+            missing=tuple(span for part in parts for span in part.missing),
+        )
+        self.capture_count += 1
+        if capture.source_ids:
+            self.held, self.last_capture = flight, capture
+        return capture
+
+    @property
+    def _dead_ns(self) -> int:
+        """The holdoff runs from the trigger's instant, alongside the post-window."""
+        return max(self.settings.post_ns, round(self.settings.holdoff_s * 1e9), 1)

@@ -1,0 +1,171 @@
+"""Follow one signal through its source's generations, and show each new sample to a detector."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.bus.triggers import TriggerSettings
+from pipeline.native.records import Int64s
+from pipeline.store.clock_map import ENDLESS_NS
+from pipeline.store.cursor import Fresh, TrackCursor
+from pipeline.store.generation import Generation
+from pipeline.store.history import SignalHistory
+from pipeline.store.kernels.track import LOSS, PAUSE, RESTART
+from pipeline.store.reader import StoreReader
+from pipeline.store.track_view import GoneError, TrackView
+from pipeline.trigger.detector import Detector, check_type
+from pipeline.trigger.skipping import busy_ranges
+
+Position = tuple[int, int]
+"""A generation's serial, and the index there of the next sample."""
+FROM_NOW = -1
+"""In place of an index."""
+BEGINNING: Position = 0, 0
+
+MAX_FED_SAMPLES = 2**19
+"""In one scan, so that commands and other triggers have their turn."""
+START_SILENCE_S = 0.25
+"""After a pause this long, a stream starts anew."""
+
+
+@dataclass
+class Findings:
+    hits_ns: Int64s = field(default_factory=lambda: np.empty(0, np.int64))
+    """In wall time."""
+    missed_samples: int = 0
+    has_rewound: bool = False
+    """Whether the signal's time has gone back, into an epoch that overlaps the last."""
+    backlog_ns: int = 0
+
+
+class Scanner:
+    def __init__(
+        self,
+        store: StoreReader,
+        name: str,
+        element: int | None,
+        settings: TriggerSettings,
+        position: Position,
+    ) -> None:
+        self._store, self._name, self._element, self._settings = store, name, element, settings
+        self._detector = None if settings.kind == "start" else Detector(settings)
+        self._silence_ns = round((settings.longer_s or START_SILENCE_S) * 1e9)
+        self._serial, index = position
+        self._cursor: TrackCursor | None = None
+        self._line_ns, self._entered_ns = 0, -ENDLESS_NS
+        self.first_ns: int | None = None
+        self.resumed_ns = self.through_ns = -ENDLESS_NS
+        """The first sample scanned, the first since the last silence, and the last."""
+        self._newest_ns = -ENDLESS_NS
+        if generation := next((g for g in store.generations() if g.serial == self._serial), None):
+            self._enter(generation)
+            if self._cursor and index == FROM_NOW:
+                self._cursor.skip()
+            elif self._cursor:
+                self._cursor.index = index
+            self._newest_ns = (SignalHistory(store, name).extent() or (0, -ENDLESS_NS))[1]
+
+    @property
+    def position(self) -> Position:
+        return self._serial, self._cursor.index if self._cursor else 0
+
+    def scan(self, now_ns: int) -> Findings | None:
+        """None if there is nothing new. Raises PipelineError while the signal's type does not suit."""
+        while True:
+            # Listed before the last look at this one, which is therefore complete if it has a successor.
+            later = [g for g in self._store.generations() if g.serial > self._serial and not g.catalog.hold]
+            try:
+                if self._cursor and (fresh := self._cursor.fresh()):
+                    return self._scan(self._cursor, fresh)
+            except GoneError:
+                self._cursor = None
+            if not later:
+                return None
+            self._enter(later[0])
+            self._entered_ns = now_ns
+
+    def _enter(self, generation: Generation) -> None:
+        place = generation.catalog.places.get(self._name)
+        has_signal = place and (self._element or 0) < generation.catalog.tracks[place[0]].elements
+        self._cursor = TrackCursor(generation, place[0]) if place and has_signal else None
+        self._serial, self._line_ns = generation.serial, 0
+        if self._detector:
+            self._detector.cut_off()
+
+    def _scan(self, cursor: TrackCursor, fresh: Fresh) -> Findings:
+        view, clock, place = cursor.view, fresh.clock, fresh.place
+        column = view.generation.catalog.places[self._name][1]
+        first, cursor.index = cursor.index, place.end
+        check_type(self._settings, view.plan.signals[column].dtype)
+        gaps = view.gaps(self._line_ns, place.last_ns)
+        gaps = gaps[(gaps["index"] >= first) & (gaps["index"] < place.end)]
+        findings, last_ns = Findings(), place.last_ns
+        if self.first_ns is None or first == 0:
+            _, times_ns, _ = view.samples([column], first, first + 1)
+            self.resumed_ns = clock.wall(int(times_ns[0]) if len(times_ns) else place.first_ns)
+            self.first_ns = self.first_ns or self.resumed_ns
+        if self._detector:
+            cursor.index, last_ns = self._detect(self._detector, view, column, first, fresh, gaps, findings)
+            gaps = gaps[gaps["index"] < cursor.index]
+        else:
+            findings.hits_ns = self._starts(view.generation, first, gaps, place.first_ns)
+        findings.hits_ns = clock.move_to_wall(findings.hits_ns)
+        if len(silences := gaps[gaps["cause"] != LOSS]):
+            self.resumed_ns = clock.wall(int(silences["after_ns"][-1]))
+        findings.has_rewound = (first == 0 or len(silences) > 0) and self.resumed_ns < self.through_ns
+        findings.backlog_ns = place.last_ns - last_ns
+        self._line_ns = last_ns
+        self._newest_ns = self.through_ns = clock.wall(last_ns)
+        return findings
+
+    def _detect(
+        self,
+        detector: Detector,
+        view: TrackView,
+        column: int,
+        first: int,
+        fresh: Fresh,
+        gaps: NDArray[Any],
+        findings: Findings,
+    ) -> tuple[int, int]:
+        """Returns the index and the time on the line that it has got to."""
+        signal, end, gap_indices = view.plan.signals[column], fresh.place.end, gaps["index"]
+        step, element = (1, 0) if self._element is None else (view.plan.elements, self._element)
+        reached, last_ns, room = min(max(first, fresh.place.raw_first), end), self._line_ns, MAX_FED_SAMPLES
+        findings.missed_samples = reached - first
+        if findings.missed_samples:
+            detector.cut_off()
+        ranges = (
+            busy_ranges(view, column, detector, reached, end, gap_indices) if step == 1 else [(reached, end)]
+        )
+        hits = [findings.hits_ns]
+        for low, high in ranges:
+            reached = min(high, low + room)
+            held, times_ns, stored = view.samples([column], low, reached)
+            if held > low:
+                findings.missed_samples += held - low
+                detector.cut_off()
+            last_ns = int(times_ns[-1]) if len(times_ns) else last_ns
+            skipped = (element - held) % step
+            inside = gap_indices[(gap_indices >= held) & (gap_indices < reached)]
+            values = signal.physical(np.ascontiguousarray(stored[0, skipped::step]))
+            after_gaps = np.minimum(-((held + skipped - inside) // step), len(values))
+            hits.append(detector.feed(np.ascontiguousarray(times_ns[skipped::step]), values, after_gaps))
+            if (room := room - (reached - low)) <= 0:
+                break
+        findings.hits_ns = np.concatenate(hits)
+        return reached, last_ns
+
+    def _starts(self, generation: Generation, first: int, gaps: NDArray[Any], first_ns: int) -> Int64s:
+        is_long = gaps["after_ns"] - gaps["before_ns"] >= self._silence_ns
+        starts_ns = gaps["after_ns"][(gaps["cause"] == RESTART) | ((gaps["cause"] == PAUSE) & is_long)]
+        # After an outage of the hub, only a silence that it was there to hear makes a start.
+        was_listening = generation.catalog.cause == "config" or self._newest_ns == -ENDLESS_NS
+        silent_from_ns = self._newest_ns if was_listening else self._entered_ns
+        if first == 0 and self.resumed_ns - silent_from_ns >= self._silence_ns:
+            return np.concatenate(([first_ns], starts_ns))
+        return np.array(starts_ns, np.int64)

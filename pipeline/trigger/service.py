@@ -1,0 +1,93 @@
+"""The trigger process's one loop: answer commands, tick the engine, publish."""
+
+from __future__ import annotations
+
+import gc
+import os
+import stat
+import threading
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import numpy as np
+import zmq
+
+from pipeline.bus import endpoints
+from pipeline.bus.instance import Instance
+from pipeline.bus.locks import lock_exclusively
+from pipeline.bus.messages import Message, Refused, decode, encode
+from pipeline.bus.triggers import GetTriggers, TriggerCommand, TriggerSettings
+from pipeline.client.local import LocalHub
+from pipeline.errors import HubUnavailableError, PipelineError
+from pipeline.store.warmup import load_kernels
+from pipeline.trigger.detector import Detector
+from pipeline.trigger.engine import Engine
+from pipeline.trigger.lease import Lease
+from pipeline.trigger.saved import Saved
+
+MAX_COMMAND_BYTES = 2**20
+QUEUED_STATES = 1024
+"""A burst of captures makes several messages each, and a gateway tells its clients of every one."""
+
+
+def serve(instance: Instance, stopping: threading.Event) -> None:
+    load_kernels()
+    Detector(TriggerSettings()).feed(np.zeros(1, np.int64), np.zeros(1), np.zeros(0, np.int64))
+    with ExitStack() as stack:
+        if (hub := _await_hub(instance, stopping)) is None:
+            return
+        stack.enter_context(hub)
+        if (lock_fd := lock_exclusively(instance.run_dir / "streamhub-trigger.lock")) is None:
+            raise PipelineError(f"the hub in {instance.run_dir} already has a trigger process")
+        stack.callback(os.close, lock_fd)
+        publisher = _bind(stack, instance, zmq.PUB, endpoints.TRIGGER_STATE)
+        commands = _bind(stack, instance, zmq.ROUTER, endpoints.TRIGGER_COMMANDS)
+        lease = stack.enter_context(closing(Lease(instance)))
+        saved = Saved(instance.triggers_file, Path(hub.state.settings.data_dir))
+        engine = Engine(hub, saved, lambda message: publisher.send_multipart(encode(message)))
+        gc.freeze()
+        while not stopping.is_set():
+            engine.tick(_now_ns(hub))
+            lease.want(*engine.windows_s)
+            if commands.poll(round(1000 * engine.wait_s)):
+                sender, *frames = commands.recv_multipart()
+                commands.send_multipart([sender, *encode(_answer(engine, frames, _now_ns(hub)))])
+
+
+def _now_ns(hub: LocalHub) -> int:
+    return time.clock_gettime_ns(time.CLOCK_BOOTTIME) + hub.state.wall_offset_ns
+
+
+def _await_hub(instance: Instance, stopping: threading.Event) -> LocalHub | None:
+    while not stopping.is_set():
+        try:
+            return LocalHub(instance.run_dir)
+        except HubUnavailableError:
+            stopping.wait(0.1)
+    return None
+
+
+def _bind(stack: ExitStack, instance: Instance, kind: int, name: str) -> zmq.Socket[bytes]:
+    socket = stack.enter_context(endpoints.open_socket(kind))
+    socket.maxmsgsize, socket.sndhwm = MAX_COMMAND_BYTES, QUEUED_STATES
+    socket.bind(instance.endpoint(name))
+    if (directory := instance.run_dir.stat()).st_mode & stat.S_IRGRP:
+        os.chown(instance.socket_path(name), -1, directory.st_gid)
+        Path(instance.socket_path(name)).chmod(0o660)
+    return socket
+
+
+def _answer(engine: Engine, frames: list[bytes], now_ns: int) -> Message:
+    try:
+        command = decode(frames)
+    except ValueError as error:
+        return Refused(reason=f"not a message of this version of the hub ({str(error)[:200]})")
+    try:
+        if isinstance(command, TriggerCommand):
+            return engine.command(command, now_ns)
+    except PipelineError as error:
+        return Refused(reason=str(error))
+    if isinstance(command, GetTriggers):
+        return engine.states
+    return Refused(reason=f"{type(command).__name__} is not a command for the trigger")

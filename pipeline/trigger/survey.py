@@ -1,0 +1,113 @@
+"""What a source's rings hold, as far as a capture cares: how far they reach, and how much a span takes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from pipeline.store.catalog import TrackPlan
+from pipeline.store.clock_map import ENDLESS_NS
+from pipeline.store.generation import Generation
+from pipeline.store.history import SignalHistory
+from pipeline.store.kernels.series import CHUNK_BYTES, take_snapshot
+from pipeline.store.kernels.track import FIRST_BANK
+from pipeline.store.reader import StoreReader
+from pipeline.store.track_view import GoneError, TrackView
+
+STALL_NS = 2_000_000_000
+"""The reference's watchdog."""
+
+
+def data_tracks(generation: Generation) -> list[tuple[int, TrackPlan]]:
+    """A time signal of its own marks only where each burst starts, so it says less than the bursts do."""
+    tracks = list(enumerate(generation.catalog.tracks))
+    return [(n, plan) for n, plan in tracks if not all(signal.is_time for signal in plan.signals)] or tracks
+
+
+class Progress:
+    """How far a source has got on its own clock, and when it last got further."""
+
+    def __init__(self, store: StoreReader) -> None:
+        self.store = store
+        self.reached_ns = -ENDLESS_NS
+        """By every one of its signals."""
+        self._advanced_ns = -ENDLESS_NS
+        self._commit = 0, 0
+        self._views: list[TrackView] = []
+
+    def is_stalled(self, now_ns: int) -> bool:
+        return now_ns - self._advanced_ns > STALL_NS
+
+    def update(self, now_ns: int) -> None:
+        generation = self.store.newest()
+        if generation is None or (commit := (generation.serial, int(generation.sequence[0]))) == self._commit:
+            return
+        if generation.serial != self._commit[0]:
+            self._views = [TrackView(generation, number) for number, _ in data_tracks(generation)]
+        self._commit = commit
+        with suppress(GoneError):
+            reached_ns = min(map(_newest_ns, self._views), default=-ENDLESS_NS)
+            if reached_ns not in (self.reached_ns, -ENDLESS_NS):
+                self.reached_ns, self._advanced_ns = reached_ns, now_ns
+
+
+def _newest_ns(view: TrackView) -> int:
+    clock = view.clock_map()
+    place = view.locate(*clock.line_range(clock.pieces[-1]), view.sample_count) if clock.pieces else None
+    return clock.wall(place.last_ns) if place else -ENDLESS_NS
+
+
+def oldest_raw_ns(store: StoreReader, name: str) -> int:
+    """From when on the rings hold every sample of a signal raw. Holds do not count."""
+    oldest_ns = ENDLESS_NS
+    for generation in reversed(store.generations()):
+        if generation.catalog.hold or name not in generation.catalog.places:
+            continue
+        with suppress(GoneError):
+            view = TrackView(generation, generation.catalog.places[name][0])
+            clock = view.clock_map()
+            if place := view.locate(-ENDLESS_NS, clock.stop_ns, view.sample_count):
+                # Not the very oldest, which the writer may take at any moment.
+                _, times_ns, _ = view.samples([0], place.raw_first, min(place.raw_first + 65536, place.end))
+                oldest_ns = min(oldest_ns, clock.wall(int(times_ns[0]))) if len(times_ns) else oldest_ns
+                if place.raw_first:
+                    break
+    return oldest_ns
+
+
+class Size(NamedTuple):
+    """Of one track's samples in a span."""
+
+    samples: int
+    raw_samples: int
+    bytes_per_sample: float
+    """With their times and summaries."""
+    widest_item_bytes: int
+
+
+def sizes(store: StoreReader, start_ns: int, stop_ns: int) -> Iterator[Size]:
+    generation = store.newest()
+    if generation is None:
+        return
+    series = generation.blank_series.copy()
+    take_snapshot(generation.commits, series)
+    for plan, layout in zip(generation.catalog.tracks, generation.layout.tracks, strict=True):
+        history, own = SignalHistory(store, plan.signals[0].name), series[layout.series]
+        written_bytes, written_samples = (
+            int(own["end_row"] @ own["row_bytes"]),
+            int(own["end_row"][FIRST_BANK]),
+        )
+        item_bytes = layout.columns["item_bytes"]
+        yield Size(
+            history.measure(start_ns, stop_ns).count,
+            history.count(start_ns, stop_ns),
+            max(written_bytes / max(written_samples, 1), float(item_bytes.sum())),
+            int(item_bytes.max()),
+        )
+
+
+def rounding_bytes(store: StoreReader) -> int:
+    """A hold takes whole chunks, and has a table of them."""
+    generation = store.newest()
+    return len(generation.layout.shapes) * CHUNK_BYTES + generation.layout.catalog_offset if generation else 0

@@ -1,0 +1,147 @@
+"""One arming of one trigger: from its signal's new samples, through the gate and the qualifier, to events."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+from pipeline.bus.triggers import TriggerSettings
+from pipeline.client.local import LocalHub
+from pipeline.errors import PipelineError, UnknownSignalError
+from pipeline.store.clock_map import ENDLESS_NS
+from pipeline.store.history import SignalHistory
+from pipeline.store.track_view import GoneError
+from pipeline.trigger.harvest import LONGEST_LAG_NS
+from pipeline.trigger.machine import LONG_AGO_NS, Machine
+from pipeline.trigger.qualifier import QualifierQueue
+from pipeline.trigger.scanner import BEGINNING, FROM_NOW, Findings, Position, Scanner
+from pipeline.trigger.survey import Progress, oldest_raw_ns
+
+RESOLVE_PERIOD_NS = 50_000_000
+NOTED_BACKLOG_NS = 500_000_000
+
+
+def positions_now(hub: LocalHub) -> dict[int, Position]:
+    """For a Watch that is to see only what comes later, whichever source turns out to have its signal."""
+    positions = {}
+    for source in hub.state.sources:
+        with suppress(UnknownSignalError):
+            if generation := hub.store(source.id).newest():
+                positions[source.number] = generation.serial, FROM_NOW
+    return positions
+
+
+class Located:
+    """A key's place in the hub now. Sources and CONFIGs come and go, so it is looked up again and again."""
+
+    def __init__(self, hub: LocalHub, key: str) -> None:
+        self.key = hub.resolve(key)
+        self.store = hub.store(self.key.source_id)
+        self.number = next((s.number for s in hub.state.sources if s.id == self.key.source_id), 0)
+        self.history = SignalHistory(self.store, self.key.name, self.key.element)
+
+
+class Watch:
+    def __init__(self, hub: LocalHub, settings: TriggerSettings, positions: dict[int, Position]) -> None:
+        self._hub, self.settings, self._positions = hub, settings, positions
+        self._signal: Located | None = None
+        self._qualifying: Located | None = None
+        self._scanner: Scanner | None = None
+        self._queue = QualifierQueue(settings.qualifier) if settings.qualifier else None
+        self._resolved_ns = LONG_AGO_NS
+        self._gate_ns: int | None = None
+        """Once the gate has opened, the time of the earliest event that it lets through."""
+        self._absences: list[str] = []
+        self._fault = ""
+        self.fill = 0.0
+        self.backlog_ns = 0
+        self.coarse_numbers: set[int] = set()
+        """The sources whose window the budget cannot hold raw, so that the gate need not wait for that."""
+        self._resolve()
+
+    @property
+    def positions(self) -> dict[int, Position]:
+        own = {self._signal.number: self._scanner.position} if self._signal and self._scanner else {}
+        return self._positions | own
+
+    @property
+    def notes(self) -> list[str]:
+        is_behind = self.backlog_ns > NOTED_BACKLOG_NS
+        behind = "the trigger is falling behind its signal; free some CPU, or move the level out of the noise"
+        return [note for note in (*self._absences, self._fault, behind * is_behind) if note]
+
+    def poll(self, machine: Machine, progress: Mapping[int, Progress], now_ns: int) -> None:
+        if now_ns - self._resolved_ns >= RESOLVE_PERIOD_NS:
+            self._resolved_ns = now_ns
+            self._resolve()
+        signal, scanner = self._signal, self._scanner
+        if signal is None or scanner is None:
+            return
+        # Until control has widened the rings, the samples wait where they are.
+        if (room := self._hub.state.window_s / self.settings.window_s) < 1:
+            self.fill = min(self.fill, room)
+            return
+        try:
+            findings = scanner.scan(now_ns)
+            self._fault = "" if findings else self._fault
+        except PipelineError as error:
+            findings, self._fault = None, str(error)
+        findings = findings or Findings()
+        self.backlog_ns = findings.backlog_ns
+        machine.missed_samples += findings.missed_samples
+        if findings.has_rewound:
+            machine.not_before_ns = LONG_AGO_NS
+            self._gate_ns = self._gate_ns and LONG_AGO_NS
+        if self._gate_ns is None:
+            self._try_gate(signal, scanner)
+        gate_ns = ENDLESS_NS if self._gate_ns is None else self._gate_ns
+        hits_ns, through_ns = findings.hits_ns[findings.hits_ns >= gate_ns], scanner.through_ns
+        if self._queue:
+            machine.missed_triggers += self._queue.add(hits_ns[hits_ns >= machine.not_before_ns])
+            other = self._qualifying
+            coming = progress.get(other.number) if other else None
+            if coming and len(self._queue.waiting_ns):
+                coming.update(now_ns)
+            is_coming = bool(
+                coming and not coming.is_stalled(now_ns) and through_ns - coming.reached_ns < LONGEST_LAG_NS
+            )
+            hits_ns = self._queue.take(other.history if other else None, is_coming=is_coming)
+            through_ns = int(self._queue.waiting_ns[:1].min(initial=through_ns))
+        machine.take(hits_ns, (max(scanner.resumed_ns, gate_ns), through_ns), signal.number, now_ns)
+
+    def _try_gate(self, signal: Located, scanner: Scanner) -> None:
+        pre_ns = self.settings.pre_ns
+        if self.settings.kind == "start" or not pre_ns:
+            self.fill, self._gate_ns = 1.0, LONG_AGO_NS
+        elif extent := signal.history.extent():
+            is_coarse = signal.number in self.coarse_numbers
+            oldest_ns = extent[0] if is_coarse else oldest_raw_ns(signal.store, signal.key.name)
+            # A ring that is capped short of the pre-window must not keep the gate shut for ever.
+            oldest_ns = min(oldest_ns, scanner.first_ns or oldest_ns)
+            self.fill = min(max((extent[1] - oldest_ns) / pre_ns, 0.0), 1.0)
+            self._gate_ns = oldest_ns + pre_ns if self.fill == 1 else None
+
+    def _resolve(self) -> None:
+        self._absences = []
+        qualifier = self.settings.qualifier
+        self._qualifying = self._locate(qualifier.signal) if qualifier else None
+        found, before = self._locate(self.settings.signal), self._signal
+        if found and (before is None or (found.number, found.key) != (before.number, before.key)):
+            try:
+                position = self._positions.get(found.number, BEGINNING)
+                scanner = Scanner(found.store, found.key.name, found.key.element, self.settings, position)
+            except GoneError:
+                return
+            self._signal, self._scanner, self._gate_ns, self.fill = found, scanner, None, 0.0
+            self._try_gate(found, scanner)
+        elif before and all(source.number != before.number for source in self._hub.state.sources):
+            self._signal = self._scanner = None  # Its mapping would keep the removed source's memory.
+
+    def _locate(self, key: str) -> Located | None:
+        try:
+            if key:
+                return Located(self._hub, key)
+            self._absences.append("no signal is set")
+        except UnknownSignalError as error:
+            self._absences.append(f"waiting, since {error}")
+        return None
