@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from pipeline.cli import source
+from pipeline.cli import source, trigger
 from pipeline.cli.demo import demo
 from pipeline.cli.down import down
 from pipeline.cli.gateway import gateway
@@ -27,6 +27,7 @@ app = typer.Typer(
 for command in (up, demo, view, status, down, gateway, simulate):
     app.command()(command)
 app.add_typer(source.app, name="source")
+app.add_typer(trigger.app, name="trigger")
 
 
 def _with_command(arguments: list[str]) -> list[str]:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 
 from rich.console import Console, Group, RenderableType
-from rich.table import Column, Table
 from rich.text import Text
 
+from pipeline.cli.cells import plain, table
+from pipeline.cli.trigger_tables import triggers_page
 from pipeline.control.status import HubStatus, SourceStatus
-from pipeline.text import mebibytes, printable
+from pipeline.text import mebibytes
 
 _STYLES = {"connected": "green", "RUNNING": "green", "connecting": "yellow", "STARTING": "yellow"}
 _UNWRAPPED_COLUMNS = 10_000
@@ -36,40 +37,47 @@ def status_page(hub: HubStatus) -> RenderableType:
         f"Memory: {mebibytes(hub.memory.used_bytes)} of {mebibytes(hub.memory.budget_bytes)}."
         f" Window: {hub.window_s:g} s.",
     )
-    processes = _table(
+    processes = table(
         ("Process", "Source", "State"),
         ("Port", "PID"),
         (
-            (_plain(p.role), _plain(p.source), _state(p.state), _plain(p.port), _plain(p.pid))
+            (plain(p.role), plain(p.source), _state(p.state), plain(p.port), plain(p.pid))
             for p in hub.processes
         ),
     )
-    return Group(*map(_plain, summary), "", *((processes, "") if hub.processes else ()), sources_page(hub))
+    triggers = [status for status in hub.triggers if status.settings.signal or status.state != "idle"]
+    return Group(
+        *map(plain, summary),
+        "",
+        *((processes, "") if hub.processes else ()),
+        *((triggers_page(triggers), "") if triggers else ()),
+        sources_page(hub),
+    )
 
 
 def sources_page(hub: HubStatus) -> RenderableType:
-    sources = _table(
+    sources = table(
         ("Id", "Label", "Address", "State"),
         ("Signals", "Updates/s", "Samples/s", "Received", "Lost", "MiB"),
         map(_source_row, hub.sources),
     )
     return Group(
-        sources if hub.sources else _plain("No sources. Add one with `streamhub source add HOST:PORT`."),
-        *(_plain(line) for source in hub.sources for line in _details(source)),
-        *(_plain(f"Warning: {warning}", "yellow") for warning in hub.warnings),
+        sources if hub.sources else plain("No sources. Add one with `streamhub source add HOST:PORT`."),
+        *(plain(line) for source in hub.sources for line in _details(source)),
+        *(plain(f"Warning: {warning}", "yellow") for warning in hub.warnings),
     )
 
 
 def _source_row(source: SourceStatus) -> list[Text]:
     return [
-        *map(_plain, (source.id, source.label, source.addr)),
+        *map(plain, (source.id, source.label, source.addr)),
         _state(source.state),
-        _plain(source.signal_count),
-        _plain(_rate(source.cycle.rate_hz)),
-        _plain(_rate(source.samples_per_s)),
-        _plain(f"{source.total_received:,}"),
-        _plain(f"{source.total_lost:,}", "red" if source.total_lost else ""),
-        _plain(f"{source.used_bytes / 2**20:,.0f}/{source.allowance_bytes / 2**20:,.0f}"),
+        plain(source.signal_count),
+        plain(_rate(source.cycle.rate_hz)),
+        plain(_rate(source.samples_per_s)),
+        plain(f"{source.total_received:,}"),
+        plain(f"{source.total_lost:,}", "red" if source.total_lost else ""),
+        plain(f"{source.used_bytes / 2**20:,.0f}/{source.allowance_bytes / 2**20:,.0f}"),
     ]
 
 
@@ -90,23 +98,5 @@ def _rate(per_s: float) -> str:
     return f"{per_s:.1f}"
 
 
-def _table(words: Sequence[str], figures: Sequence[str], rows: Iterable[Sequence[Text]]) -> Table:
-    table = Table(
-        *(Column(heading, overflow="fold") for heading in words),
-        *(Column(heading, justify="right", no_wrap=True) for heading in figures),
-        box=None,
-        pad_edge=False,
-        collapse_padding=True,
-    )
-    for row in rows:
-        table.add_row(*row)
-    return table
-
-
 def _state(state: str) -> Text:
-    return _plain(state, _STYLES.get(state, "red"))
-
-
-def _plain(value: object, style: str = "") -> Text:
-    """rich reads markup in a str but not in a Text, and labels and notes come from the network."""
-    return Text("" if value is None else printable(str(value)), style)
+    return plain(state, _STYLES.get(state, "red"))

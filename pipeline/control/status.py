@@ -7,10 +7,11 @@ from pathlib import Path
 
 import psutil
 
-from pipeline.bus.endpoints import request
+from pipeline.bus.endpoints import TRIGGER_COMMANDS, request
 from pipeline.bus.instance import Instance
 from pipeline.bus.messages import GetReports, GetState, HubState, Reports, SourceReport
 from pipeline.bus.settings import Model, SourceSettings
+from pipeline.bus.triggers import GetTriggers, TriggerStates, TriggerStatus
 from pipeline.control.launcher import last_log_line
 from pipeline.control.network import websocket_url
 from pipeline.control.run import boot_time_s, host_offset_ns, load_registry
@@ -20,6 +21,7 @@ from pipeline.errors import HubUnavailableError, PipelineError
 
 CONTROL_TIMEOUT_S = 3.0
 """Status matters most when something is wrong, so it does not wait long for control."""
+TRIGGER_TIMEOUT_S = 1.0
 _STAT_BLOCK_BYTES = 512
 
 
@@ -55,6 +57,7 @@ class HubStatus(Model):
     memory: MemoryStatus
     processes: list[ProcessStatus]
     sources: list[SourceStatus]
+    triggers: list[TriggerStatus]
     warnings: list[str]
 
 
@@ -90,6 +93,7 @@ def read_status(instance: Instance) -> HubStatus:
         supervisor.programs().values() if is_owner else (), key=lambda p: (p.role, p.number or 0)
     )
     warnings += [_failure(instance, program) for program in programs if program.state == "BACKOFF"]
+    triggers = _trigger_states(instance)
     return HubStatus(
         run_dir=str(instance.run_dir),
         data_dir=state.settings.data_dir,
@@ -110,7 +114,8 @@ def read_status(instance: Instance) -> HubStatus:
             )
             for source in state.sources
         ],
-        warnings=warnings,
+        triggers=list(triggers.triggers),
+        warnings=[*warnings, *triggers.warnings],
     )
 
 
@@ -128,6 +133,15 @@ def is_listening(instance: Instance, gateway: str, port: int) -> bool:
             sockets = psutil.Process(programs[gateway].pid).net_connections("tcp")
             return any(s.status == psutil.CONN_LISTEN and s.laddr and s.laddr.port == port for s in sockets)
     return False
+
+
+def _trigger_states(instance: Instance) -> TriggerStates:
+    try:
+        return request(
+            instance, GetTriggers(), TriggerStates, endpoint=TRIGGER_COMMANDS, timeout_s=TRIGGER_TIMEOUT_S
+        )
+    except HubUnavailableError:
+        return TriggerStates(version=0, triggers=(), warnings=("the trigger process does not answer",))
 
 
 def _failure(instance: Instance, program: Program) -> str:

@@ -1,0 +1,230 @@
+"""`streamhub trigger set|arm|disarm|force|stop|resume|lock|unlock|remove|list|wait|last`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from pipeline.cli.options import Json, RunDir
+from pipeline.errors import PipelineError
+
+if TYPE_CHECKING:
+    from pipeline.client.hub import Hub
+    from pipeline.client.trigger import Trigger
+
+app = typer.Typer(help="Set, arm and read a running hub's triggers.")
+
+_FLAGS = {
+    "window_s": "--window",
+    "pre_percent": "--pre",
+    "holdoff_s": "--holdoff",
+    "longer_s": "--longer",
+    "shorter_s": "--shorter",
+    "qualifier": "--while",
+}
+
+Name = Annotated[str, typer.Option(help="Which trigger.")]
+Url = Annotated[
+    str | None, typer.Option("--hub", metavar="URL", help="A remote hub, such as ws://HOST:8090.")
+]
+Token = Annotated[str | None, typer.Option(envvar="STREAMHUB_TOKEN", help="The remote hub's token.")]
+Signals = Annotated[
+    list[str] | None, typer.Option("--signal", metavar="KEY", help="Only this one; repeatable.")
+]
+Output = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Save the samples as a new numpy .npz file.")
+]
+
+
+def _seconds(text: str) -> Any:
+    return typer.Option(metavar="SECONDS", help=text)
+
+
+def _level(text: str) -> Any:
+    return typer.Option(metavar="LEVEL", help=text)
+
+
+def _parse_bits(text: str) -> int:
+    try:
+        return int(text, 0)
+    except ValueError:
+        raise typer.BadParameter(f"{text!r} is not a number such as 5, 0x05 or 0b101") from None
+
+
+def _connect(url: str | None, token: str | None, run_dir: Path | None) -> "Hub":
+    from pipeline.client.connect import connect
+    from pipeline.control.status import find_hub
+
+    if url is None:
+        return connect(find_hub(run_dir).run_dir)
+    if run_dir is not None or not url.startswith(("ws://", "wss://")):
+        raise PipelineError("name a hub by --hub ws://HOST:PORT or by --run-dir DIR, and only by one")
+    return connect(url, token=token or "")
+
+
+@app.command("set")
+def set_trigger(
+    signal: Annotated[str, typer.Argument(metavar="KEY", help="The signal: [SOURCE:]NAME, or NAME[i].")],
+    kind: Annotated[
+        Literal["edge", "width", "window", "runt", "slope", "dropout", "mask", "start"], typer.Option()
+    ] = "edge",
+    edge: Annotated[
+        Literal["rising", "falling", "both"], typer.Option(help="Or a pulse's first.")
+    ] = "rising",
+    threshold: Annotated[float, _level("In raw units; the lower, where there are two.")] = 0.0,
+    upper: Annotated[float | None, _level("For window, runt and slope.")] = None,
+    hysteresis: Annotated[float, _level("How far back the signal must go between events.")] = 0.0,
+    crossing: Annotated[Literal["enter", "leave"], typer.Option(help="For window.")] = "leave",
+    longer: Annotated[float | None, _seconds("For width, runt, slope, dropout and start.")] = None,
+    shorter: Annotated[float | None, _seconds("For width, runt and slope.")] = None,
+    mask: Annotated[int | None, typer.Option(metavar="BITS", parser=_parse_bits, help="For mask.")] = None,
+    pattern: Annotated[
+        int | None,
+        typer.Option(metavar="BITS", parser=_parse_bits, help="What they must be.  [default: ones]"),
+    ] = None,
+    qualifier: Annotated[
+        str | None, typer.Option("--while", metavar="KEY", help="Fire only while this is --above or --below.")
+    ] = None,
+    above: Annotated[float | None, _level("For --while.")] = None,
+    below: Annotated[float | None, _level("For --while.")] = None,
+    window: Annotated[float, _seconds("The capture's length.")] = 1.0,
+    pre: Annotated[float, typer.Option(metavar="PERCENT", help="How much of it precedes the event.")] = 20.0,
+    mode: Annotated[Literal["normal", "single", "auto"], typer.Option()] = "normal",
+    holdoff: Annotated[float, _seconds("The least time from one event to the next.")] = 0.2,
+    arm: Annotated[bool, typer.Option("--arm", help="Arm it too.")] = False,
+    lock: Annotated[bool, typer.Option("--lock", help="Lock it too.")] = False,
+    name: Name = "default",
+    url: Url = None,
+    token: Token = None,
+    run_dir: RunDir = None,
+) -> None:
+    """Replace a trigger's settings, or make a trigger."""
+    from pydantic import ValidationError
+
+    from pipeline.bus.settings import explain
+    from pipeline.bus.triggers import TriggerSettings
+    from pipeline.cli import tables, trigger_tables
+
+    if qualifier is None and (above, below) != (None, None):
+        raise PipelineError(
+            "--above and --below are the levels of --while KEY; the trigger's own is --threshold"
+        )
+    fields = {
+        **{"signal": signal, "kind": kind, "edge": edge, "crossing": crossing, "mode": mode},
+        **{
+            "threshold": threshold,
+            "upper": upper,
+            "hysteresis": hysteresis,
+            "mask": mask or 0,
+            "pattern": pattern,
+        },
+        **{
+            "longer_s": longer,
+            "shorter_s": shorter,
+            "window_s": window,
+            "pre_percent": pre,
+            "holdoff_s": holdoff,
+        },
+        "qualifier": None if qualifier is None else {"signal": qualifier, "above": above, "below": below},
+    }
+    try:
+        settings = TriggerSettings.model_validate(fields)
+    except ValidationError as error:
+        raise PipelineError(f"bad trigger: {explain(error, _FLAGS)}") from None
+    with _connect(url, token, run_dir) as hub:
+        trigger = hub.trigger(name).set(**settings.model_dump())
+        if arm:
+            trigger.arm()
+        if lock:
+            trigger.lock()
+        tables.show(trigger_tables.triggers_page([trigger.status()]))
+
+
+def _add_plain_command(command: str, summary: str, act: Callable[["Trigger"], object]) -> None:
+    @app.command(command, help=summary)
+    def run(name: Name = "default", url: Url = None, token: Token = None, run_dir: RunDir = None) -> None:
+        from pipeline.cli import tables, trigger_tables
+
+        with _connect(url, token, run_dir) as hub:
+            act(hub.trigger(name))
+            if statuses := [status for status in hub.triggers() if status.name == name]:
+                tables.show(trigger_tables.triggers_page(statuses))
+
+
+_add_plain_command("arm", "Watch the samples that arrive from now on.", lambda trigger: trigger.arm())
+_add_plain_command("disarm", "Stop watching, and drop captures under way.", lambda trigger: trigger.disarm())
+_add_plain_command("force", "Capture around the newest sample.", lambda trigger: trigger.force())
+_add_plain_command("stop", "Keep the next capture, rather than rearm.", lambda trigger: trigger.stop())
+_add_plain_command("resume", "Rearm after each capture again.", lambda trigger: trigger.stop(False))
+_add_plain_command("lock", "Refuse every change but arming.", lambda trigger: trigger.lock())
+_add_plain_command("unlock", "Accept changes again.", lambda trigger: trigger.lock(False))
+_add_plain_command("remove", "Forget a trigger and its capture.", lambda trigger: trigger.remove())
+
+
+@app.command("list")
+def list_triggers(json: Json = False, url: Url = None, token: Token = None, run_dir: RunDir = None) -> None:
+    """Show each trigger's settings and state."""
+    from pipeline.cli import tables, trigger_tables
+
+    with _connect(url, token, run_dir) as hub:
+        statuses = hub.triggers()
+    if json:
+        tables.print_json([status.model_dump() for status in statuses])
+    else:
+        tables.show(trigger_tables.triggers_page(statuses))
+
+
+@app.command()
+def wait(
+    arm: Annotated[
+        bool, typer.Option("--arm", help="Arm first, with no moment in which to miss it.")
+    ] = False,
+    force: Annotated[bool, typer.Option("--force", help="Force a capture first.")] = False,
+    timeout: Annotated[
+        float | None, typer.Option(metavar="SECONDS", min=0, max=1e9, help="Fail after this long.")
+    ] = None,
+    signals: Signals = None,
+    output: Output = None,
+    json: Json = False,
+    name: Name = "default",
+    url: Url = None,
+    token: Token = None,
+    run_dir: RunDir = None,
+) -> None:
+    """Wait for the next capture, and measure its signals."""
+    from pipeline.cli.capture_output import check_free, present
+
+    check_free(output)
+    with _connect(url, token, run_dir) as hub:
+        trigger = hub.trigger(name)
+        trigger.status()  # So that a misspelt name is refused now, and not waited on for ever.
+        if arm:
+            trigger.arm()
+        if force:
+            trigger.force()
+        try:
+            capture = trigger.wait(timeout, signals)
+        except TimeoutError as error:
+            raise PipelineError(str(error)) from None
+        present(hub, capture, output, as_json=json)
+
+
+@app.command()
+def last(
+    signals: Signals = None,
+    output: Output = None,
+    json: Json = False,
+    name: Name = "default",
+    url: Url = None,
+    token: Token = None,
+    run_dir: RunDir = None,
+) -> None:
+    """Measure the signals of the capture that the hub holds."""
+    from pipeline.cli.capture_output import check_free, present
+
+    check_free(output)
+    with _connect(url, token, run_dir) as hub:
+        if (capture := hub.trigger(name).last(signals)) is None:
+            raise PipelineError(f"trigger {name!r} has no capture yet; see `streamhub trigger wait`")
+        present(hub, capture, output, as_json=json)

@@ -1,0 +1,58 @@
+"""Triggers, laid out for a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rich.console import Group, RenderableType
+
+from pipeline.bus.triggers import TriggerSettings, TriggerStatus
+from pipeline.cli.cells import plain, table
+
+
+def triggers_page(statuses: Sequence[TriggerStatus]) -> RenderableType:
+    rows = (
+        [
+            *map(plain, (status.name, _state(status), status.settings.mode, _event(status.settings))),
+            *map(plain, (f"{status.settings.window_s:g} s", f"{status.settings.pre_percent:g} %")),
+            plain(f"{status.capture_count:,}"),
+        ]
+        for status in statuses
+    )
+    notes = (plain(f"{status.name}: {note}", "yellow") for status in statuses for note in status.notes)
+    return Group(table(("Trigger", "State", "Mode", "Event"), ("Window", "Pre", "Captures"), rows), *notes)
+
+
+def _state(status: TriggerStatus) -> str:
+    filling = (
+        f"filling {status.buffer_fill:.0%}" if status.state == "armed" and status.buffer_fill < 1 else ""
+    )
+    return ", ".join(
+        filter(None, (status.state, filling, "stopped" * status.stopped, "locked" * status.locked))
+    )
+
+
+def _event(settings: TriggerSettings) -> str:
+    if not settings.signal:
+        return "none set"
+    levels = f"{settings.threshold:g} to {settings.upper_level:g}"
+    pattern = settings.mask if settings.pattern is None else settings.pattern
+    words = [
+        settings.signal,
+        {
+            "window": f"{settings.crossing}s {levels}",
+            "runt": f"runt, {settings.edge}, {levels}",
+            "slope": f"slope, {settings.edge}, {levels}",
+            "mask": f"& {settings.mask:#x} = {pattern:#x}, {settings.edge}",
+            "start": "starts",
+        }.get(settings.kind, f"{settings.kind}, {settings.edge}, at {settings.threshold:g}"),
+        f">= {settings.longer_s:g} s" if settings.longer_s else "",
+        f"<= {settings.shorter_s:g} s" if settings.shorter_s else "",
+    ]
+    if qualifier := settings.qualifier:
+        words += [
+            f"while {qualifier.signal}",
+            "" if qualifier.above is None else f"> {qualifier.above:g}",
+            "" if qualifier.below is None else f"< {qualifier.below:g}",
+        ]
+    return " ".join(filter(None, words))
