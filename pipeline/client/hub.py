@@ -12,6 +12,7 @@ import numpy as np
 
 from pipeline.bus.triggers import DEFAULT_TRIGGER, TriggerCommand, TriggerStates, TriggerStatus
 from pipeline.client.trigger import CaptureNews, Trigger
+from pipeline.errors import PipelineError
 from pipeline.store.results import Block, Measurement, Trace
 
 DEFAULT_ENVELOPE_POINTS = 2400
@@ -122,9 +123,11 @@ class Hub(ABC):
 
     def latest(self, key: str, seconds: float) -> Trace:
         """The raw samples of the window that ends at the signal's newest one."""
+        if not seconds >= 0:
+            raise PipelineError(f"a window is 0 s or more, not {seconds} s")
         extent = self.extent(key)
         newest_ns = extent[1] if extent else EARLIEST_NS
-        return self.read(key, newest_ns - round(seconds * 1e9) + 1, newest_ns)
+        return self.read(key, newest_ns - round(min(seconds * 1e9, LATEST_NS)) + 1, newest_ns)
 
     def __enter__(self) -> Self:
         return self

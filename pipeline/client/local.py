@@ -168,8 +168,9 @@ class LocalHub(Hub):
     def blocks(self, key: str, timeout_s: float | None = None) -> Iterator[Block]:
         found = self.resolve(key)
         # Made here, not in the generator, so that it starts from this call.
-        reader = BlockReader(self.store(found.source_id), found.name, found.element)
-        return self._blocks(reader, found.source_id, math.inf if timeout_s is None else timeout_s)
+        store = self.store(found.source_id)
+        reader = BlockReader(store, found.name, found.element)
+        return self._blocks(reader, store, math.inf if timeout_s is None else timeout_s)
 
     def close(self) -> None:
         if self._closing.is_set():
@@ -186,16 +187,21 @@ class LocalHub(Hub):
         self._capture_news.post(states)
         return states
 
-    def _blocks(self, reader: BlockReader, source_id: str, timeout_s: float) -> Iterator[Block]:
+    def _blocks(self, reader: BlockReader, store: StoreReader, timeout_s: float) -> Iterator[Block]:
         deadline_s = time.monotonic() + timeout_s
         while not self._closing.is_set():
             if block := reader.next_block():
                 yield block
                 deadline_s = time.monotonic() + timeout_s
-            elif time.monotonic() >= deadline_s or all(s.id != source_id for s in self.state.sources):
+            elif time.monotonic() >= deadline_s or not self._is_current(store):
                 return
             else:
                 self._closing.wait(BLOCK_POLL_S)
+
+    def _is_current(self, store: StoreReader) -> bool:
+        """A source that is removed and added again keeps its id, but has new rings."""
+        with self._lock:
+            return store in self._stores.values()
 
     def _adopt(self, state: HubState) -> None:
         with self._lock:

@@ -1,0 +1,155 @@
+"""Cases worked out by hand, and questions that have no answer."""
+
+import math
+
+import numpy as np
+import pytest
+
+from pipeline.errors import PipelineError
+from pipeline.store.history import SignalHistory
+from pipeline.store.kernels.knots import EPOCH, PROVISIONAL
+from pipeline.store.reader import StoreReader
+from pipeline.store.results import Gap
+from pipeline.store.track_view import GoneError, TrackView
+from tests.store.rig import EVERYTHING, START_NS, assert_ramp, time_of, track
+
+
+def test_f1_invalid_samples_are_kept_and_left_out_of_extremes(open_rig):
+    rig = open_rig().configure(track({"v": "f4"}))
+    times_ns = rig.write([1, 2, np.nan, np.inf, 3])
+    assert np.array_equal(rig.history().read(*EVERYTHING).values, [1, 2, np.nan, np.inf, 3], equal_nan=True)
+    measured = rig.history().measure(*EVERYTHING)
+    assert (measured.count, measured.invalid) == (5, 2)
+    assert (measured.minimum, measured.maximum, measured.mean) == (1, 3, 2)
+    trace = rig.history().envelope(*EVERYTHING, 2)
+    assert trace.values.tolist() == [1, 3]
+    ((start_ns, stop_ns),) = trace.invalid_ns
+    assert start_ns <= times_ns[2] < times_ns[3] <= stop_ns
+
+
+@pytest.mark.parametrize("view_ns", [10**10, 10**8, 2 * 10**7])
+def test_f2_ten_lost_updates_are_one_gap_at_each_zoom(open_rig, view_ns):
+    rig = open_rig().configure(track({"v": "f4"}))
+    rig.write(np.full(100_000, 5.0))
+    rig.skip(10**7, "loss", 10)
+    rig.write(np.full(890_000, 5.0))
+    view = time_of(105_000) - view_ns // 2, time_of(105_000) + view_ns // 2
+    trace = rig.history().envelope(*view, 2400)
+    assert trace.gaps == (Gap(time_of(99_999), time_of(110_000), "loss", 10),)
+    assert set(trace.values) == {5}
+    assert not np.any((trace.time_ns > time_of(99_999)) & (trace.time_ns < time_of(110_000)))
+    assert rig.history().extent() == (time_of(0), time_of(999_999))
+
+
+def test_f3_measurements_are_exact_across_each_summary_boundary(open_ramp):
+    history = open_ramp().run(2**21 + 100).history()
+    ranges = [(1020, 1030)] + [
+        (edge + before, edge + length + after)
+        for edge in (256, 4096, 65536, 2**20)
+        for length in (0, edge)
+        for before, after in ((-5, 5), (-1, -1), (0, 0), (-1, 0), (0, 1))
+    ]
+    for first, last in ranges:
+        measured = history.measure(time_of(first), time_of(last))
+        assert (measured.count, measured.minimum, measured.maximum) == (last - first + 1, first, last)
+        assert (measured.mean, measured.resolution_ns) == ((first + last) / 2, 0)
+
+
+def test_f6_a_u64_stays_exact(open_rig):
+    rig, values = open_rig().configure(track({"v": "u8"})), np.full(10_000, 2**53, "u8")
+    values[5000] = 9007199254740993
+    rig.write(values)
+    history = rig.history()
+    assert history.read(*EVERYTHING).values[5000].item() == 9007199254740993
+    assert history.envelope(*EVERYTHING, 2).values.tolist() == [2**53, 9007199254740993]
+    assert history.measure(*EVERYTHING).maximum == 9007199254740993
+
+
+def test_a_fractional_step_does_not_drift(open_rig):
+    rig = open_rig().configure(track({"v": "i2"}))
+    rig.write(np.zeros(3_000_001), step_ns=1e9 / 3e6)
+    assert rig.history().extent() == (START_NS, START_NS + 10**9)
+    assert (rig.history().read(START_NS, START_NS + 1000).time_ns - START_NS).tolist() == [0, 333, 667, 1000]
+
+
+def test_a_new_config_keeps_history_by_name(open_rig):
+    rig = open_rig().configure(track({"goes": "u1", "v": "i2"}))
+    before_ns = rig.write({"goes": [7, 8], "v": [1, 2]})
+    after_ns = rig.configure(track({"v": "f4", "comes": "u1"})).write({"v": [3.5], "comes": [9]})
+    trace = rig.history().read(*EVERYTHING)
+    assert trace.values.tolist() == [1, 2, 3.5]
+    assert trace.gaps == (Gap(before_ns[-1], after_ns[0], "config"),)
+    assert rig.history("goes").read(*EVERYTHING).values.tolist() == [7, 8]
+    assert rig.history("comes").extent() == (after_ns[0], after_ns[0])
+    assert [signal.name for signal in rig.reader.signals()] == ["v", "comes"]
+
+
+def test_samples_wait_for_their_epoch_to_be_placed(open_ramp):
+    ramp = open_ramp().run(10)
+    ramp.add_knot(PROVISIONAL, jump_ns=5000)
+    ramp.append(np.arange(10, 20))
+    ramp.rings.commit()
+    assert_ramp(ramp.history().read(*EVERYTHING), 0, 10)
+    ramp.rings.add_knot(0, ramp.next_ns - 10_000, time_of(10), 0.0, EPOCH, 0)
+    ramp.rings.commit()
+    assert_ramp(ramp.history().read(*EVERYTHING), 0, 20)
+
+
+def test_samples_are_unseen_until_committed(open_ramp):
+    ramp = open_ramp().run(10)
+    ramp.append(np.arange(10, 100_000))
+    assert_ramp(ramp.history().read(*EVERYTHING), 0, 10)
+
+
+@pytest.mark.parametrize("state", ["no segment", "no generation", "no tracks", "no samples"])
+def test_nothing_held_reads_as_empty(segment_name, open_rig, state):
+    rig = open_rig() if state != "no segment" else None
+    if state == "no tracks":
+        rig.writer.open_generation((), b"")
+        rig.maintain(1.0)
+    elif state == "no samples":
+        rig.configure(track({"v": "i2"})).maintain(1.0)
+    history = SignalHistory(StoreReader(segment_name), "v")
+    assert history.extent() is None
+    assert len(history.read(*EVERYTHING)) == len(history.envelope(*EVERYTHING, 10)) == 0
+    assert history.measure(*EVERYTHING).count == 0
+
+
+def test_a_backward_range_is_empty(open_ramp):
+    ramp = open_ramp().run(10)
+    ramp.lose(10)
+    trace = ramp.run(10).history().read(time_of(15), time_of(12))
+    assert (len(trace), trace.gaps) == (0, ())
+
+
+@pytest.mark.timeout(30)
+@pytest.mark.parametrize("kind", [np.int64, np.uint64, float])
+def test_a_time_may_be_any_kind_of_number(open_ramp, kind):
+    history, times = open_ramp().run(1000).history(), (kind(time_of(10) - 500), kind(time_of(500) - 500))
+    assert_ramp(history.read(*times), 10, 500)
+    assert history.measure(*times).count == history.count(*times) == 490
+    assert history.envelope(*times, np.int64(2)).values.tolist() == [10, 499]
+
+
+def test_times_beyond_int64_mean_no_limit_and_nan_is_refused(open_ramp):
+    history = open_ramp().run(1000).history()
+    assert_ramp(history.read(-math.inf, 10**30), 0, 1000)
+    with pytest.raises(PipelineError, match="nanoseconds"):
+        history.read(math.nan, 0)
+
+
+@pytest.mark.parametrize("points", [1, 0, -5, math.nan])
+def test_an_envelope_needs_two_points(open_ramp, points):
+    with pytest.raises(PipelineError, match="at least 2 points"):
+        open_ramp().run(10).history().envelope(*EVERYTHING, points)
+
+
+@pytest.mark.timeout(30)
+def test_a_query_gives_up_if_generations_keep_vanishing_under_it(open_ramp, monkeypatch):
+    def vanish(_):
+        raise GoneError
+
+    history = open_ramp().run(10).history()
+    monkeypatch.setattr(TrackView, "clock_map", vanish)
+    with pytest.raises(PipelineError, match="faster than"):
+        history.extent()

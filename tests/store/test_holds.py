@@ -1,0 +1,183 @@
+"""`lend` and `release`: a range outlasts the rings by sharing their chunks."""
+
+import numpy as np
+import pytest
+
+from pipeline.store.results import Gap
+from pipeline.store.shelf import NoRoomError, Shelf
+from pipeline.store.writer import MAX_HELD
+from tests.store.rig import EVERYTHING, MIB, assert_ramp, time_of, track
+from tests.store.stories import EVENTFUL, Story
+from tests.store.truth import check_measurement
+
+NO_LIMIT = 2**40
+
+
+def lend(ramp, hold, first, end, max_bytes=NO_LIMIT):
+    ramp.writer.lend(hold, time_of(first), time_of(end - 1), max_bytes)
+
+
+def read(ramp, first, end):
+    return ramp.history().read(time_of(first), time_of(end - 1))
+
+
+def check_hold(truth, history, start_ns, stop_ns):
+    times_ns, values = truth.within(start_ns, stop_ns)
+    measured = history.measure(start_ns, stop_ns)
+    check_measurement(measured, values)
+    assert measured.resolution_ns == 0
+    if len(times_ns) > 1:  # Its outermost samples may border on what has expired.
+        truth.check_all(history, times_ns[0] + 1, times_ns[-1] - 1, 50)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_overlapping_holds_against_brute_force(open_rig, seed):
+    """Some holds are of summaries only, or are made too late; they must not hide the others."""
+    rig = open_rig(6 * MIB)
+    story = Story(rig, track({"v": "f8", "w": "u1"}, elements=10), seed)
+    events, held = [event for event in EVENTFUL if event != "overlap"], []
+    for number in range(4):
+        truth, rng = story.tell(6, 2000, events).truth, story.rng
+        raw_ns = rig.history().read(*EVERYTHING).time_ns[-20_000:]
+        held.append(sorted(int(each + rng.integers(-1, 2)) for each in rng.choice(raw_ns, 2)))
+        rig.writer.lend(f"raw{number}", *held[-1], NO_LIMIT)
+        rig.writer.lend(f"coarse{number}", *truth.random_range(rng), 0)
+    for _ in range(6):
+        story.tell(8, 8000, ["none"])
+        for hold_ns in held:
+            check_hold(truth, rig.history(), *hold_ns)
+    rig.writer.lend("late", *EVERYTHING, NO_LIMIT)
+    rig.configure(story.plan).write(np.zeros(10), step_ns=10**11)  # Every lender ages away.
+    for hold_ns in held:
+        check_hold(story.truths["w"], rig.history("w"), *hold_ns)
+    for hold in rig.writer.holds:
+        rig.writer.release(hold)
+    assert rig.history().count(*EVERYTHING) == 10
+
+
+def test_a_hold_is_whole_at_each_stage_of_the_rings_passing_it(open_ramp):
+    ramp = open_ramp(3 * MIB).run(150_000)
+    lend(ramp, "h", 30_001, 120_003)
+    for _ in range(60):
+        history = ramp.run(10_000).history()
+        trace = read(ramp, 30_001, 120_003)
+        assert_ramp(trace, 30_001, 120_003)
+        assert trace.gaps == ()
+        check_measurement(history.measure(*EVERYTHING), np.arange(ramp.count))
+    trace = history.read(*EVERYTHING)
+    assert trace.values[0] == 30_001
+    assert trace.gaps == (Gap(time_of(120_002), trace.time_ns[90_002], "expired"),)
+
+
+def test_a_hold_within_one_bucket_is_not_counted_twice(open_ramp):
+    ramp = open_ramp(2 * MIB).run(10_000)
+    lend(ramp, "h", 5000, 5010)
+    check_measurement(ramp.run(1_000_000).history().measure(*EVERYTHING), np.arange(ramp.count))
+    assert_ramp(read(ramp, 0, 10_000), 5000, 5010)
+
+
+def test_a_gap_at_the_edge_of_a_hold_is_still_shown(open_ramp):
+    ramp = open_ramp(2 * MIB).run(1000)
+    ramp.lose(1000)
+    ramp.run(1000).lose(1000)
+    lend(ramp.run(1000), "h", 1500, 3500)
+    history = ramp.run(1_000_000).history()
+    for first in (1000, 3000):
+        gap = Gap(time_of(first - 1), time_of(first + 1000), "loss", 1)
+        for start, stop in ((100, 200), (400, 600), (800, 900)):
+            assert history.envelope(time_of(first + start), time_of(first + stop), 10).gaps == (gap,)
+
+
+@pytest.mark.parametrize("max_bytes", [2 * MIB, 0])
+def test_past_max_bytes_a_hold_has_summaries_of_its_whole_range(open_ramp, max_bytes):
+    ramp = open_ramp().run(3_000_123)
+    lend(ramp, "h", 0, ramp.count, max_bytes)
+    ramp.configure(track({"other": "u1"})).write([0, 0], step_ns=10**12)  # The lender ages away.
+    assert [each.catalog.hold for each in ramp.reader.generations()] == ["h", ""]
+    history = ramp.history()
+    assert history.count(*EVERYTHING) < 20_000
+    check_measurement(history.measure(*EVERYTHING), np.arange(3_000_123))
+    trace = history.envelope(*EVERYTHING, 1000)
+    assert (trace.values[0], trace.values[-1]) == (0, 3_000_122)
+    zoomed = history.envelope(time_of(10_000), time_of(20_000), 1000)
+    assert zoomed.resolution_ns == (255_000 if max_bytes else 4_095_000)
+
+
+def test_a_hold_outlives_its_lender_and_its_writer(open_ramp):
+    first = open_ramp(3 * MIB).run(100_000)
+    first.writer.lend("h", time_of(20_000) - 500, time_of(80_000) - 500, NO_LIMIT)
+    first.close()
+    second = open_ramp(2 * MIB, 1.0, first=10**9).run(1_000_000)
+    second.write([0, 0], step_ns=10**12)  # The lender ages away.
+    assert second.writer.holds == {"h"}
+    assert_ramp(read(second, 0, 100_000), 20_000, 80_000)
+    assert second.history().extent()[0] == time_of(20_000)
+    second.writer.release("h")
+    assert second.history().extent()[0] >= time_of(10**9)
+
+
+def test_a_newer_epoch_wins_over_a_hold_only_while_it_is_raw(open_ramp):
+    ramp = open_ramp(3 * MIB).run(100_000)
+    lend(ramp, "h", 0, 100_000)
+    ramp.restart(-50_000 * 1000)
+    ramp.write(np.full(60_000, -1))
+    trace = read(ramp, 0, 100_000)
+    assert np.array_equal(trace.values, [*range(50_000), *[-1] * 50_000])
+    assert trace.gaps == (Gap(time_of(49_999), time_of(50_000), "restart"),)
+    assert_ramp(read(ramp.run(1_000_000), 0, 100_000), 0, 100_000)
+
+
+def test_lending_costs_no_copy_and_memory_comes_back_on_release(open_ramp, no_grace):
+    ramp = open_ramp(8 * MIB).run(3_000_000)
+    steady_bytes, steady_count = ramp.used_bytes, ramp.history().count(*EVERYTHING)
+    lend(ramp, "h", 2_000_000, 3_000_000)
+    assert ramp.used_bytes < steady_bytes + MIB
+    assert 11 * MIB < ramp.run(3_000_000).used_bytes < 13 * MIB
+    assert ramp.history().count(time_of(3_000_000), EVERYTHING[1]) > 0.9 * steady_count
+    ramp.writer.release("h")
+    assert ramp.run(1_000_000).used_bytes <= 8 * MIB
+    assert ramp.history().count(0, time_of(3_000_000)) == 0
+
+
+def test_rounds_of_lending_leak_nothing(open_ramp, no_grace):
+    ramp = open_ramp(2 * MIB)
+    for _ in range(300):
+        lend(ramp.run(20_000), "h", ramp.count - 30_000, ramp.count)
+        ramp.run(20_000).writer.release("h")
+    assert ramp.run(1_000_000).used_bytes <= 2 * MIB
+    assert len(ramp.reader.generations()) == 1
+
+
+def test_a_range_with_no_samples_holds_nothing(open_ramp):
+    ramp = open_ramp().run(10)
+    lend(ramp, "h", 100, 200)
+    ramp.writer.release("never lent")
+    assert ramp.writer.holds == set()
+
+
+def test_too_many_holds_are_refused_and_leave_room_for_a_config(open_ramp):
+    ramp = open_ramp().run(10)
+    for number in range(MAX_HELD):
+        lend(ramp, str(number), 0, 10)
+    with pytest.raises(NoRoomError, match=f"{MAX_HELD} captures"):
+        lend(ramp, "one more", 0, 10)
+    for _ in range(100):
+        ramp.configure(ramp.plan).append([0])
+    assert len(ramp.writer.holds) == MAX_HELD
+    assert_ramp(read(ramp, 0, 10), 0, 10)
+
+
+def test_a_hold_that_fails_half_way_is_undone(open_ramp, monkeypatch):
+    ramp = open_ramp().run(10)
+    ramp.configure(ramp.plan).run(10)
+    prepare = Shelf.prepare
+
+    def prepare_once(shelf, catalog):
+        if ramp.writer.holds:
+            raise NoRoomError("full")
+        return prepare(shelf, catalog)
+
+    monkeypatch.setattr(Shelf, "prepare", prepare_once)
+    with pytest.raises(NoRoomError):
+        lend(ramp, "h", 0, 20)
+    assert ramp.writer.holds == set()

@@ -1,0 +1,172 @@
+"""How long the rings are, and how much memory they take."""
+
+import errno
+import os
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from pipeline.errors import PipelineError
+from pipeline.store import segment
+from pipeline.store.chunks import ChunkSupply
+from pipeline.store.cursor import BlockReader
+from pipeline.store.kernels.series import CHUNK_BYTES
+from pipeline.store.results import Gap
+from pipeline.store.shelf import NoRoomError
+from pipeline.store.writer import MAX_FROZEN
+from tests.store.rig import EVERYTHING, MIB, assert_ramp, time_of, track
+from tests.store.stories import EVENTFUL, Story
+
+pytestmark = pytest.mark.usefixtures("no_grace")
+
+
+def wish(rig, **wishes):
+    rig.writer.wishes = replace(rig.writer.wishes, **wishes)
+
+
+def raw_count(rig):
+    return rig.history().count(*EVERYTHING)
+
+
+def test_the_rings_follow_the_window_and_a_cursor_misses_nothing(open_ramp):
+    ramp = open_ramp(64 * MIB, 1.0)
+    blocks = BlockReader(ramp.reader, "v")
+    for window_s in (1.0, 5.0, 0.2):
+        wish(ramp, window_s=window_s)
+        for _ in range(16):
+            ramp.run(500_000)
+            assert_ramp(blocks.next_block(), ramp.count - 500_000, ramp.count)
+        kept_samples = ramp.writer.wishes.keep_s * 1e6
+        assert window_s * 1e6 < kept_samples <= raw_count(ramp) < kept_samples + 200_000
+        assert (
+            4 * kept_samples < ramp.used_bytes < 4.4 * kept_samples + 8 * MIB
+        )  # The pool, and older summaries.
+        assert ramp.writer.notes == []
+    assert ramp.history().measure(*EVERYTHING).count == ramp.count
+
+
+def test_the_rings_follow_the_allowance_and_say_when_it_is_short(open_ramp):
+    ramp = open_ramp(4 * MIB, 10.0)
+    for allowance_mib in (4, 16, 2):
+        wish(ramp, allowance_bytes=allowance_mib * MIB)
+        ramp.run(5_000_000)
+        assert ramp.used_bytes <= allowance_mib * MIB
+        assert 4 * raw_count(ramp) > 0.55 * (allowance_mib - 1.5) * MIB
+        (note,) = ramp.writer.notes
+        assert f"window of 10 s and have {allowance_mib}.0 MiB" in note
+        assert 54e6 < ramp.writer.wanted_bytes < 70e6
+    wish(ramp, allowance_bytes=ramp.writer.wanted_bytes + MIB)
+    assert raw_count(ramp.run(14_000_000)) >= 13_500_000
+    assert ramp.writer.notes == []
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_allowance_is_never_exceeded(open_rig, seed):
+    rig = open_rig(4 * MIB)
+    story = Story(rig, track({"v": "f8", "w": "i2"}, elements=100), seed)
+    for _ in range(80):
+        story.tell(1, 400, EVENTFUL)
+        assert rig.used_bytes <= 4 * MIB
+        assert rig.history().extent()[1] == story.truth.times_ns[-1]
+
+
+def test_full_rings_keep_their_raw_samples_when_times_turn_uneven(open_ramp):
+    ramp = open_ramp(16 * MIB).run(5_000_000)
+    before = raw_count(ramp)
+    ramp.write(np.zeros(100_000), offsets_ns=np.arange(100_000) * 1000 + np.arange(100_000) % 2)
+    for _ in range(10):
+        assert raw_count(ramp.run(200_000)) > 0.8 * before * 4 / 12
+
+
+def test_a_slow_signal_keeps_its_least_samples(open_rig):
+    rig = open_rig(window_s=1.0, scalar_samples=100_000).configure(track({"v": "f8"}))
+    for _ in range(30):
+        rig.write(np.zeros(10_000), step_ns=10**6)
+    assert 100_000 <= raw_count(rig) < 120_000
+
+
+def test_a_signal_keeps_no_more_than_its_most_bytes(open_ramp):
+    assert MIB <= 4 * raw_count(open_ramp(signal_bytes=MIB).run(2_000_000)) < 1.5 * MIB
+
+
+def test_silence_costs_no_history(open_ramp):
+    ramp = open_ramp(window_s=1.0).run(1_000_000)
+    ramp.configure(ramp.plan)
+    for _ in range(5):
+        ramp.maintain(idle_s=1000)
+    assert_ramp(ramp.history().read(*EVERYTHING), 0, 1_000_000)
+
+
+def test_an_earlier_generation_loses_its_raw_samples_and_then_goes(open_ramp):
+    ramp = open_ramp(window_s=1.0).run(1_000_000)
+    history, earlier = ramp.configure(ramp.plan).run(3_000_000).history(), (0, time_of(999_999))
+    assert history.count(*earlier) < 50_000
+    assert history.measure(*earlier).count == 1_000_000
+    ramp.write([0, 0], step_ns=700 * 10**9)
+    assert history.measure(*earlier).count == 0
+
+
+def test_a_flood_of_configs_keeps_the_newest(open_ramp):
+    ramp = open_ramp()
+    for _ in range(3 * MAX_FROZEN):
+        ramp.configure(ramp.plan).run(1)
+    assert len(ramp.reader.generations()) <= MAX_FROZEN + 1
+    assert_ramp(ramp.history().read(time_of(70), EVERYTHING[1]), 70, ramp.count)
+
+
+def test_signals_that_cannot_fit_are_refused_with_both_sizes(open_rig):
+    rig, plan = open_rig(2 * MIB), track({f"s{number}": "f8" for number in range(256)})
+    with pytest.raises(NoRoomError, match=r"at least [0-9.]+ MiB of rings.*allowed 2.0 MiB"):
+        rig.configure(plan)
+    wish(rig, allowance_bytes=rig.writer.wanted_bytes)
+    rig.configure(plan).write([1.5])
+    assert rig.history("s255").read(*EVERYTHING).values.tolist() == [1.5]
+
+
+@pytest.fixture
+def ten_mib_of_shared_memory(monkeypatch):
+    back = ChunkSupply.back
+
+    def back_if_room(supply, chunks):
+        if os.fstat(supply._fd).st_blocks * 512 + len(chunks) * CHUNK_BYTES > 10 * MIB:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        back(supply, chunks)
+
+    monkeypatch.setattr(ChunkSupply, "back", back_if_room)
+
+
+@pytest.mark.usefixtures("ten_mib_of_shared_memory")
+def test_full_shared_memory_gives_shorter_rings_and_a_new_config_still_starts(open_ramp):
+    ramp = open_ramp(64 * MIB).run(5_000_000)
+    assert any("shared memory is full" in note and "64.0 MiB allowed" in note for note in ramp.writer.notes)
+    assert_ramp(ramp.history().read(time_of(4_500_000), EVERYTHING[1]), 4_500_000, 5_000_000)
+    ramp.configure(track({"v": "i4"} | {f"s{number}": "u1" for number in range(255)}))
+    ramp.configure(track({"v": "i4"})).run(5_000_000)
+    assert_ramp(ramp.history().read(time_of(9_500_000), EVERYTHING[1]), 9_500_000, 10_000_000)
+
+
+def test_a_successor_keeps_the_history_and_the_outage_is_a_gap(open_ramp):
+    first = open_ramp().run(1000)
+    first.writer.segment.counters[3] = 7
+    first.close()
+    second = open_ramp(first=5000).run(1000)
+    trace = first.history().read(*EVERYTHING)
+    assert trace.values.tolist() == [*range(1000), *range(5000, 6000)]
+    assert trace.gaps == (Gap(time_of(999), time_of(5000), "outage"),)
+    assert second.writer.segment.counters[3] == 7
+
+
+def test_a_second_writer_is_refused(open_ramp, monkeypatch):
+    monkeypatch.setattr(segment, "LOCK_WAIT_S", 0.05)
+    ramp = open_ramp().run(10)
+    with pytest.raises(PipelineError, match="another process is writing"):
+        open_ramp()
+    assert_ramp(ramp.run(10).history().read(*EVERYTHING), 0, 20)
+
+
+def test_rings_of_another_release_are_refused(open_ramp):
+    ramp = open_ramp()
+    ramp.writer.segment.header.format = segment.FORMAT + 1
+    with pytest.raises(PipelineError, match="another release"):
+        ramp.history().extent()
