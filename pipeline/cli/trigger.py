@@ -28,7 +28,7 @@ Name = Annotated[str, typer.Option(help="Which trigger.")]
 Url = Annotated[
     str | None, typer.Option("--hub", metavar="URL", help="A remote hub, such as ws://HOST:8090.")
 ]
-Token = Annotated[str | None, typer.Option(envvar="STREAMHUB_TOKEN", help="The remote hub's token.")]
+Token = Annotated[str | None, typer.Option(help="The remote hub's token.  [default: $STREAMHUB_TOKEN]")]
 Signals = Annotated[
     list[str] | None, typer.Option("--signal", metavar="KEY", help="Only this one; repeatable.")
 ]
@@ -60,7 +60,7 @@ def _connect(url: str | None, token: str | None, run_dir: Path | None) -> "Hub":
         return connect(find_hub(run_dir).run_dir)
     if run_dir is not None or not url.startswith(("ws://", "wss://")):
         raise PipelineError("name a hub by --hub ws://HOST:PORT or by --run-dir DIR, and only by one")
-    return connect(url, token=token or "")
+    return connect(url, token=token)
 
 
 @app.command("set")
@@ -111,21 +111,21 @@ def set_trigger(
             "--above and --below are the levels of --while KEY; the trigger's own is --threshold"
         )
     fields = {
-        **{"signal": signal, "kind": kind, "edge": edge, "crossing": crossing, "mode": mode},
-        **{
-            "threshold": threshold,
-            "upper": upper,
-            "hysteresis": hysteresis,
-            "mask": mask or 0,
-            "pattern": pattern,
-        },
-        **{
-            "longer_s": longer,
-            "shorter_s": shorter,
-            "window_s": window,
-            "pre_percent": pre,
-            "holdoff_s": holdoff,
-        },
+        "signal": signal,
+        "kind": kind,
+        "edge": edge,
+        "crossing": crossing,
+        "mode": mode,
+        "threshold": threshold,
+        "upper": upper,
+        "hysteresis": hysteresis,
+        "mask": mask or 0,
+        "pattern": pattern,
+        "longer_s": longer,
+        "shorter_s": shorter,
+        "window_s": window,
+        "pre_percent": pre,
+        "holdoff_s": holdoff,
         "qualifier": None if qualifier is None else {"signal": qualifier, "above": above, "below": below},
     }
     try:

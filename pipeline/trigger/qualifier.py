@@ -15,10 +15,10 @@ LOOK_BACK_NS = [10**exponent for exponent in range(4, 12)]
 LONGEST_READ_NS = 50_000_000
 
 
-def allows(qualifier: Qualifier, trace: Trace, hits_ns: Int64s) -> Int64s:
+def allows(qualifier: Qualifier, trace: Trace, hits_ns: Int64s, newest_ns: int) -> Int64s:
     """The events at which the newest sample meets the qualifier. In a gap, nothing does.
 
-    The last sample holds for two of its own steps, so that a slow signal counts and a dead one does not.
+    The signal's very last holds for two of its own steps, so that a slow signal counts and a dead one does not.
     """
     if not len(trace):
         return hits_ns[:0]
@@ -29,7 +29,7 @@ def allows(qualifier: Qualifier, trace: Trace, hits_ns: Int64s) -> Int64s:
         is_allowed &= values > qualifier.above
     if qualifier.below is not None:
         is_allowed &= values < qualifier.below
-    is_allowed &= hits_ns - trace.time_ns[-1] <= 2 * (trace.time_ns[-1] - trace.time_ns[-2:][0])
+    is_allowed &= hits_ns - newest_ns <= 2 * (trace.time_ns[-1] - trace.time_ns[-2:][0])
     for gap in trace.gaps:
         is_allowed &= (hits_ns <= gap.start_ns) | (hits_ns >= gap.stop_ns)
     return hits_ns[is_allowed]
@@ -61,5 +61,5 @@ class QualifierQueue:
                 trace = history.read(first_ns - back_ns, int(hits_ns[-1]))
                 if np.searchsorted(trace.time_ns, first_ns, "right") >= 2 or first_ns - back_ns < extent[0]:
                     break
-            allowed.append(allows(self._qualifier, trace, hits_ns))
+            allowed.append(allows(self._qualifier, trace, hits_ns, newest_ns))
         return np.concatenate(allowed)

@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+
+from pipeline.bus.triggers import Qualifier
+from pipeline.trigger.qualifier import QualifierQueue
+from tests.store.rig import START_NS, track
+
+SECOND_NS = 10**9
+
+
+def queue_of(*samples, step_ns=1000, **levels):
+    queue = QualifierQueue(Qualifier(signal="v", **levels))
+    queue.add(START_NS + np.round(np.array(samples) * step_ns).astype(np.int64))
+    return queue
+
+
+def taken(queue, rig, is_coming=True, step_ns=1000):
+    return ((queue.take(rig.history(), is_coming=is_coming) - START_NS) / step_ns).tolist()
+
+
+@pytest.mark.parametrize("step_ns", [1000, SECOND_NS])
+@pytest.mark.parametrize(
+    ("levels", "allowed"),
+    [({"above": 50}, [2, 2.9, 3.5]), ({"below": 50}, [0.5, 5]), ({"above": 50, "below": 70}, [2, 2.9])],
+)
+def test_the_newest_sample_decides_however_it_arrives(open_rig, levels, allowed, step_ns):
+    rig = open_rig().configure(track({"v": "f4"}))
+    queue, found = queue_of(-1, 0.5, 1.9, 2, 2.9, 3.5, 4.5, 5, step_ns=step_ns, **levels), []
+    for value in [0, 50, 60, 70, np.inf, 0]:
+        rig.write([value], step_ns)
+        found += taken(queue, rig, step_ns=step_ns)
+    assert found == allowed
+
+
+def test_nothing_is_allowed_in_a_gap(open_rig):
+    rig = open_rig().configure(track({"v": "i2"}))
+    rig.write([1, 1])
+    rig.skip(3000)
+    rig.write([1, 1])
+    for sample in (0.5, 1.5, 3, 5.5):
+        assert taken(queue_of(sample, above=0), rig) == [sample] * (sample in (0.5, 5.5))
+
+
+def test_a_silent_signal_holds_for_two_of_its_steps(open_rig):
+    rig = open_rig().configure(track({"v": "i2"}))
+    rig.write([1, 1], 5 * SECOND_NS)
+    queue = queue_of(6, 15, 16, step_ns=SECOND_NS, above=0)
+    assert taken(queue, rig, step_ns=SECOND_NS) == []
+    assert taken(queue, rig, is_coming=False, step_ns=SECOND_NS) == [6, 15]
+    assert not len(queue.waiting_ns)
