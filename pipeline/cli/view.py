@@ -2,13 +2,25 @@
 
 import os
 from importlib.util import find_spec
+from typing import Annotated
+
+import typer
 
 from pipeline.cli.options import RunDir
 from pipeline.errors import PipelineError
 
+Url = Annotated[
+    str | None,
+    typer.Argument(metavar="[ws://HOST:PORT]", help="A hub on another machine.", show_default=False),
+]
 
-def view(run_dir: RunDir = None) -> None:
+
+def view(url: Url = None, run_dir: RunDir = None) -> None:
     """Open a window on a running hub's signals."""
+    if url is not None and "://" not in url:
+        raise PipelineError(f"{url!r} is not a hub's address, such as ws://127.0.0.1:8090")
+    if url and run_dir:
+        raise PipelineError("give an address or --run-dir, not both")
     if not (find_spec("PyQt6") and find_spec("vispy")):
         raise PipelineError("the viewer is not installed; run: pip install 'streamhub-pipeline[viewer]'")
     if not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
@@ -16,7 +28,7 @@ def view(run_dir: RunDir = None) -> None:
 
     from pipeline.client.connect import connect
 
-    with connect(run_dir) as hub:
+    with connect(url or run_dir) as hub:
         try:
             from pipeline.viewer.app import run
         except (ImportError, OSError) as error:

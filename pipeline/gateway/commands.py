@@ -63,6 +63,8 @@ async def _zoom(gateway: Gateway, client: Client, request: requests.Zoom) -> Non
 @command("setWindow", requests.SetWindow, changes_hub=False)
 async def _set_window(gateway: Gateway, client: Client, request: requests.SetWindow) -> None:
     gateway.window.want(client, request.seconds)
+    if request.ack:
+        await gateway.window.apply()
 
 
 @command("setPush", requests.SetPush, changes_hub=False)

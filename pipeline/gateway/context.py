@@ -8,9 +8,12 @@ from pipeline.bus.settings import HubSettings
 from pipeline.client.local import LocalHub
 from pipeline.gateway.access import Permit
 from pipeline.gateway.counters import Counters
+from pipeline.gateway.cursors import Cursors
 from pipeline.gateway.outbox import Outbox
 from pipeline.gateway.publisher import Publisher, Wants
+from pipeline.gateway.queries import Queries
 from pipeline.gateway.trigger_relay import TriggerRelay
+from pipeline.gateway.views import Views
 from pipeline.gateway.window import WindowLease
 from pipeline.gateway.zoom import Zoomer
 
@@ -22,6 +25,7 @@ class Gateway:
     counters: Counters
     publisher: Publisher
     zoomer: Zoomer
+    queries: Queries
     window: WindowLease
     triggers: TriggerRelay
 
@@ -31,4 +35,6 @@ class Client:
     peer: str
     permit: Permit
     outbox: Outbox
+    views: Views
+    cursors: Cursors
     wants: Wants = field(default_factory=Wants)

@@ -1,4 +1,4 @@
-"""Carries out one command, whichever module has it."""
+"""Carries out one command. Importing the modules that have them fills the table."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from pipeline.gateway import commands, events, requests, trigger_commands  # noqa: F401 (they fill the table)
+from pipeline.gateway import commands, events, query_commands, requests, trigger_commands  # noqa: F401
 from pipeline.gateway.command_table import COMMANDS
 from pipeline.gateway.context import Client, Gateway
 from pipeline.gateway.counters import Count, RefusalError

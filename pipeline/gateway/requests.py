@@ -10,16 +10,9 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
 from pipeline.bus.settings import LARGEST, MAX_WINDOW_S, explain
+from pipeline.client.remote.query_json import SOURCE_NAMES
 from pipeline.gateway.counters import Count, RefusalError
 from pipeline.gateway.events import RequestId
-
-_WIRE_NAMES = {
-    "multicast_group": "multicastGroup",
-    "data_port": "dataPort",
-    "silence_s": "silenceSec",
-    "time_modes": "timeModes",
-}
-"""For the faults that the hub's own models find."""
 
 
 def parse_command(data: str | bytes, max_command_bytes: int) -> dict[str, Any]:
@@ -47,7 +40,7 @@ def request_id(fields: Mapping[str, Any]) -> RequestId:
 
 
 def bad_fields(kind: str, error: ValidationError) -> RefusalError:
-    return RefusalError(Count.BAD_COMMANDS, f"bad {kind}: {explain(error, _WIRE_NAMES)}")
+    return RefusalError(Count.BAD_COMMANDS, f"bad {kind}: {explain(error, SOURCE_NAMES)}")
 
 
 class Request(BaseModel):

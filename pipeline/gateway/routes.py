@@ -165,12 +165,16 @@ class Router:
 
     async def _health(self, exchange: _Exchange) -> None:
         """A silent producer is no fault of the hub's: pulsed machines are silent most of the day."""
-        hub = self._gateway.hub
-        healthy = metrics.control_is_up(self._gateway)
+        hub, triggers = self._gateway.hub, self._gateway.triggers
+        answering = {
+            "control": metrics.control_is_up(self._gateway),
+            "the trigger process": triggers.is_up or triggers.is_starting,
+        }
+        faults = "; ".join(f"{name} is not answering" for name, is_up in answering.items() if not is_up)
         states = Counter(report.state for report in events.source_reports(hub.state, hub.reports).values())
-        body = {"status": "ok" if healthy else "control is not answering", "sources": states}
+        body = {"status": faults or "ok", "sources": states}
         await exchange.respond(
-            HTTPStatus.OK if healthy else HTTPStatus.SERVICE_UNAVAILABLE, [orjson.dumps(body)]
+            HTTPStatus.SERVICE_UNAVAILABLE if faults else HTTPStatus.OK, [orjson.dumps(body)]
         )
 
     async def _metrics(self, exchange: _Exchange) -> None:

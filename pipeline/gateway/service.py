@@ -24,11 +24,12 @@ from pipeline.gateway.connection import REQUEST_TIMEOUT_S, PacedConnection
 from pipeline.gateway.context import Gateway
 from pipeline.gateway.counters import new_counters
 from pipeline.gateway.publisher import Publisher
+from pipeline.gateway.queries import Queries
 from pipeline.gateway.routes import Router
 from pipeline.gateway.threads import run_apart, run_in
 from pipeline.gateway.trigger_relay import TriggerListener, TriggerRelay
 from pipeline.gateway.window import WindowLease
-from pipeline.gateway.zoom import Zoomer
+from pipeline.gateway.zoom import PointBudget, Zoomer
 
 log = logging.getLogger(__name__)
 
@@ -51,14 +52,18 @@ async def run_gateway(hub: LocalHub, bind: str, port: int, stopping: threading.E
 
         settings, counters = hub.state.settings, new_counters()
         publisher = Publisher(hub, counters, pool("push", 1))
-        zoomer = Zoomer(hub, pool("small", SMALL_QUERY_THREADS), pool("large", LARGE_QUERY_THREADS))
+        budget = PointBudget(settings.max_zoom_points)
+        readers = pool("small", SMALL_QUERY_THREADS), pool("large", LARGE_QUERY_THREADS)
+        zoomer, queries = Zoomer(hub, budget, *readers), Queries(hub, budget, *readers)
         encoder = pool("capture", 1)
         line = CaptureLine(
             publisher, counters, lambda info: run_in(encoder, partial(encode_capture, hub, info))
         )
         triggers = TriggerRelay(hub.instance, publisher, line, counters)
         listener = pools.enter_context(closing(TriggerListener(hub.instance)))
-        gateway = Gateway(hub, settings, counters, publisher, zoomer, WindowLease(hub.keep), triggers)
+        gateway = Gateway(
+            hub, settings, counters, publisher, zoomer, queries, WindowLease(hub.keep), triggers
+        )
         router = Router(gateway, Access(settings, bind), pool("metrics", 1))
         server = await _listen(router, settings, bind, port)
         log.info("listening on %s port %d%s", bind, port, " with TLS" if settings.tls_certificate else "")

@@ -14,21 +14,26 @@ from pipeline.gateway.access import Permit
 from pipeline.gateway.connection import PacedConnection
 from pipeline.gateway.context import Client, Gateway
 from pipeline.gateway.counters import Count, count_of
+from pipeline.gateway.cursors import Cursors
 from pipeline.gateway.outbox import Outbox
+from pipeline.gateway.views import Views
 
 log = logging.getLogger(__name__)
 
 
 async def serve_client(gateway: Gateway, connection: PacedConnection, permit: Permit) -> None:
-    client = Client(connection.peer, permit, Outbox(gateway.settings.max_queued_bytes, gateway.counters))
-    sender = asyncio.create_task(_send(gateway, connection, client))
+    outbox = Outbox(gateway.settings.max_queued_bytes, gateway.counters)
+    views = Views(gateway.queries, outbox, gateway.counters)
+    client = Client(connection.peer, permit, outbox, views, Cursors(gateway.queries, outbox))
+    tasks = [asyncio.create_task(job) for job in (_send(gateway, connection, client), views.run())]
     try:
         async with gateway.publisher.subscription(client.outbox, client.wants):
             await _receive(gateway, connection, client)
     finally:
         gateway.window.want(client, 0)
-        sender.cancel()
-        await asyncio.wait([sender])
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
 
 
 async def _send(gateway: Gateway, connection: PacedConnection, client: Client) -> None:

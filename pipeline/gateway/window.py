@@ -20,7 +20,9 @@ class WindowLease:
     def __init__(self, keep: Callable[[float], None]) -> None:
         self._keep = keep
         self._wanted_s: dict[object, float] = {}
+        self._kept_s = 0.0
         self._changed = asyncio.Event()
+        self._telling = asyncio.Lock()
 
     def want(self, client: object, seconds: float) -> None:
         """0 withdraws the client's wish."""
@@ -30,15 +32,19 @@ class WindowLease:
             self._wanted_s.pop(client, None)
         self._changed.set()
 
+    async def apply(self) -> None:
+        """Returns once the hub has been told of every wish so far."""
+        async with self._telling:
+            if (widest_s := max(self._wanted_s.values(), default=0.0)) != self._kept_s:
+                self._kept_s = widest_s
+                await run_apart(partial(self._keep, widest_s))
+
     async def run(self) -> None:
-        kept_s = 0.0
         while True:
             await self._changed.wait()
             self._changed.clear()
-            if (widest_s := max(self._wanted_s.values(), default=0.0)) != kept_s:
-                kept_s = widest_s
-                try:
-                    await run_apart(partial(self._keep, widest_s))
-                except PipelineError as error:  # The hub's client goes on renewing the lease.
-                    log.warning("a window of %g s is not granted yet: %s", widest_s, error)
-                await asyncio.sleep(PAUSE_S)
+            try:
+                await self.apply()
+            except PipelineError as error:  # The hub's client goes on renewing the lease.
+                log.warning("a window of %g s is not granted yet: %s", self._kept_s, error)
+            await asyncio.sleep(PAUSE_S)

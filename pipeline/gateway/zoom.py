@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import Executor
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -13,11 +13,11 @@ import numpy as np
 
 from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS
 from pipeline.client.local import LocalHub
-from pipeline.errors import UnknownSignalError
+from pipeline.gateway import lookup
 from pipeline.gateway.counters import Count, RefusalError
 from pipeline.gateway.outbox import Message
 from pipeline.gateway.requests import Zoom
-from pipeline.gateway.selection import keys_with_commas, range_ns, split_keys
+from pipeline.gateway.selection import range_ns
 from pipeline.gateway.threads import run_in
 from pipeline.gateway.zoom_reply import Zoomed, encode_zoom
 from pipeline.store.history import SignalHistory
@@ -29,8 +29,6 @@ SMALL_KEYS = 64
 """Each signal costs a search of the rings, however few points it gives."""
 FULL_REPLIES_HELD = 4
 """Larger replies that await their clients may total this many of the largest allowed."""
-MAX_UNKNOWN_KEYS = 16
-"""Each costs a search for the nearest name."""
 
 
 class PointBudget:
@@ -41,14 +39,17 @@ class PointBudget:
         self._held: dict[object, int] = {}
         self._lock = threading.Lock()
 
-    def hold(self, holder: object, points: int) -> None:
-        """Raise a holder's share to at least `points`, or refuse."""
+    def check(self, points: int) -> None:
         if points > self.max_zoom_points:
             raise RefusalError(
                 Count.OVERSIZED_ZOOMS,
                 f"the reply would have at least {points} points, over the limit of {self.max_zoom_points}"
                 " (MaxZoomPoints); ask for a shorter range, fewer signals or a smaller n",
             )
+
+    def hold(self, holder: object, points: int) -> None:
+        """Raise a holder's share to at least `points`, or refuse."""
+        self.check(points)
         with self._lock:
             own = self._held.get(holder, 0)
             if points <= max(own, SMALL_POINTS):
@@ -61,6 +62,12 @@ class PointBudget:
                     f" {SMALL_POINTS} points",
                 )
             self._held[holder] = points
+
+    def lower(self, holder: object, points: int) -> None:
+        """For a reply that has come out smaller than was feared."""
+        with self._lock:
+            if self._held.pop(holder, 0) and points > SMALL_POINTS:
+                self._held[holder] = points
 
     def release(self, holder: object) -> None:
         with self._lock:
@@ -79,18 +86,20 @@ class _Query:
 
 
 class Zoomer:
-    def __init__(self, hub: LocalHub, small_threads: Executor, large_threads: Executor) -> None:
+    def __init__(
+        self, hub: LocalHub, budget: PointBudget, small_threads: Executor, large_threads: Executor
+    ) -> None:
         self._hub = hub
         self._small_threads = small_threads
         self._large_threads = large_threads
-        self._budget = PointBudget(hub.state.settings.max_zoom_points)
+        self._budget = budget
 
     @asynccontextmanager
     async def answer(self, request: Zoom) -> AsyncIterator[Message]:
         """The reply counts against the budget until the block ends, so send it inside."""
         query = _Query(request, *range_ns(request.t0, request.t1), self._points(request.n))
         try:
-            keys = await run_in(self._small_threads, partial(self._keys, request.signals))
+            keys = await run_in(self._small_threads, partial(lookup.keys_of, self._hub, request.signals))
             threads = self._small_threads if len(keys) <= SMALL_KEYS else self._large_threads
             if await run_in(threads, partial(self._plan, query, keys)) > SMALL_POINTS:
                 threads = self._large_threads
@@ -107,16 +116,7 @@ class Zoomer:
 
     def _plan(self, query: _Query, keys: list[str]) -> int:
         """Find the signals, and refuse before reading if they are too much. Returns the points expected."""
-        for key in dict.fromkeys(keys):
-            try:
-                query.histories[key] = self._hub.history(key)
-            except UnknownSignalError as error:
-                # One stale key in a saved layout should not blank the other traces.
-                query.unknown[key] = str(error)
-                if len(query.unknown) > MAX_UNKNOWN_KEYS:
-                    raise UnknownSignalError(f"over {MAX_UNKNOWN_KEYS} keys are unknown: {error}") from None
-        if query.unknown and not query.histories:
-            raise UnknownSignalError(next(iter(query.unknown.values())))
+        query.histories, query.unknown = lookup.find(self._hub, keys)
         most = query.points * len(query.histories)
         if 0 < most <= min(SMALL_POINTS, self._budget.max_zoom_points):
             return most
@@ -126,19 +126,6 @@ class Zoomer:
             expected += min(count, query.points or count)
             self._budget.hold(query, expected)
         return expected
-
-    def _keys(self, signals: str | list[str]) -> list[str]:
-        if isinstance(signals, list):
-            return signals
-        if not signals:
-            return [signal.key for signal in self._hub.signals()]
-        known: set[str] = set()
-        for source in self._hub.state.sources if "," in signals else ():
-            with suppress(UnknownSignalError):  # It has just been removed.
-                if config := self._hub.config(source.id):
-                    names = [signal.name for signal in config.signals]
-                    known |= keys_with_commas(source.id, source.settings.label, names)
-        return split_keys(signals, known)
 
     def _read(self, query: _Query) -> Iterator[Zoomed]:
         points = min(query.points, self._budget.max_zoom_points)

@@ -48,6 +48,12 @@ def unix_seconds(time_ns: NDArray[np.int64]) -> NDArray[np.float64]:
     return np.asarray(seconds + rest_ns / 1e9, np.float64)
 
 
+def unix_nanoseconds(time_s: NDArray[np.float64]) -> NDArray[np.int64]:
+    """Times that `unix_seconds` turns back into the same float64."""
+    seconds = np.floor(time_s)
+    return seconds.astype(np.int64) * 10**9 + np.rint((time_s - seconds) * 1e9).astype(np.int64)
+
+
 def encode_push(source_id: str, signals: Iterable[Samples]) -> bytes:
     return b"".join([_U8.pack(PUSH_VERSION), _encode_text(_U8, source_id), *_encode_signals(signals)])
 

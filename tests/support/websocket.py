@@ -18,6 +18,7 @@ from websockets.frames import Frame, Opcode
 from websockets.sync.client import connect
 from websockets.uri import parse_uri
 
+from pipeline.client.remote.trace_frames import TRACES_VERSION, decode_traces
 from pipeline.wire.frames import CAPTURE_VERSION, decode_capture, decode_push
 
 Event = dict[str, Any]
@@ -29,9 +30,11 @@ def _reject_constant(name: str) -> None:
 
 
 def parse_event(message: str | bytes) -> Event:
-    """A binary frame reads as an event too, of type `push` or `captureFrame`."""
+    """A binary frame reads as an event too, of type `push`, `captureFrame`, or that of its header."""
     if isinstance(message, str):
         return json.loads(message, parse_constant=_reject_constant)
+    if message[0] == TRACES_VERSION:
+        return decode_traces(message)
     if message[0] == CAPTURE_VERSION:
         frame = decode_capture(message)
         times = {"trigTime": frame.time_s, "preSec": frame.pre_s, "postSec": frame.post_s}

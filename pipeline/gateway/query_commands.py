@@ -1,0 +1,65 @@
+"""The commands that we add for remote scripts and viewers. They only watch."""
+
+from __future__ import annotations
+
+from pipeline.client.remote.query_json import PROTOCOL
+from pipeline.gateway import events
+from pipeline.gateway.command_table import command
+from pipeline.gateway.context import Client, Gateway
+from pipeline.gateway.query_requests import Describe, Follow, GetExtent, Handled, Measure, Read, Subscribe
+from pipeline.gateway.requests import Request
+
+
+@command("hello", Request, changes_hub=False)
+async def _hello(gateway: Gateway, client: Client, request: Request) -> None:
+    fields = {
+        "protocol": PROTOCOL,
+        "mayChange": not client.permit.watch_only_because,
+        "maxZoomPoints": gateway.settings.max_zoom_points,
+    }
+    await client.outbox.reply(events.reply("hello", request.req_id, **fields))
+
+
+@command("describe", Describe, changes_hub=False)
+async def _describe(gateway: Gateway, client: Client, request: Describe) -> None:
+    await client.outbox.reply(await gateway.queries.describe(request))
+
+
+@command("getExtent", GetExtent, changes_hub=False)
+async def _get_extent(gateway: Gateway, client: Client, request: GetExtent) -> None:
+    await client.outbox.reply(await gateway.queries.extent(request))
+
+
+@command("measure", Measure, changes_hub=False)
+async def _measure(gateway: Gateway, client: Client, request: Measure) -> None:
+    await client.outbox.reply(await gateway.queries.measure(request))
+
+
+@command("read", Read, changes_hub=False)
+async def _read(gateway: Gateway, client: Client, request: Read) -> None:
+    await gateway.queries.read(request, client.outbox)
+
+
+@command("subscribe", Subscribe, changes_hub=False)
+async def _subscribe(_: Gateway, client: Client, request: Subscribe) -> None:
+    client.views.subscribe(request)
+
+
+@command("unsubscribe", Handled, changes_hub=False)
+async def _unsubscribe(_: Gateway, client: Client, request: Handled) -> None:
+    client.views.unsubscribe(request.id)
+
+
+@command("follow", Follow, changes_hub=False)
+async def _follow(_: Gateway, client: Client, request: Follow) -> None:
+    await client.cursors.follow(request)
+
+
+@command("nextBlock", Handled, changes_hub=False)
+async def _next_block(_: Gateway, client: Client, request: Handled) -> None:
+    await client.cursors.send_next(request)
+
+
+@command("unfollow", Handled, changes_hub=False)
+async def _unfollow(_: Gateway, client: Client, request: Handled) -> None:
+    client.cursors.unfollow(request.id)

@@ -1,0 +1,74 @@
+"""The fields of the queries that we add to StreamHub's protocol."""
+
+from __future__ import annotations
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from pipeline.bus.settings import MAX_WINDOW_S
+from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS
+from pipeline.gateway.requests import Request
+from pipeline.gateway.selection import range_ns
+
+MAX_VIEW_SIGNALS = 256
+
+Handle = Annotated[int, Field(strict=True)] | Annotated[str, Field(max_length=64)]
+"""Chosen by the client, and private to it."""
+_Time = Annotated[int, Field(ge=EARLIEST_NS, le=LATEST_NS)]
+
+
+class Describe(Request):
+    signals: bool = True
+
+
+class GetExtent(Request):
+    signals: str | list[str] = ""
+
+
+class Ranged(Request):
+    """Each end is in Unix seconds, or in exact nanoseconds, or open."""
+
+    t0: float | None = None
+    t1: float | None = None
+    start_ns: _Time | None = None
+    stop_ns: _Time | None = None
+
+    @property
+    def range_ns(self) -> tuple[int, int]:
+        start_ns = EARLIEST_NS if self.t0 is None else range_ns(self.t0, self.t0)[0]
+        stop_ns = LATEST_NS if self.t1 is None else range_ns(self.t1, self.t1)[1]
+        return (
+            start_ns if self.start_ns is None else self.start_ns,
+            stop_ns if self.stop_ns is None else self.stop_ns,
+        )
+
+
+class Measure(Ranged):
+    signals: str | list[str] = ""
+
+
+class Read(Ranged):
+    signal: str
+    n: Annotated[int, Field(ge=2)] | None = None
+
+
+class Handled(Request):
+    id: Handle
+
+
+class Follow(Handled):
+    signal: str
+
+
+class Subscribe(Handled, Ranged):
+    signals: Annotated[list[str], Field(min_length=1, max_length=MAX_VIEW_SIGNALS)]
+    n: Annotated[int, Field(ge=2)] = DEFAULT_ENVELOPE_POINTS
+    window_s: Annotated[float | None, Field(alias="windowSec", gt=0, le=MAX_WINDOW_S)] = None
+    rate_hz: Annotated[float, Field(ge=0.01, le=60)] = 30.0
+
+    @model_validator(mode="after")
+    def _check_range(self) -> Self:
+        if self.window_s is not None and self.range_ns != (EARLIEST_NS, LATEST_NS):
+            raise ValueError("give windowSec for a live view or a range for a fixed one, not both")
+        return self

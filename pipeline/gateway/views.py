@@ -1,0 +1,122 @@
+"""One client's subscriptions: chosen signals, at its own range and width, at its own pace.
+
+A frame is read only when the last has gone, so a slow client gets fewer frames, and never a backlog.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from pipeline.client.hub import EARLIEST_NS
+from pipeline.errors import PipelineError
+from pipeline.gateway import events, lookup
+from pipeline.gateway.counters import Count, Counters, RefusalError, count_of
+from pipeline.gateway.outbox import Message, Outbox
+from pipeline.gateway.queries import Queries, traces_frame
+from pipeline.gateway.query_requests import Handle, Subscribe
+from pipeline.gateway.threads import run_in
+
+log = logging.getLogger(__name__)
+
+MAX_VIEWS = 64
+UNKNOWN_PERIOD_S = 1.0
+"""A view that has found none of its signals looks again this often, since a search for a name is slow."""
+
+
+@dataclass(eq=False)
+class _View:
+    request: Subscribe
+    due_s: float = 0.0
+    shown: object = None
+    """What the last frame was made from."""
+
+    @property
+    def points(self) -> int:
+        return self.request.n * len(self.request.signals)
+
+
+class Views:
+    def __init__(self, queries: Queries, outbox: Outbox, counters: Counters) -> None:
+        self._queries = queries
+        self._outbox = outbox
+        self._counters = counters
+        self._views: dict[Handle, _View] = {}
+        self._changed = asyncio.Event()
+
+    def subscribe(self, request: Subscribe) -> None:
+        """It replaces the view that has its id."""
+        if request.id not in self._views and len(self._views) >= MAX_VIEWS:
+            raise PipelineError(f"a client may have {MAX_VIEWS} subscriptions; unsubscribe from one first")
+        view = _View(request, time.monotonic())
+        self._queries.budget.check(view.points)
+        if replaced := self._views.get(request.id):
+            view.due_s = min(view.due_s, replaced.due_s)  # One that is being dragged keeps its turn.
+        self._views[request.id] = view
+        self._changed.set()
+
+    def unsubscribe(self, handle: Handle) -> None:
+        self._views.pop(handle, None)
+
+    async def run(self) -> None:
+        while not self._outbox.closed:
+            self._changed.clear()
+            view = min(self._views.values(), key=lambda each: each.due_s, default=None)
+            if view and view.due_s <= time.monotonic():
+                view.due_s = time.monotonic() + 1 / view.request.rate_hz
+                await self._send(view)
+                continue
+            with suppress(TimeoutError):
+                async with asyncio.timeout(view.due_s - time.monotonic() if view else None):
+                    await self._changed.wait()
+
+    async def _send(self, view: _View) -> None:
+        request, queries = view.request, self._queries
+        try:
+            queries.budget.hold(self, view.points)
+            threads = queries.threads_for(view.points, len(request.signals))
+            if (frame := await run_in(threads, partial(self._frame, view))) and request.id in self._views:
+                await self._outbox.reply(frame)
+        except RefusalError as error:  # The gateway is busy, and the next round tries again.
+            self._counters[error.count] += 1
+        except PipelineError as error:
+            await self._end(view, count_of(error), str(error), events.error_code(error))
+        except Exception:
+            log.exception("a subscription failed")
+            await self._end(view, Count.INTERNAL_ERRORS, "the gateway failed at it; its log says why")
+        finally:
+            queries.budget.release(self)
+
+    async def _end(self, view: _View, count: Count, reason: str, code: str = "") -> None:
+        self._counters[count] += 1
+        if self._views.get(view.request.id) is view:
+            del self._views[view.request.id]
+            message = f"subscription {view.request.id!r} has ended: {reason}"
+            await self._outbox.reply(events.error(message, view.request.req_id, code))
+
+    def _frame(self, view: _View) -> Message | None:
+        """None if it would show what the last one did."""
+        request = view.request
+        histories, unknown = lookup.find(self._queries.hub, request.signals, may_find_none=True)
+        if not histories:
+            view.due_s = max(view.due_s, time.monotonic() + UNKNOWN_PERIOD_S)
+        extents = {key: extent for key, history in histories.items() if (extent := history.extent())}
+        start_ns, stop_ns = request.range_ns
+        if request.window_s is not None and extents:
+            stop_ns = max(newest_ns for _, newest_ns in extents.values())
+            start_ns = max(stop_ns - round(request.window_s * 1e9), EARLIEST_NS)
+        held = {
+            key: (max(oldest_ns, start_ns), min(newest_ns, stop_ns))
+            for key, (oldest_ns, newest_ns) in extents.items()
+            if oldest_ns <= stop_ns and newest_ns >= start_ns
+        }
+        if view.shown == (held, unknown.keys()):
+            return None
+        view.shown = held, unknown.keys()
+        traces = {key: history.envelope(start_ns, stop_ns, request.n) for key, history in histories.items()}
+        header = {"type": "view", "id": request.id, "reqId": request.req_id, "unknown": unknown}
+        return traces_frame({**header, "startNs": start_ns, "stopNs": stop_ns}, traces)
