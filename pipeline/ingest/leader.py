@@ -7,14 +7,14 @@ from contextlib import suppress
 from itertools import groupby
 from typing import NamedTuple
 
-from pipeline.ingest.plan import HRT_CLOCK, ClockPlan
+import numpy as np
+
+from pipeline.ingest.plan import HRT_CLOCK, ClockPlan, wrap_ns_of
 from pipeline.store.kernels.knots import wall_after
 from pipeline.store.reader import StoreReader
 from pipeline.store.track_view import GoneError, TrackView
 
 RECENT_KNOTS = 32
-FURTHEST_NS = 5_000_000_000
-"""Clocks that disagree by more are not the same card, whatever the setting says."""
 
 
 class Bend(NamedTuple):
@@ -30,7 +30,9 @@ def bend_at(bends: list[Bend], line_ns: int) -> Bend:
     return bends[max(bisect_right(bends, line_ns, key=lambda bend: bend.line_ns) - 1, 0)]
 
 
-def guide(leader: StoreReader, clock: ClockPlan, shift_ns: int, line_ns: int, wall_ns: int) -> list[Bend]:
+def guide(
+    leader: StoreReader, clock: ClockPlan, shift_ns: int, line_ns: int, wall_ns: int, furthest_ns: int
+) -> list[Bend]:
     """The leader's bends, moved onto the follower's line; none if no clock of the leader's agrees.
 
     Of the leader's clocks and recent epochs, the one is taken that puts `line_ns` nearest to `wall_ns`.
@@ -39,15 +41,20 @@ def guide(leader: StoreReader, clock: ClockPlan, shift_ns: int, line_ns: int, wa
     if generation is None:
         return []
     candidates: list[tuple[bool, int, list[Bend]]] = []
-    for number, track in {plan.clock: at for at, plan in enumerate(generation.catalog.tracks)}.items():
+    tracks = generation.catalog.tracks
+    time_types = {plan.clock: s.stored_type for plan in tracks for s in plan.signals if s.is_time}
+    for number, track in {plan.clock: at for at, plan in enumerate(tracks)}.items():
+        # If either clock wraps, the two agree only to a whole number of its turns.
+        turns_ns = clock.wrap_ns, wrap_ns_of(np.dtype(time_types.get(number, "u8")))
+        wrap_ns = min(filter(None, turns_ns), default=0)
         with suppress(GoneError):
             knots = TrackView(generation, track).clock_map().knots[-RECENT_KNOTS:].tolist()
             for epoch_shift_ns, epoch in groupby(knots, key=lambda knot: knot[-1]):
                 bends = [Bend(at_ns - epoch_shift_ns + shift_ns, *rest) for at_ns, *rest, _, _ in epoch]
-                if clock.wrap_ns:
-                    wraps = round((bends[-1].wall(line_ns) - wall_ns) / clock.wrap_ns)
-                    bends = [bend._replace(line_ns=bend.line_ns + wraps * clock.wrap_ns) for bend in bends]
+                if wrap_ns:
+                    wraps = round((bends[-1].wall(line_ns) - wall_ns) / wrap_ns)
+                    bends = [bend._replace(line_ns=bend.line_ns + wraps * wrap_ns) for bend in bends]
                 error_ns = abs(bend_at(bends, line_ns).wall(line_ns) - wall_ns)
-                if error_ns <= FURTHEST_NS:
+                if error_ns <= furthest_ns:
                     candidates.append(((number == HRT_CLOCK) != (clock.number == HRT_CLOCK), error_ns, bends))
     return min(candidates)[-1] if candidates else []

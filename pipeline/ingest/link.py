@@ -28,27 +28,28 @@ class Link:
         self._sockets: Sockets | None = None
         self._tcp: TcpControl | None = None
         self._opening: queue.SimpleQueue[Sockets | str] | None = None
-        self._fault, self._reopen_ns = "", 0
+        self.fault = ""
+        """Why there are no sockets. Opening them is tried again and again."""
+        self._reopen_ns = 0
         self._updates, self._misfits = int(stream.counters.updates), int(stream.counters.wrong_length)
-        self._update_ns = self._misfit_ns = self._opened_ns = 0
+        self._unread = int(stream.counters.before_config)
+        self._update_ns = self._misfit_ns = self._unread_ns = self._opened_ns = 0
         self._kernel_drops = 0
 
     @property
     def state(self) -> SourceState:
-        return "disconnected" if self._fault else self._handshake.state
+        return "disconnected" if self.fault else self._handshake.state
 
     @property
     def notes(self) -> list[str]:
         source, sockets = self._source, self._sockets
         if sockets is None:
-            return [self._fault] if self._fault else []
+            return [self.fault] if self.fault else []
         notes = [sockets.buffer_note()]
         if self._handshake.unanswered_ns >= UNANSWERED_NS:
             notes.insert(0, f"{source.addr} does not answer; check that the producer runs, and the firewall")
-        if (
-            source.multicast_group
-            and self._stream.now_ns - max(self._update_ns, self._opened_ns) > self._silence_ns
-        ):
+        heard_ns = max(self._update_ns, self._misfit_ns, self._unread_ns, self._opened_ns)
+        if source.multicast_group and self._stream.now_ns - heard_ns > self._silence_ns:
             place = f"{source.multicast_group}:{source.data_port or source.port + 1}"
             notes.insert(
                 0, f"no DATA on {place} at interface {sockets.interface}; check Interface and DataPort"
@@ -68,6 +69,8 @@ class Link:
             self._updates, self._update_ns = int(counters.updates), now_ns
         if counters.wrong_length != self._misfits:
             self._misfits, self._misfit_ns = int(counters.wrong_length), now_ns
+        if counters.before_config != self._unread:
+            self._unread, self._unread_ns = int(counters.before_config), now_ns
         before = self._handshake.state
         heard = Heard(stream.config_ns, self._update_ns, self._misfit_ns, stream.disconnect_ns)
         if (kind := self._handshake.step(heard, now_ns)) is not None:
@@ -107,9 +110,9 @@ class Link:
             return False
         self._opening = None
         if isinstance(result, str):
-            self._fault, self._reopen_ns = result, now_ns + REOPEN_NS
+            self.fault, self._reopen_ns = result, now_ns + REOPEN_NS
             return False
-        self._sockets, self._fault, self._kernel_drops, self._opened_ns = result, "", 0, now_ns
+        self._sockets, self.fault, self._kernel_drops, self._opened_ns = result, "", 0, now_ns
         self._stream.machine.listen(result.taps, result.buffer_bytes)
         return True
 
@@ -128,9 +131,8 @@ class Link:
         try:
             self._sockets.send(header_only(kind))
         except OSError as error:
-            if (
-                kind == PacketType.CONNECT
-            ):  # Nothing is arriving, and this machine's address may have changed.
+            # Nothing is arriving, and this machine's address may have changed.
+            if kind == PacketType.CONNECT:
                 self.close()
-                self._fault = f"cannot send to {self._source.addr} ({error.strerror}); check the network"
+                self.fault = f"cannot send to {self._source.addr} ({error.strerror}); check the network"
                 self._reopen_ns = self._stream.now_ns + REOPEN_NS

@@ -92,7 +92,8 @@ class Machine:
 
     def unload(self) -> None:
         """Decode nothing until the next `load`."""
-        self.sequence.lengths.head_bytes = 0
+        # What comes meanwhile is counted as `before_config`, and not as lost when the line is taken up again.
+        self.sequence.lengths.head_bytes = self.sequence.started = self.sequence.lost = 0
         self.counters.before_config += self.sequence.update.is_present + self.pump.waiting.is_present
         self.sequence.update.is_present = self.pump.waiting.is_present = False
 

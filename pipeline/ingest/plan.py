@@ -170,15 +170,19 @@ def _hrt_clock(config: Config, members: dict[Rule, list[StoredSignal]]) -> Clock
     return ClockPlan(HRT_CLOCK, (config.hrt_frequency_hz,), HRT, declared_cycle_ns=cycle_ns)
 
 
+def wrap_ns_of(dtype: np.dtype[Any]) -> int:
+    """One turn of a time signal of this type, or 0 if it is too wide to wrap."""
+    return int(256**dtype.itemsize * NS_PER_US) if dtype.kind != "f" and dtype.itemsize <= 4 else 0
+
+
 def _signal_clock(number: int, signal: Descriptor, dtype: np.dtype[Any], offset_bytes: int) -> ClockPlan:
-    wraps = dtype.kind != "f" and dtype.itemsize <= 4
     return ClockPlan(
         number=number,
         identity=(signal.name, dtype.str),
         type_index=TYPES.index(dtype.str[1:]),
         cycle_offset_bytes=offset_bytes,
         elements=signal.elements,
-        wrap_ns=256**dtype.itemsize * NS_PER_US if wraps else 0,
+        wrap_ns=wrap_ns_of(dtype),
         resolution_ns=1 if dtype == np.uint64 or dtype.kind == "f" else NS_PER_US,
     )
 

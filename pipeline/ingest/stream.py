@@ -19,7 +19,7 @@ from pipeline.ingest.timebase import TimeBase
 from pipeline.native.records import address
 from pipeline.store.shelf import NoRoomError
 from pipeline.store.writer import StoreWriter
-from pipeline.wire.udps import HEADER, ConfigError, PacketType, decode_config
+from pipeline.wire.udps import HEADER, ConfigError, CutConfigError, PacketType, decode_config
 
 RETRY_ROOM_NS = 1_000_000_000
 FLUSH_LEAP_NS = 3600 * 10**9
@@ -85,11 +85,10 @@ class Stream:
                     self._change_config(payload)
         except ConfigError as error:
             self.counters.bad_config += 1
-            self.config_ns, self._refusal, self._updates_at_refusal = (
-                self.now_ns,
-                str(error),
-                self.counters.updates,
-            )
+            if not isinstance(error, CutConfigError):
+                self._drop_config()
+            self.config_ns, self._refusal = self.now_ns, str(error)
+            self._updates_at_refusal = self.counters.updates
 
     def flush(self) -> None:
         """Write all that is being held back, and give it its wall time."""
@@ -137,15 +136,27 @@ class Stream:
         self.flush()
         self.counters.config_changes += self.plan is not None
         self.plan, self._payload = plan, payload
+        # Like a pause, a new CONFIG makes it likely that counters seen before are a restart.
+        self.machine.sequence.in_line_ns = 0
         self._open_generation()
+
+    def _drop_config(self) -> None:
+        """The producer has moved on, and its DATA might still fit the old CONFIG by chance."""
+        self.flush()
+        self.writer.freeze()
+        self._unload()
+        self.plan, self._lack_of_room = None, ""
+
+    def _unload(self) -> None:
+        self.machine.unload()
+        self.timebase.clear()
 
     def _open_generation(self) -> None:
         assert self.plan is not None
         try:
             rings = self.writer.open_generation(self.plan.tracks, self._payload)
         except NoRoomError as error:
-            self.machine.unload()
-            self.timebase.clear()
+            self._unload()
             self._lack_of_room, self._retry_ns = str(error), self.now_ns + RETRY_ROOM_NS
             return
         self._lack_of_room = ""

@@ -15,6 +15,8 @@ from pipeline.store.reader import StoreReader
 SETTLING_NS = 100_000_000
 FOLLOWER_SETTLING_NS = 300_000_000
 """Its leader's epoch, which may have begun with the same pulse, must settle first."""
+FURTHEST_LEADER_NS = 5_000_000_000
+"""Clocks that disagree by more are not the same card, whatever the setting says."""
 SLIGHT_OVERLAP_NS = 250_000_000
 """An epoch that overlaps the last by less than this is moved on, so that no sample is hidden."""
 LEAD_NS = 500_000_000
@@ -54,6 +56,9 @@ class Tracker:
         self.due_ns = 0
         self._measured_ns = 0
         self._is_utc = False
+        self._last_start_ns = 0
+        """In wall time, of the last epoch that has settled."""
+        self._furthest_ns = FURTHEST_LEADER_NS
         self._has_stamps = clock.type_index != HRT or timeline.ticks_per_s > 0
 
     def move_to(self, clock: ClockPlan, timeline: Timeline, add_knot: Callable[..., None]) -> None:
@@ -93,6 +98,8 @@ class Tracker:
         (line_ns, self._shift_ns, ended_line_ns), self._unsettled = self._unsettled, None
         wall_ns = line_ns + (int(self.timeline.least_delay_ns) if delay_ns is None else delay_ns)
         slope = self._known_slope if self.policy.mode != "fixed" else 0.0
+        # Every shot has the same stamps, so if the leader misses this one, its last must not be taken for it.
+        self._furthest_ns = min(FURTHEST_LEADER_NS, abs(wall_ns - self._last_start_ns) // 2)
         bends = self._guide(line_ns, wall_ns)
         if self._is_utc:
             wall_ns, slope = line_ns - self._shift_ns, 0.0
@@ -107,7 +114,7 @@ class Tracker:
                 kind = OVERLAPPING_EPOCH
             else:
                 wall_ns += overlap_ns
-        self._bends = [Bend(line_ns, wall_ns, slope)]
+        self._bends, self._last_start_ns = [Bend(line_ns, wall_ns, slope)], wall_ns
         self._add_knot(line_ns, wall_ns, slope, kind, self._shift_ns)
         self._measured_ns = int(self.timeline.arrival_ns)
 
@@ -151,7 +158,7 @@ class Tracker:
     def _guide(self, line_ns: int, wall_ns: int) -> list[Bend]:
         if self.policy.leader is None or not self._has_stamps:
             return []
-        return guide(self.policy.leader, self._clock, self._shift_ns, line_ns, wall_ns)
+        return guide(self.policy.leader, self._clock, self._shift_ns, line_ns, wall_ns, self._furthest_ns)
 
     def _follow(self, bends: list[Bend], end_ns: int) -> None:
         """With no error to correct, this copies the leader's bends exactly."""

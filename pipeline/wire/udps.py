@@ -72,6 +72,10 @@ class ConfigError(PipelineError):
     """A CONFIG that cannot be used."""
 
 
+class CutConfigError(ConfigError):
+    """A payload too short to be a CONFIG, which therefore says nothing of what the producer sends."""
+
+
 @dataclass(frozen=True)
 class Descriptor:
     """One signal of a CONFIG, with its fields as they were received, in wire order."""
@@ -122,11 +126,11 @@ def encode_config(config: Config) -> bytes:
 
 def decode_config(payload: bytes, *, max_signals: int | None = None) -> Config:
     count = int.from_bytes(payload[:4], "little")
-    if max_signals is not None and count > max_signals:
-        raise ConfigError(f"the CONFIG has {count} signals, over the limit of {max_signals} (MaxSignals)")
     end = 4 + count * DESCRIPTOR.size
     if len(payload) < end:
-        raise ConfigError(f"the CONFIG has {len(payload)} bytes, but {count} signals need {end}")
+        raise CutConfigError(f"the CONFIG has {len(payload)} bytes, but {count} signals need {end}")
+    if max_signals is not None and count > max_signals:
+        raise ConfigError(f"the CONFIG has {count} signals, over the limit of {max_signals} (MaxSignals)")
     signals = tuple(_descriptor(payload, at) for at in range(4, end, DESCRIPTOR.size))
     for name, uses in Counter(signal.name for signal in signals).items():
         if uses > 1:

@@ -122,6 +122,12 @@ def _hrt_ns(timeline: Timeline, update: Update) -> int:
 
 
 @inner
+def goes_by_arrival(clock: Clock) -> bool:
+    """Whether the update in hand has the network's jitter in its time."""
+    return clock.timeline.disbelieved > 0 or (clock.type_index == HRT and clock.timeline.ticks_per_s == 0)
+
+
+@inner
 def first_reading_ns(clock: Clock, update: Update) -> int:
     if clock.type_index == HRT:
         return _hrt_ns(clock.timeline, update)

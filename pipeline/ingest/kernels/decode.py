@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pipeline.ingest.kernels.clock import Clock
+from pipeline.ingest.kernels.clock import Clock, goes_by_arrival
 from pipeline.ingest.kernels.counters import Counters
 from pipeline.ingest.kernels.judge import BY_ARRIVAL, LONGEST_LEAP_NS, NEW_EPOCH, UNSURE, WILD, judge
 from pipeline.ingest.kernels.stamps import cycle_ns_of, fill_stamps, learn_first_cycle, place
@@ -32,9 +32,12 @@ class Timing(Record):
     elements: int
     declared_step_ns: float
     """0 if the samples are to fill their cycle."""
+    # For `setMonotonic`
     anchor_ns: int
+    """The last one, or 0."""
     snapped_ns: int
     smooth_cycle_ns: float
+    smoothed_cycles: int
 
 
 class Decoder(Record):
@@ -53,19 +56,24 @@ def _step_ns(clock: Clock, timing: Timing) -> float:
 
 
 @inner
-def _reach_ns(clock: Clock, timing: Timing) -> int:
+def _reach_ns(timing: Timing, step_ns: float) -> int:
     """From a burst's first sample to its anchor."""
-    return int((timing.elements - 1) * _step_ns(clock, timing) + 0.5) if timing.rule == LAST_ANCHORED else 0
+    return int((timing.elements - 1) * step_ns + 0.5) if timing.rule == LAST_ANCHORED else 0
 
 
 @inner
-def _snapped(timing: Timing, anchor_ns: int, span_ns: float, after_gap: bool) -> int:
-    timing.smooth_cycle_ns = timing.smooth_cycle_ns or span_ns
-    smooth_ns = timing.snapped_ns + int(timing.smooth_cycle_ns + 0.5)
-    if after_gap or abs(anchor_ns - smooth_ns) >= SNAP_NS:
-        smooth_ns = anchor_ns
-    else:
-        timing.smooth_cycle_ns += SNAP_SMOOTHING * (anchor_ns - timing.anchor_ns - timing.smooth_cycle_ns)
+def _snapped(timing: Timing, anchor_ns: int, after_gap: bool) -> int:
+    smooth_ns = anchor_ns
+    if timing.anchor_ns and not after_gap:
+        # A plain mean at first: an early error in the cycle would pile up a hundredfold in the anchors.
+        timing.smoothed_cycles += 1
+        weight = max(SNAP_SMOOTHING, 1 / timing.smoothed_cycles)
+        timing.smooth_cycle_ns += weight * (anchor_ns - timing.anchor_ns - timing.smooth_cycle_ns)
+        jitter_ns = anchor_ns - timing.snapped_ns - timing.smooth_cycle_ns
+        if abs(jitter_ns) < SNAP_NS:
+            smooth_ns -= int((1 - SNAP_SMOOTHING) * jitter_ns)
+        else:
+            timing.smoothed_cycles = 0
     timing.anchor_ns, timing.snapped_ns = anchor_ns, smooth_ns
     return smooth_ns
 
@@ -74,15 +82,19 @@ def _snapped(timing: Timing, anchor_ns: int, span_ns: float, after_gap: bool) ->
 def _append_bursts(
     decoder: Decoder, clock: Clock, timing: Timing, writer: TrackWriter, stamps: Int64s
 ) -> None:
-    samples, count = decoder.samples, timing.elements
-    step_ns, reach_ns = _step_ns(clock, timing), _reach_ns(clock, timing)
+    samples, count, step_ns = decoder.samples, timing.elements, _step_ns(clock, timing)
     samples.count, samples.stamps_address = count, 0
+    shows_holes = timing.declared_step_ns > 0 and not goes_by_arrival(clock)
     for cycle in range(samples.cycles):
         anchor_ns = stamps[cycle * clock.elements]
         if decoder.snaps_anchors:
-            anchor_ns = _snapped(timing, anchor_ns, count * step_ns, writer.gap_cause != NO_GAP)
-        first_ns = max(anchor_ns - reach_ns, clock.timeline.epoch_line_ns)
-        if timing.declared_step_ns and first_ns - writer.last_ns >= (1 + HOLE_SHARE * count) * step_ns:
+            anchor_ns = _snapped(timing, anchor_ns, writer.gap_cause != NO_GAP)
+            if timing.smoothed_cycles and not timing.declared_step_ns:
+                step_ns = max(min(timing.smooth_cycle_ns, LONGEST_LEAP_NS) / count, 1.0)
+        else:
+            timing.anchor_ns = 0
+        first_ns = max(anchor_ns - _reach_ns(timing, step_ns), clock.timeline.epoch_line_ns)
+        if shows_holes and first_ns - writer.last_ns >= (1 + HOLE_SHARE * count) * step_ns:
             writer.gap_cause = max(writer.gap_cause, PAUSE)
         samples.first, samples.first_ns, samples.step_ns = cycle * count, first_ns, step_ns
         samples.tolerance_ns = clock.resolution_ns if writer.gap_cause == NO_GAP else 0
@@ -105,7 +117,7 @@ def _write_clock(
         if not timeline.started and clock.needs_cycle:
             learn_first_cycle(clock, update, following)
         for number in range(clock.first_track, clock.end_track):
-            reach_ns = max(reach_ns, _reach_ns(clock, timings[number]))
+            reach_ns = max(reach_ns, _reach_ns(timings[number], _step_ns(clock, timings[number])))
     place(clock, update, following, reach_ns)
     stamps = items(decoder.stamps)[: update.cycles * clock.elements]
     counters.wild_stamps += fill_stamps(clock, update, stamps) + (clock.verdict == WILD)

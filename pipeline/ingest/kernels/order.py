@@ -21,6 +21,7 @@ from pipeline.ingest.kernels.slots import (
     SLOT_COUNT,
     STRAY,
     UNSORTED,
+    Slot,
     add_fragment,
     assemble,
     find,
@@ -33,9 +34,10 @@ from pipeline.ingest.kernels.slots import (
 )
 from pipeline.ingest.kernels.strays import (
     LEAST_PATIENCE_NS,
+    NEAR_COUNTERS,
     adopt_run,
+    continues_run,
     end_run,
-    is_near_run,
     keep_stray,
     patience_ns,
     run_is_new_line,
@@ -57,7 +59,9 @@ def _release(sequence: Sequence, payload: Bytes, fragments: int, arrival_ns: int
     counters, update = counters_of(sequence), sequence.update
     cycles = cycles_in(sequence.lengths, payload, len(payload))
     if cycles == MISFIT:
-        counters.wrong_length += 1
+        is_oversized = len(payload) > sequence.lengths.max_bytes
+        counters.oversized_updates += is_oversized
+        counters.wrong_length += not is_oversized
         return
     hrt, past = int(load(payload, 0, np.int64)), past_of(sequence, sequence.expected)
     past.fate, past.counter, past.hrt, past.arrival_ns = RELEASED, sequence.expected, hrt, arrival_ns
@@ -79,11 +83,11 @@ def _release(sequence: Sequence, payload: Bytes, fragments: int, arrival_ns: int
 
 
 @inner
-def _note_in_line(sequence: Sequence, arrival_ns: int) -> None:
+def _note_in_line(sequence: Sequence, counter: int, arrival_ns: int) -> None:
     # One long pause must not make the source seem slow.
     gap_ns = min(arrival_ns - sequence.in_line_ns, 8 * sequence.period_ns + LEAST_PATIENCE_NS // 4)
     sequence.period_ns += (gap_ns - sequence.period_ns) // PERIOD_SMOOTHING
-    sequence.in_line_ns, sequence.run.count = arrival_ns, 0
+    sequence.in_line_ns, sequence.in_line_counter, sequence.run.count = arrival_ns, counter, 0
 
 
 @inner
@@ -97,7 +101,7 @@ def offer(
         _release(sequence, payload, 1, arrival_ns)
         if distance(counter, sequence.expected):
             counters.reordered_updates += sequence.held > 0
-            _note_in_line(sequence, arrival_ns)
+            _note_in_line(sequence, counter, arrival_ns)
         return
     number = find(slots, counter, PARTIAL)
     if number != NO_SLOT:
@@ -112,11 +116,15 @@ def offer(
     if number == NO_SLOT:
         number = open_slot(slots, counter, fragments, arrival_ns)
     slot = slot_at(slots, number)
+    if slot.size_bytes + len(payload) > sequence.lengths.max_bytes:
+        # Its fragments are ticked off but not kept, so that it is counted once.
+        add_fragment(slots, slot, index, payload[:0], arrival_ns)
+        slot.size_bytes += len(payload)
+        if slot.received == fragments:
+            discard(sequence, number)
+        return
     add_fragment(slots, slot, index, payload, arrival_ns)
-    if slot.size_bytes > sequence.lengths.max_bytes:
-        counters.oversized_updates += 1
-        free(slots, number)
-    elif slot.received == fragments:
+    if slot.received == fragments:
         head = items(sequence.assembly)[: min(slot.size_bytes, ACCUMULATE_HEAD_BYTES)]
         assemble(slots, slot, head)
         is_checked = sequence.lengths.head_bytes or len(head) < HRT_BYTES
@@ -138,23 +146,36 @@ def _sort(sequence: Sequence, number: int) -> bool:
         sequence.expected, ahead = sequence.expected - 1, 0  # A producer that does not count.
     if not 0 <= ahead < SLOT_COUNT:
         return keep_stray(sequence, number)
-    if run.count and is_near_run(sequence, slot.counter) and run_is_new_line(sequence, False):
+    if run.count and continues_run(sequence, slot.counter) and run_is_new_line(sequence, False):
         sequence.adopting = True  # A restarted counter has caught up with the old one.
         return False
-    if find(slots, slot.counter, HELD) != NO_SLOT:
+    twin = find(slots, slot.counter, HELD)
+    if twin != NO_SLOT and slot_at(slots, twin).hrt == slot.hrt:
         counters_of(sequence).repeated_updates += 1
         free(slots, number)
-    else:
-        counters_of(sequence).reordered_updates += ahead == 0 and sequence.held > 0
-        slot.state = HELD
-        sequence.held += 1
-        _note_in_line(sequence, slot.arrival_ns)
+        return True
+    if twin != NO_SLOT:
+        discard(sequence, twin)  # It came before its turn, so it is the less likely owner of the counter.
+    counters_of(sequence).reordered_updates += ahead == 0 and sequence.held > 0
+    slot.state = HELD
+    sequence.held += 1
+    _note_in_line(sequence, slot.counter, slot.arrival_ns)
     return True
 
 
 @inner
 def _stop_waiting_before(sequence: Sequence, counter: int) -> None:
     sequence.overdue = max(sequence.overdue, sequence.expected + distance(counter, sequence.expected))
+
+
+@inner
+def _is_outlier(sequence: Sequence, slot: Slot) -> bool:
+    """Whether it is alone, far ahead of a line that has gone on without it, as one of the last shot is."""
+    return (
+        sequence.in_line_ns - slot.arrival_ns > REORDER_NS // 2
+        and distance(slot.counter, sequence.in_line_counter) > NEAR_COUNTERS
+        and find(sequence.slots, slot.counter + 1, HELD) == NO_SLOT
+    )
 
 
 @inner
@@ -171,7 +192,9 @@ def _expire(sequence: Sequence, now_ns: int) -> None:
         waited_ns = now_ns - slot.arrival_ns
         if waited_ns < REORDER_NS:
             continue
-        if slot.state == HELD:
+        if slot.state == HELD and _is_outlier(sequence, slot):
+            discard(sequence, number)
+        elif slot.state == HELD:
             _stop_waiting_before(sequence, slot.counter)
         elif slot.state == PARTIAL:
             is_behind = sequence.started and distance(slot.counter, sequence.expected) < 0

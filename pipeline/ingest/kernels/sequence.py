@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pipeline.ingest.kernels.counters import Counters
-from pipeline.ingest.kernels.slots import PARTIAL, STRAY, Slot, Slots, free, slot_at
+from pipeline.ingest.kernels.slots import HELD, PARTIAL, STRAY, Slot, Slots, free, slot_at
 from pipeline.ingest.kernels.update import Lengths, Update
 from pipeline.native.jit import inner
 from pipeline.native.memory import items, record_at
@@ -65,6 +65,7 @@ class Sequence(Record):
     hrt_step: int
     in_line_ns: int
     """When an update last came that was in line."""
+    in_line_counter: int
     period_ns: int
     run: Run
     adopting: int
@@ -102,9 +103,11 @@ def is_repeat(sequence: Sequence, slot: Slot) -> bool:
 
 @inner
 def discard(sequence: Sequence, number: int) -> None:
-    """Give up a partial update or a stray, and count it by what it most likely was."""
+    """Give up an update, and count it by what it most likely was."""
     slot, counters = slot_at(sequence.slots, number), counters_of(sequence)
-    if slot.state == PARTIAL and fate_of(sequence, slot.counter) == RELEASED:
+    if slot.size_bytes > sequence.lengths.max_bytes:
+        counters.oversized_updates += 1
+    elif slot.state == PARTIAL and fate_of(sequence, slot.counter) == RELEASED:
         counters.repeated_fragments += slot.received
     elif slot.state == PARTIAL:
         counters.incomplete_updates += 1
@@ -114,4 +117,5 @@ def discard(sequence: Sequence, number: int) -> None:
         counters.repeated_updates += 1
     else:
         counters.late_updates += 1
+    sequence.held -= slot.state == HELD
     free(sequence.slots, number)

@@ -6,8 +6,8 @@ from pipeline.ingest.kernels.clock import (
     HRT,
     NO_DELAY_YET,
     Clock,
-    Timeline,
     first_reading_ns,
+    goes_by_arrival,
     read_stamps,
     step_between,
 )
@@ -21,6 +21,8 @@ GUESSED_CYCLE_NS = 1e6
 LEAST_PAUSE_NS = 50_000_000
 PAUSE_STEPS = 4
 """A step is a pause if it is this many times the usual one, and longer than it by LEAST_PAUSE_NS."""
+LEAST_ARRIVAL_PAUSE_NS = 250_000_000
+"""Where arrival stands in for the clock, a shorter silence may be the network's."""
 LAST_STAMP_SLACK_NS = 10_000_000
 
 
@@ -39,11 +41,12 @@ def learn_first_cycle(clock: Clock, update: Update, following: Update) -> None:
 
 
 @inner
-def _learn_pace(timeline: Timeline, step_ns: int, lost: int) -> None:
+def _learn_pace(clock: Clock, step_ns: int, lost: int) -> None:
+    timeline, least_ns = clock.timeline, LEAST_ARRIVAL_PAUSE_NS if goes_by_arrival(clock) else LEAST_PAUSE_NS
     step_ns = max(step_ns // (1 + lost), 1) if lost else max(step_ns, 1)
     usual_ns = timeline.usual_step_ns or int(timeline.cycle_ns * timeline.cycles) or step_ns
     # Two pauses in a row are a new pace.
-    timeline.paused = not timeline.paused and step_ns > max(PAUSE_STEPS * usual_ns, usual_ns + LEAST_PAUSE_NS)
+    timeline.paused = not timeline.paused and step_ns > max(PAUSE_STEPS * usual_ns, usual_ns + least_ns)
     if not timeline.paused:
         timeline.usual_step_ns = max(step_ns, usual_ns - usual_ns // 8)
         if not lost or not timeline.cycle_ns:
@@ -82,15 +85,15 @@ def place(clock: Clock, update: Update, following: Update, reach_ns: int) -> Non
         line_ns = timeline.line_ns + _wild_step_ns(clock, update, following)
     else:
         line_ns = timeline.line_ns + update.arrival_ns - timeline.arrival_ns
-    if verdict == NEW_EPOCH or update.restarted:
-        timeline.paused = False
-    else:
-        _learn_pace(timeline, line_ns - timeline.line_ns, update.lost)
     if verdict == WILD or verdict == BY_ARRIVAL:  # noqa: SIM109 (a kernel cannot build a collection)
         timeline.disbelieved += 1 + update.lost
     else:
         timeline.reading_ns, timeline.reading_line_ns = clock.reading_ns, line_ns
         timeline.reading_arrival_ns, timeline.disbelieved = update.arrival_ns, 0
+    if verdict == NEW_EPOCH or update.restarted:
+        timeline.paused = False
+    else:
+        _learn_pace(clock, line_ns - timeline.line_ns, update.lost)
     timeline.elapsed_ns = update.arrival_ns - timeline.arrival_ns if verdict != NEW_EPOCH else 0
     timeline.seen_ns, timeline.line_ns, timeline.arrival_ns = clock.reading_ns, line_ns, update.arrival_ns
     timeline.cycles, timeline.last_ticks = update.cycles, update.hrt

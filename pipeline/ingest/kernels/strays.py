@@ -38,9 +38,23 @@ def patience_ns(sequence: Sequence) -> int:
 
 
 @inner
-def is_near_run(sequence: Sequence, counter: int) -> bool:
+def _is_near_run(sequence: Sequence, counter: int) -> bool:
     run = sequence.run
     return distance(counter, run.lowest) >= -NEAR_COUNTERS and distance(counter, run.highest) <= NEAR_COUNTERS
+
+
+@inner
+def continues_run(sequence: Sequence, counter: int) -> bool:
+    """For a counter that is in line too, so that one or two strays are weak evidence against it."""
+    run = sequence.run
+    return (
+        _is_near_run(sequence, counter) if run.count >= FEW_UPDATES else distance(counter, run.highest) == 1
+    )
+
+
+@inner
+def _is_pause(sequence: Sequence, silence_ns: int) -> bool:
+    return silence_ns > max(LEAST_PAUSE_NS, FEW_UPDATES * sequence.period_ns)
 
 
 @inner
@@ -84,9 +98,7 @@ def _join_run(sequence: Sequence, slot: Slot, after_pause: bool) -> None:
 def keep_stray(sequence: Sequence, number: int) -> bool:
     """False if it does not agree with the run, which has now been ended: sort it again."""
     slots, slot = sequence.slots, slot_at(sequence.slots, number)
-    after_pause = slot.arrival_ns - sequence.in_line_ns > max(
-        LEAST_PAUSE_NS, FEW_UPDATES * sequence.period_ns
-    )
+    after_pause = _is_pause(sequence, slot.arrival_ns - sequence.in_line_ns)
     if sequence.run.count == 0:
         is_echo = slot.arrival_ns - past_of(sequence, slot.counter).arrival_ns < REORDER_NS
         if is_echo and is_repeat(sequence, slot) and not after_pause:
@@ -95,11 +107,14 @@ def keep_stray(sequence: Sequence, number: int) -> bool:
     else:
         twin = find(slots, slot.counter, STRAY)
         has_twin = twin != NO_SLOT and slot_at(slots, twin).arrival_ns >= sequence.run.start_ns
-        if has_twin and slot_at(slots, twin).hrt == slot.hrt:
+        is_next_shot = sequence.run.count >= FEW_UPDATES and _is_pause(
+            sequence, slot.arrival_ns - sequence.run.last_ns
+        )
+        if has_twin and slot_at(slots, twin).hrt == slot.hrt and not is_next_shot:
             counters_of(sequence).repeated_updates += 1
             free(slots, number)
             return True
-        if has_twin or not is_near_run(sequence, slot.counter):
+        if has_twin or not _is_near_run(sequence, slot.counter):
             end_run(sequence)
             return False
     _join_run(sequence, slot, after_pause)
@@ -141,5 +156,5 @@ def adopt_run(sequence: Sequence) -> None:
         else:
             sequence.restarted, sequence.first_counter = sequence.started, slot.counter
         sequence.expected = sequence.overdue = slot.counter
-        sequence.started, sequence.in_line_ns = True, run.last_ns
+        sequence.started, sequence.in_line_ns, sequence.in_line_counter = True, run.last_ns, run.highest
     sequence.adopting = run.count = 0

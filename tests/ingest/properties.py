@@ -1,0 +1,149 @@
+"""The kernel against the reference decoder, and against mangled input.
+
+test_properties.py runs this file with bounds checks on. `PROPERTY_SEEDS=2000` searches further.
+"""
+
+import os
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from pipeline.native.cache import BOUNDS_CHECKED
+from pipeline.native.records import point
+from pipeline.wire import udps
+from pipeline.wire.udps import PacketType
+from tests.ingest import reference
+from tests.ingest.packets import MS, S, bursts, scalar
+from tests.ingest.recordings import mangled, random_format, random_stream, through_a_bad_network
+from tests.ingest.rig import ALL_TIME
+
+SEEDS = range(int(os.environ.get("PROPERTY_SEEDS", "60")))
+NO_DISCARDS = {"lost_updates", "reordered_updates", "restarts", "wild_stamps", "stamped_by_arrival"}
+
+
+def play(rig, arrivals):
+    rig.play((at_ns, [datagram]) for at_ns, datagram in arrivals)
+    rig.wait(700 * MS)
+
+
+def assert_agrees_with_reference(rig, arrivals):
+    expected, updates = reference.decode(arrivals)
+    offsets_ns = defaultdict(list)
+    for name, samples in expected.items():
+        trace = rig.read(name)
+        assert list(map(repr, trace.values.tolist())) == list(map(repr, samples.values)), name
+        assert np.all(np.diff(trace.time_ns) > 0), name
+        found = [(g.cause, np.searchsorted(trace.time_ns, g.stop_ns), g.lost_updates) for g in trace.gaps]
+        assert found == [("loss", *loss) for loss in samples.losses], name
+        if samples.times_ns:
+            offsets_ns[samples.clock] += (trace.time_ns - samples.times_ns).tolist()
+    assert all(max(offsets) - min(offsets) <= 2 for offsets in offsets_ns.values())
+    assert rig.counters.updates == len(updates)
+    assert rig.counters.lost_updates == updates[-1].number - updates[0].number + 1 - len(updates)
+    assert rig.counters.samples == sum(len(samples.values) for samples in expected.values())
+
+
+@np.errstate(invalid="ignore")  # A signalling NaN is cast where a signal's type has changed.
+def assert_readable_with_rising_times(rig):
+    for name in rig.store.element_counts():
+        for trace in (rig.read(name), rig.history(name).envelope(*ALL_TIME, 50)):
+            assert np.all(np.diff(trace.time_ns) >= 0), name
+        assert np.all(np.diff(rig.read(name).time_ns) > 0), name
+
+
+def test_bounds_are_checked(make_rig):
+    assert BOUNDS_CHECKED
+    rig = make_rig(form := bursts())
+    rig.wait()
+    rig.stream.machine.decoder.timings = point(np.zeros(0))
+    rig.send(form.update(0, 0, 0, 0))
+    with pytest.raises(IndexError):
+        rig.wait()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_clean_stream_decodes_as_the_reference_does(make_rig, seed):
+    config, updates = random_stream(np.random.default_rng([1, seed]))
+    arrivals = config + [arrival for update in updates for arrival in update]
+    play(rig := make_rig(clock="fixed"), arrivals)
+    assert_agrees_with_reference(rig, arrivals)
+    assert rig.troubles == {}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_late_repeated_and_missing_updates_decode_as_the_reference_does(make_rig, seed):
+    config, updates = random_stream(rng := np.random.default_rng([2, seed]))
+    arrivals = config + through_a_bad_network(rng, updates)
+    play(rig := make_rig(clock="fixed", batch_ns=int(rng.integers(1, 100)) * MS), arrivals)
+    assert_agrees_with_reference(rig, arrivals)
+    assert not rig.troubles.keys() & {"restarts", "wild_stamps", "stamped_by_arrival", "wrong_length"}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_each_mangled_datagram_is_kept_or_counted(make_rig, seed):
+    config, updates = random_stream(rng := np.random.default_rng([3, seed]), fragmented=False)
+    data = [(at_ns, mangled(rng, whole) if rng.random() < 0.3 else whole) for ((at_ns, whole),) in updates]
+    data = [arrival for arrival in data if arrival[1][4:5] not in (b"\1", b"\4")]
+    play(rig := make_rig(), config + data)
+    rig.wait(3 * S)
+    discards = sum(count for name, count in rig.troubles.items() if name not in NO_DISCARDS)
+    assert rig.counters.datagrams == len(config) + len(data)
+    assert rig.counters.updates + discards == len(data), rig.troubles
+    assert rig.counters.updates >= len({datagram for _, datagram in data} & {u[0][1] for u in updates}) * 0.9
+    assert_readable_with_rising_times(rig)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_mangled_fragments_leave_nothing_behind(make_rig, seed):
+    config, updates = random_stream(rng := np.random.default_rng([4, seed]))
+    data = through_a_bad_network(rng, updates)
+    data += [(at_ns + int(rng.integers(-MS, MS)), mangled(rng, datagram)) for at_ns, datagram in data[::2]]
+    play(rig := make_rig(max_unfinished_bytes=2**20), config + data)
+    rig.wait(3 * S)
+    assert_readable_with_rising_times(rig)
+    sequence = rig.stream.machine.sequence
+    assert (sequence.slots.first, sequence.held) == (sequence.slots.end, 0)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_any_config_is_refused_or_usable_with_any_data(make_rig, seed):
+    rng, rig, counter = np.random.default_rng([5, seed]), make_rig(max_update_bytes=2**16), 0
+    for number in range(6):
+        form, _ = random_format(rng, MS)
+        payload = mangled(rng, form.payload) if number % 2 else _with_odd_fields(rng, form.config)
+        rig.send(udps.fragment(PacketType.CONFIG, number, payload))
+        rig.wait(MS)
+        rig.stream.machine.decoder.snaps_anchors = rng.integers(2)
+        for _ in range(12 if (plan := rig.stream.plan) else 0):
+            cycles = int(rng.integers(3)) if plan.accumulates else 1
+            head = rng.bytes(8) + cycles.to_bytes(4, "little")
+            counter += int(rng.choice([1, 1, 1, 1, 2, -5, 2**31]))
+            body = head[: plan.head_bytes] + rng.bytes(cycles * plan.cycle_bytes)
+            rig.send(udps.fragment(PacketType.DATA, counter, body), rig.now_ns + int(rng.integers(30 * MS)))
+    rig.wait(S)
+    assert_readable_with_rising_times(rig)
+
+    rig.send((form := scalar()).announcement())
+    rig.play((rig.now_ns + k * MS, form.update(k, k * MS, k)) for k in range(1, 100))
+    rig.wait()
+    assert rig.read().values.tolist()[-90:] == list(range(10, 100))
+
+
+def _with_odd_fields(rng, config):
+    odd = {
+        "type_code": range(11),
+        "quant_type": range(5),
+        "num_rows": [0, 1, 3, 700],
+        "time_mode": range(6),
+        "sampling_rate_hz": [-1.0, 1e-300, 1e-4, 3.0, 1e9, 1e300, np.inf, np.nan],
+        "time_signal_index": range(len(config.signals) + 1),
+        "range_max": [-np.inf, np.nan, -1e308],
+    }
+    signals = [
+        replace(each, **{name: rng.choice(odd[name]).item() for name in odd if rng.random() < 0.25})
+        for each in config.signals
+    ]
+    hrt_hz = [0, 1, 2**40, 2**64 - 1][rng.integers(4)]
+    return udps.encode_config(replace(config, signals=tuple(signals), hrt_frequency_hz=hrt_hz))
