@@ -8,6 +8,7 @@ import typer
 from pipeline.cli import source, trigger
 from pipeline.cli.demo import demo
 from pipeline.cli.down import down
+from pipeline.cli.dump import dump
 from pipeline.cli.gateway import gateway
 from pipeline.cli.simulate import simulate
 from pipeline.cli.status import status
@@ -24,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (up, demo, view, status, down, gateway, simulate):
+for command in (up, demo, view, status, down, gateway, simulate, dump):
     app.command()(command)
 app.add_typer(source.app, name="source")
 app.add_typer(trigger.app, name="trigger")

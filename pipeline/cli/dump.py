@@ -1,0 +1,120 @@
+"""`streamhub dump`."""
+
+import math
+import os
+import signal
+import sys
+import time
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from pipeline.cli.options import parse_source
+from pipeline.errors import PipelineError
+from pipeline.text import printable
+
+if TYPE_CHECKING:
+    from pipeline.ingest.private import PrivateSource
+    from pipeline.ingest.transcript import Transcript
+
+POLL_S = 0.02
+MEMORY_BYTES = 256 * 2**20
+LONGEST_S = 1e9
+
+
+def _seconds(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) <= LONGEST_S:
+            return float(text)
+    raise typer.BadParameter(f"{text!r} is not a number of seconds, such as 0.5")
+
+
+def dump(
+    address: Annotated[str, typer.Argument(metavar="HOST:PORT", help="The UDPS producer.")],
+    names: Annotated[
+        list[str] | None,
+        typer.Option("--signal", "-s", metavar="NAME", help="Show only this signal. May be repeated."),
+    ] = None,
+    count: Annotated[
+        int | None,
+        typer.Option("--count", "-n", metavar="N", min=0, help="Stop after N cycles; 0 prints the CONFIG."),
+    ] = None,
+    duration: Annotated[
+        float | None, typer.Option(metavar="SECONDS", parser=_seconds, help="Stop after this long.")
+    ] = None,
+    every: Annotated[
+        float | None, typer.Option(metavar="SECONDS", parser=_seconds, help="Show one cycle in this time.")
+    ] = None,
+    full: Annotated[bool, typer.Option("--full", help="Show every element of an array.")] = False,
+    multicast_group: Annotated[
+        str | None, typer.Option(metavar="GROUP", help="Receive DATA on this group.")
+    ] = None,
+    data_port: Annotated[
+        int | None, typer.Option(metavar="N", help="The group's port.  [default: PORT + 1]")
+    ] = None,
+    interface: Annotated[
+        str | None, typer.Option(help="The name or address of the interface that joins the group.")
+    ] = None,
+    time_modes: Annotated[
+        Literal["documented", "full-first"] | None,
+        typer.Option(help="How the producer numbers its time modes.  [default: documented]"),
+    ] = None,
+) -> None:
+    """Print a stream's CONFIG, then a line for each cycle. It needs no hub."""
+    from pipeline.ingest.warmup import is_warm
+
+    settings = parse_source(
+        address,
+        multicast_group=multicast_group,
+        data_port=data_port,
+        interface=interface,
+        time_modes=time_modes,
+    )
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    if not is_warm():
+        _tell("Compiling the kernels for this machine. This happens once, and takes about half a minute.")
+
+    from pipeline.ingest.private import PrivateSource
+    from pipeline.ingest.transcript import Transcript
+    from pipeline.store.retention import Wishes
+
+    with closing(PrivateSource(settings, Wishes(MEMORY_BYTES))) as source:
+        transcript = Transcript(source.store, names or (), count=count, every_s=every or 0, full=full)
+        try:
+            _follow(source, transcript, time.monotonic() + (math.inf if duration is None else duration))
+        except KeyboardInterrupt:
+            pass
+        except BrokenPipeError:  # As under `| head`. Python would complain of it again as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        else:
+            if not transcript.has_config:
+                raise PipelineError(
+                    f"no usable CONFIG came from {settings.addr}; check that the producer runs"
+                )
+    report = source.report()
+    counted = "".join(f", {name} {value}" for name, value in report.counters.items() if value)
+    _tell(f"{report.total_received} updates received, {report.total_lost} lost{counted}")
+
+
+def _follow(source: "PrivateSource", transcript: "Transcript", deadline_s: float) -> None:
+    told: set[str] = set()
+    while not transcript.is_finished:
+        if is_over := time.monotonic() >= deadline_s:
+            source.close()
+        # By its words alone, so that a note whose figures move is told once.
+        notes = {"".join(filter(str.isalpha, note)): note for note in source.report().notes}
+        for words in [words for words in notes if words not in told]:
+            _tell(f"Note: {notes[words]}")
+        told = set(notes)
+        if (lines := transcript.next_lines()) is not None:
+            print("".join(f"{line}\n" for line in lines), end="", flush=True)
+        elif is_over:
+            return
+        else:
+            time.sleep(POLL_S)
+
+
+def _tell(line: str) -> None:
+    print(printable(line), file=sys.stderr, flush=True)

@@ -1,0 +1,134 @@
+"""A source's CONFIGs and cycles as lines of text, for `streamhub dump`."""
+
+from __future__ import annotations
+
+import difflib
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.errors import PipelineError
+from pipeline.ingest.cycles import CycleReader, Cycles
+from pipeline.store.generation import Generation
+from pipeline.store.reader import StoreReader
+from pipeline.store.results import Gap
+from pipeline.store.track_view import GoneError
+from pipeline.text import printable
+from pipeline.wire.udps import (
+    QUANTISATIONS,
+    TYPE_CODES,
+    Config,
+    Descriptor,
+    PublishMode,
+    TimeMode,
+    decode_config,
+)
+
+SHOWN_ELEMENTS = 4
+_TIME_MODES = {mode.value: mode.name.lower().replace("_", " ") for mode in TimeMode}
+
+
+class Transcript:
+    """With no `names` it shows every signal, and with no `count` it never ends."""
+
+    def __init__(
+        self, store: StoreReader, names: Sequence[str], *, count: int | None, every_s: float, full: bool
+    ) -> None:
+        self._store, self._wanted, self._left, self._full = store, list(dict.fromkeys(names)), count, full
+        self._every_ns, self._shown_ns = round(every_s * 1e9), 0
+        self._serial, self._payload = 0, b""
+        self._reader: CycleReader | None = None
+        self._labels: list[str] = []
+
+    @property
+    def has_config(self) -> bool:
+        return self._serial > 0
+
+    @property
+    def is_finished(self) -> bool:
+        return self.has_config and self._left == 0
+
+    def next_lines(self) -> list[str] | None:
+        """None if there is nothing new yet."""
+        # Listed before the last look at this one, which is therefore complete if it has a successor.
+        later = [each for each in self._store.generations() if each.serial > self._serial]
+        with suppress(GoneError):
+            if self._reader and (cycles := self._reader.read()):
+                return list(self._cycle_lines(cycles))
+        return self._open(later[0]) if later else None
+
+    def _open(self, generation: Generation) -> list[str]:
+        catalog = generation.catalog
+        config = decode_config(catalog.config_payload)
+        missing = [name for name in self._wanted if name not in catalog.places]
+        if missing and not self.has_config:
+            nearest = difflib.get_close_matches(missing[0], catalog.places, 1)
+            remedy = f"did you mean {nearest[0]!r}?" if nearest else "--count 0 lists those that it has"
+            raise PipelineError(f"the stream has no signal {missing[0]!r}; {remedy}")
+        names = [name for name in self._wanted or (s.name for s in config.signals) if name in catalog.places]
+        self._serial, self._reader = generation.serial, CycleReader(generation, names)
+        self._labels = [f"{printable(name)}=" for name in names]
+        is_new, self._payload = catalog.config_payload != self._payload, catalog.config_payload
+        return _config_lines(config) if is_new else []
+
+    def _cycle_lines(self, cycles: Cycles) -> Iterator[str]:
+        if cycles.overrun:
+            yield f"-- {cycles.overrun} cycles not shown: the output is too slow; try --every or --signal"
+        gaps = {gap.stop_ns: gap for gap in cycles.gaps}
+        for number, time_ns in enumerate(cycles.times_ns.tolist()):
+            if self._left == 0:
+                return
+            is_due = not 0 <= time_ns - self._shown_ns < self._every_ns
+            # Short bursts have a pause before each, which would undo the thinning.
+            if (gap := gaps.get(time_ns)) and (is_due or gap.cause != "pause"):
+                yield _gap_line(gap)
+            if is_due:
+                self._shown_ns, self._left = time_ns, self._left and self._left - 1
+                texts = (self._text(rows[number]) for rows in cycles.values)
+                yield "  ".join([_time_of_day(time_ns), *map(str.__add__, self._labels, texts)])
+
+    def _text(self, values: NDArray[Any]) -> str:
+        if len(values) == 1:
+            return str(values[0])
+        if self._full or len(values) <= SHOWN_ELEMENTS + 2:
+            return f"[{' '.join(map(str, values))}]"
+        return f"[{' '.join(map(str, values[:SHOWN_ELEMENTS]))} ... {values[-1]!s}]"
+
+
+def _time_of_day(time_ns: int) -> str:
+    seconds, rest_ns = divmod(time_ns, 10**9)
+    return f"{time.strftime('%H:%M:%S', time.localtime(seconds))}.{rest_ns // 1000:06d}"
+
+
+def _gap_line(gap: Gap) -> str:
+    lost = f", {gap.lost_updates} lost" if gap.lost_updates else ""
+    return f"-- {gap.cause}: a gap of {(gap.stop_ns - gap.start_ns) / 1e6:.3f} ms{lost}"
+
+
+def _config_lines(config: Config) -> list[str]:
+    """The descriptors as they were received."""
+    hrt = f"{config.hrt_frequency_hz} Hz" if config.hrt_frequency_hz else "not given"
+    rows = [["Signal", "Type", "Shape", "Unit", "Rate Hz", "Time"]]
+    rows += [list(map(printable, _described(config, signal))) for signal in config.signals]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    mode = PublishMode(config.publish_mode).name.lower()
+    return [
+        f"CONFIG: {len(config.signals)} signals, {mode} mode, hrt frequency {hrt}",
+        *(f"  {'  '.join(map(str.ljust, row, widths))}".rstrip() for row in rows),
+    ]
+
+
+def _described(config: Config, signal: Descriptor) -> list[str]:
+    kind = np.dtype(TYPE_CODES.get(signal.type_code, "f4")).name
+    if scale := QUANTISATIONS.get(signal.quant_type):
+        kind += f" as {np.dtype(scale.dtype).name} over {signal.range_min:g} to {signal.range_max:g}"
+    timing = _TIME_MODES.get(signal.time_mode, f"mode {signal.time_mode}")
+    if signal.time_mode and signal.time_signal_index < len(config.signals):
+        timing += f", by {config.signals[signal.time_signal_index].name}"
+    shape = f"{signal.num_rows}x{signal.num_cols}" if signal.num_cols > 1 else str(signal.elements)
+    rate = f"{signal.sampling_rate_hz:.10g}" if signal.sampling_rate_hz else ""
+    return [signal.name, kind, shape, signal.unit, rate, timing]
