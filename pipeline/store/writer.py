@@ -89,7 +89,9 @@ class StoreWriter:
         self._fill_pool(int(shapes["least_chunks"].sum()))
         self.live = self._shelf.add(self._shelf.prepare(catalog))
         self.live.owe(shapes["least_chunks"])
-        self._pool_chunks = max(self._pool_chunks, FIRST_POOL_CHUNKS)
+        # A whole update is written before the pool can be refilled, and its summaries take room too.
+        cycle_bytes = sum(t.elements * np.dtype(s.stored_type).itemsize for t in tracks for s in t.signals)
+        self._pool_chunks = max(self._pool_chunks, FIRST_POOL_CHUNKS, 2 * cycle_bytes // CHUNK_BYTES)
         self._tidied_bytes = 0
         self.supply.give_back(self.supply.spare_chunks - max(self._room_chunks, 0))
         self._stock_pool()
