@@ -40,10 +40,15 @@ def cache_directory(subpackage: str) -> Path | None:
         directory.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=directory).close()
     except OSError as error:
-        logging.getLogger(__name__).warning(
-            "cannot keep compiled kernels in %s (%s), so each start is slow; set XDG_CACHE_HOME",
-            directory,
-            error.strerror,
-        )
+        _warn_once(directory.parent, error.strerror)
         return None
     return directory
+
+
+@cache
+def _warn_once(directory: Path, reason: str) -> None:
+    logging.getLogger(__name__).warning(
+        "cannot keep compiled kernels in %s (%s), so each start is slow; set XDG_CACHE_HOME",
+        directory,
+        reason,
+    )

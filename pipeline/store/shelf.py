@@ -88,7 +88,7 @@ class Shelf:
     def _vacant_chunks(self) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
         vacant = np.ones(FIRST_DATA_CHUNK, bool)
         vacant[0] = False
-        for rings in self.rings:
-            entry = self._segment.directory[rings.generation.slot]
-            vacant[entry.first_chunk : entry.first_chunk + entry.chunk_count] = False
+        entries = self._segment.directory[[rings.generation.slot for rings in self.rings]]
+        for first_chunk, count in entries[["first_chunk", "chunk_count"]].tolist():
+            vacant[first_chunk : first_chunk + count] = False
         return vacant

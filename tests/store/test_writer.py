@@ -2,6 +2,8 @@
 
 import errno
 import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -15,8 +17,10 @@ from pipeline.store.kernels.series import CHUNK_BYTES
 from pipeline.store.results import Gap
 from pipeline.store.shelf import NoRoomError
 from pipeline.store.writer import MAX_FROZEN
+from tests.store.forker import ROOT
 from tests.store.rig import EVERYTHING, MIB, assert_ramp, time_of, track
 from tests.store.stories import EVENTFUL, Story
+from tests.support.hub import namespace
 
 pytestmark = pytest.mark.usefixtures("no_grace")
 
@@ -144,6 +148,20 @@ def test_full_shared_memory_gives_shorter_rings_and_a_new_config_still_starts(op
     ramp.configure(track({"v": "i4"} | {f"s{number}": "u1" for number in range(255)}))
     ramp.configure(track({"v": "i4"})).run(5_000_000)
     assert_ramp(ramp.history().read(time_of(9_500_000), EVERYTHING[1]), 9_500_000, 10_000_000)
+
+
+def test_a_really_full_dev_shm_is_no_bus_error():
+    script = """
+from tests.store.rig import EVERYTHING, Ramp, assert_ramp
+ramp = Ramp("rings").run(5_000_000)
+trace = ramp.history().read(*EVERYTHING)
+assert_ramp(trace, ramp.count - max(len(trace), 500_000), ramp.count)
+print(*ramp.writer.notes)
+"""
+    command = [*namespace("mount", "mount -t tmpfs -o size=10m tmpfs /dev/shm"), sys.executable, "-c", script]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=100)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "shared memory is full" in result.stdout
 
 
 def test_a_successor_keeps_the_history_and_the_outage_is_a_gap(open_ramp):

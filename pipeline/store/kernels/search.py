@@ -62,7 +62,7 @@ def raw_start(track: Track) -> int:
     elif stamps.first_row > 0:
         oldest_stamp_ns = word(stamps, stamps.first_row, 0)
         if oldest_stamp_ns >= block_at(track, blocks.first_row).first_ns:
-            start = max(start, index_after(track, oldest_stamp_ns) - 1)
+            start = max(start, index_after(track, oldest_stamp_ns - 1))
     return min(start, end)
 
 

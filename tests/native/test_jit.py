@@ -1,0 +1,40 @@
+"""What the decorators promise of a kernel."""
+
+import numba
+import numpy as np
+import pytest
+
+from pipeline.native.jit import inner, inner_with_free_sums, load
+
+
+def test_an_inner_function_cannot_allocate():
+    @inner
+    def allocate(count):
+        return np.zeros(count).sum()
+
+    with pytest.raises(numba.TypingError, match="NRT"):
+        numba.njit(lambda count: allocate(count))(3)
+
+
+def test_division_by_zero_does_not_raise():
+    """A lapped reader may compute with anything."""
+    divide = inner(lambda a, b: a // b)
+    assert numba.njit(lambda a, b: divide(a, b))(1, 0) == 0
+
+
+def test_free_sums_keep_the_meaning_of_nan():
+    @inner_with_free_sums
+    def add_valid(values):
+        total = 0.0
+        for value in values:
+            total += value if value == value else 0.0
+        return total
+
+    assert numba.njit(lambda values: add_valid(values))(np.array([1.0, np.nan, 2.0] * 50)) == 150
+
+
+def test_load_compiles_without_running():
+    values = np.zeros(1)
+    fill = numba.njit(lambda array: array.fill(1))
+    load(fill, values)
+    assert (len(fill.signatures), values[0]) == (1, 0)
