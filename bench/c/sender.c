@@ -30,7 +30,9 @@ int main(int count, char **arguments) {
     int64_t period_ns = SAMPLES * 1e9 / atof(arguments[1]) + 0.5, start_ns = now_ns(), sent = 0;
     for (int stage = 2; stage < 4; stage++) {
         for (; sent * period_ns < atof(arguments[stage]) * 1e9; sent++) {
-            while (now_ns() - start_ns < (sent + 1) * period_ns) {}
+            /* It spins, since a sleep would bunch fast datagrams; but it leaves the core to others if it can. */
+            for (int64_t left_ns; (left_ns = start_ns + (sent + 1) * period_ns - now_ns()) > 0;)
+                if (left_ns > 200000) nanosleep(&(struct timespec){0, left_ns - 100000}, NULL);
             datagram.header.counter = sent;
             datagram.hrt = datagram.time_ns = sent * period_ns;
             memcpy(datagram.values, noise + sent * SAMPLES % NOISE_SAMPLES, sizeof datagram.values);
