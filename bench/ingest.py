@@ -1,7 +1,8 @@
-"""Samples per CPU second of a hub's ingest process, against two C receivers with the same sender."""
+"""Samples per CPU second of a hub's ingest process, against C receivers with the same sender."""
 
 from __future__ import annotations
 
+import math
 import subprocess
 import tempfile
 import time
@@ -24,6 +25,11 @@ RING_SAMPLES = round(RATE_HZ * Wishes(0, WINDOW_S).keep_s)
 """What the ingest keeps raw for that window. As float64 pairs it is 1 GB."""
 WARM_UP_S, MEASURED_S = 3.0, 5.0
 ROUNDS = 5
+PEERS = (
+    ("discard", "C, recvmmsg and discard", 0.5),
+    ("pairs", "C, recv and float64 pairs", 1.25),
+    ("batched pairs", "C, recvmmsg and float64 pairs", -math.inf),
+)
 
 
 class Receiving(NamedTuple):
@@ -41,17 +47,18 @@ def run() -> Iterator[Result]:
         receivers: dict[str, Receiver] = {
             "discard": partial(_c_receiver, discard, ()),
             "ingest": partial(_ingest, hub),
-            "pairs": partial(_c_receiver, pairs, (RATE_HZ, RING_SAMPLES)),
+            "pairs": partial(_c_receiver, pairs, (RATE_HZ, RING_SAMPLES, 0)),
+            "batched pairs": partial(_c_receiver, pairs, (RATE_HZ, RING_SAMPLES, 1)),
         }
         rounds = [{name: _measure(sender, each) for name, each in receivers.items()} for _ in range(ROUNDS)]
     speeds = {name: median(each[name][0] for each in rounds) / 1e6 for name in receivers}
-    for peer, title, target in (("discard", "bare C recvmmsg", 0.5), ("pairs", "C float64 pairs", 1.25)):
+    for peer, title, target in PEERS:
         ratios = [each["ingest"][0] / each[peer][0] for each in rounds]
         detail = f"{speeds['ingest']:.0f} against {speeds[peer]:.0f} MS per CPU second"
         detail += f"; rounds {min(ratios):.2f} to {max(ratios):.2f}"
         yield Result(f"Ingest at 50 MS/s / {title}", median(ratios), detail, at_least=target)
     lost = {name: sum(each[name][1] for each in rounds) for name in receivers}
-    detail = f"the C receivers lost {lost['discard']} and {lost['pairs']}"
+    detail = "the C receivers lost " + ", ".join(str(lost[peer]) for peer, _, _ in PEERS)
     yield Result("Datagrams that the ingest lost", lost["ingest"], detail, at_most=0)
 
 

@@ -3,4 +3,4 @@
 
 static void discard(const Datagram *datagram) { (void)datagram; }
 
-int main(int count, char **arguments) { return count == 2 ? receive_all(atoi(arguments[1]), discard) : 2; }
+int main(int count, char **arguments) { return count == 2 ? receive_all(atoi(arguments[1]), 1, discard) : 2; }

@@ -1,4 +1,5 @@
-/* pairs PORT RATE_HZ RING_SAMPLES: stores a float64 time and value for each sample, as StreamHub does. */
+/* pairs PORT RATE_HZ RING_SAMPLES BY_BATCHES:
+   stores a float64 time and value for each sample, as StreamHub does. */
 #include "udps.h"
 
 static double *times_s, *values, step_s;
@@ -16,12 +17,12 @@ static void store(const Datagram *datagram) {
 }
 
 int main(int count, char **arguments) {
-    if (count != 4) return 2;
+    if (count != 5) return 2;
     step_s = 1 / atof(arguments[2]);
     ring_samples = atol(arguments[3]);
     size_t size_bytes = ring_samples * sizeof(double);
     /* Touched now, so that page faults are not counted against it. */
     times_s = memset(malloc(size_bytes), 1, size_bytes);
     values = memset(malloc(size_bytes), 1, size_bytes);
-    return receive_all(atoi(arguments[1]), store);
+    return receive_all(atoi(arguments[1]), atoi(arguments[4]), store);
 }

@@ -29,8 +29,9 @@ static inline struct sockaddr_in loopback(int port) {
     return (struct sockaddr_in){AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {0}};
 }
 
-/* Prints how many DATA datagrams came before the sender left. */
-static inline int receive_all(int port, void (*take)(const Datagram *)) {
+/* With recvmmsg, or else with one recv for each datagram.
+   Prints how many DATA datagrams came before the sender left. */
+static inline int receive_all(int port, int by_batches, void (*take)(const Datagram *)) {
     static struct { _Alignas(64) Datagram datagram; } buffers[BATCH];
     static struct iovec vectors[BATCH];
     static struct mmsghdr messages[BATCH];
@@ -43,7 +44,8 @@ static inline int receive_all(int port, void (*take)(const Datagram *)) {
     setsockopt(udp, SOL_SOCKET, SO_RCVBUF, &(int){BUFFER_BYTES}, sizeof(int));
     sendto(udp, &(Header){MAGIC, CONNECT, 0, 0, 1, 0}, sizeof(Header), 0, &sender, sizeof sender);
     for (long received = 0;;) {
-        int count = recvmmsg(udp, messages, BATCH, MSG_WAITFORONE, NULL);
+        int count = by_batches ? recvmmsg(udp, messages, BATCH, MSG_DONTWAIT, NULL)
+                               : recv(udp, buffers, sizeof(Datagram), MSG_DONTWAIT) > 0;
         for (int k = 0; k < count; k++) {
             const Datagram *datagram = &buffers[k].datagram;
             if (datagram->header.type == DISCONNECT) return printf("%ld\n", received) < 0;
@@ -51,6 +53,6 @@ static inline int receive_all(int port, void (*take)(const Datagram *)) {
             take(datagram);
             received++;
         }
-        if (count < BATCH) nanosleep(&(struct timespec){0, 1000000}, NULL);
+        if (count < (by_batches ? BATCH : 1)) nanosleep(&(struct timespec){0, 1000000}, NULL);
     }
 }
