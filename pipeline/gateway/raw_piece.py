@@ -18,7 +18,7 @@ def piece_end_ns(count: Callable[[int, int], int], start_ns: int, stop_ns: int, 
     fits_ns, exceeds_ns = start_ns, stop_ns
     while exceeds_ns - fits_ns > 1:
         middle_ns = (fits_ns + exceeds_ns) // 2
-        if (points := count(start_ns, middle_ns)) > most_points:
+        if (points := count(start_ns, middle_ns)) > max(most_points, repeated):
             exceeds_ns = middle_ns
         elif points > max(most_points // 2, repeated):
             return middle_ns

@@ -10,3 +10,13 @@ from tests.support.websocket import WebSocketClient
 def client(hub: RunningHub) -> Iterator[WebSocketClient]:
     with WebSocketClient(hub.url) as connected:
         yield connected
+
+
+@pytest.fixture
+def fresh_triggers(client: WebSocketClient) -> Iterator[None]:
+    """The test leaves the triggers as it found them."""
+    yield
+    for status in client.ask("getTriggers", "triggers")["triggers"]:
+        client.send("lockTrigger", name=status["name"], locked=False)
+        client.send("removeTrigger", name=status["name"])
+    client.sync()

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from websockets.exceptions import InvalidMessage, InvalidStatus
 
+import pipeline
 from pipeline.gateway.dispatch import COMMANDS
 from tests.support.hub import RunningHub
 from tests.support.netns import run_in_namespace
@@ -44,6 +45,18 @@ def check_watcher(hub, url):
     assert not Path(state.settings.sources_file).exists()
 
 
+def check_remote_client(url, token):
+    with pipeline.connect(url) as watcher:
+        assert watcher.sources() == []
+        with pytest.raises(pipeline.PipelineError, match="needs the token"):
+            watcher.trigger().arm()
+        with pipeline.connect(url, token=token) as owner:
+            owner.trigger().arm()
+        assert watcher.trigger().status().state == "armed"
+    with pytest.raises(pipeline.PipelineError, match="refused the connection: the token is wrong"):
+        pipeline.connect(url, token="wrong")
+
+
 def serve_other_hosts(run_dir):
     for address in (SERVER, TRUSTED, STRANGER):
         subprocess.run(["ip", "address", "add", f"{address}/32", "dev", "lo"], check=True)
@@ -52,6 +65,7 @@ def serve_other_hosts(run_dir):
         url = f"ws://{SERVER}:{hub.port}"
         token = Path(hub.state().settings.token_file).read_text().strip()
         check_watcher(hub, url)
+        check_remote_client(f"ws://{STRANGER}:{hub.port}", token)  # It comes from the address that it calls.
         assert may_change(hub.url, "127.0.0.1")
         assert may_change(url, TRUSTED)
         assert may_change(f"{url}/?token={token}", STRANGER)
@@ -82,6 +96,12 @@ def test_tls_and_an_allowed_origin(start_hub, tmp_path):
 
     with WebSocketClient(url, ssl=trust, origin=page) as client:
         client.sync()
+    with pipeline.connect(url, tls=trust) as remote:
+        assert remote.sources() == []
+    with pytest.raises(pipeline.PipelineError, match=r"is not trusted .*SSL_CERT_FILE"):
+        pipeline.connect(url)
+    with pytest.raises(pipeline.PipelineError, match="wss:// if and only if"):
+        pipeline.connect(hub.url)
     with pytest.raises(InvalidStatus, match="403"):
         WebSocketClient(url, ssl=trust, origin="http://scope.example")
     with pytest.raises((InvalidMessage, ConnectionError)):

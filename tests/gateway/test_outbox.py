@@ -94,3 +94,16 @@ def test_a_failed_send_releases_whoever_waits():
         assert outbox.skippable_bytes == 0
 
     asyncio.run(asyncio.wait_for(scenario(), 10))
+
+
+def test_a_capture_gives_way_only_to_a_later_one_and_its_state_stays_behind_it():
+    counters = new_counters()
+    outbox = Outbox(100, counters)
+    for index in range(3):
+        outbox.put_state("trigger", message(f"collecting{index}"), may_lead=False)
+        outbox.put_capture(Message([f"frame{index}".encode().ljust(500)], is_text=False))
+        outbox.put_state("trigger", message(f"triggered{index}"), may_lead=False)
+    outbox.put_capture(message("event"))
+    outbox.put_live(message("live", 100))
+    assert asyncio.run(drain(outbox)) == ["frame2", "triggered2", "event", "live"]
+    assert counters[Count.SKIPPED_CAPTURES] == 2

@@ -60,7 +60,7 @@ class WebSocketClient:
         self._reader.start()
         self.wait("sources")
 
-    def send(self, kind: str, **fields: Any) -> int:
+    def send(self, kind: str, /, **fields: Any) -> int:
         """Returns the mark after which the command's effects appear."""
         return self.send_raw(json.dumps({"type": kind, **fields}))
 
@@ -78,10 +78,10 @@ class WebSocketClient:
         """The first such event after the mark."""
         return self._wait(since, lambda event: event["type"] == kind and test(event), kind, timeout_s)
 
-    def ask(self, kind: str, reply: str, **fields: Any) -> Event:
+    def ask(self, kind: str, reply: str, /, **fields: Any) -> Event:
         return self.wait(reply, self.send(kind, **fields))
 
-    def refusal(self, kind: str, **fields: Any) -> str:
+    def refusal(self, kind: str, /, **fields: Any) -> str:
         return self.ask(kind, "error", **fields)["message"]
 
     def sync(self) -> None:
@@ -174,7 +174,7 @@ class SlowClient:
         self._flush()
         assert self._next().status_code == 101
 
-    def send(self, kind: str, **fields: Any) -> None:
+    def send(self, kind: str, /, **fields: Any) -> None:
         self._protocol.send_text(json.dumps({"type": kind, **fields}).encode())
         self._flush()
 

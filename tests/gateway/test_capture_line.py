@@ -1,0 +1,58 @@
+import asyncio
+
+from pipeline.bus.triggers import CaptureInfo
+from pipeline.gateway import capture_line
+from pipeline.gateway.counters import Count, new_counters
+from pipeline.gateway.outbox import Message
+
+
+class Audience:
+    """A publisher, and its one outbox."""
+
+    def __init__(self):
+        self.told = []
+
+    def outboxes(self, _):
+        return [self]
+
+    def put_capture(self, message):
+        self.told.append(message.pieces[0].decode())
+
+    def set_state(self, _, message):
+        self.put_capture(message)
+
+
+def run(numbers):
+    audience, counters = Audience(), new_counters()
+
+    async def encode(capture):
+        await asyncio.sleep(0)
+        return Message([f"frame {6 // capture.number}".encode()], is_text=False)
+
+    async def scenario():
+        line = capture_line.CaptureLine(audience, counters, encode)
+        running = asyncio.create_task(line.run())
+        for number in numbers:
+            window = {"time_ns": 0, "pre_ns": 0, "post_ns": 1}
+            line.add_capture(CaptureInfo(number=number, trigger="default", cause="signal", **window))
+            line.add_state(Message([b"state"], is_text=True))
+        await line.flush()
+        running.cancel()
+
+    asyncio.run(scenario())
+    return audience.told, counters
+
+
+def test_each_state_follows_its_frame():
+    assert run([1, 2])[0] == ["frame 6", "state", "frame 3", "state"]
+
+
+def test_a_gateway_that_is_behind_skips_to_the_newest_frame_and_keeps_the_states(monkeypatch):
+    monkeypatch.setattr(capture_line, "MAX_LAG_S", -1)
+    told, counters = run([1, 2, 3])
+    assert (told, counters[Count.SKIPPED_CAPTURES]) == (["state", "state", "frame 2", "state"], 2)
+
+
+def test_a_capture_that_cannot_be_read_does_not_stop_the_next():
+    told, counters = run([0, 1])
+    assert (told, counters[Count.INTERNAL_ERRORS]) == (["state", "frame 6", "state"], 1)

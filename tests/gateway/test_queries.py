@@ -1,0 +1,104 @@
+"""The queries and subscriptions that we add, through a real gateway."""
+
+import numpy as np
+import pytest
+
+from pipeline.gateway.views import MAX_VIEWS
+from tests.gateway.producers import RAMP, play_ramp, stream, whole_trace
+from tests.support.waiting import wait_until
+from tests.support.websocket import SlowClient, WebSocketClient
+
+
+def last_of(view, key="Ramp"):
+    return key in view["traces"] and view["traces"][key].values[-1:].tolist()
+
+
+def test_hello(client):
+    expected = {"type": "hello", "reqId": "a", "protocol": 1, "mayChange": True, "maxZoomPoints": 2_000_000}
+    assert client.ask("hello", "hello", reqId="a") == expected
+
+
+def test_queries_of_several_signals_in_seconds(client):
+    with stream(client, RAMP) as (source, streamer):
+        play_ramp(streamer, range(5))
+        times_s = whole_trace(client, "Ramp", 5000)["t"]
+    span = {"t0": times_s[1020], "t1": times_s[1030]}
+    description = client.ask("describe", "description")
+    assert [(s["sourceId"], s["dtype"], s["shape"]) for s in description["signals"]] == [
+        (source, "uint64", []),
+        (source, "int32", [1000]),
+    ]
+    extent = client.ask("getExtent", "extent")["signals"][f"{source}:Ramp"]
+    assert (extent["t0"], extent["t1"]) == (times_s[0], times_s[-1])
+    assert extent["stopNs"] - extent["startNs"] == 49_990_000
+    measured = client.ask("measure", "measurement", signals="Ramp,Time,Absent", **span)
+    expected = {"count": 11, "invalidCount": 0, "min": 1020, "max": 1030, "mean": 1025, "resolutionNs": 0}
+    assert expected.items() <= measured["signals"]["Ramp"].items()
+    assert (measured["signals"]["Time"]["mean"], list(measured["unknown"])) == (None, ["Absent"])
+    samples = client.ask("read", "samples", signal="Ramp", **span)["traces"]["Ramp"]
+    assert samples.values.tolist() == list(range(1020, 1031))
+    assert client.ask("read", "error", signal="Absent")["code"] == "unknownSignal"
+    assert "send follow first" in client.refusal("nextBlock", id=1)
+
+
+def test_views_follow_their_own_ranges_with_gaps_and_only_for_their_subscriber(hub, client):
+    with WebSocketClient(hub.url) as viewer, SlowClient(hub.port) as slow:
+        viewer.send("setPush", live=False)
+        viewer.send("subscribe", id="live", signals=["Ramp", "Absent"], windowSec=0.2, n=100)
+        assert list(viewer.wait("view")["unknown"]) == ["Ramp", "Absent"]
+        with stream(client, RAMP, lost={30}) as (_, streamer):
+            slow.send("setPush", live=False)
+            slow.send("subscribe", id=0, signals=["Ramp"], n=200_000, rateHz=60)
+            play_ramp(streamer, range(40))
+            live = viewer.wait("view", test=lambda view: last_of(view) == [39_999])
+            trace = live["traces"]["Ramp"]
+            assert (live["stopNs"], live["stopNs"] - live["startNs"]) == (trace.time_ns[-1], 2 * 10**8)
+            assert (50 < len(trace) <= 100, trace.values.dtype, trace.values[0]) == (True, np.int32, 19_999)
+            assert [(gap.cause, gap.stop_ns - gap.start_ns) for gap in trace.gaps] == [("loss", 10_010_000)]
+
+            span = {"startNs": live["stopNs"] - 20_000, "stopNs": live["stopNs"]}
+            viewer.send("subscribe", id="fixed", reqId=1, signals=["Time"], **span)
+            viewer.wait("view", test=lambda view: view["reqId"] == 1)
+            viewer.send("subscribe", id="fixed", reqId=2, signals=["Ramp"], **span)
+            viewer.send("subscribe", id="gone", signals=["Ramp"])
+            viewer.ask("unsubscribe", "done", id="gone", ack=True)
+            fixed = viewer.wait("view", test=lambda view: view["reqId"] == 2)
+            assert fixed["traces"]["Ramp"].values.tolist() == [39_997, 39_998, 39_999]
+            mark = len(viewer.events)
+            play_ramp(streamer, range(40, 140))
+            viewer.wait("view", mark, lambda view: last_of(view) == [139_999])
+            assert {view["id"] for view in viewer.seen("view", mark)} == {"live"}
+            assert not viewer.seen("push")
+
+            # What the socket's buffers took, the one that was waiting, and then the present.
+            backlog = [slow.read_until("view")]
+            while last_of(backlog[-1]) != [139_999]:
+                backlog.append(slow.read_until("view"))
+            assert sum(len(view["traces"].get("Ramp", ())) > 40_000 for view in backlog) <= 2
+
+            viewer.ask("setPush", "done", live=True, ack=True)
+            play_ramp(streamer, range(140, 142))
+            wait_until(lambda: viewer.seen("push"))
+    assert not client.seen("view")
+
+
+@pytest.mark.parametrize(
+    ("fields", "complaint"),
+    [
+        ({"signals": []}, "signals"),
+        ({"windowSec": 1, "t0": 5}, "not both"),
+        ({"n": 1_000_001, "signals": ["a", "b"]}, "MaxZoomPoints"),
+        ({"rateHz": 0}, "rateHz"),
+        ({"signals": list("abcdefghijklmnopq")}, "subscription 1 has ended: over 16 keys are unknown"),
+    ],
+)
+def test_a_bad_subscription_is_refused(client, fields, complaint):
+    assert complaint in client.refusal("subscribe", **{"id": 1, "signals": ["a"], **fields})
+
+
+def test_subscriptions_are_limited(client):
+    for number in [*range(MAX_VIEWS), 0]:
+        client.send("subscribe", id=number, signals=["a"])
+    client.sync()
+    assert not client.seen("error")
+    assert f"{MAX_VIEWS} subscriptions" in client.refusal("subscribe", id="more", signals=["a"])
