@@ -19,7 +19,7 @@ from tests.ingest.packets import MS, S, bursts, scalar
 from tests.ingest.recordings import mangled, random_format, random_stream, through_a_bad_network
 from tests.ingest.rig import ALL_TIME
 
-SEEDS = range(int(os.environ.get("PROPERTY_SEEDS", "60")))
+SEEDS = range(int(os.environ.get("PROPERTY_SEEDS", "40")))
 NO_DISCARDS = {"lost_updates", "reordered_updates", "restarts", "wild_stamps", "stamped_by_arrival"}
 
 

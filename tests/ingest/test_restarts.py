@@ -49,6 +49,42 @@ def test_shots_of_any_length_lose_nothing(make_rig, counts, silence_ns):
 
 
 @pytest.mark.parametrize(
+    ("period_ns", "count", "silence_ns"), [(S, 5, 10 * S), (S, 5, 0), (300 * MS, 3, 2 * S)]
+)
+def test_short_shots_of_a_slow_producer_are_not_repeats(make_rig, period_ns, count, silence_ns):
+    rig = make_rig(form := bursts(10, 10 * S / period_ns), batch_ns=40 * MS)
+    for number in range(5):
+        start_ns = number * (count * period_ns + silence_ns)
+        rig.play(shot(form, count, start_ns, period_ns=period_ns, first_value=number * count * 10))
+    rig.wait(5 * S)
+    assert np.array_equal(rig.read().values, np.arange(50 * count))
+    assert rig.troubles == {"restarts": 4}
+
+
+@pytest.mark.parametrize("datagram_bytes", [50, 1400])
+def test_shots_survive_a_network_that_shuffles_and_repeats(make_rig, datagram_bytes):
+    rig, rng, arrivals = make_rig(form := bursts()), np.random.default_rng(0), []
+    for number, k in np.ndindex(10, 200):
+        values = 2000 * number + 10 * k + np.arange(10)
+        for datagram in form.update(k, k * MS, k * MS, values, datagram_bytes=datagram_bytes):
+            at_ns = (500 * number + k) * MS + int(rng.integers(5 * MS))
+            echoes = [at_ns + int(rng.integers(30 * MS))] * (rng.random() < 0.1)
+            arrivals += [(each_ns, [datagram]) for each_ns in (at_ns, *echoes)]
+    rig.play(arrivals)
+    rig.wait(S)
+    assert np.array_equal(rig.read().values, np.arange(20_000))
+    assert (rig.causes(), rig.counters.lost_updates) == (["restart"] * 9, 0)
+
+
+def test_shots_of_one_update_that_all_have_one_stamp_are_not_joined(make_rig):
+    rig = make_rig(form := bursts())
+    rig.play((k * S, form.update(k, k * S, 0, k)) for k in range(1, 7))
+    rig.wait(3 * S)
+    assert np.diff(rig.read().time_ns[::10]).tolist() == [S] * 5
+    assert rig.causes() == ["pause"] * 5
+
+
+@pytest.mark.parametrize(
     ("first_counter", "first_ns"),
     [(200, 0), (0, 1200 * MS), (200, 3600 * S), (10**9, 0), (0, 3600 * S)],
     ids=["time", "counter", "time-ahead", "counter-ahead", "counter-and-time-ahead"],

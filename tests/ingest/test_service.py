@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import pipeline
+from pipeline.errors import UnknownSignalError
 from tests.ingest.packets import MS, S, bursts
 from tests.ingest.peer import Peer
 from tests.support.counter import SAMPLES_PER_UPDATE, CountingProducer
@@ -24,7 +25,7 @@ def read_once_it_has(client, key, count):
     def read():
         try:
             return trace if len(trace := client.read(key)) >= count else None
-        except pipeline.UnknownSignalError:
+        except UnknownSignalError:
             return None
 
     return wait_until(read, 60)

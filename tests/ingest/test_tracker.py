@@ -136,6 +136,26 @@ def test_burst_delivery_leaves_the_spacing_even(make_rig, form, cycles, step_ns)
     assert (trace.gaps, rig.troubles) == ((), {})
 
 
+@pytest.mark.parametrize(
+    ("form", "cycles"), [(scalar(mode=PublishMode.ACCUMULATE), 10), (Format(signal("v", "i8", 10)), 1)]
+)
+def test_a_hiccup_of_the_producer_stretches_no_update(make_rig, form, cycles):
+    rig, stamps_ns = make_rig(form, clock="fixed"), [(10 * k + 40 * (k >= 50)) * MS for k in range(100)]
+    rig.play((at_ns, form.update(k, at_ns, k, cycles=cycles)) for k, at_ns in enumerate(stamps_ns))
+    rig.wait()
+    assert np.diff(rig.read().time_ns).tolist() == [MS] * 499 + [41 * MS] + [MS] * 499
+
+
+def test_accumulated_cycles_that_overlap_close_up_evenly(make_rig):
+    rig = make_rig(form := Format(signal("v", "i8", rate_hz=1e3), mode=PublishMode.ACCUMULATE), clock="fixed")
+    stamps_ns = np.arange(300) * 10 * MS + np.random.default_rng(0).integers(3 * MS, size=300)
+    rig.play((k * 10 * MS, form.update(k, stamps_ns[k], k, cycles=10)) for k in range(300))
+    rig.wait()
+    times_ns = rig.read().time_ns
+    assert np.diff(times_ns.reshape(-1, 10)).min() >= 700 * US
+    assert np.ptp(times_ns[9::10] - stamps_ns) == 0
+
+
 @pytest.mark.parametrize("mode", [TimeMode.FIRST_SAMPLE, TimeMode.LAST_SAMPLE])
 @pytest.mark.parametrize("rate_hz", [10e3, 0.0])
 def test_set_monotonic_smooths_the_anchors_jitter(make_rig, mode, rate_hz):

@@ -43,6 +43,8 @@ class Timeline(Record):
     # The pace
     cycle_ns: float
     """0 until known."""
+    last_cycle_ns: float
+    """As the last step alone gave it."""
     usual_step_ns: int
     """The longest recent step from one update to the next, pauses apart."""
     # For the clock's tracker, which resets the first two

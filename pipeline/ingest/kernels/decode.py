@@ -7,7 +7,13 @@ import numpy as np
 from pipeline.ingest.kernels.clock import Clock, goes_by_arrival
 from pipeline.ingest.kernels.counters import Counters
 from pipeline.ingest.kernels.judge import BY_ARRIVAL, LONGEST_LEAP_NS, NEW_EPOCH, UNSURE, WILD, judge
-from pipeline.ingest.kernels.stamps import cycle_ns_of, fill_stamps, learn_first_cycle, place
+from pipeline.ingest.kernels.stamps import (
+    LEAST_ARRIVAL_PAUSE_NS,
+    cycle_ns_of,
+    fill_stamps,
+    learn_first_cycle,
+    place,
+)
 from pipeline.ingest.kernels.update import Update
 from pipeline.native.jit import inner
 from pipeline.native.memory import address_of, items
@@ -84,7 +90,7 @@ def _append_bursts(
 ) -> None:
     samples, count, step_ns = decoder.samples, timing.elements, _step_ns(clock, timing)
     samples.count, samples.stamps_address = count, 0
-    shows_holes = timing.declared_step_ns > 0 and not goes_by_arrival(clock)
+    hole_ns = max((1 + HOLE_SHARE * count) * step_ns, LEAST_ARRIVAL_PAUSE_NS * goes_by_arrival(clock))
     for cycle in range(samples.cycles):
         anchor_ns = stamps[cycle * clock.elements]
         if decoder.snaps_anchors:
@@ -94,7 +100,7 @@ def _append_bursts(
         else:
             timing.anchor_ns = 0
         first_ns = max(anchor_ns - _reach_ns(timing, step_ns), clock.timeline.epoch_line_ns)
-        if shows_holes and first_ns - writer.last_ns >= (1 + HOLE_SHARE * count) * step_ns:
+        if timing.declared_step_ns and first_ns - writer.last_ns >= hole_ns:
             writer.gap_cause = max(writer.gap_cause, PAUSE)
         samples.first, samples.first_ns, samples.step_ns = cycle * count, first_ns, step_ns
         samples.tolerance_ns = clock.resolution_ns if writer.gap_cause == NO_GAP else 0

@@ -51,6 +51,7 @@ CHECK_PERIOD_NS = 1_000_000
 UNFINISHED_NS = 500_000_000
 """For the rest of an update that holds up no other: its sender may have been interrupted."""
 PERIOD_SMOOTHING = 8
+LONGEST_PERIOD_NS = 60_000_000_000
 
 
 @inner
@@ -84,9 +85,10 @@ def _release(sequence: Sequence, payload: Bytes, fragments: int, arrival_ns: int
 
 @inner
 def _note_in_line(sequence: Sequence, counter: int, arrival_ns: int) -> None:
-    # One long pause must not make the source seem slow.
-    gap_ns = min(arrival_ns - sequence.in_line_ns, 8 * sequence.period_ns + LEAST_PATIENCE_NS // 4)
-    sequence.period_ns += (gap_ns - sequence.period_ns) // PERIOD_SMOOTHING
+    # One long pause must not make the source seem slow. Two in a row do, at once, for a shot may be short.
+    gap_ns, period_ns = min(arrival_ns - sequence.in_line_ns, LONGEST_PERIOD_NS), sequence.period_ns
+    period_ns += (min(gap_ns, 8 * period_ns + LEAST_PATIENCE_NS // 4) - period_ns) // PERIOD_SMOOTHING
+    sequence.period_ns, sequence.in_line_gap_ns = max(period_ns, min(gap_ns, sequence.in_line_gap_ns)), gap_ns
     sequence.in_line_ns, sequence.in_line_counter, sequence.run.count = arrival_ns, counter, 0
 
 

@@ -66,6 +66,8 @@ class Sequence(Record):
     in_line_ns: int
     """When an update last came that was in line."""
     in_line_counter: int
+    in_line_gap_ns: int
+    """From the one before."""
     period_ns: int
     run: Run
     adopting: int

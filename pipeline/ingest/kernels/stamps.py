@@ -23,6 +23,8 @@ PAUSE_STEPS = 4
 """A step is a pause if it is this many times the usual one, and longer than it by LEAST_PAUSE_NS."""
 LEAST_ARRIVAL_PAUSE_NS = 250_000_000
 """Where arrival stands in for the clock, a shorter silence may be the network's."""
+HICCUP_CYCLES = 1.5
+"""A cycle this much longer than the last is believed only if the next is as long."""
 LAST_STAMP_SLACK_NS = 10_000_000
 
 
@@ -41,16 +43,21 @@ def learn_first_cycle(clock: Clock, update: Update, following: Update) -> None:
 
 
 @inner
-def _learn_pace(clock: Clock, step_ns: int, lost: int) -> None:
+def _learn_pace(clock: Clock, update: Update, step_ns: int) -> None:
     timeline, least_ns = clock.timeline, LEAST_ARRIVAL_PAUSE_NS if goes_by_arrival(clock) else LEAST_PAUSE_NS
-    step_ns = max(step_ns // (1 + lost), 1) if lost else max(step_ns, 1)
+    step_ns = max(step_ns // (1 + update.lost), 1) if update.lost else max(step_ns, 1)
     usual_ns = timeline.usual_step_ns or int(timeline.cycle_ns * timeline.cycles) or step_ns
     # Two pauses in a row are a new pace.
     timeline.paused = not timeline.paused and step_ns > max(PAUSE_STEPS * usual_ns, usual_ns + least_ns)
     if not timeline.paused:
         timeline.usual_step_ns = max(step_ns, usual_ns - usual_ns // 8)
-        if not lost or not timeline.cycle_ns:
-            timeline.cycle_ns = step_ns / timeline.cycles
+        if not update.lost or not timeline.cycle_ns:
+            # A stamp opens its update's cycles, and an arrival closes them.
+            cycles = update.cycles if goes_by_arrival(clock) and clock.verdict != WILD else timeline.cycles
+            # After one hiccup, a longer cycle would stretch this update over the next few.
+            cycle_ns, last_ns = step_ns / cycles, timeline.last_cycle_ns
+            timeline.cycle_ns = last_ns if 0 < HICCUP_CYCLES * last_ns < cycle_ns else cycle_ns
+            timeline.last_cycle_ns = cycle_ns
 
 
 @inner
@@ -93,7 +100,7 @@ def place(clock: Clock, update: Update, following: Update, reach_ns: int) -> Non
     if verdict == NEW_EPOCH or update.restarted:
         timeline.paused = False
     else:
-        _learn_pace(clock, line_ns - timeline.line_ns, update.lost)
+        _learn_pace(clock, update, line_ns - timeline.line_ns)
     timeline.elapsed_ns = update.arrival_ns - timeline.arrival_ns if verdict != NEW_EPOCH else 0
     timeline.seen_ns, timeline.line_ns, timeline.arrival_ns = clock.reading_ns, line_ns, update.arrival_ns
     timeline.cycles, timeline.last_ticks = update.cycles, update.hrt
@@ -131,6 +138,17 @@ def _looks_sound(offsets: Int64s) -> bool:
 
 
 @inner
+def _space_evenly(offsets: Int64s, step_ns: float, overlap_ns: int) -> None:
+    """If they overlap the update before, their end stays where it is, and the rest close up."""
+    first_ns = 0.0
+    if overlap_ns >= 0:
+        step_ns = ((len(offsets) - 1) * step_ns - overlap_ns) / len(offsets)
+        first_ns = overlap_ns + max(step_ns, 1.0)
+    for k in range(len(offsets)):
+        offsets[k] = int(first_ns + k * max(step_ns, 1.0) + 0.5)
+
+
+@inner
 def fill_stamps(clock: Clock, update: Update, stamps: Int64s) -> int:
     """The line at each of the clock's elements in each cycle. Returns how many stamps were wild."""
     timeline, wild = clock.timeline, 0
@@ -138,8 +156,7 @@ def fill_stamps(clock: Clock, update: Update, stamps: Int64s) -> int:
     if len(stamps) > 1:
         step_ns = min(cycle_ns_of(clock) / clock.elements, LONGEST_LEAP_NS / len(stamps))
         if clock.type_index == HRT or timeline.disbelieved:
-            for k in range(len(stamps)):
-                stamps[k] = int(k * max(step_ns, 1.0) + 0.5)
+            _space_evenly(stamps, step_ns, timeline.last_stamp_ns - timeline.line_ns)
         else:
             read_stamps(clock, update, stamps)
             if not _looks_sound(stamps):
