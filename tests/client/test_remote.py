@@ -103,9 +103,10 @@ def test_a_lost_gateway_fails_what_is_under_way_and_the_next_call_connects_again
         for wait in waits:
             with pytest.raises(HubUnavailableError, match=hub.url):
                 wait.result(TIMEOUT_S)
+    missed = local.trigger().force().wait(TIMEOUT_S)
     wait_until(lambda: is_serving(hub.port), TIMEOUT_S)
+    assert trigger.wait(TIMEOUT_S).number == missed.number
     assert remote.extent("v") == local.extent("v")
-    assert trigger.force().wait(TIMEOUT_S).cause == "forced"
 
 
 def test_a_frozen_gateway_is_a_time_out(hub):

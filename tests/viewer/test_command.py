@@ -63,9 +63,13 @@ def test_the_viewers_logic_and_the_other_commands_load_no_qt():
     assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0
 
 
-@pytest.mark.parametrize("ending", ["Ctrl+Q", "SIGINT"])
-def test_it_opens_a_window_and_ends_quietly(hub, display, qapp, ending):
-    command = [*STREAMHUB, "view", f"--run-dir={hub.run_dir}"]
+def test_with_something_other_than_an_address():
+    assert "such as ws://" in only_line(streamhub("view", "127.0.0.1:8090", env=environment()))
+
+
+@pytest.mark.parametrize(("ending", "is_remote"), [("Ctrl+Q", False), ("SIGINT", False), ("SIGINT", True)])
+def test_it_opens_a_window_and_ends_quietly(hub, display, qapp, ending, is_remote):
+    command = [*STREAMHUB, "view", hub.url if is_remote else f"--run-dir={hub.run_dir}"]
     with subprocess.Popen(command, env=environment(DISPLAY=display), stderr=subprocess.PIPE) as viewer:
         try:
             search = (

@@ -109,9 +109,7 @@ class RemoteHub(LinkedHub):
 
     def _ask_triggers(self, command: TriggerCommand | None) -> TriggerStates:
         link = self._link()
-        if self._watching is not link:
-            link.ask("watchTriggers", ack=True)
-            self._watching = link
+        self._watch(link)
         if command is None:
             reply = link.ask("getTriggers")
         else:
@@ -122,9 +120,16 @@ class RemoteHub(LinkedHub):
         link.news.post(states)
         return states
 
+    def _watch(self, link: Link) -> None:
+        if self._watching is not link:
+            link.ask("watchTriggers", ack=True)
+            self._watching = link
+
     def _hear(self, event: Event, news: CaptureNews) -> None:
         if event.get("type") == "capture":
             news.post(TriggerStates(version=0, triggers=(), captures=(trigger_json.parse_capture(event),)))
+        elif event.get("type") == "triggers":  # It has what was captured while the link was down.
+            news.post(trigger_json.parse_states(event))
 
     def _open(self) -> Link:
         link = Link(self._address, self._hear)
@@ -132,6 +137,8 @@ class RemoteHub(LinkedHub):
             if link.offer("hello").get("protocol") != query_json.PROTOCOL:
                 raise BaseProtocolError(f"another kind of hub is now at {self._address}; connect again")
             link.ask("setPush", ack=True, live=False, captures=False)
+            if self._watching:
+                self._watch(link)
         except BaseException:
             link.close()
             raise
