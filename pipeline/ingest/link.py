@@ -77,14 +77,15 @@ class Link:
             self._send(kind)
         counters.reconnects += (before, self._handshake.state) == ("disconnected", "connected")
 
-    def count_kernel_drops(self) -> None:
+    def count_socket_discards(self) -> None:
         if self._sockets:
             drops = self._sockets.kernel_drops()
             self._stream.counters.kernel_drops += (drops - self._kernel_drops) % 2**32
             self._kernel_drops = drops
+            self._stream.counters.foreign_sender += self._sockets.take_foreign()
 
     def close(self) -> None:
-        self.count_kernel_drops()
+        self.count_socket_discards()
         if self._tcp:
             self._tcp.send(PacketType.DISCONNECT)
             self._tcp.exchange()
@@ -113,7 +114,7 @@ class Link:
             self.fault, self._reopen_ns = result, now_ns + REOPEN_NS
             return False
         self._sockets, self.fault, self._kernel_drops, self._opened_ns = result, "", 0, now_ns
-        self._stream.machine.listen(result.taps, result.buffer_bytes)
+        self._stream.machine.listen(result.fds, result.buffer_bytes)
         return True
 
     def _make_sockets(self, results: queue.SimpleQueue[Sockets | str]) -> None:

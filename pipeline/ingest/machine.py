@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import select
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,26 +14,21 @@ from pipeline.ingest.kernels.clock import HRT, Clock
 from pipeline.ingest.kernels.counters import Counters
 from pipeline.ingest.kernels.decode import STAMPED, Timing
 from pipeline.ingest.kernels.pump import Pump
-from pipeline.ingest.kernels.receive import BATCH_DATAGRAMS, Datagram, Sender
+from pipeline.ingest.kernels.receive import BATCH_DATAGRAMS, Datagram
 from pipeline.ingest.kernels.sequence import PAST_UPDATES, Past
 from pipeline.ingest.kernels.slots import LOG_MARGIN_BYTES, NO_SLOT, SLOT_COUNT, Slot
 from pipeline.ingest.plan import Plan
 from pipeline.native.libc import IoVector, MessageHeader, PollFd, TimestampMessage
-from pipeline.native.records import Int64s, new, point, zeros
+from pipeline.native.records import Int64s, address, new, point, zeros
 from pipeline.store.rings import Rings
 
 DATAGRAM_STRIDE_BYTES = 2**16 + 1536
 """Room for any datagram. At a power of two, all the usual small ones would share a few cache sets."""
+SHORTEST_NAP_NS, LONGEST_NAP_NS = 1_000_000, 4_000_000
+LINK_BYTES_PER_NS = 1.25
+"""A nap is longer than the shortest only as far as the socket's buffer covers a burst at 10 Gb/s."""
 MAX_TICKS_PER_S = 2**40
 """A CONFIG that claims more has something else in that field."""
-
-
-class Tap(NamedTuple):
-    """A socket to receive from."""
-
-    fd: int
-    sender: int
-    """The first word of the only sockaddr_in that is accepted, or ANY_SENDER."""
 
 
 def _addresses(array: NDArray[Any]) -> Int64s:
@@ -45,6 +40,7 @@ class Machine:
 
     def __init__(self, limits: HubSettings, counters: Int64s, wall_offset_ns: int) -> None:
         self.pump = pump = new(Pump)
+        self.pump_address = address(pump)
         self.inbox, self.sequence, self.decoder = pump.inbox, pump.sequence, pump.decoder
         self.counters: Counters = counters[: Counters.dtype.itemsize // 8].view(Counters.dtype)[0]
         self.buffers = np.zeros((BATCH_DATAGRAMS, DATAGRAM_STRIDE_BYTES), np.uint8)
@@ -61,10 +57,12 @@ class Machine:
         sequence.counters_address, sequence.unsorted = counters.ctypes.data, NO_SLOT
         sequence.lengths.max_bytes = limits.max_update_bytes
 
-    def listen(self, taps: Sequence[Tap], socket_buffer_bytes: int) -> None:
-        polled = np.array([(tap.fd, select.POLLIN, 0) for tap in taps], PollFd.dtype)
+    def listen(self, fds: Sequence[int], socket_buffer_bytes: int) -> None:
+        polled = np.array([(fd, select.POLLIN, 0) for fd in fds], PollFd.dtype)
         self._attach(self.inbox, "sockets", polled)
-        self._attach(self.inbox, "wanted_senders", np.array([tap.sender for tap in taps], np.int64))
+        self.inbox.nap_ns = min(
+            max(round(socket_buffer_bytes / LINK_BYTES_PER_NS), SHORTEST_NAP_NS), LONGEST_NAP_NS
+        )
         # The kernel charges a small datagram over twice its size, and a nap may last twice as long.
         self.inbox.napless_bytes = socket_buffer_bytes // 8
 
@@ -103,10 +101,8 @@ class Machine:
         self._vectors = zeros(IoVector, BATCH_DATAGRAMS)
         self._vectors["address"] = self.datagrams["address"] = _addresses(self.buffers)
         self._vectors["size_bytes"] = DATAGRAM_STRIDE_BYTES
-        senders = self._attach(inbox, "senders", zeros(Sender, BATCH_DATAGRAMS))
         stamps = self._attach(inbox, "stamps", zeros(TimestampMessage, BATCH_DATAGRAMS))
         headers = self._attach(inbox, "headers", zeros(MessageHeader, BATCH_DATAGRAMS))
-        headers["name_address"], headers["name_bytes"] = _addresses(senders), senders.itemsize
         headers["vectors_address"], headers["vector_count"] = _addresses(self._vectors), 1
         headers["control_address"], headers["control_bytes"] = _addresses(stamps), stamps.itemsize
         inbox.wall_offset_ns = wall_offset_ns

@@ -19,6 +19,7 @@ class Receiver:
     def __init__(
         self, writer: StoreWriter, source: SourceSettings, limits: HubSettings, wall_offset_ns: int
     ) -> None:
+        writer.stock_up()
         self.stream = Stream(writer, limits, wall_offset_ns, full_first=source.time_modes == "full-first")
         self.link = Link(self.stream, source, limits.socket_buffer_bytes)
         self.stream.run(1)  # With no socket yet, this only sets the stream's time.
@@ -31,7 +32,7 @@ class Receiver:
 
     def report(self, number: int) -> SourceReport:
         stream, counters = self.stream, self.stream.counters
-        self.link.count_kernel_drops()
+        self.link.count_socket_discards()
         marked_ns, marked_samples = self._rate_mark
         if stream.now_ns - marked_ns >= RATE_SPAN_NS:
             self._samples_per_s = (counters.samples - marked_samples) * 1e9 / (stream.now_ns - marked_ns)

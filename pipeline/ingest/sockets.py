@@ -5,14 +5,12 @@ from __future__ import annotations
 import errno
 import socket
 import struct
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import psutil
 
 from pipeline.bus.settings import SourceSettings
 from pipeline.errors import PipelineError
-from pipeline.ingest.kernels.receive import ANY_SENDER
-from pipeline.ingest.machine import Tap
 from pipeline.text import mebibytes
 
 # The socket module does not name these.
@@ -21,6 +19,8 @@ _MEMINFO = struct.Struct("=32xI")
 """Its ninth word is the count of drops."""
 _IP_MREQN = struct.Struct("=4s4si")
 """group, interface address, interface index"""
+MOST_FOREIGN_READ = 16
+"""At a time, so that a flood cannot keep the ingest from its stream."""
 AMPLE_BUFFER_BYTES = 2 * 2**20
 """Covers 25 ms at 50 MS/s. A smaller buffer is worth a warning even before it has overflowed."""
 
@@ -33,27 +33,38 @@ class Sockets:
         self.interface = ""
         """The one that has joined the group, if there is one."""
         self._all: list[socket.socket] = []
+        self._strangers = socket.socket(socket.AF_INET, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
+        self._stranger_drops = 0
         with ExitStack() as undo:
             undo.callback(self.close)
             self.producer, own_host = _route_to(source)
             self._control = self._open()
-            self._control.bind((own_host, 0))
-            sender = struct.pack("=H", socket.AF_INET) + struct.pack("!H", self.producer[1])
-            sender += socket.inet_aton(self.producer[0])
-            # Control first, so that a CONFIG is not overtaken by the DATA that it describes.
-            self.taps = [Tap(self._control.fileno(), struct.unpack("=q", sender)[0])]
+            self._connect(own_host)
             if source.multicast_group:
-                self.taps.append(Tap(self._join(source, own_host).fileno(), ANY_SENDER))
+                self._join(source, own_host)
             undo.pop_all()
+        self.fds = [each.fileno() for each in self._all]
+        """Control first, so that a CONFIG is not overtaken by the DATA that it describes."""
         # Linux reports twice what it granted, the rest being for its own records.
         self.buffer_bytes = self._all[-1].getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) // 2
 
     def send(self, datagram: bytes) -> None:
-        self._control.sendto(datagram, self.producer)
+        # Reading the error clears it. It tells only that nobody took an earlier datagram.
+        self._control.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+        with suppress(ConnectionRefusedError):
+            self._control.send(datagram)
 
     def kernel_drops(self) -> int:
-        reports = (each.getsockopt(socket.SOL_SOCKET, SO_MEMINFO, _MEMINFO.size) for each in self._all)
-        return sum(_MEMINFO.unpack(report)[0] for report in reports)
+        return sum(map(_drops, self._all))
+
+    def take_foreign(self) -> int:
+        """How many datagrams have come from other senders since the last call."""
+        count, before, self._stranger_drops = 0, self._stranger_drops, _drops(self._strangers)
+        with suppress(BlockingIOError):
+            while count < MOST_FOREIGN_READ:
+                self._strangers.recv(1)
+                count += 1
+        return count + (self._stranger_drops - before) % 2**32
 
     def buffer_note(self) -> str:
         is_enough = self.buffer_bytes >= AMPLE_BUFFER_BYTES and not self.kernel_drops()
@@ -66,7 +77,7 @@ class Sockets:
         )
 
     def close(self) -> None:
-        for each in self._all:
+        for each in (*self._all, self._strangers):
             each.close()
 
     def _open(self) -> socket.socket:
@@ -77,7 +88,21 @@ class Sockets:
         udp.setsockopt(socket.IPPROTO_IP, IP_MULTICAST_ALL, 0)
         return udp
 
-    def _join(self, source: SourceSettings, own_host: str) -> socket.socket:
+    def _connect(self, own_host: str) -> None:
+        """Linux gives a connected socket its peer's datagrams, and another on the same port the rest.
+
+        So no other sender can fill the stream's buffer, and no sender's address need be copied out.
+        """
+        self._control.bind((own_host, 0))
+        self._control.connect(self.producer)
+        self._strangers.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 0)  # Its drops count just as well.
+        for each in (self._control, self._strangers):
+            each.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._strangers.bind(self._control.getsockname())
+        for each in (self._control, self._strangers):  # Lest a third join them.
+            each.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 0)
+
+    def _join(self, source: SourceSettings, own_host: str) -> None:
         group, port = source.multicast_group, source.data_port or source.port + 1
         self.interface = _interface_name(source.interface or own_host)
         udp = self._open()
@@ -93,7 +118,10 @@ class Sockets:
                 "the port is in use; stop the program that has it" if in_use else f"{error}; check DataPort"
             )
             raise PipelineError(f"cannot join {group}:{port} on {self.interface}: {reason}") from None
-        return udp
+
+
+def _drops(udp: socket.socket) -> int:
+    return int(_MEMINFO.unpack(udp.getsockopt(socket.SOL_SOCKET, SO_MEMINFO, _MEMINFO.size))[0])
 
 
 def _route_to(source: SourceSettings) -> tuple[tuple[str, int], str]:

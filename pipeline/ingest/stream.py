@@ -105,7 +105,7 @@ class Stream:
             self._commit()
 
     def _pump(self, until_ns: int) -> int:
-        outcome = run_pump(self.machine.pump, until_ns)
+        outcome = run_pump(self.machine.pump_address, until_ns)
         if outcome == EPOCH_OPENED:
             self.timebase.open_epochs()
         elif outcome == WIDE_FLOATS and self.plan:

@@ -13,14 +13,13 @@ def is_warm() -> bool:
 
 
 def load_all_kernels() -> None:
-    from pipeline.ingest.kernels.pump import Pump, run_pump
+    from pipeline.ingest.kernels.pump import run_pump
     from pipeline.native.jit import load
-    from pipeline.native.records import new
     from pipeline.store.warmup import load_kernels, load_writing_kernels
 
     load_kernels()
     load_writing_kernels()
-    load(run_pump, new(Pump), 0)
+    load(run_pump, 0, 0)
     for subpackage in ("store", "ingest"):
         if directory := cache_directory(subpackage):
             (directory / _MARKER).touch()

@@ -34,6 +34,11 @@ def inner(function: Function) -> Function:
     return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
+def inlined(function: Function) -> Function:
+    """As `inner`, for a small one on the hot path that the compiler would otherwise call."""
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
 def inner_view(function: Function) -> Function:
     """As `inner`, for one that returns an array, which numba allows only with its runtime."""
     return cast(Function, register_jitable(**_OPTIONS | {"_nrt": True})(function))

@@ -20,6 +20,7 @@ from pipeline.native.records import SPAN_ITEMS, AnyRecord, Bytes, Span
 Scalar = TypeVar("Scalar", bound=np.generic)
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+CACHE_LINE_BYTES = 64
 _INT64 = ir.IntType(64)
 
 
@@ -117,6 +118,31 @@ def _memcpy_definition(_: Any, target: Any, source: Any, size: Any) -> Any:
 @implemented_by(_memcpy_definition)
 def _memcpy(target_address: int, source_address: int, size_bytes: int) -> None:
     raise NotImplementedError
+
+
+def _prefetch(_: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        int32 = ir.IntType(32)
+        signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        for_writing, in_every_cache, as_data = int32(1), int32(3), int32(1)
+        builder.call(
+            function, [builder.inttoptr(args[0], cgutils.voidptr_t), for_writing, in_every_cache, as_data]
+        )
+
+    return types.void(types.int64), generate
+
+
+@implemented_by(_prefetch)
+def _prefetch_line(address: int) -> None:
+    raise NotImplementedError
+
+
+@inner
+def prefetch(address: int, size_bytes: int) -> None:
+    """Start bringing memory that is about to be written into the cache. Any address is harmless."""
+    for at in range(0, size_bytes, CACHE_LINE_BYTES):
+        _prefetch_line(address + at)
 
 
 def _fence(_: Any) -> Any:

@@ -53,6 +53,7 @@ class StoreWriter:
         self.low_water_chunks = -1
         """Call `maintain` as soon as the pool has fewer to spare."""
         self._shortage = ""
+        self._is_stocked_up = False
         self._pool_chunks = FIRST_POOL_CHUNKS
         self._peak_bytes_per_s = 0.0
         self._tidied_s, self._tidied_bytes = 0.0, 0
@@ -72,10 +73,17 @@ class StoreWriter:
     def holds(self) -> set[str]:
         return {rings.generation.catalog.hold for rings in self._shelf.rings} - {""}
 
+    def stock_up(self) -> None:
+        """Get the first pool ahead of the first generation. Fresh memory can take longer than a socket waits."""
+        self._is_stocked_up = True
+        self.supply.order(min(self._pool_chunks, self._room_chunks) - self.supply.spare_chunks)
+        self.supply.collect(wait=True)
+
     def open_generation(self, tracks: tuple[TrackPlan, ...], config_payload: bytes) -> Rings:
         """Freeze the live generation and start another. Raises NoRoomError, having set `wanted_bytes`."""
         catalog = Catalog(tracks, config_payload, self._max_chunks, "config" if self.live else "outage")
         self.freeze()
+        self._is_stocked_up = False
         shapes = Layout(catalog).shapes
         least_chunks = int(shapes["least_chunks"].sum()) + metadata_chunks(catalog)
         if (least_bytes := least_chunks * CHUNK_BYTES + HEADER_BYTES) > self.wishes.allowance_bytes:
@@ -215,7 +223,7 @@ class StoreWriter:
         self._make_room(self._pool_reserve_chunks if live else 0)
         # What is given back to a full system may never be had again.
         wanted_chunks = self.supply.spare_chunks if self._ran_out else 2 * self._pool_chunks
-        keep_chunks = min(wanted_chunks, self._room_chunks) if live else 0
+        keep_chunks = min(wanted_chunks, self._room_chunks) if live or self._is_stocked_up else 0
         self.supply.give_back(self.supply.spare_chunks - max(keep_chunks, 0))
 
     def _size_live(self, live: Rings, wishes: Wishes) -> None:

@@ -18,7 +18,7 @@ LONGEST_READ_NS = 50_000_000
 def allows(qualifier: Qualifier, trace: Trace, hits_ns: Int64s, newest_ns: int) -> Int64s:
     """The events at which the newest sample meets the qualifier. In a gap, nothing does.
 
-    The signal's very last holds for two of its own steps, so that a slow signal counts and a dead one does not.
+    The very last sample holds for two of its steps, so that a slow signal counts and a dead one does not.
     """
     if not len(trace):
         return hits_ns[:0]

@@ -51,9 +51,6 @@ class Pump(Record):
 def _take(pump: Pump, datagram: Datagram) -> int:
     counters, data = counters_of(pump.sequence), array_at(datagram.address, datagram.size_bytes, np.uint8)
     counters.datagrams += 1
-    if datagram.is_foreign:
-        counters.foreign_sender += 1
-        return GO_ON
     if len(data) < HEADER_BYTES or load(data, 0, np.uint32) != MAGIC:
         counters.not_udps += 1
         return GO_ON
@@ -132,8 +129,12 @@ def _digest(pump: Pump) -> int:
 
 
 @kernel
-def run_pump(pump: Pump, until_ns: int) -> int:
-    """Receives nothing once the inbox has been drained up to `until_ns`."""
+def run_pump(pump_address: int, until_ns: int) -> int:
+    """Receives nothing once the inbox has been drained up to `until_ns`.
+
+    It takes an address, since numpy describes a record's every field each time that it is passed.
+    """
+    pump = record_at(pump_address, Pump)
     while True:
         outcome = _digest(pump)
         if pump.has_unpublished and outcome != EPOCH_OPENED:

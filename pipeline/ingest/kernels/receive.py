@@ -22,27 +22,14 @@ from pipeline.native.libc import (
 from pipeline.native.memory import address_of, items
 from pipeline.native.records import Record, Span
 
-BATCH_DATAGRAMS = 128
-"""More than arrive during a nap at 50 MS/s, so that one call takes them all."""
-NAP_NS = 1_000_000
-"""Waking for each datagram would cost more than decoding it."""
+BATCH_DATAGRAMS = 32
+"""Enough to make a call's own cost small, and few enough to be still in the cache when they are decoded."""
 CLOCK_PAIR_NS = 50_000
 """Two clocks read further apart than this were interrupted, and do not give their offset."""
-ANY_SENDER = 0
 
 _DONT_WAIT = int(socket.MSG_DONTWAIT)
 _BOOTTIME, _REALTIME = time.CLOCK_BOOTTIME, time.CLOCK_REALTIME
 _STAMP_BYTES = TimestampMessage.dtype.itemsize
-
-
-class Sender(Record):
-    """struct sockaddr_in."""
-
-    family_port_and_host: int
-    padding: int
-
-
-_SENDER_BYTES = Sender.dtype.itemsize
 
 
 class Datagram(Record):
@@ -50,7 +37,6 @@ class Datagram(Record):
     size_bytes: int
     arrival_ns: int
     """On the hub's wall clock, and later than the one before."""
-    is_foreign: int
 
 
 class Inbox(Record):
@@ -60,10 +46,7 @@ class Inbox(Record):
     drained_ns: int
     """All that arrived before this time has been received."""
     sockets: Span[PollFd]
-    wanted_senders: Span[np.int64]
-    """For each socket, the first word of a Sender, or ANY_SENDER."""
     headers: Span[MessageHeader]
-    senders: Span[Sender]
     stamps: Span[TimestampMessage]
     wall_offset_ns: int
     """The hub's wall time less CLOCK_BOOTTIME."""
@@ -72,6 +55,8 @@ class Inbox(Record):
     last_arrival_ns: int
     burst_bytes: int
     """Received since the last nap."""
+    nap_ns: int
+    """Waking for each datagram would cost more than decoding it."""
     napless_bytes: int
     """After a burst of this size, the socket's buffer might not cover another nap."""
     scratch: Timespec
@@ -87,7 +72,7 @@ def _take_from(inbox: Inbox, socket_number: int) -> None:
     headers, first = items(inbox.headers), inbox.count
     fd, room = items(inbox.sockets)[socket_number].fd, np.uint32(len(headers) - first)
     inbox.count += max(recvmmsg(fd, address_of(headers[first:]), room, np.int32(_DONT_WAIT), 0), 0)
-    wanted, now_ns = items(inbox.wanted_senders)[socket_number], _wall_ns(inbox)
+    now_ns = _wall_ns(inbox)
     for number in range(first, inbox.count):
         header, datagram = headers[number], items(inbox.datagrams)[number]
         arrival_ns = now_ns
@@ -96,21 +81,19 @@ def _take_from(inbox: Inbox, socket_number: int) -> None:
             arrival_ns = min(stamp.seconds * NS_PER_S + stamp.nanoseconds + inbox.stamp_offset_ns, now_ns)
         inbox.last_arrival_ns = datagram.arrival_ns = max(arrival_ns, inbox.last_arrival_ns + 1)
         datagram.size_bytes = header.received_bytes
-        sender = items(inbox.senders)[number].family_port_and_host
-        datagram.is_foreign = wanted != ANY_SENDER and sender != wanted
         inbox.burst_bytes += datagram.size_bytes
-        header.control_bytes, header.name_bytes = _STAMP_BYTES, _SENDER_BYTES
+        header.control_bytes = _STAMP_BYTES
 
 
 @inner
 def receive(inbox: Inbox, longest_wait_ns: int) -> None:
     """Replace the batch. It may come back empty."""
     sockets = items(inbox.sockets)
-    if inbox.count == 0:
+    if inbox.count == 0 and inbox.burst_bytes == 0:
         poll(address_of(sockets), np.uint64(len(sockets)), np.int32(-(-longest_wait_ns // 1_000_000)))
     elif inbox.count < BATCH_DATAGRAMS:
         if inbox.burst_bytes < inbox.napless_bytes:
-            sleep_ns(NAP_NS, inbox.scratch)
+            sleep_ns(inbox.nap_ns, inbox.scratch)
         inbox.burst_bytes = 0
     inbox.count = inbox.taken = 0
     before_ns = _wall_ns(inbox)

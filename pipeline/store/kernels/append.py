@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from pipeline.native.jit import inner, kernel
-from pipeline.native.memory import address_of, array_at, as_bytes, copy_bytes, items, record_at
+from pipeline.native.jit import inlined, inner, kernel
+from pipeline.native.memory import address_of, array_at, as_bytes, copy_bytes, items, prefetch, record_at
 from pipeline.native.records import Bytes, Int64s, Record, Span
 from pipeline.store.kernels.cells import merge, summarise
 from pipeline.store.kernels.series import append_row, append_rows, near_chunk, reserve
 from pipeline.store.kernels.track import (
     BLOCKS,
+    BUCKET_BYTES,
     BUCKET_SAMPLES,
+    CELL_BYTES,
     EVENLY_SPACED,
     FAN_OUT,
     FIRST_BANK,
@@ -30,6 +32,10 @@ from pipeline.store.kernels.track import (
     time_of,
 )
 
+PREFETCHED_ROWS = 4
+MOST_PREFETCHED_BYTES = 2048
+"""A ring is far larger than the caches, so each write would otherwise wait for memory."""
+_LEAST_ROW_BYTES = BUCKET_BYTES + CELL_BYTES
 EVEN_STREAK_SAMPLES = 16
 """So many equal steps are worth a block of their own: it costs four stamps, and so does leaving it."""
 
@@ -87,7 +93,7 @@ def _open_bucket_address(writer: TrackWriter, level: int) -> int:
     return int(address_of(items(writer.open_buckets)) + level * row_bytes)
 
 
-@inner
+@inlined
 def _fold(writer: TrackWriter, level: int, finer_address: int) -> None:
     address = _open_bucket_address(writer, level)
     bucket, finer = record_at(address, Bucket), record_at(finer_address, Bucket)
@@ -108,6 +114,7 @@ def _close_buckets(writer: TrackWriter, end: int, at_gap: bool) -> None:
     track, first = writer.track, writer.summarised
     if end > first:
         address = append_row(items(track.series)[FIRST_LEVEL])
+        prefetch(address + PREFETCHED_ROWS * _LEAST_ROW_BYTES, _LEAST_ROW_BYTES)
         bucket, cells = record_at(address, Bucket), cells_after(address, track)
         bucket.first_index, bucket.count = first, end - first
         bucket.first_ns, bucket.last_ns = _time_of(writer, first), _time_of(writer, end - 1)
@@ -133,7 +140,7 @@ def _close_buckets(writer: TrackWriter, end: int, at_gap: bool) -> None:
             record_at(address, Bucket).count = 0
 
 
-@inner
+@inlined
 def _time_of(writer: TrackWriter, index: int) -> int:
     if index >= writer.block.first_index:
         return time_in_block(writer.track, writer.block, index)
@@ -187,12 +194,11 @@ def _append_values(writer: TrackWriter, data: Bytes, cycles: int, first: int, co
             bank = copy.series
             place = reserve(series[bank])
             series[bank].end_row += count
-        copy_bytes(
-            near_chunk(series[bank]),
-            copy.offset_bytes + place * copy.stride_bytes,
-            data,
-            cycles * copy.cycle_offset_bytes + first * copy.width_bytes,
-            count * copy.width_bytes,
+        at, size_bytes = copy.offset_bytes + place * copy.stride_bytes, count * copy.width_bytes
+        from_at = cycles * copy.cycle_offset_bytes + first * copy.width_bytes
+        copy_bytes(near_chunk(series[bank]), at, data, from_at, size_bytes)
+        prefetch(
+            series[bank].near_address + at + count * copy.stride_bytes, min(size_bytes, MOST_PREFETCHED_BYTES)
         )
 
 

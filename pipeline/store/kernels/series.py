@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.native.jit import inner, inner_view, kernel
+from pipeline.native.jit import inlined, inner, inner_view, kernel
 from pipeline.native.memory import array_at, copy_bytes, fence, items, record_at
 from pipeline.native.records import Bytes, Record, Span
 
@@ -82,7 +82,7 @@ def _move_near(series: Series, row: int) -> None:
     series.lowest_read_row = min(series.lowest_read_row, series.near_row)
 
 
-@inner
+@inlined
 def place_in_chunk(series: Series, row: int) -> int:
     """Bring the chunk that holds `row` near, and return the row's place in it."""
     if not series.near_row <= row < series.near_row + series.chunk_rows:
@@ -159,7 +159,7 @@ def _add_chunk(series: Series) -> None:
     _move_near(series, series.end_row)
 
 
-@inner
+@inlined
 def reserve(series: Series) -> int:
     """Make room for the end row, bring its chunk near, and return its place there."""
     if series.near_row < series.end_row < series.near_row + series.chunk_rows:
@@ -169,7 +169,7 @@ def reserve(series: Series) -> int:
     return place_in_chunk(series, series.end_row)
 
 
-@inner
+@inlined
 def append_row(series: Series) -> int:
     """Add a row, and return its address for the caller to fill in."""
     place = reserve(series)

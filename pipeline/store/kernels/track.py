@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pipeline.native.jit import inner, inner_view
+from pipeline.native.jit import inlined, inner, inner_view
 from pipeline.native.memory import array_at, as_bytes, items, record_at
 from pipeline.native.records import Int64s, Record, Span
 from pipeline.store.kernels.series import Series, copy_rows, first_row_above, row_address, word
@@ -110,7 +110,7 @@ def cells_after(bucket_address: int, track: Track) -> Int64s:
     return array_at(bucket_address + BUCKET_BYTES, len(items(track.columns)), Cell)
 
 
-@inner
+@inlined
 def time_in_block(track: Track, block: TimeBlock, index: int) -> int:
     if block.first_stamp == EVENLY_SPACED:
         return block.first_ns + int((index - block.first_index) * block.step_ns + 0.5)
