@@ -22,6 +22,7 @@ U8, I8, U16, I16, U32, I32, U64, I64, F32, F64 = range(len(TYPES))
 
 SIGN_BIT = -(2**63)
 PLACE_MASK = BUCKET_SAMPLES - 1
+_PLACES = np.arange(BUCKET_SAMPLES, dtype=np.int32)
 FLOAT32_MAGNITUDE, FLOAT32_INFINITY = 2**31 - 1, 0xFF << 23
 FLOAT64_MAGNITUDE, FLOAT64_INFINITY = 2**63 - 1, 0x7FF << 52
 
@@ -35,14 +36,19 @@ def values_of_keys(keys: NDArray[np.int64], dtype: np.dtype[Any]) -> NDArray[Any
 
 @inner
 def _summarise_short_integers(values: NDArray[Any], cell: Cell) -> None:
-    # With the place packed under the value, one vectorised pass finds both.
-    low, high, total, squares = np.int32(2**31 - 1), np.int32(-(2**31)), np.int32(0), 0
+    # With the place packed under the value, one vectorised pass finds both. Everything stays in 32 bits,
+    # which doubles the lanes: the squares are summed once with their low bits cut, and once wrapping.
+    low, high, total = np.int32(2**31 - 1), np.int32(-(2**31)), np.int32(0)
+    cut_squares = wrapped_squares = np.uint32(0)
     for place in range(len(values)):
-        value = int(np.int32(values[place]))
-        packed = np.int32(value * BUCKET_SAMPLES + place)
+        value = np.int32(values[place])
+        packed = np.int32(np.int32(value * BUCKET_SAMPLES) | _PLACES[place])
         low, high = min(low, packed), max(high, packed)
-        total = np.int32(total + value)
-        squares += int(np.uint32(value * value))
+        total, square = np.int32(total + value), np.uint32(value * value)
+        cut_squares = np.uint32(cut_squares + np.uint32(square // np.uint32(BUCKET_SAMPLES)))
+        wrapped_squares = np.uint32(wrapped_squares + square)
+    squares = int(np.int64(cut_squares)) * BUCKET_SAMPLES
+    squares += (int(np.int64(wrapped_squares)) - squares) & 0xFFFFFFFF
     cell.finite, cell.total, cell.total_of_squares = len(values), float(total), float(squares)
     cell.low_key, cell.low_ns = int(low) // BUCKET_SAMPLES, int(low) & PLACE_MASK
     cell.high_key, cell.high_ns = int(high) // BUCKET_SAMPLES, int(high) & PLACE_MASK
