@@ -23,8 +23,8 @@ from pipeline.store.segment import MAX_GENERATIONS, open_for_writing
 from pipeline.store.shelf import NoRoomError, Shelf, metadata_chunks
 from pipeline.text import mebibytes
 
-TIDY_PERIOD_S = 0.1
-POOL_S = 0.2
+TIDY_PERIOD_S = 0.25
+POOL_S = 0.3
 """The pool covers this long at the peak rate, which is time enough to trim or to get more."""
 FIRST_POOL_CHUNKS = 256
 """Until the rate is known: a sixth of a second at 50 MS/s of int16."""

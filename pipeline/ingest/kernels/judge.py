@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from pipeline.ingest.kernels.clock import Clock, Timeline, first_reading_ns, step_between
 from pipeline.ingest.kernels.update import Update
-from pipeline.native.jit import inner
+from pipeline.native.jit import inlined, inner
 
 FOLLOWS, NEW_EPOCH, WILD, BY_ARRIVAL, UNSURE = range(5)
 
@@ -53,7 +53,7 @@ def _judge_by_next(clock: Clock, update: Update, following: Update, step_ns: int
     return NEW_EPOCH if _is_ordinary(timeline, onward_ns, waited_ns, 1 + following.lost) else BY_ARRIVAL
 
 
-@inner
+@inlined
 def judge(clock: Clock, update: Update, following: Update, has_waited: bool) -> int:
     """UNSURE only if the update has not yet waited. `following` counts only if it has."""
     timeline = clock.timeline

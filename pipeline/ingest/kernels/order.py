@@ -43,7 +43,7 @@ from pipeline.ingest.kernels.strays import (
     run_is_new_line,
 )
 from pipeline.ingest.kernels.update import ACCUMULATE_HEAD_BYTES, HRT_BYTES, MISFIT, cycles_in
-from pipeline.native.jit import inner
+from pipeline.native.jit import inlined, inner
 from pipeline.native.memory import address_of, items, load
 from pipeline.native.records import Bytes
 
@@ -54,7 +54,7 @@ PERIOD_SMOOTHING = 8
 LONGEST_PERIOD_NS = 60_000_000_000
 
 
-@inner
+@inlined
 def _release(sequence: Sequence, payload: Bytes, fragments: int, arrival_ns: int) -> None:
     """Make this payload, which is next in line, the sequence's `update`."""
     counters, update = counters_of(sequence), sequence.update

@@ -12,7 +12,7 @@ from pipeline.ingest.kernels.order import advance, offer
 from pipeline.ingest.kernels.receive import Datagram, Inbox, receive
 from pipeline.ingest.kernels.sequence import Sequence, counters_of
 from pipeline.ingest.kernels.update import Update
-from pipeline.native.jit import inner, kernel
+from pipeline.native.jit import inlined, inner, kernel
 from pipeline.native.memory import address_of, array_at, copy_bytes, items, load, record_at
 from pipeline.native.records import Record, Span
 from pipeline.store.kernels.series import Commits, Pool, Series, publish
@@ -47,7 +47,7 @@ class Pump(Record):
     """If set, no datagram is taken, and all that is held back is dealt with as if this were the time."""
 
 
-@inner
+@inlined
 def _take(pump: Pump, datagram: Datagram) -> int:
     counters, data = counters_of(pump.sequence), array_at(datagram.address, datagram.size_bytes, np.uint8)
     counters.datagrams += 1

@@ -22,7 +22,7 @@ from pipeline.native.libc import (
 from pipeline.native.memory import address_of, items
 from pipeline.native.records import Record, Span
 
-BATCH_DATAGRAMS = 32
+BATCH_DATAGRAMS = 64
 """Enough to make a call's own cost small, and few enough to be still in the cache when they are decoded."""
 CLOCK_PAIR_NS = 50_000
 """Two clocks read further apart than this were interrupted, and do not give their offset."""

@@ -13,7 +13,7 @@ from pipeline.ingest.kernels.clock import (
 )
 from pipeline.ingest.kernels.judge import BY_ARRIVAL, FOLLOWS, LONGEST_LEAP_NS, NEW_EPOCH, WILD
 from pipeline.ingest.kernels.update import Update
-from pipeline.native.jit import inner
+from pipeline.native.jit import inlined, inner
 from pipeline.native.records import Int64s
 
 GUESSED_CYCLE_NS = 1e6
@@ -42,7 +42,7 @@ def learn_first_cycle(clock: Clock, update: Update, following: Update) -> None:
         clock.timeline.cycle_ns = step_ns / (update.cycles * (1.0 + following.lost))
 
 
-@inner
+@inlined
 def _learn_pace(clock: Clock, update: Update, step_ns: int) -> None:
     timeline, least_ns = clock.timeline, LEAST_ARRIVAL_PAUSE_NS if goes_by_arrival(clock) else LEAST_PAUSE_NS
     step_ns = max(step_ns // (1 + update.lost), 1) if update.lost else max(step_ns, 1)
@@ -80,7 +80,7 @@ def _wild_step_ns(clock: Clock, update: Update, following: Update) -> int:
     return max(int(min(paced_ns or room_ns, room_ns) + 0.5), 1)
 
 
-@inner
+@inlined
 def place(clock: Clock, update: Update, following: Update, reach_ns: int) -> None:
     """Set the timeline's `line_ns`. The update's samples reach `reach_ns` before its first stamp."""
     timeline, verdict = clock.timeline, clock.verdict

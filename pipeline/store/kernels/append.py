@@ -185,7 +185,7 @@ def _append_stamps(writer: TrackWriter, stamps: Int64s) -> None:
     append_rows(series, as_bytes(stamps))
 
 
-@inner
+@inlined
 def _append_values(writer: TrackWriter, data: Bytes, cycles: int, first: int, count: int) -> None:
     series = items(writer.track.series)
     bank, place = -1, 0
