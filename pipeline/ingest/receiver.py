@@ -10,8 +10,9 @@ from pipeline.ingest.statistics import cycle_statistics
 from pipeline.ingest.stream import Stream
 from pipeline.store.writer import StoreWriter
 
-ROUND_NS = 100_000_000
-"""How long the pump runs before Python has its turn, unless it needs Python sooner."""
+ROUND_NS, CONNECTED_ROUND_NS = 100_000_000, 250_000_000
+"""How long the pump runs before Python has its turn, unless it needs Python sooner. Each turn starts cold."""
+STATISTICS_UPDATES = 1024
 RATE_SPAN_NS = 900_000_000
 
 
@@ -28,7 +29,9 @@ class Receiver:
 
     def run_round(self) -> None:
         self.link.tend()
-        self.stream.run(self.stream.now_ns + ROUND_NS)
+        self.stream.run(
+            self.stream.now_ns + (CONNECTED_ROUND_NS if self.link.state == "connected" else ROUND_NS)
+        )
 
     def report(self, number: int) -> SourceReport:
         stream, counters = self.stream, self.stream.counters
@@ -49,7 +52,9 @@ class Receiver:
                 for name in Counters.dtype.names or ()
                 if name not in TOTALS
             },
-            cycle=cycle_statistics(stream.recent_updates()) if is_connected else CycleStatistics(),
+            cycle=cycle_statistics(stream.recent_updates(STATISTICS_UPDATES))
+            if is_connected
+            else CycleStatistics(),
             samples_per_s=self._samples_per_s,
             skew_ppm=stream.timebase.skew_ppm,
             used_bytes=stream.writer.used_bytes,

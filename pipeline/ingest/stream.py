@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pipeline.bus.settings import HubSettings
 from pipeline.ingest.config_parts import ConfigParts
 from pipeline.ingest.kernels.pump import CONTROL_PACKET, DRAINED, EPOCH_OPENED, WIDE_FLOATS, run_pump
+from pipeline.ingest.kernels.sequence import PAST_UPDATES
 from pipeline.ingest.machine import Machine
 from pipeline.ingest.plan import Plan, plan_config
 from pipeline.ingest.statistics import recent_updates
@@ -53,9 +54,10 @@ class Stream:
         readings = [*self.plan.notes, *self.timebase.notes] if self.plan and self.writer.live else []
         return [note for note in (refusal, self._lack_of_room, *self.writer.notes, *readings) if note]
 
-    def recent_updates(self) -> NDArray[Any]:
+    def recent_updates(self, most: int = PAST_UPDATES) -> NDArray[Any]:
         sequence = self.machine.sequence
-        return recent_updates(self.machine.past, int(sequence.expected), int(sequence.first_counter))
+        expected = int(sequence.expected)
+        return recent_updates(self.machine.past, expected, max(int(sequence.first_counter), expected - most))
 
     def run(self, until_ns: int) -> None:
         """Digest the inbox, and go on receiving until that time, or an earlier one at which work is due."""

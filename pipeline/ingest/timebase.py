@@ -14,7 +14,7 @@ from pipeline.ingest.plan import Plan
 from pipeline.ingest.tracker import Policy, Tracker
 from pipeline.store.rings import Rings
 
-TENDING_PERIOD_NS = 200_000_000
+TENDING_PERIOD_NS = 250_000_000
 """Well within the lead of a bend."""
 
 

@@ -74,7 +74,7 @@ class StoreWriter:
         return {rings.generation.catalog.hold for rings in self._shelf.rings} - {""}
 
     def stock_up(self) -> None:
-        """Get the first pool ahead of the first generation. Fresh memory can take longer than a socket waits."""
+        """Get the first pool before any data comes: fresh memory can take longer than a socket holds."""
         self._is_stocked_up = True
         self.supply.order(min(self._pool_chunks, self._room_chunks) - self.supply.spare_chunks)
         self.supply.collect(wait=True)
