@@ -13,9 +13,10 @@ demo: $(INSTALLED)
 	@if [ -n "$$DISPLAY$$WAYLAND_DISPLAY" ]; then $(SYSTEM_PACKAGES) viewer || true; fi
 	@exec $(BIN)/streamhub demo $(ARGS)
 
+# Most tests wait on real processes, so three at a time keep two cores busy.
 test: $(INSTALLED)
 	@$(SYSTEM_PACKAGES) viewer tests compiler
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses=3 --dist=loadfile $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -9,17 +9,21 @@ from typing import Any
 
 import pytest
 
-pytest.register_assert_rewrite("tests.support")
+from pipeline.ingest.warmup import is_warm
+
+pytest.register_assert_rewrite("tests.support", "tests.store.rig", "tests.trigger.bench")
 
 from tests.support.hub import RunningHub  # noqa: E402 (its assertions are rewritten only if imported later)
 
 
-def pytest_collection_finish(session: pytest.Session) -> None:
-    """Compile the kernels here, where no test's time-out is running."""
-    from pipeline.ingest.warmup import is_warm
-
-    if session.items and not session.config.option.collectonly and not is_warm():
-        subprocess.run([sys.executable, "-m", "pipeline.ingest.warmup"], check=True)
+def pytest_sessionstart(session: pytest.Session) -> None:
+    """Compile the kernels once, before there are workers, and where no test's time-out is running."""
+    if not hasattr(session.config, "workerinput") and not session.config.option.collectonly and not is_warm():
+        commands = [
+            [sys.executable, "-m", name] for name in ("pipeline.ingest.warmup", "tests.support.warmup")
+        ]
+        compilers = [subprocess.Popen(command, cwd=session.config.rootpath) for command in commands]
+        assert [compiler.wait() for compiler in compilers] == [0, 0]
 
 
 @pytest.fixture(scope="session", autouse=True)

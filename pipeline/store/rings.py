@@ -50,6 +50,8 @@ class Rings:
             writer["open_buckets"] = point(self._buffers[-1])
         self.writers["block"] = (0, 0, -1.0, EVENLY_SPACED)  # No run continues this.
         self.writers["gap_cause"] = RESTART
+        self._most_chunks = self.series["table"]["length"].copy()
+        """The writer keeps to these by itself, so a cap on a signal holds between two trimmings too."""
         self._meter = retention.RateMeter(len(self.series))
         self.frozen_at_s = 0.0
         """The writer's count of seconds streamed, when this stopped being live."""
@@ -98,6 +100,9 @@ class Rings:
             rate_hz = rates_hz[layout.series][FIRST_BANK]
             least = wishes.scalar_samples if plan.elements == 1 else wishes.array_samples
             most = wishes.signal_bytes // int(layout.columns["item_bytes"].max()) or math.inf
+            banks = slice(layout.series.start + FIRST_BANK, layout.series.stop)
+            capped = np.ceil(most / self.series["chunk_rows"][banks]) + self.series["least_chunks"][banks]
+            self._most_chunks[banks] = np.minimum(capped, self.series["table"]["length"][banks])
             keep = retention.samples_to_keep(rate_hz, wishes.keep_s, least, most)
             keep_from_ns = int(self.writers["last_ns"][number]) - int(wishes.keep_s * 1e9)
             if keep[0] >= most:
@@ -123,7 +128,7 @@ class Rings:
 
     def limit(self, chunks: Int64s | None, *, times_too: bool = True) -> None:
         """Cap each series, or lift the caps. Times that are not capped are trimmed to match the values."""
-        tables = self.series["table"]["length"]
+        tables = self._most_chunks
         allowed = np.minimum(tables if chunks is None else chunks, tables)
         for layout in () if times_too else self.generation.layout.tracks:
             allowed[layout.series][_TIMES] = tables[layout.series][_TIMES]

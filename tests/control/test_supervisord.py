@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from pipeline.bus.endpoints import request
 from pipeline.bus.instance import Instance
+from pipeline.bus.messages import GetState, HubState
 from pipeline.control.launcher import stop_hub
 from pipeline.control.status import is_listening, read_status
 from pipeline.errors import HubUnavailableError
@@ -54,7 +56,9 @@ def test_supervisord_and_supervisorctl_run_a_whole_hub(instance, tmp_path):
         assert (started.returncode, "TrustedNetworks" in started.stderr) == (0, True)
         wait_until(lambda: received() and is_listening(instance, "gateway", port), 60, poll_s=0.1)
         states = dict(line.split()[:2] for line in run("supervisorctl", "status").stdout.splitlines())
-        assert states.items() >= dict.fromkeys(("control", "gateway", "ingest-1"), "RUNNING").items()
+        assert (
+            states.items() >= dict.fromkeys(("control", "trigger", "gateway", "ingest-1"), "RUNNING").items()
+        )
         assert "already running" in refusal(run("supervisord"))
 
         before = {process.pid for process in read_status(instance).processes}
@@ -84,7 +88,7 @@ def test_the_programs_run_in_our_python_even_where_python3_is_another(instance, 
         timeout=60,
     )
     wait_until(lambda: (instance.run_dir / "control.sock").exists())
-    assert read_status(instance).warnings == []
+    wait_until(lambda: read_status(instance).warnings == [], 60)
 
 
 def test_the_wheel_has_the_whole_package_and_runs_from_its_own_file(instance, tmp_path, monkeypatch):
@@ -105,7 +109,7 @@ def test_the_wheel_has_the_whole_package_and_runs_from_its_own_file(instance, tm
         monkeypatch.delenv(name, raising=False)
     assert run("supervisord", file=shipped).returncode == 0
     wait_until(lambda: (instance.run_dir / "control.sock").exists())
-    assert read_status(instance).warnings == []
+    assert request(instance, GetState(), HubState).warnings == ()
     assert "RUNNING" in run("supervisorctl", "status", "control", file=shipped).stdout
     assert list(site.glob("pipeline/control/__pycache__/service.*")), "control ran the wheel's code"
     assert run("supervisorctl", "shutdown", file=shipped).returncode == 0

@@ -7,7 +7,7 @@ import pytest
 
 from pipeline.store import chunks, segment
 
-pytest.register_assert_rewrite("tests.store.rig", "tests.store.truth", "tests.store.pattern")
+pytest.register_assert_rewrite("tests.store.truth", "tests.store.pattern")
 
 # Their assertions are rewritten only if they are imported after that.
 from tests.store.forker import Forker  # noqa: E402

@@ -1,11 +1,8 @@
 import pytest
 
+from pipeline import connect
 from tests.store.conftest import open_rig, segment_name  # noqa: F401 (fixtures)
-
-pytest.register_assert_rewrite("tests.trigger.bench")
-
-from pipeline import connect  # noqa: E402 (the bench's assertions are rewritten only if it is imported later)
-from tests.trigger.bench import Bench  # noqa: E402
+from tests.trigger.bench import Bench
 
 
 @pytest.fixture

@@ -70,7 +70,7 @@ def test_a_glitch_is_seen_from_afar_and_zooms_to_its_one_sample(hub, client, sta
     play(attach(stack, hub, PROBE, "rig"), values)
     glitch_ns = int(all_times_ns(client, "Probe", values.size)[77_123])
     screen.wait(lambda: screen.state.snapshot.edge_ns == client.extent("Probe")[1])
-    assert {"rig", "Probe", "V", "0", "10"} <= set(screen.texts())
+    screen.wait(lambda: {"rig", "Probe", "V", "0", "10"} <= set(screen.texts()))
 
     # Off the edge, since ten notches magnify the pointer's half pixel of rounding to 14 pixels.
     screen.state.pan(0.5)

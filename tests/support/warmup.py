@@ -1,0 +1,7 @@
+"""Compiles the kernel through which tests write to a store with no ingest."""
+
+from pipeline.native.jit import load
+from pipeline.native.records import new
+from pipeline.store.kernels.append import Samples, TrackWriter, write_samples
+
+load(write_samples, new(TrackWriter), new(Samples))
