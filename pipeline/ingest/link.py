@@ -65,12 +65,13 @@ class Link:
             for frame in self._tcp.exchange():
                 stream.take_control_packet(frame)
             self._tcp = self._tcp if self._tcp.is_open else None
+        arrival_ns = stream.last_arrival_ns  # Dated now, DATA would outlive a DISCONNECT that followed it.
         if counters.updates != self._updates:
-            self._updates, self._update_ns = int(counters.updates), now_ns
+            self._updates, self._update_ns = int(counters.updates), arrival_ns
         if counters.wrong_length != self._misfits:
-            self._misfits, self._misfit_ns = int(counters.wrong_length), now_ns
+            self._misfits, self._misfit_ns = int(counters.wrong_length), arrival_ns
         if counters.before_config != self._unread:
-            self._unread, self._unread_ns = int(counters.before_config), now_ns
+            self._unread, self._unread_ns = int(counters.before_config), arrival_ns
         before = self._handshake.state
         heard = Heard(stream.config_ns, self._update_ns, self._misfit_ns, stream.disconnect_ns)
         if (kind := self._handshake.step(heard, now_ns)) is not None:

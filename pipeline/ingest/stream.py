@@ -49,6 +49,10 @@ class Stream:
         return int(self.machine.inbox.drained_ns)
 
     @property
+    def last_arrival_ns(self) -> int:
+        return int(self.machine.inbox.last_arrival_ns)
+
+    @property
     def notes(self) -> list[str]:
         refusal = self._refusal if self.counters.updates == self._updates_at_refusal else ""
         readings = [*self.plan.notes, *self.timebase.notes] if self.plan and self.writer.live else []
@@ -78,7 +82,8 @@ class Stream:
     def take_control_packet(self, datagram: bytes) -> None:
         """A CONFIG fragment or a DISCONNECT, with a header that has been checked."""
         if HEADER.unpack_from(datagram)[1] == PacketType.DISCONNECT:
-            self.disconnect_ns = self.now_ns
+            # Later than all that came before it, even in the same batch.
+            self.disconnect_ns = max(self.now_ns, self.last_arrival_ns) + 1
             return
         try:
             if (payload := self._parts.add(datagram, self.now_ns)) is not None:

@@ -4,6 +4,7 @@ import socket
 import time
 
 import numpy as np
+import pytest
 
 from pipeline.bus.settings import HubSettings
 from pipeline.wire.udps import PacketType, header_only
@@ -43,11 +44,12 @@ def test_it_finds_a_producer_that_starts_late_and_one_that_comes_back():
     assert (report.counters["reconnects"], report.counters["restarts"], report.total_lost) == (1, 1, 0)
 
 
-def test_a_producer_that_says_goodbye_is_disconnected():
+@pytest.mark.parametrize("numbers", [[], [0, 1, 2, 3], [0, 1, 2, 3, 5]], ids=["idle", "busy", "one held"])
+def test_a_producer_that_says_goodbye_is_disconnected(numbers):
     with Peer(FORM) as peer, listening(peer.addr, silence_s=600) as listener:
         listener.until_state("connected")
         peer.form = None
-        peer.send([header_only(PacketType.DISCONNECT)])
+        peer.send([*updates(numbers), header_only(PacketType.DISCONNECT)])
         assert listener.until_state("disconnected").signal_count == 1
 
 
