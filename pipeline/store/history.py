@@ -221,7 +221,8 @@ class SignalHistory:
 
 def _joined(arrays: list[NDArray[Any]], dtype_if_none: np.dtype[Any]) -> NDArray[Any]:
     filled = [array for array in arrays if len(array)] or [np.empty(0, dtype_if_none)]
-    return filled[0] if len(filled) == 1 else np.concatenate(filled)
+    with np.errstate(invalid="ignore"):  # A new CONFIG may widen the type, and a NaN may be a signalling one.
+        return filled[0] if len(filled) == 1 else np.concatenate(filled)
 
 
 def _range_ns(start_ns: float, stop_ns: float) -> tuple[int, int]:

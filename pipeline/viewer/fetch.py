@@ -149,7 +149,8 @@ def _with_neighbours(
             continue
         if found := _nearest(hub, key, edge_ns + side, side, reach_ns, abs(limit_ns - edge_ns)):
             times_ns = np.concatenate((times_ns, found.time_ns)[::side])
-            values = np.concatenate((values, found.values)[::side])
+            with np.errstate(invalid="ignore"):  # A signalling NaN, from before a change of type.
+                values = np.concatenate((values, found.values)[::side])
     return replace(trace, time_ns=times_ns, values=values)
 
 

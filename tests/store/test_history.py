@@ -153,3 +153,10 @@ def test_a_query_gives_up_if_generations_keep_vanishing_under_it(open_ramp, monk
     monkeypatch.setattr(TrackView, "clock_map", vanish)
     with pytest.raises(PipelineError, match="faster than"):
         history.extent()
+
+
+def test_a_signalling_nan_is_read_across_a_change_of_type(open_rig):
+    rig = open_rig().configure(track({"v": "f4"}))
+    rig.write(np.array([0x7FA00000], "u4").view("f4"))
+    rig.configure(track({"v": "f8"})).write([2.0])
+    assert np.array_equal(rig.history().read(*EVERYTHING).values, [np.nan, 2], equal_nan=True)

@@ -86,3 +86,11 @@ def test_an_unexpected_failure_is_logged_once(method, caplog):
     fetcher.fetch(request(0, 100))
     fetcher.fetch(request(0, 200))
     assert [record.exc_info[0] for record in caplog.records] == [ZeroDivisionError]
+
+
+def test_a_neighbour_may_be_a_signalling_nan_of_an_earlier_type():
+    hub = StandInHub({"a:x": trace_of(np.array([0x7FA00000, 0], "u4").view("f4"), 10**9)})
+    empty = Trace(np.empty(0, np.int64), np.empty(0, np.float64))
+    view, extent = Interval(T0_NS + 1000, T0_NS + 2000), Interval(*hub.extent("a:x"))
+    trace = fetch._with_neighbours(hub, "a:x", empty, view, extent, 10)
+    assert np.array_equal(trace.values, [np.nan, 0], equal_nan=True)
