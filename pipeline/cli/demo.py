@@ -51,7 +51,7 @@ def demo(port: HubPort = None, bind: Bind = None, run_dir: RunDir = None, memory
         def going() -> bool:
             for stream, simulator in simulators.items():
                 if (simulator.poll() or 0) > 0:
-                    reason = last_log_line(launcher.instance.log_path(stream))
+                    reason = last_log_line(launcher.instance.log_path(stream)).removeprefix("Error: ")
                     raise PipelineError(f"the {stream} simulator failed: {reason}")
             return keep_up(launcher, stop)
 

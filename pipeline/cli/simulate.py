@@ -1,11 +1,13 @@
 """`streamhub simulate`."""
 
+import sys
 import threading
 from typing import Annotated, Literal
 
 import typer
 
 from pipeline.errors import PipelineError
+from pipeline.text import printable
 
 _OPTION_BY_SETTING = {"rate_hz": "rate", "drift_ppm": "drift", "duration_s": "duration"}
 
@@ -60,6 +62,9 @@ def simulate(
         print(f"Simulating on {host}:{chosen_port} (stream: {stream}{group}). Ctrl-C stops it.", flush=True)
 
     def work(stopping: threading.Event) -> None:
-        simulator.simulate(settings, stopping, announce)
+        try:
+            simulator.simulate(settings, stopping, announce)
+        except PipelineError as error:  # A user's mistake, which the runner would make a log record.
+            sys.exit(f"Error: {printable(str(error))}")
 
     run_process("simulate", work)

@@ -120,7 +120,7 @@ def test_the_command_names_its_port_skips_a_stall_and_stops_cleanly(command, sta
 def test_the_command_reports_a_port_in_use(command, stream):
     streamer, _ = stream(Signal("a", int))
     process = command("--port", str(streamer.port))
-    assert re.fullmatch(r".* the port is in use; .*\n", process.communicate(timeout=20)[1])
+    assert re.fullmatch(r"Error: .* the port is in use; .*\n", process.communicate(timeout=20)[1])
     assert process.returncode == 1
 
 
