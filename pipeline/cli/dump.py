@@ -6,11 +6,12 @@ import signal
 import sys
 import time
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pipeline.cli.options import parse_source
+from pipeline.cli.source import DataPort, Interface, MulticastGroup, TimeModes
 from pipeline.errors import PipelineError
 from pipeline.text import printable
 
@@ -47,19 +48,10 @@ def dump(
         float | None, typer.Option(metavar="SECONDS", parser=_seconds, help="Show one cycle in this time.")
     ] = None,
     full: Annotated[bool, typer.Option("--full", help="Show every element of an array.")] = False,
-    multicast_group: Annotated[
-        str | None, typer.Option(metavar="GROUP", help="Receive DATA on this group.")
-    ] = None,
-    data_port: Annotated[
-        int | None, typer.Option(metavar="N", help="The group's port.  [default: PORT + 1]")
-    ] = None,
-    interface: Annotated[
-        str | None, typer.Option(help="The name or address of the interface that joins the group.")
-    ] = None,
-    time_modes: Annotated[
-        Literal["documented", "full-first"] | None,
-        typer.Option(help="How the producer numbers its time modes.  [default: documented]"),
-    ] = None,
+    multicast_group: MulticastGroup = None,
+    data_port: DataPort = None,
+    interface: Interface = None,
+    time_modes: TimeModes = None,
 ) -> None:
     """Print a stream's CONFIG, then a line for each cycle. It needs no hub."""
     from pipeline.ingest.warmup import is_warm
@@ -74,7 +66,7 @@ def dump(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     if not is_warm():
-        _tell("Compiling the kernels for this machine. This happens once, and takes about half a minute.")
+        _tell("Compiling the kernels for this machine. This happens once, and takes about a minute.")
 
     from pipeline.ingest.private import PrivateSource
     from pipeline.ingest.transcript import Transcript

@@ -13,6 +13,16 @@ from pipeline.text import printable
 if TYPE_CHECKING:
     from pipeline.bus.messages import Message
 
+MulticastGroup = Annotated[str | None, typer.Option(metavar="GROUP", help="Receive DATA on this group.")]
+DataPort = Annotated[int | None, typer.Option(metavar="N", help="The group's port.  [default: PORT + 1]")]
+Interface = Annotated[
+    str | None, typer.Option(help="The name or address of the interface that joins the group.")
+]
+TimeModes = Annotated[
+    Literal["documented", "full-first"] | None,
+    typer.Option(help="How the producer numbers its time modes.  [default: documented]"),
+]
+
 app = typer.Typer(help="Add, remove, list, save or reload a running hub's sources.")
 
 
@@ -20,25 +30,16 @@ app = typer.Typer(help="Add, remove, list, save or reload a running hub's source
 def add(
     address: Annotated[str, typer.Argument(metavar="[LABEL=]HOST:PORT", help="The UDPS producer.")],
     label: Annotated[str | None, typer.Option(help="Its name in keys.  [default: its address]")] = None,
-    multicast_group: Annotated[
-        str | None, typer.Option(metavar="GROUP", help="Receive DATA on this group.")
-    ] = None,
-    data_port: Annotated[
-        int | None, typer.Option(metavar="N", help="The group's port.  [default: PORT + 1]")
-    ] = None,
-    interface: Annotated[
-        str | None, typer.Option(help="The name or address of the interface that joins the group.")
-    ] = None,
+    multicast_group: MulticastGroup = None,
+    data_port: DataPort = None,
+    interface: Interface = None,
     silence: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="Reconnect after this silence.  [default: 2]")
     ] = None,
     clock: Annotated[
         str | None, typer.Option(help="track, fixed, utc, or another source's label.  [default: track]")
     ] = None,
-    time_modes: Annotated[
-        Literal["documented", "full-first"] | None,
-        typer.Option(help="How the producer numbers its time modes.  [default: documented]"),
-    ] = None,
+    time_modes: TimeModes = None,
     run_dir: RunDir = None,
 ) -> None:
     """Start receiving a stream, and print its id."""
