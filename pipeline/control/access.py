@@ -1,23 +1,12 @@
-"""The access settings that depend on this machine: its groups and its TLS files."""
+"""Whether the TLS files can be used on this machine."""
 
 from __future__ import annotations
 
-import grp
 import ssl
 from pathlib import Path
 
 from pipeline.bus.settings import HubSettings
 from pipeline.errors import PipelineError
-
-
-def group_id(group: str) -> int | None:
-    """None when no group is set."""
-    if not group:
-        return None
-    try:
-        return (grp.getgrgid(int(group)) if group.isdecimal() else grp.getgrnam(group)).gr_gid
-    except (KeyError, ValueError, OverflowError):
-        raise PipelineError(f"Group {group!r} is not a group on this machine; `id` lists yours") from None
 
 
 def check_tls(settings: HubSettings) -> None:

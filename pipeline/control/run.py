@@ -12,6 +12,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from pipeline.bus import sharing
 from pipeline.bus.files import write_atomically
 from pipeline.bus.instance import SHARED_MEMORY_DIR
 from pipeline.bus.messages import HubState
@@ -48,7 +49,7 @@ def begin_run(directory: RunDirectory, configuration: Configuration, cleanup: Ex
     """
     directory.clear()
     settings = configuration.settings
-    directory.set_access(access.group_id(settings.group))
+    directory.set_access(sharing.group_id(settings.group))
     access.check_tls(settings)
     network.check_can_listen(settings.bind, settings.port)
     data = DataDirectory(Path(settings.data_dir))

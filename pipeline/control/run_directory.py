@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pipeline.bus.instance import Instance, private_hub
 from pipeline.bus.locks import is_locked, lock_exclusively
+from pipeline.bus.sharing import share
 from pipeline.control import pids
 from pipeline.errors import PipelineError
 
@@ -121,8 +122,3 @@ class RunDirectory:
             # They could have planted a program for supervisord to run.
             raise PipelineError(f"others can write to {self.path}; choose a new or private --run-dir")
         self.programs.mkdir(mode=0o700, exist_ok=True)
-
-
-def share(path: Path, group_id: int, mode: int) -> None:
-    os.chown(path, -1, group_id)
-    path.chmod(mode)

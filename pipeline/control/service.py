@@ -10,7 +10,6 @@ import logging
 import os
 import threading
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
 import zmq
 import zmq.asyncio
@@ -19,12 +18,13 @@ from pydantic import ValidationError
 from pipeline.bus import endpoints, messages
 from pipeline.bus.messages import HubState, Message, Reports, decode, encode
 from pipeline.bus.settings import explain
-from pipeline.control import access, programs
+from pipeline.bus.sharing import share_socket
+from pipeline.control import programs
 from pipeline.control.keeper import Keeper
 from pipeline.control.network import HostChecker
 from pipeline.control.reports import ReportBoard
 from pipeline.control.run import boot_time_s, host_offset_ns, load_registry, save_registry
-from pipeline.control.run_directory import RunDirectory, share
+from pipeline.control.run_directory import RunDirectory
 from pipeline.errors import PipelineError
 
 log = logging.getLogger(__name__)
@@ -75,11 +75,8 @@ class ControlService:
             socket.sndhwm = 16  # State is whole, so a backlog for a frozen subscriber is worth nothing.
         instance = self._directory.instance
         socket.bind(instance.endpoint(name))
-        if (
-            name != endpoints.REPORTS
-            and (group_id := access.group_id(self._registry.settings.group)) is not None
-        ):
-            share(Path(instance.socket_path(name)), group_id, 0o660)
+        if name != endpoints.REPORTS:
+            share_socket(instance, name, self._registry.settings.group)
         return socket
 
     # Commands

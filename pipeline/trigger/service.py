@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import os
-import stat
 import threading
 import time
 from contextlib import ExitStack, closing
@@ -17,6 +16,7 @@ from pipeline.bus import endpoints
 from pipeline.bus.instance import Instance
 from pipeline.bus.locks import lock_exclusively
 from pipeline.bus.messages import Message, Refused, decode, encode
+from pipeline.bus.sharing import share_socket
 from pipeline.bus.triggers import GetTriggers, TriggerCommand, TriggerSettings
 from pipeline.client.local import LocalHub
 from pipeline.errors import HubUnavailableError, PipelineError
@@ -27,6 +27,8 @@ from pipeline.trigger.lease import Lease
 from pipeline.trigger.saved import Saved
 
 MAX_COMMAND_BYTES = 2**20
+ANSWERING_S = 0.02
+"""Between two ticks. Commands do not queue up behind slow ticks, and a flood of them stops no trigger."""
 QUEUED_STATES = 1024
 """A burst of captures makes several messages each, and a gateway tells its clients of every one."""
 
@@ -41,8 +43,8 @@ def serve(instance: Instance, stopping: threading.Event) -> None:
         if (lock_fd := lock_exclusively(instance.run_dir / "streamhub-trigger.lock")) is None:
             raise PipelineError(f"the hub in {instance.run_dir} already has a trigger process")
         stack.callback(os.close, lock_fd)
-        publisher = _bind(stack, instance, zmq.PUB, endpoints.TRIGGER_STATE)
-        commands = _bind(stack, instance, zmq.ROUTER, endpoints.TRIGGER_COMMANDS)
+        publisher = _bind(stack, hub, zmq.PUB, endpoints.TRIGGER_STATE)
+        commands = _bind(stack, hub, zmq.ROUTER, endpoints.TRIGGER_COMMANDS)
         lease = stack.enter_context(closing(Lease(instance)))
         saved = Saved(instance.triggers_file, Path(hub.state.settings.data_dir))
         engine = Engine(hub, saved, lambda message: publisher.send_multipart(encode(message)))
@@ -50,7 +52,9 @@ def serve(instance: Instance, stopping: threading.Event) -> None:
         while not stopping.is_set():
             engine.tick(_now_ns(hub))
             lease.want(*engine.windows_s)
-            if commands.poll(round(1000 * engine.wait_s)):
+            commands.poll(round(1000 * engine.wait_s))
+            until_s = time.monotonic() + ANSWERING_S
+            while time.monotonic() < until_s and commands.poll(0):
                 sender, *frames = commands.recv_multipart()
                 commands.send_multipart([sender, *encode(_answer(engine, frames, _now_ns(hub)))])
 
@@ -68,13 +72,11 @@ def _await_hub(instance: Instance, stopping: threading.Event) -> LocalHub | None
     return None
 
 
-def _bind(stack: ExitStack, instance: Instance, kind: int, name: str) -> zmq.Socket[bytes]:
+def _bind(stack: ExitStack, hub: LocalHub, kind: int, name: str) -> zmq.Socket[bytes]:
     socket = stack.enter_context(endpoints.open_socket(kind))
     socket.maxmsgsize, socket.sndhwm = MAX_COMMAND_BYTES, QUEUED_STATES
-    socket.bind(instance.endpoint(name))
-    if (directory := instance.run_dir.stat()).st_mode & stat.S_IRGRP:
-        os.chown(instance.socket_path(name), -1, directory.st_gid)
-        Path(instance.socket_path(name)).chmod(0o660)
+    socket.bind(hub.instance.endpoint(name))
+    share_socket(hub.instance, name, hub.state.settings.group)
     return socket
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from pipeline.bus.settings import HubSettings
-from pipeline.control.access import check_tls, group_id
+from pipeline.bus.sharing import group_id
+from pipeline.control.access import check_tls
 from pipeline.errors import PipelineError
 from tests.support.counter import CountingProducer
 from tests.support.hub import STREAMHUB, refusal, streamhub
@@ -77,3 +78,13 @@ def test_without_group_nothing_is_open_to_others(hub):
         wait_until(lambda: hub.status()["sources"][0]["total_received"])
     paths = (hub.run_dir, hub.state().settings.data_dir, *hub.instance.segments())
     assert [os.stat(path).st_mode & 0o077 for path in paths] == [0, 0, 0]  # noqa: PTH116
+
+
+def test_without_group_the_sockets_are_private_even_in_a_directory_that_is_not(public_dir, start_hub):
+    (public_dir / "notes.txt").touch()
+    hub = start_hub(run_dir=public_dir)
+    wait_until(lambda: hub.cli("trigger", "list").returncode == 0)
+    modes = {path.name: path.stat().st_mode & 0o077 for path in public_dir.glob("*.sock")}
+    hub.stop()
+    assert modes["trigger.sock"] == 0
+    assert not any(modes.values())
