@@ -123,3 +123,16 @@ def test_a_step_of_the_hosts_clock_is_reported_and_moves_nothing():
     state = begin().state(0, host_offset_ns=-3600 * 10**9)
     assert state.wall_offset_ns == 0
     assert "stepped -3600 s" in state.warnings[0]
+
+
+@pytest.mark.parametrize(("armed_s", "is_met"), [(0, False), (9, True)])
+def test_an_armed_triggers_window_comes_before_a_watchers(armed_s, is_met):
+    """For the trigger's tenth of the watcher's window, the sources need 14 and 200 MiB of the 300."""
+    registry = begin(memory_bytes=400 * MIB, sources=[source("slow", 1), source("fast", 2)])
+    registry.want_window("watcher", 99, now_s=0)
+    registry.want_window("trigger", 9, now_s=0, armed_s=armed_s)
+    registry.want_bytes(1, 140 * MIB)
+    registry.want_bytes(2, 2000 * MIB)
+    found_mib = [s.allowance_bytes / MIB for s in registry.state(0, 0).sources]
+    assert (found_mib[1] >= 200) == is_met
+    assert sum(found_mib) == pytest.approx(300)
