@@ -105,7 +105,7 @@ class TriggerSettings(Model):
 
     @property
     def pre_ns(self) -> int:
-        return round(self.window_s * self.pre_percent * 1e7)
+        return round(self.window_s * 1e9 * (self.pre_percent / 100))
 
     @property
     def post_ns(self) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from pipeline.errors import UnknownSignalError
@@ -70,5 +71,11 @@ def _suggestion(
             (p for p in (f"{source}:", f"{label}:") if key.startswith(p)), f"{label}:" * (":" in key)
         )
         candidates += [prefix + name for name in element_counts(source)]
-    nearest = difflib.get_close_matches(key, candidates[:MAX_SUGGESTION_CANDIDATES], 1)
+    return _nearest(key, tuple(candidates[:MAX_SUGGESTION_CANDIDATES]))
+
+
+@lru_cache(maxsize=32)
+def _nearest(key: str, candidates: tuple[str, ...]) -> str:
+    """It can take 0.1 s, and a trigger that waits for its signal asks twenty times a second."""
+    nearest = difflib.get_close_matches(key, candidates, 1)
     return f"; did you mean {nearest[0]!r}?" if nearest else ""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 import uuid
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
@@ -110,6 +111,8 @@ class Trigger:
     def __init__(self, hub: Hub, name: str) -> None:
         self._hub, self.name = hub, name
         self._seen_number = hub._ask_triggers(None).last_number
+        self._earlier_ns: int | None = None
+        """The time of the newest capture that was still under way at the arming."""
 
     def set(self, signal: str, **settings: Any) -> Self:
         """Replace all its settings, and make it if it is new. What is not given takes its default."""
@@ -122,11 +125,16 @@ class Trigger:
 
     def arm(self) -> Self:
         """Watch the samples that arrive from now on. `wait` then passes over earlier captures."""
-        self._seen_number = self._command("arm").last_number
+        states = self._command("arm")
+        self._seen_number, self._earlier_ns = states.last_number, None
+        for status in states.triggers:
+            if status.name == self.name and status.state == "collecting" and status.latched:
+                self._earlier_ns = status.latched[0]
         return self
 
     def disarm(self) -> None:
         self._command("disarm")
+        self._earlier_ns = None
 
     def force(self) -> Self:
         """Capture around the newest sample."""
@@ -152,20 +160,29 @@ class Trigger:
 
     def wait(self, timeout_s: float | None = None, signals: Sequence[str] | None = None) -> Capture:
         """The next capture that this handle has not returned. Raises TimeoutError if none comes."""
-        info = self._hub._capture_news.wait(self.name, self._seen_number, timeout_s)
-        if info is None:
+        if (info := self._next(timeout_s)) is None:
             status = self.status()
             notes = "".join(f"; {note}" for note in status.notes)
             raise TimeoutError(
                 f"no capture in {timeout_s:g} s; trigger {self.name!r} is {status.state}{notes}"
             )
-        self._seen_number = info.number
         return self._read(info, signals)
 
     def last(self, signals: Sequence[str] | None = None) -> Capture | None:
         """The capture that the hub holds for this trigger."""
         info = self.status().last_capture
         return None if info is None else self._read(info, signals)
+
+    def _next(self, timeout_s: float | None) -> CaptureInfo | None:
+        began_s, left_s = time.monotonic(), timeout_s
+        while info := self._hub._capture_news.wait(self.name, self._seen_number, left_s):
+            self._seen_number, earlier_ns = info.number, self._earlier_ns
+            if earlier_ns is None or info.time_ns >= earlier_ns:
+                self._earlier_ns = None
+            if earlier_ns is None or info.time_ns > earlier_ns:
+                return info
+            left_s = None if timeout_s is None else timeout_s - (time.monotonic() - began_s)
+        return None
 
     def _command(self, action: str, **fields: Any) -> TriggerStates:
         try:

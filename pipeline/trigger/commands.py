@@ -36,9 +36,8 @@ def obey(
     was_watching = machine.is_watching
     match action:
         case "set":
-            settings = _changed(machine.settings, command, hub)
-            has_changed, machine.settings = settings != machine.settings, settings
-            machine.is_locked, machine.wants_rings = bool(command.flag), True
+            has_changed = machine.change(_changed(machine.settings, command, hub))
+            machine.is_locked = bool(command.flag)
             machines[name] = machine
             return has_changed
         case "arm":

@@ -79,7 +79,7 @@ class Engine:
                 )
                 self._run.positions[command.name] = self._next_positions[command.name] = watch.positions
             self._drop_watches()
-            self._review_sizes(harvest, now_ns)
+            self._review_sizes(harvest)
             self._announce(now_ns, always=True)
         return self.states
 
@@ -94,15 +94,14 @@ class Engine:
         self._drop_watches()
         self._announce(now_ns)
         for name, machine in self._machines.items():
-            complete = [harvest.collect(machine, flight) for flight in machine.flights]
-            while complete and complete.pop(0):
+            for _ in range(harvest.collect(machine)):
                 self._land(name, machine, now_ns)
         if is_due := now_ns - self._repeated_ns >= REPEAT_PERIOD_NS:
             self._repeated_ns = now_ns
             # A second old, so that a successor sees the whole of an event that was under way.
             self._run.positions = self._next_positions
             self._next_positions = {name: watch.positions for name, watch in self._watches.items()}
-            self._review_sizes(harvest, now_ns)
+            self._review_sizes(harvest)
         self._announce(now_ns, always=is_due)
 
     def _look(self, now_ns: int) -> Harvest:
@@ -113,6 +112,9 @@ class Engine:
                 self._progress[source.number] = known.get(source.number) or Progress(
                     self._hub.store(source.id)
                 )
+        if not known or known.keys() - self._progress.keys():
+            for machine in self._machines.values():
+                machine.keep_only(self._progress)
         sources = tuple(source for source in state.sources if source.number in self._progress)
         if len(sources) < len(state.sources):
             state = state.model_copy(update={"sources": sources})
@@ -122,12 +124,10 @@ class Engine:
         machines = self._machines
         self._watches = {n: w for n, w in self._watches.items() if n in machines and machines[n].is_watching}
 
-    def _review_sizes(self, harvest: Harvest, now_ns: int) -> None:
+    def _review_sizes(self, harvest: Harvest) -> None:
         self._size_notes = {}
         for name, machine in self._machines.items():
             if machine.wants_rings:
-                for progress in self._progress.values():
-                    progress.update(now_ns)
                 too_large = harvest.too_large(machine)
                 self._size_notes[name] = notes.too_large(machine.settings, too_large)
                 if name in self._watches:

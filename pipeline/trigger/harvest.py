@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 
 from pipeline.bus.messages import HubState, Source
 from pipeline.bus.triggers import Hold, Missing
 from pipeline.store.history import SignalHistory
 from pipeline.trigger.machine import Flight, Machine, Part
-from pipeline.trigger.survey import STALL_NS, Progress, data_tracks, rounding_bytes, sizes
+from pipeline.trigger.survey import STALL_NS, Progress, Size, data_tracks, rounding_bytes, sizes
 
 LONGEST_LAG_NS = 10_000_000_000
 """A source that is further behind the trigger's own is not waited for."""
 GAP_POINTS = 16
 """Gaps are listed as an envelope of this many points would join them."""
+PARTS_PER_TURN = 16
+"""Each takes a few milliseconds. A burst over many sources must not hold up commands or other triggers."""
 RATE_SPAN_NS = 250_000_000
 RAW_SHARE = 0.7
 """Of a source's allowance. Summaries and spare chunks take the rest."""
@@ -31,13 +34,21 @@ class Harvest:
         self, state: HubState, progress: Mapping[int, Progress], machines: list[Machine], now_ns: int
     ) -> None:
         self._state, self._progress, self._machines, self._now_ns = state, progress, machines, now_ns
+        self._parts_left = 0
 
-    def collect(self, machine: Machine, flight: Flight) -> bool:
-        """Returns whether the flight is complete."""
+    def collect(self, machine: Machine) -> int:
+        """One trigger's turn. Returns how many of its flights, from the oldest on, are complete."""
+        self._parts_left = PARTS_PER_TURN
+        complete = [self._collect(machine, flight) for flight in machine.flights]
+        return [*complete, False].index(False)
+
+    def _collect(self, machine: Machine, flight: Flight) -> bool:
         now_ns, awaited = self._now_ns, dict[int, Source]()
         for source in self._state.sources:
             if source.number in flight.parts:
                 continue
+            if not self._parts_left:
+                return False
             progress = self._progress[source.number]
             progress.update(now_ns)
             if progress.reached_ns < flight.stop_ns:
@@ -53,6 +64,8 @@ class Harvest:
         ):
             return False
         for number, cause in causes.items():
+            if not self._parts_left:
+                return False
             flight.parts[number] = self._part(machine, flight, awaited[number], cause)
         return True
 
@@ -61,8 +74,7 @@ class Harvest:
         free_bytes = self._free_bytes(but=machine)
         scale, found = machine.settings.window_s * 1e9 / RATE_SPAN_NS, []
         for source in self._state.sources:
-            progress = self._progress[source.number]
-            recent = list(sizes(progress.store, progress.reached_ns - RATE_SPAN_NS, progress.reached_ns))
+            progress, recent = self._progress[source.number], self._recent_sizes[source.number]
             needed_bytes = scale * sum(size.samples * size.bytes_per_sample for size in recent)
             signal_bytes = scale * max((size.samples * size.widest_item_bytes for size in recent), default=0)
             is_capped = 0 < self._state.settings.ring_max_bytes < signal_bytes
@@ -77,6 +89,15 @@ class Harvest:
                 free_bytes -= round(held_bytes)
         return found
 
+    @cached_property
+    def _recent_sizes(self) -> dict[int, list[Size]]:
+        for progress in self._progress.values():
+            progress.update(self._now_ns)
+        return {
+            number: list(sizes(progress.store, progress.reached_ns - RATE_SPAN_NS, progress.reached_ns))
+            for number, progress in self._progress.items()
+        }
+
     def _free_bytes(self, but: Machine | None = None) -> int:
         parts = held_parts(machine for machine in self._machines if machine is not but)
         return self._state.reserve_bytes - sum(part.held_bytes for part in parts)
@@ -89,6 +110,7 @@ class Harvest:
         return "behind" if is_behind and number != flight.source_number else ""
 
     def _part(self, machine: Machine, flight: Flight, source: Source, cause: str) -> Part:
+        self._parts_left -= 1
         store = self._progress[source.number].store
         found = list(sizes(store, flight.start_ns, flight.stop_ns))
         part = Part(source_id=source.id, missing=self._missing(flight, source, cause))

@@ -6,6 +6,7 @@ idle --arm--> armed --event--> collecting --every source is in--> triggered --ho
 from __future__ import annotations
 
 import uuid
+from collections.abc import Container
 from typing import Literal
 
 import numpy as np
@@ -66,6 +67,8 @@ class Machine(BaseModel):
     is_stopped: bool = False
     is_locked: bool = False
     wants_rings: bool = False
+    source_number: int = 0
+    """Of the source on whose clock `not_before_ns` is."""
     not_before_ns: int = LONG_AGO_NS
     resting_until_ns: int = LONG_AGO_NS
     """By the hub's clock: it shows as triggered until then."""
@@ -90,6 +93,25 @@ class Machine(BaseModel):
         self.is_watching = self.wants_rings = True
         self.not_before_ns = self.resting_until_ns = LONG_AGO_NS
         self.missed_triggers = self.missed_samples = 0
+
+    def change(self, settings: TriggerSettings) -> bool:
+        """Returns whether they differ. A holdoff that is left over from the old ones then ends."""
+        has_changed, self.settings, self.wants_rings = settings != self.settings, settings, True
+        if has_changed and not self.flights:
+            self.not_before_ns = self.resting_until_ns = LONG_AGO_NS
+        return has_changed
+
+    def follow(self, source_number: int) -> None:
+        """Another source's clock may be hours behind, so the holdoff does not carry over to it."""
+        if source_number != self.source_number:
+            self.source_number, self.not_before_ns = source_number, LONG_AGO_NS
+
+    def keep_only(self, source_numbers: Container[int]) -> None:
+        """A removed source takes its samples with it, so its parts no longer count against the reserve."""
+        for flight in filter(None, (self.held, *self.flights)):
+            flight.parts = {number: part for number, part in flight.parts.items() if number in source_numbers}
+        if self.held and not any(part.has_samples for part in self.held.parts.values()):
+            self.held = self.last_capture = None
 
     def disarm(self) -> None:
         self.is_watching = self.wants_rings = False
@@ -143,6 +165,7 @@ class Machine(BaseModel):
             lag_ns=now_ns - time_ns,
         )
         self.flights.append(flight)
+        self.source_number = source_number
         self.not_before_ns, self.resting_until_ns = time_ns + self._dead_ns, now_ns + self._dead_ns
         self.paced_ns = max(self.paced_ns, now_ns) + 10**9 // MAX_CAPTURES_PER_S
         self.is_watching, self.wants_rings = settings.mode != "single" and not self.is_stopped, True

@@ -59,7 +59,9 @@ class QualifierQueue:
             first_ns = min(int(hits_ns[0]), newest_ns)
             for back_ns in LOOK_BACK_NS:
                 trace = history.read(first_ns - back_ns, int(hits_ns[-1]))
-                if np.searchsorted(trace.time_ns, first_ns, "right") >= 2 or first_ns - back_ns < extent[0]:
+                # What lies beyond a gap decides nothing, and could be a whole ring to read.
+                is_at_end = first_ns - back_ns < extent[0] or any(g.start_ns < first_ns for g in trace.gaps)
+                if is_at_end or np.searchsorted(trace.time_ns, first_ns, "right") >= 2:
                     break
             allowed.append(allows(self._qualifier, trace, hits_ns, newest_ns))
         return np.concatenate(allowed)

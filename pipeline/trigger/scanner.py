@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,12 +14,12 @@ from pipeline.native.records import Int64s
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.cursor import Fresh, TrackCursor
 from pipeline.store.generation import Generation
-from pipeline.store.history import SignalHistory
 from pipeline.store.kernels.track import LOSS, PAUSE, RESTART
 from pipeline.store.reader import StoreReader
 from pipeline.store.track_view import GoneError, TrackView
 from pipeline.trigger.detector import Detector, check_type
 from pipeline.trigger.skipping import busy_ranges
+from pipeline.trigger.survey import newest_ns
 
 Position = tuple[int, int]
 """A generation's serial, and the index there of the next sample."""
@@ -67,7 +68,7 @@ class Scanner:
                 self._cursor.skip()
             elif self._cursor:
                 self._cursor.index = index
-            self._newest_ns = (SignalHistory(store, name).extent() or (0, -ENDLESS_NS))[1]
+            self._newest_ns = self._newest_passed_ns()
 
     @property
     def position(self) -> Position:
@@ -87,6 +88,17 @@ class Scanner:
                 return None
             self._enter(later[0])
             self._entered_ns = now_ns
+
+    def _newest_passed_ns(self) -> int:
+        """Of the generations that begin before the position. A stream that starts after it is still news."""
+        serial, index = self.position
+        found_ns = -ENDLESS_NS
+        for generation in self._store.generations():
+            place = generation.catalog.places.get(self._name)
+            if place and not generation.catalog.hold and generation.serial < serial + (index > 0):
+                with suppress(GoneError):
+                    found_ns = max(found_ns, newest_ns(TrackView(generation, place[0])))
+        return found_ns
 
     def _enter(self, generation: Generation) -> None:
         place = generation.catalog.places.get(self._name)
@@ -114,7 +126,8 @@ class Scanner:
         else:
             findings.hits_ns = self._starts(view.generation, first, gaps, place.first_ns)
         findings.hits_ns = clock.move_to_wall(findings.hits_ns)
-        if len(silences := gaps[gaps["cause"] != LOSS]):
+        is_long = gaps["after_ns"] - gaps["before_ns"] >= START_SILENCE_S * 1e9
+        if len(silences := gaps[(gaps["cause"] != LOSS) | is_long]):
             self.resumed_ns = clock.wall(int(silences["after_ns"][-1]))
         findings.has_rewound = (first == 0 or len(silences) > 0) and self.resumed_ns < self.through_ns
         findings.backlog_ns = place.last_ns - last_ns

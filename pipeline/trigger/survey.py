@@ -47,12 +47,12 @@ class Progress:
             self._views = [TrackView(generation, number) for number, _ in data_tracks(generation)]
         self._commit = commit
         with suppress(GoneError):
-            reached_ns = min(map(_newest_ns, self._views), default=-ENDLESS_NS)
+            reached_ns = min(map(newest_ns, self._views), default=-ENDLESS_NS)
             if reached_ns not in (self.reached_ns, -ENDLESS_NS):
                 self.reached_ns, self._advanced_ns = reached_ns, now_ns
 
 
-def _newest_ns(view: TrackView) -> int:
+def newest_ns(view: TrackView) -> int:
     clock = view.clock_map()
     place = view.locate(*clock.line_range(clock.pieces[-1]), view.sample_count) if clock.pieces else None
     return clock.wall(place.last_ns) if place else -ENDLESS_NS

@@ -39,6 +39,9 @@ class Located:
         self.store = hub.store(self.key.source_id)
         self.number = next((s.number for s in hub.state.sources if s.id == self.key.source_id), 0)
         self.history = SignalHistory(self.store, self.key.name, self.key.element)
+        newest = self.store.newest()
+        self.is_sent = newest is not None and self.key.name in newest.catalog.places
+        """A signal that a CONFIG has dropped still has its history."""
 
 
 class Watch:
@@ -53,7 +56,7 @@ class Watch:
         """Once the gate has opened, the time of the earliest event that it lets through."""
         self._absences: list[str] = []
         self._fault = ""
-        self.fill = 0.0
+        self._gate_fill = 0.0
         self.backlog_ns = 0
         self.coarse_numbers: set[int] = set()
         """The sources whose window the budget cannot hold raw, so that the gate need not wait for that."""
@@ -65,6 +68,15 @@ class Watch:
         return self._positions | own
 
     @property
+    def fill(self) -> float:
+        return min(self._gate_fill, self._room)
+
+    @property
+    def _room(self) -> float:
+        """How much of the window the rings are sized for."""
+        return self._hub.state.window_s / self.settings.window_s
+
+    @property
     def notes(self) -> list[str]:
         is_behind = self.backlog_ns > NOTED_BACKLOG_NS
         behind = "the trigger is falling behind its signal; free some CPU, or move the level out of the noise"
@@ -74,13 +86,11 @@ class Watch:
         if now_ns - self._resolved_ns >= RESOLVE_PERIOD_NS:
             self._resolved_ns = now_ns
             self._resolve()
-        signal, scanner = self._signal, self._scanner
-        if signal is None or scanner is None:
-            return
+        signal, scanner, self.backlog_ns = self._signal, self._scanner, 0
         # Until control has widened the rings, the samples wait where they are.
-        if (room := self._hub.state.window_s / self.settings.window_s) < 1:
-            self.fill = min(self.fill, room)
+        if signal is None or scanner is None or self._room < 1:
             return
+        machine.follow(signal.number)
         try:
             findings = scanner.scan(now_ns)
             self._fault = "" if findings else self._fault
@@ -99,7 +109,7 @@ class Watch:
         if self._queue:
             machine.missed_triggers += self._queue.add(hits_ns[hits_ns >= machine.not_before_ns])
             other = self._qualifying
-            coming = progress.get(other.number) if other else None
+            coming = progress.get(other.number) if other and other.is_sent else None
             if coming and len(self._queue.waiting_ns):
                 coming.update(now_ns)
             is_coming = bool(
@@ -112,14 +122,14 @@ class Watch:
     def _try_gate(self, signal: Located, scanner: Scanner) -> None:
         pre_ns = self.settings.pre_ns
         if self.settings.kind == "start" or not pre_ns:
-            self.fill, self._gate_ns = 1.0, LONG_AGO_NS
+            self._gate_fill, self._gate_ns = 1.0, LONG_AGO_NS
         elif extent := signal.history.extent():
             is_coarse = signal.number in self.coarse_numbers
             oldest_ns = extent[0] if is_coarse else oldest_raw_ns(signal.store, signal.key.name)
             # A ring that is capped short of the pre-window must not keep the gate shut for ever.
             oldest_ns = min(oldest_ns, scanner.first_ns or oldest_ns)
-            self.fill = min(max((extent[1] - oldest_ns) / pre_ns, 0.0), 1.0)
-            self._gate_ns = oldest_ns + pre_ns if self.fill == 1 else None
+            self._gate_fill = min(max((extent[1] - oldest_ns) / pre_ns, 0.0), 1.0)
+            self._gate_ns = oldest_ns + pre_ns if self._gate_fill == 1 else None
 
     def _resolve(self) -> None:
         self._absences = []
@@ -132,16 +142,21 @@ class Watch:
                 scanner = Scanner(found.store, found.key.name, found.key.element, self.settings, position)
             except GoneError:
                 return
-            self._signal, self._scanner, self._gate_ns, self.fill = found, scanner, None, 0.0
+            self._signal, self._scanner, self._gate_ns, self._gate_fill = found, scanner, None, 0.0
             self._try_gate(found, scanner)
         elif before and all(source.number != before.number for source in self._hub.state.sources):
             self._signal = self._scanner = None  # Its mapping would keep the removed source's memory.
+            self._gate_fill, self._fault = 0.0, ""
 
     def _locate(self, key: str) -> Located | None:
-        try:
-            if key:
-                return Located(self._hub, key)
+        if not key:
             self._absences.append("no signal is set")
+            return None
+        try:
+            found = Located(self._hub, key)
         except UnknownSignalError as error:
             self._absences.append(f"waiting, since {error}")
-        return None
+            return None
+        if not found.is_sent:
+            self._absences.append(f"waiting, since {key!r} is no longer in its source's CONFIG")
+        return found

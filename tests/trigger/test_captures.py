@@ -5,7 +5,7 @@ import time
 import numpy as np
 import pytest
 
-from pipeline import PipelineError
+from pipeline import PipelineError, Signal
 from tests.support.waiting import wait_until
 from tests.trigger.bench import Bench, flat, play, pulses_at, ramp, sample_at, step_at, wait_for_state
 from tests.trigger.cases import CASES, US
@@ -119,6 +119,31 @@ def test_force_with_no_source_ends_in_an_empty_capture(bench):
     trigger = bench.client.trigger().set("", window_s=0.01, mode="single").force()
     assert len(trigger.wait(10)) == 0
     assert trigger.last() is None
+
+
+def test_the_gate_shows_as_open_once_the_rings_have_widened(bench):
+    bench.player().play(0.2, flat(0))
+    trigger = bench.armed("v", window_s=600, pre_percent=0)
+    wait_until(lambda: bench.hub.state().window_s == 600)
+    wait_until(lambda: trigger.status().buffer_fill == 1)
+
+
+def test_arming_passes_over_a_capture_that_was_under_way(bench):
+    player = bench.player(types=COUNTED)
+    trigger = bench.armed("v", window_s=0.3, pre_percent=0)
+    player.play(0.2, counted(pulses_at(1500)))
+    wait_for_state(trigger, "collecting")
+    trigger.arm()
+    player.play(0.4, counted(pulses_at(2500)))
+    assert sample_at(trigger.wait(10), "n", STEP_NS) == pytest.approx(2499.5)
+
+
+def test_a_signal_that_a_config_drops_is_said_to_be_awaited(bench):
+    player = bench.player()
+    trigger = bench.armed("v")
+    player.play(0.2, flat(0))
+    player.streamer.reconfigure([Signal("other", "int16")])
+    wait_until(lambda: "no longer in its source's CONFIG" in "".join(trigger.status().notes))
 
 
 def test_a_burst_of_events_beyond_the_rate_is_reported(bench):

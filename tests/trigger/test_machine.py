@@ -113,3 +113,21 @@ def test_an_empty_capture_leaves_the_last_one_held():
     first = land(machine)
     land(machine, has_samples=False)
     assert (machine.last_capture, machine.capture_count) == (first, 2)
+
+
+def test_a_holdoff_ends_with_its_settings_and_stays_on_its_sources_clock():
+    machine = armed(holdoff_s=60)
+    take(machine, 0)
+    land(machine)
+    machine.change(machine.settings)
+    machine.follow(1)
+    assert take(machine, 500) == []
+    machine.change(TriggerSettings())
+    assert (machine.phase(0), take(machine, 600)) == ("armed", [600])
+    machine.follow(2)
+    assert take(machine, -3_600_000) == [600, -3_600_000]
+
+
+def test_a_window_that_is_all_before_the_event_has_nothing_after_it():
+    windows_s = (np.arange(100_000, 101_000) + 0.5) / 1e9
+    assert {TriggerSettings(window_s=each, pre_percent=100).post_ns for each in windows_s} == {0}

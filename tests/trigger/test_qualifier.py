@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from pipeline.bus.triggers import Qualifier
+from pipeline.store.history import SignalHistory
 from pipeline.trigger.qualifier import QualifierQueue
 from tests.store.rig import START_NS, track
 
@@ -48,3 +49,14 @@ def test_a_silent_signal_holds_for_two_of_its_steps(open_rig):
     assert taken(queue, rig, step_ns=SECOND_NS) == []
     assert taken(queue, rig, is_coming=False, step_ns=SECOND_NS) == [6, 15]
     assert not len(queue.waiting_ns)
+
+
+def test_the_far_side_of_a_gap_is_not_read(open_rig, monkeypatch):
+    rig = open_rig().configure(track({"v": "i2"}))
+    rig.write(np.ones(100_000))
+    rig.skip(2 * SECOND_NS)
+    rig.write([1, 1])
+    lengths, read = [], SignalHistory.read
+    monkeypatch.setattr(SignalHistory, "read", lambda *a: lengths.append(len(trace := read(*a))) or trace)
+    assert [taken(queue_of(at, above=0), rig) for at in (2e6, 2_100_000.5)] == [[], [2_100_000.5]]
+    assert max(lengths) <= 2

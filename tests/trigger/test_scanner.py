@@ -165,3 +165,20 @@ def test_the_end_of_an_outage_is_a_start_only_if_the_hub_heard_silence(open_rig,
     assert drain(scanner, now_ns=START_NS + 5 * 10**9 - listened_ns) == []
     successor.write([0, 0])
     assert len(drain(scanner)) == count
+
+
+def test_a_stream_that_starts_while_the_trigger_is_away_is_a_start(open_rig):
+    rig = open_rig().configure(track({"v": "i2"}))
+    position = follow(rig, (rig.rings.generation.serial, FROM_NOW), kind="start").position
+    first_ns = rig.write([0, 0])[0]
+    assert drain(follow(rig, position, kind="start")) == [first_ns]
+
+
+def test_auto_mode_has_no_quiet_span_in_a_long_loss(open_rig):
+    rig = open_rig().configure(track({"v": "i2"}))
+    scanner = follow(rig)
+    for lost_ns, is_resumed in [(0, True), (10**6, False), (10**9, True)]:
+        rig.skip(lost_ns, "loss", 1)
+        first_ns = rig.write([0, 0])[0]
+        drain(scanner)
+        assert (scanner.resumed_ns == first_ns) == is_resumed
