@@ -147,6 +147,9 @@ class Watch:
         elif before and all(source.number != before.number for source in self._hub.state.sources):
             self._signal = self._scanner = None  # Its mapping would keep the removed source's memory.
             self._gate_fill, self._fault = 0.0, ""
+        elif before and not found:
+            self._absences[-1] = self._absences[-1].replace("waiting, since", f"on {before.key}, though", 1)
+            self._positions = positions_now(self._hub)  # If that one takes over, its past must not fire.
 
     def _locate(self, key: str) -> Located | None:
         if not key:

@@ -146,6 +146,19 @@ def test_a_signal_that_a_config_drops_is_said_to_be_awaited(bench):
     wait_until(lambda: "no longer in its source's CONFIG" in "".join(trigger.status().notes))
 
 
+def test_a_source_that_takes_over_a_bare_name_does_not_fire_on_its_past(bench):
+    first = bench.player("first")
+    trigger = bench.armed("v", pre_percent=0)
+    second = bench.player("second", COUNTED)
+    second.play(0.2, counted(pulses_at(500)))
+    second.wait_until_stored()
+    wait_until(lambda: f"on {first.id}:v, though 'v' could be" in "".join(trigger.status().notes))
+    bench.client.remove_source(first.id)
+    wait_until(lambda: not trigger.status().notes)
+    second.play(0.2, counted(pulses_at(2500)))
+    assert sample_at(trigger.wait(10), "n", STEP_NS) == pytest.approx(2499.5)
+
+
 def test_a_burst_of_events_beyond_the_rate_is_reported(bench):
     player = bench.player()
     trigger = bench.armed("v", mode="normal", window_s=1e-4)
