@@ -23,8 +23,9 @@ from pipeline.store.retention import Wishes
 WINDOW_S = 0.2
 RING_SAMPLES = round(RATE_HZ * Wishes(0, WINDOW_S).keep_s)
 """What the ingest keeps raw for that window. As float64 pairs it is 1 GB."""
-WARM_UP_S, MEASURED_S = 3.0, 5.0
-ROUNDS = 5
+WARM_UP_S, MEASURED_S = 2.5, 2.5
+ROUNDS = 11
+"""Many and short, since a shared machine changes speed from one second to the next."""
 PEERS = (
     ("discard", "C, recvmmsg and discard", 0.5),
     ("pairs", "C, recv and float64 pairs", 1.25),

@@ -5,13 +5,13 @@ from __future__ import annotations
 import gc
 import logging
 import re
-import stat
 import threading
 from contextlib import ExitStack, closing
 
 from pipeline.bus.endpoints import TRIGGER_STATE, Reporter, Subscriber, request
 from pipeline.bus.instance import Instance
 from pipeline.bus.messages import GetState, HubState, Source, SourceReport
+from pipeline.bus.sharing import group_id
 from pipeline.bus.triggers import Holds
 from pipeline.errors import HubUnavailableError
 from pipeline.ingest.receiver import Receiver
@@ -78,8 +78,7 @@ def _wishes(state: HubState, source: Source) -> Wishes:
 class _Ingest:
     def __init__(self, instance: Instance, state: HubState, source: Source) -> None:
         self._instance, self._source = instance, source
-        directory = instance.run_dir.stat()
-        group = directory.st_gid if directory.st_mode & stat.S_IRGRP else None
+        group = group_id(state.settings.group)
         name = instance.segment_name(source.number)
         self._writer = StoreWriter(name, state.budget_bytes, _wishes(state, source), group=group)
         self.receiver = Receiver(self._writer, source.settings, state.settings, state.wall_offset_ns)
