@@ -125,9 +125,9 @@ def _prefetch(_: Any, address: Any) -> Any:
         int32 = ir.IntType(32)
         signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
         function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-        for_writing, in_every_cache, as_data = int32(1), int32(3), int32(1)
+        for_reading, in_every_cache, as_data = int32(0), int32(3), int32(1)
         builder.call(
-            function, [builder.inttoptr(args[0], cgutils.voidptr_t), for_writing, in_every_cache, as_data]
+            function, [builder.inttoptr(args[0], cgutils.voidptr_t), for_reading, in_every_cache, as_data]
         )
 
     return types.void(types.int64), generate
@@ -140,7 +140,7 @@ def _prefetch_line(address: int) -> None:
 
 @inner
 def prefetch(address: int, size_bytes: int) -> None:
-    """Start bringing memory that is about to be written into the cache. Any address is harmless."""
+    """Start bringing memory that is about to be used into the cache. Any address is harmless."""
     for at in range(0, size_bytes, CACHE_LINE_BYTES):
         _prefetch_line(address + at)
 

@@ -12,7 +12,7 @@ from pipeline.bus.sharing import group_id
 from pipeline.control.access import check_tls
 from pipeline.errors import PipelineError
 from tests.support.counter import CountingProducer
-from tests.support.hub import STREAMHUB, refusal, streamhub
+from tests.support.hub import STREAMHUB, refusal, silent_address, streamhub
 from tests.support.waiting import wait_until
 
 NOBODY = 65534
@@ -80,11 +80,13 @@ def test_without_group_nothing_is_open_to_others(hub):
     assert [os.stat(path).st_mode & 0o077 for path in paths] == [0, 0, 0]  # noqa: PTH116
 
 
-def test_without_group_the_sockets_are_private_even_in_a_directory_that_is_not(public_dir, start_hub):
+def test_without_group_sockets_and_rings_are_private_even_in_a_directory_that_is_not(public_dir, start_hub):
     (public_dir / "notes.txt").touch()
     hub = start_hub(run_dir=public_dir)
     wait_until(lambda: hub.cli("trigger", "list").returncode == 0)
-    modes = {path.name: path.stat().st_mode & 0o077 for path in public_dir.glob("*.sock")}
+    hub.add_source(silent_address())
+    segments = wait_until(lambda: [path for path in hub.instance.segments() if path.stat().st_size], 60)
+    modes = {path.name: path.stat().st_mode & 0o077 for path in (*public_dir.glob("*.sock"), *segments)}
     hub.stop()
     assert modes["trigger.sock"] == 0
     assert not any(modes.values())

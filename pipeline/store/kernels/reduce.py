@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from pipeline.native.jit import inner, kernel
-from pipeline.native.memory import items, record_at
+from pipeline.native.jit import inlined, inner, kernel
+from pipeline.native.memory import CACHE_LINE_BYTES, items, prefetch, record_at
 from pipeline.native.records import Record, Span
 from pipeline.store.kernels.cells import merge, summarise
 from pipeline.store.kernels.search import raw_start
@@ -28,6 +28,8 @@ from pipeline.store.kernels.track import (
 )
 
 NO_BUCKET = 0
+PREFETCHED_ROWS = 48
+"""Summaries are seldom in the cache, and the processor itself looks no further than a page."""
 
 
 class Reduction(Record):
@@ -53,7 +55,7 @@ class Reduction(Record):
     cell: Cell
 
 
-@inner
+@inlined
 def _enter_column(job: Reduction, first_ns: int, last_ns: int, count: int) -> int:
     """Count samples into the column where they start, and return the place of its first cell."""
     heads = items(job.heads)
@@ -83,7 +85,7 @@ def _next_bucket(track: Track, job: Reduction, level: int) -> int:
     return row_address(series, rows[level]) if rows[level] < series.end_row else NO_BUCKET
 
 
-@inner
+@inlined
 def _fits(job: Reduction, bucket: Bucket) -> bool:
     if bucket.first_index != job.index or bucket.first_index + bucket.count > job.end_index:
         return False
@@ -93,7 +95,7 @@ def _fits(job: Reduction, bucket: Bucket) -> bool:
     )
 
 
-@inner
+@inlined
 def _take_bucket(track: Track, job: Reduction, address: int) -> None:
     bucket, signals = record_at(address, Bucket), items(job.signals)
     at = _enter_column(job, bucket.first_ns, bucket.last_ns, bucket.count)
@@ -109,6 +111,7 @@ def _take_fitting_buckets(track: Track, job: Reduction) -> bool:
         series, rows = items(track.series)[FIRST_LEVEL + level], items(job.level_rows)
         address = _next_bucket(track, job, level)
         while address != NO_BUCKET and _fits(job, record_at(address, Bucket)):
+            prefetch(address + PREFETCHED_ROWS * series.row_bytes, 2 * CACHE_LINE_BYTES)
             _take_bucket(track, job, address)
             rows[level] += 1
             if rows[level] == series.end_row or job.index & (coarser_samples - 1) == 0:
