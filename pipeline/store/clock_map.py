@@ -26,6 +26,9 @@ class ClockMap:
         self._lines: list[int] = self.knots["line_ns"].tolist()
         self._walls: list[int] = self.knots["wall_ns"].tolist()
         self._slopes: list[float] = self.knots["slope"].tolist()
+        self._offset_range_ns = (
+            int(np.ptp(self.knots["wall_ns"] - self.knots["line_ns"])) if self._lines else 0
+        )
         # A provisional knot that is left is a killed writer's last, and may overlap too.
         starts = np.flatnonzero(self.knots["kind"][1:] >= OVERLAPPING_EPOCH) + 1
         edges = [0, *starts.tolist(), len(self.knots)] if len(self.knots) else []
@@ -49,7 +52,9 @@ class ClockMap:
         knot = max(bisect_right(self._walls, wall_ns, piece.start, piece.stop) - 1, piece.start)
         line_ns = self._lines[knot] + wall_ns - self._walls[knot]
         for _ in range(8):  # Each round leaves 1/2000 of the error at most.
-            line_ns += wall_ns - self._wall_by(knot, line_ns)
+            if not (error_ns := wall_ns - self._wall_by(knot, line_ns)):
+                break
+            line_ns += error_ns
         while self._wall_by(knot, line_ns) <= wall_ns:
             line_ns += 1
         while self._wall_by(knot, line_ns) > wall_ns:
@@ -59,6 +64,8 @@ class ClockMap:
     def leaps(self, start_ns: int, stop_ns: int, size_ns: int) -> list[int]:
         """The places in a range of the line at which wall time has drawn ahead by another `size_ns`."""
         first, end = max(bisect_right(self._lines, start_ns) - 1, 0), bisect_right(self._lines, stop_ns)
+        if end - first < 2 or self._offset_range_ns < size_ns:
+            return []
         knots = self.knots[first:end]
         offsets_ns = knots["wall_ns"] - knots["line_ns"]
         sizes = np.maximum.accumulate(offsets_ns - offsets_ns[:1]) // size_ns

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.native.records import Int64s
+from pipeline.store.kernels.reduce import list_extremes
 from pipeline.store.kernels.track import LOSS, PAUSE, RESTART
 from pipeline.store.results import Gap, GapCause
 
@@ -26,18 +27,11 @@ def column_width_ns(span_ns: int, columns: int) -> int:
     return -(-least_ns // step_ns) * step_ns
 
 
-def extremes_in_order(cells: NDArray[Any]) -> tuple[Int64s, Int64s, NDArray[np.bool_]]:
-    """For Cells by column and signal: each signal's times, its keys, and which of them count."""
-    by_signal = cells.T
-    low_ns, high_ns, has_finite = by_signal["low_ns"], by_signal["high_ns"], by_signal["finite"] > 0
-    low_is_first = low_ns <= high_ns
-    times_ns, keys = np.empty((2, by_signal.shape[0], 2 * by_signal.shape[1]), np.int64)
-    counts = np.empty(times_ns.shape, bool)
-    times_ns[:, 0::2], times_ns[:, 1::2] = np.minimum(low_ns, high_ns), np.maximum(low_ns, high_ns)
-    keys[:, 0::2] = np.where(low_is_first, by_signal["low_key"], by_signal["high_key"])
-    keys[:, 1::2] = np.where(low_is_first, by_signal["high_key"], by_signal["low_key"])
-    counts[:, 0::2], counts[:, 1::2] = has_finite, has_finite & (low_ns != high_ns)
-    return times_ns, keys, counts
+def extremes_in_order(cells: NDArray[Any], first_ns: int, last_ns: int) -> tuple[Int64s, Int64s, Int64s]:
+    """For Cells by column and signal: the times and keys within a range, and where each signal's end."""
+    found, ends = np.empty((2, 2 * cells.size), np.int64), np.empty(cells.shape[1], np.int64)
+    list_extremes(cells, first_ns, last_ns, found, ends)
+    return found[0, : ends[-1]], found[1, : ends[-1]], ends
 
 
 def extreme_places(times_ns: Int64s, values: NDArray[Any], width_ns: int, origin_ns: int = 0) -> Int64s:

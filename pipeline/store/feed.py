@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from pipeline.native.records import Int64s
 from pipeline.store import envelope
+from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.cursor import Fresh, TrackCursor
 from pipeline.store.kernels.cells import values_of_keys
 from pipeline.store.reader import StoreReader
@@ -74,9 +76,8 @@ def _points(view: TrackView, fresh: Fresh, max_points: int) -> Iterator[Points]:
     width_ns = envelope.column_width_ns(max(span_ns, 0), max_points // 2)
     for stored_type, columns in by_type.items():
         cells = view.reduce(columns, place.first, place.end, width_ns, max_points // 2).cells
-        line_ns, keys, counts = envelope.extremes_in_order(cells)
-        counts &= line_ns <= place.last_ns
-        rows = fresh.clock.move_to_wall(line_ns), values_of_keys(keys, np.dtype(stored_type)), counts
-        for column, times_ns, values, counted in zip(columns, *rows, strict=True):
-            if len(kept_ns := times_ns[counted]):
-                yield signals[column].name, kept_ns, signals[column].physical(values[counted])
+        line_ns, keys, ends = envelope.extremes_in_order(cells, -ENDLESS_NS, place.last_ns)
+        times_ns, values = fresh.clock.move_to_wall(line_ns), values_of_keys(keys, np.dtype(stored_type))
+        for column, (first, end) in zip(columns, pairwise([0, *ends.tolist()]), strict=True):
+            if first < end:
+                yield signals[column].name, times_ns[first:end], signals[column].physical(values[first:end])

@@ -64,7 +64,7 @@ class Generation:
 
     @property
     def is_live(self) -> bool:
-        return bool(self.segment.header.live_serial == self.serial)
+        return bool(self.segment.live_serial[0] == self.serial)
 
     def table(self, number: int) -> NDArray[Any]:
         size_bytes = 4 * self.layout.shapes["table_chunks"][number]

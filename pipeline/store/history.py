@@ -204,13 +204,14 @@ class SignalHistory:
             )
         limit = min(limit, (place.last_ns - place.first_ns) // width_ns + 2, place.end - place.first)
         heads, cells, coarse_ns = span.view.reduce([part.column], place.first, place.end, width_ns, limit)
-        line_ns, keys, counts = envelope.extremes_in_order(cells)
-        if coarse_ns or place.raw_first > place.first:  # A bucket may reach beyond the range.
-            counts &= (line_ns >= place.first_ns) & (line_ns <= place.last_ns)
-        values = signal.physical(values_of_keys(keys[counts], np.dtype(signal.stored_type)))
-        spoilt = heads[cells["finite"][:, 0] < heads["count"]]
-        invalid_ns = span.clock.move_to_wall(np.stack((spoilt["first_ns"], spoilt["last_ns"]), axis=1))
-        return Trace(span.clock.move_to_wall(line_ns[counts]), values, (), coarse_ns, invalid_ns)
+        # A bucket that stands in for expired samples may reach beyond the range.
+        line_ns, keys, _ = envelope.extremes_in_order(cells, place.first_ns, place.last_ns)
+        values = signal.physical(values_of_keys(keys, np.dtype(signal.stored_type)))
+        invalid_ns = np.empty((0, 2), np.int64)
+        if len(spoilt := (cells["finite"][:, 0] < heads["count"]).nonzero()[0]):
+            ends_ns = heads["first_ns"][spoilt], heads["last_ns"][spoilt]
+            invalid_ns = span.clock.move_to_wall(np.stack(ends_ns, axis=1))
+        return Trace(span.clock.move_to_wall(line_ns), values, (), coarse_ns, invalid_ns)
 
     def _dtype(self) -> np.dtype[Any]:
         for generation in reversed(self._store.generations()):
@@ -221,8 +222,10 @@ class SignalHistory:
 
 def _joined(arrays: list[NDArray[Any]], dtype_if_none: np.dtype[Any]) -> NDArray[Any]:
     filled = [array for array in arrays if len(array)] or [np.empty(0, dtype_if_none)]
+    if len(filled) == 1:
+        return filled[0]
     with np.errstate(invalid="ignore"):  # A new CONFIG may widen the type, and a NaN may be a signalling one.
-        return filled[0] if len(filled) == 1 else np.concatenate(filled)
+        return np.concatenate(filled)
 
 
 def _range_ns(start_ns: float, stop_ns: float) -> tuple[int, int]:

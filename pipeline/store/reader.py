@@ -56,7 +56,7 @@ class StoreReader:
     def _list(self) -> _Listing:
         with self._lock:
             segment = self._segment = self._segment or open_for_reading(self._name)
-            if segment is None or (revision := int(segment.header.revision)) == self._listing.revision:
+            if segment is None or (revision := segment.revision[0]) == self._listing.revision:
                 return self._listing
             fence_from_python()
             known = {each.slot: each for each in self._listing.generations if each.is_listed}

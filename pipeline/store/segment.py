@@ -60,6 +60,10 @@ class Segment:
         counters_at = Header.dtype.itemsize
         directory_at = counters_at + 8 * COUNTER_COUNT
         self.header: Header = self.memory[:counters_at].view(Header.dtype)[0]
+        self.revision, self.live_serial = (
+            self.memory[:counters_at].view(Header.dtype)[name].data for name in ("revision", "live_serial")
+        )
+        """One word each. Every query reads these two, and a record's attribute is slow to get."""
         self.counters: Int64s = self.memory[counters_at:directory_at].view(np.int64)
         """The writer's own, kept here so that they outlive it."""
         directory_end = directory_at + MAX_GENERATIONS * Entry.dtype.itemsize

@@ -99,8 +99,7 @@ def gaps_in(spans: list[Span], start_ns: int, stop_ns: int, within_ns: int) -> l
         seam = _gap_between(earlier, span) if earlier else None
         if seam and seam.start_ns <= stop_ns and seam.stop_ns >= start_ns:
             gaps.append(seam)
-        rows = span.view.gaps(*span.line_range(start_ns, stop_ns))
-        if len(rows):
+        if span.view.has_gaps and len(rows := span.view.gaps(*span.line_range(start_ns, stop_ns))):
             own_start_ns, own_stop_ns = span.line_range(-ENDLESS_NS, ENDLESS_NS)
             from_ns = own_start_ns if seam else span.clock.line_range(span.piece)[0]
             rows = rows[(rows["before_ns"] >= from_ns) & (rows["after_ns"] <= own_stop_ns)]

@@ -90,6 +90,11 @@ class TrackView:
         """As of the last query."""
         return int(self._end_rows[1 + FIRST_BANK])
 
+    @property
+    def has_gaps(self) -> bool:
+        """As of the last query."""
+        return bool(self._end_rows[1 + GAPS])
+
     def clock_map(self) -> ClockMap:
         """It is right for the samples counted with it: later ones may lie beyond a newer knot."""
         cache = _clock_maps.setdefault(self.generation, {})

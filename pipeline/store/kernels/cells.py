@@ -30,7 +30,7 @@ FLOAT64_MAGNITUDE, FLOAT64_INFINITY = 2**63 - 1, 0x7FF << 52
 def values_of_keys(keys: NDArray[np.int64], dtype: np.dtype[Any]) -> NDArray[Any]:
     if dtype.kind == "f":
         bits = keys.astype(f"i{dtype.itemsize}")
-        return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits).view(dtype)
+        return np.where(bits < 0, bits ^ (2 ** (8 * dtype.itemsize - 1) - 1), bits).view(dtype)
     return (keys ^ SIGN_BIT if dtype == np.uint64 else keys).astype(dtype)
 
 

@@ -6,11 +6,14 @@ column. Only the range's two ends, and columns shorter than two buckets, need ra
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from pipeline.native.jit import inlined, inner, kernel
 from pipeline.native.memory import CACHE_LINE_BYTES, items, prefetch, record_at
-from pipeline.native.records import Record, Span
+from pipeline.native.records import Int64s, Record, Span
 from pipeline.store.kernels.cells import merge, summarise
 from pipeline.store.kernels.search import raw_start
 from pipeline.store.kernels.series import first_row_above, row_address
@@ -176,3 +179,22 @@ def reduce_to_columns(track: Track, job: Reduction) -> tuple[int, int]:
         else:
             _take_best_left(track, job)
     return job.count, job.coarse_ns
+
+
+@kernel
+def list_extremes(cells: NDArray[Any], first_ns: int, last_ns: int, found: Int64s, ends: Int64s) -> None:
+    """From Cells by column and signal, put the times and keys within a range into the two rows of `found`.
+
+    Each signal's are in time order, and end where `ends` says.
+    """
+    count = 0
+    for signal in range(len(ends)):
+        for column in range(len(cells)):
+            cell = cells[column, signal]
+            is_low_first = cell.low_ns <= cell.high_ns
+            for turn in range(0 if cell.finite == 0 else 1 if cell.low_ns == cell.high_ns else 2):
+                is_low = is_low_first == (turn == 0)
+                found[0, count] = cell.low_ns if is_low else cell.high_ns
+                found[1, count] = cell.low_key if is_low else cell.high_key
+                count += first_ns <= found[0, count] <= last_ns
+        ends[signal] = count
