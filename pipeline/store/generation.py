@@ -45,6 +45,11 @@ class Generation:
         series["tail_address"] = self.tails.ctypes.data + 8 * series["number"]
         # A lapped reader may ask for any row, this one too, so it must still be inside the mapping.
         series["near_row"], series["near_address"] = NOTHING_READ, segment.address
+        self.blank_tracks = [
+            series[plan.clock : plan.clock + 1].tobytes() + series[track.series].tobytes()
+            for plan, track in zip(catalog.tracks, layout.tracks, strict=True)
+        ]
+        """Each track's clock and own series, as bytes: numpy copies nested records field by field."""
 
     @classmethod
     def listed_at(cls, segment: Segment, slot: int) -> Generation | None:

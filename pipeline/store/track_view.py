@@ -71,10 +71,9 @@ class TrackView:
     def __init__(self, generation: Generation, number: int) -> None:
         self.generation, self.plan = generation, generation.catalog.tracks[number]
         layout = generation.layout.tracks[number]
-        # As bytes: numpy copies nested records field by field, many times more slowly.
-        rows = generation.blank_series.view(np.uint8).reshape(len(generation.blank_series), -1)
-        picked = [self.plan.clock, *range(layout.series.start, layout.series.stop)]
-        self._series = rows[picked].reshape(-1).view(generation.blank_series.dtype)
+        self._series = np.frombuffer(
+            bytearray(generation.blank_tracks[number]), generation.blank_series.dtype
+        )
         self._first_rows, self._end_rows = self._series["first_row"], self._series["end_row"]
         self._margin_rows = self._series["margin_rows"]
         self._work = np.empty(2 * BUCKET_SAMPLES + LEVEL_COUNT, np.int64)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.native.jit import inner, inner_with_free_sums
+from pipeline.native.jit import inlined, inner, inner_with_free_sums
 from pipeline.native.memory import address_of, array_at, as_bytes, copy_bytes, items
 from pipeline.native.records import Bytes
 from pipeline.store.kernels.series import near_chunk, place_in_chunk
@@ -162,16 +162,21 @@ def summarise(track: Track, column: Column, index: int, count: int, cell: Cell) 
         _summarise_long_integers(array_at(address, count, np.uint64), SIGN_BIT, cell)
 
 
-@inner
+@inlined
 def merge(into: Cell, later: Cell) -> None:
     """An empty Cell is one whose `finite` is 0, whatever its other fields hold."""
     if later.finite == 0:
         return
     is_first = into.finite == 0
-    if is_first or later.low_key < into.low_key:
-        into.low_key, into.low_ns = later.low_key, later.low_ns
-    if is_first or later.high_key >= into.high_key:
-        into.high_key, into.high_ns = later.high_key, later.high_ns
+    # By masks, since on noise no branch could be predicted.
+    lower, higher = (
+        -(is_first | (later.low_key < into.low_key)),
+        -(is_first | (later.high_key >= into.high_key)),
+    )
+    into.low_key ^= (into.low_key ^ later.low_key) & lower
+    into.low_ns ^= (into.low_ns ^ later.low_ns) & lower
+    into.high_key ^= (into.high_key ^ later.high_key) & higher
+    into.high_ns ^= (into.high_ns ^ later.high_ns) & higher
     into.total = later.total + (0.0 if is_first else into.total)
     into.total_of_squares = later.total_of_squares + (0.0 if is_first else into.total_of_squares)
     into.finite += later.finite

@@ -92,9 +92,9 @@ def _next_bucket(track: Track, job: Reduction, level: int) -> int:
 def _fits(job: Reduction, bucket: Bucket) -> bool:
     if bucket.first_index != job.index or bucket.first_index + bucket.count > job.end_index:
         return False
-    return (
-        bucket.last_ns - bucket.first_ns <= job.width_ns // 2
-        or bucket.first_ns // job.width_ns == bucket.last_ns // job.width_ns
+    span_ns = bucket.last_ns - bucket.first_ns
+    return span_ns <= job.width_ns // 2 or (
+        span_ns < job.width_ns and bucket.first_ns // job.width_ns == bucket.last_ns // job.width_ns
     )
 
 

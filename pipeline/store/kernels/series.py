@@ -95,7 +95,7 @@ def near_chunk(series: Series) -> Bytes:
     return array_at(series.near_address, CHUNK_BYTES, np.uint8)
 
 
-@inner
+@inlined
 def row_address(series: Series, row: int) -> int:
     place = place_in_chunk(series, row)
     return series.near_address + place * series.row_bytes
