@@ -18,6 +18,7 @@ from pipeline.bus.settings import (
     ListeningAddress,
     Model,
     Port,
+    SignalLayout,
     SourceSettings,
     capture_reserve_bytes,
 )
@@ -73,6 +74,8 @@ class HubState(Message):
     """Hub wall time less CLOCK_BOOTTIME. Fixed at start, so a step of the host's clock moves no trace."""
     warnings: tuple[str, ...] = ()
     calibration: tuple[Calibration, ...] = ()
+    layouts: tuple[SignalLayout, ...] = ()
+    """Of the arrays that are not bursts."""
 
     @property
     def reserve_bytes(self) -> int:
@@ -168,6 +171,10 @@ class SetMaxPoints(Message):
 
 class SetCalibration(Message):
     entry: Calibration
+
+
+class SetLayout(Message):
+    entry: SignalLayout
 
 
 class SaveSources(Message):

@@ -146,6 +146,17 @@ class Calibration(Model):
         return (self.scale, self.offset, self.unit) == (1, 0, "")
 
 
+ArrayLayout = Literal["burst", "vector", "rows", "columns"]
+"""What an array's elements are: samples in time, a profile, or channels along a matrix's rows or columns."""
+
+
+class SignalLayout(Model):
+    source: Annotated[str, Field(min_length=1, max_length=256)]
+    """A label."""
+    signal: Annotated[str, Field(min_length=1, max_length=256)]
+    layout: ArrayLayout
+
+
 class HubSettings(Model):
     port: Port = 8090
     bind: ListeningAddress = "127.0.0.1"

@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 
+from pipeline.bus.messages import CycleStatistics
+from pipeline.bus.settings import ArrayLayout
 from pipeline.bus.triggers import DEFAULT_TRIGGER, TriggerCommand, TriggerStates, TriggerStatus
 from pipeline.client.trigger import CaptureNews, Trigger
 from pipeline.errors import PipelineError
@@ -30,6 +32,10 @@ class SourceInfo:
     total_received: int
     total_lost: int
     counters: dict[str, int]
+    cycle: CycleStatistics = field(default_factory=CycleStatistics)
+    samples_per_s: float = 0.0
+    skew_ppm: float = 0.0
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,13 @@ class SignalInfo:
     """As declared; 0 if it was not."""
     is_time: bool
     """Whether other signals take their times from this one."""
+    range: tuple[float, float] | None = None
+    """As declared, if it was: finite, and rising."""
+    layout: ArrayLayout = "burst"
+    layouts: tuple[ArrayLayout, ...] = ()
+    """Those that it can be given; none for a scalar."""
+    matrix: str = ""
+    """The name of the matrix of which it is one channel. The two fields above are then the matrix's."""
 
     @property
     def key(self) -> str:
