@@ -24,6 +24,8 @@ class StoredSignal:
     is_time: bool = False
     quantised: tuple[int, int, float, float] | None = None
     """The lowest integer, the number of steps, and the values at each end."""
+    matrix: str = ""
+    """The name of the matrix of which this signal is one channel."""
 
     @property
     def dtype(self) -> np.dtype[Any]:
