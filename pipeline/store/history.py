@@ -163,7 +163,7 @@ class SignalHistory:
                 hole = Gap(int(pieces[earlier].times_ns[-1]), int(pieces[later].times_ns[0]), "expired")
                 gaps = [gap for gap in gaps if gap.stop_ns <= hole.start_ns or gap.start_ns >= hole.stop_ns]
                 gaps = sorted([*gaps, hole], key=lambda gap: gap.start_ns)
-        return Trace(times_ns, _joined([piece.values for piece in pieces], self._dtype()), tuple(gaps))
+        return Trace(times_ns, self._values([piece.values for piece in pieces]), tuple(gaps))
 
     def _envelope(self, spans: list[Span], start_ns: int, stop_ns: int, points: int) -> Trace:
         parts = self._parts(spans, start_ns, stop_ns)
@@ -180,7 +180,7 @@ class SignalHistory:
         width_ns = envelope.column_width_ns(span_ns, max(points // 2 - len(parts) + 1, points // 4))
         pieces = [self._reduce(part, width_ns, points // 2) for part in parts]
         times_ns = _joined([piece.time_ns for piece in pieces], np.dtype(np.int64))
-        values = _joined([piece.values for piece in pieces], self._dtype())
+        values = self._values([piece.values for piece in pieces])
         if len(times_ns) > points:  # More epochs than columns.
             first_ns, last_ns = int(times_ns[0]), int(times_ns[-1])
             width_ns = max(width_ns, -(-(last_ns - first_ns + 1) // (points // 2)))
@@ -212,6 +212,9 @@ class SignalHistory:
             ends_ns = heads["first_ns"][spoilt], heads["last_ns"][spoilt]
             invalid_ns = span.clock.move_to_wall(np.stack(ends_ns, axis=1))
         return Trace(span.clock.move_to_wall(line_ns), values, (), coarse_ns, invalid_ns)
+
+    def _values(self, pieces: list[NDArray[Any]]) -> NDArray[Any]:
+        return pieces[0] if len(pieces) == 1 and len(pieces[0]) else _joined(pieces, self._dtype())
 
     def _dtype(self) -> np.dtype[Any]:
         for generation in reversed(self._store.generations()):

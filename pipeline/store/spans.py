@@ -30,6 +30,13 @@ class Span:
     """Of the piece's newest sample, whether or not this stretch reaches it."""
     start_ns: int
     stop_ns: int
+    whole: Place | None = None
+    """Where all of it was when it was found, unless it has been cut since. It saves a search."""
+
+    def cut(self, start_ns: int, stop_ns: int) -> Span:
+        if (start_ns, stop_ns) == (self.start_ns, self.stop_ns):
+            return self
+        return replace(self, start_ns=start_ns, stop_ns=stop_ns, whole=None)
 
     def line_range(self, start_ns: int, stop_ns: int) -> tuple[int, int]:
         first_ns, last_ns = self.clock.line_range(self.piece)
@@ -41,6 +48,8 @@ class Span:
     def locate(self, start_ns: int = -ENDLESS_NS, stop_ns: int = ENDLESS_NS) -> Place | None:
         if max(start_ns, self.start_ns) > min(stop_ns, self.stop_ns):
             return None
+        if self.whole and start_ns <= self.start_ns and stop_ns >= self.stop_ns:
+            return self.whole
         return self.view.locate(*self.line_range(start_ns, stop_ns), self.end)
 
     def extent(self) -> tuple[int, int]:
@@ -76,14 +85,14 @@ def spans_of(views: Sequence[TrackView]) -> list[Span]:
     newer_start_ns = ENDLESS_NS
     for span in reversed([span for span in layers if not span.is_held]):
         if span.start_ns < newer_start_ns:
-            rings.insert(0, replace(span, stop_ns=min(span.stop_ns, newer_start_ns - 1)))
+            rings.insert(0, span.cut(span.start_ns, min(span.stop_ns, newer_start_ns - 1)))
             newer_start_ns = span.start_ns
     spans, holds = rings, [span for span in layers if span.is_held]
     for held in holds:
         spans = _paint(spans, held, [span for span in rings if not held.follows(span)])
     # Raw samples go over the summaries of other holds, and over their lender's, which may expire mid-query.
     for held in holds:
-        raw = replace(held, start_ns=_raw_start_ns(held, held.start_ns))
+        raw = held.cut(_raw_start_ns(held, held.start_ns), held.stop_ns)
         spans = _paint(spans, raw, [span for span in rings if span.follows(held)])
     # A stretch that lies between two samples would hide the seam between its neighbours.
     return [span for span in spans if span.locate()] if holds else spans
@@ -133,7 +142,7 @@ def _pieces(view: TrackView) -> Iterator[Span]:
             if catalog.hold:
                 start_ns, stop_ns = max(start_ns, catalog.held_ns[0]), min(stop_ns, catalog.held_ns[1])
             if start_ns <= stop_ns:
-                yield Span(view, clock, piece, end, place.last_ns, start_ns, stop_ns)
+                yield Span(view, clock, piece, end, place.last_ns, start_ns, stop_ns, None if catalog.hold else place)
 
 
 def _paint(spans: list[Span], held: Span, rivals: list[Span]) -> list[Span]:
@@ -145,12 +154,12 @@ def _paint(spans: list[Span], held: Span, rivals: list[Span]) -> list[Span]:
     if stop_ns < held.start_ns:
         return spans
     before = [
-        replace(s, stop_ns=min(s.stop_ns, held.start_ns - 1)) for s in spans if s.start_ns < held.start_ns
+        s.cut(s.start_ns, min(s.stop_ns, held.start_ns - 1)) for s in spans if s.start_ns < held.start_ns
     ]
-    after = [replace(s, start_ns=max(s.start_ns, stop_ns + 1)) for s in spans if s.stop_ns > stop_ns]
+    after = [s.cut(max(s.start_ns, stop_ns + 1), s.stop_ns) for s in spans if s.stop_ns > stop_ns]
     if before and before[-1].view is held.view and before[-1].piece == held.piece:
-        held = replace(held, start_ns=before.pop().start_ns)
-    return [*before, replace(held, stop_ns=stop_ns), *after]
+        held = held.cut(before.pop().start_ns, held.stop_ns)
+    return [*before, held.cut(held.start_ns, stop_ns), *after]
 
 
 def _raw_start_ns(span: Span, from_ns: int) -> int:

@@ -103,7 +103,7 @@ def test_a_lost_gateway_fails_what_is_under_way_and_the_next_call_connects_again
         for wait in waits:
             with pytest.raises(HubUnavailableError, match=hub.url):
                 wait.result(TIMEOUT_S)
-    missed = local.trigger().force().wait(TIMEOUT_S)
+    missed = local.trigger().set("v").force().wait(TIMEOUT_S)  # Only a capture with samples is held.
     wait_until(lambda: is_serving(hub.port), TIMEOUT_S)
     assert trigger.wait(TIMEOUT_S).number == missed.number
     assert remote.extent("v") == local.extent("v")
