@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -24,13 +25,31 @@ class SignalKey(NamedTuple):
         return f"{self.source_id}:{self.name}" + ("" if self.element is None else f"[{self.element}]")
 
 
-def resolve_key(
-    key: str, labels: Mapping[str, str], element_counts: Callable[[str], Mapping[str, int]]
-) -> SignalKey:
-    """`labels` is by source id, and `element_counts` gives a source's signals.
+ElementCounts = Callable[[str], Mapping[str, int]]
+"""Gives the signals of the source with an id."""
 
-    Names may hold any character, so each reading is tried against the known ones, the most literal first.
-    """
+
+def resolve_key(key: str, labels: Mapping[str, str], element_counts: ElementCounts) -> SignalKey:
+    """`labels` is by source id."""
+    if found := _match(key, labels, element_counts):
+        return found
+    raise UnknownSignalError(f"there is no signal {key!r}{_suggestion(key, labels, element_counts)}")
+
+
+def resolve_known(
+    keys: Iterable[str], labels: Mapping[str, str], element_counts: ElementCounts
+) -> dict[str, SignalKey]:
+    """Those that name exactly one signal. No nearest name is sought, so it suits each frame."""
+    known = {}
+    for key in keys:
+        with suppress(UnknownSignalError):
+            if found := _match(key, labels, element_counts):
+                known[key] = found
+    return known
+
+
+def _match(key: str, labels: Mapping[str, str], element_counts: ElementCounts) -> SignalKey | None:
+    """Names may hold any character, so each reading is tried against the known ones, most literal first."""
     if len(key) > MAX_KEY_CHARACTERS:
         raise UnknownSignalError(f"there is no signal {key[:80]!r}...")
     indexed = re.fullmatch(r"(.*)\[([0-9]{1,10})\]", key, re.DOTALL)
@@ -50,7 +69,7 @@ def resolve_key(
                 if element is not None and element >= count:
                     raise UnknownSignalError(f"there is no {key!r}: the elements are 0 to {count - 1}")
                 return found[0]
-    raise UnknownSignalError(f"there is no signal {key!r}{_suggestion(key, labels, element_counts)}")
+    return None
 
 
 def _readings(text: str, labels: Mapping[str, str]) -> Iterator[list[tuple[str, str]]]:
@@ -62,9 +81,7 @@ def _readings(text: str, labels: Mapping[str, str]) -> Iterator[list[tuple[str, 
     yield [(source, text) for source in labels]
 
 
-def _suggestion(
-    key: str, labels: Mapping[str, str], element_counts: Callable[[str], Mapping[str, int]]
-) -> str:
+def _suggestion(key: str, labels: Mapping[str, str], element_counts: ElementCounts) -> str:
     candidates: list[str] = []
     for source, label in labels.items():
         prefix = next(

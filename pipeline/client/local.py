@@ -7,7 +7,7 @@ import os
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -18,11 +18,20 @@ from pipeline.bus import messages
 from pipeline.bus.endpoints import TRIGGER_COMMANDS, TRIGGER_STATE, Reply, Subscriber, request
 from pipeline.bus.instance import Instance
 from pipeline.bus.messages import HubState, Message, Reports
-from pipeline.bus.settings import MAX_WINDOW_S, SourceSettings, explain
+from pipeline.bus.settings import (
+    MAX_WINDOW_S,
+    ArrayLayout,
+    Calibration,
+    SignalLayout,
+    SourceSettings,
+    explain,
+)
 from pipeline.bus.triggers import GetTriggers, TriggerCommand, TriggerStates
-from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS, Hub, SignalInfo, SourceInfo
-from pipeline.client.keys import SignalKey, resolve_key
+from pipeline.client.descriptions import check_layout, signal_infos, source_info
+from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS, SignalInfo, SourceInfo
+from pipeline.client.keys import SignalKey, resolve_key, resolve_known
 from pipeline.client.trigger import CaptureNews
+from pipeline.client.viewing import ViewingHub
 from pipeline.errors import HubUnavailableError, PipelineError, UnknownSignalError
 from pipeline.store.cursor import BlockReader
 from pipeline.store.feed import Feed
@@ -37,8 +46,8 @@ BLOCK_POLL_S = 0.002
 LEASE_RENEWAL_S = messages.WINDOW_LEASE_S / 3
 
 
-class LocalHub(Hub):
-    """Beside the methods of Hub, it has what the hub's own processes need.
+class LocalHub(ViewingHub):
+    """Beside the methods of ViewingHub, it has what the hub's own processes need.
 
     Queries go on working while control is away, since they need only the rings.
     """
@@ -86,12 +95,19 @@ class LocalHub(Hub):
 
     def resolve(self, key: str) -> SignalKey:
         """Raises UnknownSignalError, with the nearest name, unless the key names exactly one signal."""
-        labels = {source.id: source.settings.label for source in self.state.sources}
-        return resolve_key(key, labels, lambda source_id: self.store(source_id).element_counts())
+        return resolve_key(key, self._labels(), self._element_counts)
 
     def history(self, key: str) -> SignalHistory:
         found = self.resolve(key)
         return SignalHistory(self.store(found.source_id), found.name, found.element)
+
+    def histories(self, keys: Sequence[str]) -> dict[str, SignalHistory]:
+        """Of the keys that name a signal."""
+        histories = {}
+        for key, found in resolve_known(keys, self._labels(), self._element_counts).items():
+            with suppress(UnknownSignalError):  # Its source has been removed meanwhile.
+                histories[key] = SignalHistory(self.store(found.source_id), found.name, found.element)
+        return histories
 
     def feed(self, source_id: str) -> Feed:
         """Follows every signal of a source, from now on."""
@@ -100,32 +116,18 @@ class LocalHub(Hub):
     # Hub
 
     def sources(self) -> list[SourceInfo]:
-        infos = []
-        for source in self.state.sources:
-            report = self.reports.sources.get(source.id) or messages.SourceReport(number=source.number)
-            totals = report.total_received, report.total_lost, dict(report.counters)
-            infos.append(
-                SourceInfo(source.id, source.settings.label, source.settings.addr, report.state, *totals)
-            )
-        return infos
+        reports = self.reports.sources
+        return [
+            source_info(source, reports.get(source.id) or messages.SourceReport(number=source.number))
+            for source in self.state.sources
+        ]
 
     def signals(self) -> list[SignalInfo]:
-        infos = []
-        for source in self.state.sources:
+        infos, state = [], self.state
+        for source in state.sources:
             with suppress(UnknownSignalError):  # It has been removed meanwhile.
-                infos += [
-                    SignalInfo(
-                        source.id,
-                        source.settings.label,
-                        s.name,
-                        s.unit,
-                        s.dtype,
-                        s.shape,
-                        s.rate_hz,
-                        s.is_time,
-                    )
-                    for s in self.store(source.id).signals()
-                ]
+                store = self.store(source.id)
+                infos += signal_infos(source, store.signals(), store.config(), state.layouts)
         return infos
 
     def add_source(self, addr: str, label: str = "", **settings: Any) -> str:
@@ -181,6 +183,44 @@ class LocalHub(Hub):
         if self._lease.seconds:
             self._send_lease(self._lease.model_copy(update={"seconds": 0}))
         self._stores.clear()
+
+    # ViewingHub
+
+    def extents(self, keys: Sequence[str]) -> dict[str, tuple[int, int] | None]:
+        return {key: history.extent() for key, history in self.histories(keys).items()}
+
+    def envelopes(self, keys: Sequence[str], start_ns: int, stop_ns: int, points: int) -> dict[str, Trace]:
+        return {key: each.envelope(start_ns, stop_ns, points) for key, each in self.histories(keys).items()}
+
+    def calibrations(self) -> list[Calibration]:
+        return list(self.state.calibration)
+
+    def calibrate(self, entry: Calibration) -> None:
+        self.command(messages.SetCalibration(entry=entry), messages.Done)
+        self.refresh()
+
+    def set_layout(self, source_id: str, name: str, layout: ArrayLayout) -> None:
+        if (label := self._labels().get(source_id)) is None:
+            raise PipelineError(f"there is no source {source_id[:80]!r}")
+        check_layout(self.signals(), source_id, name, layout)
+        try:
+            entry = SignalLayout(source=label, signal=name, layout=layout)
+        except ValidationError as error:
+            raise PipelineError(f"bad layout {explain(error)}") from None
+        self.command(messages.SetLayout(entry=entry), messages.Done)
+        self.refresh()
+
+    def save_sources(self) -> str:
+        outcome = self.command(messages.SaveSources(), messages.FileOutcome)
+        if outcome.error:
+            raise PipelineError(outcome.error)
+        return outcome.path
+
+    def _labels(self) -> dict[str, str]:
+        return {source.id: source.settings.label for source in self.state.sources}
+
+    def _element_counts(self, source_id: str) -> dict[str, int]:
+        return self.store(source_id).element_counts()
 
     def _ask_triggers(self, command: TriggerCommand | None) -> TriggerStates:
         states = request(self.instance, command or GetTriggers(), TriggerStates, endpoint=TRIGGER_COMMANDS)

@@ -9,15 +9,16 @@ from typing import Any
 from pydantic import ValidationError
 
 from pipeline.bus.settings import MAX_WINDOW_S, SourceSettings, explain
-from pipeline.client.hub import EARLIEST_NS, LATEST_NS, Hub
+from pipeline.client.hub import EARLIEST_NS, LATEST_NS
 from pipeline.client.remote.dial import Address
 from pipeline.client.remote.link import CLOSED, Event, Link
 from pipeline.client.remote.query_json import SOURCE_NAMES
 from pipeline.client.trigger import CaptureNews
+from pipeline.client.viewing import ViewingHub
 from pipeline.errors import HubUnavailableError, PipelineError
 
 
-class LinkedHub(Hub):
+class LinkedHub(ViewingHub):
     """A call fails if the connection is lost during it. The next call connects again."""
 
     def __init__(self, address: Address) -> None:

@@ -1,0 +1,74 @@
+"""What scripts and viewers are told of a source and of its signals."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import get_args
+
+from pipeline.bus.messages import Source, SourceReport
+from pipeline.bus.settings import ArrayLayout, SignalLayout
+from pipeline.client.hub import SignalInfo, SourceInfo
+from pipeline.errors import PipelineError
+from pipeline.store.catalog import StoredSignal
+from pipeline.wire.udps import Config, Descriptor, TimeMode
+
+
+def source_info(source: Source, report: SourceReport) -> SourceInfo:
+    names = source.id, source.settings.label, source.settings.addr
+    totals = report.total_received, report.total_lost, dict(report.counters)
+    return SourceInfo(
+        *names, report.state, *totals, report.cycle, report.samples_per_s, report.skew_ppm, report.notes
+    )
+
+
+def signal_infos(
+    source: Source, stored: list[StoredSignal], config: Config | None, layouts: Iterable[SignalLayout]
+) -> list[SignalInfo]:
+    label, infos = source.settings.label, []
+    descriptors = {each.name: each for each in config.signals} if config else {}
+    chosen = {each.signal: each.layout for each in layouts if each.source == label}
+    for signal in stored:
+        name = signal.matrix or signal.name
+        sent = descriptors.get(name) or Descriptor(name, 0)  # The CONFIG may have changed meanwhile.
+        offered = () if signal.is_time else layouts_of(sent.num_rows, sent.num_cols, sent.time_mode)
+        infos.append(
+            SignalInfo(
+                source_id=source.id,
+                source_label=label,
+                name=signal.name,
+                unit=signal.unit,
+                dtype=signal.dtype,
+                shape=signal.shape,
+                sampling_rate_hz=signal.rate_hz,
+                is_time=signal.is_time,
+                range=declared_range(sent.range_min, sent.range_max),
+                layout=chosen[name] if chosen.get(name) in offered else "burst",
+                layouts=offered,
+                matrix=signal.matrix,
+            )
+        )
+    return infos
+
+
+def declared_range(lowest: float, highest: float) -> tuple[float, float] | None:
+    """A producer that declares none sends two zeros."""
+    return (float(lowest), float(highest)) if -math.inf < lowest < highest < math.inf else None
+
+
+def layouts_of(rows: int, columns: int, time_mode: int) -> tuple[ArrayLayout, ...]:
+    """Only packet time leaves it open whether the elements follow each other in time."""
+    if max(rows, columns) <= 1:
+        return ()
+    offered: tuple[ArrayLayout, ...] = ("burst", "vector") if time_mode == TimeMode.PACKET else ("burst",)
+    return (*offered, "rows", "columns") if min(rows, columns) > 1 else offered
+
+
+def check_layout(signals: Iterable[SignalInfo], source_id: str, name: str, layout: str) -> None:
+    """A signal that is not there may have any layout, since its producer may be off."""
+    offered = next(
+        (s.layouts for s in signals if s.source_id == source_id and (s.matrix or s.name) == name),
+        get_args(ArrayLayout),
+    )
+    if layout not in (allowed := offered or ("burst",)):
+        raise PipelineError(f"the layout of {name[:80]!r} can be {' or '.join(allowed)}, not {layout[:80]!r}")
