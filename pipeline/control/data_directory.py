@@ -37,6 +37,7 @@ class DataDirectory:
         self.sources_file = path / "sources.json"
         """Stands in when no `SourcesFile` is set."""
         self.token_file = path / "token"
+        self.layouts_file = path / "layouts.json"
         self._ids_file = path / "source-ids.json"
 
     def claim(self) -> int:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pipeline.bus.messages import FileOutcome
 from pipeline.control.data_directory import DataDirectory
+from pipeline.control.layouts import write_layouts
 from pipeline.control.network import HostChecker
 from pipeline.control.registry import Registry
 from pipeline.control.source_ids import SourceIds
@@ -36,6 +37,17 @@ class Keeper:
                 self._saved_ids = ids
             except PipelineError as error:
                 log.error("new sources may have other ids after a restart: %s", error)
+
+    async def save_layouts(self) -> None:
+        registry = self._registry
+        if not registry.keeps_layouts:
+            return
+        async with self._writing:
+            try:
+                await asyncio.to_thread(write_layouts, self._data.layouts_file, registry.layouts)
+                registry.layouts_warning = ""
+            except PipelineError as error:
+                registry.layouts_warning = f"the latest layouts are not saved: {error}"
 
     async def save_sources(self) -> FileOutcome:
         try:

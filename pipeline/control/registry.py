@@ -8,10 +8,11 @@ from typing import Literal, Self
 from pydantic import BaseModel
 
 from pipeline.bus.messages import WINDOW_LEASE_S, HubState, Source
-from pipeline.bus.settings import Calibration, HubSettings, SourceSettings
+from pipeline.bus.settings import Calibration, HubSettings, SignalLayout, SourceSettings
 from pipeline.control import budget
 from pipeline.control.admission import check_sources, followed_label, labelled, not_among
 from pipeline.control.configuration import Configuration
+from pipeline.control.layouts import Layouts, layout_table
 from pipeline.control.source_ids import SourceIds
 from pipeline.errors import PipelineError
 
@@ -50,6 +51,10 @@ class Registry(BaseModel):
     configured_numbers: set[int] = set()
     """The sources that came from flags or the cfg file."""
     calibration: tuple[Calibration, ...] = ()
+    layouts: Layouts = ()
+    keeps_layouts: bool = True
+    """False if their file was unreadable at the start: even once mended, it has entries that these lack."""
+    layouts_warning: str = ""
     file_warnings: tuple[str, ...] = ()
     wanted_bytes: dict[int, int] = {}
     gateways: dict[int, str] = {}
@@ -104,6 +109,9 @@ class Registry(BaseModel):
     def calibrate(self, entry: Calibration) -> None:
         self.calibration = _table([*self.calibration, entry])
 
+    def set_layout(self, entry: SignalLayout) -> None:
+        self.layouts = layout_table([*self.layouts, entry])
+
     def missing(self, sources: Iterable[SourceSettings]) -> list[SourceSettings]:
         return not_among(sources, list(self.sources.values()))
 
@@ -153,6 +161,7 @@ class Registry(BaseModel):
         )
         warnings = (
             *self.file_warnings,
+            self.layouts_warning,
             budget.shortage_warning(self.settings.memory_bytes, self.free_at_start_bytes),
             _clock_warning(host_offset_ns - self.wall_offset_ns),
         )
@@ -172,6 +181,7 @@ class Registry(BaseModel):
             wall_offset_ns=self.wall_offset_ns,
             warnings=tuple(filter(None, warnings)),
             calibration=self.calibration,
+            layouts=self.layouts,
         )
         if last is not None and state == last:
             return last

@@ -20,6 +20,7 @@ from pipeline.bus.settings import explain
 from pipeline.control import access, network
 from pipeline.control.configuration import Configuration
 from pipeline.control.data_directory import DataDirectory
+from pipeline.control.layouts import read_layouts
 from pipeline.control.registry import Registry
 from pipeline.control.run_directory import RunDirectory
 from pipeline.errors import HubUnavailableError, PipelineError
@@ -64,6 +65,13 @@ def begin_run(directory: RunDirectory, configuration: Configuration, cleanup: Ex
         wall_offset_ns=host_offset_ns(),
     )
     data.save_ids(registry.ids)
+    try:
+        registry.layouts = read_layouts(data.layouts_file)
+    except PipelineError as error:
+        registry.keeps_layouts = False
+        registry.layouts_warning = (
+            f"{error}, so layouts will not outlive the hub; mend or delete it, and restart"
+        )
     state = registry.state(boot_time_s(), registry.wall_offset_ns)
     try:
         save_registry(directory, registry)

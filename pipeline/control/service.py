@@ -113,6 +113,11 @@ class ControlService:
             case messages.SetCalibration():
                 registry.calibrate(command.entry)
                 self._refresh()
+            case messages.SetLayout():
+                registry.set_layout(command.entry)
+                self._refresh()
+                await self._keeper.save_layouts()
+                self._refresh()  # A failure to save is a warning.
             case messages.SaveSources():
                 return await self._keeper.save_sources()
             case messages.ReloadConfig():

@@ -1,0 +1,50 @@
+"""The table of arrays that are not bursts, and its file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+from pydantic import ValidationError
+
+from pipeline.bus.files import read_limited, write_durably
+from pipeline.bus.settings import Model, SignalLayout, explain
+from pipeline.errors import PipelineError
+
+MAX_LAYOUTS = 4096
+"""The table is published with every state."""
+
+Layouts = tuple[SignalLayout, ...]
+
+
+class _File(Model):
+    format: Literal[1]
+    layouts: Layouts
+
+
+def layout_table(entries: Iterable[SignalLayout]) -> Layouts:
+    """The last entry of each signal, unless that one is the default."""
+    newest = {(entry.source, entry.signal): entry for entry in entries}
+    table = tuple(newest[key] for key in sorted(newest) if newest[key].layout != "burst")
+    if len(table) > MAX_LAYOUTS:
+        raise PipelineError(
+            f"the hub is limited to {MAX_LAYOUTS:,} layouts; delete one by setting it to burst"
+        )
+    return table
+
+
+def read_layouts(path: Path) -> Layouts:
+    if (data := read_limited(path)) is None:
+        return ()
+    try:
+        return layout_table(_File.model_validate_json(data.decode("utf-8-sig")).layouts)
+    except (ValidationError, UnicodeDecodeError, PipelineError) as error:
+        reason = explain(error) if isinstance(error, ValidationError) else str(error)
+        raise PipelineError(f"{path} is damaged or from a later version ({reason[:200]})") from None
+
+
+def write_layouts(path: Path, table: Layouts) -> None:
+    # Reading first refuses a damaged file, which may hold someone's unfinished edit.
+    if read_layouts(path) != table:
+        write_durably(path, _File(format=1, layouts=table).model_dump_json(indent=2) + "\n")
