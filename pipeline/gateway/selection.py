@@ -11,7 +11,10 @@ from pipeline.client.remote.trigger_json import seconds
 
 _ROUNDING_NS = 4096
 """More than float64 seconds can be out by, anywhere from EARLIEST_NS to LATEST_NS."""
-_ELEMENT = re.compile(r"\[[0-9]+\]\Z")
+_PICKS = re.compile(r"(\[[0-9]+,:\]|\[:,[0-9]+\])?(\[[0-9]+\])?\Z")
+"""What may follow a name of the CONFIG: a channel, then an element."""
+_SEPARATOR = re.compile(r",(?!(?<=[0-9],):\]|(?<=\[:,)[0-9]+\])")
+"""A comma, but for that of a channel's `[2,:]` or `[:,2]`."""
 
 
 def range_ns(start_s: float, stop_s: float) -> tuple[int, int]:
@@ -43,19 +46,19 @@ def keys_with_commas(source_id: str, label: str, names: Iterable[str]) -> set[st
 
 
 def split_keys(text: str, known_with_commas: Collection[str]) -> list[str]:
-    """Split at commas, except within a known key. Where several could begin, the longest wins."""
-    parts = text.split(",")
-    spans = sorted({key.count(",") + 1 for key in known_with_commas}, reverse=True)
+    """Split at commas, but not in a channel or a known key. Of several that could begin, the longest wins."""
+    parts = _SEPARATOR.split(text)
+    spans = sorted({len(_SEPARATOR.split(key)) for key in known_with_commas}, reverse=True)
     keys = []
     at = 0
     while at < len(parts):
         key = parts[at]
         for span in spans:
             joined = ",".join(parts[at : at + span])
-            if joined in known_with_commas or _ELEMENT.sub("", joined) in known_with_commas:
+            if joined in known_with_commas or _PICKS.sub("", joined) in known_with_commas:
                 key = joined
                 break
-        at += key.count(",") + 1
+        at += len(_SEPARATOR.split(key))
         if key:
             keys.append(key)
     return keys

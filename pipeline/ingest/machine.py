@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.bus.settings import HubSettings
+from pipeline.ingest.kernels.channels import Interleaving
 from pipeline.ingest.kernels.clock import HRT, Clock
 from pipeline.ingest.kernels.counters import Counters
 from pipeline.ingest.kernels.decode import STAMPED, Timing
@@ -82,6 +83,8 @@ class Machine:
         most_cycles = lengths.max_bytes // max(plan.cycle_bytes, 1) if plan.accumulates else 1
         most_stamps = most_cycles * max((clock.elements for clock in plan.clocks), default=0)
         self._attach(decoder, "stamps", np.zeros(most_stamps, np.int64), owner="decoder")
+        self._attach(decoder, "matrices", np.array(list(plan.matrices), Interleaving.dtype))
+        self._attach(decoder, "matrix_scratch", np.zeros(lengths.max_bytes if plan.matrices else 0, np.uint8))
         decoder.cycle_samples = sum(signal.elements for signal in plan.config.signals)
         self._attach(self.pump, "series", rings.series)
         self.pump.commits = rings.generation.commits

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from pipeline.bus.settings import LARGEST, ArrayLayout
+from pipeline.ingest.arrays import Split, fit_layouts
 from pipeline.ingest.kernels.clock import HRT, NS_PER_US
 from pipeline.ingest.kernels.decode import FIRST_ANCHORED, LAST_ANCHORED, STAMPED
 from pipeline.ingest.kernels.update import ACCUMULATE_HEAD_BYTES, HRT_BYTES
@@ -54,6 +57,8 @@ class Plan:
     rules: tuple[Rule, ...]
     """One for each track, in the order of their clocks."""
     clocks: tuple[ClockPlan, ...]
+    matrices: tuple[tuple[int, int, int, int], ...]
+    """The fields of an Interleaving, for each matrix that is stored as channels."""
     cycle_bytes: int
     wide_cycle_bytes: int
     notes: tuple[str, ...]
@@ -67,10 +72,19 @@ class Plan:
         return ACCUMULATE_HEAD_BYTES if self.accumulates else HRT_BYTES
 
 
-def plan_config(config: Config, *, full_first: bool = False, nine_is_float64: bool = False) -> Plan:
-    signals, dtypes = config.signals, config.wire_dtypes(nine_is_float64=nine_is_float64)
-    offsets = _offsets(config, dtypes)
-    time_indices = sorted({s.time_signal_index for s in signals if _time_signal(config, s)})
+def plan_config(
+    config: Config,
+    *,
+    full_first: bool = False,
+    nine_is_float64: bool = False,
+    layouts: Mapping[str, ArrayLayout] | None = None,
+    max_signals: int = LARGEST,
+) -> Plan:
+    dtypes = config.wire_dtypes(nine_is_float64=nine_is_float64)
+    offsets, timed = _offsets(config, dtypes), _timed_signals(config)
+    arrays = fit_layouts(config, layouts or {}, timed, max_signals)
+    shaped = arrays.as_channels(config)
+    signals, time_indices = shaped.signals, sorted(timed)
     numbers = {index: number for number, index in enumerate(time_indices, HRT_CLOCK + 1)}
     members: dict[Rule, list[StoredSignal]] = defaultdict(list)
     readings: dict[str, list[str]] = defaultdict(list)
@@ -78,9 +92,13 @@ def plan_config(config: Config, *, full_first: bool = False, nine_is_float64: bo
         if index in numbers:
             rule = Rule(numbers[index], STAMPED, signal.elements)
         else:
-            rule, reading = _rule(config, signal, numbers, full_first)
+            rule, reading = _rule(shaped, signal, numbers, full_first)
             readings[reading].append(signal.name)
-        members[rule].append(_stored(signal, dtypes[index], offsets[index], is_time=index in numbers))
+        whole = _stored(signal, dtypes[index], offsets[index], is_time=index in numbers)
+        if split := arrays.splits.get(index):
+            members[rule] += _channels(whole, split)
+        else:
+            members[rule].append(replace(whole, is_vector=True) if index in arrays.vectors else whole)
     one_at_a_time = config.publish_mode != PublishMode.ACCUMULATE
     parts = [
         (rule, TrackPlan(rule.clock, rule.elements, one_at_a_time and rule.elements == 1, tuple(part)))
@@ -89,7 +107,9 @@ def plan_config(config: Config, *, full_first: bool = False, nine_is_float64: bo
     ]
     clocks = [_hrt_clock(config, members)] if any(rule.clock == HRT_CLOCK for rule in members) else []
     clocks += [_signal_clock(numbers[i], signals[i], dtypes[i], offsets[i]) for i in time_indices]
-    notes = [f"{_listed(names)}: {reading}" for reading, names in readings.items() if reading]
+    notes = [
+        f"{_listed(names)}: {reading}" for reading, names in (readings | arrays.ignored).items() if reading
+    ]
     if dtypes != config.wire_dtypes():
         notes.append("type code 9 is read as float64, since only that width fits the DATA")
     return Plan(
@@ -97,6 +117,7 @@ def plan_config(config: Config, *, full_first: bool = False, nine_is_float64: bo
         tracks=tuple(track for _, track in parts),
         rules=tuple(rule for rule, _ in parts),
         clocks=tuple(clocks),
+        matrices=tuple(_interleaving(split, dtypes[i], offsets[i]) for i, split in arrays.splits.items()),
         cycle_bytes=offsets[-1],
         wide_cycle_bytes=_offsets(config, config.wire_dtypes(nine_is_float64=True))[-1],
         notes=tuple(notes),
@@ -114,6 +135,15 @@ def _time_signal(config: Config, signal: Descriptor) -> Descriptor | None:
         return None
     named = config.signals[signal.time_signal_index]
     return None if named.quant_type else named
+
+
+def _timed_signals(config: Config) -> dict[int, list[int]]:
+    """The indices of the other signals that each time signal times."""
+    timed: dict[int, list[int]] = defaultdict(list)
+    for index, signal in enumerate(config.signals):
+        if _time_signal(config, signal):
+            timed[signal.time_signal_index] += [index] * (index != signal.time_signal_index)
+    return dict(timed)
 
 
 def _declared_step_ns(signal: Descriptor) -> float:
@@ -161,6 +191,20 @@ def _stored(signal: Descriptor, dtype: np.dtype[Any], offset_bytes: int, *, is_t
         is_time=is_time,
         quantised=(scale.lowest, scale.steps, signal.range_min, signal.range_max) if scale else None,
     )
+
+
+def _channels(matrix: StoredSignal, split: Split) -> list[StoredSignal]:
+    """As they lie once `separate_channels` has been at work."""
+    at, size_bytes = matrix.cycle_offset_bytes, split.elements * np.dtype(matrix.stored_type).itemsize
+    return [
+        replace(matrix, name=name, cycle_offset_bytes=at + k * size_bytes, matrix=matrix.name)
+        for k, name in enumerate(split.names(matrix.name))
+    ]
+
+
+def _interleaving(split: Split, dtype: np.dtype[Any], offset_bytes: int) -> tuple[int, int, int, int]:
+    turns = 1 if split.layout == "rows" else split.elements
+    return offset_bytes, split.channels, turns, split.elements // turns * dtype.itemsize
 
 
 def _hrt_clock(config: Config, members: dict[Rule, list[StoredSignal]]) -> ClockPlan:

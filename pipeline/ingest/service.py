@@ -94,6 +94,8 @@ class _Ingest:
             return
         self._version, stream, clock = state.version, self.receiver.stream, source.settings.clock
         self._writer.wishes = _wishes(state, source)
+        label = source.settings.label
+        stream.set_layouts({entry.signal: entry.layout for entry in state.layouts if entry.source == label})
         stream.machine.decoder.snaps_anchors = state.monotonic
         leader = next((each for each in state.sources if each.settings.label == clock), None)
         if clock in ("track", "fixed", "utc"):

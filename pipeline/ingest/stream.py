@@ -5,11 +5,13 @@ It opens no socket and reads no clock of its own. Its time is that up to which t
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
 
-from pipeline.bus.settings import HubSettings
+from pipeline.bus.settings import ArrayLayout, HubSettings
 from pipeline.ingest.config_parts import ConfigParts
 from pipeline.ingest.kernels.pump import CONTROL_PACKET, DRAINED, EPOCH_OPENED, WIDE_FLOATS, run_pump
 from pipeline.ingest.kernels.sequence import PAST_UPDATES
@@ -18,9 +20,11 @@ from pipeline.ingest.plan import Plan, plan_config
 from pipeline.ingest.statistics import recent_updates
 from pipeline.ingest.timebase import TimeBase
 from pipeline.native.records import address
+from pipeline.store.rings import Rings
 from pipeline.store.shelf import NoRoomError
 from pipeline.store.writer import StoreWriter
-from pipeline.wire.udps import HEADER, ConfigError, CutConfigError, PacketType, decode_config
+from pipeline.text import mebibytes
+from pipeline.wire.udps import HEADER, Config, ConfigError, CutConfigError, PacketType, decode_config
 
 RETRY_ROOM_NS = 1_000_000_000
 FLUSH_LEAP_NS = 3600 * 10**9
@@ -39,7 +43,10 @@ class Stream:
         self.plan: Plan | None = None
         self.config_ns = self.disconnect_ns = 0
         """When a CONFIG, usable or not, and a DISCONNECT last came."""
-        self._payload = b""
+        self._payload, self._nine_is_float64 = b"", False
+        self._layouts: Mapping[str, ArrayLayout] = {}
+        self._layouts_lack_bytes = 0
+        """The allowance that they need, while they are ignored for want of it."""
         self._parts = ConfigParts(limits.max_signals)
         self._refusal, self._updates_at_refusal = "", 0
         self._lack_of_room, self._retry_ns = "", 0
@@ -56,6 +63,11 @@ class Stream:
     def notes(self) -> list[str]:
         refusal = self._refusal if self.counters.updates == self._updates_at_refusal else ""
         readings = [*self.plan.notes, *self.timebase.notes] if self.plan and self.writer.live else []
+        if self.plan and self._layouts_lack_bytes:
+            readings.append(
+                f"the layouts are ignored, since they need at least {mebibytes(self._layouts_lack_bytes)}"
+                " of rings; raise --memory"
+            )
         return [note for note in (refusal, self._lack_of_room, *self.writer.notes, *readings) if note]
 
     def recent_updates(self, most: int = PAST_UPDATES) -> NDArray[Any]:
@@ -97,6 +109,22 @@ class Stream:
             self.config_ns, self._refusal = self.now_ns, str(error)
             self._updates_at_refusal = self.counters.updates
 
+    def set_layouts(self, layouts: Mapping[str, ArrayLayout]) -> None:
+        """By signal name. Call it after any change of the writer's allowance too."""
+        has_got_room = 0 < self._layouts_lack_bytes <= self.writer.wishes.allowance_bytes
+        if layouts == self._layouts and not has_got_room:
+            return
+        self._layouts = layouts
+        if self.plan is None:
+            return
+        earlier, self.plan = self.writer.live, self._planned(self.plan.config)
+        if earlier and earlier.generation.catalog.tracks != self.plan.tracks:
+            # No flush: the CONFIG is the same, so what is unfinished or out of turn can go on waiting.
+            self.timebase.settle()
+            self._open_generation()
+            if self.writer.live:
+                _carry_ends(earlier, self.writer.live)
+
     def flush(self) -> None:
         """Write all that is being held back, and give it its wall time."""
         if not self.writer.live:
@@ -116,7 +144,8 @@ class Stream:
         if outcome == EPOCH_OPENED:
             self.timebase.open_epochs()
         elif outcome == WIDE_FLOATS and self.plan:
-            self.plan = plan_config(self.plan.config, full_first=self._full_first, nine_is_float64=True)
+            self._nine_is_float64 = True
+            self.plan = self._planned(self.plan.config)
             self._open_generation()
         elif outcome not in (DRAINED, CONTROL_PACKET):
             self._maintain()
@@ -142,10 +171,21 @@ class Stream:
             )
         self.flush()
         self.counters.config_changes += self.plan is not None
-        self.plan, self._payload = plan, payload
+        self._payload, self._nine_is_float64, self._layouts_lack_bytes = payload, False, 0
+        self.plan = self._planned(plan.config) if self._layouts else plan
         # Like a pause, a new CONFIG makes it likely that counters seen before are a restart.
         self.machine.sequence.in_line_ns = 0
         self._open_generation()
+
+    def _planned(self, config: Config) -> Plan:
+        """With the layouts, unless there would then be no room for any signal."""
+        make = partial(
+            plan_config, config, full_first=self._full_first, nine_is_float64=self._nine_is_float64
+        )
+        plan = make(layouts=self._layouts, max_signals=self._limits.max_signals)
+        least_bytes = self.writer.least_bytes(plan.tracks, self._payload) if plan.matrices else 0
+        self._layouts_lack_bytes = least_bytes if least_bytes > self.writer.wishes.allowance_bytes else 0
+        return make() if self._layouts_lack_bytes else plan
 
     def _drop_config(self) -> None:
         """The producer has moved on, and its DATA might still fit the old CONFIG by chance."""
@@ -171,3 +211,11 @@ class Stream:
         self.timebase.move_to(self.plan, self.machine.clocks, rings)
         self._commit()
         self._maintain()
+
+
+def _carry_ends(earlier: Rings, later: Rings) -> None:
+    """Let each track begin after its signals' last samples, which a burst that overlapped them would hide."""
+    places = earlier.generation.catalog.places
+    for writer, track in zip(later.writers, later.generation.catalog.tracks, strict=True):
+        tracks_before = [places[signal.name][0] for signal in track.signals if signal.name in places]
+        writer.last_ns = writer.idle_ns = earlier.writers["last_ns"][tracks_before].max(initial=0)

@@ -21,6 +21,8 @@ from pipeline.store.track_view import GoneError, TrackView
 
 Points = tuple[str, Int64s, NDArray[Any]]
 """A signal's name, wall times and values."""
+MAX_VECTOR_SAMPLES = 2**19
+"""Elements have no summaries, so each push reads a vector's raw samples: at most so many of the newest."""
 
 
 class Feed:
@@ -63,7 +65,10 @@ def _points(view: TrackView, fresh: Fresh, max_points: int) -> Iterator[Points]:
     place, signals = fresh.place, view.plan.signals
     by_type = defaultdict(list)
     for column, signal in enumerate(signals):
-        by_type[signal.stored_type].append(column)
+        if signal.is_vector:
+            yield from _element_points(view, fresh, column, max_points)
+        else:
+            by_type[signal.stored_type].append(column)
     if place.end - place.first <= max_points:
         for columns in by_type.values():
             _, line_ns, stored = view.samples(columns, place.first, place.end)
@@ -81,3 +86,37 @@ def _points(view: TrackView, fresh: Fresh, max_points: int) -> Iterator[Points]:
         for column, (first, end) in zip(columns, pairwise([0, *ends.tolist()]), strict=True):
             if first < end:
                 yield signals[column].name, times_ns[first:end], signals[column].physical(values[first:end])
+
+
+def _element_points(view: TrackView, fresh: Fresh, column: int, max_points: int) -> Iterator[Points]:
+    signal, count = view.plan.signals[column], view.plan.elements
+    end = fresh.place.end // count
+    first = max(fresh.place.first // count, end - max(MAX_VECTOR_SAMPLES // count, 1))
+    start, line_ns, (stored,) = view.samples([column], first * count, end * count)
+    line_ns, stored = line_ns[-start % count :], stored[-start % count :]
+    if not len(stored):
+        return
+    cycles, is_kept = _extreme_cycles(stored.reshape(-1, count), max_points)
+    places = (cycles * count + np.arange(count)[:, None])[is_kept]
+    times_ns, values = fresh.clock.move_to_wall(line_ns)[places], signal.physical(stored[places])
+    for element, (low, high) in enumerate(pairwise([0, *is_kept.sum(axis=1).cumsum().tolist()])):
+        if low < high:
+            yield f"{signal.name}[{element}]", times_ns[low:high], values[low:high]
+
+
+def _extreme_cycles(values: NDArray[Any], max_points: int) -> tuple[Int64s, NDArray[np.bool_]]:
+    """A row for each element: the rising cycles of its minima and maxima, and which of those to keep."""
+    total, count = values.shape
+    if total <= max_points:
+        return np.tile(np.arange(total), (count, 1)), np.ones((count, total), bool)
+    width = -(-total // (max_points // 2))
+    groups = np.pad(values, ((0, -total % width), (0, 0)), mode="edge").T.reshape(count, -1, width)
+    lows = highs = groups
+    if not (is_finite := np.isfinite(groups)).all():
+        lows, highs = np.where(is_finite, groups, np.inf), np.where(is_finite, groups, -np.inf)
+    # The last maximum, so that a flat element reaches the newest cycle.
+    ends = lows.argmin(axis=2), width - 1 - highs[:, :, ::-1].argmax(axis=2)
+    within = np.stack((np.minimum(*ends), np.maximum(*ends)), axis=2)
+    cycles = np.minimum(within + np.arange(0, total, width)[:, None], total - 1).reshape(count, -1)
+    is_new = np.diff(cycles, prepend=-1) > 0
+    return cycles, is_new & np.isfinite(np.take_along_axis(values.T, cycles, axis=1))

@@ -79,6 +79,12 @@ class StoreWriter:
         self.supply.order(min(self._pool_chunks, self._room_chunks) - self.supply.spare_chunks)
         self.supply.collect(wait=True)
 
+    def least_bytes(self, tracks: tuple[TrackPlan, ...], config_payload: bytes) -> int:
+        """The smallest allowance with which such a generation can be opened."""
+        catalog = Catalog(tracks, config_payload, self._max_chunks)
+        chunks = int(Layout(catalog).shapes["least_chunks"].sum()) + metadata_chunks(catalog)
+        return chunks * CHUNK_BYTES + HEADER_BYTES
+
     def open_generation(self, tracks: tuple[TrackPlan, ...], config_payload: bytes) -> Rings:
         """Freeze the live generation and start another. Raises NoRoomError, having set `wanted_bytes`."""
         catalog = Catalog(tracks, config_payload, self._max_chunks, "config" if self.live else "outage")

@@ -30,6 +30,8 @@ def test_huge_times_are_clamped():
         ("s1:a,b,c,s1:a,b", ["s1:a,b,c", "s1:a,b"]),
         ("s1:a,b[3],a,b", ["s1:a,b[3]", "a,b"]),
         ("rack 1, left:a,s1:a", ["rack 1, left:a", "s1:a"]),
+        ("s1:a[2,:],s1:a[:,12],s1:b[:,0][3],s1:b", ["s1:a[2,:]", "s1:a[:,12]", "s1:b[:,0][3]", "s1:b"]),
+        ("s1:a,b[0,:],rack 1, left:a[:,1][2],a", ["s1:a,b[0,:]", "rack 1, left:a[:,1][2]", "a"]),
         (",s1:a,,", ["s1:a"]),
     ],
 )

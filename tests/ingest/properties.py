@@ -20,6 +20,7 @@ from tests.ingest.recordings import mangled, random_format, random_stream, throu
 from tests.ingest.rig import ALL_TIME
 
 SEEDS = range(int(os.environ.get("PROPERTY_SEEDS", "40")))
+LAYOUTS = "rows", "vector", "columns", "burst"
 NO_DISCARDS = {"lost_updates", "reordered_updates", "restarts", "wild_stamps", "stamped_by_arrival"}
 
 
@@ -28,8 +29,8 @@ def play(rig, arrivals):
     rig.wait(700 * MS)
 
 
-def assert_agrees_with_reference(rig, arrivals):
-    expected, updates = reference.decode(arrivals)
+def assert_agrees_with_reference(rig, arrivals, layouts=None):
+    expected, updates = reference.decode(arrivals, layouts or {})
     offsets_ns = defaultdict(list)
     for name, samples in expected.items():
         trace = rig.read(name)
@@ -82,6 +83,15 @@ def test_late_repeated_and_missing_updates_decode_as_the_reference_does(make_rig
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+def test_a_matrixs_channels_decode_as_the_reference_does(make_rig, seed):
+    config, updates = random_stream(rng := np.random.default_rng([6, seed]), layouts=(layouts := {}))
+    arrivals = config + through_a_bad_network(rng, updates)
+    (rig := make_rig(clock="fixed")).stream.set_layouts(layouts)
+    play(rig, arrivals)
+    assert_agrees_with_reference(rig, arrivals, layouts)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_each_mangled_datagram_is_kept_or_counted(make_rig, seed):
     config, updates = random_stream(rng := np.random.default_rng([3, seed]), fragmented=False)
     data = [(at_ns, mangled(rng, whole) if rng.random() < 0.3 else whole) for ((at_ns, whole),) in updates]
@@ -116,6 +126,7 @@ def test_any_config_is_refused_or_usable_with_any_data(make_rig, seed):
         rig.send(udps.fragment(PacketType.CONFIG, number, payload))
         rig.wait(MS)
         rig.stream.machine.decoder.snaps_anchors = rng.integers(2)
+        rig.stream.set_layouts({each.name: LAYOUTS[(seed + number) % 4] for each in form.config.signals})
         for _ in range(12 if (plan := rig.stream.plan) else 0):
             cycles = int(rng.integers(3)) if plan.accumulates else 1
             head = rng.bytes(8) + cycles.to_bytes(4, "little")
@@ -125,6 +136,7 @@ def test_any_config_is_refused_or_usable_with_any_data(make_rig, seed):
     rig.wait(S)
     assert_readable_with_rising_times(rig)
 
+    rig.stream.set_layouts({})
     rig.send((form := scalar()).announcement())
     rig.play((rig.now_ns + k * MS, form.update(k, k * MS, k)) for k in range(1, 100))
     rig.wait()

@@ -61,10 +61,26 @@ def random_format(rng, cycle_ns):
     return form, {time.name for time in times}
 
 
-def random_stream(rng, *, fragmented=True):
-    """The CONFIG's arrivals, and those of each update, with its fragments in any order."""
+def _with_matrices(rng, form, time_names, layouts):
+    """Most arrays become one channel among several."""
+    signals = list(form.config.signals)
+    for index, each in enumerate(signals):
+        if each.elements > 1 and each.name not in time_names and rng.random() < 0.8:
+            layouts[each.name], channels = _pick(rng, ["rows", "columns"]), _pick(rng, [2, 3, 7])
+            rows, columns = (channels, each.elements)[:: 1 if layouts[each.name] == "rows" else -1]
+            signals[index] = replace(each, num_dimensions=2, num_rows=rows, num_cols=columns)
+    return Format(*signals, mode=form.config.publish_mode, hrt_hz=form.config.hrt_frequency_hz)
+
+
+def random_stream(rng, *, fragmented=True, layouts=None):
+    """The CONFIG's arrivals, and those of each update, with its fragments in any order.
+
+    Given a dict as `layouts`, it has matrices of channels, and enters them there.
+    """
     cycle_ns = _pick(rng, [2, 5, 10]) * MS
     form, time_names = random_format(rng, cycle_ns)
+    if layouts is not None:
+        form = _with_matrices(rng, form, time_names, layouts)
     first_counter = _pick(rng, [0, 77, 2**32 - 20, 2**31 - 20])
     first_us = _pick(rng, [0, 2**32 - 100_000, 2**31 - 100_000, 10**12])
     config = udps.fragment(PacketType.CONFIG, 5, form.payload, int(rng.integers(30, 2000)))

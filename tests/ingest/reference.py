@@ -56,12 +56,26 @@ class Samples:
     """The index of the sample after each gap, and how many updates the gap took."""
 
 
-def decode(arrivals):
+def decode(arrivals, layouts):
     """Samples by name, and the updates that were kept, from (arrival_ns, datagram) pairs."""
     ((_, config),) = _reassemble(arrivals, CONFIG).values()
     signals, accumulates, hrt_hz = _read_config(config)
     updates = [_read_update(number, payload, signals, accumulates) for number, payload in _in_time(arrivals)]
-    return {s.name: _samples(index, signals, updates, hrt_hz) for index, s in enumerate(signals)}, updates
+    expected = {}
+    for index, signal in enumerate(signals):
+        for name, places in _channels(signal, layouts.get(signal.name)).items():
+            expected[name] = _samples(index, places, signals, updates, hrt_hz)
+    return expected, updates
+
+
+def _channels(signal, layout):
+    """The places of each stored signal's samples among one cycle's values."""
+    name, width, every = signal.name, signal.columns, range(signal.elements)
+    if layout == "rows":
+        return {f"{name}[{row},:]": every[row * width :][:width] for row in range(signal.rows)}
+    if layout == "columns":
+        return {f"{name}[:,{column}]": every[column::width] for column in range(width)}
+    return {name: every}
 
 
 def _reassemble(arrivals, wanted_kind):
@@ -114,8 +128,8 @@ def _read_update(number, payload, signals, accumulates):
     return Update(number, hrt, cycles, values)
 
 
-def _samples(index, signals, updates, hrt_hz):
-    signal = signals[index]
+def _samples(index, places, signals, updates, hrt_hz):
+    signal, elements = signals[index]._replace(rows=len(places), columns=1), signals[index].elements
     is_time = any(other.mode != PACKET and other.time_signal == index for other in signals)
     clock = index if is_time else HRT if signal.mode == PACKET else signal.time_signal
     if clock == HRT and not hrt_hz:
@@ -128,7 +142,8 @@ def _samples(index, signals, updates, hrt_hz):
     for earlier, update in zip([None, *updates], updates, strict=False):
         if earlier and (lost := update.number - earlier.number - 1):
             samples.losses.append((len(samples.values), lost))
-        samples.values += update.values[index]
+        values = update.values[index]
+        samples.values += [values[at + place] for at in range(0, len(values), elements) for place in places]
     if stamps and (is_time or signal.mode == FULL):
         samples.times_ns = [stamp for each in stamps for stamp in each]
     elif stamps:

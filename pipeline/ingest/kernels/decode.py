@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from pipeline.ingest.kernels.channels import Interleaving, separate_channels
 from pipeline.ingest.kernels.clock import Clock, goes_by_arrival
 from pipeline.ingest.kernels.counters import Counters
 from pipeline.ingest.kernels.judge import BY_ARRIVAL, LONGEST_LEAP_NS, NEW_EPOCH, UNSURE, WILD, judge
@@ -54,6 +55,8 @@ class Decoder(Record):
     cycle_samples: int
     snaps_anchors: int
     samples: Samples
+    matrices: Span[Interleaving]
+    matrix_scratch: Span[np.uint8]
 
 
 @inner
@@ -159,6 +162,8 @@ def judge_clocks(decoder: Decoder, update: Update, following: Update, has_waited
 @inner
 def write_update(decoder: Decoder, update: Update, following: Update, counters: Counters) -> bool:
     """After `judge_clocks`. Returns whether an epoch was opened."""
+    for matrix in items(decoder.matrices):
+        separate_channels(matrix, update, items(decoder.matrix_scratch))
     samples = decoder.samples
     samples.data_address, samples.data_bytes, samples.cycles = (
         update.address,
