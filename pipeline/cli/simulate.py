@@ -21,6 +21,10 @@ def simulate(
     ] = "all",
     rate: Annotated[float, typer.Option(help="Samples a second, for each probe.")] = 1e6,
     signals: Annotated[int, typer.Option(help="How many probes.")] = 4,
+    matrix: Annotated[
+        Literal["rows", "columns"] | None,
+        typer.Option(help="Send the probes as the rows or the columns of one matrix."),
+    ] = None,
     loss: Annotated[float, typer.Option(help="The share of updates that lose a datagram, 0 to 1.")] = 0.0,
     reorder: Annotated[float, typer.Option(help="The chance that an update is overtaken, 0 to 1.")] = 0.0,
     drift: Annotated[float, typer.Option(help="How fast the producer's clock runs, in ppm.")] = 0.0,
@@ -44,6 +48,7 @@ def simulate(
             stream=stream,
             rate_hz=rate,
             signals=signals,
+            matrix=matrix,
             loss=loss,
             reorder=reorder,
             drift_ppm=drift,

@@ -151,7 +151,8 @@ def _check_time_signal(signal: Signal, times: Signal) -> None:
     if times.quantise:
         raise PipelineError(f"signal {times.name!r} holds the time of {signal.name!r}; do not quantise it")
     elements, stamps = math.prod(lengths_of(signal)), math.prod(lengths_of(times))
-    if signal.time_mode == "full" and elements != stamps:
+    # A matrix of channels may have a stamp for each sample of one row, or of one column.
+    if signal.time_mode == "full" and stamps not in (elements, *(n for n in lengths_of(signal) if n > 1)):
         raise PipelineError(
             f"signal {signal.name!r} has {elements} elements but its time signal {times.name!r} has "
             f"{stamps}; give them one shape, or use time_mode first or last"

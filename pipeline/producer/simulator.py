@@ -27,6 +27,7 @@ MAX_CYCLES_PER_UPDATE = 10
 MAX_BURST_BYTES = 48_000
 # Catching up after a longer stall would only overflow the receivers.
 MAX_LAG_S = 1.0
+MATRIX_NAME = "Mirnov"
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -41,6 +42,8 @@ class SimulationSettings(Model):
     """Of each probe."""
     signals: Annotated[int, Field(ge=1, le=4000)] = 4
     """How many probes."""
+    matrix: Literal["rows", "columns"] | None = None
+    """Send the probes as the rows, or the columns, of one signal."""
     loss: Share = 0.0
     """The share of updates that lose a datagram."""
     reorder: Share = 0.0
@@ -62,6 +65,7 @@ class Machine:
         self._rate_hz = settings.rate_hz if has_probes else CYCLE_RATE_HZ
         self._cycle_samples = round(self._rate_hz / CYCLE_RATE_HZ)
         self._names = [f"Mirnov{number + 1}" for number in range(settings.signals if has_probes else 0)]
+        self._matrix = settings.matrix
         probe_bytes = 2 * self._cycle_samples * len(self._names)
         self.cycles = min(max(MAX_BURST_BYTES // max(probe_bytes, 1), 1), MAX_CYCLES_PER_UPDATE)
         self._update_samples = self._cycle_samples * self.cycles
@@ -77,13 +81,19 @@ class Machine:
             self.signals += self._diagnostics.signals
         if has_probes:
             self._probes = Probes(len(self._names), self._rate_hz, self._update_samples, settings.seed)
-            self.signals += [*map(self._probe_signal, self._names), Signal("Time", "uint64", unit="ns")]
+            self.signals += [*self._probe_signals(), Signal("Time", "uint64", unit="ns")]
 
-    def _probe_signal(self, name: str) -> Signal:
+    def _probe_signals(self) -> list[Signal]:
+        if self._matrix is None:
+            return [self._probe_signal(name, (self._cycle_samples,)) for name in self._names]
+        shape = len(self._names), self._cycle_samples
+        return [self._probe_signal(MATRIX_NAME, shape if self._matrix == "rows" else shape[::-1])]
+
+    def _probe_signal(self, name: str, shape: tuple[int, ...]) -> Signal:
         return Signal(
             name,
             "int16",
-            self._cycle_samples,
+            shape,
             unit="counts",
             time_mode="first",
             rate_hz=self._rate_hz,
@@ -103,7 +113,11 @@ class Machine:
             end_ns = time_ns(end)
             values = self._diagnostics.at(end_ns) if self._diagnostics else {}
             if block is not None:
-                values.update(zip(self._names, block[:, first:end], strict=True))
+                rows = block[:, first:end]
+                if self._matrix is None:
+                    values.update(zip(self._names, rows, strict=True))
+                else:
+                    values[MATRIX_NAME] = rows if self._matrix == "rows" else rows.T
                 values["Time"] = time_ns(first)
             yield end_ns, values
 

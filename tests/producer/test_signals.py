@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from pipeline import PipelineError, Signal, Streamer
+from pipeline.producer.signals import describe
 
 NO_TIME = 0xFFFFFFFF
 
@@ -49,6 +50,12 @@ def test_bad_name(name):
 def test_bad_declaration(options, message):
     with pytest.raises(PipelineError, match=f"signal 'a' has .*{message}"):
         Signal("a", **{"dtype": "float32", **options})
+
+
+@pytest.mark.parametrize("stamps", [2, 3, 6])
+def test_a_matrix_may_have_the_stamps_of_one_channel(stamps):
+    matrix = Signal("m", "int16", (2, 3), time_mode="full", time_signal="t")
+    assert describe([matrix, Signal("t", "uint64", stamps)])[0].time_signal_index == 1
 
 
 TIMED = Signal("a", "int16", 4, time_mode="full", time_signal="t")

@@ -47,6 +47,17 @@ def test_each_stream_is_continuous(listen, name, signals, mode):
         assert second.values["Time"][0] - first.values["Time"][0] == len(first.values["Mirnov1"]) * 1000
 
 
+@pytest.mark.parametrize("stream", ["all", "magnetics"])
+@pytest.mark.parametrize("layout", ["rows", "columns"])
+def test_the_matrix_holds_the_probes(stream, layout):
+    apart, together = (Machine(SimulationSettings(stream=stream, matrix=each)) for each in (None, layout))
+    (matrix,) = (each for each in together.signals if each.name.startswith("Mirnov"))
+    for (_, probes), (_, values) in zip(apart.update(3, 0), together.update(3, 0), strict=True):
+        expected = np.stack([probes[name] for name in FAST[:4]], axis=int(layout == "columns"))
+        assert (matrix.shape, values["Time"]) == (expected.shape, probes["Time"])
+        assert np.array_equal(values["Mirnov"], expected)
+
+
 def test_an_awkward_rate_does_not_drift():
     machine = Machine(SimulationSettings(rate_hz=44_100, signals=2))
     a_day = round(86_400 / machine.update_s)
