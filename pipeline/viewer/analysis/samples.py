@@ -1,0 +1,69 @@
+"""Fetch a bounded number of raw samples, and find the runs that no gap or invalid sample breaks."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.client.hub import Hub
+from pipeline.store.results import Gap, Measurement, Trace
+
+MAX_SEARCH_STEPS = 48
+"""An even signal needs one. This many find a pulse of a millisecond in an hour's silence."""
+
+
+class Newest(NamedTuple):
+    trace: Trace
+    measured: Measurement
+    """Of the whole range."""
+    has_expired: bool
+    """Whether the trace would have been longer, had raw samples not expired."""
+
+
+class Runs(NamedTuple):
+    """Finite samples. Two neighbours have the same `run` only if nothing came between them."""
+
+    time_ns: NDArray[np.int64]
+    values: NDArray[Any]
+    run: NDArray[np.int32]
+
+
+def newest_samples(hub: Hub, key: str, start_ns: int, stop_ns: int, most_samples: int) -> Newest:
+    # Both ends are pinned, so that each query of a live signal is about the same samples.
+    oldest_ns, newest_ns = hub.extent(key) or (start_ns, stop_ns)
+    start_ns, stop_ns = max(int(start_ns), oldest_ns), min(int(stop_ns), newest_ns)
+    measured = hub.measure(key, start_ns, stop_ns)
+    trace = hub.read(key, _start_of_newest(hub, key, start_ns, stop_ns, measured, most_samples), stop_ns)
+    spare = max(len(trace) - most_samples, 0)
+    trace = replace(trace, time_ns=trace.time_ns[spare:], values=trace.values[spare:])
+    has_expired = len(trace) < min(measured.count, most_samples) or bool(measured.resolution_ns and not trace)
+    return Newest(trace, measured, has_expired)
+
+
+def finite_runs(time_ns: NDArray[np.int64], values: NDArray[Any], gaps: tuple[Gap, ...]) -> Runs:
+    is_finite = np.isfinite(values)
+    if not gaps and is_finite.all():
+        return Runs(time_ns, values, np.zeros(len(values), np.int32))
+    is_break = ~is_finite
+    after_gaps = np.searchsorted(time_ns, [gap.stop_ns for gap in gaps])
+    is_break[after_gaps[after_gaps < len(values)]] = True
+    return Runs(time_ns[is_finite], values[is_finite], np.cumsum(is_break, dtype=np.int32)[is_finite])
+
+
+def _start_of_newest(hub: Hub, key: str, start_ns: int, stop_ns: int, whole: Measurement, wanted: int) -> int:
+    """A time from which the range holds the samples wanted, and not many more."""
+    early_ns, early_count, late_ns, late_count = start_ns, whole.count, stop_ns + 1, 0
+    for step in range(MAX_SEARCH_STEPS):
+        if early_count <= 1.25 * wanted + 2 or late_ns - early_ns < 2:
+            break
+        # Interpolation suits an even signal, and halving a pulsed one.
+        share = 0.5 if step % 2 else (1.02 * wanted + 1 - late_count) / (early_count - late_count)
+        tried_ns = late_ns - max(int((late_ns - early_ns) * share), 1)
+        if (count := hub.measure(key, tried_ns, stop_ns).count) >= wanted:
+            early_ns, early_count = tried_ns, count
+        else:
+            late_ns, late_count = tried_ns, count
+    return early_ns

@@ -1,0 +1,150 @@
+"""Frequency, rise time and duty, where a waveform has them."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.viewer.analysis.edges import Edges, Floats, base_and_top, find_edges, middle_times, rise_times
+
+REGULAR_PERIODS = 0.6, 1.6
+"""As shares of the median. A missed or an extra edge falls outside."""
+CONVINCING_PERIODS = 40
+"""Noise is never regular for this long."""
+SETTLED_SAMPLES = 4
+"""Noise of one bit has two levels too, but does not stay on them."""
+TOLERABLE_NOISE = 0.03
+"""A standard deviation, as a share of the swing, that stays well within the hysteresis."""
+NOISE_PROBES = 4096
+
+
+class Timing(NamedTuple):
+    frequency_hz: float = math.nan
+    rise_s: float = math.nan
+    duty: float = math.nan
+
+
+class _Waveform(NamedTuple):
+    times_s: Floats
+    values: Floats
+    run: NDArray[np.int32]
+
+
+class _Reading(NamedTuple):
+    timing: Timing
+    periods: int
+    """The regular ones, from rise to rise and from fall to fall."""
+    swing: float
+
+
+def timing(time_ns: NDArray[np.int64], values: Floats, run: NDArray[np.int32]) -> Timing:
+    """Of finite values between -1 and 1 or so. Nothing is measured from one `run` into the next."""
+    if len(values) < 3:
+        return Timing()
+    waveform = _Waveform((time_ns - time_ns[0]) / 1e9, values, run)
+    noise = _noise(values)
+    reading, blur_samples = _read(waveform), 1
+    if reading is None and noise:
+        swing = 2 * float(np.std(values[:: len(values) // NOISE_PROBES + 1])) or noise
+        blur_samples = min(round((noise / (TOLERABLE_NOISE * swing)) ** 2), len(values) // 200)
+        reading = _read(_smoothed(waveform, blur_samples)) if blur_samples >= 3 else None
+    if reading is None:
+        return Timing()
+    # Noise shortens a slow edge, since it reaches 90 % early. A filter this short leaves the edge's shape.
+    step_s = float(np.median(np.diff(waveform.times_s[-NOISE_PROBES:])))
+    rise_samples = reading.timing.rise_s / step_s if step_s else 0
+    if noise > 0.001 * reading.swing and rise_samples >= 24:
+        finer = _read(_smoothed(waveform, int(rise_samples / 8)))
+        if finer and finer.periods >= reading.periods // 2:
+            return finer.timing
+    if blur_samples > 1 and rise_samples < 2 * blur_samples:  # That would be the filter's rise time.
+        return reading.timing._replace(rise_s=math.nan)
+    return reading.timing
+
+
+def _read(waveform: _Waveform) -> _Reading | None:
+    """A glitch can hide the levels, so fewer and fewer of the outermost values are believed."""
+    ordered, best, tried_span = np.sort(waveform.values), None, math.inf
+    for outliers in sorted({0, 3, len(ordered) // 100 + 1}):
+        believed = ordered[outliers : len(ordered) - outliers]
+        if len(believed) < 3 or not 0 < believed[-1] - believed[0] < 0.8 * tried_span:
+            continue
+        tried_span = believed[-1] - believed[0]
+        reading = _read_between(waveform, *base_and_top(believed))
+        if reading and (best is None or reading.periods > best.periods):
+            best = reading
+        if best and best.periods >= 6:
+            break
+    return best
+
+
+def _read_between(waveform: _Waveform, base: float, top: float) -> _Reading | None:
+    if not top > base:
+        return None
+    shares = np.clip(waveform.values, 2 * base - top, 2 * top - base)
+    shares -= base
+    shares /= top - base
+    edges = find_edges(shares, waveform.run)
+    if not len(edges.run):
+        return None
+    middles_s = middle_times(waveform.times_s, shares, edges)
+    opening = np.flatnonzero((edges.run[2:] == edges.run[:-2]) & (middles_s[2:] > middles_s[:-2]))
+    periods_s = middles_s[opening + 2] - middles_s[opening]
+    highs_s = np.diff(middles_s)[opening + ~edges.is_rising[opening]]
+    is_regular = _is_regular(periods_s)
+    regular = int(is_regular.sum())
+    is_periodic = regular > 0 and regular >= 0.8 * len(periods_s)
+    if not _has_two_levels(shares, edges):
+        is_convincing = regular >= max(CONVINCING_PERIODS, 0.9 * len(periods_s))
+        lags = edges.stop[opening + 2] - edges.stop[opening]
+        if not is_periodic or not (is_convincing or _repeats(shares, waveform.run, int(np.median(lags)))):
+            return None
+    if is_periodic:
+        periods_s, highs_s = periods_s[is_regular], highs_s[is_regular]
+    rises_s = rise_times(waveform.times_s, shares, edges)
+    found = Timing(
+        1 / float(periods_s.mean()) if is_periodic else math.nan,
+        float(rises_s.mean()) if len(rises_s) else math.nan,
+        float(highs_s.sum() / periods_s.sum()) if len(periods_s) else math.nan,
+    )
+    return _Reading(found, regular if is_periodic else 0, top - base)
+
+
+def _is_regular(periods_s: Floats) -> NDArray[np.bool_]:
+    usual_s = float(np.median(periods_s)) if len(periods_s) else 0.0
+    return (periods_s > REGULAR_PERIODS[0] * usual_s) & (periods_s < REGULAR_PERIODS[1] * usual_s)
+
+
+def _has_two_levels(shares: Floats, edges: Edges) -> bool:
+    """As a step, a pulse or a stream of bits has, none of which need repeat."""
+    shorter_states = np.minimum(edges.start - edges.before, edges.after - edges.stop) + 1
+    if np.median(shorter_states) < SETTLED_SAMPLES:
+        return False
+    settled = sum(np.count_nonzero((shares > level - 0.1) & (shares < level + 0.1)) for level in (0, 1))
+    return bool(settled >= len(shares) / 2)
+
+
+def _repeats(shares: Floats, run: NDArray[np.int32], lag: int) -> bool:
+    """Whether it resembles itself a period later, and the more closely the less there is to compare."""
+    changes = (shares[lag:] - shares[:-lag])[run[lag:] == run[:-lag]]
+    return len(changes) >= 4 and bool(np.mean(changes**2) < min(0.3, len(changes) / 200) * np.var(shares))
+
+
+def _noise(values: Floats) -> float:
+    """The standard deviation of what changes from one sample to the next. Edges are too few to count."""
+    at = np.linspace(1, len(values) - 2, min(len(values) - 2, NOISE_PROBES)).astype(np.intp)
+    bends = values[at - 1] - 2 * values[at] + values[at + 1]
+    return float(np.median(np.abs(bends))) / (0.6745 * math.sqrt(6))
+
+
+def _smoothed(waveform: _Waveform, width_samples: int) -> _Waveform:
+    """A centred moving mean, less the samples for which it would reach out of their run."""
+    times_s, values, run = waveform
+    reach = max(width_samples // 2, 1)
+    sums = np.concatenate(([0], np.cumsum(values)))
+    means = (sums[2 * reach + 1 :] - sums[: -2 * reach - 1]) / (2 * reach + 1)
+    is_within = run[2 * reach :] == run[: -2 * reach]
+    return _Waveform(times_s[reach:-reach][is_within], means[is_within], run[reach:-reach][is_within])

@@ -1,0 +1,57 @@
+"""A hub's queries on real rings, which a test fills from arrays on a simulated clock."""
+
+import uuid
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.errors import UnknownSignalError
+from pipeline.store import segment
+from tests.store.rig import EVERYTHING, Rig, track
+
+UPDATE_SAMPLES = 50_000
+
+
+class RingHub:
+    """Each signal has a source of its own. `queries` counts the calls, and `largest_read` their samples."""
+
+    def __init__(self):
+        self.rigs, self.queries, self.largest_read = {}, 0, 0
+
+    def add(self, key, values, step_ns=1000, **options):
+        """Append to a signal, and return the new samples' times. `options` are those of a new Rig."""
+        values = np.asarray(values)
+        if key not in self.rigs:
+            self.rigs[key] = Rig(f"streamhub-test-{uuid.uuid4().hex}", **options)
+            self.rigs[key].configure(track({"v": values.dtype.str[1:]}))
+        updates = (values[at : at + UPDATE_SAMPLES] for at in range(0, len(values), UPDATE_SAMPLES))
+        return np.concatenate([self.rigs[key].write(update.copy(), step_ns) for update in updates])
+
+    def extent(self, key):
+        return self._history(key).extent()
+
+    def read(self, key, start_ns=EVERYTHING[0], stop_ns=EVERYTHING[1]):
+        trace = self._history(key).read(start_ns, stop_ns)
+        self.largest_read = max(self.largest_read, len(trace))
+        return trace
+
+    def envelope(self, key, start_ns, stop_ns, points):
+        return self._history(key).envelope(start_ns, stop_ns, points)
+
+    def measure(self, key, start_ns, stop_ns):
+        return self._history(key).measure(start_ns, stop_ns)
+
+    def remove(self, key):
+        rig = self.rigs.pop(key)
+        rig.close()
+        Path(segment.DIRECTORY, rig.name).unlink(missing_ok=True)
+
+    def close(self):
+        for key in list(self.rigs):
+            self.remove(key)
+
+    def _history(self, key):
+        self.queries += 1
+        if key not in self.rigs:
+            raise UnknownSignalError(f"there is no signal {key!r}")
+        return self.rigs[key].history()
