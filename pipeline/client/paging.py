@@ -1,0 +1,73 @@
+"""Read a range of any length in pieces of bounded size, from a ring that may roll meanwhile."""
+
+from __future__ import annotations
+
+from pipeline.client.hub import Hub
+from pipeline.store.results import Trace
+
+PIECE_SAMPLES = 2**17
+EXPIRED_PIECE_SAMPLES = 2**22
+"""Where only summaries are left, a read is empty, so it may take long strides. The last lands on samples."""
+FIRST_WIDTH_NS = 10**7
+MOST_GROWTH = 16
+
+
+class Pager:
+    """It ends at the sample that was newest when it was made."""
+
+    def __init__(self, hub: Hub, key: str, start_ns: int, stop_ns: int) -> None:
+        self._hub, self._key = hub, key
+        oldest_ns, newest_ns = hub.extent(key) or (stop_ns + 1, stop_ns)
+        self._start_ns, self._stop_ns = max(start_ns, oldest_ns), min(stop_ns, newest_ns)
+        self._width_ns, self._most_samples = FIRST_WIDTH_NS, PIECE_SAMPLES
+        self._last_ns: int | None = None
+        self._last_gap_ns: int | None = None
+        self._oldest_ns = oldest_ns
+        self.next_ns = self._start_ns
+        self.has_expired = False
+        self.gaps = 0
+
+    @property
+    def share_done(self) -> float:
+        return 1.0 if self.is_done else (self.next_ns - self._start_ns) / (self._stop_ns + 1 - self._start_ns)
+
+    @property
+    def is_done(self) -> bool:
+        return self.next_ns > self._stop_ns
+
+    def read(self) -> Trace:
+        """The next samples, of which there may be none."""
+        end_ns, count, is_coarse = self._next_range()
+        # From the last sample read: it shows whether the ring has overtaken us, and rounding can skip none.
+        from_ns = self.next_ns if self._last_ns is None else self._last_ns
+        trace = self._hub.read(self._key, from_ns, end_ns)
+        repeated = 0 if self._last_ns is None else int(trace.time_ns.searchsorted(from_ns, "right"))
+        fresh = Trace(trace.time_ns[repeated:], trace.values[repeated:])
+        was_held = self._last_ns is not None or from_ns == self._oldest_ns
+        is_overtaken = was_held and not (len(trace) and trace.time_ns[0] <= from_ns)
+        is_short = len(trace) < count or is_coarse
+        self.has_expired |= is_short or is_overtaken
+        self._count_gaps(trace)
+        if len(fresh):
+            self._last_ns = int(fresh.time_ns[-1])
+        self._most_samples = EXPIRED_PIECE_SAMPLES if is_short and not len(fresh) else PIECE_SAMPLES
+        growth = min(0.8 * self._most_samples / max(count, 1), MOST_GROWTH)
+        self._width_ns, self.next_ns = max(int(self._width_ns * growth), 1), end_ns + 1
+        return fresh
+
+    def _next_range(self) -> tuple[int, int, bool]:
+        """Where the next piece ends, its count, and whether that comes from summaries that do not fit it."""
+        while True:
+            end_ns = min(self.next_ns + self._width_ns - 1, self._stop_ns)
+            width_ns, measured = end_ns + 1 - self.next_ns, self._hub.measure(self._key, self.next_ns, end_ns)
+            if measured.count <= self._most_samples or width_ns <= max(measured.resolution_ns, 1):
+                return end_ns, measured.count, measured.resolution_ns > 0
+            self._width_ns = max(int(width_ns * 0.8 * self._most_samples / measured.count), 1)
+
+    def _count_gaps(self, trace: Trace) -> None:
+        for gap in trace.gaps:
+            is_new = self._last_gap_ns is None or gap.start_ns > self._last_gap_ns
+            if is_new and gap.stop_ns > self._start_ns and gap.start_ns < self._stop_ns:
+                self._last_gap_ns = gap.start_ns
+                self.has_expired |= gap.cause == "expired"
+                self.gaps += gap.cause != "expired"
