@@ -1,4 +1,4 @@
-"""What the commands that stay in the foreground share: `up`, `demo` and `gateway`."""
+"""What the commands that stay in the foreground share: `up`, `demo`, `gateway` and a private hub."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from pipeline.bus.triggers import GetTriggers, TriggerStates
 from pipeline.control import network
 from pipeline.control.announcement import access_lines
 from pipeline.control.launcher import Launcher, last_log_line
-from pipeline.control.status import is_listening
+from pipeline.control.status import is_commanded, is_listening
 from pipeline.errors import PipelineError
 from pipeline.text import printable
 
@@ -59,7 +59,7 @@ def announce(what: str, settings: HubSettings, bind: str, port: int, instance: I
 
 
 def bring_up(launcher: Launcher, stop: StopRequest) -> bool:
-    """Start the hub and say where it is. Returns False if it was stopped before it was ready."""
+    """Start the hub and say where it listens. Returns False if it was stopped before it was ready."""
     for warning in launcher.first_state.warnings:
         warn(warning)
     _warm_kernels(launcher, stop)
@@ -68,16 +68,18 @@ def bring_up(launcher: Launcher, stop: StopRequest) -> bool:
     launcher.start()
     settings = launcher.first_state.settings
     deadline_s = time.monotonic() + READY_TIMEOUT_S
-    while not is_listening(launcher.instance, "gateway", settings.port):
+    instance, awaited = launcher.instance, "gateway" if launcher.has_gateway else "control"
+    while not (
+        is_listening(instance, awaited, settings.port) if launcher.has_gateway else is_commanded(instance)
+    ):
         if not keep_up(launcher, stop):
             return False
         if time.monotonic() > deadline_s:
-            raise PipelineError(f"the gateway did not start; see {launcher.instance.log_path('gateway')}")
-    request(launcher.instance, GetState(), HubState)
-    request(
-        launcher.instance, GetTriggers(), TriggerStates, endpoint=TRIGGER_COMMANDS, timeout_s=READY_TIMEOUT_S
-    )
-    announce("StreamHub Pipeline", settings, settings.bind, settings.port, launcher.instance)
+            raise PipelineError(f"the {awaited} process did not start; see {instance.log_path(awaited)}")
+    request(instance, GetState(), HubState)
+    request(instance, GetTriggers(), TriggerStates, endpoint=TRIGGER_COMMANDS, timeout_s=READY_TIMEOUT_S)
+    if launcher.has_gateway:
+        announce("StreamHub Pipeline", settings, settings.bind, settings.port, instance)
     return True
 
 

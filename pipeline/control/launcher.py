@@ -16,7 +16,7 @@ from pipeline.bus.instance import RUN_DIR_VARIABLE, Instance
 from pipeline.control import pids
 from pipeline.control.configuration import Configuration
 from pipeline.control.run import begin_run
-from pipeline.control.run_directory import LOCK_VARIABLE, RunDirectory
+from pipeline.control.run_directory import LOCK_VARIABLE, NO_GATEWAY_VARIABLE, RunDirectory
 from pipeline.control.supervision import Supervisor
 from pipeline.errors import HubUnavailableError, PipelineError
 
@@ -57,21 +57,26 @@ def last_log_line(path: Path) -> str:
 class Launcher:
     """Owns a run directory from its creation, and leaves nothing there but logs when it is closed."""
 
-    def __init__(self, instance: Instance, configuration: Configuration) -> None:
+    def __init__(self, instance: Instance, configuration: Configuration, *, has_gateway: bool = True) -> None:
         self.instance = instance
+        self.has_gateway = has_gateway
         self.directory = RunDirectory(instance)
         self._supervisord: subprocess.Popen[bytes] | None = None
         with ExitStack() as stack:
             self._lock_fd = self.directory.claim()
             stack.callback(os.close, self._lock_fd)
             stack.callback(self.directory.clear)
-            self.first_state = begin_run(self.directory, configuration, stack)
+            self.first_state = begin_run(self.directory, configuration, stack, has_gateway=has_gateway)
             stack.callback(self._stop_supervisord)
             pids.record(self.directory.launcher_record, os.getpid())
             self._cleanup = stack.pop_all()
 
     def start(self) -> None:
-        variables = {RUN_DIR_VARIABLE: str(self.directory.path), LOCK_VARIABLE: str(self._lock_fd)}
+        variables = {
+            RUN_DIR_VARIABLE: str(self.directory.path),
+            LOCK_VARIABLE: str(self._lock_fd),
+            NO_GATEWAY_VARIABLE: "" if self.has_gateway else "1",
+        }
         with self._open_log("supervisord-errors") as errors:
             self._supervisord = _start_child(
                 *("-m", "supervisor.supervisord", "--nodaemon", "--silent", "-c", str(CONFIGURATION)),

@@ -43,7 +43,9 @@ def host_offset_ns() -> int:
     return min(bracket() for _ in range(3))[1]
 
 
-def begin_run(directory: RunDirectory, configuration: Configuration, cleanup: ExitStack) -> HubState:
+def begin_run(
+    directory: RunDirectory, configuration: Configuration, cleanup: ExitStack, *, has_gateway: bool = True
+) -> HubState:
     """Clear what a crash left in a claimed directory, check the settings, and write the first state.
 
     The data directory stays locked until `cleanup` is closed.
@@ -52,7 +54,8 @@ def begin_run(directory: RunDirectory, configuration: Configuration, cleanup: Ex
     settings = configuration.settings
     directory.set_access(sharing.group_id(settings.group))
     access.check_tls(settings)
-    network.check_can_listen(settings.bind, settings.port)
+    if has_gateway:
+        network.check_can_listen(settings.bind, settings.port)
     data = DataDirectory(Path(settings.data_dir))
     cleanup.callback(os.close, data.claim())
     if not settings.token:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from pipeline.bus.endpoints import TRIGGER_COMMANDS, request
+from pipeline.bus.endpoints import COMMANDS, TRIGGER_COMMANDS, request
 from pipeline.bus.instance import Instance
 from pipeline.bus.messages import GetReports, GetState, HubState, Reports, SourceReport
 from pipeline.bus.settings import Model, SourceSettings
@@ -121,18 +121,30 @@ def read_status(instance: Instance) -> HubStatus:
 
 def is_listening(instance: Instance, gateway: str, port: int) -> bool:
     """Whether that program itself listens on the port. Raises PipelineError if it or control has failed."""
-    try:
-        programs = Supervisor(instance).programs()
-    except HubUnavailableError:
-        return False
-    for program in programs.values():
-        if program.name in ("control", gateway) and program.state in ("BACKOFF", "FATAL"):
-            raise PipelineError(_failure(instance, program))
+    programs = _programs_unless_failed(instance, "control", gateway)
     if gateway in programs and programs[gateway].pid:
         with suppress(psutil.Error):
             sockets = psutil.Process(programs[gateway].pid).net_connections("tcp")
             return any(s.status == psutil.CONN_LISTEN and s.laddr and s.laddr.port == port for s in sockets)
     return False
+
+
+def is_commanded(instance: Instance) -> bool:
+    """Whether control has opened its socket. Raises PipelineError if it has failed."""
+    return (
+        bool(_programs_unless_failed(instance, "control")) and Path(instance.socket_path(COMMANDS)).exists()
+    )
+
+
+def _programs_unless_failed(instance: Instance, *needed: str) -> dict[str, Program]:
+    try:
+        programs = Supervisor(instance).programs()
+    except HubUnavailableError:
+        return {}
+    for program in programs.values():
+        if program.name in needed and program.state in ("BACKOFF", "FATAL"):
+            raise PipelineError(_failure(instance, program))
+    return programs
 
 
 def _trigger_states(instance: Instance) -> TriggerStates:

@@ -24,7 +24,7 @@ from supervisor.states import ProcessStates
 
 from pipeline.bus.instance import RUN_DIR_VARIABLE, Instance
 from pipeline.control import pids
-from pipeline.control.run_directory import LOCK_VARIABLE, RunDirectory
+from pipeline.control.run_directory import LOCK_VARIABLE, NO_GATEWAY_VARIABLE, RunDirectory
 from pipeline.errors import PipelineError
 from pipeline.text import printable
 
@@ -55,6 +55,8 @@ class _Alarm(file_dispatcher):  # type: ignore[misc]
 def attach(supervisord: Any) -> object:
     """Called at the start and after each reload. It adds no remote calls, hence the bare object."""
     _pin_configuration_path(supervisord.options)
+    if os.environ.get(NO_GATEWAY_VARIABLE):
+        supervisord.remove_process_group("gateway")  # Nothing has been started yet.
     events.subscribe(events.ProcessStateEvent, _alarm.ring)
     events.subscribe(events.ProcessGroupEvent, _alarm.ring)
     events.subscribe(events.ProcessStateRunningEvent, _record_process)
