@@ -34,6 +34,7 @@ def _away_from_the_users_hub(tmp_path_factory: pytest.TempPathFactory) -> Iterat
             patch.delenv(name, raising=False)
         patch.setenv("STREAMHUB_RUN_DIR", str(tmp_path_factory.mktemp("default-run")))
         patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("default-data")))
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("default-config")))
         yield
 
 

@@ -7,6 +7,7 @@ import socket
 import time
 from contextlib import ExitStack, suppress
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline.cli.options import Bind, HubPort, Memory, RunDir, parse_source
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from pipeline.control.launcher import Launcher
 
 STREAMS = ("diagnostics", "magnetics")
-"""In this order, so that the plasma current is the top lane."""
+SESSION = Path(__file__).with_name("demo.conf")
 TERMINAL_REFRESH_S = 0.5
 LOG_REFRESH_S = 5.0
 """Where the table cannot be redrawn in place, each one is printed after the last."""
@@ -55,7 +56,10 @@ def demo(port: HubPort = None, bind: Bind = None, run_dir: RunDir = None, memory
                     raise PipelineError(f"the {stream} simulator failed: {reason}")
             return keep_up(launcher, stop)
 
-        if bring_up(launcher, stop) and (obstacle := _show_viewer(launcher, going)):
+        if not bring_up(launcher, stop):
+            return
+        _declare_profile(launcher)
+        if obstacle := _show_viewer(launcher, going):
             say(f"No window: {obstacle}. Ctrl-C ends the demo.")
             _show_table(launcher, going)
 
@@ -68,6 +72,16 @@ def _free_udp_ports(count: int) -> list[int]:
         return [probe.getsockname()[1] for probe in probes]
 
 
+def _declare_profile(launcher: Launcher) -> None:
+    """On the wire, a profile looks like a burst of samples."""
+    from pipeline.bus.endpoints import request
+    from pipeline.bus.messages import Done, SetLayout
+    from pipeline.bus.settings import SignalLayout
+
+    entry = SignalLayout(source="diagnostics", signal="TeProfile", layout="vector")
+    request(launcher.instance, SetLayout(entry=entry), Done)
+
+
 def _show_viewer(launcher: Launcher, going: Callable[[], bool]) -> str | None:
     """Returns None when the demo is over, or else why there is no window."""
     from pipeline.cli.foreground import say
@@ -78,7 +92,11 @@ def _show_viewer(launcher: Launcher, going: Callable[[], bool]) -> str | None:
     if not (find_spec("PyQt6") and find_spec("vispy")):
         return "the `viewer` extra is not installed"
     say("Opening the viewer. Closing its window, or Ctrl-C, ends the demo.")
-    viewer = launcher.start_module("viewer", "pipeline.cli", "view", f"--run-dir={launcher.instance.run_dir}")
+    # A copy, since the window saves its session at the end.
+    session = Path(launcher.first_state.settings.data_dir, "session.conf")
+    session.write_bytes(SESSION.read_bytes())
+    arguments = f"--run-dir={launcher.instance.run_dir}", f"--config={session}"
+    viewer = launcher.start_module("viewer", "pipeline.cli", "view", *arguments)
     while viewer.poll() is None:
         if not going():
             return None

@@ -1,37 +1,94 @@
 """`streamhub view`."""
 
 import os
-from importlib.util import find_spec
+import re
+from functools import partial
+from ipaddress import IPv6Address
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from pipeline.cli.options import RunDir
+from pipeline.cli.window import check_window, load_session
 from pipeline.errors import PipelineError
 
-Url = Annotated[
-    str | None,
-    typer.Argument(metavar="[ws://HOST:PORT]", help="A hub on another machine.", show_default=False),
-]
+DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8090
 
 
-def view(url: Url = None, run_dir: RunDir = None) -> None:
-    """Open a window on a running hub's signals."""
-    if url is not None and "://" not in url:
-        raise PipelineError(f"{url!r} is not a hub's address, such as ws://127.0.0.1:8090")
-    if url and run_dir:
+def view(
+    url: Annotated[
+        str | None,
+        typer.Argument(metavar="[ws://HOST:PORT]", help="A hub on another machine.", show_default=False),
+    ] = None,
+    host: Annotated[
+        str | None,
+        typer.Option(
+            "--host", "-host", "-H", metavar="HOST", help=f"A hub's host.  [with --port: {DEFAULT_HOST}]"
+        ),
+    ] = None,
+    port: Annotated[
+        int | None,
+        typer.Option(
+            *("--port", "-port", "-p"),
+            metavar="N",
+            min=1,
+            max=65535,
+            help=f"Its WebSocket port.  [with --host: {DEFAULT_PORT}]",
+        ),
+    ] = None,
+    token: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="Lets the window change that hub.  [default: $STREAMHUB_TOKEN]"),
+    ] = None,
+    run_dir: RunDir = None,
+    config: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PATH",
+            readable=False,
+            help="The session file.  [default: ~/.config/streamhub/session.conf]",
+        ),
+    ] = None,
+) -> None:
+    """Open the oscilloscope on a hub: this machine's, or the one at an address."""
+    from pipeline.client.connect import connect_viewing
+    from pipeline.control.status import find_hub
+
+    if host is not None or port is not None:
+        if url is not None:
+            raise PipelineError("give an address, or --host and --port, not both")
+        url = f"ws://{_url_host(DEFAULT_HOST if host is None else host)}:{port or DEFAULT_PORT}"
+    if url is not None and run_dir:
         raise PipelineError("give an address or --run-dir, not both")
-    if not (find_spec("PyQt6") and find_spec("vispy")):
-        raise PipelineError("the viewer is not installed; run: pip install 'streamhub-pipeline[viewer]'")
-    if not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
-        raise PipelineError("there is no display; run this on a desktop or through `ssh -X`")
+    if url is None and token is not None:
+        raise PipelineError("--token is for a hub's address; this machine's own hub needs none")
+    title = "StreamHub" if url is None else f"StreamHub: {_checked_address(url, token)}"
+    check_window()
+    where = url or find_hub(run_dir).run_dir
 
-    from pipeline.client.connect import connect
+    from pipeline.viewer.app import run
 
-    with connect(url or run_dir) as hub:
-        try:
-            from pipeline.viewer.app import run
-        except (ImportError, OSError) as error:
-            remedy = "docs/viewer.md lists the system packages that it needs"
-            raise PipelineError(f"the viewer cannot load ({error}); {remedy}") from None
-        run(hub)
+    run(partial(connect_viewing, where, token=token), *load_session(config, "streamhub"), title=title)
+
+
+def _url_host(host: str) -> str:
+    if re.fullmatch(r"[\w.-]+", host):
+        return host
+    try:
+        return f"[{IPv6Address(host.removeprefix('[').removesuffix(']'))}]"
+    except ValueError:
+        raise PipelineError(
+            f"{host[:80]!r} is not a host's name or IP address; a port goes after --port"
+        ) from None
+
+
+def _checked_address(url: str, token: str | None) -> str:
+    """Without its secrets. The window would wait for ever for an address that can never answer."""
+    from pipeline.client.connect import REMOTE_TIMEOUT_S, TOKEN_VARIABLE
+    from pipeline.client.remote.dial import Address
+
+    if not re.match(r"[A-Za-z]+://", url):
+        raise PipelineError(f"{url!r} is not a hub's address, such as ws://127.0.0.1:8090")
+    shown = os.environ.get(TOKEN_VARIABLE, "") if token is None else token
+    return str(Address(url, shown.strip(), None, REMOTE_TIMEOUT_S))

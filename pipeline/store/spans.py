@@ -142,7 +142,9 @@ def _pieces(view: TrackView) -> Iterator[Span]:
             if catalog.hold:
                 start_ns, stop_ns = max(start_ns, catalog.held_ns[0]), min(stop_ns, catalog.held_ns[1])
             if start_ns <= stop_ns:
-                yield Span(view, clock, piece, end, place.last_ns, start_ns, stop_ns, None if catalog.hold else place)
+                yield Span(
+                    view, clock, piece, end, place.last_ns, start_ns, stop_ns, None if catalog.hold else place
+                )
 
 
 def _paint(spans: list[Span], held: Span, rivals: list[Span]) -> list[Span]:

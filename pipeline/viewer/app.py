@@ -5,30 +5,50 @@ from __future__ import annotations
 import os
 import signal
 import sys
+from collections.abc import Callable
+from functools import cache
 
 from PyQt6.QtCore import QMessageLogContext, QTimer, QtMsgType, qInstallMessageHandler
 from PyQt6.QtGui import QOpenGLContext
 from PyQt6.QtWidgets import QApplication
 
-from pipeline.client.hub import Hub
+from pipeline.client.viewing import ViewingHub
 from pipeline.errors import PipelineError
 from pipeline.text import printable
+from pipeline.viewer.model.session import Session, StreamerAddress
+from pipeline.viewer.model.session_file import SessionFile
 from pipeline.viewer.window import Window
 
 _REMEDY = "docs/viewer.md lists the system packages that it needs"
 
 
-def run(hub: Hub) -> None:
-    """Returns when the window is closed, or on SIGINT or SIGTERM."""
+def check_display() -> None:
+    _start_qt()
+
+
+def run(
+    connect: Callable[[], ViewingHub],
+    session_file: SessionFile,
+    session: Session,
+    *,
+    title: str,
+    streamer: StreamerAddress | None = None,
+) -> None:
+    """Returns when the window is closed, or on SIGINT, SIGTERM or SIGHUP."""
     application = _start_qt()
-    window = Window(hub)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        # From the event loop, since the handler may have interrupted a frame.
-        signal.signal(number, lambda *_: QTimer.singleShot(0, application.closeAllWindows))
-    window.show()
-    application.exec()
+    with connect() as hub:
+        window = Window(hub)
+        window.setWindowTitle(title)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            # From the event loop, since the handler may have interrupted a frame.
+            signal.signal(number, lambda *_: QTimer.singleShot(0, application.closeAllWindows))
+        window.show()
+        application.exec()
+    if not session_file.fault:
+        session_file.save(session)
 
 
+@cache
 def _start_qt() -> QApplication:
     previous = qInstallMessageHandler(_exit_if_fatal)
     try:

@@ -1,12 +1,13 @@
 """`streamhub demo`, with a display and without."""
 
-import os
 import re
-import subprocess
 
 import psutil
-import pytest
 
+from pipeline.client.local import LocalHub
+from pipeline.viewer.model.panes import panes_of
+from pipeline.viewer.model.session_file import parse_session
+from tests.support.desktop import find_window, x_server
 from tests.support.hub import is_alive
 from tests.support.waiting import wait_until
 
@@ -31,37 +32,31 @@ def test_a_display_that_cannot_be_opened_gives_the_reason_and_the_table(start_hu
     assert "No window: the viewer failed (Error: the viewer cannot open display" in hub.output
 
 
-@pytest.fixture
-def display():
-    read_fd, write_fd = os.pipe()
-    command = [
-        "Xvfb",
-        "-displayfd",
-        str(write_fd),
-        "-nolisten",
-        "tcp",
-        "-noreset",
-        "-screen",
-        "0",
-        "1280x800x24",
-    ]
-    with subprocess.Popen(command, pass_fds=[write_fd]) as xvfb, os.fdopen(read_fd) as announcement:
-        os.close(write_fd)
-        try:
-            yield NO_DISPLAY | {"DISPLAY": f":{int(announcement.readline())}", "QT_QPA_PLATFORM": "xcb"}
-        finally:
-            xvfb.terminate()
+def test_with_a_display_the_demo_opens_the_viewer_on_its_own_layout_and_ends_with_it(start_hub, tmp_path):
+    with x_server() as display:
+        variables = {"DISPLAY": display, "QT_QPA_PLATFORM": "xcb", "XDG_CONFIG_HOME": str(tmp_path)}
+        hub = start_hub(command="demo", env=NO_DISPLAY | variables)
+        started = psutil.Process(hub.process.pid)
+        (viewer,) = wait_until(lambda: [child for child in started.children() if "view" in child.cmdline()])
+        find_window(display, viewer.pid, "StreamHub")
+        everything = started.children(recursive=True)
 
+        copy = hub.run_dir / "streamhub-demo/session.conf"
+        assert f"--config={copy}" in viewer.cmdline()
+        session = parse_session(copy.read_text())
+        panes = list(panes_of(session.tree))
+        assert [pane.kind for pane in panes] == ["time", "time", "time", "vector", "spectrum", "time"]
+        assert not session.is_armed
+        keys = {session.trigger.signal, *(plot.key for pane in panes for plot in pane.plots)}
+        with LocalHub(hub.run_dir) as client:
+            wait_until(lambda: all(map(client.config, (source.id for source in client.state.sources))), 60)
+            assert len({client.resolve(key) for key in keys}) == 9
+            assert [(entry.signal, entry.layout) for entry in client.state.layouts] == [
+                ("TeProfile", "vector")
+            ]
 
-def test_with_a_display_the_demo_opens_the_viewer_and_ends_with_it(display, start_hub):
-    hub = start_hub(command="demo", env=display)
-    started = psutil.Process(hub.process.pid)
-    (viewer,) = wait_until(lambda: [child for child in started.children() if "view" in child.cmdline()])
-    search = ["xdotool", "search", "--sync", "--onlyvisible", "--pid", str(viewer.pid)]
-    subprocess.run(search, env=os.environ | display, check=True, timeout=60)
-    everything = started.children(recursive=True)
-
-    viewer.terminate()  # It closes its window on this, and Xvfb has no window manager to ask.
-    assert hub.process.wait(30) == 0
+        viewer.terminate()  # It closes its window on this, and Xvfb has no window manager to ask.
+        assert hub.process.wait(30) == 0
     assert not any(map(is_alive, everything))
     assert "No window" not in hub.output
+    assert not (tmp_path / "streamhub").exists()

@@ -1,0 +1,39 @@
+"""Runs a program's command line, and turns each failure that a user can mend into one line."""
+
+import io
+import sys
+from typing import NoReturn
+
+import typer
+
+from pipeline.errors import PipelineError
+from pipeline.text import printable
+
+
+def program(help_text: str | None = None, epilog: str | None = None) -> typer.Typer:
+    return typer.Typer(
+        help=help_text,
+        epilog=epilog,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+
+def run_program(app: typer.Typer, name: str, arguments: list[str]) -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A label may hold what the locale cannot show.
+    try:
+        sys.exit(app(arguments, prog_name=name, standalone_mode=False))
+    except PipelineError as error:
+        message, exit_code = str(error), 1
+    except OSError as error:  # The machine's state, such as a full disk, which any call may meet.
+        message, exit_code = f"{error}; check the disk, the working directory and the limits (ulimit)", 1
+    except typer.TyperException as error:
+        context = getattr(error, "ctx", None)
+        command_path = context.command_path if context else name
+        message = f"{' '.join(error.format_message().split())} (see `{command_path} --help`)"
+        exit_code = error.exit_code
+    print(f"Error: {printable(message)}", file=sys.stderr)
+    sys.exit(exit_code)

@@ -1,0 +1,123 @@
+"""A hub for one window: in a temporary directory, with no gateway, and ending with whoever asked for it.
+
+A process of its own owns the hub, as `streamhub up` would. It goes on until its socket to the window's
+process closes, so it is still there to tidy up after that process has been killed.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from pipeline.bus.endpoints import request
+from pipeline.bus.instance import Instance
+from pipeline.bus.messages import Done, SetLayout
+from pipeline.bus.settings import Calibration, HubSettings, Model, SignalLayout, SourceSettings
+from pipeline.cli.foreground import StopRequest, bring_up, keep_up
+from pipeline.control.configuration import Configuration
+from pipeline.control.data_directory import DataDirectory
+from pipeline.control.launcher import Launcher, stop_hub
+from pipeline.errors import HubUnavailableError, PipelineError
+from pipeline.text import printable
+
+_READY = "ready"
+"""The owner's one line of answer, unless that is the reason why there is no hub."""
+
+
+class Order(Model):
+    source: SourceSettings
+    is_host_typed: bool
+    """If so, an unknown host is refused. One from a file is waited for."""
+    ring_max_bytes: int
+    calibrations: tuple[Calibration, ...] = ()
+    layouts: tuple[SignalLayout, ...] = ()
+
+
+@contextmanager
+def private_hub(order: Order) -> Iterator[Path]:
+    """Yields the run directory once the hub is ready."""
+    ours, theirs = socket.socketpair()
+    run_dir = Path(tempfile.mkdtemp(prefix="streamhub-private-"))
+    owner = None
+    try:
+        with theirs:
+            owner = subprocess.Popen(
+                [sys.executable, "-P", "-m", __spec__.name, run_dir],
+                env={name: value for name, value in os.environ.items() if not name.startswith("STREAMHUB_")},
+                stdin=theirs.fileno(),
+                start_new_session=True,  # Out of reach of whatever ends this process's whole group.
+            )
+        answer = ""
+        with suppress(ConnectionError), ours.makefile(encoding="utf-8") as answers:
+            ours.sendall(order.model_dump_json().encode() + b"\n")
+            answer = answers.readline().strip()
+        if answer != _READY:
+            raise PipelineError(answer or "the pipeline was stopped while it was starting")
+        yield run_dir
+    finally:
+        ours.close()
+        if owner and owner.wait():
+            with suppress(HubUnavailableError):
+                stop_hub(Instance(run_dir))
+        shutil.rmtree(run_dir, ignore_errors=True)
+
+
+def _own(instance: Instance, peer: socket.socket) -> None:
+    stop = StopRequest()
+    with peer.makefile("rb") as orders:
+        if not (line := orders.readline()).endswith(b"\n"):
+            return
+    threading.Thread(target=_stop_at_end, args=(peer, stop), daemon=True).start()
+    order = Order.model_validate_json(line)
+    with Launcher(instance, _configuration(instance, order), has_gateway=False) as launcher:
+        if running := bring_up(launcher, stop):
+            for entry in order.layouts:
+                request(instance, SetLayout(entry=entry), Done)
+            _answer(peer, _READY)
+        while running:
+            running = keep_up(launcher, stop)
+
+
+def _configuration(instance: Instance, order: Order) -> Configuration:
+    data = DataDirectory(instance.run_dir / "streamhub-data")
+    settings = HubSettings(
+        sources=(order.source,),
+        ring_max_bytes=order.ring_max_bytes,
+        data_dir=str(data.path),
+        sources_file=str(data.sources_file),
+    )
+    flag_hosts = frozenset([order.source.host] if order.is_host_typed else [])
+    return Configuration(settings, calibration=order.calibrations, flag_hosts=flag_hosts)
+
+
+def _stop_at_end(peer: socket.socket, stop: StopRequest) -> None:
+    with suppress(OSError):
+        peer.recv(1)
+    stop.set()
+
+
+def _answer(peer: socket.socket, line: str) -> None:
+    with suppress(OSError):
+        peer.sendall(f"{printable(line)}\n".encode())
+
+
+def main() -> None:
+    instance, peer = Instance(sys.argv[1]), socket.socket(fileno=os.dup(sys.stdin.fileno()))
+    try:
+        _own(instance, peer)
+    except (PipelineError, OSError) as error:
+        _answer(peer, str(error))
+    finally:
+        shutil.rmtree(instance.run_dir, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    main()
