@@ -128,6 +128,16 @@ def test_sines(rings, period):
         assert found.rise_s == approx(math.asin(0.8) / math.pi * period * 1e-6, rel=0.005)
 
 
+def test_a_few_cycles_of_few_samples(rings):
+    found = measured(rings, 1.0 * (np.arange(38) / 10.3 % 1 < 0.25))
+    assert found.frequency_hz == approx(1e6 / 10.3, rel=0.03)
+
+
+def test_a_long_record_that_ends_in_noise(rings):
+    values = np.concatenate([pulses(70_000), np.zeros(70_000)]) + 0.02 * noise(140_000)
+    assert measured(rings, values).frequency_hz == approx(1000, rel=1e-3)
+
+
 def test_a_triangle_rises_between_its_peaks(rings):
     values = np.abs(np.arange(20_000) % 1000 - 500)
     assert timing_of(measured(rings, values)) == approx((1000, 400e-6, 0.5), rel=0.005)
@@ -168,7 +178,7 @@ def test_a_step_has_only_a_rise_time(rings):
     assert timing_of(found) == approx((math.nan, 100e-6 * math.log(9), math.nan), rel=0.005, nan_ok=True)
 
 
-@pytest.mark.parametrize("count", [1, 30, 1000, 50_000])
+@pytest.mark.parametrize("count", [1, 30, 1000, 140_000])
 def test_noise_and_constants_have_no_timing(rings, count):
     generator = np.random.default_rng(count)
     lone = np.zeros(count)
@@ -189,6 +199,21 @@ def test_nothing_is_timed_across_a_gap_or_an_invalid_sample(rings):
     values = pulses()
     values[125::1000] = np.nan
     assert np.isnan(timing_of(measured(rings, values))).all()
+
+
+def test_any_samples_give_sound_figures(rings):
+    generator = np.random.default_rng(0)
+    oddities = [np.nan, np.inf, 1e308, -1e308, 5e-324, 0]
+    for _ in range(300):
+        count = int(2 ** generator.uniform(0, 11))
+        values = pulses(count, generator.integers(130, 900)) + generator.choice([0, 0.3]) * noise(count)
+        values[generator.integers(0, count, generator.integers(0, 9))] = generator.choice(oddities)
+        times_ns = rings.add("v", values, step_ns=int(generator.choice([0, 1, 1000])))
+        rings.rigs["v"].skip(1000)
+        range_ns = times_ns[0] - generator.choice([0, 10**6]), times_ns[-1]
+        found = statistics(rings, "v", *range_ns, generator.choice([None, TURNED]))
+        assert not any((found.duty < 0, found.duty > 1, found.rise_s < 0, found.frequency_hz <= 0))
+        assert not any((found.deviation < 0, found.deviation > found.peak_to_peak))
 
 
 def test_the_work_is_bounded(rings):

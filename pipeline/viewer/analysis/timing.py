@@ -19,6 +19,8 @@ SETTLED_SAMPLES = 4
 TOLERABLE_NOISE = 0.03
 """A standard deviation, as a share of the swing, that stays well within the hysteresis."""
 NOISE_PROBES = 4096
+PREVIEW_SAMPLES = 2**16
+"""Noise has the most edges, so is the dearest to read. If the newest this many are noise, that will do."""
 
 
 class Timing(NamedTuple):
@@ -73,7 +75,10 @@ def _read(waveform: _Waveform) -> _Reading | None:
         if len(believed) < 3 or not 0 < believed[-1] - believed[0] < 0.8 * tried_span:
             continue
         tried_span = believed[-1] - believed[0]
-        reading = _read_between(waveform, *base_and_top(believed))
+        base, top = base_and_top(believed)
+        if not top > base or _is_noise(waveform, base, top):
+            continue
+        reading = _read_between(waveform, base, top)
         if reading and (best is None or reading.periods > best.periods):
             best = reading
         if best and best.periods >= 6:
@@ -81,12 +86,25 @@ def _read(waveform: _Waveform) -> _Reading | None:
     return best
 
 
-def _read_between(waveform: _Waveform, base: float, top: float) -> _Reading | None:
-    if not top > base:
-        return None
-    shares = np.clip(waveform.values, 2 * base - top, 2 * top - base)
+def _is_noise(waveform: _Waveform, base: float, top: float) -> bool:
+    if len(waveform.values) < 2 * PREVIEW_SAMPLES:
+        return False
+    part = slice(-PREVIEW_SAMPLES, None)
+    newest = _Waveform(waveform.times_s[part], waveform.values[part], waveform.run[part])
+    edges = find_edges(_shares(newest.values, base, top), newest.run)
+    return len(edges.run) > 2 * CONVINCING_PERIODS and _read_between(newest, base, top) is None
+
+
+def _shares(values: Floats, base: float, top: float) -> Floats:
+    """Clipped, so that no glitch outweighs the rest."""
+    shares = np.clip(values, 2 * base - top, 2 * top - base)
     shares -= base
     shares /= top - base
+    return shares
+
+
+def _read_between(waveform: _Waveform, base: float, top: float) -> _Reading | None:
+    shares = _shares(waveform.values, base, top)
     edges = find_edges(shares, waveform.run)
     if not len(edges.run):
         return None
@@ -100,7 +118,9 @@ def _read_between(waveform: _Waveform, base: float, top: float) -> _Reading | No
     if not _has_two_levels(shares, edges):
         is_convincing = regular >= max(CONVINCING_PERIODS, 0.9 * len(periods_s))
         lags = edges.stop[opening + 2] - edges.stop[opening]
-        if not is_periodic or not (is_convincing or _repeats(shares, waveform.run, int(np.median(lags)))):
+        if not is_periodic or not (
+            is_convincing or _repeats(shares, waveform.run, float(lags[is_regular].mean()))
+        ):
             return None
     if is_periodic:
         periods_s, highs_s = periods_s[is_regular], highs_s[is_regular]
@@ -127,9 +147,12 @@ def _has_two_levels(shares: Floats, edges: Edges) -> bool:
     return bool(settled >= len(shares) / 2)
 
 
-def _repeats(shares: Floats, run: NDArray[np.int32], lag: int) -> bool:
+def _repeats(shares: Floats, run: NDArray[np.int32], lag_samples: float) -> bool:
     """Whether it resembles itself a period later, and the more closely the less there is to compare."""
-    changes = (shares[lag:] - shares[:-lag])[run[lag:] == run[:-lag]]
+    short, long = math.floor(lag_samples), math.ceil(lag_samples)
+    # A period is seldom whole, so the value may lie anywhere between those of two samples.
+    now, one, other = shares[:-long], shares[short : len(shares) - long + short], shares[long:]
+    changes = (now - np.clip(now, np.minimum(one, other), np.maximum(one, other)))[run[long:] == run[:-long]]
     return len(changes) >= 4 and bool(np.mean(changes**2) < min(0.3, len(changes) / 200) * np.var(shares))
 
 
