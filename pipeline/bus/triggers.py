@@ -15,6 +15,8 @@ MAX_TRIGGERS = 16
 MIN_WINDOW_S = 1e-4
 MAX_HOLDOFF_S = 60.0
 MAX_DURATION_S = 86400.0
+MAX_HELD_RANGES = 16
+HOLD_LEASE_S = 15.0
 
 Kind = Literal["edge", "width", "window", "runt", "slope", "dropout", "mask", "start"]
 Edge = Literal["rising", "falling", "both"]
@@ -188,12 +190,12 @@ class Hold(Model):
 
 
 class Holds(Message):
-    """All that ingests should keep for captures. Each lends what is new here, and releases the rest."""
+    """All that ingests should keep for captures and watchers. Each lends what is new, and drops the rest."""
 
     holds: tuple[Hold, ...]
 
 
-# Commands to the trigger process. Each is answered with TriggerStates, or is Refused.
+# Commands to the trigger process. Each may be Refused, and is otherwise answered with TriggerStates.
 
 
 class GetTriggers(Message):
@@ -209,3 +211,19 @@ class TriggerCommand(Message):
     """For `set`, which makes the trigger if need be: fields of TriggerSettings. The others stay."""
     flag: bool | None = None
     """For `stop`, where None toggles, and for `lock`. For `set`, whether to lock it afterwards."""
+
+
+class WantHolds(Message):
+    """Keep these ranges of these sources, in place of the holder's last. Answered with HoldNotes instead.
+
+    Lapses after HOLD_LEASE_S unless repeated; no range ends it at once.
+    """
+
+    holder: Annotated[str, Field(min_length=1, max_length=64)]
+    ranges_ns: Annotated[tuple[tuple[int, int], ...], Field(max_length=MAX_HELD_RANGES)] = ()
+    source_ids: tuple[str, ...] = ()
+
+
+class HoldNotes(Message):
+    notes: tuple[str, ...]
+    """A line for each thing that is not kept at full resolution."""

@@ -8,12 +8,21 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from pipeline.bus.messages import HubState, Message
-from pipeline.bus.triggers import CaptureInfo, Holds, TriggerCommand, TriggerStates, TriggerStatus
+from pipeline.bus.triggers import (
+    CaptureInfo,
+    HoldNotes,
+    Holds,
+    TriggerCommand,
+    TriggerStates,
+    TriggerStatus,
+    WantHolds,
+)
 from pipeline.client.local import LocalHub
 from pipeline.errors import UnknownSignalError
 from pipeline.trigger import notes
 from pipeline.trigger.commands import obey
 from pipeline.trigger.harvest import Harvest, held_parts
+from pipeline.trigger.keeping import Keeper
 from pipeline.trigger.machine import LONG_AGO_NS, Machine
 from pipeline.trigger.saved import Saved
 from pipeline.trigger.scanner import Position
@@ -42,8 +51,10 @@ class Engine:
         self._served: deque[str] = deque(maxlen=REMEMBERED_REQUESTS)
         self._reviewed_ns = self._repeated_ns = LONG_AGO_NS
         self._holds: Holds | None = None
+        self._keeper = Keeper()
         self._summary: object = None
         self._journal = notes.Journal()
+        self._all_holds()  # The keeper must know the captures' holds before it recovers the others.
         self.states = TriggerStates(version=0, triggers=())
         for name, machine in self._machines.items():
             if machine.is_watching:
@@ -53,7 +64,7 @@ class Engine:
     @property
     def wait_s(self) -> float:
         """How long the next tick can wait."""
-        if any(watch.backlog_ns for watch in self._watches.values()):
+        if self._keeper.is_behind or any(watch.backlog_ns for watch in self._watches.values()):
             return 0.0
         if any(machine.flights for machine in self._machines.values()):
             return COLLECTING_WAIT_S
@@ -83,8 +94,15 @@ class Engine:
             self._announce(now_ns, always=True)
         return self.states
 
+    def hold(self, request: WantHolds, now_ns: int) -> HoldNotes:
+        self._look(now_ns)
+        lines = self._keeper.want(request, self._hub.state, self._progress, now_ns)
+        self._announce(now_ns)
+        return HoldNotes(notes=lines)
+
     def tick(self, now_ns: int) -> None:
         harvest = self._look(now_ns)
+        self._keeper.tick(self._progress, now_ns)
         if now_ns - self._reviewed_ns >= REVIEW_PERIOD_NS:
             self._reviewed_ns = now_ns
             for progress in self._progress.values():
@@ -143,7 +161,7 @@ class Engine:
     def _announce(self, now_ns: int, *, always: bool = False, landed: CaptureInfo | None = None) -> None:
         """Saved first, so that a successor never repeats a capture or its number."""
         summary = [self._summarise(name, machine, now_ns) for name, machine in self._machines.items()]
-        holds = Holds(holds=tuple(part.hold for part in held_parts(self._machines.values()) if part.hold))
+        holds = self._all_holds()
         if summary == self._summary and holds == self._holds and not always:
             return
         self._saved.save(self._run)
@@ -160,6 +178,11 @@ class Engine:
             warnings=tuple(filter(None, [self._saved.warning])),
         )
         self._publish(self.states)
+
+    def _all_holds(self) -> Holds:
+        parts = held_parts(self._machines.values())
+        watched = self._keeper.holds(parts, self._hub.state.reserve_bytes)
+        return Holds(holds=(*(part.hold for part in parts if part.hold), *watched))
 
     def _summarise(self, name: str, machine: Machine, now_ns: int) -> object:
         """What is worth a message of its own when it changes."""

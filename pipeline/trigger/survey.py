@@ -13,6 +13,7 @@ from pipeline.store.history import SignalHistory
 from pipeline.store.kernels.series import CHUNK_BYTES, take_snapshot
 from pipeline.store.kernels.track import FIRST_BANK
 from pipeline.store.reader import StoreReader
+from pipeline.store.spans import spans_of
 from pipeline.store.track_view import GoneError, TrackView
 
 STALL_NS = 2_000_000_000
@@ -74,6 +75,46 @@ def oldest_raw_ns(store: StoreReader, name: str) -> int:
                 if place.raw_first:
                     break
     return oldest_ns
+
+
+def is_in_older_half(store: StoreReader, time_ns: int) -> bool:
+    """Of the raw samples in any ring. It goes by their count, since a ring does not age in a silence."""
+    if (generation := store.newest()) is None:
+        return False
+    with suppress(GoneError):
+        for number, _ in data_tracks(generation):
+            view = TrackView(generation, number)
+            place = next(filter(None, (span.locate(time_ns) for span in spans_of([view]))), None)
+            if place and place.first - place.raw_first < view.sample_count - place.first:
+                return True
+    return False
+
+
+def has_samples(store: StoreReader, start_ns: int, stop_ns: int) -> bool:
+    """Under any CONFIG, where `sizes` knows only the signals of the newest."""
+    names = {plan.signals[0].name for each in store.generations() for plan in each.catalog.tracks}
+    return any(SignalHistory(store, name).measure(start_ns, stop_ns).count for name in names)
+
+
+class ListedHold(NamedTuple):
+    range_ns: tuple[int, int]
+    size_bytes: int
+    generations: int
+
+
+def listed_holds(store: StoreReader) -> dict[str, ListedHold]:
+    """Those that the ingest has made, by name."""
+    listed: dict[str, ListedHold] = {}
+    for generation in store.generations():
+        if name := generation.catalog.hold:
+            series = generation.blank_series.copy()
+            take_snapshot(generation.commits, series)
+            chunks = int((-(-(series["end_row"] - series["first_row"]) // series["chunk_rows"])).sum())
+            if generation.is_listed:
+                _, size_bytes, count = listed.get(name, (None, 0, 0))
+                size_bytes += chunks * CHUNK_BYTES + generation.layout.catalog_offset
+                listed[name] = ListedHold(generation.catalog.held_ns, size_bytes, count + 1)
+    return listed
 
 
 class Size(NamedTuple):

@@ -1,0 +1,147 @@
+"""What watchers have asked to keep, and which holds serve them. It reads no store, and has no clock.
+
+A hold cannot be changed, nor made from another. So a range is served by whichever holds overlap it, a
+capture's among them, and a hold lasts for as long as it serves any range.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from pipeline.bus.triggers import Hold
+from pipeline.client.ranges import Range, overlap, uncovered
+from pipeline.trigger.machine import LONG_AGO_NS, Part
+
+NEVER_NS = 2**62
+WATCHER_SHARE = 0.5
+"""Of the reserve."""
+MAX_GENERATIONS = 48
+"""In one source's holds for watchers. Each slows that source's queries, and captures need the rest."""
+MAX_WATCHER_GENERATIONS = 24
+
+TAKEN = "a capture needed the memory, so the range lasts only as long as the rings; raise --memory"
+
+
+@dataclass(eq=False)
+class Loan:
+    hold: Hold
+    size_bytes: int
+    is_whole: bool
+    """Whether another hold of its range would have had nothing more."""
+    made_ns: int = LONG_AGO_NS
+    generations: int = 1
+
+    @property
+    def key(self) -> tuple[int, str]:
+        return self.hold.source_number, self.hold.name
+
+    @property
+    def range_ns(self) -> Range:
+        return self.hold.start_ns, self.hold.stop_ns
+
+
+@dataclass(eq=False)
+class Claim:
+    """One range of one source."""
+
+    source_number: int
+    range_ns: Range
+    done_ns: int
+    """What can be held has been, up to this time."""
+    loans: list[Loan] = field(default_factory=list)
+    visit_ns: int = LONG_AGO_NS
+    """When it next needs attention. Long ago, if it has had none."""
+    check_ns: int = NEVER_NS
+    """When to see what the ingest has made of its loans."""
+    shortfall: str = ""
+    """Why some of it was not lent."""
+    fault: str = ""
+    """What the last look at the store found wrong."""
+
+    @property
+    def covered_ns(self) -> list[Range]:
+        return [loan.range_ns for loan in self.loans if loan.is_whole]
+
+
+@dataclass(eq=False)
+class Watcher:
+    claims: list[Claim]
+    lapses_ns: int
+
+    @property
+    def loans(self) -> set[Loan]:
+        return {loan for claim in self.claims for loan in claim.loans}
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.watchers: dict[str, Watcher] = {}
+        self._captured: dict[tuple[int, str], Loan] = {}
+        self._reserve_bytes = self._spare_bytes = 0
+
+    @property
+    def own_loans(self) -> set[Loan]:
+        """Those that no capture pays for."""
+        return {
+            loan for each in self.watchers.values() for loan in each.loans if loan.key not in self._captured
+        }
+
+    def yield_to(self, captures: Iterable[Part], reserve_bytes: int) -> None:
+        """Watchers have only what captures leave of the reserve. The largest loans go first."""
+        known, self._captured = self._captured, {}
+        self._reserve_bytes = self._spare_bytes = reserve_bytes
+        for part in captures:
+            if part.hold:
+                was_cut_short = any(each.cause in ("stalled", "behind") for each in part.missing)
+                loan = Loan(part.hold, part.held_bytes, is_whole=not (part.is_coarse or was_cut_short))
+                self._captured[loan.key] = known.get(loan.key, loan)
+                self._spare_bytes -= part.held_bytes
+        loans = sorted(self.own_loans, key=lambda loan: loan.size_bytes)
+        while loans and _size_bytes(loans) > self._spare_bytes:
+            taken = loans.pop()
+            for claim in (claim for each in self.watchers.values() for claim in each.claims):
+                if taken in claim.loans:
+                    claim.loans.remove(taken)
+                    claim.shortfall = TAKEN
+
+    def offers(self) -> list[Loan]:
+        """Oldest first, since a later hold of a range can only have less of it."""
+        return [*self._captured.values(), *sorted(self.own_loans, key=lambda loan: loan.made_ns)]
+
+    def adopt(self, watcher: Watcher, claim: Claim, offers: Iterable[Loan]) -> None:
+        """Give a claim the loans that add to it, as far as its watcher's share goes."""
+        for loan in offers:
+            if loan.hold.source_number != claim.source_number or loan in claim.loans:
+                continue
+            shared_ns = overlap(loan.range_ns, claim.range_ns)
+            if shared_ns and uncovered(shared_ns, claim.covered_ns):
+                claim.loans.append(loan)
+                if not self.is_within_share(watcher, claim.source_number):
+                    claim.loans.pop()
+
+    def is_within_share(self, watcher: Watcher, source_number: int) -> bool:
+        return (
+            self._share_left_bytes(watcher) >= 0
+            and _generations(watcher.loans, source_number) <= MAX_WATCHER_GENERATIONS
+        )
+
+    def room_bytes(self, watcher: Watcher) -> int:
+        return max(min(self._share_left_bytes(watcher), self._spare_bytes - _size_bytes(self.own_loans)), 0)
+
+    def has_place(self, watcher: Watcher, source_number: int) -> bool:
+        return (
+            _generations(watcher.loans, source_number) < MAX_WATCHER_GENERATIONS
+            and _generations(self.own_loans, source_number) < MAX_GENERATIONS
+        )
+
+    def _share_left_bytes(self, watcher: Watcher) -> int:
+        return int(self._reserve_bytes * WATCHER_SHARE) - _size_bytes(watcher.loans)
+
+
+def _size_bytes(loans: Iterable[Loan]) -> int:
+    return sum(loan.size_bytes for loan in loans)
+
+
+def _generations(loans: Iterable[Loan], source_number: int) -> int:
+    return sum(loan.generations for loan in loans if loan.hold.source_number == source_number)

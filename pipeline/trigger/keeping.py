@@ -1,0 +1,189 @@
+"""Hold the ranges that watchers have paused on, for as long as they repeat their requests."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Mapping
+
+from pipeline.bus.messages import HubState
+from pipeline.bus.triggers import HOLD_LEASE_S, Hold, WantHolds
+from pipeline.client.ranges import Range, uncovered
+from pipeline.store.reader import StoreReader
+from pipeline.text import mebibytes
+from pipeline.trigger.claims import NEVER_NS, Claim, Ledger, Loan, Watcher
+from pipeline.trigger.machine import LONG_AGO_NS, Part
+from pipeline.trigger.survey import (
+    Progress,
+    has_samples,
+    is_in_older_half,
+    listed_holds,
+    rounding_bytes,
+    sizes,
+)
+
+MAX_WATCHER_CLAIMS = 256
+MAX_CLAIMS = 1024
+VISITS_PER_TURN = 8
+"""Each takes a few milliseconds, which a trigger may be waiting for."""
+VISIT_PERIOD_NS = 100_000_000
+CHECK_PERIOD_NS = 1_000_000_000
+LENDING_NS = 5_000_000_000
+"""An ingest that has not made a hold by then has failed to."""
+LEASE_NS = round(HOLD_LEASE_S * 1e9)
+SUMMARY_RATIO = 16
+"""A range that does not fit may have this much less, which is still enough for fine summaries."""
+PREDECESSOR = ""
+"""The watcher of what a restart finds in the stores, until its real watchers have asked again."""
+
+EXPIRED = "some of the range had already left the rings, and has only summaries"
+NOT_LENT = "its ingest has not held the range, which lasts only as long as the rings; see its log"
+TOO_MANY = "too many ranges are held, so some last only as long as the rings"
+TOO_LARGE = "the range is too large to hold, so it lasts only as long as the rings; raise --memory"
+
+
+class Keeper:
+    def __init__(self) -> None:
+        self._ledger = Ledger()
+        self._has_recovered = False
+        self.is_behind = False
+        """Whether the last turn left visits for the next."""
+
+    def holds(self, captures: list[Part], reserve_bytes: int) -> list[Hold]:
+        """Those to publish beside the captures' own."""
+        self._ledger.yield_to(captures, reserve_bytes)
+        return [loan.hold for loan in sorted(self._ledger.own_loans, key=lambda loan: loan.key)]
+
+    def want(
+        self, request: WantHolds, state: HubState, progress: Mapping[int, Progress], now_ns: int
+    ) -> tuple[str, ...]:
+        """Returns the watcher's notes."""
+        ledger, offers = self._ledger, self._ledger.offers()
+        before = ledger.watchers.pop(request.holder, None)
+        known = {(claim.source_number, claim.range_ns): claim for claim in (before.claims if before else ())}
+        numbers = [source.number for source in state.sources if source.id in request.source_ids]
+        wanted = [(n, range_ns) for range_ns in dict.fromkeys(request.ranges_ns) for n in numbers]
+        others = sum(len(each.claims) for name, each in ledger.watchers.items() if name != PREDECESSOR)
+        # What is held already comes first, so that a request for too much loses none of it.
+        granted = sorted(wanted, key=lambda each: each not in known)
+        del granted[min(MAX_WATCHER_CLAIMS, MAX_CLAIMS - others) :]
+        claims = [known.get((n, range_ns)) or Claim(n, range_ns, range_ns[0] - 1) for n, range_ns in granted]
+        if claims:
+            watcher = ledger.watchers[request.holder] = Watcher(claims, now_ns + LEASE_NS)
+            for claim in claims:
+                if claim.visit_ns == LONG_AGO_NS:
+                    ledger.adopt(watcher, claim, offers)
+            self.tick(progress, now_ns)
+        labels = {source.number: source.settings.label for source in state.sources}
+        notes = [f"{labels[c.source_number]}: {why}" for c in claims if (why := c.shortfall or c.fault)]
+        return tuple(dict.fromkeys(notes + [TOO_MANY] * (len(granted) < len(wanted))))
+
+    def tick(self, progress: Mapping[int, Progress], now_ns: int) -> None:
+        ledger, due = self._ledger, []
+        if not self._has_recovered:
+            self._recover(progress, now_ns)
+        for name, watcher in list(ledger.watchers.items()):
+            watcher.claims = [claim for claim in watcher.claims if claim.source_number in progress]
+            if now_ns >= watcher.lapses_ns or not watcher.claims:
+                del ledger.watchers[name]
+            else:
+                due += [(c.visit_ns, watcher, c) for c in watcher.claims if c.visit_ns <= now_ns]
+        self.is_behind = len(due) > VISITS_PER_TURN
+        for _, watcher, claim in sorted(due, key=lambda each: each[0])[:VISITS_PER_TURN]:
+            self._visit(watcher, claim, progress[claim.source_number], now_ns)
+
+    def _recover(self, progress: Mapping[int, Progress], now_ns: int) -> None:
+        self._has_recovered, claims = True, []
+        taken = {loan.key for loan in self._ledger.offers()}
+        for number, each in progress.items():
+            for name, (range_ns, size_bytes, generations) in listed_holds(each.store).items():
+                if (number, name) not in taken:
+                    loan = Loan(_hold(name, number, range_ns, size_bytes), size_bytes, is_whole=True)
+                    loan.generations = generations
+                    claims.append(Claim(number, range_ns, range_ns[1], [loan], visit_ns=NEVER_NS))
+        self._ledger.watchers[PREDECESSOR] = Watcher(claims, now_ns + LEASE_NS)
+
+    def _visit(self, watcher: Watcher, claim: Claim, progress: Progress, now_ns: int) -> None:
+        progress.update(now_ns)
+        store, stop_ns = progress.store, claim.range_ns[1]
+        reached_ns = min(stop_ns, progress.reached_ns)
+        # What is still arriving is lent in as few pieces as is safe.
+        if claim.done_ns < reached_ns and (
+            reached_ns == stop_ns
+            or claim.visit_ns == LONG_AGO_NS
+            or is_in_older_half(store, claim.done_ns + 1)
+        ):
+            self._ledger.adopt(watcher, claim, self._ledger.offers())
+            is_moved = claim.visit_ns == LONG_AGO_NS and bool(claim.loans)
+            for part_ns in uncovered((claim.done_ns + 1, reached_ns), claim.covered_ns):
+                ahead_ns = _ahead(part_ns, claim.range_ns, progress.reached_ns) if is_moved else part_ns
+                self._lend(watcher, claim, store, part_ns, ahead_ns, now_ns)
+            claim.done_ns, claim.check_ns = reached_ns, now_ns
+        if claim.check_ns <= now_ns:
+            self._check(watcher, claim, store, now_ns)
+        claim.visit_ns = now_ns + VISIT_PERIOD_NS if claim.done_ns < stop_ns else claim.check_ns
+
+    def _lend(
+        self, watcher: Watcher, claim: Claim, store: StoreReader, part_ns: Range, ahead_ns: Range, now_ns: int
+    ) -> None:
+        """`ahead_ns` takes in more than the part, and is lent instead if there is plenty of room."""
+        if not (needed_bytes := _needed_bytes(store, part_ns)):
+            return
+        if not self._ledger.has_place(watcher, claim.source_number):
+            claim.shortfall = TOO_MANY
+            return
+        max_bytes = room_bytes = self._ledger.room_bytes(watcher)
+        if ahead_ns != part_ns and (more_bytes := _needed_bytes(store, ahead_ns)) <= room_bytes // 2:
+            part_ns, needed_bytes = ahead_ns, max(more_bytes, needed_bytes)
+        if not (fits := needed_bytes <= room_bytes):
+            claim.shortfall = (
+                f"the range needs {mebibytes(needed_bytes)} and {mebibytes(room_bytes)} is free for it,"
+                " so only summaries will outlast the rings; raise --memory"
+            )
+            least_bytes = 2 * rounding_bytes(store)
+            max_bytes = needed_bytes = min(least_bytes + needed_bytes // SUMMARY_RATIO, room_bytes // 2)
+            if max_bytes < least_bytes or not uncovered(part_ns, [loan.range_ns for loan in claim.loans]):
+                return
+        hold = _hold(uuid.uuid4().hex, claim.source_number, part_ns, max_bytes)
+        claim.loans.append(Loan(hold, needed_bytes, is_whole=fits, made_ns=now_ns))
+
+    def _check(self, watcher: Watcher, claim: Claim, store: StoreReader, now_ns: int) -> None:
+        """Sizes were estimates, and the oldest samples may have gone before the ingest heard."""
+        listed = listed_holds(store)
+        awaited = [loan for loan in claim.loans if loan.hold.name not in listed]
+        for loan in claim.loans:
+            if found := listed.get(loan.hold.name):
+                loan.size_bytes, loan.generations = found.size_bytes, found.generations
+        while claim.loans and not self._ledger.is_within_share(watcher, claim.source_number):
+            claim.loans.pop()
+            claim.shortfall = TOO_LARGE
+        if any(LONG_AGO_NS < loan.made_ns < now_ns - LENDING_NS for loan in awaited):
+            claim.fault = NOT_LENT
+        else:
+            found_sizes = sizes(store, claim.range_ns[0], claim.done_ns)
+            claim.fault = EXPIRED if any(size.raw_samples < size.samples for size in found_sizes) else ""
+        claim.check_ns = now_ns + CHECK_PERIOD_NS if awaited else NEVER_NS
+
+
+def _hold(name: str, source_number: int, range_ns: Range, max_bytes: int) -> Hold:
+    start_ns, stop_ns = range_ns
+    return Hold(
+        name=name, source_number=source_number, start_ns=start_ns, stop_ns=stop_ns, max_bytes=max_bytes
+    )
+
+
+def _needed_bytes(store: StoreReader, range_ns: Range) -> int:
+    """0 if there is nothing to hold."""
+    found = [size for size in sizes(store, *range_ns) if size.samples]
+    if not found and not has_samples(store, *range_ns):
+        return 0
+    # Each series may end in a part of a chunk, at either end.
+    return round(sum(size.raw_samples * size.bytes_per_sample for size in found)) + 2 * rounding_bytes(store)
+
+
+def _ahead(part_ns: Range, whole_ns: Range, reached_ns: int) -> Range:
+    """A range that is being dragged would otherwise need a hold for each step."""
+    margin_ns = (min(whole_ns[1], reached_ns) - whole_ns[0]) // 2
+    return (
+        max(part_ns[0] - margin_ns, LONG_AGO_NS) if part_ns[0] == whole_ns[0] else part_ns[0],
+        min(part_ns[1] + margin_ns, reached_ns) if part_ns[1] == whole_ns[1] else part_ns[1],
+    )
