@@ -32,6 +32,8 @@ def signal_infos(
         name = signal.matrix or signal.name
         sent = descriptors.get(name) or Descriptor(name, 0)  # The CONFIG may have changed meanwhile.
         offered = () if signal.is_time else layouts_of(sent.num_rows, sent.num_cols, sent.time_mode)
+        # The ingest may have declined to split a matrix, and then says why in its notes.
+        is_in_force = chosen.get(name) in offered and (chosen[name] == "vector" or bool(signal.matrix))
         infos.append(
             SignalInfo(
                 source_id=source.id,
@@ -43,7 +45,7 @@ def signal_infos(
                 sampling_rate_hz=signal.rate_hz,
                 is_time=signal.is_time,
                 range=declared_range(sent.range_min, sent.range_max),
-                layout=chosen[name] if chosen.get(name) in offered else "burst",
+                layout=chosen[name] if is_in_force else "burst",
                 layouts=offered,
                 matrix=signal.matrix,
             )

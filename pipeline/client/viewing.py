@@ -2,44 +2,57 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Sequence
 
 from pipeline.bus.settings import ArrayLayout, Calibration
+from pipeline.bus.triggers import MAX_HELD_RANGES as MAX_HELD_RANGES
 from pipeline.client.hub import Hub
+from pipeline.client.ranges import Range, checked_range_ns
+from pipeline.errors import PipelineError
 from pipeline.store.results import Trace
-
-MAX_HELD_RANGES = 16
 
 
 class ViewingHub(Hub):
     """Queries on many keys cost one round trip, and leave out a key that names no signal."""
 
+    @abstractmethod
     def extents(self, keys: Sequence[str]) -> dict[str, tuple[int, int] | None]:
         """As `extent`. Cheap enough for each frame, so a base-protocol hub's start may be approximate."""
-        raise NotImplementedError
 
-    def envelopes(self, keys: Sequence[str], start_ns: int, stop_ns: int, points: int) -> dict[str, Trace]:
-        raise NotImplementedError
+    @abstractmethod
+    def envelopes(
+        self, keys: Sequence[str], start_ns: int, stop_ns: int, points: int
+    ) -> dict[str, Trace]: ...
 
+    @abstractmethod
     def hold(self, ranges_ns: Sequence[tuple[int, int]], keys: Sequence[str]) -> list[str]:
         """Keep these signals' samples in these ranges after the rings have rolled, for any query to find.
 
         It replaces what this connection held before, and ends with it. It is repeated every second or so
         with the same arguments. Returns a line for each thing that could not be kept at full resolution.
         """
-        raise NotImplementedError
 
-    def calibrations(self) -> list[Calibration]:
-        raise NotImplementedError
+    @abstractmethod
+    def calibrations(self) -> list[Calibration]: ...
 
+    @abstractmethod
     def calibrate(self, entry: Calibration) -> None:
         """`calibrations` shows it once this returns."""
-        raise NotImplementedError
 
+    @abstractmethod
     def set_layout(self, source_id: str, name: str, layout: ArrayLayout) -> None:
         """Say what an array's elements are. `name` is as the producer sends it."""
-        raise NotImplementedError
 
+    @abstractmethod
     def save_sources(self) -> str:
         """Have the hub write its sources and calibration to its SourcesFile. Returns the path."""
-        raise NotImplementedError
+
+
+def checked_hold(ranges_ns: Sequence[tuple[int, int]]) -> tuple[Range, ...]:
+    ranges = tuple(dict.fromkeys(checked_range_ns(*each) for each in ranges_ns))
+    if len(ranges) > MAX_HELD_RANGES:
+        raise PipelineError(f"a connection can hold {MAX_HELD_RANGES} ranges, not {len(ranges)}")
+    if any(start_ns > stop_ns for start_ns, stop_ns in ranges):
+        raise PipelineError("a range to hold cannot end before it starts")
+    return ranges

@@ -111,10 +111,16 @@ async def _set_calibration(gateway: Gateway, client: Client, request: requests.S
     await confirm(gateway, client, events.CALIBRATION, before)
 
 
+@command("setLayout", requests.SetLayout, changes_hub=True)
+async def _set_layout(gateway: Gateway, client: Client, request: requests.SetLayout) -> None:
+    await run_apart(partial(gateway.hub.set_layout, request.source_id, request.signal, request.layout))
+    await gateway.publisher.catch_up()
+
+
 @command("saveSources", Request, changes_hub=True)
-async def _save_sources(gateway: Gateway, client: Client, _: Request) -> None:
+async def _save_sources(gateway: Gateway, client: Client, request: Request) -> None:
     outcome = await _ask_control(gateway, messages.SaveSources(), messages.FileOutcome)
-    await client.outbox.reply(events.file_outcome("configSaved", outcome))
+    await client.outbox.reply(events.file_outcome("configSaved", outcome, request.req_id))
 
 
 @command("reloadConfig", Request, changes_hub=True)

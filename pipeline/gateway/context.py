@@ -9,6 +9,7 @@ from pipeline.client.local import LocalHub
 from pipeline.gateway.access import Permit
 from pipeline.gateway.counters import Counters
 from pipeline.gateway.cursors import Cursors
+from pipeline.gateway.holding import Holding
 from pipeline.gateway.outbox import Outbox
 from pipeline.gateway.publisher import Publisher, Wants
 from pipeline.gateway.queries import Queries
@@ -37,4 +38,5 @@ class Client:
     outbox: Outbox
     views: Views
     cursors: Cursors
+    holding: Holding
     wants: Wants = field(default_factory=Wants)

@@ -10,6 +10,7 @@ import orjson
 from pipeline.bus.messages import FileOutcome, HubState, Reports, SourceReport
 from pipeline.bus.settings import Calibration
 from pipeline.bus.triggers import CaptureInfo, TriggerStates, TriggerStatus
+from pipeline.client.remote.query_json import cycle_json
 from pipeline.client.remote.trigger_json import capture_json, states_json, status_json
 from pipeline.errors import HubUnavailableError, UnknownSignalError
 from pipeline.gateway.counters import Count, Counters, RefusalError
@@ -96,22 +97,11 @@ def stats(state: HubState, reports: Reports, clients: int, counters: Counters) -
 
 
 def _source_stats(report: SourceReport) -> dict[str, Any]:
-    cycle = report.cycle
     return {
         "state": report.state,
         "totalReceived": report.total_received,
         "totalLost": report.total_lost,
-        "rateHz": cycle.rate_hz,
-        "rateStdHz": cycle.rate_std_hz,
-        "fragsPerCycle": cycle.fragments_per_cycle,
-        "bytesPerCycle": cycle.bytes_per_cycle,
-        "cycleAvgMs": cycle.average_ms,
-        "cycleStdMs": cycle.std_ms,
-        "cycleMinMs": cycle.min_ms,
-        "cycleMaxMs": cycle.max_ms,
-        "cycleHistMin": cycle.min_ms,
-        "cycleHistMax": cycle.max_ms,
-        "cycleHist": cycle.histogram,
+        **cycle_json(report.cycle),
         "counters": report.counters,
         "samplesPerSec": report.samples_per_s,
         "skewPpm": report.skew_ppm,
@@ -141,6 +131,6 @@ def capture(info: CaptureInfo) -> Message:
     return event("capture", **capture_json(info))
 
 
-def file_outcome(kind: str, outcome: FileOutcome) -> Message:
+def file_outcome(kind: str, outcome: FileOutcome, request_id: RequestId = None) -> Message:
     failure = {"error": outcome.error} if outcome.error else {}
-    return event(kind, ok=not outcome.error, path=outcome.path, **failure)
+    return reply(kind, request_id, ok=not outcome.error, path=outcome.path, **failure)

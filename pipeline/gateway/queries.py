@@ -13,7 +13,7 @@ from pipeline.client.remote.trace_frames import encode_traces
 from pipeline.client.remote.trigger_json import seconds
 from pipeline.gateway import events, lookup
 from pipeline.gateway.outbox import Message, Outbox
-from pipeline.gateway.query_requests import Describe, GetExtent, Measure, Read
+from pipeline.gateway.query_requests import Describe, GetEnvelopes, GetExtent, Measure, Read
 from pipeline.gateway.raw_piece import PIECE_POINTS, piece_end_ns
 from pipeline.gateway.threads import run_in
 from pipeline.gateway.zoom import SMALL_KEYS, SMALL_POINTS, PointBudget
@@ -53,7 +53,7 @@ class Queries:
                 return None
             return {"t0": seconds(held[0]), "t1": seconds(held[1]), "startNs": held[0], "stopNs": held[1]}
 
-        return await self._of_each("extent", request, extent)
+        return await self._of_each("extent", request, extent, skips_unknown=request.skip_unknown)
 
     async def measure(self, request: Measure) -> Message:
         asked = request.range_ns
@@ -69,11 +69,39 @@ class Queries:
         finally:
             self.budget.release(holder)
 
+    async def envelopes(self, request: GetEnvelopes, outbox: Outbox) -> None:
+        holder, asked, most = object(), request.range_ns, request.n * len(request.signals)
+
+        def encode() -> Message:
+            histories, traces = self.hub.histories(request.signals), dict[str, Trace]()
+            if most > min(SMALL_POINTS, self.budget.max_zoom_points):
+                self.budget.hold(
+                    holder, sum(min(each.count(*asked), request.n) for each in histories.values())
+                )
+            total = 0
+            for key, history in histories.items():
+                traces[key] = history.envelope(*asked, min(request.n, self.budget.max_zoom_points))
+                total += len(traces[key])
+                self.budget.hold(holder, total)  # The count left out what has only summaries.
+            return traces_frame({"type": "envelopes", "reqId": request.req_id}, traces)
+
+        try:
+            await outbox.reply(await run_in(self.threads_for(most, len(request.signals)), encode))
+        finally:
+            self.budget.release(holder)
+
     async def _of_each(
-        self, kind: str, request: GetExtent | Measure, query: Callable[[SignalHistory], Any]
+        self,
+        kind: str,
+        request: GetExtent | Measure,
+        query: Callable[[SignalHistory], Any],
+        *,
+        skips_unknown: bool = False,
     ) -> Message:
         def answer() -> Message:
-            histories, unknown = lookup.find(self.hub, keys)
+            histories, unknown = (
+                (self.hub.histories(keys), {}) if skips_unknown else lookup.find(self.hub, keys)
+            )
             signals = {key: query(history) for key, history in histories.items()}
             return events.reply(kind, request.req_id, signals=signals, unknown=unknown)
 

@@ -6,7 +6,17 @@ from pipeline.client.remote.query_json import PROTOCOL
 from pipeline.gateway import events
 from pipeline.gateway.command_table import command
 from pipeline.gateway.context import Client, Gateway
-from pipeline.gateway.query_requests import Describe, Follow, GetExtent, Handled, Measure, Read, Subscribe
+from pipeline.gateway.query_requests import (
+    Describe,
+    Follow,
+    GetEnvelopes,
+    GetExtent,
+    Handled,
+    Hold,
+    Measure,
+    Read,
+    Subscribe,
+)
 from pipeline.gateway.requests import Request
 
 
@@ -38,6 +48,17 @@ async def _measure(gateway: Gateway, client: Client, request: Measure) -> None:
 @command("read", Read, changes_hub=False)
 async def _read(gateway: Gateway, client: Client, request: Read) -> None:
     await gateway.queries.read(request, client.outbox)
+
+
+@command("getEnvelopes", GetEnvelopes, changes_hub=False)
+async def _get_envelopes(gateway: Gateway, client: Client, request: GetEnvelopes) -> None:
+    await gateway.queries.envelopes(request, client.outbox)
+
+
+@command("hold", Hold, changes_hub=False)
+async def _hold(_: Gateway, client: Client, request: Hold) -> None:
+    notes = await client.holding.hold([each.range_ns for each in request.ranges], request.signals)
+    await client.outbox.reply(events.reply("held", request.req_id, notes=notes))
 
 
 @command("subscribe", Subscribe, changes_hub=False)

@@ -7,6 +7,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from pipeline.bus.settings import MAX_WINDOW_S
+from pipeline.bus.triggers import MAX_HELD_RANGES
 from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS
 from pipeline.gateway.requests import Request
 from pipeline.gateway.selection import range_ns
@@ -24,6 +25,7 @@ class Describe(Request):
 
 class GetExtent(Request):
     signals: str | list[str] = ""
+    skip_unknown: bool = False
 
 
 class Ranged(Request):
@@ -51,6 +53,16 @@ class Measure(Ranged):
 class Read(Ranged):
     signal: str
     n: Annotated[int, Field(ge=2)] | None = None
+
+
+class GetEnvelopes(Ranged):
+    signals: Annotated[list[str], Field(max_length=MAX_VIEW_SIGNALS)]
+    n: Annotated[int, Field(ge=2)] = DEFAULT_ENVELOPE_POINTS
+
+
+class Hold(Request):
+    ranges: Annotated[list[Ranged], Field(max_length=MAX_HELD_RANGES)]
+    signals: list[str]
 
 
 class Handled(Request):

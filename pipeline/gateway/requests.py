@@ -9,7 +9,7 @@ import orjson
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
-from pipeline.bus.settings import LARGEST, MAX_WINDOW_S, explain
+from pipeline.bus.settings import LARGEST, MAX_WINDOW_S, ArrayLayout, explain
 from pipeline.client.remote.query_json import SOURCE_NAMES
 from pipeline.gateway.counters import Count, RefusalError
 from pipeline.gateway.events import RequestId
@@ -103,6 +103,12 @@ class SetCalibration(Request):
     scale: float = 1.0
     offset: float = 0.0
     unit: str = ""
+
+
+class SetLayout(Request):
+    source_id: str
+    signal: str
+    layout: ArrayLayout
 
 
 class SetPush(Request):

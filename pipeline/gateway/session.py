@@ -15,6 +15,7 @@ from pipeline.gateway.connection import PacedConnection
 from pipeline.gateway.context import Client, Gateway
 from pipeline.gateway.counters import Count, count_of
 from pipeline.gateway.cursors import Cursors
+from pipeline.gateway.holding import Holding
 from pipeline.gateway.outbox import Outbox
 from pipeline.gateway.views import Views
 
@@ -24,7 +25,8 @@ log = logging.getLogger(__name__)
 async def serve_client(gateway: Gateway, connection: PacedConnection, permit: Permit) -> None:
     outbox = Outbox(gateway.settings.max_queued_bytes, gateway.counters)
     views = Views(gateway.queries, outbox, gateway.counters)
-    client = Client(connection.peer, permit, outbox, views, Cursors(gateway.queries, outbox))
+    cursors = Cursors(gateway.queries, outbox)
+    client = Client(connection.peer, permit, outbox, views, cursors, Holding(gateway.hub))
     tasks = [asyncio.create_task(job) for job in (_send(gateway, connection, client), views.run())]
     try:
         async with gateway.publisher.subscription(client.outbox, client.wants):
@@ -34,6 +36,9 @@ async def serve_client(gateway: Gateway, connection: PacedConnection, permit: Pe
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks)
+    # A client that was cut off may come back for what it held, so that is left to lapse.
+    if connection.protocol.close_rcvd_then_sent:
+        await client.holding.release()
 
 
 async def _send(gateway: Gateway, connection: PacedConnection, client: Client) -> None:

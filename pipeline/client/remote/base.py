@@ -1,40 +1,42 @@
 """A hub that speaks only StreamHub's protocol. Every query is made of `zoom`.
 
-So times are as precise as float64 seconds, no gap is known, and there is one trigger, on an edge.
+So times are as precise as float64 seconds, gaps are only inferred, and there is one trigger, on an edge.
 """
 
 from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
+from pipeline.bus.settings import ArrayLayout, Calibration
 from pipeline.bus.triggers import DEFAULT_TRIGGER, TriggerCommand, TriggerSettings, TriggerStates
+from pipeline.client.descriptions import check_layout
 from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS, SignalInfo, SourceInfo
-from pipeline.client.keys import resolve_key
-from pipeline.client.remote.base_state import BaseState
+from pipeline.client.keys import resolve_key, resolve_known
+from pipeline.client.ranges import checked_range_ns
+from pipeline.client.remote.base_samples import BaseSamples, measure
+from pipeline.client.remote.base_state import BaseState, Listing
 from pipeline.client.remote.dial import Address
 from pipeline.client.remote.link import Event, Link
-from pipeline.client.remote.linked import LinkedHub, checked_points, checked_range_ns, source_fields
-from pipeline.client.remote.trigger_json import BASE_SETTINGS, COMMAND_OF_ACTION, seconds, settings_json
+from pipeline.client.remote.linked import LinkedHub, checked_points, source_fields
+from pipeline.client.remote.query_json import saved_path
+from pipeline.client.remote.trigger_json import BASE_SETTINGS, COMMAND_OF_ACTION, settings_json
 from pipeline.client.trigger import CaptureNews
+from pipeline.client.viewing import checked_hold
 from pipeline.errors import PipelineError, UnknownSignalError
 from pipeline.store.results import Block, Measurement, Trace
-from pipeline.wire.frames import unix_nanoseconds
 
 BLOCK_POLL_S = 0.03
 """StreamHub's own push period."""
-MOST_POINTS = 2**30
 _BASE_SOURCE_FIELDS = {"addr", "label", "multicastGroup", "dataPort"}
 
 
 class BaseProtocolHub(LinkedHub):
     def __init__(self, address: Address) -> None:
         self._state = BaseState()
+        self._samples = BaseSamples(self._link, self._state)
         super().__init__(address)
 
     def sources(self) -> list[SourceInfo]:
@@ -42,8 +44,7 @@ class BaseProtocolHub(LinkedHub):
         return self._state.sources()
 
     def signals(self) -> list[SignalInfo]:
-        self._link()
-        return self._state.signals()
+        return list(self._listing().signals.values())
 
     def add_source(self, addr: str, label: str = "", **settings: Any) -> str:
         fields, before = source_fields(addr, label, settings), {source.id for source in self.sources()}
@@ -69,16 +70,10 @@ class BaseProtocolHub(LinkedHub):
             raise PipelineError(f"the hub at {self._address} did not remove {source_id}; its log may say why")
 
     def extent(self, key: str) -> tuple[int, int] | None:
-        outline = self._zoom(key, EARLIEST_NS, LATEST_NS, DEFAULT_ENVELOPE_POINTS).time_ns
-        if not len(outline):
-            return None
-        # The extremes of the end columns need not be the end samples.
-        head = self._zoom(key, EARLIEST_NS, int(outline[0]), 0).time_ns
-        tail = self._zoom(key, int(outline[-1]), LATEST_NS, 0).time_ns
-        return int((head if len(head) else outline)[0]), int((tail if len(tail) else outline)[-1])
+        return self._samples.extent(*self._find(key))
 
     def read(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Trace:
-        return self._zoom(key, start_ns, stop_ns, 0)
+        return self._samples.read(*self._find(key), checked_range_ns(start_ns, stop_ns))
 
     def envelope(
         self,
@@ -87,24 +82,61 @@ class BaseProtocolHub(LinkedHub):
         stop_ns: int = LATEST_NS,
         points: int = DEFAULT_ENVELOPE_POINTS,
     ) -> Trace:
-        points = min(checked_points(points), MOST_POINTS)
-        trace = self._zoom(key, start_ns, stop_ns, points)
-        # A reply does not say whether it was cut. One that was has at least a point for each column.
-        if len(trace) < points // 2 or len(self._zoom(key, start_ns, stop_ns, 2 * points + 2)) == len(trace):
-            return trace
-        span_ns = int(trace.time_ns[-1] - trace.time_ns[0])
-        return replace(trace, resolution_ns=span_ns // (points // 2) + 1)
+        points, (key, signal) = checked_points(points), self._find(key)
+        range_ns = checked_range_ns(start_ns, stop_ns)
+        return self._samples.envelopes({key: signal}, range_ns, points, exact=True)[key]
 
     def measure(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Measurement:
-        values = self.read(key, start_ns, stop_ns).values
-        finite = values[np.isfinite(values)]
-        if not len(finite):
-            return Measurement(len(values), len(values), math.nan, math.nan, math.nan, math.nan)
-        wide = finite.astype(np.float64)
-        with np.errstate(all="ignore"):
-            mean, rms = float(wide.mean()), math.sqrt(wide @ wide / len(wide))
-        extremes = finite.min().item(), finite.max().item()
-        return Measurement(len(values), len(values) - len(finite), *extremes, mean, rms)
+        return measure(self.read(key, start_ns, stop_ns))
+
+    def extents(self, keys: Sequence[str]) -> dict[str, tuple[int, int] | None]:
+        spelt, signals = self._find_known(keys)
+        found = self._samples.extents(signals)
+        return {given: found[key] for given, key in spelt.items()}
+
+    def envelopes(self, keys: Sequence[str], start_ns: int, stop_ns: int, points: int) -> dict[str, Trace]:
+        (spelt, signals), range_ns = self._find_known(keys), checked_range_ns(start_ns, stop_ns)
+        found = self._samples.envelopes(signals, range_ns, checked_points(points), exact=False)
+        return {given: found[key] for given, key in spelt.items()}
+
+    def hold(self, ranges_ns: Sequence[tuple[int, int]], keys: Sequence[str]) -> list[str]:
+        return self._samples.hold(self._find_known(keys)[1], checked_hold(ranges_ns))
+
+    def calibrations(self) -> list[Calibration]:
+        self._link()
+        return list(self._state.calibrations)
+
+    def calibrate(self, entry: Calibration) -> None:
+        link, state = self._link(), self._state
+        before = state.calibrations
+        link.tell("setCalibration", **entry.model_dump())
+        # It answers only an entry that it accepts, and may have rounded the numbers.
+        if not state.wait(lambda: state.calibrations is not before, self._address.timeout_s):
+            raise PipelineError(
+                f"the hub at {self._address} did not take the calibration; its log may say why"
+            )
+
+    def set_layout(self, source_id: str, name: str, layout: ArrayLayout) -> None:
+        if (label := self._listing().labels.get(source_id)) is None:
+            raise PipelineError(f"there is no source {source_id[:80]!r}")
+        if layout in ("rows", "columns"):
+            raise self._lacks("the channels of a matrix")
+        check_layout(self.signals(), source_id, name, layout)
+        self._state.set_layout(label, name, layout)
+
+    def save_sources(self) -> str:
+        link, state = self._link(), self._state
+        before = state.saved
+        # Only our own hub repeats the request's id, which makes its event a reply.
+        if (reply := link.tell("saveSources")).get("type") == "configSaved":
+            return saved_path(reply)
+        if saved := state.wait(lambda: state.saved is not before and state.saved, self._address.timeout_s):
+            return saved_path(saved)
+        raise PipelineError(f"the hub at {self._address} did not save its sources; its log may say why")
+
+    def close(self) -> None:
+        super().close()
+        self._samples.copies.clear()
 
     def blocks(self, key: str, timeout_s: float | None = None) -> Iterator[Block]:
         key, _ = self._find(key)
@@ -168,34 +200,22 @@ class BaseProtocolHub(LinkedHub):
     def _has_source(self, source_id: str) -> bool:
         return any(source.id == source_id for source in self._state.sources())
 
-    def _find(self, key: str) -> tuple[str, np.dtype[Any]]:
-        """The key as such a hub spells it, and the type of its values."""
-        known = {signal.key: signal for signal in self.signals()}
-        labels = {signal.source_id: signal.source_label for signal in known.values()}
-        counts: dict[str, dict[str, int]] = {source_id: {} for source_id in labels}
-        for signal in known.values():
-            counts[signal.source_id][signal.name] = signal.elements
-        found = resolve_key(key, labels, counts.__getitem__)
-        return str(found), known[f"{found.source_id}:{found.name}"].dtype
+    def _listing(self) -> Listing:
+        self._link()
+        return self._state.listing()
 
-    def _zoom(self, key: str, start_ns: int, stop_ns: int, points: int) -> Trace:
-        key, dtype = self._find(key)
-        start_s, stop_s = map(seconds, checked_range_ns(start_ns, stop_ns))
-        found: Event = {}
-        if start_s <= stop_s:
-            reply = self._link().ask("zoom", t0=start_s, t1=stop_s, n=points, signals=key)
-            found = (reply["signals"] or {}).get(key, {})
-        return Trace(unix_nanoseconds(np.array(found.get("t") or [], np.float64)), _values(found, dtype))
+    def _find(self, key: str) -> tuple[str, SignalInfo]:
+        """The key as such a hub spells it, and its signal."""
+        signals, labels, counts = self._listing()
+        found = resolve_key(key, labels, counts.__getitem__)
+        return str(found), signals[f"{found.source_id}:{found.name}"]
+
+    def _find_known(self, keys: Sequence[str]) -> tuple[dict[str, str], dict[str, SignalInfo]]:
+        """How such a hub spells each key that names a signal, and the signals by that spelling."""
+        signals, labels, counts = self._listing()
+        known = resolve_known(keys, labels, counts.__getitem__)
+        by_key = {str(found): signals[f"{found.source_id}:{found.name}"] for found in known.values()}
+        return {given: str(found) for given, found in known.items()}, by_key
 
     def _lacks(self, what: str) -> PipelineError:
         return PipelineError(f"the hub at {self._address} has only StreamHub's protocol, which lacks {what}")
-
-
-def _values(found: Event, dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
-    numbers = found.get("v") or []
-    if dtype.kind == "f":
-        with np.errstate(over="ignore"):
-            return np.array(numbers, np.float64).astype(dtype)  # A null becomes NaN.
-    # Nine digits can round the largest integers up, past their type.
-    lowest, highest = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
-    return np.array([min(max(round(number), lowest), highest) for number in numbers], dtype)

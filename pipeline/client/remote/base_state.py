@@ -2,21 +2,36 @@
 
 from __future__ import annotations
 
+import re
 import threading
+from collections import defaultdict, deque
 from collections.abc import Callable
-from typing import Any, TypeVar
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from pipeline.bus.settings import ArrayLayout, Calibration
 from pipeline.bus.triggers import DEFAULT_TRIGGER, CaptureInfo, TriggerSettings, TriggerStates, TriggerStatus
+from pipeline.client.descriptions import declared_range, layouts_of
 from pipeline.client.hub import SignalInfo, SourceInfo
 from pipeline.client.remote.link import Event
-from pipeline.client.remote.query_json import parse_source
+from pipeline.client.remote.query_json import parse_calibration, parse_source
 from pipeline.client.trigger import CaptureNews
-from pipeline.wire.frames import CaptureFrame, unix_nanoseconds
+from pipeline.wire.frames import CaptureFrame, decode_push, unix_nanoseconds
 from pipeline.wire.udps import TYPE_CODES, UNDOCUMENTED_FLOAT32
 
 T = TypeVar("T")
+
+WAITING_PUSHES = 8
+"""Of each source. They are decoded only if someone asks, and a slow signal may not be in the last."""
+
+
+class Listing(NamedTuple):
+    signals: dict[str, SignalInfo]
+    """By key."""
+    labels: dict[str, str]
+    element_counts: dict[str, dict[str, int]]
 
 
 class BaseState:
@@ -27,6 +42,15 @@ class BaseState:
         self._configs: dict[str, list[Event]] = {}
         self._trigger: Event = {}
         self._last_capture: CaptureInfo | None = None
+        self._listing: Listing | None = None
+        self._layouts: dict[tuple[str, str], ArrayLayout] = {}
+        """By label and name. Such a hub has none, so they are this connection's own."""
+        self._pushes: dict[bytes, deque[bytes]] = defaultdict(lambda: deque(maxlen=WAITING_PUSHES))
+        self._pushed_s: dict[str, dict[str, float]] = defaultdict(dict)
+        self.capture_frame: CaptureFrame | None = None
+        self.calibrations: list[Calibration] = []
+        self.saved: Event | None = None
+        """The newest `configSaved`."""
         self.settings = TriggerSettings()
         """Those last sent, since such a hub does not give them back."""
 
@@ -37,13 +61,27 @@ class BaseState:
                     self._sources = event["sources"] or []
                     ids = {source["id"] for source in self._sources}
                     self._configs = {each: found for each, found in self._configs.items() if each in ids}
+                    for source_id in self._pushed_s.keys() - ids:
+                        del self._pushed_s[source_id]
+                    for encoded_id in self._pushes.keys() - {each.encode() for each in ids}:
+                        del self._pushes[encoded_id]
+                    self._listing = None
+                case "pushFrame":
+                    frame = event["frame"]
+                    self._pushes[frame[2 : 2 + frame[1]]].append(frame)
+                case "calibration":
+                    self.calibrations = parse_calibration(event)
+                case "configSaved":
+                    self.saved = event
                 case "stats":
                     self._stats = event["sources"] or {}
                 case "config":
                     self._configs[event["sourceId"]] = event["signals"] or []
+                    self._listing = None
                 case "triggerState":
                     self._trigger = event
                 case "captureFrame":
+                    self.capture_frame = event["frame"]
                     self._last_capture = self._describe(event["frame"])
                     news.post(self.triggers())
             self._changed.notify_all()
@@ -56,13 +94,33 @@ class BaseState:
         with self._changed:
             return [parse_source({**self._stats.get(each["id"], {}), **each}) for each in self._sources]
 
-    def signals(self) -> list[SignalInfo]:
+    def listing(self) -> Listing:
         with self._changed:
-            return [
-                signal
-                for source in self.sources()
-                for signal in _signals(source, self._configs.get(source.id, []))
-            ]
+            if self._listing is None:
+                self._listing = listing = Listing({}, {}, {})
+                for source in self.sources():
+                    signals = _signals(source, self._configs.get(source.id, []))
+                    listing.labels[source.id] = source.label
+                    listing.element_counts[source.id] = {signal.name: signal.elements for signal in signals}
+                    for signal in signals:
+                        layout = self._layouts.get((source.label, signal.name), "burst")
+                        is_offered = layout in signal.layouts
+                        listing.signals[signal.key] = replace(signal, layout=layout) if is_offered else signal
+            return self._listing
+
+    def set_layout(self, label: str, name: str, layout: ArrayLayout) -> None:
+        with self._changed:
+            self._layouts[label, name], self._listing = layout, None
+
+    def pushed_ns(self, source_id: str, name: str) -> int | None:
+        """The time of the newest sample that has been pushed of a signal, or of an element of it."""
+        with self._changed:
+            pushed_s = self._pushed_s[source_id]
+            for frame in self._pushes.pop(source_id.encode(), ()):
+                for pushed, (times_s, _) in decode_push(frame).signals.items():
+                    if len(times_s) and np.isfinite(time_s := float(times_s[-1])):
+                        pushed_s[pushed] = pushed_s[re.sub(r"\[[0-9]+\]\Z", "", pushed)] = time_s
+            return _window_ns(pushed_s[name], 0, 0)[0] if name in pushed_s else None
 
     def triggers(self) -> TriggerStates:
         with self._changed:
@@ -112,5 +170,9 @@ def _signals(source: SourceInfo, descriptors: list[Event]) -> list[SignalInfo]:
         shape = (rows, columns) if min(rows, columns) > 1 else (rows * columns,) * (rows * columns > 1)
         dtype = np.dtype("f8" if each.get("quantType") else types.get(each["typeCode"], "f8"))
         names = source.id, source.label, each["name"], each.get("unit", "")
-        signals.append(SignalInfo(*names, dtype, shape, each.get("samplingRate") or 0.0, index in clocks))
+        timing = each.get("samplingRate") or 0.0, index in clocks
+        declared = declared_range(each.get("rangeMin") or 0, each.get("rangeMax") or 0)
+        # As one column, since such a hub cannot split a matrix.
+        layouts = () if index in clocks else layouts_of(rows * columns, 1, each.get("timeMode", 0))
+        signals.append(SignalInfo(*names, dtype, shape, *timing, declared, layouts=layouts))
     return signals

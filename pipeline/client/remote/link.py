@@ -18,7 +18,7 @@ from pipeline.client.remote.trace_frames import TRACES_VERSION, decode_traces
 from pipeline.client.trigger import CaptureNews
 from pipeline.errors import HubUnavailableError, PipelineError, UnknownSignalError
 from pipeline.text import printable
-from pipeline.wire.frames import CAPTURE_VERSION, decode_capture
+from pipeline.wire.frames import CAPTURE_VERSION, PUSH_VERSION, decode_capture
 
 Event = dict[str, Any]
 CLOSED = "the connection has been closed"
@@ -144,6 +144,8 @@ class Link:
 def _parse(message: str | bytes) -> Event | None:
     if isinstance(message, str):
         return dict(orjson.loads(message))
+    if message[0] == PUSH_VERSION:
+        return {"type": "pushFrame", "frame": message}
     if message[0] == CAPTURE_VERSION:
         return {"type": "captureFrame", "frame": decode_capture(message)}
     return decode_traces(message) if message[0] == TRACES_VERSION else None

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import threading
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import ValidationError
 
 from pipeline.bus.settings import MAX_WINDOW_S, SourceSettings, explain
-from pipeline.client.hub import EARLIEST_NS, LATEST_NS
+from pipeline.client.hub import LATEST_NS
 from pipeline.client.remote.dial import Address
 from pipeline.client.remote.link import CLOSED, Event, Link
 from pipeline.client.remote.query_json import SOURCE_NAMES
 from pipeline.client.trigger import CaptureNews
 from pipeline.client.viewing import ViewingHub
 from pipeline.errors import HubUnavailableError, PipelineError
+
+KEYS_PER_QUERY = 64
+"""A gateway takes a query of more for a large one."""
 
 
 class LinkedHub(ViewingHub):
@@ -79,11 +83,8 @@ def source_fields(addr: str, label: str, settings: dict[str, Any]) -> Event:
     return {SOURCE_NAMES.get(name, name): value for name, value in given.items()}
 
 
-def checked_range_ns(start_ns: float, stop_ns: float) -> tuple[int, int]:
-    if start_ns != start_ns or stop_ns != stop_ns:
-        raise PipelineError(f"a range is two times in nanoseconds, not {start_ns} to {stop_ns}")
-    start_ns, stop_ns = (max(min(each, LATEST_NS), EARLIEST_NS) for each in (start_ns, stop_ns))
-    return int(start_ns), int(stop_ns)
+def batches(keys: Sequence[str], most: int = KEYS_PER_QUERY) -> list[Sequence[str]]:
+    return [keys[at : at + most] for at in range(0, len(keys), most)]
 
 
 def checked_points(points: float) -> int:

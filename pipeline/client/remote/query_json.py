@@ -1,14 +1,20 @@
-"""Sources, signals and measurements as the WebSocket protocol spells them, in both directions."""
+"""Sources, signals, settings and measurements as the WebSocket protocol spells them, in both directions."""
 
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
+from pipeline.bus.messages import CycleStatistics
+from pipeline.bus.settings import Calibration
 from pipeline.client.hub import SignalInfo, SourceInfo
+from pipeline.errors import PipelineError
 from pipeline.store.results import Measurement
+from pipeline.text import printable
 
 Json = dict[str, Any]
 
@@ -21,6 +27,17 @@ SOURCE_NAMES = {
     "time_modes": "timeModes",
 }
 """The fields of SourceSettings that `addSource` spells otherwise."""
+_CYCLE_NAMES = {
+    "rate_hz": "rateHz",
+    "rate_std_hz": "rateStdHz",
+    "fragments_per_cycle": "fragsPerCycle",
+    "bytes_per_cycle": "bytesPerCycle",
+    "average_ms": "cycleAvgMs",
+    "std_ms": "cycleStdMs",
+    "min_ms": "cycleMinMs",
+    "max_ms": "cycleMaxMs",
+    "histogram": "cycleHist",
+}
 
 
 def _number_json(number: float) -> float | str | None:
@@ -34,6 +51,11 @@ def _parse_number(number: float | str | None) -> float:
     return math.nan if number is None else float(number) if isinstance(number, str) else number
 
 
+def cycle_json(cycle: CycleStatistics) -> Json:
+    spelt = {name: getattr(cycle, field) for field, name in _CYCLE_NAMES.items()}
+    return {**spelt, "cycleHistMin": cycle.min_ms, "cycleHistMax": cycle.max_ms}
+
+
 def source_json(source: SourceInfo) -> Json:
     return {
         "id": source.id,
@@ -43,12 +65,19 @@ def source_json(source: SourceInfo) -> Json:
         "totalReceived": source.total_received,
         "totalLost": source.total_lost,
         "counters": source.counters,
+        **cycle_json(source.cycle),
+        "samplesPerSec": source.samples_per_s,
+        "skewPpm": source.skew_ppm,
+        "notes": source.notes,
     }
 
 
 def parse_source(fields: Json) -> SourceInfo:
     totals = fields.get("totalReceived", 0), fields.get("totalLost", 0), fields.get("counters", {})
-    return SourceInfo(fields["id"], fields["label"], fields["addr"], fields["state"], *totals)
+    cycle = {field: fields[name] for field, name in _CYCLE_NAMES.items() if fields.get(name) is not None}
+    added = fields.get("samplesPerSec", 0.0), fields.get("skewPpm", 0.0), tuple(fields.get("notes", ()))
+    names = fields["id"], fields["label"], fields["addr"], fields["state"]
+    return SourceInfo(*names, *totals, CycleStatistics(**cycle), *added)
 
 
 def signal_json(signal: SignalInfo) -> Json:
@@ -61,13 +90,35 @@ def signal_json(signal: SignalInfo) -> Json:
         "shape": signal.shape,
         "samplingRate": signal.sampling_rate_hz,
         "isTime": signal.is_time,
+        "range": signal.range,
+        "layout": signal.layout,
+        "layouts": signal.layouts,
+        "matrix": signal.matrix,
     }
 
 
 def parse_signal(fields: Json) -> SignalInfo:
     names = fields["sourceId"], fields["sourceLabel"], fields["name"], fields["unit"]
     dtype, shape = np.dtype(fields["dtype"]), tuple(fields["shape"])
-    return SignalInfo(*names, dtype, shape, fields["samplingRate"], fields["isTime"])
+    declared = (fields["range"][0], fields["range"][1]) if fields["range"] else None
+    arranged = fields["layout"], tuple(fields["layouts"]), fields["matrix"]
+    return SignalInfo(*names, dtype, shape, fields["samplingRate"], fields["isTime"], declared, *arranged)
+
+
+def parse_calibration(event: Json) -> list[Calibration]:
+    """Without any entry that could not be applied, as another kind of hub may have."""
+    entries = []
+    for fields in event["cal"] or ():
+        with suppress(ValidationError):
+            entries.append(Calibration(**{n: v for n, v in fields.items() if n in Calibration.model_fields}))
+    return entries
+
+
+def saved_path(event: Json) -> str:
+    """Of a `configSaved` event."""
+    if not event["ok"]:
+        raise PipelineError(printable(str(event.get("error") or "the hub could not save its sources")))
+    return str(event["path"])
 
 
 def measurement_json(found: Measurement) -> Json:
