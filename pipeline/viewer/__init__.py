@@ -1,5 +1,5 @@
 """The desktop oscilloscope.
 
-A frame goes from `fetch` (queries, off the window's thread) through `compose` (a `Drawing`, in pixels) to
-`canvas` (OpenGL). Only `app`, `window`, `controls`, `canvas` and `atlas` import Qt or vispy.
+A frame goes from `feed.frames` (queries, off the window's thread) through `draw.scene` (what goes where) and
+`draw.compose` (a `Drawing`, in pixels) to `draw.canvas` (OpenGL). `widgets` changes the `model`.
 """

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Callable
 from functools import cache
 
@@ -17,7 +18,7 @@ from pipeline.errors import PipelineError
 from pipeline.text import printable
 from pipeline.viewer.model.session import Session, StreamerAddress
 from pipeline.viewer.model.session_file import SessionFile
-from pipeline.viewer.window import Window
+from pipeline.viewer.widgets.window import Window
 
 _REMEDY = "docs/viewer.md lists the system packages that it needs"
 
@@ -36,16 +37,17 @@ def run(
 ) -> None:
     """Returns when the window is closed, or on SIGINT, SIGTERM or SIGHUP."""
     application = _start_qt()
-    with connect() as hub:
-        window = Window(hub)
-        window.setWindowTitle(title)
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            # From the event loop, since the handler may have interrupted a frame.
-            signal.signal(number, lambda *_: QTimer.singleShot(0, application.closeAllWindows))
-        window.show()
-        application.exec()
-    if not session_file.fault:
-        session_file.save(session)
+    # PyQt would otherwise abort on a bug in any one handler, and lose the user's layout.
+    sys.excepthook = traceback.print_exception
+    window = Window(connect, session_file, session, streamer)
+    window.setWindowTitle(title)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        # From the event loop, since the handler may have interrupted a frame.
+        signal.signal(number, lambda *_: QTimer.singleShot(0, application.closeAllWindows))
+    window.show()
+    application.exec()
+    if window.save_fault:
+        print(f"Warning: {window.save_fault}", file=sys.stderr)
 
 
 @cache

@@ -7,8 +7,8 @@ import numpy as np
 from PyQt6.QtCore import QPoint
 from PyQt6.QtGui import QImage
 
-from pipeline.viewer.theme import DARK
-from pipeline.viewer.timeline import Interval
+from pipeline.viewer.draw.theme import DARK
+from pipeline.viewer.model.timeline import Interval
 from pipeline.viewer.window import Window
 
 TIMEOUT_MS = 30_000

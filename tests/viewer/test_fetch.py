@@ -6,7 +6,7 @@ import pytest
 from pipeline.store.results import Gap, Trace
 from pipeline.viewer import fetch
 from pipeline.viewer.fetch import Fetcher, Request
-from pipeline.viewer.timeline import Interval, Timeline
+from pipeline.viewer.model.timeline import Interval, Timeline
 from tests.viewer.stand_in import T0_NS, StandInHub, trace_of
 
 

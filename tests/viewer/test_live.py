@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import pipeline
-from pipeline.viewer.theme import DARK
-from pipeline.viewer.timeline import MIN_SPAN_NS
+from pipeline.viewer.draw.theme import DARK
+from pipeline.viewer.model.timeline import MIN_SPAN_NS
 from tests.support.waiting import wait_until
 from tests.viewer.screen import WHEEL_IN, runs
 

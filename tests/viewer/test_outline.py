@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from pipeline.store.results import Gap, Trace
-from pipeline.viewer.outline import bands_px, invalid_spans_ns, outline
-from pipeline.viewer.scale import auto_scale
-from pipeline.viewer.timeline import Interval
+from pipeline.viewer.draw.outline import bands_px, invalid_spans_ns, outline
+from pipeline.viewer.model.scale import auto_scale
+from pipeline.viewer.model.timeline import Interval
 from tests.viewer.stand_in import T0_NS, trace_of
 
 VIEW = Interval(T0_NS, T0_NS + 1000)

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from pipeline.viewer.scale import auto_scale
+from pipeline.viewer.model.scale import auto_scale
 
 
 @pytest.mark.parametrize(

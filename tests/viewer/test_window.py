@@ -7,9 +7,9 @@ import pytest
 
 from pipeline.store.results import Gap
 from pipeline.viewer import atlas
-from pipeline.viewer.drawing import Label
+from pipeline.viewer.draw.drawing import Label
 from pipeline.viewer.lease import MOST_RAW_S
-from pipeline.viewer.theme import DARK
+from pipeline.viewer.draw.theme import DARK
 from tests.viewer.screen import WHEEL_IN, WHEEL_OUT, pixels_of
 from tests.viewer.stand_in import T0_NS, StandInHub, trace_of
 

@@ -10,6 +10,7 @@ from pipeline.bus.triggers import DEFAULT_TRIGGER, TriggerSettings
 from pipeline.viewer.model.panes import Node
 
 SPAN_RANGE_NS = 100, 600 * 10**9
+"""From ten samples at 100 MS/s, with whole nanoseconds between ticks, to the longest that a hub keeps."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,198 @@
+"""Make the scene from the window's state."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import replace
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from pipeline.client.calibrate import calibrated
+from pipeline.text import printable
+from pipeline.viewer.draw.scene import Band, PaneScene, Scene, Shown
+from pipeline.viewer.draw.theme import Theme, trace_colour
+from pipeline.viewer.model.box import Box
+from pipeline.viewer.model.panes import Pane, Plot
+from pipeline.viewer.model.scale import Scale, auto_log_scale, auto_scale, extremes
+from pipeline.viewer.model.state import ViewState
+from pipeline.viewer.model.tiling import Tiling
+
+# In points, which are pixels at a display scale of 1.
+MARGIN_PT = 3
+HEADING_PT = 22
+GUTTER_PT = 72
+RIGHT_MARGIN_PT = 10
+AXIS_PT = 20
+FOOT_PT = 4
+HEADROOM_PT = 5
+LANE_PT = 18
+"""Of a digital trace or a bit, beneath analogue ones."""
+MOST_LANE_SHARE = 0.6
+LEAST_BITS = 4
+DB_RANGE = 160.0
+"""Below a spectrum's peak. Exact zeros would otherwise stretch the scale to no purpose."""
+
+
+class Arranger:
+    """Remembers each automatic scale and each count of bits, so that they hold still from frame to frame."""
+
+    def __init__(self) -> None:
+        self._scales: dict[Hashable, Scale] = {}
+        self._bit_counts: dict[Hashable, int] = {}
+
+    def arrange(self, state: ViewState, size_px: tuple[int, int], pixel_ratio: float, theme: Theme) -> Scene:
+        margin_px = round(MARGIN_PT * pixel_ratio)
+        inner = Box(margin_px, margin_px, size_px[0] - margin_px, size_px[1] - margin_px)
+        scene = Scene(Box(0, 0, *size_px), inner, Tiling.of(state.tree, inner, pixel_ratio))
+        scales, self._scales = self._scales, {}
+        bit_counts, self._bit_counts = self._bit_counts, {}
+        down = {source.id: source.state for source in state.sources if source.state != "connected"}
+        for pane, box in scene.tiling.panes:
+            shown = [_show(state, pane, plot, place, down, theme) for place, plot in enumerate(pane.plots)]
+            bands = self._bands(pane, shown, bit_counts)
+            for number, band in enumerate(bands):
+                if band.style != "bits":
+                    self._scale(band, (pane.id, pane.kind, pane.spectrum.is_db, number), scales, state, pane)
+            timeline = state.navigation.of(pane.id).timeline
+            scene.panes.append(
+                PaneScene(pane, box, timeline, state.navigation.is_frozen(pane.id), shown, bands)
+            )
+        for placed in scene.panes:
+            _place(placed, scene, state)
+        return scene
+
+    def _bands(self, pane: Pane, shown: list[Shown], bit_counts: dict[Hashable, int]) -> list[Band]:
+        overlaid, bands = Band("analogue", []), []
+        for each in shown:
+            style = each.plot.style if pane.kind == "time" else "analogue"
+            if style == "bits" and each.is_integer:
+                place = pane.id, each.plot.key
+                count = self._bit_counts[place] = max(_bit_count(each), bit_counts.get(place, 0))
+                bands += [Band("bits", [each], bit) for bit in reversed(range(count))]
+            elif pane.kind == "time" and "digital" in (style, pane.mode):
+                bands.append(Band("digital", [each]))
+            elif pane.mode == "mixed":
+                bands.append(Band("analogue", [each]))
+            else:
+                overlaid.shown.append(each)
+        return [overlaid, *bands] if overlaid.shown else bands
+
+    def _scale(
+        self, band: Band, place: Hashable, before: dict[Hashable, Scale], state: ViewState, pane: Pane
+    ) -> None:
+        """Traces on auto scale that have one unit share a scale, so that they can be compared."""
+        families = defaultdict(list)
+        for each in band.shown:
+            is_log = each.plot.is_log and each.unit != "dB" and not each.unit.startswith("dB ")
+            each.scale = _fixed_scale(each, is_log=is_log, has_range=pane.kind != "spectrum")
+            if each.scale is None:
+                families[place, each.unit or each.plot.key, is_log].append(each)
+        for family, members in families.items():
+            is_log, previous = family[-1], before.get(family)
+            ends = [found for each in members if len(found := extremes(each.values, is_log=is_log))]
+            scale = (auto_log_scale if is_log else auto_scale)(
+                np.concatenate(ends or [np.empty(0)]), previous
+            )
+            # The start of a sweep says little about its end, and the last capture says more.
+            if previous and scale and state.navigation.is_sweeping and pane.id not in state.navigation.paused:
+                scale = previous if previous.low <= scale.low and scale.high <= previous.high else scale
+            for each in members:
+                each.scale = scale
+            if scale:
+                self._scales[family] = scale
+        scaled = [each for each in band.shown if each.scale]
+        scaled.sort(key=lambda each: each.plot.key != state.leaders.get(pane.id))
+        others = [each for each in scaled if (each.scale, each.unit) != (scaled[0].scale, scaled[0].unit)]
+        band.axes = scaled[:1] + others[:1] if band.style == "analogue" else []
+
+
+def _show(state: ViewState, pane: Pane, plot: Plot, place: int, down: dict[str, str], theme: Theme) -> Shown:
+    entry, alias = state.catalogue.find(plot.key), printable(plot.alias)
+    if entry is None:
+        return Shown(plot, None, alias or printable(plot.key), theme.dim_text, remark="missing")
+    colour, remark = trace_colour(plot.colour, place, theme), down.get(entry.info.source_id, "")
+    shown = Shown(plot, entry, alias or entry.title, colour, entry.unit, remark)
+    if pane.kind == "spectrum":
+        if pane.spectrum.is_db:
+            shown.unit = f"dB {entry.unit}".strip()
+        if (spectrum := state.spectra.get((pane.id, entry.hub_key))) and len(spectrum.amplitudes):
+            shown.values = _decibels(spectrum.amplitudes) if pane.spectrum.is_db else spectrum.amplitudes
+    elif reading := state.frame.readings.get((pane.id, entry.hub_key)):
+        is_vector = pane.kind == "vector"
+        shown.reading = replace(reading, trace=None) if is_vector else reading
+        raw = reading.vector if is_vector else None if reading.trace is None else reading.trace.values
+        if raw is not None:
+            shown.values = calibrated(raw, entry.calibration)
+    return shown
+
+
+def _decibels(amplitudes: np.ndarray) -> np.ndarray:
+    floor = max(amplitudes.max() * 10 ** (-DB_RANGE / 20), 1e-300)
+    return np.asarray(20 * np.log10(np.maximum(amplitudes, floor)))
+
+
+def _fixed_scale(shown: Shown, *, is_log: bool, has_range: bool) -> Scale | None:
+    """A signal that declares no range is on auto scale."""
+    plot, declared = shown.plot, shown.entry and has_range and shown.entry.range
+    if plot.scaling == "manual":
+        return Scale.manual(plot.per_division, plot.offset, is_log=is_log)
+    if plot.scaling != "range" or not declared:
+        return None
+    return (
+        auto_log_scale(np.array([max(declared[0], 0) or declared[1] / 1e6, declared[1]]))
+        if is_log
+        else Scale.between(*declared)
+    )
+
+
+def _bit_count(shown: Shown) -> int:
+    """Enough for the declared range, and for every value that has been seen."""
+    assert shown.entry is not None
+    info, bits = shown.entry.info, shown.reading.bits
+    declared = int(info.range[1]).bit_length() if info.range and info.range[0] >= 0 else 0
+    seen = int(bits.values.max()).bit_length() if bits is not None and len(bits) else 0
+    return min(max(declared or LEAST_BITS, seen), 8 * info.dtype.itemsize)
+
+
+def _place(placed: PaneScene, scene: Scene, state: ViewState) -> None:
+    box, px = placed.box, scene.px
+    column = [
+        each for each in scene.panes if (each.box.left_px, each.box.right_px) == (box.left_px, box.right_px)
+    ]
+    below = min(
+        (each for each in column if each.box.top_px >= box.bottom_px),
+        key=lambda each: each.box.top_px,
+        default=None,
+    )
+    placed.has_axis = not (
+        below
+        and below.box.top_px - box.bottom_px < px(HEADING_PT)
+        and below.pane.plots
+        and placed.pane.kind == below.pane.kind == "time"
+        and state.navigation.of(placed.pane.id) is state.navigation.of(below.pane.id)
+    )
+    # The panes of a column keep one width, so that an instant is at one place in all of them.
+    has_two_scales = any(len(band.axes) > 1 for each in column for band in each.bands)
+    gutter_px = min(px(GUTTER_PT), box.width_px // 3)
+    left_px, right_px = (
+        box.left_px + gutter_px,
+        box.right_px - (gutter_px if has_two_scales else px(RIGHT_MARGIN_PT)),
+    )
+    placed.heading = box.down(box.top_px, box.top_px + px(HEADING_PT))
+    top_px, bottom_px = placed.heading.bottom_px, box.bottom_px - px(AXIS_PT if placed.has_axis else FOOT_PT)
+    placed.plot = plot = Box(left_px, top_px, max(right_px, left_px + 1), max(bottom_px, top_px + 1))
+
+    lanes = sum(band.style != "analogue" for band in placed.bands)
+    wide = len(placed.bands) - lanes
+    lanes_px = min(lanes * px(LANE_PT), plot.height_px * MOST_LANE_SHARE) if wide else plot.height_px
+    heights_px = (
+        (plot.height_px - lanes_px) / wide if band.style == "analogue" else lanes_px / lanes
+        for band in placed.bands
+    )
+    edges_px = map(round, accumulate(heights_px, initial=float(top_px)))
+    for band, edges in zip(placed.bands, pairwise(edges_px), strict=True):
+        band.box = plot.down(*edges)
+        share = 8 if band.style == "analogue" else 4
+        band.headroom_px = min(px(HEADROOM_PT), band.box.height_px // share) + 0.5

@@ -1,0 +1,99 @@
+"""The panes whose horizontal axis is not time: a profile by element, and a spectrum by frequency."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from decimal import Decimal
+
+import numpy as np
+
+from pipeline.viewer.draw.outline import array_points
+from pipeline.viewer.draw.painter import PADDING_PT, Painter
+from pipeline.viewer.draw.scene import PaneScene, Shown
+from pipeline.viewer.draw.theme import LINE_PT
+from pipeline.viewer.model.scale import Scale
+from pipeline.viewer.model.state import ViewState
+from pipeline.viewer.model.units import quantity_text
+from pipeline.viewer.model.value_ticks import value_axis
+
+LABEL_SPACING_PT = 80
+
+
+@dataclass(frozen=True)
+class Abscissa:
+    scale: Scale
+    unit: str
+    places: dict[Shown, np.ndarray]
+    """Each trace's elements or frequencies."""
+
+
+def abscissa_of(state: ViewState, placed: PaneScene) -> Abscissa | None:
+    """None while there is nothing to draw."""
+    pane, places = placed.pane, {}
+    for each in placed.shown:
+        if each.entry and len(each.values):
+            is_vector, place = pane.kind == "vector", (pane.id, each.entry.hub_key)
+            spectrum = None if is_vector else state.spectra.get(place)
+            if is_vector or (spectrum and len(spectrum.frequencies_hz) == len(each.values)):
+                places[each] = (
+                    spectrum.frequencies_hz if spectrum else np.arange(len(each.values), dtype=float)
+                )
+    if not places:
+        return None
+    is_log = pane.kind == "spectrum" and pane.spectrum.is_log_frequency
+    low, high = 0.0, float(max(each[-1] for each in places.values())) or 1.0
+    if is_log:
+        low, high = (
+            math.log10(min(each[min(1, len(each) - 1)] for each in places.values()) or 1),
+            math.log10(high),
+        )
+    start, stop = (low + share * max(high - low, 1e-9) for share in state.zooms.get(pane.id, (0.0, 1.0)))
+    # Rounded, so that a rate that wavers in its sixth digit does not relabel the axis.
+    grain = Decimal(1).scaleb(Decimal(stop - start).adjusted() - 3)
+    ends = ((Decimal(end) / grain).to_integral_value() * grain for end in (start, stop))
+    return Abscissa(Scale(next(ends), next(ends), is_log), "Hz" if pane.kind == "spectrum" else "", places)
+
+
+def paint_array_pane(painter: Painter, placed: PaneScene) -> None:
+    plot, abscissa = placed.plot, abscissa_of(painter.state, placed)
+    notes = list(dict.fromkeys(_note(painter.state, placed, each) for each in placed.shown))
+    if abscissa is None:
+        painter.note(notes[0] or "loading", plot, painter.theme.dim_text)
+        return
+    most_labels = plot.width_px // painter.px(LABEL_SPACING_PT) + 1
+    if placed.pane.kind == "vector":
+        most_labels = min(most_labels, int(abscissa.scale.high - abscissa.scale.low) + 1)
+    axis = value_axis(abscissa.scale, abscissa.unit, most_labels)
+    painter.horizontal_axis(placed, [(mark.share * plot.width_px, mark.label) for mark in axis.marks])
+    pad_px, dim = painter.px(PADDING_PT), painter.theme.dim_text
+    painter.write(
+        axis.base, plot.right_px - pad_px, plot.bottom_px - painter.px(LINE_PT), plot.width_px, dim, "right"
+    )
+    for band in placed.bands:
+        painter.vertical_axes(placed, band)
+        for each in band.shown:
+            if each.scale and each in abscissa.places:
+                first = int(abscissa.scale.is_log)  # 0 Hz has no place on a log axis.
+                x_px = abscissa.scale.shares(abscissa.places[each][first:]) * plot.width_px
+                painter.curve(each, band, array_points(x_px, each.values[first:], each.scale.shares))
+    y_px = plot.top_px + painter.px(LINE_PT - 4)
+    painter.write(
+        next(filter(None, notes), ""), plot.right_px - pad_px, y_px, plot.width_px - 2 * pad_px, dim, "right"
+    )
+
+
+def _note(state: ViewState, placed: PaneScene, shown: Shown) -> str:
+    if shown.entry is None:
+        return f"{shown.title}: waiting for the signal"
+    if shown.entry.hub_key not in state.frame.extents and not len(shown.values):
+        return "no samples yet"
+    if placed.pane.kind == "vector":
+        invalid = int(np.count_nonzero(~np.isfinite(shown.values)))
+        return shown.reading.error or (f"{invalid:,} invalid" if invalid else "")
+    if (spectrum := state.spectra.get((placed.pane.id, shown.entry.hub_key))) is None:
+        return ""
+    if not len(spectrum.amplitudes):
+        return spectrum.note
+    bins = quantity_text(spectrum.resolution_hz, "Hz", 3)
+    return f"{placed.pane.spectrum.window.title()}, {bins} bins, {spectrum.averages} averaged"

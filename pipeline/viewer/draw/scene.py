@@ -1,0 +1,167 @@
+"""What goes where in one frame: each pane's parts, bands and scales. The mouse is judged against it too."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.store.results import Trace
+from pipeline.viewer.draw.drawing import Colour, Floats
+from pipeline.viewer.model.box import Box
+from pipeline.viewer.model.catalogue import Entry
+from pipeline.viewer.model.panes import DIVISIONS, Pane, Plot
+from pipeline.viewer.model.readings import PaneRequest, Reading, Wanted
+from pipeline.viewer.model.scale import Scale, round_step
+from pipeline.viewer.model.tiling import Tiling
+from pipeline.viewer.model.timeline import Timeline
+
+TextWidth = Callable[[str, bool], int]
+"""Of a text, bold or not, in pixels."""
+Action = Literal[
+    "plot",
+    "heading",
+    "axis",
+    "legend",
+    "more",
+    "close",
+    "pause",
+    "measure",
+    "split",
+    "border",
+    "cursor",
+    "level",
+]
+
+
+@dataclass(eq=False)
+class Shown:
+    """A plot, with what is known of its signal and its samples."""
+
+    plot: Plot
+    entry: Entry | None
+    title: str
+    colour: Colour
+    unit: str = ""
+    remark: str = ""
+    """Such as `missing`."""
+    reading: Reading = field(default_factory=Reading)
+    values: NDArray[Any] = field(default_factory=lambda: np.empty(0))
+    """Calibrated; in a spectrum, as drawn."""
+    scale: Scale | None = None
+
+    @property
+    def is_integer(self) -> bool:
+        return self.entry is not None and self.entry.info.dtype.kind != "f"
+
+    def rescaled(self, scaling: str) -> dict[str, Any]:
+        """The changes to its plot. A scale by divisions starts as near as it can to the one on screen."""
+        if scaling != "manual" or self.plot.scaling == "manual" or self.scale is None:
+            return {"scaling": scaling}
+        step = float(round_step((self.scale.high - self.scale.low) / DIVISIONS))
+        return {"scaling": scaling, "per_division": step, "offset": self.scale.middle}
+
+    @cached_property
+    def trace(self) -> Trace | None:
+        return None if self.reading.trace is None else replace(self.reading.trace, values=self.values)
+
+
+@dataclass(eq=False)
+class Band:
+    """A strip of a pane, which its traces share."""
+
+    style: Literal["analogue", "digital", "bits"]
+    shown: list[Shown]
+    bit: int = 0
+    box: Box = field(default=Box(0, 0, 0, 0))
+    headroom_px: float = 0.0
+    """Between a scale's ends and the band's, so that a trace at either end is seen whole."""
+    axes: list[Shown] = field(default_factory=list)
+    """The traces whose scales are on the left and, if another differs, on the right."""
+
+    def to_y_px(self, shares: Floats) -> Floats:
+        """What is off the scale stays at the band's edge, where it can still be seen."""
+        box, height_px = self.box, self.box.height_px - 2 * self.headroom_px
+        y_px = box.bottom_px - self.headroom_px - shares * height_px
+        return y_px.clip(box.top_px + 1, max(box.bottom_px - 1, box.top_px + 1))
+
+    def share_at(self, y_px: float) -> float:
+        return (self.box.bottom_px - self.headroom_px - y_px) / max(
+            self.box.height_px - 2 * self.headroom_px, 1
+        )
+
+
+@dataclass(eq=False)
+class PaneScene:
+    pane: Pane
+    box: Box
+    timeline: Timeline
+    is_frozen: bool
+    shown: list[Shown]
+    bands: list[Band]
+    heading: Box = field(default=Box(0, 0, 0, 0))
+    plot: Box = field(default=Box(0, 0, 0, 0))
+    has_axis: bool = True
+    """Panes in a column share the lowest one's."""
+
+    @property
+    def request(self) -> PaneRequest:
+        wanted = tuple(
+            Wanted(
+                each.entry.hub_key,
+                is_bits=each.plot.style == "bits",
+                elements=each.entry.info.elements if self.pane.kind == "vector" else 0,
+            )
+            for each in self.shown
+            if each.entry
+        )
+        is_drawn = self.pane.kind != "spectrum"
+        return PaneRequest(self.pane.id, wanted, self.timeline, self.plot.width_px, self.is_frozen, is_drawn)
+
+    def band_of(self, shown: Shown) -> Band | None:
+        return next((band for band in self.bands if shown in band.shown), None)
+
+
+class Target(NamedTuple):
+    """Something that answers to the mouse."""
+
+    action: Action
+    box: Box
+    pane: PaneScene | None = None
+    subject: Any = None
+    hint: str = ""
+
+
+@dataclass(eq=False)
+class Scene:
+    whole: Box
+    inner: Box
+    """What the panes share."""
+    tiling: Tiling
+    panes: list[PaneScene] = field(default_factory=list)
+    targets: list[Target] = field(default_factory=list)
+    """Each lies over those before."""
+
+    def px(self, length_pt: float) -> int:
+        return round(length_pt * self.tiling.pixel_ratio)
+
+    def target_at(self, x_px: float, y_px: float) -> Target | None:
+        return next((target for target in reversed(self.targets) if target.box.holds(x_px, y_px)), None)
+
+    def pane_at(self, x_px: float, y_px: float) -> PaneScene | None:
+        return next((pane for pane in self.panes if pane.box.holds(x_px, y_px)), None)
+
+
+@dataclass
+class Gesture:
+    """What the pointer is doing, as far as it shows."""
+
+    pointer_px: tuple[float, float] | None = None
+    is_dragging: bool = False
+    zoom_box: Box | None = None
+    drop_pane_id: int | None = None
+    drop_refusal: str = ""

@@ -1,0 +1,1 @@
+"""Everything that waits for the hub, on threads other than the window's."""

@@ -1,0 +1,172 @@
+"""The changes that the window asks of the hub."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from pipeline.bus.settings import ArrayLayout, Calibration, SignalLayout, SourceSettings, explain
+from pipeline.bus.triggers import TriggerSettings, TriggerStatus
+from pipeline.client.trigger import Trigger
+from pipeline.client.viewing import ViewingHub
+from pipeline.errors import PipelineError
+from pipeline.viewer.feed.polling import Poller
+from pipeline.viewer.model.catalogue import Entry
+from pipeline.viewer.model.levels import Fields, raw_fields
+from pipeline.viewer.model.state import ViewState
+
+Result = TypeVar("Result")
+Told = Callable[[Any], object]
+
+
+class Commands:
+    """None blocks. `complain` is told of each refusal that has no other place to go."""
+
+    def __init__(self, poller: Poller, state: ViewState, complain: Callable[[str], object]) -> None:
+        self._poller, self._state, self._complain = poller, state, complain
+        self._is_trigger_restored = state.session.trigger is None
+        self._is_restore_due = True
+        self._is_setting = False
+        poller.triggered.connect(self._restore_trigger)
+        poller.recatalogued.connect(self._try_again)
+
+    # Sources and signals
+
+    def add_source(self, source: SourceSettings, done: Told, failed: Told) -> None:
+        self._send(lambda hub: hub.add_source(**source.model_dump(exclude_defaults=True)), done, failed)
+
+    def remove_source(self, source_id: str) -> None:
+        self._send(lambda hub: hub.remove_source(source_id))
+
+    def save_sources(self, done: Told) -> None:
+        self._send(lambda hub: hub.save_sources(), done)
+
+    def calibrate(self, entry: Calibration, done: Told, failed: Told) -> None:
+        if self._state.is_private:
+            saved = self._state.session.calibrations
+            saved[:] = [each for each in saved if each.signal != entry.signal] + [entry] * (
+                not entry.is_identity
+            )
+        self._send(lambda hub: hub.calibrate(entry), done, failed)
+
+    def set_layout(self, entry: Entry, layout: ArrayLayout) -> None:
+        info, name = entry.info, entry.info.matrix or entry.info.name
+        if self._state.is_private:
+            saved, chosen = (
+                self._state.session.layouts,
+                SignalLayout(source=info.source_label, signal=name, layout=layout),
+            )
+            saved[:] = [each for each in saved if each.signal != name] + [chosen] * (layout != "burst")
+        self._send(lambda hub: hub.set_layout(info.source_id, name, layout))
+
+    # The trigger
+
+    def set_trigger(self, shown: Fields) -> None:
+        """From fields in calibrated units. Behind a change that is on its way, only the newest waits."""
+        try:
+            self._state.draft = TriggerSettings(**raw_fields(shown, self._state.catalogue))
+        except ValidationError as error:
+            raise PipelineError(explain(error)) from None
+        self._is_trigger_restored = True
+        if not self._is_setting:
+            self._send_draft()
+
+    def act_on_trigger(
+        self,
+        act: Callable[[Trigger], object],
+        done: Callable[[], object] | None = None,
+        name: str | None = None,
+    ) -> None:
+        """On the chosen one, unless another is named."""
+        self._ask_trigger(act, done or (lambda: None), self._complain, name)
+
+    def remember_trigger(self) -> None:
+        """In the session, unless the session's own has yet to reach the hub."""
+        session, status = self._state.session, self._state.trigger
+        if self._is_trigger_restored and status.settings.signal:
+            is_spent = status.state == "triggered" and (status.stopped or status.settings.mode == "single")
+            session.trigger, session.is_armed = status.settings, status.state != "idle" and not is_spent
+
+    def _send_draft(self) -> None:
+        if (sent := self._state.draft) is None:
+            return
+
+        def finish(reason: str = "") -> None:
+            self._is_setting = False
+            if reason or self._state.draft is sent:
+                self._state.draft = None
+                self._poller.triggered.emit()
+                self._poller.changed.emit()
+            if reason:
+                self._complain(reason)
+            self._send_draft()
+
+        self._is_setting = True
+        self._ask_trigger(lambda trigger: trigger.set(**sent.model_dump()), finish, finish)
+
+    def _ask_trigger(
+        self,
+        act: Callable[[Trigger], object],
+        done: Callable[[], object],
+        failed: Told,
+        name: str | None = None,
+    ) -> None:
+        """On the thread that polls the triggers, so that no older state arrives after the command's."""
+        hub, chosen = self._poller.connection.hub, self._state.session.trigger_name if name is None else name
+        if hub is None or self._state.fault:
+            failed(self._state.fault)
+            return
+
+        def job() -> list[TriggerStatus]:
+            act(hub.trigger(chosen))
+            return hub.triggers()
+
+        def adopt(triggers: list[TriggerStatus]) -> None:
+            done()
+            self._poller.adopt_triggers(triggers)
+
+        self._poller.workers["triggers"].submit(job, adopt, failed)
+
+    # What the session brings
+
+    def _restore_trigger(self) -> None:
+        """A trigger that someone has set is theirs. One whose signal is unknown is tried again later."""
+        session, status = self._state.session, self._state.trigger
+        if self._is_trigger_restored or not self._is_restore_due or (settings := session.trigger) is None:
+            return
+        if status.settings.signal or status.state != "idle":
+            self._is_trigger_restored = True
+            self._state.navigation.shows_captures |= session.is_armed and status.state != "idle"
+            return
+
+        def restore(trigger: Trigger) -> None:
+            trigger.set(**settings.model_dump())
+            if session.is_armed:
+                trigger.arm()
+
+        def done() -> None:
+            self._is_trigger_restored = True
+            self._state.navigation.shows_captures |= session.is_armed
+
+        self._is_restore_due = False
+        self._ask_trigger(restore, done, lambda _: None)
+
+    def _try_again(self) -> None:
+        self._is_restore_due = True
+
+    def _send(
+        self, command: Callable[[ViewingHub], Result], done: Told | None = None, failed: Told | None = None
+    ) -> None:
+        hub, failed = self._poller.connection.hub, failed or self._complain
+        if hub is None or self._state.fault:
+            failed(self._state.fault)
+            return
+
+        def finish(result: Result) -> None:
+            self._poller.workers["listing"].hurry()
+            if done:
+                done(result)
+
+        self._poller.workers["commands"].submit(lambda: command(hub), finish, failed)

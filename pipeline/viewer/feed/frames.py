@@ -1,0 +1,149 @@
+"""The queries behind one frame. They may block, so the window runs them on another thread."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from numpy.typing import NDArray
+
+from pipeline.client.viewing import ViewingHub
+from pipeline.errors import HubUnavailableError, PipelineError
+from pipeline.store.results import Trace
+from pipeline.text import printable
+from pipeline.viewer.feed.bits import bit_envelope
+from pipeline.viewer.feed.neighbours import with_neighbours
+from pipeline.viewer.model.readings import Frame, PaneRequest, Place, Reading, Wanted
+from pipeline.viewer.model.timeline import Interval, live_edge_ns
+
+POINTS_PER_PIXEL = 4.3
+"""Over 4, so that each pixel holds a whole column of the envelope. With fewer, noise looks combed."""
+MOST_BIT_SAMPLES = 500_000
+"""Bit lanes are made from raw samples, and this many can be read for each frame."""
+FIRST_VECTOR_REACH_NS = 100_000
+VECTOR_QUERIES = 24
+NOTHING = Reading()
+
+
+class Fetcher:
+    """Belongs to one thread at a time."""
+
+    def __init__(self) -> None:
+        self._last = Frame()
+        self._vector_reach_ns: dict[str, int] = {}
+
+    def fetch(self, hub: ViewingHub, requests: Sequence[PaneRequest]) -> Frame:
+        keys = list(dict.fromkeys(wanted.key for request in requests for wanted in request.wanted))
+        extents = {key: Interval(*found) for key, found in hub.extents(keys).items() if found} if keys else {}
+        frame = _placed_in_time(requests, extents)
+        readings: dict[Place, Reading] = {}
+        for request in (each for each in requests if each.is_drawn):
+            if frame.edge_ns is not None:
+                request = replace(request, timeline=request.timeline.following(frame.edge_ns, frame.width_px))
+            for key, reading in self._read_pane(hub, request, extents).items():
+                readings[request.pane_id, key] = reading
+        self._last = replace(frame, readings=readings, extents=extents)
+        return self._last
+
+    def _read_pane(
+        self, hub: ViewingHub, request: PaneRequest, extents: Mapping[str, Interval]
+    ) -> dict[str, Reading]:
+        readings, stale = {}, []
+        for wanted in request.wanted:
+            last, extent = self._last.readings.get((request.pane_id, wanted.key)), extents.get(wanted.key)
+            if last and _still_holds(last, wanted, request, extent):
+                readings[wanted.key] = last
+            elif extent:
+                stale.append(wanted)
+            else:
+                readings[wanted.key] = NOTHING
+        interval, points = request.timeline.interval, math.ceil(POINTS_PER_PIXEL * request.width_px)
+        traces: dict[str, Trace] = {}
+        try:
+            if keys := [wanted.key for wanted in stale if not wanted.elements]:
+                traces = hub.envelopes(keys, interval.start_ns, interval.stop_ns, points)
+            for wanted in stale:
+                readings[wanted.key] = self._read(hub, wanted, request, extents[wanted.key], traces)
+        except HubUnavailableError:
+            raise
+        except (
+            PipelineError
+        ) as error:  # One pane that cannot be read must not take the others off the screen.
+            return {wanted.key: Reading(error=printable(str(error))) for wanted in stale} | readings
+        return readings
+
+    def _read(
+        self,
+        hub: ViewingHub,
+        wanted: Wanted,
+        request: PaneRequest,
+        extent: Interval,
+        traces: dict[str, Trace],
+    ) -> Reading:
+        if wanted.elements:
+            return Reading(extent, vector=self._newest_vector(hub, wanted, extent))
+        if (trace := traces.get(wanted.key)) is None:
+            return NOTHING
+        interval, width_px = request.timeline.interval, request.width_px
+        if not trace.resolution_ns:
+            trace = with_neighbours(hub, wanted.key, trace, interval, extent, interval.span_ns // width_px)
+        reading = Reading(extent, trace, interval, width_px)
+        if not wanted.is_bits or trace.values.dtype.kind == "f":
+            return reading
+        if trace.resolution_ns and len(trace) and trace.values.min() < trace.values.max():
+            range_ns = interval.start_ns, interval.stop_ns
+            count = hub.measure(wanted.key, *range_ns).count
+            # Fewer come back if some have expired, and the envelope then shows more.
+            if count <= MOST_BIT_SAMPLES and len(raw := hub.read(wanted.key, *range_ns)) >= 0.98 * count:
+                trace = raw
+        is_exact = not (trace.resolution_ns and len(trace)) or trace.values.min() == trace.values.max()
+        return replace(reading, bits=bit_envelope(trace, interval, width_px), are_bits_exact=bool(is_exact))
+
+    def _newest_vector(self, hub: ViewingHub, wanted: Wanted, extent: Interval) -> NDArray[Any] | None:
+        """Updates are stored whole, so it is the last of the samples, however far back they reach."""
+        reach_ns = self._vector_reach_ns.get(wanted.key, FIRST_VECTOR_REACH_NS)
+        for _ in range(VECTOR_QUERIES):
+            values = hub.read(wanted.key, extent.stop_ns - reach_ns, extent.stop_ns).values
+            if len(values) >= wanted.elements:
+                self._vector_reach_ns[wanted.key] = reach_ns // (
+                    2 if len(values) > 8 * wanted.elements else 1
+                )
+                return values[-wanted.elements :]
+            if reach_ns >= extent.span_ns:
+                break
+            reach_ns = 4 * reach_ns + 1
+        return None
+
+
+def _placed_in_time(requests: Sequence[PaneRequest], extents: Mapping[str, Interval]) -> Frame:
+    """A live view follows the signals that are drawn against time, if there are any."""
+    if not extents:
+        return Frame()
+    following = [request for request in requests if request.timeline.is_live] or requests
+    wanted = [each for request in following for each in request.wanted if each.key in extents]
+    in_time = [extents[each.key] for each in wanted if not each.elements] or list(extents.values())
+    newest_ns = [extent.stop_ns for extent in in_time]
+    return Frame(
+        edge_ns=live_edge_ns(newest_ns, following[0].timeline.span_ns, time.time_ns()),
+        width_px=max(request.width_px for request in following),
+        extent=Interval(min(extent.start_ns for extent in in_time), max(newest_ns)),
+    )
+
+
+def _still_holds(last: Reading, wanted: Wanted, request: PaneRequest, extent: Interval | None) -> bool:
+    """Not asking again saves the work, and keeps a stopped picture after the rings have moved on."""
+    if last.extent is None:
+        return False
+    if wanted.elements:
+        return last.vector is not None and (request.is_frozen or last.extent == extent)
+    interval = request.timeline.interval
+    if last.trace is None or (last.interval, last.width_px) != (interval, request.width_px):
+        return False
+    if wanted.is_bits and last.bits is None and last.trace.values.dtype.kind != "f":
+        return False
+    if extent is None:
+        return not request.timeline.is_live
+    return last.extent.stop_ns > interval.stop_ns or last.extent == extent

@@ -1,0 +1,54 @@
+"""The samples just out of view. Without them, a slow signal would vanish from a short view."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from pipeline.client.hub import Hub
+from pipeline.store.results import Trace
+from pipeline.viewer.model.timeline import Interval
+
+NEIGHBOUR_POINTS = 64
+NEIGHBOUR_QUERIES = 12
+"""Enough to widen the search from the shortest view to the longest, and narrow it again."""
+
+
+def with_neighbours(
+    hub: Hub, key: str, trace: Trace, interval: Interval, extent: Interval, pixel_ns: int
+) -> Trace:
+    if extent.stop_ns < interval.start_ns or extent.start_ns > interval.stop_ns:
+        return trace
+    times_ns, values = trace.time_ns, trace.values
+    reach_ns = 2 * interval.span_ns // max(len(trace) - 1, 1) + 1
+    for side, edge_ns, limit_ns in (
+        (-1, interval.start_ns, extent.start_ns),
+        (1, interval.stop_ns, extent.stop_ns),
+    ):
+        is_covered = len(trace) and abs(int(trace.time_ns[0 if side < 0 else -1]) - edge_ns) <= pixel_ns
+        is_in_gap = any(gap.start_ns <= edge_ns <= gap.stop_ns for gap in trace.gaps)
+        if is_covered or is_in_gap or (limit_ns - edge_ns) * side <= 0:
+            continue
+        if found := _nearest(hub, key, edge_ns + side, side, reach_ns, abs(limit_ns - edge_ns)):
+            times_ns = np.concatenate((times_ns, found.time_ns)[::side])
+            with np.errstate(invalid="ignore"):  # A signalling NaN, from before a change of type.
+                values = np.concatenate((values, found.values)[::side])
+    return replace(trace, time_ns=times_ns, values=values)
+
+
+def _nearest(hub: Hub, key: str, from_ns: int, side: int, reach_ns: int, most_ns: int) -> Trace | None:
+    """The first raw sample from `from_ns` on, towards the past (side -1) or the future (1)."""
+    nearest = slice(-1, None) if side < 0 else slice(1)
+    for _ in range(NEIGHBOUR_QUERIES):
+        start_ns, stop_ns = sorted((from_ns, from_ns + side * reach_ns))
+        found = hub.envelope(key, start_ns, stop_ns, NEIGHBOUR_POINTS)
+        if not found.resolution_ns and len(found):
+            return Trace(found.time_ns[nearest], found.values[nearest])
+        if len(found) and (closer_ns := abs(int(found.time_ns[nearest][0]) - from_ns)) < reach_ns:
+            reach_ns = closer_ns
+        elif found.resolution_ns or reach_ns >= most_ns:
+            return None
+        else:
+            reach_ns *= NEIGHBOUR_POINTS // 2
+    return None

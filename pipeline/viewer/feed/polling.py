@@ -1,0 +1,181 @@
+"""Keeps the window's state fresh. Each kind of query has its own thread, so none waits for another."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+from PyQt6.QtCore import QObject, pyqtSignal
+
+from pipeline.bus.triggers import TriggerStatus
+from pipeline.client.hub import SourceInfo
+from pipeline.client.viewing import MAX_HELD_RANGES, ViewingHub
+from pipeline.viewer.analysis.statistics import Statistics
+from pipeline.viewer.feed import questions
+from pipeline.viewer.feed.connection import Connection, latest_values
+from pipeline.viewer.feed.frames import Fetcher
+from pipeline.viewer.feed.questions import Answers, Question
+from pipeline.viewer.feed.worker import Worker
+from pipeline.viewer.model.catalogue import Catalogue
+from pipeline.viewer.model.readings import Frame, PaneRequest, Place
+from pipeline.viewer.model.state import ViewState
+from pipeline.viewer.model.timeline import SECOND_NS
+
+Result = TypeVar("Result")
+
+MOST_RAW_S = 60.0
+"""Time enough to zoom in on something. Longer views are drawn from summaries, which cost far less memory."""
+SILENCE_S = 3.0
+ARMED_PERIOD_S, IDLE_PERIOD_S = 0.03, 0.3
+CLOSING_S = 2.0
+
+
+class Poller(QObject):
+    changed = pyqtSignal(arguments=())
+    """The picture may have."""
+    listed = pyqtSignal(arguments=())
+    recatalogued = pyqtSignal(arguments=())
+    triggered = pyqtSignal(arguments=())
+    """The triggers' states have been read."""
+    measured = pyqtSignal(arguments=())
+    valued = pyqtSignal(dict, arguments=("latest",))
+
+    def __init__(self, connect: Callable[[], ViewingHub], state: ViewState) -> None:
+        super().__init__()
+        self.connection, self._state, self._fetcher = Connection(connect), state, Fetcher()
+        self.statistics: Mapping[Place, Statistics] = {}
+        self.cursor_values: Mapping[Place, tuple[float, float]] = {}
+        self.measures_between_cursors = False
+        self.troubles: dict[str, str] = {}
+        """By kind of query: why the last one failed, or what it warned of."""
+        self._answers: dict[str, Answers[Any]] = {
+            "spectra": Answers(questions.answer_spectrum),
+            "statistics": Answers(questions.answer_statistics),
+            "cursors": Answers(questions.answer_cursors),
+        }
+        self._held: tuple[list[tuple[int, int]], list[str]] = [], []
+        self.workers = {
+            "frames": Worker("frames"),
+            "listing": Worker("listing", 0.5, duty=0.05),
+            "values": Worker("values", 0.3, duty=0.05),
+            "triggers": Worker("triggers", IDLE_PERIOD_S, duty=0.2),
+            "keeping": Worker("keeping", 1.0),
+            "holding": Worker("holding", 1.0),
+            "spectra": Worker("spectra", 0.1, duty=0.2),
+            "statistics": Worker("statistics", 0.4, duty=0.2),
+            "cursors": Worker("cursors", 0.1, duty=0.2),
+            "commands": Worker("commands"),
+            "export": Worker("export"),
+        }
+
+    @property
+    def is_answering(self) -> bool:
+        """Queries on a local hub need only its rings, so it is the request to keep them that tells."""
+        return "keeping" not in self.troubles and self.workers["keeping"].waited_s < SILENCE_S
+
+    def poll(self, requests: Sequence[PaneRequest], listed_keys: Callable[[], Sequence[str]]) -> None:
+        """Begin each query that is due. A slow hub lowers the frame rate, and builds no queue."""
+        state, workers = self._state, self.workers
+        if workers["listing"].is_due:
+            workers["listing"].submit(self.connection.list_all, self._adopt_listing, self._lose)
+        if not (hub := self.connection.hub) or state.fault:
+            return
+        self._ask("frames", partial(self._fetcher.fetch, hub, requests), self._adopt_frame)
+        if workers["values"].is_due:
+            self._ask("values", partial(latest_values, hub, listed_keys()), self.valued.emit)
+        workers["triggers"].period_s = IDLE_PERIOD_S if state.trigger.state == "idle" else ARMED_PERIOD_S
+        self._ask("triggers", hub.triggers, self.adopt_triggers)
+        span_s = state.navigation.shared.timeline.live_span_ns / SECOND_NS
+        self._ask("keeping", partial(hub.keep, min(span_s, MOST_RAW_S)), lambda _: None)
+        self._hold(hub, requests)
+        self._analyse(hub, "spectra", questions.spectrum_questions, self._adopt_spectra)
+        ask = partial(questions.statistics_questions, between_cursors=self.measures_between_cursors)
+        self._analyse(hub, "statistics", ask, partial(self._adopt_figures, "statistics"))
+        self._analyse(
+            hub, "cursors", questions.cursor_questions, partial(self._adopt_figures, "cursor_values")
+        )
+
+    def adopt_triggers(self, triggers: Sequence[TriggerStatus]) -> None:
+        state, before = self._state, self._state.triggers
+        state.triggers = tuple(triggers)
+        shown = state.navigation.shared.timeline, state.navigation.capture
+        state.navigation.follow_trigger(state.trigger)
+        self.triggered.emit()
+        if state.triggers != before or shown != (state.navigation.shared.timeline, state.navigation.capture):
+            self.changed.emit()
+
+    def close(self) -> None:
+        for worker in self.workers.values():
+            worker.close()
+        deadline_s = time.monotonic() + CLOSING_S
+        closer = threading.Thread(target=self.connection.close, name="viewer-closing", daemon=True)
+        closer.start()
+        closer.join(CLOSING_S)
+        for worker in self.workers.values():
+            worker.join(deadline_s - time.monotonic())
+
+    def _ask(self, kind: str, job: Callable[[], Result], adopt: Callable[[Result], object]) -> None:
+        def done(result: Result) -> None:
+            self.troubles.pop(kind, None)
+            adopt(result)
+
+        if self.workers[kind].is_due:
+            self.workers[kind].submit(job, done, partial(self.troubles.__setitem__, kind))
+
+    def _hold(self, hub: ViewingHub, requests: Sequence[PaneRequest]) -> None:
+        ranges = self._state.navigation.ranges_to_hold()[:MAX_HELD_RANGES]
+        keys = sorted({wanted.key for request in requests for wanted in request.wanted})
+        wanted = [(each.start_ns, each.stop_ns) for each in ranges], keys if ranges else []
+        if len(ranges) > len(self._held[0]):  # The oldest samples on screen may be about to expire.
+            self.workers["holding"].hurry()
+        if (ranges or self._held[0]) and self.workers["holding"].is_due:
+            self._held = wanted
+            self._ask("holding", partial(hub.hold, *wanted), self._adopt_shortfalls)
+
+    def _adopt_shortfalls(self, notes: Sequence[str]) -> None:
+        if notes:
+            self.troubles["holding"] = notes[0]
+
+    def _analyse(
+        self,
+        hub: ViewingHub,
+        kind: str,
+        ask: Callable[[ViewState], Mapping[Place, Question]],
+        adopt: Callable[[Any], None],
+    ) -> None:
+        if self.workers[kind].is_due and self._answers[kind].are_stale(asked := ask(self._state)):
+            self._ask(kind, partial(self._answers[kind].find, hub, asked), adopt)
+
+    def _adopt_listing(self, listing: tuple[tuple[SourceInfo, ...], Catalogue]) -> None:
+        state, (sources, catalogue) = self._state, listing
+        before = state.fault, [(source.id, source.state) for source in state.sources]
+        state.sources, state.fault = sources, ""
+        if is_new := catalogue != state.catalogue:
+            state.adopt_catalogue(catalogue)
+            self.recatalogued.emit()
+        self.listed.emit()
+        if is_new or before != ("", [(source.id, source.state) for source in sources]):
+            self.changed.emit()
+
+    def _lose(self, reason: str) -> None:
+        self._state.fault = reason
+        self.troubles.clear()
+        self.listed.emit()
+        self.changed.emit()
+
+    def _adopt_frame(self, frame: Frame) -> None:
+        before = self._state.frame.readings, self._state.navigation.shared.timeline
+        self._state.adopt_frame(frame)
+        if before != (frame.readings, self._state.navigation.shared.timeline):
+            self.changed.emit()
+
+    def _adopt_spectra(self, spectra: Mapping[Place, Any]) -> None:
+        self._state.spectra = spectra
+        self.changed.emit()
+
+    def _adopt_figures(self, attribute: str, figures: Mapping[Place, Any]) -> None:
+        setattr(self, attribute, figures)
+        self.measured.emit()

@@ -1,0 +1,101 @@
+"""What measurements, cursors and spectra ask of raw samples. An answer stands until its question moves."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Generic, NamedTuple, TypeVar
+
+from pipeline.bus.settings import Calibration
+from pipeline.client.hub import Hub
+from pipeline.errors import UnknownSignalError
+from pipeline.viewer.analysis.spectrum import Spectrum, spectrum
+from pipeline.viewer.analysis.statistics import Statistics, statistics, value_at
+from pipeline.viewer.model.panes import Pane, SpectrumSettings
+from pipeline.viewer.model.readings import Place
+from pipeline.viewer.model.state import ViewState
+from pipeline.viewer.model.timeline import Interval
+
+Answer = TypeVar("Answer")
+
+
+class Question(NamedTuple):
+    key: str
+    start_ns: int
+    stop_ns: int
+    calibration: Calibration | None
+    reached_ns: int
+    """How far into the range the samples have come."""
+    settings: SpectrumSettings
+
+
+class Answers(Generic[Answer]):
+    def __init__(self, answer: Callable[[Hub, Question], Answer]) -> None:
+        self._answer = answer
+        self._asked: Mapping[Place, Question] = {}
+        self._known: dict[Question, Answer] = {}
+
+    def are_stale(self, questions: Mapping[Place, Question]) -> bool:
+        return questions != self._asked
+
+    def find(self, hub: Hub, questions: Mapping[Place, Question]) -> dict[Place, Answer]:
+        known = {each: self._known[each] for each in questions.values() if each in self._known}
+        for question in set(questions.values()) - known.keys():
+            try:
+                known[question] = self._answer(hub, question)
+            except UnknownSignalError:  # It has been removed meanwhile.
+                continue
+        self._asked, self._known = questions, known
+        return {place: known[question] for place, question in questions.items() if question in known}
+
+
+def answer_spectrum(hub: Hub, asked: Question) -> Spectrum:
+    return spectrum(hub, asked.key, asked.start_ns, asked.stop_ns, asked.calibration, asked.settings)
+
+
+def answer_statistics(hub: Hub, asked: Question) -> Statistics:
+    return statistics(hub, asked.key, asked.start_ns, asked.stop_ns, asked.calibration)
+
+
+def answer_cursors(hub: Hub, asked: Question) -> tuple[float, float]:
+    """The range's two ends are cursors A and B, in either order."""
+    a, b = (value_at(hub, asked.key, at_ns, asked.calibration) for at_ns in (asked.start_ns, asked.stop_ns))
+    return a, b
+
+
+def spectrum_questions(state: ViewState) -> dict[Place, Question]:
+    return _questions(state, {pane.id: _view(state, pane) for pane in state.panes if pane.kind == "spectrum"})
+
+
+def statistics_questions(state: ViewState, *, between_cursors: bool) -> dict[Place, Question]:
+    ranges = {}
+    for pane in (each for each in state.panes if each.kind == "time" and each.is_measured):
+        is_gated = between_cursors and state.session.has_cursors
+        ranges[pane.id] = Interval(*sorted(_cursors_ns(state, pane))) if is_gated else _view(state, pane)
+    return _questions(state, ranges)
+
+
+def cursor_questions(state: ViewState) -> dict[Place, Question]:
+    shown = [pane for pane in state.panes if pane.kind == "time" and state.session.has_cursors]
+    return _questions(state, {pane.id: Interval(*_cursors_ns(state, pane)) for pane in shown})
+
+
+def _view(state: ViewState, pane: Pane) -> Interval:
+    return state.navigation.of(pane.id).timeline.interval
+
+
+def _cursors_ns(state: ViewState, pane: Pane) -> list[int]:
+    origin_ns = state.navigation.of(pane.id).timeline.origin_ns
+    return [origin_ns + offset_ns for offset_ns in state.session.cursors_ns]
+
+
+def _questions(state: ViewState, ranges: Mapping[int, Interval]) -> dict[Place, Question]:
+    questions = {}
+    for pane in (each for each in state.panes if each.id in ranges):
+        start_ns, stop_ns = ranges[pane.id].start_ns, ranges[pane.id].stop_ns
+        for entry in filter(None, (state.catalogue.find(plot.key) for plot in pane.plots)):
+            if extent := state.frame.extents.get(entry.hub_key):
+                reached_ns = min(extent.stop_ns, max(start_ns, stop_ns))
+                questions[pane.id, entry.hub_key] = Question(
+                    entry.hub_key, start_ns, stop_ns, entry.calibration, reached_ns, pane.spectrum
+                )
+    return questions

@@ -1,0 +1,92 @@
+"""The hub's sources and signals, as the window names them."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from pipeline.bus.settings import Calibration
+from pipeline.client.hub import SignalInfo, SourceInfo
+from pipeline.text import printable
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A signal, or one element of it."""
+
+    info: SignalInfo
+    calibration: Calibration | None
+    title: str
+    """Its name, with its source's if another has the same. Safe to show."""
+    index: str = ""
+    """Such as `[3]`."""
+
+    @property
+    def hub_key(self) -> str:
+        return self.info.key + self.index
+
+    @property
+    def key(self) -> str:
+        return f"{self.info.source_label or self.info.source_id}:{self.info.name}{self.index}"
+
+    @cached_property
+    def unit(self) -> str:
+        return printable((self.calibration and self.calibration.unit) or self.info.unit)
+
+    @property
+    def is_vector(self) -> bool:
+        return self.info.layout == "vector" and not self.index
+
+    @property
+    def range(self) -> tuple[float, float] | None:
+        """As declared, in calibrated units."""
+        if not (self.info.range and self.calibration):
+            return self.info.range
+        low, high = sorted(end * self.calibration.scale + self.calibration.offset for end in self.info.range)
+        return (low, high) if low < high and math.isfinite(high - low) else None
+
+    def element(self, index: int) -> Entry:
+        return replace(self, title=f"{self.title}[{index}]", index=f"[{index}]")
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    signals: tuple[SignalInfo, ...] = ()
+    calibrations: tuple[Calibration, ...] = ()
+
+    @cached_property
+    def entries(self) -> tuple[Entry, ...]:
+        by_signal = {(each.source, each.signal): each for each in self.calibrations}
+        uses = Counter(signal.name for signal in self.signals)
+        return tuple(
+            Entry(
+                signal,
+                by_signal.get((signal.source_label, signal.name)),
+                printable(signal.name if uses[signal.name] == 1 else f"{signal.source_label}:{signal.name}"),
+            )
+            for signal in self.signals
+        )
+
+    def find(self, key: str) -> Entry | None:
+        """By the hub's rules for a key, but with no search for a near miss, since each frame asks."""
+        if entry := self._by_key.get(key):
+            return entry
+        indexed = re.fullmatch(r"(.*)\[([0-9]{1,10})\]", key, re.DOTALL)
+        if indexed and (entry := self._by_key.get(indexed[1])) and int(indexed[2]) < entry.info.elements:
+            return entry.element(int(indexed[2]))
+        return None
+
+    @cached_property
+    def _by_key(self) -> dict[str, Entry]:
+        uses = Counter(signal.name for signal in self.signals)
+        bare = {entry.info.name: entry for entry in self.entries if uses[entry.info.name] == 1}
+        return (
+            bare | {each.key: each for each in self.entries} | {each.hub_key: each for each in self.entries}
+        )
+
+
+def source_title(source: SourceInfo) -> str:
+    return printable(source.label or source.id)

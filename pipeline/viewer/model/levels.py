@@ -1,0 +1,59 @@
+"""A trigger's levels, between the raw units that the hub compares and the calibrated ones on screen."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from pipeline.bus.settings import Calibration
+from pipeline.bus.triggers import TriggerSettings
+from pipeline.viewer.model.catalogue import Catalogue
+
+TWO_LEVEL_KINDS = ("window", "runt", "slope")
+LEVEL_KINDS = ("edge", "width", "dropout", *TWO_LEVEL_KINDS)
+_MIRRORED = {"rising": "falling", "falling": "rising", "both": "both"}
+
+Fields = dict[str, Any]
+"""Those of TriggerSettings, which need not be valid together while they are being edited."""
+
+
+def shown_fields(settings: TriggerSettings, catalogue: Catalogue) -> Fields:
+    # To 15 digits, so that a level that went to raw units and back reads as it was typed.
+    return _converted(settings.model_dump(), catalogue, lambda raw, by: _tidy(raw * by.scale, by.offset), 1)
+
+
+def raw_fields(shown: Fields, catalogue: Catalogue) -> Fields:
+    return _converted(shown, catalogue, lambda level, by: (level - by.offset) / by.scale, -1)
+
+
+def _tidy(scaled: float, offset: float) -> float:
+    is_rounding_error = abs(scaled + offset) < 1e-15 * abs(offset)
+    return 0.0 if is_rounding_error else float(f"{scaled + offset:.15g}")
+
+
+def _converted(
+    fields: Fields, catalogue: Catalogue, convert: Callable[[float, Calibration], float], power: int
+) -> Fields:
+    """A negative scale turns the trace over, and with it each direction and each pair of levels."""
+    fields = dict(fields)
+    if (by := _calibration(fields["signal"], catalogue)) and fields["kind"] in LEVEL_KINDS:
+        fields["threshold"] = convert(fields["threshold"], by)
+        fields["hysteresis"] *= abs(by.scale) ** power
+        if fields["upper"] is not None:
+            fields["upper"] = convert(fields["upper"], by)
+        if by.scale < 0:
+            fields["edge"] = _MIRRORED[fields["edge"]]
+            if fields["kind"] in TWO_LEVEL_KINDS:
+                fields["threshold"], fields["upper"] = fields["upper"], fields["threshold"]
+    if (qualifier := fields["qualifier"]) and (by := _calibration(qualifier["signal"], catalogue)):
+        bounds = [
+            None if (each := qualifier[name]) is None else convert(each, by) for name in ("above", "below")
+        ]
+        above, below = bounds if by.scale > 0 else reversed(bounds)
+        fields["qualifier"] = {**qualifier, "above": above, "below": below}
+    return fields
+
+
+def _calibration(key: str, catalogue: Catalogue) -> Calibration | None:
+    entry = catalogue.find(key)
+    return entry.calibration if entry else None

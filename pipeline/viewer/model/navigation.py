@@ -1,0 +1,164 @@
+"""Where in time each pane looks: one shared axis, and one of its own for a pane that is paused."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import dataclass, field, replace
+
+from pipeline.bus.triggers import CaptureInfo, TriggerStatus
+from pipeline.viewer.model.timeline import SECOND_NS, Interval, Timeline
+
+ZOOM_PER_NOTCH = 1.4
+LIVE_EDGE_SHARE = 0.95
+"""Zooming in to the right of this is zooming in on the present, so the view stays live."""
+REMEMBERED_VIEWS = 100
+SWEEP_NS = 250_000_000
+"""A shorter post-window is over too soon to watch, and would only make the last capture flicker."""
+CONTEXT_NS = SECOND_NS
+"""So much is kept of a view that stops, however short it is, since one zooms out as well as in."""
+
+
+@dataclass
+class Navigator:
+    """One time axis, with the views that it had before."""
+
+    timeline: Timeline
+    stopped_at: Interval | None = None
+    """The samples that were on screen when it stopped following."""
+    _earlier: deque[Timeline] = field(default_factory=lambda: deque(maxlen=REMEMBERED_VIEWS))
+
+    @property
+    def can_go_back(self) -> bool:
+        return bool(self._earlier)
+
+    def remember(self) -> None:
+        """Call as a gesture begins."""
+        if not self._earlier or self._earlier[-1] != self.timeline:
+            self._earlier.append(self.timeline)
+
+    def back(self) -> None:
+        while self._earlier:
+            if (earlier := self._earlier.pop()) != self.timeline:
+                self.move(earlier)
+                return
+
+    def jump(self, timeline: Timeline) -> None:
+        """To other samples altogether, from which there is no way back."""
+        self._earlier.clear()
+        self.timeline, self.stopped_at = timeline, None
+
+    def move(self, timeline: Timeline) -> None:
+        # Until a sample has come there is no time to hold, and the view would stay in 1970.
+        if not (timeline.is_live or self.timeline.origin_ns):
+            return
+        if timeline.is_live:
+            self.stopped_at = None
+        elif self.timeline.is_live:
+            self.stopped_at = _with_context(self.timeline.interval)
+        self.timeline = timeline
+
+    def zoom(self, notches: float, share: float | None = None) -> None:
+        """In, for positive notches. Zooming in on a place in the past holds the view, or it would run off."""
+        if share is not None and notches > 0 and share < LIVE_EDGE_SHARE:
+            self.move(self.timeline.held())
+        anchor = 0.5 if share is None else min(max(share, 0), 1)
+        self.move(self.timeline.zoomed(ZOOM_PER_NOTCH**-notches, anchor))
+
+    def set_span(self, span_ns: int) -> None:
+        self.move(self.timeline.zoomed(span_ns / self.timeline.span_ns, 0.5))
+
+
+class Navigation:
+    def __init__(self, span_ns: int) -> None:
+        self.shared = Navigator(Timeline(span_ns=span_ns, live_span_ns=span_ns))
+        self.paused: dict[int, Navigator] = {}
+        """By pane."""
+        self.is_paused = False
+        self.shows_captures = False
+        self.capture: CaptureInfo | None = None
+        """The one on the shared axis, once it is complete."""
+        self.exports: list[Interval] = []
+        """The ranges that are being saved."""
+        self._passed_over: CaptureInfo | None = None
+
+    def of(self, pane_id: int | None) -> Navigator:
+        return self.paused.get(pane_id or 0, self.shared)
+
+    def is_frozen(self, pane_id: int) -> bool:
+        return self.is_paused or pane_id in self.paused
+
+    @property
+    def is_sweeping(self) -> bool:
+        return self.shared.timeline.capture is not None and self.capture is None
+
+    def follow_samples(self, edge_ns: int, width_px: int) -> None:
+        self.shared.timeline = self.shared.timeline.following(edge_ns, width_px)
+
+    def follow_trigger(self, status: TriggerStatus) -> None:
+        """Each new capture is shown whole."""
+        last, shown = status.last_capture, self.shared.timeline
+        if last and shown.capture and shown.origin_ns == last.time_ns:
+            self.capture = last
+        if not self.shows_captures or self.is_paused:
+            return
+        if status.state == "collecting" and status.latched and status.latched[2] >= SWEEP_NS:
+            window, capture = status.latched, None
+        elif last and last != self._passed_over:
+            window, capture = (last.time_ns, last.pre_ns, last.post_ns), last
+        else:
+            return
+        if (timeline := shown.on_capture(*window)).capture != shown.capture:
+            self.shared.jump(timeline)
+            self.capture = capture
+
+    def show_captures(self, after: CaptureInfo | None = None) -> None:
+        """Whoever arms a trigger wants the next capture, and not the one that someone took before."""
+        self.shows_captures, self.is_paused, self._passed_over = True, False, after
+
+    def go_live(self) -> None:
+        self.shows_captures = self.is_paused = False
+        self.paused.clear()
+        self.capture = None
+        if self.shared.timeline.capture:
+            self.shared.jump(self.shared.timeline.reset())
+        elif not self.shared.timeline.is_live:
+            self.shared.remember()
+            self.shared.move(self.shared.timeline.reset())
+
+    def back(self, pane_id: int | None = None) -> None:
+        navigator = self.of(pane_id)
+        navigator.back()
+        self.is_paused &= not self.shared.timeline.is_live
+
+    def toggle_pause(self) -> None:
+        shared = self.shared
+        if self.is_paused:
+            self.is_paused = False
+            if not (self.shows_captures and shared.timeline.capture):
+                self.capture = None
+                shared.jump(shared.timeline.reset())
+        elif shared.timeline.origin_ns:
+            self.is_paused = True
+            shared.move(shared.timeline.held())
+
+    def toggle_pane_pause(self, pane_id: int) -> None:
+        if self.paused.pop(pane_id, None) is None and self.shared.timeline.origin_ns:
+            own = self.paused[pane_id] = Navigator(self.shared.timeline, self.shared.stopped_at)
+            own.move(replace(own.timeline, is_live=False))
+
+    def ranges_to_hold(self) -> list[Interval]:
+        """What the hub should keep for the views that no longer follow, the most wanted first."""
+        ranges = list(self.exports)
+        for navigator in (self.shared, *self.paused.values()):
+            timeline = navigator.timeline
+            # The hub holds the last capture by itself.
+            if timeline.is_live or (timeline.capture and navigator is self.shared and not self.is_paused):
+                continue
+            for wanted in filter(None, (timeline.capture, navigator.stopped_at, timeline.interval)):
+                if not any(each.covers(wanted) for each in ranges):
+                    ranges.append(wanted)
+        return ranges
+
+
+def _with_context(interval: Interval) -> Interval:
+    return Interval(min(interval.start_ns, interval.stop_ns - CONTEXT_NS), interval.stop_ns)

@@ -1,0 +1,60 @@
+"""What the window asks of the hub for a frame, and what comes back. Values are raw."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from pipeline.store.results import Trace
+from pipeline.viewer.model.timeline import Interval, Timeline
+
+Place = tuple[int, str]
+"""A pane's id, and a signal's key at the hub."""
+
+
+class Wanted(NamedTuple):
+    key: str
+    is_bits: bool = False
+    elements: int = 0
+    """Of a vector, of which only the newest is wanted."""
+
+
+@dataclass(frozen=True)
+class PaneRequest:
+    pane_id: int
+    wanted: tuple[Wanted, ...]
+    timeline: Timeline
+    width_px: int
+    is_frozen: bool = False
+    is_drawn: bool = True
+    """False if the pane needs only the time of its newest samples."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """One signal over one interval. Raw samples come with the one before and the one after."""
+
+    extent: Interval | None = None
+    trace: Trace | None = None
+    interval: Interval | None = None
+    width_px: int = 0
+    bits: Trace | None = None
+    """For each column of pixels, values that between them have every state of every bit."""
+    are_bits_exact: bool = True
+    vector: NDArray[Any] | None = None
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class Frame:
+    readings: Mapping[Place, Reading] = field(default_factory=dict)
+    edge_ns: int | None = None
+    """Where a live view ends."""
+    width_px: int = 1
+    """Of the pane whose pixels a live view scrolls by."""
+    extent: Interval | None = None
+    """Of all the signals that are drawn against time."""
+    extents: Mapping[str, Interval] = field(default_factory=dict)

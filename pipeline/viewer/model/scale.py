@@ -1,0 +1,137 @@
+"""The range of values that a trace is drawn against.
+
+Its ends are decimals and its arithmetic is in long doubles, because float64 neither tells large 64-bit
+integers apart nor holds the distance between its own extremes.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.viewer.model.panes import DIVISIONS
+
+MOST_STEPS = 10
+"""The ends are multiples of a round step. The data's own range is at most this many of them."""
+MOST_SLACK = 2
+"""A scale stays until a fresh one would be this many times narrower, so noise does not make it jump."""
+MOST_LOPSIDED = Decimal("1.3")
+"""A signal that swings about this evenly round 0 gets 0 in the middle, so that like probes look alike."""
+OVERHANG_SHARE = Decimal("1e-5")
+"""A float's 0.1 is a little more than 0.1, which is no reason for another step."""
+MOST_DECADES = 30
+"""On auto scale. One value next to 0 would otherwise flatten all the others."""
+FAR_SHARE = 1e6
+"""Any sample further off the scale is drawn as if it were here, which keeps the arithmetic finite."""
+
+
+@dataclass(frozen=True)
+class Scale:
+    """On a log scale the ends are logarithms."""
+
+    low: Decimal
+    high: Decimal
+    is_log: bool = False
+    is_divided: bool = False
+    """Whether its marks are the divisions of a bench scope, rather than round values."""
+
+    @classmethod
+    def between(cls, low: float, high: float, *, is_log: bool = False) -> Scale:
+        return cls(Decimal(repr(low)), Decimal(repr(high)), is_log)
+
+    @classmethod
+    def manual(cls, per_division: float, offset: float, *, is_log: bool = False) -> Scale:
+        middle = Decimal(repr(offset))
+        reach = max(Decimal(repr(per_division)) * DIVISIONS / 2, abs(middle).scaleb(-17))
+        return cls(middle - reach, middle + reach, is_log, is_divided=True)
+
+    @property
+    def per_division(self) -> float:
+        return float((self.high - self.low) / DIVISIONS)
+
+    @property
+    def middle(self) -> float:
+        return float((self.high + self.low) / 2)
+
+    def shares(self, values: NDArray[Any]) -> NDArray[np.float64]:
+        """0 at `low` and 1 at `high`, for finite values. On a log scale, 0 and less lie below the bottom."""
+        low, span = self._ends
+        with np.errstate(all="ignore"):
+            if self.is_log:
+                values = np.log10(np.maximum(values, 0, dtype=np.float64))
+            wide = np.longdouble if values.dtype.kind != "f" and values.itemsize == 8 else low.dtype
+            shares = np.subtract(values, low, dtype=wide) / span
+            return np.asarray(shares.clip(-FAR_SHARE, FAR_SHARE), np.float64)
+
+    def value_at(self, share: float) -> float:
+        value = float(self.low + Decimal(share) * (self.high - self.low))
+        return 10 ** min(value, 308) if self.is_log else value
+
+    @cached_property
+    def _ends(self) -> tuple[np.floating[Any], np.floating[Any]]:
+        """Long doubles are several times slower, so only a scale that needs them has them."""
+        span, reach = self.high - self.low, max(-self.low, self.high)
+        is_plain = Decimal("1e-300") < span < Decimal("1e300") and reach < span.scaleb(10)
+        kind = np.float64 if is_plain else np.longdouble
+        return kind(str(self.low)), kind(str(span))
+
+
+def extremes(values: NDArray[Any], *, is_log: bool = False) -> NDArray[Any]:
+    """The least and the greatest of the values that can be drawn; none if none can."""
+    if len(values) and not is_log and np.isfinite(ends := np.array([values.min(), values.max()])).all():
+        return ends
+    usable = values[np.isfinite(values) & (values > 0)] if is_log else values[np.isfinite(values)]
+    return np.array([usable.min(), usable.max()]) if len(usable) else usable
+
+
+def auto_log_scale(values: NDArray[Any], previous: Scale | None = None) -> Scale | None:
+    """Whole decades about the positive values."""
+    if not len(ends := extremes(values, is_log=True)):
+        return previous
+    least, most = np.log10(ends.astype(np.float64)).round(6)
+    high = Decimal(int(np.ceil(most)))
+    low = min(max(Decimal(int(np.floor(least))), high - MOST_DECADES), high - 1)
+    if previous and 0 <= low - previous.low <= 1 and 0 <= previous.high - high <= 1:
+        return previous
+    return Scale(low, high, is_log=True)
+
+
+def auto_scale(values: NDArray[Any], previous: Scale | None = None) -> Scale | None:
+    """A round range about the finite values; `previous` if there are none, or if it still suits."""
+    if not len(ends := extremes(values)):
+        return previous
+    least, most = map(Decimal, ends.tolist())
+    is_integer = values.dtype.kind != "f"
+    if least == most:
+        padding = Decimal(1) if is_integer or not least else abs(least) / 10
+        least, most = least - padding, most + padding
+    if not is_integer:
+        overhang = (most - least) * OVERHANG_SHARE
+        least, most = least + overhang, most - overhang
+    fresh = _round_scale(least, most, is_integer=is_integer)
+    if previous is None or least < previous.low or most > previous.high:
+        return fresh
+    return previous if previous.high - previous.low <= MOST_SLACK * (fresh.high - fresh.low) else fresh
+
+
+def round_step(least: Decimal) -> Decimal:
+    """The first of 1, 2, 5, 10, 20 and so on that is no smaller."""
+    power = Decimal(1).scaleb(least.adjusted())
+    return next(power * mantissa for mantissa in (1, 2, 5, 10) if power * mantissa >= least)
+
+
+def _round_scale(least: Decimal, most: Decimal, *, is_integer: bool) -> Scale:
+    if least < 0 < most and max(-least, most) <= MOST_LOPSIDED * min(-least, most):
+        least, most = min(least, -most), max(-least, most)
+    step = round_step((most - least) / MOST_STEPS)
+    if is_integer:
+        step = max(step, Decimal(1))
+    return Scale(
+        (least / step).to_integral_value(ROUND_FLOOR) * step,
+        (most / step).to_integral_value(ROUND_CEILING) * step,
+    )

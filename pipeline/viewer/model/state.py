@@ -1,0 +1,165 @@
+"""What the user has chosen to look at, and the newest that the hub has said."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from pipeline.bus.triggers import TriggerSettings, TriggerStatus
+from pipeline.client.hub import SourceInfo
+from pipeline.errors import PipelineError
+from pipeline.viewer.model import panes
+from pipeline.viewer.model.catalogue import Catalogue, Entry
+from pipeline.viewer.model.first_layout import first_layout
+from pipeline.viewer.model.navigation import Navigation
+from pipeline.viewer.model.panes import (
+    MAX_PANES,
+    MAX_TRACES,
+    Node,
+    Pane,
+    PaneKind,
+    PaneMode,
+    Plot,
+    Side,
+    panes_of,
+)
+from pipeline.viewer.model.readings import Frame, Place
+from pipeline.viewer.model.session import Session
+
+if TYPE_CHECKING:
+    from pipeline.viewer.analysis.spectrum import Spectrum
+
+PALETTE = ("#fad65a", "#54ccfa", "#78e08c", "#fa96be", "#ffa85c", "#8ca6ff", "#5ae0d0", "#c8e26e")
+"""No red and no violet: those mark gaps and invalid samples."""
+
+
+class ViewState:
+    """Belongs to the window's thread."""
+
+    def __init__(self, session: Session, *, is_private: bool = False) -> None:
+        self.session, self.is_private = session, is_private
+        self.navigation = Navigation(session.span_ns)
+        self.sources: tuple[SourceInfo, ...] = ()
+        self.catalogue = Catalogue()
+        self.frame = Frame()
+        self.spectra: Mapping[Place, Spectrum] = {}
+        self.triggers: tuple[TriggerStatus, ...] = ()
+        self.draft: TriggerSettings | None = None
+        """Settings that are on their way to the hub."""
+        self.fault = "Connecting"
+        """Why the hub cannot be reached; empty while it can."""
+        self.leaders: dict[int, str] = {}
+        """For each pane, the key of the trace whose scale is on the left."""
+        self.zooms: dict[int, tuple[float, float]] = {}
+        """For a spectrum or a profile that is zoomed, the shares of its whole axis at its two edges."""
+        self.tree: Node = session.tree or Pane()
+        self._is_chosen = session.tree is not None
+        self._selected_id = 0
+
+    @property
+    def panes(self) -> list[Pane]:
+        return list(panes_of(self.tree))
+
+    @property
+    def selected(self) -> Pane:
+        return next((pane for pane in self.panes if pane.id == self._selected_id), self.panes[0])
+
+    def select(self, pane: Pane) -> None:
+        self._selected_id = pane.id
+
+    @property
+    def trigger(self) -> TriggerStatus:
+        name = self.session.trigger_name
+        status = next((each for each in self.triggers if each.name == name), None) or TriggerStatus(name=name)
+        return status.model_copy(update={"settings": self.draft}) if self.draft else status
+
+    def choose_trigger(self, name: str) -> None:
+        self.session.trigger_name, self.draft = name, None
+        if self.navigation.shows_captures:
+            self.navigation.go_live()
+            self.navigation.show_captures()
+
+    def key_of(self, entry: Entry) -> str:
+        """With a single streamer a name is enough, and is what the reference's files have."""
+        return entry.info.name + entry.index if self.is_private else entry.key
+
+    def adopt_catalogue(self, catalogue: Catalogue) -> None:
+        self.catalogue = catalogue
+        if not self._is_chosen:
+            self.tree = first_layout(catalogue.entries, PALETTE, bare_names=self.is_private) or Pane()
+
+    def adopt_frame(self, frame: Frame) -> None:
+        self.frame = frame
+        if frame.edge_ns is not None:
+            self.navigation.follow_samples(frame.edge_ns, frame.width_px)
+
+    def mark_chosen(self) -> None:
+        """From now on, new signals no longer rearrange the panes."""
+        self._is_chosen |= len(self.panes) > 1 or bool(self.panes[0].plots)
+
+    def saved_tree(self) -> Node | None:
+        self.mark_chosen()
+        return self.tree if self._is_chosen else None
+
+    # The tree
+
+    def split(self, pane: Pane, side: Side, new: Pane | None = None) -> None:
+        if len(self.panes) >= MAX_PANES:
+            raise PipelineError(f"a window has at most {MAX_PANES} panes")
+        new = new or Pane()
+        self.rearrange(panes.split(self.tree, pane, side, new))
+        self.select(new)
+
+    def rearrange(self, tree: Node) -> None:
+        self.tree, self._is_chosen = tree, True
+        ids = {pane.id for pane in self.panes}
+        for by_pane in (self.navigation.paused, self.leaders, self.zooms):
+            for gone in by_pane.keys() - ids:
+                del by_pane[gone]
+
+    # Traces
+
+    def refusal(self, pane: Pane, key: str, *, is_vector: bool) -> str:
+        """Why a signal cannot go into a pane, if it cannot."""
+        entry = self.catalogue.find(key)
+        for plot in pane.plots:
+            if plot.key == key or (entry and self.catalogue.find(plot.key) == entry):
+                return "this pane shows that signal already"
+        if len(pane.plots) >= MAX_TRACES:
+            return f"a pane has at most {MAX_TRACES} traces"
+        if pane.plots and is_vector != (pane.kind == "vector"):
+            return "a pane shows profiles or signals in time, not both"
+        return ""
+
+    def add(self, pane: Pane, plot: Plot, *, is_vector: bool) -> None:
+        if refusal := self.refusal(pane, plot.key, is_vector=is_vector):
+            raise PipelineError(refusal)
+        if is_vector != (pane.kind == "vector"):
+            pane.kind = "vector" if is_vector else "time"
+        pane.plots.append(plot if plot.colour else replace(plot, colour=self._free_colour(pane)))
+        self._is_chosen = True
+        self.select(pane)
+
+    def change(self, pane: Pane, key: str, **changes: object) -> None:
+        pane.plots = [replace(plot, **changes) if plot.key == key else plot for plot in pane.plots]  # type: ignore[arg-type]
+        self._is_chosen = True
+
+    def remove(self, pane: Pane, key: str) -> None:
+        pane.plots = [plot for plot in pane.plots if plot.key != key]
+        self._is_chosen = True
+
+    def set_kind(self, pane: Pane, kind: PaneKind) -> None:
+        """A scale that suits a signal does not suit its spectrum."""
+        if "spectrum" in (kind, pane.kind) and kind != pane.kind:
+            pane.plots = [replace(plot, scaling="auto") for plot in pane.plots]
+        pane.kind, self._is_chosen = kind, True
+
+    def set_mode(self, pane: Pane, mode: PaneMode) -> None:
+        pane.mode, self._is_chosen = mode, True
+
+    def _free_colour(self, pane: Pane) -> str:
+        """One that the pane lacks and, of those, the rarest in the window."""
+        own = [plot.colour or PALETTE[place % len(PALETTE)] for place, plot in enumerate(pane.plots)]
+        everywhere = [plot.colour for each in self.panes for plot in each.plots]
+        return min(PALETTE, key=lambda colour: (own.count(colour), everywhere.count(colour)))

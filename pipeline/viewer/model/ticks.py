@@ -1,0 +1,58 @@
+"""The marks on the time axis, and times as text."""
+
+from __future__ import annotations
+
+import time
+from typing import NamedTuple
+
+from pipeline.viewer.model.timeline import SECOND_NS, Interval
+
+_UNITS = ((9, "s"), (6, "ms"), (3, "µs"), (0, "ns"))
+
+
+class Tick(NamedTuple):
+    time_ns: int
+    label: str
+
+
+def time_ticks(interval: Interval, origin_ns: int, width_characters: float) -> list[Tick]:
+    """Round times since `origin_ns`, as close together as their labels allow."""
+    first_ns, last_ns = interval.start_ns - origin_ns, interval.stop_ns - origin_ns
+    reach_ns = max(abs(first_ns), abs(last_ns))
+    unit_exponent, unit = _unit(reach_ns)
+    exponent = 0
+    while True:
+        decimals = max(unit_exponent - exponent, 0)
+        # With a sign, the unit and some air.
+        characters = max(len(_fixed(reach_ns, unit_exponent, decimals)) + 6, 12)
+        for step_ns in (mantissa * 10**exponent for mantissa in (1, 2, 5)):
+            if step_ns * max(width_characters, 1) >= interval.span_ns * characters:
+                return [
+                    Tick(origin_ns + at_ns, f"{_fixed(at_ns, unit_exponent, decimals)} {unit}")
+                    for at_ns in range(first_ns + -first_ns % step_ns, last_ns + 1, step_ns)
+                ]
+        exponent += 1
+
+
+def duration_text(duration_ns: int) -> str:
+    """To three digits."""
+    rounded_ns = round(duration_ns, 3 - len(str(duration_ns)))
+    exponent, unit = _unit(rounded_ns)
+    return f"{rounded_ns / 10**exponent:.12g} {unit}"
+
+
+def clock_text(time_ns: int, resolution_ns: float) -> str:
+    """The local time of day, with the decimals that the resolution deserves."""
+    seconds, rest_ns = divmod(time_ns, SECOND_NS)
+    decimals = 3 if resolution_ns >= 1e6 else 6 if resolution_ns >= 1e3 else 9
+    return f"{time.strftime('%H:%M:%S', time.localtime(seconds))}.{f'{rest_ns:09}'[:decimals]}"
+
+
+def _unit(duration_ns: int) -> tuple[int, str]:
+    return next((unit for unit in _UNITS if duration_ns >= 10 ** unit[0]), _UNITS[-1])
+
+
+def _fixed(time_ns: int, unit_exponent: int, decimals: int) -> str:
+    whole, rest_ns = divmod(abs(time_ns), 10**unit_exponent)
+    fraction = f".{rest_ns:0{unit_exponent}}"[: decimals + 1] if decimals else ""
+    return f"{'-' * (time_ns < 0)}{whole}{fraction}"

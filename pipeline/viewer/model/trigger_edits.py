@@ -1,0 +1,52 @@
+"""Changing one of a trigger's settings, and with it whatever else must change for them to stay valid."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pipeline.viewer.model.levels import LEVEL_KINDS, TWO_LEVEL_KINDS, Fields
+
+_KINDS_OF_FIELD = {
+    "edge": ("edge", "width", "runt", "slope", "dropout", "mask"),
+    "threshold": LEVEL_KINDS,
+    "hysteresis": LEVEL_KINDS,
+    "upper": TWO_LEVEL_KINDS,
+    "crossing": ("window",),
+    "longer_s": ("width", "runt", "slope", "dropout", "start"),
+    "shorter_s": ("width", "runt", "slope"),
+    "mask": ("mask",),
+    "pattern": ("mask",),
+}
+FIRST_DURATION_S = 1e-3
+
+
+def is_used(field: str, kind: str) -> bool:
+    return kind in _KINDS_OF_FIELD.get(field, (kind,))
+
+
+def edited(fields: Fields, name: str, value: Any, span: tuple[float, float] | None = None) -> Fields:
+    """`span` is the range in which the signal is seen, where a level that is needed may be put."""
+    before, fields = fields, {**fields, name: value}
+    kind, height = fields["kind"], (span[1] - span[0] if span else 4.0)
+    if name == "signal" and span and not span[0] < fields["threshold"] < span[1]:
+        fields |= {"threshold": _round((span[0] + span[1]) / 2), "hysteresis": 0.0, "upper": None}
+    if name == "kind" and kind != before["kind"]:
+        fields |= {each: None for each in ("longer_s", "shorter_s") if "start" in (kind, before["kind"])}
+        fields |= {
+            each: None for each in ("upper", "longer_s", "shorter_s", "pattern") if not is_used(each, kind)
+        }
+        if kind in ("width", "slope", "dropout") and not (fields["longer_s"] or fields["shorter_s"]):
+            fields["longer_s"] = FIRST_DURATION_S
+        fields["mask"] = (fields["mask"] or 1) if kind == "mask" else 0
+    if name in ("signal", "kind") and kind in TWO_LEVEL_KINDS:
+        if fields["upper"] is None or fields["upper"] <= fields["threshold"]:
+            fields["upper"] = fields["threshold"] + _round(max(height / 4, abs(fields["threshold"]) / 100))
+        if 2 * fields["hysteresis"] > fields["upper"] - fields["threshold"]:
+            fields["hysteresis"] = 0.0
+    if name == "mask" and fields["pattern"]:
+        fields["pattern"] &= value
+    return fields
+
+
+def _round(level: float) -> float:
+    return float(f"{level:.4g}")

@@ -1,0 +1,102 @@
+"""The marks on an axis of values."""
+
+from __future__ import annotations
+
+import math
+from decimal import ROUND_CEILING, Decimal
+from functools import lru_cache
+from typing import NamedTuple
+
+from pipeline.viewer.model.panes import DIVISIONS
+from pipeline.viewer.model.scale import Scale, round_step
+from pipeline.viewer.model.units import prefixed
+
+LABEL_CHARACTERS = 9
+"""What fits beside a pane."""
+NUMBER_CHARACTERS = 7
+
+
+class Mark(NamedTuple):
+    share: float
+    label: str
+    """Empty for a line of the grid that has no room for one."""
+
+
+class Axis(NamedTuple):
+    marks: tuple[Mark, ...]
+    base: str = ""
+    """What to add to each label, where whole values would have too many digits."""
+
+
+@lru_cache(maxsize=512)
+def value_axis(scale: Scale, unit: str, most_labels: int) -> Axis:
+    most_labels = max(most_labels, 2)
+    if scale.is_log:
+        return _log_axis(scale, unit, most_labels)
+    span = scale.high - scale.low
+    if scale.is_divided:
+        every = next(step for step in (1, 2, 4, 8) if DIVISIONS // step < most_labels)
+        values = [scale.low + span * number / DIVISIONS for number in range(DIVISIONS + 1)]
+    else:
+        every, values = 1, _multiples(scale, round_step(span / min(most_labels - 1, 10)))
+        if len(values) < 2:
+            values = [scale.low, *values, scale.high][:: 1 if most_labels > 4 else len(values) + 1]
+    labels, base = _labels(values[::every], unit)
+    marks = (
+        Mark(float((value - scale.low) / span), "" if number % every else labels[number // every])
+        for number, value in enumerate(values)
+    )
+    return Axis(tuple(marks), base)
+
+
+def _multiples(scale: Scale, step: Decimal) -> list[Decimal]:
+    first = (scale.low / step).to_integral_value(ROUND_CEILING) * step
+    return [first + number * step for number in range(math.floor((scale.high - first) / step) + 1)]
+
+
+def _labels(values: list[Decimal], unit: str) -> tuple[list[str], str]:
+    # A scale that was dragged, or declared in float32, has more digits than can be told apart.
+    grain = Decimal(1).scaleb((values[1] - values[0]).adjusted() - 2)
+    values = [(value / grain).to_integral_value() * grain for value in values]
+    labels = _with_unit(values, unit)
+    if max(map(len, labels)) <= LABEL_CHARACTERS:
+        return labels, ""
+    base = values[0]
+    return _with_unit([value - base for value in values], unit), f"{_signed(base)} {unit}".strip()
+
+
+def _with_unit(values: list[Decimal], unit: str) -> list[str]:
+    """All in one prefix. A unit that is too long is left to the legend."""
+    exponent, shown_unit = prefixed(float(max(map(abs, values))), unit)
+    labels = [f"{number_text(value.scaleb(-exponent))} {shown_unit}".strip() for value in values]
+    return labels if max(map(len, labels)) <= LABEL_CHARACTERS else list(map(number_text, values))
+
+
+def _log_axis(scale: Scale, unit: str, most_labels: int) -> Axis:
+    span = scale.high - scale.low
+    if span < 1:
+        ends = (Decimal(f"{scale.value_at(share):.3g}") for share in (0, 1))
+        return Axis(tuple(Mark(share, _with_unit([end], unit)[0]) for share, end in enumerate(ends)))
+    step = max(round_step(span / min(most_labels - 1, 10)), Decimal(1))
+    marks = [
+        Mark(float((power - scale.low) / span), _with_unit([Decimal(1).scaleb(power)], unit)[0])
+        for power in _multiples(scale, step)
+        if abs(power) < 400
+    ]
+    if span <= most_labels / 2 and span <= 6:
+        decades = range(math.floor(scale.low), math.ceil(scale.high))
+        powers = (decade + math.log10(factor) for decade in decades for factor in range(2, 10))
+        shares = ((power - float(scale.low)) / float(span) for power in powers)
+        marks += [Mark(share, "") for share in shares if 0 <= share <= 1]
+    return Axis(tuple(marks))
+
+
+def number_text(number: Decimal) -> str:
+    if not number:
+        return "0"
+    plain, scientific = f"{number.normalize():f}", f"{number.normalize():e}".replace("e+", "e")
+    return plain if len(plain.lstrip("-")) <= max(len(scientific), NUMBER_CHARACTERS - 1) else scientific
+
+
+def _signed(number: Decimal) -> str:
+    return f"{'+' * (number >= 0)}{number_text(number)}"

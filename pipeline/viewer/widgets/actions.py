@@ -1,0 +1,162 @@
+"""Each thing that a menu, a button or a key can do. The menu bar and the help sheet are made from these."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from PyQt6.QtCore import Qt
+from PyQt6.QtGui import QAction, QKeySequence
+from PyQt6.QtWidgets import QMenu, QMenuBar
+
+from pipeline.client.trigger import Trigger
+from pipeline.errors import PipelineError
+from pipeline.viewer.model import edits
+from pipeline.viewer.widgets.context import Context
+from pipeline.viewer.widgets.files import Files
+from pipeline.viewer.widgets.sources import Sources
+
+GRIDS = (1, 1), (1, 2), (2, 1), (1, 3), (3, 1), (2, 2), (1, 4), (4, 1)
+"""Rows and columns."""
+
+
+class Actions(dict[str, QAction]):
+    def __init__(self, context: Context, bar: QMenuBar, files: Files, sources: Sources) -> None:
+        super().__init__()
+        self._context, self._bar = context, bar
+        state, navigation, add = context.state, context.state.navigation, self.add
+        self.menus = {
+            title: self._menu(title) for title in ("File", "View", "Pane", "Trigger", "Sources", "Help")
+        }
+        file, view, pane, trigger, hub, _ = self.menus.values()
+
+        add(file, "save", "Save layout", "Ctrl+S", files.save_session)
+        add(file, "csv", "Export CSV…", "Ctrl+E", files.ask_csv)
+        add(file, "png", "Save picture…", "Ctrl+P", files.ask_png)
+        file.addSeparator()
+        add(file, "quit", "Quit", "Ctrl+Q", context.window.close)
+
+        add(view, "live", "Live", "L", navigation.go_live, checks=True)
+        add(view, "pause", "Pause", "Space", navigation.toggle_pause, checks=True)
+        add(view, "back", "Back", "Backspace", lambda: navigation.back(state.selected.id))
+        add(view, "fit", "Fit", "F", partial(edits.fit, state))
+        add(view, "in", "Zoom in", "+; =", partial(edits.zoom, state, 1))
+        add(view, "out", "Zoom out", "-", partial(edits.zoom, state, -1))
+        add(view, "earlier", "Earlier", "Left", partial(edits.pan, state, -1))
+        add(view, "later", "Later", "Right", partial(edits.pan, state, 1))
+        view.addSeparator()
+        add(view, "cursors", "Cursors", "C", partial(edits.toggle_cursors, state), checks=True)
+        add(view, "measure", "Measure", "M", partial(edits.toggle_measurements, state), checks=True)
+        view.addSeparator()
+
+        self.layout_menu = QMenu("Layout", bar)
+        pane.addMenu(self.layout_menu)
+        for number, (rows, columns) in enumerate(GRIDS, 1):
+            text = f"{rows} \N{MULTIPLICATION SIGN} {columns}"
+            text += " (side by side)" * (rows == 1 < columns) + " (stacked)" * (columns == 1 < rows)
+            add(
+                self.layout_menu,
+                f"grid{number}",
+                text,
+                f"Ctrl+{number}",
+                partial(edits.set_grid, state, rows, columns),
+            )
+        add(pane, "next", "Select the next", "N", partial(edits.select_next, state))
+        add(pane, "right", "Split side by side", "V", lambda: state.split(state.selected, "right"))
+        add(pane, "below", "Split top and bottom", "H", lambda: state.split(state.selected, "bottom"))
+        add(pane, "close", "Close", "Ctrl+W", lambda: edits.close_pane(state, state.selected))
+        pane.addSeparator()
+        add(
+            pane,
+            "pause_pane",
+            "Pause this pane",
+            "P",
+            lambda: navigation.toggle_pane_pause(state.selected.id),
+        )
+        add(pane, "auto", "Auto scale", "U", lambda: edits.auto_scale(state, state.selected))
+        add(
+            pane,
+            "spectrum",
+            "Spectrum",
+            "X",
+            lambda: edits.show_spectrum(state, state.selected, state.selected.plots),
+        )
+
+        add(trigger, "arm", "Arm", "A", self._arm)
+        add(trigger, "stop", "Stop", "S", self._toggle_stop, checks=True)
+        add(trigger, "force", "Force", "T", partial(self._capture, Trigger.force))
+        add(trigger, "disarm", "Disarm", "D", partial(context.commands.act_on_trigger, Trigger.disarm))
+        trigger.addSeparator()
+        add(trigger, "captures", "Captures", "K", self._toggle_captures, checks=True)
+        self["stop"].setToolTip("Hold the next capture, rather than rearm (S)")
+        self["captures"].setToolTip("Show this trigger's captures in place of the live view (K)")
+
+        add(hub, "statistics", "Statistics…", "I", sources.show_statistics)
+        if not state.is_private:
+            add(hub, "add", "Add a source…", "Ctrl+N", sources.ask_source)
+            hub.addMenu(sources.removal_menu)
+            add(hub, "keep", "Save sources and calibration on the hub", "", sources.save)
+
+    def add(
+        self, menu: QMenu, name: str, text: str, keys: str, act: Callable[[], object], *, checks: bool = False
+    ) -> QAction:
+        self[name] = action = QAction(text, self._context.window)
+        action.setShortcuts(QKeySequence.listFromString(keys) if keys else [])
+        action.setShortcutContext(Qt.ShortcutContext.WindowShortcut)
+        action.setCheckable(checks)
+        action.setToolTip(f"{text} ({keys})")
+        action.triggered.connect(self._context.slot(act))
+        menu.addAction(action)
+        return action
+
+    def refresh(self) -> None:
+        state, navigation, status = (
+            self._context.state,
+            self._context.state.navigation,
+            self._context.state.trigger,
+        )
+        checked = {
+            "live": navigation.shared.timeline.is_live,
+            "pause": navigation.is_paused,
+            "cursors": state.session.has_cursors,
+            "measure": any(pane.is_measured for pane in state.panes),
+            "stop": status.stopped,
+            "captures": navigation.shows_captures,
+        }
+        for name, is_checked in checked.items():
+            self[name].setChecked(is_checked)
+        self["back"].setEnabled(edits.navigator(state).can_go_back)
+        self["disarm"].setEnabled(status.state != "idle")
+
+    def _menu(self, title: str) -> QMenu:
+        menu = QMenu(f"&{title}", self._bar)
+        self._bar.addMenu(menu)
+        return menu
+
+    def _arm(self) -> None:
+        status = self._context.state.trigger
+        if not status.settings.signal and status.state == "idle":
+            raise PipelineError("choose the signal to trigger on first")
+
+        def arm(trigger: Trigger) -> None:
+            if status.stopped and not status.locked:  # A locked trigger takes no command but this.
+                trigger.stop(False)
+            trigger.arm()
+
+        self._capture(arm)
+
+    def _capture(self, act: Callable[[Trigger], object]) -> None:
+        navigation, last = self._context.state.navigation, self._context.state.trigger.last_capture
+        self._context.commands.act_on_trigger(act, partial(navigation.show_captures, after=last))
+
+    def _toggle_stop(self) -> None:
+        is_stopped = self._context.state.trigger.stopped
+        self._context.commands.act_on_trigger(lambda trigger: trigger.stop(not is_stopped))
+
+    def _toggle_captures(self) -> None:
+        state = self._context.state
+        if state.navigation.shows_captures:
+            state.navigation.go_live()
+        else:
+            state.navigation.show_captures()
+            state.navigation.follow_trigger(state.trigger)

@@ -1,0 +1,211 @@
+"""What the mouse does on the panes."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+from PyQt6.QtCore import QEvent, QObject, QPointF, Qt
+from PyQt6.QtGui import QDragMoveEvent, QDropEvent, QEnterEvent, QMouseEvent, QWheelEvent
+from PyQt6.QtWidgets import QWidget
+
+from pipeline.viewer.draw.scene import Gesture, Scene, Target
+from pipeline.viewer.model import edits
+from pipeline.viewer.model.catalogue import Entry
+from pipeline.viewer.model.navigation import ZOOM_PER_NOTCH
+from pipeline.viewer.model.panes import Pane, Plot
+from pipeline.viewer.widgets.context import Context
+from pipeline.viewer.widgets.drags import Drag, begin_drag, step_scale, zoom_array
+from pipeline.viewer.widgets.menus import Menus
+from pipeline.viewer.widgets.signal_tree import dragged_keys
+
+NOTCH = 120
+"""Qt's units for one click of a wheel. A touchpad sends fractions of it."""
+MOST_NOTCHES = 20
+DRAG_START_PT = 4
+"""A click that wobbles by less does not hold the view."""
+WHEEL_GESTURE_S = 0.6
+"""Turns of the wheel closer together than this are one step for Back."""
+
+Shape, Kind = Qt.CursorShape, QEvent.Type
+_SHAPES = {
+    "plot": Shape.CrossCursor,
+    "axis": Shape.SizeVerCursor,
+    "level": Shape.SizeVerCursor,
+    "cursor": Shape.SizeHorCursor,
+    "heading": Shape.ArrowCursor,
+    "cols": Shape.SplitHCursor,
+    "rows": Shape.SplitVCursor,
+}
+
+
+class Controls(QObject):
+    """An event filter for the canvas. vispy's own events would do, but it drops quick mouse moves."""
+
+    def __init__(self, context: Context, canvas: QWidget, menus: Menus, scene: Callable[[], Scene]) -> None:
+        super().__init__()
+        self._context, self._canvas, self._menus, self._scene = context, canvas, menus, scene
+        self.gesture = Gesture()
+        self._pressed: tuple[Target, tuple[float, float]] | None = None
+        self._drag: Drag | None = None
+        self._spare_notches = self._wheeled_s = 0.0
+        canvas.setAcceptDrops(True)
+        QObject.installEventFilter(canvas, self)
+
+    @property
+    def target(self) -> Target | None:
+        return self._scene().target_at(*self.gesture.pointer_px) if self.gesture.pointer_px else None
+
+    def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:  # noqa: N802
+        if isinstance(event, QWheelEvent):
+            self._context.attempt(partial(self._wheel, event, *self._point(event.position())))
+        elif isinstance(event, QMouseEvent):
+            self._context.attempt(partial(self._mouse, event, self._point(event.position())))
+        elif isinstance(event, QDropEvent):
+            self._context.attempt(partial(self._drop, event, *self._point(event.position())))
+        elif isinstance(event, QEnterEvent):
+            self._context.attempt(partial(self._point, event.position()))
+        elif event and event.type() in (Kind.Leave, Kind.DragLeave) and not self._drag:
+            self.gesture.pointer_px = self.gesture.drop_pane_id = None
+            self._context.edited.emit()
+        else:
+            return False
+        return True
+
+    def _point(self, position: QPointF) -> tuple[float, float]:
+        position_px = position * self._canvas.devicePixelRatioF()
+        self.gesture.pointer_px = position_px.x(), position_px.y()
+        if not self._pressed and (target := self.target):
+            what = target.subject.split.orientation if target.action == "border" else target.action
+            self._canvas.setCursor(_SHAPES.get(what, Shape.PointingHandCursor))
+        return self.gesture.pointer_px
+
+    def _wheel(self, event: QWheelEvent, x_px: float, y_px: float) -> None:
+        if self._drag or not (target := self.target) or not (placed := target.pane):
+            return
+        state, share = self._context.state, placed.plot.share_at(x_px)
+        across, notches = (
+            min(max(each / NOTCH, -MOST_NOTCHES), MOST_NOTCHES)
+            for each in (event.angleDelta().x(), event.angleDelta().y())
+        )
+        if target.action == "axis" or event.modifiers() & Qt.KeyboardModifier.ControlModifier:
+            axes = next(
+                (band.axes for band in placed.bands if band.box.top_px <= y_px < band.box.bottom_px), []
+            )
+            for shown in [target.subject] if target.action == "axis" else axes[:1]:
+                step_scale(state, placed, shown, self._whole(notches), y_px)
+        elif placed.pane.kind != "time":
+            factor, shift = ZOOM_PER_NOTCH**-notches, -across * edits.PAN_SHARE
+            zoom_array(state, placed, share * (1 - factor) + shift, share * (1 - factor) + factor + shift)
+        else:
+            navigator = state.navigation.of(placed.pane.id)
+            if time.monotonic() - self._wheeled_s > WHEEL_GESTURE_S:
+                navigator.remember()
+            self._wheeled_s = time.monotonic()
+            if abs(across) > abs(notches):
+                navigator.move(navigator.timeline.panned(-across * edits.PAN_SHARE))
+            else:
+                navigator.zoom(notches, share)
+
+    def _whole(self, notches: float) -> int:
+        whole = int(self._spare_notches + notches)
+        self._spare_notches += notches - whole
+        return whole
+
+    def _mouse(self, event: QMouseEvent, at_px: tuple[float, float]) -> None:
+        kind, button, target = event.type(), event.button(), self.target
+        if kind == Kind.MouseMove:
+            self._move(event, at_px)
+        elif kind == Kind.MouseButtonRelease:
+            if button == Qt.MouseButton.LeftButton:
+                self._release(at_px)
+        elif target and not self._pressed:
+            self._canvas.setFocus()
+            if target.pane:
+                self._context.state.select(target.pane.pane)
+            if button == Qt.MouseButton.RightButton:
+                self._menus.pop_up(target, event.globalPosition().toPoint())
+            elif button == Qt.MouseButton.LeftButton and not (
+                kind == Kind.MouseButtonDblClick and self._twice(target)
+            ):
+                self._pressed = target, at_px
+
+    def _move(self, event: QMouseEvent, at_px: tuple[float, float]) -> None:
+        if self._pressed and not self._drag:
+            (target, from_px), scene = self._pressed, self._scene()
+            least_px = 1 if target.action in ("cursor", "level", "border") else scene.px(DRAG_START_PT)
+            if max(abs(at_px[0] - from_px[0]), abs(at_px[1] - from_px[1])) >= least_px:
+                zooms = bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier)
+                self._drag = begin_drag(self._context, scene, self.gesture, target, from_px, zooms=zooms)
+                self.gesture.is_dragging = self._drag is not None
+        if self._drag:
+            self._drag.move(*at_px)
+
+    def _release(self, at_px: tuple[float, float]) -> None:
+        pressed, drag, gesture = self._pressed, self._drag, self.gesture
+        self._pressed = self._drag = gesture.zoom_box = gesture.drop_pane_id = None
+        gesture.is_dragging = False
+        if drag:
+            drag.release(*at_px)
+        elif pressed and pressed[0].box.holds(*at_px):
+            self._click(pressed[0])
+
+    def _click(self, target: Target) -> None:
+        if target.pane is None:
+            return
+        state, pane = self._context.state, target.pane.pane
+        match target.action:
+            case "close":
+                edits.close_pane(state, pane)
+            case "split":
+                state.split(pane, target.subject)
+            case "pause":
+                state.navigation.toggle_pane_pause(pane.id)
+            case "measure":
+                state.mark_chosen()
+                pane.is_measured = not pane.is_measured
+            case "legend":
+                state.leaders[pane.id] = target.subject.plot.key
+            case "more":
+                self._menus.pop_up(target, self._canvas.cursor().pos())
+
+    def _twice(self, target: Target) -> bool:
+        """Whether a double click means something here. If not, it is a second click."""
+        state, placed = self._context.state, target.pane
+        if placed is None or target.action not in ("legend", "axis", "plot"):
+            return False
+        if target.action == "legend":
+            self._menus.ask_style(placed.pane, target.subject)
+        elif target.action == "axis":
+            for each in placed.shown:
+                if each.scale == target.subject.scale:
+                    state.change(placed.pane, each.plot.key, scaling="auto")
+        elif placed.pane.kind != "time":
+            state.zooms.pop(placed.pane.id, None)
+        elif placed.timeline.capture:
+            edits.fit(state)
+        else:
+            state.navigation.go_live()
+        return True
+
+    def _drop(self, event: QDropEvent, x_px: float, y_px: float) -> None:
+        """Also each move of a drag from the signal tree."""
+        state, gesture, placed = self._context.state, self.gesture, self._scene().pane_at(x_px, y_px)
+        entries = list(filter(None, map(state.catalogue.find, dragged_keys(event.mimeData()))))
+        gesture.drop_pane_id, gesture.pointer_px = None, None
+        event.setAccepted(bool(entries))
+        if not (entries and placed):
+            return
+        refusals = [self._refusal(placed.pane, entry) for entry in entries]
+        if isinstance(event, QDragMoveEvent):
+            gesture.drop_pane_id, gesture.drop_refusal = placed.pane.id, refusals[0] if all(refusals) else ""
+            return
+        for entry in entries:
+            if refusal := self._refusal(placed.pane, entry):
+                self._context.complain(f"{entry.title}: {refusal}")
+            else:
+                state.add(placed.pane, Plot(state.key_of(entry)), is_vector=entry.is_vector)
+
+    def _refusal(self, pane: Pane, entry: Entry) -> str:
+        return self._context.state.refusal(pane, entry.key, is_vector=entry.is_vector)

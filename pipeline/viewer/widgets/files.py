@@ -1,0 +1,140 @@
+"""What the window writes: its session, its samples and its picture."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from PyQt6.QtCore import QBuffer, QObject, pyqtSignal
+from PyQt6.QtGui import QImage
+from PyQt6.QtWidgets import QFileDialog
+
+from pipeline.client.export import Exported, ExportResult, export_csv
+from pipeline.errors import PipelineError
+from pipeline.text import printable
+from pipeline.viewer.model.panes import Pane
+from pipeline.viewer.model.session import Session, StreamerAddress
+from pipeline.viewer.model.session_file import SessionFile
+from pipeline.viewer.model.timeline import Interval
+from pipeline.viewer.widgets.context import Context
+
+
+class Files(QObject):
+    progressed = pyqtSignal(int, arguments=("percent",))
+    """-1 once the export has ended."""
+
+    def __init__(self, context: Context, session_file: SessionFile, streamer: StreamerAddress | None) -> None:
+        super().__init__()
+        self._context, self._session_file, self._streamer = context, session_file, streamer
+        self._folder = Path()
+        self._cancelling = threading.Event()
+        self._is_exporting = False
+
+    def session(self) -> Session:
+        state, size = self._context.state, self._context.window.size()
+        self._context.commands.remember_trigger()
+        span_ns, size_pt = state.navigation.shared.timeline.live_span_ns, (size.width(), size.height())
+        return replace(state.session, tree=state.saved_tree(), span_ns=span_ns, size_pt=size_pt)
+
+    def save_session(self) -> None:
+        """Unlike the save at exit, it records a streamer that was named on the command line."""
+        session = self._context.state.session
+        session.source = self._streamer or session.source
+        self._session_file.save(self.session())
+        self._context.tell(f"Saved {printable(str(self._session_file.path))}")
+
+    def ask_csv(self, pane: Pane | None = None) -> None:
+        """What is on screen now, however long the choice of a name takes."""
+        state = self._context.state
+        navigation = state.navigation
+        if self._is_exporting:
+            raise PipelineError("an export is under way; wait for it, or cancel it")
+        navigator = navigation.of(pane.id) if pane else navigation.of(state.selected.id)
+        panes = [pane] if pane else [each for each in state.panes if navigation.of(each.id) is navigator]
+        entries = (state.catalogue.find(plot.key) for each in panes for plot in each.plots)
+        columns = {
+            each.hub_key: Exported(each.title, each.hub_key, each.calibration) for each in entries if each
+        }
+        timeline = navigator.timeline
+        if not (columns and timeline.origin_ns):
+            raise PipelineError("there are no samples on screen to export")
+        span = timeline.capture or timeline.interval
+        navigation.exports.append(span)
+
+        def choose(path: Path | None) -> None:
+            if path:
+                self._export(path, list(columns.values()), span, timeline.origin_ns)
+            else:
+                navigation.exports.remove(span)
+
+        self._ask_path("capture" if timeline.capture else "view", "csv", choose)
+
+    def ask_png(self) -> None:
+        picture = self._context.window.grab().toImage()
+
+        def save(path: Path | None) -> None:
+            if path:
+                self._context.poller.workers["export"].submit(
+                    partial(_write_png, picture, path),
+                    lambda _: self._context.tell(f"Saved {printable(str(path))}"),
+                    self._context.complain,
+                )
+
+        self._ask_path("picture", "png", save)
+
+    def cancel_export(self) -> None:
+        self._cancelling.set()
+
+    def _ask_path(self, what: str, suffix: str, choose: Callable[[Path | None], None]) -> None:
+        dialog = QFileDialog(self._context.window, f"Save the {what}", str(self._folder), f"*.{suffix}")
+        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+        dialog.setDefaultSuffix(suffix)
+        dialog.selectFile(f"{what}.{suffix}")
+
+        def finish(is_accepted: int) -> None:
+            path = Path(dialog.selectedFiles()[0]) if is_accepted else None
+            self._folder = path.parent if path else self._folder
+            choose(path)
+
+        dialog.finished.connect(finish)
+        self._context.open(dialog)
+
+    def _export(self, path: Path, columns: list[Exported], span: Interval, origin_ns: int) -> None:
+        context, hub, told = self._context, self._context.poller.connection.hub, [-1]
+
+        def progress(share: float) -> bool:
+            if told[0] != (percent := int(100 * share)) and not self._cancelling.is_set():
+                told[0] = percent
+                self.progressed.emit(percent)
+            return not self._cancelling.is_set()
+
+        def job() -> ExportResult:
+            if hub is None:
+                raise PipelineError("the hub is not answering")
+            return export_csv(hub, path, columns, span.start_ns, span.stop_ns, origin_ns, progress)
+
+        def end(outcome: ExportResult | str) -> None:
+            self._is_exporting = False
+            context.state.navigation.exports.remove(span)
+            self.progressed.emit(-1)
+            if isinstance(outcome, str):
+                context.complain(outcome)
+            else:
+                text = "; ".join((f"Saved {outcome.rows:,} samples in {path}", *outcome.notes))
+                (context.complain if outcome.notes else context.tell)(printable(text))
+
+        self._is_exporting = True
+        self._cancelling.clear()
+        context.poller.workers["export"].submit(job, end, end)
+
+
+def _write_png(picture: QImage, path: Path) -> None:
+    buffer = QBuffer()
+    picture.save(buffer, "PNG")
+    try:
+        path.write_bytes(buffer.data().data())
+    except OSError as error:
+        raise PipelineError(f"cannot write {path}: {error.strerror}") from None

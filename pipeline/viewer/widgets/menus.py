@@ -1,0 +1,184 @@
+"""The menus of a pane, a trace and a signal."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from PyQt6.QtCore import QPoint, Qt
+from PyQt6.QtGui import QAction, QActionGroup
+from PyQt6.QtWidgets import QMenu
+
+from pipeline.client.hub import SourceInfo
+from pipeline.viewer.draw.scene import PaneScene, Shown, Target
+from pipeline.viewer.model import edits
+from pipeline.viewer.model.catalogue import Entry
+from pipeline.viewer.model.panes import Pane
+from pipeline.viewer.widgets.context import Context
+from pipeline.viewer.widgets.files import Files
+from pipeline.viewer.widgets.sources import Sources, menu_text
+from pipeline.viewer.widgets.trace_dialog import SCALINGS, STYLES, TraceDialog
+from pipeline.viewer.widgets.trigger_bar import TriggerBar
+
+MODES = {"normal": "Normal (overlaid)", "mixed": "Mixed (a band each)", "digital": "Digital"}
+WINDOWS = {
+    "hann": "Hann",
+    "hamming": "Hamming",
+    "blackman-harris": "Blackman-Harris",
+    "flat-top": "Flat top",
+    "rectangular": "Rectangular",
+}
+AVERAGES = {count: str(count) for count in (1, 2, 4, 8, 16, 32, 64, 256)}
+LAYOUTS = {
+    "burst": "Samples in time",
+    "vector": "A profile",
+    "rows": "A channel in each row",
+    "columns": "A channel in each column",
+}
+
+
+class Menus:
+    def __init__(self, context: Context, files: Files, sources: Sources, trigger_bar: TriggerBar) -> None:
+        self._context, self._files, self._sources, self._trigger_bar = context, files, sources, trigger_bar
+
+    def pop_up(self, target: Target, place: QPoint) -> None:
+        if target.pane is None:
+            return
+        menu = self._new()
+        if target.action in ("legend", "axis"):
+            self._fill_for_trace(menu, target.pane.pane, target.subject)
+        elif target.action == "more":
+            self._list_traces(menu, target.pane)
+        else:
+            self._fill_for_pane(menu, target.pane)
+        menu.popup(place)
+
+    def pop_up_for_signal(self, entry: Entry, place: QPoint) -> None:
+        menu, state = self._new(), self._context.state
+        self._add(menu, "Show in the selected pane", partial(edits.show_signal, state, entry))
+        self._add(menu, "Show in a new pane", partial(edits.show_in_new_pane, state, entry))
+        menu.addSeparator()
+        self._add_signal_items(menu, entry)
+        if len(entry.info.layouts) > 1 and not entry.index:
+            menu.addSeparator()
+            layouts = {layout: LAYOUTS[layout] for layout in entry.info.layouts}
+            self._choose(menu, layouts, entry.info.layout, partial(self._context.commands.set_layout, entry))
+        menu.popup(place)
+
+    def pop_up_for_source(self, source: SourceInfo | None, place: QPoint) -> None:
+        menu = self._new()
+        self._add(menu, "Statistics…", self._sources.show_statistics)
+        if not self._context.state.is_private:
+            self._add(menu, "Add a source…", self._sources.ask_source)
+            if source:
+                self._add(menu, "Remove this source…", partial(self._sources.ask_removal, source))
+        menu.popup(place)
+
+    def ask_style(self, pane: Pane, shown: Shown) -> None:
+        self._context.open(TraceDialog(self._context, pane, shown))
+
+    def _fill_for_pane(self, menu: QMenu, placed: PaneScene) -> None:
+        state, pane = self._context.state, placed.pane
+        if pane.kind != "vector":
+            self._choose(
+                menu,
+                {"time": "Against time", "spectrum": "Spectrum"},
+                pane.kind,
+                partial(state.set_kind, pane),
+            )
+            menu.addSeparator()
+        if pane.kind == "spectrum":
+            self._add_spectrum_items(menu, pane)
+        else:
+            modes = {mode: text for mode, text in MODES.items() if pane.kind == "time" or mode != "digital"}
+            self._choose(menu, modes, pane.mode, partial(state.set_mode, pane))
+        menu.addSeparator()
+        if pane.plots:
+            self._list_traces(self._submenu(menu, "Traces"), placed)
+            self._add(menu, "Auto scale", partial(edits.auto_scale, state, pane))
+            is_paused = pane.id in state.navigation.paused
+            self._add(
+                menu, "Pause this pane", partial(state.navigation.toggle_pane_pause, pane.id), is_paused
+            )
+            self._add(menu, "Export this pane as CSV…", partial(self._files.ask_csv, pane))
+            menu.addSeparator()
+        self._add(menu, "Split side by side", partial(state.split, pane, "right"))
+        self._add(menu, "Split top and bottom", partial(state.split, pane, "bottom"))
+        self._add(menu, "Close", partial(edits.close_pane, state, pane))
+
+    def _add_spectrum_items(self, menu: QMenu, pane: Pane) -> None:
+        state, settings = self._context.state, pane.spectrum
+
+        def change(name: str, value: Any) -> None:
+            pane.spectrum = replace(pane.spectrum, **{name: value})
+            if name == "is_db":
+                edits.auto_scale(state, pane)
+            elif name == "is_log_frequency":
+                state.zooms.pop(pane.id, None)
+
+        self._choose(self._submenu(menu, "Window"), WINDOWS, settings.window, partial(change, "window"))
+        self._choose(
+            self._submenu(menu, "Averages"), AVERAGES, settings.averages, partial(change, "averages")
+        )
+        for name, text in (("is_db", "Decibels"), ("is_log_frequency", "Log frequency")):
+            self._add(menu, text, partial(change, name, not getattr(settings, name)), getattr(settings, name))
+
+    def _list_traces(self, menu: QMenu, placed: PaneScene) -> None:
+        for shown in placed.shown:
+            self._fill_for_trace(self._submenu(menu, menu_text(shown.title)), placed.pane, shown)
+
+    def _fill_for_trace(self, menu: QMenu, pane: Pane, shown: Shown) -> None:
+        state, plot, entry = self._context.state, shown.plot, shown.entry
+        change = partial(state.change, pane, plot.key)
+        self._add(menu, "Style and scale…", partial(self.ask_style, pane, shown))
+        menu.addSeparator()
+        scalings = {key: text for key, text in SCALINGS.items() if key != "range" or (entry and entry.range)}
+        self._choose(menu, scalings, plot.scaling, lambda scaling: change(**shown.rescaled(scaling)))
+        self._add(menu, "Log scale", lambda: change(is_log=not plot.is_log, scaling="auto"), plot.is_log)
+        menu.addSeparator()
+        if pane.kind == "time":
+            styles = {key: text for key, text in STYLES.items() if key != "bits" or shown.is_integer}
+            self._choose(menu, styles, plot.style, lambda style: change(style=style))
+            menu.addSeparator()
+            self._add(menu, "Show its spectrum", partial(edits.show_spectrum, state, pane, [plot]))
+        if entry:
+            self._add_signal_items(menu, entry)
+        self._add(menu, "Remove from this pane", partial(state.remove, pane, plot.key))
+
+    def _add_signal_items(self, menu: QMenu, entry: Entry) -> None:
+        if not entry.is_vector:
+            self._add(
+                menu,
+                "Trigger on this",
+                partial(self._trigger_bar.edit, "signal", self._context.state.key_of(entry)),
+            )
+        self._add(menu, "Calibration…", partial(self._sources.ask_calibration, entry))
+
+    def _new(self) -> QMenu:
+        menu = QMenu(self._context.window)
+        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        return menu
+
+    def _submenu(self, menu: QMenu, title: str) -> QMenu:
+        submenu = QMenu(title, menu)
+        menu.addMenu(submenu)
+        return submenu
+
+    def _add(
+        self, menu: QMenu, text: str, act: Callable[[], object], is_checked: bool | None = None
+    ) -> QAction:
+        action = QAction(text, menu)
+        action.setCheckable(is_checked is not None)
+        action.setChecked(bool(is_checked))
+        action.triggered.connect(self._context.slot(act))
+        menu.addAction(action)
+        return action
+
+    def _choose(
+        self, menu: QMenu, options: Mapping[Any, str], chosen: object, act: Callable[[Any], object]
+    ) -> None:
+        group = QActionGroup(menu)
+        for value, text in options.items():
+            group.addAction(self._add(menu, text, partial(act, value), value == chosen))

@@ -1,0 +1,129 @@
+"""The table beneath the panes: the cursors, and each measured trace's figures."""
+
+from __future__ import annotations
+
+import html
+import math
+
+from PyQt6.QtGui import QColor
+from PyQt6.QtWidgets import QCheckBox, QHBoxLayout, QHeaderView, QSizePolicy, QVBoxLayout, QWidget
+
+from pipeline.viewer.analysis.statistics import Statistics
+from pipeline.viewer.dialogs.form import plain_label
+from pipeline.viewer.dialogs.table import Cell, TextTable
+from pipeline.viewer.draw.scene import PaneScene, Scene, Shown
+from pipeline.viewer.model.units import NO_VALUE, quantity_text
+from pipeline.viewer.widgets.context import Context
+
+CURSOR_TITLES = "At A", "At B", "ΔV"
+FIGURE_TITLES = "Min", "Max", "Pk-pk", "Mean", "RMS", "Std dev", "Frequency", "Rise", "Duty", "Invalid"
+MOST_ROWS = 6
+"""More are scrolled to, so that the table does not crowd out the panes."""
+ROW_PT = 19
+NAME_PT = 110
+COLUMN_PT = 74
+
+
+class Readout(QWidget):
+    def __init__(self, context: Context) -> None:
+        super().__init__()
+        self._context = context
+        self.cursor_label = plain_label()
+        self.cursor_label.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.gate = QCheckBox("Measure between the cursors")
+        self.gate.toggled.connect(lambda is_on: setattr(context.poller, "measures_between_cursors", is_on))
+        self.table = table = TextTable(("Trace", *CURSOR_TITLES, *FIGURE_TITLES), 1)
+        across, down = table.horizontalHeader(), table.verticalHeader()
+        assert across is not None and down is not None  # noqa: PT018
+        down.setMinimumSectionSize(ROW_PT)
+        down.setDefaultSectionSize(ROW_PT)
+        across.setSectionResizeMode(0, QHeaderView.ResizeMode.Interactive)
+        across.resizeSection(0, NAME_PT)
+        table.setSelectionMode(table.SelectionMode.NoSelection)
+        table.setFrameShape(table.Shape.NoFrame)
+        self._top = QWidget()
+        line = QHBoxLayout(self._top)
+        line.setContentsMargins(4, 0, 0, 2)
+        line.addWidget(self.cursor_label, 1)
+        line.addWidget(self.gate)
+        column = QVBoxLayout(self)
+        column.setContentsMargins(3, 0, 3, 2)
+        column.setSpacing(0)
+        column.addWidget(self._top)
+        column.addWidget(table)
+        self.hide()
+
+    def refresh(self, scene: Scene) -> None:
+        session, table = self._context.state.session, self.table
+        timed = [placed for placed in scene.panes if placed.pane.kind == "time"]
+        is_measured = any(placed.pane.is_measured and placed.shown for placed in timed)
+        self.setVisible(session.has_cursors or is_measured)
+        if self.isHidden():
+            return
+        self._top.setVisible(session.has_cursors)
+        self.gate.setVisible(is_measured)
+        self.cursor_label.setText(cursor_text(*session.cursors_ns))
+        timed.sort(key=lambda placed: not placed.pane.is_measured)
+        listed = [
+            (each, shown)
+            for each in timed
+            for shown in each.shown
+            if session.has_cursors or each.pane.is_measured
+        ]
+        figures = [self._figures(placed, shown) for placed, shown in listed]
+        table.show_rows([self._row(*each, found) for each, found in zip(listed, figures, strict=True)])
+        for row, ((_, shown), found) in enumerate(zip(listed, figures, strict=True)):
+            if item := table.item(row, 0):
+                item.setForeground(QColor(*shown.colour))
+                item.setToolTip(f"<p>{html.escape(found.note if found and found.note else shown.title)}</p>")
+        shown_columns = [
+            True,
+            *[session.has_cursors] * len(CURSOR_TITLES),
+            *[is_measured] * len(FIGURE_TITLES),
+        ]
+        shown_columns[-1] &= any(found and found.invalid for found in figures)
+        for column, is_shown in enumerate(shown_columns):
+            table.setColumnHidden(column, not is_shown)
+        self._fit(min(len(listed), MOST_ROWS), sum(shown_columns) - 1)
+
+    def _fit(self, rows: int, columns: int) -> None:
+        table, header, scroll_bar = (
+            self.table,
+            self.table.horizontalHeader(),
+            self.table.horizontalScrollBar(),
+        )
+        assert header is not None and scroll_bar is not None  # noqa: PT018
+        even_pt = min(max((table.width() - NAME_PT - 16) // max(columns, 1), COLUMN_PT), 2 * COLUMN_PT)
+        for column in range(1, table.columnCount()):
+            table.setColumnWidth(column, max(even_pt, table.sizeHintForColumn(column)))
+        bar_pt = scroll_bar.sizeHint().height() if header.length() > table.width() - 16 else 0
+        table.setFixedHeight(header.sizeHint().height() + rows * ROW_PT + bar_pt + 1)
+
+    def _figures(self, placed: PaneScene, shown: Shown) -> Statistics | None:
+        place = placed.pane.id, shown.entry.hub_key if shown.entry else ""
+        return self._context.poller.statistics.get(place) if placed.pane.is_measured else None
+
+    def _row(self, placed: PaneScene, shown: Shown, found: Statistics | None) -> list[Cell]:
+        place = placed.pane.id, shown.entry.hub_key if shown.entry else ""
+        a, b = self._context.poller.cursor_values.get(place, (math.nan, math.nan))
+        cells = [Cell(shown.title + " *" * bool(found and found.note))]
+        cells += [Cell(quantity_text(value, shown.unit)) for value in (a, b, b - a)]
+        if found is None:
+            return cells + [Cell("")] * len(FIGURE_TITLES)
+        levels = found.minimum, found.maximum, found.peak_to_peak, found.mean, found.rms, found.deviation
+        cells += [Cell(quantity_text(value, shown.unit)) for value in levels]
+        cells += [Cell(quantity_text(found.frequency_hz, "Hz")), Cell(quantity_text(found.rise_s, "s", 3))]
+        return [
+            *cells,
+            Cell(quantity_text(100 * found.duty, "%", 3)),
+            Cell(f"{found.invalid:,}", found.invalid > 0),
+        ]
+
+
+def cursor_text(a_ns: int, b_ns: int) -> str:
+    """A and B have the digits that tell them apart."""
+    apart_ns = b_ns - a_ns
+    digits = 4 + max(len(str(max(abs(a_ns), abs(b_ns)))) - len(str(abs(apart_ns))), 0)
+    a, b = (quantity_text(at_ns / 1e9, "s", digits) for at_ns in (a_ns, b_ns))
+    rate = quantity_text(1e9 / abs(apart_ns), "Hz") if apart_ns else NO_VALUE
+    return f"A  {a}        B  {b}        Δt  {quantity_text(apart_ns / 1e9, 's')}        1/Δt  {rate}"

@@ -1,0 +1,208 @@
+"""The sources and their signals, with a filter and each one's latest value."""
+
+from __future__ import annotations
+
+import html
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from PyQt6.QtCore import QMimeData, QPoint, Qt, pyqtSignal
+from PyQt6.QtGui import QColor
+from PyQt6.QtWidgets import QHeaderView, QLineEdit, QTreeWidget, QTreeWidgetItem, QVBoxLayout, QWidget
+
+from pipeline.client.calibrate import calibrated
+from pipeline.text import printable
+from pipeline.viewer.model import edits
+from pipeline.viewer.model.catalogue import Entry, source_title
+from pipeline.viewer.model.units import quantity_text
+from pipeline.viewer.widgets.context import Context
+
+MIME_TYPE = "application/x-streamhub-signals"
+KEY_ROLE = Qt.ItemDataRole.UserRole
+MOST_ELEMENTS = 1024
+"""Of a profile, to list beneath it."""
+VALUE_PT = 96
+
+
+def dragged_keys(data: QMimeData | None) -> list[str]:
+    with suppress(ValueError, TypeError):
+        return [str(key) for key in json.loads(data.data(MIME_TYPE).data() if data else b"")]
+    return []
+
+
+class _Tree(QTreeWidget):
+    def mimeData(self, items: Iterable[QTreeWidgetItem]) -> QMimeData:  # noqa: N802
+        data = QMimeData()
+        data.setData(
+            MIME_TYPE, json.dumps([item.data(0, KEY_ROLE) for item in items if item.parent()]).encode()
+        )
+        return data
+
+
+class SignalTree(QWidget):
+    signal_menu_wanted = pyqtSignal(object, QPoint, arguments=("entry", "place"))
+    source_menu_wanted = pyqtSignal(object, QPoint, arguments=("source", "place"))
+
+    def __init__(self, context: Context) -> None:
+        super().__init__()
+        self._context = context
+        self._sources: dict[str, QTreeWidgetItem] = {}
+        self.filter, self.tree = QLineEdit(), _Tree()
+        self.filter.setPlaceholderText("Filter signals")
+        self.filter.setClearButtonEnabled(True)
+        self.filter.textChanged.connect(self._apply_filter)
+        self.filter.returnPressed.connect(self.tree.setFocus)
+        tree, header = self.tree, self.tree.header()
+        assert header is not None
+        tree.setColumnCount(2)
+        header.hide()
+        header.setStretchLastSection(False)
+        header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        header.resizeSection(1, VALUE_PT)
+        tree.setIndentation(11)
+        tree.setUniformRowHeights(True)
+        tree.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        tree.setFrameShape(tree.Shape.NoFrame)
+        tree.setSelectionMode(tree.SelectionMode.ExtendedSelection)
+        tree.setDragDropMode(tree.DragDropMode.DragOnly)
+        tree.setExpandsOnDoubleClick(False)
+        tree.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
+        tree.customContextMenuRequested.connect(self._ask_menu)
+        tree.itemActivated.connect(self._activate)
+        tree.itemExpanded.connect(self._list_elements)
+        column = QVBoxLayout(self)
+        column.setContentsMargins(4, 3, 0, 3)
+        column.setSpacing(3)
+        column.addWidget(self.filter)
+        column.addWidget(tree)
+        context.poller.recatalogued.connect(self._rebuild)
+        context.poller.listed.connect(self._show_sources)
+        context.poller.valued.connect(self._show_values)
+
+    def visible_keys(self) -> list[str]:
+        """Only these are asked for their values, however many signals there are."""
+        return (
+            [entry.hub_key for _, entry in self._visible() if not entry.is_vector] if self.isVisible() else []
+        )
+
+    def begin_search(self) -> None:
+        self.show()
+        self.filter.setFocus()
+        self.filter.selectAll()
+
+    def restyle(self) -> None:
+        self._rebuild()
+
+    def _visible(self) -> Iterator[tuple[QTreeWidgetItem, Entry]]:
+        item = self.tree.itemAt(1, 1)
+        while item and self.tree.visualItemRect(item).top() < self.tree.height():
+            if entry := self._entry(item):
+                yield item, entry
+            item = self.tree.itemBelow(item)
+
+    def _entry(self, item: QTreeWidgetItem | None) -> Entry | None:
+        return self._context.state.catalogue.find(item.data(0, KEY_ROLE)) if item and item.parent() else None
+
+    def _rebuild(self) -> None:
+        state, scroll_bar = self._context.state, self.tree.verticalScrollBar()
+        assert scroll_bar is not None
+        folded, scrolled = (
+            {key for key, item in self._sources.items() if not item.isExpanded()},
+            scroll_bar.value(),
+        )
+        self.tree.clear()
+        self._sources = {
+            source.id: _row(self.tree, source_title(source), source.id) for source in state.sources
+        }
+        for entry in state.catalogue.entries:
+            if parent := self._sources.get(entry.info.source_id):
+                self._add_signal(parent, printable(entry.info.name), entry)
+        for source_id, item in self._sources.items():
+            font = item.font(0)
+            font.setBold(True)
+            item.setFont(0, font)
+            item.setFlags(Qt.ItemFlag.ItemIsEnabled)
+            item.setExpanded(source_id not in folded)
+        self._apply_filter()
+        self._show_sources()
+        self.tree.scrollToBottom()  # This lays the rows out, and so gives the bar its range.
+        scroll_bar.setValue(scrolled)
+
+    def _add_signal(self, parent: QTreeWidgetItem, name: str, entry: Entry) -> None:
+        item, info = _row(parent, name, entry.hub_key), entry.info
+        shape = "".join(f"[{size}]" for size in info.shape)
+        rate = f", {quantity_text(info.sampling_rate_hz, 'Hz')}" if info.sampling_rate_hz else ""
+        item.setToolTip(0, f"<p>{html.escape(printable(entry.key))}<br>{info.dtype.name}{shape}{rate}</p>")
+        item.setForeground(1, QColor(*self._context.theme.dim_text))
+        if info.is_time:
+            item.setForeground(0, QColor(*self._context.theme.dim_text))
+        if entry.is_vector:
+            item.setText(1, f"profile {shape}")
+            item.setChildIndicatorPolicy(item.ChildIndicatorPolicy.ShowIndicator)
+
+    def _list_elements(self, item: QTreeWidgetItem) -> None:
+        if (entry := self._entry(item)) and not item.childCount():
+            for index in range(min(entry.info.elements, MOST_ELEMENTS)):
+                self._add_signal(item, f"[{index}]", entry.element(index))
+
+    def _show_sources(self) -> None:
+        state, theme = self._context.state, self._context.theme
+        if [source.id for source in state.sources] != list(self._sources):
+            self._rebuild()
+            return
+        for source in state.sources:
+            item, is_up = self._sources[source.id], source.state == "connected" and not state.fault
+            item.setText(1, "●" if is_up else "unknown" if state.fault else printable(source.state))
+            item.setForeground(1, QColor(*theme.good if is_up else theme.warning))
+            item.setToolTip(0, f"<p>{html.escape(printable(source.addr))}</p>")
+
+    def _show_values(self, latest: Mapping[str, Any]) -> None:
+        for item, entry in self._visible():
+            if (raw := latest.get(entry.hub_key)) is not None:
+                value = calibrated(raw, entry.calibration).item()
+                whole = quantity_text(value, entry.unit)
+                item.setText(1, _fitting(self.tree.fontMetrics().horizontalAdvance, whole, value, entry.unit))
+                item.setToolTip(1, f"<p>{html.escape(whole)}</p>")
+
+    def _apply_filter(self, *_: object) -> None:
+        """A signal stays if each word is in its name, its unit or its source's label."""
+        words = self.filter.text().casefold().split()
+        for source in self._sources.values():
+            children = [child for number in range(source.childCount()) if (child := source.child(number))]
+            for child in children:
+                entry = self._entry(child)
+                text = f"{entry.key} {entry.unit}".casefold() if entry else ""
+                child.setHidden(not all(word in text for word in words))
+            source.setHidden(bool(words) and all(child.isHidden() for child in children))
+
+    def _activate(self, item: QTreeWidgetItem) -> None:
+        if entry := self._entry(item):
+            self._context.attempt(partial(edits.show_signal, self._context.state, entry))
+        else:
+            item.setExpanded(not item.isExpanded())
+
+    def _ask_menu(self, at: QPoint) -> None:
+        item, place = self.tree.itemAt(at), self.tree.mapToGlobal(at)
+        if entry := self._entry(item):
+            self.signal_menu_wanted.emit(entry, place)
+        else:
+            sources = (
+                each for each in self._context.state.sources if item and each.id == item.data(0, KEY_ROLE)
+            )
+            self.source_menu_wanted.emit(next(sources, None), place)
+
+
+def _row(parent: Any, text: str, key: str) -> QTreeWidgetItem:
+    item = QTreeWidgetItem(parent, [text])
+    item.setData(0, KEY_ROLE, key)
+    item.setTextAlignment(1, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+    return item
+
+
+def _fitting(width_pt: Callable[[str], int], whole: str, value: float, unit: str) -> str:
+    """A number cut in the middle would read as another, so digits go first, and then the unit."""
+    texts = whole, quantity_text(float(value), unit, 3), quantity_text(float(value), "", 4)
+    return next((text for text in texts if width_pt(text) <= VALUE_PT - 8), texts[-1])

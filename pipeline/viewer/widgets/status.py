@@ -1,0 +1,133 @@
+"""The texts of the status bar."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.bus.triggers import CaptureInfo
+from pipeline.client.hub import SourceInfo
+from pipeline.text import printable
+from pipeline.viewer.draw.array_panes import abscissa_of
+from pipeline.viewer.draw.scene import PaneScene, Scene, Shown, Target
+from pipeline.viewer.model.catalogue import source_title
+from pipeline.viewer.model.state import ViewState
+from pipeline.viewer.model.ticks import clock_text, duration_text
+from pipeline.viewer.model.units import quantity_text
+
+HINT = "Wheel: zoom   Drag: pan   Right-click: menu   F1: help"
+REACH_PT = 4
+"""How far from a sample the pointer may be, and still read it."""
+_NOT_DISCARDS = frozenset(
+    ("reordered_updates", "restarts", "wild_stamps", "stamped_by_arrival", "config_changes", "reconnects")
+)
+_HARMLESS_DISCARDS = frozenset(("repeated_updates", "repeated_fragments", "before_config"))
+
+
+def mode_text(state: ViewState) -> str:
+    navigation, timeline = state.navigation, state.navigation.shared.timeline
+    if timeline.is_live:
+        return "LIVE"
+    mode = "PAUSED" if navigation.is_paused else "CAPTURE" if timeline.capture else "HELD"
+    cause = navigation.capture.cause if navigation.capture else "signal"
+    return f"{mode} {clock_text(timeline.origin_ns, 1e6)}" + f" ({cause})" * (cause != "signal")
+
+
+def health(sources: Sequence[SourceInfo]) -> tuple[str, bool]:
+    """The text, and whether every source is connected."""
+    connected = sum(source.state == "connected" for source in sources)
+    count = f"{connected}" if connected == len(sources) else f"{connected} of {len(sources)}"
+    rate = quantity_text(sum(source.samples_per_s for source in sources), "S/s", 3)
+    received, reconnects = sum(each.total_received for each in sources), _total(sources, {"reconnects"})
+    parts = f"{count} source{'s' * (len(sources) != 1)}", rate * (rate != "0 S/s"), f"{received:,} updates"
+    return " · ".join(
+        filter(None, (*parts, f"{reconnects:,} reconnects" * bool(reconnects)))
+    ), connected == len(sources)
+
+
+def loss(sources: Sequence[SourceInfo]) -> tuple[str, bool]:
+    """The text, and whether anything has been lost."""
+    names = {name for source in sources for name in source.counters} - _NOT_DISCARDS - _HARMLESS_DISCARDS
+    lost, dropped = sum(source.total_lost for source in sources), _total(sources, names)
+    return f"{lost:,} lost" + f", {dropped:,} dropped" * bool(dropped), bool(lost or dropped)
+
+
+def _total(sources: Sequence[SourceInfo], names: set[str]) -> int:
+    return sum(source.counters.get(name, 0) for source in sources for name in names)
+
+
+def trigger_notes(state: ViewState) -> Iterator[str]:
+    if state.navigation.capture:
+        yield from _shortfalls(state, state.navigation.capture)
+    if state.trigger.state != "idle":
+        yield from map(printable, state.trigger.notes)
+
+
+def _shortfalls(state: ViewState, capture: CaptureInfo) -> Iterator[str]:
+    titles = {source.id: source_title(source) for source in state.sources}
+    for span in capture.missing:
+        length = duration_text(span.stop_ns - span.start_ns)
+        yield f"the capture lacks {length} of {titles.get(span.source_id, '?')} ({printable(span.cause)})"
+    for source_id in capture.summaries_only:
+        yield f"the capture has only the extremes of {titles.get(source_id, '?')}"
+
+
+def pointer_text(
+    state: ViewState, scene: Scene, target: Target | None, pointer_px: tuple[float, float] | None
+) -> str:
+    """The time of day and the samples under the pointer, or what can be done there."""
+    if target is None or pointer_px is None:
+        return HINT
+    if target.action == "legend":
+        return f"{printable(target.subject.plot.key)}     {target.hint}"
+    placed, (x_px, y_px) = target.pane, pointer_px
+    if target.hint or placed is None or not (placed.shown and placed.plot.holds(x_px, y_px)):
+        return target.hint or HINT
+    shares = [placed.plot.share_at(x_px + side * scene.px(REACH_PT)) for side in (0, -1, 1)]
+    near = next((band.shown for band in placed.bands if band.box.holds(x_px, y_px)), [])
+    shown = sorted(placed.shown, key=lambda each: each not in near)
+    parts = (
+        _at_time(placed, shown, shares)
+        if placed.pane.kind == "time"
+        else _at_place(state, placed, shown, shares)
+    )
+    return "     ".join(parts) or HINT
+
+
+def _at_time(placed: PaneScene, shown: list[Shown], shares: list[float]) -> Iterator[str]:
+    if not placed.timeline.origin_ns:
+        return
+    time_ns, first_ns, last_ns = map(placed.timeline.interval.time_at, shares)
+    yield clock_text(time_ns, placed.timeline.span_ns / placed.plot.width_px)
+    for each in shown:
+        if each.trace is not None:
+            first, end = np.searchsorted(each.trace.time_ns, (first_ns, last_ns + 1))
+            if text := _values_text(each.values[first:end]):
+                yield f"{each.title} = {text} {each.unit}".rstrip()
+
+
+def _values_text(values: NDArray[Any]) -> str:
+    """One value, or the extremes of several. Each has the digits of its own type, so none is rounded."""
+    finite = values[np.isfinite(values)]
+    if not len(finite):
+        return str(values[0]) if len(values) else ""
+    return " to ".join(map(str, np.unique([finite.min(), finite.max()])))
+
+
+def _at_place(state: ViewState, placed: PaneScene, shown: list[Shown], shares: list[float]) -> Iterator[str]:
+    """The nearest element of a profile; the highest peak within reach in a spectrum."""
+    if (abscissa := abscissa_of(state, placed)) is None:
+        return
+    at, low, high = map(abscissa.scale.value_at, shares)
+    for each in (each for each in shown if each in abscissa.places):
+        places = abscissa.places[each]
+        number, (first, end) = int(np.abs(places - at).argmin()), places.searchsorted((low, high))
+        if placed.pane.kind == "vector":
+            yield f"{each.title}[{number}] = {each.values[number]!s} {each.unit}".rstrip()
+            continue
+        number = int(first + each.values[first:end].argmax()) if first < end else number
+        level = quantity_text(float(each.values[number]), each.unit)
+        yield f"{each.title} = {level} at {quantity_text(float(places[number]), 'Hz', 6)}"

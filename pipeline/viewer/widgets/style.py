@@ -1,0 +1,49 @@
+"""A theme, as Qt's widgets take it."""
+
+from __future__ import annotations
+
+from PyQt6.QtGui import QColor, QPalette
+from PyQt6.QtWidgets import QApplication
+
+from pipeline.viewer.draw.theme import FONT_PT, Theme, css
+
+Role = QPalette.ColorRole
+
+
+def apply_theme(theme: Theme) -> None:
+    QApplication.setStyle("Fusion")
+    font = QApplication.font()
+    font.setPixelSize(FONT_PT)
+    QApplication.setFont(font)
+    palette = QPalette(QColor(*theme.control), QColor(*theme.background))
+    colours = {
+        theme.text: (Role.WindowText, Role.Text, Role.ButtonText, Role.ToolTipText),
+        theme.dim_text: (Role.PlaceholderText,),
+        theme.lost: (Role.BrightText,),
+        theme.accent: (Role.Highlight, Role.Link),
+        theme.panel: (Role.Base, Role.ToolTipBase),
+        theme.background: (Role.AlternateBase,),
+    }
+    for colour, roles in colours.items():
+        for role in roles:
+            palette.setColor(role, QColor(*colour))
+    palette.setColor(Role.HighlightedText, QColor("white"))
+    for role in colours[theme.text]:
+        palette.setColor(QPalette.ColorGroup.Disabled, role, QColor(*theme.dim_text[:3], 150))
+    QApplication.setPalette(palette)
+
+
+def bar_style(theme: Theme) -> str:
+    edge, control, accent = css(theme.edge), css(theme.control), css(theme.accent)
+    return f"""
+        QToolBar {{ border: none; spacing: 4px; padding: 2px 4px }}
+        QToolBar::separator {{ background: {edge}; width: 1px; margin: 4px 3px }}
+        QToolBar QLabel {{ color: {css(theme.dim_text)}; padding-left: 3px }}
+        QToolButton {{ background: {control}; color: {css(theme.text)}; border: 1px solid {edge};
+            border-radius: 3px; padding: 2px 4px }}
+        QToolButton:hover {{ border-color: {accent} }}
+        QToolButton:pressed, QToolButton:checked {{ background: {accent}; color: white }}
+        QToolButton:disabled {{ background: none; color: {edge} }}
+        QToolButton::menu-indicator {{ image: none }}
+        QToolButton#qt_toolbar_ext_button {{ padding: 0 }}
+    """

@@ -1,0 +1,218 @@
+"""The main window: its parts, and the beat that keeps them fresh."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from PyQt6.QtCore import QSize, Qt, QTimer
+from PyQt6.QtGui import QCloseEvent
+from PyQt6.QtWidgets import QMainWindow, QMenuBar, QSplitter, QToolBar, QVBoxLayout, QWidget
+
+from pipeline.client.viewing import ViewingHub
+from pipeline.errors import PipelineError
+from pipeline.viewer.dialogs.help import HelpSheet
+from pipeline.viewer.draw.arrange import Arranger
+from pipeline.viewer.draw.canvas import Canvas
+from pipeline.viewer.draw.compose import compose
+from pipeline.viewer.draw.drawing import Drawing
+from pipeline.viewer.draw.scene import Scene
+from pipeline.viewer.model.catalogue import Entry
+from pipeline.viewer.model.session import Session, StreamerAddress
+from pipeline.viewer.model.session_file import SessionFile
+from pipeline.viewer.model.state import ViewState
+from pipeline.viewer.widgets import status
+from pipeline.viewer.widgets.actions import Actions
+from pipeline.viewer.widgets.context import Context
+from pipeline.viewer.widgets.controls import Controls
+from pipeline.viewer.widgets.files import Files
+from pipeline.viewer.widgets.menus import Menus
+from pipeline.viewer.widgets.readout import Readout
+from pipeline.viewer.widgets.signal_tree import SignalTree
+from pipeline.viewer.widgets.sources import Sources
+from pipeline.viewer.widgets.status_bar import StatusBar
+from pipeline.viewer.widgets.style import apply_theme, bar_style
+from pipeline.viewer.widgets.trigger_bar import TriggerBar
+from pipeline.viewer.widgets.view_bar import ViewBar
+
+FRAME_MS = 33
+MIN_SIZE_PT = 640, 360
+SIDEBAR_PT = 212
+
+
+class Window(QMainWindow):
+    """As it closes, it saves its session and closes its hub. `save_fault` then says if the save failed."""
+
+    def __init__(
+        self,
+        connect: Callable[[], ViewingHub],
+        session_file: SessionFile,
+        session: Session,
+        streamer: StreamerAddress | None = None,
+    ) -> None:
+        super().__init__()
+        self.state = ViewState(session, is_private=streamer is not None)
+        self.context = context = Context(self, self.state, connect)
+        self.save_fault, self._session_file = "", session_file
+        apply_theme(context.theme)
+        self.canvas, self._arranger = Canvas(self.drawing), Arranger()
+        self.scene = self._arrange()
+        self.files, sources = Files(context, session_file, streamer), Sources(context)
+        self.setMenuBar(menu_bar := QMenuBar())
+        self.commands = Actions(context, menu_bar, self.files, sources)
+        self.view_bar, self.trigger_bar = ViewBar(context, self.commands), TriggerBar(context, self._span_of)
+        menus = Menus(context, self.files, sources, self.trigger_bar)
+        self.controls = Controls(context, self.canvas.widget, menus, lambda: self.scene)
+        self.signal_tree, self.readout = SignalTree(context), Readout(context)
+        self.signal_tree.signal_menu_wanted.connect(menus.pop_up_for_signal)
+        self.signal_tree.source_menu_wanted.connect(menus.pop_up_for_source)
+        self.status_bar = StatusBar(context, self.files, session_file)
+        self._add_own_actions()
+        self._lay_out()
+
+        context.edited.connect(self._show_edit)
+        context.poller.changed.connect(self.canvas.widget.update)
+        context.poller.measured.connect(lambda: self.readout.refresh(self.scene))
+        self._readout_basis: object = None
+        self.beat = QTimer(self)
+        self.beat.timeout.connect(self._poll)
+        self.beat.start(FRAME_MS)
+
+    def drawing(self) -> Drawing:
+        self.scene = self._arrange()
+        return compose(
+            self.state, self.scene, self.controls.gesture, self.context.theme, self.canvas.text_width_px
+        )
+
+    def closeEvent(self, event: QCloseEvent | None) -> None:  # noqa: N802
+        self.beat.stop()
+        self.files.cancel_export()
+        try:
+            self._session_file.save(self.files.session())
+        except PipelineError as error:
+            self.save_fault = str(error)
+        self.context.poller.close()
+        super().closeEvent(event)
+
+    def _arrange(self) -> Scene:
+        return self._arranger.arrange(
+            self.state, self.canvas.size_px, self.canvas.pixel_ratio, self.context.theme
+        )
+
+    def _add_own_actions(self) -> None:
+        add, menus, tree = self.commands.add, self.commands.menus, self.signal_tree
+        add(
+            menus["View"],
+            "find",
+            "Find a signal",
+            "Ctrl+F",
+            tree.begin_search,
+        )
+        add(
+            menus["View"],
+            "signals",
+            "Signal list",
+            "Ctrl+B",
+            lambda: tree.setHidden(not tree.isHidden()),
+            checks=True,
+        )
+        add(menus["View"], "light", "Light theme", "Ctrl+T", self._toggle_theme, checks=True)
+        add(
+            menus["View"],
+            "full",
+            "Full screen",
+            "F11",
+            lambda: self.setWindowState(self.windowState() ^ Qt.WindowState.WindowFullScreen),
+        )
+        add(
+            menus["Help"],
+            "help",
+            "Keys and gestures",
+            "F1; ?",
+            lambda: self.context.open(HelpSheet(self, menus)),
+        )
+
+    def _lay_out(self) -> None:
+        for bar in self._bars:
+            bar.setMovable(False)
+            bar.setStyleSheet(bar_style(self.context.theme))
+            self.addToolBar(bar)
+            self.addToolBarBreak()
+        self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
+        splitter = QSplitter()
+        splitter.setHandleWidth(2)
+        splitter.addWidget(self.signal_tree)
+        splitter.addWidget(_column(self.canvas.widget, self.readout))
+        splitter.setCollapsible(1, False)
+        splitter.setStretchFactor(1, 1)
+        splitter.setSizes([SIDEBAR_PT, 1])
+        self.setCentralWidget(_column(splitter, self.status_bar))
+        self.setMinimumSize(*MIN_SIZE_PT)
+        wanted = QSize(*self.state.session.size_pt)
+        self.resize(wanted.boundedTo(screen.availableSize()) if (screen := self.screen()) else wanted)
+        # Left to the garbage collector, the canvas would release OpenGL in the middle of another's frame.
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.canvas.widget.setFocus()
+
+    @property
+    def _bars(self) -> tuple[QToolBar, ...]:
+        return self.view_bar, self.trigger_bar, self.trigger_bar.more_bar
+
+    def _toggle_theme(self) -> None:
+        session = self.state.session
+        session.theme = "dark" if session.theme == "light" else "light"
+        apply_theme(self.context.theme)
+        for bar in self._bars:
+            bar.setStyleSheet(bar_style(self.context.theme))
+        self.signal_tree.restyle()
+
+    def _span_of(self, entry: Entry) -> tuple[float, float] | None:
+        timed = (shown for placed in self.scene.panes if placed.pane.kind == "time" for shown in placed.shown)
+        scale = next((shown.scale for shown in timed if shown.entry == entry and shown.scale), None)
+        return (scale.value_at(0), scale.value_at(1)) if scale else entry.range
+
+    def _poll(self) -> None:
+        """The scene is that of the last frame, so each request takes the time axis as it is now."""
+        if not self.isMinimized():
+            navigation = self.state.navigation
+            requests = [
+                replace(each.request, timeline=navigation.of(each.pane.id).timeline)
+                for each in self.scene.panes
+            ]
+            self.context.poller.poll(requests, self.signal_tree.visible_keys)
+            self._show_state()
+
+    def _show_edit(self) -> None:
+        self.canvas.widget.update()
+        self._show_state()
+
+    def _show_state(self) -> None:
+        state, scene, controls = self.state, self.scene, self.controls
+        self.commands.refresh()
+        self.commands["signals"].setChecked(not self.signal_tree.isHidden())
+        self.commands["light"].setChecked(state.session.theme == "light")
+        self.view_bar.refresh()
+        self.status_bar.refresh()
+        text = status.pointer_text(state, scene, controls.target, controls.gesture.pointer_px)
+        self.status_bar.pointer.write(
+            text, self.context.theme.dim_text if text == status.HINT else self.context.theme.text
+        )
+        traces = [
+            (each.pane.id, each.pane.kind, each.pane.is_measured, [(s.title, s.colour) for s in each.shown])
+            for each in scene.panes
+        ]
+        if (
+            basis := (traces, state.session.has_cursors, state.session.cursors_ns, self.readout.width())
+        ) != self._readout_basis:
+            self._readout_basis = basis
+            self.readout.refresh(scene)
+
+
+def _column(main: QWidget, foot: QWidget) -> QWidget:
+    widget = QWidget()
+    column = QVBoxLayout(widget)
+    column.setContentsMargins(0, 0, 0, 0)
+    column.setSpacing(0)
+    column.addWidget(main, 1)
+    column.addWidget(foot)
+    return widget
