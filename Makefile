@@ -25,7 +25,7 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 bench: $(INSTALLED)
-	@$(SYSTEM_PACKAGES) compiler
+	@$(SYSTEM_PACKAGES) viewer tests compiler
 	$(BIN)/python -m bench $(ARGS)
 
 install: $(INSTALLED)

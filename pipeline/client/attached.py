@@ -15,16 +15,14 @@ from pipeline.bus import messages
 from pipeline.bus.endpoints import TRIGGER_COMMANDS, TRIGGER_STATE, Reply, Subscriber, request
 from pipeline.bus.instance import Instance
 from pipeline.bus.messages import HubState, Message, Reports
-from pipeline.bus.settings import (
-    MAX_WINDOW_S,
-)
+from pipeline.bus.settings import MAX_WINDOW_S
 from pipeline.bus.triggers import GetTriggers, HoldNotes, TriggerCommand, TriggerStates, WantHolds
 from pipeline.client.keys import SignalKey, resolve_key, resolve_known
 from pipeline.client.trigger import CaptureNews
 from pipeline.client.viewing import ViewingHub, checked_hold
 from pipeline.errors import HubUnavailableError, PipelineError, UnknownSignalError
 from pipeline.store.feed import Feed
-from pipeline.store.history import SignalHistory
+from pipeline.store.history import SharedSpans, SignalHistory
 from pipeline.store.reader import StoreReader
 from pipeline.wire.udps import Config
 
@@ -87,11 +85,11 @@ class AttachedHub(ViewingHub):
         return SignalHistory(self.store(found.source_id), found.name, found.element)
 
     def histories(self, keys: Sequence[str]) -> dict[str, SignalHistory]:
-        """Of the keys that name a signal."""
-        histories = {}
+        """Of the keys that name a signal, for one round of queries on this thread."""
+        histories, shared = {}, SharedSpans()
         for key, found in resolve_known(keys, self._labels(), self._element_counts).items():
             with suppress(UnknownSignalError):  # Its source has been removed meanwhile.
-                histories[key] = SignalHistory(self.store(found.source_id), found.name, found.element)
+                histories[key] = SignalHistory(self.store(found.source_id), found.name, found.element, shared)
         return histories
 
     def feed(self, source_id: str) -> Feed:

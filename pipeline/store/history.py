@@ -16,6 +16,7 @@ from pipeline.native.records import Int64s
 from pipeline.store import envelope
 from pipeline.store.catalog import StoredSignal
 from pipeline.store.clock_map import ENDLESS_NS
+from pipeline.store.generation import Generation
 from pipeline.store.kernels.cells import values_of_keys
 from pipeline.store.measure import Tally
 from pipeline.store.reader import StoreReader
@@ -58,11 +59,20 @@ class _Samples(NamedTuple):
     """Whether none of the part's had expired."""
 
 
-class SignalHistory:
-    """`element` picks one of each cycle's values. Those have no summaries, so only raw samples serve."""
+SharedSpans = dict[tuple[tuple[Generation, int], ...], list[Span]]
 
-    def __init__(self, store: StoreReader, name: str, element: int | None = None) -> None:
-        self._store, self._name, self._element = store, name, element
+
+class SignalHistory:
+    """`element` picks one of each cycle's values. Those have no summaries, so only raw samples serve.
+
+    Histories that are given one `shared` dict lay each track out once between them, and so see the rings as
+    they were at the first query. They belong to one thread, for one round of queries.
+    """
+
+    def __init__(
+        self, store: StoreReader, name: str, element: int | None = None, shared: SharedSpans | None = None
+    ) -> None:
+        self._store, self._name, self._element, self._shared = store, name, element, shared
 
     def extent(self) -> tuple[int, int] | None:
         def extent(spans: list[Span]) -> tuple[int, int] | None:
@@ -103,14 +113,20 @@ class SignalHistory:
         return self._query(measure)
 
     def _query(self, query: Callable[[list[Span]], Result]) -> Result:
+        known = {} if self._shared is None else self._shared
         for _ in range(MAX_ATTEMPTS):
-            views = [
-                TrackView(generation, generation.catalog.places[self._name][0])
+            tracks = tuple(
+                (generation, place[0])
                 for generation in self._store.generations()
-                if self._name in generation.catalog.places and generation.is_listed
-            ]
+                if (place := generation.catalog.places.get(self._name))
+                and generation.is_listed
+                and (self._element or 0) < generation.catalog.tracks[place[0]].elements
+            )
             with suppress(GoneError):
-                return query(spans_of([view for view in views if (self._element or 0) < view.plan.elements]))
+                if tracks not in known:
+                    known[tracks] = spans_of([TrackView(*track) for track in tracks])
+                return query(known[tracks])
+            known.clear()
         raise PipelineError("the source changes its CONFIG faster than it can be read; try a shorter range")
 
     def _parts(self, spans: list[Span], start_ns: int, stop_ns: int) -> list[_Part]:

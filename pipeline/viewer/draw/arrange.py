@@ -174,7 +174,8 @@ def _place(placed: PaneScene, scene: Scene, state: ViewState) -> None:
         and state.navigation.of(placed.pane.id) is state.navigation.of(below.pane.id)
     )
     # The panes of a column keep one width, so that an instant is at one place in all of them.
-    has_two_scales = any(len(band.axes) > 1 for each in column for band in each.bands)
+    alike = [each for each in column if each is placed or each.pane.kind == placed.pane.kind == "time"]
+    has_two_scales = any(len(band.axes) > 1 for each in alike for band in each.bands)
     gutter_px = min(px(GUTTER_PT), box.width_px // 3)
     left_px, right_px = (
         box.left_px + gutter_px,

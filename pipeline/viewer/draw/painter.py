@@ -16,7 +16,7 @@ from pipeline.viewer.model.state import ViewState
 from pipeline.viewer.model.value_ticks import value_axis
 
 DOT_SPACING_PT = {"auto": 7.0, "on": 0.5, "off": 1e9}
-LABEL_SPACING_PT = 30
+LABEL_SPACING_PT = 24
 PADDING_PT = 5
 
 

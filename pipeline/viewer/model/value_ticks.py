@@ -38,15 +38,23 @@ def value_axis(scale: Scale, unit: str, most_labels: int) -> Axis:
         every = next(step for step in (1, 2, 4, 8) if DIVISIONS // step < most_labels)
         values = [scale.low + span * number / DIVISIONS for number in range(DIVISIONS + 1)]
     else:
-        every, values = 1, _multiples(scale, round_step(span / min(most_labels - 1, 10)))
-        if len(values) < 2:
-            values = [scale.low, *values, scale.high][:: 1 if most_labels > 4 else len(values) + 1]
+        every, values = 1, _round_values(scale, most_labels)
     labels, base = _labels(values[::every], unit)
     marks = (
         Mark(float((value - scale.low) / span), "" if number % every else labels[number // every])
         for number, value in enumerate(values)
     )
     return Axis(tuple(marks), base)
+
+
+def _round_values(scale: Scale, most: int) -> list[Decimal]:
+    """At least two, or there would be no telling the scale."""
+    span = scale.high - scale.low
+    values = _multiples(scale, round_step(span / min(most - 1, 10)))
+    if len(values) < 2:
+        finer = _multiples(scale, round_step(span / 5))
+        return finer if len(finer) <= most else [finer[0], finer[-1]]
+    return values
 
 
 def _multiples(scale: Scale, step: Decimal) -> list[Decimal]:

@@ -89,6 +89,10 @@ class Choice(QComboBox):
             self.setSizeAdjustPolicy(self.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.activated.connect(lambda index: chosen(list(self._options)[index]))
 
+    @property
+    def is_open(self) -> bool:
+        return bool((view := self.view()) and view.isVisible())
+
     def set_options(self, options: Mapping[Any, str]) -> None:
         if list(options.items()) != list(self._options.items()):
             self._options = dict(options)
@@ -97,7 +101,7 @@ class Choice(QComboBox):
 
     def show_value(self, value: Any, otherwise: str = "") -> None:
         """`otherwise` stands for a value that is not among the options."""
-        if not ((view := self.view()) and view.isVisible()):
+        if not self.is_open:
             self.setPlaceholderText(otherwise or " ")
             self.setCurrentIndex(list(self._options).index(value) if value in self._options else -1)
 

@@ -37,7 +37,7 @@ def bar_style(theme: Theme) -> str:
     edge, control, accent = css(theme.edge), css(theme.control), css(theme.accent)
     return f"""
         QToolBar {{ border: none; spacing: 4px; padding: 2px 4px }}
-        QToolBar::separator {{ background: {edge}; width: 1px; margin: 4px 3px }}
+        QToolBar::separator {{ background: none; width: 8px }}
         QToolBar QLabel {{ color: {css(theme.dim_text)}; padding-left: 3px }}
         QToolButton {{ background: {control}; color: {css(theme.text)}; border: 1px solid {edge};
             border-radius: 3px; padding: 2px 4px }}

@@ -25,8 +25,7 @@ class ViewBar(QToolBar):
     def __init__(self, context: Context, actions: Actions) -> None:
         super().__init__("View")
         self._context, state = context, context.state
-        spans = {span_ns: duration_text(span_ns) for span_ns in SPANS_NS}
-        self.span = Choice(spans, lambda span_ns: context.attempt(partial(self._set_span, span_ns)), 84)
+        self.span = Choice({}, lambda span_ns: context.attempt(partial(self._set_span, span_ns)), 84)
         self.trigger_name = Choice({}, lambda name: context.attempt(partial(state.choose_trigger, name)), 96)
         self.badge, layouts, spacer = Badge(context), QToolButton(), QWidget()
         layouts.setText("Layout ▾")
@@ -49,7 +48,9 @@ class ViewBar(QToolBar):
     def refresh(self) -> None:
         state = self._context.state
         span_ns = state.navigation.shared.timeline.span_ns
-        self.span.show_value(span_ns, duration_text(span_ns))
+        if not self.span.is_open:
+            self.span.set_options({each: duration_text(each) for each in sorted({*SPANS_NS, span_ns})})
+        self.span.show_value(span_ns)
         self.trigger_name.set_options({status.name: printable(status.name) for status in state.triggers})
         self.trigger_name.show_value(state.session.trigger_name, printable(state.session.trigger_name))
         self.badge.refresh()
