@@ -262,7 +262,7 @@ def _without_overlap(parts: list[_Part]) -> list[_Part]:
         earlier, later = kept[-1].place, part.place
         if later.first >= earlier.end or not kept[-1].span.shares_epoch_with(part.span):
             kept.append(part)
-        elif later.raw_first > earlier.end and earlier.raw_first <= earlier.first < later.first:
+        elif later.raw_first > earlier.end and max(earlier.raw_first, earlier.first + 1) <= later.first:
             kept[-1:] = kept[-1]._replace(place=earlier._replace(end=later.first)), part
         elif earlier.end < later.end:
             kept.append(part._replace(place=later._replace(first=earlier.end)))

@@ -76,6 +76,13 @@ def test_a_hold_within_one_bucket_is_not_counted_twice(open_ramp):
     assert_ramp(read(ramp, 0, 10_000), 5000, 5010)
 
 
+def test_a_hold_that_is_raw_only_at_its_end_loses_no_sample_at_the_seam(open_ramp):
+    ramp = open_ramp(2 * MIB).run(1_000_000)
+    lend(ramp, "h", 0, 990_003)
+    assert 0 < ramp.history().count(time_of(0), time_of(990_002)) < 990_003
+    check_measurement(ramp.run(1_000_000).history().measure(*EVERYTHING), np.arange(ramp.count))
+
+
 def test_a_gap_at_the_edge_of_a_hold_is_still_shown(open_ramp):
     ramp = open_ramp(2 * MIB).run(1000)
     ramp.lose(1000)

@@ -2,8 +2,17 @@
 
 import os
 import shutil
+from contextlib import ExitStack
+from functools import partial
 
 import pytest
+
+import pipeline
+from pipeline.client.connect import connect_viewing
+from pipeline.viewer.model.session_file import SessionFile
+from tests.support.hub import RunningHub
+from tests.support.waiting import wait_until
+from tests.viewer.producers import BENCH, attach, streaming
 
 
 @pytest.fixture(scope="session")
@@ -29,14 +38,43 @@ def qapp_args(display: str) -> list[str]:
 
 
 @pytest.fixture
-def open_screen(qtbot, display, caplog):
+def stack():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def client(hub):
+    with pipeline.connect(hub.run_dir) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def bench(tmp_path_factory):
+    """A hub that has had a second of `producers.BENCH`, and goes on receiving it."""
+    with ExitStack() as stack:
+        running = RunningHub(tmp_path_factory.mktemp("hub"))
+        stack.callback(running.stop)
+        stack.enter_context(streaming(attach(stack, running, BENCH, clock="fixed")))
+        running.client = stack.enter_context(connect_viewing(running.run_dir))
+        wait_until(lambda: running.client.signals() and running.client.measure("Sine").count > 100_000)
+        yield running
+
+
+@pytest.fixture
+def open_screen(qtbot, display, caplog, tmp_path):
     """Opens windows on hubs. vispy only logs what goes wrong in a frame, so a logged error fails the test."""
     from tests.viewer.screen import Screen
 
     screens = []
 
-    def open_screen(hub):
-        screens.append(Screen(qtbot, display, hub))
+    def open_screen(where, session=None, **options):
+        """With no session, that of `tmp_path/session.conf`, where each window saves its own."""
+        file, connect = (
+            SessionFile(tmp_path / "session.conf"),
+            partial(connect_viewing, getattr(where, "run_dir", where)),
+        )
+        screens.append(Screen(qtbot, display, connect, file, session or file.load(), **options))
         return screens[-1]
 
     yield open_screen

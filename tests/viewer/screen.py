@@ -1,18 +1,20 @@
 """A real window, worked with real X events and read back as pixels."""
 
-import os
 import subprocess
 
 import numpy as np
+from PyQt6 import sip
 from PyQt6.QtCore import QPoint
 from PyQt6.QtGui import QImage
+from PyQt6.QtWidgets import QApplication, QFileDialog, QMenu
 
-from pipeline.viewer.draw.theme import DARK
 from pipeline.viewer.model.timeline import Interval
-from pipeline.viewer.window import Window
+from pipeline.viewer.widgets.window import Window
+from tests.support.desktop import environment
 
 TIMEOUT_MS = 30_000
 WHEEL_IN, WHEEL_OUT = 4, 5
+DOUBLE_CLICK_MS = 150
 
 
 def pixels_of(image: QImage) -> np.ndarray:
@@ -21,9 +23,9 @@ def pixels_of(image: QImage) -> np.ndarray:
     return flat.reshape(image.height(), image.width(), 4)[:, :, :3].astype(int)
 
 
-def has_colour(pixels: np.ndarray, colour) -> np.ndarray:
+def has_colour(pixels: np.ndarray, colour, ground) -> np.ndarray:
     """Where the colour covers at least about two thirds of a pixel."""
-    blank, ink = np.array(DARK.lane[:3]), np.array(colour[:3]) - DARK.lane[:3]
+    blank, ink = np.array(ground[:3]), np.array(colour[:3]) - ground[:3]
     cover = (pixels - blank) @ ink / (ink @ ink)
     return (cover > 0.62) & (np.abs(pixels - blank - cover[..., None] * ink).max(axis=-1) < 20)
 
@@ -33,67 +35,228 @@ def runs(mask: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
 
 
-def xdotool(display: str, *arguments: object) -> str:
-    command, env = ["xdotool", *map(str, arguments)], {**os.environ, "DISPLAY": display}
-    return subprocess.run(command, env=env, check=True, capture_output=True, text=True, timeout=30).stdout
-
-
 class Screen:
-    def __init__(self, qtbot, display: str, hub) -> None:
+    """Panes and traces are given by number. A place is a QPoint on the whole screen."""
+
+    def __init__(self, qtbot, display: str, connect, session_file, session, streamer=None) -> None:
         self._qtbot, self._display = qtbot, display
-        self.do("mousemove", 1919, 1199)  # Off the window, so that pointing anywhere is a move.
-        self.window = Window(hub)
-        self.state = self.window.state
-        with qtbot.waitActive(self.window, timeout=TIMEOUT_MS):
-            self.window.show()
-            self.window.activateWindow()
+        QApplication.setDoubleClickInterval(DOUBLE_CLICK_MS)
+        self.move_away()
+        self.window = Window(connect, session_file, session, streamer)
+        self.state, self.context = self.window.state, self.window.context
+        self.navigation, self.status = self.state.navigation, self.window.status_bar
+        self.window.show()
+        self.focus(self.window)
 
     def close(self) -> None:
-        with self._qtbot.waitSignal(self.window.destroyed, timeout=TIMEOUT_MS):
-            self.window.close()
+        if not sip.isdeleted(self.window):
+            with self._qtbot.waitSignal(self.window.destroyed, timeout=TIMEOUT_MS):
+                self.window.close()
 
-    def wait(self, condition) -> None:
-        self._qtbot.waitUntil(lambda: bool(condition()), timeout=TIMEOUT_MS)
+    def wait(self, condition):
+        found = []
+        self._qtbot.waitUntil(lambda: bool(found.append(condition()) or found[-1]), timeout=TIMEOUT_MS)
+        return found[-1]
 
-    def settle(self) -> None:
-        """Until every lane on screen shows what was fetched for the present view."""
+    # What it shows
 
-        def is_fresh():
-            view = self.state.timeline.interval, self.state.layout.plot.width_px
-            readings = [self.state.snapshot.readings.get(lane.key) for lane in self.state.page]
-            return readings and all(each and (each.interval, each.width_px) == view for each in readings)
+    @property
+    def timeline(self):
+        return self.navigation.shared.timeline
 
-        self.wait(is_fresh)
+    def pane(self, number: int = 0):
+        self.window.drawing()
+        return self.window.scene.panes[number]
 
-    def look_at(self, start_ns: int, stop_ns: int) -> None:
-        self.state.move(self.state.timeline.fitted(Interval(start_ns, stop_ns)))
-        self.settle()
-
-    def lane(self, row: int = 0) -> np.ndarray:
-        pixels, box = pixels_of(self.window.canvas.widget.grabFramebuffer()), self.state.layout.lane(row)
-        return pixels[box.top_px : box.bottom_px, box.left_px : box.right_px]
-
-    def ink(self, row: int = 0) -> np.ndarray:
-        """Where a lane's trace is."""
-        return has_colour(self.lane(row), DARK.traces[self.state.page[row].number % len(DARK.traces)])
-
-    def marks(self, colour, row: int = 0) -> np.ndarray:
-        """The columns of each band of this colour."""
-        return runs(has_colour(self.lane(row)[1], colour))
+    def keys(self) -> list[list[str]]:
+        return [[plot.key for plot in pane.plots] for pane in self.state.panes]
 
     def texts(self) -> list[str]:
         return [label.text for label in self.window.drawing().labels]
 
-    def column_of(self, time_ns: int) -> float:
-        return self.state.timeline.interval.to_px(np.array([time_ns]), self.state.layout.plot.width_px)[0]
+    def settle(self) -> None:
+        """Until every trace against time shows what was fetched for the present view."""
 
-    def point(self, column: float, row: int = 0) -> None:
-        box = self.state.layout.lane(row)
-        place = self.window.canvas.widget.mapToGlobal(QPoint(box.left_px + round(column), box.top_px + 5))
-        self.do("mousemove", place.x(), place.y())
+        def is_fresh():
+            self.window.drawing()
+            timed = [each for each in self.window.scene.panes if each.pane.kind == "time"]
+            views = [
+                (shown.reading.interval, shown.reading.width_px)
+                == (each.timeline.interval, each.plot.width_px)
+                for each in timed
+                for shown in each.shown
+            ]
+            return views and all(views)
 
-    def wheel(self, button: int, notches: int) -> None:
-        self.do("click", "--repeat", notches, "--delay", 1, button)
+        self.wait(is_fresh)
+
+    def look_at(self, start_ns: int, stop_ns: int) -> None:
+        self.wait(lambda: self.timeline.origin_ns)
+        self.context.attempt(
+            lambda: self.navigation.shared.move(self.timeline.fitted(Interval(start_ns, stop_ns)))
+        )
+        self.settle()
+
+    def where(self, colour, box) -> np.ndarray:
+        pixels = pixels_of(self.window.canvas.widget.grabFramebuffer())
+        inside = pixels[box.top_px : box.bottom_px, box.left_px : box.right_px]
+        return has_colour(inside, colour, self.context.theme.plot)
+
+    def ink(self, pane: int = 0, trace: int = 0) -> np.ndarray:
+        placed = self.pane(pane)
+        return self.where(placed.shown[trace].colour, placed.plot)
+
+    def marks(self, colour, pane: int = 0) -> np.ndarray:
+        """The columns of each band of this colour."""
+        return runs(self.where(colour, self.pane(pane).plot)[1])
+
+    def column_of(self, time_ns: int, pane: int = 0) -> float:
+        placed = self.pane(pane)
+        return placed.timeline.interval.to_px(np.array([time_ns]), placed.plot.width_px)[0]
+
+    def row_of(self, value: float, pane: int = 0, trace: int = 0) -> int:
+        placed = self.pane(pane)
+        shown = placed.shown[trace]
+        return (
+            int(placed.band_of(shown).to_y_px(shown.scale.shares(np.array([value])))[0]) - placed.plot.top_px
+        )
+
+    def readout(self, row: int = 0) -> dict[str, str]:
+        table = self.window.readout.table
+        titles = (table.horizontalHeaderItem(column).text().strip() for column in range(table.columnCount()))
+        return {
+            title: item.text() for column, title in enumerate(titles) if (item := table.item(row, column))
+        }
+
+    # Places
+
+    def on_canvas(self, x_px: float, y_px: float) -> QPoint:
+        return self.window.canvas.widget.mapToGlobal(QPoint(int(x_px), int(y_px)))
+
+    def on_plot(self, column: float, row: float = 40, pane: int = 0) -> QPoint:
+        plot = self.pane(pane).plot
+        return self.on_canvas(plot.left_px + column, plot.top_px + row)
+
+    def on_target(self, action: str, pane: int | None = 0, matches=lambda subject: True) -> QPoint:
+        self.window.drawing()
+        placed = None if pane is None else self.window.scene.panes[pane]
+        targets = (each for each in self.window.scene.targets if (each.action, each.pane) == (action, placed))
+        box = next(each.box for each in targets if matches(each.subject))
+        return self.on_canvas(
+            box.middle_px[0], box.top_px + box.height_px // 4 if action == "axis" else box.middle_px[1]
+        )
+
+    def on_widget(self, widget) -> QPoint:
+        self.wait(widget.isVisible)
+        QApplication.processEvents()
+        return widget.mapToGlobal(widget.rect().center())
+
+    def on_button(self, action) -> QPoint:
+        action = self.window.commands[action] if isinstance(action, str) else action
+        bars = self.window.view_bar, self.window.trigger_bar, self.window.trigger_bar.more_bar
+        return self.on_widget(next(filter(None, (bar.widgetForAction(action) for bar in bars))))
+
+    def signal_item(self, name: str):
+        tree = self.window.signal_tree.tree
+        sources = (tree.topLevelItem(number) for number in range(tree.topLevelItemCount()))
+        items = (source.child(number) for source in sources for number in range(source.childCount()))
+        return next((item for item in items if item.text(0) == name), None)
+
+    def on_signal(self, name: str) -> QPoint:
+        tree, item = self.window.signal_tree.tree, self.wait(lambda: self.signal_item(name))
+        return tree.viewport().mapToGlobal(tree.visualItemRect(item).topLeft() + QPoint(20, 6))
+
+    # The mouse and the keys
 
     def do(self, *arguments: object) -> None:
-        xdotool(self._display, *arguments)
+        """Qt runs meanwhile, since a drag has a loop of its own that must see each step."""
+        with subprocess.Popen(
+            ["xdotool", *map(str, arguments)], env=environment(DISPLAY=self._display)
+        ) as process:
+            self.wait(lambda: process.poll() is not None)
+        assert process.returncode == 0
+        QApplication.sync()
+
+    def move_away(self) -> None:
+        self.do("mousemove", 1919, 1199)
+
+    def point(self, place: QPoint) -> None:
+        self.do("mousemove", place.x(), place.y())
+
+    def click(self, place: QPoint, button: int = 1, times: int = 1) -> None:
+        self.point(place)
+        self.do("click", "--repeat", times, "--delay", 1, button)
+
+    def drag(self, start: QPoint, end: QPoint, *, holding: str = "") -> None:
+        steps = [start + (end - start) * share for share in (0.25, 0.5, 0.75, 1)]
+        moves = [word for step in steps for word in ("mousemove", step.x(), step.y(), "sleep", 0.03)]
+        self.point(start)
+        self.do(
+            *("keydown", holding) * bool(holding),
+            "mousedown",
+            1,
+            *moves,
+            "mouseup",
+            1,
+            *("keyup", holding) * bool(holding),
+        )
+
+    def press(self, *keys: str) -> None:
+        self.do("key", *keys)
+
+    def enter(self, field, text: str) -> None:
+        self.click(self.on_widget(field))
+        self.submit(text)
+
+    def submit(self, text: str) -> None:
+        self.press("ctrl+a")
+        self.do("type", "--delay", 1, "--", text)
+        self.press("Return")
+
+    def save_as(self, path) -> None:
+        dialog = self.dialog(QFileDialog)
+        self.press("ctrl+a")
+        self.do("type", "--delay", 1, path)
+        while (
+            not sip.isdeleted(dialog) and dialog.isVisible()
+        ):  # The first may only close a list of completions.
+            self.focus(dialog)
+            self.press("Return")
+        self.wait(
+            lambda: self.status.notice.text.startswith("Saved") and str(path) in self.status.notice.text
+        )
+        self.focus()
+
+    def choose(self, combo, text: str) -> None:
+        self.wait(lambda: combo.findText(text) >= 0)
+        self.click(self.on_widget(combo))
+        view = combo.view()
+        self.wait(view.isVisible)
+        steps = combo.findText(text) - max(view.currentIndex().row(), 0)
+        self.press(*["Down" if steps > 0 else "Up"] * abs(steps), "Return")
+        self.wait(lambda: not view.isVisible())
+
+    def menu(self, place: QPoint, *path: str) -> None:
+        """Right-click, and follow the items with these texts."""
+        self.click(place, 3)
+        menu = self.wait(QApplication.activePopupWidget)
+        for text in path:
+            self.wait(menu.isVisible)
+            action = next(each for each in menu.actions() if each.text() == text)
+            middle, inner = menu.mapToGlobal(menu.actionGeometry(action).center()), action.menu()
+            self.point(middle - QPoint(9, 0))
+            self.click(middle)
+            menu = inner
+        self.wait(lambda: not isinstance(QApplication.activePopupWidget(), QMenu))
+
+    def dialog(self, kind):
+        found = self.wait(
+            lambda: next((each for each in self.window.findChildren(kind) if each.isVisible()), None)
+        )
+        self.focus(found)
+        return found
+
+    def focus(self, window=None) -> None:
+        """There is no window manager to do it."""
+        window = window or self.window
+        self.wait(lambda: window.activateWindow() or window.isActiveWindow())

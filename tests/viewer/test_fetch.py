@@ -2,10 +2,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from pipeline.viewer.fetch import Fetcher, Request
 
 from pipeline.store.results import Gap, Trace
 from pipeline.viewer import fetch
-from pipeline.viewer.fetch import Fetcher, Request
 from pipeline.viewer.model.timeline import Interval, Timeline
 from tests.viewer.stand_in import T0_NS, StandInHub, trace_of
 

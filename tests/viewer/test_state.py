@@ -2,10 +2,10 @@ from dataclasses import replace
 from math import nan
 
 import pytest
-
-from pipeline.viewer import status
 from pipeline.viewer.fetch import Reading, Snapshot
 from pipeline.viewer.lanes import Lane
+
+from pipeline.viewer import status
 from pipeline.viewer.model.state import ViewState
 from pipeline.viewer.model.timeline import Interval
 from tests.viewer.stand_in import T0_NS, trace_of

@@ -17,7 +17,7 @@ from pipeline.viewer.model.state import ViewState
 from pipeline.viewer.model.units import quantity_text
 from pipeline.viewer.model.value_ticks import value_axis
 
-LABEL_SPACING_PT = 80
+LABEL_SPACING_PT = {"vector": 44, "spectrum": 72}
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def paint_array_pane(painter: Painter, placed: PaneScene) -> None:
     if abscissa is None:
         painter.note(notes[0] or "loading", plot, painter.theme.dim_text)
         return
-    most_labels = plot.width_px // painter.px(LABEL_SPACING_PT) + 1
+    most_labels = plot.width_px // painter.px(LABEL_SPACING_PT[placed.pane.kind]) + 1
     if placed.pane.kind == "vector":
         most_labels = min(most_labels, int(abscissa.scale.high - abscissa.scale.low) + 1)
     axis = value_axis(abscissa.scale, abscissa.unit, most_labels)

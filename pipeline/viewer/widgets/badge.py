@@ -9,6 +9,7 @@ from PyQt6.QtGui import QColor, QPainter, QPaintEvent
 from PyQt6.QtWidgets import QWidget
 
 from pipeline.viewer.draw.drawing import Colour
+from pipeline.viewer.draw.theme import rgba
 from pipeline.viewer.widgets.context import Context
 
 SIZE_PT = 138, 23
@@ -54,7 +55,7 @@ class Badge(QWidget):
         if status.state == "collecting":
             time_ns, _, post_ns = status.latched or (0, 0, 0)
             reached_ns = (state.frame.extent.stop_ns if state.frame.extent else 0) - time_ns
-            return "COLLECTING", round(min(max(reached_ns / max(post_ns, 1), 0), 1), 2), theme.accent
+            return "COLLECTING", round(min(max(reached_ns / max(post_ns, 1), 0), 1), 2), rgba(theme.traces[1])
         if status.state == "triggered":
             return "STOPPED" if status.stopped else "TRIGGERED", 1.0, theme.good
         return "IDLE", 0.0, theme.dim_text

@@ -12,7 +12,7 @@ from pipeline.viewer.analysis.statistics import Statistics
 from pipeline.viewer.dialogs.form import plain_label
 from pipeline.viewer.dialogs.table import Cell, TextTable
 from pipeline.viewer.draw.scene import PaneScene, Scene, Shown
-from pipeline.viewer.model.units import NO_VALUE, quantity_text
+from pipeline.viewer.model.units import NO_VALUE, quantity_text, split_prefix
 from pipeline.viewer.widgets.context import Context
 
 CURSOR_TITLES = "At A", "At B", "ΔV"
@@ -20,8 +20,9 @@ FIGURE_TITLES = "Min", "Max", "Pk-pk", "Mean", "RMS", "Std dev", "Frequency", "R
 MOST_ROWS = 6
 """More are scrolled to, so that the table does not crowd out the panes."""
 ROW_PT = 19
-NAME_PT = 110
+NAME_PT = 160
 COLUMN_PT = 74
+SCROLL_BAR_PT = 16
 
 
 class Readout(QWidget):
@@ -93,10 +94,11 @@ class Readout(QWidget):
             self.table.horizontalScrollBar(),
         )
         assert header is not None and scroll_bar is not None  # noqa: PT018
-        even_pt = min(max((table.width() - NAME_PT - 16) // max(columns, 1), COLUMN_PT), 2 * COLUMN_PT)
+        room_pt = table.width() - NAME_PT - SCROLL_BAR_PT
+        even_pt = min(max(room_pt // max(columns, 1), COLUMN_PT), 2 * COLUMN_PT)
         for column in range(1, table.columnCount()):
             table.setColumnWidth(column, max(even_pt, table.sizeHintForColumn(column)))
-        bar_pt = scroll_bar.sizeHint().height() if header.length() > table.width() - 16 else 0
+        bar_pt = scroll_bar.sizeHint().height() if header.length() > table.width() - SCROLL_BAR_PT else 0
         table.setFixedHeight(header.sizeHint().height() + rows * ROW_PT + bar_pt + 1)
 
     def _figures(self, placed: PaneScene, shown: Shown) -> Statistics | None:
@@ -106,12 +108,15 @@ class Readout(QWidget):
     def _row(self, placed: PaneScene, shown: Shown, found: Statistics | None) -> list[Cell]:
         place = placed.pane.id, shown.entry.hub_key if shown.entry else ""
         a, b = self._context.poller.cursor_values.get(place, (math.nan, math.nan))
-        cells = [Cell(shown.title + " *" * bool(found and found.note))]
-        cells += [Cell(quantity_text(value, shown.unit)) for value in (a, b, b - a)]
+        # A unit that takes no prefix is the same in each cell, and is said once.
+        unit = shown.unit if split_prefix(shown.unit) else ""
+        name = shown.title + f" ({shown.unit})" * (unit != shown.unit)
+        cells = [Cell(name + " *" * bool(found and found.note))]
+        cells += [Cell(quantity_text(value, unit)) for value in (a, b, b - a)]
         if found is None:
             return cells + [Cell("")] * len(FIGURE_TITLES)
         levels = found.minimum, found.maximum, found.peak_to_peak, found.mean, found.rms, found.deviation
-        cells += [Cell(quantity_text(value, shown.unit)) for value in levels]
+        cells += [Cell(quantity_text(value, unit)) for value in levels]
         cells += [Cell(quantity_text(found.frequency_hz, "Hz")), Cell(quantity_text(found.rise_s, "s", 3))]
         return [
             *cells,

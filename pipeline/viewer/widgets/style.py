@@ -31,6 +31,9 @@ def apply_theme(theme: Theme) -> None:
     for role in colours[theme.text]:
         palette.setColor(QPalette.ColorGroup.Disabled, role, QColor(*theme.dim_text[:3], 150))
     QApplication.setPalette(palette)
+    # Fusion outlines an empty box in a shade of the window, which cannot be seen in the dark.
+    palette.setColor(Role.Base, QColor(*theme.plot if theme.is_light else theme.edge))
+    QApplication.setPalette(palette, "QCheckBox")
 
 
 def bar_style(theme: Theme) -> str:

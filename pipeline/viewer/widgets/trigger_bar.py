@@ -31,7 +31,7 @@ KINDS = {
 EDGES = {"rising": "Rising", "falling": "Falling", "both": "Either"}
 CROSSINGS = {"enter": "Enters", "leave": "Leaves"}
 MODES = {"normal": "Normal", "single": "Single", "auto": "Auto"}
-LEVEL_PT, TIME_PT = 76, 62
+LEVEL_PT, TIME_PT = 70, 60
 _UNITS = {"longer_s": "s", "shorter_s": "s", "window_s": "s", "holdoff_s": "s", "pre_percent": "%"}
 _QUALIFIER = {"while": "signal", "above": "above", "below": "below"}
 
@@ -48,7 +48,7 @@ class TriggerBar(QToolBar):
         self._places: dict[str, list[QAction]] = {}
         self._captions: dict[str, QLabel] = {}
 
-        self._choice(self, "signal", "Trigger on", {}, 124)
+        self._choice(self, "signal", "Signal", {}, 116)
         self._choice(self, "kind", "", KINDS, 80)
         self._choice(self, "edge", "", EDGES, 72)
         self._choice(self, "crossing", "", CROSSINGS, 72)
@@ -59,7 +59,6 @@ class TriggerBar(QToolBar):
         self._number(self, "longer_s", "Over", NumberField(TIME_PT, "any"))
         self._number(self, "shorter_s", "Under", NumberField(TIME_PT, "any"))
         self._number(self, "hysteresis", "Hyst.", NumberField(TIME_PT))
-        self.addSeparator()
         self._number(self, "window_s", "Window", NumberField(TIME_PT))
         self._number(self, "pre_percent", "Pre", NumberField(48))
         self._choice(self, "mode", "", MODES, 76)

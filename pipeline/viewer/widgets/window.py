@@ -142,11 +142,11 @@ class Window(QMainWindow):
         splitter = QSplitter()
         splitter.setHandleWidth(2)
         splitter.addWidget(self.signal_tree)
-        splitter.addWidget(_column(self.canvas.widget, self.readout))
+        splitter.addWidget(self.canvas.widget)
         splitter.setCollapsible(1, False)
         splitter.setStretchFactor(1, 1)
         splitter.setSizes([SIDEBAR_PT, 1])
-        self.setCentralWidget(_column(splitter, self.status_bar))
+        self.setCentralWidget(_column(splitter, self.readout, self.status_bar))
         self.setMinimumSize(*MIN_SIZE_PT)
         wanted = QSize(*self.state.session.size_pt)
         self.resize(wanted.boundedTo(screen.availableSize()) if (screen := self.screen()) else wanted)
@@ -208,11 +208,12 @@ class Window(QMainWindow):
             self.readout.refresh(scene)
 
 
-def _column(main: QWidget, foot: QWidget) -> QWidget:
+def _column(main: QWidget, *feet: QWidget) -> QWidget:
     widget = QWidget()
     column = QVBoxLayout(widget)
     column.setContentsMargins(0, 0, 0, 0)
     column.setSpacing(0)
     column.addWidget(main, 1)
-    column.addWidget(foot)
+    for foot in feet:
+        column.addWidget(foot)
     return widget
