@@ -1,15 +1,33 @@
-"""A Hub over arrays, for tests that count its queries, break them, or need only something to point at."""
+"""Signals, states and a hub over arrays, for the tests that need no window."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from hypothesis import settings
 
-from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS, SignalInfo, SourceInfo
+from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS, SignalInfo
 from pipeline.errors import UnknownSignalError
 from pipeline.store.envelope import column_width_ns, extreme_places
-from pipeline.store.results import Trace
+from pipeline.store.results import Measurement, Trace
+from pipeline.viewer.model.catalogue import Catalogue
+from pipeline.viewer.model.readings import Frame
+from pipeline.viewer.model.session import Session
+from pipeline.viewer.model.state import ViewState
 
 T0_NS = 1_700_000_000 * 10**9
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=4000)
+
+
+def signal(name, unit="V", dtype="f4", source="s1", label="rig", shape=(), **fields):
+    return SignalInfo(source, label, name, unit, np.dtype(dtype), shape, 0, name == "Time", **fields)
+
+
+def state_of(*signals, tree=None, calibrations=()):
+    """Live, with its newest sample at T0_NS."""
+    state = ViewState(Session(tree))
+    state.adopt_catalogue(Catalogue(signals, calibrations))
+    state.adopt_frame(Frame(edge_ns=T0_NS, width_px=1000))
+    return state
 
 
 def trace_of(values, step_ns, dtype=None, **fields) -> Trace:
@@ -19,26 +37,20 @@ def trace_of(values, step_ns, dtype=None, **fields) -> Trace:
 
 @dataclass
 class StandInHub:
-    """Has only the methods of Hub that the viewer may call."""
+    """Has only the methods of Hub that a frame calls."""
 
     traces: dict[str, Trace]
     """By `source:signal`."""
-    unit: str = "V"
-    envelopes: int = 0
-    kept_s: float = 0.0
+    queries: int = 0
 
-    def sources(self):
-        ids = dict.fromkeys(key.partition(":")[0] for key in list(self.traces))
-        return [SourceInfo(id, id, "127.0.0.1:1", "connected", 0, 0, {}) for id in ids]
+    def extents(self, keys):
+        return {key: self.extent(key) for key in keys if key in self.traces}
 
-    def signals(self):
-        parts = [(*key.split(":", 1), trace.values.dtype) for key, trace in list(self.traces.items())]
-        return [
-            SignalInfo(id, id, name, self.unit, dtype, (), 0, name == "Time") for id, name, dtype in parts
-        ]
+    def envelopes(self, keys, start_ns, stop_ns, points):
+        return {key: self.envelope(key, start_ns, stop_ns, points) for key in keys if key in self.traces}
 
-    def keep(self, seconds):
-        self.kept_s = seconds
+    def measure(self, key, start_ns, stop_ns):
+        return Measurement(len(self.read(key, start_ns, stop_ns)), 0, *[np.nan] * 4)
 
     def extent(self, key):
         times_ns = self.read(key).time_ns
@@ -52,7 +64,7 @@ class StandInHub:
         return Trace(trace.time_ns[part], trace.values[part], gaps)
 
     def envelope(self, key, start_ns=EARLIEST_NS, stop_ns=LATEST_NS, points=DEFAULT_ENVELOPE_POINTS):
-        self.envelopes += 1
+        self.queries += 1
         raw = self.read(key, start_ns, stop_ns)
         if len(raw) <= points:
             return raw

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pipeline.store.results import Gap, Trace
-from pipeline.viewer.draw.outline import bands_px, invalid_spans_ns, outline
+from pipeline.viewer.draw.outline import bands_px, invalid_spans_ns, outline, trace_points
 from pipeline.viewer.model.scale import auto_scale
 from pipeline.viewer.model.timeline import Interval
 from tests.viewer.stand_in import T0_NS, trace_of
@@ -11,8 +11,8 @@ VIEW = Interval(T0_NS, T0_NS + 1000)
 """10 ns to each of 100 columns."""
 
 
-def shape_of(trace, interval=VIEW):
-    return outline(trace, interval, auto_scale(trace.values), 100, dot_spacing_px=7)
+def shape_of(trace, **options):
+    return outline(trace_points(trace, VIEW, 100, auto_scale(trace.values).shares), 100, 7, **options)
 
 
 def empty_columns(shape):
@@ -65,6 +65,18 @@ def test_dots_appear_only_for_raw_samples_with_room_between_them():
     assert len(shape_of(trace_of(range(11), 100)).dot_x_px) == 11
     assert len(shape_of(trace_of(range(21), 50)).dot_x_px) == 0
     assert len(shape_of(trace_of(range(11), 100, resolution_ns=200)).dot_x_px) == 0
+
+
+def test_a_stepped_line_holds_each_value_until_the_next():
+    shape = shape_of(trace_of([0, 1, 1, 0], 333), is_stepped=True)
+    assert shape.lows.tolist() == [0] * 34 + [1] * 65 + [0]
+    assert shape.highs.tolist() == [0] * 33 + [1] * 67
+
+
+@pytest.mark.parametrize("values", [[], [np.nan], [np.nan, np.inf]])
+def test_nothing_valid_draws_nothing(values):
+    shape = outline(trace_points(trace_of(values, 10, "f4"), VIEW, 100, np.float64), 100, 7)
+    assert (len(empty_columns(shape)), len(shape.dot_x_px)) == (100, 0)
 
 
 def test_bands_are_clipped_widened_and_joined():

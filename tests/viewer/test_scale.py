@@ -4,7 +4,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from pipeline.viewer.model.scale import auto_scale
+from pipeline.viewer.model.scale import Scale, auto_log_scale, auto_scale
+from pipeline.viewer.model.value_ticks import number_text
+
+
+def ends(scale):
+    return number_text(scale.low), number_text(scale.high)
 
 
 @pytest.mark.parametrize(
@@ -24,7 +29,7 @@ from pipeline.viewer.model.scale import auto_scale
     ],
 )
 def test_the_ends_are_round(values, dtype, labels):
-    assert auto_scale(np.array(values, dtype)).labels == labels
+    assert ends(auto_scale(np.array(values, dtype))) == labels
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=300)
@@ -58,5 +63,26 @@ def test_a_scale_grows_at_once_and_shrinks_only_when_far_too_wide():
     scale = auto_scale(np.array([0.0, 10]))
     assert auto_scale(np.array([1.0, 8]), scale) is scale
     assert auto_scale(np.array([np.nan]), scale) is scale
-    assert auto_scale(np.array([0.0, 10.1]), scale).labels == ("0", "12")
-    assert auto_scale(np.array([1.0, 2]), scale).labels == ("1", "2")
+    assert ends(auto_scale(np.array([0.0, 10.1]), scale)) == ("0", "12")
+    assert ends(auto_scale(np.array([1.0, 2]), scale)) == ("1", "2")
+
+
+def test_a_manual_scale_has_eight_divisions_about_its_offset():
+    scale = Scale.manual(np.float64(0.1), np.float64(0.2))
+    assert (ends(scale), scale.per_division, scale.middle) == (("-0.2", "0.6"), 0.1, 0.2)
+    assert scale.shares(np.array([-0.2, 0.2, 1e308])) == pytest.approx([0, 0.5, 1e6])
+
+
+def test_a_scale_too_fine_for_a_float_can_be_made_manual():
+    scale = Scale.manual(auto_scale(np.array([0, 5e-324])).per_division, 0.0)
+    assert scale.shares(np.array([0.0])).tolist() == [0.5]
+
+
+def test_a_log_scale_has_whole_decades_and_puts_the_rest_below():
+    values = np.array([-1, 0, 0.002, 10, 30], "f4")
+    scale = auto_log_scale(values)
+    assert ends(scale) == ("-3", "2")
+    assert scale.shares(values[[0, 1, 3]]) == pytest.approx([-1e6, -1e6, 0.8])
+    assert scale.value_at(0.8) == pytest.approx(10)
+    assert auto_log_scale(values[:2]) is None
+    assert ends(auto_log_scale(np.array([5e-324, 1]))) == ("-30", "0")

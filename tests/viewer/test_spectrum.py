@@ -26,8 +26,8 @@ def sine(count, hertz=50_000):
     return 2 * np.sin(np.arange(count) * 2 * np.pi * hertz / 1e6 + 0.3)
 
 
-def whole(hub, key="v", calibration=None, **settings):
-    return spectrum(hub, key, *EVERYTHING, calibration, SpectrumSettings(**settings))
+def whole(hub, key="v", calibration=None, is_spread=False, **settings):
+    return spectrum(hub, key, *EVERYTHING, calibration, SpectrumSettings(**settings), is_spread=is_spread)
 
 
 def peak(found):
@@ -77,6 +77,46 @@ def test_the_newest_samples_are_used_within_the_limits(rings):
         assert peak(found) == approx((125_000, 2))
         assert found.note.startswith("From the newest")
     assert rings.largest_read < 1_400_000
+
+
+def test_a_stopped_view_is_sampled_all_over_and_a_live_one_at_its_end(rings):
+    tones_hz = [62_500, 125_000, 187_500, 250_000]
+    rings.add("v", np.concatenate([sine(500_000, hertz) for hertz in tones_hz]).astype("f4"))
+    live, spread = whole(rings), whole(rings, is_spread=True)
+    assert (live.coverage, spread.coverage) == ("newest 164 ms", "13 % of the view")
+    assert (live.resolution_hz, live.averages) == (spread.resolution_hz, spread.averages)
+    bins = np.rint(np.array(tones_hz) / live.resolution_hz).astype(int)
+    assert live.amplitudes[bins] == approx([0, 0, 0, 2], abs=1e-3)
+    assert spread.amplitudes[bins] == approx([1, 1, 1, 1], abs=1e-3)
+
+
+def test_spreading_reads_no_more_than_the_limit(rings):
+    rings.add("v", np.r_[sine(1_250_000), np.zeros(1_250_000)].astype("f4"))
+    read, lengths = rings.read, []
+    rings.read = lambda *range_ns: lengths.append(len(trace := read(*range_ns))) or trace
+    for averages in (2, 16, 33, 100, 1024):
+        lengths.clear()
+        found = whole(rings, is_spread=True, averages=averages, window="flat-top")
+        assert (found.averages, peak(found)[1]) == approx((averages, np.sqrt(2)), rel=0.04)
+        assert len(lengths) <= 32
+        assert sum(lengths) < 1.1 * min(65_536 * averages, 2**20)
+
+
+@pytest.mark.parametrize(("count", "coverage"), [(10_000, ""), (170_000, ""), (320_000, "82 % of the view")])
+def test_a_short_stopped_view_is_covered_as_far_as_can_be(rings, count, coverage):
+    rings.add("v", sine(count))
+    assert whole(rings, is_spread=True).coverage == coverage
+
+
+def test_spreading_finds_bursts_and_what_has_not_expired(rings):
+    rings.add("v", sine(200_000))
+    rings.rigs["v"].skip(20 * 10**9)
+    rings.add("v", sine(200_000))
+    rings.add("old", sine(3_000_000), allowance_bytes=8 * MIB, window_s=0.1)
+    for key in ("v", "old"):
+        found = whole(rings, key, is_spread=True, window="flat-top")
+        assert (found.averages, *peak(found)) == approx((4, 50_000, 2), rel=2e-3)
+    assert "expired in part" in found.note
 
 
 def test_no_segment_spans_a_gap_or_an_invalid_sample(rings):

@@ -1,100 +1,134 @@
+"""The window's state, and what its buttons and keys do to it."""
+
 from dataclasses import replace
-from math import nan
 
 import pytest
-from pipeline.viewer.fetch import Reading, Snapshot
-from pipeline.viewer.lanes import Lane
 
-from pipeline.viewer import status
-from pipeline.viewer.model.state import ViewState
-from pipeline.viewer.model.timeline import Interval
-from tests.viewer.stand_in import T0_NS, trace_of
+from pipeline.bus.triggers import CaptureInfo, TriggerStatus
+from pipeline.errors import PipelineError
+from pipeline.viewer.feed.questions import spectrum_questions
+from pipeline.viewer.model import edits
+from pipeline.viewer.model.catalogue import Catalogue
+from pipeline.viewer.model.panes import MAX_PANES, Pane, Plot
+from pipeline.viewer.model.timeline import SECOND_NS, Interval
+from tests.viewer.stand_in import T0_NS, signal, state_of
 
-
-def snapshot(**counts):
-    lanes = [
-        Lane(f"{source}:{number}", source, source, str(number), "V", number)
-        for source, count in counts.items()
-        for number in range(count)
-    ]
-    return Snapshot(lanes=tuple(lanes), edge_ns=T0_NS)
+SIGNALS = signal("a"), signal("b"), signal("p", shape=(8,), layout="vector")
 
 
-def state_of(**counts):
-    state = ViewState()
-    state.resize((1280, 700), 1.0)
-    state.adopt(snapshot(**counts))
-    return state
+def shown(state):
+    return [(pane.kind, *(plot.key for plot in pane.plots)) for pane in state.panes]
 
 
-def test_only_the_lanes_on_screen_are_asked_for():
-    state = state_of(a=4096)
-    state.scroll(10**6)
-    assert state.request.keys == tuple(f"a:{number}" for number in range(4084, 4096))
-    assert status.page_text(state) == "Signals 4,085 to 4,096 of 4,096"
+def test_signals_lay_themselves_out_only_until_the_user_has_chosen():
+    state = state_of()
+    assert state.saved_tree() is None
+    state.adopt_catalogue(Catalogue(SIGNALS[:2]))
+    edits.close_pane(state, state.panes[0])
+    state.adopt_catalogue(Catalogue(SIGNALS))
+    assert shown(state) == [("time", "rig:b")]
 
 
-def test_the_page_stays_put_as_sources_come_and_go():
-    state = state_of(a=20, b=40)
-    state.scroll_to(25)
-    for counts in ({"b": 40}, {"c": 7, "b": 40}):
-        state.adopt(snapshot(**counts))
-        assert state.page[0].key == "b:5"
-    state.adopt(snapshot(c=7))
-    assert [lane.key for lane in state.page] == [f"c:{number}" for number in range(7)]
+def test_news_of_the_signals_keeps_a_pause_while_the_layout_stays_and_leaves_none_behind():
+    state = state_of(*SIGNALS)
+    edits.select_next(state)
+    state.navigation.toggle_pane_pause(state.selected.id)
+    state.adopt_catalogue(Catalogue((signal("Time"), *SIGNALS)))
+    assert state.selected is state.panes[1]
+    assert state.navigation.is_frozen(state.selected.id)
+    state.adopt_catalogue(Catalogue(SIGNALS[:1]))
+    assert state.navigation.ranges_to_hold() == []
 
 
-def test_32_channels_can_share_one_screen_and_one_can_have_it_all():
-    state = state_of(a=32)
-    state.add_rows(100)
-    assert len(state.page) == 32
-    state.add_rows(-100)
-    assert len(state.page) == 1
+def test_a_signal_goes_to_a_pane_of_its_kind_in_a_colour_of_its_own():
+    state = state_of(*SIGNALS, tree=Pane())
+    for entry in state.catalogue.entries:
+        edits.show_signal(state, entry)
+    assert shown(state) == [("time", "rig:a", "rig:b"), ("vector", "rig:p")]
+    assert len({plot.colour for pane in state.panes for plot in pane.plots}) == 3
 
 
-@pytest.mark.parametrize(
-    ("notches", "share", "is_live"), [(1, 0.5, False), (1, 0.99, True), (-1, 0.5, True), (1, None, True)]
-)
-def test_only_zooming_in_on_the_past_holds_the_view(notches, share, is_live):
-    state = state_of(a=1)
-    state.zoom(notches, share)
-    assert state.timeline.is_live == is_live
-    assert (state.timeline.span_ns < 10**10) == (notches > 0)
+def test_a_trace_that_is_refused_stays_where_it_was():
+    state = state_of(*SIGNALS)
+    a, b, p = state.panes
+    state.add(b, Plot("a"), is_vector=False)
+    before = shown(state)
+    for pane, complaint in ((b, "already"), (p, "not both")):
+        with pytest.raises(PipelineError, match=complaint):
+            edits.move_trace(state, a, a.plots[0], pane)
+    assert shown(state) == before
 
 
-def test_a_view_cannot_be_held_before_its_first_sample():
-    state = ViewState()
-    state.pan(0.5)
-    state.toggle_hold()
-    state.fit()
-    state.adopt(snapshot(a=1))
-    assert (state.timeline.is_live, state.timeline.stop_ns) == (True, T0_NS)
+def test_a_scale_in_time_is_not_carried_into_a_spectrum():
+    state = state_of(*SIGNALS[:2])
+    a, b = state.panes
+    state.change(a, "rig:a", scaling="manual")
+    state.change(b, "rig:b", scaling="manual", colour=a.plots[0].colour)
+    edits.show_spectrum(state, a, a.plots)
+    edits.move_trace(state, b, b.plots[0], state.selected)
+    assert shown(state) == [("time", "rig:a"), ("spectrum", "rig:a", "rig:b"), ("time",)]
+    first, second = state.selected.plots
+    assert (first.scaling, second.scaling, a.plots[0].scaling) == ("auto", "auto", "manual")
+    assert first.colour != second.colour
+    with pytest.raises(PipelineError, match="select a pane"):
+        edits.show_spectrum(state, b, b.plots)
 
 
-@pytest.mark.parametrize("size_px", [(0, 0), (560, 210), (3840, 2160)])
-@pytest.mark.parametrize("pixel_ratio", [1, 1.5, 2])
-def test_lanes_have_room_and_are_found_under_the_pointer(size_px, pixel_ratio):
-    state = state_of(a=100)
-    state.resize(size_px, pixel_ratio)
-    for row in range(state.layout.rows):
-        box = state.layout.lane(row)
-        assert min(box.width_px, box.height_px) > 0
-        assert state.layout.row_at(box.top_px + 1) == state.layout.row_at(box.bottom_px - 1) == row
+def test_a_zoom_ends_with_the_kind_of_pane_that_it_was_for():
+    state = state_of(tree=Pane(kind="spectrum"))
+    state.zooms[state.selected.id] = 0.1, 0.2
+    state.add(state.selected, Plot("p"), is_vector=True)
+    assert state.zooms == {}
 
 
-@pytest.mark.parametrize(
-    ("values", "dtype", "step_ns", "text"),
-    [
-        pytest.param([0, 2**53 + 1, 0], "u8", 1000, "a:0 (V) = 9007199254740993", id="F6"),
-        ([0, 0.1, 0], "f4", 1000, "a:0 (V) = 0.1"),
-        ([0, nan, 0], "f4", 1000, "a:0 (V) = nan"),
-        ([0] * 999 + [-2, nan, 7] + [0] * 999, "f4", 1, "a:0 (V) = -2.0 to 7.0"),
-        ([1, 2], "i2", 2000, "a:0 (V)"),
-    ],
-)
-def test_the_pointer_reads_the_samples_under_it(values, dtype, step_ns, text):
-    state = state_of(a=1)
-    state.adopt(replace(state.snapshot, readings={"a:0": Reading(trace_of(values, step_ns, dtype))}))
-    state.move(state.timeline.fitted(Interval(T0_NS, T0_NS + 2000)))
-    plot = state.layout.plot
-    assert status.pointer_text(state, (plot.left_px + plot.width_px / 2 + 2, 50)).endswith(f"   {text}")
+def test_there_is_a_limit_to_panes():
+    state = state_of()
+    edits.set_grid(state, 8, 8)
+    with pytest.raises(PipelineError, match=f"at most {MAX_PANES} panes"):
+        state.split(state.selected, "left")
+
+
+def test_keys_move_the_selected_pane_alone_if_it_is_paused():
+    state = state_of(*SIGNALS)
+    state.frame = replace(state.frame, extent=Interval(T0_NS - 60 * SECOND_NS, T0_NS))
+    state.navigation.toggle_pane_pause(state.selected.id)
+    edits.fit(state)
+    edits.pan(state, -1)
+    edits.zoom(state, -1)
+    assert edits.navigator(state).timeline.interval == Interval(T0_NS - 78 * SECOND_NS, T0_NS + 6 * SECOND_NS)
+    assert state.navigation.shared.timeline.is_live
+
+
+def test_cursors_come_back_where_they_were_if_that_is_in_view():
+    state = state_of(*SIGNALS)
+    for before_s, after_s in [((0, 0), (-7, -3)), ((-1, -2), (-1, -2)), ((-11, -2), (-7, -3))]:
+        state.session.has_cursors = False
+        state.session.cursors_ns = tuple(each * SECOND_NS for each in before_s)
+        edits.toggle_cursors(state)
+        assert state.session.cursors_ns == tuple(each * SECOND_NS for each in after_s)
+
+
+def test_measurements_toggle_for_all_panes_in_time():
+    state = state_of(*SIGNALS)
+    for expected in ([True, True, False], [False] * 3):
+        edits.toggle_measurements(state)
+        assert [pane.is_measured for pane in state.panes] == expected
+
+
+def test_a_spectrum_is_spread_once_its_view_has_stopped():
+    state = state_of(signal("a"), tree=Pane([Plot("a")], "spectrum"))
+    state.frame, navigation = replace(state.frame, extents={"s1:a": Interval(0, T0_NS)}), state.navigation
+
+    def is_settled():
+        (question,) = spectrum_questions(state).values()
+        return question.is_settled
+
+    assert not is_settled()
+    navigation.toggle_pause()
+    assert is_settled()
+    navigation.show_captures()
+    navigation.follow_trigger(TriggerStatus(name="t", state="collecting", latched=(T0_NS, 0, SECOND_NS)))
+    assert not is_settled()
+    capture = CaptureInfo(number=1, trigger="t", cause="signal", time_ns=T0_NS, pre_ns=0, post_ns=SECOND_NS)
+    navigation.follow_trigger(TriggerStatus(name="t", state="triggered", last_capture=capture))
+    assert is_settled()

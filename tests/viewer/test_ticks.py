@@ -21,6 +21,10 @@ def test_a_live_axis_counts_up_to_zero():
     assert labels(-1_200_000, 0, 40) == ["-1.0 ms", "-0.5 ms", "0.0 ms"]
 
 
+def test_a_narrow_pane_has_two_labels():
+    assert labels(-(10**10), 0, 9) == ["-10 s", "0 s"]
+
+
 def test_a_deep_zoom_far_from_zero_has_all_its_digits():
     assert labels(-3_000_000_110, -3_000_000_010, 40) == ["-3.00000010 s", "-3.00000005 s"]
 
@@ -40,7 +44,14 @@ def test_ticks_are_in_view_few_and_exactly_what_they_say(first_ns, span_ns, char
 
 @pytest.mark.parametrize(
     ("duration_ns", "text"),
-    [(0, "0 ns"), (100, "100 ns"), (1234, "1.23 µs"), (999_999_999, "1 s"), (7200 * 10**9, "7200 s")],
+    [
+        (0, "0 ns"),
+        (100, "100 ns"),
+        (-1234, "-1.23 µs"),
+        (1234, "1.23 µs"),
+        (999_999_999, "1 s"),
+        (7200 * 10**9, "7200 s"),
+    ],
 )
 def test_durations(duration_ns, text):
     assert duration_text(duration_ns) == text

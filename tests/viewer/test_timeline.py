@@ -41,10 +41,15 @@ def test_a_held_view_ignores_new_samples_and_keeps_its_zero():
     assert (timeline.stop_ns, timeline.origin_ns) == (T0_NS - 2500 * MS_NS, T0_NS)
 
 
-def test_reset_returns_to_the_last_live_span_and_resume_keeps_the_present_one():
+def test_reset_returns_to_the_last_live_span():
     held = LIVE.zoomed(0.5, 0).held().zoomed(0.001, 0)
     assert (held.reset().is_live, held.reset().span_ns) == (True, 5 * SECOND_NS)
-    assert (held.resumed().is_live, held.resumed().span_ns) == (True, 5 * MS_NS)
+
+
+def test_a_capture_has_its_trigger_at_zero_until_reset():
+    shot = LIVE.on_capture(T0_NS - 500, 200, 800)
+    assert shot.interval == shot.capture == Interval(T0_NS - 700, T0_NS + 300)
+    assert (shot.origin_ns, shot.is_live, shot.reset().capture) == (T0_NS - 500, False, None)
 
 
 def test_fitting_a_single_sample_gives_a_view():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,10 +33,40 @@ class Runs(NamedTuple):
 
 
 def newest_samples(hub: Hub, key: str, start_ns: int, stop_ns: int, most_samples: int) -> Newest:
-    # Both ends are pinned, so that each query of a live signal is about the same samples.
+    start_ns, stop_ns = _pinned(hub, key, start_ns, stop_ns)
+    return _newest(hub, key, start_ns, stop_ns, hub.measure(key, start_ns, stop_ns), most_samples)
+
+
+def spread_samples(
+    hub: Hub, key: str, start_ns: int, stop_ns: int, most_samples: int, parts: int, part_samples: int
+) -> list[Newest]:
+    """The whole range if it has at most `most_samples`; otherwise the middle of each of its equal parts."""
+    start_ns, stop_ns = _pinned(hub, key, start_ns, stop_ns)
+    whole = hub.measure(key, start_ns, stop_ns)
+    if whole.count <= most_samples:
+        return [_newest(hub, key, start_ns, stop_ns, whole, most_samples)]
+    span_ns, found = stop_ns + 1 - start_ns, []
+    for first_ns, end_ns in pairwise(start_ns + span_ns * part // parts for part in range(parts + 1)):
+        cut_ns = min((first_ns + end_ns + span_ns * part_samples // whole.count) // 2 + 1, end_ns)
+        wanted = part_samples
+        # The later half makes up for what the earlier one lacks, through gaps or expiry.
+        for half_ns in ((first_ns, cut_ns - 1), (cut_ns, end_ns - 1)):
+            if wanted and half_ns[0] <= half_ns[1]:
+                newest = _newest(hub, key, *half_ns, hub.measure(key, *half_ns), wanted)
+                found.append(newest._replace(measured=whole))
+                wanted -= len(newest.trace)
+    return found
+
+
+def _pinned(hub: Hub, key: str, start_ns: int, stop_ns: int) -> tuple[int, int]:
+    """So that each query of a live signal is about the same samples."""
     oldest_ns, newest_ns = hub.extent(key) or (start_ns, stop_ns)
-    start_ns, stop_ns = max(int(start_ns), oldest_ns), min(int(stop_ns), newest_ns)
-    measured = hub.measure(key, start_ns, stop_ns)
+    return max(int(start_ns), oldest_ns), min(int(stop_ns), newest_ns)
+
+
+def _newest(
+    hub: Hub, key: str, start_ns: int, stop_ns: int, measured: Measurement, most_samples: int
+) -> Newest:
     trace = hub.read(key, _start_of_newest(hub, key, start_ns, stop_ns, measured, most_samples), stop_ns)
     spare = max(len(trace) - most_samples, 0)
     trace = replace(trace, time_ns=trace.time_ns[spare:], values=trace.values[spare:])
@@ -51,6 +82,18 @@ def finite_runs(time_ns: NDArray[np.int64], values: NDArray[Any], gaps: tuple[Ga
     after_gaps = np.searchsorted(time_ns, [gap.stop_ns for gap in gaps])
     is_break[after_gaps[after_gaps < len(values)]] = True
     return Runs(time_ns[is_finite], values[is_finite], np.cumsum(is_break, dtype=np.int32)[is_finite])
+
+
+def joined_runs(pieces: list[Runs]) -> Runs:
+    """No run goes on from one piece into the next."""
+    if len(filled := [piece for piece in pieces if len(piece.run)] or pieces[:1]) == 1:
+        return filled[0]
+    firsts = np.cumsum([0, *(piece.run[-1] + 1 for piece in filled[:-1])], dtype=np.int32)
+    return Runs(
+        np.concatenate([piece.time_ns for piece in filled]),
+        np.concatenate([piece.values for piece in filled]),
+        np.concatenate([piece.run + first for piece, first in zip(filled, firsts, strict=True)]),
+    )
 
 
 def _start_of_newest(hub: Hub, key: str, start_ns: int, stop_ns: int, whole: Measurement, wanted: int) -> int:

@@ -1,7 +1,8 @@
-"""The amplitude spectrum of a range's newest raw samples, by Welch's method."""
+"""The amplitude spectrum of a range's raw samples, by Welch's method."""
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_left
 from dataclasses import dataclass, field
 
@@ -12,8 +13,9 @@ from pipeline.bus.settings import Calibration
 from pipeline.client.calibrate import calibrated
 from pipeline.client.hub import Hub
 from pipeline.store.results import Trace
-from pipeline.viewer.analysis.samples import finite_runs, newest_samples
+from pipeline.viewer.analysis.samples import Newest, finite_runs, joined_runs, newest_samples, spread_samples
 from pipeline.viewer.model.panes import MAX_AVERAGES, SpectrumSettings, WindowFunction
+from pipeline.viewer.model.ticks import duration_text
 from pipeline.wire.frames import unix_nanoseconds
 
 MOST_SAMPLES = 2**20
@@ -21,6 +23,9 @@ LONGEST_SEGMENT = 2**16
 SHORTEST_SEGMENT = 16
 SHORTEST_AVERAGED_SEGMENT = 64
 """Fewer averages are made rather than shorter segments than this."""
+MOST_PARTS = 32
+"""Of a range that segments are spread over. Each costs a few queries."""
+NEARLY_ALL_SHARE = 0.9
 UNEVEN_SHARE = 0.05
 """Of the step between samples."""
 FLOAT_SECONDS_STEP_NS = 239
@@ -49,6 +54,8 @@ class Spectrum:
     """From one bin to the next."""
     averages: int = 0
     note: str = ""
+    coverage: str = ""
+    """Such as `newest 164 ms` or `5 % of the view`; empty if it is of nearly all the range's samples."""
 
 
 def spectrum(
@@ -58,13 +65,21 @@ def spectrum(
     stop_ns: int,
     calibration: Calibration | None,
     settings: SpectrumSettings,
+    *,
+    is_spread: bool = False,
 ) -> Spectrum:
+    """Of more samples than the segments cover, it takes the newest, or some from all over the range."""
     averages = min(max(settings.averages, 1), MAX_AVERAGES)
-    # Twice what the segments cover, so that a gap need not shorten them.
-    wanted = min(LONGEST_SEGMENT * (averages + 1), MOST_SAMPLES)
-    trace, measured, has_expired = newest_samples(hub, key, start_ns, stop_ns, wanted)
-    time_ns, values, run = finite_runs(trace.time_ns, calibrated(trace.values, calibration), trace.gaps)
+    found = _read(hub, key, start_ns, stop_ns, averages, is_spread=is_spread)
+    measured, has_expired = found[0].measured, any(each.has_expired for each in found)
+    pieces = [
+        finite_runs(each.time_ns, calibrated(each.values, calibration), each.gaps) for each, _, _ in found
+    ]
+    time_ns, values, run = joined_runs(pieces)
     length, starts = _segments(run, averages)
+    if is_spread and len(starts) > averages:
+        starts = starts[(2 * np.arange(averages) + 1) * len(starts) // (2 * averages)]
+    starts = starts[-averages:]
     if not len(starts):
         if has_expired:
             return Spectrum(note="Raw samples have expired.")
@@ -85,18 +100,36 @@ def spectrum(
     if max(steps_ns.max() - step_ns, step_ns - steps_ns.min()) > UNEVEN_SHARE * step_ns + slack_ns:
         notes.append("The samples are unevenly spaced, and were taken as even.")
     used = length + int(np.minimum(np.diff(starts), length).sum())
-    if used < 0.9 * measured.count or run[0] != run[-1]:
-        breaks = ", between gaps or invalid samples" * bool(run[0] != run[-1])
-        which = "" if breaks else "the newest "
+    nearly_all, coverage = NEARLY_ALL_SHARE * measured.count, ""
+    is_broken = any(len(piece.run) and piece.run[0] != piece.run[-1] for piece in pieces)
+    if used < nearly_all or is_broken:
+        which = "" if is_broken or is_spread else "the newest "
+        breaks = ", between gaps or invalid samples" * is_broken
         notes.append(f"From {which}{used:,} of {measured.count:,} samples{breaks}.")
+    newest_ns, first_ns = found[-1].trace.time_ns, time_ns[starts[0]]
+    if not is_spread and len(newest_ns) - newest_ns.searchsorted(first_ns) < nearly_all:
+        coverage = f"newest {duration_text(round(int(newest_ns[-1] - first_ns) + step_ns))}"
+    elif used < nearly_all:
+        coverage = f"{round(100 * used / measured.count) or 'under 1'} % of the view"
     resolution_hz = 1e9 / (step_ns * length)
     amplitudes = _amplitudes(values[places].astype(np.float64, copy=False), settings.window)
     frequencies_hz = np.arange(len(amplitudes), dtype=np.float64) * resolution_hz
-    return Spectrum(frequencies_hz, amplitudes, resolution_hz, len(starts), " ".join(notes))
+    return Spectrum(frequencies_hz, amplitudes, resolution_hz, len(starts), " ".join(notes), coverage)
+
+
+def _read(hub: Hub, key: str, start_ns: int, stop_ns: int, averages: int, *, is_spread: bool) -> list[Newest]:
+    # Twice what the segments cover, so that a gap need not shorten them.
+    most_samples = min(LONGEST_SEGMENT * (averages + 1), MOST_SAMPLES)
+    if not is_spread:
+        return [newest_samples(hub, key, start_ns, stop_ns, most_samples)]
+    part_segments = math.ceil(averages / MOST_PARTS)
+    parts = math.ceil(averages / part_segments)
+    part_samples = min(LONGEST_SEGMENT // 2 * (part_segments + 1), most_samples // parts)
+    return spread_samples(hub, key, start_ns, stop_ns, most_samples, parts, part_samples)
 
 
 def _segments(run: NDArray[np.int32], averages: int) -> tuple[int, NDArray[np.intp]]:
-    """The greatest length of which the runs hold that many, and where the newest such start, in order."""
+    """The greatest length of which the runs hold that many, and where all such start, in order."""
     ends = np.append(np.flatnonzero(np.diff(run)) + 1, len(run))
     sizes = np.diff(ends, prepend=0)
     ends, sizes = ends[sizes >= SHORTEST_SEGMENT], sizes[sizes >= SHORTEST_SEGMENT]
@@ -111,7 +144,7 @@ def _segments(run: NDArray[np.int32], averages: int) -> tuple[int, NDArray[np.in
     length = max(longest(averages), min(longest(1), SHORTEST_AVERAGED_SEGMENT))
     held = counts(length)
     later_in_run = np.repeat(np.cumsum(held), held) - np.arange(held.sum()) - 1
-    return length, (np.repeat(ends, held) - length - later_in_run * (length // 2))[-averages:]
+    return length, np.repeat(ends, held) - length - later_in_run * (length // 2)
 
 
 def _time_precision_ns(time_ns: NDArray[np.int64]) -> int:

@@ -27,6 +27,8 @@ RIGHT_MARGIN_PT = 10
 AXIS_PT = 20
 FOOT_PT = 4
 HEADROOM_PT = 5
+CAPTION_PT = 16
+"""Above a spectrum, for the line that says how it was made."""
 LANE_PT = 18
 """Of a digital trace or a bit, beneath analogue ones."""
 MOST_LANE_SHARE = 0.6
@@ -185,6 +187,8 @@ def _place(placed: PaneScene, scene: Scene, state: ViewState) -> None:
     top_px, bottom_px = placed.heading.bottom_px, box.bottom_px - px(AXIS_PT if placed.has_axis else FOOT_PT)
     placed.plot = plot = Box(left_px, top_px, max(right_px, left_px + 1), max(bottom_px, top_px + 1))
 
+    if placed.pane.kind == "spectrum":
+        plot = plot.down(top_px + min(px(CAPTION_PT), plot.height_px // 2), plot.bottom_px)
     lanes = sum(band.style != "analogue" for band in placed.bands)
     wide = len(placed.bands) - lanes
     lanes_px = min(lanes * px(LANE_PT), plot.height_px * MOST_LANE_SHARE) if wide else plot.height_px
@@ -192,7 +196,7 @@ def _place(placed: PaneScene, scene: Scene, state: ViewState) -> None:
         (plot.height_px - lanes_px) / wide if band.style == "analogue" else lanes_px / lanes
         for band in placed.bands
     )
-    edges_px = map(round, accumulate(heights_px, initial=float(top_px)))
+    edges_px = map(round, accumulate(heights_px, initial=float(plot.top_px)))
     for band, edges in zip(placed.bands, pairwise(edges_px), strict=True):
         band.box = plot.down(*edges)
         share = 8 if band.style == "analogue" else 4

@@ -32,10 +32,11 @@ def bit_envelope(trace: Trace, interval: Interval, width_px: int) -> Trace:
     if trace.resolution_ns:
         unknown = _smeared_down(always ^ ever)
         always, ever = always & ~unknown, ever | unknown
+    # The first has its time to itself: on the edge of a column, it is where the line of the one before ends.
     first_ns, last_ns = trace.time_ns[starts], trace.time_ns[lasts]
     return replace(
         trace,
-        time_ns=np.stack((first_ns, first_ns, last_ns, last_ns), axis=1).reshape(-1),
+        time_ns=np.stack((first_ns, last_ns, last_ns, last_ns), axis=1).reshape(-1),
         values=np.stack((values[starts], always, ever, values[lasts]), axis=1).reshape(-1),
         resolution_ns=max(trace.resolution_ns, interval.span_ns // width_px, 1),
     )

@@ -69,9 +69,8 @@ class Fetcher:
                 readings[wanted.key] = self._read(hub, wanted, request, extents[wanted.key], traces)
         except HubUnavailableError:
             raise
-        except (
-            PipelineError
-        ) as error:  # One pane that cannot be read must not take the others off the screen.
+        except PipelineError as error:
+            # One pane that cannot be read must not take the others off the screen.
             return {wanted.key: Reading(error=printable(str(error))) for wanted in stale} | readings
         return readings
 
@@ -123,14 +122,20 @@ def _placed_in_time(requests: Sequence[PaneRequest], extents: Mapping[str, Inter
     if not extents:
         return Frame()
     following = [request for request in requests if request.timeline.is_live] or requests
-    wanted = [each for request in following for each in request.wanted if each.key in extents]
-    in_time = [extents[each.key] for each in wanted if not each.elements] or list(extents.values())
-    newest_ns = [extent.stop_ns for extent in in_time]
+    newest_ns = [extent.stop_ns for extent in _in_time(following, extents)]
+    in_time = _in_time(requests, extents)
     return Frame(
         edge_ns=live_edge_ns(newest_ns, following[0].timeline.span_ns, time.time_ns()),
         width_px=max(request.width_px for request in following),
-        extent=Interval(min(extent.start_ns for extent in in_time), max(newest_ns)),
+        extent=Interval(
+            min(extent.start_ns for extent in in_time), max(extent.stop_ns for extent in in_time)
+        ),
     )
+
+
+def _in_time(requests: Sequence[PaneRequest], extents: Mapping[str, Interval]) -> list[Interval]:
+    wanted = [each for request in requests for each in request.wanted if each.key in extents]
+    return [extents[each.key] for each in wanted if not each.elements] or list(extents.values())
 
 
 def _still_holds(last: Reading, wanted: Wanted, request: PaneRequest, extent: Interval | None) -> bool:

@@ -26,6 +26,8 @@ class Question(NamedTuple):
     reached_ns: int
     """How far into the range the samples have come."""
     settings: SpectrumSettings
+    is_settled: bool = False
+    """Whether the view has stopped, so that its newest samples matter no more than the others."""
 
 
 class Answers(Generic[Answer]):
@@ -49,7 +51,15 @@ class Answers(Generic[Answer]):
 
 
 def answer_spectrum(hub: Hub, asked: Question) -> Spectrum:
-    return spectrum(hub, asked.key, asked.start_ns, asked.stop_ns, asked.calibration, asked.settings)
+    return spectrum(
+        hub,
+        asked.key,
+        asked.start_ns,
+        asked.stop_ns,
+        asked.calibration,
+        asked.settings,
+        is_spread=asked.is_settled,
+    )
 
 
 def answer_statistics(hub: Hub, asked: Question) -> Statistics:
@@ -92,10 +102,13 @@ def _questions(state: ViewState, ranges: Mapping[int, Interval]) -> dict[Place, 
     questions = {}
     for pane in (each for each in state.panes if each.id in ranges):
         start_ns, stop_ns = ranges[pane.id].start_ns, ranges[pane.id].stop_ns
+        navigator = state.navigation.of(pane.id)
+        is_sweeping = state.navigation.is_sweeping and not state.navigation.is_frozen(pane.id)
+        is_settled = not (navigator.timeline.is_live or is_sweeping)
         for entry in filter(None, (state.catalogue.find(plot.key) for plot in pane.plots)):
             if extent := state.frame.extents.get(entry.hub_key):
                 reached_ns = min(extent.stop_ns, max(start_ns, stop_ns))
                 questions[pane.id, entry.hub_key] = Question(
-                    entry.hub_key, start_ns, stop_ns, entry.calibration, reached_ns, pane.spectrum
+                    entry.hub_key, start_ns, stop_ns, entry.calibration, reached_ns, pane.spectrum, is_settled
                 )
     return questions

@@ -30,7 +30,7 @@ class Entry:
 
     @property
     def key(self) -> str:
-        return f"{self.info.source_label or self.info.source_id}:{self.info.name}{self.index}"
+        return _labelled(self.info) + self.index
 
     @cached_property
     def unit(self) -> str:
@@ -65,7 +65,7 @@ class Catalogue:
             Entry(
                 signal,
                 by_signal.get((signal.source_label, signal.name)),
-                printable(signal.name if uses[signal.name] == 1 else f"{signal.source_label}:{signal.name}"),
+                printable(signal.name if uses[signal.name] == 1 else _labelled(signal)),
             )
             for signal in self.signals
         )
@@ -86,6 +86,10 @@ class Catalogue:
         return (
             bare | {each.key: each for each in self.entries} | {each.hub_key: each for each in self.entries}
         )
+
+
+def _labelled(signal: SignalInfo) -> str:
+    return f"{signal.source_label or signal.source_id}:{signal.name}"
 
 
 def source_title(source: SourceInfo) -> str:

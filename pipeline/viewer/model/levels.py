@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -18,8 +19,10 @@ Fields = dict[str, Any]
 
 
 def shown_fields(settings: TriggerSettings, catalogue: Catalogue) -> Fields:
-    # To 15 digits, so that a level that went to raw units and back reads as it was typed.
-    return _converted(settings.model_dump(), catalogue, lambda raw, by: _tidy(raw * by.scale, by.offset), 1)
+    fields = settings.model_dump()
+    if settings.kind not in TWO_LEVEL_KINDS:  # One left from another kind would be in the threshold's way.
+        fields["upper"] = None
+    return _converted(fields, catalogue, lambda raw, by: _tidy(raw * by.scale, by.offset), 1)
 
 
 def raw_fields(shown: Fields, catalogue: Catalogue) -> Fields:
@@ -27,8 +30,10 @@ def raw_fields(shown: Fields, catalogue: Catalogue) -> Fields:
 
 
 def _tidy(scaled: float, offset: float) -> float:
-    is_rounding_error = abs(scaled + offset) < 1e-15 * abs(offset)
-    return 0.0 if is_rounding_error else float(f"{scaled + offset:.15g}")
+    """Their sum, less the digits that are rounding errors, so that a level reads as it was typed."""
+    if not 0 < abs(level := scaled + offset) < 1e308:  # Rounding a larger one could overflow.
+        return level
+    return round(level, 14 - math.floor(math.log10(max(abs(scaled), abs(offset), abs(level))))) + 0.0
 
 
 def _converted(
@@ -38,7 +43,8 @@ def _converted(
     fields = dict(fields)
     if (by := _calibration(fields["signal"], catalogue)) and fields["kind"] in LEVEL_KINDS:
         fields["threshold"] = convert(fields["threshold"], by)
-        fields["hysteresis"] *= abs(by.scale) ** power
+        margin, factor = fields["hysteresis"], abs(by.scale)
+        fields["hysteresis"] = _tidy(margin * factor, 0) if power > 0 else margin / factor
         if fields["upper"] is not None:
             fields["upper"] = convert(fields["upper"], by)
         if by.scale < 0:

@@ -29,16 +29,16 @@ class Navigator:
 
     @property
     def can_go_back(self) -> bool:
-        return bool(self._earlier)
+        return not all(map(self.timeline.shows_as, self._earlier))
 
     def remember(self) -> None:
         """Call as a gesture begins."""
-        if not self._earlier or self._earlier[-1] != self.timeline:
+        if not self._earlier or not self._earlier[-1].shows_as(self.timeline):
             self._earlier.append(self.timeline)
 
     def back(self) -> None:
         while self._earlier:
-            if (earlier := self._earlier.pop()) != self.timeline:
+            if not (earlier := self._earlier.pop()).shows_as(self.timeline):
                 self.move(earlier)
                 return
 
@@ -106,6 +106,10 @@ class Navigation:
         elif last and last != self._passed_over:
             window, capture = (last.time_ns, last.pre_ns, last.post_ns), last
         else:
+            if self.is_sweeping and status.state not in ("collecting", "triggered"):
+                # It was stopped part way, so what has come is an ordinary held view.
+                self.shared.jump(replace(shown, capture=None))
+                self.shared.stopped_at = shown.capture
             return
         if (timeline := shown.on_capture(*window)).capture != shown.capture:
             self.shared.jump(timeline)

@@ -26,6 +26,8 @@ OVERHANG_SHARE = Decimal("1e-5")
 """A float's 0.1 is a little more than 0.1, which is no reason for another step."""
 MOST_DECADES = 30
 """On auto scale. One value next to 0 would otherwise flatten all the others."""
+LEAST_REACH, LEAST_LOG_REACH = Decimal("1e-323"), Decimal("1e-15")
+"""From the middle of a manual scale to its ends. No two floats are much closer."""
 FAR_SHARE = 1e6
 """Any sample further off the scale is drawn as if it were here, which keeps the arithmetic finite."""
 
@@ -42,12 +44,12 @@ class Scale:
 
     @classmethod
     def between(cls, low: float, high: float, *, is_log: bool = False) -> Scale:
-        return cls(Decimal(repr(low)), Decimal(repr(high)), is_log)
+        return cls(_decimal(low), _decimal(high), is_log)
 
     @classmethod
     def manual(cls, per_division: float, offset: float, *, is_log: bool = False) -> Scale:
-        middle = Decimal(repr(offset))
-        reach = max(Decimal(repr(per_division)) * DIVISIONS / 2, abs(middle).scaleb(-17))
+        middle, least = _decimal(offset), LEAST_LOG_REACH if is_log else LEAST_REACH
+        reach = max(_decimal(per_division) * DIVISIONS / 2, abs(middle).scaleb(-17), least)
         return cls(middle - reach, middle + reach, is_log, is_divided=True)
 
     @property
@@ -70,7 +72,7 @@ class Scale:
 
     def value_at(self, share: float) -> float:
         value = float(self.low + Decimal(share) * (self.high - self.low))
-        return 10 ** min(value, 308) if self.is_log else value
+        return 10 ** min(value, 308.0) if self.is_log else value
 
     @cached_property
     def _ends(self) -> tuple[np.floating[Any], np.floating[Any]]:
@@ -123,6 +125,11 @@ def round_step(least: Decimal) -> Decimal:
     """The first of 1, 2, 5, 10, 20 and so on that is no smaller."""
     power = Decimal(1).scaleb(least.adjusted())
     return next(power * mantissa for mantissa in (1, 2, 5, 10) if power * mantissa >= least)
+
+
+def _decimal(number: float) -> Decimal:
+    """As it was typed, rather than as the float holds it."""
+    return Decimal(repr(float(number)))
 
 
 def _round_scale(least: Decimal, most: Decimal, *, is_integer: bool) -> Scale:

@@ -87,7 +87,9 @@ class ViewState:
     def adopt_catalogue(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
         if not self._is_chosen:
-            self.tree = first_layout(catalogue.entries, PALETTE, bare_names=self.is_private) or Pane()
+            tree = first_layout(catalogue.entries, PALETTE, bare_names=self.is_private) or Pane()
+            if tree != self.tree:  # New panes would lose the selection, and their pauses.
+                self._replace_tree(tree)
 
     def adopt_frame(self, frame: Frame) -> None:
         self.frame = frame
@@ -112,7 +114,11 @@ class ViewState:
         self.select(new)
 
     def rearrange(self, tree: Node) -> None:
-        self.tree, self._is_chosen = tree, True
+        self._replace_tree(tree)
+        self._is_chosen = True
+
+    def _replace_tree(self, tree: Node) -> None:
+        self.tree = tree
         ids = {pane.id for pane in self.panes}
         for by_pane in (self.navigation.paused, self.leaders, self.zooms):
             for gone in by_pane.keys() - ids:
@@ -136,7 +142,7 @@ class ViewState:
         if refusal := self.refusal(pane, plot.key, is_vector=is_vector):
             raise PipelineError(refusal)
         if is_vector != (pane.kind == "vector"):
-            pane.kind = "vector" if is_vector else "time"
+            self.set_kind(pane, "vector" if is_vector else "time")
         pane.plots.append(plot if plot.colour else replace(plot, colour=self._free_colour(pane)))
         self._is_chosen = True
         self.select(pane)
@@ -153,6 +159,8 @@ class ViewState:
         """A scale that suits a signal does not suit its spectrum."""
         if "spectrum" in (kind, pane.kind) and kind != pane.kind:
             pane.plots = [replace(plot, scaling="auto") for plot in pane.plots]
+        if kind != pane.kind:
+            self.zooms.pop(pane.id, None)
         pane.kind, self._is_chosen = kind, True
 
     def set_mode(self, pane: Pane, mode: PaneMode) -> None:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from pipeline.viewer.model.timeline import SECOND_NS, Interval
 
 _UNITS = ((9, "s"), (6, "ms"), (3, "µs"), (0, "ns"))
+LEAST_LABEL_CHARACTERS = 9
+"""Few enough that a narrow pane has two labels."""
 
 
 class Tick(NamedTuple):
@@ -24,7 +26,7 @@ def time_ticks(interval: Interval, origin_ns: int, width_characters: float) -> l
     while True:
         decimals = max(unit_exponent - exponent, 0)
         # With a sign, the unit and some air.
-        characters = max(len(_fixed(reach_ns, unit_exponent, decimals)) + 6, 12)
+        characters = max(len(_fixed(reach_ns, unit_exponent, decimals)) + 6, LEAST_LABEL_CHARACTERS)
         for step_ns in (mantissa * 10**exponent for mantissa in (1, 2, 5)):
             if step_ns * max(width_characters, 1) >= interval.span_ns * characters:
                 return [
@@ -36,8 +38,8 @@ def time_ticks(interval: Interval, origin_ns: int, width_characters: float) -> l
 
 def duration_text(duration_ns: int) -> str:
     """To three digits."""
-    rounded_ns = round(duration_ns, 3 - len(str(duration_ns)))
-    exponent, unit = _unit(rounded_ns)
+    rounded_ns = round(duration_ns, 3 - len(str(abs(duration_ns))))
+    exponent, unit = _unit(abs(rounded_ns))
     return f"{rounded_ns / 10**exponent:.12g} {unit}"
 
 

@@ -56,6 +56,10 @@ class Timeline:
     def interval(self) -> Interval:
         return Interval(self.stop_ns - self.span_ns, self.stop_ns)
 
+    def shows_as(self, other: Timeline) -> bool:
+        """Whether they are one view. A live one stays the same view as it scrolls."""
+        return self.span_ns == other.span_ns if self.is_live and other.is_live else self == other
+
     def following(self, edge_ns: int, width_px: int) -> Timeline:
         """Scrolls by whole pixels, so that a sample keeps its neighbours in a column and nothing shimmers."""
         if not self.is_live:

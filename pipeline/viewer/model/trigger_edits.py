@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from pipeline.viewer.model.levels import LEVEL_KINDS, TWO_LEVEL_KINDS, Fields
@@ -18,6 +19,8 @@ _KINDS_OF_FIELD = {
     "pattern": ("mask",),
 }
 FIRST_DURATION_S = 1e-3
+LEAST_HEIGHT_SHARE = 1e-9
+"""Of the lower level. Two levels that are closer might become one in raw units."""
 
 
 def is_used(field: str, kind: str) -> bool:
@@ -27,9 +30,10 @@ def is_used(field: str, kind: str) -> bool:
 def edited(fields: Fields, name: str, value: Any, span: tuple[float, float] | None = None) -> Fields:
     """`span` is the range in which the signal is seen, where a level that is needed may be put."""
     before, fields = fields, {**fields, name: value}
-    kind, height = fields["kind"], (span[1] - span[0] if span else 4.0)
+    span = span if span and all(map(math.isfinite, span)) else None
+    kind, quarter = fields["kind"], (span[1] / 4 - span[0] / 4 if span else 1.0)
     if name == "signal" and span and not span[0] < fields["threshold"] < span[1]:
-        fields |= {"threshold": _round((span[0] + span[1]) / 2), "hysteresis": 0.0, "upper": None}
+        fields |= {"threshold": _round(span[0] / 2 + span[1] / 2, quarter), "hysteresis": 0.0, "upper": None}
     if name == "kind" and kind != before["kind"]:
         fields |= {each: None for each in ("longer_s", "shorter_s") if "start" in (kind, before["kind"])}
         fields |= {
@@ -40,13 +44,15 @@ def edited(fields: Fields, name: str, value: Any, span: tuple[float, float] | No
         fields["mask"] = (fields["mask"] or 1) if kind == "mask" else 0
     if name in ("signal", "kind") and kind in TWO_LEVEL_KINDS:
         if fields["upper"] is None or fields["upper"] <= fields["threshold"]:
-            fields["upper"] = fields["threshold"] + _round(max(height / 4, abs(fields["threshold"]) / 100))
+            height = max(quarter, abs(fields["threshold"]) * LEAST_HEIGHT_SHARE) or 1.0
+            fields["upper"] = _round(fields["threshold"] + height, height)
         if 2 * fields["hysteresis"] > fields["upper"] - fields["threshold"]:
             fields["hysteresis"] = 0.0
-    if name == "mask" and fields["pattern"]:
-        fields["pattern"] &= value
+    if name in ("mask", "kind") and fields["pattern"]:
+        fields["pattern"] &= fields["mask"]
     return fields
 
 
-def _round(level: float) -> float:
-    return float(f"{level:.4g}")
+def _round(level: float, height: float) -> float:
+    """To a hundredth of the height or finer, so that it stays in a narrow span far from 0."""
+    return round(level, 2 - math.floor(math.log10(height))) if height > 0 and abs(level) < 1e308 else level

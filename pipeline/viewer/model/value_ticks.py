@@ -14,6 +14,8 @@ from pipeline.viewer.model.units import prefixed
 LABEL_CHARACTERS = 9
 """What fits beside a pane."""
 NUMBER_CHARACTERS = 7
+MOST_POWER = Decimal(400)
+"""A log scale has no marks beyond this power of ten, where no float lies."""
 
 
 class Mark(NamedTuple):
@@ -47,12 +49,12 @@ def value_axis(scale: Scale, unit: str, most_labels: int) -> Axis:
     return Axis(tuple(marks), base)
 
 
-def _round_values(scale: Scale, most: int) -> list[Decimal]:
+def _round_values(scale: Scale, most: int, least_step: Decimal = Decimal(0)) -> list[Decimal]:
     """At least two, or there would be no telling the scale."""
     span = scale.high - scale.low
-    values = _multiples(scale, round_step(span / min(most - 1, 10)))
+    values = _multiples(scale, max(round_step(span / min(most - 1, 10)), least_step))
     if len(values) < 2:
-        finer = _multiples(scale, round_step(span / 5))
+        finer = _multiples(scale, max(round_step(span / 5), least_step))
         return finer if len(finer) <= most else [finer[0], finer[-1]]
     return values
 
@@ -82,21 +84,38 @@ def _with_unit(values: list[Decimal], unit: str) -> list[str]:
 
 def _log_axis(scale: Scale, unit: str, most_labels: int) -> Axis:
     span = scale.high - scale.low
-    if span < 1:
-        ends = (Decimal(f"{scale.value_at(share):.3g}") for share in (0, 1))
-        return Axis(tuple(Mark(share, _with_unit([end], unit)[0]) for share, end in enumerate(ends)))
-    step = max(round_step(span / min(most_labels - 1, 10)), Decimal(1))
+    held = Scale(max(scale.low, -MOST_POWER), min(scale.high, MOST_POWER))
+    if held.low >= held.high:
+        return Axis(())
+    if math.floor(held.high) <= math.ceil(held.low):
+        return _narrow_log_axis(scale, held, unit, most_labels)
+    powers = _round_values(held, most_labels, least_step=Decimal(1))
     marks = [
-        Mark(float((power - scale.low) / span), _with_unit([Decimal(1).scaleb(power)], unit)[0])
-        for power in _multiples(scale, step)
-        if abs(power) < 400
+        Mark(float((power - scale.low) / span), _with_unit([Decimal(1).scaleb(int(power))], unit)[0])
+        for power in powers
     ]
     if span <= most_labels / 2 and span <= 6:
         decades = range(math.floor(scale.low), math.ceil(scale.high))
-        powers = (decade + math.log10(factor) for decade in decades for factor in range(2, 10))
-        shares = ((power - float(scale.low)) / float(span) for power in powers)
+        between = (decade + math.log10(factor) for decade in decades for factor in range(2, 10))
+        shares = ((power - float(scale.low)) / float(span) for power in between)
         marks += [Mark(share, "") for share in shares if 0 <= share <= 1]
     return Axis(tuple(marks))
+
+
+def _narrow_log_axis(scale: Scale, held: Scale, unit: str, most_labels: int) -> Axis:
+    """With fewer than two powers of ten in view, other round values are marked."""
+    linear, span = Scale(10**held.low, 10**held.high), scale.high - scale.low
+    if linear.high > 5 * linear.low:
+        decades = range(math.floor(held.low), math.ceil(held.high) + 1)
+        values = [Decimal(factor).scaleb(decade) for decade in decades for factor in (1, 2, 5)]
+        values = [value for value in values if linear.low <= value <= linear.high]
+        values = values[:: math.ceil(len(values) / most_labels)]
+        labels, base = [_with_unit([value], unit)[0] for value in values], ""
+    else:  # The marks at the top are up to twice as close as the average.
+        values = _round_values(linear, max(most_labels * 2 // 3, 2))
+        labels, base = _labels(values, unit)
+    shares = (float((value.log10() - scale.low) / span) for value in values)
+    return Axis(tuple(map(Mark, shares, labels)), base)
 
 
 def number_text(number: Decimal) -> str:

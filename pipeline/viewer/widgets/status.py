@@ -42,10 +42,13 @@ def health(sources: Sequence[SourceInfo]) -> tuple[str, bool]:
     count = f"{connected}" if connected == len(sources) else f"{connected} of {len(sources)}"
     rate = quantity_text(sum(source.samples_per_s for source in sources), "S/s", 3)
     received, reconnects = sum(each.total_received for each in sources), _total(sources, {"reconnects"})
-    parts = f"{count} source{'s' * (len(sources) != 1)}", rate * (rate != "0 S/s"), f"{received:,} updates"
-    return " · ".join(
-        filter(None, (*parts, f"{reconnects:,} reconnects" * bool(reconnects)))
-    ), connected == len(sources)
+    parts = (
+        f"{count} source{'s' * (len(sources) != 1)}",
+        rate * (rate != "0 S/s"),
+        f"{received:,} update{'s' * (received != 1)}",
+        f"{reconnects:,} reconnect{'s' * (reconnects != 1)}" * bool(reconnects),
+    )
+    return " · ".join(filter(None, parts)), connected == len(sources)
 
 
 def loss(sources: Sequence[SourceInfo]) -> tuple[str, bool]:

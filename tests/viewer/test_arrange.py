@@ -1,0 +1,89 @@
+"""The scene, and what the status bar says of it."""
+
+from dataclasses import replace
+from math import nan
+
+import numpy as np
+import pytest
+
+from pipeline.client.hub import SourceInfo
+from pipeline.viewer.analysis.spectrum import Spectrum
+from pipeline.viewer.draw.arrange import Arranger
+from pipeline.viewer.draw.scene import Target
+from pipeline.viewer.draw.theme import DARK
+from pipeline.viewer.model.panes import Pane, Plot, grid
+from pipeline.viewer.model.readings import Reading
+from pipeline.viewer.model.timeline import Interval
+from pipeline.viewer.widgets import status
+from tests.viewer.stand_in import T0_NS, signal, state_of, trace_of
+
+
+def showing(reading, kind="time"):
+    state = state_of(signal("x"), tree=Pane([Plot("x")], kind))
+    state.frame = replace(state.frame, readings={(state.selected.id, "s1:x"): reading})
+    shared = state.navigation.shared
+    shared.move(shared.timeline.fitted(Interval(T0_NS, T0_NS + 2000)))
+    return state
+
+
+def text_in_the_middle(state):
+    scene = Arranger().arrange(state, (1280, 700), 1, DARK)
+    plot = scene.panes[0].plot
+    pointer_px = plot.middle_px[0] + 2, plot.middle_px[1]
+    return status.pointer_text(state, scene, Target("plot", plot, scene.panes[0]), pointer_px).split("     ")
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype", "step_ns", "texts"),
+    [
+        pytest.param([0, 2**53 + 1, 0], "u8", 1000, ["x = 9007199254740993 V"], id="F6"),
+        ([0, 0.1, 0], "f4", 1000, ["x = 0.1 V"]),
+        ([0, nan, 0], "f4", 1000, ["x = nan V"]),
+        ([0] * 999 + [-2, nan, 7] + [0] * 999, "f4", 1, ["x = -2.0 to 7.0 V"]),
+        ([1, 2], "i2", 2000, []),
+    ],
+)
+def test_the_pointer_reads_the_samples_under_it(values, dtype, step_ns, texts):
+    clock, *rest = text_in_the_middle(showing(Reading(trace=trace_of(values, step_ns, dtype))))
+    assert (clock[-10:-1], rest) == (".00000100", texts)
+
+
+def test_the_pointer_reads_an_element_or_the_peak_within_reach():
+    state = showing(Reading(vector=np.array([0, 2**53 + 1, 0], "u8")), "vector")
+    assert text_in_the_middle(state) == ["x[1] = 9007199254740993 V"]
+    state, amplitudes = showing(Reading(), "spectrum"), np.where(np.arange(1001) == 500, 10, 0.1)
+    state.spectra = {(state.selected.id, "s1:x"): Spectrum(np.arange(1001) * 10.0, amplitudes)}
+    assert text_in_the_middle(state) == ["x = 20 dB V at 5 kHz"]
+
+
+@pytest.mark.parametrize("size_px", [(0, 0), (560, 210), (3840, 2160)])
+@pytest.mark.parametrize("pixel_ratio", [1, 1.5, 2])
+def test_bands_fill_each_plot_but_for_the_line_above_a_spectrum(size_px, pixel_ratio):
+    plots = [Plot("x"), Plot("y", style="bits"), Plot("gone", style="digital")]
+    tree = grid([Pane(plots, kind) for kind in ("time", "vector", "spectrum")], 1, 3)
+    state = state_of(signal("x"), signal("y", dtype="u1"), tree=tree)
+    for placed in Arranger().arrange(state, size_px, pixel_ratio, DARK).panes:
+        plot, boxes = placed.plot, [band.box for band in placed.bands]
+        free_px = 16 * pixel_ratio if placed.pane.kind == "spectrum" and size_px[1] else 0
+        assert min(plot.width_px, plot.height_px) > 0
+        assert len(boxes) == (6 if placed.pane.kind == "time" else 1)
+        edges_px = [plot.top_px + free_px, *(box.bottom_px for box in boxes)]
+        assert edges_px == [*(box.top_px for box in boxes), plot.bottom_px]
+
+
+def test_traces_share_a_scale_by_unit():
+    state = state_of(signal("x"), signal("y"), signal("z", "A"), tree=Pane(list(map(Plot, "xyz"))))
+    tops = {"s1:x": 1.0, "s1:y": 5.0, "s1:z": 200.0}
+    readings = {(state.selected.id, key): Reading(trace=trace_of([0, top], 1)) for key, top in tops.items()}
+    state.frame = replace(state.frame, readings=readings)
+    (band,) = Arranger().arrange(state, (800, 600), 1, DARK).panes[0].bands
+    assert [each.scale.high for each in band.shown] == [5, 5, 200]
+    assert [each.title for each in band.axes] == ["x", "z"]
+
+
+def test_the_status_bar_counts_sources_and_only_harmful_discards():
+    up = SourceInfo("s1", "", "", "connected", 1, 0, {"reconnects": 1, "repeated_updates": 9})
+    down = SourceInfo("s2", "", "", "connecting", 1999, 3, {"malformed": 2}, samples_per_s=2e6)
+    assert status.health([up]) == ("1 source · 1 update · 1 reconnect", True)
+    assert status.health([up, down]) == ("1 of 2 sources · 2 MS/s · 2,000 updates · 1 reconnect", False)
+    assert (status.loss([up]), status.loss([up, down])) == (("0 lost", False), ("3 lost, 2 dropped", True))

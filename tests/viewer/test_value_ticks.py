@@ -1,0 +1,92 @@
+from decimal import Decimal
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from pipeline.viewer.model.scale import Scale, auto_log_scale, auto_scale
+from pipeline.viewer.model.units import POWERS
+from pipeline.viewer.model.value_ticks import value_axis
+from tests.viewer.stand_in import seeded
+
+UNITS, MOST_LABELS = st.sampled_from(["", "V", "kV", "counts/pixel"]), st.integers(0, 30)
+VALUES = arrays(st.sampled_from(["f4", "f8", "i1", "i8", "u8"]), st.integers(1, 3))
+SIZES = st.builds(lambda digits, power: digits * 10.0**power, st.floats(1, 9.99), st.integers(-300, 299))
+OFFSETS = st.floats(-1e300, 1e300) | st.floats(-400, 400)
+
+
+def labels(scale, unit="V", most_labels=6):
+    return [mark.label for mark in value_axis(scale, unit, most_labels).marks if mark.label]
+
+
+def said(label, unit):
+    """In the signal's unit."""
+    number, *words = label.split()
+    value = Decimal(number)
+    for word in words:
+        if word.startswith("\N{MULTIPLICATION SIGN}"):
+            value *= Decimal(word[1:])
+        elif word != unit:
+            value = value.scaleb(POWERS[word.removesuffix("V")] - POWERS[unit.removesuffix("V")])
+    return value
+
+
+def check(scale, unit, most_labels):
+    """Returns how many labels there are."""
+    axis = value_axis(scale, unit, most_labels)
+    named = [mark for mark in axis.marks if mark.label]
+    assert len(axis.marks) <= 70
+    assert len({mark.label for mark in named}) == len(named) <= max(most_labels, 2)
+    assert all(-1e-9 <= mark.share <= 1 + 1e-9 for mark in axis.marks)
+    for mark in named:
+        value = said(mark.label, unit) + said(axis.base or "0", unit)
+        share = ((value.log10() if scale.is_log else value) - scale.low) / (scale.high - scale.low)
+        # Only a scale by divisions has marks at values that are not round.
+        assert float(share) == pytest.approx(mark.share, abs=5e-3 if scale.is_divided else 1e-6)
+    return len(named)
+
+
+@pytest.mark.parametrize(
+    ("scale", "expected"),
+    [
+        (Scale.between(0, 0.004), ["0 mV", "1 mV", "2 mV", "3 mV", "4 mV"]),
+        (Scale.manual(500, 0), ["-2 kV", "-1 kV", "0 kV", "1 kV", "2 kV"]),
+        (Scale.between(-1, 1, is_log=True), ["100 mV", "1 V", "10 V"]),
+        (Scale.between(-12, 12, is_log=True), ["100 pV", "10 µV", "1 V", "100 kV", "10 GV"]),
+        (Scale.between(-30, 0, is_log=True), ["1e-30", "1e-20", "100 pV", "1 V"]),
+        (Scale.between(0.2, 1.8, is_log=True), ["2 V", "5 V", "10 V", "20 V", "50 V"]),
+        (Scale.between(3, 3.001, is_log=True), ["1 kV", "1.001 kV", "1.002 kV"]),
+    ],
+)
+def test_known_labels(scale, expected):
+    assert labels(scale) == expected
+
+
+def test_f6_large_integers_are_a_base_and_short_labels():
+    scale = auto_scale(np.array([2**53 + 1], "u8"))
+    assert (labels(scale, "", 3), value_axis(scale, "", 3).base) == (["0", "1", "2"], "+9007199254740992")
+
+
+@seeded
+@given(VALUES, UNITS, MOST_LABELS, st.sampled_from([auto_scale, auto_log_scale]))
+def test_f5_any_values_get_a_few_true_labels(values, unit, most_labels, make):
+    if scale := make(values):
+        assert check(scale, unit, most_labels) >= 2
+        assert np.isfinite(scale.shares(values[np.isfinite(values)])).all()
+
+
+@seeded
+@given(SIZES | st.floats(1e-3, 100), OFFSETS, UNITS, MOST_LABELS, st.booleans())
+def test_f5_any_manual_scale_gets_a_few_true_labels(per_division, offset, unit, most_labels, is_log):
+    scale = Scale.manual(per_division, offset, is_log=is_log)
+    assert check(scale, unit, most_labels) >= (2 if not is_log or abs(offset) < 300 else 0)
+    assert np.isfinite(scale.shares(np.array([-1.7e308, 0, 5e-324, 1.7e308]))).all()
+    assert not np.isnan([scale.value_at(share) for share in (0, 0.5, 1)]).any()
+
+
+@seeded
+@given(st.lists(st.floats(-1.7e308, 1.7e308), min_size=2, max_size=2, unique=True), UNITS, MOST_LABELS)
+def test_any_declared_range_gets_a_few_true_labels(ends, unit, most_labels):
+    assert check(Scale.between(*sorted(ends)), unit, most_labels) >= 2
