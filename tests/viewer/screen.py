@@ -68,7 +68,7 @@ class Screen:
         self.window.drawing()
         return self.window.scene.panes[number]
 
-    def keys(self) -> list[list[str]]:
+    def plotted(self) -> list[list[str]]:
         return [[plot.key for plot in pane.plots] for pane in self.state.panes]
 
     def texts(self) -> list[str]:

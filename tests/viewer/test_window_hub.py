@@ -132,7 +132,7 @@ def test_the_window_responds_and_closes_while_the_gateway_is_frozen(hub, stack, 
     try:
         screen.wait(lambda: screen.status.health.text == "The hub is not answering")
         screen.press("t", "space", "v")
-        screen.wait(lambda: screen.status.mode.text.startswith("PAUSED") and len(screen.keys()) == 2)
+        screen.wait(lambda: screen.status.mode.text.startswith("PAUSED") and len(screen.plotted()) == 2)
         assert screen.ink().any()
         screen.close()
     finally:
@@ -166,7 +166,7 @@ def test_names_stay_text_and_thousands_of_signals_are_listed(hub, stack, open_sc
     streamer.send(dict.fromkeys((each.name for each in signals), 7))
     screen = open_screen(hub)
     screen.settle()
-    assert len(screen.keys()) == 8
+    assert len(screen.plotted()) == 8
     screen.point(screen.on_target("legend"))
     screen.wait(lambda: screen.status.pointer.text.startswith(r"<i>rig</i>:<h1>x</h1>&amp;\x1bWWW"))
     assert screen.window.width() == 1280

@@ -24,8 +24,8 @@ SMALL = {"size_pt": (1100, 560), "span_ns": 100 * MS_NS}
 def test_a_first_start_shows_signals_and_their_values(bench, open_screen):
     screen = open_screen(bench)
     screen.settle()
-    assert screen.keys()[0] == ["rig:Sine", "rig:Square"]
-    assert all(screen.ink(pane).any() for pane in range(len(screen.keys())))
+    assert screen.plotted()[0] == ["rig:Sine", "rig:Square"]
+    assert all(screen.ink(pane).any() for pane in range(len(screen.plotted())))
     screen.wait(lambda: screen.signal_item("Square").text(1) == "0 V")
     screen.press("ctrl+f")
     screen.do("type", "kev")
@@ -38,7 +38,7 @@ def test_panes_split_resize_swap_and_close(bench, open_screen):
     screen.settle()
     whole = screen.pane().box
     screen.click(screen.on_target("split", 0, lambda side: side == "left"))
-    screen.wait(lambda: screen.keys() == [[], ["Sine"]])
+    screen.wait(lambda: screen.plotted() == [[], ["Sine"]])
     assert screen.pane(0).box.width_px == pytest.approx(whole.width_px / 2, abs=3)
     border = screen.on_target("border", None)
     screen.drag(border, border + QPoint(100, 0))
@@ -46,9 +46,9 @@ def test_panes_split_resize_swap_and_close(bench, open_screen):
     screen.drag(screen.on_target("border", None), screen.on_canvas(5, 50))
     screen.wait(lambda: screen.pane(0).box.width_px == MIN_PANE_PT)
     screen.drag(screen.on_target("heading", 1), screen.on_plot(5))
-    screen.wait(lambda: screen.keys() == [["Sine"], []])
+    screen.wait(lambda: screen.plotted() == [["Sine"], []])
     screen.click(screen.on_target("close", 1))
-    screen.wait(lambda: screen.keys() == [["Sine"]])
+    screen.wait(lambda: screen.plotted() == [["Sine"]])
     assert screen.pane().box == whole
 
 
@@ -58,26 +58,26 @@ def test_the_eight_grids_keep_every_trace(bench, open_screen):
         screen.press(f"ctrl+{number}")
 
         def shape():
-            boxes = [screen.pane(each).box for each in range(len(screen.keys()))]
+            boxes = [screen.pane(each).box for each in range(len(screen.plotted()))]
             return len({box.top_px for box in boxes}), len({box.left_px for box in boxes})
 
         screen.wait(lambda grid=grid: shape() == grid)
-        assert sorted(key for keys in screen.keys() for key in keys) == ["Sine", "Square"]
+        assert sorted(key for keys in screen.plotted() for key in keys) == ["Sine", "Square"]
 
 
 def test_signals_are_dragged_double_clicked_moved_and_removed(bench, open_screen):
     screen = open_screen(bench, stacked([], [], **SMALL))
     screen.drag(screen.on_signal("Sine"), screen.on_plot(200, pane=1))
-    screen.wait(lambda: screen.keys() == [[], ["rig:Sine"]])
+    screen.wait(lambda: screen.plotted() == [[], ["rig:Sine"]])
     screen.click(screen.on_signal("Square"), times=2)
-    screen.wait(lambda: screen.keys() == [[], ["rig:Sine", "rig:Square"]])
+    screen.wait(lambda: screen.plotted() == [[], ["rig:Sine", "rig:Square"]])
     screen.settle()
     assert screen.ink(1, 0).any()
     assert screen.pane(1).shown[0].colour != screen.pane(1).shown[1].colour
     screen.drag(screen.on_target("legend", 1), screen.on_plot(200))
-    screen.wait(lambda: screen.keys() == [["rig:Sine"], ["rig:Square"]])
+    screen.wait(lambda: screen.plotted() == [["rig:Sine"], ["rig:Square"]])
     screen.menu(screen.on_target("legend", 1), "Remove from this pane")
-    screen.wait(lambda: screen.keys() == [["rig:Sine"], []])
+    screen.wait(lambda: screen.plotted() == [["rig:Sine"], []])
 
 
 def test_a_profile_gets_a_pane_of_its_own_and_a_matrix_gives_channels(bench, open_screen):
@@ -89,7 +89,7 @@ def test_a_profile_gets_a_pane_of_its_own_and_a_matrix_gives_channels(bench, ope
         screen.wait(lambda: "profiles or signals in time, not both" in screen.status.notice.text)
         screen.drag(screen.on_signal("Profile"), screen.on_plot(200, pane=1))
         screen.wait(
-            lambda: screen.keys() == [["Sine"], ["rig:Profile"]] and len(screen.pane(1).shown[0].values)
+            lambda: screen.plotted() == [["Sine"], ["rig:Profile"]] and len(screen.pane(1).shown[0].values)
         )
         screen.move_away()
         peak = runs(screen.ink(1)[screen.row_of(9, 1)]).mean(axis=1)

@@ -219,7 +219,7 @@ def test_a_spectrum_has_its_peak_where_the_sine_is(bench, open_screen):
     screen = open_screen(bench, stacked(["Sine"], span_ns=1000 * MS_NS))
     screen.settle()
     screen.press("space", "x")
-    screen.wait(lambda: len(screen.keys()) == 2 and len(screen.pane(1).shown[0].values))
+    screen.wait(lambda: len(screen.plotted()) == 2 and len(screen.pane(1).shown[0].values))
     screen.menu(screen.on_plot(100, pane=1), "Window", "Flat top")
     screen.menu(screen.on_plot(100, pane=1), "Log frequency")
     screen.wait(lambda: screen.pane(1).shown[0].values.max() == pytest.approx(20 * np.log10(2), abs=0.02))
