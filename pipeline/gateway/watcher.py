@@ -60,7 +60,7 @@ class Watcher:
             news += self._forget_removed(state)
         for source in state.sources:
             with self._guarded(source.id):
-                news += self._poll_source(source, state.settings.max_push_points, with_samples)
+                news += self._poll_source(source, state, with_samples)
         if state is not self._state:
             news += self._if_changed(events.CALIBRATION, events.calibration(state.calibration))
             news += self._if_changed(events.MAX_POINTS, events.max_points(state.max_points))
@@ -73,13 +73,14 @@ class Watcher:
             with self._guarded(source_id):
                 followed.feed.skip()
 
-    def _poll_source(self, source: Source, max_points: int, with_samples: bool) -> list[News]:
-        source_id = source.id
+    def _poll_source(self, source: Source, state: HubState, with_samples: bool) -> list[News]:
+        source_id, label = source.id, source.settings.label
         # The feed comes before the CONFIG is read, so whatever is sent after a `config` event is pushed.
         if source_id not in self._followed:
             self._followed[source_id] = _Followed(source.number, self._hub.feed(source_id))
         followed = self._followed[source_id]
-        samples = followed.feed.advance(max_points) if with_samples else []
+        vectors = tuple(e.signal for e in state.layouts if e.layout == "vector" and e.source == label)
+        samples = followed.feed.advance(state.settings.max_push_points, vectors) if with_samples else []
         # And the CONFIG is read after the samples, so it is never older than they are.
         config = self._hub.config(source_id)
         news = []

@@ -8,10 +8,8 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from pipeline.bus.settings import ArrayLayout
+from pipeline.store.vectors import fit_vectors
 from pipeline.wire.udps import Config, Descriptor
-
-MAX_VECTOR_ELEMENTS = 1024
-"""In all of a source's vectors. Each costs every gateway some Python in every push."""
 
 
 class Split(NamedTuple):
@@ -38,7 +36,6 @@ class Arrays:
     """Signals are given by their index in the CONFIG."""
 
     splits: dict[int, Split] = field(default_factory=dict)
-    vectors: set[int] = field(default_factory=set)
     ignored: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     """The names whose layout does not fit, by the reason."""
 
@@ -56,21 +53,18 @@ def fit_layouts(
     """`timed` lists the signals that each time signal times."""
     arrays, signals = Arrays(), config.signals
     indices = {signal.name: index for index, signal in enumerate(signals)}
-    room, vector_room = max_signals - len(signals), MAX_VECTOR_ELEMENTS
+    room = max_signals - len(signals)
+    vectors = fit_vectors(config, (name for name, layout in layouts.items() if layout == "vector"))
     for name, layout in sorted(item for item in layouts.items() if item[1] != "burst"):
         if (index := indices.get(name)) is None:
             arrays.ignored["its layout is ignored, since the CONFIG has no such signal"].append(name)
         elif signals[index].elements == 1:
             arrays.ignored["its layout is ignored, since it is a scalar"].append(name)
-        elif misfit := (
-            _vector_misfit(signals[index], indices, vector_room)
-            if layout == "vector"
-            else _matrix_misfit(signals[index], layout, indices, room, is_time=index in timed)
-        ):
-            arrays.ignored[misfit].append(name)
         elif layout == "vector":
-            arrays.vectors.add(index)
-            vector_room -= signals[index].elements
+            if why := vectors.misfits.get(name):
+                arrays.ignored[f"pushed as a burst, since {why}"].append(name)
+        elif misfit := _matrix_misfit(signals[index], layout, indices, room, is_time=index in timed):
+            arrays.ignored[misfit].append(name)
         else:
             arrays.splits[index] = Split.of(signals[index], layout)
             room -= arrays.splits[index].channels - 1
@@ -78,19 +72,11 @@ def fit_layouts(
         # With a stamp for each element of its matrices, it is a matrix itself, whatever shape it declares.
         times = signals[index]
         splits = {arrays.splits.get(user) for user in users if signals[user].elements == times.elements}
-        split = splits.pop() if len(splits) == 1 and index not in arrays.vectors else None
+        split = splits.pop() if len(splits) == 1 else None
         if split and split.channels - 1 <= room and indices.keys().isdisjoint(split.names(times.name)):
             arrays.splits[index] = split
             room -= split.channels - 1
     return arrays
-
-
-def _vector_misfit(signal: Descriptor, names: Mapping[str, int], room: int) -> str:
-    if signal.elements > room:
-        return f"pushed as a burst, since a source's vectors may have {MAX_VECTOR_ELEMENTS:,} elements in all"
-    if any(f"{signal.name}[{k}]" in names for k in range(signal.elements)):
-        return "pushed as a burst, since another signal has the name of one of its elements"
-    return ""
 
 
 def _matrix_misfit(

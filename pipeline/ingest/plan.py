@@ -98,7 +98,7 @@ def plan_config(
         if split := arrays.splits.get(index):
             members[rule] += _channels(whole, split)
         else:
-            members[rule].append(replace(whole, is_vector=True) if index in arrays.vectors else whole)
+            members[rule].append(whole)
     one_at_a_time = config.publish_mode != PublishMode.ACCUMULATE
     parts = [
         (rule, TrackPlan(rule.clock, rule.elements, one_at_a_time and rule.elements == 1, tuple(part)))

@@ -26,8 +26,6 @@ class StoredSignal:
     """The lowest integer, the number of steps, and the values at each end."""
     matrix: str = ""
     """The name of the matrix of which this signal is one channel."""
-    is_vector: bool = False
-    """Whether the live push has each of its elements as a signal."""
 
     @property
     def dtype(self) -> np.dtype[Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import pairwise
 from typing import Any
@@ -18,6 +18,7 @@ from pipeline.store.cursor import Fresh, TrackCursor
 from pipeline.store.kernels.cells import values_of_keys
 from pipeline.store.reader import StoreReader
 from pipeline.store.track_view import GoneError, TrackView
+from pipeline.store.vectors import fit_vectors
 
 Points = tuple[str, Int64s, NDArray[Any]]
 """A signal's name, wall times and values."""
@@ -31,6 +32,7 @@ class Feed:
     def __init__(self, store: StoreReader) -> None:
         self._store, self._serial = store, 0
         self._cursors: list[TrackCursor] = []
+        self._fitted: tuple[tuple[int, tuple[str, ...]], Mapping[str, int]] = (0, ()), {}
         self.skip()
 
     def skip(self) -> None:
@@ -40,19 +42,26 @@ class Feed:
             for cursor in self._cursors:
                 cursor.skip()
 
-    def advance(self, max_points: int) -> list[Points]:
-        """Signals that share their times may share the very array."""
+    def advance(self, max_points: int, vector_names: tuple[str, ...] = ()) -> list[Points]:
+        """Each element of a vector is a signal. Signals that share their times may share the very array."""
+        vectors = self._vectors(vector_names)
         newest, points = self._store.newest(), list[Points]()
         with suppress(GoneError):
             for cursor in self._cursors:
                 if fresh := cursor.fresh():
                     cursor.index = fresh.place.end
-                    points += _points(cursor.view, fresh, max_points)
+                    points += _points(cursor.view, fresh, max_points, vectors)
         # The next generation waits for the next call, so that no signal comes twice in one.
         if newest and newest.serial != self._serial:
             self._move_to_newest()
-            return points or self.advance(max_points)
+            return points or self.advance(max_points, vector_names)
         return points
+
+    def _vectors(self, names: tuple[str, ...]) -> Mapping[str, int]:
+        if self._fitted[0] != (asked := (self._serial, names)):
+            config = self._store.config() if names else None
+            self._fitted = asked, fit_vectors(config, names).element_counts if config else {}
+        return self._fitted[1]
 
     def _move_to_newest(self) -> None:
         newest = self._store.newest()
@@ -61,11 +70,12 @@ class Feed:
             self._cursors = [TrackCursor(newest, track) for track in range(len(newest.catalog.tracks))]
 
 
-def _points(view: TrackView, fresh: Fresh, max_points: int) -> Iterator[Points]:
+def _points(view: TrackView, fresh: Fresh, max_points: int, vectors: Mapping[str, int]) -> Iterator[Points]:
     place, signals = fresh.place, view.plan.signals
     by_type = defaultdict(list)
     for column, signal in enumerate(signals):
-        if signal.is_vector:
+        # The counts are those of the newest CONFIG, which the cursors may not have reached.
+        if vectors.get(signal.name) == view.plan.elements:
             yield from _element_points(view, fresh, column, max_points)
         else:
             by_type[signal.stored_type].append(column)

@@ -1,5 +1,6 @@
 """Samples from a producer's socket to a WebSocket client, by push and by zoom."""
 
+import itertools
 import math
 from pathlib import Path
 
@@ -135,3 +136,30 @@ def test_a_tokamak_shot_comes_back_bit_for_bit(client):
         traces = list(client.zoom(None)["signals"].values())
     assert np.array([trace["v"] for trace in traces]).tobytes() == shot.astype(np.float64).tobytes()
     np.testing.assert_allclose(np.diff([trace["t"] for trace in traces]), 1e-3, rtol=0, atol=ROUNDING_S)
+
+
+def test_a_vector_is_pushed_by_element_and_its_toggle_leaves_no_gap(client):
+    signals, times_ns = (
+        [*waves(["Wave"], "int32", 10, 1e3), Signal("P", "int32", 3)],
+        itertools.count(0, 10**7),
+    )
+    with stream(client, signals, label="toggled") as (source, streamer):
+
+        def send_until_pushed(name):
+            wanted = len(client.pushed(source, name)) + 9
+
+            def send():
+                time_ns = next(times_ns)
+                streamer.send({"Time": time_ns, "Wave": [0] * 10, "P": [1, 2, 3]}, time_ns=time_ns + 10**7)
+                return len(client.pushed(source, name)) >= wanted
+
+            wait_until(send, poll_s=0.01)
+            return set(client.pushed(source, name))
+
+        assert send_until_pushed("P") == {1, 2, 3}
+        client.send("setLayout", sourceId=source, signal="P", layout="vector")
+        assert send_until_pushed("P[1]") == {2}
+        client.send("setLayout", sourceId=source, signal="P", layout="burst")
+        assert send_until_pushed("P") == {1, 2, 3}
+        trace = whole_trace(client, f"{source}:Wave", next(times_ns) // 10**6)
+        assert "config" not in [gap["cause"] for gap in trace.get("gaps", ())]

@@ -79,7 +79,7 @@ def test_a_change_loses_nothing_even_of_updates_that_are_unfinished_or_overlap(m
         rig.send(rest)
     rig.wait()
     assert rig.read("v").values.tolist() == list(range(4000))
-    assert (rig.causes("v"), rig.troubles) == (["config"] * 4, {})
+    assert (rig.causes("v"), rig.troubles) == (["config"] * 3, {})
     parts = [rig.read(name).values for name in rig.store.element_counts() if name.startswith("m")]
     assert sorted(np.concatenate(parts)) == list(range(4800))
     assert rig.read("m[1,:]").values[[0, -1]].tolist() == [12 * 51 + 4, 12 * 150 + 7]
@@ -153,7 +153,7 @@ def test_floats_found_to_be_wide_stay_so(make_rig):
 @pytest.mark.parametrize("dtype", ["f4", "i2", "u8"])
 def test_a_vectors_push_has_each_elements_own_samples_and_extremes(make_rig, dtype):
     form, rng = Format(signal("p", dtype, 5), signal("v", dtype, 5)), np.random.default_rng(1)
-    (rig := make_rig(form, clock="fixed")).stream.set_layouts({"p": "vector"})
+    rig = make_rig(form, clock="fixed")
     feed, done = Feed(rig.store), 0
     for cycles, max_points in [(3, 50), (50, 50), (51, 50), (200, 2), (77, 3), (333, 20)]:
         sent = rng.integers(0, 1000, (cycles, 5)).astype(dtype)
@@ -162,7 +162,7 @@ def test_a_vectors_push_has_each_elements_own_samples_and_extremes(make_rig, dty
         for k, row in enumerate(sent, done):
             rig.send(form.update(k, k * 10 * MS, row, 0), (k + 1) * 10 * MS)
         rig.wait()
-        pushed = {name: points for name, *points in feed.advance(max_points)}
+        pushed = {name: points for name, *points in feed.advance(max_points, ("p", "absent"))}
         assert "v" in pushed.keys() <= {"v", *(f"p[{k}]" for k in range(5))}
         for element, column in enumerate(sent.T):
             all_ns = rig.read("p").time_ns[5 * done + element :: 5]
