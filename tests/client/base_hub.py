@@ -25,6 +25,8 @@ class BaseHub:
     def __init__(self, *, refuses_unknown):
         self.first, self.count = 0, 1000
         self.lost, self.nulls = range(0), range(0)
+        self.captured = range(500, 501)
+        """The samples in a capture's frame."""
         self.signals = list(_SIGNALS)
         self.save_error = ""
         self._calibration = {}
@@ -106,7 +108,9 @@ class BaseHub:
             case "forceTrigger":
                 time_s = START_S + 500 * STEP_S
                 head = struct.pack("<B3dIH", 2, time_s, 2.5 * STEP_S, 7.5 * STEP_S, 1, 7)
-                yield head + b"s1:Ramp" + struct.pack("<I2d", 1, time_s, 500)
+                values = np.array(self.captured, "<f8")
+                points = (START_S + values * STEP_S).tobytes() + values.tobytes()
+                yield head + b"s1:Ramp" + struct.pack("<I", len(values)) + points
                 yield {**state, "state": "triggered", "trigTime": time_s}
             case _ if self._refuses_unknown:
                 yield {"type": "error", "message": "unknown command"}

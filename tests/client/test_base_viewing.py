@@ -5,6 +5,7 @@ import pytest
 
 from pipeline import PipelineError
 from pipeline.client.connect import connect_viewing
+from pipeline.client.export import Exported, export_csv
 from pipeline.client.ranges import uncovered
 from pipeline.client.remote import base_samples, copies
 from pipeline.client.remote.base import BaseProtocolHub
@@ -104,6 +105,35 @@ def test_a_capture_that_has_left_the_ring_is_held_from_its_frame(base, client):
     base.first = 900
     assert client.hold([(capture.start_ns, capture.stop_ns)], ["Ramp"]) == []
     assert client.envelope("Ramp", capture.start_ns, capture.stop_ns).values.tolist() == [500]
+
+
+@pytest.mark.parametrize(
+    ("step", "first", "raw_count"), [(1, 60_000, 12_000), (4, 60_000, 0), (4, 47_000, 1000), (4, 0, 48_000)]
+)
+def test_a_frame_is_raw_unless_it_was_cut_and_then_the_lack_is_told(base, tmp_path, step, first, raw_count):
+    base.signals[1] = {**base.signals[1], "samplingRate": 1 / STEP_S}
+    base.captured, base.first, base.count = range(0, 12_000 * step, step), first, 61_000
+    range_ns, lacks = (time_of(-9), time_of(12_000 * step - 1)), raw_count < 12_000 * step
+    with connect_viewing(base.url) as client:
+        client.trigger().force().wait(30)
+        assert ["only an outline" in note for note in client.hold([range_ns], ["Ramp"])] == [True] * lacks
+        trace = client.read("Ramp", *range_ns)
+        assert (len(trace), [gap.cause for gap in trace.gaps]) == (raw_count, ["expired"] * lacks)
+        assert client.envelope("Ramp", *range_ns).values[0] == 0
+        columns = [Exported("Ramp", "Ramp", None)]
+        result = export_csv(client, tmp_path / "a.csv", columns, time_of(5), range_ns[1], 0)
+        assert ["expired" in note for note in result.notes] == [True] * lacks
+
+
+def test_an_element_is_picked_from_its_array(base, client):
+    base.first, range_ns = 37, (time_of(150), time_of(850))
+    assert client.read("Ramp[3]").values.tolist() == list(range(103, 1000, 100))
+    assert client.extent("Ramp[99]") == (time_of(99), time_of(999))
+    assert client.extents(["Ramp[3]"]) == {"Ramp[3]": (time_of(37), time_of(999))}
+    assert client.envelopes(["Ramp[3]"], *range_ns, 2)["Ramp[3]"].values.tolist() == [203, 803]
+    assert client.hold([range_ns], ["Ramp[3]"]) == []
+    base.first, base.count = 2000, 3000
+    assert client.envelope("Ramp[3]", *range_ns).values.tolist() == list(range(203, 850, 100))
 
 
 def test_a_matrix_cannot_be_split(client):

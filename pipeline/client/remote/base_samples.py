@@ -12,7 +12,7 @@ from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS,
 from pipeline.client.ranges import Range, overlap
 from pipeline.client.remote import zoom_traces
 from pipeline.client.remote.base_state import BaseState
-from pipeline.client.remote.copies import Copies, Piece, lacking, splice
+from pipeline.client.remote.copies import Copies, Piece, lacking, splice, with_expiry
 from pipeline.client.remote.link import Event, Link
 from pipeline.client.remote.linked import batches
 from pipeline.client.remote.trigger_json import seconds
@@ -54,17 +54,22 @@ class BaseSamples:
             return self._zoom(key, signal, range_ns, 0)
         wanted_ns = _hull(lacking(pieces, range_ns))
         from_hub = self._zoom(key, signal, wanted_ns, 0) if wanted_ns else None
-        return zoom_traces.with_outages(splice(pieces, range_ns, from_hub, raw_only=True), 0)
+        raw = with_expiry(splice(pieces, range_ns, from_hub, raw_only=True), pieces, range_ns)
+        return zoom_traces.with_outages(raw, 0)
 
     def envelopes(self, signals: Signals, range_ns: Range, points: int, *, exact: bool) -> dict[str, Trace]:
         """Unless `exact`, it is only guessed whether a reply was cut, which saves a second query."""
         points = min(points, MOST_POINTS)
         pieces = {key: self._pieces(key, range_ns) for key in signals}
-        replies = self._ask([key for key in signals if lacking(pieces[key], range_ns)], range_ns, points)
+        asked = [key for key in signals if lacking(pieces[key], range_ns)]
+        replies = self._ask(asked, range_ns, points)
         traces = {}
         for key, signal in signals.items():
             trace = zoom_traces.parse_trace(replies.get(key, {}), signal.dtype)
-            if len(trace) and "resolution" not in replies[key]:
+            if key != signal.key and key not in replies and key in asked:
+                element = zoom_traces.with_outages(self._element(key, signal, range_ns), 0)
+                trace = zoom_traces.cut_to(element, points)
+            elif len(trace) and "resolution" not in replies[key]:
                 is_cut = zoom_traces.looks_cut(trace, points, signal.sampling_rate_hz)
                 if exact and len(trace) >= points // 2:
                     is_cut = len(self._zoom(key, signal, range_ns, 2 * points + 2)) != len(trace)
@@ -94,7 +99,13 @@ class BaseSamples:
         times_s, values = frame.signals[key]
         trace = Trace(unix_nanoseconds(times_s), zoom_traces.typed(values, signal.dtype))
         range_ns = int(trace.time_ns[0]), int(trace.time_ns[-1])
-        if len(trace) >= CAPTURE_POINTS // 2:
+        # With no declared rate, the columns of a flat signal would pass for its samples.
+        rate_hz = signal.sampling_rate_hz
+        if (
+            zoom_traces.looks_cut(trace, CAPTURE_POINTS, rate_hz)
+            if rate_hz
+            else len(trace) >= CAPTURE_POINTS // 2
+        ):
             trace = zoom_traces.as_cut(trace, CAPTURE_POINTS)
         return Piece(range_ns, trace, is_whole=False)
 
@@ -111,11 +122,12 @@ class BaseSamples:
         pushed_ns = {key: self._state.pushed_ns(each.source_id, each.name) for key, each in signals.items()}
         surveyed = {key: each for key, each in self._surveyed.items() if now_s - each[0] < SURVEY_PERIOD_S}
         stale = [key for key in signals if key not in surveyed]
-        replies = self._ask(stale, EVERYTHING, SURVEY_POINTS)
+        replies = self._ask(list(dict.fromkeys(signals[key].key for key in stale)), EVERYTHING, SURVEY_POINTS)
         for key in stale:
-            outline = zoom_traces.parse_trace(replies.get(key, {}), signals[key].dtype).time_ns.tolist()
+            whole = signals[key]  # An element is taken to reach as far as its array.
+            outline = zoom_traces.parse_trace(replies.get(whole.key, {}), whole.dtype).time_ns.tolist()
             if outline and pushed_ns[key] is None:
-                outline.append(self._last_ns(key, signals[key], outline[-1]))
+                outline.append(self._last_ns(whole.key, whole, outline[-1]))
             surveyed[key] = now_s, (outline[0], outline[-1]) if outline else None
         self._surveyed = surveyed
         return {
@@ -128,7 +140,17 @@ class BaseSamples:
         return int(tail[-1]) if len(tail) else from_ns
 
     def _zoom(self, key: str, signal: SignalInfo, range_ns: Range, points: int) -> Trace:
-        return zoom_traces.parse_trace(self._ask([key], range_ns, points).get(key, {}), signal.dtype)
+        replies = self._ask([key], range_ns, points)
+        if key == signal.key or key in replies:
+            return zoom_traces.parse_trace(replies.get(key, {}), signal.dtype)
+        element = self._element(key, signal, range_ns)
+        return zoom_traces.cut_to(element, points) if points else element
+
+    def _element(self, key: str, signal: SignalInfo, range_ns: Range) -> Trace:
+        """StreamHub's `zoom` knows only whole arrays. Their cycles can be told apart only from the newest."""
+        flat, count = self._zoom(signal.key, signal, (range_ns[0], LATEST_NS), 0), signal.elements
+        picked = slice((len(flat) + int(key[len(signal.key) + 1 : -1])) % count, None, count)
+        return zoom_traces.clipped(Trace(flat.time_ns[picked].copy(), flat.values[picked].copy()), *range_ns)
 
     def _ask(self, keys: Sequence[str], range_ns: Range, points: int) -> dict[str, Event]:
         (start_s, stop_s), found = map(seconds, range_ns), dict[str, Event]()

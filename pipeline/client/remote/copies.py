@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from pipeline.client.hub import LATEST_NS
 from pipeline.client.ranges import Range, overlap, uncovered
 from pipeline.client.remote.zoom_traces import clipped, cut_to, joined
-from pipeline.store.results import Trace
+from pipeline.store.results import Gap, Trace
 
 MAX_PIECE_SAMPLES = 2_000_000
 """StreamHub's rings have half as many by default. As JSON, these take 60 MB."""
@@ -59,7 +60,13 @@ class Copies:
                 is_new = shot and all(each.range_ns != shot.range_ns or each.is_whole for each in pieces)
                 if shot and is_new and serves(shot) and len(shot.trace) <= self._room_samples():
                     self._pieces[key] = [*pieces, shot]
-            return list(dict.fromkeys(p.note for each in self._pieces.values() for p in each if p.note))
+            notes = [piece.note for pieces in self._pieces.values() for piece in pieces if piece.note]
+            notes += [
+                f"{key}: some of the capture had already left the hub's ring, and has only an outline"
+                for key, pieces in self._pieces.items()
+                if any(_only_outlined(pieces, each) for each in ranges_ns)
+            ]
+            return list(dict.fromkeys(notes))
 
     def clear(self) -> None:
         self._pieces = {}
@@ -94,6 +101,32 @@ def _added(pieces: list[Piece], piece: Piece) -> list[Piece]:
             others = (each for each in pieces if each is not before)
             return [*others, piece._replace(range_ns=range_ns, trace=trace)]
     return [*pieces, piece]
+
+
+def _only_outlined(pieces: Sequence[Piece], range_ns: Range) -> bool:
+    """Whether a capture's frame, cut, has points before any that the hub still had."""
+    frames = [piece for piece in pieces if not (piece.is_whole or piece.note)]
+    copied = [clipped(p.trace, *range_ns).time_ns for p in pieces if p.is_whole or p.note]
+    first_ns = min((int(each[0]) for each in copied if len(each)), default=range_ns[1] + 1)
+    return _outlined(frames, (range_ns[0], first_ns - 1)) is not None
+
+
+def _outlined(pieces: Sequence[Piece], range_ns: Range) -> Range | None:
+    """From the first to the last point that outlines have in a range."""
+    found = [clipped(piece.trace, *range_ns).time_ns for piece in pieces if piece.trace.resolution_ns]
+    ends_ns = [int(each[end]) for each in found if len(each) for end in (0, -1)]
+    return (min(ends_ns), max(ends_ns)) if ends_ns else None
+
+
+def with_expiry(raw: Trace, pieces: Sequence[Piece], range_ns: Range) -> Trace:
+    """Add a gap wherever an outline shows that there were samples, and `raw` has none."""
+    gaps = []
+    for piece in pieces:
+        if span_ns := _outlined([piece], range_ns):
+            kept_ns = clipped(raw, *span_ns).time_ns
+            if not len(kept_ns) or kept_ns[0] > span_ns[0]:
+                gaps.append(Gap(span_ns[0], int(kept_ns[0]) if len(kept_ns) else span_ns[1], "expired"))
+    return replace(raw, gaps=tuple(sorted([*raw.gaps, *gaps], key=lambda gap: gap.start_ns)))
 
 
 def lacking(pieces: Sequence[Piece], range_ns: Range) -> list[Range]:
