@@ -9,7 +9,8 @@ import pytest
 from pipeline.client.hub import SourceInfo
 from pipeline.viewer.analysis.spectrum import Spectrum
 from pipeline.viewer.draw.arrange import Arranger
-from pipeline.viewer.draw.scene import Target
+from pipeline.viewer.draw.compose import compose
+from pipeline.viewer.draw.scene import Gesture, Target
 from pipeline.viewer.draw.theme import DARK
 from pipeline.viewer.model.panes import Pane, Plot, grid
 from pipeline.viewer.model.readings import Reading
@@ -54,6 +55,22 @@ def test_the_pointer_reads_an_element_or_the_peak_within_reach():
     state, amplitudes = showing(Reading(), "spectrum"), np.where(np.arange(1001) == 500, 10, 0.1)
     state.spectra = {(state.selected.id, "s1:x"): Spectrum(np.arange(1001) * 10.0, amplitudes)}
     assert text_in_the_middle(state) == ["x = 20 dB V at 5 kHz"]
+
+
+@pytest.mark.parametrize(("is_uneven", "warning"), [(False, ""), (True, "uneven samples · ")])
+def test_the_line_above_a_spectrum_says_what_it_is_made_of(is_uneven, warning):
+    state = showing(Reading(), "spectrum")
+    found = Spectrum(
+        np.arange(9) * 10.0, np.ones(9), 10.0, 4, "From 40 of 800.", "5 % of the view", is_uneven
+    )
+    state.spectra = {(state.selected.id, "s1:x"): found}
+    scene = Arranger().arrange(state, (1280, 700), 1, DARK)
+    labels = compose(state, scene, Gesture(), DARK, lambda text, _: 7 * len(text)).labels
+    (caption,) = (label for label in labels if "bins" in label.text)
+    assert caption.text == f"{warning}5 % of the view · Hann, 10 Hz bins, 4 averaged"
+    assert scene.panes[0].plot.top_px < caption.y_px < scene.panes[0].bands[0].box.top_px
+    place_px = caption.x_px - 20, caption.y_px
+    assert status.pointer_text(state, scene, scene.target_at(*place_px), place_px) == "x: From 40 of 800."
 
 
 @pytest.mark.parametrize("size_px", [(0, 0), (560, 210), (3840, 2160)])

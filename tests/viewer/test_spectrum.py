@@ -158,6 +158,7 @@ def test_uneven_samples_get_a_note(rings):
     rings.add("v", sine(1))
     offsets_ns = 1000 * np.arange(999) + np.random.default_rng(0).integers(0, 300, 999)
     rings.rigs["v"].write(sine(999), offsets_ns=offsets_ns)
+    assert whole(rings).is_uneven
     assert "unevenly" in whole(rings).note
 
 

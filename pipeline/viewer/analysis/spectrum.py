@@ -56,6 +56,8 @@ class Spectrum:
     note: str = ""
     coverage: str = ""
     """Such as `newest 164 ms` or `5 % of the view`; empty if it is of nearly all the range's samples."""
+    is_uneven: bool = False
+    """Whether the samples were too unevenly spaced for the frequencies to be trusted."""
 
 
 def spectrum(
@@ -97,7 +99,8 @@ def spectrum(
     places = starts[:, None] + np.arange(length)
     steps_ns = np.diff(time_ns[places])
     notes = ["Raw samples have expired in part."] * has_expired
-    if max(steps_ns.max() - step_ns, step_ns - steps_ns.min()) > UNEVEN_SHARE * step_ns + slack_ns:
+    stray_ns = float(max(steps_ns.max() - step_ns, step_ns - steps_ns.min()))
+    if is_uneven := stray_ns > UNEVEN_SHARE * step_ns + slack_ns:
         notes.append("The samples are unevenly spaced, and were taken as even.")
     used = length + int(np.minimum(np.diff(starts), length).sum())
     nearly_all, coverage = NEARLY_ALL_SHARE * measured.count, ""
@@ -114,7 +117,9 @@ def spectrum(
     resolution_hz = 1e9 / (step_ns * length)
     amplitudes = _amplitudes(values[places].astype(np.float64, copy=False), settings.window)
     frequencies_hz = np.arange(len(amplitudes), dtype=np.float64) * resolution_hz
-    return Spectrum(frequencies_hz, amplitudes, resolution_hz, len(starts), " ".join(notes), coverage)
+    return Spectrum(
+        frequencies_hz, amplitudes, resolution_hz, len(starts), " ".join(notes), coverage, is_uneven
+    )
 
 
 def _read(hub: Hub, key: str, start_ns: int, stop_ns: int, averages: int, *, is_spread: bool) -> list[Newest]:

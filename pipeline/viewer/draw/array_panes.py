@@ -8,9 +8,10 @@ from decimal import Decimal
 
 import numpy as np
 
+from pipeline.viewer.analysis.spectrum import Spectrum
 from pipeline.viewer.draw.outline import array_points
 from pipeline.viewer.draw.painter import PADDING_PT, Painter
-from pipeline.viewer.draw.scene import PaneScene, Shown
+from pipeline.viewer.draw.scene import PaneScene, Shown, Target
 from pipeline.viewer.draw.theme import LINE_PT
 from pipeline.viewer.model.scale import Scale
 from pipeline.viewer.model.state import ViewState
@@ -77,10 +78,30 @@ def paint_array_pane(painter: Painter, placed: PaneScene) -> None:
                 first = int(abscissa.scale.is_log)  # 0 Hz has no place on a log axis.
                 x_px = abscissa.scale.shares(abscissa.places[each][first:]) * plot.width_px
                 painter.curve(each, band, array_points(x_px, each.values[first:], each.scale.shares))
-    y_px = plot.top_px + painter.px(LINE_PT - 4)
+    if placed.pane.kind == "spectrum":
+        _paint_caption(painter, placed, next(filter(None, notes), ""))
+    else:
+        y_px, note = plot.top_px + painter.px(LINE_PT - 4), next(filter(None, notes), "")
+        painter.write(note, plot.right_px - pad_px, y_px, plot.width_px - 2 * pad_px, dim, "right")
+
+
+def _paint_caption(painter: Painter, placed: PaneScene, caption: str) -> None:
+    """Pointing at it puts each spectrum's note in the status bar."""
+    strip, pad_px = placed.plot.down(placed.plot.top_px, placed.bands[0].box.top_px), painter.px(PADDING_PT)
+    found = {each.title: _spectrum_of(painter.state, placed, each) for each in placed.shown}
+    if uneven := [title for title, spectrum in found.items() if spectrum and spectrum.is_uneven]:
+        caption = f"uneven samples{' in ' + ', '.join(uneven) if len(found) > 1 else ''} · {caption}"
+    colour = painter.theme.warning if uneven else painter.theme.dim_text
+    painter.drawing.over.add(strip, painter.theme.panel)
     painter.write(
-        next(filter(None, notes), ""), plot.right_px - pad_px, y_px, plot.width_px - 2 * pad_px, dim, "right"
+        caption, strip.right_px - pad_px, strip.middle_px[1], strip.width_px - pad_px, colour, "right"
     )
+    notes = (f"{title}: {spectrum.note}" for title, spectrum in found.items() if spectrum and spectrum.note)
+    painter.offer(Target("plot", strip, placed, hint="     ".join(notes)))
+
+
+def _spectrum_of(state: ViewState, placed: PaneScene, shown: Shown) -> Spectrum | None:
+    return state.spectra.get((placed.pane.id, shown.entry.hub_key)) if shown.entry else None
 
 
 def _note(state: ViewState, placed: PaneScene, shown: Shown) -> str:
@@ -91,9 +112,11 @@ def _note(state: ViewState, placed: PaneScene, shown: Shown) -> str:
     if placed.pane.kind == "vector":
         invalid = int(np.count_nonzero(~np.isfinite(shown.values)))
         return shown.reading.error or (f"{invalid:,} invalid" if invalid else "")
-    if (spectrum := state.spectra.get((placed.pane.id, shown.entry.hub_key))) is None:
+    if (spectrum := _spectrum_of(state, placed, shown)) is None:
         return ""
     if not len(spectrum.amplitudes):
         return spectrum.note
     bins = quantity_text(spectrum.resolution_hz, "Hz", 3)
-    return f"{placed.pane.spectrum.window.title()}, {bins} bins, {spectrum.averages} averaged"
+    made = f"{placed.pane.spectrum.window.title()}, {bins} bins, {spectrum.averages} averaged"
+    # The coverage comes first, since a narrow pane cuts off the end.
+    return " · ".join(filter(None, (spectrum.coverage, made)))
