@@ -83,11 +83,20 @@ def test_a_stopped_view_is_sampled_all_over_and_a_live_one_at_its_end(rings):
     tones_hz = [62_500, 125_000, 187_500, 250_000]
     rings.add("v", np.concatenate([sine(500_000, hertz) for hertz in tones_hz]).astype("f4"))
     live, spread = whole(rings), whole(rings, is_spread=True)
-    assert (live.coverage, spread.coverage) == ("newest 164 ms", "13 % of the view")
-    assert (live.resolution_hz, live.averages) == (spread.resolution_hz, spread.averages)
+    assert (live.coverage, spread.coverage) == ("newest 164 ms", "52 % of the view")
+    assert (live.resolution_hz, live.averages, spread.averages) == (spread.resolution_hz, 4, 16)
     bins = np.rint(np.array(tones_hz) / live.resolution_hz).astype(int)
     assert live.amplitudes[bins] == approx([0, 0, 0, 2], abs=1e-3)
     assert spread.amplitudes[bins] == approx([1, 1, 1, 1], abs=1e-3)
+
+
+@pytest.mark.parametrize("count", [1_000_000, 2_400_000])
+def test_a_stopped_view_shows_a_burst_that_four_segments_would_miss(rings, count):
+    rings.add(
+        "v", np.r_[np.zeros(count * 9 // 20), sine(count // 10), np.zeros(count * 9 // 20)].astype("f4")
+    )
+    hertz, amplitude = peak(whole(rings, is_spread=True, window="flat-top"))
+    assert (hertz, amplitude) == (approx(50_000, rel=1e-3), approx(2 * np.sqrt(0.1), rel=0.15))
 
 
 def test_spreading_reads_no_more_than_the_limit(rings):
@@ -97,15 +106,16 @@ def test_spreading_reads_no_more_than_the_limit(rings):
     for averages in (2, 16, 33, 100, 1024):
         lengths.clear()
         found = whole(rings, is_spread=True, averages=averages, window="flat-top")
-        assert (found.averages, peak(found)[1]) == approx((averages, np.sqrt(2)), rel=0.04)
+        assert (found.averages, peak(found)[1]) == approx((max(averages, 16), np.sqrt(2)), rel=0.04)
         assert len(lengths) <= 32
-        assert sum(lengths) < 1.1 * min(65_536 * averages, 2**20)
+        assert sum(lengths) < 1.1 * 2**20
 
 
-@pytest.mark.parametrize(("count", "coverage"), [(10_000, ""), (170_000, ""), (320_000, "82 % of the view")])
-def test_a_short_stopped_view_is_covered_as_far_as_can_be(rings, count, coverage):
+@pytest.mark.parametrize(("count", "averages"), [(10_000, 4), (170_000, 4), (320_000, 8)])
+def test_a_stopped_view_of_under_a_million_samples_is_covered_whole(rings, count, averages):
     rings.add("v", sine(count))
-    assert whole(rings, is_spread=True).coverage == coverage
+    found = whole(rings, is_spread=True)
+    assert (found.coverage, found.averages) == ("", averages)
 
 
 def test_spreading_finds_bursts_and_what_has_not_expired(rings):
@@ -115,7 +125,8 @@ def test_spreading_finds_bursts_and_what_has_not_expired(rings):
     rings.add("old", sine(3_000_000), allowance_bytes=8 * MIB, window_s=0.1)
     for key in ("v", "old"):
         found = whole(rings, key, is_spread=True, window="flat-top")
-        assert (found.averages, *peak(found)) == approx((4, 50_000, 2), rel=2e-3)
+        assert found.averages >= 4
+        assert peak(found) == approx((50_000, 2), rel=2e-3)
     assert "expired in part" in found.note
 
 

@@ -1,5 +1,7 @@
 """The window as sources, hubs and sessions come and go."""
 
+import socket
+
 import psutil
 import pytest
 from PyQt6.QtWidgets import QMessageBox
@@ -121,6 +123,15 @@ def test_the_window_outlives_its_hub_and_finds_the_next(start_hub, stack, open_s
     screen.wait(lambda: screen.pane().shown[0].entry.key == "after:Sine" and screen.timeline.is_live)
     stop_ns = screen.timeline.stop_ns
     screen.wait(lambda: screen.timeline.stop_ns > stop_ns + 100 * MS_NS and screen.ink().any())
+
+
+def test_a_slow_first_connection_raises_no_alarm(stack, open_screen):
+    silent = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+    screen = open_screen(f"ws://127.0.0.1:{silent.getsockname()[1]}", stacked(["Sine"], **SMALL))
+    screen.wait(lambda: screen.status.notice.text == "Connecting")
+    assert not screen.status.health.is_flagged
+    silent.close()
+    screen.wait(lambda: screen.status.health.text == "The hub is not answering")
 
 
 def test_the_window_responds_and_closes_while_the_gateway_is_frozen(hub, stack, open_screen):

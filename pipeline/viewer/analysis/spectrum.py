@@ -23,6 +23,8 @@ LONGEST_SEGMENT = 2**16
 SHORTEST_SEGMENT = 16
 SHORTEST_AVERAGED_SEGMENT = 64
 """Fewer averages are made rather than shorter segments than this."""
+LEAST_PARTS = MOST_SAMPLES // LONGEST_SEGMENT
+"""Of a long range that has stopped. With only as many as the averages, its main event is easily missed."""
 MOST_PARTS = 32
 """Of a range that segments are spread over. Each costs a few queries."""
 NEARLY_ALL_SHARE = 0.9
@@ -79,6 +81,8 @@ def spectrum(
     ]
     time_ns, values, run = joined_runs(pieces)
     length, starts = _segments(run, averages)
+    if is_spread and length == LONGEST_SEGMENT:  # More averages then cost no resolution.
+        averages = max(averages, LEAST_PARTS if len(found) > 1 else len(starts))
     if is_spread and len(starts) > averages:
         starts = starts[(2 * np.arange(averages) + 1) * len(starts) // (2 * averages)]
     starts = starts[-averages:]
@@ -123,14 +127,14 @@ def spectrum(
 
 
 def _read(hub: Hub, key: str, start_ns: int, stop_ns: int, averages: int, *, is_spread: bool) -> list[Newest]:
-    # Twice what the segments cover, so that a gap need not shorten them.
-    most_samples = min(LONGEST_SEGMENT * (averages + 1), MOST_SAMPLES)
     if not is_spread:
+        # Twice what the segments cover, so that a gap need not shorten them.
+        most_samples = min(LONGEST_SEGMENT * (averages + 1), MOST_SAMPLES)
         return [newest_samples(hub, key, start_ns, stop_ns, most_samples)]
     part_segments = math.ceil(averages / MOST_PARTS)
-    parts = math.ceil(averages / part_segments)
-    part_samples = min(LONGEST_SEGMENT // 2 * (part_segments + 1), most_samples // parts)
-    return spread_samples(hub, key, start_ns, stop_ns, most_samples, parts, part_samples)
+    parts = max(math.ceil(averages / part_segments), LEAST_PARTS)
+    part_samples = min(LONGEST_SEGMENT // 2 * (part_segments + 1), MOST_SAMPLES // parts)
+    return spread_samples(hub, key, start_ns, stop_ns, MOST_SAMPLES, parts, part_samples)
 
 
 def _segments(run: NDArray[np.int32], averages: int) -> tuple[int, NDArray[np.intp]]:

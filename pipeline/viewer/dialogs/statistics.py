@@ -86,6 +86,9 @@ class StatisticsDialog(QDialog):
             if row != self.table.currentRow():
                 self.table.setCurrentCell(row, 0)
             self.table.setAutoScroll(True)
+        if sources and (header := self.table.horizontalHeader()):
+            rows_px = (len(sources) + 1) * self.table.rowHeight(0)
+            self.table.setMaximumHeight(header.sizeHint().height() + rows_px)
         self._show_details()
 
     def _show_details(self) -> None:

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 
 PALETTE = ("#fad65a", "#54ccfa", "#78e08c", "#fa96be", "#ffa85c", "#8ca6ff", "#5ae0d0", "#c8e26e")
 """No red and no violet: those mark gaps and invalid samples."""
+CONNECTING = "Connecting"
+"""The fault until the first attempt has come out either way."""
 
 
 class ViewState:
@@ -47,7 +49,7 @@ class ViewState:
         self.triggers: tuple[TriggerStatus, ...] = ()
         self.draft: TriggerSettings | None = None
         """Settings that are on their way to the hub."""
-        self.fault = "Connecting"
+        self.fault = CONNECTING
         """Why the hub cannot be reached; empty while it can."""
         self.leaders: dict[int, str] = {}
         """For each pane, the key of the trace whose scale is on the left."""

@@ -114,7 +114,8 @@ class Readout(QWidget):
         cells = [Cell(name + " *" * bool(found and found.note))]
         cells += [Cell(quantity_text(value, unit)) for value in (a, b, b - a)]
         if found is None:
-            return cells + [Cell("")] * len(FIGURE_TITLES)
+            is_coming = placed.pane.is_measured and shown.reading.extent is not None
+            return cells + [Cell("…" * is_coming)] * len(FIGURE_TITLES)
         levels = found.minimum, found.maximum, found.peak_to_peak, found.mean, found.rms, found.deviation
         cells += [Cell(quantity_text(value, unit)) for value in levels]
         cells += [Cell(quantity_text(found.frequency_hz, "Hz")), Cell(quantity_text(found.rise_s, "s", 3))]

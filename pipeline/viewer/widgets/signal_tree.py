@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from PyQt6.QtCore import QMimeData, QPoint, Qt, pyqtSignal
+from PyQt6.QtCore import QMimeData, QPoint, QSize, Qt, pyqtSignal
 from PyQt6.QtGui import QColor
 from PyQt6.QtWidgets import QHeaderView, QLineEdit, QTreeWidget, QTreeWidgetItem, QVBoxLayout, QWidget
 
@@ -25,6 +25,7 @@ KEY_ROLE = Qt.ItemDataRole.UserRole
 MOST_ELEMENTS = 1024
 """Of a profile, to list beneath it."""
 VALUE_PT = 96
+ROW_PT = 18
 
 
 def dragged_keys(data: QMimeData | None) -> list[str]:
@@ -198,6 +199,7 @@ class SignalTree(QWidget):
 def _row(parent: Any, text: str, key: str) -> QTreeWidgetItem:
     item = QTreeWidgetItem(parent, [text])
     item.setData(0, KEY_ROLE, key)
+    item.setSizeHint(0, QSize(0, ROW_PT))
     item.setTextAlignment(1, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
     return item
 

@@ -11,6 +11,7 @@ from PyQt6.QtWidgets import QHBoxLayout, QSizePolicy, QToolButton, QWidget
 
 from pipeline.viewer.draw.drawing import Colour
 from pipeline.viewer.model.session_file import SessionFile
+from pipeline.viewer.model.state import CONNECTING
 from pipeline.viewer.widgets import status
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.files import Files
@@ -91,7 +92,9 @@ class StatusBar(QWidget):
             )
             self.notice.write("; ".join(dict.fromkeys(filter(None, faults))), theme.warning)
         health, are_connected = status.health(state.sources)
-        if state.fault or not context.poller.is_answering:
+        if state.fault == CONNECTING:
+            self.health.write("", theme.dim_text)
+        elif state.fault or not context.poller.is_answering:
             self.health.write("The hub is not answering", theme.lost, is_flagged=True)
         else:
             self.health.write(health, theme.dim_text if are_connected else theme.warning)
