@@ -71,6 +71,18 @@ def test_the_line_above_a_spectrum_says_what_it_is_made_of(is_uneven, warning):
     assert scene.panes[0].plot.top_px < caption.y_px < scene.panes[0].bands[0].box.top_px
     place_px = caption.x_px - 20, caption.y_px
     assert status.pointer_text(state, scene, scene.target_at(*place_px), place_px) == "x: From 40 of 800."
+    narrow = Arranger().arrange(state, (230 + 7 * len(warning), 700), 1, DARK)
+    labels = compose(state, narrow, Gesture(), DARK, lambda text, _: 7 * len(text)).labels
+    assert f"{warning}5 % of the view" in [label.text for label in labels]
+
+
+def test_a_profile_beside_a_capture_says_that_it_is_not_from_it():
+    state = showing(Reading(vector=np.array([0.0, 1.0])), "vector")
+    for capture in (None, Interval(T0_NS, T0_NS + 2000)):
+        scene = Arranger().arrange(state, (1280, 700), 1, DARK)
+        scene.panes[0].timeline = replace(scene.panes[0].timeline, capture=capture)
+        labels = compose(state, scene, Gesture(), DARK, lambda text, _: 7 * len(text)).labels
+        assert ("not from the capture" in [label.text for label in labels]) == bool(capture)
 
 
 @pytest.mark.parametrize("size_px", [(0, 0), (560, 210), (3840, 2160)])

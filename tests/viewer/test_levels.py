@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from pipeline.bus.settings import Calibration
@@ -91,6 +91,7 @@ STARTS = [{}, {"hysteresis": 9, "shorter_s": 1e-6}, {"mask": 1, "pattern": 2, "u
 
 @seeded
 @given(st.sampled_from(STARTS), st.lists(st.tuples(CHANGES, SPANS), min_size=1, max_size=6))
+@example({}, [(("signal", "x"), None), (("kind", "window"), [0.0, 1e-200])])
 def test_any_changes_of_kind_and_signal_give_valid_settings(start, changes):
     settings, catalogue = TriggerSettings(**start), catalogue_of(-0.3, 1000)
     for (name, value), span in changes:

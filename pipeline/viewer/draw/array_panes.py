@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -19,6 +20,7 @@ from pipeline.viewer.model.units import quantity_text
 from pipeline.viewer.model.value_ticks import value_axis
 
 LABEL_SPACING_PT = {"vector": 44, "spectrum": 72}
+_LAST_PART = re.compile(r"(.+)(,| ·) .+")
 
 
 @dataclass(frozen=True)
@@ -91,11 +93,12 @@ def _paint_caption(painter: Painter, placed: PaneScene, caption: str) -> None:
     found = {each.title: _spectrum_of(painter.state, placed, each) for each in placed.shown}
     if uneven := [title for title, spectrum in found.items() if spectrum and spectrum.is_uneven]:
         caption = f"uneven samples{' in ' + ', '.join(uneven) if len(found) > 1 else ''} · {caption}"
+    room_px = strip.width_px - pad_px
+    while painter.text_width_px(caption, False) > room_px and (parts := _LAST_PART.match(caption)):
+        caption = parts[1]
     colour = painter.theme.warning if uneven else painter.theme.dim_text
     painter.drawing.over.add(strip, painter.theme.panel)
-    painter.write(
-        caption, strip.right_px - pad_px, strip.middle_px[1], strip.width_px - pad_px, colour, "right"
-    )
+    painter.write(caption, strip.right_px - pad_px, strip.middle_px[1], room_px, colour, "right")
     notes = (f"{title}: {spectrum.note}" for title, spectrum in found.items() if spectrum and spectrum.note)
     painter.offer(Target("plot", strip, placed, hint="     ".join(notes)))
 
@@ -111,12 +114,16 @@ def _note(state: ViewState, placed: PaneScene, shown: Shown) -> str:
         return "no samples yet"
     if placed.pane.kind == "vector":
         invalid = int(np.count_nonzero(~np.isfinite(shown.values)))
-        return shown.reading.error or (f"{invalid:,} invalid" if invalid else "")
+        remarks = (
+            f"{invalid:,} invalid" * bool(invalid),
+            "not from the capture" * bool(placed.timeline.capture),
+        )
+        return shown.reading.error or " · ".join(filter(None, remarks))
     if (spectrum := _spectrum_of(state, placed, shown)) is None:
         return ""
     if not len(spectrum.amplitudes):
         return spectrum.note
     bins = quantity_text(spectrum.resolution_hz, "Hz", 3)
     made = f"{placed.pane.spectrum.window.title()}, {bins} bins, {spectrum.averages} averaged"
-    # The coverage comes first, since a narrow pane cuts off the end.
+    # The coverage comes first, since a narrow pane drops the last parts.
     return " · ".join(filter(None, (spectrum.coverage, made)))

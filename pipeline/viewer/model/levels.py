@@ -26,7 +26,10 @@ def shown_fields(settings: TriggerSettings, catalogue: Catalogue) -> Fields:
 
 
 def raw_fields(shown: Fields, catalogue: Catalogue) -> Fields:
-    return _converted(shown, catalogue, lambda level, by: (level - by.offset) / by.scale, -1)
+    raw = _converted(shown, catalogue, lambda level, by: (level - by.offset) / by.scale, -1)
+    if raw["upper"] == raw["threshold"] and shown["upper"] > shown["threshold"]:
+        raw["upper"] = math.nextafter(raw["upper"], math.inf)  # A large offset has rounded them into one.
+    return raw
 
 
 def _tidy(scaled: float, offset: float) -> float:

@@ -17,8 +17,8 @@ from pipeline.viewer.widgets.context import Context
 
 CURSOR_TITLES = "At A", "At B", "ΔV"
 FIGURE_TITLES = "Min", "Max", "Pk-pk", "Mean", "RMS", "Std dev", "Frequency", "Rise", "Duty", "Invalid"
-MOST_ROWS = 6
-"""More are scrolled to, so that the table does not crowd out the panes."""
+ROWS_SHARE = 1 / 6
+"""Of the window's height. More rows are scrolled to, so that the table does not crowd out the panes."""
 ROW_PT = 19
 NAME_PT = 160
 COLUMN_PT = 74
@@ -85,7 +85,8 @@ class Readout(QWidget):
         shown_columns[-1] &= any(found and found.invalid for found in figures)
         for column, is_shown in enumerate(shown_columns):
             table.setColumnHidden(column, not is_shown)
-        self._fit(min(len(listed), MOST_ROWS), sum(shown_columns) - 1)
+        most_rows = int(self._context.window.height() * ROWS_SHARE / ROW_PT)
+        self._fit(min(len(listed), most_rows), sum(shown_columns) - 1)
 
     def _fit(self, rows: int, columns: int) -> None:
         table, header, scroll_bar = (

@@ -48,5 +48,6 @@ def bar_style(theme: Theme) -> str:
         QToolButton:pressed, QToolButton:checked {{ background: {accent}; color: white }}
         QToolButton:disabled {{ background: none; color: {edge} }}
         QToolButton::menu-indicator {{ image: none }}
-        QToolButton#qt_toolbar_ext_button {{ padding: 0 }}
+        QToolButton#qt_toolbar_ext_button {{ padding: 0; border: none; background: {accent}; color: white;
+            qproperty-text: "»"; qproperty-toolButtonStyle: ToolButtonTextOnly }}
     """

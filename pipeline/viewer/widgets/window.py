@@ -202,7 +202,7 @@ class Window(QMainWindow):
             for each in scene.panes
         ]
         if (
-            basis := (traces, state.session.has_cursors, state.session.cursors_ns, self.readout.width())
+            basis := (traces, state.session.has_cursors, state.session.cursors_ns, self.size())
         ) != self._readout_basis:
             self._readout_basis = basis
             self.readout.refresh(scene)
