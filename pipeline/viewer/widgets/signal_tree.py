@@ -162,7 +162,7 @@ class SignalTree(QWidget):
 
     def _show_values(self, latest: Mapping[str, Any]) -> None:
         for item, entry in self._visible():
-            if (raw := latest.get(entry.hub_key)) is not None:
+            if not entry.is_vector and (raw := latest.get(entry.hub_key)) is not None:
                 value = calibrated(raw, entry.calibration).item()
                 whole = quantity_text(value, entry.unit)
                 item.setText(1, _fitting(self.tree.fontMetrics().horizontalAdvance, whole, value, entry.unit))
