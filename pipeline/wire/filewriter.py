@@ -60,6 +60,11 @@ def record_dtype(columns: Sequence[Column]) -> np.dtype[np.void]:
     )
 
 
+def is_binary_header(start: bytes) -> bool:
+    """By its first four bytes. Text in UTF-32 aside, no other kind of file counts so few signals."""
+    return len(start) >= COUNT.size and 0 < COUNT.unpack_from(start)[0] <= MAX_SIGNALS
+
+
 def binary_header_bytes(start: bytes) -> int:
     """The length of the header that begins with these bytes, of which the first four count."""
     if len(start) < COUNT.size:

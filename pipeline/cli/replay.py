@@ -1,0 +1,120 @@
+"""`streamhub replay`."""
+
+from __future__ import annotations
+
+import math
+import shlex
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from pipeline.errors import PipelineError
+from pipeline.text import printable
+
+if TYPE_CHECKING:
+    from pipeline.producer.replay.track import Contents
+
+
+def _within(lowest: float, highest: float) -> Callable[[float | None], float | None]:
+    def check(value: float | None) -> float | None:
+        if value is not None and not lowest <= value <= highest:
+            raise typer.BadParameter(f"{value:g} is not from {lowest:g} to {highest:g}")
+        return value
+
+    return check
+
+
+def replay(
+    file: Annotated[
+        Path, typer.Argument(readable=False, help="A recording, a shot, a FileWriter file, a CSV or an .npy.")
+    ],
+    speed: Annotated[
+        float, typer.Option(callback=_within(1e-9, math.inf), help="Times real time; inf is flat out.")
+    ] = 1.0,
+    loop: Annotated[bool, typer.Option("--loop", help="Play it again and again.")] = False,
+    max_gap: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", callback=_within(0, 1e9), help="Shorten any longer gap to this."),
+    ] = None,
+    signal: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Play only this signal. May be repeated.")
+    ] = None,
+    source: Annotated[
+        str | None, typer.Option(metavar="LABEL", help="Play only this source of a recording.")
+    ] = None,
+    time: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The signal or column of times.  [default: Time or t]")
+    ] = None,
+    time_unit: Annotated[
+        Literal["ns", "us", "ms", "s", "min", "h"] | None,
+        typer.Option(help="Its unit.  [default: as its name says; else us for FileWriter, or s]"),
+    ] = None,
+    rate: Annotated[
+        float | None,
+        typer.Option(metavar="HZ", callback=_within(1e-6, 1e9), help="Rows a second, in place of any time."),
+    ] = None,
+    decimal: Annotated[
+        Literal["point", "comma"] | None, typer.Option(help="A CSV's decimal mark, if it is in doubt.")
+    ] = None,
+    channels: Annotated[
+        Literal["rows", "columns"] | None,
+        typer.Option(help="Where an .npy has its channels.  [default: whichever are fewer]"),
+    ] = None,
+    wait: Annotated[bool, typer.Option(help="Play only once a client has connected.")] = True,
+    host: Annotated[str, typer.Option(help="The local address that hubs connect to.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(help="Its UDP port; 0 picks a free one.")] = 44500,
+    multicast: Annotated[str | None, typer.Option(metavar="GROUP", help="Send DATA to this group.")] = None,
+    data_port: Annotated[int | None, typer.Option(help="The group's port, if not --port + 1.")] = None,
+    iface: Annotated[str | None, typer.Option(help="The multicast interface's name or address.")] = None,
+) -> None:
+    """Serve a file as a UDPS source."""
+    from pipeline.bus.runner import run_process
+    from pipeline.producer.replay.files import naming, read_file
+    from pipeline.producer.replay.player import Player, Playing
+    from pipeline.producer.replay.track import Reading
+
+    if rate and (time or time_unit):
+        raise PipelineError("--rate stands in for a time signal; leave out --time and --time-unit, or --rate")
+    with naming(file):
+        contents = read_file(
+            file, Reading(time, time_unit, rate, decimal, channels, source, tuple(signal or ()))
+        )
+    playing = Playing(speed, loop, None if max_gap is None else round(max_gap * 1e9))
+    network = {"multicast_group": multicast, "data_port": data_port, "interface": iface}
+
+    def work(stopping: threading.Event) -> None:
+        try:
+            with (
+                naming(file),
+                Player(contents.tracks, playing, stopping, host=host, port=port, **network) as player,
+            ):
+                _announce(file, contents, [f"{host}:{each}" for each in player.ports], wait)
+                if not wait or player.wait_for_clients():
+                    player.play()
+                    print(f"Played {player.rows_sent:,} row{'s' * (player.rows_sent != 1)}.")
+        except PipelineError as error:  # A user's mistake, which the runner would make a log record.
+            sys.exit(f"Error: {printable(str(error))}")
+
+    run_process("replay", work)
+
+
+def _announce(file: Path, contents: Contents, addresses: list[str], waits: bool) -> None:
+    from pipeline.producer.replay.timing import listed
+
+    for note in contents.notes:
+        print(f"Note: {printable(note)}", file=sys.stderr)
+    words = ["streamhub", "up"]
+    for number, (track, address) in enumerate(zip(contents.tracks, addresses, strict=True)):
+        pace = f", {1e9 / track.period_ns:,.6g} rows a second" if track.period_ns else ""
+        names = listed(signal.name for signal in track.signals)
+        print(printable(f"Replaying {file} on {address} ({names}{pace})."))
+        turn = sum(other.label == track.label for other in contents.tracks[: number + 1])
+        words += ["--source", f"{track.label}{f'-{turn}' * (turn > 1)}={address}"]
+    if waits:
+        each = " on each port" * (len(addresses) > 1)
+        print(printable(f"Waiting for a client{each}, such as: {shlex.join(words)}"))
+    print("Ctrl-C stops it.", flush=True)

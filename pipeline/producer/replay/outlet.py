@@ -1,0 +1,59 @@
+"""A track's port: a Streamer that takes whole updates, and can tell when a receiver is behind."""
+
+from __future__ import annotations
+
+import socket
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pipeline.producer.encoding import ACCUMULATE_PREFIX
+from pipeline.producer.replay.track import CLOCK, Track
+from pipeline.producer.replay.updates import Update
+from pipeline.producer.streamer import Signal, Streamer
+from pipeline.wire import udps
+
+SOCKETS = Path("/proc/net/udp")
+MAX_BACKLOG_BYTES = 40_000
+"""With what is sent before the next look, it fits Linux's default buffer of 208 KiB."""
+DATAGRAM_OVERHEAD_BYTES = 900
+"""About what the kernel adds to a datagram in a socket's buffer."""
+
+
+class Outlet(Streamer):
+    def __init__(self, track: Track, most_rows: int, **options: Any) -> None:
+        signals = [*track.signals, *track.clocks, Signal(CLOCK, "uint64", unit="ns")]
+        super().__init__(signals, mode="accumulate", cycles=most_rows, **options)
+        self._unchecked_bytes = 0
+
+    def send_update(self, update: Update) -> None:
+        payload = b"".join(
+            [ACCUMULATE_PREFIX.pack(update.first_ns, update.rows), *(part.data for part in update.values)]
+        )
+        counter = self._update_count + update.skips_a_number
+        datagrams = udps.fragment(udps.PacketType.DATA, counter, payload, self._datagram_bytes)
+        self._publish(datagrams)
+        self._update_count = counter + 1
+        self._unchecked_bytes += len(payload) + DATAGRAM_OVERHEAD_BYTES * len(datagrams)
+
+    def has_receiver_behind(self) -> bool:
+        """UDPS has no flow control, but Linux shows the backlog of each socket on this machine."""
+        if self._unchecked_bytes < MAX_BACKLOG_BYTES:
+            return False
+        if max(_backlogs_bytes(self.clients), default=0) > MAX_BACKLOG_BYTES:
+            return True
+        self._unchecked_bytes = 0
+        return False
+
+
+def _backlogs_bytes(clients: list[tuple[str, int]]) -> list[int]:
+    names = set()
+    for host, port in clients:
+        names.add(f"{int.from_bytes(socket.inet_aton(host), sys.byteorder):08X}:{port:04X}")
+        if host.startswith("127."):  # It may be bound to every address.
+            names.add(f"00000000:{port:04X}")
+    with suppress(OSError):
+        rows = (line.split() for line in SOCKETS.read_text().splitlines()[1:])
+        return [int(row[4].partition(":")[2], 16) for row in rows if row[1] in names]
+    return []

@@ -1,0 +1,54 @@
+"""A text file's lines and cells. Libraries work out its encoding and its dialect."""
+
+from __future__ import annotations
+
+import csv
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TextIO
+
+import chardet
+import clevercsv
+
+from pipeline.errors import PipelineError
+
+SAMPLE_BYTES = 2**16
+SAMPLE_LINES = 200
+DELIMITERS = ",;\t| "
+# Numbers under a short header give too little to tell the world's other code pages apart.
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+
+Row = tuple[int, list[str]]
+"""A line's number, and its cells."""
+
+
+def encoding_of(path: Path) -> str | None:
+    """None if it is not text."""
+    with path.open("rb") as file:
+        return chardet.detect(
+            file.read(SAMPLE_BYTES), include_encodings=ENCODINGS, no_match_encoding="utf-8"
+        )["encoding"]
+
+
+def open_text(path: Path, newline: str | None = None) -> TextIO:
+    return path.open(encoding=encoding_of(path), errors="replace", newline=newline)
+
+
+def delimiter_of(path: Path) -> str:
+    with open_text(path) as file:
+        sample = "".join(file.readlines(SAMPLE_BYTES)[:SAMPLE_LINES])
+    dialect = clevercsv.Detector().detect(sample, delimiters=DELIMITERS)
+    if dialect is None:
+        raise PipelineError("its separator is in doubt; use commas, semicolons or tabs throughout")
+    return dialect.delimiter or "\t"  # A file of one column has none.
+
+
+def filled_rows(path: Path, delimiter: str) -> Iterator[Row]:
+    with open_text(path, newline="") as file:
+        reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
+        try:
+            for cells in reader:
+                if "".join(cells).strip():
+                    yield reader.line_num, cells
+        except csv.Error as error:
+            raise PipelineError(f"line {reader.line_num} is not CSV ({error}); check its quotes") from None

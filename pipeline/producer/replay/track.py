@@ -1,0 +1,65 @@
+"""What every reader makes of its file."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.producer.signals import Signal
+
+CLOCK = "ReplayTime"
+"""The signal that times the others. A file's own time signal keeps its values, so it cannot."""
+CHUNK_BYTES = 2**20
+"""About how much of a file is in memory at once."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the user says about a file."""
+
+    time: str | None = None
+    time_unit: str | None = None
+    rate_hz: float | None = None
+    decimal: Literal["point", "comma"] | None = None
+    channels: Literal["rows", "columns"] | None = None
+    source: str | None = None
+    signals: tuple[str, ...] = ()
+    """All of them, if none is named."""
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """One row or more. Each has a time, and a value or an array for every signal."""
+
+    time_ns: NDArray[np.int64]
+    """From any origin that the file's tracks share. A time that falls is a restart."""
+    values: Mapping[str, NDArray[Any]]
+    gaps: Mapping[int, bool] = field(default_factory=dict)
+    """The rows that the file says come after a gap, and whether data was lost in it."""
+
+
+@dataclass(frozen=True)
+class Track:
+    """Signals that have their rows in common, and so fit one UDPS stream."""
+
+    signals: Sequence[Signal]
+    chunks: Callable[[], Iterator[Chunk]]
+    """Reads from the start."""
+    period_ns: float
+    """The usual step between rows, or 0 if there is only one."""
+    is_steady: bool = False
+    """Whether its rows keep so well to that step that a much longer one is a gap."""
+    label: str = "replay"
+    clocks: Sequence[Signal] = ()
+    """Further time signals. Their values count from their row's time."""
+
+
+@dataclass(frozen=True)
+class Contents:
+    tracks: Sequence[Track]
+    notes: Sequence[str] = ()
+    """A line for each thing that is left out, or in doubt."""

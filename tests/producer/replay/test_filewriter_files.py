@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+
+from pipeline import PipelineError
+from tests.producer.replay.files import assert_same_bits, read, write_filewriter
+
+HEADER = "#Time (uint32)[1],Big (uint64)[1],F (float32)[1],A (int8)[3]\n"
+
+
+def csv(tmp_path, text, encoding="utf-8"):
+    path = tmp_path / "log.csv"
+    path.write_bytes(text.encode(encoding))
+    return path
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_csv_keeps_types_and_reads_both_kinds_of_array(tmp_path, separator, encoding):
+    rows = "0,18446744073709551615,NaN,{ 1 2 3 } \r\n\r\n1000,1,+Inf,{-1,-2,-3}\r\n2000,2,-Inf,{0,0,0}\r\n"
+    text = HEADER + rows + "3000,3,?,{4,5,6}\n4000,4,0.1,{7,8,9}\n"
+    times_ns, values, notes = read(csv(tmp_path, text.replace(",", separator), encoding))
+    assert (times_ns, notes) == ([0, 10**6, 2 * 10**6, 3 * 10**6, 4 * 10**6], [])
+    assert_same_bits(values["Big"], np.array([2**64 - 1, 1, 2, 3, 4], "u8"))
+    assert_same_bits(values["F"], np.array([np.nan, np.inf, -np.inf, np.nan, 0.1], "f4"))
+    assert_same_bits(values["A"][:2], np.array([[1, 2, 3], [-1, -2, -3]], "i1"))
+
+
+@pytest.mark.parametrize(
+    ("last", "rows", "note"),
+    [
+        ("1000,2", 1, "line 3, is torn"),
+        ("1000,2,3,{ 1 2 3", 1, "is torn"),
+        ("1000,2,3,{1,2,3}", 2, "no line end"),
+    ],
+)
+def test_csv_tells_of_a_torn_end(tmp_path, last, rows, note):
+    times_ns, _, (told,) = read(csv(tmp_path, HEADER + "0,1,2,{1,2,3}\n" + last))
+    assert len(times_ns) == rows
+    assert note in told
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("0,1,2,5,{1,2,3}", "line 3 has 7 values, where the header has 6"),
+        ("0,1,2,{1,2,300}", "line 3 has '300' for 'A', which is int8"),
+        ("0,?,2,{1,2,3}", r"line 3 has '\?' for 'Big'"),
+    ],
+)
+def test_csv_names_a_bad_line(tmp_path, row, cause):
+    with pytest.raises(PipelineError, match=cause):
+        read(csv(tmp_path, f"{HEADER}\n{row}\n"))
+
+
+def test_binary_tells_of_a_torn_end(tmp_path):
+    path = write_filewriter(tmp_path / "log", Time=np.arange(3, dtype="u4"), v=np.arange(3.0))
+    path.write_bytes(path.read_bytes()[:-5])
+    times_ns, _, notes = read(path)
+    assert times_ns == [0, 1000]
+    assert notes == ["the last record is torn, with 7 of its 12 bytes, and is left out"]
+
+
+@pytest.mark.parametrize("dtype", ["u4", "i4", "u2"])
+def test_time_wraps_without_a_seam_in_every_chunk(tmp_path, dtype):
+    step_us = 2**15 if dtype != "u2" else 100
+    time_us = np.arange(400_000) * step_us
+    assert (
+        read(write_filewriter(tmp_path / "log", Time=time_us.astype(dtype)))[0] == (time_us * 1000).tolist()
+    )
+
+
+def test_another_time_or_a_rate(tmp_path):
+    path = write_filewriter(tmp_path / "log", Time=np.zeros(3, "u4"), Abs=2**60 + np.array([0, 1, 3], "u8"))
+    assert read(path, time="Abs", time_unit="ns")[0] == [0, 1, 3]
+    assert read(path, rate_hz=3)[0] == [0, 333_333_333, 666_666_667]
+    assert list(read(path, rate_hz=3, signals=("Abs",))[1]) == ["Abs"]
+    for reading, cause in [
+        ({}, "its time does not rise"),
+        ({"time": "Abs"}, "record 1 has the time 1152921504606846976, which is out of range"),
+        ({"time": "t"}, "no signal 't'; give --rate, or --time with one of 'Time', 'Abs'"),
+        ({"signals": ("x",)}, "no signal 'x'"),
+    ]:
+        with pytest.raises(PipelineError, match=cause):
+            read(path, **reading)
