@@ -6,6 +6,9 @@ at another speed must therefore bend its pace around a long gap, or the gap woul
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, pairwise
+
 from pipeline.producer.replay.updates import Update
 
 SLACK_S = 1.5
@@ -34,14 +37,31 @@ class Pacer:
     def start(self, time_ns: int, now_s: float) -> None:
         self._origin_ns, self._origin_s = time_ns, now_s
 
-    def goes_with_next(self, update: Update, following: Update | None) -> bool:
+    def paced(
+        self, updates: Iterable[Update], wait_until: Callable[[float], float | None]
+    ) -> Iterator[Update]:
+        """Each as it is due. `wait_until` returns the time at which it woke, or None to stop."""
+        held = []
+        for update, following in pairwise(chain(updates, [None])):
+            assert update is not None
+            is_held = self._goes_with_next(update, following)
+            now_s = wait_until(self._due_s(update, is_vouched_for=is_held))
+            if now_s is None:
+                return
+            self._record(update, now_s)
+            held.append(update)
+            if not is_held:
+                yield from held
+                held = []
+
+    def _goes_with_next(self, update: Update, following: Update | None) -> bool:
         """A hub believes a leap at once if the next update comes with it, and leaps as far."""
         if following is None or not self._is_leap(update):
             return False
         step_s, next_s = self._step_s(update), (following.first_ns - update.first_ns) / 1e9
         return step_s <= LONGEST_STEP_S and 0.6 * step_s < next_s < 1.9 * step_s
 
-    def due_s(self, update: Update, *, is_vouched_for: bool) -> float:
+    def _due_s(self, update: Update, *, is_vouched_for: bool) -> float:
         due_s = self._scheduled_s(update)
         if self._last:
             step_s, left_s = self._step_s(update), self._last[1]
@@ -52,8 +72,7 @@ class Pacer:
             due_s = bent_s
         return max(due_s, self._free_s)
 
-    def record(self, update: Update, now_s: float) -> None:
-        """Call it as each update leaves."""
+    def _record(self, update: Update, now_s: float) -> None:
         if self._last:
             self._steps_s, self._wait_s = (self._steps_s[1], self._step_s(update)), now_s - self._last[1]
         self._last = update.first_ns, now_s

@@ -5,17 +5,16 @@ from __future__ import annotations
 import logging
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import chain, pairwise
 from typing import Any, Self
 
 from pipeline.producer.replay.outlet import Outlet
 from pipeline.producer.replay.pacing import Pacer
 from pipeline.producer.replay.track import Track
-from pipeline.producer.replay.updates import Cutter, Update
+from pipeline.producer.replay.updates import Cutter
 from pipeline.wire import udps
 
 logger = logging.getLogger(__name__)
@@ -40,29 +39,22 @@ class _Deck:
         self.cutter = Cutter(track, playing.speed, playing.max_gap_ns)
         self.outlet = Outlet(track, self.cutter.most_rows, **options)
         self.pacer = Pacer(playing.speed)
-        self.rows = 0
+        self.rows = self._last_ns = 0
         self._stopping = stopping
 
     def play(self, shift_ns: int) -> int:
         """One pass. Returns the time of its last row."""
-        held: list[Update] = []
-        updates: Iterator[Any] = chain(self.cutter.updates(shift_ns), [None])
         try:
-            for update, following in pairwise(updates):
-                is_held = self.pacer.goes_with_next(update, following)
-                if not self._wait_until(self.pacer.due_s(update, is_vouched_for=is_held)):
-                    break
-                self.pacer.record(update, time.monotonic())
-                held.append(update)
-                while held and not is_held:
-                    self.rows += held[0].rows
-                    self.outlet.send_update(held.pop(0))
+            for update in self.pacer.paced(self.cutter.updates(shift_ns), self._wait_until):
+                self.outlet.send_update(update)
+                self.rows += update.rows
+                self._last_ns = update.last_ns
         except BaseException:
             self._stopping.set()
             raise
-        return int(update.last_ns)
+        return self._last_ns
 
-    def _wait_until(self, due_s: float) -> bool:
+    def _wait_until(self, due_s: float) -> float | None:
         wait_s = due_s - time.monotonic()
         if wait_s > NOTABLE_WAIT_S:
             logger.info("the next sample is %.0f s away; --max-gap shortens such waits", wait_s)
@@ -70,7 +62,7 @@ class _Deck:
             self._stopping.wait(min(wait_s, threading.TIMEOUT_MAX))
         while self.outlet.has_receiver_behind() and not self._stopping.wait(BACKLOG_POLL_S):
             pass
-        return not self._stopping.is_set()
+        return None if self._stopping.is_set() else time.monotonic()
 
 
 class Player:

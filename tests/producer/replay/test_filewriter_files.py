@@ -2,9 +2,43 @@ import numpy as np
 import pytest
 
 from pipeline import PipelineError
-from tests.producer.replay.files import assert_same_bits, read, write_filewriter
+from pipeline.producer.replay.files import read_file
+from pipeline.producer.replay.track import Reading
+from tests.producer.replay.files import SHARED, assert_same_bits, needs_shared, read, write_filewriter
+from tests.producer.replay.simulated import ingested
 
 HEADER = "#Time (uint32)[1],Big (uint64)[1],F (float32)[1],A (int8)[3]\n"
+LIVE = [("Counter", "u4"), ("Time", "u4"), ("Sine", "f4"), ("Slow", "f8"), ("Wave", "i2", 10)]
+REAL_FILES = {
+    "marte2-live/realtime": (194, LIVE),
+    "marte2-live/independent": (232, [("Trigger", "u1"), *LIVE]),
+    "filewriter/ukaea_filewriter_output": (118, [*LIVE[:2], ("Signal3", "i1", 8)]),
+    "filewriter/ukaea_filewriter_test": (80, LIVE[:2]),
+}
+
+
+@needs_shared
+@pytest.mark.parametrize("speed", [1, 1000])
+@pytest.mark.parametrize(
+    "name", [f"{name}.bin" for name in REAL_FILES] + [f"{name}.csv" for name in REAL_FILES if "live" in name]
+)
+def test_marte2s_own_files_replay_exactly(name, speed):
+    path, (header_bytes, fields) = SHARED / name, REAL_FILES[name[:-4]]
+    records = np.fromfile(path.with_suffix(".bin"), fields, offset=header_bytes)
+    time_ns = (records["Time"] - records["Time"][0]).astype(int) * 1000
+    jumps = np.flatnonzero(np.diff(records["Counter"]) > 1) + 1
+    traces, _ = ingested(*read_file(path, Reading()).tracks, speed)
+    origin_ns = traces["Time"].time_ns[0]
+    for column, signal in enumerate(records.dtype.names):
+        trace, expected = traces[signal], records[signal].ravel()
+        if path.suffix == ".csv" and expected.dtype.kind == "f":
+            expected = np.loadtxt(path, expected.dtype, delimiter=";", usecols=column)
+        assert_same_bits(trace.values, expected)
+        assert np.array_equal(trace.time_ns[:: records[signal][0].size] - origin_ns, time_ns)
+        assert {gap.stop_ns - origin_ns for gap in trace.gaps} >= set(time_ns[jumps])
+    if "Wave" in traces:
+        assert set(np.diff(traces["Wave"].time_ns.reshape(-1, 10)).flat) == {100_000}
+        assert len(traces["Wave"].gaps) == len(jumps)
 
 
 def csv(tmp_path, text, encoding="utf-8"):
