@@ -44,6 +44,7 @@ class Cutter:
         self._track = track
         self._max_gap_ns = max_gap_ns
         self._ended_long = False
+        self._last_span_ns = 0
         self._span_ns = int(min(max(SPAN_NS * min(speed, 1), BRISK_UPDATE_NS * speed, 1), LONGEST_SPAN_NS))
         row_bytes = 8 + sum(
             np.dtype(s.dtype).itemsize * int(np.prod(lengths_of(s))) for s in (*track.signals, *track.clocks)
@@ -100,8 +101,11 @@ class Cutter:
         return dict.fromkeys(rows.tolist(), False)
 
     def _rows_that_fit(self, time_ns: NDArray[np.int64]) -> int:
-        rows = int(time_ns.searchsorted(time_ns[0] + self._span_ns))
+        # Updates grow by degrees, since a hub takes one that is far longer than the last for a pause.
+        span_ns = min(self._span_ns, 2 * self._last_span_ns + 3 * SPAN_NS)
+        rows = int(time_ns.searchsorted(time_ns[0] + span_ns))
         # A hub takes a last stamp that is far beyond the rest for a wild one.
         while rows > 2 and time_ns[rows - 1] - time_ns[rows - 2] > time_ns[rows - 2] - time_ns[0] + SPAN_NS:
             rows -= 1
+        self._last_span_ns = int(time_ns[rows - 1] - time_ns[0])
         return rows
