@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pipeline.client.archived import open as open
     from pipeline.client.connect import connect
     from pipeline.client.hub import Hub
     from pipeline.client.trigger import Capture, Trigger
@@ -27,6 +28,7 @@ __all__ = [
     "Trigger",
     "connect",
 ]
+"""Without `open`, which would hide the built-in one from a script that imports everything."""
 
 _HOMES = {
     "Block": "store.results",
@@ -40,6 +42,7 @@ _HOMES = {
     "Trace": "store.results",
     "Trigger": "client.trigger",
     "connect": "client.connect",
+    "open": "client.archived",
 }
 
 
@@ -50,4 +53,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return list(_HOMES)

@@ -22,7 +22,8 @@ from pipeline.client.trigger import CaptureNews
 from pipeline.client.viewing import ViewingHub, checked_hold
 from pipeline.errors import HubUnavailableError, PipelineError, UnknownSignalError
 from pipeline.store.feed import Feed
-from pipeline.store.history import SharedSpans, SignalHistory
+from pipeline.store.history import SignalHistory
+from pipeline.store.layers import SharedSpans
 from pipeline.store.reader import StoreReader
 from pipeline.wire.udps import Config
 

@@ -73,3 +73,25 @@ class ClockMap:
 
     def _wall_by(self, knot: int, line_ns: int) -> int:
         return wall_after(self._lines[knot], self._walls[knot], self._slopes[knot], line_ns)
+
+
+class WallClock(ClockMap):
+    """For a line that is wall time already."""
+
+    def __init__(self) -> None:
+        self.pieces = [range(1)]
+
+    def line_range(self, piece: range) -> tuple[int, int]:
+        return -ENDLESS_NS, ENDLESS_NS
+
+    def wall(self, line_ns: int) -> int:
+        return line_ns
+
+    def move_to_wall(self, times_ns: Int64s) -> Int64s:
+        return times_ns
+
+    def last_line(self, piece: range, wall_ns: int) -> int:
+        return wall_ns
+
+    def leaps(self, start_ns: int, stop_ns: int, size_ns: int) -> list[int]:
+        return []

@@ -1,4 +1,4 @@
-"""Queries on one signal, by wall time, across all that a source's segment holds of it."""
+"""Queries on one signal, by wall time, across all that the rings and the disk hold of it."""
 
 from __future__ import annotations
 
@@ -16,18 +16,21 @@ from pipeline.native.records import Int64s
 from pipeline.store import envelope
 from pipeline.store.catalog import StoredSignal
 from pipeline.store.clock_map import ENDLESS_NS
-from pipeline.store.generation import Generation
 from pipeline.store.kernels.cells import values_of_keys
+from pipeline.store.layers import Disk, Layers, SharedSpans
 from pipeline.store.measure import Tally
 from pipeline.store.reader import StoreReader
 from pipeline.store.results import Gap, Measurement, Trace
-from pipeline.store.spans import Span, gaps_in, spans_of
-from pipeline.store.track_view import SLICE_SAMPLES, GoneError, Place, TrackView
+from pipeline.store.spans import Span, gaps_in
+from pipeline.store.track_view import SLICE_SAMPLES
+from pipeline.store.view import GoneError, Place
 
 Result = TypeVar("Result")
 
 MAX_ATTEMPTS = 20
 """Another is needed only if the writer removes a generation in the course of this one."""
+MAX_DISK_SAMPLES = 2**28
+"""That one query may take raw from the disk, which can hold far more than fits in memory."""
 
 
 class _Part(NamedTuple):
@@ -59,9 +62,6 @@ class _Samples(NamedTuple):
     """Whether none of the part's had expired."""
 
 
-SharedSpans = dict[tuple[tuple[Generation, int], ...], list[Span]]
-
-
 class SignalHistory:
     """`element` picks one of each cycle's values. Those have no summaries, so only raw samples serve.
 
@@ -70,37 +70,43 @@ class SignalHistory:
     """
 
     def __init__(
-        self, store: StoreReader, name: str, element: int | None = None, shared: SharedSpans | None = None
+        self,
+        store: StoreReader | None,
+        name: str,
+        element: int | None = None,
+        shared: SharedSpans | None = None,
+        disk: Disk | None = None,
     ) -> None:
-        self._store, self._name, self._element, self._shared = store, name, element, shared
+        self._layers, self._name, self._element = Layers(store, disk, name, element, shared), name, element
 
     def extent(self) -> tuple[int, int] | None:
-        def extent(spans: list[Span]) -> tuple[int, int] | None:
-            if self._element is not None:
-                return self._element_extent(self._parts(spans, -ENDLESS_NS, ENDLESS_NS))
-            return (spans[0].extent()[0], spans[-1].extent()[1]) if spans else None
-
-        return self._query(extent)
+        if self._element is None:
+            return self._retrying(self._layers.extent)
+        everything = -ENDLESS_NS, ENDLESS_NS
+        return self._query(everything, lambda spans: self._element_extent(self._parts(spans, *everything)))
 
     def count(self, start_ns: int, stop_ns: int) -> int:
         """How many samples `read` would give."""
         asked = _range_ns(start_ns, stop_ns)
-        return self._query(lambda spans: sum(map(self._raw_count, self._parts(spans, *asked))))
+        return self._query(asked, lambda spans: sum(map(self._raw_count, self._parts(spans, *asked))))
 
     def read(self, start_ns: int, stop_ns: int) -> Trace:
         asked = _range_ns(start_ns, stop_ns)
-        return self._query(lambda spans: self._read(spans, self._parts(spans, *asked), *asked))
+        return self._query(asked, lambda spans: self._read(spans, self._parts(spans, *asked), *asked))
 
     def envelope(self, start_ns: int, stop_ns: int, points: int) -> Trace:
         if not points >= 2:
             raise PipelineError(f"an envelope needs at least 2 points, not {points}")
         asked = _range_ns(start_ns, stop_ns)
-        return self._query(lambda spans: self._envelope(spans, *asked, int(min(points, ENDLESS_NS))))
+        return self._query(asked, lambda spans: self._envelope(spans, *asked, int(min(points, ENDLESS_NS))))
 
     def measure(self, start_ns: int, stop_ns: int) -> Measurement:
         def measure(spans: list[Span]) -> Measurement:
             tally = Tally()
-            for part in _without_overlap(self._parts(spans, *asked)):
+            parts = _without_overlap(self._parts(spans, *asked))
+            if self._element is not None:
+                _check_size(parts)
+            for part in parts:
                 if self._element is None:
                     view, place = part.span.view, part.place
                     columns = view.reduce([part.column], place.first, place.end, ENDLESS_NS, 1)
@@ -110,28 +116,27 @@ class SignalHistory:
             return tally.result()
 
         asked = _range_ns(start_ns, stop_ns)
-        return self._query(measure)
+        return self._query(asked, measure)
 
-    def _query(self, query: Callable[[list[Span]], Result]) -> Result:
-        known = {} if self._shared is None else self._shared
+    def raw_places(self, start_ns: int, stop_ns: int) -> list[tuple[Span, Place]]:
+        """Where the samples are that `read` would give, in time order."""
+        asked = _range_ns(start_ns, stop_ns)
+        _check_size(parts := self._query(asked, lambda spans: self._parts(spans, *asked)))
+        return [(span, place) for span, place, _ in parts if place.raw_first < place.end]
+
+    def _query(self, range_ns: tuple[int, int], query: Callable[[list[Span]], Result]) -> Result:
+        return self._retrying(lambda: query(self._layers.spans(range_ns[0])))
+
+    def _retrying(self, query: Callable[[], Result]) -> Result:
         for _ in range(MAX_ATTEMPTS):
-            tracks = tuple(
-                (generation, place[0])
-                for generation in self._store.generations()
-                if (place := generation.catalog.places.get(self._name))
-                and generation.is_listed
-                and (self._element or 0) < generation.catalog.tracks[place[0]].elements
-            )
             with suppress(GoneError):
-                if tracks not in known:
-                    known[tracks] = spans_of([TrackView(*track) for track in tracks])
-                return query(known[tracks])
-            known.clear()
-        raise PipelineError("the source changes its CONFIG faster than it can be read; try a shorter range")
+                return query()
+            self._layers.forget()
+        raise PipelineError("the samples are replaced faster than they can be read; try a shorter range")
 
     def _parts(self, spans: list[Span], start_ns: int, stop_ns: int) -> list[_Part]:
         return [
-            _Part(span, place, span.view.generation.catalog.places[self._name][1])
+            _Part(span, place, span.view.column_of(self._name))
             for span in spans
             if (place := span.locate(start_ns, stop_ns))
         ]
@@ -169,6 +174,7 @@ class SignalHistory:
         return _Samples(_joined(times, np.dtype(np.int64)), _joined(values, part.signal.dtype), is_whole)
 
     def _read(self, spans: list[Span], parts: list[_Part], start_ns: int, stop_ns: int) -> Trace:
+        _check_size(parts)
         pieces = [self._samples(part) for part in parts]
         times_ns = _joined([piece.times_ns for piece in pieces], np.dtype(np.int64))
         gaps = gaps_in(spans, start_ns, stop_ns, 0)
@@ -189,6 +195,7 @@ class SignalHistory:
         first_ns = parts[0].span.clock.wall(parts[0].place.first_ns)
         last_ns = parts[-1].span.clock.wall(parts[-1].place.last_ns)
         if self._element is not None:
+            _check_size(parts)
             first_ns, last_ns = self._element_extent(parts) or (first_ns, last_ns)
         span_ns = max(last_ns - first_ns, 0)
         parts = [cut for part in parts for cut in part.cut(envelope.column_width_ns(span_ns, points // 2))]
@@ -230,13 +237,18 @@ class SignalHistory:
         return Trace(span.clock.move_to_wall(line_ns), values, (), coarse_ns, invalid_ns)
 
     def _values(self, pieces: list[NDArray[Any]]) -> NDArray[Any]:
-        return pieces[0] if len(pieces) == 1 and len(pieces[0]) else _joined(pieces, self._dtype())
+        return pieces[0] if len(pieces) == 1 and len(pieces[0]) else _joined(pieces, self._layers.dtype())
 
-    def _dtype(self) -> np.dtype[Any]:
-        for generation in reversed(self._store.generations()):
-            if place := generation.catalog.places.get(self._name):
-                return generation.catalog.tracks[place[0]].signals[place[1]].dtype
-        return np.dtype(np.float64)
+
+def _check_size(parts: list[_Part]) -> None:
+    places = (part.place for part in parts if part.span.view.is_on_disk)
+    if (
+        count := sum(max(place.end - max(place.first, place.raw_first), 0) for place in places)
+    ) > MAX_DISK_SAMPLES:
+        raise PipelineError(
+            f"the range has {count:,} raw samples on disk, and one query takes at most {MAX_DISK_SAMPLES:,};"
+            " choose a shorter range"
+        )
 
 
 def _joined(arrays: list[NDArray[Any]], dtype_if_none: np.dtype[Any]) -> NDArray[Any]:

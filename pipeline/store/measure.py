@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pipeline.store.catalog import StoredSignal
 from pipeline.store.kernels.cells import values_of_keys
 from pipeline.store.results import Measurement
-from pipeline.store.track_view import Columns, Place
+from pipeline.store.view import Columns, Place
 
 
 @dataclass

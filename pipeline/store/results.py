@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-GapCause = Literal["loss", "pause", "restart", "outage", "config", "expired"]
+GapCause = Literal["loss", "pause", "restart", "outage", "config", "expired", "overrun"]
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,8 @@ class Gap:
 
     `loss`: updates went missing. `pause`: the producer sent nothing for that time. `restart`: its
     time or counter began again, which opens an epoch. `outage`: the hub was not listening.
-    `config`: the producer changed its signals. `expired`: the rings no longer hold what followed a capture.
+    `config`: the producer changed its signals. `expired`: what lay between is no longer held.
+    `overrun`: the recorder fell behind, and the rings rolled before it had written them.
     """
 
     start_ns: int

@@ -1,19 +1,16 @@
-"""One reader's view of one track. All that it returns was read without being lapped.
-
-Samples are named by index here, and times are on the clock's line.
-"""
+"""One reader's view of one track. All that it returns was read without being lapped."""
 
 from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.errors import PipelineError
-from pipeline.native.records import Int64s, Record, new, point, zeros
+from pipeline.native.records import Int64s, new, point, zeros
 from pipeline.store.clock_map import ENDLESS_NS, ClockMap
 from pipeline.store.generation import Generation
 from pipeline.store.kernels import search
@@ -32,6 +29,10 @@ from pipeline.store.kernels.track import (
     GapRow,
     Track,
 )
+from pipeline.store.view import Columns as Columns
+from pipeline.store.view import GoneError as GoneError
+from pipeline.store.view import Place as Place
+from pipeline.store.view import View
 
 Result = TypeVar("Result")
 
@@ -43,33 +44,13 @@ _clock_maps: weakref.WeakKeyDictionary[Generation, dict[int, tuple[object, Clock
 _clock_maps = weakref.WeakKeyDictionary()
 
 
-class GoneError(Exception):
-    """The generation was removed while it was being read."""
-
-
-class Place(NamedTuple):
-    """Where a range of time lies in a track."""
-
-    first: int
-    end: int
-    first_ns: int
-    last_ns: int
-    raw_first: int
-    """The oldest sample of the whole track that is still held raw."""
-
-
-class Columns(NamedTuple):
-    heads: NDArray[Any]
-    cells: NDArray[Any]
-    """By column, then by signal."""
-    coarse_ns: int
-
-
-class TrackView:
+class TrackView(View):
     """Belongs to one thread at a time."""
 
     def __init__(self, generation: Generation, number: int) -> None:
         self.generation, self.plan = generation, generation.catalog.tracks[number]
+        self.number, self.origin, self.cause = number, generation.origin, generation.catalog.cause
+        self.is_held = bool(generation.catalog.hold)
         layout = generation.layout.tracks[number]
         self._series = np.frombuffer(
             bytearray(generation.blank_tracks[number]), generation.blank_series.dtype
@@ -94,6 +75,9 @@ class TrackView:
         """As of the last query."""
         return bool(self._end_rows[1 + GAPS])
 
+    def column_of(self, name: str) -> int:
+        return self.generation.catalog.places[name][1]
+
     def clock_map(self) -> ClockMap:
         """It is right for the samples counted with it: later ones may lie beyond a newer knot."""
         cache = _clock_maps.setdefault(self.generation, {})
@@ -104,29 +88,28 @@ class TrackView:
             cached = cache.get(self.plan.clock)
             if cached and cached[0] == version:
                 return cached
-            return version, ClockMap(self._rows(0, Knot, first_row, end_row), is_live=is_live)
+            return version, ClockMap(self.rows(0, Knot.dtype, first_row, end_row), is_live=is_live)
 
         is_live = self.generation.is_live
-        cache[self.plan.clock] = found = self._consistently(read)
+        cache[self.plan.clock] = found = self.consistently(read)
         return found[1]
 
     def locate(self, start_ns: int, stop_ns: int, end: int) -> Place | None:
-        """Among the samples before index `end`."""
-
         def read() -> Place:
             self._end_rows[1 + FIRST_BANK] = min(end, self.sample_count)
             from_ns = start_ns
             if 0 < self._first_rows[1 + GAPS] < self._end_rows[1 + GAPS]:
                 # What is older than the oldest gap held could have gaps that nobody would see.
                 oldest = int(self._first_rows[1 + GAPS])
-                from_ns = max(start_ns, int(self._rows(1 + GAPS, GapRow, oldest, oldest + 1)["after_ns"][0]))
+                from_ns = max(
+                    start_ns, int(self.rows(1 + GAPS, GapRow.dtype, oldest, oldest + 1)["after_ns"][0])
+                )
             return Place(*search.locate(self.track, from_ns, stop_ns))
 
-        place = self._consistently(read)
+        place = self.consistently(read)
         return place if place.first < place.end else None
 
     def time_of(self, index: int) -> int:
-        """Of a raw sample or, if it has expired, of the oldest one left; ENDLESS_NS if there is none."""
         time_ns = np.empty(1, np.int64)
 
         def read() -> int:
@@ -136,20 +119,17 @@ class TrackView:
             search.read_times(self.track, held, time_ns)
             return int(time_ns[0])
 
-        return self._consistently(read)
+        return self.consistently(read)
 
     def gaps(self, start_ns: int, stop_ns: int) -> NDArray[Any]:
-        """The GapRows that reach into a range, or up to its ends from within."""
-
         def read() -> NDArray[Any]:
             first_row = search.find_row_above(self.track, GAPS, GAP_AFTER_OFFSET, start_ns - 1)
             end_row = search.find_row_above(self.track, GAPS, GAP_BEFORE_OFFSET, stop_ns)
-            return self._rows(1 + GAPS, GapRow, first_row, max(end_row, first_row))
+            return self.rows(1 + GAPS, GapRow.dtype, first_row, max(end_row, first_row))
 
-        return self._consistently(read)
+        return self.consistently(read)
 
     def samples(self, columns: Sequence[int], first: int, end: int) -> tuple[int, Int64s, NDArray[Any]]:
-        """The first index still held, the times, and a row of values for each column, all of one type."""
         dtype = np.dtype(self.plan.signals[columns[0]].stored_type)
         times, values = np.empty(end - first, np.int64), np.empty((len(columns), end - first), dtype)
         numbers, start, at = np.array(columns, np.int64), first, first
@@ -164,12 +144,11 @@ class TrackView:
             return low, high
 
         while at < end:
-            low, high = self._consistently(read)
+            low, high = self.consistently(read)
             start, at = start if low == at else low, high
         return start, times[start - first :], values[:, start - first :]
 
     def reduce(self, columns: Sequence[int], first: int, end: int, width_ns: int, limit: int) -> Columns:
-        """Into at most `limit` columns."""
         numbers, limit = np.array(columns, np.int64), max(limit, 1)
 
         def read() -> Columns:
@@ -188,15 +167,17 @@ class TrackView:
             count, coarse_ns = reduce_to_columns(self.track, job)
             return Columns(heads[:count], cells.reshape(limit, len(columns))[:count], coarse_ns)
 
-        return self._consistently(read)
+        return self.consistently(read)
 
-    def _rows(self, series: int, kind: type[Record], first_row: int, end_row: int) -> NDArray[Any]:
-        rows = zeros(kind, end_row - first_row)
+    def rows(self, series: int, kind: np.dtype[Any], first_row: int, end_row: int) -> NDArray[Any]:
+        """For use within `consistently`. Series 0 is the clock's, and the track's own follow it."""
+        rows = np.zeros(end_row - first_row, kind)
         if len(rows):
-            read_rows(self._series[series], first_row, rows.view(np.uint8))
+            read_rows(self._series[series], first_row, rows.reshape(-1).view(np.uint8))
         return rows
 
-    def _consistently(self, read: Callable[[], Result]) -> Result:
+    def consistently(self, read: Callable[[], Result]) -> Result:
+        """Repeat `read` until it has seen one commit, and no chunk that the writer has taken back."""
         generation = self.generation
         if not generation.is_listed:  # Even reading its freed memory would have the system back it again.
             raise GoneError

@@ -1,0 +1,1 @@
+"""The disk format of history, recordings and shots. docs/archive-format.md describes it."""

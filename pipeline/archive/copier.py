@@ -1,0 +1,193 @@
+"""Copy a source's samples into an archive, by index, so that each is written once whatever its time."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.archive import rows as r
+from pipeline.archive.description import STRIP_FILE, SourceName, save
+from pipeline.archive.mending import mend
+from pipeline.archive.names import source_directory, strip_directories, strip_directory
+from pipeline.archive.offers import Lane, Offer, Offers
+from pipeline.archive.slab import Slab, coarse_slab, slab_of_rings
+from pipeline.archive.source_reader import SourceReader
+from pipeline.archive.strip_view import StripView
+from pipeline.archive.strip_writer import SEGMENT_BYTES, StripWriter
+from pipeline.store.clock_map import ENDLESS_NS
+from pipeline.store.kernels.track import BUCKET_SAMPLES
+from pipeline.store.reader import StoreReader
+from pipeline.store.track_view import TrackView
+from pipeline.store.view import GoneError
+
+SLAB_BYTES = 4 * 2**20
+"""Large enough that Python's share is small; small enough to stay in the processor's cache."""
+
+
+@dataclass
+class Counts:
+    """Samples of all signals."""
+
+    written: int = 0
+    missed: int = 0
+    """That had left the rings before they could be written."""
+    summarised: int = 0
+    """That were written only as summaries."""
+
+
+@dataclass
+class _Cursor:
+    end: int
+    """Of what has been written or given up."""
+    line_ns: int
+    """Tells its epoch, as a Span's `last_line_ns` does."""
+    written_end: int = -1
+    is_after_overrun: bool = False
+
+
+class Copier:
+    """One source into one archive. It goes on from what the archive has, so a successor repeats nothing.
+
+    `store_id` tells these rings from those of any other run or source. `past` is the source's history, which
+    serves what the rings have lost, until the copy has caught up. It must have been
+    made with the same id. After an OSError, call `abandon`.
+    """
+
+    def __init__(
+        self,
+        archive: Path,
+        source: SourceName,
+        store: StoreReader,
+        store_id: str,
+        *,
+        names: Collection[str] | None = None,
+        start_ns: int = -ENDLESS_NS,
+        stop_ns: int = ENDLESS_NS,
+        past: SourceReader | None = None,
+        keeps_summaries: bool = False,
+        segment_bytes: int = SEGMENT_BYTES,
+    ) -> None:
+        self.start_ns, self.stop_ns, self.segment_bytes, self.counts = (
+            start_ns,
+            stop_ns,
+            segment_bytes,
+            Counts(),
+        )
+        self._directory, self._keeps_summaries = source_directory(archive, source.id), keeps_summaries
+        self._offers = Offers(source, store, store_id, names, past)
+        self._writers: dict[Lane, StripWriter] = {}
+        self._cursors: dict[Lane, _Cursor] = {}
+        for strip in SourceReader(self._directory).strips():
+            mend(strip)
+            lane = Lane(strip.info.store, strip.info.generation, strip.info.track)
+            for span in strip.spans:
+                self._cursors[lane] = _Cursor(span.end, strip.info.line_ns, written_end=span.end)
+        self._last_number = max((int(path.name) for path in strip_directories(self._directory)), default=0)
+
+    @property
+    def writers(self) -> list[StripWriter]:
+        """Of the strips that are open."""
+        return list(self._writers.values())
+
+    def advance(self, now_s: float) -> bool:
+        """Write a slab of each track that has more. Returns whether there is more to write at once."""
+        try:
+            is_behind = self._advance()
+        except GoneError:
+            return True
+        for writer in self._writers.values():
+            writer.segment_bytes = self.segment_bytes
+            writer.tick(now_s)
+        return is_behind
+
+    def close(self) -> None:
+        for lane in list(self._writers):
+            self._close(lane)
+
+    def abandon(self) -> None:
+        """Leave the open strips as a crash would."""
+        while self._writers:
+            self._writers.popitem()[1].abandon()
+
+    def _advance(self) -> bool:
+        done = {lane: cursor.end for lane, cursor in self._cursors.items()}
+        generations = self._offers.generations(self.start_ns, self.stop_ns, done)
+        is_behind = len(generations) > 1
+        for lane, offers in generations[0].items() if generations else ():
+            for older in [each for each in self._writers if each[:2] != lane[:2]]:
+                self._close(older)
+            self._copy(lane, offers)
+            is_behind |= self._cursors[lane].end < max(offer.end for offer in offers)
+        self._offers.looks_back &= is_behind
+        return is_behind
+
+    def _copy(self, lane: Lane, offers: list[Offer]) -> None:
+        oldest = min(offers, key=lambda offer: offer.first)
+        cursor = self._cursors.get(lane)
+        if cursor is None or oldest.span.epoch_ns > cursor.line_ns:
+            # Wall time only rises within a strip, so an epoch that overlaps the last starts another.
+            self._close(lane)
+            cursor = self._cursors[lane] = _Cursor(oldest.first, oldest.span.last_line_ns)
+        own = [offer for offer in offers if offer.span.epoch_ns <= cursor.line_ns]
+        offer = min(own, key=lambda offer: (offer.raw_first, -offer.end))
+        if offer.raw_first > cursor.end:
+            self._bridge(lane, cursor, oldest, offer.raw_first)
+        elif slab := _raw_slab(offer):
+            self._write(lane, cursor, offer, slab)
+            self.counts.written += (self._writers[lane].end_index - cursor.end) * len(offer.columns)
+            cursor.end = self._writers[lane].end_index
+        else:  # The oldest samples would go again before they could be copied.
+            self._bridge(lane, cursor, oldest, offer.raw_first + 1 + (offer.end - offer.raw_first) // 8)
+
+    def _bridge(self, lane: Lane, cursor: _Cursor, offer: Offer, end: int) -> None:
+        """Over samples that nothing has raw any more."""
+        self._close(lane)
+        slab = None
+        if self._keeps_summaries:
+            end = min(end, offer.end)
+            slab = coarse_slab(offer.span, offer.columns, offer.first, end)
+        if slab:
+            self._write(lane, cursor, offer, slab)
+            self._close(lane)
+            self.counts.summarised += (end - cursor.end) * len(offer.columns)
+        else:
+            self.counts.missed += (end - cursor.end) * len(offer.columns)
+            cursor.is_after_overrun = True
+        cursor.end = end
+
+    def _write(self, lane: Lane, cursor: _Cursor, offer: Offer, slab: Slab) -> None:
+        if lane not in self._writers:
+            first = int(slab.finest.heads[r.FIRST_INDEX, 0])
+            if first != cursor.written_end:  # The sample before the gap is not in the archive.
+                slab.drop_first_gap()
+            info = self._offers.describe(lane, offer, first, is_after_overrun=cursor.is_after_overrun)
+            # Never a number that an evicted strip had, which a reader may still remember.
+            self._last_number = max(self._last_number + 1, time.time_ns() // 1000)
+            directory = strip_directory(self._directory, self._last_number)
+            self._directory.mkdir(exist_ok=True)
+            directory.mkdir()
+            save(directory / STRIP_FILE, info)
+            self._writers[lane] = StripWriter(directory, info, self.segment_bytes)
+        self._writers[lane].append(slab)
+        cursor.written_end, cursor.is_after_overrun = self._writers[lane].end_index, False
+
+    def _close(self, lane: Lane) -> None:
+        if writer := self._writers.get(lane):
+            writer.close()
+            del self._writers[lane]
+
+
+def _raw_slab(offer: Offer) -> Slab | None:
+    """None if its start has just been overwritten."""
+    view, first = offer.span.view, offer.raw_first
+    sample_bytes = sum(np.dtype(view.plan.signals[column].stored_type).itemsize for column in offer.columns)
+    # Ending at a bucket's edge saves summarising a part of one, twice.
+    end = min(offer.end, (first + SLAB_BYTES // sample_bytes) // BUCKET_SAMPLES * BUCKET_SAMPLES)
+    if isinstance(view, StripView):
+        return view.slab(offer.columns, first, end)
+    assert isinstance(view, TrackView)
+    return slab_of_rings(view, offer.span.clock, offer.columns, first, end)

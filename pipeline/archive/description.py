@@ -1,0 +1,132 @@
+"""The JSON files of an archive. These models are the format: a field may be added, but never changed."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from pipeline.bus.files import read_limited, write_durably
+from pipeline.bus.settings import Calibration, SignalLayout, explain
+from pipeline.errors import PipelineError
+from pipeline.text import printable
+
+VERSION = 1
+MANIFEST_FILE, STRIP_FILE, END_FILE = "archive.json", "strip.json", "end.json"
+
+
+class Stored(BaseModel):
+    # A quantised range came from the network, and may be infinite.
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
+
+
+AnyStored = TypeVar("AnyStored", bound=Stored)
+
+
+class _Version(Stored):
+    format: Literal["streamhub-archive"]
+    version: int
+
+
+class Manifest(Stored):
+    format: Literal["streamhub-archive"] = "streamhub-archive"
+    version: int = VERSION
+    kind: Literal["history", "recording", "shot"]
+    created_ns: int
+    calibration: tuple[Calibration, ...] = ()
+    """The hub's, when the archive was last written. It is not applied to the values."""
+    layouts: tuple[SignalLayout, ...] = ()
+    notes: tuple[str, ...] = ()
+    """A line for each thing that the recorder knows the archive to lack."""
+    shot: dict[str, Any] | None = None
+
+
+class SourceName(Stored):
+    id: str
+    label: str
+    addr: str
+
+
+class SignalRecord(Stored):
+    name: str
+    type: Literal["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8"]
+    position: int
+    """Sorts a source's signals as its producer sends them."""
+    unit: str = ""
+    shape: tuple[int, ...] = ()
+    rate_hz: float = 0.0
+    is_time: bool = False
+    quantised: tuple[int, int, float, float] | None = None
+    range: tuple[float, float] = (0.0, 0.0)
+    matrix: str = ""
+
+
+class StripInfo(Stored):
+    """A strip is a run of samples, none missed, of signals that share their times."""
+
+    source: SourceName
+    signals: tuple[SignalRecord, ...]
+    elements: int
+    first_index: int
+    store: str
+    """With the two below, what `first_index` counts in: one source's rings, in one run of a hub."""
+    generation: int
+    track: int
+    cause: Literal["outage", "config"]
+    """Of the gap since the generation before."""
+    is_after_overrun: bool = False
+    epoch_ns: int
+    line_ns: int
+    """With `epoch_ns`, it orders the epochs of a generation that overlap in wall time."""
+
+
+class StripEnd(Stored):
+    """Written when a strip is finished, so that it can be listed without reading it."""
+
+    end_index: int
+    last_ns: int
+    sample_segments: int
+    is_mended: bool = False
+    """Whether its writer was killed, and a successor finished it."""
+
+
+def load(path: Path, kind: type[AnyStored]) -> AnyStored | None:
+    """None if there is no such file."""
+    data = read_limited(path)
+    try:
+        return None if data is None else kind.model_validate_json(data.decode("utf-8-sig", "replace"))
+    except ValidationError as error:
+        raise PipelineError(printable(f"{path} is damaged ({explain(error)[:200]})")) from None
+
+
+def save(path: Path, stored: Stored) -> None:
+    """Whole or not at all. It does not wait for the disk, as the segments beside it do not."""
+    draft = path.with_suffix(".draft")
+    draft.write_text(stored.model_dump_json(indent=1) + "\n", "utf-8")
+    draft.replace(path)
+
+
+def load_manifest(directory: Path) -> Manifest:
+    """Damage is one of its notes, since the samples can be read without it."""
+    path = directory / MANIFEST_FILE
+    if not (directory.is_dir() and path.exists()):
+        reason = f"it is not a folder with an {MANIFEST_FILE}" if directory.exists() else "it does not exist"
+        raise PipelineError(printable(f"{directory} is not a recording, a shot or a history: {reason}"))
+    try:
+        found = load(path, _Version)
+        if found and found.version <= VERSION and (manifest := load(path, Manifest)):
+            return manifest
+    except PipelineError as error:
+        return Manifest(kind="recording", created_ns=0, notes=(f"{error}, so the calibration is lost",))
+    later = found.version if found else "unknown"
+    raise PipelineError(
+        printable(f"{directory} has format version {later}, and this release reads {VERSION}; upgrade")
+    )
+
+
+def save_manifest(directory: Path, manifest: Manifest) -> None:
+    path = directory / MANIFEST_FILE
+    if not path.exists():  # So that it has the mode of the files beside it.
+        save(path, manifest)
+    write_durably(path, manifest.model_dump_json(indent=1) + "\n")

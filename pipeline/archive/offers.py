@@ -1,0 +1,130 @@
+"""What the rings, their holds and the history have that a copy still lacks."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+from pipeline.archive.description import SignalRecord, SourceName, StripInfo
+from pipeline.archive.source_reader import SourceReader
+from pipeline.archive.strip_view import StripView
+from pipeline.store.reader import StoreReader
+from pipeline.store.spans import Span, pieces_of
+from pipeline.store.track_view import TrackView
+from pipeline.wire.udps import decode_config
+
+
+class Lane(NamedTuple):
+    """A track, in which each sample has one index wherever it is held."""
+
+    store: str
+    generation: int
+    track: int
+
+
+class Offer(NamedTuple):
+    span: Span
+    columns: list[int]
+    first: int
+    raw_first: int
+    """From `first` to `end`."""
+    end: int
+
+
+class Offers:
+    def __init__(
+        self,
+        source: SourceName,
+        store: StoreReader,
+        store_id: str,
+        names: Collection[str] | None,
+        past: SourceReader | None,
+    ) -> None:
+        self._source, self._store, self._store_id, self._names, self._past = (
+            source,
+            store,
+            store_id,
+            names,
+            past,
+        )
+        self._finished: set[int] = set()
+        self.looks_back = True
+        """Whether holds and the history are asked too."""
+
+    def generations(
+        self, start_ns: int, stop_ns: int, done: Mapping[Lane, int]
+    ) -> list[dict[Lane, list[Offer]]]:
+        """Of each generation that has more in a range than is `done`, oldest first."""
+        # Found before the last look at the others, which are therefore complete.
+        newest, found = self._store.newest(), defaultdict[int, dict[Lane, list[Offer]]](dict)
+        older = {each.origin for each in self._store.generations() if newest and each.origin < newest.serial}
+        for lane, span in self._pieces():
+            signals, first = span.view.plan.signals, done.get(lane, 0)
+            if span.end > first and (place := span.locate(start_ns, stop_ns)) and place.end > first:
+                first = max(first, place.first)
+                columns = [
+                    column
+                    for column, signal in enumerate(signals)
+                    if self._names is None or signal.name in self._names or signal.matrix in self._names
+                ]
+                if columns:
+                    offer = Offer(
+                        span, columns, first, min(max(first, place.raw_first), place.end), place.end
+                    )
+                    found[span.view.origin].setdefault(lane, []).append(offer)
+        self._finished = older - found.keys()
+        return [found[origin] for origin in sorted(found)]
+
+    def describe(self, lane: Lane, offer: Offer, first_index: int, *, is_after_overrun: bool) -> StripInfo:
+        view = offer.span.view
+        signals = view.info.signals if isinstance(view, StripView) else _records(view)
+        return StripInfo(
+            source=self._source,
+            signals=tuple(signals[column] for column in offer.columns),
+            elements=view.plan.elements,
+            first_index=first_index,
+            store=lane.store,
+            generation=lane.generation,
+            track=lane.track,
+            cause="config" if view.cause == "config" else "outage",
+            is_after_overrun=is_after_overrun or first_index == view.overrun_index,
+            epoch_ns=offer.span.epoch_ns,
+            line_ns=offer.span.last_line_ns,
+        )
+
+    def _pieces(self) -> Iterator[tuple[Lane, Span]]:
+        for generation in self._store.generations():
+            if generation.origin not in self._finished and (self.looks_back or not generation.catalog.hold):
+                for track in range(len(generation.catalog.tracks)):
+                    lane = Lane(self._store_id, generation.origin, track)
+                    yield from ((lane, span) for span in pieces_of(TrackView(generation, track)))
+        if self._past and self.looks_back:
+            self._past.forget()
+            for strip in self._past.strips():
+                lane = Lane(strip.info.store, strip.info.generation, strip.info.track)
+                yield from ((lane, span) for span in strip.spans)
+
+
+def _records(view: object) -> tuple[SignalRecord, ...]:
+    assert isinstance(view, TrackView)
+    payload = view.generation.catalog.config_payload
+    sent = decode_config(payload).signals if payload else ()
+    ranges = {each.name: (each.range_min, each.range_max) for each in sent}
+    return tuple(
+        SignalRecord.model_validate(
+            {
+                "name": signal.name,
+                "type": signal.stored_type,
+                "position": signal.cycle_offset_bytes,
+                "unit": signal.unit,
+                "shape": signal.shape,
+                "rate_hz": signal.rate_hz,
+                "is_time": signal.is_time,
+                "quantised": signal.quantised,
+                "range": ranges.get(signal.matrix or signal.name, (0, 0)),
+                "matrix": signal.matrix,
+            }
+        )
+        for signal in view.plan.signals
+    )

@@ -1,0 +1,105 @@
+"""The rows of a segment in memory: an int64 array with a line for each field.
+
+A row stands for consecutive samples with no gap among them. A row of samples also says how they are timed.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.native.records import Int64s
+
+HEAD_FIELDS = ("first_index", "count", "first_ns", "last_ns", "gap", "gap_from_ns", "lost_updates")
+TIMING_FIELDS = ("origin_ns", "skipped", "step_ns", "anchor_producer_ns", "anchor_wall_ns", "slope")
+CELL_FIELDS = ("finite", "low_key", "high_key", "low_ns", "high_ns", "total", "total_of_squares")
+FLOAT_FIELDS = ("step_ns", "slope", "total", "total_of_squares")
+"""Their lines hold the bits of float64s."""
+
+FIRST_INDEX, COUNT, FIRST_NS, LAST_NS, GAP, GAP_FROM_NS, LOST_UPDATES = range(len(HEAD_FIELDS))
+ORIGIN_NS, SKIPPED, STEP_NS, ANCHOR_PRODUCER_NS, ANCHOR_WALL_NS, SLOPE = range(
+    len(HEAD_FIELDS), len(HEAD_FIELDS) + len(TIMING_FIELDS)
+)
+FINITE, LOW_KEY, HIGH_KEY, LOW_NS, HIGH_NS, TOTAL, TOTAL_OF_SQUARES = range(len(CELL_FIELDS))
+
+STAMPED = -1
+"""The `skipped` of a row that has a time for each sample."""
+
+
+def floats(line: Int64s) -> NDArray[np.float64]:
+    return line.view(np.float64)
+
+
+def ends(rows: Int64s) -> Int64s:
+    return np.asarray(rows[FIRST_INDEX] + rows[COUNT])
+
+
+def stamp_edges(rows: Int64s) -> Int64s:
+    """Where each row's stamps start among those of all the rows, and where the last one's end."""
+    return np.concatenate(([0], np.cumsum(np.where(rows[SKIPPED] == STAMPED, rows[COUNT], 0))))
+
+
+def cut(rows: Int64s, stamps_ns: Int64s, first: int, end: int) -> tuple[Int64s, Int64s]:
+    """The rows and stamps of the samples from `first` up to `end`, of which there must be one."""
+    low, high = rows[FIRST_INDEX].searchsorted([first, end - 1], "right") - [1, 0]
+    kept = rows[:, low:high].copy()
+    head, tail = max(first - int(kept[FIRST_INDEX, 0]), 0), max(int(ends(kept)[-1]) - end, 0)
+    is_stamped = kept[SKIPPED] == STAMPED
+    if len(stamps_ns):
+        edges = stamp_edges(rows)
+        stamps_ns = stamps_ns[edges[low] + head * is_stamped[0] : edges[high] - tail * is_stamped[-1]]
+    if head:
+        kept[FIRST_INDEX, 0] += head
+        kept[COUNT, 0] -= head
+        kept[SKIPPED, 0] += head * ~is_stamped[0]
+        kept[GAP : LOST_UPDATES + 1, 0] = 0
+        kept[FIRST_NS, 0] = time_in_row(kept[:, 0], stamps_ns, 0)
+    if tail:
+        kept[COUNT, -1] -= tail
+        last = int(kept[COUNT, -1]) - 1
+        kept[LAST_NS, -1] = time_in_row(kept[:, -1], stamps_ns[max(len(stamps_ns) - last - 1, 0) :], last)
+    return kept, stamps_ns
+
+
+def time_in_row(row: Int64s, own_stamps_ns: Int64s, place: int) -> int:
+    """As `wall_times`, for one sample."""
+    *_, origin_ns, skipped, _, anchor_producer_ns, anchor_wall_ns, _ = row.tolist()
+    step_ns, slope = floats(row[[STEP_NS, SLOPE]]).tolist()
+    is_stamped = skipped == STAMPED
+    producer_ns = (
+        int(own_stamps_ns[place]) if is_stamped else origin_ns + int((skipped + place) * step_ns + 0.5)
+    )
+    since_ns = (producer_ns - anchor_producer_ns + 2**63) % 2**64 - 2**63
+    return int(anchor_wall_ns + since_ns + math.floor(since_ns * slope))
+
+
+def producer_times(rows: Int64s, stamps_ns: Int64s) -> Int64s:
+    if len(stamps_ns) == rows[COUNT].sum():
+        return stamps_ns.copy()
+    places = np.arange(rows[FIRST_INDEX, 0], ends(rows)[-1], dtype=np.float64)
+    places += _each(rows, rows[SKIPPED] - rows[FIRST_INDEX])
+    places *= _each(rows, floats(rows[STEP_NS]))
+    places += 0.5
+    times_ns = places.astype(np.int64)
+    times_ns += _each(rows, rows[ORIGIN_NS])
+    if len(stamps_ns):
+        times_ns[np.repeat(rows[SKIPPED] == STAMPED, rows[COUNT])] = stamps_ns
+    return times_ns
+
+
+def wall_times(rows: Int64s, stamps_ns: Int64s) -> Int64s:
+    """The very times that the rings gave, since this is their arithmetic."""
+    times_ns = producer_times(rows, stamps_ns)
+    times_ns -= _each(rows, rows[ANCHOR_PRODUCER_NS])
+    if rows[SLOPE].any():
+        times_ns += np.floor(times_ns * _each(rows, floats(rows[SLOPE]))).astype(np.int64)
+    times_ns += _each(rows, rows[ANCHOR_WALL_NS])
+    return times_ns
+
+
+def _each(rows: Int64s, line: NDArray[Any]) -> NDArray[Any]:
+    """A row's field for each of its samples, or once if all agree."""
+    return line[:1] if (line == line[0]).all() else np.repeat(line, rows[COUNT])

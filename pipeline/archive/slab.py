@@ -1,0 +1,136 @@
+"""A slab is what is written at once: consecutive samples of a strip, with their finest summaries."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.archive import rows as r
+from pipeline.archive import summaries
+from pipeline.archive.summaries import HIGHEST_KEY, LOWEST_KEY, Summaries
+from pipeline.native.records import Int64s
+from pipeline.store.clock_map import ENDLESS_NS, ClockMap
+from pipeline.store.excerpt import Excerpt, excerpt
+from pipeline.store.kernels.track import BUCKET_SAMPLES, EVENLY_SPACED, Bucket
+from pipeline.store.spans import Span
+from pipeline.store.track_view import TrackView
+
+_BUCKET_WORDS = len(Bucket.dtype.names or ())
+MOST_COARSE_ROWS = 16384
+"""For samples that have only summaries left: several for each column of any screen."""
+MOST_COARSE_CELLS = 2**19
+
+
+class Samples(NamedTuple):
+    rows: Int64s
+    stamps_ns: Int64s
+    values: list[NDArray[Any]]
+    """For each signal."""
+
+    def cut(self, first: int, end: int) -> Samples:
+        own = slice(first - int(self.rows[r.FIRST_INDEX, 0]), end - int(self.rows[r.FIRST_INDEX, 0]))
+        return Samples(*r.cut(self.rows, self.stamps_ns, first, end), [each[own] for each in self.values])
+
+    def finest(self) -> Summaries:
+        buckets = np.arange(self.rows[r.FIRST_INDEX, 0], r.ends(self.rows)[-1]) // BUCKET_SAMPLES
+        return summaries.of_samples(self.rows, r.wall_times(self.rows, self.stamps_ns), self.values, buckets)
+
+
+class Slab(NamedTuple):
+    samples: Samples | None
+    """None where only summaries were left."""
+    finest: Summaries
+
+    def drop_first_gap(self) -> None:
+        for rows in (self.finest.heads, *([self.samples.rows] if self.samples else [])):
+            rows[r.GAP : r.LOST_UPDATES + 1, 0] = 0
+
+
+def slab_of_rings(
+    view: TrackView, clock: ClockMap, columns: Sequence[int], first: int, end: int
+) -> Slab | None:
+    """None if the first sample is no longer held raw."""
+    if (found := excerpt(view, clock, columns, first, end)) is None:
+        return None
+    samples = Samples(*_timed_rows(found, clock, first, end), found.values)
+    buckets = found.buckets[: (found.buckets[:, 0] + found.buckets[:, 1]).searchsorted(end, "right")]
+    if not len(buckets):
+        return Slab(samples, samples.finest())
+    cells = buckets[:, _BUCKET_WORDS:].reshape(len(buckets), -1, len(r.CELL_FIELDS)).transpose()
+    whole = _in_wall_time(buckets[:, :_BUCKET_WORDS].T, cells.take(columns, axis=1), found.gaps, clock)
+    # The rings have no summary of the part of a bucket at either end.
+    head, tail = (first, int(whole.heads[r.FIRST_INDEX, 0])), (int(r.ends(whole.heads)[-1]), end)
+    before, after = ([samples.cut(*each).finest()] if each[0] < each[1] else [] for each in (head, tail))
+    return Slab(samples, summaries.joined([*before, whole, *after]))
+
+
+def coarse_slab(span: Span, columns: Sequence[int], first: int, end: int) -> Slab | None:
+    """Of samples that are no longer held raw. Its last row may reach beyond them."""
+    view, whole = span.view, span.view.reduce(columns[:1], first, end, ENDLESS_NS, 1).heads
+    if not len(whole):
+        return None
+    first_ns, last_ns = int(whole["first_ns"][0]), int(whole["last_ns"][0])
+    gaps, most_rows = view.gaps(first_ns, last_ns), min(MOST_COARSE_ROWS, MOST_COARSE_CELLS // len(columns))
+    width_ns = (last_ns - first_ns) // most_rows + 1
+    inner, pieces = gaps["index"][(gaps["index"] > first) & (gaps["index"] < end)].tolist(), []
+    for low, high in pairwise([first, *inner, end]):
+        heads, cells, _ = view.reduce(columns, low, high, width_ns, min(high - low, most_rows + 2))
+        words = cells.view(np.int64).reshape(len(heads), len(columns), len(r.CELL_FIELDS)).transpose().copy()
+        pieces.append(
+            _in_wall_time(heads.view(np.int64).reshape(-1, _BUCKET_WORDS).T, words, gaps, span.clock)
+        )
+    return Slab(None, found) if (found := summaries.joined(pieces)).row_count else None
+
+
+def _timed_rows(found: Excerpt, clock: ClockMap, first: int, end: int) -> tuple[Int64s, Int64s]:
+    """A row ends wherever the spacing or the clock's map changes, and at each gap."""
+    edges = np.concatenate(([first], found.blocks["first_index"][1:], found.bends, found.gaps["index"]))
+    starts = np.unique(edges)
+    blocks = found.blocks[found.blocks["first_index"].searchsorted(starts, "right") - 1]
+    is_stamped = blocks["first_stamp"] != EVENLY_SPACED
+    rows = np.zeros((r.SLOPE + 1, len(starts)), np.int64)
+    rows[r.FIRST_INDEX], rows[r.COUNT] = starts, np.diff(starts, append=end)
+    rows[r.SKIPPED] = np.where(is_stamped, r.STAMPED, starts - blocks["first_index"])
+    r.floats(rows[r.STEP_NS])[:] = blocks["step_ns"]
+    stamp_edges = r.stamp_edges(rows)
+    for field, places, stamps in (
+        (r.FIRST_NS, rows[r.SKIPPED], stamp_edges[:-1]),
+        (r.LAST_NS, rows[r.SKIPPED] + rows[r.COUNT] - 1, stamp_edges[1:] - 1),
+    ):
+        rows[field] = blocks["first_ns"] + (places * blocks["step_ns"] + 0.5).astype(np.int64)
+        rows[field, is_stamped] = found.stamps_ns[stamps[is_stamped]]
+    knots = clock.knots[clock.knots["line_ns"].searchsorted(rows[r.FIRST_NS], "right") - 1]
+    rows[r.ORIGIN_NS] = np.where(is_stamped, 0, blocks["first_ns"] - knots["shift_ns"])
+    rows[r.ANCHOR_PRODUCER_NS], rows[r.ANCHOR_WALL_NS] = (
+        knots["line_ns"] - knots["shift_ns"],
+        knots["wall_ns"],
+    )
+    r.floats(rows[r.SLOPE])[:] = knots["slope"]
+    clock.move_to_wall(rows[r.FIRST_NS : r.LAST_NS + 1])
+    _mark_gaps(rows, found.gaps, clock)
+    return rows, found.stamps_ns - np.repeat(knots["shift_ns"], np.diff(stamp_edges))
+
+
+def _in_wall_time(buckets: Int64s, cells: Int64s, gaps: NDArray[Any], clock: ClockMap) -> Summaries:
+    """From the rings' Buckets and Cells, by field. It takes `cells` over."""
+    heads = np.zeros((len(r.HEAD_FIELDS), buckets.shape[1]), np.int64)
+    heads[:_BUCKET_WORDS] = buckets
+    if (is_empty := cells[r.FINITE] == 0).any():
+        cells[:, is_empty] = 0
+        cells[r.LOW_KEY, is_empty], cells[r.HIGH_KEY, is_empty] = HIGHEST_KEY, LOWEST_KEY
+        cells[r.LOW_NS : r.HIGH_NS + 1] += is_empty * heads[r.FIRST_NS]
+    clock.move_to_wall(heads[r.FIRST_NS : r.LAST_NS + 1])
+    clock.move_to_wall(cells[r.LOW_NS : r.HIGH_NS + 1])
+    _mark_gaps(heads, gaps, clock)
+    return Summaries(heads, cells)
+
+
+def _mark_gaps(rows: Int64s, gaps: NDArray[Any], clock: ClockMap) -> None:
+    if len(gaps):
+        _, marked, own = np.intersect1d(rows[r.FIRST_INDEX], gaps["index"], return_indices=True)
+        rows[r.GAP, marked], rows[r.LOST_UPDATES, marked] = gaps["cause"][own], gaps["lost_updates"][own]
+        rows[r.GAP_FROM_NS, marked] = clock.move_to_wall(gaps["before_ns"][own])

@@ -1,0 +1,127 @@
+"""All that an archive holds of one source. The recorder may be writing and evicting meanwhile."""
+
+from __future__ import annotations
+
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+
+from pipeline.archive.description import STRIP_FILE, StripInfo, load
+from pipeline.archive.names import strip_directories
+from pipeline.archive.strip import Strip
+from pipeline.errors import PipelineError
+from pipeline.store.spans import Span, newest_on_top, outside
+from pipeline.store.view import GoneError
+
+FRESH_S = 0.25
+MAX_ATTEMPTS = 5
+FIRST_FOREIGN_ORIGIN = -(2**40)
+
+
+@dataclass(frozen=True)
+class _Listing:
+    strips: tuple[tuple[Strip, list[Span]], ...] = ()
+    element_counts: dict[str, int] = field(default_factory=dict)
+    faults: tuple[str, ...] = ()
+    spans: dict[tuple[str, int], list[Span]] = field(default_factory=dict)
+    """Of the signals that have been asked for."""
+
+
+class SourceReader:
+    """May be shared between threads. `live_store` names the rings that go on where it ends, if any do."""
+
+    def __init__(self, directory: Path, live_store: str = "") -> None:
+        self.directory, self._live_store = directory, live_store
+        self._lock = threading.Lock()
+        self._strips: dict[Path, Strip] = {}
+        self._origins: dict[tuple[str, int], int] = {}
+        self._listing = _Listing()
+        self._listed_s: float | None = None
+
+    def strips(self) -> list[Strip]:
+        """Oldest first."""
+        return [strip for strip, _ in self._list().strips]
+
+    def faults(self) -> tuple[str, ...]:
+        """A line for each strip that is left out because it cannot be read."""
+        return self._list().faults
+
+    def element_counts(self) -> dict[str, int]:
+        return self._list().element_counts
+
+    def spans(self, name: str, element: int | None) -> list[Span]:
+        listing, key = self._list(), (name, element or 0)
+        if key not in listing.spans:
+            own = [
+                (strip.info, span)
+                for strip, spans in listing.strips
+                if name in strip.names and key[1] < strip.info.elements
+                for span in spans
+            ]
+            listing.spans[key] = _laid_out(own)
+        return listing.spans[key]
+
+    def forget(self) -> None:
+        self._listed_s = None
+
+    def _list(self) -> _Listing:
+        with self._lock:
+            if (listed_s := self._listed_s) is None or time.monotonic() - listed_s > FRESH_S:
+                self._listing = self._read()
+                self._listed_s = time.monotonic()
+            return self._listing
+
+    def _read(self) -> _Listing:
+        known, self._strips, faults = self._strips, {}, list[str]()
+        for directory in self._directories(faults):
+            try:
+                if (strip := known.get(directory) or self._open(directory)) and _refreshed(strip):
+                    self._strips[directory] = strip
+            except PipelineError as error:
+                faults.append(str(error))
+        strips = tuple((strip, strip.spans) for strip in self._strips.values())
+        if self._strips == known:
+            return _Listing(strips, self._listing.element_counts, tuple(faults))
+        counts = {name: strip.info.elements for strip, _ in strips for name in strip.names}
+        return _Listing(strips, counts, tuple(faults))
+
+    def _directories(self, faults: list[str]) -> list[Path]:
+        try:
+            return strip_directories(self.directory)
+        except OSError as error:
+            faults.append(f"cannot read {self.directory} ({error.strerror})")
+            return []
+
+    def _open(self, directory: Path) -> Strip | None:
+        if (info := load(directory / STRIP_FILE, StripInfo)) is None:
+            return None  # It is being made or removed.
+        if info.store == self._live_store:
+            return Strip(directory, info, info.generation)
+        origin = self._origins.setdefault(
+            (info.store, info.generation), FIRST_FOREIGN_ORIGIN + len(self._origins)
+        )
+        return Strip(directory, info, origin)
+
+
+def _refreshed(strip: Strip) -> bool:
+    for _ in range(MAX_ATTEMPTS):
+        with suppress(GoneError):
+            strip.refresh()
+            return True
+    return False
+
+
+def _laid_out(oldest_first: list[tuple[StripInfo, Span]]) -> list[Span]:
+    """A later run of a hub hides only what it overlaps: its clock may have been far out."""
+    shown: list[Span] = []
+    for _, group in groupby(oldest_first, lambda each: each[0].store):
+        newer = newest_on_top([span for _, span in sorted(group, key=lambda each: each[0].generation)])
+        if shown and shown[-1].stop_ns >= newer[0].start_ns:
+            before, after = outside(shown, newer[0].start_ns, newer[-1].stop_ns)
+            shown = before + newer + after
+        else:
+            shown += newer
+    return shown

@@ -1,0 +1,196 @@
+"""A strip as queries see it. Its line is wall time itself."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.archive import rows as r
+from pipeline.archive import summaries
+from pipeline.archive.cover import Choice, cover
+from pipeline.archive.description import StripInfo
+from pipeline.archive.level import Level
+from pipeline.archive.segment import Batch
+from pipeline.archive.slab import Samples, Slab
+from pipeline.archive.summaries import Summaries
+from pipeline.native.records import Int64s, zeros
+from pipeline.store.catalog import StoredSignal, TrackPlan
+from pipeline.store.clock_map import ENDLESS_NS
+from pipeline.store.kernels.track import Bucket, Cell, GapRow
+from pipeline.store.track_view import SLICE_SAMPLES
+from pipeline.store.view import Columns, Place, View
+
+
+class StripView(View):
+    """Of the samples before `end`, of which the raw ones have no hole. May be shared between threads."""
+
+    is_on_disk = True
+
+    def __init__(
+        self, info: StripInfo, origin: int, raw: Level, levels: Sequence[Level], end: int, last_ns: int
+    ) -> None:
+        self.info, self.origin, self.number, self.cause = info, origin, info.track, info.cause
+        self.raw, self.levels, self.end, self.last_ns = raw, levels, end, last_ns
+        self.raw_first = min(raw.first_index, end)
+        self.overrun_index = info.first_index if info.is_after_overrun else -1
+        signals = (
+            StoredSignal(
+                s.name, s.type, s.position, s.unit, s.shape, s.rate_hz, s.is_time, s.quantised, s.matrix
+            )
+            for s in info.signals
+        )
+        self.plan = TrackPlan(0, info.elements, False, tuple(signals))
+        self.columns = {signal.name: column for column, signal in enumerate(info.signals)}
+
+    @property
+    def has_gaps(self) -> bool:
+        return True
+
+    def column_of(self, name: str) -> int:
+        return self.columns[name]
+
+    def locate(self, start_ns: int, stop_ns: int, end: int) -> Place | None:
+        (first, first_ns), (found_end, last_ns) = self._start_of(start_ns), self._end_of(stop_ns)
+        end = min(found_end, end, self.end)
+        return Place(first, end, first_ns, last_ns, self.raw_first) if first < end else None
+
+    def whole(self) -> Place:
+        """As `locate` of all time, but from the names of the segments alone."""
+        first, first_ns = min((level.first_index, level.first_ns) for level in (self.raw, *self.levels))
+        return Place(first, self.end, first_ns, self.last_ns, self.raw_first)
+
+    def time_of(self, index: int) -> int:
+        if (index := max(index, self.raw_first)) >= self.end:
+            return ENDLESS_NS
+        return self.raw.first_ns if index == self.raw_first else int(self.samples((), index, index + 1)[1][0])
+
+    def gaps(self, start_ns: int, stop_ns: int) -> NDArray[Any]:
+        def heads(first: int, end: int) -> Iterator[Summaries]:
+            yield self.raw.summaries((), first, end)
+
+        # Each level marks the same gaps, and the coarsest does it in the fewest rows.
+        first, end = self._start_of(start_ns)[0], min(self._end_of(stop_ns)[0] + 1, self.end)
+        rows = self._cover(Choice(self.levels, (), ENDLESS_NS, heads), first, end).heads
+        rows = rows[:, (rows[r.GAP] != 0) & (rows[r.FIRST_NS] >= start_ns) & (rows[r.GAP_FROM_NS] <= stop_ns)]
+        gaps = zeros(GapRow, rows.shape[1])
+        _words(gaps)[:] = rows[[r.FIRST_INDEX, r.GAP_FROM_NS, r.FIRST_NS, r.GAP, r.LOST_UPDATES]].T
+        return gaps
+
+    def samples(self, columns: Sequence[int], first: int, end: int) -> tuple[int, Int64s, NDArray[Any]]:
+        first = min(max(first, self.raw_first), end)
+        dtype = self.plan.signals[columns[0]].stored_type if columns else "u1"
+        times_ns, values = np.empty(end - first, np.int64), np.empty((len(columns), end - first), dtype)
+        for low, piece in self._slices(columns, first, end):
+            found_ns = r.wall_times(piece.rows, piece.stamps_ns)
+            own = slice(low - first, low - first + len(found_ns))
+            times_ns[own] = found_ns
+            for out, each in zip(values, piece.values, strict=True):
+                out[own] = each
+        return first, times_ns, values
+
+    def producer_times(self, first: int, end: int) -> Int64s:
+        """Of raw samples."""
+        pieces = [r.producer_times(piece.rows, piece.stamps_ns) for _, piece in self._slices((), first, end)]
+        return np.concatenate(pieces or [np.empty(0, np.int64)])
+
+    def reduce(self, columns: Sequence[int], first: int, end: int, width_ns: int, limit: int) -> Columns:
+        def from_samples(first: int, end: int) -> Iterator[Summaries]:
+            for _, (rows, stamps_ns, values) in self._slices(columns, first, end):
+                times_ns = r.wall_times(rows, stamps_ns)
+                yield summaries.of_samples(rows, times_ns, values, times_ns // width_ns)
+
+        choice = Choice(self.levels, columns, width_ns, from_samples)
+        rows = self._cover(choice, first, end)
+        starts = summaries.group_starts(rows.heads[r.FIRST_NS] // width_ns)[: max(limit, 1)]
+        found = summaries.merged(rows, starts)
+        heads, cells = zeros(Bucket, len(starts)), zeros(Cell, len(starts) * len(columns))
+        _words(heads)[:] = found.heads[: r.LAST_NS + 1].T
+        _words(cells)[:] = found.cells.transpose().reshape(-1, len(r.CELL_FIELDS))
+        return Columns(heads, cells.reshape(len(starts), len(columns)), choice.coarse_ns)
+
+    def slab(self, columns: Sequence[int], first: int, end: int) -> Slab:
+        """Of raw samples."""
+        samples = self._read(columns, first, end)
+
+        def from_samples(first: int, end: int) -> Iterator[Summaries]:
+            yield samples.cut(first, end).finest()
+
+        return Slab(
+            samples, self._cover(Choice(self.levels[:1], columns, ENDLESS_NS, from_samples), first, end)
+        )
+
+    def _cover(self, choice: Choice, first: int, end: int) -> Summaries:
+        return cover(choice, self.raw_first, first, end)
+
+    def _slices(self, columns: Sequence[int], first: int, end: int) -> Iterator[tuple[int, Samples]]:
+        """Short enough to be worked on in the processor's cache."""
+        for low in range(first, end, SLICE_SAMPLES):
+            yield low, self._read(columns, low, min(low + SLICE_SAMPLES, end))
+
+    def _read(self, columns: Sequence[int], first: int, end: int) -> Samples:
+        rows, stamps_ns, values = [], [np.empty(0, np.int64)], []
+        for batch in self.raw.batches(first, end):
+            rows.append(own := batch.rows())
+            stamps_ns += [batch.stamps_ns()] if own[r.SKIPPED].min() == r.STAMPED else []
+            if columns:
+                values.append(batch.values(columns, max(first, batch.first_index), min(end, batch.end_index)))
+        if rows:
+            found = Samples(
+                *r.cut(np.concatenate(rows, axis=1), np.concatenate(stamps_ns), first, end),
+                [np.concatenate(each) if len(each) > 1 else each[0] for each in zip(*values, strict=True)],
+            )
+            counts = {int(found.rows[r.COUNT].sum()), *map(len, found.values)}
+            if counts == {end - first} and len(found.stamps_ns) == r.stamp_edges(found.rows)[-1]:
+                return found
+        raise self.raw.segments[0].damage(f"it or a later segment lacks some of samples {first} to {end - 1}")
+
+    def _start_of(self, time_ns: int) -> tuple[int, int]:
+        """The first sample, or else the first row of summaries, that reaches a time: its index and time."""
+        index, first_ns = self.raw_first, self.raw.first_ns
+        if first_ns == time_ns:
+            return index, first_ns
+        if first_ns < time_ns:
+            if time_ns > self.last_ns or not (found := self.raw.row_reaching(time_ns)):
+                return self.end, time_ns
+            first, count, time_at = _timing(*found)
+            place = bisect_left(range(count - 1), time_ns, key=time_at)
+            return first + place, time_at(place)
+        for level in self.levels:
+            if level.first_index < index and (found := level.row_reaching(time_ns)):
+                row = found[0].rows()[:, found[1]].tolist()
+                if row[r.FIRST_INDEX] < index:
+                    index, first_ns = row[r.FIRST_INDEX], row[r.FIRST_NS]
+                if level.first_ns <= time_ns:
+                    break
+        return index, max(first_ns, time_ns)
+
+    def _end_of(self, time_ns: int) -> tuple[int, int]:
+        """The index after, and the time of, the last sample or else row that begins by a time."""
+        if time_ns >= self.last_ns:
+            return self.end, self.last_ns
+        if found := self.raw.row_begun(time_ns):
+            first, count, time_at = _timing(*found)
+            count = bisect_right(range(count), time_ns, 1, key=time_at)
+            return first + count, time_at(count - 1)
+        for level in self.levels:
+            if found := level.row_begun(time_ns):
+                row = found[0].rows()[:, found[1]].tolist()
+                return row[r.FIRST_INDEX] + row[r.COUNT], min(row[r.LAST_NS], time_ns)
+        return 0, time_ns
+
+
+def _timing(batch: Batch, at: int) -> tuple[int, int, Callable[[int], int]]:
+    """A row's first index, its count, and the time of each place in it."""
+    rows = batch.rows()
+    row, is_stamped = rows[:, at], rows[r.SKIPPED, at] == r.STAMPED
+    stamps_ns = batch.stamps_ns()[r.stamp_edges(rows)[at] :] if is_stamped else row[:0]
+    return int(row[r.FIRST_INDEX]), int(row[r.COUNT]), partial(r.time_in_row, row, stamps_ns)
+
+
+def _words(records: NDArray[Any]) -> Int64s:
+    return records.view(np.int64).reshape(len(records), records.itemsize // 8)

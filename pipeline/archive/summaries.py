@@ -1,0 +1,139 @@
+"""Rows of summaries: make them from samples, and merge them. Their times are wall times."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.archive.rows import (
+    CELL_FIELDS,
+    COUNT,
+    FINITE,
+    FIRST_INDEX,
+    FIRST_NS,
+    GAP,
+    HEAD_FIELDS,
+    HIGH_KEY,
+    HIGH_NS,
+    LAST_NS,
+    LOW_KEY,
+    LOW_NS,
+    TOTAL,
+    TOTAL_OF_SQUARES,
+    floats,
+)
+from pipeline.native.records import Int64s
+from pipeline.store.kernels.cells import SIGN_BIT
+
+HIGHEST_KEY, LOWEST_KEY = 2**63 - 1, -(2**63)
+"""The low and high key of a cell with no finite sample, so that any other wins over it."""
+
+
+class Summaries(NamedTuple):
+    heads: Int64s
+    """By field, then by row."""
+    cells: Int64s
+    """By field, then by signal, then by row."""
+
+    @property
+    def row_count(self) -> int:
+        return int(self.heads.shape[1])
+
+    def take(self, rows: Any) -> Summaries:
+        return Summaries(self.heads[:, rows], self.cells[:, :, rows])
+
+
+def no_summaries(signal_count: int) -> Summaries:
+    return Summaries(
+        np.empty((len(HEAD_FIELDS), 0), np.int64), np.empty((len(CELL_FIELDS), signal_count, 0), np.int64)
+    )
+
+
+def joined(pieces: Sequence[Summaries]) -> Summaries:
+    """Of one piece or more."""
+    if len(pieces) == 1:
+        return pieces[0]
+    heads, cells = zip(*pieces, strict=True)
+    return Summaries(np.concatenate(heads, axis=1), np.concatenate(cells, axis=2))
+
+
+def group_starts(keys: Int64s, is_first: NDArray[Any] | None = None) -> Int64s:
+    """Where each run of equal keys starts. `is_first` starts more."""
+    starts = np.concatenate(([True], keys[1:] != keys[:-1]))[: len(keys)]
+    return np.flatnonzero(starts if is_first is None else starts | (is_first != 0))
+
+
+def merged(rows: Summaries, starts: Int64s) -> Summaries:
+    """One row for each run of rows."""
+    if len(starts) == rows.row_count:
+        return rows
+    heads = rows.heads[:, starts]
+    heads[COUNT] = np.add.reduceat(rows.heads[COUNT], starts)
+    heads[LAST_NS] = rows.heads[LAST_NS, np.append(starts[1:], rows.row_count) - 1]
+    signal_count = rows.cells.shape[1]
+    # The signals lie end to end, so that one pass serves them all.
+    finite, lows, highs, low_ns, high_ns, totals, squares = (line.reshape(-1) for line in rows.cells)
+    starts = (starts + rows.row_count * np.arange(signal_count)[:, None]).reshape(-1)
+    cells = _cells(starts, finite, lows, highs, low_ns, high_ns, floats(totals), floats(squares))
+    return Summaries(heads, cells.reshape(len(CELL_FIELDS), signal_count, heads.shape[1]))
+
+
+def of_samples(rows: Int64s, times_ns: Int64s, values: Sequence[NDArray[Any]], keys: Int64s) -> Summaries:
+    """A row for each run of samples with one key and no gap. `rows` are the samples' own."""
+    after_gaps = rows[:, rows[GAP] != 0]
+    gap_places = after_gaps[FIRST_INDEX] - rows[FIRST_INDEX, 0]
+    starts = np.union1d(group_starts(keys), gap_places)
+    heads = np.zeros((len(HEAD_FIELDS), len(starts)), np.int64)
+    heads[FIRST_INDEX], heads[COUNT] = starts + rows[FIRST_INDEX, 0], np.diff(starts, append=len(keys))
+    heads[FIRST_NS], heads[LAST_NS] = times_ns[starts], times_ns[starts + heads[COUNT] - 1]
+    heads[GAP:, starts.searchsorted(gap_places)] = after_gaps[GAP : len(HEAD_FIELDS)]
+    cells = np.empty((len(CELL_FIELDS), len(values), len(starts)), np.int64)
+    for signal, own in enumerate(values):
+        is_finite, low_keys = np.isfinite(own), keys_of_values(own)
+        high_keys = low_keys
+        if not is_finite.all():
+            low_keys, high_keys = (np.where(is_finite, low_keys, key) for key in (HIGHEST_KEY, LOWEST_KEY))
+            own = np.where(is_finite, own, 0)
+        wide = own.astype(np.float64)
+        with np.errstate(over="ignore"):
+            squares = wide * wide
+        cells[:, signal] = _cells(starts, is_finite, low_keys, high_keys, times_ns, times_ns, wide, squares)
+    return Summaries(heads, cells)
+
+
+def keys_of_values(values: NDArray[Any]) -> Int64s:
+    """The inverse of the store's `values_of_keys`."""
+    if values.dtype.kind == "f":
+        bits, width = values.view(f"i{values.itemsize}"), 8 * values.itemsize
+        return np.asarray(bits ^ (bits >> width - 1 & 2 ** (width - 1) - 1), np.int64)
+    return values.view(np.int64) ^ SIGN_BIT if values.dtype == np.uint64 else values.astype(np.int64)
+
+
+def _cells(
+    starts: Int64s,
+    finite: NDArray[Any],
+    low_keys: Int64s,
+    high_keys: Int64s,
+    low_ns: Int64s,
+    high_ns: Int64s,
+    totals: NDArray[np.float64],
+    squares: NDArray[np.float64],
+) -> Int64s:
+    """The first minimum and the last maximum of each run, as in the rings."""
+    cells = np.empty((len(CELL_FIELDS), len(starts)), np.int64)
+    lengths = np.diff(starts, append=len(finite))
+    cells[FINITE] = np.add.reduceat(finite, starts, dtype=np.int64)
+    cells[LOW_KEY] = np.minimum.reduceat(low_keys, starts)
+    cells[HIGH_KEY] = np.maximum.reduceat(high_keys, starts)
+    is_low = low_keys == np.repeat(cells[LOW_KEY], lengths)
+    is_high = high_keys == np.repeat(cells[HIGH_KEY], lengths)
+    lows, highs = np.flatnonzero(is_low), np.flatnonzero(is_high)
+    cells[LOW_NS] = low_ns[lows[lows.searchsorted(starts)]]
+    cells[HIGH_NS] = high_ns[highs[highs.searchsorted(starts + lengths) - 1]]
+    with np.errstate(all="ignore"):
+        floats(cells[TOTAL])[:] = np.add.reduceat(totals, starts)
+        floats(cells[TOTAL_OF_SQUARES])[:] = np.add.reduceat(squares, starts)
+    return cells

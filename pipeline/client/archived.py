@@ -1,0 +1,203 @@
+"""A recording, a shot or a history on disk, read as a hub is."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.archive.description import SourceName, load_manifest
+from pipeline.archive.losses import losses
+from pipeline.archive.names import source_directories
+from pipeline.archive.source_reader import SourceReader
+from pipeline.archive.strip_view import StripView
+from pipeline.bus.files import absolute
+from pipeline.bus.settings import ArrayLayout, Calibration
+from pipeline.bus.triggers import TriggerCommand, TriggerStates
+from pipeline.client.descriptions import declared_range
+from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS, SignalInfo, SourceInfo
+from pipeline.client.keys import SignalKey, resolve_key, resolve_known
+from pipeline.client.trigger import CaptureNews
+from pipeline.client.viewing import ViewingHub
+from pipeline.errors import PipelineError
+from pipeline.store.history import SignalHistory
+from pipeline.store.results import Block, Measurement, Trace
+from pipeline.store.view import GoneError
+from pipeline.text import printable
+
+
+def open(path: str | os.PathLike[str]) -> ArchiveHub:
+    """Open a recording, a shot or a hub's history. It is read as a live hub is, and needs none."""
+    return ArchiveHub(path)
+
+
+class ArchiveHub(ViewingHub):
+    """Sources are those that it had when it was opened; their samples may still be growing."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = absolute(os.fspath(path))
+        self._readers: dict[str, SourceReader] = {}
+        self._names: dict[str, SourceName] = {}
+        self._faults: list[str] = []
+        try:
+            self.manifest = load_manifest(self.path)
+            readers = [SourceReader(directory) for directory in source_directories(self.path)]
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise PipelineError(printable(f"cannot read {self.path} ({reason})")) from None
+        for reader in readers:
+            if strips := reader.strips():
+                name = strips[-1].info.source
+                self._readers[name.id], self._names[name.id] = reader, name
+            else:
+                self._faults += reader.faults()
+        self._calibration = {(each.source, each.signal): each for each in self.manifest.calibration}
+        self._capture_news = CaptureNews()
+
+    def notes(self) -> list[str]:
+        """A line for each thing that it lacks, such as a tail that was cut off."""
+        return [
+            *self.manifest.notes,
+            *self._faults,
+            *(n for each in self._readers for n in self._notes(each)),
+        ]
+
+    def sources(self) -> list[SourceInfo]:
+        return [
+            SourceInfo(name.id, name.label, name.addr, "disconnected", 0, 0, {}, notes=self._notes(name.id))
+            for name in self._names.values()
+        ]
+
+    def signals(self) -> list[SignalInfo]:
+        return [signal for source_id in self._readers for signal in self._signals(source_id)]
+
+    def extent(self, key: str) -> tuple[int, int] | None:
+        return self.history(key).extent()
+
+    def read(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Trace:
+        return self.history(key).read(start_ns, stop_ns)
+
+    def producer_times(
+        self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS
+    ) -> NDArray[np.int64]:
+        """The producer's own nanoseconds, for each sample that `read` gives."""
+        element, pieces = self.resolve(key).element, [np.empty(0, np.int64)]
+        for span, place in self.history(key).raw_places(start_ns, stop_ns):
+            assert isinstance(span.view, StripView)
+            first, step = max(place.first, place.raw_first), span.view.plan.elements
+            try:
+                times_ns = span.view.producer_times(first, place.end)
+            except GoneError:
+                raise PipelineError("the samples were evicted while they were being read") from None
+            pieces.append(times_ns if element is None else times_ns[(element - first) % step :: step])
+        return np.concatenate(pieces)
+
+    def envelope(
+        self,
+        key: str,
+        start_ns: int = EARLIEST_NS,
+        stop_ns: int = LATEST_NS,
+        points: int = DEFAULT_ENVELOPE_POINTS,
+    ) -> Trace:
+        return self.history(key).envelope(start_ns, stop_ns, points)
+
+    def measure(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Measurement:
+        return self.history(key).measure(start_ns, stop_ns)
+
+    def extents(self, keys: Sequence[str]) -> dict[str, tuple[int, int] | None]:
+        return {key: history.extent() for key, history in self.histories(keys).items()}
+
+    def envelopes(self, keys: Sequence[str], start_ns: int, stop_ns: int, points: int) -> dict[str, Trace]:
+        return {key: each.envelope(start_ns, stop_ns, points) for key, each in self.histories(keys).items()}
+
+    def resolve(self, key: str) -> SignalKey:
+        return resolve_key(key, self._labels(), self._element_counts)
+
+    def history(self, key: str) -> SignalHistory:
+        return self._history(self.resolve(key))
+
+    def histories(self, keys: Sequence[str]) -> dict[str, SignalHistory]:
+        """Of the keys that name a signal."""
+        found = resolve_known(keys, self._labels(), self._element_counts)
+        return {key: self._history(each) for key, each in found.items()}
+
+    def blocks(self, key: str, timeout_s: float | None = None) -> Iterator[Block]:
+        """None arrive."""
+        self.resolve(key)
+        return iter(())
+
+    def calibrations(self) -> list[Calibration]:
+        return list(self._calibration.values())
+
+    def calibrate(self, entry: Calibration) -> None:
+        """Until it is closed: the files are never changed."""
+        entries = {**self._calibration, (entry.source, entry.signal): entry}
+        self._calibration = {key: each for key, each in entries.items() if not each.is_identity}
+
+    def keep(self, seconds: float) -> None:
+        """All of it is kept."""
+
+    def hold(self, ranges_ns: Sequence[tuple[int, int]], keys: Sequence[str]) -> list[str]:
+        return []
+
+    def close(self) -> None:
+        """No file stays open between queries."""
+        self._capture_news.end("the recording has been closed")
+
+    def add_source(self, addr: str, label: str = "", **settings: Any) -> str:
+        self._refuse("add a source")
+
+    def remove_source(self, source: str) -> None:
+        self._refuse("remove a source")
+
+    def set_layout(self, source_id: str, name: str, layout: ArrayLayout) -> None:
+        self._refuse("change a layout")
+
+    def save_sources(self) -> str:
+        self._refuse("save sources")
+
+    def _ask_triggers(self, command: TriggerCommand | None) -> TriggerStates:
+        if command:
+            self._refuse("trigger")
+        return TriggerStates(version=0, triggers=())
+
+    def _refuse(self, action: str) -> NoReturn:
+        raise PipelineError(printable(f"{self.path} is a {self.manifest.kind}; only a live hub can {action}"))
+
+    def _history(self, key: SignalKey) -> SignalHistory:
+        return SignalHistory(None, key.name, key.element, disk=self._readers[key.source_id])
+
+    def _labels(self) -> dict[str, str]:
+        return {name.id: name.label for name in self._names.values()}
+
+    def _element_counts(self, source_id: str) -> dict[str, int]:
+        return self._readers[source_id].element_counts()
+
+    def _notes(self, source_id: str) -> tuple[str, ...]:
+        with suppress(GoneError):  # A history is being evicted.
+            return tuple(losses(self._readers[source_id], is_evicted=self.manifest.kind == "history"))
+        return ()
+
+    def _signals(self, source_id: str) -> Iterator[SignalInfo]:
+        label, strips = self._names[source_id].label, self._readers[source_id].strips()
+        layouts = {each.signal: each.layout for each in self.manifest.layouts if each.source == label}
+        newest = {signal.name: signal for strip in strips for signal in strip.info.signals}
+        for signal in sorted(newest.values(), key=lambda signal: signal.position):
+            layout = layouts.get(signal.matrix or signal.name, "burst")
+            yield SignalInfo(
+                source_id=source_id,
+                source_label=label,
+                name=signal.name,
+                unit=signal.unit,
+                dtype=np.dtype("f8" if signal.quantised else signal.type),
+                shape=signal.shape,
+                sampling_rate_hz=signal.rate_hz,
+                is_time=signal.is_time,
+                range=declared_range(*signal.range),
+                layout=layout if signal.matrix or (layout == "vector" and signal.shape) else "burst",
+                matrix=signal.matrix,
+            )

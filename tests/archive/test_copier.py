@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+
+from pipeline.archive.names import LEVELS, SAMPLES
+from pipeline.store.results import Gap
+from tests.store.rig import EVERYTHING, MIB, assert_ramp, time_of, track
+
+SHORT = {"allowance_bytes": 8 * MIB, "window_s": 0.001, "signal_bytes": 400_000}
+
+
+def test_only_the_range_and_the_signals_asked_for_are_copied(open_rig, disk_of):
+    rig = open_rig().configure(track({"v": "i4", "w": "f4"}))
+    rig.write(np.arange(100))
+    rig.skip(0)
+    rig.write(np.arange(100, 9000))
+    disk = disk_of(rig, names={"v"}, start_ns=time_of(100), stop_ns=time_of(8000)).close()
+    trace = disk.history().read(*EVERYTHING)
+    assert_ramp(trace, 100, 8001)
+    assert not trace.gaps
+    assert disk.reader.element_counts() == {"v": 1}
+    assert (disk.copier.counts.written, disk.copier.counts.missed) == (7901, 0)
+
+
+def test_a_lapped_copy_records_the_gap(open_ramp, disk_of):
+    ramp = open_ramp(**SHORT).run(50_000)
+    disk = disk_of(ramp).catch_up()
+    ramp.run(3_000_000)
+    oldest = int(ramp.history().read(*EVERYTHING).values[0])
+    trace = disk.close().history().read(*EVERYTHING)
+    assert trace.values.tolist() == [*range(50_000), *range(oldest, 3_050_000)]
+    gap = Gap(time_of(49_999), time_of(oldest), "overrun")
+    assert trace.gaps == disk.history().envelope(*EVERYTHING, 100).gaps == (gap,)
+    assert disk.copier.counts.missed == oldest - 50_000 > 0
+
+
+def test_the_history_serves_what_the_rings_have_lost(open_ramp, disk_of):
+    ramp = open_ramp(**SHORT)
+    history = disk_of(ramp, "history")
+    for number in range(60):
+        ramp.run(50_000)
+        history.catch_up(number)
+    ramp.run(20_000)
+    assert ramp.history().count(*EVERYTHING) < 10**6
+    copy = disk_of(ramp, start_ns=time_of(777), past=history.reader).close()
+    trace = copy.history().read(*EVERYTHING)
+    assert_ramp(trace, 777, 3_020_000)
+    assert not trace.gaps
+    assert copy.history().measure(*EVERYTHING).mean == (777 + 3_019_999) / 2
+
+
+def test_summaries_can_stand_in_for_samples_that_are_gone(open_ramp, disk_of):
+    ramp = open_ramp(**SHORT).run(1_000_000)
+    ramp.lose(5000)
+    ramp.run(2_000_000)
+    disk = disk_of(ramp, keeps_summaries=True).close()
+    history, raw = disk.history(), ramp.history().read(*EVERYTHING)
+    assert_ramp(history.read(*EVERYTHING), raw.values[0], 3_005_000)
+    trace = history.envelope(*EVERYTHING, 100)
+    assert (trace.values[0], trace.values[-1]) == (0, 3_004_999)
+    assert trace.gaps == (Gap(time_of(999_999), time_of(1_005_000), "loss", 1),)
+    assert history.measure(*EVERYTHING).count == 3_000_000
+    assert disk.copier.counts.summarised == 3_000_000 - len(raw) > 0
+
+
+@pytest.mark.parametrize("now_s", [0, 10, 50])
+def test_a_successor_completes_each_level_of_summaries(open_ramp, disk_of, now_s):
+    ramp = open_ramp()
+    disk = disk_of(ramp)
+    for at_s in (0, now_s, 2 * now_s):
+        ramp.run(70_001)
+        disk.catch_up(at_s)
+    ramp.run(333)
+    disk.catch_up(2 * now_s).crash()
+    for level in LEVELS:
+        measured = disk.history().measure(*EVERYTHING)
+        assert (measured.count, measured.minimum, measured.maximum) == (210_336, 0, 210_335)
+        for path in disk.segments(level):
+            path.unlink()
+
+
+def test_a_successor_writes_a_torn_batch_again(open_ramp, disk_of):
+    ramp = open_ramp().run(1000)
+    disk = disk_of(ramp).catch_up()
+    ramp.lose(10)
+    ramp.run(1000)
+    disk.catch_up().copier.abandon()
+    (path,) = disk.segments(SAMPLES)
+    path.write_bytes(path.read_bytes()[:-100])
+    disk.crash()
+    trace = disk.close().history().read(*EVERYTHING)
+    assert trace.values.tolist() == [*range(1000), *range(1010, 2010)]
+    assert trace.gaps == (Gap(time_of(999), time_of(1010), "loss", 1),)
