@@ -74,7 +74,8 @@ class StripView(View):
             yield self.raw.summaries((), first, end)
 
         # Each level marks the same gaps, and the coarsest does it in the fewest rows.
-        first, end = self._start_of(start_ns)[0], min(self._end_of(stop_ns)[0] + 1, self.end)
+        first = self._start_of(start_ns)[0]
+        end = min(max(self._end_of(stop_ns)[0], first) + 1, self.end)
         rows = self._cover(Choice(self.levels, (), ENDLESS_NS, heads), first, end).heads
         rows = rows[:, (rows[r.GAP] != 0) & (rows[r.FIRST_NS] >= start_ns) & (rows[r.GAP_FROM_NS] <= stop_ns)]
         gaps = zeros(GapRow, rows.shape[1])

@@ -6,6 +6,7 @@ The rings answer wherever they have raw samples, and the disk wherever else it h
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any, Protocol
 
 import numpy as np
@@ -104,8 +105,22 @@ def _joined(rings: list[Span], on_disk: list[Span]) -> list[Span]:
     for span in near:
         before, after = outside(rings, span.start_ns, span.stop_ns)
         rings = before + after
-    # A stretch that lies between two samples would hide the seam between its neighbours.
-    return older + sorted((span for span in rings + near if span.locate()), key=lambda span: span.start_ns)
+    return older + _without_slivers(sorted(rings + near, key=lambda span: span.start_ns))
+
+
+def _without_slivers(spans: list[Span]) -> list[Span]:
+    """A stretch that lies between two samples would hide the seam between its neighbours, or make one up.
+
+    If it has only summaries, it cannot tell by itself that it has no sample.
+    """
+    found = [(span, place) for span in spans if (place := span.locate())]
+    kept = found[:1]
+    for (span, place), later in zip_longest(found[1:], found[2:]):
+        earlier, before = kept[-1]
+        is_between = later and before.end >= later[1].first and earlier.shares_epoch_with(later[0])
+        if not (is_between and place.raw_first > place.first):
+            kept.append((span, place))
+    return [span for span, _ in kept]
 
 
 def _kept_by_rings(rings: list[Span], on_disk: list[Span]) -> Iterator[tuple[int, int]]:

@@ -57,11 +57,13 @@ def test_queries_pass_from_the_disk_to_short_rings_without_a_seam(open_rig, disk
     story = Story(open_rig(8 * MIB, 0.001, signal_bytes=200_000), track({"v": "f8"}), seed)
     disk = disk_of(story.rig)
     for _ in range(3):
-        tell(story, disk, 25, 2500, (*STEADY * 3, "overlap", "config") if seed % 2 else STEADY)
+        tell(story, disk, 25, 2500, (*STEADY * 2, "overlap") if seed % 2 else STEADY)
         story.tell(1, 1000)  # Which only the rings have.
         check(story, lambda name: disk.history(name, with_rings=True))
         disk.catch_up()
     assert story.rig.history().count(*EVERYTHING) < len(story.truth.values)
+    tell(story, disk, 10, 2500, EVENTFUL)
+    check(story, lambda name: disk.history(name, with_rings=True))
 
 
 @pytest.mark.parametrize("seed", range(3))
