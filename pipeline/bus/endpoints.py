@@ -22,6 +22,9 @@ TRIGGER_COMMANDS = "trigger"
 TRIGGER_STATE = "trigger-state"
 """Its PUB: TriggerStates and Holds on each change, and both at least each second."""
 
+RECORDER_COMMANDS = "recorder"
+"""The recorder's ROUTER."""
+
 COMMAND_TIMEOUT_S = 10.0
 """Long enough for supervisord to bring a killed process back."""
 RETRY_S = 1.0

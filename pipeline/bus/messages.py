@@ -5,6 +5,7 @@ Published state is always whole, so a subscriber needs only the newest message o
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 import msgpack
@@ -72,6 +73,8 @@ class HubState(Message):
     max_points: int
     wall_offset_ns: int
     """Hub wall time less CLOCK_BOOTTIME. Fixed at start, so a step of the host's clock moves no trace."""
+    run_id: str = ""
+    """Tells this run of the hub from any other."""
     warnings: tuple[str, ...] = ()
     calibration: tuple[Calibration, ...] = ()
     layouts: tuple[SignalLayout, ...] = ()
@@ -80,6 +83,14 @@ class HubState(Message):
     @property
     def reserve_bytes(self) -> int:
         return capture_reserve_bytes(self.budget_bytes)
+
+    @property
+    def history_dir(self) -> Path:
+        return Path(self.settings.data_dir, "history")
+
+    def store_id(self, source: Source) -> str:
+        """What archives call a source's rings."""
+        return f"{self.run_id}-{source.number}"
 
 
 class CycleStatistics(Model):

@@ -6,15 +6,27 @@ import os
 import threading
 import time
 import uuid
-from collections.abc import Sequence
+import weakref
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import zmq
 
 from pipeline.bus import messages
-from pipeline.bus.endpoints import TRIGGER_COMMANDS, TRIGGER_STATE, Reply, Subscriber, request
+from pipeline.bus.endpoints import (
+    RECORDER_COMMANDS,
+    TRIGGER_COMMANDS,
+    TRIGGER_STATE,
+    Reply,
+    Subscriber,
+    request,
+)
+from pipeline.bus.files import absolute
 from pipeline.bus.instance import Instance
 from pipeline.bus.messages import HubState, Message, Reports
+from pipeline.bus.recorder import RecorderCommand, RecorderState, ShotInfo
 from pipeline.bus.settings import MAX_WINDOW_S
 from pipeline.bus.triggers import GetTriggers, HoldNotes, TriggerCommand, TriggerStates, WantHolds
 from pipeline.client.keys import SignalKey, resolve_key, resolve_known
@@ -26,6 +38,9 @@ from pipeline.store.history import SignalHistory
 from pipeline.store.layers import SharedSpans
 from pipeline.store.reader import StoreReader
 from pipeline.wire.udps import Config
+
+if TYPE_CHECKING:
+    from pipeline.archive.source_reader import SourceReader
 
 LISTEN_S = 0.1
 """How long `close` may have to wait for the listening thread."""
@@ -48,6 +63,7 @@ class AttachedHub(ViewingHub):
         self.reports: Reports = self.command(messages.GetReports(), Reports)
         self._lock = threading.Lock()
         self._stores: dict[int, StoreReader] = {}
+        self._disks: weakref.WeakKeyDictionary[StoreReader, SourceReader] = weakref.WeakKeyDictionary()
         self._lease = messages.WantWindow(holder=uuid.uuid4().hex, seconds=0)
         self._is_holding = False
         self._closing = threading.Event()
@@ -73,6 +89,22 @@ class AttachedHub(ViewingHub):
                     return self._stores[source.number]
         raise UnknownSignalError(f"there is no source {source_id!r}")
 
+    def disk(self, source_id: str) -> SourceReader | None:
+        """A source's rolling history, if the hub keeps one."""
+        if not (state := self.state).settings.history_bytes:
+            return None
+        # Not before, so that a hub with no history never loads pyarrow.
+        from pipeline.archive.names import source_directory
+        from pipeline.archive.source_reader import SourceReader
+
+        store = self.store(source_id)
+        with self._lock:
+            for source in self.state.sources if store not in self._disks else ():
+                if self._stores.get(source.number) is store:
+                    directory = source_directory(state.history_dir, source_id)
+                    self._disks[store] = SourceReader(directory, self.state.store_id(source))
+            return self._disks.get(store)
+
     def config(self, source_id: str) -> Config | None:
         """The source's newest CONFIG, as received. The same object until there is another."""
         return self.store(source_id).config()
@@ -82,15 +114,18 @@ class AttachedHub(ViewingHub):
         return resolve_key(key, self._labels(), self._element_counts)
 
     def history(self, key: str) -> SignalHistory:
-        found = self.resolve(key)
-        return SignalHistory(self.store(found.source_id), found.name, found.element)
+        return self.history_of(self.resolve(key))
+
+    def history_of(self, key: SignalKey, shared: SharedSpans | None = None) -> SignalHistory:
+        store, disk = self.store(key.source_id), self.disk(key.source_id)
+        return SignalHistory(store, key.name, key.element, shared, disk)
 
     def histories(self, keys: Sequence[str]) -> dict[str, SignalHistory]:
         """Of the keys that name a signal, for one round of queries on this thread."""
         histories, shared = {}, SharedSpans()
         for key, found in resolve_known(keys, self._labels(), self._element_counts).items():
             with suppress(UnknownSignalError):  # Its source has been removed meanwhile.
-                histories[key] = SignalHistory(self.store(found.source_id), found.name, found.element, shared)
+                histories[key] = self.history_of(found, shared)
         return histories
 
     def feed(self, source_id: str) -> Feed:
@@ -134,8 +169,22 @@ class AttachedHub(ViewingHub):
     def _labels(self) -> dict[str, str]:
         return {source.id: source.settings.label for source in self.state.sources}
 
-    def _element_counts(self, source_id: str) -> dict[str, int]:
-        return self.store(source_id).element_counts()
+    def _element_counts(self, source_id: str) -> Mapping[str, int]:
+        counts, disk = self.store(source_id).element_counts(), self.disk(source_id)
+        return ChainMap(counts, disk.element_counts()) if disk else counts
+
+    def _ask_recorder(self, command: RecorderCommand) -> RecorderState:
+        return request(self.instance, command, RecorderState, endpoint=RECORDER_COMMANDS)
+
+    def _open_shot(self, shot: ShotInfo) -> ViewingHub:
+        from pipeline.client.archived import ArchiveHub
+
+        return ArchiveHub(shot.path)
+
+    def _recording_path(self, path: str | os.PathLike[str]) -> str:
+        if not os.fspath(path):
+            raise PipelineError("a recording needs a path")
+        return str(absolute(os.fspath(path)))
 
     def _ask_triggers(self, command: TriggerCommand | None) -> TriggerStates:
         states = request(self.instance, command or GetTriggers(), TriggerStates, endpoint=TRIGGER_COMMANDS)
@@ -149,7 +198,7 @@ class AttachedHub(ViewingHub):
 
     def _adopt(self, state: HubState) -> None:
         with self._lock:
-            is_new_hub = state.wall_offset_ns != self.state.wall_offset_ns
+            is_new_hub = state.run_id != self.state.run_id
             if is_new_hub:
                 self._stores.clear()
                 self._capture_news.end("the hub has been restarted")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,8 +12,10 @@ from typing import Any, Self
 import numpy as np
 
 from pipeline.bus.messages import CycleStatistics
+from pipeline.bus.recorder import RecorderCommand, RecorderState, ShotInfo
 from pipeline.bus.settings import ArrayLayout
 from pipeline.bus.triggers import DEFAULT_TRIGGER, TriggerCommand, TriggerStates, TriggerStatus
+from pipeline.client.recorder import Recorder, Shots
 from pipeline.client.trigger import CaptureNews, Trigger
 from pipeline.errors import PipelineError
 from pipeline.store.results import Block, Measurement, Trace
@@ -127,6 +130,22 @@ class Hub(ABC):
     @abstractmethod
     def _ask_triggers(self, command: TriggerCommand | None) -> TriggerStates:
         """Carry out the command, if any. From the first call on, `_capture_news` hears of every capture."""
+
+    def _ask_recorder(self, command: RecorderCommand) -> RecorderState:
+        raise PipelineError("this hub has no recorder, so it keeps no recordings or shots")
+
+    def _open_shot(self, shot: ShotInfo) -> Hub:
+        raise PipelineError("this hub has no shots")
+
+    def _recording_path(self, path: str | os.PathLike[str]) -> str:
+        """As the hub is to be told it."""
+        return os.fspath(path)
+
+    def recorder(self) -> Recorder:
+        return Recorder(self)
+
+    def shots(self) -> Shots:
+        return Shots(self)
 
     def trigger(self, name: str = DEFAULT_TRIGGER) -> Trigger:
         return Trigger(self, name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Iterable
 from typing import Literal, Self
 
@@ -43,6 +44,7 @@ class Registry(BaseModel):
     settings: HubSettings
     free_at_start_bytes: int
     wall_offset_ns: int
+    run_id: str
     max_points: int
     monotonic: bool = False
     next_number: int = 1
@@ -75,6 +77,7 @@ class Registry(BaseModel):
             ids=ids,
             free_at_start_bytes=free_bytes,
             wall_offset_ns=wall_offset_ns,
+            run_id=uuid.uuid4().hex,
             max_points=settings.max_points,
             configured_numbers=set(range(1, len(settings.sources) + 1)),
             calibration=_table(configuration.calibration),
@@ -179,6 +182,7 @@ class Registry(BaseModel):
             monotonic=self.monotonic,
             max_points=self.max_points,
             wall_offset_ns=self.wall_offset_ns,
+            run_id=self.run_id,
             warnings=tuple(filter(None, warnings)),
             calibration=self.calibration,
             layouts=self.layouts,

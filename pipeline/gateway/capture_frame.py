@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 
 from pipeline.bus.triggers import CaptureInfo
+from pipeline.client.keys import SignalKey
 from pipeline.client.local import LocalHub
 from pipeline.errors import UnknownSignalError
 from pipeline.gateway.outbox import Message
@@ -30,7 +31,7 @@ def encode_capture(hub: LocalHub, capture: CaptureInfo) -> Message | None:
             current.update(f"{source_id}:{name}" for name in names)
             # A CONFIG may have dropped a signal since the capture began.
             for name in dict.fromkeys([*names, *store.element_counts()]):
-                histories[f"{source_id}:{name}"] = SignalHistory(store, name)
+                histories[f"{source_id}:{name}"] = hub.history_of(SignalKey(source_id, name))
     points = min(max(FRAME_POINTS // max(len(histories), 1), 2), SIGNAL_POINTS)
     pieces, piece = list[bytes](), bytearray()
     signal_count = point_count = 0

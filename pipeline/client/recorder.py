@@ -1,0 +1,137 @@
+"""A hub's recordings and shots as a script uses them, the same over any connection."""
+
+from __future__ import annotations
+
+import os
+import time
+import uuid
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from pipeline.bus import recorder as bus
+from pipeline.bus.recorder import RecorderState, RecordingStatus, ShotInfo
+from pipeline.bus.settings import explain
+from pipeline.bus.triggers import DEFAULT_TRIGGER
+from pipeline.errors import PipelineError
+
+if TYPE_CHECKING:
+    from pipeline.client.hub import Hub
+
+POLL_S = 0.05
+
+
+def _ask(hub: Hub, kind: type[bus.RecorderCommand], **fields: Any) -> RecorderState:
+    try:
+        command = kind(request_id=uuid.uuid4().hex, **fields)
+    except ValidationError as error:
+        raise PipelineError(f"bad {explain(error)}") from None
+    return hub._ask_recorder(command)
+
+
+class Recorder:
+    """The hub makes one recording at a time, and goes on when the script has ended."""
+
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+
+    def start(
+        self,
+        path: str | os.PathLike[str],
+        signals: Sequence[str] | None = None,
+        *,
+        duration_s: float | None = None,
+        pre_roll_s: float = 0.0,
+    ) -> RecordingStatus:
+        """Every sample that arrives once this has returned is in the recording. The path must be new."""
+        keys = (signals,) if isinstance(signals, str) else tuple(signals or ())
+        if signals is not None and not keys:
+            raise PipelineError("no signal is chosen; name some, or leave the choice out to record all")
+        fields = {"signals": keys, "duration_s": duration_s, "pre_roll_s": pre_roll_s}
+        state = _ask(self._hub, bus.StartRecording, path=self._hub._recording_path(path), **fields)
+        assert state.recording
+        return state.recording
+
+    def stop(self) -> RecordingStatus:
+        """Returns once all that had arrived is on disk."""
+        return self._wait(_ask(self._hub, bus.StopRecording).recording, None)
+
+    def wait(self, timeout_s: float | None = None) -> RecordingStatus:
+        """Until the recording has ended. Raises TimeoutError if it has not."""
+        return self._wait(self.status().recording, timeout_s)
+
+    def status(self) -> RecorderState:
+        return _ask(self._hub, bus.GetRecorder)
+
+    def _wait(self, recording: RecordingStatus | None, timeout_s: float | None) -> RecordingStatus:
+        if recording is None:
+            raise PipelineError("nothing is being recorded")
+        began_s = time.monotonic()
+        while recording.state in ("recording", "finishing"):
+            if timeout_s is not None and time.monotonic() - began_s >= timeout_s:
+                raise TimeoutError(f"the recording has not ended in {timeout_s:g} s")
+            time.sleep(POLL_S)
+            newest = self.status().recording
+            if newest is None or newest.request_id != recording.request_id:  # Another has begun since.
+                return recording.model_copy(update={"state": "finished"})
+            recording = newest
+        if recording.state == "failed":
+            raise PipelineError("; ".join(recording.notes))
+        return recording
+
+
+class Shots:
+    """The captures that the hub keeps on disk. A shot is named by its number, or by its `name`."""
+
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+
+    def list(self) -> Sequence[ShotInfo]:
+        """Oldest first."""
+        return _ask(self._hub, bus.ListShots).shots
+
+    def info(self, shot: int | str) -> ShotInfo:
+        return _ask(self._hub, bus.ListShots, name=str(shot)).shots[0]
+
+    def open(self, shot: int | str) -> Hub:
+        """It is read as a hub is, and its trigger instant is `info(shot).capture.time_ns`."""
+        return self._hub._open_shot(self._once_kept(self.info(shot)))
+
+    def keep(
+        self,
+        trigger: str = DEFAULT_TRIGGER,
+        *,
+        capture_number: int | None = None,
+        number: int | None = None,
+        label: str = "",
+        pinned: bool = False,
+    ) -> ShotInfo:
+        """Keep a trigger's last capture, or a recent one. Returns once it is on disk."""
+        fields = {"capture_number": capture_number, "number": number, "label": label, "pinned": pinned}
+        return self._once_kept(_ask(self._hub, bus.KeepShot, trigger=trigger, **fields).shots[0])
+
+    def keep_all(self, trigger: str = DEFAULT_TRIGGER, is_on: bool = True) -> None:
+        """Keep each capture of a trigger from now on, across restarts too."""
+        _ask(self._hub, bus.KeepAll, trigger=trigger, is_on=is_on)
+
+    def number_from(self, source: int | str) -> None:
+        """Count on from a number, or give each shot the value that a signal has at its trigger instant."""
+        fields = {"signal": source} if isinstance(source, str) else {"next_number": source, "signal": ""}
+        _ask(self._hub, bus.NumberShots, **fields)
+
+    def label(self, shot: int | str, text: str) -> ShotInfo:
+        return _ask(self._hub, bus.ChangeShot, name=str(shot), label=text).shots[0]
+
+    def pin(self, shot: int | str, pinned: bool = True) -> ShotInfo:
+        """The budget never evicts a pinned shot, and it cannot be deleted until it is unpinned."""
+        return _ask(self._hub, bus.ChangeShot, name=str(shot), pinned=pinned).shots[0]
+
+    def delete(self, shot: int | str) -> None:
+        _ask(self._hub, bus.DeleteShot, name=str(shot))
+
+    def _once_kept(self, info: ShotInfo) -> ShotInfo:
+        while info.state == "writing":
+            time.sleep(POLL_S)
+            info = self.info(info.name)
+        return info
