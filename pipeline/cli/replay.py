@@ -46,6 +46,9 @@ def replay(
     source: Annotated[
         str | None, typer.Option(metavar="LABEL", help="Play only this source of a recording.")
     ] = None,
+    split: Annotated[
+        bool, typer.Option("--split", help="Use more ports, rather than trim a recording to whole cycles.")
+    ] = False,
     time: Annotated[
         str | None, typer.Option(metavar="NAME", help="The signal or column of times.  [default: Time or t]")
     ] = None,
@@ -81,7 +84,7 @@ def replay(
         raise PipelineError("--rate stands in for a time signal; leave out --time and --time-unit, or --rate")
     with naming(file):
         contents = read_file(
-            file, Reading(time, time_unit, rate, decimal, channels, source, tuple(signal or ()))
+            file, Reading(time, time_unit, rate, decimal, channels, source, tuple(signal or ()), split)
         )
     playing = Playing(speed, loop, None if max_gap is None else round(max_gap * 1e9))
     network = {"multicast_group": multicast, "data_port": data_port, "interface": iface}

@@ -25,6 +25,12 @@ _OTHER_KINDS = {
 
 
 def read_file(path: Path, reading: Reading) -> Contents:
+    if path.is_dir():
+        from pipeline.producer.replay.recording import read_recording  # It alone needs numba.
+
+        return read_recording(path, reading)
+    if reading.source is not None:
+        raise PipelineError("only a recording has sources; choose with --signal")
     if path.exists() and not path.is_file():
         raise PipelineError("it is not a plain file; save it as one")
     with path.open("rb") as file:

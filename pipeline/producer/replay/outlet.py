@@ -5,6 +5,7 @@ from __future__ import annotations
 import socket
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +24,7 @@ DATAGRAM_OVERHEAD_BYTES = 900
 
 class Outlet(Streamer):
     def __init__(self, track: Track, most_rows: int, **options: Any) -> None:
-        signals = [*track.signals, *track.clocks, Signal(CLOCK, "uint64", unit="ns")]
-        super().__init__(signals, mode="accumulate", cycles=most_rows, **options)
+        super().__init__(_with_clocks(track), mode="accumulate", cycles=most_rows, **options)
         self._unchecked_bytes = 0
 
     def send_update(self, update: Update) -> None:
@@ -45,6 +45,15 @@ class Outlet(Streamer):
             return True
         self._unchecked_bytes = 0
         return False
+
+
+def _with_clocks(track: Track) -> list[Signal]:
+    """The recording of a replay has our clocks' names among its own, so ours make way."""
+    clocks, suffix = [*track.clocks, Signal(CLOCK, "uint64", unit="ns")], ""
+    while {clock.name + suffix for clock in clocks} & {signal.name for signal in track.signals}:
+        suffix += "_"
+    signals = [replace(signal, time_signal=f"{signal.time_signal}{suffix}") for signal in track.signals]
+    return signals + [replace(clock, name=clock.name + suffix) for clock in clocks]
 
 
 def _backlogs_bytes(clients: list[tuple[str, int]]) -> list[int]:

@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, Self
 
+from pipeline.errors import PipelineError
 from pipeline.producer.replay.outlet import Outlet
 from pipeline.producer.replay.pacing import Pacer
 from pipeline.producer.replay.track import Track
@@ -83,6 +84,10 @@ class Player:
     ) -> None:
         self._playing, self._stopping = playing, stopping
         self._decks: list[_Deck] = []
+        if options.get("multicast_group") and len(tracks) > 1:
+            raise PipelineError(
+                f"it needs {len(tracks)} streams, and a group takes one; choose with --source or --signal"
+            )
         if host.startswith("127.") and not options.get("multicast_group"):
             options["datagram_bytes"] = udps.MAX_DATAGRAM_BYTES
         with ExitStack() as outlets:

@@ -64,8 +64,10 @@ def open_sheet(path: Path, reading: Reading) -> Sheet:
     delimiter = text.delimiter_of(path)
     above: list[tuple[int, list[Heading]]] = []
     for line, cells in islice(text.filled_rows(path, delimiter), HEADER_ROWS):
-        if not any(_NUMERIC.fullmatch(cell.strip()) for cell in cells):
-            above.append((line, _headings(cells)))
+        headings = _headings(cells)
+        names_time = _time_column(headings, reading.time) is not None
+        if names_time or not any(_NUMERIC.fullmatch(cell.strip()) for cell in cells):
+            above.append((line, headings))
         elif above and _NUMERIC.fullmatch(next(cell.strip() for cell in cells if cell.strip())):
             break
     if not above:
@@ -83,7 +85,8 @@ def open_sheet(path: Path, reading: Reading) -> Sheet:
 
 def _time_column(headings: Sequence[Heading], wanted: str | None) -> int | None:
     for column, each in enumerate(headings):
-        if wanted in (each.text, each.name) if wanted else timing.is_time_name(each.name):
+        name = each.name.lower() if timing.ns_per(each.unit) else each.name
+        if wanted in (each.text, each.name) if wanted else timing.is_time_name(name):
             return column
     return None
 

@@ -29,6 +29,8 @@ class Reading:
     source: str | None = None
     signals: tuple[str, ...] = ()
     """All of them, if none is named."""
+    split: bool = False
+    """Rather give a recording's source several ports than trim it to whole cycles."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Chunk:
     values: Mapping[str, NDArray[Any]]
     gaps: Mapping[int, bool] = field(default_factory=dict)
     """The rows that the file says come after a gap, and whether data was lost in it."""
+    offsets_ns: Sequence[NDArray[np.int64]] = ()
+    """For each of the track's `clocks`, its stamps less their row's time."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ class Track:
     """Whether its rows keep so well to that step that a much longer one is a gap."""
     label: str = "replay"
     clocks: Sequence[Signal] = ()
-    """Further time signals. Their values count from their row's time."""
+    """Further time signals, for signals whose samples are not at their rows' times."""
 
 
 @dataclass(frozen=True)

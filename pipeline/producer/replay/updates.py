@@ -80,7 +80,7 @@ class Cutter:
 
     def _cut(self, chunk: Chunk, time_ns: NDArray[np.int64], steps_ns: NDArray[np.int64]) -> Iterator[Update]:
         columns = [np.ascontiguousarray(chunk.values[s.name], s.dtype) for s in self._track.signals]
-        columns += [chunk.values[s.name] + time_ns[:, np.newaxis] for s in self._track.clocks]
+        columns += [offsets_ns + time_ns[:, np.newaxis] for offsets_ns in chunk.offsets_ns]
         columns.append(time_ns)
         gaps = self._holes(steps_ns) | dict(chunk.gaps)
         # The row before a pause goes alone, so that a hub has a usual step to set the pause against.

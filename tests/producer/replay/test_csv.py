@@ -81,6 +81,7 @@ def test_missing_values_remarks_and_indices(csv):
     ("text", "reading", "step_ns"),
     [
         ("v,time_ms\n1,1\n2,3\n", {}, 2_000_000),
+        ("T [MS],v,2\n1,1,0\n3,2,0\n", {}, 2_000_000),
         ("Time (min),v\n1,1\n3,2\n", {}, 120 * 10**9),
         ("Zeit,v\n1,1\n3,2\n", {"time": "Zeit", "time_unit": "ns"}, 2),
         ("timestamp,v\n1790000000.000000001,1\n1790000000.000000004,2\n", {}, 3),

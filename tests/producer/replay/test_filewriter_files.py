@@ -116,3 +116,9 @@ def test_another_time_or_a_rate(tmp_path):
     ]:
         with pytest.raises(PipelineError, match=cause):
             read(path, **reading)
+
+
+def test_a_file_may_have_a_signal_with_our_clocks_name(tmp_path):
+    path = write_filewriter(tmp_path / "log", Time=np.arange(3, dtype="u4"), ReplayTime=np.ones(3, "u8"))
+    trace = ingested(*read_file(path, Reading()).tracks)[0]["ReplayTime"]
+    assert (trace.values.tolist(), np.diff(trace.time_ns).tolist()) == ([1, 1, 1], [1000, 1000])

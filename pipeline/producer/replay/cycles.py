@@ -1,0 +1,94 @@
+"""Finds a source's cycles again. A recording is cut by time, so it may begin and end within one."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pipeline.client.archived import ArchiveHub
+from pipeline.client.hub import SignalInfo
+from pipeline.producer.replay.strands import Strand
+
+MOST_UNEVEN_CYCLES = 32
+MOST_UNEVEN_SHARE = 0.1
+"""Signals of one source end within an update or two of each other, unless its CONFIG changed."""
+
+
+def streams_of(hub: ArchiveHub, signals: Sequence[SignalInfo], *, may_trim: bool) -> list[list[Strand]]:
+    """The strands of each UDPS stream that one source needs."""
+    flat = _flat_strands(hub, signals)
+    whole = [_in_whole_cycles(hub, strand) for strand in flat]
+    streams = _with_common_cycles([_better(*pair, may_trim) for pair in zip(flat, whole, strict=True)])
+    if may_trim and sum(not only_times(stream) for stream in streams) > 1 and all(whole):
+        joined = _evened(hub, sorted(filter(None, whole), key=lambda strand: strand.elements))
+        return [joined] if joined else streams
+    return streams
+
+
+def only_times(stream: Sequence[Strand]) -> bool:
+    return all(signal.is_time for strand in stream for signal in strand.signals)
+
+
+def _flat_strands(hub: ArchiveHub, signals: Sequence[SignalInfo]) -> list[Strand]:
+    groups: dict[tuple[int, int, int, int], list[SignalInfo]] = defaultdict(list)
+    for signal in signals:
+        extent = hub.extent(signal.key)
+        if extent and (count := hub.history(signal.key).count(*extent)):
+            # Over a change of type, a query gives the type that holds both.
+            dtype = np.promote_types(signal.dtype, hub.envelope(signal.key, points=2).values.dtype)
+            groups[*extent, count, signal.elements].append(replace(signal, dtype=dtype))
+    return [Strand(members, *place[:3], elements=1) for place, members in groups.items()]
+
+
+def _in_whole_cycles(hub: ArchiveHub, flat: Strand) -> Strand | None:
+    key, elements = flat.signals[0].key, flat.signals[0].elements
+    if elements == 1:
+        return flat
+    firsts, lasts = hub.extent(f"{key}[0]"), hub.extent(f"{key}[{elements - 1}]")
+    if not (firsts and lasts and firsts[0] < lasts[1]):
+        return None
+    rows, rest = divmod(hub.history(key).count(firsts[0], lasts[1]), elements)
+    return None if rest or not rows else Strand(flat.signals, firsts[0], lasts[1], rows, elements)
+
+
+def _better(flat: Strand, whole: Strand | None, may_trim: bool) -> Strand:
+    """A burst is as good when it is sent flat. A vector is not."""
+    is_vector = any(signal.layout == "vector" for signal in flat.signals)
+    return whole if whole and (whole.samples == flat.samples or (is_vector and may_trim)) else flat
+
+
+def _with_common_cycles(strands: Sequence[Strand]) -> list[list[Strand]]:
+    streams: list[list[Strand]] = []
+    for strand in sorted(strands, key=lambda strand: strand.elements):
+        fitting = (each for each in streams if each[0].rows == strand.rows and _overlap([*each, strand]))
+        if stream := next(fitting, None):
+            stream.append(strand)
+        else:
+            streams.append([strand])
+    return streams
+
+
+def _overlap(strands: Sequence[Strand]) -> bool:
+    return max(strand.start_ns for strand in strands) <= min(strand.stop_ns for strand in strands)
+
+
+def _evened(hub: ArchiveHub, strands: Sequence[Strand]) -> list[Strand] | None:
+    """Cut to the same cycles. Each has its own clock, so only their gaps need to line up."""
+    most = max(strand.rows for strand in strands)
+    spare = min(MOST_UNEVEN_CYCLES, MOST_UNEVEN_SHARE * most + 2)
+    leads = [_rows_before_a_gap(hub, strand) for strand in strands]
+    skips = [lead - min(leads) if max(leads) - min(leads) <= spare else 0 for lead in leads]
+    rows = min(strand.rows - skip for strand, skip in zip(strands, skips, strict=True))
+    if most - rows > spare or rows < 1 or not _overlap(strands):
+        return None
+    return [replace(each, rows=rows, skipped_rows=skip) for each, skip in zip(strands, skips, strict=True)]
+
+
+def _rows_before_a_gap(hub: ArchiveHub, strand: Strand) -> int:
+    key = strand.signals[0].key
+    gaps = hub.envelope(key, strand.start_ns, strand.stop_ns, points=2).gaps
+    first = next((gap for gap in gaps if gap.start_ns >= strand.start_ns), None)
+    return hub.history(key).count(strand.start_ns, first.start_ns) // strand.elements if first else 0

@@ -1,0 +1,111 @@
+"""A recording, a shot or a history."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.client.archived import ArchiveHub
+from pipeline.client.hub import EARLIEST_NS, LATEST_NS, SignalInfo
+from pipeline.errors import PipelineError
+from pipeline.producer.replay.cycles import only_times, streams_of
+from pipeline.producer.replay.records import in_step
+from pipeline.producer.replay.strands import LOSS, Strand
+from pipeline.producer.replay.timing import listed, usual_step_ns
+from pipeline.producer.replay.track import CLOCK, Chunk, Contents, Reading, Track
+from pipeline.producer.signals import Signal
+
+
+def read_recording(path: Path, reading: Reading) -> Contents:
+    if reading.rate_hz or reading.time or reading.time_unit:
+        raise PipelineError("each of its samples has a time; leave out --rate, --time and --time-unit")
+    hub = ArchiveHub(path)
+    notes, tracks = hub.notes(), []
+    by_source: dict[str, list[SignalInfo]] = defaultdict(list)
+    for signal in _chosen(hub, reading):
+        by_source[signal.source_id].append(signal)
+    for signals in by_source.values():
+        streams = streams_of(hub, signals, may_trim=not reading.split)
+        if not (reading.signals or reading.split):  # A time signal is not worth a port of its own.
+            streams = [stream for stream in streams if not only_times(stream)] or streams
+        tracks += [_track(hub, stream) for stream in streams]
+        notes += _shortfalls(hub, signals, [strand for stream in streams for strand in stream])
+    if not tracks:
+        raise PipelineError("it has no samples")
+    return Contents(tracks, notes)
+
+
+def _chosen(hub: ArchiveHub, reading: Reading) -> list[SignalInfo]:
+    signals = [s for s in hub.signals() if reading.source in (None, s.source_id, s.source_label)]
+    if reading.source is not None and not signals:
+        labels = listed(source.label for source in hub.sources())
+        raise PipelineError(f"it has no source {reading.source!r}; give --source one of {labels}")
+    spellings = [{s.name, s.key, f"{s.source_label}:{s.name}", s.matrix or s.name} for s in signals]
+    for name in set(reading.signals).difference(*spellings):
+        raise PipelineError(
+            f"it has no signal {name!r}; give --signal one of {listed(s.name for s in signals)}"
+        )
+    return [s for s, names in zip(signals, spellings, strict=True) if names & set(reading.signals or names)]
+
+
+def _shortfalls(hub: ArchiveHub, signals: Sequence[SignalInfo], played: Sequence[Strand]) -> Iterator[str]:
+    samples = {signal.key: strand.samples for strand in played for signal in strand.signals}
+    if absent := [signal.name for signal in signals if signal.key not in samples]:
+        yield f"left out, since it has no raw samples or only timed other signals: {listed(absent)}"
+    held = {key: hub.history(key).count(EARLIEST_NS, LATEST_NS) for key in samples}
+    if most := max((held[key] - samples[key] for key in samples), default=0):
+        yield (
+            f"{signals[0].source_label!r} begins or ends within a cycle, so up to {most:,} samples of a "
+            "signal are left out at its ends; --split plays them too"
+        )
+
+
+def _clock_names(strands: Sequence[Strand]) -> list[str]:
+    """A row's own time serves the first strand, if that has one sample in a row."""
+    return [CLOCK if n == 0 and s.elements == 1 else f"{CLOCK}{n + 1}" for n, s in enumerate(strands)]
+
+
+def _track(hub: ArchiveHub, strands: Sequence[Strand]) -> Track:
+    signals, clocks = [], []
+    for strand, clock in zip(strands, _clock_names(strands), strict=True):
+        if clock != CLOCK:
+            clocks.append(Signal(clock, "uint64", strand.elements if strand.elements > 1 else (), unit="ns"))
+        signals += [
+            Signal(
+                each.name,
+                each.dtype,
+                each.shape if strand.elements > 1 else (),
+                unit=each.unit,
+                time_mode="full",
+                rate_hz=each.sampling_rate_hz,
+                time_signal=clock,
+                range=each.range or (0.0, 0.0),
+            )
+            for each in strand.signals
+        ]
+    chunks = partial(_chunks, hub, strands)
+    label = strands[0].signals[0].source_label
+    return Track(signals, chunks, usual_step_ns(next(chunks()).time_ns), label=label, clocks=clocks)
+
+
+def _chunks(hub: ArchiveHub, strands: Sequence[Strand]) -> Iterator[Chunk]:
+    for parts in in_step([strand.read(hub) for strand in strands]):
+        time_ns = np.ascontiguousarray(parts[0]["time_ns"][:, 0])
+        values = {
+            s.name: part[str(n)]
+            for st, part in zip(strands, parts, strict=True)
+            for n, s in enumerate(st.signals)
+        }
+        offsets_ns = [
+            part["time_ns"] - time_ns[:, np.newaxis]
+            for part, clock in zip(parts, _clock_names(strands), strict=True)
+            if clock != CLOCK
+        ]
+        gaps = np.max([part["gap"].max(axis=1) for part in parts], axis=0)
+        yield Chunk(
+            time_ns, values, {int(row): bool(gaps[row] == LOSS) for row in np.flatnonzero(gaps)}, offsets_ns
+        )

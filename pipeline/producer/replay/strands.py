@@ -1,0 +1,108 @@
+"""Signals of a recording that have their times in common, read a page at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.client.archived import ArchiveHub
+from pipeline.client.hub import SignalInfo
+from pipeline.errors import PipelineError
+
+PAGE_VALUES = 2**18
+LEAST_PAGE_SAMPLES = 4096
+FIRST_PAGE_NS = 10**7
+MOST_SLEW = 600e-6
+ROUNDING_NS = 2
+"""Wall time follows a producer's to within these two, until that restarts or wraps."""
+NO_GAP, GAP, LOSS = range(3)
+
+
+@dataclass(frozen=True)
+class Strand:
+    signals: Sequence[SignalInfo]
+    start_ns: int
+    stop_ns: int
+    rows: int
+    elements: int
+    """Samples in a row."""
+    skipped_rows: int = 0
+    """Those from `start_ns` on that come before its own."""
+
+    @property
+    def samples(self) -> int:
+        return self.rows * self.elements
+
+    def read(self, hub: ArchiveHub) -> Iterator[NDArray[np.void]]:
+        """Whole rows of samples, each with the fields `time_ns`, `gap`, and `0`, `1`... for its values."""
+        done = -self.skipped_rows
+        for rows in self._every_row(hub):
+            if len(own := rows[max(-done, 0) : max(self.rows - done, 0)]):
+                yield own
+            done += len(rows)
+
+    def _every_row(self, hub: ArchiveHub) -> Iterator[NDArray[np.void]]:
+        fields = [("time_ns", "i8"), ("gap", "u1")]
+        rest = np.empty(0, fields + [(str(n), signal.dtype) for n, signal in enumerate(self.signals)])
+        clock = _ProducerClock()
+        for page_ns in self._pages(hub):
+            traces = [hub.read(signal.key, *page_ns) for signal in self.signals]
+            wall_ns = traces[0].time_ns
+            page = np.zeros(len(wall_ns), rest.dtype)
+            page["time_ns"] = clock.follow(wall_ns, hub.producer_times(self.signals[0].key, *page_ns))
+            for gap in traces[0].gaps:
+                if wall_ns[0] <= gap.stop_ns <= wall_ns[-1] and gap.stop_ns > self.start_ns:
+                    page["gap"][wall_ns.searchsorted(gap.stop_ns)] = LOSS if gap.cause == "loss" else GAP
+            for number, (signal, trace) in enumerate(zip(self.signals, traces, strict=True)):
+                if not np.array_equal(trace.time_ns, wall_ns):
+                    raise PipelineError(f"{signal.name!r} falls out of step; play it alone with --signal")
+                page[str(number)] = trace.values
+            page = np.concatenate([rest, page]) if len(rest) else page
+            whole = len(page) - len(page) % self.elements
+            rest = page[whole:]
+            if whole:
+                yield page[:whole].reshape(-1, self.elements)
+
+    def _pages(self, hub: ArchiveHub) -> Iterator[tuple[int, int]]:
+        history, most = (
+            hub.history(self.signals[0].key),
+            max(PAGE_VALUES // len(self.signals), LEAST_PAGE_SAMPLES),
+        )
+        start_ns, width_ns = self.start_ns, FIRST_PAGE_NS
+        while start_ns <= self.stop_ns:
+            stop_ns = min(start_ns + width_ns - 1, self.stop_ns)
+            count = history.count(start_ns, stop_ns)
+            # The first page shows the usual step, so none may be needlessly short.
+            if (
+                count < most // 16
+                and stop_ns < self.stop_ns
+                and history.count(start_ns, stop_ns + 3 * width_ns) <= most
+            ):
+                width_ns *= 4
+            elif count > most and width_ns > 1:
+                width_ns //= 2
+            else:
+                yield from [(start_ns, stop_ns)] * (count > 0)
+                start_ns = stop_ns + 1
+
+
+class _ProducerClock:
+    """The producer's own spacing. Wall time gives the start, and the length of each break in its clock."""
+
+    def __init__(self) -> None:
+        self._last_ns: tuple[int, int, int] | None = None
+
+    def follow(self, wall_ns: NDArray[np.int64], producer_ns: NDArray[np.int64]) -> NDArray[Any]:
+        last_wall_ns, last_producer_ns, last_ns = self._last_ns or (wall_ns[0], producer_ns[0], wall_ns[0])
+        wall_steps_ns = np.diff(wall_ns, prepend=last_wall_ns)
+        steps_ns = np.diff(producer_ns, prepend=last_producer_ns)
+        agrees = (np.abs(steps_ns - wall_steps_ns) <= ROUNDING_NS + MOST_SLEW * wall_steps_ns) & (
+            steps_ns > 0
+        )
+        time_ns = last_ns + np.cumsum(np.where(agrees, steps_ns, wall_steps_ns))
+        self._last_ns = int(wall_ns[-1]), int(producer_ns[-1]), int(time_ns[-1])
+        return np.asarray(time_ns)

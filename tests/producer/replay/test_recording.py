@@ -1,0 +1,128 @@
+"""From an ingest to the disk, and back into another ingest."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from pipeline import PipelineError
+from pipeline.archive.copier import Copier
+from pipeline.archive.description import Manifest, SourceName, save_manifest
+from pipeline.bus.settings import SignalLayout
+from pipeline.producer.replay import strands
+from pipeline.producer.replay.files import read_file
+from pipeline.producer.replay.track import Reading
+from pipeline.wire.udps import TimeMode
+from tests.ingest.packets import MS, Format, signal
+from tests.ingest.rig import Rig
+from tests.producer.replay.files import assert_same_bits
+from tests.producer.replay.simulated import ingested
+
+FORM = Format(
+    signal("t", "u8"),
+    signal("fast", "i2", 10, TimeMode.FIRST_SAMPLE, 10e3, unit="V"),
+    signal("slow", "f4"),
+    signal("profile", "f8", 4),
+)
+NAMES = ("t", "fast", "slow", "profile")
+
+
+@pytest.fixture(scope="module")
+def rig():
+    """With a loss, a pause and a restart."""
+    dice = np.random.default_rng(0)
+    with closing(Rig(FORM)) as rig:
+        for start_ms, counters in [(0, np.r_[0:300, 303:600]), (1500, range(200))]:
+            for counter in counters:
+                time_ns = int(counter + 200 * (counter >= 450)) * MS
+                values = time_ns, dice.integers(-999, 999, 10), dice.normal(), dice.normal(size=4)
+                rig.send(FORM.update(int(counter), time_ns + 7, *values), start_ms * MS + time_ns)
+        rig.wait()
+        yield rig
+
+
+def record(path, rig, labels=("rig",), layouts=(), **options):
+    save_manifest(path, Manifest(kind="recording", created_ns=0, layouts=layouts))
+    for number, label in enumerate(labels):
+        copier = Copier(
+            path, SourceName(id=f"s{number}", label=label, addr="127.0.0.1:1"), rig.store, "live", **options
+        )
+        while copier.advance(0.0):
+            pass
+        copier.close()
+    return path
+
+
+def assert_replayed(track, rig, speed, start_ns=0):
+    traces, _ = ingested(track, speed)
+    for name, trace in traces.items():
+        original = rig.history(name).read(start_ns, 2**62)
+        assert_same_bits(trace.values, original.values)
+        assert np.array_equal(np.diff(trace.time_ns), np.diff(original.time_ns))
+        gap_rows = [
+            each.time_ns.searchsorted([gap.stop_ns for gap in each.gaps]) for each in (trace, original)
+        ]
+        assert np.array_equal(*gap_rows)
+        assert len(trace.gaps) == 3
+    return traces
+
+
+@pytest.mark.parametrize("speed", [1, 300])
+def test_a_source_of_several_rates_comes_back_as_one_stream(rig, tmp_path, monkeypatch, speed):
+    monkeypatch.setattr(strands, "LEAST_PAGE_SAMPLES", 100)
+    monkeypatch.setattr(strands, "PAGE_VALUES", 333)
+    (track,) = read_file(record(tmp_path, rig), Reading()).tracks
+    assert {s.name: (s.shape, s.unit) for s in track.signals} == {
+        "t": ((), ""),
+        "fast": ((10,), "V"),
+        "slow": ((), ""),
+        "profile": ((4,), ""),
+    }
+    traces = assert_replayed(track, rig, speed)
+    assert [gap.cause for gap in traces["fast"].gaps[:1]] == ["loss"]
+
+
+def test_a_recording_that_starts_within_a_cycle_loses_nothing_if_split(rig, tmp_path):
+    start_ns = int(rig.read("fast").time_ns[55])
+    contents = read_file(record(tmp_path, rig, start_ns=start_ns), Reading(split=True))
+    assert sorted(s.name for track in contents.tracks for s in track.signals) == sorted(NAMES)
+    for track in contents.tracks:
+        assert_replayed(track, rig, 1, start_ns)
+
+
+@pytest.mark.parametrize("first", [51, 55, 59, 60])
+def test_otherwise_it_is_one_stream_of_whole_cycles(rig, tmp_path, first):
+    start_ns, stop_ns = rig.read("fast").time_ns[[first, -first]].tolist()
+    contents = read_file(record(tmp_path, rig, start_ns=start_ns, stop_ns=stop_ns), Reading())
+    traces, _ = ingested(*contents.tracks)
+    first_cycle = int(traces["t"].values[0]) // MS
+    assert (set(traces), "--split" in contents.notes[0]) == (set(NAMES), True)
+    assert first_cycle in (6, 7)
+    assert len(traces["t"]) >= 797 - 14
+    for name, elements in zip(NAMES, (1, 10, 1, 4), strict=True):
+        own = slice(first_cycle * elements, (first_cycle + len(traces["t"])) * elements)
+        assert_same_bits(traces[name].values, rig.read(name).values[own])
+        assert np.array_equal(np.diff(traces[name].time_ns), np.diff(rig.read(name).time_ns[own]))
+        assert len(traces[name].gaps) == 3
+
+
+def test_a_vector_keeps_its_shape(rig, tmp_path):
+    layout = SignalLayout(source="rig", signal="profile", layout="vector")
+    path = record(tmp_path, rig, layouts=(layout,), start_ns=int(rig.read("profile").time_ns[5]))
+    contents = read_file(path, Reading(signals=("rig:profile",)))
+    assert_replayed(*contents.tracks, rig, 1, int(rig.read("profile").time_ns[8]))
+    assert "up to 3 samples of a signal are left out" in contents.notes[0]
+
+
+def test_each_source_has_a_track_unless_one_is_chosen(rig, tmp_path):
+    path = record(tmp_path, rig, labels=("a", "b"))
+    assert [track.label for track in read_file(path, Reading()).tracks] == ["a", "b"]
+    (track,) = read_file(path, Reading(source="b", signals=("slow",))).tracks
+    assert (track.label, [s.name for s in track.signals]) == ("b", ["slow"])
+    for reading, cause in [
+        (Reading(source="c"), "no source 'c'; give --source one of 'a', 'b'"),
+        (Reading(signals=("x",)), "no signal 'x'"),
+        (Reading(rate_hz=1), "leave out --rate"),
+    ]:
+        with pytest.raises(PipelineError, match=cause):
+            read_file(path, reading)
