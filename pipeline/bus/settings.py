@@ -6,10 +6,11 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from ipaddress import IPv4Address, ip_interface
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from pipeline.wire.bare import BareSignal, parse_layout
 from pipeline.wire.udps import DEFAULT_PORT
 
 MIB = 2**20
@@ -53,6 +54,18 @@ def _multicast_group(text: str) -> str:
         if not text or IPv4Address(text).is_multicast:
             return text
     raise ValueError(f"{text[:80]!r} is not a multicast group; those are 224.0.0.0 to 239.255.255.255")
+
+
+def _layout(text: str) -> str:
+    if text:
+        parse_layout(text)
+    return text
+
+
+def _printable(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError(f"{text[:80]!r} is not printable text")
+    return text
 
 
 def _listening_address(text: str) -> str:
@@ -121,6 +134,51 @@ class SourceSettings(Model):
     clock: Annotated[str, Field(min_length=1, max_length=256)] = "track"
     """`track`, `fixed`, `utc`, or the label of the source whose timing card this one shares."""
     time_modes: Literal["documented", "full-first"] = "documented"
+    marte_signals: Annotated[str, Field(max_length=2**19), AfterValidator(_layout)] = ""
+    """The layout of a stock UDPSender. With one, `addr` is where to listen, and the rest below apply."""
+    time_signal: Annotated[str, Field(max_length=256)] | None = None
+    counter_signal: Annotated[str, Field(max_length=256)] | None = None
+    """None for `Time` and `Counter`, if there are such signals; empty for none."""
+    time_unit: Literal["ns", "us", "ms", "s"] = "us"
+    writers: Annotated[int, Field(ge=0, le=4096)] = 0
+    """How many GAMs each send a datagram a cycle, in RealTimeThread mode. 0 if cycles always come whole."""
+    destination: Annotated[str, Field(max_length=256), AfterValidator(_printable)] = ""
+    """Where the application sends to. It is only ever shown."""
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> Self:
+        if not self.marte_signals:
+            named = self.time_signal is not None or self.counter_signal is not None
+            if named or self.time_unit != "us" or self.writers or self.destination:
+                raise ValueError("time and counter settings are for a stock UDPSender; give its cfg too")
+            return self
+        if self.data_port or self.interface or self.time_modes != "documented":
+            raise ValueError("a data port, an interface and time modes are not for a stock UDPSender")
+        try:
+            IPv4Address(self.host)
+        except ValueError:
+            raise ValueError(
+                f"cannot listen on {self.host!r}; give an IPv4 address of this machine, or 0.0.0.0 for all"
+            ) from None
+        names = [signal.name for signal in parse_layout(self.marte_signals)]
+        for name in (self.time_signal, self.counter_signal):
+            if name and name not in names:
+                raise ValueError(f"there is no signal {name!r}; choose from {', '.join(names[:20])}")
+        if self.counter_signal and not self.marte_counter:
+            raise ValueError(f"{self.counter_signal} cannot be the counter; choose an integer of one element")
+        return self
+
+    @property
+    def marte_time(self) -> BareSignal | None:
+        return self._marte_signal("Time" if self.time_signal is None else self.time_signal)
+
+    @property
+    def marte_counter(self) -> BareSignal | None:
+        signal = self._marte_signal("Counter" if self.counter_signal is None else self.counter_signal)
+        return signal if signal and signal.can_count else None
+
+    def _marte_signal(self, name: str) -> BareSignal | None:
+        return next((signal for signal in parse_layout(self.marte_signals) if signal.name == name), None)
 
     @property
     def host(self) -> str:

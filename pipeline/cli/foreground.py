@@ -11,8 +11,9 @@ from rich.console import Console
 
 from pipeline.bus.endpoints import TRIGGER_COMMANDS, request
 from pipeline.bus.instance import Instance
-from pipeline.bus.messages import GetState, HubState
-from pipeline.bus.settings import HubSettings
+from pipeline.bus.listening import deafness_note
+from pipeline.bus.messages import GetReports, GetState, HubState, Reports, SourceReport
+from pipeline.bus.settings import HubSettings, SourceSettings
 from pipeline.bus.triggers import GetTriggers, TriggerStates
 from pipeline.control import network
 from pipeline.control.announcement import access_lines
@@ -24,6 +25,7 @@ from pipeline.text import printable
 POLL_S = 0.1
 READY_TIMEOUT_S = 120.0
 """Hundreds of ingests starting at once on a few cores keep the gateway waiting this long."""
+LISTENING_TIMEOUT_S = 30.0
 
 
 class StopRequest:
@@ -53,6 +55,11 @@ def warn(line: str) -> None:
         print(f"Warning: {printable(line)}", file=sys.stderr, flush=True)
 
 
+def warn_if_deaf(source: SourceSettings) -> None:
+    if note := deafness_note(source):
+        warn(f"{source.label}: {note}")
+
+
 def announce(what: str, settings: HubSettings, bind: str, port: int, instance: Instance) -> None:
     url = network.websocket_url(bind, port, tls=bool(settings.tls_certificate))
     say(f"{what} is ready at {url} (run directory {instance.run_dir})", *access_lines(settings, bind))
@@ -62,6 +69,8 @@ def bring_up(launcher: Launcher, stop: StopRequest) -> bool:
     """Start the hub and say where it listens. Returns False if it was stopped before it was ready."""
     for warning in launcher.first_state.warnings:
         warn(warning)
+    for source in launcher.first_state.sources:
+        warn_if_deaf(source.settings)
     _warm_kernels(launcher, stop)
     if stop:
         return False
@@ -78,6 +87,11 @@ def bring_up(launcher: Launcher, stop: StopRequest) -> bool:
             raise PipelineError(f"the {awaited} process did not start; see {instance.log_path(awaited)}")
     request(instance, GetState(), HubState)
     request(instance, GetTriggers(), TriggerStates, endpoint=TRIGGER_COMMANDS, timeout_s=READY_TIMEOUT_S)
+    # A stock sender waits for nobody, so whoever starts it next must find the socket open.
+    deadline_s = time.monotonic() + LISTENING_TIMEOUT_S
+    while not _are_listening(launcher) and time.monotonic() < deadline_s:
+        if not keep_up(launcher, stop):
+            return False
     if launcher.has_gateway:
         announce("StreamHub Pipeline", settings, settings.bind, settings.port, instance)
     return True
@@ -92,6 +106,13 @@ def keep_up(launcher: Launcher, stop: StopRequest) -> bool:
     if condition == "revived":
         warn("supervisord was killed, and has been restarted with the same sources and rings")
     return condition != "stopped"
+
+
+def _are_listening(launcher: Launcher) -> bool:
+    """Whether the ingest of each stock sender has reported."""
+    stock = [source for source in launcher.first_state.sources if source.settings.marte_signals]
+    reports = request(launcher.instance, GetReports(), Reports).sources if stock else {}
+    return all(reports.get(source.id) != SourceReport(number=source.number) for source in stock)
 
 
 def _warm_kernels(launcher: Launcher, stop: StopRequest) -> None:

@@ -33,7 +33,7 @@ _READY = "ready"
 
 
 class Order(Model):
-    source: SourceSettings
+    sources: tuple[SourceSettings, ...]
     is_host_typed: bool
     """If so, an unknown host is refused. One from a file is waited for."""
     ring_max_bytes: int
@@ -89,12 +89,12 @@ def _own(instance: Instance, peer: socket.socket) -> None:
 def _configuration(instance: Instance, order: Order) -> Configuration:
     data = DataDirectory(instance.run_dir / "streamhub-data")
     settings = HubSettings(
-        sources=(order.source,),
+        sources=order.sources,
         ring_max_bytes=order.ring_max_bytes,
         data_dir=str(data.path),
         sources_file=str(data.sources_file),
     )
-    flag_hosts = frozenset([order.source.host] if order.is_host_typed else [])
+    flag_hosts = frozenset(source.host for source in order.sources if order.is_host_typed)
     return Configuration(settings, calibration=order.calibrations, flag_hosts=flag_hosts)
 
 

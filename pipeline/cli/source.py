@@ -2,11 +2,20 @@
 
 import uuid
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from pipeline.cli.options import Json, RunDir, parse_source
+from pipeline.cli.stock_options import (
+    CounterSignal,
+    Listen,
+    MarteCfg,
+    Senders,
+    StockFlags,
+    TimeSignal,
+    TimeUnit,
+)
 from pipeline.errors import PipelineError
 from pipeline.text import printable
 
@@ -28,7 +37,9 @@ app = typer.Typer(help="Add, remove, list, save or reload a running hub's source
 
 @app.command()
 def add(
-    address: Annotated[str, typer.Argument(metavar="[LABEL=]HOST:PORT", help="The UDPS producer.")],
+    address: Annotated[
+        str | None, typer.Argument(metavar="[LABEL=]HOST:PORT", help="The UDPS producer.")
+    ] = None,
     label: Annotated[str | None, typer.Option(help="Its name in keys.  [default: its address]")] = None,
     multicast_group: MulticastGroup = None,
     data_port: DataPort = None,
@@ -40,24 +51,42 @@ def add(
         str | None, typer.Option(help="track, fixed, utc, or another source's label.  [default: track]")
     ] = None,
     time_modes: TimeModes = None,
+    marte_cfg: MarteCfg = None,
+    sender: Senders = None,
+    listen: Listen = None,
+    time_signal: TimeSignal = None,
+    time_unit: TimeUnit = None,
+    counter_signal: CounterSignal = None,
     run_dir: RunDir = None,
 ) -> None:
-    """Start receiving a stream, and print its id."""
+    """Start receiving a stream, or an application's stock UDPSenders, and print each id."""
     from pipeline.bus.endpoints import request
-    from pipeline.bus.messages import Added, AddSource
+    from pipeline.bus.messages import Added, AddSource, GetState, HubState
+    from pipeline.cli.foreground import warn_if_deaf
     from pipeline.control.status import find_hub
 
-    settings = parse_source(
-        address,
-        label=label,
-        multicast_group=multicast_group,
-        data_port=data_port,
-        interface=interface,
-        silence_s=silence,
-        clock=clock,
-        time_modes=time_modes,
-    )
-    print(request(find_hub(run_dir), AddSource(settings=settings, request_id=uuid.uuid4().hex), Added).id)
+    if (address is None) == (not marte_cfg):
+        raise PipelineError("give either a UDPS producer's HOST:PORT, or --marte-cfg FILE")
+    options: dict[str, Any] = {
+        "label": label,
+        "multicast_group": multicast_group,
+        "data_port": data_port,
+        "interface": interface,
+        "silence_s": silence,
+        "clock": clock,
+        "time_modes": time_modes,
+    }
+    stock = StockFlags(marte_cfg, sender, listen, time_signal, time_unit, counter_signal)
+    sources = stock.sources(**options) or [parse_source(address or "", **options)]
+    if label and len(sources) > 1:
+        raise PipelineError("--label names one source; choose its UDPSender with --sender")
+    hub = find_hub(run_dir)
+    if marte_cfg:
+        taken = [source.settings.label for source in request(hub, GetState(), HubState).sources]
+        sources = stock.sources(taken, **options)
+    for settings in sources:
+        print(request(hub, AddSource(settings=settings, request_id=uuid.uuid4().hex), Added).id)
+        warn_if_deaf(settings)
 
 
 @app.command()

@@ -12,6 +12,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from pipeline.cli.entry import program, run_program
+from pipeline.cli.stock_options import (
+    CounterSignal,
+    Listen,
+    MarteCfg,
+    Senders,
+    StockFlags,
+    TimeSignal,
+    TimeUnit,
+)
 from pipeline.cli.window import check_window, load_session
 from pipeline.errors import PipelineError
 
@@ -58,6 +67,12 @@ def udpscope(
         float | None,
         typer.Option(metavar="SEC", help="Connect again after this long without data.  [default: 2]"),
     ] = None,
+    marte_cfg: MarteCfg = None,
+    sender: Senders = None,
+    listen: Listen = None,
+    time_signal: TimeSignal = None,
+    time_unit: TimeUnit = None,
+    counter_signal: CounterSignal = None,
     config: Annotated[
         Path | None,
         typer.Option(
@@ -70,7 +85,11 @@ def udpscope(
         float, typer.Option(metavar="N", help="A signal's raw samples, in millions at 8 bytes each.")
     ] = 8,
 ) -> None:
-    """Open the oscilloscope on one UDPS streamer, with no hub. A flag wins over the session file."""
+    """Open the oscilloscope on one UDPS streamer or stock MARTe2 application, with no hub.
+
+    A flag wins over the session file.
+    """
+    from pipeline.cli.foreground import warn_if_deaf
     from pipeline.cli.private_hub import Order, private_hub
     from pipeline.client.connect import connect_viewing
     from pipeline.viewer.model.session import StreamerAddress
@@ -87,21 +106,33 @@ def udpscope(
         "silence_s": silence,
     }
     given: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
-    streamer = replace(session.source or StreamerAddress(), **given)
+    streamer = session.source or StreamerAddress()
+    stock = StockFlags(marte_cfg, sender, listen, time_signal, time_unit, counter_signal)
+    if not (sources := stock.sources(silence_s=silence)):
+        streamer = replace(streamer, **given)
+        sources = [_source(streamer)]
+    elif given.keys() - {"silence_s"}:
+        raise PipelineError("--marte-cfg goes with --listen, and not with a streamer's host, port or group")
+    elif len(sources) == 1:
+        sources = [sources[0].model_copy(update={"label": LABEL})]
     order = Order(
-        source=_source(streamer),
-        is_host_typed=host is not None,
+        sources=tuple(sources),
+        is_host_typed=host is not None or bool(marte_cfg),
         ring_max_bytes=math.ceil(max_mpts * 1e6 * POINT_BYTES),
         calibrations=tuple(session.calibrations),
         layouts=tuple(session.layouts),
     )
     check_window()
+    for source in sources:
+        warn_if_deaf(source)
 
     from pipeline.viewer.app import run
 
     with private_hub(order) as run_dir:
-        title = f"UDPScope: {order.source.addr}"
-        run(partial(connect_viewing, run_dir), session_file, session, title=title, streamer=streamer)
+        title = f"UDPScope: {', '.join(source.addr for source in sources)}"
+        # With several sources a name is not enough, so the window is as on any hub.
+        sole = streamer if len(sources) == 1 else None
+        run(partial(connect_viewing, run_dir), session_file, session, title=title, streamer=sole)
 
 
 def _source(streamer: StreamerAddress) -> SourceSettings:

@@ -6,6 +6,15 @@ from typing import Annotated
 import typer
 
 from pipeline.cli.options import Bind, DataDir, HubPort, Memory, RunDir, parse_source
+from pipeline.cli.stock_options import (
+    CounterSignal,
+    Listen,
+    MarteCfg,
+    Senders,
+    StockFlags,
+    TimeSignal,
+    TimeUnit,
+)
 
 
 def up(
@@ -25,6 +34,12 @@ def up(
         list[str] | None,
         typer.Option(metavar="[LABEL=]HOST:PORT", help="A UDPS stream to receive. May be repeated."),
     ] = None,
+    marte_cfg: MarteCfg = None,
+    sender: Senders = None,
+    listen: Listen = None,
+    time_signal: TimeSignal = None,
+    time_unit: TimeUnit = None,
+    counter_signal: CounterSignal = None,
     run_dir: RunDir = None,
     data_dir: DataDir = None,
     memory: Memory = None,
@@ -44,6 +59,9 @@ def up(
     from pipeline.control.configuration import default_config, gather_configuration
     from pipeline.control.launcher import Launcher
 
+    sources = [parse_source(text) for text in source or ()]
+    stock = StockFlags(marte_cfg, sender, listen, time_signal, time_unit, counter_signal)
+    sources += stock.sources([each.label for each in sources])
     instance = Instance(run_dir)
     configuration = gather_configuration(
         instance,
@@ -51,7 +69,7 @@ def up(
         port=port,
         bind=bind,
         trusted_networks=trust or None,
-        sources=[parse_source(text) for text in source] if source else None,
+        sources=sources or None,
         data_dir=data_dir and str(data_dir),
         memory_bytes=memory,
         max_points=max_points,

@@ -148,7 +148,7 @@ class ArchiveHub(ViewingHub):
         """No file stays open between queries."""
         self._capture_news.end("the recording has been closed")
 
-    def add_source(self, addr: str, label: str = "", **settings: Any) -> str:
+    def add_source(self, addr: str = "", label: str = "", **settings: Any) -> str:
         self._refuse("add a source")
 
     def remove_source(self, source: str) -> None:

@@ -88,8 +88,12 @@ class Hub(ABC):
     def signals(self) -> list[SignalInfo]: ...
 
     @abstractmethod
-    def add_source(self, addr: str, label: str = "", **settings: Any) -> str:
-        """Start receiving from `HOST:PORT`, and return the source's id."""
+    def add_source(self, addr: str = "", label: str = "", **settings: Any) -> str:
+        """Start receiving from `HOST:PORT`, and return the source's id.
+
+        With `marte_cfg=PATH`, listen to that application's stock UDPSender instead: on `addr` if it is
+        given, and otherwise on loopback. The file is read here, not by the hub.
+        """
 
     @abstractmethod
     def remove_source(self, source: str) -> None:

@@ -16,9 +16,9 @@ from pipeline.bus.settings import (
     ArrayLayout,
     Calibration,
     SignalLayout,
-    SourceSettings,
     explain,
 )
+from pipeline.bus.stock import one_source
 from pipeline.client.attached import AttachedHub
 from pipeline.client.descriptions import check_layout, signal_infos, source_info
 from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS, SignalInfo, SourceInfo
@@ -48,11 +48,8 @@ class LocalHub(AttachedHub):
                 infos += signal_infos(source, store.signals(), store.config(), state.layouts)
         return infos
 
-    def add_source(self, addr: str, label: str = "", **settings: Any) -> str:
-        try:
-            source = SourceSettings(addr=addr, label=label, **settings)
-        except ValidationError as error:
-            raise PipelineError(f"bad source {explain(error)}") from None
+    def add_source(self, addr: str = "", label: str = "", **settings: Any) -> str:
+        source = one_source(addr, label, settings, [each.label for each in self.sources()])
         added = self.command(messages.AddSource(settings=source, request_id=uuid.uuid4().hex), messages.Added)
         self.refresh()
         return added.id

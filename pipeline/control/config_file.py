@@ -10,9 +10,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from pipeline.bus.files import read_limited
+from pipeline.bus.files import absolute, read_limited
 from pipeline.bus.settings import HubSettings, Model, SourceSettings, explain
-from pipeline.control.config_keys import HUB_KEYS, SOURCE_KEYS, Key, ignored_key
+from pipeline.bus.stock import one_source
+from pipeline.control.config_keys import HUB_KEYS, SOURCE_KEYS, STOCK_KEYS, Key, ignored_key
 from pipeline.errors import PipelineError
 from pipeline.wire.cfg import CfgError, Leaf, Node, parse
 
@@ -31,7 +32,7 @@ class ConfigFile:
 
 
 def read_config_file(path: Path) -> ConfigFile:
-    """Touches no network, and no file but this one."""
+    """Touches no network, and no file but this one and the applications' that it names."""
     if (data := read_limited(path)) is None:
         raise PipelineError(f"there is no configuration file {path}; check its name")
     reader = _Reader(path)
@@ -80,10 +81,14 @@ class _Reader:
         for entry in node:
             if key := SOURCE_KEYS.get(entry.name):
                 values[key.field] = _checked(entry, key, SourceSettings, label="", addr="127.0.0.1")
+            elif entry.name in STOCK_KEYS:
+                values[STOCK_KEYS[entry.name]] = _leaf(entry).text()
             elif entry.name not in ("Port", "Class"):
-                strangers.append(ignored_key(entry.name, [*SOURCE_KEYS, "Port"]))
+                strangers.append(ignored_key(entry.name, [*SOURCE_KEYS, *STOCK_KEYS, "Port"]))
                 self._warn(entry, strangers[-1])
-        if "addr" not in values:
+        if "marte_cfg" in values:
+            values = {"addr": "", **values, "marte_cfg": absolute(values["marte_cfg"])}
+        elif "addr" not in values:
             hint = f" ({strangers[0]})" if strangers else ""
             raise CfgError(node.line, f"source {node.name} has no Addr{hint}; give the producer's host")
         if (port := node.get("Port")) is not None:
@@ -95,7 +100,10 @@ class _Reader:
         if values["label"] in self._labels:
             raise CfgError(node.line, f"a source is already labelled {values['label']!r}; change this Label")
         self._labels.add(values["label"])
-        self.found.sources[node.name] = SourceSettings.model_validate(values)
+        try:
+            self.found.sources[node.name] = one_source(values.pop("addr"), values.pop("label"), values, ())
+        except PipelineError as error:
+            raise CfgError(node.line, str(error)) from None
 
     def _warn(self, entry: Node | Leaf, warning: str) -> None:
         self.found.warnings.append(f"{self._path}, line {entry.line}: {warning}")
@@ -107,11 +115,15 @@ def _node(entry: Node | Leaf) -> Node:
     return entry
 
 
-def _checked(entry: Node | Leaf, key: Key, model: type[Model], **required: str) -> Any:
-    """The entry's value, tried on the model by itself so that a refusal has its line."""
+def _leaf(entry: Node | Leaf) -> Leaf:
     if isinstance(entry, Node):
         raise CfgError(entry.line, f"{entry.name} takes a value, not a node")
-    value = _value(entry, key)
+    return entry
+
+
+def _checked(entry: Node | Leaf, key: Key, model: type[Model], **required: str) -> Any:
+    """The entry's value, tried on the model by itself so that a refusal has its line."""
+    value = _value(_leaf(entry), key)
     try:
         model.model_validate({**required, key.field: value})
     except ValidationError as error:

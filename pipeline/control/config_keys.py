@@ -63,6 +63,15 @@ SOURCE_KEYS = {
 }
 """And `Port`, which becomes part of `addr`."""
 
+STOCK_KEYS = {
+    "MarteCfg": "marte_cfg",
+    "Sender": "sender",
+    "TimeSignal": "time_signal",
+    "CounterSignal": "counter_signal",
+    "TimeUnit": "time_unit",
+}
+"""Further keys of a source that listens to a stock UDPSender. All are text."""
+
 HUB_NAMES = {key.field: name for name, key in HUB_KEYS.items()}
 
 

@@ -20,6 +20,9 @@ class ReportBoard:
         self._newest[report.number] = (report, now_s)
         return report.state != before.state
 
+    def has_heard(self, number: int) -> bool:
+        return number in self._newest
+
     def forget(self, number: int) -> None:
         self._newest.pop(number, None)
 

@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from pipeline.bus import sharing
 from pipeline.bus.files import write_atomically
 from pipeline.bus.instance import SHARED_MEMORY_DIR
+from pipeline.bus.listening import check_can_receive
 from pipeline.bus.messages import HubState
 from pipeline.bus.settings import explain
 from pipeline.control import access, network
@@ -61,6 +62,7 @@ def begin_run(
     if not settings.token:
         settings = settings.model_copy(update={"token": data.token(), "token_file": str(data.token_file)})
     warnings = [*configuration.warnings, *_check_hosts(configuration)]
+    _check_listeners(configuration)
     registry = Registry.begin(
         replace(configuration, settings=settings, warnings=warnings),
         data.load_ids(),
@@ -103,6 +105,13 @@ def _check_hosts(configuration: Configuration) -> list[str]:
                 raise
             warnings.append(f"at start, {error}")
     return warnings
+
+
+def _check_listeners(configuration: Configuration) -> None:
+    """As with hosts, only a source that was just typed is refused. Its ingest reports on any other."""
+    for source in configuration.settings.sources:
+        if source.marte_signals and source.host in configuration.flag_hosts:
+            check_can_receive(source)
 
 
 def save_registry(directory: RunDirectory, registry: Registry) -> None:

@@ -16,6 +16,7 @@ import zmq.asyncio
 from pydantic import ValidationError
 
 from pipeline.bus import endpoints, messages
+from pipeline.bus.listening import check_can_receive
 from pipeline.bus.messages import HubState, Message, Reports, decode, encode
 from pipeline.bus.settings import explain
 from pipeline.bus.sharing import share_socket
@@ -35,6 +36,8 @@ STOPPING_POLL_S = 0.02
 SUPERVISORD_RETRY_S = 0.5
 PROGRAM_WAIT_S = 5.0
 """How long a reply waits for its program to come or go. The change is saved, and happens regardless."""
+LISTENING_WAIT_S = 8.0
+"""From the request, and so within its time-out."""
 MAX_MESSAGE_BYTES = 2**20
 
 
@@ -147,12 +150,19 @@ class ControlService:
         return messages.Done()
 
     async def _add_source(self, command: messages.AddSource) -> messages.Added:
+        source, deadline_s = command.settings, boot_time_s() + LISTENING_WAIT_S
         if command.request_id not in self._registry.served:
-            await self._hosts.check(command.settings.host)
+            await self._hosts.check(source.host)
+            # One that the hub has already is refused below, for that better reason.
+            if source.marte_signals and self._registry.missing([source]):
+                check_can_receive(source)
         added = self._registry.add(command.settings, command.request_id)
         log.info("adding %s, %r at %s", added.id, command.settings.label, command.settings.addr)
         await self._commit(programs.ingest_program(added.number))
         await self._keeper.save_ids()
+        # A stock sender waits for nobody, so whoever starts it next must find the socket open.
+        while source.marte_signals and not self._board.has_heard(added.number) and boot_time_s() < deadline_s:
+            await asyncio.sleep(STOPPING_POLL_S)
         return messages.Added(id=added.id)
 
     # Programs

@@ -27,6 +27,12 @@ _SOURCE_FIELDS = {
     "silence": "silence_s",
     "clock": "clock",
     "timeModes": "time_modes",
+    "marteSignals": "marte_signals",
+    "timeSignal": "time_signal",
+    "counterSignal": "counter_signal",
+    "timeUnit": "time_unit",
+    "writers": "writers",
+    "destination": "destination",
 }
 _CALIBRATION_FIELDS = {name: name for name in Calibration.model_fields}
 _EXAMPLE = '{"label": "wave", "addr": "127.0.0.1:44500"}'

@@ -73,6 +73,12 @@ class AddSource(Request):
     silence_s: Annotated[float | None, Field(alias="silenceSec")] = None
     clock: str | None = None
     time_modes: str | None = None
+    marte_signals: str | None = None
+    time_signal: str | None = None
+    counter_signal: str | None = None
+    time_unit: str | None = None
+    writers: int | None = None
+    destination: str | None = None
 
 
 class RemoveSource(Request):

@@ -18,7 +18,9 @@ from pipeline.ingest.kernels.pump import Pump
 from pipeline.ingest.kernels.receive import BATCH_DATAGRAMS, Datagram
 from pipeline.ingest.kernels.sequence import PAST_UPDATES, Past
 from pipeline.ingest.kernels.slots import LOG_MARGIN_BYTES, NO_SLOT, SLOT_COUNT, Slot
+from pipeline.ingest.kernels.update import HRT_BYTES
 from pipeline.ingest.plan import Plan
+from pipeline.ingest.stock import Stock
 from pipeline.native.libc import IoVector, MessageHeader, PollFd, TimestampMessage
 from pipeline.native.records import Int64s, address, new, point, zeros
 from pipeline.store.rings import Rings
@@ -30,6 +32,8 @@ LINK_BYTES_PER_NS = 1.25
 """A nap is longer than the shortest only as far as the socket's buffer covers a burst at 10 Gb/s."""
 MAX_TICKS_PER_S = 2**40
 """A CONFIG that claims more has something else in that field."""
+COUNTER_BYTES = 4
+NO_MISFIT = -1
 
 
 def _addresses(array: NDArray[Any]) -> Int64s:
@@ -67,6 +71,16 @@ class Machine:
         # The kernel charges a small datagram over twice its size, and a nap may last twice as long.
         self.inbox.napless_bytes = socket_buffer_bytes // 8
 
+    def expect_bare(self, stock: Stock) -> None:
+        """Take every datagram for one of this sender's."""
+        bare = self.pump.bare
+        bare.size_bytes, bare.writers, bare.misfit_bytes = stock.size_bytes, stock.writers, NO_MISFIT
+        bare.room_bytes = HRT_BYTES + -(-stock.size_bytes // 8) * 8
+        self._attach(bare, "rooms", np.zeros(2 * bare.room_bytes, np.uint8))
+        if counter := stock.counter:
+            bare.counter_offset_bytes = stock.offsets_bytes[counter]
+            bare.counter_bytes = min(counter.size_bytes, COUNTER_BYTES)
+
     def last_datagram(self) -> bytes:
         number = self.inbox.taken - 1
         return self.buffers[number, : self.datagrams["size_bytes"][number]].tobytes()
@@ -75,6 +89,8 @@ class Machine:
         """Decode by this plan from now on. Its clocks start with no past."""
         decoder, lengths = self.decoder, self.sequence.lengths
         self.clocks = self._attach(decoder, "clocks", _clocks(plan))
+        if self.pump.bare.size_bytes and plan.clocks[0].type_index != HRT:
+            self.pump.bare.has_time, self.pump.bare.time = True, self.clocks[0]
         timings = zeros(Timing, len(plan.rules))
         for timing, rule in zip(timings, plan.rules, strict=True):
             timing.rule, timing.elements, timing.declared_step_ns = rule.kind, rule.elements, rule.step_ns

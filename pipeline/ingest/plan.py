@@ -12,7 +12,7 @@ import numpy as np
 
 from pipeline.bus.settings import LARGEST, ArrayLayout
 from pipeline.ingest.arrays import Split, fit_layouts
-from pipeline.ingest.kernels.clock import HRT, NS_PER_US
+from pipeline.ingest.kernels.clock import HRT, LATEST_READING_NS, NS_PER_US
 from pipeline.ingest.kernels.decode import FIRST_ANCHORED, LAST_ANCHORED, STAMPED
 from pipeline.ingest.kernels.update import ACCUMULATE_HEAD_BYTES, HRT_BYTES
 from pipeline.store.catalog import StoredSignal, TrackPlan
@@ -45,6 +45,9 @@ class ClockPlan:
     type_index: int
     cycle_offset_bytes: int = 0
     elements: int = 1
+    stamp_bytes: int = 0
+    unit_ns: int = 1
+    latest_units: int = LATEST_READING_NS
     wrap_ns: int = 0
     resolution_ns: int = 1
     declared_cycle_ns: float = 0.0
@@ -79,7 +82,9 @@ def plan_config(
     nine_is_float64: bool = False,
     layouts: Mapping[str, ArrayLayout] | None = None,
     max_signals: int = LARGEST,
+    time_unit_ns: int = 0,
 ) -> Plan:
+    """`time_unit_ns` overrides the unit that UDPS gives a time signal by its type."""
     dtypes = config.wire_dtypes(nine_is_float64=nine_is_float64)
     offsets, timed = _offsets(config, dtypes), _timed_signals(config)
     arrays = fit_layouts(config, layouts or {}, timed, max_signals)
@@ -106,7 +111,9 @@ def plan_config(
         for part in (stored[at : at + MAX_TRACK_SIGNALS] for at in range(0, len(stored), MAX_TRACK_SIGNALS))
     ]
     clocks = [_hrt_clock(config, members)] if any(rule.clock == HRT_CLOCK for rule in members) else []
-    clocks += [_signal_clock(numbers[i], signals[i], dtypes[i], offsets[i]) for i in time_indices]
+    clocks += [
+        _signal_clock(numbers[i], signals[i], dtypes[i], offsets[i], time_unit_ns) for i in time_indices
+    ]
     notes = [
         f"{_listed(names)}: {reading}" for reading, names in (readings | arrays.ignored).items() if reading
     ]
@@ -214,20 +221,26 @@ def _hrt_clock(config: Config, members: dict[Rule, list[StoredSignal]]) -> Clock
     return ClockPlan(HRT_CLOCK, (config.hrt_frequency_hz,), HRT, declared_cycle_ns=cycle_ns)
 
 
-def wrap_ns_of(dtype: np.dtype[Any]) -> int:
+def wrap_ns_of(dtype: np.dtype[Any], unit_ns: int = NS_PER_US) -> int:
     """One turn of a time signal of this type, or 0 if it is too wide to wrap."""
-    return int(256**dtype.itemsize * NS_PER_US) if dtype.kind != "f" and dtype.itemsize <= 4 else 0
+    return int(256**dtype.itemsize * unit_ns) if dtype.kind != "f" and dtype.itemsize <= 4 else 0
 
 
-def _signal_clock(number: int, signal: Descriptor, dtype: np.dtype[Any], offset_bytes: int) -> ClockPlan:
+def _signal_clock(
+    number: int, signal: Descriptor, dtype: np.dtype[Any], offset_bytes: int, unit_ns: int
+) -> ClockPlan:
+    unit_ns = unit_ns or (1 if dtype == np.uint64 else NS_PER_US)
     return ClockPlan(
         number=number,
         identity=(signal.name, dtype.str),
         type_index=TYPES.index(dtype.str[1:]),
         cycle_offset_bytes=offset_bytes,
         elements=signal.elements,
-        wrap_ns=wrap_ns_of(dtype),
-        resolution_ns=1 if dtype == np.uint64 or dtype.kind == "f" else NS_PER_US,
+        stamp_bytes=dtype.itemsize,
+        unit_ns=unit_ns,
+        latest_units=LATEST_READING_NS // unit_ns,
+        wrap_ns=wrap_ns_of(dtype, unit_ns),
+        resolution_ns=1 if dtype.kind == "f" else unit_ns,
     )
 
 

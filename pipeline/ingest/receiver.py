@@ -5,8 +5,11 @@ from __future__ import annotations
 from pipeline.bus.messages import CycleStatistics, SourceReport
 from pipeline.bus.settings import HubSettings, SourceSettings
 from pipeline.ingest.kernels.counters import TOTALS, Counters
+from pipeline.ingest.kernels.update import HRT_BYTES
 from pipeline.ingest.link import Link
+from pipeline.ingest.listener import Listener
 from pipeline.ingest.statistics import cycle_statistics
+from pipeline.ingest.stock import Stock
 from pipeline.ingest.stream import Stream
 from pipeline.store.writer import StoreWriter
 
@@ -21,9 +24,14 @@ class Receiver:
         self, writer: StoreWriter, source: SourceSettings, limits: HubSettings, wall_offset_ns: int
     ) -> None:
         writer.stock_up()
-        self.stream = Stream(writer, limits, wall_offset_ns, full_first=source.time_modes == "full-first")
-        self.link = Link(self.stream, source, limits.socket_buffer_bytes)
+        stock = Stock(source) if source.marte_signals else None
+        full_first = source.time_modes == "full-first"
+        self.stream = Stream(writer, limits, wall_offset_ns, full_first=full_first, stock=stock)
+        self.link = (Listener if stock else Link)(self.stream, source, limits.socket_buffer_bytes)
         self.stream.run(1)  # With no socket yet, this only sets the stream's time.
+        if stock:
+            self.stream.take_stock_config()
+        self._added_bytes = HRT_BYTES if stock else 0
         self._rate_mark = self.stream.now_ns, int(self.stream.counters.samples)
         self._samples_per_s = 0.0
 
@@ -41,6 +49,8 @@ class Receiver:
             self._samples_per_s = (counters.samples - marked_samples) * 1e9 / (stream.now_ns - marked_ns)
             self._rate_mark = stream.now_ns, int(counters.samples)
         is_connected = self.link.state == "connected"
+        recent = stream.recent_updates(STATISTICS_UPDATES)
+        recent["size_bytes"] -= self._added_bytes
         return SourceReport(
             number=number,
             state=self.link.state,
@@ -52,9 +62,7 @@ class Receiver:
                 for name in Counters.dtype.names or ()
                 if name not in TOTALS
             },
-            cycle=cycle_statistics(stream.recent_updates(STATISTICS_UPDATES))
-            if is_connected
-            else CycleStatistics(),
+            cycle=cycle_statistics(recent) if is_connected else CycleStatistics(),
             samples_per_s=self._samples_per_s,
             skew_ppm=stream.timebase.skew_ppm,
             used_bytes=stream.writer.used_bytes,

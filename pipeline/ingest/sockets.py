@@ -9,6 +9,7 @@ from contextlib import ExitStack, suppress
 
 import psutil
 
+from pipeline.bus.listening import bind_listener
 from pipeline.bus.settings import SourceSettings
 from pipeline.errors import PipelineError
 from pipeline.text import mebibytes
@@ -25,46 +26,23 @@ AMPLE_BUFFER_BYTES = 2 * 2**20
 """Covers 25 ms at 50 MS/s. A smaller buffer is worth a warning even before it has overflowed."""
 
 
-class Sockets:
-    """Making them sends nothing, but looks the host up, which may take long."""
-
-    def __init__(self, source: SourceSettings, buffer_bytes: int) -> None:
+class _Receiving:
+    def __init__(self, buffer_bytes: int) -> None:
         self._wanted_bytes = buffer_bytes
-        self.interface = ""
-        """The one that has joined the group, if there is one."""
         self._all: list[socket.socket] = []
-        self._strangers = socket.socket(socket.AF_INET, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
-        self._stranger_drops = 0
-        with ExitStack() as undo:
-            undo.callback(self.close)
-            self.producer, own_host = _route_to(source)
-            self._control = self._open()
-            self._connect(own_host)
-            if source.multicast_group:
-                self._join(source, own_host)
-            undo.pop_all()
-        self.fds = [each.fileno() for each in self._all]
-        """Control first, so that a CONFIG is not overtaken by the DATA that it describes."""
-        # Linux reports twice what it granted, the rest being for its own records.
-        self.buffer_bytes = self._all[-1].getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) // 2
 
-    def send(self, datagram: bytes) -> None:
-        # Reading the error clears it. It tells only that nobody took an earlier datagram.
-        self._control.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
-        with suppress(ConnectionRefusedError):
-            self._control.send(datagram)
+    @property
+    def fds(self) -> list[int]:
+        """In the order of their opening."""
+        return [each.fileno() for each in self._all]
+
+    @property
+    def buffer_bytes(self) -> int:
+        # Linux reports twice what it granted, the rest being for its own records.
+        return self._all[-1].getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) // 2
 
     def kernel_drops(self) -> int:
         return sum(map(_drops, self._all))
-
-    def take_foreign(self) -> int:
-        """How many datagrams have come from other senders since the last call."""
-        count, before, self._stranger_drops = 0, self._stranger_drops, _drops(self._strangers)
-        with suppress(BlockingIOError):
-            while count < MOST_FOREIGN_READ:
-                self._strangers.recv(1)
-                count += 1
-        return count + (self._stranger_drops - before) % 2**32
 
     def buffer_note(self) -> str:
         is_enough = self.buffer_bytes >= AMPLE_BUFFER_BYTES and not self.kernel_drops()
@@ -77,7 +55,7 @@ class Sockets:
         )
 
     def close(self) -> None:
-        for each in (*self._all, self._strangers):
+        for each in self._all:
             each.close()
 
     def _open(self) -> socket.socket:
@@ -87,6 +65,56 @@ class Sockets:
         udp.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)
         udp.setsockopt(socket.IPPROTO_IP, IP_MULTICAST_ALL, 0)
         return udp
+
+
+class ListeningSocket(_Receiving):
+    """For a stock UDPSender. It takes datagrams from anyone, since the sender's port is not known."""
+
+    def __init__(self, source: SourceSettings, buffer_bytes: int) -> None:
+        super().__init__(buffer_bytes)
+        with ExitStack() as undo:
+            undo.callback(self.close)
+            bind_listener(self._open(), source)
+            undo.pop_all()
+
+
+class Sockets(_Receiving):
+    """Making them sends nothing, but looks the host up, which may take long."""
+
+    def __init__(self, source: SourceSettings, buffer_bytes: int) -> None:
+        super().__init__(buffer_bytes)
+        self.interface = ""
+        """The one that has joined the group, if there is one."""
+        self._strangers = socket.socket(socket.AF_INET, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
+        self._stranger_drops = 0
+        with ExitStack() as undo:
+            undo.callback(self.close)
+            self.producer, own_host = _route_to(source)
+            # First, so that a CONFIG is not overtaken by the DATA that it describes.
+            self._control = self._open()
+            self._connect(own_host)
+            if source.multicast_group:
+                self._join(source, own_host)
+            undo.pop_all()
+
+    def send(self, datagram: bytes) -> None:
+        # Reading the error clears it. It tells only that nobody took an earlier datagram.
+        self._control.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+        with suppress(ConnectionRefusedError):
+            self._control.send(datagram)
+
+    def take_foreign(self) -> int:
+        """How many datagrams have come from other senders since the last call."""
+        count, before, self._stranger_drops = 0, self._stranger_drops, _drops(self._strangers)
+        with suppress(BlockingIOError):
+            while count < MOST_FOREIGN_READ:
+                self._strangers.recv(1)
+                count += 1
+        return count + (self._stranger_drops - before) % 2**32
+
+    def close(self) -> None:
+        super().close()
+        self._strangers.close()
 
     def _connect(self, own_host: str) -> None:
         """Linux gives a connected socket its peer's datagrams, and another on the same port the rest.

@@ -18,13 +18,22 @@ from pipeline.ingest.kernels.sequence import PAST_UPDATES
 from pipeline.ingest.machine import Machine
 from pipeline.ingest.plan import Plan, plan_config
 from pipeline.ingest.statistics import recent_updates
+from pipeline.ingest.stock import Stock
 from pipeline.ingest.timebase import TimeBase
 from pipeline.native.records import address
 from pipeline.store.rings import Rings
 from pipeline.store.shelf import NoRoomError
 from pipeline.store.writer import StoreWriter
 from pipeline.text import mebibytes
-from pipeline.wire.udps import HEADER, Config, ConfigError, CutConfigError, PacketType, decode_config
+from pipeline.wire.udps import (
+    HEADER,
+    Config,
+    ConfigError,
+    CutConfigError,
+    PacketType,
+    decode_config,
+    encode_config,
+)
 
 RETRY_ROOM_NS = 1_000_000_000
 FLUSH_LEAP_NS = 3600 * 10**9
@@ -33,13 +42,22 @@ FLUSH_LEAP_NS = 3600 * 10**9
 
 class Stream:
     def __init__(
-        self, writer: StoreWriter, limits: HubSettings, wall_offset_ns: int, *, full_first: bool = False
+        self,
+        writer: StoreWriter,
+        limits: HubSettings,
+        wall_offset_ns: int,
+        *,
+        full_first: bool = False,
+        stock: Stock | None = None,
     ) -> None:
-        self.writer, self._limits, self._full_first = writer, limits, full_first
+        self.writer, self._limits = writer, limits
+        time_unit_ns = stock.time_unit_ns if stock else 0
+        self._plan_config = partial(plan_config, full_first=full_first, time_unit_ns=time_unit_ns)
         self.machine = Machine(limits, writer.segment.counters, wall_offset_ns)
         self.machine.pump.pool_address = address(writer.supply.pool)
         self.counters = self.machine.counters
-        self.timebase = TimeBase()
+        self.timebase = TimeBase(has_hrt=stock is None)
+        self._stock = stock
         self.plan: Plan | None = None
         self.config_ns = self.disconnect_ns = 0
         """When a CONFIG, usable or not, and a DISCONNECT last came."""
@@ -50,6 +68,8 @@ class Stream:
         self._parts = ConfigParts(limits.max_signals)
         self._refusal, self._updates_at_refusal = "", 0
         self._lack_of_room, self._retry_ns = "", 0
+        if stock:
+            self.machine.expect_bare(stock)
 
     @property
     def now_ns(self) -> int:
@@ -63,6 +83,7 @@ class Stream:
     def notes(self) -> list[str]:
         refusal = self._refusal if self.counters.updates == self._updates_at_refusal else ""
         readings = [*self.plan.notes, *self.timebase.notes] if self.plan and self.writer.live else []
+        readings += self._stock.notes if self._stock else []
         if self.plan and self._layouts_lack_bytes:
             readings.append(
                 f"the layouts are ignored, since they need at least {mebibytes(self._layouts_lack_bytes)}"
@@ -108,6 +129,14 @@ class Stream:
                 self._drop_config()
             self.config_ns, self._refusal = self.now_ns, str(error)
             self._updates_at_refusal = self.counters.updates
+
+    def take_stock_config(self) -> None:
+        """A stock sender sends no CONFIG. Call this once the stream has its time."""
+        assert self._stock is not None
+        try:
+            self._change_config(encode_config(self._stock.config))
+        except ConfigError as error:
+            self._refusal, self._updates_at_refusal = str(error), self.counters.updates
 
     def set_layouts(self, layouts: Mapping[str, ArrayLayout]) -> None:
         """By signal name. Call it after any change of the writer's allowance too."""
@@ -160,9 +189,7 @@ class Stream:
             self.writer.live.commit()
 
     def _change_config(self, payload: bytes) -> None:
-        plan = plan_config(
-            decode_config(payload, max_signals=self._limits.max_signals), full_first=self._full_first
-        )
+        plan = self._plan_config(decode_config(payload, max_signals=self._limits.max_signals))
         most_bytes = min(self._limits.max_update_bytes, self._limits.max_unfinished_bytes)
         if (size_bytes := plan.head_bytes + plan.cycle_bytes) > most_bytes:
             limit = "MaxUpdateMB" if most_bytes == self._limits.max_update_bytes else "MaxUnfinishedMB"
@@ -179,9 +206,7 @@ class Stream:
 
     def _planned(self, config: Config) -> Plan:
         """With the layouts, unless there would then be no room for any signal."""
-        make = partial(
-            plan_config, config, full_first=self._full_first, nine_is_float64=self._nine_is_float64
-        )
+        make = partial(self._plan_config, config, nine_is_float64=self._nine_is_float64)
         plan = make(layouts=self._layouts, max_signals=self._limits.max_signals)
         least_bytes = self.writer.least_bytes(plan.tracks, self._payload) if plan.matrices else 0
         self._layouts_lack_bytes = least_bytes if least_bytes > self.writer.wishes.allowance_bytes else 0

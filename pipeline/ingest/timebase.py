@@ -19,7 +19,8 @@ TENDING_PERIOD_NS = 250_000_000
 
 
 class TimeBase:
-    def __init__(self) -> None:
+    def __init__(self, *, has_hrt: bool = True) -> None:
+        self._has_hrt = has_hrt
         self._trackers: dict[tuple[object, ...], Tracker] = {}
         self._policy = Policy()
         self._fitting: tuple[Tracker, HrtFit] | None = None
@@ -66,7 +67,7 @@ class TimeBase:
                 tracker.move_to(*place)
             else:
                 tracker = Tracker(*place)
-                if planned.type_index == HRT and not clock.timeline.ticks_per_s:
+                if self._has_hrt and planned.type_index == HRT and not clock.timeline.ticks_per_s:
                     self._fitting = tracker, HrtFit()
             self._trackers[planned.identity], tracker.policy = tracker, self._policy
         if self._fitting and self._fitting[0] not in self._trackers.values():

@@ -19,6 +19,7 @@ from pipeline.errors import HubUnavailableError, UnknownSignalError
 from pipeline.producer.simulator import SimulationSettings, simulate
 from pipeline.viewer.model.session import StreamerAddress
 from pipeline.viewer.model.session_file import parse_session
+from tests.support import marte
 from tests.support.desktop import environment, find_window, x_server
 from tests.support.hub import free_port, is_alive, offline, processes_in, refusal
 from tests.support.waiting import wait_until
@@ -92,6 +93,16 @@ def start(display, tmp_path_factory):
 def has_samples(hub, key):
     with suppress(UnknownSignalError):
         return hub.extent(key)
+
+
+def test_a_scope_listens_to_a_stock_sender(start, tmp_path):
+    port = free_port(socket.SOCK_DGRAM)
+    scope = start("--marte-cfg", marte.write_cfg(tmp_path / "app.cfg", marte.sender(port)))
+    scope.wait_for_window()
+    marte.send(marte.records(range(10)), port)
+    with LocalHub(scope.run_dir) as hub:
+        wait_until(lambda: hub.read("streamer:Counter").values.tolist() == list(range(10)))
+    assert (scope.end(), scope.leftovers()) == ("", [])
 
 
 def test_two_scopes_run_private_pipelines_from_flags_and_file_and_leave_nothing(

@@ -6,7 +6,7 @@ import pytest
 
 from pipeline.bus.settings import MIB, HubSettings, SourceSettings
 from pipeline.control.config_file import ConfigFile, read_config_file
-from pipeline.control.config_keys import HUB_KEYS, SOURCE_KEYS
+from pipeline.control.config_keys import HUB_KEYS, SOURCE_KEYS, STOCK_KEYS
 from pipeline.errors import PipelineError
 
 EVERY_KEY = """
@@ -90,9 +90,11 @@ def test_every_key(read):
 def test_every_setting_has_a_key_and_every_key_is_documented():
     from_elsewhere = {"sources", "data_dir", "token_file"}
     assert {key.field for key in HUB_KEYS.values()} == HubSettings.model_fields.keys() - from_elsewhere
-    assert {key.field for key in SOURCE_KEYS.values()} == SourceSettings.model_fields.keys()
+    from_the_application = {"marte_signals", "writers", "destination"}
+    keyed = {key.field for key in SOURCE_KEYS.values()} | set(STOCK_KEYS.values()) - {"marte_cfg", "sender"}
+    assert keyed == SourceSettings.model_fields.keys() - from_the_application
     manual = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text()
-    assert [name for name in HUB_KEYS | SOURCE_KEYS if f"`{name}`" not in manual] == []
+    assert [name for name in HUB_KEYS | SOURCE_KEYS | STOCK_KEYS if f"`{name}`" not in manual] == []
 
 
 def test_a_byte_order_mark_and_crlf_change_nothing(read):

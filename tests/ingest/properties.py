@@ -10,9 +10,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from pipeline.bus.settings import SourceSettings
+from pipeline.ingest.stock import Stock
 from pipeline.native.cache import BOUNDS_CHECKED
 from pipeline.native.records import point
 from pipeline.wire import udps
+from pipeline.wire.bare import TIME_UNITS_NS, TYPES
 from pipeline.wire.udps import PacketType
 from tests.ingest import reference
 from tests.ingest.packets import MS, S, bursts, scalar
@@ -141,6 +144,25 @@ def test_any_config_is_refused_or_usable_with_any_data(make_rig, seed):
     rig.play((rig.now_ns + k * MS, form.update(k, k * MS, k)) for k in range(1, 100))
     rig.wait()
     assert rig.read().values.tolist()[-90:] == list(range(10, 100))
+
+
+@pytest.mark.parametrize("seed", SEEDS[:15])
+def test_any_datagrams_from_a_stock_sender_leave_the_rings_readable(make_rig, seed):
+    rng = np.random.default_rng(seed)
+    names = rng.permutation(["Time", "Counter", "a", "b"])[: rng.integers(1, 5)]
+    layout = ",".join(f"{name}:{rng.choice(list(TYPES))}[{rng.choice([1, 1, 3])}]" for name in names)
+    unit, writers = str(rng.choice(list(TIME_UNITS_NS))), int(rng.integers(3))
+    stock = Stock(
+        SourceSettings(label="", addr="127.0.0.1", marte_signals=layout, time_unit=unit, writers=writers)
+    )
+    rig, sizes = make_rig(stock=stock), rng.choice([0, 0, 0, 0, 0, 0, -1, 1], 200) + stock.size_bytes
+    for size_bytes in sizes:
+        datagram = rng.integers(0, rng.choice([1, 2, 256]), size_bytes, np.uint8).tobytes()
+        rig.send([datagram], rig.now_ns + int(rng.integers(10 * MS)))
+    rig.wait(S)
+    assert_readable_with_rising_times(rig)
+    assert rig.counters.wrong_length == np.sum(sizes != stock.size_bytes)
+    assert not rig.stream.machine.pump.bare.is_held
 
 
 def _with_odd_fields(rng, config):

@@ -26,11 +26,11 @@ class Rig:
     `batch_ns` is how long datagrams may gather before the pump takes them.
     """
 
-    def __init__(self, form=None, *, clock="track", batch_ns=4 * MS, full_first=False, **limits):
+    def __init__(self, form=None, *, clock="track", batch_ns=4 * MS, full_first=False, stock=None, **limits):
         self.segment_name = f"streamhub-test-{uuid.uuid4().hex}"
         self.writer = StoreWriter(self.segment_name, BUDGET_BYTES, Wishes(BUDGET_BYTES, 600.0, 10**7, 10**7))
         self.store = StoreReader(self.segment_name)
-        self.stream = Stream(self.writer, HubSettings(**limits), 0, full_first=full_first)
+        self.stream = Stream(self.writer, HubSettings(**limits), 0, full_first=full_first, stock=stock)
         self.stream.timebase.set_policy(
             Policy(leader=clock.store) if isinstance(clock, Rig) else Policy(clock)
         )
@@ -38,6 +38,8 @@ class Rig:
         self.batch_ns, self.now_ns = batch_ns, 0
         self._pending, self._last_arrival_ns = 0, 0
         self._run()
+        if stock:
+            self.stream.take_stock_config()
         if form:
             self.send(form.announcement())
 
@@ -95,6 +97,7 @@ class Rig:
             machine = self.stream.machine
             slots = machine.sequence.slots
             is_busy = self._pending or slots.first < slots.end or machine.pump.waiting.is_present
+            is_busy = is_busy or machine.pump.bare.is_held
             due_ns = self._ran_ns + self.batch_ns
             if not is_busy:
                 due_ns = max(due_ns, self.stream.timebase.due_ns - START_NS)

@@ -46,8 +46,9 @@ class BaseProtocolHub(LinkedHub):
     def signals(self) -> list[SignalInfo]:
         return list(self._listing().signals.values())
 
-    def add_source(self, addr: str, label: str = "", **settings: Any) -> str:
-        fields, before = source_fields(addr, label, settings), {source.id for source in self.sources()}
+    def add_source(self, addr: str = "", label: str = "", **settings: Any) -> str:
+        others = self.sources()
+        fields, before = source_fields(addr, label, settings, others), {source.id for source in others}
         if added := sorted(fields.keys() - _BASE_SOURCE_FIELDS):
             raise self._lacks(f"the source setting {added[0]}")
 

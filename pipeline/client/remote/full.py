@@ -54,8 +54,9 @@ class RemoteHub(LinkedHub):
     def signals(self) -> list[SignalInfo]:
         return [query_json.parse_signal(each) for each in self._ask("describe")["signals"]]
 
-    def add_source(self, addr: str, label: str = "", **settings: Any) -> str:
-        return str(self._ask("addSource", ack=True, **source_fields(addr, label, settings))["id"])
+    def add_source(self, addr: str = "", label: str = "", **settings: Any) -> str:
+        fields = source_fields(addr, label, settings, self.sources())
+        return str(self._ask("addSource", ack=True, **fields)["id"])
 
     def remove_source(self, source: str) -> None:
         self._ask("removeSource", ack=True, id=source)

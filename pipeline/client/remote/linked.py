@@ -7,10 +7,9 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from pydantic import ValidationError
-
-from pipeline.bus.settings import MAX_WINDOW_S, SourceSettings, explain
-from pipeline.client.hub import LATEST_NS
+from pipeline.bus.settings import MAX_WINDOW_S
+from pipeline.bus.stock import one_source
+from pipeline.client.hub import LATEST_NS, SourceInfo
 from pipeline.client.remote.dial import Address
 from pipeline.client.remote.link import CLOSED, Event, Link
 from pipeline.client.remote.query_json import SOURCE_NAMES
@@ -73,12 +72,9 @@ class LinkedHub(ViewingHub):
             return self._current
 
 
-def source_fields(addr: str, label: str, settings: dict[str, Any]) -> Event:
+def source_fields(addr: str, label: str, settings: dict[str, Any], others: Sequence[SourceInfo]) -> Event:
     """Those of `addSource`. They are checked here, since a hub ignores a field that is misspelt."""
-    try:
-        source = SourceSettings(addr=addr, label=label, **settings)
-    except ValidationError as error:
-        raise PipelineError(f"bad source {explain(error)}") from None
+    source = one_source(addr, label, settings, [other.label for other in others])
     given = source.model_dump(exclude_defaults=True)
     return {SOURCE_NAMES.get(name, name): value for name, value in given.items()}
 

@@ -25,6 +25,10 @@ SOURCE_NAMES = {
     "data_port": "dataPort",
     "silence_s": "silenceSec",
     "time_modes": "timeModes",
+    "marte_signals": "marteSignals",
+    "time_signal": "timeSignal",
+    "counter_signal": "counterSignal",
+    "time_unit": "timeUnit",
 }
 """The fields of SourceSettings that `addSource` spells otherwise."""
 _CYCLE_NAMES = {

@@ -69,6 +69,10 @@ class Clock(Record):
     type_index: int
     cycle_offset_bytes: int
     elements: int
+    stamp_bytes: int
+    unit_ns: int
+    latest_units: int
+    """LATEST_READING_NS in the time signal's unit."""
     wrap_ns: int
     """0 for a type that is too wide to wrap."""
     resolution_ns: int
@@ -94,23 +98,22 @@ def _float_ns(ns: float) -> int:
 
 
 @inner
-def _stamp_ns(kind: int, data: Bytes, at: int, k: int) -> int:
-    if kind == U64:
-        return _clamped(int(load(data, at + 8 * k, np.int64)))
+def stamp_ns(clock: Clock, data: Bytes, at: int) -> int:
+    kind, unit_ns = clock.type_index, clock.unit_ns
+    if kind == U64 or kind == I64:  # noqa: SIM109 (a kernel cannot build a collection)
+        units = int(load(data, at, np.int64))
+        return min(max(units, -(clock.latest_units // 2)), clock.latest_units) * unit_ns
     if kind == U32:
-        return int(load(data, at + 4 * k, np.uint32)) * NS_PER_US
+        return int(load(data, at, np.uint32)) * unit_ns
     if kind == I32:
-        return int(load(data, at + 4 * k, np.int32)) * NS_PER_US
-    if kind == I64:
-        us = int(load(data, at + 8 * k, np.int64))
-        return min(max(us, EARLIEST_READING_NS // NS_PER_US), LATEST_READING_NS // NS_PER_US) * NS_PER_US
-    if kind == U16 or kind == I16:  # noqa: SIM109 (a kernel cannot build a collection)
-        return int(load(data, at + 2 * k, np.uint16)) * NS_PER_US
+        return int(load(data, at, np.int32)) * unit_ns
+    if kind == U16 or kind == I16:  # noqa: SIM109
+        return int(load(data, at, np.uint16)) * unit_ns
     if kind == U8 or kind == I8:  # noqa: SIM109
-        return int(data[at + k]) * NS_PER_US
+        return int(data[at]) * unit_ns
     if kind == F32:
-        return _float_ns(np.float64(load(data, at + 4 * k, np.float32)) * NS_PER_US)
-    return _float_ns(load(data, at + 8 * k, np.float64) * NS_PER_US)
+        return _float_ns(np.float64(load(data, at, np.float32)) * unit_ns)
+    return _float_ns(load(data, at, np.float64) * unit_ns)
 
 
 @inner
@@ -134,7 +137,7 @@ def first_reading_ns(clock: Clock, update: Update) -> int:
     if clock.type_index == HRT:
         return _hrt_ns(clock.timeline, update)
     data = array_at(update.address, update.size_bytes, np.uint8)
-    return _stamp_ns(clock.type_index, data, update.cycles * clock.cycle_offset_bytes, 0)
+    return stamp_ns(clock, data, update.cycles * clock.cycle_offset_bytes)
 
 
 @inner
@@ -149,13 +152,13 @@ def read_stamps(clock: Clock, update: Update, out: Int64s) -> None:
     """Each of a time signal's stamps, less its first."""
     data, kind = array_at(update.address, update.size_bytes, np.uint8), clock.type_index
     at, first_ns = update.cycles * clock.cycle_offset_bytes, clock.reading_ns
-    if kind == U64:  # The two usual types get loops that vectorise.
+    if kind == U64 and clock.unit_ns == 1:  # The two usual types get loops that vectorise.
         for k in range(len(out)):
             out[k] = _clamped(int(load(data, at + 8 * k, np.int64))) - first_ns
-    elif kind == U32:
+    elif kind == U32 and clock.unit_ns == NS_PER_US:
         first_us = first_ns // NS_PER_US
         for k in range(len(out)):
             out[k] = int(np.int32(int(load(data, at + 4 * k, np.uint32)) - first_us)) * NS_PER_US
     else:
         for k in range(len(out)):
-            out[k] = step_between(clock, first_ns, _stamp_ns(kind, data, at, k))
+            out[k] = step_between(clock, first_ns, stamp_ns(clock, data, at + k * clock.stamp_bytes))

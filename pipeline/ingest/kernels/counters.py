@@ -35,6 +35,7 @@ class Counters(Record):
     stamped_by_arrival: int
     config_changes: int
     reconnects: int
+    partial_cycles: int
 
 
 TOTALS = ("updates", "lost_updates", "samples", "datagrams")

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from pipeline.ingest.kernels.bare import HOLD_NS, Bare, release_held, take_bare
 from pipeline.ingest.kernels.decode import Decoder, judge_clocks, write_update
 from pipeline.ingest.kernels.order import advance, offer
 from pipeline.ingest.kernels.receive import Datagram, Inbox, receive
@@ -45,12 +46,16 @@ class Pump(Record):
     low_water_chunks: int
     flushing_ns: int
     """If set, no datagram is taken, and all that is held back is dealt with as if this were the time."""
+    bare: Bare
 
 
 @inlined
 def _take(pump: Pump, datagram: Datagram) -> int:
     counters, data = counters_of(pump.sequence), array_at(datagram.address, datagram.size_bytes, np.uint8)
     counters.datagrams += 1
+    if pump.bare.size_bytes:
+        take_bare(pump.bare, pump.sequence, data, datagram.arrival_ns)
+        return GO_ON
     if len(data) < HEADER_BYTES or load(data, 0, np.uint32) != MAGIC:
         counters.not_udps += 1
         return GO_ON
@@ -112,14 +117,18 @@ def _write_next(pump: Pump) -> int:
 
 @inner
 def _digest(pump: Pump) -> int:
-    inbox, outcome = pump.inbox, GO_ON
+    inbox, bare, outcome = pump.inbox, pump.bare, GO_ON
     while outcome == GO_ON:
         has_datagram = inbox.taken < inbox.count and not pump.flushing_ns
         # Time is that of the datagrams, so that a backlog is judged as if it had been read at once.
         now_ns = items(inbox.datagrams)[inbox.taken].arrival_ns if has_datagram else inbox.drained_ns
         now_ns = pump.flushing_ns or now_ns
-        if advance(pump.sequence, now_ns) or (pump.waiting.is_present and now_ns >= pump.waiting_until_ns):
+        # Nothing may be given up for lost while it is being held back.
+        seen_ns = bare.arrival_ns if bare.is_held else now_ns
+        if advance(pump.sequence, seen_ns) or (pump.waiting.is_present and seen_ns >= pump.waiting_until_ns):
             outcome = _write_next(pump)
+        elif bare.is_held and now_ns - bare.arrival_ns >= HOLD_NS:
+            release_held(bare, pump.sequence)
         elif has_datagram:
             inbox.taken += 1
             outcome = _take(pump, items(inbox.datagrams)[inbox.taken - 1])
@@ -143,5 +152,5 @@ def run_pump(pump_address: int, until_ns: int) -> int:
         left_ns, slots = until_ns - pump.inbox.drained_ns, pump.sequence.slots
         if outcome != DRAINED or left_ns <= 0:
             return outcome
-        is_busy = slots.first < slots.end or pump.waiting.is_present
+        is_busy = slots.first < slots.end or pump.waiting.is_present or pump.bare.is_held
         receive(pump.inbox, min(left_ns, BUSY_WAIT_NS) if is_busy else left_ns)

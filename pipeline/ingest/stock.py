@@ -1,0 +1,52 @@
+"""A stock UDPSender as the ingest sees it: the CONFIG that it would send if it spoke UDPS. Pure."""
+
+from __future__ import annotations
+
+from itertools import accumulate
+
+from pipeline.bus.settings import SourceSettings
+from pipeline.wire.bare import TIME_UNITS_NS, TYPES, BareSignal, parse_layout
+from pipeline.wire.udps import NO_TIME_SIGNAL, TYPE_CODES, Config, Descriptor, TimeMode
+
+_CODES = {dtype: code for code, dtype in TYPE_CODES.items()}
+
+
+class Stock:
+    def __init__(self, source: SourceSettings) -> None:
+        self.signals = parse_layout(source.marte_signals)
+        self.time, self.counter = source.marte_time, source.marte_counter
+        self.writers, self._time_unit = source.writers, source.time_unit
+        self.time_unit_ns = TIME_UNITS_NS[source.time_unit]
+        *offsets, self.size_bytes = accumulate((signal.size_bytes for signal in self.signals), initial=0)
+        self.offsets_bytes = dict(zip(self.signals, offsets, strict=True))
+
+    @property
+    def config(self) -> Config:
+        time_index = self.signals.index(self.time) if self.time else NO_TIME_SIGNAL
+        return Config(tuple(self._descriptor(signal, time_index) for signal in self.signals))
+
+    @property
+    def notes(self) -> list[str]:
+        notes = []
+        if not self.time:
+            notes.append("it has no time signal, so samples are timed by their arrival; see --time-signal")
+        if self.writers > 1 and not self.time and not self.counter:
+            notes.append(
+                f"{self.writers} GAMs each send a datagram, and with no time or counter signal"
+                " the unfinished ones are kept too"
+            )
+        return notes
+
+    def _descriptor(self, signal: BareSignal, time_index: int) -> Descriptor:
+        mode = TimeMode.PACKET
+        if self.time:
+            mode = TimeMode.FULL_ARRAY if signal.elements == self.time.elements else TimeMode.FIRST_SAMPLE
+        return Descriptor(
+            name=signal.name,
+            type_code=_CODES[TYPES[signal.type_name]],
+            num_dimensions=int(signal.elements > 1),
+            num_rows=signal.elements,
+            time_mode=mode,
+            time_signal_index=time_index,
+            unit=self._time_unit if signal == self.time else "",
+        )

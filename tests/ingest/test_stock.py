@@ -1,0 +1,196 @@
+"""A stock UDPSender's datagrams, through the kernel in simulated time."""
+
+import numpy as np
+import pytest
+
+from pipeline.bus.settings import SourceSettings
+from pipeline.ingest.listener import Listener
+from pipeline.ingest.stock import Stock
+from tests.ingest.packets import MS, US, S
+from tests.ingest.peer import listening
+from tests.support import marte
+from tests.support.hub import silent_address
+from tests.support.marte import LAYOUT, records
+from tests.support.netns import run_in_namespace
+
+CLOCKS = {"both": {}, "time": {"counter_signal": ""}, "counter": {"time_signal": ""}}
+
+
+@pytest.fixture
+def stock_rig(make_rig):
+    def make(layout=LAYOUT, **settings):
+        return make_rig(
+            stock=Stock(SourceSettings(label="", addr="127.0.0.1", marte_signals=layout, **settings))
+        )
+
+    return make
+
+
+def play(rig, made, period_ns=MS, cycles=None):
+    start_ns = rig.now_ns
+    for cycle, record in zip(range(len(made)) if cycles is None else cycles, made, strict=True):
+        rig.send([record.tobytes()], start_ns + cycle * period_ns)
+
+
+def assert_holds(rig, made):
+    for name in made.dtype.names:
+        values = rig.read(name).values
+        assert values.dtype == made[name].dtype
+        assert values.tobytes() == made[name].tobytes(), name
+
+
+@pytest.mark.parametrize("writers", [0, 1])
+def test_unaligned_values_arrive_exactly_and_an_array_fills_its_cycle(stock_rig, writers):
+    rig, made = stock_rig(writers=writers), records(range(1, 300))
+    play(rig, made)
+    rig.wait()
+    assert_holds(rig, made)
+    time_ns = rig.read("Wave").time_ns
+    assert set(np.diff(time_ns)) == {250 * US}
+    assert np.array_equal(time_ns[::4], rig.read("Level").time_ns)
+    assert (rig.troubles, rig.causes("Wave"), rig.stream.notes) == ({}, [], [])
+
+
+@pytest.mark.parametrize("clock", CLOCKS)
+@pytest.mark.parametrize("writers", [0, 1])
+def test_skipped_cycles_are_gaps(stock_rig, clock, writers):
+    cycles = [*range(1, 100), *range(101, 200), *range(230, 240)]
+    rig, made = stock_rig(writers=writers, **CLOCKS[clock]), records(cycles)
+    play(rig, made, cycles=cycles)
+    rig.wait()
+    assert_holds(rig, made)
+    assert [(gap.cause, gap.lost_updates) for gap in rig.read("Wave").gaps] == [("loss", 1), ("loss", 30)]
+    assert rig.troubles == {"lost_updates": 31}
+
+
+def test_a_leap_after_the_first_cycle_does_not_stretch_its_array(stock_rig):
+    rig, cycles = stock_rig(), [1, *range(84, 100)]
+    play(rig, records(cycles), cycles=cycles)
+    rig.wait()
+    assert np.diff(rig.read("Wave").time_ns)[:5].tolist() == [250 * US] * 3 + [82_250 * US, 250 * US]
+
+
+@pytest.mark.parametrize("clock", CLOCKS)
+@pytest.mark.parametrize("period_ns", [MS, S])
+@pytest.mark.parametrize("writers", [1, 3])
+def test_the_last_datagram_of_a_cycle_is_kept_and_none_stays_held(stock_rig, clock, period_ns, writers):
+    rig, made = stock_rig(writers=writers, **CLOCKS[clock]), records(range(1, 21))
+    made["Time"] = made["Counter"] * (period_ns // US)
+    partial = made.copy()
+    partial["Level"] = -1
+    if writers > 1 and clock != "counter":
+        partial["Counter"] -= 1  # A later GAM writes it.
+    extra = max(writers - 1, 1)
+    for cycle in range(len(made)):
+        rig.send([partial[cycle].tobytes()] * extra, cycle * period_ns)
+        rig.send([made[cycle].tobytes()], cycle * period_ns + min(period_ns // 2, 30 * MS))
+    rig.wait()
+    assert_holds(rig, made)
+    assert rig.troubles == {"partial_cycles": 20 * extra}
+
+
+def test_closing_writes_the_held_datagram(stock_rig):
+    rig, made = stock_rig(writers=1), records(range(1, 4))
+    play(rig, made)
+    rig.run_until(rig.now_ns)
+    rig.stream.flush()
+    assert_holds(rig, made)
+
+
+@pytest.mark.parametrize("writers", [0, 1])
+def test_a_time_that_stands_still_merges_no_cycles(stock_rig, writers):
+    rig, made = stock_rig(writers=writers), records(range(1, 200))
+    made["Time"] = 0
+    play(rig, made)
+    rig.wait(S)
+    assert_holds(rig, made)
+
+
+@pytest.mark.parametrize("counter_type", ["uint8", "int16", "uint32", "uint64"])
+@pytest.mark.parametrize("writers", [0, 1])
+def test_wraps_leave_no_seam(stock_rig, counter_type, writers):
+    rig = stock_rig(f"Counter:{counter_type},Time:uint32", writers=writers)
+    made = np.zeros(600, [("Counter", counter_type), ("Time", "u4")])
+    made["Counter"] = np.arange(2**32 - 300, 2**32 + 300).astype(counter_type)
+    made["Time"] = (2**32 + 1000 * np.arange(-200, 400)).astype("u4")
+    play(rig, made)
+    rig.wait()
+    assert_holds(rig, made)
+    assert set(np.diff(rig.read("Time").time_ns)) == {MS}
+    assert (rig.troubles, rig.causes("Time")) == ({}, [])
+
+
+@pytest.mark.parametrize("clock", CLOCKS)
+@pytest.mark.parametrize("writers", [0, 1])
+@pytest.mark.parametrize("counter_type", ["uint8", "uint32"])
+def test_each_pulse_is_an_epoch_and_costs_no_sample(stock_rig, clock, writers, counter_type):
+    rig = stock_rig(f"Counter:{counter_type},Time:uint32", writers=writers, **CLOCKS[clock])
+    # With no time, a narrow counter's way back to its start must be the shorter one.
+    count = 100 if clock == "counter" else 200
+    shot = np.array([(k, 1000 * k) for k in range(count)], [("Counter", counter_type), ("Time", "u4")])
+    for _ in range(3):
+        play(rig, shot)
+        rig.wait(3 * S)
+    assert_holds(rig, np.tile(shot, 3))
+    assert (rig.troubles, rig.causes("Time")) == ({"restarts": 2}, ["restart"] * 2)
+
+
+@pytest.mark.parametrize(
+    ("time_type", "unit", "step"),
+    [("uint64", "us", 2000), ("uint64", "ns", 2 * MS), ("uint32", "ms", 2), ("float64", "s", 0.002)],
+)
+@pytest.mark.parametrize("elements", [1, 4])
+def test_a_named_time_counts_in_its_unit(stock_rig, time_type, unit, step, elements):
+    rig = stock_rig(f"v:int8[4],at:{time_type}[{elements}]", time_signal="at", time_unit=unit)
+    made = np.zeros(50, [("v", "i1", 4), ("at", time_type, (elements,))])
+    made["at"] = step * np.arange(50 * elements).reshape(50, elements)
+    play(rig, made, 2 * MS * elements)
+    rig.wait()
+    assert set(np.diff(rig.read("v").time_ns)) == {2 * MS * elements // 4}
+    assert rig.troubles == {}
+
+
+def test_arrival_serves_without_a_time_or_counter(stock_rig):
+    rig, arrivals_ms = stock_rig("v:int32", writers=1), np.cumsum([3, 1, 7, 2] * 100)
+    play(rig, np.full(400, 5, "i4"), cycles=arrivals_ms)
+    rig.wait()
+    assert rig.read().values.tolist() == [5] * 400
+    assert np.array_equal(np.diff(rig.read().time_ns), np.diff(arrivals_ms) * MS)
+    assert (rig.troubles, len(rig.stream.notes)) == ({}, 1)
+    assert "timed by their arrival" in rig.stream.notes[0]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_loss_reordering_and_misfits_leave_the_rest_in_order(stock_rig, seed):
+    random, rig = np.random.default_rng(seed), stock_rig(writers=seed % 2)
+    cycles = np.flatnonzero((random.random(300) > 0.05) | (np.arange(300) < 5))
+    made, sizes = records(cycles), [0, 1, 24, 26, 60_000]
+    late_ns = random.integers(0, 3 * MS, len(cycles))
+    arrivals = [(k * MS + ns, [each.tobytes()]) for k, ns, each in zip(cycles, late_ns, made, strict=True)]
+    rig.play([*arrivals, *((random.integers(300 * MS), [bytes(size)]) for size in sizes)])
+    rig.wait()
+    assert_holds(rig, made)
+    assert (rig.counters.wrong_length, rig.counters.lost_updates) == (5, cycles[-1] + 1 - len(cycles))
+
+
+def test_a_counter_with_a_stride_earns_a_note(stock_rig):
+    source = SourceSettings(label="", addr=silent_address(), marte_signals=LAYOUT)
+    rig, cycles = stock_rig(), range(0, 500, 10)
+    play(rig, records(cycles), cycles=cycles)
+    rig.wait()
+    listener = Listener(rig.stream, source, 4096)
+    listener.tend()
+    notes = listener.notes
+    listener.close()
+    assert [note for note in notes if note.startswith("Counter rises by 10")]
+
+
+def a_group_is_joined_where_the_user_says():
+    with listening("127.0.0.1:5000", marte_signals="v:uint8", multicast_group="239.1.2.3") as listener:
+        listener.until_note("nothing has arrived")
+        marte.send([b"\1", b"\2", b"\3"], 5000, "239.1.2.3")
+        assert listener.until_values(3) == [1, 2, 3]
+
+
+def test_multicast():
+    run_in_namespace(a_group_is_joined_where_the_user_says)
