@@ -37,7 +37,10 @@ def open_text(path: Path, newline: str | None = None) -> TextIO:
 def delimiter_of(path: Path) -> str:
     with open_text(path) as file:
         sample = "".join(file.readlines(SAMPLE_BYTES)[:SAMPLE_LINES])
-    dialect = clevercsv.Detector().detect(sample, delimiters=DELIMITERS)
+    try:
+        dialect = clevercsv.Detector().detect(sample, delimiters=DELIMITERS)
+    except clevercsv.Error as error:
+        raise PipelineError(f"it is not CSV, or is damaged ({error})") from None
     if dialect is None:
         raise PipelineError("its separator is in doubt; use commas, semicolons or tabs throughout")
     return dialect.delimiter or "\t"  # A file of one column has none.

@@ -110,6 +110,7 @@ def test_times(csv, text, reading, step_ns):
         ("t,v\n01/02/2026,1\n", "not a time"),
         ("t,v\n2,1\n1,1\n0,1\n", "does not rise"),
         ('t,v\n0,1\n1,"2\n', "check its quotes"),
+        ("t,v\n" + "0,1\n" * 100 + "\0", "NULL byte"),
         ("PK\x03\x04", "zip archive"),
     ],
 )
