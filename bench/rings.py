@@ -9,6 +9,7 @@ from statistics import median
 from time import perf_counter
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.bus.instance import SHARED_MEMORY_DIR
@@ -26,28 +27,43 @@ UPDATE_SAMPLES = 100_000
 FIRST_NS = 1_800_000_000 * 10**9
 BUDGET_BYTES = 2**30
 
+Append = Callable[[NDArray[Any]], None]
+
 
 @contextmanager
-def filled_rings(values: NDArray[Any]) -> Iterator[StoreReader]:
+def fillable_rings(dtype: np.dtype[Any], kept_samples: int) -> Iterator[tuple[StoreReader, Append]]:
     segment = f"streamhub-bench-{os.getpid()}"
-    writer = StoreWriter(segment, BUDGET_BYTES, Wishes(BUDGET_BYTES, array_samples=len(values)))
-    try:
-        signal = StoredSignal(NAME, values.dtype.str[1:], 0)
-        rings = writer.open_generation((TrackPlan(0, UPDATE_SAMPLES, False, (signal,)),), b"")
-        rings.add_knot(0, FIRST_NS, FIRST_NS, 0.0, EPOCH, 0)
+    writer = StoreWriter(segment, BUDGET_BYTES, Wishes(BUDGET_BYTES, array_samples=kept_samples))
+    written = 0
+
+    def append(values: NDArray[Any]) -> None:
+        nonlocal written
         for first in range(0, len(values), UPDATE_SAMPLES):
-            part, first_ns = values[first : first + UPDATE_SAMPLES], FIRST_NS + first * STEP_NS
+            part, first_ns = values[first : first + UPDATE_SAMPLES], FIRST_NS + written * STEP_NS
             data = {"data_address": part.ctypes.data, "data_bytes": part.nbytes, "cycles": 1}
             write_samples(
                 rings.writers[0], new(Samples, count=len(part), first_ns=first_ns, step_ns=STEP_NS, **data)
             )
             rings.commit()
-            writer.maintain(first * STEP_NS / 1e9)
+            writer.maintain(written * STEP_NS / 1e9)
             writer.supply.collect(wait=True)
-        yield StoreReader(segment)
+            written += len(part)
+
+    try:
+        signal = StoredSignal(NAME, dtype.str[1:], 0)
+        rings = writer.open_generation((TrackPlan(0, UPDATE_SAMPLES, False, (signal,)),), b"")
+        rings.add_knot(0, FIRST_NS, FIRST_NS, 0.0, EPOCH, 0)
+        yield StoreReader(segment), append
     finally:
         writer.close()
         (SHARED_MEMORY_DIR / segment).unlink()
+
+
+@contextmanager
+def filled_rings(values: NDArray[Any]) -> Iterator[StoreReader]:
+    with fillable_rings(values.dtype, len(values)) as (store, append):
+        append(values)
+        yield store
 
 
 def race(ours: Callable[[], object], theirs: Callable[[], object], rounds: int = 21) -> tuple[float, float]:

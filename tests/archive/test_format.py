@@ -1,0 +1,31 @@
+"""The format as its page describes it, and as earlier releases wrote it."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+import pipeline
+from tests.store.rig import track
+from tests.store.stories import Story
+
+PAGE = Path(__file__).parents[2] / "docs" / "archive-format.md"
+
+
+def test_the_pages_code_reads_what_the_package_reads(open_rig, disk_of):
+    story = Story(open_rig(), track({"v": "f4", "w": "u8"}), 3)
+    disk = disk_of(story.rig, segment_bytes=50_000)
+    for number in range(10):
+        story.tell(3, 3000)
+        disk.catch_up(number)
+    disk.copier.abandon()
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)[1], names)
+    for name, truth in story.truths.items():
+        wall_ns, producer_ns, values = map(
+            np.concatenate, zip(*names["pieces"](disk.path, "rig", name), strict=True)
+        )
+        assert np.array_equal(wall_ns, truth.times_ns)
+        assert values.tobytes() == truth.values.tobytes()
+        assert np.array_equal(producer_ns, pipeline.open(disk.path).producer_times(name))
+    assert (producer_ns[0], producer_ns[-1] < story.rig.next_ns) == (10**9, True)
