@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +29,7 @@ class Choice:
 
 def cover(choice: Choice, raw_first: int, first: int, end: int) -> Summaries:
     """In order. Where raw samples have expired, the last row may reach beyond `end`."""
-    pieces, open_ranges = [summaries.no_summaries(len(choice.columns))], [(first, end)] * (first < end)
+    pieces, open_ranges = list[Summaries](), [(first, end)] * (first < end)
     for number in reversed(range(len(choice.levels))):
         finer_first = min([raw_first, *(level.first_index for level in choice.levels[:number])])
         left: list[tuple[int, int]] = []
@@ -36,14 +37,18 @@ def cover(choice: Choice, raw_first: int, first: int, end: int) -> Summaries:
             taken = _taken(choice, choice.levels[number], finer_first, low, high)
             lows = np.append(low, r.ends(taken.heads))
             highs = np.append(taken.heads[r.FIRST_INDEX], high)
-            left += zip(lows[lows < highs].tolist(), highs[lows < highs].tolist(), strict=True)
-            pieces.append(taken)
+            holes = np.flatnonzero(lows < highs)
+            left += zip(lows[holes].tolist(), highs[holes].tolist(), strict=True)
+            edges = pairwise([0, *holes.tolist(), taken.row_count])
+            pieces += [taken.take(slice(*each)) for each in edges]
         open_ranges = left
     for low, high in open_ranges:
         if max(low, raw_first) < high:
             pieces += choice.from_samples(max(low, raw_first), high)
-    found = summaries.joined(pieces)
-    return found.take(np.argsort(found.heads[r.FIRST_INDEX], kind="stable"))
+    pieces = sorted(
+        (each for each in pieces if each.row_count), key=lambda each: each.heads[r.FIRST_INDEX, 0]
+    )
+    return summaries.joined(pieces or [summaries.no_summaries(len(choice.columns))])
 
 
 def _taken(choice: Choice, level: Level, finer_first: int, first: int, end: int) -> Summaries:
