@@ -33,7 +33,7 @@ def stock_sources(
     """One for each UDPSender, or for each that `senders` names. It touches no network.
 
     `settings` are further fields of SourceSettings, and `names` has what the user calls them.
-    `listen` is `ADDRESS`, `ADDRESS:PORT` or `:PORT`.
+    `listen` is `ADDRESS`, `ADDRESS:PORT`, or a port with or without its colon.
     """
     found = _chosen([(path, each) for path in paths for each in _declarations(path)], senders)
     uses = Counter([*(each.name for _, each in found), *taken_labels])
@@ -97,6 +97,8 @@ def _chosen(found: list[tuple[Path, Declaration]], names: Collection[str]) -> li
 
 def _fields(sender: UdpSender, listen: str) -> dict[str, Any]:
     host, _, port = listen.strip().partition(":")
+    if host.isdecimal() and not port:
+        host, port = "", host
     joins = bool(host) and is_multicast(sender.address)
     if not host:
         address = ipv4(sender.address)

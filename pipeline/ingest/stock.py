@@ -29,7 +29,7 @@ class Stock:
     def notes(self) -> list[str]:
         notes = []
         if not self.time:
-            notes.append("it has no time signal, so samples are timed by their arrival; see --time-signal")
+            notes.append("samples are timed by their arrival; if a signal has the time, give --time-signal")
         if self.writers > 1 and not self.time and not self.counter:
             notes.append(
                 f"{self.writers} GAMs each send a datagram, and with no time or counter signal"

@@ -103,6 +103,7 @@ def test_senders_are_chosen_by_name_and_labelled_apart(read):
     ("address", "listen", "addr", "advice"),
     [
         ("127.0.0.9", "", "127.0.0.9:7", ""),
+        ("127.0.0.1", "8", "127.0.0.1:8", ""),
         ("localhost", ":8", "127.0.0.1:8", ""),
         ("192.0.2.1", "", "127.0.0.1:7", "--listen 192.0.2.1"),
         ("plant.invalid", "localhost", "127.0.0.1:7", "--listen 0.0.0.0"),
