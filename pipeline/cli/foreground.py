@@ -25,7 +25,7 @@ from pipeline.text import printable
 POLL_S = 0.1
 READY_TIMEOUT_S = 120.0
 """Hundreds of ingests starting at once on a few cores keep the gateway waiting this long."""
-LISTENING_TIMEOUT_S = 30.0
+LISTENING_TIMEOUT_S = 60.0
 
 
 class StopRequest:
@@ -89,7 +89,7 @@ def bring_up(launcher: Launcher, stop: StopRequest) -> bool:
     request(instance, GetTriggers(), TriggerStates, endpoint=TRIGGER_COMMANDS, timeout_s=READY_TIMEOUT_S)
     # A stock sender waits for nobody, so whoever starts it next must find the socket open.
     deadline_s = time.monotonic() + LISTENING_TIMEOUT_S
-    while not _are_listening(launcher) and time.monotonic() < deadline_s:
+    while not _are_listening(instance) and time.monotonic() < deadline_s:
         if not keep_up(launcher, stop):
             return False
     if launcher.has_gateway:
@@ -108,10 +108,19 @@ def keep_up(launcher: Launcher, stop: StopRequest) -> bool:
     return condition != "stopped"
 
 
-def _are_listening(launcher: Launcher) -> bool:
+def wait_for_listeners(instance: Instance) -> None:
+    """On a busy machine an ingest takes longer to start than control can keep its reply waiting."""
+    deadline_s = time.monotonic() + LISTENING_TIMEOUT_S
+    while not _are_listening(instance) and time.monotonic() < deadline_s:
+        time.sleep(POLL_S)
+
+
+def _are_listening(instance: Instance) -> bool:
     """Whether the ingest of each stock sender has reported."""
-    stock = [source for source in launcher.first_state.sources if source.settings.marte_signals]
-    reports = request(launcher.instance, GetReports(), Reports).sources if stock else {}
+    stock = [
+        source for source in request(instance, GetState(), HubState).sources if source.settings.marte_signals
+    ]
+    reports = request(instance, GetReports(), Reports).sources if stock else {}
     return all(reports.get(source.id) != SourceReport(number=source.number) for source in stock)
 
 

@@ -62,7 +62,7 @@ def add(
     """Start receiving a stream, or an application's stock UDPSenders, and print each id."""
     from pipeline.bus.endpoints import request
     from pipeline.bus.messages import Added, AddSource, GetState, HubState
-    from pipeline.cli.foreground import warn_if_deaf
+    from pipeline.cli.foreground import wait_for_listeners, warn_if_deaf
     from pipeline.control.status import find_hub
 
     if (address is None) == (not marte_cfg):
@@ -87,6 +87,8 @@ def add(
     for settings in sources:
         print(request(hub, AddSource(settings=settings, request_id=uuid.uuid4().hex), Added).id)
         warn_if_deaf(settings)
+    if marte_cfg:
+        wait_for_listeners(hub)
 
 
 @app.command()

@@ -71,6 +71,7 @@ def test_a_remote_script_adds_one_that_is_saved_and_survives_kills(hub, tmp_path
     with pipeline.connect(hub.url) as client:
         client.add_source(label="rig", marte_cfg=cfg, sender="Out", counter_signal="")
         cfg.unlink()
+        wait_until(lambda: "nothing has arrived" in notes(hub), 60)
         marte.send(made[:20], port)
         assert_arrive(client, "rig", made[:20])
         settings = hub.state().sources[0].settings
@@ -95,6 +96,7 @@ def test_a_wrong_length_is_reported_with_both_sizes_and_nothing_is_sent_back(hub
         with pytest.raises(pipeline.PipelineError, match=f"127.0.0.1:{port}: the port is in use"):
             client.add_source(marte_cfg=cfg)
         source = client.add_source(f":{(other := udp_port())}", marte_cfg=cfg)
+        wait_until(lambda: "nothing has arrived" in notes(hub), 60)
         for _ in range(3):
             application.sendto(bytes(29), ("127.0.0.1", other))
         wait_until(lambda: hub.status()["sources"][0]["counters"]["wrong_length"] == 3)
