@@ -13,7 +13,7 @@ from pipeline.archive import rows as r
 from pipeline.archive.description import STRIP_FILE, SourceName, save
 from pipeline.archive.mending import mend
 from pipeline.archive.names import source_directory, strip_directories, strip_directory
-from pipeline.archive.offers import Lane, Offer, Offers
+from pipeline.archive.offers import Lane, Locate, Offer, Offers
 from pipeline.archive.slab import Slab, coarse_slab, slab_of_rings
 from pipeline.archive.source_reader import SourceReader
 from pipeline.archive.strip_view import StripView
@@ -54,7 +54,7 @@ class Copier:
 
     `store_id` tells these rings from those of any other run or source. `past` is the source's history, which
     serves what the rings have lost, until the copy has caught up. It must have been
-    made with the same id. After an OSError, call `abandon`.
+    made with the same id. `locate` takes the place of the range. After an OSError, call `abandon`.
     """
 
     def __init__(
@@ -67,6 +67,7 @@ class Copier:
         names: Collection[str] | None = None,
         start_ns: int = -ENDLESS_NS,
         stop_ns: int = ENDLESS_NS,
+        locate: Locate | None = None,
         past: SourceReader | None = None,
         keeps_summaries: bool = False,
         segment_bytes: int = SEGMENT_BYTES,
@@ -79,6 +80,7 @@ class Copier:
         )
         self._directory, self._keeps_summaries = source_directory(archive, source.id), keeps_summaries
         self._offers = Offers(source, store, store_id, names, past)
+        self._locate = locate or (lambda _, span: span.locate(self.start_ns, self.stop_ns))
         self._writers: dict[Lane, StripWriter] = {}
         self._cursors: dict[Lane, _Cursor] = {}
         for strip in SourceReader(self._directory).strips():
@@ -115,7 +117,7 @@ class Copier:
 
     def _advance(self) -> bool:
         done = {lane: cursor.end for lane, cursor in self._cursors.items()}
-        generations = self._offers.generations(self.start_ns, self.stop_ns, done)
+        generations = self._offers.generations(self._locate, done)
         is_behind = len(generations) > 1
         for lane, offers in generations[0].items() if generations else ():
             for older in [each for each in self._writers if each[:2] != lane[:2]]:

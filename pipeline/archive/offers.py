@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from pipeline.archive.description import SignalRecord, SourceName, StripInfo
@@ -12,6 +12,7 @@ from pipeline.archive.strip_view import StripView
 from pipeline.store.reader import StoreReader
 from pipeline.store.spans import Span, pieces_of
 from pipeline.store.track_view import TrackView
+from pipeline.store.view import Place
 from pipeline.wire.udps import decode_config
 
 
@@ -21,6 +22,10 @@ class Lane(NamedTuple):
     store: str
     generation: int
     track: int
+
+
+Locate = Callable[[Lane, Span], Place | None]
+"""Says which of a span's samples are wanted."""
 
 
 class Offer(NamedTuple):
@@ -52,16 +57,14 @@ class Offers:
         self.looks_back = True
         """Whether holds and the history are asked too."""
 
-    def generations(
-        self, start_ns: int, stop_ns: int, done: Mapping[Lane, int]
-    ) -> list[dict[Lane, list[Offer]]]:
-        """Of each generation that has more in a range than is `done`, oldest first."""
+    def generations(self, locate: Locate, done: Mapping[Lane, int]) -> list[dict[Lane, list[Offer]]]:
+        """Of each generation that has more that is wanted than is `done`, oldest first."""
         # Found before the last look at the others, which are therefore complete.
         newest, found = self._store.newest(), defaultdict[int, dict[Lane, list[Offer]]](dict)
         older = {each.origin for each in self._store.generations() if newest and each.origin < newest.serial}
         for lane, span in self._pieces():
             signals, first = span.view.plan.signals, done.get(lane, 0)
-            if span.end > first and (place := span.locate(start_ns, stop_ns)) and place.end > first:
+            if span.end > first and (place := locate(lane, span)) and place.end > first:
                 first = max(first, place.first)
                 columns = [
                     column

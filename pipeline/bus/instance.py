@@ -11,6 +11,8 @@ from pathlib import Path
 from pipeline.errors import HubUnavailableError
 
 RUN_DIR_VARIABLE = "STREAMHUB_RUN_DIR"
+UMASK_VARIABLE = "STREAMHUB_UMASK"
+"""How supervisord, which keeps its own files private, tells the recorder the umask of whoever started it."""
 SHARED_MEMORY_DIR = Path("/dev/shm")
 
 
@@ -49,6 +51,11 @@ class Instance:
     def triggers_file(self) -> Path:
         """What the trigger process leaves for its successor."""
         return self.run_dir / "streamhub-triggers.json"
+
+    @property
+    def recorder_file(self) -> Path:
+        """What the recorder leaves for its successor."""
+        return self.run_dir / "streamhub-recorder.json"
 
     def log_path(self, program: str) -> Path:
         return self.run_dir / f"{program}.log"

@@ -66,7 +66,7 @@ class ShotInfo(Model):
     """On the hub's machine. `pipeline.open` opens it."""
     size_bytes: int = 0
     notes: tuple[str, ...] = ()
-    """What it lacks."""
+    """What it lacks or, while it is being written, what holds that up."""
 
 
 class RecorderState(Message):

@@ -202,6 +202,24 @@ class GetTriggers(Message):
     pass
 
 
+class GetCaptures(Message):
+    """Answered with TakenCaptures instead."""
+
+    after_number: int
+
+
+class TakenCapture(Model):
+    capture: CaptureInfo
+    settings: TriggerSettings
+    """As they were when it fired."""
+
+
+class TakenCaptures(Message):
+    captures: tuple[TakenCapture, ...]
+    """Those that are held or still remembered, oldest first."""
+    last_number: int
+
+
 class TriggerCommand(Message):
     request_id: str
     """Tells a retry from a second request."""

@@ -134,4 +134,6 @@ class Shots:
         while info.state == "writing":
             time.sleep(POLL_S)
             info = self.info(info.name)
+            if info.state == "writing" and info.notes:
+                raise PipelineError("; ".join(info.notes))
         return info

@@ -22,7 +22,7 @@ from pipeline.errors import HubUnavailableError, PipelineError
 
 CONFIGURATION = Path(__file__).with_name("supervisord.conf")
 STOP_TIMEOUT_S = 10.0
-"""supervisord kills a program that has not stopped in 3 s, so it should need far less than this."""
+"""supervisord kills a program that has not stopped in 3 s, or the recorder in 8 s."""
 _PR_SET_PDEATHSIG = 1
 
 

@@ -17,7 +17,7 @@ LOCK_VARIABLE = "STREAMHUB_LOCK_FD"
 """How `streamhub up` tells supervisord that the run has begun, and which descriptor holds its lock."""
 NO_GATEWAY_VARIABLE = "STREAMHUB_NO_GATEWAY"
 """How a launcher tells supervisord, along with LOCK_VARIABLE, that this hub serves no port."""
-SOCKETS = ("supervisor", "control", "state", "reports", "trigger", "trigger-state")
+SOCKETS = ("supervisor", "control", "state", "reports", "trigger", "trigger-state", "recorder")
 _OUR_NAMES = re.compile(r"streamhub[-.].*|.*\.(sock|pid|lock|log|log\.1)")
 _GROUP_ACCESS = stat.S_IRGRP | stat.S_IXGRP
 
@@ -110,6 +110,7 @@ class RunDirectory:
             self.state_file,
             self.launcher_record,
             self.instance.triggers_file,
+            self.instance.recorder_file,
         ):
             path.unlink(missing_ok=True)
 

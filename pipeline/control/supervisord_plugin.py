@@ -22,7 +22,7 @@ from supervisor import events
 from supervisor.medusa.asyncore_25 import file_dispatcher
 from supervisor.states import ProcessStates
 
-from pipeline.bus.instance import RUN_DIR_VARIABLE, Instance
+from pipeline.bus.instance import RUN_DIR_VARIABLE, UMASK_VARIABLE, Instance
 from pipeline.control import pids
 from pipeline.control.run_directory import LOCK_VARIABLE, NO_GATEWAY_VARIABLE, RunDirectory
 from pipeline.errors import PipelineError
@@ -89,7 +89,7 @@ def _enter_run_directory() -> RunDirectory:
     # systemd-tmpfiles deletes old files in /tmp, a running hub's lock too, unless their directory is locked.
     with suppress(OSError):
         fcntl.flock(os.open(".", os.O_RDONLY), fcntl.LOCK_SH)
-    os.umask(0o077)
+    os.environ[UMASK_VARIABLE] = str(os.umask(0o077))
     os.environ[RUN_DIR_VARIABLE] = str(directory.path)
     os.environ["PATH"] = os.pathsep.join([_directory_of_our_python3(directory), *os.get_exec_path()])
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -12,6 +12,8 @@ from pipeline.bus.triggers import (
     CaptureInfo,
     HoldNotes,
     Holds,
+    TakenCapture,
+    TakenCaptures,
     TriggerCommand,
     TriggerStates,
     TriggerStatus,
@@ -35,6 +37,8 @@ REVIEW_PERIOD_NS = 250_000_000
 REPEAT_PERIOD_NS = 1_000_000_000
 RECENT_NS, RECENT_CAPTURES = 3_000_000_000, 64
 REMEMBERED_REQUESTS = 256
+REMEMBERED_CAPTURES = 4096
+"""For a recorder that has been away: over a minute of them at the highest rate."""
 IDLE_WAIT_S, ARMED_WAIT_S, COLLECTING_WAIT_S = 0.1, 0.01, 0.003
 
 
@@ -48,6 +52,7 @@ class Engine:
         self._next_positions: dict[str, dict[int, Position]] = {}
         self._size_notes: dict[str, list[str]] = {}
         self._recent: deque[tuple[int, CaptureInfo]] = deque(maxlen=RECENT_CAPTURES)
+        self._taken: deque[TakenCapture] = deque(maxlen=REMEMBERED_CAPTURES)
         self._served: deque[str] = deque(maxlen=REMEMBERED_REQUESTS)
         self._reviewed_ns = self._repeated_ns = LONG_AGO_NS
         self._holds: Holds | None = None
@@ -99,6 +104,17 @@ class Engine:
         lines = self._keeper.want(request, self._hub.state, self._progress, now_ns)
         self._announce(now_ns)
         return HoldNotes(notes=lines)
+
+    def captures(self, after_number: int) -> TakenCaptures:
+        held = (
+            TakenCapture(capture=machine.last_capture, settings=machine.held.settings)
+            for machine in self._machines.values()
+            if machine.held and machine.last_capture
+        )
+        found = {t.capture.number: t for t in (*held, *self._taken) if t.capture.number > after_number}
+        return TakenCaptures(
+            captures=tuple(found[n] for n in sorted(found)), last_number=self._run.last_number
+        )
 
     def tick(self, now_ns: int) -> None:
         harvest = self._look(now_ns)
@@ -153,7 +169,9 @@ class Engine:
 
     def _land(self, name: str, machine: Machine, now_ns: int) -> None:
         self._run.last_number += 1
+        settings = machine.flights[0].settings
         capture = machine.land(name, self._run.last_number)
+        self._taken.append(TakenCapture(capture=capture, settings=settings))
         self._recent.append((now_ns, capture))
         self._journal.capture(capture, self._hub.state.sources)
         self._announce(now_ns, always=True, landed=capture)

@@ -39,6 +39,7 @@ class Flight(BaseModel):
     """A capture, with the window that was set when it fired."""
 
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    settings: TriggerSettings = TriggerSettings()
     cause: Cause
     time_ns: int
     pre_ns: int
@@ -155,6 +156,7 @@ class Machine(BaseModel):
         settings = self.settings
         self.latched = time_ns, settings.pre_ns, settings.post_ns
         flight = Flight(
+            settings=settings,
             cause=cause,
             time_ns=time_ns,
             pre_ns=settings.pre_ns,

@@ -17,7 +17,7 @@ from pipeline.bus.instance import Instance
 from pipeline.bus.locks import lock_exclusively
 from pipeline.bus.messages import Message, Refused, decode, encode
 from pipeline.bus.sharing import share_socket
-from pipeline.bus.triggers import GetTriggers, TriggerCommand, TriggerSettings, WantHolds
+from pipeline.bus.triggers import GetCaptures, GetTriggers, TriggerCommand, TriggerSettings, WantHolds
 from pipeline.client.local import LocalHub
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.store.warmup import load_kernels
@@ -92,6 +92,8 @@ def _answer(engine: Engine, frames: list[bytes], now_ns: int) -> Message:
             return engine.hold(command, now_ns)
     except PipelineError as error:
         return Refused(reason=str(error))
+    if isinstance(command, GetCaptures):
+        return engine.captures(command.after_number)
     if isinstance(command, GetTriggers):
         return engine.states
     return Refused(reason=f"{type(command).__name__} is not a command for the trigger")

@@ -132,7 +132,7 @@ def test_two_scopes_run_private_pipelines_from_flags_and_file_and_leave_nothing(
         assert [(entry.signal, entry.scale) for entry in hub.state.calibration] == [("Ip", 1000)]
         assert [(entry.signal, entry.layout) for entry in hub.state.layouts] == [("TeProfile", "vector")]
         wait_until(lambda: has_samples(hub, "streamer:Ip"), 60)
-    assert sorted(Supervisor(first.instance).programs()) == ["control", "ingest-1", "trigger"]
+    assert sorted(Supervisor(first.instance).programs()) == ["control", "ingest-1", "recorder", "trigger"]
     everything = [psutil.Process(first.process.pid), *first.children(), *second.children()]
     assert not [each for process in everything for each in process.net_connections("tcp") if not each.raddr]
 

@@ -1,0 +1,58 @@
+"""What all of the recorder's threads share."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pipeline.bus.instance import Instance
+from pipeline.bus.messages import HubState
+from pipeline.bus.recorder import HistoryStatus
+
+if TYPE_CHECKING:
+    from pipeline.client.local import LocalHub
+
+log = logging.getLogger(__name__)
+
+
+class Context:
+    def __init__(self, instance: Instance, state: HubState) -> None:
+        self.instance, self.settings, self.run_id = instance, state.settings, state.run_id
+        self.data_dir, self.history_dir = Path(state.settings.data_dir), state.history_dir
+        self.shots_dir, self.recordings_dir = self.data_dir / "shots", self.data_dir / "recordings"
+        self.history = HistoryStatus(budget_bytes=state.settings.history_bytes)
+        self.has_work = threading.Event()
+        """Wakes the writing thread."""
+        self._wall_offset_ns = state.wall_offset_ns
+        self._warnings: dict[str, str] = {}
+        self._hub: LocalHub | None = None
+        self._attaching = threading.Lock()
+
+    def now_ns(self) -> int:
+        return time.clock_gettime_ns(time.CLOCK_BOOTTIME) + self._wall_offset_ns
+
+    def hub(self) -> LocalHub:
+        """The first call loads the store, which takes a second or so."""
+        with self._attaching:
+            if self._hub is None:
+                from pipeline.client.local import LocalHub
+
+                self._hub = LocalHub(self.instance.run_dir)
+            return self._hub
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(filter(None, self._warnings.copy().values()))
+
+    def warn(self, topic: str, warning: str) -> None:
+        """It replaces the topic's last warning. An empty one ends that."""
+        if warning and not self._warnings.get(topic):
+            log.warning("%s", warning)
+        self._warnings[topic] = warning.encode(errors="replace").decode()
+
+    def close(self) -> None:
+        if self._hub:
+            self._hub.close()

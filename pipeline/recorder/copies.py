@@ -1,0 +1,85 @@
+"""A Copier for each of a hub's sources, as they come and go."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from pipeline.archive.copier import Copier, Counts
+from pipeline.archive.description import SourceName
+from pipeline.archive.mending import mend
+from pipeline.archive.names import source_directories
+from pipeline.archive.source_reader import SourceReader
+from pipeline.archive.strip import Strip
+from pipeline.archive.strip_writer import StripWriter
+from pipeline.bus.messages import Source
+from pipeline.client.local import LocalHub
+from pipeline.errors import UnknownSignalError
+
+
+def name_of(source: Source) -> SourceName:
+    return SourceName(id=source.id, label=source.settings.label, addr=source.settings.addr)
+
+
+def mended_strips(archive: Path) -> list[Strip]:
+    """All of an archive's, which nothing may be writing."""
+    strips = [strip for source in source_directories(archive) for strip in SourceReader(source).strips()]
+    for strip in strips:
+        mend(strip)
+    return strips
+
+
+class Copies:
+    """`begin` makes a source's Copier, or returns None if it is not wanted."""
+
+    def __init__(self, hub: LocalHub, begin: Callable[[Source], Copier | None]) -> None:
+        self._hub, self._begin = hub, begin
+        self._open: dict[str, tuple[int, Copier]] = {}
+        self._ended = Counts()
+
+    @property
+    def copiers(self) -> list[Copier]:
+        return [copier for _, copier in self._open.values()]
+
+    @property
+    def writers(self) -> list[StripWriter]:
+        return [writer for copier in self.copiers for writer in copier.writers]
+
+    @property
+    def counts(self) -> Counts:
+        every = [self._ended, *(copier.counts for copier in self.copiers)]
+        return Counts(sum(each.written for each in every), sum(each.missed for each in every))
+
+    def advance(self) -> bool:
+        """Returns whether there is more to write at once."""
+        sources, is_behind = self._hub.state.sources, False
+        numbers = {source.number for source in sources}
+        for source in sources:
+            with suppress(UnknownSignalError):  # It has just been removed.
+                if source.id not in self._open and (copier := self._begin(source)):
+                    self._open[source.id] = source.number, copier
+        for source_id, (number, copier) in list(self._open.items()):
+            if copier.advance(time.monotonic()):
+                is_behind = True
+            elif number not in numbers:  # Its rings stay mapped, and so readable, until now.
+                copier.close()
+                self._forget(source_id)
+                is_behind = True  # It may have been added again.
+        return is_behind
+
+    def close(self) -> None:
+        for source_id, (_, copier) in list(self._open.items()):
+            copier.close()
+            self._forget(source_id)
+
+    def abandon(self) -> None:
+        for source_id, (_, copier) in list(self._open.items()):
+            copier.abandon()
+            self._forget(source_id)
+
+    def _forget(self, source_id: str) -> None:
+        counts = self._open.pop(source_id)[1].counts
+        self._ended.written += counts.written
+        self._ended.missed += counts.missed

@@ -1,0 +1,99 @@
+"""Carry out the recorder's commands, and say how things stand."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from cachetools import FIFOCache
+
+from pipeline.bus import recorder as bus
+from pipeline.bus.messages import Message, Refused
+from pipeline.errors import PipelineError
+from pipeline.recorder.context import Context
+from pipeline.recorder.disk import reason
+from pipeline.recorder.recordings import Recordings
+from pipeline.recorder.saved import Saved
+from pipeline.recorder.shelf import Shelf, Shot
+from pipeline.recorder.shots import Shots
+
+REMEMBERED_REQUESTS = 256
+
+
+class Desk:
+    def __init__(self, context: Context) -> None:
+        saved = Saved(context)
+        self._context, self.recordings, self.shelf = context, Recordings(context, saved), Shelf(context)
+        self.shots = Shots(context, saved, self.shelf)
+        self._served = FIFOCache[str, Message](REMEMBERED_REQUESTS)
+        self.shelf.evict()
+
+    @property
+    def has_writing(self) -> bool:
+        """Or will have at a moment's notice."""
+        return bool(
+            self._context.settings.history_bytes
+            or self.recordings.open_plan
+            or self.recordings.interrupted
+            or self.shots.rules.keeping
+            or self.shelf.unwritten()
+        )
+
+    def look(self, command: bus.GetRecorder | bus.ListShots) -> Message:
+        """It waits for nothing, and may be called while another thread is in `obey`."""
+        if isinstance(command, bus.GetRecorder):
+            return self._state()
+        try:
+            return self._state([self.shelf.find(command.name)] if command.name else self.shelf.shots.values())
+        except PipelineError as error:
+            return Refused(reason=str(error))
+
+    def obey(self, command: bus.RecorderCommand, asked_ns: int) -> Message:
+        if (reply := self._served.get(command.request_id)) is None:
+            try:
+                shot = self._carry_out(command, asked_ns)
+                reply = self._state([shot] if shot else [])
+            except PipelineError as error:
+                reply = Refused(reason=str(error).encode(errors="replace").decode())
+            except OSError as error:
+                reply = Refused(reason=f"cannot change {self._context.shots_dir} ({reason(error)})")
+            if command.request_id:
+                self._served[command.request_id] = reply
+        return reply
+
+    def _carry_out(self, command: bus.RecorderCommand, asked_ns: int) -> Shot | None:
+        match command:
+            case bus.StartRecording():
+                self.recordings.start(command, asked_ns)
+            case bus.StopRecording():
+                self.recordings.stop(asked_ns)
+            case bus.KeepShot():
+                return self.shots.keep(command)
+            case bus.KeepAll():
+                self.shots.keep_all(command)
+            case bus.NumberShots():
+                self.shots.number(command)
+            case bus.ChangeShot():
+                changes = command.model_dump(include={"label", "pinned"}, exclude_none=True)
+                return self.shelf.change(command.name, **changes)
+            case bus.DeleteShot():
+                self.shelf.delete(command.name)
+                self.shelf.evict()
+            case _:
+                raise PipelineError(f"{type(command).__name__} is not a command for the recorder")
+        return None
+
+    def _state(self, named: Iterable[Shot] = ()) -> bus.RecorderState:
+        revision, rules = self.shelf.revision, self.shots.rules
+        shots = self.shelf.shots.values()
+        return bus.RecorderState(
+            recording=self.recordings.status,
+            history=self._context.history,
+            keeping=rules.keeping,
+            number_signal=rules.number_signal,
+            next_number=rules.next_number,
+            shot_count=len(shots),
+            shots_bytes=sum(shot.record.size_bytes for shot in shots),
+            shots_revision=revision,
+            warnings=self._context.warnings,
+            shots=tuple(shot.info for shot in named),
+        )

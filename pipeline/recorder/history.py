@@ -1,0 +1,135 @@
+"""Write the rolling history, and keep it within its budget and its age."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection
+from concurrent.futures import Executor
+from contextlib import suppress
+from pathlib import Path
+
+from pipeline.archive.copier import Copier
+from pipeline.archive.description import MANIFEST_FILE, Manifest, load_manifest, save_manifest
+from pipeline.archive.strip_writer import SEGMENT_BYTES
+from pipeline.bus.messages import Source
+from pipeline.bus.recorder import HistoryStatus
+from pipeline.errors import PipelineError
+from pipeline.recorder import disk
+from pipeline.recorder.access import make_folder
+from pipeline.recorder.context import Context
+from pipeline.recorder.copies import Copies, mended_strips, name_of
+from pipeline.recorder.eviction import RAW, Eviction, StripFiles
+from pipeline.recorder.inventory import Inventory
+from pipeline.text import mebibytes
+
+OPEN_PARTS = 64
+"""The open segments of each level take at most one such part of the budget, since they cannot be evicted."""
+LEAST_SEGMENT_BYTES = 2**15
+AGE_PARTS = 8
+"""A segment is sealed within one such part of the age, and so outstays it by no more."""
+RETRY_S = 2.0
+EVICTING_SHARE = 0.05
+"""Of the time. A survey of a large history is slow, but then one is seldom needed."""
+
+
+class History:
+    def __init__(self, context: Context, syncing: Executor) -> None:
+        self._context, self._syncing, self._hub = context, syncing, context.hub()
+        self._directory, self._inventory = context.history_dir, Inventory(context.history_dir)
+        self._copies = Copies(self._hub, self._begin)
+        self._manifest: Manifest | None = None
+        self._segment_bytes = self._segment_size(context.settings.history_bytes)
+        self._retry_s = self._evict_s = 0.0
+        self._sealed_s = time.monotonic()
+
+    def advance(self) -> bool:
+        """Returns whether there is more to write at once."""
+        if time.monotonic() < self._retry_s:
+            return False
+        try:
+            self._describe()
+            is_behind = self._copies.advance()
+            if (began_s := time.monotonic()) >= self._evict_s:
+                began_cpu_s = time.thread_time()
+                self._evict()
+                self._evict_s = began_s + (time.thread_time() - began_cpu_s) / EVICTING_SHARE
+        except (OSError, PipelineError) as error:
+            self._fail(error)
+            return False
+        self._context.warn("history", "")
+        return is_behind
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._copies.close()
+            if self._manifest:
+                self._evict()
+
+    def _fail(self, error: Exception) -> None:
+        self._context.warn(
+            "history", f"cannot write the history in {self._directory} ({disk.reason(error)}); trying again"
+        )
+        self._copies.abandon()
+        self._manifest, self._retry_s = None, time.monotonic() + RETRY_S
+        if isinstance(error, OSError):  # Anything else may mean that the files are of a later version.
+            with suppress(OSError):
+                self._evict()
+
+    def _begin(self, source: Source) -> Copier:
+        store, store_id = self._hub.store(source.id), self._hub.state.store_id(source)
+        return Copier(self._directory, name_of(source), store, store_id, segment_bytes=self._segment_bytes)
+
+    def _describe(self) -> None:
+        state = self._hub.state
+        tables = {"calibration": state.calibration, "layouts": state.layouts}
+        if self._manifest is None:
+            make_folder(self._context, self._directory)
+            is_old = (self._directory / MANIFEST_FILE).exists()
+            created_ns = load_manifest(self._directory).created_ns if is_old else self._context.now_ns()
+            manifest = Manifest(kind="history", created_ns=created_ns).model_copy(update=tables)
+            save_manifest(self._directory, manifest)
+            mended_strips(self._directory)
+            self._manifest, self._inventory = manifest, Inventory(self._directory)
+        elif (manifest := self._manifest.model_copy(update=tables)) != self._manifest:
+            self._manifest = manifest
+            self._syncing.submit(save_manifest, self._directory, manifest)
+
+    def _evict(self) -> None:
+        context, settings = self._context, self._context.settings
+        age_s = settings.history_age_s
+        is_due = age_s and time.monotonic() - self._sealed_s >= max(age_s / AGE_PARTS, 1)
+        strips = self._survey(self._seal() if is_due else ())
+        free_bytes, margin_bytes = disk.margins(self._directory)
+        used_bytes = sum(s.other_bytes + sum(p.size_bytes for kind in s.kinds for p in kind) for s in strips)
+        budget_bytes = min(settings.history_bytes, max(used_bytes + free_bytes - margin_bytes, 0))
+        eviction = Eviction(strips, budget_bytes, age_s, time.time())
+        self._inventory.delete(eviction.doomed)
+        if eviction.size_bytes > budget_bytes:
+            eviction = Eviction(strips := self._survey(self._seal()), budget_bytes, age_s, time.time())
+            self._inventory.delete(eviction.doomed)
+        self._segment_bytes = self._segment_size(budget_bytes)
+        for copier in self._copies.copiers:
+            copier.segment_bytes = self._segment_bytes
+        is_cramped = budget_bytes < settings.history_bytes
+        cramped = f"the disk has room for only {mebibytes(budget_bytes)} of history; free some of it"
+        context.warn("room", cramped * is_cramped)
+        context.history = HistoryStatus(
+            budget_bytes=settings.history_bytes,
+            size_bytes=eviction.size_bytes,
+            oldest_ns=min((kind[0].first_ns for s in strips for kind in s.kinds if kind), default=None),
+            oldest_raw_ns=min((s.kinds[RAW][0].first_ns for s in strips if s.kinds[RAW]), default=None),
+            missed_samples=self._copies.counts.missed,
+        )
+
+    def _survey(self, sealed: Collection[Path]) -> list[StripFiles]:
+        return self._inventory.survey({writer.directory for writer in self._copies.writers}, sealed)
+
+    def _seal(self) -> set[Path]:
+        self._sealed_s = time.monotonic()
+        for writer in self._copies.writers:
+            writer.seal()
+        return {writer.directory for writer in self._copies.writers}
+
+    def _segment_size(self, budget_bytes: int) -> int:
+        share_bytes = budget_bytes // (OPEN_PARTS * max(len(self._copies.writers), 1))
+        return min(max(share_bytes, LEAST_SEGMENT_BYTES), SEGMENT_BYTES)

@@ -1,0 +1,134 @@
+"""The recording that is under way, as commands see it. `recording_writer` does the writing."""
+
+from __future__ import annotations
+
+import logging
+import os
+import shutil
+import threading
+from pathlib import Path
+from typing import Any
+
+from pipeline.archive.description import Manifest, save_manifest
+from pipeline.bus.recorder import RecordingStatus, StartRecording
+from pipeline.errors import PipelineError
+from pipeline.recorder.access import make_folder
+from pipeline.recorder.context import Context
+from pipeline.recorder.disk import reason
+from pipeline.recorder.saved import Mark, OpenRecording, Plan, Saved
+
+log = logging.getLogger(__name__)
+
+SPARE_FILE, SPARE_BYTES = ".spare", 2**18
+"""Given up when the disk is full, so that the manifest can say so."""
+
+
+class Recordings:
+    def __init__(self, context: Context, saved: Saved) -> None:
+        self._context, self._saved, self._lock = context, saved, threading.Lock()
+        self.plan = saved.run.plan
+        left = saved.load("recording", OpenRecording)
+        self.interrupted = Path(left.path) if left and not self.plan else None
+        """What an earlier run of the hub was recording, until it has been mended."""
+
+    @property
+    def status(self) -> RecordingStatus | None:
+        return plan.status if (plan := self.plan) else None
+
+    @property
+    def open_plan(self) -> Plan | None:
+        return plan if (plan := self.plan) and plan.status.state in ("recording", "finishing") else None
+
+    def start(self, command: StartRecording, asked_ns: int) -> None:
+        if command.request_id and self.plan and self.plan.status.request_id == command.request_id:
+            return
+        if plan := self.open_plan:
+            raise PipelineError(f"{plan.status.path} is being recorded; stop that first")
+        path = self._place(command.path)
+        from pipeline.recorder.beginning import plan_recording
+
+        plan = plan_recording(self._context, command, str(path), asked_ns)
+        self._make(path, plan)
+        self._saved.keep("recording", OpenRecording(path=str(path)))
+        with self._lock:
+            self.plan = plan
+            self._saved.change_run(plan=plan)
+        log.info("recording to %s", path)
+        self._context.has_work.set()
+
+    def stop(self, asked_ns: int) -> None:
+        with self._lock:
+            if (status := self.status) is None:
+                raise PipelineError("nothing is being recorded")
+            if status.state == "recording":
+                self._change(None, state="finishing", stop_ns=min(asked_ns, status.stop_ns or asked_ns))
+        self._context.has_work.set()
+
+    def report(self, stops: dict[int, Mark] | None = None, **status: Any) -> None:
+        if status.get("state") in ("finished", "failed"):
+            self._saved.keep("recording", None)
+        with self._lock:
+            self._change(stops, **status)
+
+    def forget_interrupted(self) -> None:
+        self.interrupted = None
+        if not self.plan:
+            self._saved.keep("recording", None)
+
+    def manifest(self, plan: Plan) -> Manifest:
+        state = self._context.hub().state
+        return Manifest(
+            kind="recording",
+            created_ns=plan.created_ns,
+            calibration=state.calibration,
+            layouts=state.layouts,
+            notes=plan.status.notes,
+        )
+
+    def _change(self, stops: dict[int, Mark] | None, **changes: Any) -> None:
+        before = self.plan
+        assert before
+        status = before.status.model_copy(update=changes)
+        self.plan = before.model_copy(update={"status": status} | ({} if stops is None else {"stops": stops}))
+        # A successor counts the samples and bytes for itself.
+        if stops is not None or (status.state, status.notes) != (before.status.state, before.status.notes):
+            self._saved.change_run(plan=self.plan)
+
+    def _place(self, given: str) -> Path:
+        context, path = self._context, Path(given)
+        if not path.is_absolute():
+            if "/" in given or given.startswith("."):
+                raise PipelineError(f"{given[:80]!r} is neither an absolute path nor a plain name")
+            path = context.recordings_dir / given
+        if os.path.lexists(path):
+            raise _exists(path)
+        for folder in (context.history_dir, context.shots_dir):
+            if Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)):
+                raise PipelineError(f"the hub deletes what is old in {folder}; record somewhere else")
+        return path
+
+    def _make(self, path: Path, plan: Plan) -> None:
+        try:
+            if path.parent == self._context.recordings_dir:
+                make_folder(self._context, path.parent)
+            path.mkdir()
+        except FileExistsError:
+            raise _exists(path) from None
+        except OSError as error:
+            raise _unwritable(path, error) from None
+        try:
+            save_manifest(path, self.manifest(plan))
+            (path / SPARE_FILE).write_bytes(bytes(SPARE_BYTES))
+        except (OSError, PipelineError) as error:
+            shutil.rmtree(path, ignore_errors=True)
+            raise _unwritable(path, error) from None
+
+
+def _exists(path: Path) -> PipelineError:
+    return PipelineError(f"{path} exists, and is never overwritten; choose another name")
+
+
+def _unwritable(path: Path, error: Exception) -> PipelineError:
+    return PipelineError(
+        f"cannot record to {path} ({reason(error)}); its directory must exist, be writable and have room"
+    )

@@ -1,0 +1,125 @@
+"""The recorder's main loop. It only passes messages, so it answers however far behind the writing is."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing, suppress
+
+import zmq
+
+from pipeline.bus import endpoints
+from pipeline.bus.instance import Instance
+from pipeline.bus.locks import lock_exclusively
+from pipeline.bus.messages import GetState, HubState, Message, Refused, decode, encode
+from pipeline.bus.recorder import GetRecorder, ListShots, RecorderCommand
+from pipeline.bus.sharing import share_socket
+from pipeline.bus.triggers import TriggerStates
+from pipeline.errors import HubUnavailableError, PipelineError
+from pipeline.recorder.access import set_access
+from pipeline.recorder.context import Context
+from pipeline.recorder.desk import Desk
+
+MAX_COMMAND_BYTES = 8 * 2**20
+NICENESS = 3
+"""Where processors are short, ingests come first: they cannot catch up later."""
+IDLE_WAIT_S, BUSY_WAIT_S = 0.1, 0.005
+ENDING_S = 7.0
+"""supervisord waits 8 s."""
+
+
+def serve(instance: Instance, stopping: threading.Event) -> None:
+    os.nice(NICENESS)
+    if (state := _await_hub(instance, stopping)) is None:
+        return
+    with ExitStack() as stack:
+        if (lock_fd := lock_exclusively(instance.run_dir / "streamhub-recorder.lock")) is None:
+            raise PipelineError(f"the hub in {instance.run_dir} already has a recorder")
+        stack.callback(os.close, lock_fd)
+        commands = stack.enter_context(endpoints.open_socket(zmq.ROUTER))
+        commands.maxmsgsize = MAX_COMMAND_BYTES
+        commands.bind(instance.endpoint(endpoints.RECORDER_COMMANDS))
+        share_socket(instance, endpoints.RECORDER_COMMANDS, state.settings.group)
+        triggers = endpoints.Subscriber(instance, TriggerStates, endpoint=endpoints.TRIGGER_STATE)
+        stack.callback(triggers.close)
+        context = stack.enter_context(closing(Context(instance, state)))
+        set_access(context)
+        service = stack.enter_context(closing(_Service(context, commands, triggers)))
+        while not stopping.is_set():
+            service.turn()
+
+
+def _await_hub(instance: Instance, stopping: threading.Event) -> HubState | None:
+    while not stopping.is_set():
+        with suppress(HubUnavailableError):
+            return endpoints.request(instance, GetState(), HubState, timeout_s=0.3)
+    return None
+
+
+class _Service:
+    def __init__(self, context: Context, commands: zmq.Socket[bytes], triggers: endpoints.Subscriber) -> None:
+        self._context, self._commands, self._triggers = context, commands, triggers
+        self._desk, self._ending = Desk(context), threading.Event()
+        self._clerk, self._writer = ThreadPoolExecutor(1, "commands"), ThreadPoolExecutor(1, "writing")
+        self._replies: deque[tuple[bytes, Future[Message]]] = deque()
+        self._routine: Future[None] | None = None
+        self._writing: Future[None] | None = None
+        self._last_number = 0
+
+    def turn(self) -> None:
+        wait_s = BUSY_WAIT_S if self._replies else IDLE_WAIT_S
+        zmq.select([self._commands, self._triggers.socket], [], [], wait_s)
+        if self._commands.poll(0):
+            sender, *frames = self._commands.recv_multipart()
+            self._take(sender, frames)
+        while self._replies and self._replies[0][1].done():
+            sender, reply = self._replies.popleft()
+            self._commands.send_multipart([sender, *encode(reply.result())])
+        for states in self._triggers.receive():
+            assert isinstance(states, TriggerStates)
+            self._last_number = states.last_number
+        # A fault in another thread is raised here, so that supervisord starts a successor.
+        if self._routine and self._routine.done():
+            self._routine = self._routine.result()
+        if self._writing and self._writing.done():
+            self._writing = self._writing.result()
+        if self._routine is None and self._desk.shots.has_routine(self._last_number):
+            self._routine = self._clerk.submit(self._desk.shots.follow)
+        if self._writing is None and self._desk.has_writing:
+            self._writing = self._writer.submit(self._write)
+
+    def close(self) -> None:
+        self._ending.set()
+        self._context.has_work.set()
+        jobs = [*filter(None, (self._routine, self._writing)), self._clerk.submit(lambda: None)]
+        if wait(jobs, ENDING_S).not_done:  # Such as on kernels that are still being compiled.
+            os._exit(0)
+
+    def _take(self, sender: bytes, frames: list[bytes]) -> None:
+        reply: Message
+        try:
+            command = decode(frames)
+        except ValueError as error:
+            reply = Refused(reason=f"not a message of this version of the hub ({str(error)[:200]})")
+        else:
+            if isinstance(command, GetRecorder | ListShots):
+                reply = self._desk.look(command)
+            elif isinstance(command, RecorderCommand):
+                self._replies.append(
+                    (sender, self._clerk.submit(self._desk.obey, command, self._context.now_ns()))
+                )
+                return
+            else:
+                reply = Refused(reason=f"{type(command).__name__} is not a command for the recorder")
+        self._commands.send_multipart([sender, *encode(reply)])
+
+    def _write(self) -> None:
+        try:
+            self._context.hub()
+        except HubUnavailableError:  # It is tried again.
+            return
+        from pipeline.recorder.writing import Writing
+
+        Writing(self._context, self._desk.recordings, self._desk.shelf).run(self._ending)

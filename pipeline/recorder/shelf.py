@@ -1,0 +1,177 @@
+"""The folder of shots. One is written under a hidden name, and gets its own only when it is whole."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from pipeline.archive.description import MANIFEST_FILE, Manifest, load_manifest, save, save_manifest
+from pipeline.bus.recorder import ShotInfo
+from pipeline.errors import PipelineError
+from pipeline.recorder import disk
+from pipeline.recorder.access import make_folder
+from pipeline.recorder.context import Context
+from pipeline.recorder.numbering import free_name
+from pipeline.recorder.shot_record import ShotRecord
+from pipeline.text import mebibytes
+
+DRAFT_PREFIX, BIN_PREFIX = ".writing-", ".deleting-"
+UNFINISHED = "this shot has not been written to its end"
+
+
+@dataclass(frozen=True)
+class Shot:
+    path: Path
+    created_ns: int
+    """No two have the same."""
+    record: ShotRecord
+    notes: tuple[str, ...] = ()
+    is_kept: bool = False
+    fault: str = ""
+    """Why it cannot be written for now."""
+
+    @property
+    def draft(self) -> Path:
+        return self.path.with_name(f"{DRAFT_PREFIX}{self.created_ns}")
+
+    @cached_property
+    def info(self) -> ShotInfo:
+        if self.is_kept:
+            return self.record.info(self.path, "kept", self.notes)
+        return self.record.info(self.path, "writing", (self.fault,) if self.fault else ())
+
+    def manifest(self) -> Manifest:
+        notes = self.notes if self.is_kept else (*self.notes, UNFINISHED)
+        shot = self.record.model_dump(mode="json")
+        return Manifest(kind="shot", created_ns=self.created_ns, notes=notes, shot=shot)
+
+
+class Shelf:
+    """May be shared between threads. Reading never waits for a change."""
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._directory, self._lock = context, context.shots_dir, threading.RLock()
+        found = sorted(filter(None, map(self._load, self._directory.glob("*"))), key=lambda s: s.created_ns)
+        self.shots = {shot.path.name: shot for shot in found}
+        """Oldest first. Replaced, never changed."""
+        self.revision = time.time_ns() // 1000
+
+    def find(self, name: str) -> Shot:
+        if shot := self.shots.get(name):
+            return shot
+        raise PipelineError(f"there is no shot {name!r}; `streamhub shots list` shows those that are kept")
+
+    def current(self, shot: Shot) -> Shot | None:
+        """None if it has been deleted."""
+        found = self.shots.get(shot.path.name)
+        return found if found and found.created_ns == shot.created_ns else None
+
+    def unwritten(self) -> list[Shot]:
+        return [shot for shot in self.shots.values() if not shot.is_kept]
+
+    def add(self, record: ShotRecord, notes: tuple[str, ...]) -> Shot:
+        """It is given a name. Until `save_draft`, only this process knows of it."""
+        with self._lock:
+            name = free_name(record.number, self.shots, lambda name: os.path.lexists(self._directory / name))
+            newest = next(reversed(self.shots.values()), None)
+            created_ns = max(self._context.now_ns(), newest.created_ns + 1 if newest else 0)
+            record = record.model_copy(update={"name": name})
+            return self._put(Shot(self._directory / name, created_ns, record, notes))
+
+    def save_draft(self, shot: Shot) -> None:
+        with self._lock:
+            if (current := self.current(shot)) and not current.is_kept:
+                make_folder(self._context, self._directory)
+                shot.draft.mkdir(exist_ok=True)
+                save(shot.draft / MANIFEST_FILE, current.manifest())
+
+    def set_fault(self, shot: Shot, fault: str) -> None:
+        with self._lock:
+            if (current := self.current(shot)) and current.fault != fault:
+                self._put(replace(current, fault=fault))
+
+    def finish(self, shot: Shot, notes: list[str], tables: dict[str, Any], **changes: Any) -> None:
+        """Its samples are on disk. `tables` are fields of its manifest, and `changes` of its record."""
+        with self._lock:
+            if (current := self.current(shot)) is None:
+                shutil.rmtree(shot.draft, ignore_errors=True)
+                return
+            record, every_note = current.record.model_copy(update=changes), (*current.notes, *notes)
+            kept = Shot(shot.path, shot.created_ns, record, tuple(dict.fromkeys(every_note)), is_kept=True)
+            save_manifest(shot.draft, kept.manifest().model_copy(update=tables))
+            shot.draft.rename(shot.path)
+            self._put(kept)
+            self.evict()
+        disk.sync(self._directory)
+
+    def change(self, name: str, **changes: Any) -> Shot:
+        with self._lock:
+            shot = self.find(name)
+            shot = replace(shot, record=shot.record.model_copy(update=changes))
+            if shot.is_kept:
+                fields = {"shot": shot.manifest().shot}
+                save_manifest(shot.path, load_manifest(shot.path).model_copy(update=fields))
+            self._put(shot)
+            with suppress(OSError):  # It is saved again when it is finished.
+                self.save_draft(shot)
+            return shot
+
+    def delete(self, name: str) -> None:
+        with self._lock:
+            shot = self.find(name)
+            if shot.record.pinned:
+                raise PipelineError(f"shot {name} is pinned; unpin it first")
+            binned = shot.path.with_name(f"{BIN_PREFIX}{shot.created_ns}")
+            with suppress(FileNotFoundError):
+                (shot.path if shot.is_kept else shot.draft).rename(binned)
+            self.shots = {each: kept for each, kept in self.shots.items() if each != name}
+            self.revision += 1
+        shutil.rmtree(binned, ignore_errors=True)
+
+    def evict(self) -> None:
+        """The newest stays whatever its size, since somebody has just asked for it."""
+        with self._lock:
+            budget_bytes = self._context.settings.shots_bytes
+            kept = [shot for shot in self.shots.values() if shot.is_kept]
+            size_bytes = sum(shot.record.size_bytes for shot in kept)
+            for shot in kept[:-1]:
+                if size_bytes > budget_bytes and not shot.record.pinned:
+                    with suppress(OSError):
+                        self.delete(shot.path.name)
+                        size_bytes -= shot.record.size_bytes
+            warning = (
+                f"the pinned shots and the newest take {mebibytes(size_bytes)}, and the budget is"
+                f" {mebibytes(budget_bytes)}; unpin some, or raise --shots-budget"
+            )
+            self._context.warn("budget", warning * (size_bytes > budget_bytes))
+
+    def _put(self, shot: Shot) -> Shot:
+        self.shots = self.shots | {shot.path.name: shot}
+        self.revision += 1
+        return shot
+
+    def _load(self, folder: Path) -> Shot | None:
+        is_draft = folder.name.startswith(DRAFT_PREFIX)
+        if folder.name.startswith(BIN_PREFIX) or (is_draft and not (folder / MANIFEST_FILE).exists()):
+            shutil.rmtree(folder, ignore_errors=True)
+            return None
+        try:
+            manifest = load_manifest(folder)
+            record = ShotRecord.model_validate(manifest.shot)
+            path = folder.with_name(record.name) if is_draft else folder
+            path.name.encode()
+        except (PipelineError, ValidationError, ValueError, OSError):
+            if folder.is_dir():
+                self._context.warn("shelf", f"{folder} is not a shot that this release can list")
+            return None
+        notes = tuple(note for note in manifest.notes if note != UNFINISHED)
+        return Shot(path, manifest.created_ns, record, notes, is_kept=not is_draft)

@@ -1,0 +1,138 @@
+"""Write the shots that wait, oldest first."""
+
+from __future__ import annotations
+
+import shutil
+import time
+from concurrent.futures import Executor, Future
+from contextlib import suppress
+
+from pipeline.archive.copier import Copier
+from pipeline.archive.description import MANIFEST_FILE
+from pipeline.archive.names import SAMPLES, source_directory
+from pipeline.archive.source_reader import SourceReader
+from pipeline.bus.messages import Source
+from pipeline.errors import PipelineError
+from pipeline.recorder import disk
+from pipeline.recorder.context import Context
+from pipeline.recorder.copies import Copies, mended_strips, name_of
+from pipeline.recorder.shelf import Shelf, Shot
+
+RETRY_S = 2.0
+TURN_S = 0.05
+"""Then the history and the recording have theirs."""
+
+
+class ShotWriter:
+    def __init__(self, context: Context, shelf: Shelf, syncing: Executor) -> None:
+        self._context, self._shelf, self._syncing, self._hub = context, shelf, syncing, context.hub()
+        self._open: tuple[Shot, Copies] | None = None
+        self._finishing: dict[int, Future[None]] = {}
+        self._retry_s = 0.0
+
+    def advance(self) -> bool:
+        """Returns whether there is more to write at once."""
+        for created_ns in [each for each, future in self._finishing.items() if future.done()]:
+            self._finishing.pop(created_ns).result()
+        began_s = time.monotonic()
+        while began_s >= self._retry_s and (shot := self._next()):
+            try:
+                self._write(shot)
+            except (OSError, PipelineError) as error:
+                self.close()
+                self._fail(shot, error)
+            if time.monotonic() - began_s > TURN_S:
+                return True
+        if not self._shelf.unwritten():
+            self._context.warn("shot", "")
+        return False
+
+    def close(self) -> None:
+        if self._open:
+            self._open[1].abandon()
+            self._open = None
+
+    def _next(self) -> Shot | None:
+        if self._open and not self._shelf.current(deleted := self._open[0]):
+            self.close()
+            shutil.rmtree(deleted.draft, ignore_errors=True)
+        if self._open:
+            return self._open[0]
+        return next(
+            (shot for shot in self._shelf.unwritten() if shot.created_ns not in self._finishing), None
+        )
+
+    def _write(self, shot: Shot) -> None:
+        if self._open is None:
+            if not (shot.draft / MANIFEST_FILE).exists():
+                self._shelf.save_draft(shot)
+            mended_strips(shot.draft)
+            self._open = shot, Copies(self._hub, lambda source: self._begin(shot, source))
+        if not self._open[1].advance():
+            self._open[1].close()
+            self._open = None
+            self._finishing[shot.created_ns] = self._syncing.submit(self._finish, shot)
+
+    def _begin(self, shot: Shot, source: Source) -> Copier | None:
+        capture, hub = shot.info.capture, self._hub
+        if source.id not in capture.source_ids:
+            return None
+        return Copier(
+            shot.draft,
+            name_of(source),
+            hub.store(source.id),
+            hub.state.store_id(source),
+            start_ns=capture.start_ns,
+            stop_ns=capture.stop_ns,
+            past=hub.disk(source.id),
+            keeps_summaries=True,
+        )
+
+    def _finish(self, shot: Shot) -> None:
+        """On a thread of its own, since it waits for the disk."""
+        try:
+            notes, coarse_ids = self._lacks(shot)
+            disk.sync_folder(shot.draft)
+            state = self._hub.state
+            self._shelf.finish(
+                shot,
+                notes,
+                {"calibration": state.calibration, "layouts": state.layouts},
+                capture=shot.record.capture.model_copy(update={"summaries_only": tuple(coarse_ids)}),
+                size_bytes=disk.used_bytes(shot.draft),
+            )
+        except (OSError, PipelineError) as error:
+            self._fail(shot, error)
+
+    def _lacks(self, shot: Shot) -> tuple[list[str], list[str]]:
+        """From its files, which a predecessor may have begun. Also the sources that are not all raw."""
+        notes, coarse_ids = [], []
+        labels = {source.id: source.settings.label for source in self._hub.state.sources}
+        if shot.record.run_id != self._context.run_id:
+            notes.append("the hub stopped before this shot was written, so it may lack samples")
+        for source_id in shot.record.capture.source_ids:
+            strips = SourceReader(source_directory(shot.draft, source_id)).strips()
+            label = labels.get(source_id, source_id)
+            if not strips:
+                notes.append(f"{label}: its samples had gone before they could be written")
+            if any(strip.info.is_after_overrun for strip in strips):
+                notes.append(f"{label}: some samples had gone before they could be written")
+            if any(not strip.segments(SAMPLES) for strip in strips):
+                notes.append(
+                    f"{label}: only summaries were left of some samples; raise --memory or --history"
+                )
+                coarse_ids.append(source_id)
+        return notes, coarse_ids
+
+    def _fail(self, shot: Shot, error: Exception) -> None:
+        if self._shelf.current(shot) is None:
+            with suppress(OSError):
+                shutil.rmtree(shot.draft)
+            return
+        fault = (
+            f"cannot write shot {shot.path.name} in {shot.path.parent} ({disk.reason(error)}); trying again"
+        )
+        self._context.warn("shot", fault)
+        for each in self._shelf.unwritten():
+            self._shelf.set_fault(each, fault)
+        self._retry_s = time.monotonic() + RETRY_S

@@ -1,0 +1,182 @@
+"""Which captures become shots. It belongs to the thread that carries out commands."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+from typing import Any
+
+from pipeline.bus.endpoints import TRIGGER_COMMANDS, Reply, request
+from pipeline.bus.messages import Message
+from pipeline.bus.recorder import KeepAll, KeepShot, NumberShots
+from pipeline.bus.settings import LARGEST
+from pipeline.bus.triggers import (
+    MAX_HELD_RANGES,
+    MAX_TRIGGERS,
+    GetCaptures,
+    GetTriggers,
+    HoldNotes,
+    TakenCapture,
+    TakenCaptures,
+    TriggerStates,
+    WantHolds,
+)
+from pipeline.errors import HubUnavailableError, PipelineError
+from pipeline.recorder.context import Context
+from pipeline.recorder.disk import reason
+from pipeline.recorder.numbering import number_at
+from pipeline.recorder.saved import Saved, ShotRules
+from pipeline.recorder.shelf import Shelf, Shot
+from pipeline.recorder.shot_record import ShotRecord
+
+COMMAND_WAIT_S, ROUTINE_WAIT_S = 6.0, 1.0
+"""For the trigger process. What is routine is soon tried again."""
+HOLDING_S = 0.5
+
+
+class Shots:
+    def __init__(self, context: Context, saved: Saved, shelf: Shelf) -> None:
+        self._context, self._saved, self._shelf = context, saved, shelf
+        highest = max((shot.record.number for shot in shelf.shots.values()), default=0)
+        self.rules = self._saved_rules = saved.load("shots", ShotRules) or ShotRules(next_number=highest + 1)
+        self._seen = {name: saved.run.seen.get(name, 0) for name in self.rules.keeping}
+        self._held_s: float | None = None
+
+    def has_routine(self, last_number: int) -> bool:
+        """Whether `follow` has anything to do, given the number of the newest capture."""
+        if any(seen < last_number for seen in self._seen.values()):
+            return True
+        if self._held_s is None:
+            return bool(self._shelf.unwritten())
+        return time.monotonic() - self._held_s >= HOLDING_S
+
+    def follow(self) -> None:
+        """Take the new captures of the triggers that keep all, and hold what waits to be written."""
+        with suppress(HubUnavailableError):
+            self._hold()
+            self._take_new(ROUTINE_WAIT_S)
+
+    def keep(self, command: KeepShot) -> Shot:
+        self._take_new(COMMAND_WAIT_S)
+        taken = self._chosen(command)
+        if not taken.capture.source_ids:
+            raise PipelineError(f"capture {taken.capture.number} has no samples")
+        if shot := self._shots_by_capture().get(taken.capture.number):
+            if command.number not in (None, shot.record.number):
+                raise PipelineError(f"that capture is kept already, as shot {shot.path.name}")
+            label, pinned = command.label or shot.record.label, command.pinned or shot.record.pinned
+            return self._shelf.change(shot.path.name, label=label, pinned=pinned)
+        before = self.rules
+        shot = self._admit(taken, command.number, label=command.label, pinned=command.pinned)
+        try:
+            self._shelf.save_draft(shot)
+        except OSError as error:
+            self._shelf.change(shot.path.name, pinned=False)
+            self._shelf.delete(shot.path.name)
+            self.rules = before
+            raise PipelineError(f"cannot keep a shot in {shot.path.parent} ({reason(error)})") from None
+        self._context.has_work.set()
+        self._save()
+        return shot
+
+    def keep_all(self, command: KeepAll) -> None:
+        self._take_new(COMMAND_WAIT_S)
+        seen = {name: number for name, number in self._seen.items() if name != command.trigger}
+        if command.is_on:
+            if len(seen) >= MAX_TRIGGERS:
+                raise PipelineError(f"at most {MAX_TRIGGERS} triggers can keep all; turn one off first")
+            newest = self._ask(GetTriggers(), TriggerStates, COMMAND_WAIT_S).last_number
+            seen[command.trigger] = self._seen.get(command.trigger, newest)
+        self._seen = seen
+        self._set(keeping=tuple(sorted(seen)))
+        self._save()
+        self._context.has_work.set()
+
+    def number(self, command: NumberShots) -> None:
+        self._take_new(COMMAND_WAIT_S)
+        if command.signal:
+            self._context.hub().resolve(command.signal)
+        if command.signal is not None:
+            self._set(number_signal=command.signal)
+        if command.next_number is not None:
+            self._set(next_number=command.next_number)
+        self._save()
+
+    def _take_new(self, wait_s: float) -> None:
+        if not self._seen:
+            return
+        oldest = min(self._seen.values())
+        news, known = (
+            self._ask(GetCaptures(after_number=oldest), TakenCaptures, wait_s),
+            self._shots_by_capture(),
+        )
+        if lost := news.last_number - oldest - len(news.captures):
+            self._context.warn("lost", f"up to {lost} captures were forgotten before they could be kept")
+        for taken in news.captures:
+            capture = taken.capture
+            is_new = capture.number > self._seen.get(capture.trigger, LARGEST) and capture.number not in known
+            if is_new and capture.source_ids:
+                with suppress(OSError):  # The writer tries again, and warns.
+                    self._shelf.save_draft(self._admit(taken, None))
+                self._context.has_work.set()
+        self._seen = dict.fromkeys(self._seen, news.last_number)
+        self._save()
+
+    def _chosen(self, command: KeepShot) -> TakenCapture:
+        name, number = command.trigger, command.capture_number
+        if number is None:
+            states = self._ask(GetTriggers(), TriggerStates, COMMAND_WAIT_S)
+            if (status := next((each for each in states.triggers if each.name == name), None)) is None:
+                raise PipelineError(f"there is no trigger {name!r}")
+            if status.last_capture is None:
+                raise PipelineError(f"trigger {name!r} has no capture to keep; arm or force it first")
+            number = status.last_capture.number
+        found = self._ask(GetCaptures(after_number=number - 1), TakenCaptures, COMMAND_WAIT_S).captures
+        for taken in found:
+            if (taken.capture.number, taken.capture.trigger) == (number, name):
+                return taken
+        raise PipelineError(f"trigger {name!r} has no recent capture {number}")
+
+    def _admit(self, taken: TakenCapture, number: int | None, **fields: Any) -> Shot:
+        notes: tuple[str, ...] = ()
+        if number is None:
+            number = self.rules.next_number
+            try:
+                if key := self.rules.number_signal:
+                    number = number_at(self._context.hub(), key, taken.capture)
+            except PipelineError as error:
+                notes = (f"it is numbered by the hub's count, since {error}",)
+            self._set(next_number=min(number + 1, LARGEST))
+        fields |= taken.model_dump(mode="json") | {"run_id": self._context.run_id}
+        return self._shelf.add(ShotRecord(name="", number=number, **fields), notes)
+
+    def _hold(self) -> None:
+        if self._held_s is not None and time.monotonic() - self._held_s < HOLDING_S:
+            return
+        captures = [shot.info.capture for shot in self._shelf.unwritten()]
+        if not captures and self._held_s is None:
+            return
+        self._held_s = time.monotonic() if captures else None
+        ranges_ns = sorted((capture.start_ns, capture.stop_ns) for capture in captures)
+        if rest := ranges_ns[MAX_HELD_RANGES - 1 :]:
+            ranges_ns[MAX_HELD_RANGES - 1 :] = [(rest[0][0], max(stop_ns for _, stop_ns in rest))]
+        source_ids = tuple({each for capture in captures for each in capture.source_ids})
+        wish = WantHolds(holder="recorder", ranges_ns=tuple(ranges_ns), source_ids=source_ids)
+        self._ask(wish, HoldNotes, ROUTINE_WAIT_S)
+
+    def _shots_by_capture(self) -> dict[int, Shot]:
+        own = (shot for shot in self._shelf.shots.values() if shot.record.run_id == self._context.run_id)
+        return {shot.record.capture.number: shot for shot in own}
+
+    def _set(self, **changes: Any) -> None:
+        self.rules = self.rules.model_copy(update=changes)
+
+    def _save(self) -> None:
+        if self.rules != self._saved_rules:
+            self._saved.keep("shots", self.rules)
+            self._saved_rules = self.rules
+        if self._seen != self._saved.run.seen:
+            self._saved.change_run(seen=self._seen)
+
+    def _ask(self, command: Message, kind: type[Reply], wait_s: float) -> Reply:
+        return request(self._context.instance, command, kind, endpoint=TRIGGER_COMMANDS, timeout_s=wait_s)

@@ -1,0 +1,77 @@
+"""The one thread that writes samples. Waiting for the disk is left to others."""
+
+from __future__ import annotations
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from pipeline.recorder.context import Context
+from pipeline.recorder.history import History
+from pipeline.recorder.pace import LONGEST_REST_S, SHORTEST_REST_S, Pace
+from pipeline.recorder.recording_writer import ARRIVING_NS, RecordingWriter, mend_recording
+from pipeline.recorder.recordings import Recordings
+from pipeline.recorder.shelf import Shelf
+from pipeline.recorder.shot_writer import ShotWriter
+from pipeline.store.warmup import load_kernels
+
+DRAINING_S = 3.0
+"""For what has arrived when the process is told to end. supervisord waits 8 s."""
+
+
+class Writing:
+    def __init__(self, context: Context, recordings: Recordings, shelf: Shelf) -> None:
+        load_kernels()
+        self._context, self._recordings = context, recordings
+        # A long recording's fsync must not hold up shots.
+        self._syncing, self._syncing_shots = ThreadPoolExecutor(1, "sync"), ThreadPoolExecutor(1, "shots")
+        self._history = History(context, self._syncing) if context.settings.history_bytes else None
+        self._shots = ShotWriter(context, shelf, self._syncing_shots)
+        self._recording: RecordingWriter | None = None
+        self._pace = Pace(context.hub())
+        self._due_s = 0.0
+
+    def run(self, ending: threading.Event) -> None:
+        with self._syncing, self._syncing_shots:
+            if path := self._recordings.interrupted:
+                mend_recording(path)
+                self._recordings.forget_interrupted()
+            while not ending.is_set():
+                self._context.has_work.clear()
+                if not self._turn():
+                    self._context.has_work.wait(self._rest_s())
+            time.sleep(ARRIVING_NS / 1e9)
+            until_s, self._due_s = time.monotonic() + DRAINING_S, 0.0
+            while self._turn() and time.monotonic() < until_s:
+                pass
+            for each in (self._history, self._shots, self._recording):
+                if each:
+                    each.close()
+
+    def _turn(self) -> bool:
+        """Returns whether there is more to write at once."""
+        if self._recording and self._recording.is_over:
+            self._recording = None
+        if self._recording is None and self._recordings.open_plan:
+            self._recording, self._due_s = (
+                RecordingWriter(self._context, self._recordings, self._syncing),
+                0.0,
+            )
+        is_due, is_behind, began_s = time.monotonic() >= self._due_s, False, time.monotonic()
+        if self._recording and (is_due or self._recording.is_stopping):
+            is_behind |= self._recording.advance()
+        if self._history and is_due:
+            is_behind |= self._history.advance()
+        if is_behind:
+            self._due_s = 0.0
+        elif is_due:
+            self._due_s = began_s + (
+                self._pace.rest_s() if self._history or self._recording else LONGEST_REST_S
+            )
+        return self._shots.advance() or is_behind
+
+    def _rest_s(self) -> float:
+        rest_s = self._due_s - time.monotonic()
+        if self._recording and (status := self._recordings.status) and status.stop_ns is not None:
+            rest_s = min(rest_s, max((status.stop_ns - self._context.now_ns()) / 1e9, SHORTEST_REST_S))
+        return max(rest_s, 0)
