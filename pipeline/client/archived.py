@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +15,10 @@ from pipeline.archive.names import source_directories
 from pipeline.archive.source_reader import SourceReader
 from pipeline.archive.strip_view import StripView
 from pipeline.bus.files import absolute
-from pipeline.bus.settings import ArrayLayout, Calibration
-from pipeline.bus.triggers import TriggerCommand, TriggerStates
 from pipeline.client.descriptions import declared_range
 from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS, SignalInfo, SourceInfo
 from pipeline.client.keys import SignalKey, resolve_key, resolve_known
-from pipeline.client.trigger import CaptureNews
-from pipeline.client.viewing import ViewingHub
+from pipeline.client.read_only import ReadOnlyHub
 from pipeline.errors import PipelineError
 from pipeline.store.history import SignalHistory
 from pipeline.store.results import Block, Measurement, Trace
@@ -35,7 +31,7 @@ def open(path: str | os.PathLike[str]) -> ArchiveHub:
     return ArchiveHub(path)
 
 
-class ArchiveHub(ViewingHub):
+class ArchiveHub(ReadOnlyHub):
     """Sources are those that it had when it was opened; their samples may still be growing."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -55,8 +51,7 @@ class ArchiveHub(ViewingHub):
                 self._readers[name.id], self._names[name.id] = reader, name
             else:
                 self._faults += reader.faults()
-        self._calibration = {(each.source, each.signal): each for each in self.manifest.calibration}
-        self._capture_news = CaptureNews()
+        super().__init__(f"{self.path} is a {self.manifest.kind}", self.manifest.calibration)
 
     def notes(self) -> list[str]:
         """A line for each thing that it lacks, such as a tail that was cut off."""
@@ -129,44 +124,6 @@ class ArchiveHub(ViewingHub):
         """None arrive."""
         self.resolve(key)
         return iter(())
-
-    def calibrations(self) -> list[Calibration]:
-        return list(self._calibration.values())
-
-    def calibrate(self, entry: Calibration) -> None:
-        """Until it is closed: the files are never changed."""
-        entries = {**self._calibration, (entry.source, entry.signal): entry}
-        self._calibration = {key: each for key, each in entries.items() if not each.is_identity}
-
-    def keep(self, seconds: float) -> None:
-        """All of it is kept."""
-
-    def hold(self, ranges_ns: Sequence[tuple[int, int]], keys: Sequence[str]) -> list[str]:
-        return []
-
-    def close(self) -> None:
-        """No file stays open between queries."""
-        self._capture_news.end("the recording has been closed")
-
-    def add_source(self, addr: str = "", label: str = "", **settings: Any) -> str:
-        self._refuse("add a source")
-
-    def remove_source(self, source: str) -> None:
-        self._refuse("remove a source")
-
-    def set_layout(self, source_id: str, name: str, layout: ArrayLayout) -> None:
-        self._refuse("change a layout")
-
-    def save_sources(self) -> str:
-        self._refuse("save sources")
-
-    def _ask_triggers(self, command: TriggerCommand | None) -> TriggerStates:
-        if command:
-            self._refuse("trigger")
-        return TriggerStates(version=0, triggers=())
-
-    def _refuse(self, action: str) -> NoReturn:
-        raise PipelineError(printable(f"{self.path} is a {self.manifest.kind}; only a live hub can {action}"))
 
     def _history(self, key: SignalKey) -> SignalHistory:
         return SignalHistory(None, key.name, key.element, disk=self._readers[key.source_id])

@@ -13,6 +13,7 @@ from pipeline.gateway.holding import Holding
 from pipeline.gateway.outbox import Outbox
 from pipeline.gateway.publisher import Publisher, Wants
 from pipeline.gateway.queries import Queries
+from pipeline.gateway.recorder_line import RecorderLine
 from pipeline.gateway.trigger_relay import TriggerRelay
 from pipeline.gateway.views import Views
 from pipeline.gateway.window import WindowLease
@@ -29,6 +30,7 @@ class Gateway:
     queries: Queries
     window: WindowLease
     triggers: TriggerRelay
+    recorder: RecorderLine
 
 
 @dataclass(frozen=True, eq=False)

@@ -42,5 +42,9 @@ class RefusalError(PipelineError):
         self.count = count
 
 
+class UnknownShotError(PipelineError):
+    """It was never kept, or it has been deleted."""
+
+
 def count_of(error: PipelineError) -> Count:
     return error.count if isinstance(error, RefusalError) else Count.REFUSED_COMMANDS

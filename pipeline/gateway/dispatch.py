@@ -9,7 +9,14 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from pipeline.gateway import commands, events, query_commands, requests, trigger_commands  # noqa: F401
+from pipeline.gateway import (  # noqa: F401
+    commands,
+    events,
+    query_commands,
+    recorder_commands,
+    requests,
+    trigger_commands,
+)
 from pipeline.gateway.command_table import COMMANDS
 from pipeline.gateway.context import Client, Gateway
 from pipeline.gateway.counters import Count, RefusalError

@@ -13,7 +13,7 @@ from pipeline.bus.triggers import CaptureInfo, TriggerStates, TriggerStatus
 from pipeline.client.remote.query_json import cycle_json
 from pipeline.client.remote.trigger_json import capture_json, states_json, status_json
 from pipeline.errors import HubUnavailableError, UnknownSignalError
-from pipeline.gateway.counters import Count, Counters, RefusalError
+from pipeline.gateway.counters import Count, Counters, RefusalError, UnknownShotError
 from pipeline.gateway.outbox import Message
 from pipeline.wire.udps import Config
 
@@ -48,6 +48,8 @@ def error_code(refusal: Exception) -> str:
     """For the refusals that a program may want to tell from the rest."""
     if isinstance(refusal, UnknownSignalError):
         return "unknownSignal"
+    if isinstance(refusal, UnknownShotError):
+        return "unknownShot"
     if isinstance(refusal, HubUnavailableError):
         return "unavailable"
     return "busy" if isinstance(refusal, RefusalError) and refusal.count is Count.BUSY_ZOOMS else ""

@@ -5,20 +5,27 @@ from __future__ import annotations
 from collections.abc import Callable
 from concurrent.futures import Executor
 from functools import partial
-from typing import Any
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from pipeline.client.local import LocalHub
 from pipeline.client.remote import query_json
 from pipeline.client.remote.trace_frames import encode_traces
 from pipeline.client.remote.trigger_json import seconds
-from pipeline.gateway import events, lookup
+from pipeline.gateway import disk_load, events, lookup
 from pipeline.gateway.outbox import Message, Outbox
 from pipeline.gateway.query_requests import Describe, GetEnvelopes, GetExtent, Measure, Read
 from pipeline.gateway.raw_piece import PIECE_POINTS, piece_end_ns
-from pipeline.gateway.threads import run_in
-from pipeline.gateway.zoom import SMALL_KEYS, SMALL_POINTS, PointBudget
+from pipeline.gateway.subjects import Subject, Subjects
+from pipeline.gateway.zoom import SMALL_KEYS, SMALL_POINTS, PointBudget, points_of
 from pipeline.store.history import SignalHistory
 from pipeline.store.results import Trace
+
+T = TypeVar("T")
+
+
+class Plan(NamedTuple, Generic[T]):
+    is_heavy: bool
+    work: Callable[[], T]
 
 
 def traces_frame(header: dict[str, Any], traces: dict[str, Trace]) -> Message:
@@ -27,9 +34,15 @@ def traces_frame(header: dict[str, Any], traces: dict[str, Trace]) -> Message:
 
 class Queries:
     def __init__(
-        self, hub: LocalHub, budget: PointBudget, small_threads: Executor, large_threads: Executor
+        self,
+        hub: LocalHub,
+        subjects: Subjects,
+        budget: PointBudget,
+        small_threads: Executor,
+        large_threads: Executor,
     ) -> None:
         self.hub = hub
+        self.subjects = subjects
         self.budget = budget
         self.small_threads = small_threads
         self._large_threads = large_threads
@@ -38,14 +51,37 @@ class Queries:
     def threads_for(self, points: int, keys: int = 1) -> Executor:
         return self.small_threads if points <= SMALL_POINTS and keys <= SMALL_KEYS else self._large_threads
 
-    async def describe(self, request: Describe) -> Message:
+    async def carry_out(self, subject: Subject, threads: Executor, plan: Callable[[], Plan[T]]) -> T:
+        """Work that turns out to be heavy is moved out of the way of small replies."""
+
+        def begin() -> Plan[T]:
+            if (planned := plan()).is_heavy and threads is not self._large_threads:
+                return planned
+            result = planned.work()
+            return Plan(False, lambda: result)
+
+        is_heavy, work = await subject.run(threads, begin)
+        return await subject.run(self._large_threads, work) if is_heavy else work()
+
+    async def describe(self, request: Describe, told: Callable[[str], str]) -> Message:
+        """`told` gives a note as this client may read it."""
+        subject = await self.subjects.find(request.shot)
+
         def describe() -> Message:
-            fields = {"sources": [query_json.source_json(each) for each in self.hub.sources()]}
+            hub = subject.hub
+            sources = [
+                {**query_json.source_json(each), "notes": list(map(told, each.notes))}
+                for each in hub.sources()
+            ]
+            fields: dict[str, Any] = {"sources": sources}
             if request.signals:
-                fields["signals"] = [query_json.signal_json(each) for each in self.hub.signals()]
+                fields["signals"] = [query_json.signal_json(each) for each in hub.signals()]
+            if not isinstance(hub, LocalHub):
+                fields["cal"] = [entry.model_dump() for entry in hub.calibrations()]
+                fields["notes"] = list(map(told, hub.notes()))
             return events.reply("description", request.req_id, **fields)
 
-        return await run_in(self.small_threads, describe)
+        return await subject.run(self.small_threads, describe)
 
     async def extent(self, request: GetExtent) -> Message:
         def extent(history: SignalHistory) -> dict[str, Any] | None:
@@ -62,31 +98,36 @@ class Queries:
         )
 
     async def read(self, request: Read, outbox: Outbox) -> None:
-        holder = object()
+        holder, subject = object(), await self.subjects.find(request.shot)
         try:
-            points, encode = await run_in(self.small_threads, partial(self._plan_read, request, holder))
-            await outbox.reply(await run_in(self.threads_for(points), encode))
+            plan = partial(self._plan_read, subject, request, holder)
+            await outbox.reply(await self.carry_out(subject, self.small_threads, plan))
         finally:
             self.budget.release(holder)
 
     async def envelopes(self, request: GetEnvelopes, outbox: Outbox) -> None:
         holder, asked, most = object(), request.range_ns, request.n * len(request.signals)
+        subject, points = await self.subjects.find(request.shot), min(request.n, self.budget.max_zoom_points)
 
-        def encode() -> Message:
-            histories, traces = self.hub.histories(request.signals), dict[str, Trace]()
+        def plan() -> Plan[Message]:
+            histories = subject.hub.histories(request.signals)
             if most > min(SMALL_POINTS, self.budget.max_zoom_points):
                 self.budget.hold(
                     holder, sum(min(each.count(*asked), request.n) for each in histories.values())
                 )
-            total = 0
+            return Plan(disk_load.is_heavy(histories, *asked, points), partial(encode, histories))
+
+        def encode(histories: dict[str, SignalHistory]) -> Message:
+            total, traces = 0, dict[str, Trace]()
             for key, history in histories.items():
-                traces[key] = history.envelope(*asked, min(request.n, self.budget.max_zoom_points))
-                total += len(traces[key])
+                traces[key] = history.envelope(*asked, points)
+                total += points_of(traces[key])
                 self.budget.hold(holder, total)  # The count left out what has only summaries.
             return traces_frame({"type": "envelopes", "reqId": request.req_id}, traces)
 
         try:
-            await outbox.reply(await run_in(self.threads_for(most, len(request.signals)), encode))
+            threads = self.threads_for(most, len(request.signals))
+            await outbox.reply(await self.carry_out(subject, threads, plan))
         finally:
             self.budget.release(holder)
 
@@ -98,21 +139,25 @@ class Queries:
         *,
         skips_unknown: bool = False,
     ) -> Message:
-        def answer() -> Message:
-            histories, unknown = (
-                (self.hub.histories(keys), {}) if skips_unknown else lookup.find(self.hub, keys)
-            )
-            signals = {key: query(history) for key, history in histories.items()}
-            return events.reply(kind, request.req_id, signals=signals, unknown=unknown)
+        def plan() -> Plan[Message]:
+            found = lookup.Found(hub.histories(keys), {}) if skips_unknown else lookup.find(hub, keys)
+            is_heavy = isinstance(request, Measure) and disk_load.is_heavy(found.histories, *request.range_ns)
+            return Plan(is_heavy, partial(answer, found))
 
-        keys = await run_in(self.small_threads, partial(lookup.keys_of, self.hub, request.signals))
-        return await run_in(self.threads_for(0, len(keys)), answer)
+        def answer(found: lookup.Found) -> Message:
+            signals = {key: query(history) for key, history in found.histories.items()}
+            return events.reply(kind, request.req_id, signals=signals, unknown=found.unknown)
 
-    def _plan_read(self, request: Read, holder: object) -> tuple[int, Callable[[], Message]]:
-        """The points expected, and the work that makes the reply."""
-        history = self.hub.history(request.signal)
+        subject = await self.subjects.find(request.shot)
+        hub = subject.hub
+        keys = await subject.run(self.small_threads, partial(lookup.keys_of, hub, request.signals))
+        return await self.carry_out(subject, self.threads_for(0, len(keys)), plan)
+
+    def _plan_read(self, subject: Subject, request: Read, holder: object) -> Plan[Message]:
+        history = subject.hub.history(request.signal)
         start_ns, stop_ns = request.range_ns
         end_ns, points = stop_ns, request.n or 0
+        most_points = min(points, self.budget.max_zoom_points)
         if not 0 < points <= min(SMALL_POINTS, self.piece_points):
             held = history.extent() or (start_ns, stop_ns)
             if not request.n and start_ns <= held[1]:
@@ -121,20 +166,22 @@ class Queries:
             if request.n:
                 points = min(points, request.n)
             elif points > self.piece_points:
+                history.raw_places(start_ns, stop_ns)  # Refuses what a local read would: it is for memory.
                 end_ns = piece_end_ns(history.count, max(start_ns, held[0]), stop_ns, self.piece_points)
                 points = history.count(start_ns, end_ns)
             self.budget.hold(holder, points)
 
         def encode() -> Message:
             if request.n:
-                trace = history.envelope(start_ns, stop_ns, min(request.n, self.budget.max_zoom_points))
+                trace = history.envelope(start_ns, stop_ns, most_points)
             else:
                 trace = history.read(start_ns, end_ns)
-            self.budget.hold(holder, len(trace))
+            self.budget.hold(holder, points_of(trace))
             header: dict[str, Any] = {"type": "samples", "reqId": request.req_id}
             if end_ns < stop_ns:
                 from_ns = int(trace.time_ns[-1]) if len(trace) else end_ns
                 header["rest"] = {"startNs": from_ns, "stopNs": stop_ns}
             return traces_frame(header, {request.signal: trace})
 
-        return points, encode
+        is_heavy = disk_load.is_heavy({request.signal: history}, start_ns, end_ns, most_points)
+        return Plan(is_heavy or points > SMALL_POINTS, encode)

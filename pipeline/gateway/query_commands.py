@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from pipeline.client.remote.query_json import PROTOCOL
 from pipeline.gateway import events
 from pipeline.gateway.command_table import command
@@ -18,6 +20,7 @@ from pipeline.gateway.query_requests import (
     Subscribe,
 )
 from pipeline.gateway.requests import Request
+from pipeline.gateway.server_paths import as_told
 
 
 @command("hello", Request, changes_hub=False)
@@ -32,7 +35,8 @@ async def _hello(gateway: Gateway, client: Client, request: Request) -> None:
 
 @command("describe", Describe, changes_hub=False)
 async def _describe(gateway: Gateway, client: Client, request: Describe) -> None:
-    await client.outbox.reply(await gateway.queries.describe(request))
+    told = partial(as_told, permit=client.permit, data_dir=gateway.settings.data_dir)
+    await client.outbox.reply(await gateway.queries.describe(request, told))
 
 
 @command("getExtent", GetExtent, changes_hub=False)

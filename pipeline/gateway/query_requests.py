@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from pipeline.bus.settings import MAX_WINDOW_S
 from pipeline.bus.triggers import MAX_HELD_RANGES
 from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS
-from pipeline.gateway.requests import Request
+from pipeline.gateway.requests import Query, Request
 from pipeline.gateway.selection import range_ns
 
 MAX_VIEW_SIGNALS = 256
@@ -19,11 +19,11 @@ Handle = Annotated[int, Field(strict=True)] | Annotated[str, Field(max_length=64
 _Time = Annotated[int, Field(ge=EARLIEST_NS, le=LATEST_NS)]
 
 
-class Describe(Request):
+class Describe(Query):
     signals: bool = True
 
 
-class GetExtent(Request):
+class GetExtent(Query):
     signals: str | list[str] = ""
     skip_unknown: bool = False
 
@@ -46,16 +46,16 @@ class Ranged(Request):
         )
 
 
-class Measure(Ranged):
+class Measure(Ranged, Query):
     signals: str | list[str] = ""
 
 
-class Read(Ranged):
+class Read(Ranged, Query):
     signal: str
     n: Annotated[int, Field(ge=2)] | None = None
 
 
-class GetEnvelopes(Ranged):
+class GetEnvelopes(Ranged, Query):
     signals: Annotated[list[str], Field(max_length=MAX_VIEW_SIGNALS)]
     n: Annotated[int, Field(ge=2)] = DEFAULT_ENVELOPE_POINTS
 
@@ -69,11 +69,17 @@ class Handled(Request):
     id: Handle
 
 
-class Follow(Handled):
+class Follow(Handled, Query):
     signal: str
 
+    @model_validator(mode="after")
+    def _check_live(self) -> Self:
+        if self.shot is not None:
+            raise ValueError("a shot gets no new samples; use read")
+        return self
 
-class Subscribe(Handled, Ranged):
+
+class Subscribe(Handled, Ranged, Query):
     signals: Annotated[list[str], Field(min_length=1, max_length=MAX_VIEW_SIGNALS)]
     n: Annotated[int, Field(ge=2)] = DEFAULT_ENVELOPE_POINTS
     window_s: Annotated[float | None, Field(alias="windowSec", gt=0, le=MAX_WINDOW_S)] = None

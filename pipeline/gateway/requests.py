@@ -14,6 +14,8 @@ from pipeline.client.remote.query_json import SOURCE_NAMES
 from pipeline.gateway.counters import Count, RefusalError
 from pipeline.gateway.events import RequestId
 
+ShotName = Annotated[str, Field(min_length=1, max_length=64, coerce_numbers_to_str=True)]
+
 
 def parse_command(data: str | bytes, max_command_bytes: int) -> dict[str, Any]:
     encoded = data.encode() if isinstance(data, str) else data
@@ -39,8 +41,8 @@ def request_id(fields: Mapping[str, Any]) -> RequestId:
     return found if isinstance(found, int | float | str) else None
 
 
-def bad_fields(kind: str, error: ValidationError) -> RefusalError:
-    return RefusalError(Count.BAD_COMMANDS, f"bad {kind}: {explain(error, SOURCE_NAMES)}")
+def bad_fields(kind: str, error: ValidationError, names: Mapping[str, str] = SOURCE_NAMES) -> RefusalError:
+    return RefusalError(Count.BAD_COMMANDS, f"bad {kind}: {explain(error, names)}")
 
 
 class Request(BaseModel):
@@ -60,6 +62,11 @@ class Request(BaseModel):
     def parse(cls, fields: Mapping[str, Any]) -> Self:
         fields = {**fields, "reqId": request_id(fields)}
         return cls.model_validate({name: value for name, value in fields.items() if value is not None})
+
+
+class Query(Request):
+    shot: ShotName | None = None
+    """To read, in place of the live hub."""
 
 
 class AddSource(Request):
@@ -122,7 +129,7 @@ class SetPush(Request):
     captures: bool | None = None
 
 
-class Zoom(Request):
+class Zoom(Query):
     t0: float
     t1: float
     n: float | None = None

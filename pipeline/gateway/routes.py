@@ -21,12 +21,13 @@ from websockets.asyncio.server import ServerConnection
 from websockets.datastructures import Headers
 from websockets.http11 import Request, Response
 
-from pipeline.errors import PipelineError, UnknownSignalError
+from pipeline.errors import PipelineError
 from pipeline.gateway import events, metrics, requests
 from pipeline.gateway.access import Access, Permit
 from pipeline.gateway.connection import PacedConnection
 from pipeline.gateway.context import Gateway
 from pipeline.gateway.counters import Count, RefusalError, count_of
+from pipeline.gateway.server_paths import as_told
 from pipeline.gateway.session import serve_client
 from pipeline.gateway.threads import run_in
 
@@ -38,6 +39,11 @@ _STATUSES = {
     Count.WRONG_TOKENS: HTTPStatus.UNAUTHORIZED,
     Count.EXCESS_CLIENTS: HTTPStatus.SERVICE_UNAVAILABLE,
     Count.BUSY_ZOOMS: HTTPStatus.SERVICE_UNAVAILABLE,
+}
+_STATUSES_OF_CODES = {
+    "unknownSignal": HTTPStatus.NOT_FOUND,
+    "unknownShot": HTTPStatus.NOT_FOUND,
+    "unavailable": HTTPStatus.SERVICE_UNAVAILABLE,
 }
 
 
@@ -133,13 +139,12 @@ class Router:
         except PipelineError as error:
             count = count_of(error)
             self._gateway.counters[count] += 1
-            otherwise = (
-                HTTPStatus.NOT_FOUND if isinstance(error, UnknownSignalError) else HTTPStatus.BAD_REQUEST
-            )
+            otherwise = _STATUSES_OF_CODES.get(events.error_code(error), HTTPStatus.BAD_REQUEST)
             # A browser shows its page nothing of a refused upgrade, so the reason has to be here.
             if count in _STATUSES and (total := self._gateway.counters[count]).bit_count() == 1:
                 log.warning("refused %s (%s: %d so far): %s", exchange.connection.peer, count, total, error)
-            await exchange.fail(_STATUSES.get(count, otherwise), str(error))
+            message = as_told(str(error), exchange.permit, self._gateway.settings.data_dir)
+            await exchange.fail(_STATUSES.get(count, otherwise), message)
 
     def _seat(self, exchange: _Exchange) -> None:
         """Count a connection as a client until all work for it has ended."""

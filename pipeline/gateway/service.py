@@ -25,7 +25,9 @@ from pipeline.gateway.context import Gateway
 from pipeline.gateway.counters import new_counters
 from pipeline.gateway.publisher import Publisher
 from pipeline.gateway.queries import Queries
+from pipeline.gateway.recorder_line import RecorderLine
 from pipeline.gateway.routes import Router
+from pipeline.gateway.subjects import Subjects
 from pipeline.gateway.threads import run_apart, run_in
 from pipeline.gateway.trigger_relay import TriggerListener, TriggerRelay
 from pipeline.gateway.window import WindowLease
@@ -54,7 +56,9 @@ async def run_gateway(hub: LocalHub, bind: str, port: int, stopping: threading.E
         publisher = Publisher(hub, counters, pool("push", 1))
         budget = PointBudget(settings.max_zoom_points)
         readers = pool("small", SMALL_QUERY_THREADS), pool("large", LARGE_QUERY_THREADS)
-        zoomer, queries = Zoomer(hub, budget, *readers), Queries(hub, budget, *readers)
+        recorder = RecorderLine(hub.instance)
+        subjects = Subjects(hub, recorder, readers[0])
+        zoomer, queries = Zoomer(hub, subjects, budget, *readers), Queries(hub, subjects, budget, *readers)
         encoder = pool("capture", 1)
         line = CaptureLine(
             publisher, counters, lambda info: run_in(encoder, partial(encode_capture, hub, info))
@@ -62,7 +66,7 @@ async def run_gateway(hub: LocalHub, bind: str, port: int, stopping: threading.E
         triggers = TriggerRelay(hub.instance, publisher, line, counters)
         listener = pools.enter_context(closing(TriggerListener(hub.instance)))
         gateway = Gateway(
-            hub, settings, counters, publisher, zoomer, queries, WindowLease(hub.keep), triggers
+            hub, settings, counters, publisher, zoomer, queries, WindowLease(hub.keep), triggers, recorder
         )
         router = Router(gateway, Access(settings, bind), pool("metrics", 1))
         server = await _listen(router, settings, bind, port)

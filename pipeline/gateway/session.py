@@ -17,6 +17,7 @@ from pipeline.gateway.counters import Count, count_of
 from pipeline.gateway.cursors import Cursors
 from pipeline.gateway.holding import Holding
 from pipeline.gateway.outbox import Outbox
+from pipeline.gateway.server_paths import as_told
 from pipeline.gateway.views import Views
 
 log = logging.getLogger(__name__)
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 
 async def serve_client(gateway: Gateway, connection: PacedConnection, permit: Permit) -> None:
     outbox = Outbox(gateway.settings.max_queued_bytes, gateway.counters)
-    views = Views(gateway.queries, outbox, gateway.counters)
+    views = Views(gateway.queries, outbox, gateway.counters, permit)
     cursors = Cursors(gateway.queries, outbox)
     client = Client(connection.peer, permit, outbox, views, cursors, Holding(gateway.hub))
     tasks = [asyncio.create_task(job) for job in (_send(gateway, connection, client), views.run())]
@@ -77,4 +78,5 @@ async def _obey(gateway: Gateway, client: Client, data: str | bytes) -> None:
         return
     # Outside the handlers, whose tracebacks would keep a half-made reply alive for a slow client.
     gateway.counters[count] += 1
+    message = as_told(message, client.permit, gateway.settings.data_dir)
     await client.outbox.reply(events.error(message, request_id, code))

@@ -14,12 +14,14 @@ from functools import partial
 
 from pipeline.client.hub import EARLIEST_NS
 from pipeline.errors import PipelineError
-from pipeline.gateway import events, lookup
+from pipeline.gateway import disk_load, events, lookup
+from pipeline.gateway.access import Permit
 from pipeline.gateway.counters import Count, Counters, RefusalError, count_of
 from pipeline.gateway.outbox import Message, Outbox
-from pipeline.gateway.queries import Queries, traces_frame
+from pipeline.gateway.queries import Plan, Queries, traces_frame
 from pipeline.gateway.query_requests import Handle, Subscribe
-from pipeline.gateway.threads import run_in
+from pipeline.gateway.server_paths import as_told
+from pipeline.gateway.subjects import Subject
 
 log = logging.getLogger(__name__)
 
@@ -41,10 +43,11 @@ class _View:
 
 
 class Views:
-    def __init__(self, queries: Queries, outbox: Outbox, counters: Counters) -> None:
+    def __init__(self, queries: Queries, outbox: Outbox, counters: Counters, permit: Permit) -> None:
         self._queries = queries
         self._outbox = outbox
         self._counters = counters
+        self._permit = permit
         self._views: dict[Handle, _View] = {}
         self._changed = asyncio.Event()
 
@@ -77,9 +80,11 @@ class Views:
     async def _send(self, view: _View) -> None:
         request, queries = view.request, self._queries
         try:
+            subject = await queries.subjects.find(request.shot)
             queries.budget.hold(self, view.points)
             threads = queries.threads_for(view.points, len(request.signals))
-            if (frame := await run_in(threads, partial(self._frame, view))) and request.id in self._views:
+            frame = await queries.carry_out(subject, threads, partial(self._plan, subject, view))
+            if frame and request.id in self._views:
                 await self._outbox.reply(frame)
         except RefusalError as error:  # The gateway is busy, and the next round tries again.
             self._counters[error.count] += 1
@@ -95,13 +100,14 @@ class Views:
         self._counters[count] += 1
         if self._views.get(view.request.id) is view:
             del self._views[view.request.id]
+            reason = as_told(reason, self._permit, self._queries.hub.state.settings.data_dir)
             message = f"subscription {view.request.id!r} has ended: {reason}"
             await self._outbox.reply(events.error(message, view.request.req_id, code))
 
-    def _frame(self, view: _View) -> Message | None:
-        """None if it would show what the last one did."""
+    def _plan(self, subject: Subject, view: _View) -> Plan[Message | None]:
+        """There is no frame if it would show what the last one did."""
         request = view.request
-        histories, unknown = lookup.find(self._queries.hub, request.signals, may_find_none=True)
+        histories, unknown = lookup.find(subject.hub, request.signals, may_find_none=True)
         if not histories:
             view.due_s = max(view.due_s, time.monotonic() + UNKNOWN_PERIOD_S)
         extents = {key: extent for key, history in histories.items() if (extent := history.extent())}
@@ -115,8 +121,12 @@ class Views:
             if oldest_ns <= stop_ns and newest_ns >= start_ns
         }
         if view.shown == (held, unknown.keys()):
-            return None
+            return Plan(False, lambda: None)
         view.shown = held, unknown.keys()
-        traces = {key: history.envelope(start_ns, stop_ns, request.n) for key, history in histories.items()}
-        header = {"type": "view", "id": request.id, "reqId": request.req_id, "unknown": unknown}
-        return traces_frame({**header, "startNs": start_ns, "stopNs": stop_ns}, traces)
+
+        def frame() -> Message:
+            traces = {key: each.envelope(start_ns, stop_ns, request.n) for key, each in histories.items()}
+            header = {"type": "view", "id": request.id, "reqId": request.req_id, "unknown": unknown}
+            return traces_frame({**header, "startNs": start_ns, "stopNs": stop_ns}, traces)
+
+        return Plan(disk_load.is_heavy(histories, start_ns, stop_ns, request.n), frame)

@@ -1,4 +1,4 @@
-"""Answers `zoom` and `/api/zoom` from the rings, within the gateway's limits."""
+"""Answers `zoom` and `/api/zoom` from the rings, the history or a shot, within the gateway's limits."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ import numpy as np
 
 from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS
 from pipeline.client.local import LocalHub
-from pipeline.gateway import lookup
+from pipeline.gateway import disk_load, lookup
 from pipeline.gateway.counters import Count, RefusalError
 from pipeline.gateway.outbox import Message
 from pipeline.gateway.requests import Zoom
 from pipeline.gateway.selection import range_ns
-from pipeline.gateway.threads import run_in
+from pipeline.gateway.subjects import Subject, Subjects
 from pipeline.gateway.zoom_reply import Zoomed, encode_zoom
 from pipeline.store.history import SignalHistory
 from pipeline.store.results import Trace
@@ -29,6 +29,11 @@ SMALL_KEYS = 64
 """Each signal costs a search of the rings, however few points it gives."""
 FULL_REPLIES_HELD = 4
 """Larger replies that await their clients may total this many of the largest allowed."""
+
+
+def points_of(trace: Trace) -> int:
+    """Where raw samples have expired, a long history may have far more gaps than points."""
+    return max(len(trace), len(trace.gaps))
 
 
 class PointBudget:
@@ -76,7 +81,7 @@ class PointBudget:
 
 @dataclass(eq=False)
 class _Query:
-    request: Zoom
+    subject: Subject
     start_ns: int
     stop_ns: int
     points: int
@@ -87,9 +92,15 @@ class _Query:
 
 class Zoomer:
     def __init__(
-        self, hub: LocalHub, budget: PointBudget, small_threads: Executor, large_threads: Executor
+        self,
+        hub: LocalHub,
+        subjects: Subjects,
+        budget: PointBudget,
+        small_threads: Executor,
+        large_threads: Executor,
     ) -> None:
         self._hub = hub
+        self._subjects = subjects
         self._small_threads = small_threads
         self._large_threads = large_threads
         self._budget = budget
@@ -97,13 +108,16 @@ class Zoomer:
     @asynccontextmanager
     async def answer(self, request: Zoom) -> AsyncIterator[Message]:
         """The reply counts against the budget until the block ends, so send it inside."""
-        query = _Query(request, *range_ns(request.t0, request.t1), self._points(request.n))
+        subject = await self._subjects.find(request.shot)
+        query = _Query(subject, *range_ns(request.t0, request.t1), self._points(request.n))
         try:
-            keys = await run_in(self._small_threads, partial(lookup.keys_of, self._hub, request.signals))
+            keys = await subject.run(
+                self._small_threads, partial(lookup.keys_of, subject.hub, request.signals)
+            )
             threads = self._small_threads if len(keys) <= SMALL_KEYS else self._large_threads
-            if await run_in(threads, partial(self._plan, query, keys)) > SMALL_POINTS:
+            if await subject.run(threads, partial(self._plan, query, keys)):
                 threads = self._large_threads
-            yield await run_in(
+            yield await subject.run(
                 threads, partial(encode_zoom, request.req_id, self._read(query), query.unknown)
             )
         finally:
@@ -114,9 +128,14 @@ class Zoomer:
             return min(DEFAULT_ENVELOPE_POINTS, self._hub.state.max_points)
         return 0 if asked <= 0 else max(int(asked), 2)  # A minimum and a maximum.
 
-    def _plan(self, query: _Query, keys: list[str]) -> int:
-        """Find the signals, and refuse before reading if they are too much. Returns the points expected."""
-        query.histories, query.unknown = lookup.find(self._hub, keys)
+    def _plan(self, query: _Query, keys: list[str]) -> bool:
+        """Find the signals, and refuse before reading if they are too much. Returns whether it is large."""
+        query.histories, query.unknown = lookup.find(query.subject.hub, keys)
+        is_large = self._expected_points(query) > SMALL_POINTS
+        points = min(query.points, self._budget.max_zoom_points)
+        return disk_load.is_heavy(query.histories, query.start_ns, query.stop_ns, points) or is_large
+
+    def _expected_points(self, query: _Query) -> int:
         most = query.points * len(query.histories)
         if 0 < most <= min(SMALL_POINTS, self._budget.max_zoom_points):
             return most
@@ -136,7 +155,7 @@ class Zoomer:
             else:
                 trace = history.read(query.start_ns, query.stop_ns)
             # The plan saw neither the samples that have arrived since, nor those left only as summaries.
-            total += len(trace)
+            total += points_of(trace)
             self._budget.hold(query, total)
             yield Zoomed(key, trace, _invalid_count(history, trace, query))
 

@@ -79,6 +79,10 @@ class SignalHistory:
     ) -> None:
         self._layers, self._name, self._element = Layers(store, disk, name, element, shared), name, element
 
+    @property
+    def element(self) -> int | None:
+        return self._element
+
     def extent(self) -> tuple[int, int] | None:
         if self._element is None:
             return self._retrying(self._layers.extent)
@@ -123,6 +127,12 @@ class SignalHistory:
         asked = _range_ns(start_ns, stop_ns)
         _check_size(parts := self._query(asked, lambda spans: self._parts(spans, *asked)))
         return [(span, place) for span, place, _ in parts if place.raw_first < place.end]
+
+    def disk_places(self, start_ns: int, stop_ns: int) -> list[tuple[Span, Place]]:
+        """What the disk would answer for, raw or summarised."""
+        asked = _range_ns(start_ns, stop_ns)
+        parts = self._query(asked, lambda spans: self._parts([s for s in spans if s.view.is_on_disk], *asked))
+        return [(span, place) for span, place, _ in parts]
 
     def _query(self, range_ns: tuple[int, int], query: Callable[[list[Span]], Result]) -> Result:
         return self._retrying(lambda: query(self._layers.spans(range_ns[0])))

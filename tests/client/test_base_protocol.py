@@ -72,3 +72,9 @@ def test_the_one_trigger(base, client):
     for refused in (client.trigger("other").arm, trigger.lock, lambda: trigger.set("Ramp", kind="start")):
         with pytest.raises(PipelineError, match="only StreamHub's protocol"):
             refused()
+
+
+def test_it_has_no_recorder(client):
+    for ask in (client.recorder().status, client.shots().list, lambda: client.shots().open(1)):
+        with pytest.raises(PipelineError, match="this hub has no recorder"):
+            ask()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import re
 import time
 import weakref
 from collections import deque
@@ -12,31 +11,29 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+from pipeline.bus.recorder import RecorderCommand, RecorderState, ShotInfo
 from pipeline.bus.settings import ArrayLayout, Calibration
 from pipeline.bus.triggers import TriggerCommand, TriggerStates
-from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS, SignalInfo, SourceInfo
-from pipeline.client.keys import MAX_KEY_CHARACTERS
-from pipeline.client.ranges import checked_range_ns
-from pipeline.client.remote import query_json, trigger_json
+from pipeline.client.remote import query_json, recorder_json, trigger_json
 from pipeline.client.remote.dial import Address
 from pipeline.client.remote.link import CLOSED, BusyError, Event, Link
-from pipeline.client.remote.linked import KEYS_PER_QUERY, LinkedHub, batches, checked_points, source_fields
-from pipeline.client.remote.pieces import join_pieces
+from pipeline.client.remote.linked import LinkedHub, source_fields
+from pipeline.client.remote.queries import RemoteQueries, checked_key, sendable, span_json
+from pipeline.client.remote.shot import RemoteShot
 from pipeline.client.trigger import CaptureNews
 from pipeline.client.viewing import checked_hold
-from pipeline.errors import HubUnavailableError, UnknownSignalError
-from pipeline.store.results import Block, Measurement, Trace
+from pipeline.errors import HubUnavailableError, PipelineError
+from pipeline.store.results import Block
 
 BLOCK_POLL_S = 0.01
 BUSY_PAUSE_S = 0.1
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class BaseProtocolError(HubUnavailableError):
     """The hub speaks only StreamHub's protocol."""
 
 
-class RemoteHub(LinkedHub):
+class RemoteHub(LinkedHub, RemoteQueries):
     def __init__(self, address: Address) -> None:
         self._watching: Link | None = None
         self._cursor_ids = itertools.count(1)
@@ -44,15 +41,8 @@ class RemoteHub(LinkedHub):
         """Cursors to give up. The garbage collector adds them, in any thread, so it may not send."""
         self._calibrations: list[Calibration] = []
         self._max_points = 0
-        """Of one reply."""
         self._is_holding = False
         super().__init__(address)
-
-    def sources(self) -> list[SourceInfo]:
-        return [query_json.parse_source(each) for each in self._ask("describe", signals=False)["sources"]]
-
-    def signals(self) -> list[SignalInfo]:
-        return [query_json.parse_signal(each) for each in self._ask("describe")["signals"]]
 
     def add_source(self, addr: str = "", label: str = "", **settings: Any) -> str:
         fields = source_fields(addr, label, settings, self.sources())
@@ -61,58 +51,19 @@ class RemoteHub(LinkedHub):
     def remove_source(self, source: str) -> None:
         self._ask("removeSource", ack=True, id=source)
 
-    def extent(self, key: str) -> tuple[int, int] | None:
-        return _parse_extent(self._ask("getExtent", signals=[_checked(key)])["signals"][key])
-
-    def read(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Trace:
-        (start_ns, stop_ns), pieces = checked_range_ns(start_ns, stop_ns), []
-        while True:
-            reply = self._ask("read", signal=_checked(key), startNs=start_ns, stopNs=stop_ns)
-            pieces.append(reply["traces"][key])
-            if "rest" not in reply:
-                return join_pieces(pieces)
-            start_ns, stop_ns = reply["rest"]["startNs"], reply["rest"]["stopNs"]
-
-    def envelope(
-        self,
-        key: str,
-        start_ns: int = EARLIEST_NS,
-        stop_ns: int = LATEST_NS,
-        points: int = DEFAULT_ENVELOPE_POINTS,
-    ) -> Trace:
-        reply = self._ask("read", signal=_checked(key), n=checked_points(points), **_span(start_ns, stop_ns))
-        trace: Trace = reply["traces"][key]
-        return trace
-
-    def measure(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Measurement:
-        reply = self._ask("measure", signals=[_checked(key)], **_span(start_ns, stop_ns))
-        return query_json.parse_measurement(reply["signals"][key])
-
     def blocks(self, key: str, timeout_s: float | None = None) -> Iterator[Block]:
         link, cursor_id = self._tidy_link(), next(self._cursor_ids)
-        link.ask("follow", ack=True, id=cursor_id, signal=_checked(key))
+        link.ask("follow", ack=True, id=cursor_id, signal=checked_key(key))
         blocks = self._blocks(link, cursor_id, math.inf if timeout_s is None else timeout_s)
         # A generator that was never started runs no `finally`.
         weakref.finalize(blocks, self._abandoned.append, cursor_id)
         return blocks
 
-    def extents(self, keys: Sequence[str]) -> dict[str, tuple[int, int] | None]:
-        replies = (
-            self._ask("getExtent", signals=each, skipUnknown=True) for each in batches(_sendable(keys))
-        )
-        return {key: _parse_extent(found) for reply in replies for key, found in reply["signals"].items()}
-
-    def envelopes(self, keys: Sequence[str], start_ns: int, stop_ns: int, points: int) -> dict[str, Trace]:
-        points, span, traces = checked_points(points), _span(start_ns, stop_ns), dict[str, Trace]()
-        for batch in batches(_sendable(keys), max(min(self._max_points // points, KEYS_PER_QUERY), 1)):
-            traces |= self._ask("getEnvelopes", signals=batch, n=points, **span)["traces"]
-        return traces
-
     def hold(self, ranges_ns: Sequence[tuple[int, int]], keys: Sequence[str]) -> list[str]:
         if not (ranges_ns or self._is_holding):
             return []
-        self._is_holding, ranges = True, [_span(*each) for each in checked_hold(ranges_ns)]
-        reply = self._ask("hold", ranges=ranges, signals=_sendable(keys))
+        self._is_holding, ranges = True, [span_json(*each) for each in checked_hold(ranges_ns)]
+        reply = self._ask("hold", ranges=ranges, signals=sendable(keys))
         self._is_holding = bool(ranges)
         return list(reply["notes"])
 
@@ -162,6 +113,18 @@ class RemoteHub(LinkedHub):
         link.news.post(states)
         return states
 
+    def _ask_recorder(self, command: RecorderCommand) -> RecorderState:
+        kind, fields = recorder_json.command_json(command)
+        try:
+            return recorder_json.parse_state(self._ask(kind, **fields))
+        except PipelineError as error:
+            if not str(error).startswith(f"unknown command {kind!r}"):
+                raise
+        return super()._ask_recorder(command)  # The gateway is of a release that had none.
+
+    def _open_shot(self, shot: ShotInfo) -> RemoteShot:
+        return RemoteShot(shot.name, self._ask, self._max_points)
+
     def _watch(self, link: Link) -> None:
         if self._watching is not link:
             link.ask("watchTriggers", ack=True)
@@ -210,24 +173,3 @@ class RemoteHub(LinkedHub):
                 return link.ask(kind, **fields)
             time.sleep(BUSY_PAUSE_S)
         return link.ask(kind, **fields)
-
-
-def _span(start_ns: int, stop_ns: int) -> Event:
-    return dict(zip(("startNs", "stopNs"), checked_range_ns(start_ns, stop_ns), strict=True))
-
-
-def _parse_extent(found: Event | None) -> tuple[int, int] | None:
-    return (found["startNs"], found["stopNs"]) if found else None
-
-
-def _sendable(keys: Sequence[str]) -> list[str]:
-    """The others name nothing."""
-    return [
-        key for key in dict.fromkeys(keys) if len(key) <= MAX_KEY_CHARACTERS and not _SURROGATE.search(key)
-    ]
-
-
-def _checked(key: str) -> str:
-    if not _sendable([key]):
-        raise UnknownSignalError(f"there is no signal {key[:80]!r}...")
-    return key

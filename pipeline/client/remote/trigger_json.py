@@ -43,6 +43,10 @@ def settings_json(settings: Mapping[str, Any]) -> Json:
     return {SETTING_NAMES[name]: value for name, value in settings.items()}
 
 
+def parse_settings(fields: Json) -> TriggerSettings:
+    return TriggerSettings(**{name: fields[key] for name, key in SETTING_NAMES.items() if key in fields})
+
+
 def _window_json(time_ns: int, pre_ns: int, post_ns: int) -> Json:
     in_seconds = {"trigTime": seconds(time_ns), "preSec": pre_ns / 1e9, "postSec": post_ns / 1e9}
     return {**in_seconds, "trigNs": time_ns, "preNs": pre_ns, "postNs": post_ns}
@@ -107,10 +111,9 @@ def status_json(status: TriggerStatus) -> Json:
 
 
 def parse_status(fields: Json) -> TriggerStatus:
-    given = fields["settings"]
     return TriggerStatus(
         name=fields["name"],
-        settings=TriggerSettings(**{name: given[key] for name, key in SETTING_NAMES.items() if key in given}),
+        settings=parse_settings(fields["settings"]),
         state=fields["state"],
         stopped=fields["stopped"],
         locked=fields["locked"],

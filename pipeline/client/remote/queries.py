@@ -1,0 +1,95 @@
+"""The queries that run at a gateway, of its live hub or of one of its shots."""
+
+from __future__ import annotations
+
+import re
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS, SignalInfo, SourceInfo
+from pipeline.client.keys import MAX_KEY_CHARACTERS
+from pipeline.client.ranges import checked_range_ns
+from pipeline.client.remote import query_json
+from pipeline.client.remote.link import Event
+from pipeline.client.remote.linked import KEYS_PER_QUERY, batches, checked_points
+from pipeline.client.remote.pieces import join_pieces
+from pipeline.client.viewing import ViewingHub
+from pipeline.errors import UnknownSignalError
+from pipeline.store.results import Measurement, Trace
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class RemoteQueries(ViewingHub):
+    _max_points: int
+    """Of one reply."""
+
+    @abstractmethod
+    def _ask(self, kind: str, /, **fields: Any) -> Event: ...
+
+    def sources(self) -> list[SourceInfo]:
+        return [query_json.parse_source(each) for each in self._ask("describe", signals=False)["sources"]]
+
+    def signals(self) -> list[SignalInfo]:
+        return [query_json.parse_signal(each) for each in self._ask("describe")["signals"]]
+
+    def extent(self, key: str) -> tuple[int, int] | None:
+        return _parse_extent(self._ask("getExtent", signals=[checked_key(key)])["signals"][key])
+
+    def read(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Trace:
+        (start_ns, stop_ns), pieces = checked_range_ns(start_ns, stop_ns), []
+        while True:
+            reply = self._ask("read", signal=checked_key(key), startNs=start_ns, stopNs=stop_ns)
+            pieces.append(reply["traces"][key])
+            if "rest" not in reply:
+                return join_pieces(pieces)
+            start_ns, stop_ns = reply["rest"]["startNs"], reply["rest"]["stopNs"]
+
+    def envelope(
+        self,
+        key: str,
+        start_ns: int = EARLIEST_NS,
+        stop_ns: int = LATEST_NS,
+        points: int = DEFAULT_ENVELOPE_POINTS,
+    ) -> Trace:
+        reply = self._ask(
+            "read", signal=checked_key(key), n=checked_points(points), **span_json(start_ns, stop_ns)
+        )
+        trace: Trace = reply["traces"][key]
+        return trace
+
+    def measure(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Measurement:
+        reply = self._ask("measure", signals=[checked_key(key)], **span_json(start_ns, stop_ns))
+        return query_json.parse_measurement(reply["signals"][key])
+
+    def extents(self, keys: Sequence[str]) -> dict[str, tuple[int, int] | None]:
+        replies = (self._ask("getExtent", signals=each, skipUnknown=True) for each in batches(sendable(keys)))
+        return {key: _parse_extent(found) for reply in replies for key, found in reply["signals"].items()}
+
+    def envelopes(self, keys: Sequence[str], start_ns: int, stop_ns: int, points: int) -> dict[str, Trace]:
+        points, span, traces = checked_points(points), span_json(start_ns, stop_ns), dict[str, Trace]()
+        for batch in batches(sendable(keys), max(min(self._max_points // points, KEYS_PER_QUERY), 1)):
+            traces |= self._ask("getEnvelopes", signals=batch, n=points, **span)["traces"]
+        return traces
+
+
+def span_json(start_ns: int, stop_ns: int) -> Event:
+    return dict(zip(("startNs", "stopNs"), checked_range_ns(start_ns, stop_ns), strict=True))
+
+
+def _parse_extent(found: Event | None) -> tuple[int, int] | None:
+    return (found["startNs"], found["stopNs"]) if found else None
+
+
+def sendable(keys: Sequence[str]) -> list[str]:
+    """The others name nothing."""
+    return [
+        key for key in dict.fromkeys(keys) if len(key) <= MAX_KEY_CHARACTERS and not _SURROGATE.search(key)
+    ]
+
+
+def checked_key(key: str) -> str:
+    if not sendable([key]):
+        raise UnknownSignalError(f"there is no signal {key[:80]!r}...")
+    return key

@@ -1,0 +1,31 @@
+"""A shot on a remote hub, read over that hub's connection. Closing it leaves the connection open."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from pipeline.client.read_only import ReadOnlyHub
+from pipeline.client.remote import query_json
+from pipeline.client.remote.link import Event
+from pipeline.client.remote.queries import RemoteQueries
+from pipeline.store.results import Block
+
+
+class RemoteShot(ReadOnlyHub, RemoteQueries):
+    def __init__(self, name: str, ask: Callable[..., Event], max_points: int) -> None:
+        self._name, self._ask_hub, self._max_points = name, ask, max_points
+        calibration = query_json.parse_calibration(self._ask("describe", signals=False))
+        super().__init__(f"{name} is a shot", calibration)
+
+    def notes(self) -> list[str]:
+        """A line for each thing that it lacks."""
+        return list(self._ask("describe", signals=False)["notes"])
+
+    def blocks(self, key: str, timeout_s: float | None = None) -> Iterator[Block]:
+        """None arrive."""
+        self.extent(key)
+        return iter(())
+
+    def _ask(self, kind: str, /, **fields: Any) -> Event:
+        return self._ask_hub(kind, shot=self._name, **fields)

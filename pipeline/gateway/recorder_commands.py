@@ -1,0 +1,72 @@
+"""The commands for recordings and shots. Each is answered with `recorder`, to the asker alone."""
+
+from __future__ import annotations
+
+import uuid
+from functools import partial
+from pathlib import PurePosixPath
+
+from pydantic import ValidationError
+
+from pipeline.bus import recorder as bus
+from pipeline.bus.recorder import RecorderState
+from pipeline.client.remote import recorder_json
+from pipeline.gateway import events, recorder_requests, requests
+from pipeline.gateway.command_table import command
+from pipeline.gateway.context import Client, Gateway
+from pipeline.gateway.outbox import Message
+from pipeline.gateway.requests import Request
+from pipeline.gateway.server_paths import without_paths
+from pipeline.gateway.threads import run_apart
+
+_FIELDS: dict[type[bus.RecorderCommand], type[Request]] = {
+    bus.GetRecorder: Request,
+    bus.ListShots: recorder_requests.ListShots,
+    bus.StartRecording: recorder_requests.StartRecording,
+    bus.StopRecording: Request,
+    bus.KeepShot: recorder_requests.KeepShot,
+    bus.KeepAll: recorder_requests.KeepAllShots,
+    bus.NumberShots: recorder_requests.NumberShots,
+    bus.ChangeShot: recorder_requests.ChangeShot,
+    bus.DeleteShot: recorder_requests.DeleteShot,
+}
+_WATCHING = (bus.GetRecorder, bus.ListShots)
+
+
+async def _pass_on(
+    model: type[bus.RecorderCommand], gateway: Gateway, client: Client, request: Request
+) -> None:
+    kind, names = recorder_json.COMMANDS[model]
+    fields = recorder_json.parsed(request.model_dump(by_alias=True), names)
+    try:
+        question = model(request_id=uuid.uuid4().hex, **fields)
+    except ValidationError as error:
+        raise requests.bad_fields(kind, error, names) from None
+
+    def answer() -> Message:
+        state, is_watcher = gateway.recorder.ask(question), bool(client.permit.watch_only_because)
+        shown = _for_watchers(state, gateway.settings.data_dir) if is_watcher else state
+        spelt = recorder_json.state_json(shown, with_paths=not is_watcher)
+        return events.reply("recorder", request.req_id, **spelt)
+
+    await client.outbox.reply(await run_apart(answer))
+
+
+def _for_watchers(state: RecorderState, data_dir: str) -> RecorderState:
+    """Notes and warnings name the files that they are about."""
+    recording = state.recording
+    folders = [data_dir, *([str(PurePosixPath(recording.path).parent)] if recording else [])]
+
+    def told(lines: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(without_paths(line, *folders) for line in lines)
+
+    changes = {
+        "warnings": told(state.warnings),
+        "recording": recording and recording.model_copy(update={"notes": told(recording.notes)}),
+        "shots": tuple(shot.model_copy(update={"notes": told(shot.notes)}) for shot in state.shots),
+    }
+    return state.model_copy(update=changes)
+
+
+for _model, (_kind, _) in recorder_json.COMMANDS.items():
+    command(_kind, _FIELDS[_model], changes_hub=_model not in _WATCHING)(partial(_pass_on, _model))

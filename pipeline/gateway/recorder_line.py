@@ -1,0 +1,35 @@
+"""Asks the recorder process. It blocks, so it runs off the event loop."""
+
+from __future__ import annotations
+
+from pipeline.bus.endpoints import COMMAND_TIMEOUT_S, RECORDER_COMMANDS, request
+from pipeline.bus.instance import Instance
+from pipeline.bus.recorder import GetRecorder, RecorderCommand, RecorderState
+from pipeline.errors import HubUnavailableError
+
+PATIENCE_S = 3.0
+"""A restart takes about two. A client's other commands wait meanwhile."""
+AWAY_PATIENCE_S = 0.25
+"""Once it has been missed, so that a viewer that asks each second still gets its frames."""
+AWAY = "the recorder is not answering; see `streamhub status`"
+
+
+class RecorderLine:
+    def __init__(self, instance: Instance) -> None:
+        self._instance = instance
+        self._is_away = False
+
+    def ask(self, command: RecorderCommand) -> RecorderState:
+        """Only a recorder that answers is sent it: a stalled one would obey it after the refusal."""
+        try:
+            state = self._request(GetRecorder(), AWAY_PATIENCE_S if self._is_away else PATIENCE_S)
+            self._is_away = False
+            return state if isinstance(command, GetRecorder) else self._request(command, COMMAND_TIMEOUT_S)
+        except HubUnavailableError:
+            self._is_away = True
+            raise HubUnavailableError(AWAY) from None
+
+    def _request(self, command: RecorderCommand, timeout_s: float) -> RecorderState:
+        return request(
+            self._instance, command, RecorderState, endpoint=RECORDER_COMMANDS, timeout_s=timeout_s
+        )

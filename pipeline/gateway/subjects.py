@@ -1,0 +1,100 @@
+"""What a query reads: the live hub, or the shot that it names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from cachetools import LRUCache
+
+from pipeline.bus.recorder import ListShots
+from pipeline.client.local import LocalHub
+from pipeline.errors import HubUnavailableError, PipelineError
+from pipeline.gateway.counters import UnknownShotError
+from pipeline.gateway.recorder_line import RecorderLine
+from pipeline.gateway.threads import run_apart, run_in
+
+if TYPE_CHECKING:
+    from pipeline.client.archived import ArchiveHub
+
+T = TypeVar("T")
+
+OPEN_SHOTS = 64
+"""More than a viewer overlays. An open one has its listing in memory, and no file open."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    hub: LocalHub | ArchiveHub
+
+    async def run(self, threads: Executor, work: Callable[[], T]) -> T:
+        return await run_in(threads, work)
+
+
+@dataclass(frozen=True)
+class _Shot(Subject):
+    name: str
+    manifest: Path
+    stamp: tuple[int, int] | None
+
+    def is_unchanged(self) -> bool:
+        """A deleted shot's name, and so its path, may go to another."""
+        return self.stamp is not None and _stamp(self.manifest) == self.stamp
+
+    async def run(self, threads: Executor, work: Callable[[], T]) -> T:
+        return await run_in(threads, partial(self._checked, work))
+
+    def _checked(self, work: Callable[[], T]) -> T:
+        """One that is deleted during a query would read as having fewer samples."""
+        try:
+            return work()
+        finally:
+            if _stamp(self.manifest) is None:
+                raise UnknownShotError(f"shot {self.name} has been deleted")
+
+
+class Subjects:
+    def __init__(self, hub: LocalHub, recorder: RecorderLine, threads: Executor) -> None:
+        self._live, self._recorder, self._threads = Subject(hub), recorder, threads
+        self._shots: LRUCache[str, _Shot] = LRUCache(OPEN_SHOTS)
+
+    async def find(self, shot: str | None) -> Subject:
+        """A shot that is open needs no word from the recorder."""
+        if shot is None:
+            return self._live
+        if known := self._shots.get(shot):
+            is_unchanged = await run_in(self._threads, known.is_unchanged)
+            if is_unchanged:
+                return known
+        self._shots.pop(shot, None)
+        self._shots[shot] = opened = await run_apart(partial(self._open, shot))
+        return opened
+
+    def _open(self, name: str) -> _Shot:
+        # Not before, so that a gateway that reads no shot never loads pyarrow.
+        from pipeline.archive.description import MANIFEST_FILE
+        from pipeline.client.archived import ArchiveHub
+
+        try:
+            (info,) = self._recorder.ask(ListShots(name=name)).shots
+        except HubUnavailableError:
+            raise
+        except PipelineError as error:
+            raise UnknownShotError(str(error)) from None
+        if info.state == "writing":
+            raise PipelineError(f"shot {name} is still being written; ask again once its state is kept")
+        manifest = Path(info.path, MANIFEST_FILE)
+        stamp = _stamp(manifest)  # Before it is read, so that a change meanwhile shows.
+        return _Shot(ArchiveHub(info.path), name, manifest, stamp)
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    return found.st_ino, found.st_mtime_ns
