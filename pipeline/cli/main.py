@@ -7,6 +7,7 @@ from pipeline.cli.demo import demo
 from pipeline.cli.down import down
 from pipeline.cli.dump import dump
 from pipeline.cli.entry import program, run_program
+from pipeline.cli.export import export
 from pipeline.cli.gateway import gateway
 from pipeline.cli.replay import replay
 from pipeline.cli.simulate import simulate
@@ -18,7 +19,7 @@ app = program(
     "A live oscilloscope and recorder for MARTe2 real-time applications.",
     epilog="As with StreamHub, `streamhub -cfg FILE -port N -maxPoints N` starts a hub.",
 )
-for command in (up, demo, view, status, down, gateway, simulate, replay, dump):
+for command in (up, demo, view, status, down, gateway, export, simulate, replay, dump):
     app.command()(command)
 app.add_typer(source.app, name="source")
 app.add_typer(trigger.app, name="trigger")

@@ -22,6 +22,7 @@ from pipeline.client.read_only import ReadOnlyHub
 from pipeline.errors import PipelineError
 from pipeline.store.history import SignalHistory
 from pipeline.store.results import Block, Measurement, Trace
+from pipeline.store.spans import Span
 from pipeline.store.view import GoneError
 from pipeline.text import printable
 
@@ -114,6 +115,10 @@ class ArchiveHub(ReadOnlyHub):
 
     def history(self, key: str) -> SignalHistory:
         return self._history(self.resolve(key))
+
+    def spans(self, key: SignalKey) -> list[Span]:
+        """In time order, for a reader that goes through more samples than one query may take."""
+        return self._readers[key.source_id].spans(key.name, key.element)
 
     def histories(self, keys: Sequence[str]) -> dict[str, SignalHistory]:
         """Of the keys that name a signal."""

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pipeline.text import printable
 
 HEADER = b"signal,time_s,wallclock_s,value\n"
+CALIBRATED_HEADER = b"signal,time_s,wallclock_s,value,calibration\n"
 
 _FORMULA_STARTS = tuple("=+-@")
 _THREE_DIGITS = np.array([f"{number:03}" for number in range(1000)], "S3")
@@ -26,13 +27,16 @@ def name_cell(name: str) -> bytes:
     return text.encode()
 
 
-def rows(name: bytes, time_ns: NDArray[np.int64], values: NDArray[Any], origin_ns: int) -> bytes:
+def rows(
+    name: bytes, time_ns: NDArray[np.int64], values: NDArray[Any], origin_ns: int, tail: bytes = b""
+) -> bytes:
     """Of one sample or more. The fields are laid side by side, and then lose the NULs that pad them."""
-    fields = [*_seconds(time_ns - origin_ns), *_seconds(time_ns), _numbers(values)]
+    fields = [*_seconds(time_ns - origin_ns), *_seconds(time_ns), numbers(values)]
     table = np.empty(len(values), [("", field.dtype) for field in fields] + [("end", "S1")])
     for column, field in zip(table.dtype.names or (), [*fields, b"\n"], strict=True):
         table[column] = field
-    return name + table.tobytes().translate(None, b"\0").replace(b"\n", b"\n" + name, len(values) - 1)
+    lines = table.tobytes().translate(None, b"\0")[:-1]
+    return b"".join((name, lines.replace(b"\n", tail + b"\n" + name), tail, b"\n"))
 
 
 def _seconds(time_ns: NDArray[np.int64]) -> list[NDArray[np.bytes_]]:
@@ -46,14 +50,14 @@ def _seconds(time_ns: NDArray[np.int64]) -> list[NDArray[np.bytes_]]:
     return [np.repeat(heads, np.diff(firsts, append=len(signed))), *decimals]
 
 
-def _numbers(values: NDArray[Any]) -> NDArray[np.bytes_]:
+def numbers(values: NDArray[Any], infinity: bytes = b"Inf") -> NDArray[np.bytes_]:
     """A comma, and the fewest digits that give each value back in its own type."""
     listed = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
     texts = np.array((b"," + listed[1:-1].replace(b",", b" ,")).split(b" "), "S25")
     if not np.isfinite(values).all():
         texts[np.isnan(values)], texts[values == np.inf], texts[values == -np.inf] = (
             b",NaN",
-            b",Inf",
+            b"," + infinity,
             b",-Inf",
         )
     return texts

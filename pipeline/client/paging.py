@@ -42,7 +42,7 @@ class Pager:
         from_ns = self.next_ns if self._last_ns is None else self._last_ns
         trace = self._hub.read(self._key, from_ns, end_ns)
         repeated = 0 if self._last_ns is None else int(trace.time_ns.searchsorted(from_ns, "right"))
-        fresh = Trace(trace.time_ns[repeated:], trace.values[repeated:])
+        fresh = Trace(trace.time_ns[repeated:], trace.values[repeated:], trace.gaps)
         was_held = self._last_ns is not None or from_ns == self._oldest_ns
         is_overtaken = was_held and not (len(trace) and trace.time_ns[0] <= from_ns)
         is_short = len(trace) < count or is_coarse

@@ -96,8 +96,14 @@ def test_any_bits_come_back(rings, path, dtype):
 def test_calibration(rings, path):
     rings.add("v", np.array([0, 3], "i2"))
     turned = Calibration(source="rig", signal="v", scale=-2, offset=0.5)
-    export_csv(rings, path, [Exported("Ip", "v", turned)], *EVERYTHING, START_NS)
-    assert columns_of(path)[::3] == [["Ip", "Ip"], ["0.5", "-5.5"]]
+    export_csv(rings, path, [Exported("Ip", "v", turned), Exported("v", "v", None)], *EVERYTHING, START_NS)
+    assert path.read_text().splitlines() == [
+        "signal,time_s,wallclock_s,value,calibration",
+        "Ip,0.000000000,1800000000.000000001,0.5,raw*-2.0+0.5",
+        "Ip,0.000001000,1800000000.000001001,-5.5,raw*-2.0+0.5",
+        "v,0.000000000,1800000000.000000001,0,raw",
+        "v,0.000001000,1800000000.000001001,3,raw",
+    ]
 
 
 def test_names_stay_text(rings, path):

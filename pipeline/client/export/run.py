@@ -1,0 +1,131 @@
+"""An export from start to end, in any format and from any hub."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipeline.client.export.formats import Format, format_of
+from pipeline.client.export.from_rings import spooled_lanes
+from pipeline.client.export.job import Job
+from pipeline.client.export.lanes import Exported, Series
+from pipeline.client.export.target import drafted
+from pipeline.client.hub import Hub
+from pipeline.client.keys import resolve_known
+from pipeline.client.ranges import checked_range_ns
+from pipeline.errors import PipelineError
+from pipeline.text import printable
+
+SPOOLING_SHARE = 0.1
+"""Of the progress shown."""
+
+Progress = Callable[[float], bool]
+
+
+class ExportCancelledError(PipelineError):
+    """The caller's `progress` said to stop."""
+
+
+@dataclass(frozen=True)
+class ExportResult:
+    rows: int
+    """The samples written, of all signals."""
+    notes: tuple[str, ...]
+    """A line for each thing that the file lacks."""
+
+
+def export(
+    hub: Hub,
+    path: str | os.PathLike[str],
+    columns: Sequence[Exported],
+    start_ns: int,
+    stop_ns: int,
+    origin_ns: int,
+    progress: Progress | None = None,
+    *,
+    format: str | None = None,
+    is_calibrated: bool = True,
+    may_replace: bool = True,
+    may_be_empty: bool = False,
+) -> ExportResult:
+    """Write the raw samples of a range, in one of `FORMATS` or as the path's extension says.
+
+    Times count from `origin_ns`. Each column's calibration is applied if `is_calibrated`, and else only
+    described. `progress` gets the share done, and returns False to cancel. Only a success changes the file.
+    """
+
+    def report(share: float) -> None:
+        if progress and not progress(share):
+            raise ExportCancelledError("the export was cancelled")
+
+    kind = format_of(path, format)
+    write, range_ns = kind.writer(), checked_range_ns(start_ns, stop_ns)
+    try:
+        with drafted(path, may_replace=may_replace) as draft:
+            series = (
+                [Series(column) for column in columns] if kind.name == "csv" else _described(hub, columns)
+            )
+            with _read(hub, Job(series, int(origin_ns), is_calibrated, report), range_ns, kind, draft) as job:
+                if not (job.samples or (may_be_empty and not kind.has_cycles)):
+                    raise PipelineError("; ".join(("there is nothing to export", *job.notes()[:3])))
+                write(draft, job)
+            report(1.0)
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else error
+        raise PipelineError(printable(f"cannot write {os.fspath(path)}: {reason}")) from None
+    return ExportResult(job.samples, job.notes())
+
+
+def export_csv(
+    hub: Hub,
+    path: str | os.PathLike[str],
+    columns: Sequence[Exported],
+    start_ns: int,
+    stop_ns: int,
+    origin_ns: int,
+    progress: Progress | None = None,
+) -> ExportResult:
+    """As `export`, in the long format whatever the file is called."""
+    return export(hub, path, columns, start_ns, stop_ns, origin_ns, progress, format="csv", may_be_empty=True)
+
+
+def _described(hub: Hub, columns: Sequence[Exported]) -> list[Series]:
+    labels, counts, infos = dict[str, str](), dict[str, dict[str, int]](), {}
+    for info in hub.signals():
+        labels[info.source_id], infos[info.source_id, info.name] = info.source_label, info
+        counts.setdefault(info.source_id, {})[info.name] = info.elements
+    keys = resolve_known((column.key for column in columns), labels, counts.__getitem__)
+    return [
+        Series(column, infos[key[:2]], key.element is not None)
+        if (key := keys.get(column.key))
+        else Series(column)
+        for column in columns
+    ]
+
+
+@contextmanager
+def _read(hub: Hub, job: Job, range_ns: tuple[int, int], kind: Format, draft: Path) -> Iterator[Job]:
+    """The job, with its lanes."""
+    if hasattr(hub, "spans"):  # Asked so, since an archive brings numba, which a remote viewer does without.
+        from pipeline.client.archived import ArchiveHub
+        from pipeline.client.export.from_disk import disk_lanes
+
+        assert isinstance(hub, ArchiveHub)
+        job.shot, job.remarks = hub.manifest.shot, hub.notes()
+        job.begin(disk_lanes(hub, job.series, *range_ns), 0.0)
+        yield job
+        return
+
+    def report(share: float) -> None:
+        job.report(share * SPOOLING_SHARE)
+
+    with tempfile.TemporaryFile(dir=draft.parent) as spool:
+        job.begin(
+            spooled_lanes(hub, job.series, range_ns, spool, report, with_cycles=kind.has_cycles),
+            SPOOLING_SHARE,
+        )
+        yield job
