@@ -29,6 +29,8 @@ CACHE_BYTES = 64 * 2**20
 """A slow signal has many small batches, and a view that is being dragged reads them again and again."""
 ENTRY_BYTES = 400
 MOST_CACHED_SAMPLES = 8192
+SCAN_BYTES = 4 * 2**20
+"""Pages count as the process's memory until they are unmapped, so a scan maps its file anew this often."""
 
 _cache = cached(
     LRUCache(CACHE_BYTES, lambda array: array.nbytes + ENTRY_BYTES), lambda *key: key, threading.Lock()
@@ -130,15 +132,23 @@ class Segment:
             raise PipelineError(printable(f"cannot read {self.path} ({reason})")) from None
 
     def _scan(self) -> None:
+        while self._scan_some():
+            pass
+
+    def _scan_some(self) -> bool:
+        """Returns whether there may be more."""
         with self._open() as file, suppress(OSError, EOFError, pa.ArrowException):
             self._seen_bytes = file.size()
             if not self._whole_bytes:
                 if not pa.ipc.read_schema(pa.ipc.read_message(file)).equals(self._schema):
                     raise self.damage("its columns are not those that its strip lists")
                 self._whole_bytes = file.tell()
-            file.seek(self._whole_bytes)
+            until_bytes = file.seek(self._whole_bytes) + SCAN_BYTES
             while self._add(pa.ipc.read_record_batch(pa.ipc.read_message(file), self._schema)):
                 self._whole_bytes = file.tell()
+                if self._whole_bytes >= until_bytes:
+                    return True
+        return False
 
     def _add(self, batch: pa.RecordBatch) -> bool:
         """After a power cut a file may have its full length, but zeros in place of its newest bytes."""
