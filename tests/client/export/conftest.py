@@ -1,9 +1,12 @@
+import sys
+
 import numpy as np
 import pytest
 
 import pipeline
 from pipeline.archive.description import Manifest, save_manifest
 from pipeline.bus.settings import Calibration
+from pipeline.cli.main import main
 from pipeline.wire.udps import TimeMode
 from tests.client.export.recordings import record
 from tests.ingest.packets import MS, Format, signal
@@ -42,3 +45,19 @@ def plant_path(tmp_path_factory):
 @pytest.fixture
 def plant(plant_path):
     return pipeline.open(plant_path)
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    """Gives the exit status and the lines printed, the errors first."""
+    (tmp_path / "out").mkdir()
+    monkeypatch.chdir(tmp_path / "out")
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["streamhub", "export", *map(str, arguments)])
+        with pytest.raises(SystemExit) as caught:
+            main()
+        printed = capsys.readouterr()
+        return caught.value.code or 0, (printed.err + printed.out).splitlines()
+
+    return run

@@ -4,7 +4,6 @@ import os
 import pty
 import signal
 import subprocess
-import sys
 import time
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,29 +11,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pipeline.cli.main import main
 from pipeline.client.export.choosing import time_ns_of
 from tests.client.export.files import EVERY_FORMAT, assert_same, read_back
 from tests.client.export.recordings import record
 from tests.store.rig import START_NS, track
 from tests.support.hub import STREAMHUB
 from tests.support.waiting import wait_until
-
-
-@pytest.fixture
-def run(monkeypatch, capsys, tmp_path):
-    """Gives the exit status and the lines printed, the errors first."""
-    (tmp_path / "out").mkdir()
-    monkeypatch.chdir(tmp_path / "out")
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["streamhub", "export", *map(str, arguments)])
-        with pytest.raises(SystemExit) as caught:
-            main()
-        printed = capsys.readouterr()
-        return caught.value.code or 0, (printed.err + printed.out).splitlines()
-
-    return run
 
 
 @pytest.mark.parametrize("kind", EVERY_FORMAT)

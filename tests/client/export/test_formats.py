@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import pipeline
+from pipeline.archive import segment
 from pipeline.client import paging
 from pipeline.client.export import ExportCancelledError, job, parquet
 from pipeline.errors import PipelineError
@@ -123,6 +124,20 @@ def test_what_the_archive_lacks_is_reported(ramp, out, kind):
     assert expired == "v: some of its raw samples have expired"
     assert "a segment is missing or cut" in lost
     assert_same(read_back(out, kind, {"v": "i4"})["v"][1], np.r_[0:10_000, 20_000:40_000].astype("i4"), kind)
+
+
+def test_a_long_segment_is_read_in_steps_and_past_the_cache(open_rig, tmp_path, out, monkeypatch):
+    rig = open_rig().configure(track({"v": "i4"}))
+    disk = Disk(tmp_path / "run", rig)
+    for part in np.arange(40_000).reshape(40, -1):
+        rig.write(part, offsets_ns=np.arange(1000) ** 2)
+        disk.catch_up()
+    assert len(disk.close().segments(-1)) == 1
+    monkeypatch.setattr(segment, "SCAN_BYTES", 30_000)
+    segment._copied.cache_clear()
+    exported(pipeline.open(disk.path), out, "filewriter")
+    assert np.array_equal(read_back(out, "filewriter", {})["v"][1], np.arange(40_000))
+    assert len(segment._copied.cache) <= 4
 
 
 def test_a_history_may_be_evicted_meanwhile(ramp, out, monkeypatch):
