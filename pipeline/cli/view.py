@@ -19,7 +19,11 @@ DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8090
 def view(
     url: Annotated[
         str | None,
-        typer.Argument(metavar="[ws://HOST:PORT]", help="A hub on another machine.", show_default=False),
+        typer.Argument(
+            metavar="[PATH | ws://HOST:PORT]",
+            help="A recording, a shot or a history; or a hub on another machine.",
+            show_default=False,
+        ),
     ] = None,
     host: Annotated[
         str | None,
@@ -51,10 +55,17 @@ def view(
         ),
     ] = None,
 ) -> None:
-    """Open the oscilloscope on a hub: this machine's, or the one at an address."""
+    """Open the oscilloscope on this machine's hub, on the one at an address, or on a recording."""
     from pipeline.client.connect import connect_viewing
     from pipeline.control.status import find_hub
 
+    if url is not None and _is_path(url):
+        if host is not None or port is not None or token is not None or run_dir:
+            raise PipelineError(
+                "a path is opened with no hub, so it takes no --host, --port, --token or --run-dir"
+            )
+        _view_path(url, config)
+        return
     if host is not None or port is not None:
         if url is not None:
             raise PipelineError("give an address, or --host and --port, not both")
@@ -70,6 +81,26 @@ def view(
     from pipeline.viewer.app import run
 
     run(partial(connect_viewing, where, token=token), *load_session(config, "streamhub"), title=title)
+
+
+def _is_path(text: str) -> bool:
+    """`HOST:PORT` is an address that lacks its `ws://`, unless something has that name."""
+    is_address = re.match(r"[A-Za-z]+://|(\[.*\]|[\w.-]+):\d+$|$", text)
+    return not is_address or os.path.lexists(text)
+
+
+def _view_path(path: str, config: Path | None) -> None:
+    """The live session lends its layout. Only a file that was named can be saved to, and only on request."""
+    from pipeline.viewer.feed.opening import open_path
+
+    hub, opened = open_path(path)
+    check_window()
+
+    from pipeline.viewer.app import run
+
+    file, session = load_session(config, "streamhub")
+    session.has_cursors = False
+    run(lambda: hub, file if config else None, session, title=f"StreamHub: {opened.title}", opened=opened)
 
 
 def _url_host(host: str) -> str:

@@ -16,6 +16,7 @@ from PyQt6.QtWidgets import QApplication
 from pipeline.client.viewing import ViewingHub
 from pipeline.errors import PipelineError
 from pipeline.text import printable
+from pipeline.viewer.model.opened import Opened
 from pipeline.viewer.model.session import Session, StreamerAddress
 from pipeline.viewer.model.session_file import SessionFile
 from pipeline.viewer.widgets.window import Window
@@ -29,17 +30,18 @@ def check_display() -> None:
 
 def run(
     connect: Callable[[], ViewingHub],
-    session_file: SessionFile,
+    session_file: SessionFile | None,
     session: Session,
     *,
     title: str,
     streamer: StreamerAddress | None = None,
+    opened: Opened | None = None,
 ) -> None:
     """Returns when the window is closed, or on SIGINT, SIGTERM or SIGHUP."""
     application = _start_qt()
     # PyQt would otherwise abort on a bug in any one handler, and lose the user's layout.
     sys.excepthook = traceback.print_exception
-    window = Window(connect, session_file, session, streamer)
+    window = Window(connect, session_file, session, streamer, opened)
     window.setWindowTitle(title)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         # From the event loop, since the handler may have interrupted a frame.

@@ -230,7 +230,7 @@ def test_every_field_of_the_model_has_a_key():
         ("cursors on", "cursor on", 4, "did you mean cursors?"),
         ("0.011", "0,011", 4, "cursor A's time '0,011' has a comma"),
         ("0.011", "1e300", 4, "must be from"),
-        ("tree", "view span=601 tree", 5, "to 600 s"),
+        ("tree", "view span=4e7 tree", 5, "to 31622400 s"),
         ("tree", "view span=9e-8 tree", 5, "from 0.0000001"),
         ("tree", "view width=0 tree", 5, "from 1 to"),
         ("tree", "cursors off 0 0 tree", 5, "cursors is given twice"),

@@ -50,7 +50,10 @@ def test_ticks_are_in_view_few_and_exactly_what_they_say(first_ns, span_ns, char
         (-1234, "-1.23 µs"),
         (1234, "1.23 µs"),
         (999_999_999, "1 s"),
-        (7200 * 10**9, "7200 s"),
+        (90 * 10**9, "90 s"),
+        (150 * 10**9, "2.5 min"),
+        (7200 * 10**9, "2 h"),
+        (-7 * 86400 * 10**9, "-7 d"),
     ],
 )
 def test_durations(duration_ns, text):

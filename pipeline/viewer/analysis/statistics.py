@@ -41,6 +41,8 @@ class Statistics:
     duty: float = math.nan
     """From 0 to 1."""
     note: str = ""
+    is_refused: bool = False
+    """Whether the hub would not measure so much. The note has its reason."""
 
 
 def statistics(

@@ -22,9 +22,12 @@ GESTURES = (
     ("Drag a legend", "Move the trace"),
     ("Drag a heading", "Swap two panes"),
     ("Drag a signal", "Show it in that pane"),
+    ("Drag the history bar", "Move across all that is held"),
+    ("Tick a shot", "Overlay it"),
+    ("Double-click a shot", "Open it"),
     ("Right-click", "Menu"),
 )
-COLUMNS = ("View", "File"), ("Pane", "Trigger", "Sources", "Help")
+COLUMNS = ("View", "File"), ("Pane", "Trigger", "Record", "Sources", "Help")
 
 
 class HelpSheet(QDialog):
@@ -35,12 +38,12 @@ class HelpSheet(QDialog):
         row.setContentsMargins(20, 12, 20, 18)
         row.setSpacing(36)
         for titles in COLUMNS:
-            row.addLayout(_column({title: _keys(menus[title]) for title in titles}))
+            row.addLayout(_column({title: keys for title in titles if (keys := list(_keys(menus[title])))}))
         row.addLayout(_column({"Mouse": GESTURES}))
 
 
 def _keys(menu: QMenu) -> Iterator[tuple[str, str]]:
-    for action in menu.actions():
+    for action in (each for each in menu.actions() if each.isVisible()):
         if isinstance(inner := action.menu(), QMenu) and (keys := list(_keys(inner))):
             yield f"{keys[0][0]} to {keys[-1][0][-1]}", action.text()
         elif text := action.shortcut().toString(QKeySequence.SequenceFormat.NativeText):

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable
-from dataclasses import replace
 from itertools import accumulate, pairwise
 
 import numpy as np
 
-from pipeline.client.calibrate import calibrated
 from pipeline.text import printable
+from pipeline.viewer.draw.overlays import add_overlays, tint_overlays
 from pipeline.viewer.draw.scene import Band, PaneScene, Scene, Shown
 from pipeline.viewer.draw.theme import Theme, trace_colour
+from pipeline.viewer.draw.values import fill
 from pipeline.viewer.model.box import Box
 from pipeline.viewer.model.panes import Pane, Plot
 from pipeline.viewer.model.scale import Scale, auto_log_scale, auto_scale, extremes
@@ -33,8 +33,6 @@ LANE_PT = 18
 """Of a digital trace or a bit, beneath analogue ones."""
 MOST_LANE_SHARE = 0.6
 LEAST_BITS = 4
-DB_RANGE = 160.0
-"""Below a spectrum's peak. Exact zeros would otherwise stretch the scale to no purpose."""
 
 
 class Arranger:
@@ -51,13 +49,18 @@ class Arranger:
         scales, self._scales = self._scales, {}
         bit_counts, self._bit_counts = self._bit_counts, {}
         down = {source.id: source.state for source in state.sources if source.state != "connected"}
+        down = {} if state.opened else down
         for pane, box in scene.tiling.panes:
             shown = [_show(state, pane, plot, place, down, theme) for place, plot in enumerate(pane.plots)]
+            timeline = state.navigation.of(pane.id).timeline
+            if has_overlays := bool(state.overlays and timeline.capture and pane.kind != "vector"):
+                add_overlays(state, pane, timeline, shown, theme)
             bands = self._bands(pane, shown, bit_counts)
+            if has_overlays:
+                tint_overlays(bands, timeline, theme)
             for number, band in enumerate(bands):
                 if band.style != "bits":
                     self._scale(band, (pane.id, pane.kind, pane.spectrum.is_db, number), scales, state, pane)
-            timeline = state.navigation.of(pane.id).timeline
             scene.panes.append(
                 PaneScene(pane, box, timeline, state.navigation.is_frozen(pane.id), shown, bands)
             )
@@ -69,16 +72,18 @@ class Arranger:
         overlaid, bands = Band("analogue", []), []
         for each in shown:
             style = each.plot.style if pane.kind == "time" else "analogue"
+            together = [each, *each.overlays]
             if style == "bits" and each.is_integer:
                 place = pane.id, each.plot.key
-                count = self._bit_counts[place] = max(_bit_count(each), bit_counts.get(place, 0))
-                bands += [Band("bits", [each], bit) for bit in reversed(range(count))]
+                counts = (_bit_count(one) for one in together if one.is_integer)
+                count = self._bit_counts[place] = max(*counts, bit_counts.get(place, 0))
+                bands += [Band("bits", together, bit) for bit in reversed(range(count))]
             elif pane.kind == "time" and "digital" in (style, pane.mode):
-                bands.append(Band("digital", [each]))
+                bands.append(Band("digital", together))
             elif pane.mode == "mixed":
-                bands.append(Band("analogue", [each]))
+                bands.append(Band("analogue", together))
             else:
-                overlaid.shown.append(each)
+                overlaid.shown += together
         return [overlaid, *bands] if overlaid.shown else bands
 
     def _scale(
@@ -89,6 +94,9 @@ class Arranger:
         for each in band.shown:
             is_log = each.plot.is_log and each.unit != "dB" and not each.unit.startswith("dB ")
             each.scale = _fixed_scale(each, is_log=is_log, has_range=pane.kind != "spectrum")
+            if each.shot:  # A declared range moves with the calibration, and would hide a change of it.
+                own = next(one for one in band.shown if each in one.overlays)
+                each.scale = own.scale if each.unit == own.unit else None
             if each.scale is None:
                 families[place, each.unit or each.plot.key, is_log].append(each)
         for family, members in families.items():
@@ -116,23 +124,8 @@ def _show(state: ViewState, pane: Pane, plot: Plot, place: int, down: dict[str, 
         return Shown(plot, None, alias or printable(plot.key), theme.dim_text, remark="missing")
     colour, remark = trace_colour(plot.colour, place, theme), down.get(entry.info.source_id, "")
     shown = Shown(plot, entry, alias or entry.title, colour, entry.unit, remark)
-    if pane.kind == "spectrum":
-        if pane.spectrum.is_db:
-            shown.unit = f"dB {entry.unit}".strip()
-        if (spectrum := state.spectra.get((pane.id, entry.hub_key))) and len(spectrum.amplitudes):
-            shown.values = _decibels(spectrum.amplitudes) if pane.spectrum.is_db else spectrum.amplitudes
-    elif reading := state.frame.readings.get((pane.id, entry.hub_key)):
-        is_vector = pane.kind == "vector"
-        shown.reading = replace(reading, trace=None) if is_vector else reading
-        raw = reading.vector if is_vector else None if reading.trace is None else reading.trace.values
-        if raw is not None:
-            shown.values = calibrated(raw, entry.calibration)
+    fill(shown, state, pane, state.frame.readings.get((pane.id, entry.hub_key)))
     return shown
-
-
-def _decibels(amplitudes: np.ndarray) -> np.ndarray:
-    floor = max(amplitudes.max() * 10 ** (-DB_RANGE / 20), 1e-300)
-    return np.asarray(20 * np.log10(np.maximum(amplitudes, floor)))
 
 
 def _fixed_scale(shown: Shown, *, is_log: bool, has_range: bool) -> Scale | None:

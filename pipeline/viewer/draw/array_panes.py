@@ -34,9 +34,9 @@ class Abscissa:
 def abscissa_of(state: ViewState, placed: PaneScene) -> Abscissa | None:
     """None while there is nothing to draw."""
     pane, places = placed.pane, {}
-    for each in placed.shown:
+    for each in placed.traces:
         if each.entry and len(each.values):
-            is_vector, place = pane.kind == "vector", (pane.id, each.entry.hub_key)
+            is_vector, place = pane.kind == "vector", (pane.id, each.entry.answer_key)
             spectrum = None if is_vector else state.spectra.get(place)
             if is_vector or (spectrum and len(spectrum.frequencies_hz) == len(each.values)):
                 places[each] = (
@@ -60,9 +60,9 @@ def abscissa_of(state: ViewState, placed: PaneScene) -> Abscissa | None:
 
 def paint_array_pane(painter: Painter, placed: PaneScene) -> None:
     plot, abscissa = placed.plot, abscissa_of(painter.state, placed)
-    notes = list(dict.fromkeys(_note(painter.state, placed, each) for each in placed.shown))
+    notes = list(dict.fromkeys(_note(painter.state, placed, each) for each in placed.traces)) or [""]
     if abscissa is None:
-        painter.note(notes[0] or "loading", plot, painter.theme.dim_text)
+        painter.paragraph(notes[0] or "loading", plot, painter.theme.dim_text)
         return
     most_labels = plot.width_px // painter.px(LABEL_SPACING_PT[placed.pane.kind]) + 1
     if placed.pane.kind == "vector":
@@ -75,7 +75,7 @@ def paint_array_pane(painter: Painter, placed: PaneScene) -> None:
     )
     for band in placed.bands:
         painter.vertical_axes(placed, band)
-        for each in band.shown:
+        for each in band.bottom_up:
             if each.scale and each in abscissa.places:
                 first = int(abscissa.scale.is_log)  # 0 Hz has no place on a log axis.
                 x_px = abscissa.scale.shares(abscissa.places[each][first:]) * plot.width_px
@@ -90,7 +90,7 @@ def paint_array_pane(painter: Painter, placed: PaneScene) -> None:
 def _paint_caption(painter: Painter, placed: PaneScene, caption: str) -> None:
     """Pointing at it puts each spectrum's note in the status bar."""
     strip, pad_px = placed.plot.down(placed.plot.top_px, placed.bands[0].box.top_px), painter.px(PADDING_PT)
-    found = {each.title: _spectrum_of(painter.state, placed, each) for each in placed.shown}
+    found = {each.title: _spectrum_of(painter.state, placed, each) for each in placed.traces}
     if uneven := [title for title, spectrum in found.items() if spectrum and spectrum.is_uneven]:
         caption = f"uneven samples{' in ' + ', '.join(uneven) if len(found) > 1 else ''} · {caption}"
     room_px = strip.width_px - pad_px
@@ -104,19 +104,19 @@ def _paint_caption(painter: Painter, placed: PaneScene, caption: str) -> None:
 
 
 def _spectrum_of(state: ViewState, placed: PaneScene, shown: Shown) -> Spectrum | None:
-    return state.spectra.get((placed.pane.id, shown.entry.hub_key)) if shown.entry else None
+    return state.spectra.get((placed.pane.id, shown.entry.answer_key)) if shown.entry else None
 
 
 def _note(state: ViewState, placed: PaneScene, shown: Shown) -> str:
     if shown.entry is None:
         return f"{shown.title}: waiting for the signal"
-    if shown.entry.hub_key not in state.frame.extents and not len(shown.values):
+    if shown.entry.hub_key not in state.frame.extents and not (len(shown.values) or shown.shot):
         return "no samples yet"
     if placed.pane.kind == "vector":
         invalid = int(np.count_nonzero(~np.isfinite(shown.values)))
         remarks = (
             f"{invalid:,} invalid" * bool(invalid),
-            "not from the capture" * bool(placed.timeline.capture),
+            "the last update" if state.opened else "not from the capture" * bool(placed.timeline.capture),
         )
         return shown.reading.error or " · ".join(filter(None, remarks))
     if (spectrum := _spectrum_of(state, placed, shown)) is None:

@@ -69,6 +69,8 @@ def _why_empty(state: ViewState) -> str:
         return "Drag a signal here, or double-click one"
     if state.fault:
         return state.fault
+    if state.opened:
+        return f"This {state.opened.kind} has no signals"
     if not state.sources:
         return "No sources yet: add one from the Sources menu"
     return f"Waiting for {printable(', '.join(source.addr for source in state.sources[:4]))}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -18,6 +19,7 @@ from pipeline.viewer.model.value_ticks import value_axis
 DOT_SPACING_PT = {"auto": 7.0, "on": 0.5, "off": 1e9}
 LABEL_SPACING_PT = 24
 PADDING_PT = 5
+SHOT_LINE_PT = 1.25
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,18 @@ class Painter:
         self.drawing.over.add(plate, faded(self.theme.plot, 0.7))
         self.write(text, x_px, y_px, room_px, colour, "centre")
 
+    def paragraph(self, text: str, box: Box, colour: Colour) -> None:
+        """A note that may need several lines."""
+        room_px, line_px = box.width_px - 2 * self.px(PADDING_PT), self.px(LINE_PT + 1)
+        if (width_px := self.text_width_px(text, False)) <= room_px:
+            self.note(text, box, colour)
+            return
+        characters, most_lines = max(int(0.9 * len(text) * room_px / width_px), 8), box.height_px // line_px
+        lines = textwrap.wrap(text, characters, max_lines=max(most_lines, 1), placeholder=" …")
+        for number, line in enumerate(lines):
+            top_px = box.middle_px[1] + (2 * number - len(lines)) * line_px // 2
+            self.note(line, box.down(top_px, top_px + line_px), colour)
+
     def flag(self, text: str, box: Box, colour: Colour) -> None:
         self.drawing.over.add(box, colour)
         self.drawing.labels.append(Label(text, *box.middle_px, box.width_px, self.theme.plot, "centre", True))
@@ -64,7 +78,9 @@ class Painter:
         box, is_stepped = band.box, band.style != "analogue"
         spacing_px = DOT_SPACING_PT[shown.plot.markers] * self.scene.tiling.pixel_ratio
         shape = outline(points, box.width_px, spacing_px, is_stepped=is_stepped)
-        line_px = shown.plot.width_pt * self.scene.tiling.pixel_ratio
+        line_px = (
+            min(shown.plot.width_pt, SHOT_LINE_PT) if shown.shot else shown.plot.width_pt
+        ) * self.scene.tiling.pixel_ratio
         tops_px, bottoms_px = band.to_y_px(shape.highs), band.to_y_px(shape.lows)
         self.drawing.curves.append(Curve(box.left_px, tops_px, bottoms_px, line_px, shown.colour))
         if len(shape.dot_x_px):

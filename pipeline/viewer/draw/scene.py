@@ -53,6 +53,10 @@ class Shown:
     values: NDArray[Any] = field(default_factory=lambda: np.empty(0))
     """Calibrated; in a spectrum, as drawn."""
     scale: Scale | None = None
+    overlays: list[Shown] = field(default_factory=list)
+    """The same plot in each overlaid shot."""
+    shot: str = ""
+    """The name of the shot, if this is one of those. Safe to show."""
 
     @property
     def is_integer(self) -> bool:
@@ -82,6 +86,11 @@ class Band:
     """Between a scale's ends and the band's, so that a trace at either end is seen whole."""
     axes: list[Shown] = field(default_factory=list)
     """The traces whose scales are on the left and, if another differs, on the right."""
+
+    @property
+    def bottom_up(self) -> list[Shown]:
+        """Shots lie beneath the current capture."""
+        return sorted(self.shown, key=lambda each: not each.shot) if len(self.shown) > 1 else self.shown
 
     def to_y_px(self, shares: Floats) -> Floats:
         """What is off the scale stays at the band's edge, where it can still be seen."""
@@ -119,8 +128,16 @@ class PaneScene:
             for each in self.shown
             if each.entry
         )
-        is_drawn = self.pane.kind != "spectrum"
+        is_drawn = self.pane.kind == "vector" or (
+            self.pane.kind == "time" and not self.timeline.has_only_shots
+        )
         return PaneRequest(self.pane.id, wanted, self.timeline, self.plot.width_px, self.is_frozen, is_drawn)
+
+    @property
+    def traces(self) -> list[Shown]:
+        """All that have samples to show: each plot's own, and those of the overlaid shots."""
+        has_own = not self.timeline.has_only_shots or self.pane.kind == "vector"
+        return [each for shown in self.shown for each in [shown] * has_own + shown.overlays]
 
     def band_of(self, shown: Shown) -> Band | None:
         return next((band for band in self.bands if shown in band.shown), None)

@@ -14,6 +14,8 @@ CHARACTER_PT = 7.7
 """The width of a digit, in the widest of the usual desktop fonts."""
 LINE_PT = 15
 LIGHTEST_ON_WHITE, DARKEST_ON_BLACK = 0.42, 0.25
+GOLDEN_SHARE = 0.618
+"""Steps of this round a circle stay well apart, however many are taken."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Theme:
     invalid: Colour
     traces: tuple[str, ...]
     """What it shows for each colour of the palette."""
+    shots: tuple[str, ...]
 
     @property
     def is_light(self) -> bool:
@@ -66,6 +69,7 @@ DARK = Theme(
     silent=rgba("#8c96aa"),
     invalid=rgba("#c85aff"),
     traces=PALETTE,
+    shots=("#ff7a33", "#f4f6fa", "#3f7bff", "#19b84a", "#ec4fb4", "#b8935a", "#00a3ad", "#a8a800"),
 )
 LIGHT = Theme(
     background=rgba("#e3e6ec"),
@@ -83,6 +87,7 @@ LIGHT = Theme(
     silent=rgba("#76809a"),
     invalid=rgba("#9a1fe0"),
     traces=("#b58500", "#0a7fc0", "#1e9440", "#d1397c", "#d9650a", "#4558d6", "#079486", "#6e8c0a"),
+    shots=("#ff6a1a", "#15181f", "#1f3fff", "#00c040", "#f020a8", "#7a4d14", "#00b9c7", "#a8a800"),
 )
 THEMES = {"dark": DARK, "light": LIGHT}
 
@@ -98,6 +103,16 @@ def trace_colour(chosen: str, place: int, theme: Theme) -> Colour:
     elif not theme.is_light and lightness < DARKEST_ON_BLACK:
         lightness = 1 - LIGHTEST_ON_WHITE
     red, green, blue = (round(255 * part) for part in colorsys.hls_to_rgb(hue, lightness, saturation))
+    return red, green, blue, 255
+
+
+@lru_cache(maxsize=256)
+def shot_colour(number: int, theme: Theme) -> Colour:
+    """Stronger than the palette's, so that no shot passes for the current capture."""
+    if number < len(theme.shots):
+        return rgba(theme.shots[number])
+    hue = 0.06 + 0.6 * (number * GOLDEN_SHARE % 1)  # Short of red and violet.
+    red, green, blue = (round(255 * part) for part in colorsys.hls_to_rgb(hue, 0.35 + number % 3 / 12, 0.7))
     return red, green, blue, 255
 
 

@@ -13,6 +13,7 @@ from pipeline.viewer.draw.painter import PADDING_PT, Painter
 from pipeline.viewer.draw.scene import Band, PaneScene, Shown
 from pipeline.viewer.draw.theme import CHARACTER_PT, LINE_PT, faded
 from pipeline.viewer.model.box import Box
+from pipeline.viewer.model.clock import clock_ticks, shows_clock
 from pipeline.viewer.model.ticks import duration_text, time_ticks
 from pipeline.viewer.model.timeline import Interval
 
@@ -22,20 +23,20 @@ BAND_OPACITY = 0.22
 COARSE_PT = 4
 """A summary whose steps are wider than this no longer looks like the signal, so the pane says so."""
 MOST_GAP_LABELS = 8
-_HARMLESS_CAUSES = ("pause", "restart", "config")
+HARMLESS_CAUSES = ("pause", "restart", "config")
 
 
 def paint_time_pane(painter: Painter, placed: PaneScene) -> None:
     timeline, plot = placed.timeline, placed.plot
-    from_zero = Interval(
-        timeline.interval.start_ns - timeline.origin_ns, timeline.stop_ns - timeline.origin_ns
-    )
-    painter.horizontal_axis(placed, _time_marks(from_zero, plot.width_px, painter.px(10 * CHARACTER_PT) / 10))
+    zero_ns = 0 if (is_clock := shows_clock(timeline)) else timeline.origin_ns
+    from_zero = Interval(timeline.stop_ns - timeline.span_ns - zero_ns, timeline.stop_ns - zero_ns)
+    marks = _time_marks(from_zero, plot.width_px, painter.px(10 * CHARACTER_PT) / 10, is_clock)
+    painter.horizontal_axis(placed, marks)
     for band in placed.bands:
         painter.vertical_axes(placed, band)
         if band.style != "analogue":
             _name_lane(painter, placed, band)
-        for shown in band.shown:
+        for shown in band.bottom_up:
             _paint_trace(painter, placed, band, shown)
         if band.style != "bits":
             _mark_gaps(painter, placed, band.shown, band.box)
@@ -46,8 +47,11 @@ def paint_time_pane(painter: Painter, placed: PaneScene) -> None:
 
 
 @lru_cache(maxsize=64)
-def _time_marks(interval: Interval, width_px: int, character_px: float) -> list[tuple[float, str]]:
-    ticks = time_ticks(interval, 0, width_px / character_px)
+def _time_marks(
+    interval: Interval, width_px: int, character_px: float, is_clock: bool
+) -> list[tuple[float, str]]:
+    characters = width_px / character_px
+    ticks = clock_ticks(interval, characters) if is_clock else time_ticks(interval, 0, characters)
     return [((tick.time_ns - interval.start_ns) * width_px / interval.span_ns, tick.label) for tick in ticks]
 
 
@@ -85,10 +89,11 @@ def _mark_gaps(painter: Painter, placed: PaneScene, shown: list[Shown], box: Box
     _stripe(
         painter, np.concatenate([invalid_spans_ns(trace) for trace in traces]), interval, box, theme.invalid
     )
-    if not (gaps := list(dict.fromkeys(gap for trace in traces for gap in trace.gaps))):
+    shots = {gap: each.shot for each in shown if each.trace is not None for gap in each.trace.gaps}
+    if not (gaps := list(shots)):
         return
     spans_ns = np.array([(gap.start_ns, gap.stop_ns) for gap in gaps], np.int64)
-    is_harmless = np.array([gap.cause in _HARMLESS_CAUSES for gap in gaps])
+    is_harmless = np.array([gap.cause in HARMLESS_CAUSES for gap in gaps])
     _stripe(painter, spans_ns[is_harmless], interval, box, theme.silent)
     _stripe(painter, spans_ns[~is_harmless], interval, box, theme.lost)
     edges_px = box.left_px + np.clip(interval.to_px(spans_ns, box.width_px), 0, box.width_px).astype(int)
@@ -96,13 +101,14 @@ def _mark_gaps(painter: Painter, placed: PaneScene, shown: list[Shown], box: Box
     for number in np.flatnonzero(edges_px[:, 1] - edges_px[:, 0] >= painter.px(7 * CHARACTER_PT))[
         :MOST_GAP_LABELS
     ]:
-        room, text = box.across(*edges_px[number].tolist()), _gap_text(gaps[number])
+        room, whose = box.across(*edges_px[number].tolist()), f"{shots[gaps[number]]} ".lstrip()
+        text = whose + _gap_text(gaps[number])
         if not any(each.left_px < room.right_px and room.left_px < each.right_px for each in labelled):
             labelled.append(room)
             is_roomy = painter.text_width_px(text, False) <= room.width_px
             y_px = box.top_px + min(painter.px(LINE_PT), box.height_px // 2)
             painter.write(
-                text if is_roomy else gaps[number].cause,
+                text if is_roomy else whose + gaps[number].cause,
                 room.middle_px[0],
                 y_px,
                 room.width_px,
@@ -127,13 +133,13 @@ def _gap_text(gap: Gap) -> str:
 
 def _explain(painter: Painter, placed: PaneScene) -> None:
     """Why a trace is absent, or is not what it seems."""
-    plot, theme = placed.plot, painter.theme
-    reasons = {each.title: _why_absent(painter, placed, each) for each in placed.shown}
+    plot, theme, traces = placed.plot, painter.theme, placed.traces
+    reasons = {each.title: _why_absent(painter, placed, each) for each in traces}
     if all(reasons.values()) and len(set(reasons.values())) == 1:
-        painter.note(next(iter(reasons.values())), plot, theme.dim_text)
+        painter.paragraph(next(iter(reasons.values())), plot, theme.dim_text)
         return
     lines = [(f"{title}: {reason}", theme.dim_text) for title, reason in reasons.items() if reason]
-    warnings = dict.fromkeys(filter(None, (_warning(painter, placed, each) for each in placed.shown)))
+    warnings = dict.fromkeys(filter(None, (_warning(painter, placed, each) for each in traces)))
     lines = [*((warning, theme.warning) for warning in warnings), *lines]
     line_px = painter.px(LINE_PT + 1)
     for number, (text, colour) in enumerate(lines[: min(plot.height_px // (2 * line_px) + 1, 3)]):
@@ -144,9 +150,10 @@ def _explain(painter: Painter, placed: PaneScene) -> None:
 def _why_absent(painter: Painter, placed: PaneScene, shown: Shown) -> str:
     reading, interval = shown.reading, placed.timeline.interval
     if shown.entry is None:
-        return "waiting for the signal"
+        return shown.remark if shown.shot else "waiting for the signal"
     if reading.trace is None or reading.extent is None:
-        is_read = (placed.pane.id, shown.entry.hub_key) in painter.state.frame.readings
+        holder = painter.state.overlays[shown.entry.shot] if shown.shot else painter.state
+        is_read = (placed.pane.id, shown.entry.hub_key) in holder.frame.readings
         return reading.error or ("no samples yet" if is_read else "loading")
     if (
         reading.interval != interval
@@ -163,6 +170,8 @@ def _why_absent(painter: Painter, placed: PaneScene, shown: Shown) -> str:
 
 def _warning(painter: Painter, placed: PaneScene, shown: Shown) -> str:
     trace, interval = shown.reading.trace, placed.timeline.interval
+    if shown.entry and (reason := painter.state.unmeasured.get((placed.pane.id, shown.entry.answer_key))):
+        return f"{shown.title} is not measured: {reason}"
     if trace is None or shown.reading.interval != interval:
         return ""
     if trace.resolution_ns * placed.plot.width_px > painter.px(COARSE_PT) * interval.span_ns:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import ValidationError
 
@@ -60,6 +60,18 @@ class Commands:
             )
             saved[:] = [each for each in saved if each.signal != name] + [chosen] * (layout != "burst")
         self._send(lambda hub: hub.set_layout(info.source_id, name, layout))
+
+    # The recorder
+
+    def ask_recorder(
+        self,
+        worker: Literal["recording", "shots", "opening"],
+        command: Callable[[ViewingHub], Result],
+        done: Told | None = None,
+        failed: Told | None = None,
+    ) -> None:
+        """These wait for the disk, so each kind has a thread, and a stop never waits for a shot."""
+        self._send(command, done, failed, worker)
 
     # The trigger
 
@@ -157,7 +169,11 @@ class Commands:
         self._is_restore_due = True
 
     def _send(
-        self, command: Callable[[ViewingHub], Result], done: Told | None = None, failed: Told | None = None
+        self,
+        command: Callable[[ViewingHub], Result],
+        done: Told | None = None,
+        failed: Told | None = None,
+        worker: str = "commands",
     ) -> None:
         hub, failed = self._poller.connection.hub, failed or self._complain
         if hub is None or self._state.fault:
@@ -165,8 +181,8 @@ class Commands:
             return
 
         def finish(result: Result) -> None:
-            self._poller.workers["listing"].hurry()
+            self._poller.workers["listing" if worker == "commands" else "recorder"].hurry()
             if done:
                 done(result)
 
-        self._poller.workers["commands"].submit(lambda: command(hub), finish, failed)
+        self._poller.workers[worker].submit(lambda: command(hub), finish, failed)

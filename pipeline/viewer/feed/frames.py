@@ -25,6 +25,10 @@ MOST_BIT_SAMPLES = 500_000
 """Bit lanes are made from raw samples, and this many can be read for each frame."""
 FIRST_VECTOR_REACH_NS = 100_000
 VECTOR_QUERIES = 24
+WIDE_NS = 60 * 10**9
+"""A wider view is read again only when there can be a new column of pixels, or after `WIDE_PERIOD_S`."""
+WIDE_PERIOD_S = 1.0
+WIDE_DUTY = 0.2
 NOTHING = Reading()
 
 
@@ -34,6 +38,8 @@ class Fetcher:
     def __init__(self) -> None:
         self._last = Frame()
         self._vector_reach_ns: dict[str, int] = {}
+        self._rest_until_s: dict[int, float] = {}
+        """By pane."""
 
     def fetch(self, hub: ViewingHub, requests: Sequence[PaneRequest]) -> Frame:
         keys = list(dict.fromkeys(wanted.key for request in requests for wanted in request.wanted))
@@ -51,28 +57,41 @@ class Fetcher:
     def _read_pane(
         self, hub: ViewingHub, request: PaneRequest, extents: Mapping[str, Interval]
     ) -> dict[str, Reading]:
-        readings, stale = {}, []
+        readings, stale, began_s = {}, [], time.monotonic()
+        is_resting = began_s < self._rest_until_s.get(request.pane_id, 0)
         for wanted in request.wanted:
             last, extent = self._last.readings.get((request.pane_id, wanted.key)), extents.get(wanted.key)
-            if last and _still_holds(last, wanted, request, extent):
+            if last and _still_holds(last, wanted, request, extent, is_resting=is_resting):
                 readings[wanted.key] = last
             elif extent:
                 stale.append(wanted)
             else:
                 readings[wanted.key] = NOTHING
+        readings |= self._read_together(hub, request, stale, extents)
+        if stale and (span_ns := request.timeline.span_ns) > WIDE_NS:
+            rest_s = min(span_ns / request.width_px / 1e9, WIDE_PERIOD_S)
+            took_s = time.monotonic() - began_s
+            self._rest_until_s[request.pane_id] = began_s + max(rest_s, took_s / WIDE_DUTY)
+        elif stale:
+            self._rest_until_s.pop(request.pane_id, None)
+        return readings
+
+    def _read_together(
+        self, hub: ViewingHub, request: PaneRequest, stale: Sequence[Wanted], extents: Mapping[str, Interval]
+    ) -> dict[str, Reading]:
         interval, points = request.timeline.interval, math.ceil(POINTS_PER_PIXEL * request.width_px)
         traces: dict[str, Trace] = {}
         try:
             if keys := [wanted.key for wanted in stale if not wanted.elements]:
                 traces = hub.envelopes(keys, interval.start_ns, interval.stop_ns, points)
-            for wanted in stale:
-                readings[wanted.key] = self._read(hub, wanted, request, extents[wanted.key], traces)
+            return {each.key: self._read(hub, each, request, extents[each.key], traces) for each in stale}
         except HubUnavailableError:
             raise
         except PipelineError as error:
-            # One pane that cannot be read must not take the others off the screen.
-            return {wanted.key: Reading(error=printable(str(error))) for wanted in stale} | readings
-        return readings
+            if len(stale) == 1:
+                return {stale[0].key: Reading(error=printable(str(error)))}
+        # One signal that cannot be read must not take the others off the screen.
+        return {each.key: self._read_together(hub, request, [each], extents)[each.key] for each in stale}
 
     def _read(
         self,
@@ -138,7 +157,9 @@ def _in_time(requests: Sequence[PaneRequest], extents: Mapping[str, Interval]) -
     return [extents[each.key] for each in wanted if not each.elements] or list(extents.values())
 
 
-def _still_holds(last: Reading, wanted: Wanted, request: PaneRequest, extent: Interval | None) -> bool:
+def _still_holds(
+    last: Reading, wanted: Wanted, request: PaneRequest, extent: Interval | None, *, is_resting: bool
+) -> bool:
     """Not asking again saves the work, and keeps a stopped picture after the rings have moved on."""
     if last.extent is None:
         return False
@@ -151,4 +172,4 @@ def _still_holds(last: Reading, wanted: Wanted, request: PaneRequest, extent: In
         return False
     if extent is None:
         return not request.timeline.is_live
-    return last.extent.stop_ns > interval.stop_ns or last.extent == extent
+    return is_resting or last.extent.stop_ns > interval.stop_ns or last.extent == extent

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -13,11 +14,13 @@ from PyQt6.QtCore import QObject, pyqtSignal
 from pipeline.bus.triggers import TriggerStatus
 from pipeline.client.hub import SourceInfo
 from pipeline.client.viewing import MAX_HELD_RANGES, ViewingHub
+from pipeline.viewer.analysis.spectrum import Spectrum
 from pipeline.viewer.analysis.statistics import Statistics
 from pipeline.viewer.feed import questions
 from pipeline.viewer.feed.connection import Connection, latest_values
 from pipeline.viewer.feed.frames import Fetcher
 from pipeline.viewer.feed.questions import Answers, Question
+from pipeline.viewer.feed.stored import StoredFeed
 from pipeline.viewer.feed.worker import Worker
 from pipeline.viewer.model.catalogue import Catalogue
 from pipeline.viewer.model.readings import Frame, PaneRequest, Place
@@ -31,6 +34,10 @@ MOST_RAW_S = 60.0
 SILENCE_S = 3.0
 ARMED_PERIOD_S, IDLE_PERIOD_S = 0.03, 0.3
 CLOSING_S = 2.0
+STILL_PERIOD_S = 0.5
+SETTLED_NS = 2 * SECOND_NS
+"""Once samples have come from this long after a view, no more are expected in it."""
+FILE_LISTING_PERIOD_S = 10.0
 
 
 class Poller(QObject):
@@ -52,15 +59,21 @@ class Poller(QObject):
         self.troubles: dict[str, str] = {}
         """By kind of query: why the last one failed, or what it warned of."""
         self._answers: dict[str, Answers[Any]] = {
-            "spectra": Answers(questions.answer_spectrum),
-            "statistics": Answers(questions.answer_statistics),
-            "cursors": Answers(questions.answer_cursors),
+            "spectra": Answers(questions.answer_spectrum, lambda reason: Spectrum(note=reason)),
+            "statistics": Answers(
+                questions.answer_statistics, lambda reason: Statistics(note=reason, is_refused=True)
+            ),
+            "cursors": Answers(questions.answer_cursors, lambda _: (math.nan, math.nan)),
         }
         self._held: tuple[list[tuple[int, int]], list[str]] = [], []
+        self._framed: Sequence[PaneRequest] = ()
+        self.stored = StoredFeed(state)
+        self.stored.overlaid.connect(self.changed)
+        self.stored.shots_changed.connect(self.changed)
         self.workers = {
             "frames": Worker("frames"),
-            "listing": Worker("listing", 0.5, duty=0.05),
-            "values": Worker("values", 0.3, duty=0.05),
+            "listing": Worker("listing", FILE_LISTING_PERIOD_S if state.opened else 0.5, duty=0.05),
+            "values": Worker("values", 1.0 if state.opened else 0.3, duty=0.05),
             "triggers": Worker("triggers", IDLE_PERIOD_S, duty=0.2),
             "keeping": Worker("keeping", 1.0),
             "holding": Worker("holding", 1.0),
@@ -69,6 +82,7 @@ class Poller(QObject):
             "cursors": Worker("cursors", 0.1, duty=0.2),
             "commands": Worker("commands"),
             "export": Worker("export"),
+            **self.stored.workers,
         }
 
     @property
@@ -83,17 +97,22 @@ class Poller(QObject):
             workers["listing"].submit(self.connection.list_all, self._adopt_listing, self._lose)
         if not (hub := self.connection.hub) or state.fault:
             return
-        self._ask("frames", partial(self._fetcher.fetch, hub, requests), self._adopt_frame)
+        workers["frames"].period_s = STILL_PERIOD_S if self._is_still(requests) else 0.0
+        if workers["frames"].is_due:
+            self._framed = requests
+            self._ask("frames", partial(self._fetcher.fetch, hub, requests), self._adopt_frame)
         if workers["values"].is_due:
             self._ask("values", partial(latest_values, hub, listed_keys()), self.valued.emit)
-        workers["triggers"].period_s = IDLE_PERIOD_S if state.trigger.state == "idle" else ARMED_PERIOD_S
-        self._ask("triggers", hub.triggers, self.adopt_triggers)
-        span_s = state.navigation.shared.timeline.live_span_ns / SECOND_NS
-        self._ask("keeping", partial(hub.keep, min(span_s, MOST_RAW_S)), lambda _: None)
-        self._hold(hub, requests)
+        if not state.opened:
+            workers["triggers"].period_s = IDLE_PERIOD_S if state.trigger.state == "idle" else ARMED_PERIOD_S
+            self._ask("triggers", hub.triggers, self.adopt_triggers)
+            span_s = state.navigation.shared.timeline.live_span_ns / SECOND_NS
+            self._ask("keeping", partial(hub.keep, min(span_s, MOST_RAW_S)), lambda _: None)
+            self._hold(hub, requests)
+        self.stored.poll(hub, requests)
         self._analyse(hub, "spectra", questions.spectrum_questions, self._adopt_spectra)
         ask = partial(questions.statistics_questions, between_cursors=self.measures_between_cursors)
-        self._analyse(hub, "statistics", ask, partial(self._adopt_figures, "statistics"))
+        self._analyse(hub, "statistics", ask, self._adopt_statistics)
         self._analyse(
             hub, "cursors", questions.cursor_questions, partial(self._adopt_figures, "cursor_values")
         )
@@ -111,11 +130,26 @@ class Poller(QObject):
         for worker in self.workers.values():
             worker.close()
         deadline_s = time.monotonic() + CLOSING_S
-        closer = threading.Thread(target=self.connection.close, name="viewer-closing", daemon=True)
+        closer = threading.Thread(target=self._close_hubs, name="viewer-closing", daemon=True)
         closer.start()
         closer.join(CLOSING_S)
         for worker in self.workers.values():
             worker.join(deadline_s - time.monotonic())
+
+    def _close_hubs(self) -> None:
+        self.stored.shot_reader.keep_only({})
+        self.connection.close()
+
+    def _is_still(self, requests: Sequence[PaneRequest]) -> bool:
+        """Whether the last frame was of this very view, and the view is of the past."""
+        extent, is_file = self._state.frame.extent, self._state.opened is not None
+        for request in requests:
+            if request.timeline.is_live or not extent:
+                return False
+            has_profile = not request.is_frozen and any(wanted.elements for wanted in request.wanted)
+            if not is_file and (has_profile or extent.stop_ns < request.timeline.stop_ns + SETTLED_NS):
+                return False
+        return requests == self._framed
 
     def _ask(self, kind: str, job: Callable[[], Result], adopt: Callable[[Result], object]) -> None:
         def done(result: Result) -> None:
@@ -136,7 +170,9 @@ class Poller(QObject):
             self._ask("holding", partial(hub.hold, *wanted), self._adopt_shortfalls)
 
     def _adopt_shortfalls(self, notes: Sequence[str]) -> None:
-        if notes:
+        raw_ns = self._state.recorder and self._state.recorder.history.oldest_raw_ns
+        is_on_disk = raw_ns is not None and all(raw_ns <= start_ns for start_ns, _ in self._held[0])
+        if notes and not is_on_disk:
             self.troubles["holding"] = notes[0]
 
     def _analyse(
@@ -147,7 +183,9 @@ class Poller(QObject):
         adopt: Callable[[Any], None],
     ) -> None:
         if self.workers[kind].is_due and self._answers[kind].are_stale(asked := ask(self._state)):
-            self._ask(kind, partial(self._answers[kind].find, hub, asked), adopt)
+            self._ask(
+                kind, partial(self._answers[kind].find, hub, asked, self.stored.shot_reader.hub_of), adopt
+            )
 
     def _adopt_listing(self, listing: tuple[tuple[SourceInfo, ...], Catalogue]) -> None:
         state, (sources, catalogue) = self._state, listing
@@ -175,6 +213,13 @@ class Poller(QObject):
     def _adopt_spectra(self, spectra: Mapping[Place, Any]) -> None:
         self._state.spectra = spectra
         self.changed.emit()
+
+    def _adopt_statistics(self, figures: Mapping[Place, Statistics]) -> None:
+        unmeasured = {place: found.note for place, found in figures.items() if found.is_refused}
+        if unmeasured != self._state.unmeasured:
+            self._state.unmeasured = unmeasured
+            self.changed.emit()
+        self._adopt_figures("statistics", figures)
 
     def _adopt_figures(self, attribute: str, figures: Mapping[Place, Any]) -> None:
         setattr(self, attribute, figures)

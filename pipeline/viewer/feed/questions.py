@@ -7,7 +7,9 @@ from typing import Generic, NamedTuple, TypeVar
 
 from pipeline.bus.settings import Calibration
 from pipeline.client.hub import Hub
-from pipeline.errors import UnknownSignalError
+from pipeline.client.remote.link import BusyError
+from pipeline.errors import HubUnavailableError, PipelineError, UnknownSignalError
+from pipeline.text import printable
 from pipeline.viewer.analysis.spectrum import Spectrum, spectrum
 from pipeline.viewer.analysis.statistics import Statistics, statistics, value_at
 from pipeline.viewer.model.panes import Pane, SpectrumSettings
@@ -28,24 +30,34 @@ class Question(NamedTuple):
     settings: SpectrumSettings
     is_settled: bool = False
     """Whether the view has stopped, so that its newest samples matter no more than the others."""
+    shot: str = ""
+    """The overlaid shot that it is asked of, in that shot's own time."""
 
 
 class Answers(Generic[Answer]):
-    def __init__(self, answer: Callable[[Hub, Question], Answer]) -> None:
-        self._answer = answer
+    def __init__(self, answer: Callable[[Hub, Question], Answer], refusal: Callable[[str], Answer]) -> None:
+        """`refusal` makes the answer to a question that the hub will not take, from its reason."""
+        self._answer, self._refusal = answer, refusal
         self._asked: Mapping[Place, Question] = {}
         self._known: dict[Question, Answer] = {}
 
     def are_stale(self, questions: Mapping[Place, Question]) -> bool:
         return questions != self._asked
 
-    def find(self, hub: Hub, questions: Mapping[Place, Question]) -> dict[Place, Answer]:
+    def find(
+        self, hub: Hub, questions: Mapping[Place, Question], hub_of: Callable[[str], Hub | None]
+    ) -> dict[Place, Answer]:
         known = {each: self._known[each] for each in questions.values() if each in self._known}
         for question in set(questions.values()) - known.keys():
             try:
-                known[question] = self._answer(hub, question)
+                if asked := hub_of(question.shot) if question.shot else hub:
+                    known[question] = self._answer(asked, question)
             except UnknownSignalError:  # It has been removed meanwhile.
                 continue
+            except (HubUnavailableError, BusyError):
+                raise
+            except PipelineError as error:
+                known[question] = self._refusal(printable(str(error)))
         self._asked, self._known = questions, known
         return {place: known[question] for place, question in questions.items() if question in known}
 
@@ -105,10 +117,18 @@ def _questions(state: ViewState, ranges: Mapping[int, Interval]) -> dict[Place, 
         navigator = state.navigation.of(pane.id)
         is_sweeping = state.navigation.is_sweeping and not state.navigation.is_frozen(pane.id)
         is_settled = not (navigator.timeline.is_live or is_sweeping)
-        for entry in filter(None, (state.catalogue.find(plot.key) for plot in pane.plots)):
-            if extent := state.frame.extents.get(entry.hub_key):
+        timeline = navigator.timeline
+        for plot in pane.plots:
+            entry = state.catalogue.find(plot.key)
+            if entry and not timeline.has_only_shots and (extent := state.frame.extents.get(entry.hub_key)):
                 reached_ns = min(extent.stop_ns, max(start_ns, stop_ns))
                 questions[pane.id, entry.hub_key] = Question(
                     entry.hub_key, start_ns, stop_ns, entry.calibration, reached_ns, pane.spectrum, is_settled
                 )
+            for overlay in state.overlays.on(timeline):
+                if own := overlay.find(plot.key, entry):
+                    first_ns, last_ns = (each - overlay.lead_ns(timeline) for each in (start_ns, stop_ns))
+                    questions[pane.id, own.answer_key] = Question(
+                        own.hub_key, first_ns, last_ns, own.calibration, 0, pane.spectrum, True, own.shot
+                    )
     return questions

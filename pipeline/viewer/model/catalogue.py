@@ -23,10 +23,17 @@ class Entry:
     """Its name, with its source's if another has the same. Safe to show."""
     index: str = ""
     """Such as `[3]`."""
+    shot: str = ""
+    """The name of the overlaid shot that it belongs to, if it is not the hub's."""
 
     @property
     def hub_key(self) -> str:
         return self.info.key + self.index
+
+    @property
+    def answer_key(self) -> str:
+        """Tells its figures and spectra from those of the same signal in a shot."""
+        return f"{self.shot}\n{self.hub_key}" if self.shot else self.hub_key
 
     @property
     def key(self) -> str:

@@ -16,6 +16,9 @@ SWEEP_NS = 250_000_000
 """A shorter post-window is over too soon to watch, and would only make the last capture flicker."""
 CONTEXT_NS = SECOND_NS
 """So much is kept of a view that stops, however short it is, since one zooms out as well as in."""
+MOST_HELD_NS = 600 * SECOND_NS
+"""No ring is longer."""
+MOST_HELD_WITH_HISTORY_NS = 60 * SECOND_NS
 
 
 @dataclass
@@ -79,7 +82,14 @@ class Navigation:
         """The one on the shared axis, once it is complete."""
         self.exports: list[Interval] = []
         """The ranges that are being saved."""
+        self.has_history = False
         self._passed_over: CaptureInfo | None = None
+        self._home: Timeline | None = None
+
+    def open_on(self, timeline: Timeline, capture: CaptureInfo | None) -> None:
+        """A file has no present, so this view stands in for the live one."""
+        self._home, self.capture = timeline, capture
+        self.shared.jump(timeline)
 
     def of(self, pane_id: int | None) -> Navigator:
         return self.paused.get(pane_id or 0, self.shared)
@@ -111,7 +121,7 @@ class Navigation:
                 self.shared.jump(replace(shown, capture=None))
                 self.shared.stopped_at = shown.capture
             return
-        if (timeline := shown.on_capture(*window)).capture != shown.capture:
+        if (timeline := shown.on_capture(*window)).capture != shown.capture or shown.has_only_shots:
             self.shared.jump(timeline)
             self.capture = capture
 
@@ -119,9 +129,28 @@ class Navigation:
         """Whoever arms a trigger wants the next capture, and not the one that someone took before."""
         self.shows_captures, self.is_paused, self._passed_over = True, False, after
 
+    def show_only_shots(self, window: CaptureInfo) -> None:
+        self.shows_captures, self.is_paused, self.capture = False, False, window
+        timeline = self.shared.timeline.on_capture(window.time_ns, window.pre_ns, window.post_ns)
+        self.shared.jump(replace(timeline, has_only_shots=True))
+
+    def look_at(self, interval: Interval) -> None:
+        """Anywhere in the history, from which no new capture takes the view away."""
+        self.shows_captures, timeline = False, self.shared.timeline
+        if timeline.capture and not self._home:
+            self.capture = None
+            self.shared.jump(timeline := replace(timeline, capture=None, has_only_shots=False))
+        if not timeline.origin_ns:  # No pane has a signal that has samples.
+            self.shared.timeline = timeline = timeline.following(interval.stop_ns, 1)
+        self.shared.move(timeline.fitted(interval))
+
     def go_live(self) -> None:
         self.shows_captures = self.is_paused = False
         self.paused.clear()
+        if self._home:
+            self.shared.remember()
+            self.shared.move(self._home)
+            return
         self.capture = None
         if self.shared.timeline.capture:
             self.shared.jump(self.shared.timeline.reset())
@@ -138,7 +167,7 @@ class Navigation:
         shared = self.shared
         if self.is_paused:
             self.is_paused = False
-            if not (self.shows_captures and shared.timeline.capture):
+            if not ((self.shows_captures and shared.timeline.capture) or shared.timeline.has_only_shots):
                 self.capture = None
                 shared.jump(shared.timeline.reset())
         elif shared.timeline.origin_ns:
@@ -152,16 +181,24 @@ class Navigation:
 
     def ranges_to_hold(self) -> list[Interval]:
         """What the hub should keep for the views that no longer follow, the most wanted first."""
-        ranges = list(self.exports)
+        # A history has whatever the view has been moved to since, and may well have it alone.
+        most_ns = MOST_HELD_WITH_HISTORY_NS if self.has_history else MOST_HELD_NS
+        ranges = [] if self.has_history else [_newest_part(each, most_ns) for each in self.exports]
         for navigator in (self.shared, *self.paused.values()):
             timeline = navigator.timeline
             # The hub holds the last capture by itself.
             if timeline.is_live or (timeline.capture and navigator is self.shared and not self.is_paused):
                 continue
-            for wanted in filter(None, (timeline.capture, navigator.stopped_at, timeline.interval)):
+            views = navigator.stopped_at, None if self.has_history else timeline.interval
+            parts = (_newest_part(each, most_ns) for each in views if each)
+            for wanted in () if timeline.has_only_shots else filter(None, (timeline.capture, *parts)):
                 if not any(each.covers(wanted) for each in ranges):
                     ranges.append(wanted)
         return ranges
+
+
+def _newest_part(interval: Interval, most_ns: int) -> Interval:
+    return Interval(max(interval.start_ns, interval.stop_ns - most_ns), interval.stop_ns)
 
 
 def _with_context(interval: Interval) -> Interval:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -46,6 +46,21 @@ class Reading:
     are_bits_exact: bool = True
     vector: NDArray[Any] | None = None
     error: str = ""
+
+    def shifted(self, by_ns: int) -> Reading:
+        extent, interval = (
+            each and Interval(each.start_ns + by_ns, each.stop_ns + by_ns)
+            for each in (self.extent, self.interval)
+        )
+        trace, bits = (None if each is None else _shifted(each, by_ns) for each in (self.trace, self.bits))
+        return replace(self, extent=extent, trace=trace, interval=interval, bits=bits)
+
+
+def _shifted(trace: Trace, by_ns: int) -> Trace:
+    gaps = tuple(
+        replace(gap, start_ns=gap.start_ns + by_ns, stop_ns=gap.stop_ns + by_ns) for gap in trace.gaps
+    )
+    return replace(trace, time_ns=trace.time_ns + by_ns, gaps=gaps, invalid_ns=trace.invalid_ns + by_ns)
 
 
 @dataclass(frozen=True)

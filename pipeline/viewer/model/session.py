@@ -9,8 +9,8 @@ from pipeline.bus.settings import Calibration, SignalLayout
 from pipeline.bus.triggers import DEFAULT_TRIGGER, TriggerSettings
 from pipeline.viewer.model.panes import Node
 
-SPAN_RANGE_NS = 100, 600 * 10**9
-"""From ten samples at 100 MS/s, with whole nanoseconds between ticks, to the longest that a hub keeps."""
+SPAN_RANGE_NS = 100, 366 * 86400 * 10**9
+"""From ten samples at 100 MS/s, with whole nanoseconds between ticks, to a year of a history's summaries."""
 
 
 @dataclass(frozen=True)

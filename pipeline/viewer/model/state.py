@@ -6,13 +6,17 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from pipeline.bus.recorder import RecorderState, ShotInfo
 from pipeline.bus.triggers import TriggerSettings, TriggerStatus
 from pipeline.client.hub import SourceInfo
 from pipeline.errors import PipelineError
 from pipeline.viewer.model import panes
 from pipeline.viewer.model.catalogue import Catalogue, Entry
 from pipeline.viewer.model.first_layout import first_layout
+from pipeline.viewer.model.history import Overview
 from pipeline.viewer.model.navigation import Navigation
+from pipeline.viewer.model.opened import Opened, layout_within
+from pipeline.viewer.model.overlays import Overlays
 from pipeline.viewer.model.panes import (
     MAX_PANES,
     MAX_TRACES,
@@ -39,9 +43,18 @@ CONNECTING = "Connecting"
 class ViewState:
     """Belongs to the window's thread."""
 
-    def __init__(self, session: Session, *, is_private: bool = False) -> None:
-        self.session, self.is_private = session, is_private
+    def __init__(self, session: Session, *, is_private: bool = False, opened: Opened | None = None) -> None:
+        self.session, self.is_private, self.opened = session, is_private, opened
         self.navigation = Navigation(session.span_ns)
+        if opened:
+            self.navigation.open_on(opened.timeline, opened.capture)
+        self.recorder: RecorderState | None = None
+        self.recorder_fault = CONNECTING
+        self.shots: tuple[ShotInfo, ...] = ()
+        self.overlays = Overlays()
+        self.overview: Overview | None = None
+        self.unmeasured: Mapping[Place, str] = {}
+        """Why the hub refused to measure a trace."""
         self.sources: tuple[SourceInfo, ...] = ()
         self.catalogue = Catalogue()
         self.frame = Frame()
@@ -67,6 +80,10 @@ class ViewState:
     def selected(self) -> Pane:
         return next((pane for pane in self.panes if pane.id == self._selected_id), self.panes[0])
 
+    @property
+    def has_history(self) -> bool:
+        return bool(self.opened or (self.recorder and self.recorder.history.budget_bytes))
+
     def select(self, pane: Pane) -> None:
         self._selected_id = pane.id
 
@@ -87,6 +104,11 @@ class ViewState:
         return entry.info.name + entry.index if self.is_private else entry.key
 
     def adopt_catalogue(self, catalogue: Catalogue) -> None:
+        if self.opened and self._is_chosen and not self.catalogue.signals:
+            # The layout was made for a live hub, which may have had quite other signals.
+            tree = layout_within(self.tree, catalogue)
+            self._replace_tree(tree or Pane())
+            self._is_chosen = tree is not None
         self.catalogue = catalogue
         if not self._is_chosen:
             tree = first_layout(catalogue.entries, PALETTE, bare_names=self.is_private) or Pane()

@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from pipeline.viewer.model.timeline import SECOND_NS, Interval
 
+MINUTE_NS, HOUR_NS, DAY_NS = 60 * SECOND_NS, 3600 * SECOND_NS, 86400 * SECOND_NS
+_LONG_UNITS = (2 * DAY_NS, DAY_NS, "d"), (HOUR_NS, HOUR_NS, "h"), (2 * MINUTE_NS, MINUTE_NS, "min")
+"""From where each is used, its length, and its name."""
 _UNITS = ((9, "s"), (6, "ms"), (3, "µs"), (0, "ns"))
 LEAST_LABEL_CHARACTERS = 9
 """Few enough that a narrow pane has two labels."""
@@ -38,6 +41,9 @@ def time_ticks(interval: Interval, origin_ns: int, width_characters: float) -> l
 
 def duration_text(duration_ns: int) -> str:
     """To three digits."""
+    for least_ns, unit_ns, name in _LONG_UNITS:
+        if abs(duration_ns) >= least_ns:
+            return f"{float(f'{duration_ns / unit_ns:.3g}'):g} {name}"
     rounded_ns = round(duration_ns, 3 - len(str(abs(duration_ns))))
     exponent, unit = _unit(abs(rounded_ns))
     return f"{rounded_ns / 10**exponent:.12g} {unit}"

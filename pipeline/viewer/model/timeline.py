@@ -51,6 +51,8 @@ class Timeline:
     """What `reset` goes back to."""
     capture: Interval | None = None
     """The window of the capture on screen."""
+    has_only_shots: bool = False
+    """Whether that is the window of the overlaid shots, among which nothing of the hub's is drawn."""
 
     @property
     def interval(self) -> Interval:
@@ -72,11 +74,11 @@ class Timeline:
         return replace(self, is_live=False)
 
     def reset(self) -> Timeline:
-        return replace(self, is_live=True, span_ns=self.live_span_ns, capture=None)
+        return replace(self, is_live=True, span_ns=self.live_span_ns, capture=None, has_only_shots=False)
 
     def on_capture(self, time_ns: int, pre_ns: int, post_ns: int) -> Timeline:
         window = Interval(time_ns - pre_ns, time_ns + post_ns)
-        return replace(self.fitted(window), origin_ns=time_ns, capture=window)
+        return replace(self.fitted(window), origin_ns=time_ns, capture=window, has_only_shots=False)
 
     def zoomed(self, factor: float, share: float) -> Timeline:
         """Multiply the span. A held view keeps the time at `share` of its width; a live one, its edge."""

@@ -21,15 +21,19 @@ GRIDS = (1, 1), (1, 2), (2, 1), (1, 3), (3, 1), (2, 2), (1, 4), (4, 1)
 
 
 class Actions(dict[str, QAction]):
-    def __init__(self, context: Context, bar: QMenuBar, files: Files, sources: Sources) -> None:
+    def __init__(
+        self, context: Context, bar: QMenuBar, files: Files, sources: Sources, ask_path: Callable[[], object]
+    ) -> None:
         super().__init__()
-        self._context, self._bar = context, bar
+        self._context, self.bar = context, bar
         state, navigation, add = context.state, context.state.navigation, self.add
         self.menus = {
-            title: self._menu(title) for title in ("File", "View", "Pane", "Trigger", "Sources", "Help")
+            title: self._menu(title)
+            for title in ("File", "View", "Pane", "Trigger", "Record", "Sources", "Help")
         }
-        file, view, pane, trigger, hub, _ = self.menus.values()
+        file, view, pane, trigger, _, hub, _ = self.menus.values()
 
+        add(file, "open", "Open a recording or a shot…", "Ctrl+O", ask_path)
         add(file, "save", "Save layout", "Ctrl+S", files.save_session)
         add(file, "csv", "Export CSV…", "Ctrl+E", files.ask_csv)
         add(file, "png", "Save picture…", "Ctrl+P", files.ask_png)
@@ -96,6 +100,18 @@ class Actions(dict[str, QAction]):
             add(hub, "add", "Add a source…", "Ctrl+N", sources.ask_source)
             hub.addMenu(sources.removal_menu)
             add(hub, "keep", "Save sources and calibration on the hub", "", sources.save)
+        self["save"].setVisible(files.can_save_session)
+
+    def hide_unused(self) -> None:
+        """Call once all have been added. A hidden action's keys do nothing either."""
+        state, unused = self._context.state, ["Record"] * self._context.state.is_private
+        if state.opened:
+            unused = ["Trigger", "Record", "Sources"]
+            self["live"].setVisible(False)
+            self["pause"].setVisible(False)
+        for title in unused:
+            for action in filter(None, (self.menus[title].menuAction(), *self.menus[title].actions())):
+                action.setVisible(False)
 
     def add(
         self, menu: QMenu, name: str, text: str, keys: str, act: Callable[[], object], *, checks: bool = False
@@ -129,8 +145,8 @@ class Actions(dict[str, QAction]):
         self["disarm"].setEnabled(status.state != "idle")
 
     def _menu(self, title: str) -> QMenu:
-        menu = QMenu(f"&{title}", self._bar)
-        self._bar.addMenu(menu)
+        menu = QMenu(f"&{title}", self.bar)
+        self.bar.addMenu(menu)
         return menu
 
     def _arm(self) -> None:

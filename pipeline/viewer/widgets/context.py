@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from PyQt6 import sip
 from PyQt6.QtCore import QObject, Qt, pyqtSignal
-from PyQt6.QtWidgets import QDialog, QWidget
+from PyQt6.QtWidgets import QDialog, QMessageBox, QWidget
 
 from pipeline.client.viewing import ViewingHub
 from pipeline.errors import PipelineError
+from pipeline.viewer.dialogs.form import FormDialog
 from pipeline.viewer.draw.theme import THEMES, Theme
 from pipeline.viewer.feed.commands import Commands
 from pipeline.viewer.feed.polling import Poller
@@ -52,3 +54,26 @@ class Context(QObject):
         dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         dialog.show()
         dialog.activateWindow()
+
+    def ask(self, dialog: FormDialog, send: Callable[..., None]) -> None:
+        """`send` takes the form's value, `done` and `failed`. The form may be closed before either."""
+
+        def done(_: object) -> None:
+            if not sip.isdeleted(dialog):
+                dialog.accept()
+
+        def failed(reason: str) -> None:
+            (self.complain if sip.isdeleted(dialog) else dialog.refuse)(reason)
+
+        dialog.submitted.connect(lambda value: send(value, done, failed))
+        self.open(dialog)
+
+    def confirm(self, title: str, text: str, verb: str, act: Callable[[], object]) -> None:
+        question = QMessageBox(self.window)
+        question.setWindowTitle(title)
+        question.setTextFormat(Qt.TextFormat.PlainText)
+        question.setText(text)
+        question.setDefaultButton(question.addButton("Cancel", QMessageBox.ButtonRole.RejectRole))
+        question.addButton(verb, QMessageBox.ButtonRole.AcceptRole)
+        question.accepted.connect(act)
+        self.open(question)

@@ -26,21 +26,29 @@ class Files(QObject):
     progressed = pyqtSignal(int, arguments=("percent",))
     """-1 once the export has ended."""
 
-    def __init__(self, context: Context, session_file: SessionFile, streamer: StreamerAddress | None) -> None:
+    def __init__(
+        self, context: Context, session_file: SessionFile | None, streamer: StreamerAddress | None
+    ) -> None:
         super().__init__()
         self._context, self._session_file, self._streamer = context, session_file, streamer
         self._folder = Path()
         self._cancelling = threading.Event()
         self._is_exporting = False
 
+    @property
+    def can_save_session(self) -> bool:
+        return self._session_file is not None
+
     def session(self) -> Session:
         state, size = self._context.state, self._context.window.size()
         self._context.commands.remember_trigger()
-        span_ns, size_pt = state.navigation.shared.timeline.live_span_ns, (size.width(), size.height())
+        span_ns = state.session.span_ns if state.opened else state.navigation.shared.timeline.live_span_ns
+        size_pt = size.width(), size.height()
         return replace(state.session, tree=state.saved_tree(), span_ns=span_ns, size_pt=size_pt)
 
     def save_session(self) -> None:
         """Unlike the save at exit, it records a streamer that was named on the command line."""
+        assert self._session_file is not None
         session = self._context.state.session
         session.source = self._streamer or session.source
         self._session_file.save(self.session())
@@ -59,6 +67,8 @@ class Files(QObject):
             each.hub_key: Exported(each.title, each.hub_key, each.calibration) for each in entries if each
         }
         timeline = navigator.timeline
+        if timeline.has_only_shots:
+            raise PipelineError("to export a shot, open it from the shot list")
         if not (columns and timeline.origin_ns):
             raise PipelineError("there are no samples on screen to export")
         span = timeline.capture or timeline.interval

@@ -61,13 +61,15 @@ class Menus:
         self._add(menu, "Show in a new pane", partial(edits.show_in_new_pane, state, entry))
         menu.addSeparator()
         self._add_signal_items(menu, entry)
-        if len(entry.info.layouts) > 1 and not entry.index:
+        if len(entry.info.layouts) > 1 and not (entry.index or state.opened):
             menu.addSeparator()
             layouts = {layout: LAYOUTS[layout] for layout in entry.info.layouts}
             self._choose(menu, layouts, entry.info.layout, partial(self._context.commands.set_layout, entry))
         menu.popup(place)
 
     def pop_up_for_source(self, source: SourceInfo | None, place: QPoint) -> None:
+        if self._context.state.opened:
+            return
         menu = self._new()
         self._add(menu, "Statistics…", self._sources.show_statistics)
         if not self._context.state.is_private:
@@ -130,7 +132,8 @@ class Menus:
             self._fill_for_trace(self._submenu(menu, menu_text(shown.title)), placed.pane, shown)
 
     def _fill_for_trace(self, menu: QMenu, pane: Pane, shown: Shown) -> None:
-        state, plot, entry = self._context.state, shown.plot, shown.entry
+        state, plot = self._context.state, shown.plot
+        entry = state.catalogue.find(plot.key)  # The hub's, where the trace is a shot's.
         change = partial(state.change, pane, plot.key)
         self._add(menu, "Style and scale…", partial(self.ask_style, pane, shown))
         menu.addSeparator()
@@ -148,7 +151,7 @@ class Menus:
         self._add(menu, "Remove from this pane", partial(state.remove, pane, plot.key))
 
     def _add_signal_items(self, menu: QMenu, entry: Entry) -> None:
-        if not entry.is_vector:
+        if not (entry.is_vector or self._context.state.opened):
             self._add(
                 menu,
                 "Trigger on this",

@@ -12,6 +12,8 @@ from pipeline.viewer.analysis.statistics import Statistics
 from pipeline.viewer.dialogs.form import plain_label
 from pipeline.viewer.dialogs.table import Cell, TextTable
 from pipeline.viewer.draw.scene import PaneScene, Scene, Shown
+from pipeline.viewer.model.clock import shows_clock
+from pipeline.viewer.model.ticks import HOUR_NS, clock_text, duration_text
 from pipeline.viewer.model.units import NO_VALUE, quantity_text, split_prefix
 from pipeline.viewer.widgets.context import Context
 
@@ -63,12 +65,14 @@ class Readout(QWidget):
             return
         self._top.setVisible(session.has_cursors)
         self.gate.setVisible(is_measured)
-        self.cursor_label.setText(cursor_text(*session.cursors_ns))
+        timeline = self._context.state.navigation.shared.timeline
+        zero_ns = timeline.origin_ns if shows_clock(timeline) else None
+        self.cursor_label.setText(cursor_text(*session.cursors_ns, zero_ns))
         timed.sort(key=lambda placed: not placed.pane.is_measured)
         listed = [
             (each, shown)
             for each in timed
-            for shown in each.shown
+            for shown in each.traces
             if session.has_cursors or each.pane.is_measured
         ]
         figures = [self._figures(placed, shown) for placed, shown in listed]
@@ -103,11 +107,11 @@ class Readout(QWidget):
         table.setFixedHeight(header.sizeHint().height() + rows * ROW_PT + bar_pt + 1)
 
     def _figures(self, placed: PaneScene, shown: Shown) -> Statistics | None:
-        place = placed.pane.id, shown.entry.hub_key if shown.entry else ""
+        place = placed.pane.id, shown.entry.answer_key if shown.entry else ""
         return self._context.poller.statistics.get(place) if placed.pane.is_measured else None
 
     def _row(self, placed: PaneScene, shown: Shown, found: Statistics | None) -> list[Cell]:
-        place = placed.pane.id, shown.entry.hub_key if shown.entry else ""
+        place = placed.pane.id, shown.entry.answer_key if shown.entry else ""
         a, b = self._context.poller.cursor_values.get(place, (math.nan, math.nan))
         # A unit that takes no prefix is the same in each cell, and is said once.
         unit = shown.unit if split_prefix(shown.unit) else ""
@@ -127,10 +131,13 @@ class Readout(QWidget):
         ]
 
 
-def cursor_text(a_ns: int, b_ns: int) -> str:
-    """A and B have the digits that tell them apart."""
+def cursor_text(a_ns: int, b_ns: int, zero_ns: int | None = None) -> str:
+    """A and B have the digits that tell them apart. Given the axis's zero, they are times of day."""
     apart_ns = b_ns - a_ns
     digits = 4 + max(len(str(max(abs(a_ns), abs(b_ns)))) - len(str(abs(apart_ns))), 0)
     a, b = (quantity_text(at_ns / 1e9, "s", digits) for at_ns in (a_ns, b_ns))
+    if zero_ns is not None:
+        a, b = (clock_text(zero_ns + at_ns, abs(apart_ns) / 1000) for at_ns in (a_ns, b_ns))
+    apart = quantity_text(apart_ns / 1e9, "s") if abs(apart_ns) < HOUR_NS else duration_text(apart_ns)
     rate = quantity_text(1e9 / abs(apart_ns), "Hz") if apart_ns else NO_VALUE
-    return f"A  {a}        B  {b}        Δt  {quantity_text(apart_ns / 1e9, 's')}        1/Δt  {rate}"
+    return f"A  {a}        B  {b}        Δt  {apart}        1/Δt  {rate}"

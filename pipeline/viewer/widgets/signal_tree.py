@@ -156,7 +156,8 @@ class SignalTree(QWidget):
             return
         for source in state.sources:
             item, is_up = self._sources[source.id], source.state == "connected" and not state.fault
-            item.setText(1, "●" if is_up else "unknown" if state.fault else printable(source.state))
+            if not state.opened:
+                item.setText(1, "●" if is_up else "unknown" if state.fault else printable(source.state))
             item.setForeground(1, QColor(*theme.good if is_up else theme.warning))
             item.setToolTip(0, f"<p>{html.escape(printable(source.addr))}</p>")
 

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 
-from PyQt6 import sip
-from PyQt6.QtCore import Qt
-from PyQt6.QtWidgets import QMenu, QMessageBox
+from PyQt6.QtWidgets import QMenu
 
 from pipeline.bus.settings import Calibration
 from pipeline.client.hub import SourceInfo
 from pipeline.text import printable
 from pipeline.viewer.dialogs.calibration import CalibrationDialog
-from pipeline.viewer.dialogs.form import FormDialog
 from pipeline.viewer.dialogs.source import SourceDialog
 from pipeline.viewer.dialogs.statistics import StatisticsDialog
 from pipeline.viewer.model.catalogue import Entry, source_title
@@ -42,42 +38,24 @@ class Sources:
         self._statistics.activateWindow()
 
     def ask_source(self) -> None:
-        self._ask(SourceDialog(self._context.window), self._context.commands.add_source)
+        self._context.ask(SourceDialog(self._context.window), self._context.commands.add_source)
 
     def ask_calibration(self, entry: Entry) -> None:
         present = entry.calibration or Calibration(source=entry.info.source_label, signal=entry.info.name)
-        self._ask(
+        self._context.ask(
             CalibrationDialog(self._context.window, present, entry.info.unit),
             self._context.commands.calibrate,
         )
 
     def ask_removal(self, source: SourceInfo) -> None:
-        question = QMessageBox(self._context.window)
-        question.setWindowTitle("Remove a source")
-        question.setTextFormat(Qt.TextFormat.PlainText)
-        question.setText(f"Remove {source_title(source)}? Its samples are lost, for every user of this hub.")
-        question.setDefaultButton(question.addButton("Cancel", QMessageBox.ButtonRole.RejectRole))
-        question.addButton("&Remove", QMessageBox.ButtonRole.AcceptRole)
-        question.accepted.connect(partial(self._context.commands.remove_source, source.id))
-        self._context.open(question)
+        text = f"Remove {source_title(source)}? Its samples are lost, for every user of this hub."
+        remove = partial(self._context.commands.remove_source, source.id)
+        self._context.confirm("Remove a source", text, "&Remove", remove)
 
     def save(self) -> None:
         self._context.commands.save_sources(
             lambda path: self._context.tell(f"The hub saved {printable(path)}")
         )
-
-    def _ask(self, dialog: FormDialog, send: Callable[..., None]) -> None:
-        """The user may close the form before the hub answers."""
-
-        def done(_: object) -> None:
-            if not sip.isdeleted(dialog):
-                dialog.accept()
-
-        def failed(reason: str) -> None:
-            (self._context.complain if sip.isdeleted(dialog) else dialog.refuse)(reason)
-
-        dialog.submitted.connect(lambda value: send(value, done, failed))
-        self._context.open(dialog)
 
     def _refresh(self) -> None:
         self.removal_menu.setEnabled(bool(self._context.state.sources))

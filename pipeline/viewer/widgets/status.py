@@ -14,6 +14,7 @@ from pipeline.text import printable
 from pipeline.viewer.draw.array_panes import abscissa_of
 from pipeline.viewer.draw.scene import PaneScene, Scene, Shown, Target
 from pipeline.viewer.model.catalogue import source_title
+from pipeline.viewer.model.clock import moment_text, shows_clock
 from pipeline.viewer.model.state import ViewState
 from pipeline.viewer.model.ticks import clock_text, duration_text
 from pipeline.viewer.model.units import quantity_text
@@ -30,7 +31,14 @@ _HARMLESS_DISCARDS = frozenset(("repeated_updates", "repeated_fragments", "befor
 def mode_text(state: ViewState) -> str:
     navigation, timeline = state.navigation, state.navigation.shared.timeline
     if timeline.is_live:
-        return "LIVE"
+        return state.opened.kind.upper() if state.opened else "LIVE"
+    if timeline.has_only_shots:
+        return "SHOTS"
+    if state.opened:
+        at_ns = timeline.origin_ns if timeline.capture else timeline.interval.start_ns
+        return f"{state.opened.kind.upper()} {moment_text(at_ns)}"
+    if shows_clock(timeline):
+        return f"HISTORY {moment_text(timeline.interval.start_ns)}"
     mode = "PAUSED" if navigation.is_paused else "CAPTURE" if timeline.capture else "HELD"
     cause = navigation.capture.cause if navigation.capture else "signal"
     return f"{mode} {clock_text(timeline.origin_ns, 1e6)}" + f" ({cause})" * (cause != "signal")
@@ -63,7 +71,7 @@ def _total(sources: Sequence[SourceInfo], names: set[str]) -> int:
 
 
 def trigger_notes(state: ViewState) -> Iterator[str]:
-    if state.navigation.capture:
+    if state.navigation.capture and not (state.opened or state.navigation.shared.timeline.has_only_shots):
         yield from _shortfalls(state, state.navigation.capture)
     if state.trigger.state != "idle":
         yield from map(printable, state.trigger.notes)
@@ -91,7 +99,7 @@ def pointer_text(
         return target.hint or HINT
     shares = [placed.plot.share_at(x_px + side * scene.px(REACH_PT)) for side in (0, -1, 1)]
     near = next((band.shown for band in placed.bands if band.box.holds(x_px, y_px)), [])
-    shown = sorted(placed.shown, key=lambda each: each not in near)
+    shown = sorted(placed.traces, key=lambda each: each not in near)
     parts = (
         _at_time(placed, shown, shares)
         if placed.pane.kind == "time"
@@ -104,7 +112,11 @@ def _at_time(placed: PaneScene, shown: list[Shown], shares: list[float]) -> Iter
     if not placed.timeline.origin_ns:
         return
     time_ns, first_ns, last_ns = map(placed.timeline.interval.time_at, shares)
-    yield clock_text(time_ns, placed.timeline.span_ns / placed.plot.width_px)
+    if placed.timeline.has_only_shots:  # Each has a time of day of its own.
+        yield quantity_text((time_ns - placed.timeline.origin_ns) / 1e9, "s", 6)
+    else:
+        day = moment_text(time_ns)[: -len("00:00:00")]
+        yield day + clock_text(time_ns, placed.timeline.span_ns / placed.plot.width_px)
     for each in shown:
         if each.trace is not None:
             first, end = np.searchsorted(each.trace.time_ns, (first_ns, last_ns + 1))

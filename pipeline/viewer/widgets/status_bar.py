@@ -9,6 +9,7 @@ from PyQt6.QtCore import QSize, Qt
 from PyQt6.QtGui import QColor, QPainter, QPaintEvent
 from PyQt6.QtWidgets import QHBoxLayout, QSizePolicy, QToolButton, QWidget
 
+from pipeline.text import printable
 from pipeline.viewer.draw.drawing import Colour
 from pipeline.viewer.model.session_file import SessionFile
 from pipeline.viewer.model.state import CONNECTING
@@ -58,7 +59,7 @@ class Text(QWidget):
 
 
 class StatusBar(QWidget):
-    def __init__(self, context: Context, files: Files, session_file: SessionFile) -> None:
+    def __init__(self, context: Context, files: Files, session_file: SessionFile | None) -> None:
         super().__init__()
         self._context, self._session_file = context, session_file
         self._message, self._is_fault, self._said_s = "", False, 0.0
@@ -86,11 +87,14 @@ class StatusBar(QWidget):
         else:
             faults = (
                 state.fault,
-                self._session_file.fault,
+                self._session_file and self._session_file.fault,
                 *context.poller.troubles.values(),
                 *status.trigger_notes(state),
+                *map(printable, state.recorder.warnings if state.recorder else ()),
             )
             self.notice.write("; ".join(dict.fromkeys(filter(None, faults))), theme.warning)
+        if state.opened:
+            return
         health, are_connected = status.health(state.sources)
         if state.fault == CONNECTING:
             self.health.write("", theme.dim_text)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 
 from PyQt6.QtCore import QSize, Qt, QTimer
 from PyQt6.QtGui import QCloseEvent
-from PyQt6.QtWidgets import QMainWindow, QMenuBar, QSplitter, QToolBar, QVBoxLayout, QWidget
+from PyQt6.QtWidgets import QMainWindow, QMenuBar, QToolBar
 
 from pipeline.client.viewing import ViewingHub
 from pipeline.errors import PipelineError
@@ -18,16 +20,23 @@ from pipeline.viewer.draw.compose import compose
 from pipeline.viewer.draw.drawing import Drawing
 from pipeline.viewer.draw.scene import Scene
 from pipeline.viewer.model.catalogue import Entry
+from pipeline.viewer.model.opened import Opened
 from pipeline.viewer.model.session import Session, StreamerAddress
 from pipeline.viewer.model.session_file import SessionFile
 from pipeline.viewer.model.state import ViewState
-from pipeline.viewer.widgets import status
+from pipeline.viewer.widgets import frame, status
 from pipeline.viewer.widgets.actions import Actions
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.controls import Controls
 from pipeline.viewer.widgets.files import Files
+from pipeline.viewer.widgets.history_bar import HistoryBar
 from pipeline.viewer.widgets.menus import Menus
+from pipeline.viewer.widgets.notes import Notes
+from pipeline.viewer.widgets.overlay_bar import OverlayBar
 from pipeline.viewer.widgets.readout import Readout
+from pipeline.viewer.widgets.recorder_bar import RecorderBar
+from pipeline.viewer.widgets.reopening import Reopening
+from pipeline.viewer.widgets.shot_list import ShotList
 from pipeline.viewer.widgets.signal_tree import SignalTree
 from pipeline.viewer.widgets.sources import Sources
 from pipeline.viewer.widgets.status_bar import StatusBar
@@ -37,21 +46,24 @@ from pipeline.viewer.widgets.view_bar import ViewBar
 
 FRAME_MS = 33
 MIN_SIZE_PT = 640, 360
-SIDEBAR_PT = 212
 
 
 class Window(QMainWindow):
-    """As it closes, it saves its session and closes its hub. `save_fault` then says if the save failed."""
+    """As it closes, it saves its session and closes its hub. `save_fault` then says if the save failed.
+
+    A window on an `opened` file saves its session only when told to, since the layout is a live hub's.
+    """
 
     def __init__(
         self,
         connect: Callable[[], ViewingHub],
-        session_file: SessionFile,
+        session_file: SessionFile | None,
         session: Session,
         streamer: StreamerAddress | None = None,
+        opened: Opened | None = None,
     ) -> None:
         super().__init__()
-        self.state = ViewState(session, is_private=streamer is not None)
+        self.state = ViewState(session, is_private=streamer is not None, opened=opened)
         self.context = context = Context(self, self.state, connect)
         self.save_fault, self._session_file = "", session_file
         apply_theme(context.theme)
@@ -59,7 +71,17 @@ class Window(QMainWindow):
         self.scene = self._arrange()
         self.files, sources = Files(context, session_file, streamer), Sources(context)
         self.setMenuBar(menu_bar := QMenuBar())
-        self.commands = Actions(context, menu_bar, self.files, sources)
+        menu_bar.setNativeMenuBar(False)  # A desktop's own would leave out the recorder's buttons.
+        self.reopening = Reopening(context, self._window_on)
+        self.commands = Actions(context, menu_bar, self.files, sources, self.reopening.ask_path)
+        self.shot_list, self.overlay_bar = ShotList(context, self.reopening.open_shot), OverlayBar(context)
+        self.recorder_bar = (
+            None if opened or streamer else RecorderBar(context, self.commands, self.shot_list)
+        )
+        self.history_bar, self.notes = (
+            HistoryBar(context, self.commands),
+            Notes(opened.notes if opened else ()),
+        )
         self.view_bar, self.trigger_bar = ViewBar(context, self.commands), TriggerBar(context, self._span_of)
         menus = Menus(context, self.files, sources, self.trigger_bar)
         self.controls = Controls(context, self.canvas.widget, menus, lambda: self.scene)
@@ -87,12 +109,21 @@ class Window(QMainWindow):
     def closeEvent(self, event: QCloseEvent | None) -> None:  # noqa: N802
         self.beat.stop()
         self.files.cancel_export()
+        self.reopening.close_all()
         try:
-            self._session_file.save(self.files.session())
+            if self._session_file and not self.state.opened:
+                self._session_file.save(self.files.session())
         except PipelineError as error:
             self.save_fault = str(error)
         self.context.poller.close()
         super().closeEvent(event)
+
+    def _window_on(self, hub: ViewingHub, opened: Opened) -> Window:
+        window = Window(
+            lambda: hub, None, replace(deepcopy(self.files.session()), has_cursors=False), opened=opened
+        )
+        window.setWindowTitle(f"StreamHub: {opened.title}")
+        return window
 
     def _arrange(self) -> Scene:
         return self._arranger.arrange(
@@ -101,52 +132,30 @@ class Window(QMainWindow):
 
     def _add_own_actions(self) -> None:
         add, menus, tree = self.commands.add, self.commands.menus, self.signal_tree
+        view, full = menus["View"], Qt.WindowState.WindowFullScreen
+        view.addSeparator()
+        add(view, "find", "Find a signal", "Ctrl+F", tree.begin_search)
         add(
-            menus["View"],
-            "find",
-            "Find a signal",
-            "Ctrl+F",
-            tree.begin_search,
+            view, "signals", "Signal list", "Ctrl+B", lambda: tree.setHidden(not tree.isHidden()), checks=True
         )
-        add(
-            menus["View"],
-            "signals",
-            "Signal list",
-            "Ctrl+B",
-            lambda: tree.setHidden(not tree.isHidden()),
-            checks=True,
-        )
-        add(menus["View"], "light", "Light theme", "Ctrl+T", self._toggle_theme, checks=True)
-        add(
-            menus["View"],
-            "full",
-            "Full screen",
-            "F11",
-            lambda: self.setWindowState(self.windowState() ^ Qt.WindowState.WindowFullScreen),
-        )
-        add(
-            menus["Help"],
-            "help",
-            "Keys and gestures",
-            "F1; ?",
-            lambda: self.context.open(HelpSheet(self, menus)),
-        )
+        add(view, "light", "Light theme", "Ctrl+T", self._toggle_theme, checks=True)
+        add(view, "full", "Full screen", "F11", lambda: self.setWindowState(self.windowState() ^ full))
+        sheet = partial(HelpSheet, self, menus)
+        add(menus["Help"], "help", "Keys and gestures", "F1; ?", lambda: self.context.open(sheet()))
+        self.commands.hide_unused()
 
     def _lay_out(self) -> None:
         for bar in self._bars:
             bar.setMovable(False)
-            bar.setStyleSheet(bar_style(self.context.theme))
             self.addToolBar(bar)
             self.addToolBarBreak()
+        self.trigger_bar.setHidden(self.state.opened is not None)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
-        splitter = QSplitter()
-        splitter.setHandleWidth(2)
-        splitter.addWidget(self.signal_tree)
-        splitter.addWidget(self.canvas.widget)
-        splitter.setCollapsible(1, False)
-        splitter.setStretchFactor(1, 1)
-        splitter.setSizes([SIDEBAR_PT, 1])
-        self.setCentralWidget(_column(splitter, self.readout, self.status_bar))
+        panes = frame.beside(self.signal_tree, self.shot_list, self.canvas.widget)
+        self.setCentralWidget(
+            frame.column(self.notes, panes, self.history_bar, self.readout, self.status_bar)
+        )
+        self._restyle()
         self.setMinimumSize(*MIN_SIZE_PT)
         wanted = QSize(*self.state.session.size_pt)
         self.resize(wanted.boundedTo(screen.availableSize()) if (screen := self.screen()) else wanted)
@@ -156,15 +165,20 @@ class Window(QMainWindow):
 
     @property
     def _bars(self) -> tuple[QToolBar, ...]:
-        return self.view_bar, self.trigger_bar, self.trigger_bar.more_bar
+        return self.view_bar, self.trigger_bar, self.trigger_bar.more_bar, self.overlay_bar
 
     def _toggle_theme(self) -> None:
         session = self.state.session
         session.theme = "dark" if session.theme == "light" else "light"
         apply_theme(self.context.theme)
+        self._restyle()
+
+    def _restyle(self) -> None:
         for bar in self._bars:
             bar.setStyleSheet(bar_style(self.context.theme))
-        self.signal_tree.restyle()
+        self.notes.restyle(self.context.theme)
+        for part in filter(None, (self.signal_tree, self.shot_list, self.history_bar, self.recorder_bar)):
+            part.restyle()
 
     def _span_of(self, entry: Entry) -> tuple[float, float] | None:
         timed = (shown for placed in self.scene.panes if placed.pane.kind == "time" for shown in placed.shown)
@@ -184,6 +198,7 @@ class Window(QMainWindow):
 
     def _show_edit(self) -> None:
         self.canvas.widget.update()
+        self.context.poller.stored.follow_selection()
         self._show_state()
 
     def _show_state(self) -> None:
@@ -192,13 +207,15 @@ class Window(QMainWindow):
         self.commands["signals"].setChecked(not self.signal_tree.isHidden())
         self.commands["light"].setChecked(state.session.theme == "light")
         self.view_bar.refresh()
+        self.history_bar.refresh()
+        self.overlay_bar.refresh()
         self.status_bar.refresh()
         text = status.pointer_text(state, scene, controls.target, controls.gesture.pointer_px)
         self.status_bar.pointer.write(
             text, self.context.theme.dim_text if text == status.HINT else self.context.theme.text
         )
         traces = [
-            (each.pane.id, each.pane.kind, each.pane.is_measured, [(s.title, s.colour) for s in each.shown])
+            (each.pane.id, each.pane.kind, each.pane.is_measured, [(s.title, s.colour) for s in each.traces])
             for each in scene.panes
         ]
         if (
@@ -206,14 +223,3 @@ class Window(QMainWindow):
         ) != self._readout_basis:
             self._readout_basis = basis
             self.readout.refresh(scene)
-
-
-def _column(main: QWidget, *feet: QWidget) -> QWidget:
-    widget = QWidget()
-    column = QVBoxLayout(widget)
-    column.setContentsMargins(0, 0, 0, 0)
-    column.setSpacing(0)
-    column.addWidget(main, 1)
-    for foot in feet:
-        column.addWidget(foot)
-    return widget

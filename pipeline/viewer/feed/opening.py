@@ -1,0 +1,31 @@
+"""What a window needs to know of a folder on disk before it shows it."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+
+from pydantic import ValidationError
+
+from pipeline.bus.recorder import ShotInfo
+from pipeline.client.viewing import ViewingHub
+from pipeline.text import printable
+from pipeline.viewer.feed.overview import whole_extent
+from pipeline.viewer.model.opened import Opened
+
+
+def open_path(path: str | os.PathLike[str]) -> tuple[ViewingHub, Opened]:
+    # It loads numba, which a window on a remote hub does without.
+    from pipeline.client.archived import ArchiveHub
+
+    hub = ArchiveHub(path)
+    notes = tuple(dict.fromkeys(map(printable, hub.notes())))
+    if hub.manifest.shot:
+        fields = {name: value for name, value in hub.manifest.shot.items() if name in ShotInfo.model_fields}
+        with suppress(ValidationError):
+            return hub, Opened.of_shot(ShotInfo.model_validate(fields | {"path": str(hub.path)}), notes)
+        notes += ("its trigger instant cannot be read, so the axis counts from its first sample",)
+    extent = whole_extent(hub, [signal.key for signal in hub.signals()])
+    notes += ("it has no samples",) * (extent is None)
+    title = printable(f"{hub.manifest.kind.title()} {hub.path.name}")
+    return hub, Opened(hub.manifest.kind, title, extent, notes)

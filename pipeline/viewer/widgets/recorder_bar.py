@@ -1,0 +1,158 @@
+"""Starting and stopping a recording, and keeping captures as shots."""
+
+from __future__ import annotations
+
+import html
+import time
+from functools import partial
+from pathlib import Path
+
+from PyQt6.QtCore import Qt
+from PyQt6.QtWidgets import QHBoxLayout, QSizePolicy, QToolButton, QWidget
+
+from pipeline.bus.recorder import RecordingStatus, ShotInfo, StartRecording
+from pipeline.client.remote.linked import LinkedHub
+from pipeline.errors import PipelineError
+from pipeline.text import printable
+from pipeline.viewer.dialogs.recording import RecordingDialog
+from pipeline.viewer.feed.commands import Told
+from pipeline.viewer.model.recording import indicator, outcome_text, under_way
+from pipeline.viewer.widgets.actions import Actions
+from pipeline.viewer.widgets.context import Context
+from pipeline.viewer.widgets.status_bar import Text
+from pipeline.viewer.widgets.style import bar_style
+
+HEIGHT_PT = 26
+_TIPS = {
+    "record": "Start or stop a recording (Ctrl+R)",
+    "keep_shot": "Keep the capture that is shown, on the hub's disk (Ctrl+K)",
+    "keep_all": "Keep every capture of this trigger, even with no window open",
+    "shots": "List the kept shots, and overlay them (Ctrl+L)",
+}
+
+
+class RecorderBar(QWidget):
+    """It sits beside the menus, where the other bars have no room."""
+
+    def __init__(self, context: Context, actions: Actions, shot_list: QWidget) -> None:
+        super().__init__()
+        self._context, self._actions, self._shot_list = context, actions, shot_list
+        self._folder, self._followed_id = Path().absolute(), ""
+        menu, add = actions.menus["Record"], actions.add
+        add(menu, "record", "Record…", "Ctrl+R", self._toggle_recording)
+        menu.addSeparator()
+        add(menu, "keep_shot", "Keep this capture", "Ctrl+K", self._keep)
+        add(menu, "keep_all", "Keep all captures of this trigger", "", self._toggle_keeping, checks=True)
+        add(
+            menu,
+            "shots",
+            "Shot list",
+            "Ctrl+L",
+            lambda: shot_list.setHidden(not shot_list.isHidden()),
+            checks=True,
+        )
+        actions["keep_shot"].setIconText("Keep")
+        actions["keep_all"].setIconText("Keep all")
+        self.lamp, self.buttons = Text(QSizePolicy.Policy.Fixed), {name: QToolButton() for name in _TIPS}
+        row = QHBoxLayout(self)
+        row.setContentsMargins(0, 3, 4, 0)
+        row.setSpacing(4)
+        row.addWidget(self.lamp)
+        for name, button in self.buttons.items():
+            button.setDefaultAction(actions[name])
+            button.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+            row.addWidget(button)
+        self.setFixedHeight(HEIGHT_PT)
+        self._shown: object = None
+        context.poller.stored.reported.connect(self._announce)
+        context.poller.stored.reported.connect(self.refresh)
+        context.edited.connect(self.refresh)
+        self.restyle()
+
+    def restyle(self) -> None:
+        self.setStyleSheet(bar_style(self._context.theme))
+        self.refresh()
+
+    def refresh(self) -> None:
+        state, theme, actions = self._context.state, self._context.theme, self._actions
+        recorder, fault = state.recorder, state.recorder_fault
+        text, kind = indicator(state, time.time_ns())
+        self.lamp.write(text, theme.lost if kind == "on" else theme.warning, is_flagged=kind == "on")
+        if recorder and (last := recorder.recording):
+            about = "<br>".join(html.escape(printable(line)) for line in (last.path, *last.notes))
+            self.lamp.setToolTip(f"<p>{about}</p>")
+        actions["record"].setText("Stop recording" if under_way(state) else "Record…")
+        actions["record"].setIconText("Stop recording" if under_way(state) else "Record…")
+        actions["keep_all"].setChecked(bool(recorder and state.session.trigger_name in recorder.keeping))
+        actions["shots"].setChecked(not self._shot_list.isHidden())
+        actions["shots"].setIconText(f"Shots ({len(state.shots):,})" if state.shots else "Shots")
+        for name, tip in _TIPS.items():
+            actions[name].setEnabled(not fault or (name == "shots" and recorder is not None))
+            actions[name].setToolTip(f"<p>{html.escape(fault or tip)}</p>")
+        # A menu bar lays out its corner only when it is given one.
+        if (shown := (self.lamp.sizeHint(), [actions[name].iconText() for name in _TIPS])) != self._shown:
+            self._shown = shown
+            self.adjustSize()
+            actions.bar.setCornerWidget(self)
+
+    def _announce(self) -> None:
+        """The end of a recording that this window has seen under way, whoever ended it."""
+        recorder = self._context.state.recorder
+        if recording := under_way(self._context.state):
+            self._followed_id = recording.request_id
+        elif recorder and (last := recorder.recording) and last.request_id == self._followed_id:
+            self._followed_id = ""
+            is_faulty = last.state == "failed" or last.notes
+            (self._context.complain if is_faulty else self._context.tell)(outcome_text(last))
+
+    def _toggle_recording(self) -> None:
+        context, state = self._context, self._context.state
+        if under_way(state):
+            context.commands.ask_recorder("recording", lambda hub: hub.recorder().stop())
+            return
+        entries = (state.catalogue.find(plot.key) for pane in state.panes for plot in pane.plots)
+        keys = list(dict.fromkeys(entry.info.key for entry in entries if entry))
+        is_remote = isinstance(context.poller.connection.hub, LinkedHub)
+        dialog = RecordingDialog(context.window, None if is_remote else self._folder, keys)
+
+        def start(asked: StartRecording, done: Told, failed: Told) -> None:
+
+            context.commands.ask_recorder(
+                "recording",
+                lambda hub: hub.recorder().start(
+                    asked.path,
+                    asked.signals or None,
+                    duration_s=asked.duration_s,
+                    pre_roll_s=asked.pre_roll_s,
+                ),
+                partial(self._follow, done),
+                failed,
+            )
+
+        context.ask(dialog, start)
+
+    def _follow(self, done: Told, recording: RecordingStatus) -> None:
+        """A short one may be over before the recorder is next asked."""
+        self._followed_id, self._folder = recording.request_id, Path(recording.path).parent
+        done(recording)
+
+    def _keep(self) -> None:
+        context, navigation = self._context, self._context.state.navigation
+        if navigation.is_sweeping:
+            raise PipelineError("this capture is still being collected")
+        if (capture := navigation.capture) is None or navigation.shared.timeline.has_only_shots:
+            raise PipelineError("no capture is shown; take one with Arm or Force, or go back to Captures")
+        context.tell("Keeping the capture…")
+        context.commands.ask_recorder(
+            "shots", lambda hub: hub.shots().keep(capture.trigger, capture_number=capture.number), self._kept
+        )
+
+    def _kept(self, shot: ShotInfo) -> None:
+        text = printable("; ".join((f"Kept as shot {shot.name}", *shot.notes)))
+        (self._context.complain if shot.notes else self._context.tell)(text)
+
+    def _toggle_keeping(self) -> None:
+        state = self._context.state
+        name = state.session.trigger_name
+        is_on = not (state.recorder and name in state.recorder.keeping)
+        self._context.commands.ask_recorder("recording", lambda hub: hub.shots().keep_all(name, is_on))
