@@ -170,7 +170,7 @@ class Poller(QObject):
             self._ask("holding", partial(hub.hold, *wanted), self._adopt_shortfalls)
 
     def _adopt_shortfalls(self, notes: Sequence[str]) -> None:
-        raw_ns = self._state.recorder and self._state.recorder.history.oldest_raw_ns
+        raw_ns = self._state.recorder.history.oldest_raw_ns if self._state.recorder else None
         is_on_disk = raw_ns is not None and all(raw_ns <= start_ns for start_ns, _ in self._held[0])
         if notes and not is_on_disk:
             self.troubles["holding"] = notes[0]

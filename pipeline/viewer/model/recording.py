@@ -20,14 +20,14 @@ def size_text(size_bytes: int) -> str:
 
 
 def under_way(state: ViewState) -> RecordingStatus | None:
-    recording = state.recorder and state.recorder.recording
+    recording = state.recorder.recording if state.recorder else None
     return recording if recording and recording.state in ("recording", "finishing") else None
 
 
 def indicator(state: ViewState, now_ns: int) -> tuple[str, Literal["on", "fault", "off"]]:
     """A failure stays until the next recording, since nobody may have been looking."""
     if (recording := under_way(state)) is None:
-        last = state.recorder and state.recorder.recording
+        last = state.recorder.recording if state.recorder else None
         has_failed = last is not None and last.state == "failed"
         return ("Recording failed", "fault") if has_failed else ("", "off")
     if state.recorder_fault or state.fault:

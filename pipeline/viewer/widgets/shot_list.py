@@ -123,7 +123,7 @@ class ShotList(QWidget):
         self.rows.show_shots(list(shots))
         row = next((row for row, each in enumerate(shots) if chosen and each.name == chosen.name), None)
         self.view.setCurrentIndex(QModelIndex() if row is None else self.rows.index(row))
-        self.view.doItemsLayout()
+        self.view.scrollToBottom()  # This lays the rows out, and so gives the bar its range.
         bar.setValue(scrolled and scrolled + max(added, 0))
         size = size_text(sum(each.size_bytes for each in shots))
         self.heading.setText(f"{len(shots):,} shot{'s' * (len(shots) != 1)} · {size}" if shots else "Shots")

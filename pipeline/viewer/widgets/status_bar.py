@@ -87,7 +87,7 @@ class StatusBar(QWidget):
         else:
             faults = (
                 state.fault,
-                self._session_file and self._session_file.fault,
+                self._session_file.fault if self._session_file else "",
                 *context.poller.troubles.values(),
                 *status.trigger_notes(state),
                 *map(printable, state.recorder.warnings if state.recorder else ()),

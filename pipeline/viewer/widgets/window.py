@@ -177,8 +177,11 @@ class Window(QMainWindow):
         for bar in self._bars:
             bar.setStyleSheet(bar_style(self.context.theme))
         self.notes.restyle(self.context.theme)
-        for part in filter(None, (self.signal_tree, self.shot_list, self.history_bar, self.recorder_bar)):
-            part.restyle()
+        self.signal_tree.restyle()
+        self.shot_list.restyle()
+        self.history_bar.restyle()
+        if self.recorder_bar:
+            self.recorder_bar.restyle()
 
     def _span_of(self, entry: Entry) -> tuple[float, float] | None:
         timed = (shown for placed in self.scene.panes if placed.pane.kind == "time" for shown in placed.shown)
