@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from hypothesis import settings
 
+from pipeline.bus.recorder import ShotInfo
+from pipeline.bus.triggers import CaptureInfo, TriggerSettings
 from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS, SignalInfo
 from pipeline.errors import UnknownSignalError
 from pipeline.store.envelope import column_width_ns, extreme_places
@@ -20,6 +22,13 @@ seeded = settings(derandomize=True, deadline=None, database=None, max_examples=4
 
 def signal(name, unit="V", dtype="f4", source="s1", label="rig", shape=(), **fields):
     return SignalInfo(source, label, name, unit, np.dtype(dtype), shape, 0, name == "Time", **fields)
+
+
+def shot(number):
+    """From 100 ms before its instant to 400 ms after, a little over a minute after the one before."""
+    window = {"time_ns": T0_NS + (number - 99) * 61_000_000_007, "pre_ns": 10**8, "post_ns": 4 * 10**8}
+    capture = CaptureInfo(number=number, trigger="default", cause="signal", **window)
+    return ShotInfo(name=str(number), number=number, capture=capture, settings=TriggerSettings(), path="")
 
 
 def state_of(*signals, tree=None, calibrations=()):

@@ -72,6 +72,9 @@ def test_the_other_commands_and_the_session_file_load_no_qt():
         (["-p", "1", "--run-dir", "elsewhere"], "not both"),
         (["-p", "1", "--token", "two words"], "a token has"),
         (["--token", "abc"], "--token is for a hub's address"),
+        (["no/such/recording"], "recording is not a recording, a shot or a history: it does not exist"),
+        ([__file__], "it is not a folder with an archive.json"),
+        (["recording", "-p", "1"], "a path is opened with no hub"),
     ],
 )
 def test_a_mistake_is_refused_before_there_is_a_window(arguments, cause, monkeypatch):
