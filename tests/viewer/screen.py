@@ -38,11 +38,13 @@ def runs(mask: np.ndarray) -> np.ndarray:
 class Screen:
     """Panes and traces are given by number. A place is a QPoint on the whole screen."""
 
-    def __init__(self, qtbot, display: str, connect, session_file, session, streamer=None) -> None:
+    def __init__(
+        self, qtbot, display: str, connect, session_file, session, streamer=None, opened=None
+    ) -> None:
         self._qtbot, self._display = qtbot, display
         QApplication.setDoubleClickInterval(DOUBLE_CLICK_MS)
         self.move_away()
-        self.window = Window(connect, session_file, session, streamer)
+        self.window = Window(connect, session_file, session, streamer, opened)
         self.state, self.context = self.window.state, self.window.context
         self.navigation, self.status = self.state.navigation, self.window.status_bar
         self.window.show()
