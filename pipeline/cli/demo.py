@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import socket
 import time
 from contextlib import ExitStack, suppress
@@ -16,10 +17,13 @@ from pipeline.errors import HubUnavailableError, PipelineError
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from pipeline.bus.instance import Instance
     from pipeline.control.launcher import Launcher
 
 STREAMS = ("diagnostics", "magnetics")
 SESSION = Path(__file__).with_name("demo.conf")
+HISTORY_BYTES = 512 * 2**20
+"""Several times what the rings hold, and little enough for /tmp."""
 TERMINAL_REFRESH_S = 0.5
 LOG_REFRESH_S = 5.0
 """Where the table cannot be redrawn in place, each one is printed after the last."""
@@ -36,9 +40,16 @@ def demo(port: HubPort = None, bind: Bind = None, run_dir: RunDir = None, memory
     sources = [parse_source(f"{stream}=127.0.0.1:{udp_port}") for stream, udp_port in udp_ports.items()]
     instance = Instance(run_dir)
     # No cfg file and its own data directory, so that a demo touches neither real sources nor a hub's files.
-    data_dir = str(instance.run_dir / "streamhub-demo")
+    data_dir = instance.run_dir / "streamhub-demo"
+    _clear(instance, data_dir)
     configuration = gather_configuration(
-        instance, port=port, bind=bind, sources=sources, data_dir=data_dir, memory_bytes=memory
+        instance,
+        port=port,
+        bind=bind,
+        sources=sources,
+        data_dir=str(data_dir),
+        memory_bytes=memory,
+        history_bytes=HISTORY_BYTES,
     )
     stop = StopRequest()
     with Launcher(instance, configuration) as launcher:
@@ -58,10 +69,22 @@ def demo(port: HubPort = None, bind: Bind = None, run_dir: RunDir = None, memory
 
         if not bring_up(launcher, stop):
             return
+        say(f"The demo starts afresh each time: its next start deletes all that it keeps in {data_dir}.")
         _declare_profile(launcher)
         if obstacle := _show_viewer(launcher, going):
             say(f"No window: {obstacle}. Ctrl-C ends the demo.")
             _show_table(launcher, going)
+
+
+def _clear(instance: Instance, data_dir: Path) -> None:
+    """The claims refuse a directory that a running hub uses, or that is another user's."""
+    from pipeline.control.data_directory import DataDirectory
+    from pipeline.control.run_directory import RunDirectory
+
+    with ExitStack() as stack:
+        stack.callback(os.close, RunDirectory(instance).claim())
+        stack.callback(os.close, DataDirectory(data_dir).claim())
+        shutil.rmtree(data_dir, ignore_errors=True)
 
 
 def _free_udp_ports(count: int) -> list[int]:

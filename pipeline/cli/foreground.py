@@ -9,10 +9,11 @@ from contextlib import suppress
 
 from rich.console import Console
 
-from pipeline.bus.endpoints import TRIGGER_COMMANDS, request
+from pipeline.bus.endpoints import RECORDER_COMMANDS, TRIGGER_COMMANDS, request
 from pipeline.bus.instance import Instance
 from pipeline.bus.listening import deafness_note
 from pipeline.bus.messages import GetReports, GetState, HubState, Reports, SourceReport
+from pipeline.bus.recorder import GetRecorder, RecorderState
 from pipeline.bus.settings import HubSettings, SourceSettings
 from pipeline.bus.triggers import GetTriggers, TriggerStates
 from pipeline.control import network
@@ -87,6 +88,7 @@ def bring_up(launcher: Launcher, stop: StopRequest) -> bool:
             raise PipelineError(f"the {awaited} process did not start; see {instance.log_path(awaited)}")
     request(instance, GetState(), HubState)
     request(instance, GetTriggers(), TriggerStates, endpoint=TRIGGER_COMMANDS, timeout_s=READY_TIMEOUT_S)
+    request(instance, GetRecorder(), RecorderState, endpoint=RECORDER_COMMANDS, timeout_s=READY_TIMEOUT_S)
     # A stock sender waits for nobody, so whoever starts it next must find the socket open.
     deadline_s = time.monotonic() + LISTENING_TIMEOUT_S
     while not _are_listening(instance) and time.monotonic() < deadline_s:

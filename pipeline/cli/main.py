@@ -2,7 +2,7 @@
 
 import sys
 
-from pipeline.cli import source, trigger
+from pipeline.cli import record, shots, source, trigger
 from pipeline.cli.demo import demo
 from pipeline.cli.down import down
 from pipeline.cli.dump import dump
@@ -23,6 +23,8 @@ for command in (up, demo, view, status, down, gateway, export, simulate, replay,
     app.command()(command)
 app.add_typer(source.app, name="source")
 app.add_typer(trigger.app, name="trigger")
+app.add_typer(record.app, name="record")
+app.add_typer(shots.app, name="shots")
 
 
 def _with_command(arguments: list[str]) -> list[str]:

@@ -12,18 +12,51 @@ from pipeline.errors import PipelineError
 
 if TYPE_CHECKING:
     from pipeline.bus.settings import SourceSettings
+    from pipeline.client.hub import Hub
 
 _SIZE_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 _LEAST_MEMORY_BYTES = 8 * 2**20
-_MOST_MEMORY_BYTES = 2**53
+_LEAST_DISK_BYTES = 2**16
+"""So that a number whose unit was forgotten is refused."""
+_MOST_BYTES = 2**53
+_TIME_UNITS_S = {"ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+
+
+def _size_bytes(text: str) -> int:
+    """-1 if it is no size."""
+    match = re.fullmatch(r"([0-9]{1,19}(?:\.[0-9]+)?) ?(?:([kmgt])i?)?b?", text.strip().lower())
+    return round(float(match[1]) * _SIZE_UNITS[match[2] or ""]) if match else -1
 
 
 def parse_memory(text: str) -> int:
-    match = re.fullmatch(r"([0-9]{1,19}(?:\.[0-9]+)?) ?(?:([kmgt])i?)?b?", text.strip().lower())
-    size_bytes = round(float(match[1]) * _SIZE_UNITS[match[2] or ""]) if match else 0
-    if not _LEAST_MEMORY_BYTES <= size_bytes <= _MOST_MEMORY_BYTES:
+    if not _LEAST_MEMORY_BYTES <= (size_bytes := _size_bytes(text)) <= _MOST_BYTES:
         raise typer.BadParameter(f"{text!r} is not a size of 8M or more, such as 512M or 2G")
     return size_bytes
+
+
+def parse_disk_budget(text: str) -> int:
+    if (size_bytes := _size_bytes(text)) and not _LEAST_DISK_BYTES <= size_bytes <= _MOST_BYTES:
+        raise typer.BadParameter(f"{text!r} is not 0 or a size of 64K or more, such as 512M or 20G")
+    return size_bytes
+
+
+def parse_duration(text: str) -> float:
+    """In seconds."""
+    match = re.fullmatch(r"([0-9]*\.?[0-9]+(?:e-?[0-9]{1,2})?) ?(ms|s|m|min|h|d)?", text.strip().lower())
+    if not match:
+        raise typer.BadParameter(f"{text!r} is not a time such as 2.5 (seconds), 30m, 12h or 7d")
+    return float(match[1]) * _TIME_UNITS_S[match[2] or "s"]
+
+
+def connect_to(url: str | None, token: str | None, run_dir: Path | None) -> Hub:
+    from pipeline.client.connect import connect
+    from pipeline.control.status import find_hub
+
+    if url is None:
+        return connect(find_hub(run_dir).run_dir)
+    if run_dir is not None or not url.startswith(("ws://", "wss://")):
+        raise PipelineError("name a hub by --hub ws://HOST:PORT or by --run-dir DIR, and only by one")
+    return connect(url, token=token)
 
 
 def parse_source(text: str, **options: Any) -> SourceSettings:
@@ -75,4 +108,8 @@ Memory = Annotated[
     int | None,
     typer.Option(metavar="SIZE", parser=parse_memory, help="The shared-memory budget.  [default: 2G]"),
 ]
+Url = Annotated[
+    str | None, typer.Option("--hub", metavar="URL", help="A remote hub, such as ws://HOST:8090.")
+]
+Token = Annotated[str | None, typer.Option(help="The remote hub's token.  [default: $STREAMHUB_TOKEN]")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -9,6 +9,7 @@ from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
 from pipeline.cli.cells import plain, table
+from pipeline.cli.recorder_tables import in_use
 from pipeline.cli.trigger_tables import triggers_page
 from pipeline.control.status import HubStatus, SourceStatus
 from pipeline.text import mebibytes
@@ -48,6 +49,7 @@ def status_page(hub: HubStatus) -> RenderableType:
     triggers = [status for status in hub.triggers if status.settings.signal or status.state != "idle"]
     return Group(
         *map(plain, summary),
+        *in_use(hub.recorder),
         "",
         *((processes, "") if hub.processes else ()),
         *((triggers_page(triggers), "") if triggers else ()),

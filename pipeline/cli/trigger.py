@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from pipeline.cli.options import Json, RunDir
+from pipeline.cli.options import Json, RunDir, Token, Url, connect_to
 from pipeline.errors import PipelineError
 
 if TYPE_CHECKING:
-    from pipeline.client.hub import Hub
     from pipeline.client.trigger import Trigger
 
 app = typer.Typer(help="Set, arm and read a running hub's triggers.")
@@ -25,10 +24,6 @@ _FLAGS = {
 }
 
 Name = Annotated[str, typer.Option(help="Which trigger.")]
-Url = Annotated[
-    str | None, typer.Option("--hub", metavar="URL", help="A remote hub, such as ws://HOST:8090.")
-]
-Token = Annotated[str | None, typer.Option(help="The remote hub's token.  [default: $STREAMHUB_TOKEN]")]
 Signals = Annotated[
     list[str] | None, typer.Option("--signal", metavar="KEY", help="Only this one; repeatable.")
 ]
@@ -50,17 +45,6 @@ def _parse_bits(text: str) -> int:
         return int(text, 0)
     except ValueError:
         raise typer.BadParameter(f"{text!r} is not a number such as 5, 0x05 or 0b101") from None
-
-
-def _connect(url: str | None, token: str | None, run_dir: Path | None) -> "Hub":
-    from pipeline.client.connect import connect
-    from pipeline.control.status import find_hub
-
-    if url is None:
-        return connect(find_hub(run_dir).run_dir)
-    if run_dir is not None or not url.startswith(("ws://", "wss://")):
-        raise PipelineError("name a hub by --hub ws://HOST:PORT or by --run-dir DIR, and only by one")
-    return connect(url, token=token)
 
 
 @app.command("set")
@@ -132,7 +116,7 @@ def set_trigger(
         settings = TriggerSettings.model_validate(fields)
     except ValidationError as error:
         raise PipelineError(f"bad trigger: {explain(error, _FLAGS)}") from None
-    with _connect(url, token, run_dir) as hub:
+    with connect_to(url, token, run_dir) as hub:
         trigger = hub.trigger(name).set(**settings.model_dump())
         if arm:
             trigger.arm()
@@ -146,7 +130,7 @@ def _add_plain_command(command: str, summary: str, act: Callable[["Trigger"], ob
     def run(name: Name = "default", url: Url = None, token: Token = None, run_dir: RunDir = None) -> None:
         from pipeline.cli import tables, trigger_tables
 
-        with _connect(url, token, run_dir) as hub:
+        with connect_to(url, token, run_dir) as hub:
             act(hub.trigger(name))
             if statuses := [status for status in hub.triggers() if status.name == name]:
                 tables.show(trigger_tables.triggers_page(statuses))
@@ -167,7 +151,7 @@ def list_triggers(json: Json = False, url: Url = None, token: Token = None, run_
     """Show each trigger's settings and state."""
     from pipeline.cli import tables, trigger_tables
 
-    with _connect(url, token, run_dir) as hub:
+    with connect_to(url, token, run_dir) as hub:
         statuses = hub.triggers()
     if json:
         tables.print_json([status.model_dump() for status in statuses])
@@ -196,7 +180,7 @@ def wait(
     from pipeline.cli.capture_output import check_free, present
 
     check_free(output)
-    with _connect(url, token, run_dir) as hub:
+    with connect_to(url, token, run_dir) as hub:
         trigger = hub.trigger(name)
         trigger.status()  # So that a misspelt name is refused now, and not waited on for ever.
         if arm:
@@ -224,7 +208,7 @@ def last(
     from pipeline.cli.capture_output import check_free, present
 
     check_free(output)
-    with _connect(url, token, run_dir) as hub:
+    with connect_to(url, token, run_dir) as hub:
         if (capture := hub.trigger(name).last(signals)) is None:
             raise PipelineError(f"trigger {name!r} has no capture yet; see `streamhub trigger wait`")
         present(hub, capture, output, as_json=json)

@@ -5,7 +5,16 @@ from typing import Annotated
 
 import typer
 
-from pipeline.cli.options import Bind, DataDir, HubPort, Memory, RunDir, parse_source
+from pipeline.cli.options import (
+    Bind,
+    DataDir,
+    HubPort,
+    Memory,
+    RunDir,
+    parse_disk_budget,
+    parse_duration,
+    parse_source,
+)
 from pipeline.cli.stock_options import (
     CounterSignal,
     Listen,
@@ -43,6 +52,22 @@ def up(
     run_dir: RunDir = None,
     data_dir: DataDir = None,
     memory: Memory = None,
+    history: Annotated[
+        int | None,
+        typer.Option(
+            metavar="SIZE", parser=parse_disk_budget, help="Keep a rolling history of this size on disk."
+        ),
+    ] = None,
+    history_age: Annotated[
+        float | None,
+        typer.Option(
+            metavar="TIME", parser=parse_duration, help="Keep its samples no longer than this, such as 12h."
+        ),
+    ] = None,
+    shots_budget: Annotated[
+        int | None,
+        typer.Option(metavar="SIZE", parser=parse_disk_budget, help="The disk for shots.  [default: 10G]"),
+    ] = None,
     max_points: Annotated[
         int | None,
         typer.Option(
@@ -72,6 +97,9 @@ def up(
         sources=sources or None,
         data_dir=data_dir and str(data_dir),
         memory_bytes=memory,
+        history_bytes=history,
+        history_age_s=history_age,
+        shots_bytes=shots_budget,
         max_points=max_points,
     )
     stop = StopRequest()

@@ -47,6 +47,8 @@ LISTEN_S = 0.1
 LEASE_RENEWAL_S = messages.WINDOW_LEASE_S / 3
 HOLD_TIMEOUT_S = 2.0
 """A hold is asked for again soon, and a viewer's other queries may be waiting behind it."""
+RECORDER_TIMEOUT_S = 30.0
+"""Its first recording loads the store, and a busy disk can take seconds over a manifest."""
 
 
 class AttachedHub(ViewingHub):
@@ -174,7 +176,9 @@ class AttachedHub(ViewingHub):
         return ChainMap(counts, disk.element_counts()) if disk else counts
 
     def _ask_recorder(self, command: RecorderCommand) -> RecorderState:
-        return request(self.instance, command, RecorderState, endpoint=RECORDER_COMMANDS)
+        return request(
+            self.instance, command, RecorderState, endpoint=RECORDER_COMMANDS, timeout_s=RECORDER_TIMEOUT_S
+        )
 
     def _open_shot(self, shot: ShotInfo) -> ViewingHub:
         from pipeline.client.archived import ArchiveHub

@@ -98,6 +98,10 @@ class Shots:
         """It is read as a hub is, and its trigger instant is `info(shot).capture.time_ns`."""
         return self._hub._open_shot(self._once_kept(self.info(shot)))
 
+    def path(self, shot: int | str) -> str:
+        """Its folder on the hub's machine, once it is on disk."""
+        return self._once_kept(self.info(shot)).path
+
     def keep(
         self,
         trigger: str = DEFAULT_TRIGGER,

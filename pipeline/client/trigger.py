@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 REMEMBERED_CAPTURES = 1024
 SUMMARY_POINTS = 200_000
 """What a capture gives of a signal whose raw samples are not held."""
+MOST_RAW_SAMPLES = 2**28
+"""Of one signal. A query takes no more from the disk."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -199,14 +201,18 @@ class Trigger:
             counts[signal.source_id][signal.name] = signal.elements
         if keys is None:
             keys = [signal.key for signal in known if signal.source_id in info.source_ids]
-        traces, coarse = {}, set(info.summaries_only)
+        traces, coarse = {}, set[str]()
         for given in [keys] if isinstance(keys, str) else keys:
             found = resolve_key(given, labels, counts.__getitem__)
             key, span = str(found), (info.start_ns, info.stop_ns)
-            if found.source_id not in info.summaries_only:
+            whole = hub.measure(key, *span)
+            # The history may have what no hold could.
+            if whole.count <= MOST_RAW_SAMPLES and not (
+                whole.resolution_ns and found.source_id in info.summaries_only
+            ):
                 traces[key] = hub.read(key, *span)
             # A script that comes late may find that the next capture has taken over the hold.
-            if key not in traces or len(traces[key]) < hub.measure(key, *span).count:
+            if key not in traces or len(traces[key]) < whole.count:
                 traces[key] = hub.envelope(key, *span, SUMMARY_POINTS)
                 if traces[key].resolution_ns:
                     coarse.add(found.source_id)

@@ -37,6 +37,10 @@ HUB_KEYS = {
     "TlsCertificate": Key("tls_certificate", "text"),
     "TlsKey": Key("tls_key", "text"),
     "Group": Key("group", "text"),
+    # Disk
+    "HistoryMB": Key("history_bytes", "number", MIB),
+    "HistoryAge": Key("history_age_s", "number"),
+    "ShotsMB": Key("shots_bytes", "number", MIB),
     # Memory and limits
     "MemoryMB": Key("memory_bytes", "number", MIB),
     "Window": Key("window_s", "number"),

@@ -66,6 +66,8 @@ def gather_configuration(instance: Instance, config: Path | None = None, **flags
 
     saved = read_sources_file(Path(settings.sources_file)) or SourcesFile()
     warnings = file.warnings + saved.warnings
+    if settings.history_age_s and not settings.history_bytes:
+        warnings.insert(0, "there is no history to age; give it a size with --history or HistoryMB")
     if len(warnings) > MAX_WARNINGS:
         warnings[MAX_WARNINGS:] = [f"and {len(warnings) - MAX_WARNINGS} more like these"]
     return Configuration(

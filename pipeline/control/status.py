@@ -7,9 +7,10 @@ from pathlib import Path
 
 import psutil
 
-from pipeline.bus.endpoints import COMMANDS, TRIGGER_COMMANDS, request
+from pipeline.bus.endpoints import COMMANDS, RECORDER_COMMANDS, TRIGGER_COMMANDS, request
 from pipeline.bus.instance import Instance
 from pipeline.bus.messages import GetReports, GetState, HubState, Reports, SourceReport
+from pipeline.bus.recorder import GetRecorder, RecorderState
 from pipeline.bus.settings import Model, SourceSettings
 from pipeline.bus.triggers import GetTriggers, TriggerStates, TriggerStatus
 from pipeline.control.launcher import last_log_line
@@ -22,6 +23,7 @@ from pipeline.errors import HubUnavailableError, PipelineError
 CONTROL_TIMEOUT_S = 3.0
 """Status matters most when something is wrong, so it does not wait long for control."""
 TRIGGER_TIMEOUT_S = 1.0
+RECORDER_TIMEOUT_S = 2.0
 _STAT_BLOCK_BYTES = 512
 
 
@@ -58,6 +60,7 @@ class HubStatus(Model):
     processes: list[ProcessStatus]
     sources: list[SourceStatus]
     triggers: list[TriggerStatus]
+    recorder: RecorderState
     warnings: list[str]
 
 
@@ -93,7 +96,7 @@ def read_status(instance: Instance) -> HubStatus:
         supervisor.programs().values() if is_owner else (), key=lambda p: (p.role, p.number or 0)
     )
     warnings += [_failure(instance, program) for program in programs if program.state == "BACKOFF"]
-    triggers = _trigger_states(instance)
+    triggers, recorder = _trigger_states(instance), _recorder_state(instance)
     return HubStatus(
         run_dir=str(instance.run_dir),
         data_dir=state.settings.data_dir,
@@ -115,7 +118,8 @@ def read_status(instance: Instance) -> HubStatus:
             for source in state.sources
         ],
         triggers=list(triggers.triggers),
-        warnings=[*warnings, *triggers.warnings],
+        recorder=recorder,
+        warnings=[*warnings, *triggers.warnings, *recorder.warnings],
     )
 
 
@@ -154,6 +158,15 @@ def _trigger_states(instance: Instance) -> TriggerStates:
         )
     except HubUnavailableError:
         return TriggerStates(version=0, triggers=(), warnings=("the trigger process does not answer",))
+
+
+def _recorder_state(instance: Instance) -> RecorderState:
+    try:
+        return request(
+            instance, GetRecorder(), RecorderState, endpoint=RECORDER_COMMANDS, timeout_s=RECORDER_TIMEOUT_S
+        )
+    except HubUnavailableError:
+        return RecorderState(warnings=("the recorder does not answer",))
 
 
 def _failure(instance: Instance, program: Program) -> str:

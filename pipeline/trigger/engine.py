@@ -144,7 +144,7 @@ class Engine:
         for source in state.sources:
             with suppress(UnknownSignalError):  # It has just been removed.
                 self._progress[source.number] = known.get(source.number) or Progress(
-                    self._hub.store(source.id)
+                    self._hub.store(source.id), self._hub.disk(source.id)
                 )
         if not known or known.keys() - self._progress.keys():
             for machine in self._machines.values():

@@ -8,6 +8,7 @@ from functools import cached_property
 from pipeline.bus.messages import HubState, Source
 from pipeline.bus.triggers import Hold, Missing
 from pipeline.store.history import SignalHistory
+from pipeline.trigger.backing import can_hold, is_backed
 from pipeline.trigger.machine import Flight, Machine, Part
 from pipeline.trigger.survey import STALL_NS, Progress, Size, data_tracks, rounding_bytes, sizes
 
@@ -73,6 +74,10 @@ class Harvest:
         """The sources of which this trigger's next capture would have only summaries, at present rates."""
         free_bytes = self._free_bytes(but=machine)
         scale, found = machine.settings.window_s * 1e9 / RATE_SPAN_NS, []
+        every_size = (size for recent in self._recent_sizes.values() for size in recent)
+        all_bytes = scale * sum(size.samples * size.bytes_per_sample for size in every_size)
+        if can_hold(self._state.settings, machine.settings.window_s, all_bytes):
+            return []
         for source in self._state.sources:
             progress, recent = self._progress[source.number], self._recent_sizes[source.number]
             needed_bytes = scale * sum(size.samples * size.bytes_per_sample for size in recent)
@@ -123,7 +128,11 @@ class Harvest:
         if needed_bytes > self._free_bytes() and machine.held:
             machine.held = machine.last_capture = None  # This one is about to replace it.
         fits = needed_bytes <= (free_bytes := self._free_bytes())
-        part.is_coarse = not fits or any(size.raw_samples < size.samples for size in found)
+        is_short = not fits or any(size.raw_samples < size.samples for size in found)
+        part.is_coarse = is_short and not is_backed(
+            self._progress[source.number], flight.start_ns, flight.stop_ns
+        )
+        part.is_backed = is_short and not part.is_coarse
         others = len(self._state.sources) - len(flight.parts)
         part.held_bytes = needed_bytes if fits else max(free_bytes, 0) // (1 + others)
         part.hold = Hold(
@@ -143,7 +152,7 @@ class Harvest:
         generation = progress.store.newest()
         if generation and (tracks := data_tracks(generation)):
             fastest = max((plan for _, plan in tracks), key=lambda plan: plan.elements)
-            history = SignalHistory(progress.store, fastest.signals[0].name)
+            history = SignalHistory(progress.store, fastest.signals[0].name, disk=progress.disk)
             if extent := history.extent():
                 gaps = history.envelope(start_ns, stop_ns, GAP_POINTS).gaps
                 spans = [

@@ -10,6 +10,7 @@ from pipeline.bus.triggers import HOLD_LEASE_S, Hold, WantHolds
 from pipeline.client.ranges import Range, uncovered
 from pipeline.store.reader import StoreReader
 from pipeline.text import mebibytes
+from pipeline.trigger.backing import is_backed
 from pipeline.trigger.claims import NEVER_NS, Claim, Ledger, Loan, Watcher
 from pipeline.trigger.machine import LONG_AGO_NS, Part
 from pipeline.trigger.survey import (
@@ -61,6 +62,7 @@ class Keeper:
         before = ledger.watchers.pop(request.holder, None)
         known = {(claim.source_number, claim.range_ns): claim for claim in (before.claims if before else ())}
         numbers = [source.number for source in state.sources if source.id in request.source_ids]
+        numbers = [number for number in numbers if number in progress]
         wanted = [(n, range_ns) for range_ns in dict.fromkeys(request.ranges_ns) for n in numbers]
         others = sum(len(each.claims) for name, each in ledger.watchers.items() if name != PREDECESSOR)
         # What is held already comes first, so that a request for too much loses none of it.
@@ -74,7 +76,11 @@ class Keeper:
                     ledger.adopt(watcher, claim, offers)
             self.tick(progress, now_ns)
         labels = {source.number: source.settings.label for source in state.sources}
-        notes = [f"{labels[c.source_number]}: {why}" for c in claims if (why := c.shortfall or c.fault)]
+        notes = [
+            f"{labels[c.source_number]}: {why}"
+            for c in claims
+            if (why := c.shortfall or c.fault) and not is_backed(progress[c.source_number], *c.range_ns)
+        ]
         return tuple(dict.fromkeys(notes + [TOO_MANY] * (len(granted) < len(wanted))))
 
     def tick(self, progress: Mapping[int, Progress], now_ns: int) -> None:

@@ -31,6 +31,8 @@ class Part(BaseModel):
     missing: list[Missing] = []
     has_samples: bool = False
     is_coarse: bool = False
+    is_backed: bool = False
+    """Whether it is whole only with the history."""
     hold: Hold | None = None
     held_bytes: int = 0
 

@@ -22,7 +22,7 @@ def too_large(settings: TriggerSettings, sources: Sequence[Source]) -> list[str]
     names += " and more" * (len(sources) > LISTED_SOURCES)
     return [
         f"a window of {settings.window_s:g} s will hold only summaries of {names};"
-        " shorten it, or raise --memory (or RingMaxMB, if that is set)"
+        " shorten it, or raise --memory (or RingMaxMB, if that is set) or --history"
     ]
 
 

@@ -7,6 +7,7 @@ import os
 import threading
 import time
 from contextlib import ExitStack, closing
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,8 @@ def serve(instance: Instance, stopping: threading.Event) -> None:
         if (hub := _await_hub(instance, stopping)) is None:
             return
         stack.enter_context(hub)
+        if hub.state.settings.history_bytes:
+            import_module("pipeline.archive.source_reader")  # Now, and not while a trigger waits.
         if (lock_fd := lock_exclusively(instance.run_dir / "streamhub-trigger.lock")) is None:
             raise PipelineError(f"the hub in {instance.run_dir} already has a trigger process")
         stack.callback(os.close, lock_fd)

@@ -12,6 +12,7 @@ from pipeline.store.generation import Generation
 from pipeline.store.history import SignalHistory
 from pipeline.store.kernels.series import CHUNK_BYTES, take_snapshot
 from pipeline.store.kernels.track import FIRST_BANK
+from pipeline.store.layers import Disk
 from pipeline.store.reader import StoreReader
 from pipeline.store.spans import spans_of
 from pipeline.store.track_view import GoneError, TrackView
@@ -29,8 +30,8 @@ def data_tracks(generation: Generation) -> list[tuple[int, TrackPlan]]:
 class Progress:
     """How far a source has got on its own clock, and when it last got further."""
 
-    def __init__(self, store: StoreReader) -> None:
-        self.store = store
+    def __init__(self, store: StoreReader, disk: Disk | None = None) -> None:
+        self.store, self.disk = store, disk
         self.reached_ns = -ENDLESS_NS
         """By every one of its signals."""
         self._advanced_ns = -ENDLESS_NS

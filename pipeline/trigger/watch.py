@@ -11,6 +11,7 @@ from pipeline.errors import PipelineError, UnknownSignalError
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.history import SignalHistory
 from pipeline.store.track_view import GoneError
+from pipeline.trigger.backing import oldest_backed_ns
 from pipeline.trigger.harvest import LONGEST_LAG_NS
 from pipeline.trigger.machine import LONG_AGO_NS, Machine
 from pipeline.trigger.qualifier import QualifierQueue
@@ -36,7 +37,7 @@ class Located:
 
     def __init__(self, hub: LocalHub, key: str) -> None:
         self.key = hub.resolve(key)
-        self.store = hub.store(self.key.source_id)
+        self.store, self.disk = hub.store(self.key.source_id), hub.disk(self.key.source_id)
         self.number = next((s.number for s in hub.state.sources if s.id == self.key.source_id), 0)
         self.history = SignalHistory(self.store, self.key.name, self.key.element)
         newest = self.store.newest()
@@ -126,6 +127,8 @@ class Watch:
         elif extent := signal.history.extent():
             is_coarse = signal.number in self.coarse_numbers
             oldest_ns = extent[0] if is_coarse else oldest_raw_ns(signal.store, signal.key.name)
+            if signal.disk and extent[1] - oldest_ns < pre_ns:
+                oldest_ns = oldest_backed_ns(signal.disk, signal.key.name, oldest_ns)
             # A ring that is capped short of the pre-window must not keep the gate shut for ever.
             oldest_ns = min(oldest_ns, scanner.first_ns or oldest_ns)
             self._gate_fill = min(max((extent[1] - oldest_ns) / pre_ns, 0.0), 1.0)

@@ -6,20 +6,21 @@ import pipeline
 from tests.client.producer import Producer, burst
 
 
-@pytest.fixture
-def client(hub):
-    with pipeline.connect(str(hub.run_dir)) as connection:
+@pytest.fixture(scope="module")
+def client(module_hub):
+    with pipeline.connect(str(module_hub.run_dir)) as connection:
         yield connection
 
 
+@pytest.fixture(scope="module")
+def rig(client):
+    """One source for a module's tests, since each takes a process."""
+    with Producer(burst("uint32")) as producer:
+        producer.join(client, "rig")
+        yield producer
+
+
 @pytest.fixture
-def produce():
-    """Starts a producer of `v`, and returns it once the hub has its signals."""
-    with ExitStack() as stack:
-
-        def produce(client, signals=None, label="rig", **options):
-            producer = stack.enter_context(Producer(signals or burst("uint32"), **options))
-            producer.join(client, label)
-            return producer
-
-        yield produce
+def stack():
+    with ExitStack() as opened:
+        yield opened

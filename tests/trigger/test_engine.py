@@ -36,6 +36,9 @@ class Stage:
     def store(self, source_id):
         return (self.slow_rig if source_id == "slow" else self.rig).reader
 
+    def disk(self, source_id):
+        return None
+
     def resolve(self, key):
         if all(source.id != "a" for source in self.state.sources):
             raise UnknownSignalError(key)

@@ -43,6 +43,9 @@ class Stage:
     def store(self, source_id):
         return self.rig.reader
 
+    def disk(self, source_id):
+        return None
+
     def resolve(self, key):
         raise UnknownSignalError(key)
 

@@ -1,0 +1,145 @@
+"""The rolling history, and all else that takes a hub of its own."""
+
+import os
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import pipeline
+from pipeline import PipelineError
+from pipeline.recorder.disk import used_bytes
+from tests.recorder.ramps import assert_ramp, attach, notes, play, stored
+from tests.support.hub import namespace
+from tests.support.waiting import wait_until
+
+MIB = 2**20
+
+
+def await_history(client):
+    """The first samples of a tiny ring would be gone before the recorder had loaded."""
+    wait_until(lambda: client.recorder().status().history.size_bytes, 60)
+
+
+def test_the_history_backs_short_rings_and_outlives_a_kill_and_the_hub(start_hub, stack, tmp_path):
+    options = {"run_dir": tmp_path / "run", "window_s": 0.1, "ring_max_bytes": 2 * MIB}
+    hub = start_hub("--history", "64M", **options)
+    client, rig = attach(stack, hub)
+    play(client, rig, 100)
+    await_history(client)
+    hub.kill("recorder")
+    play(client, rig, 100)
+    wait_until(lambda: len(stored(hub.state().history_dir)) == 200_000, 60, poll_s=0.2)
+    for _ in range(6):
+        _, end = play(client, rig, 200)
+        wait_until(lambda end=end: len(stored(hub.state().history_dir)) == end)
+    assert_ramp(client.read("rig:v"), 0, end)
+
+    # The rings have half a second, and the trigger is armed long after its window has begun.
+    trigger = client.trigger().set("rig:v", threshold=end + 5000, window_s=1.25, pre_percent=96).arm()
+    assert (trigger.status().buffer_fill > 0, trigger.status().notes) == (True, ())
+    client.shots().keep_all()
+    play(client, rig, 100)
+    capture = trigger.wait(20)
+    assert (capture.missing, capture.summaries_only) == ((), ())
+    assert trigger.status().last_capture.summaries_only == ()
+    assert_ramp(capture["v"], end - 1_195_000, end + 55_001)
+    assert_ramp(
+        wait_until(client.shots().list) and client.shots().open(1).read("v"), end - 1_195_000, end + 55_001
+    )
+    assert client.hold([(capture.start_ns - 10**8, capture.start_ns)], ["rig:v"]) == []
+
+    client.recorder().start(tmp_path / "recording", pre_roll_s=3600)
+    _, end = play(client, rig, 50)
+    stack.close()
+    hub.stop()
+    assert_ramp(stored(tmp_path / "recording"), 0, end)
+    assert len(notes(tmp_path / "recording")) == 1, "only that of the pre-roll"
+
+    hub = start_hub("--history", "64M", "--shots-budget", "64K", **options)
+    client, rig = attach(stack, hub)
+    assert_ramp(client.read("rig:v"), 0, end)
+    state = client.recorder().status()
+    assert (state.recording, state.keeping, state.next_number) == (None, ("default",), 2)
+    client.shots().pin(1)
+    trigger = client.trigger().set("rig:v", threshold=-1, window_s=0.01, pre_percent=100)
+    play(client, rig, 50)
+    for _ in range(3):
+        trigger.force().wait(20, signals=[])
+    wait_until(lambda: [shot.name for shot in client.shots().list()] == ["1", "4"])
+    assert any("unpin some" in warning for warning in hub.status()["warnings"])
+
+
+def test_the_budget_and_the_age_take_samples_and_leave_summaries(start_hub, stack):
+    hub = start_hub("--history", "4M", "--history-age", "4s", group=str(os.getgid()))
+    client, rig = attach(stack, hub)
+    history = hub.state().history_dir
+    play(client, rig, 10)
+    await_history(client)
+    _, end = play(client, rig, 2000)
+    wait_until(lambda: end - 1 in stored(history).values[-1:] and used_bytes(history) < 4.1 * MIB)
+    assert stored(history).values[0] > 0
+    client.remove_source("rig")
+    wait_until(lambda: client.recorder().status().history.oldest_raw_ns is None, poll_s=0.2)
+    with pipeline.open(history) as archive:
+        found = archive.measure("rig:v")
+        assert (found.count, found.minimum, found.maximum, len(archive.read("v"))) == (end, 0, end - 1, 0)
+
+    data_dir = history.parent
+    assert [stat.S_IMODE(p.stat().st_mode) for p in (data_dir, data_dir / "token", history)] == [
+        0o710,
+        0o600,
+        0o2750,
+    ]
+    assert all(path.stat().st_mode & stat.S_IRGRP for path in history.rglob("*"))
+
+
+def test_f20_a_full_disk_stops_only_the_recording(start_hub, stack, tmp_path):
+    data, other = tmp_path / "data", tmp_path / "other"
+    data.mkdir(), other.mkdir()
+    mounts = f"mount -t tmpfs -o size=6m none {data} && mount -t tmpfs -o size=1m none {other}"
+    hub = start_hub("--history", "2M", "--data-dir", str(data), prefix=namespace("mount", mounts))
+
+    def inside(path):
+        return Path(f"/proc/{hub.process.pid}/root{path}")
+
+    client, rig = attach(stack, hub)
+    recorder = client.recorder()
+    for disk in (other, data):
+        recorder.start(disk / "run")
+        first = rig.updates * 1000
+        while recorder.status().recording.state == "recording":
+            _, end = play(client, rig, 100)
+            wait_until(lambda end=end: (r := recorder.status().recording).samples >= end - first or r.notes)  # noqa: B023
+        with pytest.raises(PipelineError, match=r"stopped early.*No space left"):
+            recorder.wait(20)
+        trace = stored(inside(disk / "run"))
+        assert_ramp(trace, first, first + max(len(trace), 100_000))
+        assert "No space left" in notes(inside(disk / "run"))[0]
+    assert not any("cannot write" in warning for warning in recorder.status().warnings)
+
+    client.shots().keep_all()
+    trigger = client.trigger().set("rig:v", threshold=-1, window_s=0.2, pre_percent=100)
+    play(client, rig, 250)
+
+    def fill():
+        """The history gives way, so the disk has to be filled again and again."""
+        with inside(data / "ballast").open("ab", buffering=0) as ballast, suppress(OSError):
+            while True:
+                ballast.write(bytes(2**16))
+
+    fill()
+    trigger.force()
+    wait_until(lambda: fill() or "cannot write shot 1" in str(recorder.status().warnings))
+    with pytest.raises(PipelineError, match="No space left"):
+        client.shots().open(1)
+    assert not inside(data / "shots/1").exists()
+    inside(data / "ballast").unlink()
+    for path in inside(data / "run").rglob("*.arrows"):
+        path.unlink()
+    wait_until(lambda: client.shots().info(1).state == "kept")
+    assert np.unique(np.diff(stored(inside(data / "shots/1")).values)).tolist() == [1]
+    _, end = play(client, rig, 50)
+    wait_until(lambda: not recorder.status().warnings and end - 1 in stored(inside(data / "history")).values)
