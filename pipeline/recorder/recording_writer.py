@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import logging
+import os
 import time
 from concurrent.futures import Executor, Future
 from contextlib import suppress
@@ -49,7 +50,7 @@ class RecordingWriter:
         self._manifest = recordings.manifest(self._plan).model_copy(update={"created_ns": 0})
         self._earlier: tuple[int, int] | None = None
         """The samples that predecessors wrote and missed."""
-        self._measured_s, self._complete_ns = 0.0, 0
+        self._measured_s, self._complete_ns, self._free_bytes = 0.0, 0, 0
         self._ending: Future[None] | None = None
 
     @property
@@ -91,7 +92,10 @@ class RecordingWriter:
             self._earlier = written, self._plan.status.missed_samples
         if self.is_stopping and self._plan.stops is None and not self._mark_stops():
             return False
-        self._check_room()
+        if not self._has_room():
+            self._copies.close()
+            self._ending = self._syncing.submit(self._end, os.strerror(errno.ENOSPC))
+            return False
         is_complete = self._plan.stops is not None and self._context.now_ns() >= self._complete_ns
         is_behind = self._copies.advance()
         self._report()
@@ -134,13 +138,16 @@ class RecordingWriter:
         self._recordings.report(stops, state="finishing")
         return True
 
-    def _check_room(self) -> None:
+    def _has_room(self) -> bool:
         """It stops before the history would have to give way to it."""
         context = self._context
-        if context.settings.history_bytes and self._path.stat().st_dev == context.data_dir.stat().st_dev:
-            free_bytes, margin_bytes = disk.margins(self._path)
-            if free_bytes < 2 * margin_bytes:
-                raise OSError(errno.ENOSPC, "")
+        if not context.settings.history_bytes or self._path.stat().st_dev != context.data_dir.stat().st_dev:
+            return True
+        free_bytes, margin_bytes = disk.margins(self._path)
+        # The next turn may take as much as the last, but another program's large file is no guide to that.
+        turn_bytes = min(max(self._free_bytes - free_bytes, 0), 4 * margin_bytes)
+        self._free_bytes = free_bytes
+        return free_bytes >= 2 * margin_bytes + turn_bytes
 
     def _report(self) -> None:
         assert self._earlier

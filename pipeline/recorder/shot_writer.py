@@ -111,7 +111,8 @@ class ShotWriter:
         if shot.record.run_id != self._context.run_id:
             notes.append("the hub stopped before this shot was written, so it may lack samples")
         for source_id in shot.record.capture.source_ids:
-            strips = SourceReader(source_directory(shot.draft, source_id)).strips()
+            reader = SourceReader(source_directory(shot.draft, source_id))
+            strips = [strip for strip in reader.strips() if strip.spans]
             label = labels.get(source_id, source_id)
             if not strips:
                 notes.append(f"{label}: its samples had gone before they could be written")

@@ -16,11 +16,17 @@ TERMINAL = {"TTY_COMPATIBLE": "1", "TTY_INTERACTIVE": "1", "TERM": "xterm", "COL
 ERASE_LINE = "\x1b[2K"
 
 
-def test_with_no_display_the_demo_shows_a_live_table_and_ignores_the_users_cfg_file(start_hub):
-    hub = start_hub(command="demo", env=NO_DISPLAY | TERMINAL | {"STREAMHUB_CONFIG": "absent.cfg"})
+def test_with_no_display_the_demo_shows_a_live_table_and_ignores_the_users_cfg_file(start_hub, tmp_path):
+    (tmp_path / "streamhub-demo").mkdir()
+    (tmp_path / "streamhub-demo/triggers.json").write_text("of the last demo")
+    variables = NO_DISPLAY | TERMINAL | {"STREAMHUB_CONFIG": "absent.cfg"}
+    hub = start_hub(command="demo", run_dir=tmp_path, env=variables)
     for row in (r"magnetics .* connected .* [34]\.\d\d M ", r"diagnostics .* connected "):
         wait_until(lambda row=row: re.search(row, hub.output), 60)
     assert "No window: there is no display" in hub.output
+    assert "starts afresh" in hub.output
+    assert not (tmp_path / "streamhub-demo/triggers.json").exists()
+    wait_until(lambda: hub.status()["recorder"]["history"]["oldest_raw_ns"], poll_s=0.2)
     assert ERASE_LINE in hub.output, "the table is redrawn in place"
     hub.stop()
     assert hub.process.returncode == 0

@@ -70,7 +70,7 @@ def test_any_history_is_left_within_its_budget_and_without_holes(plans, budget_b
         s.other_bytes + sum(p.size_bytes for k in s.kinds for p in k) for s in left
     )
     if eviction.size_bytes > budget_bytes:
-        assert all(s.is_open and all(len(kind) == 1 for kind in s.kinds) for s in left)
+        assert all(s.is_open and len(s.kinds[RAW]) == 1 and not any(map(s.can_spare, KINDS)) for s in left)
     for each in left:
         starts = [10**9 if first is None else first for first in firsts(each)]
         assert starts[FINEST] <= starts[RAW]

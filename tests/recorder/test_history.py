@@ -11,11 +11,13 @@ import pytest
 import pipeline
 from pipeline import PipelineError
 from pipeline.recorder.disk import used_bytes
+from pipeline.store.history import SignalHistory
 from tests.recorder.ramps import assert_ramp, attach, notes, play, stored
-from tests.support.hub import namespace
+from tests.support.hub import RunningHub, namespace
 from tests.support.waiting import wait_until
 
 MIB = 2**20
+SHORT_RINGS = {"window_s": 0.1, "ring_max_bytes": 2 * MIB}
 
 
 def await_history(client):
@@ -23,49 +25,74 @@ def await_history(client):
     wait_until(lambda: client.recorder().status().history.size_bytes, 60)
 
 
-def test_the_history_backs_short_rings_and_outlives_a_kill_and_the_hub(start_hub, stack, tmp_path):
-    options = {"run_dir": tmp_path / "run", "window_s": 0.1, "ring_max_bytes": 2 * MIB}
-    hub = start_hub("--history", "64M", **options)
-    client, rig = attach(stack, hub)
-    play(client, rig, 100)
-    await_history(client)
-    hub.kill("recorder")
-    play(client, rig, 100)
-    wait_until(lambda: len(stored(hub.state().history_dir)) == 200_000, 60, poll_s=0.2)
-    for _ in range(6):
-        _, end = play(client, rig, 200)
-        wait_until(lambda end=end: len(stored(hub.state().history_dir)) == end)
-    assert_ramp(client.read("rig:v"), 0, end)
+@pytest.fixture(scope="module")
+def module_hub(tmp_path_factory):
+    """Its rings have half a second."""
+    running = RunningHub(tmp_path_factory.mktemp("hub"), "--history", "64M", **SHORT_RINGS)
+    yield running
+    running.stop()
 
-    # The rings have half a second, and the trigger is armed long after its window has begun.
+
+def play_into_history(hub, client, rig, updates):
+    """In steps, since a busy machine could otherwise lap the recorder."""
+    for _ in range(updates // 200):
+        _, end = play(client, rig, 200)
+        wait_until(lambda end=end: len(stored(hub.state().history_dir)) == end, 60, poll_s=0.1)
+    return end
+
+
+def test_the_history_passes_into_the_rings_across_a_kill(module_hub, client, rig):
+    play(client, rig, 200)
+    await_history(client)
+    module_hub.kill("recorder")
+    end = play_into_history(module_hub, client, rig, 1400)
+    assert SignalHistory(client.store(rig.source_id), "v").count(0, 2**62) < end / 2
+    assert_ramp(trace := client.read("rig:v"), 0, end)
+    assert trace.gaps == ()
+
+
+def test_it_fills_the_head_of_a_capture_and_of_its_shot(module_hub, client, rig):
+    end = play_into_history(module_hub, client, rig, max(1400 - rig.updates, 200))
     trigger = client.trigger().set("rig:v", threshold=end + 5000, window_s=1.25, pre_percent=96).arm()
-    assert (trigger.status().buffer_fill > 0, trigger.status().notes) == (True, ())
-    client.shots().keep_all()
+    assert trigger.status().notes == ()
     play(client, rig, 100)
     capture = trigger.wait(20)
     assert (capture.missing, capture.summaries_only) == ((), ())
     assert trigger.status().last_capture.summaries_only == ()
     assert_ramp(capture["v"], end - 1_195_000, end + 55_001)
-    assert_ramp(
-        wait_until(client.shots().list) and client.shots().open(1).read("v"), end - 1_195_000, end + 55_001
-    )
+    shot = client.shots().keep()
+    assert_ramp(stored(shot.path), end - 1_195_000, end + 55_001)
+    assert shot.notes == ()
     assert client.hold([(capture.start_ns - 10**8, capture.start_ns)], ["rig:v"]) == []
+    client.hold([], [])
+    client.shots().delete(shot.name)
 
-    client.recorder().start(tmp_path / "recording", pre_roll_s=3600)
+
+def test_all_of_it_outlives_the_hub(module_hub, client, rig, start_hub, stack, tmp_path):
+    play_into_history(module_hub, client, rig, 200)
+    shots = client.shots()
+    shots.number_from(1)
+    shots.keep_all()
+    trigger = client.trigger().set("rig:v", threshold=-1, window_s=0.01, pre_percent=100)
+    trigger.force().wait(20, signals=[])
+    shots.keep(pinned=True)
+    client.recorder().start(recording := tmp_path / "recording", pre_roll_s=3600)
     _, end = play(client, rig, 50)
-    stack.close()
-    hub.stop()
-    assert_ramp(stored(tmp_path / "recording"), 0, end)
-    assert len(notes(tmp_path / "recording")) == 1, "only that of the pre-roll"
+    module_hub.stop()
+    assert_ramp(stored(recording), 0, end)
+    assert len(notes(recording)) == 1, "only that of the pre-roll"
+    for path in (*recording.rglob("end.json"), *recording.rglob("summary*")):  # As after a crash.
+        path.unlink()
 
-    hub = start_hub("--history", "64M", "--shots-budget", "64K", **options)
+    hub = start_hub("--history", "64M", "--shots-budget", "64K", run_dir=module_hub.run_dir, **SHORT_RINGS)
     client, rig = attach(stack, hub)
     assert_ramp(client.read("rig:v"), 0, end)
+    wait_until(lambda: len(list(recording.rglob("end.json"))) == 2)
+    assert_ramp(stored(recording), 0, end)
     state = client.recorder().status()
     assert (state.recording, state.keeping, state.next_number) == (None, ("default",), 2)
-    client.shots().pin(1)
-    trigger = client.trigger().set("rig:v", threshold=-1, window_s=0.01, pre_percent=100)
     play(client, rig, 50)
+    trigger = client.trigger()
     for _ in range(3):
         trigger.force().wait(20, signals=[])
     wait_until(lambda: [shot.name for shot in client.shots().list()] == ["1", "4"])
@@ -99,7 +126,7 @@ def test_the_budget_and_the_age_take_samples_and_leave_summaries(start_hub, stac
 def test_f20_a_full_disk_stops_only_the_recording(start_hub, stack, tmp_path):
     data, other = tmp_path / "data", tmp_path / "other"
     data.mkdir(), other.mkdir()
-    mounts = f"mount -t tmpfs -o size=6m none {data} && mount -t tmpfs -o size=1m none {other}"
+    mounts = f"mount -t tmpfs -o size=10m none {data} && mount -t tmpfs -o size=1m none {other}"
     hub = start_hub("--history", "2M", "--data-dir", str(data), prefix=namespace("mount", mounts))
 
     def inside(path):

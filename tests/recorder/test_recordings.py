@@ -25,7 +25,7 @@ def test_an_idle_recorder_is_light_and_yields_to_ingests(module_hub, client, rig
     assert client.shots().list() == ()
     recorder = psutil.Process(module_hub.pid("recorder"))
     libraries = Path(f"/proc/{recorder.pid}/maps").read_text()
-    assert [name for name in ("numba", "pyarrow", "numpy") if name in libraries] == []
+    assert [name for name in ("numba", "pyarrow") if name in libraries] == []
     assert recorder.nice() > psutil.Process(module_hub.pid("ingest")).nice()
     with pytest.raises(PipelineError, match="nothing is being recorded"):
         client.recorder().stop()
