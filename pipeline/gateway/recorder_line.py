@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+
 from pipeline.bus.endpoints import COMMAND_TIMEOUT_S, RECORDER_COMMANDS, request
 from pipeline.bus.instance import Instance
 from pipeline.bus.recorder import GetRecorder, RecorderCommand, RecorderState
@@ -18,12 +20,15 @@ class RecorderLine:
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
         self._is_away = False
+        self._due_s = time.monotonic() + COMMAND_TIMEOUT_S
+        """It starts with the gateway, and has more to load. 0 once it has answered."""
 
     def ask(self, command: RecorderCommand) -> RecorderState:
         """Only a recorder that answers is sent it: a stalled one would obey it after the refusal."""
         try:
-            state = self._request(GetRecorder(), AWAY_PATIENCE_S if self._is_away else PATIENCE_S)
-            self._is_away = False
+            patience_s = AWAY_PATIENCE_S if self._is_away else PATIENCE_S
+            state = self._request(GetRecorder(), max(patience_s, self._due_s - time.monotonic()))
+            self._is_away, self._due_s = False, 0.0
             return state if isinstance(command, GetRecorder) else self._request(command, COMMAND_TIMEOUT_S)
         except HubUnavailableError:
             self._is_away = True
