@@ -115,12 +115,13 @@ class Queries:
                 self.budget.hold(
                     holder, sum(min(each.count(*asked), request.n) for each in histories.values())
                 )
-            return Plan(disk_load.is_heavy(histories, *asked, points), partial(encode, histories))
+            load = disk_load.weigh(histories, *asked, points)
+            return Plan(load.is_heavy, partial(encode, histories, load))
 
-        def encode(histories: dict[str, SignalHistory]) -> Message:
+        def encode(histories: dict[str, SignalHistory], load: disk_load.Load) -> Message:
             total, traces = 0, dict[str, Trace]()
             for key, history in histories.items():
-                traces[key] = history.envelope(*asked, points)
+                traces[key] = history.envelope(*asked, load.points[key])
                 total += points_of(traces[key])
                 self.budget.hold(holder, total)  # The count left out what has only summaries.
             return traces_frame({"type": "envelopes", "reqId": request.req_id}, traces)
@@ -141,7 +142,9 @@ class Queries:
     ) -> Message:
         def plan() -> Plan[Message]:
             found = lookup.Found(hub.histories(keys), {}) if skips_unknown else lookup.find(hub, keys)
-            is_heavy = isinstance(request, Measure) and disk_load.is_heavy(found.histories, *request.range_ns)
+            is_heavy = (
+                isinstance(request, Measure) and disk_load.weigh(found.histories, *request.range_ns).is_heavy
+            )
             return Plan(is_heavy, partial(answer, found))
 
         def answer(found: lookup.Found) -> Message:
@@ -170,10 +173,11 @@ class Queries:
                 end_ns = piece_end_ns(history.count, max(start_ns, held[0]), stop_ns, self.piece_points)
                 points = history.count(start_ns, end_ns)
             self.budget.hold(holder, points)
+        load = disk_load.weigh({request.signal: history}, start_ns, end_ns, most_points)
 
         def encode() -> Message:
             if request.n:
-                trace = history.envelope(start_ns, stop_ns, most_points)
+                trace = history.envelope(start_ns, stop_ns, load.points[request.signal])
             else:
                 trace = history.read(start_ns, end_ns)
             self.budget.hold(holder, points_of(trace))
@@ -183,5 +187,4 @@ class Queries:
                 header["rest"] = {"startNs": from_ns, "stopNs": stop_ns}
             return traces_frame(header, {request.signal: trace})
 
-        is_heavy = disk_load.is_heavy({request.signal: history}, start_ns, end_ns, most_points)
-        return Plan(is_heavy or points > SMALL_POINTS, encode)
+        return Plan(load.is_heavy or points > SMALL_POINTS, encode)

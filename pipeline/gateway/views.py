@@ -123,10 +123,11 @@ class Views:
         if view.shown == (held, unknown.keys()):
             return Plan(False, lambda: None)
         view.shown = held, unknown.keys()
+        load = disk_load.weigh(histories, start_ns, stop_ns, request.n)
 
         def frame() -> Message:
-            traces = {key: each.envelope(start_ns, stop_ns, request.n) for key, each in histories.items()}
+            traces = {key: histories[key].envelope(start_ns, stop_ns, n) for key, n in load.points.items()}
             header = {"type": "view", "id": request.id, "reqId": request.req_id, "unknown": unknown}
             return traces_frame({**header, "startNs": start_ns, "stopNs": stop_ns}, traces)
 
-        return Plan(disk_load.is_heavy(histories, start_ns, stop_ns, request.n), frame)
+        return Plan(load.is_heavy, frame)

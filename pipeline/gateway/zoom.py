@@ -88,6 +88,8 @@ class _Query:
     """For each signal; 0 for every sample."""
     histories: dict[str, SignalHistory] = field(default_factory=dict)
     unknown: dict[str, str] = field(default_factory=dict)
+    allowed: dict[str, int] = field(default_factory=dict)
+    """`points`, as the limits leave them for each key."""
 
 
 class Zoomer:
@@ -133,7 +135,8 @@ class Zoomer:
         query.histories, query.unknown = lookup.find(query.subject.hub, keys)
         is_large = self._expected_points(query) > SMALL_POINTS
         points = min(query.points, self._budget.max_zoom_points)
-        return disk_load.is_heavy(query.histories, query.start_ns, query.stop_ns, points) or is_large
+        is_heavy, query.allowed = disk_load.weigh(query.histories, query.start_ns, query.stop_ns, points)
+        return is_heavy or is_large
 
     def _expected_points(self, query: _Query) -> int:
         most = query.points * len(query.histories)
@@ -147,10 +150,9 @@ class Zoomer:
         return expected
 
     def _read(self, query: _Query) -> Iterator[Zoomed]:
-        points = min(query.points, self._budget.max_zoom_points)
         total = 0
         for key, history in query.histories.items():
-            if points:
+            if points := query.allowed[key]:
                 trace = history.envelope(query.start_ns, query.stop_ns, points)
             else:
                 trace = history.read(query.start_ns, query.stop_ns)

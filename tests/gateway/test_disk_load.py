@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from pipeline.archive import summaries
 from pipeline.errors import PipelineError
 from pipeline.gateway import disk_load
 from tests.archive.conftest import disk_of  # noqa: F401
@@ -12,7 +13,8 @@ from tests.store.rig import EVERYTHING, time_of, track
 
 @pytest.fixture
 def disk(open_rig, disk_of, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(disk_load, "MAX_DISK_SAMPLES", 2_500_000)
+    monkeypatch.setattr(disk_load, "MAX_DISK_SAMPLES", 2_900_000)
+    monkeypatch.setattr(disk_load, "MAX_SCANNED_SAMPLES", 2_500_000)
     monkeypatch.setattr(disk_load, "MAX_ELEMENT_SAMPLES", 200_000)
     rig = open_rig().configure(track({"v": "u1"}, elements=10))
     for _ in range(60):
@@ -22,23 +24,33 @@ def disk(open_rig, disk_of, monkeypatch):  # noqa: F811
 
 def test_elements_count_as_their_arrays_and_together(disk):
     one, two = ({f"v[{i}]": disk.history(element=i) for i in range(count)} for count in (1, 2))
-    assert not disk_load.is_heavy(one, time_of(0), time_of(600_000))
-    assert disk_load.is_heavy(two, time_of(0), time_of(600_000))
-    assert disk_load.is_heavy(one, time_of(0), time_of(1_500_000))
+    assert not disk_load.weigh(one, time_of(0), time_of(600_000)).is_heavy
+    assert disk_load.weigh(two, time_of(0), time_of(600_000)).is_heavy
+    assert disk_load.weigh(one, time_of(0), time_of(1_500_000)).is_heavy
     with pytest.raises(PipelineError, match="over 2,500,000 samples of their arrays"):
-        disk_load.is_heavy(two, time_of(0), time_of(1_500_000))
+        disk_load.weigh(two, time_of(0), time_of(1_500_000))
     with pytest.raises(PipelineError, match=r"'v\[0\]' has 300,000 samples on disk"):
-        disk_load.is_heavy(one, *EVERYTHING)
+        disk_load.weigh(one, *EVERYTHING)
 
 
 def test_what_the_rings_have_is_not_counted(disk):
-    assert not disk_load.is_heavy({"v[0]": disk.history(element=0, with_rings=True)}, *EVERYTHING)
+    assert not disk_load.weigh({"v[0]": disk.history(element=0, with_rings=True)}, *EVERYTHING).is_heavy
 
 
-def test_a_long_envelope_is_light_for_a_screen_and_refused_for_a_million_points(disk):
-    whole = {"v": disk.history()}
-    assert not disk_load.is_heavy(whole, *EVERYTHING, 2400)
-    assert disk_load.is_heavy(whole, *EVERYTHING, 2**16)
-    assert disk_load.is_heavy(whole, time_of(0), time_of(2_000_000), 10**6)
-    with pytest.raises(PipelineError, match="may have 65,536 points"):
-        disk_load.is_heavy(whole, *EVERYTHING, 10**6)
+def test_an_envelope_gets_fewer_points_only_where_it_would_read_too_much(disk):
+    one, two = {"v": disk.history()}, {"v": disk.history(), "rig:v": disk.history()}
+    assert disk_load.weigh(one, *EVERYTHING, 2400) == (False, {"v": 2400})
+    assert disk_load.weigh(one, *EVERYTHING, 10**6) == (True, {"v": 2**16})
+    assert disk_load.weigh(one, time_of(1), time_of(1_400_000), 10**6) == (True, {"v": 10**6})
+    assert disk_load.weigh(two, time_of(1), time_of(1_400_000), 10**6) == (True, dict.fromkeys(two, 5000))
+
+
+@pytest.mark.parametrize("count", [2_550_000, 2_700_000, 2_850_000])
+def test_the_fewer_points_come_from_summaries(disk, monkeypatch, count):
+    scanned, of_samples = [], summaries.of_samples
+    monkeypatch.setattr(
+        summaries, "of_samples", lambda *given: scanned.append(len(given[1])) or of_samples(*given)
+    )
+    history, asked = disk.history(), (time_of(1), time_of(count))
+    history.envelope(*asked, disk_load.weigh({"v": history}, *asked, 10**6).points["v"])
+    assert 0 < sum(scanned) < 1000
