@@ -15,6 +15,7 @@ from pipeline.client.export.merging import side_by_side, united
 from pipeline.errors import PipelineError
 from tests.client.export.files import read_back
 from tests.client.export.recordings import exported, record
+from tests.producer.replay.files import read
 from tests.store.rig import track
 
 
@@ -111,3 +112,11 @@ def test_merged_rows_lose_no_sample_even_at_a_repeated_time(seed):
         for counter, own in zip(found, places, strict=True):
             counter.update(merged[np.unique(own)].tolist())
     assert (rows, found) == (sorted(rows), [Counter(own.tolist()) for own in keys])
+
+
+def test_the_calibration_column_troubles_no_reader(plant, tmp_path):
+    trace = plant.read("fast")
+    exported(plant, path := tmp_path / "a.csv", "csv", "fast", is_calibrated=True)
+    frame = pd.read_csv(path)
+    assert set(frame.calibration) == {"raw*0.5-1.0"}
+    assert frame.value.tolist() == read(path)[1]["fast"].tolist() == (trace.values * 0.5 - 1).tolist()
