@@ -117,7 +117,7 @@ class Copier:
 
     def _advance(self) -> bool:
         done = {lane: cursor.end for lane, cursor in self._cursors.items()}
-        generations = self._offers.generations(self._locate, done)
+        generations = self._offers.generations(self._locate, (self.start_ns, self.stop_ns), done)
         is_behind = len(generations) > 1
         for lane, offers in generations[0].items() if generations else ():
             for older in [each for each in self._writers if each[:2] != lane[:2]]:

@@ -57,14 +57,18 @@ class Offers:
         self.looks_back = True
         """Whether holds and the history are asked too."""
 
-    def generations(self, locate: Locate, done: Mapping[Lane, int]) -> list[dict[Lane, list[Offer]]]:
+    def generations(
+        self, locate: Locate, range_ns: tuple[int, int], done: Mapping[Lane, int]
+    ) -> list[dict[Lane, list[Offer]]]:
         """Of each generation that has more that is wanted than is `done`, oldest first."""
         # Found before the last look at the others, which are therefore complete.
         newest, found = self._store.newest(), defaultdict[int, dict[Lane, list[Offer]]](dict)
         older = {each.origin for each in self._store.generations() if newest and each.origin < newest.serial}
-        for lane, span in self._pieces():
+        pieces = ((lane, span) for lane, span in self._pieces() if span.end > done.get(lane, 0))
+        places = [(lane, span, place) for lane, span in pieces if (place := locate(lane, span))]
+        for lane, span, place in _within_raw_edges(places, range_ns):
             signals, first = span.view.plan.signals, done.get(lane, 0)
-            if span.end > first and (place := locate(lane, span)) and place.end > first:
+            if place.end > first:
                 first = max(first, place.first)
                 columns = [
                     column
@@ -107,6 +111,22 @@ class Offers:
             for strip in self._past.strips():
                 lane = Lane(strip.info.store, strip.info.generation, strip.info.track)
                 yield from ((lane, span) for span in strip.spans)
+
+
+def _within_raw_edges(
+    places: list[tuple[Lane, Span, Place]], range_ns: tuple[int, int]
+) -> Iterator[tuple[Lane, Span, Place]]:
+    """A summary overreaches a range's end. Whatever has the samples there raw knows where it really is."""
+    firsts, ends = defaultdict[Lane, set[int]](set), defaultdict[Lane, set[int]](set)
+    for lane, span, place in places:
+        if place.raw_first <= place.first and span.start_ns <= range_ns[0]:
+            firsts[lane].add(place.first)
+        if place.raw_first < place.end and span.stop_ns >= range_ns[1]:
+            ends[lane].add(place.end)
+    for lane, span, place in places:
+        first = max((each for each in firsts[lane] if place.first < each < place.end), default=place.first)
+        end = min((each for each in ends[lane] if first < each < place.end), default=place.end)
+        yield lane, span, place._replace(first=first, end=end)
 
 
 def _records(view: object) -> tuple[SignalRecord, ...]:

@@ -105,18 +105,20 @@ class Saved:
             )
             return None
 
-    def keep(self, name: str, kept: Model | None) -> None:
-        """None removes the file."""
+    def keep(self, name: str, kept: Model | None) -> bool:
+        """None removes the file. Returns False if it is worth trying again."""
         if name in self._unreadable:
-            return
+            return True
         try:
             if kept is None:
                 self._path(name).unlink(missing_ok=True)
             else:
                 write_durably(self._path(name), kept.model_dump_json(indent=2) + "\n")
-            self._context.warn(name, "")
         except (PipelineError, OSError) as error:
             self._context.warn(name, f"the latest change will not outlive the hub: {error}")
+            return False
+        self._context.warn(name, "")
+        return True
 
     def _path(self, name: str) -> Path:
         return self._context.data_dir / f"{name}.json"

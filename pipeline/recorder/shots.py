@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from contextlib import suppress
 from typing import Any
@@ -31,7 +32,7 @@ from pipeline.recorder.shot_record import ShotRecord
 
 COMMAND_WAIT_S, ROUTINE_WAIT_S = 6.0, 1.0
 """For the trigger process. What is routine is soon tried again."""
-HOLDING_S = 0.5
+HOLDING_S, RESAVING_S = 0.5, 2.0
 
 
 class Shots:
@@ -41,10 +42,11 @@ class Shots:
         self.rules = self._saved_rules = saved.load("shots", ShotRules) or ShotRules(next_number=highest + 1)
         self._seen = {name: saved.run.seen.get(name, 0) for name in self.rules.keeping}
         self._held_s: float | None = None
+        self._resave_s = math.inf
 
     def has_routine(self, last_number: int) -> bool:
         """Whether `follow` has anything to do, given the number of the newest capture."""
-        if any(seen < last_number for seen in self._seen.values()):
+        if any(seen < last_number for seen in self._seen.values()) or time.monotonic() >= self._resave_s:
             return True
         if self._held_s is None:
             return bool(self._shelf.unwritten())
@@ -55,6 +57,7 @@ class Shots:
         with suppress(HubUnavailableError):
             self._hold()
             self._take_new(ROUTINE_WAIT_S)
+        self._save()
 
     def keep(self, command: KeepShot) -> Shot:
         self._take_new(COMMAND_WAIT_S)
@@ -172,9 +175,9 @@ class Shots:
         self.rules = self.rules.model_copy(update=changes)
 
     def _save(self) -> None:
-        if self.rules != self._saved_rules:
-            self._saved.keep("shots", self.rules)
+        if self.rules != self._saved_rules and self._saved.keep("shots", self.rules):
             self._saved_rules = self.rules
+        self._resave_s = math.inf if self.rules == self._saved_rules else time.monotonic() + RESAVING_S
         if self._seen != self._saved.run.seen:
             self._saved.change_run(seen=self._seen)
 

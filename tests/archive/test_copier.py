@@ -48,6 +48,18 @@ def test_the_history_serves_what_the_rings_have_lost(open_ramp, disk_of):
     assert copy.history().measure(*EVERYTHING).mean == (777 + 3_019_999) / 2
 
 
+def test_the_rings_summaries_add_nothing_to_a_range_that_the_history_has_raw(open_ramp, disk_of):
+    ramp = open_ramp(**SHORT)
+    history = disk_of(ramp, "history")
+    for number in range(30):
+        ramp.run(50_000)
+        history.catch_up(number)
+    range_ns = {"start_ns": time_of(777), "stop_ns": time_of(99_999)}
+    copy = disk_of(ramp, **range_ns, past=history.reader, keeps_summaries=True).close()
+    assert_ramp(copy.history().read(*EVERYTHING), 777, 100_000)
+    assert (copy.copier.counts.summarised, copy.history().measure(*EVERYTHING).count) == (0, 99_223)
+
+
 def test_summaries_can_stand_in_for_samples_that_are_gone(open_ramp, disk_of):
     ramp = open_ramp(**SHORT).run(1_000_000)
     ramp.lose(5000)
