@@ -91,7 +91,7 @@ def test_shots_are_overlaid_on_the_capture_labelled_reopened_and_deleted(kept, o
     screen.click(screen.on_widget(window.shot_list.buttons["Label"]))
     screen.dialog(LineDialog)
     screen.submit("<b>R&D")
-    screen.wait(lambda: window.overlay_bar.entries[1].text().startswith("2 · <b>R&&D"))
+    screen.wait(lambda: window.overlay_bar.entries[1].text().startswith(" 2 · <b>R&&D"))
     assert kept.client.shots().info(2).label == "<b>R&D"
 
     screen.focus()

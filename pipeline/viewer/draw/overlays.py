@@ -13,7 +13,7 @@ from pipeline.viewer.model.readings import Reading
 from pipeline.viewer.model.state import ViewState
 from pipeline.viewer.model.timeline import Timeline
 
-SHADES = 1.0, 0.6, 0.8, 0.45
+SHADES = 1.0, 0.68, 0.84, 0.52
 """For the signals that share a band, in turn."""
 
 

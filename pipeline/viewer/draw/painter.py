@@ -20,6 +20,8 @@ DOT_SPACING_PT = {"auto": 7.0, "on": 0.5, "off": 1e9}
 LABEL_SPACING_PT = 24
 PADDING_PT = 5
 SHOT_LINE_PT = 1.25
+VEIL_OPACITY = 0.72
+"""Of a dense trace among overlaid shots. A solid band would hide all that lies beneath it."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,9 @@ class Painter:
             min(shown.plot.width_pt, SHOT_LINE_PT) if shown.shot else shown.plot.width_pt
         ) * self.scene.tiling.pixel_ratio
         tops_px, bottoms_px = band.to_y_px(shape.highs), band.to_y_px(shape.lows)
-        self.drawing.curves.append(Curve(box.left_px, tops_px, bottoms_px, line_px, shown.colour))
+        is_veiling = (shown.shot or shown.overlays) and len(points.x_px) > box.width_px
+        colour = faded(shown.colour, VEIL_OPACITY) if is_veiling else shown.colour
+        self.drawing.curves.append(Curve(box.left_px, tops_px, bottoms_px, line_px, colour))
         if len(shape.dot_x_px):
             dots = Dots(box.left_px + shape.dot_x_px, band.to_y_px(shape.dot_heights), shown.colour)
             self.drawing.dots.append(dots)

@@ -61,7 +61,7 @@ class OverlayBar(QToolBar):
             title = (
                 f"{title[:most]}…" if most > len(shot.name) + LEAST_TITLE_CHARACTERS else title.split(" ")[0]
             )
-        text = f"{title}{' ⚠' * bool(overlay.fault or shot.notes)}  \N{MULTIPLICATION SIGN}"
+        text = f" {title}{' ⚠' * bool(overlay.fault or shot.notes)}  \N{MULTIPLICATION SIGN}"
         action = self._add(text, partial(shot_edits.toggle_overlay, state, shot))
         swatch = QPixmap(*SWATCH_PT)
         swatch.fill(QColor(*shot_colour(overlay.colour_number, self._context.theme)))

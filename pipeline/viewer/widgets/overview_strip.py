@@ -17,6 +17,7 @@ from pipeline.viewer.model import history
 from pipeline.viewer.model.clock import clock_ticks
 from pipeline.viewer.model.history import Overview
 from pipeline.viewer.model.scale import auto_scale
+from pipeline.viewer.model.ticks import time_ticks
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.controls import MOST_NOTCHES, NOTCH
 
@@ -127,7 +128,9 @@ class OverviewStrip(QWidget):
         if raw_pt > 0:
             hatching = QBrush(QColor(*theme.edge), Qt.BrushStyle.BDiagPattern)
             painter.fillRect(0, 0, min(raw_pt, self.width()), PLOT_PT, hatching)
-        for tick in clock_ticks(overview.extent, self.width() / CHARACTER_PT):
+        opened, whole, characters = self._context.state.opened, overview.extent, self.width() / CHARACTER_PT
+        shot = opened.capture if opened else None
+        for tick in time_ticks(whole, shot.time_ns, characters) if shot else clock_ticks(whole, characters):
             x_pt, half_pt = (
                 self._x_pt(overview, tick.time_ns),
                 painter.fontMetrics().horizontalAdvance(tick.label) // 2,

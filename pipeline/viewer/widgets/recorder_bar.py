@@ -20,7 +20,7 @@ from pipeline.viewer.model.recording import indicator, outcome_text, under_way
 from pipeline.viewer.widgets.actions import Actions
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.status_bar import Text
-from pipeline.viewer.widgets.style import bar_style
+from pipeline.viewer.widgets.style import bar_style, menu_bar_style
 
 HEIGHT_PT = 26
 _TIPS = {
@@ -70,7 +70,9 @@ class RecorderBar(QWidget):
         self.restyle()
 
     def restyle(self) -> None:
-        self.setStyleSheet(bar_style(self._context.theme))
+        theme = self._context.theme
+        self.setStyleSheet(bar_style(theme))
+        self._actions.bar.setStyleSheet(menu_bar_style(theme))
         self.refresh()
 
     def refresh(self) -> None:

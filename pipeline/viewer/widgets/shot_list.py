@@ -22,7 +22,7 @@ from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.shot_rows import BOX_COLUMN_PT, ShotDelegate, ShotRows
 from pipeline.viewer.widgets.style import bar_style
 
-MOST_NOTE_CHARACTERS = 160
+MOST_NOTE_CHARACTERS = 84
 HINT = "Tick shots to overlay them"
 NO_SHOTS = "None yet. Keep saves the capture on screen."
 

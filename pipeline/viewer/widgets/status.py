@@ -31,12 +31,12 @@ _HARMLESS_DISCARDS = frozenset(("repeated_updates", "repeated_fragments", "befor
 def mode_text(state: ViewState) -> str:
     navigation, timeline = state.navigation, state.navigation.shared.timeline
     if timeline.is_live:
-        return state.opened.kind.upper() if state.opened else "LIVE"
+        return "FILE" if state.opened else "LIVE"
     if timeline.has_only_shots:
         return "SHOTS"
     if state.opened:
         at_ns = timeline.origin_ns if timeline.capture else timeline.interval.start_ns
-        return f"{state.opened.kind.upper()} {moment_text(at_ns)}"
+        return f"{'SHOT' if timeline.capture else 'FILE'} {moment_text(at_ns)}"
     if shows_clock(timeline):
         return f"HISTORY {moment_text(timeline.interval.start_ns)}"
     mode = "PAUSED" if navigation.is_paused else "CAPTURE" if timeline.capture else "HELD"

@@ -36,6 +36,15 @@ def apply_theme(theme: Theme) -> None:
     QApplication.setPalette(palette, "QCheckBox")
 
 
+def menu_bar_style(theme: Theme) -> str:
+    """Its titles are in line with the buttons beside them."""
+    return f"""
+        QMenuBar {{ background: {css(theme.background)}; color: {css(theme.text)} }}
+        QMenuBar::item {{ background: none; padding: 7px 5px 5px }}
+        QMenuBar::item:selected {{ background: {css(theme.accent)}; color: white }}
+    """
+
+
 def bar_style(theme: Theme) -> str:
     edge, control, accent = css(theme.edge), css(theme.control), css(theme.accent)
     return f"""

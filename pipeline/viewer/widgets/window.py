@@ -151,7 +151,10 @@ class Window(QMainWindow):
             self.addToolBarBreak()
         self.trigger_bar.setHidden(self.state.opened is not None)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
-        panes = frame.beside(self.signal_tree, self.shot_list, self.canvas.widget)
+        # The legend is above the panes alone, or the first tick would move the list from under the pointer.
+        panes = frame.beside(
+            self.signal_tree, self.shot_list, frame.column(self.overlay_bar, self.canvas.widget)
+        )
         self.setCentralWidget(
             frame.column(self.notes, panes, self.history_bar, self.readout, self.status_bar)
         )
@@ -165,7 +168,7 @@ class Window(QMainWindow):
 
     @property
     def _bars(self) -> tuple[QToolBar, ...]:
-        return self.view_bar, self.trigger_bar, self.trigger_bar.more_bar, self.overlay_bar
+        return self.view_bar, self.trigger_bar, self.trigger_bar.more_bar
 
     def _toggle_theme(self) -> None:
         session = self.state.session
@@ -174,7 +177,7 @@ class Window(QMainWindow):
         self._restyle()
 
     def _restyle(self) -> None:
-        for bar in self._bars:
+        for bar in (*self._bars, self.overlay_bar):
             bar.setStyleSheet(bar_style(self.context.theme))
         self.notes.restyle(self.context.theme)
         self.signal_tree.restyle()
