@@ -27,5 +27,6 @@ def open_path(path: str | os.PathLike[str]) -> tuple[ViewingHub, Opened]:
         notes += ("its trigger instant cannot be read, so the axis counts from its first sample",)
     extent = whole_extent(hub, [signal.key for signal in hub.signals()])
     notes += ("it has no samples",) * (extent is None)
-    title = printable(f"{hub.manifest.kind.title()} {hub.path.name}")
-    return hub, Opened(hub.manifest.kind, title, extent, notes)
+    kind, path = hub.manifest.kind, hub.path
+    name = f"in {path.parent.name}" if path.name == kind else path.name
+    return hub, Opened(kind, printable(f"{kind.title()} {name}"), extent, notes)
