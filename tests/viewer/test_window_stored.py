@@ -36,7 +36,7 @@ def kept(tmp_path_factory):
             client.calibrate(Calibration(source="rig", signal="Square", scale=scale))
             trigger.arm()
             wait_until(lambda count=count: client.triggers()[0].capture_count == count)
-            client.shots().keep(number=count)
+            client.shots().keep()
         client.calibrate(Calibration(source="rig", signal="Square", scale=0.5))
         trigger.arm()
         wait_until(lambda: client.triggers()[0].capture_count == 3)

@@ -66,6 +66,7 @@ class RecorderBar(QWidget):
         self._shown: object = None
         context.poller.stored.reported.connect(self._announce)
         context.poller.stored.reported.connect(self.refresh)
+        context.poller.listed.connect(self.refresh)  # It tells when the hub itself has gone.
         context.edited.connect(self.refresh)
         self.restyle()
 
