@@ -15,7 +15,7 @@ from pipeline.archive.names import source_directories
 from pipeline.archive.source_reader import SourceReader
 from pipeline.archive.strip_view import StripView
 from pipeline.bus.files import absolute
-from pipeline.client.descriptions import declared_range
+from pipeline.client.descriptions import archived_infos
 from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS, SignalInfo, SourceInfo
 from pipeline.client.keys import SignalKey, resolve_key, resolve_known
 from pipeline.client.read_only import ReadOnlyHub
@@ -69,7 +69,11 @@ class ArchiveHub(ReadOnlyHub):
         ]
 
     def signals(self) -> list[SignalInfo]:
-        return [signal for source_id in self._readers for signal in self._signals(source_id)]
+        return [
+            signal
+            for name in self._names.values()
+            for signal in archived_infos(name.id, name.label, self._readers[name.id], self.manifest.layouts)
+        ]
 
     def extent(self, key: str) -> tuple[int, int] | None:
         return self.history(key).extent()
@@ -143,23 +147,3 @@ class ArchiveHub(ReadOnlyHub):
         with suppress(GoneError):  # A history is being evicted.
             return tuple(losses(self._readers[source_id], is_evicted=self.manifest.kind == "history"))
         return ()
-
-    def _signals(self, source_id: str) -> Iterator[SignalInfo]:
-        label, strips = self._names[source_id].label, self._readers[source_id].strips()
-        layouts = {each.signal: each.layout for each in self.manifest.layouts if each.source == label}
-        newest = {signal.name: signal for strip in strips for signal in strip.info.signals}
-        for signal in sorted(newest.values(), key=lambda signal: signal.position):
-            layout = layouts.get(signal.matrix or signal.name, "burst")
-            yield SignalInfo(
-                source_id=source_id,
-                source_label=label,
-                name=signal.name,
-                unit=signal.unit,
-                dtype=np.dtype("f8" if signal.quantised else signal.type),
-                shape=signal.shape,
-                sampling_rate_hz=signal.rate_hz,
-                is_time=signal.is_time,
-                range=declared_range(*signal.range),
-                layout=layout if signal.matrix or (layout == "vector" and signal.shape) else "burst",
-                matrix=signal.matrix,
-            )

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
+
+import numpy as np
 
 from pipeline.bus.messages import Source, SourceReport
 from pipeline.bus.settings import ArrayLayout, SignalLayout
@@ -12,6 +14,9 @@ from pipeline.client.hub import SignalInfo, SourceInfo
 from pipeline.errors import PipelineError
 from pipeline.store.catalog import StoredSignal
 from pipeline.wire.udps import Config, Descriptor, TimeMode
+
+if TYPE_CHECKING:
+    from pipeline.archive.source_reader import SourceReader
 
 
 def source_info(source: Source, report: SourceReport) -> SourceInfo:
@@ -47,6 +52,33 @@ def signal_infos(
                 range=declared_range(sent.range_min, sent.range_max),
                 layout=chosen[name] if is_in_force else "burst",
                 layouts=offered,
+                matrix=signal.matrix,
+            )
+        )
+    return infos
+
+
+def archived_infos(
+    source_id: str, label: str, reader: SourceReader, layouts: Iterable[SignalLayout]
+) -> list[SignalInfo]:
+    """Every signal that is on disk, as it was last described."""
+    chosen = {each.signal: each.layout for each in layouts if each.source == label}
+    newest = {signal.name: signal for strip in reader.strips() for signal in strip.info.signals}
+    infos = []
+    for signal in sorted(newest.values(), key=lambda signal: signal.position):
+        layout = chosen.get(signal.matrix or signal.name, "burst")
+        infos.append(
+            SignalInfo(
+                source_id=source_id,
+                source_label=label,
+                name=signal.name,
+                unit=signal.unit,
+                dtype=np.dtype("f8" if signal.quantised else signal.type),
+                shape=signal.shape,
+                sampling_rate_hz=signal.rate_hz,
+                is_time=signal.is_time,
+                range=declared_range(*signal.range),
+                layout=layout if signal.matrix or (layout == "vector" and signal.shape) else "burst",
                 matrix=signal.matrix,
             )
         )

@@ -20,7 +20,7 @@ from pipeline.bus.settings import (
 )
 from pipeline.bus.stock import one_source
 from pipeline.client.attached import AttachedHub
-from pipeline.client.descriptions import check_layout, signal_infos, source_info
+from pipeline.client.descriptions import archived_infos, check_layout, signal_infos, source_info
 from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS, SignalInfo, SourceInfo
 from pipeline.errors import PipelineError, UnknownSignalError
 from pipeline.store.cursor import BlockReader
@@ -45,7 +45,10 @@ class LocalHub(AttachedHub):
         for source in state.sources:
             with suppress(UnknownSignalError):  # It has been removed meanwhile.
                 store = self.store(source.id)
-                infos += signal_infos(source, store.signals(), store.config(), state.layouts)
+                if stored := store.signals():
+                    infos += signal_infos(source, stored, store.config(), state.layouts)
+                elif disk := self.disk(source.id):  # Yesterday's can be seen before the producer is back.
+                    infos += archived_infos(source.id, source.settings.label, disk, state.layouts)
         return infos
 
     def add_source(self, addr: str = "", label: str = "", **settings: Any) -> str:
