@@ -34,6 +34,7 @@ class Producer(Streamer):
     def join(self, client, label):
         # A fixed clock, so that steps of time come back exactly.
         self.source_id = client.add_source(f"127.0.0.1:{self.port}", label, clock="fixed")
+        self.wait_for_client(30)  # The history may list its signals before the hub has connected.
         wait_until(lambda: self._names == {s.name for s in client.signals() if s.source_id == self.source_id})
 
     def play(self, cycles):

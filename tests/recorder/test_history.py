@@ -13,7 +13,7 @@ from pipeline import PipelineError
 from pipeline.recorder.disk import used_bytes
 from pipeline.store.history import SignalHistory
 from tests.recorder.ramps import assert_ramp, attach, notes, play, stored
-from tests.support.hub import RunningHub, namespace
+from tests.support.hub import RunningHub, namespace, silent_address
 from tests.support.waiting import wait_until
 
 MIB = 2**20
@@ -85,6 +85,10 @@ def test_all_of_it_outlives_the_hub(module_hub, client, rig, start_hub, stack, t
         path.unlink()
 
     hub = start_hub("--history", "64M", "--shots-budget", "64K", run_dir=module_hub.run_dir, **SHORT_RINGS)
+    with pipeline.connect(hub.run_dir) as early:
+        early.add_source(silent_address(), "rig")
+        assert [signal.name for signal in early.signals()] == ["Time", "v"]
+        early.remove_source("rig")
     client, rig = attach(stack, hub)
     assert_ramp(client.read("rig:v"), 0, end)
     wait_until(lambda: len(list(recording.rglob("end.json"))) == 2)
