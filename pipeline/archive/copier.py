@@ -14,6 +14,7 @@ from pipeline.archive.description import STRIP_FILE, SourceName, save
 from pipeline.archive.mending import mend
 from pipeline.archive.names import source_directory, strip_directories, strip_directory
 from pipeline.archive.offers import Lane, Locate, Offer, Offers
+from pipeline.archive.segment import DamageError
 from pipeline.archive.slab import Slab, coarse_slab, slab_of_rings
 from pipeline.archive.source_reader import SourceReader
 from pipeline.archive.strip_view import StripView
@@ -21,8 +22,9 @@ from pipeline.archive.strip_writer import SEGMENT_BYTES, StripWriter
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.kernels.track import BUCKET_SAMPLES
 from pipeline.store.reader import StoreReader
+from pipeline.store.spans import Span
 from pipeline.store.track_view import TrackView
-from pipeline.store.view import GoneError
+from pipeline.store.view import GoneError, Place
 
 SLAB_BYTES = 4 * 2**20
 """Large enough that Python's share is small; small enough to stay in the processor's cache."""
@@ -80,7 +82,7 @@ class Copier:
         )
         self._directory, self._keeps_summaries = source_directory(archive, source.id), keeps_summaries
         self._offers = Offers(source, store, store_id, names, past)
-        self._locate = locate or (lambda _, span: span.locate(self.start_ns, self.stop_ns))
+        self._locate = locate or self._in_range
         self._writers: dict[Lane, StripWriter] = {}
         self._cursors: dict[Lane, _Cursor] = {}
         for strip in SourceReader(self._directory).strips():
@@ -101,6 +103,9 @@ class Copier:
             is_behind = self._advance()
         except GoneError:
             return True
+        except DamageError:  # The rings and holds still serve, and the rest is counted as missed.
+            self._offers.past = None
+            return True
         for writer in self._writers.values():
             writer.segment_bytes = self.segment_bytes
             writer.tick(now_s)
@@ -114,6 +119,10 @@ class Copier:
         """Leave the open strips as a crash would."""
         while self._writers:
             self._writers.popitem()[1].abandon()
+
+    def _in_range(self, _: Lane, span: Span, overlaid_ns: int | None) -> Place | None:
+        is_hidden = overlaid_ns is not None and overlaid_ns >= self.start_ns
+        return None if is_hidden else span.locate(self.start_ns, self.stop_ns)
 
     def _advance(self) -> bool:
         done = {lane: cursor.end for lane, cursor in self._cursors.items()}

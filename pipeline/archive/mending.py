@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+import logging
+
+from pipeline.archive.segment import DamageError
 from pipeline.archive.strip import Strip
 from pipeline.archive.strip_view import StripView
 from pipeline.archive.strip_writer import StripWriter
 from pipeline.store.track_view import SLICE_SAMPLES
+from pipeline.store.view import GoneError
+
+log = logging.getLogger(__name__)
 
 
 def mend(strip: Strip) -> None:
@@ -15,8 +21,8 @@ def mend(strip: Strip) -> None:
     view = strip.spans[-1].view
     assert isinstance(view, StripView)
     writer, columns = StripWriter(strip.directory, strip.info), range(len(strip.info.signals))
-    ends = [last.end_index if (last := level.last()) else 0 for level in view.levels]
     try:
+        ends = [last.end_index if (last := level.last()) else 0 for level in view.levels]
         # The coarsest first, since each level hands its new rows on to the next.
         for level in reversed(range(1, len(ends))):
             if (rows := view.levels[level - 1].summaries(columns, ends[level], ends[level - 1])).row_count:
@@ -25,5 +31,7 @@ def mend(strip: Strip) -> None:
             writer.summarise(0, view.slab(columns, first, min(first + SLICE_SAMPLES, view.end)).finest)
         writer.end_index, writer.last_ns = view.end, view.last_ns
         writer.close(is_mended=True)
+    except (DamageError, GoneError) as error:  # It can be read as it is, and must not stop the writing.
+        log.warning("cannot mend %s (%s)", strip.directory, str(error) or "it lacks some samples")
     finally:
         writer.abandon()

@@ -24,8 +24,11 @@ class Lane(NamedTuple):
     track: int
 
 
-Locate = Callable[[Lane, Span], Place | None]
-"""Says which of a span's samples are wanted."""
+Locate = Callable[[Lane, Span, int | None], Place | None]
+"""Says which of a span's samples are wanted.
+
+If a later epoch had begun over the span by the range's start, it is also told how far that one has got.
+"""
 
 
 class Offer(NamedTuple):
@@ -46,7 +49,7 @@ class Offers:
         names: Collection[str] | None,
         past: SourceReader | None,
     ) -> None:
-        self._source, self._store, self._store_id, self._names, self._past = (
+        self._source, self._store, self._store_id, self._names, self.past = (
             source,
             store,
             store_id,
@@ -64,8 +67,14 @@ class Offers:
         # Found before the last look at the others, which are therefore complete.
         newest, found = self._store.newest(), defaultdict[int, dict[Lane, list[Offer]]](dict)
         older = {each.origin for each in self._store.generations() if newest and each.origin < newest.serial}
-        pieces = ((lane, span) for lane, span in self._pieces() if span.end > done.get(lane, 0))
-        places = [(lane, span, place) for lane, span in pieces if (place := locate(lane, span))]
+        pieces = list(self._pieces())
+        begun = [span for _, span in pieces if span.start_ns <= range_ns[0]]
+        places = [
+            (lane, span, place)
+            for lane, span in pieces
+            if span.end > done.get(lane, 0)
+            and (place := locate(lane, span, _overlaid_ns(span, begun, range_ns[0])))
+        ]
         for lane, span, place in _within_raw_edges(places, range_ns):
             signals, first = span.view.plan.signals, done.get(lane, 0)
             if place.end > first:
@@ -106,11 +115,21 @@ class Offers:
                 for track in range(len(generation.catalog.tracks)):
                     lane = Lane(self._store_id, generation.origin, track)
                     yield from ((lane, span) for span in pieces_of(TrackView(generation, track)))
-        if self._past and self.looks_back:
-            self._past.forget()
-            for strip in self._past.strips():
+        if self.past and self.looks_back:
+            self.past.forget()
+            for strip in self.past.strips():
                 lane = Lane(strip.info.store, strip.info.generation, strip.info.track)
                 yield from ((lane, span) for span in strip.spans)
+
+
+def _overlaid_ns(span: Span, begun: list[Span], start_ns: int) -> int | None:
+    """A copy of a range lacks the start of such an epoch, which is what hides the older one."""
+
+    def names(each: Span) -> set[str]:
+        return {signal.name for signal in each.view.plan.signals}
+
+    later = (each for each in begun if each.follows(span)) if span.stop_ns >= start_ns else ()
+    return max((each.stop_ns for each in later if names(each) >= names(span)), default=None)
 
 
 def _within_raw_edges(

@@ -37,6 +37,10 @@ _cache = cached(
 )
 
 
+class DamageError(PipelineError):
+    """Reading it again would not help."""
+
+
 class Batch(NamedTuple):
     segment: Segment
     offset_bytes: int
@@ -84,14 +88,16 @@ class Segment:
         self._batches: list[Batch] = []
         self._whole_bytes = self._seen_bytes = 0
         self._is_scanned = self._is_sealed = False
+        self.has_hole = False
+        """Whether it has samples that stop short of its seal, as a power cut can leave them."""
 
     def is_sealed(self) -> bool:
-        """Whether it ends as a finished stream does. It reads only the last bytes."""
+        """Whether it ends as a finished stream does. It reads only the last bytes, so a hole shows later."""
         if not self._is_sealed:
             with self._open() as file:
                 at = file.size() - len(END_OF_STREAM)
                 self._is_sealed = at > 0 and file.read_at(len(END_OF_STREAM), at) == END_OF_STREAM
-        return self._is_sealed
+        return self._is_sealed and not self.has_hole
 
     def look_again(self) -> None:
         """It may have grown."""
@@ -99,11 +105,15 @@ class Segment:
             self._is_scanned = False
 
     def batches(self) -> list[Batch]:
-        """Those that are whole. The list only ever grows."""
+        """Those that are whole. The list only ever grows. Raises GoneError once, on finding a hole."""
         with self._lock:
             if not self._is_scanned:
                 self._scan()
-                self._is_scanned = True
+                self._is_scanned, had_hole = True, self.has_hole
+                is_short = self._whole_bytes + len(END_OF_STREAM) < self._seen_bytes
+                self.has_hole = self.name.level == SAMPLES and self._is_sealed and is_short
+                if self.has_hole and not had_hole:  # So that its strip is laid out anew, with a gap.
+                    raise GoneError
             return self._batches
 
     def torn_bytes(self) -> int:
@@ -119,8 +129,8 @@ class Segment:
             except (OSError, EOFError, pa.ArrowException):
                 raise self.damage("it has changed since it was opened") from None
 
-    def damage(self, reason: str) -> PipelineError:
-        return PipelineError(printable(f"{self.path} is damaged: {reason}"))
+    def damage(self, reason: str) -> DamageError:
+        return DamageError(printable(f"{self.path} is damaged: {reason}"))
 
     def _open(self) -> pa.MemoryMappedFile:
         try:

@@ -37,7 +37,8 @@ class Strip:
             changed_ns = self.directory.stat().st_mtime_ns
         except FileNotFoundError:
             raise GoneError from None
-        if changed_ns == self._listed_ns and self.end:
+        has_hole = any(segment.has_hole for segment in self._segments.values())
+        if changed_ns == self._listed_ns and self.end and not has_hole:
             return
         known = self._segments
         if changed_ns != self._listed_ns:

@@ -23,7 +23,7 @@ from pipeline.store.catalog import StoredSignal, TrackPlan
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.kernels.track import Bucket, Cell, GapRow
 from pipeline.store.track_view import SLICE_SAMPLES
-from pipeline.store.view import Columns, Place, View
+from pipeline.store.view import Columns, GoneError, Place, View
 
 
 class StripView(View):
@@ -121,9 +121,9 @@ class StripView(View):
         def from_samples(first: int, end: int) -> Iterator[Summaries]:
             yield samples.cut(first, end).finest()
 
-        return Slab(
-            samples, self._cover(Choice(self.levels[:1], columns, ENDLESS_NS, from_samples), first, end)
-        )
+        finest = self._cover(Choice(self.levels[:1], columns, ENDLESS_NS, from_samples), first, end)
+        # The caller may change the heads, and these may be the cache's.
+        return Slab(samples, finest._replace(heads=finest.heads.copy()))
 
     def _cover(self, choice: Choice, first: int, end: int) -> Summaries:
         return cover(choice, self.raw_first, first, end)
@@ -148,7 +148,12 @@ class StripView(View):
             counts = {int(found.rows[r.COUNT].sum()), *map(len, found.values)}
             if counts == {end - first} and len(found.stamps_ns) == r.stamp_edges(found.rows)[-1]:
                 return found
+        if any(segment.has_hole for segment in self.raw.segments[:-1]) or self._ends_in_hole():
+            raise GoneError
         raise self.raw.segments[0].damage(f"it or a later segment lacks some of samples {first} to {end - 1}")
+
+    def _ends_in_hole(self) -> bool:
+        return self.raw.segments[-1].has_hole and not any(self.raw.batches(self.end - 1, self.end))
 
     def _start_of(self, time_ns: int) -> tuple[int, int]:
         """The first sample, or else the first row of summaries, that reaches a time: its index and time."""

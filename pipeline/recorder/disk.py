@@ -24,10 +24,12 @@ def margins(path: Path) -> tuple[int, int]:
 
 
 def used_bytes(folder: Path) -> int:
+    """Of what can be seen: it is also asked when a disk has just failed."""
     total = 0
-    for path in (folder, *folder.rglob("*")):
-        with suppress(FileNotFoundError):
-            total += path.lstat().st_blocks * BLOCK_BYTES
+    for parent, _, names in os.walk(folder):
+        for name in ("", *names):
+            with suppress(OSError):
+                total += Path(parent, name).lstat().st_blocks * BLOCK_BYTES
     return total
 
 

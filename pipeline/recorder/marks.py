@@ -42,16 +42,20 @@ def reach_of(store: StoreReader) -> Reach:
     return Reach()
 
 
-def wanted(lane: Lane, span: Span, store_id: str, start: Mark | None, stop: Mark | None) -> Place | None:
-    """The samples of a span that a recording takes."""
+def wanted_of_earlier_run(span: Span, start: Mark | None, asked_ns: int) -> Place | None:
+    """Only a pre-roll reaches that history, though its times may have run ahead into the recording's."""
+    if start and (place := span.locate(start.time_ns, asked_ns - 1)) and place.raw_first < place.end:
+        return place._replace(first=max(place.first, place.raw_first))
+    return None
+
+
+def wanted(lane: Lane, span: Span, start: Mark | None, stop: Mark | None, *, is_hidden: bool) -> Place | None:
+    """The samples of a span that a recording takes. Of a hidden one, it takes none from before its start."""
     if (place := span.locate(-ENDLESS_NS, stop.time_ns if stop else ENDLESS_NS)) is None:
         return None
-    if lane.store != store_id:  # The history of an earlier run.
-        first, end = NEVER, place.end
-    else:
-        first = _index(start, lane) if start else 0
-        end = min(place.end, _index(stop, lane)) if stop else place.end
-    if start and (earlier := span.locate(start.time_ns)):
+    first = _index(start, lane) if start else 0
+    end = min(place.end, _index(stop, lane)) if stop else place.end
+    if start and not is_hidden and (earlier := span.locate(start.time_ns)):
         first = min(first, max(earlier.first, earlier.raw_first))
     first = max(first, place.first)
     return place._replace(first=first, end=end) if first < end else None

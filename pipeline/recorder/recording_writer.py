@@ -18,7 +18,7 @@ from pipeline.errors import PipelineError, UnknownSignalError
 from pipeline.recorder import disk
 from pipeline.recorder.context import Context
 from pipeline.recorder.copies import Copies, mended_strips, name_of
-from pipeline.recorder.marks import reach_of, wanted
+from pipeline.recorder.marks import reach_of, wanted, wanted_of_earlier_run
 from pipeline.recorder.recordings import SPARE_FILE, Recordings
 from pipeline.recorder.saved import Plan
 from pipeline.store.clock_map import ENDLESS_NS
@@ -114,13 +114,27 @@ class RecordingWriter:
         if plan.stops is not None and source.number not in plan.stops:
             return None
 
-        def locate(lane: Lane, span: Span) -> Place | None:
-            stop = (self._plan.stops or {}).get(source.number)
-            return wanted(lane, span, store_id, plan.starts.get(source.number), stop)
+        start = plan.starts.get(source.number)
 
+        def locate(lane: Lane, span: Span, overlaid_ns: int | None) -> Place | None:
+            is_hidden = overlaid_ns is not None
+            if lane.store != store_id:
+                return None if is_hidden else wanted_of_earlier_run(span, start, plan.created_ns)
+            return wanted(lane, span, start, (self._plan.stops or {}).get(source.number), is_hidden=is_hidden)
+
+        start_ns = start.time_ns if start and start.time_ns < ENDLESS_NS else -ENDLESS_NS
         names = None if plan.names is None else plan.names[source.id]
         store, past = self._hub.store(source.id), self._hub.disk(source.id)
-        return Copier(self._path, name_of(source), store, store_id, names=names, past=past, locate=locate)
+        return Copier(
+            self._path,
+            name_of(source),
+            store,
+            store_id,
+            names=names,
+            start_ns=start_ns,
+            past=past,
+            locate=locate,
+        )
 
     def _mark_stops(self) -> bool:
         status, stops = self._plan.status, {}

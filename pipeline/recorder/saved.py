@@ -5,13 +5,13 @@ from __future__ import annotations
 import logging
 import threading
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from pipeline.bus.files import read_limited, write_atomically, write_durably
 from pipeline.bus.recorder import RecordingStatus
-from pipeline.bus.settings import Model, explain
+from pipeline.bus.settings import LARGEST, FilePath, Model, explain
 from pipeline.errors import PipelineError
 from pipeline.recorder.context import Context
 from pipeline.recorder.disk import reason
@@ -56,14 +56,14 @@ class ShotRules(Model):
     format: Literal[1] = 1
     keeping: tuple[str, ...] = ()
     number_signal: str = ""
-    next_number: int = 1
+    next_number: Annotated[int, Field(ge=0, le=LARGEST)] = 1
 
 
 class OpenRecording(Model):
     """The data directory's `recording.json`, while one is under way."""
 
     format: Literal[1] = 1
-    path: str
+    path: FilePath
 
 
 class Saved:

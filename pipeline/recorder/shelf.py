@@ -161,10 +161,10 @@ class Shelf:
 
     def _load(self, folder: Path) -> Shot | None:
         is_draft = folder.name.startswith(DRAFT_PREFIX)
-        if folder.name.startswith(BIN_PREFIX) or (is_draft and not (folder / MANIFEST_FILE).exists()):
-            shutil.rmtree(folder, ignore_errors=True)
-            return None
         try:
+            if folder.name.startswith(BIN_PREFIX) or (is_draft and not (folder / MANIFEST_FILE).exists()):
+                shutil.rmtree(folder, ignore_errors=True)
+                return None
             manifest = load_manifest(folder)
             record = ShotRecord.model_validate(manifest.shot)
             path = folder.with_name(record.name) if is_draft else folder

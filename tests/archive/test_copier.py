@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 
 from pipeline.archive.names import LEVELS, SAMPLES
+from pipeline.archive.rows import GAP
+from pipeline.store.kernels.knots import OVERLAPPING_EPOCH
+from pipeline.store.kernels.track import LOSS
 from pipeline.store.results import Gap
 from tests.store.rig import EVERYTHING, MIB, assert_ramp, time_of, track
 
@@ -102,3 +105,28 @@ def test_a_successor_writes_a_torn_batch_again(open_ramp, disk_of):
     trace = disk.close().history().read(*EVERYTHING)
     assert trace.values.tolist() == [*range(1000), *range(1010, 2010)]
     assert trace.gaps == (Gap(time_of(999), time_of(1010), "loss", 1),)
+
+
+@pytest.mark.parametrize("is_new_config", [False, True])
+def test_a_range_has_nothing_of_an_epoch_that_is_hidden_there(open_rig, disk_of, is_new_config):
+    rig = open_rig().configure(track({"v": "i4"}))
+    rig.write(np.zeros(9000))
+    if is_new_config:
+        rig.add_knot(OVERLAPPING_EPOCH, -7_999_500)
+        rig.configure(rig.plan)
+    else:
+        rig.restart(-7_999_500)
+    rig.write(np.ones(3000))
+    trace = disk_of(rig, start_ns=time_of(2000), stop_ns=time_of(3000)).close().history().read(*EVERYTHING)
+    assert (trace.values.tolist(), trace.gaps) == ([1] * 1000, ())
+    # A capture that the later epoch has not reached is still worth keeping.
+    assert len(disk_of(rig, "ahead", start_ns=time_of(8000)).close().history().read(*EVERYTHING)) == 1000
+
+
+def test_a_copy_that_starts_at_a_gap_leaves_it_in_the_history(open_ramp, disk_of):
+    ramp = open_ramp().run(512)
+    ramp.lose(10)
+    history = disk_of(ramp.run(512), "history").close()
+    (span,) = history.reader.spans("v", None)
+    span.view.slab([0], 512, 1024).drop_first_gap()
+    assert span.view.slab([0], 0, 1024).finest.heads[GAP].tolist() == [0, 0, LOSS, 0]

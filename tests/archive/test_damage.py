@@ -9,7 +9,8 @@ import pytest
 import pipeline
 from pipeline import PipelineError
 from pipeline.archive.names import LEVELS, SAMPLES
-from tests.store.rig import assert_ramp, time_of
+from pipeline.archive.source_reader import SourceReader
+from tests.store.rig import EVERYTHING, assert_ramp, time_of
 
 BATCH, BATCHES = 2000, 6
 
@@ -93,6 +94,40 @@ def test_a_segment_lost_in_the_middle_is_a_gap(written, damage):
     assert trace.gaps == (pipeline.Gap(time_of(2 * BATCH - 1), time_of(3 * BATCH), "expired"),)
     assert np.all(np.diff(hub.envelope("v", points=40).time_ns) > 0)
     assert "a segment is missing or cut" in hub.notes()[0]
+
+
+def zero_a_batch(path, number):
+    data = path.read_bytes()
+    at = data.index(np.arange(number * BATCH, number * BATCH + 8, dtype="i4").tobytes())
+    path.write_bytes(data[: at - 512] + bytes(4096) + data[at + 3584 :])
+
+
+@pytest.mark.parametrize("number", [1, 2, 5])
+def test_zeros_within_a_sealed_segment_hide_only_the_rest_of_it(written, number):
+    disk = written(segment_bytes=12_000).close()
+    zero_a_batch(disk.segments(SAMPLES)[number // 2], number)
+    left = [*range(number * BATCH), *range((number // 2 + 1) * 2 * BATCH, BATCH * BATCHES)]
+    hub = pipeline.open(disk.path)
+    trace = hub.read("v")
+    assert (trace.values.tolist(), len(trace.gaps), len(hub.notes())) == (left, number < 5, 1)
+
+
+def test_damage_in_the_history_stops_neither_its_writer_nor_a_copy(open_ramp, disk_of):
+    ramp = open_ramp()
+    history = disk_of(ramp, "history", segment_bytes=1)
+    for _ in range(3):
+        ramp.run(BATCH)
+        history.catch_up()
+    zero_a_batch(history.segments(SAMPLES)[1], 1)
+    history.crash()
+    ramp.run(BATCH)
+    values = history.close().history().read(*EVERYTHING).values
+    assert values.tolist() == [*range(BATCH), *range(2 * BATCH, 4 * BATCH)]
+    description = history.segments(SAMPLES)[-1].with_name("strip.json")
+    description.write_text(description.read_text().replace('"i4"', '"f4"'))
+    past = SourceReader(history.reader.directory, "live")
+    copy = disk_of(ramp, start_ns=time_of(10), stop_ns=time_of(3 * BATCH + 9), past=past).close()
+    assert_ramp(copy.history().read(*EVERYTHING), 10, 3 * BATCH + 10)
 
 
 def test_a_recording_that_lost_its_first_segment_says_so(written):

@@ -1,0 +1,38 @@
+"""Which samples a recording takes, and what it does on a disk that has failed, with no process."""
+
+import numpy as np
+
+from pipeline.archive.offers import Lane
+from pipeline.recorder import disk
+from pipeline.recorder.marks import reach_of, wanted, wanted_of_earlier_run
+from pipeline.store.spans import pieces_of
+from pipeline.store.track_view import TrackView
+from tests.store.conftest import open_ramp, open_rig, segment_name  # noqa: F401
+from tests.store.rig import time_of
+
+
+def spans_of(rig):
+    return list(pieces_of(TrackView(rig.reader.newest(), 0)))
+
+
+def test_a_hidden_epoch_that_ran_ahead_is_not_recorded(open_ramp):  # noqa: F811
+    ramp = open_ramp().run(9000)
+    ramp.restart(-8_000_000)
+    ramp.write(np.ones(1000))
+    start = reach_of(ramp.reader).mark(time_of(1500))
+    lane, (old, new) = Lane("live", start.generation, 0), spans_of(ramp)
+    assert wanted(lane, old, start, None, is_hidden=True) is None
+    assert wanted(lane, new, start, None, is_hidden=False)[:2] == (9500, 10_000)
+
+
+def test_an_earlier_run_gives_only_a_pre_roll(open_ramp):  # noqa: F811
+    ramp = open_ramp().run(9000)
+    start, (span,) = reach_of(ramp.reader).mark(time_of(1500)), spans_of(ramp)
+    assert wanted_of_earlier_run(span, start, time_of(1500)) is None
+    assert wanted_of_earlier_run(span, start, time_of(2000))[:2] == (1500, 2000)
+
+
+def test_a_folder_that_cannot_be_reached_takes_no_room(tmp_path):
+    (tmp_path / "file").write_bytes(b"x" * 10_000)
+    assert disk.used_bytes(tmp_path / "file" / "run") == 0
+    assert disk.used_bytes(tmp_path) >= 10_000
