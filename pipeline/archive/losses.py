@@ -38,10 +38,8 @@ def _of_strip(strip: Strip, *, is_continued: bool, is_evicted: bool) -> Iterator
         return
     elif not strip.end or strip.end.is_mended:
         torn_bytes = segments[-1].torn_bytes() if segments else 0
-        yield (
-            f"it is being written, or was cut short, and lacks anything {after}"
-            f" ({torn_bytes:,} bytes of a torn tail were left out)"
-        )
+        torn = f" ({torn_bytes:,} bytes of a torn tail were left out)" if torn_bytes else ""
+        yield f"it is being written, or was cut short, and lacks anything {after}{torn}"
     else:
         for segment in (each for level in LEVELS for each in strip.segments(level)[-1:]):
             if not segment.is_sealed():

@@ -16,7 +16,8 @@ from pipeline.errors import PipelineError
 from pipeline.store.spans import Span, newest_on_top, outside
 from pipeline.store.view import GoneError
 
-FRESH_S = 0.25
+FRESH_S, ROUGH_S = 0.25, 2.0
+"""How old a listing may be. What each live frame asks for needs only a rough one."""
 MAX_ATTEMPTS = 5
 FIRST_FOREIGN_ORIGIN = -(2**40)
 
@@ -50,10 +51,10 @@ class SourceReader:
         return self._list().faults
 
     def element_counts(self) -> dict[str, int]:
-        return self._list().element_counts
+        return self._list(ROUGH_S).element_counts
 
-    def spans(self, name: str, element: int | None) -> list[Span]:
-        listing, key = self._list(), (name, element or 0)
+    def spans(self, name: str, element: int | None, *, is_rough: bool = False) -> list[Span]:
+        listing, key = self._list(ROUGH_S if is_rough else FRESH_S), (name, element or 0)
         if key not in listing.spans:
             own = [
                 (strip.info, span)
@@ -67,9 +68,9 @@ class SourceReader:
     def forget(self) -> None:
         self._listed_s = None
 
-    def _list(self) -> _Listing:
+    def _list(self, most_age_s: float = FRESH_S) -> _Listing:
         with self._lock:
-            if (listed_s := self._listed_s) is None or time.monotonic() - listed_s > FRESH_S:
+            if (listed_s := self._listed_s) is None or time.monotonic() - listed_s > most_age_s:
                 self._listing = self._read()
                 self._listed_s = time.monotonic()
             return self._listing

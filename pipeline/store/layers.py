@@ -24,8 +24,8 @@ SharedSpans = dict[tuple[tuple[Generation, int], ...], list[Span]]
 
 
 class Disk(Protocol):
-    def spans(self, name: str, element: int | None) -> list[Span]:
-        """In time order, without overlap."""
+    def spans(self, name: str, element: int | None, *, is_rough: bool = False) -> list[Span]:
+        """In time order, without overlap. A rough answer may be a few seconds old."""
 
     def forget(self) -> None:
         """Look at the files afresh next time."""
@@ -51,7 +51,7 @@ class Layers:
 
     def extent(self) -> tuple[int, int] | None:
         rings = self._rings()
-        on_disk = self._disk.spans(self._name, self._element) if self._disk else []
+        on_disk = self._disk.spans(self._name, self._element, is_rough=bool(rings)) if self._disk else []
         if not (shown := rings or on_disk):
             return None
         return min(spans[0].extent()[0] for spans in (rings, on_disk) if spans), shown[-1].extent()[1]

@@ -53,7 +53,7 @@ def test_f20_a_killed_recorder_leaves_every_whole_batch(written, size_bytes):
     check_whole_up_to(hub, BATCH * (BATCHES - bool(size_bytes)))
     (note,) = hub.sources()[0].notes
     assert "rig:v: it is being written, or was cut short, and lacks anything after 2027-01-15" in note
-    assert ("(0 bytes" in note) == (not size_bytes)
+    assert ("bytes of a torn tail" in note) == bool(size_bytes)
 
 
 @pytest.mark.parametrize(("size_bytes", "lost"), [(1, 0), (17, BATCH), (4096, BATCH), (20_000, 3 * BATCH)])
