@@ -13,12 +13,12 @@ demo: $(INSTALLED)
 	@if [ -n "$$DISPLAY$$WAYLAND_DISPLAY" ]; then $(SYSTEM_PACKAGES) viewer || true; fi
 	@exec $(BIN)/streamhub demo $(ARGS)
 
-# Most tests wait on real processes, so three at a time keep two cores busy. They start hundreds, each of
-# which would compile the package again where PYTHONDONTWRITEBYTECODE is set.
+# The tests start hundreds of real processes, so two at a time keep two cores busy. Each process
+# would compile the package again where PYTHONDONTWRITEBYTECODE is set.
 test: $(INSTALLED)
 	@$(SYSTEM_PACKAGES) viewer tests compiler
 	@$(BIN)/python -m compileall -q pipeline
-	$(BIN)/python -m pytest --numprocesses=3 --dist=loadfile $(ARGS)
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -4,7 +4,17 @@ import argparse
 import sys
 from importlib import import_module
 
-BENCHMARKS = ("ingest", "envelope", "memory", "trigger", "viewer", "recorder", "recording", "export")
+BENCHMARKS = (
+    "ingest",
+    "envelope",
+    "memory",
+    "recovery",
+    "trigger",
+    "viewer",
+    "recorder",
+    "recording",
+    "export",
+)
 
 parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}; by default all")

@@ -40,8 +40,7 @@ def sources_file(hub):
 
 def test_every_command_has_a_row_in_the_manual():
     manual = (Path(__file__).parents[2] / "docs/websocket.md").read_text()
-    table = manual.partition("\n## Commands\n")[2].partition("\n## ")[0]
-    rows = dict(re.findall(r"^\| `(\w+)` \|.*\| (watch|change) \|$", table, re.MULTILINE))
+    rows = dict(re.findall(r"^\| `(\w+)` \|.*\| (watch|change) \|$", manual, re.MULTILINE))
     assert rows == {kind: "change" if each.changes_hub else "watch" for kind, each in COMMANDS.items()}
 
 

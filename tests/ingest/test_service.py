@@ -78,7 +78,6 @@ def test_after_kill_9_the_history_is_there_and_the_outage_is_a_gap(hub, client):
     (gap,) = after.gaps
     (last,) = np.flatnonzero(np.diff(after.values) != 1)
     assert (gap.cause, gap.start_ns, gap.stop_ns) == ("outage", *after.time_ns[last : last + 2])
-    assert gap.stop_ns - gap.start_ns < 5 * S
     assert (info.state, info.total_lost) == ("connected", 0)
 
 

@@ -1,6 +1,7 @@
 """A real window, worked with real X events and read back as pixels."""
 
 import subprocess
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 from PyQt6 import sip
@@ -33,6 +34,17 @@ def has_colour(pixels: np.ndarray, colour, ground) -> np.ndarray:
 def runs(mask: np.ndarray) -> np.ndarray:
     """Rows of first and end."""
     return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+
+
+@contextmanager
+def _one_gesture():
+    """However far a busy machine draws its events apart."""
+    QApplication.setDoubleClickInterval(TIMEOUT_MS)
+    try:
+        yield
+        QApplication.processEvents()
+    finally:
+        QApplication.setDoubleClickInterval(DOUBLE_CLICK_MS)
 
 
 class Screen:
@@ -187,7 +199,8 @@ class Screen:
 
     def click(self, place: QPoint, button: int = 1, times: int = 1) -> None:
         self.point(place)
-        self.do("click", "--repeat", times, "--delay", 1, button)
+        with _one_gesture() if times > 1 and button == 1 else nullcontext():
+            self.do("click", "--repeat", times, "--delay", 1, button)
 
     def drag(self, start: QPoint, end: QPoint, *, holding: str = "") -> None:
         steps = [start + (end - start) * share for share in (0.25, 0.5, 0.75, 1)]
@@ -231,9 +244,15 @@ class Screen:
 
     def choose(self, combo, text: str) -> None:
         self.wait(lambda: combo.findText(text) >= 0)
-        self.click(self.on_widget(combo))
+        # A bar may still be laying itself out.
+        for _ in range(5):
+            self.point(place := self.on_widget(combo))
+            if self.on_widget(combo) == place:
+                break
         view = combo.view()
-        self.wait(view.isVisible)
+        with _one_gesture():  # A release that came late would close the list again.
+            self.do("click", 1)
+            self.wait(view.isVisible)
         steps = combo.findText(text) - max(view.currentIndex().row(), 0)
         self.press(*["Down" if steps > 0 else "Up"] * abs(steps), "Return")
         self.wait(lambda: not view.isVisible())

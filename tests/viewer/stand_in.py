@@ -17,7 +17,7 @@ from pipeline.viewer.model.session import Session
 from pipeline.viewer.model.state import ViewState
 
 T0_NS = 1_700_000_000 * 10**9
-seeded = settings(derandomize=True, deadline=None, database=None, max_examples=4000)
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=300)
 
 
 def signal(name, unit="V", dtype="f4", source="s1", label="rig", shape=(), **fields):

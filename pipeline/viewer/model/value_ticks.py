@@ -41,7 +41,7 @@ def value_axis(scale: Scale, unit: str, most_labels: int) -> Axis:
         values = [scale.low + span * number / DIVISIONS for number in range(DIVISIONS + 1)]
     else:
         every, values = 1, _round_values(scale, most_labels)
-    labels, base = _labels(values[::every], unit)
+    labels, base = _labels(values, unit, every)
     marks = (
         Mark(float((value - scale.low) / span), "" if number % every else labels[number // every])
         for number, value in enumerate(values)
@@ -64,10 +64,10 @@ def _multiples(scale: Scale, step: Decimal) -> list[Decimal]:
     return [first + number * step for number in range(math.floor((scale.high - first) / step) + 1)]
 
 
-def _labels(values: list[Decimal], unit: str) -> tuple[list[str], str]:
+def _labels(values: list[Decimal], unit: str, every: int = 1) -> tuple[list[str], str]:
     # A scale that was dragged, or declared in float32, has more digits than can be told apart.
     grain = Decimal(1).scaleb((values[1] - values[0]).adjusted() - 2)
-    values = [(value / grain).to_integral_value() * grain for value in values]
+    values = [(value / grain).to_integral_value() * grain for value in values[::every]]
     labels = _with_unit(values, unit)
     if max(map(len, labels)) <= LABEL_CHARACTERS:
         return labels, ""
