@@ -33,6 +33,10 @@ class _LevelWriter:
         self._stream: Any = None
         self._batches = 0
 
+    @property
+    def is_sealed(self) -> bool:
+        return self._stream is None
+
     def write(self, batch: pa.RecordBatch, first_index: int, first_ns: int, segment_bytes: int) -> None:
         if self._stream is None:
             path = self._directory / str(SegmentName(self._level, self.serial, first_index, first_ns))
@@ -127,6 +131,9 @@ class StripWriter:
         self._write(level, batches.batch_of_summaries(rows, self._levels[level].schema), rows.heads)
         if level + 1 < LEVEL_COUNT:
             self.summarise(level + 1, rows)
+            # A sealed segment may be evicted at once, so the next level must have all that it had.
+            if self._levels[level].is_sealed and self._waiting[level + 1]:
+                self._write_waiting(level + 1)
 
     def _write(self, level: int, batch: pa.RecordBatch, heads: Int64s) -> None:
         first_index, first_ns = int(heads[r.FIRST_INDEX, 0]), int(heads[r.FIRST_NS, 0])

@@ -130,3 +130,10 @@ def test_a_copy_that_starts_at_a_gap_leaves_it_in_the_history(open_ramp, disk_of
     (span,) = history.reader.spans("v", None)
     span.view.slab([0], 512, 1024).drop_first_gap()
     assert span.view.slab([0], 0, 1024).finest.heads[GAP].tolist() == [0, 0, LOSS, 0]
+
+
+def test_what_is_sealed_can_be_evicted_without_leaving_a_hole(open_ramp, disk_of):
+    disk = disk_of(open_ramp().run(10_000), segment_bytes=1).catch_up(0).catch_up(10)
+    for path in (*disk.segments(SAMPLES), *disk.segments(0), *disk.segments(1), *disk.segments(2)):
+        path.unlink()
+    assert disk.history().measure(*EVERYTHING).count == 10_000

@@ -2,7 +2,7 @@ from decimal import Decimal
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
@@ -79,6 +79,7 @@ def test_f5_any_values_get_a_few_true_labels(values, unit, most_labels, make):
 
 @seeded
 @given(SIZES | st.floats(1e-3, 100), OFFSETS, UNITS, MOST_LABELS, st.booleans())
+@example(1.25, 1.25, "", 0, False)
 def test_f5_any_manual_scale_gets_a_few_true_labels(per_division, offset, unit, most_labels, is_log):
     scale = Scale.manual(per_division, offset, is_log=is_log)
     assert check(scale, unit, most_labels) >= (2 if not is_log or abs(offset) < 300 else 0)
