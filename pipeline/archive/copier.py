@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.archive import rows as r
-from pipeline.archive.description import STRIP_FILE, SourceName, save
+from pipeline.archive.description import STRIP_FILE, Lane, SourceName, save
 from pipeline.archive.mending import mend
 from pipeline.archive.names import source_directory, strip_directories, strip_directory
-from pipeline.archive.offers import Lane, Locate, Offer, Offers
+from pipeline.archive.offers import Locate, Offer, Offers
 from pipeline.archive.segment import DamageError
 from pipeline.archive.slab import Slab, coarse_slab, slab_of_rings
 from pipeline.archive.source_reader import SourceReader
@@ -87,7 +87,7 @@ class Copier:
         self._cursors: dict[Lane, _Cursor] = {}
         for strip in SourceReader(self._directory).strips():
             mend(strip)
-            lane = Lane(strip.info.store, strip.info.generation, strip.info.track)
+            lane = strip.info.lane
             for span in strip.spans:
                 self._cursors[lane] = _Cursor(span.end, strip.info.line_ns, written_end=span.end)
         self._last_number = max((int(path.name) for path in strip_directories(self._directory)), default=0)

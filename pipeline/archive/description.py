@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -62,6 +62,14 @@ class SignalRecord(Stored):
     matrix: str = ""
 
 
+class Lane(NamedTuple):
+    """A track, in which each sample has one index wherever it is held."""
+
+    store: str
+    generation: int
+    track: int
+
+
 class StripInfo(Stored):
     """A strip is a run of samples, none missed, of signals that share their times."""
 
@@ -79,6 +87,10 @@ class StripInfo(Stored):
     epoch_ns: int
     line_ns: int
     """With `epoch_ns`, it orders the epochs of a generation that overlap in wall time."""
+
+    @property
+    def lane(self) -> Lane:
+        return Lane(self.store, self.generation, self.track)
 
 
 class StripEnd(Stored):

@@ -14,10 +14,10 @@ from pipeline.text import printable
 def losses(reader: SourceReader, *, is_evicted: bool) -> Iterator[str]:
     yield from reader.faults()
     strips = reader.strips()
-    starts = {(*_lane(strip), strip.info.first_index) for strip in strips}
+    starts = {(strip.info.lane, strip.info.first_index) for strip in strips}
     for strip in strips:
         # A successor goes on from a killed recorder's last whole batch, and then nothing is lost.
-        is_continued = bool(strip.spans) and (*_lane(strip), strip.spans[-1].end) in starts
+        is_continued = bool(strip.spans) and (strip.info.lane, strip.spans[-1].end) in starts
         for line in _of_strip(strip, is_continued=is_continued, is_evicted=is_evicted):
             names = [signal.name for signal in strip.info.signals]
             yield printable(f"{strip.info.source.label}:{names[0]}{' and others' * (len(names) > 1)}: {line}")
@@ -44,10 +44,6 @@ def _of_strip(strip: Strip, *, is_continued: bool, is_evicted: bool) -> Iterator
         for segment in (each for level in LEVELS for each in strip.segments(level)[-1:]):
             if not segment.is_sealed():
                 yield f"{segment.path.name} was cut short, but no sample is lost"
-
-
-def _lane(strip: Strip) -> tuple[str, int, int]:
-    return strip.info.store, strip.info.generation, strip.info.track
 
 
 def _when(time_ns: int) -> str:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from pipeline.archive.description import SignalRecord, SourceName, StripInfo
+from pipeline.archive.description import Lane, SignalRecord, SourceName, StripInfo
 from pipeline.archive.source_reader import SourceReader
 from pipeline.archive.strip_view import StripView
 from pipeline.store.reader import StoreReader
@@ -14,15 +14,6 @@ from pipeline.store.spans import Span, pieces_of
 from pipeline.store.track_view import TrackView
 from pipeline.store.view import Place
 from pipeline.wire.udps import decode_config
-
-
-class Lane(NamedTuple):
-    """A track, in which each sample has one index wherever it is held."""
-
-    store: str
-    generation: int
-    track: int
-
 
 Locate = Callable[[Lane, Span, int | None], Place | None]
 """Says which of a span's samples are wanted.
@@ -118,8 +109,7 @@ class Offers:
         if self.past and self.looks_back:
             self.past.forget()
             for strip in self.past.strips():
-                lane = Lane(strip.info.store, strip.info.generation, strip.info.track)
-                yield from ((lane, span) for span in strip.spans)
+                yield from ((strip.info.lane, span) for span in strip.spans)
 
 
 def _overlaid_ns(span: Span, begun: list[Span], start_ns: int) -> int | None:

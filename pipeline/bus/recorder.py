@@ -8,21 +8,15 @@ from pydantic import AfterValidator, Field
 
 from pipeline.bus.messages import Message
 from pipeline.bus.settings import LARGEST, FilePath, Model
-from pipeline.bus.triggers import DEFAULT_TRIGGER, CaptureInfo, TriggerName, TriggerSettings
+from pipeline.bus.triggers import DEFAULT_TRIGGER, CaptureInfo, Key, TriggerName, TriggerSettings, encodable
 
 MAX_PRE_ROLL_S = 7 * 86400.0
 MAX_LABEL_CHARACTERS = 256
 
 
-def _text(text: str) -> str:
-    text.encode()  # A lone surrogate could be neither published nor saved.
-    return text
-
-
-_Key = Annotated[str, Field(max_length=400), AfterValidator(_text)]
-_Label = Annotated[str, Field(max_length=MAX_LABEL_CHARACTERS), AfterValidator(_text)]
+_Label = Annotated[str, Field(max_length=MAX_LABEL_CHARACTERS), AfterValidator(encodable)]
 _Number = Annotated[int, Field(ge=0, le=LARGEST)]
-_ShotName = Annotated[str, Field(min_length=1, max_length=64), AfterValidator(_text)]
+_ShotName = Annotated[str, Field(min_length=1, max_length=64), AfterValidator(encodable)]
 
 
 class RecordingStatus(Model):
@@ -108,7 +102,7 @@ class ListShots(RecorderCommand):
 class StartRecording(RecorderCommand):
     path: Annotated[FilePath, Field(min_length=1, max_length=4096)]
     """Absolute, or a plain name in the data directory's `recordings`. A gateway allows only the latter."""
-    signals: Annotated[tuple[_Key, ...], Field(max_length=65536)] = ()
+    signals: Annotated[tuple[Key, ...], Field(max_length=65536)] = ()
     duration_s: Annotated[float, Field(gt=0, le=1e9)] | None = None
     pre_roll_s: Annotated[float, Field(ge=0, le=MAX_PRE_ROLL_S)] = 0.0
 
@@ -134,7 +128,7 @@ class KeepAll(RecorderCommand):
 class NumberShots(RecorderCommand):
     next_number: _Number | None = None
     """The next shot's, from which the hub counts on."""
-    signal: _Key | None = None
+    signal: Key | None = None
     """Its value at the trigger instant is a shot's number. Empty returns to counting."""
 
 

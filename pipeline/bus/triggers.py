@@ -30,13 +30,13 @@ def _name(text: str) -> str:
     return text
 
 
-def _key(text: str) -> str:
+def encodable(text: str) -> str:
     text.encode()  # A lone surrogate could be neither published nor saved.
     return text
 
 
 TriggerName = Annotated[str, AfterValidator(_name)]
-_Key = Annotated[str, Field(max_length=400), AfterValidator(_key)]
+Key = Annotated[str, Field(max_length=400), AfterValidator(encodable)]
 _Duration = Annotated[float, Field(gt=0, le=MAX_DURATION_S)]
 _Bits = Annotated[int, Field(ge=0, lt=2**64)]
 
@@ -44,7 +44,7 @@ _Bits = Annotated[int, Field(ge=0, lt=2**64)]
 class Qualifier(Model):
     """The trigger fires only while this signal is above one level, below another, or both."""
 
-    signal: Annotated[_Key, Field(min_length=1)]
+    signal: Annotated[Key, Field(min_length=1)]
     above: float | None = None
     below: float | None = None
 
@@ -60,7 +60,7 @@ class Qualifier(Model):
 class TriggerSettings(Model):
     """Levels are in the signal's raw units. docs/trigger.md says which fields each kind uses."""
 
-    signal: _Key = ""
+    signal: Key = ""
     edge: Edge = "rising"
     threshold: float = 0.0
     hysteresis: Annotated[float, Field(ge=0)] = 0.0

@@ -16,12 +16,13 @@ from pipeline.archive.source_reader import SourceReader
 from pipeline.archive.strip_view import StripView
 from pipeline.bus.files import absolute
 from pipeline.client.descriptions import archived_infos
-from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS, SignalInfo, SourceInfo
+from pipeline.client.direct import DirectHub
+from pipeline.client.hub import EARLIEST_NS, LATEST_NS, SignalInfo, SourceInfo
 from pipeline.client.keys import SignalKey, resolve_key, resolve_known
 from pipeline.client.read_only import ReadOnlyHub
 from pipeline.errors import PipelineError
 from pipeline.store.history import SignalHistory
-from pipeline.store.results import Block, Measurement, Trace
+from pipeline.store.results import Block
 from pipeline.store.spans import Span
 from pipeline.store.view import GoneError
 from pipeline.text import printable
@@ -32,7 +33,7 @@ def open(path: str | os.PathLike[str]) -> ArchiveHub:
     return ArchiveHub(path)
 
 
-class ArchiveHub(ReadOnlyHub):
+class ArchiveHub(ReadOnlyHub, DirectHub):
     """Sources are those that it had when it was opened; their samples may still be growing."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -75,12 +76,6 @@ class ArchiveHub(ReadOnlyHub):
             for signal in archived_infos(name.id, name.label, self._readers[name.id], self.manifest.layouts)
         ]
 
-    def extent(self, key: str) -> tuple[int, int] | None:
-        return self.history(key).extent()
-
-    def read(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Trace:
-        return self.history(key).read(start_ns, stop_ns)
-
     def producer_times(
         self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS
     ) -> NDArray[np.int64]:
@@ -96,24 +91,6 @@ class ArchiveHub(ReadOnlyHub):
             pieces.append(times_ns if element is None else times_ns[(element - first) % step :: step])
         return np.concatenate(pieces)
 
-    def envelope(
-        self,
-        key: str,
-        start_ns: int = EARLIEST_NS,
-        stop_ns: int = LATEST_NS,
-        points: int = DEFAULT_ENVELOPE_POINTS,
-    ) -> Trace:
-        return self.history(key).envelope(start_ns, stop_ns, points)
-
-    def measure(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Measurement:
-        return self.history(key).measure(start_ns, stop_ns)
-
-    def extents(self, keys: Sequence[str]) -> dict[str, tuple[int, int] | None]:
-        return {key: history.extent() for key, history in self.histories(keys).items()}
-
-    def envelopes(self, keys: Sequence[str], start_ns: int, stop_ns: int, points: int) -> dict[str, Trace]:
-        return {key: each.envelope(start_ns, stop_ns, points) for key, each in self.histories(keys).items()}
-
     def resolve(self, key: str) -> SignalKey:
         return resolve_key(key, self._labels(), self._element_counts)
 
@@ -125,7 +102,6 @@ class ArchiveHub(ReadOnlyHub):
         return self._readers[key.source_id].spans(key.name, key.element)
 
     def histories(self, keys: Sequence[str]) -> dict[str, SignalHistory]:
-        """Of the keys that name a signal."""
         found = resolve_known(keys, self._labels(), self._element_counts)
         return {key: self._history(each) for key, each in found.items()}
 

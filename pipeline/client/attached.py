@@ -29,6 +29,7 @@ from pipeline.bus.messages import HubState, Message, Reports
 from pipeline.bus.recorder import RecorderCommand, RecorderState, ShotInfo
 from pipeline.bus.settings import MAX_WINDOW_S
 from pipeline.bus.triggers import GetTriggers, HoldNotes, TriggerCommand, TriggerStates, WantHolds
+from pipeline.client.direct import DirectHub
 from pipeline.client.keys import SignalKey, resolve_key, resolve_known
 from pipeline.client.trigger import CaptureNews
 from pipeline.client.viewing import ViewingHub, checked_hold
@@ -51,7 +52,7 @@ RECORDER_TIMEOUT_S = 30.0
 """Its first recording loads the store, and a busy disk can take seconds over a manifest."""
 
 
-class AttachedHub(ViewingHub):
+class AttachedHub(DirectHub):
     """It has what the hub's own processes need, beside the methods of ViewingHub."""
 
     def __init__(self, run_dir: str | os.PathLike[str] | None = None) -> None:

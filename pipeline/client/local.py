@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -21,11 +21,11 @@ from pipeline.bus.settings import (
 from pipeline.bus.stock import one_source
 from pipeline.client.attached import AttachedHub
 from pipeline.client.descriptions import archived_infos, check_layout, signal_infos, source_info
-from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS, SignalInfo, SourceInfo
+from pipeline.client.hub import SignalInfo, SourceInfo
 from pipeline.errors import PipelineError, UnknownSignalError
 from pipeline.store.cursor import BlockReader
 from pipeline.store.reader import StoreReader
-from pipeline.store.results import Block, Measurement, Trace
+from pipeline.store.results import Block
 
 BLOCK_POLL_S = 0.002
 
@@ -61,36 +61,12 @@ class LocalHub(AttachedHub):
         self.command(messages.RemoveSource(source=source, request_id=uuid.uuid4().hex), messages.Done)
         self.refresh()
 
-    def extent(self, key: str) -> tuple[int, int] | None:
-        return self.history(key).extent()
-
-    def read(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Trace:
-        return self.history(key).read(start_ns, stop_ns)
-
-    def envelope(
-        self,
-        key: str,
-        start_ns: int = EARLIEST_NS,
-        stop_ns: int = LATEST_NS,
-        points: int = DEFAULT_ENVELOPE_POINTS,
-    ) -> Trace:
-        return self.history(key).envelope(start_ns, stop_ns, points)
-
-    def measure(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Measurement:
-        return self.history(key).measure(start_ns, stop_ns)
-
     def blocks(self, key: str, timeout_s: float | None = None) -> Iterator[Block]:
         found = self.resolve(key)
         # Made here, not in the generator, so that it starts from this call.
         store = self.store(found.source_id)
         reader = BlockReader(store, found.name, found.element)
         return self._blocks(reader, store, math.inf if timeout_s is None else timeout_s)
-
-    def extents(self, keys: Sequence[str]) -> dict[str, tuple[int, int] | None]:
-        return {key: history.extent() for key, history in self.histories(keys).items()}
-
-    def envelopes(self, keys: Sequence[str], start_ns: int, stop_ns: int, points: int) -> dict[str, Trace]:
-        return {key: each.envelope(start_ns, stop_ns, points) for key, each in self.histories(keys).items()}
 
     def calibrations(self) -> list[Calibration]:
         return list(self.state.calibration)

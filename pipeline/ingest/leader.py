@@ -12,7 +12,8 @@ import numpy as np
 from pipeline.ingest.plan import HRT_CLOCK, ClockPlan, wrap_ns_of
 from pipeline.store.kernels.knots import wall_after
 from pipeline.store.reader import StoreReader
-from pipeline.store.track_view import GoneError, TrackView
+from pipeline.store.track_view import TrackView
+from pipeline.store.view import GoneError
 
 RECENT_KNOTS = 32
 

@@ -16,7 +16,7 @@ from pipeline.ingest.cycles import CycleReader, Cycles
 from pipeline.store.generation import Generation
 from pipeline.store.reader import StoreReader
 from pipeline.store.results import Gap
-from pipeline.store.track_view import GoneError
+from pipeline.store.view import GoneError
 from pipeline.text import printable
 from pipeline.wire.udps import (
     QUANTISATIONS,

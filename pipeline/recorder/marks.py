@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import NamedTuple
 
-from pipeline.archive.offers import Lane
+from pipeline.archive.description import Lane
 from pipeline.recorder.saved import Mark
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.reader import StoreReader

@@ -11,8 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pipeline.archive.copier import Copier
-from pipeline.archive.description import save_manifest
-from pipeline.archive.offers import Lane
+from pipeline.archive.description import Lane, save_manifest
 from pipeline.bus.messages import Source
 from pipeline.errors import PipelineError, UnknownSignalError
 from pipeline.recorder import disk

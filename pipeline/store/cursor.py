@@ -12,7 +12,8 @@ from pipeline.store.clock_map import ClockMap
 from pipeline.store.generation import Generation
 from pipeline.store.reader import StoreReader
 from pipeline.store.results import Block, Gap, GapCause
-from pipeline.store.track_view import GoneError, Place, TrackView
+from pipeline.store.track_view import TrackView
+from pipeline.store.view import GoneError, Place
 
 MAX_BLOCK_SAMPLES = 2**20
 

@@ -17,8 +17,9 @@ from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.cursor import Fresh, TrackCursor
 from pipeline.store.kernels.cells import values_of_keys
 from pipeline.store.reader import StoreReader
-from pipeline.store.track_view import GoneError, TrackView
+from pipeline.store.track_view import TrackView
 from pipeline.store.vectors import fit_vectors
+from pipeline.store.view import GoneError
 
 Points = tuple[str, Int64s, NDArray[Any]]
 """A signal's name, wall times and values."""

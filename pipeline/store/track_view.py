@@ -29,10 +29,7 @@ from pipeline.store.kernels.track import (
     GapRow,
     Track,
 )
-from pipeline.store.view import Columns as Columns
-from pipeline.store.view import GoneError as GoneError
-from pipeline.store.view import Place as Place
-from pipeline.store.view import View
+from pipeline.store.view import Columns, GoneError, Place, View
 
 Result = TypeVar("Result")
 

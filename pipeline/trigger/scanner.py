@@ -16,7 +16,8 @@ from pipeline.store.cursor import Fresh, TrackCursor
 from pipeline.store.generation import Generation
 from pipeline.store.kernels.track import LOSS, PAUSE, RESTART
 from pipeline.store.reader import StoreReader
-from pipeline.store.track_view import GoneError, TrackView
+from pipeline.store.track_view import TrackView
+from pipeline.store.view import GoneError
 from pipeline.trigger.detector import Detector, check_type
 from pipeline.trigger.skipping import busy_ranges
 from pipeline.trigger.survey import newest_ns

@@ -15,7 +15,8 @@ from pipeline.store.kernels.track import FIRST_BANK
 from pipeline.store.layers import Disk
 from pipeline.store.reader import StoreReader
 from pipeline.store.spans import spans_of
-from pipeline.store.track_view import GoneError, TrackView
+from pipeline.store.track_view import TrackView
+from pipeline.store.view import GoneError
 
 STALL_NS = 2_000_000_000
 """The reference's watchdog."""

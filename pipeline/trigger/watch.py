@@ -10,7 +10,7 @@ from pipeline.client.local import LocalHub
 from pipeline.errors import PipelineError, UnknownSignalError
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.history import SignalHistory
-from pipeline.store.track_view import GoneError
+from pipeline.store.view import GoneError
 from pipeline.trigger.backing import oldest_backed_ns
 from pipeline.trigger.harvest import LONGEST_LAG_NS
 from pipeline.trigger.machine import LONG_AGO_NS, Machine

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.archive.offers import Lane
+from pipeline.archive.description import Lane
 from pipeline.recorder import disk
 from pipeline.recorder.marks import reach_of, wanted, wanted_of_earlier_run
 from pipeline.store.spans import pieces_of

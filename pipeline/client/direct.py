@@ -1,0 +1,44 @@
+"""The queries of a hub whose samples this process reads itself, from rings or from files."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+
+from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS
+from pipeline.client.viewing import ViewingHub
+from pipeline.store.history import SignalHistory
+from pipeline.store.results import Measurement, Trace
+
+
+class DirectHub(ViewingHub):
+    @abstractmethod
+    def history(self, key: str) -> SignalHistory: ...
+
+    @abstractmethod
+    def histories(self, keys: Sequence[str]) -> dict[str, SignalHistory]:
+        """Of the keys that name a signal."""
+
+    def extent(self, key: str) -> tuple[int, int] | None:
+        return self.history(key).extent()
+
+    def read(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Trace:
+        return self.history(key).read(start_ns, stop_ns)
+
+    def envelope(
+        self,
+        key: str,
+        start_ns: int = EARLIEST_NS,
+        stop_ns: int = LATEST_NS,
+        points: int = DEFAULT_ENVELOPE_POINTS,
+    ) -> Trace:
+        return self.history(key).envelope(start_ns, stop_ns, points)
+
+    def measure(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Measurement:
+        return self.history(key).measure(start_ns, stop_ns)
+
+    def extents(self, keys: Sequence[str]) -> dict[str, tuple[int, int] | None]:
+        return {key: history.extent() for key, history in self.histories(keys).items()}
+
+    def envelopes(self, keys: Sequence[str], start_ns: int, stop_ns: int, points: int) -> dict[str, Trace]:
+        return {key: each.envelope(start_ns, stop_ns, points) for key, each in self.histories(keys).items()}
