@@ -33,8 +33,7 @@ def cache_directory(subpackage: str) -> Path | None:
     """
     digest = hashlib.sha256(f"{sys.version} {version('numba')} {BOUNDS_CHECKED}".encode())
     for path in sorted(path for pattern in _SOURCES[subpackage] for path in _PACKAGE.glob(pattern)):
-        # The path and time too, since numba recompiles when either changes.
-        digest.update(os.fsencode(f"{path} {path.stat().st_mtime_ns}") + path.read_bytes())
+        digest.update(os.fsencode(path.relative_to(_PACKAGE)) + path.read_bytes())
     directory = platformdirs.user_cache_path("streamhub") / "kernels" / digest.hexdigest()[:16]
     try:
         directory.mkdir(parents=True, exist_ok=True)

@@ -6,9 +6,11 @@ Kernels run without numba's runtime, so they cannot allocate, and pay for no ref
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import UserProvidedCacheLocator
 from numba.extending import register_jitable
 
 from pipeline.native.cache import cache_directory
@@ -18,15 +20,25 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
+class _AnyInstallation(UserProvidedCacheLocator):  # type: ignore[misc]
+    """numba files a kernel under its source's path, so each copy of the package would compile anew."""
+
+    @classmethod
+    def get_suitable_cache_subpath(cls, py_file: str) -> str:
+        return "_".join(Path(py_file).parts[-3:-1])
+
+
 def kernel(function: Function) -> Function:
     """An entry point: called from Python, cached on disk, and run without the GIL."""
     directory = cache_directory(function.__module__.split(".")[1])
-    # numba reads the setting as it decorates. A user's script may have its own, so put it back.
-    before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(directory)
+    # numba reads the settings as it decorates. A user's script may have its own, so put them back.
+    config = numba.config
+    before = config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES
+    config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = str(directory), f"{__name__}._AnyInstallation"
     try:
         return cast(Function, numba.njit(cache=directory is not None, nogil=True, **_OPTIONS)(function))
     finally:
-        numba.config.CACHE_DIR = before
+        config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = before
 
 
 def inner(function: Function) -> Function:

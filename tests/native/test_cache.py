@@ -76,6 +76,14 @@ def test_a_second_process_loads_what_the_first_compiled_and_a_users_own_setting_
     assert not own.exists()
 
 
+def test_another_copy_of_the_package_loads_what_the_first_compiled(package, monkeypatch):
+    assert python(USE_A_KERNEL).stdout.startswith("0 ")
+    monkeypatch.chdir(package.parent)
+    result = python(USE_A_KERNEL + "import pipeline; print(pipeline.__file__)")
+    assert result.stdout.startswith("1 ")
+    assert result.stdout.splitlines()[1] == str(package / "__init__.py")
+
+
 def test_with_no_writable_cache_kernels_work_after_one_warning(tmp_path):
     (not_a_directory := tmp_path / "file").touch()  # Permissions would not stop root.
     result = python(USE_A_KERNEL + "import pipeline.store.history", XDG_CACHE_HOME=str(not_a_directory))
