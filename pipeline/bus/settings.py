@@ -8,8 +8,17 @@ from contextlib import suppress
 from ipaddress import IPv4Address, ip_interface
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
+from pipeline.bus.cores import format_cores, parse_cores
 from pipeline.wire.bare import BareSignal, parse_layout
 from pipeline.wire.udps import DEFAULT_PORT
 
@@ -60,6 +69,13 @@ def _layout(text: str) -> str:
     if text:
         parse_layout(text)
     return text
+
+
+def _cores(given: object) -> str:
+    """Text, a number, or a list of either. JSON's numbers may come as floats."""
+    items = given if isinstance(given, list | tuple | range) else [given]
+    words = (f"{item:g}" if isinstance(item, float) else str(item) for item in items)
+    return format_cores(parse_cores(",".join(words)))
 
 
 def _printable(text: str) -> str:
@@ -134,6 +150,11 @@ class SourceSettings(Model):
     clock: Annotated[str, Field(min_length=1, max_length=256)] = "track"
     """`track`, `fixed`, `utc`, or the label of the source whose timing card this one shares."""
     time_modes: Literal["documented", "full-first"] = "documented"
+    cores: Annotated[str, BeforeValidator(_cores), Field(exclude_if=lambda cores: not cores)] = ""
+    """The receive thread's core, then any for the ingest's other threads.
+
+    It is left out of messages unless set, since a release that does not know it would refuse them.
+    """
     marte_signals: Annotated[str, Field(max_length=2**19), AfterValidator(_layout)] = ""
     """The layout of a stock UDPSender. With one, `addr` is where to listen, and the rest below apply."""
     time_signal: Annotated[str, Field(max_length=256)] | None = None

@@ -51,6 +51,9 @@ def add(
         str | None, typer.Option(help="track, fixed, utc, or another source's label.  [default: track]")
     ] = None,
     time_modes: TimeModes = None,
+    cores: Annotated[
+        str | None, typer.Option(metavar="LIST", help="Pin its ingest, as in 2 or 2-3. The first receives.")
+    ] = None,
     marte_cfg: MarteCfg = None,
     sender: Senders = None,
     listen: Listen = None,
@@ -75,6 +78,7 @@ def add(
         "silence_s": silence,
         "clock": clock,
         "time_modes": time_modes,
+        "cores": cores,
     }
     stock = StockFlags(marte_cfg, sender, listen, time_signal, time_unit, counter_signal)
     sources = stock.sources(**options) or [parse_source(address or "", **options)]

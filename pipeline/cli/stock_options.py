@@ -40,7 +40,13 @@ CounterSignal = Annotated[
     str | None, typer.Option(metavar="NAME", help="Its cycle counter; '' for none.  [default: Counter]")
 ]
 
-_FLAGS = {"addr": "--listen", "silence_s": "--silence", "label": "--label", "clock": "--clock"}
+_FLAGS = {
+    "addr": "--listen",
+    "silence_s": "--silence",
+    "label": "--label",
+    "clock": "--clock",
+    "cores": "--cores",
+}
 
 
 class StockFlags(NamedTuple):

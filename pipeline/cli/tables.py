@@ -84,7 +84,8 @@ def _source_row(source: SourceStatus) -> list[Text]:
 
 
 def _details(source: SourceStatus) -> Iterator[str]:
-    facts = [f"{name} {count:,}" for name, count in source.counters.items() if count]
+    facts = [f"cores {source.cores}"] if source.cores else []
+    facts += [f"{name} {count:,}" for name, count in source.counters.items() if count]
     if round(source.skew_ppm):
         facts.append(f"clock skew {source.skew_ppm:+,.0f} ppm")
     if facts:

@@ -43,6 +43,10 @@ def up(
         list[str] | None,
         typer.Option(metavar="[LABEL=]HOST:PORT", help="A UDPS stream to receive. May be repeated."),
     ] = None,
+    cores: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[LABEL=]LIST", help="Pin a source's ingest, as in coils=2-3. May be repeated."),
+    ] = None,
     marte_cfg: MarteCfg = None,
     sender: Senders = None,
     listen: Listen = None,
@@ -83,6 +87,7 @@ def up(
     from pipeline.cli.foreground import StopRequest, bring_up, keep_up
     from pipeline.control.configuration import default_config, gather_configuration
     from pipeline.control.launcher import Launcher
+    from pipeline.control.pins import with_pins
 
     sources = [parse_source(text) for text in source or ()]
     stock = StockFlags(marte_cfg, sender, listen, time_signal, time_unit, counter_signal)
@@ -103,7 +108,7 @@ def up(
         max_points=max_points,
     )
     stop = StopRequest()
-    with Launcher(instance, configuration) as launcher:
+    with Launcher(instance, with_pins(configuration, cores or ())) as launcher:
         running = bring_up(launcher, stop)
         while running:
             running = keep_up(launcher, stop)

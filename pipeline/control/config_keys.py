@@ -64,6 +64,7 @@ SOURCE_KEYS = {
     "Silence": Key("silence_s", "number"),
     "Clock": Key("clock", "text"),
     "TimeModes": Key("time_modes", "text"),
+    "Cores": Key("cores", "list"),
 }
 """And `Port`, which becomes part of `addr`."""
 

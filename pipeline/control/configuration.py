@@ -39,6 +39,10 @@ class Configuration:
     flag_hosts: frozenset[str] = frozenset()
     """The hosts of the sources that came from no file."""
 
+    @property
+    def sources(self) -> tuple[SourceSettings, ...]:
+        return (*self.settings.sources, *self.saved_sources)
+
 
 def default_config() -> Path | None:
     return Path(given) if (given := os.environ.get(CONFIG_VARIABLE)) else None

@@ -10,6 +10,7 @@ from pipeline.bus.messages import FileOutcome
 from pipeline.control.data_directory import DataDirectory
 from pipeline.control.layouts import write_layouts
 from pipeline.control.network import HostChecker
+from pipeline.control.pins import check_pin
 from pipeline.control.registry import Registry
 from pipeline.control.source_ids import SourceIds
 from pipeline.control.sources_file import SourcesFile, read_sources_file, write_sources_file
@@ -67,8 +68,10 @@ class Keeper:
                 raise PipelineError(
                     f"there is no {self._path}; save the sources first, or correct SourcesFile"
                 )
-            hosts = {source.host for source in self._registry.missing(in_file.sources)}
-            await asyncio.gather(*map(self._hosts.check, hosts))
+            missing = self._registry.missing(in_file.sources)
+            for source in missing:
+                check_pin(source)
+            await asyncio.gather(*map(self._hosts.check, {source.host for source in missing}))
             self._registry.reload(in_file.sources, in_file.calibration)
         except PipelineError as error:
             return self._failure(f"nothing was reloaded: {error}")

@@ -83,7 +83,7 @@ class Registry(BaseModel):
             calibration=_table(configuration.calibration),
             file_warnings=tuple(configuration.warnings),
         )
-        registry._admit(*settings.sources, *configuration.saved_sources)
+        registry._admit(*configuration.sources)
         return registry
 
     @property

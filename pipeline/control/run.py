@@ -22,6 +22,7 @@ from pipeline.control import access, network
 from pipeline.control.configuration import Configuration
 from pipeline.control.data_directory import DataDirectory
 from pipeline.control.layouts import read_layouts
+from pipeline.control.pins import pin_warnings
 from pipeline.control.registry import Registry
 from pipeline.control.run_directory import RunDirectory
 from pipeline.errors import HubUnavailableError, PipelineError
@@ -61,7 +62,7 @@ def begin_run(
     cleanup.callback(os.close, data.claim())
     if not settings.token:
         settings = settings.model_copy(update={"token": data.token(), "token_file": str(data.token_file)})
-    warnings = [*configuration.warnings, *_check_hosts(configuration)]
+    warnings = [*configuration.warnings, *_check_hosts(configuration), *pin_warnings(configuration)]
     _check_listeners(configuration)
     registry = Registry.begin(
         replace(configuration, settings=settings, warnings=warnings),
@@ -92,8 +93,7 @@ def _check_hosts(configuration: Configuration) -> list[str]:
 
     At boot nobody is there to edit the file, and one retired machine must not keep the others unheard.
     """
-    sources = (*configuration.settings.sources, *configuration.saved_sources)
-    hosts = sorted({source.host for source in sources if not network.is_numeric(source.host)})
+    hosts = sorted({source.host for source in configuration.sources if not network.is_numeric(source.host)})
     with ThreadPoolExecutor(network.MAX_LOOKUPS) as threads:
         lookups = {host: threads.submit(network.check_host, host) for host in hosts}
     warnings = []

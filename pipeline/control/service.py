@@ -23,6 +23,7 @@ from pipeline.bus.sharing import share_socket
 from pipeline.control import programs
 from pipeline.control.keeper import Keeper
 from pipeline.control.network import HostChecker
+from pipeline.control.pins import check_pin
 from pipeline.control.reports import ReportBoard
 from pipeline.control.run import boot_time_s, host_offset_ns, load_registry, save_registry
 from pipeline.control.run_directory import RunDirectory
@@ -152,6 +153,7 @@ class ControlService:
     async def _add_source(self, command: messages.AddSource) -> messages.Added:
         source, deadline_s = command.settings, boot_time_s() + LISTENING_WAIT_S
         if command.request_id not in self._registry.served:
+            check_pin(source)
             await self._hosts.check(source.host)
             # One that the hub has already is refused below, for that better reason.
             if source.marte_signals and self._registry.missing([source]):

@@ -27,6 +27,7 @@ _SOURCE_FIELDS = {
     "silence": "silence_s",
     "clock": "clock",
     "timeModes": "time_modes",
+    "cores": "cores",
     "marteSignals": "marte_signals",
     "timeSignal": "time_signal",
     "counterSignal": "counter_signal",

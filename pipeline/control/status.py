@@ -39,6 +39,8 @@ class ProcessStatus(Model):
 class SourceStatus(SourceReport, SourceSettings):
     id: str
     allowance_bytes: int
+    cores: str = ""
+    """Here it is given even when empty."""
 
 
 class MemoryStatus(Model):

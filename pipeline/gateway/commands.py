@@ -80,6 +80,9 @@ async def _set_push(gateway: Gateway, client: Client, request: requests.SetPush)
 
 @command("addSource", requests.AddSource, changes_hub=True)
 async def _add_source(gateway: Gateway, client: Client, request: requests.AddSource) -> Result:
+    if request.cores is not None:
+        # A client could put an ingest on a core that the server keeps for a real-time application.
+        raise PipelineError("cores cannot be set through a gateway; use `streamhub source add` on the server")
     settings = SourceSettings(**request.given())
     source_id = await run_apart(partial(gateway.hub.add_source, **settings.model_dump()))
     await gateway.publisher.catch_up()

@@ -80,6 +80,8 @@ class AddSource(Request):
     silence_s: Annotated[float | None, Field(alias="silenceSec")] = None
     clock: str | None = None
     time_modes: str | None = None
+    cores: Any = None
+    """Only to be refused."""
     marte_signals: str | None = None
     time_signal: str | None = None
     counter_signal: str | None = None

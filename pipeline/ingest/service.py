@@ -14,6 +14,7 @@ from pipeline.bus.messages import GetState, HubState, Source, SourceReport
 from pipeline.bus.sharing import group_id
 from pipeline.bus.triggers import Holds
 from pipeline.errors import HubUnavailableError
+from pipeline.ingest.pinning import Pinning
 from pipeline.ingest.receiver import Receiver
 from pipeline.ingest.tracker import Policy
 from pipeline.ingest.warmup import load_all_kernels
@@ -82,6 +83,7 @@ class _Ingest:
         name = instance.segment_name(source.number)
         self._writer = StoreWriter(name, state.budget_bytes, _wishes(state, source), group=group)
         self.receiver = Receiver(self._writer, source.settings, state.settings, state.wall_offset_ns)
+        self._pinning = Pinning(source.settings.cores)
         self._version, self._leader_number = -1, -1
         self._report, self._reported_ns = SourceReport(number=source.number), 0
         self._holds = self._writer.holds
@@ -94,6 +96,7 @@ class _Ingest:
             return
         self._version, stream, clock = state.version, self.receiver.stream, source.settings.clock
         self._writer.wishes = _wishes(state, source)
+        self._pinning.share_with(each.settings.cores for each in state.sources)
         label = source.settings.label
         stream.set_layouts({entry.signal: entry.layout for entry in state.layouts if entry.source == label})
         stream.machine.decoder.snaps_anchors = state.monotonic
@@ -123,6 +126,9 @@ class _Ingest:
         ):
             return None
         self._report, self._reported_ns = receiver.report(self._source.number), receiver.stream.now_ns
+        self._pinning.apply()
+        if note := self._pinning.note:
+            self._report = self._report.model_copy(update={"notes": (*self._report.notes, note)})
         name = f"{self._source.id} ({self._source.settings.label})"
         if self._report.state != before.state:
             _log.info("%s is %s", name, self._report.state)

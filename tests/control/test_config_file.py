@@ -25,6 +25,7 @@ EVERY_KEY = """
         +Caméra = {
             Label = "Caméra rapide"  Addr = "192.0.2.2"  Port = 5000  MulticastGroup = 239.1.2.3
             DataPort = 5004  Interface = eth1  Silence = 0.5  Clock = Coils  TimeModes = full-first
+            Cores = { 6 2 3 }
         }
     }
 }
@@ -83,6 +84,7 @@ def test_every_key(read):
             silence_s=0.5,
             clock="Coils",
             time_modes="full-first",
+            cores="6,2-3",
         ),
     }
 
