@@ -28,7 +28,7 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	@$(SYSTEM_PACKAGES) viewer tests compiler
-	$(BIN)/python -m bench $(ARGS)
+	$(BIN)/python -m bench --write $(ARGS)
 
 install: $(INSTALLED)
 

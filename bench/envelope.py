@@ -7,8 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 from tsdownsample import MinMaxDownsampler
 
+from bench.race import race
 from bench.result import Result
-from bench.rings import FIRST_NS, NAME, STEP_NS, filled_rings, race
+from bench.rings import FIRST_NS, NAME, STEP_NS, filled_rings
 from pipeline.store.history import SignalHistory
 
 SAMPLES = 60_000_000
@@ -24,9 +25,9 @@ def run() -> Iterator[Result]:
         assert 0.9 * POINTS < len(trace) <= POINTS
         assert np.array_equal(trace.values, values[(trace.time_ns - FIRST_NS) // STEP_NS])
         assert (trace.values.min(), trace.values.max()) == (values.min(), values.max())
-        ours_s, theirs_s = race(
+        times = race(
             lambda: history.envelope(*range_ns, POINTS),
             lambda: MinMaxDownsampler().downsample(values, n_out=POINTS),
         )
-    detail = f"{ours_s * 1e3:.2f} against {theirs_s * 1e3:.1f} ms"
-    yield Result("60 M float32 to 2,400 points / tsdownsample MinMax", theirs_s / ours_s, detail, at_least=10)
+    title = "Speed of an envelope of 60 M float32 / tsdownsample's MinMax"
+    yield Result.of_rounds(title, times.speed_ratios, times.detail, at_least=10)

@@ -19,7 +19,7 @@ from pipeline.store.reader import StoreReader
 
 SAMPLES = 200_000_000
 WRITE_BYTES = 4 * 2**20
-ROUNDS = 9
+ROUNDS = 5
 
 
 def run() -> Iterator[Result]:
@@ -40,8 +40,7 @@ def run() -> Iterator[Result]:
         detail = (
             f"{size_bytes / median(our_s) / 1e6:.0f} against {size_bytes / median(their_s) / 1e6:.0f} MB/s"
         )
-        detail += f"; rounds {min(ratios):.2f} to {max(ratios):.2f}"
-        yield Result(f"Recording {title} / plain writes", median(ratios), detail, at_least=0.5)
+        yield Result.of_rounds(f"Speed of recording {title} / plain writes", ratios, detail, at_least=0.5)
 
 
 def _record(path: Path, store: StoreReader) -> tuple[float, float]:

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pipeline
 from bench.archives import record
+from bench.race import race
 from bench.result import Result
-from bench.rings import NAME, race
+from bench.rings import NAME
 
 LONG, SHORT = 1_000_000_000, 100_000_000
 POINTS = 2400
@@ -28,12 +29,12 @@ def run() -> Iterator[Result]:
                 trace.values.min(),
                 trace.values.max(),
             )
-        for title, (long_s, short_s) in (
-            ("An envelope", race(*(partial(hub.envelope, NAME, points=POINTS) for hub in hubs))),
-            ("Opening, and an envelope,", race(*(partial(_open_and_reduce, path) for path in paths))),
+        for title, times in (
+            ("an envelope", race(*(partial(hub.envelope, NAME, points=POINTS) for hub in hubs))),
+            ("opening and an envelope", race(*(partial(_open_and_reduce, path) for path in paths))),
         ):
-            detail = f"{long_s * 1e3:.1f} against {short_s * 1e3:.1f} ms"
-            yield Result(f"{title} of 1 G samples on disk / of 100 M", long_s / short_s, detail, at_most=2)
+            measure = f"Time for {title} of 1 G samples on disk / of 100 M"
+            yield Result.of_rounds(measure, times.time_ratios, times.detail, at_most=2)
 
 
 def _open_and_reduce(path: Path) -> None:

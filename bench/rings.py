@@ -5,8 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from statistics import median
-from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -64,14 +62,3 @@ def filled_rings(values: NDArray[Any]) -> Iterator[StoreReader]:
     with fillable_rings(values.dtype, len(values)) as (store, append):
         append(values)
         yield store
-
-
-def race(ours: Callable[[], object], theirs: Callable[[], object], rounds: int = 21) -> tuple[float, float]:
-    """The median seconds of each. They take turns, so noise falls on both, and neither keeps the caches."""
-    times_s: tuple[list[float], list[float]] = [], []
-    for _ in range(rounds):
-        for call, taken_s in zip((ours, theirs), times_s, strict=True):
-            start_s = perf_counter()
-            call()
-            taken_s.append(perf_counter() - start_s)
-    return median(times_s[0]), median(times_s[1])

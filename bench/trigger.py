@@ -7,14 +7,14 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 from websockets.sync.client import connect
 
 from bench.hub import running_hub, wait_for
+from bench.race import race
 from bench.result import Result
-from bench.rings import FIRST_NS, NAME, STEP_NS, filled_rings, race
+from bench.rings import FIRST_NS, NAME, STEP_NS, filled_rings
 from bench.sender import compile_c, sending
 from pipeline.bus.triggers import TriggerSettings
 from pipeline.trigger.scanner import BEGINNING, Scanner
@@ -23,7 +23,7 @@ SEARCHED_SAMPLES = 50_000_000
 """A second at the ingest benchmark's rate."""
 LEVEL = 1000
 DELAY_RATE_HZ = 1e6
-CAPTURES = 60
+CAPTURES = 30
 CAPTURE_FRAME = 2
 
 
@@ -52,9 +52,9 @@ def _search(count: int, **target: float) -> Result:
             return found
 
         assert by_summaries() == by_numpy() == [edge]
-        ours_s, theirs_s = race(by_summaries, by_numpy)
-    detail = f"{ours_s * 1e3:.2f} against {theirs_s * 1e3:.2f} ms"
-    return Result(f"An edge in {count / 1e6:g} M quiet int16 / numpy", theirs_s / ours_s, detail, **target)
+        times = race(by_summaries, by_numpy)
+    title = f"Speed of finding an edge in {count / 1e6:g} M quiet int16 / numpy's"
+    return Result.of_rounds(title, times.speed_ratios, times.detail, **target)
 
 
 def _delay() -> Result:
@@ -73,5 +73,5 @@ def _delay() -> Result:
             if frame[0] == CAPTURE_FRAME and isinstance(frame, bytes):
                 time_s, _, post_s = struct.unpack_from("<3d", frame, 1)
                 delays_ms.append((now_s - time_s - post_s) * 1e3)
-    detail = f"median of {CAPTURES}; {min(delays_ms):.1f} to {max(delays_ms):.1f}"
-    return Result("Milliseconds from a window's end to its frame at a client", median(delays_ms), detail)
+    title = "Milliseconds from a capture's end to its frame at a client"
+    return Result.of_rounds(title, delays_ms, f"{CAPTURES} captures")

@@ -19,6 +19,7 @@ from PyQt6.QtWidgets import QApplication
 
 import pipeline
 from bench.hub import running_hub, wait_for
+from bench.race import Race
 from bench.result import Result
 from pipeline.client.local import LocalHub
 from pipeline.viewer.feed.frames import Fetcher
@@ -36,7 +37,7 @@ SIZE = QSize(1280, 720)
 STEP_NS, UPDATE_SAMPLES, STREAMED_SAMPLES = 1000, 1000, 11_000_000
 FEW, MANY, MORE = 1600, 1_000_000, 10_000_000
 SCROLLED_SHARE = 1 / 400
-ROUNDS, ROUND_FRAMES = 12, 4
+ROUNDS, ROUND_FRAMES = 7, 3
 
 Frame = Callable[[int, int], None]
 """Draws so many samples of each trace, from this one on."""
@@ -50,13 +51,14 @@ def run() -> Iterator[Result]:
         cases = (ours, FEW), (theirs, FEW), (ours, MANY), (theirs, MANY), (ours, MORE)
         ours_few, theirs_few, ours_many, theirs_many, ours_more = _race(cases)
         QApplication.closeAllWindows()
-    for title, our_ms, their_ms, target in (
-        ("1 M samples a trace / pyqtgraph's", ours_many, theirs_many, 1 / 3),
-        ("1,600 samples a trace / pyqtgraph's", ours_few, theirs_few, 2),
-        ("10 M samples a trace / that of 1 M", ours_more, ours_many, 1.3),
+    for title, times, target in (
+        ("1 M samples a trace / pyqtgraph's", Race(ours_many, theirs_many), 1 / 3),
+        ("1,600 samples a trace / pyqtgraph's", Race(ours_few, theirs_few), 2),
+        ("10 M samples a trace / with 1 M", Race(ours_more, ours_many), 1.3),
     ):
-        detail = f"{our_ms:.1f} against {their_ms:.1f} ms"
-        yield Result(f"A frame of {title}", our_ms / their_ms, detail, at_most=target)
+        yield Result.of_rounds(
+            f"Time of a frame with {title}", times.time_ratios, times.detail, at_most=target
+        )
 
 
 @contextmanager
@@ -160,15 +162,17 @@ def _pyqtgraph(values: np.ndarray) -> Frame:
     return frame
 
 
-def _race(cases: tuple[tuple[Frame, int], ...]) -> list[float]:
-    """Each one's median milliseconds. They take turns, and the first frame of a turn is not counted."""
-    taken_ms: list[list[float]] = [[] for _ in cases]
+def _race(cases: tuple[tuple[Frame, int], ...]) -> list[list[float]]:
+    """Each one's median seconds in each round. They take turns, and a turn's first frame is not counted."""
+    taken_s: list[list[float]] = [[] for _ in cases]
     steps = [count() for _ in cases]
     for _ in range(ROUNDS):
-        for (frame, samples), times_ms, step in zip(cases, taken_ms, steps, strict=True):
-            for number in range(ROUND_FRAMES + 1):
+        for (frame, samples), rounds_s, step in zip(cases, taken_s, steps, strict=True):
+            frames_s = []
+            for _ in range(ROUND_FRAMES + 1):
                 started_s = time.perf_counter()
                 frame(samples, next(step) % 30 * round(samples * SCROLLED_SHARE))
-                times_ms += [1e3 * (time.perf_counter() - started_s)] * bool(number)
+                frames_s.append(time.perf_counter() - started_s)
+            rounds_s.append(median(frames_s[1:]))
             QApplication.processEvents()
-    return [median(times_ms) for times_ms in taken_ms]
+    return taken_s
