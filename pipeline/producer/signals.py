@@ -53,7 +53,8 @@ class Signal:
     def __post_init__(self) -> None:
         if not _fits_field(self.name, MAX_NAME_BYTES) or not self.name:
             raise PipelineError(
-                f"{self.name!r} cannot name a signal; use text of 1 to {MAX_NAME_BYTES} bytes, without NUL"
+                f"{self.name!r:.100} cannot name a signal; "
+                f"use text of 1 to {MAX_NAME_BYTES} bytes, without NUL"
             )
         if not _fits_field(self.unit, MAX_UNIT_BYTES):
             raise self._refusal("unit", f"text of up to {MAX_UNIT_BYTES} bytes, without NUL")

@@ -36,6 +36,7 @@ class Declaration(NamedTuple):
     def read(self) -> UdpSender:
         """Raises CfgError."""
         node, outputs = self.node, self._outputs()
+        _check_name(node)
         port = _whole_number(leaf) if (leaf := _leaf(node, "Port")) else DEFAULT_SENDER_PORT
         if leaf and not 1 <= port <= 65535:
             raise CfgError(leaf.line, f"Port must be from 1 to 65535, not {port}")
@@ -86,6 +87,7 @@ def _signals(sender: Node, outputs: list[list[Node]]) -> tuple[BareSignal, ...]:
 
 
 def _signal(node: Node, outputs: list[Node]) -> BareSignal:
+    _check_name(node)
     type_name = _agreed([node, *outputs], "Type", Leaf.text)
     if type_name is None and _children(node):
         raise CfgError(node.line, f"{node.name} is structured; list its members as signals of their own")
@@ -98,6 +100,11 @@ def _signal(node: Node, outputs: list[Node]) -> BareSignal:
     except ValueError as error:
         raise CfgError(node.line, str(error)) from None
     return signal
+
+
+def _check_name(node: Node) -> None:
+    if not node.name.isprintable():
+        raise CfgError(node.line, f"the name {node.name[:80]!r} is not printable; save the file as UTF-8")
 
 
 def _agreed(nodes: list[Node], name: str, read: Callable[[Leaf], Value]) -> Value | None:

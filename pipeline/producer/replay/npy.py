@@ -66,7 +66,9 @@ def _channels(path: Path, array: NDArray[Any], reading: Reading) -> Contents:
 def _mapped(path: Path) -> NDArray[Any]:
     """Mapped anew for each chunk, so that the pages which have been played are let go. It never unpickles."""
     try:
-        return np.lib.format.open_memmap(path, mode="r")
-    except (ValueError, OverflowError, TokenError) as error:
+        with np.errstate(over="raise"):
+            return np.lib.format.open_memmap(path, mode="r")
+    # numpy evaluates the header as Python, and lets out whatever that raises.
+    except (ValueError, TypeError, ArithmeticError, SyntaxError, TokenError) as error:
         cause = "it is cut short" if "mmap length" in str(error) else " ".join(str(error).split())
         raise PipelineError(f"it cannot be read as an array of numbers: {cause:.200}") from None

@@ -50,7 +50,8 @@ class Cutter:
             np.dtype(s.dtype).itemsize * int(np.prod(lengths_of(s))) for s in (*track.signals, *track.clocks)
         )
         self.most_rows = max(MAX_BURST_BYTES // row_bytes, 1)
-        self.pause_ns = int(max(PAUSE_STEPS * max(self._span_ns, track.period_ns), LEAST_PAUSE_NS))
+        pause_ns = max(PAUSE_STEPS * max(self._span_ns, track.period_ns), LEAST_PAUSE_NS)
+        self.pause_ns = int(min(pause_ns, LONGEST_NS))
         """What parts two runs of a file. A true restart would lay the second over the first, if sped up."""
 
     def updates(self, shift_ns: int) -> Iterator[Update]:
