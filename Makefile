@@ -4,6 +4,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PAGE_CHECKERS := node_modules/.installed
 SYSTEM_PACKAGES := PYTHON="$(PYTHON)" sh deploy/system-packages.sh
 
 .PHONY: demo test lint bench install lock
@@ -16,18 +17,19 @@ demo: $(INSTALLED)
 # The tests start hundreds of real processes, so two at a time keep two cores busy. Each process
 # would compile the package again where PYTHONDONTWRITEBYTECODE is set.
 test: $(INSTALLED)
-	@$(SYSTEM_PACKAGES) viewer tests compiler
+	@$(SYSTEM_PACKAGES) viewer tests compiler browser
 	@$(BIN)/python -m compileall -q pipeline
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile $(ARGS)
 
-lint: $(INSTALLED)
+lint: $(INSTALLED) $(PAGE_CHECKERS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npm run --silent lint
 
 bench: $(INSTALLED)
-	@$(SYSTEM_PACKAGES) viewer tests compiler
+	@$(SYSTEM_PACKAGES) viewer tests compiler browser
 	$(BIN)/python -m bench --write $(ARGS)
 
 install: $(INSTALLED)
@@ -37,6 +39,12 @@ $(INSTALLED): requirements.lock pyproject.toml
 	$(BIN)/python -m pip --version >/dev/null 2>&1 || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --progress-bar off --no-deps -r requirements.lock
 	$(BIN)/python -m pip install --quiet --no-deps --editable .
+	touch $@
+
+# Only the checks of the browser page need Node. The page is served as it is written.
+$(PAGE_CHECKERS): package-lock.json
+	@$(SYSTEM_PACKAGES) node
+	npm ci --ignore-scripts
 	touch $@
 
 # Keeps the versions that are pinned already; ARGS=--upgrade moves them all.

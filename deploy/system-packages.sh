@@ -1,5 +1,6 @@
 #!/bin/sh
-# Installs whichever Debian packages are missing from the named sets: python, viewer, tests, compiler.
+# Installs whichever Debian packages are missing from the named sets: python, viewer, tests, compiler,
+# browser, node.
 set -eu
 
 python=${PYTHON:-python3}
@@ -16,6 +17,11 @@ for set in "$@"; do
         wanted="$wanted xvfb xauth xdotool iproute2" ;;
     compiler)
         wanted="$wanted gcc libc6-dev" ;;
+    browser)
+        command -v chromium >/dev/null || wanted="$wanted chromium"
+        wanted="$wanted fonts-dejavu-core" ;;
+    node)
+        command -v npm >/dev/null || wanted="$wanted nodejs npm" ;;
     *)
         echo "Error: no set of packages is named $set" >&2
         exit 2 ;;

@@ -62,8 +62,12 @@ def warn_if_deaf(source: SourceSettings) -> None:
 
 
 def announce(what: str, settings: HubSettings, bind: str, port: int, instance: Instance) -> None:
-    url = network.websocket_url(bind, port, tls=bool(settings.tls_certificate))
-    say(f"{what} is ready at {url} (run directory {instance.run_dir})", *access_lines(settings, bind))
+    tls = bool(settings.tls_certificate)
+    say(
+        f"{what} is ready at {network.websocket_url(bind, port, tls=tls)} (run directory {instance.run_dir})",
+        f"The oscilloscope is at {network.page_url(bind, port, tls=tls)} in a browser.",
+        *access_lines(settings, bind),
+    )
 
 
 def bring_up(launcher: Launcher, stop: StopRequest) -> bool:

@@ -85,6 +85,12 @@ def is_loopback(bind: str) -> bool:
     return ip_address(bind).is_loopback if is_numeric(bind) else bind == "localhost"
 
 
+def page_url(bind: str, port: int, *, tls: bool) -> str:
+    """A browser cannot open the address that stands for all of a machine's, so that gets its name."""
+    is_everywhere = not bind or (is_numeric(bind) and ip_address(bind).is_unspecified)
+    return f"http{websocket_url(socket.gethostname() if is_everywhere else bind, port, tls=tls)[2:]}/"
+
+
 def websocket_url(bind: str, port: int, *, tls: bool) -> str:
     host = f"[{bind}]" if ":" in bind else bind
     return f"{'wss' if tls else 'ws'}://{host}:{port}"

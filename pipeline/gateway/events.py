@@ -95,6 +95,8 @@ def stats(state: HubState, reports: Reports, clients: int, counters: Counters) -
         "stats",
         sources={source: _source_stats(report) for source, report in source_reports(state, reports).items()},
         gateway={"clients": clients, "counters": {count.value: total for count, total in counters.items()}},
+        monotonic=state.monotonic,
+        stateVersion=state.version,
     )
 
 

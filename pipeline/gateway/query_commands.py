@@ -28,6 +28,7 @@ async def _hello(gateway: Gateway, client: Client, request: Request) -> None:
     fields = {
         "protocol": PROTOCOL,
         "mayChange": not client.permit.watch_only_because,
+        **({"watchOnlyBecause": reason} if (reason := client.permit.watch_only_because) else {}),
         "maxZoomPoints": gateway.settings.max_zoom_points,
     }
     await client.outbox.reply(events.reply("hello", request.req_id, **fields))

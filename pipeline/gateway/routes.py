@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from functools import partial
@@ -22,7 +22,7 @@ from websockets.datastructures import Headers
 from websockets.http11 import Request, Response
 
 from pipeline.errors import PipelineError
-from pipeline.gateway import events, metrics, requests
+from pipeline.gateway import events, metrics, page, requests
 from pipeline.gateway.access import Access, Permit
 from pipeline.gateway.connection import PacedConnection
 from pipeline.gateway.context import Gateway
@@ -56,7 +56,11 @@ class _Exchange:
     response: Response | None = None
 
     async def respond(
-        self, status: HTTPStatus, body: Sequence[bytes], content_type: str = "application/json"
+        self,
+        status: HTTPStatus,
+        body: Sequence[bytes],
+        content_type: str = "application/json",
+        more_headers: Mapping[str, str] | None = None,
     ) -> None:
         headers = Headers(
             {
@@ -65,6 +69,7 @@ class _Exchange:
                 "Content-Length": str(sum(map(len, body))),
                 "Cache-Control": "no-store",
                 "X-Content-Type-Options": "nosniff",  # Names from the network must never be read as HTML.
+                **(more_headers or {}),
             }
         )
         if self.permit.origin:
@@ -98,6 +103,8 @@ class Router:
             "/healthz": self._health,
             "/metrics": self._metrics,
         }
+        self._listing = ", ".join(self._routes)
+        self._routes |= {path: partial(self._page_file, file) for path, file in page.files().items()}
 
     def create_connection(self, *arguments: Any, **options: Any) -> PacedConnection:
         connection = PacedConnection(*arguments, **options)
@@ -126,12 +133,15 @@ class Router:
     async def _route(self, exchange: _Exchange, path: str, headers: Headers) -> None:
         try:
             token = exchange.query.pop("token", "")
+            is_upgrade = any("websocket" in value.lower() for value in headers.get_all("Upgrade"))
+            if path in page.files() and not is_upgrade:
+                token = ""  # The page has to load, to take it out of the address bar and say if it is wrong.
             exchange.permit = self._access.admit(exchange.connection.peer, headers, token)
-            if any("websocket" in value.lower() for value in headers.get_all("Upgrade")):
+            if is_upgrade:
                 self._seat(exchange)
             elif path not in self._routes:
-                known = ", ".join(self._routes)
-                await exchange.fail(HTTPStatus.NOT_FOUND, f"this gateway serves WebSocket clients, {known}")
+                known = f"the oscilloscope at /, WebSocket clients, {self._listing}"
+                await exchange.fail(HTTPStatus.NOT_FOUND, f"this gateway serves {known}")
             elif exchange.method not in ("GET", "HEAD"):
                 await exchange.fail(HTTPStatus.METHOD_NOT_ALLOWED, f"{path} takes GET")
             else:
@@ -158,6 +168,9 @@ class Router:
         assert task is not None
         self._seated[connection] = exchange.permit
         task.add_done_callback(lambda _: self._seated.pop(connection))
+
+    async def _page_file(self, file: page.PageFile, exchange: _Exchange) -> None:
+        await exchange.respond(HTTPStatus.OK, [file.body], file.content_type, page.HEADERS)
 
     async def _zoom(self, exchange: _Exchange) -> None:
         try:

@@ -49,7 +49,7 @@ def test_plain_routes_are_checked_too(hub, path, header, value, counter):
 @pytest.mark.parametrize(
     ("method", "path", "status", "complaint"),
     [
-        ("GET", "/", 404, "/healthz"),
+        ("GET", "/nothing", 404, "/healthz"),
         ("DELETE", "/healthz", 405, "takes GET"),
         ("GET", "/api/zoom?t0=0", 400, "t1"),
         ("GET", "/api/zoom?t0=nan&t1=1", 400, "t0"),

@@ -1,0 +1,162 @@
+/** The WebSocket to the gateway: commands, replies and events. It comes back by itself. */
+
+import { Refusal } from "../model/refusal.js";
+import { decodeFrame } from "./frames.js";
+import { parseJson, toJson } from "./json.js";
+import { gatewayUrl, keepToken, probe } from "./token.js";
+
+const FIRST_RETRY_MS = 250;
+const LONGEST_RETRY_MS = 3000;
+const QUIET_MS = 5000;
+/** After this many quiet spells, each with a ping, the cable is taken to be cut. TCP would wait minutes. */
+const MOST_QUIET_SPELLS = 3;
+
+/** @typedef {Record<string, any>} Message */
+
+export class Connection {
+  /** `refused` is a gateway that answers HTTP, but does not take the WebSocket. */
+  state = /** @type {"connecting" | "open" | "lost" | "refused"} */ ("connecting");
+  mayChange = false;
+  watchOnlyBecause = "";
+  /** Whether a token was turned down, and so dropped. */
+  hadWrongToken = false;
+  /** @type {WebSocket | null} */
+  #socket = null;
+  /** @type {Map<string, ((message: Message) => void)[]>} */
+  #listeners = new Map();
+  /** @type {Map<number, { resolve: (reply: Message) => void, reject: (error: Refusal) => void }>} */
+  #waiting = new Map();
+  #lastId = 0;
+  #failures = 0;
+  #quietSpells = 0;
+  #retry = 0;
+
+  /** @param {string} token */
+  constructor(token) {
+    this.token = token;
+    setInterval(() => this.#watchSilence(), QUIET_MS);
+    this.on("hello", (hello) => this.#greeted(hello));
+  }
+
+  get isOpen() {
+    return this.state === "open";
+  }
+
+  /**
+   * Listens for the gateway's events of one type, or for `open` and `closed`.
+   * @param {string} type @param {(message: Message) => void} listener
+   */
+  on(type, listener) {
+    this.#listeners.set(type, [...(this.#listeners.get(type) ?? []), listener]);
+  }
+
+  /**
+   * Sends a command whose answer, if any, comes as an event. It is dropped if there is no connection.
+   * @param {string} type @param {Message} [fields]
+   */
+  send(type, fields = {}) {
+    if (this.#socket?.readyState === WebSocket.OPEN) this.#socket.send(toJson({ ...fields, type }));
+  }
+
+  /**
+   * The first reply to a command, or a Refusal. One that has no reply of its own needs `command`.
+   * @param {string} type @param {Message} [fields]
+   * @returns {Promise<Message>}
+   */
+  ask(type, fields = {}) {
+    return new Promise((resolve, reject) => {
+      if (!this.isOpen) throw new Refusal("the hub is not connected", "disconnected");
+      this.#waiting.set(++this.#lastId, { resolve, reject });
+      this.send(type, { ...fields, reqId: this.#lastId });
+    });
+  }
+
+  /** Resolves once the hub has done it. @param {string} type @param {Message} [fields] */
+  command(type, fields = {}) {
+    return this.ask(type, { ...fields, ack: true });
+  }
+
+  /** Connects afresh, as after a change of token. */
+  open() {
+    this.#drop("connecting");
+    const url = gatewayUrl("", this.token);
+    url.protocol = url.protocol.replace("http", "ws");
+    const socket = new WebSocket(url);
+    this.#socket = socket;
+    socket.binaryType = "arraybuffer";
+    socket.onopen = () => {
+      this.send("setPush", { live: false, captures: false });
+      this.send("hello");
+    };
+    socket.onmessage = ({ data }) => this.#receive(data);
+    socket.onclose = () => this.#failed();
+  }
+
+  /** @param {Message} hello */
+  #greeted(hello) {
+    this.mayChange = hello.mayChange;
+    this.watchOnlyBecause = hello.watchOnlyBecause ?? "";
+    this.state = "open";
+    this.#failures = 0;
+    this.#emit("open", hello);
+  }
+
+  /** @param {string | ArrayBuffer} data */
+  #receive(data) {
+    this.#quietSpells = 0;
+    const message = typeof data === "string" ? parseJson(data) : decodeFrame(data);
+    if (!message) return;
+    const asker = this.#waiting.get(message.reqId);
+    this.#waiting.delete(message.reqId);
+    if (!asker) this.#emit(message.type, message);
+    else if (message.type === "error") asker.reject(new Refusal(message.message, message.code));
+    else asker.resolve(message);
+  }
+
+  /** @param {string} type @param {Message} message */
+  #emit(type, message) {
+    for (const listener of this.#listeners.get(type) ?? []) listener(message);
+  }
+
+  #watchSilence() {
+    if (!this.#socket) return;
+    if (++this.#quietSpells > MOST_QUIET_SPELLS) this.#failed();
+    else if (this.#quietSpells > 1) this.send("ping");
+  }
+
+  async #failed() {
+    const wasOpen = this.isOpen;
+    this.#drop("lost");
+    const answer = wasOpen ? "silent" : await probe(this.token);
+    if (this.#socket) return; // A new token has been entered meanwhile.
+    if (answer === "wrongToken") {
+      this.hadWrongToken = true;
+      this.token = "";
+      keepToken("", true);
+    }
+    // The first answer may be from a gateway that has only just started.
+    this.state = answer === "answers" && this.#failures > 1 ? "refused" : "lost";
+    this.#emit("closed", {});
+    // At random, so that a room full of pages does not come back in one instant.
+    const waitMs = Math.min(FIRST_RETRY_MS * 2 ** this.#failures++, LONGEST_RETRY_MS);
+    this.#retry = setTimeout(() => this.open(), waitMs * (0.75 + Math.random() / 2));
+  }
+
+  /** @param {"connecting" | "lost"} stateIfOpen */
+  #drop(stateIfOpen) {
+    clearTimeout(this.#retry);
+    if (this.#socket) {
+      this.#socket.onopen = this.#socket.onmessage = this.#socket.onclose = null;
+      this.#socket.close();
+    }
+    this.#socket = null;
+    this.#quietSpells = 0;
+    for (const { reject } of this.#waiting.values()) {
+      reject(new Refusal("the connection was lost before the hub answered", "disconnected"));
+    }
+    this.#waiting.clear();
+    if (!this.isOpen) return;
+    this.state = stateIfOpen;
+    this.#emit("closed", {});
+  }
+}

@@ -1,0 +1,85 @@
+/** The gateway's frame of traces. docs/websocket.md has its layout. */
+
+import { parseJson } from "./json.js";
+
+const TRACES_VERSION = 3;
+const ARRAYS = {
+  uint8: Uint8Array,
+  int8: Int8Array,
+  uint16: Uint16Array,
+  int16: Int16Array,
+  uint32: Uint32Array,
+  int32: Int32Array,
+  uint64: BigUint64Array,
+  int64: BigInt64Array,
+  float32: Float32Array,
+  float64: Float64Array,
+};
+
+/**
+ * @typedef {keyof typeof ARRAYS} Dtype
+ * @typedef {{ startNs: bigint, stopNs: bigint }} Range
+ * @typedef {Range & { cause: string, lost: number }} Gap Its ends are the samples on either side.
+ * @typedef {object} Trace
+ * @property {Dtype} dtype
+ * @property {BigInt64Array} timesNs
+ * @property {ArrayLike<number | bigint>} values Raw.
+ * @property {Gap[]} gaps
+ * @property {Range[]} invalid Where an envelope has left out NaN or infinite samples.
+ * @property {number} resolutionNs 0 if every sample is here.
+ */
+
+/**
+ * The header, with `traces` as a Map by key. Null for a frame of another version.
+ * @param {ArrayBuffer} buffer
+ */
+export function decodeFrame(buffer) {
+  const view = new DataView(buffer);
+  if (view.getUint8(0) !== TRACES_VERSION) return null;
+  const headerBytes = view.getUint32(4, true);
+  const header = parseJson(new TextDecoder().decode(new Uint8Array(buffer, 8, headerBytes)));
+  let at = 8 + headerBytes;
+
+  /** @param {number} count @param {number} width */
+  function takeRows(count, width) {
+    const rows = Array.from(
+      { length: count },
+      (_, row) => new BigInt64Array(buffer, at + 8 * width * row, width),
+    );
+    at += 8 * width * count;
+    return rows;
+  }
+
+  /** @type {Map<string, Trace>} */
+  const traces = new Map();
+  for (const entry of header.traces) {
+    const [timesNs] = takeRows(1, entry.count);
+    const values = new ARRAYS[/** @type {Dtype} */ (entry.dtype)](buffer, at, entry.count);
+    at += Math.ceil(values.byteLength / 8) * 8;
+    const gaps = takeRows(entry.gapCount, 4).map(([startNs, stopNs, cause, lost]) => ({
+      startNs,
+      stopNs,
+      cause: entry.causes[Number(cause)],
+      lost: Number(lost),
+    }));
+    const invalid = takeRows(entry.invalidSpanCount, 2).map(([startNs, stopNs]) => ({ startNs, stopNs }));
+    const resolutionNs = Number(entry.resolutionNs);
+    traces.set(entry.key, { dtype: entry.dtype, timesNs, values, gaps, invalid, resolutionNs });
+  }
+  return { ...header, traces };
+}
+
+/**
+ * Each time less an origin. It subtracts 32-bit halves, which is as exact as bigints, and makes no garbage.
+ * @param {BigInt64Array} timesNs
+ * @param {bigint} originNs
+ */
+export function offsetsNs(timesNs, originNs) {
+  const halves = new Int32Array(timesNs.buffer, timesNs.byteOffset, 2 * timesNs.length);
+  const [high, low] = [Number(originNs >> 32n), Number(originNs & 0xffffffffn)];
+  const offsets = new Float64Array(timesNs.length);
+  for (let at = 0; at < offsets.length; at++) {
+    offsets[at] = (halves[2 * at + 1] - high) * 2 ** 32 + ((halves[2 * at] >>> 0) - low);
+  }
+  return offsets;
+}
