@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from pipeline.ingest.warmup import is_warm
+from pipeline.store.compiled import are_compiled
 
 pytest.register_assert_rewrite("tests.support", "tests.store.rig", "tests.trigger.bench")
 
@@ -18,12 +18,14 @@ from tests.support.hub import RunningHub  # noqa: E402 (its assertions are rewri
 
 def pytest_sessionstart(session: pytest.Session) -> None:
     """Compile the kernels once, before there are workers, and where no test's time-out is running."""
-    if not hasattr(session.config, "workerinput") and not session.config.option.collectonly and not is_warm():
-        commands = [
-            [sys.executable, "-m", name] for name in ("pipeline.ingest.warmup", "tests.support.warmup")
+    if hasattr(session.config, "workerinput") or session.config.option.collectonly:
+        return
+    if not are_compiled("store", "ingest", "trigger"):
+        modules = "pipeline.ingest.warmup", "pipeline.trigger.warmup", "tests.support.warmup"
+        compilers = [
+            subprocess.Popen([sys.executable, "-m", name], cwd=session.config.rootpath) for name in modules
         ]
-        compilers = [subprocess.Popen(command, cwd=session.config.rootpath) for command in commands]
-        assert [compiler.wait() for compiler in compilers] == [0, 0]
+        assert [compiler.wait() for compiler in compilers] == [0, 0, 0]
 
 
 @pytest.fixture(scope="session", autouse=True)

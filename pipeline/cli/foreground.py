@@ -7,8 +7,6 @@ import sys
 import time
 from contextlib import suppress
 
-from rich.console import Console
-
 from pipeline.bus.endpoints import RECORDER_COMMANDS, TRIGGER_COMMANDS, request
 from pipeline.bus.instance import Instance
 from pipeline.bus.listening import deafness_note
@@ -21,6 +19,7 @@ from pipeline.control.announcement import access_lines
 from pipeline.control.launcher import Launcher, last_log_line
 from pipeline.control.status import is_commanded, is_listening
 from pipeline.errors import PipelineError
+from pipeline.store.compiled import are_compiled
 from pipeline.text import printable
 
 POLL_S = 0.1
@@ -132,17 +131,18 @@ def _are_listening(instance: Instance) -> bool:
 
 def _warm_kernels(launcher: Launcher, stop: StopRequest) -> None:
     """Compile once here, instead of in every child at the same time."""
-    from pipeline.ingest.warmup import is_warm
-
-    if is_warm():
+    cold = [role for role in ("ingest", "trigger") if not are_compiled("store", role)]
+    if not cold:
         return
+    from rich.console import Console
+
     say("Compiling the kernels for this machine. This happens once, and takes about a minute.")
-    compiler = launcher.start_module("warmup", "pipeline.ingest.warmup")
+    compilers = {role: launcher.start_module(f"warmup-{role}", f"pipeline.{role}.warmup") for role in cold}
     with Console().status("Compiling") as progress:
         started_s = time.monotonic()
-        while compiler.poll() is None and not stop:
+        while any(compiler.poll() is None for compiler in compilers.values()) and not stop:
             progress.update(f"Compiling, {time.monotonic() - started_s:.0f} s")
             time.sleep(POLL_S)
-    if compiler.returncode and not stop:
-        reason = last_log_line(launcher.instance.log_path("warmup"))
+    if not stop and (failed := [role for role, compiler in compilers.items() if compiler.returncode]):
+        reason = last_log_line(launcher.instance.log_path(f"warmup-{failed[0]}"))
         warn(f"the kernels were not compiled ({reason}), so each process will start slowly")

@@ -24,6 +24,7 @@ from supervisor.states import ProcessStates
 
 from pipeline.bus.instance import RUN_DIR_VARIABLE, UMASK_VARIABLE, Instance
 from pipeline.control import pids
+from pipeline.control.forking import Forker
 from pipeline.control.run_directory import LOCK_VARIABLE, NO_GATEWAY_VARIABLE, RunDirectory
 from pipeline.errors import PipelineError
 from pipeline.text import printable
@@ -55,8 +56,12 @@ class _Alarm(file_dispatcher):  # type: ignore[misc]
 def attach(supervisord: Any) -> object:
     """Called at the start and after each reload. It adds no remote calls, hence the bare object."""
     _pin_configuration_path(supervisord.options)
+    roles = ["control", "ingest", "trigger", "recorder", "gateway"]
     if os.environ.get(NO_GATEWAY_VARIABLE):
         supervisord.remove_process_group("gateway")  # Nothing has been started yet.
+        roles.remove("gateway")
+    forker = Forker(roles)
+    supervisord.options.fork, supervisord.options.execve = forker.fork, forker.execute
     events.subscribe(events.ProcessStateEvent, _alarm.ring)
     events.subscribe(events.ProcessGroupEvent, _alarm.ring)
     events.subscribe(events.ProcessStateRunningEvent, _record_process)
@@ -68,6 +73,7 @@ def attach(supervisord: Any) -> object:
 
 def _enter_run_directory() -> RunDirectory:
     directory = RunDirectory(Instance())
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # As for the programs, which inherit our numpy.
     if LOCK_VARIABLE in os.environ:
         os.set_inheritable(int(os.environ.pop(LOCK_VARIABLE)), False)
     else:
@@ -122,8 +128,8 @@ def _record_process(event: Any) -> None:
 
 
 def _pause_after_failure(event: Any) -> None:
-    """A killed program restarts at once. One that fails by itself would spin, so it waits a moment."""
-    if event.process.exitstatus > 0:
+    """A killed program restarts at once. One that fails, or dies as it starts, would spin, so it waits."""
+    if event.process.exitstatus > 0 or time.time() - event.process.laststart < FAILURE_PAUSE_S:
         event.process.state = ProcessStates.BACKOFF
         event.process.delay = time.time() + FAILURE_PAUSE_S
         event.process.backoff = 1  # supervisord caps the delay at this many seconds.

@@ -12,6 +12,7 @@ from pipeline.bus.runner import run_process
 from pipeline.client.local import LocalHub
 from pipeline.errors import HubUnavailableError
 from pipeline.gateway.service import run_gateway
+from pipeline.store.compiled import are_compiled
 from pipeline.store.warmup import load_kernels
 
 CONTROL_WAIT_S = 10.0
@@ -19,6 +20,11 @@ CONTROL_WAIT_S = 10.0
 CONTROL_POLL_S = 0.05
 SWITCH_INTERVAL_S = 0.0005
 """The event loop gives up the GIL at each system call, and a busy query would keep it for 5 ms each time."""
+
+
+def preload() -> None:
+    if are_compiled("store"):
+        load_kernels()
 
 
 def main() -> None:

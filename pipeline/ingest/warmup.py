@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from pipeline.native.cache import cache_directory
-
-_MARKER = "warm"
+from pipeline.store.compiled import are_compiled, mark_compiled
 
 
 def is_warm() -> bool:
-    directories = [cache_directory(subpackage) for subpackage in ("store", "ingest")]
-    return all(directory and (directory / _MARKER).exists() for directory in directories)
+    return are_compiled("store", "ingest")
 
 
 def load_all_kernels() -> None:
@@ -17,12 +14,11 @@ def load_all_kernels() -> None:
     from pipeline.native.jit import load
     from pipeline.store.warmup import load_kernels, load_writing_kernels
 
-    load_kernels()
+    load(run_pump, 0, 0)  # First, since at a cold start another process is compiling the readers' kernels.
     load_writing_kernels()
-    load(run_pump, 0, 0)
-    for subpackage in ("store", "ingest"):
-        if directory := cache_directory(subpackage):
-            (directory / _MARKER).touch()
+    load_kernels()
+    mark_compiled("store")
+    mark_compiled("ingest")
 
 
 if __name__ == "__main__":

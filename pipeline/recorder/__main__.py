@@ -7,6 +7,12 @@ from pipeline.bus.instance import Instance
 from pipeline.bus.runner import run_process
 from pipeline.recorder.service import serve
 
-parser = argparse.ArgumentParser(prog="python -m pipeline.recorder", description=__doc__)
-parser.add_argument("--run-dir", required=True)
-run_process("recorder", partial(serve, Instance(parser.parse_args().run_dir)))
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m pipeline.recorder", description=__doc__)
+    parser.add_argument("--run-dir", required=True)
+    run_process("recorder", partial(serve, Instance(parser.parse_args().run_dir)))
+
+
+if __name__ == "__main__":
+    main()

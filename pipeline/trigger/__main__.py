@@ -5,8 +5,21 @@ from functools import partial
 
 from pipeline.bus.instance import Instance
 from pipeline.bus.runner import run_process
+from pipeline.store.compiled import are_compiled
 from pipeline.trigger.service import serve
+from pipeline.trigger.warmup import load_trigger_kernels
 
-parser = argparse.ArgumentParser(prog="python -m pipeline.trigger", description=__doc__)
-parser.add_argument("--run-dir", required=True)
-run_process("trigger", partial(serve, Instance(parser.parse_args().run_dir)))
+
+def preload() -> None:
+    if are_compiled("store", "trigger"):
+        load_trigger_kernels()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m pipeline.trigger", description=__doc__)
+    parser.add_argument("--run-dir", required=True)
+    run_process("trigger", partial(serve, Instance(parser.parse_args().run_dir)))
+
+
+if __name__ == "__main__":
+    main()

@@ -10,7 +10,6 @@ from contextlib import ExitStack, closing
 from importlib import import_module
 from pathlib import Path
 
-import numpy as np
 import zmq
 
 from pipeline.bus import endpoints
@@ -18,14 +17,13 @@ from pipeline.bus.instance import Instance
 from pipeline.bus.locks import lock_exclusively
 from pipeline.bus.messages import Message, Refused, decode, encode
 from pipeline.bus.sharing import share_socket
-from pipeline.bus.triggers import GetCaptures, GetTriggers, TriggerCommand, TriggerSettings, WantHolds
+from pipeline.bus.triggers import GetCaptures, GetTriggers, TriggerCommand, WantHolds
 from pipeline.client.local import LocalHub
 from pipeline.errors import HubUnavailableError, PipelineError
-from pipeline.store.warmup import load_kernels
-from pipeline.trigger.detector import Detector
 from pipeline.trigger.engine import Engine
 from pipeline.trigger.lease import Lease
 from pipeline.trigger.saved import Saved
+from pipeline.trigger.warmup import load_trigger_kernels
 
 MAX_COMMAND_BYTES = 2**20
 ANSWERING_S = 0.02
@@ -35,8 +33,7 @@ QUEUED_STATES = 1024
 
 
 def serve(instance: Instance, stopping: threading.Event) -> None:
-    load_kernels()
-    Detector(TriggerSettings()).feed(np.zeros(1, np.int64), np.zeros(1), np.zeros(0, np.int64))
+    load_trigger_kernels()
     with ExitStack() as stack:
         if (hub := _await_hub(instance, stopping)) is None:
             return

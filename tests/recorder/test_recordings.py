@@ -24,8 +24,8 @@ def test_an_idle_recorder_is_light_and_yields_to_ingests(module_hub, client, rig
     assert client.recorder().status().recording is None
     assert client.shots().list() == ()
     recorder = psutil.Process(module_hub.pid("recorder"))
-    libraries = Path(f"/proc/{recorder.pid}/maps").read_text()
-    assert [name for name in ("numba", "pyarrow") if name in libraries] == []
+    assert "pyarrow" not in Path(f"/proc/{recorder.pid}/maps").read_text()
+    assert recorder.memory_full_info().uss < 25 * 2**20
     assert recorder.nice() > psutil.Process(module_hub.pid("ingest")).nice()
     with pytest.raises(PipelineError, match="nothing is being recorded"):
         client.recorder().stop()
