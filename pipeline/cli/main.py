@@ -4,6 +4,7 @@ import sys
 
 from pipeline.cli import record, shots, source, trigger
 from pipeline.cli.demo import demo
+from pipeline.cli.doctor import doctor
 from pipeline.cli.down import down
 from pipeline.cli.dump import dump
 from pipeline.cli.entry import program, run_program
@@ -19,7 +20,7 @@ app = program(
     "A live oscilloscope and recorder for MARTe2 real-time applications.",
     epilog="As with StreamHub, `streamhub -cfg FILE -port N -maxPoints N` starts a hub.",
 )
-for command in (up, demo, view, status, down, gateway, export, simulate, replay, dump):
+for command in (up, demo, view, status, doctor, down, gateway, export, simulate, replay, dump):
     app.command()(command)
 app.add_typer(source.app, name="source")
 app.add_typer(trigger.app, name="trigger")
