@@ -56,3 +56,15 @@ lock: .tools/bin/uv
 	@$(SYSTEM_PACKAGES) python
 	$(PYTHON) -m venv .tools
 	.tools/bin/python -m pip install --quiet uv
+
+# For a closed network: our wheel and all that it needs, as pinned, for PYTHON and this kind of machine.
+.PHONY: bundle
+EXTRAS ?= viewer,hdf5
+bundle:
+	@$(SYSTEM_PACKAGES) python
+	rm -rf dist/bundle
+	$(PYTHON) -m venv --clear dist/.builder
+	dist/.builder/bin/python -m pip wheel --progress-bar off --constraint requirements.lock \
+		--wheel-dir dist/bundle ".[$(EXTRAS)]"
+	rm -rf dist/.builder
+	cp -r README.md docs dist/bundle

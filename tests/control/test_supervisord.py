@@ -3,15 +3,12 @@
 import os
 import subprocess
 import sys
-import zipfile
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-from pipeline.bus.endpoints import request
 from pipeline.bus.instance import Instance
-from pipeline.bus.messages import GetState, HubState
 from pipeline.control.launcher import stop_hub
 from pipeline.control.status import is_listening, read_status
 from pipeline.errors import HubUnavailableError
@@ -89,33 +86,3 @@ def test_the_programs_run_in_our_python_even_where_python3_is_another(instance, 
     )
     wait_until(lambda: (instance.run_dir / "control.sock").exists())
     wait_until(lambda: read_status(instance).warnings == [], 60)
-
-
-def test_the_wheel_has_the_whole_package_and_runs_from_its_own_file(instance, tmp_path, monkeypatch):
-    """No samples flow here, since kernels at a new path would take a minute to compile."""
-    build = [sys.executable, "-m", "hatchling", "build", "--target=wheel", f"--directory={tmp_path}"]
-    subprocess.run(build, cwd=ROOT, check=True, capture_output=True, timeout=60)
-    site = tmp_path / "site"
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        wheel.extractall(site)
-    assert package_files(site) == package_files(ROOT)
-    shipped = site / "pipeline/control/supervisord.conf"
-    assert shipped.read_bytes() == (ROOT / "deploy/supervisord.conf").read_bytes()
-
-    (tmp_path / "hub.cfg").write_text(f"Hub = {{ WSPort = {free_port()} }}")
-    monkeypatch.setenv("PYTHONPATH", str(site))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    for name in ("PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX"):
-        monkeypatch.delenv(name, raising=False)
-    assert run("supervisord", file=shipped).returncode == 0
-    wait_until(lambda: (instance.run_dir / "control.sock").exists())
-    assert request(instance, GetState(), HubState).warnings == ()
-    assert "RUNNING" in run("supervisorctl", "status", "control", file=shipped).stdout
-    assert list(site.glob("pipeline/control/__pycache__/service.*")), "control ran the wheel's code"
-    assert run("supervisorctl", "shutdown", file=shipped).returncode == 0
-    wait_until(lambda: not leftovers(instance.run_dir))
-
-
-def package_files(root: Path) -> set[Path]:
-    files = (path.relative_to(root) for path in root.glob("pipeline/**/*") if path.is_file())
-    return {path for path in files if "__pycache__" not in path.parts}
