@@ -57,6 +57,10 @@ class Instance:
         """What the recorder leaves for its successor."""
         return self.run_dir / "streamhub-recorder.json"
 
+    def orphan_record(self, source_number: int) -> Path:
+        """Names an ingest that has outlived its supervisord, until its successor takes over."""
+        return self.run_dir / f"streamhub-orphan-{source_number}.pid"
+
     def log_path(self, program: str) -> Path:
         return self.run_dir / f"{program}.log"
 

@@ -12,8 +12,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, Self
 
+from pipeline.bus import pids
 from pipeline.bus.instance import RUN_DIR_VARIABLE, Instance
-from pipeline.control import pids
 from pipeline.control.configuration import Configuration
 from pipeline.control.run import begin_run
 from pipeline.control.run_directory import LOCK_VARIABLE, NO_GATEWAY_VARIABLE, RunDirectory
@@ -40,6 +40,7 @@ def _start_child(*arguments: str, **options: Any) -> subprocess.Popen[bytes]:
 
 def _stop_child(child: subprocess.Popen[bytes]) -> None:
     child.terminate()
+    child.send_signal(signal.SIGCONT)  # It may have been frozen.
     try:
         child.wait(STOP_TIMEOUT_S)
     except subprocess.TimeoutExpired:
@@ -110,6 +111,7 @@ class Launcher:
         if status > 0:
             log = self.instance.log_path("supervisord-errors")
             raise PipelineError(f"supervisord failed ({last_log_line(log)}); see {log}")
+        self.directory.spare_ingests()
         self.directory.clear_processes()
         self.start()
         return "revived"

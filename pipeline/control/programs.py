@@ -67,6 +67,8 @@ def reconcile(directory: RunDirectory, wanted: Mapping[str, str]) -> set[str]:
 
 def _remove_traces(directory: RunDirectory, keep: set[str]) -> None:
     instance = directory.instance
+    # A source that was removed before its new ingest had started would keep its old one.
+    directory.stop_orphans(but=[int(name.removeprefix("ingest-")) for name in keep if "ingest-" in name])
     for segment in instance.segments():
         number = segment.name.removeprefix(instance.segment_prefix)
         if number.isdecimal() and ingest_program(int(number)) not in keep:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import re
 import stat
+from collections.abc import Collection
 from pathlib import Path
 
+from pipeline.bus import pids
 from pipeline.bus.instance import Instance, private_hub
 from pipeline.bus.locks import is_locked, lock_exclusively
 from pipeline.bus.sharing import share
-from pipeline.control import pids
 from pipeline.errors import PipelineError
 
 LOCK_VARIABLE = "STREAMHUB_LOCK_FD"
@@ -94,6 +95,17 @@ class RunDirectory:
                 f"cannot give {self.path} to Group ({error.strerror}); name a group that you are in"
             ) from None
 
+    def spare_ingests(self) -> None:
+        """Keep them from `clear_processes`, so that each goes on receiving until its successor is ready."""
+        for record in self.programs.glob("ingest-*.pid"):
+            orphan = self.instance.orphan_record(int(record.stem.removeprefix("ingest-")))
+            if not orphan.exists():  # Or else this one had not taken over yet.
+                record.rename(orphan)
+
+    def stop_orphans(self, but: Collection[int] = ()) -> None:
+        spared = {self.instance.orphan_record(number) for number in but}
+        pids.stop_all(set(self.path.glob("streamhub-orphan-*.pid")) - spared)
+
     def clear_processes(self) -> None:
         """End whatever outlived supervisord. The state and the rings stay, for its successor."""
         pids.stop_all(self.programs.glob("*.pid"))
@@ -105,6 +117,7 @@ class RunDirectory:
     def clear(self) -> None:
         """Leave nothing of a run but its logs. Only the holder of the lock may do this."""
         self.clear_processes()
+        self.stop_orphans()
         for path in (
             *self.instance.segments(),
             self.state_file,

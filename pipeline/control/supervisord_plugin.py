@@ -22,8 +22,8 @@ from supervisor import events
 from supervisor.medusa.asyncore_25 import file_dispatcher
 from supervisor.states import ProcessStates
 
+from pipeline.bus import pids
 from pipeline.bus.instance import RUN_DIR_VARIABLE, UMASK_VARIABLE, Instance
-from pipeline.control import pids
 from pipeline.control.forking import Forker
 from pipeline.control.run_directory import LOCK_VARIABLE, NO_GATEWAY_VARIABLE, RunDirectory
 from pipeline.errors import PipelineError

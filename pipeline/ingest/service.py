@@ -8,6 +8,7 @@ import re
 import threading
 from contextlib import ExitStack, closing
 
+from pipeline.bus import pids
 from pipeline.bus.endpoints import TRIGGER_STATE, Reporter, Subscriber, request
 from pipeline.bus.instance import Instance
 from pipeline.bus.messages import GetState, HubState, Source, SourceReport
@@ -36,6 +37,8 @@ def serve(instance: Instance, number: int, stopping: threading.Event) -> None:
         reporter = stack.enter_context(closing(Reporter(instance)))
         if (found := _await_source(instance, number, stopping)) is None:
             return
+        # The store's lock waits for that one to let go, which is well before it has exited.
+        threading.Thread(target=pids.stop_all, args=([instance.orphan_record(number)],)).start()
         ingest = stack.enter_context(closing(_Ingest(instance, *found)))
         gc.freeze()
         while not stopping.is_set():

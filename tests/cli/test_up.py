@@ -120,7 +120,7 @@ def test_a_malformed_sources_file_stops_the_start_and_is_left_alone(tmp_path):
     assert (tmp_path / "sources.json").read_text() == "[\n{]"
 
 
-def test_a_start_after_a_crash_clears_what_it_left_and_down_leaves_nothing(start_hub, tmp_path):
+def test_a_start_after_a_crash_clears_what_it_left_and_down_ends_even_a_frozen_hub(start_hub, tmp_path):
     with CountingProducer() as producer:
         first = start_hub("--source", producer.addr, run_dir=tmp_path)
         wait_for_data(first)
@@ -134,7 +134,9 @@ def test_a_start_after_a_crash_clears_what_it_left_and_down_leaves_nothing(start
         assert (list(filter(is_alive, orphans)), second.instance.segments()) == ([], [])
         second.add_source(producer.addr)
         wait_for_data(second)
+        psutil.Process(second.status()["supervisord_pid"]).suspend()
         assert second.cli("down").stdout == "Stopped.\n"
+        assert "received SIGTERM" in second.instance.log_path("supervisord").read_text()
         assert (leftovers(tmp_path), second.process.wait(10)) == ([], 0)
     assert "no hub is running" in refusal(second.cli("down"))
 
@@ -144,9 +146,11 @@ def test_a_killed_supervisord_comes_back_with_the_rings_and_a_killed_up_takes_al
         hub = start_hub("--source", f"counter={producer.addr}")
         wait_for_data(hub)
         old = processes_in(hub.run_dir)
+        ingest = psutil.Process(hub.pid("ingest"))
         psutil.Process(hub.status()["supervisord_pid"]).kill()
         wait_until(lambda: "supervisord was killed" in hub.output)
-        assert not any(map(is_alive, old))
+        assert is_alive(ingest)
+        wait_until(lambda: not any(map(is_alive, old)), 60)
         wait_until(lambda: is_listening(hub.instance, "gateway", hub.port), 60, poll_s=0.1)
         sent_samples = producer.sent_samples
         with pipeline.connect(hub.run_dir) as client:

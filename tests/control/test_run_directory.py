@@ -3,11 +3,12 @@
 import os
 import signal
 import subprocess
+from contextlib import ExitStack
 
 import pytest
 
+from pipeline.bus import pids
 from pipeline.bus.instance import Instance
-from pipeline.control import pids
 from pipeline.control.run_directory import RunDirectory
 from pipeline.errors import PipelineError
 
@@ -29,6 +30,32 @@ def test_clearing_ends_recorded_processes_but_not_one_that_only_has_the_pid(dire
         finally:
             ours.kill()
             stranger.kill()
+
+
+def test_an_ingest_that_is_spared_lasts_until_its_source_or_its_hub_goes(directory):
+    os.close(directory.claim())
+    with ExitStack() as stack:
+
+        def start(program):
+            process = stack.enter_context(subprocess.Popen(["sleep", "60"]))
+            stack.callback(process.kill)
+            pids.record(directory.process_record(program), process.pid)
+            return process
+
+        def lose_supervisord():
+            directory.spare_ingests()
+            directory.clear_processes()
+
+        kept, removed, trigger = start("ingest-1"), start("ingest-2"), start("trigger")
+        lose_supervisord()
+        unready_successor = start("ingest-1")
+        lose_supervisord()
+        assert [each.poll() is None for each in (kept, removed, trigger, unready_successor)] == [1, 1, 0, 0]
+        directory.stop_orphans(but=[1])
+        assert (kept.poll(), removed.poll()) == (None, -signal.SIGTERM)
+        kept.send_signal(signal.SIGSTOP)
+        directory.clear()
+        assert (kept.poll(), list(directory.path.glob("*.pid"))) == (-signal.SIGTERM, [])
 
 
 def test_a_directory_with_other_uses_keeps_its_files_and_its_mode(directory):

@@ -36,6 +36,7 @@ def stop_all(paths: Iterable[Path]) -> None:
     for number in (signal.SIGTERM, signal.SIGKILL):
         for pidfd in pidfds:
             _send(pidfd, number)
+            _send(pidfd, signal.SIGCONT)  # It may have been frozen.
         deadline_s = time.monotonic() + GRACE_S
         for pidfd in pidfds:
             exited = select.poll()
