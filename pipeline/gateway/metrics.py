@@ -10,6 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from pipeline.bus.messages import SourceReport
+from pipeline.bus.recorder import RecorderState
 from pipeline.bus.triggers import Phase, TriggerStatus
 from pipeline.gateway.context import Gateway
 from pipeline.gateway.events import source_reports
@@ -67,6 +68,7 @@ class _HubCollector(Collector):
             refusals.add_metric([count.value], total)
         yield refusals
         yield from _trigger_metrics(gateway.triggers)
+        yield from _recorder_metrics(gateway.recorder.glance())
 
         reports = source_reports(state, gateway.hub.reports)
         sources = [([source.id, source.settings.label], reports[source.id]) for source in state.sources]
@@ -82,6 +84,37 @@ class _HubCollector(Collector):
             for name, total in report.counters.items():
                 discards.add_metric([*labels, name], total)
         yield discards
+
+
+def _recorder_metrics(state: RecorderState | None) -> Iterator[Metric]:
+    yield GaugeMetricFamily("streamhub_recorder_up", "1 while the recorder answers.", state is not None)
+    if state is None:
+        return
+    history, recording = state.history, state.recording
+    is_open = recording is not None and recording.state in ("recording", "finishing")
+    for name, meaning, value in (
+        ("recorder_warnings", "Such as of a full disk. `/healthz` has their text.", len(state.warnings)),
+        ("history_bytes", "On disk.", history.size_bytes),
+        ("history_budget_bytes", "0 if there is no history.", history.budget_bytes),
+        ("recording_active", "1 while one is being written.", is_open),
+        (
+            "recording_failed",
+            "1 if the last one stopped early.",
+            bool(recording and recording.state == "failed"),
+        ),
+        ("recording_bytes", "Of the last one.", recording.size_bytes if recording else 0),
+        (
+            "recording_missed_samples",
+            "That the last one lacks.",
+            recording.missed_samples if recording else 0,
+        ),
+        ("shots", "On disk.", state.shot_count),
+        ("shots_bytes", "On disk.", state.shots_bytes),
+    ):
+        yield GaugeMetricFamily(f"streamhub_{name}", meaning, value)
+    yield CounterMetricFamily(
+        "streamhub_history_missed_samples", "That left the rings unwritten.", history.missed_samples
+    )
 
 
 def _trigger_metrics(relay: TriggerRelay) -> Iterator[Metric]:

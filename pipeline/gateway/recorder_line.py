@@ -13,6 +13,8 @@ PATIENCE_S = 3.0
 """A restart takes about two. A client's other commands wait meanwhile."""
 AWAY_PATIENCE_S = 0.25
 """Once it has been missed, so that a viewer that asks each second still gets its frames."""
+GLANCE_S = 1.0
+"""How long a monitor's question waits, and how long the outcome then serves others."""
 AWAY = "the recorder is not answering; see `streamhub status`"
 
 
@@ -20,6 +22,8 @@ class RecorderLine:
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
         self._is_away = False
+        self._glanced: RecorderState | None = None
+        self._glance_due_s = 0.0
         self._due_s = time.monotonic() + COMMAND_TIMEOUT_S
         """It starts with the gateway, and has more to load. 0 once it has answered."""
 
@@ -33,6 +37,16 @@ class RecorderLine:
         except HubUnavailableError:
             self._is_away = True
             raise HubUnavailableError(AWAY) from None
+
+    def glance(self) -> RecorderState | None:
+        """For a monitor, which must not be kept waiting. None if it does not answer."""
+        if time.monotonic() >= self._glance_due_s:
+            try:
+                self._glanced = self._request(GetRecorder(), GLANCE_S)
+            except HubUnavailableError:
+                self._glanced = None
+            self._glance_due_s = time.monotonic() + GLANCE_S
+        return self._glanced
 
     def _request(self, command: RecorderCommand, timeout_s: float) -> RecorderState:
         return request(

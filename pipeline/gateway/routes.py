@@ -27,6 +27,7 @@ from pipeline.gateway.access import Access, Permit
 from pipeline.gateway.connection import PacedConnection
 from pipeline.gateway.context import Gateway
 from pipeline.gateway.counters import Count, RefusalError, count_of
+from pipeline.gateway.recorder_line import AWAY as RECORDER_AWAY
 from pipeline.gateway.server_paths import as_told
 from pipeline.gateway.session import serve_client
 from pipeline.gateway.threads import run_in
@@ -190,7 +191,13 @@ class Router:
         }
         faults = "; ".join(f"{name} is not answering" for name, is_up in answering.items() if not is_up)
         states = Counter(report.state for report in events.source_reports(hub.state, hub.reports).values())
-        body = {"status": faults or "ok", "sources": states}
+        body: dict[str, object] = {"status": faults or "ok", "sources": states}
+        # Clients are served without the recorder, so its troubles do not take a gateway out of service.
+        recorder = await run_in(self._threads, self._gateway.recorder.glance)
+        if warnings := recorder.warnings if recorder else (RECORDER_AWAY,):
+            body["warnings"] = [
+                as_told(each, exchange.permit, hub.state.settings.data_dir) for each in warnings
+            ]
         await exchange.respond(
             HTTPStatus.SERVICE_UNAVAILABLE if faults else HTTPStatus.OK, [orjson.dumps(body)]
         )

@@ -99,6 +99,22 @@ def test_zoom_metrics_and_health_describe_a_source(hub, client):
         assert http_get(hub.port, "/healthz").json == {"status": "ok", "sources": {"connected": 1}}
 
 
+def test_health_and_metrics_tell_of_a_frozen_recorder(hub):
+    wait_until(lambda: metric(hub.port, "streamhub_recorder_up") == 1)
+    assert metric(hub.port, "streamhub_history_missed_samples_total") == 0
+    assert metric(hub.port, "streamhub_recording_active") == 0
+    recorder = psutil.Process(hub.pid("recorder"))
+    recorder.suspend()
+    try:
+        wait_until(lambda: metric(hub.port, "streamhub_recorder_up") == 0)
+        health = http_get(hub.port, "/healthz")
+    finally:
+        recorder.resume()
+    assert (health.status, health.json["status"]) == (200, "ok")
+    assert health.json["warnings"] == ["the recorder is not answering; see `streamhub status`"]
+    wait_until(lambda: "warnings" not in http_get(hub.port, "/healthz").json)
+
+
 def test_health_fails_while_control_is_frozen_and_watching_goes_on(hub, client):
     control = psutil.Process(hub.pid("control"))
     control.suspend()
