@@ -114,7 +114,10 @@ def open_for_writing(name: str, data_chunks: int, group: int | None = None) -> t
             os.fchmod(fd, 0o640)
         if os.fstat(fd).st_size == 0:
             os.ftruncate(fd, (FIRST_DATA_CHUNK + data_chunks) * CHUNK_BYTES)
-        os.posix_fallocate(fd, 0, CHUNK_BYTES)
+        try:
+            os.posix_fallocate(fd, 0, CHUNK_BYTES)
+        except OSError as error:
+            raise PipelineError(f"shared memory is full ({error.strerror}); enlarge {DIRECTORY}") from None
         segment = Segment(_LastingSharedMemory(name).buf)
     except BaseException:
         os.close(fd)

@@ -164,6 +164,15 @@ print(*ramp.writer.notes)
     assert "shared memory is full" in result.stdout
 
 
+def test_a_new_segment_in_full_shared_memory_is_refused_with_the_remedy(open_rig, monkeypatch):
+    def no_room(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "posix_fallocate", no_room)
+    with pytest.raises(PipelineError, match=r"shared memory is full .* enlarge /dev/shm"):
+        open_rig()
+
+
 def test_a_successor_keeps_the_history_and_the_outage_is_a_gap(open_ramp):
     first = open_ramp().run(1000)
     first.writer.segment.counters[3] = 7
