@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.archive import rows as r
-from pipeline.archive.description import STRIP_FILE, Lane, SourceName, save
+from pipeline.archive.description import STRIP_FILE, Lane, SignalRecord, SourceName, save
 from pipeline.archive.mending import mend
 from pipeline.archive.names import source_directory, strip_directories, strip_directory
 from pipeline.archive.offers import Locate, Offer, Offers
@@ -19,6 +19,7 @@ from pipeline.archive.slab import Slab, coarse_slab, slab_of_rings
 from pipeline.archive.source_reader import SourceReader
 from pipeline.archive.strip_view import StripView
 from pipeline.archive.strip_writer import SEGMENT_BYTES, StripWriter
+from pipeline.bus.triggers import Era
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.kernels.track import BUCKET_SAMPLES
 from pipeline.store.reader import StoreReader
@@ -56,7 +57,8 @@ class Copier:
 
     `store_id` tells these rings from those of any other run or source. `past` is the source's history, which
     serves what the rings have lost, until the copy has caught up. It must have been
-    made with the same id. `locate` takes the place of the range. After an OSError, call `abandon`.
+    made with the same id. `locate` takes the place of the range, and no epoch later than `era` is
+    copied. After an OSError, call `abandon`.
     """
 
     def __init__(
@@ -71,6 +73,7 @@ class Copier:
         stop_ns: int = ENDLESS_NS,
         locate: Locate | None = None,
         past: SourceReader | None = None,
+        era: Era | None = None,
         keeps_summaries: bool = False,
         segment_bytes: int = SEGMENT_BYTES,
     ) -> None:
@@ -81,15 +84,17 @@ class Copier:
             Counts(),
         )
         self._directory, self._keeps_summaries = source_directory(archive, source.id), keeps_summaries
-        self._offers = Offers(source, store, store_id, names, past)
+        self._offers = Offers(source, store, store_id, names, past, era)
         self._locate = locate or self._in_range
         self._writers: dict[Lane, StripWriter] = {}
         self._cursors: dict[Lane, _Cursor] = {}
+        self._newest: dict[tuple[str, str], tuple[int, _Cursor]] = {}
+        """By store and signal: its samples in earlier generations, and its newest cursor."""
         for strip in SourceReader(self._directory).strips():
             mend(strip)
-            lane = strip.info.lane
             for span in strip.spans:
-                self._cursors[lane] = _Cursor(span.end, strip.info.line_ns, written_end=span.end)
+                cursor = _Cursor(span.end, strip.info.line_ns, written_end=span.end)
+                self._pass_on(strip.info.lane, strip.info.signals, cursor)
         self._last_number = max((int(path.name) for path in strip_directories(self._directory)), default=0)
 
     @property
@@ -142,7 +147,11 @@ class Copier:
         if cursor is None or oldest.span.epoch_ns > cursor.line_ns:
             # Wall time only rises within a strip, so an epoch that overlaps the last starts another.
             self._close(lane)
-            cursor = self._cursors[lane] = _Cursor(oldest.first, oldest.span.last_line_ns)
+            cursor = _Cursor(oldest.first, oldest.span.last_line_ns)
+            unseen = self._pass_on(lane, oldest.signals(), cursor)
+            if unseen and self.stop_ns == ENDLESS_NS:  # A range leaves samples out by design.
+                self.counts.missed += unseen
+                cursor.is_after_overrun = True
         own = [offer for offer in offers if offer.span.epoch_ns <= cursor.line_ns]
         offer = min(own, key=lambda offer: (offer.raw_first, -offer.end))
         if offer.raw_first > cursor.end:
@@ -153,6 +162,15 @@ class Copier:
             cursor.end = self._writers[lane].end_index
         else:  # The oldest samples would go again before they could be copied.
             self._bridge(lane, cursor, oldest, offer.raw_first + 1 + (offer.end - offer.raw_first) // 8)
+
+    def _pass_on(self, lane: Lane, signals: tuple[SignalRecord, ...], cursor: _Cursor) -> int:
+        """Make it the signals' newest. Returns how many samples lie between it and those that were."""
+        self._cursors[lane], unseen = cursor, 0
+        for signal in signals:
+            if found := self._newest.get((lane.store, signal.name)):
+                unseen += max(signal.samples_before + cursor.end - found[0] - found[1].end, 0)
+            self._newest[lane.store, signal.name] = signal.samples_before, cursor
+        return unseen
 
     def _bridge(self, lane: Lane, cursor: _Cursor, offer: Offer, end: int) -> None:
         """Over samples that nothing has raw any more."""

@@ -60,6 +60,8 @@ class SignalRecord(Stored):
     quantised: tuple[int, int, float, float] | None = None
     range: tuple[float, float] = (0.0, 0.0)
     matrix: str = ""
+    samples_before: int = 0
+    """In the store's earlier generations."""
 
 
 class Lane(NamedTuple):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from pipeline.archive.description import Lane, SignalRecord, SourceName, StripInfo
 from pipeline.archive.source_reader import SourceReader
 from pipeline.archive.strip_view import StripView
+from pipeline.bus.triggers import Era
 from pipeline.store.reader import StoreReader
 from pipeline.store.spans import Span, pieces_of
 from pipeline.store.track_view import TrackView
@@ -30,6 +31,11 @@ class Offer(NamedTuple):
     """From `first` to `end`."""
     end: int
 
+    def signals(self) -> tuple[SignalRecord, ...]:
+        view = self.span.view
+        records = view.info.signals if isinstance(view, StripView) else _records(view)
+        return tuple(records[column] for column in self.columns)
+
 
 class Offers:
     def __init__(
@@ -39,6 +45,7 @@ class Offers:
         store_id: str,
         names: Collection[str] | None,
         past: SourceReader | None,
+        era: Era | None,
     ) -> None:
         self._source, self._store, self._store_id, self._names, self.past = (
             source,
@@ -47,6 +54,7 @@ class Offers:
             names,
             past,
         )
+        self._era = era
         self._finished: set[int] = set()
         self.looks_back = True
         """Whether holds and the history are asked too."""
@@ -58,7 +66,7 @@ class Offers:
         # Found before the last look at the others, which are therefore complete.
         newest, found = self._store.newest(), defaultdict[int, dict[Lane, list[Offer]]](dict)
         older = {each.origin for each in self._store.generations() if newest and each.origin < newest.serial}
-        pieces = list(self._pieces())
+        pieces = [(lane, span) for lane, span in self._pieces() if not self._is_too_new(lane, span)]
         begun = [span for _, span in pieces if span.start_ns <= range_ns[0]]
         places = [
             (lane, span, place)
@@ -85,10 +93,9 @@ class Offers:
 
     def describe(self, lane: Lane, offer: Offer, first_index: int, *, is_after_overrun: bool) -> StripInfo:
         view = offer.span.view
-        signals = view.info.signals if isinstance(view, StripView) else _records(view)
         return StripInfo(
             source=self._source,
-            signals=tuple(signals[column] for column in offer.columns),
+            signals=offer.signals(),
             elements=view.plan.elements,
             first_index=first_index,
             store=lane.store,
@@ -99,6 +106,11 @@ class Offers:
             epoch_ns=offer.span.epoch_ns,
             line_ns=offer.span.last_line_ns,
         )
+
+    def _is_too_new(self, lane: Lane, span: Span) -> bool:
+        if self._era is None or lane.store != self._store_id or lane.generation < self._era.generation:
+            return False
+        return lane.generation > self._era.generation or span.epoch_ns > self._era.lines_ns[lane.track]
 
     def _pieces(self) -> Iterator[tuple[Lane, Span]]:
         for generation in self._store.generations():
@@ -140,7 +152,7 @@ def _within_raw_edges(
 
 def _records(view: object) -> tuple[SignalRecord, ...]:
     assert isinstance(view, TrackView)
-    payload = view.generation.catalog.config_payload
+    payload, before = view.generation.catalog.config_payload, dict(view.generation.catalog.samples_before)
     sent = decode_config(payload).signals if payload else ()
     ranges = {each.name: (each.range_min, each.range_max) for each in sent}
     return tuple(
@@ -156,6 +168,7 @@ def _records(view: object) -> tuple[SignalRecord, ...]:
                 "quantised": signal.quantised,
                 "range": ranges.get(signal.matrix or signal.name, (0, 0)),
                 "matrix": signal.matrix,
+                "samples_before": before.get(signal.name, 0),
             }
         )
         for signal in view.plan.signals

@@ -208,10 +208,20 @@ class GetCaptures(Message):
     after_number: int
 
 
+class Era(Model):
+    """How far a source had got. An epoch that begins later may overlap a capture, but is no part of it."""
+
+    generation: int
+    lines_ns: tuple[int, ...]
+    """For each track, where its newest epoch began on its clock's line."""
+
+
 class TakenCapture(Model):
     capture: CaptureInfo
     settings: TriggerSettings
     """As they were when it fired."""
+    eras: dict[str, Era] = {}  # noqa: RUF012 (pydantic copies defaults)
+    """By source id, when each was collected."""
 
 
 class TakenCaptures(Message):

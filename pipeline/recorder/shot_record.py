@@ -47,6 +47,8 @@ class ShotRecord(_Tolerant):
     """The fields that docs/trigger.md lists."""
     run_id: str = ""
     """The run of the hub in which the capture has its number."""
+    eras: dict[str, Any] = {}
+    """By source id, the newest epoch that it may have. They mean something only in that run."""
     size_bytes: int = 0
 
     def info(self, path: Path, state: Literal["writing", "kept"], notes: tuple[str, ...]) -> ShotInfo:

@@ -12,6 +12,7 @@ from pipeline.archive.description import MANIFEST_FILE
 from pipeline.archive.names import SAMPLES, source_directory
 from pipeline.archive.source_reader import SourceReader
 from pipeline.bus.messages import Source
+from pipeline.bus.triggers import Era
 from pipeline.errors import PipelineError
 from pipeline.recorder import disk
 from pipeline.recorder.context import Context
@@ -77,6 +78,7 @@ class ShotWriter:
         capture, hub = shot.info.capture, self._hub
         if source.id not in capture.source_ids:
             return None
+        era = shot.record.eras.get(source.id) if shot.record.run_id == self._context.run_id else None
         return Copier(
             shot.draft,
             name_of(source),
@@ -85,6 +87,7 @@ class ShotWriter:
             start_ns=capture.start_ns,
             stop_ns=capture.stop_ns,
             past=hub.disk(source.id),
+            era=Era.model_validate(era) if era else None,
             keeps_summaries=True,
         )
 

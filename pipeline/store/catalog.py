@@ -64,6 +64,8 @@ class Catalog:
     """In a hold, the serial of the generation whose chunks it shares."""
     hold: str = ""
     held_ns: tuple[int, int] = (0, 0)
+    samples_before: tuple[tuple[str, int], ...] = ()
+    """How many each signal had in earlier generations, so that a reader can count those that it never saw."""
 
     @property
     def clock_count(self) -> int:

@@ -31,6 +31,7 @@ from pipeline.store.kernels.trim import trim_to_allowance, trim_track
 from pipeline.store.retention import Floats, Wishes
 
 NO_TIME_LIMIT = 2**62
+MAX_DROPPED_SIGNALS = 256
 _TIMES = slice(BLOCKS, STAMPS + 1)
 
 
@@ -74,6 +75,16 @@ class Rings:
             for number, first_row, end_row in self.series[["number", "first_row", "end_row"]].tolist()
         ]
         return np.concatenate([np.empty(0, np.int64), *listed])
+
+    def sample_totals(self) -> tuple[tuple[str, int], ...]:
+        """Of each signal, in this generation and all before it. Those last seen longest ago are forgotten."""
+        catalog = self.generation.catalog
+        totals = dict(catalog.samples_before)
+        for plan, layout in zip(catalog.tracks, self.generation.layout.tracks, strict=True):
+            count = int(self.series["end_row"][layout.series][FIRST_BANK])
+            for signal in plan.signals:
+                totals[signal.name] = totals.pop(signal.name, 0) + count
+        return tuple(totals.items())[-len(catalog.places) - MAX_DROPPED_SIGNALS :]
 
     def owe(self, chunks: Int64s | int) -> None:
         """Promise each series so many chunks from the pool."""

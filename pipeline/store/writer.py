@@ -6,6 +6,7 @@ import math
 import os
 import time
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
@@ -58,6 +59,7 @@ class StoreWriter:
         self._peak_bytes_per_s = 0.0
         self._tidied_s, self._tidied_bytes = 0.0, 0
         self._earlier_streamed_s = 0.0
+        self._sample_totals = self._frozen[-1].sample_totals() if self._frozen else ()
 
     @property
     def used_bytes(self) -> int:
@@ -87,8 +89,9 @@ class StoreWriter:
 
     def open_generation(self, tracks: tuple[TrackPlan, ...], config_payload: bytes) -> Rings:
         """Freeze the live generation and start another. Raises NoRoomError, having set `wanted_bytes`."""
-        catalog = Catalog(tracks, config_payload, self._max_chunks, "config" if self.live else "outage")
+        cause: Literal["config", "outage"] = "config" if self.live else "outage"
         self.freeze()
+        catalog = Catalog(tracks, config_payload, self._max_chunks, cause, samples_before=self._sample_totals)
         self._is_stocked_up = False
         shapes = Layout(catalog).shapes
         least_chunks = int(shapes["least_chunks"].sum()) + metadata_chunks(catalog)
@@ -116,6 +119,7 @@ class StoreWriter:
         if self.live:
             self.live.commit()
             self.live.owe(0)
+            self._sample_totals = self.live.sample_totals()
             self.live.frozen_at_s = self._earlier_streamed_s = self._streamed_s
             self.live, self.low_water_chunks = None, -1
             self._shelf.announce(live_serial=0)

@@ -107,7 +107,7 @@ class Engine:
 
     def captures(self, after_number: int) -> TakenCaptures:
         held = (
-            TakenCapture(capture=machine.last_capture, settings=machine.held.settings)
+            machine.held.taken_as(machine.last_capture)
             for machine in self._machines.values()
             if machine.held and machine.last_capture
         )
@@ -169,9 +169,9 @@ class Engine:
 
     def _land(self, name: str, machine: Machine, now_ns: int) -> None:
         self._run.last_number += 1
-        settings = machine.flights[0].settings
+        flight = machine.flights[0]
         capture = machine.land(name, self._run.last_number)
-        self._taken.append(TakenCapture(capture=capture, settings=settings))
+        self._taken.append(flight.taken_as(capture))
         self._recent.append((now_ns, capture))
         self._journal.capture(capture, self._hub.state.sources)
         self._announce(now_ns, always=True, landed=capture)

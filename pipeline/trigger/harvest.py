@@ -10,7 +10,7 @@ from pipeline.bus.triggers import Hold, Missing
 from pipeline.store.history import SignalHistory
 from pipeline.trigger.backing import can_hold, is_backed
 from pipeline.trigger.machine import Flight, Machine, Part
-from pipeline.trigger.survey import STALL_NS, Progress, Size, data_tracks, rounding_bytes, sizes
+from pipeline.trigger.survey import STALL_NS, Progress, Size, data_tracks, era_of, rounding_bytes, sizes
 
 LONGEST_LAG_NS = 10_000_000_000
 """A source that is further behind the trigger's own is not waited for."""
@@ -118,7 +118,7 @@ class Harvest:
         self._parts_left -= 1
         store = self._progress[source.number].store
         found = list(sizes(store, flight.start_ns, flight.stop_ns))
-        part = Part(source_id=source.id, missing=self._missing(flight, source, cause))
+        part = Part(source_id=source.id, missing=self._missing(flight, source, cause), era=era_of(store))
         part.has_samples = any(size.samples for size in found)
         if not part.has_samples:
             return part

@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from pipeline.bus.triggers import CaptureInfo, Hold, Missing, Phase, TriggerSettings
+from pipeline.bus.triggers import CaptureInfo, Era, Hold, Missing, Phase, TakenCapture, TriggerSettings
 from pipeline.native.records import Int64s
 
 LONG_AGO_NS = -(2**62)
@@ -35,6 +35,7 @@ class Part(BaseModel):
     """Whether it is whole only with the history."""
     hold: Hold | None = None
     held_bytes: int = 0
+    era: Era | None = None
 
 
 class Flight(BaseModel):
@@ -61,6 +62,10 @@ class Flight(BaseModel):
     @property
     def stop_ns(self) -> int:
         return self.time_ns + self.post_ns
+
+    def taken_as(self, capture: CaptureInfo) -> TakenCapture:
+        eras = {part.source_id: part.era for part in self.parts.values() if part.era}
+        return TakenCapture(capture=capture, settings=self.settings, eras=eras)
 
 
 class Machine(BaseModel):

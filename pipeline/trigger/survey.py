@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from pipeline.bus.triggers import Era
 from pipeline.store.catalog import TrackPlan
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.generation import Generation
@@ -59,6 +60,21 @@ def newest_ns(view: TrackView) -> int:
     clock = view.clock_map()
     place = view.locate(*clock.line_range(clock.pieces[-1]), view.sample_count) if clock.pieces else None
     return clock.wall(place.last_ns) if place else -ENDLESS_NS
+
+
+def era_of(store: StoreReader) -> Era | None:
+    if (generation := store.newest()) is None:
+        return None
+    with suppress(GoneError):
+        tracks = generation.catalog.tracks
+        views = {plan.clock: number for number, plan in enumerate(tracks)}
+        clocks = {clock: TrackView(generation, number).clock_map() for clock, number in views.items()}
+        lines_ns = {
+            n: each.line_range(each.pieces[-1])[0] if each.pieces else -ENDLESS_NS
+            for n, each in clocks.items()
+        }
+        return Era(generation=generation.serial, lines_ns=tuple(lines_ns[plan.clock] for plan in tracks))
+    return None
 
 
 def oldest_raw_ns(store: StoreReader, name: str) -> int:

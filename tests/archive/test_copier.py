@@ -6,6 +6,8 @@ from pipeline.archive.rows import GAP
 from pipeline.store.kernels.knots import OVERLAPPING_EPOCH
 from pipeline.store.kernels.track import LOSS
 from pipeline.store.results import Gap
+from pipeline.store.writer import MAX_FROZEN
+from pipeline.trigger.survey import era_of
 from tests.store.rig import EVERYTHING, MIB, assert_ramp, time_of, track
 
 SHORT = {"allowance_bytes": 8 * MIB, "window_s": 0.001, "signal_bytes": 400_000}
@@ -34,6 +36,37 @@ def test_a_lapped_copy_records_the_gap(open_ramp, disk_of):
     gap = Gap(time_of(49_999), time_of(oldest), "overrun")
     assert trace.gaps == disk.history().envelope(*EVERYTHING, 100).gaps == (gap,)
     assert disk.copier.counts.missed == oldest - 50_000 > 0
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_generations_that_went_unseen_are_counted_and_marked(open_rig, disk_of, is_killed):
+    rig = open_rig().configure(track({"v": "i4", "w": "i4"}))
+    rig.write(np.arange(100))
+    disk = disk_of(rig, names={"v"}).catch_up()
+    rig.write(np.arange(100, 150))
+    rig.configure(track({"w": "i4"})).write(np.arange(7))
+    for first in range(150, 150 + 10 * (MAX_FROZEN + 4), 10):
+        rig.configure(track({"v": "i4"})).write(np.arange(first, first + 10))
+    if is_killed:
+        disk.crash()
+    oldest = int(rig.history().read(*EVERYTHING).values[0])
+    trace = disk.close().history().read(*EVERYTHING)
+    assert trace.values.tolist() == [*range(100), *range(oldest, first + 10)]
+    assert (trace.gaps[0].cause, disk.copier.counts.missed) == ("overrun", oldest - 100)
+    assert oldest > 150
+
+
+def test_an_epoch_that_went_unseen_is_counted_though_another_overlaps_it(open_rig, disk_of):
+    rig = open_rig(**SHORT).configure(track({"v": "i4"}))
+    rig.write(np.arange(100))
+    disk = disk_of(rig).catch_up()
+    rig.write(np.arange(100, 5000))
+    rig.restart(-2_000_000)
+    for first in range(5000, 3_005_000, 50_000):
+        rig.write(np.arange(first, first + 50_000), step_ns=10**7)  # So that even its summaries expire.
+    trace = disk.close().history().read(*EVERYTHING)
+    assert [gap.cause for gap in trace.gaps] == ["overrun"]
+    assert disk.copier.counts.missed == 3_005_000 - len(trace)
 
 
 def test_the_history_serves_what_the_rings_have_lost(open_ramp, disk_of):
@@ -121,6 +154,23 @@ def test_a_range_has_nothing_of_an_epoch_that_is_hidden_there(open_rig, disk_of,
     assert (trace.values.tolist(), trace.gaps) == ([1] * 1000, ())
     # A capture that the later epoch has not reached is still worth keeping.
     assert len(disk_of(rig, "ahead", start_ns=time_of(8000)).close().history().read(*EVERYTHING)) == 1000
+
+
+@pytest.mark.parametrize("is_new_config", [False, True])
+def test_a_capture_has_nothing_of_an_epoch_that_came_after_it(open_rig, disk_of, is_new_config):
+    rig = open_rig().configure(track({"v": "i4"}))
+    rig.write(np.full(9000, -1))
+    rig.restart(-8_500_000)
+    rig.write(np.zeros(8500))
+    era = era_of(rig.reader)
+    if is_new_config:
+        rig.add_knot(OVERLAPPING_EPOCH, -7_999_500)
+        rig.configure(rig.plan)
+    else:
+        rig.restart(-7_999_500)
+    rig.write(np.ones(3000))
+    shot = disk_of(rig, start_ns=time_of(2000), stop_ns=time_of(3000), era=era).close()
+    assert shot.history().read(*EVERYTHING).values.tolist() == [0] * 1001
 
 
 def test_a_copy_that_starts_at_a_gap_leaves_it_in_the_history(open_ramp, disk_of):

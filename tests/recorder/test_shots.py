@@ -38,6 +38,26 @@ def all_kept(shots, count):
     return shots.list()
 
 
+def test_a_shot_is_of_its_own_run_though_a_later_one_overlaps_it(client, shots):
+    def race(level):
+        """Ten minutes of a simulation, at once."""
+        for update in range(600):
+            simulation.send(
+                {"Time": update * 10**9, "v": np.full(10, level + update)}, time_ns=(update + 1) * 10**9
+            )
+        wait_until(lambda: level + 599 in client.latest("simulation:v", 1).values)
+
+    with Producer(burst("int32", samples=10, rate_hz=10)) as simulation:
+        simulation.join(client, "simulation")
+        trigger = client.trigger().set("simulation:v", threshold=300, window_s=5, mode="single").arm()
+        race(0)
+        captured = trigger.wait(20, ["simulation:v"])["simulation:v"].values
+        race(1000)
+        kept = stored(shots.keep().path, "simulation:v").values
+        client.remove_source("simulation")
+    assert kept.tolist() == captured.tolist() == np.repeat(range(299, 305), 10)[:51].tolist()
+
+
 def test_a_capture_is_kept_with_the_settings_that_it_was_taken_with(client, rig, shots):
     with pytest.raises(PipelineError, match="has no capture to keep"):
         shots.keep()
