@@ -65,6 +65,6 @@ bundle:
 	rm -rf dist/bundle
 	$(PYTHON) -m venv --clear dist/.builder
 	dist/.builder/bin/python -m pip wheel --progress-bar off --constraint requirements.lock \
-		--wheel-dir dist/bundle ".[$(EXTRAS)]"
+		--wheel-dir dist/bundle ".$(if $(EXTRAS),[$(EXTRAS)])"
 	rm -rf dist/.builder
 	cp -r README.md docs dist/bundle

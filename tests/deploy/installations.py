@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,8 +31,7 @@ from tests.support.waiting import wait_until
 
 START_TIMEOUT_S = 1800
 """A first start compiles the kernels."""
-NO_INDEX = ("unshare", "--map-current-user", "--net")
-"""With no network at all. `Installation.from_bundle` also hides pip's settings, which may name folders."""
+OFFLINE = ("unshare", "--map-current-user", "--net")
 
 
 class User:
@@ -114,9 +114,10 @@ class Installation:
 
     def from_bundle(self) -> None:
         """With no network. It runs the demo, and then the commands of the unit that it installed."""
+        # pip's own settings may name folders of wheels, which would make up for one that the bundle lacks.
         hidden = {name: "" for name in self.user.variables if name.startswith("PIP_")}
         options = hidden | {"PIP_CONFIG_FILE": os.devnull}
-        self._follow("--no-index", *NO_INDEX, cwd=self.clone / "dist", **options)
+        self._follow("--no-index", *OFFLINE, cwd=self.clone / "dist", **options)
         unit = Unit(self.prefix / "share/streamhub/streamhub.service", self.places)
         (self.work / "hub.cfg").write_text(f"Hub = {{ WSPort = {self.port} }}")
         with self._read_only():
@@ -203,36 +204,39 @@ class Installation:
 WAYS = {"wheel": Installation.from_wheel, "git": Installation.from_git, "bundle": Installation.from_bundle}
 
 
-def try_python(python: Path, ways: list[str], cache: Path | None) -> None:
+def try_python(python: Path, ways: list[str], cache: Path | None) -> bool:
+    """A way that fails does not stop the others, since the compiling would have been for nothing."""
+    all_work = True
     with tempfile.TemporaryDirectory(prefix="streamhub-installations-") as home:
         clone = Path(home, "clone")
         subprocess.run(["git", "clone", "--quiet", "--no-local", "--depth=1", ROOT, clone], check=True)
         user = User(Path(home), cache)
         version = user.run(python, "--version").strip()
+        commit = user.run("git", "rev-parse", "--short", "HEAD", cwd=clone).strip()
         user.run("make", "bundle", f"PYTHON={python}", cwd=clone)
         for way in ways:
-            started_s = time.monotonic()
-            installation = Installation(user, python, clone, way)
-            WAYS[way](installation)
-            print(f"{version}, {way}: ok in {time.monotonic() - started_s:.0f} s", flush=True)
-            shutil.rmtree(installation.work)
+            started_s, verdict = time.monotonic(), "ok"
+            try:
+                WAYS[way](Installation(user, python, clone, way))
+            except Exception:
+                traceback.print_exc()
+                all_work, verdict = False, "FAILED"
+            print(
+                f"{commit}, {version}, {way}: {verdict} in {time.monotonic() - started_s:.0f} s", flush=True
+            )
+    return all_work
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("pythons", nargs="+", metavar="PYTHON")
     parser.add_argument("--way", choices=WAYS, action="append", help="only this one; may be repeated")
-    parser.add_argument(
-        "--cache", type=Path, help="a new folder that keeps kernels and downloads for later runs"
-    )
+    parser.add_argument("--cache", type=Path, help="a new folder, to keep kernels and downloads between runs")
     arguments = parser.parse_args()
-    for name in arguments.pythons:
-        python = shutil.which(name) or parser.error(f"{name} is no program")
-        try_python(
-            Path(python).absolute(),
-            arguments.way or list(WAYS),
-            arguments.cache and arguments.cache.absolute(),
-        )
+    pythons = [shutil.which(name) or parser.error(f"{name} is no program") for name in arguments.pythons]
+    ways, cache = arguments.way or list(WAYS), arguments.cache and arguments.cache.absolute()
+    verdicts = [try_python(Path(python).absolute(), ways, cache) for python in pythons]
+    sys.exit(not all(verdicts))
 
 
 if __name__ == "__main__":
