@@ -19,18 +19,24 @@ BENCHMARKS = (
     "recorder",
     "recording",
     "export",
+    "faults",
+    "soak",
 )
+ONLY_BY_NAME = ("soak",)
+"""It takes half an hour."""
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 FIGURES = PAGE.with_suffix(".json")
 
 parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}; by default all")
+parser.add_argument(
+    "names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}; by default all but soak"
+)
 parser.add_argument("--write", action="store_true", help="replace their figures in docs/performance.md")
 arguments = parser.parse_args()
 if unknown := [name for name in arguments.names if name not in BENCHMARKS]:
     parser.error(f"there is no benchmark {unknown[0]!r}; there are {', '.join(BENCHMARKS)}")
 all_hold = True
-for name in arguments.names or BENCHMARKS:
+for name in arguments.names or [each for each in BENCHMARKS if each not in ONLY_BY_NAME]:
     started_s = time.monotonic()
     run = run_benchmark(f"bench.{name}")
     outcome = f"FAILED ({run.failure}) after" if run.failure else "took"

@@ -1,0 +1,150 @@
+"""A UDPS producer that streams the known sequence, misbehaves on request, and keeps the ledger."""
+
+from __future__ import annotations
+
+import random
+import socket
+import struct
+import threading
+import time
+from contextlib import suppress
+
+import numpy as np
+
+from bench.faults.ledger import STEP_NS, UPDATE_NS, UPDATE_SAMPLES, Ledger
+from pipeline.producer.encoding import Encoder
+from pipeline.producer.signals import Signal
+from pipeline.wire import udps
+from pipeline.wire.udps import PacketType, PublishMode
+
+SIGNAL = "Count"
+MUDDLED_SHARE = 0.2
+MAX_HELD_DATAGRAMS = 32
+UDP_SEGMENT = 103
+
+
+def now_ns() -> int:
+    return time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+
+
+class Producer:
+    """It has one client, the last to CONNECT. Samples that are due while it has none are sent to nobody."""
+
+    def __init__(self, label: str, seed: int, wall_offset_ns: int) -> None:
+        self._socket = socket.socket(type=socket.SOCK_DGRAM)
+        self._socket.bind(("127.0.0.1", 0))
+        self.addr = f"127.0.0.1:{self._socket.getsockname()[1]}"
+        self._dice, self._origin_ns = random.Random(seed), now_ns()
+        self.ledger = Ledger(label, self._origin_ns + wall_offset_ns)
+        self.connections: list[int] = []
+        """For each CONNECT, the first sample that was sent after its answer."""
+        self.repeats = self.reorders = False
+        self._client: tuple[str, int] | None = None
+        self._next = self._counter = self._configs = self._drops = self._deaf_until = 0
+        self._held: list[bytes] = []
+        self._configure()
+        self._lock, self._stopping = threading.Lock(), threading.Event()
+        self._thread = threading.Thread(target=self._stream, daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._stopping.set()
+        self._thread.join()
+        self._socket.close()
+
+    def drop(self, updates: int) -> int:
+        """Each loses one or all of its datagrams. Like the next three, returns the first sample affected."""
+        with self._lock:
+            self._flush()
+            self._drops = updates
+            return self._next
+
+    def restart(self, *, away_s: float | None = None) -> int:
+        """The clock and the counter begin again. One that has been away is a new process, with no client."""
+        with self._lock:
+            self._flush()
+            self.ledger.epochs.append(self._next)
+            self._counter = 0
+            if away_s is not None:
+                self._client, self._deaf_until = None, self._next + round(away_s * 1e9 / STEP_NS)
+            return self._next
+
+    def reconfigure(self, *, is_announced: bool = True) -> int:
+        with self._lock:
+            self._flush()
+            self._configure()
+            if is_announced:
+                self._send(self._config)
+            return self._next
+
+    def flood(self, size_bytes: int) -> int:
+        """Send junk, of falling sizes so that it leaves no room in a buffer that it fills."""
+        with self._lock:
+            self._flush()
+            self._send([bytes(60_000)] * (size_bytes // 60_000) + [bytes(1)] * 200)
+            return self._next
+
+    def _configure(self) -> None:
+        count = Signal(
+            SIGNAL, "uint32", UPDATE_SAMPLES, time_mode="first", rate_hz=1e9 / STEP_NS, time_signal="Time"
+        )
+        # Before the sequence, so that DATA read by the wrong CONFIG could not pass for right.
+        self._extras = {f"Extra{number}": number for number in range(self._configs % 3)}
+        signals = [Signal("Time", "uint64"), *(Signal(name, "int16") for name in self._extras), count]
+        self._encoder = Encoder(signals, PublishMode.STRICT)
+        payload = udps.encode_config(self._encoder.config)
+        self._config = udps.fragment(PacketType.CONFIG, self._configs, payload)
+        self._configs += 1
+
+    def _stream(self) -> None:
+        while not self._stopping.wait((self._origin_ns + self._next * STEP_NS + UPDATE_NS - now_ns()) / 1e9):
+            with self._lock:
+                self._answer()
+                self._send_update()
+
+    def _answer(self) -> None:
+        with suppress(BlockingIOError):
+            while True:
+                header, sender = self._socket.recvfrom(udps.HEADER_BYTES, socket.MSG_DONTWAIT)
+                if udps.HEADER.unpack(header)[1] == PacketType.CONNECT and self._next >= self._deaf_until:
+                    self._flush()
+                    self._client = sender
+                    self._send(self._config)
+                    self.connections.append(self._next)
+
+    def _send_update(self) -> None:
+        first_ns = (self._next - self.ledger.epochs[-1]) * STEP_NS
+        values = {"Time": first_ns, SIGNAL: np.arange(self._next, self._next + UPDATE_SAMPLES, dtype="u4")}
+        payload = self._encoder.payload(first_ns + UPDATE_NS, [self._encoder.cycle(values | self._extras)])
+        half_bytes = udps.HEADER_BYTES + len(payload) // 2
+        datagrams = udps.fragment(PacketType.DATA, self._counter, payload, half_bytes)
+        self._next, self._counter = self._next + UPDATE_SAMPLES, self._counter + 1
+        if self._drops:
+            self._drops -= 1
+            datagrams = self._dice.sample(datagrams, self._dice.randrange(len(datagrams)))
+        if self.repeats and self._dice.random() < MUDDLED_SHARE:
+            datagrams += datagrams[: self._dice.randint(1, 2)]
+        self._held += datagrams
+        if not (
+            self.reorders and self._dice.random() < MUDDLED_SHARE and len(self._held) < MAX_HELD_DATAGRAMS
+        ):
+            self._flush()
+
+    def _flush(self) -> None:
+        ledger, first = self.ledger, self.ledger.sent
+        if first == self._next:
+            return
+        if self.reorders:
+            self._dice.shuffle(self._held)
+        ledger.sent = self._next
+        if self._client and self._held:
+            # In one call, which Linux cuts up. A sender that lost its core between two datagrams could
+            # outlast the hub's 50 ms of waiting for the second, and cause a loss that nobody injected.
+            size = socket.SOL_UDP, UDP_SEGMENT, struct.pack("H", len(self._held[0]))
+            self._socket.sendmsg(self._held, [size], 0, self._client)
+        self._held = []
+        ledger.latest_ns = max(ledger.latest_ns, now_ns() - self._origin_ns - first * STEP_NS - UPDATE_NS)
+
+    def _send(self, datagrams: list[bytes]) -> None:
+        for datagram in datagrams if self._client else ():
+            self._socket.sendto(datagram, self._client)
