@@ -56,9 +56,8 @@ class Copier:
     """One source into one archive. It goes on from what the archive has, so a successor repeats nothing.
 
     `store_id` tells these rings from those of any other run or source. `past` is the source's history, which
-    serves what the rings have lost, until the copy has caught up. It must have been
-    made with the same id. `locate` takes the place of the range, and no epoch later than `era` is
-    copied. After an OSError, call `abandon`.
+    serves what the rings have lost. It must have been made with the same id. `locate` takes the place of the
+    range, and no epoch later than `era` is copied. After an OSError, call `abandon`.
     """
 
     def __init__(
@@ -145,32 +144,46 @@ class Copier:
         oldest = min(offers, key=lambda offer: offer.first)
         cursor = self._cursors.get(lane)
         if cursor is None or oldest.span.epoch_ns > cursor.line_ns:
+            if unseen := self._unseen(lane, oldest):
+                self._try_the_past()
             # Wall time only rises within a strip, so an epoch that overlaps the last starts another.
             self._close(lane)
             cursor = _Cursor(oldest.first, oldest.span.last_line_ns)
-            unseen = self._pass_on(lane, oldest.signals(), cursor)
+            self._pass_on(lane, oldest.signals(), cursor)
             if unseen and self.stop_ns == ENDLESS_NS:  # A range leaves samples out by design.
                 self.counts.missed += unseen
                 cursor.is_after_overrun = True
         own = [offer for offer in offers if offer.span.epoch_ns <= cursor.line_ns]
-        offer = min(own, key=lambda offer: (offer.raw_first, -offer.end))
-        if offer.raw_first > cursor.end:
+        own.sort(key=lambda offer: (offer.raw_first, -offer.end))
+        for offer in own:
+            if offer.raw_first <= cursor.end and (slab := _raw_slab(offer)):
+                self._write(lane, cursor, offer, slab)
+                self.counts.written += (self._writers[lane].end_index - cursor.end) * len(offer.columns)
+                cursor.end = self._writers[lane].end_index
+                return
+        self._try_the_past()
+        if (offer := own[0]).raw_first > cursor.end:
             self._bridge(lane, cursor, oldest, offer.raw_first)
-        elif slab := _raw_slab(offer):
-            self._write(lane, cursor, offer, slab)
-            self.counts.written += (self._writers[lane].end_index - cursor.end) * len(offer.columns)
-            cursor.end = self._writers[lane].end_index
         else:  # The oldest samples would go again before they could be copied.
             self._bridge(lane, cursor, oldest, offer.raw_first + 1 + (offer.end - offer.raw_first) // 8)
 
-    def _pass_on(self, lane: Lane, signals: tuple[SignalRecord, ...], cursor: _Cursor) -> int:
-        """Make it the signals' newest. Returns how many samples lie between it and those that were."""
-        self._cursors[lane], unseen = cursor, 0
-        for signal in signals:
-            if found := self._newest.get((lane.store, signal.name)):
-                unseen += max(signal.samples_before + cursor.end - found[0] - found[1].end, 0)
-            self._newest[lane.store, signal.name] = signal.samples_before, cursor
-        return unseen
+    def _try_the_past(self) -> None:
+        """Before any sample is given up. A copy that had caught up has asked only the rings."""
+        if self._offers.past and not self._offers.looks_back:
+            self._offers.look_back_again(self._cursors)
+            raise GoneError
+
+    def _unseen(self, lane: Lane, offer: Offer) -> int:
+        """How many samples lie between an offer and its signals' newest cursors."""
+        return sum(
+            max(signal.samples_before + offer.first - found[0] - found[1].end, 0)
+            for signal in offer.signals()
+            if (found := self._newest.get((lane.store, signal.name)))
+        )
+
+    def _pass_on(self, lane: Lane, signals: tuple[SignalRecord, ...], cursor: _Cursor) -> None:
+        self._cursors[lane] = cursor
+        self._newest |= {(lane.store, signal.name): (signal.samples_before, cursor) for signal in signals}
 
     def _bridge(self, lane: Lane, cursor: _Cursor, offer: Offer, end: int) -> None:
         """Over samples that nothing has raw any more."""

@@ -58,6 +58,14 @@ class Offers:
         self._finished: set[int] = set()
         self.looks_back = True
         """Whether holds and the history are asked too."""
+        self._from_generation: int | None = None
+
+    def look_back_again(self, begun: Collection[Lane]) -> None:
+        """No further than the newest generation that has been begun, since strips must stay in order."""
+        self.looks_back = True
+        self._from_generation = max(
+            (lane.generation for lane in begun if lane.store == self._store_id), default=0
+        )
 
     def generations(
         self, locate: Locate, range_ns: tuple[int, int], done: Mapping[Lane, int]
@@ -66,7 +74,11 @@ class Offers:
         # Found before the last look at the others, which are therefore complete.
         newest, found = self._store.newest(), defaultdict[int, dict[Lane, list[Offer]]](dict)
         older = {each.origin for each in self._store.generations() if newest and each.origin < newest.serial}
-        pieces = [(lane, span) for lane, span in self._pieces() if not self._is_too_new(lane, span)]
+        pieces = [
+            (lane, span)
+            for lane, span in self._pieces()
+            if not self._is_too_old(lane) and not self._is_too_new(lane, span)
+        ]
         begun = [span for _, span in pieces if span.start_ns <= range_ns[0]]
         places = [
             (lane, span, place)
@@ -106,6 +118,11 @@ class Offers:
             epoch_ns=offer.span.epoch_ns,
             line_ns=offer.span.last_line_ns,
         )
+
+    def _is_too_old(self, lane: Lane) -> bool:
+        if self._from_generation is None:
+            return False
+        return lane.store != self._store_id or lane.generation < self._from_generation
 
     def _is_too_new(self, lane: Lane, span: Span) -> bool:
         if self._era is None or lane.store != self._store_id or lane.generation < self._era.generation:

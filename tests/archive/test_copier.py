@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
+from pipeline.archive import copier
 from pipeline.archive.names import LEVELS, SAMPLES
 from pipeline.archive.rows import GAP
+from pipeline.archive.slab import slab_of_rings
 from pipeline.store.kernels.knots import OVERLAPPING_EPOCH
 from pipeline.store.kernels.track import LOSS
 from pipeline.store.results import Gap
@@ -82,6 +84,34 @@ def test_the_history_serves_what_the_rings_have_lost(open_ramp, disk_of):
     assert_ramp(trace, 777, 3_020_000)
     assert not trace.gaps
     assert copy.history().measure(*EVERYTHING).mean == (777 + 3_019_999) / 2
+
+
+@pytest.mark.parametrize("new_configs", [0, MAX_FROZEN + 2])
+def test_a_copy_that_had_caught_up_and_is_lapped_goes_back_to_the_history(open_ramp, disk_of, new_configs):
+    ramp = open_ramp(**SHORT).run(1000)
+    history = disk_of(ramp, "history")
+    copy = disk_of(ramp, past=history.reader).catch_up()
+    for number in range(80):
+        ramp.run(5000)
+        history.catch_up(number)
+        if number < new_configs:
+            ramp.configure(track({"v": "i4"}))
+    assert ramp.history().read(*EVERYTHING).values[0] > 10_000
+    assert_ramp(copy.close().history().read(*EVERYTHING), 0, 401_000)
+    assert copy.copier.counts.missed == 0
+
+
+def test_the_history_serves_what_is_overwritten_between_a_look_and_a_read(open_ramp, disk_of, monkeypatch):
+    ramp = open_ramp(**SHORT).run(50_000)
+    history = disk_of(ramp, "history").close()
+
+    def overtaken(*arguments):
+        ramp.run(1_000_000)
+        return slab_of_rings(*arguments)
+
+    monkeypatch.setattr(copier, "slab_of_rings", overtaken)
+    shot = disk_of(ramp, start_ns=time_of(777), stop_ns=time_of(9999), past=history.reader).close()
+    assert_ramp(shot.history().read(*EVERYTHING), 777, 10_000)
 
 
 def test_the_rings_summaries_add_nothing_to_a_range_that_the_history_has_raw(open_ramp, disk_of):
