@@ -1,6 +1,9 @@
 """Runs a program's command line, and turns each failure that a user can mend into one line."""
 
+import atexit
+import gc
 import io
+import os
 import sys
 from typing import NoReturn
 
@@ -22,6 +25,9 @@ def program(help_text: str | None = None, epilog: str | None = None) -> typer.Ty
 
 
 def run_program(app: typer.Typer, name: str, arguments: list[str]) -> NoReturn:
+    # numpy would start a BLAS thread for each core. They spin for a while, and none is ever used.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    atexit.register(gc.freeze)  # Or Python would search all its modules for garbage as it exits.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A label may hold what the locale cannot show.
     try:
