@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from websockets.asyncio.server import ServerConnection
-from websockets.frames import Opcode
+from websockets.frames import Frame, Opcode
 from websockets.http11 import Response
 from websockets.protocol import State
 
@@ -30,6 +30,16 @@ STALL_TIMEOUT_S = 90.0
 
 _LONG_FRAME_HEADER = struct.Struct("!BBQ")
 _FINAL_FRAME, _LENGTH_FOLLOWS_IN_64_BITS = 0x80, 127
+
+
+def as_frames(messages: Iterable[Message]) -> bytes:
+    """For `write_at_once`. A server's frames are not masked, so all its clients get the same bytes."""
+    frames = (Frame(_opcode(message), b"".join(message.pieces)) for message in messages)
+    return b"".join(frame.serialize(mask=False) for frame in frames)
+
+
+def _opcode(message: Message) -> Opcode:
+    return Opcode.TEXT if message.is_text else Opcode.BINARY
 
 
 class PacedConnection(ServerConnection):
@@ -62,6 +72,17 @@ class PacedConnection(ServerConnection):
         if not self._inside_frame:  # A pong or a close must wait for the frame's end.
             super().send_data()
 
+    def write_at_once(self, frames: bytes) -> bool:
+        """Between messages. Returns False, having written nothing, if the client is behind or going."""
+        if (
+            self.state is not State.OPEN
+            or self.transport.is_closing()
+            or self.transport.get_write_buffer_size()
+        ):
+            return False
+        self.transport.write(frames)
+        return True
+
     async def send_message(self, message: Message) -> None:
         """Only one task may call this."""
         try:
@@ -89,9 +110,8 @@ class PacedConnection(ServerConnection):
     async def _send_long_frame(self, message: Message) -> None:
         if self.state is not State.OPEN:
             raise ConnectionResetError
-        opcode = Opcode.TEXT if message.is_text else Opcode.BINARY
         header = _LONG_FRAME_HEADER.pack(
-            _FINAL_FRAME | opcode, _LENGTH_FOLLOWS_IN_64_BITS, message.size_bytes
+            _FINAL_FRAME | _opcode(message), _LENGTH_FOLLOWS_IN_64_BITS, message.size_bytes
         )
         self._inside_frame = True
         try:

@@ -53,6 +53,12 @@ class Outbox:
         """Of events and of frames, apart, since a small event must not displace the only frame."""
         self.skippable_bytes = 0
         self.closed = False
+        self._is_sending = False
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether all that was put here has gone, so that a message which bypasses it overtakes none."""
+        return not (self._entries or self._is_sending or self.closed)
 
     def put_live(self, message: Message) -> None:
         if self.closed:
@@ -119,9 +125,11 @@ class Outbox:
             self._capture_bytes[entry.message.is_text] -= entry.message.size_bytes
         elif entry.sent is None:
             self.skippable_bytes -= entry.message.size_bytes
+        self._is_sending = True
         try:
             await send(entry.message)
         finally:
+            self._is_sending = False
             if entry.sent:
                 entry.sent.set()
 

@@ -9,9 +9,11 @@ from concurrent.futures import Executor
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 
 from pipeline.client.local import LocalHub
 from pipeline.gateway import events
+from pipeline.gateway.connection import SLICE_BYTES, as_frames
 from pipeline.gateway.counters import Counters
 from pipeline.gateway.outbox import Message, Outbox
 from pipeline.gateway.threads import run_in
@@ -40,6 +42,9 @@ class Publisher:
         self._watcher = Watcher(hub)
         self._watching = asyncio.Lock()
         self._outboxes: dict[Outbox, Wants] = {}
+        self._writers: dict[Outbox, Callable[[bytes], bool]] = {}
+        self._pushed_s = 0.0
+        self._has_clients = asyncio.Event()
         self.states: dict[str, Message] = {}
         """What clients were last told, by topic."""
 
@@ -54,23 +59,28 @@ class Publisher:
     async def run(self) -> None:
         settings = self._hub.state.settings
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(_repeat(self.catch_up, STATE_PERIOD_S))
+            tasks.create_task(_repeat(self._watch_state, STATE_PERIOD_S))
             tasks.create_task(_repeat(self._push, 1 / settings.push_rate_hz))
             tasks.create_task(_repeat(self._tell_stats, 1 / settings.stats_rate_hz))
 
     @asynccontextmanager
-    async def subscription(self, outbox: Outbox, wants: Wants) -> AsyncIterator[None]:
+    async def subscription(
+        self, outbox: Outbox, wants: Wants, write_at_once: Callable[[bytes], bool]
+    ) -> AsyncIterator[None]:
         """Greet a client, and keep it informed until the block ends."""
         async with self._watching:
             await self._skip_unwatched()
             await self._poll(with_samples=False)
             for topic in self._greeting_topics():
                 _put_state(outbox, topic, self.states[topic])
-            self._outboxes[outbox] = wants
+            self._outboxes[outbox], self._writers[outbox] = wants, write_at_once
+            self._has_clients.set()
         try:
             yield
         finally:
-            del self._outboxes[outbox]
+            del self._outboxes[outbox], self._writers[outbox]
+            if not self._outboxes:
+                self._has_clients.clear()
 
     async def set_live(self, wants: Wants, enabled: bool) -> None:
         async with self._watching:
@@ -110,7 +120,13 @@ class Publisher:
         configs = [topic for topic in self.states if topic.startswith(events.config_topic(""))]
         return [events.SOURCES, *configs, events.CALIBRATION, events.TRIGGER_STATE]
 
+    async def _watch_state(self) -> None:
+        is_due = time.monotonic() - self._pushed_s > STATE_PERIOD_S
+        if is_due and (self._outboxes or self._watcher.has_news_of_control):
+            await self.catch_up()
+
     async def _push(self) -> None:
+        await self._has_clients.wait()
         if self._is_watched:
             async with self._watching:
                 await self._poll(with_samples=True)
@@ -120,17 +136,30 @@ class Publisher:
             self.tell(events.STATS, await self.stats())
 
     async def _poll(self, *, with_samples: bool) -> None:
-        for topic, message in await run_in(
-            self._thread, partial(self._watcher.poll, with_samples=with_samples)
-        ):
-            if topic is None:
-                assert message is not None
-                for outbox in self.outboxes(lambda wants: wants.live):
-                    outbox.put_live(message)
-            elif message is None:
-                self.states.pop(topic, None)
-            else:
-                self.set_state(topic, message)
+        news = await run_in(self._thread, partial(self._watcher.poll, with_samples=with_samples))
+        if with_samples:
+            self._pushed_s = time.monotonic()
+        for is_live, run in groupby(news, lambda each: each.topic is None):
+            if is_live:
+                await self._send_live([message for _, message in run if message])
+                continue
+            for topic, message in run:
+                assert topic is not None
+                if message is None:
+                    self.states.pop(topic, None)
+                else:
+                    self.set_state(topic, message)
+                await asyncio.sleep(0)
+
+    async def _send_live(self, messages: list[Message]) -> None:
+        """A client that keeps up costs one system call for all the sources, and no turn of the event loop."""
+        waiting = self.outboxes(lambda wants: wants.live)
+        if sum(message.size_bytes for message in messages) <= SLICE_BYTES:
+            frames = as_frames(messages)
+            waiting = [each for each in waiting if not (each.is_idle and self._writers[each](frames))]
+        for message in messages if waiting else ():
+            for outbox in waiting:
+                outbox.put_live(message)
             # Senders get their turn, or one round of many sources could overflow a prompt client's outbox.
             await asyncio.sleep(0)
 

@@ -64,7 +64,7 @@ async def run_gateway(hub: LocalHub, bind: str, port: int, stopping: threading.E
             publisher, counters, lambda info: run_in(encoder, partial(encode_capture, hub, info))
         )
         triggers = TriggerRelay(hub.instance, publisher, line, counters)
-        listener = pools.enter_context(closing(TriggerListener(hub.instance)))
+        listener = pools.enter_context(closing(TriggerListener(hub.instance, stopping)))
         gateway = Gateway(
             hub, settings, counters, publisher, zoomer, queries, WindowLease(hub.keep), triggers, recorder
         )

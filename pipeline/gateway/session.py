@@ -30,7 +30,7 @@ async def serve_client(gateway: Gateway, connection: PacedConnection, permit: Pe
     client = Client(connection.peer, permit, outbox, views, cursors, Holding(gateway.hub))
     tasks = [asyncio.create_task(job) for job in (_send(gateway, connection, client), views.run())]
     try:
-        async with gateway.publisher.subscription(client.outbox, client.wants):
+        async with gateway.publisher.subscription(client.outbox, client.wants, connection.write_at_once):
             await _receive(gateway, connection, client)
     finally:
         gateway.window.want(client, 0)

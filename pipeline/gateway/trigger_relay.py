@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import threading
 import time
 import uuid
 from collections import deque
@@ -28,11 +29,11 @@ from pipeline.gateway.threads import run_apart, run_in
 
 log = logging.getLogger(__name__)
 
-LISTEN_S = 0.1
+LISTEN_S, STOPPING_POLL_S = 1.0, 0.1
 SILENCE_S = 3.0
-"""The process publishes each second, and a restart takes about two."""
+"""The process publishes each second, and a restart may wait half of one."""
 START_S = 15.0
-"""It starts with the gateway, and has kernels to load before it says anything."""
+"""It starts with the gateway, and may have kernels to load before it says anything."""
 ECHO_S = 0.5
 """How long a reply waits for the publications that came before it."""
 MAX_BACKLOG = 256
@@ -45,7 +46,8 @@ _UNHEARD = TriggerStates(version=-1, triggers=(TriggerStatus(name=DEFAULT_TRIGGE
 class TriggerListener:
     """Unlike the bus's Subscriber, it gives every message, since clients are told of every transition."""
 
-    def __init__(self, instance: Instance) -> None:
+    def __init__(self, instance: Instance, stopping: threading.Event) -> None:
+        self._stopping = stopping
         self._socket = open_socket(zmq.SUB)
         self._socket.subscribe(TriggerStates.__name__)
         self._socket.connect(instance.endpoint(TRIGGER_STATE))
@@ -53,8 +55,11 @@ class TriggerListener:
     def receive(self) -> tuple[list[TriggerStates], int]:
         """What has come, after waiting a moment for any, and how many messages were dropped."""
         waiting: deque[list[bytes]] = deque(maxlen=MAX_BACKLOG)
-        count = 0
-        while count < 16 * MAX_BACKLOG and self._socket.poll(0 if count else round(1000 * LISTEN_S)):
+        count, until_s = 0, time.monotonic() + LISTEN_S
+        while not (self._socket.poll(round(1000 * STOPPING_POLL_S)) or self._stopping.is_set()):
+            if time.monotonic() > until_s:
+                break
+        while count < 16 * MAX_BACKLOG and self._socket.poll(0):
             waiting.append(self._socket.recv_multipart())
             count += 1
         return [m for m in map(decode, waiting) if isinstance(m, TriggerStates)], count - len(waiting)

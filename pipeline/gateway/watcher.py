@@ -48,6 +48,11 @@ class Watcher:
         self._faulty: set[str] = set()
         self.control_heard_s = time.monotonic()
 
+    @property
+    def has_news_of_control(self) -> bool:
+        """Does not block."""
+        return self._hub.state is not self._state or self._hub.reports is not self._reports
+
     def poll(self, *, with_samples: bool) -> list[News]:
         """What has happened since the last call, in the order in which clients must learn it."""
         state, reports = self._hub.state, self._hub.reports

@@ -107,3 +107,23 @@ def test_a_capture_gives_way_only_to_a_later_one_and_its_state_stays_behind_it()
     outbox.put_live(message("live", 100))
     assert asyncio.run(drain(outbox)) == ["frame2", "triggered2", "event", "live"]
     assert counters[Count.SKIPPED_CAPTURES] == 2
+
+
+def test_it_is_idle_only_when_nothing_waits_or_is_on_its_way():
+    async def watch() -> list[bool]:
+        outbox = Outbox(100, new_counters())
+        seen = [outbox.is_idle]
+
+        async def send(_: Message) -> None:
+            seen.append(outbox.is_idle)
+
+        outbox.put_live(message("live"))
+        seen.append(outbox.is_idle)
+        sender = asyncio.create_task(outbox.deliver(send))
+        await asyncio.sleep(0)
+        seen.append(outbox.is_idle)
+        sender.cancel()
+        await asyncio.wait([sender])
+        return [*seen, outbox.is_idle]
+
+    assert asyncio.run(watch()) == [True, False, False, True, False]
