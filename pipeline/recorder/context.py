@@ -35,7 +35,7 @@ class Context:
         return time.clock_gettime_ns(time.CLOCK_BOOTTIME) + self._wall_offset_ns
 
     def hub(self) -> LocalHub:
-        """The first call loads the store, which takes a second or so."""
+        """The first call attaches, and loads the store if supervisord has not."""
         with self._attaching:
             if self._hub is None:
                 from pipeline.client.local import LocalHub

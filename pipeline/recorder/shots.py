@@ -43,6 +43,10 @@ class Shots:
         self._seen = {name: saved.run.seen.get(name, 0) for name in self.rules.keeping}
         self._held_s: float | None = None
         self._resave_s = math.inf
+        # A predecessor may have been killed between keeping a capture and saving its count.
+        for number, shot in self._shots_by_capture().items():
+            if number > self._seen.get(shot.record.capture.trigger, LARGEST):
+                self._set(next_number=min(shot.record.number + 1, LARGEST))
 
     def has_routine(self, last_number: int) -> bool:
         """Whether `follow` has anything to do, given the number of the newest capture."""

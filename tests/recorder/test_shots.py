@@ -2,8 +2,10 @@
 
 import json
 import time
+from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 import pipeline
@@ -101,6 +103,21 @@ def test_a_burst_is_all_kept_across_a_kill(module_hub, client, rig, shots):
     for shot, edge in zip(kept, edges, strict=True):
         assert_ramp(stored(shot.path), edge - 400, edge + 1601)
         assert shot.notes == ()
+
+
+def test_a_recorder_killed_before_it_saved_its_count_repeats_no_number(module_hub, client, rig, shots):
+    shots.keep_all()
+    files = module_hub.instance.recorder_file, Path(module_hub.state().settings.data_dir, "shots.json")
+    before = {file: file.read_bytes() for file in files}
+    capture(client, rig)
+    all_kept(shots, 1)
+    wait_until(lambda: all(file.read_bytes() != text for file, text in before.items()))
+    psutil.Process(module_hub.pid("recorder")).suspend()
+    for file, text in before.items():
+        file.write_bytes(text)
+    module_hub.kill("recorder")
+    capture(client, rig)
+    assert [shot.number for shot in all_kept(shots, 2)] == [1, 2]
 
 
 def test_from_a_shell(module_hub, client, rig, shots):
