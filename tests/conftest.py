@@ -9,23 +9,53 @@ from typing import Any
 
 import pytest
 
+from pipeline.native.cache import BOUNDS_CHECKED
 from pipeline.store.compiled import are_compiled
 
 pytest.register_assert_rewrite("tests.support", "tests.store.rig", "tests.trigger.bench")
 
 from tests.support.hub import RunningHub  # noqa: E402 (its assertions are rewritten only if imported later)
 
+SLOWEST_FIRST = (
+    "ingest/test_properties",
+    "faults",
+    "deploy",
+    "web",
+    "viewer",
+    "control",
+    "recorder",
+    "trigger",
+    "cli",
+    "limits",
+    "fuzz",
+    "debug",
+    "client",
+    "gateway",
+)
+
 
 def pytest_sessionstart(session: pytest.Session) -> None:
     """Compile the kernels once, before there are workers, and where no test's time-out is running."""
     if hasattr(session.config, "workerinput") or session.config.option.collectonly:
         return
-    if not are_compiled("store", "ingest", "trigger"):
-        modules = "pipeline.ingest.warmup", "pipeline.trigger.warmup", "tests.support.warmup"
+    roles = ["ingest"] if BOUNDS_CHECKED else ["ingest", "trigger"]  # No hub runs with the checks on.
+    if not are_compiled("store", *roles):
+        modules = [*(f"pipeline.{role}.warmup" for role in roles), "tests.support.warmup"]
         compilers = [
             subprocess.Popen([sys.executable, "-m", name], cwd=session.config.rootpath) for name in modules
         ]
-        assert [compiler.wait() for compiler in compilers] == [0, 0, 0]
+        assert {compiler.wait() for compiler in compilers} == {0}
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """Workers take files in this order. A long one that came last would leave the others idle."""
+
+    def place(item: pytest.Item) -> int:
+        places = (k for k, start in enumerate(SLOWEST_FIRST) if item.nodeid.startswith(f"tests/{start}"))
+        return next(places, len(SLOWEST_FIRST))
+
+    if hasattr(config, "workerinput"):
+        items.sort(key=place)
 
 
 @pytest.fixture(scope="session", autouse=True)

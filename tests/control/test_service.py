@@ -109,7 +109,7 @@ def test_a_frozen_ingest_is_reported_and_can_still_be_removed(hub):
 
 
 def test_adding_and_removing_sources_levels_off(hub):
-    """Most rounds remove the source before its ingest is up, which is quick, and is the harder race."""
+    """Most rounds remove the source while its ingest is starting, which is the harder race."""
     lasting = [psutil.Process(pid) for pid in (hub.status()["supervisord_pid"], hub.pid("control"))]
     lasting.append(psutil.Process(hub.pid("gateway")))
 
