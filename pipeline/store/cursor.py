@@ -42,6 +42,23 @@ class TrackCursor:
         return Fresh(clock, place._replace(first=self.index)) if place and place.end > self.index else None
 
 
+class Trail:
+    """Counts a signal's samples that went, with their generations, before a reader had got to them."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._left_off: tuple[int, TrackCursor] | None = None
+        """The samples in earlier generations, and the reader's cursor, whose rings may have gone."""
+
+    def enter(self, generation: Generation, cursor: TrackCursor | None) -> int:
+        """Returns how many lie between the last cursor and this generation."""
+        if self._name not in generation.catalog.places:
+            return 0
+        before = dict(generation.catalog.samples_before).get(self._name, 0)
+        left_off, self._left_off = self._left_off, (before, cursor) if cursor else None
+        return max(before - left_off[0] - left_off[1].index, 0) if left_off else 0
+
+
 class BlockReader:
     """The samples of one signal that arrive from now on."""
 
@@ -52,7 +69,7 @@ class BlockReader:
         self._last_ns: int | None = None
         self._seam: GapCause | None = None
         self._gaps: list[Gap] = []
-        self._overrun_samples = 0
+        self._overrun_samples, self._trail = 0, Trail(name)
         if newest := store.newest():
             self._move_to(newest)
             if self._cursor:
@@ -80,6 +97,11 @@ class BlockReader:
         place = catalog.places.get(self._name)
         if place and (self._element or 0) < catalog.tracks[place[0]].elements:
             self._cursor = TrackCursor(generation, place[0])
+        if (unseen := self._trail.enter(generation, self._cursor)) and self._cursor:
+            self._overrun_samples += unseen // (
+                1 if self._element is None else self._cursor.view.plan.elements
+            )
+            self._seam = "expired"
 
     def _take(self, cursor: TrackCursor, fresh: Fresh, max_samples: int) -> Block | None:
         view, clock = cursor.view, fresh.clock

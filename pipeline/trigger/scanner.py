@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pipeline.bus.triggers import TriggerSettings
 from pipeline.native.records import Int64s
 from pipeline.store.clock_map import ENDLESS_NS
-from pipeline.store.cursor import Fresh, TrackCursor
+from pipeline.store.cursor import Fresh, TrackCursor, Trail
 from pipeline.store.generation import Generation
 from pipeline.store.kernels.track import LOSS, PAUSE, RESTART
 from pipeline.store.reader import StoreReader
@@ -58,6 +58,7 @@ class Scanner:
         self._silence_ns = round((settings.longer_s or START_SILENCE_S) * 1e9)
         self._serial, index = position
         self._cursor: TrackCursor | None = None
+        self._trail, self._unseen_samples = Trail(name), 0
         self._line_ns, self._entered_ns = 0, -ENDLESS_NS
         self.first_ns: int | None = None
         self.resumed_ns = self.through_ns = -ENDLESS_NS
@@ -106,6 +107,7 @@ class Scanner:
         has_signal = place and (self._element or 0) < generation.catalog.tracks[place[0]].elements
         self._cursor = TrackCursor(generation, place[0]) if place and has_signal else None
         self._serial, self._line_ns = generation.serial, 0
+        self._unseen_samples += self._trail.enter(generation, self._cursor)
         if self._detector:
             self._detector.cut_off()
 
@@ -124,6 +126,8 @@ class Scanner:
         if self._detector:
             cursor.index, last_ns = self._detect(self._detector, view, column, first, fresh, gaps, findings)
             gaps = gaps[gaps["index"] < cursor.index]
+            findings.missed_samples += self._unseen_samples
+            self._unseen_samples = 0
         else:
             findings.hits_ns = self._starts(view.generation, first, gaps, place.first_ns)
         findings.hits_ns = clock.move_to_wall(findings.hits_ns)

@@ -7,6 +7,7 @@ from pipeline.store.cursor import BlockReader
 from pipeline.store.kernels.knots import EPOCH, PROVISIONAL
 from pipeline.store.reader import StoreReader
 from pipeline.store.results import Gap
+from pipeline.store.writer import MAX_FROZEN
 from tests.store.rig import MIB, assert_ramp, time_of, track
 from tests.store.stories import EVENTFUL, Story
 
@@ -97,3 +98,17 @@ def test_a_generation_that_went_unread_is_an_expired_gap(open_ramp):
     assert_ramp(reader.next_block(), 0, 10)
     ramp.run(10).configure(ramp.plan).write([20, 21], step_ns=700 * 10**9)
     assert reader.next_block().gaps == (Gap(time_of(9), time_of(20), "expired"),)
+
+
+def test_generations_that_went_unread_count_as_an_overrun(open_rig):
+    rig = open_rig().configure(track({"v": "i4"}))
+    reader = BlockReader(rig.reader, "v")
+    rig.write(np.arange(100))
+    assert len(reader.next_block()) == 100
+    rig.write(np.arange(100, 150))
+    for first in range(150, 150 + 10 * (MAX_FROZEN + 4), 10):
+        rig.configure(track({"v": "i4"})).write(np.arange(first, first + 10))
+    oldest, *rest = iter(reader.next_block, None)
+    assert oldest.overrun_samples == oldest.values[0] - 100 > 50
+    assert [gap.cause for gap in oldest.gaps] == ["expired"]
+    assert not any(block.overrun_samples for block in rest)

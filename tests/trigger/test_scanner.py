@@ -5,6 +5,7 @@ import pytest
 
 from pipeline.bus.triggers import TriggerSettings
 from pipeline.errors import PipelineError
+from pipeline.store.writer import MAX_FROZEN
 from pipeline.trigger import scanner as scanning
 from pipeline.trigger.detector import Detector
 from pipeline.trigger.scanner import BEGINNING, FROM_NOW, Scanner
@@ -126,6 +127,18 @@ def test_it_counts_the_samples_that_it_was_too_late_for(open_rig):
     findings = scanner.scan(0)
     assert findings.missed_samples == 4_000_001 - rig.history().count(0, 2**62) > 0
     assert findings.hits_ns.tolist() == [START_NS + 3_999_999_500]
+
+
+def test_it_counts_the_samples_of_generations_that_went_unseen(open_rig):
+    rig = open_rig().configure(track({"v": "i4"}))
+    scanner = follow(rig, threshold=0.5)
+    rig.write(np.zeros(100))
+    drain(scanner)
+    rig.write(np.zeros(50))
+    for _ in range(MAX_FROZEN + 4):
+        rig.configure(track({"v": "i4"})).write(np.zeros(10))
+    missed = sum(findings.missed_samples for findings in iter(lambda: scanner.scan(0), None))
+    assert missed == 50 + 10 * (MAX_FROZEN + 4) - rig.history().count(0, 2**62) > 50
 
 
 def test_a_mask_on_floats_says_why_it_cannot_work(open_rig):
