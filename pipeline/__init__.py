@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from pipeline.client.connect import connect
     from pipeline.client.hub import Hub
     from pipeline.client.trigger import Capture, Trigger
+    from pipeline.debug.client import Debugger
+    from pipeline.debug.service import DebugService
     from pipeline.errors import PipelineError
     from pipeline.producer.streamer import Signal, Streamer
     from pipeline.store.results import Block, Gap, Measurement, Trace
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 __all__ = [
     "Block",
     "Capture",
+    "DebugService",
+    "Debugger",
     "Gap",
     "Hub",
     "Measurement",
@@ -33,6 +37,8 @@ __all__ = [
 _HOMES = {
     "Block": "store.results",
     "Capture": "client.trigger",
+    "DebugService": "debug.service",
+    "Debugger": "debug.client",
     "Gap": "store.results",
     "Hub": "client.hub",
     "Measurement": "store.results",

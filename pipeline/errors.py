@@ -11,3 +11,7 @@ class HubUnavailableError(PipelineError):
 
 class UnknownSignalError(PipelineError, LookupError):
     """A key names no signal, or more than one."""
+
+
+class DebugUnavailableError(PipelineError):
+    """No debug service listens there, or it did not answer in time."""

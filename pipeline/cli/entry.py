@@ -24,6 +24,12 @@ def program(help_text: str | None = None, epilog: str | None = None) -> typer.Ty
     )
 
 
+def usage_message(error: typer.TyperException, name: str) -> str:
+    context = getattr(error, "ctx", None)
+    command_path = context.command_path.strip() if context else name
+    return f"{' '.join(error.format_message().split())} (see `{f'{command_path} --help'.strip()}`)"
+
+
 def run_program(app: typer.Typer, name: str, arguments: list[str]) -> NoReturn:
     # numpy would start a BLAS thread for each core. They spin for a while, and none is ever used.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -37,9 +43,6 @@ def run_program(app: typer.Typer, name: str, arguments: list[str]) -> NoReturn:
     except OSError as error:  # The machine's state, such as a full disk, which any call may meet.
         message, exit_code = f"{error}; check the disk, the working directory and the limits (ulimit)", 1
     except typer.TyperException as error:
-        context = getattr(error, "ctx", None)
-        command_path = context.command_path if context else name
-        message = f"{' '.join(error.format_message().split())} (see `{command_path} --help`)"
-        exit_code = error.exit_code
+        message, exit_code = usage_message(error, name), error.exit_code
     print(f"Error: {printable(message)}", file=sys.stderr)
     sys.exit(exit_code)

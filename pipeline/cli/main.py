@@ -3,6 +3,7 @@
 import sys
 
 from pipeline.cli import record, shots, source, trigger
+from pipeline.cli.debug import main as debug
 from pipeline.cli.demo import demo
 from pipeline.cli.doctor import doctor
 from pipeline.cli.down import down
@@ -26,6 +27,7 @@ app.add_typer(source.app, name="source")
 app.add_typer(trigger.app, name="trigger")
 app.add_typer(record.app, name="record")
 app.add_typer(shots.app, name="shots")
+app.add_typer(debug.app, name="debug")
 
 
 def _with_command(arguments: list[str]) -> list[str]:

@@ -17,8 +17,8 @@ from pipeline.wire.udps import QUANTISATIONS, Config, Descriptor, PublishMode
 HRT_FREQUENCY_HZ = 1_000_000_000
 STRICT_PREFIX = struct.Struct("<Q")
 ACCUMULATE_PREFIX = struct.Struct("<QI")
-_STRUCT_CODES = {"u1": "B", "i1": "b", "u2": "H", "i2": "h", "u4": "I", "i4": "i", "u8": "Q", "i8": "q"}
-_STRUCT_CODES |= {"f4": "f", "f8": "d"}
+STRUCT_CODES = {"u1": "B", "i1": "b", "u2": "H", "i2": "h", "u4": "I", "i4": "i", "u8": "Q", "i8": "q"}
+STRUCT_CODES |= {"f4": "f", "f8": "d"}
 
 Cycle = list[bytes]
 """The bytes of each signal, in CONFIG order."""
@@ -70,7 +70,7 @@ class _SignalEncoder:
         self._shape = lengths_of(signal)
         self._shapes = {self._shape, (descriptor.elements,)} | ({()} if descriptor.elements == 1 else set())
         self._packs_numbers = descriptor.elements == 1 and not descriptor.quant_type
-        self._pack = struct.Struct("<" + _STRUCT_CODES[self._dtype.str[1:]]).pack
+        self._pack = struct.Struct("<" + STRUCT_CODES[self._dtype.str[1:]]).pack
         self.wire_bytes = descriptor.elements * wire_dtype.itemsize
 
     def encode(self, values: ArrayLike) -> bytes:

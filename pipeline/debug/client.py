@@ -1,0 +1,230 @@
+"""`Debugger`: the client of a debug service, ours or MARTe2's."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from numbers import Integral, Real
+from typing import Self
+
+from pipeline.debug import replies
+from pipeline.debug.link import Link, parse_address
+from pipeline.debug.protocol import (
+    COMPARISONS,
+    DEFAULT_PORT,
+    EVERYTHING,
+    LOG_PORT_OFFSET,
+    MAX_COMMAND_BYTES,
+    TRACE_PORT_OFFSET,
+)
+from pipeline.debug.recollection import Recollection
+from pipeline.debug.results import LogRecord, Node, SignalState, Status
+from pipeline.debug.session import Session
+from pipeline.errors import DebugUnavailableError, PipelineError
+
+POLL_S = 0.02
+LOG_POLL_S = 0.25
+REPLAYED_LINES = 1000
+
+
+class Debugger:
+    """Traces, forces, breaks and steps a loop.
+
+        with Debugger("127.0.0.1:8080") as debugger:
+            debugger.force("Setpoint", 2.0)
+
+    It connects on first use, and again on the first use after a connection was lost. Any thread may call
+    any method. A refusal raises `PipelineError`, and has changed nothing. A service that is away, or takes
+    over `timeout_s`, raises its subclass `DebugUnavailableError`; the command may then have been obeyed.
+
+    A pause and breakpoints last only as long as the connection that made them. Traces and forces outlast it.
+    A path is a signal's name or alias, or the end of one, and may match several. `*` matches all, except
+    for a force or a new breakpoint.
+    """
+
+    def __init__(
+        self, address: str | int = DEFAULT_PORT, *, timeout_s: float = 5.0, log_port: int | None = None
+    ) -> None:
+        if not isinstance(timeout_s, int | float) or not 0 < timeout_s <= 86400:
+            raise PipelineError(f"the time-out is {timeout_s!r}; use seconds, above 0 and up to a day")
+        self.host, self.port = parse_address(address)
+        self._timeout_s = timeout_s
+        self._log_port = parse_address(log_port)[1] if log_port else self.port + LOG_PORT_OFFSET
+        self._session = Session(self.host, self.port, timeout_s)
+        self._asked = Recollection()
+
+    @property
+    def trace_address(self) -> str:
+        """What to add to a hub as a source."""
+        return f"{self.host}:{self.port + TRACE_PORT_OFFSET}"
+
+    def tree(self) -> Node:
+        """The root of the object tree."""
+        return replies.tree(self._session.ask("TREE").fields)
+
+    def signals(self, *paths: str) -> list[SignalState]:
+        """Those that match, or all, each with its value now. Poll this to monitor them."""
+        words = list(map(_word, paths))
+        if words and self._session.is_extended():
+            return replies.signals(self._session.ask(" ".join(["MONITOR", *words])).fields)
+        signals = replies.signals(self._session.ask("DISCOVER").fields)
+        return signals if self._session.is_extended() else self._asked.select(signals, words)
+
+    def status(self) -> Status:
+        with self._session.lock:
+            if self._session.is_extended():
+                return replies.status(self._session.ask("STATUS").fields)
+            return self._asked.status(self._session.connections)
+
+    def trace(self, path: str, decimation: int = 1) -> int:
+        """Send every `decimation`-th cycle's value to `trace_address`. Returns how many signals matched."""
+        matches = self._matches("TRACE", path, "1", *([] if decimation == 1 else [_word(decimation)]))
+        self._asked.traces[path] = decimation
+        return matches
+
+    def untrace(self, path: str = EVERYTHING) -> int:
+        matches = self._matches("TRACE", path, "0")
+        self._asked.undo(self._asked.traces, path)
+        return matches
+
+    def force(self, path: str, value: float | str | Iterable[object]) -> int:
+        """Hold a signal at a value: a number, its text, or an array's elements. Returns how many matched."""
+        text = _value_text(value)
+        matches = self._matches("FORCE", path, text)
+        self._asked.forces[path] = text
+        return matches
+
+    def unforce(self, path: str = EVERYTHING) -> int:
+        """Returns how many forces were released."""
+        released = self._session.ask(f"UNFORCE {_word(path)}").matches
+        self._asked.undo(self._asked.forces, path)
+        return released
+
+    def break_when(self, path: str, comparison: str, value: float | str) -> int:
+        """Pause after each cycle in which the condition becomes true, as in `break_when("Ip", ">", 5)`."""
+        if comparison not in tuple(COMPARISONS):
+            raise PipelineError(f"{comparison!r:.60} is no comparison; use one of {' '.join(COMPARISONS)}")
+        matches = self._matches("BREAK", path, comparison, _word(_value_text(value)))
+        self._asked.breakpoints[path] = comparison, _value_text(value)
+        return matches
+
+    def unbreak(self, path: str = EVERYTHING) -> int:
+        """Clear breakpoints, whoever set them. Returns how many there were."""
+        cleared = self._session.ask(f"BREAK {_word(path)} OFF").matches
+        self._asked.undo(self._asked.breakpoints, path)
+        return cleared
+
+    def pause(self) -> Status:
+        """Stop after the cycle under way. Only if that takes over a second is the result still `pausing`."""
+        with self._session.lock:
+            self._session.ask("PAUSE")
+            self._asked.paused_on = self._session.connections
+            return self.status()
+
+    def step(self, cycles: int = 1) -> Status:
+        """Run so many cycles and pause. If they take over a second, the result is still `stepping`."""
+        with self._session.lock:
+            self._session.ask(f"STEP {_word(cycles)}")
+            self._asked.paused_on = self._session.connections
+            return self.status()
+
+    def resume(self) -> Status:
+        """End the pause, whoever began it."""
+        with self._session.lock:
+            self._session.ask("RESUME")
+            self._asked.paused_on = None
+            return self.status()
+
+    def wait_until_paused(self, timeout_s: float | None = None) -> Status:
+        """For a breakpoint, or a long step. Raises `PipelineError` if it does not come in time."""
+        deadline_s = time.monotonic() + (math.inf if timeout_s is None else timeout_s)
+        status = first = self.status()
+        while not status.paused:
+            if not status.is_reported:
+                raise PipelineError("this service does not say whether its loop is paused")
+            if time.monotonic() >= deadline_s:
+                raise PipelineError(f"the loop did not pause within {timeout_s:g} s")
+            time.sleep(POLL_S)
+            if (status := self.status()).you != first.you:
+                raise DebugUnavailableError("the connection was lost, and with it any breakpoint or step")
+        return status
+
+    def logs(self, timeout_s: float | None = None) -> Iterator[LogRecord]:
+        """The service's recent log, then each new record, on a connection of its own.
+
+        It ends after `timeout_s` without a record, or on `close`. It raises if it cannot connect at first;
+        later it keeps trying, and leaves out the records that it has given already.
+        """
+        patience_s = math.inf if timeout_s is None else timeout_s
+        given: deque[bytes] = deque(maxlen=REPLAYED_LINES)
+        link: Link | None = Link(self.host, self._log_port, self._timeout_s)
+        repeats, deadline_s = set[bytes](), time.monotonic() + patience_s
+        try:
+            while not self._session.is_closed and time.monotonic() < deadline_s:
+                try:
+                    link = link or Link(self.host, self._log_port, self._timeout_s)
+                    line = link.read_line(min(deadline_s, time.monotonic() + LOG_POLL_S), MAX_COMMAND_BYTES)
+                except TimeoutError:
+                    continue
+                except (OSError, DebugUnavailableError):
+                    if link:
+                        link.close()
+                    link, repeats = None, set(given)
+                    time.sleep(LOG_POLL_S)
+                    continue
+                record = replies.log_record(line.decode(errors="replace").rstrip("\r\n"))
+                if line.strip() and (record.time_s is None or line not in repeats):
+                    given.append(line)
+                    yield record
+                    deadline_s = time.monotonic() + patience_s
+        finally:
+            if link:
+                link.close()
+
+    def disconnect(self) -> None:
+        """End the connection, and with it this client's pause and breakpoints. The next use makes another."""
+        with self._session.lock:
+            self._session.hang_up(*self._asked.farewells(self._session.connections))
+
+    def close(self) -> None:
+        """Disconnect for good, and end `logs`."""
+        self._session.is_closed = True
+        self.disconnect()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _matches(self, verb: str, path: str, *rest: str) -> int:
+        if matches := self._session.ask(" ".join([verb, _word(path), *rest])).matches:
+            return matches
+        raise PipelineError(f"unknown path {path!r:.100}: no signal's name or alias ends with it")
+
+
+def _word(value: object) -> str:
+    text = str(value)
+    if not text.isprintable() or text.split() != [text]:
+        raise PipelineError(f"{text!r:.100} is empty, or has a space, a line break or a control character")
+    return text
+
+
+def _value_text(value: object) -> str:
+    if isinstance(value, str):
+        if not value.isprintable() or not value.strip():
+            raise PipelineError(
+                f"the value {value!r:.100} is empty, or has a line break or a control character"
+            )
+        return value.strip()
+    if isinstance(value, Integral):
+        return str(int(value))
+    if isinstance(value, Real):
+        return repr(float(value))
+    if hasattr(value, "tolist"):
+        return _value_text(value.tolist())
+    if isinstance(value, list | tuple | range) and value:
+        return ",".join(map(_value_text, value))
+    raise PipelineError(f"the value is {value!r:.60}; give a number, or a list of them")

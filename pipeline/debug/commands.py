@@ -1,0 +1,172 @@
+"""One line in, one reply out. Each command checks all that it was given before it changes anything."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Callable
+from typing import Any
+
+import orjson
+
+from pipeline.debug import reports
+from pipeline.debug.controls import Breakpoint, Controls, Force, Peer
+from pipeline.debug.protocol import COMPARISONS, EVERYTHING, MAX_COUNT, VERSION
+from pipeline.debug.registry import Registry
+from pipeline.debug.traces import TraceSet
+from pipeline.debug.variables import parse_number, parse_value
+from pipeline.errors import PipelineError
+from pipeline.text import printable
+
+logger = logging.getLogger(__name__)
+
+MAX_BREAKPOINTS = 256
+SETTLING_S = 1.0
+"""How long PAUSE and STEP put off their reply for the loop to stop. A slower loop stops after the reply."""
+
+_USAGES = {
+    "TREE": ("TREE", 0, 0),
+    "DISCOVER": ("DISCOVER", 0, 0),
+    "LS": ("LS [path]", 0, 1),
+    "MONITOR": ("MONITOR [path...]", 0, None),
+    "STATUS": ("STATUS", 0, 0),
+    "TRACE": ("TRACE path 1|0 [decimation]", 2, 3),
+    "FORCE": ("FORCE path value", 2, None),
+    "UNFORCE": ("UNFORCE path", 1, 1),
+    "BREAK": (f"BREAK path {'|'.join(COMPARISONS)} value, or BREAK path OFF", 2, 3),
+    "PAUSE": ("PAUSE", 0, 0),
+    "RESUME": ("RESUME", 0, 0),
+    "STEP": ("STEP [cycles]", 0, 1),
+}
+"""With the fewest and the most arguments."""
+_LOGGED = {"FORCE", "UNFORCE", "BREAK", "PAUSE", "RESUME", "STEP"}
+
+
+def error_reply(cause: str) -> bytes:
+    return f"ERROR {printable(cause)}\n".encode()
+
+
+class Commands:
+    def __init__(self, registry: Registry, controls: Controls, facts: Callable[[], dict[str, Any]]) -> None:
+        self._registry, self._controls, self._facts = registry, controls, facts
+
+    def answer(self, peer: Peer, line: bytes) -> bytes:
+        words = [word.decode(errors="replace") for word in line.split()]
+        if not words:
+            return b""
+        verb, arguments = words[0].upper(), words[1:]
+        if verb not in _USAGES:
+            return error_reply(f"unknown command {words[0]!r:.60}; there are {', '.join(_USAGES)}")
+        usage, fewest, most = _USAGES[verb]
+        if len(arguments) < fewest or (most is not None and len(arguments) > most):
+            return error_reply(f"wrong number of arguments; use {usage}")
+        try:
+            with self._registry.lock:
+                result = getattr(self, f"_{verb.lower()}")(peer, *arguments)
+        except PipelineError as error:
+            return error_reply(str(error))
+        if verb in _LOGGED:
+            logger.warning("%s: %s", peer.address, printable(" ".join([verb, *arguments])[:200]))
+        if verb in ("PAUSE", "STEP"):
+            with self._controls.changed:
+                self._controls.changed.wait_for(
+                    lambda: self._controls.state in ("paused", "running"), SETTLING_S
+                )
+        if isinstance(result, dict):
+            return orjson.dumps(result) + f"\nOK {verb}\n".encode()
+        return b"OK\n" if result is None else f"OK {verb} {result}\n".encode()
+
+    def _tree(self, _: Peer) -> dict[str, Any]:
+        return self._registry.tree() | {"Protocol": VERSION}
+
+    def _ls(self, _: Peer, path: str = "") -> dict[str, Any]:
+        return self._registry.listing(path)
+
+    def _discover(self, peer: Peer) -> dict[str, Any]:
+        return self._monitor(peer)
+
+    def _monitor(self, _: Peer, *paths: str) -> dict[str, Any]:
+        matches = (
+            self._registry.match(path, allow_everything=True) for path in dict.fromkeys(paths or EVERYTHING)
+        )
+        return reports.signals(
+            self._controls, dict.fromkeys(variable for match in matches for variable in match)
+        )
+
+    def _status(self, peer: Peer) -> dict[str, Any]:
+        return reports.status(self._controls, peer) | self._facts()
+
+    def _trace(self, _: Peer, path: str, switch: str, decimation: str = "1") -> int:
+        if switch not in ("0", "1"):
+            raise PipelineError(f"TRACE takes 1 or 0 after the path, and not {switch!r:.60}")
+        variables, every = self._registry.match(path, allow_everything=True), _count("decimation", decimation)
+        decimations = self._controls.traces.decimations | dict.fromkeys(variables, every)
+        for variable in variables if switch == "0" else ():
+            del decimations[variable]
+        if decimations != self._controls.traces.decimations:
+            traces = TraceSet(decimations)
+            with self._controls.changed:
+                self._controls.traces = traces
+                self._controls.tell_loop()
+        return len(variables)
+
+    def _force(self, peer: Peer, path: str, *words: str) -> int:
+        forces = {v: Force(parse_value(v, " ".join(words)), peer) for v in self._registry.match(path)}
+        with self._controls.changed:
+            self._controls.forces |= forces
+            self._controls.tell_loop()
+        return len(forces)
+
+    def _unforce(self, _: Peer, path: str) -> int:
+        variables = self._registry.match(path, allow_everything=True)
+        with self._controls.changed:
+            released = [self._controls.forces.pop(v) for v in variables if v in self._controls.forces]
+            self._controls.tell_loop()
+        return len(released)
+
+    def _break(self, peer: Peer, path: str, comparison: str, threshold: str | None = None) -> int:
+        if threshold is None and comparison.upper() == "OFF":
+            return self._clear_breakpoints(path)
+        if threshold is None or comparison not in COMPARISONS:
+            raise PipelineError(f"that is no condition; use {_USAGES['BREAK'][0]}")
+        if threshold.lower().lstrip("+-") == "nan":
+            raise PipelineError("nothing compares with nan; give a number")
+        points = [
+            Breakpoint(v, comparison, parse_number(v, threshold), peer) for v in self._registry.match(path)
+        ]
+        with self._controls.changed:
+            known = {str(point) for point in self._controls.breakpoints if point.owner is peer}
+            fresh = [point for point in points if str(point) not in known]
+            if len(self._controls.breakpoints) + len(fresh) > MAX_BREAKPOINTS:
+                raise PipelineError(f"the limit is {MAX_BREAKPOINTS} breakpoints; clear some")
+            self._controls.breakpoints += fresh
+            self._controls.tell_loop()
+        return len(points)
+
+    def _clear_breakpoints(self, path: str) -> int:
+        variables = set(self._registry.match(path, allow_everything=True))
+        with self._controls.changed:
+            before = self._controls.breakpoints
+            self._controls.breakpoints = [point for point in before if point.variable not in variables]
+            self._controls.tell_loop()
+            return len(before) - len(self._controls.breakpoints)
+
+    def _pause(self, peer: Peer) -> None:
+        with self._controls.changed:
+            self._controls.pause(peer, "pause")
+
+    def _resume(self, _: Peer) -> None:
+        with self._controls.changed:
+            self._controls.resume()
+
+    def _step(self, peer: Peer, text: str = "1") -> int:
+        cycles = _count("number of cycles", text)
+        with self._controls.changed:
+            self._controls.step(peer, cycles)
+        return cycles
+
+
+def _count(what: str, text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,10}", text) or not 1 <= int(text) <= MAX_COUNT:
+        raise PipelineError(f"the {what} is {text!r:.60}; use a whole number from 1 to {MAX_COUNT}")
+    return int(text)

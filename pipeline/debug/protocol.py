@@ -1,0 +1,40 @@
+"""What the service and the client agree on. docs/debugger.md says which parts are published."""
+
+from __future__ import annotations
+
+import operator
+import socket
+from collections.abc import Callable
+from typing import Any
+
+VERSION = 1
+"""Of our additions. It stands in the reply to TREE, where a service without them has none."""
+DEFAULT_PORT = 8080
+TRACE_PORT_OFFSET, LOG_PORT_OFFSET = 1, 2
+MAX_COMMAND_BYTES = 64 * 2**10
+MAX_COUNT = 2**32 - 1
+"""Of a decimation, and of the cycles of a step."""
+EVERYTHING = "*"
+"""In place of a path, wherever something is looked at or undone."""
+
+COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    "==": operator.eq,
+    "!=": operator.ne,
+    ">=": operator.ge,
+    ">": operator.gt,
+}
+LOG_LEVELS = ("Debug", "Information", "Warning", "FatalError")
+
+VANISHED_S = 10
+"""A peer that acknowledges nothing for this long has gone."""
+
+
+def watch_peer(connection: socket.socket) -> None:
+    """Make the connection fail if its peer vanishes without a word, as one whose cable is pulled does."""
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 2)
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 2)
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, VANISHED_S * 1000)
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

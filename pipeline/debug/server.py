@@ -1,0 +1,95 @@
+"""A TCP port with a thread for each client, and the conversation on the command port."""
+
+from __future__ import annotations
+
+import errno
+import re
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from pipeline.debug.commands import error_reply
+from pipeline.debug.protocol import MAX_COMMAND_BYTES, watch_peer
+from pipeline.errors import PipelineError
+
+MAX_CLIENTS = 16
+ACCEPT_REST_S = 0.002
+REST_PER_WORK = 4
+"""Clients share the interpreter with the loop. This rest leaves it four fifths, whatever they send."""
+_HTTP = re.compile(rb"host:.*|\S+ \S+ HTTP/[0-9.]+\s*", re.IGNORECASE | re.DOTALL)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port))
+    except (OSError, TypeError) as error:
+        reason = {
+            errno.EADDRINUSE: "the port is in use; stop the other program or choose another port",
+            errno.EACCES: "this user may not use that port; choose one from 1024 up",
+        }.get(getattr(error, "errno", 0), f"{host!r} is not an IPv4 address of this machine; give one")
+        raise PipelineError(f"cannot listen on {host}:{port}: {reason}") from None
+
+
+class Server:
+    def __init__(self, listener: socket.socket, serve: Callable[[socket.socket, str], None]) -> None:
+        self._listener, self._serve = listener, serve
+        self._clients: dict[socket.socket, threading.Thread] = {}
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._accept, name="debug-listener", daemon=True)
+        self._thread.start()
+
+    @property
+    def clients(self) -> int:
+        return len(self._clients)
+
+    def close(self) -> None:
+        self._stopping.set()
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._thread.join()
+        self._listener.close()
+        for connection, thread in self._clients.copy().items():
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+            thread.join()
+
+    def _accept(self) -> None:
+        while not self._stopping.wait(ACCEPT_REST_S):
+            with suppress(OSError):  # The client left at once, or the process has no descriptor to spare.
+                connection, (host, port) = self._listener.accept()
+                if len(self._clients) >= MAX_CLIENTS:
+                    with connection:
+                        connection.send(error_reply(f"too many clients: the limit is {MAX_CLIENTS}"))
+                    continue
+                thread = threading.Thread(
+                    target=self._attend, args=(connection, f"{host}:{port}"), name="debug-client", daemon=True
+                )
+                self._clients[connection] = thread
+                thread.start()
+
+    def _attend(self, connection: socket.socket, address: str) -> None:
+        try:
+            with connection, suppress(OSError):
+                watch_peer(connection)
+                self._serve(connection, address)
+        finally:
+            del self._clients[connection]
+
+
+def converse(connection: socket.socket, answer: Callable[[bytes], bytes], clients: Callable[[], int]) -> None:
+    """Until the client leaves. What it left without a line's end may be cut short, and is not obeyed."""
+    is_skipping, worked_s = False, time.thread_time()
+    with connection.makefile("rb") as lines:
+        while line := lines.readline(MAX_COMMAND_BYTES):
+            is_whole = line.endswith(b"\n")
+            if _HTTP.fullmatch(line):  # Any web page can make a browser post commands to this port.
+                connection.sendall(error_reply("this is a debug service, and speaks no HTTP"))
+                return
+            if not is_skipping and len(line) == MAX_COMMAND_BYTES and not is_whole:
+                connection.sendall(error_reply(f"the command is over the limit of {MAX_COMMAND_BYTES} bytes"))
+            elif not is_skipping:
+                connection.sendall(answer(line) if is_whole else error_reply("the command has no line end"))
+            is_skipping = not is_whole
+            work_s, worked_s = time.thread_time() - worked_s, time.thread_time()
+            time.sleep(min(work_s * REST_PER_WORK * clients(), 1.0))
