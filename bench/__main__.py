@@ -24,6 +24,7 @@ BENCHMARKS = (
     "recorder",
     "recording",
     "export",
+    "debug",
     "faults",
     "soak",
 )
