@@ -122,6 +122,24 @@ def _token(text: str) -> str:
     return text
 
 
+def _debug_service(text: str) -> str:
+    """`[LABEL=]HOST:PORT`, given back with its label."""
+    match = re.fullmatch(r"(?:([\w.-]{1,64})=)?([A-Za-z0-9_.-]{1,253}):([0-9]{1,5})", text.strip())
+    if not match or not 1 <= int(match[3]) <= 65533:
+        raise ValueError(
+            f'{text[:80]!r} is not [LABEL=]HOST:PORT with a port up to 65533, as in "motor=127.0.0.1:8080"'
+        )
+    address = f"{match[2]}:{int(match[3])}"
+    return f"{match[1] or address.replace(':', '-')[-64:]}={address}"
+
+
+def _distinct_services(services: tuple[str, ...]) -> tuple[str, ...]:
+    for parts in zip(*(service.split("=") for service in services), strict=True):
+        if len(set(parts)) < len(parts):
+            raise ValueError("two debug services have one label or one address; name each once")
+    return services
+
+
 def _path(text: str) -> str:
     if re.search("[\0\ud800-\udfff]", text):
         raise ValueError("the path must be UTF-8 text")
@@ -275,6 +293,14 @@ class HubSettings(Model):
     tls_key: FilePath = ""
     group: Annotated[str, Field(max_length=256)] = ""
     """The Unix group whose members may attach. Empty keeps the hub private."""
+    debug_services: Annotated[
+        tuple[Annotated[str, AfterValidator(_debug_service)], ...],
+        Field(max_length=16, exclude_if=lambda services: not services),
+        AfterValidator(_distinct_services),
+    ] = ()
+    """The only ones that a gateway connects to. Like `cores`, this and the next are left out unless set."""
+    debug_control: Annotated[bool, Field(exclude_if=lambda is_allowed: not is_allowed)] = False
+    """Whether a client with the debugger's token may force, pause, break and step."""
     history_bytes: Annotated[int, Field(ge=0, le=LARGEST)] = 0
     """The disk budget of the rolling history; 0 keeps none."""
     history_age_s: Annotated[float, Field(ge=0, le=1e9)] = 0.0
@@ -284,3 +310,13 @@ class HubSettings(Model):
     data_dir: FilePath = ""
     """What outlives a reboot is kept here. In a running hub it exists, and every path here is absolute."""
     sources_file: FilePath = ""
+
+    @property
+    def debug_addresses(self) -> dict[str, str]:
+        """By label."""
+        return dict(service.split("=") for service in self.debug_services)
+
+    @property
+    def debug_token_file(self) -> str:
+        """The token itself is no setting, since everyone who may attach to the hub can read those."""
+        return f"{self.data_dir}/debug-token"

@@ -53,6 +53,16 @@ def up(
     time_signal: TimeSignal = None,
     time_unit: TimeUnit = None,
     counter_signal: CounterSignal = None,
+    debug: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[LABEL=]HOST:PORT",
+            help="A debug service, for the page; its traces become a source. May be repeated.",
+        ),
+    ] = None,
+    debug_control: Annotated[
+        bool, typer.Option("--debug-control", help="Let pages with the debugger's token act on those plants.")
+    ] = False,
     run_dir: RunDir = None,
     data_dir: DataDir = None,
     memory: Memory = None,
@@ -100,6 +110,8 @@ def up(
         bind=bind,
         trusted_networks=trust or None,
         sources=sources or None,
+        debug_services=debug or None,
+        debug_control=debug_control or None,
         data_dir=data_dir and str(data_dir),
         memory_bytes=memory,
         history_bytes=history,

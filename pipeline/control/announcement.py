@@ -7,6 +7,11 @@ from pipeline.control.network import is_loopback
 
 
 def access_lines(settings: HubSettings, bind: str) -> list[str]:
+    plant = f"Forcing, pausing, breaking and stepping a plant take the token in {settings.debug_token_file}."
+    return _hub_lines(settings, bind) + [plant] * settings.debug_control
+
+
+def _hub_lines(settings: HubSettings, bind: str) -> list[str]:
     if is_loopback(bind):
         return [
             "Only this machine can connect. To serve other hosts as StreamHub does, give Hub a Bind and a"

@@ -37,6 +37,8 @@ HUB_KEYS = {
     "TlsCertificate": Key("tls_certificate", "text"),
     "TlsKey": Key("tls_key", "text"),
     "Group": Key("group", "text"),
+    "DebugServices": Key("debug_services", "list"),
+    "DebugControl": Key("debug_control", "number"),
     # Disk
     "HistoryMB": Key("history_bytes", "number", MIB),
     "HistoryAge": Key("history_age_s", "number"),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from pipeline.control.config_file import ConfigFile, read_config_file
 from pipeline.control.config_keys import HUB_NAMES
 from pipeline.control.data_directory import DataDirectory, default_data_dir
 from pipeline.control.sources_file import SourcesFile, read_sources_file
+from pipeline.debug.protocol import TRACE_PORT_OFFSET
 from pipeline.errors import PipelineError
 
 CONFIG_VARIABLE = "STREAMHUB_CONFIG"
@@ -57,6 +58,7 @@ def gather_configuration(instance: Instance, config: Path | None = None, **flags
     sources = [labelled(source) for source in settings.sources]
     flag_hosts = frozenset(source.host for source in sources)
     sources += not_among(file.sources.values(), sources)
+    sources += not_among(_trace_sources(settings), sources)
     data = DataDirectory(absolute(settings.data_dir) if settings.data_dir else default_data_dir(instance))
     paths = {
         "data_dir": data.path,
@@ -72,6 +74,8 @@ def gather_configuration(instance: Instance, config: Path | None = None, **flags
     warnings = file.warnings + saved.warnings
     if settings.history_age_s and not settings.history_bytes:
         warnings.insert(0, "there is no history to age; give it a size with --history or HistoryMB")
+    if settings.debug_control and not settings.debug_services:
+        warnings.insert(0, "there is no debug service to control; name one with --debug or DebugServices")
     if len(warnings) > MAX_WARNINGS:
         warnings[MAX_WARNINGS:] = [f"and {len(warnings) - MAX_WARNINGS} more like these"]
     return Configuration(
@@ -83,6 +87,12 @@ def gather_configuration(instance: Instance, config: Path | None = None, **flags
         warnings=[warning.encode(errors="replace").decode() for warning in warnings],
         flag_hosts=flag_hosts,
     )
+
+
+def _trace_sources(settings: HubSettings) -> Iterator[SourceSettings]:
+    for label, address in settings.debug_addresses.items():
+        host, _, port = address.partition(":")
+        yield SourceSettings(label=label, addr=f"{host}:{int(port) + TRACE_PORT_OFFSET}")
 
 
 def _from_environment() -> dict[str, Any]:

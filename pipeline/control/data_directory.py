@@ -53,19 +53,18 @@ class DataDirectory:
             raise PipelineError(f"another hub keeps its data in {self.path}; choose another --data-dir")
         return lock_fd
 
-    def token(self) -> str:
+    def token(self, file: Path | None = None) -> str:
         """The one from earlier runs, or else a new one."""
-        if (data := read_limited(self.token_file)) is None:
+        file = file or self.token_file
+        if (data := read_limited(file)) is None:
             token = secrets.token_urlsafe(32)
-            write_durably(self.token_file, f"{token}\n")
+            write_durably(file, f"{token}\n")
             return token
-        if self.token_file.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
-            raise PipelineError(
-                f"others can read {self.token_file}; `chmod 600` it, or delete it for a new token"
-            )
+        if file.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
+            raise PipelineError(f"others can read {file}; `chmod 600` it, or delete it for a new token")
         token = data.decode("utf-8-sig", "replace").strip()
         if not token or not re.fullmatch(TOKEN_PATTERN, token):
-            raise PipelineError(f"{self.token_file} does not hold a token; delete it, and a new one is made")
+            raise PipelineError(f"{file} does not hold a token; delete it, and a new one is made")
         return token
 
     def load_ids(self) -> SourceIds:

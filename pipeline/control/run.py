@@ -62,6 +62,8 @@ def begin_run(
     cleanup.callback(os.close, data.claim())
     if not settings.token:
         settings = settings.model_copy(update={"token": data.token(), "token_file": str(data.token_file)})
+    if settings.debug_control:
+        data.token(Path(settings.debug_token_file))
     warnings = [*configuration.warnings, *_check_hosts(configuration), *pin_warnings(configuration)]
     _check_listeners(configuration)
     registry = Registry.begin(

@@ -22,16 +22,18 @@ class Command:
     handle: Handler[Any]
     changes_hub: bool
     """Such a command is not for clients that may only watch."""
+    acts_on_plant: bool = False
+    """Such a one takes the debugger's own token, whoever the client is."""
 
 
 COMMANDS: dict[str, Command] = {}
 
 
 def command(
-    kind: str, fields: type[Fields], *, changes_hub: bool
+    kind: str, fields: type[Fields], *, changes_hub: bool, acts_on_plant: bool = False
 ) -> Callable[[Handler[Fields]], Handler[Fields]]:
     def register(handle: Handler[Fields]) -> Handler[Fields]:
-        COMMANDS[kind] = Command(fields, handle, changes_hub)
+        COMMANDS[kind] = Command(fields, handle, changes_hub, acts_on_plant)
         return handle
 
     return register

@@ -9,6 +9,8 @@ from pipeline.client.local import LocalHub
 from pipeline.gateway.access import Permit
 from pipeline.gateway.counters import Counters
 from pipeline.gateway.cursors import Cursors
+from pipeline.gateway.debug_seat import DebugSeat
+from pipeline.gateway.debug_watch import ServiceWatch
 from pipeline.gateway.holding import Holding
 from pipeline.gateway.outbox import Outbox
 from pipeline.gateway.publisher import Publisher, Wants
@@ -31,6 +33,7 @@ class Gateway:
     window: WindowLease
     triggers: TriggerRelay
     recorder: RecorderLine
+    debuggers: dict[str, ServiceWatch]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,4 +44,5 @@ class Client:
     views: Views
     cursors: Cursors
     holding: Holding
+    debug_seat: DebugSeat
     wants: Wants = field(default_factory=Wants)

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from pipeline.gateway import (  # noqa: F401
     commands,
+    debug_commands,
     events,
     query_commands,
     recorder_commands,
@@ -34,8 +35,10 @@ async def execute(gateway: Gateway, client: Client, fields: Mapping[str, Any]) -
     found = COMMANDS[kind]
     if found.changes_hub and (reason := client.permit.watch_only_because):
         raise RefusalError(Count.UNAUTHORISED_COMMANDS, f"{kind} changes the hub, so {reason}")
+    if found.acts_on_plant:
+        client.debug_seat.require_unlocked(kind)
     # A script may send its changes and hang up at once. Its questions need no answers then.
-    if client.outbox.closed and not found.changes_hub:
+    if client.outbox.closed and not (found.changes_hub or found.acts_on_plant or kind == "unlockDebugger"):
         return
     try:
         request = found.fields.parse(fields)

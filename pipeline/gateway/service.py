@@ -23,6 +23,7 @@ from pipeline.gateway.capture_line import CaptureLine
 from pipeline.gateway.connection import REQUEST_TIMEOUT_S, PacedConnection
 from pipeline.gateway.context import Gateway
 from pipeline.gateway.counters import new_counters
+from pipeline.gateway.debug_watch import service_watches
 from pipeline.gateway.publisher import Publisher
 from pipeline.gateway.queries import Queries
 from pipeline.gateway.recorder_line import RecorderLine
@@ -66,7 +67,16 @@ async def run_gateway(hub: LocalHub, bind: str, port: int, stopping: threading.E
         triggers = TriggerRelay(hub.instance, publisher, line, counters)
         listener = pools.enter_context(closing(TriggerListener(hub.instance, stopping)))
         gateway = Gateway(
-            hub, settings, counters, publisher, zoomer, queries, WindowLease(hub.keep), triggers, recorder
+            hub,
+            settings,
+            counters,
+            publisher,
+            zoomer,
+            queries,
+            WindowLease(hub.keep),
+            triggers,
+            recorder,
+            service_watches(settings),
         )
         router = Router(gateway, Access(settings, bind), pool("metrics", 1))
         server = await _listen(router, settings, bind, port)

@@ -15,6 +15,7 @@ from pipeline.gateway.connection import PacedConnection
 from pipeline.gateway.context import Client, Gateway
 from pipeline.gateway.counters import Count, count_of
 from pipeline.gateway.cursors import Cursors
+from pipeline.gateway.debug_seat import DebugSeat
 from pipeline.gateway.holding import Holding
 from pipeline.gateway.outbox import Outbox
 from pipeline.gateway.server_paths import as_told
@@ -27,7 +28,8 @@ async def serve_client(gateway: Gateway, connection: PacedConnection, permit: Pe
     outbox = Outbox(gateway.settings.max_queued_bytes, gateway.counters)
     views = Views(gateway.queries, outbox, gateway.counters, permit)
     cursors = Cursors(gateway.queries, outbox)
-    client = Client(connection.peer, permit, outbox, views, cursors, Holding(gateway.hub))
+    seat = DebugSeat(gateway.settings, connection.transport.get_extra_info("socket"))
+    client = Client(connection.peer, permit, outbox, views, cursors, Holding(gateway.hub), seat)
     tasks = [asyncio.create_task(job) for job in (_send(gateway, connection, client), views.run())]
     try:
         async with gateway.publisher.subscription(client.outbox, client.wants, connection.write_at_once):
@@ -36,6 +38,9 @@ async def serve_client(gateway: Gateway, connection: PacedConnection, permit: Pe
         gateway.window.want(client, 0)
         for task in tasks:
             task.cancel()
+        for watch in gateway.debuggers.values():
+            watch.forget(outbox)
+        await seat.lock()
         await asyncio.wait(tasks)
     # A client that was cut off may come back for what it held, so that is left to lapse.
     if connection.protocol.close_rcvd_then_sent:

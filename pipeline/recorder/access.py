@@ -19,7 +19,7 @@ from pipeline.recorder.disk import reason
 _GROUP_READING = stat.S_IRGRP | stat.S_IXGRP
 _SHARED_FOLDER = stat.S_ISGID | 0o750
 _OUR_NAMES = re.compile(
-    r"history|shots|recordings|token|data\.lock|session\.conf|\.streamhub-.*"
+    r"history|shots|recordings|(debug-)?token|data\.lock|session\.conf|\.streamhub-.*"
     r"|(sources|source-ids|layouts|triggers|shots|recording)\.json"
 )
 

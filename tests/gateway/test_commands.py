@@ -40,8 +40,23 @@ def sources_file(hub):
 
 def test_every_command_has_a_row_in_the_manual():
     manual = (Path(__file__).parents[2] / "docs/websocket.md").read_text()
-    rows = dict(re.findall(r"^\| `(\w+)` \|.*\| (watch|change) \|$", manual, re.MULTILINE))
-    assert rows == {kind: "change" if each.changes_hub else "watch" for kind, each in COMMANDS.items()}
+    rows = dict(re.findall(r"^\| `(\w+)` \|.*\| (watch|change|plant) \|$", manual, re.MULTILINE))
+    assert rows == {
+        kind: "plant" if each.acts_on_plant else "change" if each.changes_hub else "watch"
+        for kind, each in COMMANDS.items()
+    }
+
+
+def test_no_plant_can_be_acted_on_by_default(client):
+    assert client.ask("getDebuggers", "debuggers") == {
+        "type": "debuggers",
+        "services": [],
+        "allowsControl": False,
+    }
+    for kind in ("unlockDebugger", "debugPause"):
+        assert "does not allow acting on a plant" in client.refusal(
+            kind, token="", service="a", confirmed=True
+        )
 
 
 def test_greeting_and_ping(client):
