@@ -1,0 +1,65 @@
+/** A stopped loop and forced signals show across the whole page, and in its tab. Nothing dismisses them. */
+
+import { setBanner } from "../ui/notices.js";
+import { Deeds } from "./deeds.js";
+
+/** @import { Service, Services } from "./services.js" */
+
+const MOST_NAMED = 4;
+const MARKS = /^(PAUSED · |FORCED · )*/;
+
+/** @type {Set<string>} */
+let raised = new Set();
+
+/** @param {Services} services @param {(service: Service) => void} show Opens the panel on it. */
+export function refreshAlarms(services, show) {
+  const before = raised;
+  raised = new Set();
+  for (const service of services.byLabel.values()) raiseFor(services, service, () => show(service));
+  for (const id of before) if (!raised.has(id)) setBanner(id, null);
+
+  const all = [...services.byLabel.values()];
+  const isStopped = all.some((service) => service.isStopped);
+  const isForced = all.some((service) => service.status?.forces.length);
+  const alarm = isStopped ? "paused" : isForced ? "forced" : "";
+  if (document.body.dataset.plant !== alarm) document.body.dataset.plant = alarm;
+  const title = `${isStopped ? "PAUSED · " : ""}${isForced ? "FORCED · " : ""}${document.title.replace(MARKS, "")}`;
+  if (document.title !== title) document.title = title;
+}
+
+/** @param {Services} services @param {Service} service @param {() => void} show */
+function raiseFor(services, service, show) {
+  const { label, status, fault } = service;
+  if (!status) return;
+  const deeds = new Deeds(services, service);
+  /** @param {string} kind @param {"danger" | "warning" | "info"} tone @param {string} text
+   * @param {Record<string, () => unknown>} remedy */
+  const raise = (kind, tone, text, remedy) => {
+    const id = `debug-${kind}-${label}`;
+    const actions = { ...(services.allowsControl && !fault ? remedy : {}), Show: show };
+    setBanner(id, { text: fault ? `${text} (when last seen; it is out of reach now)` : text, tone, actions });
+    raised.add(id);
+  };
+  if (service.isStopped) {
+    const cycle = status.cycle === null || status.state !== "paused" ? "" : ` after cycle ${status.cycle}`;
+    const text =
+      status.state === "stepping"
+        ? `STEPPING: the loop of ${label} is about to pause`
+        : `PAUSED: the loop of ${label} has stopped${cycle}${status.reason.startsWith("break") ? `, at ${status.reason}` : ""}`;
+    raise("paused", "danger", text, { Resume: () => deeds.resume() });
+  }
+  if (status.forces.length) {
+    const forces = listed(status.forces.map(({ name, value }) => `${name} = ${value}`));
+    raise("forced", "warning", `FORCED on ${label}: ${forces}`, { "Release all…": () => deeds.release() });
+  }
+  if (status.breakpoints.length && !service.isStopped) {
+    const points = listed(status.breakpoints.map((each) => `${each.name} ${each.comparison} ${each.value}`));
+    raise("armed", "info", `The loop of ${label} will pause when ${points}`, {});
+  }
+}
+
+/** @param {string[]} texts */
+function listed(texts) {
+  const more = texts.length - MOST_NAMED;
+  return texts.slice(0, MOST_NAMED).join("; ") + (more > 0 ? `; and ${more} more` : "");
+}

@@ -1,0 +1,163 @@
+/** The debugger's panel. The page has one only if the hub names a debug service. */
+
+import { button, el, rebuild, setText } from "../ui/dom.js";
+import { attempt, sentence } from "../ui/notices.js";
+import { Panel } from "../ui/panels.js";
+import { refreshAlarms } from "./alarms.js";
+import { Deeds } from "./deeds.js";
+import { LogView } from "./log.js";
+import { Services } from "./services.js";
+import { TreeView } from "./tree.js";
+
+/** @import { App } from "../app.js" */
+/** @import { Service } from "./services.js" */
+
+/** @param {App} app */
+export function addDebugger(app) {
+  const services = new Services(app);
+  /** @type {DebuggerPanel | null} */
+  let panel = null;
+  app.onChange(() => {
+    if (services.byLabel.size) panel ??= new DebuggerPanel(app, services);
+    panel?.refresh();
+    refreshAlarms(services, (service) => panel?.show(service));
+  });
+}
+
+class DebuggerPanel {
+  #choice = el("select", { "aria-label": "Debug service" });
+  #state = el("span", { className: "debug-state", role: "status", "aria-live": "off" });
+  #cycles = el("input", {
+    type: "number",
+    min: "1",
+    step: "1",
+    value: "1",
+    required: true,
+    "aria-label": "Cycles to step",
+  });
+  #pause = this.#button("Pause…", (deeds) => deeds.pause());
+  #step = this.#button(
+    "Step",
+    (deeds) => this.#cycles.reportValidity() && deeds.step(this.#cycles.valueAsNumber),
+  );
+  #resume = this.#button("Resume", (deeds) => deeds.resume());
+  #unlock = this.#button("Unlock…", (deeds) => deeds.unlock());
+  #lock = this.#button("Lock", (deeds) => deeds.services.lock());
+  #note = el("p", { className: "hint" });
+  #wishes = el("div", { className: "debug-wishes" });
+
+  /** @param {App} app @param {Services} services */
+  constructor(app, services) {
+    this.app = app;
+    this.services = services;
+    this.tree = new TreeView(() => app.changed());
+    this.log = new LogView(() => app.changed());
+    this.panel = new Panel(app, { id: "debugger", title: "Debugger", side: "right" });
+    this.panel.element.append(
+      el("div", { className: "bar" }, this.#choice, this.#state),
+      el(
+        "div",
+        { className: "bar" },
+        this.#pause,
+        this.#step,
+        this.#cycles,
+        this.#resume,
+        this.#unlock,
+        this.#lock,
+      ),
+      this.#note,
+      this.#wishes,
+      this.tree.element,
+      this.log.element,
+    );
+    this.#choice.onchange = () => app.changed();
+    this.#lock.title = "Forget the token. This also ends this page's pause and breakpoints.";
+    this.#lock.className = this.#unlock.className = "debug-lock";
+  }
+
+  /** @param {Service} service */
+  show(service) {
+    this.#choice.value = service.label;
+    this.panel.setOpen(true);
+  }
+
+  refresh() {
+    const { byLabel, allowsControl, isUnlocked } = this.services;
+    const labels = [...byLabel.keys()];
+    rebuild(this.#choice, labels, () => labels.map((label) => el("option", {}, label)));
+    this.panel.button.hidden = !labels.length;
+    if (!labels.length && this.panel.isOpen) this.panel.setOpen(false);
+    const deeds = this.panel.isOpen ? this.#deeds() : null;
+    for (const other of byLabel.values()) if (other !== deeds?.service) other.show(null);
+    if (!deeds) return;
+
+    const { service } = deeds;
+    const mayAct = allowsControl && !service.fault;
+    setText(this.#state, stateText(service));
+    this.#state.classList.toggle("stopped", service.isStopped || service.fault !== "");
+    this.#pause.disabled = !mayAct || service.status?.state === "paused";
+    this.#step.disabled = this.#cycles.disabled = !mayAct;
+    // A service that reports nothing may have stopped at a breakpoint.
+    this.#resume.disabled = !mayAct || (!service.isStopped && service.status?.isReported === true);
+    this.#unlock.hidden = !allowsControl || isUnlocked;
+    this.#lock.hidden = !isUnlocked;
+    setText(this.#note, noteText(service, allowsControl));
+    this.#refreshWishes(deeds, mayAct);
+    service.show(this.tree.refresh(deeds, this.app.mayChange));
+    this.log.refresh(service);
+  }
+
+  /** The forces and the breakpoints, which a folded or filtered tree would hide.
+   * @param {Deeds} deeds @param {boolean} mayAct */
+  #refreshWishes(deeds, mayAct) {
+    const { forces = [], breakpoints = [] } = deeds.service.status ?? {};
+    /** @param {string} className @param {string} text @param {string} verb @param {() => unknown} undo */
+    const line = (className, text, verb, undo) => {
+      const control = button(verb, () => attempt(undo));
+      control.disabled = !mayAct;
+      return el("div", { className }, el("span", {}, text), control);
+    };
+    rebuild(this.#wishes, [deeds.service.label, forces, breakpoints, mayAct], () => [
+      ...forces.map(({ name, value }) =>
+        line("forced", `FORCED ${name} = ${value}`, "Release…", () => deeds.release(name)),
+      ),
+      ...breakpoints.map(({ name, comparison, value }) =>
+        line("armed", `Break when ${name} ${comparison} ${value}`, "Clear", () =>
+          deeds.clearBreakpoints(name),
+        ),
+      ),
+    ]);
+  }
+
+  #deeds() {
+    const service = this.services.byLabel.get(this.#choice.value);
+    return service ? new Deeds(this.services, service) : null;
+  }
+
+  /** @param {string} text @param {(deeds: Deeds) => unknown} act */
+  #button(text, act) {
+    return button(text, () => {
+      const deeds = this.#deeds();
+      if (deeds) attempt(() => act(deeds));
+    });
+  }
+}
+
+/** @param {Service} service */
+function stateText({ status, fault }) {
+  if (fault || !status) return fault === "connecting" ? "Connecting…" : "Not connected";
+  const state = status.state === "running" ? "Running" : status.state.toUpperCase();
+  return status.cycle === null ? state : `${state}, cycle ${status.cycle}`;
+}
+
+/** @param {Service} service @param {boolean} allowsControl */
+function noteText({ status, fault }, allowsControl) {
+  const notes = [
+    fault && fault !== "connecting" && `${sentence(fault)}.`,
+    status?.drops && `${status.drops} traced cycles were dropped.`,
+    status?.isReported === false &&
+      "This service reports no state, so only what was asked through this gateway shows.",
+    !allowsControl && "This hub does not allow forcing, pausing, breaking or stepping (DebugControl).",
+  ];
+  return notes.filter(Boolean).join(" ");
+}

@@ -1,0 +1,171 @@
+/** What the page knows of the hub's debug services, and whether it may act on their plants. */
+
+import { recall, remember } from "../hub/storage.js";
+import { ignoreRefusal } from "../model/refusal.js";
+
+/** @import { App } from "../app.js" */
+/** @import { Connection, Message } from "../hub/connection.js" */
+
+const LOG_LINES = 1000;
+const TOKEN = "debugToken";
+
+/**
+ * @typedef {object} Status
+ * @property {"running" | "stepping" | "pausing" | "paused"} state
+ * @property {number | null} cycle
+ * @property {string} reason
+ * @property {{ name: string, value: string }[]} forces
+ * @property {{ name: string, comparison: string, value: string }[]} breakpoints
+ * @property {{ name: string, decimation: number }[]} traces
+ * @property {number} drops
+ * @property {boolean} releasesForces
+ * @property {boolean} isReported
+ *
+ * @typedef {{ name: string, kind: string, signal: string, children: TreeNode[] }} TreeNode
+ * @typedef {{ name: string, type: string, elements: number, unit: string }} Signal
+ * @typedef {{ value: string, forced: boolean, decimation: number }} Reading
+ * @typedef {{ number: number, level: string, time: number | null, message: string }} LogRecord
+ */
+
+export class Service {
+  /** The last that was seen, even if there is a fault now. @type {Status | null} */
+  status = null;
+  fault = "connecting";
+  /** @type {TreeNode[]} */
+  tree = [];
+  /** @type {Map<string, Signal>} */
+  signals = new Map();
+  /** @type {Map<string, Reading>} */
+  readings = new Map();
+  /** @type {LogRecord[]} */
+  log = [];
+  /** Whether the user has agreed to step during this stop. */
+  isSteppingConfirmed = false;
+  /** The signals whose values are wanted, or null while the panel shows another service or none.
+   * @type {string[] | null} */
+  #shown = null;
+  #treeNumber = 0;
+  #logNumber = 0;
+
+  /** @param {Connection} connection @param {string} label */
+  constructor(connection, label) {
+    this.connection = connection;
+    this.label = label;
+  }
+
+  get isStopped() {
+    return this.status !== null && this.status.state !== "running";
+  }
+
+  /** @param {string} type @param {Message} [fields] */
+  command(type, fields = {}) {
+    return this.connection.command(type, { ...fields, service: this.label });
+  }
+
+  /** A new connection may be to a new gateway, which numbers everything afresh. */
+  rejoin() {
+    this.#treeNumber = this.#logNumber = 0;
+    this.log = [];
+    this.#watch();
+  }
+
+  /** @param {string[] | null} names */
+  show(names) {
+    if (JSON.stringify(names) === JSON.stringify(this.#shown)) return;
+    this.#shown = names;
+    this.#watch();
+  }
+
+  /** @param {Message} state */
+  take(state) {
+    this.fault = state.fault;
+    this.status = state.status ?? this.status;
+    this.readings = new Map(state.signals.map((/** @type {Message} */ each) => [each.name, each]));
+    if (!this.isStopped) this.isSteppingConfirmed = false;
+    if (!this.#shown) return;
+    if (state.treeNumber !== this.#treeNumber) this.connection.send("getDebugTree", { service: this.label });
+    if (state.logNumber > this.#logNumber) {
+      this.connection.send("getDebugLog", { service: this.label, after: this.#logNumber });
+      this.#logNumber = state.logNumber;
+    }
+    this.#treeNumber = state.treeNumber;
+  }
+
+  /** @param {Message} tree */
+  takeTree(tree) {
+    this.tree = tree.children;
+    this.signals = new Map(tree.signals.map((/** @type {Signal} */ each) => [each.name, each]));
+  }
+
+  /** @param {LogRecord[]} records */
+  takeLog(records) {
+    const newest = this.log.at(-1)?.number ?? 0;
+    this.log = [...this.log, ...records.filter(({ number }) => number > newest)].slice(-LOG_LINES);
+  }
+
+  #watch() {
+    this.connection.send("watchDebugger", { service: this.label, signals: this.#shown ?? [] });
+  }
+}
+
+/** Every service is watched for as long as the page is open, since its alarms do not depend on the panel. */
+export class Services {
+  /** @type {Map<string, Service>} */
+  byLabel = new Map();
+  allowsControl = false;
+  isUnlocked = false;
+
+  /** @param {App} app */
+  constructor(app) {
+    this.app = app;
+    const { connection } = app;
+    /** @param {string} type @param {(service: Service, message: Message) => void} take */
+    const listen = (type, take) =>
+      connection.on(type, (message) => {
+        const service = this.byLabel.get(message.service);
+        if (service) take(service, message);
+        app.changed();
+      });
+    listen("debugState", (service, state) => service.take(state));
+    listen("debugTree", (service, tree) => service.takeTree(tree));
+    listen("debugLog", (service, { records }) => service.takeLog(records));
+    connection.on("open", () => this.#greet().catch(ignoreRefusal));
+    connection.on("closed", () => {
+      this.isUnlocked = false;
+      for (const service of this.byLabel.values()) {
+        service.fault = "the hub is not answering";
+        service.readings.clear();
+      }
+    });
+  }
+
+  /** The token is kept for this tab only. @param {string} token */
+  async unlock(token) {
+    await this.app.connection.command("unlockDebugger", { token });
+    remember(TOKEN, token, "sessionStorage");
+    this.isUnlocked = true;
+    this.app.changed();
+  }
+
+  async lock() {
+    remember(TOKEN, null, "sessionStorage");
+    this.isUnlocked = false;
+    this.app.changed();
+    await this.app.connection.command("lockDebugger");
+  }
+
+  async #greet() {
+    const { connection } = this.app;
+    const reply = await connection.ask("getDebuggers");
+    /** @type {string[]} */
+    const labels = reply.services;
+    this.byLabel = new Map(
+      labels.map((each) => [each, this.byLabel.get(each) ?? new Service(connection, each)]),
+    );
+    this.allowsControl = reply.allowsControl;
+    for (const service of this.byLabel.values()) service.rejoin();
+    this.app.changed();
+    const token = recall(TOKEN, "sessionStorage");
+    if (token && this.allowsControl) await this.unlock(token);
+  }
+}

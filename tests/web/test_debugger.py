@@ -1,0 +1,157 @@
+"""The debugger's panel, on a real loop."""
+
+import logging
+import re
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+import pipeline
+from tests.debug.rig import Rig
+from tests.support.hub import RunningHub
+from tests.support.waiting import wait_until
+from tests.web.conftest import RELAYED
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture(scope="module")
+def plant_hub(tmp_path_factory):
+    with Rig() as probe:
+        port = probe.port
+    hub = RunningHub(tmp_path_factory.mktemp("hub"), f"--debug=rig=127.0.0.1:{port}", "--debug-control")
+    yield hub, port
+    hub.stop()
+
+
+@pytest.fixture
+def rig(plant_hub):
+    with Rig(port=plant_hub[1]) as running:
+        running.service.signal("App.Data.Odd", unit=MARKUP)
+        yield running
+
+
+@pytest.fixture
+def tab(plant_hub, rig, open_tab):
+    opened = open_tab(plant_hub[0])
+    opened.button("Debugger").click()
+    return opened
+
+
+def row(tab, path):
+    return tab.page.get_by_role("group", name=path, exact=True)
+
+
+def press(scope, name):
+    scope.get_by_role("button", name=name, exact=True).click()
+
+
+def enter_token(tab, hub):
+    tab.field("Debugger's token").fill(Path(hub.state().settings.debug_token_file).read_text())
+    press(tab.dialog, "Unlock")
+
+
+def test_the_tree_has_values_and_traces_reach_the_hub(tab, rig, plant_hub):
+    expect(row(tab, "App.Data.Output")).to_contain_text("3 V")
+    expect(row(tab, "App.Data.Odd")).to_contain_text(MARKUP)
+    rig.gain.value = 3.0
+    press(tab.page.locator("#debugger"), "Law")
+    expect(row(tab, "App.Law.Out.Output")).to_contain_text("4.5 V")
+    tab.field("Find a signal").fill("narrow")
+    expect(tab.page.locator(".debug-signal")).to_have_count(1)
+    tab.field("Trace 1 cycle in").fill("5")
+    press(row(tab, "App.Narrow.Level"), "Trace")
+    expect(row(tab, "App.Narrow.Level").get_by_role("button", name="1/5")).to_have_attribute(
+        "aria-pressed", "true"
+    )
+    with pipeline.connect(plant_hub[0].run_dir) as hub:
+        wait_until(lambda: "App.Narrow.Level" in [each.name for each in hub.signals()], 60)
+        wait_until(lambda: 2 in hub.latest("rig:App.Narrow.Level", 1).values)
+    press(row(tab, "App.Narrow.Level"), "1/5")
+    wait_until(lambda: rig.raw_once("STATUS")["Traces"] == [])
+
+
+def test_a_force_takes_the_token_and_a_confirmation_and_every_page_shows_it(tab, rig, plant_hub, open_tab):
+    watcher = open_tab(plant_hub[0], **RELAYED)
+    press(row(tab, "App.Data.Gain"), "Force")
+    tab.field("Debugger's token").fill("wrong")
+    press(tab.dialog, "Unlock")
+    expect(tab.dialog).to_contain_text("not the debugger's token")
+    enter_token(tab, plant_hub[0])
+    tab.field("Value (float64)").fill("7")
+    press(tab.dialog, "Cancel")
+    press(row(tab, "App.Data.Gain"), "Force")
+    tab.field("Value (float64)").fill("1e999")
+    press(tab.dialog, "Force")
+    expect(tab.dialog).to_contain_text("out of range")
+    assert rig.raw_once("STATUS")["Forces"] == []
+    tab.field("Value (float64)").fill("4")
+    press(tab.dialog, "Force")
+    wait_until(lambda: rig.plant_input == 6.0)
+
+    expect(row(tab, "App.Data.Gain")).to_have_class(re.compile("forced"))
+    tab.reload()
+    for each in (tab, watcher):
+        expect(each.banner("debug-forced-rig")).to_contain_text("FORCED on rig: App.Data.Gain = 4")
+        expect(each.page).to_have_title(re.compile("^FORCED"))
+        expect(each.page.locator("body")).to_have_attribute("data-plant", "forced")
+    expect(tab.button("Lock")).to_be_visible()
+    tab.button("Release…").click()
+    press(tab.dialog, "Release")
+    wait_until(lambda: rig.plant_input == 3.0)
+    expect(watcher.banner("debug-forced-rig")).to_be_hidden()
+    expect(watcher.page).not_to_have_title(re.compile("FORCED"))
+
+
+def test_break_step_resume_and_a_closed_page_frees_the_loop(tab, rig, plant_hub):
+    panel, banner = tab.page.locator("#debugger"), tab.banner("debug-paused-rig")
+    press(row(tab, "App.Data.Gain"), "Break")
+    enter_token(tab, plant_hub[0])
+    tab.field("Value (float64)").fill("5")
+    tab.button("Set breakpoint").click()
+    expect(tab.banner("debug-armed-rig")).to_contain_text("will pause when App.Data.Gain > 5")
+    rig.gain.value = 6.0
+    expect(banner).to_contain_text("at break App.Data.Gain > 5")
+    cycle = rig.cycles
+    expect(tab.page).to_have_title(re.compile("^PAUSED"))
+    tab.field("Cycles to step").fill("10")
+    press(panel, "Step")
+    press(tab.dialog, "Step")
+    expect(banner).to_contain_text(f"after cycle {cycle + 10}")
+    press(panel, "Step")
+    expect(row(tab, "App.Data.Counter")).to_contain_text(str(cycle + 20))
+    assert rig.cycles == cycle + 20
+    press(panel, "Clear")
+    press(banner, "Resume")
+    expect(tab.page.locator("[data-banner^=debug]")).to_have_count(0)
+
+    press(panel, "Pause…")
+    rig.run_on()
+    press(tab.dialog, "Pause")
+    expect(banner).to_be_visible()
+    tab.page.close()
+    rig.run_on()
+
+
+def test_the_log_has_filters_and_a_force_stays_in_view_when_the_service_goes(tab, rig, caplog):
+    caplog.set_level(logging.DEBUG, "plant")
+    logger, lines = logging.getLogger("plant"), tab.page.locator(".debug-lines > :visible", has_text="plant:")
+    logger.debug("valve %s", MARKUP)
+    logger.warning("valve is slow")
+    logger.error("pump has failed")
+    expect(lines).to_contain_text([MARKUP, "valve is slow", "FatalError plant: pump has failed"])
+    tab.field("Least log level").select_option("Warning")
+    expect(lines).to_have_count(2)
+    tab.field("Find in the log").fill("VALVE")
+    expect(lines).to_contain_text(["valve is slow"])
+    expect(lines).to_have_count(1)
+
+    rig.debugger().force("Gain", 4)
+    expect(tab.banner("debug-forced-rig")).to_be_visible()
+    rig.service.close()
+    expect(tab.banner("debug-forced-rig")).to_contain_text("out of reach")
+    expect(tab.button("Pause…")).to_be_disabled()
+    rig.service.start()
+    expect(tab.banner("debug-forced-rig")).to_be_hidden()
+    expect(row(tab, "App.Data.Output")).to_contain_text("3 V")
