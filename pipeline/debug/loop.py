@@ -5,11 +5,12 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from pipeline.debug.controls import Breakpoint, Controls
+from pipeline.debug.override import Override
 from pipeline.debug.protocol import COMPARISONS
 from pipeline.debug.traces import TraceBuffer
 from pipeline.debug.variables import Variable
@@ -19,32 +20,6 @@ logger = logging.getLogger(__name__)
 
 class Hook(Protocol):
     def __call__(self, time_ns: int | None = None) -> None: ...
-
-
-class _Override:
-    """A force in effect. It keeps what the loop last wrote, to give back to a seldom written signal."""
-
-    def __init__(self, variable: Variable, forced: Any) -> None:
-        self._variable, self.forced, self._own = variable, forced, variable.value
-        self._impose()
-
-    def apply(self) -> None:
-        if not self._holds():
-            self._own = self._variable.value
-            self._impose()
-
-    def release(self) -> None:
-        if self._holds():
-            self._variable.value = self._own
-
-    def _impose(self) -> None:
-        self._variable.value = self.forced.copy() if self._variable.shape else self.forced
-
-    def _holds(self) -> bool:
-        value = self._variable.value
-        if self._variable.shape:  # The loop may write into the array that it was given.
-            return isinstance(value, np.ndarray) and value.tobytes() == self.forced.tobytes()
-        return value is self.forced
 
 
 def _is_met(point: Breakpoint) -> bool:
@@ -65,7 +40,7 @@ class Loop:
         self.paused_ns = 0
         self._last_stage = -1
         self._writers: dict[Variable, list[int]] = {}
-        self._overrides: dict[Variable, _Override] = {}
+        self._overrides: dict[Variable, Override] = {}
         self._breakpoints: dict[int, list[Breakpoint]] = {}
         """By the stage after which they are judged."""
         self._hits: list[Breakpoint] = []
@@ -139,7 +114,7 @@ class Loop:
                 self._overrides.pop(variable).release()
         for variable, force in controls.forces.items():
             if variable not in self._overrides:
-                self._overrides[variable] = _Override(variable, force.value)
+                self._overrides[variable] = Override(variable, force.value)
         self._breakpoints = {}
         for point in controls.breakpoints:
             for stage in self._writers.get(point.variable, [self._last_stage]):

@@ -27,6 +27,21 @@ def test_a_force_changes_what_the_plant_gets_and_unforcing_restores_it(rig, path
     assert debugger.unforce(path) == 0
 
 
+def test_a_release_gives_back_what_the_loop_wrote_during_the_force():
+    with Rig(free_running=False) as rig:
+        table = rig.service.signal("App.Data.Table", shape=3, value=[1, 2, 3])
+        debugger = rig.debugger()
+        debugger.force("Wide.Level", 5)
+        debugger.force("Table", [7, 8, math.nan])
+        rig.cycle()
+        rig.wide_level.value, table.value[1] = 5, 20
+        rig.cycle()
+        assert table.value[:2].tolist() == [7, 8]
+        debugger.unforce()
+        rig.cycle()
+        assert (rig.wide_level.value, table.value.tolist()) == (5, [1, 20, 3])
+
+
 def test_values_are_exact(rig):
     debugger = rig.debugger()
     debugger.force("Big", 2**64 - 1)
