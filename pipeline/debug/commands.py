@@ -99,7 +99,8 @@ class Commands:
     def _trace(self, _: Peer, path: str, switch: str, decimation: str = "1") -> int:
         if switch not in ("0", "1"):
             raise PipelineError(f"TRACE takes 1 or 0 after the path, and not {switch!r:.60}")
-        variables, every = self._registry.match(path, allow_everything=True), _count("decimation", decimation)
+        variables = self._registry.match(path, allow_everything=True)
+        every = 0 if switch == decimation == "0" else _count("decimation", decimation)
         decimations = self._controls.traces.decimations | dict.fromkeys(variables, every)
         for variable in variables if switch == "0" else ():
             del decimations[variable]

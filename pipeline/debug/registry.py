@@ -15,6 +15,7 @@ from pipeline.producer.signals import MAX_NAME_BYTES
 
 _PATH = re.compile(r"[\w+-]+(\.[\w+-]+){0,31}")
 TIME_SIGNAL = "TraceTime"
+ROOT = "Root"
 
 Node = dict[str, Any]
 """Maps a name to a Node, or to a Variable."""
@@ -76,14 +77,17 @@ class Registry:
         raise PipelineError(f"unknown path {path!r:.100}: no signal's name or alias ends with it")
 
     def tree(self) -> dict[str, Any]:
-        return {"Name": "Root", "Class": "Node", "Children": self._children(self._root, "", deep=True)}
+        return {"Name": ROOT, "Class": "Node", "Children": self._children(self._root, "", deep=True)}
 
     def listing(self, path: str) -> dict[str, Any]:
-        node = self._root
-        for part in path.split(".") if path else ():
+        node, parts = self._root, path.split(".") if path else []
+        if parts[:1] == [ROOT] and ROOT not in node:  # TREE gives the root this name.
+            del parts[0]
+        for part in parts:
             if not isinstance(node := node.get(part), dict):  # type: ignore[assignment]
                 raise PipelineError(f"unknown path {path!r:.100}: no object has this whole path")
-        return {"Path": path, "Children": self._children(node, f"{path}." if path else "", deep=False)}
+        prefix = "".join(f"{part}." for part in parts)
+        return {"Path": path, "Children": self._children(node, prefix, deep=False)}
 
     def _children(self, node: Node, prefix: str, *, deep: bool) -> list[dict[str, Any]]:
         children: list[dict[str, Any]] = []

@@ -60,6 +60,8 @@ def test_the_published_replies(rig):
     assert listing["Signals"][0]["Name"] == "App.Data.Counter"
     assert listing["Signals"][0]["Aliases"] == ["App.Source.Out.Counter", "App.Plant.In.Counter"]
     assert [child["Name"] for child in client.json("LS App.Law")["Children"]] == ["In", "Out"]
+    assert client.json("LS Root.App")["Children"] == client.json("LS App")["Children"]
+    assert client.ask("TRACE Gain 0 0") == "OK TRACE 1\n"
     for command, reply in {
         "TRACE Counter 1": "OK TRACE 1",
         "TRACE Level 1 10\r": "OK TRACE 2",

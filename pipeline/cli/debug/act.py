@@ -74,7 +74,7 @@ def unbreak(context: typer.Context, paths: Paths = None, host: Host = None, port
 def pause(
     context: typer.Context, hold_s: Hold = None, yes: Yes = False, host: Host = None, port: Port = None
 ) -> None:
-    """Stop the loop after the cycle under way, for as long as this command or prompt runs."""
+    """Stop the loop after the cycle under way. It stays so while this command or prompt runs."""
     from pipeline.cli.debug.display import show_stop
 
     sitting = sitting_of(context, host, port)

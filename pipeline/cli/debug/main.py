@@ -12,7 +12,7 @@ from pipeline.errors import PipelineError
 
 _NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
 
-app = program()
+app = program("Trace, force, break and step a running control loop. With no command, open a prompt.")
 for look in (observe.status, observe.tree, observe.signals, observe.monitor, observe.trace, observe.untrace):
     app.command()(look)
 app.command(context_settings=_NEGATIVE_NUMBERS)(act.force)
@@ -32,7 +32,6 @@ def debug(
         float, typer.Option(metavar="SECONDS", help="How long the service may take to answer.")
     ] = 5.0,
 ) -> None:
-    """Trace, force, break and step a running control loop. With no command, open a prompt."""
     from pipeline.cli.debug.sitting import Sitting
 
     if context.obj:  # This is a line typed at the prompt.

@@ -17,7 +17,7 @@ BACKLOG_SILENCE_S = 0.5
 
 
 def status(context: typer.Context, json: Json = False, host: Host = None, port: Port = None) -> None:
-    """Show whether the loop runs, and its forces, breakpoints and traces."""
+    """Show the loop's state, forces, breakpoints and traces."""
     from pipeline.cli import tables
     from pipeline.cli.debug import display
 
