@@ -11,6 +11,8 @@ from bench.running import run_benchmark
 
 BENCHMARKS = (
     "ingest",
+    "shapes",
+    "lossless",
     "envelope",
     "memory",
     "recovery",

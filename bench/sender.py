@@ -1,47 +1,70 @@
-"""The C programs, and the stream that the sender makes: one int16 probe and its time signal."""
+"""The C programs, and the one among them that sends."""
 
 from __future__ import annotations
 
+import struct
 import subprocess
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-from pipeline.wire.udps import Config, Descriptor, PacketType, TimeMode, encode_config, fragment
-
-RATE_HZ = 50e6
-DATAGRAM_SAMPLES = 680
-_U64, _I16 = 6, 3
+from bench.streams import DATAGRAM_SAMPLES, INT16, RATE_HZ, Tape
 
 
-def _config_datagram(rate_hz: float) -> bytes:
-    timing = {"time_mode": TimeMode.FIRST_SAMPLE, "time_signal_index": 0}
-    probe = Descriptor(
-        "Probe", _I16, num_dimensions=1, num_cols=DATAGRAM_SAMPLES, sampling_rate_hz=rate_hz, **timing
+def compile_c(name: str, directory: Path, **macros: object) -> Path:
+    source, program = (
+        Path(__file__).with_name("c") / f"{name}.c",
+        Path(tempfile.mkdtemp(dir=directory)) / name,
     )
-    config = Config((Descriptor("Time", _U64), probe), hrt_frequency_hz=10**9)
-    return fragment(PacketType.CONFIG, 0, encode_config(config))[0]
+    definitions = [f"-D{macro}={value}" for macro, value in macros.items()]
+    subprocess.run(["cc", "-O3", "-march=native", *definitions, "-o", program, source], check=True)
+    return program
 
 
-def compile_c(name: str, directory: Path) -> Path:
-    source = Path(__file__).with_name("c") / f"{name}.c"
-    subprocess.run(["cc", "-O3", "-o", directory / name, source], check=True)
-    return directory / name
+class Sender:
+    def __init__(self, process: subprocess.Popen[bytes], tape: Tape) -> None:
+        assert process.stdin is not None
+        assert process.stdout is not None
+        self._orders, self._answers = process.stdin, process.stdout
+        self._orders.writelines(struct.pack("=I", len(each)) + each for each in tape.greetings + tape.loop)
+        self._orders.flush()
+        self.port, self.sent = int(self._answers.readline()), 0
+
+    def order(self, datagrams: int, period_ns: float, most_at_once: int = 1) -> None:
+        """It starts on these once it has a client, and has finished the orders before."""
+        self._orders.write(f"{datagrams} {period_ns} {most_at_once}\n".encode())
+        self._orders.flush()
+
+    def wait(self) -> int:
+        """For the end of the oldest order. Returns how many datagrams have been sent in all."""
+        self.sent = int(self._answers.readline())
+        return self.sent
+
+    def leave(self) -> None:
+        self._orders.close()
+
+
+@contextmanager
+def playing(program: Path, tape: Tape) -> Iterator[Sender]:
+    numbers = len(tape.greetings), len(tape.loop), tape.lap_updates, tape.lap_ns, tape.time_words
+    command = [program, *map(str, numbers)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        try:
+            yield Sender(process, tape)
+        finally:
+            process.kill()
 
 
 @contextmanager
 def sending(
     sender: Path, mark_s: float, end_s: float, rate_hz: float = RATE_HZ
 ) -> Iterator[tuple[int, Iterator[int]]]:
-    """The sender's port, and its count of datagrams as each of the two times comes."""
-    command = [str(part) for part in (sender, rate_hz, mark_s, end_s)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        assert process.stdin is not None
-        assert process.stdout is not None
-        try:
-            process.stdin.write(_config_datagram(rate_hz))
-            process.stdin.close()
-            numbers = map(int, process.stdout)
-            yield next(numbers), numbers
-        finally:
-            process.kill()
+    """One int16 probe. Gives the sender's port, and its count of datagrams as each of the two times comes."""
+    period_ns = round(DATAGRAM_SAMPLES * 1e9 / rate_hz)
+    with playing(sender, replace(INT16, datagram_period_ns=period_ns).tape()) as player:
+        for duration_s in (mark_s, end_s - mark_s):
+            player.order(round(duration_s * 1e9 / period_ns), period_ns)
+        player.leave()
+        yield player.port, (player.wait() for _ in range(2))

@@ -1,8 +1,17 @@
-/* sender RATE_HZ MARK_S END_S < CONFIG_DATAGRAM: streams noise to the first client, evenly paced.
-   Prints its port, and then the datagrams sent so far at MARK_S and at END_S. */
-#include "udps.h"
+/* sender GREETINGS DATAGRAMS LAP_UPDATES LAP_NS TIME_WORDS < TAPE: plays a loop of datagrams to the first client.
 
-enum { NOISE_SAMPLES = 1 << 20 };
+   The tape has each datagram's length and bytes: first the greetings, which are sent once, then the loop.
+   It prints its port. Each further line of input is COUNT PERIOD_NS MOST_AT_ONCE: it sends so many, evenly
+   paced, and prints how many it has sent in all. At the input's end it says DISCONNECT. */
+#include "udps.h"
+#include <endian.h>
+#include <netinet/udp.h>
+
+enum { SPEAD_MAGIC = 0x06020453, CLIENT_WAIT_MS = 60000 };
+
+typedef uint64_t __attribute__((aligned(1), may_alias)) Word;
+
+static long lap_updates, lap_ns, time_words;
 
 static int64_t now_ns(void) {
     struct timespec now;
@@ -10,35 +19,64 @@ static int64_t now_ns(void) {
     return now.tv_sec * 1000000000LL + now.tv_nsec;
 }
 
-int main(int count, char **arguments) {
-    if (count != 4) return 2;
-    static char config[2048];
-    static int16_t noise[NOISE_SAMPLES + SAMPLES];
-    size_t config_bytes = fread(config, 1, sizeof config, stdin);
-    for (int k = 0; k < NOISE_SAMPLES + SAMPLES; k++) noise[k] = rand() >> 8;
+static struct iovec read_datagram(void) {
+    uint32_t size_bytes;
+    if (fread(&size_bytes, sizeof size_bytes, 1, stdin) != 1) exit(1);
+    struct iovec datagram = {malloc(size_bytes), size_bytes};
+    if (fread(datagram.iov_base, size_bytes, 1, stdin) != 1) exit(1);
+    return datagram;
+}
+
+static void ready_for_next_lap(Header *header) {
+    if (header->magic == SPEAD_MAGIC) {
+        Word *heap_counter = (Word *)header + 1;
+        *heap_counter = htobe64(be64toh(*heap_counter) + lap_updates);
+        return;
+    }
+    header->counter += lap_updates;
+    for (int k = 0; k < time_words && header->fragment == 0; k++) ((Word *)(header + 1))[k] += lap_ns;
+}
+
+/* Several datagrams, which must be of one length, go in one call that the kernel cuts up. A call for each
+   would be slower than any of the receivers. */
+static void send_at_once(int udp, struct iovec *datagrams, long count) {
+    struct { struct cmsghdr head; uint16_t size_bytes; } cut = {{CMSG_LEN(2), SOL_UDP, UDP_SEGMENT}, datagrams->iov_len};
+    struct msghdr message = {.msg_iov = datagrams, .msg_iovlen = count, .msg_control = &cut, .msg_controllen = sizeof cut};
+    if (count > 1) sendmsg(udp, &message, 0);
+    else send(udp, datagrams->iov_base, datagrams->iov_len, 0);
+    for (long k = 0; k < count; k++) ready_for_next_lap(datagrams[k].iov_base);
+}
+
+static long least(long one, long other) { return one < other ? one : other; }
+
+int main(int argument_count, char **arguments) {
+    if (argument_count != 6) return 2;
+    long greetings = atol(arguments[1]), length = atol(arguments[2]);
+    lap_updates = atol(arguments[3]), lap_ns = atol(arguments[4]), time_words = atol(arguments[5]);
+    struct iovec *tape = calloc(greetings + length, sizeof *tape), *loop = tape + greetings;
+    for (long k = 0; k < greetings + length; k++) tape[k] = read_datagram();
+
     int udp = socket(AF_INET, SOCK_DGRAM, 0);
     struct sockaddr_in address = loopback(0);
     socklen_t address_bytes = sizeof address;
     if (bind(udp, &address, address_bytes) || getsockname(udp, &address, &address_bytes)) return 1;
     setbuf(stdout, NULL);
     printf("%d\n", ntohs(address.sin_port));
-    recvfrom(udp, NULL, 0, 0, &address, &address_bytes);
-    if (connect(udp, &address, address_bytes)) return 1;
-    send(udp, config, config_bytes, 0);
+    if (poll(&(struct pollfd){udp, POLLIN, 0}, 1, CLIENT_WAIT_MS) < 1) return fputs("no client came\n", stderr), 1;
+    if (recvfrom(udp, NULL, 0, 0, &address, &address_bytes) || connect(udp, &address, address_bytes)) return 1;
+    for (long k = 0; k < greetings; k++) send(udp, tape[k].iov_base, tape[k].iov_len, 0);
 
-    Datagram datagram = {.header = {MAGIC, DATA, 0, 0, 1, sizeof(Datagram) - sizeof(Header)}};
-    int64_t period_ns = SAMPLES * 1e9 / atof(arguments[1]) + 0.5, start_ns = now_ns(), sent = 0;
-    for (int stage = 2; stage < 4; stage++) {
-        for (; sent * period_ns < atof(arguments[stage]) * 1e9; sent++) {
+    double period_ns;
+    for (long sent = 0, count, most; scanf("%ld %lf %ld", &count, &period_ns, &most) == 3; printf("%ld\n", sent)) {
+        for (int64_t start_ns = now_ns(), done = 0; done < count;) {
             /* It spins, since a sleep would bunch fast datagrams; but it leaves the core to others if it can. */
-            for (int64_t left_ns; (left_ns = start_ns + (sent + 1) * period_ns - now_ns()) > 0;)
+            int64_t left_ns;
+            while ((left_ns = start_ns + (int64_t)((done + 1) * period_ns) - now_ns()) > 0)
                 if (left_ns > 200000) nanosleep(&(struct timespec){0, left_ns - 100000}, NULL);
-            datagram.header.counter = sent;
-            datagram.hrt = datagram.time_ns = sent * period_ns;
-            memcpy(datagram.values, noise + sent * SAMPLES % NOISE_SAMPLES, sizeof datagram.values);
-            send(udp, &datagram, sizeof datagram, 0);
+            long due = least(least(1 - left_ns / period_ns, most), least(count - done, length - sent % length));
+            send_at_once(udp, loop + sent % length, due);
+            done += due, sent += due;
         }
-        printf("%ld\n", (long)sent);
     }
     nanosleep(&(struct timespec){0, 200000000}, NULL); /* For a full socket buffer to drain. */
     return send(udp, &(Header){MAGIC, DISCONNECT, 0, 0, 1, 0}, sizeof(Header), 0) < 0;

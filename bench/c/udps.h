@@ -1,6 +1,7 @@
-/* What the sender and the C receivers share: the datagram, and the loop that receives batches of it. */
+/* What the sender and the C receivers share: the header, and the loop that receives datagrams. */
 #define _GNU_SOURCE
 #include <arpa/inet.h>
+#include <poll.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,8 +9,12 @@
 #include <sys/socket.h>
 #include <time.h>
 
+#ifndef NAP_NS
+#define NAP_NS 3000000 /* When the socket is empty, as the ingest does. With 0, it waits for the next datagram instead. */
+#endif
+
 enum { DATA, CONFIG, ACK, CONNECT, DISCONNECT };
-enum { MAGIC = 0x53504455, SAMPLES = 680, BATCH = 128, BUFFER_BYTES = 16 << 20 };
+enum { MAGIC = 0x53504455, DATAGRAM_BYTES = 1400, BATCH = 128 };
 
 typedef struct __attribute__((packed)) {
     uint32_t magic;
@@ -21,8 +26,7 @@ typedef struct __attribute__((packed)) {
 
 typedef struct __attribute__((packed)) {
     Header header;
-    uint64_t hrt, time_ns;
-    int16_t values[SAMPLES];
+    char payload[DATAGRAM_BYTES - sizeof(Header)];
 } Datagram;
 
 static inline struct sockaddr_in loopback(int port) {
@@ -31,7 +35,7 @@ static inline struct sockaddr_in loopback(int port) {
 
 /* With recvmmsg, or else with one recv for each datagram.
    Prints how many DATA datagrams came before the sender left. */
-static inline int receive_all(int port, int by_batches, void (*take)(const Datagram *)) {
+static inline int receive_all(int port, int buffer_bytes, int by_batches, void (*take)(const Datagram *)) {
     static struct { _Alignas(64) Datagram datagram; } buffers[BATCH];
     static struct iovec vectors[BATCH];
     static struct mmsghdr messages[BATCH];
@@ -41,7 +45,7 @@ static inline int receive_all(int port, int by_batches, void (*take)(const Datag
     }
     int udp = socket(AF_INET, SOCK_DGRAM, 0);
     struct sockaddr_in sender = loopback(port);
-    setsockopt(udp, SOL_SOCKET, SO_RCVBUF, &(int){BUFFER_BYTES}, sizeof(int));
+    setsockopt(udp, SOL_SOCKET, SO_RCVBUF, &buffer_bytes, sizeof buffer_bytes);
     sendto(udp, &(Header){MAGIC, CONNECT, 0, 0, 1, 0}, sizeof(Header), 0, &sender, sizeof sender);
     for (long received = 0;;) {
         int count = by_batches ? recvmmsg(udp, messages, BATCH, MSG_DONTWAIT, NULL)
@@ -53,6 +57,8 @@ static inline int receive_all(int port, int by_batches, void (*take)(const Datag
             take(datagram);
             received++;
         }
-        if (count < (by_batches ? BATCH : 1)) nanosleep(&(struct timespec){0, 1000000}, NULL);
+        if (count >= (by_batches ? BATCH : 1)) continue;
+        if (NAP_NS) nanosleep(&(struct timespec){0, NAP_NS}, NULL);
+        else poll(&(struct pollfd){udp, POLLIN, 0}, 1, -1);
     }
 }
