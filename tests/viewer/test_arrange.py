@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from pipeline.client.hub import SourceInfo
-from pipeline.viewer.analysis.spectrum import Spectrum
 from pipeline.viewer.draw.arrange import Arranger
 from pipeline.viewer.draw.compose import compose
 from pipeline.viewer.draw.scene import Gesture, Target
 from pipeline.viewer.draw.theme import DARK
+from pipeline.viewer.feed.spectrum import Spectrum
 from pipeline.viewer.model.panes import Pane, Plot, grid
 from pipeline.viewer.model.readings import Reading
 from pipeline.viewer.model.timeline import Interval

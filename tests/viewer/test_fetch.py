@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from pipeline.client.neighbours import with_neighbours
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.store.results import Gap, Trace
 from pipeline.viewer.feed import frames
 from pipeline.viewer.feed.frames import Fetcher
-from pipeline.viewer.feed.neighbours import with_neighbours
 from pipeline.viewer.model.readings import PaneRequest, Wanted
 from pipeline.viewer.model.timeline import Interval, Timeline
 from tests.viewer.stand_in import T0_NS, StandInHub, trace_of

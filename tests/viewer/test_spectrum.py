@@ -9,7 +9,7 @@ from pytest import approx  # noqa: PT013
 
 import pipeline
 from pipeline.bus.settings import Calibration
-from pipeline.viewer.analysis.spectrum import spectrum
+from pipeline.viewer.feed.spectrum import spectrum
 from pipeline.viewer.model.panes import SpectrumSettings, WindowFunction
 from tests.client.base_hub import BaseHub
 from tests.client.ring_hub import RingHub

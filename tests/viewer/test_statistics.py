@@ -9,7 +9,7 @@ from pytest import approx  # noqa: PT013
 
 import pipeline
 from pipeline.bus.settings import Calibration
-from pipeline.viewer.analysis.statistics import statistics, value_at
+from pipeline.client.analysis.statistics import statistics, value_at
 from tests.client.base_hub import BaseHub
 from tests.client.producer import Producer, burst, held
 from tests.client.ring_hub import RingHub

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
+from pipeline.client.live_edge import live_edge_ns
 from pipeline.viewer.model.timeline import (
     MAX_SPAN_NS,
     MIN_SPAN_NS,
     SECOND_NS,
     Interval,
     Timeline,
-    live_edge_ns,
 )
 from tests.viewer.stand_in import T0_NS
 

@@ -9,11 +9,11 @@ from decimal import Decimal
 
 import numpy as np
 
-from pipeline.viewer.analysis.spectrum import Spectrum
 from pipeline.viewer.draw.outline import array_points
 from pipeline.viewer.draw.painter import PADDING_PT, Painter
 from pipeline.viewer.draw.scene import PaneScene, Shown, Target
 from pipeline.viewer.draw.theme import LINE_PT
+from pipeline.viewer.feed.spectrum import Spectrum
 from pipeline.viewer.model.scale import Scale
 from pipeline.viewer.model.state import ViewState
 from pipeline.viewer.model.units import quantity_text

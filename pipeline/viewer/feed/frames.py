@@ -10,14 +10,15 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from pipeline.client.live_edge import live_edge_ns
+from pipeline.client.neighbours import with_neighbours
 from pipeline.client.viewing import ViewingHub
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.store.results import Trace
 from pipeline.text import printable
 from pipeline.viewer.feed.bits import bit_envelope
-from pipeline.viewer.feed.neighbours import with_neighbours
 from pipeline.viewer.model.readings import Frame, PaneRequest, Place, Reading, Wanted
-from pipeline.viewer.model.timeline import Interval, live_edge_ns
+from pipeline.viewer.model.timeline import Interval
 
 POINTS_PER_PIXEL = 4.3
 """Over 4, so that each pixel holds a whole column of the envelope. With fewer, noise looks combed."""

@@ -12,14 +12,14 @@ from typing import Any, TypeVar
 from PyQt6.QtCore import QObject, pyqtSignal
 
 from pipeline.bus.triggers import TriggerStatus
+from pipeline.client.analysis.statistics import Statistics
 from pipeline.client.hub import SourceInfo
 from pipeline.client.viewing import MAX_HELD_RANGES, ViewingHub
-from pipeline.viewer.analysis.spectrum import Spectrum
-from pipeline.viewer.analysis.statistics import Statistics
 from pipeline.viewer.feed import questions
 from pipeline.viewer.feed.connection import Connection, latest_values
 from pipeline.viewer.feed.frames import Fetcher
 from pipeline.viewer.feed.questions import Answers, Question
+from pipeline.viewer.feed.spectrum import Spectrum
 from pipeline.viewer.feed.stored import StoredFeed
 from pipeline.viewer.feed.worker import Worker
 from pipeline.viewer.model.catalogue import Catalogue

@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
 from pipeline.bus.settings import Calibration
+from pipeline.client.analysis.statistics import Statistics, statistics, value_at
 from pipeline.client.hub import Hub
 from pipeline.client.remote.link import BusyError
 from pipeline.errors import HubUnavailableError, PipelineError, UnknownSignalError
 from pipeline.text import printable
-from pipeline.viewer.analysis.spectrum import Spectrum, spectrum
-from pipeline.viewer.analysis.statistics import Statistics, statistics, value_at
+from pipeline.viewer.feed.spectrum import Spectrum, spectrum
 from pipeline.viewer.model.panes import Pane, SpectrumSettings
 from pipeline.viewer.model.readings import Place
 from pipeline.viewer.model.state import ViewState

@@ -8,7 +8,7 @@ import math
 from PyQt6.QtGui import QColor
 from PyQt6.QtWidgets import QCheckBox, QHBoxLayout, QHeaderView, QSizePolicy, QVBoxLayout, QWidget
 
-from pipeline.viewer.analysis.statistics import Statistics
+from pipeline.client.analysis.statistics import Statistics
 from pipeline.viewer.dialogs.form import plain_label
 from pipeline.viewer.dialogs.table import Cell, TextTable
 from pipeline.viewer.draw.scene import PaneScene, Scene, Shown

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.bus.settings import Calibration
+from pipeline.client.analysis.samples import Newest, finite_runs, joined_runs, newest_samples, spread_samples
 from pipeline.client.calibrate import calibrated
 from pipeline.client.hub import Hub
 from pipeline.store.results import Trace
-from pipeline.viewer.analysis.samples import Newest, finite_runs, joined_runs, newest_samples, spread_samples
 from pipeline.viewer.model.panes import MAX_AVERAGES, SpectrumSettings, WindowFunction
 from pipeline.viewer.model.ticks import duration_text
 from pipeline.wire.frames import unix_nanoseconds

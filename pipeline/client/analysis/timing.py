@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.viewer.analysis.edges import Edges, Floats, base_and_top, find_edges, middle_times, rise_times
+from pipeline.client.analysis.edges import Edges, Floats, base_and_top, find_edges, middle_times, rise_times
 
 REGULAR_PERIODS = 0.6, 1.6
 """As shares of the median. A missed or an extra edge falls outside."""

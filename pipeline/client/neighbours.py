@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
 from pipeline.client.hub import Hub
 from pipeline.store.results import Trace
-from pipeline.viewer.model.timeline import Interval
 
 NEIGHBOUR_POINTS = 64
 NEIGHBOUR_QUERIES = 12
 """Enough to widen the search from the shortest view to the longest, and narrow it again."""
 
 
-def with_neighbours(
-    hub: Hub, key: str, trace: Trace, interval: Interval, extent: Interval, pixel_ns: int
-) -> Trace:
+class Span(Protocol):
+    @property
+    def start_ns(self) -> int: ...
+
+    @property
+    def stop_ns(self) -> int: ...
+
+
+def with_neighbours(hub: Hub, key: str, trace: Trace, interval: Span, extent: Span, pixel_ns: int) -> Trace:
     if extent.stop_ns < interval.start_ns or extent.start_ns > interval.stop_ns:
         return trace
     times_ns, values = trace.time_ns, trace.values
-    reach_ns = 2 * interval.span_ns // max(len(trace) - 1, 1) + 1
+    reach_ns = 2 * (interval.stop_ns - interval.start_ns) // max(len(trace) - 1, 1) + 1
     for side, edge_ns, limit_ns in (
         (-1, interval.start_ns, extent.start_ns),
         (1, interval.stop_ns, extent.stop_ns),

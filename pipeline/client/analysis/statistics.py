@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.bus.settings import Calibration
+from pipeline.client.analysis.samples import Newest, finite_runs, newest_samples
+from pipeline.client.analysis.timing import timing
 from pipeline.client.calibrate import calibrated
 from pipeline.client.hub import Hub
 from pipeline.store.results import Measurement
-from pipeline.viewer.analysis.samples import Newest, finite_runs, newest_samples
-from pipeline.viewer.analysis.timing import timing
 
 LEAST_VARIANCE_SHARE = 1e-9
 """Of the mean square. A smaller variance is lost in the rounding of the hub's sums."""

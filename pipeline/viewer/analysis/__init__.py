@@ -1,1 +1,0 @@
-"""Measurements and spectra, from raw samples."""
