@@ -8,7 +8,9 @@ from pipeline.client.remote.query_json import PROTOCOL
 from pipeline.gateway import events
 from pipeline.gateway.command_table import command
 from pipeline.gateway.context import Client, Gateway
+from pipeline.gateway.figures import analyse
 from pipeline.gateway.query_requests import (
+    Analyse,
     Describe,
     Follow,
     GetEnvelopes,
@@ -48,6 +50,11 @@ async def _get_extent(gateway: Gateway, client: Client, request: GetExtent) -> N
 @command("measure", Measure, changes_hub=False)
 async def _measure(gateway: Gateway, client: Client, request: Measure) -> None:
     await client.outbox.reply(await gateway.queries.measure(request))
+
+
+@command("analyse", Analyse, changes_hub=False)
+async def _analyse(gateway: Gateway, client: Client, request: Analyse) -> None:
+    await client.outbox.reply(await analyse(gateway.queries, request))
 
 
 @command("read", Read, changes_hub=False)

@@ -13,6 +13,8 @@ from pipeline.gateway.requests import Query, Request
 from pipeline.gateway.selection import range_ns
 
 MAX_VIEW_SIGNALS = 256
+MAX_CURSORS = 8
+MAX_NEWEST_SAMPLES = 65_536
 
 Handle = Annotated[int, Field(strict=True)] | Annotated[str, Field(max_length=64)]
 """Chosen by the client, and private to it."""
@@ -50,6 +52,14 @@ class Measure(Ranged, Query):
     signals: str | list[str] = ""
 
 
+class Analyse(Ranged, Query):
+    signal: str
+    scale: float = 1.0
+    offset: float = 0.0
+    figures: bool = True
+    at_ns: Annotated[list[_Time], Field(max_length=MAX_CURSORS, default_factory=list)]
+
+
 class Read(Ranged, Query):
     signal: str
     n: Annotated[int, Field(ge=2)] | None = None
@@ -84,9 +94,14 @@ class Subscribe(Handled, Ranged, Query):
     n: Annotated[int, Field(ge=2)] = DEFAULT_ENVELOPE_POINTS
     window_s: Annotated[float | None, Field(alias="windowSec", gt=0, le=MAX_WINDOW_S)] = None
     rate_hz: Annotated[float, Field(ge=0.01, le=60)] = 30.0
+    shared_edge: bool = False
+    neighbours: bool = False
+    newest: Annotated[int, Field(ge=1, le=MAX_NEWEST_SAMPLES)] | None = None
 
     @model_validator(mode="after")
     def _check_range(self) -> Self:
         if self.window_s is not None and self.range_ns != (EARLIEST_NS, LATEST_NS):
             raise ValueError("give windowSec for a live view or a range for a fixed one, not both")
+        if self.newest and (self.window_s is not None or self.range_ns != (EARLIEST_NS, LATEST_NS)):
+            raise ValueError("newest takes neither windowSec nor a range")
         return self

@@ -11,23 +11,33 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from pipeline.client.hub import EARLIEST_NS
+from pipeline.client.live_edge import live_edge_ns
+from pipeline.client.neighbours import with_neighbours
 from pipeline.errors import PipelineError
 from pipeline.gateway import disk_load, events, lookup
 from pipeline.gateway.access import Permit
 from pipeline.gateway.counters import Count, Counters, RefusalError, count_of
+from pipeline.gateway.newest import newest_traces
 from pipeline.gateway.outbox import Message, Outbox
 from pipeline.gateway.queries import Plan, Queries, traces_frame
 from pipeline.gateway.query_requests import Handle, Subscribe
 from pipeline.gateway.server_paths import as_told
 from pipeline.gateway.subjects import Subject
+from pipeline.store.results import Trace
 
 log = logging.getLogger(__name__)
 
 MAX_VIEWS = 64
 UNKNOWN_PERIOD_S = 1.0
 """A view that has found none of its signals looks again this often, since a search for a name is slow."""
+
+
+class _Span(NamedTuple):
+    start_ns: int
+    stop_ns: int
 
 
 @dataclass(eq=False)
@@ -39,7 +49,7 @@ class _View:
 
     @property
     def points(self) -> int:
-        return self.request.n * len(self.request.signals)
+        return (self.request.newest or self.request.n) * len(self.request.signals)
 
 
 class Views:
@@ -113,8 +123,9 @@ class Views:
         extents = {key: extent for key, history in histories.items() if (extent := history.extent())}
         start_ns, stop_ns = request.range_ns
         if request.window_s is not None and extents:
-            stop_ns = max(newest_ns for _, newest_ns in extents.values())
-            start_ns = max(stop_ns - round(request.window_s * 1e9), EARLIEST_NS)
+            span_ns, ends_ns = round(request.window_s * 1e9), [end_ns for _, end_ns in extents.values()]
+            stop_ns = live_edge_ns(ends_ns, span_ns, time.time_ns()) if request.shared_edge else max(ends_ns)
+            start_ns = max(stop_ns - span_ns, EARLIEST_NS)
         held = {
             key: (max(oldest_ns, start_ns), min(newest_ns, stop_ns))
             for key, (oldest_ns, newest_ns) in extents.items()
@@ -123,11 +134,20 @@ class Views:
         if view.shown == (held, unknown.keys()):
             return Plan(False, lambda: None)
         view.shown = held, unknown.keys()
+        header = {"type": "view", "id": request.id, "reqId": request.req_id, "unknown": unknown}
+        header |= {"startNs": start_ns, "stopNs": stop_ns}
+        if count := request.newest:
+            return Plan(False, lambda: traces_frame(header, newest_traces(histories, extents, count)))
         load = disk_load.weigh(histories, start_ns, stop_ns, request.n)
 
+        def envelope(key: str, points: int) -> Trace:
+            trace = histories[key].envelope(start_ns, stop_ns, points)
+            if trace.resolution_ns or not request.neighbours or key not in extents:
+                return trace
+            spans = _Span(start_ns, stop_ns), _Span(*extents[key])
+            return with_neighbours(subject.hub, key, trace, *spans, (stop_ns - start_ns) // points)
+
         def frame() -> Message:
-            traces = {key: histories[key].envelope(start_ns, stop_ns, n) for key, n in load.points.items()}
-            header = {"type": "view", "id": request.id, "reqId": request.req_id, "unknown": unknown}
-            return traces_frame({**header, "startNs": start_ns, "stopNs": stop_ns}, traces)
+            return traces_frame(header, {key: envelope(key, n) for key, n in load.points.items()})
 
         return Plan(load.is_heavy, frame)

@@ -44,7 +44,7 @@ _CYCLE_NAMES = {
 }
 
 
-def _number_json(number: float) -> float | str | None:
+def number_json(number: float) -> float | str | None:
     """JSON has neither NaN nor the infinity that a sum of huge squares can reach."""
     if math.isinf(number):
         return "Infinity" if number > 0 else "-Infinity"
@@ -130,7 +130,7 @@ def measurement_json(found: Measurement) -> Json:
     return {
         "count": found.count,
         "invalidCount": found.invalid,
-        **{name: _number_json(number) for name, number in numbers.items()},
+        **{name: number_json(number) for name, number in numbers.items()},
         "resolutionNs": found.resolution_ns,
     }
 
