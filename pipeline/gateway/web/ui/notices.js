@@ -61,3 +61,8 @@ export async function attempt(act) {
 export function sentence(text) {
   return text.replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase());
 }
+
+/** A button whose action may raise a Refusal. @param {string} text @param {() => unknown} act @param {string} [title] */
+export function actionButton(text, act, title) {
+  return button(text, () => attempt(act), title);
+}

@@ -1,0 +1,86 @@
+/** Fetches the raw samples behind a view, as a CSV file. */
+
+import { csvHeader, csvRows } from "../model/csv.js";
+import { Refusal } from "../model/refusal.js";
+import { rangeOf, shifted } from "../model/times.js";
+import { countText } from "../model/units.js";
+
+/** @import { App } from "../app.js" */
+/** @import { Pane } from "../model/layout.js" */
+/** @import { Range, Trace } from "./frames.js" */
+
+/** The file is built in the browser's memory, at about 60 bytes a sample. */
+const MOST_SAMPLES = 5_000_000;
+/** The page draws between one batch and the next. */
+const BATCH_ROWS = 50_000;
+
+/**
+ * Of the whole capture, or else of the view. `notes` say what the file lacks.
+ * @param {App} app @param {Pane[]} panes @param {boolean} wantsCalibration
+ * @param {(share: number) => void} onProgress It may raise a Refusal, to give up.
+ */
+export async function fetchCsv(app, panes, wantsCalibration, onProgress) {
+  const columns = columnsOf(app, panes);
+  const isCalibrated = wantsCalibration && columns.some(({ entry }) => entry.isCalibrated);
+  let total = 0;
+  for (const column of columns) {
+    const { entry, shot, range } = column;
+    const { signals } = await app.connection.ask("measure", { signals: [entry.hubKey], shot, ...range });
+    column.count = signals[entry.hubKey].count;
+    total += column.count;
+  }
+  if (total > MOST_SAMPLES) {
+    const limit = `a download takes ${countText(MOST_SAMPLES)}; zoom in, download one pane, or use streamhub export`;
+    throw new Refusal(`this has ${countText(total, "sample")}, and ${limit}`);
+  }
+  const parts = [new Blob([csvHeader(isCalibrated)])];
+  /** @type {string[]} */
+  const notes = [];
+  let written = 0;
+  for (const { name, entry, shot, range, originNs, count } of columns) {
+    const [before, gaps] = [written, new Set()];
+    /** @type {bigint | undefined} */
+    let lastNs;
+    for (let /** @type {Range | null} */ rest = range; rest; ) {
+      /** @type {Record<string, any>} */
+      const piece = await app.connection.ask("read", { signal: entry.hubKey, shot, ...rest });
+      /** @type {Trace} */
+      const trace = piece.traces.get(entry.hubKey);
+      let first = 0; // A piece begins with the last sample of the one before.
+      while (first < trace.timesNs.length && trace.timesNs[first] === lastNs) first++;
+      for (; first < trace.timesNs.length; first += BATCH_ROWS) {
+        parts.push(
+          new Blob([csvRows({ name, entry, originNs, isCalibrated }, trace, first, first + BATCH_ROWS)]),
+        );
+        written += Math.min(BATCH_ROWS, trace.timesNs.length - first);
+        onProgress(Math.min(written / total, 1));
+        await new Promise((resolve) => setTimeout(resolve));
+      }
+      for (const gap of trace.gaps) if (gap.cause !== "expired") gaps.add(gap.startNs);
+      [lastNs, rest] = [trace.timesNs.at(-1) ?? lastNs, piece.rest ? rangeOf(piece.rest) : null];
+    }
+    if (gaps.size) notes.push(`${name} has ${countText(gaps.size, "gap")}`);
+    if (written - before < count) notes.push(`some raw samples of ${name} have expired`);
+  }
+  if (!written) throw new Refusal(notes.at(-1) ?? "there are no samples in view");
+  return { file: new Blob(parts, { type: "text/csv" }), written, notes };
+}
+
+/** @param {App} app @param {Pane[]} panes */
+function columnsOf(app, panes) {
+  const all = panes
+    .filter((pane) => pane.kind === "time")
+    .flatMap((pane) => {
+      const { timeline, range } = app.navigation.of(pane);
+      const isAlone = timeline.hasOnlyShots && app.overlays.loaded.length === 1;
+      return app.feed.seriesOf(pane).map(({ entry, shot, shiftNs }) => ({
+        name: entry.title + (shot && !isAlone ? ` · ${shot.name}` : ""),
+        entry,
+        shot: shot?.name,
+        range: shifted(timeline.capture ?? range, shiftNs),
+        originNs: timeline.originNs + shiftNs,
+        count: 0,
+      }));
+    });
+  return all.filter((column, at) => all.findIndex(({ name }) => name === column.name) === at);
+}

@@ -1,0 +1,181 @@
+/** Asks the hub for just what the panes show, at their width, and pairs each trace with its samples. */
+
+import { ignoreRefusal } from "../model/refusal.js";
+import { clamp } from "../model/scale.js";
+import { SECOND_NS, shifted } from "../model/times.js";
+import { Subscriptions } from "./subscriptions.js";
+
+/** @import { App } from "../app.js" */
+/** @import { Entry } from "../model/catalogue.js" */
+/** @import { Pane, Plot } from "../model/layout.js" */
+/** @import { Trace } from "./frames.js" */
+/** @import { Overlay } from "./overlays.js" */
+/** @import { Frame, Wish } from "./subscriptions.js" */
+
+/** Over 4, so that each pixel holds a whole column of the envelope. With fewer, noise looks combed. */
+const POINTS_PER_PIXEL = 4.3;
+const MOST_RATE_HZ = 20;
+const LEAST_RATE_HZ = 2;
+const MOST_PROFILE_ELEMENTS = 65_536;
+const MOST_RING_S = 60;
+const MOST_HELD_RANGES = 16;
+const RENEWAL_MS = 1000;
+
+/**
+ * @typedef {object} Series One signal of the hub, or of a shot, in one pane.
+ * @property {Plot} plot
+ * @property {Entry} entry
+ * @property {Overlay | null} shot
+ * @property {string} title
+ * @property {bigint} shiftNs From the axis's times to its own.
+ * @property {string} subscription
+ *
+ * @typedef {object} Samples
+ * @property {Trace | undefined} trace
+ * @property {bigint} shiftNs As for a series, but the last capture stands in until the next one's samples come.
+ * @property {string} note
+ */
+
+export class Feed {
+  /** Of a pane's plot, in the screen's pixels. */
+  widthPx = 0;
+  /** The keys of the signals whose present values are wanted. @type {string[]} */
+  listed = [];
+  /** What the hub could not hold of a stopped view. @type {string[]} */
+  holdNotes = [];
+  #mostPoints = Infinity;
+  #windowS = 0;
+  #hasHold = false;
+  #isHolding = false;
+
+  /** @param {App} app */
+  constructor(app) {
+    this.app = app;
+    this.subscriptions = new Subscriptions(app.connection, (id, frame) => this.#received(id, frame));
+    app.connection.on("open", ({ maxZoomPoints }) => {
+      [this.#mostPoints, this.#windowS, this.#hasHold] = [maxZoomPoints, 0, false];
+    });
+    document.addEventListener("visibilitychange", () => app.changed());
+    setInterval(() => {
+      this.refresh();
+      this.#hold(true);
+    }, RENEWAL_MS);
+  }
+
+  /** The shots' come first, so that the hub's are drawn on top. @param {Pane} pane @returns {Series[]} */
+  seriesOf(pane) {
+    const { navigation, directory, overlays, layout } = this.app;
+    const { capture, hasOnlyShots, originNs } = navigation.of(pane).timeline;
+    const isTime = pane.kind === "time";
+    const axis = navigation.own.has(pane) ? `pane ${layout.panes.indexOf(pane)}` : "shared";
+    const shots = isTime && capture && axis === "shared" ? overlays.loaded : [];
+    return [...shots, ...(isTime && hasOnlyShots ? [] : [null])].flatMap((shot) =>
+      pane.plots.flatMap((plot) => {
+        const entry = (shot ?? directory).catalogue.find(plot.key);
+        if (!entry) return [];
+        const title = (plot.alias || entry.title) + (shot ? ` · ${shot.name}` : "");
+        // The hub may refuse an element over a long range, which must not blank the other traces.
+        const group = isTime ? `${shot ? `shot ${shot.name}` : axis}${entry.index ? " elements" : ""}` : "";
+        const subscription = group || `profile ${axis} ${entry.elements}`;
+        return { plot, entry, shot, title, shiftNs: shot ? shot.trigNs - originNs : 0n, subscription };
+      }),
+    );
+  }
+
+  /** @param {Pane} pane @param {Series} series @returns {Samples} */
+  samplesOf(pane, { entry, shot, shiftNs, subscription }) {
+    const { frame, trouble = "" } = this.subscriptions.get(subscription) ?? {};
+    const { capture, originNs } = this.app.navigation.of(pane).timeline;
+    const trace = frame?.traces.get(entry.hubKey);
+    const captureNs = capture && !shot ? frame?.wish.captureNs : undefined;
+    const pixelNs = frame ? Number(frame.stopNs - frame.startNs) / this.widthPx : 0;
+    const hasExpired = trace && trace.resolutionNs > 4 * pixelNs && trace.timesNs.length > 0;
+    const note = trouble || (hasExpired ? "raw samples have expired" : "");
+    return { trace, shiftNs: captureNs ? captureNs - originNs : shiftNs, note };
+  }
+
+  /** @param {Entry} entry One of `listed`. */
+  presentValue(entry) {
+    return this.subscriptions.get("values")?.frame?.traces.get(entry.hubKey)?.values[0];
+  }
+
+  /** The keys of the hub's signals in the panes of time. */
+  get shownKeys() {
+    const { layout, directory } = this.app;
+    const plots = layout.panes.flatMap((pane) => (pane.kind === "time" ? pane.plots : []));
+    return [...new Set(plots.flatMap((plot) => directory.catalogue.find(plot.key)?.hubKey ?? []))];
+  }
+
+  refresh() {
+    const { layout, navigation, connection } = this.app;
+    /** @type {Map<string, Wish>} */
+    const wishes = new Map();
+    for (const pane of this.widthPx ? layout.panes : []) {
+      for (const series of this.seriesOf(pane)) {
+        const wish = wishes.get(series.subscription) ?? this.#wish(pane, series);
+        wishes.set(series.subscription, wish);
+        const signals = wish.fields?.signals;
+        if (!wish.fields || signals.includes(series.entry.hubKey)) continue;
+        signals.push(series.entry.hubKey);
+        wish.fields.n &&= Math.min(wish.fields.n, Math.floor(this.#mostPoints / signals.length));
+      }
+    }
+    if (this.listed.length) wishes.set("values", { fields: { signals: this.listed, newest: 1, rateHz: 2 } });
+    this.subscriptions.want(wishes);
+
+    const seconds = Math.min(Math.ceil(navigation.shared.liveSpanNs / SECOND_NS), MOST_RING_S);
+    if (connection.isOpen && seconds !== this.#windowS) connection.send("setWindow", { seconds });
+    this.#windowS = seconds;
+    this.#hold(false);
+  }
+
+  /** @param {Pane} pane @param {Series} series @returns {Wish} */
+  #wish(pane, { entry, shot, shiftNs, subscription }) {
+    const { navigation } = this.app;
+    if (pane.kind === "profile") {
+      const isFrozen = navigation.isPaused || navigation.own.has(pane);
+      if (isFrozen && this.subscriptions.get(subscription)?.frame) return { fields: null };
+      return { fields: { signals: [], newest: Math.min(entry.elements, MOST_PROFILE_ELEMENTS), rateHz: 10 } };
+    }
+    const { range, timeline } = navigation.of(pane);
+    const spanS = timeline.spanNs / SECOND_NS;
+    const fields = {
+      signals: [],
+      n: Math.ceil(this.widthPx * POINTS_PER_PIXEL),
+      // A frame that scrolls by less than a pixel would show nothing new.
+      rateHz: Math.round(clamp(this.widthPx / spanS, LEAST_RATE_HZ, MOST_RATE_HZ)),
+      neighbours: true,
+      shot: shot?.name,
+      ...(timeline.isLive ? { windowSec: spanS, sharedEdge: true } : shifted(range, shiftNs)),
+    };
+    return { fields, captureNs: timeline.capture && !shot ? timeline.originNs : undefined };
+  }
+
+  /** @param {string} id @param {Frame} [frame] */
+  #received(id, frame) {
+    const { shared } = this.app.navigation;
+    const leads = id === "shared" || (id === "shared elements" && !this.subscriptions.get("shared"));
+    const hasSamples = frame && [...frame.traces.values()].some((trace) => trace.timesNs.length);
+    if (leads && hasSamples && frame.wish.fields?.windowSec) {
+      if (!shared.hasTime) this.app.changed();
+      shared.follow(frame.stopNs, this.widthPx);
+    }
+    this.app.redraw();
+  }
+
+  /** A hold lapses unless it is repeated. @param {boolean} isRenewal */
+  async #hold(isRenewal) {
+    const { navigation, recorder, connection } = this.app;
+    const ranges = navigation.rangesToHold(recorder.hasHistory).slice(0, MOST_HELD_RANGES);
+    const request = { ranges, signals: ranges.length ? this.shownKeys : [] };
+    // The oldest samples on screen may be about to expire, so a view that has just stopped does not wait.
+    const isDue = isRenewal ? ranges.length > 0 || this.#hasHold : ranges.length > 0 && !this.#hasHold;
+    if (!isDue || this.#isHolding || !connection.isOpen) return;
+    [this.#isHolding, this.#hasHold] = [true, ranges.length > 0];
+    const held = await connection.ask("hold", request).catch(ignoreRefusal);
+    this.#isHolding = false;
+    const oldestRawNs = recorder.state?.history.oldestRawNs;
+    const isOnDisk = oldestRawNs && ranges.every((range) => oldestRawNs <= range.startNs);
+    this.holdNotes = isOnDisk ? [] : (held?.notes ?? []);
+  }
+}

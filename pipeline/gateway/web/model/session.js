@@ -1,0 +1,145 @@
+/** The one format of a stored layout, a layout file and a link. docs/browser.md describes it. */
+
+import { PALETTE } from "../draw/theme.js";
+import { toJson } from "../hub/json.js";
+import { MODES, MOST_PLOTS, newPane, newPlot, SCALES } from "./layout.js";
+import { DEFAULT_SPAN_NS, MOST_LIVE_SPAN_NS, SPAN_RANGE_NS } from "./navigator.js";
+import { Refusal } from "./refusal.js";
+
+/** @import { Layout, Pane, Plot } from "./layout.js" */
+
+const VERSION = 1;
+export const MOST_CHARACTERS = 1_000_000;
+export const MOST_SHOTS = 8;
+const MOST_PANES = 64;
+
+/**
+ * @typedef {object} Place Where in time a link looks.
+ * @property {bigint} stopNs
+ * @property {bigint} originNs
+ * @property {number} spanNs
+ * @property {[number, number] | null} capture How far it reaches before and after the origin.
+ * @property {boolean} hasOnlyShots
+ *
+ * @typedef {object} Choices
+ * @property {number} spanNs Of the live view.
+ * @property {number[] | null} cursorsNs From the axis's zero.
+ * @property {string} trigger
+ * @property {Record<string, any> | null} [triggerSettings] The hub checks them. A link has none.
+ * @property {Place | null} [place] Only a link has this and the next two.
+ * @property {boolean} [showsCaptures]
+ * @property {string[]} [shots]
+ * @typedef {Layout & Choices} Session
+ * @typedef {(value: any) => boolean} Check
+ */
+
+/** @param {Session} session */
+export function sessionText(session) {
+  return toJson({ version: VERSION, ...session });
+}
+
+/** Raises a Refusal that names what is wrong. Unknown fields are ignored. @param {string} text @returns {Session} */
+export function parseSession(text) {
+  if (text.length > MOST_CHARACTERS) throw new Refusal("it is too long to be a layout");
+  let given;
+  try {
+    given = JSON.parse(text);
+  } catch {
+    throw new Refusal("it is cut short or damaged");
+  }
+  if (!Number.isInteger(given?.version) || given.version < 1) throw new Refusal("it is not a layout");
+  if (given.version > VERSION) throw new Refusal(`it is of version ${given.version}, from a later release`);
+  const panes = field(given, "panes", listOf(isObject, 1, MOST_PANES)).map(parsePane);
+  if (panes.flatMap((/** @type {Pane} */ pane) => pane.plots).length > MOST_PLOTS) {
+    throw new Refusal(`it has over ${MOST_PLOTS} traces`);
+  }
+  const place = field(given, "place", isObject, null);
+  return {
+    columns: field(given, "columns", (count) => Number.isInteger(count) && between(1, 8)(count), 1),
+    panes,
+    spanNs: Math.round(field(given, "spanNs", between(SPAN_RANGE_NS[0], MOST_LIVE_SPAN_NS), DEFAULT_SPAN_NS)),
+    cursorsNs: field(given, "cursorsNs", listOf(between(-4e18, 4e18), 2, 2), null),
+    trigger: field(given, "trigger", isText, "default"),
+    triggerSettings: field(given, "triggerSettings", isObject, null),
+    place: place && {
+      stopNs: BigInt(field(place, "stopNs", isInstant)),
+      originNs: BigInt(field(place, "originNs", isInstant)),
+      spanNs: Math.round(field(place, "spanNs", between(...SPAN_RANGE_NS))),
+      capture: field(place, "capture", listOf(between(0, SPAN_RANGE_NS[1]), 2, 2), null),
+      hasOnlyShots: field(place, "hasOnlyShots", isFlag, false),
+    },
+    showsCaptures: field(given, "showsCaptures", isFlag, false),
+    shots: field(given, "shots", listOf(isText, 0, MOST_SHOTS), []),
+  };
+}
+
+/** As base64url, which no mail or chat program breaks. @param {string} text */
+export function toLinkCode(text) {
+  const bytes = Array.from(new TextEncoder().encode(text), (byte) => String.fromCharCode(byte)).join("");
+  return btoa(bytes).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
+}
+
+/** @param {string} code */
+export function fromLinkCode(code) {
+  try {
+    const bytes = Uint8Array.from(atob(code.replaceAll("-", "+").replaceAll("_", "/")), (c) =>
+      c.charCodeAt(0),
+    );
+    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+  } catch {
+    throw new Refusal("it is cut short or damaged");
+  }
+}
+
+/** @param {any} given @returns {Pane} */
+function parsePane(given) {
+  const usual = newPane();
+  return {
+    kind: field(given, "kind", (kind) => ["time", "profile"].includes(kind), usual.kind),
+    mode: field(given, "mode", (mode) => MODES.includes(mode), usual.mode),
+    plots: field(given, "plots", listOf(isObject, 0, MOST_PLOTS)).map(parsePlot),
+  };
+}
+
+/** @param {any} given @param {number} at @returns {Plot} */
+function parsePlot(given, at) {
+  const plot = newPlot(field(given, "key", isText), PALETTE[at % PALETTE.length]);
+  for (const [name, check] of Object.entries(PLOT_CHECKS)) {
+    Reflect.set(plot, name, field(given, name, check, Reflect.get(plot, name)));
+  }
+  return plot;
+}
+
+/** @param {any} given @param {string} name @param {Check} check @param {unknown} [usual] If it may be left out. */
+function field(given, name, check, usual) {
+  if (given[name] == null && usual !== undefined) return usual;
+  if (!check(given[name])) throw new Refusal(`its "${name}" is missing or wrong`);
+  return given[name];
+}
+
+/** @type {Check} */
+const isObject = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
+/** @type {Check} */
+const isText = (value) => typeof value === "string" && value.length <= 1000;
+/** @type {Check} */
+const isFlag = (value) => typeof value === "boolean";
+/** @type {Check} */
+const isInstant = (value) => isText(value) && /^\d{1,19}$/.test(value) && Number(value) < 9e18;
+/** @type {(lowest: number, highest: number) => Check} */
+const between = (lowest, highest) => (value) =>
+  typeof value === "number" && lowest <= value && value <= highest;
+/** @type {(check: Check, fewest: number, most: number) => Check} */
+const listOf = (check, fewest, most) => (value) =>
+  Array.isArray(value) && between(fewest, most)(value.length) && value.every(check);
+
+/** @type {Record<string, Check>} */
+const PLOT_CHECKS = {
+  colour: (colour) => isText(colour) && /^#[\da-f]{6}$/i.test(colour),
+  width: between(0.5, 8),
+  hasMarkers: isFlag,
+  isDigital: isFlag,
+  alias: isText,
+  scale: (scale) => SCALES.includes(scale),
+  perDivision: between(Number.MIN_VALUE, Number.MAX_VALUE),
+  offset: Number.isFinite,
+};

@@ -1,0 +1,112 @@
+/** The menus of a pane and of a trace, and the dialog for a trace's style and scale. */
+
+import { MODES, movePlot, removePlot } from "../model/layout.js";
+import { Refusal } from "../model/refusal.js";
+import { parseNumber } from "../model/typed.js";
+import { printable, quantityText } from "../model/units.js";
+import { formRow, openDialog } from "./dialog.js";
+import { el } from "./dom.js";
+import { csvItems } from "./downloads.js";
+import { capitalised, choice, textInput } from "./fields.js";
+import { signalItems } from "./signal_dialogs.js";
+
+/** @import { App } from "../app.js" */
+/** @import { Pane, Plot } from "../model/layout.js" */
+/** @import { MenuItem } from "./menu.js" */
+
+const WIDTHS = [1, 1.5, 2, 3, 4];
+
+/** @param {App} app @param {string} text @param {() => unknown} edit @param {boolean} [isChecked] */
+function item(app, text, edit, isChecked) {
+  const act = () => {
+    edit();
+    app.changed();
+  };
+  return { text, act, isChecked };
+}
+
+/** @param {App} app @param {Pane} pane @returns {MenuItem[]} */
+export function paneMenu(app, pane) {
+  return [
+    ...capitalised(MODES).map(([mode, text]) =>
+      item(app, text, () => Object.assign(pane, { mode }), pane.mode === mode),
+    ),
+    "-",
+    item(app, "Auto scale", () => pane.plots.map((plot) => Object.assign(plot, { scale: "auto" }))),
+    ...(pane.kind === "time" ? csvItems(app, [pane]) : []),
+    "-",
+    item(app, "Remove its traces", () => pane.plots.splice(0)),
+  ];
+}
+
+/** @param {App} app @param {Pane} pane @param {Plot} plot @returns {MenuItem[]} */
+export function traceMenu(app, pane, plot) {
+  const entry = app.directory.catalogue.find(plot.key);
+  const moves = app.layout.panes.map(
+    (other, at) => other !== pane && item(app, `Move to pane ${at + 1}`, () => movePlot(plot, pane, other)),
+  );
+  const toFront = () => pane.plots.unshift(...pane.plots.splice(pane.plots.indexOf(plot), 1));
+  return [
+    { text: "Style and scale…", act: () => editPlot(app, plot) },
+    pane.plots[0] !== plot && item(app, "First, with its scale on the left", toFront),
+    ...(entry ? signalItems(app, entry) : []),
+    "-",
+    ...moves,
+    item(app, "Remove", () => removePlot(plot, pane)),
+  ];
+}
+
+/** @param {App} app @param {Plot} plot */
+function editPlot(app, plot) {
+  const entry = app.directory.catalogue.find(plot.key);
+  const unit = entry?.unit ?? "";
+  const alias = textInput(plot.alias, entry?.title);
+  const colour = el("input", { type: "color", value: app.theme.traceColour(plot.colour) });
+  const width = choice(
+    String(plot.width),
+    [...new Set([...WIDTHS, plot.width])].map((each) => [`${each}`, `${each} px`]),
+  );
+  const hasMarkers = el("input", { type: "checkbox", checked: plot.hasMarkers });
+  const isDigital = el("input", { type: "checkbox", checked: plot.isDigital });
+  const scale = choice(plot.scale, [
+    ["auto", "Auto"],
+    ["declared", "Declared range"],
+    ["divisions", "Per division"],
+  ]);
+  const [perDivision, offset] = [plot.perDivision, plot.offset].map((each) =>
+    textInput(quantityText(each, unit, 15)),
+  );
+  perDivision.oninput = offset.oninput = () => {
+    scale.value = "divisions";
+  };
+  return openDialog({
+    title: printable(plot.key),
+    body: Object.entries({
+      Alias: alias,
+      Colour: colour,
+      Width: width,
+      "Mark each sample": hasMarkers,
+      "Draw as digital": isDigital,
+      Scale: scale,
+      "Per division": perDivision,
+      Offset: offset,
+    }).map(([caption, control]) => formRow(caption, control)),
+    action: "Apply",
+    accept: () => {
+      const division = {
+        perDivision: parseNumber(perDivision.value, unit),
+        offset: parseNumber(offset.value, unit),
+      };
+      if (division.perDivision <= 0) throw new Refusal("a division must be above 0");
+      // One of the palette's, left as it is, goes on following the theme.
+      if (colour.value !== app.theme.traceColour(plot.colour)) plot.colour = colour.value;
+      const flags = { hasMarkers: hasMarkers.checked, isDigital: isDigital.checked };
+      Object.assign(plot, division, flags, {
+        alias: alias.value.trim(),
+        width: Number(width.value),
+        scale: scale.value,
+      });
+      app.changed();
+    },
+  });
+}

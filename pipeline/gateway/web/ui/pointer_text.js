@@ -1,0 +1,51 @@
+/** The time of day and the samples under the pointer. Each has the digits of its own type, so none is rounded. */
+
+import { firstAfter } from "../draw/outline.js";
+import { momentText } from "../model/times.js";
+import { exactText, quantityText } from "../model/units.js";
+
+/** @import { App } from "../app.js" */
+/** @import { Drawn } from "../draw/bands.js" */
+/** @import { Scene } from "../draw/pane.js" */
+/** @import { Pane } from "../model/layout.js" */
+
+const REACH_PT = 4;
+
+/** @param {App} app @param {Pane} pane @param {Scene} scene @param {number} x In the canvas's pixels. */
+export function pointerText(app, pane, { plot, bands }, x) {
+  const navigator = app.navigation.of(pane);
+  const atPx = x - plot.left;
+  const traces = bands.flatMap((band) => band.axes.flatMap((axis) => axis.traces));
+  if (!traces.length) return "";
+  if (atPx < 0 || atPx > plot.width) return "Wheel: scale   Drag: offset   Double-click: auto";
+  if (pane.kind === "profile") {
+    const texts = traces.map((trace) => {
+      const at = Math.round(atPx / (trace.points.xPx[1] ?? Infinity));
+      return at < trace.points.xPx.length ? `${trace.title}[${at}] = ${valuesText(trace, at, at + 1)}` : "";
+    });
+    return texts.join("   ");
+  }
+  if (!navigator.hasTime) return "";
+  const { spanNs, originNs, hasOnlyShots } = navigator.timeline;
+  const [timeNs, pixelNs] = [navigator.timeAt(atPx / plot.width), spanNs / plot.width];
+  const time = hasOnlyShots // Each has a time of day of its own.
+    ? quantityText(Number(timeNs - originNs) / 1e9, "s", 6)
+    : momentText(timeNs, pixelNs >= 1e6 ? 3 : pixelNs >= 1e3 ? 6 : 9);
+  const texts = traces.flatMap((trace) => {
+    const [first, end] = [-1, 1].map((side) =>
+      firstAfter(trace.points.xPx, atPx + side * REACH_PT * devicePixelRatio),
+    );
+    return first < end ? `${trace.title} = ${valuesText(trace, first, end)}` : [];
+  });
+  return [time, ...texts].join("   ");
+}
+
+/** One value, or the extremes of several. @param {Drawn} drawn @param {number} first @param {number} end */
+function valuesText({ entry, points, samples: { trace } }, first, end) {
+  const [values, dtype] =
+    entry.isCalibrated || !trace ? [points.values, "float64"] : [trace.values, trace.dtype];
+  const all = Array.from({ length: end - first }, (_, at) => values[first + at]);
+  const finite = all.filter((value) => Number.isFinite(Number(value))).sort((a, b) => (a < b ? -1 : 1));
+  const ends = new Set(finite.length ? [finite[0], finite[finite.length - 1]] : [all[0]]);
+  return `${[...ends].map((value) => exactText(value, dtype)).join(" to ")} ${entry.unit}`.trim();
+}

@@ -1,0 +1,172 @@
+/** The shots that the hub has kept, and the bar of those that are overlaid. */
+
+import { momentText } from "../model/times.js";
+import { countText, printable, sizeText } from "../model/units.js";
+import { confirmDialog, formRow, hint, openDialog } from "./dialog.js";
+import { button, byId, el, iconButton, rebuild, setPressed, setText } from "./dom.js";
+import { textInput } from "./fields.js";
+import { openMenu } from "./menu.js";
+import { attempt } from "./notices.js";
+import { Panel } from "./panels.js";
+
+/** @import { App } from "../app.js" */
+/** @import { Message } from "../hub/connection.js" */
+
+const MOST_ROWS = 200;
+
+/** @param {App} app */
+export function addShotList(app) {
+  const { recorder, overlays } = app;
+  const panel = new Panel(app, { id: "shots", title: "Shots", side: "left" });
+  const filter = el("input", { type: "search", "aria-label": "Filter shots", oninput: () => app.changed() });
+  const list = el("div", { className: "rows" });
+  panel.element.append(filter, list);
+  let listed = recorder.shots;
+  app.onChange(() => {
+    const { shots, state } = recorder;
+    if (shots !== listed) overlays.remove(({ name }) => !shots?.some((shot) => shot.name === name));
+    listed = shots;
+    setText(panel.button, shots?.length ? `Shots (${shots.length})` : "Shots");
+    filter.placeholder = state?.shotCount
+      ? `Filter ${countText(state.shotCount, "shot")} · ${sizeText(state.shotsBytes)}`
+      : "Filter shots";
+    const ticked = overlays.loaded.map(({ name }) => name);
+    rebuild(
+      list,
+      panel.isOpen && [recorder.listedRevision, state === null, filter.value, ticked, app.theme.isLight],
+      () => {
+        const wanted = filter.value.trim().toLowerCase();
+        const matches = (shots ?? []).filter(({ name, label }) =>
+          `${name} ${label}`.toLowerCase().includes(wanted),
+        );
+        const absence = !state
+          ? "The recorder is not answering."
+          : wanted
+            ? "No shot matches."
+            : "No shots yet. Keep saves the capture on screen.";
+        return [
+          ...matches.slice(0, MOST_ROWS).map((shot) => shotRow(app, shot)),
+          matches.length > MOST_ROWS &&
+            hint(`${countText(matches.length - MOST_ROWS)} older: filter to see them.`),
+          hint(matches.length ? "Tick shots to overlay them." : absence),
+        ];
+      },
+    );
+  });
+  addOverlayBar(app);
+}
+
+/** @param {App} app @param {Message} shot */
+function shotRow(app, shot) {
+  const { overlays, recorder } = app;
+  const { name, label, pinned, notes, state } = shot;
+  const overlay = overlays.find(name);
+  const tick = el("input", {
+    type: "checkbox",
+    checked: Boolean(overlay),
+    disabled: state !== "kept",
+    "aria-label": `Overlay ${name}`,
+  });
+  tick.style.accentColor = overlay ? app.theme.shots[overlay.colourNumber] : "";
+  tick.onchange = async () => {
+    await attempt(() => (tick.checked ? overlays.add(name) : overlays.remove((each) => each.name === name)));
+    tick.checked = Boolean(overlays.find(name));
+  };
+  const remove = () =>
+    confirmDialog(`Delete shot ${name}?`, "Its samples are deleted from the hub's disk.", "Delete", () =>
+      recorder.command("deleteShot", { shot: name }),
+    );
+  const more = iconButton("⋯", `Menu of shot ${name}`, () =>
+    openMenu(more, [
+      { text: "Open", isDisabled: state !== "kept", act: () => overlays.open(name) },
+      notes.length > 0 && {
+        text: "What it lacks…",
+        act: () => openDialog({ title: `Shot ${name}`, body: notes.map(hint) }),
+      },
+      { text: "Label…", isDisabled: !app.mayChange, act: () => editLabel(app, shot) },
+      {
+        text: "Pinned",
+        isChecked: pinned,
+        isDisabled: !app.mayChange,
+        act: () => recorder.command("changeShot", { shot: name, pinned: !pinned }),
+      },
+      { text: "Delete…", isDisabled: !app.mayChange || pinned, act: remove },
+    ]),
+  );
+  const marks = [notes.length && "⚠", pinned && "pinned", state !== "kept" && state]
+    .filter(Boolean)
+    .join(" ");
+  const when = momentText(BigInt(shot.capture.trigNs));
+  const texts = el(
+    "div",
+    {
+      title: [when, label, ...notes].map(printable).join("\n"),
+      ondblclick: () => attempt(() => overlays.open(name)),
+    },
+    el(
+      "p",
+      {},
+      el("b", { className: "name" }, name, el("span", { className: "marks" }, marks)),
+      el("span", { className: "value" }, when.length > 8 ? when.slice(5, 16) : when),
+    ),
+    el(
+      "p",
+      {},
+      el("span", { className: "name" }, printable(label)),
+      el("span", { className: "value" }, sizeText(shot.sizeBytes)),
+    ),
+  );
+  return el("div", { className: "shot" }, tick, texts, more);
+}
+
+/** @param {App} app @param {Message} shot */
+function editLabel({ recorder }, { name, label }) {
+  const input = textInput(label);
+  const accept = () => recorder.command("changeShot", { shot: name, label: input.value.trim() });
+  return openDialog({ title: `Shot ${name}`, body: [formRow("Label", input)], action: "Apply", accept });
+}
+
+/** @param {App} app */
+function addOverlayBar(app) {
+  const { overlays, navigation, recorder } = app;
+  const alone = button("Shots alone", () => overlays.showAlone());
+  const beside = button("With the current capture", () => {
+    navigation.showCaptures();
+    app.changed();
+  });
+  const chips = el("div", { className: "group" });
+  const bar = byId("overlay-bar");
+  bar.append(
+    el(
+      "div",
+      { className: "group" },
+      alone,
+      beside,
+      button("Clear", () => overlays.remove(() => true)),
+    ),
+    chips,
+  );
+  app.onChange(() => {
+    bar.hidden = !overlays.loaded.length;
+    setPressed(alone, navigation.shared.timeline.hasOnlyShots);
+    setPressed(beside, navigation.showsCaptures);
+    const shown = overlays.loaded.map(({ name, colourNumber }) => {
+      const label = recorder.shots?.find((shot) => shot.name === name)?.label;
+      return {
+        name,
+        text: label ? `${name} · ${printable(label)}` : name,
+        colour: app.theme.shots[colourNumber],
+      };
+    });
+    rebuild(chips, shown, () =>
+      shown.map(({ name, text, colour }) => {
+        const remove = iconButton("×", `Stop overlaying ${name}`, () =>
+          overlays.remove((each) => each.name === name),
+        );
+        const chip = el("span", { className: "chip" }, el("span", { className: "name" }, text), remove);
+        chip.style.color = colour;
+        return chip;
+      }),
+    );
+  });
+}

@@ -1,0 +1,180 @@
+/** The sources and their signals, with a filter and each signal's present value. */
+
+import { sourceTitle } from "../hub/directory.js";
+import { countText, printable, quantityText } from "../model/units.js";
+import { button, el, iconButton, rebuild, setText } from "./dom.js";
+import { openMenu } from "./menu.js";
+import { attempt } from "./notices.js";
+import { makeDraggable } from "./pane_view.js";
+import { Panel } from "./panels.js";
+import { signalItems } from "./signal_dialogs.js";
+import { addSource, sourceItems } from "./sources.js";
+
+/** @import { App } from "../app.js" */
+/** @import { Message } from "../hub/connection.js" */
+/** @import { Entry } from "../model/catalogue.js" */
+
+const MOST_ROWS = 500;
+/** So many signals are a small query for the gateway. They are the first from the top of what is scrolled to. */
+const MOST_VALUES = 64;
+
+export class SignalList {
+  /** @type {{ entry: Entry, value: HTMLElement }[]} */
+  #rows = [];
+  /** The ids of the sources whose signals are hidden. @type {Set<string>} */
+  #folded = new Set();
+
+  /** @param {App} app */
+  constructor(app) {
+    this.app = app;
+    this.panel = new Panel(app, {
+      id: "signals",
+      title: "Signals",
+      side: "left",
+      isOpenAtFirst: innerWidth > 700,
+    });
+    this.filter = el("input", {
+      type: "search",
+      placeholder: "Filter signals",
+      "aria-label": "Filter signals",
+    });
+    this.list = el("div", { className: "rows", tabIndex: -1 });
+    this.panel.element.append(this.filter, this.list);
+    this.filter.oninput = this.list.onscroll = () => app.changed();
+    this.panel.element.onkeydown = (event) => this.#moveFocus(event);
+    app.onChange(() => this.#refresh());
+    app.onDraw(() => this.#showValues());
+  }
+
+  focusFilter() {
+    this.panel.setOpen(true);
+    this.filter.select();
+  }
+
+  #refresh() {
+    const { directory, feed, mayChange } = this.app;
+    const shown = [directory.revision, directory.sources, this.filter.value, [...this.#folded], mayChange];
+    rebuild(this.list, shown, () => this.#build());
+    const topPx = this.list.scrollTop;
+    const scalars = this.#rows.filter(({ entry }) => !entry.isProfile);
+    const first = topPx ? Math.max(scalars.findIndex(({ value }) => value.offsetTop >= topPx) - 1, 0) : 0;
+    feed.listed = this.panel.isOpen
+      ? scalars.slice(first, first + MOST_VALUES).map(({ entry }) => entry.hubKey)
+      : [];
+  }
+
+  #build() {
+    const { directory } = this.app;
+    const words = this.filter.value.toLowerCase().split(/\s+/).filter(Boolean);
+    const matches = directory.catalogue.entries.filter(
+      ({ key, info }) =>
+        (words.length || !this.#folded.has(info.sourceId)) &&
+        words.every((word) => key.toLowerCase().includes(word)),
+    );
+    const listed = matches.slice(0, MOST_ROWS);
+    const focusedKey = this.list.querySelector(".signal:focus")?.getAttribute("title");
+    this.#rows = [];
+    const rows = directory.sources.flatMap((source) => {
+      const own = listed.filter(({ info }) => info.sourceId === source.id);
+      return own.length || !words.length
+        ? [this.#sourceRow(source), ...own.map((entry) => this.#signalRow(entry))]
+        : [];
+    });
+    queueMicrotask(() => rows.find((row) => row.title === focusedKey)?.focus());
+    const note = (/** @type {string} */ text) => el("p", { className: "hint" }, text);
+    const isEmpty = directory.revision > 0 && !directory.sources.length;
+    return [
+      ...rows,
+      matches.length > MOST_ROWS &&
+        note(`${countText(matches.length - MOST_ROWS)} more: filter to see them.`),
+      words.length > 0 && !matches.length && note("No signal matches."),
+      isEmpty && note("The hub has no sources."),
+      isEmpty && this.app.mayChange && button("Add a source…", () => addSource(this.app)),
+    ];
+  }
+
+  /** @param {Message} source */
+  #sourceRow(source) {
+    const fold = button(sourceTitle(source), () => {
+      if (!this.#folded.delete(source.id)) this.#folded.add(source.id);
+      this.app.changed();
+    });
+    Object.assign(fold, {
+      className: "fold",
+      title: printable(source.addr),
+      ariaExpanded: !this.#folded.has(source.id),
+    });
+    const state = el("span", {
+      className: `state ${source.state}`,
+      role: "img",
+      title: source.state,
+      "aria-label": source.state,
+    });
+    const more = iconButton("⋯", `Menu of ${sourceTitle(source)}`, () =>
+      openMenu(more, sourceItems(this.app, source)),
+    );
+    return el("div", { className: "source" }, fold, state, more);
+  }
+
+  /** @param {Entry} entry */
+  #signalRow(entry) {
+    const { app } = this;
+    const value = el("span", { className: "value" }, entry.isProfile ? `profile [${entry.elements}]` : "");
+    const name = el(
+      "span",
+      { className: entry.info.isTime ? "name dim" : "name" },
+      printable(entry.info.name),
+    );
+    // One stop for Tab; the arrows reach the rest.
+    const tabIndex = this.#rows.length ? -1 : 0;
+    const row = el(
+      "div",
+      { className: "signal", role: "button", tabIndex, title: printable(entry.key) },
+      name,
+      value,
+    );
+    const show = () => attempt(() => app.show(entry.key));
+    const menu = () =>
+      openMenu(row, [{ text: "Show in the selected pane", act: show }, ...signalItems(app, entry)]);
+    let isTouched = false;
+    row.onpointerdown = (event) => {
+      isTouched = event.pointerType === "touch";
+    };
+    row.onclick = () => isTouched && menu();
+    row.ondblclick = () => isTouched || show();
+    row.onkeydown = (event) => {
+      if (event.key !== "Enter" && event.key !== " ") return;
+      event.preventDefault();
+      show();
+    };
+    row.oncontextmenu = (event) => {
+      event.preventDefault();
+      if (!isTouched) menu(); // A long press begins a drag.
+    };
+    makeDraggable(row, (pane) => app.show(entry.key, pane));
+    this.#rows.push({ entry, value });
+    return row;
+  }
+
+  #showValues() {
+    const listed = new Set(this.app.feed.listed);
+    for (const { entry, value } of this.#rows) {
+      if (entry.isProfile) continue;
+      const raw = listed.has(entry.hubKey) ? this.app.feed.presentValue(entry) : undefined;
+      const isExact = entry.isInteger && !entry.info.isTime && Number.isInteger(Number(raw));
+      setText(
+        value,
+        raw === undefined ? "" : quantityText(isExact ? BigInt(raw) : entry.calibrated(raw), entry.unit),
+      );
+    }
+  }
+
+  /** @param {KeyboardEvent} event */
+  #moveFocus(event) {
+    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    if (!step) return;
+    event.preventDefault();
+    const stops = /** @type {HTMLElement[]} */ ([this.filter, ...this.list.querySelectorAll(".signal")]);
+    stops[stops.indexOf(/** @type {HTMLElement} */ (event.target)) + step]?.focus();
+  }
+}
