@@ -18,7 +18,7 @@ from pipeline.debug.variables import parse_number, parse_value
 from pipeline.errors import PipelineError
 from pipeline.text import printable
 
-logger = logging.getLogger(__name__)
+logger = logging.getLogger(__package__)
 
 MAX_BREAKPOINTS = 256
 SETTLING_S = 1.0

@@ -9,7 +9,7 @@ import time
 from pipeline.debug.protocol import LOG_PORT_OFFSET, TRACE_PORT_OFFSET
 from pipeline.debug.service import DebugService
 
-logger = logging.getLogger(__name__)
+logger = logging.getLogger("demo")
 
 CYCLE_NS = 1_000_000
 CYCLE_S = CYCLE_NS / 1e9

@@ -53,7 +53,7 @@ class Backlog(logging.Handler):
             finally:
                 self.release()
             if missed := news - len(records):
-                records.insert(0, (logging.WARNING, records[0][1], __name__, f"{missed} lines were dropped"))
+                records.insert(0, (logging.WARNING, records[0][1], "log", f"{missed} lines were dropped"))
             connection.sendall(b"".join(_line(*record) for record in records))
             if poller.poll(POLL_S * 1000):
                 return

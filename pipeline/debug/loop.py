@@ -15,7 +15,7 @@ from pipeline.debug.protocol import COMPARISONS
 from pipeline.debug.traces import TraceBuffer
 from pipeline.debug.variables import Variable
 
-logger = logging.getLogger(__name__)
+logger = logging.getLogger(__package__)
 
 
 class Hook(Protocol):

@@ -12,7 +12,7 @@ from pipeline.debug.updates import Updates, idle_config
 from pipeline.producer.audience import Audience
 from pipeline.wire.udps import DEFAULT_DATAGRAM_BYTES, MAX_DATAGRAM_BYTES
 
-logger = logging.getLogger(__name__)
+logger = logging.getLogger(__package__)
 
 TRACING_PERIOD_S = 0.01
 IDLE_PERIOD_S = 0.05

@@ -28,7 +28,7 @@ from pipeline.producer.encoding import Encoder
 from pipeline.producer.signals import Signal, is_whole
 from pipeline.wire.udps import PublishMode
 
-logger = logging.getLogger(__name__)
+logger = logging.getLogger(__package__)
 
 _TRIES_AT_FREE_PORTS = 20
 

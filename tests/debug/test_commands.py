@@ -120,7 +120,7 @@ def test_the_log_port_has_pythons_records_and_each_command(rig, caplog):
         ("Debug", "plant: before\\nLOG FatalError forged\n"),
         ("Information", "plant: 100%\n"),
         ("FatalError", "plant: µ\n"),
-        ("Warning", f"pipeline.debug.commands: {commander.address}: FORCE Gain 3\n"),
+        ("Warning", f"pipeline.debug: {commander.address}: FORCE Gain 3\n"),
     ]
 
 
