@@ -137,6 +137,7 @@ class ServiceWatch:
     def _tell(self, outbox: Outbox) -> None:
         fields: dict[str, Any] = {
             "service": self.label,
+            "traceAddress": self.debugger.trace_address,
             "fault": self.fault,
             "treeNumber": self._tree_number,
             "logNumber": self._log[-1][0] if self._log else 0,

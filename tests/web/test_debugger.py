@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-import pipeline
 from tests.debug.rig import Rig
 from tests.support.hub import RunningHub
 from tests.support.waiting import wait_until
@@ -52,7 +51,7 @@ def enter_token(tab, hub):
     press(tab.dialog, "Unlock")
 
 
-def test_the_tree_has_values_and_traces_reach_the_hub(tab, rig, plant_hub):
+def test_the_tree_has_values_and_a_trace_is_plotted(tab, rig):
     expect(row(tab, "App.Data.Output")).to_contain_text("3 V")
     expect(row(tab, "App.Data.Odd")).to_contain_text(MARKUP)
     rig.gain.value = 3.0
@@ -65,11 +64,33 @@ def test_the_tree_has_values_and_traces_reach_the_hub(tab, rig, plant_hub):
     expect(row(tab, "App.Narrow.Level").get_by_role("button", name="1/5")).to_have_attribute(
         "aria-pressed", "true"
     )
-    with pipeline.connect(plant_hub[0].run_dir) as hub:
-        wait_until(lambda: "App.Narrow.Level" in [each.name for each in hub.signals()], 60)
-        wait_until(lambda: 2 in hub.latest("rig:App.Narrow.Level", 1).values)
+    expect(tab.page.locator("#panes")).to_contain_text("App.Narrow.Level")
+    expect(tab.page.locator("#signals .signal", has_text="App.Narrow.Level").locator(".value")).to_have_text(
+        "2"
+    )
     press(row(tab, "App.Narrow.Level"), "1/5")
     wait_until(lambda: rig.raw_once("STATUS")["Traces"] == [])
+    expect(tab.page.locator("#panes")).not_to_contain_text("App.Narrow.Level")
+
+    # The layout is now the user's own, so the page adds nothing to it by itself.
+    tab.field("Find a signal").fill("")
+    panes = "app.layout.panes.map(({ plots }) => plots.map(({ key }) => key))"
+    wanted = []
+    for name, keys in (("Output", ["Output"]), ("Vector", ["Vector[0]", "Vector[1]", "Vector[2]"])):
+        press(row(tab, f"App.Data.{name}"), "Trace")
+        wanted.append([f"rig:App.Data.{key}" for key in keys])
+        wait_until(lambda: tab.read(panes) == wanted)
+
+
+def test_a_tablet_gives_the_room_to_the_tree_and_the_panes(plant_hub, rig, open_tab):
+    tab = open_tab(plant_hub[0], viewport={"width": 1024, "height": 768}, has_touch=True, is_mobile=True)
+    expect(tab.page.locator("#signals")).to_be_visible()
+    tab.button("Debugger").tap()
+    expect(tab.page.locator("#signals")).to_be_hidden()
+    expect(row(tab, "App.Data.Output")).to_be_in_viewport(ratio=1)
+    expect(tab.page.get_by_role("log")).to_be_hidden()
+    tab.button("Log").tap()
+    expect(tab.page.get_by_role("log")).to_be_visible()
 
 
 def test_a_force_takes_the_token_and_a_confirmation_and_every_page_shows_it(tab, rig, plant_hub, open_tab):
@@ -126,7 +147,7 @@ def test_break_step_resume_and_a_closed_page_frees_the_loop(tab, rig, plant_hub)
     press(banner, "Resume")
     expect(tab.page.locator("[data-banner^=debug]")).to_have_count(0)
 
-    press(panel, "Pause…")
+    press(panel, "Pause loop…")
     rig.run_on()
     press(tab.dialog, "Pause")
     expect(banner).to_be_visible()
@@ -147,11 +168,15 @@ def test_the_log_has_filters_and_a_force_stays_in_view_when_the_service_goes(tab
     expect(lines).to_contain_text(["valve is slow"])
     expect(lines).to_have_count(1)
 
+    for number in range(40):
+        logger.warning("valve %d", number)
+    expect(lines.last).to_contain_text("valve 39")
     rig.debugger().force("Gain", 4)
     expect(tab.banner("debug-forced-rig")).to_be_visible()
+    expect(lines.last).to_be_in_viewport()  # Though the banner has made the list shorter.
     rig.service.close()
     expect(tab.banner("debug-forced-rig")).to_contain_text("out of reach")
-    expect(tab.button("Pause…")).to_be_disabled()
+    expect(tab.button("Pause loop…")).to_be_disabled()
     rig.service.start()
     expect(tab.banner("debug-forced-rig")).to_be_hidden()
     expect(row(tab, "App.Data.Output")).to_contain_text("3 V")

@@ -32,7 +32,7 @@ addStatusBar(app);
 addAccess(app);
 addSourcesMenu(app);
 addFileMenus(app, memory);
-addDebugger(app);
+addDebugger(app, signals.panel);
 
 app.connection.open();
 app.changed();

@@ -45,7 +45,7 @@ function raiseFor(services, service, show) {
     const text =
       status.state === "stepping"
         ? `STEPPING: the loop of ${label} is about to pause`
-        : `PAUSED: the loop of ${label} has stopped${cycle}${status.reason.startsWith("break") ? `, at ${status.reason}` : ""}`;
+        : `PAUSED: the loop of ${label} stopped${cycle}${status.reason.startsWith("break") ? `, at ${status.reason}` : ""}`;
     raise("paused", "danger", text, { Resume: () => deeds.resume() });
   }
   if (status.forces.length) {

@@ -1,6 +1,6 @@
 /** The loop's log, by level and by text. */
 
-import { el } from "../ui/dom.js";
+import { button, el } from "../ui/dom.js";
 
 /** @import { LogRecord, Service } from "./services.js" */
 
@@ -19,16 +19,40 @@ export class LogView {
   );
   #text = el("input", { type: "search", placeholder: "Find in the log", "aria-label": "Find in the log" });
   #list = el("div", { className: "debug-lines", role: "log", "aria-live": "off", tabIndex: 0 });
+  #fold = button("Log", () => this.#setOpen(this.#list.hidden !== false));
+  #isAtEnd = true;
   element = el(
     "div",
     { className: "debug-log" },
-    el("div", { className: "bar" }, this.#text, this.#level),
+    el("div", { className: "bar" }, this.#fold, this.#text, this.#level),
     this.#list,
   );
 
   /** @param {() => void} changed */
   constructor(changed) {
     this.#level.onchange = this.#text.oninput = changed;
+    this.#fold.className = "debug-branch";
+    // Rows that suit a finger are tall, and the tree needs the room.
+    this.#setOpen(!matchMedia("(pointer: coarse)").matches);
+    const list = this.#list;
+    let topPx = 0;
+    list.onscroll = () => {
+      // The event comes late, by when a banner may have made the list shorter. So only going up leaves the end.
+      const isNearEnd = list.scrollHeight - list.scrollTop - list.clientHeight < NEAR_END_PX;
+      this.#isAtEnd = isNearEnd || (this.#isAtEnd && list.scrollTop >= topPx);
+      topPx = list.scrollTop;
+    };
+    new ResizeObserver(() => this.#follow()).observe(list);
+  }
+
+  /** @param {boolean} isOpen */
+  #setOpen(isOpen) {
+    this.#fold.ariaExpanded = String(isOpen);
+    this.#list.hidden = this.#text.hidden = this.#level.hidden = !isOpen;
+  }
+
+  #follow() {
+    if (this.#isAtEnd) this.#list.scrollTop = this.#list.scrollHeight;
   }
 
   /** Lines are added and removed one by one, so a selection and the scroll stay. @param {Service} service */
@@ -36,8 +60,6 @@ export class LogView {
     const from = [log, this.#level.value, this.#text.value];
     if (from.every((each, at) => each === this.#shownFrom[at])) return;
     this.#shownFrom = from;
-    const list = this.#list;
-    const isAtEnd = list.scrollHeight - list.scrollTop - list.clientHeight < NEAR_END_PX;
     const kept = new Set(log);
     for (const [record, line] of this.#lines) {
       if (kept.has(record)) continue;
@@ -47,11 +69,11 @@ export class LogView {
     const quieter = LEVELS.slice(0, this.#level.selectedIndex);
     const wanted = this.#text.value.toLowerCase();
     for (const record of log) {
-      const line = this.#lines.get(record) ?? list.appendChild(lineOf(record));
+      const line = this.#lines.get(record) ?? this.#list.appendChild(lineOf(record));
       this.#lines.set(record, line);
       line.hidden = quieter.includes(record.level) || !record.message.toLowerCase().includes(wanted);
     }
-    if (isAtEnd) list.scrollTop = list.scrollHeight;
+    this.#follow();
   }
 }
 

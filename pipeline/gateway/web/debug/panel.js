@@ -6,20 +6,28 @@ import { Panel } from "../ui/panels.js";
 import { refreshAlarms } from "./alarms.js";
 import { Deeds } from "./deeds.js";
 import { LogView } from "./log.js";
+import { Plotting } from "./plotting.js";
 import { Services } from "./services.js";
 import { TreeView } from "./tree.js";
 
 /** @import { App } from "../app.js" */
 /** @import { Service } from "./services.js" */
 
-/** @param {App} app */
-export function addDebugger(app) {
+/** A narrower window has no room for the panes between two panels. */
+const ROOM_FOR_TWO_PX = 1100;
+
+/** @param {App} app @param {Panel} signalList It makes way in a narrow window. */
+export function addDebugger(app, signalList) {
   const services = new Services(app);
   /** @type {DebuggerPanel | null} */
   let panel = null;
+  let wasOpen = true; // A reload leaves the panels as they were.
   app.onChange(() => {
     if (services.byLabel.size) panel ??= new DebuggerPanel(app, services);
     panel?.refresh();
+    const isOpen = panel?.panel.isOpen ?? wasOpen;
+    if (isOpen && !wasOpen && innerWidth < ROOM_FOR_TWO_PX) signalList.setOpen(false);
+    wasOpen = isOpen;
     refreshAlarms(services, (service) => panel?.show(service));
   });
 }
@@ -35,7 +43,7 @@ class DebuggerPanel {
     required: true,
     "aria-label": "Cycles to step",
   });
-  #pause = this.#button("Pause…", (deeds) => deeds.pause());
+  #pause = this.#button("Pause loop…", (deeds) => deeds.pause());
   #step = this.#button(
     "Step",
     (deeds) => this.#cycles.reportValidity() && deeds.step(this.#cycles.valueAsNumber),
@@ -50,21 +58,12 @@ class DebuggerPanel {
   constructor(app, services) {
     this.app = app;
     this.services = services;
-    this.tree = new TreeView(() => app.changed());
+    this.tree = new TreeView(new Plotting(app), () => app.changed());
     this.log = new LogView(() => app.changed());
     this.panel = new Panel(app, { id: "debugger", title: "Debugger", side: "right" });
     this.panel.element.append(
-      el("div", { className: "bar" }, this.#choice, this.#state),
-      el(
-        "div",
-        { className: "bar" },
-        this.#pause,
-        this.#step,
-        this.#cycles,
-        this.#resume,
-        this.#unlock,
-        this.#lock,
-      ),
+      el("div", { className: "bar" }, this.#choice, this.#state, this.#unlock, this.#lock),
+      el("div", { className: "bar" }, this.#pause, this.#step, this.#cycles, this.#resume),
       this.#note,
       this.#wishes,
       this.tree.element,

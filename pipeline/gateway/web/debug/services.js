@@ -31,6 +31,8 @@ export class Service {
   /** The last that was seen, even if there is a fault now. @type {Status | null} */
   status = null;
   fault = "connecting";
+  /** That of the hub's source which takes its traces. */
+  traceAddress = "";
   /** @type {TreeNode[]} */
   tree = [];
   /** @type {Map<string, Signal>} */
@@ -79,6 +81,7 @@ export class Service {
   /** @param {Message} state */
   take(state) {
     this.fault = state.fault;
+    this.traceAddress = state.traceAddress;
     this.status = state.status ?? this.status;
     this.readings = new Map(state.signals.map((/** @type {Message} */ each) => [each.name, each]));
     if (!this.isStopped) this.isSteppingConfirmed = false;

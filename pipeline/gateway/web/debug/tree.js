@@ -4,6 +4,7 @@ import { button, el, rebuild, setPressed, setText } from "../ui/dom.js";
 import { attempt } from "../ui/notices.js";
 
 /** @import { Deeds } from "./deeds.js" */
+/** @import { Plotting } from "./plotting.js" */
 /** @import { Service, TreeNode } from "./services.js" */
 
 /** The gateway gives a page the values of so many. */
@@ -36,8 +37,9 @@ export class TreeView {
     this.#rows,
   );
 
-  /** @param {() => void} changed */
-  constructor(changed) {
+  /** @param {Plotting} plotting @param {() => void} changed */
+  constructor(plotting, changed) {
+    this.plotting = plotting;
     this.changed = changed;
     this.#filter.oninput = changed;
   }
@@ -139,8 +141,8 @@ export class TreeView {
 
   /** @param {Service} service @param {string} path */
   async #toggleTrace(service, path) {
-    const isTraced = service.readings.get(path)?.decimation;
-    if (!isTraced && !this.#decimation.reportValidity()) return;
-    await service.command("debugTrace", { path, decimation: isTraced ? 0 : this.#decimation.valueAsNumber });
+    if (service.readings.get(path)?.decimation) await this.plotting.untrace(service, path);
+    else if (this.#decimation.reportValidity())
+      await this.plotting.trace(service, path, this.#decimation.valueAsNumber);
   }
 }
