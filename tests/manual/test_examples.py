@@ -62,7 +62,8 @@ def test_getting_started(reader):
             reader.command(words)
     rows = (reader.folder / "glitch.csv").read_text().splitlines()
     assert sum(row.endswith(",30000") for row in rows) == 1
-    assert (reader.folder / "run42.parquet").read_bytes().endswith(b"PAR1")
+    (script,) = examples("docs/export.md", "python")
+    assert reader.script(script.replace("run1", "run42")).endswith(" kA\n")
     (script,) = examples(GUIDE, "python")
     assert int(reader.script(script).split()[0]) > 1_000_000
 
@@ -71,7 +72,7 @@ def test_getting_started(reader):
     ("page", "printed"),
     [
         ("README.md", r"\n\d+\.\d+\n$"),
-        ("docs/trigger.md", r"^\[-0\.1"),
+        ("docs/trigger.md", r"(?s)^\[-.*\] \[.*\] \(\)\n$"),
         ("docs/recording.md", r"^Measurement\(count=[1-9]"),
         ("docs/websocket.md", r"Mirnov1 [1-9]\d* points"),
     ],
