@@ -67,7 +67,7 @@ class _Reader:
             elif key := HUB_KEYS.get(entry.name):
                 self.found.settings[key.field] = _checked(entry, key, HubSettings)
             elif entry.name != "Class":
-                self._warn(entry, ignored_key(entry.name, [*HUB_KEYS, "Sources"]))
+                self._warn(entry, ignored_key(entry.name, [*HUB_KEYS, "Sources"], len(self.found.warnings)))
 
     def _source(self, node: Node) -> None:
         if not _SOURCE_ID.fullmatch(node.name) or node.name in self.found.sources:
@@ -84,7 +84,8 @@ class _Reader:
             elif entry.name in STOCK_KEYS:
                 values[STOCK_KEYS[entry.name]] = _leaf(entry).text()
             elif entry.name not in ("Port", "Class"):
-                strangers.append(ignored_key(entry.name, [*SOURCE_KEYS, *STOCK_KEYS, "Port"]))
+                known = [*SOURCE_KEYS, *STOCK_KEYS, "Port"]
+                strangers.append(ignored_key(entry.name, known, len(self.found.warnings)))
                 self._warn(entry, strangers[-1])
         if "marte_cfg" in values:
             values = {"addr": "", **values, "marte_cfg": absolute(values["marte_cfg"])}

@@ -9,6 +9,8 @@ from typing import Literal, NamedTuple
 from pipeline.bus.settings import MIB
 
 KIB = 1024
+MAX_WARNINGS = 20
+"""They are published with every state, and a file of nothing but wrong keys would earn thousands."""
 
 
 class Key(NamedTuple):
@@ -82,8 +84,10 @@ STOCK_KEYS = {
 HUB_NAMES = {key.field: name for name, key in HUB_KEYS.items()}
 
 
-def ignored_key(name: str, known: Iterable[str]) -> str:
+def ignored_key(name: str, known: Iterable[str], earlier_warnings: int) -> str:
     """What to say of a key that is not one of `known`."""
+    if earlier_warnings >= MAX_WARNINGS:  # It will only be counted, and a search for each could take minutes.
+        return f"unknown key {name[:40]!r} is ignored"
     by_folded = {candidate.casefold(): candidate for candidate in known}
     (nearest,) = get_close_matches(name[:40].casefold(), by_folded, n=1, cutoff=0)
     return f"unknown key {name[:40]!r} is ignored; the nearest is {by_folded[nearest]}"

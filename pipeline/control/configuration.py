@@ -16,7 +16,7 @@ from pipeline.bus.instance import Instance
 from pipeline.bus.settings import Calibration, HubSettings, SourceSettings, explain
 from pipeline.control.admission import labelled, not_among
 from pipeline.control.config_file import ConfigFile, read_config_file
-from pipeline.control.config_keys import HUB_NAMES
+from pipeline.control.config_keys import HUB_NAMES, MAX_WARNINGS
 from pipeline.control.data_directory import DataDirectory, default_data_dir
 from pipeline.control.sources_file import SourcesFile, read_sources_file
 from pipeline.debug.protocol import TRACE_PORT_OFFSET
@@ -24,8 +24,6 @@ from pipeline.errors import PipelineError
 
 CONFIG_VARIABLE = "STREAMHUB_CONFIG"
 SETTINGS_VARIABLE = "STREAMHUB_SETTINGS"
-MAX_WARNINGS = 20
-"""They are published with every state, and a file of nothing but wrong keys would earn thousands."""
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ def read_sources_file(path: Path) -> SourcesFile | None:
         # A stray byte is refused below, with its line, if it lies in a value that we use.
         text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "surrogateescape").read()
         for line, pairs in _entries(text):
-            entry, warnings = _read_entry(pairs, line)
+            entry, warnings = _read_entry(pairs, line, len(found.warnings))
             if isinstance(entry, Calibration):
                 found.calibration.append(entry)
             elif earlier := labels_by_stream.get(stream_of(entry)):
@@ -132,7 +132,9 @@ def _past_space(text: str, position: int) -> int:
     return space.end()
 
 
-def _read_entry(pairs: object, line: int) -> tuple[SourceSettings | Calibration, list[str]]:
+def _read_entry(
+    pairs: object, line: int, earlier_warnings: int
+) -> tuple[SourceSettings | Calibration, list[str]]:
     """The entry, and the warnings that it earns."""
     if not isinstance(pairs, tuple):
         raise _LineError(line, f"each entry must be an object, such as {_EXAMPLE}")
@@ -142,7 +144,8 @@ def _read_entry(pairs: object, line: int) -> tuple[SourceSettings | Calibration,
     if ("addr" in entry) == ("signal" in entry):
         raise _LineError(line, 'an entry needs either "addr", for a source, or "signal", for a calibration')
     fields = _SOURCE_FIELDS if "addr" in entry else _CALIBRATION_FIELDS
-    warnings = [ignored_key(name, fields) for name in entry if name not in fields]
+    strangers = (name for name in entry if name not in fields)
+    warnings = [ignored_key(name, fields, place) for place, name in enumerate(strangers, earlier_warnings)]
     values = {}
     for name, value in entry.items():
         if isinstance(value, tuple | list) or (name in fields and isinstance(value, bool)):

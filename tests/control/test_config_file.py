@@ -164,3 +164,10 @@ def test_a_file_that_is_no_hubs(read, tmp_path):
         read_config_file(tmp_path)
     with pytest.raises(PipelineError, match="limit of 16 MiB"):
         read_config_file(Path("/dev/zero"))
+
+
+def test_the_nearest_key_is_sought_only_for_warnings_that_are_shown(tmp_path):
+    (path := tmp_path / "hub.cfg").write_text("Hub = {" + "".join(f" Key{k} = 1" for k in range(100)) + " }")
+    assert ["the nearest is" in each for each in read_config_file(path).warnings] == [True] * 20 + [
+        False
+    ] * 80

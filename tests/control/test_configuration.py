@@ -46,6 +46,7 @@ def test_a_bad_flag_is_named_as_in_the_cfg_file(tmp_path):
 def test_warnings_are_bounded(tmp_path):
     (tmp_path / "hub.cfg").write_text("Hub = { " + " ".join(f"K{i} = 1" for i in range(100)) + " }")
     warnings = gather_configuration(Instance(tmp_path), tmp_path / "hub.cfg").warnings
+    assert all("the nearest is" in warning for warning in warnings[:MAX_WARNINGS])
     assert warnings[MAX_WARNINGS:] == ["and 80 more like these"]
 
 
