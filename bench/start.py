@@ -27,6 +27,6 @@ def run() -> Iterator[Result]:
 def _start_s() -> float:
     with pipeline.Streamer([pipeline.Signal("v", "int16")], port=0) as streamer:
         started_s = time.monotonic()
-        with running_hub(sources=[{"addr": f"127.0.0.1:{streamer.port}"}]) as hub:
+        with running_hub(sources=[{"label": "bench", "addr": f"127.0.0.1:{streamer.port}"}]) as hub:
             wait_for(lambda: streamer.send({"v": 0}) or (hub.signals() and hub.extent("v")))
             return time.monotonic() - started_s
