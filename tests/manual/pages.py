@@ -20,5 +20,5 @@ def examples(page, language):
 def commands(page):
     """The words of each example of our programs, with no comment, redirection or `&`."""
     lines = "".join(examples(page, "sh")).replace("\\\n", " ").splitlines()
-    found = (re.search(r"(?:^|bin/)((?:streamhub|udpscope) [^&|<>]*)", line) for line in lines)
+    found = (re.search(r"(?:^|bin/)((?:streamhub|udpscope) (?:'[^']*'|[^&|<>])*)", line) for line in lines)
     return [shlex.split(match[1], comments=True) for match in found if match]
