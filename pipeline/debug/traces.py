@@ -36,9 +36,12 @@ class Group:
         self.record_bytes = 8 + sum(variable.elements * variable.dtype.itemsize for variable in variables)
 
     def sample(self, time_ns: int) -> bytes:
-        record = self._pack(time_ns, *map(_value_of, self._scalars))
+        try:
+            record = self._pack(time_ns, *map(_value_of, self._scalars))
+        except (struct.error, TypeError, OverflowError):
+            record = struct.pack("<Q", time_ns) + b"".join(map(_bytes_of, self._scalars))
         for variable in self._arrays:
-            record += _array_bytes(variable)
+            record += _bytes_of(variable)
         return record
 
     def misfit(self) -> str:
@@ -52,12 +55,21 @@ class Group:
         return "time_ns is not an integer from 0 to 2**64 - 1"
 
 
-def _array_bytes(variable: Variable) -> bytes:
+def _bytes_of(variable: Variable) -> bytes:
+    """Takes what numpy's arithmetic gives: its booleans, whole floats, and arrays of one element."""
     given = np.asarray(variable.value).reshape(variable.elements)
     if given.dtype == variable.dtype:
         return given.tobytes()
-    elements = np.asarray(variable.value, object).flat  # numpy would round and wrap in silence.
+    if variable.dtype.kind == "f" and given.dtype.kind in "biuf":
+        with np.errstate(all="ignore"):  # A loop that diverges is the very one to trace.
+            return given.astype(variable.dtype).tobytes()
+    elements = map(_int_if_whole, np.asarray(variable.value, object).flat)  # numpy would round and wrap.
     return struct.pack(f"<{variable.elements}{STRUCT_CODES[variable.dtype.str[1:]]}", *elements)
+
+
+def _int_if_whole(element: object) -> object:
+    is_whole = isinstance(element, float | np.floating) and element.is_integer()
+    return int(element) if is_whole or isinstance(element, np.bool_) else element  # type: ignore[call-overload]
 
 
 class TraceSet:

@@ -4,6 +4,7 @@ import socket
 from collections import defaultdict
 from random import Random
 
+import numpy as np
 import pytest
 
 from pipeline import Debugger, DebugService
@@ -110,3 +111,32 @@ def test_a_value_that_fits_no_type_costs_samples_and_not_the_loop(rig):
     assert debugger.signals("Narrow.Level")[0].value is None
     assert debugger.status().drops > 0
     rig.run_on()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "value", "traced"),
+    [
+        ("uint8", (), np.float64(2) > 1, 1),
+        ("int16", (), np.round(-2.7), -3),
+        ("int16", 2, np.round([2.7, 1.0]), 3),
+        ("float64", (), np.array([[0.5]]), 0.5),
+        ("float32", (), -1e39, -np.inf),
+        ("float32", 2, [1e39, 0], np.inf),
+        ("int16", (), 2.5, None),
+        ("int16", 2, [1, np.nan], None),
+        ("uint8", (), 256.0, None),
+        ("float64", (), [1, 2], None),
+        ("float32", (), "1", None),
+    ],
+)
+def test_what_numpy_gives_a_loop_is_traced_if_its_type_can_hold_it(dtype, shape, value, traced):
+    service = DebugService(port=0)
+    signal, end_cycle = service.signal("X", dtype, shape), service.stage("Loop")
+    with service, Debugger(service.port) as debugger, Listener().connect(service.port + 1) as listener:
+        debugger.trace("X")
+        end_cycle()
+        signal.value, name = value, "X[0]" if shape else "X"
+        end_cycle()
+        assert debugger.status().drops == (traced is None)
+        if traced is not None:
+            assert values(receive(listener, lambda got: got[name])[0][name]) == [traced]
