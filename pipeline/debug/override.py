@@ -45,6 +45,8 @@ class Override:
         bits = f"u{value.itemsize}"  # So that NaN equals itself.
         with suppress(Exception):  # The loop may have stored anything, and being watched must not end it.
             # It wrote into the array that it was given. The other elements are the force's, not its own.
-            own = np.array(self._own, value.dtype).reshape(value.shape)
-            self._own = np.where(value.view(bits) == self.forced.view(bits), own, value)
+            # Its own array stays the same object if it can, since the loop may hold views of it.
+            own = np.require(self._own, value.dtype, "W")
+            self._own = own if own.shape == value.shape else own.reshape(value.shape)
+            np.copyto(self._own, value, where=value.view(bits) != self.forced.view(bits))
         return True

@@ -42,6 +42,18 @@ def test_a_release_gives_back_what_the_loop_wrote_during_the_force():
         assert (rig.wide_level.value, table.value.tolist()) == (5, [1, 20, 3])
 
 
+def test_a_release_gives_back_the_loops_own_array_and_so_its_views():
+    with Rig(free_running=False) as rig:
+        debugger, first_two = rig.debugger(), rig.vector.value[:2]
+        debugger.force("Vector", -1)
+        rig.cycle()
+        rig.cycle()
+        debugger.unforce()
+        rig.cycle()
+        rig.cycle()
+        assert first_two.tolist() == [4, 5]
+
+
 def test_values_are_exact(rig):
     debugger = rig.debugger()
     debugger.force("Big", 2**64 - 1)
