@@ -42,12 +42,14 @@ class Registry:
             raise PipelineError(
                 f"a trace cannot be named {longest!r}; use up to {MAX_NAME_BYTES} bytes, not {TIME_SIGNAL}"
             )
+        _require_path(variable.name)
         self._require_free(variable.name)
         self.variables.append(variable)
         self._enter(variable.name, variable)
 
     def add_stage(self, path: str, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
-        self._require_free(path)
+        _require_path(path)
+        self._require_free(path, may_be_object=path not in self._stages)
         aliases: dict[str, Variable] = {}
         for side, variables in (("In", inputs), ("Out", outputs)):
             for variable in variables:
@@ -56,6 +58,9 @@ class Registry:
                 alias = f"{path}.{side}.{variable.name.rpartition('.')[2]}"
                 if aliases.setdefault(alias, variable) is not variable:
                     raise PipelineError(f"two signals would have the alias {alias}; rename one")
+        aliases = {alias: variable for alias, variable in aliases.items() if alias != variable.name}
+        for alias in aliases:
+            self._require_free(alias)
         self._stages.add(path)
         self._branch(path.split("."))
         for alias, variable in aliases.items():
@@ -100,19 +105,15 @@ class Registry:
                 children[-1]["Children"] = self._children(child, f"{prefix}{name}.", deep=True)
         return children
 
-    def _require_free(self, path: str) -> None:
-        if not isinstance(path, str) or not _PATH.fullmatch(path):
-            raise PipelineError(
-                f"{path!r} cannot name a signal or a stage; use letters, digits, _, + and -,"
-                " with dots between the parts, as in App.Data.Speed"
-            )
+    def _require_free(self, path: str, *, may_be_object: bool = False) -> None:
         node: Any = self._root
         for part in path.split("."):
             if isinstance(node, Variable):
                 raise PipelineError(f"{path} would lie inside the signal {node.name}; choose another name")
             if (node := node.get(part)) is None:
                 return
-        raise PipelineError(f"{path} is taken; give each signal and stage its own name")
+        if isinstance(node, Variable) or not may_be_object:
+            raise PipelineError(f"{path} is taken; give each signal and stage its own name")
 
     def _branch(self, parts: Sequence[str]) -> Node:
         node = self._root
@@ -125,6 +126,14 @@ class Registry:
         self._branch(parents)[leaf] = self._by_name[name] = variable
         for suffix in _suffixes(name):
             self._by_suffix[suffix][variable] = None
+
+
+def _require_path(path: str) -> None:
+    if not isinstance(path, str) or not _PATH.fullmatch(path):
+        raise PipelineError(
+            f"{path!r} cannot name a signal or a stage; use letters, digits, _, + and -,"
+            " with dots between the parts, as in App.Data.Speed"
+        )
 
 
 def _suffixes(path: str) -> list[str]:

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline import DebugService, PipelineError, Signal
+from pipeline import Debugger, DebugService, PipelineError, Signal
 from pipeline.debug.variables import Variable, parse_number
 from tests.debug.rig import Rig
 from tests.support.waiting import wait_until
@@ -143,6 +143,20 @@ def test_a_signal_can_be_registered_while_the_loop_runs(rig):
     debugger.force("Late", 5)
     wait_until(lambda: late.value == 5)
     assert debugger.status().tree_version != version
+
+
+def test_a_stage_may_be_the_object_that_its_signals_lie_in():
+    service = DebugService(port=0)
+    gain, drive, other = (service.signal(name) for name in ("Pid.Kp", "Pid.Out.Drive", "Other.Drive"))
+    with pytest.raises(PipelineError, match=r"Pid\.Out\.Drive is taken"):
+        service.stage("Pid", inputs=[gain], outputs=[other])
+    service.stage("Pid", inputs=[gain], outputs=[drive])
+    for taken in ("Pid", "Pid.Kp"):
+        with pytest.raises(PipelineError, match="is taken"):
+            service.stage(taken)
+    with service, Debugger(service.port) as debugger:
+        assert [signal.aliases for signal in debugger.signals()] == [("Pid.In.Kp",), (), ()]
+        assert debugger.tree().children[0].kind == "Stage"
 
 
 @pytest.mark.parametrize(
