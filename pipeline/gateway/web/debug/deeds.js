@@ -130,7 +130,10 @@ export class Deeds {
   }
 
   async resume() {
-    if (await this.unlock()) await this.service.command("debugResume");
+    if (!(await this.unlock())) return;
+    // A breakpoint may stop the loop again before the page has seen it run.
+    this.service.isSteppingConfirmed = false;
+    await this.service.command("debugResume");
   }
 
   /** @param {string} path */
