@@ -76,16 +76,21 @@ class Debugger:
         with self._session.lock:
             if self._session.is_extended():
                 return replies.status(self._session.ask("STATUS").fields)
-            return self._asked.status(self._session.connections)
+            return self._asked.status(self._session.losses)
 
     def trace(self, path: str, decimation: int = 1) -> int:
         """Send every `decimation`-th cycle's value to `trace_address`. Returns how many signals matched."""
+        if self._must_spell_out(path):
+            return sum(self.trace(name, decimation) for name in self._names())
         matches = self._matches("TRACE", path, "1", *([] if decimation == 1 else [_word(decimation)]))
         self._asked.traces[path] = decimation
         return matches
 
     def untrace(self, path: str = EVERYTHING) -> int:
-        matches = self._matches("TRACE", path, "0")
+        if self._must_spell_out(path):
+            matches = sum(map(self.untrace, self._names()))
+        else:
+            matches = self._matches("TRACE", path, "0")
         self._asked.undo(self._asked.traces, path)
         return matches
 
@@ -98,6 +103,8 @@ class Debugger:
 
     def unforce(self, path: str = EVERYTHING) -> int:
         """Returns how many forces were released."""
+        if self._must_spell_out(path):
+            return self._unforce_each()
         released = self._session.ask(f"UNFORCE {_word(path)}").matches
         self._asked.undo(self._asked.forces, path)
         return released
@@ -112,6 +119,8 @@ class Debugger:
 
     def unbreak(self, path: str = EVERYTHING) -> int:
         """Clear breakpoints, whoever set them. Returns how many there were."""
+        if self._must_spell_out(path):
+            return sum(map(self.unbreak, list(self._asked.breakpoints)))
         cleared = self._session.ask(f"BREAK {_word(path)} OFF").matches
         self._asked.undo(self._asked.breakpoints, path)
         return cleared
@@ -120,14 +129,14 @@ class Debugger:
         """Stop after the cycle under way. Only if that takes over a second is the result still `pausing`."""
         with self._session.lock:
             self._session.ask("PAUSE")
-            self._asked.paused_on = self._session.connections
+            self._asked.paused_on = self._session.losses
             return self.status()
 
     def step(self, cycles: int = 1) -> Status:
         """Run so many cycles and pause. If they take over a second, the result is still `stepping`."""
         with self._session.lock:
             self._session.ask(f"STEP {_word(cycles)}")
-            self._asked.paused_on = self._session.connections
+            self._asked.paused_on = self._session.losses
             return self.status()
 
     def resume(self) -> Status:
@@ -186,7 +195,7 @@ class Debugger:
     def disconnect(self) -> None:
         """End the connection, and with it this client's pause and breakpoints. The next use makes another."""
         with self._session.lock:
-            self._session.hang_up(*self._asked.farewells(self._session.connections))
+            self._session.hang_up(*self._asked.farewells())
 
     def close(self) -> None:
         """Disconnect for good, and end `logs`."""
@@ -199,7 +208,28 @@ class Debugger:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _must_spell_out(self, path: str) -> bool:
+        """`*` is ours. Another service may match nothing with it, and still say OK."""
+        return path == EVERYTHING and not self._session.is_extended()
+
+    def _names(self) -> list[str]:
+        return [s.name for s in self.signals() if s.name != EVERYTHING]
+
+    def _unforce_each(self) -> int:
+        """Such a service does not say what is forced, so only this client's own forces are counted."""
+        released = sum(map(self.unforce, list(self._asked.forces)))
+        for name in self._names():
+            try:
+                self.unforce(name)
+            except DebugUnavailableError:
+                raise
+            except PipelineError:  # It may refuse to release what is not forced.
+                pass
+        return released
+
     def _matches(self, verb: str, path: str, *rest: str) -> int:
+        if path == EVERYTHING and verb != "TRACE":
+            raise PipelineError(f"a force or a breakpoint needs a signal's name, and not {EVERYTHING}")
         if matches := self._session.ask(" ".join([verb, _word(path), *rest])).matches:
             return matches
         raise PipelineError(f"unknown path {path!r:.100}: no signal's name or alias ends with it")

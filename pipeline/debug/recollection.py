@@ -31,7 +31,7 @@ class Recollection:
         self.breakpoints: dict[str, tuple[str, str]] = {}
         """These three are by the path as it was given."""
         self.paused_on: int | None = None
-        """The number of the connection."""
+        """The session's count of losses at the time. A pause is not believed to outlast another."""
 
     @staticmethod
     def undo(entries: dict[str, Any], path: str) -> None:
@@ -39,16 +39,16 @@ class Recollection:
             if _agree(path, name):
                 entries.pop(name, None)
 
-    def farewells(self, connection: int) -> list[str]:
+    def farewells(self) -> list[str]:
         """The commands that undo this client's breakpoints and pause, which it then forgets."""
         lines = [f"BREAK {path} OFF" for path in self.breakpoints]
-        if lines or self.paused_on == connection:
+        if lines or self.paused_on is not None:
             lines.append("RESUME")
         self.breakpoints, self.paused_on = {}, None
         return lines
 
-    def status(self, connection: int) -> Status:
-        is_paused = self.paused_on == connection
+    def status(self, losses: int) -> Status:
+        is_paused = self.paused_on == losses
         return Status(
             state="paused" if is_paused else "running",
             reason="pause" if is_paused else "",

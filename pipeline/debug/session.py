@@ -42,8 +42,10 @@ class Session:
     def __init__(self, host: str, port: int, timeout_s: float) -> None:
         self._host, self._port, self._timeout_s = host, port, timeout_s
         self.lock = threading.RLock()
-        self.connections = 0
+        self.losses = 0
+        """How often the service has closed the connection or been away, as when its program restarts."""
         self._link: Link | None = None
+        self._owes_reply = False
         self._is_extended = self.is_closed = False
 
     def is_extended(self) -> bool:
@@ -67,35 +69,55 @@ class Session:
     def hang_up(self, *farewells: str) -> None:
         """A service without our additions may not tidy up after a client, so it is sent the farewells."""
         with self.lock:
-            for line in farewells:
-                with suppress(DebugUnavailableError):
-                    if self._link and not self._is_extended:
-                        self._exchange(self._link, line)
-            self._drop()
+            try:
+                for line in farewells:
+                    with suppress(DebugUnavailableError):
+                        if not self._is_extended:
+                            self._exchange(self._open_link(), line)
+            finally:
+                self._drop()
 
     def _connected(self) -> Link:
         if self.is_closed:
             raise PipelineError("this Debugger is closed; make a new one")
+        return self._open_link()
+
+    def _open_link(self) -> Link:
+        if self._link and self._owes_reply:  # It would be taken for the next one.
+            with suppress(DebugUnavailableError):
+                self._read_reply(self._link, "")
         if self._link and self._link.is_open():
             return self._link
+        self.losses += self._link is not None
         self._drop()
-        link = self._link = Link(self._host, self._port, self._timeout_s)
-        # A published command, since a service may leave one that it does not know unanswered.
-        reply = self._exchange(link, "TREE")
+        try:
+            link = self._link = Link(self._host, self._port, self._timeout_s)
+            # A published command, since a service may leave one that it does not know unanswered.
+            reply = self._exchange(link, "TREE")
+        except BaseException:
+            self.losses += self._link is None
+            self._drop()
+            raise
         if reply.last_line.startswith("ERROR too many clients"):
             self._drop()
             raise DebugUnavailableError(f"the debug service has {_cause(reply)}")
         self._is_extended = re.search(rb'"Protocol": ?[1-9]', reply.body) is not None
-        self.connections += 1
         return link
 
     def _exchange(self, link: Link, line: str) -> Reply:
+        """Ctrl-C leaves the connection as it is, since a pause and breakpoints would end with it."""
+        self._owes_reply = True
+        with suppress(OSError):  # Reading finds that out too.
+            link.send(line.encode())
+        return self._read_reply(link, line)
+
+    def _read_reply(self, link: Link, line: str) -> Reply:
         deadline_s, body = time.monotonic() + self._timeout_s, bytearray()
         try:
-            link.send(line.encode())
             while len(body) < MAX_REPLY_BYTES and time.monotonic() < deadline_s:
                 received = link.read_line(deadline_s, MAX_REPLY_BYTES)
                 if last := _LAST_LINE.fullmatch(received):
+                    self._owes_reply = False
                     text = (last[2] or received).decode(errors="replace").strip()
                     return Reply(bytes(body) + (last[1] or b""), text)
                 body += received
@@ -106,9 +128,7 @@ class Session:
             fault = f"took over {self._timeout_s:g} s to answer"
         except OSError:
             fault = "closed the connection before it answered"
-        except BaseException:  # After Ctrl-C too, a late reply would be taken for the next one.
-            self._drop()
-            raise
+            self.losses += 1
         self._drop()
         raise DebugUnavailableError(
             f"{self._host}:{self._port} {fault} {line:.60}; check that it is a debug service, and still runs"
@@ -117,7 +137,7 @@ class Session:
     def _drop(self) -> None:
         if self._link:
             self._link.close()
-        self._link = None
+        self._link, self._owes_reply = None, False
 
 
 def _cause(reply: Reply) -> str:

@@ -2,12 +2,14 @@
 
 import logging
 from contextlib import suppress
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline import Debugger, PipelineError
+from pipeline.debug.link import Link
 from pipeline.debug.replies import log_record
 from pipeline.debug.results import LogRecord
 from pipeline.errors import DebugUnavailableError
@@ -65,6 +67,43 @@ def test_a_service_with_only_the_published_commands_gets_only_those():
             assert (status.paused, status.is_reported, status.forces[0].value) == (True, False, 7)
         said = ["TREE", "TREE", "TRACE Counter 1 10", "FORCE Counter 7", "DISCOVER", "PAUSE", "RESUME"]
         assert service.heard == [f"{line}\n" for line in said]
+
+
+def test_a_star_is_spelt_out_for_a_service_that_need_not_know_it():
+    listed = b'{"Signals": [{"name": "A.X"}, {"name": "A.Y"}]}\nOK DISCOVER\n'
+    with PublishedService(DISCOVER=listed) as service, Debugger(service.port, timeout_s=20) as debugger:
+        assert debugger.trace("*") == debugger.untrace() == 2
+        with pytest.raises(PipelineError, match="needs a signal's name"):
+            debugger.force("*", 1)
+        debugger.force("Y", 1)
+        service.replies["UNFORCE"] = b"ERROR no\n"
+        with pytest.raises(PipelineError, match="no"):
+            debugger.unforce()
+        assert len(debugger.status().forces) == 1
+        service.replies["UNFORCE"] = b"OK\n"
+        assert (debugger.unforce(), debugger.unbreak(), debugger.status().forces) == (1, 0, ())
+    assert {"TRACE A.X 1\n", "TRACE A.Y 0\n", "UNFORCE A.X\n", "UNFORCE Y\n"} <= set(service.heard)
+    assert "*" not in "".join(service.heard)
+
+
+@pytest.mark.parametrize("looks_again", [False, True])
+def test_a_command_left_unanswered_does_not_leave_such_a_service_paused(looks_again):
+    with PublishedService(STEP=b"") as service:
+        with Debugger(service.port, timeout_s=1) as debugger:
+            debugger.pause()
+            with pytest.raises(DebugUnavailableError):
+                debugger.step()
+            assert not looks_again or debugger.status().paused
+        assert service.heard[-1] == "RESUME\n"
+
+
+def test_ctrl_c_while_a_reply_is_awaited_keeps_the_pause(rig):
+    debugger = rig.debugger()
+    cycle = debugger.pause().cycle
+    with patch.object(Link, "read_line", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+        debugger.signals("Gain")
+    status = debugger.status()
+    assert (status.paused, status.cycle, status.holders) == (True, cycle, (status.you,))
 
 
 def test_no_match_is_an_error():

@@ -34,7 +34,11 @@ def force(
 def unforce(context: typer.Context, paths: Paths = None, host: Host = None, port: Port = None) -> None:
     """Give signals back to the loop."""
     sitting = sitting_of(context, host, port)
-    print(f"Forces released: {sum(map(sitting.debugger.unforce, sitting.checked(paths)))}.")
+    released = sum(map(sitting.debugger.unforce, sitting.checked(paths)))
+    if sitting.debugger.status().is_reported:
+        print(f"Forces released: {released}.")
+    else:
+        print("Asked for the release. This service does not say what is forced.")
 
 
 def break_when(

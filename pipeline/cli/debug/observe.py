@@ -108,7 +108,8 @@ def untrace(context: typer.Context, paths: Paths = None, host: Host = None, port
     sitting = sitting_of(context, host, port)
     for path in sitting.checked(paths):
         sitting.debugger.untrace(path)
-    print(f"Still traced: {len(sitting.debugger.status().traces)}.")
+    if (state := sitting.debugger.status()).is_reported:
+        print(f"Still traced: {len(state.traces)}.")
 
 
 def wait(context: typer.Context, timeout_s: Patience = None, host: Host = None, port: Port = None) -> None:
