@@ -115,18 +115,19 @@ class Updates:
         if self._announced != (self._traces, counts):
             self._announced = self._traces, counts
             self._config_count += 1
-            signals = list(_signals(self._traces.groups, counts, self._clocks))
+            signals = list(_signals(self._traces.groups, counts, self._clocks)) if counts else []
             self._announce(config_datagrams(signals, self._config_count, self._datagram_bytes))
 
 
 def config_datagrams(signals: Sequence[Signal], counter: int, datagram_bytes: int) -> list[bytes]:
-    config = udps.encode_config(Encoder(signals, PublishMode.ACCUMULATE).config)
+    mode = PublishMode.ACCUMULATE
+    config = udps.encode_config(Encoder(signals, mode).config if signals else udps.Config((), mode, 0))
     return udps.fragment(PacketType.CONFIG, counter, config, datagram_bytes)
 
 
 def idle_config() -> list[bytes]:
     """With nothing traced, a receiver still gets its answer."""
-    return config_datagrams(list(_signals([], (), 1)), 0, udps.DEFAULT_DATAGRAM_BYTES)
+    return config_datagrams([], 0, udps.DEFAULT_DATAGRAM_BYTES)
 
 
 def _signals(groups: Sequence[Group], counts: tuple[int, ...], clocks: int) -> Iterator[Signal]:

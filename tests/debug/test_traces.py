@@ -44,6 +44,16 @@ def test_decimation_keeps_every_nth_sample(rig, decimation):
     assert counters == list(range(counters[0], counters[-1] + 1))
 
 
+def test_with_nothing_traced_the_config_has_no_signal_to_plot(rig):
+    debugger = rig.debugger()
+    with Listener().connect(rig.port + 1) as listener:
+        assert not listener.config.fields
+        debugger.trace("Counter")
+        receive(listener, lambda got: got["App.Data.Counter"])
+        debugger.untrace()
+        receive(listener, lambda _: not listener.config.fields)
+
+
 def test_a_trace_has_the_forced_value_its_type_and_its_unit(rig):
     debugger = rig.debugger()
     debugger.force("Big", 2**64 - 1)

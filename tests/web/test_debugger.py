@@ -54,6 +54,8 @@ def enter_token(tab, hub):
 def test_the_tree_has_values_and_a_trace_is_plotted(tab, rig):
     expect(row(tab, "App.Data.Output")).to_contain_text("3 V")
     expect(row(tab, "App.Data.Odd")).to_contain_text(MARKUP)
+    wait_until(lambda: tab.read("app.directory.sources[0]?.state") == "connected")
+    expect(tab.page.locator("body")).not_to_contain_text("TraceTime")
     rig.gain.value = 3.0
     press(tab.page.locator("#debugger"), "Law")
     expect(row(tab, "App.Law.Out.Output")).to_contain_text("4.5 V")
