@@ -91,5 +91,9 @@ def converse(connection: socket.socket, answer: Callable[[bytes], bytes], client
             elif not is_skipping:
                 connection.sendall(answer(line) if is_whole else error_reply("the command has no line end"))
             is_skipping = not is_whole
+            if is_whole and line.isspace():
+                # These get no reply that could fail, so one by one they would long outlast their client.
+                ahead = lines.peek()
+                lines.read(len(ahead) - len(ahead.lstrip()))
             work_s, worked_s = time.thread_time() - worked_s, time.thread_time()
             time.sleep(min(work_s * REST_PER_WORK * clients(), 1.0))

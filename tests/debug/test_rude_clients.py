@@ -26,6 +26,15 @@ def test_a_client_that_is_reset_frees_the_loop(rig):
     rig.run_on(10)
 
 
+def test_blank_lines_that_a_client_left_behind_do_not_keep_the_loop_paused(rig):
+    client = rig.raw()
+    assert client.ask("PAUSE") == "OK\n"
+    assert client.ask("\n" * 10**6 + " \r\n  STEP 2") == "OK STEP 2\n"
+    client.socket.sendall(b"\r\n" * 10**6)
+    client.close()
+    rig.run_on(10)
+
+
 def pull_the_cable():
     protocol.VANISHED_S = 1
     with Rig() as rig:
