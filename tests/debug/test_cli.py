@@ -30,6 +30,7 @@ def running(rig, *arguments, **options):
 def test_a_force_needs_yes_and_outlasts_its_command(rig):
     assert "add --yes" in refusal(debug(rig, "force", "Gain", "-4", script="y\n"))
     assert "no option --prot" in refusal(debug(rig, "force", "Gain", "-y", "--prot", "1"))
+    assert "no option -dr" in refusal(debug(rig, "force", "Gain", "4", "-dry"))  # Its y is not --yes.
     assert rig.debugger().status().forces == ()
     assert debug(rig, "force", "Gain", "-4", "--yes").stdout == "Forced App.Data.Gain to -4.\n"
     rig.run_on()

@@ -116,5 +116,5 @@ def resume(context: typer.Context, host: Host = None, port: Port = None) -> None
 def _refuse_options(*words: str) -> None:
     """So that -1 can be a value, the parser lets unknown options through. A misspelt --port must not act."""
     for word in words:
-        if word.startswith("--") or (word[:1] == "-" and word[1:].isalpha() and len(word) == 2):
+        if re.match(r"-(?!inf\b|nan\b)[a-z-]", word, re.IGNORECASE):
             raise typer.BadParameter(f"there is no option {word}")
