@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import errno
 import os
 import select
 import signal
@@ -12,6 +14,8 @@ from pathlib import Path
 
 GRACE_S = 3.0
 """As long as supervisord gives a program to stop."""
+_PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434
+"""conda's Python has no functions for these system calls. Their numbers are the same on x86 and Arm."""
 
 
 def record(path: Path, pid: int) -> None:
@@ -59,8 +63,9 @@ def _open(path: Path) -> int | None:
     try:
         recorded = path.read_text()
         pid = int(recorded.partition(" ")[0])
-        pidfd = os.pidfd_open(pid)
     except (OSError, ValueError):
+        return None
+    if (pidfd := _system_call(_PIDFD_OPEN, pid, 0)) < 0:
         return None
     # Compared after opening, so that the descriptor is known to hold the recorded process.
     with suppress(OSError):
@@ -71,5 +76,12 @@ def _open(path: Path) -> int | None:
 
 
 def _send(pidfd: int, number: signal.Signals) -> None:
-    with suppress(ProcessLookupError):
-        signal.pidfd_send_signal(pidfd, number)
+    if (
+        _system_call(_PIDFD_SEND_SIGNAL, pidfd, number, 0, 0) < 0
+        and (code := ctypes.get_errno()) != errno.ESRCH
+    ):
+        raise OSError(code, os.strerror(code))
+
+
+def _system_call(*words: int) -> int:
+    return int(ctypes.CDLL(None, use_errno=True).syscall(*map(ctypes.c_long, words)))

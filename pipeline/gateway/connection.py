@@ -22,6 +22,8 @@ from pipeline.gateway.outbox import Message
 
 SLICE_BYTES = 256 * 1024
 """The most that one turn of the event loop copies for one client."""
+_TCP_NOTSENT_LOWAT = 25
+"""conda's Python lacks the name."""
 UNSENT_BYTES = 128 * 1024
 """Linux would queue megabytes for a slow client, where they can no longer be skipped."""
 REQUEST_TIMEOUT_S = 10.0
@@ -62,7 +64,7 @@ class PacedConnection(ServerConnection):
         super().connection_made(transport)
         with suppress(OSError):  # The client has already gone.
             own_socket = transport.get_extra_info("socket")
-            own_socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, UNSENT_BYTES)
+            own_socket.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, UNSENT_BYTES)
         # The library's own time-out would also cut short a long HTTP reply.
         timer = self.loop.call_later(REQUEST_TIMEOUT_S, self.transport.abort)
         for waiter in (self.request_rcvd, self.connection_lost_waiter):

@@ -168,7 +168,8 @@ class Installation:
                 raise
             finally:
                 self._process.terminate()
-        assert (self._process.returncode, leftovers(self.run_dir)) == (0, [])
+        ending = self._process.returncode, leftovers(self.run_dir)
+        assert ending == (0, []), f"it ended with {ending}:\n{log.read_text()[-2000:]}"
         assert not [path for path in (log, *self.run_dir.glob("*.log")) if "Traceback" in path.read_text()]
 
     def _get(self, path: object) -> bytes:
