@@ -17,7 +17,9 @@ from pipeline.store.kernels.series import CHUNK_BYTES, Pool
 from pipeline.store.segment import FIRST_DATA_CHUNK, Segment
 
 GRACE_S = 1.0
-"""A lapped reader that touched a freed chunk would have the system back it again, uncounted."""
+"""A reader that touched a freed chunk would have the system back it again, uncounted."""
+FULL_GRACE_S = 30.0
+"""While shared memory is full, that touch would be a bus error."""
 ORDER_CHUNKS = 64
 """Small orders, so that the first chunks of a large need arrive soon."""
 _PUNCH_HOLE_AND_KEEP_SIZE = 0x03
@@ -90,8 +92,16 @@ class ChunkSupply:
                 self.ran_out_s = time.monotonic()
                 self.backed_chunks -= len(chunks)
                 self._release(chunks)
-        while self._resting and time.monotonic() - self._resting[0][1] > GRACE_S:
+        while self._resting and self.has_rested(self._resting[0][1]):
             self._release(self._resting.popleft()[0])
+
+    def has_rested(self, since_s: float) -> bool:
+        """Whether readers have had time to finish with a chunk that went out of use then."""
+        rested_s = time.monotonic() - since_s
+        if rested_s <= GRACE_S:
+            return False
+        system = os.fstatvfs(self._fd)
+        return rested_s > FULL_GRACE_S or system.f_bavail * system.f_frsize >= CHUNK_BYTES
 
     def give_back(self, count: int) -> None:
         count = min(count, self.pool.count - self.pool.promised)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+
 import numpy as np
 
 from pipeline.errors import PipelineError
@@ -37,6 +39,9 @@ class Shelf:
             supply.users[rings.chunks()] += 1
         supply.take_stock()
         supply.free(np.flatnonzero(self._vacant_chunks()))
+        self._removed_s = np.full(FIRST_DATA_CHUNK, np.inf)
+        """For each chunk of metadata that is vacant and not yet freed, since when."""
+        self._was_ring = np.zeros(FIRST_DATA_CHUNK, bool)
         self.announce(live_serial=0)
 
     def prepare(self, catalog: Catalog) -> Generation:
@@ -51,6 +56,8 @@ class Shelf:
             self._supply.back(np.arange(first_chunk, first_chunk + count))
         except OSError as error:
             raise NoRoomError(f"shared memory is full ({error.strerror}); enlarge /dev/shm") from None
+        metadata = slice(first_chunk, first_chunk + count)
+        self._removed_s[metadata], self._was_ring[metadata] = np.inf, False
         segment.header.last_serial += 1
         generation = Generation(segment, slot, int(segment.header.last_serial), first_chunk, catalog)
         offset = generation.layout.catalog_offset
@@ -76,7 +83,22 @@ class Shelf:
         self.announce()
         self.rings.remove(rings)
         self._supply.drop(chunks)
-        self._supply.free(np.arange(entry.first_chunk, entry.first_chunk + entry.chunk_count))
+        metadata = slice(entry.first_chunk, entry.first_chunk + entry.chunk_count)
+        self._removed_s[metadata] = time.monotonic()
+        self._was_ring[metadata] = not rings.generation.catalog.hold
+
+    @property
+    def resting_chunks(self) -> int:
+        """The metadata of removed rings that is not yet freed. That of holds is the reserve's."""
+        return int(np.count_nonzero(self._was_ring))
+
+    def free_rested(self) -> None:
+        """Metadata is freed late, since a reader may be in the middle of a generation that is removed."""
+        for since_s in np.unique(self._removed_s[self._removed_s < np.inf]).tolist():
+            if self._supply.has_rested(since_s):
+                rested = np.flatnonzero(self._removed_s == since_s)
+                self._supply.free(rested)
+                self._removed_s[rested], self._was_ring[rested] = np.inf, False
 
     def announce(self, live_serial: int | None = None) -> None:
         if live_serial is not None:

@@ -183,7 +183,8 @@ class StoreWriter:
         """What the allowance leaves for the pool. Holds are paid for by the reserve for captures."""
         rings = [*self._frozen, *filter(None, [self.live])]
         used_bytes = HEADER_BYTES + sum(each.size_bytes for each in rings)
-        return (self.wishes.allowance_bytes - used_bytes) // CHUNK_BYTES - int(self.supply.pool.promised)
+        owed_chunks = int(self.supply.pool.promised) + self._shelf.resting_chunks
+        return (self.wishes.allowance_bytes - used_bytes) // CHUNK_BYTES - owed_chunks
 
     @property
     def _pool_reserve_chunks(self) -> int:
@@ -221,6 +222,7 @@ class StoreWriter:
     def _tidy(self, now_s: float) -> None:
         live, wishes = self.live, self.wishes
         self._age_frozen()
+        self._shelf.free_rested()
         if live and (written_bytes := live.written_bytes):
             bytes_per_s = (written_bytes - self._tidied_bytes) / max(now_s - self._tidied_s, TIDY_PERIOD_S)
             self._peak_bytes_per_s = max(self._peak_bytes_per_s, bytes_per_s)
@@ -279,8 +281,9 @@ class StoreWriter:
         """Take from earlier generations: raw samples first, then whole ones, the oldest first."""
 
         def lacking_chunks() -> int:
+            room_chunks = self._room_chunks + self._shelf.resting_chunks
             # When the system has no more to give, only what is in the pool counts, whatever is allowed.
-            return chunks - min(self._room_chunks, self.supply.spare_chunks if self._ran_out else chunks)
+            return chunks - min(room_chunks, self.supply.spare_chunks if self._ran_out else chunks)
 
         for rings in self._frozen:
             if (lacking := lacking_chunks()) > 0 and rings.sheddable_chunks:

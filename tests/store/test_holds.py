@@ -1,8 +1,12 @@
 """`lend` and `release`: a range outlasts the rings by sharing their chunks."""
 
+import os
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
+from pipeline.store import chunks
 from pipeline.store.results import Gap
 from pipeline.store.shelf import NoRoomError, Shelf
 from pipeline.store.writer import MAX_HELD
@@ -153,6 +157,29 @@ def test_rounds_of_lending_leak_nothing(open_ramp, no_grace):
         ramp.run(20_000).writer.release("h")
     assert ramp.run(1_000_000).used_bytes <= 2 * MIB
     assert len(ramp.reader.generations()) == 1
+
+
+def test_a_reader_in_the_middle_of_a_released_hold_touches_no_freed_memory(open_ramp, monkeypatch):
+    """In a full /dev/shm that would be a bus error. Here it shows as memory that the reader takes."""
+    monkeypatch.setattr(chunks, "GRACE_S", 600.0)
+    ramp = open_ramp(8 * MIB).run(3_000_000)
+    lend(ramp, "h", 2_900_000, 3_000_000)
+    hold = ramp.reader.generations()[-1]
+    table = hold.metadata[: hold.layout.catalog_offset]
+    before = table.tobytes()
+    ramp.writer.release("h")
+    ramp.maintain(idle_s=1)
+    used_bytes = ramp.used_bytes
+    assert (hold.is_listed, table.tobytes() == before, ramp.used_bytes) == (False, True, used_bytes)
+
+    monkeypatch.setattr(chunks, "GRACE_S", 0.0)
+    with monkeypatch.context() as full:
+        full.setattr(os, "fstatvfs", lambda _: SimpleNamespace(f_bavail=0, f_frsize=4096))
+        ramp.maintain(idle_s=1)
+        assert ramp.used_bytes >= used_bytes
+    ramp.maintain(idle_s=1)
+    assert ramp.used_bytes < used_bytes
+    assert not table.any()
 
 
 def test_a_range_with_no_samples_holds_nothing(open_ramp):
