@@ -10,9 +10,10 @@ from contextlib import ExitStack, closing
 from websockets.sync.client import connect
 
 import pipeline
-from bench.faults.ledger import UPDATE_NS, UPDATE_SAMPLES, Excuse
+from bench.faults.ledger import STEP_NS, UPDATE_NS, UPDATE_SAMPLES, Excuse
 from bench.faults.producer import SIGNAL, Producer
 from bench.faults.rig import Rig, wait_for
+from pipeline.ingest.kernels.judge import REANCHOR_NS
 
 ASKING_S = 0.8
 """An ingest that has reason to CONNECT does so within its period of 0.5 s, and one round."""
@@ -55,11 +56,16 @@ def reconfigure(rig: Rig, label: str) -> None:
 
 def relaunch(rig: Rig, label: str, away_s: float) -> None:
     """A new process sends nothing before the hub's next CONNECT."""
+    ledger = rig.producers[label].ledger
+    # The new clock is ahead of the old when the hub first sees it, and must be far enough out to be doubted.
+    wait_for(
+        "a run's start to pass", lambda: (ledger.sent - ledger.epochs[-1]) * STEP_NS > 1.25 * REANCHOR_NS
+    )
     starved_s = rig.starvation(f"ingest {label}")
     first = rig.producers[label].restart(away_s=away_s)
     end, allowed_s = _connection_after(rig, label, first), max(away_s, SILENCE_S) + ASKING_S
     excuse = Excuse("a relaunched producer", ("restart",), first, end, allowed_s + starved_s())
-    rig.producers[label].ledger.excuses.append(excuse)
+    ledger.excuses.append(excuse)
 
 
 def lose_config(rig: Rig, label: str) -> None:
