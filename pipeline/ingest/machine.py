@@ -65,11 +65,16 @@ class Machine:
     def listen(self, fds: Sequence[int], socket_buffer_bytes: int) -> None:
         polled = np.array([(fd, select.POLLIN, 0) for fd in fds], PollFd.dtype)
         self._attach(self.inbox, "sockets", polled)
-        self.inbox.nap_ns = min(
+        self.inbox.longest_nap_ns = min(
             max(round(socket_buffer_bytes / LINK_BYTES_PER_NS), SHORTEST_NAP_NS), LONGEST_NAP_NS
         )
-        # The kernel charges a small datagram over twice its size, and a nap may last twice as long.
-        self.inbox.napless_bytes = socket_buffer_bytes // 8
+        # An eighth of what Linux grants, which is double. The rest is for Python's turn, and for waking late.
+        self.inbox.nap_bytes = socket_buffer_bytes // 4
+
+    @property
+    def is_hurried(self) -> bool:
+        """Whether the stream is too fast for the socket's buffer to cover a full nap."""
+        return bool(0 < self.inbox.nap_ns < self.inbox.longest_nap_ns)
 
     def expect_bare(self, stock: Stock) -> None:
         """Take every datagram for one of this sender's."""

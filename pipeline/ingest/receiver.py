@@ -43,6 +43,8 @@ class Receiver:
 
     def report(self, number: int) -> SourceReport:
         stream, counters = self.stream, self.stream.counters
+        if stream.machine.is_hurried:  # The buffer might not cover a round's upkeep and a report together.
+            stream.run(stream.now_ns + 1)
         self.link.count_socket_discards()
         marked_ns, marked_samples = self._rate_mark
         if stream.now_ns - marked_ns >= RATE_SPAN_NS:
