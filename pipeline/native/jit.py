@@ -11,13 +11,20 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import UserProvidedCacheLocator
-from numba.extending import register_jitable
 
 from pipeline.native.cache import cache_directory
+from pipeline.native.linking import KernelCompiler, register_part
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {
+    "_nrt": False,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "forceinline": False,
+    "fastmath": False,
+}
+"""All are given, since a function would inherit the others from whichever caller was compiled first."""
 
 
 class _AnyInstallation(UserProvidedCacheLocator):  # type: ignore[misc]
@@ -36,29 +43,35 @@ def kernel(function: Function) -> Function:
     before = config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES
     config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = str(directory), f"{__name__}._AnyInstallation"
     try:
-        return cast(Function, numba.njit(cache=directory is not None, nogil=True, **_OPTIONS)(function))
+        compiler = numba.njit(cache=bool(directory), nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)
+        return cast(Function, compiler(function))
     finally:
         config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = before
 
 
+def _part(function: Function, **options: object) -> Function:
+    register_part(function, _OPTIONS | options)
+    return function
+
+
 def inner(function: Function) -> Function:
     """A function that only kernels call."""
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    return _part(function)
 
 
 def inlined(function: Function) -> Function:
     """As `inner`, for a small one on the hot path that the compiler would otherwise call."""
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+    return _part(function, forceinline=True)
 
 
 def inner_view(function: Function) -> Function:
     """As `inner`, for one that returns an array, which numba allows only with its runtime."""
-    return cast(Function, register_jitable(**_OPTIONS | {"_nrt": True})(function))
+    return _part(function, _nrt=True)
 
 
 def inner_with_free_sums(function: Function) -> Function:
     """As `inner`, but sums may be reordered, so that they vectorise. NaN keeps its meaning."""
-    return cast(Function, register_jitable(fastmath={"reassoc"}, **_OPTIONS)(function))
+    return _part(function, fastmath={"reassoc"})
 
 
 def load(entry: Callable[..., Any], *examples: object) -> None:

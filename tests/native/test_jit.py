@@ -3,8 +3,10 @@
 import numba
 import numpy as np
 import pytest
+from numba.extending import intrinsic
 
 from pipeline.native.jit import inner, inner_with_free_sums, load
+from pipeline.native.linking import KernelCompiler
 
 
 def test_an_inner_function_cannot_allocate():
@@ -31,6 +33,37 @@ def test_free_sums_keep_the_meaning_of_nan():
         return total
 
     assert numba.njit(lambda values: add_valid(values))(np.array([1.0, np.nan, 2.0] * 50)) == 150
+
+
+def test_an_inner_function_is_compiled_once_whatever_calls_it():
+    compiled_for = []
+
+    @intrinsic
+    def note(_, value):
+        def generate(context, builder, signature, arguments):
+            compiled_for.append(value)
+            return arguments[0]
+
+        return value(value), generate
+
+    leaf = inner(lambda value: note(value) + 1)
+    plain, summing = inner(lambda value: leaf(value)), inner_with_free_sums(lambda value: leaf(value))
+    whole = numba.njit(lambda value: plain(value) + summing(value) + leaf(2), pipeline_class=KernelCompiler)
+    assert (whole(10), compiled_for) == (25, [numba.int64])
+
+
+def test_an_error_comes_up_through_inner_functions():
+    @inner
+    def check(value):
+        if value < 0:
+            raise IndexError("too low")
+        return value
+
+    middle = inner(lambda value: check(value) + 1)
+    whole = numba.njit(lambda value: middle(value), pipeline_class=KernelCompiler)
+    assert whole(1) == 2
+    with pytest.raises(IndexError, match="too low"):
+        whole(-1)
 
 
 def test_load_compiles_without_running():
