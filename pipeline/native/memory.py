@@ -94,16 +94,19 @@ def address_of(target: Any) -> int:
     raise NotImplementedError
 
 
-def _load_unaligned(_: Any, address: Any, kind: Any) -> Any:
+def _load_unaligned(_: Any, address: Any, at: Any, kind: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        pointer = builder.inttoptr(args[0], context.get_value_type(kind.dtype).as_pointer())
-        return builder.load(pointer, align=1)
+        # Added to the pointer, not to the address, or no loop of loads would be vectorised.
+        pointer = builder.gep(builder.inttoptr(args[0], cgutils.voidptr_t), [args[1]])
+        return builder.load(
+            builder.bitcast(pointer, context.get_value_type(kind.dtype).as_pointer()), align=1
+        )
 
-    return kind.dtype(types.int64, kind), generate
+    return kind.dtype(types.int64, types.int64, kind), generate
 
 
 @implemented_by(_load_unaligned)
-def _load_at(address: int, kind: type[Scalar]) -> Scalar:
+def _load_at(address: int, at: int, kind: type[Scalar]) -> Scalar:
     raise NotImplementedError
 
 
@@ -173,7 +176,7 @@ def _check(array: Bytes, at: int, size_bytes: int) -> None:
 def load(source: Bytes, at: int, kind: type[Scalar]) -> Scalar:
     """A little-endian number at any alignment."""
     _check(source, at, array_at(0, 0, kind).itemsize)
-    return _load_at(address_of(source) + at, kind)
+    return _load_at(address_of(source), at, kind)
 
 
 @inner

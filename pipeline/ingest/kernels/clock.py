@@ -148,6 +148,21 @@ def step_between(clock: Clock, earlier_ns: int, later_ns: int) -> int:
 
 
 @inner
+def read_rising_ns(clock: Clock, update: Update, out: Int64s) -> bool:
+    """Put the stamps on the line in one pass. False unless they are rising nanoseconds within the clamp."""
+    if clock.type_index != U64 or clock.unit_ns != 1:
+        return False
+    data, at = array_at(update.address, update.size_bytes, np.uint8), update.cycles * clock.cycle_offset_bytes
+    first_ns, last_ns = load(data, at, np.int64), load(data, at + 8 * (len(out) - 1), np.int64)
+    out[0], shift_ns, falls = clock.timeline.line_ns, clock.timeline.line_ns - first_ns, False
+    for k in range(len(out) - 1):
+        next_ns = load(data, at + 8 * k + 8, np.int64)
+        falls |= bool(next_ns <= load(data, at + 8 * k, np.int64))
+        out[k + 1] = next_ns + shift_ns
+    return bool(not falls and first_ns == clock.reading_ns and last_ns <= LATEST_READING_NS)
+
+
+@inner
 def read_stamps(clock: Clock, update: Update, out: Int64s) -> None:
     """Each of a time signal's stamps, less its first."""
     data, kind = array_at(update.address, update.size_bytes, np.uint8), clock.type_index

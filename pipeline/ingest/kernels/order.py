@@ -31,6 +31,7 @@ from pipeline.ingest.kernels.slots import (
     is_crowded,
     open_slot,
     slot_at,
+    whole_payload,
 )
 from pipeline.ingest.kernels.strays import (
     LEAST_PATIENCE_NS,
@@ -92,19 +93,26 @@ def _note_in_line(sequence: Sequence, counter: int, arrival_ns: int) -> None:
     sequence.in_line_ns, sequence.in_line_counter, sequence.run.count = arrival_ns, counter, 0
 
 
-@inner
+@inlined
 def offer(
     sequence: Sequence, counter: int, index: int, fragments: int, payload: Bytes, arrival_ns: int
 ) -> None:
     """Call only when `advance` has nothing to give."""
-    slots, counters = sequence.slots, counters_of(sequence)
     is_next = sequence.started and distance(counter, sequence.expected) == 0
     if is_next and fragments == 1 and not sequence.run.count and sequence.lengths.head_bytes:
         _release(sequence, payload, 1, arrival_ns)
         if distance(counter, sequence.expected):
-            counters.reordered_updates += sequence.held > 0
+            counters_of(sequence).reordered_updates += sequence.held > 0
             _note_in_line(sequence, counter, arrival_ns)
-        return
+    else:
+        _log_fragment(sequence, counter, index, fragments, payload, arrival_ns)
+
+
+@inner
+def _log_fragment(
+    sequence: Sequence, counter: int, index: int, fragments: int, payload: Bytes, arrival_ns: int
+) -> None:
+    slots, counters = sequence.slots, counters_of(sequence)
     number = find(slots, counter, PARTIAL)
     if number != NO_SLOT:
         slot = slot_at(slots, number)
@@ -228,8 +236,7 @@ def _release_or_skip(sequence: Sequence) -> bool:
     number = find(sequence.slots, sequence.expected, HELD)
     if number != NO_SLOT:
         slot = slot_at(sequence.slots, number)
-        payload = items(sequence.assembly)[: slot.size_bytes]
-        assemble(sequence.slots, slot, payload)
+        payload = whole_payload(sequence.slots, slot, items(sequence.assembly))
         _release(sequence, payload, slot.fragments, slot.arrival_ns)
         sequence.held -= 1
         free(sequence.slots, number)

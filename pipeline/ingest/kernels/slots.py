@@ -1,7 +1,7 @@
 """Room for updates that are unfinished or must wait: a queue of slots, with their fragments in a log.
 
 Fragments may come in any order and be of any size, so each is logged as it comes, and they are put
-in order only when the update is wanted.
+in order only when the update is wanted. Those that came in order are read where they lie.
 """
 
 from __future__ import annotations
@@ -92,7 +92,7 @@ def is_crowded(slots: Slots) -> bool:
 def _allocate(slots: Slots, size_bytes: int) -> int:
     left_bytes = len(items(slots.log)) - slots.log_end % len(items(slots.log))
     start = slots.log_end + (left_bytes if size_bytes > left_bytes else 0)
-    slots.log_end = start + (size_bytes + 7) // 8 * 8
+    slots.log_end = start + size_bytes
     return start
 
 
@@ -108,6 +108,7 @@ def open_slot(slots: Slots, counter: int, fragments: int, arrival_ns: int) -> in
     slots.end += 1
     slot.state, slot.counter, slot.fragments, slot.opened_ns = PARTIAL, counter, fragments, arrival_ns
     slot.received = slot.size_bytes = 0
+    slots.log_end += -slots.log_end % _PLACE_BYTES
     slot.log_start = _allocate(slots, fragments * _PLACE_BYTES)
     for place in _places(slots, slot):
         place.size_bytes = NOT_YET
@@ -169,3 +170,16 @@ def assemble(slots: Slots, slot: Slot, out: Bytes) -> None:
         at += size_bytes
         if at == len(out):
             break
+
+
+@inner_view
+def whole_payload(slots: Slots, slot: Slot, room: Bytes) -> Bytes:
+    """In the log, or else in `room`. It outlasts the slot, until the next fragment is added."""
+    start = end = int(_places(slots, slot)[0].offset)
+    is_scattered = False
+    for place in _places(slots, slot):
+        is_scattered |= place.offset != end
+        end += place.size_bytes
+    if is_scattered:
+        assemble(slots, slot, room[: slot.size_bytes])
+    return array_at(address_of(room if is_scattered else items(slots.log)[start:]), slot.size_bytes, np.uint8)

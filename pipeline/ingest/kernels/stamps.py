@@ -8,6 +8,7 @@ from pipeline.ingest.kernels.clock import (
     Clock,
     first_reading_ns,
     goes_by_arrival,
+    read_rising_ns,
     read_stamps,
     step_between,
 )
@@ -130,11 +131,17 @@ def _mend(offsets: Int64s, usual_step_ns: int, elapsed_ns: int) -> int:
 
 
 @inner
+def _ends_soundly(stamps: Int64s) -> bool:
+    longest_ns = min(2 * (stamps[-2] - stamps[0]) + LAST_STAMP_SLACK_NS, LONGEST_LEAP_NS)
+    return bool(stamps[-1] - stamps[0] <= longest_ns)
+
+
+@inner
 def _looks_sound(offsets: Int64s) -> bool:
     falls = False
     for k in range(len(offsets) - 1):
         falls |= offsets[k + 1] <= offsets[k]
-    return not falls and offsets[-1] <= min(2 * offsets[-2] + LAST_STAMP_SLACK_NS, LONGEST_LEAP_NS)
+    return not falls and _ends_soundly(offsets)
 
 
 @inner
@@ -149,20 +156,30 @@ def _space_evenly(offsets: Int64s, step_ns: float, overlap_ns: int) -> None:
 
 
 @inner
+def _fill_several(clock: Clock, update: Update, stamps: Int64s) -> int:
+    timeline, wild = clock.timeline, 0
+    line_ns, earliest_ns = timeline.line_ns, timeline.last_stamp_ns + 1
+    step_ns = min(cycle_ns_of(clock) / clock.elements, LONGEST_LEAP_NS / len(stamps))
+    if clock.type_index == HRT or timeline.disbelieved:
+        _space_evenly(stamps, step_ns, timeline.last_stamp_ns - line_ns)
+    elif line_ns >= earliest_ns and read_rising_ns(clock, update, stamps) and _ends_soundly(stamps):
+        return 0
+    else:
+        read_stamps(clock, update, stamps)
+        if not _looks_sound(stamps):
+            wild = _mend(stamps, int(step_ns), timeline.elapsed_ns)
+    for k in range(len(stamps)):
+        stamps[k] = max(line_ns + stamps[k], earliest_ns + k)
+    return wild
+
+
+@inlined
 def fill_stamps(clock: Clock, update: Update, stamps: Int64s) -> int:
     """The line at each of the clock's elements in each cycle. Returns how many stamps were wild."""
     timeline, wild = clock.timeline, 0
-    stamps[0] = 0
-    if len(stamps) > 1:
-        step_ns = min(cycle_ns_of(clock) / clock.elements, LONGEST_LEAP_NS / len(stamps))
-        if clock.type_index == HRT or timeline.disbelieved:
-            _space_evenly(stamps, step_ns, timeline.last_stamp_ns - timeline.line_ns)
-        else:
-            read_stamps(clock, update, stamps)
-            if not _looks_sound(stamps):
-                wild = _mend(stamps, int(step_ns), timeline.elapsed_ns)
-    line_ns, earliest_ns = timeline.line_ns, timeline.last_stamp_ns + 1
-    for k in range(len(stamps)):
-        stamps[k] = max(line_ns + stamps[k], earliest_ns + k)
+    if len(stamps) == 1:
+        stamps[0] = max(timeline.line_ns, timeline.last_stamp_ns + 1)
+    else:
+        wild = _fill_several(clock, update, stamps)
     timeline.last_stamp_ns = stamps[-1]
     return wild

@@ -23,6 +23,7 @@ from pipeline.store.kernels.track import (
     NO_GAP,
     STAMPS,
     Bucket,
+    Column,
     GapRow,
     TimeBlock,
     Track,
@@ -108,24 +109,52 @@ def _fold(writer: TrackWriter, level: int, finer_address: int) -> None:
         merge(cells[column], finer_cells[column])
 
 
+@inlined
+def _prefetch_bucket(track: Track, column: Column, index: int) -> None:
+    series = items(track.series)[column.series]
+    address = series.near_address + column.offset_bytes + (index - series.near_row) * column.stride_bytes
+    prefetch(address, BUCKET_SAMPLES * column.item_bytes)
+
+
+@inlined
+def _close_finest(writer: TrackWriter, count: int, piece_samples: int) -> None:
+    """After a long piece, this fetches memory for the next: a bucket at a time, while there is work to do."""
+    track, first, columns = writer.track, writer.summarised, items(writer.track.columns)
+    address = append_row(items(track.series)[FIRST_LEVEL])
+    prefetch(address + PREFETCHED_ROWS * _LEAST_ROW_BYTES, _LEAST_ROW_BYTES)
+    bucket, cells = record_at(address, Bucket), cells_after(address, track)
+    bucket.first_index, bucket.count = first, count
+    bucket.first_ns, bucket.last_ns = _time_of(writer, first), _time_of(writer, first + count - 1)
+    for number in range(len(columns)):
+        cell = cells[number]
+        summarise(track, columns[number], first, count, cell)
+        if piece_samples >= BUCKET_SAMPLES:
+            _prefetch_bucket(track, columns[number], first + count + piece_samples)
+        if cell.finite:
+            cell.low_ns = _time_of(writer, first + cell.low_ns)
+            cell.high_ns = _time_of(writer, first + cell.high_ns)
+    writer.summarised = first + count
+    _fold(writer, 1, address)
+
+
 @inner
-def _close_buckets(writer: TrackWriter, end: int, at_gap: bool) -> None:
-    """Summarise up to `end`, and close each level that has an edge there; at a gap, all do."""
-    track, first = writer.track, writer.summarised
-    if end > first:
-        address = append_row(items(track.series)[FIRST_LEVEL])
-        prefetch(address + PREFETCHED_ROWS * _LEAST_ROW_BYTES, _LEAST_ROW_BYTES)
-        bucket, cells = record_at(address, Bucket), cells_after(address, track)
-        bucket.first_index, bucket.count = first, end - first
-        bucket.first_ns, bucket.last_ns = _time_of(writer, first), _time_of(writer, end - 1)
-        for column in range(len(cells)):
-            cell = cells[column]
-            summarise(track, items(track.columns)[column], first, end - first, cell)
-            if cell.finite:
-                cell.low_ns = _time_of(writer, first + cell.low_ns)
-                cell.high_ns = _time_of(writer, first + cell.high_ns)
-        writer.summarised = end
-        _fold(writer, 1, address)
+def _close_buckets(writer: TrackWriter, end: int, at_gap: bool, piece_samples: int) -> None:
+    """Close each bucket that ends by `end`; at a gap, all do."""
+    if not at_gap:
+        end -= end % BUCKET_SAMPLES
+    while writer.summarised < end:
+        count = min(BUCKET_SAMPLES - writer.summarised % BUCKET_SAMPLES, end - writer.summarised)
+        _close_finest(writer, count, piece_samples)
+        if writer.summarised % (BUCKET_SAMPLES * FAN_OUT) == 0:
+            _close_coarser(writer, False)
+    if at_gap:
+        _close_coarser(writer, True)
+
+
+@inner
+def _close_coarser(writer: TrackWriter, at_gap: bool) -> None:
+    """Each level that has an edge where the finest ends; at a gap, all."""
+    track, end = writer.track, writer.summarised
     edge_samples = BUCKET_SAMPLES
     for level in range(1, LEVEL_COUNT):
         edge_samples *= FAN_OUT
@@ -164,13 +193,14 @@ def continues_block(writer: TrackWriter, first_ns: int, step_ns: float, toleranc
     return abs(time_in_block(writer.track, block, sample_count(writer.track)) - first_ns) <= tolerance_ns
 
 
-@inner
+@inlined
 def _append_stamps(writer: TrackWriter, stamps: Int64s) -> None:
     count = len(stamps)
     step_ns = stamps[-1] - (stamps[-2] if count > 1 else writer.last_ns)
-    unevenness = 0
-    for k in range(count - 1):
-        unevenness |= stamps[k + 1] - stamps[k] - step_ns
+    unevenness = stamps[1] - stamps[0] - step_ns if count > 1 else 0
+    if not unevenness:  # Jitter nearly always shows in the first step.
+        for k in range(count - 1):
+            unevenness |= stamps[k + 1] - stamps[k] - step_ns
     goes_on = stamps[0] - writer.last_ns == step_ns == writer.last_step_ns
     writer.streak = 0 if unevenness else count + (writer.streak if goes_on else 0)
     writer.last_step_ns = step_ns
@@ -183,6 +213,8 @@ def _append_stamps(writer: TrackWriter, stamps: Int64s) -> None:
     if writer.block.first_stamp == EVENLY_SPACED:
         _open_block(writer, stamps[0], 0.0, series.end_row)
     append_rows(series, as_bytes(stamps))
+    next_address = series.near_address + (series.end_row - series.near_row) * series.row_bytes
+    prefetch(next_address, min(count * series.row_bytes, MOST_PREFETCHED_BYTES))
 
 
 @inlined
@@ -197,9 +229,9 @@ def _append_values(writer: TrackWriter, data: Bytes, cycles: int, first: int, co
         at, size_bytes = copy.offset_bytes + place * copy.stride_bytes, count * copy.width_bytes
         from_at = cycles * copy.cycle_offset_bytes + first * copy.width_bytes
         copy_bytes(near_chunk(series[bank]), at, data, from_at, size_bytes)
-        prefetch(
-            series[bank].near_address + at + count * copy.stride_bytes, min(size_bytes, MOST_PREFETCHED_BYTES)
-        )
+        if count < BUCKET_SAMPLES:  # Or else `_close_finest` does it.
+            next_address = series[bank].near_address + at + count * copy.stride_bytes
+            prefetch(next_address, min(size_bytes, MOST_PREFETCHED_BYTES))
 
 
 @inner
@@ -213,7 +245,7 @@ def _record_gap(writer: TrackWriter, after_ns: int) -> None:
     writer.gap_cause, writer.gap_lost_updates = NO_GAP, 0
 
 
-@inner
+@inlined
 def append(writer: TrackWriter, samples: Samples) -> None:
     """The samples' times must rise, from after `writer.last_ns`. Readers see them at the next commit."""
     data = array_at(samples.data_address, samples.data_bytes, np.uint8)
@@ -221,7 +253,7 @@ def append(writer: TrackWriter, samples: Samples) -> None:
     stamps = array_at(samples.stamps_address, end, np.int64)
     index = items(writer.track.series)[FIRST_BANK].end_row
     if writer.gap_cause != NO_GAP:
-        _close_buckets(writer, index, True)
+        _close_buckets(writer, index, True, 0)
         _record_gap(writer, stamps[first] if samples.stamps_address else samples.first_ns)
     if not samples.stamps_address and not continues_block(
         writer, samples.first_ns, samples.step_ns, samples.tolerance_ns
@@ -236,8 +268,8 @@ def append(writer: TrackWriter, samples: Samples) -> None:
         first += count
         index += count
         writer.last_ns = time_in_block(writer.track, writer.block, index - 1)
-        while (writer.summarised | (BUCKET_SAMPLES - 1)) < index:
-            _close_buckets(writer, (writer.summarised | (BUCKET_SAMPLES - 1)) + 1, False)
+        if (writer.summarised | (BUCKET_SAMPLES - 1)) < index:
+            _close_buckets(writer, index, False, count)
 
 
 @kernel

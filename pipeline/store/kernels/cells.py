@@ -65,39 +65,66 @@ def _find_places(values: NDArray[Any], low: Any, high: Any, cell: Cell) -> None:
 
 
 @inner_with_free_sums
-def _summarise_long_integers(values: NDArray[Any], key_flip: int, cell: Cell) -> None:
-    low = high = values[0]
+def _add_up(values: NDArray[Any], cell: Cell) -> None:
+    """In a loop of its own, since its float64s would halve the lanes of any other work beside them."""
     total = squares = 0.0
     for place in range(len(values)):
-        low, high = min(low, values[place]), max(high, values[place])
-        value = float(values[place])
+        value = np.float64(values[place])
         total += value
         squares += value * value
     cell.finite, cell.total, cell.total_of_squares = len(values), total, squares
+
+
+@inner
+def _rises(values: NDArray[Any]) -> bool:
+    rises = 0
+    for place in range(len(values) - 1):
+        rises += values[place] < values[place + 1]
+    return rises == len(values) - 1
+
+
+@inner
+def _summarise_long_integers(values: NDArray[Any], key_flip: int, cell: Cell) -> None:
+    _add_up(values, cell)
+    low, high = values[0], values[-1]
+    if _rises(values):  # As most do, being times or counters. Only AVX-512 has a minimum for 64 bits.
+        cell.low_ns, cell.high_ns = 0, len(values) - 1
+    else:
+        for place in range(len(values)):
+            low, high = min(low, values[place]), max(high, values[place])
+        _find_places(values, low, high, cell)
     cell.low_key, cell.high_key = int(np.int64(low)) ^ key_flip, int(np.int64(high)) ^ key_flip
-    _find_places(values, low, high, cell)
+
+
+@inner
+def _flipped(bits: Any, word: Any, magnitude: int) -> Any:
+    """A float's key from its bits, or its bits from its key."""
+    return word(bits ^ magnitude) if bits < 0 else bits
 
 
 @inner_with_free_sums
 def _summarise_floats(values: NDArray[Any], word: Any, magnitude: int, infinity: int, cell: Cell) -> None:
     bits = array_at(address_of(values), len(values), word)
-    highest, lowest = word(magnitude), word(-magnitude - 1)
-    low, high, finite = highest, lowest, word(0)
-    total = squares = 0.0
-    for place in range(len(values)):
-        is_finite = word(bits[place] & magnitude) < word(infinity)
-        key = word(bits[place] ^ magnitude) if bits[place] < 0 else bits[place]
-        low, high = min(low, key if is_finite else highest), max(high, key if is_finite else lowest)
-        finite = word(finite + is_finite)
-        value = np.float64(values[place])
-        value = value if is_finite else np.float64(0)
-        total += value
-        squares += value * value
-    cell.finite, cell.total, cell.total_of_squares = finite, total, squares
+    low, high = highest, lowest = word(magnitude), word(-magnitude - 1)
+    _add_up(values, cell)
+    if np.isfinite(cell.total):  # Then so is every value.
+        for place in range(len(values)):
+            key = _flipped(bits[place], word, magnitude)
+            low, high = min(low, key), max(high, key)
+    else:
+        finite, total, squares = word(0), 0.0, 0.0
+        for place in range(len(values)):
+            is_finite = word(bits[place] & magnitude) < word(infinity)
+            key = _flipped(bits[place], word, magnitude)
+            low, high = min(low, key if is_finite else highest), max(high, key if is_finite else lowest)
+            finite = word(finite + is_finite)
+            value = np.float64(values[place])
+            value = value if is_finite else np.float64(0)
+            total += value
+            squares += value * value
+        cell.finite, cell.total, cell.total_of_squares = finite, total, squares
     cell.low_key, cell.high_key = low, high
-    _find_places(
-        bits, word(low ^ magnitude) if low < 0 else low, word(high ^ magnitude) if high < 0 else high, cell
-    )
+    _find_places(bits, _flipped(low, word, magnitude), _flipped(high, word, magnitude), cell)
 
 
 @inner
