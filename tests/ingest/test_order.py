@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from pipeline.ingest.kernels.slots import SLOT_COUNT
 from pipeline.wire.udps import HEADER, MAGIC, PacketType
 from tests.ingest.packets import MS, Format, S, bursts, scalar, signal
 from tests.ingest.rig import ALL_TIME
@@ -107,6 +108,16 @@ def test_a_long_outage_is_loss_and_not_a_restart(make_rig, missing):
     trace = rig.read()
     assert np.array_equal(trace.time_ns - trace.time_ns[0], np.array(numbers) * MS)
     assert rig.troubles == {"lost_updates": missing}
+
+
+@pytest.mark.parametrize("first_gap", [SLOT_COUNT - 100, SLOT_COUNT - 1, SLOT_COUNT, SLOT_COUNT + 100])
+def test_all_that_an_overflowing_socket_lets_through_is_kept(make_rig, first_gap):
+    rig, back = make_rig(FORM), 100 + first_gap
+    numbers = [*range(100), *range(back, back + 200), *range(back + 12_000, back + 12_200)]
+    rig.play(paced(numbers, period_ns=4000))
+    rig.wait()
+    assert rig.read().values.tolist() == numbers
+    assert rig.troubles == {"lost_updates": numbers[-1] + 1 - len(numbers)}
 
 
 def test_data_that_overtakes_the_first_config_is_kept(make_rig):

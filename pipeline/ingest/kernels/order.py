@@ -154,7 +154,8 @@ def _sort(sequence: Sequence, number: int) -> bool:
     ahead = distance(slot.counter, sequence.expected)
     if ahead == -1 and slot.hrt > sequence.last_hrt and not sequence.held and not run.count:
         sequence.expected, ahead = sequence.expected - 1, 0  # A producer that does not count.
-    if not 0 <= ahead < SLOT_COUNT:
+    # From the newest in line, or a stream would stray, and come back, while a gap behind it is waited for.
+    if ahead < 0 or min(ahead, distance(slot.counter, sequence.in_line_counter + 1)) >= SLOT_COUNT:
         return keep_stray(sequence, number)
     if run.count and continues_run(sequence, slot.counter) and run_is_new_line(sequence, False):
         sequence.adopting = True  # A restarted counter has caught up with the old one.
