@@ -10,7 +10,7 @@ from bench.receivers import Field, bench_hub, take_turns
 from bench.result import Result, figure
 from bench.streams import INT16, Shape
 
-ROUNDS = 9
+ROUNDS = 7
 TARGETS = {
     "C, recvmmsg and discard": 0.7,
     "spead2 from Python": 1.2,

@@ -22,6 +22,8 @@ FIRST_LEG_S, LONGEST_LEG_S = 0.05, 2.0
 STEPS = ((12.0, 0.9), (25.0, 0.75), (math.inf, 0.5))
 """The next rate as a share of the last, by the seconds that the search has taken."""
 MOST_AT_ONCE = 16
+FLOOD_DATAGRAMS = 1_500_000
+"""Sent first and not judged, so that the ingest has got the memory for its highest rate."""
 PEER_NAP_NS = 250_000
 """Short, for the highest rates. With a small buffer the peer does not nap at all."""
 
@@ -53,9 +55,13 @@ def run() -> Iterator[Result]:
 
 
 def _search(receiver: Receiver) -> Bracket:
-    start_s, rate_hz, lost_hz = time.monotonic(), FIRST_RATE_HZ, 0.0
+    rate_hz, lost_hz = FIRST_RATE_HZ, 0.0
     with receiver.turn():
+        receiver.sender.order(FLOOD_DATAGRAMS, DATAGRAM_SAMPLES * 1e9 / rate_hz, MOST_AT_ONCE)
+        receiver.sender.wait()
+        start_s = time.monotonic()
         while rate_hz >= LOWEST_RATE_HZ:
+            time.sleep(0.1)  # For the buffer to drain.
             sent_hz, is_held = _try(receiver, rate_hz)
             if is_held:
                 break
@@ -63,7 +69,6 @@ def _search(receiver: Receiver) -> Bracket:
             rate_hz = lost_hz * next(
                 share for until_s, share in STEPS if time.monotonic() - start_s < until_s
             )
-            time.sleep(0.1)  # For the buffer to drain.
         else:
             raise SystemExit("a receiver loses datagrams at every rate; is the machine busy?")
     drops = _socket_drops(receiver.pid)

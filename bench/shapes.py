@@ -9,7 +9,7 @@ from bench.receivers import Field, bench_hub, take_turns
 from bench.result import Result
 from bench.streams import DATAGRAM_SAMPLES, Shape
 
-ROUNDS = 7
+ROUNDS = 5
 SHAPES = {
     "10,000 float32 in 29 fragments": (Shape("f4", 10_000, stamps=1), 1.0),
     "float32 with a time for each sample": (Shape("f4", 114, stamps=114), 1.0),
