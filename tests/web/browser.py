@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from playwright.sync_api import expect, sync_playwright
 
@@ -71,9 +71,9 @@ class Tab:
         return [error for error in self._errors if not any(re.search(p, error) for p in self._tolerated)]
 
     def read(self, expression, argument=None):
-        """Evaluate JavaScript, in which `app` is the page's state and `argument` is this one."""
-        code = f"async (argument) => {{ const {{ app }} = await import('./main.js'); return {expression}; }}"
-        return self.page.evaluate(code, argument)
+        """Evaluate JavaScript, in which `app` and `grid` are the page's, and `argument` is this one."""
+        imports = "const { app, grid } = await import('./main.js');"
+        return self.page.evaluate(f"async (argument) => {{ {imports} return {expression}; }}", argument)
 
     def wait(self, expression, argument=None):
         return wait_until(lambda: self.read(expression, argument))
@@ -87,6 +87,46 @@ class Tab:
     def choose(self, item):
         """From the menu that is open."""
         self.page.get_by_role("menu").get_by_text(item, exact=True).click()
+
+    def pick(self, menu, item):
+        self.button(menu).click()
+        self.choose(item)
+
+    def enter(self, field, text):
+        self.field(field).fill(text)
+        self.field(field).press("Enter")
+
+    def download(self, item):
+        """The path of what an item of the File menu gives."""
+        with self.page.expect_download() as started:
+            self.pick("File", item)
+        return started.value.path()
+
+    def signal(self, key):
+        return self.page.locator("#signals").get_by_title(key, exact=True)
+
+    def legends(self):
+        """The names in each pane."""
+        names = "panes => panes.map(pane => [...pane.querySelectorAll('.name')].map(n => n.textContent))"
+        return self.page.locator(".pane").evaluate_all(names)
+
+    def measurements(self):
+        """By a row's name, and then by a column's."""
+        cells = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
+        titles, *rows = self.page.locator("#measure tr").evaluate_all(cells)
+        return {row[0].removesuffix(" *"): dict(zip(titles, row, strict=True)) for row in rows}
+
+    def wait_for_measurements(self, name, expected):
+        def shown():
+            return {title: self.measurements().get(name, {}).get(title) for title in expected}
+
+        with suppress(AssertionError):
+            wait_until(lambda: shown() == expected)
+        assert shown() == expected
+
+    @property
+    def mode(self):
+        return self.page.locator("#mode")
 
     def banner(self, name):
         return self.page.locator(f"[data-banner={name}]")

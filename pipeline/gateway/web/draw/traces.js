@@ -118,7 +118,9 @@ function paintTrace(painter, box, { scale }, { points, plot, colour }, isDigital
   for (let first = 0, end = 1; first < box.width; first = end++) {
     while (end < box.width && lows[end] === lows[first] && highs[end] === highs[first]) end++;
     if (lows[first] > highs[first]) continue;
-    const [top, bottom] = [toY(highs[first]), toY(lows[first])];
+    let [top, bottom] = [toY(highs[first]), toY(lows[first])];
+    // A level line between two rows of pixels would be pale in both.
+    if (top === bottom) top = bottom = Math.floor(top) + 0.5;
     const left = box.left + first - (thickPx - 1) / 2;
     context.fillRect(left, top - thickPx / 2, end - first - 1 + thickPx, bottom - top + thickPx);
   }
