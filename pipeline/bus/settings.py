@@ -228,13 +228,16 @@ class SourceSettings(Model):
         return int(self.addr.rpartition(":")[2])
 
 
+Scale = Annotated[float, AfterValidator(_invertible)]
+
+
 class Calibration(Model):
     """value = raw * scale + offset. The hub shares it, and never applies it."""
 
     source: Annotated[str, Field(min_length=1, max_length=256)]
     """A label."""
     signal: Annotated[str, Field(min_length=1, max_length=256)]
-    scale: Annotated[float, AfterValidator(_invertible)] = 1.0
+    scale: Scale = 1.0
     offset: float = 0.0
     unit: Annotated[str, Field(max_length=64)] = ""
 

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from pipeline.bus.settings import MAX_WINDOW_S
+from pipeline.bus.settings import MAX_WINDOW_S, Scale
 from pipeline.bus.triggers import MAX_HELD_RANGES
 from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS
 from pipeline.gateway.requests import Query, Request
@@ -54,7 +54,7 @@ class Measure(Ranged, Query):
 
 class Analyse(Ranged, Query):
     signal: str
-    scale: float = 1.0
+    scale: Scale = 1.0
     offset: float = 0.0
     figures: bool = True
     at_ns: Annotated[list[_Time], Field(max_length=MAX_CURSORS, default_factory=list)]

@@ -41,6 +41,45 @@ def test_queries_of_several_signals_in_seconds(client):
     assert "send follow first" in client.refusal("nextBlock", id=1)
 
 
+def test_an_analysis_is_of_calibrated_values_and_takes_times_as_strings(client):
+    with stream(client, RAMP) as (_, streamer):
+        play_ramp(streamer, range(2))
+        whole_trace(client, "Ramp", 2000)
+    times_ns = [
+        str(time_ns) for time_ns in client.ask("read", "samples", signal="Ramp")["traces"]["Ramp"].time_ns
+    ]
+    question = {
+        "signal": "Ramp",
+        "startNs": times_ns[10],
+        "stopNs": times_ns[20],
+        "atNs": [times_ns[15], "5"],
+    }
+    reply = client.ask("analyse", "analysis", scale=-2, offset=1, **question)
+    expected = {"count": 11, "min": -39, "max": -19, "peakToPeak": 20, "mean": -29, "frequencyHz": None}
+    assert (reply["values"], expected.items() <= reply["figures"].items()) == ([-29, None], True)
+    assert "figures" not in client.ask("analyse", "analysis", figures=False, **question)
+    assert "scale" in client.refusal("analyse", scale=0, **question)
+    assert client.ask("analyse", "error", signal="Absent")["code"] == "unknownSignal"
+
+
+def test_a_view_can_have_its_neighbours_or_just_the_newest_samples(client):
+    def values(**fields):
+        return client.ask("subscribe", "view", id=0, signals=["Ramp"], **fields)["traces"][
+            "Ramp"
+        ].values.tolist()
+
+    with stream(client, RAMP, lost={3}) as (_, streamer):
+        play_ramp(streamer, range(5))
+        whole_trace(client, "Ramp", 4000)
+    time_ns = int(client.ask("read", "samples", signal="Ramp")["traces"]["Ramp"].time_ns[7])
+    between = {"startNs": time_ns + 1000, "stopNs": time_ns + 2000}
+    assert (values(**between), values(neighbours=True, **between)) == ([], [7, 8])
+    assert values(newest=1) == [4999]
+    assert values(newest=1002) == [2998, 2999, *range(4000, 5000)]
+    assert len(values(newest=65_536)) == 4000
+    assert "newest" in client.refusal("subscribe", id=0, signals=["Ramp"], newest=1, windowSec=1)
+
+
 def test_views_follow_their_own_ranges_with_gaps_and_only_for_their_subscriber(hub, client):
     with WebSocketClient(hub.url) as viewer, SlowClient(hub.port) as slow:
         viewer.send("setPush", live=False)
