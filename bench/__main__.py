@@ -23,6 +23,8 @@ BENCHMARKS = (
     "start",
     "trigger",
     "viewer",
+    "page",
+    "page_memory",
     "recorder",
     "recording",
     "export",
@@ -30,14 +32,17 @@ BENCHMARKS = (
     "faults",
     "soak",
 )
-ONLY_BY_NAME = ("soak",)
-"""It takes half an hour."""
+ONLY_BY_NAME = ("page_memory", "soak")
+"""They take ten minutes and half an hour."""
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 FIGURES = PAGE.with_suffix(".json")
 
 parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
 parser.add_argument(
-    "names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}; by default all but soak"
+    "names",
+    nargs="*",
+    metavar="NAME",
+    help=f"of {', '.join(BENCHMARKS)}; by default all but {' and '.join(ONLY_BY_NAME)}",
 )
 parser.add_argument("--write", action="store_true", help="replace their figures in docs/performance.md")
 arguments = parser.parse_args()
