@@ -27,7 +27,8 @@ export function paintScales(painter, { box, axes, isDigital }) {
     return;
   }
   for (const [side, { scale, unit, traces }] of axes.slice(0, 2).entries()) {
-    const { marks, base } = valueMarks(scale, unit, box.height / painter.px(LABEL_SPACING_PT));
+    const isInteger = traces.every(({ entry }) => entry.isInteger);
+    const { marks, base } = valueMarks(scale, unit, box.height / painter.px(LABEL_SPACING_PT), isInteger);
     const colour = axes.length > 1 ? traces[traces.length - 1].colour : colours.dim;
     const x = side ? box.left + box.width + gapPx : box.left - gapPx;
     let lastY = Infinity;

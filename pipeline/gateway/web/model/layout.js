@@ -13,7 +13,7 @@ export const MODES = /** @type {const} */ (["normal", "mixed", "digital"]);
 export const SCALES = /** @type {const} */ (["auto", "declared", "divisions"]);
 /** As many as one subscription takes. */
 export const MOST_PLOTS = 256;
-const MOST_FIRST_PANES = 8;
+const MOST_FIRST_ROWS = 4;
 const MOST_FIRST_OVERLAID = 4;
 
 /**
@@ -43,8 +43,11 @@ export function newPane() {
   return { kind: "time", mode: "normal", plots: [] };
 }
 
-/** A pane for each signal. If there are many, neighbours of one source and unit share one. @param {Entry[]} entries */
-export function firstLayout(entries) {
+/**
+ * A pane for each signal. If there are many, neighbours of one source and unit share one.
+ * @param {Entry[]} entries
+ */
+export function firstLayout(entries, mostColumns = 1) {
   const values = entries.filter((entry) => !entry.info.isTime);
   const shown = values.length ? values : entries;
   const family = (/** @type {Entry} */ { info, unit }) =>
@@ -54,11 +57,11 @@ export function firstLayout(entries) {
   for (const entry of shown) {
     const last = groups.at(-1);
     const fits = last && last.length < MOST_FIRST_OVERLAID && family(last[0]) === family(entry);
-    if (fits && shown.length > MOST_FIRST_PANES / 2) last.push(entry);
+    if (fits && shown.length > MOST_FIRST_ROWS) last.push(entry);
     else groups.push([entry]);
   }
-  const count = Math.min(groups.length, MOST_FIRST_PANES) || 1;
-  const columns = count > MOST_FIRST_PANES / 2 ? 2 : 1;
+  const count = Math.min(groups.length, MOST_FIRST_ROWS * mostColumns) || 1;
+  const columns = Math.ceil(count / MOST_FIRST_ROWS);
   /** @type {Layout} */
   const layout = { columns, panes: Array.from({ length: Math.ceil(count / columns) * columns }, newPane) };
   for (const [at, pane] of layout.panes.entries())

@@ -44,10 +44,12 @@ export function parseSession(text) {
   let given;
   try {
     given = JSON.parse(text);
-  } catch {
-    throw new Refusal("it is cut short or damaged");
+  } catch (error) {
+    throw new Refusal(`it is cut short or damaged (${/** @type {SyntaxError} */ (error).message})`);
   }
-  if (!Number.isInteger(given?.version) || given.version < 1) throw new Refusal("it is not a layout");
+  if (!Number.isInteger(given?.version) || given.version < 1) {
+    throw new Refusal('it is not a layout, which has a "version" such as 1');
+  }
   if (given.version > VERSION) throw new Refusal(`it is of version ${given.version}, from a later release`);
   const panes = field(given, "panes", listOf(isObject, 1, MOST_PANES)).map(parsePane);
   if (panes.flatMap((/** @type {Pane} */ pane) => pane.plots).length > MOST_PLOTS) {

@@ -54,6 +54,8 @@ function powerOf(suffix, unit, typed) {
   }
   const power = POWERS.get(unit && suffix.endsWith(unit) ? suffix.slice(0, -unit.length).trim() : suffix);
   if (power !== undefined) return power;
+  // With no unit to go by, 3K may as well be a slip for 3k as three kelvin.
+  if (!unit && suffix !== "K" && given) return given.power;
   const expected = `${unit ? `${unit} or ` : ""}a prefix such as u, m, k or M`;
   throw new Refusal(`"${typed}" ends in "${suffix}", which is not ${expected}`);
 }

@@ -37,6 +37,11 @@ export function exponentOf(value) {
   return Number(value.toExponential().split("e")[1]);
 }
 
+/** Whether a number with this exponent is written without it. @param {number} exponent */
+function isPlain(exponent) {
+  return exponent >= -4 && exponent <= 6;
+}
+
 /**
  * The power of ten to divide numbers of this size by, and their unit then.
  * @param {number} magnitude @param {string} unit
@@ -45,15 +50,15 @@ export function prefixed(magnitude, unit) {
   const found = splitPrefix(unit);
   if (!found || !magnitude) return { power: 0, unit };
   const best = 3 * Math.floor((exponentOf(magnitude) + found.power) / 3);
-  if (best < found.lowest - 3 || best > found.highest + 3) return { power: 0, unit };
   const power = Math.min(Math.max(best, found.lowest), found.highest);
+  if (!isPlain(exponentOf(magnitude) + found.power - power)) return { power: 0, unit };
   return { power: power - found.power, unit: PREFIXES[power / 3 + 5] + found.base };
 }
 
 /** To so many digits, less trailing zeros. @param {number} value @param {number} digits */
 export function numberText(value, digits) {
   const [mantissa, exponent] = value.toExponential(Math.min(Math.max(digits, 1), 16) - 1).split("e");
-  if (Number(exponent) < -4 || Number(exponent) > 6) return `${Number(mantissa)}e${Number(exponent)}`;
+  if (!isPlain(Number(exponent))) return `${Number(mantissa)}e${Number(exponent)}`;
   // Its own digits take no more room than zeros would.
   return String(Number(exponent) >= digits ? Math.round(value) : Number(`${mantissa}e${exponent}`));
 }

@@ -11,6 +11,9 @@ import { attempt, setBanner, toast } from "./notices.js";
 /** @import { App } from "../app.js" */
 /** @import { Session } from "../model/session.js" */
 
+/** In a narrower window, such as an upright tablet's, two plots side by side are cramped. */
+const TWO_COLUMNS_PX = 900;
+
 export class Memory {
   /** The layout that the page chose by itself. It follows the hub's signals until the user changes it. */
   #chosen = "";
@@ -56,6 +59,7 @@ export class Memory {
   /** Makes it the user's own. @param {Session | null} session Null lets the page choose. */
   adopt(session) {
     this.#apply(session);
+    this.#waitingTrigger = session?.triggerSettings;
     if (!session) remember("layout", null);
     this.#makeOwn();
   }
@@ -156,7 +160,7 @@ export class Memory {
     const { directory, triggers, overlays, connection } = app;
     if (this.#chosen !== JSON.stringify(app.layout)) this.#chosen = "";
     if (this.#chosen && directory.revision !== this.#chosenRevision) {
-      const layout = firstLayout(directory.catalogue.entries);
+      const layout = firstLayout(directory.catalogue.entries, innerWidth < TWO_COLUMNS_PX ? 1 : 2);
       if (JSON.stringify(layout) !== this.#chosen) app.layout = layout;
       [this.#chosen, this.#chosenRevision] = [JSON.stringify(layout), directory.revision];
       this.#saved = this.text();
@@ -170,8 +174,9 @@ export class Memory {
     if (this.#waitingTrigger && triggers.isAvailable) {
       // Triggers belong to the hub, so the stored one is restored only if the hub's is unset.
       const settings = this.#waitingTrigger;
-      this.#waitingTrigger = null;
       const isUnset = !triggers.status?.settings.signal;
+      // A page that can only watch keeps it for when it has the token.
+      if (!isUnset || triggers.mayEdit) this.#waitingTrigger = null;
       if (isUnset && triggers.mayEdit)
         triggers.command("setTrigger", { ...settings, name: triggers.name }).catch(ignoreRefusal);
     }
