@@ -2,6 +2,7 @@
 
 import base64
 import threading
+import zlib
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count, takewhile
@@ -32,7 +33,8 @@ _SNAPSHOT = """(async () => {
     cursors: scene.cursors.map(({ x }) => x - left),
   };
   const reader = new FileReader();
-  reader.readAsDataURL(new Blob([copy.getImageData(0, 0, width, height).data]));
+  const raw = new Blob([copy.getImageData(0, 0, width, height).data]).stream();
+  reader.readAsDataURL(await new Response(raw.pipeThrough(new CompressionStream("deflate"))).blob());
   await new Promise((resolve) => (reader.onload = resolve));
   return { ...known, width, pixels: reader.result.split(",")[1] };
 })()"""
@@ -60,7 +62,7 @@ class Picture:
     cursors: list
 
     def mask(self, colour=GREEN):
-        wanted = np.array(list(bytes.fromhex(colour[1:])))
+        wanted = np.array(list(bytes.fromhex(colour[1:])), np.int16)
         return (abs(self.pixels - wanted) < 100).all(axis=2)
 
     def columns(self, colour=GREEN):
@@ -87,9 +89,10 @@ def runs(flags):
 
 def picture(tab, pane=0):
     found = tab.read(_SNAPSHOT, pane)
-    pixels = np.frombuffer(base64.b64decode(found.pop("pixels")), np.uint8).reshape(-1, found.pop("width"), 4)
+    raw = zlib.decompress(base64.b64decode(found.pop("pixels")))
+    pixels = np.frombuffer(raw, np.uint8).reshape(-1, found.pop("width"), 4)
     times = {name: int(found[name]) for name in ("start_ns", "stop_ns")}
-    return Picture(pixels[..., :3].astype(int), **found | times)
+    return Picture(pixels[..., :3].astype(np.int16), **found | times)
 
 
 def drawn(tab, pane=0, colour=GREEN):

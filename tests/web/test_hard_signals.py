@@ -49,8 +49,8 @@ def test_a_loss_is_marked_at_each_zoom_and_again_from_disk_after_the_hub_restart
                 assert np.allclose(runs(~shown.columns()), [gap], atol=1.5)
             tab.wait_for_measurements("v", {"Min": "5", "Max": "5"})
 
-    def start(**options):
-        return start_hub(f"--data-dir={tmp_path}", history_bytes=2**28, **options)
+    def start(*arguments, **options):
+        return start_hub(f"--data-dir={tmp_path}", *arguments, history_bytes=2**28, **options)
 
     hub = start()
     with pipeline.connect(hub.run_dir) as client, Producer(burst("float32"), lost=range(100, 110)) as lossy:
@@ -66,7 +66,7 @@ def test_a_loss_is_marked_at_each_zoom_and_again_from_disk_after_the_hub_restart
     hub.stop()
     expect(tab.banner("connection")).to_contain_text("Reconnecting")
     expect(tab.button("Arm")).to_be_disabled()
-    start(port=hub.port)
+    start(f"--source=lossy=127.0.0.1:{lossy.port}", port=hub.port)
     tab.wait_for_connection()
     expect(tab.banner("connection")).to_be_hidden()
     check_each_zoom()
@@ -77,10 +77,14 @@ def test_every_pulse_of_a_slow_trace_reaches_its_top_in_every_frame(shared_hub, 
     signals = [*burst("float32", 10_000), Signal("pulse", "float32", 1000, rate_hz=1e5, **timing)]
     producer = join(signals, "pulses", period_ns=10 * MS)
     noise, pulse = np.random.default_rng(4).normal(2, 0.3, 10_000), 10.0 * (np.arange(1000) == 617)
-    plots = [{"key": f"pulses:{name}", "scale": "divisions", "perDivision": 2, "offset": 5} for name in ("v", "pulse")]
+    plots = [
+        {"key": f"pulses:{name}", "scale": "divisions", "perDivision": 2, "offset": 5}
+        for name in ("v", "pulse")
+    ]
     # In the page itself, so that no frame goes unseen.
     watch = """new Promise((resolve) => {
-      const [frames, copy] = [new Map(), new OffscreenCanvas(4000, 1).getContext("2d", { willReadFrequently: true })];
+      const frames = new Map();
+      const copy = new OffscreenCanvas(4000, 1).getContext("2d", { willReadFrequently: true });
       app.onDraw(() => {
         const { canvas, scene: { plot } } = grid.views[0];
         if (frames.size >= 100) return resolve([...frames.values()]);
@@ -142,7 +146,9 @@ def test_a_step_its_tick_and_a_cursor_agree_at_any_display_scale(shared_hub, cli
     tab = open_tab(shared_hub, layout=layout([key]), **options)
     drawn(tab)
     # With the first sample at 0.
-    first = "{ isLive: false, originNs: BigInt(argument), stopNs: BigInt(argument) + 730000000n, spanNs: 5e8 }"
+    first = (
+        "{ isLive: false, originNs: BigInt(argument), stopNs: BigInt(argument) + 730000000n, spanNs: 5e8 }"
+    )
     tab.read(f"app.navigation.shared.jump({first}), app.changed()", str(step_ns - 500 * MS))
     shown = settled(tab)
     step = np.flatnonzero(shown.mask()[round(shown.row_at(0.5))]).mean()
@@ -152,7 +158,10 @@ def test_a_step_its_tick_and_a_cursor_agree_at_any_display_scale(shared_hub, cli
     tab.enter("Cursor A", "0.5")
     wait_until(lambda: abs(picture(tab).cursors[0] - step) <= 1)
     assert (picture(tab).pixels[1, round(step) - 1 : round(step) + 2] > 200).all(axis=1).any()
-    assert tab.read("Math.abs(grid.views[0].canvas.width - grid.views[0].canvas.clientWidth * argument)", scale) <= 1
+    assert (
+        tab.read("Math.abs(grid.views[0].canvas.width - grid.views[0].canvas.clientWidth * argument)", scale)
+        <= 1
+    )
 
 
 @pytest.mark.parametrize("into_run_s", [0, 86_400])

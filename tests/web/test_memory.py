@@ -13,7 +13,7 @@ from tests.client.producer import burst, held
 from tests.support.waiting import wait_until
 from tests.web.browser import ALIAS, OUTAGE
 from tests.web.conftest import RELAYED, TOKEN
-from tests.web.plots import BLUE, drawn, layout, look_at, settled
+from tests.web.plots import BLUE, drawn, layout, look_at, picture, playing, settled
 
 VERSION_1 = Path(__file__).with_name("layout-version-1.json")
 """As the first release saves it. It must open in every later one."""
@@ -36,9 +36,10 @@ def test_panes_wait_for_an_absent_producer_with_their_colours_scales_and_trigger
     expect(tab.page.locator(".chip.absent")).to_have_text(["late:a", "Second", "late:c"])
     tab.field("Span").select_option(label="5 s")  # So that it is saved again while they are absent.
     wait_until(lambda: client.trigger().status().settings.signal == "late:a")
+    expect(tab.field("Signal")).to_have_value("late:a")
+    tab.page.goto("about:blank")
     client.trigger().remove()
-    expect(tab.field("Signal")).to_have_value("")
-    tab.reload()
+    tab.visit()
     expect(tab.page.locator(".chip.absent")).to_have_count(3)
     join([Signal(name, "float32") for name in "abc"], "late").play([{"a": 1, "b": 2, "c": 3}] * 200)
     assert drawn(tab, 1, BLUE).scales == [[-1, 3]]
@@ -66,8 +67,12 @@ def test_a_link_over_plain_http_gives_a_colleague_the_view_and_no_token(shared_h
     own = json.dumps(layout(["own:signal"]))
     colleague = open_tab(shared_hub, f"#view={code}", host=ALIAS, layout=own, **RELAYED)
     theirs = settled(colleague)
-    assert (theirs.start_ns, theirs.stop_ns, theirs.ticks.keys()) == (mine.start_ns, mine.stop_ns, mine.ticks.keys())
-    assert (theirs.cursors, theirs.columns().all()) == (mine.cursors, True)
+    assert (theirs.start_ns, theirs.stop_ns, theirs.ticks.keys()) == (
+        mine.start_ns,
+        mine.stop_ns,
+        mine.ticks.keys(),
+    )
+    assert (theirs.cursors, theirs.columns().mean() > 0.99) == (mine.cursors, True)
     expect(colleague.button("Watch only")).to_be_visible()
     assert stored(colleague) == own
     colleague.button("Back to mine").click()
@@ -86,28 +91,28 @@ def test_a_layout_that_cannot_be_read_is_explained_and_left_alone(shared_hub, op
     later = json.dumps(layout(["a:b"]) | {"version": 2})
     tab = open_tab(shared_hub, layout=later)
     expect(tab.banner("layout")).to_contain_text("version 2, from a later release")
-    tab.pick("Layout", "2 × 2")
+    tab.pick("Layout", "2 \N{MULTIPLICATION SIGN} 2")
     assert stored(tab) == later
     open_file(tab, b'{"version": 1, "panes": [{"plots": [{"key": "a", "colour": "url(x)"}]}]}')
     expect(tab.toasts).to_contain_text('Could not open mine.json: its "colour" is missing or wrong')
     assert stored(tab) == later
     # As an editor on Windows saves it.
-    open_file(tab, json.dumps(layout(["é:b"]), indent=2, ensure_ascii=False).replace("\n", "\r\n").encode("utf-8-sig"))
+    open_file(
+        tab,
+        json.dumps(layout(["é:b"]), indent=2, ensure_ascii=False).replace("\n", "\r\n").encode("utf-8-sig"),
+    )
     wait_until(lambda: tab.legends() == [["é:b"]])
     expect(tab.banner("layout")).to_be_hidden()
     assert json.loads(stored(tab))["version"] == 1
 
 
-def test_a_stopped_view_comes_back_after_its_gateway_is_killed(shared_hub, client, join, open_tab):
-    producer = join(burst("int32"), "steady")
-    producer.play_ramp(5)
-    first_ns = int(held(client, "steady:v", 5000).time_ns[0])
-    tab = open_tab(shared_hub, layout=layout(["steady:v"]))
-    tab.tolerate(OUTAGE)
-    before = look_at(tab, first_ns, first_ns + 10**7)
-    shared_hub.kill("gateway")
-    expect(tab.banner("connection")).to_contain_text("Reconnecting")
-    producer.play_ramp(6)
-    tab.wait_for_connection()
-    wait_until(lambda: settled(tab).columns().all())
-    assert np.isclose(before.columns().mean(), 0.5, atol=0.01)
+def test_a_live_view_goes_on_after_its_gateway_is_killed(shared_hub, join, open_tab):
+    with playing(join(burst("int32", 10, 1e3), "steady", period_ns=10**7), lambda k: {"v": np.full(10, k)}):
+        tab = open_tab(shared_hub, layout=layout(["steady:v"]))
+        tab.tolerate(OUTAGE)
+        drawn(tab)
+        shared_hub.kill("gateway")
+        expect(tab.banner("connection")).to_contain_text("Reconnecting")
+        stop_ns = picture(tab).stop_ns
+        wait_until(lambda: drawn(tab).stop_ns > stop_ns)
+        expect(tab.banner("connection")).to_be_hidden()

@@ -50,14 +50,14 @@ def test_signals_are_filtered_dropped_moved_and_styled(shared_hub, times_ns, ope
     expect(tab.page.locator(".signal .name")).to_have_text(["sine"])
     tab.signal("bench:sine").dblclick()
     tab.field("Filter signals").fill("")
-    tab.pick("Layout", "2 × 2")
+    tab.pick("Layout", "2 \N{MULTIPLICATION SIGN} 2")
     panes = tab.page.locator(".pane")
     tab.signal("bench:gate").drag_to(panes.nth(3))
     assert tab.legends() == [["sine"], [], [], ["gate"]]
     tab.button("gate").last.drag_to(panes.nth(1))
     panes.nth(0).locator(".heading").drag_to(panes.nth(2))
     assert tab.legends() == [[], ["gate"], ["sine"], []]
-    tab.pick("Layout", "1 × 1")
+    tab.pick("Layout", "1 \N{MULTIPLICATION SIGN} 1")
     assert tab.legends() == [["gate", "sine"]]
     panes.get_by_role("button", name="gate").click()
     tab.choose("Remove")
@@ -148,7 +148,9 @@ def test_cursors_and_measurements_come_from_raw_samples(shared_hub, times_ns, op
     for name, index in (("A", 50_250), ("B", 60_750)):
         tab.enter(f"Cursor {name}", f"{times_ns[index] - origin_ns} ns")
     tab.field("Measure between them").check()
-    tab.wait_for_measurements("sine", {"A": "1 V", "B − A": "-2 V", "Max": "1 V", "Samples": "10,501"})
+    tab.wait_for_measurements(
+        "sine", {"A": "1 V", "B \N{MINUS SIGN} A": "-2 V", "Max": "1 V", "Samples": "10,501"}
+    )
     expect(tab.field("Between the cursors")).to_contain_text("Δt 10.5 ms")
     drag(tab, point(tab, 60_750 / SAMPLES), point(tab, 0.9))
     tab.wait_for_measurements("sine", {"Max": "3 V"})

@@ -34,7 +34,9 @@ def captured(tab):
     return settled(tab)
 
 
-def test_a_level_in_calibrated_units_fires_where_the_calibrated_trace_rises(shared_hub, client, key, open_tab):
+def test_a_level_in_calibrated_units_fires_where_the_calibrated_trace_rises(
+    shared_hub, client, key, open_tab
+):
     tab = open_tab(shared_hub, layout=layout([key]))
     tab.signal(key).click(button="right")
     tab.choose("Calibration…")
@@ -59,7 +61,9 @@ def test_a_level_in_calibrated_units_fires_where_the_calibrated_trace_rises(shar
     assert abs((before + after) / 2 - shown.row_at(0.5)) <= 1.5
     tab.button("Measure").click()
     tab.wait_for_measurements("v", {"Min": "-1 A", "Max": "3 A"})
-    assert float(tab.measurements()["v"]["RMS"].removesuffix(" A")) == pytest.approx((7 / 3) ** 0.5, abs=0.002)
+    assert float(tab.measurements()["v"]["RMS"].removesuffix(" A")) == pytest.approx(
+        (7 / 3) ** 0.5, abs=0.002
+    )
 
     raw = client.trigger().last([key])[key]
     for item, values in [("Download CSV", raw.values), ("Download CSV, calibrated", 1 - 2 * raw.values)]:
@@ -73,9 +77,9 @@ def test_the_level_is_dragged_and_a_capture_fills_and_sweeps_in(shared_hub, clie
     client.trigger().set(key, threshold=2, window_s=2, pre_percent=10, mode="single")
     tab = open_tab(shared_hub, layout=layout([{"key": key, "scale": "divisions", "perDivision": 1}]))
     expect(badge(tab)).to_have_text("IDLE")
-    tab.enter("Window", "0")
+    tab.enter("Window", "soon")
     expect(tab.field("Window")).to_have_attribute("aria-invalid", "true")
-    expect(tab.toasts).to_contain_text("windowSec")
+    expect(tab.toasts).to_contain_text('"soon" is not a number')
     tab.enter("Window", "10 min")
     tab.button("Arm").click()
     expect(badge(tab)).to_contain_text("%")
@@ -125,7 +129,9 @@ def test_shots_are_kept_labelled_overlaid_and_deleted(shared_hub, client, key, o
     tab.field(f"Overlay {shot.name}").check()
     expect(tab.page.locator("#overlay-bar .name")).to_have_text(f"{shot.name} · <u>good</u>")
     tab.button("Measure").click()
-    both = wait_until(lambda: len(found := tab.measurements()) == 2 and "—" not in found["v"]["Mean"] and found)
+    both = wait_until(
+        lambda: len(found := tab.measurements()) == 2 and "—" not in found["v"]["Mean"] and found
+    )
     tab.wait_for_measurements(f"v · {shot.name}", {"Mean": both["v"]["Mean"]})
 
     tab.button("Shots alone").click()
