@@ -229,7 +229,9 @@ def test_on_a_tablet_in_both_themes(shared_hub, times_ns, open_tab):
         assert (box["height"] >= 32, box["left"] >= 0, box["right"] <= 820) == (True, True, True), box
     assert np.median(picture(tab).pixels) > 240
     tab.pick("View", "Dark")
+    tab.pick("View", "Trigger settings")
     tab.reload()
+    expect(tab.field("Level")).to_be_hidden()
     assert np.median(picture(tab).pixels) < 30
 
 

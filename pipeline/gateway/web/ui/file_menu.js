@@ -9,6 +9,7 @@ import { csvItems, download, downloadPicture } from "./downloads.js";
 import { showHelp } from "./keys.js";
 import { menuButton } from "./menu.js";
 import { attempt, toast } from "./notices.js";
+import { settingsItem } from "./trigger_bar.js";
 
 /** @import { App } from "../app.js" */
 /** @import { Memory } from "./memory.js" */
@@ -39,6 +40,7 @@ export function addFileMenus(app, memory) {
       act: () => app.theme.choose(name),
     })),
     "-",
+    settingsItem(),
     { text: "Keys and gestures", act: showHelp },
   ]);
   byId("page-tools").append(file, view);

@@ -1,5 +1,6 @@
 /** The chosen trigger: its badge, and the buttons that drive it. */
 
+import { recall, remember } from "../hub/storage.js";
 import { clamp } from "../model/scale.js";
 import { countText, printable } from "../model/units.js";
 import { byId, el, setPressed, setText } from "./dom.js";
@@ -8,6 +9,8 @@ import { actionButton } from "./notices.js";
 import { triggerFields } from "./trigger_fields.js";
 
 /** @import { App } from "../app.js" */
+
+const SETTINGS_KEY = "panel.trigger";
 
 /** @param {App} app */
 export function addTriggerBar(app) {
@@ -46,6 +49,7 @@ export function addTriggerBar(app) {
     el("div", { id: "trigger-buttons", className: "bar" }, buttons),
     triggerFields(app),
   );
+  byId("trigger-fields").hidden = recall(SETTINGS_KEY) === "false";
   app.onChange(() => {
     const names = [...new Set([...triggers.all.map((each) => each.name), triggers.name])];
     name.show(
@@ -66,6 +70,16 @@ export function addTriggerBar(app) {
     badge.dataset.state = text.split(" ")[0].toLowerCase();
     badge.style.setProperty("--fill", `${Math.round(100 * fill)}%`);
   });
+}
+
+/** For the View menu. On a small screen the settings take room that a watcher would give to the panes. */
+export function settingsItem() {
+  const fields = byId("trigger-fields");
+  const act = () => {
+    fields.hidden = !fields.hidden;
+    remember(SETTINGS_KEY, String(!fields.hidden));
+  };
+  return { text: "Trigger settings", isChecked: !fields.hidden, act };
 }
 
 /** @param {App} app */
