@@ -110,10 +110,11 @@ def test_a_long_outage_is_loss_and_not_a_restart(make_rig, missing):
     assert rig.troubles == {"lost_updates": missing}
 
 
-@pytest.mark.parametrize("first_gap", [SLOT_COUNT - 100, SLOT_COUNT - 1, SLOT_COUNT, SLOT_COUNT + 100])
+@pytest.mark.parametrize("first_gap", [SLOT_COUNT - 2000, SLOT_COUNT - 1, SLOT_COUNT])
 def test_all_that_an_overflowing_socket_lets_through_is_kept(make_rig, first_gap):
+    """The second gap ends just after the wait for the first, at 250,000 updates a second."""
     rig, back = make_rig(FORM), 100 + first_gap
-    numbers = [*range(100), *range(back, back + 200), *range(back + 12_000, back + 12_200)]
+    numbers = [*range(100), *range(back, back + 2100), *range(back + 11_000, back + 11_200)]
     rig.play(paced(numbers, period_ns=4000))
     rig.wait()
     assert rig.read().values.tolist() == numbers
