@@ -210,7 +210,8 @@ def try_python(python: Path, ways: list[str], cache: Path | None) -> bool:
     all_work = True
     with tempfile.TemporaryDirectory(prefix="streamhub-installations-") as home:
         clone = Path(home, "clone")
-        subprocess.run(["git", "clone", "--quiet", "--no-local", "--depth=1", ROOT, clone], check=True)
+        subprocess.run(["git", "clone", "--quiet", "--no-local", ROOT, clone], check=True)
+        assert not (clone / ".git/shallow").exists(), "pip would make git fork without end; unshallow first"
         user = User(Path(home), cache)
         version = user.run(python, "--version").strip()
         commit = user.run("git", "rev-parse", "--short", "HEAD", cwd=clone).strip()
