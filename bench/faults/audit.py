@@ -43,6 +43,7 @@ class Auditor:
     def begin(self) -> None:
         self._hub.recorder().start(self._recording, [f"{label}:{SIGNAL}" for label in LABELS])
         self._recorded_from = self._sent()
+        self._rig.await_stream()  # A loss of its very first samples would leave no gap to check.
 
     def end(self) -> None:
         self._rig.await_stream()

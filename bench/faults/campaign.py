@@ -91,7 +91,7 @@ class Campaign:
             "stall clients": partial(stream_faults.stall_clients, rig, self._until_audit),
             "overflow a socket": partial(process_faults.overflow_socket, rig, label(), seconds()),
             "fill shared memory": partial(space_faults.fill_shared_memory, rig, label(), 2 * seconds()),
-            "freeze ingest": partial(process_faults.freeze, rig, f"ingest {label()}", seconds()),
+            "freeze ingest": partial(process_faults.freeze_ingest, rig, label(), seconds()),
             "kill ingest": partial(process_faults.kill_ingest, rig, label() if kills_all else LABELS[-1]),
         }
         for name in ("control", "trigger", "recorder", "gateway", "supervisord", "up"):

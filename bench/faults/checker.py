@@ -63,7 +63,7 @@ def check_capture(ledger: Ledger, stored: Stored, start_ns: int, stop_ns: int, *
         lacks = [(int(values[0]) - 1, int(values[0]))] * int(wall_ns[0] - start_ns > STEP_NS + SLEW_NS)
         lacks += [(int(values[-1]), int(values[-1]) + 1)] * int(stop_ns - wall_ns[-1] > STEP_NS + SLEW_NS)
     for low, high in lacks:
-        if not ledger.excuses_near(low, high):
+        if not ledger.excuses_near(low, high) and not any(high in stall for stall in ledger.stalls):
             breaches.append(f"lost: the samples at its edge, near {low}")
         elif not admits:
             breaches.append(f"lost: the samples at its edge, near {low}, and it does not say so")

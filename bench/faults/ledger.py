@@ -33,6 +33,8 @@ class Ledger:
     epochs: list[int] = field(default_factory=lambda: [0])
     """The samples at which the producer's clock began again from 0."""
     excuses: list[Excuse] = field(default_factory=list)
+    stalls: list[range] = field(default_factory=list)
+    """What was sent while the ingest was frozen for longer than a capture waits."""
     sent: int = 0
     latest_ns: int = 0
     """The most by which an update left late. The hub can place an epoch no better than that."""

@@ -12,6 +12,7 @@ import psutil
 from bench.faults.ledger import STEP_NS, Excuse
 from bench.faults.reading import await_history
 from bench.faults.rig import SOCKET_BUFFER_BYTES, WINDOW_S, Rig, is_alive, wait_for
+from pipeline.trigger.survey import STALL_NS
 
 RESTART_S = 1.5
 """To be forked, to ask control for the source, and to connect."""
@@ -34,6 +35,17 @@ def frozen(process: psutil.Process) -> Iterator[None]:
 
 
 @contextmanager
+def frozen_ingest(rig: Rig, label: str) -> Iterator[None]:
+    """A capture gives up on a source that stalls, and says so."""
+    ledger, first = rig.producers[label].ledger, rig.newest(label)
+    with frozen(rig.process(f"ingest {label}")):
+        yield
+    rig.await_stream()
+    if (ledger.sent - first) * STEP_NS > STALL_NS:
+        ledger.stalls.append(range(first, ledger.sent))
+
+
+@contextmanager
 def recorder_away(rig: Rig, fault: str) -> Iterator[None]:
     """It may lose only what left the rings meanwhile: nothing, unless it is away for over the window."""
     firsts = await_history(rig, lag_s=2.0)
@@ -50,8 +62,14 @@ def recorder_away(rig: Rig, fault: str) -> Iterator[None]:
 
 
 def freeze(rig: Rig, name: str, seconds: float) -> None:
-    """It costs nothing: the socket holds an ingest's datagrams, and the rings a reader's samples."""
+    """It costs nothing: the rings hold a reader's samples."""
     with frozen(rig.process(name)):
+        time.sleep(seconds)
+
+
+def freeze_ingest(rig: Rig, label: str, seconds: float) -> None:
+    """It costs the rings nothing: the socket holds the datagrams."""
+    with frozen_ingest(rig, label):
         time.sleep(seconds)
 
 
@@ -98,11 +116,10 @@ def kill_supervisord(rig: Rig) -> None:
 def overflow_socket(rig: Rig, label: str, seconds: float) -> None:
     """A frozen ingest whose buffer is full loses what is sent until it thaws, and nothing earlier."""
     producer, starved_s = rig.producers[label], rig.starvation(f"ingest {label}")
-    with frozen(rig.process(f"ingest {label}")):
+    with frozen_ingest(rig, label):
         first = producer.flood(3 * SOCKET_BUFFER_BYTES)
         time.sleep(seconds)
-    allowed_s = (producer.ledger.sent - first) * STEP_NS / 1e9 + DRAINING_S
-    rig.await_stream()
+        allowed_s = (producer.ledger.sent - first) * STEP_NS / 1e9 + DRAINING_S
     excuse = Excuse("a full socket", ("loss",), first, producer.ledger.sent, allowed_s + starved_s())
     producer.ledger.excuses.append(excuse)
 

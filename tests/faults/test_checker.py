@@ -113,6 +113,12 @@ def test_a_capture_fills_its_range_unless_a_fault_explains_it_and_it_says_so():
     assert [breaches(ledger(), 1200, False), breaches(ledger(DROP), 1400, True)] == [0, 0]
     assert [breaches(ledger(), 1400, True), breaches(ledger(DROP), 1400, False)] == [1, 1]
     assert breaches(ledger(), 3001, True) == 1
+    stalled = replace(ledger(), stalls=[range(1300, 1500)])
+    assert [breaches(stalled, 1400, True), breaches(stalled, 1400, False), breaches(stalled, 1600, True)] == [
+        0,
+        1,
+        1,
+    ]
 
 
 def test_a_copy_agrees_with_the_history_to_the_nanosecond():
