@@ -192,3 +192,25 @@ def test_names_and_units_stay_text_on_the_page_and_in_a_spreadsheet(shared_hub, 
     tab.button("Close").click()
     cells = {(row["signal"], row["value"]) for row in rows_of(tab.download("Download CSV"))}
     assert cells == {(name, "9007199254740993") for name in ["<img src=x>", "'=1+1", 'a,"b"']}
+
+
+def test_a_view_inside_one_summary_says_that_its_samples_have_expired(start_hub, open_tab):
+    hub = start_hub(history_bytes=0, window_s=0.1, ring_temporal_samples=1000, ring_max_bytes=2**20)
+    with pipeline.connect(hub.run_dir) as client, Producer(burst("float64")) as producer:
+        producer.join(client, "old")
+        producer.play_ramp(600)
+        wait_until(lambda: client.measure("v").maximum == 599_999)
+        first_ns = client.extent("v")[0]
+        extremes_ns = client.envelope("v", first_ns, first_ns + 10 * MS, 10_000).time_ns
+        before = np.diff(extremes_ns).argmax()
+        tab = open_tab(hub, layout=layout(["old:v"]))
+        tab.page.evaluate("""() => {
+          const { prototype } = CanvasRenderingContext2D, { fillText } = prototype;
+          window.texts = new Set();
+          prototype.fillText = function (...given) { texts.add(given[0]); fillText.apply(this, given); };
+        }""")
+        look_at(tab, extremes_ns[before] + 10_000, extremes_ns[before] + 30_000)
+        tab.read("texts.clear()")
+        picture(tab)
+        notes = {text for text in tab.read("[...texts]") if "samples" in text}
+        assert notes == {"raw samples have expired"}

@@ -121,7 +121,7 @@ function absenceText(app, pane, traces) {
   if (!traces.length)
     return app.navigation.of(pane).timeline.hasOnlyShots ? "Not in these shots" : "Waiting for these signals";
   const isEmpty = traces.every(
-    ({ samples: { trace } }) => trace && !trace.timesNs.length && !trace.gaps.length,
+    ({ samples: { trace } }) => trace && !trace.timesNs.length && !trace.gaps.length && !trace.resolutionNs,
   );
   return isEmpty ? "No samples in view" : "";
 }

@@ -89,7 +89,8 @@ export class Feed {
     const trace = frame?.traces.get(entry.hubKey);
     const captureNs = capture && !shot ? frame?.wish.captureNs : undefined;
     const pixelNs = frame ? Number(frame.stopNs - frame.startNs) / this.widthPx : 0;
-    const hasExpired = trace && trace.resolutionNs > 4 * pixelNs && trace.timesNs.length > 0;
+    // A view that is narrower than a summary may have none of its extremes.
+    const hasExpired = trace && trace.resolutionNs > 4 * pixelNs;
     const note = trouble || (hasExpired ? "raw samples have expired" : "");
     return { trace, shiftNs: captureNs ? captureNs - originNs : shiftNs, note };
   }
