@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from playwright.sync_api import expect
 
+import pipeline
 from pipeline import Signal
 from tests.client.producer import burst, held
 from tests.support.waiting import wait_until
@@ -116,3 +117,17 @@ def test_a_live_view_goes_on_after_its_gateway_is_killed(shared_hub, join, open_
         stop_ns = picture(tab).stop_ns
         wait_until(lambda: drawn(tab).stop_ns > stop_ns)
         expect(tab.banner("connection")).to_be_hidden()
+
+
+def test_a_hub_that_comes_back_without_its_trigger_gets_the_remembered_one(start_hub, open_tab):
+    hub = start_hub()
+    with pipeline.connect(hub.run_dir) as client:
+        client.trigger().set("late:a", threshold=1.5)
+    tab = open_tab(hub, layout=layout(["late:a"]))
+    tab.tolerate(OUTAGE)
+    expect(tab.field("Level")).to_have_value("1.5")
+    hub.stop()
+    rebooted = start_hub(port=hub.port)
+    with pipeline.connect(rebooted.run_dir) as client:
+        wait_until(lambda: client.trigger().status().settings.threshold == 1.5)
+        assert client.trigger().status().state == "idle"

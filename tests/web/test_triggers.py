@@ -171,3 +171,67 @@ def test_a_recording_and_a_picture(shared_hub, client, key, open_tab):
         .filter((pixel) => pixel === 0xff00ff00).length;
     })"""
     assert tab.read(greens, list(png)) > panes["height"]
+
+
+def next_capture(client, key):
+    return client.trigger().set(key, window_s=0.05, mode="single").arm().wait(20)
+
+
+def wait_for_capture(tab, capture):
+    tab.wait("String(app.navigation.capture?.trigNs) === argument", str(capture.time_ns))
+
+
+def test_a_link_shows_its_own_capture_and_figures_after_the_trigger_has_fired_again(
+    shared_hub, client, key, open_tab
+):
+    tab = open_tab(shared_hub, layout=layout([key], cursorsNs=[0, 10 * MS - 1]))
+    tab.button("Captures").click()
+    wait_for_capture(tab, linked := next_capture(client, key))
+    tab.field("Measure between them").check()
+    tab.pick("File", "Link to this view…")
+    link = tab.field("Link").input_value()
+    later = next_capture(client, key)
+
+    colleague = open_tab(shared_hub, link.removeprefix(tab.url))
+    expect(badge(colleague)).to_have_text("TRIGGERED")
+    assert settled(colleague).start_ns == linked.time_ns - 10 * MS
+    colleague.wait_for_measurements("v", {"Samples": "100"})
+    colleague.button("Pause").click()
+    wait_for_capture(colleague, later)
+
+
+def test_figures_that_are_slow_to_come_are_never_taken_for_another_view(shared_hub, client, key, open_tab):
+    tab = open_tab(shared_hub, layout=layout([key], [key.replace(":v", ":Time")]))
+    tab.button("Captures").click()
+    wait_for_capture(tab, kept := next_capture(client, key))
+    tab.button("Shots").click()
+    tab.button("Keep").click()
+    (shot,) = wait_until(client.shots().list)
+    tab.field(f"Overlay {shot.name}").check()
+    expect(tab.page.locator("#overlay-bar")).to_be_visible()
+    tab.read("""{ then(done) {
+      const ask = app.connection.ask.bind(app.connection);
+      window.shotStarts = [];
+      window.delay = () => (window.answered = new Promise((resolve) => (window.answer = resolve))) && null;
+      app.connection.ask = async (type, fields) => {
+        if (type === "analyse" && fields.shot) shotStarts.push(String(fields.startNs));
+        if (type === "analyse") await answered;
+        return ask(type, fields);
+      };
+      done(delay());
+    } }""")
+    tab.button("Measure").click()
+    tab.wait("shotStarts.length")
+    wait_for_capture(tab, next_capture(client, key))
+    tab.read("answer()")
+    tab.wait("shotStarts.length > 1")
+    assert set(tab.read("shotStarts")) == {str(kept.time_ns - 10 * MS)}
+
+    outdated = tab.page.locator("#measure tr[aria-busy=true]")
+    expect(outdated).to_have_count(0)
+    tab.read("delay()")
+    tab.field("Span").select_option(label="10 ms")
+    expect(outdated).to_have_count(4)
+    tab.read("answer()")
+    expect(outdated).to_have_count(0)
+    client.shots().delete(shot.name)

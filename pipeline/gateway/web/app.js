@@ -29,6 +29,8 @@ export class App {
   navigation = new Navigation();
   /** A and B, from the axis's zero. @type {number[] | null} */
   cursorsNs = null;
+  /** Whether the measurements are of the time between the cursors, or of the whole view. */
+  measuresBetween = false;
   /** What is under the pointer, for the status bar. */
   pointerText = "";
   directory = new Directory(this.connection, () => this.changed());

@@ -26,8 +26,9 @@ const MOST_PANES = 64;
  * @property {number[] | null} cursorsNs From the axis's zero.
  * @property {string} trigger
  * @property {Record<string, any> | null} [triggerSettings] The hub checks them. A link has none.
- * @property {Place | null} [place] Only a link has this and the next two.
+ * @property {Place | null} [place] Only a link has this and the next three.
  * @property {boolean} [showsCaptures]
+ * @property {boolean} [measuresBetween]
  * @property {string[]} [shots]
  * @typedef {Layout & Choices} Session
  * @typedef {(value: any) => boolean} Check
@@ -71,6 +72,7 @@ export function parseSession(text) {
       hasOnlyShots: field(place, "hasOnlyShots", isFlag, false),
     },
     showsCaptures: field(given, "showsCaptures", isFlag, false),
+    measuresBetween: field(given, "measuresBetween", isFlag, false),
     shots: field(given, "shots", listOf(isText, 0, MOST_SHOTS), []),
   };
 }

@@ -32,11 +32,15 @@ export class Memory {
     this.#open();
     addEventListener("hashchange", () => this.#open());
     app.onChange(() => this.#refresh());
+    // A hub that comes back without its trigger must not wipe the one that is remembered.
+    app.connection.on("closed", () => {
+      if (this.#maySave) this.#waitingTrigger = this.#triggerSettings();
+    });
   }
 
   /** It has the place in time and the shots too, and never the token. */
   link() {
-    const { navigation, overlays } = this.app;
+    const { navigation, overlays, measuresBetween } = this.app;
     const { isLive, stopNs, originNs, spanNs, capture, hasOnlyShots } = navigation.shared.timeline;
     /** @type {[number, number] | null} */
     const reach = capture && [Number(originNs - capture.startNs), Number(capture.stopNs - originNs)];
@@ -46,14 +50,14 @@ export class Memory {
       ...this.#session(),
       place,
       showsCaptures,
+      measuresBetween,
       shots: overlays.loaded.map(({ name }) => name),
     });
     return `${location.origin}${location.pathname}#view=${toLinkCode(text)}`;
   }
 
   text() {
-    const settings = this.#waitingTrigger ?? this.app.triggers.status?.settings;
-    return sessionText({ ...this.#session(), triggerSettings: settings?.signal ? settings : null });
+    return sessionText({ ...this.#session(), triggerSettings: this.#triggerSettings() });
   }
 
   /** Makes it the user's own. @param {Session | null} session Null lets the page choose. */
@@ -68,6 +72,11 @@ export class Memory {
   #session() {
     const { layout, navigation, cursorsNs, triggers } = this.app;
     return { ...layout, spanNs: navigation.shared.liveSpanNs, cursorsNs, trigger: triggers.name };
+  }
+
+  #triggerSettings() {
+    const settings = this.#waitingTrigger ?? this.app.triggers.status?.settings;
+    return settings?.signal ? settings : null;
   }
 
   #makeOwn() {
@@ -138,6 +147,7 @@ export class Memory {
       session?.trigger ?? "default",
       [],
     ];
+    app.measuresBetween = session?.measuresBetween ?? false;
     navigation.goLive();
     if (session) navigation.shared.move({ spanNs: session.spanNs });
     if (session?.place) {
@@ -149,7 +159,11 @@ export class Memory {
       navigation.shared.jump({ ...session.place, isLive: false, capture: window });
       navigation.shared.stoppedAt = navigation.shared.range;
     }
-    if (session?.showsCaptures) navigation.showCaptures();
+    if (session?.showsCaptures) {
+      navigation.showCaptures();
+      // Or the hub's last capture, which may by now be another, would take the place of the linked one.
+      navigation.isPaused = Boolean(session.place?.capture);
+    }
     this.#waitingShots = session?.shots ?? [];
     [this.#chosen, this.#chosenRevision] = [session ? "" : JSON.stringify(app.layout), -1];
     app.changed();

@@ -37,7 +37,7 @@ const TITLES = [
   "Invalid",
 ];
 
-/** @typedef {{ asked: string, frame: unknown, reply: Message }} Answer */
+/** @typedef {{ asked: string, subject: string, frame: unknown, reply: Message }} Answer */
 
 export class Readout {
   /** By a row's id. @type {Map<string, Answer>} */
@@ -58,6 +58,10 @@ export class Readout {
     );
     this.distance = el("output", { "aria-label": "Between the cursors" });
     this.isBetween = el("input", { type: "checkbox" });
+    this.isBetween.onclick = () => {
+      app.measuresBetween = this.isBetween.checked;
+      app.changed();
+    };
     const fields = this.times.map((field, number) => labelled("AB"[number], field.control));
     const between = el("label", {}, this.isBetween, "Measure between them");
     this.bar = el("div", { className: "bar" }, ...fields, this.distance, between);
@@ -85,6 +89,7 @@ export class Readout {
     if (cursorsNs && !this.#hadCursors && !this.panel.isOpen) this.panel.setOpen(true);
     this.#hadCursors = cursorsNs !== null;
     this.bar.hidden = !cursorsNs;
+    this.isBetween.checked = this.app.measuresBetween;
     if (cursorsNs) {
       for (const [at, field] of this.times.entries())
         field.show(quantityText(cursorsNs[at] / SECOND_NS, "s", 12));
@@ -94,17 +99,18 @@ export class Readout {
     }
     const titles = ["Signal", ...(cursorsNs ? CURSOR_TITLES : []), ...TITLES];
     rebuild(this.head, titles, () => titles.map((title) => el("th", {}, title)));
-    const rows = this.#rows().map(({ series, id }) => ({
-      series,
-      reply: this.#answers.get(id)?.reply ?? {},
-    }));
+    const rows = this.#rows().map(({ pane, series, id }) => {
+      const { reply = {}, subject = "" } = this.#answers.get(id) ?? {};
+      return { series, reply, isOutdated: subject !== this.#question(pane, series).subject };
+    });
     const texts = rows.map(({ series: { title, entry }, reply: { values = [], figures } }) => [
       title + (figures?.note ? " *" : ""),
       ...(cursorsNs ? cursorTexts(entry, values) : []),
       ...figureTexts(entry, figures ?? {}),
     ]);
     fillRows(this.body, texts);
-    for (const [at, { series, reply }] of rows.entries()) {
+    for (const [at, { series, reply, isOutdated }] of rows.entries()) {
+      this.body.rows[at].ariaBusy = String(isOutdated);
       this.body.rows[at].title = reply.figures?.note ?? "";
       this.body.rows[at].cells[0].style.color = colourOf(this.app, series);
     }
@@ -115,21 +121,24 @@ export class Readout {
     const rows = this.app.connection.isOpen && !document.hidden ? this.#rows() : null;
     for (const id of this.#answers.keys())
       if (rows && !rows.some((row) => row.id === id)) this.#answers.delete(id);
-    for (const { pane, series, id } of rows ?? []) await this.#ask(pane, series, id);
-    const workedMs = performance.now() - startedMs;
-    const isLive = this.app.navigation.shared.timeline.isLive;
-    setTimeout(() => this.#keepAsking(), Math.max(REST_MS, isLive ? REST_PER_WORK * workedMs : 0));
+    for (const { id } of rows ?? []) await this.#ask(id);
+    const restedMs = performance.now() + REST_PER_WORK * (performance.now() - startedMs);
+    // In steps, so that a view which stops does not wait out the rest of a live one.
+    do await new Promise((resolve) => setTimeout(resolve, REST_MS));
+    while (this.app.navigation.shared.timeline.isLive && performance.now() < restedMs);
+    this.#keepAsking();
   }
 
-  /** @param {Pane} pane @param {Series} series @param {string} id */
-  async #ask(pane, { entry, shot, shiftNs, subscription }, id) {
-    const { navigation, cursorsNs, connection, feed } = this.app;
+  /**
+   * `subject` is what the user takes a row to be about. It stays the same as a view follows the samples, or the captures.
+   * @param {Pane} pane @param {Series} series
+   */
+  #question(pane, { entry, shot, shiftNs }) {
+    const { navigation, cursorsNs, measuresBetween } = this.app;
     const navigator = navigation.of(pane);
-    if (!navigator.hasTime) return;
     const atNs = (cursorsNs ?? []).map((offsetNs) => navigator.timeline.originNs + toBig(offsetNs) + shiftNs);
     const [startNs, stopNs] = [...atNs].sort((a, b) => Number(a - b));
-    const range =
-      cursorsNs && this.isBetween.checked ? { startNs, stopNs } : shifted(navigator.range, shiftNs);
+    const range = cursorsNs && measuresBetween ? { startNs, stopNs } : shifted(navigator.range, shiftNs);
     const question = {
       signal: entry.hubKey,
       shot: shot?.name,
@@ -138,19 +147,34 @@ export class Readout {
       atNs,
       ...range,
     };
+    const { timeline } = navigator;
+    const follows = timeline.isLive || (navigation.showsCaptures && !navigation.isPaused);
+    const view = [timeline.capture === null, timeline.spanNs, timeline.stopNs - timeline.originNs];
+    const subject = follows ? [view, cursorsNs, measuresBetween, entry.scale, entry.offset] : question;
+    return { question, subject: toJson(subject) };
+  }
+
+  /** @param {string} id */
+  async #ask(id) {
+    const { navigation, connection, feed } = this.app;
+    // Afresh, since a capture that came during the rows before has moved each shot against the axis.
+    const { pane, series } = this.#rows().find((row) => row.id === id) ?? {};
+    if (!pane || !series || !navigation.of(pane).hasTime) return;
+    const { question, subject } = this.#question(pane, series);
     // A new frame of the same range means that its samples have changed.
     const [asked, frame, before] = [
       toJson(question),
-      feed.subscriptions.get(subscription)?.frame,
+      feed.subscriptions.get(series.subscription)?.frame,
       this.#answers.get(id),
     ];
-    if (before?.asked === asked && before.frame === frame) return;
+    if (before?.asked === asked && before.subject === subject && before.frame === frame) return;
     try {
-      this.#answers.set(id, { asked, frame, reply: await connection.ask("analyse", question) });
+      this.#answers.set(id, { asked, subject, frame, reply: await connection.ask("analyse", question) });
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       this.#answers.set(id, {
         asked: error.code ? "" : asked,
+        subject,
         frame,
         reply: { figures: { note: error.message } },
       });
