@@ -26,6 +26,8 @@ ACT_S = 40.0
 KILLING_SHARE = 1 / 4
 """Of a long campaign. After it only one ingest is killed, so that the other processes can show a leak."""
 FULL_DISK_S = 2.0
+FILLING_ACTS = 4
+"""Readers index the history's strips. These acts make more than it holds, so that its growth is over."""
 
 
 class Campaign:
@@ -47,6 +49,10 @@ class Campaign:
     def run(self, seconds: float) -> None:
         began_s = self._began_s = time.monotonic()
         self._round(kills_all=True, until_s=float("inf"))
+        for _ in range(FILLING_ACTS if self._is_long else 0):
+            self._auditor.begin()
+            self._inject("reconfigure over and over", partial(stream_faults.keep_reconfiguring, self._rig))
+            self._auditor.end()
         while time.monotonic() < (until_s := began_s + KILLING_SHARE * seconds):
             self._round(kills_all=True, until_s=until_s)
         while time.monotonic() < began_s + seconds:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-from cachetools import LRUCache, cached
+from cachetools import TTLCache, cached
 from numpy.typing import NDArray
 
 from pipeline.archive import batches
@@ -27,13 +27,17 @@ from pipeline.text import printable
 END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 CACHE_BYTES = 64 * 2**20
 """A slow signal has many small batches, and a view that is being dragged reads them again and again."""
+CACHE_S = 60.0
+"""Or a process that only follows the history would fill the cache with what it never reads again."""
 ENTRY_BYTES = 400
 MOST_CACHED_SAMPLES = 8192
 SCAN_BYTES = 4 * 2**20
 """Pages count as the process's memory until they are unmapped, so a scan maps its file anew this often."""
 
 _cache = cached(
-    LRUCache(CACHE_BYTES, lambda array: array.nbytes + ENTRY_BYTES), lambda *key: key, threading.Lock()
+    TTLCache(CACHE_BYTES, CACHE_S, getsizeof=lambda array: array.nbytes + ENTRY_BYTES),
+    lambda *key: key,
+    threading.Lock(),
 )
 
 
