@@ -40,6 +40,8 @@ class Receiver:
         self.stream.run(
             self.stream.now_ns + (CONNECTED_ROUND_NS if self.link.state == "connected" else ROUND_NS)
         )
+        if self.link.state != "connected":  # Or a report could count updates from a source that is absent.
+            self.link.tend()
 
     def report(self, number: int) -> SourceReport:
         stream, counters = self.stream, self.stream.counters

@@ -29,6 +29,11 @@ def test_it_keeps_the_session_alive_and_takes_its_leave(monkeypatch):
     assert peer.heard[0] == PacketType.CONNECT
 
 
+def test_a_report_that_has_signals_says_connected():
+    with Peer(FORM) as peer, listening(peer.addr, silence_s=60) as listener:
+        assert listener.until(lambda report: report.signal_count).state == "connected"
+
+
 def test_it_finds_a_producer_that_starts_late_and_one_that_comes_back():
     with Peer(None) as absent:
         port = absent.port
