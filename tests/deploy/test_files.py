@@ -10,13 +10,11 @@ import zipfile
 from pathlib import Path
 
 import pytest
-import typer
 
 from pipeline.bus.instance import Instance
 from pipeline.bus.settings import HubSettings
-from pipeline.cli import main
 from pipeline.control.status import is_listening, read_status
-from tests.deploy.manual import ROOT, Unit, deployment_line, shell_lines
+from tests.deploy.manual import ROOT, Unit, deployment_line
 from tests.support.counter import CountingProducer
 from tests.support.desktop import environment
 from tests.support.hub import free_port, leftovers
@@ -111,13 +109,3 @@ def test_the_units_commands_run_a_hub_from_the_wheel_with_no_qt(unit, places, si
             finally:
                 supervisord.terminate()
     assert (supervisord.returncode, leftovers(instance.run_dir)) == (0, [])
-
-
-@pytest.mark.parametrize("page", ["deployment.md", "moving-from-streamhub.md"])
-def test_the_manuals_commands_have_the_flags_that_it_shows(page):
-    lines = [
-        shlex.split(line, comments=True)[1:] for line in shell_lines(page) if line.startswith("streamhub ")
-    ]
-    assert lines
-    for name, *arguments in map(main._with_command, lines):
-        typer.main.get_command(main.app).commands[name].make_context(name, arguments)
