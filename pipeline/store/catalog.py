@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
@@ -80,8 +80,10 @@ class Catalog:
             for column, signal in enumerate(track.signals)
         }
 
-    def encode(self) -> bytes:
-        return bytes(msgpack.packb(astuple(self)))
+    @cached_property
+    def encoded(self) -> bytes:
+        # `astuple` copies each value, and would keep an ingest of many signals from its socket for too long.
+        return bytes(msgpack.packb(self, default=_field_values))
 
     @classmethod
     def decode(cls, encoded: bytes) -> Catalog:
@@ -91,3 +93,7 @@ class Catalog:
             for clock, elements, by_rows, signals in tracks
         )
         return cls(plans, *rest)
+
+
+def _field_values(instance: Any) -> list[Any]:
+    return [getattr(instance, name) for name in instance.__dataclass_fields__]

@@ -22,10 +22,12 @@ from pipeline.store.segment import Segment
 class Generation:
     """One process's way into a generation's metadata."""
 
-    def __init__(self, segment: Segment, slot: int, serial: int, first_chunk: int, catalog: Catalog) -> None:
+    def __init__(
+        self, segment: Segment, slot: int, serial: int, first_chunk: int, catalog: Catalog, layout: Layout
+    ) -> None:
         self.segment, self.slot, self.serial, self.catalog = segment, slot, serial, catalog
         self.origin = catalog.lent_from or serial
-        self.layout = layout = Layout(catalog)
+        self.layout = layout
         self._serials = segment.directory["serial"]
         self.metadata = segment.memory[first_chunk * CHUNK_BYTES :]
         count = len(layout.shapes)
@@ -60,7 +62,8 @@ class Generation:
         fence_from_python()
         if not serial or segment.directory[slot].serial != serial:
             return None
-        return cls(segment, slot, serial, first_chunk, Catalog.decode(encoded))
+        catalog = Catalog.decode(encoded)
+        return cls(segment, slot, serial, first_chunk, catalog, Layout(catalog))
 
     @property
     def is_listed(self) -> bool:

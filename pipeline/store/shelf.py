@@ -21,8 +21,8 @@ class NoRoomError(PipelineError):
     """Shared memory cannot take another generation now."""
 
 
-def metadata_chunks(catalog: Catalog) -> int:
-    return -(-(Layout(catalog).catalog_offset + len(catalog.encode())) // CHUNK_BYTES)
+def metadata_chunks(catalog: Catalog, layout: Layout) -> int:
+    return -(-(layout.catalog_offset + len(catalog.encoded)) // CHUNK_BYTES)
 
 
 class Shelf:
@@ -44,9 +44,9 @@ class Shelf:
         self._was_ring = np.zeros(FIRST_DATA_CHUNK, bool)
         self.announce(live_serial=0)
 
-    def prepare(self, catalog: Catalog) -> Generation:
+    def prepare(self, catalog: Catalog, layout: Layout) -> Generation:
         """An empty generation that no reader knows of until it is added."""
-        segment, encoded, count = self._segment, catalog.encode(), metadata_chunks(catalog)
+        segment, encoded, count = self._segment, catalog.encoded, metadata_chunks(catalog, layout)
         slots = np.flatnonzero(segment.directory["serial"] == 0)
         places = np.flatnonzero(np.convolve(self._vacant_chunks(), np.ones(count, int), "valid") == count)
         if not len(slots) or not len(places) or count >= FIRST_DATA_CHUNK:
@@ -59,8 +59,8 @@ class Shelf:
         metadata = slice(first_chunk, first_chunk + count)
         self._removed_s[metadata], self._was_ring[metadata] = np.inf, False
         segment.header.last_serial += 1
-        generation = Generation(segment, slot, int(segment.header.last_serial), first_chunk, catalog)
-        offset = generation.layout.catalog_offset
+        generation = Generation(segment, slot, int(segment.header.last_serial), first_chunk, catalog, layout)
+        offset = layout.catalog_offset
         generation.metadata[:offset] = 0
         generation.metadata[offset : offset + len(encoded)] = np.frombuffer(encoded, np.uint8)
         segment.directory[slot] = (0, first_chunk, count, offset, len(encoded))

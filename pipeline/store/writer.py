@@ -84,7 +84,8 @@ class StoreWriter:
     def least_bytes(self, tracks: tuple[TrackPlan, ...], config_payload: bytes) -> int:
         """The smallest allowance with which such a generation can be opened."""
         catalog = Catalog(tracks, config_payload, self._max_chunks)
-        chunks = int(Layout(catalog).shapes["least_chunks"].sum()) + metadata_chunks(catalog)
+        layout = Layout(catalog)
+        chunks = int(layout.shapes["least_chunks"].sum()) + metadata_chunks(catalog, layout)
         return chunks * CHUNK_BYTES + HEADER_BYTES
 
     def open_generation(self, tracks: tuple[TrackPlan, ...], config_payload: bytes) -> Rings:
@@ -93,8 +94,9 @@ class StoreWriter:
         self.freeze()
         catalog = Catalog(tracks, config_payload, self._max_chunks, cause, samples_before=self._sample_totals)
         self._is_stocked_up = False
-        shapes = Layout(catalog).shapes
-        least_chunks = int(shapes["least_chunks"].sum()) + metadata_chunks(catalog)
+        layout = Layout(catalog)
+        shapes = layout.shapes
+        least_chunks = int(shapes["least_chunks"].sum()) + metadata_chunks(catalog, layout)
         if (least_bytes := least_chunks * CHUNK_BYTES + HEADER_BYTES) > self.wishes.allowance_bytes:
             self.wanted_bytes = 2 * least_bytes
             raise NoRoomError(
@@ -104,7 +106,7 @@ class StoreWriter:
         self._age_frozen()
         self._make_room(least_chunks)
         self._fill_pool(int(shapes["least_chunks"].sum()))
-        self.live = self._shelf.add(self._shelf.prepare(catalog))
+        self.live = self._shelf.add(self._shelf.prepare(catalog, layout))
         self.live.owe(shapes["least_chunks"])
         # A whole update is written before the pool can be refilled, and its summaries take room too.
         cycle_bytes = sum(t.elements * np.dtype(s.stored_type).itemsize for t in tracks for s in t.signals)
@@ -196,7 +198,7 @@ class StoreWriter:
             # A series cannot make room by dropping a lent chunk, so it needs enough of its own again.
             self._fill_pool(int((lender.series["least_chunks"] - lender.series["owed_chunks"]).sum()))
             lender.owe(lender.series["least_chunks"])
-        generation = self._shelf.prepare(catalog)
+        generation = self._shelf.prepare(catalog, lender.generation.layout)
         fill_hold(generation, lender.generation, rows)
         self._shelf.add(generation)
 

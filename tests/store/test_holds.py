@@ -206,10 +206,10 @@ def test_a_hold_that_fails_half_way_is_undone(open_ramp, monkeypatch):
     ramp.configure(ramp.plan).run(10)
     prepare = Shelf.prepare
 
-    def prepare_once(shelf, catalog):
+    def prepare_once(shelf, *arguments):
         if ramp.writer.holds:
             raise NoRoomError("full")
-        return prepare(shelf, catalog)
+        return prepare(shelf, *arguments)
 
     monkeypatch.setattr(Shelf, "prepare", prepare_once)
     with pytest.raises(NoRoomError):
