@@ -30,7 +30,7 @@ class Auditor:
     def __init__(self, rig: Rig, report: Report) -> None:
         self._rig, self._report, self._hub = rig, report, rig.hub
         self._ledgers = {label: producer.ledger for label, producer in rig.producers.items()}
-        self._firsts = {label: producer.connections[0] for label, producer in rig.producers.items()}
+        self._firsts = self._sent()
         self._begun = sum(self._firsts.values())
         self._hub.shots().keep_all()
         self._hub.trigger().set(f"a:{SIGNAL}", kind="mask", mask=EVENT_SAMPLES, window_s=CAPTURE_S).arm()

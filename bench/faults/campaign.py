@@ -17,17 +17,19 @@ from pathlib import Path
 
 from bench.faults import process_faults, space_faults, stream_faults
 from bench.faults.audit import Auditor
+from bench.faults.reading import await_history
 from bench.faults.report import Report, say
 from bench.faults.rig import LABELS, Rig, wait_for
 from pipeline.bus.instance import SHARED_MEMORY_DIR
+from pipeline.store.writer import MAX_FROZEN
 
 ACT_S = 40.0
 """Between audits. The history holds several times as long."""
 KILLING_SHARE = 1 / 4
 """Of a long campaign. After it only one ingest is killed, so that the other processes can show a leak."""
 FULL_DISK_S = 2.0
-FILLING_ACTS = 4
-"""Readers index the history's strips. These acts make more than it holds, so that its growth is over."""
+FILLING_CONFIGS = 160
+"""For each source. Each starts two strips, and together they are more than the history holds."""
 
 
 class Campaign:
@@ -43,16 +45,13 @@ class Campaign:
         if is_long:
             from bench.faults.watchers import Watchers
 
+            self._fill_history()
             self._watchers = Watchers(self._rig, output, self._watching)
         self._auditor = Auditor(self._rig, report)
 
     def run(self, seconds: float) -> None:
         began_s = self._began_s = time.monotonic()
         self._round(kills_all=True, until_s=float("inf"))
-        for _ in range(FILLING_ACTS if self._is_long else 0):
-            self._auditor.begin()
-            self._inject("reconfigure over and over", partial(stream_faults.keep_reconfiguring, self._rig))
-            self._auditor.end()
         while time.monotonic() < (until_s := began_s + KILLING_SHARE * seconds):
             self._round(kills_all=True, until_s=until_s)
         while time.monotonic() < began_s + seconds:
@@ -62,6 +61,15 @@ class Campaign:
             self._watchers.take_pictures()
         self._watching.close()
         self._kill_up()
+
+    def _fill_history(self) -> None:
+        """Its readers index its strips, so their memory can be level only once it is full of them."""
+        for number in range(1, FILLING_CONFIGS + 1):
+            for label in LABELS:
+                stream_faults.reconfigure(self._rig, label)
+            self._rig.await_stream()
+            if number % (MAX_FROZEN // 2) == 0:
+                await_history(self._rig)
 
     def _round(self, *, kills_all: bool, until_s: float) -> None:
         faults = list(self._faults(kills_all=kills_all).items())

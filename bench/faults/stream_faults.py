@@ -19,7 +19,6 @@ ASKING_S = 0.8
 """An ingest that has reason to CONNECT does so within its period of 0.5 s, and one round."""
 SILENCE_S = 2.0
 """The default `Silence`, which is all that tells an ingest that its producer has forgotten it."""
-RECONFIGURINGS = 40
 STALLING_ZOOMS = 8
 """Their replies are several times what a socket's buffers hold."""
 
@@ -53,14 +52,6 @@ def reconfigure(rig: Rig, label: str) -> None:
     """It leaves a mark, and costs nothing."""
     at = rig.producers[label].reconfigure()
     rig.producers[label].ledger.excuses.append(Excuse("a new CONFIG", ("config",), at, at, 0))
-
-
-def keep_reconfiguring(rig: Rig) -> None:
-    """Each CONFIG starts two strips in the history."""
-    for _ in range(RECONFIGURINGS):
-        for label in rig.producers:
-            reconfigure(rig, label)
-        rig.await_stream()
 
 
 def relaunch(rig: Rig, label: str, away_s: float) -> None:
