@@ -56,6 +56,8 @@ class Rings:
         self._meter = retention.RateMeter(len(self.series))
         self.frozen_at_s = 0.0
         """The writer's count of seconds streamed, when this stopped being live."""
+        self.unread_until_s = -math.inf
+        """On the monotonic clock: until when readers may still lack its last samples."""
 
     @property
     def streamed_s(self) -> Floats:

@@ -36,6 +36,8 @@ FROZEN_SHARE = 1 / 8
 MAX_HELD = MAX_GENERATIONS - 2 * MAX_FROZEN
 """Generations in holds. The rest of the directory is kept for new CONFIGs."""
 RETRY_FULL_S = 5.0
+READING_S = 2.0
+"""For the recorder and the trigger to take a generation's last samples, before a full system gets them."""
 HEADER_BYTES = CHUNK_BYTES
 """The segment's first chunk, which the allowance pays for too."""
 
@@ -123,6 +125,7 @@ class StoreWriter:
             self.live.owe(0)
             self._sample_totals = self.live.sample_totals()
             self.live.frozen_at_s = self._earlier_streamed_s = self._streamed_s
+            self.live.unread_until_s = time.monotonic() + READING_S if self.live.written_bytes else -math.inf
             self.live, self.low_water_chunks = None, -1
             self._shelf.announce(live_serial=0)
 
@@ -237,7 +240,8 @@ class StoreWriter:
         self._make_room(self._pool_reserve_chunks if live else 0)
         # What is given back to a full system may never be had again.
         wanted_chunks = self.supply.spare_chunks if self._ran_out else 2 * self._pool_chunks
-        keep_chunks = min(wanted_chunks, self._room_chunks) if live or self._is_stocked_up else 0
+        is_needed = live or self._is_stocked_up or self._ran_out
+        keep_chunks = min(wanted_chunks, self._room_chunks) if is_needed else 0
         self.supply.give_back(self.supply.spare_chunks - max(keep_chunks, 0))
 
     def _size_live(self, live: Rings, wishes: Wishes) -> None:
@@ -293,5 +297,6 @@ class StoreWriter:
         for rings in self._frozen:
             frozen_bytes = sum(each.size_bytes for each in self._frozen)
             over_share = self.live is None or frozen_bytes > self.wishes.allowance_bytes * FROZEN_SHARE
-            if lacking_chunks() > 0 and over_share:
+            is_spared = self._ran_out and time.monotonic() < rings.unread_until_s
+            if lacking_chunks() > 0 and over_share and not is_spared:
                 self._shelf.remove(rings)

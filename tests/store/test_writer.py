@@ -4,7 +4,10 @@ import errno
 import os
 import subprocess
 import sys
+import time
 from dataclasses import replace
+from itertools import takewhile
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -16,7 +19,7 @@ from pipeline.store.cursor import BlockReader
 from pipeline.store.kernels.series import CHUNK_BYTES
 from pipeline.store.results import Gap
 from pipeline.store.shelf import NoRoomError
-from pipeline.store.writer import MAX_FROZEN
+from pipeline.store.writer import MAX_FROZEN, READING_S
 from tests.store.forker import ROOT
 from tests.store.rig import EVERYTHING, MIB, assert_ramp, time_of, track
 from tests.store.stories import EVENTFUL, Story
@@ -148,6 +151,21 @@ def test_full_shared_memory_gives_shorter_rings_and_a_new_config_still_starts(op
     ramp.configure(track({"v": "i4"} | {f"s{number}": "u1" for number in range(255)}))
     ramp.configure(track({"v": "i4"})).run(5_000_000)
     assert_ramp(ramp.history().read(time_of(9_500_000), EVERYTHING[1]), 9_500_000, 10_000_000)
+
+
+@pytest.mark.usefixtures("ten_mib_of_shared_memory")
+def test_a_new_config_in_full_shared_memory_waits_until_the_last_samples_can_have_been_read(open_ramp):
+    ramp = open_ramp(64 * MIB).run(5_000_000)
+    plans = (track({"v": "i4"} | {f"s{n}": "f8" for n in range(count)}) for count in range(0, 2000, 10))
+    fitting = takewhile(lambda plan: ramp.writer.least_bytes((plan,), b"") < 9.8 * MIB, plans)
+    largest = list(fitting)[-1]
+    with pytest.raises(NoRoomError, match="enlarge /dev/shm"):
+        ramp.configure(largest)
+    ramp.maintain(idle_s=1)
+    assert_ramp(ramp.history().read(time_of(4_990_000), EVERYTHING[1]), 4_990_000, 5_000_000)
+    with mock.patch("time.monotonic", return_value=time.monotonic() + READING_S):
+        ramp.configure(largest)
+    assert ramp.history().count(*EVERYTHING) == 0
 
 
 def test_a_really_full_dev_shm_is_no_bus_error():
