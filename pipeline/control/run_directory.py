@@ -124,6 +124,7 @@ class RunDirectory:
             self.launcher_record,
             self.instance.triggers_file,
             self.instance.recorder_file,
+            *self.path.glob("streamhub-*.draft"),
         ):
             path.unlink(missing_ok=True)
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import atexit
 import fcntl
+import io
 import os
 import resource
 import signal
@@ -18,7 +19,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from supervisor import events
+from supervisor import events, loggers
 from supervisor.medusa.asyncore_25 import file_dispatcher
 from supervisor.states import ProcessStates
 
@@ -51,6 +52,15 @@ class _Alarm(file_dispatcher):  # type: ignore[misc]
 
     def handle_read(self) -> None:
         self.recv(4096)
+
+
+class _LogFile(io.FileIO):
+    """Drops what a full disk will not take. An ordinary file would raise at rollover, and end supervisord."""
+
+    def write(self, data: Any, /) -> int:
+        with suppress(OSError):
+            super().write(data)
+        return len(data)
 
 
 def attach(supervisord: Any) -> object:
@@ -146,3 +156,4 @@ try:
 except PipelineError as error:
     sys.exit(f"Error: {printable(str(error))}")
 _alarm = _Alarm()
+loggers.open = _LogFile

@@ -90,3 +90,11 @@ def test_a_directory_that_others_could_have_written_to_is_refused(directory):
     directory.path.chmod(0o777)
     with pytest.raises(PipelineError, match="others can write"):
         directory.claim()
+
+
+def test_clearing_removes_a_draft_that_a_full_disk_or_a_kill_cut_short(directory):
+    os.close(directory.claim())
+    directory.state_file.with_suffix(".draft").touch()
+    (directory.path / "notes.draft").touch()
+    directory.clear()
+    assert [path.name for path in directory.path.glob("*.draft")] == ["notes.draft"]

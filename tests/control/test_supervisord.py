@@ -6,6 +6,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from pipeline.bus.instance import Instance
@@ -13,7 +14,7 @@ from pipeline.control.launcher import stop_hub
 from pipeline.control.status import is_listening, read_status
 from pipeline.errors import HubUnavailableError
 from tests.support.counter import CountingProducer
-from tests.support.hub import free_port, leftovers, refusal
+from tests.support.hub import RunningHub, free_port, leftovers, refusal
 from tests.support.waiting import wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -86,3 +87,21 @@ def test_the_programs_run_in_our_python_even_where_python3_is_another(instance, 
     )
     wait_until(lambda: (instance.run_dir / "control.sock").exists())
     wait_until(lambda: read_status(instance).warnings == [], 60)
+
+
+def test_a_disk_that_fills_as_a_log_is_due_to_roll_over_does_not_stop_the_hub(tmp_path):
+    log, rollover_bytes = tmp_path / "supervisord.log", 5 * 2**20
+    log.write_bytes(bytes(rollover_bytes - 2500))
+    hub = RunningHub(tmp_path)
+    try:
+        supervisord = psutil.Process(hub.status()["supervisord_pid"])
+        size_bytes = log.stat().st_size
+        assert rollover_bytes - 2500 < size_bytes < rollover_bytes
+        supervisord.rlimit(psutil.RLIMIT_FSIZE, (size_bytes, psutil.RLIM_INFINITY))
+        for _ in range(8):  # Each is worth three lines.
+            hub.kill("gateway")
+        assert psutil.Process(hub.pid("gateway")).parent() == supervisord
+        assert log.stat().st_size == size_bytes
+    finally:
+        hub.stop()
+    assert (tmp_path / "supervisord-errors.log").read_text() == ""
