@@ -56,6 +56,6 @@ def draw_curves(plots: list[Curves], path: Path) -> None:
             axes.plot(*zip(*points, strict=True), marker=".", label=label)
         axes.set(title=curves.title, xlabel=curves.x_label, ylabel=curves.y_label)
         axes.set_ylim(bottom=0)
-        axes.legend(fontsize=8)
+        axes.legend(fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))
         axes.grid(alpha=0.25)
     sheet.savefig(path)

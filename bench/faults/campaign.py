@@ -6,6 +6,7 @@ It runs in a mount namespace of its own: start it through `python -m bench.fault
 from __future__ import annotations
 
 import random
+import re
 import shutil
 import sys
 import time
@@ -168,8 +169,8 @@ class Campaign:
         for log in run_dir.glob("*.log*"):
             shutil.copy(log, self._output)
         for log in self._output.glob("*.log*"):
-            if "Traceback" in log.read_text(errors="replace"):
-                self._report.add_breach(f"{log} has a traceback")
+            if found := re.search(r"Traceback.*\n(?: .*\n)*(.*)", log.read_text(errors="replace")):
+                self._report.add_breach(f"{log} has a traceback: {found[1]}")
 
 
 def main(disk: Path, output: Path, seed: int, minutes: float) -> None:
