@@ -114,6 +114,7 @@ class StoreWriter:
         cycle_bytes = sum(t.elements * np.dtype(s.stored_type).itemsize for t in tracks for s in t.signals)
         self._pool_chunks = max(self._pool_chunks, FIRST_POOL_CHUNKS, 2 * cycle_bytes // CHUNK_BYTES)
         self._tidied_bytes = 0
+        self._make_room(self._pool_reserve_chunks)
         self.supply.give_back(self.supply.spare_chunks - max(self._room_chunks, 0))
         self._stock_pool()
         self.supply.collect(wait=True)
@@ -284,19 +285,28 @@ class StoreWriter:
                 rings.shed_raw(1.0)
 
     def _make_room(self, chunks: int) -> None:
-        """Take from earlier generations: raw samples first, then whole ones, the oldest first."""
+        """Take from earlier generations, the oldest first: its raw samples, and then the rest of it.
+
+        Their summaries stay while they are within FROZEN_SHARE, unless a new generation could not start.
+        """
 
         def lacking_chunks() -> int:
             room_chunks = self._room_chunks + self._shelf.resting_chunks
             # When the system has no more to give, only what is in the pool counts, whatever is allowed.
             return chunks - min(room_chunks, self.supply.spare_chunks if self._ran_out else chunks)
 
-        for rings in self._frozen:
-            if (lacking := lacking_chunks()) > 0 and rings.sheddable_chunks:
-                rings.shed_raw(min(lacking / rings.sheddable_chunks, 1.0))
-        for rings in self._frozen:
-            frozen_bytes = sum(each.size_bytes for each in self._frozen)
-            over_share = self.live is None or frozen_bytes > self.wishes.allowance_bytes * FROZEN_SHARE
+        def remove_if_lacking(rings: Rings) -> None:
             is_spared = self._ran_out and time.monotonic() < rings.unread_until_s
-            if lacking_chunks() > 0 and over_share and not is_spared:
+            if lacking_chunks() > 0 and not is_spared:
                 self._shelf.remove(rings)
+
+        for rings in self._frozen:
+            if (lacking := lacking_chunks()) <= 0:
+                return
+            if sheddable := rings.sheddable_chunks:
+                rings.shed_raw(min(lacking / sheddable, 1.0))
+            bare_bytes = sum(each.size_bytes - each.sheddable_chunks * CHUNK_BYTES for each in self._frozen)
+            if lacking >= sheddable and bare_bytes > self.wishes.allowance_bytes * FROZEN_SHARE:
+                remove_if_lacking(rings)
+        for rings in () if self.live else self._frozen:
+            remove_if_lacking(rings)

@@ -122,6 +122,17 @@ def test_a_flood_of_configs_keeps_the_newest(open_ramp):
     assert_ramp(ramp.history().read(time_of(70), EVERYTHING[1]), 70, ramp.count)
 
 
+def test_many_old_generations_give_way_before_the_raw_samples_of_a_recent_one(open_ramp):
+    ramp = open_ramp(12 * MIB)
+    for _ in range(MAX_FROZEN):
+        ramp.configure(ramp.plan).run(1000)
+    first = ramp.count
+    for _ in range(2):
+        ramp.configure(ramp.plan).run(500_000)
+    assert len(ramp.reader.generations()) < MAX_FROZEN
+    assert_ramp(ramp.history().read(time_of(first), EVERYTHING[1]), first, ramp.count)
+
+
 def test_signals_that_cannot_fit_are_refused_with_both_sizes(open_rig):
     rig, plan = open_rig(2 * MIB), track({f"s{number}": "f8" for number in range(256)})
     with pytest.raises(NoRoomError, match=r"at least [0-9.]+ MiB of rings.*allowed 2.0 MiB"):
