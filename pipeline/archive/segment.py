@@ -91,7 +91,7 @@ class Segment:
         self._lock = threading.Lock()
         self._batches: list[Batch] = []
         self._whole_bytes = self._seen_bytes = 0
-        self._is_scanned = self._is_sealed = False
+        self._is_scanned = self._is_sealed = self._is_in_use = False
         self.has_hole = False
         """Whether it has samples that stop short of its seal, as a power cut can leave them."""
 
@@ -108,9 +108,17 @@ class Segment:
         with self._lock:
             self._is_scanned = False
 
+    def drop_unused_index(self) -> None:
+        """If nobody has asked for its batches since the last call. They can be found again."""
+        with self._lock:
+            if self._is_sealed and not (self._is_in_use or self.has_hole):
+                self._batches, self._whole_bytes, self._is_scanned = [], 0, False
+            self._is_in_use = False
+
     def batches(self) -> list[Batch]:
         """Those that are whole. The list only ever grows. Raises GoneError once, on finding a hole."""
         with self._lock:
+            self._is_in_use = True
             if not self._is_scanned:
                 self._scan()
                 self._is_scanned, had_hole = True, self.has_hole

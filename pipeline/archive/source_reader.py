@@ -18,6 +18,8 @@ from pipeline.store.view import GoneError
 
 FRESH_S, ROUGH_S = 0.25, 2.0
 """How old a listing may be. What each live frame asks for needs only a rough one."""
+INDEX_S = 30.0
+"""A process that follows the history for months would otherwise remember where every batch in it is."""
 MAX_ATTEMPTS = 5
 FIRST_FOREIGN_ORIGIN = -(2**40)
 
@@ -41,6 +43,7 @@ class SourceReader:
         self._origins: dict[tuple[str, int], int] = {}
         self._listing = _Listing()
         self._listed_s: float | None = None
+        self._swept_s = time.monotonic()
 
     def strips(self) -> list[Strip]:
         """Oldest first."""
@@ -72,7 +75,11 @@ class SourceReader:
         with self._lock:
             if (listed_s := self._listed_s) is None or time.monotonic() - listed_s > most_age_s:
                 self._listing = self._read()
-                self._listed_s = time.monotonic()
+                self._listed_s = now_s = time.monotonic()
+                if now_s - self._swept_s >= INDEX_S:
+                    self._swept_s = now_s
+                    for strip in self._strips.values():
+                        strip.drop_unused_indexes()
             return self._listing
 
     def _read(self) -> _Listing:

@@ -57,6 +57,10 @@ class Strip:
     def segments(self, level: int) -> list[Segment]:
         return [segment for name, segment in self._segments.items() if name.level == level]
 
+    def drop_unused_indexes(self) -> None:
+        for segment in self._segments.values():
+            segment.drop_unused_index()
+
     def _load_end(self) -> StripEnd | None:
         try:
             return load(self.directory / END_FILE, StripEnd)
