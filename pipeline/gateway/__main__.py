@@ -8,6 +8,7 @@ import threading
 import time
 from functools import partial
 
+from pipeline.bus.heap import keep_heap_trimmed
 from pipeline.bus.runner import run_process
 from pipeline.client.local import LocalHub
 from pipeline.errors import HubUnavailableError
@@ -36,6 +37,7 @@ def main() -> None:
     load_kernels()  # Before signals are caught, so that a stop need not wait for a compiler.
     gc.freeze()  # A full collection of numba's objects would hold up every client.
     sys.setswitchinterval(SWITCH_INTERVAL_S)
+    keep_heap_trimmed()
     run_process("gateway", partial(_serve, arguments.run_dir, arguments.bind, arguments.port))
 
 

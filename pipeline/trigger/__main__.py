@@ -3,6 +3,7 @@
 import argparse
 from functools import partial
 
+from pipeline.bus.heap import keep_heap_trimmed
 from pipeline.bus.instance import Instance
 from pipeline.bus.runner import run_process
 from pipeline.store.compiled import are_compiled
@@ -18,6 +19,7 @@ def preload() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m pipeline.trigger", description=__doc__)
     parser.add_argument("--run-dir", required=True)
+    keep_heap_trimmed()
     run_process("trigger", partial(serve, Instance(parser.parse_args().run_dir)))
 
 

@@ -13,6 +13,7 @@ from PyQt6.QtCore import QMessageLogContext, QTimer, QtMsgType, qInstallMessageH
 from PyQt6.QtGui import QOpenGLContext
 from PyQt6.QtWidgets import QApplication
 
+from pipeline.bus.heap import keep_heap_trimmed
 from pipeline.client.viewing import ViewingHub
 from pipeline.errors import PipelineError
 from pipeline.text import printable
@@ -46,6 +47,7 @@ def run(
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         # From the event loop, since the handler may have interrupted a frame.
         signal.signal(number, lambda *_: QTimer.singleShot(0, application.closeAllWindows))
+    keep_heap_trimmed()
     window.show()
     application.exec()
     if window.save_fault:
