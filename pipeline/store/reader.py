@@ -60,7 +60,8 @@ class StoreReader:
                 return self._listing
             fence_from_python()
             known = {each.slot: each for each in self._listing.generations if each.is_listed}
-            slots = segment.directory["serial"].nonzero()[0].tolist()
+            # A copy, since numpy counts before it lists, and the writer may act in between.
+            slots = segment.directory["serial"].copy().nonzero()[0].tolist()
             found = (known.get(slot) or Generation.listed_at(segment, slot) for slot in slots)
             generations = tuple(sorted(filter(None, found), key=lambda each: each.serial))
             element_counts = {

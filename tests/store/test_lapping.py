@@ -1,5 +1,7 @@
 """A reader that the writer overtakes never returns torn data."""
 
+import subprocess
+import sys
 from collections import Counter
 from contextlib import closing
 
@@ -97,3 +99,31 @@ def test_stamps_that_turn_over_between_two_steps_of_a_query(open_rig):
     rig.rings.commit()
     place = view.locate(*EVERYTHING, 10_240)
     assert (place.first, place.end, place.raw_first) == (0, 10_240, 10_240)
+
+
+def test_generations_that_come_and_go_while_the_directory_is_read(open_ramp):
+    script = """
+import mmap, os, sys
+from pipeline.store.segment import DIRECTORY, Segment
+segment = Segment(mmap.mmap(os.open(f"{DIRECTORY}/{sys.argv[1]}", os.O_RDWR), 0))
+serials = segment.directory["serial"].data
+serial = serials[0]
+while True:
+    serials[0] = serial - serials[0]
+    segment.revision[0] += 1
+"""
+    ramp = open_ramp().run(1)
+    ramp.configure(ramp.plan).run(1)
+    listings = Counter()
+
+    def has_often_seen_both():
+        for _ in range(200):
+            listings[tuple(each.serial for each in ramp.reader.generations())] += 1
+        return listings[(2,)] > 3000 and listings[(1, 2)] > 1000
+
+    with subprocess.Popen([sys.executable, "-c", script, ramp.name]) as flicker:
+        try:
+            wait_until(has_often_seen_both, 60, poll_s=0.001)
+        finally:
+            flicker.kill()
+    assert listings.keys() == {(2,), (1, 2)}
