@@ -29,6 +29,7 @@ MOST_WAITING_ROWS, MOST_WAITING_BYTES = 4096, 2**20
 class _LevelWriter:
     def __init__(self, directory: Path, level: int, schema: pa.Schema, serial: int) -> None:
         self.schema, self.serial, self._directory, self._level = schema, serial, directory, level
+        self._raw: Any = None
         self._file: Any = None
         self._stream: Any = None
         self._batches = 0
@@ -40,7 +41,8 @@ class _LevelWriter:
     def write(self, batch: pa.RecordBatch, first_index: int, first_ns: int, segment_bytes: int) -> None:
         if self._stream is None:
             path = self._directory / str(SegmentName(self._level, self.serial, first_index, first_ns))
-            self._file = pa.BufferedOutputStream(pa.OSFile(bytes(path), "wb"), BUFFER_BYTES)
+            self._raw = pa.OSFile(bytes(path), "wb")
+            self._file = pa.BufferedOutputStream(self._raw, BUFFER_BYTES)
             self._stream, self._batches = pa.ipc.new_stream(self._file, self.schema), 0
             self.serial += 1
         self._stream.write_batch(batch)
@@ -55,7 +57,11 @@ class _LevelWriter:
         self._close_file()
 
     def abandon(self) -> None:
-        with suppress(OSError):
+        """Arrow would flush its whole buffer again, and after a short write those bytes pass for samples."""
+        if self._file is not None:
+            with suppress(OSError):
+                self._raw.close()
+        with suppress(OSError, pa.ArrowInvalid):
             self._close_file()
 
     def _close_file(self) -> None:

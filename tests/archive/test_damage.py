@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 
 import numpy as np
 import pytest
@@ -180,3 +181,26 @@ def test_a_star_import_leaves_the_built_in_open_alone():
     exec("from pipeline import *", names)
     assert "connect" in names
     assert "open" not in names
+
+
+@pytest.mark.parametrize("lacking_bytes", [4, 480, 8500])
+def test_room_that_comes_just_after_a_short_write_adds_no_false_samples(open_ramp, disk_of, lacking_bytes):
+    ramp, sizes_bytes = open_ramp(), []
+    disk = disk_of(ramp)
+    for _ in range(2):
+        ramp.run(BATCH)
+        (segment,) = disk.catch_up().segments(SAMPLES)
+        sizes_bytes.append(segment.stat().st_size)
+    ramp.run(BATCH)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(
+        resource.RLIMIT_FSIZE, (2 * sizes_bytes[1] - sizes_bytes[0] - lacking_bytes, limits[1])
+    )
+    try:
+        with pytest.raises(OSError, match="too large"):
+            disk.catch_up()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    disk.crash()
+    assert_ramp(disk.history().read(*EVERYTHING), 0, 2 * BATCH)
+    assert_ramp(disk.catch_up().history().read(*EVERYTHING), 0, 3 * BATCH)
