@@ -12,7 +12,7 @@ import numpy as np
 from bench.faults.checker import Stored, check, check_agreement, check_capture
 from bench.faults.ledger import STEP_NS
 from bench.faults.producer import SIGNAL
-from bench.faults.reading import await_history, read_archive, read_live, stored_of
+from bench.faults.reading import await_history, expired_as_overrun, read_archive, read_live, stored_of
 from bench.faults.report import Report
 from bench.faults.rig import LABELS, WINDOW_S, Rig, StuckError, wait_for
 from pipeline.bus.recorder import ShotInfo
@@ -138,6 +138,8 @@ class Auditor:
         name, info = f"shot {shot.name}", shot.capture
         for label, ledger in self._ledgers.items():
             stored = read_archive(Path(shot.path), ledger, 0)
+            if self._rig.ids[label] in info.summaries_only:
+                stored = expired_as_overrun(stored)
             self._check_capture(name, label, stored, info, has_notes=bool(shot.notes))
             if label == "a":
                 self._check_event(name, stored, info)

@@ -90,7 +90,9 @@ def _check_samples(ledger: Ledger, stored: Stored) -> Iterator[str]:
         "altered or shifted: not at its time": is_mistimed,
     }.items():
         if is_wrong.any():
-            yield f"{what}: {is_wrong.sum()} samples, from {values[is_wrong.argmax()]} on"
+            at = int(is_wrong.argmax())
+            before = values[max(at - 2, 0) : at].tolist()
+            yield f"{what}: {is_wrong.sum()} samples, from {values[at]} on, which follows {before}"
 
 
 def _check_seams(ledger: Ledger, stored: Stored) -> Iterator[str]:

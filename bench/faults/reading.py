@@ -24,10 +24,14 @@ def stored_of(trace: Trace) -> Stored:
 
 
 def read_live(rig: Rig, label: str, first: int = 0) -> Stored:
-    """What a lapped recorder missed is `expired` here, for as long as the rings have its summaries."""
-    live = stored_of(rig.hub.read(f"{label}:{SIGNAL}", rig.producers[label].ledger.due_ns(first) - MARGIN_NS))
-    gaps = (replace(gap, cause="overrun") if gap.cause == "expired" else gap for gap in live.gaps)
-    return replace(live, gaps=tuple(gaps))
+    start_ns = rig.producers[label].ledger.due_ns(first) - MARGIN_NS
+    return expired_as_overrun(stored_of(rig.hub.read(f"{label}:{SIGNAL}", start_ns)))
+
+
+def expired_as_overrun(stored: Stored) -> Stored:
+    """What a lapped recorder missed is `expired` wherever its summaries are left: in the rings, or a shot."""
+    gaps = (replace(gap, cause="overrun") if gap.cause == "expired" else gap for gap in stored.gaps)
+    return replace(stored, gaps=tuple(gaps))
 
 
 def read_archive(path: Path, ledger: Ledger, first: int) -> Stored:
