@@ -42,6 +42,7 @@ class Page(ExitStack):
         (self._driver,) = set(psutil.Process().children()) - known
         browser = self.enter_context(playwright.chromium.launch(executable_path=path, args=_OFFLINE))
         self.tab = browser.new_page(viewport=self._viewport)
+        self.devtools = self.tab.context.new_cdp_session(self.tab)
         self.tab.on("pageerror", lambda error: self._errors.append(f"the page: {error}"))
         self.tab.add_init_script(_COUNT_BYTES)
         self.tab.goto(f"http://127.0.0.1:{self._port}/", timeout=0)
@@ -49,6 +50,10 @@ class Page(ExitStack):
 
     def processes(self) -> list[psutil.Process]:
         return self._driver.children(recursive=True)
+
+    def collect_garbage(self) -> None:
+        """Left alone, Chromium enlarges its room for garbage in a step, which would look like a leak."""
+        self.devtools.send("HeapProfiler.collectGarbage")
 
     def read(self, expression: str) -> Any:
         """JavaScript, in which `app` and `grid` are the page's."""

@@ -6,8 +6,6 @@ import sys
 import time
 from collections.abc import Iterator
 
-from playwright.sync_api import CDPSession
-
 from bench.browser import Page
 from bench.crowd import Crowd
 from bench.hub import running_hub, wait_for
@@ -23,11 +21,10 @@ def run(minutes: float = 10) -> Iterator[Result]:
         wait_for(page.drawn_until_ns)
         hub.trigger().set(f"{hub.sources()[0].id}:Probe", window_s=0.5, mode="single")
         page.tab.keyboard.press("c")
-        devtools = page.tab.context.new_cdp_session(page.tab)
         readings = []
         for _ in range(max(round(minutes * 60 / LAP_S), 4)):
             _use_for_a_lap(page)
-            readings.append(_reading(page, devtools))
+            readings.append(_reading(page))
         if errors := page.take_errors():
             raise SystemExit(errors[0])
     settled = readings[len(readings) // 5 :]
@@ -50,9 +47,9 @@ def _use_for_a_lap(page: Page) -> None:
     wait_for(lambda: page.drawn_until_ns() > seen_ns)
 
 
-def _reading(page: Page, devtools: CDPSession) -> dict[tuple[str, str], float]:
-    devtools.send("HeapProfiler.collectGarbage")
-    heap, dom = devtools.send("Runtime.getHeapUsage"), devtools.send("Memory.getDOMCounters")
+def _reading(page: Page) -> dict[tuple[str, str], float]:
+    page.collect_garbage()
+    heap, dom = page.devtools.send("Runtime.getHeapUsage"), page.devtools.send("Memory.getDOMCounters")
     sizes = [process.memory_info() for process in page.processes()]
     return {
         ("heap and buffers", "MB"): (heap["usedSize"] + heap["backingStorageSize"]) / 1e6,

@@ -53,6 +53,7 @@ class Watchers:
         """That both are still there, and that the page draws new samples."""
         seen_ns = self._page.drawn_until_ns()
         wait_for("the page to draw new samples", lambda: self._page.drawn_until_ns() not in (0, seen_ns))
+        self._page.collect_garbage()
         return self._page.take_errors() + ["the viewer has ended"] * (self._viewer.poll() is not None)
 
     def take_pictures(self) -> None:
