@@ -57,7 +57,8 @@ class StripView(View):
     def locate(self, start_ns: int, stop_ns: int, end: int) -> Place | None:
         (first, first_ns), (found_end, last_ns) = self._start_of(start_ns), self._end_of(stop_ns)
         end = min(found_end, end, self.end)
-        return Place(first, end, first_ns, last_ns, self.raw_first) if first < end else None
+        raw_first = max(self.raw_first, end) if self.raw.first_ns > stop_ns else self.raw_first
+        return Place(first, end, first_ns, last_ns, raw_first) if first < end else None
 
     def whole(self) -> Place:
         """As `locate` of all time, but from the names of the segments alone."""

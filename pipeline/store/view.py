@@ -28,7 +28,7 @@ class Place(NamedTuple):
     first_ns: int
     last_ns: int
     raw_first: int
-    """The oldest sample of the whole track that is still held raw."""
+    """The oldest sample of the whole track that is still held raw, or `end` if only a summary reaches it."""
 
 
 class Columns(NamedTuple):

@@ -10,6 +10,7 @@ from pipeline.errors import PipelineError
 from pipeline.store import history as history_module
 from pipeline.store import segment
 from pipeline.store.kernels.cells import TYPES
+from pipeline.store.kernels.track import BUCKET_SAMPLES
 from pipeline.store.results import Gap
 from tests.store.rig import EVERYTHING, MIB, START_NS, assert_ramp, time_of, track
 from tests.store.stories import EVENTFUL, STEADY, Story
@@ -158,3 +159,19 @@ def test_more_raw_samples_than_fit_in_memory_are_refused(open_ramp, disk_of, mon
         history.read(*EVERYTHING)
     assert_ramp(history.read(time_of(10), time_of(1009)), 10, 1010)
     assert history.measure(*EVERYTHING).count == 5000
+
+
+def test_a_summary_that_reaches_the_first_raw_sample_brings_no_sample_from_beyond_a_cut(open_ramp, disk_of):
+    ramp = open_ramp()
+    disk = disk_of(ramp, segment_bytes=2**15)
+    for number in range(40):
+        ramp.run(2500)
+        disk.catch_up(number / 4)
+    for path in disk.close().segments(SAMPLES)[:3]:
+        path.unlink()
+    first = int(disk.history().read(*EVERYTHING).values[0])
+    assert first % BUCKET_SAMPLES > 10
+    assert len(disk.history().read(0, time_of(first - 10))) == 0
+    ramp.writer.lend("capture", time_of(first - 10), time_of(first + 5000), 64 * MIB)
+    ramp.rings.shed_raw(1.0)
+    assert_ramp(disk.history(with_rings=True).read(*EVERYTHING), first - 10, ramp.count)

@@ -110,6 +110,8 @@ def locate(track: Track, start_ns: int, stop_ns: int) -> tuple[int, int, int, in
     raw_first = raw_start(track)
     first, first_ns = _start_of(track, raw_first, start_ns)
     end, last_ns = _end_of(track, raw_first, stop_ns)
+    if raw_first < end and time_of(track, raw_first) > stop_ns:
+        raw_first = end
     return max(first, 0), end, first_ns, last_ns, raw_first
 
 
