@@ -45,8 +45,12 @@ class _LevelWriter:
             self._file = pa.BufferedOutputStream(self._raw, BUFFER_BYTES)
             self._stream, self._batches = pa.ipc.new_stream(self._file, self.schema), 0
             self.serial += 1
-        self._stream.write_batch(batch)
-        self._file.flush()
+        try:
+            self._stream.write_batch(batch)
+            self._file.flush()
+        except OSError:
+            self.abandon()  # At once, since even dropping the file would flush it.
+            raise
         self._batches += 1
         if self._file.tell() >= segment_bytes or self._batches == MOST_SEGMENT_BATCHES:
             self.seal()

@@ -296,7 +296,8 @@ class StoreWriter:
             return chunks - min(room_chunks, self.supply.spare_chunks if self._ran_out else chunks)
 
         def remove_if_lacking(rings: Rings) -> None:
-            is_spared = self._ran_out and time.monotonic() < rings.unread_until_s
+            is_allowed = self._room_chunks + self._shelf.resting_chunks >= chunks
+            is_spared = is_allowed and time.monotonic() < rings.unread_until_s
             if lacking_chunks() > 0 and not is_spared:
                 self._shelf.remove(rings)
 

@@ -15,9 +15,9 @@ class Disk:
         path.mkdir(exist_ok=True)
         save_manifest(path, Manifest(kind="recording", created_ns=0))
         self.reader = SourceReader(source_directory(path, SOURCE.id), store_id)
-        self.copier = self._copier()
+        self.copier = self.new_copier()
 
-    def _copier(self):
+    def new_copier(self):
         return Copier(self.path, SOURCE, self._rig.reader, self._store_id, **self._options)
 
     def catch_up(self, now_s=0.0):
@@ -35,7 +35,7 @@ class Disk:
     def crash(self):
         """The recorder is killed, and a successor takes over."""
         self.copier.abandon()
-        self.copier = self._copier()
+        self.copier = self.new_copier()
 
     def history(self, name="v", element=None, *, with_rings=False):
         self.reader.forget()

@@ -1,5 +1,6 @@
 """Archives that were cut, edited or never finished, as `pipeline.open` finds them."""
 
+import gc
 import json
 import os
 import resource
@@ -201,6 +202,8 @@ def test_room_that_comes_just_after_a_short_write_adds_no_false_samples(open_ram
             disk.catch_up()
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    disk.crash()
+    disk.copier = None  # As when the recorder stops.
+    gc.collect()
     assert_ramp(disk.history().read(*EVERYTHING), 0, 2 * BATCH)
+    disk.copier = disk.new_copier()
     assert_ramp(disk.catch_up().history().read(*EVERYTHING), 0, 3 * BATCH)

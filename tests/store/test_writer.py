@@ -17,11 +17,12 @@ from pipeline.store import segment
 from pipeline.store.chunks import ChunkSupply
 from pipeline.store.cursor import BlockReader
 from pipeline.store.kernels.series import CHUNK_BYTES
+from pipeline.store.kernels.track import BUCKET_SAMPLES
 from pipeline.store.results import Gap
 from pipeline.store.shelf import NoRoomError
 from pipeline.store.writer import MAX_FROZEN, READING_S
 from tests.store.forker import ROOT
-from tests.store.rig import EVERYTHING, MIB, assert_ramp, time_of, track
+from tests.store.rig import EVERYTHING, MIB, STEP_NS, assert_ramp, time_of, track
 from tests.store.stories import EVENTFUL, Story
 from tests.support.hub import namespace
 
@@ -177,6 +178,23 @@ def test_a_new_config_in_full_shared_memory_waits_until_the_last_samples_can_hav
     with mock.patch("time.monotonic", return_value=time.monotonic() + READING_S):
         ramp.configure(largest)
     assert ramp.history().count(*EVERYTHING) == 0
+
+
+def test_sparing_the_last_samples_never_exceeds_the_allowance(open_ramp):
+    ramp = open_ramp(4 * MIB).run(5000)
+    ramp.writer.supply.ran_out_s = time.monotonic()
+    for _ in range(30):
+        ramp.configure(ramp.plan).run(5000)
+        assert ramp.writer.supply.backed_chunks * CHUNK_BYTES <= 4 * MIB
+
+
+def test_a_range_that_ends_just_before_the_first_raw_sample_has_none(open_ramp):
+    ramp = open_ramp().run(100)
+    ramp.write(np.arange(100, 30_100), offsets_ns=np.arange(30_000) * STEP_NS + np.arange(30_000) % 2 * 400)
+    ramp.rings.shed_raw(1.0)
+    held = ramp.history().read(*EVERYTHING)
+    assert held.values[0] % BUCKET_SAMPLES > 10
+    assert [len(ramp.history().read(0, held.time_ns[0] - ns)) for ns in (10 * STEP_NS, 1, 0)] == [0, 0, 1]
 
 
 def test_a_really_full_dev_shm_is_no_bus_error():
