@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.faults.checker import Stored, check, check_agreement, check_capture
+from bench.faults.checker import Stored, check, check_agreement, check_capture, check_samples
 from bench.faults.ledger import STEP_NS
 from bench.faults.producer import SIGNAL
 from bench.faults.reading import await_history, expired_as_overrun, read_archive, read_live, stored_of
@@ -31,6 +31,7 @@ class Auditor:
         self._rig, self._report, self._hub = rig, report, rig.hub
         self._ledgers = {label: producer.ledger for label, producer in rig.producers.items()}
         self._firsts = self._sent()
+        self._unowed_from = dict(self._firsts)
         self._begun = sum(self._firsts.values())
         self._hub.shots().keep_all()
         self._hub.trigger().set(f"a:{SIGNAL}", kind="mask", mask=EVENT_SAMPLES, window_s=CAPTURE_S).arm()
@@ -57,6 +58,7 @@ class Auditor:
 
     def check_rings(self) -> None:
         """While the disk is full. The history gives way to other files, so it is owed only what follows."""
+        self._unowed_from = dict(self._firsts)
         for label, end in self._sent().items():
             first = max(self._firsts[label], end - WINDOW_SAMPLES)
             wait_for("the rings", lambda: self._rig.newest(label) >= end)  # noqa: B023
@@ -73,6 +75,9 @@ class Auditor:
         self._rig.await_stream()
         self._end(self._sent())
         self._check_recording(None)
+        for label, ledger in self._ledgers.items():  # What it did write meanwhile must be right all the same.
+            stored = read_archive(self._rig.data_dir / "history", ledger, self._unowed_from[label])
+            self._note(f"the history of {label}, at a full disk", list(check_samples(ledger, stored)))
 
     def _end(self, ends: dict[str, int]) -> None:
         await_history(self._rig)

@@ -46,7 +46,7 @@ def check(ledger: Ledger, stored: Stored, first: int, end: int) -> list[str]:
     stored = stored.within(first, end)
     if not len(values := stored.values):
         return [f"lost: all of samples {first} to {end}"]
-    if breaches := list(_check_samples(ledger, stored)):
+    if breaches := list(check_samples(ledger, stored)):
         return breaches  # Holes cannot be told among wrong values.
     ends = (first, int(values[0])), (int(values[-1]) + 1, end)
     breaches = [f"lost: samples {low} to {high}, at an end" for low, high in ends if low < high]
@@ -77,7 +77,7 @@ def check_agreement(copy: Stored, original: Stored) -> list[str]:
     return [f"shifted: {len(moved)} samples from {moved[0]} on differ from the history"] if len(moved) else []
 
 
-def _check_samples(ledger: Ledger, stored: Stored) -> Iterator[str]:
+def check_samples(ledger: Ledger, stored: Stored) -> Iterator[str]:
     values = stored.values
     is_mistimed = np.abs(stored.wall_ns - ledger.origin_ns - values * STEP_NS - ledger.latest_ns // 2) > (
         ledger.latest_ns // 2 + PLACING_NS
