@@ -30,6 +30,7 @@ from pipeline.gateway.counters import Count, RefusalError, count_of
 from pipeline.gateway.recorder_line import AWAY as RECORDER_AWAY
 from pipeline.gateway.server_paths import as_told
 from pipeline.gateway.session import serve_client
+from pipeline.gateway.sweeper import Sweeper
 from pipeline.gateway.threads import run_in
 
 log = logging.getLogger(__name__)
@@ -99,6 +100,7 @@ class Router:
         self._threads = threads
         self._registry = metrics.make_registry(gateway)
         self._seated: dict[ServerConnection, Permit] = {}
+        self._sweeper = Sweeper()
         self._routes: dict[str, Callable[[_Exchange], Awaitable[None]]] = {
             "/api/zoom": self._zoom,
             "/healthz": self._health,
@@ -129,7 +131,10 @@ class Router:
 
     async def serve_websocket(self, connection: ServerConnection) -> None:
         assert isinstance(connection, PacedConnection)
-        await serve_client(self._gateway, connection, self._seated[connection])
+        try:
+            await serve_client(self._gateway, connection, self._seated[connection])
+        finally:
+            self._sweeper.sweep_soon()
 
     async def _route(self, exchange: _Exchange, path: str, headers: Headers) -> None:
         try:

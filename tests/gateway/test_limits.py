@@ -91,6 +91,23 @@ def test_unread_replies_are_bounded_and_leave_room_for_small_ones(hub, client, k
     wait_until(lambda: client.zoom(key, n=60_000)["type"] == "zoom")
 
 
+def test_the_replies_of_clients_that_broke_off_do_not_stay_in_memory(hub, client, key):
+    gateway = psutil.Process(hub.pid("gateway"))
+
+    def private_bytes():
+        memory = gateway.memory_info()
+        return memory.rss - memory.shared
+
+    with ExitStack() as stack:
+        for _ in range(FULL_REPLIES_HELD):
+            slow = stack.enter_context(SlowClient(hub.port))
+            ask_for_everything(slow, key)
+            slow.read_bytes(100_000)
+        busy_bytes = private_bytes()
+    least_reply_bytes = 30 * SAMPLES
+    wait_until(lambda: private_bytes() < busy_bytes - FULL_REPLIES_HELD * least_reply_bytes, 30)
+
+
 def test_f15_a_client_that_stops_reading_resumes_at_the_present_and_harms_nobody(hub, client):
     """The pushes are large, so that seconds stand for the minutes of an ordinary stream."""
     names = [f"Wave{number}" for number in range(16)]
