@@ -91,8 +91,9 @@ class Campaign:
     def _faults(self, *, kills_all: bool) -> dict[str, Callable[[], None]]:
         """One of each kind. The other source is the witness that a fault goes no further than its own."""
         rig, dice = self._rig, self._dice
+        # The ingest that lives on must have met each fault before its memory is read.
         label, seconds = (
-            partial(dice.choice, LABELS),
+            partial(dice.choice, LABELS if kills_all or self._is_settled else LABELS[:1]),
             partial(dice.uniform, 0.5, 2.0 if self._is_long else 1.0),
         )
         faults = {
