@@ -3,7 +3,9 @@
 import os
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+
+from tests.support.waiting import wait_until
 
 
 @contextmanager
@@ -35,4 +37,10 @@ def xdotool(display: str, *arguments: object) -> str:
 def find_window(display: str, pid: int, title: str) -> str:
     """Waits until that process shows a window with this in its title."""
     search = ("search", "--sync", "--all", "--onlyvisible", "--pid", pid, "--name", title)
-    return xdotool(display, *search).split()[0]
+
+    def find() -> str | None:
+        with suppress(subprocess.CalledProcessError):  # It gives up if any window closes during its search.
+            return xdotool(display, *search).split()[0]
+        return None
+
+    return wait_until(find, 60)

@@ -119,8 +119,9 @@ def test_the_window_outlives_its_hub_and_finds_the_next(start_hub, stack, open_s
     assert screen.ink().any()
     second = start_hub(run_dir=first.run_dir, port=port)
     stack.enter_context(streaming(attach(stack, second, BENCH, "after")))
-    screen.wait(lambda: screen.status.health.text.startswith("1 source") and screen.pane().shown[0].entry)
-    screen.wait(lambda: screen.pane().shown[0].entry.key == "after:Sine" and screen.timeline.is_live)
+    screen.wait(lambda: screen.status.health.text.startswith("1 source"))
+    screen.wait(lambda: (entry := screen.pane().shown[0].entry) and entry.key == "after:Sine")
+    screen.wait(lambda: screen.timeline.is_live)
     stop_ns = screen.timeline.stop_ns
     screen.wait(lambda: screen.timeline.stop_ns > stop_ns + 100 * MS_NS and screen.ink().any())
 
