@@ -87,6 +87,7 @@ class Copier:
         self._locate = locate or self._in_range
         self._writers: dict[Lane, StripWriter] = {}
         self._cursors: dict[Lane, _Cursor] = {}
+        self._departed: set[tuple[str, int]] = set()
         self._newest: dict[tuple[str, str], tuple[int, _Cursor]] = {}
         """By store and signal: its samples in earlier generations, and its newest cursor."""
         for strip in SourceReader(self._directory).strips():
@@ -128,7 +129,16 @@ class Copier:
         is_hidden = overlaid_ns is not None and overlaid_ns >= self.start_ns
         return None if is_hidden else span.locate(self.start_ns, self.stop_ns)
 
+    def _forget_departed(self) -> None:
+        """A history's copier lives for months. It takes two looks, since one may race with a new hold."""
+        departed = {lane[:2] for lane in self._cursors} - self._offers.in_rings()
+        if gone := departed & self._departed:
+            self._cursors = {lane: cursor for lane, cursor in self._cursors.items() if lane[:2] not in gone}
+        self._departed = departed
+
     def _advance(self) -> bool:
+        if not self._offers.past:
+            self._forget_departed()
         done = {lane: cursor.end for lane, cursor in self._cursors.items()}
         generations = self._offers.generations(self._locate, (self.start_ns, self.stop_ns), done)
         is_behind = len(generations) > 1

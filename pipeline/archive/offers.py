@@ -67,6 +67,10 @@ class Offers:
             (lane.generation for lane in begun if lane.store == self._store_id), default=0
         )
 
+    def in_rings(self) -> set[tuple[str, int]]:
+        """The store and generation of each lane that the rings or their holds have."""
+        return {(self._store_id, each.origin) for each in self._store.generations()}
+
     def generations(
         self, locate: Locate, range_ns: tuple[int, int], done: Mapping[Lane, int]
     ) -> list[dict[Lane, list[Offer]]]:

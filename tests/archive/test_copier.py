@@ -58,6 +58,17 @@ def test_generations_that_went_unseen_are_counted_and_marked(open_rig, disk_of, 
     assert oldest > 150
 
 
+def test_a_copier_forgets_the_generations_that_have_left_the_rings_and_repeats_nothing(open_rig, disk_of):
+    rig = open_rig().configure(track({"v": "i4"}))
+    disk = disk_of(rig)
+    for first in range(0, 20 * MAX_FROZEN, 10):
+        rig.configure(track({"v": "i4"})).write(np.arange(first, first + 10))
+        disk.catch_up()
+    assert len(disk.catch_up().copier._cursors) <= MAX_FROZEN + 1
+    assert disk.close().history().read(*EVERYTHING).values.tolist() == [*range(first + 10)]
+    assert (disk.copier.counts.written, disk.copier.counts.missed) == (first + 10, 0)
+
+
 def test_an_epoch_that_went_unseen_is_counted_though_another_overlaps_it(open_rig, disk_of):
     rig = open_rig(**SHORT).configure(track({"v": "i4"}))
     rig.write(np.arange(100))
