@@ -7,10 +7,15 @@ import threading
 import time
 
 TRIM_PERIOD_S = 5.0
+M_ARENA_MAX = -8
 
 
 def keep_heap_trimmed() -> None:
-    """glibc keeps a heap for each thread, and by itself shrinks one only from its top."""
+    """Call it before starting threads. By itself glibc shrinks a heap only from its top, and seldom.
+
+    All threads share the main heap, since `malloc_trim` leaves the top of any other alone.
+    """
+    ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
     threading.Thread(target=_trim_forever, name="heap", daemon=True).start()
 
 

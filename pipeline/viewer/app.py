@@ -39,6 +39,7 @@ def run(
     opened: Opened | None = None,
 ) -> None:
     """Returns when the window is closed, or on SIGINT, SIGTERM or SIGHUP."""
+    keep_heap_trimmed()
     application = _start_qt()
     # PyQt would otherwise abort on a bug in any one handler, and lose the user's layout.
     sys.excepthook = traceback.print_exception
@@ -47,7 +48,6 @@ def run(
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         # From the event loop, since the handler may have interrupted a frame.
         signal.signal(number, lambda *_: QTimer.singleShot(0, application.closeAllWindows))
-    keep_heap_trimmed()
     window.show()
     application.exec()
     if window.save_fault:

@@ -19,6 +19,40 @@ heap.TRIM_PERIOD_S = 0.05
 heap.keep_heap_trimmed()
 input()
 """
+ANSWER_IN_THREADS = """
+import threading
+from pipeline.bus import heap
+
+def answer():
+    for _ in range(2):  # The first teaches glibc to take blocks of this size from a heap.
+        b"x" * size_bytes
+    answered.wait()
+    threading.Event().wait()
+
+print(flush=True)
+input()
+size_bytes, answered = 20 * 2**20, threading.Barrier(2)
+heap.TRIM_PERIOD_S = 0.05
+heap.keep_heap_trimmed()
+for _ in range(6):
+    threading.Thread(target=answer, daemon=True).start()
+    answered.wait()
+print(flush=True)
+input()
+"""
+
+
+def test_threads_that_have_answered_keep_none_of_the_memory():
+    command = [sys.executable, "-c", ANSWER_IN_THREADS]
+    with psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
+        try:
+            process.stdout.readline()
+            before_bytes = process.memory_info().rss
+            process.stdin.write(b"\n")
+            process.stdout.readline()
+            wait_until(lambda: process.memory_info().rss < before_bytes + 10 * MIB)
+        finally:
+            process.kill()
 
 
 def test_memory_that_was_freed_below_the_top_of_the_heap_goes_back_to_the_system():
