@@ -14,12 +14,12 @@ demo: $(INSTALLED)
 	@if [ -n "$$DISPLAY$$WAYLAND_DISPLAY" ]; then $(SYSTEM_PACKAGES) viewer || true; fi
 	@exec $(BIN)/streamhub demo $(ARGS)
 
-# Many tests wait on real processes, so it takes three at a time to keep two cores busy. Each process
+# Many tests wait on real processes, so it takes four at a time to keep two cores busy. Each process
 # would compile the package again where PYTHONDONTWRITEBYTECODE is set.
 test: $(INSTALLED)
 	@$(SYSTEM_PACKAGES) viewer tests compiler browser
 	@$(BIN)/python -m compileall -q pipeline
-	$(BIN)/python -m pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/python -m pytest --numprocesses=4 --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(INSTALLED) $(PAGE_CHECKERS)
 	$(BIN)/ruff check .
