@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import psutil
 
@@ -42,26 +43,26 @@ input()
 """
 
 
-def test_threads_that_have_answered_keep_none_of_the_memory():
-    command = [sys.executable, "-c", ANSWER_IN_THREADS]
+@contextmanager
+def resumed(script):
+    """Yields the process, once told to go on from its first pause, and its resident bytes at that pause."""
+    command = [sys.executable, "-c", script]
     with psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
         try:
             process.stdout.readline()
             before_bytes = process.memory_info().rss
             process.stdin.write(b"\n")
-            process.stdout.readline()
-            wait_until(lambda: process.memory_info().rss < before_bytes + 10 * MIB)
+            yield process, before_bytes
         finally:
             process.kill()
+
+
+def test_threads_that_have_answered_keep_none_of_the_memory():
+    with resumed(ANSWER_IN_THREADS) as (process, before_bytes):
+        process.stdout.readline()
+        wait_until(lambda: process.memory_info().rss < before_bytes + 10 * MIB)
 
 
 def test_memory_that_was_freed_below_the_top_of_the_heap_goes_back_to_the_system():
-    command = [sys.executable, "-c", LEAVE_HOLES]
-    with psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
-        try:
-            process.stdout.readline()
-            before_bytes = process.memory_info().rss
-            process.stdin.write(b"\n")
-            wait_until(lambda: process.memory_info().rss < before_bytes - 100 * MIB)
-        finally:
-            process.kill()
+    with resumed(LEAVE_HOLES) as (process, before_bytes):
+        wait_until(lambda: process.memory_info().rss < before_bytes - 100 * MIB)
