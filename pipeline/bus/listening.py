@@ -14,25 +14,32 @@ LOOPBACK, EVERY_ADDRESS = "127.0.0.1", "0.0.0.0"
 
 def bind_listener(udp: socket.socket, source: SourceSettings) -> None:
     try:
-        if group := source.multicast_group:
-            udp.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            udp.bind((group, source.port))
-            request = socket.inet_aton(group) + socket.inet_aton(source.host)
-            udp.setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, request)
-        else:
-            udp.bind((source.host, source.port))
+        udp.bind((source.host, source.port))
     except OSError as error:
-        remedies: dict[int | None, str] = {
-            errno.EADDRINUSE: "the port is in use; stop what holds it, or change the sender's Port",
-            errno.EACCES: "the port needs privileges; give the sender a Port of 1024 or above",
-        }
-        remedy = remedies.get(error.errno, "give --listen an address of this machine, or 0.0.0.0 for all")
-        raise PipelineError(f"cannot listen on {source.addr}: {remedy}") from None
+        raise listening_error(source, error) from None
+
+
+def listening_error(source: SourceSettings, error: OSError) -> PipelineError:
+    remedies: dict[int | None, str] = {
+        errno.EADDRINUSE: "the port is in use; stop what holds it, or change the sender's Port",
+        errno.EACCES: "the port needs privileges; give the sender a Port of 1024 or above",
+    }
+    remedy = remedies.get(error.errno, "give --listen an address of this machine, or 0.0.0.0 for all")
+    return PipelineError(f"cannot listen on {source.addr}: {remedy}")
 
 
 def check_can_receive(source: SourceSettings) -> None:
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
-        bind_listener(probe, source)
+        if not (group := source.multicast_group):
+            bind_listener(probe, source)
+            return
+        try:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind((group, source.port))
+            request = socket.inet_aton(group) + socket.inet_aton(source.host)
+            probe.setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, request)
+        except OSError as error:
+            raise listening_error(source, error) from None
 
 
 def deafness_note(source: SourceSettings) -> str:

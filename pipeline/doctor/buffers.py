@@ -1,30 +1,36 @@
-"""Whether a source's socket gets the buffer that it asks for."""
+"""Whether a source's sockets can hold its stream while its ingest has no CPU."""
 
 from __future__ import annotations
 
-import socket
-
 from pipeline.doctor.finding import Finding
-from pipeline.ingest.sockets import AMPLE_BUFFER_BYTES
+from pipeline.ingest.kernels.constants import MESSAGE_CHARGE_BYTES, STALL_NS
+from pipeline.ingest.socket_groups import granted_bytes, unicast_sockets
 from pipeline.text import mebibytes
 
-FAST_BYTES_PER_S = 100e6
-"""50 MS/s of int16."""
+FAST_BYTES_PER_S = 50e6 / 680 * (1400 + MESSAGE_CHARGE_BYTES)
+"""50 MS/s of int16, as Linux counts it."""
 
 
 def check_buffers(wanted_bytes: int) -> Finding:
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as trial:
-        trial.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, wanted_bytes)
-        return judge_buffer(trial.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) // 2, wanted_bytes)
+    """A multicast source that needs more says so itself, since that depends on its rate."""
+    return judge_buffers(granted_bytes(wanted_bytes), wanted_bytes)
 
 
-def judge_buffer(granted_bytes: int, wanted_bytes: int) -> Finding:
-    lasts = f"which lasts {granted_bytes / FAST_BYTES_PER_S * 1e3:,.0f} ms at 50 MS/s of int16"
-    if granted_bytes >= wanted_bytes:
-        return Finding("ok", f"a source gets {mebibytes(granted_bytes)}, {lasts}")
+def judge_buffers(buffer_bytes: int, wanted_bytes: int) -> Finding:
+    """`buffer_bytes` is one socket's, as Linux counts it."""
+    sockets = unicast_sockets(wanted_bytes, buffer_bytes)
+    lasts_ms = sockets * buffer_bytes / FAST_BYTES_PER_S * 1e3
+    summary = (
+        f"a source gets {mebibytes(sockets * buffer_bytes // 2)} in {sockets} socket{'s' * (sockets > 1)},"
+        f" which lasts {lasts_ms:,.0f} ms at 50 MS/s of int16"
+    )
+    if lasts_ms >= STALL_NS / 1e6:
+        return Finding("ok", summary)
+    if buffer_bytes >= 2 * wanted_bytes:
+        return Finding("warning", summary, "raise SocketBufferKB, or leave it out")
     return Finding(
-        "warning" if granted_bytes >= AMPLE_BUFFER_BYTES else "fault",
-        f"a source asks for {mebibytes(wanted_bytes)} and gets {mebibytes(granted_bytes)}, {lasts}",
+        "fault",
+        summary,
         f"as root, put `net.core.rmem_max = {wanted_bytes}` in /etc/sysctl.d/60-streamhub.conf"
         " and run `sysctl --system`, before the hub starts",
     )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import select
 import socket
 import time
@@ -18,7 +17,8 @@ from pipeline.doctor.finding import Finding, from_message
 from pipeline.errors import PipelineError
 from pipeline.ingest.config_parts import ConfigParts
 from pipeline.ingest.handshake import UNANSWERED_NS, Handshake, Heard
-from pipeline.ingest.sockets import ListeningSocket, Sockets
+from pipeline.ingest.routes import find_route
+from pipeline.ingest.sockets import Sockets, producer_ports
 from pipeline.ingest.tcp_control import TcpControl
 from pipeline.wire.bare import parse_layout
 from pipeline.wire.udps import (
@@ -64,19 +64,25 @@ def _is_received_here(source: SourceSettings) -> bool:
     return any(each.laddr in places for each in sockets)
 
 
-def _datagrams(fds: list[int], wait_s: float) -> Iterator[bytes]:
+def _open(source: SourceSettings, limits: HubSettings) -> Sockets:
+    """The fewest that will do, since many sources are tried at once."""
+    ports = producer_ports(source)
+    return Sockets(source, find_route(source, ports), limits.socket_buffer_bytes, ports, most=1)
+
+
+def _datagrams(sockets: Sockets, wait_s: float) -> Iterator[bytes]:
     """At most one from each socket."""
-    poller = select.poll()
-    for fd in fds:
+    poller, by_fd = select.poll(), {each.fileno(): each for each in sockets.readable}
+    for fd in by_fd:
         poller.register(fd, select.POLLIN)
     for fd, _ in poller.poll(wait_s * 1e3):
-        with suppress(ConnectionRefusedError, BlockingIOError):
-            yield os.read(fd, MAX_DATAGRAM_BYTES)
+        with suppress(BlockingIOError):
+            yield by_fd[fd].recv(MAX_DATAGRAM_BYTES)
 
 
 def _listen(source: SourceSettings, limits: HubSettings) -> Finding:
-    with closing(ListeningSocket(source, limits.socket_buffer_bytes)) as listener:
-        datagram = next(_datagrams(listener.fds, PATIENCE_S), None)
+    with closing(_open(source, limits)) as sockets:
+        datagram = next(_datagrams(sockets, PATIENCE_S), None)
     if datagram is None:
         silence = deafness_note(source) or f"nothing arrived on {source.addr} in {PATIENCE_S:g} s"
         return from_message(
@@ -90,9 +96,9 @@ def _listen(source: SourceSettings, limits: HubSettings) -> Finding:
 
 
 def _connect(source: SourceSettings, limits: HubSettings) -> Finding:
-    with closing(Sockets(source, limits.socket_buffer_bytes)) as sockets:
+    with closing(_open(source, limits)) as sockets:
         config, has_data = _converse(sockets, limits.max_signals, may_use_tcp=bool(source.multicast_group))
-        has_strangers = sockets.take_foreign() > 0
+        has_strangers = sockets.unicast is not None and sockets.unicast.take_foreign() > 0
     if config is None and has_strangers:
         summary = f"{source.addr} answers from another address or port"
         return Finding("fault", summary, "name the address that the producer sends from")
@@ -121,11 +127,12 @@ def _converse(sockets: Sockets, max_signals: int, *, may_use_tcp: bool) -> tuple
             if config is None and (kind := handshake.step(Heard(), now_ns)):
                 sockets.send(header_only(kind))
                 if may_use_tcp and tcp is None and handshake.unanswered_ns >= UNANSWERED_NS:
-                    tcp = TcpControl(sockets.producer)
+                    assert sockets.route.producer is not None
+                    tcp = TcpControl(sockets.route.producer, {sockets.route.producer[1]})
                     tcp.send(kind)
                     leaving.callback(_hang_up, tcp)
             frames = tcp.exchange() if tcp and tcp.is_open else []
-            for packet in filter(_is_udps, (*frames, *_datagrams(sockets.fds, _TURN_S))):
+            for packet in filter(_is_udps, (*frames, *_datagrams(sockets, _TURN_S))):
                 kind = HEADER.unpack_from(packet)[1]
                 has_data |= kind == PacketType.DATA
                 if kind == PacketType.CONFIG and (payload := parts.add(packet, now_ns)) is not None:

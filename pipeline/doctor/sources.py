@@ -14,7 +14,7 @@ from pipeline.doctor.patient import Patient
 from pipeline.doctor.probe import probe
 
 MOST_PROBES = 64
-"""At a time. Each has three sockets."""
+"""At a time. Each has a few sockets."""
 
 
 def check_sources(patient: Patient) -> Iterator[tuple[str, Finding]]:
@@ -45,10 +45,8 @@ def judge_report(source: SourceStatus, *, has_rings: bool) -> Iterator[Finding]:
         rates = f"{source.signal_count} signals and {source.samples_per_s:,.0f} samples/s"
         yield Finding("ok", f"{source.addr} is connected, with {rates}")
     if drops := source.counters.get("kernel_drops"):
-        summary = f"this machine has dropped {drops:,} datagrams, because the socket's buffer was full"
-        yield Finding(
-            "warning", summary, "raise SocketBufferKB and net.core.rmem_max, or give it Cores of its own"
-        )
+        summary = f"this machine has dropped {drops:,} datagrams, because its sockets were full"
+        yield Finding("warning", summary, "free a core for it, or give it Cores of its own")
     elif source.total_lost:
         summary = f"{source.total_lost:,} updates were lost, and not in this machine's socket"
         yield Finding(

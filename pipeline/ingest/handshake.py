@@ -21,6 +21,7 @@ class Heard(NamedTuple):
     misfit_ns: int = 0
     """DATA that the CONFIG does not describe."""
     disconnect_ns: int = 0
+    """A DISCONNECT, or Linux's word that the producer's port is closed."""
 
 
 class Handshake:
@@ -29,13 +30,21 @@ class Handshake:
         self.state: SourceState = "connecting"
         self.unanswered_ns = 0
         """How long CONNECT has been repeated in vain."""
-        self._asking_since_ns = self._connect_ns = self._ack_ns = 0
+        self._asking_since_ns = self._connect_ns = self._ack_ns = self._moved_ns = 0
+
+    @property
+    def is_asking(self) -> bool:
+        return self._asking_since_ns > 0
+
+    def ask_anew(self, now_ns: int) -> None:
+        """The producer does not know the port that we have from now on."""
+        self._moved_ns, self._connect_ns = now_ns, 0
 
     def step(self, heard: Heard, now_ns: int) -> PacketType | None:
         """What to send now."""
         alive_ns = max(heard.config_ns, heard.update_ns)
         was_dismissed = heard.disconnect_ns > alive_ns
-        has_changed = heard.misfit_ns > alive_ns
+        has_changed = max(heard.misfit_ns, self._moved_ns) > alive_ns
         if alive_ns and not was_dismissed and not has_changed and now_ns - alive_ns < self._silence_ns:
             self.state, self._asking_since_ns, self.unanswered_ns = "connected", 0, 0
             if now_ns - self._ack_ns < ACK_PERIOD_NS:

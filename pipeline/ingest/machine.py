@@ -2,42 +2,29 @@
 
 from __future__ import annotations
 
-import select
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.bus.settings import HubSettings
+from pipeline.ingest.inbox import InboxOwner
 from pipeline.ingest.kernels.channels import Interleaving
 from pipeline.ingest.kernels.clock import HRT, Clock
 from pipeline.ingest.kernels.counters import Counters
 from pipeline.ingest.kernels.decode import STAMPED, Timing
 from pipeline.ingest.kernels.pump import Pump
-from pipeline.ingest.kernels.receive import BATCH_DATAGRAMS, Datagram
 from pipeline.ingest.kernels.sequence import PAST_UPDATES, Past
 from pipeline.ingest.kernels.slots import LOG_MARGIN_BYTES, NO_SLOT, SLOT_COUNT, Slot
 from pipeline.ingest.kernels.update import HRT_BYTES
 from pipeline.ingest.plan import Plan
-from pipeline.ingest.stock import Stock
-from pipeline.native.libc import IoVector, MessageHeader, PollFd, TimestampMessage
-from pipeline.native.records import Int64s, address, new, point, zeros
+from pipeline.ingest.stock import COUNTER_BYTES, Stock
+from pipeline.native.records import Int64s, Spans, address, new, zeros
 from pipeline.store.rings import Rings
 
-DATAGRAM_STRIDE_BYTES = 2**16 + 1536
-"""Room for any datagram. At a power of two, all the usual small ones would share a few cache sets."""
-SHORTEST_NAP_NS, LONGEST_NAP_NS = 1_000_000, 4_000_000
-LINK_BYTES_PER_NS = 1.25
-"""A nap is longer than the shortest only as far as the socket's buffer covers a burst at 10 Gb/s."""
 MAX_TICKS_PER_S = 2**40
 """A CONFIG that claims more has something else in that field."""
-COUNTER_BYTES = 4
 NO_MISFIT = -1
-
-
-def _addresses(array: NDArray[Any]) -> Int64s:
-    return array.ctypes.data + array.strides[0] * np.arange(len(array), dtype=np.int64)
 
 
 class Machine:
@@ -48,10 +35,9 @@ class Machine:
         self.pump_address = address(pump)
         self.inbox, self.sequence, self.decoder = pump.inbox, pump.sequence, pump.decoder
         self.counters: Counters = counters[: Counters.dtype.itemsize // 8].view(Counters.dtype)[0]
-        self.buffers = np.zeros((BATCH_DATAGRAMS, DATAGRAM_STRIDE_BYTES), np.uint8)
+        self.inbox_owner = InboxOwner(self.inbox, wall_offset_ns)
         self.clocks = zeros(Clock, 0)
-        self._arrays: dict[str, NDArray[Any]] = {}
-        self._build_inbox(wall_offset_ns)
+        self._attach = Spans().attach
         sequence, slots = self.sequence, self.sequence.slots
         self._attach(slots, "slots", zeros(Slot, SLOT_COUNT))
         self._attach(slots, "first_alike", np.full(SLOT_COUNT, NO_SLOT, np.int64))
@@ -62,20 +48,6 @@ class Machine:
         sequence.counters_address, sequence.unsorted = counters.ctypes.data, NO_SLOT
         sequence.lengths.max_bytes = limits.max_update_bytes
 
-    def listen(self, fds: Sequence[int], socket_buffer_bytes: int) -> None:
-        polled = np.array([(fd, select.POLLIN, 0) for fd in fds], PollFd.dtype)
-        self._attach(self.inbox, "sockets", polled)
-        self.inbox.longest_nap_ns = min(
-            max(round(socket_buffer_bytes / LINK_BYTES_PER_NS), SHORTEST_NAP_NS), LONGEST_NAP_NS
-        )
-        # An eighth of what Linux grants, which is double. The rest is for Python's turn, and for waking late.
-        self.inbox.nap_bytes = socket_buffer_bytes // 4
-
-    @property
-    def is_hurried(self) -> bool:
-        """Whether the stream is too fast for the socket's buffer to cover a full nap."""
-        return bool(0 < self.inbox.nap_ns < self.inbox.longest_nap_ns)
-
     def expect_bare(self, stock: Stock) -> None:
         """Take every datagram for one of this sender's."""
         bare = self.pump.bare
@@ -85,10 +57,6 @@ class Machine:
         if counter := stock.counter:
             bare.counter_offset_bytes = stock.offsets_bytes[counter]
             bare.counter_bytes = min(counter.size_bytes, COUNTER_BYTES)
-
-    def last_datagram(self) -> bytes:
-        number = self.inbox.taken - 1
-        return self.buffers[number, : self.datagrams["size_bytes"][number]].tobytes()
 
     def load(self, plan: Plan, rings: Rings) -> None:
         """Decode by this plan from now on. Its clocks start with no past."""
@@ -103,7 +71,7 @@ class Machine:
         self._attach(decoder, "writers", rings.writers)
         most_cycles = lengths.max_bytes // max(plan.cycle_bytes, 1) if plan.accumulates else 1
         most_stamps = most_cycles * max((clock.elements for clock in plan.clocks), default=0)
-        self._attach(decoder, "stamps", np.zeros(most_stamps, np.int64), owner="decoder")
+        self._attach(decoder, "stamps", np.zeros(most_stamps, np.int64))
         self._attach(decoder, "matrices", np.array(list(plan.matrices), Interleaving.dtype))
         self._attach(decoder, "matrix_scratch", np.zeros(lengths.max_bytes if plan.matrices else 0, np.uint8))
         decoder.cycle_samples = sum(signal.elements for signal in plan.config.signals)
@@ -118,24 +86,6 @@ class Machine:
         self.sequence.lengths.head_bytes = self.sequence.started = self.sequence.lost = 0
         self.counters.before_config += self.sequence.update.is_present + self.pump.waiting.is_present
         self.sequence.update.is_present = self.pump.waiting.is_present = False
-
-    def _build_inbox(self, wall_offset_ns: int) -> None:
-        inbox = self.inbox
-        self.datagrams = self._attach(inbox, "datagrams", zeros(Datagram, BATCH_DATAGRAMS))
-        self._vectors = zeros(IoVector, BATCH_DATAGRAMS)
-        self._vectors["address"] = self.datagrams["address"] = _addresses(self.buffers)
-        self._vectors["size_bytes"] = DATAGRAM_STRIDE_BYTES
-        stamps = self._attach(inbox, "stamps", zeros(TimestampMessage, BATCH_DATAGRAMS))
-        headers = self._attach(inbox, "headers", zeros(MessageHeader, BATCH_DATAGRAMS))
-        headers["vectors_address"], headers["vector_count"] = _addresses(self._vectors), 1
-        headers["control_address"], headers["control_bytes"] = _addresses(stamps), stamps.itemsize
-        inbox.wall_offset_ns = wall_offset_ns
-
-    def _attach(self, record: Any, field: str, array: NDArray[Any], owner: str = "") -> NDArray[Any]:
-        """Point a span at an array, and keep the array alive. `owner` tells equal field names apart."""
-        record[field] = point(array)
-        self._arrays[owner + field] = array
-        return array
 
 
 def _clocks(plan: Plan) -> NDArray[Any]:

@@ -53,7 +53,7 @@ class PrivateSource:
             with closing(Receiver(writer, source, HubSettings(), wall_offset_ns)) as receiver:
                 while not self._stopping.is_set():
                     receiver.run_round()
-                    if receiver.link.fault and receiver.stream.plan is None:
-                        raise PipelineError(receiver.link.fault)
+                    if receiver.connection.fault and receiver.stream.plan is None:
+                        raise PipelineError(receiver.connection.fault)
                     self._report = receiver.report(0)
             self._report = receiver.report(0)

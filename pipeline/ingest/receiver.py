@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pipeline.bus.messages import CycleStatistics, SourceReport
 from pipeline.bus.settings import HubSettings, SourceSettings
+from pipeline.ingest.connection import Connection
 from pipeline.ingest.kernels.counters import TOTALS, Counters
 from pipeline.ingest.kernels.update import HRT_BYTES
 from pipeline.ingest.link import Link
@@ -27,7 +28,8 @@ class Receiver:
         stock = Stock(source) if source.marte_signals else None
         full_first = source.time_modes == "full-first"
         self.stream = Stream(writer, limits, wall_offset_ns, full_first=full_first, stock=stock)
-        self.link = (Listener if stock else Link)(self.stream, source, limits.socket_buffer_bytes)
+        self.connection = Connection(self.stream, source, limits.socket_buffer_bytes)
+        self.link = (Listener if stock else Link)(self.stream, source, self.connection)
         self.stream.run(1)  # With no socket yet, this only sets the stream's time.
         if stock:
             self.stream.take_stock_config()
@@ -45,9 +47,8 @@ class Receiver:
 
     def report(self, number: int) -> SourceReport:
         stream, counters = self.stream, self.stream.counters
-        if stream.machine.is_hurried:  # The buffer might not cover a round's upkeep and a report together.
-            stream.run(stream.now_ns + 1)
-        self.link.count_socket_discards()
+        self.connection.count_discards()
+        self.connection.fit_to_stream()
         marked_ns, marked_samples = self._rate_mark
         if stream.now_ns - marked_ns >= RATE_SPAN_NS:
             self._samples_per_s = (counters.samples - marked_samples) * 1e9 / (stream.now_ns - marked_ns)
@@ -71,7 +72,7 @@ class Receiver:
             skew_ppm=stream.timebase.skew_ppm,
             used_bytes=stream.writer.used_bytes,
             wanted_bytes=stream.writer.wanted_bytes,
-            notes=(*self.link.notes, *stream.notes),
+            notes=tuple(filter(None, (*self.link.notes, *self.connection.notes, *stream.notes))),
         )
 
     def close(self) -> None:

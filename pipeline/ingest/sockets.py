@@ -1,176 +1,139 @@
-"""The sockets on which a source's datagrams arrive, with errors that say what to change."""
+"""All of a source's sockets, with errors that say what to change."""
 
 from __future__ import annotations
 
 import errno
 import socket
-import struct
-from contextlib import ExitStack, suppress
+from collections.abc import Collection
+from contextlib import ExitStack, closing, suppress
+from functools import partial
 
-import psutil
-
-from pipeline.bus.listening import bind_listener
+from pipeline.bus.listening import bind_listener, listening_error
+from pipeline.bus.ports import bind_own_port
 from pipeline.bus.settings import SourceSettings
 from pipeline.errors import PipelineError
-from pipeline.text import mebibytes
+from pipeline.ingest.routes import Route, is_broadcast
+from pipeline.ingest.socket_groups import MAX_STREAM_SOCKETS, MulticastGroup, UnicastGroup
+from pipeline.ingest.steering import Numbering
+from pipeline.ingest.stock import COUNTER_BYTES, Stock
 
-# The socket module does not name these.
-SO_TIMESTAMPNS, SO_MEMINFO, IP_MULTICAST_ALL = 35, 55, 49
-_MEMINFO = struct.Struct("=32xI")
-"""Its ninth word is the count of drops."""
-_IP_MREQN = struct.Struct("=4s4si")
-"""group, interface address, interface index"""
-MOST_FOREIGN_READ = 16
-"""At a time, so that a flood cannot keep the ingest from its stream."""
-AMPLE_BUFFER_BYTES = 2 * 2**20
-"""Covers 25 ms at 50 MS/s. A smaller buffer is worth a warning even before it has overflowed."""
+CONTROL_SOCKETS = 7
+"""For a multicast producer's CONFIG, which has 400 fragments for 4,096 signals."""
 
 
-class _Receiving:
-    def __init__(self, buffer_bytes: int) -> None:
-        self._wanted_bytes = buffer_bytes
-        self._all: list[socket.socket] = []
+class Sockets:
+    """Making them sends nothing to the producer. No group has more than `most`."""
 
-    @property
-    def fds(self) -> list[int]:
-        """In the order of their opening."""
-        return [each.fileno() for each in self._all]
-
-    @property
-    def buffer_bytes(self) -> int:
-        # Linux reports twice what it granted, the rest being for its own records.
-        return self._all[-1].getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) // 2
-
-    def kernel_drops(self) -> int:
-        return sum(map(_drops, self._all))
-
-    def buffer_note(self) -> str:
-        is_enough = self.buffer_bytes >= AMPLE_BUFFER_BYTES and not self.kernel_drops()
-        if is_enough or self.buffer_bytes >= self._wanted_bytes:
-            return ""
-        return (
-            f"the socket buffer has {mebibytes(self.buffer_bytes)} of the {mebibytes(self._wanted_bytes)}"
-            " asked for, so bursts may be dropped;"
-            f" run `sysctl -w net.core.rmem_max={self._wanted_bytes}`"
-        )
-
-    def close(self) -> None:
-        for each in self._all:
-            each.close()
-
-    def _open(self) -> socket.socket:
-        udp = socket.socket(socket.AF_INET, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
-        self._all.append(udp)
-        udp.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, self._wanted_bytes)
-        udp.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)
-        udp.setsockopt(socket.IPPROTO_IP, IP_MULTICAST_ALL, 0)
-        return udp
-
-
-class ListeningSocket(_Receiving):
-    """For a stock UDPSender. It takes datagrams from anyone, since the sender's port is not known."""
-
-    def __init__(self, source: SourceSettings, buffer_bytes: int) -> None:
-        super().__init__(buffer_bytes)
-        with ExitStack() as undo:
-            undo.callback(self.close)
-            bind_listener(self._open(), source)
-            undo.pop_all()
-
-
-class Sockets(_Receiving):
-    """Making them sends nothing, but looks the host up, which may take long."""
-
-    def __init__(self, source: SourceSettings, buffer_bytes: int) -> None:
-        super().__init__(buffer_bytes)
-        self.interface = ""
-        """The one that has joined the group, if there is one."""
-        self._strangers = socket.socket(socket.AF_INET, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
-        self._stranger_drops = 0
-        with ExitStack() as undo:
-            undo.callback(self.close)
-            self.producer, own_host = _route_to(source)
-            # First, so that a CONFIG is not overtaken by the DATA that it describes.
-            self._control = self._open()
-            self._connect(own_host)
+    def __init__(
+        self,
+        source: SourceSettings,
+        route: Route,
+        buffer_bytes: int,
+        avoided_ports: Collection[int],
+        most: int = MAX_STREAM_SOCKETS,
+    ) -> None:
+        self.route, self._most = route, most
+        self.unicast: UnicastGroup | None = None
+        self.multicast: MulticastGroup | None = None
+        self.own_ports: set[int] = set()
+        """Those that were free to choose."""
+        with ExitStack() as self._opened:
+            if route.producer:
+                self._call(source, route.producer, buffer_bytes, avoided_ports)
             if source.multicast_group:
-                self._join(source, own_host)
-            undo.pop_all()
+                self._join(source, buffer_bytes)
+            elif not route.producer:
+                self._listen(source, buffer_bytes)
+            self._opened = self._opened.pop_all()
+
+    @property
+    def stream_group(self) -> UnicastGroup | MulticastGroup:
+        """The one that DATA comes to."""
+        group = self.multicast or self.unicast
+        assert group is not None
+        return group
+
+    @property
+    def readable(self) -> list[socket.socket]:
+        return [each for group in (self.unicast, self.multicast) if group for each in group.sockets]
+
+    @property
+    def caller(self) -> socket.socket:
+        """The one that sends to the producer."""
+        assert self.unicast is not None
+        return self.unicast.sockets[0]
 
     def send(self, datagram: bytes) -> None:
-        # Reading the error clears it. It tells only that nobody took an earlier datagram.
-        self._control.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
-        with suppress(ConnectionRefusedError):
-            self._control.send(datagram)
-
-    def take_foreign(self) -> int:
-        """How many datagrams have come from other senders since the last call."""
-        count, before, self._stranger_drops = 0, self._stranger_drops, _drops(self._strangers)
-        with suppress(BlockingIOError):
-            while count < MOST_FOREIGN_READ:
-                self._strangers.recv(1)
-                count += 1
-        return count + (self._stranger_drops - before) % 2**32
+        assert self.route.producer is not None
+        # Reading the error clears it. It tells only that an earlier datagram did not get there.
+        self.caller.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+        with suppress(ConnectionRefusedError, BlockingIOError):
+            self.caller.sendto(datagram, self.route.producer)
 
     def close(self) -> None:
-        super().close()
-        self._strangers.close()
+        self._opened.close()
 
-    def _connect(self, own_host: str) -> None:
-        """Linux gives a connected socket its peer's datagrams, and another on the same port the rest.
+    def _call(
+        self,
+        source: SourceSettings,
+        producer: tuple[str, int],
+        buffer_bytes: int,
+        avoided_ports: Collection[int],
+    ) -> None:
+        bind = partial(bind_own_port, host=self.route.own_host, avoided=avoided_ports)
+        self.unicast = self._opened.enter_context(closing(UnicastGroup(buffer_bytes, Numbering(), producer)))
+        self.unicast.open(bind, min(CONTROL_SOCKETS, self._most) if source.multicast_group else self._most)
+        # A group's sockets cannot be connected. This one shows `ss` and `streamhub doctor` whom they receive.
+        marker = self._opened.enter_context(socket.socket(socket.AF_INET, socket.SOCK_DGRAM))
+        bind(marker)
+        marker.connect(producer)
+        self.own_ports = {each.getsockname()[1] for each in (self.caller, marker)}
 
-        So no other sender can fill the stream's buffer, and no sender's address need be copied out.
-        """
-        self._control.bind((own_host, 0))
-        self._control.connect(self.producer)
-        self._strangers.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 0)  # Its drops count just as well.
-        for each in (self._control, self._strangers):
-            each.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        self._strangers.bind(self._control.getsockname())
-        for each in (self._control, self._strangers):  # Lest a third join them.
-            each.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 0)
+    def _listen(self, source: SourceSettings, buffer_bytes: int) -> None:
+        """It takes datagrams from anyone, since a stock sender's port is not known."""
+        self.unicast = self._opened.enter_context(closing(UnicastGroup(buffer_bytes, _numbering(source))))
+        # Every socket of a group would get all of a broadcast.
+        gets_broadcasts = is_broadcast(source.destination) or is_broadcast(source.host)
+        self.unicast.open(partial(bind_listener, source=source), 1 if gets_broadcasts else self._most)
 
-    def _join(self, source: SourceSettings, own_host: str) -> None:
-        group, port = source.multicast_group, source.data_port or source.port + 1
-        self.interface = _interface_name(source.interface or own_host)
-        udp = self._open()
-        udp.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    def _join(self, source: SourceSettings, buffer_bytes: int) -> None:
+        group, port = source.multicast_group, data_port(source)
+        self.multicast = self._opened.enter_context(closing(MulticastGroup(buffer_bytes, _numbering(source))))
         try:
-            # Bound to the group, so that it hears no other that uses the port.
-            udp.bind((group, port))
-            request = _IP_MREQN.pack(socket.inet_aton(group), bytes(4), socket.if_nametoindex(self.interface))
-            udp.setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, request)
+            self.multicast.open((group, port), self._set_memberships, self._most)
         except (OSError, OverflowError) as error:
+            if source.marte_signals and isinstance(error, OSError):
+                raise listening_error(source, error) from None
             in_use = getattr(error, "errno", None) == errno.EADDRINUSE
             reason = (
                 "the port is in use; stop the program that has it" if in_use else f"{error}; check DataPort"
             )
-            raise PipelineError(f"cannot join {group}:{port} on {self.interface}: {reason}") from None
+            interface = self.route.memberships[0].interface
+            raise PipelineError(f"cannot join {group}:{port} on {interface}: {reason}") from None
+
+    def _set_memberships(self, udp: socket.socket, is_member: bool) -> None:
+        for membership in self.route.memberships:
+            membership.set(udp, is_member)
 
 
-def _drops(udp: socket.socket) -> int:
-    return int(_MEMINFO.unpack(udp.getsockopt(socket.SOL_SOCKET, SO_MEMINFO, _MEMINFO.size))[0])
+def data_port(source: SourceSettings) -> int:
+    """Where a multicast source's datagrams arrive."""
+    return source.port if source.marte_signals else source.data_port or source.port + 1
 
 
-def _route_to(source: SourceSettings) -> tuple[tuple[str, int], str]:
-    """The producer's address, and this machine's own that faces it."""
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as trial:
-        try:
-            trial.connect((source.host, source.port))
-        except (socket.gaierror, UnicodeError, TypeError):
-            raise PipelineError(
-                f"the host {source.host!r} is unknown; check its spelling, or give its address"
-            ) from None
-        except OSError as error:
-            raise PipelineError(f"cannot reach {source.addr} ({error.strerror}); check the address") from None
-        return trial.getpeername(), trial.getsockname()[0]
+def producer_ports(source: SourceSettings) -> set[int]:
+    """Those that no socket of ours may take by chance."""
+    return {source.port, data_port(source)}
 
 
-def _interface_name(name_or_address: str) -> str:
-    interfaces = psutil.net_if_addrs()
-    for name, addresses in interfaces.items():
-        if name_or_address in (name, *(each.address for each in addresses)):
-            return name.partition(":")[0]  # An alias such as eth0:1 joins through its device.
-    raise PipelineError(
-        f"there is no interface {name_or_address!r}; this machine has {', '.join(interfaces)}"
+def _numbering(source: SourceSettings) -> Numbering:
+    if not source.marte_signals:
+        return Numbering()
+    stock = Stock(source)
+    # A count that wraps sooner would never reach most of the sockets.
+    if not stock.counter or stock.counter.size_bytes < 2:
+        return Numbering(stock.size_bytes, counter_bytes=0)
+    counter_bytes = min(stock.counter.size_bytes, COUNTER_BYTES)
+    return Numbering(
+        stock.size_bytes, stock.offsets_bytes[stock.counter], counter_bytes, max(stock.writers, 1)
     )

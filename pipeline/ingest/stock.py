@@ -8,6 +8,8 @@ from pipeline.bus.settings import SourceSettings
 from pipeline.wire.bare import TIME_UNITS_NS, TYPES, BareSignal, parse_layout
 from pipeline.wire.udps import NO_TIME_SIGNAL, TYPE_CODES, Config, Descriptor, TimeMode
 
+COUNTER_BYTES = 4
+"""Of a wider counter only the low bytes are read."""
 _CODES = {dtype: code for code, dtype in TYPE_CODES.items()}
 
 

@@ -101,7 +101,7 @@ class Stream:
         while True:
             outcome = self._pump(min(until_ns, self.timebase.due_ns))
             if outcome == CONTROL_PACKET:
-                self.take_control_packet(self.machine.last_datagram())
+                self.take_control_packet(self.machine.inbox_owner.last_datagram())
             elif outcome == DRAINED:
                 break
         now_ns = self.now_ns

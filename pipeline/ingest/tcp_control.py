@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import socket
+from collections.abc import Collection
 
+from pipeline.bus.listening import EVERY_ADDRESS
+from pipeline.bus.ports import bind_own_port
 from pipeline.wire.udps import HEADER, HEADER_BYTES, MAGIC, PacketType, header_only
 
 MAX_FRAME_BYTES = 64 * 2**20
@@ -13,11 +16,16 @@ READ_BYTES = 2**20
 class TcpControl:
     """Never blocks. Once `is_open` is false it has closed itself."""
 
-    def __init__(self, producer: tuple[str, int]) -> None:
+    def __init__(self, producer: tuple[str, int], avoided_ports: Collection[int]) -> None:
         self._socket = socket.socket(socket.AF_INET, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
-        self._socket.connect_ex(producer)
         self._unsent, self._received = b"", bytearray()
         self.is_open = True
+        try:
+            bind_own_port(self._socket, EVERY_ADDRESS, avoided_ports)
+        except OSError:
+            self.close()
+        else:
+            self._socket.connect_ex(producer)
 
     def send(self, kind: PacketType) -> None:
         self._unsent = self._unsent or header_only(kind)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import platform
 from collections.abc import Callable
 from typing import cast
 
@@ -18,12 +19,6 @@ NS_PER_S = 10**9
 class Timespec(Record):
     seconds: int
     nanoseconds: int
-
-
-class PollFd(Record):
-    fd: np.int32
-    events: np.int16
-    returned_events: np.int16
 
 
 class IoVector(Record):
@@ -45,13 +40,16 @@ class MessageHeader(Record):
     received_bytes: np.uint32
 
 
-class TimestampMessage(Record):
-    """The control message that SO_TIMESTAMPNS adds."""
+class ControlHeader(Record):
+    """struct cmsghdr. Its data follows it, padded to 8 bytes."""
 
     size_bytes: int
     level: np.int32
     kind: np.int32
-    time: Timespec
+
+
+EPOLL_EVENT_BYTES, EPOLL_FD_AT = (12, 4) if platform.machine() == "x86_64" else (16, 8)
+"""struct epoll_event is packed on x86-64 alone. It starts with the events, as a uint32."""
 
 
 def _declare(name: str, *arguments: object) -> Callable[..., int]:
@@ -59,7 +57,9 @@ def _declare(name: str, *arguments: object) -> Callable[..., int]:
 
 
 recvmmsg = _declare("recvmmsg", types.int32, types.int64, types.uint32, types.int32, types.int64)
-poll = _declare("poll", types.int64, types.uint64, types.int32)
+sendto = _declare("sendto", types.int32, types.int64, types.int64, types.int32, types.int64, types.int32)
+getsockopt = _declare("getsockopt", types.int32, types.int32, types.int32, types.int64, types.int64)
+epoll_wait = _declare("epoll_wait", types.int32, types.int64, types.int32, types.int32)
 _nanosleep = _declare("nanosleep", types.int64, types.int64)
 _clock_gettime = _declare("clock_gettime", types.int32, types.int64)
 

@@ -80,3 +80,16 @@ def point(array: NDArray[Any]) -> Any:
     """The value for a Span field. The caller keeps `array` alive for as long as the span is used."""
     assert array.flags.c_contiguous
     return array.ctypes.data, len(array)
+
+
+class Spans:
+    """Keeps alive the arrays that the Span fields of some records point at."""
+
+    def __init__(self) -> None:
+        self._arrays: dict[tuple[object, str], NDArray[Any]] = {}
+
+    def attach(self, record: Any, field: str, array: NDArray[Any]) -> NDArray[Any]:
+        """Point a field at an array, in place of any other. No two of the records may be of one type."""
+        record[field] = point(array)
+        self._arrays[record.dtype, field] = array
+        return array

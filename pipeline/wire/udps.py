@@ -16,6 +16,8 @@ MAGIC = 0x53504455
 HEADER = struct.Struct("<IBIHHI")
 """magic, packet type, counter, fragment index, fragment count, payload bytes"""
 HEADER_BYTES = HEADER.size
+TYPE_AT, COUNTER_AT, FRAGMENT_AT, FRAGMENTS_AT, SIZE_AT = 4, 5, 9, 11, 13
+"""Where the header's fields lie, for code that cannot use `struct`."""
 DESCRIPTOR = struct.Struct("<64sBBBIIddBdI32s")
 NO_TIME_SIGNAL = 0xFFFFFFFF
 DEFAULT_PORT = 44500

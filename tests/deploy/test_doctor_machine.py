@@ -8,7 +8,7 @@ import pytest
 
 from pipeline.bus.settings import MIB, HubSettings
 from pipeline.doctor import disk, memory, opengl
-from pipeline.doctor.buffers import check_buffers, judge_buffer
+from pipeline.doctor.buffers import check_buffers, judge_buffers
 from pipeline.doctor.logind import check_remove_ipc
 from tests.support.desktop import x_server
 
@@ -18,15 +18,16 @@ OFF, ON = "[Login]\nRemoveIPC=no\n", "[Login]\nRemoveIPC=yes\n"
 ETC, RUN, LIB = (f"{top}/systemd/logind.conf" for top in ("etc", "run", "usr/lib"))
 
 
-@pytest.mark.parametrize(("granted", "level"), [(212_992, "fault"), (4 * MIB, "warning"), (16 * MIB, "ok")])
-def test_a_capped_socket_buffer_comes_with_its_sysctl(granted, level):
-    finding = judge_buffer(granted, 16 * MIB)
+@pytest.mark.parametrize(("granted", "level"), [(32_768, "fault"), (212_992, "ok"), (16 * MIB, "ok")])
+def test_only_a_cap_that_many_sockets_cannot_make_up_for_needs_root(granted, level):
+    finding = judge_buffers(2 * granted, 16 * MIB)
     assert (finding.level, "net.core.rmem_max = 16777216" in finding.remedy) == (level, level != "ok")
 
 
 def test_the_buffer_is_what_linux_grants():
+    assert "in 127 sockets" in check_buffers(100_000).summary
     assert check_buffers(100_000).level == "ok"
-    assert "and gets" in check_buffers(1024 * MIB).summary
+    assert check_buffers(4096).remedy.startswith("raise SocketBufferKB")
 
 
 @pytest.mark.parametrize(

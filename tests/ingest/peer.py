@@ -1,6 +1,7 @@
 """A producer that sends exactly what it is told, and a Receiver for it to send to."""
 
 import socket
+import struct
 import threading
 import time
 import uuid
@@ -17,17 +18,24 @@ from pipeline.wire.udps import HEADER, PacketType
 from tests.ingest.rig import ALL_TIME, BUDGET_BYTES
 from tests.support.waiting import wait_until
 
+UDP_SEGMENT = 103
+
+
+def send_at_once(udp, datagrams, to):
+    """In one call, which Linux cuts up only for a receiver that asks for no coalescing."""
+    udp.sendmsg(datagrams, [(socket.SOL_UDP, UDP_SEGMENT, struct.pack("H", len(datagrams[0])))], 0, to)
+
 
 class Peer:
     """Answers each CONNECT with the CONFIG of its `form`, if it has one."""
 
-    def __init__(self, form, port=0):
+    def __init__(self, form, port=0, host="127.0.0.1"):
         self.form, self.client, self.heard = form, None, []
         self.socket = socket.socket(type=socket.SOCK_DGRAM)
-        self.socket.bind(("127.0.0.1", port))
+        self.socket.bind((host, port))
         self.socket.settimeout(0.05)
         self.port = self.socket.getsockname()[1]
-        self.addr = f"127.0.0.1:{self.port}"
+        self.addr = f"{host}:{self.port}"
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._serve)
         self._thread.start()
@@ -71,6 +79,11 @@ class Listener:
             return condition(report := self.receiver.report(0)) and report
 
         return wait_until(round_meets_condition, poll_s=0)
+
+    def pump_until(self, condition):
+        """With no turn for the link."""
+        stream = self.receiver.stream
+        wait_until(lambda: stream.run(stream.now_ns + 10_000_000) or condition(), poll_s=0)
 
     def until_state(self, state):
         return self.until(lambda report: report.state == state)

@@ -53,12 +53,12 @@ class Rig:
     def send(self, datagrams, at_ns=0):
         """They arrive at that time, or now if it has passed."""
         self._pass_batches(at_ns)
-        machine = self.stream.machine
+        owner = self.stream.machine.inbox_owner
         for datagram in datagrams:
             self._last_arrival_ns = max(START_NS + self.now_ns, self._last_arrival_ns + 1)
-            machine.buffers[self._pending].data[: len(datagram)] = datagram
-            slot = machine.datagrams[self._pending]
-            slot.size_bytes, slot.arrival_ns = len(datagram), self._last_arrival_ns
+            buffer = owner.buffers[self._pending]
+            buffer.data[: len(datagram)] = datagram
+            owner.datagrams[self._pending] = buffer.ctypes.data, len(datagram), self._last_arrival_ns
             self._pending += 1
             if self._pending == BATCH_DATAGRAMS:
                 self._run()

@@ -2,9 +2,14 @@
 
 import select
 import socket
+import subprocess
+import threading
+from pathlib import Path
 
 import pytest
 
+from pipeline.bus.settings import HubSettings
+from pipeline.ingest.socket_groups import MEASURED_PERIODS
 from pipeline.wire.udps import HEADER, HEADER_BYTES, PacketType, fragment
 from tests.ingest.packets import MS, Format, signal
 from tests.ingest.peer import Peer, listening
@@ -12,6 +17,8 @@ from tests.support.netns import run_in_namespace
 
 FORM = Format(signal("v", "f8"))
 GROUP, OTHER_GROUP = "239.1.2.3", "239.1.2.4"
+STOCK = HubSettings(socket_buffer_bytes=208 * 1024)
+WIDE = Format(signal("v", "i8"), signal("rest", "u1", 1360))
 
 
 def updates(value, numbers=range(20), form=FORM):
@@ -81,6 +88,102 @@ def faults_are_named_and_a_port_is_taken_once_it_is_free():
             assert listener.until_values(20) == [1.0] * 20
 
 
+def wide_updates(numbers):
+    return (datagram for k in numbers for datagram in WIDE.update(k, k * MS, k, 0))
+
+
+def a_stall_loses_nothing_until_the_sockets_are_full_and_then_counts_what_it_loses():
+    with Peer(WIDE) as peer, listening(peer.addr, STOCK, multicast_group=GROUP, data_port=5000) as listener:
+        listener.until_state("connected")
+        peer.send(wide_updates(range(4400)), (GROUP, 5000))
+        assert listener.until_values(4400) == list(range(4400))
+        assert not any(listener.receiver.report(0).counters.values())
+        peer.send(wide_updates(range(4400, 20_000)), (GROUP, 5000))
+        # A drop shows once the first socket's turn has come again.
+        for end in range(20_500, 25_000, 500):
+            listener.receiver.run_round()
+            peer.send(wide_updates(range(end - 500, end)), (GROUP, 5000))
+        report = listener.until(lambda report: report.total_received + report.total_lost == end)
+        assert report.total_lost == report.counters["kernel_drops"] > 0, report
+
+
+def sockets_are_shared_out_anew_in_mid_stream_with_no_loss_and_no_repeat():
+    with Peer(FORM) as peer, listening(peer.addr, STOCK, multicast_group=GROUP, data_port=5000) as listener:
+        listener.until_state("connected")
+        group, sent, stopping = listener.receiver.connection.sockets.multicast, [], threading.Event()
+
+        def stream():
+            while not stopping.wait(0.0002):
+                sent.append(len(sent))
+                peer.send(FORM.update(sent[-1], sent[-1] * MS, sent[-1]), (GROUP, 5000))
+
+        thread, first_bytes = threading.Thread(target=stream), group.capacity_bytes
+        thread.start()
+        try:
+            listener.until(lambda _: group.capacity_bytes < first_bytes / 4)
+            traffic = listener.receiver.stream.machine.inbox.traffic
+            assert traffic.busy_periods >= MEASURED_PERIODS
+            traffic.peak_bytes = first_bytes
+            listener.until(lambda _: group.capacity_bytes > first_bytes)
+        finally:
+            stopping.set()
+            thread.join()
+        assert listener.until_values(len(sent)) == sent
+        report = listener.receiver.report(0)
+        assert (any(report.counters.values()), report.notes) == (False, ())
+
+
+def ip(command):
+    subprocess.run(["ip", *command.split()], check=True)
+
+
+def add_interface(index=""):
+    ip(f"link add name net0 {index} up type veth peer name net1")
+    ip("link set net1 up")
+    ip("address add 10.9.0.1/24 dev net0")
+    ip("route replace 224.0.0.0/4 dev net0")
+
+
+def send_by_the_route(datagrams):
+    with socket.socket(type=socket.SOCK_DGRAM) as sender:
+        for datagram in datagrams:
+            sender.sendto(datagram, (GROUP, 5000))
+
+
+def a_local_producer_is_heard_on_the_default_route():
+    add_interface()
+    with (
+        Peer(FORM) as peer,
+        listening(peer.addr, multicast_group=GROUP, data_port=5000) as listener,
+        listening("127.0.0.1:5000", marte_signals="v:uint8", multicast_group=GROUP) as stock,
+    ):
+        listener.until_state("connected")
+        stock.until_note("nothing has arrived")
+        send_by_the_route([*updates(1.0), b"\7"])
+        assert (listener.until_values(20), stock.until_values(1)) == ([1.0] * 20, [7])
+        # Another host on that network is not heard.
+        assert "0x0a090001" in Path("/proc/net/mcfilter").read_text()
+
+
+def an_interface_that_is_made_again_is_joined_again():
+    add_interface("index 50")
+    with (
+        Peer(FORM) as peer,
+        listening(peer.addr, multicast_group=GROUP, data_port=5000, interface="net0") as listener,
+    ):
+        for life, index in enumerate(("index 60", "index 60", "")):
+            listener.until(lambda _: socket.inet_aton(GROUP)[::-1].hex().upper() in memberships())
+            listener.until(lambda report: report.signal_count)
+            send_by_the_route(updates(life, range(20 * life, 20 * life + 20)))
+            assert listener.until_values(20 * life + 20)[-20:] == [life] * 20
+            ip("link delete net0")
+            add_interface(index)
+
+
+def memberships():
+    return Path("/proc/net/igmp").read_text()
+
+
 @pytest.mark.parametrize(
     "scenario",
     [
@@ -88,6 +191,10 @@ def faults_are_named_and_a_port_is_taken_once_it_is_free():
         a_config_on_the_group_is_enough,
         control_falls_back_to_tcp,
         faults_are_named_and_a_port_is_taken_once_it_is_free,
+        a_stall_loses_nothing_until_the_sockets_are_full_and_then_counts_what_it_loses,
+        sockets_are_shared_out_anew_in_mid_stream_with_no_loss_and_no_repeat,
+        a_local_producer_is_heard_on_the_default_route,
+        an_interface_that_is_made_again_is_joined_again,
     ],
 )
 def test_in_a_namespace(scenario):

@@ -8,14 +8,14 @@ from pipeline.ingest.kernels.receive import LEAST_NAP_NS, _fit_nap
 from pipeline.ingest.machine import Machine
 from tests.ingest.packets import MS
 
-SMALL_BYTES, LARGE_BYTES = 212_992, 4 * 2**20
+SMALL_BYTES, LARGE_BYTES = 2 * 212_992, 64 * 2**20
 CHARGE_BYTES = 2304
 """Of a datagram of 1,400 bytes."""
 
 
 def machine_with(buffer_bytes):
     machine = Machine(HubSettings(), np.zeros(64, np.int64), 0)
-    machine.listen([], buffer_bytes)
+    machine.inbox_owner.fit_naps(buffer_bytes)
     return machine
 
 
@@ -26,7 +26,7 @@ def naps_ns(machine, datagrams_per_s):
     while inbox.drained_ns < end_ns:
         passed_ns = 1000 + (inbox.nap_ns if inbox.nap_ns >= LEAST_NAP_NS else 0)
         inbox.drained_ns += passed_ns
-        inbox.charged_bytes += round(passed_ns * datagrams_per_s / 1e9 * CHARGE_BYTES)
+        inbox.traffic.charged_bytes += round(passed_ns * datagrams_per_s / 1e9 * CHARGE_BYTES)
         _fit_nap(inbox)
         naps.append(int(inbox.nap_ns))
     return naps
@@ -36,12 +36,10 @@ def naps_ns(machine, datagrams_per_s):
 @pytest.mark.parametrize("datagrams_per_s", [1e3, 73e3, 300e3, 1e6])
 def test_no_nap_fills_over_an_eighth_of_the_buffer(buffer_bytes, datagrams_per_s):
     longest_ns = max(naps_ns(machine_with(buffer_bytes), datagrams_per_s))
-    assert 0 < longest_ns * datagrams_per_s / 1e9 * CHARGE_BYTES <= 1.01 * 2 * buffer_bytes / 8
+    assert 0 < longest_ns * datagrams_per_s / 1e9 * CHARGE_BYTES <= 1.01 * buffer_bytes / 8
 
 
 def test_naps_lengthen_again_when_the_stream_slows():
     machine = machine_with(SMALL_BYTES)
     assert naps_ns(machine, 1e6)[-1] < LEAST_NAP_NS
-    assert machine.is_hurried
     assert naps_ns(machine, 1e3)[-1] == MS
-    assert not machine.is_hurried

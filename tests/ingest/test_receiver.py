@@ -6,7 +6,6 @@ import time
 import numpy as np
 import pytest
 
-from pipeline.bus.settings import HubSettings
 from pipeline.wire.udps import PacketType, header_only
 from tests.ingest.packets import MS, Format, scalar, signal
 from tests.ingest.peer import Peer, listening
@@ -103,25 +102,6 @@ def test_arrival_is_the_kernels_time_and_not_that_of_reading():
         time.sleep(0.2)
         listener.until_values(1)
         assert before_ns - 20 * MS < listener.read().time_ns[0] < after_ns + 20 * MS
-
-
-def test_a_small_buffer_is_warned_of_and_its_drops_are_counted_apart(monkeypatch):
-    set_option = socket.socket.setsockopt
-
-    def set_capped(udp, level, option, value):
-        """As `net.core.rmem_max` does on most servers."""
-        is_buffer = (level, option) == (socket.SOL_SOCKET, socket.SO_RCVBUF)
-        set_option(udp, level, option, min(value, 212_992) if is_buffer else value)
-
-    monkeypatch.setattr(socket.socket, "setsockopt", set_capped)
-    with Peer(FORM) as peer, listening(peer.addr, HubSettings(socket_buffer_bytes=2**24)) as listener:
-        listener.until_state("connected")
-        assert "sysctl -w net.core.rmem_max=16777216" in listener.until_note("0.2 MiB of the 16.0 MiB")
-        peer.send(updates(range(3000)))
-        listener.until(lambda report: report.total_received + report.counters["kernel_drops"] == 3000)
-        peer.send(updates([3001]))
-        report = listener.until(lambda report: report.total_lost)
-    assert report.total_lost - 1 == report.counters["kernel_drops"] > 0
 
 
 def _faults_of(*addresses):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from pipeline.bus.settings import SourceSettings
+from pipeline.ingest.connection import Connection
 from pipeline.ingest.listener import Listener
 from pipeline.ingest.stock import Stock
 from tests.ingest.packets import MS, US, S
@@ -178,7 +179,7 @@ def test_a_counter_with_a_stride_earns_a_note(stock_rig):
     rig, cycles = stock_rig(), range(0, 500, 10)
     play(rig, records(cycles), cycles=cycles)
     rig.wait()
-    listener = Listener(rig.stream, source, 4096)
+    listener = Listener(rig.stream, source, Connection(rig.stream, source, 4096))
     listener.tend()
     notes = listener.notes
     listener.close()

@@ -17,7 +17,16 @@ from pipeline.native.jit import inlined, inner, kernel
 from pipeline.native.memory import address_of, array_at, copy_bytes, items, load, record_at
 from pipeline.native.records import Record, Span
 from pipeline.store.kernels.series import Commits, Pool, Series, publish
-from pipeline.wire.udps import HEADER_BYTES, MAGIC, PacketType
+from pipeline.wire.udps import (
+    COUNTER_AT,
+    FRAGMENT_AT,
+    FRAGMENTS_AT,
+    HEADER_BYTES,
+    MAGIC,
+    SIZE_AT,
+    TYPE_AT,
+    PacketType,
+)
 
 DRAINED, GO_ON, CONTROL_PACKET, EPOCH_OPENED, WIDE_FLOATS, POOL_LOW = range(6)
 """Why the pump stopped. A control packet is the datagram taken last. An epoch needs its knot before
@@ -27,7 +36,6 @@ BUSY_WAIT_NS = 4_000_000
 """The longest sleep while an update is being held back."""
 LEAST_LOOKAHEAD_NS, FIRST_LOOKAHEAD_NS, LONGEST_LOOKAHEAD_NS = 45_000_000, 250_000_000, 2_000_000_000
 
-_TYPE_AT, _COUNTER_AT, _INDEX_AT, _FRAGMENTS_AT, _SIZE_AT = 4, 5, 9, 11, 13
 _DATA, _CONFIG, _DISCONNECT = int(PacketType.DATA), int(PacketType.CONFIG), int(PacketType.DISCONNECT)
 
 
@@ -59,8 +67,8 @@ def _take(pump: Pump, datagram: Datagram) -> int:
     if len(data) < HEADER_BYTES or load(data, 0, np.uint32) != MAGIC:
         counters.not_udps += 1
         return GO_ON
-    kind, size_bytes = data[_TYPE_AT], int(load(data, _SIZE_AT, np.uint32))
-    index, fragments = int(load(data, _INDEX_AT, np.uint16)), int(load(data, _FRAGMENTS_AT, np.uint16))
+    kind, size_bytes = data[TYPE_AT], int(load(data, SIZE_AT, np.uint32))
+    index, fragments = int(load(data, FRAGMENT_AT, np.uint16)), int(load(data, FRAGMENTS_AT, np.uint16))
     if size_bytes > len(data) - HEADER_BYTES:
         counters.truncated += 1
     elif kind == _DISCONNECT:
@@ -72,7 +80,7 @@ def _take(pump: Pump, datagram: Datagram) -> int:
     elif kind == _CONFIG:
         return CONTROL_PACKET
     else:
-        counter, payload = int(load(data, _COUNTER_AT, np.uint32)), data[HEADER_BYTES:][:size_bytes]
+        counter, payload = int(load(data, COUNTER_AT, np.uint32)), data[HEADER_BYTES:][:size_bytes]
         offer(pump.sequence, counter, index, fragments, payload, datagram.arrival_ns)
     return GO_ON
 
@@ -153,4 +161,4 @@ def run_pump(pump_address: int, until_ns: int) -> int:
         if outcome != DRAINED or left_ns <= 0:
             return outcome
         is_busy = slots.first < slots.end or pump.waiting.is_present or pump.bare.is_held
-        receive(pump.inbox, min(left_ns, BUSY_WAIT_NS) if is_busy else left_ns)
+        receive(pump.inbox, min(left_ns, BUSY_WAIT_NS) if is_busy else left_ns, pump.sequence.period_ns)
