@@ -19,10 +19,14 @@ from pipeline.control.configuration import SETTINGS_VARIABLE
 Found = TypeVar("Found")
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
 @contextmanager
 def running_hub(**settings: object) -> Iterator[LocalHub]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     with tempfile.TemporaryDirectory() as directory:
         places = [f"--port={port}", f"--run-dir={directory}/run", f"--data-dir={directory}/data"]
         command = [sys.executable, "-m", "pipeline.cli", "up", *places]

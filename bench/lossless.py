@@ -12,7 +12,6 @@ from typing import NamedTuple
 from bench.receivers import BUFFER_BYTES, Field, Receiver, bench_hub
 from bench.result import Result, figure
 from bench.streams import DATAGRAM_SAMPLES, INT16
-from pipeline.ingest.sockets import AMPLE_BUFFER_BYTES
 
 HELD_S = 30.0
 SMALL_BUFFER_BYTES = 212_992
@@ -42,7 +41,7 @@ def run() -> Iterator[Result]:
                 ours = _search(field.ingest(INT16))
             with Field(hub, buffer_bytes) as field:
                 theirs = _search(
-                    field.discard(NAP_NS=PEER_NAP_NS if granted_bytes >= AMPLE_BUFFER_BYTES else 0)
+                    field.discard(NAP_NS=PEER_NAP_NS if granted_bytes > SMALL_BUFFER_BYTES else 0)
                 )
         detail = f"{figure(ours.held_hz / 1e6)} against {figure(theirs.held_hz / 1e6)} MS/s"
         yield Result(
@@ -57,7 +56,7 @@ def run() -> Iterator[Result]:
 def _search(receiver: Receiver) -> Bracket:
     rate_hz, lost_hz = FIRST_RATE_HZ, 0.0
     with receiver.turn():
-        receiver.sender.order(FLOOD_DATAGRAMS, DATAGRAM_SAMPLES * 1e9 / rate_hz, MOST_AT_ONCE)
+        receiver.sender.order(FLOOD_DATAGRAMS, DATAGRAM_SAMPLES * 1e9 / rate_hz, (1, MOST_AT_ONCE))
         receiver.sender.wait()
         start_s = time.monotonic()
         while rate_hz >= LOWEST_RATE_HZ:
@@ -82,7 +81,7 @@ def _try(receiver: Receiver, rate_hz: float) -> tuple[float, bool]:
     drops, before, start_s = _socket_drops(receiver.pid), receiver.sender.sent, time.monotonic()
     leg_s, elapsed_s, is_held = FIRST_LEG_S, 0.0, True
     while is_held and elapsed_s < HELD_S:
-        receiver.order(leg_s, DATAGRAM_SAMPLES * 1e9 / rate_hz, MOST_AT_ONCE)
+        receiver.order(leg_s, DATAGRAM_SAMPLES * 1e9 / rate_hz, (1, MOST_AT_ONCE))
         receiver.sender.wait()
         elapsed_s, leg_s = time.monotonic() - start_s, min(2 * leg_s, LONGEST_LEG_S)
         is_held = _socket_drops(receiver.pid) == drops

@@ -37,6 +37,8 @@ class Receiver:
     count_updates: Callable[[], int]
     """Once the sender has left."""
     is_peer: bool = True
+    at_once: tuple[int, int] = (1, 1)
+    """As `Sender.order` takes it."""
 
     @contextmanager
     def turn(self) -> Iterator[None]:
@@ -47,9 +49,11 @@ class Receiver:
             time.sleep(0.02)
             os.kill(self.pid, signal.SIGSTOP)
 
-    def order(self, duration_s: float, period_ns: float = DATAGRAM_PERIOD_NS, most_at_once: int = 1) -> None:
+    def order(
+        self, duration_s: float, period_ns: float = DATAGRAM_PERIOD_NS, at_once: tuple[int, int] | None = None
+    ) -> None:
         updates = round(duration_s * 1e9 / period_ns / self.update_datagrams)
-        self.sender.order(updates * self.update_datagrams, period_ns, most_at_once)
+        self.sender.order(updates * self.update_datagrams, period_ns, at_once or self.at_once)
 
     def warm_up(self, duration_s: float) -> None:
         with self.turn():

@@ -32,9 +32,12 @@ class Sender:
         self._orders.flush()
         self.port, self.sent = int(self._answers.readline()), 0
 
-    def order(self, datagrams: int, period_ns: float, most_at_once: int = 1) -> None:
-        """It starts on these once it has a client, and has finished the orders before."""
-        self._orders.write(f"{datagrams} {period_ns} {most_at_once}\n".encode())
+    def order(self, datagrams: int, period_ns: float, at_once: tuple[int, int] = (1, 1)) -> None:
+        """It starts on these once it has a client, and has finished the orders before.
+
+        `at_once` is the least and the most datagrams in one call, which has UDP_SEGMENT if they are several.
+        """
+        self._orders.write(f"{datagrams} {period_ns} {at_once[0]} {at_once[1]}\n".encode())
         self._orders.flush()
 
     def wait(self) -> int:
@@ -47,9 +50,9 @@ class Sender:
 
 
 @contextmanager
-def playing(program: Path, tape: Tape) -> Iterator[Sender]:
+def playing(program: Path, tape: Tape, to: tuple[str, int] | tuple[()] = ()) -> Iterator[Sender]:
     numbers = len(tape.greetings), len(tape.loop), tape.lap_updates, tape.lap_ns, tape.time_words
-    command = [program, *map(str, numbers)]
+    command = [program, *map(str, (*numbers, *to))]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         try:
             yield Sender(process, tape)

@@ -112,6 +112,18 @@ class Shape:
 
 INT16 = Shape("i2", DATAGRAM_SAMPLES, stamps=1)
 
+STOCK_SIGNALS = f"Counter:uint32,Time:uint64,Probe:int16[{DATAGRAM_SAMPLES}]"
+
+
+def stock_tape() -> Tape:
+    """The samples of INT16, as a stock UDPSender with STOCK_SIGNALS sends them. Time counts nanoseconds."""
+    rng = np.random.default_rng(0)
+    loop = [
+        struct.pack("<IQ", counter, counter * DATAGRAM_PERIOD_NS) + _noise(rng, "i2", DATAGRAM_SAMPLES)
+        for counter in range(LOOP_DATAGRAMS)
+    ]
+    return Tape([], loop, LOOP_DATAGRAMS, LOOP_DATAGRAMS * DATAGRAM_PERIOD_NS)
+
 
 def spead_tape() -> Tape:
     """The samples of INT16, as many to a datagram, in SPEAD-64-48 heaps of one item."""
