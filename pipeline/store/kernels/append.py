@@ -7,7 +7,7 @@ import numpy as np
 from pipeline.native.jit import inlined, inner, kernel
 from pipeline.native.memory import address_of, array_at, as_bytes, copy_bytes, items, prefetch, record_at
 from pipeline.native.records import Bytes, Int64s, Record, Span
-from pipeline.store.kernels.cells import merge, summarise
+from pipeline.store.kernels.cells import merge, summarise, summarise_bucket
 from pipeline.store.kernels.series import append_row, append_rows, near_chunk, reserve
 from pipeline.store.kernels.track import (
     BLOCKS,
@@ -86,6 +86,9 @@ class Samples(Record):
     """An even run that starts this near to where the last would go on is its continuation."""
     stamps_address: int
     """Of a time for each sample of the update, or 0 for an even run."""
+    cycle_addresses: Span[np.int64]
+    cycle_samples: int
+    """If these are given, each cycle's data lies apart, as that of an update of one cycle would."""
 
 
 @inner
@@ -127,7 +130,10 @@ def _close_finest(writer: TrackWriter, count: int, piece_samples: int) -> None:
     bucket.first_ns, bucket.last_ns = _time_of(writer, first), _time_of(writer, first + count - 1)
     for number in range(len(columns)):
         cell = cells[number]
-        summarise(track, columns[number], first, count, cell)
+        if count == BUCKET_SAMPLES:
+            summarise_bucket(track, columns[number], first, cell)
+        else:
+            summarise(track, columns[number], first, count, cell)
         if piece_samples >= BUCKET_SAMPLES:
             _prefetch_bucket(track, columns[number], first + count + piece_samples)
         if cell.finite:
@@ -218,8 +224,25 @@ def _append_stamps(writer: TrackWriter, stamps: Int64s) -> None:
 
 
 @inlined
-def _append_values(writer: TrackWriter, data: Bytes, cycles: int, first: int, count: int) -> None:
-    series = items(writer.track.series)
+def _copy_cycles(chunk: Bytes, at: int, copy: Copy, samples: Samples, first: int, count: int) -> None:
+    cycle_samples, width_bytes, stride_bytes = samples.cycle_samples, copy.width_bytes, copy.stride_bytes
+    addresses, offset_bytes = items(samples.cycle_addresses), copy.cycle_offset_bytes
+    cycle, skipped = divmod(first, cycle_samples)
+    while count:
+        data, taken = (
+            array_at(addresses[cycle], samples.data_bytes, np.uint8),
+            min(count, cycle_samples - skipped),
+        )
+        if taken * width_bytes == 8:  # As a time signal is. A constant size compiles to a move.
+            copy_bytes(chunk, at, data, offset_bytes + skipped * width_bytes, 8)
+        else:
+            copy_bytes(chunk, at, data, offset_bytes + skipped * width_bytes, taken * width_bytes)
+        at, count, cycle, skipped = at + taken * stride_bytes, count - taken, cycle + 1, 0
+
+
+@inlined
+def _append_values(writer: TrackWriter, samples: Samples, first: int, count: int) -> None:
+    series, data = items(writer.track.series), array_at(samples.data_address, samples.data_bytes, np.uint8)
     bank, place = -1, 0
     for copy in items(writer.copies):
         if copy.series != bank:
@@ -227,8 +250,11 @@ def _append_values(writer: TrackWriter, data: Bytes, cycles: int, first: int, co
             place = reserve(series[bank])
             series[bank].end_row += count
         at, size_bytes = copy.offset_bytes + place * copy.stride_bytes, count * copy.width_bytes
-        from_at = cycles * copy.cycle_offset_bytes + first * copy.width_bytes
-        copy_bytes(near_chunk(series[bank]), at, data, from_at, size_bytes)
+        if samples.cycle_samples:
+            _copy_cycles(near_chunk(series[bank]), at, copy, samples, first, count)
+        else:
+            from_at = samples.cycles * copy.cycle_offset_bytes + first * copy.width_bytes
+            copy_bytes(near_chunk(series[bank]), at, data, from_at, size_bytes)
         if count < BUCKET_SAMPLES:  # Or else `_close_finest` does it.
             next_address = series[bank].near_address + at + count * copy.stride_bytes
             prefetch(next_address, min(size_bytes, MOST_PREFETCHED_BYTES))
@@ -248,7 +274,6 @@ def _record_gap(writer: TrackWriter, after_ns: int) -> None:
 @inlined
 def append(writer: TrackWriter, samples: Samples) -> None:
     """The samples' times must rise, from after `writer.last_ns`. Readers see them at the next commit."""
-    data = array_at(samples.data_address, samples.data_bytes, np.uint8)
     first, end = samples.first, samples.first + samples.count
     stamps = array_at(samples.stamps_address, end, np.int64)
     index = items(writer.track.series)[FIRST_BANK].end_row
@@ -264,7 +289,7 @@ def append(writer: TrackWriter, samples: Samples) -> None:
         count = min(end - first, writer.piece_samples - (index & (writer.piece_samples - 1)))
         if samples.stamps_address:
             _append_stamps(writer, stamps[first : first + count])
-        _append_values(writer, data, samples.cycles, first, count)
+        _append_values(writer, samples, first, count)
         first += count
         index += count
         writer.last_ns = time_in_block(writer.track, writer.block, index - 1)

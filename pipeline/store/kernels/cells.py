@@ -14,11 +14,14 @@ from numpy.typing import NDArray
 from pipeline.native.jit import inlined, inner, inner_with_free_sums
 from pipeline.native.memory import address_of, array_at, as_bytes, copy_bytes, items
 from pipeline.native.records import Bytes
+from pipeline.native.simd import BLOCK_VALUES, block_extremes, block_sums
 from pipeline.store.kernels.series import near_chunk, place_in_chunk
 from pipeline.store.kernels.track import BUCKET_SAMPLES, Cell, Column, Track
 
 TYPES = ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8")
 U8, I8, U16, I16, U32, I32, U64, I64, F32, F64 = range(len(TYPES))
+
+assert BUCKET_SAMPLES == BLOCK_VALUES
 
 SIGN_BIT = -(2**63)
 PLACE_MASK = BUCKET_SAMPLES - 1
@@ -150,21 +153,25 @@ def gather(track: Track, column: Column, index: int, out: Bytes) -> None:
         at += count * size
 
 
+@inlined
+def _values_address(track: Track, column: Column, index: int, count: int) -> int:
+    """Of samples within one finest bucket, side by side."""
+    if column.stride_bytes == column.item_bytes:
+        series = items(track.series)[column.series]
+        place = place_in_chunk(series, index)
+        return int(series.near_address + column.offset_bytes + place * column.item_bytes)
+    scratch = items(track.scratch)
+    gather(track, column, index, as_bytes(scratch)[: count * column.item_bytes])
+    return address_of(scratch)
+
+
 @inner
 def summarise(track: Track, column: Column, index: int, count: int, cell: Cell) -> None:
     """Summarise samples that lie within one finest bucket.
 
     `low_ns` and `high_ns` come back as places within the run, for the caller to turn into times.
     """
-    if column.stride_bytes == column.item_bytes:
-        series = items(track.series)[column.series]
-        place = place_in_chunk(series, index)
-        address = series.near_address + column.offset_bytes + place * column.item_bytes
-    else:
-        scratch = items(track.scratch)
-        gather(track, column, index, as_bytes(scratch)[: count * column.item_bytes])
-        address = address_of(scratch)
-    kind = column.type_index
+    address, kind = _values_address(track, column, index, count), column.type_index
     if kind == I16:
         _summarise_short_integers(array_at(address, count, np.int16), cell)
     elif kind == U16:
@@ -187,6 +194,39 @@ def summarise(track: Track, column: Column, index: int, count: int, cell: Cell) 
         _summarise_long_integers(array_at(address, count, np.int64), 0, cell)
     else:
         _summarise_long_integers(array_at(address, count, np.uint64), SIGN_BIT, cell)
+
+
+@inlined
+def _summarise_short_block(values: NDArray[Any], cell: Cell) -> None:
+    total, squares = block_sums(values)
+    cell.finite, cell.total, cell.total_of_squares = BUCKET_SAMPLES, float(total), float(squares)
+    cell.low_key, cell.high_key, cell.low_ns, cell.high_ns = block_extremes(values)
+
+
+@inlined
+def _summarise_float_block(values: NDArray[Any], cell: Cell) -> bool:
+    """False if it has NaN or an infinity."""
+    _add_up(values, cell)
+    cell.low_key, cell.high_key, cell.low_ns, cell.high_ns = block_extremes(values)
+    return bool(np.isfinite(cell.total))
+
+
+@inlined
+def summarise_bucket(track: Track, column: Column, index: int, cell: Cell) -> None:
+    """As `summarise`, for a whole bucket. It is quicker for the types in which fast signals come."""
+    kind = column.type_index
+    if kind == I16:
+        address = _values_address(track, column, index, BUCKET_SAMPLES)
+        _summarise_short_block(array_at(address, BUCKET_SAMPLES, np.int16), cell)
+    elif kind == U16:
+        address = _values_address(track, column, index, BUCKET_SAMPLES)
+        _summarise_short_block(array_at(address, BUCKET_SAMPLES, np.uint16), cell)
+    elif kind == F32:
+        address = _values_address(track, column, index, BUCKET_SAMPLES)
+        if not _summarise_float_block(array_at(address, BUCKET_SAMPLES, np.float32), cell):
+            summarise(track, column, index, BUCKET_SAMPLES, cell)
+    else:
+        summarise(track, column, index, BUCKET_SAMPLES, cell)
 
 
 @inlined
