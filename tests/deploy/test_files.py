@@ -75,6 +75,12 @@ def test_the_kernel_settings_allow_the_buffer_that_a_source_asks_for():
     assert int(settings["net.core.rmem_max"]) == HubSettings().socket_buffer_bytes
 
 
+def test_the_unit_waits_for_the_network_and_the_clock(unit):
+    for key in ("Wants", "After"):
+        (targets,) = re.findall(f"^{key}=(.*)", unit.text, re.MULTILINE)
+        assert set(targets.split()) == {"network-online.target", "time-sync.target"}
+
+
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")
 def test_systemd_finds_no_fault_in_the_unit(unit, tmp_path):
     (file := tmp_path / "streamhub.service").write_text(unit.text)
