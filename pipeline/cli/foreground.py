@@ -19,7 +19,7 @@ from pipeline.control.announcement import access_lines
 from pipeline.control.launcher import Launcher, last_log_line
 from pipeline.control.status import is_commanded, is_listening
 from pipeline.errors import PipelineError
-from pipeline.store.compiled import are_compiled
+from pipeline.store.compiled import uncompiled_roles
 from pipeline.text import printable
 
 POLL_S = 0.1
@@ -131,7 +131,7 @@ def _are_listening(instance: Instance) -> bool:
 
 def _warm_kernels(launcher: Launcher, stop: StopRequest) -> None:
     """Compile once here, instead of in every child at the same time."""
-    cold = [role for role in ("ingest", "trigger") if not are_compiled("store", role)]
+    cold = uncompiled_roles()
     if not cold:
         return
     from rich.console import Console
