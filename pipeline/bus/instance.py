@@ -43,9 +43,24 @@ class Instance:
     def segment_name(self, source_number: int) -> str:
         return f"{self.segment_prefix}{source_number}"
 
+    def segment_path(self, source_number: int) -> Path:
+        return SHARED_MEMORY_DIR / self.segment_name(source_number)
+
     def segments(self) -> list[Path]:
-        """The shared-memory files that this hub has now."""
+        """The names that this hub has in shared memory now. A segment can outlive its name."""
         return sorted(SHARED_MEMORY_DIR.glob(f"{self.segment_prefix}*"))
+
+    def segment_record(self, source_number: int) -> Path:
+        """An empty file, which says that the owner of the run keeps this source's segment open."""
+        return self.run_dir / f"streamhub-segment-{source_number}"
+
+    def segment_records(self) -> list[Path]:
+        return sorted(self.run_dir.glob("streamhub-segment-*"))
+
+    def segment_numbers(self) -> set[int]:
+        """Of the sources that have a segment, with or without a name."""
+        endings = (path.name.rpartition("-")[2] for path in (*self.segments(), *self.segment_records()))
+        return {int(ending) for ending in endings if ending.isdecimal()}
 
     @property
     def triggers_file(self) -> Path:

@@ -8,12 +8,13 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, Self
 
 from pipeline.bus import pids
 from pipeline.bus.instance import RUN_DIR_VARIABLE, Instance
+from pipeline.bus.segments import SegmentKeeper
 from pipeline.control.configuration import Configuration
 from pipeline.control.run import begin_run
 from pipeline.control.run_directory import LOCK_VARIABLE, NO_GATEWAY_VARIABLE, RunDirectory
@@ -68,6 +69,8 @@ class Launcher:
             stack.callback(os.close, self._lock_fd)
             stack.callback(self.directory.clear)
             self.first_state = begin_run(self.directory, configuration, stack, has_gateway=has_gateway)
+            keeper = stack.enter_context(closing(SegmentKeeper(instance, configuration.settings.group)))
+            stack.enter_context(keeper.serving())
             stack.callback(self._stop_supervisord)
             pids.record(self.directory.launcher_record, os.getpid())
             self._cleanup = stack.pop_all()

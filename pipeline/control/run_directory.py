@@ -8,7 +8,7 @@ import stat
 from collections.abc import Collection
 from pathlib import Path
 
-from pipeline.bus import pids
+from pipeline.bus import pids, segments
 from pipeline.bus.instance import Instance, private_hub
 from pipeline.bus.locks import is_locked, lock_exclusively
 from pipeline.bus.sharing import share
@@ -120,6 +120,8 @@ class RunDirectory:
         self.stop_orphans()
         for path in (
             *self.instance.segments(),
+            *self.instance.segment_records(),
+            self.path / f"{segments.SOCKET}.sock",
             self.state_file,
             self.launcher_record,
             self.instance.triggers_file,

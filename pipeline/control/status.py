@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
+from pipeline.bus import segments
 from pipeline.bus.endpoints import COMMANDS, RECORDER_COMMANDS, TRIGGER_COMMANDS, request
 from pipeline.bus.instance import Instance
 from pipeline.bus.messages import GetReports, GetState, HubState, Reports, SourceReport
@@ -190,7 +192,9 @@ def _process_status(program: Program, state: HubState) -> ProcessStatus:
 def _used_bytes(instance: Instance) -> int:
     """Segments are sparse, so their length says nothing about the memory that they take."""
     used_bytes = 0
-    for segment in instance.segments():
+    for number in instance.segment_numbers():
         with suppress(FileNotFoundError):
-            used_bytes += segment.stat().st_blocks * _STAT_BLOCK_BYTES
+            fd = segments.find(instance, number)
+            used_bytes += os.fstat(fd).st_blocks * _STAT_BLOCK_BYTES
+            os.close(fd)
     return used_bytes

@@ -11,7 +11,6 @@ import atexit
 import fcntl
 import io
 import os
-import resource
 import signal
 import sys
 import time
@@ -25,13 +24,12 @@ from supervisor.states import ProcessStates
 
 from pipeline.bus import pids
 from pipeline.bus.instance import RUN_DIR_VARIABLE, UMASK_VARIABLE, Instance
+from pipeline.bus.segments import SegmentKeeper, raise_descriptor_limit
 from pipeline.control.forking import Forker
 from pipeline.control.run_directory import LOCK_VARIABLE, NO_GATEWAY_VARIABLE, RunDirectory
 from pipeline.errors import PipelineError
 from pipeline.text import printable
 
-DESCRIPTOR_LIMIT = 8192
-"""supervisord holds three for each program, and a gateway one for each client and source."""
 FAILURE_PAUSE_S = 0.5
 
 
@@ -52,6 +50,20 @@ class _Alarm(file_dispatcher):  # type: ignore[misc]
 
     def handle_read(self) -> None:
         self.recv(4096)
+
+
+class _KeeperDispatcher(file_dispatcher):  # type: ignore[misc]
+    """Serves the segments from supervisord's loop, since a process that forks should have no threads."""
+
+    def __init__(self, keeper: SegmentKeeper) -> None:
+        super().__init__(keeper.fileno())
+        self._keeper = keeper
+
+    def writable(self) -> bool:
+        return False
+
+    def handle_read(self) -> None:
+        self._keeper.serve()
 
 
 class _LogFile(io.FileIO):
@@ -97,6 +109,7 @@ def _enter_run_directory() -> RunDirectory:
         cleanup = ExitStack()
         atexit.register(cleanup.close)
         state = begin_run(directory, configuration, cleanup)
+        _KeeperDispatcher(SegmentKeeper(directory.instance, state.settings.group))
         warnings = [f"Warning: {warning}" for warning in state.warnings]
         for line in (*warnings, *access_lines(state.settings, state.settings.bind)):
             print(printable(line), file=sys.stderr)
@@ -108,8 +121,7 @@ def _enter_run_directory() -> RunDirectory:
     os.environ[UMASK_VARIABLE] = str(os.umask(0o077))
     os.environ[RUN_DIR_VARIABLE] = str(directory.path)
     os.environ["PATH"] = os.pathsep.join([_directory_of_our_python3(directory), *os.get_exec_path()])
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, DESCRIPTOR_LIMIT)), hard))
+    raise_descriptor_limit()
     return directory
 
 

@@ -10,7 +10,6 @@ from pipeline.doctor.buffers import check_buffers
 from pipeline.doctor.disk import check_disk
 from pipeline.doctor.finding import Finding
 from pipeline.doctor.kernels import check_kernels
-from pipeline.doctor.logind import check_remove_ipc
 from pipeline.doctor.memory import check_memory
 from pipeline.doctor.opengl import check_opengl
 from pipeline.doctor.patient import Patient
@@ -20,7 +19,6 @@ TITLES = {
     "hub": "Hub",
     "socket_buffers": "Socket buffers",
     "shared_memory": "Shared memory",
-    "remove_ipc": "RemoveIPC",
     "disk": "Disk",
     "kernel_cache": "Kernel cache",
     "opengl": "OpenGL",
@@ -41,7 +39,6 @@ def examine(patient: Patient) -> Iterator[Result]:
     yield from (Result("hub", finding) for finding in patient.findings)
     yield Result("socket_buffers", check_buffers(settings.socket_buffer_bytes))
     yield Result("shared_memory", check_memory(patient))
-    yield Result("remove_ipc", check_remove_ipc(patient.uid))
     yield from (
         Result("disk", finding) for finding in check_disk(settings, is_ours=patient.uid == os.geteuid())
     )

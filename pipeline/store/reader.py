@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pipeline.native.memory import fence_from_python
 from pipeline.store.catalog import StoredSignal
 from pipeline.store.generation import Generation
-from pipeline.store.segment import Segment, open_for_reading
+from pipeline.store.segment import Location, Segment, open_for_reading
 from pipeline.wire.udps import Config, decode_config
 
 
@@ -22,8 +22,8 @@ class _Listing:
 class StoreReader:
     """May be shared between threads."""
 
-    def __init__(self, segment_name: str) -> None:
-        self._name = segment_name
+    def __init__(self, location: Location) -> None:
+        self._location = location
         self._segment: Segment | None = None
         self._lock = threading.Lock()
         self._listing = _Listing()
@@ -55,7 +55,7 @@ class StoreReader:
 
     def _list(self) -> _Listing:
         with self._lock:
-            segment = self._segment = self._segment or open_for_reading(self._name)
+            segment = self._segment = self._segment or open_for_reading(self._location)
             if segment is None or (revision := segment.revision[0]) == self._listing.revision:
                 return self._listing
             fence_from_python()

@@ -10,7 +10,10 @@ import fcntl
 import mmap
 import os
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from multiprocessing import resource_tracker, shared_memory
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -31,6 +34,9 @@ FIRST_DATA_CHUNK = 4096
 """The 256 MiB before it are for generations' metadata."""
 LOCK_WAIT_S = 3.0
 """For a predecessor that is still going down."""
+
+Location = str | Callable[[], int]
+"""A segment's name, or a function that gives a new O_PATH descriptor of it or raises FileNotFoundError."""
 
 
 class Header(Record):
@@ -70,13 +76,25 @@ class Segment:
         self.directory: NDArray[Any] = self.memory[directory_at:directory_end].view(Entry.dtype)
 
 
-def open_for_reading(name: str) -> Segment | None:
+@contextmanager
+def _path_of(location: Location) -> Iterator[Path]:
+    if isinstance(location, str):
+        yield Path(DIRECTORY, location)
+        return
+    fd = location()
+    try:
+        yield Path(f"/proc/self/fd/{fd}")
+    finally:
+        os.close(fd)
+
+
+def open_for_reading(location: Location) -> Segment | None:
     """None until the writer has made it.
 
     SharedMemory cannot open read-only, and would unlink the segment when this process exits.
     """
     try:
-        with open(f"{DIRECTORY}/{name}", "rb") as file:  # noqa: PTH123
+        with _path_of(location) as path, path.open("rb") as file:
             found = int.from_bytes(file.read(8), "little")
             if found not in (0, FORMAT):
                 raise PipelineError("the hub's rings are of another release; use the hub's own installation")
@@ -102,9 +120,12 @@ class _LastingSharedMemory(shared_memory.SharedMemory):
         pass
 
 
-def open_for_writing(name: str, data_chunks: int, group: int | None = None) -> tuple[Segment, int]:
+def open_for_writing(location: Location, data_chunks: int, group: int | None = None) -> tuple[Segment, int]:
     """Make the segment, or take over a predecessor's. The descriptor holds the writer's lock."""
-    fd = os.open(f"{DIRECTORY}/{name}", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+    with _path_of(location) as path:
+        making = os.O_CREAT | os.O_NOFOLLOW if isinstance(location, str) else 0
+        fd = os.open(path, os.O_RDWR | making, 0o600)
+    name = Path(f"/proc/self/fd/{fd}").readlink().name
     try:
         _lock(fd, name)
         if os.fstat(fd).st_uid != os.geteuid():
@@ -118,12 +139,21 @@ def open_for_writing(name: str, data_chunks: int, group: int | None = None) -> t
             os.posix_fallocate(fd, 0, CHUNK_BYTES)
         except OSError as error:
             raise PipelineError(f"shared memory is full ({error.strerror}); enlarge {DIRECTORY}") from None
-        segment = Segment(_LastingSharedMemory(name).buf)
+        segment = Segment(_map(fd, name))
     except BaseException:
         os.close(fd)
         raise
     segment.header.format = FORMAT
     return segment, fd
+
+
+def _map(fd: int, name: str) -> Any:
+    if os.fstat(fd).st_nlink:
+        with suppress(FileNotFoundError):
+            return _LastingSharedMemory(name).buf
+    # Opened again, because a mapping of `fd` itself would hold the lock after the writer had closed.
+    with Path(f"/proc/self/fd/{fd}").open("r+b") as file:
+        return mmap.mmap(file.fileno(), 0)
 
 
 def _lock(fd: int, name: str) -> None:

@@ -1,7 +1,5 @@
 """The doctor's checks of the machine, on files and figures that stand for other machines."""
 
-import os
-import pwd
 import sys
 
 import pytest
@@ -9,13 +7,9 @@ import pytest
 from pipeline.bus.settings import MIB, HubSettings
 from pipeline.doctor import disk, memory, opengl
 from pipeline.doctor.buffers import check_buffers, judge_buffer
-from pipeline.doctor.logind import check_remove_ipc
 from tests.support.desktop import x_server
 
 GIB = 1024 * MIB
-NOBODY = pwd.getpwnam("nobody").pw_uid
-OFF, ON = "[Login]\nRemoveIPC=no\n", "[Login]\nRemoveIPC=yes\n"
-ETC, RUN, LIB = (f"{top}/systemd/logind.conf" for top in ("etc", "run", "usr/lib"))
 
 
 @pytest.mark.parametrize(("granted", "level"), [(212_992, "fault"), (4 * MIB, "warning"), (16 * MIB, "ok")])
@@ -36,45 +30,6 @@ def test_the_buffer_is_what_linux_grants():
 def test_shared_memory_is_weighed_against_the_budget(room_mib, sources, level):
     finding = memory.judge_room(2 * GIB, room_mib * MIB, (room_mib + 100) * MIB, sources)
     assert (finding.level, "size=2660M" in finding.remedy) == (level, level != "ok")
-
-
-@pytest.mark.parametrize(
-    ("files", "level", "words"),
-    [
-        ({}, "warning", "on by default"),
-        ({ETC: "[Login]\n#RemoveIPC=no\n;RemoveIPC=no\n"}, "warning", "on by default"),
-        ({ETC: "RemoveIPC=no\n[Other]\nRemoveIPC=no"}, "warning", "on by default"),
-        ({ETC: "\ufeff[Login]\r\nstray\r\nA=b\r\n  RemoveIPC = Off \r\nRemoveIPC=maybe\r\n"}, "ok", ETC),
-        ({LIB: OFF}, "ok", LIB),
-        ({LIB: OFF, ETC: ""}, "warning", "on by default"),
-        ({ETC: OFF, f"{LIB}.d/a.conf": ON}, "warning", f"{LIB}.d/a.conf"),
-        ({f"{ETC}.d/a.conf": ON, f"{LIB}.d/b.conf": OFF}, "ok", "b.conf"),
-        ({f"{RUN}.d/a.conf": OFF, f"{LIB}.d/a.conf": ON}, "ok", RUN),
-        ({f"{ETC}.d/a.conf": None, f"{LIB}.d/a.conf": OFF}, "warning", "on by default"),
-        ({f"{ETC}.d/a.conf.bak": OFF}, "warning", "on by default"),
-        ({f"{ETC}/a-folder": OFF}, "warning", "cannot be read"),
-        ({ETC: ON, "var/lib/systemd/linger/nobody": ""}, "ok", "lingers"),
-    ],
-)
-def test_remove_ipc_is_read_as_logind_reads_it(tmp_path, files, level, words):
-    (tmp_path / "run/systemd/system").mkdir(parents=True)
-    for name, text in files.items():
-        (path := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        path.symlink_to(os.devnull) if text is None else path.write_text(text)
-    finding = check_remove_ipc(NOBODY, tmp_path)
-    assert (finding.level, words in finding.summary) == (level, True)
-    assert ("loginctl enable-linger nobody" in finding.remedy) == (level != "ok")
-
-
-def test_remove_ipc_spares_system_users_and_machines_without_systemd(tmp_path):
-    assert check_remove_ipc(1000, tmp_path).level == "ok"
-    (tmp_path / "run/systemd/system").mkdir(parents=True)
-    assert [check_remove_ipc(uid, tmp_path).level for uid in (0, 999, 1000, 54321)] == [
-        "ok",
-        "ok",
-        "warning",
-        "warning",
-    ]
 
 
 @pytest.mark.parametrize(
