@@ -10,11 +10,12 @@ import weakref
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 import zmq
 
-from pipeline.bus import messages
+from pipeline.bus import messages, segments
 from pipeline.bus.endpoints import (
     RECORDER_COMMANDS,
     TRIGGER_COMMANDS,
@@ -88,7 +89,8 @@ class AttachedHub(DirectHub):
             for source in self.state.sources:
                 if source.id == source_id:
                     if source.number not in self._stores:
-                        self._stores[source.number] = StoreReader(self.instance.segment_name(source.number))
+                        segment = partial(segments.find, self.instance, source.number)
+                        self._stores[source.number] = StoreReader(segment)
                     return self._stores[source.number]
         raise UnknownSignalError(f"there is no source {source_id!r}")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from pipeline.bus import segments
 from pipeline.bus.files import write_atomically
 from pipeline.control.registry import Registry
 from pipeline.control.run_directory import RunDirectory
@@ -69,10 +70,9 @@ def _remove_traces(directory: RunDirectory, keep: set[str]) -> None:
     instance = directory.instance
     # A source that was removed before its new ingest had started would keep its old one.
     directory.stop_orphans(but=[int(name.removeprefix("ingest-")) for name in keep if "ingest-" in name])
-    for segment in instance.segments():
-        number = segment.name.removeprefix(instance.segment_prefix)
-        if number.isdecimal() and ingest_program(int(number)) not in keep:
-            segment.unlink(missing_ok=True)
+    for number in instance.segment_numbers():
+        if ingest_program(number) not in keep:
+            segments.remove(instance, number)
     for file in directory.programs.glob("*.conf"):
         if file.stem not in keep:
             log = instance.log_path(file.stem)

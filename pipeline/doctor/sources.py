@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from pipeline.bus.cores import unavailable_note
-from pipeline.bus.instance import SHARED_MEMORY_DIR
 from pipeline.control.status import SourceStatus
 from pipeline.doctor.finding import Finding, from_message
 from pipeline.doctor.patient import Patient
@@ -20,8 +19,7 @@ MOST_PROBES = 64
 def check_sources(patient: Patient) -> Iterator[tuple[str, Finding]]:
     """Each finding comes with its source's label."""
     for source in patient.status.sources if patient.status else ():
-        has_rings = (SHARED_MEMORY_DIR / patient.instance.segment_name(source.number)).exists()
-        yield from ((source.label, finding) for finding in judge_report(source, has_rings=has_rings))
+        yield from ((source.label, finding) for finding in judge_report(source))
     others = patient.other_sources
     with ThreadPoolExecutor(MOST_PROBES) as threads:
         for other, finding in zip(
@@ -32,15 +30,12 @@ def check_sources(patient: Patient) -> Iterator[tuple[str, Finding]]:
                 yield other.label, from_message("warning", note, "change Cores")
 
 
-def judge_report(source: SourceStatus, *, has_rings: bool) -> Iterator[Finding]:
+def judge_report(source: SourceStatus) -> Iterator[Finding]:
     if source.state != "connected":
         summary = f"{source.addr} is {source.state}"
         yield Finding(
             "fault", summary, "check that the producer runs, its address and port, and the firewall"
         )
-    elif not has_rings:
-        summary = f"its rings have been deleted from {SHARED_MEMORY_DIR}, so no new reader finds them"
-        yield Finding("fault", summary, "restart the hub, and see to RemoveIPC or whatever else cleans there")
     else:
         rates = f"{source.signal_count} signals and {source.samples_per_s:,.0f} samples/s"
         yield Finding("ok", f"{source.addr} is connected, with {rates}")

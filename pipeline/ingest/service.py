@@ -7,8 +7,9 @@ import logging
 import re
 import threading
 from contextlib import ExitStack, closing
+from functools import partial
 
-from pipeline.bus import pids
+from pipeline.bus import pids, segments
 from pipeline.bus.endpoints import TRIGGER_STATE, Reporter, Subscriber, request
 from pipeline.bus.instance import Instance
 from pipeline.bus.messages import GetState, HubState, Source, SourceReport
@@ -83,8 +84,8 @@ class _Ingest:
     def __init__(self, instance: Instance, state: HubState, source: Source) -> None:
         self._instance, self._source = instance, source
         group = group_id(state.settings.group)
-        name = instance.segment_name(source.number)
-        self._writer = StoreWriter(name, state.budget_bytes, _wishes(state, source), group=group)
+        segment = partial(segments.find_or_make, instance, source.number)
+        self._writer = StoreWriter(segment, state.budget_bytes, _wishes(state, source), group=group)
         self.receiver = Receiver(self._writer, source.settings, state.settings, state.wall_offset_ns)
         self._pinning = Pinning(source.settings.cores)
         self._version, self._leader_number = -1, -1
@@ -108,7 +109,8 @@ class _Ingest:
             stream.timebase.set_policy(Policy(clock))
         elif leader and leader.number != self._leader_number:
             self._leader_number = leader.number
-            stream.timebase.set_policy(Policy(leader=StoreReader(self._instance.segment_name(leader.number))))
+            store = StoreReader(partial(segments.find, self._instance, leader.number))
+            stream.timebase.set_policy(Policy(leader=store))
 
     def hold(self, holds: Holds) -> None:
         wanted = {hold.name: hold for hold in holds.holds if hold.source_number == self._source.number}

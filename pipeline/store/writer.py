@@ -20,7 +20,7 @@ from pipeline.store.layout import Layout
 from pipeline.store.lending import fill_hold, rows_to_lend
 from pipeline.store.retention import Wishes
 from pipeline.store.rings import Rings
-from pipeline.store.segment import MAX_GENERATIONS, open_for_writing
+from pipeline.store.segment import MAX_GENERATIONS, Location, open_for_writing
 from pipeline.store.shelf import NoRoomError, Shelf, metadata_chunks
 from pipeline.text import mebibytes
 
@@ -43,7 +43,9 @@ HEADER_BYTES = CHUNK_BYTES
 
 
 class StoreWriter:
-    def __init__(self, name: str, budget_bytes: int, wishes: Wishes, *, group: int | None = None) -> None:
+    def __init__(
+        self, name: Location, budget_bytes: int, wishes: Wishes, *, group: int | None = None
+    ) -> None:
         self.wishes = wishes
         self._max_chunks = budget_bytes // CHUNK_BYTES
         # Twice the budget, since chunks on their way back to the system keep their place for a while.

@@ -89,7 +89,13 @@ def processes_in(run_dir: Path) -> list[psutil.Process]:
 
 def leftovers(run_dir: Path) -> list[object]:
     """What a stopped hub should not have left."""
-    return [*processes_in(run_dir), *Instance(run_dir).segments(), *run_dir.glob("*.sock")]
+    instance = Instance(run_dir)
+    return [
+        *processes_in(run_dir),
+        *instance.segments(),
+        *instance.segment_records(),
+        *run_dir.glob("*.sock"),
+    ]
 
 
 class RunningHub:
@@ -187,7 +193,7 @@ class RunningHub:
             followed = {followed_label(source.settings) for source in sources}
             self.remove_source(next(s.id for s in sources if s.settings.label not in followed))
         wait_until(lambda: all(p.role != "ingest" for p in Supervisor(self.instance).programs().values()))
-        wait_until(lambda: not self.instance.segments())
+        wait_until(lambda: not self.instance.segment_numbers())
 
     def stop(self) -> None:
         """Stop the hub, and fail if it leaves a process, a segment or a socket. May be called again."""
