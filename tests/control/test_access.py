@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -66,6 +67,16 @@ def test_a_colleague_in_the_group_can_look_and_command_but_not_stop(public_dir, 
         (segment,) = hub.instance.segments()
         rights = [(colleague, "-r"), (colleague, "-w"), (outsider, "-r")]
         granted = [not subprocess.run(["test", right, segment], **who).returncode for who, right in rights]
+        segment.unlink()  # As logind does when the hub's user logs out.
+        script = "import sys, pipeline; print(pipeline.connect(sys.argv[1]).signals()[1].name)"
+        signals = subprocess.run(
+            [sys.executable, "-c", script, hub.run_dir],
+            capture_output=True,
+            text=True,
+            timeout=60,
+            **colleague,
+        )
+    assert signals.stdout == "Count\n", signals.stderr
     assert granted == [True, False, False]
     assert "only they can stop it" in refusal(streamhub("down", where, **colleague))
     assert "ask them to set Group" in refusal(streamhub("status", where, **outsider))

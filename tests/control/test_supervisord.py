@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+import pipeline
 from pipeline.bus.instance import Instance
 from pipeline.control.launcher import stop_hub
 from pipeline.control.status import is_listening, read_status
@@ -59,11 +60,14 @@ def test_supervisord_and_supervisorctl_run_a_whole_hub(instance, tmp_path):
         )
         assert "already running" in refusal(run("supervisord"))
 
+        instance.segment_path(1).unlink()  # As logind does at a logout. Only supervisord outlives a reload.
         before = {process.pid for process in read_status(instance).processes}
         assert run("supervisorctl", "reload").returncode == 0
         received_before = producer.sent_samples // 1000
         wait_until(lambda: received() > received_before + 10, 60, poll_s=0.1)
         assert before.isdisjoint(process.pid for process in read_status(instance).processes)
+        with pipeline.connect(instance.run_dir) as client:
+            assert client.read("Coils:Count").values[0] == 0
 
     assert run("supervisorctl", "shutdown").returncode == 0
     wait_until(lambda: not leftovers(instance.run_dir))

@@ -100,7 +100,7 @@ def test_a_running_hubs_sources_are_judged_by_its_reports_and_sent_nothing(hub, 
         report = read_status(hub.instance).sources[0].model_copy(update={"total_lost": 3, "notes": ()})
         for segment in hub.instance.segments():
             segment.unlink()
-        assert first_levels()["held"] == "fault"
-    assert "network" in list(judge_report(report, has_rings=True))[-1].remedy
+        assert first_levels()["held"] == "ok"
+    assert "network" in list(judge_report(report))[-1].remedy
     dropping = report.model_copy(update={"counters": {"kernel_drops": 2}})
-    assert "rmem_max" in list(judge_report(dropping, has_rings=True))[-1].remedy
+    assert "rmem_max" in list(judge_report(dropping))[-1].remedy
