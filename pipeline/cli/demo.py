@@ -7,6 +7,7 @@ import shutil
 import socket
 import time
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,6 +25,9 @@ STREAMS = ("diagnostics", "magnetics")
 SESSION = Path(__file__).with_name("demo.conf")
 HISTORY_BYTES = 512 * 2**20
 """Several times what the rings hold, and little enough for /tmp."""
+SIMULATOR_BYTES = 48 * 2**20
+VIEWER_BYTES = 176 * 2**20
+"""The memory of the programs that run beside the hub, as measured."""
 TERMINAL_REFRESH_S = 0.5
 LOG_REFRESH_S = 5.0
 """Where the table cannot be redrawn in place, each one is printed after the last."""
@@ -51,8 +55,9 @@ def demo(port: HubPort = None, bind: Bind = None, run_dir: RunDir = None, memory
         memory_bytes=memory,
         history_bytes=HISTORY_BYTES,
     )
+    reserved_bytes = len(STREAMS) * SIMULATOR_BYTES + (0 if _viewer_obstacle() else VIEWER_BYTES)
     stop = StopRequest()
-    with Launcher(instance, configuration) as launcher:
+    with Launcher(instance, replace(configuration, reserved_bytes=reserved_bytes)) as launcher:
         simulators = {
             stream: launcher.start_module(
                 stream, "pipeline.cli", "simulate", f"--stream={stream}", f"--port={udp_port}"
@@ -105,15 +110,21 @@ def _declare_profile(launcher: Launcher) -> None:
     request(launcher.instance, SetLayout(entry=entry), Done)
 
 
+def _viewer_obstacle() -> str | None:
+    if not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        return "there is no display"
+    if not (find_spec("PyQt6") and find_spec("vispy")):
+        return "the `viewer` extra is not installed"
+    return None
+
+
 def _show_viewer(launcher: Launcher, going: Callable[[], bool]) -> str | None:
     """Returns None when the demo is over, or else why there is no window."""
     from pipeline.cli.foreground import say
     from pipeline.control.launcher import last_log_line
 
-    if not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
-        return "there is no display"
-    if not (find_spec("PyQt6") and find_spec("vispy")):
-        return "the `viewer` extra is not installed"
+    if obstacle := _viewer_obstacle():
+        return obstacle
     say("Opening the viewer. Closing its window, or Ctrl-C, ends the demo.")
     # A copy, since the window saves its session at the end.
     session = Path(launcher.first_state.settings.data_dir, "session.conf")

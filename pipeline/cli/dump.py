@@ -13,7 +13,7 @@ import typer
 from pipeline.cli.options import parse_source
 from pipeline.cli.source import DataPort, Interface, MulticastGroup, TimeModes
 from pipeline.errors import PipelineError
-from pipeline.text import printable
+from pipeline.text import mebibytes, printable
 
 if TYPE_CHECKING:
     from pipeline.ingest.private import PrivateSource
@@ -72,7 +72,7 @@ def dump(
     from pipeline.ingest.transcript import Transcript
     from pipeline.store.retention import Wishes
 
-    with closing(PrivateSource(settings, Wishes(MEMORY_BYTES))) as source:
+    with closing(PrivateSource(settings, Wishes(_ring_bytes()))) as source:
         transcript = Transcript(source.store, names or (), count=count, every_s=every or 0, full=full)
         try:
             _follow(source, transcript, time.monotonic() + (math.inf if duration is None else duration))
@@ -88,6 +88,25 @@ def dump(
     report = source.report()
     counted = "".join(f", {name} {value}" for name, value in report.counters.items() if value)
     _tell(f"{report.total_received} updates received, {report.total_lost} lost{counted}")
+
+
+def _ring_bytes() -> int:
+    from pipeline.control import budget
+    from pipeline.control.cgroup import read_memory_limit
+    from pipeline.ingest.warmup import load_all_kernels
+
+    load_all_kernels()  # First, so that what they take is counted.
+    limit = read_memory_limit()
+    if limit is None:
+        return MEMORY_BYTES
+    free_bytes = budget.free_for_rings_bytes(limit.free_bytes, budget.WORKING_BYTES + budget.SOCKETS_BYTES)
+    ring_bytes = max(budget.affordable_bytes(MEMORY_BYTES, free_bytes), budget.FLOOR_BYTES)
+    if ring_bytes < MEMORY_BYTES:
+        _tell(
+            f"Note: under a memory limit of {mebibytes(limit.limit_bytes)}, the rings have"
+            f" {mebibytes(ring_bytes)} instead of {mebibytes(MEMORY_BYTES)}"
+        )
+    return ring_bytes
 
 
 def _follow(source: "PrivateSource", transcript: "Transcript", deadline_s: float) -> None:

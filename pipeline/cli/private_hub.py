@@ -28,6 +28,8 @@ from pipeline.control.launcher import Launcher, stop_hub
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.text import printable
 
+WINDOW_OPENING_BYTES = 80 * 2**20
+"""What the window's process, which has loaded its modules by then, still takes once the hub is ready."""
 _READY = "ready"
 """The owner's one line of answer, unless that is the reason why there is no hub."""
 
@@ -95,7 +97,9 @@ def _configuration(instance: Instance, order: Order) -> Configuration:
         sources_file=str(data.sources_file),
     )
     flag_hosts = frozenset(source.host for source in order.sources if order.is_host_typed)
-    return Configuration(settings, calibration=order.calibrations, flag_hosts=flag_hosts)
+    return Configuration(
+        settings, calibration=order.calibrations, flag_hosts=flag_hosts, reserved_bytes=WINDOW_OPENING_BYTES
+    )
 
 
 def _stop_at_end(peer: socket.socket, stop: StopRequest) -> None:

@@ -10,7 +10,7 @@ from pipeline.doctor.buffers import check_buffers
 from pipeline.doctor.disk import check_disk
 from pipeline.doctor.finding import Finding
 from pipeline.doctor.kernels import check_kernels
-from pipeline.doctor.memory import check_memory
+from pipeline.doctor.memory import check_memory, check_memory_limit
 from pipeline.doctor.opengl import check_opengl
 from pipeline.doctor.patient import Patient
 from pipeline.doctor.sources import check_sources
@@ -19,6 +19,7 @@ TITLES = {
     "hub": "Hub",
     "socket_buffers": "Socket buffers",
     "shared_memory": "Shared memory",
+    "memory_limit": "Memory limit",
     "disk": "Disk",
     "kernel_cache": "Kernel cache",
     "opengl": "OpenGL",
@@ -39,6 +40,7 @@ def examine(patient: Patient) -> Iterator[Result]:
     yield from (Result("hub", finding) for finding in patient.findings)
     yield Result("socket_buffers", check_buffers(settings.socket_buffer_bytes))
     yield Result("shared_memory", check_memory(patient))
+    yield Result("memory_limit", check_memory_limit(patient))
     yield from (
         Result("disk", finding) for finding in check_disk(settings, is_ours=patient.uid == os.geteuid())
     )

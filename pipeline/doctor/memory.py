@@ -1,4 +1,4 @@
-"""Whether shared memory can hold the budget."""
+"""Whether shared memory, and the limit of a container or a unit, can hold the budget."""
 
 from __future__ import annotations
 
@@ -9,10 +9,14 @@ import shutil
 import psutil
 
 from pipeline.bus.instance import SHARED_MEMORY_DIR
-from pipeline.bus.settings import MIB
+from pipeline.bus.settings import MIB, HubSettings
 from pipeline.control import budget
-from pipeline.doctor.finding import Finding
+from pipeline.control.cgroup import MemoryLimit, read_memory_limit
+from pipeline.control.run import load_registry
+from pipeline.control.run_directory import RunDirectory
+from pipeline.doctor.finding import Finding, from_message
 from pipeline.doctor.patient import Patient
+from pipeline.errors import PipelineError
 from pipeline.text import mebibytes
 
 
@@ -31,8 +35,7 @@ def check_memory(patient: Patient) -> Finding:
             f"a budget of {mebibytes(asked_bytes)} is more than this machine's {mebibytes(total_bytes)}",
             "lower MemoryMB (--memory)",
         )
-    sources = len(patient.other_sources) + (len(status.sources) if status else 0)
-    return judge_room(asked_bytes, room_bytes, usage.total, sources)
+    return judge_room(asked_bytes, room_bytes, usage.total, _source_count(patient))
 
 
 def judge_room(asked_bytes: int, room_bytes: int, size_bytes: int, sources: int) -> Finding:
@@ -50,3 +53,31 @@ def judge_room(asked_bytes: int, room_bytes: int, size_bytes: int, sources: int)
         return Finding("fault", f"{room}, too little for the sources' rings", remedy)
     summary = f"{room}, so the hub can take only {mebibytes(budget_bytes)} and rings may be shorter"
     return Finding("warning", summary, f"{remedy}, or lower MemoryMB (--memory)")
+
+
+def check_memory_limit(patient: Patient) -> Finding:
+    if patient.status is None:
+        return judge_limit(patient.settings, read_memory_limit(), _source_count(patient))
+    # The hub may run in a unit, under another limit than this shell's.
+    try:
+        limit = load_registry(RunDirectory(patient.instance)).memory_limit
+    except PipelineError:
+        return Finding("ok", "only the hub's user can read it; one that is too low is a warning of the hub's")
+    return judge_limit(patient.settings, limit, _source_count(patient))
+
+
+def judge_limit(settings: HubSettings, limit: MemoryLimit | None, sources: int) -> Finding:
+    if limit is None:
+        return Finding("ok", "no container or unit limits memory")
+    try:
+        budget.check_limit(settings, limit, sources)
+    except PipelineError as error:
+        return from_message("fault", error, budget.RAISE_LIMIT)
+    if warning := budget.limit_warning(settings, limit, sources):
+        return from_message("warning", warning, budget.RAISE_LIMIT)
+    sizes = mebibytes(limit.limit_bytes), mebibytes(settings.memory_bytes)
+    return Finding("ok", "a limit of {} holds the processes and a budget of {}".format(*sizes))
+
+
+def _source_count(patient: Patient) -> int:
+    return len(patient.other_sources) + (len(patient.status.sources) if patient.status else 0)
