@@ -67,6 +67,8 @@ class HubState(Message):
     settings: HubSettings
     sources: tuple[Source, ...]
     budget_bytes: int
+    max_budget_bytes: int
+    """Segments are made for this. Under a memory limit, the budget grows as sources are removed."""
     window_s: float
     """The widest window that anyone wants."""
     monotonic: bool

@@ -12,6 +12,7 @@ from pipeline.bus.messages import WINDOW_LEASE_S, HubState, Source
 from pipeline.bus.settings import Calibration, HubSettings, SignalLayout, SourceSettings
 from pipeline.control import budget
 from pipeline.control.admission import check_sources, followed_label, labelled, not_among
+from pipeline.control.cgroup import MemoryLimit
 from pipeline.control.configuration import Configuration
 from pipeline.control.layouts import Layouts, layout_table
 from pipeline.control.source_ids import SourceIds
@@ -43,6 +44,8 @@ class Registry(BaseModel):
     format: Literal[1] = 1
     settings: HubSettings
     free_at_start_bytes: int
+    memory_limit: MemoryLimit | None = None
+    """As it was at the start."""
     wall_offset_ns: int
     run_id: str
     max_points: int
@@ -68,7 +71,13 @@ class Registry(BaseModel):
 
     @classmethod
     def begin(
-        cls, configuration: Configuration, ids: SourceIds, *, free_bytes: int, wall_offset_ns: int
+        cls,
+        configuration: Configuration,
+        ids: SourceIds,
+        *,
+        free_bytes: int,
+        wall_offset_ns: int,
+        memory_limit: MemoryLimit | None = None,
     ) -> Self:
         settings = configuration.settings
         ids.reserve(configuration.ids_by_label)
@@ -76,6 +85,7 @@ class Registry(BaseModel):
             settings=settings,
             ids=ids,
             free_at_start_bytes=free_bytes,
+            memory_limit=memory_limit,
             wall_offset_ns=wall_offset_ns,
             run_id=uuid.uuid4().hex,
             max_points=settings.max_points,
@@ -88,7 +98,7 @@ class Registry(BaseModel):
 
     @property
     def budget_bytes(self) -> int:
-        return budget.affordable_bytes(self.settings.memory_bytes, self.free_at_start_bytes)
+        return self._budget_bytes(len(self.sources))
 
     def source_id(self, number: int) -> str:
         return self.ids.by_label[self.sources[number].label]
@@ -165,7 +175,9 @@ class Registry(BaseModel):
         warnings = (
             *self.file_warnings,
             self.layouts_warning,
-            budget.shortage_warning(self.settings.memory_bytes, self.free_at_start_bytes),
+            budget.shortage_warning(
+                self.settings, self.free_at_start_bytes, self.memory_limit, len(self.sources)
+            ),
             _clock_warning(host_offset_ns - self.wall_offset_ns),
         )
         state = HubState(
@@ -178,6 +190,7 @@ class Registry(BaseModel):
                 for number, s in self.sources.items()
             ),
             budget_bytes=self.budget_bytes,
+            max_budget_bytes=self._budget_bytes(0),
             window_s=window_s,
             monotonic=self.monotonic,
             max_points=self.max_points,
@@ -192,12 +205,17 @@ class Registry(BaseModel):
         self.published = state.model_copy(update={"version": state.version + 1})
         return self.published
 
+    def _budget_bytes(self, sources: int) -> int:
+        return budget.hub_bytes(self.settings, self.free_at_start_bytes, self.memory_limit, sources)
+
     def _admit(self, *sources: SourceSettings) -> None:
         newcomers = [labelled(source) for source in sources]
+        count = len(self.sources) + len(newcomers)
+        budget.check_limit(self.settings, self.memory_limit, count)
         check_sources(
             [*self.sources.values(), *newcomers],
             max_sources=self.settings.max_sources,
-            budget_bytes=self.budget_bytes,
+            budget_bytes=self._budget_bytes(count),
         )
         labels = {source.label for source in (*self.sources.values(), *newcomers)}
         for source in newcomers:

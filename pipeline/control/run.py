@@ -19,6 +19,7 @@ from pipeline.bus.listening import check_can_receive
 from pipeline.bus.messages import HubState
 from pipeline.bus.settings import explain
 from pipeline.control import access, network
+from pipeline.control.cgroup import read_memory_limit
 from pipeline.control.configuration import Configuration
 from pipeline.control.data_directory import DataDirectory
 from pipeline.control.layouts import read_layouts
@@ -70,6 +71,7 @@ def begin_run(
         replace(configuration, settings=settings, warnings=warnings),
         data.load_ids(),
         free_bytes=shutil.disk_usage(SHARED_MEMORY_DIR).free,
+        memory_limit=read_memory_limit(reserved_bytes=configuration.reserved_bytes),
         wall_offset_ns=host_offset_ns(),
     )
     data.save_ids(registry.ids)

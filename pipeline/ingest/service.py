@@ -85,7 +85,7 @@ class _Ingest:
         self._instance, self._source = instance, source
         group = group_id(state.settings.group)
         segment = partial(segments.find_or_make, instance, source.number)
-        self._writer = StoreWriter(segment, state.budget_bytes, _wishes(state, source), group=group)
+        self._writer = StoreWriter(segment, state.max_budget_bytes, _wishes(state, source), group=group)
         self.receiver = Receiver(self._writer, source.settings, state.settings, state.wall_offset_ns)
         self._pinning = Pinning(source.settings.cores)
         self._version, self._leader_number = -1, -1

@@ -13,6 +13,7 @@ STATE = HubState(
     settings=HubSettings(sources=(SOURCE,), token="hush"),
     sources=(Source(id="s1", number=2, settings=SOURCE, allowance_bytes=2**33),),
     budget_bytes=2**34,
+    max_budget_bytes=2**31,
     window_s=0.1,
     monotonic=True,
     max_points=5,
