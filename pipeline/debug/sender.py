@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import socket
 import threading
+from functools import partial
 from ipaddress import IPv4Address
 
 from pipeline.debug.loop import Loop
@@ -25,7 +26,8 @@ class Sender:
         # Each send gives up the interpreter, which a busy loop takes 5 ms to give back. So few are best.
         is_local = IPv4Address(udp.getsockname()[0]).is_loopback
         datagram_bytes = MAX_DATAGRAM_BYTES if is_local else DEFAULT_DATAGRAM_BYTES
-        self._updates = Updates(self._audience.announce, self._audience.publish, datagram_bytes)
+        publish = partial(self._audience.publish, more=True)  # Each round ends with a flush.
+        self._updates = Updates(self._audience.announce, publish, datagram_bytes)
         self._misfit, self._reported_drops = "", 0
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="debug-traces", daemon=True)
@@ -60,6 +62,7 @@ class Sender:
             self._updates.change(traces)
             if is_stopped:
                 self._updates.flush()
+        self._audience.flush()
         if loop.buffer.misfit != self._misfit:
             self._misfit = loop.buffer.misfit
             logger.warning("traces are dropped while %s", self._misfit)

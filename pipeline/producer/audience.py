@@ -11,20 +11,20 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pipeline.producer.route import Ancillary, Route, batches, can_grow
 from pipeline.producer.sockets import Address
 from pipeline.wire.udps import HEADER, HEADER_BYTES, MAGIC, PacketType
 
 logger = logging.getLogger(__name__)
 
-Ancillary = list[tuple[int, int, bytes]]
 _PKTINFO_BYTES = 12
 
 
 @dataclass
 class _Client:
     heard_at_s: float
-    reply_from: Ancillary
-    """Names the local address that the client called. It ignores replies from the machine's others."""
+    route: Route
+    """From the local address that the client called. It ignores replies from the machine's others."""
 
 
 class Audience:
@@ -44,7 +44,8 @@ class Audience:
     ) -> None:
         self._udp = udp
         self._config = config
-        self._group = group
+        self._group = Route(udp, group, []) if group else None
+        self._waiting: list[bytes] = []
         self._timeout_s = timeout_s
         self._max_clients = max_clients
         self._clients: dict[Address, _Client] = {}
@@ -65,22 +66,25 @@ class Audience:
             self._changed.wait_for(lambda: self._closed or self.addresses(), timeout_s)
             return next(reversed(self._clients), None)
 
-    def publish(self, datagrams: Sequence[bytes]) -> None:
+    def publish(self, datagrams: Sequence[bytes], *, more: bool = False) -> None:
+        """`more` promises another call at once. These then wait for it, if they can share a system call."""
         with self._changed:
-            if self._group:
-                self._send(datagrams, self._group, [])
-                return
-            self._expire()
-            for address, client in self._clients.items():
-                self._send(datagrams, address, client.reply_from)
+            self._waiting += datagrams
+            if self._waiting and not (more and can_grow(self._waiting)):
+                self._send_waiting()
+
+    def flush(self) -> None:
+        self.publish(())
 
     def announce(self, config: Sequence[bytes]) -> None:
         """Replace the CONFIG. It goes the way that DATA goes, so neither overtakes the other."""
         with self._changed:
+            self.flush()
             self._config = config
             self.publish(config)
 
     def close(self) -> None:
+        self.flush()
         self._wake_writer.send(b"\0")
         self._thread.join()
         with self._changed:
@@ -119,8 +123,9 @@ class Audience:
                 return
             # With the interface's index zeroed, the routing table still chooses the way out.
             reply_from = [(level, option, bytes(4) + info[4:]) for level, option, info in ancillary]
-            self._send(self._config, address, reply_from)
-            self._clients[address] = _Client(time.monotonic(), reply_from)
+            route = Route(self._udp, address, reply_from)
+            self._send(self._config, route)
+            self._clients[address] = _Client(time.monotonic(), route)
             self._changed.notify_all()
 
     def _expire(self) -> None:
@@ -128,13 +133,22 @@ class Audience:
         for address in [address for address, client in self._clients.items() if client.heard_at_s < oldest_s]:
             del self._clients[address]
 
-    def _send(self, datagrams: Sequence[bytes], address: Address, reply_from: Ancillary) -> None:
+    def _send_waiting(self) -> None:
+        datagrams, self._waiting = self._waiting, []
+        if self._group:
+            self._send(datagrams, self._group)
+            return
+        self._expire()
+        for client in self._clients.values():
+            self._send(datagrams, client.route)
+
+    def _send(self, datagrams: Sequence[bytes], route: Route) -> None:
         try:
-            for datagram in datagrams:
-                self._udp.sendmsg((datagram,), reply_from, 0, address)
+            for batch in batches(datagrams):
+                route.send(batch)
         except OSError as error:
             # A lost route to one client must stop neither the producer nor the other clients.
-            self._complain(f"could not send: {error.strerror}", address)
+            self._complain(f"could not send: {error.strerror}", route.address)
 
     def _complain(self, trouble: str, address: Address) -> None:
         self._troubles[trouble] += 1

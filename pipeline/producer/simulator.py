@@ -148,7 +148,10 @@ def simulate(
         period_s = machine.update_s / (1 + settings.drift_ppm / 1e6)
         for index in _paced(started_s, period_s, settings.duration_s or math.inf, stopping):
             for time_ns, values in machine.update(index, origin_ns):
-                streamer.send(values, time_ns=time_ns)
+                streamer.send(values, time_ns=time_ns, more=True)
+            # Updates wait for each other only while we are behind, and the next one is due as well.
+            if time.monotonic() < started_s + (index + 2) * period_s:
+                streamer.flush()
 
 
 def _paced(started_s: float, period_s: float, duration_s: float, stopping: threading.Event) -> Iterator[int]:

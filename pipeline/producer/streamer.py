@@ -78,6 +78,7 @@ class Streamer:
         self._datagram_bytes = int(datagram_bytes)
         self._lock = threading.Lock()
         self._closed = False
+        self._has_more = False
         self._cycle_count = self._update_count = self._config_count = 0
         self._batch: list[Cycle] = []
         self._batch_hrt_ns = 0
@@ -116,11 +117,14 @@ class Streamer:
             f"no client connected to {host}:{port} in {timeout_s} s; add it to a hub as a source"
         )
 
-    def send(self, values: Mapping[str, ArrayLike], *, time_ns: int | None = None) -> None:
+    def send(
+        self, values: Mapping[str, ArrayLike], *, time_ns: int | None = None, more: bool = False
+    ) -> None:
         """Give one cycle: the values of every signal, by name. They are copied, so buffers can be reused.
 
         `time_ns` is the cycle's time on the producer's clock; by default, the monotonic clock now.
-        A refused cycle changes nothing.
+        `more` says that the next cycle is ready too, and follows at once. Small updates may then wait for
+        it, and leave together for less CPU. A refused cycle changes nothing.
         """
         if time_ns is not None:
             _require_whole("time_ns", time_ns, 0, 2**64 - 1)
@@ -133,14 +137,19 @@ class Streamer:
                     self._batch_hrt_ns = hrt_ns
                 self._batch.append(cycle)
             self._cycle_count += 1
+            had_more, self._has_more = self._has_more, more
             if len(self._batch) == self._cycles_per_update:
                 self._send_batch()
+            if had_more and not more:
+                self._audience.flush()
 
     def flush(self) -> None:
         """Send the cycles accumulated so far, without waiting for a full update."""
         with self._lock:
             self._require_open()
+            self._has_more = False
             self._send_batch()
+            self._audience.flush()
 
     def reconfigure(self, signals: Iterable[Signal]) -> None:
         """Flush, then change the signals and tell every client. A refused list changes nothing."""
@@ -198,7 +207,7 @@ class Streamer:
 
     def _publish(self, datagrams: list[bytes]) -> None:
         """Send one update. The simulator overrides this to act as a bad network."""
-        self._audience.publish(datagrams)
+        self._audience.publish(datagrams, more=self._has_more)
 
 
 def _require_whole(name: str, value: object, lowest: int, highest: int) -> None:

@@ -27,7 +27,9 @@ class Outlet(Streamer):
         super().__init__(_with_clocks(track), mode="accumulate", cycles=most_rows, **options)
         self._unchecked_bytes = 0
 
-    def send_update(self, update: Update) -> None:
+    def send_update(self, update: Update, *, more: bool = False) -> None:
+        """`more` is as for `send`."""
+        self._has_more = more
         payload = b"".join(
             [ACCUMULATE_PREFIX.pack(update.first_ns, update.rows), *(part.data for part in update.values)]
         )
@@ -41,6 +43,7 @@ class Outlet(Streamer):
         """UDPS has no flow control, but Linux shows the backlog of each socket on this machine."""
         if self._unchecked_bytes < MAX_BACKLOG_BYTES:
             return False
+        self._audience.flush()  # Or the backlog would not show it.
         if max(_backlogs_bytes(self.clients), default=0) > MAX_BACKLOG_BYTES:
             return True
         self._unchecked_bytes = 0

@@ -33,6 +33,8 @@ class Pacer:
         """The last update's first stamp, and when it left."""
         self._steps_s = (0.0, 0.0)
         self._wait_s = 0.0
+        self.is_next_due = False
+        """Whether the update after the one just given was due by then too."""
 
     def start(self, time_ns: int, now_s: float) -> None:
         self._origin_ns, self._origin_s = time_ns, now_s
@@ -51,7 +53,10 @@ class Pacer:
             self._record(update, now_s)
             held.append(update)
             if not is_held:
-                yield from held
+                self.is_next_due = True
+                yield from held[:-1]
+                self.is_next_due = following is not None and self._is_due(following, now_s)
+                yield update
                 held = []
 
     def _goes_with_next(self, update: Update, following: Update | None) -> bool:
@@ -60,6 +65,10 @@ class Pacer:
             return False
         step_s, next_s = self._step_s(update), (following.first_ns - update.first_ns) / 1e9
         return step_s <= LONGEST_STEP_S and 0.6 * step_s < next_s < 1.9 * step_s
+
+    def _is_due(self, update: Update, now_s: float) -> bool:
+        """A leap may have to wait for longer than its schedule says."""
+        return max(self._scheduled_s(update), self._free_s) <= now_s and not self._is_leap(update)
 
     def _due_s(self, update: Update, *, is_vouched_for: bool) -> float:
         due_s = self._scheduled_s(update)

@@ -47,7 +47,7 @@ class _Deck:
         """One pass. Returns the time of its last row."""
         try:
             for update in self.pacer.paced(self.cutter.updates(shift_ns), self._wait_until):
-                self.outlet.send_update(update)
+                self.outlet.send_update(update, more=self.pacer.is_next_due)
                 self.rows += update.rows
                 self._last_ns = update.last_ns
         except BaseException:
