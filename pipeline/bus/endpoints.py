@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TypeVar
 
 import zmq
@@ -71,14 +72,21 @@ class Subscriber:
         for kind in kinds:
             self.socket.subscribe(kind.__name__)
         self.socket.connect(instance.endpoint(endpoint))
+        self._decoded: dict[bytes, tuple[list[bytes], Message]] = {}
 
     def receive(self, timeout_s: float = 0.0) -> list[Message]:
         """The newest waiting message of each kind."""
         newest: dict[bytes, list[bytes]] = {}
-        while self.socket.poll(0 if newest else round(1000 * timeout_s)):
+        if timeout_s:
+            self.socket.poll(round(1000 * timeout_s))
+        while self.socket.getsockopt(zmq.EVENTS) == zmq.POLLIN:
             frames = self.socket.recv_multipart()
             newest[frames[0]] = frames
-        return [decode(frames) for frames in newest.values()]
+        # State is repeated each second, and that of many sources would cost every ingest a millisecond.
+        for kind, frames in newest.items():
+            if kind not in self._decoded or self._decoded[kind][0] != frames:
+                self._decoded[kind] = frames, decode(frames)
+        return [self._decoded[kind][1] for kind in newest]
 
     def close(self) -> None:
         self.socket.close()
@@ -94,7 +102,7 @@ class Reporter:
         self._socket.connect(instance.endpoint(REPORTS))
 
     def send(self, report: Message) -> None:
-        if self._socket.poll(0, zmq.POLLOUT):
+        with suppress(zmq.Again):
             self._socket.send_multipart(encode(report), zmq.NOBLOCK)
 
     def close(self) -> None:

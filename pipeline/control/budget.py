@@ -24,7 +24,7 @@ INGEST_BYTES = 24 * MIB
 """What each source adds to the processes. Measured: 17 MiB."""
 WORKING_BYTES = 128 * MIB
 """For captures and replies on their way to clients, and for the code, which Linux would keep rereading."""
-SOCKETS_BYTES = 32 * MIB
+SOCKETS_BYTES = 64 * MIB
 """What a fast source's sockets can hold while its ingest is stalled, unless SocketBufferKB is raised."""
 RAISE_LIMIT = "raise the limit (MemoryMax in a unit, --memory in Docker)"
 

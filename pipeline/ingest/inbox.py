@@ -32,6 +32,8 @@ MESSAGE_STRIDE_BYTES = 2**16 + 1536
 SHORTEST_NAP_NS, LONGEST_NAP_NS = 1_000_000, 4_000_000
 LINK_BYTES_PER_NS = 2.5
 """10 Gb/s, as Linux counts it. A nap exceeds the shortest only as far as the buffers cover such a burst."""
+CORE_WAKES_PER_S, LONGEST_CROWDED_NAP_NS = 4000, 20_000_000
+"""A wake costs up to 40 us, which is more than a slow source's samples do. So many sources nap longer."""
 NAP_SHARE = 1 / 8
 """Of the buffers. The rest is for Python's turn, and for waking late."""
 REMOTE_REFUSAL_NS = 2_500_000_000
@@ -67,6 +69,7 @@ class InboxOwner:
         for field, kind in (("ack", PacketType.ACK), ("connect", PacketType.CONNECT)):
             attach(inbox.probe, field, np.frombuffer(header_only(kind), np.uint8))
         inbox.wall_offset_ns = wall_offset_ns
+        self._longest_nap_ns, self._capacity_bytes = LONGEST_NAP_NS, 0
         self.listen(None)
 
     def listen(self, sockets: Sockets | None) -> None:
@@ -97,9 +100,14 @@ class InboxOwner:
             inbox.probe.fd = sockets.caller.fileno()
             inbox.probe.refusal_lasts_ns = 0 if sockets.route.is_local else REMOTE_REFUSAL_NS
 
+    def share_cores(self, sources_per_core: float) -> None:
+        crowded_ns = round(sources_per_core / CORE_WAKES_PER_S * 1e9)
+        self._longest_nap_ns = min(max(crowded_ns, LONGEST_NAP_NS), LONGEST_CROWDED_NAP_NS)
+        self.fit_naps(self._capacity_bytes)
+
     def fit_naps(self, capacity_bytes: int) -> None:
-        covered_ns = round(capacity_bytes / LINK_BYTES_PER_NS)
-        self._inbox.longest_nap_ns = min(max(covered_ns, SHORTEST_NAP_NS), LONGEST_NAP_NS)
+        self._capacity_bytes, covered_ns = capacity_bytes, round(capacity_bytes / LINK_BYTES_PER_NS)
+        self._inbox.longest_nap_ns = min(max(covered_ns, SHORTEST_NAP_NS), self._longest_nap_ns)
         self._inbox.nap_bytes = round(capacity_bytes * NAP_SHARE)
 
     def last_datagram(self) -> bytes:

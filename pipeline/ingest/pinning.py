@@ -21,6 +21,7 @@ class Pinning:
     def __init__(self, cores: str) -> None:
         self._text, self._own = cores, parse_cores(cores)
         self._hub = os.sched_getaffinity(0)
+        self.hub_cores = len(self._hub)
         self._receiving: set[int] = set()
         self.note = unavailable_note(cores)
         """Samples matter more than cores, so an ingest that cannot be pinned runs where the hub does."""

@@ -9,14 +9,13 @@ from pipeline.ingest.kernels.counters import TOTALS, Counters
 from pipeline.ingest.kernels.update import HRT_BYTES
 from pipeline.ingest.link import Link
 from pipeline.ingest.listener import Listener
-from pipeline.ingest.statistics import cycle_statistics
+from pipeline.ingest.statistics import CycleMeter
 from pipeline.ingest.stock import Stock
 from pipeline.ingest.stream import Stream
 from pipeline.store.writer import StoreWriter
 
 ROUND_NS, CONNECTED_ROUND_NS = 100_000_000, 250_000_000
 """How long the pump runs before Python has its turn, unless it needs Python sooner. Each turn starts cold."""
-STATISTICS_UPDATES = 1024
 RATE_SPAN_NS = 900_000_000
 
 
@@ -33,7 +32,7 @@ class Receiver:
         self.stream.run(1)  # With no socket yet, this only sets the stream's time.
         if stock:
             self.stream.take_stock_config()
-        self._added_bytes = HRT_BYTES if stock else 0
+        self._cycles = CycleMeter(self.stream.machine.sequence, HRT_BYTES if stock else 0)
         self._rate_mark = self.stream.now_ns, int(self.stream.counters.samples)
         self._samples_per_s = 0.0
 
@@ -54,20 +53,15 @@ class Receiver:
             self._samples_per_s = (counters.samples - marked_samples) * 1e9 / (stream.now_ns - marked_ns)
             self._rate_mark = stream.now_ns, int(counters.samples)
         is_connected = self.link.state == "connected"
-        recent = stream.recent_updates(STATISTICS_UPDATES)
-        recent["size_bytes"] -= self._added_bytes
+        counts = dict(zip(Counters.dtype.names or (), counters.item(), strict=True))
         return SourceReport(
             number=number,
             state=self.link.state,
             signal_count=len(stream.plan.config.signals) if stream.plan else 0,
             total_received=int(counters.updates),
             total_lost=int(counters.lost_updates),
-            counters={
-                name: int(getattr(counters, name))
-                for name in Counters.dtype.names or ()
-                if name not in TOTALS
-            },
-            cycle=cycle_statistics(recent) if is_connected else CycleStatistics(),
+            counters={name: count for name, count in counts.items() if name not in TOTALS},
+            cycle=self._cycles.measure() if is_connected else CycleStatistics(),
             samples_per_s=self._samples_per_s,
             skew_ppm=stream.timebase.skew_ppm,
             used_bytes=stream.writer.used_bytes,

@@ -8,8 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.bus.messages import CycleStatistics
-from pipeline.ingest.kernels.sequence import RELEASED
+from pipeline.ingest.kernels.sequence import RELEASED, Sequence
+from pipeline.ingest.kernels.spacing import Spacing, measure_spacing
+from pipeline.native.records import address, new, point
 
+MEASURED_UPDATES = 1024
 HISTOGRAM_BINS = len(CycleStatistics().histogram)
 
 
@@ -23,23 +26,32 @@ def recent_updates(past: NDArray[Any], expected: int, first_counter: int) -> NDA
     return np.asarray(rows[places].view(past.dtype).reshape(-1))
 
 
-def cycle_statistics(recent: NDArray[Any]) -> CycleStatistics:
-    if len(recent) < 2:
-        return CycleStatistics()
-    cycles_ms = np.diff(np.sort(recent["arrival_ns"])) / 1e6
-    average_ms, std_ms = max(cycles_ms.mean(), 1e-6), cycles_ms.std()
-    min_ms, max_ms = cycles_ms.min(), cycles_ms.max()
-    bins = (cycles_ms - min_ms) * (HISTOGRAM_BINS / max(max_ms - min_ms, 1e-9))
-    return CycleStatistics(
-        rate_hz=1e3 / average_ms,
-        rate_std_hz=1e3 * std_ms / average_ms**2,
-        fragments_per_cycle=recent["fragments"].mean(),
-        bytes_per_cycle=recent["size_bytes"].mean(),
-        average_ms=average_ms,
-        std_ms=std_ms,
-        min_ms=min_ms,
-        max_ms=max_ms,
-        histogram=np.bincount(
-            np.minimum(bins.astype(int), HISTOGRAM_BINS - 1), minlength=HISTOGRAM_BINS
-        ).tolist(),
-    )
+class CycleMeter:
+    """Gives the statistics of a sequence's newest updates, less `added_bytes` that were never sent."""
+
+    def __init__(self, sequence: Sequence, added_bytes: int) -> None:
+        self._sequence_address, self._added_bytes = address(sequence), added_bytes
+        self._arrivals_ns, self._histogram = (
+            np.zeros(MEASURED_UPDATES, np.int64),
+            np.zeros(HISTOGRAM_BINS, np.int64),
+        )
+        self._spacing = new(Spacing, arrivals_ns=point(self._arrivals_ns), histogram=point(self._histogram))
+        self._spacing_address = address(self._spacing)
+
+    def measure(self) -> CycleStatistics:
+        measure_spacing(self._sequence_address, self._spacing_address)
+        spacing = self._spacing
+        if (updates := int(spacing.updates)) < 2:
+            return CycleStatistics()
+        average_ms, std_ms = max(float(spacing.mean_ns) / 1e6, 1e-6), float(spacing.deviation_ns) / 1e6
+        return CycleStatistics(
+            rate_hz=1e3 / average_ms,
+            rate_std_hz=1e3 * std_ms / average_ms**2,
+            fragments_per_cycle=int(spacing.fragments) / updates,
+            bytes_per_cycle=int(spacing.size_bytes) / updates - self._added_bytes,
+            average_ms=average_ms,
+            std_ms=std_ms,
+            min_ms=int(spacing.shortest_ns) / 1e6,
+            max_ms=int(spacing.longest_ns) / 1e6,
+            histogram=tuple(self._histogram.tolist()),
+        )

@@ -11,10 +11,12 @@ def is_warm() -> bool:
 
 def load_all_kernels() -> None:
     from pipeline.ingest.kernels.pump import run_pump
+    from pipeline.ingest.kernels.spacing import measure_spacing
     from pipeline.native.jit import load
     from pipeline.store.warmup import load_kernels, load_writing_kernels
 
     load(run_pump, 0, 0)  # First, since at a cold start another process is compiling the readers' kernels.
+    load(measure_spacing, 0, 0)
     load_writing_kernels()
     load_kernels()
     mark_compiled("store")

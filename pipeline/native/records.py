@@ -7,6 +7,7 @@ record as one pointer, where a tuple of arrays would be copied on each call.
 from __future__ import annotations
 
 import typing
+from operator import itemgetter
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
 import numpy as np
@@ -38,6 +39,10 @@ def _field_dtype(annotation: Any) -> np.dtype[Any]:
     return annotation.dtype if isinstance(annotation, _RecordClass) else np.dtype(annotation)
 
 
+def _field_property(name: str) -> property:
+    return property(itemgetter(name), lambda record, value: record.__setitem__(name, value))
+
+
 class _RecordClass(type):
     dtype: np.dtype[Any]
 
@@ -48,10 +53,19 @@ class Record(metaclass=_RecordClass):
     def __init_subclass__(cls) -> None:
         hints = typing.get_type_hints(cls)
         del hints["dtype"]
-        assert not hints.keys() & dir(np.record), "numpy's own attribute would hide this field"
+        assert not hints.keys() & dir(np.void), "numpy's own attribute would hide this field"
         fields = np.dtype([(name, _field_dtype(hint)) for name, hint in hints.items()], align=True)
+        # numpy's own `record` finds a field in Python, after a failed look-up, which is far slower.
+        scalar = type(
+            cls.__name__, (np.void,), {name: _field_property(name) for name in hints} | {"__slots__": ()}
+        )
         # Made once: numba recognises a dtype quickly only if it is the very same object.
-        cls.dtype = np.dtype((np.record, fields))
+        cls.dtype = np.dtype((scalar, fields))
+
+    if typing.TYPE_CHECKING:
+
+        def item(self) -> tuple[Any, ...]:
+            """Its fields as Python's own values."""
 
 
 @typeof_impl.register(_RecordClass)  # type: ignore[untyped-decorator]
@@ -72,8 +86,7 @@ def new(kind: type[AnyRecord], /, **fields: Any) -> AnyRecord:
 
 
 def address(record: Record) -> int:
-    """Of a record that `new` made."""
-    return int(cast(Any, record).base.ctypes.data)
+    return int(np.frombuffer(cast(Any, record), np.uint8).ctypes.data)
 
 
 def point(array: NDArray[Any]) -> Any:

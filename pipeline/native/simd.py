@@ -1,7 +1,7 @@
 """Reductions of a whole block of numbers, given to LLVM as operations on one long vector.
 
-LLVM cuts the vector up for whatever processor it runs on. Its loop vectoriser does worse here: it widens 16-bit
-values to 32, and has no way to find where an extreme lies.
+LLVM cuts the vector up for whatever processor it runs on. Its loop vectoriser does worse here: it widens
+16-bit values to 32, and has no way to find where an extreme lies.
 """
 
 from __future__ import annotations

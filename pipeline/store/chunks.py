@@ -23,7 +23,10 @@ FULL_GRACE_S = 30.0
 ORDER_CHUNKS = 64
 """Small orders, so that the first chunks of a large need arrive soon."""
 _PUNCH_HOLE_AND_KEEP_SIZE = 0x03
+_POPULATE_FOR_WRITING = 23
 
+_madvise = ctypes.CDLL(None).madvise  # mmap's own would keep the GIL from the receive thread.
+_madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 _fallocate = ctypes.CDLL(None).fallocate64
 _fallocate.argtypes = (ctypes.c_int, ctypes.c_int, ctypes.c_int64, ctypes.c_int64)
 
@@ -118,8 +121,10 @@ class ChunkSupply:
     def back(self, chunks: Int64s) -> None:
         """Raises OSError now, where a first write to a full /dev/shm would be a bus error."""
         for offset, size_bytes in _runs(chunks):
-            os.posix_fallocate(self._fd, offset, size_bytes)
-            self._segment.memory[offset : offset + size_bytes : mmap.PAGESIZE] = 0
+            # A third cheaper, from Linux 5.14. If it fails, the other way works or names the cause.
+            if _madvise(self._segment.address + offset, size_bytes, _POPULATE_FOR_WRITING):
+                os.posix_fallocate(self._fd, offset, size_bytes)
+                self._segment.memory[offset : offset + size_bytes : mmap.PAGESIZE] = 0
 
     def free(self, chunks: Int64s) -> None:
         for offset, size_bytes in _runs(chunks):

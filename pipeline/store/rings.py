@@ -54,6 +54,8 @@ class Rings:
         self._most_chunks = self.series["table"]["length"].copy()
         """The writer keeps to these by itself, so a cap on a signal holds between two trimmings too."""
         self._meter = retention.RateMeter(len(self.series))
+        self._kept: list[tuple[Int64s, int | None]] = []
+        """For each track, as last wished: the samples to keep at each level, and the time if it counts."""
         self.frozen_at_s = 0.0
         """The writer's count of seconds streamed, when this stopped being live."""
         self.unread_until_s = -math.inf
@@ -108,7 +110,7 @@ class Rings:
         for layout, seconds in zip(tracks, self.streamed_s, strict=True):
             streamed_s[layout.series] = seconds
         rates_hz = self._meter.measure(self.series["end_row"], streamed_s)
-        wanted_rows = np.zeros(len(self.series))
+        wanted_rows, self._kept = np.zeros(len(self.series)), []
         for number, (layout, plan) in enumerate(zip(tracks, self.generation.catalog.tracks, strict=True)):
             rate_hz = rates_hz[layout.series][FIRST_BANK]
             least = wishes.scalar_samples if plan.elements == 1 else wishes.array_samples
@@ -117,10 +119,8 @@ class Rings:
             capped = np.ceil(most / self.series["chunk_rows"][banks]) + self.series["least_chunks"][banks]
             self._most_chunks[banks] = np.minimum(capped, self.series["table"]["length"][banks])
             keep = retention.samples_to_keep(rate_hz, wishes.keep_s, least, most)
-            keep_from_ns = int(self.writers["last_ns"][number]) - int(wishes.keep_s * 1e9)
-            if keep[0] >= most:
-                keep_from_ns = NO_TIME_LIMIT
-            trim_track(self.writers[number].track, keep, keep_from_ns)
+            self._kept.append((keep, None if keep[0] >= most else int(wishes.keep_s * 1e9)))
+            self._trim_track(number)
             samples = np.full(layout.series.stop - layout.series.start, keep[0])
             samples[GAPS], samples[FIRST_LEVEL:FIRST_BANK] = keep[-1], keep[1:]
             rows = samples * rates_hz[layout.series] / (rate_hz or 1)
@@ -138,6 +138,15 @@ class Rings:
         bursty = ~self.generation.layout.shapes["raw"]
         wanted[bursty] = np.maximum(wanted[bursty], self.held_chunks[bursty] + 1)
         return np.asarray(np.minimum(wanted, self.series["table"]["length"]), np.float64)
+
+    def trim(self) -> None:
+        """Drop what is no longer wanted, by the last wishes and rates."""
+        for number in range(len(self._kept)):
+            self._trim_track(number)
+
+    def _trim_track(self, number: int) -> None:
+        writer, (samples, keep_ns) = self.writers[number], self._kept[number]
+        trim_track(writer.track, samples, NO_TIME_LIMIT if keep_ns is None else writer.last_ns - keep_ns)
 
     def limit(self, chunks: Int64s | None, *, times_too: bool = True) -> None:
         """Cap each series, or lift the caps. Times that are not capped are trimmed to match the values."""

@@ -41,6 +41,8 @@ class Shelf:
         supply.free(np.flatnonzero(self._vacant_chunks()))
         self._removed_s = np.full(FIRST_DATA_CHUNK, np.inf)
         """For each chunk of metadata that is vacant and not yet freed, since when."""
+        self.has_unfreed = False
+        """Whether there is any such chunk."""
         self._was_ring = np.zeros(FIRST_DATA_CHUNK, bool)
         self.announce(live_serial=0)
 
@@ -84,7 +86,7 @@ class Shelf:
         self.rings.remove(rings)
         self._supply.drop(chunks)
         metadata = slice(entry.first_chunk, entry.first_chunk + entry.chunk_count)
-        self._removed_s[metadata] = time.monotonic()
+        self._removed_s[metadata], self.has_unfreed = time.monotonic(), True
         self._was_ring[metadata] = not rings.generation.catalog.hold
 
     @property
@@ -99,6 +101,7 @@ class Shelf:
                 rested = np.flatnonzero(self._removed_s == since_s)
                 self._supply.free(rested)
                 self._removed_s[rested], self._was_ring[rested] = np.inf, False
+        self.has_unfreed = bool((self._removed_s < np.inf).any())
 
     def announce(self, live_serial: int | None = None) -> None:
         if live_serial is not None:

@@ -25,6 +25,9 @@ from pipeline.store.shelf import NoRoomError, Shelf, metadata_chunks
 from pipeline.text import mebibytes
 
 TIDY_PERIOD_S = 0.25
+SIZING_PERIOD_S = 2.0
+STEADY_CHANGE = 0.2
+"""While the rate changes by less than this, tidying is only trimming, and the rings are sized less often."""
 POOL_S = 0.3
 """The pool covers this long at the peak rate, which is time enough to trim or to get more."""
 FIRST_POOL_CHUNKS = 256
@@ -62,6 +65,9 @@ class StoreWriter:
         self._pool_chunks = FIRST_POOL_CHUNKS
         self._peak_bytes_per_s = 0.0
         self._tidied_s, self._tidied_bytes = 0.0, 0
+        self._sized_s, self._sized_bytes_per_s = -math.inf, 0.0
+        self._sized_for: tuple[Wishes, int] | None = None
+        """The wishes and the directory's revision, at the last sizing."""
         self._earlier_streamed_s = 0.0
         self._sample_totals = self._frozen[-1].sample_totals() if self._frozen else ()
 
@@ -195,6 +201,11 @@ class StoreWriter:
         return (self.wishes.allowance_bytes - used_bytes) // CHUNK_BYTES - owed_chunks
 
     @property
+    def _is_tight(self) -> bool:
+        """Whether the live generation may soon need room that earlier ones have."""
+        return bool(self._frozen) and self._room_chunks < 2 * self._pool_chunks
+
+    @property
     def _pool_reserve_chunks(self) -> int:
         """What is kept clear of even full rings, for a series whose needs change between two tidyings."""
         return min(self._pool_chunks, self.wishes.allowance_bytes // CHUNK_BYTES // 8)
@@ -228,18 +239,36 @@ class StoreWriter:
         self.low_water_chunks = max(in_pool // 2, 1) if supply.spare_chunks > in_pool else -1
 
     def _tidy(self, now_s: float) -> None:
+        written_bytes = self.live.written_bytes if self.live else self._tidied_bytes
+        bytes_per_s = (written_bytes - self._tidied_bytes) / max(now_s - self._tidied_s, TIDY_PERIOD_S)
+        self._tidied_s, self._tidied_bytes = now_s, written_bytes
+        if not self._is_steady(now_s, bytes_per_s):
+            self._resize(bytes_per_s)
+            self._sized_s, self._sized_bytes_per_s = now_s, bytes_per_s
+            self._sized_for = self.wishes, self.segment.revision[0]
+        elif self.live and bytes_per_s:
+            self.live.trim()
+
+    def _is_steady(self, now_s: float, bytes_per_s: float) -> bool:
+        """Whether the last sizing still holds."""
+        return (
+            now_s - self._sized_s < SIZING_PERIOD_S
+            and abs(bytes_per_s - self._sized_bytes_per_s) <= STEADY_CHANGE * self._sized_bytes_per_s
+            and self._sized_for == (self.wishes, self.segment.revision[0])
+            and not (self._ran_out or self._shelf.has_unfreed)
+            and not (bytes_per_s and (self._is_tight or self._streamed_s < 2 * retention.MEASURING_S))
+        )
+
+    def _resize(self, bytes_per_s: float) -> None:
         live, wishes = self.live, self.wishes
         self._age_frozen()
         self._shelf.free_rested()
-        if live and (written_bytes := live.written_bytes):
-            bytes_per_s = (written_bytes - self._tidied_bytes) / max(now_s - self._tidied_s, TIDY_PERIOD_S)
+        if live and self._tidied_bytes:
             self._peak_bytes_per_s = max(self._peak_bytes_per_s, bytes_per_s)
-            self._tidied_bytes = written_bytes
             measured = self._streamed_s >= retention.MEASURING_S
             least_chunks = max(LEAST_POOL_CHUNKS if measured else FIRST_POOL_CHUNKS, len(live.series))
             self._pool_chunks = max(least_chunks, int(self._peak_bytes_per_s * POOL_S / CHUNK_BYTES))
             self._size_live(live, wishes)
-        self._tidied_s = now_s
         self._make_room(self._pool_reserve_chunks if live else 0)
         # What is given back to a full system may never be had again.
         wanted_chunks = self.supply.spare_chunks if self._ran_out else 2 * self._pool_chunks

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import socket
 import sys
+from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -44,7 +45,7 @@ class Outlet(Streamer):
         if self._unchecked_bytes < MAX_BACKLOG_BYTES:
             return False
         self._audience.flush()  # Or the backlog would not show it.
-        if max(_backlogs_bytes(self.clients), default=0) > MAX_BACKLOG_BYTES:
+        if max(_backlogs_bytes(self.clients).values(), default=0) > MAX_BACKLOG_BYTES:
             return True
         self._unchecked_bytes = 0
         return False
@@ -59,13 +60,15 @@ def _with_clocks(track: Track) -> list[Signal]:
     return signals + [replace(clock, name=clock.name + suffix) for clock in clocks]
 
 
-def _backlogs_bytes(clients: list[tuple[str, int]]) -> list[int]:
-    names = set()
+def _backlogs_bytes(clients: list[tuple[str, int]]) -> Counter[str]:
+    """By port: a hub has many sockets on one."""
+    names, backlogs_bytes = set(), Counter[str]()
     for host, port in clients:
         names.add(f"{int.from_bytes(socket.inet_aton(host), sys.byteorder):08X}:{port:04X}")
         if host.startswith("127."):  # It may be bound to every address.
             names.add(f"00000000:{port:04X}")
     with suppress(OSError):
-        rows = (line.split() for line in SOCKETS.read_text().splitlines()[1:])
-        return [int(row[4].partition(":")[2], 16) for row in rows if row[1] in names]
-    return []
+        for row in map(str.split, SOCKETS.read_text().splitlines()[1:]):
+            if row[1] in names:
+                backlogs_bytes[row[1]] += int(row[4].partition(":")[2], 16)
+    return backlogs_bytes
