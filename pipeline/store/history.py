@@ -114,7 +114,7 @@ class SignalHistory:
                 if self._element is None:
                     view, place = part.span.view, part.place
                     columns = view.reduce([part.column], place.first, place.end, ENDLESS_NS, 1)
-                    tally.add_columns(columns, part.signal, place)
+                    tally.add_columns(columns, part.signal, place, part.span.clock)
                 else:
                     tally.add_values(self._samples(part).values)
             return tally.result()
@@ -209,6 +209,9 @@ class SignalHistory:
             first_ns, last_ns = self._element_extent(parts) or (first_ns, last_ns)
         span_ns = max(last_ns - first_ns, 0)
         parts = [cut for part in parts for cut in part.cut(envelope.column_width_ns(span_ns, points // 2))]
+        # Columns lie along the line, which is the longer of the two where a producer's clock is fast.
+        if self._element is None:
+            span_ns = max(span_ns, sum(part.place.last_ns - part.place.first_ns for part in parts))
         # Each seam splits a column in two.
         width_ns = envelope.column_width_ns(span_ns, max(points // 2 - len(parts) + 1, points // 4))
         pieces = [self._reduce(part, width_ns, points // 2) for part in parts]
@@ -244,7 +247,8 @@ class SignalHistory:
         if len(spoilt := (cells["finite"][:, 0] < heads["count"]).nonzero()[0]):
             ends_ns = heads["first_ns"][spoilt], heads["last_ns"][spoilt]
             invalid_ns = span.clock.move_to_wall(np.stack(ends_ns, axis=1))
-        return Trace(span.clock.move_to_wall(line_ns), values, (), coarse_ns, invalid_ns)
+        resolution_ns = span.clock.longest_wall_ns(max(width_ns, coarse_ns))
+        return Trace(span.clock.move_to_wall(line_ns), values, (), resolution_ns, invalid_ns)
 
     def _values(self, pieces: list[NDArray[Any]]) -> NDArray[Any]:
         return pieces[0] if len(pieces) == 1 and len(pieces[0]) else _joined(pieces, self._layers.dtype())

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.store.catalog import StoredSignal
+from pipeline.store.clock_map import ClockMap
 from pipeline.store.kernels.cells import values_of_keys
 from pipeline.store.results import Measurement
 from pipeline.store.view import Columns, Place
@@ -36,7 +37,7 @@ class Tally:
                 self.total += float(wide.sum())
                 self.total_of_squares += float(wide @ wide)
 
-    def add_columns(self, columns: Columns, signal: StoredSignal, place: Place) -> None:
+    def add_columns(self, columns: Columns, signal: StoredSignal, place: Place, clock: ClockMap) -> None:
         """The columns may be of more than `place`, where a bucket had to stand in for raw samples."""
         heads = columns.heads
         self.count += int(heads["count"].sum())
@@ -44,8 +45,7 @@ class Tally:
             errors_ns = int(heads["first_ns"][0]) - place.first_ns, int(heads["last_ns"][-1]) - place.last_ns
         else:
             errors_ns = 0, place.last_ns - place.first_ns + 1
-        # A thousandth more, since these are on the line, and wall time may run faster.
-        self.resolution_ns = max(self.resolution_ns, *(abs(ns) + abs(ns) // 1000 for ns in errors_ns))
+        self.resolution_ns = max(self.resolution_ns, *(clock.longest_wall_ns(abs(ns)) for ns in errors_ns))
         gain, offset = 1.0, 0.0
         if signal.quantised:
             lowest, steps, minimum, maximum = signal.quantised
