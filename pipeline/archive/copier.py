@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,10 +19,10 @@ from pipeline.archive.slab import Slab, coarse_slab, slab_of_rings
 from pipeline.archive.source_reader import SourceReader
 from pipeline.archive.strip_view import StripView
 from pipeline.archive.strip_writer import SEGMENT_BYTES, StripWriter
-from pipeline.bus.triggers import Era
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.kernels.track import BUCKET_SAMPLES
 from pipeline.store.reader import StoreReader
+from pipeline.store.results import STREAM_END, StreamPosition
 from pipeline.store.spans import Span
 from pipeline.store.track_view import TrackView
 from pipeline.store.view import GoneError, Place
@@ -57,7 +57,7 @@ class Copier:
 
     `store_id` tells these rings from those of any other run or source. `past` is the source's history, which
     serves what the rings have lost. It must have been made with the same id. `locate` takes the place of the
-    range, and no epoch later than `era` is copied. After an OSError, call `abandon`.
+    range, and no run that starts after `until` is copied. After an OSError, call `abandon`.
     """
 
     def __init__(
@@ -72,7 +72,7 @@ class Copier:
         stop_ns: int = ENDLESS_NS,
         locate: Locate | None = None,
         past: SourceReader | None = None,
-        era: Era | None = None,
+        until: StreamPosition = STREAM_END,
         keeps_summaries: bool = False,
         segment_bytes: int = SEGMENT_BYTES,
     ) -> None:
@@ -83,7 +83,7 @@ class Copier:
             Counts(),
         )
         self._directory, self._keeps_summaries = source_directory(archive, source.id), keeps_summaries
-        self._offers = Offers(source, store, store_id, names, past, era)
+        self._offers = Offers(source, store, store_id, names, past, until)
         self._locate = locate or self._in_range
         self._writers: dict[Lane, StripWriter] = {}
         self._cursors: dict[Lane, _Cursor] = {}
@@ -125,9 +125,14 @@ class Copier:
         while self._writers:
             self._writers.popitem()[1].abandon()
 
-    def _in_range(self, _: Lane, span: Span, overlaid_ns: int | None) -> Place | None:
-        is_hidden = overlaid_ns is not None and overlaid_ns >= self.start_ns
-        return None if is_hidden else span.locate(self.start_ns, self.stop_ns)
+    def _in_range(self, _: Lane, span: Span, later: Iterator[Span]) -> Place | None:
+        """A range is a capture's, in which a run ends where a later one starts, if that one gets as far."""
+        stop_ns = self.stop_ns
+        if stop_ns < ENDLESS_NS and span.stop_ns >= self.start_ns and span.start_ns <= stop_ns:
+            others = list(later)
+            if any(each.stop_ns >= self.start_ns for each in others):
+                stop_ns = min(stop_ns, *(each.start_ns - 1 for each in others))
+        return span.locate(self.start_ns, stop_ns)
 
     def _forget_departed(self) -> None:
         """A history's copier lives for months. It takes two looks, since one may race with a new hold."""

@@ -9,18 +9,15 @@ from typing import NamedTuple
 from pipeline.archive.description import Lane, SignalRecord, SourceName, StripInfo
 from pipeline.archive.source_reader import SourceReader
 from pipeline.archive.strip_view import StripView
-from pipeline.bus.triggers import Era
 from pipeline.store.reader import StoreReader
+from pipeline.store.results import StreamPosition
 from pipeline.store.spans import Span, pieces_of
 from pipeline.store.track_view import TrackView
 from pipeline.store.view import Place
 from pipeline.wire.udps import decode_config
 
-Locate = Callable[[Lane, Span, int | None], Place | None]
-"""Says which of a span's samples are wanted.
-
-If a later epoch had begun over the span by the range's start, it is also told how far that one has got.
-"""
+Locate = Callable[[Lane, Span, Iterator[Span]], Place | None]
+"""Says which of a span's samples are wanted. It is also given the later spans of the same signals."""
 
 
 class Offer(NamedTuple):
@@ -45,7 +42,7 @@ class Offers:
         store_id: str,
         names: Collection[str] | None,
         past: SourceReader | None,
-        era: Era | None,
+        until: StreamPosition,
     ) -> None:
         self._source, self._store, self._store_id, self._names, self.past = (
             source,
@@ -54,7 +51,7 @@ class Offers:
             names,
             past,
         )
-        self._era = era
+        self._until = until
         self._finished: set[int] = set()
         self.looks_back = True
         """Whether holds and the history are asked too."""
@@ -81,14 +78,12 @@ class Offers:
         pieces = [
             (lane, span)
             for lane, span in self._pieces()
-            if not self._is_too_old(lane) and not self._is_too_new(lane, span)
+            if not self._is_too_old(lane) and span.stream.first <= self._until
         ]
-        begun = [span for _, span in pieces if span.start_ns <= range_ns[0]]
         places = [
             (lane, span, place)
             for lane, span in pieces
-            if span.end > done.get(lane, 0)
-            and (place := locate(lane, span, _overlaid_ns(span, begun, range_ns[0])))
+            if span.end > done.get(lane, 0) and (place := locate(lane, span, _later_than(span, pieces)))
         ]
         for lane, span, place in _within_raw_edges(places, range_ns):
             signals, first = span.view.plan.signals, done.get(lane, 0)
@@ -128,11 +123,6 @@ class Offers:
             return False
         return lane.store != self._store_id or lane.generation < self._from_generation
 
-    def _is_too_new(self, lane: Lane, span: Span) -> bool:
-        if self._era is None or lane.store != self._store_id or lane.generation < self._era.generation:
-            return False
-        return lane.generation > self._era.generation or span.epoch_ns > self._era.lines_ns[lane.track]
-
     def _pieces(self) -> Iterator[tuple[Lane, Span]]:
         for generation in self._store.generations():
             if generation.origin not in self._finished and (self.looks_back or not generation.catalog.hold):
@@ -145,14 +135,12 @@ class Offers:
                 yield from ((strip.info.lane, span) for span in strip.spans)
 
 
-def _overlaid_ns(span: Span, begun: list[Span], start_ns: int) -> int | None:
-    """A copy of a range lacks the start of such an epoch, which is what hides the older one."""
-
-    def names(each: Span) -> set[str]:
-        return {signal.name for signal in each.view.plan.signals}
-
-    later = (each for each in begun if each.follows(span)) if span.stop_ns >= start_ns else ()
-    return max((each.stop_ns for each in later if names(each) >= names(span)), default=None)
+def _later_than(span: Span, pieces: list[tuple[Lane, Span]]) -> Iterator[Span]:
+    """Found only as far as they are asked for, since a history may have thousands of strips."""
+    names = {signal.name for signal in span.view.plan.signals}
+    for _, each in pieces:
+        if each.follows(span) and names <= {signal.name for signal in each.view.plan.signals}:
+            yield each
 
 
 def _within_raw_edges(

@@ -6,14 +6,13 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import groupby
 from pathlib import Path
 
 from pipeline.archive.description import STRIP_FILE, StripInfo, load
 from pipeline.archive.names import strip_directories
 from pipeline.archive.strip import Strip
 from pipeline.errors import PipelineError
-from pipeline.store.spans import Span, newest_on_top, outside
+from pipeline.store.spans import Span, copies_together, outside, split_runs
 from pipeline.store.view import GoneError
 
 FRESH_S, ROUGH_S = 0.25, 2.0
@@ -31,6 +30,19 @@ class _Listing:
     faults: tuple[str, ...] = ()
     spans: dict[tuple[str, int], list[Span]] = field(default_factory=dict)
     """Of the signals that have been asked for."""
+    runs: dict[tuple[str, int], list[list[Span]]] = field(default_factory=dict)
+
+    def spans_of(self, name: str, element: int) -> list[Span]:
+        if (name, element) not in self.spans:
+            self.spans[name, element] = _laid_out(
+                [
+                    span
+                    for strip, spans in self.strips
+                    if name in strip.names and element < strip.info.elements
+                    for span in spans
+                ]
+            )
+        return self.spans[name, element]
 
 
 class SourceReader:
@@ -56,17 +68,14 @@ class SourceReader:
     def element_counts(self) -> dict[str, int]:
         return self._list(ROUGH_S).element_counts
 
-    def spans(self, name: str, element: int | None, *, is_rough: bool = False) -> list[Span]:
+    def spans(self, name: str, element: int | None) -> list[Span]:
+        return self._list().spans_of(name, element or 0)
+
+    def runs(self, name: str, element: int | None, *, is_rough: bool) -> list[list[Span]]:
         listing, key = self._list(ROUGH_S if is_rough else FRESH_S), (name, element or 0)
-        if key not in listing.spans:
-            own = [
-                (strip.info, span)
-                for strip, spans in listing.strips
-                if name in strip.names and key[1] < strip.info.elements
-                for span in spans
-            ]
-            listing.spans[key] = _laid_out(own)
-        return listing.spans[key]
+        if key not in listing.runs:
+            listing.runs[key] = split_runs(listing.spans_of(*key))
+        return listing.runs[key]
 
     def forget(self) -> None:
         self._listed_s = None
@@ -84,9 +93,11 @@ class SourceReader:
 
     def _read(self) -> _Listing:
         known, self._strips, faults = self._strips, {}, list[str]()
-        for directory in self._directories(faults):
+        directories = self._directories(faults)
+        found = known | self._open([each for each in directories if each not in known], faults)
+        for directory in directories:
             try:
-                if (strip := known.get(directory) or self._open(directory)) and _refreshed(strip):
+                if (strip := found.get(directory)) and _refreshed(strip):
                     self._strips[directory] = strip
             except PipelineError as error:
                 faults.append(str(error))
@@ -103,15 +114,24 @@ class SourceReader:
             faults.append(f"cannot read {self.directory} ({error.strerror})")
             return []
 
-    def _open(self, directory: Path) -> Strip | None:
-        if (info := load(directory / STRIP_FILE, StripInfo)) is None:
-            return None  # It is being made or removed.
-        if info.store == self._live_store:
-            return Strip(directory, info, info.generation)
-        origin = self._origins.setdefault(
-            (info.store, info.generation), FIRST_FOREIGN_ORIGIN + len(self._origins)
-        )
-        return Strip(directory, info, origin)
+    def _open(self, directories: list[Path], faults: list[str]) -> dict[Path, Strip]:
+        infos, strips = dict[Path, StripInfo](), {}
+        for directory in directories:
+            try:
+                if info := load(directory / STRIP_FILE, StripInfo):  # Or it is being made or removed.
+                    infos[directory] = info
+            except PipelineError as error:
+                faults.append(str(error))
+        # Origins must rise as the samples came, and a hold may have been copied after a later generation.
+        stores = {store: turn for turn, store in enumerate(dict.fromkeys(i.store for i in infos.values()))}
+        for directory, info in sorted(
+            infos.items(), key=lambda each: (stores[each[1].store], each[1].generation)
+        ):
+            origin = info.generation
+            if info.store != self._live_store:
+                origin = self._origins.setdefault(info.lane[:2], FIRST_FOREIGN_ORIGIN + len(self._origins))
+            strips[directory] = Strip(directory, info, origin)
+        return strips
 
 
 def _refreshed(strip: Strip) -> bool:
@@ -122,14 +142,13 @@ def _refreshed(strip: Strip) -> bool:
     return False
 
 
-def _laid_out(oldest_first: list[tuple[StripInfo, Span]]) -> list[Span]:
-    """A later run of a hub hides only what it overlaps: its clock may have been far out."""
+def _laid_out(spans: list[Span]) -> list[Span]:
+    """Oldest first. Of samples that were written twice, it takes the later copy."""
     shown: list[Span] = []
-    for _, group in groupby(oldest_first, lambda each: each[0].store):
-        newer = newest_on_top([span for _, span in sorted(group, key=lambda each: each[0].generation)])
-        if shown and shown[-1].stop_ns >= newer[0].start_ns:
-            before, after = outside(shown, newer[0].start_ns, newer[-1].stop_ns)
-            shown = before + newer + after
-        else:
-            shown += newer
+    for copies in copies_together(spans):
+        own: list[Span] = []
+        for span in copies:
+            before, after = outside(own, span.start_ns, span.stop_ns)
+            own = [*before, span, *after]
+        shown += own
     return shown

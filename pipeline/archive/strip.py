@@ -89,6 +89,7 @@ class Strip:
                             range(1),
                             view.end,
                             *lineage,
+                            range(place.first, place.end),
                             place.first_ns,
                             place.last_ns,
                             place,

@@ -23,7 +23,7 @@ from pipeline.client.read_only import ReadOnlyHub
 from pipeline.errors import PipelineError
 from pipeline.store.history import SignalHistory
 from pipeline.store.results import Block
-from pipeline.store.spans import Span
+from pipeline.store.spans import Span, picked
 from pipeline.store.view import GoneError
 from pipeline.text import printable
 
@@ -98,8 +98,9 @@ class ArchiveHub(ReadOnlyHub, DirectHub):
         return self._history(self.resolve(key))
 
     def spans(self, key: SignalKey) -> list[Span]:
-        """In time order, for a reader that goes through more samples than one query may take."""
-        return self._readers[key.source_id].spans(key.name, key.element)
+        """Oldest first, for a reader that goes through more samples than one query may take."""
+        spans = self._readers[key.source_id].spans(key.name, key.element)
+        return picked(spans, key.stream) if key.stream else spans
 
     def histories(self, keys: Sequence[str]) -> dict[str, SignalHistory]:
         found = resolve_known(keys, self._labels(), self._element_counts)
@@ -111,7 +112,9 @@ class ArchiveHub(ReadOnlyHub, DirectHub):
         return iter(())
 
     def _history(self, key: SignalKey) -> SignalHistory:
-        return SignalHistory(None, key.name, key.element, disk=self._readers[key.source_id])
+        return SignalHistory(
+            None, key.name, key.element, disk=self._readers[key.source_id], stream=key.stream
+        )
 
     def _labels(self) -> dict[str, str]:
         return {name.id: name.label for name in self._names.values()}

@@ -121,7 +121,7 @@ class AttachedHub(DirectHub):
 
     def history_of(self, key: SignalKey, shared: SharedSpans | None = None) -> SignalHistory:
         store, disk = self.store(key.source_id), self.disk(key.source_id)
-        return SignalHistory(store, key.name, key.element, shared, disk)
+        return SignalHistory(store, key.name, key.element, shared, disk, key.stream)
 
     def histories(self, keys: Sequence[str]) -> dict[str, SignalHistory]:
         """Of the keys that name a signal, for one round of queries on this thread."""

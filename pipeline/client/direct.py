@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS
 from pipeline.client.viewing import ViewingHub
 from pipeline.store.history import SignalHistory
-from pipeline.store.results import Measurement, Trace
+from pipeline.store.results import Measurement, Run, Trace
 
 
 class DirectHub(ViewingHub):
@@ -21,6 +21,9 @@ class DirectHub(ViewingHub):
 
     def extent(self, key: str) -> tuple[int, int] | None:
         return self.history(key).extent()
+
+    def runs(self, key: str) -> list[Run]:
+        return self.history(key).runs()
 
     def read(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Trace:
         return self.history(key).read(start_ns, stop_ns)
@@ -39,6 +42,9 @@ class DirectHub(ViewingHub):
 
     def extents(self, keys: Sequence[str]) -> dict[str, tuple[int, int] | None]:
         return {key: history.extent() for key, history in self.histories(keys).items()}
+
+    def runs_of(self, keys: Sequence[str]) -> dict[str, list[Run]]:
+        return {key: history.runs() for key, history in self.histories(keys).items()}
 
     def envelopes(self, keys: Sequence[str], start_ns: int, stop_ns: int, points: int) -> dict[str, Trace]:
         return {key: each.envelope(start_ns, stop_ns, points) for key, each in self.histories(keys).items()}

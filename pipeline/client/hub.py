@@ -18,7 +18,7 @@ from pipeline.bus.triggers import DEFAULT_TRIGGER, TriggerCommand, TriggerStates
 from pipeline.client.recorder import Recorder, Shots
 from pipeline.client.trigger import CaptureNews, Trigger
 from pipeline.errors import PipelineError
-from pipeline.store.results import Block, Measurement, Trace
+from pipeline.store.results import Block, Measurement, Run, Trace
 
 DEFAULT_ENVELOPE_POINTS = 2400
 EARLIEST_NS = -(2**62)
@@ -76,7 +76,7 @@ class Hub(ABC):
     """A connection to a hub. Its methods may be called from any thread.
 
     A key is `source:signal`, with the source's id or label, or just `signal` if only one source has it.
-    `signal[i]` picks element i of each update. Ranges include both ends.
+    `signal[i]` picks element i of each update, and a Run's `suffix` picks that run. Ranges include both ends.
     """
 
     _capture_news: CaptureNews
@@ -105,11 +105,16 @@ class Hub(ABC):
 
     @abstractmethod
     def extent(self, key: str) -> tuple[int, int] | None:
-        """The times of the oldest and newest samples held, raw or summarised; None if there are none."""
+        """The earliest and latest times of the samples held, raw or summarised; None if there are none."""
+
+    def runs(self, key: str) -> list[Run]:
+        """Oldest first. There is more than one only where a run starts before the last one has ended."""
+        extent = self.extent(key)
+        return [Run(*extent)] if extent else []
 
     @abstractmethod
     def read(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Trace:
-        """Every raw sample that is held in the range."""
+        """Every raw sample that is held in the range, run after run."""
 
     @abstractmethod
     def envelope(
@@ -158,12 +163,12 @@ class Hub(ABC):
         return list(self._ask_triggers(None).triggers)
 
     def latest(self, key: str, seconds: float) -> Trace:
-        """The raw samples of the window that ends at the signal's newest one."""
+        """The raw samples of the window that ends at the signal's newest one, and are of its run."""
         if not seconds >= 0:
             raise PipelineError(f"a window is 0 s or more, not {seconds} s")
-        extent = self.extent(key)
-        newest_ns = extent[1] if extent else EARLIEST_NS
-        return self.read(key, newest_ns - round(min(seconds * 1e9, LATEST_NS)) + 1, newest_ns)
+        run = (self.runs(key) or [Run(EARLIEST_NS, EARLIEST_NS)])[-1]
+        start_ns = run.stop_ns - round(min(seconds * 1e9, LATEST_NS)) + 1
+        return self.read(key + run.suffix, start_ns, run.stop_ns)
 
     def __enter__(self) -> Self:
         return self

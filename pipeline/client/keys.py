@@ -10,9 +10,12 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from pipeline.errors import UnknownSignalError
+from pipeline.store.results import StreamRange
 
 MAX_KEY_CHARACTERS = 400
 """A label, a name and an index."""
+MAX_SUFFIXED_CHARACTERS = MAX_KEY_CHARACTERS + 100
+"""The same, and the suffix that picks a run."""
 MAX_SUGGESTION_CANDIDATES = 2000
 
 
@@ -20,9 +23,11 @@ class SignalKey(NamedTuple):
     source_id: str
     name: str
     element: int | None = None
+    stream: StreamRange | None = None
 
     def __str__(self) -> str:
-        return f"{self.source_id}:{self.name}" + ("" if self.element is None else f"[{self.element}]")
+        index = "" if self.element is None else f"[{self.element}]"
+        return f"{self.source_id}:{self.name}{index}{self.stream.suffix if self.stream else ''}"
 
 
 ElementCounts = Callable[[str], Mapping[str, int]]
@@ -50,7 +55,7 @@ def resolve_known(
 
 def _match(key: str, labels: Mapping[str, str], element_counts: ElementCounts) -> SignalKey | None:
     """Names may hold any character, so each reading is tried against the known ones, most literal first."""
-    if len(key) > MAX_KEY_CHARACTERS:
+    if len(key) > MAX_SUFFIXED_CHARACTERS:
         raise UnknownSignalError(f"there is no signal {key[:80]!r}...")
     indexed = re.fullmatch(r"(.*)\[([0-9]{1,10})\]", key, re.DOTALL)
     for text, element in [(key, None), *([(indexed[1], int(indexed[2]))] if indexed else [])]:
@@ -69,7 +74,10 @@ def _match(key: str, labels: Mapping[str, str], element_counts: ElementCounts) -
                 if element is not None and element >= count:
                     raise UnknownSignalError(f"there is no {key!r}: the elements are 0 to {count - 1}")
                 return found[0]
-    return None
+    # Of two suffixes the last counts, so that a run's can be added to any key.
+    bare, stream = StreamRange.split_from(key)
+    signal = _match(bare, labels, element_counts) if stream else None
+    return signal._replace(stream=stream) if signal else None
 
 
 def _readings(text: str, labels: Mapping[str, str]) -> Iterator[list[tuple[str, str]]]:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
 
 from pipeline.client.hub import Hub
-from pipeline.store.results import Trace
+from pipeline.store.results import Run, Trace, join_runs
 
 NEIGHBOUR_POINTS = 64
 NEIGHBOUR_QUERIES = 12
 """Enough to widen the search from the shortest view to the longest, and narrow it again."""
+MAX_RUNS = 8
+"""Each run in view costs queries of its own. Where more overlap, lines end at the last samples in view."""
 
 
 class Span(Protocol):
@@ -23,9 +26,23 @@ class Span(Protocol):
     def stop_ns(self) -> int: ...
 
 
-def with_neighbours(hub: Hub, key: str, trace: Trace, interval: Span, extent: Span, pixel_ns: int) -> Trace:
-    if extent.stop_ns < interval.start_ns or extent.start_ns > interval.stop_ns:
+def with_neighbours(
+    hub: Hub, key: str, trace: Trace, interval: Span, runs: Sequence[Run], pixel_ns: int
+) -> Trace:
+    """`trace` has every sample in view, and `runs` are all those of the signal."""
+    in_view = [run for run in runs if run.meets(interval.start_ns, interval.stop_ns)]
+    if not 0 < len(in_view) <= MAX_RUNS:
         return trace
+    found = []
+    for run in in_view:
+        own_key = key + run.suffix
+        is_alone = len(in_view) == 1 and not trace.seams
+        own = trace if is_alone else hub.read(own_key, interval.start_ns, interval.stop_ns)
+        found.append((run, _extended(hub, own_key, own, interval, run, pixel_ns)))
+    return join_runs(found)
+
+
+def _extended(hub: Hub, key: str, trace: Trace, interval: Span, extent: Span, pixel_ns: int) -> Trace:
     times_ns, values = trace.time_ns, trace.values
     reach_ns = 2 * (interval.stop_ns - interval.start_ns) // max(len(trace) - 1, 1) + 1
     for side, edge_ns, limit_ns in (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pipeline.client.hub import Hub
-from pipeline.store.results import Trace
+from pipeline.store.results import Run, Trace
 
 PIECE_SAMPLES = 2**17
 EXPIRED_PIECE_SAMPLES = 2**22
@@ -13,16 +13,15 @@ MOST_GROWTH = 16
 
 
 class Pager:
-    """It ends at the sample that was newest when it was made."""
+    """Reads one run of a signal, as far as that had got when it was listed."""
 
-    def __init__(self, hub: Hub, key: str, start_ns: int, stop_ns: int) -> None:
-        self._hub, self._key = hub, key
-        oldest_ns, newest_ns = hub.extent(key) or (stop_ns + 1, stop_ns)
-        self._start_ns, self._stop_ns = max(start_ns, oldest_ns), min(stop_ns, newest_ns)
+    def __init__(self, hub: Hub, key: str, run: Run, start_ns: int, stop_ns: int) -> None:
+        self._hub, self._key = hub, key + run.suffix
+        self._start_ns, self._stop_ns = max(start_ns, run.start_ns), min(stop_ns, run.stop_ns)
         self._width_ns, self._most_samples = FIRST_WIDTH_NS, PIECE_SAMPLES
         self._last_ns: int | None = None
         self._last_gap_ns: int | None = None
-        self._oldest_ns = oldest_ns
+        self._oldest_ns = run.start_ns
         self.next_ns = self._start_ns
         self.has_expired = False
         self.gaps = 0

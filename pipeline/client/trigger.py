@@ -23,7 +23,7 @@ from pipeline.bus.triggers import (
 )
 from pipeline.client.keys import resolve_key
 from pipeline.errors import HubUnavailableError, PipelineError
-from pipeline.store.results import Trace
+from pipeline.store.results import StreamPosition, StreamRange, Trace
 
 if TYPE_CHECKING:
     from pipeline.client.hub import Hub
@@ -33,6 +33,19 @@ SUMMARY_POINTS = 200_000
 """What a capture gives of a signal whose raw samples are not held."""
 MOST_RAW_SAMPLES = 2**28
 """Of one signal. A query takes no more from the disk."""
+
+
+def stream_of(capture: CaptureInfo, source_id: str) -> StreamRange:
+    """Picks what a capture has of a source, whatever other runs have its times."""
+    for own_id, generation, cycle in capture.positions:
+        if own_id == source_id:
+            return StreamRange(last=StreamPosition(generation, cycle))
+    return StreamRange()
+
+
+def captured_key(capture: CaptureInfo, key: str) -> str:
+    """`key` begins with its source's id. A hub with only StreamHub's protocol gives no positions."""
+    return key + stream_of(capture, key.partition(":")[0]).suffix if capture.positions else key
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +64,8 @@ class Capture(Mapping[str, Trace]):
     """The ids of the sources whose traces are envelopes, because their raw samples were not held."""
     _traces: dict[str, Trace] = field(repr=False)
     _labels: dict[str, str] = field(repr=False)
+    hub_keys: dict[str, str] = field(repr=False)
+    """For each of its keys, one with which to ask the hub for the same run."""
 
     def __getitem__(self, key: str) -> Trace:
         if key in self._traces:
@@ -201,22 +216,23 @@ class Trigger:
             counts[signal.source_id][signal.name] = signal.elements
         if keys is None:
             keys = [signal.key for signal in known if signal.source_id in info.source_ids]
-        traces, coarse = {}, set[str]()
+        traces, hub_keys, coarse = {}, {}, set[str]()
         for given in [keys] if isinstance(keys, str) else keys:
             found = resolve_key(given, labels, counts.__getitem__)
             key, span = str(found), (info.start_ns, info.stop_ns)
-            whole = hub.measure(key, *span)
+            hub_key = hub_keys[key] = captured_key(info, key)
+            whole = hub.measure(hub_key, *span)
             # The history may have what no hold could.
             if whole.count <= MOST_RAW_SAMPLES and not (
                 whole.resolution_ns and found.source_id in info.summaries_only
             ):
-                traces[key] = hub.read(key, *span)
+                traces[key] = hub.read(hub_key, *span)
             # A script that comes late may find that the next capture has taken over the hold.
             if key not in traces or len(traces[key]) < whole.count:
-                traces[key] = hub.envelope(key, *span, SUMMARY_POINTS)
+                traces[key] = hub.envelope(hub_key, *span, SUMMARY_POINTS)
                 if traces[key].resolution_ns:
                     coarse.add(found.source_id)
         times_ns = info.time_ns, info.start_ns, info.stop_ns
         return Capture(
-            info.number, info.cause, *times_ns, info.missing, tuple(sorted(coarse)), traces, labels
+            info.number, info.cause, *times_ns, info.missing, tuple(sorted(coarse)), traces, labels, hub_keys
         )

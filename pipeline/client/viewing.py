@@ -10,7 +10,7 @@ from pipeline.bus.triggers import MAX_HELD_RANGES as MAX_HELD_RANGES
 from pipeline.client.hub import Hub
 from pipeline.client.ranges import Range, checked_range_ns
 from pipeline.errors import PipelineError
-from pipeline.store.results import Trace
+from pipeline.store.results import Run, Trace
 
 
 class ViewingHub(Hub):
@@ -19,6 +19,10 @@ class ViewingHub(Hub):
     @abstractmethod
     def extents(self, keys: Sequence[str]) -> dict[str, tuple[int, int] | None]:
         """As `extent`. Cheap enough for each frame, so a base-protocol hub's start may be approximate."""
+
+    def runs_of(self, keys: Sequence[str]) -> dict[str, list[Run]]:
+        """As `runs`, and as cheap as `extents`."""
+        return {key: [Run(*extent)] if extent else [] for key, extent in self.extents(keys).items()}
 
     @abstractmethod
     def envelopes(

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pipeline.bus.triggers import CaptureInfo
 from pipeline.client.keys import SignalKey
 from pipeline.client.local import LocalHub
+from pipeline.client.trigger import stream_of
 from pipeline.errors import UnknownSignalError
 from pipeline.gateway.outbox import Message
 from pipeline.store.history import SignalHistory
@@ -26,12 +27,12 @@ def encode_capture(hub: LocalHub, capture: CaptureInfo) -> Message | None:
     current: set[str] = set()
     for source_id in capture.source_ids:
         with suppress(UnknownSignalError):  # It has just been removed.
-            store = hub.store(source_id)
+            store, stream = hub.store(source_id), stream_of(capture, source_id)
             names = [signal.name for signal in store.signals()]
             current.update(f"{source_id}:{name}" for name in names)
             # A CONFIG may have dropped a signal since the capture began.
             for name in dict.fromkeys([*names, *store.element_counts()]):
-                histories[f"{source_id}:{name}"] = hub.history_of(SignalKey(source_id, name))
+                histories[f"{source_id}:{name}"] = hub.history_of(SignalKey(source_id, name, None, stream))
     points = min(max(FRAME_POINTS // max(len(histories), 1), 2), SIGNAL_POINTS)
     pieces, piece = list[bytes](), bytearray()
     signal_count = point_count = 0

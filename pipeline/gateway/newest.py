@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from pipeline.store.history import SignalHistory
-from pipeline.store.results import Trace
+from pipeline.store.results import Run, Trace
 
 FIRST_REACH_NS = 1000
 GROWTH = 8
@@ -13,9 +13,12 @@ GROWTH = 8
 
 
 def newest_traces(
-    histories: Mapping[str, SignalHistory], extents: Mapping[str, tuple[int, int]], count: int
+    histories: Mapping[str, SignalHistory], newest_runs: Mapping[str, Run], count: int
 ) -> dict[str, Trace]:
-    return {key: _newest(histories[key], *extent, count) for key, extent in extents.items()}
+    return {
+        key: _newest(histories[key].of_run(run), run.start_ns, run.stop_ns, count)
+        for key, run in newest_runs.items()
+    }
 
 
 def _newest(history: SignalHistory, oldest_ns: int, newest_ns: int, count: int) -> Trace:

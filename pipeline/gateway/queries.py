@@ -18,7 +18,7 @@ from pipeline.gateway.raw_piece import PIECE_POINTS, piece_end_ns
 from pipeline.gateway.subjects import Subject, Subjects
 from pipeline.gateway.zoom import SMALL_KEYS, SMALL_POINTS, PointBudget, points_of
 from pipeline.store.history import SignalHistory
-from pipeline.store.results import Trace
+from pipeline.store.results import Trace, extent_of_runs
 
 T = TypeVar("T")
 
@@ -85,9 +85,11 @@ class Queries:
 
     async def extent(self, request: GetExtent) -> Message:
         def extent(history: SignalHistory) -> dict[str, Any] | None:
-            if (held := history.extent()) is None:
+            runs = history.runs()
+            if (held := extent_of_runs(runs)) is None:
                 return None
-            return {"t0": seconds(held[0]), "t1": seconds(held[1]), "startNs": held[0], "stopNs": held[1]}
+            ends = {"t0": seconds(held[0]), "t1": seconds(held[1]), "startNs": held[0], "stopNs": held[1]}
+            return ends | ({"runs": list(map(query_json.run_json, runs))} if request.runs else {})
 
         return await self._of_each("extent", request, extent, skips_unknown=request.skip_unknown)
 
@@ -157,20 +159,29 @@ class Queries:
         return await self.carry_out(subject, self.threads_for(0, len(keys)), plan)
 
     def _plan_read(self, subject: Subject, request: Read, holder: object) -> Plan[Message]:
-        history = subject.hub.history(request.signal)
+        history, rest_key = subject.hub.history(request.signal), request.signal
+        header: dict[str, Any] = {"type": "samples", "reqId": request.req_id}
         start_ns, stop_ns = request.range_ns
         end_ns, points = stop_ns, request.n or 0
         most_points = min(points, self.budget.max_zoom_points)
         if not 0 < points <= min(SMALL_POINTS, self.piece_points):
-            held = history.extent() or (start_ns, stop_ns)
-            if not request.n and start_ns <= held[1]:
-                end_ns = stop_ns = min(stop_ns, held[1])  # Or a read of a live signal might never end.
+            runs = [run for run in history.runs() if run.meets(start_ns, stop_ns)]
+            if runs and not request.n:  # Or a read of a live signal might never end.
+                end_ns = stop_ns = min(stop_ns, max(run.stop_ns for run in runs))
             points = history.count(start_ns, stop_ns)
             if request.n:
                 points = min(points, request.n)
-            elif points > self.piece_points:
+            elif runs and points > self.piece_points:
                 history.raw_places(start_ns, stop_ns)  # Refuses what a local read would: it is for memory.
-                end_ns = piece_end_ns(history.count, max(start_ns, held[0]), stop_ns, self.piece_points)
+                # Pieces are cut by time, so they are all of one run, whatever others come meanwhile.
+                if len(runs) > 1:
+                    header["runs"] = list(map(query_json.run_json, runs))
+                history = history.of_run(runs[0])
+                rest_key = str(subject.hub.resolve(request.signal)._replace(stream=runs[0].stream))
+                end_ns = stop_ns = min(stop_ns, runs[0].stop_ns)
+                if history.count(start_ns, stop_ns) > self.piece_points:
+                    from_ns = max(start_ns, runs[0].start_ns)
+                    end_ns = piece_end_ns(history.count, from_ns, stop_ns, self.piece_points)
                 points = history.count(start_ns, end_ns)
             self.budget.hold(holder, points)
         load = disk_load.weigh({request.signal: history}, start_ns, end_ns, most_points)
@@ -181,10 +192,9 @@ class Queries:
             else:
                 trace = history.read(start_ns, end_ns)
             self.budget.hold(holder, points_of(trace))
-            header: dict[str, Any] = {"type": "samples", "reqId": request.req_id}
             if end_ns < stop_ns:
                 from_ns = int(trace.time_ns[-1]) if len(trace) else end_ns
-                header["rest"] = {"startNs": from_ns, "stopNs": stop_ns}
+                header["rest"] = {"signal": rest_key, "startNs": from_ns, "stopNs": stop_ns}
             return traces_frame(header, {request.signal: trace})
 
         return Plan(load.is_heavy or points > SMALL_POINTS, encode)

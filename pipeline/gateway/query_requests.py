@@ -28,6 +28,7 @@ class Describe(Query):
 class GetExtent(Query):
     signals: str | list[str] = ""
     skip_unknown: bool = False
+    runs: bool = False
 
 
 class Ranged(Request):

@@ -11,8 +11,8 @@ from pipeline.client.remote.trigger_json import seconds
 
 _ROUNDING_NS = 4096
 """More than float64 seconds can be out by, anywhere from EARLIEST_NS to LATEST_NS."""
-_PICKS = re.compile(r"(\[[0-9]+,:\]|\[:,[0-9]+\])?(\[[0-9]+\])?\Z")
-"""What may follow a name of the CONFIG: a channel, then an element."""
+_PICKS = re.compile(r"(\[[0-9]+,:\]|\[:,[0-9]+\])?(\[[0-9]+\])?(@[-.0-9]*~[-.0-9]*)?\Z")
+"""What may follow a name of the CONFIG: a channel, then an element, then a run."""
 _SEPARATOR = re.compile(r",(?!(?<=[0-9],):\]|(?<=\[:,)[0-9]+\])")
 """A comma, but for that of a channel's `[2,:]` or `[:,2]`."""
 

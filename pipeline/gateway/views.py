@@ -120,32 +120,34 @@ class Views:
         histories, unknown = lookup.find(subject.hub, request.signals, may_find_none=True)
         if not histories:
             view.due_s = max(view.due_s, time.monotonic() + UNKNOWN_PERIOD_S)
-        extents = {key: extent for key, history in histories.items() if (extent := history.extent())}
+        runs = {key: found for key, history in histories.items() if (found := history.runs())}
+        newest_runs = {key: found[-1] for key, found in runs.items()}
         start_ns, stop_ns = request.range_ns
-        if request.window_s is not None and extents:
-            span_ns, ends_ns = round(request.window_s * 1e9), [end_ns for _, end_ns in extents.values()]
+        if request.window_s is not None and runs:
+            span_ns, ends_ns = round(request.window_s * 1e9), [run.stop_ns for run in newest_runs.values()]
             stop_ns = live_edge_ns(ends_ns, span_ns, time.time_ns()) if request.shared_edge else max(ends_ns)
             start_ns = max(stop_ns - span_ns, EARLIEST_NS)
-        held = {
-            key: (max(oldest_ns, start_ns), min(newest_ns, stop_ns))
-            for key, (oldest_ns, newest_ns) in extents.items()
-            if oldest_ns <= stop_ns and newest_ns >= start_ns
-        }
+        held = [
+            (key, max(run.start_ns, start_ns), min(run.stop_ns, stop_ns))
+            for key, found in runs.items()
+            for run in found
+            if run.meets(start_ns, stop_ns)
+        ]
         if view.shown == (held, unknown.keys()):
             return Plan(False, lambda: None)
         view.shown = held, unknown.keys()
         header = {"type": "view", "id": request.id, "reqId": request.req_id, "unknown": unknown}
         header |= {"startNs": start_ns, "stopNs": stop_ns}
         if count := request.newest:
-            return Plan(False, lambda: traces_frame(header, newest_traces(histories, extents, count)))
+            return Plan(False, lambda: traces_frame(header, newest_traces(histories, newest_runs, count)))
         load = disk_load.weigh(histories, start_ns, stop_ns, request.n)
 
         def envelope(key: str, points: int) -> Trace:
             trace = histories[key].envelope(start_ns, stop_ns, points)
-            if trace.resolution_ns or not request.neighbours or key not in extents:
+            if trace.resolution_ns or not request.neighbours or key not in runs:
                 return trace
-            spans = _Span(start_ns, stop_ns), _Span(*extents[key])
-            return with_neighbours(subject.hub, key, trace, *spans, (stop_ns - start_ns) // points)
+            interval, pixel_ns = _Span(start_ns, stop_ns), (stop_ns - start_ns) // points
+            return with_neighbours(subject.hub, key, trace, interval, runs[key], pixel_ns)
 
         def frame() -> Message:
             return traces_frame(header, {key: envelope(key, n) for key, n in load.points.items()})

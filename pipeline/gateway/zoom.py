@@ -132,7 +132,8 @@ class Zoomer:
 
     def _plan(self, query: _Query, keys: list[str]) -> bool:
         """Find the signals, and refuse before reading if they are too much. Returns whether it is large."""
-        query.histories, query.unknown = lookup.find(query.subject.hub, keys)
+        histories, query.unknown = lookup.find(query.subject.hub, keys)
+        query.histories = {key: history.flattened() for key, history in histories.items()}
         is_large = self._expected_points(query) > SMALL_POINTS
         points = min(query.points, self._budget.max_zoom_points)
         is_heavy, query.allowed = disk_load.weigh(query.histories, query.start_ns, query.stop_ns, points)

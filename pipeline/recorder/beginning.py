@@ -15,6 +15,7 @@ from pipeline.recorder.marks import reach_of
 from pipeline.recorder.saved import Mark, Plan
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.layers import Layers
+from pipeline.store.results import StreamRange
 from pipeline.store.view import GoneError
 
 SHORT_SHARE = 0.99
@@ -60,7 +61,7 @@ def _resolved(hub: LocalHub, keys: Sequence[str]) -> Iterator[SignalKey]:
         matrices = {signal.matrix: 1 for signal in store.signals() if signal.matrix}
         counts[source_id] = matrices | store.element_counts()
     for key in keys:
-        yield resolve_key(key, labels, counts.__getitem__)._replace(element=None)
+        yield resolve_key(key, labels, counts.__getitem__)._replace(element=None, stream=None)
 
 
 def _start(context: Context, source: Source, asked_ns: int, pre_roll_ns: int) -> Mark:
@@ -80,6 +81,6 @@ def _oldest_raw_ns(hub: LocalHub, source: Source, from_ns: int) -> int:
     spans = [
         span
         for name in names or (disk.element_counts() if disk else ())
-        for span in Layers(store, disk, name, None, None).spans(from_ns)
+        for span in Layers(store, disk, name, stream=StreamRange()).spans(from_ns)
     ]
     return min((span.raw_start_ns(from_ns) for span in spans), default=ENDLESS_NS)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -42,23 +43,39 @@ def reach_of(store: StoreReader) -> Reach:
     return Reach()
 
 
-def wanted_of_earlier_run(span: Span, start: Mark | None, asked_ns: int) -> Place | None:
+def wanted_of_earlier_run(
+    span: Span, later: Iterable[Span], start: Mark | None, asked_ns: int
+) -> Place | None:
     """Only a pre-roll reaches that history, though its times may have run ahead into the recording's."""
-    if start and (place := span.locate(start.time_ns, asked_ns - 1)) and place.raw_first < place.end:
+    place = span.locate(start.time_ns, asked_ns - 1) if start else None
+    if start and place and place.raw_first < place.end and not _has_begun(later, start.time_ns):
         return place._replace(first=max(place.first, place.raw_first))
     return None
 
 
-def wanted(lane: Lane, span: Span, start: Mark | None, stop: Mark | None, *, is_hidden: bool) -> Place | None:
-    """The samples of a span that a recording takes. Of a hidden one, it takes none from before its start."""
-    if (place := span.locate(-ENDLESS_NS, stop.time_ns if stop else ENDLESS_NS)) is None:
+def wanted(
+    lane: Lane, span: Span, later: Iterable[Span], start: Mark | None, stop: Mark | None
+) -> Place | None:
+    """The samples of a span that a recording takes. `later` are those that came after it.
+
+    The times of a run that a later one overlaps do not say when it came, so there the marks' counts decide.
+    """
+    start_ns = start.time_ns if start else ENDLESS_NS
+    stop_ns = stop.time_ns if stop else ENDLESS_NS
+    others = list(later) if span.stop_ns >= min(start_ns, stop_ns) else []
+    is_overlaid = _has_begun(others, span.stop_ns)
+    if (place := span.locate(-ENDLESS_NS, ENDLESS_NS if is_overlaid else stop_ns)) is None:
         return None
     first = _index(start, lane) if start else 0
     end = min(place.end, _index(stop, lane)) if stop else place.end
-    if start and not is_hidden and (earlier := span.locate(start.time_ns)):
+    if not _has_begun(others, start_ns) and (earlier := span.locate(start_ns)):
         first = min(first, max(earlier.first, earlier.raw_first))
     first = max(first, place.first)
     return place._replace(first=first, end=end) if first < end else None
+
+
+def _has_begun(spans: Iterable[Span], time_ns: int) -> bool:
+    return any(span.start_ns <= time_ns for span in spans)
 
 
 def _index(mark: Mark, lane: Lane) -> int:

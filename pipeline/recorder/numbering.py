@@ -26,15 +26,18 @@ def free_name(number: int, names: Iterable[str], is_taken: Callable[[str], bool]
     return next(name for name in candidates if not is_taken(name))
 
 
-def number_at(hub: Hub, key: str, capture: CaptureInfo) -> int:
-    """The value that a signal has at the trigger instant. In a gap, that is its nearer side's."""
-    time_ns = capture.time_ns
-    befores = (hub.read(key, time_ns - reach_ns, time_ns) for reach_ns in REACHES_NS)
-    afters = (hub.read(key, time_ns + 1, min(time_ns + each, capture.stop_ns)) for each in REACHES_NS)
+def number_at(hub: Hub, key: str, capture: CaptureInfo, suffix: str = "") -> int:
+    """The value that a signal has at the trigger instant. In a gap, that is its nearer side's.
+
+    `suffix` picks the capture's run.
+    """
+    time_ns, own_key = capture.time_ns, key + suffix
+    befores = (hub.read(own_key, time_ns - reach_ns, time_ns) for reach_ns in REACHES_NS)
+    afters = (hub.read(own_key, time_ns + 1, min(time_ns + each, capture.stop_ns)) for each in REACHES_NS)
     before = next(((int(t.time_ns[-1]), t.values[-1]) for t in befores if len(t)), None)
     after = next(((int(t.time_ns[0]), t.values[0]) for t in afters if len(t)), None)
     if before and after and after[0] - time_ns < time_ns - before[0]:
-        gaps = hub.read(key, before[0], after[0]).gaps
+        gaps = hub.read(own_key, before[0], after[0]).gaps
         before = None if any(gap.start_ns <= time_ns < gap.stop_ns for gap in gaps) else before
     if (found := before or after) is None:
         raise PipelineError(f"{key} had no value")

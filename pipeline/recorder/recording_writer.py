@@ -6,6 +6,7 @@ import errno
 import logging
 import os
 import time
+from collections.abc import Iterator
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 from pathlib import Path
@@ -115,11 +116,10 @@ class RecordingWriter:
 
         start = plan.starts.get(source.number)
 
-        def locate(lane: Lane, span: Span, overlaid_ns: int | None) -> Place | None:
-            is_hidden = overlaid_ns is not None
+        def locate(lane: Lane, span: Span, later: Iterator[Span]) -> Place | None:
             if lane.store != store_id:
-                return None if is_hidden else wanted_of_earlier_run(span, start, plan.created_ns)
-            return wanted(lane, span, start, (self._plan.stops or {}).get(source.number), is_hidden=is_hidden)
+                return wanted_of_earlier_run(span, later, start, plan.created_ns)
+            return wanted(lane, span, later, start, (self._plan.stops or {}).get(source.number))
 
         start_ns = start.time_ns if start and start.time_ns < ENDLESS_NS else -ENDLESS_NS
         names = None if plan.names is None else plan.names[source.id]

@@ -35,6 +35,8 @@ class StoredCapture(_Tolerant):
     source_ids: tuple[str, ...] = ()
     summaries_only: tuple[str, ...] = ()
     missing: tuple[StoredMissing, ...] = ()
+    positions: tuple[tuple[str, int, int], ...] = ()
+    """How far each source had got. They mean something only in the run of the hub that took it."""
 
 
 class ShotRecord(_Tolerant):
@@ -47,8 +49,6 @@ class ShotRecord(_Tolerant):
     """The fields that docs/trigger.md lists."""
     run_id: str = ""
     """The run of the hub in which the capture has its number."""
-    eras: dict[str, Any] = {}
-    """By source id, the newest epoch that it may have. They mean something only in that run."""
     size_bytes: int = 0
 
     def info(self, path: Path, state: Literal["writing", "kept"], notes: tuple[str, ...]) -> ShotInfo:

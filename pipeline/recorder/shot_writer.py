@@ -12,12 +12,13 @@ from pipeline.archive.description import MANIFEST_FILE
 from pipeline.archive.names import SAMPLES, source_directory
 from pipeline.archive.source_reader import SourceReader
 from pipeline.bus.messages import Source
-from pipeline.bus.triggers import Era
+from pipeline.client.trigger import stream_of
 from pipeline.errors import PipelineError
 from pipeline.recorder import disk
 from pipeline.recorder.context import Context
 from pipeline.recorder.copies import Copies, mended_strips, name_of
 from pipeline.recorder.shelf import Shelf, Shot
+from pipeline.store.results import STREAM_END
 
 RETRY_S = 2.0
 TURN_S = 0.05
@@ -78,7 +79,7 @@ class ShotWriter:
         capture, hub = shot.info.capture, self._hub
         if source.id not in capture.source_ids:
             return None
-        era = shot.record.eras.get(source.id) if shot.record.run_id == self._context.run_id else None
+        is_of_this_hub = shot.record.run_id == self._context.run_id
         return Copier(
             shot.draft,
             name_of(source),
@@ -87,7 +88,7 @@ class ShotWriter:
             start_ns=capture.start_ns,
             stop_ns=capture.stop_ns,
             past=hub.disk(source.id),
-            era=Era.model_validate(era) if era else None,
+            until=stream_of(capture, source.id).last if is_of_this_hub else STREAM_END,
             keeps_summaries=True,
         )
 

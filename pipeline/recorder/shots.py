@@ -22,6 +22,7 @@ from pipeline.bus.triggers import (
     TriggerStates,
     WantHolds,
 )
+from pipeline.client.trigger import stream_of
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.recorder.context import Context
 from pipeline.recorder.disk import reason
@@ -150,7 +151,9 @@ class Shots:
             number = self.rules.next_number
             try:
                 if key := self.rules.number_signal:
-                    number = number_at(self._context.hub(), key, taken.capture)
+                    hub = self._context.hub()
+                    stream = stream_of(taken.capture, hub.resolve(key).source_id)
+                    number = number_at(hub, key, taken.capture, stream.suffix)
             except PipelineError as error:
                 notes = (f"it is numbered by the hub's count, since {error}",)
             self._set(next_number=min(number + 1, LARGEST))

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
@@ -20,8 +22,8 @@ from pipeline.store.kernels.cells import values_of_keys
 from pipeline.store.layers import Disk, Layers, SharedSpans
 from pipeline.store.measure import Tally
 from pipeline.store.reader import StoreReader
-from pipeline.store.results import Gap, Measurement, Trace
-from pipeline.store.spans import Span, gaps_in
+from pipeline.store.results import Gap, Measurement, Run, StreamRange, Trace, extent_of_runs, join_runs
+from pipeline.store.spans import Span, gaps_in, run_of, split_runs
 from pipeline.store.track_view import SLICE_SAMPLES
 from pipeline.store.view import GoneError, Place
 
@@ -55,6 +57,18 @@ class _Part(NamedTuple):
         return [self._replace(place=each) for each in places if each] or [self]
 
 
+class _RunParts(NamedTuple):
+    """One run, and what it has of the range asked for."""
+
+    spans: list[Span]
+    parts: list[_Part]
+
+    @property
+    def ends_ns(self) -> tuple[int, int]:
+        first, last = self.parts[0], self.parts[-1]
+        return first.span.clock.wall(first.place.first_ns), last.span.clock.wall(last.place.last_ns)
+
+
 class _Samples(NamedTuple):
     times_ns: Int64s
     values: NDArray[Any]
@@ -64,6 +78,8 @@ class _Samples(NamedTuple):
 
 class SignalHistory:
     """`element` picks one of each cycle's values. Those have no summaries, so only raw samples serve.
+
+    Where runs overlap in wall time, a query takes in them all, unless `stream` picks some.
 
     Histories that are given one `shared` dict lay each track out once between them, and so see the rings as
     they were at the first query. They belong to one thread, for one round of queries.
@@ -76,18 +92,31 @@ class SignalHistory:
         element: int | None = None,
         shared: SharedSpans | None = None,
         disk: Disk | None = None,
+        stream: StreamRange | None = None,
     ) -> None:
-        self._layers, self._name, self._element = Layers(store, disk, name, element, shared), name, element
+        self._layers = Layers(store, disk, name, element, shared, stream)
+        self._name, self._element = name, element
 
     @property
     def element(self) -> int | None:
         return self._element
 
-    def extent(self) -> tuple[int, int] | None:
+    def of_run(self, run: Run) -> SignalHistory:
+        return self._with(replace(self._layers, stream=run.stream))
+
+    def flattened(self) -> SignalHistory:
+        """For a client that needs rising times: of the runs that reach over a time, it has the newest."""
+        return self._with(replace(self._layers, is_flat=True))
+
+    def runs(self) -> list[Run]:
+        """Oldest first."""
         if self._element is None:
-            return self._retrying(self._layers.extent)
+            return self._retrying(self._layers.runs)
         everything = -ENDLESS_NS, ENDLESS_NS
-        return self._query(everything, lambda spans: self._element_extent(self._parts(spans, *everything)))
+        return self._query(everything, lambda spans: list(filter(None, map(self._run_of, split_runs(spans)))))
+
+    def extent(self) -> tuple[int, int] | None:
+        return extent_of_runs(self.runs())
 
     def count(self, start_ns: int, stop_ns: int) -> int:
         """How many samples `read` would give."""
@@ -96,7 +125,7 @@ class SignalHistory:
 
     def read(self, start_ns: int, stop_ns: int) -> Trace:
         asked = _range_ns(start_ns, stop_ns)
-        return self._query(asked, lambda spans: self._read(spans, self._parts(spans, *asked), *asked))
+        return self._query(asked, lambda spans: self._read_runs(self._runs_in(spans, *asked), *asked))
 
     def envelope(self, start_ns: int, stop_ns: int, points: int) -> Trace:
         if not points >= 2:
@@ -123,7 +152,7 @@ class SignalHistory:
         return self._query(asked, measure)
 
     def raw_places(self, start_ns: int, stop_ns: int) -> list[tuple[Span, Place]]:
-        """Where the samples are that `read` would give, in time order."""
+        """Where the samples are that `read` would give, in its order."""
         asked = _range_ns(start_ns, stop_ns)
         _check_size(parts := self._query(asked, lambda spans: self._parts(spans, *asked)))
         return [(span, place) for span, place, _ in parts if place.raw_first < place.end]
@@ -133,6 +162,11 @@ class SignalHistory:
         asked = _range_ns(start_ns, stop_ns)
         parts = self._query(asked, lambda spans: self._parts([s for s in spans if s.view.is_on_disk], *asked))
         return [(span, place) for span, place, _ in parts]
+
+    def _with(self, layers: Layers) -> SignalHistory:
+        other = copy(self)
+        other._layers = layers
+        return other
 
     def _query(self, range_ns: tuple[int, int], query: Callable[[list[Span]], Result]) -> Result:
         return self._retrying(lambda: query(self._layers.spans(range_ns[0])))
@@ -183,8 +217,32 @@ class SignalHistory:
             values.append(part.signal.physical(np.ascontiguousarray(stored[0, picked])))
         return _Samples(_joined(times, np.dtype(np.int64)), _joined(values, part.signal.dtype), is_whole)
 
+    def _run_of(self, spans: list[Span]) -> Run | None:
+        run = run_of(spans)
+        if self._element is None:
+            return run
+        extent = self._element_extent(self._parts(spans, -ENDLESS_NS, ENDLESS_NS))
+        return Run(*extent, run.stream) if extent else None
+
+    def _runs_in(self, spans: list[Span], start_ns: int, stop_ns: int) -> list[_RunParts]:
+        """Those that reach into the range, or else one with nothing."""
+        runs = [
+            run for run in split_runs(spans) if run[0].start_ns <= stop_ns and run[-1].stop_ns >= start_ns
+        ]
+        return [_RunParts(run, self._parts(run, start_ns, stop_ns)) for run in runs or [[]]]
+
+    def _join(self, runs: list[_RunParts], traces: list[Trace]) -> Trace:
+        if len(traces) == 1:
+            return traces[0]
+        found = ((self._run_of(run.spans), trace) for run, trace in zip(runs, traces, strict=True))
+        kept = [(run, trace) for run, trace in found if run]
+        return join_runs(kept) if kept else traces[-1]
+
+    def _read_runs(self, runs: list[_RunParts], start_ns: int, stop_ns: int) -> Trace:
+        _check_size([part for run in runs for part in run.parts])
+        return self._join(runs, [self._read(*run, start_ns, stop_ns) for run in runs])
+
     def _read(self, spans: list[Span], parts: list[_Part], start_ns: int, stop_ns: int) -> Trace:
-        _check_size(parts)
         pieces = [self._samples(part) for part in parts]
         times_ns = _joined([piece.times_ns for piece in pieces], np.dtype(np.int64))
         gaps = gaps_in(spans, start_ns, stop_ns, 0)
@@ -198,14 +256,31 @@ class SignalHistory:
         return Trace(times_ns, self._values([piece.values for piece in pieces]), tuple(gaps))
 
     def _envelope(self, spans: list[Span], start_ns: int, stop_ns: int, points: int) -> Trace:
-        parts = self._parts(spans, start_ns, stop_ns)
+        runs = self._runs_in(spans, start_ns, stop_ns)
+        parts = [part for run in runs for part in run.parts]
         all_raw = self._element is not None or all(part.place.raw_first <= part.place.first for part in parts)
         if all_raw and sum(map(self._raw_count, parts)) <= points:
-            return self._read(spans, parts, start_ns, stop_ns)
-        first_ns = parts[0].span.clock.wall(parts[0].place.first_ns)
-        last_ns = parts[-1].span.clock.wall(parts[-1].place.last_ns)
+            return self._read_runs(runs, start_ns, stop_ns)
         if self._element is not None:
             _check_size(parts)
+        if len(runs) == 1:
+            return self._reduce_run(runs[0], start_ns, stop_ns, points)
+        # The runs share the points by their lengths, so that their columns are about as wide.
+        lengths_ns = [max(run.ends_ns[1] - run.ends_ns[0], 0) + 1 if run.parts else 0 for run in runs]
+        spare, total_ns = max(points - 2 * sum(bool(run.parts) for run in runs), 0), sum(lengths_ns)
+        traces = [
+            self._reduce_run(run, start_ns, stop_ns, 2 + spare * length_ns // total_ns)
+            for run, length_ns in zip(runs, lengths_ns, strict=True)
+        ]
+        trace = self._join(runs, traces)
+        return _thinned(trace, points) if len(trace) > points else trace
+
+    def _reduce_run(self, run: _RunParts, start_ns: int, stop_ns: int, points: int) -> Trace:
+        spans, parts = run
+        if not parts:
+            return self._read(spans, parts, start_ns, stop_ns)
+        first_ns, last_ns = run.ends_ns
+        if self._element is not None:
             first_ns, last_ns = self._element_extent(parts) or (first_ns, last_ns)
         span_ns = max(last_ns - first_ns, 0)
         parts = [cut for part in parts for cut in part.cut(envelope.column_width_ns(span_ns, points // 2))]
@@ -254,6 +329,17 @@ class SignalHistory:
         return pieces[0] if len(pieces) == 1 and len(pieces[0]) else _joined(pieces, self._layers.dtype())
 
 
+def _thinned(trace: Trace, points: int) -> Trace:
+    """For more runs than columns: the extremes of each column, whichever run they are of."""
+    order = np.argsort(trace.time_ns, kind="stable")
+    times_ns = trace.time_ns[order]
+    first_ns, last_ns = int(times_ns[0]), int(times_ns[-1])
+    width_ns = max(trace.resolution_ns, -(-(last_ns - first_ns + 1) // (points // 2)))
+    kept = np.sort(order[envelope.extreme_places(times_ns, trace.values[order], width_ns, first_ns)])
+    seams = tuple(seam._replace(samples=int(kept.searchsorted(seam.samples))) for seam in trace.seams)
+    return Trace(trace.time_ns[kept], trace.values[kept], trace.gaps, width_ns, trace.invalid_ns, seams)
+
+
 def _check_size(parts: list[_Part]) -> None:
     places = (part.place for part in parts if part.span.view.is_on_disk)
     if (
@@ -286,7 +372,7 @@ def _without_overlap(parts: list[_Part]) -> list[_Part]:
     kept = parts[:1]
     for part in parts[1:]:
         earlier, later = kept[-1].place, part.place
-        if later.first >= earlier.end or not kept[-1].span.shares_epoch_with(part.span):
+        if later.first >= earlier.end or not kept[-1].span.shares_samples_with(part.span):
             kept.append(part)
         elif later.raw_first > earlier.end and max(earlier.raw_first, earlier.first + 1) <= later.first:
             kept[-1:] = kept[-1]._replace(place=earlier._replace(end=later.first)), part

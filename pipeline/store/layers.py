@@ -5,16 +5,27 @@ The rings answer wherever they have raw samples, and the disk wherever else it h
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any, Protocol
 
 import numpy as np
 
-from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.generation import Generation
 from pipeline.store.reader import StoreReader
-from pipeline.store.spans import Span, outside, spans_of
+from pipeline.store.results import Run, StreamRange
+from pipeline.store.spans import (
+    Span,
+    copies_together,
+    flattened,
+    outside,
+    picked,
+    run_of,
+    spans_of,
+    split_runs,
+)
 from pipeline.store.track_view import TrackView
 
 OLDEST_PARTS = 8
@@ -24,63 +35,79 @@ SharedSpans = dict[tuple[tuple[Generation, int], ...], list[Span]]
 
 
 class Disk(Protocol):
-    def spans(self, name: str, element: int | None, *, is_rough: bool = False) -> list[Span]:
-        """In time order, without overlap. A rough answer may be a few seconds old."""
+    def spans(self, name: str, element: int | None) -> list[Span]:
+        """Oldest first, with each sample once."""
+
+    def runs(self, name: str, element: int | None, *, is_rough: bool) -> list[list[Span]]:
+        """The same, cut where time steps back. A rough answer may be a few seconds old."""
 
     def forget(self) -> None:
         """Look at the files afresh next time."""
 
 
+@dataclass
 class Layers:
-    def __init__(
-        self,
-        store: StoreReader | None,
-        disk: Disk | None,
-        name: str,
-        element: int | None,
-        shared: SharedSpans | None,
-    ) -> None:
-        self._store, self._disk, self._name, self._element, self._shared = store, disk, name, element, shared
+    """Lays out one signal, or the runs of it that `stream` picks."""
+
+    store: StoreReader | None
+    disk: Disk | None
+    name: str
+    element: int | None = None
+    shared: SharedSpans | None = None
+    stream: StreamRange | None = None
+    is_flat: bool = False
+    """Whether to have only the newest of the runs that reach over a time."""
 
     def spans(self, start_ns: int) -> list[Span]:
-        """In time order, without overlap. Those before `start_ns` may be left out."""
-        rings = self._rings()
-        if not self._disk or (rings and not rings[-1].is_held and start_ns > _safe_start_ns(rings[-1])):
-            return rings
-        return _joined(rings, self._disk.spans(self._name, self._element))
+        """Oldest first, with each sample once. Those before `start_ns` may be left out."""
+        spans = self._rings()
+        if self.disk and not self._rings_suffice(spans, self.disk, start_ns):
+            spans = _joined(spans, self.disk.spans(self.name, self.element))
+        if self.stream:
+            return picked(spans, self.stream)
+        return flattened(spans) if self.is_flat else spans
 
-    def extent(self) -> tuple[int, int] | None:
-        rings = self._rings()
-        on_disk = self._disk.spans(self._name, self._element, is_rough=bool(rings)) if self._disk else []
-        if not (shown := rings or on_disk):
-            return None
-        return min(spans[0].extent()[0] for spans in (rings, on_disk) if spans), shown[-1].extent()[1]
+    def runs(self) -> list[Run]:
+        """Oldest first. A live view asks in each frame, so the rings and the disk are not joined for it."""
+        spans = self._rings()
+        if self.disk:
+            spans = _ends_of_runs(spans, self.disk.runs(self.name, self.element, is_rough=bool(spans)))
+        return [run_of(run) for run in split_runs(picked(spans, self.stream) if self.stream else spans)]
 
     def dtype(self) -> np.dtype[Any]:
         for generation in reversed(self._generations()):
-            if place := generation.catalog.places.get(self._name):
+            if place := generation.catalog.places.get(self.name):
                 return generation.catalog.tracks[place[0]].signals[place[1]].dtype
-        for span in self._disk.spans(self._name, None)[-1:] if self._disk else ():
-            return span.view.plan.signals[span.view.column_of(self._name)].dtype
+        for span in self.disk.spans(self.name, None)[-1:] if self.disk else ():
+            return span.view.plan.signals[span.view.column_of(self.name)].dtype
         return np.dtype(np.float64)
 
     def forget(self) -> None:
-        if self._shared:
-            self._shared.clear()
-        if self._disk:
-            self._disk.forget()
+        if self.shared:
+            self.shared.clear()
+        if self.disk:
+            self.disk.forget()
+
+    def _rings_suffice(self, rings: list[Span], disk: Disk, start_ns: int) -> bool:
+        """Whether all that lies from a time on is of their newest piece, and is safely raw there."""
+        if not rings or (newest := rings[-1]).is_held or start_ns <= _safe_start_ns(newest):
+            return False
+        if self.stream:
+            return newest.stream.first <= self.stream.last
+        on_disk = (run[-1] for run in disk.runs(self.name, self.element, is_rough=True))
+        return not any(span.stop_ns >= start_ns and newest.follows(span) for span in (*rings, *on_disk))
 
     def _generations(self) -> tuple[Generation, ...]:
-        return self._store.generations() if self._store else ()
+        return self.store.generations() if self.store else ()
 
     def _rings(self) -> list[Span]:
-        known = {} if self._shared is None else self._shared
+        known = {} if self.shared is None else self.shared
         tracks = tuple(
             (generation, place[0])
             for generation in self._generations()
-            if (place := generation.catalog.places.get(self._name))
+            if (place := generation.catalog.places.get(self.name))
             and generation.is_listed
-            and (self._element or 0) < generation.catalog.tracks[place[0]].elements
+            and (self.element or 0) < generation.catalog.tracks[place[0]].elements
         )
         if tracks not in known:
             known[tracks] = spans_of([TrackView(*track) for track in tracks])
@@ -92,20 +119,47 @@ def _safe_start_ns(span: Span) -> int:
     return raw_ns + max(span.stop_ns - raw_ns, 0) // OLDEST_PARTS
 
 
+def _count_before(on_disk: list[Span], rings: list[Span]) -> int:
+    """How many of the spans came before all that the rings have. There may be thousands."""
+    oldest = min(rings, key=lambda span: (span.view.origin, span.indices.start))
+    return bisect_left(on_disk, True, key=lambda span: not oldest.follows(span))
+
+
+def _ends_of_runs(rings: list[Span], disk_runs: list[list[Span]]) -> list[Span]:
+    """Oldest first: enough spans to show where each run starts and stops."""
+    older, near = list[Span](), list[Span]()
+    for run in disk_runs:
+        count = _count_before(run, rings) if rings else len(run)
+        older += [run[0], run[count - 1]] if count > 1 else run[:count]
+        near += run[count:]
+    for copies in copies_together(rings + near):
+        first = min(copies, key=lambda span: span.start_ns)
+        last = max(copies, key=lambda span: span.stop_ns)
+        older += [first] if first is last else [first, last]
+    return older
+
+
 def _joined(rings: list[Span], on_disk: list[Span]) -> list[Span]:
     if not (rings and on_disk):
         return rings or on_disk
-    # The rings may have an epoch that the disk has not heard of yet, and it hides all that lies beyond.
-    on_disk, _ = outside(on_disk, rings[-1].stop_ns + 1, ENDLESS_NS)
-    near = [span for span in on_disk if span.stop_ns >= rings[0].start_ns]
-    older = on_disk[: len(on_disk) - len(near)]
-    for start_ns, stop_ns in list(_kept_by_rings(rings, near)):
-        before, after = outside(near, start_ns, stop_ns)
-        near = before + after
-    for span in near:
+    count = _count_before(on_disk, rings)
+    near = (span for copies in copies_together(rings + on_disk[count:]) for span in _one_piece(copies))
+    return [*on_disk[:count], *near]
+
+
+def _one_piece(copies: list[Span]) -> list[Span]:
+    """In time order, from one piece as the rings and the disk have it."""
+    rings = [span for span in copies if not span.view.is_on_disk]
+    on_disk = [span for span in copies if span.view.is_on_disk]
+    if not (rings and on_disk):
+        return copies
+    for start_ns, stop_ns in list(_kept_by_rings(rings, on_disk)):
+        before, after = outside(on_disk, start_ns, stop_ns)
+        on_disk = before + after
+    for span in on_disk:
         before, after = outside(rings, span.start_ns, span.stop_ns)
         rings = before + after
-    return older + _without_slivers(sorted(rings + near, key=lambda span: span.start_ns))
+    return _without_slivers(sorted(rings + on_disk, key=lambda span: span.start_ns))
 
 
 def _without_slivers(spans: list[Span]) -> list[Span]:
@@ -116,8 +170,7 @@ def _without_slivers(spans: list[Span]) -> list[Span]:
     found = [(span, place) for span in spans if (place := span.locate())]
     kept = found[:1]
     for (span, place), later in zip_longest(found[1:], found[2:]):
-        earlier, before = kept[-1]
-        is_between = later and before.end >= later[1].first and earlier.shares_epoch_with(later[0])
+        is_between = later and kept[-1][1].end >= later[1].first
         if not (is_between and place.raw_first > place.first):
             kept.append((span, place))
     return [span for span, _ in kept]
@@ -129,8 +182,7 @@ def _kept_by_rings(rings: list[Span], on_disk: list[Span]) -> Iterator[tuple[int
         if start_ns > span.stop_ns:
             continue
         for stored in () if span.is_held else on_disk:
-            is_there = stored.start_ns <= start_ns <= stored.stop_ns and stored.shares_epoch_with(span)
-            if is_there and stored.raw_start_ns(start_ns) == start_ns:
+            if stored.start_ns <= start_ns <= stored.stop_ns and stored.raw_start_ns(start_ns) == start_ns:
                 start_ns = min(_safe_start_ns(span), stored.stop_ns + 1)
                 break
         yield start_ns, span.stop_ns

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from itertools import zip_longest
+from typing import NamedTuple
+
 import numpy as np
 
 from pipeline.native.records import Int64s
@@ -18,19 +21,38 @@ from pipeline.store.kernels.track import (
     GAPS,
     STAMPS,
 )
+from pipeline.store.results import StreamPosition, StreamRange
 from pipeline.store.rings import Rings
-from pipeline.store.spans import spans_of
+from pipeline.store.spans import Span, picked, spans_of
 from pipeline.store.track_view import TrackView
+from pipeline.store.view import Place
+
+MAX_RUNS = 8
+"""Of a generation's runs in a range, the newest so many are lent. Each takes a place in the directory."""
+
+
+class _Found(NamedTuple):
+    """What one run of one track has of a range."""
+
+    view: TrackView
+    span: Span
+    place: Place
 
 
 def rows_to_lend(
-    lenders: list[Rings], start_ns: int, stop_ns: int, max_bytes: int
+    lenders: list[Rings], start_ns: int, stop_ns: int, max_bytes: int, position: tuple[int, int] | None
 ) -> list[tuple[Rings, Int64s]]:
-    """For each generation that has some of the range, the first and end row of each series.
+    """For each run of each generation that has some of the range, the first and end row of each series.
 
-    The finest detail is left out until the rest fits in `max_bytes`.
+    With a `position`, they are those of a capture that was taken there. The finest detail is left out until
+    the rest fits in `max_bytes`.
     """
-    loans = [(lender, _rows_in_range(lender, start_ns, stop_ns)) for lender in lenders]
+    stream = StreamRange(last=StreamPosition(*position)) if position else None
+    loans = [
+        (lender, _rows_of(lender, places))
+        for lender in lenders
+        for places in _places_by_run(lender.generation, start_ns, stop_ns, stream)
+    ]
     loans = [(lender, rows) for lender, rows in loans if rows[lender.generation.catalog.clock_count :].any()]
     for finest in range(FIRST_LEVEL, FIRST_BANK):
         chunks = sum(
@@ -51,25 +73,36 @@ def _leave_out_below(finest: int, rows: Int64s, chunk_rows: Int64s) -> None:
         rows[kind, 0] = max(rows[kind, 0], first_row - first_row % chunk_rows[kind])
 
 
-def _rows_in_range(lender: Rings, start_ns: int, stop_ns: int) -> Int64s:
+def _places_by_run(
+    generation: Generation, start_ns: int, stop_ns: int, stream: StreamRange | None
+) -> list[tuple[_Found | None, ...]]:
+    """By run, then by track. The rows between two runs' parts of a range may be most of a ring."""
+    by_track = []
+    for number in range(len(generation.catalog.tracks)):
+        view = TrackView(generation, number)
+        spans = picked(spans_of([view]), stream) if stream else spans_of([view])
+        found = [_Found(view, span, place) for span in spans if (place := span.locate(start_ns, stop_ns))]
+        by_track.append(found[-MAX_RUNS:])
+    return list(zip_longest(*by_track))
+
+
+def _rows_of(lender: Rings, by_track: tuple[_Found | None, ...]) -> Int64s:
     generation, series = lender.generation, lender.series
     rows = np.zeros((len(series), 2), np.int64)
     clocks = slice(generation.catalog.clock_count)
     rows[clocks, 0], rows[clocks, 1] = series["first_row"][clocks], series["end_row"][clocks]
-    for number, layout in enumerate(generation.layout.tracks):
-        view = TrackView(generation, number)
-        found = [(span, place) for span in spans_of([view]) if (place := span.locate(start_ns, stop_ns))]
-        if not found:
+    for layout, found in zip(generation.layout.tracks, by_track, strict=True):
+        if found is None:
             continue
-        (_, first), (last_span, last), own = found[0], found[-1], rows[layout.series]
+        (view, span, place), own = found, rows[layout.series]
         # One sample more at each end shows that the hold has all of its range, right up to the edges.
-        first_index, end_index = first.first - 1, min(last.end + 1, (last_span.locate() or last).end)
+        first_index, end_index = place.first - 1, min(place.end + 1, (span.locate() or place).end)
         for kind in (BLOCKS, GAPS, *range(FIRST_LEVEL, FIRST_BANK)):
             own[kind] = [_row_above(view, kind, index) for index in (first_index, end_index - 1)]
             own[kind, 0] -= 1
         own[STAMPS] = (
-            _row_above(view, STAMPS, first.first_ns - 1) - 1,
-            _row_above(view, STAMPS, last.last_ns) + 1,
+            _row_above(view, STAMPS, place.first_ns - 1) - 1,
+            _row_above(view, STAMPS, place.last_ns) + 1,
         )
         own[FIRST_BANK:] = first_index, end_index
         own[:, 1] = np.minimum(own[:, 1], series["end_row"][layout.series])

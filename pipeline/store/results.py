@@ -2,13 +2,80 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 GapCause = Literal["loss", "pause", "restart", "outage", "config", "expired", "overrun"]
+
+
+class StreamPosition(NamedTuple):
+    """Where a cycle comes in all that its source has sent. Positions rise even where wall time does not."""
+
+    generation: int
+    cycle: int
+
+    def __str__(self) -> str:
+        return f"{self.generation}.{self.cycle}"
+
+
+STREAM_START, STREAM_END = StreamPosition(-(2**62), 0), StreamPosition(2**62, 0)
+_POSITION = r"(?:(-?[0-9]{1,19})\.([0-9]{1,19}))?"
+_SUFFIX = re.compile(rf"@{_POSITION}~{_POSITION}\Z")
+
+
+class StreamRange(NamedTuple):
+    """Picks the runs that have any of these positions, each up to where a later one starts."""
+
+    first: StreamPosition = STREAM_START
+    last: StreamPosition = STREAM_END
+
+    @property
+    def suffix(self) -> str:
+        """As the end of a key spells it."""
+        first = "" if self.first == STREAM_START else self.first
+        last = "" if self.last == STREAM_END else self.last
+        return f"@{first}~{last}"
+
+    @classmethod
+    def split_from(cls, key: str) -> tuple[str, StreamRange | None]:
+        """A key without its suffix, and what that picks."""
+        if (found := _SUFFIX.search(key)) is None:
+            return key, None
+        first = StreamPosition(int(found[1]), int(found[2])) if found[1] else STREAM_START
+        last = StreamPosition(int(found[3]), int(found[4])) if found[3] else STREAM_END
+        return key[: found.start()], cls(first, last)
+
+
+@dataclass(frozen=True)
+class Run:
+    """A part of a signal's stream over which wall time only rises. The next starts where time steps back.
+
+    So a producer's runs count as one here for as long as each starts after the last has ended.
+    """
+
+    start_ns: int
+    stop_ns: int
+    """The times of its first and last sample."""
+    stream: StreamRange | None = None
+    """None on a hub that cannot tell runs apart."""
+
+    @property
+    def suffix(self) -> str:
+        """Add it to the signal's key, to ask about this run alone."""
+        return self.stream.suffix if self.stream else ""
+
+    def meets(self, start_ns: int, stop_ns: int) -> bool:
+        return max(start_ns, self.start_ns) <= min(stop_ns, self.stop_ns)
+
+
+def extent_of_runs(runs: Sequence[Run]) -> tuple[int, int] | None:
+    return (min(run.start_ns for run in runs), max(run.stop_ns for run in runs)) if runs else None
 
 
 @dataclass(frozen=True)
@@ -19,6 +86,8 @@ class Gap:
     time or counter began again, which opens an epoch. `outage`: the hub was not listening.
     `config`: the producer changed its signals. `expired`: what lay between is no longer held.
     `overrun`: the recorder fell behind, and the rings rolled before it had written them.
+
+    Where the next run overlaps the last, the `restart` between them stops earlier than it starts.
     """
 
     start_ns: int
@@ -27,9 +96,18 @@ class Gap:
     lost_updates: int = 0
 
 
+class Seam(NamedTuple):
+    """Where in a trace a run begins that overlaps an earlier one: how many of each thing come before it."""
+
+    samples: int
+    gaps: int
+    """The next gap is the `restart` between the two runs."""
+    invalid_spans: int
+
+
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """Real samples of one signal, in time order. The arrays are the caller's own.
+    """Real samples of one signal: run after run, and each in time order. The arrays are the caller's own.
 
     Values have the signal's own type; a quantised signal reads as float64.
     """
@@ -42,6 +120,8 @@ class Trace:
     """0 when every sample is here. Otherwise these are the minimum and maximum of spans this long."""
     invalid_ns: NDArray[np.int64] = field(default_factory=lambda: np.empty((0, 2), np.int64))
     """In an envelope, the [start, stop] of each span that holds NaN or an infinity."""
+    seams: tuple[Seam, ...] = ()
+    """Empty unless runs overlap in the range."""
 
     def __len__(self) -> int:
         return len(self.time_ns)
@@ -51,6 +131,57 @@ class Trace:
         """Unix seconds, which float64 holds only to 238 ns."""
         seconds, rest_ns = np.divmod(self.time_ns, 10**9)
         return np.asarray(seconds + rest_ns / 1e9, np.float64)
+
+    def by_run(self) -> list[Trace]:
+        """Its parts between the seams, oldest first. Time only rises in each."""
+        if not self.seams:
+            return [self]
+        edges = Seam(0, -1, 0), *self.seams, Seam(len(self), len(self.gaps), len(self.invalid_ns))
+        return [
+            Trace(
+                self.time_ns[first.samples : end.samples],
+                self.values[first.samples : end.samples],
+                self.gaps[first.gaps + 1 : end.gaps],
+                self.resolution_ns,
+                self.invalid_ns[first.invalid_spans : end.invalid_spans],
+            )
+            for first, end in pairwise(edges)
+        ]
+
+    def with_runs(self, parts: Sequence[Trace]) -> Trace:
+        """With these in place of those that `by_run` gives."""
+        return _joined(parts, [self.gaps[seam.gaps] for seam in self.seams])
+
+
+def join_runs(found: Sequence[tuple[Run, Trace]]) -> Trace:
+    """One trace from what each of one run or more has of a range, oldest first."""
+    kept = [(run, trace) for run, trace in found if len(trace) or trace.gaps or trace.resolution_ns] or found[
+        -1:
+    ]
+    restarts = [
+        Gap(earlier.stop_ns, later.start_ns, "restart") for (earlier, _), (later, _) in pairwise(kept)
+    ]
+    return _joined([trace for _, trace in kept], restarts)
+
+
+def _joined(parts: Sequence[Trace], restarts: Sequence[Gap]) -> Trace:
+    if len(parts) == 1:
+        return parts[0]
+    gaps, seams, samples, invalid_spans = list(parts[0].gaps), [], 0, 0
+    for (earlier, later), restart in zip(pairwise(parts), restarts, strict=True):
+        samples, invalid_spans = samples + len(earlier), invalid_spans + len(earlier.invalid_ns)
+        seams.append(Seam(samples, len(gaps), invalid_spans))
+        gaps += restart, *later.gaps
+    with np.errstate(invalid="ignore"):  # A new CONFIG may widen the type, and a NaN may be a signalling one.
+        values = np.concatenate([part.values for part in parts if len(part)] or [parts[-1].values])
+    return Trace(
+        np.concatenate([part.time_ns for part in parts]),
+        values,
+        tuple(gaps),
+        max(part.resolution_ns for part in parts),
+        np.concatenate([part.invalid_ns for part in parts]),
+        tuple(seams),
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,19 +1,20 @@
-"""Lay a signal's generations, epochs and holds out along wall time, without overlap.
+"""Lay a signal's generations, epochs and holds out in the order that their samples came, each sample once.
 
-Where epochs overlap the newest wins. A hold answers for its range, unless something else has it raw
-and the hold does not.
+Wall time rises from one span to the next, but where a run starts before the last one has ended. A hold
+answers for its range, unless the rings have it raw.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
 from pipeline.store import envelope
 from pipeline.store.clock_map import ENDLESS_NS, ClockMap
-from pipeline.store.results import Gap, GapCause
+from pipeline.store.results import Gap, GapCause, Run, StreamPosition, StreamRange
 from pipeline.store.track_view import TrackView
 from pipeline.store.view import Place, View
 
@@ -31,6 +32,8 @@ class Span:
     """Where on the rings' line the piece was placed over an older one, or -ENDLESS_NS."""
     last_line_ns: int
     """On the rings' line, one of the piece's samples; in the rings, its newest."""
+    indices: range
+    """Of all the samples that the view has of the piece, however the span is cut."""
     start_ns: int
     stop_ns: int
     whole: Place | None = None
@@ -69,12 +72,22 @@ class Span:
     def is_held(self) -> bool:
         return self.view.is_held
 
+    @property
+    def stream(self) -> StreamRange:
+        """Every track of a generation has each of its cycles, so these compare between signals."""
+        origin, elements = self.view.origin, self.view.plan.elements
+        return StreamRange(
+            StreamPosition(origin, self.indices.start // elements),
+            StreamPosition(origin, (self.indices.stop - 1) // elements),
+        )
+
     def follows(self, other: Span) -> bool:
-        """Whether it is of a later generation, or of an epoch that was placed over the other's."""
-        origin, other_origin = self.view.origin, other.view.origin
-        if origin != other_origin:
-            return origin > other_origin
-        return self.epoch_ns > other.last_line_ns
+        """Whether all its samples came after all the other's."""
+        return (self.view.origin, self.indices.start) >= (other.view.origin, other.indices.stop)
+
+    def shares_samples_with(self, other: Span) -> bool:
+        """Whether the two are parts or copies of one piece."""
+        return not self.follows(other) and not other.follows(self)
 
     def raw_start_ns(self, from_ns: int) -> int:
         """From when on it has every sample raw, if not from `from_ns`."""
@@ -84,32 +97,74 @@ class Span:
         return self.time_of(place.raw_first) if place.raw_first > place.first else max(from_ns, self.start_ns)
 
     def shares_epoch_with(self, other: Span) -> bool:
-        return not self.follows(other) and not other.follows(self)
+        is_apart = self.epoch_ns > other.last_line_ns or other.epoch_ns > self.last_line_ns
+        return self.view.origin == other.view.origin and not is_apart
 
 
 def spans_of(views: Sequence[TrackView]) -> list[Span]:
-    """In time order. The views are of one signal's tracks, in the order of their generations."""
-    layers = [span for view in views for span in pieces_of(view)]
-    rings = newest_on_top([span for span in layers if not span.is_held])
-    spans, holds = rings, [span for span in layers if span.is_held]
-    for held in holds:
-        spans = _paint(spans, held, [span for span in rings if not held.follows(span)])
-    # Raw samples go over the summaries of other holds, and over their lender's, which may expire mid-query.
-    for held in holds:
-        raw = held.cut(held.raw_start_ns(held.start_ns), held.stop_ns)
-        spans = _paint(spans, raw, [span for span in rings if span.follows(held)])
-    # A stretch that lies between two samples would hide the seam between its neighbours.
-    return [span for span in spans if span.locate()] if holds else spans
+    """Oldest first. The views are of one signal's tracks, in the order of their generations."""
+    pieces = [span for view in views for span in pieces_of(view)]
+    if not any(view.is_held for view in views):
+        return pieces
+    return [span for copies in copies_together(pieces) for span in _with_holds(copies)]
 
 
-def newest_on_top(oldest_first: Sequence[Span]) -> list[Span]:
-    """Each span hides all older ones from its start on."""
-    shown, newer_start_ns = [], ENDLESS_NS
-    for span in reversed(oldest_first):
-        if span.start_ns < newer_start_ns:
-            shown.append(span.cut(span.start_ns, min(span.stop_ns, newer_start_ns - 1)))
-            newer_start_ns = span.start_ns
-    return shown[::-1]
+def copies_together(spans: Sequence[Span]) -> list[list[Span]]:
+    """Group those that have samples in common, oldest group first. Each keeps the order given.
+
+    It goes by index, since samples of different runs may have the same times.
+    """
+    groups: list[list[int]] = []
+    furthest: Span | None = None
+    for number in sorted(range(len(spans)), key=lambda n: (spans[n].view.origin, spans[n].indices.start)):
+        span = spans[number]
+        if furthest is None or span.follows(furthest):
+            groups.append([])
+            furthest = span
+        elif span.indices.stop > furthest.indices.stop:
+            furthest = span
+        groups[-1].append(number)
+    return [[spans[number] for number in sorted(group)] for group in groups]
+
+
+def split_runs(spans: list[Span]) -> list[list[Span]]:
+    """Cut wherever wall time steps back."""
+    if len(spans) == 1:
+        return [spans]
+    starts = [number for number, pair in enumerate(pairwise(spans), 1) if steps_back(*pair)]
+    return [spans[first:end] for first, end in pairwise([0, *starts, len(spans)]) if first < end]
+
+
+def steps_back(earlier: Span, later: Span) -> bool:
+    if later.start_ns > earlier.stop_ns or later.shares_samples_with(earlier):
+        return False
+    last_ns, first_ns = earlier.extent()[1], later.extent()[0]
+    return first_ns < last_ns or (first_ns == last_ns and not later.shares_epoch_with(earlier))
+
+
+def run_of(spans: Sequence[Span]) -> Run:
+    first, last = spans[0], spans[-1]
+    return Run(first.extent()[0], last.extent()[1], StreamRange(first.stream.first, last.stream.last))
+
+
+def picked(spans: list[Span], stream: StreamRange) -> list[Span]:
+    """In time order: the runs that have any of some positions, each up to where a later one starts."""
+    shown: list[Span] = []
+    for run in split_runs(spans):
+        if run[0].stream.first > stream.last:
+            break
+        if own := [span for span in run if span.stream.last >= stream.first]:
+            shown = _with_samples(outside(shown, own[0].start_ns, ENDLESS_NS)[0]) + own
+    return shown
+
+
+def flattened(spans: list[Span]) -> list[Span]:
+    """In time order: of the runs that reach over a time, the newest."""
+    shown: list[Span] = []
+    for run in split_runs(spans):
+        before, after = outside(shown, run[0].start_ns, run[-1].stop_ns)
+        shown = _with_samples(before) + run + _with_samples(after)
+    return shown
 
 
 def outside(spans: Sequence[Span], start_ns: int, stop_ns: int) -> tuple[list[Span], list[Span]]:
@@ -121,7 +176,7 @@ def outside(spans: Sequence[Span], start_ns: int, stop_ns: int) -> tuple[list[Sp
 
 
 def gaps_in(spans: list[Span], start_ns: int, stop_ns: int, within_ns: int) -> list[Gap]:
-    """Those that touch a range. Within a span, those nearer each other than `within_ns` are joined."""
+    """A run's gaps that touch a range. In a span, those nearer each other than `within_ns` are joined."""
     gaps: list[Gap] = []
     for earlier, span in zip([None, *spans], spans, strict=False):
         # A span answers for the gaps that end in it, and they may start well before it.
@@ -146,7 +201,7 @@ def _gap_between(earlier: Span, later: Span) -> Gap | None:
     cause: GapCause
     if earlier.view.origin != later.view.origin and later.epoch_ns == -ENDLESS_NS:
         cause = later.view.cause
-    elif not earlier.shares_epoch_with(later):
+    elif not later.shares_epoch_with(earlier):
         cause = "restart"
     elif before.end < after.first:
         cause = "expired"
@@ -170,7 +225,27 @@ def pieces_of(view: TrackView) -> Iterator[Span]:
             epoch_ns = clock.line_range(piece)[0] if piece.start else -ENDLESS_NS
             if start_ns <= stop_ns:
                 whole = None if catalog.hold else place
-                yield Span(view, clock, piece, end, epoch_ns, place.last_ns, start_ns, stop_ns, whole)
+                indices = range(place.first, place.end)
+                yield Span(
+                    view, clock, piece, end, epoch_ns, place.last_ns, indices, start_ns, stop_ns, whole
+                )
+
+
+def _with_holds(copies: list[Span]) -> list[Span]:
+    """In time order, from one piece as the rings and their holds have it."""
+    rings = [span for span in copies if not span.is_held]
+    spans, holds = rings, [span for span in copies if span.is_held]
+    for held in holds:
+        spans = _paint(spans, held, rings)
+    # Raw samples go over the summaries of other holds, and over their lender's, which may expire mid-query.
+    for held in holds:
+        spans = _paint(spans, held.cut(held.raw_start_ns(held.start_ns), held.stop_ns), [])
+    return _with_samples(spans)
+
+
+def _with_samples(spans: list[Span]) -> list[Span]:
+    """A stretch that lies between two samples would hide the seam between its neighbours."""
+    return [span for span in spans if span.locate()]
 
 
 def _paint(spans: list[Span], held: Span, rivals: list[Span]) -> list[Span]:

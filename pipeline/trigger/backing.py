@@ -7,6 +7,8 @@ from contextlib import suppress
 from pipeline.bus.settings import HubSettings
 from pipeline.store.history import SignalHistory
 from pipeline.store.layers import Disk
+from pipeline.store.results import StreamRange
+from pipeline.store.spans import picked
 from pipeline.store.view import GoneError
 from pipeline.trigger.survey import Progress, data_tracks
 
@@ -21,7 +23,7 @@ def can_hold(settings: HubSettings, window_s: float, size_bytes: float) -> bool:
     return 0 < size_bytes <= RAW_SHARE * settings.history_bytes and not 0 < settings.history_age_s < window_s
 
 
-def is_backed(progress: Progress, start_ns: int, stop_ns: int) -> bool:
+def is_backed(progress: Progress, start_ns: int, stop_ns: int, stream: StreamRange | None = None) -> bool:
     """Whether every sample of a range is raw in the history, or is about to be."""
     disk, generation = progress.disk, progress.store.newest()
     if disk is None or generation is None:
@@ -29,10 +31,11 @@ def is_backed(progress: Progress, start_ns: int, stop_ns: int) -> bool:
     disk.forget()
     for _, plan in data_tracks(generation):
         name = plan.signals[0].name
-        spans = disk.spans(name, None)
+        spans = picked(disk.spans(name, None), stream or StreamRange())
         if not spans or spans[-1].stop_ns < min(stop_ns, progress.reached_ns - WRITING_LAG_NS):
             return False
-        both, written = SignalHistory(progress.store, name, disk=disk), SignalHistory(None, name, disk=disk)
+        both = SignalHistory(progress.store, name, disk=disk, stream=stream)
+        written = SignalHistory(None, name, disk=disk, stream=stream)
         written_ns = min(stop_ns, spans[-1].stop_ns)
         for history, until_ns in ((written, written_ns), (both, stop_ns)):
             # Counted first, since more may arrive meanwhile.
@@ -43,7 +46,7 @@ def is_backed(progress: Progress, start_ns: int, stop_ns: int) -> bool:
 
 def oldest_backed_ns(disk: Disk, name: str, rings_ns: int) -> int:
     """From when on the history, and then the rings from `rings_ns`, have every sample of this run raw."""
-    oldest_ns, spans = rings_ns, disk.spans(name, None)
+    oldest_ns, spans = rings_ns, picked(disk.spans(name, None), StreamRange())
     with suppress(GoneError):
         for span in reversed(spans if spans and spans[-1].stop_ns >= rings_ns else []):
             if span.view.origin < 0:  # Of an earlier run.

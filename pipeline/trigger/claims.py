@@ -94,7 +94,7 @@ class Ledger:
         for part in captures:
             if part.hold:
                 was_cut_short = any(each.cause in ("stalled", "behind") for each in part.missing)
-                is_whole = not (part.is_coarse or part.is_backed or was_cut_short)
+                is_whole = not (part.is_coarse or part.is_backed or part.has_other_runs or was_cut_short)
                 loan = Loan(part.hold, part.held_bytes, is_whole=is_whole)
                 self._captured[loan.key] = known.get(loan.key, loan)
                 self._spare_bytes -= part.held_bytes

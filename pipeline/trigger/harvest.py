@@ -8,9 +8,10 @@ from functools import cached_property
 from pipeline.bus.messages import HubState, Source
 from pipeline.bus.triggers import Hold, Missing
 from pipeline.store.history import SignalHistory
+from pipeline.store.results import Run, StreamPosition, StreamRange
 from pipeline.trigger.backing import can_hold, is_backed
 from pipeline.trigger.machine import Flight, Machine, Part
-from pipeline.trigger.survey import STALL_NS, Progress, Size, data_tracks, era_of, rounding_bytes, sizes
+from pipeline.trigger.survey import STALL_NS, Progress, Size, fastest_signal, rounding_bytes, runs_of, sizes
 
 LONGEST_LAG_NS = 10_000_000_000
 """A source that is further behind the trigger's own is not waited for."""
@@ -26,6 +27,18 @@ RAW_SHARE = 0.7
 def held_parts(machines: Iterable[Machine]) -> list[Part]:
     flights = (flight for machine in machines for flight in (machine.held, *machine.flights) if flight)
     return [part for flight in flights for part in flight.parts.values() if part.hold]
+
+
+def _ended_run(flight: Flight, progress: Progress) -> Run | None:
+    """The run that fired, if time has stepped back since. The next one is no part of the capture."""
+    if progress.piece is None:
+        return None
+    flight.position = flight.position or progress.piece.last
+    fired_at = StreamPosition(*flight.position)
+    if progress.piece.first <= fired_at:
+        return None
+    earlier = runs_of(progress.store)[:-1]
+    return next((run for run in earlier if run.stream and run.stream.last >= fired_at), None)
 
 
 class Harvest:
@@ -52,6 +65,9 @@ class Harvest:
                 return False
             progress = self._progress[source.number]
             progress.update(now_ns)
+            if source.number == flight.source_number and (ended := _ended_run(flight, progress)):
+                flight.parts[source.number] = self._part(machine, flight, source, "restart", ended)
+                continue
             if progress.reached_ns < flight.stop_ns:
                 awaited[source.number] = source
                 continue
@@ -99,7 +115,9 @@ class Harvest:
         for progress in self._progress.values():
             progress.update(self._now_ns)
         return {
-            number: list(sizes(progress.store, progress.reached_ns - RATE_SPAN_NS, progress.reached_ns))
+            number: list(
+                sizes(progress.store, progress.reached_ns - RATE_SPAN_NS, progress.reached_ns, StreamRange())
+            )
             for number, progress in self._progress.items()
         }
 
@@ -114,11 +132,24 @@ class Harvest:
         is_behind = self._now_ns - flight.lag_ns - progress.reached_ns > LONGEST_LAG_NS
         return "behind" if is_behind and number != flight.source_number else ""
 
-    def _part(self, machine: Machine, flight: Flight, source: Source, cause: str) -> Part:
+    def _part(
+        self, machine: Machine, flight: Flight, source: Source, cause: str, ended: Run | None = None
+    ) -> Part:
+        """`ended` is the run that the capture is of, if the source has gone on to another."""
         self._parts_left -= 1
-        store = self._progress[source.number].store
-        found = list(sizes(store, flight.start_ns, flight.stop_ns))
-        part = Part(source_id=source.id, missing=self._missing(flight, source, cause), era=era_of(store))
+        progress = self._progress[source.number]
+        store, newest = progress.store, ended.stream if ended else progress.piece
+        stream = StreamRange(last=newest.last) if newest else StreamRange()
+        found = list(sizes(store, flight.start_ns, flight.stop_ns, stream))
+        cut_short = (
+            [(ended.stop_ns if ended else progress.reached_ns, flight.stop_ns, cause)] if cause else []
+        )
+        part = Part(
+            source_id=source.id,
+            missing=self._missing(flight, source, stream, cut_short),
+            position=newest.last if newest else None,
+            has_other_runs=sum(run.meets(flight.start_ns, flight.stop_ns) for run in runs_of(store)) > 1,
+        )
         part.has_samples = any(size.samples for size in found)
         if not part.has_samples:
             return part
@@ -129,9 +160,7 @@ class Harvest:
             machine.held = machine.last_capture = None  # This one is about to replace it.
         fits = needed_bytes <= (free_bytes := self._free_bytes())
         is_short = not fits or any(size.raw_samples < size.samples for size in found)
-        part.is_coarse = is_short and not is_backed(
-            self._progress[source.number], flight.start_ns, flight.stop_ns
-        )
+        part.is_coarse = is_short and not is_backed(progress, flight.start_ns, flight.stop_ns, stream)
         part.is_backed = is_short and not part.is_coarse
         others = len(self._state.sources) - len(flight.parts)
         part.held_bytes = needed_bytes if fits else max(free_bytes, 0) // (1 + others)
@@ -141,18 +170,18 @@ class Harvest:
             start_ns=flight.start_ns,
             stop_ns=flight.stop_ns,
             max_bytes=self._state.budget_bytes if fits else part.held_bytes,
+            position=part.position,
         )
         return part
 
-    def _missing(self, flight: Flight, source: Source, cause: str) -> list[Missing]:
+    def _missing(
+        self, flight: Flight, source: Source, stream: StreamRange, spans: list[tuple[int, int, str]]
+    ) -> list[Missing]:
         progress, stop_ns = self._progress[source.number], flight.stop_ns
         is_excused = source.number == flight.source_number and not flight.needs_pre_window
         start_ns = flight.time_ns if is_excused else flight.start_ns
-        spans = [(progress.reached_ns, stop_ns, cause)] if cause else []
-        generation = progress.store.newest()
-        if generation and (tracks := data_tracks(generation)):
-            fastest = max((plan for _, plan in tracks), key=lambda plan: plan.elements)
-            history = SignalHistory(progress.store, fastest.signals[0].name, disk=progress.disk)
+        if name := fastest_signal(progress.store):
+            history = SignalHistory(progress.store, name, disk=progress.disk, stream=stream)
             if extent := history.extent():
                 gaps = history.envelope(start_ns, stop_ns, GAP_POINTS).gaps
                 spans = [

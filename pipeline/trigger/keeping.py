@@ -19,6 +19,7 @@ from pipeline.trigger.survey import (
     is_in_older_half,
     listed_holds,
     rounding_bytes,
+    runs_of,
     sizes,
 )
 
@@ -124,9 +125,19 @@ class Keeper:
                 ahead_ns = _ahead(part_ns, claim.range_ns, progress.reached_ns) if is_moved else part_ns
                 self._lend(watcher, claim, store, part_ns, ahead_ns, now_ns)
             claim.done_ns, claim.check_ns = reached_ns, now_ns
+        if claim.visit_ns == LONG_AGO_NS and reached_ns < stop_ns:
+            self._lend_earlier_runs(watcher, claim, store, now_ns)
         if claim.check_ns <= now_ns:
             self._check(watcher, claim, store, now_ns)
         claim.visit_ns = now_ns + VISIT_PERIOD_NS if claim.done_ns < stop_ns else claim.check_ns
+
+    def _lend_earlier_runs(self, watcher: Watcher, claim: Claim, store: StoreReader, now_ns: int) -> None:
+        """What they have of a range beyond the newest run, whose own samples are lent as they come."""
+        part_ns, count = (claim.done_ns + 1, claim.range_ns[1]), len(claim.loans)
+        if any(run.meets(*part_ns) for run in runs_of(store)[:-1]):
+            self._lend(watcher, claim, store, part_ns, part_ns, now_ns)
+            for loan in claim.loans[count:]:
+                loan.is_whole, claim.check_ns = False, now_ns
 
     def _lend(
         self, watcher: Watcher, claim: Claim, store: StoreReader, part_ns: Range, ahead_ns: Range, now_ns: int

@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from pipeline.bus.triggers import CaptureInfo, Era, Hold, Missing, Phase, TakenCapture, TriggerSettings
+from pipeline.bus.triggers import CaptureInfo, Hold, Missing, Phase, TakenCapture, TriggerSettings
 from pipeline.native.records import Int64s
 
 LONG_AGO_NS = -(2**62)
@@ -35,7 +35,10 @@ class Part(BaseModel):
     """Whether it is whole only with the history."""
     hold: Hold | None = None
     held_bytes: int = 0
-    era: Era | None = None
+    position: tuple[int, int] | None = None
+    """How far the source had got."""
+    has_other_runs: bool = False
+    """Whether the window has samples of runs that are no part of the capture."""
 
 
 class Flight(BaseModel):
@@ -53,6 +56,8 @@ class Flight(BaseModel):
     fired_ns: int
     lag_ns: int
     """How far the trigger's source runs behind the hub's clock."""
+    position: tuple[int, int] | None = None
+    """How far the trigger's source had got when it fired."""
     parts: dict[int, Part] = {}
 
     @property
@@ -64,8 +69,7 @@ class Flight(BaseModel):
         return self.time_ns + self.post_ns
 
     def taken_as(self, capture: CaptureInfo) -> TakenCapture:
-        eras = {part.source_id: part.era for part in self.parts.values() if part.era}
-        return TakenCapture(capture=capture, settings=self.settings, eras=eras)
+        return TakenCapture(capture=capture, settings=self.settings)
 
 
 class Machine(BaseModel):
@@ -193,6 +197,7 @@ class Machine(BaseModel):
             source_ids=tuple(part.source_id for part in parts if part.has_samples),
             summaries_only=tuple(part.source_id for part in parts if part.is_coarse),
             missing=tuple(span for part in parts for span in part.missing),
+            positions=tuple((part.source_id, *part.position) for part in parts if part.position),
         )
         self.capture_count += 1
         if capture.source_ids:

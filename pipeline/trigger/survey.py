@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from pipeline.bus.triggers import Era
 from pipeline.store.catalog import TrackPlan
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.generation import Generation
@@ -15,7 +14,8 @@ from pipeline.store.kernels.series import CHUNK_BYTES, take_snapshot
 from pipeline.store.kernels.track import FIRST_BANK
 from pipeline.store.layers import Disk
 from pipeline.store.reader import StoreReader
-from pipeline.store.spans import spans_of
+from pipeline.store.results import Run, StreamPosition, StreamRange
+from pipeline.store.spans import picked, spans_of
 from pipeline.store.track_view import TrackView
 from pipeline.store.view import GoneError
 
@@ -36,6 +36,8 @@ class Progress:
         self.store, self.disk = store, disk
         self.reached_ns = -ENDLESS_NS
         """By every one of its signals."""
+        self.piece: StreamRange | None = None
+        """The positions of its newest samples, back to the last new generation or overlapping epoch."""
         self._advanced_ns = -ENDLESS_NS
         self._commit = 0, 0
         self._views: list[TrackView] = []
@@ -51,30 +53,29 @@ class Progress:
             self._views = [TrackView(generation, number) for number, _ in data_tracks(generation)]
         self._commit = commit
         with suppress(GoneError):
-            reached_ns = min(map(newest_ns, self._views), default=-ENDLESS_NS)
+            pieces = list(map(_newest_piece, self._views))
+            reached_ns = min((time_ns for time_ns, _ in pieces), default=-ENDLESS_NS)
+            self.piece = max(
+                (piece for _, piece in pieces if piece), default=self.piece, key=lambda p: p.last
+            )
             if reached_ns not in (self.reached_ns, -ENDLESS_NS):
                 self.reached_ns, self._advanced_ns = reached_ns, now_ns
 
 
 def newest_ns(view: TrackView) -> int:
+    return _newest_piece(view)[0]
+
+
+def _newest_piece(view: TrackView) -> tuple[int, StreamRange | None]:
+    """The time of a track's newest sample, and the positions of those since time last stepped back."""
     clock = view.clock_map()
     place = view.locate(*clock.line_range(clock.pieces[-1]), view.sample_count) if clock.pieces else None
-    return clock.wall(place.last_ns) if place else -ENDLESS_NS
-
-
-def era_of(store: StoreReader) -> Era | None:
-    if (generation := store.newest()) is None:
-        return None
-    with suppress(GoneError):
-        tracks = generation.catalog.tracks
-        views = {plan.clock: number for number, plan in enumerate(tracks)}
-        clocks = {clock: TrackView(generation, number).clock_map() for clock, number in views.items()}
-        lines_ns = {
-            n: each.line_range(each.pieces[-1])[0] if each.pieces else -ENDLESS_NS
-            for n, each in clocks.items()
-        }
-        return Era(generation=generation.serial, lines_ns=tuple(lines_ns[plan.clock] for plan in tracks))
-    return None
+    if place is None:
+        return -ENDLESS_NS, None
+    ends = (
+        StreamPosition(view.origin, index // view.plan.elements) for index in (place.first, place.end - 1)
+    )
+    return clock.wall(place.last_ns), StreamRange(*ends)
 
 
 def oldest_raw_ns(store: StoreReader, name: str) -> int:
@@ -102,10 +103,23 @@ def is_in_older_half(store: StoreReader, time_ns: int) -> bool:
     with suppress(GoneError):
         for number, _ in data_tracks(generation):
             view = TrackView(generation, number)
-            place = next(filter(None, (span.locate(time_ns) for span in spans_of([view]))), None)
+            spans = picked(spans_of([view]), StreamRange())
+            place = next(filter(None, (span.locate(time_ns) for span in spans)), None)
             if place and place.first - place.raw_first < view.sample_count - place.first:
                 return True
     return False
+
+
+def runs_of(store: StoreReader) -> list[Run]:
+    """Those of a source's fastest signal, in its rings and holds."""
+    name = fastest_signal(store)
+    return SignalHistory(store, name).runs() if name else []
+
+
+def fastest_signal(store: StoreReader) -> str | None:
+    generation = store.newest()
+    plans = [plan for _, plan in data_tracks(generation)] if generation else []
+    return max(plans, key=lambda plan: plan.elements).signals[0].name if plans else None
 
 
 def has_samples(store: StoreReader, start_ns: int, stop_ns: int) -> bool:
@@ -145,14 +159,16 @@ class Size(NamedTuple):
     widest_item_bytes: int
 
 
-def sizes(store: StoreReader, start_ns: int, stop_ns: int) -> Iterator[Size]:
+def sizes(
+    store: StoreReader, start_ns: int, stop_ns: int, stream: StreamRange | None = None
+) -> Iterator[Size]:
     generation = store.newest()
     if generation is None:
         return
     series = generation.blank_series.copy()
     take_snapshot(generation.commits, series)
     for plan, layout in zip(generation.catalog.tracks, generation.layout.tracks, strict=True):
-        history, own = SignalHistory(store, plan.signals[0].name), series[layout.series]
+        history, own = SignalHistory(store, plan.signals[0].name, stream=stream), series[layout.series]
         written_bytes, written_samples = (
             int(own["end_row"] @ own["row_bytes"]),
             int(own["end_row"][FIRST_BANK]),

@@ -10,6 +10,7 @@ from pipeline.client.local import LocalHub
 from pipeline.errors import PipelineError, UnknownSignalError
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.history import SignalHistory
+from pipeline.store.results import StreamRange
 from pipeline.store.view import GoneError
 from pipeline.trigger.backing import oldest_backed_ns
 from pipeline.trigger.harvest import LONGEST_LAG_NS
@@ -39,7 +40,8 @@ class Located:
         self.key = hub.resolve(key)
         self.store, self.disk = hub.store(self.key.source_id), hub.disk(self.key.source_id)
         self.number = next((s.number for s in hub.state.sources if s.id == self.key.source_id), 0)
-        self.history = SignalHistory(self.store, self.key.name, self.key.element)
+        self.history = SignalHistory(self.store, self.key.name, self.key.element, stream=StreamRange())
+        """A trigger is about the present, so an older run ends for it where a newer one starts."""
         newest = self.store.newest()
         self.is_sent = newest is not None and self.key.name in newest.catalog.places
         """A signal that a CONFIG has dropped still has its history."""

@@ -9,7 +9,6 @@ from pipeline.store.kernels.knots import OVERLAPPING_EPOCH
 from pipeline.store.kernels.track import LOSS
 from pipeline.store.results import Gap
 from pipeline.store.writer import MAX_FROZEN
-from pipeline.trigger.survey import era_of
 from tests.store.rig import EVERYTHING, MIB, assert_ramp, time_of, track
 
 SHORT = {"allowance_bytes": 8 * MIB, "window_s": 0.001, "signal_bytes": 400_000}
@@ -203,14 +202,14 @@ def test_a_capture_has_nothing_of_an_epoch_that_came_after_it(open_rig, disk_of,
     rig.write(np.full(9000, -1))
     rig.restart(-8_500_000)
     rig.write(np.zeros(8500))
-    era = era_of(rig.reader)
+    until = rig.history().runs()[-1].stream.last
     if is_new_config:
         rig.add_knot(OVERLAPPING_EPOCH, -7_999_500)
         rig.configure(rig.plan)
     else:
         rig.restart(-7_999_500)
     rig.write(np.ones(3000))
-    shot = disk_of(rig, start_ns=time_of(2000), stop_ns=time_of(3000), era=era).close()
+    shot = disk_of(rig, start_ns=time_of(2000), stop_ns=time_of(3000), until=until).close()
     assert shot.history().read(*EVERYTHING).values.tolist() == [0] * 1001
 
 

@@ -29,7 +29,7 @@ def tell(story, disk, rounds, most_cycles, events):
 def check(story, history_of, rounds=12):
     for name, truth in story.truths.items():
         history = history_of(name)
-        assert history.extent() == (truth.times_ns[0], truth.times_ns[-1])
+        assert history.extent() == truth.extent
         truth.check_all(history, *EVERYTHING, 100)
         for _ in range(rounds):
             truth.check_all(history, *truth.random_range(story.rng), int(2 * 500 ** story.rng.random()))
@@ -78,7 +78,7 @@ def test_summaries_show_every_peak_once_finer_levels_are_evicted(open_rig, disk_
             for path in disk.segments(level)[part]:
                 path.unlink()
             history, truth = disk.history(), story.truth
-            assert history.extent() == (truth.times_ns[0], truth.times_ns[-1])
+            assert history.extent() == truth.extent
             check_measurement(history.measure(*EVERYTHING), truth.values)
             truth.check_envelope(history.envelope(*EVERYTHING, 200), *EVERYTHING, 200, is_raw=False)
             for _ in range(5):

@@ -31,9 +31,9 @@ class Producer(Streamer):
         self._names, self._lost, self._period_ns = {signal.name for signal in signals}, lost, period_ns
         self.updates = 0
 
-    def join(self, client, label):
+    def join(self, client, label, clock="fixed"):
         # A fixed clock, so that steps of time come back exactly.
-        self.source_id = client.add_source(f"127.0.0.1:{self.port}", label, clock="fixed")
+        self.source_id = client.add_source(f"127.0.0.1:{self.port}", label, clock=clock)
         self.wait_for_client(30)  # The history may list its signals before the hub has connected.
         wait_until(lambda: self._names == {s.name for s in client.signals() if s.source_id == self.source_id})
 
@@ -54,3 +54,24 @@ class Producer(Streamer):
     def _publish(self, datagrams):
         if self.updates not in self._lost:
             super()._publish(datagrams)
+
+
+class Repeater(Producer):
+    """Its runs all have the same Unix times, from `start_ns` on. An update is 100 samples, or 1 ms."""
+
+    def __init__(self):
+        super().__init__(burst("int32", samples=100, rate_hz=1e5))
+        self.start_ns = (time.time_ns() // 10**9 - 3600) * 10**9
+
+    def join(self, client, label):
+        super().join(client, label, clock="utc")
+        self._client, self.key = client, f"{self.source_id}:v"
+
+    def run(self, values, first_ms=0):
+        """Returns once the hub has them."""
+        count = self._client.measure(self.key).count + len(values)
+        for number, update in enumerate(np.reshape(values, (-1, 100)), first_ms):
+            first_ns = self.start_ns + number * PERIOD_NS
+            self.send({"Time": first_ns, "v": update}, time_ns=first_ns + PERIOD_NS)
+            time.sleep(PERIOD_NS / 1e9)
+        wait_until(lambda: self._client.measure(self.key).count == count)

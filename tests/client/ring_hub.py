@@ -7,6 +7,8 @@ import numpy as np
 
 from pipeline.errors import UnknownSignalError
 from pipeline.store import segment
+from pipeline.store.history import SignalHistory
+from pipeline.store.results import StreamRange
 from tests.store.rig import EVERYTHING, Rig, track
 
 UPDATE_SAMPLES = 50_000
@@ -30,6 +32,9 @@ class RingHub:
     def extent(self, key):
         return self._history(key).extent()
 
+    def runs(self, key):
+        return self._history(key).runs()
+
     def read(self, key, start_ns=EVERYTHING[0], stop_ns=EVERYTHING[1]):
         trace = self._history(key).read(start_ns, stop_ns)
         self.largest_read = max(self.largest_read, len(trace))
@@ -52,6 +57,7 @@ class RingHub:
 
     def _history(self, key):
         self.queries += 1
+        key, stream = StreamRange.split_from(key)
         if key not in self.rigs:
             raise UnknownSignalError(f"there is no signal {key!r}")
-        return self.rigs[key].history()
+        return SignalHistory(self.rigs[key].reader, "v", stream=stream)

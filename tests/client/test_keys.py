@@ -2,14 +2,15 @@
 
 import pytest
 
-from pipeline.client.keys import resolve_key
+from pipeline.client.keys import SignalKey, resolve_key
 from pipeline.errors import UnknownSignalError
+from pipeline.store.results import StreamPosition, StreamRange
 
 LABELS = {"s1": "left", "s2": "a:b", "s3": "s1"}
 SIGNALS = {
     "s1": {"Ip": 1, "x": 4, "x[1]": 2, "ns:y": 1},
     "s2": {"Ip": 1, "line\nbreak": 3},
-    "s3": {"Ip": 1, "own": 1},
+    "s3": {"Ip": 1, "own": 1, "odd": 1, "odd@~": 1},
 }
 
 
@@ -32,8 +33,17 @@ def resolve(key):
     ],
 )
 def test_the_most_literal_reading_wins(key, found):
-    assert resolve(key) == found
-    assert resolve(str(resolve(key))) == found
+    assert resolve(key) == SignalKey(*found)
+    assert resolve(str(resolve(key))) == SignalKey(*found)
+
+
+@pytest.mark.parametrize(
+    "stream", [StreamRange(), StreamRange(StreamPosition(-3, 0), StreamPosition(2, 999))]
+)
+def test_a_runs_suffix_can_be_added_to_any_key(stream):
+    assert resolve("x[3]" + stream.suffix) == SignalKey("s1", "x", 3, stream)
+    assert resolve("x@1.1~" + stream.suffix) == SignalKey("s1", "x", None, stream)
+    assert resolve("odd@~") == SignalKey("s3", "odd@~")
 
 
 @pytest.mark.parametrize(

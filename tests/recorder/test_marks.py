@@ -15,21 +15,32 @@ def spans_of(rig):
     return list(pieces_of(TrackView(rig.reader.newest(), 0)))
 
 
-def test_a_hidden_epoch_that_ran_ahead_is_not_recorded(open_ramp):  # noqa: F811
+def test_a_run_that_came_before_is_not_recorded_though_it_ran_ahead(open_ramp):  # noqa: F811
     ramp = open_ramp().run(9000)
     ramp.restart(-8_000_000)
     ramp.write(np.ones(1000))
     start = reach_of(ramp.reader).mark(time_of(1500))
     lane, (old, new) = Lane("live", start.generation, 0), spans_of(ramp)
-    assert wanted(lane, old, start, None, is_hidden=True) is None
-    assert wanted(lane, new, start, None, is_hidden=False)[:2] == (9500, 10_000)
+    assert wanted(lane, old, [new], start, None) is None
+    assert wanted(lane, new, [], start, None)[:2] == (9500, 10_000)
+
+
+def test_a_run_that_came_within_a_duration_is_recorded_whole_though_it_ran_ahead(open_ramp):  # noqa: F811
+    ramp = open_ramp()
+    start = reach_of(ramp.reader).mark(time_of(0))
+    ramp.run(9000).restart(-8_000_000)
+    ramp.write(np.ones(1000))
+    stop = reach_of(ramp.reader).mark(time_of(1500))
+    lane, (old, new) = Lane("live", start.generation, 0), spans_of(ramp)
+    assert wanted(lane, old, [new], start, stop)[:2] == (0, 9000)
+    assert wanted(lane, new, [], start, stop)[:2] == (9000, 9501)
 
 
 def test_an_earlier_run_gives_only_a_pre_roll(open_ramp):  # noqa: F811
     ramp = open_ramp().run(9000)
     start, (span,) = reach_of(ramp.reader).mark(time_of(1500)), spans_of(ramp)
-    assert wanted_of_earlier_run(span, start, time_of(1500)) is None
-    assert wanted_of_earlier_run(span, start, time_of(2000))[:2] == (1500, 2000)
+    assert wanted_of_earlier_run(span, [], start, time_of(1500)) is None
+    assert wanted_of_earlier_run(span, [], start, time_of(2000))[:2] == (1500, 2000)
 
 
 def test_a_folder_that_cannot_be_reached_takes_no_room(tmp_path):

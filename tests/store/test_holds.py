@@ -127,15 +127,29 @@ def test_a_hold_outlives_its_lender_and_its_writer(open_ramp):
     assert second.history().extent()[0] >= time_of(10**9)
 
 
-def test_a_newer_epoch_wins_over_a_hold_only_while_it_is_raw(open_ramp):
+def test_a_hold_and_a_newer_run_over_it_both_answer(open_ramp):
     ramp = open_ramp(3 * MIB).run(100_000)
     lend(ramp, "h", 0, 100_000)
     ramp.restart(-50_000 * 1000)
     ramp.write(np.full(60_000, -1))
     trace = read(ramp, 0, 100_000)
-    assert np.array_equal(trace.values, [*range(50_000), *[-1] * 50_000])
-    assert trace.gaps == (Gap(time_of(49_999), time_of(50_000), "restart"),)
-    assert_ramp(read(ramp.run(1_000_000), 0, 100_000), 0, 100_000)
+    assert np.array_equal(trace.values, [*range(100_000), *[-1] * 50_000])
+    assert trace.gaps == (Gap(time_of(99_999), time_of(50_000), "restart"),)
+    assert_ramp(read(ramp.run(1_000_000), 0, 100_000).by_run()[0], 0, 100_000)
+
+
+@pytest.mark.parametrize("is_capture", [False, True])
+def test_a_hold_has_each_run_in_its_range_and_a_captures_only_its_own(open_ramp, no_grace, is_capture):
+    ramp = open_ramp(8 * MIB).run(300_000)
+    for _ in range(2):
+        ramp.restart(-300_000 * 1000)
+        ramp.run(300_000)
+    position = ramp.history().runs()[1].stream.last if is_capture else None
+    # There is no room for the samples between the runs' parts of the range.
+    ramp.writer.lend("h", time_of(1000), time_of(1999), 2 * MIB, position)
+    values = read(ramp.run(3_000_000), 1000, 2000).values
+    firsts = [301_000] if is_capture else [1000, 301_000, 601_000]
+    assert np.array_equal(values, np.concatenate([np.arange(first, first + 1000) for first in firsts]))
 
 
 def test_lending_costs_no_copy_and_memory_comes_back_on_release(open_ramp, no_grace):

@@ -14,7 +14,7 @@ POINTS = (2, 3, 10, 64, 500)
 def check(story, ranges):
     for name, truth in story.truths.items():
         history = story.rig.history(name)
-        assert history.extent() == (truth.times_ns[0], truth.times_ns[-1])
+        assert history.extent() == truth.extent
         for start_ns, stop_ns in [EVERYTHING, *(truth.random_range(story.rng) for _ in range(ranges))]:
             truth.check_all(history, start_ns, stop_ns, int(story.rng.choice(POINTS)))
 
@@ -71,6 +71,6 @@ def test_one_element_of_an_array(open_rig, element):
     story = Story(open_rig(), track({"v": "f4"}, elements=5), element).tell(30, 50_000, ["none", "bend"])
     truth, history = Truth("f4"), story.rig.history("v", element)
     truth.add(story.truth.times_ns[element::5], story.truth.values[element::5])
-    assert history.extent() == (truth.times_ns[0], truth.times_ns[-1])
+    assert history.extent() == truth.extent
     for start_ns, stop_ns in [EVERYTHING, *(truth.random_range(story.rng) for _ in range(20))]:
         truth.check_all(history, start_ns, stop_ns, 64)

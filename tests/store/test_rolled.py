@@ -36,7 +36,7 @@ def test_against_brute_force(open_rig, seed, stored_type, timings):
     truth, history = story.truth, story.rig.history()
     raw_ns = int(history.read(*EVERYTHING).time_ns[0])
     assert raw_ns > truth.times_ns[len(truth.times_ns) // 4]
-    assert history.extent() == (truth.times_ns[0], truth.times_ns[-1])
+    assert history.extent() == truth.extent
     check_measurement(history.measure(*EVERYTHING), truth.values)
     truth.check_all(history, raw_ns, EVERYTHING[1], 200)
     for start_ns, stop_ns in [EVERYTHING, *(truth.random_range(story.rng) for _ in range(60))]:

@@ -76,7 +76,7 @@ def test_the_allowance_is_never_exceeded(open_rig, seed):
     for _ in range(80):
         story.tell(1, 400, EVENTFUL)
         assert rig.used_bytes <= 4 * MIB
-        assert rig.history().extent()[1] == story.truth.times_ns[-1]
+        assert rig.history().runs()[-1].stop_ns == story.truth.times_ns[-1]
 
 
 def test_full_rings_keep_their_raw_samples_when_times_turn_uneven(open_ramp):

@@ -1,6 +1,7 @@
 """Every sample in plain arrays, and brute-force checks of each query against them."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -23,18 +24,101 @@ def random_values(rng, stored_type, count):
 
 
 class Truth:
-    """One signal. Samples hide all older ones from their time on, as an overlapping epoch does."""
+    """One signal. Samples that step back in time start another of its `runs`."""
+
+    def __init__(self, dtype):
+        self.runs = [RunTruth(dtype)]
+
+    def add(self, times_ns, values, cause=None, lost_updates=0):
+        if len(last_ns := self.runs[-1].times_ns[-1:]) and times_ns[0] <= last_ns[0]:
+            self.runs.append(RunTruth(self.runs[-1].values.dtype))
+        self.runs[-1].add(times_ns, values, cause, lost_updates)
+
+    @property
+    def times_ns(self):
+        return np.concatenate([run.times_ns for run in self.runs])
+
+    @property
+    def values(self):
+        return np.concatenate([run.values for run in self.runs])
+
+    @property
+    def gaps(self):
+        return self.gaps_within(-(2**62), 2**62)
+
+    @property
+    def extent(self):
+        return self.times_ns.min(), self.times_ns.max()
+
+    def within(self, start_ns, stop_ns):
+        found = [run.within(start_ns, stop_ns) for run in self.runs]
+        return tuple(np.concatenate(each) for each in zip(*found, strict=True))
+
+    def gaps_within(self, start_ns, stop_ns):
+        """But for those between runs."""
+        return [gap for run in self.runs for gap in run.gaps_within(start_ns, stop_ns)]
+
+    def random_range(self, rng):
+        run = self.runs[rng.integers(len(self.runs))] if len(self.runs) > 1 else self.runs[0]
+        return run.random_range(rng)
+
+    def check_all(self, history, start_ns, stop_ns, points):
+        """For a range that is held raw."""
+        self.check_read(history.read(start_ns, stop_ns), start_ns, stop_ns)
+        assert history.count(start_ns, stop_ns) == len(self.within(start_ns, stop_ns)[0])
+        measured = history.measure(start_ns, stop_ns)
+        assert measured.resolution_ns == 0
+        check_measurement(measured, self.within(start_ns, stop_ns)[1])
+        self.check_envelope(history.envelope(start_ns, stop_ns, points), start_ns, stop_ns, points)
+
+    def check_read(self, trace, start_ns, stop_ns):
+        assert (trace.values.dtype, trace.resolution_ns) == (self.runs[0].values.dtype, 0)
+        for run, part in self._parts(trace, start_ns, stop_ns):
+            run.check_read(part, start_ns, stop_ns)
+
+    def check_envelope(self, trace, start_ns, stop_ns, points, *, is_raw=True):
+        times_ns, values = self.within(start_ns, stop_ns)
+        if is_raw and len(times_ns) <= points:
+            self.check_read(trace, start_ns, stop_ns)
+            return
+        assert len(trace) <= points
+        parts = self._parts(trace, start_ns, stop_ns)
+        ends_ns = [own[[0, -1]] for run, _ in parts if len(own := run.within(start_ns, stop_ns)[0])]
+        if 2 * len(ends_ns) > points:  # Not every run can have its two extremes.
+            finite = values[np.isfinite(values)]
+            assert not len(finite) or (trace.values.min(), trace.values.max()) == (finite.min(), finite.max())
+            assert np.isin(trace.time_ns, times_ns).all()
+            return
+        if is_raw:
+            total_ns = sum(int(last_ns - first_ns) for first_ns, last_ns in ends_ns)
+            own_points = points - 2 * len(ends_ns[1:])
+            columns = own_points // 4 - 1 if len(ends_ns) == 1 else own_points // 16 - 1
+            assert trace.resolution_ns <= 1.1 * total_ns / max(columns, 1) + 2
+        for run, part in parts:
+            run.check_envelope(part, start_ns, stop_ns, is_raw=is_raw)
+
+    def _parts(self, trace, start_ns, stop_ns):
+        """The runs that have anything in the range, each with its part of the trace."""
+        if len(self.runs) == 1:
+            return [(self.runs[0], trace)]
+        asked = start_ns, stop_ns
+        runs = [run for run in self.runs if len(run.within(*asked)[0]) or run.gaps_within(*asked)]
+        restarts = [Gap(a.times_ns[-1], b.times_ns[0], "restart") for a, b in pairwise(runs)]
+        assert [trace.gaps[seam.gaps] for seam in trace.seams] == restarts
+        return list(zip(runs or self.runs[-1:], trace.by_run(), strict=True))
+
+
+class RunTruth:
+    """Samples whose times rise."""
 
     def __init__(self, dtype):
         self.times_ns, self.values, self.gaps = np.empty(0, np.int64), np.empty(0, dtype), []
 
-    def add(self, times_ns, values, cause=None, lost_updates=0):
-        kept = np.searchsorted(self.times_ns, times_ns[0])
-        self.gaps = [gap for gap in self.gaps if gap.stop_ns < times_ns[0]]
-        if cause and kept:
-            self.gaps.append(Gap(int(self.times_ns[kept - 1]), int(times_ns[0]), cause, lost_updates))
-        self.times_ns = np.concatenate((self.times_ns[:kept], times_ns))
-        self.values = np.concatenate((self.values[:kept], values))
+    def add(self, times_ns, values, cause, lost_updates):
+        if cause and len(self.times_ns):
+            self.gaps.append(Gap(int(self.times_ns[-1]), int(times_ns[0]), cause, lost_updates))
+        self.times_ns = np.concatenate((self.times_ns, times_ns))
+        self.values = np.concatenate((self.values, values))
 
     def within(self, start_ns, stop_ns):
         picked = slice(self.times_ns.searchsorted(start_ns), self.times_ns.searchsorted(stop_ns, "right"))
@@ -54,29 +138,15 @@ class Truth:
             ends = [int(each) for each in rng.choice([*ends, *inside, gap.start_ns, gap.stop_ns], 2)]
         return sorted(end + int(rng.integers(-1, 2)) for end in ends)
 
-    def check_all(self, history, start_ns, stop_ns, points):
-        """For a range that is held raw."""
-        self.check_read(history.read(start_ns, stop_ns), start_ns, stop_ns)
-        assert history.count(start_ns, stop_ns) == len(self.within(start_ns, stop_ns)[0])
-        measured = history.measure(start_ns, stop_ns)
-        assert measured.resolution_ns == 0
-        check_measurement(measured, self.within(start_ns, stop_ns)[1])
-        self.check_envelope(history.envelope(start_ns, stop_ns, points), start_ns, stop_ns, points)
-
     def check_read(self, trace, start_ns, stop_ns):
         times_ns, values = self.within(start_ns, stop_ns)
         assert np.array_equal(trace.time_ns, times_ns)
-        assert (trace.values.dtype, trace.resolution_ns) == (values.dtype, 0)
         assert np.array_equal(trace.values.view("u1"), values.view("u1"))
         assert list(trace.gaps) == self.gaps_within(start_ns, stop_ns)
 
-    def check_envelope(self, trace, start_ns, stop_ns, points, *, is_raw=True):
+    def check_envelope(self, trace, start_ns, stop_ns, *, is_raw):
         """Without raw samples, a bucket that straddles an end of the range may hide what is near it."""
         times_ns, values = self.within(start_ns, stop_ns)
-        if is_raw and len(times_ns) <= points:
-            self.check_read(trace, start_ns, stop_ns)
-            return
-        assert len(trace) <= points
         assert np.all(np.diff(trace.time_ns) > 0)
         places = times_ns.searchsorted(trace.time_ns)
         assert np.array_equal(times_ns[places], trace.time_ns)
@@ -84,9 +154,7 @@ class Truth:
         if trace.resolution_ns == 0:
             assert len(trace) == len(times_ns)
             return
-        if is_raw:
-            assert trace.resolution_ns <= 1.1 * (times_ns[-1] - times_ns[0]) / max(points // 4 - 1, 1) + 2
-        else:
+        if not is_raw:
             edge_ns = trace.resolution_ns
             times_ns, values = self.within(start_ns + edge_ns, stop_ns - edge_ns)
         finite = np.isfinite(values)

@@ -56,7 +56,7 @@ class Stage:
                 writer.release(name)
             for hold in self.holds:
                 if hold.name not in writer.holds:
-                    writer.lend(hold.name, hold.start_ns, hold.stop_ns, hold.max_bytes)
+                    writer.lend(hold.name, hold.start_ns, hold.stop_ns, hold.max_bytes, hold.position)
 
     def tick(self, seconds=0.1):
         self.now_ns += round(seconds * 1e9)
@@ -117,6 +117,17 @@ def test_a_range_that_is_longer_than_the_ring_is_held_as_it_arrives(hub):
     assert hub.hold((900_000, 5_000_000)) == ()
     hub.assert_held(900_000, 5_000_000)
     assert len(hub.holds) <= 10
+
+
+def test_a_run_that_ran_ahead_is_held_and_so_is_the_next_as_it_gets_there(hub):
+    hub.rig.restart(-500_000_000)
+    hub.run(100_000)
+    assert hub.hold((800_000, 900_000)) == ()
+    hub.run(400_000 + RING)
+    assert hub.read(800_000, 900_000).values.tolist() == [
+        *range(800_000, 900_000),
+        *range(1_300_000, 1_400_000),
+    ]
 
 
 def test_a_capture_that_has_left_the_rings_outlasts_its_replacement(hub):

@@ -10,7 +10,7 @@ from pipeline.bus.triggers import CaptureInfo, TriggerSettings
 from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS, SignalInfo
 from pipeline.errors import UnknownSignalError
 from pipeline.store.envelope import column_width_ns, extreme_places
-from pipeline.store.results import Measurement, Trace
+from pipeline.store.results import Measurement, Run, Trace
 from pipeline.viewer.model.catalogue import Catalogue
 from pipeline.viewer.model.readings import Frame
 from pipeline.viewer.model.session import Session
@@ -52,8 +52,12 @@ class StandInHub:
     """By `source:signal`."""
     queries: int = 0
 
-    def extents(self, keys):
-        return {key: self.extent(key) for key in keys if key in self.traces}
+    def runs_of(self, keys):
+        return {key: self.runs(key) for key in keys if key in self.traces}
+
+    def runs(self, key):
+        extent = self.extent(key)
+        return [Run(*extent)] if extent else []
 
     def envelopes(self, keys, start_ns, stop_ns, points):
         return {key: self.envelope(key, start_ns, stop_ns, points) for key in keys if key in self.traces}

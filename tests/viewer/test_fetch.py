@@ -41,8 +41,8 @@ def test_samples_beyond_a_gap_do_not_stretch_the_scale():
 def test_a_neighbour_may_be_a_signalling_nan_of_an_earlier_type():
     hub = StandInHub({"a:x": trace_of(np.array([0x7FA00000, 0], "u4").view("f4"), 10**9)})
     empty = Trace(np.empty(0, np.int64), np.empty(0, np.float64))
-    view, extent = Interval(T0_NS + 1000, T0_NS + 2000), Interval(*hub.extent("a:x"))
-    trace = with_neighbours(hub, "a:x", empty, view, extent, 10)
+    view = Interval(T0_NS + 1000, T0_NS + 2000)
+    trace = with_neighbours(hub, "a:x", empty, view, hub.runs("a:x"), 10)
     assert np.array_equal(trace.values, [np.nan, 0], equal_nan=True)
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from pipeline.bus.triggers import CaptureInfo, TriggerStatus
 from pipeline.errors import PipelineError
+from pipeline.store.results import Run
 from pipeline.viewer.feed.questions import spectrum_questions
 from pipeline.viewer.model import edits
 from pipeline.viewer.model.catalogue import Catalogue
@@ -117,7 +118,7 @@ def test_measurements_toggle_for_all_panes_in_time():
 
 def test_a_spectrum_is_spread_once_its_view_has_stopped():
     state = state_of(signal("a"), tree=Pane([Plot("a")], "spectrum"))
-    state.frame, navigation = replace(state.frame, extents={"s1:a": Interval(0, T0_NS)}), state.navigation
+    state.frame, navigation = replace(state.frame, runs={"s1:a": [Run(0, T0_NS)]}), state.navigation
 
     def is_settled():
         (question,) = spectrum_questions(state).values()

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 import pipeline
 from pipeline import Signal
-from tests.client.producer import Producer, burst, held
+from tests.client.producer import Producer, Repeater, burst, held
 from tests.support.waiting import wait_until
 from tests.web.browser import OUTAGE
 from tests.web.plots import BLUE, drawn, layout, look_at, picture, playing, point, runs, settled
@@ -31,6 +31,34 @@ def test_invalid_samples_break_the_line_and_are_counted_and_exported(shared_hub,
     tab.button("Measure").click()
     tab.wait_for_measurements("v", {"Min": "1", "Max": "3", "Mean": "2", "Samples": "5", "Invalid": "2"})
     assert [row["value"] for row in rows_of(tab.download("Download CSV"))] == ["1", "2", "NaN", "Inf", "3"]
+
+
+def test_runs_that_overlap_are_drawn_apart_and_downloaded_whole(start_hub, open_tab):
+    hub, earlier, later = start_hub(max_zoom_points=12_000), np.zeros(15_000, int), np.full(5000, 10)
+    earlier[2000], later[2500:] = -5, 20
+    with pipeline.connect(hub.run_dir) as client, Repeater() as producer:
+        producer.join(client, "again")
+        producer.run(earlier)
+        trigger = client.trigger().set("v", threshold=15, window_s=0.02, mode="single").arm()
+        producer.run(later)
+        captured, start_ns = trigger.wait(20)["v"], producer.start_ns
+    tab = open_tab(hub, layout=layout(["again:v"]))
+    tab.wait(f"app.feed.subscriptions.get('shared')?.frame?.stopNs === {start_ns + 49_990_000}n")
+    shown = look_at(tab, start_ns - 10 * MS, start_ns + 160 * MS)
+    x = {at_ms: shown.column_at(start_ns + at_ms * MS) for at_ms in (0, 20, 25, 50, 150)}
+    red, green, _ = shown.pixels.transpose(2, 0, 1)
+    ink = green > red + 50  # An earlier run is paler.
+    assert np.allclose(runs(shown.columns()), [[x[0], x[50]]], atol=1.5)
+    assert np.allclose(runs(ink.any(axis=0)), [[x[0], x[150]]], atol=1.5)
+    assert np.allclose(runs(ink[round(shown.row_at(-4))]), [[x[20], x[20]]], atol=2)
+    assert not ink[round(shown.row_at(5))].any()
+    assert [int(row["value"]) for row in rows_of(tab.download("Download CSV"))] == [*earlier, *later]
+
+    tab.read(
+        "app.navigation.showCaptures(), app.navigation.followTrigger(app.triggers.status), app.changed()"
+    )
+    assert settled(tab).scales[0][0] > 0
+    assert [int(row["value"]) for row in rows_of(tab.download("Download CSV"))] == captured.values.tolist()
 
 
 def test_a_loss_is_marked_at_each_zoom_and_again_from_disk_after_the_hub_restarts(

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.client.hub import Hub
-from pipeline.store.results import Gap, Measurement, Trace
+from pipeline.store.results import Gap, Measurement, Run, Trace, extent_of_runs, join_runs
 
 MAX_SEARCH_STEPS = 48
 """An even signal needs one. This many find a pulse of a millisecond in an hour's silence."""
@@ -33,18 +33,50 @@ class Runs(NamedTuple):
 
 
 def newest_samples(hub: Hub, key: str, start_ns: int, stop_ns: int, most_samples: int) -> Newest:
-    start_ns, stop_ns = _pinned(hub, key, start_ns, stop_ns)
-    return _newest(hub, key, start_ns, stop_ns, hub.measure(key, start_ns, stop_ns), most_samples)
+    """Those that came last: of the newest run in the range, and if it has too few, of those before it."""
+    runs, (start_ns, stop_ns) = _pinned(hub, key, start_ns, stop_ns)
+    whole = hub.measure(key, start_ns, stop_ns)
+    if len(runs) < 2 or whole.count <= most_samples:
+        return _newest(hub, key, start_ns, stop_ns, whole, most_samples)
+    found, has_expired = list[tuple[Run, Trace]](), False
+    for run in reversed(runs):
+        asked = key + run.suffix, start_ns, min(stop_ns, run.stop_ns)
+        newest = _newest(hub, *asked, hub.measure(*asked), most_samples)
+        found.insert(0, (run, newest.trace))
+        has_expired |= newest.has_expired
+        most_samples -= len(newest.trace)
+        if not most_samples:
+            break
+    return Newest(join_runs(found), whole, has_expired)
 
 
 def spread_samples(
     hub: Hub, key: str, start_ns: int, stop_ns: int, most_samples: int, parts: int, part_samples: int
 ) -> list[Newest]:
-    """The whole range if it has at most `most_samples`; otherwise the middle of each of its equal parts."""
-    start_ns, stop_ns = _pinned(hub, key, start_ns, stop_ns)
+    """The whole range if it has at most `most_samples`; otherwise the middle of each of its equal parts.
+
+    Runs that overlap in it share the parts by their counts.
+    """
+    runs, (start_ns, stop_ns) = _pinned(hub, key, start_ns, stop_ns)
     whole = hub.measure(key, start_ns, stop_ns)
     if whole.count <= most_samples:
         return [_newest(hub, key, start_ns, stop_ns, whole, most_samples)]
+    if len(runs) < 2:
+        return _spread(hub, key, start_ns, stop_ns, whole, parts, part_samples)
+    found, counted, given = list[Newest](), 0, 0
+    for run in runs:
+        asked = key + run.suffix, max(start_ns, run.start_ns), min(stop_ns, run.stop_ns)
+        measured = hub.measure(*asked)
+        counted += measured.count
+        if own_parts := min(round(parts * counted / whole.count), parts) - given:
+            found += _spread(hub, *asked, measured, own_parts, part_samples)
+            given += own_parts
+    return [each._replace(measured=whole) for each in found] or [_newest(hub, *asked, whole, most_samples)]
+
+
+def _spread(
+    hub: Hub, key: str, start_ns: int, stop_ns: int, whole: Measurement, parts: int, part_samples: int
+) -> list[Newest]:
     span_ns, found = stop_ns + 1 - start_ns, []
     for first_ns, end_ns in pairwise(start_ns + span_ns * part // parts for part in range(parts + 1)):
         cut_ns = min((first_ns + end_ns + span_ns * part_samples // whole.count) // 2 + 1, end_ns)
@@ -58,10 +90,12 @@ def spread_samples(
     return found
 
 
-def _pinned(hub: Hub, key: str, start_ns: int, stop_ns: int) -> tuple[int, int]:
-    """So that each query of a live signal is about the same samples."""
-    oldest_ns, newest_ns = hub.extent(key) or (start_ns, stop_ns)
-    return max(int(start_ns), oldest_ns), min(int(stop_ns), newest_ns)
+def _pinned(hub: Hub, key: str, start_ns: int, stop_ns: int) -> tuple[list[Run], tuple[int, int]]:
+    """The runs in a range, and as much of it as they reach: each query is then about the same samples."""
+    runs = hub.runs(key)
+    oldest_ns, newest_ns = extent_of_runs(runs) or (start_ns, stop_ns)
+    range_ns = max(int(start_ns), oldest_ns), min(int(stop_ns), newest_ns)
+    return [run for run in runs if run.meets(*range_ns)], range_ns
 
 
 def _newest(
@@ -69,9 +103,14 @@ def _newest(
 ) -> Newest:
     trace = hub.read(key, _start_of_newest(hub, key, start_ns, stop_ns, measured, most_samples), stop_ns)
     spare = max(len(trace) - most_samples, 0)
-    trace = replace(trace, time_ns=trace.time_ns[spare:], values=trace.values[spare:])
+    seams = tuple(seam._replace(samples=max(seam.samples - spare, 0)) for seam in trace.seams)
+    trace = replace(trace, time_ns=trace.time_ns[spare:], values=trace.values[spare:], seams=seams)
     has_expired = len(trace) < min(measured.count, most_samples) or bool(measured.resolution_ns and not trace)
     return Newest(trace, measured, has_expired)
+
+
+def unbroken(trace: Trace) -> Runs:
+    return joined_runs([finite_runs(each.time_ns, each.values, each.gaps) for each in trace.by_run()])
 
 
 def finite_runs(time_ns: NDArray[np.int64], values: NDArray[Any], gaps: tuple[Gap, ...]) -> Runs:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.bus.settings import Calibration
-from pipeline.client.analysis.samples import Newest, finite_runs, newest_samples
+from pipeline.client.analysis.samples import Newest, newest_samples, unbroken
 from pipeline.client.analysis.timing import timing
 from pipeline.client.calibrate import calibrated
 from pipeline.client.hub import Hub
@@ -59,7 +59,7 @@ def statistics(
     if measured.count == measured.invalid:
         return Statistics(measured.count, measured.invalid, note=_note(newest, has_deviation=False))
     scale, offset = (calibration.scale, calibration.offset) if calibration else (1.0, 0.0)
-    runs = finite_runs(trace.time_ns, trace.values, trace.gaps)
+    runs = unbroken(trace)
     centred, reach = _centred(runs.values)
 
     is_whole = len(trace) >= measured.count
@@ -94,10 +94,20 @@ def statistics(
 
 
 def value_at(hub: Hub, key: str, time_ns: int, calibration: Calibration | None) -> float | int:
-    """The nearest raw sample. NaN in a gap, outside the data, and where raw samples have expired."""
-    time_ns, extent = int(time_ns), hub.extent(key)
-    if extent is None or not extent[0] <= time_ns <= extent[1]:
-        return math.nan
+    """The nearest raw sample, of the newest run that has one.
+
+    NaN in a gap, outside the data, and where raw samples have expired.
+    """
+    time_ns = int(time_ns)
+    for run in reversed(hub.runs(key)):
+        sample = _sample_at(hub, key + run.suffix, time_ns) if run.meets(time_ns, time_ns) else None
+        if sample is not None:
+            value: float | int = calibrated(sample, calibration).item()
+            return value
+    return math.nan
+
+
+def _sample_at(hub: Hub, key: str, time_ns: int) -> NDArray[Any] | None:
     for reach_ns in CURSOR_REACHES_NS:
         range_ns = time_ns - reach_ns, time_ns + reach_ns
         # An envelope is the raw samples if they fit, and small if they do not.
@@ -110,9 +120,8 @@ def value_at(hub: Hub, key: str, time_ns: int, calibration: Calibration | None) 
             break
         if len(trace) and trace.time_ns[0] <= time_ns <= trace.time_ns[-1]:
             nearest = int(np.argmin(np.abs(trace.time_ns - time_ns)))
-            value: float | int = calibrated(trace.values[nearest : nearest + 1], calibration).item()
-            return value
-    return math.nan
+            return trace.values[nearest : nearest + 1]
+    return None
 
 
 def _centred(values: NDArray[Any]) -> tuple[NDArray[np.float64], float]:

@@ -39,7 +39,7 @@ def chosen_columns(hub: ArchiveHub, choices: Sequence[str]) -> list[Exported]:
 
 def _picked(hub: ArchiveHub, infos: dict[str, SignalInfo], choice: str) -> Iterator[tuple[SignalInfo, str]]:
     try:
-        source_id, name, element = hub.resolve(choice)
+        source_id, name, element, stream = hub.resolve(choice)
     except UnknownSignalError:
         found = [(info, "") for info in infos.values() if _matches(info, choice)]
         if not found and re.search(r"[*?]", choice):
@@ -48,7 +48,8 @@ def _picked(hub: ArchiveHub, infos: dict[str, SignalInfo], choice: str) -> Itera
             raise
         yield from found
     else:
-        yield infos[f"{source_id}:{name}"], "" if element is None else f"[{element}]"
+        index = "" if element is None else f"[{element}]"
+        yield infos[f"{source_id}:{name}"], index + (stream.suffix if stream else "")
 
 
 def _matches(info: SignalInfo, pattern: str) -> bool:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pipeline.client.export.job import Job, slice_samples
 from pipeline.client.export.lanes import Lane, Series
-from pipeline.client.export.merging import Columns, side_by_side
+from pipeline.client.export.merging import Columns, side_by_side, turns_of
 from pipeline.errors import PipelineError
 from pipeline.native.records import Int64s
 
@@ -42,17 +42,21 @@ def shared_cycles(job: Job) -> Iterator[Cycles]:
             _refuse(first, lane, "one of them is there for only part of the range", "a shorter range")
     width = sum((len(lane.series) + 2) * elements_of(lane) for lane in lanes)
     streams = [
-        _whole_cycles(job, lane, slice_samples(width) * elements_of(lane), by_number) for lane in lanes
+        _whole_cycles(job, lane, slice_samples(width) * elements_of(lane), None if by_number else turns)
+        for lane, turns in zip(lanes, turns_of(lanes), strict=True)
     ]
-    count, odd_lane = 0, None
-    for stretch in side_by_side(streams):
+    odd_lane: int | None = None
+    count, begun_turn = 0, None
+    for turn, stretch in side_by_side(streams):
         keys = [own[0] if own else np.empty(0, np.int64) for own in stretch]
         common = keys[0]
         for own in keys[1:]:
             common = common if np.array_equal(own, common) else common[np.isin(common, own)]
         odd = [(lane, own[~np.isin(own, common)]) for lane, own in enumerate(keys) if len(own) != len(common)]
         if not by_number:
-            odd_lane = _check_only_ends_differ(lanes, common, odd, odd_lane, has_begun=count > 0)
+            has_begun = turn == begun_turn
+            pending = odd_lane if has_begun else None
+            odd_lane = _check_only_ends_differ(lanes, common, odd, pending, has_begun=has_begun)
         if len(common):
             kept = [slice(None) if len(own) == len(common) else own.searchsorted(common) for own in keys]
             values = {
@@ -62,7 +66,7 @@ def shared_cycles(job: Job) -> Iterator[Cycles]:
             }
             time_ns, producer_ns = (times_ns[kept[0]] for times_ns in stretch[0][1:3])
             yield Cycles(time_ns, producer_ns if first.has_producer_times else None, values)
-            count += len(common)
+            count, begun_turn = count + len(common), turn
     if not count and len(lanes) > 1 and not by_number:
         other = next((lane for lane in lanes if lane.source_id != first.source_id), lanes[1])
         _refuse(first, other, "none start at the same time")
@@ -93,8 +97,13 @@ def _check_only_ends_differ(
     return pending
 
 
-def _whole_cycles(job: Job, lane: Lane, samples: int, by_number: bool) -> Iterator[Columns]:
-    """Their keys, wall times and producer's times, and then each signal's values."""
+def _whole_cycles(
+    job: Job, lane: Lane, samples: int, turns: list[int] | None
+) -> Iterator[tuple[int, Columns]]:
+    """Their keys, wall times and producer's times, and then each signal's values.
+
+    Without `turns` the keys are their numbers, which rise from one run to the next.
+    """
     elements, rest = elements_of(lane), list[NDArray[Any]]()
     for each in job.typed_slices(lane, samples):
         arrays = [each.time_ns, each.time_ns if each.producer_ns is None else each.producer_ns, *each.values]
@@ -114,7 +123,8 @@ def _whole_cycles(job: Job, lane: Lane, samples: int, by_number: bool) -> Iterat
             is_even = own.stop - own.start == len(whole) * elements
             places = own if is_even else (starts[whole, None] + np.arange(elements)).ravel()
             values = (array[places].reshape(-1, elements) for array in arrays[2:])
-            yield [number + whole if by_number else time_ns, time_ns, producer_ns, *values]
+            turn, keys = (0, number + whole) if turns is None else (turns[each.run], time_ns)
+            yield turn, [keys, time_ns, producer_ns, *values]
 
 
 def _refuse(

@@ -21,7 +21,7 @@ from pipeline.native.records import Int64s, zeros
 from pipeline.store.envelope import gaps_of_rows
 from pipeline.store.kernels.track import GapRow
 from pipeline.store.results import Gap
-from pipeline.store.spans import Span, gaps_in
+from pipeline.store.spans import Span, gaps_in, run_of, split_runs
 from pipeline.store.view import GoneError
 
 GENERATION_CYCLES = 2**44
@@ -36,6 +36,7 @@ class _Part(NamedTuple):
     raw: range
     has_expired: bool
     """Whether there are only summaries before `raw`."""
+    run: int
 
 
 @dataclass(eq=False)
@@ -55,7 +56,7 @@ class _DiskLane(Lane):
 
     def slices(self, series: Sequence[Series], most_samples: int) -> Iterator[Slice]:
         earlier: Span | None = None
-        last_ns, has_hole, gaps = 0, False, list[Gap]()
+        last_ns, last_run, has_hole, gaps = 0, 0, False, list[Gap]()
         for part in self.parts:
             columns, has_hole = (
                 [part.view.column_of(self.names[s]) for s in series],
@@ -71,7 +72,9 @@ class _DiskLane(Lane):
                         each.samples, each.has_expired = each.samples - len(self._picked(part, indices)), True
                     continue
                 first_ns, is_joined = int(samples.rows[r.FIRST_NS, 0]), earlier is part.span and not has_hole
-                if earlier and has_hole:
+                if earlier and part.run != last_run:
+                    gaps.append(Gap(last_ns, first_ns, "restart"))
+                elif earlier and has_hole:
                     gaps.append(Gap(last_ns, first_ns, "expired"))
                 elif earlier and not is_joined:
                     near = gaps_in([earlier, part.span], first_ns, first_ns, 0)
@@ -79,6 +82,7 @@ class _DiskLane(Lane):
                     gaps = gaps or _gaps_of(samples.rows[:, :1])
                 gaps += _gaps_of(samples.rows[:, 0 if is_joined else 1 :])
                 earlier, last_ns, has_hole = part.span, int(samples.rows[r.LAST_NS, -1]), False
+                last_run = part.run
                 if self._picked(part, indices):
                     count = sum(gap.cause != "expired" for gap in gaps)
                     for each in series:
@@ -105,6 +109,7 @@ class _DiskLane(Lane):
             gaps,
             starts,
             (part.view.origin - FIRST_FOREIGN_ORIGIN) * GENERATION_CYCLES + cycle,
+            part.run,
         )
 
 
@@ -119,13 +124,21 @@ def disk_lanes(hub: ArchiveHub, series: Sequence[Series], start_ns: int, stop_ns
             continue
         spans = hub.spans(key)
         # A strip's description stays the one object while its views come and go.
-        strips = key.source_id, key.element, *((id(_view(span).info), span.start_ns) for span in spans)
+        strips = (
+            key.source_id,
+            key.element,
+            key.stream,
+            *((id(_view(span).info), span.start_ns) for span in spans),
+        )
         if strips not in lanes:
-            parts = list(_parts(spans, start_ns, stop_ns))
+            runs = [run for run in split_runs(spans) if run_of(run).meets(start_ns, stop_ns)]
+            parts = [part for n, run in enumerate(runs) for part in _parts(run, n, start_ns, stop_ns)]
             views = [part.view for part in parts if part.raw]
             elements = {view.plan.elements if key.element is None else 1 for view in views}
             generations = frozenset(view.origin for view in views)
-            lanes[strips] = _DiskLane([], elements, True, key.source_id, generations, parts, key.element)
+            lanes[strips] = _DiskLane(
+                [], elements, True, key.source_id, generations, list(map(run_of, runs)), parts, key.element
+            )
         lanes[strips].add(each, key.name)
     return [lane for lane in lanes.values() if lane.series[0].samples]
 
@@ -135,16 +148,16 @@ def _view(span: Span) -> StripView:
     return span.view
 
 
-def _parts(spans: list[Span], start_ns: int, stop_ns: int) -> Iterator[_Part]:
+def _parts(spans: list[Span], run: int, start_ns: int, stop_ns: int) -> Iterator[_Part]:
     for span in spans:
         try:
             place = span.locate(start_ns, stop_ns)
         except GoneError:
-            yield _Part(span, _view(span), range(0), has_expired=True)
+            yield _Part(span, _view(span), range(0), has_expired=True, run=run)
             continue
         if place:
             raw = range(max(place.first, place.raw_first), place.end)
-            yield _Part(span, _view(span), raw, has_expired=place.raw_first > place.first)
+            yield _Part(span, _view(span), raw, has_expired=place.raw_first > place.first, run=run)
 
 
 def _read(view: StripView, columns: Sequence[int], indices: range) -> Samples:

@@ -32,30 +32,59 @@ class _Piece(NamedTuple):
     dtype: np.dtype[Any]
     cycles: int | None
     gaps: tuple[Gap, ...]
+    run: int
 
 
 @dataclass(eq=False, kw_only=True)
 class _SpooledLane(Lane):
     spool: IO[bytes]
-    pager: Pager
+    pagers: list[Pager]
+    """One for each of its `runs`."""
+    turn: int = 0
+    """The number of the run that is being read."""
     with_cycles: bool
     pieces: list[_Piece] = field(default_factory=list)
     last_ns: int | None = None
 
+    @property
+    def is_done(self) -> bool:
+        return self.series[0].is_missing or self.turn == len(self.pagers)
+
+    @property
+    def share_done(self) -> float:
+        return (self.turn + self.pagers[self.turn].share_done) / len(self.pagers)
+
+    @property
+    def age(self) -> tuple[int, int]:
+        """Least for the lane whose next samples came first."""
+        return self.turn - len(self.pagers), self.pagers[self.turn].next_ns
+
     def fill(self, hub: Hub) -> None:
         """Spool the next samples."""
-        (series,), trace = self.series, self.pager.read()
-        series.has_expired, series.gaps = self.pager.has_expired, self.pager.gaps
-        if not len(trace):
-            return
-        from_ns = trace.time_ns[0] if self.last_ns is None else self.last_ns
-        gaps = [gap for gap in trace.gaps if from_ns <= gap.start_ns < gap.stop_ns <= trace.time_ns[-1]]
+        (series,), pager = self.series, self.pagers[self.turn]
+        gaps_before, trace = pager.gaps, pager.read()
+        series.has_expired |= pager.has_expired
+        series.gaps += pager.gaps - gaps_before
+        if len(trace):
+            self._spool(hub, trace)
+        if pager.is_done:
+            self.turn += 1
+
+    def _spool(self, hub: Hub, trace: Trace) -> None:
+        (series,), from_ns, gaps = self.series, int(trace.time_ns[0]), list[Gap]()
+        if self.last_ns is not None and self.pieces[-1].run == self.turn:
+            from_ns = self.last_ns
+        elif self.last_ns is not None:
+            gaps.append(Gap(self.last_ns, from_ns, "restart"))
+            series.gaps += 1
+        gaps += [gap for gap in trace.gaps if from_ns <= gap.start_ns < gap.stop_ns <= trace.time_ns[-1]]
+        key = series.column.key + self.runs[self.turn].suffix
         seams = [int(trace.time_ns.searchsorted(g.stop_ns)) for g in gaps if g.cause not in _WITHIN_AN_EPOCH]
         for first, end in pairwise(sorted({0, *seams, len(trace)})):
             time_ns, values = trace.time_ns[first:end], trace.values[first:end]
             ends_ns = int(time_ns[0]), int(time_ns[-1])
             # A read across a seam gives one type for both sides, which may round one of them.
-            if seams and len(alone := hub.read(series.column.key, *ends_ns)) == len(values):
+            if seams and len(alone := hub.read(key, *ends_ns)) == len(values):
                 values = alone.values
             own = [gap for gap in gaps if ends_ns[0] <= gap.stop_ns <= ends_ns[1]]
             self._put(hub, Trace(time_ns, values, tuple(own)))
@@ -64,17 +93,18 @@ class _SpooledLane(Lane):
     def _put(self, hub: Hub, trace: Trace) -> None:
         (series,), time_ns, dtype = self.series, trace.time_ns, trace.values.dtype
         arrays, cycles = [time_ns, trace.values], None
-        if self.with_cycles:
-            firsts = hub.read(f"{series.column.key}[0]", int(time_ns[0]), int(time_ns[-1]))
+        if self.with_cycles and series.info:
+            key = f"{series.info.key}[0]{self.runs[self.turn].suffix}"
+            firsts = hub.read(key, int(time_ns[0]), int(time_ns[-1]))
             arrays, cycles = [*arrays, time_ns.searchsorted(firsts.time_ns)], len(firsts)
-        self.pieces.append(_Piece(self.spool.tell(), len(trace), dtype, cycles, trace.gaps))
+        self.pieces.append(_Piece(self.spool.tell(), len(trace), dtype, cycles, trace.gaps, self.turn))
         for array in arrays:
             self.spool.write(np.ascontiguousarray(array).data)
         series.samples += len(trace)
         series.dtypes += [dtype] * (dtype not in series.dtypes)
 
     def slices(self, series: Sequence[Series], most_samples: int) -> Iterator[Slice]:
-        for offset_bytes, samples, dtype, cycles, gaps in self.pieces:
+        for offset_bytes, samples, dtype, cycles, gaps, run in self.pieces:
             values_bytes = offset_bytes + 8 * samples
             starts = self._get(values_bytes + dtype.itemsize * samples, np.dtype("i8"), range(cycles or 0))
             for first in range(0, samples, most_samples):
@@ -88,6 +118,7 @@ class _SpooledLane(Lane):
                     range(len(own))
                     if cycles is None
                     else starts[(starts >= first) & (starts < own.stop)] - first,
+                    run=run,
                 )
 
     def _get(self, offset_bytes: int, dtype: np.dtype[Any], places: range) -> NDArray[Any]:
@@ -109,14 +140,21 @@ def spooled_lanes(
     for each in series:
         info = None if each.is_element or not with_cycles else each.info
         try:
-            pager, elements = Pager(hub, each.column.key, *range_ns), info.elements if info else 1
-            lanes.append(_SpooledLane([each], {elements}, spool=spool, pager=pager, with_cycles=bool(info)))
+            runs = [run for run in hub.runs(each.column.key) if run.meets(*range_ns)]
         except UnknownSignalError:
             each.is_missing = True
+            continue
+        pagers, elements = (
+            [Pager(hub, each.column.key, run, *range_ns) for run in runs],
+            {info.elements if info else 1},
+        )
+        lanes.append(
+            _SpooledLane([each], elements, runs=runs, spool=spool, pagers=pagers, with_cycles=bool(info))
+        )
     reading = lanes
-    while reading := [lane for lane in reading if not (lane.series[0].is_missing or lane.pager.is_done)]:
-        report(1 - sum(1 - lane.pager.share_done for lane in reading) / len(series))
-        oldest = min(reading, key=lambda lane: lane.pager.next_ns)
+    while reading := [lane for lane in reading if not lane.is_done]:
+        report(1 - sum(1 - lane.share_done for lane in reading) / len(series))
+        oldest = min(reading, key=lambda lane: lane.age)
         try:
             oldest.fill(hub)
         except UnknownSignalError:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from pipeline.bus.settings import Calibration
 from pipeline.client.hub import SignalInfo
-from pipeline.store.results import Gap
+from pipeline.store.results import Gap, Run
 from pipeline.text import printable
 
 MOST_NOTES_OF_A_KIND = 3
@@ -68,6 +68,8 @@ class Slice(NamedTuple):
     """The places of the samples that open a cycle, where the format needs them."""
     first_cycle: int = 0
     """Numbers the first of those, as the other lanes of its `source_id` do."""
+    run: int = 0
+    """Its place among its lane's `runs`."""
 
 
 @dataclass(eq=False)
@@ -79,10 +81,12 @@ class Lane(ABC):
     source_id: str | None = None
     """If its cycles are numbered."""
     generations: frozenset[int] = frozenset()
+    runs: list[Run] = field(default_factory=list)
+    """Those that reach into the range, oldest first."""
 
     @abstractmethod
     def slices(self, series: Sequence[Series], most_samples: int) -> Iterator[Slice]:
-        """In time order, of some of its signals."""
+        """Run after run and each in time order, of some of its signals."""
 
 
 def notes_on(series: Sequence[Series]) -> Iterator[str]:

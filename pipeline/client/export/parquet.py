@@ -1,4 +1,4 @@
-"""Parquet: a flat column for each signal, and a row for each time at which any has a sample."""
+"""Parquet: a flat column for each signal, and for each run a row for each time at which any has a sample."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from pipeline.client.export.job import Job, slice_samples, unique
 from pipeline.client.export.lanes import Lane
-from pipeline.client.export.merging import Columns, side_by_side, united
+from pipeline.client.export.merging import Columns, side_by_side, turns_of, united
 
 MOST_GROUP_ROWS = 2**18
 MOST_GROUP_BYTES = 32 * 2**20
@@ -87,7 +87,8 @@ def write(path: Path, job: Job) -> None:
         pa.OSFile(bytes(path), "wb") as file,
         pq.ParquetWriter(file, _schema(job, columns), **options) as writer,
     ):
-        for lanes in side_by_side([_arrays(job, lane, samples) for lane in job.lanes]):
+        lane_turns = zip(job.lanes, turns_of(job.lanes), strict=True)
+        for _, lanes in side_by_side([_arrays(job, lane, turns, samples) for lane, turns in lane_turns]):
             time_ns, places = united([lane[0] if lane else np.empty(0, np.int64) for lane in lanes])
             done = 0
             while count := min(len(time_ns) - done, group.capacity - group.rows):
@@ -101,9 +102,10 @@ def write(path: Path, job: Job) -> None:
         writer.add_key_value_metadata({"streamhub.notes": json.dumps(job.notes())})
 
 
-def _arrays(job: Job, lane: Lane, samples: int) -> Iterator[Columns]:
+def _arrays(job: Job, lane: Lane, turns: list[int], samples: int) -> Iterator[tuple[int, Columns]]:
     for each in job.typed_slices(lane, samples):
-        yield [each.time_ns, *each.values, *([] if each.producer_ns is None else [each.producer_ns])]
+        producer_ns = [] if each.producer_ns is None else [each.producer_ns]
+        yield turns[each.run], [each.time_ns, *each.values, *producer_ns]
 
 
 def _columns(job: Job) -> list[_Column]:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS, SignalInfo, SourceInfo
-from pipeline.client.keys import MAX_KEY_CHARACTERS
+from pipeline.client.keys import MAX_SUFFIXED_CHARACTERS
 from pipeline.client.ranges import checked_range_ns
 from pipeline.client.remote import query_json
 from pipeline.client.remote.link import Event
@@ -16,7 +16,7 @@ from pipeline.client.remote.linked import KEYS_PER_QUERY, batches, checked_point
 from pipeline.client.remote.pieces import join_pieces
 from pipeline.client.viewing import ViewingHub
 from pipeline.errors import UnknownSignalError
-from pipeline.store.results import Measurement, Trace
+from pipeline.store.results import Measurement, Run, Trace, join_runs
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -37,14 +37,18 @@ class RemoteQueries(ViewingHub):
     def extent(self, key: str) -> tuple[int, int] | None:
         return _parse_extent(self._ask("getExtent", signals=[checked_key(key)])["signals"][key])
 
+    def runs(self, key: str) -> list[Run]:
+        return _parse_runs(self._ask("getExtent", signals=[checked_key(key)], runs=True)["signals"][key])
+
     def read(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Trace:
-        (start_ns, stop_ns), pieces = checked_range_ns(start_ns, stop_ns), []
-        while True:
-            reply = self._ask("read", signal=checked_key(key), startNs=start_ns, stopNs=stop_ns)
-            pieces.append(reply["traces"][key])
-            if "rest" not in reply:
-                return join_pieces(pieces)
-            start_ns, stop_ns = reply["rest"]["startNs"], reply["rest"]["stopNs"]
+        start_ns, stop_ns = checked_range_ns(start_ns, stop_ns)
+        reply = self._ask("read", signal=checked_key(key), startNs=start_ns, stopNs=stop_ns)
+        traces = [self._with_rest(key, reply)]
+        if "runs" not in reply:
+            return traces[0]
+        runs = list(map(query_json.parse_run, reply["runs"]))
+        traces += [self.read(key + run.suffix, start_ns, stop_ns) for run in runs[1:]]
+        return join_runs(list(zip(runs, traces, strict=True)))
 
     def envelope(
         self,
@@ -67,11 +71,25 @@ class RemoteQueries(ViewingHub):
         replies = (self._ask("getExtent", signals=each, skipUnknown=True) for each in batches(sendable(keys)))
         return {key: _parse_extent(found) for reply in replies for key, found in reply["signals"].items()}
 
+    def runs_of(self, keys: Sequence[str]) -> dict[str, list[Run]]:
+        replies = (
+            self._ask("getExtent", signals=each, skipUnknown=True, runs=True)
+            for each in batches(sendable(keys))
+        )
+        return {key: _parse_runs(found) for reply in replies for key, found in reply["signals"].items()}
+
     def envelopes(self, keys: Sequence[str], start_ns: int, stop_ns: int, points: int) -> dict[str, Trace]:
         points, span, traces = checked_points(points), span_json(start_ns, stop_ns), dict[str, Trace]()
         for batch in batches(sendable(keys), max(min(self._max_points // points, KEYS_PER_QUERY), 1)):
             traces |= self._ask("getEnvelopes", signals=batch, n=points, **span)["traces"]
         return traces
+
+    def _with_rest(self, key: str, reply: Event) -> Trace:
+        pieces = list(reply["traces"].values())
+        while "rest" in reply:
+            reply = self._ask("read", **{"signal": key} | reply["rest"])
+            pieces += reply["traces"].values()
+        return join_pieces(pieces)
 
 
 def span_json(start_ns: int, stop_ns: int) -> Event:
@@ -82,10 +100,16 @@ def _parse_extent(found: Event | None) -> tuple[int, int] | None:
     return (found["startNs"], found["stopNs"]) if found else None
 
 
+def _parse_runs(found: Event | None) -> list[Run]:
+    return list(map(query_json.parse_run, found.get("runs", [found]))) if found else []
+
+
 def sendable(keys: Sequence[str]) -> list[str]:
     """The others name nothing."""
     return [
-        key for key in dict.fromkeys(keys) if len(key) <= MAX_KEY_CHARACTERS and not _SURROGATE.search(key)
+        key
+        for key in dict.fromkeys(keys)
+        if len(key) <= MAX_SUFFIXED_CHARACTERS and not _SURROGATE.search(key)
     ]
 
 

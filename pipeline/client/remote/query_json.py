@@ -13,7 +13,7 @@ from pipeline.bus.messages import CycleStatistics
 from pipeline.bus.settings import Calibration
 from pipeline.client.hub import SignalInfo, SourceInfo
 from pipeline.errors import PipelineError
-from pipeline.store.results import Measurement
+from pipeline.store.results import Measurement, Run, StreamRange
 from pipeline.text import printable
 
 Json = dict[str, Any]
@@ -123,6 +123,14 @@ def saved_path(event: Json) -> str:
     if not event["ok"]:
         raise PipelineError(printable(str(event.get("error") or "the hub could not save its sources")))
     return str(event["path"])
+
+
+def run_json(run: Run) -> Json:
+    return {"startNs": run.start_ns, "stopNs": run.stop_ns, "suffix": run.suffix}
+
+
+def parse_run(fields: Json) -> Run:
+    return Run(fields["startNs"], fields["stopNs"], StreamRange.split_from(fields.get("suffix", ""))[1])
 
 
 def measurement_json(found: Measurement) -> Json:

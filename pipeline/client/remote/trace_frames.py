@@ -13,7 +13,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from pipeline.store.results import Gap, Trace
+from pipeline.store.results import Gap, Seam, Trace
 from pipeline.wire.frames import FrameError
 
 TRACES_VERSION = 3
@@ -37,6 +37,7 @@ def encode_traces(header: Mapping[str, Any], traces: Mapping[str, Trace]) -> lis
                 "causes": causes,
                 "invalidSpanCount": len(trace.invalid_ns),
                 "resolutionNs": int(trace.resolution_ns),
+                **({"seams": [list(seam) for seam in trace.seams]} if trace.seams else {}),
             }
         )
         values = np.asarray(trace.values, trace.values.dtype.newbyteorder("<")).tobytes()
@@ -73,7 +74,8 @@ def decode_traces(frame: bytes) -> dict[str, Any]:
             rows = take(_INT64, 4 * entry["gapCount"]).reshape(-1, 4).tolist()
             gaps = tuple(Gap(start, stop, entry["causes"][cause], lost) for start, stop, cause, lost in rows)
             invalid_ns = take(_INT64, 2 * entry["invalidSpanCount"]).reshape(-1, 2)
-            traces[entry["key"]] = Trace(time_ns, values, gaps, entry["resolutionNs"], invalid_ns)
+            seams = tuple(Seam(*each) for each in entry.get("seams", ()))
+            traces[entry["key"]] = Trace(time_ns, values, gaps, entry["resolutionNs"], invalid_ns, seams)
         if at != len(frame):
             raise ValueError(f"{len(frame)} bytes where its header gives {at}")
     except (struct.error, ValueError, LookupError, TypeError) as error:

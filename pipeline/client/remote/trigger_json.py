@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pipeline.bus.triggers import CaptureInfo, Missing, TriggerSettings, TriggerStates, TriggerStatus
+from pipeline.store.results import StreamPosition, StreamRange
 
 Json = dict[str, Any]
 
@@ -72,6 +73,10 @@ def capture_json(capture: CaptureInfo) -> Json:
         "sources": capture.source_ids,
         "summariesOnly": capture.summaries_only,
         "missing": missing,
+        "suffixes": {
+            source_id: StreamRange(last=StreamPosition(generation, cycle)).suffix
+            for source_id, generation, cycle in capture.positions
+        },
     }
 
 
@@ -88,6 +93,11 @@ def parse_capture(fields: Json) -> CaptureInfo:
         missing=tuple(
             Missing(source_id=m["sourceId"], start_ns=m["startNs"], stop_ns=m["stopNs"], cause=m["cause"])
             for m in fields["missing"]
+        ),
+        positions=tuple(
+            (source_id, *stream.last)
+            for source_id, suffix in fields.get("suffixes", {}).items()
+            if (stream := StreamRange.split_from(suffix)[1])
         ),
     )
 

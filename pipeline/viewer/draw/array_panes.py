@@ -110,7 +110,7 @@ def _spectrum_of(state: ViewState, placed: PaneScene, shown: Shown) -> Spectrum 
 def _note(state: ViewState, placed: PaneScene, shown: Shown) -> str:
     if shown.entry is None:
         return f"{shown.title}: waiting for the signal"
-    if shown.entry.hub_key not in state.frame.extents and not (len(shown.values) or shown.shot):
+    if shown.entry.hub_key not in state.frame.runs and not (len(shown.values) or shown.shot):
         return "no samples yet"
     if placed.pane.kind == "vector":
         invalid = int(np.count_nonzero(~np.isfinite(shown.values)))

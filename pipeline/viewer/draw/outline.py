@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.store.results import Trace
+from pipeline.store.results import Gap, Trace
 from pipeline.viewer.draw.drawing import Floats
 from pipeline.viewer.model.timeline import Interval
 
@@ -47,6 +47,7 @@ class Points(NamedTuple):
 
 
 def trace_points(trace: Trace, interval: Interval, width_px: int, to_heights: Heights) -> Points:
+    """Of one run."""
     points = array_points(interval.to_px(trace.time_ns, width_px), trace.values, to_heights)
     is_joined = points.is_joined
     if trace.gaps or len(trace.invalid_ns):
@@ -91,13 +92,20 @@ def outline(points: Points, width_px: int, dot_spacing_px: float, *, is_stepped:
 
 
 def gap_spans_ns(trace: Trace) -> Int64s:
-    return np.array([(gap.start_ns, gap.stop_ns) for gap in trace.gaps], np.int64).reshape(-1, 2)
+    return np.array([marked_ns(gap) for gap in trace.gaps], np.int64).reshape(-1, 2)
+
+
+def marked_ns(gap: Gap) -> tuple[int, int]:
+    """A restart that steps back takes no time, and is marked where the new run starts."""
+    return min(gap.start_ns, gap.stop_ns), gap.stop_ns
 
 
 def invalid_spans_ns(trace: Trace) -> Int64s:
     """Rows of start and stop, whether the trace is an envelope or holds the invalid samples themselves."""
     if (is_finite := np.isfinite(trace.values)).all():
         return trace.invalid_ns
+    if trace.seams:
+        return np.concatenate([invalid_spans_ns(each) for each in trace.by_run()])
     changes = np.flatnonzero(np.diff(~is_finite, prepend=False, append=False))
     runs_ns = np.stack((trace.time_ns[changes[0::2]], trace.time_ns[changes[1::2] - 1]), axis=1)
     return np.concatenate((trace.invalid_ns, runs_ns))

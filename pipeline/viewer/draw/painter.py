@@ -22,6 +22,8 @@ PADDING_PT = 5
 SHOT_LINE_PT = 1.25
 VEIL_OPACITY = 0.72
 """Of a dense trace among overlaid shots. A solid band would hide all that lies beneath it."""
+EARLIER_RUN_OPACITY = 0.4
+"""Where runs overlap, the newest in view stands out."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ class Painter:
         self.drawing.over.add(box, colour)
         self.drawing.labels.append(Label(text, *box.middle_px, box.width_px, self.theme.plot, "centre", True))
 
-    def curve(self, shown: Shown, band: Band, points: Points) -> None:
+    def curve(self, shown: Shown, band: Band, points: Points, *, is_earlier_run: bool = False) -> None:
         box, is_stepped = band.box, band.style != "analogue"
         spacing_px = DOT_SPACING_PT[shown.plot.markers] * self.scene.tiling.pixel_ratio
         shape = outline(points, box.width_px, spacing_px, is_stepped=is_stepped)
@@ -86,9 +88,12 @@ class Painter:
         tops_px, bottoms_px = band.to_y_px(shape.highs), band.to_y_px(shape.lows)
         is_veiling = (shown.shot or shown.overlays) and len(points.x_px) > box.width_px
         colour = faded(shown.colour, VEIL_OPACITY) if is_veiling else shown.colour
+        dot_colour = shown.colour
+        if is_earlier_run:
+            colour = dot_colour = faded(shown.colour, EARLIER_RUN_OPACITY)
         self.drawing.curves.append(Curve(box.left_px, tops_px, bottoms_px, line_px, colour))
         if len(shape.dot_x_px):
-            dots = Dots(box.left_px + shape.dot_x_px, band.to_y_px(shape.dot_heights), shown.colour)
+            dots = Dots(box.left_px + shape.dot_x_px, band.to_y_px(shape.dot_heights), dot_colour)
             self.drawing.dots.append(dots)
 
     def horizontal_axis(self, placed: PaneScene, marks: Iterable[tuple[float, str]]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.store.results import Gap
 from pipeline.viewer.draw.drawing import Colour
-from pipeline.viewer.draw.outline import Int64s, bands_px, invalid_spans_ns, trace_points
+from pipeline.viewer.draw.outline import Int64s, bands_px, invalid_spans_ns, marked_ns, trace_points
 from pipeline.viewer.draw.painter import PADDING_PT, Painter
 from pipeline.viewer.draw.scene import Band, PaneScene, Shown
 from pipeline.viewer.draw.theme import CHARACTER_PT, LINE_PT, faded
@@ -57,14 +57,16 @@ def _time_marks(
 
 def _paint_trace(painter: Painter, placed: PaneScene, band: Band, shown: Shown) -> None:
     view, scale, bits = (placed.timeline.interval, band.box.width_px), shown.scale, shown.reading.bits
-    if band.style == "bits":
-        if bits is not None and len(bits):
-            painter.curve(shown, band, trace_points(bits, *view, lambda words: (words >> band.bit & 1) * 1.0))
-    elif scale and shown.trace is not None and len(shown.trace):
-        points = trace_points(shown.trace, *view, scale.shares)
+    trace = bits if band.style == "bits" else shown.trace if scale else None
+    runs = [] if trace is None else [each for each in trace.by_run() if len(each)]
+    for run in runs:
+        if scale and band.style != "bits":
+            points = trace_points(run, *view, scale.shares)
+        else:
+            points = trace_points(run, *view, lambda words: (words >> band.bit & 1) * 1.0)
         if band.style == "digital":
             points = points._replace(heights=(points.heights >= 0.5).astype(np.float64))
-        painter.curve(shown, band, points)
+        painter.curve(shown, band, points, is_earlier_run=run is not runs[-1])
 
 
 def _name_lane(painter: Painter, placed: PaneScene, band: Band) -> None:
@@ -92,7 +94,7 @@ def _mark_gaps(painter: Painter, placed: PaneScene, shown: list[Shown], box: Box
     shots = {gap: each.shot for each in shown if each.trace is not None for gap in each.trace.gaps}
     if not (gaps := list(shots)):
         return
-    spans_ns = np.array([(gap.start_ns, gap.stop_ns) for gap in gaps], np.int64)
+    spans_ns = np.array([marked_ns(gap) for gap in gaps], np.int64)
     is_harmless = np.array([gap.cause in HARMLESS_CAUSES for gap in gaps])
     _stripe(painter, spans_ns[is_harmless], interval, box, theme.silent)
     _stripe(painter, spans_ns[~is_harmless], interval, box, theme.lost)
@@ -175,6 +177,7 @@ def _warning(painter: Painter, placed: PaneScene, shown: Shown) -> str:
     if trace is None or shown.reading.interval != interval:
         return ""
     if trace.resolution_ns * placed.plot.width_px > painter.px(COARSE_PT) * interval.span_ns:
-        return f"raw samples have expired: extremes of each {duration_text(trace.resolution_ns)}"
+        reason = f"{len(trace.seams) + 1} runs overlap" if trace.seams else "raw samples have expired"
+        return f"{reason}: extremes of each {duration_text(trace.resolution_ns)}"
     is_vague = shown.plot.style == "bits" and not shown.reading.are_bits_exact
     return "where the word changes, low bits may not have: zoom in" if is_vague else ""

@@ -54,15 +54,15 @@ class Connection:
 
 def latest_values(hub: ViewingHub, keys: Sequence[str]) -> dict[str, Any]:
     """Each as an array of one raw value. The signals of one update are read together."""
-    by_time = defaultdict(list)
-    for key, extent in hub.extents(keys).items():
-        if extent:
-            by_time[extent[1]].append(key)
+    by_time = defaultdict[int, dict[str, str]](dict)
+    for key, runs in hub.runs_of(keys).items():
+        if runs:
+            by_time[runs[-1].stop_ns][key + runs[-1].suffix] = key
     return {
-        key: trace.values[-1:]
+        alike[run_key]: trace.values[-1:]
         for newest_ns, alike in by_time.items()
-        for key, trace in hub.envelopes(
-            alike, newest_ns - LATEST_REACH_NS, newest_ns + LATEST_REACH_NS, LATEST_POINTS
+        for run_key, trace in hub.envelopes(
+            list(alike), newest_ns - LATEST_REACH_NS, newest_ns + LATEST_REACH_NS, LATEST_POINTS
         ).items()
         if len(trace)
     }

@@ -11,10 +11,10 @@ from typing import Any
 from numpy.typing import NDArray
 
 from pipeline.client.live_edge import live_edge_ns
-from pipeline.client.neighbours import with_neighbours
+from pipeline.client.neighbours import MAX_RUNS, with_neighbours
 from pipeline.client.viewing import ViewingHub
 from pipeline.errors import HubUnavailableError, PipelineError
-from pipeline.store.results import Trace
+from pipeline.store.results import Run, Trace
 from pipeline.text import printable
 from pipeline.viewer.feed.bits import bit_envelope
 from pipeline.viewer.model.readings import Frame, PaneRequest, Place, Reading, Wanted
@@ -32,6 +32,9 @@ WIDE_PERIOD_S = 1.0
 WIDE_DUTY = 0.2
 NOTHING = Reading()
 
+Runs = Mapping[str, Sequence[Run]]
+"""By key, of those that have samples."""
+
 
 class Fetcher:
     """Belongs to one thread at a time."""
@@ -44,31 +47,32 @@ class Fetcher:
 
     def fetch(self, hub: ViewingHub, requests: Sequence[PaneRequest]) -> Frame:
         keys = list(dict.fromkeys(wanted.key for request in requests for wanted in request.wanted))
-        extents = {key: Interval(*found) for key, found in hub.extents(keys).items() if found} if keys else {}
-        frame = _placed_in_time(requests, extents)
+        runs = _runs_of(hub, keys)
+        frame = _placed_in_time(requests, runs)
+        requests = [_without_needless_suffixes(request, runs) for request in requests]
+        picked = [wanted.run_key for request in requests for wanted in request.wanted if wanted.suffix]
+        asked_runs = runs | _runs_of(hub, picked)
         readings: dict[Place, Reading] = {}
         for request in (each for each in requests if each.is_drawn):
             if frame.edge_ns is not None:
                 request = replace(request, timeline=request.timeline.following(frame.edge_ns, frame.width_px))
-            for key, reading in self._read_pane(hub, request, extents).items():
+            for key, reading in self._read_pane(hub, request, asked_runs).items():
                 readings[request.pane_id, key] = reading
-        self._last = replace(frame, readings=readings, extents=extents)
+        self._last = replace(frame, readings=readings, runs=runs)
         return self._last
 
-    def _read_pane(
-        self, hub: ViewingHub, request: PaneRequest, extents: Mapping[str, Interval]
-    ) -> dict[str, Reading]:
+    def _read_pane(self, hub: ViewingHub, request: PaneRequest, runs: Runs) -> dict[str, Reading]:
         readings, stale, began_s = {}, [], time.monotonic()
         is_resting = began_s < self._rest_until_s.get(request.pane_id, 0)
         for wanted in request.wanted:
-            last, extent = self._last.readings.get((request.pane_id, wanted.key)), extents.get(wanted.key)
-            if last and _still_holds(last, wanted, request, extent, is_resting=is_resting):
+            last, own = self._last.readings.get((request.pane_id, wanted.key)), runs.get(wanted.run_key, ())
+            if last and _still_holds(last, wanted, request, own, is_resting=is_resting):
                 readings[wanted.key] = last
-            elif extent:
+            elif own:
                 stale.append(wanted)
             else:
                 readings[wanted.key] = NOTHING
-        readings |= self._read_together(hub, request, stale, extents)
+        readings |= self._read_together(hub, request, stale, runs)
         if stale and (span_ns := request.timeline.span_ns) > WIDE_NS:
             rest_s = min(span_ns / request.width_px / 1e9, WIDE_PERIOD_S)
             took_s = time.monotonic() - began_s
@@ -78,99 +82,119 @@ class Fetcher:
         return readings
 
     def _read_together(
-        self, hub: ViewingHub, request: PaneRequest, stale: Sequence[Wanted], extents: Mapping[str, Interval]
+        self, hub: ViewingHub, request: PaneRequest, stale: Sequence[Wanted], runs: Runs
     ) -> dict[str, Reading]:
         interval, points = request.timeline.interval, math.ceil(POINTS_PER_PIXEL * request.width_px)
-        traces: dict[str, Trace] = {}
+        range_ns, traces = (interval.start_ns, interval.stop_ns), dict[str, Trace]()
         try:
-            if keys := [wanted.key for wanted in stale if not wanted.elements]:
-                traces = hub.envelopes(keys, interval.start_ns, interval.stop_ns, points)
-            return {each.key: self._read(hub, each, request, extents[each.key], traces) for each in stale}
+            if keys := [wanted.run_key for wanted in stale if not wanted.elements]:
+                # Runs that overlap share an envelope's points.
+                most_runs = max(sum(run.meets(*range_ns) for run in runs[key]) for key in keys)
+                traces = hub.envelopes(keys, *range_ns, points * min(max(most_runs, 1), MAX_RUNS))
+            return {each.key: self._read(hub, each, request, runs[each.run_key], traces) for each in stale}
         except HubUnavailableError:
             raise
         except PipelineError as error:
             if len(stale) == 1:
                 return {stale[0].key: Reading(error=printable(str(error)))}
         # One signal that cannot be read must not take the others off the screen.
-        return {each.key: self._read_together(hub, request, [each], extents)[each.key] for each in stale}
+        return {each.key: self._read_together(hub, request, [each], runs)[each.key] for each in stale}
 
     def _read(
         self,
         hub: ViewingHub,
         wanted: Wanted,
         request: PaneRequest,
-        extent: Interval,
+        runs: Sequence[Run],
         traces: dict[str, Trace],
     ) -> Reading:
+        key, extent = wanted.run_key, _extent(runs)
         if wanted.elements:
-            return Reading(extent, vector=self._newest_vector(hub, wanted, extent))
-        if (trace := traces.get(wanted.key)) is None:
+            return Reading(extent, vector=self._newest_vector(hub, wanted, runs[-1]), newest=runs[-1])
+        if (trace := traces.get(key)) is None:
             return NOTHING
         interval, width_px = request.timeline.interval, request.width_px
         if not trace.resolution_ns:
-            trace = with_neighbours(hub, wanted.key, trace, interval, extent, interval.span_ns // width_px)
-        reading = Reading(extent, trace, interval, width_px)
+            trace = with_neighbours(hub, key, trace, interval, runs, interval.span_ns // width_px)
+        reading = Reading(extent, trace, interval, width_px, newest=runs[-1], suffix=wanted.suffix)
         if not wanted.is_bits or trace.values.dtype.kind == "f":
             return reading
         if trace.resolution_ns and len(trace) and trace.values.min() < trace.values.max():
             range_ns = interval.start_ns, interval.stop_ns
-            count = hub.measure(wanted.key, *range_ns).count
+            count = hub.measure(key, *range_ns).count
             # Fewer come back if some have expired, and the envelope then shows more.
-            if count <= MOST_BIT_SAMPLES and len(raw := hub.read(wanted.key, *range_ns)) >= 0.98 * count:
+            if count <= MOST_BIT_SAMPLES and len(raw := hub.read(key, *range_ns)) >= 0.98 * count:
                 trace = raw
         is_exact = not (trace.resolution_ns and len(trace)) or trace.values.min() == trace.values.max()
-        return replace(reading, bits=bit_envelope(trace, interval, width_px), are_bits_exact=bool(is_exact))
+        bits = trace.with_runs([bit_envelope(each, interval, width_px) for each in trace.by_run()])
+        return replace(reading, bits=bits, are_bits_exact=bool(is_exact))
 
-    def _newest_vector(self, hub: ViewingHub, wanted: Wanted, extent: Interval) -> NDArray[Any] | None:
+    def _newest_vector(self, hub: ViewingHub, wanted: Wanted, run: Run) -> NDArray[Any] | None:
         """Updates are stored whole, so it is the last of the samples, however far back they reach."""
         reach_ns = self._vector_reach_ns.get(wanted.key, FIRST_VECTOR_REACH_NS)
         for _ in range(VECTOR_QUERIES):
-            values = hub.read(wanted.key, extent.stop_ns - reach_ns, extent.stop_ns).values
+            values = hub.read(wanted.key + run.suffix, run.stop_ns - reach_ns, run.stop_ns).values
             if len(values) >= wanted.elements:
                 self._vector_reach_ns[wanted.key] = reach_ns // (
                     2 if len(values) > 8 * wanted.elements else 1
                 )
                 return values[-wanted.elements :]
-            if reach_ns >= extent.span_ns:
+            if reach_ns >= run.stop_ns - run.start_ns:
                 break
             reach_ns = 4 * reach_ns + 1
         return None
 
 
-def _placed_in_time(requests: Sequence[PaneRequest], extents: Mapping[str, Interval]) -> Frame:
-    """A live view follows the signals that are drawn against time, if there are any."""
-    if not extents:
+def _runs_of(hub: ViewingHub, keys: Sequence[str]) -> dict[str, list[Run]]:
+    return {key: found for key, found in hub.runs_of(keys).items() if found} if keys else {}
+
+
+def _extent(runs: Sequence[Run]) -> Interval:
+    return Interval(min(run.start_ns for run in runs), max(run.stop_ns for run in runs))
+
+
+def _without_needless_suffixes(request: PaneRequest, runs: Runs) -> PaneRequest:
+    """Picking a run costs a query, and a hub with only StreamHub's protocol cannot do it."""
+    wanted = (
+        each if len(runs.get(each.key, ())) > 1 else each._replace(suffix="") for each in request.wanted
+    )
+    return replace(request, wanted=tuple(wanted))
+
+
+def _placed_in_time(requests: Sequence[PaneRequest], runs: Runs) -> Frame:
+    """A live view follows the newest runs of the signals that are drawn against time, if there are any."""
+    if not runs:
         return Frame()
     following = [request for request in requests if request.timeline.is_live] or requests
-    newest_ns = [extent.stop_ns for extent in _in_time(following, extents)]
-    in_time = _in_time(requests, extents)
+    newest_ns = [own[-1].stop_ns for own in _in_time(following, runs)]
+    in_time = _in_time(requests, runs)
     return Frame(
         edge_ns=live_edge_ns(newest_ns, following[0].timeline.span_ns, time.time_ns()),
         width_px=max(request.width_px for request in following),
-        extent=Interval(
-            min(extent.start_ns for extent in in_time), max(extent.stop_ns for extent in in_time)
-        ),
+        extent=_extent([run for own in in_time for run in own]),
+        newest_ns=max(own[-1].stop_ns for own in in_time),
     )
 
 
-def _in_time(requests: Sequence[PaneRequest], extents: Mapping[str, Interval]) -> list[Interval]:
-    wanted = [each for request in requests for each in request.wanted if each.key in extents]
-    return [extents[each.key] for each in wanted if not each.elements] or list(extents.values())
+def _in_time(requests: Sequence[PaneRequest], runs: Runs) -> list[Sequence[Run]]:
+    wanted = [each for request in requests for each in request.wanted if each.key in runs]
+    return [runs[each.key] for each in wanted if not each.elements] or list(runs.values())
 
 
 def _still_holds(
-    last: Reading, wanted: Wanted, request: PaneRequest, extent: Interval | None, *, is_resting: bool
+    last: Reading, wanted: Wanted, request: PaneRequest, runs: Sequence[Run], *, is_resting: bool
 ) -> bool:
     """Not asking again saves the work, and keeps a stopped picture after the rings have moved on."""
-    if last.extent is None:
+    if last.newest is None or last.suffix != wanted.suffix:
         return False
+    is_unchanged = bool(runs) and (last.extent, last.newest) == (_extent(runs), runs[-1])
     if wanted.elements:
-        return last.vector is not None and (request.is_frozen or last.extent == extent)
+        return last.vector is not None and (request.is_frozen or is_unchanged)
     interval = request.timeline.interval
     if last.trace is None or (last.interval, last.width_px) != (interval, request.width_px):
         return False
     if wanted.is_bits and last.bits is None and last.trace.values.dtype.kind != "f":
         return False
-    if extent is None:
+    if not runs:
         return not request.timeline.is_live
-    return is_resting or last.extent.stop_ns > interval.stop_ns or last.extent == extent
+    return is_resting or last.newest.stop_ns > interval.stop_ns or is_unchanged

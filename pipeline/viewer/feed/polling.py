@@ -142,12 +142,12 @@ class Poller(QObject):
 
     def _is_still(self, requests: Sequence[PaneRequest]) -> bool:
         """Whether the last frame was of this very view, and the view is of the past."""
-        extent, is_file = self._state.frame.extent, self._state.opened is not None
+        frame, is_file = self._state.frame, self._state.opened is not None
         for request in requests:
-            if request.timeline.is_live or not extent:
+            if request.timeline.is_live or not frame.extent:
                 return False
             has_profile = not request.is_frozen and any(wanted.elements for wanted in request.wanted)
-            if not is_file and (has_profile or extent.stop_ns < request.timeline.stop_ns + SETTLED_NS):
+            if not is_file and (has_profile or frame.newest_ns < request.timeline.stop_ns + SETTLED_NS):
                 return False
         return requests == self._framed
 

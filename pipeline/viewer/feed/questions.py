@@ -120,10 +120,11 @@ def _questions(state: ViewState, ranges: Mapping[int, Interval]) -> dict[Place, 
         timeline = navigator.timeline
         for plot in pane.plots:
             entry = state.catalogue.find(plot.key)
-            if entry and not timeline.has_only_shots and (extent := state.frame.extents.get(entry.hub_key)):
-                reached_ns = min(extent.stop_ns, max(start_ns, stop_ns))
+            if entry and not timeline.has_only_shots and (runs := state.frame.runs.get(entry.hub_key)):
+                reached_ns = min(runs[-1].stop_ns, max(start_ns, stop_ns))
+                key = state.shown_key(pane.id, entry.hub_key)
                 questions[pane.id, entry.hub_key] = Question(
-                    entry.hub_key, start_ns, stop_ns, entry.calibration, reached_ns, pane.spectrum, is_settled
+                    key, start_ns, stop_ns, entry.calibration, reached_ns, pane.spectrum, is_settled
                 )
             for overlay in state.overlays.on(timeline):
                 if own := overlay.find(plot.key, entry):

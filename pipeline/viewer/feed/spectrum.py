@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.bus.settings import Calibration
-from pipeline.client.analysis.samples import Newest, finite_runs, joined_runs, newest_samples, spread_samples
+from pipeline.client.analysis.samples import Newest, joined_runs, newest_samples, spread_samples, unbroken
 from pipeline.client.calibrate import calibrated
 from pipeline.client.hub import Hub
 from pipeline.store.results import Trace
@@ -76,9 +76,7 @@ def spectrum(
     averages = min(max(settings.averages, 1), MAX_AVERAGES)
     found = _read(hub, key, start_ns, stop_ns, averages, is_spread=is_spread)
     measured, has_expired = found[0].measured, any(each.has_expired for each in found)
-    pieces = [
-        finite_runs(each.time_ns, calibrated(each.values, calibration), each.gaps) for each, _, _ in found
-    ]
+    pieces = [unbroken(replace(each, values=calibrated(each.values, calibration))) for each, _, _ in found]
     time_ns, values, run = joined_runs(pieces)
     length, starts = _segments(run, averages)
     if is_spread and length == LONGEST_SEGMENT:  # More averages then cost no resolution.
@@ -114,7 +112,11 @@ def spectrum(
         breaks = ", between gaps or invalid samples" * is_broken
         notes.append(f"From {which}{used:,} of {measured.count:,} samples{breaks}.")
     newest_ns, first_ns = found[-1].trace.time_ns, time_ns[starts[0]]
-    if not is_spread and len(newest_ns) - newest_ns.searchsorted(first_ns) < nearly_all:
+    # Times say how far back the segments reach only if they are all of one run.
+    seams = found[-1].trace.seams
+    newest_ns = newest_ns[seams[-1].samples :] if seams else newest_ns
+    is_newest = not is_spread and (not seams or len(time_ns) - starts[0] <= len(newest_ns))
+    if is_newest and len(newest_ns) - newest_ns.searchsorted(first_ns) < nearly_all:
         coverage = f"newest {duration_text(round(int(newest_ns[-1] - first_ns) + step_ns))}"
     elif used < nearly_all:
         coverage = f"{round(100 * used / measured.count) or 'under 1'} % of the view"

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from pipeline.store.results import Trace
+from pipeline.store.results import Run, Trace
 from pipeline.viewer.model.timeline import Interval, Timeline
 
 Place = tuple[int, str]
@@ -20,6 +20,12 @@ class Wanted(NamedTuple):
     is_bits: bool = False
     elements: int = 0
     """Of a vector, of which only the newest is wanted."""
+    suffix: str = ""
+    """Picks the run of the capture on screen."""
+
+    @property
+    def run_key(self) -> str:
+        return self.key + self.suffix
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,9 @@ class Reading:
     are_bits_exact: bool = True
     vector: NDArray[Any] | None = None
     error: str = ""
+    newest: Run | None = None
+    """The newest of the runs that were asked for, in the hub's own time."""
+    suffix: str = ""
 
     def shifted(self, by_ns: int) -> Reading:
         extent, interval = (
@@ -72,4 +81,7 @@ class Frame:
     """Of the pane whose pixels a live view scrolls by."""
     extent: Interval | None = None
     """Of all the signals that are drawn against time."""
-    extents: Mapping[str, Interval] = field(default_factory=dict)
+    newest_ns: int = 0
+    """How far their newest runs have got."""
+    runs: Mapping[str, Sequence[Run]] = field(default_factory=dict)
+    """Of each signal that has samples."""

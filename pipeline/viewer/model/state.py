@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING
 from pipeline.bus.recorder import RecorderState, ShotInfo
 from pipeline.bus.triggers import TriggerSettings, TriggerStatus
 from pipeline.client.hub import SourceInfo
+from pipeline.client.trigger import stream_of
 from pipeline.errors import PipelineError
+from pipeline.store.results import StreamRange
 from pipeline.viewer.model import panes
 from pipeline.viewer.model.catalogue import Catalogue, Entry
 from pipeline.viewer.model.first_layout import first_layout
@@ -119,6 +121,20 @@ class ViewState:
         self.frame = frame
         if frame.edge_ns is not None:
             self.navigation.follow_samples(frame.edge_ns, frame.width_px)
+
+    def capture_suffix(self, pane_id: int, hub_key: str) -> str:
+        """If a pane shows one of the hub's captures, it picks that capture's run."""
+        timeline, capture = self.navigation.of(pane_id).timeline, self.navigation.capture
+        if timeline.capture is None or self.opened is not None:
+            return ""
+        if capture is None or capture.time_ns != timeline.origin_ns:
+            return StreamRange().suffix
+        return stream_of(capture, hub_key.partition(":")[0]).suffix
+
+    def shown_key(self, pane_id: int, hub_key: str) -> str:
+        """The key of what a pane shows of a signal."""
+        has_overlap = len(self.frame.runs.get(hub_key, ())) > 1
+        return hub_key + self.capture_suffix(pane_id, hub_key) if has_overlap else hub_key
 
     def mark_chosen(self) -> None:
         """From now on, new signals no longer rearrange the panes."""

@@ -54,7 +54,7 @@ class Badge(QWidget):
             return "ARMED" + f" {int(100 * fill)}%" * (fill < 1), fill, theme.warning
         if status.state == "collecting":
             time_ns, _, post_ns = status.latched or (0, 0, 0)
-            reached_ns = (state.frame.extent.stop_ns if state.frame.extent else 0) - time_ns
+            reached_ns = state.frame.newest_ns - time_ns
             return "COLLECTING", round(min(max(reached_ns / max(post_ns, 1), 0), 1), 2), rgba(theme.traces[1])
         if status.state == "triggered":
             return "STOPPED" if status.stopped else "TRIGGERED", 1.0, theme.good

@@ -64,7 +64,9 @@ class Files(QObject):
         panes = [pane] if pane else [each for each in state.panes if navigation.of(each.id) is navigator]
         entries = (state.catalogue.find(plot.key) for each in panes for plot in each.plots)
         columns = {
-            each.hub_key: Exported(each.title, each.hub_key, each.calibration) for each in entries if each
+            each.hub_key: Exported(each.title, state.shown_key(panes[0].id, each.hub_key), each.calibration)
+            for each in entries
+            if each
         }
         timeline = navigator.timeline
         if timeline.has_only_shots:

@@ -147,19 +147,24 @@ class OverviewStrip(QWidget):
         if entry is None or trace is None:
             return
         if scale := auto_scale(calibrated(trace.values, entry.calibration)):
-            points = trace_points(
-                trace, overview.extent, width_pt, lambda raw: scale.shares(calibrated(raw, entry.calibration))
-            )
-            shape, foot_pt, height_pt = outline(points, width_pt, 1e9), PLOT_PT - 3, PLOT_PT - 7
+            foot_pt, height_pt = PLOT_PT - 3, PLOT_PT - 7
             plots = (each for pane in (state.selected, *state.panes) for each in enumerate(pane.plots))
             place, colour = next(
                 ((n, p.colour) for n, p in plots if state.catalogue.find(p.key) == entry), (0, "")
             )
             painter.setPen(QColor(*faded(trace_colour(colour, place, theme), 0.75)))
-            columns = np.flatnonzero(np.isfinite(shape.lows))
-            ends_pt = (foot_pt - height_pt * each[columns] for each in (shape.lows, shape.highs))
-            for x_pt, low_pt, high_pt in zip(columns.tolist(), *ends_pt, strict=True):
-                painter.drawLine(QLineF(x_pt, low_pt, x_pt, high_pt - 0.5))
+            for run in filter(len, trace.by_run()):
+                points = trace_points(
+                    run,
+                    overview.extent,
+                    width_pt,
+                    lambda raw: scale.shares(calibrated(raw, entry.calibration)),
+                )
+                shape = outline(points, width_pt, 1e9)
+                columns = np.flatnonzero(np.isfinite(shape.lows))
+                ends_pt = (foot_pt - height_pt * each[columns] for each in (shape.lows, shape.highs))
+                for x_pt, low_pt, high_pt in zip(columns.tolist(), *ends_pt, strict=True):
+                    painter.drawLine(QLineF(x_pt, low_pt, x_pt, high_pt - 0.5))
         is_harmless = np.array([gap.cause in HARMLESS_CAUSES for gap in trace.gaps], bool)
         for chosen, ink in ((is_harmless, theme.silent), (~is_harmless, theme.lost)):
             for left, right in zip(

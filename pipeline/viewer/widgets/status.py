@@ -119,8 +119,8 @@ def _at_time(placed: PaneScene, shown: list[Shown], shares: list[float]) -> Iter
         yield day + clock_text(time_ns, placed.timeline.span_ns / placed.plot.width_px)
     for each in shown:
         if each.trace is not None:
-            first, end = np.searchsorted(each.trace.time_ns, (first_ns, last_ns + 1))
-            if text := _values_text(each.values[first:end]):
+            is_near = (each.trace.time_ns >= first_ns) & (each.trace.time_ns <= last_ns)
+            if text := _values_text(each.values[is_near]):
                 yield f"{each.title} = {text} {each.unit}".rstrip()
 
 

@@ -21,6 +21,7 @@ from pipeline.viewer.draw.drawing import Drawing
 from pipeline.viewer.draw.scene import Scene
 from pipeline.viewer.model.catalogue import Entry
 from pipeline.viewer.model.opened import Opened
+from pipeline.viewer.model.readings import PaneRequest
 from pipeline.viewer.model.session import Session, StreamerAddress
 from pipeline.viewer.model.session_file import SessionFile
 from pipeline.viewer.model.state import ViewState
@@ -194,13 +195,17 @@ class Window(QMainWindow):
     def _poll(self) -> None:
         """The scene is that of the last frame, so each request takes the time axis as it is now."""
         if not self.isMinimized():
-            navigation = self.state.navigation
-            requests = [
-                replace(each.request, timeline=navigation.of(each.pane.id).timeline)
-                for each in self.scene.panes
-            ]
+            requests = [self._as_now(each.request) for each in self.scene.panes]
             self.context.poller.poll(requests, self.signal_tree.visible_keys)
             self._show_state()
+
+    def _as_now(self, request: PaneRequest) -> PaneRequest:
+        state, pane_id = self.state, request.pane_id
+        wanted = tuple(
+            each if each.elements else each._replace(suffix=state.capture_suffix(pane_id, each.key))
+            for each in request.wanted
+        )
+        return replace(request, wanted=wanted, timeline=state.navigation.of(pane_id).timeline)
 
     def _show_edit(self) -> None:
         self.canvas.widget.update()

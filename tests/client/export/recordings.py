@@ -32,7 +32,7 @@ class AsIfLive:
     """An archive's queries alone, so that an export takes the way that it takes from a live hub."""
 
     def __init__(self, hub):
-        self.signals, self.extent, self.read, self.measure = hub.signals, hub.extent, hub.read, hub.measure
+        self.signals, self.runs, self.read, self.measure = hub.signals, hub.runs, hub.read, hub.measure
 
 
 def exported(hub, path, kind, *choices, is_live=False, range_ns=EVERYTHING, is_calibrated=False, **options):

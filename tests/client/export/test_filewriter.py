@@ -68,14 +68,14 @@ def test_signals_of_two_clocks_stay_with_their_cycle(plant, tmp_path):
 
 
 @both_ways
-def test_a_cycle_that_a_restart_cuts_is_dropped(open_rig, tmp_path, is_live):
+def test_a_restart_that_steps_back_cuts_no_cycle(open_rig, tmp_path, is_live):
     rig = open_rig().configure(arrays({"v": "i4"}, elements=4))
     rig.write(np.arange(12))
     rig.restart(-2000)
     rig.write(100 + np.arange(8))
     result = exported(record(tmp_path / "run", rig.reader), tmp_path / "a", "filewriter", is_live=is_live)
-    assert filewriter_columns(tmp_path / "a", "filewriter")["v"][:, 0].tolist() == [0, 4, 100, 104]
-    assert result.notes == ("v has 1 gap", "2 samples of partial cycles had to be left out")
+    assert filewriter_columns(tmp_path / "a", "filewriter")["v"][:, 0].tolist() == [0, 4, 8, 100, 104]
+    assert result.notes == ("v has 1 gap",)
 
 
 @both_ways

@@ -103,9 +103,9 @@ def test_a_signal_with_no_samples_is_there_and_empty(plant, tmp_path, kind):
 def test_merged_rows_lose_no_sample_even_at_a_repeated_time(seed):
     dice = np.random.default_rng(seed)
     keys = [np.sort(dice.integers(0, 40, dice.integers(1, 60))) for _ in range(3)]
-    pieces = [[[part] for part in np.array_split(own, dice.integers(1, 9)) if len(part)] for own in keys]
+    pieces = [[(0, [part]) for part in np.array_split(own, dice.integers(1, 9)) if len(part)] for own in keys]
     rows, found = [], [Counter() for _ in keys]
-    for stretch in side_by_side(list(map(iter, pieces))):
+    for _, stretch in side_by_side(list(map(iter, pieces))):
         merged, places = united([own[0] if own else np.empty(0, int) for own in stretch])
         rows += merged.tolist()
         assert set(np.concatenate(places)) == set(range(len(merged)))

@@ -13,11 +13,12 @@ import { clamp } from "../model/scale.js";
 const FARTHEST_SHARE = 1e6;
 
 /**
- * @typedef {object} Points In rising order across the plot. Those just out of view end a line that is in it.
+ * @typedef {object} Points Each run in rising order across the plot. Those just out of view end a line that is in it.
  * @property {Float64Array} xPx
  * @property {Float64Array} values Calibrated.
  * @property {Uint8Array} isJoined To the one before.
  * @property {boolean} isWhole False if they are only the extremes of many more.
+ * @property {number[]} [runStarts] The places at which later runs start.
  */
 
 /** @param {Trace} trace @param {Entry} entry @param {Range} range @param {number} widthPx @returns {Points} */
@@ -26,17 +27,35 @@ export function tracePoints(trace, entry, { startNs, stopNs }, widthPx) {
   const spanNs = Number(stopNs - startNs);
   for (let at = 0; at < xPx.length; at++) xPx[at] = (xPx[at] * widthPx) / spanNs;
   const points = arrayPoints(xPx, trace, entry);
-  /** No line joins two samples if it would meet the time between these. @param {bigint} afterNs @param {bigint} beforeNs */
-  const cut = (afterNs, beforeNs) => {
-    const { timesNs } = trace;
-    for (let at = firstAfter(timesNs, afterNs) || 1; at < xPx.length && timesNs[at - 1] < beforeNs; at++) {
-      points.isJoined[at] = 0;
-    }
-  };
-  // A gap's ends are good samples, whereas an invalid span includes its own.
-  for (const gap of trace.gaps) cut(gap.startNs, gap.stopNs);
-  for (const span of trace.invalid) cut(span.startNs - 1n, span.stopNs + 1n);
-  return points;
+  const edges = [[0, -1, 0], ...trace.seams, [xPx.length, trace.gaps.length, trace.invalid.length]];
+  for (let run = 1; run < edges.length; run++) {
+    const [[first, firstGap, firstSpan], [end, endGap, endSpan]] = [edges[run - 1], edges[run]];
+    const [timesNs, isJoined] = [trace.timesNs.subarray(first, end), points.isJoined.subarray(first, end)];
+    /** No line joins two samples if it would meet the time between these. @param {bigint} afterNs @param {bigint} beforeNs */
+    const cut = (afterNs, beforeNs) => {
+      for (let at = firstAfter(timesNs, afterNs) || 1; at < end - first && timesNs[at - 1] < beforeNs; at++) {
+        isJoined[at] = 0;
+      }
+    };
+    isJoined.fill(0, 0, 1);
+    // A gap's ends are good samples, whereas an invalid span includes its own.
+    for (const gap of trace.gaps.slice(firstGap + 1, endGap)) cut(gap.startNs, gap.stopNs);
+    for (const span of trace.invalid.slice(firstSpan, endSpan)) cut(span.startNs - 1n, span.stopNs + 1n);
+  }
+  return { ...points, runStarts: trace.seams.map(([first]) => first) };
+}
+
+/** Those of each run that has any, oldest first, with the place of its first. @param {Points} points */
+export function byRun({ xPx, values, isJoined, isWhole, runStarts = [] }) {
+  const ends = [...runStarts, xPx.length];
+  const runs = [0, ...runStarts].map((offset, run) => ({
+    xPx: xPx.subarray(offset, ends[run]),
+    values: values.subarray(offset, ends[run]),
+    isJoined: isJoined.subarray(offset, ends[run]),
+    isWhole,
+    offset,
+  }));
+  return runs.filter((run) => run.xPx.length);
 }
 
 /** @param {Float64Array} xPx @param {Trace} trace @param {Entry} entry @returns {Points} */
@@ -63,7 +82,7 @@ export function firstAfter(rising, value) {
 /** The finite values in view, and the ends of the lines that leave it. @param {Points[]} traces @param {number} widthPx */
 export function valueRange(traces, widthPx) {
   let [low, high] = [Infinity, -Infinity];
-  for (const { xPx, values, isJoined, isWhole } of traces) {
+  for (const { xPx, values, isJoined, isWhole } of traces.flatMap(byRun)) {
     let [first, end] = [firstAfter(xPx, -1e-6), firstAfter(xPx, widthPx)];
     if (isWhole && isJoined[first] && xPx[first] > 1) first--;
     if (isWhole && isJoined[end] && xPx[end - 1] < widthPx - 1) end++;

@@ -2,7 +2,7 @@
 
 import { clamp, shareOf, valueMarks } from "../model/scale.js";
 import { countText } from "../model/units.js";
-import { dotted, outline } from "./outline.js";
+import { byRun, dotted, outline } from "./outline.js";
 
 /** @import { Range } from "../hub/frames.js" */
 /** @import { Axis, Band, Drawn } from "./bands.js" */
@@ -12,6 +12,8 @@ const LABEL_SPACING_PT = 24;
 const DOT_SPACING_PT = 7;
 const LEAST_GAP_PT = 3;
 const GAP_OPACITY = 0.3;
+/** Where runs overlap, the newest in view stands out. */
+const EARLIER_RUN_OPACITY = 0.4;
 const DIGITAL_SHARES = [0.15, 0.85];
 /** The producer sent nothing. With any other cause, samples are missing. */
 const SILENT_CAUSES = ["pause", "restart", "config"];
@@ -69,14 +71,18 @@ export function paintGaps(painter, { box, axes }, range) {
       (Number(timeNs - samples.shiftNs - range.startNs) * box.width) / spanNs;
     for (const { startNs, stopNs, cause, lost } of samples.trace?.gaps ?? []) {
       const colour = SILENT_CAUSES.includes(cause) ? colours.silent : colours.lost;
-      mark(toPx(startNs), toPx(stopNs), colour, lost ? `${cause}: ${countText(lost, "update")}` : cause);
+      // A restart that steps back takes no time, and is marked where the new run starts.
+      const fromPx = Math.min(toPx(startNs), toPx(stopNs));
+      mark(fromPx, toPx(stopNs), colour, lost ? `${cause}: ${countText(lost, "update")}` : cause);
     }
     for (const span of samples.trace?.invalid ?? [])
       mark(toPx(span.startNs), toPx(span.stopNs), colours.invalid, "invalid");
-    for (let at = 0; at < points.values.length; at++) {
-      const first = at;
-      while (at < points.values.length && !Number.isFinite(points.values[at])) at++;
-      if (at > first) mark(points.xPx[first], points.xPx[at - 1], colours.invalid, "invalid");
+    for (const { xPx, values } of byRun(points)) {
+      for (let at = 0; at < values.length; at++) {
+        const first = at;
+        while (at < values.length && !Number.isFinite(values[at])) at++;
+        if (at > first) mark(xPx[first], xPx[at - 1], colours.invalid, "invalid");
+      }
     }
   }
   context.globalAlpha = GAP_OPACITY;
@@ -96,7 +102,11 @@ export function paintTraces(painter, { box, axes, isDigital }) {
   const all = axes.flatMap((axis) => axis.traces.map((trace) => ({ axis, trace })));
   // The hub's own lie on top of the shots'.
   for (const { axis, trace } of all.sort((a, b) => Number(!a.trace.shot) - Number(!b.trace.shot))) {
-    paintTrace(painter, box, axis, trace, isDigital);
+    const runs = byRun(trace.points);
+    for (const points of runs) {
+      painter.context.globalAlpha = points === runs.at(-1) ? 1 : EARLIER_RUN_OPACITY;
+      paintTrace(painter, box, axis, { ...trace, points }, isDigital);
+    }
   }
 }
 

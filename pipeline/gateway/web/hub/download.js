@@ -24,9 +24,9 @@ export async function fetchCsv(app, panes, wantsCalibration, onProgress) {
   const isCalibrated = wantsCalibration && columns.some(({ entry }) => entry.isCalibrated);
   let total = 0;
   for (const column of columns) {
-    const { entry, shot, range } = column;
-    const { signals } = await app.connection.ask("measure", { signals: [entry.hubKey], shot, ...range });
-    column.count = signals[entry.hubKey].count;
+    const { key, shot, range } = column;
+    const { signals } = await app.connection.ask("measure", { signals: [key], shot, ...range });
+    column.count = signals[key].count;
     total += column.count;
   }
   if (total > MOST_SAMPLES) {
@@ -37,18 +37,11 @@ export async function fetchCsv(app, panes, wantsCalibration, onProgress) {
   /** @type {string[]} */
   const notes = [];
   let written = 0;
-  for (const { name, entry, shot, range, originNs, count } of columns) {
-    const [before, gaps] = [written, new Set()];
-    /** @type {bigint | undefined} */
-    let lastNs;
-    for (let /** @type {Range | null} */ rest = range; rest; ) {
-      /** @type {Record<string, any>} */
-      const piece = await app.connection.ask("read", { signal: entry.hubKey, shot, ...rest });
-      /** @type {Trace} */
-      const trace = piece.traces.get(entry.hubKey);
-      let first = 0; // A piece begins with the last sample of the one before.
-      while (first < trace.timesNs.length && trace.timesNs[first] === lastNs) first++;
-      for (; first < trace.timesNs.length; first += BATCH_ROWS) {
+  for (const { name, entry, key, shot, range, originNs, count } of columns) {
+    const before = written;
+    let gaps = 0;
+    for await (const { trace, repeated, newGaps } of piecesOf(app, key, shot, range)) {
+      for (let first = repeated; first < trace.timesNs.length; first += BATCH_ROWS) {
         parts.push(
           new Blob([csvRows({ name, entry, originNs, isCalibrated }, trace, first, first + BATCH_ROWS)]),
         );
@@ -56,14 +49,40 @@ export async function fetchCsv(app, panes, wantsCalibration, onProgress) {
         onProgress(Math.min(written / total, 1));
         await new Promise((resolve) => setTimeout(resolve));
       }
-      for (const gap of trace.gaps) if (gap.cause !== "expired") gaps.add(gap.startNs);
-      [lastNs, rest] = [trace.timesNs.at(-1) ?? lastNs, piece.rest ? rangeOf(piece.rest) : null];
+      gaps += newGaps;
     }
-    if (gaps.size) notes.push(`${name} has ${countText(gaps.size, "gap")}`);
+    if (gaps) notes.push(`${name} has ${countText(gaps, "gap")}`);
     if (written - before < count) notes.push(`some raw samples of ${name} have expired`);
   }
   if (!written) throw new Refusal(notes.at(-1) ?? "there are no samples in view");
   return { file: new Blob(parts, { type: "text/csv" }), written, notes };
+}
+
+/**
+ * The replies to a read, run after run. `repeated` counts the samples with which the piece before ended.
+ * @param {App} app @param {string} key @param {string | undefined} shot @param {Range} range
+ */
+async function* piecesOf(app, key, shot, range) {
+  const keys = [key];
+  for (const signal of keys) {
+    /** @type {Trace | undefined} */
+    let before;
+    for (let /** @type {Record<string, any> | undefined} */ rest = { signal, ...range }; rest; ) {
+      /** @type {Record<string, any>} */
+      const piece = await app.connection.ask("read", { shot, ...rest });
+      /** @type {Trace} */
+      const trace = piece.traces.get(rest.signal);
+      const laterRuns = piece.runs?.slice(1) ?? [];
+      for (const { suffix } of laterRuns) keys.push(key + suffix);
+      const [lastNs, seenNs] = [before?.timesNs.at(-1), new Set(before?.gaps.map((gap) => gap.startNs))];
+      let repeated = 0;
+      while (repeated < trace.timesNs.length && trace.timesNs[repeated] === lastNs) repeated++;
+      const gaps = trace.gaps.filter((gap) => gap.cause !== "expired" && !seenNs.has(gap.startNs));
+      yield { trace, repeated, newGaps: gaps.length + laterRuns.length };
+      before = trace.timesNs.length ? trace : before;
+      rest = piece.rest && { signal: piece.rest.signal, ...rangeOf(piece.rest) };
+    }
+  }
 }
 
 /** @param {App} app @param {Pane[]} panes */
@@ -73,9 +92,10 @@ function columnsOf(app, panes) {
     .flatMap((pane) => {
       const { timeline, range } = app.navigation.of(pane);
       const isAlone = timeline.hasOnlyShots && app.overlays.loaded.length === 1;
-      return app.feed.seriesOf(pane).map(({ entry, shot, shiftNs }) => ({
+      return app.feed.seriesOf(pane).map(({ entry, key, shot, shiftNs }) => ({
         name: entry.title + (shot && !isAlone ? ` · ${shot.name}` : ""),
         entry,
+        key,
         shot: shot?.name,
         range: shifted(timeline.capture ?? range, shiftNs),
         originNs: timeline.originNs + shiftNs,

@@ -14,6 +14,8 @@ import { Subscriptions } from "./subscriptions.js";
 
 /** Over 4, so that each pixel holds a whole column of the envelope. With fewer, noise looks combed. */
 const POINTS_PER_PIXEL = 4.3;
+/** Runs that overlap share an envelope's points, so more are asked for, up to this many times. */
+const MOST_RUNS = 8;
 const MOST_RATE_HZ = 20;
 const LEAST_RATE_HZ = 2;
 const MOST_PROFILE_ELEMENTS = 65_536;
@@ -29,6 +31,7 @@ const RENEWAL_MS = 1000;
  * @property {string} title
  * @property {bigint} shiftNs From the axis's times to its own.
  * @property {string} subscription
+ * @property {string} key With which to ask for it. Of a capture, that picks the capture's run.
  *
  * @typedef {object} Samples
  * @property {Trace | undefined} trace
@@ -77,7 +80,8 @@ export class Feed {
         // The hub may refuse an element over a long range, which must not blank the other traces.
         const group = isTime ? `${shot ? `shot ${shot.name}` : axis}${entry.index ? " elements" : ""}` : "";
         const subscription = group || `profile ${axis} ${entry.elements}`;
-        return { plot, entry, shot, title, shiftNs: shot ? shot.trigNs - originNs : 0n, subscription };
+        const key = entry.hubKey + (isTime && !shot ? navigation.captureSuffix(pane, entry.hubKey) : "");
+        return { plot, entry, shot, title, shiftNs: shot ? shot.trigNs - originNs : 0n, subscription, key };
       }),
     );
   }
@@ -86,12 +90,15 @@ export class Feed {
   samplesOf(pane, { entry, shot, shiftNs, subscription }) {
     const { frame, trouble = "" } = this.subscriptions.get(subscription) ?? {};
     const { capture, originNs } = this.app.navigation.of(pane).timeline;
-    const trace = frame?.traces.get(entry.hubKey);
+    const trace = frame?.traces.get(frame.wish.keys?.[entry.hubKey] ?? entry.hubKey);
     const captureNs = capture && !shot ? frame?.wish.captureNs : undefined;
     const pixelNs = frame ? Number(frame.stopNs - frame.startNs) / this.widthPx : 0;
     // A view that is narrower than a summary may have none of its extremes.
-    const hasExpired = trace && trace.resolutionNs > 4 * pixelNs;
-    const note = trouble || (hasExpired ? "raw samples have expired" : "");
+    const isCoarse = trace && trace.resolutionNs > 4 * pixelNs;
+    const reason = trace?.seams.length
+      ? `${trace.seams.length + 1} runs overlap`
+      : "raw samples have expired";
+    const note = trouble || (isCoarse ? reason : "");
     return { trace, shiftNs: captureNs ? captureNs - originNs : shiftNs, note };
   }
 
@@ -116,8 +123,9 @@ export class Feed {
         const wish = wishes.get(series.subscription) ?? this.#wish(pane, series);
         wishes.set(series.subscription, wish);
         const signals = wish.fields?.signals;
-        if (!wish.fields || signals.includes(series.entry.hubKey)) continue;
-        signals.push(series.entry.hubKey);
+        if (!wish.fields || signals.includes(series.key)) continue;
+        signals.push(series.key);
+        wish.keys = { ...wish.keys, [series.entry.hubKey]: series.key };
         wish.fields.n &&= Math.min(wish.fields.n, Math.floor(this.#mostPoints / signals.length));
       }
     }
@@ -140,9 +148,11 @@ export class Feed {
     }
     const { range, timeline } = navigation.of(pane);
     const spanS = timeline.spanNs / SECOND_NS;
+    const traces = [...(this.subscriptions.get(subscription)?.frame?.traces.values() ?? [])];
+    const runs = Math.min(Math.max(0, ...traces.map(({ seams }) => seams.length)) + 1, MOST_RUNS);
     const fields = {
       signals: [],
-      n: Math.ceil(this.widthPx * POINTS_PER_PIXEL),
+      n: Math.ceil(this.widthPx * POINTS_PER_PIXEL) * runs,
       // A frame that scrolls by less than a pixel would show nothing new.
       rateHz: Math.round(clamp(this.widthPx / spanS, LEAST_RATE_HZ, MOST_RATE_HZ)),
       neighbours: true,

@@ -27,6 +27,8 @@ const ARRAYS = {
  * @property {Gap[]} gaps
  * @property {Range[]} invalid Where an envelope has left out NaN or infinite samples.
  * @property {number} resolutionNs 0 if every sample is here.
+ * @property {number[][]} seams Where a run begins that overlaps an earlier one: the samples, gaps and invalid spans
+ *   before it. The next gap is the restart between the two.
  */
 
 /**
@@ -64,7 +66,8 @@ export function decodeFrame(buffer) {
     }));
     const invalid = takeRows(entry.invalidSpanCount, 2).map(([startNs, stopNs]) => ({ startNs, stopNs }));
     const resolutionNs = Number(entry.resolutionNs);
-    traces.set(entry.key, { dtype: entry.dtype, timesNs, values, gaps, invalid, resolutionNs });
+    const seams = entry.seams ?? [];
+    traces.set(entry.key, { dtype: entry.dtype, timesNs, values, gaps, invalid, resolutionNs, seams });
   }
   return { ...header, traces };
 }

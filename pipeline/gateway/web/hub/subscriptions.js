@@ -13,6 +13,7 @@ const RETRY_MS = 3000;
  * @typedef {object} Wish
  * @property {Message | null} fields Those of `subscribe`. Null keeps the last frame, and takes no more.
  * @property {bigint} [captureNs] The trigger instant of the capture that it is of.
+ * @property {Record<string, string>} [keys] By a signal's key, the one that it is asked for with.
  *
  * @typedef {{ wish: Wish, startNs: bigint, stopNs: bigint, traces: Map<string, Trace> }} Frame
  * @typedef {{ wish: Wish, text: string, reqId: string, dueMs: number }} Sent

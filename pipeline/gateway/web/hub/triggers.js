@@ -83,15 +83,14 @@ export class Triggers {
     const { connection, directory } = this.app;
     const entry = directory.catalogue.find(key);
     if (!entry) return null;
-    const signals = [entry.hubKey];
-    const extent = (await connection.ask("getExtent", { signals }).catch(ignoreRefusal))?.signals[
-      entry.hubKey
-    ];
-    if (!extent) return entry.range;
-    const startNs = BigInt(extent.stopNs) - toBig(10 * SECOND_NS);
-    const found = (await connection.ask("measure", { signals, startNs }).catch(ignoreRefusal))?.signals[
-      entry.hubKey
-    ];
+    const held = await connection
+      .ask("getExtent", { signals: [entry.hubKey], runs: true })
+      .catch(ignoreRefusal);
+    const run = held?.signals[entry.hubKey]?.runs.at(-1);
+    if (!run) return entry.range;
+    const [runKey, startNs] = [entry.hubKey + run.suffix, BigInt(run.stopNs) - toBig(10 * SECOND_NS)];
+    const measured = await connection.ask("measure", { signals: [runKey], startNs }).catch(ignoreRefusal);
+    const found = measured?.signals[runKey];
     const [low, high] = [found?.min, found?.max]
       .map((end) => entry.calibrated(end ?? NaN))
       .sort((a, b) => a - b);

@@ -13,6 +13,9 @@ const SWEEP_NS = 0.25 * SECOND_NS;
 /** So much is kept of a view that stops, however short it is, since one zooms out as well as in. */
 const CONTEXT_NS = SECOND_NS;
 
+/** Picks each run up to where a later one starts, as a capture that is still being collected has them. */
+const NEWEST_RUNS = "@~";
+
 export class Navigation {
   shared = new Navigator();
   /** @type {Map<Pane, Navigator>} */
@@ -27,6 +30,14 @@ export class Navigation {
   /** @param {Pane} pane */
   of(pane) {
     return this.own.get(pane) ?? this.shared;
+  }
+
+  /** If a pane shows a capture, this ending of a key picks that capture's run. @param {Pane} pane @param {string} hubKey */
+  captureSuffix(pane, hubKey) {
+    const { capture, originNs } = this.of(pane).timeline;
+    if (!capture) return "";
+    const own = this.capture && BigInt(this.capture.trigNs) === originNs ? this.capture : null;
+    return own?.suffixes[hubKey.split(":")[0]] ?? NEWEST_RUNS;
   }
 
   /** Each new capture is shown whole. @param {Message} status The chosen trigger's. */

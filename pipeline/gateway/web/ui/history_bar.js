@@ -132,6 +132,7 @@ export class HistoryBar {
       title: plot.alias || entry.title,
       shiftNs: 0n,
       subscription: "",
+      key: entry.hubKey,
     };
     this.#outlined = range && trace && range.stopNs > range.startNs ? { series, range, trace } : null;
     const pixelMs = range ? Number(range.stopNs - range.startNs) / 1e6 / this.canvas.width : 0;

@@ -1,6 +1,6 @@
 /** The time of day and the samples under the pointer. Each has the digits of its own type, so none is rounded. */
 
-import { firstAfter } from "../draw/outline.js";
+import { byRun, firstAfter } from "../draw/outline.js";
 import { momentText } from "../model/times.js";
 import { exactText, quantityText } from "../model/units.js";
 
@@ -21,7 +21,7 @@ export function pointerText(app, pane, { plot, bands }, x) {
   if (pane.kind === "profile") {
     const texts = traces.map((trace) => {
       const at = Math.round(atPx / (trace.points.xPx[1] ?? Infinity));
-      return at < trace.points.xPx.length ? `${trace.title}[${at}] = ${valuesText(trace, at, at + 1)}` : "";
+      return at < trace.points.xPx.length ? `${trace.title}[${at}] = ${valuesText(trace, [at])}` : "";
     });
     return texts.join("   ");
   }
@@ -32,19 +32,20 @@ export function pointerText(app, pane, { plot, bands }, x) {
     ? quantityText(Number(timeNs - originNs) / 1e9, "s", 6)
     : momentText(timeNs, pixelNs >= 1e6 ? 3 : pixelNs >= 1e3 ? 6 : 9);
   const texts = traces.flatMap((trace) => {
-    const [first, end] = [-1, 1].map((side) =>
-      firstAfter(trace.points.xPx, atPx + side * REACH_PT * devicePixelRatio),
-    );
-    return first < end ? `${trace.title} = ${valuesText(trace, first, end)}` : [];
+    const places = byRun(trace.points).flatMap(({ xPx, offset }) => {
+      const [first, end] = [-1, 1].map((side) => firstAfter(xPx, atPx + side * REACH_PT * devicePixelRatio));
+      return Array.from({ length: end - first }, (_, at) => offset + first + at);
+    });
+    return places.length ? `${trace.title} = ${valuesText(trace, places)}` : [];
   });
   return [time, ...texts].join("   ");
 }
 
-/** One value, or the extremes of several. @param {Drawn} drawn @param {number} first @param {number} end */
-function valuesText({ entry, points, samples: { trace } }, first, end) {
+/** One value, or the extremes of several. @param {Drawn} drawn @param {number[]} places */
+function valuesText({ entry, points, samples: { trace } }, places) {
   const [values, dtype] =
     entry.isCalibrated || !trace ? [points.values, "float64"] : [trace.values, trace.dtype];
-  const all = Array.from({ length: end - first }, (_, at) => values[first + at]);
+  const all = places.map((at) => values[at]);
   const finite = all.filter((value) => Number.isFinite(Number(value))).sort((a, b) => (a < b ? -1 : 1));
   const ends = new Set(finite.length ? [finite[0], finite[finite.length - 1]] : [all[0]]);
   return `${[...ends].map((value) => exactText(value, dtype)).join(" to ")} ${entry.unit}`.trim();

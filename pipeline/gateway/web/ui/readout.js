@@ -133,14 +133,14 @@ export class Readout {
    * `subject` is what the user takes a row to be about. It stays the same as a view follows the samples, or the captures.
    * @param {Pane} pane @param {Series} series
    */
-  #question(pane, { entry, shot, shiftNs }) {
+  #question(pane, { entry, key, shot, shiftNs }) {
     const { navigation, cursorsNs, measuresBetween } = this.app;
     const navigator = navigation.of(pane);
     const atNs = (cursorsNs ?? []).map((offsetNs) => navigator.timeline.originNs + toBig(offsetNs) + shiftNs);
     const [startNs, stopNs] = [...atNs].sort((a, b) => Number(a - b));
     const range = cursorsNs && measuresBetween ? { startNs, stopNs } : shifted(navigator.range, shiftNs);
     const question = {
-      signal: entry.hubKey,
+      signal: key,
       shot: shot?.name,
       scale: entry.scale,
       offset: entry.offset,
