@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from pipeline.debug.service import DebugService
     from pipeline.errors import PipelineError
     from pipeline.producer.streamer import Signal, Streamer
-    from pipeline.store.results import Block, Gap, Measurement, Trace
+    from pipeline.store.results import Block, Gap, Measurement, Run, Trace
 
 __all__ = [
     "Block",
@@ -26,6 +26,7 @@ __all__ = [
     "Hub",
     "Measurement",
     "PipelineError",
+    "Run",
     "Signal",
     "Streamer",
     "Trace",
@@ -43,6 +44,7 @@ _HOMES = {
     "Hub": "client.hub",
     "Measurement": "store.results",
     "PipelineError": "errors",
+    "Run": "store.results",
     "Signal": "producer.streamer",
     "Streamer": "producer.streamer",
     "Trace": "store.results",

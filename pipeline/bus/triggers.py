@@ -140,6 +140,8 @@ class CaptureInfo(Model):
     summaries_only: tuple[str, ...] = ()
     """Those of them whose raw samples are not all held."""
     missing: tuple[Missing, ...] = ()
+    positions: tuple[tuple[str, int, int], ...] = ()
+    """A source's id, and the generation and cycle that it had got to. Later runs may have the same times."""
 
     @property
     def start_ns(self) -> int:
@@ -187,6 +189,8 @@ class Hold(Model):
     start_ns: int
     stop_ns: int
     max_bytes: int
+    position: tuple[int, int] | None = None
+    """For a capture, how far the source had got. Without it, all the runs in the range are held."""
 
 
 class Holds(Message):
@@ -208,20 +212,10 @@ class GetCaptures(Message):
     after_number: int
 
 
-class Era(Model):
-    """How far a source had got. An epoch that begins later may overlap a capture, but is no part of it."""
-
-    generation: int
-    lines_ns: tuple[int, ...]
-    """For each track, where its newest epoch began on its clock's line."""
-
-
 class TakenCapture(Model):
     capture: CaptureInfo
     settings: TriggerSettings
     """As they were when it fired."""
-    eras: dict[str, Era] = {}  # noqa: RUF012 (pydantic copies defaults)
-    """By source id, when each was collected."""
 
 
 class TakenCaptures(Message):

@@ -34,7 +34,7 @@ def check_free(output: Path | None) -> None:
 def present(hub: Hub, capture: Capture, output: Path | None, *, as_json: bool) -> None:
     if output:
         _save(capture, output)
-    measured = {key: hub.measure(key, capture.start_ns, capture.stop_ns) for key in capture}
+    measured = {key: hub.measure(capture.hub_keys[key], capture.start_ns, capture.stop_ns) for key in capture}
     if as_json:
         fields = ("number", "cause", "time_ns", "start_ns", "stop_ns", "summaries_only")
         tables.print_json(

@@ -137,7 +137,9 @@ class StoreWriter:
             self._tidy(now_s)
         self._stock_pool()
 
-    def lend(self, hold: str, start_ns: int, stop_ns: int, max_bytes: int) -> None:
+    def lend(
+        self, hold: str, start_ns: int, stop_ns: int, max_bytes: int, position: tuple[int, int] | None = None
+    ) -> None:
         """Keep what has been committed of a range of wall time until it is released, by sharing its chunks.
 
         If its raw samples come to more than `max_bytes`, all but the very newest are kept only as summaries.
@@ -145,7 +147,7 @@ class StoreWriter:
         """
         start_ns, stop_ns = (int(max(min(each, ENDLESS_NS), -ENDLESS_NS)) for each in (start_ns, stop_ns))
         lenders = [rings for rings in self._shelf.rings if not rings.generation.catalog.hold]
-        loans, listed = rows_to_lend(lenders, start_ns, stop_ns, max_bytes), len(self._shelf.rings)
+        loans, listed = rows_to_lend(lenders, start_ns, stop_ns, max_bytes, position), len(self._shelf.rings)
         if listed - len(lenders) + len(loans) > MAX_HELD:
             raise NoRoomError(f"a source can have {MAX_HELD} captures in memory; release some")
         try:

@@ -207,14 +207,12 @@ def test_a_clock_coarser_than_the_updates_keeps_every_sample_in_place(make_rig):
     assert trace.gaps == ()
 
 
-def test_where_epochs_overlap_the_newest_wins(make_rig):
+def test_a_run_hides_nothing_of_one_that_ran_ahead(make_rig):
     rig = make_rig(form := bursts(10, 1e3))
     # Its first two seconds are sent in 200 ms, and reach into the future.
     rig.play((at_ns // 10, update) for at_ns, update in shot(form, 200, 0, period_ns=10 * MS))
     rig.play(shot(form, 100, 500 * MS, period_ns=10 * MS, first_value=10_000))
     rig.wait()
     trace = rig.read()
-    assert np.all(np.diff(trace.time_ns) > 0)
-    assert np.array_equal(trace.values[-1000:], 10_000 + np.arange(1000))
-    assert np.array_equal(trace.values[:-1000], np.arange(len(trace) - 1000))
+    assert trace.values.tolist() == [*range(2000), *range(10_000, 11_000)]
     assert rig.causes() == ["restart"]
