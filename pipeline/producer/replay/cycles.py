@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.client.archived import ArchiveHub
-from pipeline.client.hub import SignalInfo
-from pipeline.producer.replay.strands import Strand
+from pipeline.client.hub import EARLIEST_NS, LATEST_NS, SignalInfo
+from pipeline.producer.replay.strands import Strand, run_ranges
 
 MOST_UNEVEN_CYCLES = 32
 MOST_UNEVEN_SHARE = 0.1
@@ -35,11 +35,13 @@ def only_times(stream: Sequence[Strand]) -> bool:
 def _flat_strands(hub: ArchiveHub, signals: Sequence[SignalInfo]) -> list[Strand]:
     groups: dict[tuple[int, int, int, int], list[SignalInfo]] = defaultdict(list)
     for signal in signals:
-        extent = hub.extent(signal.key)
-        if extent and (count := hub.history(signal.key).count(*extent)):
+        runs = hub.runs(signal.key)
+        if runs and (count := hub.history(signal.key).count(EARLIEST_NS, LATEST_NS)):
             # Over a change of type, a query gives the type that holds both.
             dtype = np.promote_types(signal.dtype, hub.envelope(signal.key, points=2).values.dtype)
-            groups[*extent, count, signal.elements].append(replace(signal, dtype=dtype))
+            groups[runs[0].start_ns, runs[-1].stop_ns, count, signal.elements].append(
+                replace(signal, dtype=dtype)
+            )
     return [Strand(members, *place[:3], elements=1) for place, members in groups.items()]
 
 
@@ -47,11 +49,15 @@ def _in_whole_cycles(hub: ArchiveHub, flat: Strand) -> Strand | None:
     key, elements = flat.signals[0].key, flat.signals[0].elements
     if elements == 1:
         return flat
-    firsts, lasts = hub.extent(f"{key}[0]"), hub.extent(f"{key}[{elements - 1}]")
-    if not (firsts and lasts and firsts[0] < lasts[1]):
+    firsts, lasts = hub.runs(f"{key}[0]"), hub.runs(f"{key}[{elements - 1}]")
+    if not (firsts and lasts):
         return None
-    rows, rest = divmod(hub.history(key).count(firsts[0], lasts[1]), elements)
-    return None if rest or not rows else Strand(flat.signals, firsts[0], lasts[1], rows, elements)
+    ends_ns = firsts[0].start_ns, lasts[-1].stop_ns
+    counts = (
+        hub.history(key + suffix).count(*range_ns) for suffix, *range_ns in run_ranges(hub, key, *ends_ns)
+    )
+    rows, rest = divmod(sum(counts), elements)
+    return None if rest or not rows else Strand(flat.signals, *ends_ns, rows, elements)
 
 
 def _better(flat: Strand, whole: Strand | None, may_trim: bool) -> Strand:
@@ -72,7 +78,8 @@ def _with_common_cycles(strands: Sequence[Strand]) -> list[list[Strand]]:
 
 
 def _overlap(strands: Sequence[Strand]) -> bool:
-    return max(strand.start_ns for strand in strands) <= min(strand.stop_ns for strand in strands)
+    ends_ns = [(strand.start_ns, strand.stop_ns) for strand in strands]
+    return max(map(min, ends_ns)) <= min(map(max, ends_ns))
 
 
 def _evened(hub: ArchiveHub, strands: Sequence[Strand]) -> list[Strand] | None:
@@ -88,7 +95,8 @@ def _evened(hub: ArchiveHub, strands: Sequence[Strand]) -> list[Strand] | None:
 
 
 def _rows_before_a_gap(hub: ArchiveHub, strand: Strand) -> int:
-    key = strand.signals[0].key
-    gaps = hub.envelope(key, strand.start_ns, strand.stop_ns, points=2).gaps
+    suffix, *range_ns = run_ranges(hub, strand.signals[0].key, strand.start_ns, strand.stop_ns)[0]
+    key = strand.signals[0].key + suffix
+    gaps = hub.envelope(key, range_ns[0], range_ns[1], points=2).gaps
     first = next((gap for gap in gaps if gap.start_ns >= strand.start_ns), None)
     return hub.history(key).count(strand.start_ns, first.start_ns) // strand.elements if first else 0

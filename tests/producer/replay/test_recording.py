@@ -67,6 +67,26 @@ def assert_replayed(track, rig, speed, start_ns=0):
     return traces
 
 
+def test_runs_with_the_same_stamps_are_played_one_after_another(tmp_path, monkeypatch):
+    monkeypatch.setattr(strands, "LEAST_PAGE_SAMPLES", 100)
+    monkeypatch.setattr(strands, "PAGE_VALUES", 100)
+    form = Format(signal("t", "u8"), signal("fast", "i4", 10, TimeMode.FIRST_SAMPLE, 10e3))
+    with closing(Rig(form, clock="utc")) as rig:
+        for first, count in ((0, 100), (100, 50)):
+            for counter in range(count):
+                time_ns, values = 10**18 + counter * MS, 10 * (first + counter) + np.arange(10)
+                rig.send(
+                    form.update(first + counter, counter * MS + 7, time_ns, values),
+                    (10 * first + counter) * MS,
+                )
+        rig.wait()
+        assert len(rig.history("fast").runs()) == 2
+        (track,) = read_file(record(tmp_path, rig), Reading()).tracks
+    trace = ingested(track)[0]["fast"]
+    assert trace.values.tolist() == list(range(1500))
+    assert [gap.stop_ns for gap in trace.gaps] == [trace.time_ns[1000]]
+
+
 @pytest.mark.parametrize("speed", [1, 300])
 def test_a_source_of_several_rates_comes_back_as_one_stream(rig, tmp_path, monkeypatch, speed):
     monkeypatch.setattr(strands, "LEAST_PAGE_SAMPLES", 100)
