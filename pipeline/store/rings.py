@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from pipeline.store.kernels.track import (
     LEVEL_COUNT,
     RESTART,
     STAMPS,
+    GapRow,
 )
 from pipeline.store.kernels.trim import trim_to_allowance, trim_track
 from pipeline.store.retention import Floats, Wishes
@@ -98,6 +100,23 @@ class Rings:
         """Takes the fields of a Knot. Readers see it at the next commit."""
         knot = new(Knot, **dict(zip(Knot.dtype.names or (), fields, strict=True)))
         write_rows(self.series[clock], np.frombuffer(bytearray(knot.tobytes()), np.uint8))  # type: ignore[attr-defined]
+
+    def amend_gap(self, clock: int, line_ns: int, cause: int, lost_updates: int) -> None:
+        """In each track of a clock, the gap before a provisional epoch. NO_GAP withdraws it."""
+        for plan, layout in zip(self.generation.catalog.tracks, self.generation.layout.tracks, strict=True):
+            for rows in self._gap_chunks(layout.series.start + GAPS) if plan.clock == clock else ():
+                is_before_epoch = (rows["before_ns"] < line_ns) & (rows["after_ns"] >= line_ns)
+                rows["cause"][is_before_epoch], rows["lost_updates"][is_before_epoch] = cause, lost_updates
+                if rows["before_ns"][0] < line_ns:
+                    break
+
+    def _gap_chunks(self, number: int) -> Iterator[NDArray[Any]]:
+        """The rows of a series of gaps where they lie, a chunk at a time, the newest first."""
+        series, table = self.series[number], self.generation.table(number)
+        for first_row in reversed(range(series.first_row, series.end_row, series.chunk_rows)):
+            chunk = int(table[first_row // series.chunk_rows % len(table)])
+            size_bytes = min(series.end_row - first_row, series.chunk_rows) * series.row_bytes
+            yield self.generation.segment.memory[chunk * CHUNK_BYTES :][:size_bytes].view(GapRow.dtype)
 
     def commit(self) -> None:
         commit(self.generation.commits, self.series)

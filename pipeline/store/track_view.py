@@ -24,6 +24,7 @@ from pipeline.store.kernels.track import (
     GAP_BEFORE_OFFSET,
     GAPS,
     LEVEL_COUNT,
+    NO_GAP,
     Bucket,
     Cell,
     GapRow,
@@ -124,7 +125,8 @@ class TrackView(View):
             end_row = search.find_row_above(self.track, GAPS, GAP_BEFORE_OFFSET, stop_ns)
             return self.rows(1 + GAPS, GapRow.dtype, first_row, max(end_row, first_row))
 
-        return self.consistently(read)
+        rows = self.consistently(read)
+        return rows if rows["cause"].all() else rows[rows["cause"] != NO_GAP]  # Those have been withdrawn.
 
     def samples(self, columns: Sequence[int], first: int, end: int) -> tuple[int, Int64s, NDArray[Any]]:
         dtype = np.dtype(self.plan.signals[columns[0]].stored_type)
