@@ -181,6 +181,8 @@ class SourceSettings(Model):
     time_unit: Literal["ns", "us", "ms", "s"] = "us"
     writers: Annotated[int, Field(ge=0, le=4096)] = 0
     """How many GAMs each send a datagram a cycle, in RealTimeThread mode. 0 if cycles always come whole."""
+    timer_hz: Annotated[float, Field(ge=0, le=1e6, exclude_if=lambda timer_hz: not timer_hz)] = 0.0
+    """The Frequency of the application's LinuxTimer, which says how slow its Time runs. 0 if unknown."""
     destination: Annotated[str, Field(max_length=256), AfterValidator(_printable)] = ""
     """Where the application sends to. It is only ever shown."""
 
@@ -188,7 +190,7 @@ class SourceSettings(Model):
     def _check_kind(self) -> Self:
         if not self.marte_signals:
             named = self.time_signal is not None or self.counter_signal is not None
-            if named or self.time_unit != "us" or self.writers or self.destination:
+            if named or self.time_unit != "us" or self.writers or self.timer_hz or self.destination:
                 raise ValueError("time and counter settings are for a stock UDPSender; give its cfg too")
             return self
         if self.data_port or self.interface or self.time_modes != "documented":

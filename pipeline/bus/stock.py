@@ -108,6 +108,7 @@ def _fields(sender: UdpSender, listen: str) -> dict[str, Any]:
         "multicast_group": sender.address if joins else "",
         "marte_signals": format_layout(sender.signals),
         "writers": sender.writers,
+        "timer_hz": sender.timer_hz,
         "destination": sender.address,
     }
 

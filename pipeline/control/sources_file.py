@@ -33,6 +33,7 @@ _SOURCE_FIELDS = {
     "counterSignal": "counter_signal",
     "timeUnit": "time_unit",
     "writers": "writers",
+    "timerHz": "timer_hz",
     "destination": "destination",
 }
 _CALIBRATION_FIELDS = {name: name for name in Calibration.model_fields}

@@ -87,6 +87,7 @@ class AddSource(Request):
     counter_signal: str | None = None
     time_unit: str | None = None
     writers: int | None = None
+    timer_hz: float | None = None
     destination: str | None = None
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -11,6 +12,9 @@ from pipeline.wire.bare import DEFAULT_SENDER_PORT, BareSignal, check_layout, ch
 from pipeline.wire.cfg import CfgError, Leaf, Node
 
 Value = TypeVar("Value", str, int)
+
+MAX_TIMER_HZ = 1e6
+"""Above this, a LinuxTimer's Time stands still."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,8 @@ class UdpSender:
     signals: tuple[BareSignal, ...]
     writers: int
     """How many GAMs each send a datagram a cycle; 0 in IndependentThread mode, where cycles come whole."""
+    timer_hz: float
+    """The Frequency of the LinuxTimer that paces it; 0 if the cfg does not settle that."""
 
 
 class Declaration(NamedTuple):
@@ -46,25 +52,66 @@ class Declaration(NamedTuple):
                 node.line, f"ExecutionMode is {mode[:40]!r}; write IndependentThread or RealTimeThread"
             )
         writers = max(len(outputs), 1) if mode == "RealTimeThread" else 0
-        return UdpSender(_text(node, "Address").strip(), port, _signals(node, outputs), writers)
+        address = _text(node, "Address").strip()
+        return UdpSender(address, port, _signals(node, outputs), writers, self._timer_hz())
+
+    @property
+    def _application_depth(self) -> int:
+        return max(
+            (k for k, node in enumerate(self.ancestors) if _is(node, "RealTimeApplication")), default=0
+        )
+
+    def _path(self, data_source: Node, ancestors: tuple[Node, ...]) -> str:
+        """A GAM names a DataSource by its path below the application's Data node."""
+        return ".".join(node.name for node in (*ancestors[self._application_depth + 2 :], data_source))
+
+    def _in_application(self) -> Iterator[tuple[Node, tuple[Node, ...]]]:
+        return _descendants(
+            self.ancestors[self._application_depth], self.ancestors[: self._application_depth]
+        )
+
+    def _gam_signals(self, direction: str, paths: Collection[str]) -> Iterator[tuple[Node, list[Node]]]:
+        """Each GAM that has signals of this direction with one of these DataSources, and those signals."""
+        data = self.ancestors[self._application_depth + 1 :]
+        default = _text(data[0], "DefaultDataSource") if data else ""
+        for node, ancestors in self._in_application():
+            listed = _children(node) if node.name == direction else []
+            if signals := [each for each in listed if (_text(each, "DataSource") or default) in paths]:
+                yield ancestors[-1], signals
 
     def _outputs(self) -> list[list[Node]]:
         """For each GAM that writes to this sender, the output signals with which it does."""
-        ancestors = self.ancestors
-        at = max((k for k, node in enumerate(ancestors) if _is(node, "RealTimeApplication")), default=0)
-        # A GAM names a DataSource by its path below the application's Data node.
-        path = ".".join(node.name for node in (*ancestors[at + 2 :], self.node))
-        default = _text(ancestors[at + 1], "DefaultDataSource") if len(ancestors) > at + 1 else ""
-        outputs = (
-            [signal for signal in _children(node) if (_text(signal, "DataSource") or default) == path]
-            for node, _ in _descendants(ancestors[at])
-            if node.name == "OutputSignals"
-        )
-        return [signals for signals in outputs if signals]
+        path = self._path(self.node, self.ancestors)
+        return [signals for _, signals in self._gam_signals("OutputSignals", [path])]
+
+    def _timer_hz(self) -> float:
+        """That of the threads which write to this sender, or else the application's only one."""
+        with suppress(CfgError):  # The rate can be measured instead, so nothing is refused for its sake.
+            timers = [self._path(*found) for found in self._in_application() if _is(found[0], "LinuxTimer")]
+            frequencies_hz = {
+                gam.name: float(leaf.number())
+                for gam, signals in self._gam_signals("InputSignals", timers)
+                for signal in signals
+                if (leaf := _leaf(signal, "Frequency"))
+            }
+            path = self._path(self.node, self.ancestors)
+            writers = {gam.name for gam, _ in self._gam_signals("OutputSignals", [path])}
+            threads = [_gam_names(node) for node, _ in self._in_application() if _is(node, "RealTimeThread")]
+            beside = {name for names in threads if names & writers for name in names}
+            found_hz = {hz for name, hz in frequencies_hz.items() if name in beside}
+            found_hz = found_hz or set(frequencies_hz.values())
+            if len(found_hz) == 1 and 0 < min(found_hz) <= MAX_TIMER_HZ:
+                return min(found_hz)
+        return 0.0
 
 
 def find_senders(root: Node) -> list[Declaration]:
     return [Declaration(node, ancestors) for node, ancestors in _descendants(root) if _is(node, "UDPSender")]
+
+
+def _gam_names(thread: Node) -> set[str]:
+    leaf = _leaf(thread, "Functions")
+    return {path.rpartition(".")[2] for path in leaf.texts()} if leaf else set()
 
 
 def _signals(sender: Node, outputs: list[list[Node]]) -> tuple[BareSignal, ...]:

@@ -92,7 +92,7 @@ def test_every_key(read):
 def test_every_setting_has_a_key_and_every_key_is_documented():
     from_elsewhere = {"sources", "data_dir", "token_file"}
     assert {key.field for key in HUB_KEYS.values()} == HubSettings.model_fields.keys() - from_elsewhere
-    from_the_application = {"marte_signals", "writers", "destination"}
+    from_the_application = {"marte_signals", "writers", "timer_hz", "destination"}
     keyed = {key.field for key in SOURCE_KEYS.values()} | set(STOCK_KEYS.values()) - {"marte_cfg", "sender"}
     assert keyed == SourceSettings.model_fields.keys() - from_the_application
     manual = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text()
