@@ -29,6 +29,7 @@ SOURCE_NAMES = {
     "time_signal": "timeSignal",
     "counter_signal": "counterSignal",
     "time_unit": "timeUnit",
+    "timer_hz": "timerHz",
 }
 """The fields of SourceSettings that `addSource` spells otherwise."""
 _CYCLE_NAMES = {
