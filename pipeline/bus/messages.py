@@ -23,6 +23,7 @@ from pipeline.bus.settings import (
     SourceSettings,
     capture_reserve_bytes,
 )
+from pipeline.bus.wall_time import NO_CORRECTION, Correction
 
 SourceState = Literal["connecting", "connected", "disconnected"]
 
@@ -72,7 +73,9 @@ class HubState(Message):
     monotonic: bool
     max_points: int
     wall_offset_ns: int
-    """Hub wall time less CLOCK_BOOTTIME. Fixed at start, so a step of the host's clock moves no trace."""
+    """Steady time less CLOCK_BOOTTIME. It is fixed at start."""
+    correction: Annotated[Correction, Field(exclude_if=lambda each: each == NO_CORRECTION)] = NO_CORRECTION
+    """From steady time to wall time, once the host's clock has been stepped."""
     run_id: str = ""
     """Tells this run of the hub from any other."""
     warnings: tuple[str, ...] = ()

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from pipeline.bus.messages import WINDOW_LEASE_S, HubState, Source
 from pipeline.bus.settings import Calibration, HubSettings, SignalLayout, SourceSettings
+from pipeline.bus.wall_time import NO_CORRECTION, Correction
 from pipeline.control import budget
 from pipeline.control.admission import check_sources, followed_label, labelled, not_among
 from pipeline.control.configuration import Configuration
@@ -19,7 +20,6 @@ from pipeline.errors import PipelineError
 
 REMEMBERED_REQUESTS = 1024
 """A request is retried for seconds, and far fewer than this many are served in that time."""
-CLOCK_STEP_WARNING_NS = 1_000_000_000
 MAX_CALIBRATIONS = 16_384
 """The table is published with every state."""
 
@@ -44,6 +44,7 @@ class Registry(BaseModel):
     settings: HubSettings
     free_at_start_bytes: int
     wall_offset_ns: int
+    correction: Correction = NO_CORRECTION
     run_id: str
     max_points: int
     monotonic: bool = False
@@ -153,6 +154,8 @@ class Registry(BaseModel):
     def state(self, now_s: float, host_offset_ns: int) -> HubState:
         """What to publish: the object returned last time if nothing has changed, or else a new version."""
         self.leases = {holder: lease for holder, lease in self.leases.items() if lease.expires_s > now_s}
+        steady_ns = round(now_s * 1e9) + self.wall_offset_ns
+        self.correction = self.correction.following(host_offset_ns - self.wall_offset_ns, steady_ns)
         last = self.published
         window_s = max([self.settings.window_s, *(lease.seconds for lease in self.leases.values())])
         armed_s = max((lease.armed_s for lease in self.leases.values()), default=0.0)
@@ -166,7 +169,6 @@ class Registry(BaseModel):
             *self.file_warnings,
             self.layouts_warning,
             budget.shortage_warning(self.settings.memory_bytes, self.free_at_start_bytes),
-            _clock_warning(host_offset_ns - self.wall_offset_ns),
         )
         state = HubState(
             version=last.version if last else 0,
@@ -182,6 +184,7 @@ class Registry(BaseModel):
             monotonic=self.monotonic,
             max_points=self.max_points,
             wall_offset_ns=self.wall_offset_ns,
+            correction=self.correction,
             run_id=self.run_id,
             warnings=tuple(filter(None, warnings)),
             calibration=self.calibration,
@@ -229,12 +232,3 @@ def _table(entries: Iterable[Calibration]) -> tuple[Calibration, ...]:
             " delete one by giving it scale 1, offset 0 and no unit"
         )
     return table
-
-
-def _clock_warning(step_ns: int) -> str | None:
-    if abs(step_ns) <= CLOCK_STEP_WARNING_NS:
-        return None
-    return (
-        f"the host's clock has stepped {step_ns / 1e9:+.0f} s since the hub started, and traces keep"
-        " the earlier time; restart the hub to follow it"
-    )

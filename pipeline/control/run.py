@@ -18,6 +18,7 @@ from pipeline.bus.instance import SHARED_MEMORY_DIR
 from pipeline.bus.listening import check_can_receive
 from pipeline.bus.messages import HubState
 from pipeline.bus.settings import explain
+from pipeline.bus.wall_time import host_offset_ns
 from pipeline.control import access, network
 from pipeline.control.configuration import Configuration
 from pipeline.control.data_directory import DataDirectory
@@ -30,19 +31,6 @@ from pipeline.errors import HubUnavailableError, PipelineError
 
 def boot_time_s() -> float:
     return time.clock_gettime(time.CLOCK_BOOTTIME)
-
-
-def host_offset_ns() -> int:
-    """The host's wall time less CLOCK_BOOTTIME, which changes only when the former is stepped."""
-
-    def bracket() -> tuple[int, int]:
-        before_ns = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
-        wall_ns = time.time_ns()
-        after_ns = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
-        return after_ns - before_ns, wall_ns - (before_ns + after_ns) // 2
-
-    # The tightest of a few, since being descheduled between two readings would shift every trace.
-    return min(bracket() for _ in range(3))[1]
 
 
 def begin_run(

@@ -20,12 +20,13 @@ from pipeline.bus.listening import check_can_receive
 from pipeline.bus.messages import HubState, Message, Reports, decode, encode
 from pipeline.bus.settings import explain
 from pipeline.bus.sharing import share_socket
+from pipeline.bus.wall_time import host_offset_ns
 from pipeline.control import programs
 from pipeline.control.keeper import Keeper
 from pipeline.control.network import HostChecker
 from pipeline.control.pins import check_pin
 from pipeline.control.reports import ReportBoard
-from pipeline.control.run import boot_time_s, host_offset_ns, load_registry, save_registry
+from pipeline.control.run import boot_time_s, load_registry, save_registry
 from pipeline.control.run_directory import RunDirectory
 from pipeline.errors import PipelineError
 
@@ -240,6 +241,8 @@ class ControlService:
         if state is not last:
             for warning in set(state.warnings).difference(last.warnings if last else ()):
                 log.warning("%s", warning)
+            if last and (step_ns := state.correction.final_ns - last.correction.final_ns):
+                log.warning("the host's clock has stepped %+.4f s; the hub's time follows it", step_ns / 1e9)
             self._publisher.send_multipart(encode(state))
         return state
 

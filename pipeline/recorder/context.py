@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import logging
 import threading
-import time
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pipeline.bus.endpoints import request
 from pipeline.bus.instance import Instance
-from pipeline.bus.messages import HubState
+from pipeline.bus.messages import GetState, HubState
 from pipeline.bus.recorder import HistoryStatus
+from pipeline.bus.wall_time import Correction, host_offset_ns, steady_now_ns
+from pipeline.errors import HubUnavailableError
 
 if TYPE_CHECKING:
     from pipeline.client.local import LocalHub
 
 log = logging.getLogger(__name__)
+
+STATE_TIMEOUT_S = 0.3
 
 
 class Context:
@@ -26,13 +31,28 @@ class Context:
         self.history = HistoryStatus(budget_bytes=state.settings.history_bytes)
         self.has_work = threading.Event()
         """Wakes the writing thread."""
-        self._wall_offset_ns = state.wall_offset_ns
+        self._wall_offset_ns, self._known_correction = state.wall_offset_ns, state.correction
         self._warnings: dict[str, str] = {}
         self._hub: LocalHub | None = None
         self._attaching = threading.Lock()
 
     def now_ns(self) -> int:
-        return time.clock_gettime_ns(time.CLOCK_BOOTTIME) + self._wall_offset_ns
+        """In wall time."""
+        return self._correction().wall_ns(steady_now_ns(self._wall_offset_ns))
+
+    def stepped_ns(self) -> int:
+        """How far wall time has leapt, in all, with steps of the host's clock."""
+        return self._correction().stepped_ns(steady_now_ns(self._wall_offset_ns))
+
+    def _correction(self) -> Correction:
+        if self._hub:
+            return self._hub.state.correction
+        # An idle recorder does not listen to control, so it asks once the host's clock has moved.
+        if not self._known_correction.leads_to(host_offset_ns() - self._wall_offset_ns):
+            with suppress(HubUnavailableError):
+                state = request(self.instance, GetState(), HubState, timeout_s=STATE_TIMEOUT_S)
+                self._known_correction = state.correction
+        return self._known_correction
 
     def hub(self) -> LocalHub:
         """The first call attaches, and loads the store if supervisord has not."""

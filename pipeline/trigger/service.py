@@ -18,6 +18,7 @@ from pipeline.bus.locks import lock_exclusively
 from pipeline.bus.messages import Message, Refused, decode, encode
 from pipeline.bus.sharing import share_socket
 from pipeline.bus.triggers import GetCaptures, GetTriggers, TriggerCommand, WantHolds
+from pipeline.bus.wall_time import steady_now_ns
 from pipeline.client.local import LocalHub
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.trigger.engine import Engine
@@ -60,7 +61,8 @@ def serve(instance: Instance, stopping: threading.Event) -> None:
 
 
 def _now_ns(hub: LocalHub) -> int:
-    return time.clock_gettime_ns(time.CLOCK_BOOTTIME) + hub.state.wall_offset_ns
+    """Steady time, so that a step of the host's clock ends no lease, holdoff or wait."""
+    return steady_now_ns(hub.state.wall_offset_ns)
 
 
 def _await_hub(instance: Instance, stopping: threading.Event) -> LocalHub | None:
