@@ -13,9 +13,10 @@ from pipeline.bus.messages import GetReports, GetState, HubState, Reports, Sourc
 from pipeline.bus.recorder import GetRecorder, RecorderState
 from pipeline.bus.settings import Model, SourceSettings
 from pipeline.bus.triggers import GetTriggers, TriggerStates, TriggerStatus
+from pipeline.bus.wall_time import host_offset_ns
 from pipeline.control.launcher import last_log_line
 from pipeline.control.network import websocket_url
-from pipeline.control.run import boot_time_s, host_offset_ns, load_registry
+from pipeline.control.run import boot_time_s, load_registry
 from pipeline.control.run_directory import RunDirectory
 from pipeline.control.supervision import Program, Supervisor
 from pipeline.errors import HubUnavailableError, PipelineError

@@ -48,7 +48,13 @@ def plan_recording(context: Context, command: StartRecording, path: str, asked_n
         stop_ns=asked_ns + round(command.duration_s * 1e9) if command.duration_s else None,
         notes=tuple(notes),
     )
-    return Plan(status=status, created_ns=asked_ns, names=names or None, starts=starts)
+    return Plan(
+        status=status,
+        created_ns=asked_ns,
+        names=names or None,
+        starts=starts,
+        stepped_ns=context.stepped_ns(),
+    )
 
 
 def _resolved(hub: LocalHub, keys: Sequence[str]) -> Iterator[SignalKey]:

@@ -58,8 +58,10 @@ class RecordingWriter:
 
     @property
     def is_stopping(self) -> bool:
+        now_ns = self._context.now_ns()
+        self._recordings.follow_step()
         stop_ns = self._plan.status.stop_ns
-        return self._ending is not None or (stop_ns is not None and self._context.now_ns() >= stop_ns)
+        return self._ending is not None or (stop_ns is not None and now_ns >= stop_ns)
 
     def advance(self) -> bool:
         """Returns whether there is more to write at once."""

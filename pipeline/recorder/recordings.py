@@ -56,7 +56,18 @@ class Recordings:
         log.info("recording to %s", path)
         self._context.has_work.set()
 
+    def follow_step(self) -> None:
+        """Move the stop with a step of the host's clock, so that a duration stays what was asked for."""
+        stepped_ns = self._context.stepped_ns()
+        with self._lock:
+            if (plan := self.open_plan) and plan.stepped_ns != stepped_ns:
+                stop_ns = plan.status.stop_ns and plan.status.stop_ns + stepped_ns - plan.stepped_ns
+                status = plan.status.model_copy(update={"stop_ns": stop_ns})
+                self.plan = plan.model_copy(update={"status": status, "stepped_ns": stepped_ns})
+                self._saved.change_run(plan=self.plan)
+
     def stop(self, asked_ns: int) -> None:
+        self.follow_step()
         with self._lock:
             if (status := self.status) is None:
                 raise PipelineError("nothing is being recorded")

@@ -39,6 +39,8 @@ class Plan(Model):
     starts: dict[int, Mark]
     """By source number. One that is added later has none."""
     stops: dict[int, Mark] | None = None
+    stepped_ns: int = 0
+    """The steps of the host's clock that the status's `stop_ns` allows for."""
 
 
 class RunState(Model):

@@ -85,4 +85,4 @@ def _newest(key: str, hub: LocalHub, progress: Mapping[int, Progress], now_ns: i
     for each in progress.values():
         each.update(now_ns)
     flowing = ((each.reached_ns, number) for number, each in progress.items() if not each.is_stalled(now_ns))
-    return max(flowing, default=(now_ns, 0))
+    return max(flowing, default=(hub.state.correction.wall_ns(now_ns), 0))
