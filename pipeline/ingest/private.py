@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -11,6 +10,7 @@ from contextlib import closing
 from pipeline.bus.instance import SHARED_MEMORY_DIR
 from pipeline.bus.messages import SourceReport
 from pipeline.bus.settings import HubSettings, SourceSettings
+from pipeline.bus.wall_time import NO_CORRECTION, host_offset_ns
 from pipeline.errors import PipelineError
 from pipeline.ingest.receiver import Receiver
 from pipeline.ingest.warmup import load_all_kernels
@@ -48,11 +48,15 @@ class PrivateSource:
         self._thread.shutdown()
 
     def _receive(self, writer: StoreWriter, source: SourceSettings) -> None:
-        wall_offset_ns = time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+        wall_offset_ns, correction = host_offset_ns(), NO_CORRECTION
         with closing(writer):
             with closing(Receiver(writer, source, HubSettings(), wall_offset_ns)) as receiver:
                 while not self._stopping.is_set():
                     receiver.run_round()
+                    correction = correction.following(
+                        host_offset_ns() - wall_offset_ns, receiver.stream.now_ns
+                    )
+                    receiver.stream.timebase.set_correction(correction)
                     if receiver.link.fault and receiver.stream.plan is None:
                         raise PipelineError(receiver.link.fault)
                     self._report = receiver.report(0)

@@ -102,6 +102,7 @@ class _Ingest:
         self._pinning.share_with(each.settings.cores for each in state.sources)
         label = source.settings.label
         stream.set_layouts({entry.signal: entry.layout for entry in state.layouts if entry.source == label})
+        stream.timebase.set_correction(state.correction)
         stream.machine.decoder.snaps_anchors = state.monotonic
         leader = next((each for each in state.sources if each.settings.label == clock), None)
         if clock in ("track", "fixed", "utc"):

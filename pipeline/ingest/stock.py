@@ -4,14 +4,25 @@ from __future__ import annotations
 
 from itertools import accumulate
 
+import numpy as np
+
 from pipeline.bus.settings import SourceSettings
+from pipeline.ingest.drift import Timer
 from pipeline.wire.bare import TIME_UNITS_NS, TYPES, BareSignal, parse_layout
 from pipeline.wire.udps import NO_TIME_SIGNAL, TYPE_CODES, Config, Descriptor, TimeMode
 
 _CODES = {dtype: code for code, dtype in TYPE_CODES.items()}
 
 
+FIRST_COUNTER = 1
+"""Of a LinuxTimer."""
+SLOWEST_TIMER_HZ = 1e-3
+"""A longer period does not fit a LinuxTimer's Time."""
+
+
 class Stock:
+    """What a source's settings say of its sender: the layout, the signals that time it, and its timer."""
+
     def __init__(self, source: SourceSettings) -> None:
         self.signals = parse_layout(source.marte_signals)
         self.time, self.counter = source.marte_time, source.marte_counter
@@ -19,6 +30,7 @@ class Stock:
         self.time_unit_ns = TIME_UNITS_NS[source.time_unit]
         *offsets, self.size_bytes = accumulate((signal.size_bytes for signal in self.signals), initial=0)
         self.offsets_bytes = dict(zip(self.signals, offsets, strict=True))
+        self.timer = _timer(source.timer_hz) if self.time and source.timer_hz >= SLOWEST_TIMER_HZ else None
 
     @property
     def config(self) -> Config:
@@ -50,3 +62,9 @@ class Stock:
             time_signal_index=time_index,
             unit=self._time_unit if signal == self.time else "",
         )
+
+
+def _timer(frequency_hz: float) -> Timer:
+    """LinuxTimer reads its Frequency as a float32, sleeps that period, and counts whole microseconds."""
+    period_us = 1e6 / float(np.float32(frequency_hz))
+    return Timer(counted_ns=1000 * int(period_us), rate=period_us / int(period_us) - 1)

@@ -18,7 +18,7 @@ from pipeline.ingest.kernels.sequence import PAST_UPDATES
 from pipeline.ingest.machine import Machine
 from pipeline.ingest.plan import Plan, plan_config
 from pipeline.ingest.statistics import recent_updates
-from pipeline.ingest.stock import Stock
+from pipeline.ingest.stock import FIRST_COUNTER, Stock
 from pipeline.ingest.timebase import TimeBase
 from pipeline.native.records import address
 from pipeline.store.rings import Rings
@@ -56,7 +56,7 @@ class Stream:
         self.machine = Machine(limits, writer.segment.counters, wall_offset_ns)
         self.machine.pump.pool_address = address(writer.supply.pool)
         self.counters = self.machine.counters
-        self.timebase = TimeBase(has_hrt=stock is None)
+        self.timebase = TimeBase(self.counters, has_hrt=stock is None, timer=stock.timer if stock else None)
         self._stock = stock
         self.plan: Plan | None = None
         self.config_ns = self.disconnect_ns = 0
@@ -68,8 +68,12 @@ class Stream:
         self._parts = ConfigParts(limits.max_signals)
         self._refusal, self._updates_at_refusal = "", 0
         self._lack_of_room, self._retry_ns = "", 0
+        sequence = self.machine.sequence
+        sequence.counter_mask = 2**32 - 1
         if stock:
             self.machine.expect_bare(stock)
+            sequence.origin, sequence.knows_origin = FIRST_COUNTER, True
+            sequence.counter_mask = 256 ** int(self.machine.pump.bare.counter_bytes) - 1
 
     @property
     def now_ns(self) -> int:
@@ -121,6 +125,7 @@ class Stream:
         try:
             if (payload := self._parts.add(datagram, self.now_ns)) is not None:
                 self.config_ns, self._refusal = self.now_ns, ""
+                self.machine.sequence.config_ns = self.now_ns
                 if self.plan is None or payload != self._payload:
                     self._change_config(payload)
         except ConfigError as error:
@@ -171,7 +176,7 @@ class Stream:
     def _pump(self, until_ns: int) -> int:
         outcome = run_pump(self.machine.pump_address, until_ns)
         if outcome == EPOCH_OPENED:
-            self.timebase.open_epochs()
+            self.timebase.open_epochs(self._updates_in_run())
         elif outcome == WIDE_FLOATS and self.plan:
             self._nine_is_float64 = True
             self.plan = self._planned(self.plan.config)
@@ -179,6 +184,15 @@ class Stream:
         elif outcome not in (DRAINED, CONTROL_PACKET):
             self._maintain()
         return outcome
+
+    def _updates_in_run(self) -> int:
+        """How far the counter of the update that was written last is from where a run begins."""
+        sequence = self.machine.sequence
+        following = sequence.update  # It is present if that update had to wait for it.
+        if following.is_present and following.restarted:
+            return 0
+        counter = sequence.expected - 1 - (1 + following.lost if following.is_present else 0)
+        return int((counter & sequence.counter_mask) - sequence.origin)
 
     def _maintain(self) -> None:
         self.writer.maintain(self.now_ns / 1e9)

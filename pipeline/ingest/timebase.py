@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
 
+from pipeline.bus.wall_time import NO_CORRECTION, Correction
+from pipeline.ingest.drift import Timer
 from pipeline.ingest.hrt_fit import HrtFit
-from pipeline.ingest.kernels.clock import HRT
+from pipeline.ingest.kernels.clock import HRT, RESTARTED
+from pipeline.ingest.kernels.counters import Counters
 from pipeline.ingest.plan import Plan
 from pipeline.ingest.tracker import Policy, Tracker
 from pipeline.store.rings import Rings
@@ -18,9 +20,43 @@ TENDING_PERIOD_NS = 250_000_000
 """Well within the lead of a bend."""
 
 
+class _Restarts:
+    """Counts those that trackers find after the fact, once however many of the clocks show one."""
+
+    def __init__(self, counters: Counters) -> None:
+        self._counters = counters
+        self.counted_ns = 0
+        """The arrival of the last that was counted, here or by the kernel."""
+
+    def count(self, arrival_ns: int, more_lost: int) -> None:
+        if arrival_ns != self.counted_ns:
+            self.counted_ns = arrival_ns
+            self._counters.restarts += 1
+            self._counters.lost_updates += more_lost
+
+
+class _ClockOutput:
+    """One clock's part of a generation, as its tracker writes to it."""
+
+    def __init__(self, rings: Rings, clock: int, restarts: _Restarts) -> None:
+        self._rings, self._clock, self._restarts = rings, clock, restarts
+
+    def add_knot(self, line_ns: int, wall_ns: int, slope: float, kind: int, shift_ns: int) -> None:
+        self._rings.add_knot(self._clock, line_ns, wall_ns, slope, kind, shift_ns)
+
+    def amend_gap(self, line_ns: int, cause: int, lost: int) -> None:
+        self._rings.amend_gap(self._clock, line_ns, cause, lost)
+
+    def count_restart(self, arrival_ns: int, more_lost: int) -> None:
+        self._restarts.count(arrival_ns, more_lost)
+
+
 class TimeBase:
-    def __init__(self, *, has_hrt: bool = True) -> None:
-        self._has_hrt = has_hrt
+    """It has a tracker for each of the CONFIG's clocks. One outlives a change that keeps its clock."""
+
+    def __init__(self, counters: Counters, *, has_hrt: bool = True, timer: Timer | None = None) -> None:
+        self._has_hrt, self._timer, self._restarts = has_hrt, timer, _Restarts(counters)
+        self._correction = NO_CORRECTION
         self._trackers: dict[tuple[object, ...], Tracker] = {}
         self._policy = Policy()
         self._fitting: tuple[Tracker, HrtFit] | None = None
@@ -50,6 +86,7 @@ class TimeBase:
                 "no clock agrees with the leader's" if self._policy.leader else "the stamps are not Unix time"
             )
             notes.append(f"{cause}, so times are tracked from arrival in spite of the Clock setting")
+        notes += dict.fromkeys(tracker.scale.note for tracker in trackers if tracker.scale.note)
         if not all(tracker.drift.is_real_time for tracker in trackers):
             notes.append("the producer does not run in real time, so its samples keep their own spacing")
         return notes
@@ -59,14 +96,21 @@ class TimeBase:
         for tracker in self._trackers.values():
             tracker.policy = policy
 
+    def set_correction(self, correction: Correction) -> None:
+        if correction != self._correction:
+            self._correction = correction
+            for tracker in self._trackers.values():
+                tracker.set_correction(correction)
+
     def move_to(self, plan: Plan, clocks: NDArray[Any], rings: Rings) -> None:
         earlier, self._trackers = self._trackers, {}
         for planned, clock in zip(plan.clocks, clocks, strict=True):
-            place = planned, clock.timeline, partial(rings.add_knot, planned.number)
+            place = planned, clock.timeline, _ClockOutput(rings, planned.number, self._restarts)
             if tracker := earlier.get(planned.identity):
                 tracker.move_to(*place)
             else:
-                tracker = Tracker(*place)
+                tracker = Tracker(*place, self._timer)
+                tracker.set_correction(self._correction)
                 if self._has_hrt and planned.type_index == HRT and not clock.timeline.ticks_per_s:
                     self._fitting = tracker, HrtFit()
             self._trackers[planned.identity], tracker.policy = tracker, self._policy
@@ -76,12 +120,16 @@ class TimeBase:
     def clear(self) -> None:
         self._trackers, self._fitting = {}, None
 
-    def open_epochs(self) -> None:
-        for tracker in self._trackers.values():
-            if tracker.timeline.has_new_epoch:
-                tracker.open_epoch()
-                if self._fitting and self._fitting[0] is tracker:
-                    self._fitting[1].restart(int(tracker.timeline.arrival_ns))
+    def open_epochs(self, updates_in_run: int) -> None:
+        """`updates_in_run` is how many came before the last update, if its counter is that of a new run."""
+        opened = [tracker for tracker in self._trackers.values() if tracker.timeline.new_epoch]
+        is_counted = any(tracker.timeline.new_epoch == RESTARTED for tracker in opened)
+        for tracker in opened:
+            tracker.open_epoch(updates_in_run)
+            if self._fitting and self._fitting[0] is tracker:
+                self._fitting[1].restart(int(tracker.timeline.arrival_ns))
+        if is_counted:
+            self._restarts.counted_ns = int(opened[0].timeline.arrival_ns)
 
     def settle(self) -> None:
         for tracker in self._trackers.values():

@@ -2,34 +2,53 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from pipeline.ingest.drift import Drift
-from pipeline.ingest.kernels.clock import HRT, NO_DELAY_YET, Timeline
+from pipeline.bus.wall_time import NO_CORRECTION, Correction
+from pipeline.ingest.drift import CRYSTAL_RATE, FITTED_ARRIVALS, Arrivals, Drift, Fit, Timer
+from pipeline.ingest.epochs import UNIX, UNIX_TIMES_NS, Stall, least_delayed_ns, scale_of, shows_trend
+from pipeline.ingest.kernels.clock import (
+    HRT,
+    INTERRUPTED,
+    NEVER_NS,
+    NO_EPOCH,
+    STALLED,
+    Timeline,
+)
+from pipeline.ingest.kernels.judge import JITTER_NS, SETTLING_NS
 from pipeline.ingest.leader import Bend, bend_at, guide
 from pipeline.ingest.plan import ClockPlan
 from pipeline.store.kernels.knots import BEND, EPOCH, OVERLAPPING_EPOCH, PROVISIONAL
+from pipeline.store.kernels.track import LOSS, NO_GAP, PAUSE, RESTART
 from pipeline.store.reader import StoreReader
 
-SETTLING_NS = 100_000_000
-FOLLOWER_SETTLING_NS = 300_000_000
+FOLLOWER_WAIT_NS = 200_000_000
 """Its leader's epoch, which may have begun with the same pulse, must settle first."""
+WEIGHING_NS = 300_000_000
+"""How long an epoch whose place is in doubt is watched."""
+BACKLOG_PATIENCE_NS, LONGEST_PATIENCE_NS = 1_000_000_000, 3_000_000_000
+PATIENCE_STEPS = 3
+"""It is watched for longer while too few updates have come: a backlog in bursts, or a slow source's."""
 FURTHEST_LEADER_NS = 5_000_000_000
 """Clocks that disagree by more are not the same card, whatever the setting says."""
 SLIGHT_OVERLAP_NS = 250_000_000
-"""An epoch that overlaps the last by less than this is moved on, so that no sample is hidden."""
+"""An epoch that overlaps the last by less than this is moved on, even if it runs in real time."""
+MISPLACED_NS = 1_000_000_000
+"""An epoch whose place was in doubt, and proves to be this far out, is followed by one in the right place."""
 LEAD_NS = 500_000_000
 """Bends are placed ahead of the newest sample, so that followers learn of them in time."""
 MAX_SLOPE = 500e-6
+"""From the base rate."""
 LEAST_SLOPE_CHANGE = 0.02e-6
 CORRECTION_NS = 20_000_000_000
 FOLLOWER_CORRECTION_NS = 4_000_000_000
 """An error is slewed out at the pace that would end it in this time."""
+QUICK_CORRECTION_NS, MAX_QUICK_SLOPE = 150_000_000, 0.1
+"""For the error that has built up by the time that a new rate is known."""
+BACKLOG_NS = 2_000_000
+UNNOTICED_SLEW_NS = 200_000
 ROUNDING_NS = 2
 SILENCE_NS = 5_000_000_000
-UNIX_TIMES_NS = range(2**59, 2**62 - 2**58)
-"""From 1988 to 2107."""
 KEPT_BENDS = 3
 
 
@@ -39,145 +58,396 @@ class Policy(NamedTuple):
     leader: StoreReader | None = None
 
 
-class Tracker:
-    """`add_knot` takes the fields of a Knot. Nothing is committed here."""
+class Output(Protocol):
+    """Where a tracker's decisions go. Nothing is committed there."""
 
-    def __init__(self, clock: ClockPlan, timeline: Timeline, add_knot: Callable[..., None]) -> None:
-        self._clock, self.timeline, self._add_knot = clock, timeline, add_knot
+    def add_knot(self, line_ns: int, wall_ns: int, slope: float, kind: int, shift_ns: int) -> None: ...
+
+    def amend_gap(self, line_ns: int, cause: int, lost: int) -> None:
+        """Of the epoch that begins at this place, while readers cannot see it."""
+
+    def count_restart(self, arrival_ns: int, more_lost: int) -> None: ...
+
+
+class _Opening(NamedTuple):
+    """An epoch that has no place in wall time yet."""
+
+    line_ns: int
+    shift_ns: int
+    arrival_ns: int
+    ended_line_ns: int
+    stepped_ns: int
+    slewed_ns: int
+    """These two are the parts of the hub's correction at its arrival."""
+    goes_on: bool
+    """Whether it is known to continue the last one."""
+    stall: Stall | None
+    backlog_cause: int
+    """Of its gap, if the stall proves to be a backlog."""
+    lost_if_restarted: int
+
+
+class Tracker:
+    """It turns one clock's arrivals into knots. No knot changes a time that a reader may have seen."""
+
+    def __init__(self, clock: ClockPlan, timeline: Timeline, output: Output, timer: Timer | None) -> None:
+        self._clock, self.timeline, self._output, self._timer = clock, timeline, output, timer
         self.policy = Policy()
-        self.drift = Drift()
+        self.drift = Drift(timeline)
         self.obeys_setting = True
         """False if it has had to go by arrival, in spite of `utc` or a leader."""
+        self.scale = UNIX
         self._bends: list[Bend] = []
-        """The newest of the last epoch that has settled."""
+        """The newest of the last epoch that has settled. At most one lies beyond the next sample."""
         self._shift_ns = 0
-        self._unsettled: tuple[int, int, int] | None = None
-        """An epoch's start on the line, its shift, and the end of the one before."""
+        self._opening: _Opening | None = None
         self.due_ns = 0
-        self._measured_ns = 0
         self._is_utc = False
+        self._was_in_doubt = self._is_misplaced = False
         self._last_start_ns = 0
         """In wall time, of the last epoch that has settled."""
         self._furthest_ns = FURTHEST_LEADER_NS
         self._has_stamps = clock.type_index != HRT or timeline.ticks_per_s > 0
+        self._correction = NO_CORRECTION
+        self._stepped_ns = self._slewed_ns = self._slewed_at_ns = 0
+        self._slew = 0.0
+        """These four say how much of the hub's correction the map has, as of which arrival."""
+        timeline.interrupt_ns = NEVER_NS
+        if timer:
+            self.drift.expect(timer.rate)
 
-    def move_to(self, clock: ClockPlan, timeline: Timeline, add_knot: Callable[..., None]) -> None:
+    def move_to(self, clock: ClockPlan, timeline: Timeline, output: Output) -> None:
         """Go on in another generation. Call `settle` before leaving the last."""
         for field in Timeline.dtype.names or ():
             setattr(timeline, field, getattr(self.timeline, field))
-        self._clock, self.timeline, self._add_knot = clock, timeline, add_knot
+        self._clock, self._output = clock, output
+        self.timeline = self.drift.timeline = timeline
         for number, bend in enumerate(self._bends):
-            add_knot(*bend, BEND if number else EPOCH, self._shift_ns)
+            output.add_knot(*bend, BEND if number else EPOCH, self._shift_ns)
+
+    def set_correction(self, correction: Correction) -> None:
+        self._correction = correction
+        self._await_step()
+
+    # Placing an epoch
 
     @property
     def is_settling(self) -> bool:
-        return self._unsettled is not None
+        return self._opening is not None
 
-    def open_epoch(self) -> None:
-        timeline = self.timeline
-        timeline.has_new_epoch = False
-        self.settle(int(timeline.ended_delay_ns))
-        line_ns, shift_ns = int(timeline.epoch_line_ns), int(timeline.epoch_shift_ns)
-        self._unsettled = line_ns, shift_ns, int(timeline.ended_line_ns)
-        if self._bends and self._bends[-1].line_ns > timeline.ended_line_ns:
-            self._bend(int(timeline.ended_line_ns) + 1, 0.0)  # It withdraws the bend that lay ahead.
+    def open_epoch(self, updates_in_run: int) -> None:
+        """`updates_in_run` is how many came before its first, if the counter is that of a new run."""
+        self.settle()
+        timeline, opening = self.timeline, self._describe_opening(updates_in_run)
+        timeline.new_epoch, self._opening = NO_EPOCH, opening
+        if self._bends:
+            # It withdraws the bend that lay ahead, and ends any correction.
+            slope = bend_at(self._bends, opening.ended_line_ns).slope if self._is_led else self._known_slope
+            self._bend(opening.ended_line_ns + 1, slope)
         self.drift.restart()
-        self._is_utc = self.policy.mode == "utc" and self._has_stamps and line_ns - shift_ns in UNIX_TIMES_NS
-        if self._is_utc:
+        self._await_step()
+        stamp_ns = opening.line_ns - opening.shift_ns
+        self._is_utc = self.policy.mode == "utc" and self._has_stamps and stamp_ns in UNIX_TIMES_NS
+        if self._is_utc or opening.goes_on:
             self.settle()
         else:
-            self._add_knot(line_ns, line_ns + int(timeline.least_delay_ns), 0.0, PROVISIONAL, shift_ns)
-            self.due_ns = int(timeline.arrival_ns) + (
-                FOLLOWER_SETTLING_NS if self.policy.leader else SETTLING_NS
-            )
+            wall_ns = self._by_arrival_ns(opening, self.drift.arrivals())
+            self._output.add_knot(opening.line_ns, wall_ns, 0.0, PROVISIONAL, opening.shift_ns)
+            self.due_ns = opening.arrival_ns + SETTLING_NS + FOLLOWER_WAIT_NS * bool(self.policy.leader)
 
-    def settle(self, delay_ns: int | None = None) -> None:
+    def settle(self) -> None:
         """Give the newest epoch its place in wall time, if it has none."""
-        if self._unsettled is None:
+        if (opening := self._opening) is None:
             return
-        (line_ns, self._shift_ns, ended_line_ns), self._unsettled = self._unsettled, None
-        wall_ns = line_ns + (int(self.timeline.least_delay_ns) if delay_ns is None else delay_ns)
-        slope = self._known_slope if self.policy.mode != "fixed" else 0.0
+        arrivals, stall, line_ns = self.drift.arrivals(), opening.stall, opening.line_ns
+        is_backlog = stall is not None and (self._is_utc or stall.is_backlog(arrivals))
+        self._was_in_doubt = stall is not None and not stall.has_caught_up(arrivals)
+        if self._is_utc:
+            first = self._place_utc(opening)
+        elif opening.goes_on or is_backlog:
+            first = self._place_next(opening)
+        else:
+            first = self._place_anew(opening, arrivals)
+        kind = EPOCH
+        if self._bends:
+            leap_ns = first.wall_ns - self._wall(line_ns)
+            if is_backlog and abs(leap_ns) <= JITTER_NS:
+                self._output.amend_gap(line_ns, opening.backlog_cause, stall.lost if stall else 0)
+                first, kind = first._replace(wall_ns=self._wall(line_ns)) if not self._is_utc else first, BEND
+            elif stall and is_backlog:
+                self._output.amend_gap(line_ns, max(opening.backlog_cause, PAUSE), stall.lost)
+            elif stall:
+                self._output.amend_gap(line_ns, RESTART, opening.lost_if_restarted)
+                self._output.count_restart(opening.arrival_ns, opening.lost_if_restarted - stall.lost)
+            if kind == EPOCH and (overlap_ns := self._overlap_ns(opening, first.wall_ns)) > 0:
+                if overlap_ns > SLIGHT_OVERLAP_NS or self._is_utc:
+                    kind = OVERLAPPING_EPOCH
+                else:
+                    first = first._replace(wall_ns=first.wall_ns + overlap_ns)
+        self._opening, self._is_misplaced, self._bends = None, False, [first]
+        self._shift_ns, self._stepped_ns, self._slewed_ns = (
+            opening.shift_ns,
+            opening.stepped_ns,
+            opening.slewed_ns,
+        )
+        self._slew = 0.0
+        self._output.add_knot(*first, kind, self._shift_ns)
+
+    def _describe_opening(self, updates_in_run: int) -> _Opening:
+        timeline, stall = self.timeline, None
+        arrival_ns, ended_line_ns = int(timeline.epoch_arrival_ns), int(timeline.ended_line_ns)
+        lost = lost_if_restarted = int(timeline.epoch_lost)
+        if timeline.new_epoch == STALLED:
+            ended_ns, step_ns = int(timeline.ended_arrival_ns), int(timeline.end_ns) - ended_line_ns
+            run_ns = int(timeline.line_ns - timeline.run_line_ns) - step_ns
+            lag_ns = arrival_ns - ended_ns - step_ns
+            stall = Stall(ended_line_ns, ended_ns, lag_ns, run_ns, lost, self.drift.base_rate)
+            fits_silence = updates_in_run * step_ns // (1 + lost) <= arrival_ns - ended_ns + step_ns
+            if lost and stall.may_be_restart and fits_silence:
+                lost_if_restarted = max(updates_in_run, lost)
+        return _Opening(
+            line_ns=int(timeline.epoch_line_ns),
+            shift_ns=int(timeline.epoch_shift_ns),
+            arrival_ns=arrival_ns,
+            ended_line_ns=ended_line_ns,
+            stepped_ns=self._correction.stepped_ns(arrival_ns),
+            slewed_ns=self._correction.slewed_ns(arrival_ns),
+            goes_on=timeline.new_epoch == INTERRUPTED and not self._is_misplaced,
+            stall=stall,
+            backlog_cause=LOSS if lost else PAUSE if timeline.paused else NO_GAP,
+            lost_if_restarted=lost_if_restarted,
+        )
+
+    def _is_in_doubt(self, opening: _Opening, now_ns: int) -> bool:
+        """Whether more arrivals could change its place."""
+        arrivals = self.drift.arrivals()
+        age_ns = now_ns - opening.arrival_ns - FOLLOWER_WAIT_NS * bool(self.policy.leader)
+        patience_ns = min(PATIENCE_STEPS * int(self.timeline.usual_step_ns), LONGEST_PATIENCE_NS)
+        if opening.stall:
+            if opening.stall.has_caught_up(arrivals):
+                return False
+            longest_ns = patience_ns if opening.stall.is_slight else max(patience_ns, BACKLOG_PATIENCE_NS)
+            if age_ns < WEIGHING_NS or (age_ns < longest_ns and not shows_trend(arrivals)):
+                return True
+            if opening.stall.is_backlog(arrivals):
+                return False
+        return age_ns < max(patience_ns, WEIGHING_NS) and self._must_move_on(opening, arrivals)
+
+    def _must_move_on(self, opening: _Opening, arrivals: Arrivals) -> bool:
+        """Whether the last epoch ran well ahead of the hub's clock, and this one may be as fast."""
+        if not self._bends or self._is_misplaced:
+            return False
+        wall_ns = self._by_arrival_ns(opening, arrivals) - opening.stepped_ns + self._stepped_ns
+        if self._overlap_ns(opening, wall_ns) <= SLIGHT_OVERLAP_NS:
+            return False
+        return len(arrivals) < 3 or not self.drift.is_near_nominal(Fit.of(arrivals[-FITTED_ARRIVALS:]).rate)
+
+    def _place_utc(self, opening: _Opening) -> Bend:
+        stamp_ns = opening.line_ns - opening.shift_ns
+        if opening.stall is None:
+            arrival_ns = self._by_arrival_ns(opening, self.drift.arrivals())
+            self.scale = scale_of(stamp_ns, arrival_ns, self.scale)
+        self.obeys_setting = True
+        return Bend(opening.line_ns, stamp_ns - self.scale.ahead_ns, 0.0)
+
+    def _place_next(self, opening: _Opening) -> Bend:
+        """Where the map goes on, with what the hub's wall time has gained meanwhile."""
+        wall_ns = self._wall(opening.line_ns - opening.shift_ns + self._shift_ns)
+        wall_ns += opening.stepped_ns - self._stepped_ns
+        if self.policy.mode != "fixed":
+            wall_ns += opening.slewed_ns - self._slewed_ns
+        return Bend(opening.line_ns, wall_ns, self._bends[-1].slope)
+
+    def _place_anew(self, opening: _Opening, arrivals: Arrivals) -> Bend:
+        line_ns, timeline = opening.line_ns, self.timeline
+        if not timeline.new_epoch:  # Or else the timeline is the next epoch's already.
+            timeline.run_line_ns = max(timeline.run_line_ns, line_ns)
+            if self._timer and (counted_ns := int(timeline.reading_line_ns) - line_ns) > 0:
+                # Another time signal, such as AbsoluteTime, does not rise in the timer's steps.
+                self.drift.expect(0.0 if counted_ns % self._timer.counted_ns else self._timer.rate)
+        if self._has_stamps and len(arrivals) > 1:
+            self.drift.adopt(Fit.of(arrivals[-FITTED_ARRIVALS:]))
+        wall_ns = self._by_arrival_ns(opening, arrivals)
+        if self._must_move_on(opening, arrivals):
+            wall_ns = self._wall(opening.ended_line_ns + 1) + 1 + opening.stepped_ns - self._stepped_ns
+            self._was_in_doubt = True
         # Every shot has the same stamps, so if the leader misses this one, its last must not be taken for it.
         self._furthest_ns = min(FURTHEST_LEADER_NS, abs(wall_ns - self._last_start_ns) // 2)
-        bends = self._guide(line_ns, wall_ns)
-        if self._is_utc:
-            wall_ns, slope = line_ns - self._shift_ns, 0.0
-        elif bends:
-            wall_ns, slope = bend_at(bends, line_ns).wall(line_ns), bend_at(bends, line_ns).slope
-        self.obeys_setting = (
-            self._is_utc or bool(bends) or not (self.policy.leader or self.policy.mode == "utc")
-        )
-        kind = EPOCH
-        if self._bends and (overlap_ns := self._wall(ended_line_ns + 1) + 1 - wall_ns) > 0:
-            if overlap_ns > SLIGHT_OVERLAP_NS or self._is_utc:
-                kind = OVERLAPPING_EPOCH
-            else:
-                wall_ns += overlap_ns
-        self._bends, self._last_start_ns = [Bend(line_ns, wall_ns, slope)], wall_ns
-        self._add_knot(line_ns, wall_ns, slope, kind, self._shift_ns)
-        self._measured_ns = int(self.timeline.arrival_ns)
+        bends = self._guide(opening.shift_ns, line_ns, wall_ns)
+        self.obeys_setting = bool(bends) or not (self.policy.leader or self.policy.mode == "utc")
+        leading = bend_at(bends, line_ns) if bends else Bend(line_ns, wall_ns, self._known_slope)
+        self._last_start_ns = leading.wall(line_ns)
+        return Bend(line_ns, self._last_start_ns, leading.slope)
+
+    def _by_arrival_ns(self, opening: _Opening, arrivals: Arrivals) -> int:
+        rate = 0.0 if self.policy.mode == "fixed" else self.drift.base_rate
+        return least_delayed_ns(arrivals, opening.line_ns, rate) + opening.stepped_ns + opening.slewed_ns
+
+    def _overlap_ns(self, opening: _Opening, wall_ns: int) -> int:
+        return self._wall(opening.ended_line_ns + 1) + 1 - wall_ns
+
+    # Steering
 
     def tend(self, now_ns: int) -> None:
         """Call a few times a second, and at `due_ns` while it is settling."""
-        if self._unsettled and now_ns >= self.due_ns:
-            self.settle()
-        if self._unsettled or not self._bends:
+        if self._opening and now_ns >= self.due_ns:
+            if self._is_in_doubt(self._opening, now_ns):
+                self.due_ns = now_ns + SETTLING_NS
+            else:
+                self.settle()
+            return
+        if self._opening or not self._bends:
             return
         timeline = self.timeline
-        has_measured = (
-            now_ns - self._measured_ns >= self.drift.period_ns and timeline.least_delay_ns != NO_DELAY_YET
-        )
-        if has_measured:
-            self.drift.add(int(timeline.least_delay_line_ns), int(timeline.least_delay_ns))
-            timeline.least_delay_ns, self._measured_ns = NO_DELAY_YET, now_ns
-        if self._is_utc or self.policy.mode == "fixed":
+        is_steered = not self._is_utc and self.policy.mode != "fixed"
+        is_silent = now_ns - timeline.arrival_ns > max(SILENCE_NS, 4 * timeline.usual_step_ns)
+        slew = self._follow_slew(now_ns, is_silent) if is_steered else 0.0
+        fit, change = self._measure() if self.drift.has_news or slew != self._slew else (None, None)
+        if not is_steered or (self.policy.leader and self._follow_leader(now_ns)):
             return
         end_ns, last = int(timeline.end_ns), self._bends[-1]
-        if self.policy.leader:
-            bends = self._guide(end_ns, self._wall(end_ns))
-            self.obeys_setting = bool(bends)
-            if bends:
-                self._follow(bends, end_ns)
-                return
-        if now_ns - timeline.arrival_ns > max(SILENCE_NS, 4 * timeline.usual_step_ns):
+        if is_silent:
             # A correction that ran on through the silence would overshoot.
             self._bend(max(end_ns + 1, last.line_ns), self._known_slope)
-        elif has_measured and self.drift.is_known and end_ns >= last.line_ns:
-            line_ns, horizon_ns = end_ns + LEAD_NS, max(CORRECTION_NS, 8 * int(timeline.usual_step_ns))
-            correction = (self.drift.wall_ns(line_ns) - self._wall(line_ns)) / horizon_ns
-            self._bend(line_ns, self.drift.rate + correction if self.drift.is_real_time else 0.0)
+        elif fit and change is not None:
+            self._converge(Bend(end_ns, self._due_wall_ns(fit, end_ns), self.drift.base_rate + slew), change)
+            self._slew = slew
+        elif end_ns >= last.line_ns and (fit or slew != self._slew):
+            self._bend(end_ns + LEAD_NS, self._steered_slope(fit, end_ns + LEAD_NS) + slew)
+            self._slew = slew
+
+    def _measure(self) -> tuple[Fit | None, float | None]:
+        """The fit of the newest arrivals, if it is one to steer by, and any change of the base rate."""
+        drift, arrivals = self.drift, self.drift.arrivals()[-FITTED_ARRIVALS:]
+        if len(arrivals) < 2:
+            return None, None
+        fit, before = Fit.of(arrivals), drift.base_rate
+        if fit.rate < before - MAX_SLOPE:
+            # A backlog gains on its arrival as a fast clock does, but from behind.
+            line_ns, arrival_ns = arrivals[len(arrivals) // 2]
+            expected_ns = self._bends[-1]._replace(slope=before).wall(line_ns)
+            if arrival_ns + self._stepped_ns + self._slewed_ns - expected_ns > BACKLOG_NS:
+                return None, None
+        # While the hrt's frequency is being fitted, a wrong rate is the fit's to mend.
+        if self._has_stamps and drift.adopt(fit):
+            return fit, abs(drift.base_rate - before)
+        if fit.is_mature or (fit.tolerance < CRYSTAL_RATE * 2 and fit.rules_out(drift.rate)):
+            drift.rate = fit.rate
+            self._review_place(fit)
+            return fit, None
+        return None, None
+
+    def _steered_slope(self, fit: Fit | None, line_ns: int) -> float:
+        base_rate = self.drift.base_rate
+        if fit is None or not self.drift.is_real_time:
+            return self._known_slope
+        horizon_ns = max(CORRECTION_NS, 8 * int(self.timeline.usual_step_ns))
+        correction = (self._due_wall_ns(fit, line_ns) - self._wall(line_ns)) / horizon_ns
+        return base_rate + _limited(fit.rate - base_rate + correction)
+
+    def _review_place(self, fit: Fit) -> None:
+        if self._was_in_doubt and abs(fit.rate - self.drift.base_rate) <= MAX_SLOPE:
+            error_ns = self._due_wall_ns(fit, fit.line_ns) - self._wall(fit.line_ns)
+            self._was_in_doubt = False
+            if abs(error_ns) > MISPLACED_NS and self.policy.mode != "fixed" and not self._is_utc:
+                self._is_misplaced, self.timeline.interrupt_ns = True, 0
+
+    def _due_wall_ns(self, fit: Fit, line_ns: int) -> int:
+        arrival_ns = fit.arrival_at(line_ns)
+        return arrival_ns + self._stepped_ns + self._correction.slewed_ns(arrival_ns)
+
+    def _converge(self, target: Bend, change: float) -> None:
+        """Join a line, with a slope in proportion to the change of rate that has parted the map from it."""
+        line_ns = int(self.timeline.end_ns) + 1
+        error_ns = target.wall(line_ns) - self._wall(line_ns)
+        steepest = min(max(4 * change, abs(target.slope), MAX_SLOPE), MAX_QUICK_SLOPE)
+        length_ns = max(QUICK_CORRECTION_NS, round(abs(error_ns) / steepest))
+        self._bend(line_ns, target.slope + error_ns / length_ns, least_change=0.0)
+        self._bend(line_ns + length_ns, target.slope, least_change=0.0)
+
+    # The hub's wall time
+
+    def _await_step(self) -> None:
+        """Have the first update after a large step of the host's clock open an epoch."""
+        correction, timeline = self._correction, self.timeline
+        if correction.after_step_ns == (self._opening.stepped_ns if self._opening else self._stepped_ns):
+            return
+        if self._is_utc and not self._opening:
+            # Its times owe nothing to the host's clock, unless a wrong one has hidden their scale.
+            arrival_ns = int(timeline.arrival_ns) + correction.final_ns
+            if scale_of(int(timeline.end_ns) - self._shift_ns, arrival_ns, self.scale) == self.scale:
+                return
+        timeline.interrupt_ns = min(timeline.interrupt_ns, correction.step_at_ns)
+
+    def _follow_slew(self, now_ns: int, is_silent: bool) -> float:
+        """Returns the slope that the hub's wall time has where the next bend would lie."""
+        correction, arrival_ns = self._correction, int(self.timeline.arrival_ns)
+        if not correction.slew_at_ns:
+            return 0.0
+        if arrival_ns != self._slewed_at_ns:
+            self._slewed_ns, self._slewed_at_ns = correction.slewed_ns(arrival_ns), arrival_ns
+        if not is_silent:
+            return correction.slope(arrival_ns + LEAD_NS)
+        # There are no samples to slew, so the next one makes up for it.
+        if abs(correction.slewed_ns(now_ns) - self._slewed_ns) > UNNOTICED_SLEW_NS:
+            self.timeline.interrupt_ns = 0
+        self._slew = 0.0
+        return 0.0
+
+    # A leader
 
     @property
-    def _known_slope(self) -> float:
-        return _limited(self.drift.rate) if self.drift.is_real_time else 0.0
+    def _is_led(self) -> bool:
+        return self.policy.leader is not None and self.obeys_setting
 
-    def _wall(self, line_ns: int) -> int:
-        return bend_at(self._bends, line_ns).wall(line_ns)
-
-    def _guide(self, line_ns: int, wall_ns: int) -> list[Bend]:
+    def _guide(self, shift_ns: int, line_ns: int, wall_ns: int) -> list[Bend]:
         if self.policy.leader is None or not self._has_stamps:
             return []
-        return guide(self.policy.leader, self._clock, self._shift_ns, line_ns, wall_ns, self._furthest_ns)
+        return guide(self.policy.leader, self._clock, shift_ns, line_ns, wall_ns, self._furthest_ns)
 
-    def _follow(self, bends: list[Bend], end_ns: int) -> None:
-        """With no error to correct, this copies the leader's bends exactly."""
-        last = self._bends[-1]
-        if end_ns < last.line_ns:
-            return
+    def _follow_leader(self, now_ns: int) -> bool:
+        """False if it has none that agrees. With no error to correct, this copies its bends exactly."""
+        if abs(now_ns - self._correction.step_at_ns) < LEAD_NS:
+            return self.obeys_setting  # One of the two may have taken the host's step, and the other not yet.
+        end_ns, last = int(self.timeline.end_ns), self._bends[-1]
+        bends = self._guide(self._shift_ns, end_ns, self._wall(end_ns))
+        self.obeys_setting = bool(bends)
+        if not bends or end_ns < last.line_ns:
+            return self.obeys_setting
+        missed = (bend for bend in bends if last.line_ns < bend.line_ns <= end_ns)
+        change = max((abs(bend.slope - last.slope) for bend in missed), default=0.0)
+        if change > 2 * MAX_SLOPE:  # The leader has found a new rate, and could give no notice of it.
+            self._converge(bends[-1], change)
+            return True
         line_ns = next((bend.line_ns for bend in bends if bend.line_ns > end_ns), end_ns + 1)
         leading = bend_at(bends, line_ns)
         if line_ns == leading.line_ns or end_ns - last.line_ns > FOLLOWER_CORRECTION_NS // 2:
             error_ns = leading.wall(line_ns) - self._wall(line_ns)
             correction = error_ns / FOLLOWER_CORRECTION_NS if abs(error_ns) > ROUNDING_NS else 0.0
-            self._bend(line_ns, leading.slope + correction, least_change=0.0)
+            base_rate = leading.slope if abs(leading.slope) > CRYSTAL_RATE else 0.0
+            self._bend(
+                line_ns, base_rate + _limited(leading.slope - base_rate + correction), least_change=0.0
+            )
+        return True
+
+    # The map
+
+    @property
+    def _known_slope(self) -> float:
+        drift = self.drift
+        if self._is_utc or self.policy.mode == "fixed":
+            return 0.0
+        return drift.base_rate + (_limited(drift.rate - drift.base_rate) if drift.is_real_time else 0.0)
+
+    def _wall(self, line_ns: int) -> int:
+        return bend_at(self._bends, line_ns).wall(line_ns)
 
     def _bend(self, line_ns: int, slope: float, least_change: float = LEAST_SLOPE_CHANGE) -> None:
-        last, slope = self._bends[-1], _limited(slope)
+        last = self._bends[-1]
         if line_ns < last.line_ns or abs(slope - last.slope) > least_change:
             bend = Bend(line_ns, self._wall(line_ns), slope)
             self._bends = [*(each for each in self._bends if each.line_ns < line_ns), bend][-KEPT_BENDS:]
-            self._add_knot(*bend, BEND, self._shift_ns)
+            self._output.add_knot(*bend, BEND, self._shift_ns)
 
 
 def _limited(slope: float) -> float:

@@ -92,7 +92,7 @@ def _cycles_since(bare: Bare, step_ns: int) -> int:
 @inner
 def _is_same_cycle(bare: Bare, time_ns: int, counter: int) -> bool:
     is_repeat = time_ns == bare.time_ns if bare.has_time else counter == bare.counter
-    bare.repeats = bare.repeats + 1 if is_repeat and bare.started else 0
+    bare.repeats = bare.repeats + 1 if is_repeat and bare.is_held else 0
     if not bare.is_held or not is_repeat:
         return False
     # More repeats than a cycle has datagrams come from a time that stands still, and are cycles of their own.

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from pipeline.ingest.kernels.update import Update
-from pipeline.native.jit import inner
+from pipeline.native.jit import inlined, inner
 from pipeline.native.libc import NS_PER_S
-from pipeline.native.memory import array_at, load
-from pipeline.native.records import Bytes, Int64s, Record
+from pipeline.native.memory import array_at, items, load
+from pipeline.native.records import Bytes, Int64s, Record, Span
 from pipeline.store.kernels.cells import F32, I8, I16, I32, I64, U8, U16, U32, U64
 
 HRT = -1
@@ -16,7 +16,23 @@ HRT = -1
 NS_PER_US = 1000
 EARLIEST_READING_NS, LATEST_READING_NS = -(2**61), 2**62
 """Readings are clamped, so that the difference of any two fits an int64."""
-NO_DELAY_YET = 2**62
+NEVER_NS = 2**62
+
+NO_EPOCH, RESTARTED, STALLED, INTERRUPTED = range(4)
+"""Why an epoch was opened. After a stall the tracker finds out whether the clock stood still, and an
+interruption is at the tracker's own request. In both the clock's line goes on as it was."""
+
+KEPT_ARRIVALS = 32
+SHORTEST_PERIOD_NS, LONGEST_PERIOD_NS = 4_000_000, 2_000_000_000
+PERIODS_IN_AGE = 8
+"""Periods grow with the epoch's age, so the same few arrivals show its rate at 0.1 s and after a day."""
+
+
+class Arrival(Record):
+    """Of an update's newest sample."""
+
+    line_ns: int
+    arrival_ns: int
 
 
 class Timeline(Record):
@@ -47,16 +63,29 @@ class Timeline(Record):
     """As the last step alone gave it."""
     usual_step_ns: int
     """The longest recent step from one update to the next, pauses apart."""
-    # For the clock's tracker, which resets the first two
-    least_delay_ns: int
-    """Of arrival less the line at an update's newest sample."""
-    has_new_epoch: int
-    least_delay_line_ns: int
+    # The newest epoch
+    new_epoch: int
+    """Why it was opened, until the tracker has taken note."""
     epoch_line_ns: int
     epoch_shift_ns: int
+    epoch_arrival_ns: int
+    epoch_lost: int
+    """The updates that are missing just before it."""
     ended_line_ns: int
-    ended_delay_ns: int
-    """`end_ns` and `least_delay_ns` as the epoch before left them."""
+    ended_arrival_ns: int
+    """`end_ns` and `arrival_ns` as the epoch before left them."""
+    run_line_ns: int
+    """Where the clock last began again."""
+    # The least-delayed arrival of each period
+    arrivals: Span[Arrival]
+    """A ring of KEPT_ARRIVALS, which the tracker owns."""
+    arrival_count: int
+    period_end_ns: int
+    # Set by the tracker
+    wall_per_line: float
+    """How long a nanosecond of the line takes."""
+    interrupt_ns: int
+    """The first update that arrives from then on opens an epoch."""
     # The hrt's scale
     ticks_per_s: int
     """While this is 0, arrival stands in for the hrt."""
@@ -145,6 +174,24 @@ def step_between(clock: Clock, earlier_ns: int, later_ns: int) -> int:
     """The short way round, if the clock wraps."""
     step_ns, half_ns = later_ns - earlier_ns, clock.wrap_ns // 2
     return step_ns + (clock.wrap_ns if step_ns < -half_ns else -clock.wrap_ns if step_ns > half_ns else 0)
+
+
+@inner
+def _begin_period(timeline: Timeline, arrival_ns: int) -> None:
+    period_ns = (arrival_ns - timeline.epoch_arrival_ns) // PERIODS_IN_AGE
+    timeline.period_end_ns = arrival_ns + min(max(period_ns, SHORTEST_PERIOD_NS), LONGEST_PERIOD_NS)
+    timeline.arrival_count += 1
+
+
+@inlined
+def note_arrival(timeline: Timeline, arrival_ns: int) -> None:
+    """Of the update that has just been written."""
+    is_first = arrival_ns >= timeline.period_end_ns
+    if is_first:
+        _begin_period(timeline, arrival_ns)
+    least = items(timeline.arrivals)[(timeline.arrival_count - 1) & (KEPT_ARRIVALS - 1)]
+    if is_first or arrival_ns - least.arrival_ns < (timeline.end_ns - least.line_ns) * timeline.wall_per_line:
+        least.line_ns, least.arrival_ns = timeline.end_ns, arrival_ns
 
 
 @inner

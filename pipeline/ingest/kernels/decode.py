@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pipeline.ingest.kernels.channels import Interleaving, separate_channels
-from pipeline.ingest.kernels.clock import Clock, goes_by_arrival
+from pipeline.ingest.kernels.clock import NO_EPOCH, Clock, goes_by_arrival, note_arrival
 from pipeline.ingest.kernels.counters import Counters
 from pipeline.ingest.kernels.judge import BY_ARRIVAL, LONGEST_LEAP_NS, NEW_EPOCH, UNSURE, WILD, judge
 from pipeline.ingest.kernels.stamps import (
@@ -121,18 +121,20 @@ def _write_clock(
     decoder: Decoder, clock: Clock, update: Update, following: Update, counters: Counters
 ) -> None:
     timeline, samples, timings = clock.timeline, decoder.samples, items(decoder.timings)
-    reach_ns = 0
-    if clock.verdict == NEW_EPOCH:
+    cause, reach_ns = RESTART if update.restarted else LOSS if update.lost else NO_GAP, 0
+    opens_epoch = clock.verdict >= NEW_EPOCH or update.arrival_ns >= timeline.interrupt_ns
+    if opens_epoch:
+        # The gap of a stall is withdrawn if a backlog follows. No reader sees it until that is known.
+        cause = max(cause, RESTART if clock.verdict >= NEW_EPOCH else PAUSE)
         if not timeline.started and clock.needs_cycle:
             learn_first_cycle(clock, update, following)
         for number in range(clock.first_track, clock.end_track):
             reach_ns = max(reach_ns, _reach_ns(timings[number], _step_ns(clock, timings[number])))
-    place(clock, update, following, reach_ns)
+    place(clock, update, following, reach_ns, opens_epoch)
     stamps = items(decoder.stamps)[: update.cycles * clock.elements]
     counters.wild_stamps += fill_stamps(clock, update, stamps) + (clock.verdict == WILD)
     counters.stamped_by_arrival += clock.verdict == BY_ARRIVAL
-    is_restart = update.restarted or clock.verdict == NEW_EPOCH
-    cause = RESTART if is_restart else LOSS if update.lost else PAUSE if timeline.paused else NO_GAP
+    cause = max(cause, PAUSE if timeline.paused else NO_GAP)
     for number in range(clock.first_track, clock.end_track):
         timing, writer = timings[number], items(decoder.writers)[number]
         writer.gap_cause, writer.gap_lost_updates = max(writer.gap_cause, cause), update.lost
@@ -142,11 +144,7 @@ def _write_clock(
         else:
             _append_bursts(decoder, clock, timing, writer, stamps)
         timeline.end_ns = max(timeline.end_ns, writer.last_ns)
-    if update.arrival_ns - timeline.end_ns < timeline.least_delay_ns:
-        timeline.least_delay_ns, timeline.least_delay_line_ns = (
-            update.arrival_ns - timeline.end_ns,
-            timeline.end_ns,
-        )
+    note_arrival(timeline, update.arrival_ns)
 
 
 @inner
@@ -172,9 +170,9 @@ def write_update(decoder: Decoder, update: Update, following: Update, counters: 
     )
     has_new_epoch, is_restart = False, update.restarted > 0
     for clock in items(decoder.clocks):
-        has_new_epoch |= clock.verdict == NEW_EPOCH
         is_restart |= clock.verdict == NEW_EPOCH and clock.timeline.started > 0
         _write_clock(decoder, clock, update, following, counters)
+        has_new_epoch |= clock.timeline.new_epoch != NO_EPOCH
     counters.restarts += is_restart
     counters.samples += update.cycles * decoder.cycle_samples
     return has_new_epoch

@@ -37,11 +37,11 @@ from pipeline.ingest.kernels.strays import (
     LEAST_PATIENCE_NS,
     NEAR_COUNTERS,
     adopt_run,
-    continues_run,
     end_run,
     keep_stray,
     patience_ns,
     run_is_new_line,
+    run_leads_into,
 )
 from pipeline.ingest.kernels.update import ACCUMULATE_HEAD_BYTES, HRT_BYTES, MISFIT, cycles_in
 from pipeline.native.jit import inlined, inner
@@ -157,7 +157,7 @@ def _sort(sequence: Sequence, number: int) -> bool:
     # From the newest in line, or a stream would stray, and come back, while a gap behind it is waited for.
     if ahead < 0 or min(ahead, distance(slot.counter, sequence.in_line_counter + 1)) >= SLOT_COUNT:
         return keep_stray(sequence, number)
-    if run.count and continues_run(sequence, slot.counter) and run_is_new_line(sequence, False):
+    if run_leads_into(sequence, slot):
         sequence.adopting = True  # A restarted counter has caught up with the old one.
         return False
     twin = find(slots, slot.counter, HELD)

@@ -38,6 +38,8 @@ class Run(Record):
     unexplained: int
     """How many are neither repeats nor late."""
     has_later_hrt: int
+    shot_ns: int
+    """When a copy of the line's first update came, too long after it to be a repeat. 0 if none has."""
 
 
 class Sequence(Record):
@@ -52,7 +54,18 @@ class Sequence(Record):
     expected: int
     """The next counter in line. It does not wrap."""
     first_counter: int
-    """Since the last restart."""
+    first_hrt: int
+    first_ns: int
+    """These three are of the first update since the last restart."""
+    has_restarted: int
+    origin: int
+    """The counter that the producer's runs begin with."""
+    knows_origin: int
+    """Whether that is known, and not only assumed."""
+    counter_mask: int
+    """The bits that the producer's own counter has; 0 if it has none."""
+    config_ns: int
+    """When a CONFIG last came."""
     overdue: int
     """Updates before this counter are no longer waited for."""
     held: int

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from pipeline.ingest.kernels.clock import (
     HRT,
-    NO_DELAY_YET,
+    INTERRUPTED,
+    NEVER_NS,
+    RESTARTED,
+    STALLED,
     Clock,
+    Timeline,
     first_reading_ns,
     goes_by_arrival,
     read_rising_ns,
     read_stamps,
     step_between,
 )
-from pipeline.ingest.kernels.judge import BY_ARRIVAL, FOLLOWS, LONGEST_LEAP_NS, NEW_EPOCH, WILD
+from pipeline.ingest.kernels.judge import AFTER_STALL, BY_ARRIVAL, FOLLOWS, LONGEST_LEAP_NS, NEW_EPOCH, WILD
 from pipeline.ingest.kernels.update import Update
 from pipeline.native.jit import inlined, inner
 from pipeline.native.records import Int64s
@@ -62,13 +66,33 @@ def _learn_pace(clock: Clock, update: Update, step_ns: int) -> None:
 
 
 @inner
-def _open_epoch(clock: Clock, update: Update, reach_ns: int) -> int:
+def _open_epoch(timeline: Timeline, update: Update, line_ns: int, reason: int) -> None:
+    timeline.ended_line_ns, timeline.ended_arrival_ns = timeline.end_ns, timeline.arrival_ns
+    timeline.epoch_line_ns, timeline.epoch_arrival_ns = line_ns, update.arrival_ns
+    timeline.started, timeline.new_epoch, timeline.epoch_lost = True, reason, update.lost
+    timeline.period_end_ns, timeline.interrupt_ns = 0, NEVER_NS
+
+
+@inner
+def _restart_line(clock: Clock, update: Update, reach_ns: int) -> int:
     timeline = clock.timeline
-    timeline.ended_line_ns, timeline.ended_delay_ns = timeline.end_ns, timeline.least_delay_ns
-    timeline.epoch_line_ns = timeline.end_ns + update.arrival_ns - timeline.arrival_ns
-    timeline.epoch_shift_ns = timeline.epoch_line_ns + reach_ns - clock.reading_ns
-    timeline.started, timeline.has_new_epoch, timeline.least_delay_ns = True, True, NO_DELAY_YET
-    return timeline.epoch_line_ns + reach_ns
+    _open_epoch(timeline, update, timeline.end_ns + update.arrival_ns - timeline.arrival_ns, RESTARTED)
+    timeline.run_line_ns = timeline.epoch_line_ns + reach_ns
+    timeline.epoch_shift_ns = timeline.run_line_ns - clock.reading_ns
+    return timeline.run_line_ns
+
+
+@inner
+def _break_line(clock: Clock, update: Update, line_ns: int, reach_ns: int) -> int:
+    """Open an epoch where the line goes on. It is moved only if a sample would lie in the epoch before."""
+    timeline = clock.timeline
+    move_ns = max(timeline.end_ns + 1 + reach_ns - line_ns, 0)
+    reason = STALLED if clock.verdict == AFTER_STALL else INTERRUPTED
+    _open_epoch(timeline, update, line_ns + move_ns - reach_ns, reason)
+    timeline.epoch_shift_ns += move_ns
+    timeline.reading_line_ns += move_ns
+    timeline.line_ns += move_ns
+    return line_ns + move_ns
 
 
 @inner
@@ -82,18 +106,20 @@ def _wild_step_ns(clock: Clock, update: Update, following: Update) -> int:
 
 
 @inlined
-def place(clock: Clock, update: Update, following: Update, reach_ns: int) -> None:
+def place(clock: Clock, update: Update, following: Update, reach_ns: int, opens_epoch: bool) -> None:
     """Set the timeline's `line_ns`. The update's samples reach `reach_ns` before its first stamp."""
     timeline, verdict = clock.timeline, clock.verdict
-    if verdict == FOLLOWS:
+    if verdict == FOLLOWS or verdict == AFTER_STALL:  # noqa: SIM109 (a kernel cannot build a collection)
         line_ns = timeline.reading_line_ns + step_between(clock, timeline.reading_ns, clock.reading_ns)
     elif verdict == NEW_EPOCH:
-        line_ns = _open_epoch(clock, update, reach_ns)
+        line_ns = _restart_line(clock, update, reach_ns)
     elif verdict == WILD:
         line_ns = timeline.line_ns + _wild_step_ns(clock, update, following)
     else:
         line_ns = timeline.line_ns + update.arrival_ns - timeline.arrival_ns
-    if verdict == WILD or verdict == BY_ARRIVAL:  # noqa: SIM109 (a kernel cannot build a collection)
+    if opens_epoch and verdict != NEW_EPOCH:
+        line_ns = _break_line(clock, update, line_ns, reach_ns)
+    if verdict == WILD or verdict == BY_ARRIVAL:  # noqa: SIM109
         timeline.disbelieved += 1 + update.lost
     else:
         timeline.reading_ns, timeline.reading_line_ns = clock.reading_ns, line_ns

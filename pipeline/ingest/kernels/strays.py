@@ -27,6 +27,8 @@ LEAST_PAUSE_NS = 20_000_000
 LEAST_PATIENCE_NS = 250_000_000
 CERTAIN_NS = 1_000_000_000
 """No network repeats a stream for this long with nothing new in between."""
+MOMENT_NS = 2 * REORDER_NS
+"""A true repeat comes within this time of its original."""
 LEAST_UPDATE_NS = 100
 """No producer is faster, so a counter that claims to be has restarted."""
 
@@ -34,7 +36,11 @@ LEAST_UPDATE_NS = 100
 @inner
 def patience_ns(sequence: Sequence) -> int:
     """How long the next stray of a run is waited for."""
-    return max(LEAST_PATIENCE_NS, FEW_UPDATES * sequence.period_ns)
+    wait_ns, run = max(LEAST_PATIENCE_NS, FEW_UPDATES * sequence.period_ns), sequence.run
+    if run.shot_ns and not sequence.has_restarted and sequence.expected == sequence.first_counter + 1:
+        # Nothing has shown the pace yet. A slow stream's second update would prove this a repeat after all.
+        return max(wait_ns, sequence.first_ns + CERTAIN_NS + REORDER_NS - run.last_ns)
+    return wait_ns
 
 
 @inner
@@ -65,10 +71,23 @@ def run_is_new_line(sequence: Sequence, has_ended: bool) -> bool:
     if not sequence.started or run.has_later_hrt or run.unexplained >= FEW_UPDATES:
         return True
     if run.count < FEW_UPDATES:
-        return has_ended and run.unexplained > 0 and run.after_pause > 0
+        return has_ended and (run.shot_ns > 0 or (run.unexplained > 0 and run.after_pause > 0))
     lasted_ns = run.last_ns - run.start_ns
     from_the_top = distance(run.lowest, sequence.first_counter) < FEW_UPDATES
     return from_the_top + run.after_pause + (lasted_ns >= REORDER_NS) >= 2 or lasted_ns >= CERTAIN_NS
+
+
+@inner
+def run_leads_into(sequence: Sequence, slot: Slot) -> bool:
+    """Whether an update that is in line belongs with the strays before it, and not with the old line."""
+    run = sequence.run
+    if run.count == 0 or not continues_run(sequence, slot.counter):
+        return False
+    if run_is_new_line(sequence, False):
+        return True
+    silence_ns = run.start_ns - sequence.in_line_ns
+    is_nearer_run = silence_ns > 2 * (slot.arrival_ns - run.last_ns)
+    return run.after_pause > 0 and is_nearer_run and run_is_new_line(sequence, True)
 
 
 @inner
@@ -79,11 +98,31 @@ def end_run(sequence: Sequence) -> None:
 
 
 @inner
+def _begins_shot(sequence: Sequence, slot: Slot) -> bool:
+    is_first = distance(slot.counter, sequence.first_counter) == 0 and slot.hrt == sequence.first_hrt
+    return sequence.started > 0 and is_first and slot.arrival_ns - sequence.first_ns >= MOMENT_NS
+
+
+@inner
+def _begins_another_shot(sequence: Sequence, slot: Slot) -> bool:
+    """Whether the run is over: it was a short shot, or the repeats of one."""
+    run = sequence.run
+    if not _begins_shot(sequence, slot):
+        return False
+    if run.shot_ns:
+        return slot.arrival_ns - run.shot_ns >= MOMENT_NS
+    return slot.arrival_ns - run.last_ns >= REORDER_NS
+
+
+@inner
 def _join_run(sequence: Sequence, slot: Slot, after_pause: bool) -> None:
     run = sequence.run
     if run.count == 0:
         run.lowest = run.highest = slot.counter
         run.start_ns, run.after_pause, run.unexplained, run.has_later_hrt = slot.arrival_ns, after_pause, 0, 0
+        run.shot_ns = 0
+    if _begins_shot(sequence, slot):
+        run.shot_ns = slot.arrival_ns
     run.lowest += min(distance(slot.counter, run.lowest), 0)
     run.highest += max(distance(slot.counter, run.highest), 0)
     run.count += 1
@@ -104,6 +143,9 @@ def keep_stray(sequence: Sequence, number: int) -> bool:
         if is_echo and is_repeat(sequence, slot) and not after_pause:
             discard(sequence, number)
             return True
+    elif _begins_another_shot(sequence, slot):
+        end_run(sequence)
+        return False
     else:
         twin = find(slots, slot.counter, STRAY)
         has_twin = twin != NO_SLOT and slot_at(slots, twin).arrival_ns >= sequence.run.start_ns
@@ -131,6 +173,35 @@ def _explains_as_loss(sequence: Sequence, first: Slot) -> bool:
 
 
 @inner
+def _lost_at_start(sequence: Sequence, first: Slot) -> int:
+    """How many updates a restarted producer sent before this one, as far as its counter shows that."""
+    run, count = sequence.run, (first.counter & sequence.counter_mask) - sequence.origin
+    pace_ns = max((run.last_ns - run.start_ns) // max(run.highest - run.lowest, 1), LEAST_UPDATE_NS)
+    # One that begins to send when it answers a CONNECT was running already.
+    has_just_connected = sequence.config_ns >= first.arrival_ns - REORDER_NS - 2 * pace_ns
+    if count <= 0 or not (sequence.knows_origin or has_just_connected):
+        return 0
+    # A counter that began elsewhere claims more updates than the silence, or a restarted hrt, has room for.
+    if float(count) * pace_ns > 2.0 * (first.arrival_ns - sequence.update.arrival_ns + REORDER_NS):
+        return 0
+    if first.hrt < sequence.last_hrt and float(count) * sequence.hrt_step > 4.0 * first.hrt:
+        return 0
+    return count
+
+
+@inner
+def _begin_line(sequence: Sequence, first: Slot) -> None:
+    """Joining a stream is no loss, so only a restart has any."""
+    lost = _lost_at_start(sequence, first) if sequence.started else 0
+    counter = first.counter & sequence.counter_mask
+    if counter == 0 or (counter == 1 and not lost and not sequence.knows_origin):
+        sequence.origin, sequence.knows_origin = counter, True
+    sequence.lost += lost
+    sequence.restarted = sequence.has_restarted = sequence.started
+    sequence.first_counter, sequence.first_hrt, sequence.first_ns = first.counter, first.hrt, first.arrival_ns
+
+
+@inner
 def adopt_run(sequence: Sequence) -> None:
     """Make the run the line."""
     slots, run, first = sequence.slots, sequence.run, NO_SLOT
@@ -154,7 +225,7 @@ def adopt_run(sequence: Sequence) -> None:
         if sequence.started and _explains_as_loss(sequence, slot):
             sequence.lost += distance(slot.counter, sequence.expected)
         else:
-            sequence.restarted, sequence.first_counter = sequence.started, slot.counter
+            _begin_line(sequence, slot)
         sequence.expected = sequence.overdue = slot.counter
         sequence.started, sequence.in_line_ns, sequence.in_line_counter = True, run.last_ns, run.highest
     sequence.adopting = run.count = 0
