@@ -53,11 +53,10 @@ class PrivateSource:
             with closing(Receiver(writer, source, HubSettings(), wall_offset_ns)) as receiver:
                 while not self._stopping.is_set():
                     receiver.run_round()
-                    correction = correction.following(
-                        host_offset_ns() - wall_offset_ns, receiver.stream.now_ns
-                    )
+                    host_ahead_ns = host_offset_ns() - wall_offset_ns
+                    correction = correction.following(host_ahead_ns, receiver.stream.now_ns)
                     receiver.stream.timebase.set_correction(correction)
-                    if receiver.link.fault and receiver.stream.plan is None:
-                        raise PipelineError(receiver.link.fault)
+                    if receiver.connection.fault and receiver.stream.plan is None:
+                        raise PipelineError(receiver.connection.fault)
                     self._report = receiver.report(0)
             self._report = receiver.report(0)
