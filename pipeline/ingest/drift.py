@@ -24,8 +24,11 @@ LEAST_ARRIVALS = 4
 MATURE_NS = 4_000_000_000
 LEAST_EVIDENCE_NS = 200_000
 """A smaller change of the delay may be the network's, however smooth it is."""
-CRYSTAL_RATE = 250e-6
+CRYSTAL_RATE = 150e-6
 """A clock that is this close to the rate expected of it needs no more than slewing."""
+LASTING_TOLERANCE = 25e-6
+BACKLOG_NS, BACKLOG_GAIN = 2_000_000, 500e-6
+"""An arrival that is this late was held up, if the next makes up for it at this rate."""
 MAX_SKEW = 0.0525
 """5 %, and the error of measuring it. A producer that is further off does not run in real time."""
 
@@ -80,6 +83,17 @@ class Fit(NamedTuple):
         return self.arrival_ns + round((line_ns - self.line_ns) * (1 + self.rate))
 
 
+def without_backlog(arrivals: Arrivals, line_ns: int, due_ns: int, rate: float) -> Arrivals:
+    """A backlog gains on its arrival as a fast clock does, but from behind. `line_ns` is due at `due_ns`."""
+    kept, is_backlog = [], False
+    for arrival, following in pairwise(arrivals):
+        is_late = arrival[1] - due_ns - (arrival[0] - line_ns) * (1 + rate) > BACKLOG_NS
+        is_backlog = is_late and _rate_between(arrival, following) < rate - BACKLOG_GAIN
+        if not is_backlog:
+            kept.append(arrival)
+    return kept if is_backlog else [*kept, *arrivals[-1:]]
+
+
 def _rate_between(early: tuple[int, int], later: tuple[int, int]) -> float:
     return (later[1] - early[1]) / max(later[0] - early[0], 1) - 1
 
@@ -111,6 +125,8 @@ class Drift:
         """The nominal one, or the last that was measured beyond doubt. The map's slope stays near it."""
         self.rate = 0.0
         """As last measured."""
+        self.lasting_rate = 0.0
+        """The last that was measured well enough to go on with where there are no arrivals to steer by."""
         self._base_tolerance = math.inf
         self._first_count = self._read_count = 0
 
@@ -160,7 +176,12 @@ class Drift:
         self._set_base(fit.rate if is_off else self.nominal_rate, fit.tolerance)
         return True
 
+    def learn(self, fit: Fit) -> None:
+        self.rate = fit.rate
+        if self.is_real_time and (fit.rules_out(self.lasting_rate) or fit.tolerance < LASTING_TOLERANCE):
+            self.lasting_rate = fit.rate
+
     def _set_base(self, rate: float, tolerance: float) -> None:
         if rate != self.base_rate:
-            self.rate = rate
+            self.rate = self.lasting_rate = rate
         self.base_rate, self._base_tolerance, self.timeline.wall_per_line = rate, tolerance, 1 + rate

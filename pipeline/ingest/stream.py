@@ -56,7 +56,9 @@ class Stream:
         self.machine = Machine(limits, writer.segment.counters, wall_offset_ns)
         self.machine.pump.pool_address = address(writer.supply.pool)
         self.counters = self.machine.counters
-        self.timebase = TimeBase(self.counters, has_hrt=stock is None, timer=stock.timer if stock else None)
+        self.timebase = TimeBase(
+            self.counters, self.machine.sequence, has_hrt=stock is None, timer=stock.timer if stock else None
+        )
         self._stock = stock
         self.plan: Plan | None = None
         self.config_ns = self.disconnect_ns = 0

@@ -12,6 +12,7 @@ from pipeline.ingest.drift import Timer
 from pipeline.ingest.hrt_fit import HrtFit
 from pipeline.ingest.kernels.clock import HRT, RESTARTED
 from pipeline.ingest.kernels.counters import Counters
+from pipeline.ingest.kernels.sequence import Sequence
 from pipeline.ingest.plan import Plan
 from pipeline.ingest.tracker import Policy, Tracker
 from pipeline.store.rings import Rings
@@ -23,8 +24,8 @@ TENDING_PERIOD_NS = 250_000_000
 class _Restarts:
     """Counts those that trackers find after the fact, once however many of the clocks show one."""
 
-    def __init__(self, counters: Counters) -> None:
-        self._counters = counters
+    def __init__(self, counters: Counters, sequence: Sequence) -> None:
+        self._counters, self._sequence = counters, sequence
         self.counted_ns = 0
         """The arrival of the last that was counted, here or by the kernel."""
 
@@ -33,6 +34,7 @@ class _Restarts:
             self.counted_ns = arrival_ns
             self._counters.restarts += 1
             self._counters.lost_updates += more_lost
+            self._sequence.first_ns = max(self._sequence.first_ns, arrival_ns)
 
 
 class _ClockOutput:
@@ -54,8 +56,10 @@ class _ClockOutput:
 class TimeBase:
     """It has a tracker for each of the CONFIG's clocks. One outlives a change that keeps its clock."""
 
-    def __init__(self, counters: Counters, *, has_hrt: bool = True, timer: Timer | None = None) -> None:
-        self._has_hrt, self._timer, self._restarts = has_hrt, timer, _Restarts(counters)
+    def __init__(
+        self, counters: Counters, sequence: Sequence, *, has_hrt: bool = True, timer: Timer | None = None
+    ) -> None:
+        self._has_hrt, self._timer, self._restarts = has_hrt, timer, _Restarts(counters, sequence)
         self._correction = NO_CORRECTION
         self._trackers: dict[tuple[object, ...], Tracker] = {}
         self._policy = Policy()

@@ -5,7 +5,16 @@ from __future__ import annotations
 from typing import NamedTuple, Protocol
 
 from pipeline.bus.wall_time import NO_CORRECTION, Correction
-from pipeline.ingest.drift import CRYSTAL_RATE, FITTED_ARRIVALS, Arrivals, Drift, Fit, Timer
+from pipeline.ingest.drift import (
+    CRYSTAL_RATE,
+    FITTED_ARRIVALS,
+    LEAST_ARRIVALS,
+    Arrivals,
+    Drift,
+    Fit,
+    Timer,
+    without_backlog,
+)
 from pipeline.ingest.epochs import UNIX, UNIX_TIMES_NS, Stall, least_delayed_ns, scale_of, shows_trend
 from pipeline.ingest.kernels.clock import (
     HRT,
@@ -45,9 +54,8 @@ FOLLOWER_CORRECTION_NS = 4_000_000_000
 """An error is slewed out at the pace that would end it in this time."""
 QUICK_CORRECTION_NS, MAX_QUICK_SLOPE = 150_000_000, 0.1
 """For the error that has built up by the time that a new rate is known."""
-BACKLOG_NS = 2_000_000
 UNNOTICED_SLEW_NS = 200_000
-ROUNDING_NS = 2
+ROUNDING_NS, PARTED_NS = 2, 100
 SILENCE_NS = 5_000_000_000
 KEPT_BENDS = 3
 
@@ -227,7 +235,8 @@ class Tracker:
             if opening.stall.has_caught_up(arrivals):
                 return False
             longest_ns = patience_ns if opening.stall.is_slight else max(patience_ns, BACKLOG_PATIENCE_NS)
-            if age_ns < WEIGHING_NS or (age_ns < longest_ns and not shows_trend(arrivals)):
+            has_few = len(arrivals) < LEAST_ARRIVALS and age_ns < patience_ns
+            if age_ns < WEIGHING_NS or has_few or (age_ns < longest_ns and not shows_trend(arrivals)):
                 return True
             if opening.stall.is_backlog(arrivals):
                 return False
@@ -302,7 +311,8 @@ class Tracker:
         is_steered = not self._is_utc and self.policy.mode != "fixed"
         is_silent = now_ns - timeline.arrival_ns > max(SILENCE_NS, 4 * timeline.usual_step_ns)
         slew = self._follow_slew(now_ns, is_silent) if is_steered else 0.0
-        fit, change = self._measure() if self.drift.has_news or slew != self._slew else (None, None)
+        has_news = self.drift.has_news or slew != self._slew
+        fit, change = self._measure() if has_news else (None, None)
         if not is_steered or (self.policy.leader and self._follow_leader(now_ns)):
             return
         end_ns, last = int(timeline.end_ns), self._bends[-1]
@@ -312,27 +322,26 @@ class Tracker:
         elif fit and change is not None:
             self._converge(Bend(end_ns, self._due_wall_ns(fit, end_ns), self.drift.base_rate + slew), change)
             self._slew = slew
-        elif end_ns >= last.line_ns and (fit or slew != self._slew):
+        elif end_ns >= last.line_ns and has_news:
             self._bend(end_ns + LEAD_NS, self._steered_slope(fit, end_ns + LEAD_NS) + slew)
             self._slew = slew
 
     def _measure(self) -> tuple[Fit | None, float | None]:
         """The fit of the newest arrivals, if it is one to steer by, and any change of the base rate."""
-        drift, arrivals = self.drift, self.drift.arrivals()[-FITTED_ARRIVALS:]
+        drift, before = self.drift, self.drift.base_rate
+        last = self._bends[-1]
+        due_ns = last.wall_ns - self._stepped_ns - self._slewed_ns
+        newest = drift.arrivals()[-FITTED_ARRIVALS:]
+        arrivals = without_backlog(newest, last.line_ns, due_ns, before)
         if len(arrivals) < 2:
             return None, None
-        fit, before = Fit.of(arrivals), drift.base_rate
-        if fit.rate < before - MAX_SLOPE:
-            # A backlog gains on its arrival as a fast clock does, but from behind.
-            line_ns, arrival_ns = arrivals[len(arrivals) // 2]
-            expected_ns = self._bends[-1]._replace(slope=before).wall(line_ns)
-            if arrival_ns + self._stepped_ns + self._slewed_ns - expected_ns > BACKLOG_NS:
-                return None, None
+        fit = Fit.of(arrivals)
         # While the hrt's frequency is being fitted, a wrong rate is the fit's to mend.
         if self._has_stamps and drift.adopt(fit):
             return fit, abs(drift.base_rate - before)
-        if fit.is_mature or (fit.tolerance < CRYSTAL_RATE * 2 and fit.rules_out(drift.rate)):
-            drift.rate = fit.rate
+        is_clear = fit.is_mature or (fit.tolerance < MAX_SLOPE and fit.rules_out(before))
+        if is_clear and arrivals[-1] == newest[-1]:
+            drift.learn(fit)
             self._review_place(fit)
             return fit, None
         return None, None
@@ -412,12 +421,15 @@ class Tracker:
         end_ns, last = int(self.timeline.end_ns), self._bends[-1]
         bends = self._guide(self._shift_ns, end_ns, self._wall(end_ns))
         self.obeys_setting = bool(bends)
-        if not bends or end_ns < last.line_ns:
-            return self.obeys_setting
-        missed = (bend for bend in bends if last.line_ns < bend.line_ns <= end_ns)
-        change = max((abs(bend.slope - last.slope) for bend in missed), default=0.0)
-        if change > 2 * MAX_SLOPE:  # The leader has found a new rate, and could give no notice of it.
-            self._converge(bends[-1], change)
+        if not bends:
+            return False
+        # A leader that has found its rate bends at once, so its bends cannot be copied in time.
+        steepest, line_ns = max(abs(bend.slope) for bend in bends[-KEPT_BENDS:]), max(end_ns, last.line_ns)
+        line_ns = max(line_ns, bends[-1].line_ns)
+        if steepest > MAX_SLOPE and abs(bends[-1].wall(line_ns) - self._wall(line_ns)) > PARTED_NS:
+            self._converge(bends[-1], steepest)
+            return True
+        if end_ns < last.line_ns:
             return True
         line_ns = next((bend.line_ns for bend in bends if bend.line_ns > end_ns), end_ns + 1)
         leading = bend_at(bends, line_ns)
@@ -437,7 +449,9 @@ class Tracker:
         drift = self.drift
         if self._is_utc or self.policy.mode == "fixed":
             return 0.0
-        return drift.base_rate + (_limited(drift.rate - drift.base_rate) if drift.is_real_time else 0.0)
+        return drift.base_rate + (
+            _limited(drift.lasting_rate - drift.base_rate) if drift.is_real_time else 0.0
+        )
 
     def _wall(self, line_ns: int) -> int:
         return bend_at(self._bends, line_ns).wall(line_ns)

@@ -49,6 +49,36 @@ def test_types_come_from_the_gams_that_write_to_this_sender(read):
     assert (source.marte_signals, source.writers) == ("a:float32[3],b:int64", 2)
 
 
+def paced(name, frequency, data_source="Timer"):
+    inputs = f"Time = {{ DataSource = {data_source} Frequency = {frequency} }}"
+    return f"+{name} = {{ Class = IOGAM InputSignals = {{ {inputs} }} }}"
+
+
+def thread(name, gams):
+    return f"+{name} = {{ Class = RealTimeThread Functions = {{ {gams} }} }}"
+
+
+@pytest.mark.parametrize(
+    ("gams", "timer_hz"),
+    [
+        (paced("A", 3000), 3000),
+        (paced("A", "6e3") + " +Sine = { Class = WaveformSin Frequency = 10 }", 6000),
+        (paced("A", 3000, "Adc"), 0),
+        (paced("A", '(float32|"A.b")'), 0),
+        (paced("A", -1), 0),
+        (paced("A", 3000) + paced("B", 6000, "Second"), 0),
+        (
+            paced("A", 3000) + paced("B", 6000, "Second") + thread("T", "A") + thread("U", "Group.B Copy"),
+            6000,
+        ),
+    ],
+)
+def test_the_frequency_is_that_of_the_linux_timer_that_paces_the_sender(read, gams, timer_hz):
+    timers = "+Timer = { Class = LinuxTimer } +Second = { Class = LinuxTimer } +Adc = { Class = NI6368ADC }"
+    (source,) = read(timers, out("a = { Type = int8 }"), gams=gams + gam("a = { DataSource = Out }"))
+    assert source.timer_hz == timer_hz
+
+
 def test_each_application_and_container_has_its_own_senders(tmp_path):
     untyped = "a = { NumberOfDimensions = 0 }"
     first = application(out(untyped, "Port = 1"), gams=gam("a = { DataSource = Out Type = int8 }"))

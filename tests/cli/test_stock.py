@@ -67,7 +67,7 @@ def test_up_hears_every_sender_from_the_moment_that_it_is_ready(start_hub, tmp_p
 
 def test_a_remote_script_adds_one_that_is_saved_and_survives_kills(hub, tmp_path):
     port, made = udp_port(), records(range(1, 41))
-    cfg = write_cfg(tmp_path / "app.cfg", sender(port), sender(1, "Other"))
+    cfg = write_cfg(tmp_path / "app.cfg", sender(port), sender(1, "Other"), marte.TIMER, gams=marte.CLOCK)
     with pipeline.connect(hub.url) as client:
         client.add_source(label="rig", marte_cfg=cfg, sender="Out", counter_signal="")
         cfg.unlink()
@@ -82,7 +82,7 @@ def test_a_remote_script_adds_one_that_is_saved_and_survives_kills(hub, tmp_path
         assert_arrive(client, "rig", made)
     assert hub.cli("source", "save").returncode == 0
     (entry,) = json.loads((hub.run_dir / "streamhub-data/sources.json").read_text())
-    assert (entry["marteSignals"], entry["counterSignal"]) == (marte.LAYOUT, "")
+    assert (entry["marteSignals"], entry["counterSignal"], entry["timerHz"]) == (marte.LAYOUT, "", 1000)
     hub.remove_source("rig")
     assert hub.cli("source", "reload").returncode == 0
     assert hub.state().sources[0].settings == settings

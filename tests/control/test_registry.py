@@ -119,10 +119,13 @@ def test_modest_wants_are_met_and_the_greedy_share_the_rest():
     assert [s.allowance_bytes / MIB for s in registry.state(0, 0).sources] == [20, 140, 140]
 
 
-def test_a_step_of_the_hosts_clock_is_reported_and_moves_nothing():
-    state = begin().state(0, host_offset_ns=-3600 * 10**9)
-    assert state.wall_offset_ns == 0
-    assert "stepped -3600 s" in state.warnings[0]
+def test_a_step_of_the_hosts_clock_is_published_ahead_and_outlives_control():
+    registry, hour_ns = begin(), 3600 * 10**9
+    state = registry.state(10, host_offset_ns=-hour_ns)
+    assert (state.wall_offset_ns, state.warnings) == (0, ())
+    assert [state.correction.wall_ns(s * 10**9) for s in (10, 11)] == [10 * 10**9, 11 * 10**9 - hour_ns]
+    successor = Registry.model_validate_json(registry.model_dump_json())
+    assert successor.state(20, host_offset_ns=1000 - hour_ns) == state
 
 
 @pytest.mark.parametrize(("armed_s", "is_met"), [(0, False), (9, True)])

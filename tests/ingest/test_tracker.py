@@ -111,6 +111,22 @@ def test_utc_takes_the_stamps_as_they_are(make_rig, time_type, unit_ns):
     assert rig.stream.notes == []
 
 
+@pytest.mark.parametrize(
+    ("ahead_s", "words"), [(37, "count TAI"), (18, "count GPS time,"), (18 - 315_964_800, "since 1980")]
+)
+@pytest.mark.parametrize("host_error_ns", [0, -2 * S, 2 * S])
+def test_utc_tells_tai_and_gps_time_by_their_arrival(make_rig, ahead_s, words, host_error_ns):
+    rig = make_rig(form := bursts(1), clock="utc", batch_ns=100 * MS)
+    times_ns = START_NS + host_error_ns + np.arange(100) * 100 * MS
+    delays_ns = [max(70 - k, 0) * 100 * MS * (k >= 20) for k in range(100)]  # A stall hides no scale.
+    rig.play(
+        (k * 100 * MS + delays_ns[k], form.update(k, k, times_ns[k] + ahead_s * S, k)) for k in range(100)
+    )
+    rig.wait()
+    assert (rig.read().time_ns.tolist(), rig.causes()) == (times_ns.tolist(), [])
+    assert [words in note for note in rig.stream.notes] == [True]
+
+
 def test_utc_falls_back_to_tracking_and_says_so(make_rig):
     rig = make_rig(form := scalar(), clock="utc")
     drifting(rig, form, 0, 2)

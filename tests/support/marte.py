@@ -15,6 +15,8 @@ needs_shared = pytest.mark.skipif(
 
 LAYOUT = "Flag:uint8,Counter:uint32,Time:uint32,Level:float64,Wave:int16[4]"
 RECORD = np.dtype([("Flag", "u1"), ("Counter", "<u4"), ("Time", "<u4"), ("Level", "<f8"), ("Wave", "<i2", 4)])
+TIMER = "+Timer = { Class = LinuxTimer }"
+CLOCK = "+Clock = { Class = IOGAM InputSignals = { Time = { DataSource = Timer Frequency = 1000 } } }"
 
 
 def sender(port=44488, name="Out", address="127.0.0.1"):

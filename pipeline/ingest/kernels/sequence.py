@@ -38,6 +38,8 @@ class Run(Record):
     unexplained: int
     """How many are neither repeats nor late."""
     has_later_hrt: int
+    is_rerun: int
+    """Whether it began with a copy that came later after its original than the whole line had lasted."""
     shot_ns: int
     """When a copy of the line's first update came, too long after it to be a repeat. 0 if none has."""
 

@@ -71,7 +71,9 @@ def run_is_new_line(sequence: Sequence, has_ended: bool) -> bool:
     if not sequence.started or run.has_later_hrt or run.unexplained >= FEW_UPDATES:
         return True
     if run.count < FEW_UPDATES:
-        return has_ended and (run.shot_ns > 0 or (run.unexplained > 0 and run.after_pause > 0))
+        return has_ended and (run.is_rerun > 0 or (run.unexplained > 0 and run.after_pause > 0))
+    if run.is_rerun and run.after_pause:
+        return True
     lasted_ns = run.last_ns - run.start_ns
     from_the_top = distance(run.lowest, sequence.first_counter) < FEW_UPDATES
     return from_the_top + run.after_pause + (lasted_ns >= REORDER_NS) >= 2 or lasted_ns >= CERTAIN_NS
@@ -120,9 +122,11 @@ def _join_run(sequence: Sequence, slot: Slot, after_pause: bool) -> None:
     if run.count == 0:
         run.lowest = run.highest = slot.counter
         run.start_ns, run.after_pause, run.unexplained, run.has_later_hrt = slot.arrival_ns, after_pause, 0, 0
-        run.shot_ns = 0
+        age_ns = slot.arrival_ns - past_of(sequence, slot.counter).arrival_ns
+        line_ns = sequence.update.arrival_ns - sequence.first_ns
+        run.is_rerun, run.shot_ns = is_repeat(sequence, slot) and age_ns >= max(MOMENT_NS, line_ns), 0
     if _begins_shot(sequence, slot):
-        run.shot_ns = slot.arrival_ns
+        run.is_rerun, run.shot_ns = True, slot.arrival_ns
     run.lowest += min(distance(slot.counter, run.lowest), 0)
     run.highest += max(distance(slot.counter, run.highest), 0)
     run.count += 1
