@@ -16,14 +16,7 @@ from pipeline.ingest.drift import (
     without_backlog,
 )
 from pipeline.ingest.epochs import UNIX, UNIX_TIMES_NS, Stall, least_delayed_ns, scale_of, shows_trend
-from pipeline.ingest.kernels.clock import (
-    HRT,
-    INTERRUPTED,
-    NEVER_NS,
-    NO_EPOCH,
-    STALLED,
-    Timeline,
-)
+from pipeline.ingest.kernels.clock import HRT, INTERRUPTED, NEVER_NS, NO_EPOCH, STALLED, Timeline
 from pipeline.ingest.kernels.judge import JITTER_NS, SETTLING_NS
 from pipeline.ingest.leader import Bend, bend_at, guide
 from pipeline.ingest.plan import ClockPlan
@@ -54,8 +47,12 @@ FOLLOWER_CORRECTION_NS = 4_000_000_000
 """An error is slewed out at the pace that would end it in this time."""
 QUICK_CORRECTION_NS, MAX_QUICK_SLOPE = 150_000_000, 0.1
 """For the error that has built up by the time that a new rate is known."""
+LARGEST_QUICK_ERROR_NS = FURTHEST_LEADER_NS
 UNNOTICED_SLEW_NS = 200_000
-ROUNDING_NS, PARTED_NS = 2, 100
+"""So much of a slew of the hub's wall time may pass in a silence without an epoch to make up for it."""
+ROUNDING_NS = 2
+PARTED_NS = 100
+"""A follower that is further from its leader has missed a bend."""
 SILENCE_NS = 5_000_000_000
 KEPT_BENDS = 3
 
@@ -153,7 +150,6 @@ class Tracker:
             slope = bend_at(self._bends, opening.ended_line_ns).slope if self._is_led else self._known_slope
             self._bend(opening.ended_line_ns + 1, slope)
         self.drift.restart()
-        self._await_step()
         stamp_ns = opening.line_ns - opening.shift_ns
         self._is_utc = self.policy.mode == "utc" and self._has_stamps and stamp_ns in UNIX_TIMES_NS
         if self._is_utc or opening.goes_on:
@@ -162,44 +158,44 @@ class Tracker:
             wall_ns = self._by_arrival_ns(opening, self.drift.arrivals())
             self._output.add_knot(opening.line_ns, wall_ns, 0.0, PROVISIONAL, opening.shift_ns)
             self.due_ns = opening.arrival_ns + SETTLING_NS + FOLLOWER_WAIT_NS * bool(self.policy.leader)
+        self._await_step()
 
     def settle(self) -> None:
         """Give the newest epoch its place in wall time, if it has none."""
         if (opening := self._opening) is None:
             return
-        arrivals, stall, line_ns = self.drift.arrivals(), opening.stall, opening.line_ns
+        arrivals, stall = self.drift.arrivals(), opening.stall
         is_backlog = stall is not None and (self._is_utc or stall.is_backlog(arrivals))
         self._was_in_doubt = stall is not None and not stall.has_caught_up(arrivals)
         if self._is_utc:
-            first = self._place_utc(opening)
+            first = self._place_utc(opening, arrivals)
         elif opening.goes_on or is_backlog:
             first = self._place_next(opening)
         else:
             first = self._place_anew(opening, arrivals)
-        kind = EPOCH
-        if self._bends:
-            leap_ns = first.wall_ns - self._wall(line_ns)
-            if is_backlog and abs(leap_ns) <= JITTER_NS:
-                self._output.amend_gap(line_ns, opening.backlog_cause, stall.lost if stall else 0)
-                first, kind = first._replace(wall_ns=self._wall(line_ns)) if not self._is_utc else first, BEND
-            elif stall and is_backlog:
-                self._output.amend_gap(line_ns, max(opening.backlog_cause, PAUSE), stall.lost)
-            elif stall:
-                self._output.amend_gap(line_ns, RESTART, opening.lost_if_restarted)
-                self._output.count_restart(opening.arrival_ns, opening.lost_if_restarted - stall.lost)
-            if kind == EPOCH and (overlap_ns := self._overlap_ns(opening, first.wall_ns)) > 0:
-                if overlap_ns > SLIGHT_OVERLAP_NS or self._is_utc:
-                    kind = OVERLAPPING_EPOCH
-                else:
-                    first = first._replace(wall_ns=first.wall_ns + overlap_ns)
-        self._opening, self._is_misplaced, self._bends = None, False, [first]
-        self._shift_ns, self._stepped_ns, self._slewed_ns = (
-            opening.shift_ns,
-            opening.stepped_ns,
-            opening.slewed_ns,
-        )
-        self._slew = 0.0
+        is_unbroken = is_backlog and abs(first.wall_ns - self._wall(first.line_ns)) <= JITTER_NS
+        if stall:
+            self._mark_stall(opening, stall, is_backlog=is_backlog, is_unbroken=is_unbroken)
+        kind, overlap_ns = EPOCH, self._overlap_ns(opening, first.wall_ns) if self._bends else 0
+        if is_unbroken:
+            kind, first = BEND, first._replace(wall_ns=self._wall(first.line_ns))
+        elif overlap_ns > (0 if self._is_utc else SLIGHT_OVERLAP_NS):
+            kind = OVERLAPPING_EPOCH
+        elif overlap_ns > 0:
+            first = first._replace(wall_ns=first.wall_ns + overlap_ns)
+        self._opening, self._is_misplaced = None, False
+        self._bends, self._shift_ns = [first], opening.shift_ns
+        self._stepped_ns, self._slewed_ns, self._slew = opening.stepped_ns, opening.slewed_ns, 0.0
         self._output.add_knot(*first, kind, self._shift_ns)
+
+    def _mark_stall(self, opening: _Opening, stall: Stall, *, is_backlog: bool, is_unbroken: bool) -> None:
+        """The kernel has written its gap as a restart's, and counted none."""
+        if is_backlog:
+            cause = max(opening.backlog_cause, NO_GAP if is_unbroken else PAUSE)
+            self._output.amend_gap(opening.line_ns, cause, stall.lost)
+        else:
+            self._output.amend_gap(opening.line_ns, RESTART, opening.lost_if_restarted)
+            self._output.count_restart(opening.arrival_ns, opening.lost_if_restarted - stall.lost)
 
     def _describe_opening(self, updates_in_run: int) -> _Opening:
         timeline, stall = self.timeline, None
@@ -251,11 +247,10 @@ class Tracker:
             return False
         return len(arrivals) < 3 or not self.drift.is_near_nominal(Fit.of(arrivals[-FITTED_ARRIVALS:]).rate)
 
-    def _place_utc(self, opening: _Opening) -> Bend:
+    def _place_utc(self, opening: _Opening, arrivals: Arrivals) -> Bend:
         stamp_ns = opening.line_ns - opening.shift_ns
-        if opening.stall is None:
-            arrival_ns = self._by_arrival_ns(opening, self.drift.arrivals())
-            self.scale = scale_of(stamp_ns, arrival_ns, self.scale)
+        if opening.stall is None:  # A backlog's arrival says nothing about the scale.
+            self.scale = scale_of(stamp_ns, self._by_arrival_ns(opening, arrivals), self.scale)
         self.obeys_setting = True
         return Bend(opening.line_ns, stamp_ns - self.scale.ahead_ns, 0.0)
 
@@ -314,6 +309,7 @@ class Tracker:
         has_news = self.drift.has_news or slew != self._slew
         fit, change = self._measure() if has_news else (None, None)
         if not is_steered or (self.policy.leader and self._follow_leader(now_ns)):
+            self._slew = slew
             return
         end_ns, last = int(timeline.end_ns), self._bends[-1]
         if is_silent:
@@ -368,7 +364,7 @@ class Tracker:
     def _converge(self, target: Bend, change: float) -> None:
         """Join a line, with a slope in proportion to the change of rate that has parted the map from it."""
         line_ns = int(self.timeline.end_ns) + 1
-        error_ns = target.wall(line_ns) - self._wall(line_ns)
+        error_ns = _limited(target.wall(line_ns) - self._wall(line_ns), LARGEST_QUICK_ERROR_NS)
         steepest = min(max(4 * change, abs(target.slope), MAX_SLOPE), MAX_QUICK_SLOPE)
         length_ns = max(QUICK_CORRECTION_NS, round(abs(error_ns) / steepest))
         self._bend(line_ns, target.slope + error_ns / length_ns, least_change=0.0)
@@ -424,8 +420,8 @@ class Tracker:
         if not bends:
             return False
         # A leader that has found its rate bends at once, so its bends cannot be copied in time.
-        steepest, line_ns = max(abs(bend.slope) for bend in bends[-KEPT_BENDS:]), max(end_ns, last.line_ns)
-        line_ns = max(line_ns, bends[-1].line_ns)
+        steepest = max(abs(bend.slope) for bend in bends[-KEPT_BENDS:])
+        line_ns = max(end_ns, last.line_ns, bends[-1].line_ns)
         if steepest > MAX_SLOPE and abs(bends[-1].wall(line_ns) - self._wall(line_ns)) > PARTED_NS:
             self._converge(bends[-1], steepest)
             return True
@@ -437,9 +433,8 @@ class Tracker:
             error_ns = leading.wall(line_ns) - self._wall(line_ns)
             correction = error_ns / FOLLOWER_CORRECTION_NS if abs(error_ns) > ROUNDING_NS else 0.0
             base_rate = leading.slope if abs(leading.slope) > CRYSTAL_RATE else 0.0
-            self._bend(
-                line_ns, base_rate + _limited(leading.slope - base_rate + correction), least_change=0.0
-            )
+            slope = base_rate + _limited(leading.slope - base_rate + correction)
+            self._bend(line_ns, slope, least_change=0.0)
         return True
 
     # The map
@@ -449,9 +444,9 @@ class Tracker:
         drift = self.drift
         if self._is_utc or self.policy.mode == "fixed":
             return 0.0
-        return drift.base_rate + (
-            _limited(drift.lasting_rate - drift.base_rate) if drift.is_real_time else 0.0
-        )
+        if not drift.is_real_time:
+            return drift.base_rate
+        return drift.base_rate + _limited(drift.lasting_rate - drift.base_rate)
 
     def _wall(self, line_ns: int) -> int:
         return bend_at(self._bends, line_ns).wall(line_ns)
@@ -464,5 +459,5 @@ class Tracker:
             self._output.add_knot(*bend, BEND, self._shift_ns)
 
 
-def _limited(slope: float) -> float:
-    return min(max(slope, -MAX_SLOPE), MAX_SLOPE)
+def _limited(value: float, limit: float = MAX_SLOPE) -> float:
+    return min(max(value, -limit), limit)

@@ -11,16 +11,19 @@ import numpy as np
 import pytest
 
 from pipeline.bus.settings import SourceSettings
+from pipeline.bus.wall_time import NO_CORRECTION
 from pipeline.ingest.stock import Stock
 from pipeline.native.cache import BOUNDS_CHECKED
 from pipeline.native.records import point
+from pipeline.store.track_view import TrackView
 from pipeline.wire import udps
 from pipeline.wire.bare import TIME_UNITS_NS, TYPES
 from pipeline.wire.udps import PacketType
 from tests.ingest import reference
-from tests.ingest.packets import MS, S, bursts, scalar
+from tests.ingest.packets import MS, US, S, bursts, scalar
 from tests.ingest.recordings import mangled, random_format, random_stream, through_a_bad_network
-from tests.ingest.rig import ALL_TIME
+from tests.ingest.rig import ALL_TIME, START_NS
+from tests.ingest.streams import SCALAR, Follower, udps_update
 
 SEEDS = range(int(os.environ.get("PROPERTY_SEEDS", "40")))
 LAYOUTS = "rows", "vector", "columns", "burst"
@@ -163,6 +166,40 @@ def test_any_datagrams_from_a_stock_sender_leave_the_rings_readable(make_rig, se
     assert_readable_with_rising_times(rig)
     assert rig.counters.wrong_length == np.sum(sizes != stock.size_bytes)
     assert not rig.stream.machine.pump.bare.is_held
+
+
+@pytest.mark.parametrize("seed", SEEDS[:15])
+def test_no_time_changes_whatever_the_clocks_do(make_rig, seed):
+    """Runs of any speed and delay, with stalls, restarts, loss and steps of the host's clock between them."""
+    rng, leader = np.random.default_rng([7, seed]), make_rig(SCALAR, batch_ns=20 * MS)
+    rigs = leader, make_rig(SCALAR, clock=leader, batch_ns=20 * MS)
+    leader.wait()
+    rigs[1].wait()
+    followers, correction = [Follower(rig) for rig in rigs], NO_CORRECTION
+    now_ns, counter, stamp_ns, sent = S, 0, 0, 0
+    for _ in range(12):
+        period_ns, speed = int(rng.choice([5, 50])) * MS, rng.choice([1, 1, 1, 0.96, 1.01, 0.5, 30])
+        now_ns += int(rng.choice([0, 0.3, 3, 8]) * S)
+        counter, stamp_ns = (0, sent) if rng.random() < 0.3 else (counter + int(rng.choice([0, 9])), stamp_ns)
+        if rng.random() < 0.3:
+            correction = correction.following(int(rng.choice([0.1, 3, -3, 3600]) * S), START_NS + now_ns)
+        for number in range(rng.choice([5, 60, 120])):
+            now_ns, stamp_ns = now_ns + period_ns, stamp_ns + int(period_ns * speed)
+            for rig, follower in zip(rigs, followers, strict=True):
+                rig.stream.timebase.set_correction(correction)
+                rig.send(udps_update(counter, stamp_ns, sent), now_ns + int(rng.integers(200 * US)))
+                if number % 10 == 0:
+                    follower.read()
+            counter, sent = counter + 1, sent + 1
+    for rig, follower in zip(rigs, followers, strict=True):
+        rig.wait(4 * S)
+        assert follower.read().values.tolist() == list(range(sent))
+        view = TrackView(rig.store.newest(), 0)
+        clock = view.clock_map()
+        assert np.array_equal(clock.move_to_wall(view.samples([0], 0, sent)[1]), follower.time_ns)
+        goes_back_ns = follower.time_ns[1:][np.diff(follower.time_ns) <= 0]
+        assert set(goes_back_ns) <= {gap.stop_ns for gap in follower.gaps}
+        assert len(goes_back_ns) < len(clock.pieces)
 
 
 def _with_odd_fields(rng, config):

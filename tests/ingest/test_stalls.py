@@ -5,6 +5,11 @@ from itertools import chain
 import numpy as np
 import pytest
 
+from pipeline.archive.copier import Copier
+from pipeline.archive.description import SourceName
+from pipeline.archive.names import source_directory
+from pipeline.archive.source_reader import SourceReader
+from pipeline.store.history import SignalHistory
 from pipeline.wire.udps import TimeMode
 from tests.ingest.packets import MS, US, Format, S, signal
 from tests.ingest.rig import ALL_TIME, START_NS
@@ -44,6 +49,30 @@ def test_a_backlog_is_placed_where_its_own_clock_says(make_rig, period_ns, stall
     assert np.abs(errors_ns(seen)).max() < MS
     assert np.array_equal((trace := rig.read()).time_ns, seen.time_ns)
     assert trace.gaps == rig.history().envelope(*ALL_TIME, 20).gaps == ()
+
+
+@pytest.mark.parametrize("skew", [0, -0.05, 0.05])
+def test_an_archive_has_the_same_times_and_no_gap_for_a_backlog(make_rig, tmp_path, skew):
+    rig, numbers = make_rig(SCALAR, batch_ns=40 * MS), np.arange(1200)
+    copier, taken_ns = (
+        Copier(tmp_path, SourceName(id="a", label="a", addr=""), rig.store, "rings"),
+        numbers * 10 * MS,
+    )
+    stamps_ns = (taken_ns * (1 + skew)).astype(int)
+    for number, (at_ns, update) in enumerate(
+        updates(taken_ns, numbers, stamps_ns, backlog_delays_ns(taken_ns, 3 * S, S))
+    ):
+        rig.send(update, at_ns)
+        if number % 70 == 0:
+            copier.advance(0)
+    rig.wait()
+    while copier.advance(0):
+        pass
+    copier.close()
+    archive = SignalHistory(None, "v", disk=SourceReader(source_directory(tmp_path, "a")))
+    assert np.array_equal(archive.read(*ALL_TIME).time_ns, rig.read().time_ns)
+    assert archive.read(*ALL_TIME).gaps == archive.envelope(*ALL_TIME, 4).gaps == ()
+    assert np.abs(errors_ns(rig.read())).max() < MS
 
 
 def test_a_backlog_may_come_in_bursts_and_with_loss(make_rig):
