@@ -10,13 +10,13 @@ import math
 from collections.abc import Sequence
 from itertools import pairwise
 from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 from pipeline.ingest.kernels.clock import KEPT_ARRIVALS, Arrival, Timeline
 from pipeline.native.records import point, zeros
 
 Arrivals = Sequence[tuple[int, int]]
-"""The line and the time of arrival of each, oldest first."""
+"""The line and the time of arrival of each, oldest first. The line rises."""
 
 FITTED_ARRIVALS = 16
 LEAST_ARRIVALS = 4
@@ -57,7 +57,8 @@ class Fit(NamedTuple):
         """Takes two or more."""
         # Short spans, so that a lasting step in the delay spoils fewer than half of them.
         pairs = zip(arrivals, arrivals[max(len(arrivals) // 4, 1) :], strict=False)
-        fit = cls._at(arrivals, median(_rate_between(early, later) for early, later in pairs))
+        rates = [(later[1] - early[1]) / (later[0] - early[0]) - 1 for early, later in pairs]
+        fit = cls._at(arrivals, median(rates))
         if fit.is_mature:
             return fit
         # Over a short time, the few arrivals that nothing held up say more than the median does.
@@ -85,17 +86,19 @@ class Fit(NamedTuple):
 
 def without_backlog(arrivals: Arrivals, line_ns: int, due_ns: int, rate: float) -> Arrivals:
     """A backlog gains on its arrival as a fast clock does, but from behind. `line_ns` is due at `due_ns`."""
+    lags_ns = [at_ns - due_ns - (own_ns - line_ns) * (1 + rate) for own_ns, at_ns in arrivals]
+    if max(lags_ns) <= BACKLOG_NS:
+        return arrivals
     kept, is_backlog = [], False
-    for arrival, following in pairwise(arrivals):
-        is_late = arrival[1] - due_ns - (arrival[0] - line_ns) * (1 + rate) > BACKLOG_NS
-        is_backlog = is_late and _rate_between(arrival, following) < rate - BACKLOG_GAIN
+    for (arrival, following), lag_ns in zip(pairwise(arrivals), lags_ns, strict=False):
+        is_backlog = lag_ns > BACKLOG_NS and _rate_between(arrival, following) < rate - BACKLOG_GAIN
         if not is_backlog:
             kept.append(arrival)
     return kept if is_backlog else [*kept, *arrivals[-1:]]
 
 
 def _rate_between(early: tuple[int, int], later: tuple[int, int]) -> float:
-    return (later[1] - early[1]) / max(later[0] - early[0], 1) - 1
+    return (later[1] - early[1]) / (later[0] - early[0]) - 1
 
 
 def _rate_of_lower_edge(arrivals: Arrivals) -> float:
@@ -155,12 +158,14 @@ class Drift:
         """An epoch has begun with the newest arrival."""
         self._first_count = int(self.timeline.arrival_count) - 1
 
-    def arrivals(self) -> Arrivals:
-        """Those that are kept of the epoch, without the first of a next one."""
-        self._read_count = int(self.timeline.arrival_count)
-        end, ring = self._read_count - bool(self.timeline.new_epoch), self._ring.tolist()
-        first = max(self._first_count, self._read_count - KEPT_ARRIVALS)
-        return [ring[number % KEPT_ARRIVALS] for number in range(first, end)]
+    def arrivals(self, most: int = KEPT_ARRIVALS) -> Arrivals:
+        """The epoch's newest, without the first of a next one."""
+        timeline = self.timeline
+        count = self._read_count = int(timeline.arrival_count)
+        numbers = range(max(self._first_count, count - most), count - 1)
+        ring = self._ring.tolist()
+        ended = [ring[number % KEPT_ARRIVALS] for number in numbers]
+        return ended if timeline.new_epoch else [*ended, cast(Any, timeline.least).item()]
 
     def adopt(self, fit: Fit) -> bool:
         """Returns whether the base rate has changed to one that the fit bears out."""

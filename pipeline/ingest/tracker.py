@@ -106,7 +106,7 @@ class Tracker:
         """The newest of the last epoch that has settled. At most one lies beyond the next sample."""
         self._shift_ns = 0
         self._opening: _Opening | None = None
-        self.due_ns = 0
+        self.due_ns = self._idle_until_ns = 0
         self._is_utc = False
         self._was_in_doubt = self._is_misplaced = False
         self._last_start_ns = 0
@@ -183,7 +183,7 @@ class Tracker:
             kind = OVERLAPPING_EPOCH
         elif overlap_ns > 0:
             first = first._replace(wall_ns=first.wall_ns + overlap_ns)
-        self._opening, self._is_misplaced = None, False
+        self._opening, self._is_misplaced, self._idle_until_ns = None, False, 0
         self._bends, self._shift_ns = [first], opening.shift_ns
         self._stepped_ns, self._slewed_ns, self._slew = opening.stepped_ns, opening.slewed_ns, 0.0
         self._output.add_knot(*first, kind, self._shift_ns)
@@ -302,9 +302,15 @@ class Tracker:
             return
         if self._opening or not self._bends:
             return
-        timeline = self.timeline
+        # In a steady stream, nothing is to be done before the period ends.
+        if now_ns >= self._idle_until_ns or self.policy.leader or self._correction.slew_at_ns:
+            self._steer(now_ns)
+
+    def _steer(self, now_ns: int) -> None:
+        timeline, self._idle_until_ns = self.timeline, int(self.timeline.period_end_ns)
         is_steered = not self._is_utc and self.policy.mode != "fixed"
-        is_silent = now_ns - timeline.arrival_ns > max(SILENCE_NS, 4 * timeline.usual_step_ns)
+        silence_ns = now_ns - int(timeline.arrival_ns)
+        is_silent = silence_ns > SILENCE_NS and silence_ns > 4 * int(timeline.usual_step_ns)
         slew = self._follow_slew(now_ns, is_silent) if is_steered else 0.0
         has_news = self.drift.has_news or slew != self._slew
         fit, change = self._measure() if has_news else (None, None)
@@ -327,7 +333,7 @@ class Tracker:
         drift, before = self.drift, self.drift.base_rate
         last = self._bends[-1]
         due_ns = last.wall_ns - self._stepped_ns - self._slewed_ns
-        newest = drift.arrivals()[-FITTED_ARRIVALS:]
+        newest = drift.arrivals(FITTED_ARRIVALS)
         arrivals = without_backlog(newest, last.line_ns, due_ns, before)
         if len(arrivals) < 2:
             return None, None

@@ -77,9 +77,12 @@ class Timeline(Record):
     run_line_ns: int
     """Where the clock last began again."""
     # The least-delayed arrival of each period
+    least: Arrival
+    """Of the newest period, so far."""
     arrivals: Span[Arrival]
-    """A ring of KEPT_ARRIVALS, which the tracker owns."""
+    """Of those before it: a ring of KEPT_ARRIVALS, which the tracker owns."""
     arrival_count: int
+    """With the newest."""
     period_end_ns: int
     # Set by the tracker
     wall_per_line: float
@@ -180,17 +183,19 @@ def step_between(clock: Clock, earlier_ns: int, later_ns: int) -> int:
 def _begin_period(timeline: Timeline, arrival_ns: int) -> None:
     period_ns = (arrival_ns - timeline.epoch_arrival_ns) // PERIODS_IN_AGE
     timeline.period_end_ns = arrival_ns + min(max(period_ns, SHORTEST_PERIOD_NS), LONGEST_PERIOD_NS)
+    ended = items(timeline.arrivals)[(timeline.arrival_count - 1) & (KEPT_ARRIVALS - 1)]
+    ended.line_ns, ended.arrival_ns = timeline.least.line_ns, timeline.least.arrival_ns
+    timeline.least.line_ns, timeline.least.arrival_ns = timeline.end_ns, arrival_ns
     timeline.arrival_count += 1
 
 
 @inlined
 def note_arrival(timeline: Timeline, arrival_ns: int) -> None:
     """Of the update that has just been written."""
-    is_first = arrival_ns >= timeline.period_end_ns
-    if is_first:
+    least = timeline.least
+    if arrival_ns >= timeline.period_end_ns:
         _begin_period(timeline, arrival_ns)
-    least = items(timeline.arrivals)[(timeline.arrival_count - 1) & (KEPT_ARRIVALS - 1)]
-    if is_first or arrival_ns - least.arrival_ns < (timeline.end_ns - least.line_ns) * timeline.wall_per_line:
+    elif arrival_ns - least.arrival_ns < (timeline.end_ns - least.line_ns) * timeline.wall_per_line:
         least.line_ns, least.arrival_ns = timeline.end_ns, arrival_ns
 
 

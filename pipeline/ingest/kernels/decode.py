@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pipeline.ingest.kernels.channels import Interleaving, separate_channels
-from pipeline.ingest.kernels.clock import NO_EPOCH, Clock, goes_by_arrival, note_arrival
+from pipeline.ingest.kernels.clock import Clock, goes_by_arrival, note_arrival
 from pipeline.ingest.kernels.counters import Counters
 from pipeline.ingest.kernels.judge import BY_ARRIVAL, LONGEST_LEAP_NS, NEW_EPOCH, UNSURE, WILD, judge
 from pipeline.ingest.kernels.stamps import (
@@ -119,7 +119,8 @@ def _append_bursts(
 @inner
 def _write_clock(
     decoder: Decoder, clock: Clock, update: Update, following: Update, counters: Counters
-) -> None:
+) -> bool:
+    """Returns whether it opened an epoch."""
     timeline, samples, timings = clock.timeline, decoder.samples, items(decoder.timings)
     cause, reach_ns = RESTART if update.restarted else LOSS if update.lost else NO_GAP, 0
     opens_epoch = clock.verdict >= NEW_EPOCH or update.arrival_ns >= timeline.interrupt_ns
@@ -145,6 +146,7 @@ def _write_clock(
             _append_bursts(decoder, clock, timing, writer, stamps)
         timeline.end_ns = max(timeline.end_ns, writer.last_ns)
     note_arrival(timeline, update.arrival_ns)
+    return opens_epoch
 
 
 @inner
@@ -171,8 +173,7 @@ def write_update(decoder: Decoder, update: Update, following: Update, counters: 
     has_new_epoch, is_restart = False, update.restarted > 0
     for clock in items(decoder.clocks):
         is_restart |= clock.verdict == NEW_EPOCH and clock.timeline.started > 0
-        _write_clock(decoder, clock, update, following, counters)
-        has_new_epoch |= clock.timeline.new_epoch != NO_EPOCH
+        has_new_epoch |= _write_clock(decoder, clock, update, following, counters)
     counters.restarts += is_restart
     counters.samples += update.cycles * decoder.cycle_samples
     return has_new_epoch
