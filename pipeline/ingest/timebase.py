@@ -69,8 +69,8 @@ class TimeBase:
     @property
     def due_ns(self) -> int:
         """When `tend` next has work."""
-        settling = (tracker.due_ns for tracker in self._trackers.values() if tracker.is_settling)
-        return min([self._tended_ns + TENDING_PERIOD_NS, *settling])
+        own_ns = (tracker.due_ns for tracker in self._trackers.values())
+        return min([self._tended_ns + TENDING_PERIOD_NS, *own_ns])
 
     @property
     def skew_ppm(self) -> float:

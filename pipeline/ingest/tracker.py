@@ -106,7 +106,9 @@ class Tracker:
         """The newest of the last epoch that has settled. At most one lies beyond the next sample."""
         self._shift_ns = 0
         self._opening: _Opening | None = None
-        self.due_ns = self._idle_until_ns = 0
+        self.due_ns = NEVER_NS
+        """When `tend` is needed, sooner than it might otherwise be called."""
+        self._idle_until_ns = 0
         self._is_utc = False
         self._was_in_doubt = self._is_misplaced = False
         self._last_start_ns = 0
@@ -135,10 +137,6 @@ class Tracker:
         self._await_step()
 
     # Placing an epoch
-
-    @property
-    def is_settling(self) -> bool:
-        return self._opening is not None
 
     def open_epoch(self, updates_in_run: int) -> None:
         """`updates_in_run` is how many came before its first, if the counter is that of a new run."""
@@ -293,13 +291,13 @@ class Tracker:
     # Steering
 
     def tend(self, now_ns: int) -> None:
-        """Call a few times a second, and at `due_ns` while it is settling."""
-        if self._opening and now_ns >= self.due_ns:
-            if self._is_in_doubt(self._opening, now_ns):
-                self.due_ns = now_ns + SETTLING_NS
-            else:
+        """Call a few times a second, and at `due_ns`."""
+        if now_ns >= self.due_ns:
+            # It comes once more after settling, since a wrong rate costs most before it is first found.
+            self.due_ns = now_ns + SETTLING_NS if self._opening else NEVER_NS
+            if self._opening and not self._is_in_doubt(self._opening, now_ns):
                 self.settle()
-            return
+                return
         if self._opening or not self._bends:
             return
         # In a steady stream, nothing is to be done before the period ends.
