@@ -110,6 +110,9 @@ class Field(ExitStack):
     def pairs(self, shape: Shape, *, by_batches: bool = False) -> Receiver:
         return self._c_peer("pairs", shape, shape.macros(KEEP_S) | {"BY_BATCHES": int(by_batches)})
 
+    def fill(self) -> Receiver:
+        return self._c_peer("fill", INT16, {})
+
     def spead2(self) -> Receiver:
         sender = self.enter_context(playing(self._sender, spead_tape()))
         kept_heaps = round(KEEP_S * 1e9 / DATAGRAM_PERIOD_NS / HEAP_DATAGRAMS)

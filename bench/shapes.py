@@ -11,7 +11,7 @@ from bench.streams import DATAGRAM_SAMPLES, Shape
 
 ROUNDS = 5
 SHAPES = {
-    "10,000 float32 in 29 fragments": (Shape("f4", 10_000, stamps=1), 1.0),
+    "10,000 float32 in 29 fragments": (Shape("f4", 10_000, stamps=1), 1.2),
     "float32 with a time for each sample": (Shape("f4", 114, stamps=114), 1.0),
     "float32 quantised to 16 bits": (Shape("u2", DATAGRAM_SAMPLES, stamps=1, is_quantised=True), 1.0),
     "1,000 scalars a cycle": (Shape("f4", signals=1000), 1.0),

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from pipeline.bus.settings import HubSettings
 from pipeline.ingest.inbox import InboxOwner
+from pipeline.ingest.kernels.batch import BATCH_BYTES, BATCH_UPDATES
 from pipeline.ingest.kernels.channels import Interleaving
 from pipeline.ingest.kernels.clock import HRT, Clock
 from pipeline.ingest.kernels.counters import Counters
@@ -45,6 +46,9 @@ class Machine:
         self.past = self._attach(sequence, "past", zeros(Past, PAST_UPDATES))
         self._attach(sequence, "assembly", np.zeros(limits.max_update_bytes, np.uint8))
         self._attach(pump, "waiting_room", np.zeros(limits.max_update_bytes, np.uint8))
+        self._attach(pump.batch, "addresses", np.zeros(BATCH_UPDATES, np.int64))
+        # A stamp has at least a byte of its update.
+        self._attach(pump.batch, "stamps", np.zeros(BATCH_BYTES, np.int64))
         sequence.counters_address, sequence.unsorted = counters.ctypes.data, NO_SLOT
         sequence.lengths.max_bytes = limits.max_update_bytes
 

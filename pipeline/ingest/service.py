@@ -18,6 +18,7 @@ from pipeline.bus.triggers import Holds
 from pipeline.errors import HubUnavailableError
 from pipeline.ingest.pinning import Pinning
 from pipeline.ingest.receiver import Receiver
+from pipeline.ingest.sockets import producer_ports
 from pipeline.ingest.tracker import Policy
 from pipeline.ingest.warmup import load_all_kernels
 from pipeline.store.reader import StoreReader
@@ -101,6 +102,10 @@ class _Ingest:
         self._version, stream, clock = state.version, self.receiver.stream, source.settings.clock
         self._writer.wishes = _wishes(state, source)
         self._pinning.share_with(each.settings.cores for each in state.sources)
+        stream.machine.inbox_owner.share_cores(len(state.sources) / self._pinning.hub_cores)
+        self.receiver.connection.avoid_ports(
+            [port for each in state.sources for port in producer_ports(each.settings)]
+        )
         label = source.settings.label
         stream.set_layouts({entry.signal: entry.layout for entry in state.layouts if entry.source == label})
         stream.timebase.set_correction(state.correction)

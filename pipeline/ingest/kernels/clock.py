@@ -200,13 +200,13 @@ def note_arrival(timeline: Timeline, arrival_ns: int) -> None:
 
 
 @inner
-def read_rising_ns(clock: Clock, update: Update, out: Int64s) -> bool:
+def read_rising_ns(clock: Clock, update: Update, line_ns: int, out: Int64s) -> bool:
     """Put the stamps on the line in one pass. False unless they are rising nanoseconds within the clamp."""
     if clock.type_index != U64 or clock.unit_ns != 1:
         return False
     data, at = array_at(update.address, update.size_bytes, np.uint8), update.cycles * clock.cycle_offset_bytes
     first_ns, last_ns = load(data, at, np.int64), load(data, at + 8 * (len(out) - 1), np.int64)
-    out[0], shift_ns, falls = clock.timeline.line_ns, clock.timeline.line_ns - first_ns, False
+    out[0], shift_ns, falls = line_ns, line_ns - first_ns, False
     for k in range(len(out) - 1):
         next_ns = load(data, at + 8 * k + 8, np.int64)
         falls |= bool(next_ns <= load(data, at + 8 * k, np.int64))

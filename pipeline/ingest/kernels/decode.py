@@ -16,11 +16,19 @@ from pipeline.ingest.kernels.stamps import (
     place,
 )
 from pipeline.ingest.kernels.update import Update
-from pipeline.native.jit import inner
+from pipeline.native.jit import inlined, inner
 from pipeline.native.memory import address_of, items
 from pipeline.native.records import Int64s, Record, Span
 from pipeline.store.kernels.append import Samples, TrackWriter, append, continues_block
-from pipeline.store.kernels.track import LOSS, NO_GAP, PAUSE, RESTART
+from pipeline.store.kernels.track import (
+    EVENLY_SPACED,
+    LOSS,
+    NO_GAP,
+    PAUSE,
+    RESTART,
+    sample_count,
+    time_in_block,
+)
 
 STAMPED, FIRST_ANCHORED, LAST_ANCHORED = range(3)
 """Each sample has a stamp; or each cycle's burst starts, or ends, at one."""
@@ -87,14 +95,32 @@ def _snapped(timing: Timing, anchor_ns: int, after_gap: bool) -> int:
     return smooth_ns
 
 
+@inlined
+def _count_continuing(
+    clock: Clock, timing: Timing, writer: TrackWriter, step_ns: float, stamps: Int64s
+) -> int:
+    """How many of these anchors' bursts go on with the newest block, and so can be written as one."""
+    block, index, reach_ns = writer.block, sample_count(writer.track), _reach_ns(timing, step_ns)
+    if writer.gap_cause != NO_GAP or block.first_stamp != EVENLY_SPACED or block.step_ns != step_ns:
+        return 0
+    count = 0
+    while count * clock.elements < len(stamps):
+        due_ns = time_in_block(writer.track, block, index + count * timing.elements)
+        if abs(stamps[count * clock.elements] - reach_ns - due_ns) > clock.resolution_ns:
+            break
+        count += 1
+    return count
+
+
 @inner
 def _append_bursts(
     decoder: Decoder, clock: Clock, timing: Timing, writer: TrackWriter, stamps: Int64s
 ) -> None:
     samples, count, step_ns = decoder.samples, timing.elements, _step_ns(clock, timing)
-    samples.count, samples.stamps_address = count, 0
     hole_ns = max((1 + HOLE_SHARE * count) * step_ns, LEAST_ARRIVAL_PAUSE_NS * goes_by_arrival(clock))
-    for cycle in range(samples.cycles):
+    may_join = not decoder.snaps_anchors and step_ns + clock.resolution_ns + 1 < hole_ns
+    cycle = samples.stamps_address = 0
+    while cycle < samples.cycles:
         anchor_ns = stamps[cycle * clock.elements]
         if decoder.snaps_anchors:
             anchor_ns = _snapped(timing, anchor_ns, writer.gap_cause != NO_GAP)
@@ -105,7 +131,13 @@ def _append_bursts(
         first_ns = max(anchor_ns - _reach_ns(timing, step_ns), clock.timeline.epoch_line_ns)
         if timing.declared_step_ns and first_ns - writer.last_ns >= hole_ns:
             writer.gap_cause = max(writer.gap_cause, PAUSE)
-        samples.first, samples.first_ns, samples.step_ns = cycle * count, first_ns, step_ns
+        bursts = 1
+        if may_join and cycle + 1 < samples.cycles:
+            bursts = max(
+                _count_continuing(clock, timing, writer, step_ns, stamps[cycle * clock.elements :]), 1
+            )
+        samples.first, samples.count = cycle * count, bursts * count
+        samples.first_ns, samples.step_ns = first_ns, step_ns
         samples.tolerance_ns = clock.resolution_ns if writer.gap_cause == NO_GAP else 0
         if first_ns <= writer.last_ns and not continues_block(
             writer, first_ns, step_ns, samples.tolerance_ns
@@ -114,6 +146,23 @@ def _append_bursts(
             samples.step_ns = max((first_ns - writer.last_ns + (count - 1) * step_ns) / count, 1.0)
             samples.first_ns, samples.tolerance_ns = writer.last_ns + int(samples.step_ns), 0
         append(writer, samples)
+        cycle += bursts
+
+
+@inner
+def append_tracks(decoder: Decoder, clock: Clock, stamps: Int64s, cause: int, lost_updates: int) -> None:
+    """Write the decoder's `samples` into each track of a clock, after a gap if there is a `cause`."""
+    samples = decoder.samples
+    for number in range(clock.first_track, clock.end_track):
+        timing, writer = items(decoder.timings)[number], items(decoder.writers)[number]
+        writer.gap_cause, writer.gap_lost_updates = max(writer.gap_cause, cause), lost_updates
+        samples.cycle_samples = clock.elements if timing.rule == STAMPED else timing.elements
+        if timing.rule == STAMPED:
+            samples.first, samples.count, samples.stamps_address = 0, len(stamps), address_of(stamps)
+            append(writer, samples)
+        else:
+            _append_bursts(decoder, clock, timing, writer, stamps)
+        clock.timeline.end_ns = max(clock.timeline.end_ns, writer.last_ns)
 
 
 @inner
@@ -121,7 +170,7 @@ def _write_clock(
     decoder: Decoder, clock: Clock, update: Update, following: Update, counters: Counters
 ) -> bool:
     """Returns whether it opened an epoch."""
-    timeline, samples, timings = clock.timeline, decoder.samples, items(decoder.timings)
+    timeline, timings = clock.timeline, items(decoder.timings)
     cause, reach_ns = RESTART if update.restarted else LOSS if update.lost else NO_GAP, 0
     opens_epoch = clock.verdict >= NEW_EPOCH or update.arrival_ns >= timeline.interrupt_ns
     if opens_epoch:
@@ -135,16 +184,7 @@ def _write_clock(
     stamps = items(decoder.stamps)[: update.cycles * clock.elements]
     counters.wild_stamps += fill_stamps(clock, update, stamps) + (clock.verdict == WILD)
     counters.stamped_by_arrival += clock.verdict == BY_ARRIVAL
-    cause = max(cause, PAUSE if timeline.paused else NO_GAP)
-    for number in range(clock.first_track, clock.end_track):
-        timing, writer = timings[number], items(decoder.writers)[number]
-        writer.gap_cause, writer.gap_lost_updates = max(writer.gap_cause, cause), update.lost
-        if timing.rule == STAMPED:
-            samples.first, samples.count, samples.stamps_address = 0, len(stamps), address_of(stamps)
-            append(writer, samples)
-        else:
-            _append_bursts(decoder, clock, timing, writer, stamps)
-        timeline.end_ns = max(timeline.end_ns, writer.last_ns)
+    append_tracks(decoder, clock, stamps, max(cause, PAUSE if timeline.paused else NO_GAP), update.lost)
     note_arrival(timeline, update.arrival_ns)
     return opens_epoch
 

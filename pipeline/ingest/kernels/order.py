@@ -84,8 +84,8 @@ def _release(sequence: Sequence, payload: Bytes, fragments: int, arrival_ns: int
         sequence.lost = sequence.restarted = 0
 
 
-@inner
-def _note_in_line(sequence: Sequence, counter: int, arrival_ns: int) -> None:
+@inlined
+def note_in_line(sequence: Sequence, counter: int, arrival_ns: int) -> None:
     # One long pause must not make the source seem slow. Two in a row do, at once, for a shot may be short.
     gap_ns, period_ns = min(arrival_ns - sequence.in_line_ns, LONGEST_PERIOD_NS), sequence.period_ns
     period_ns += (min(gap_ns, 8 * period_ns + LEAST_PATIENCE_NS // 4) - period_ns) // PERIOD_SMOOTHING
@@ -103,7 +103,7 @@ def offer(
         _release(sequence, payload, 1, arrival_ns)
         if distance(counter, sequence.expected):
             counters_of(sequence).reordered_updates += sequence.held > 0
-            _note_in_line(sequence, counter, arrival_ns)
+            note_in_line(sequence, counter, arrival_ns)
     else:
         _log_fragment(sequence, counter, index, fragments, payload, arrival_ns)
 
@@ -170,7 +170,7 @@ def _sort(sequence: Sequence, number: int) -> bool:
     counters_of(sequence).reordered_updates += ahead == 0 and sequence.held > 0
     slot.state = HELD
     sequence.held += 1
-    _note_in_line(sequence, slot.counter, slot.arrival_ns)
+    note_in_line(sequence, slot.counter, slot.arrival_ns)
     return True
 
 

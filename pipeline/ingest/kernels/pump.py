@@ -8,6 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from pipeline.ingest.kernels.bare import HOLD_NS, Bare, release_held, take_bare
+from pipeline.ingest.kernels.batch import Batch, write_batch
 from pipeline.ingest.kernels.decode import Decoder, judge_clocks, write_update
 from pipeline.ingest.kernels.order import advance, offer
 from pipeline.ingest.kernels.receive import Datagram, Inbox, receive
@@ -55,6 +56,7 @@ class Pump(Record):
     flushing_ns: int
     """If set, no datagram is taken, and all that is held back is dealt with as if this were the time."""
     bare: Bare
+    batch: Batch
 
 
 @inlined
@@ -98,6 +100,12 @@ def _set_aside(pump: Pump, update: Update) -> None:
     pump.waiting_until_ns = update.arrival_ns + min(wait_ns, LONGEST_LOOKAHEAD_NS)
 
 
+@inlined
+def _after_writing(pump: Pump) -> int:
+    pool = record_at(pump.pool_address, Pool)
+    return POOL_LOW if pool.count - pool.promised < pump.low_water_chunks else GO_ON
+
+
 @inner
 def _write_next(pump: Pump) -> int:
     """Write the update that is waiting, or else the one in hand."""
@@ -113,14 +121,21 @@ def _write_next(pump: Pump) -> int:
     else:
         _set_aside(pump, update)
     update.is_present = False
-    pool = record_at(pump.pool_address, Pool)
-    return (
-        EPOCH_OPENED
-        if has_new_epoch
-        else POOL_LOW
-        if pool.count - pool.promised < pump.low_water_chunks
-        else GO_ON
-    )
+    return EPOCH_OPENED if has_new_epoch else _after_writing(pump)
+
+
+@inlined
+def _take_next(pump: Pump) -> int:
+    """As many datagrams as make a steady batch, or else one."""
+    inbox = pump.inbox
+    datagrams = items(inbox.datagrams)[inbox.taken : inbox.count]
+    may_batch = not pump.waiting.is_present and not pump.bare.size_bytes
+    count = write_batch(pump.batch, pump.sequence, pump.decoder, datagrams) if may_batch else 0
+    inbox.taken += max(count, 1)
+    if not count:
+        return _take(pump, datagrams[0])
+    pump.has_unpublished = True
+    return _after_writing(pump)
 
 
 @inner
@@ -138,8 +153,7 @@ def _digest(pump: Pump) -> int:
         elif bare.is_held and now_ns - bare.arrival_ns >= HOLD_NS:
             release_held(bare, pump.sequence)
         elif has_datagram:
-            inbox.taken += 1
-            outcome = _take(pump, items(inbox.datagrams)[inbox.taken - 1])
+            outcome = _take_next(pump)
         else:
             outcome = DRAINED
     return outcome

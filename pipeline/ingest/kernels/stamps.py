@@ -48,6 +48,19 @@ def learn_first_cycle(clock: Clock, update: Update, following: Update) -> None:
 
 
 @inlined
+def usual_after(usual_ns: int, step_ns: int) -> int:
+    return max(step_ns, usual_ns - usual_ns // 8)
+
+
+@inlined
+def learn_cycle(timeline: Timeline, cycle_ns: float) -> None:
+    # After one hiccup, a longer cycle would stretch this update over the next few.
+    last_ns = timeline.last_cycle_ns
+    timeline.cycle_ns = last_ns if 0 < HICCUP_CYCLES * last_ns < cycle_ns else cycle_ns
+    timeline.last_cycle_ns = cycle_ns
+
+
+@inlined
 def _learn_pace(clock: Clock, update: Update, step_ns: int) -> None:
     timeline, least_ns = clock.timeline, LEAST_ARRIVAL_PAUSE_NS if goes_by_arrival(clock) else LEAST_PAUSE_NS
     step_ns = max(step_ns // (1 + update.lost), 1) if update.lost else max(step_ns, 1)
@@ -55,14 +68,11 @@ def _learn_pace(clock: Clock, update: Update, step_ns: int) -> None:
     # Two pauses in a row are a new pace.
     timeline.paused = not timeline.paused and step_ns > max(PAUSE_STEPS * usual_ns, usual_ns + least_ns)
     if not timeline.paused:
-        timeline.usual_step_ns = max(step_ns, usual_ns - usual_ns // 8)
+        timeline.usual_step_ns = usual_after(usual_ns, step_ns)
         if not update.lost or not timeline.cycle_ns:
             # A stamp opens its update's cycles, and an arrival closes them.
             cycles = update.cycles if goes_by_arrival(clock) and clock.verdict != WILD else timeline.cycles
-            # After one hiccup, a longer cycle would stretch this update over the next few.
-            cycle_ns, last_ns = step_ns / cycles, timeline.last_cycle_ns
-            timeline.cycle_ns = last_ns if 0 < HICCUP_CYCLES * last_ns < cycle_ns else cycle_ns
-            timeline.last_cycle_ns = cycle_ns
+            learn_cycle(timeline, step_ns / cycles)
 
 
 @inner
@@ -171,6 +181,17 @@ def _looks_sound(offsets: Int64s) -> bool:
 
 
 @inner
+def read_sound_stamps(clock: Clock, update: Update, line_ns: int, stamps: Int64s) -> bool:
+    """Put a time signal's stamps on the line, from `line_ns`. False if they need mending."""
+    if read_rising_ns(clock, update, line_ns, stamps):
+        return _ends_soundly(stamps)
+    read_stamps(clock, update, stamps)
+    for k in range(len(stamps)):
+        stamps[k] += line_ns
+    return _looks_sound(stamps)
+
+
+@inner
 def _space_evenly(offsets: Int64s, step_ns: float, overlap_ns: int) -> None:
     """If they overlap the update before, their end stays where it is, and the rest close up."""
     first_ns = 0.0
@@ -188,7 +209,7 @@ def _fill_several(clock: Clock, update: Update, stamps: Int64s) -> int:
     step_ns = min(cycle_ns_of(clock) / clock.elements, LONGEST_LEAP_NS / len(stamps))
     if clock.type_index == HRT or timeline.disbelieved:
         _space_evenly(stamps, step_ns, timeline.last_stamp_ns - line_ns)
-    elif line_ns >= earliest_ns and read_rising_ns(clock, update, stamps) and _ends_soundly(stamps):
+    elif line_ns >= earliest_ns and read_sound_stamps(clock, update, line_ns, stamps):
         return 0
     else:
         read_stamps(clock, update, stamps)

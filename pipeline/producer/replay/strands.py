@@ -17,7 +17,7 @@ from pipeline.store.history import SignalHistory
 PAGE_VALUES = 2**18
 LEAST_PAGE_SAMPLES = 4096
 FIRST_PAGE_NS = 10**7
-MOST_SLEW = 600e-6
+MOST_SLEW = 0.055
 ROUNDING_NS = 2
 """Wall time follows a producer's to within these two, until that restarts or wraps."""
 OVERLAP_PAUSE_NS = 10**8

@@ -86,9 +86,9 @@ class Samples(Record):
     """An even run that starts this near to where the last would go on is its continuation."""
     stamps_address: int
     """Of a time for each sample of the update, or 0 for an even run."""
-    cycle_addresses: Span[np.int64]
+    cycles_address: int
+    """Of an address for each cycle, if their data lie apart, each as an update of one cycle. Or else 0."""
     cycle_samples: int
-    """If these are given, each cycle's data lies apart, as that of an update of one cycle would."""
 
 
 @inner
@@ -226,7 +226,10 @@ def _append_stamps(writer: TrackWriter, stamps: Int64s) -> None:
 @inlined
 def _copy_cycles(chunk: Bytes, at: int, copy: Copy, samples: Samples, first: int, count: int) -> None:
     cycle_samples, width_bytes, stride_bytes = samples.cycle_samples, copy.width_bytes, copy.stride_bytes
-    addresses, offset_bytes = items(samples.cycle_addresses), copy.cycle_offset_bytes
+    addresses, offset_bytes = (
+        array_at(samples.cycles_address, samples.cycles, np.int64),
+        copy.cycle_offset_bytes,
+    )
     cycle, skipped = divmod(first, cycle_samples)
     while count:
         data, taken = (
@@ -250,7 +253,7 @@ def _append_values(writer: TrackWriter, samples: Samples, first: int, count: int
             place = reserve(series[bank])
             series[bank].end_row += count
         at, size_bytes = copy.offset_bytes + place * copy.stride_bytes, count * copy.width_bytes
-        if samples.cycle_samples:
+        if samples.cycles_address:
             _copy_cycles(near_chunk(series[bank]), at, copy, samples, first, count)
         else:
             from_at = samples.cycles * copy.cycle_offset_bytes + first * copy.width_bytes
