@@ -12,7 +12,9 @@ from bench.running import run_benchmark
 BENCHMARKS = (
     "ingest",
     "shapes",
+    "busy",
     "lossless",
+    "link",
     "envelope",
     "memory",
     "recovery",

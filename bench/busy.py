@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from pipeline.client.local import LocalHub
 
 STOCK_BUFFER_BYTES = 208 * 1024
 STREAMED_S = 60.0
+SENDER_NICENESS = -3
 HISTORY_BYTES = 2 * 2**30
 GROUP, GROUP_PORT = "239.1.2.3", 5000
 FRAGMENTED = Shape("i2", 10 * DATAGRAM_SAMPLES, stamps=1)
@@ -66,6 +67,9 @@ def count_lost(stream: str, stress: str, rate_hz: float, duration_s: float = STR
         hub = stack.enter_context(running_hub(socket_buffer_bytes=STOCK_BUFFER_BYTES, **history))
         period_ns = DATAGRAM_SAMPLES * 1e9 / rate_hz
         sender = _add_source(hub, stream, period_ns, program, stack)
+        # It stands for another machine. With only an even share of this one, it may not reach the rate.
+        with suppress(OSError):
+            Path(f"/proc/{sender.pid}/autogroup").write_text(str(SENDER_NICENESS))
         (pid,) = wait_for(lambda: pids_of(hub, "ingest"))
         fragments = FRAGMENTED.fragments if stream == "fragmented" else 1
         updates = round(duration_s * 1e9 / period_ns / fragments)
@@ -75,18 +79,12 @@ def count_lost(stream: str, stress: str, rate_hz: float, duration_s: float = STR
             start_s = time.monotonic()
             sender.order(updates * fragments, period_ns)
             sender.wait()
-            if time.monotonic() - start_s > 1.02 * duration_s:
-                raise SystemExit("the sender could not keep up")
+            if (elapsed_s := time.monotonic() - start_s) > 1.02 * duration_s:
+                raise SystemExit(f"the sender took {elapsed_s:.1f} s for {duration_s:g}")
             if page and not page.drawn_until_ns():
                 raise SystemExit("the page drew nothing")
         sender.leave()
         (source,) = wait_for(lambda: [each for each in hub.sources() if each.state == "disconnected"])
-        print(
-            *(f"{name} {count}" for name, count in source.counters.items() if count),
-            *source.notes,
-            sep="\n",
-            file=sys.stderr,
-        )
         return updates - source.total_received, updates
 
 

@@ -7,19 +7,22 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from statistics import median
 
 from bench.receivers import BUFFER_BYTES, Field, Receiver, bench_hub
 from bench.result import Result, figure
 from bench.streams import DATAGRAM_SAMPLES, INT16
 
 HELD_S = 30.0
+ROUNDS = 5
 SMALL_BUFFER_BYTES = 212_992
 FIRST_RATE_HZ, LOWEST_RATE_HZ = 4e9, 1e6
 FIRST_LEG_S, LONGEST_LEG_S = 0.05, 2.0
 """Drops are counted between legs, which double in length, so that a hopeless rate takes little time."""
 STEPS = ((12.0, 0.9), (25.0, 0.75), (math.inf, 0.5))
 """The next rate as a share of the last, by the seconds that the search has taken."""
+HEADROOM = 1.25
+"""A later round starts at so many times the best rate so far."""
 MOST_AT_ONCE = 16
 FLOOD_DATAGRAMS = 1_500_000
 """Sent first and not judged, so that the ingest has got the memory for its highest rate."""
@@ -27,53 +30,47 @@ PEER_NAP_NS = 250_000
 """Short, for the highest rates. With a small buffer the peer does not nap at all."""
 
 
-class Bracket(NamedTuple):
-    held_hz: float
-    lost_hz: float
-    """The lowest rate that failed, or the one held if that was all that the sender could do."""
-
-
 def run() -> Iterator[Result]:
-    for buffer_bytes, target in ((BUFFER_BYTES, 0.8), (SMALL_BUFFER_BYTES, -math.inf)):
+    for buffer_bytes, target in ((BUFFER_BYTES, 1.0), (SMALL_BUFFER_BYTES, 5.0)):
         granted_bytes = min(buffer_bytes, int(Path("/proc/sys/net/core/rmem_max").read_text()))
-        with bench_hub(buffer_bytes) as hub:
-            with Field(hub, buffer_bytes) as field:
-                ours = _search(field.ingest(INT16))
-            with Field(hub, buffer_bytes) as field:
-                theirs = _search(
-                    field.discard(NAP_NS=PEER_NAP_NS if granted_bytes > SMALL_BUFFER_BYTES else 0)
-                )
-        detail = f"{figure(ours.held_hz / 1e6)} against {figure(theirs.held_hz / 1e6)} MS/s"
-        yield Result(
+        with bench_hub(buffer_bytes) as hub, Field(hub, buffer_bytes) as field:
+            ours = field.ingest(INT16)
+            peer = field.discard(NAP_NS=PEER_NAP_NS if granted_bytes > SMALL_BUFFER_BYTES else 0)
+            ours_hz, theirs_hz = list[float](), list[float]()
+            with ours.turn():
+                ours.sender.order(FLOOD_DATAGRAMS, DATAGRAM_SAMPLES * 1e9 / FIRST_RATE_HZ, (1, MOST_AT_ONCE))
+                ours.sender.wait()
+            for _ in range(ROUNDS):
+                for receiver, held_hz in ((ours, ours_hz), (peer, theirs_hz)):
+                    held_hz.append(_search(receiver, HEADROOM * max(held_hz, default=FIRST_RATE_HZ)))
+            for receiver in (ours, peer):
+                _check_losses(receiver)
+        yield Result.of_rounds(
             f"Highest rate held for {HELD_S:g} s, buffer of {granted_bytes:,} bytes / C, discard",
-            ours.held_hz / theirs.held_hz,
-            detail + ", which is the sender's limit" * (theirs.held_hz == theirs.lost_hz),
+            (our_hz / their_hz for our_hz, their_hz in zip(ours_hz, theirs_hz, strict=True)),
+            f"{figure(median(ours_hz) / 1e6)} against {figure(median(theirs_hz) / 1e6)} MS/s",
             at_least=target,
-            spread=(ours.held_hz / theirs.lost_hz, ours.lost_hz / theirs.held_hz),
         )
 
 
-def _search(receiver: Receiver) -> Bracket:
-    rate_hz, lost_hz = FIRST_RATE_HZ, 0.0
+def _search(receiver: Receiver, rate_hz: float) -> float:
+    start_s = time.monotonic()
     with receiver.turn():
-        receiver.sender.order(FLOOD_DATAGRAMS, DATAGRAM_SAMPLES * 1e9 / rate_hz, (1, MOST_AT_ONCE))
-        receiver.sender.wait()
-        start_s = time.monotonic()
         while rate_hz >= LOWEST_RATE_HZ:
-            time.sleep(0.1)  # For the buffer to drain.
+            time.sleep(0.2)  # For the buffers to drain.
             sent_hz, is_held = _try(receiver, rate_hz)
             if is_held:
-                break
-            lost_hz = min(sent_hz, rate_hz)
-            rate_hz = lost_hz * next(
-                share for until_s, share in STEPS if time.monotonic() - start_s < until_s
-            )
-        else:
-            raise SystemExit("a receiver loses datagrams at every rate; is the machine busy?")
+                return sent_hz
+            share = next(share for until_s, share in STEPS if time.monotonic() - start_s < until_s)
+            rate_hz = share * min(sent_hz, rate_hz)
+    raise SystemExit("a receiver loses datagrams at every rate; is the machine busy?")
+
+
+def _check_losses(receiver: Receiver) -> None:
+    """The search goes by Linux's count of drops, in which the datagrams of one call may count as one."""
     drops = _socket_drops(receiver.pid)
-    if (lost := receiver.finish()) > drops:
-        raise SystemExit(f"a receiver lost {lost} datagrams, and its socket dropped only {drops}")
-    return Bracket(sent_hz, max(lost_hz, sent_hz))
+    if (lost := receiver.finish()) > drops * MOST_AT_ONCE:
+        raise SystemExit(f"a receiver lost {lost} datagrams, and its sockets dropped only {drops}")
 
 
 def _try(receiver: Receiver, rate_hz: float) -> tuple[float, bool]:

@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench.streams import DATAGRAM_SAMPLES, INT16, RATE_HZ, Tape
+from bench.stress import TIED_TO_PARENT
 
 
 def compile_c(name: str, directory: Path, **macros: object) -> Path:
@@ -30,6 +31,7 @@ class Sender:
         self._orders, self._answers = process.stdin, process.stdout
         self._orders.writelines(struct.pack("=I", len(each)) + each for each in tape.greetings + tape.loop)
         self._orders.flush()
+        self.pid = process.pid
         self.port, self.sent = int(self._answers.readline()), 0
 
     def order(self, datagrams: int, period_ns: float, at_once: tuple[int, int] = (1, 1)) -> None:
@@ -39,6 +41,10 @@ class Sender:
         """
         self._orders.write(f"{datagrams} {period_ns} {at_once[0]} {at_once[1]}\n".encode())
         self._orders.flush()
+
+    def skip(self, datagrams: int, period_ns: float) -> None:
+        """An order for datagrams that get lost. They count as sent."""
+        self.order(datagrams, period_ns, (1, 0))
 
     def wait(self) -> int:
         """For the end of the oldest order. Returns how many datagrams have been sent in all."""
@@ -53,7 +59,9 @@ class Sender:
 def playing(program: Path, tape: Tape, to: tuple[str, int] | tuple[()] = ()) -> Iterator[Sender]:
     numbers = len(tape.greetings), len(tape.loop), tape.lap_updates, tape.lap_ns, tape.time_words
     command = [program, *map(str, (*numbers, *to))]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+    # In a session of its own, so that it does not share its part of the CPU with a browser beside it.
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([*TIED_TO_PARENT, *command], start_new_session=True, **pipes) as process:
         try:
             yield Sender(process, tape)
         finally:

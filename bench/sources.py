@@ -1,4 +1,4 @@
-"""What each of 32 sources costs a hub, against each of 3."""
+"""What each of 32 sources costs a hub, against each of 3; and whether 128 lose anything."""
 
 from __future__ import annotations
 
@@ -13,10 +13,11 @@ from bench.result import Result
 from bench.usage import all_pids, cpu_s, memory_bytes, pids_of
 from pipeline.client.local import LocalHub
 
-FEW, MANY = 3, 32
+FEW, MANY, MOST = 3, 32, 128
 WINDOW_S = 1.0
 WARM_UP_S, MEASURED_S = 3.0, 5.0
 """The first fills the rings."""
+MOST_MEASURED_S = 30.0
 ROUNDS = 3
 
 
@@ -42,8 +43,11 @@ MEASURES = (
 def run() -> Iterator[Result]:
     with running_hub(window_s=WINDOW_S) as hub:
         rounds = [(_cost(hub, MANY), _cost(hub, FEW)) for _ in range(ROUNDS)]
+        most = _cost(hub, MOST, MOST_MEASURED_S)
     lost, sent = sum(many.lost for many, _ in rounds), sum(many.sent for many, _ in rounds)
     yield Result(f"Datagrams lost from {MANY} sources at 1 MS/s", lost, f"of {sent:,}", at_most=0)
+    detail = f"of {most.sent:,}; the hub takes {most.hub_cpu * MOST:.0f}% of a core"
+    yield Result(f"Datagrams lost from {MOST} sources at 1 MS/s", most.lost, detail, at_most=0)
     for field, title, unit, target in MEASURES:
         pairs = [(getattr(many, field), getattr(few, field)) for many, few in rounds]
         detail = "{:.3g} against {:.3g}".format(*map(median, zip(*pairs, strict=True))) + unit
@@ -51,15 +55,15 @@ def run() -> Iterator[Result]:
         yield Result.of_rounds(f"{title} for each of {MANY} sources / of {FEW}", ratios, detail, **target)
 
 
-def _cost(hub: LocalHub, count: int) -> Cost:
+def _cost(hub: LocalHub, count: int, measured_s: float = MEASURED_S) -> Cost:
     with Crowd(hub, count) as crowd:
         time.sleep(WARM_UP_S)
         everyone, ingests = all_pids(hub), pids_of(hub, "ingest")
         sent, hub_s, ingests_s = crowd.sent, cpu_s(everyone), cpu_s(ingests)
-        time.sleep(MEASURED_S)
+        time.sleep(measured_s)
         sent, hub_s, ingests_s = crowd.sent - sent, cpu_s(everyone) - hub_s, cpu_s(ingests) - ingests_s
         streamed_s = sent * SAMPLES / RATE_HZ
-        if streamed_s < 0.97 * count * MEASURED_S:
+        if streamed_s < 0.97 * count * measured_s:
             raise SystemExit(f"the sender could not keep up with {count} sources")
         hub_mb, ingest_mb = (memory_bytes(pids) / 1e6 / count for pids in (everyone, ingests))
         lost = crowd.count_lost()

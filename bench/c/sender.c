@@ -3,7 +3,8 @@
    The tape has each datagram's length and bytes: first the greetings, which go once to the first client, then
    the loop. That goes to the client too, or else to HOST, and with no greetings it waits for no client.
    It prints its port. Each further line of input is COUNT PERIOD_NS LEAST_AT_ONCE MOST_AT_ONCE: it sends so many,
-   evenly paced, and prints how many it has sent in all. At the input's end it says DISCONNECT. */
+   evenly paced, and prints how many it has sent in all. With a MOST_AT_ONCE of 0 it skips them, as if the network
+   had lost them. At the input's end it says DISCONNECT. */
 #include "udps.h"
 #include <endian.h>
 #include <netinet/udp.h>
@@ -89,8 +90,9 @@ int main(int argument_count, char **arguments) {
             int64_t left_ns;
             while ((left_ns = start_ns + (int64_t)((done + fewest) * period_ns) - now_ns()) > 0)
                 if (left_ns > 200000) nanosleep(&(struct timespec){0, left_ns - 100000}, NULL);
-            long due = least(least(fewest - left_ns / period_ns, most), least(count - done, length - sent % length));
-            send_at_once(udp, loop + sent % length, due);
+            long due = least(least(fewest - left_ns / period_ns, most ?: 1), least(count - done, length - sent % length));
+            if (most) send_at_once(udp, loop + sent % length, due);
+            else ready_for_next_lap(loop[sent % length].iov_base);
             done += due, sent += due;
         }
     }

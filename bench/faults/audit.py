@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import shutil
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +37,6 @@ class Auditor:
         self._next_event = self._ledgers["a"].sent + round(CAPTURE_S * 1e9 / STEP_NS)
         self._fired = Counter[int]()
         self._history: dict[str, Stored] = {}
-        self._overlaid: dict[str, dict[int, int]] = {label: {} for label in LABELS}
         self._recording, self._recorded_from = rig.disk / "recording", dict[str, int]()
 
     def begin(self) -> None:
@@ -84,9 +82,8 @@ class Auditor:
         for label, ledger in self._ledgers.items():
             first, end = self._firsts[label], ends[label]
             stored = self._history[label] = read_archive(self._rig.data_dir / "history", ledger, first)
-            self._overlaid[label] |= stored.overlaid
             self._note(f"the history of {label}", check(ledger, stored, first, end))
-            live = replace(read_live(self._rig, label, first), overlaid=stored.overlaid)
+            live = read_live(self._rig, label, first)
             self._note(f"the live view of {label}", check_agreement(live, stored))
             self._note(f"the live view of {label}", check(ledger, live, first, end))
             self._report.add_gaps(ledger, stored.within(first, end))
@@ -164,7 +161,6 @@ class Auditor:
     def _check_capture(
         self, name: str, label: str, stored: Stored, info: CaptureInfo, *, has_notes: bool
     ) -> None:
-        stored = replace(stored, overlaid=self._overlaid[label])
         admits = has_notes or any(each.source_id == self._rig.ids[label] for each in info.missing)
         breaches = check_capture(self._ledgers[label], stored, info.start_ns, info.stop_ns, admits=admits)
         self._note(f"{name} of {label}", breaches + check_agreement(stored, self._history[label]))

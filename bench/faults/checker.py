@@ -7,7 +7,7 @@ fault and no longer than that fault's allowance.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,8 +30,6 @@ class Stored:
     gaps: tuple[Gap, ...] = ()
     producer_ns: NDArray[np.int64] | None = None
     """Only an archive gives these."""
-    overlaid: dict[int, int] = field(default_factory=dict)
-    """The wall time of each sample that is in the files, but under a later epoch."""
 
     def within(self, first: int, end: int) -> Stored:
         """Cut by place, so that a wrong value between the two ends stays in."""
@@ -109,8 +107,6 @@ def _check_seams(ledger: Ledger, stored: Stored) -> Iterator[str]:
     for at in np.flatnonzero(is_seam).tolist():
         first, end = int(values[at]) + 1, int(values[at + 1])
         if gap := gaps.pop((int(wall_ns[at]), int(wall_ns[at + 1])), None):
-            while stored.overlaid.get(first, -1) >= gap.stop_ns and first < end:
-                first += 1
             yield from _check_gap(ledger, gap, first, end)
         elif is_hole[at]:
             yield f"lost: samples {first} to {end}, with no gap recorded"

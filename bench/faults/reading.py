@@ -12,8 +12,6 @@ from bench.faults.checker import Stored
 from bench.faults.ledger import STEP_NS, Ledger
 from bench.faults.producer import SIGNAL
 from bench.faults.rig import Rig, wait_for
-from pipeline.archive.names import source_directory
-from pipeline.archive.source_reader import SourceReader
 from pipeline.store.results import Trace
 
 MARGIN_NS = 10**9
@@ -42,8 +40,7 @@ def read_archive(path: Path, ledger: Ledger, first: int) -> Stored:
             return Stored(np.empty(0, np.int64), np.empty(0, np.int64))
         stored = stored_of(archive.read(key, start_ns))
         producer_ns = archive.producer_times(key, start_ns)[: len(stored.values)]
-        directory = source_directory(path, archive.resolve(key).source_id)
-    return replace(stored, producer_ns=producer_ns, overlaid=_overlaid(directory, stored))
+    return replace(stored, producer_ns=producer_ns)
 
 
 def await_history(rig: Rig, lag_s: float = 0.0) -> dict[str, int]:
@@ -63,17 +60,3 @@ def await_history(rig: Rig, lag_s: float = 0.0) -> dict[str, int]:
         return ends if all(ends[label] >= goal for label, goal in goals.items()) else None
 
     return wait_for("the history to catch up", caught_up)
-
-
-def _overlaid(directory: Path, shown: Stored) -> dict[int, int]:
-    """An epoch is placed by its arrivals, so it may overlap the end of the last one, and hide it."""
-    found: dict[int, int] = {}
-    for strip in SourceReader(directory).strips() if len(shown.values) else ():
-        for span in strip.spans if SIGNAL in strip.names else ():
-            if place := span.locate(max(span.stop_ns - MARGIN_NS, int(shown.wall_ns[0]))):
-                _, wall_ns, (values,) = span.view.samples(
-                    [span.view.column_of(SIGNAL)], place.first, place.end
-                )
-                is_hidden = ~np.isin(values, shown.values)
-                found |= zip(values[is_hidden].tolist(), wall_ns[is_hidden].tolist(), strict=True)
-    return found

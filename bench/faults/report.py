@@ -42,8 +42,9 @@ class Report(BaseModel):
             if 0 < (after := int(np.searchsorted(stored.wall_ns, gap.stop_ns))) < len(stored.values):
                 first, end = int(stored.values[after - 1]) + 1, int(stored.values[after])
                 faults = [each.fault for each in ledger.excuses_near(first, end) if gap.cause in each.causes]
-                lacking = sum(number not in stored.overlaid for number in range(first, end))
-                self.gaps_s.setdefault(" and ".join(faults) or "nothing", []).append(lacking * STEP_NS / 1e9)
+                self.gaps_s.setdefault(" and ".join(faults) or "nothing", []).append(
+                    (end - first) * STEP_NS / 1e9
+                )
 
     def results(self) -> Iterator[Result | Curves]:
         detail = (

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.ingest.kernels.constants import MAX_SOCKETS
+from pipeline.ingest.kernels.constants import MAX_SOCKETS, STALL_NS
 from pipeline.ingest.kernels.merge import (
     CONTROL_BYTES,
     MESSAGE_COUNT,
@@ -109,6 +109,11 @@ class InboxOwner:
         self._capacity_bytes, covered_ns = capacity_bytes, round(capacity_bytes / LINK_BYTES_PER_NS)
         self._inbox.longest_nap_ns = min(max(covered_ns, SHORTEST_NAP_NS), self._longest_nap_ns)
         self._inbox.nap_bytes = round(capacity_bytes * NAP_SHARE)
+
+    def is_behind(self) -> bool:
+        """Whether more may be waiting in the sockets than a nap is allowed to leave there."""
+        inbox = self._inbox
+        return bool(inbox.lag_ns / STALL_NS * inbox.traffic.peak_bytes > inbox.nap_bytes)
 
     def last_datagram(self) -> bytes:
         """The one that the pump took last."""

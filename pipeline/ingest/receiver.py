@@ -27,6 +27,7 @@ class Receiver:
         stock = Stock(source) if source.marte_signals else None
         full_first = source.time_modes == "full-first"
         self.stream = Stream(writer, limits, wall_offset_ns, full_first=full_first, stock=stock)
+        writer.supply.is_writer_behind = self.stream.machine.inbox_owner.is_behind
         self.connection = Connection(self.stream, source, limits.socket_buffer_bytes)
         self.link = (Listener if stock else Link)(self.stream, source, self.connection)
         self.stream.run(1)  # With no socket yet, this only sets the stream's time.

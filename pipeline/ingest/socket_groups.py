@@ -26,8 +26,8 @@ _MEMINFO = struct.Struct("=32xI")
 _PROGRAM = struct.Struct("HP")
 _INSTRUCTION_BYTES = 8
 
-GROUP_BYTES = 64 * 2**20
-"""As Linux counts them: 0.4 s at 50 MS/s of int16, and 50 ms at 10 Gb/s. Only a backlog takes memory."""
+GROUP_BYTES = 128 * 2**20
+"""As Linux counts them: 0.8 s at 50 MS/s of int16, and 0.1 s at 10 Gb/s. Only a backlog takes memory."""
 MAX_STREAM_SOCKETS = MAX_SOCKETS - 1
 """A prime, so that a counter of any stride reaches them all. One more is for strangers."""
 MAX_FOREIGN_READ = 16

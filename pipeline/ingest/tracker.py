@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from pipeline.bus.wall_time import NO_CORRECTION, Correction
 from pipeline.ingest.drift import (
@@ -20,6 +20,7 @@ from pipeline.ingest.kernels.clock import HRT, INTERRUPTED, NEVER_NS, NO_EPOCH, 
 from pipeline.ingest.kernels.judge import JITTER_NS, SETTLING_NS
 from pipeline.ingest.leader import Bend, bend_at, guide
 from pipeline.ingest.plan import ClockPlan
+from pipeline.ingest.wall_map import KEPT_BENDS, MAX_SLOPE, Output, WallMap, limited
 from pipeline.store.kernels.knots import BEND, EPOCH, OVERLAPPING_EPOCH, PROVISIONAL
 from pipeline.store.kernels.track import LOSS, NO_GAP, PAUSE, RESTART
 from pipeline.store.reader import StoreReader
@@ -39,39 +40,21 @@ MISPLACED_NS = 1_000_000_000
 """An epoch whose place was in doubt, and proves to be this far out, is followed by one in the right place."""
 LEAD_NS = 500_000_000
 """Bends are placed ahead of the newest sample, so that followers learn of them in time."""
-MAX_SLOPE = 500e-6
-"""From the base rate."""
-LEAST_SLOPE_CHANGE = 0.02e-6
 CORRECTION_NS = 20_000_000_000
 FOLLOWER_CORRECTION_NS = 4_000_000_000
 """An error is slewed out at the pace that would end it in this time."""
-QUICK_CORRECTION_NS, MAX_QUICK_SLOPE = 150_000_000, 0.1
-"""For the error that has built up by the time that a new rate is known."""
-LARGEST_QUICK_ERROR_NS = FURTHEST_LEADER_NS
 UNNOTICED_SLEW_NS = 200_000
 """So much of a slew of the hub's wall time may pass in a silence without an epoch to make up for it."""
 ROUNDING_NS = 2
 PARTED_NS = 100
 """A follower that is further from its leader has missed a bend."""
 SILENCE_NS = 5_000_000_000
-KEPT_BENDS = 3
 
 
 class Policy(NamedTuple):
     mode: str = "track"
     """`track`, `fixed` or `utc`."""
     leader: StoreReader | None = None
-
-
-class Output(Protocol):
-    """Where a tracker's decisions go. Nothing is committed there."""
-
-    def add_knot(self, line_ns: int, wall_ns: int, slope: float, kind: int, shift_ns: int) -> None: ...
-
-    def amend_gap(self, line_ns: int, cause: int, lost: int) -> None:
-        """Of the epoch that begins at this place, while readers cannot see it."""
-
-    def count_restart(self, arrival_ns: int, more_lost: int) -> None: ...
 
 
 class _Opening(NamedTuple):
@@ -96,15 +79,12 @@ class Tracker:
     """It turns one clock's arrivals into knots. No knot changes a time that a reader may have seen."""
 
     def __init__(self, clock: ClockPlan, timeline: Timeline, output: Output, timer: Timer | None) -> None:
-        self._clock, self.timeline, self._output, self._timer = clock, timeline, output, timer
+        self._clock, self.timeline, self._map, self._timer = clock, timeline, WallMap(output), timer
         self.policy = Policy()
         self.drift = Drift(timeline)
         self.obeys_setting = True
         """False if it has had to go by arrival, in spite of `utc` or a leader."""
         self.scale = UNIX
-        self._bends: list[Bend] = []
-        """The newest of the last epoch that has settled. At most one lies beyond the next sample."""
-        self._shift_ns = 0
         self._opening: _Opening | None = None
         self.due_ns = NEVER_NS
         """When `tend` is needed, sooner than it might otherwise be called."""
@@ -127,10 +107,9 @@ class Tracker:
         """Go on in another generation. Call `settle` before leaving the last."""
         for field in Timeline.dtype.names or ():
             setattr(timeline, field, getattr(self.timeline, field))
-        self._clock, self._output = clock, output
+        self._clock = clock
         self.timeline = self.drift.timeline = timeline
-        for number, bend in enumerate(self._bends):
-            output.add_knot(*bend, BEND if number else EPOCH, self._shift_ns)
+        self._map.move_to(output)
 
     def set_correction(self, correction: Correction) -> None:
         self._correction = correction
@@ -143,10 +122,12 @@ class Tracker:
         self.settle()
         timeline, opening = self.timeline, self._describe_opening(updates_in_run)
         timeline.new_epoch, self._opening = NO_EPOCH, opening
-        if self._bends:
+        if self._map.bends:
             # It withdraws the bend that lay ahead, and ends any correction.
-            slope = bend_at(self._bends, opening.ended_line_ns).slope if self._is_led else self._known_slope
-            self._bend(opening.ended_line_ns + 1, slope)
+            slope = (
+                bend_at(self._map.bends, opening.ended_line_ns).slope if self._is_led else self._known_slope
+            )
+            self._map.bend(opening.ended_line_ns + 1, slope)
         self.drift.restart()
         stamp_ns = opening.line_ns - opening.shift_ns
         self._is_utc = self.policy.mode == "utc" and self._has_stamps and stamp_ns in UNIX_TIMES_NS
@@ -154,7 +135,7 @@ class Tracker:
             self.settle()
         else:
             wall_ns = self._by_arrival_ns(opening, self.drift.arrivals())
-            self._output.add_knot(opening.line_ns, wall_ns, 0.0, PROVISIONAL, opening.shift_ns)
+            self._map.output.add_knot(opening.line_ns, wall_ns, 0.0, PROVISIONAL, opening.shift_ns)
             self.due_ns = opening.arrival_ns + SETTLING_NS + FOLLOWER_WAIT_NS * bool(self.policy.leader)
         self._await_step()
 
@@ -171,29 +152,28 @@ class Tracker:
             first = self._place_next(opening)
         else:
             first = self._place_anew(opening, arrivals)
-        is_unbroken = is_backlog and abs(first.wall_ns - self._wall(first.line_ns)) <= JITTER_NS
+        is_unbroken = is_backlog and abs(first.wall_ns - self._map.wall(first.line_ns)) <= JITTER_NS
         if stall:
             self._mark_stall(opening, stall, is_backlog=is_backlog, is_unbroken=is_unbroken)
-        kind, overlap_ns = EPOCH, self._overlap_ns(opening, first.wall_ns) if self._bends else 0
+        kind, overlap_ns = EPOCH, self._overlap_ns(opening, first.wall_ns) if self._map.bends else 0
         if is_unbroken:
-            kind, first = BEND, first._replace(wall_ns=self._wall(first.line_ns))
+            kind, first = BEND, first._replace(wall_ns=self._map.wall(first.line_ns))
         elif overlap_ns > (0 if self._is_utc else SLIGHT_OVERLAP_NS):
             kind = OVERLAPPING_EPOCH
         elif overlap_ns > 0:
             first = first._replace(wall_ns=first.wall_ns + overlap_ns)
         self._opening, self._is_misplaced, self._idle_until_ns = None, False, 0
-        self._bends, self._shift_ns = [first], opening.shift_ns
         self._stepped_ns, self._slewed_ns, self._slew = opening.stepped_ns, opening.slewed_ns, 0.0
-        self._output.add_knot(*first, kind, self._shift_ns)
+        self._map.begin(first, kind, opening.shift_ns)
 
     def _mark_stall(self, opening: _Opening, stall: Stall, *, is_backlog: bool, is_unbroken: bool) -> None:
         """The kernel has written its gap as a restart's, and counted none."""
         if is_backlog:
             cause = max(opening.backlog_cause, NO_GAP if is_unbroken else PAUSE)
-            self._output.amend_gap(opening.line_ns, cause, stall.lost)
+            self._map.output.amend_gap(opening.line_ns, cause, stall.lost)
         else:
-            self._output.amend_gap(opening.line_ns, RESTART, opening.lost_if_restarted)
-            self._output.count_restart(opening.arrival_ns, opening.lost_if_restarted - stall.lost)
+            self._map.output.amend_gap(opening.line_ns, RESTART, opening.lost_if_restarted)
+            self._map.output.count_restart(opening.arrival_ns, opening.lost_if_restarted - stall.lost)
 
     def _describe_opening(self, updates_in_run: int) -> _Opening:
         timeline, stall = self.timeline, None
@@ -238,7 +218,7 @@ class Tracker:
 
     def _must_move_on(self, opening: _Opening, arrivals: Arrivals) -> bool:
         """Whether the last epoch ran well ahead of the hub's clock, and this one may be as fast."""
-        if not self._bends or self._is_misplaced:
+        if not self._map.bends or self._is_misplaced:
             return False
         wall_ns = self._by_arrival_ns(opening, arrivals) - opening.stepped_ns + self._stepped_ns
         if self._overlap_ns(opening, wall_ns) <= SLIGHT_OVERLAP_NS:
@@ -254,11 +234,11 @@ class Tracker:
 
     def _place_next(self, opening: _Opening) -> Bend:
         """Where the map goes on, with what the hub's wall time has gained meanwhile."""
-        wall_ns = self._wall(opening.line_ns - opening.shift_ns + self._shift_ns)
+        wall_ns = self._map.wall(opening.line_ns - opening.shift_ns + self._map.shift_ns)
         wall_ns += opening.stepped_ns - self._stepped_ns
         if self.policy.mode != "fixed":
             wall_ns += opening.slewed_ns - self._slewed_ns
-        return Bend(opening.line_ns, wall_ns, self._bends[-1].slope)
+        return Bend(opening.line_ns, wall_ns, self._map.bends[-1].slope)
 
     def _place_anew(self, opening: _Opening, arrivals: Arrivals) -> Bend:
         line_ns, timeline = opening.line_ns, self.timeline
@@ -271,7 +251,7 @@ class Tracker:
             self.drift.adopt(Fit.of(arrivals[-FITTED_ARRIVALS:]))
         wall_ns = self._by_arrival_ns(opening, arrivals)
         if self._must_move_on(opening, arrivals):
-            wall_ns = self._wall(opening.ended_line_ns + 1) + 1 + opening.stepped_ns - self._stepped_ns
+            wall_ns = self._map.wall(opening.ended_line_ns + 1) + 1 + opening.stepped_ns - self._stepped_ns
             self._was_in_doubt = True
         # Every shot has the same stamps, so if the leader misses this one, its last must not be taken for it.
         self._furthest_ns = min(FURTHEST_LEADER_NS, abs(wall_ns - self._last_start_ns) // 2)
@@ -286,7 +266,7 @@ class Tracker:
         return least_delayed_ns(arrivals, opening.line_ns, rate) + opening.stepped_ns + opening.slewed_ns
 
     def _overlap_ns(self, opening: _Opening, wall_ns: int) -> int:
-        return self._wall(opening.ended_line_ns + 1) + 1 - wall_ns
+        return self._map.wall(opening.ended_line_ns + 1) + 1 - wall_ns
 
     # Steering
 
@@ -298,7 +278,7 @@ class Tracker:
             if self._opening and not self._is_in_doubt(self._opening, now_ns):
                 self.settle()
                 return
-        if self._opening or not self._bends:
+        if self._opening or not self._map.bends:
             return
         # In a steady stream, nothing is to be done before the period ends.
         if now_ns >= self._idle_until_ns or self.policy.leader or self._correction.slew_at_ns:
@@ -315,21 +295,22 @@ class Tracker:
         if not is_steered or (self.policy.leader and self._follow_leader(now_ns)):
             self._slew = slew
             return
-        end_ns, last = int(timeline.end_ns), self._bends[-1]
+        end_ns, last = int(timeline.end_ns), self._map.bends[-1]
         if is_silent:
             # A correction that ran on through the silence would overshoot.
-            self._bend(max(end_ns + 1, last.line_ns), self._known_slope)
+            self._map.bend(max(end_ns + 1, last.line_ns), self._known_slope)
         elif fit and change is not None:
-            self._converge(Bend(end_ns, self._due_wall_ns(fit, end_ns), self.drift.base_rate + slew), change)
+            target = Bend(end_ns, self._due_wall_ns(fit, end_ns), self.drift.base_rate + slew)
+            self._map.converge(end_ns + 1, target, change)
             self._slew = slew
         elif end_ns >= last.line_ns and has_news:
-            self._bend(end_ns + LEAD_NS, self._steered_slope(fit, end_ns + LEAD_NS) + slew)
+            self._map.bend(end_ns + LEAD_NS, self._steered_slope(fit, end_ns + LEAD_NS) + slew)
             self._slew = slew
 
     def _measure(self) -> tuple[Fit | None, float | None]:
         """The fit of the newest arrivals, if it is one to steer by, and any change of the base rate."""
         drift, before = self.drift, self.drift.base_rate
-        last = self._bends[-1]
+        last = self._map.bends[-1]
         due_ns = last.wall_ns - self._stepped_ns - self._slewed_ns
         newest = drift.arrivals(FITTED_ARRIVALS)
         arrivals = without_backlog(newest, last.line_ns, due_ns, before)
@@ -351,12 +332,12 @@ class Tracker:
         if fit is None or not self.drift.is_real_time:
             return self._known_slope
         horizon_ns = max(CORRECTION_NS, 8 * int(self.timeline.usual_step_ns))
-        correction = (self._due_wall_ns(fit, line_ns) - self._wall(line_ns)) / horizon_ns
-        return base_rate + _limited(fit.rate - base_rate + correction)
+        correction = (self._due_wall_ns(fit, line_ns) - self._map.wall(line_ns)) / horizon_ns
+        return base_rate + limited(fit.rate - base_rate + correction)
 
     def _review_place(self, fit: Fit) -> None:
         if self._was_in_doubt and abs(fit.rate - self.drift.base_rate) <= MAX_SLOPE:
-            error_ns = self._due_wall_ns(fit, fit.line_ns) - self._wall(fit.line_ns)
+            error_ns = self._due_wall_ns(fit, fit.line_ns) - self._map.wall(fit.line_ns)
             self._was_in_doubt = False
             if abs(error_ns) > MISPLACED_NS and self.policy.mode != "fixed" and not self._is_utc:
                 self._is_misplaced, self.timeline.interrupt_ns = True, 0
@@ -364,15 +345,6 @@ class Tracker:
     def _due_wall_ns(self, fit: Fit, line_ns: int) -> int:
         arrival_ns = fit.arrival_at(line_ns)
         return arrival_ns + self._stepped_ns + self._correction.slewed_ns(arrival_ns)
-
-    def _converge(self, target: Bend, change: float) -> None:
-        """Join a line, with a slope in proportion to the change of rate that has parted the map from it."""
-        line_ns = int(self.timeline.end_ns) + 1
-        error_ns = _limited(target.wall(line_ns) - self._wall(line_ns), LARGEST_QUICK_ERROR_NS)
-        steepest = min(max(4 * change, abs(target.slope), MAX_SLOPE), MAX_QUICK_SLOPE)
-        length_ns = max(QUICK_CORRECTION_NS, round(abs(error_ns) / steepest))
-        self._bend(line_ns, target.slope + error_ns / length_ns, least_change=0.0)
-        self._bend(line_ns + length_ns, target.slope, least_change=0.0)
 
     # The hub's wall time
 
@@ -384,7 +356,7 @@ class Tracker:
         if self._is_utc and not self._opening:
             # Its times owe nothing to the host's clock, unless a wrong one has hidden their scale.
             arrival_ns = int(timeline.arrival_ns) + correction.final_ns
-            if scale_of(int(timeline.end_ns) - self._shift_ns, arrival_ns, self.scale) == self.scale:
+            if scale_of(int(timeline.end_ns) - self._map.shift_ns, arrival_ns, self.scale) == self.scale:
                 return
         timeline.interrupt_ns = min(timeline.interrupt_ns, correction.step_at_ns)
 
@@ -418,30 +390,28 @@ class Tracker:
         """False if it has none that agrees. With no error to correct, this copies its bends exactly."""
         if abs(now_ns - self._correction.step_at_ns) < LEAD_NS:
             return self.obeys_setting  # One of the two may have taken the host's step, and the other not yet.
-        end_ns, last = int(self.timeline.end_ns), self._bends[-1]
-        bends = self._guide(self._shift_ns, end_ns, self._wall(end_ns))
+        end_ns, last = int(self.timeline.end_ns), self._map.bends[-1]
+        bends = self._guide(self._map.shift_ns, end_ns, self._map.wall(end_ns))
         self.obeys_setting = bool(bends)
         if not bends:
             return False
         # A leader that has found its rate bends at once, so its bends cannot be copied in time.
         steepest = max(abs(bend.slope) for bend in bends[-KEPT_BENDS:])
         line_ns = max(end_ns, last.line_ns, bends[-1].line_ns)
-        if steepest > MAX_SLOPE and abs(bends[-1].wall(line_ns) - self._wall(line_ns)) > PARTED_NS:
-            self._converge(bends[-1], steepest)
+        if steepest > MAX_SLOPE and abs(bends[-1].wall(line_ns) - self._map.wall(line_ns)) > PARTED_NS:
+            self._map.converge(end_ns + 1, bends[-1], steepest)
             return True
         if end_ns < last.line_ns:
             return True
         line_ns = next((bend.line_ns for bend in bends if bend.line_ns > end_ns), end_ns + 1)
         leading = bend_at(bends, line_ns)
         if line_ns == leading.line_ns or end_ns - last.line_ns > FOLLOWER_CORRECTION_NS // 2:
-            error_ns = leading.wall(line_ns) - self._wall(line_ns)
+            error_ns = leading.wall(line_ns) - self._map.wall(line_ns)
             correction = error_ns / FOLLOWER_CORRECTION_NS if abs(error_ns) > ROUNDING_NS else 0.0
             base_rate = leading.slope if abs(leading.slope) > CRYSTAL_RATE else 0.0
-            slope = base_rate + _limited(leading.slope - base_rate + correction)
-            self._bend(line_ns, slope, least_change=0.0)
+            slope = base_rate + limited(leading.slope - base_rate + correction)
+            self._map.bend(line_ns, slope, least_change=0.0)
         return True
-
-    # The map
 
     @property
     def _known_slope(self) -> float:
@@ -450,18 +420,4 @@ class Tracker:
             return 0.0
         if not drift.is_real_time:
             return drift.base_rate
-        return drift.base_rate + _limited(drift.lasting_rate - drift.base_rate)
-
-    def _wall(self, line_ns: int) -> int:
-        return bend_at(self._bends, line_ns).wall(line_ns)
-
-    def _bend(self, line_ns: int, slope: float, least_change: float = LEAST_SLOPE_CHANGE) -> None:
-        last = self._bends[-1]
-        if line_ns < last.line_ns or abs(slope - last.slope) > least_change:
-            bend = Bend(line_ns, self._wall(line_ns), slope)
-            self._bends = [*(each for each in self._bends if each.line_ns < line_ns), bend][-KEPT_BENDS:]
-            self._output.add_knot(*bend, BEND, self._shift_ns)
-
-
-def _limited(value: float, limit: float = MAX_SLOPE) -> float:
-    return min(max(value, -limit), limit)
+        return drift.base_rate + limited(drift.lasting_rate - drift.base_rate)

@@ -7,7 +7,7 @@ import mmap
 import os
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
@@ -22,6 +22,7 @@ FULL_GRACE_S = 30.0
 """While shared memory is full, that touch would be a bus error."""
 ORDER_CHUNKS = 64
 """Small orders, so that the first chunks of a large need arrive soon."""
+GIVING_WAY_S = 0.002
 _PUNCH_HOLE_AND_KEEP_SIZE = 0x03
 _POPULATE_FOR_WRITING = 23
 
@@ -56,6 +57,9 @@ class ChunkSupply:
         """Those on order included."""
         self.ran_out_s: float | None = None
         """When the system last had no memory to give."""
+        self.is_writer_behind: Callable[[], bool] = lambda: False
+        """Orders wait while it is. Rings then grow more slowly, which is better than losing new samples."""
+        self._is_awaited = False
 
     @property
     def spare_chunks(self) -> int:
@@ -83,9 +87,10 @@ class ChunkSupply:
         self.backed_chunks += len(unbacked)
         for at in range(0, len(unbacked), ORDER_CHUNKS):
             chunks = unbacked[at : at + ORDER_CHUNKS]
-            self._coming.append((chunks, self._thread.submit(self.back, chunks)))
+            self._coming.append((chunks, self._thread.submit(self._back_in_spare_time, chunks)))
 
     def collect(self, *, wait: bool = False) -> None:
+        self._is_awaited = wait
         while self._coming and (wait or self._coming[0][1].done()):
             chunks, backing = self._coming.popleft()
             try:
@@ -95,6 +100,7 @@ class ChunkSupply:
                 self.ran_out_s = time.monotonic()
                 self.backed_chunks -= len(chunks)
                 self._release(chunks)
+        self._is_awaited = False
         while self._resting and self.has_rested(self._resting[0][1]):
             self._release(self._resting.popleft()[0])
 
@@ -131,7 +137,14 @@ class ChunkSupply:
             _fallocate(self._fd, _PUNCH_HOLE_AND_KEEP_SIZE, offset, size_bytes)
 
     def close(self) -> None:
+        self._is_awaited = True
         self._thread.shutdown(cancel_futures=True)
+
+    def _back_in_spare_time(self, chunks: Int64s) -> None:
+        # A low priority would do the same, but the thread could then be kept waiting while it has the GIL.
+        while not self._is_awaited and self.is_writer_behind():
+            time.sleep(GIVING_WAY_S)
+        self.back(chunks)
 
     def _push(self, chunks: Int64s) -> None:
         self._stack[self.pool.count :][: len(chunks)] = chunks

@@ -95,14 +95,12 @@ def test_a_gap_has_the_right_count_and_place():
     )
 
 
-def test_a_restart_is_marked_and_costs_only_what_it_overlays():
+def test_a_restart_is_marked_and_costs_nothing():
     book = ledger(Excuse("a restart", ("restart",), 2000, 2000, 0), epochs=(0, 2000))
     assert verdicts(book, without(2000, 2000, "restart", book)) == []
     assert verdicts(book, without(book=book)) == ["shifted"]
     short = without(1999, 2000, "restart", book)
     assert verdicts(book, short) == ["overlong"]
-    assert verdicts(book, replace(short, overlaid={1999: book.due_ns(2000)})) == []
-    assert verdicts(book, replace(short, overlaid={1999: book.due_ns(1999)})) == ["overlong"]
 
 
 def test_a_capture_fills_its_range_unless_a_fault_explains_it_and_it_says_so():

@@ -51,6 +51,8 @@ from pipeline.native.records import Bytes
 CHECK_PERIOD_NS = 1_000_000
 UNFINISHED_NS = 500_000_000
 """For the rest of an update that holds up no other: its sender may have been interrupted."""
+SURE_UPDATES = 2048
+"""So long a run of strays is judged at once. Holding more of a very fast stream would fill the sockets."""
 PERIOD_SMOOTHING = 8
 LONGEST_PERIOD_NS = 60_000_000_000
 
@@ -194,7 +196,7 @@ def _expire(sequence: Sequence, now_ns: int) -> None:
     slots, run = sequence.slots, sequence.run
     if run.count and now_ns - run.last_ns > patience_ns(sequence):
         end_run(sequence)
-    elif run.count and now_ns - run.start_ns >= REORDER_NS:
+    elif run.count >= SURE_UPDATES or (run.count and now_ns - run.start_ns >= REORDER_NS):
         sequence.adopting = run_is_new_line(sequence, False)
     for number in range(slots.first, slots.end):
         slot = slot_at(slots, number)

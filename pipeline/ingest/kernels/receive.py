@@ -76,6 +76,8 @@ class Inbox(Record):
     taken: int
     drained_ns: int
     """All that arrived before this time has been received."""
+    lag_ns: int
+    """How long ago that was, at the last batch."""
     last_arrival_ns: int
     merge: Merge
     polled_ns: int
@@ -136,10 +138,10 @@ def _fit_nap(inbox: Inbox) -> None:
 
 @inner
 def _note_peak(traffic: Traffic, now_ns: int) -> None:
+    size_bytes = traffic.charged_bytes - traffic.period_start_bytes
+    traffic.peak_bytes = max(traffic.peak_bytes, size_bytes)
     if now_ns - traffic.period_start_ns >= STALL_NS:
-        size_bytes = traffic.charged_bytes - traffic.period_start_bytes
         traffic.busy_periods += size_bytes > 0
-        traffic.peak_bytes = max(traffic.peak_bytes, size_bytes)
         traffic.period_start_ns, traffic.period_start_bytes = now_ns, traffic.charged_bytes
 
 
@@ -251,6 +253,7 @@ def _gather(inbox: Inbox) -> None:
     else:
         drained_ns = inbox.polled_ns
     inbox.drained_ns = max(inbox.drained_ns, drained_ns)
+    inbox.lag_ns = now_ns - inbox.drained_ns
     _note_peak(inbox.traffic, inbox.drained_ns)
 
 
