@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench.faults.report import Report
-from bench.faults.rig import DISK_BYTES, MOUNT_NAME, SHARED_MEMORY_BYTES, TIED_TO_PARENT
+from bench.faults.rig import DISK_BYTES, MOUNT_NAME, SHARED_MEMORY_BYTES
 from bench.result import Curves, Result
+from bench.stress import TIED_TO_PARENT
 
 ROOT = Path(__file__).parents[2]
 

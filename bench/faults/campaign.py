@@ -16,7 +16,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from bench.faults import process_faults, space_faults, stream_faults
+from bench.faults import host_faults, process_faults, space_faults, stream_faults
 from bench.faults.audit import Auditor
 from bench.faults.reading import await_history
 from bench.faults.report import Report, say
@@ -61,6 +61,7 @@ class Campaign:
         if self._watchers:
             self._watchers.take_pictures()
         self._watching.close()
+        self._inject("step the clock", self._step_clock)
         self._kill_up()
 
     def _fill_history(self) -> None:
@@ -102,6 +103,14 @@ class Campaign:
             "reorder datagrams": partial(stream_faults.reorder, rig, label()),
             "restart a producer": partial(stream_faults.restart, rig, label()),
             "relaunch a producer": partial(stream_faults.relaunch, rig, label(), 2 * seconds()),
+            "forget the hub": partial(stream_faults.forget_client, rig, label(), seconds()),
+            "fire short shots": partial(stream_faults.short_shots, rig, label()),
+            "lose a restart's start": partial(stream_faults.restart_unseen, rig, label()),
+            "stall a producer": partial(stream_faults.stall_producer, rig, label()),
+            "overlap two runs": partial(stream_faults.overlap_runs, rig),
+            "log out": partial(host_faults.log_out, rig),
+            "add busy neighbours": partial(host_faults.crowd_out, 2 * seconds()),
+            "freeze ingest briefly": partial(host_faults.freeze_briefly, rig, label(), 3 * seconds()),
             "reconfigure a producer": partial(stream_faults.reconfigure, rig, label()),
             "lose a CONFIG": partial(stream_faults.lose_config, rig, label()),
             "stall clients": partial(stream_faults.stall_clients, rig, self._until_audit),
@@ -144,6 +153,10 @@ class Campaign:
             wait_for("a warning of the full disk", lambda: recorder.status().warnings)
             self._auditor.check_rings()
 
+    def _step_clock(self) -> None:
+        for line in host_faults.step_clock(self._rig):
+            self._report.add_breach(line)
+
     def _calm_down(self) -> None:
         self._until_audit.close()
         for producer in self._rig.producers.values():
@@ -154,7 +167,7 @@ class Campaign:
     def _read_gauges(self) -> None:
         families = {name: [process] for name, process in self._rig.processes().items()}
         families |= self._watchers.families() if self._watchers else {}
-        self._report.gauges.read(self._report.seconds, families, self._rig.hub.instance.segments())
+        self._report.gauges.read(self._report.seconds, families, self._rig.hub.instance.segment_records())
 
     def _kill_up(self) -> None:
         """The last fault, since it stops the hub."""

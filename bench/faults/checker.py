@@ -131,5 +131,6 @@ def _check_gap(ledger: Ledger, gap: Gap, first: int, end: int) -> Iterator[str]:
         yield f"overlong: {name}, where {faults} could cost only {spans}"
     elif (lasted_s := (end - first) * STEP_NS / 1e9) > allowed_s + 1e-9:
         yield f"overlong: {name} lasts {lasted_s:.2f} s, and {faults} is allowed {allowed_s:.2f} s"
-    if gap.cause == "loss" and gap.lost_updates * UPDATE_SAMPLES != end - first:
+    counted = (end - first) / UPDATE_SAMPLES if gap.cause == "loss" else excuses[0].lost_updates
+    if counted is not None and (gap.cause == "loss" or len(excuses) == 1) and gap.lost_updates != counted:
         yield f"miscounted: {name} says that {gap.lost_updates} updates were lost"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,8 @@ class Excuse:
     first: int
     end: int
     allowed_s: float
+    lost_updates: int | None = None
+    """What a restart's gap must count."""
 
 
 @dataclass
@@ -34,7 +36,7 @@ class Ledger:
     """The samples at which the producer's clock began again from 0."""
     excuses: list[Excuse] = field(default_factory=list)
     stalls: list[range] = field(default_factory=list)
-    """What was sent while the ingest was frozen for longer than a capture waits."""
+    """What was sent while the ingest was frozen, or the producer stalled, for longer than a capture waits."""
     sent: int = 0
     latest_ns: int = 0
     """The most by which an update left late. The hub can place an epoch no better than that."""
@@ -45,6 +47,9 @@ class Ledger:
 
     def due_ns(self, number: int) -> int:
         return self.origin_ns + number * STEP_NS
+
+    def moved(self, step_ns: int) -> Ledger:
+        return replace(self, origin_ns=self.origin_ns + step_ns)
 
     def excuses_near(self, first: int, end: int) -> list[Excuse]:
         return [each for each in self.excuses if each.first <= end and first <= each.end]

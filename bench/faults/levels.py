@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ import psutil
 from pydantic import BaseModel
 
 from bench.result import Curves, Result
+from pipeline.bus.instance import SHARED_MEMORY_DIR
 
 MIB = 2**20
 MEMORY = "MiB of private memory"
@@ -41,7 +43,7 @@ class Gauges(BaseModel):
     ) -> None:
         found = {
             "segments": len(segments),
-            "MiB of shared memory": sum(each.stat().st_blocks for each in segments) * 512 / MIB,
+            "MiB of shared memory": shutil.disk_usage(SHARED_MEMORY_DIR).used / MIB,
         }
         for name, family in families.items():
             self.pids.setdefault(name, set()).add(family[0].pid)

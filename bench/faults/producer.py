@@ -7,7 +7,9 @@ import socket
 import struct
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -21,6 +23,8 @@ SIGNAL = "Count"
 MUDDLED_SHARE = 0.2
 MAX_HELD_DATAGRAMS = 32
 UDP_SEGMENT = 103
+FLOODED_UPDATES = 0, 100
+"""A hub picks a socket by the counter. Junk for these, ahead of now, fills those of the next 2 s."""
 
 
 def now_ns() -> int:
@@ -31,9 +35,9 @@ class Producer:
     """It has one client, the last to CONNECT. Samples that are due while it has none are sent to nobody."""
 
     def __init__(self, label: str, seed: int, wall_offset_ns: int) -> None:
-        self._socket = socket.socket(type=socket.SOCK_DGRAM)
-        self._socket.bind(("127.0.0.1", 0))
-        self.addr = f"127.0.0.1:{self._socket.getsockname()[1]}"
+        self._port = 0
+        self._open()
+        self.addr = f"127.0.0.1:{self._port}"
         self._dice, self._origin_ns = random.Random(seed), now_ns()
         self.ledger = Ledger(label, self._origin_ns + wall_offset_ns)
         self.connections: list[int] = []
@@ -42,6 +46,12 @@ class Producer:
         self._client: tuple[str, int] | None = None
         self._next = self._counter = self._configs = self._drops = self._deaf_until = 0
         self._held: list[bytes] = []
+        self._is_idle = False
+        """Whether samples pass unsent and uncounted, as between two runs."""
+        self._cues: dict[int, Callable[[], None]] = {}
+        """What to do before a sample's update."""
+        self._backlog: list[list[bytes]] = []
+        self._stalled_until = self._backlog_pace = 0
         self._configure()
         self._lock, self._stopping = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._stream, daemon=True)
@@ -59,14 +69,52 @@ class Producer:
             self._drops = updates
             return self._next
 
-    def restart(self, *, away_s: float | None = None) -> int:
-        """The clock and the counter begin again. One that has been away is a new process, with no client."""
+    def restart(self, *, deaf_s: float | None = None) -> int:
+        """The clock and the counter begin again. One that is deaf for a while has forgotten its client."""
+        with self._lock:
+            self._begin_run()
+            if deaf_s is not None:
+                self._client, self._deaf_until = None, self._next + round(deaf_s * 1e9 / STEP_NS)
+            return self._next
+
+    def relaunch(self, away_updates: int) -> int:
+        """Its port is closed for so long, and then a new run begins, with no client."""
+        with self._lock:
+            self._end_run()
+            self._socket.close()
+            self._client = None
+            self._cues[self._next + away_updates * UPDATE_SAMPLES] = self._reopen
+            return self._next
+
+    def shoot(self, idle_updates: int, runs: list[tuple[int, int]]) -> list[int]:
+        """Runs, each after a silence, and the last without end. Returns where each silence begins.
+
+        A run is how many of its first updates are lost, and how many then arrive.
+        """
+        with self._lock:
+            self._end_run()
+            silences = [self._next]
+            for lost, arriving in runs:
+                start = silences[-1] + idle_updates * UPDATE_SAMPLES
+                self._cues[start] = partial(self._begin_run, lost)
+                silences.append(start + (lost + arriving) * UPDATE_SAMPLES)
+            self._cues |= dict.fromkeys(silences[1:-1], self._end_run)
+            return silences[:-1]
+
+    def stall(self, updates: int, backlog_pace: int) -> int:
+        """Keep so many back, and then send `backlog_pace` in the time of one, until none is left."""
         with self._lock:
             self._flush()
-            self.ledger.epochs.append(self._next)
-            self._counter = 0
-            if away_s is not None:
-                self._client, self._deaf_until = None, self._next + round(away_s * 1e9 / STEP_NS)
+            self._stalled_until, self._backlog_pace = self._next + updates * UPDATE_SAMPLES, backlog_pace
+            return self._next
+
+    def run_ahead(self, updates: int) -> int:
+        """Send so many at once, as a simulation might, and restart. The ledger's times no longer hold."""
+        with self._lock:
+            for _ in range(updates):
+                self._send_update()
+            self._origin_ns -= updates * UPDATE_NS
+            self._begin_run()
             return self._next
 
     def reconfigure(self, *, is_announced: bool = True) -> int:
@@ -81,8 +129,28 @@ class Producer:
         """Send junk, of falling sizes so that it leaves no room in a buffer that it fills."""
         with self._lock:
             self._flush()
-            self._send([bytes(60_000)] * (size_bytes // 60_000) + [bytes(1)] * 200)
+            for ahead in FLOODED_UPDATES:
+                junk = udps.HEADER.pack(0, PacketType.DATA, self._counter + ahead, 0, 2, 0)
+                self._send([junk.ljust(60_000)] * (size_bytes // 60_000) + [junk] * 200)
             return self._next
+
+    def _open(self) -> None:
+        self._socket = socket.socket(type=socket.SOCK_DGRAM)
+        self._socket.bind(("127.0.0.1", self._port))
+        self._port = self._socket.getsockname()[1]
+
+    def _reopen(self) -> None:
+        self._open()
+        self._begin_run()
+
+    def _begin_run(self, lost_updates: int = 0) -> None:
+        self._flush()
+        self.ledger.epochs.append(self._next)
+        self._counter, self._is_idle, self._drops = 0, False, lost_updates
+
+    def _end_run(self) -> None:
+        self._flush()
+        self._is_idle = True
 
     def _configure(self) -> None:
         count = Signal(
@@ -99,8 +167,13 @@ class Producer:
     def _stream(self) -> None:
         while not self._stopping.wait((self._origin_ns + self._next * STEP_NS + UPDATE_NS - now_ns()) / 1e9):
             with self._lock:
-                self._answer()
-                self._send_update()
+                if cue := self._cues.pop(self._next, None):
+                    cue()
+                if self._is_idle:
+                    self.ledger.sent = self._next = self._next + UPDATE_SAMPLES
+                else:
+                    self._answer()
+                    self._send_update()
 
     def _answer(self) -> None:
         with suppress(BlockingIOError):
@@ -119,6 +192,9 @@ class Producer:
         half_bytes = udps.HEADER_BYTES + len(payload) // 2
         datagrams = udps.fragment(PacketType.DATA, self._counter, payload, half_bytes)
         self._next, self._counter = self._next + UPDATE_SAMPLES, self._counter + 1
+        if self._next <= self._stalled_until or self._backlog:
+            self._work_off_backlog(datagrams)
+            return
         if self._drops:
             self._drops -= 1
             datagrams = self._dice.sample(datagrams, self._dice.randrange(len(datagrams)))
@@ -130,6 +206,15 @@ class Producer:
         ):
             self._flush()
 
+    def _work_off_backlog(self, newest: list[bytes]) -> None:
+        """This lateness is not the ledger's, since the hub must see through it."""
+        self._backlog.append(newest)
+        self.ledger.sent = self._next
+        if self._next > self._stalled_until:
+            for datagrams in self._backlog[: self._backlog_pace]:
+                self._send_at_once(datagrams)
+            del self._backlog[: self._backlog_pace]
+
     def _flush(self) -> None:
         ledger, first = self.ledger, self.ledger.sent
         if first == self._next:
@@ -137,13 +222,19 @@ class Producer:
         if self.reorders:
             self._dice.shuffle(self._held)
         ledger.sent = self._next
-        if self._client and self._held:
-            # In one call, which Linux cuts up. A sender that lost its core between two datagrams could
-            # outlast the hub's 50 ms of waiting for the second, and cause a loss that nobody injected.
-            size = socket.SOL_UDP, UDP_SEGMENT, struct.pack("H", len(self._held[0]))
-            self._socket.sendmsg(self._held, [size], 0, self._client)
+        self._send_at_once(self._held)
         self._held = []
         ledger.latest_ns = max(ledger.latest_ns, now_ns() - self._origin_ns - first * STEP_NS - UPDATE_NS)
+
+    def _send_at_once(self, datagrams: list[bytes]) -> None:
+        """In one call, which Linux cuts up.
+
+        A sender that lost its core between two datagrams could outlast the hub's wait for the second, and
+        cause a loss that nobody injected.
+        """
+        if self._client and datagrams:
+            size = socket.SOL_UDP, UDP_SEGMENT, struct.pack("H", len(datagrams[0]))
+            self._socket.sendmsg(datagrams, [size], 0, self._client)
 
     def _send(self, datagrams: list[bytes]) -> None:
         for datagram in datagrams if self._client else ():

@@ -17,6 +17,7 @@ import psutil
 
 from bench.faults.ledger import UPDATE_SAMPLES
 from bench.faults.producer import SIGNAL, Producer
+from bench.stress import TIED_TO_PARENT, HostClock
 from pipeline.client.local import LocalHub
 from pipeline.control.configuration import SETTINGS_VARIABLE
 from pipeline.control.launcher import stop_hub
@@ -29,7 +30,6 @@ MIB = 2**20
 DISK_BYTES, SHARED_MEMORY_BYTES = 48 * MIB, 96 * MIB
 MOUNT_NAME = "streamhub-faults"
 """Only a file system that was mounted under this name is ever filled."""
-TIED_TO_PARENT = ("setpriv", "--pdeathsig=TERM")
 WINDOW_S = 30.0
 """Longer than any restart takes on a busy machine."""
 SOCKET_BUFFER_BYTES = MIB
@@ -77,10 +77,11 @@ class Rig:
             self.port = probe.getsockname()[1]
         self.url = f"ws://127.0.0.1:{self.port}"
         places = [f"--port={self.port}", f"--run-dir={self.run_dir}", f"--data-dir={self.data_dir}"]
+        self.clock = HostClock(disk / "clock")
         self.up = stack.enter_context(
             subprocess.Popen(
                 [*TIED_TO_PARENT, sys.executable, "-m", "pipeline.cli", "up", *places],
-                env=os.environ | {SETTINGS_VARIABLE: json.dumps(SETTINGS)},
+                env=os.environ | self.clock.environment | {SETTINGS_VARIABLE: json.dumps(SETTINGS)},
                 stdout=subprocess.PIPE,
                 text=True,
             )

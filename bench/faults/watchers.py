@@ -12,7 +12,8 @@ import psutil
 
 from bench.browser import Page
 from bench.faults.producer import SIGNAL
-from bench.faults.rig import TIED_TO_PARENT, Rig, wait_for
+from bench.faults.rig import Rig, wait_for
+from bench.stress import TIED_TO_PARENT
 
 WIDTH, HEIGHT = 900, 560
 """Both draw in software, at a cost for each pixel."""

@@ -16,6 +16,8 @@ def test_every_sample_is_stored_or_in_a_gap_that_a_fault_explains(tmp_path):
     assert report.breaches == []
     assert report.faults.keys() >= {f"{harm} {name}" for harm in ("kill", "freeze") for name in PROCESSES}
     assert report.gaps_s.keys() >= {"dropped datagrams", "a killed ingest", "a full socket", "a restart"}
+    assert report.gaps_s.keys() >= {"a relaunched producer", "short shots", "a restart whose start is lost"}
+    assert report.faults.keys() >= {"stall a producer", "overlap two runs", "log out", "step the clock"}
     assert report.checked_samples > report.sent_samples * 0.75
     assert report.recordings >= 2
     assert report.shots >= 2

@@ -103,6 +103,13 @@ def test_a_restart_is_marked_and_costs_nothing():
     assert verdicts(book, short) == ["overlong"]
 
 
+def test_a_restart_counts_the_updates_that_its_run_lost():
+    excuse = Excuse("a relaunch", ("restart",), 1000, 2000, 0.1, lost_updates=5)
+    for lost_updates, expected in ((5, []), (4, ["miscounted"])):
+        book = ledger(replace(excuse, lost_updates=lost_updates), epochs=(0, 1000))
+        assert verdicts(book, without(1000, 2000, "restart", book)) == expected
+
+
 def test_a_capture_fills_its_range_unless_a_fault_explains_it_and_it_says_so():
     def breaches(book, first, admits):
         range_ns = book.due_ns(1200), book.due_ns(3000)

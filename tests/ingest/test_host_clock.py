@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import pipeline
+from bench.stress import HostClock
 from pipeline.bus.wall_time import NO_CORRECTION, NOTICE_NS, SLEW
 from pipeline.errors import UnknownSignalError
 from tests.ingest.packets import MS, US, S
@@ -16,12 +17,6 @@ from tests.support.hub import RunningHub
 from tests.support.waiting import wait_until
 
 HOUR_NS = 3600 * S
-STEPPED_CLOCK = """
-import pathlib, time
-real_ns, step_file = time.time_ns, pathlib.Path(__file__).with_name("step_ns")
-time.time_ns = lambda: real_ns() + int(step_file.read_text())
-time.time = lambda: time.time_ns() / 1e9
-"""
 
 
 def play_with_step(streams, step_ns, at_ns):
@@ -109,23 +104,10 @@ def test_absolute_stamps_move_only_if_the_wrong_clock_hid_their_scale(make_rig, 
     assert (set(errors_ns(seen)[is_after]), [gap.cause for gap in seen.gaps]) == ({HOUR_NS}, causes)
 
 
-@pytest.fixture
-def step_hosts_clock(tmp_path):
-    """For the Python processes that have `tmp_path / "site"` on their path."""
-    (site := tmp_path / "site").mkdir()
-    (site / "sitecustomize.py").write_text(STEPPED_CLOCK)
-
-    def step(step_ns):
-        (site / "next").write_text(str(step_ns))
-        (site / "next").replace(site / "step_ns")
-
-    step(0)
-    return step
-
-
 @pytest.mark.timeout(180)
-def test_f31_in_a_hub_samples_shots_and_recordings_follow_and_successors_agree(tmp_path, step_hosts_clock):
-    hub = RunningHub(tmp_path / "run", env={"PYTHONPATH": str(tmp_path / "site")})
+def test_f31_in_a_hub_samples_shots_and_recordings_follow_and_successors_agree(tmp_path):
+    clock = HostClock(tmp_path / "site")
+    hub = RunningHub(tmp_path / "run", env=clock.environment)
     try:
         with pipeline.connect(hub.run_dir) as client, CountingProducer(10e3) as producer:
             key = f"{hub.add_source(producer.addr)}:Count"
@@ -141,7 +123,7 @@ def test_f31_in_a_hub_samples_shots_and_recordings_follow_and_successors_agree(t
 
             before = wait_until(lambda: trace_that(len), 60)
             client.recorder().start(tmp_path / "across", duration_s=600)
-            step_hosts_clock(HOUR_NS)
+            clock.step(HOUR_NS)
             after = wait_until(lambda: trace_that(lambda trace: is_corrected(trace.time_ns[-1])), 30)
             assert np.array_equal(after.values, np.arange(len(after)))
             assert np.array_equal(after.time_ns[: len(before)], before.time_ns)

@@ -50,6 +50,19 @@ def test_shots_of_one_or_two_updates_are_kept(sender, kind, every_ns, counts):
         assert marks(trace) == [("restart", 0)] * (len(counts) - 1)
 
 
+@pytest.mark.parametrize("kind", ["udps", "stock"])
+@pytest.mark.parametrize("every_ns", [100 * MS, 220 * MS, 5 * S])
+@pytest.mark.parametrize("counts", [(1, 1, 1), (1, 2, 1, 2, 5), (2, 1, 2, 50)])
+def test_short_shots_are_kept_by_a_hub_that_has_seen_no_run_begin(sender, kind, every_ns, counts):
+    rig, options = sender(kind)
+    shots = [run(0, range(5000, 5100), **options)]
+    shots += [run(5100 * MS + (1 + k) * every_ns, range(count), **options) for k, count in enumerate(counts)]
+    trace = settled(rig, chain(*shots))
+    assert trace.values.tolist() == [at_ns for shot in shots for at_ns, _ in shot]
+    assert np.abs(errors_ns(trace)).max() < US
+    assert marks(trace) == [("restart", 0)] * len(counts)
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_short_shots_are_stored_once_from_a_network_that_repeats(make_rig, seed):
     rng, rig, start_ns, sent = np.random.default_rng(seed), make_rig(SCALAR, batch_ns=10 * MS), 0, []

@@ -156,7 +156,8 @@ def keep_stray(sequence: Sequence, number: int) -> bool:
         is_next_shot = sequence.run.count >= FEW_UPDATES and _is_pause(
             sequence, slot.arrival_ns - sequence.run.last_ns
         )
-        if has_twin and slot_at(slots, twin).hrt == slot.hrt and not is_next_shot:
+        is_prompt = has_twin and slot.arrival_ns - slot_at(slots, twin).arrival_ns < MOMENT_NS
+        if is_prompt and slot_at(slots, twin).hrt == slot.hrt and not is_next_shot:
             counters_of(sequence).repeated_updates += 1
             free(slots, number)
             return True
