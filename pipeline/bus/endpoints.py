@@ -86,7 +86,8 @@ class Subscriber:
         for kind, frames in newest.items():
             if kind not in self._decoded or self._decoded[kind][0] != frames:
                 self._decoded[kind] = frames, decode(frames)
-        return [self._decoded[kind][1] for kind in newest]
+        # Each is a new object all the same, since that is how a gateway knows that its sender lives.
+        return [self._decoded[kind][1].model_copy() for kind in newest]
 
     def close(self) -> None:
         self.socket.close()

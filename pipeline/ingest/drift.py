@@ -33,13 +33,6 @@ MAX_SKEW = 0.0525
 """5 %, and the error of measuring it. A producer that is further off does not run in real time."""
 
 
-class Timer(NamedTuple):
-    """A timer that counts each cycle as a little less than it takes."""
-
-    counted_ns: int
-    rate: float
-
-
 class Fit(NamedTuple):
     """A straight line under some arrivals."""
 

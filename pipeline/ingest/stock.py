@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.bus.settings import SourceSettings
-from pipeline.ingest.drift import Timer
 from pipeline.wire.bare import TIME_UNITS_NS, TYPES, BareSignal, parse_layout
 from pipeline.wire.udps import NO_TIME_SIGNAL, TYPE_CODES, Config, Descriptor, TimeMode
 
 COUNTER_BYTES = 4
 """Of a wider counter only the low bytes are read."""
 _CODES = {dtype: code for code, dtype in TYPE_CODES.items()}
-
-
 FIRST_COUNTER = 1
 """Of a LinuxTimer."""
 SLOWEST_TIMER_HZ = 1e-3
 """A longer period does not fit a LinuxTimer's Time."""
+
+
+class Timer(NamedTuple):
+    """A timer that counts each cycle as a little less than it takes."""
+
+    counted_ns: int
+    rate: float
 
 
 class Stock:

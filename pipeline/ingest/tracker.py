@@ -12,7 +12,6 @@ from pipeline.ingest.drift import (
     Arrivals,
     Drift,
     Fit,
-    Timer,
     without_backlog,
 )
 from pipeline.ingest.epochs import UNIX, UNIX_TIMES_NS, Stall, least_delayed_ns, scale_of, shows_trend
@@ -20,6 +19,7 @@ from pipeline.ingest.kernels.clock import HRT, INTERRUPTED, NEVER_NS, NO_EPOCH, 
 from pipeline.ingest.kernels.judge import JITTER_NS, SETTLING_NS
 from pipeline.ingest.leader import Bend, bend_at, guide
 from pipeline.ingest.plan import ClockPlan
+from pipeline.ingest.stock import Timer
 from pipeline.ingest.wall_map import KEPT_BENDS, MAX_SLOPE, Output, WallMap, limited
 from pipeline.store.kernels.knots import BEND, EPOCH, OVERLAPPING_EPOCH, PROVISIONAL
 from pipeline.store.kernels.track import LOSS, NO_GAP, PAUSE, RESTART
@@ -48,6 +48,8 @@ UNNOTICED_SLEW_NS = 200_000
 ROUNDING_NS = 2
 PARTED_NS = 100
 """A follower that is further from its leader has missed a bend."""
+WATCHFUL_NS, WATCH_PERIOD_NS = 1_000_000_000, 50_000_000
+"""It then looks more often for a while, since a leader that is finding its rate will bend again."""
 SILENCE_NS = 5_000_000_000
 
 
@@ -88,7 +90,7 @@ class Tracker:
         self._opening: _Opening | None = None
         self.due_ns = NEVER_NS
         """When `tend` is needed, sooner than it might otherwise be called."""
-        self._idle_until_ns = 0
+        self._idle_until_ns = self._watchful_until_ns = 0
         self._is_utc = False
         self._was_in_doubt = self._is_misplaced = False
         self._last_start_ns = 0
@@ -283,6 +285,8 @@ class Tracker:
         # In a steady stream, nothing is to be done before the period ends.
         if now_ns >= self._idle_until_ns or self.policy.leader or self._correction.slew_at_ns:
             self._steer(now_ns)
+        if now_ns < self._watchful_until_ns:
+            self.due_ns = min(self.due_ns, now_ns + WATCH_PERIOD_NS)
 
     def _steer(self, now_ns: int) -> None:
         timeline, self._idle_until_ns = self.timeline, int(self.timeline.period_end_ns)
@@ -400,6 +404,7 @@ class Tracker:
         line_ns = max(end_ns, last.line_ns, bends[-1].line_ns)
         if steepest > MAX_SLOPE and abs(bends[-1].wall(line_ns) - self._map.wall(line_ns)) > PARTED_NS:
             self._map.converge(end_ns + 1, bends[-1], steepest)
+            self._watchful_until_ns = now_ns + WATCHFUL_NS
             return True
         if end_ns < last.line_ns:
             return True

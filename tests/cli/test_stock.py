@@ -37,7 +37,9 @@ def test_real_datagrams_arrive_as_the_file_writer_wrote_them_in_both_modes(hub):
     with pipeline.connect(str(hub.run_dir)) as client:
         for mode, label, lost in (("realtime", "Scope", []), ("independent", "independent.Scope", [82])):
             port, cfg = udp_port(), marte.SHARED / f"marte2-live/{mode}.cfg"
-            assert hub.cli("source", "add", "--marte-cfg", cfg, "--listen", f":{port}").returncode == 0
+            # They are sent only roughly in time, and the default clock would follow that rate.
+            options = "--marte-cfg", cfg, "--listen", f":{port}", "--clock", "fixed"
+            assert hub.cli("source", "add", *options).returncode == 0
             marte.send(marte.recorded_datagrams(mode), port)
             written = marte.recorded_values(mode)
             assert len(written) == 500

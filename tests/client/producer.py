@@ -25,11 +25,11 @@ def held(client, key, count):
 
 
 class Producer(Streamer):
-    def __init__(self, signals, *, lost=(), period_ns=PERIOD_NS, **options):
+    def __init__(self, signals, *, lost=(), period_ns=PERIOD_NS, start_ns=0, **options):
         """The updates whose numbers are in `lost` never leave."""
         super().__init__(signals, port=0, **options)
         self._names, self._lost, self._period_ns = {signal.name for signal in signals}, lost, period_ns
-        self.updates = 0
+        self.updates, self.start_ns = 0, start_ns
 
     def join(self, client, label, clock="fixed"):
         # A fixed clock, so that steps of time come back exactly.
@@ -42,7 +42,7 @@ class Producer(Streamer):
         start_ns = time.monotonic_ns()
         for number, values in enumerate(cycles):
             time.sleep(max(start_ns + number * self._period_ns - time.monotonic_ns(), 0) / 1e9)
-            first_ns = self.updates * self._period_ns
+            first_ns = self.start_ns + self.updates * self._period_ns
             timing = {"Time": first_ns} if "Time" in self._names else {}
             self.send(timing | values, time_ns=first_ns + self._period_ns)
             self.updates += 1
@@ -60,8 +60,8 @@ class Repeater(Producer):
     """Its runs all have the same Unix times, from `start_ns` on. An update is 100 samples, or 1 ms."""
 
     def __init__(self):
-        super().__init__(burst("int32", samples=100, rate_hz=1e5))
-        self.start_ns = (time.time_ns() // 10**9 - 3600) * 10**9
+        start_ns = (time.time_ns() // 10**9 - 3600) * 10**9
+        super().__init__(burst("int32", samples=100, rate_hz=1e5), start_ns=start_ns)
 
     def join(self, client, label):
         super().join(client, label, clock="utc")

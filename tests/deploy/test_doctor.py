@@ -103,4 +103,4 @@ def test_a_running_hubs_sources_are_judged_by_its_reports_and_sent_nothing(hub, 
         assert first_levels()["held"] == "ok"
     assert "network" in list(judge_report(report))[-1].remedy
     dropping = report.model_copy(update={"counters": {"kernel_drops": 2}})
-    assert "rmem_max" in list(judge_report(dropping))[-1].remedy
+    assert "free a core" in list(judge_report(dropping))[-1].remedy

@@ -55,9 +55,10 @@ def assert_agrees_with_reference(rig, arrivals, layouts=None):
 @np.errstate(invalid="ignore")  # A signalling NaN is cast where a signal's type has changed.
 def assert_readable_with_rising_times(rig):
     for name in rig.store.element_counts():
-        for trace in (rig.read(name), rig.history(name).envelope(*ALL_TIME, 50)):
+        for trace in rig.history(name).envelope(*ALL_TIME, 50).by_run():
             assert np.all(np.diff(trace.time_ns) >= 0), name
-        assert np.all(np.diff(rig.read(name).time_ns) > 0), name
+        for trace in rig.read(name).by_run():
+            assert np.all(np.diff(trace.time_ns) > 0), name
 
 
 def test_bounds_are_checked(make_rig):

@@ -15,14 +15,15 @@ from tests.limits.caps import MIB
 @pytest.mark.parametrize(("updates", "overflows"), [(63, False), (65, True)])
 def test_bytes_of_unfinished_updates(updates, overflows):
     form = Format(signal("v", "u1", MIB, rate_hz=1e9))
-    first, *others = (form.update(k, k * 1049 * US, k, datagram_bytes=16_000) for k in range(1 + updates))
+    hrts_ns = [0, *(S + k * 1049 * US for k in range(updates))]
+    first, *others = (form.update(k, hrt_ns, k, datagram_bytes=16_000) for k, hrt_ns in enumerate(hrts_ns))
     with closing(Rig(form)) as rig:
         rig.send(first)
-        rig.wait()
+        rig.wait(S)
         for fragments in others:
             rig.send(fragments[:-1])
         rig.send([fragments[-1] for fragments in others])
-        rig.wait(S)
+        rig.wait(2 * S)
         kept_samples = rig.history().measure(*ALL_TIME).count  # Summaries outlive the rig's short ring.
         assert (rig.counters.unfinished_overflow > 0) == (rig.counters.lost_updates > 0) == overflows
         assert kept_samples == (1 + updates - rig.counters.lost_updates) * MIB

@@ -47,7 +47,7 @@ def send(peer, datagrams):
     """No faster than the smallest socket buffer allows."""
     for datagram in datagrams:
         peer.send([datagram])
-        wait_until(lambda: not any(_backlogs_bytes([peer.client])), poll_s=0.0002)
+        wait_until(lambda: not any(_backlogs_bytes([peer.client]).values()), poll_s=0.0002)
 
 
 def announce(peer, form):

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pipeline
 from pipeline import PipelineError
 from pipeline.recorder.disk import used_bytes
 from pipeline.store.history import SignalHistory
+from tests.client.producer import Producer, burst
 from tests.recorder.ramps import assert_ramp, attach, notes, play, stored
 from tests.support.hub import RunningHub, namespace, silent_address
 from tests.support.waiting import wait_until
@@ -33,6 +35,14 @@ def module_hub(tmp_path_factory):
     running.stop()
 
 
+@pytest.fixture(scope="module")
+def rig(client):
+    """Its stamps are absolute, or a wait between two steps could pass for a restart."""
+    with Producer(burst("uint32"), start_ns=time.time_ns()) as producer:
+        producer.join(client, "rig", clock="utc")
+        yield producer
+
+
 def play_into_history(hub, client, rig, updates):
     """In steps, since a busy machine could otherwise lap the recorder."""
     for _ in range(updates // 200):
@@ -48,7 +58,7 @@ def test_the_history_passes_into_the_rings_across_a_kill(module_hub, client, rig
     end = play_into_history(module_hub, client, rig, 1400)
     assert SignalHistory(client.store(rig.source_id), "v").count(0, 2**62) < end / 2
     assert_ramp(trace := client.read("rig:v"), 0, end)
-    assert {gap.cause for gap in trace.gaps} <= {"restart"}, "as the producer's long wait may be taken for"
+    assert not trace.gaps
 
 
 def test_it_fills_the_head_of_a_capture_and_of_its_shot(module_hub, client, rig):

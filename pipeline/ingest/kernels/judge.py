@@ -39,7 +39,8 @@ def _has_stalled(timeline: Timeline, update: Update, step_ns: int, elapsed_ns: i
     """Whether it is so late that its clock may have stood still, or begun again out of sight."""
     lag_ns, is_sudden = elapsed_ns - step_ns, elapsed_ns > 4 * timeline.elapsed_ns
     if lag_ns > REANCHOR_NS:
-        return is_sudden or timeline.arrival_ns == timeline.epoch_arrival_ns
+        was_as_late = timeline.elapsed_ns - timeline.usual_step_ns > REANCHOR_NS
+        return is_sudden or (was_as_late and timeline.arrival_ns == timeline.epoch_arrival_ns)
     # A run that began after this one ended, and is further on, is late by at least this one's length.
     run_ns = timeline.reading_line_ns - timeline.run_line_ns
     may_be_restart = lag_ns >= run_ns - JITTER_NS and run_ns + elapsed_ns >= SETTLING_NS
