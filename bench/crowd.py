@@ -13,11 +13,13 @@ import numpy as np
 
 from bench.hub import wait_for
 from pipeline.client.local import LocalHub
+from pipeline.producer.route import UDP_SEGMENT
 from pipeline.wire import udps
 
 RATE_HZ = 1e6
 SAMPLES = 680
 PERIOD_NS = round(SAMPLES * 1e9 / RATE_HZ)
+MOST_AT_ONCE = 32
 _CODES = {name: code for code, name in udps.TYPE_CODES.items()}
 _PROBE = udps.Descriptor(
     "Probe",
@@ -32,8 +34,16 @@ _CONFIG = udps.Config((udps.Descriptor("Time", _CODES["u8"]), _PROBE), hrt_frequ
 _STAMPS = struct.Struct("<QQ")
 
 
+def _datagram(number: int, samples: bytes) -> bytes:
+    first_ns = number * PERIOD_NS
+    return udps.fragment(udps.PacketType.DATA, number, _STAMPS.pack(first_ns, first_ns) + samples)[0]
+
+
 class Crowd(ExitStack):
-    """Its sources are the hub's, and stream int16 noise, for as long as it is entered."""
+    """Its sources are the hub's, and stream int16 noise, for as long as it is entered.
+
+    When it is behind, all that are due of a source go in one call.
+    """
 
     def __init__(self, hub: LocalHub, count: int) -> None:
         super().__init__()
@@ -41,7 +51,7 @@ class Crowd(ExitStack):
         self._stopping = threading.Event()
         self._sockets: list[socket.socket] = []
         self._thread = threading.Thread(target=self._stream)
-        self._sent_each = 0
+        self._sent_each = self._calls_each = 0
 
     def __enter__(self) -> Self:
         self._sockets = [self._add_source() for _ in range(self._count)]
@@ -52,6 +62,10 @@ class Crowd(ExitStack):
     @property
     def sent(self) -> int:
         return self._sent_each * self._count
+
+    @property
+    def datagrams_per_call(self) -> float:
+        return self._sent_each / self._calls_each
 
     def count_lost(self) -> int:
         """Ends the streams. Returns how many datagrams the hub has not stored."""
@@ -74,18 +88,19 @@ class Crowd(ExitStack):
             udp.settimeout(None)
         for udp in self._sockets:
             udp.send(udps.fragment(udps.PacketType.CONFIG, 0, udps.encode_config(_CONFIG))[0])
+            udp.setsockopt(socket.SOL_UDP, UDP_SEGMENT, len(_datagram(0, bytes(2 * SAMPLES))))
         noise = [
             row.tobytes() for row in np.random.default_rng(0).integers(-9999, 9999, (999, SAMPLES), "i2")
         ]
         start_ns = time.monotonic_ns()
         while not self._stopping.is_set():
-            first_ns = self._sent_each * PERIOD_NS
-            time.sleep(max(0, start_ns + first_ns + PERIOD_NS - time.monotonic_ns()) / 1e9)
-            payload = _STAMPS.pack(first_ns, first_ns) + noise[self._sent_each % len(noise)]
-            (datagram,) = udps.fragment(udps.PacketType.DATA, self._sent_each, payload)
+            time.sleep(max(0, start_ns + (self._sent_each + 1) * PERIOD_NS - time.monotonic_ns()) / 1e9)
+            end = min((time.monotonic_ns() - start_ns) // PERIOD_NS, self._sent_each + MOST_AT_ONCE)
+            datagrams = [_datagram(k, noise[k % len(noise)]) for k in range(self._sent_each, end)]
+            message = b"".join(datagrams)
             for udp in self._sockets:
-                udp.send(datagram)
-            self._sent_each += 1
+                udp.send(message)
+            self._sent_each, self._calls_each = end, self._calls_each + 1
 
     def _stop(self) -> None:
         self._stopping.set()

@@ -30,6 +30,7 @@ class Cost(NamedTuple):
     ingest_mb: float
     sent: int
     lost: int
+    datagrams_per_call: float
 
 
 MEASURES = (
@@ -46,7 +47,10 @@ def run() -> Iterator[Result]:
         most = _cost(hub, MOST, MOST_MEASURED_S)
     lost, sent = sum(many.lost for many, _ in rounds), sum(many.sent for many, _ in rounds)
     yield Result(f"Datagrams lost from {MANY} sources at 1 MS/s", lost, f"of {sent:,}", at_most=0)
-    detail = f"of {most.sent:,}; the hub takes {most.hub_cpu * MOST:.0f}% of a core"
+    detail = (
+        f"of {most.sent:,}, sent {most.datagrams_per_call:.1f} in a call;"
+        f" the hub takes {most.hub_cpu * MOST:.0f}% of a core"
+    )
     yield Result(f"Datagrams lost from {MOST} sources at 1 MS/s", most.lost, detail, at_most=0)
     for field, title, unit, target in MEASURES:
         pairs = [(getattr(many, field), getattr(few, field)) for many, few in rounds]
@@ -67,6 +71,5 @@ def _cost(hub: LocalHub, count: int, measured_s: float = MEASURED_S) -> Cost:
             raise SystemExit(f"the sender could not keep up with {count} sources")
         hub_mb, ingest_mb = (memory_bytes(pids) / 1e6 / count for pids in (everyone, ingests))
         lost = crowd.count_lost()
-        return Cost(
-            100 * hub_s / streamed_s, 100 * ingests_s / streamed_s, hub_mb, ingest_mb, crowd.sent, lost
-        )
+        percents = 100 * hub_s / streamed_s, 100 * ingests_s / streamed_s
+        return Cost(*percents, hub_mb, ingest_mb, crowd.sent, lost, crowd.datagrams_per_call)

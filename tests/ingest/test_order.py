@@ -63,6 +63,24 @@ def test_an_overtaken_update_takes_its_place(make_rig):
     assert rig.troubles == {"reordered_updates": 1}
 
 
+@pytest.mark.parametrize(
+    ("period_ns", "overtaken_by", "troubles"),
+    [
+        (4000, 9000, {"reordered_updates": 1}),
+        (1200, 2000, {"reordered_updates": 1}),
+        (1200, 3000, {"lost_updates": 1, "late_updates": 1}),
+    ],
+)
+def test_only_a_very_fast_stream_waits_for_less(make_rig, period_ns, overtaken_by, troubles):
+    rig, numbers = make_rig(FORM), range(16_000)
+    arrivals = paced(numbers, period_ns)
+    arrivals[5000] = (5000 + overtaken_by) * period_ns, arrivals[5000][1]
+    rig.play(arrivals)
+    rig.wait()
+    assert rig.troubles == troubles
+    assert rig.read().values.tolist() == [k for k in numbers if k != 5000 or "lost_updates" not in troubles]
+
+
 def test_an_update_that_comes_too_late_stays_lost(make_rig):
     rig = make_rig(FORM)
     rig.play((at_ns + 80 * MS * (k == 100), update) for k, (at_ns, update) in enumerate(paced(range(200))))

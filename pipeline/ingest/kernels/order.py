@@ -53,6 +53,8 @@ UNFINISHED_NS = 500_000_000
 """For the rest of an update that holds up no other: its sender may have been interrupted."""
 SURE_UPDATES = 2048
 """So long a run of strays is judged at once. Holding more of a very fast stream would fill the sockets."""
+VERY_FAST_NS = REORDER_NS * SURE_UPDATES // SLOT_COUNT
+"""A stream that brings SURE_UPDATES in this time would fill the slots before a missing update is overdue."""
 PERIOD_SMOOTHING = 8
 LONGEST_PERIOD_NS = 60_000_000_000
 
@@ -192,18 +194,29 @@ def _is_outlier(sequence: Sequence, slot: Slot) -> bool:
 
 
 @inner
+def _gap_wait_ns(sequence: Sequence, now_ns: int) -> int:
+    """How long an update is held for those before it."""
+    if sequence.held < SURE_UPDATES:
+        return REORDER_NS
+    span_ns: int = now_ns - slot_at(sequence.slots, sequence.slots.end - SURE_UPDATES).opened_ns
+    return span_ns if span_ns < VERY_FAST_NS else REORDER_NS
+
+
+@inner
 def _expire(sequence: Sequence, now_ns: int) -> None:
     slots, run = sequence.slots, sequence.run
     if run.count and now_ns - run.last_ns > patience_ns(sequence):
         end_run(sequence)
     elif run.count >= SURE_UPDATES or (run.count and now_ns - run.start_ns >= REORDER_NS):
         sequence.adopting = run_is_new_line(sequence, False)
+    gap_wait_ns = _gap_wait_ns(sequence, now_ns)
     for number in range(slots.first, slots.end):
         slot = slot_at(slots, number)
-        if now_ns - slot.opened_ns < REORDER_NS or sequence.adopting:
+        if now_ns - slot.opened_ns < gap_wait_ns or sequence.adopting:
             break
         waited_ns = now_ns - slot.arrival_ns
-        if waited_ns < REORDER_NS:
+        is_in_line = slot.state == HELD and distance(slot.counter, sequence.in_line_counter) <= 0
+        if waited_ns < (gap_wait_ns if is_in_line else REORDER_NS):
             continue
         if slot.state == HELD and _is_outlier(sequence, slot):
             discard(sequence, number)
