@@ -27,16 +27,12 @@ SENDER_NICENESS = -3
 HISTORY_BYTES = 2 * 2**30
 GROUP, GROUP_PORT = "239.1.2.3", 5000
 FRAGMENTED = Shape("i2", 10 * DATAGRAM_SAMPLES, stamps=1)
-MULTICAST_RATE_HZ = 30e6
-"""What Linux's cost for each socket of a group allows, with the stock buffer."""
-CASES = (
-    ("whole", RATE_HZ, "UDPS", 0),
-    ("fragmented", RATE_HZ, "UDPS in 10 fragments", 0),
-    ("stock", RATE_HZ, "a stock UDPSender", 0),
-    ("multicast", MULTICAST_RATE_HZ, "multicast UDPS", 0),
-    ("multicast", RATE_HZ, "multicast UDPS", math.inf),
-)
-"""Each stream, its rate, its title, and how many updates it may lose."""
+STREAMS = {"whole": "UDPS", "fragmented": "UDPS in 10 fragments", "stock": "a stock UDPSender"}
+MULTICAST_CASES = {"frozen": ((30e6, 0), (RATE_HZ, math.inf)), "busy": ((10e6, 0),)}
+"""Each rate, and how many updates it may lose.
+
+On loopback it is the sender that pays for each socket of the group, so a busy machine holds it to a low rate.
+"""
 STRESSES = {
     "frozen": "frozen for 100 ms in each second",
     "busy": "beside 4 busy processes, a history and a page",
@@ -51,7 +47,9 @@ _OWN_NETWORK = (
 
 def run() -> Iterator[Result]:
     for stress, how in STRESSES.items():
-        for stream, rate_hz, what, most in CASES:
+        cases = [(stream, what, RATE_HZ, 0.0) for stream, what in STREAMS.items()]
+        cases += [("multicast", "multicast UDPS", *case) for case in MULTICAST_CASES[stress]]
+        for stream, what, rate_hz, most in cases:
             command = [sys.executable, "-m", __name__, stream, stress, str(rate_hz)]
             prefix = _OWN_NETWORK if stream == "multicast" else ()
             lost, sent = map(int, subprocess.check_output([*prefix, *command]).split())

@@ -22,6 +22,8 @@ FULL_GRACE_S = 30.0
 """While shared memory is full, that touch would be a bus error."""
 ORDER_CHUNKS = 64
 """Small orders, so that the first chunks of a large need arrive soon."""
+STEP_BYTES = 8 * CHUNK_BYTES
+"""Between two looks at the writer. On a busy machine, a whole order can take as long as its sockets last."""
 GIVING_WAY_S = 0.002
 _PUNCH_HOLE_AND_KEEP_SIZE = 0x03
 _POPULATE_FOR_WRITING = 23
@@ -127,10 +129,7 @@ class ChunkSupply:
     def back(self, chunks: Int64s) -> None:
         """Raises OSError now, where a first write to a full /dev/shm would be a bus error."""
         for offset, size_bytes in _runs(chunks):
-            # A third cheaper, from Linux 5.14. If it fails, the other way works or names the cause.
-            if _madvise(self._segment.address + offset, size_bytes, _POPULATE_FOR_WRITING):
-                os.posix_fallocate(self._fd, offset, size_bytes)
-                self._segment.memory[offset : offset + size_bytes : mmap.PAGESIZE] = 0
+            self._back_bytes(offset, size_bytes)
 
     def free(self, chunks: Int64s) -> None:
         for offset, size_bytes in _runs(chunks):
@@ -141,10 +140,18 @@ class ChunkSupply:
         self._thread.shutdown(cancel_futures=True)
 
     def _back_in_spare_time(self, chunks: Int64s) -> None:
-        # A low priority would do the same, but the thread could then be kept waiting while it has the GIL.
-        while not self._is_awaited and self.is_writer_behind():
-            time.sleep(GIVING_WAY_S)
-        self.back(chunks)
+        for start, size_bytes in _runs(chunks):
+            for offset in range(start, start + size_bytes, STEP_BYTES):
+                # A low priority would do the same, but the thread could then be kept waiting with the GIL.
+                while not self._is_awaited and self.is_writer_behind():
+                    time.sleep(GIVING_WAY_S)
+                self._back_bytes(offset, min(STEP_BYTES, start + size_bytes - offset))
+
+    def _back_bytes(self, offset: int, size_bytes: int) -> None:
+        # A third cheaper, from Linux 5.14. If it fails, the other way works or names the cause.
+        if _madvise(self._segment.address + offset, size_bytes, _POPULATE_FOR_WRITING):
+            os.posix_fallocate(self._fd, offset, size_bytes)
+            self._segment.memory[offset : offset + size_bytes : mmap.PAGESIZE] = 0
 
     def _push(self, chunks: Int64s) -> None:
         self._stack[self.pool.count :][: len(chunks)] = chunks

@@ -39,6 +39,10 @@ def test_each_has_its_own_name_and_none_of_supervisords_files(busy_hub, role):
     assert "SigBlk:\t0000000000000000" in Path(f"/proc/{process.pid}/status").read_text()
 
 
+def test_an_ingest_has_a_session_and_so_a_share_of_the_cpu_to_itself(busy_hub):
+    assert os.getsid(pid := busy_hub.pid("ingest")) == pid
+
+
 def test_supervisord_has_no_thread_for_a_fork_to_lose(busy_hub):
     assert psutil.Process(busy_hub.status()["supervisord_pid"]).num_threads() == 1
 

@@ -14,7 +14,7 @@ import pytest
 
 from pipeline.errors import PipelineError
 from pipeline.store import segment
-from pipeline.store.chunks import ChunkSupply
+from pipeline.store.chunks import STEP_BYTES, ChunkSupply
 from pipeline.store.cursor import BlockReader
 from pipeline.store.kernels.series import CHUNK_BYTES
 from pipeline.store.kernels.track import BUCKET_SAMPLES
@@ -25,6 +25,7 @@ from tests.store.forker import ROOT
 from tests.store.rig import EVERYTHING, MIB, STEP_NS, assert_ramp, time_of, track
 from tests.store.stories import EVENTFUL, Story
 from tests.support.hub import namespace
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.usefixtures("no_grace")
 
@@ -143,16 +144,32 @@ def test_signals_that_cannot_fit_are_refused_with_both_sizes(open_rig):
     assert rig.history("s255").read(*EVERYTHING).values.tolist() == [1.5]
 
 
+def test_memory_is_got_in_steps_that_wait_while_the_writer_is_behind(open_ramp):
+    supply, looks_bytes = open_ramp(64 * MIB).writer.supply, []
+    supply.collect(wait=True)
+
+    def is_behind_after_one_step():
+        looks_bytes.append(os.fstat(supply._fd).st_blocks * 512)
+        return len(looks_bytes) > 1
+
+    supply.is_writer_behind = is_behind_after_one_step
+    supply.order(4 * MIB // CHUNK_BYTES)
+    wait_until(lambda: len(looks_bytes) > 5)
+    assert set(looks_bytes[1:]) == {looks_bytes[0] + STEP_BYTES}
+    supply.collect(wait=True)
+    assert os.fstat(supply._fd).st_blocks * 512 == looks_bytes[0] + 4 * MIB
+
+
 @pytest.fixture
 def ten_mib_of_shared_memory(monkeypatch):
-    back = ChunkSupply.back
+    back = ChunkSupply._back_bytes
 
-    def back_if_room(supply, chunks):
-        if os.fstat(supply._fd).st_blocks * 512 + len(chunks) * CHUNK_BYTES > 10 * MIB:
+    def back_if_room(supply, offset, size_bytes):
+        if os.fstat(supply._fd).st_blocks * 512 + size_bytes > 10 * MIB:
             raise OSError(errno.ENOSPC, "No space left on device")
-        back(supply, chunks)
+        back(supply, offset, size_bytes)
 
-    monkeypatch.setattr(ChunkSupply, "back", back_if_room)
+    monkeypatch.setattr(ChunkSupply, "_back_bytes", back_if_room)
 
 
 @pytest.mark.usefixtures("ten_mib_of_shared_memory")
