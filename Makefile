@@ -67,4 +67,4 @@ bundle:
 	dist/.builder/bin/python -m pip wheel --progress-bar off --constraint requirements.lock \
 		--wheel-dir dist/bundle ".$(if $(EXTRAS),[$(EXTRAS)])"
 	rm -rf dist/.builder
-	cp -r README.md docs dist/bundle
+	cp -r README.md CHANGELOG.md docs dist/bundle
