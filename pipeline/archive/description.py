@@ -114,9 +114,13 @@ def load(path: Path, kind: type[AnyStored]) -> AnyStored | None:
         raise PipelineError(printable(f"{path} is damaged ({explain(error)[:200]})")) from None
 
 
+def draft_of(path: Path) -> Path:
+    return path.with_suffix(".draft")
+
+
 def save(path: Path, stored: Stored) -> None:
     """Whole or not at all. It does not wait for the disk, as the segments beside it do not."""
-    draft = path.with_suffix(".draft")
+    draft = draft_of(path)
     draft.write_text(stored.model_dump_json(indent=1) + "\n", "utf-8")
     draft.replace(path)
 
@@ -137,6 +141,19 @@ def load_manifest(directory: Path) -> Manifest:
     raise PipelineError(
         printable(f"{directory} has format version {later}, and this release reads {VERSION}; upgrade")
     )
+
+
+def check_is_history(directory: Path) -> None:
+    """Before it is written to and rolled. A manifest that is missing or damaged is the hub's to replace."""
+    try:
+        manifest = load(directory / MANIFEST_FILE, Manifest)
+    except PipelineError:
+        return
+    if manifest and manifest.kind != "history":
+        raise PipelineError(
+            f"{directory} is a {manifest.kind}, and the history would take its place;"
+            " move it, or choose another --data-dir"
+        )
 
 
 def save_manifest(directory: Path, manifest: Manifest) -> None:

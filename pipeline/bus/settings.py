@@ -310,8 +310,8 @@ class HubSettings(Model):
     """The disk budget of the rolling history; 0 keeps none."""
     history_age_s: Annotated[float, Field(ge=0, le=1e9)] = 0.0
     """How long it keeps raw samples at most; 0 leaves it to the budget."""
-    shots_bytes: Annotated[int, Field(ge=0, le=LARGEST)] = 10 * 1024 * MIB
-    """The disk budget of shots."""
+    shots_bytes: Annotated[int, Field(ge=0, le=LARGEST)] = 0
+    """The disk budget of shots; 0 is no limit."""
     data_dir: FilePath = ""
     """What outlives a reboot is kept here. In a running hub it exists, and every path here is absolute."""
     sources_file: FilePath = ""

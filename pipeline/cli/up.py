@@ -1,5 +1,6 @@
 """`streamhub up`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -80,8 +81,15 @@ def up(
     ] = None,
     shots_budget: Annotated[
         int | None,
-        typer.Option(metavar="SIZE", parser=parse_disk_budget, help="The disk for shots.  [default: 10G]"),
+        typer.Option(
+            metavar="SIZE",
+            parser=parse_disk_budget,
+            help="Delete the oldest shots beyond this size.  [default: 0, no limit]",
+        ),
     ] = None,
+    delete_old_shots: Annotated[
+        bool, typer.Option("--delete-old-shots", help="Confirm a new shots budget that deletes some at once.")
+    ] = False,
     max_points: Annotated[
         int | None,
         typer.Option(
@@ -119,6 +127,7 @@ def up(
         shots_bytes=shots_budget,
         max_points=max_points,
     )
+    configuration = replace(configuration, may_delete_shots=delete_old_shots)
     stop = StopRequest()
     with Launcher(instance, with_pins(configuration, cores or ())) as launcher:
         running = bring_up(launcher, stop)

@@ -8,16 +8,19 @@ import re
 import secrets
 import stat
 from pathlib import Path
+from typing import Literal
 
 from platformdirs import user_data_path
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
+from pipeline.archive.shot_budget import beyond_budget, kept_shots
 from pipeline.bus.files import absolute, read_limited, write_durably
 from pipeline.bus.instance import Instance, standard_run_dir
 from pipeline.bus.locks import lock_exclusively
 from pipeline.bus.settings import TOKEN_PATTERN, explain
 from pipeline.control.source_ids import SourceIds
 from pipeline.errors import PipelineError
+from pipeline.text import mebibytes
 
 DATA_DIR_VARIABLE = "STREAMHUB_DATA_DIR"
 
@@ -29,6 +32,13 @@ def default_data_dir(instance: Instance) -> Path:
     if instance.run_dir == standard_run_dir().resolve():
         return user_data_path("streamhub") / "default"
     return user_data_path("streamhub") / hashlib.sha256(os.fsencode(instance.run_dir)).hexdigest()[:12]
+
+
+class _ShotsBudget(BaseModel):
+    """That of the last start. Its fields are a file in the data directory."""
+
+    format: Literal[1] = 1
+    size_bytes: int = 0
 
 
 class DataDirectory:
@@ -66,6 +76,25 @@ class DataDirectory:
         if not token or not re.fullmatch(TOKEN_PATTERN, token):
             raise PipelineError(f"{file} does not hold a token; delete it, and a new one is made")
         return token
+
+    def adopt_shots_budget(self, budget_bytes: int, *, may_delete: bool) -> None:
+        """Refuse a new or lower budget that would cost shots. One that was in force must survive a reboot."""
+        file = self.path / "shots-budget.json"
+        try:
+            last_bytes = _ShotsBudget.model_validate_json(read_limited(file) or "{}").size_bytes
+        except ValidationError:
+            last_bytes = 0
+        if budget_bytes == last_bytes:
+            return
+        if budget_bytes and not may_delete and not 0 < last_bytes < budget_bytes:
+            doomed, _ = beyond_budget(kept_shots(self.path / "shots"), budget_bytes)
+            if doomed:
+                raise PipelineError(
+                    f"a shots budget of {mebibytes(budget_bytes)} would delete {len(doomed):,}"
+                    f" shot{'s' * (len(doomed) > 1)} in {self.path / 'shots'}; raise it, set it to 0 for"
+                    " no limit, or confirm it by running `streamhub up` once with --delete-old-shots"
+                )
+        write_durably(file, _ShotsBudget(size_bytes=budget_bytes).model_dump_json() + "\n")
 
     def load_ids(self) -> SourceIds:
         data = read_limited(self._ids_file)

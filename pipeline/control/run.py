@@ -12,6 +12,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from pipeline.archive.description import check_is_history
 from pipeline.bus import sharing
 from pipeline.bus.files import write_atomically
 from pipeline.bus.instance import SHARED_MEMORY_DIR
@@ -49,6 +50,8 @@ def begin_run(
         network.check_can_listen(settings.bind, settings.port)
     data = DataDirectory(Path(settings.data_dir))
     cleanup.callback(os.close, data.claim())
+    if settings.history_bytes:
+        check_is_history(data.path / "history")
     if not settings.token:
         settings = settings.model_copy(update={"token": data.token(), "token_file": str(data.token_file)})
     if settings.debug_control:
@@ -62,6 +65,7 @@ def begin_run(
         memory_limit=read_memory_limit(reserved_bytes=configuration.reserved_bytes),
         wall_offset_ns=host_offset_ns(),
     )
+    data.adopt_shots_budget(settings.shots_bytes, may_delete=configuration.may_delete_shots)
     data.save_ids(registry.ids)
     try:
         registry.layouts = read_layouts(data.layouts_file)

@@ -20,7 +20,7 @@ _GROUP_READING = stat.S_IRGRP | stat.S_IXGRP
 _SHARED_FOLDER = stat.S_ISGID | 0o750
 _OUR_NAMES = re.compile(
     r"history|shots|recordings|(debug-)?token|data\.lock|session\.conf|\.streamhub-.*"
-    r"|(sources|source-ids|layouts|triggers|shots|recording)\.json"
+    r"|(sources|source-ids|layouts|triggers|shots|shots-budget|recording)\.json"
 )
 
 

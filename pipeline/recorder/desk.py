@@ -76,7 +76,7 @@ class Desk:
                 changes = command.model_dump(include={"label", "pinned"}, exclude_none=True)
                 return self.shelf.change(command.name, **changes)
             case bus.DeleteShot():
-                self.shelf.delete(command.name)
+                self.shelf.delete(command.name, "on request")
                 self.shelf.evict()
             case _:
                 raise PipelineError(f"{type(command).__name__} is not a command for the recorder")

@@ -9,7 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from pipeline.archive.copier import Copier
-from pipeline.archive.description import MANIFEST_FILE, Manifest, load_manifest, save_manifest
+from pipeline.archive.description import (
+    MANIFEST_FILE,
+    Manifest,
+    check_is_history,
+    load_manifest,
+    save_manifest,
+)
 from pipeline.archive.strip_writer import SEGMENT_BYTES
 from pipeline.bus.messages import Source
 from pipeline.bus.recorder import HistoryStatus
@@ -83,6 +89,7 @@ class History:
         state = self._hub.state
         tables = {"calibration": state.calibration, "layouts": state.layouts}
         if self._manifest is None:
+            check_is_history(self._directory)
             make_folder(self._context, self._directory)
             is_old = (self._directory / MANIFEST_FILE).exists()
             created_ns = load_manifest(self._directory).created_ns if is_old else self._context.now_ns()

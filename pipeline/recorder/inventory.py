@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from pipeline.archive.deletion import delete_strip, is_users_copy
 from pipeline.archive.description import END_FILE, STRIP_FILE
 from pipeline.archive.names import SAMPLES, segment_names, source_directories, strip_directories
 from pipeline.recorder.disk import BLOCK_BYTES
@@ -17,11 +17,15 @@ class Inventory:
     def __init__(self, archive: Path) -> None:
         self._archive = archive
         self._strips: dict[Path, StripFiles] = {}
+        self._own_sources: set[Path] = set()
 
     def survey(self, open_strips: Collection[Path], sealed: Collection[Path] = ()) -> list[StripFiles]:
         """Those in `sealed` have no open segment just now."""
         known, self._strips = self._strips, {}
         for source in source_directories(self._archive):
+            if source not in self._own_sources and is_users_copy(source):
+                continue
+            self._own_sources.add(source)
             for directory in strip_directories(source):
                 strip = known.get(directory) or StripFiles(directory, is_open=True)
                 if strip.is_open:
@@ -35,8 +39,7 @@ class Inventory:
         for path in segments:
             path.unlink(missing_ok=True)
         for strip in [each for each in self._strips.values() if each.is_spent]:
-            (strip.directory / STRIP_FILE).unlink(missing_ok=True)  # Readers pass over a strip without it.
-            shutil.rmtree(strip.directory, ignore_errors=True)
+            delete_strip(strip.directory)
             del self._strips[strip.directory]
             with suppress(OSError):  # It has other strips.
                 strip.directory.parent.rmdir()

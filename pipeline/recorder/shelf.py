@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import logging
 import os
-import shutil
 import threading
 import time
 from contextlib import suppress
@@ -14,7 +14,17 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from pipeline.archive.description import MANIFEST_FILE, Manifest, load_manifest, save, save_manifest
+from pipeline.archive.deletion import delete_archive
+from pipeline.archive.description import (
+    MANIFEST_FILE,
+    STRIP_FILE,
+    Manifest,
+    load_manifest,
+    save,
+    save_manifest,
+)
+from pipeline.archive.names import source_directories
+from pipeline.archive.shot_budget import KeptShot, beyond_budget
 from pipeline.bus.recorder import ShotInfo
 from pipeline.errors import PipelineError
 from pipeline.recorder import disk
@@ -23,6 +33,8 @@ from pipeline.recorder.context import Context
 from pipeline.recorder.numbering import free_name
 from pipeline.recorder.shot_record import ShotRecord
 from pipeline.text import mebibytes
+
+log = logging.getLogger(__name__)
 
 DRAFT_PREFIX, BIN_PREFIX = ".writing-", ".deleting-"
 UNFINISHED = "this shot has not been written to its end"
@@ -103,7 +115,7 @@ class Shelf:
         """Its samples are on disk. `tables` are fields of its manifest, and `changes` of its record."""
         with self._lock:
             if (current := self.current(shot)) is None:
-                shutil.rmtree(shot.draft, ignore_errors=True)
+                delete_archive(shot.draft)
                 return
             record, every_note = current.record.model_copy(update=changes), (*current.notes, *notes)
             kept = Shot(shot.path, shot.created_ns, record, tuple(dict.fromkeys(every_note)), is_kept=True)
@@ -125,29 +137,32 @@ class Shelf:
                 self.save_draft(shot)
             return shot
 
-    def delete(self, name: str) -> None:
+    def delete(self, name: str, why: str) -> None:
         with self._lock:
             shot = self.find(name)
             if shot.record.pinned:
                 raise PipelineError(f"shot {name} is pinned; unpin it first")
-            binned = shot.path.with_name(f"{BIN_PREFIX}{shot.created_ns}")
+            binned = shot.path.with_name(f"{BIN_PREFIX}{name}")
             with suppress(FileNotFoundError):
                 (shot.path if shot.is_kept else shot.draft).rename(binned)
             self.shots = {each: kept for each, kept in self.shots.items() if each != name}
             self.revision += 1
-        shutil.rmtree(binned, ignore_errors=True)
+        log.info("deleted shot %s, %s", name, why)
+        _empty(binned)
 
     def evict(self) -> None:
-        """The newest stays whatever its size, since somebody has just asked for it."""
+        if not (budget_bytes := self._context.settings.shots_bytes):
+            return
         with self._lock:
-            budget_bytes = self._context.settings.shots_bytes
-            kept = [shot for shot in self.shots.values() if shot.is_kept]
-            size_bytes = sum(shot.record.size_bytes for shot in kept)
-            for shot in kept[:-1]:
-                if size_bytes > budget_bytes and not shot.record.pinned:
-                    with suppress(OSError):
-                        self.delete(shot.path.name)
-                        size_bytes -= shot.record.size_bytes
+            kept = [
+                KeptShot(shot.path, shot.record.name, shot.record.size_bytes, shot.record.pinned)
+                for shot in self.shots.values()
+                if shot.is_kept
+            ]
+            doomed, size_bytes = beyond_budget(kept, budget_bytes)
+            for shot in doomed:
+                with suppress(OSError):
+                    self.delete(shot.path.name, f"the oldest beyond the budget of {mebibytes(budget_bytes)}")
             warning = (
                 f"the pinned shots and the newest take {mebibytes(size_bytes)}, and the budget is"
                 f" {mebibytes(budget_bytes)}; unpin some, or raise --shots-budget"
@@ -162,9 +177,14 @@ class Shelf:
     def _load(self, folder: Path) -> Shot | None:
         is_draft = folder.name.startswith(DRAFT_PREFIX)
         try:
-            if folder.name.startswith(BIN_PREFIX) or (is_draft and not (folder / MANIFEST_FILE).exists()):
-                shutil.rmtree(folder, ignore_errors=True)
+            if folder.name.startswith(BIN_PREFIX):
+                _empty(folder)
                 return None
+            if not (folder / MANIFEST_FILE).exists():
+                if is_draft:
+                    delete_archive(folder)
+                if not any(any(source.glob(f"*/{STRIP_FILE}")) for source in source_directories(folder)):
+                    return None  # It has only a user's own files.
             manifest = load_manifest(folder)
             record = ShotRecord.model_validate(manifest.shot)
             path = folder.with_name(record.name) if is_draft else folder
@@ -175,3 +195,10 @@ class Shelf:
             return None
         notes = tuple(note for note in manifest.notes if note != UNFINISHED)
         return Shot(path, manifest.created_ns, record, notes, is_kept=not is_draft)
+
+
+def _empty(binned: Path) -> None:
+    """Any files of a user's own go back to where they were."""
+    delete_archive(binned)
+    with suppress(OSError):  # Usually there are none.
+        binned.rename(binned.with_name(binned.name.removeprefix(BIN_PREFIX)))

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import shutil
 import time
 from concurrent.futures import Executor, Future
-from contextlib import suppress
 
 from pipeline.archive.copier import Copier
+from pipeline.archive.deletion import delete_archive
 from pipeline.archive.description import MANIFEST_FILE
 from pipeline.archive.names import SAMPLES, source_directory
 from pipeline.archive.source_reader import SourceReader
@@ -57,7 +56,7 @@ class ShotWriter:
     def _next(self) -> Shot | None:
         if self._open and not self._shelf.current(deleted := self._open[0]):
             self.close()
-            shutil.rmtree(deleted.draft, ignore_errors=True)
+            delete_archive(deleted.draft)
         if self._open:
             return self._open[0]
         return next(
@@ -131,8 +130,7 @@ class ShotWriter:
 
     def _fail(self, shot: Shot, error: Exception) -> None:
         if self._shelf.current(shot) is None:
-            with suppress(OSError):
-                shutil.rmtree(shot.draft)
+            delete_archive(shot.draft)
             return
         fault = (
             f"cannot write shot {shot.path.name} in {shot.path.parent} ({disk.reason(error)}); trying again"

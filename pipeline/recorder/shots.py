@@ -80,7 +80,7 @@ class Shots:
             self._shelf.save_draft(shot)
         except OSError as error:
             self._shelf.change(shot.path.name, pinned=False)
-            self._shelf.delete(shot.path.name)
+            self._shelf.delete(shot.path.name, "which could not be begun")
             self.rules = before
             raise PipelineError(f"cannot keep a shot in {shot.path.parent} ({reason(error)})") from None
         self._context.has_work.set()

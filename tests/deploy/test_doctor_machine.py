@@ -43,7 +43,8 @@ def test_shared_memory_is_weighed_against_the_budget(room_mib, sources, level):
     ],
 )
 def test_the_disk_needs_room_for_what_the_budgets_have_yet_to_take(free_gib, kept_gib, level, words):
-    finding = disk.judge_room(HubSettings(history_bytes=50 * GIB), free_gib * GIB, GIB, kept_gib * GIB)
+    settings = HubSettings(history_bytes=50 * GIB, shots_bytes=10 * GIB)
+    finding = disk.judge_room(settings, free_gib * GIB, GIB, kept_gib * GIB)
     assert (finding.level, words in finding.remedy) == (level, True)
 
 
