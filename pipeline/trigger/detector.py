@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +33,16 @@ def check_type(settings: TriggerSettings, dtype: np.dtype[Any]) -> None:
         raise PipelineError(f"the mask {settings.mask:#x} is wider than {settings.signal!r}, a {dtype.name}")
 
 
+class Events(NamedTuple):
+    """What some samples have shown."""
+
+    hits_ns: Int64s
+    gap_hits_ns: Int64s
+    """Those of the hits that happened during a gap, and are put at the first sample after it."""
+    unknown_durations: int
+    """How many pulses, slopes or waits could not be judged, for a gap in them."""
+
+
 class Detector:
     """For every kind but `start`, which needs no values."""
 
@@ -54,26 +64,30 @@ class Detector:
             lanes=point(self._lanes),
             hysteresis=margin,
             least_ns=round((settings.longer_s or 0) * 1e9),
-            most_ns=round(settings.shorter_s * 1e9) if settings.shorter_s else 2**62,
+            most_ns=round(settings.shorter_s * 1e9) if settings.shorter_s else kernels.NO_LIMIT,
             alternates=margin > 0 and len(lanes) > 1,
         )
         self._levels = np.unique([level + offset for level in (low, high) for offset in (-margin, 0, margin)])
-        self._is_cut_off = True
+        self._next_join = kernels.AFTER_RESTART
 
     def cut_off(self) -> None:
-        """The next sample does not follow the last."""
-        self._is_cut_off = True
+        """There is a gap before the next sample."""
+        self._next_join = max(self._next_join, kernels.AFTER_GAP)
 
-    def feed(self, times_ns: Int64s, values: NDArray[Any], after_gaps: Int64s) -> Int64s:
-        """`after_gaps` has the places of the samples that follow a gap; one may lie just past the end."""
-        flags = np.zeros(len(values) + 1, bool)
-        flags[after_gaps] = True
-        flags[0] |= self._is_cut_off
-        self._is_cut_off = bool(flags[-1])
+    def feed(
+        self, times_ns: Int64s, values: NDArray[Any], after_gaps: Int64s, after_restarts: Int64s
+    ) -> Events:
+        """The last two have the places of the samples that follow one; a place may lie just past the end."""
+        joins = np.zeros(len(values) + 1, np.uint8)
+        joins[after_gaps], joins[after_restarts] = kernels.AFTER_GAP, kernels.AFTER_RESTART
+        joins[0] = max(joins[0], self._next_join)
+        self._next_join, self._detection.unknown_durations = int(joins[-1]), 0
         hits_ns = np.empty(len(self._lanes) * len(values), np.int64)
+        in_gap = np.zeros(len(hits_ns), bool)
         levels = self._matches(values) if self._settings.kind == "mask" else values
-        count = detect(self._detection, times_ns, np.array(levels, np.float64), flags, hits_ns)
-        return np.sort(hits_ns[:count])
+        count = detect(self._detection, times_ns, np.array(levels, np.float64), joins, hits_ns, in_gap)
+        hits_ns = hits_ns[:count]
+        return Events(np.sort(hits_ns), hits_ns[in_gap[:count]], int(self._detection.unknown_durations))
 
     def zones(self, lowest: NDArray[Any], highest: NDArray[Any]) -> Int64s:
         """A number for each range of values, or -1 if the detector could tell values in it apart.

@@ -91,6 +91,9 @@ class Machine(BaseModel):
     capture_count: int = 0
     missed_triggers: int = 0
     missed_samples: int = 0
+    gap_captures: int = 0
+    """Those whose event happened during a gap."""
+    unknown_durations: int = 0
     paced_ns: int = LONG_AGO_NS
     """When the captures so far would have been done at the highest steady rate."""
 
@@ -104,7 +107,7 @@ class Machine(BaseModel):
     def arm(self) -> None:
         self.is_watching = self.wants_rings = True
         self.not_before_ns = self.resting_until_ns = LONG_AGO_NS
-        self.missed_triggers = self.missed_samples = 0
+        self.missed_triggers = self.missed_samples = self.gap_captures = self.unknown_durations = 0
 
     def change(self, settings: TriggerSettings) -> bool:
         """Returns whether they differ. A holdoff that is left over from the old ones then ends."""

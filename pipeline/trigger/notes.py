@@ -35,6 +35,13 @@ def missed(machine: Machine) -> list[str]:
         )
     if machine.missed_samples:
         notes.append(f"the trigger fell behind, and {machine.missed_samples} samples left the ring unseen")
+    if machine.gap_captures:
+        notes.append(
+            "captures that fired at the first sample after a gap, since the level was crossed during it:"
+            f" {machine.gap_captures}"
+        )
+    if machine.unknown_durations:
+        notes.append(f"possible events whose duration a gap has hidden: {machine.unknown_durations}")
     return notes
 
 

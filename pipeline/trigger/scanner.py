@@ -38,6 +38,9 @@ START_SILENCE_S = 0.25
 class Findings:
     hits_ns: Int64s = field(default_factory=lambda: np.empty(0, np.int64))
     """In wall time."""
+    gap_hits_ns: Int64s = field(default_factory=lambda: np.empty(0, np.int64))
+    unknown_durations: int = 0
+    """These two are as in a detector's Events."""
     missed_samples: int = 0
     has_rewound: bool = False
     """Whether the signal's time has gone back, into an epoch that overlaps the last."""
@@ -131,6 +134,7 @@ class Scanner:
         else:
             findings.hits_ns = self._starts(view.generation, first, gaps, place.first_ns)
         findings.hits_ns = clock.move_to_wall(findings.hits_ns)
+        findings.gap_hits_ns = clock.move_to_wall(findings.gap_hits_ns)
         is_long = gaps["after_ns"] - gaps["before_ns"] >= START_SILENCE_S * 1e9
         if len(silences := gaps[(gaps["cause"] != LOSS) | is_long]):
             self.resumed_ns = clock.wall(int(silences["after_ns"][-1]))
@@ -160,7 +164,7 @@ class Scanner:
         ranges = (
             busy_ranges(view, column, detector, reached, end, gap_indices) if step == 1 else [(reached, end)]
         )
-        hits = [findings.hits_ns]
+        hits, gap_hits, fed = [findings.hits_ns], [findings.gap_hits_ns], first
         for low, high in ranges:
             reached = min(high, low + room)
             held, times_ns, stored = view.samples([column], low, reached)
@@ -169,13 +173,17 @@ class Scanner:
                 detector.cut_off()
             last_ns = int(times_ns[-1]) if len(times_ns) else last_ns
             skipped = (element - held) % step
-            inside = gap_indices[(gap_indices >= held) & (gap_indices < reached)]
+            inside, fed = gaps[(gap_indices >= fed) & (gap_indices < reached)], reached
             values = signal.physical(np.ascontiguousarray(stored[0, skipped::step]))
-            after_gaps = np.minimum(-((held + skipped - inside) // step), len(values))
-            hits.append(detector.feed(np.ascontiguousarray(times_ns[skipped::step]), values, after_gaps))
+            after_gaps = np.clip(-((held + skipped - inside["index"]) // step), 0, len(values))
+            own_ns = np.ascontiguousarray(times_ns[skipped::step])
+            events = detector.feed(own_ns, values, after_gaps, after_gaps[inside["cause"] == RESTART])
+            hits.append(events.hits_ns)
+            gap_hits.append(events.gap_hits_ns)
+            findings.unknown_durations += events.unknown_durations
             if (room := room - (reached - low)) <= 0:
                 break
-        findings.hits_ns = np.concatenate(hits)
+        findings.hits_ns, findings.gap_hits_ns = np.concatenate(hits), np.concatenate(gap_hits)
         return reached, last_ns
 
     def _starts(self, generation: Generation, first: int, gaps: NDArray[Any], first_ns: int) -> Int64s:

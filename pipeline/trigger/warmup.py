@@ -12,7 +12,8 @@ from pipeline.trigger.detector import Detector
 
 def load_trigger_kernels() -> None:
     load_kernels()
-    Detector(TriggerSettings()).feed(np.zeros(1, np.int64), np.zeros(1), np.zeros(0, np.int64))
+    nowhere = np.zeros(0, np.int64)
+    Detector(TriggerSettings()).feed(np.zeros(1, np.int64), np.zeros(1), nowhere, nowhere)
     mark_compiled("trigger")
 
 

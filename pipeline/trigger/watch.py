@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import suppress
 
+import numpy as np
+
 from pipeline.bus.triggers import TriggerSettings
 from pipeline.client.local import LocalHub
 from pipeline.errors import PipelineError, UnknownSignalError
@@ -54,6 +56,8 @@ class Watch:
         self._qualifying: Located | None = None
         self._scanner: Scanner | None = None
         self._queue = QualifierQueue(settings.qualifier) if settings.qualifier else None
+        self._gap_hits_ns = np.empty(0, np.int64)
+        """Of the events that are not yet judged, those that happened during a gap."""
         self._resolved_ns = LONG_AGO_NS
         self._gate_ns: int | None = None
         """Once the gate has opened, the time of the earliest event that it lets through."""
@@ -102,6 +106,7 @@ class Watch:
         findings = findings or Findings()
         self.backlog_ns = findings.backlog_ns
         machine.missed_samples += findings.missed_samples
+        machine.unknown_durations += findings.unknown_durations
         if findings.has_rewound:
             machine.not_before_ns = LONG_AGO_NS
             self._gate_ns = self._gate_ns and LONG_AGO_NS
@@ -120,7 +125,13 @@ class Watch:
             )
             hits_ns = self._queue.take(other.history if other else None, is_coming=is_coming)
             through_ns = int(self._queue.waiting_ns[:1].min(initial=through_ns))
+        under_way = len(machine.flights)
         machine.take(hits_ns, (max(scanner.resumed_ns, gate_ns), through_ns), signal.number, now_ns)
+        if len(gap_hits_ns := np.concatenate((self._gap_hits_ns, findings.gap_hits_ns))):
+            machine.gap_captures += sum(each.time_ns in gap_hits_ns for each in machine.flights[under_way:])
+            self._gap_hits_ns = gap_hits_ns[
+                np.isin(gap_hits_ns, self._queue.waiting_ns if self._queue else [])
+            ]
 
     def _try_gate(self, signal: Located, scanner: Scanner) -> None:
         pre_ns = self.settings.pre_ns

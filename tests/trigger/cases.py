@@ -22,8 +22,8 @@ CASES = {
     "noise within the hysteresis": ({"threshold": 2, "hysteresis": 1}, [0, 3, 1, 3, 0, 4], [2 / 3, 4.5]),
     "falling hysteresis": ({"threshold": 2, "hysteresis": 1, "edge": "falling"}, [3, 1, 4, 0], [2.5]),
     "both alternate": ({"threshold": 2, "hysteresis": 1, "edge": "both"}, [0, 2, 0, 4, 0, 4], [1, 3.5, 4.5]),
-    "no edge across NaN": (HALF, [0, nan, 1, 0, 1], [3.5]),
-    "no edge to infinity": (HALF, [0, inf, 1], []),
+    "an edge during NaN": (HALF, [0, nan, 1, 0, 1], [2, 3.5]),
+    "no edge to infinity": (HALF, [0, inf, 0], []),
     "huge values": ({}, [-1.7e308, 1.7e308], [0.5]),
     "width shorter": (HALF | {"kind": "width", "shorter_s": 2 * US}, PULSES, [1.5]),
     "width longer": (HALF | {"kind": "width", "longer_s": 4 * US}, PULSES, [13.5]),
@@ -66,3 +66,28 @@ CASES = {
     "mask on other bits": ({"kind": "mask", "mask": 8}, [0, 7, 16, -9], []),
     "mask on the sign bit": ({"kind": "mask", "mask": 2**63}, [1, -1], [1]),
 }
+
+LONG, SHORT = HALF | {"kind": "width", "longer_s": 2 * US}, HALF | {"kind": "width", "shorter_s": 2 * US}
+DROPOUT = HALF | {"kind": "dropout", "longer_s": 3 * US}
+GAP_CASES = {
+    "edge": (HALF, ([0, 0], [1, 1]), [2], [2], 0),
+    "falling edge": (HALF | {"edge": "falling"}, ([1, 1], [0]), [2], [2], 0),
+    "no edge": (HALF, ([0, 1], [1, 1]), [0.5], [], 0),
+    "leave": (BAND | {"kind": "window"}, ([2], [4]), [1], [1], 0),
+    "enter": (BAND | {"kind": "window", "crossing": "enter"}, ([0], [2]), [1], [1], 0),
+    "mask": ({"kind": "mask", "mask": 2}, ([1], [3]), [1], [1], 0),
+    "a pulse that starts in it": (SHORT, ([0], [1, 0]), [], [], 1),
+    "a pulse that ends in it": (SHORT, ([0, 1], [0]), [], [], 1),
+    "a pulse around it": (LONG, ([0, 1, 1], [1, 1, 0]), [], [], 1),
+    "a pulse after it": (SHORT, ([0], [0, 1, 0]), [2.5], [], 0),
+    "long enough before it": (LONG, ([0, 1, 1, 1], [0]), [4], [4], 0),
+    "long enough after it": (LONG, ([0], [1, 1, 1, 0]), [3.5], [], 0),
+    "too long before it": (SHORT, ([0, 1, 1, 1], [0]), [], [], 0),
+    "a runt that may have peaked": (BAND | {"kind": "runt"}, ([0, 2], [2, 0]), [], [], 1),
+    "no runt in any case": (BAND | {"kind": "runt"}, ([0, 4], [2, 0]), [], [], 0),
+    "slope": (BAND | {"kind": "slope", "shorter_s": 9 * US}, ([0, 2], [4]), [], [], 1),
+    "a dropout is waited for again": (DROPOUT, ([0, 1], [0, 0, 0, 0, 0]), [5], [], 1),
+    "a dropout that may have been": (DROPOUT, ([0, 1, 0], [0, 0, 1]), [], [], 1),
+    "no dropout in any case": (DROPOUT, ([0, 1], [0, 1]), [], [], 0),
+}
+"""The samples before and after a gap; the events; those of them that lie in it; and the unknown durations."""

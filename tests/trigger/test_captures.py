@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from pipeline import PipelineError, Signal
+from tests.client.producer import Producer, burst
 from tests.support.waiting import wait_until
 from tests.trigger.bench import Bench, flat, play, pulses_at, ramp, sample_at, step_at, wait_for_state
 from tests.trigger.cases import CASES, US
@@ -33,6 +34,20 @@ def test_each_kind_fires_at_its_known_instant(bench, case):
     assert sample_at(capture, "n", STEP_NS) == pytest.approx(497 + expected[0], abs=1e-4)
     assert (capture.missing, capture.summaries_only, capture.cause) == ((), (), "signal")
     assert len(capture["n"]) in (1000, 1001)
+
+
+def test_a_level_that_is_crossed_in_a_lost_update_fires_and_says_so(bench):
+    with Producer(burst("int32"), lost={50}) as producer:
+        producer.join(bench.client, "ramp")
+        edge = bench.armed("ramp:v", threshold=50_500, hysteresis=10_000, window_s=0.02)
+        slope = bench.armed("ramp:v", "slope", kind="slope", threshold=40_000, upper=60_000, shorter_s=1)
+        producer.play_ramp(100)
+        capture = edge.wait(10)
+    assert capture["v"].values[capture["v"].time_ns == capture.time_ns].tolist() == [51_000]
+    assert [span.cause for span in capture.missing] == ["loss"]
+    assert "first sample after a gap" in edge.status().notes[-1]
+    wait_until(lambda: "whose duration a gap has hidden: 1" in str(slope.status().notes))
+    assert slope.status().capture_count == 0
 
 
 def test_the_gate_passes_over_an_edge_with_no_pre_window(bench):

@@ -62,10 +62,11 @@ def test_neither_cuts_nor_skipping_change_the_result(open_rig, monkeypatch, kind
     times, eager_hits = [], []
     for first, part in zip([0, *cuts], np.split(values, cuts), strict=True):
         if first in gaps:
-            rig.skip(5000)
+            rig.restart(5000) if first == gaps[1] else rig.skip(5000)
         times.append(rig.write(part))
         eager_hits += drain(eager)
-    expected = Detector(TriggerSettings(**SETTINGS[kind])).feed(np.concatenate(times), values, gaps).tolist()
+    oracle = Detector(TriggerSettings(**SETTINGS[kind]))
+    expected = oracle.feed(np.concatenate(times), values, gaps, gaps[1:2]).hits_ns.tolist()
     assert len(expected) >= 2
     assert eager_hits == expected
     assert drain(late) == expected
@@ -77,7 +78,7 @@ def test_a_quiet_signal_is_hardly_read(open_rig, monkeypatch):
     rig = open_rig().configure(track({"v": "i2"}))
     rig.write(values)
     fed, feed = [], Detector.feed
-    monkeypatch.setattr(Detector, "feed", lambda self, t, v, g: fed.append(len(v)) or feed(self, t, v, g))
+    monkeypatch.setattr(Detector, "feed", lambda self, t, *rest: fed.append(len(t)) or feed(self, t, *rest))
     (hit_ns,) = drain(follow(rig, threshold=100))
     assert hit_ns == START_NS + 1_234_567_000
     assert sum(fed) < 10_000
@@ -92,13 +93,13 @@ def test_a_quantised_signal_is_compared_in_its_own_units(open_rig, scale):
 
 
 @pytest.mark.parametrize("room", [1, 2, 3, 5, 100])
-def test_an_element_is_watched_alone_and_not_across_a_gap(open_rig, monkeypatch, room):
+def test_an_element_is_watched_alone_and_across_a_gap(open_rig, monkeypatch, room):
     monkeypatch.setattr(scanning, "MAX_FED_SAMPLES", room)
     rig = open_rig().configure(track({"v": "i2"}, elements=3))
     rig.write([0, 9, 0, 9, 0, 1, 0, 9, 0])
     rig.skip(0)
     rig.write([9, 0, 1])
-    assert drain(follow(rig, element=2, threshold=0.5)) == [START_NS + 3500]
+    assert drain(follow(rig, element=2, threshold=0.5)) == [START_NS + 3500, START_NS + 11_000]
 
 
 def test_only_samples_after_the_arming_count(open_rig):
@@ -109,13 +110,13 @@ def test_only_samples_after_the_arming_count(open_rig):
     assert drain(scanner) == [START_NS + 4500]
 
 
-def test_it_follows_a_new_config_but_finds_no_edge_across_it(open_rig):
+def test_it_follows_a_new_config_and_finds_an_edge_across_it(open_rig):
     rig = open_rig().configure(track({"v": "i2"}))
     scanner = follow(rig, threshold=0.5)
     rig.write([0, 0])
     rig.configure(track({"other": "u1", "v": "f8"}))
     rig.write([1, 0, 1])
-    assert drain(scanner) == [START_NS + 3500]
+    assert drain(scanner) == [START_NS + 2000, START_NS + 3500]
 
 
 def test_it_counts_the_samples_that_it_was_too_late_for(open_rig):
