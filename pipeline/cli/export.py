@@ -30,7 +30,7 @@ def export(
         Path | None, typer.Argument(readable=False, help="A recording, a shot or a history.")
     ] = None,
     shot: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A running hub's shot, in place of PATH.")
+        list[str] | None, typer.Option(metavar="NAME", help="A running hub's shot, in place of PATH.")
     ] = None,
     format: Annotated[
         Literal["csv", "parquet", "hdf5", "filewriter", "filewriter-csv"] | None,
@@ -59,8 +59,10 @@ def export(
 
     if (path is None) == (shot is None):
         raise typer.BadParameter("give either a PATH or --shot NAME")
+    if shot and len(shot) > 1:
+        raise typer.BadParameter("a file holds one shot; give one --shot, and run it once for each")
     kind = exporting.format_of(output, format)
-    with _opened(path, shot, run_dir) as hub:
+    with _opened(path, shot[0] if shot else None, run_dir) as hub:
         times_ns, columns = _times_ns(hub, start, stop), chosen_columns(hub, signal or ())
         with _progress() as progress:
             options = {"is_calibrated": calibrated, "may_replace": force}

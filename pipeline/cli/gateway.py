@@ -41,6 +41,8 @@ def gateway(
     check_can_listen(bind, port)
 
     # It runs under supervisord like the first, so it shows in `status` and comes back if it is killed.
+    # Its lock lasts as long as this process, and control closes the port when it is free.
+    directory.claim_role(gateway_program(port))
     stop = StopRequest()
     request(instance, attach, Done)
     try:

@@ -1,6 +1,9 @@
 """The `streamhub` command. Each subcommand imports what it needs when it runs, so that help is quick."""
 
 import sys
+from typing import Annotated
+
+import typer
 
 from pipeline.cli import record, shots, source, trigger
 from pipeline.cli.debug import main as debug
@@ -30,11 +33,29 @@ app.add_typer(shots.app, name="shots")
 app.add_typer(debug.app, name="debug")
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"StreamHub Pipeline {version('streamhub-pipeline')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the release and exit."),
+    ] = False,
+) -> None:
+    pass
+
+
 def with_command(arguments: list[str]) -> list[str]:
     """StreamHub has flags but no commands, and `streamhub -cfg FILE` must go on working."""
     if not arguments:
         return ["--help"]
-    is_flag = arguments[0].startswith("-") and arguments[0] not in ("-h", "--help")
+    is_flag = arguments[0].startswith("-") and arguments[0] not in ("-h", "--help", "--version")
     return ["up", *arguments] if is_flag else arguments
 
 

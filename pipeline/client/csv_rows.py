@@ -50,14 +50,14 @@ def _seconds(time_ns: NDArray[np.int64]) -> list[NDArray[np.bytes_]]:
     return [np.repeat(heads, np.diff(firsts, append=len(signed))), *decimals]
 
 
-def numbers(values: NDArray[Any], infinity: bytes = b"Inf") -> NDArray[np.bytes_]:
+def numbers(values: NDArray[Any]) -> NDArray[np.bytes_]:
     """A comma, and the fewest digits that give each value back in its own type."""
     listed = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
     texts = np.array((b"," + listed[1:-1].replace(b",", b" ,")).split(b" "), "S25")
     if not np.isfinite(values).all():
         texts[np.isnan(values)], texts[values == np.inf], texts[values == -np.inf] = (
             b",NaN",
-            b"," + infinity,
+            b",Inf",
             b",-Inf",
         )
     return texts

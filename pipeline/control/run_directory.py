@@ -6,6 +6,7 @@ import os
 import re
 import stat
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from pipeline.bus import pids, segments
@@ -55,7 +56,7 @@ class RunDirectory:
 
     def claim_role(self, role: str) -> int:
         """Lock out a second process of this role, which would silently take over the first one's sockets."""
-        lock_fd = lock_exclusively(self.path / f"streamhub-{role}.lock")
+        lock_fd = lock_exclusively(self._role_file(role))
         if lock_fd is None:
             raise PipelineError(f"the hub in {self.path} already has a {role} process")
         return lock_fd
@@ -106,6 +107,12 @@ class RunDirectory:
         spared = {self.instance.orphan_record(number) for number in but}
         pids.stop_all(set(self.path.glob("streamhub-orphan-*.pid")) - spared)
 
+    def is_abandoned(self, role: str) -> bool:
+        """Whether a process claimed the role, and has gone."""
+        with suppress(FileNotFoundError):
+            return not is_locked(self._role_file(role))
+        return False
+
     def clear_processes(self) -> None:
         """End whatever outlived supervisord. The state and the rings stay, for its successor."""
         pids.stop_all(self.programs.glob("*.pid"))
@@ -129,6 +136,9 @@ class RunDirectory:
             *self.path.glob("streamhub-*.draft"),
         ):
             path.unlink(missing_ok=True)
+
+    def _role_file(self, role: str) -> Path:
+        return self.path / f"streamhub-{role}.lock"
 
     def _make(self) -> None:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)

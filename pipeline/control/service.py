@@ -223,11 +223,21 @@ class ControlService:
 
     async def _publish_regularly(self) -> None:
         while True:
+            self._detach_abandoned_gateways()
             last = self._registry.published
             if (state := self._refresh()) is last:
                 self._publisher.send_multipart(encode(state))
             self._publish_reports()
             await asyncio.sleep(PUBLISH_PERIOD_S)
+
+    def _detach_abandoned_gateways(self) -> None:
+        """A port must not stay open once the command that asked for it has been killed."""
+        for port in list(self._registry.gateways):
+            if self._directory.is_abandoned(programs.gateway_program(port)):
+                log.info("closing the gateway on port %d, since its command has gone", port)
+                del self._registry.gateways[port]
+                self._refresh(save=True)
+                self._programs_stale.set()
 
     def _refresh(self, *, save: bool = False) -> HubState:
         """Bring the state up to date. A new version is saved first, so that none is ever published twice."""

@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 import errno
 import logging
+import socket
 import ssl
 import threading
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 from websockets.asyncio.server import Server, serve
 
@@ -97,6 +98,13 @@ async def run_gateway(hub: LocalHub, bind: str, port: int, stopping: threading.E
             task.result()
 
 
+def _place(bind: str, port: int) -> dict[str, Any]:
+    if bind != "::":
+        return {"host": bind, "port": port}
+    # asyncio would make it refuse IPv4.
+    return {"sock": socket.create_server((bind, port), family=socket.AF_INET6, dualstack_ipv6=True)}
+
+
 async def _listen(router: Router, settings: HubSettings, bind: str, port: int) -> Server:
     # Below this level it reports each connection, and at the lowest their URLs, which may hold the token.
     logging.getLogger("websockets").setLevel(logging.WARNING)
@@ -104,8 +112,7 @@ async def _listen(router: Router, settings: HubSettings, bind: str, port: int) -
     try:
         return await serve(
             router.serve_websocket,
-            bind,
-            port,
+            **_place(bind, port),
             process_request=router.process_request,
             create_connection=cast(type[PacedConnection], router.create_connection),
             compression=None,  # It would encode each push again for each client.

@@ -129,8 +129,11 @@ class _SignalEncoder:
     def _quantised(self, physical: NDArray[Any]) -> NDArray[Any]:
         kind = QUANTISATIONS[self._descriptor.quant_type]
         low, high = self._descriptor.range_min, self._descriptor.range_max
-        # No step means NaN; fmax makes it the low end.
-        clamped = np.fmin(np.fmax(physical, low), high)
+        if np.isnan(physical).any():
+            raise self._refusal(
+                "is quantised, and no step stands for NaN; give a number, or do not quantise it"
+            )
+        clamped = np.clip(physical, low, high)
         return np.asarray(np.rint((clamped - low) / (high - low) * kind.steps) + kind.lowest)
 
     def _refusal(self, fault: str) -> PipelineError:

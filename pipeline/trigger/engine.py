@@ -87,7 +87,10 @@ class Engine:
             harvest = self._look(now_ns)
             starts_afresh = obey(command, self._machines, self._hub, self._progress, now_ns)
             self._served.append(command.request_id)
-            log.info("%s %r", command.action, command.name)
+            opposite = (
+                {"lock": "unlock", "stop": "resume"}.get(command.action) if command.flag is False else None
+            )
+            log.info("%s %r", opposite or command.action, command.name)
             machine = self._machines.get(command.name)
             if machine and machine.is_watching and starts_afresh:
                 watch = self._watches[command.name] = Watch(

@@ -8,7 +8,7 @@ import psutil
 from websockets.frames import CloseCode
 
 from tests.gateway.producers import RAMP, play_ramp, stream, whole_trace
-from tests.support.hub import STREAMHUB, free_port
+from tests.support.hub import STREAMHUB, free_port, namespace, streamhub
 from tests.support.waiting import wait_until
 from tests.support.websocket import TIMEOUT_S, SlowClient, WebSocketClient, is_serving
 
@@ -51,6 +51,26 @@ def test_a_second_gateway_shares_the_hub_and_says_goodbye(hub, client):
     assert attached.returncode == 0
     assert not is_serving(port)
     client.sync()
+
+
+def test_a_gateway_on_every_ipv6_address_takes_ipv4_and_goes_when_its_command_is_killed(start_hub):
+    hub, port = start_hub(prefix=namespace("net", "ip link set lo up")), free_port()
+    inside = ["nsenter", f"--target={hub.process.pid}", "--user", "--net", "--preserve-credentials"]
+    url, attach = (
+        f"ws://127.0.0.1:{port}",
+        ["gateway", f"--port={port}", f"--run-dir={hub.run_dir}", "--bind=::"],
+    )
+
+    def may_change():
+        return streamhub("trigger", "disarm", "--hub", url, prefix=inside).returncode == 0
+
+    with subprocess.Popen([*inside, *STREAMHUB, *attach], stdout=subprocess.DEVNULL) as attached:
+        try:
+            wait_until(may_change, 60)
+        finally:
+            attached.kill()
+    wait_until(lambda: [each["role"] for each in hub.status()["processes"]].count("gateway") == 1)
+    assert not may_change()
 
 
 def test_a_client_that_reads_nothing_cannot_hold_up_a_stop(hub):

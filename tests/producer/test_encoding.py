@@ -92,10 +92,12 @@ def test_names_must_match(stream):
 def test_quantisation_rounds_and_clamps(stream, kind, lowest, highest):
     step = 12 / (highest - lowest)
     cases = {-2: lowest, 10: highest, -2 + 7.49 * step: lowest + 7, -2 + 7.51 * step: lowest + 8}
-    cases |= {-1e308: lowest, 1e308: highest, -np.inf: lowest, np.inf: highest, np.nan: lowest}
+    cases |= {-1e308: lowest, 1e308: highest, -np.inf: lowest, np.inf: highest}
     streamer, listener = stream(
         Signal("a", "float32", len(cases), quantise=kind, range=(-2, 10)),
         Signal("one", "float64", quantise=kind, range=(-2, 10)),
     )
+    with pytest.raises(PipelineError, match="no step stands for NaN"):
+        streamer.send({"a": list(cases), "one": np.nan})
     streamer.send({"a": list(cases), "one": 10})
     assert listener.read_update().values == {"a": list(cases.values()), "one": [highest]}

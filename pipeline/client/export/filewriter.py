@@ -14,12 +14,15 @@ from pipeline.client import csv_rows
 from pipeline.client.export.cycles import elements_of, shared_cycles
 from pipeline.client.export.job import Job, unique
 from pipeline.client.export.lanes import Series
+from pipeline.errors import PipelineError
 from pipeline.wire import filewriter
 from pipeline.wire.filewriter import Column
 
 BATCH_CELLS = 2**17
-_UNFIT_FOR_CSV = re.compile(r'[\s,;|()"]|^[-=+@]')
-"""FileReader ends a name at a space or a separator, and a spreadsheet would run a formula."""
+_UNFIT_FOR_BINARY = re.compile(r"\.")
+"""FileReader takes a name with a dot for a path, and then misreads that signal and all after it."""
+_UNFIT_FOR_CSV = re.compile(r'[.\s,;|()"]|^[-=+@]')
+"""There it also ends a name at a space or a separator, and a spreadsheet would run a formula."""
 
 
 def write_binary(path: Path, job: Job) -> None:
@@ -40,9 +43,19 @@ def write_csv(path: Path, job: Job) -> None:
     with path.open("wb") as file:
         file.write(filewriter.encode_csv_header(columns).encode() + b"\n")
         for fields in _fields(job, series):
+            _check_finite(series, fields)
             for at in range(0, len(fields[0]), rows):
                 file.write(_lines([values[at : at + rows] for values in fields]))
                 job.report_again()
+
+
+def _check_finite(series: list[Series], fields: list[NDArray[Any]]) -> None:
+    for each, values in zip(series, fields, strict=False):
+        if not np.isfinite(values).all():
+            raise PipelineError(
+                f"{each.name} has a NaN or an infinity, at which FileReader stops reading a CSV;"
+                " use the binary format (.bin), or leave that signal out"
+            )
 
 
 def _layout(job: Job, *, is_csv: bool) -> tuple[list[Series], list[Column]]:
@@ -53,7 +66,8 @@ def _layout(job: Job, *, is_csv: bool) -> tuple[list[Series], list[Column]]:
     times = ["time_ns", "wallclock_ns"] + ["producer_ns"] * job.lanes[0].has_producer_times
     columns += [Column(name, np.dtype("i8")) for name in times]
     columns += [Column("calibrated", np.dtype("u1"))] * any(map(job.applied, series))
-    wanted = ((_UNFIT_FOR_CSV.sub("_", each.name) if is_csv else each.name) or "unnamed" for each in columns)
+    unfit = _UNFIT_FOR_CSV if is_csv else _UNFIT_FOR_BINARY
+    wanted = (unfit.sub("_", each.name) or "unnamed" for each in columns)
     named = list(zip(columns, unique(wanted, filewriter.MAX_NAME_BYTES), strict=True))
     job.remarks += [f"{each.name} is named {name} in the file" for each, name in named if name != each.name]
     return series, [Column(name, each.dtype, each.elements) for each, name in named]
@@ -73,6 +87,6 @@ def _lines(fields: list[NDArray[Any]]) -> bytes:
     rows, parts = len(fields[0]), list[NDArray[np.uint8]]()
     opening, closing, end = (np.tile(np.frombuffer(text, "u1"), (rows, 1)) for text in (b",{", b"}", b"\n"))
     for values in fields:
-        cells = csv_rows.numbers(values.ravel(), infinity=b"+Inf").view("u1").reshape(rows, -1)
+        cells = csv_rows.numbers(values.ravel()).view("u1").reshape(rows, -1)
         parts += [opening, cells[:, 1:], closing] if values.shape[1] > 1 else [cells]
     return np.hstack([*parts, end])[:, 1:].tobytes().translate(None, b"\0")

@@ -67,6 +67,7 @@ def test_signals_are_chosen_by_key_or_pattern(run, plant_path, tmp_path, choices
         ("-o a.csv", "either a PATH or --shot"),
         ("RUN --shot 1 -o a.csv", "either a PATH or --shot"),
         ("--shot 1 -o a.csv", "start one with `streamhub up`"),
+        ("--shot 1 --shot 2 -o a.csv", "a file holds one shot"),
         ("absent -o a.csv", "does not exist"),
         ("RUN -o a.xlsx", "end it in one of .csv, .parquet, .h5, .bin"),
         ("RUN -o a --format mat", "filewriter-csv"),

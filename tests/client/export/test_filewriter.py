@@ -18,15 +18,27 @@ both_ways = pytest.mark.parametrize("is_live", [False, True], ids=["disk", "live
 
 def test_csv_to_the_letter(open_rig, tmp_path):
     rig = open_rig().configure(track({"a b": "f4", "n": "u8"}, elements=2))
-    rig.write({"a b": [0.1, np.nan, np.inf, -np.inf], "n": np.array([9007199254740993, 1, 2, 3], "u8")})
+    rig.write({"a b": [0.1, -2, 3, 4], "n": np.array([9007199254740993, 1, 2, 3], "u8")})
     result = exported(record(tmp_path / "run", rig.reader), tmp_path / "a", "filewriter-csv", "a b", "n[0]")
     assert result.notes == ("a b is named a_b in the file",)
     assert (tmp_path / "a").read_text().splitlines() == [
         "#a_b (float32)[2],n[0] (uint64)[1],"
         "time_ns (int64)[1],wallclock_ns (int64)[1],producer_ns (int64)[1]",
-        "{0.1,NaN},9007199254740993,0,1800000000000000001,1000000000",
-        "{+Inf,-Inf},2,2000,1800000000000002001,1000002000",
+        "{0.1,-2.0},9007199254740993,0,1800000000000000001,1000000000",
+        "{3.0,4.0},2,2000,1800000000000002001,1000002000",
     ]
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_what_filereader_cannot_parse_is_refused_in_csv_and_kept_in_binary(open_rig, tmp_path, value):
+    rig = open_rig().configure(track({"v": "f8"}))
+    rig.write([1.0, value])
+    hub = record(tmp_path / "run", rig.reader)
+    with pytest.raises(PipelineError, match=r"v has a NaN or an infinity.*binary"):
+        exported(hub, tmp_path / "a", "filewriter-csv")
+    assert not (tmp_path / "a").exists()
+    exported(hub, tmp_path / "a", "filewriter")
+    np.testing.assert_array_equal(filewriter_columns(tmp_path / "a", "filewriter")["v"].ravel(), [1.0, value])
 
 
 @both_kinds
@@ -113,11 +125,20 @@ def test_two_sources_must_have_the_same_times(tmp_path, step_ns, late_ns, record
 
 @both_kinds
 def test_names_fit_and_stay_apart(open_rig, tmp_path, kind):
-    names = ["x" * 32, "x" * 40, "x" * 41, "a" + "é" * 20, "time_ns", "=M[0,:]"]
+    names = ["x" * 32, "x" * 40, "x" * 41, "a" + "é" * 20, "time_ns", "=M[0,:]", "a.b"]
     rig = open_rig().configure(track(dict.fromkeys(names, "u1")))
     rig.write([1])
     result = exported(record(tmp_path / "run", rig.reader), tmp_path / "a", kind)
     last = "=M[0,:]" if kind == "filewriter" else "_M[0_:]"
-    expected = ["x" * 32, "x" * 30 + "~2", "x" * 30 + "~3", "a" + "é" * 15, "time_ns", last, "time_ns~2"]
-    assert list(filewriter_columns(tmp_path / "a", kind))[:7] == expected
+    expected = [
+        "x" * 32,
+        "x" * 30 + "~2",
+        "x" * 30 + "~3",
+        "a" + "é" * 15,
+        "time_ns",
+        last,
+        "a_b",
+        "time_ns~2",
+    ]
+    assert list(filewriter_columns(tmp_path / "a", kind))[:8] == expected
     assert f"{names[1]} is named {expected[1]} in the file" in result.notes

@@ -33,6 +33,8 @@ def test_any_bits_come_back(open_rig, tmp_path, out, kind, is_live):
     dice = np.random.default_rng(1)
     sent = {code: np.frombuffer(dice.bytes(600 * int(code[1])), code).copy() for code in TYPES}
     sent["u8"][0], sent["f4"][:4] = 9007199254740993, [np.nan, np.inf, -np.inf, -0.0]
+    if kind == "filewriter-csv":  # It refuses these, and test_filewriter checks that.
+        sent = {code: np.nan_to_num(values) for code, values in sent.items()}
     rig = open_rig().configure(arrays({code: code for code in TYPES}, 3))
     times_ns = rig.write(sent, step_ns=100)
     result = exported(record(tmp_path / "run", rig.reader), out, kind, is_live=is_live)
@@ -55,6 +57,7 @@ def test_slices_of_any_size_join_up(plant, out, monkeypatch, kind, is_live):
         monkeypatch.setattr(module, name, 709 if module is paging else 97)
     has_cycles, shares = "filewriter" in kind, []
     keys = ["t", "fast"] if is_live and has_cycles else ["t", "fast", "slow", "id", "profile", "profile[2]"]
+    keys = [key for key in keys if (key, kind) != ("slow", "filewriter-csv")]  # It has a NaN.
     result = exported(
         plant, out, kind, *keys, is_live=is_live, progress=lambda share: not shares.append(share)
     )
@@ -64,7 +67,7 @@ def test_slices_of_any_size_join_up(plant, out, monkeypatch, kind, is_live):
         assert_same(found[key][1], trace.values, kind)
         assert np.array_equal(found[key][0], (traces["t"] if has_cycles else trace).time_ns)
     assert result.rows == sum(map(len, traces.values()))
-    alike = ("t has 2 gaps; the same goes for 5 other signals",)
+    alike = (f"t has 2 gaps; the same goes for {len(keys) - 1} other signals",)
     assert result.notes == (alike if len(keys) > 2 else ("t has 2 gaps", "fast has 2 gaps"))
     assert (shares, shares[-1]) == (sorted(shares), 1)
 
@@ -164,7 +167,7 @@ def test_a_full_disk_leaves_no_file(plant, out, kind, room_bytes):
     resource.setrlimit(resource.RLIMIT_FSIZE, (room_bytes, limits[1]))
     try:
         with pytest.raises(PipelineError, match=r"^cannot write .*file: File too large$"):
-            exported(plant, out, kind)
+            exported(plant, out, kind, "t", "fast", "id", "profile")
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         signal.signal(signal.SIGXFSZ, handler)
