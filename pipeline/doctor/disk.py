@@ -41,7 +41,9 @@ def judge_room(settings: HubSettings, free_bytes: int, margin_bytes: int, kept_b
             "fault", f"{free}, too little to record", "free some of the disk, or choose another --data-dir"
         )
     growth_bytes = max(settings.history_bytes + settings.shots_bytes - kept_bytes, 0)
-    summary = f"{free}, and the budgets of the history and the shots may take {mebibytes(growth_bytes)} more"
+    summary = free + f", and the history and the shots may take {mebibytes(growth_bytes)} more" * (
+        growth_bytes > 0
+    )
     if (short_bytes := growth_bytes + margin_bytes - free_bytes) <= 0:
         return Finding("ok", summary)
     remedy = f"free {mebibytes(short_bytes)}, or lower HistoryMB (--history) or ShotsMB (--shots-budget)"

@@ -11,6 +11,8 @@ NS_PER_S = 10**9
 CAUGHT_UP_NS = 20_000_000
 LEAST_CATCHING_UP = 0.005
 """A backlog is sent faster than the stream by at least this share."""
+LONGEST_BURST_NS = 250_000_000
+"""More of a stream than this at once, and then silence, is part of a backlog that has stalled again."""
 STEADY_PACE = 0.25
 """A producer that paces itself by sleeping may be this far from real time."""
 UNIX_TIMES_NS = range(2**59, 2**62 - 2**58)
@@ -89,6 +91,8 @@ class Stall(NamedTuple):
             gains_slowly = fit.rules_out(self.rate) and fit.rate < self.rate - LEAST_CATCHING_UP
             if gains_slowly or earlier_ns - later_ns > CAUGHT_UP_NS:
                 return True
+        elif self.lag_ns - self._least_lag_ns(arrivals) > LONGEST_BURST_NS:
+            return True
         return self.is_slight and (fit is None or abs(fit.rate - self.rate) > STEADY_PACE)
 
     def _least_lag_ns(self, arrivals: Arrivals) -> int:

@@ -128,6 +128,7 @@ class Stream:
             if (payload := self._parts.add(datagram, self.now_ns)) is not None:
                 self.config_ns, self._refusal = self.now_ns, ""
                 self.machine.sequence.config_ns = self.now_ns
+                self.machine.inbox.probe.answered_ns = self.last_arrival_ns
                 if self.plan is None or payload != self._payload:
                     self._change_config(payload)
         except ConfigError as error:

@@ -147,7 +147,9 @@ class Tracker:
             return
         arrivals, stall = self.drift.arrivals(), opening.stall
         is_backlog = stall is not None and (self._is_utc or stall.is_backlog(arrivals))
-        self._was_in_doubt = stall is not None and not stall.has_caught_up(arrivals)
+        # One that goes on from the last is no surer of its place than that was.
+        self._was_in_doubt &= opening.goes_on or is_backlog
+        self._was_in_doubt |= stall is not None and not stall.has_caught_up(arrivals)
         if self._is_utc:
             first = self._place_utc(opening, arrivals)
         elif opening.goes_on or is_backlog:

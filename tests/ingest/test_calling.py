@@ -12,7 +12,7 @@ import pytest
 
 from pipeline.bus.ports import OWN_PORTS, bind_own_port
 from pipeline.ingest.inbox import REMOTE_REFUSAL_NS
-from pipeline.ingest.kernels.probe import Probe, _is_gone, probe_due_ns
+from pipeline.ingest.kernels.probe import Probe, _is_gone, _note_probe, probe_due_ns
 from pipeline.ingest.tcp_control import TcpControl
 from pipeline.native.records import new
 from pipeline.wire.udps import PacketType
@@ -33,8 +33,7 @@ def probes(closed_ns, opened_ns, until_ns, *, refusal_period_ns=0):
     probe = new(Probe, may_connect=1, may_ack=1, refusal_lasts_ns=REMOTE_REFUSAL_NS * (refusal_period_ns > 0))
     acks, connects = [], []
     while (now_ns := int(probe_due_ns(probe, S, MS))) < until_ns:
-        (connects if _is_gone(probe, S) else acks).append(now_ns)
-        probe.sent_ns = now_ns
+        (connects if _note_probe(probe, S, MS, now_ns) else acks).append(now_ns)
         if closed_ns <= now_ns < opened_ns and now_ns - probe.refused_ns >= refusal_period_ns:
             probe.refused_ns = now_ns + 1000
     return acks, connects
@@ -64,13 +63,33 @@ def test_a_relaunched_producer_is_called_without_waiting_for_the_silence(was_str
         listener.until_state("connected")
         first.send(updates(range(50 * was_streaming)))
         listener.until(lambda _: first.heard.count(PacketType.ACK) >= 12)
-        assert first.heard.count(PacketType.CONNECT) == 1
+        assert first.heard.count(PacketType.CONNECT) == 1 + was_streaming
         first.__exit__()
         listener.until_state("disconnected")
         with Peer(FORM, first.port) as second:
             # The pump alone, since Python's turn may be a quarter of a second away.
             listener.pump_until(lambda: second.client)
             assert listener.until_state("connected").counters["reconnects"] == 1
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_a_producer_that_falls_silent_is_called_though_nothing_is_refused(is_remote):
+    probe = new(
+        Probe, may_connect=1, may_ack=1, answered_ns=1, refusal_lasts_ns=REMOTE_REFUSAL_NS * is_remote
+    )
+    calls_ns = []
+    while (now_ns := int(probe_due_ns(probe, S, MS))) < 2 * S:
+        calls_ns += [now_ns - S] * int(_note_probe(probe, S, MS, now_ns))
+    assert calls_ns == (list(range(30 * MS, S, 25 * MS)) if is_remote else [30 * MS])
+    probe.answered_ns = 2 * S
+    assert not _is_gone(probe, 2 * S)
+
+
+def test_a_restart_that_never_closes_the_port_is_called_at_once():
+    with Peer(FORM) as peer, listening(peer.addr, silence_s=600) as listener:
+        listener.until_state("connected")
+        peer.send(updates(range(50)))
+        listener.until(lambda _: peer.heard.count(PacketType.CONNECT) == 2)
 
 
 def test_a_producer_that_starts_after_the_hub_is_called_by_the_pump():

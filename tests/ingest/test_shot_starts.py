@@ -101,6 +101,23 @@ def test_a_restart_whose_first_updates_are_lost_is_placed_by_arrival_and_counted
     assert rig.troubles == {"restarts": 1, "lost_updates": first}
 
 
+@pytest.mark.parametrize("kind", ["udps", "stock"])
+def test_equal_short_shots_whose_starts_are_lost_are_all_kept(sender, kind):
+    rig, options = sender(kind)
+    ranges = [range(5), range(8, 12), range(8, 12), range(8, 12), range(12)]
+    arrivals = [each for k, numbers in enumerate(ranges) for each in run(k * 300 * MS, numbers, **options)]
+    trace = settled(rig, arrivals)
+    assert trace.values.tolist() == [at_ns for at_ns, _ in arrivals]
+    assert rig.troubles == {"restarts": 4, "lost_updates": 24}
+
+
+def test_a_short_shot_that_lacks_a_fragment_is_no_repeat(make_rig):
+    rig = make_rig(form := Format(signal("v", "i2", 2000, rate_hz=1e6)))
+    fragments = form.update(0, 0, 7)
+    settled(rig, [(0, fragments), (S, fragments[:-1])])
+    assert rig.troubles == {"incomplete_updates": 1}
+
+
 def test_a_restart_that_takes_up_the_very_next_counter_is_placed_by_arrival(make_rig):
     trace = settled(make_rig(SCALAR), run(0, range(100)) + run(S, range(100, 400)))
     assert (np.abs(errors_ns(trace)).max() < US, marks(trace)) == (True, [("restart", 0)])

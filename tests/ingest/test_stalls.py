@@ -85,6 +85,32 @@ def test_a_backlog_may_come_in_bursts_and_with_loss(make_rig):
     assert (marks(seen), rig.troubles) == ([("loss", 7), ("loss", 1)], {"lost_updates": 8})
 
 
+def interrupted_backlog(make_rig, sent, again_ns):
+    """After a stall of 3 s it sends so many updates, stalls again, and then sends the rest."""
+    rig, taken_ns = make_rig(SCALAR, batch_ns=40 * MS), np.arange(2500) * 10 * MS
+    ready_ns = STALL_AT_NS + 3 * S + again_ns * (taken_ns >= STALL_AT_NS + sent * 10 * MS)
+    delays_ns = np.where(taken_ns < STALL_AT_NS, 0, (ready_ns - taken_ns).clip(0))
+    rig.play(run(0, range(2500), 10 * MS, delays_ns=delays_ns))
+    rig.wait()
+    return rig.read()
+
+
+@pytest.mark.parametrize("again_ns", [400 * MS, 1200 * MS, 2500 * MS])
+@pytest.mark.parametrize("sent", [30, 50, 200])
+def test_a_backlog_that_stalls_again_is_placed_where_its_own_clock_says(make_rig, sent, again_ns):
+    trace = interrupted_backlog(make_rig, sent, again_ns)
+    assert (len(trace), trace.gaps) == (2500, ())
+    assert np.abs(errors_ns(trace)).max() < MS
+
+
+@pytest.mark.parametrize("again_ns", [1200 * MS, 2500 * MS])
+@pytest.mark.parametrize("sent", [1, 10])
+def test_a_backlog_that_passed_for_a_restart_is_put_right(make_rig, sent, again_ns):
+    trace = interrupted_backlog(make_rig, sent, again_ns)
+    assert len(trace) == 2500
+    assert np.abs(errors_ns(trace)[-500:]).max() < MS
+
+
 def test_a_backlog_early_in_a_run_is_not_taken_for_a_restart(make_rig):
     rig, numbers = make_rig(SCALAR), np.r_[:100, 150:1500]
     delays_ns = np.where(numbers < 150, 0, (1150 - numbers).clip(0) * MS)

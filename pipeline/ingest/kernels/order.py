@@ -6,6 +6,7 @@ import numpy as np
 
 from pipeline.ingest.kernels.sequence import (
     MISSED,
+    MOMENT_NS,
     RELEASED,
     REORDER_NS,
     Sequence,
@@ -79,6 +80,8 @@ def _release(sequence: Sequence, payload: Bytes, fragments: int, arrival_ns: int
     counters.updates += 1
     if cycles:
         counters.lost_updates += sequence.lost
+        if sequence.lost and arrival_ns - update.arrival_ns >= MOMENT_NS:
+            sequence.resumed_ns = arrival_ns
         update.is_present, update.cycles, update.hrt = True, cycles, hrt
         update.address = address_of(payload) + sequence.lengths.head_bytes
         update.size_bytes = len(payload) - sequence.lengths.head_bytes

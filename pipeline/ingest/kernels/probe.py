@@ -1,9 +1,9 @@
 """Find out that a producer has gone, and call it from then on, so that its successor hears of us at once.
 
 A restarted producer has forgotten its clients, and a shot's first milliseconds matter most. Repeating CONNECT
-to a producer that is merely silent would have it repeat its CONFIG. So a silent one gets ACKs, which need no
-answer; Linux refuses them once its port has closed, and only then do the CONNECTs begin. This runs in the
-pump, since waking Python so often would make an idle hub dear.
+to a producer that is merely silent would have it repeat its CONFIG. So one that falls silent is called once,
+and then gets ACKs, which need no answer; Linux refuses them once its port has closed, and only then do the
+CONNECTs begin. This runs in the pump, since waking Python so often would make an idle hub dear.
 """
 
 from __future__ import annotations
@@ -20,6 +20,9 @@ from pipeline.native.records import Record, Span
 
 CONNECT_PERIOD_NS = 25_000_000
 SHORTEST_ACK_WAIT_NS, LONGEST_ACK_WAIT_NS = 20_000_000, 100_000_000
+LEAST_SILENCE_NS, SILENT_PERIODS = 30_000_000, 3
+CHECK_PERIOD_NS = 500_000_000
+"""A stream that keeps falling silent is called no more often, since each answer is a whole CONFIG."""
 
 _DONT_WAIT = int(socket.MSG_DONTWAIT)
 
@@ -39,13 +42,28 @@ class Probe(Record):
     refusal_lasts_ns: int
     """Another host refuses only some of what it gets, so CONNECTs go on for this long after a refusal."""
     refused_ns: int
+    answered_ns: int
+    """When a CONFIG last came, or 0."""
+    checked_ns: int
+    """When a producer was last called because it had fallen silent."""
     sent_ns: int
 
 
 @inner
 def _is_gone(probe: Probe, heard_ns: int) -> bool:
     is_refused = probe.refused_ns > heard_ns and probe.sent_ns - probe.refused_ns <= probe.refusal_lasts_ns
-    return is_refused or probe.is_given_up > 0
+    # Another host's one refusal a second may go to another source, so there no answer must be enough.
+    is_unanswered = probe.refusal_lasts_ns > 0 and probe.checked_ns > heard_ns
+    return is_refused or is_unanswered or probe.is_given_up > 0
+
+
+@inner
+def _check_due_ns(probe: Probe, heard_ns: int, period_ns: int) -> int:
+    """A restart may be over before any ACK is refused."""
+    if not (probe.may_ack and probe.checked_ns < heard_ns and 0 < probe.answered_ns < heard_ns):
+        return NEVER_NS
+    silent_ns = heard_ns + max(LEAST_SILENCE_NS, SILENT_PERIODS * period_ns)
+    return max(silent_ns, probe.checked_ns + CHECK_PERIOD_NS)
 
 
 @inner
@@ -56,12 +74,23 @@ def probe_due_ns(probe: Probe, heard_ns: int, period_ns: int) -> int:
     if not (probe.may_ack and heard_ns):
         return NEVER_NS
     wait_ns = max(SHORTEST_ACK_WAIT_NS, 2 * period_ns, (probe.sent_ns - heard_ns) // 4)
-    return max(probe.sent_ns, heard_ns) + min(wait_ns, LONGEST_ACK_WAIT_NS)
+    ack_ns = max(probe.sent_ns, heard_ns) + min(wait_ns, LONGEST_ACK_WAIT_NS)
+    return min(ack_ns, _check_due_ns(probe, heard_ns, period_ns))
 
 
 @inner
-def send_probe(probe: Probe, heard_ns: int, now_ns: int) -> None:
-    packet, producer = items(probe.connect if _is_gone(probe, heard_ns) else probe.ack), items(probe.producer)
+def _note_probe(probe: Probe, heard_ns: int, period_ns: int, now_ns: int) -> bool:
+    """Returns whether the one that is due now is a CONNECT."""
+    is_check = _check_due_ns(probe, heard_ns, period_ns) <= now_ns
+    is_connect = is_check or _is_gone(probe, heard_ns)
+    probe.checked_ns, probe.sent_ns = now_ns if is_check else probe.checked_ns, now_ns
+    return is_connect
+
+
+@inner
+def send_probe(probe: Probe, heard_ns: int, period_ns: int, now_ns: int) -> None:
+    packet = items(probe.connect if _note_probe(probe, heard_ns, period_ns, now_ns) else probe.ack)
+    producer = items(probe.producer)
     sendto(
         np.int32(probe.fd),
         address_of(packet),
@@ -70,4 +99,3 @@ def send_probe(probe: Probe, heard_ns: int, now_ns: int) -> None:
         address_of(producer),
         np.int32(len(producer)),
     )
-    probe.sent_ns = now_ns

@@ -161,7 +161,7 @@ def _wait(inbox: Inbox, longest_ns: int, period_ns: int) -> None:
         return
     probe, now_ns = inbox.probe, _wall_ns(inbox)
     if probe_due_ns(probe, inbox.last_arrival_ns, period_ns) <= inbox.drained_ns:
-        send_probe(probe, inbox.last_arrival_ns, now_ns)
+        send_probe(probe, inbox.last_arrival_ns, period_ns, now_ns)
     left_ns = min(longest_ns, max(probe_due_ns(probe, inbox.last_arrival_ns, period_ns) - now_ns, 0))
     _poll(inbox, -(-left_ns // 1_000_000))
     inbox.woke_ns = _wall_ns(inbox)

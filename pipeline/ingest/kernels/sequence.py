@@ -13,6 +13,8 @@ from pipeline.native.records import Record, Span
 
 REORDER_NS = 40_000_000
 """How long a missing update is waited for. With the time between checks it stays under 50 ms."""
+MOMENT_NS = 2 * REORDER_NS
+"""A true repeat comes within this time of its original."""
 PAST_UPDATES = 4096
 UNSEEN, RELEASED, MISSED = range(3)
 
@@ -59,6 +61,8 @@ class Sequence(Record):
     first_hrt: int
     first_ns: int
     """These three are of the first update since the last restart."""
+    resumed_ns: int
+    """When updates last came again after a silence in which some were lost. That may have been a restart."""
     has_restarted: int
     origin: int
     """The counter that the producer's runs begin with."""
@@ -119,12 +123,19 @@ def is_repeat(sequence: Sequence, slot: Slot) -> bool:
 
 
 @inner
+def _is_echo(sequence: Sequence, slot: Slot) -> bool:
+    """Whether a whole update had its counter moments before. A later one may be the next shot's."""
+    age_ns: int = slot.opened_ns - past_of(sequence, slot.counter).arrival_ns
+    return fate_of(sequence, slot.counter) == RELEASED and age_ns < MOMENT_NS
+
+
+@inner
 def discard(sequence: Sequence, number: int) -> None:
     """Give up an update, and count it by what it most likely was."""
     slot, counters = slot_at(sequence.slots, number), counters_of(sequence)
     if slot.size_bytes > sequence.lengths.max_bytes:
         counters.oversized_updates += 1
-    elif slot.state == PARTIAL and fate_of(sequence, slot.counter) == RELEASED:
+    elif slot.state == PARTIAL and _is_echo(sequence, slot):
         counters.repeated_fragments += slot.received
     elif slot.state == PARTIAL:
         counters.incomplete_updates += 1

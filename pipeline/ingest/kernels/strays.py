@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from pipeline.ingest.kernels.sequence import (
     MISSED,
+    MOMENT_NS,
     REORDER_NS,
     Sequence,
     counters_of,
@@ -27,8 +28,6 @@ LEAST_PAUSE_NS = 20_000_000
 LEAST_PATIENCE_NS = 250_000_000
 CERTAIN_NS = 1_000_000_000
 """No network repeats a stream for this long with nothing new in between."""
-MOMENT_NS = 2 * REORDER_NS
-"""A true repeat comes within this time of its original."""
 LEAST_UPDATE_NS = 100
 """No producer is faster, so a counter that claims to be has restarted."""
 
@@ -123,7 +122,7 @@ def _join_run(sequence: Sequence, slot: Slot, after_pause: bool) -> None:
         run.lowest = run.highest = slot.counter
         run.start_ns, run.after_pause, run.unexplained, run.has_later_hrt = slot.arrival_ns, after_pause, 0, 0
         age_ns = slot.arrival_ns - past_of(sequence, slot.counter).arrival_ns
-        line_ns = sequence.update.arrival_ns - sequence.first_ns
+        line_ns = sequence.update.arrival_ns - max(sequence.first_ns, sequence.resumed_ns)
         run.is_rerun, run.shot_ns = is_repeat(sequence, slot) and age_ns >= max(MOMENT_NS, line_ns), 0
     if _begins_shot(sequence, slot):
         run.is_rerun, run.shot_ns = True, slot.arrival_ns
