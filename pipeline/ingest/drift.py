@@ -22,6 +22,11 @@ FITTED_ARRIVALS = 16
 LEAST_ARRIVALS = 4
 """With fewer, one late period would pass for drift."""
 MATURE_NS = 4_000_000_000
+LEAST_STEPS, LEAST_SPAN_NS = 8, 400_000_000
+"""A rate needs so many updates or so much time. A few of a busy sender's delays may well lie on a line.
+
+To replace one that a long run has borne out, it needs the time.
+"""
 LEAST_EVIDENCE_NS = 200_000
 """A smaller change of the delay may be the network's, however smooth it is."""
 CRYSTAL_RATE = 150e-6
@@ -42,6 +47,7 @@ class Fit(NamedTuple):
     line_ns: int
     arrival_ns: int
     """These two are a point on it."""
+    span_ns: int
     is_mature: bool
     """Whether the arrivals cover enough time to show the rate of a crystal, even through jitter."""
 
@@ -67,7 +73,9 @@ class Fit(NamedTuple):
             scatter_ns = (delays_ns[near - 1] - delays_ns[0]) * (3 + 30 / (near - 2) ** 2)
             tolerance = (scatter_ns + LEAST_EVIDENCE_NS) / max(line_ns - arrivals[0][0], 1)
         is_mature = count >= LEAST_ARRIVALS and last_ns - arrivals[0][1] >= MATURE_NS
-        return cls(rate, tolerance, line_ns, last_ns + round(delays_ns[0]), is_mature)
+        return cls(
+            rate, tolerance, line_ns, last_ns + round(delays_ns[0]), line_ns - arrivals[0][0], is_mature
+        )
 
     def rules_out(self, rate: float) -> bool:
         return abs(self.rate - rate) > self.tolerance
@@ -123,7 +131,7 @@ class Drift:
         """As last measured."""
         self.lasting_rate = 0.0
         """The last that was measured well enough to go on with where there are no arrivals to steer by."""
-        self._base_tolerance = math.inf
+        self._base_tolerance, self._is_borne_out = math.inf, False
         self._first_count = self._read_count = 0
 
     @property
@@ -162,6 +170,9 @@ class Drift:
 
     def adopt(self, fit: Fit) -> bool:
         """Returns whether the base rate has changed to one that the fit bears out."""
+        has_steps = fit.span_ns >= LEAST_STEPS * self.timeline.usual_step_ns and not self._is_borne_out
+        if fit.span_ns < LEAST_SPAN_NS and not has_steps:
+            return False
         is_measured = self.base_rate != self.nominal_rate
         is_better = is_measured and not fit.is_mature and fit.tolerance < self._base_tolerance
         is_wrong = fit.rules_out(self.base_rate) and abs(fit.rate - self.base_rate) > CRYSTAL_RATE
@@ -176,10 +187,12 @@ class Drift:
 
     def learn(self, fit: Fit) -> None:
         self.rate = fit.rate
+        self._is_borne_out |= fit.is_mature and self.is_real_time
         if self.is_real_time and (fit.rules_out(self.lasting_rate) or fit.tolerance < LASTING_TOLERANCE):
             self.lasting_rate = fit.rate
 
     def _set_base(self, rate: float, tolerance: float) -> None:
         if rate != self.base_rate:
             self.rate = self.lasting_rate = rate
+            self._is_borne_out = False
         self.base_rate, self._base_tolerance, self.timeline.wall_per_line = rate, tolerance, 1 + rate

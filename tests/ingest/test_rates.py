@@ -11,6 +11,7 @@ from tests.ingest.streams import (
     errors_ns,
     jitter_ns,
     play_and_follow,
+    run,
     stock,
     stock_update,
     updates,
@@ -107,6 +108,18 @@ def test_jitter_does_not_bend_a_good_clock(make_rig, seed):
     rig.play(updates(numbers * 10 * MS, numbers, numbers * 10 * MS, jitter_ns(seed, 350) + uniform_ns))
     rig.wait()
     assert set(np.diff(rig.read().time_ns)) == {10 * MS}
+
+
+@pytest.mark.parametrize(
+    ("gain_ns", "earlier"), [(-700 * US, 0), (900 * US, 0), (300 * US, 500), (-400 * US, 500)]
+)
+def test_a_few_delays_on_a_line_do_not_bend_a_good_clock(make_rig, gain_ns, earlier):
+    """A busy sender's period beats against its scheduler's, perhaps after an earlier run."""
+    rig, numbers = make_rig(SCALAR, batch_ns=20 * MS), np.arange(150)
+    rig.play(run(0, range(earlier), 20 * MS) if earlier else [])
+    rig.play(run(12 * S, numbers, 20 * MS, delays_ns=numbers * gain_ns % (4 * MS)))
+    rig.wait()
+    assert np.abs(np.diff(rig.read().time_ns[-150:]) / (20 * MS) - 1).max() <= 501e-6
 
 
 def test_fixed_keeps_a_timers_own_spacing(make_rig):

@@ -1,6 +1,6 @@
 """The start of a shot: very short shots, and those whose first updates never arrive."""
 
-from itertools import chain
+from itertools import chain, permutations
 
 import numpy as np
 import pytest
@@ -109,6 +109,16 @@ def test_equal_short_shots_whose_starts_are_lost_are_all_kept(sender, kind):
     trace = settled(rig, arrivals)
     assert trace.values.tolist() == [at_ns for at_ns, _ in arrivals]
     assert rig.troubles == {"restarts": 4, "lost_updates": 24}
+
+
+@pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.parametrize("order", list(permutations(range(4))))
+def test_the_run_after_a_short_shot_may_begin_in_any_order(make_rig, count, order):
+    earlier, last = run(0, range(100)) + run(S, range(count)), run(1200 * MS, range(100))
+    muddled = [(last[3][0] + k, last[number][1]) for k, number in enumerate(order)]
+    trace = settled(make_rig(SCALAR), earlier + muddled + last[4:])
+    assert trace.values.tolist() == [at_ns for at_ns, _ in earlier + last]
+    assert (np.abs(errors_ns(trace)).max() < 10 * US, marks(trace)) == (True, [("restart", 0)] * 2)
 
 
 def test_a_short_shot_that_lacks_a_fragment_is_no_repeat(make_rig):

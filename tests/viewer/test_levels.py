@@ -37,7 +37,8 @@ def catalogue_of(scale, offset):
 
 def hits_ns(fields, values, gate):
     settings = TriggerSettings(**fields)
-    found_ns = Detector(settings).feed(TIMES_NS, values, np.empty(0, np.int64))
+    nowhere = np.empty(0, np.int64)
+    found_ns = Detector(settings).feed(TIMES_NS, values, nowhere, nowhere).hits_ns
     if settings.qualifier:
         found_ns = allows(settings.qualifier, Trace(TIMES_NS, gate), found_ns, TIMES_NS[-1])
     return (found_ns - T0_NS).tolist()

@@ -40,6 +40,7 @@ from pipeline.ingest.kernels.strays import (
     adopt_run,
     end_run,
     keep_stray,
+    may_overtake_restart,
     patience_ns,
     run_is_new_line,
     run_leads_into,
@@ -106,7 +107,8 @@ def offer(
 ) -> None:
     """Call only when `advance` has nothing to give."""
     is_next = sequence.started and distance(counter, sequence.expected) == 0
-    if is_next and fragments == 1 and not sequence.run.count and sequence.lengths.head_bytes:
+    is_plain = fragments == 1 and not sequence.run.count and sequence.lengths.head_bytes
+    if is_next and is_plain and not may_overtake_restart(sequence, arrival_ns):
         _release(sequence, payload, 1, arrival_ns)
         if distance(counter, sequence.expected):
             counters_of(sequence).reordered_updates += sequence.held > 0
@@ -163,6 +165,12 @@ def _sort(sequence: Sequence, number: int) -> bool:
         sequence.expected, ahead = sequence.expected - 1, 0  # A producer that does not count.
     # From the newest in line, or a stream would stray, and come back, while a gap behind it is waited for.
     if ahead < 0 or min(ahead, distance(slot.counter, sequence.in_line_counter + 1)) >= SLOT_COUNT:
+        return keep_stray(sequence, number)
+    if (
+        ahead < NEAR_COUNTERS
+        and slot.hrt > sequence.last_hrt
+        and may_overtake_restart(sequence, slot.arrival_ns)
+    ):
         return keep_stray(sequence, number)
     if run_leads_into(sequence, slot):
         sequence.adopting = True  # A restarted counter has caught up with the old one.

@@ -24,6 +24,7 @@ from pipeline.native.jit import inner
 NEAR_COUNTERS = 64
 """Strays agree with each other if their counters are this close."""
 FEW_UPDATES = 3
+SHORT_SHOT_UPDATES = 8
 LEAST_PAUSE_NS = 20_000_000
 LEAST_PATIENCE_NS = 250_000_000
 CERTAIN_NS = 1_000_000_000
@@ -60,6 +61,20 @@ def continues_run(sequence: Sequence, counter: int) -> bool:
 @inner
 def _is_pause(sequence: Sequence, silence_ns: int) -> bool:
     return silence_ns > max(LEAST_PAUSE_NS, FEW_UPDATES * sequence.period_ns)
+
+
+@inner
+def may_overtake_restart(sequence: Sequence, arrival_ns: int) -> bool:
+    """Whether an update that goes on from a short shot may be of the next, whose first are still to come."""
+    silence_ns, run = arrival_ns - sequence.in_line_ns, sequence.run
+    if silence_ns < MOMENT_NS or not sequence.has_restarted or sequence.held:
+        return False
+    is_short = sequence.expected - sequence.first_counter <= SHORT_SHOT_UPDATES
+    return (
+        is_short
+        and _is_pause(sequence, silence_ns)
+        and (run.count == 0 or run.has_later_hrt + run.is_rerun > 0)
+    )
 
 
 @inner
@@ -109,7 +124,10 @@ def _begins_another_shot(sequence: Sequence, slot: Slot) -> bool:
     """Whether the run is over: it was a short shot, or the repeats of one."""
     run = sequence.run
     if not _begins_shot(sequence, slot):
-        return False
+        # The next shot's first update may have been overtaken.
+        silence_ns = slot.arrival_ns - run.last_ns
+        has_paused = silence_ns >= MOMENT_NS and _is_pause(sequence, silence_ns)
+        return has_paused and sequence.started > 0 and run_is_new_line(sequence, True)
     if run.shot_ns:
         return slot.arrival_ns - run.shot_ns >= MOMENT_NS
     return slot.arrival_ns - run.last_ns >= REORDER_NS
