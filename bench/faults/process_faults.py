@@ -141,8 +141,8 @@ def _kill(rig: Rig, name: str) -> None:
 @contextmanager
 def _outage(rig: Rig, label: str, fault: str, allowed_s: float, *awaited: str) -> Iterator[None]:
     producer, starved_s = rig.producers[label], rig.starvation(f"ingest {label}", *awaited)
-    first, known = rig.newest(label), len(producer.connections)
+    first, known = rig.newest(label), len(producer.newcomers)
     yield
-    end = wait_for("a CONNECT", lambda: producer.connections[known:])[0]
+    end = wait_for("a CONNECT", lambda: producer.newcomers[known:])[0]
     producer.ledger.excuses.append(Excuse(fault, ("outage",), first, end, allowed_s + starved_s()))
     rig.await_stream()

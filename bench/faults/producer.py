@@ -42,6 +42,8 @@ class Producer:
         self.ledger = Ledger(label, self._origin_ns + wall_offset_ns)
         self.connections: list[int] = []
         """For each CONNECT, the first sample that was sent after its answer."""
+        self.newcomers: list[int] = []
+        """Those of them that came from another address than the client's, as a new ingest's do."""
         self.repeats = self.reorders = False
         self._client: tuple[str, int] | None = None
         self._next = self._counter = self._configs = self._drops = self._deaf_until = 0
@@ -181,6 +183,7 @@ class Producer:
                 header, sender = self._socket.recvfrom(udps.HEADER_BYTES, socket.MSG_DONTWAIT)
                 if udps.HEADER.unpack(header)[1] == PacketType.CONNECT and self._next >= self._deaf_until:
                     self._flush()
+                    self.newcomers += [self._next] * (sender != self._client)
                     self._client = sender
                     self._send(self._config)
                     self.connections.append(self._next)
