@@ -15,6 +15,7 @@ import numpy as np
 
 from bench.faults.ledger import STEP_NS, UPDATE_NS, UPDATE_SAMPLES, Ledger
 from pipeline.producer.encoding import Encoder
+from pipeline.producer.route import UDP_SEGMENT
 from pipeline.producer.signals import Signal
 from pipeline.wire import udps
 from pipeline.wire.udps import PacketType, PublishMode
@@ -22,7 +23,6 @@ from pipeline.wire.udps import PacketType, PublishMode
 SIGNAL = "Count"
 MUDDLED_SHARE = 0.2
 MAX_HELD_DATAGRAMS = 32
-UDP_SEGMENT = 103
 FLOODED_UPDATES = 0, 100
 """A hub picks a socket by the counter. Junk for these, ahead of now, fills those of the next 2 s."""
 

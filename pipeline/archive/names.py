@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-from pipeline.store.kernels.track import LEVEL_COUNT
-
 SAMPLES = -1
 """The level below the finest summaries."""
-LEVELS = range(SAMPLES, LEVEL_COUNT)
+LEVELS = range(SAMPLES, 4)
+"""Fixed by the format. The store has as many, but asking it would load numba into an idle recorder."""
 _KINDS = {level: "samples" if level == SAMPLES else f"summary{level}" for level in LEVELS}
 _LEVELS = {kind: level for level, kind in _KINDS.items()}
 _SEGMENT = re.compile(rf"({'|'.join(_LEVELS)})_([0-9]+)_([0-9]+)_(-?[0-9]+)\.arrows")

@@ -24,9 +24,9 @@ def check_disk(settings: HubSettings, *, is_ours: bool) -> list[Finding]:
     if is_ours and not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         summary = f"the data directory is {data_dir}, but {nearest} is no folder that this user can write to"
         return [Finding("fault", summary, "choose another --data-dir, or give that one to the hub's user")]
-    kept_bytes = used_bytes(data_dir / "history") + (
-        used_bytes(data_dir / "shots") if settings.shots_bytes else 0
-    )
+    kept_bytes = used_bytes(data_dir / "history")
+    if settings.shots_bytes:
+        kept_bytes += used_bytes(data_dir / "shots")
     findings = [judge_room(settings, *margins(nearest), kept_bytes)]
     if (kind := _file_system(nearest)) in _UNFIT:
         summary = f"{data_dir} is on {kind}, which {_UNFIT[kind]}"
@@ -41,9 +41,9 @@ def judge_room(settings: HubSettings, free_bytes: int, margin_bytes: int, kept_b
             "fault", f"{free}, too little to record", "free some of the disk, or choose another --data-dir"
         )
     growth_bytes = max(settings.history_bytes + settings.shots_bytes - kept_bytes, 0)
-    summary = free + f", and the history and the shots may take {mebibytes(growth_bytes)} more" * (
-        growth_bytes > 0
-    )
+    summary = free
+    if growth_bytes:
+        summary += f", and the history and the shots may take {mebibytes(growth_bytes)} more"
     if (short_bytes := growth_bytes + margin_bytes - free_bytes) <= 0:
         return Finding("ok", summary)
     remedy = f"free {mebibytes(short_bytes)}, or lower HistoryMB (--history) or ShotsMB (--shots-budget)"

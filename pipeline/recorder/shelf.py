@@ -180,11 +180,11 @@ class Shelf:
             if folder.name.startswith(BIN_PREFIX):
                 _empty(folder)
                 return None
-            if not (folder / MANIFEST_FILE).exists():
-                if is_draft:
-                    delete_archive(folder)
-                if not any(any(source.glob(f"*/{STRIP_FILE}")) for source in source_directories(folder)):
-                    return None  # It has only a user's own files.
+            has_manifest = (folder / MANIFEST_FILE).exists()
+            if is_draft and not has_manifest:
+                delete_archive(folder)
+            if not has_manifest and not _has_strips(folder):
+                return None  # It has only a user's own files, or has just gone.
             manifest = load_manifest(folder)
             record = ShotRecord.model_validate(manifest.shot)
             path = folder.with_name(record.name) if is_draft else folder
@@ -195,6 +195,10 @@ class Shelf:
             return None
         notes = tuple(note for note in manifest.notes if note != UNFINISHED)
         return Shot(path, manifest.created_ns, record, notes, is_kept=not is_draft)
+
+
+def _has_strips(folder: Path) -> bool:
+    return any(any(source.glob(f"*/{STRIP_FILE}")) for source in source_directories(folder))
 
 
 def _empty(binned: Path) -> None:

@@ -13,13 +13,12 @@ from tests.support.waiting import wait_until
 
 
 def keep_shots(client, rig, count):
-    """Each takes about 0.4 MB. Returns the value after the last that was sent."""
-    _, end = play(client, rig, 120)
+    """Each takes about 0.4 MB."""
+    play(client, rig, 120)
     trigger = client.trigger().set("rig:v", threshold=-1, window_s=0.1, pre_percent=100)
     for _ in range(count):
         trigger.force().wait(20, signals=[])
         client.shots().keep()
-    return end
 
 
 def names(client):

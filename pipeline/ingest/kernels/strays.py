@@ -64,17 +64,19 @@ def _is_pause(sequence: Sequence, silence_ns: int) -> bool:
 
 
 @inner
+def _may_part_shots(sequence: Sequence, silence_ns: int) -> bool:
+    return silence_ns >= MOMENT_NS and _is_pause(sequence, silence_ns)
+
+
+@inner
 def may_overtake_restart(sequence: Sequence, arrival_ns: int) -> bool:
     """Whether an update that goes on from a short shot may be of the next, whose first are still to come."""
-    silence_ns, run = arrival_ns - sequence.in_line_ns, sequence.run
-    if silence_ns < MOMENT_NS or not sequence.has_restarted or sequence.held:
+    if not _may_part_shots(sequence, arrival_ns - sequence.in_line_ns):
         return False
-    is_short = sequence.expected - sequence.first_counter <= SHORT_SHOT_UPDATES
-    return (
-        is_short
-        and _is_pause(sequence, silence_ns)
-        and (run.count == 0 or run.has_later_hrt + run.is_rerun > 0)
-    )
+    if not sequence.has_restarted or sequence.held:
+        return False
+    run, is_short = sequence.run, sequence.expected - sequence.first_counter <= SHORT_SHOT_UPDATES
+    return is_short and (run.count == 0 or run.has_later_hrt + run.is_rerun > 0)
 
 
 @inner
@@ -125,8 +127,7 @@ def _begins_another_shot(sequence: Sequence, slot: Slot) -> bool:
     run = sequence.run
     if not _begins_shot(sequence, slot):
         # The next shot's first update may have been overtaken.
-        silence_ns = slot.arrival_ns - run.last_ns
-        has_paused = silence_ns >= MOMENT_NS and _is_pause(sequence, silence_ns)
+        has_paused = _may_part_shots(sequence, slot.arrival_ns - run.last_ns)
         return has_paused and sequence.started > 0 and run_is_new_line(sequence, True)
     if run.shot_ns:
         return slot.arrival_ns - run.shot_ns >= MOMENT_NS
