@@ -70,7 +70,7 @@ class StripView(View):
             return ENDLESS_NS
         return self.raw.first_ns if index == self.raw_first else int(self.samples((), index, index + 1)[1][0])
 
-    def gaps(self, start_ns: int, stop_ns: int) -> NDArray[Any]:
+    def gaps(self, start_ns: int, stop_ns: int, within_ns: int = 0) -> NDArray[Any]:
         def heads(first: int, end: int) -> Iterator[Summaries]:
             yield self.raw.summaries((), first, end)
 
