@@ -14,7 +14,7 @@ from pipeline.store.kernels.track import LOSS, PAUSE, RESTART
 from pipeline.store.results import Gap, GapCause
 
 WIDTH_STEPS_PER_OCTAVE = 16
-_CAUSES: dict[int, GapCause] = {PAUSE: "pause", LOSS: "loss", RESTART: "restart"}
+CAUSES: dict[int, GapCause] = {PAUSE: "pause", LOSS: "loss", RESTART: "restart"}
 
 
 def column_width_ns(span_ns: int, columns: int) -> int:
@@ -65,6 +65,6 @@ def gaps_of_rows(rows: NDArray[Any], spans_ns: Int64s, within_ns: int = 0) -> li
     causes = np.maximum.reduceat(rows["cause"], starts).tolist()
     lost = np.add.reduceat(rows["lost_updates"], starts).tolist()
     return [
-        Gap(start_ns, stop_ns, _CAUSES[cause], count)
+        Gap(start_ns, stop_ns, CAUSES[cause], count)
         for (start_ns, stop_ns), cause, count in zip(joined.tolist(), causes, lost, strict=True)
     ]

@@ -18,11 +18,21 @@ from pipeline.native.records import Int64s
 from pipeline.store import envelope
 from pipeline.store.catalog import StoredSignal
 from pipeline.store.clock_map import ENDLESS_NS
+from pipeline.store.coverage import Piece, Survey, expired_gaps, pieces_in, with_expired, without_overlap
 from pipeline.store.kernels.cells import values_of_keys
 from pipeline.store.layers import Disk, Layers, SharedSpans
 from pipeline.store.measure import Tally
 from pipeline.store.reader import StoreReader
-from pipeline.store.results import Gap, Measurement, Run, StreamRange, Trace, extent_of_runs, join_runs
+from pipeline.store.results import (
+    Coverage,
+    Gap,
+    Measurement,
+    Run,
+    StreamRange,
+    Trace,
+    extent_of_runs,
+    join_runs,
+)
 from pipeline.store.spans import Span, gaps_in, run_of, split_runs
 from pipeline.store.track_view import SLICE_SAMPLES
 from pipeline.store.view import GoneError, Place
@@ -118,14 +128,23 @@ class SignalHistory:
     def extent(self) -> tuple[int, int] | None:
         return extent_of_runs(self.runs())
 
+    def coverage(self, start_ns: int, stop_ns: int, max_gaps: int | None = None) -> Coverage:
+        """Beyond `max_gaps`, the nearest gaps of a cause are joined. With 0, none is looked for."""
+        asked = _range_ns(start_ns, stop_ns)
+        return self._query(asked, lambda spans: self._survey(spans, *asked).coverage(max_gaps))
+
     def count(self, start_ns: int, stop_ns: int) -> int:
         """How many samples `read` would give."""
         asked = _range_ns(start_ns, stop_ns)
         return self._query(asked, lambda spans: sum(map(self._raw_count, self._parts(spans, *asked))))
 
     def read(self, start_ns: int, stop_ns: int) -> Trace:
+        def read(spans: list[Span]) -> Trace:
+            unheld = self._survey(spans, *asked).expired_before_oldest()
+            return self._read_runs(self._runs_in(spans, *asked), *asked, unheld)
+
         asked = _range_ns(start_ns, stop_ns)
-        return self._query(asked, lambda spans: self._read_runs(self._runs_in(spans, *asked), *asked))
+        return self._query(asked, read)
 
     def envelope(self, start_ns: int, stop_ns: int, points: int) -> Trace:
         if not points >= 2:
@@ -136,7 +155,7 @@ class SignalHistory:
     def measure(self, start_ns: int, stop_ns: int) -> Measurement:
         def measure(spans: list[Span]) -> Measurement:
             tally = Tally()
-            parts = _without_overlap(self._parts(spans, *asked))
+            parts = _each_sample_once(self._parts(spans, *asked))
             if self._element is not None:
                 _check_size(parts)
             for part in parts:
@@ -162,6 +181,10 @@ class SignalHistory:
         asked = _range_ns(start_ns, stop_ns)
         parts = self._query(asked, lambda spans: self._parts([s for s in spans if s.view.is_on_disk], *asked))
         return [(span, place) for span, place, _ in parts]
+
+    def _survey(self, spans: list[Span], start_ns: int, stop_ns: int) -> Survey:
+        had_earlier = bool(spans) and start_ns < spans[0].start_ns and self._layers.has_lost_earlier(spans[0])
+        return Survey(spans, self._name, self._element, start_ns, stop_ns, had_earlier)
 
     def _with(self, layers: Layers) -> SignalHistory:
         other = copy(self)
@@ -238,29 +261,40 @@ class SignalHistory:
         kept = [(run, trace) for run, trace in found if run]
         return join_runs(kept) if kept else traces[-1]
 
-    def _read_runs(self, runs: list[_RunParts], start_ns: int, stop_ns: int) -> Trace:
+    def _read_runs(self, runs: list[_RunParts], start_ns: int, stop_ns: int, unheld: list[Gap]) -> Trace:
+        """`unheld` is what has expired before the oldest run's summaries."""
         _check_size([part for run in runs for part in run.parts])
-        return self._join(runs, [self._read(*run, start_ns, stop_ns) for run in runs])
+        traces = [self._read(run, start_ns, stop_ns, unheld if run is runs[0] else []) for run in runs]
+        return self._join(runs, traces)
 
-    def _read(self, spans: list[Span], parts: list[_Part], start_ns: int, stop_ns: int) -> Trace:
-        pieces = [self._samples(part) for part in parts]
-        times_ns = _joined([piece.times_ns for piece in pieces], np.dtype(np.int64))
-        gaps = gaps_in(spans, start_ns, stop_ns, 0)
-        # Raw samples of a hold and of the rings may have only summaries between them.
-        held = [number for number, piece in enumerate(pieces) if len(piece.times_ns)]
-        for earlier, later in pairwise(held):
-            if not all(piece.is_whole for piece in pieces[earlier + 1 : later + 1]):
-                hole = Gap(int(pieces[earlier].times_ns[-1]), int(pieces[later].times_ns[0]), "expired")
-                gaps = [gap for gap in gaps if gap.stop_ns <= hole.start_ns or gap.start_ns >= hole.stop_ns]
-                gaps = sorted([*gaps, hole], key=lambda gap: gap.start_ns)
-        return Trace(times_ns, self._values([piece.values for piece in pieces]), tuple(gaps))
+    def _read(self, run: _RunParts, start_ns: int, stop_ns: int, unheld: list[Gap]) -> Trace:
+        got = [self._samples(part) for part in run.parts]
+        times_ns = _joined([each.times_ns for each in got], np.dtype(np.int64))
+        expired = list(unheld)
+        if not all(each.is_whole for each in got):
+            pieces = [piece for pair in zip(run.parts, got, strict=True) for piece in self._pieces(*pair)]
+            expired += expired_gaps(without_overlap(pieces), self._element)
+        if start_ns <= -ENDLESS_NS and len(times_ns):  # With no start, the range begins where the samples do.
+            expired = [gap for gap in expired if gap.start_ns >= times_ns[0]]
+        gaps = with_expired(gaps_in(run.spans, start_ns, stop_ns, 0), expired)
+        return Trace(times_ns, self._values([each.values for each in got]), tuple(gaps))
+
+    def _pieces(self, part: _Part, got: _Samples) -> list[Piece]:
+        """By what was read, which is less than was found if the writer has overtaken the reader."""
+        span, place, _ = part
+        if not len(got.times_ns):
+            return [] if got.is_whole else pieces_in(span, place, (place.end, 0))
+        first = place.first if got.is_whole else self._indices(part)[-len(got.times_ns)]
+        start_ns, stop_ns = int(got.times_ns[0]), int(got.times_ns[-1])
+        *earlier, raw = pieces_in(span, place, (first, start_ns))
+        return [*earlier, raw._replace(start_ns=start_ns, stop_ns=stop_ns)]
 
     def _envelope(self, spans: list[Span], start_ns: int, stop_ns: int, points: int) -> Trace:
         runs = self._runs_in(spans, start_ns, stop_ns)
         parts = [part for run in runs for part in run.parts]
         all_raw = self._element is not None or all(part.place.raw_first <= part.place.first for part in parts)
         if all_raw and sum(map(self._raw_count, parts)) <= points:
-            return self._read_runs(runs, start_ns, stop_ns)
+            return self._read_runs(runs, start_ns, stop_ns, [])
         if self._element is not None:
             _check_size(parts)
         if len(runs) == 1:
@@ -278,7 +312,7 @@ class SignalHistory:
     def _reduce_run(self, run: _RunParts, start_ns: int, stop_ns: int, points: int) -> Trace:
         spans, parts = run
         if not parts:
-            return self._read(spans, parts, start_ns, stop_ns)
+            return self._read(run, start_ns, stop_ns, [])
         first_ns, last_ns = run.ends_ns
         if self._element is not None:
             first_ns, last_ns = self._element_extent(parts) or (first_ns, last_ns)
@@ -367,7 +401,7 @@ def _range_ns(start_ns: float, stop_ns: float) -> tuple[int, int]:
     return int(start_ns), int(stop_ns)
 
 
-def _without_overlap(parts: list[_Part]) -> list[_Part]:
+def _each_sample_once(parts: list[_Part]) -> list[_Part]:
     """A bucket at the edge of a hold has samples on both sides, so the part that is raw there gives way."""
     kept = parts[:1]
     for part in parts[1:]:

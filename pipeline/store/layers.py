@@ -7,12 +7,13 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any, Protocol
 
 import numpy as np
 
+from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.generation import Generation
 from pipeline.store.reader import StoreReader
 from pipeline.store.results import Run, StreamRange
@@ -73,6 +74,13 @@ class Layers:
         if self.disk:
             spans = _ends_of_runs(spans, self.disk.runs(self.name, self.element, is_rough=bool(spans)))
         return [run_of(run) for run in split_runs(picked(spans, self.stream) if self.stream else spans)]
+
+    def has_lost_earlier(self, oldest: Span) -> bool:
+        """Whether any samples that came before a span have expired. A file never had them."""
+        if self.store is None or not (self.stream or self.is_flat):
+            return self.store is not None
+        every = replace(self, stream=None, is_flat=False).spans(-ENDLESS_NS)
+        return not (every and oldest.follows(every[0]))
 
     def dtype(self) -> np.dtype[Any]:
         for generation in reversed(self._generations()):

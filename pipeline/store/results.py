@@ -11,7 +11,19 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-GapCause = Literal["loss", "pause", "restart", "outage", "config", "expired", "overrun"]
+GapCause = Literal[
+    "loss",
+    "pause",
+    "restart",
+    "outage",
+    "config",
+    "expired",
+    "overrun",
+    "damaged",
+    "not held",
+    "stalled",
+    "silent",
+]
 
 
 class StreamPosition(NamedTuple):
@@ -86,6 +98,11 @@ class Gap:
     time or counter began again, which opens an epoch. `outage`: the hub was not listening.
     `config`: the producer changed its signals. `expired`: what lay between is no longer held.
     `overrun`: the recorder fell behind, and the rings rolled before it had written them.
+    `damaged`: a file has them, but fails its check.
+
+    A gap may have no sample on one side, and then ends just outside the range or the summaries. So it is
+    with some that are `expired`, and with three causes that only a Coverage has. `not held`: the range starts
+    before the oldest sample. `stalled`: the samples stop within it. `silent`: they stopped before it.
 
     Where the next run overlaps the last, the `restart` between them stops earlier than it starts.
     """
@@ -94,6 +111,66 @@ class Gap:
     stop_ns: int
     cause: GapCause
     lost_updates: int = 0
+
+
+@dataclass(frozen=True)
+class CountedGap(Gap):
+    """A gap, with what it lacks of one range. Both figures stay true when gaps are joined."""
+
+    samples: int = 0
+    """Those that have expired, or else those that would have come at the signal's own rate."""
+    lacking_ns: int = 0
+    """The time that they stand for: a missed sample lacks one period, not the two between its neighbours."""
+
+
+class SampleSpan(NamedTuple):
+    """All the samples that the hub received between two times. There may be gaps among them."""
+
+    start_ns: int
+    stop_ns: int
+    samples: int
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """What is held of one signal over a range, in rings, holds and files together. Each list is oldest first.
+
+    Every sample of the range is either in one of the `raw` spans, or within one of the `gaps`.
+    """
+
+    raw: tuple[SampleSpan, ...]
+    summarised: tuple[SampleSpan, ...]
+    """Where only summaries are left. Each is also within an `expired` gap."""
+    gaps: tuple[CountedGap, ...]
+
+    @property
+    def is_whole(self) -> bool:
+        return not (self.gaps or self.summarised)
+
+    @property
+    def raw_samples(self) -> int:
+        """As many as `read` gives."""
+        return sum(span.samples for span in self.raw)
+
+    @property
+    def summarised_samples(self) -> int:
+        return sum(span.samples for span in self.summarised)
+
+    @property
+    def lacking_samples(self) -> int:
+        return sum(gap.samples for gap in self.gaps)
+
+    @property
+    def lacking_ns(self) -> int:
+        return sum(gap.lacking_ns for gap in self.gaps)
+
+    def lacks(self) -> dict[GapCause, tuple[int, int]]:
+        """By cause, the samples and the nanoseconds that lack."""
+        totals: dict[GapCause, tuple[int, int]] = {}
+        for gap in self.gaps:
+            samples, lacking_ns = totals.get(gap.cause, (0, 0))
+            totals[gap.cause] = samples + gap.samples, lacking_ns + gap.lacking_ns
+        return totals
 
 
 class Seam(NamedTuple):
@@ -164,6 +241,29 @@ def join_runs(found: Sequence[tuple[Run, Trace]]) -> Trace:
     return _joined([trace for _, trace in kept], restarts)
 
 
+def joined_values(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """In a type that holds each value exactly, since a new CONFIG may have changed a signal's."""
+    filled = [array for array in arrays if len(array)] or arrays[-1:]
+    if len(filled) == 1:
+        return filled[0]
+    with np.errstate(invalid="ignore"):  # A NaN may be a signalling one.
+        return np.concatenate(filled, dtype=_exact_type(filled), casting="unsafe")
+
+
+def _exact_type(arrays: Sequence[NDArray[Any]]) -> np.dtype[Any]:
+    """numpy's own choice for a 64-bit integer beside another kind is float64, which rounds beyond 2^53."""
+    common = np.result_type(*{array.dtype for array in arrays})
+    integers = [array for array in arrays if array.dtype.kind in "iu"]
+    if common != np.float64 or not integers:
+        return common
+    lowest, highest = min(int(a.min()) for a in integers), max(int(a.max()) for a in integers)
+    if len(integers) == len(arrays):
+        for dtype in (arrays[-1].dtype, np.dtype(np.int64), np.dtype(np.uint64)):
+            if np.iinfo(dtype).min <= lowest and highest <= np.iinfo(dtype).max:
+                return dtype
+    return common if max(-lowest, highest) <= 2**53 else np.dtype(np.longdouble)
+
+
 def _joined(parts: Sequence[Trace], restarts: Sequence[Gap]) -> Trace:
     if len(parts) == 1:
         return parts[0]
@@ -172,11 +272,9 @@ def _joined(parts: Sequence[Trace], restarts: Sequence[Gap]) -> Trace:
         samples, invalid_spans = samples + len(earlier), invalid_spans + len(earlier.invalid_ns)
         seams.append(Seam(samples, len(gaps), invalid_spans))
         gaps += restart, *later.gaps
-    with np.errstate(invalid="ignore"):  # A new CONFIG may widen the type, and a NaN may be a signalling one.
-        values = np.concatenate([part.values for part in parts if len(part)] or [parts[-1].values])
     return Trace(
         np.concatenate([part.time_ns for part in parts]),
-        values,
+        joined_values([part.values for part in parts]),
         tuple(gaps),
         max(part.resolution_ns for part in parts),
         np.concatenate([part.invalid_ns for part in parts]),

@@ -9,14 +9,20 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from pipeline.native.records import Int64s
 from pipeline.store import envelope
 from pipeline.store.clock_map import ENDLESS_NS, ClockMap
+from pipeline.store.kernels.track import GapRow
 from pipeline.store.results import Gap, GapCause, Run, StreamPosition, StreamRange
 from pipeline.store.track_view import TrackView
 from pipeline.store.view import Place, View
+
+_NO_GAP_ROWS, _NO_SPANS_NS = np.empty(0, GapRow.dtype), np.empty((0, 2), np.int64)
 
 
 @dataclass(frozen=True)
@@ -178,20 +184,29 @@ def outside(spans: Sequence[Span], start_ns: int, stop_ns: int) -> tuple[list[Sp
 def gaps_in(spans: list[Span], start_ns: int, stop_ns: int, within_ns: int) -> list[Gap]:
     """A run's gaps that touch a range. In a span, those nearer each other than `within_ns` are joined."""
     gaps: list[Gap] = []
+    for _, seam, rows, spans_ns in gaps_by_span(spans, start_ns, stop_ns):
+        gaps += [seam] if seam else []
+        gaps += envelope.gaps_of_rows(rows, spans_ns, within_ns)
+    return gaps
+
+
+def gaps_by_span(
+    spans: list[Span], start_ns: int, stop_ns: int
+) -> Iterator[tuple[Span, Gap | None, NDArray[Any], Int64s]]:
+    """Of each span of a run: the gap since the one before, its own GapRows, and their wall times."""
     for earlier, span in zip([None, *spans], spans, strict=False):
         # A span answers for the gaps that end in it, and they may start well before it.
         if start_ns > min(stop_ns, span.stop_ns) or (earlier or span).start_ns > stop_ns:
             continue
         seam = _gap_between(earlier, span) if earlier else None
-        if seam and seam.start_ns <= stop_ns and seam.stop_ns >= start_ns:
-            gaps.append(seam)
+        rows, spans_ns = _NO_GAP_ROWS, _NO_SPANS_NS
         if span.view.has_gaps and len(rows := span.view.gaps(*span.line_range(start_ns, stop_ns))):
             own_start_ns, own_stop_ns = span.line_range(-ENDLESS_NS, ENDLESS_NS)
             from_ns = own_start_ns if seam else span.clock.line_range(span.piece)[0]
             rows = rows[(rows["before_ns"] >= from_ns) & (rows["after_ns"] <= own_stop_ns)]
             spans_ns = span.clock.move_to_wall(np.stack((rows["before_ns"], rows["after_ns"]), axis=1))
-            gaps += envelope.gaps_of_rows(rows, spans_ns, within_ns)
-    return gaps
+        is_touching = seam and seam.start_ns <= stop_ns and seam.stop_ns >= start_ns
+        yield span, seam if is_touching else None, rows, spans_ns
 
 
 def _gap_between(earlier: Span, later: Span) -> Gap | None:

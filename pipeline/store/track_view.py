@@ -76,6 +76,9 @@ class TrackView(View):
     def column_of(self, name: str) -> int:
         return self.generation.catalog.places[name][1]
 
+    def samples_before(self, name: str) -> int:
+        return next((count for own, count in self.generation.catalog.samples_before if own == name), 0)
+
     def clock_map(self) -> ClockMap:
         """It is right for the samples counted with it: later ones may lie beyond a newer knot."""
         cache = _clock_maps.setdefault(self.generation, {})

@@ -59,6 +59,10 @@ class View(ABC):
     @abstractmethod
     def column_of(self, name: str) -> int: ...
 
+    def samples_before(self, name: str) -> int:
+        """How many a signal is known to have had in earlier generations."""
+        return 0
+
     @abstractmethod
     def locate(self, start_ns: int, stop_ns: int, end: int) -> Place | None:
         """Among the samples before index `end`."""

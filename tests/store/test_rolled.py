@@ -42,7 +42,15 @@ def test_against_brute_force(open_rig, seed, stored_type, timings):
     for start_ns, stop_ns in [EVERYTHING, *(truth.random_range(story.rng) for _ in range(60))]:
         truth.check_envelope(history.envelope(start_ns, stop_ns, 100), start_ns, stop_ns, 100, is_raw=False)
         check_summarised_measurement(truth, history.measure(start_ns, stop_ns), start_ns, stop_ns)
-        assert list(history.read(start_ns, stop_ns).gaps) == truth.gaps_within(start_ns, stop_ns)
+        gaps, true_gaps = list(history.read(start_ns, stop_ns).gaps), truth.gaps_within(start_ns, stop_ns)
+        if expired := next((gap for gap in gaps if gap.cause == "expired"), None):
+            assert start_ns - 1 <= expired.start_ns < expired.stop_ns <= min(raw_ns, stop_ns + 1)
+            gaps.remove(expired)
+            true_gaps = [g for g in true_gaps if g.start_ns < expired.start_ns or g.stop_ns > expired.stop_ns]
+        assert gaps == true_gaps
+        lacking_ns = truth.within(start_ns, min(stop_ns, raw_ns - 1))[0]
+        if len(lacking_ns) and start_ns != EVERYTHING[0]:
+            assert expired.start_ns < lacking_ns[0] <= lacking_ns[-1] < expired.stop_ns
 
 
 def test_a_glitch_outlives_its_raw_samples(open_rig):
