@@ -132,6 +132,8 @@ class SourceReport(Message):
     """What the rings need for the window; 0 until that is known."""
     notes: tuple[str, ...] = ()
     """Warnings, faults and assumed readings that hold now, a line each."""
+    heard_ns: int = 0
+    """When control got it, in steady time. It tells a silent source from an ingest that is not running."""
 
 
 class Reports(Message):

@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from pipeline.client.hub import Hub
-from pipeline.store.results import Run, Trace, join_runs
+from pipeline.store.results import Run, Trace, join_runs, joined_values
 
 NEIGHBOUR_POINTS = 64
 NEIGHBOUR_QUERIES = 12
@@ -55,8 +55,7 @@ def _extended(hub: Hub, key: str, trace: Trace, interval: Span, extent: Span, pi
             continue
         if found := _nearest(hub, key, edge_ns + side, side, reach_ns, abs(limit_ns - edge_ns)):
             times_ns = np.concatenate((times_ns, found.time_ns)[::side])
-            with np.errstate(invalid="ignore"):  # A signalling NaN, from before a change of type.
-                values = np.concatenate((values, found.values)[::side])
+            values = joined_values((values, found.values)[::side])
     return replace(trace, time_ns=times_ns, values=values)
 
 

@@ -101,10 +101,14 @@ def expired_gaps(pieces: Sequence[Piece], element: int | None) -> list[CountedGa
             for earlier, later in pairwise(around)
             if earlier.is_numbered_as(later)
         ]
-        if samples := sum(len(piece.indices(element)) for piece in (*summarised, *unlisted)):
+        lacking = [*summarised, *unlisted]
+        if samples := sum(len(piece.indices(element)) for piece in lacking):
             start_ns = pieces[before].stop_ns if before >= 0 else summarised[0].start_ns - 1
             stop_ns = pieces[after].start_ns if after < len(pieces) else summarised[-1].stop_ns + 1
-            gaps.append(CountedGap(start_ns, stop_ns, "expired", samples=samples))
+            is_damaged = any(piece.span.view.is_damaged(piece.first, piece.end) for piece in lacking)
+            gaps.append(
+                CountedGap(start_ns, stop_ns, "damaged" if is_damaged else "expired", samples=samples)
+            )
     return gaps
 
 
@@ -117,7 +121,7 @@ def with_expired(gaps: Sequence[Gap], expired: Sequence[Gap]) -> list[Gap]:
         if joined and each.start_ns < joined[-1].stop_ns:
             joined[-1] = replace(joined[-1], stop_ns=max(each.stop_ns, joined[-1].stop_ns))
         else:
-            joined.append(Gap(each.start_ns, each.stop_ns, "expired"))
+            joined.append(Gap(each.start_ns, each.stop_ns, each.cause))
     starts_ns = [each.start_ns for each in joined]
 
     def is_within(gap: Gap) -> bool:
@@ -222,7 +226,7 @@ class Survey:
         )
 
     def _index_at(self, span: Span, time_ns: int, rounded: Callable[[float], int]) -> int | None:
-        """A summary has no gap, so its samples are taken to be evenly spaced."""
+        """A summary has no long gap, so its samples are taken to be evenly spaced."""
         line_ns = span.clock.last_line(span.piece, time_ns)
         place = span.view.locate(line_ns, line_ns, span.end)
         if place is None or place.raw_first <= place.first:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from itertools import pairwise
@@ -32,15 +31,18 @@ from pipeline.store.results import (
     Trace,
     extent_of_runs,
     join_runs,
+    joined_values,
 )
 from pipeline.store.spans import Span, gaps_in, run_of, split_runs
 from pipeline.store.track_view import SLICE_SAMPLES
-from pipeline.store.view import GoneError, Place
+from pipeline.store.view import GoneError, HoleError, Place
 
 Result = TypeVar("Result")
 
 MAX_ATTEMPTS = 20
 """Another is needed only if the writer removes a generation in the course of this one."""
+MAX_HOLES = 10_000
+"""Each damaged file that a query finds costs it one more attempt."""
 MAX_DISK_SAMPLES = 2**28
 """That one query may take raw from the disk, which can hold far more than fits in memory."""
 
@@ -195,9 +197,14 @@ class SignalHistory:
         return self._retrying(lambda: query(self._layers.spans(range_ns[0])))
 
     def _retrying(self, query: Callable[[], Result]) -> Result:
-        for _ in range(MAX_ATTEMPTS):
-            with suppress(GoneError):
+        attempts = holes = 0
+        while attempts < MAX_ATTEMPTS and holes < MAX_HOLES:
+            try:
                 return query()
+            except HoleError:
+                holes += 1
+            except GoneError:
+                attempts += 1
             self._layers.forget()
         raise PipelineError("the samples are replaced faster than they can be read; try a shorter range")
 
@@ -386,11 +393,7 @@ def _check_size(parts: list[_Part]) -> None:
 
 
 def _joined(arrays: list[NDArray[Any]], dtype_if_none: np.dtype[Any]) -> NDArray[Any]:
-    filled = [array for array in arrays if len(array)] or [np.empty(0, dtype_if_none)]
-    if len(filled) == 1:
-        return filled[0]
-    with np.errstate(invalid="ignore"):  # A new CONFIG may widen the type, and a NaN may be a signalling one.
-        return np.concatenate(filled)
+    return joined_values([*arrays, np.empty(0, dtype_if_none)])
 
 
 def _range_ns(start_ns: float, stop_ns: float) -> tuple[int, int]:

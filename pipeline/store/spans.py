@@ -184,14 +184,14 @@ def outside(spans: Sequence[Span], start_ns: int, stop_ns: int) -> tuple[list[Sp
 def gaps_in(spans: list[Span], start_ns: int, stop_ns: int, within_ns: int) -> list[Gap]:
     """A run's gaps that touch a range. In a span, those nearer each other than `within_ns` are joined."""
     gaps: list[Gap] = []
-    for _, seam, rows, spans_ns in gaps_by_span(spans, start_ns, stop_ns):
+    for _, seam, rows, spans_ns in gaps_by_span(spans, start_ns, stop_ns, within_ns):
         gaps += [seam] if seam else []
         gaps += envelope.gaps_of_rows(rows, spans_ns, within_ns)
     return gaps
 
 
 def gaps_by_span(
-    spans: list[Span], start_ns: int, stop_ns: int
+    spans: list[Span], start_ns: int, stop_ns: int, within_ns: int = 0
 ) -> Iterator[tuple[Span, Gap | None, NDArray[Any], Int64s]]:
     """Of each span of a run: the gap since the one before, its own GapRows, and their wall times."""
     for earlier, span in zip([None, *spans], spans, strict=False):
@@ -200,7 +200,7 @@ def gaps_by_span(
             continue
         seam = _gap_between(earlier, span) if earlier else None
         rows, spans_ns = _NO_GAP_ROWS, _NO_SPANS_NS
-        if span.view.has_gaps and len(rows := span.view.gaps(*span.line_range(start_ns, stop_ns))):
+        if span.view.has_gaps and len(rows := span.view.gaps(*span.line_range(start_ns, stop_ns), within_ns)):
             own_start_ns, own_stop_ns = span.line_range(-ENDLESS_NS, ENDLESS_NS)
             from_ns = own_start_ns if seam else span.clock.line_range(span.piece)[0]
             rows = rows[(rows["before_ns"] >= from_ns) & (rows["after_ns"] <= own_stop_ns)]
@@ -219,7 +219,8 @@ def _gap_between(earlier: Span, later: Span) -> Gap | None:
     elif not later.shares_epoch_with(earlier):
         cause = "restart"
     elif before.end < after.first:
-        cause = "expired"
+        is_damaged = any(span.view.is_damaged(before.end, after.first) for span in (earlier, later))
+        cause = "damaged" if is_damaged else "expired"
     else:
         return None
     if after.first == later.view.overrun_index:

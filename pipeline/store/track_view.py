@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pipeline.errors import PipelineError
 from pipeline.native.records import Int64s, new, point, zeros
 from pipeline.store.clock_map import ENDLESS_NS, ClockMap
+from pipeline.store.gap_rows import gaps_between
 from pipeline.store.generation import Generation
 from pipeline.store.kernels import search
 from pipeline.store.kernels.knots import Knot
@@ -20,11 +21,8 @@ from pipeline.store.kernels.series import read_rows, take_snapshot, was_lapped
 from pipeline.store.kernels.track import (
     BUCKET_SAMPLES,
     FIRST_BANK,
-    GAP_AFTER_OFFSET,
-    GAP_BEFORE_OFFSET,
     GAPS,
     LEVEL_COUNT,
-    NO_GAP,
     Bucket,
     Cell,
     GapRow,
@@ -122,14 +120,9 @@ class TrackView(View):
 
         return self.consistently(read)
 
-    def gaps(self, start_ns: int, stop_ns: int) -> NDArray[Any]:
-        def read() -> NDArray[Any]:
-            first_row = search.find_row_above(self.track, GAPS, GAP_AFTER_OFFSET, start_ns - 1)
-            end_row = search.find_row_above(self.track, GAPS, GAP_BEFORE_OFFSET, stop_ns)
-            return self.rows(1 + GAPS, GapRow.dtype, first_row, max(end_row, first_row))
-
-        rows = self.consistently(read)
-        return rows if rows["cause"].all() else rows[rows["cause"] != NO_GAP]  # Those have been withdrawn.
+    def gaps(self, start_ns: int, stop_ns: int, within_ns: int = 0) -> NDArray[Any]:
+        asked = start_ns, stop_ns, within_ns
+        return self.consistently(lambda: gaps_between(self.track, self._series[1:], *asked))
 
     def samples(self, columns: Sequence[int], first: int, end: int) -> tuple[int, Int64s, NDArray[Any]]:
         dtype = np.dtype(self.plan.signals[columns[0]].stored_type)

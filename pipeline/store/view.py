@@ -20,6 +20,10 @@ class GoneError(Exception):
     """The generation or the file was removed while it was being read."""
 
 
+class HoleError(GoneError):
+    """Damage has been found on disk since the spans were laid out. The next layout has a gap there."""
+
+
 class Place(NamedTuple):
     """Where a range of time lies in a track."""
 
@@ -50,6 +54,11 @@ class View(ABC):
     is_on_disk = False
     overrun_index = -1
     """The sample before which the recorder missed some."""
+    damaged: Sequence[range] = ()
+    """The indices of the track's raw samples that are damaged on disk."""
+
+    def is_damaged(self, first: int, end: int) -> bool:
+        return any(max(first, each.start) < min(end, each.stop) for each in self.damaged)
 
     @property
     @abstractmethod
@@ -72,8 +81,11 @@ class View(ABC):
         """Of a raw sample or, if it has expired, of the oldest one left; ENDLESS_NS if there is none."""
 
     @abstractmethod
-    def gaps(self, start_ns: int, stop_ns: int) -> NDArray[Any]:
-        """The GapRows that reach into a range, or up to its ends from within."""
+    def gaps(self, start_ns: int, stop_ns: int, within_ns: int = 0) -> NDArray[Any]:
+        """The GapRows that reach into a range, or up to its ends from within.
+
+        Some that are nearer each other than `within_ns` may be joined, which makes a wide view cheap.
+        """
 
     @abstractmethod
     def samples(self, columns: Sequence[int], first: int, end: int) -> tuple[int, Int64s, NDArray[Any]]:
