@@ -6,6 +6,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pipeline.bus.settings import SourceSettings
 from pipeline.wire.bare import TIME_UNITS_NS, TYPES, BareSignal, parse_layout
@@ -38,6 +39,22 @@ class Stock:
         *offsets, self.size_bytes = accumulate((signal.size_bytes for signal in self.signals), initial=0)
         self.offsets_bytes = dict(zip(self.signals, offsets, strict=True))
         self.timer = _timer(source.timer_hz) if self.time and source.timer_hz >= SLOWEST_TIMER_HZ else None
+
+    @property
+    def key_writer(self) -> int:
+        """The place of the GAM that writes what tells cycles apart: the time, or else the counter."""
+        key = self.time or self.counter
+        return key.writer if key and self.writers else 0
+
+    @property
+    def max_writers(self) -> int:
+        return max(self.writers, *(signal.writer for signal in self.signals))
+
+    @property
+    def early_bytes(self) -> NDArray[np.uint8]:
+        """For each byte of a datagram, whether its GAM runs before the key's."""
+        is_early = [0 < signal.writer < self.key_writer for signal in self.signals]
+        return np.repeat(np.array(is_early, np.uint8), [signal.size_bytes for signal in self.signals])
 
     @property
     def config(self) -> Config:

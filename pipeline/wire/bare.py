@@ -1,6 +1,7 @@
 """The datagram of a stock UDPSender: its signals' values in order, with no header and no padding.
 
 As a setting, a layout is one line of text, such as `Counter:uint32, Time:uint32, Wave:int16[10]`.
+Where several GAMs write to the sender, `Time:uint32@2` says that the second of them to run writes Time.
 """
 
 from __future__ import annotations
@@ -27,13 +28,15 @@ TIME_UNITS_NS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9}
 MAX_NAME_BYTES = 64
 """What a descriptor holds."""
 
-_SIGNAL = re.compile(r"(.+):\s*+(\w++)\s*+(?:\[([0-9]{1,9})\])?", re.DOTALL)
+_SIGNAL = re.compile(r"(.+):\s*+(\w++)\s*+(?:\[([0-9]{1,9})\])?(?:\s*+@([0-9]{1,4}))?", re.DOTALL)
 
 
 class BareSignal(NamedTuple):
     name: str
     type_name: str
     elements: int = 1
+    writer: int = 0
+    """The place, from 1, of the GAM that writes it among those that send in a cycle; 0 if that is unknown."""
 
     @property
     def size_bytes(self) -> int:
@@ -70,7 +73,10 @@ def check_layout(signals: Sequence[BareSignal]) -> None:
 
 
 def format_layout(signals: Iterable[BareSignal]) -> str:
-    return ",".join(f"{s.name}:{s.type_name}" + f"[{s.elements}]" * (s.elements > 1) for s in signals)
+    return ",".join(
+        f"{s.name}:{s.type_name}" + f"[{s.elements}]" * (s.elements > 1) + f"@{s.writer}" * (s.writer > 0)
+        for s in signals
+    )
 
 
 @lru_cache(maxsize=512)  # Every process checks every source's settings each time that they are published.
@@ -80,7 +86,7 @@ def parse_layout(text: str) -> tuple[BareSignal, ...]:
     for part in map(str.strip, text.split(",")):
         if not (match := _SIGNAL.fullmatch(part)):
             raise ValueError(f"{part[:80]!r} is not NAME:TYPE or NAME:TYPE[N], such as Wave:int16[10]")
-        signals.append(BareSignal(match[1].strip(), match[2], int(match[3] or 1)))
+        signals.append(BareSignal(match[1].strip(), match[2], int(match[3] or 1), int(match[4] or 0)))
         check_signal(signals[-1])
     check_layout(signals)
     return tuple(signals)

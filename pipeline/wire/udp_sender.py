@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple, TypeVar
 
 from pipeline.wire.bare import DEFAULT_SENDER_PORT, BareSignal, check_layout, check_signal
@@ -24,7 +25,10 @@ class UdpSender:
     port: int
     signals: tuple[BareSignal, ...]
     writers: int
-    """How many GAMs each send a datagram a cycle; 0 in IndependentThread mode, where cycles come whole."""
+    """How many GAMs each send a datagram a cycle, in the state that has fewest.
+
+    0 in IndependentThread mode, where cycles come whole.
+    """
     timer_hz: float
     """The Frequency of the LinuxTimer that paces it; 0 if the cfg does not settle that."""
 
@@ -51,9 +55,12 @@ class Declaration(NamedTuple):
             raise CfgError(
                 node.line, f"ExecutionMode is {mode[:40]!r}; write IndependentThread or RealTimeThread"
             )
-        writers = max(len(outputs), 1) if mode == "RealTimeThread" else 0
-        address = _text(node, "Address").strip()
-        return UdpSender(address, port, _signals(node, outputs), writers, self._timer_hz())
+        signals, writers = _signals(node, list(outputs.values())), 0
+        if mode == "RealTimeThread":
+            orders = self._running_orders(outputs.keys())
+            writers = min(map(len, orders), default=max(len(outputs), 1))
+            signals = _with_writers(signals, [outputs[gam] for gam in max(orders, key=len, default=[])])
+        return UdpSender(_text(node, "Address").strip(), port, signals, writers, self._timer_hz())
 
     @property
     def _application_depth(self) -> int:
@@ -61,44 +68,58 @@ class Declaration(NamedTuple):
             (k for k, node in enumerate(self.ancestors) if _is(node, "RealTimeApplication")), default=0
         )
 
-    def _path(self, data_source: Node, ancestors: tuple[Node, ...]) -> str:
-        """A GAM names a DataSource by its path below the application's Data node."""
-        return ".".join(node.name for node in (*ancestors[self._application_depth + 2 :], data_source))
+    def _path(self, node: Node, ancestors: tuple[Node, ...]) -> str:
+        """A DataSource is named by its path below the application's Data node, and a GAM below Functions."""
+        return ".".join(each.name for each in (*ancestors[self._application_depth + 2 :], node))
 
     def _in_application(self) -> Iterator[tuple[Node, tuple[Node, ...]]]:
         return _descendants(
             self.ancestors[self._application_depth], self.ancestors[: self._application_depth]
         )
 
-    def _gam_signals(self, direction: str, paths: Collection[str]) -> Iterator[tuple[Node, list[Node]]]:
-        """Each GAM that has signals of this direction with one of these DataSources, and those signals."""
+    def _gam_signals(self, direction: str, paths: Collection[str]) -> Iterator[tuple[str, list[Node]]]:
+        """The path of each GAM that has signals of this direction with these DataSources, and the signals."""
         data = self.ancestors[self._application_depth + 1 :]
         default = _text(data[0], "DefaultDataSource") if data else ""
         for node, ancestors in self._in_application():
             listed = _children(node) if node.name == direction else []
             if signals := [each for each in listed if (_text(each, "DataSource") or default) in paths]:
-                yield ancestors[-1], signals
+                yield self._path(ancestors[-1], ancestors[:-1]), signals
 
-    def _outputs(self) -> list[list[Node]]:
+    def _outputs(self) -> dict[str, list[Node]]:
         """For each GAM that writes to this sender, the output signals with which it does."""
         path = self._path(self.node, self.ancestors)
-        return [signals for _, signals in self._gam_signals("OutputSignals", [path])]
+        return dict(self._gam_signals("OutputSignals", [path]))
+
+    def _threads(self) -> Iterator[tuple[Node, str]]:
+        """Each, with the path of what holds the threads of its state."""
+        for node, ancestors in self._in_application():
+            if _is(node, "RealTimeThread"):
+                yield node, self._path(ancestors[-1], ancestors[:-1])
+
+    def _running_orders(self, gams: Collection[str]) -> list[list[str]]:
+        """For each state that runs any of these GAMs, their order. Empty if two threads of one do."""
+        orders: dict[str, list[str]] = {}
+        for thread, state in self._threads():
+            if order := _run_by(thread, gams):
+                if state in orders:
+                    return []
+                orders[state] = order
+        return list(orders.values())
 
     def _timer_hz(self) -> float:
         """That of the threads which write to this sender, or else the application's only one."""
         with suppress(CfgError):  # The rate can be measured instead, so nothing is refused for its sake.
             timers = [self._path(*found) for found in self._in_application() if _is(found[0], "LinuxTimer")]
             frequencies_hz = {
-                gam.name: float(leaf.number())
+                gam: float(leaf.number())
                 for gam, signals in self._gam_signals("InputSignals", timers)
                 for signal in signals
                 if (leaf := _leaf(signal, "Frequency"))
             }
-            path = self._path(self.node, self.ancestors)
-            writers = {gam.name for gam, _ in self._gam_signals("OutputSignals", [path])}
-            threads = [_gam_names(node) for node, _ in self._in_application() if _is(node, "RealTimeThread")]
-            beside = {name for names in threads if names & writers for name in names}
-            found_hz = {hz for name, hz in frequencies_hz.items() if name in beside}
+            writers = self._outputs()
+            threads = [thread for thread, _ in self._threads() if _run_by(thread, writers)]
+            found_hz = {frequencies_hz[gam] for thread in threads for gam in _run_by(thread, frequencies_hz)}
             found_hz = found_hz or set(frequencies_hz.values())
             if len(found_hz) == 1 and 0 < min(found_hz) <= MAX_TIMER_HZ:
                 return min(found_hz)
@@ -109,9 +130,27 @@ def find_senders(root: Node) -> list[Declaration]:
     return [Declaration(node, ancestors) for node, ancestors in _descendants(root) if _is(node, "UDPSender")]
 
 
-def _gam_names(thread: Node) -> set[str]:
-    leaf = _leaf(thread, "Functions")
-    return {path.rpartition(".")[2] for path in leaf.texts()} if leaf else set()
+def _run_by(thread: Node, gams: Collection[str]) -> list[str]:
+    """Those of these GAMs that the thread runs, in order. To name a group is to run all that is in it."""
+    by_name: dict[str, list[str]] = defaultdict(list)
+    for gam in gams:
+        for name in accumulate(gam.split("."), "{}.{}".format):
+            by_name[name].append(gam)
+    leaf = thread.get("Functions")
+    names = leaf.texts() if isinstance(leaf, Leaf) and not leaf.is_expression else ()
+    return [gam for name in dict.fromkeys(names) for gam in by_name.get(name, ())]
+
+
+def _with_writers(signals: tuple[BareSignal, ...], outputs: list[list[Node]]) -> tuple[BareSignal, ...]:
+    """`outputs` has each GAM's output signals, in the order in which the GAMs run."""
+    if len(outputs) < 2:
+        return signals
+    places = {_written_name(output): place for place, own in enumerate(outputs, 1) for output in own}
+    return tuple(signal._replace(writer=places.get(signal.name, 0)) for signal in signals)
+
+
+def _written_name(output: Node) -> str:
+    return _text(output, "Alias") or output.name
 
 
 def _signals(sender: Node, outputs: list[list[Node]]) -> tuple[BareSignal, ...]:
@@ -120,7 +159,7 @@ def _signals(sender: Node, outputs: list[list[Node]]) -> tuple[BareSignal, ...]:
         raise CfgError(sender.line, f"{sender.name} lists no Signals, so their order is unknown; list them")
     written: dict[str, list[Node]] = defaultdict(list)
     for output in (output for signals in outputs for output in signals):
-        written[_text(output, "Alias") or output.name].append(output)
+        written[_written_name(output)].append(output)
     signals = tuple(_signal(node, written.pop(node.name, [])) for node in _children(listed))
     for name, (output, *_) in written.items():
         raise CfgError(

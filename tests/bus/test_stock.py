@@ -68,7 +68,10 @@ def thread(name, gams):
         (paced("A", -1), 0),
         (paced("A", 3000) + paced("B", 6000, "Second"), 0),
         (
-            paced("A", 3000) + paced("B", 6000, "Second") + thread("T", "A") + thread("U", "Group.B Copy"),
+            paced("A", 3000)
+            + f"+Group = {{ Class = GAMGroup {paced('B', 6000, 'Second')} }}"
+            + thread("T", "A")
+            + thread("U", "Group.B Copy"),
             6000,
         ),
     ],
@@ -177,6 +180,33 @@ def test_a_hubs_cfg_file_names_an_application(tmp_path):
     path.write_text(f"Hub = {{ Sources = {{\nCoils = {{ {keys} }} }} }}")
     with pytest.raises(PipelineError, match=r"line 2: .* several UDPSenders; name the sender, one of A, B"):
         read_config_file(path)
+
+
+def state(name, *threads):
+    listed = " ".join(thread(f"T{number}", gams) for number, gams in enumerate(threads))
+    return f"+{name} = {{ Class = RealTimeState +Threads = {{ Class = ReferenceContainer {listed} }} }}"
+
+
+@pytest.mark.parametrize(
+    ("states", "places", "writers"),
+    [
+        (state("Run", "A Group"), ["@1", "@2", "@3"], 3),
+        (state("Run", "Group.C Other Group.B A"), ["@3", "@2", "@1"], 3),
+        (state("Run", "Group.B A"), ["@2", "@1", ""], 2),
+        (state("Idle", "A") + state("Run", "Group A"), ["@3", "@1", "@2"], 1),
+        (state("Run", "A", "Group"), ["", "", ""], 3),
+    ],
+)
+def test_the_layout_says_in_what_order_the_gams_run(tmp_path, states, places, writers):
+    a, b, c = (gam(f"x = {{ DataSource = Out Alias = {name.lower()} Type = int8 }}", name) for name in "ABC")
+    text = application(
+        out(" ".join(f"{name} = {{ Type = int8 }}" for name in "abc"), "ExecutionMode = RealTimeThread"),
+        gams=f"{a} +Group = {{ Class = GAMGroup {b} {c} }}",
+    )
+    (tmp_path / "app.cfg").write_text(text.replace("+Data =", f"+States = {{ {states} }} +Data ="))
+    (source,) = stock_sources([tmp_path / "app.cfg"], {})
+    assert source.marte_signals == "a:int8{},b:int8{},c:int8{}".format(*places)
+    assert source.writers == writers
 
 
 @needs_shared
