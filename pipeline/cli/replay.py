@@ -7,6 +7,7 @@ import shlex
 import sys
 import threading
 from collections.abc import Callable
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -53,8 +54,8 @@ def replay(
         str | None, typer.Option(metavar="NAME", help="The signal or column of times.  [default: Time or t]")
     ] = None,
     time_unit: Annotated[
-        Literal["ns", "us", "ms", "s", "min", "h"] | None,
-        typer.Option(help="Its unit.  [default: as its name says; else us for FileWriter, or s]"),
+        Literal["ns", "us", "ms", "s", "min", "h", "d"] | None,
+        typer.Option(help="Its unit.  [default: as its name or its values show]"),
     ] = None,
     rate: Annotated[
         float | None,
@@ -62,6 +63,9 @@ def replay(
     ] = None,
     decimal: Annotated[
         Literal["point", "comma"] | None, typer.Option(help="A CSV's decimal mark, if it is in doubt.")
+    ] = None,
+    date_order: Annotated[
+        Literal["dmy", "mdy"] | None, typer.Option(help="How to read 01/02/2026, if it is in doubt.")
     ] = None,
     channels: Annotated[
         Literal["rows", "columns"] | None,
@@ -82,10 +86,11 @@ def replay(
 
     if rate and (time or time_unit):
         raise PipelineError("--rate stands in for a time signal; leave out --time and --time-unit, or --rate")
+    reading = Reading(
+        time, time_unit, rate, decimal, channels, source, tuple(signal or ()), split, date_order
+    )
     with naming(file):
-        contents = read_file(
-            file, Reading(time, time_unit, rate, decimal, channels, source, tuple(signal or ()), split)
-        )
+        contents = read_file(file, reading)
     playing = Playing(speed, loop, None if max_gap is None else round(max_gap * 1e9))
     network = {"multicast_group": multicast, "data_port": data_port, "interface": iface}
 
@@ -105,14 +110,21 @@ def replay(
     run_process("replay", work)
 
 
+def _plain(number: float) -> str:
+    """Six digits, with no exponent."""
+    return f"{Decimal(f'{number:.6g}'):,f}"
+
+
 def _announce(file: Path, contents: Contents, addresses: list[str], waits: bool) -> None:
-    from pipeline.producer.replay.timing import listed
+    from pipeline.producer.replay.choice import listed
 
     for note in contents.notes:
         print(f"Note: {printable(note)}", file=sys.stderr)
     words = ["streamhub", "up"]
     for number, (track, address) in enumerate(zip(contents.tracks, addresses, strict=True)):
-        pace = f", {1e9 / track.period_ns:,.6g} rows a second" if track.period_ns else ""
+        pace = ""
+        if track.period_ns:
+            pace = f", {_plain(1e9 / track.period_ns)} rows a second for {_plain(track.duration_ns / 1e9)} s"
         names = listed(signal.name for signal in track.signals)
         print(printable(f"Replaying {file} on {address} ({names}{pace})."))
         turn = sum(other.label == track.label for other in contents.tracks[: number + 1])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 import struct
 from collections import Counter
@@ -28,6 +29,8 @@ _DTYPES = [np.dtype(f"<{code}") for code in ("i1", "u1", "i2", "u2", "i4", "u4",
 _CODE_BY_TYPE_NAME = {dtype.name: dtype.itemsize * 8 * 64 + _KINDS.index(dtype.kind) * 4 for dtype in _DTYPES}
 _DTYPE_BY_CODE = {_CODE_BY_TYPE_NAME[dtype.name]: dtype for dtype in _DTYPES}
 _DTYPE_BY_TYPE_NAME = {dtype.name: dtype for dtype in _DTYPES}
+# A char8 is an array of characters to MARTe2, and a bool has a kind of its own. Each takes a byte.
+_DTYPE_BY_CODE |= {8 * 64 + 6 * 4: np.dtype("u1"), 8 * 64 + 10 * 4: np.dtype("u1")}
 _FLAG_BITS = 0b11
 _CSV_DECLARATION = re.compile(r" ?\((\w{1,32})\)\[([0-9]{1,10})\]")
 # FileWriter takes any text as its separator. Where a name starts, only these can be told from it.
@@ -76,18 +79,44 @@ def binary_header_bytes(start: bytes) -> int:
 
 
 def decode_binary_header(start: bytes) -> tuple[Column, ...]:
-    """The columns of a file that begins with these bytes."""
+    """The columns of a file that begins with these bytes. A bool or a char8 is a uint8.
+
+    FileWriter cuts names to 32 bytes. Those that are then alike are told apart, as `distinct_names` does it.
+    """
     end = binary_header_bytes(start)
     if len(start) < end:
         raise FileWriterError(f"its header needs {end} bytes, but ends after {len(start)}")
-    columns = []
-    for code, field, elements in ENTRY.iter_unpack(start[COUNT.size : end]):
-        name = field.partition(b"\0")[0].decode(errors="replace")
+    columns, entries, names = [], list(ENTRY.iter_unpack(start[COUNT.size : end])), binary_names(start)
+    for (code, field, elements), written, distinct in zip(entries, names, distinct_names(names), strict=True):
+        name = written if b"\0" in field else distinct
         dtype = _DTYPE_BY_CODE.get(code & ~_FLAG_BITS)
         if dtype is None:
             raise FileWriterError(f"signal {name!r} has type code {code}, which is no integer or float")
         columns.append(Column(name, dtype, elements))
     return _checked(columns)
+
+
+def binary_names(start: bytes) -> list[str]:
+    """As they stand in a whole header, less any part of a character at which one was cut."""
+    entries = ENTRY.iter_unpack(start[COUNT.size : binary_header_bytes(start)])
+    decode = codecs.getincrementaldecoder("utf-8")
+    return [decode("replace").decode(field.partition(b"\0")[0]) for _, field, _ in entries]
+
+
+def distinct_names(names: Sequence[str], max_bytes: int | None = None) -> list[str]:
+    """The second of a name gets `_2`, and so on, in place of its end if it would grow too long."""
+    taken, uses, distinct = set(names), Counter[str](), []
+    for name in names:
+        made = name
+        while uses[name] and made in taken:
+            uses[name] += 1
+            suffix = f"_{uses[name]}"
+            room_bytes = max_bytes and max_bytes - len(suffix)
+            made = name.encode()[:room_bytes].decode(errors="ignore") + suffix
+        uses[name] = uses[name] or 1
+        taken.add(made)
+        distinct.append(made)
+    return distinct
 
 
 def encode_binary_header(columns: Sequence[Column]) -> bytes:

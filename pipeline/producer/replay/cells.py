@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -18,7 +16,7 @@ _MISSING = pa.array(["", "na", "n/a", "null", "none", "?", "#n/a", "#nv", "#div/
 _WHOLE = r"^-?\d{1,20}$"
 _NUMBER = r"^-?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,4})?|nan|inf|infinity)$"
 _MARKS = {"point": ".", "comma": ","}
-_DATE = r"^\d{4}-\d\d-\d\d"
+_DOTTED_DATE = r"^\s*\d\d?\.\d\d?\.\d{2,4}\s*$|^\s*\d{4}\.\d\d\.\d\d\s*$"
 _EXACT_IN_FLOAT64 = 2**53
 
 
@@ -30,6 +28,9 @@ class Cells:
     text: Any
     """Arrow strings."""
     lines: NDArray[np.int64]
+
+    def take(self, rows: NDArray[np.intp]) -> Cells:
+        return Cells(self.name, self.text.take(rows), self.lines[rows])
 
     def describe(self, where: Any) -> str | None:
         """The first cell for which `where` is true."""
@@ -127,7 +128,9 @@ class Kind:
 def _looks_numeric(text: Any, is_text: Any) -> bool:
     """Such as `1,234.5` or `5%`, which must not be passed over as a column of remarks."""
     pattern = "^\\s*[-+(]?[$€£]?\\d[\\d,' \u00a0\u202f]*\\.?[\\d,.]*\\s*[%)€]?\\s*$"
-    return bool(pc.any(pc.match_substring_regex(text.filter(is_text), pattern)).as_py())
+    text = text.filter(is_text)
+    is_date = pc.match_substring_regex(text, _DOTTED_DATE)
+    return bool(pc.any(pc.and_not(pc.match_substring_regex(text, pattern), is_date)).as_py())
 
 
 def not_a_number(found: str) -> PipelineError:
@@ -140,40 +143,3 @@ def not_a_number(found: str) -> PipelineError:
 def values_of(numbers: Any, type_name: str) -> NDArray[Any]:
     """A missing value is NaN."""
     return np.asarray(numbers.cast(type_name).to_numpy(zero_copy_only=False), type_name)
-
-
-def times_ns(cells: Cells, notation: Notation, unit_ns: int) -> NDArray[np.int64]:
-    """In decimal arithmetic, since no float holds the nanoseconds of a date."""
-    text = pc.utf8_trim_whitespace(cells.text)
-    if pc.match_substring_regex(text[:1], _DATE)[0].as_py():
-        zone = "UTC" if pc.match_substring_regex(text[:1], r":.*(Z|[+-]\d\d:?\d*)$")[0].as_py() else None
-        return np.asarray(_cast(cells, text, pa.timestamp("ns", zone)).cast(pa.int64()))
-    numbers, _ = notation.plain(cells)
-    exact_ns = [_whole_ns(number, unit_ns) for number in numbers.to_pylist()]
-    if None in exact_ns:
-        raise _not_a_time(cells, [each is None for each in exact_ns])
-    return np.array(exact_ns, np.int64)
-
-
-def _whole_ns(number: str | None, unit_ns: int) -> int | None:
-    exact_ns = Decimal(number or "nan") * unit_ns
-    return round(exact_ns) if exact_ns.is_finite() and abs(exact_ns) < 2**62 else None
-
-
-def _cast(cells: Cells, text: Any, kind: Any) -> Any:
-    try:
-        return text.cast(kind)
-    except pa.ArrowInvalid:
-        for row, cell in enumerate(text):
-            try:
-                cell.cast(kind)
-            except pa.ArrowInvalid:
-                raise _not_a_time(cells, [False] * row + [True]) from None
-        raise
-
-
-def _not_a_time(cells: Cells, where: Sequence[bool]) -> PipelineError:
-    return PipelineError(
-        f"{cells.describe(pa.array(where))}, which is not a time; use plain numbers or "
-        "YYYY-MM-DD HH:MM:SS throughout, and check --time-unit and --decimal"
-    )

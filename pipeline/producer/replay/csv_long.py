@@ -14,11 +14,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pipeline.errors import PipelineError
-from pipeline.producer.replay.cells import Cells, Kind, Notation, times_ns, values_of
-from pipeline.producer.replay.choice import chosen
+from pipeline.producer.replay.cells import Cells, Kind, Notation, values_of
+from pipeline.producer.replay.choice import chosen, sendable_names
+from pipeline.producer.replay.csv_times import time_reader
 from pipeline.producer.replay.csv_wide import notes_on
 from pipeline.producer.replay.records import in_step
-from pipeline.producer.replay.sheet import Sheet, unit_ns_of
+from pipeline.producer.replay.sheet import Sheet
 from pipeline.producer.replay.spool import Piece, Spool
 from pipeline.producer.replay.timing import Table, Values, track_of
 from pipeline.producer.replay.track import Contents, Reading
@@ -36,14 +37,10 @@ class _Series:
     times_digest: Any = field(default_factory=hashlib.sha256)
 
 
-def is_long(sheet: Sheet) -> bool:
-    return {"signal", "value"} <= {heading.name.lower() for heading in sheet.headings}
-
-
 def read_long(sheet: Sheet, reading: Reading) -> Contents:
     """Signals with the same times share a track."""
-    spool = Spool()
-    series = _spooled(sheet, reading, spool)
+    spool, notes = Spool(), list[str]()
+    series = _spooled(sheet, reading, spool, notes)
     wanted = chosen(list(series), reading)
     groups: dict[bytes, list[_Series]] = defaultdict(list)
     for each in series.values():
@@ -51,24 +48,37 @@ def read_long(sheet: Sheet, reading: Reading) -> Contents:
             groups[each.times_digest.digest()].append(each)
     if not groups:
         raise PipelineError("it has no samples")
+    notes += notes_on({name: each.kind for name, each in series.items() if name in wanted})
+    for group in groups.values():
+        for each, name in zip(group, sendable_names([each.name for each in group], notes), strict=True):
+            each.name = name
     tables = [
         Table(
             [Signal(s.name, s.kind.type_name) for s in group], partial(_batches, spool, group), may_wrap=False
         )
         for group in groups.values()
     ]
-    notes = notes_on({name: each.kind for name, each in series.items() if name in wanted})
-    return Contents([track_of(table, reading) for table in tables], notes)
+    tracks = [track_of(table, reading, notes) for table in tables]
+    return Contents(tracks, list(dict.fromkeys(notes)))
 
 
-def _spooled(sheet: Sheet, reading: Reading, spool: Spool) -> dict[str, _Series]:
-    if sheet.time_column is None:
+def _spooled(sheet: Sheet, reading: Reading, spool: Spool, notes: list[str]) -> dict[str, _Series]:
+    time = sheet.time_column
+    if reading.rate_hz:
         raise PipelineError("each of its samples has a time; leave --rate out")
+    if time is None:
+        raise PipelineError(f"it has no column {reading.time or 'time'!r}; give --time")
     names = [heading.name.lower() for heading in sheet.headings]
-    unit_ns = unit_ns_of(sheet.headings[sheet.time_column], reading)
     notation, series = Notation(reading.decimal, sheet.delimiter), dict[str, _Series]()
-    for columns in sheet.batches():
-        time_ns = times_ns(columns[sheet.time_column], notation, unit_ns)
+    read_times = time_reader(
+        sheet.headings[time],
+        lambda: ((each[time], None) for each in sheet.batches([])),
+        notation,
+        reading,
+        notes,
+    )
+    for columns in sheet.batches(notes):
+        time_ns = read_times(columns[time], None)
         keys = pc.utf8_trim_whitespace(columns[names.index("signal")].text).dictionary_encode()
         values, numbers = columns[names.index("value")], np.asarray(keys.indices)
         for number, key in enumerate(keys.dictionary.to_pylist()):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pipeline.errors import PipelineError
 from pipeline.producer.replay import filewriter_files, text
-from pipeline.producer.replay.csv_long import is_long, read_long
+from pipeline.producer.replay.csv_long import read_long
 from pipeline.producer.replay.csv_wide import read_wide
 from pipeline.producer.replay.npy import read_npy
 from pipeline.producer.replay.sheet import open_sheet
@@ -49,7 +49,7 @@ def read_file(path: Path, reading: Reading) -> Contents:
     if filewriter_files.has_csv_header(path):
         return filewriter_files.read_csv(path, reading)
     sheet = open_sheet(path, reading)
-    return read_long(sheet, reading) if is_long(sheet) else read_wide(sheet, reading)
+    return read_long(sheet, reading) if sheet.is_long else read_wide(sheet, reading)
 
 
 @contextmanager

@@ -20,7 +20,6 @@ from pipeline.producer.replay.track import CHUNK_BYTES, Contents, Reading
 from pipeline.wire import filewriter
 from pipeline.wire.filewriter import Column, CsvHeader
 
-TIME_UNIT = "us"
 LONGEST_HEADER = 2**22
 
 
@@ -41,7 +40,13 @@ def read_binary(path: Path, reading: Reading) -> Contents:
                 yield fields_of(np.frombuffer(data, dtype))
 
     torn = f"the last record is torn, with {torn_bytes} of its {dtype.itemsize} bytes, and is left out"
-    return Contents([track_of_records(dtype, records, reading, TIME_UNIT)], [torn] if torn_bytes else [])
+    notes = [torn] if torn_bytes else []
+    notes += [
+        f"a second signal's name begins {cut!r}, which is all that FileWriter keeps; it is played as {name!r}"
+        for cut, name in zip(filewriter.binary_names(start), dtype.names or (), strict=True)
+        if cut != name
+    ]
+    return Contents([track_of_records(dtype, records, reading, notes, is_marte=True)], notes)
 
 
 def has_csv_header(path: Path) -> bool:
@@ -59,12 +64,9 @@ def read_csv(path: Path, reading: Reading) -> Contents:
     with open_text(path) as file:
         header = filewriter.decode_csv_header((_find_header(file) or (0, ""))[1])
     notes: list[str] = []
-    for _ in _csv_records(path, header, notes):  # So that a fault shows before anyone waits for the play.
-        pass
     dtype = filewriter.record_dtype(header.columns)
-    return Contents(
-        [track_of_records(dtype, lambda: _csv_records(path, header, []), reading, TIME_UNIT)], notes
-    )
+    track = track_of_records(dtype, lambda: _csv_records(path, header, notes), reading, notes, is_marte=True)
+    return Contents([track], list(dict.fromkeys(notes)))  # Each reading of the file gives the same ones.
 
 
 def _csv_records(path: Path, header: CsvHeader, notes: list[str]) -> Iterator[Values]:

@@ -32,7 +32,8 @@ def read_npy(path: Path, reading: Reading) -> Contents:
             for first, count in spans(rows, row_bytes):
                 yield fields_of(np.array(_mapped(path)[first : first + count]))
 
-        return Contents([track_of_records(array.dtype, records, reading, "s")])
+        notes: list[str] = []
+        return Contents([track_of_records(array.dtype, records, reading, notes, is_marte=False)], notes)
     if not reading.rate_hz:
         raise PipelineError("an array has no times; give its samples a second with --rate")
     return _channels(path, array, reading)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -12,10 +12,11 @@ import numpy as np
 from pipeline.client.archived import ArchiveHub
 from pipeline.client.hub import EARLIEST_NS, LATEST_NS, SignalInfo
 from pipeline.errors import PipelineError
+from pipeline.producer.replay.choice import listed, sendable_names, sendable_unit
 from pipeline.producer.replay.cycles import only_times, streams_of
 from pipeline.producer.replay.records import in_step
-from pipeline.producer.replay.strands import LOSS, Strand
-from pipeline.producer.replay.timing import listed, usual_step_ns
+from pipeline.producer.replay.strands import LOSS, Strand, run_ranges
+from pipeline.producer.replay.timing import usual_step_ns
 from pipeline.producer.replay.track import CLOCK, Chunk, Contents, Reading, Track
 from pipeline.producer.signals import Signal
 
@@ -32,7 +33,7 @@ def read_recording(path: Path, reading: Reading) -> Contents:
         streams = streams_of(hub, signals, may_trim=not reading.split)
         if not (reading.signals or reading.split):  # A time signal is not worth a port of its own.
             streams = [stream for stream in streams if not only_times(stream)] or streams
-        tracks += [_track(hub, stream) for stream in streams]
+        tracks += [_track(hub, stream, notes) for stream in streams]
         notes += _shortfalls(hub, signals, [strand for stream in streams for strand in stream])
     if not tracks:
         raise PipelineError("it has no samples")
@@ -69,17 +70,19 @@ def _clock_names(strands: Sequence[Strand]) -> list[str]:
     return [CLOCK if n == 0 and s.elements == 1 else f"{CLOCK}{n + 1}" for n, s in enumerate(strands)]
 
 
-def _track(hub: ArchiveHub, strands: Sequence[Strand]) -> Track:
+def _track(hub: ArchiveHub, strands: Sequence[Strand], notes: list[str]) -> Track:
     signals, clocks = [], []
+    names = [each.name for strand in strands for each in strand.signals]
+    sent_as = dict(zip(names, sendable_names(names, notes), strict=True))
     for strand, clock in zip(strands, _clock_names(strands), strict=True):
         if clock != CLOCK:
             clocks.append(Signal(clock, "uint64", strand.elements if strand.elements > 1 else (), unit="ns"))
         signals += [
             Signal(
-                each.name,
+                sent_as[each.name],
                 each.dtype,
                 each.shape if strand.elements > 1 else (),
-                unit=each.unit,
+                unit=sendable_unit(each.unit),
                 time_mode="full",
                 rate_hz=each.sampling_rate_hz,
                 time_signal=clock,
@@ -87,16 +90,19 @@ def _track(hub: ArchiveHub, strands: Sequence[Strand]) -> Track:
             )
             for each in strand.signals
         ]
-    chunks = partial(_chunks, hub, strands)
+    chunks = partial(_chunks, hub, strands, sent_as)
     label = strands[0].signals[0].source_label
-    return Track(signals, chunks, usual_step_ns(next(chunks()).time_ns), label=label, clocks=clocks)
+    ranges = run_ranges(hub, strands[0].signals[0].key, strands[0].start_ns, strands[0].stop_ns)
+    duration_ns = sum(stop_ns - start_ns for _, start_ns, stop_ns in ranges)
+    period_ns = usual_step_ns(next(chunks()).time_ns)
+    return Track(signals, chunks, period_ns, label=label, clocks=clocks, duration_ns=duration_ns)
 
 
-def _chunks(hub: ArchiveHub, strands: Sequence[Strand]) -> Iterator[Chunk]:
+def _chunks(hub: ArchiveHub, strands: Sequence[Strand], sent_as: Mapping[str, str]) -> Iterator[Chunk]:
     for parts in in_step([strand.read(hub) for strand in strands]):
         time_ns = np.ascontiguousarray(parts[0]["time_ns"][:, 0])
         values = {
-            s.name: part[str(n)]
+            sent_as[s.name]: part[str(n)]
             for st, part in zip(strands, parts, strict=True)
             for n, s in enumerate(st.signals)
         }

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import dropwhile, islice
 from pathlib import Path
 
@@ -12,16 +13,25 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.errors import PipelineError
-from pipeline.producer.replay import text, timing
+from pipeline.producer.replay import text, time_columns
 from pipeline.producer.replay.cells import Cells
+from pipeline.producer.replay.text import Row
 from pipeline.producer.replay.track import Reading
 
 HEADER_ROWS = 100
 """How far down the header may be."""
+FOOTER_ROWS = 20
+"""How many rows of totals and remarks may follow the samples."""
 BATCH_CELLS = 100_000
 _UNIT = re.compile(r"(.+?)\s*(?:\[(\D[^\]]*|\d+[^\]\d,:][^\]]*)\]|\(([^)]+)\))")
 """`Ip [kA]` or `Ip (kA)`, but not the index of `Wave[3]`."""
-_NUMERIC = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
+_BRACKETED = re.compile(r"\[(.*)\]|\((.*)\)")
+_NUMERIC = re.compile(r"[-+\u2212]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
+_STAMP = re.compile(r"\d+:\d\d|\d[-/.]\d+[-/.]\d")
+_TOTAL = re.compile(r"\s*((grand |sub-?)?totale?s?|summ?e?|somme|gesamt)\b\W*$", re.IGNORECASE)
+_SUMMARY = re.compile(
+    r"\s*(mean|average|avg|median|min|max|(min|max)imum|std\.? ?(dev)?|count|mittelwert)\W*$", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -30,26 +40,87 @@ class Heading:
     name: str
     unit: str
 
+    @property
+    def speaks_of_time(self) -> bool:
+        return time_columns.speaks_of_time(self.name) or time_columns.ns_per(self.unit) is not None
+
 
 @dataclass(frozen=True)
 class Sheet:
+    """Where a file's table is, and how its columns are called."""
+
     path: Path
     delimiter: str
     header_line: int
+    """The last, if a row of units follows the names."""
     headings: Sequence[Heading]
     time_column: int | None
+    """The one that the user named, or that is plainly called the time."""
 
-    def batches(self) -> Iterator[list[Cells]]:
-        width = len(self.headings)
-        rows = dropwhile(lambda row: row[0] <= self.header_line, text.filled_rows(self.path, self.delimiter))
+    @property
+    def is_long(self) -> bool:
+        """Whether it has a row for each sample, as an export does."""
+        return {"signal", "value"} <= {heading.name.lower() for heading in self.headings}
+
+    def times_like(self, time: int) -> list[int]:
+        """With the others of its kind, in a file such as `Time,A,Time,B` or `t1,A,t2,B`."""
+        stems = [_stem(heading.name) for heading in self.headings]
+        alike = [n for n, stem in enumerate(stems) if stem == stems[time]]
+        # Those that stand side by side are one time in several forms.
+        return [time] if np.any(np.diff(alike) == 1) else alike
+
+    def date_column_of(self, time: int) -> int | None:
+        """The nearest that may hold the date, where this one has only the time of day."""
+        dates = [n for n, each in enumerate(self.headings) if time_columns.speaks_of_dates(each.name)]
+        return None if time in dates else min(dates, key=lambda n: abs(n - time), default=None)
+
+    def batches(self, notes: list[str]) -> Iterator[list[Cells]]:
+        width, rows = len(self.headings), self._rows_of_samples(notes)
         while batch := list(islice(rows, BATCH_CELLS // width + 1)):
             lines = np.array([line for line, _ in batch])
             grid = (cells if len(cells) == width else self._fitted(line, cells) for line, cells in batch)
             columns = zip(self.headings, zip(*grid, strict=True), strict=True)
             yield [Cells(heading.name, pa.array(column, pa.string()), lines) for heading, column in columns]
 
+    def _rows_of_samples(self, notes: list[str]) -> Iterator[Row]:
+        """Without subtotals, and without the totals and remarks below the table."""
+        rows = dropwhile(lambda row: row[0] <= self.header_line, text.filled_rows(self.path, self.delimiter))
+        last, left_out, has_labels = deque[Row](), [], not self.is_long
+        for row in rows:
+            if has_labels and _TOTAL.match(row[1][0]) and not self._has_time(row[1]):
+                left_out.append(row[0])
+                continue
+            last.append(row)
+            if len(last) > FOOTER_ROWS:
+                yield last.popleft()
+        while len(last) > 1 and self._is_footer(last[-1][1], last[0][1]):
+            left_out.append(last.pop()[0])
+        if left_out:
+            more = f", and so are {len(left_out) - 1:,} more" * (len(left_out) > 1)
+            notes.append(f"line {min(left_out)} has totals or a remark, and is left out{more}")
+        yield from last
+
+    def _has_time(self, cells: list[str]) -> bool:
+        times = [] if self.time_column is None else self.times_like(self.time_column)
+        return any(re.search(r"\d", cells[n]) for n in times if n < len(cells))
+
+    def _is_footer(self, cells: list[str], sample: list[str]) -> bool:
+        filled = [cell for cell in cells if cell.strip()]
+        if len(filled) == 1 and cells[0].strip() and not _is_sample(filled):
+            return len(self.headings) > 1
+        if self.time_column is not None and not self._has_time(cells):
+            return True
+        labels = [cell for cell in filled if cell not in sample] if not self.is_long else []
+        if any(map(_TOTAL.match, labels)):
+            return True
+        return not self._has_time(cells) and any(map(_SUMMARY.match, labels))
+
     def _fitted(self, line: int, cells: list[str]) -> list[str]:
         width = len(self.headings)
+        # Where each signal has its own times, the line ends with the last that has a sample left.
+        ends_at_time = len(cells) < width and self.headings[len(cells)].speaks_of_time
+        if ends_at_time and len(cells) in self.times_like(len(cells))[1:]:
+            return cells + [""] * (width - len(cells))
         if len(cells) < width or "".join(cells[width:]).strip():
             hint = " (quote a decimal comma, or use semicolons)" if self.delimiter == "," else ""
             raise PipelineError(
@@ -60,35 +131,64 @@ class Sheet:
 
 
 def open_sheet(path: Path, reading: Reading) -> Sheet:
-    """The header is the first row that names the time, or with a rate, the widest above the numbers."""
+    """The header is the widest row above the numbers that names the time, or else the widest of all."""
     delimiter = text.delimiter_of(path)
     above: list[tuple[int, list[Heading]]] = []
     for line, cells in islice(text.filled_rows(path, delimiter), HEADER_ROWS):
         headings = _headings(cells)
-        names_time = _time_column(headings, reading.time) is not None
-        if names_time or not any(_NUMERIC.fullmatch(cell.strip()) for cell in cells):
-            above.append((line, headings))
-        elif above and _NUMERIC.fullmatch(next(cell.strip() for cell in cells if cell.strip())):
+        has_numbers = any(_NUMERIC.fullmatch(cell.strip()) for cell in cells)
+        if above and _is_sample(cells) and (has_numbers or len(cells) == len(above[-1][1])):
             break
+        if above and not has_numbers and _are_units(cells, above[-1][1]):
+            above[-1] = line, _with_units(above[-1][1], cells)
+        elif not has_numbers or _time_column(headings, reading.time) is not None:
+            above.append((line, headings))
     if not above:
         raise PipelineError("it has no header; add a first row of names, such as `time,Ip`")
     above.sort(key=lambda row: (-sum(bool(heading.text) for heading in row[1]), -row[0]))
-    if reading.rate_hz:
-        return Sheet(path, delimiter, *above[0], None)
     for line, headings in above:
-        if (column := _time_column(headings, reading.time)) is not None:
+        if (column := _time_column(headings, reading.time)) is not None and not reading.rate_hz:
             return Sheet(path, delimiter, line, headings, column)
-    lack = f"no column {reading.time!r}" if reading.time else "no column named time or t"
-    names = timing.listed(heading.name for heading in above[0][1] if heading.text)
-    raise PipelineError(f"it has {lack}; give --rate, or --time with one of {names}")
+    return Sheet(path, delimiter, *above[0], None)
+
+
+def _is_sample(cells: Sequence[str]) -> bool:
+    first = next(cell.strip() for cell in cells if cell.strip())
+    return bool(_NUMERIC.fullmatch(first) or (first[0].isdigit() and _STAMP.search(first)))
+
+
+def _are_units(cells: Sequence[str], names: Sequence[Heading]) -> bool:
+    """`(ms),(V)` under any names; and `ms,V` or `hh:mm:ss,V` under those of a time and its signals."""
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    if len(filled) > len(names) or any(heading.unit for heading in names):
+        return False
+    if all(map(_BRACKETED.fullmatch, filled)):
+        return True
+    return any(
+        heading.speaks_of_time and (time_columns.ns_per(cell.strip()) or "mm" in cell.lower())
+        for heading, cell in zip(names, cells, strict=False)
+    )
+
+
+def _with_units(headings: Sequence[Heading], cells: Sequence[str]) -> list[Heading]:
+    units = [_BRACKETED.sub(r"\1\2", cell.strip()).strip() for cell in cells] + [""] * len(headings)
+    return [
+        replace(each, unit="" if unit == "-" else unit) for each, unit in zip(headings, units, strict=False)
+    ]
 
 
 def _time_column(headings: Sequence[Heading], wanted: str | None) -> int | None:
     for column, each in enumerate(headings):
-        name = each.name.lower() if timing.ns_per(each.unit) else each.name
-        if wanted in (each.text, each.name) if wanted else timing.is_time_name(name):
+        name = each.name.lower() if time_columns.ns_per(each.unit) else each.name
+        if wanted in (each.text, each.name) if wanted else time_columns.is_time_name(name):
             return column
     return None
+
+
+def _stem(name: str) -> str:
+    """`Time` of `Time.1`, `Time_A` and `Time B`, and `t` of `t2`; any other name whole."""
+    found = re.fullmatch(r"(t|(?i:time|timestamp))(\d+|[._ ].*)?|.+[_ ]((?i:time))", name)
+    return (found[1] or found[3]).lower() if found else name
 
 
 def _headings(cells: Sequence[str]) -> list[Heading]:
@@ -96,18 +196,13 @@ def _headings(cells: Sequence[str]) -> list[Heading]:
     while len(texts) > 1 and not texts[-1]:
         texts.pop()
     parts = [(m[1], m[2] or m[3]) if (m := _UNIT.fullmatch(each)) else (each, "") for each in texts]
-    names = [name for name, _ in parts]
+    units: dict[str, set[str]] = {}
+    for name, unit in parts:
+        units.setdefault(name, set()).add(unit)
     return [
         # `B (x)` beside `B (y)` has no unit.
         Heading(each, name, unit)
-        if name and names.count(name) == 1
+        if name and (len(units[name]) == 1 or time_columns.ns_per(unit))
         else Heading(each, each or f"column{n}", "")
         for n, (each, (name, unit)) in enumerate(zip(texts, parts, strict=True), 1)
     ]
-
-
-def unit_ns_of(heading: Heading, reading: Reading) -> int:
-    unit = reading.time_unit or heading.unit or timing.unit_in_name(heading.name) or "s"
-    if unit_ns := timing.ns_per(unit):
-        return unit_ns
-    raise PipelineError(f"its time, {heading.text!r}, has the unknown unit {unit!r}; give --time-unit")

@@ -1,34 +1,25 @@
-"""From a file's rows to a track: which signal is the time, in what unit, and where it wraps."""
+"""From a file's rows to a track: their times in nanoseconds, through wraps, and their usual step."""
 
 from __future__ import annotations
 
 import math
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from pipeline.errors import PipelineError
+from pipeline.producer.replay.ordering import in_order
 from pipeline.producer.replay.track import CLOCK, Chunk, Reading, Track
 from pipeline.producer.signals import Signal
 
-NS_PER_UNIT = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "min": 60 * 10**9, "h": 3600 * 10**9}
 LONGEST_NS = 2**62
 STEADY_SHARE = 0.9
 WRAP_SHARE = 64
 """A fall is a wrap if the way round is under this part of a turn: 67 s for a u32 of microseconds."""
-_SPELLINGS = {"µs": "us", "μs": "us", "usec": "us", "msec": "ms", "sec": "s", "secs": "s", "seconds": "s"}
-_SPELLINGS |= {
-    "nanoseconds": "ns",
-    "microseconds": "us",
-    "milliseconds": "ms",
-    "minutes": "min",
-    "hours": "h",
-}
-_TIME_NAME = re.compile(r"(?:t|time|timestamp|datetime)(?:[_/ ]+(\w+))?", re.IGNORECASE)
 
 Values = Mapping[str, NDArray[Any]]
 Batches = Callable[[], Iterator[tuple[NDArray[Any] | None, Values]]]
@@ -46,53 +37,25 @@ class Table:
     """False if the times are nanoseconds already."""
 
 
-def ns_per(unit: str) -> int | None:
-    return NS_PER_UNIT.get(_SPELLINGS.get(unit.lower(), unit.lower()))
+def track_of(table: Table, reading: Reading, notes: list[str] | None = None) -> Track:
+    """It reads the whole file, so that a fault shows before anyone waits for the play."""
 
-
-def is_time_name(name: str) -> bool:
-    """`t`, `Time`, `time_ms` and the like. `T` is more often a temperature."""
-    match = _TIME_NAME.fullmatch(name)
-    return match is not None and not re.match(r"T\b|T_", name) and ns_per(match[1] or "s") is not None
-
-
-def unit_in_name(name: str) -> str:
-    suffix = re.split(r"[_/ ]", name)[1:][-1:]
-    return suffix[0] if suffix and ns_per(suffix[0]) else ""
-
-
-def time_name(names: Sequence[str], reading: Reading) -> str | None:
-    """None if the rows are to be timed by a rate."""
-    if reading.rate_hz:
-        return None
-    for name in sorted(names, key=lambda name: name != "Time"):
-        if name == reading.time or (reading.time is None and is_time_name(name)):
-            return name
-    lack = f"no signal {reading.time or 'Time'!r}"
-    raise PipelineError(f"it has {lack}; give --rate, or --time with one of {listed(names)}")
-
-
-def listed(names: Iterable[str], shown: int = 8) -> str:
-    every = [f"{name!r:.60}" for name in names]
-    return ", ".join(every[:shown]) + (f" and {len(every) - shown} more" if len(every) > shown else "")
-
-
-def track_of(table: Table, reading: Reading) -> Track:
-    def chunks() -> Iterator[Chunk]:
+    def timed() -> Iterator[Chunk]:
         return _by_rate(table, reading.rate_hz) if reading.rate_hz else _by_ticks(table)
 
-    first = next(chunks(), None)
-    if first is None:
-        raise PipelineError("it has no samples")
+    ordered = in_order(timed, [] if notes is None else notes)
+
+    def chunks() -> Iterator[Chunk]:
+        counter = None if reading.rate_hz else table.counter
+        return _with_gaps(ordered.chunks(), counter) if counter else ordered.chunks()
+
+    first = next(chunks())
     steps_ns = np.diff(first.time_ns)
-    rising_ns = steps_ns[steps_ns > 0]
-    if len(steps_ns) and len(rising_ns) < max(int(np.sum(steps_ns < 0)), 1):
-        raise PipelineError("its time does not rise; sort it by time, or give another --time or a --rate")
     period_ns = 1e9 / reading.rate_hz if reading.rate_hz else usual_step_ns(first.time_ns)
     is_even = reading.rate_hz or np.all(steps_ns % max(period_ns, 1) == 0)
     signals = [_timed(signal, period_ns, bool(is_even)) for signal in table.signals]
     is_steady = np.sum(np.abs(steps_ns - period_ns) <= period_ns / 2) >= STEADY_SHARE * len(steps_ns)
-    return Track(signals, chunks, period_ns, bool(period_ns and is_steady))
+    return Track(signals, chunks, period_ns, bool(period_ns and is_steady), duration_ns=ordered.duration_ns)
 
 
 def usual_step_ns(time_ns: NDArray[np.int64]) -> float:
@@ -121,17 +84,20 @@ def _by_rate(table: Table, rate_hz: float) -> Iterator[Chunk]:
 
 
 def _by_ticks(table: Table) -> Iterator[Chunk]:
-    clock, counter, done = _Unwrapper(table.tick_ns), _Unwrapper(1), 0
-    last_count = None
+    clock, done = _Unwrapper(table.tick_ns), 0
     for ticks, values in table.batches():
         assert ticks is not None
-        time_ns, gaps = clock.unwrap(ticks, done) if table.may_wrap else ticks, {}
-        if table.counter:
-            counts = counter.unwrap(values[table.counter], done)
-            jumps = np.diff(counts, prepend=counts[0] if last_count is None else last_count)
-            gaps, last_count = dict.fromkeys(np.flatnonzero(jumps > 1).tolist(), True), counts[-1]
-        yield Chunk(time_ns, values, gaps)
+        yield Chunk(clock.unwrap(ticks, done) if table.may_wrap else ticks, values)
         done += len(ticks)
+
+
+def _with_gaps(chunks: Iterator[Chunk], name: str) -> Iterator[Chunk]:
+    counter, done, last_count = _Unwrapper(1), 0, None
+    for chunk in chunks:
+        counts = counter.unwrap(chunk.values[name], done)
+        jumps = np.diff(counts, prepend=counts[0] if last_count is None else last_count)
+        yield replace(chunk, gaps=dict.fromkeys(np.flatnonzero(jumps > 1).tolist(), True))
+        done, last_count = done + len(counts), counts[-1]
 
 
 class _Unwrapper:
@@ -152,6 +118,8 @@ class _Unwrapper:
                 "check --time and --time-unit, or give --rate"
             )
         if ticks.dtype.kind == "f":
+            if ticks.dtype.itemsize == 4:  # By its shortest digits, so that 1.1 is not 1.100000024.
+                ticks = np.asarray(pa.array(ticks.astype(np.float32)).cast(pa.string()).cast(pa.float64()))
             # The whole part apart, since a float64 of nanoseconds since 1970 would lose the last digits.
             part, whole = np.modf(ticks.astype(np.float64))
             return np.asarray(

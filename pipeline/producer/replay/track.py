@@ -31,6 +31,7 @@ class Reading:
     """All of them, if none is named."""
     split: bool = False
     """Rather give a recording's source several ports than trim it to whole cycles."""
+    date_order: Literal["dmy", "mdy"] | None = None
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ class Track:
     label: str = "replay"
     clocks: Sequence[Signal] = ()
     """Further time signals, for signals whose samples are not at their rows' times."""
+    duration_ns: int = 0
+    """From its first row to its last, less any pauses between runs."""
 
 
 @dataclass(frozen=True)

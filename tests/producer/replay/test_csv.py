@@ -88,6 +88,28 @@ def test_missing_values_remarks_and_indices(csv):
         ("time,v\n2026-01-01 23:59:59.5,1\n2026-01-02 00:00:00,2\n", {}, 500_000_000),
         ("time,v\n2026-01-01T01:00:00+01:00,1\n2026-01-01T00:00:01Z,2\n", {}, 10**9),
         ("Shot 5\nv\n1\n2\n", {"rate_hz": 4}, 250_000_000),
+        ("timestamp,v\n1790000000100000000,1\n1790000000200000000,2\n", {}, 10**8),  # F26
+        ("timestamp,v\n1790000000100000,1\n1790000000200000,2\n", {}, 10**8),
+        ("timestamp,v\n1790000000100,1\n1790000000200,2\n", {}, 10**8),
+        ("Date,Time,v\n2026-03-01,23:59:59.5,1\n2026-03-02,00:00:00.0,2\n", {}, 500_000_000),  # F27
+        ("Date;Time;v\n14.03.2026;10:00:00,5;1\n16.03.2026;10:00:01;2\n", {}, 172_800_500_000_000),
+        ("time,v\n23:59:59.999999999,1\n00:00:00.000000002,2\n", {}, 3),
+        ("time,v\n11:59 AM,1\n12:01 PM,2\n", {}, 120 * 10**9),
+        ("time,v\n59:59.5,1\n00:00.1,2\n", {}, 600_000_000),
+        ("time,v\n14.03.2026 10:00:00,1\n14.03.2026 10:00:01,2\n", {}, 10**9),
+        ("time,v\n14 Mar 2026 10:00:00,1\n15 Mar 2026 10:00:00,2\n", {}, 86_400 * 10**9),
+        ('time,v\n"Mar 14, 2026 11:59:59 PM",1\n"Mar 15, 2026 12:00:01 AM",2\n', {}, 2 * 10**9),
+        ("time,v\n2026-10-25 02:59:59 CEST,1\n2026-10-25 02:00:00 CET,2\n", {}, 10**9),
+        ("time,v\n12/03/2026,1\n13/03/2026,2\n", {}, 86_400 * 10**9),
+        ("Date,v\n3/12/26,1\n3/13/26,2\n", {}, 86_400 * 10**9),
+        ("time,v\n01/02/2026,1\n01/03/2026,2\n", {"date_order": "mdy"}, 86_400 * 10**9),
+        ("time,v\n01/02/2026,1\n01/03/2026,2\n", {"date_order": "dmy"}, 28 * 86_400 * 10**9),
+        ("time,v\n46082.5,1\n46082.5000115741,2\n", {}, 10**9),
+        ("time,v\n46082.50069,1\n46082.50139,2\n", {"time_unit": "d"}, 60 * 10**9),
+        ("DateTime,v\n46082.5,1\n46082.75,2\n", {}, 6 * 3600 * 10**9),
+        ("Date,Time,v\n46082,0.999988426,1\n46083,0.000011574,2\n", {}, 2 * 10**9),
+        ("time,v\n46082.5,1\n46082.501,2\n", {}, 10**6),
+        ("CycleTime,tShot,v\n5,0.5,1\n4,0.75,2\n", {}, 250_000_000),  # F24
     ],
 )
 def test_times(csv, text, reading, step_ns):
@@ -106,9 +128,13 @@ def test_times(csv, text, reading, step_ns):
         ("t,v\n0,1\n1,2,5\n", "line 3 has 3 cells.*decimal comma"),
         ("t,v\n0,1\n1,oops\n", "line 3 has 'oops' for 'v'"),
         ('t,v\n0,"1,234.5"\n', "line 2 has '1,234.5' for 'v'.*--decimal"),
-        ("t,v\n0,1\n\nTotal,2\n", "line 4 has 'Total' for 't', which is not a time"),
-        ("t,v\n01/02/2026,1\n", "not a time"),
-        ("t,v\n2,1\n1,1\n0,1\n", "does not rise"),
+        ("t,v\n0,1\n\nsoon,2\n2,3\n", "line 4 has 'soon' for 't', which is not a time"),
+        ("t,v\n01/02/2026,1\n01/03/2026,2\n", "line 2 has '01/02/2026'.*day from month.*--date-order"),
+        ("t,v\n13/02/2026,1\n02/14/2026,2\n", "line 3 has '02/14/2026' for 't', which is not a time"),
+        ("t,v\n2026-02-28 10:00:00,1\n2026-02-30 10:00:00,2\n", "line 3 .* not a time"),
+        ("t,v\n46082.5,1\n46082.75,2\n", "seconds or a spreadsheet's date; give --time-unit"),
+        ("tShot,RunTime,v\n0,5,1\n1,6,2\n", "any of 'tShot', 'RunTime'; give --time"),
+        ("t,v\n2,1\n2,1\n2,1\n", "does not rise"),
         ('t,v\n0,1\n1,"2\n', "check its quotes"),
         ("t,v\n" + "0,1\n" * 100 + "\0", "NULL byte"),
         ("PK\x03\x04", "zip archive"),
@@ -117,6 +143,93 @@ def test_times(csv, text, reading, step_ns):
 def test_a_fault_is_named(csv, text, cause):
     with pytest.raises(PipelineError, match=cause):
         read(csv(text))
+
+
+def test_a_day_that_could_be_a_month_is_noted_where_it_changes_nothing(csv):
+    times_ns, _, (note,) = read(csv("time,v\n01/02/2026 10:00,1\n01/02/2026 10:01,2\n"))
+    assert (times_ns, "tells day from month" in note) == ([0, 60 * 10**9], True)
+
+
+@pytest.mark.parametrize("header", ["Time,A,Time,B", "t1,A,t2,B", "Time (s),A,Time (s),B", "Time,A,Time.1,B"])
+@pytest.mark.parametrize("longer", ["", "0.2,3,,\n", "0.2,3\n", ",,0.4,30\n"])
+def test_f25_each_signal_keeps_its_own_times(csv, header, longer):
+    a, b = read_file(csv(f"{header}\n0.0,1,0.05,10\n0.1,2,0.30,20\n{longer}"), Reading()).tracks
+    (a,), (b,), is_a_longer = a.chunks(), b.chunks(), longer.startswith("0")
+    assert a.time_ns.tolist() == [0, 10**8] + [2 * 10**8] * is_a_longer
+    assert b.time_ns.tolist() == [5 * 10**7, 3 * 10**8] + [4 * 10**8] * longer.startswith(",")
+    assert (a.values["A"][:2].tolist(), b.values["B"][:2].tolist()) == ([1, 2], [10, 20])
+
+
+def test_columns_with_equal_times_share_a_track_and_keep_distinct_names(csv):
+    _, values, notes = read(csv("Time,V,Time,V\n0,1,0,3\n1,2,1,4\n"))
+    assert {name: each.tolist() for name, each in values.items()} == {
+        "Time": [0, 1],
+        "V": [1, 2],
+        "V_2": [3, 4],
+    }
+    assert notes == ["'V' is played as 'V_2'"]
+
+
+@pytest.mark.parametrize("units", ["(ms),(V)", "[ms],[V]", "ms,V"])
+@pytest.mark.parametrize("reading", [{}, {"rate_hz": 500}])
+def test_f28_a_second_row_gives_the_units(csv, units, reading):
+    (track,) = read_file(csv(f"Time,A\n{units}\n0,1\n2,3\n"), Reading(**reading)).tracks
+    assert [(signal.name, signal.unit) for signal in track.signals] == [("Time", "ms"), ("A", "V")]
+    assert whole(track)[0] == [0, 2 * 10**6]
+
+
+@pytest.mark.parametrize(
+    ("times", "order", "note"),
+    [
+        ([0, 0.1, 0.3, 0.2, 0.4], [0, 1, 3, 2, 4], "sorted"),
+        ([1, 0, 2, 3], [1, 0, 2, 3], "sorted"),
+        ([1, 2, 3, 0, 4, 5], [3, 0, 1, 2, 4, 5], "sorted"),
+        ([3, 2, 1, 0], [3, 2, 1, 0], "sorted"),
+        ([0, 1, 2, 0, 1, 2], range(6), "starts again at row 4"),
+        ([0, 2, 1, 3, 0, 1, 2, 3, 4, 5], [0, 2, 1, *range(3, 10)], "starts again at row 5"),
+        ([*range(50), *range(20, 60)], range(90), "starts again at row 51"),
+    ],
+)
+def test_f29_rows_out_of_order_are_sorted_but_a_restart_stays(csv, times, order, note):
+    _, values, notes = read(csv("t,v\n" + "".join(f"{time},{n}\n" for n, time in enumerate(times))))
+    assert values["v"].tolist() == list(order)
+    assert note in notes[0]
+
+
+def test_a_long_shuffled_file_is_sorted(csv):
+    rows = np.random.default_rng(0).permutation(80_000)
+    times_ns, values, _ = read(csv("t [ns],v\n" + "".join(f"{n},{-n}\n" for n in rows)))
+    assert times_ns == (-values["v"]).tolist() == list(range(80_000))
+
+
+@pytest.mark.parametrize(
+    ("first", "step_us", "error"), [(0, 250, 0), (2, 250, 0), (0, 300, 0.002), (0, 800, 0.002)]
+)
+def test_f30_rounded_times_are_spaced_evenly(csv, first, step_us, error):
+    rows = "".join(f"{1 + n * step_us // 1000 / 1000:.3f},{n}\n" for n in range(first, 1001))
+    times_ns, _, (note,) = read(csv(f"t,v\n{rows}"))
+    assert np.diff(times_ns) == pytest.approx(step_us * 1000, rel=error)
+    assert "rounded" in note
+
+
+def test_rounded_times_keep_a_pause(csv):
+    times_ms = np.r_[0:10, 50:60]
+    times_ns, _, _ = read(csv("t [ms],v\n" + "".join(f"{ms},1\n" for ms in times_ms.repeat(2))))
+    assert times_ns == (times_ms[:, None] * 10**6 + [0, 500_000]).ravel().tolist()
+
+
+@pytest.mark.parametrize(
+    "footer", ["Total,,10", ",,10", "10,Total,10", "10,,10", "Sum,,10\nMean,,2.5", "Exported on 1 March"]
+)
+@pytest.mark.parametrize("reading", [{}, {"rate_hz": 1}])
+def test_totals_are_not_samples(csv, footer, reading):
+    _, values, notes = read(csv(f"t,remark,v\n1,,1\n2,,2\n3,,3\n4,,4\n{footer}\n"), **reading)
+    assert values["v"].tolist() == [1, 2, 3, 4]
+    assert any(note.startswith("line 6 has") for note in notes)
+
+
+def test_a_last_sample_that_happens_to_be_a_sum_stays(csv):
+    assert read(csv("t,v\n0,1\n1,2\n2,3\n3,6\n"))[1]["v"].tolist() == [1, 2, 3, 6]
 
 
 def test_our_own_export_comes_back_with_a_track_for_each_set_of_times(tmp_path):

@@ -1,10 +1,12 @@
+import struct
+
 import numpy as np
 import pytest
 
 from pipeline import PipelineError
 from pipeline.producer.replay.files import read_file
 from pipeline.producer.replay.track import Reading
-from tests.producer.replay.files import SHARED, assert_same_bits, needs_shared, read, write_filewriter
+from tests.producer.replay.files import SHARED, assert_same_bits, needs_shared, read, whole, write_filewriter
 from tests.producer.replay.simulated import ingested
 
 HEADER = "#Time (uint32)[1],Big (uint64)[1],F (float32)[1],A (int8)[3]\n"
@@ -106,16 +108,62 @@ def test_time_wraps_without_a_seam_in_every_chunk(tmp_path, dtype):
 def test_another_time_or_a_rate(tmp_path):
     path = write_filewriter(tmp_path / "log", Time=np.zeros(3, "u4"), Abs=2**60 + np.array([0, 1, 3], "u8"))
     assert read(path, time="Abs", time_unit="ns")[0] == [0, 1, 3]
+    assert read(path, time="Abs")[0] == [0, 1, 3]
     assert read(path, rate_hz=3)[0] == [0, 333_333_333, 666_666_667]
     assert list(read(path, rate_hz=3, signals=("Abs",))[1]) == ["Abs"]
     for reading, cause in [
         ({}, "its time does not rise"),
-        ({"time": "Abs"}, "record 1 has the time 1152921504606846976, which is out of range"),
+        (
+            {"time": "Abs", "time_unit": "us"},
+            "record 1 has the time 1152921504606846976, which is out of range",
+        ),
         ({"time": "t"}, "no signal 't'; give --rate, or --time with one of 'Time', 'Abs'"),
         ({"signals": ("x",)}, "no signal 'x'"),
     ]:
         with pytest.raises(PipelineError, match=cause):
             read(path, **reading)
+
+
+@pytest.mark.parametrize("reading", [{}, {"time": "tShot"}])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_f23_and_f24_a_float_time_counts_seconds(tmp_path, reading, dtype):
+    rows = "-1.0010,1\n-1.0009,2\n-1.0008,3\n"
+    contents = read_file(csv(tmp_path, f"#tShot ({dtype})[1],Ip (float32)[1]\n{rows}"), Reading(**reading))
+    (track,) = contents.tracks
+    assert (whole(track)[0], track.period_ns, track.duration_ns) == ([0, 100_000, 200_000], 100_000, 200_000)
+    assert ["taken as the time" in note for note in contents.notes] == [True] * (not reading) + [False]
+
+
+def test_a_timers_microseconds_may_have_been_made_floats(tmp_path):
+    assert read(write_filewriter(tmp_path / "log", Time=np.arange(3) * 1e3))[0] == [0, 10**6, 2 * 10**6]
+
+
+def test_f24_long_names_are_shortened_and_stay_distinct(tmp_path):
+    names = [f"{'é' * 17}{middle}{'b' * 35}" for middle in "xy"]
+    header = ",".join(f"{name} (uint8)[1]" for name in ("Time", *names))
+    _, values, notes = read(csv(tmp_path, f"#{header}\n0,1,2\n"))
+    assert [(len(name.encode()) <= 63, each.tolist()) for name, each in values.items()][1:] == [
+        (True, [1]),
+        (True, [2]),
+    ]
+    assert [note.split("'")[1::2] for note in notes] == [
+        [*each] for each in zip(names, list(values)[1:], strict=True)
+    ]
+
+
+def test_binary_with_a_bool_a_char8_and_names_that_were_cut_alike(tmp_path):
+    entries = [
+        (2052, b"Time", 1),
+        (552, b"On", 1),
+        (536, b"Text", 2),
+        (512, b"n" * 32, 1),
+        (512, b"n" * 32, 1),
+    ]
+    header = struct.pack("<I", 5) + b"".join(struct.pack("<H32sI", *entry) for entry in entries)
+    (tmp_path / "log").write_bytes(header + struct.pack("<I?2sbb", 0, True, b"AB", -1, -2))
+    _, values, (note,) = read(tmp_path / "log")
+    wanted = {"Time": [0], "On": [1], "Text": [[65, 66]], "n" * 32: [-1], "n" * 32 + "_2": [-2]}
+    assert ({name: each.tolist() for name, each in values.items()}, note[-3:]) == (wanted, "_2'")
 
 
 def test_a_file_may_have_a_signal_with_our_clocks_name(tmp_path):

@@ -77,6 +77,7 @@ def test_the_command_waits_tells_of_a_torn_record_and_stops(tmp_path):
         process.send_signal(signal.SIGINT)
         assert (process.communicate(timeout=30)[0], process.returncode) == ("", 0)
     assert lines[0].startswith("Note: the last record is torn")
+    assert lines[1].endswith("('Time', 1,000,000 rows a second for 0.000001 s).\n")
     assert lines[2].startswith("Waiting for a client, such as: streamhub up --source replay=127.0.0.1:")
 
 
