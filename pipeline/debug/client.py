@@ -40,6 +40,7 @@ class Debugger:
     over `timeout_s`, raises its subclass `DebugUnavailableError`; the command may then have been obeyed.
 
     A pause and breakpoints last only as long as the connection that made them. Traces and forces outlast it.
+    A thread keeps that connection alive; our service ends it if the thread is not heard for 5 s.
     A path is a signal's name or alias, or the end of one, and may match several. `*` matches all, except
     for a force or a new breakpoint.
     """

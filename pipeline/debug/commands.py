@@ -37,9 +37,10 @@ _USAGES = {
     "PAUSE": ("PAUSE", 0, 0),
     "RESUME": ("RESUME", 0, 0),
     "STEP": ("STEP [cycles]", 0, 1),
+    "HEARTBEAT": ("HEARTBEAT", 0, 0),
 }
 """With the fewest and the most arguments."""
-_LOGGED = {"FORCE", "UNFORCE", "BREAK", "PAUSE", "RESUME", "STEP"}
+_CHANGES = {"TRACE", "FORCE", "UNFORCE", "BREAK", "PAUSE", "RESUME", "STEP"}
 
 
 def error_reply(cause: str) -> bytes:
@@ -57,6 +58,11 @@ class Commands:
         verb, arguments = words[0].upper(), words[1:]
         if verb not in _USAGES:
             return error_reply(f"unknown command {words[0]!r:.60}; there are {', '.join(_USAGES)}")
+        if verb in _CHANGES and peer.watch_only_because:
+            if not peer.was_refused:  # Once, so that it cannot fill the loop's log.
+                logger.warning("%s: refused %s, as %s", peer, verb, peer.watch_only_because)
+            peer.was_refused = True
+            return error_reply(f"{verb} changes the loop, and {peer.watch_only_because}")
         usage, fewest, most = _USAGES[verb]
         if len(arguments) < fewest or (most is not None and len(arguments) > most):
             return error_reply(f"wrong number of arguments; use {usage}")
@@ -65,8 +71,8 @@ class Commands:
                 result = getattr(self, f"_{verb.lower()}")(peer, *arguments)
         except PipelineError as error:
             return error_reply(str(error))
-        if verb in _LOGGED:
-            logger.warning("%s: %s", peer.address, printable(" ".join([verb, *arguments])[:200]))
+        if verb in _CHANGES:
+            logger.warning("%s: %s", peer, printable(" ".join([verb, *arguments])[:200]))
         if verb in ("PAUSE", "STEP"):
             with self._controls.changed:
                 self._controls.changed.wait_for(
@@ -95,6 +101,9 @@ class Commands:
 
     def _status(self, peer: Peer) -> dict[str, Any]:
         return reports.status(self._controls, peer) | self._facts()
+
+    def _heartbeat(self, peer: Peer) -> None:
+        peer.has_heartbeat = True
 
     def _trace(self, _: Peer, path: str, switch: str, decimation: str = "1") -> int:
         if switch not in ("0", "1"):

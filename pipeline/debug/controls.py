@@ -15,6 +15,15 @@ class Peer:
     """One connection."""
 
     address: str
+    user: str = ""
+    """Known on loopback."""
+    watch_only_because: str = ""
+    has_heartbeat: bool = False
+    """Whether it has promised to send something each second."""
+    was_refused: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.address} (user {self.user})" if self.user else self.address
 
 
 @dataclass(eq=False)

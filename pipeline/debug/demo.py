@@ -77,8 +77,8 @@ class DemoLoop:
                 time.sleep(-late_ns / 1e9)
 
 
-def run_demo(host: str, port: int, release_forces: bool, stopping: threading.Event) -> None:
-    debug = DebugService(host=host, port=port, release_forces=release_forces)
+def run_demo(host: str, port: int, group: str, release_forces: bool, stopping: threading.Event) -> None:
+    debug = DebugService(host=host, port=port, group=group, release_forces=release_forces)
     loop = threading.Thread(target=DemoLoop(debug).run, args=(stopping,), name="loop")
     with debug:  # Leaving it frees a loop that is paused.
         print(

@@ -5,9 +5,14 @@ from __future__ import annotations
 import re
 import select
 import socket
+import threading
 import time
+import weakref
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 
-from pipeline.debug.protocol import DEFAULT_PORT, watch_peer
+from pipeline.bus.ports import bind_own_port
+from pipeline.debug.protocol import DEFAULT_PORT, HEARTBEAT_S, LOG_PORT_OFFSET, watch_peer
 from pipeline.errors import DebugUnavailableError, PipelineError
 
 MAX_REPLY_BYTES = 16 * 2**20
@@ -22,6 +27,34 @@ def parse_address(address: str | int) -> tuple[str, int]:
     return match[1] or match[2] or "127.0.0.1", int(match[3] or DEFAULT_PORT)
 
 
+def _connect(host: str, port: int, timeout_s: float) -> socket.socket:
+    """From a port of our own. One that Linux picked could be the very port of a service that is away."""
+    services_ports = range(port - LOG_PORT_OFFSET, port + LOG_PORT_OFFSET + 1)
+    fault = OSError("the host has no address")
+    for family, kind, _, _, address in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM):
+        with ExitStack() as unless_connected:
+            try:
+                connection = unless_connected.enter_context(socket.socket(family, kind))
+                with suppress(OSError):  # Thousands of connections in a minute use them all up.
+                    bind_own_port(connection, "", services_ports)
+                connection.settimeout(timeout_s)
+                connection.connect(address)
+            except OSError as error:
+                fault = error
+            else:
+                unless_connected.pop_all()
+                return connection
+    raise fault
+
+
+def _beat(send: weakref.WeakMethod[Callable[[bytes], None]], closed: threading.Event) -> None:
+    """An empty line gets no reply, so it can go while a reply is awaited. A forgotten link still ends."""
+    while not closed.wait(HEARTBEAT_S) and (method := send()):
+        with suppress(OSError):  # The link's user finds that out too.
+            method(b"")
+        del method
+
+
 class Link:
     """Any failure raises OSError, and a deadline that passes its subclass TimeoutError."""
 
@@ -29,7 +62,7 @@ class Link:
         try:
             if port > 65535:  # The resolver would wrap it round, to some other program's.
                 raise OverflowError("there is no such port")
-            self._socket = socket.create_connection((host, port), timeout_s)
+            self._socket = _connect(host, port, timeout_s)
         except (OSError, UnicodeError, OverflowError) as error:
             raise DebugUnavailableError(
                 f"no debug service answers at {host}:{port} ({getattr(error, 'strerror', None) or error});"
@@ -39,6 +72,13 @@ class Link:
         self._poller = select.poll()
         self._poller.register(self._socket, select.POLLIN)
         self._unread = bytearray()
+        self._sending, self._closed = threading.Lock(), threading.Event()
+        self.has_heartbeat = False
+
+    def start_heartbeat(self) -> None:
+        self.has_heartbeat = True
+        arguments = weakref.WeakMethod(self.send), self._closed
+        threading.Thread(target=_beat, args=arguments, name="debug-heartbeat", daemon=True).start()
 
     def is_open(self) -> bool:
         """Also discards what came unasked, which would be taken for the next reply."""
@@ -49,7 +89,8 @@ class Link:
             return False
 
     def send(self, line: bytes) -> None:
-        self._socket.sendall(line + b"\n")
+        with self._sending:
+            self._socket.sendall(line + b"\n")
 
     def read_line(self, deadline_s: float, most_bytes: int) -> bytes:
         """With its end. A longer one comes in pieces, and what has come of one outlasts a TimeoutError."""
@@ -66,4 +107,6 @@ class Link:
         return line
 
     def close(self) -> None:
-        self._socket.close()
+        self._closed.set()
+        with self._sending:  # Or a heartbeat could go to whatever gets the descriptor next.
+            self._socket.close()

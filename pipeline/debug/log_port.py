@@ -9,6 +9,7 @@ from collections import deque
 from datetime import UTC, datetime
 from itertools import islice
 
+from pipeline.debug.controls import Peer
 from pipeline.text import printable
 
 BACKLOG_LINES = 1000
@@ -40,7 +41,7 @@ class Backlog(logging.Handler):
             self._records.append((record.levelno, record.created, record.name, message))
             self._count += 1
 
-    def serve(self, connection: socket.socket, _: str) -> None:
+    def serve(self, connection: socket.socket, _: Peer) -> None:
         """The backlog, then each new record, until the reader leaves."""
         poller = select.poll()
         poller.register(connection, select.POLLRDHUP)

@@ -91,9 +91,7 @@ class Loop:
                 self.controls.pause(point.owner, f"break {point}")
         self._hits = []
         for point in hits:
-            logger.warning(
-                "cycle %d met the breakpoint %s of %s", self.controls.cycle, point, point.owner.address
-            )
+            logger.warning("cycle %d met the breakpoint %s of %s", self.controls.cycle, point, point.owner)
 
     def _wait(self) -> None:
         controls, since_ns = self.controls, time.monotonic_ns()

@@ -101,6 +101,16 @@ class Status:
     def paused(self) -> bool:
         return self.state == "paused"
 
+    @property
+    def depends_on_you(self) -> bool:
+        """Whether a pause, a breakpoint or a force would end with this client's connection."""
+        if not self.is_reported:
+            return self.paused or bool(self.breakpoints)
+        owners = [*self.holders, *(point.by for point in self.breakpoints)]
+        if self.releases_forces:
+            owners += [force.by for force in self.forces]
+        return self.you in owners
+
 
 @dataclass(frozen=True)
 class LogRecord:

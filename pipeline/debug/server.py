@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import logging
 import re
 import socket
 import threading
@@ -11,8 +12,11 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from pipeline.debug.commands import error_reply
-from pipeline.debug.protocol import MAX_COMMAND_BYTES, watch_peer
+from pipeline.debug.controls import Peer
+from pipeline.debug.protocol import HEARTBEAT_S, MAX_COMMAND_BYTES, SILENCE_S, silent_for_s, watch_peer
 from pipeline.errors import PipelineError
+
+logger = logging.getLogger(__package__)
 
 MAX_CLIENTS = 16
 ACCEPT_REST_S = 0.002
@@ -33,9 +37,12 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 class Server:
-    def __init__(self, listener: socket.socket, serve: Callable[[socket.socket, str], None]) -> None:
+    """Serves each client until it leaves, vanishes, or stops the heartbeat that it has promised."""
+
+    def __init__(self, listener: socket.socket, serve: Callable[[socket.socket, Peer], None]) -> None:
         self._listener, self._serve = listener, serve
-        self._clients: dict[socket.socket, threading.Thread] = {}
+        listener.settimeout(HEARTBEAT_S / 2)  # The same thread looks for silent clients.
+        self._clients: dict[socket.socket, tuple[threading.Thread, Peer]] = {}
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._accept, name="debug-listener", daemon=True)
         self._thread.start()
@@ -49,30 +56,41 @@ class Server:
         self._listener.shutdown(socket.SHUT_RDWR)
         self._thread.join()
         self._listener.close()
-        for connection, thread in self._clients.copy().items():
+        for connection, (thread, _) in self._clients.copy().items():
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
             thread.join()
 
     def _accept(self) -> None:
         while not self._stopping.wait(ACCEPT_REST_S):
-            with suppress(OSError):  # The client left at once, or the process has no descriptor to spare.
+            self._drop_silent_clients()
+            with suppress(OSError):  # No client came, it left at once, or there is no descriptor to spare.
                 connection, (host, port) = self._listener.accept()
                 if len(self._clients) >= MAX_CLIENTS:
                     with connection:
                         connection.send(error_reply(f"too many clients: the limit is {MAX_CLIENTS}"))
                     continue
+                peer = Peer(f"{host}:{port}")
                 thread = threading.Thread(
-                    target=self._attend, args=(connection, f"{host}:{port}"), name="debug-client", daemon=True
+                    target=self._attend, args=(connection, peer), name="debug-client", daemon=True
                 )
-                self._clients[connection] = thread
+                self._clients[connection] = thread, peer
                 thread.start()
 
-    def _attend(self, connection: socket.socket, address: str) -> None:
+    def _drop_silent_clients(self) -> None:
+        """Not in the client's own thread, which may be stuck in sending a reply."""
+        for connection, (_, peer) in self._clients.copy().items():
+            with suppress(OSError):
+                if peer.has_heartbeat and silent_for_s(connection) > SILENCE_S:
+                    peer.has_heartbeat = False
+                    connection.shutdown(socket.SHUT_RDWR)
+                    logger.warning("%s sent no heartbeat for %g s, and is dropped", peer, SILENCE_S)
+
+    def _attend(self, connection: socket.socket, peer: Peer) -> None:
         try:
             with connection, suppress(OSError):
                 watch_peer(connection)
-                self._serve(connection, address)
+                self._serve(connection, peer)
         finally:
             del self._clients[connection]
 

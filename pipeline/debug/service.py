@@ -12,6 +12,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from pipeline.bus.peers import is_loopback, local_user
+from pipeline.bus.sharing import group_id
 from pipeline.debug import server
 from pipeline.debug.commands import Commands
 from pipeline.debug.controls import Controls, Peer
@@ -47,9 +49,11 @@ class DebugService:
     It listens from `start`, or the `with`, until `close`. One thread runs the loop.
 
     Args:
-        host: The local address to listen on. There is no authentication: whoever reaches it has the plant.
+        host: The local address to listen on. On loopback, only this user, root and `group` can change the
+            loop. On any other there is no authentication: whoever reaches it has the plant.
         port: The TCP port for commands. Traces are on the next (UDP), and the log on the one after (TCP).
             0 picks three free ones, and `port` then gives the first.
+        group: A Unix group, by name or number, whose members can change the loop too.
         release_forces: Release a client's forces when it goes away.
         buffer_bytes: How much the traces may queue before samples are dropped.
     """
@@ -59,6 +63,7 @@ class DebugService:
         *,
         host: str = "127.0.0.1",
         port: int = DEFAULT_PORT,
+        group: str = "",
         release_forces: bool = False,
         buffer_bytes: int = 4 * 2**20,
     ) -> None:
@@ -67,6 +72,7 @@ class DebugService:
         if not is_whole(buffer_bytes, 1, 2**40):
             raise PipelineError(f"buffer_bytes is {buffer_bytes!r}; use a whole number above 0")
         self._host, self._port, self._release_forces = host, int(port), bool(release_forces)
+        self._group_id = group_id(str(group))
         self._registry, self._controls = Registry(), Controls()
         self._loop = Loop(self._controls, TraceBuffer(buffer_bytes))
         self._commands = Commands(self._registry, self._controls, self._facts)
@@ -168,8 +174,8 @@ class DebugService:
             stack.pop_all()
         return commands, traces, log
 
-    def _serve(self, connection: socket.socket, address: str) -> None:
-        peer = Peer(address)
+    def _serve(self, connection: socket.socket, peer: Peer) -> None:
+        self._identify(connection, peer)
         with self._registry.lock:
             port = self._server
         try:
@@ -178,7 +184,22 @@ class DebugService:
             with self._controls.changed:
                 undone = self._controls.forget(peer, release_forces=self._release_forces)
             if undone:
-                logger.warning("%s has gone: %s", address, "; ".join(undone))
+                logger.warning("%s has gone: %s", peer, "; ".join(undone))
+
+    def _identify(self, connection: socket.socket, peer: Peer) -> None:
+        other, own = connection.getpeername(), connection.getsockname()
+        # A program can call a loopback port from any address of the machine, so both ends count.
+        if not is_loopback(other[0]) and not is_loopback(own[0]):
+            return
+        user = local_user(other, own, self._group_id)
+        if user is None:
+            peer.watch_only_because = "its client left before its user was known; wait for the reply"
+            return
+        peer.user = user.name
+        if not user.may_change:
+            peer.watch_only_because = (
+                f"the user {user.name} may only look; give the DebugService a group that has that user"
+            )
 
     def _facts(self) -> dict[str, Any]:
         return {

@@ -18,6 +18,8 @@ from pipeline.text import printable
 
 _LAST_LINE = re.compile(rb"(?:(.*\})\s*+)?(OK\b[ A-Za-z0-9_]*+)\s*+|(?:OK|ERROR)\b.*", re.DOTALL)
 """OK may follow the JSON on its line."""
+_HOLDING = ("PAUSE", "STEP", "BREAK", "FORCE")
+"""The commands whose effect may last as long as the connection."""
 
 
 class Reply(NamedTuple):
@@ -61,7 +63,11 @@ class Session:
         if len(line.encode()) >= MAX_COMMAND_BYTES:
             raise PipelineError(f"the command is over the limit of {MAX_COMMAND_BYTES} bytes")
         with self.lock:
-            reply = self._exchange(self._connected(), line)
+            link = self._connected()
+            if self._is_extended and line.startswith(_HOLDING) and not link.has_heartbeat:
+                link.start_heartbeat()
+                self._exchange(link, "HEARTBEAT")  # An earlier release refuses it, and ignores the beats.
+            reply = self._exchange(link, line)
         if reply.last_line.startswith("ERROR"):
             raise PipelineError(_cause(reply) or f"the service refused {line:.100}")
         return reply

@@ -5,12 +5,13 @@ from __future__ import annotations
 import hmac
 import socket
 from dataclasses import dataclass
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from ipaddress import ip_network
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from websockets.datastructures import Headers
 
+from pipeline.bus.peers import LocalUser, is_loopback, parse_ip
 from pipeline.bus.settings import HubSettings
 from pipeline.gateway.counters import Count, RefusalError
 
@@ -24,6 +25,8 @@ class Permit:
     """Empty for a client that may change the hub."""
     origin: str = ""
     """The accepted origin of the page that asks, if a page does."""
+    who: str = ""
+    """For the log: the client's address, and what else is known of it."""
 
 
 class _Site(NamedTuple):
@@ -43,15 +46,18 @@ def _site(text: str) -> _Site | None:
     return _Site(parts.scheme, parts.hostname, port)
 
 
-def _address(text: str) -> IPv4Address | IPv6Address | None:
-    try:
-        address = ip_address(text)
-    except ValueError:
-        return None
-    return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address
+def _describe(peer: str, user: LocalUser | None, headers: Headers, has_token: bool) -> str:
+    details = [f"user {user.name}"] if user else []
+    # A client can write these itself, so they are quoted and never replace its address.
+    details += [f"{name} {value[:100]!r}" for name in _PROXY_HEADERS for value in headers.get_all(name)[-1:]]
+    if has_token:
+        details.append("with the token")
+    return f"{peer} ({', '.join(details)})" if details else peer
 
 
 class Access:
+    """Gives each request its rights, by its headers, its address and, on loopback, its user."""
+
     def __init__(self, settings: HubSettings, bind: str) -> None:
         self._token = settings.token.encode()
         self._networks = [ip_network(text, strict=False) for text in settings.trusted_networks]
@@ -59,12 +65,13 @@ class Access:
         self._names = {"localhost", bind.lower(), socket.gethostname().lower()}
         self._names |= {site.host for site in self._origins}
 
-    def admit(self, peer: str, headers: Headers, query_token: str = "") -> Permit:
-        """Raises RefusalError for a request that may not even watch."""
+    def admit(
+        self, peer: str, headers: Headers, query_token: str = "", user: LocalUser | None = None
+    ) -> Permit:
+        """Raises RefusalError for a request that may not even watch. `user` owns the client's socket."""
         # Repeated headers, joined, match nothing.
         host, origin = (" ".join(headers.get_all(name)) for name in ("Host", "Origin"))
-        address = _address(peer)
-        is_local = address is not None and address.is_loopback
+        address, is_local = parse_ip(peer), is_loopback(peer)
         own_name = self._is_own_name(host)
         if is_local and not own_name:
             raise RefusalError(
@@ -82,20 +89,26 @@ class Access:
         may_be_rebound = bool(origin) and not own_name and _site(origin) not in self._origins
         # A proxy would lend its own address to anyone, and the address that it reports can be forged.
         is_relayed = any(name in headers for name in _PROXY_HEADERS)
-        by_address = not is_relayed and (is_local or (trusted and not may_be_rebound))
-        if by_address or self._shows_token(headers, query_token):
-            return Permit(origin=origin)
-        if is_relayed:
-            return Permit("it needs the token when it comes through a proxy", origin)
-        if trusted:
-            return Permit(f"it needs the token, or {origin[:100]!r} in AllowedOrigins", origin)
-        return Permit(f"it needs the token, or {peer} in TrustedNetworks", origin)
+        by_user = is_local and user is not None and user.may_change
+        needs_token = is_relayed or not (by_user or (trusted and not may_be_rebound))
+        has_token = needs_token and self._shows_token(headers, query_token)
+        if has_token or not needs_token:
+            reason = ""
+        elif is_relayed:
+            reason = "it needs the token when it comes through a proxy"
+        elif trusted:
+            reason = f"it needs the token, or {origin[:100]!r} in AllowedOrigins"
+        elif is_local and user:
+            reason = f"it needs the token, or the user {user.name} in the hub's Group"
+        else:
+            reason = f"it needs the token, or {peer} in TrustedNetworks"
+        return Permit(reason, origin, _describe(peer, user, headers, has_token))
 
     def _is_own_name(self, host: str) -> bool:
         if not host:  # No browser leaves it out.
             return True
         site = _site(f"http://{host}")
-        return site is not None and (site.host in self._names or _address(site.host) is not None)
+        return site is not None and (site.host in self._names or parse_ip(site.host) is not None)
 
     def _accepts_origin(self, origin: str, host: str) -> bool:
         site = _site(origin)

@@ -14,10 +14,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from websockets.asyncio.server import ServerConnection
-from websockets.frames import Frame, Opcode
+from websockets.frames import DATA_OPCODES, Frame, Opcode
 from websockets.http11 import Response
-from websockets.protocol import State
+from websockets.protocol import Event, State
 
+from pipeline.debug.protocol import HEARTBEAT_S, SILENCE_S
 from pipeline.gateway.outbox import Message
 
 SLICE_BYTES = 256 * 1024
@@ -29,6 +30,8 @@ UNSENT_BYTES = 128 * 1024
 REQUEST_TIMEOUT_S = 10.0
 STALL_TIMEOUT_S = 90.0
 """A client that pauses for a minute, in a debugger or a closed laptop, may still come back."""
+COMMANDS_BEFORE_HEARTBEAT = 256
+"""How many may wait behind a slow one before reading stops, and with it the answers to heartbeats."""
 
 _LONG_FRAME_HEADER = struct.Struct("!BBQ")
 _FINAL_FRAME, _LENGTH_FOLLOWS_IN_64_BITS = 0x80, 127
@@ -49,6 +52,9 @@ class PacedConnection(ServerConnection):
 
     stall_timeout_s = STALL_TIMEOUT_S
     _inside_frame = False
+    _unanswered_beats = 0
+    _pongs_count = True
+    _owes_answer = _frame_delays_beat = False
 
     @property
     def peer(self) -> str:
@@ -59,6 +65,10 @@ class PacedConnection(ServerConnection):
         """Leaving before a request is whole does not count: a monitor's probe does that."""
         fault = self.protocol.handshake_exc
         return fault is not None and not isinstance(fault.__cause__, EOFError)
+
+    @property
+    def is_silent(self) -> bool:
+        return self._unanswered_beats * HEARTBEAT_S > SILENCE_S
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
@@ -73,6 +83,39 @@ class PacedConnection(ServerConnection):
     def send_data(self) -> None:
         if not self._inside_frame:  # A pong or a close must wait for the frame's end.
             super().send_data()
+
+    def process_event(self, event: Event) -> None:
+        super().process_event(event)
+        if isinstance(event, Frame) and (self._pongs_count or event.opcode in DATA_OPCODES):
+            self._unanswered_beats, self._owes_answer = 0, False
+
+    async def wait_until_silent(self, heartbeat: Message | None) -> None:
+        """Send a heartbeat each second, until the client has sent nothing for SILENCE_S or has gone.
+
+        By default it is a WebSocket ping. Some proxies answer those themselves, so a client may ask for
+        a message instead, and then only its own messages count. Beats are counted, and not seconds, so
+        that a gateway which was held up does not blame its client.
+        """
+        self._pongs_count = heartbeat is None
+        self.recv_messages.high = self.recv_messages.low = COMMANDS_BEFORE_HEARTBEAT
+        self.recv_messages.maybe_resume()
+        while True:
+            if self.state is State.OPEN and not self.transport.is_closing():
+                self._send_heartbeat(heartbeat)
+            await asyncio.sleep(HEARTBEAT_S)
+            self._unanswered_beats += 1
+            if self.is_silent:
+                return
+
+    def _send_heartbeat(self, heartbeat: Message | None) -> None:
+        """It passes the outbox, but has to wait for the end of a long frame."""
+        if not self._owes_answer:
+            self._owes_answer, self._frame_delays_beat = True, self._inside_frame
+        if heartbeat:
+            self.protocol.send_text(b"".join(heartbeat.pieces))
+        else:
+            self.protocol.send_ping(b"")
+        self.send_data()
 
     def write_at_once(self, frames: bytes) -> bool:
         """Between messages. Returns False, having written nothing, if the client is behind or going."""
@@ -121,7 +164,7 @@ class PacedConnection(ServerConnection):
         except BaseException:
             self.transport.abort()  # Nothing can follow half a frame.
             raise
-        self._inside_frame = False
+        self._inside_frame = self._frame_delays_beat = False
         self.send_data()
 
     async def _write(self, pieces: Iterable[bytes]) -> None:
@@ -132,4 +175,6 @@ class PacedConnection(ServerConnection):
                 self.transport.write(memoryview(piece)[start : start + SLICE_BYTES])
                 async with asyncio.timeout(self.stall_timeout_s):
                     await self.drain()
+                if self._frame_delays_beat:  # The client takes the frame, and has not been asked yet.
+                    self._unanswered_beats = 0
                 await asyncio.sleep(0)  # Draining does not yield to other clients if this one keeps up.

@@ -38,7 +38,6 @@ class Gateway:
 
 @dataclass(frozen=True, eq=False)
 class Client:
-    peer: str
     permit: Permit
     outbox: Outbox
     views: Views

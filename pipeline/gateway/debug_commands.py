@@ -27,6 +27,8 @@ Number = Annotated[str, Field(coerce_numbers_to_str=True)]
 
 class Unlock(Request):
     token: str
+    heartbeat: bool = False
+    """Whether the client answers `heartbeat` events, which then take the place of WebSocket pings."""
 
 
 class OfService(Request):
@@ -125,15 +127,17 @@ async def _trace(gateway: Gateway, client: Client, request: Trace) -> Result:
 @command("unlockDebugger", Unlock, changes_hub=False)
 async def _unlock(_: Gateway, client: Client, request: Unlock) -> None:
     try:
-        client.debug_seat.unlock(request.token)
+        client.debug_seat.unlock(request.token, answers_events=request.heartbeat)
     except PipelineError as error:
-        log.warning("unlockDebugger from %s was refused: %s", client.peer, error)
+        log.warning("unlockDebugger from %s was refused: %s", client.permit.who, error)
         raise
-    log.warning("unlockDebugger from %s", client.peer)
+    log.warning("unlockDebugger from %s", client.permit.who)
 
 
 @command("lockDebugger", Request, changes_hub=False)
 async def _lock(_: Gateway, client: Client, request: Request) -> None:
+    if client.debug_seat.is_unlocked:
+        log.warning("lockDebugger from %s", client.permit.who)
     await client.debug_seat.lock()
 
 
@@ -147,14 +151,15 @@ def _acts(kind: str, fields: type[Fields], act: Callable[[Debugger, Fields], Any
     async def handle(gateway: Gateway, client: Client, request: Fields) -> Result:
         watch = _watch(gateway, request)
         # Beforehand, since a command that times out may have been obeyed all the same.
-        log.warning("%s from %s: %.300r", kind, client.peer, request.model_dump(exclude=_UNLOGGED))
+        asked = {name: value for name, value in request.given().items() if name != "confirmed"}
+        log.warning("%s from %s: %.300r", kind, client.permit.who, asked)
         try:
             with watch.in_use(client.outbox):
                 outcome = await run_apart(
                     lambda: act(client.debug_seat.debugger(watch, may_stop=may_stop), request)
                 )
         except PipelineError as error:
-            log.warning("%s from %s failed: %s", kind, client.peer, error)
+            log.warning("%s from %s failed: %s", kind, client.permit.who, error)
             raise
         return (
             {"matches": outcome}
@@ -163,7 +168,6 @@ def _acts(kind: str, fields: type[Fields], act: Callable[[Debugger, Fields], Any
         )
 
 
-_UNLOGGED = {"req_id", "ack", "confirmed"}
 _acts("debugForce", Force, lambda debugger, request: debugger.force(request.path, request.value))
 _acts("debugUnforce", Undo, lambda debugger, request: debugger.unforce(request.path))
 _acts("debugBreak", Break, lambda debugger, r: debugger.break_when(r.path, r.comparison, r.value))

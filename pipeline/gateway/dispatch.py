@@ -46,6 +46,6 @@ async def execute(gateway: Gateway, client: Client, fields: Mapping[str, Any]) -
     except ValidationError as error:
         raise requests.bad_fields(kind, error) from None
     if found.changes_hub:
-        log.info("%s from %s", kind, client.peer)
+        log.info("%s from %s: %.300r", kind, client.permit.who, request.given())
     if request.ack:
         await client.outbox.reply(events.reply("done", request.req_id, **result or {}))

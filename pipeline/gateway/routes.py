@@ -21,6 +21,8 @@ from websockets.asyncio.server import ServerConnection
 from websockets.datastructures import Headers
 from websockets.http11 import Request, Response
 
+from pipeline.bus.peers import LocalUser, is_loopback, local_user
+from pipeline.bus.sharing import group_id
 from pipeline.errors import PipelineError
 from pipeline.gateway import events, metrics, page, requests
 from pipeline.gateway.access import Access, Permit
@@ -31,7 +33,7 @@ from pipeline.gateway.recorder_line import AWAY as RECORDER_AWAY
 from pipeline.gateway.server_paths import as_told
 from pipeline.gateway.session import serve_client
 from pipeline.gateway.sweeper import Sweeper
-from pipeline.gateway.threads import run_in
+from pipeline.gateway.threads import run_apart, run_in
 
 log = logging.getLogger(__name__)
 
@@ -97,6 +99,7 @@ class Router:
     def __init__(self, gateway: Gateway, access: Access, threads: Executor) -> None:
         self._gateway = gateway
         self._access = access
+        self._group_id = group_id(gateway.settings.group)
         self._threads = threads
         self._registry = metrics.make_registry(gateway)
         self._seated: dict[ServerConnection, Permit] = {}
@@ -141,8 +144,11 @@ class Router:
             token = exchange.query.pop("token", "")
             is_upgrade = any("websocket" in value.lower() for value in headers.get_all("Upgrade"))
             if path in page.files() and not is_upgrade:
-                token = ""  # The page has to load, to take it out of the address bar and say if it is wrong.
-            exchange.permit = self._access.admit(exchange.connection.peer, headers, token)
+                # The page has to load, to take the token out of the address bar and say if it is wrong.
+                token, user = "", None
+            else:
+                user = await self._local_user(exchange.connection)
+            exchange.permit = self._access.admit(exchange.connection.peer, headers, token, user)
             if is_upgrade:
                 self._seat(exchange)
             elif path not in self._routes:
@@ -161,6 +167,12 @@ class Router:
                 log.warning("refused %s (%s: %d so far): %s", exchange.connection.peer, count, total, error)
             message = as_told(str(error), exchange.permit, self._gateway.settings.data_dir)
             await exchange.fail(_STATUSES.get(count, otherwise), message)
+
+    async def _local_user(self, connection: PacedConnection) -> LocalUser | None:
+        peer, own = connection.remote_address, connection.local_address
+        if not is_loopback(connection.peer) or not own:
+            return None
+        return await run_apart(partial(local_user, peer[:2], own[:2], self._group_id))
 
     def _seat(self, exchange: _Exchange) -> None:
         """Count a connection as a client until all work for it has ended."""

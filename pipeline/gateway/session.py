@@ -28,8 +28,8 @@ async def serve_client(gateway: Gateway, connection: PacedConnection, permit: Pe
     outbox = Outbox(gateway.settings.max_queued_bytes, gateway.counters)
     views = Views(gateway.queries, outbox, gateway.counters, permit)
     cursors = Cursors(gateway.queries, outbox)
-    seat = DebugSeat(gateway.settings, connection.transport.get_extra_info("socket"))
-    client = Client(connection.peer, permit, outbox, views, cursors, Holding(gateway.hub), seat)
+    seat = DebugSeat(gateway.settings, connection, permit.who)
+    client = Client(permit, outbox, views, cursors, Holding(gateway.hub), seat)
     tasks = [asyncio.create_task(job) for job in (_send(gateway, connection, client), views.run())]
     try:
         async with gateway.publisher.subscription(client.outbox, client.wants, connection.write_at_once):
@@ -52,7 +52,7 @@ async def _send(gateway: Gateway, connection: PacedConnection, client: Client) -
         await client.outbox.deliver(connection.send_message)
     except TimeoutError:
         gateway.counters[Count.STALLED_CLIENTS] += 1
-        log.warning("dropped %s, which read nothing for %g s", client.peer, connection.stall_timeout_s)
+        log.warning("dropped %s, which read nothing for %g s", client.permit.who, connection.stall_timeout_s)
     except (ConnectionClosed, OSError):
         pass  # The receiving side finds that out too.
 
@@ -77,7 +77,7 @@ async def _obey(gateway: Gateway, client: Client, data: str | bytes) -> None:
     except PipelineError as error:
         count, message, code = count_of(error), str(error), events.error_code(error)
     except Exception:
-        log.exception("a command from %s failed", client.peer)
+        log.exception("a command from %s failed", client.permit.who)
         count, message = Count.INTERNAL_ERRORS, "the gateway failed at this command; its log says why"
     else:
         return

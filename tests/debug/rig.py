@@ -33,6 +33,12 @@ def running_demo():
             process.kill()
 
 
+def free_ports():
+    """The first of three, since a hub turns to the two after a service's own."""
+    with DebugService(port=0) as probe:
+        return probe.port
+
+
 class RawClient:
     def __init__(self, port):
         self.socket = socket.create_connection(("127.0.0.1", port), 20)
@@ -60,8 +66,7 @@ class PublishedService(socketserver.TCPServer):
     """Knows only the published commands, takes one client at a time, and spells its JSON in its own way."""
 
     def __init__(self, **replies):
-        with DebugService(port=0) as probe:  # The next two ports must be free too, since a hub turns to them.
-            self.port, self.heard = probe.port, []
+        self.port, self.heard = free_ports(), []
         super().__init__(("127.0.0.1", self.port), self._Handler)
         self.replies = {
             "TREE": b'{"name": "Root", "children": [{"name": "DDB", "class": "GAMDataSource",\n'

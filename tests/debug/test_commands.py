@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from pipeline import Debugger, DebugService, PipelineError, Signal
 from pipeline.debug.variables import Variable, parse_number
 from tests.debug.rig import Rig
+from tests.support.proxy import ME
 from tests.support.waiting import wait_until
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
@@ -120,7 +121,7 @@ def test_the_log_port_has_pythons_records_and_each_command(rig, caplog):
         ("Debug", "plant: before\\nLOG FatalError forged\n"),
         ("Information", "plant: 100%\n"),
         ("FatalError", "plant: µ\n"),
-        ("Warning", f"pipeline.debug: {commander.address}: FORCE Gain 3\n"),
+        ("Warning", f"pipeline.debug: {commander.address} (user {ME}): FORCE Gain 3\n"),
     ]
 
 

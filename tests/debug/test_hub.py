@@ -5,7 +5,7 @@ import re
 import shlex
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,10 +15,11 @@ import pytest
 import pipeline
 from pipeline.bus.instance import Instance
 from pipeline.control.configuration import gather_configuration
-from tests.debug.rig import PublishedService, Rig, running_demo
+from tests.debug.rig import PublishedService, RawClient, Rig, free_ports, running_demo
 from tests.support.hub import STREAMHUB, RunningHub
+from tests.support.proxy import ME, Proxy
 from tests.support.waiting import wait_until
-from tests.support.websocket import WebSocketClient
+from tests.support.websocket import SlowClient, WebSocketClient
 
 DOCS = Path(__file__).parents[2] / "docs"
 HUB_TOKEN = "the-hubs-own"
@@ -38,20 +39,24 @@ def blocks(page, language):
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    """The guide's demo and hub, with two more services."""
+    """The guide's demo and hub, with two more services. `far` is the rig again, behind a proxy."""
     with ExitStack() as stack:
         demo, up = blocks("tuning.md", "sh")[0].splitlines()
         assert demo == "streamhub debug demo"
         port, rig = stack.enter_context(running_demo()), stack.enter_context(Rig())
         published = stack.enter_context(PublishedService())
         arguments = shlex.split(up.replace("8080", str(port)))[2:]
+        to_far = stack.enter_context(Proxy(rig.port, listen_port=free_ports()))
+        arguments += [f"--debug=far=127.0.0.1:{to_far.port}"]
         arguments += [f"--debug=rig=127.0.0.1:{rig.port}", f"--debug=marte=127.0.0.1:{published.port}"]
         hub = RunningHub(tmp_path_factory.mktemp("hub"), *arguments, token=HUB_TOKEN)
         stack.callback(hub.stop)
         token = Path(re.search(r"take the token in (\S+)\.\n", hub.output + "\n")[1]).read_text().strip()
         client = stack.enter_context(pipeline.connect(hub.run_dir))
         wait_until(lambda: rig.raw_once("STATUS")["Receivers"], 60)
-        yield SimpleNamespace(hub=hub, client=client, port=port, rig=rig, published=published, token=token)
+        yield SimpleNamespace(
+            hub=hub, client=client, port=port, rig=rig, published=published, to_far=to_far, token=token
+        )
 
 
 def ask(client, kind, service="rig", **fields):
@@ -174,10 +179,9 @@ def test_a_watcher_sees_what_another_does_and_each_clients_pause_is_its_own(site
         rig.run_on()
         assert ask(forcer, "debugUnforce")["matches"] == 1
         wait_until(lambda: "STEP 4" in str(ask(watcher, "getDebugLog")["records"]))
-    assert (
-        f"debugForce from 127.0.0.1: {{'service': 'rig', 'path': 'Big', 'value': '{2**64 - 1}'}}"
-        in site.hub.logs()
-    )
+    fields = {"service": "rig", "path": "Big", "value": str(2**64 - 1)}
+    assert f"debugForce from 127.0.0.1 (user {ME}): {fields}" in site.hub.logs()
+    assert f"debugPause from 127.0.0.1 (user {ME}, X-Forwarded-For '192.0.2.200')" in site.hub.logs()
     wait_until(lambda: rig.raw_once("STATUS")["Clients"] == 1)
 
 
@@ -192,6 +196,56 @@ def test_clients_share_a_service_that_takes_only_one(site):
             "debugState", len(watcher.events), lambda e: e["signals"] and e["signals"][0]["forced"]
         )
         assert state["status"]["isReported"] is False
+
+
+def test_whoever_loses_its_network_behind_a_proxy_lets_go_of_the_plant_and_nobody_else_does(site):
+    """All at once, since each takes seconds. Those that stay fall idle first, and so outlast the others."""
+    rig = site.rig
+    with ExitStack() as stack:
+        releasing = stack.enter_context(Rig(release_forces=True))
+        to_hub, to_rig, to_releasing = (
+            stack.enter_context(Proxy(port)) for port in (site.hub.port, rig.port, releasing.port)
+        )
+        holder = [*STREAMHUB, "debug", "pause", "--yes", "--port", str(to_rig.port)]
+        command = stack.enter_context(subprocess.Popen(holder, stdout=subprocess.DEVNULL))
+        stack.callback(command.kill)
+        lost = set(wait_until(lambda: rig.raw_once("STATUS")["Holders"], 60))
+
+        def holders():
+            return set(rig.raw_once("STATUS")["Holders"])
+
+        script = stack.enter_context(SlowClient(site.hub.port))  # It answers no ping, and holds nothing.
+        script.send("unlockDebugger", token=site.token)
+        script.send("debugForce", service="rig", path="Big", value=7, confirmed=True, ack=True)
+        script.read_until("done")
+        published_client = stack.enter_context(closing(RawClient(rig.port)))
+        assert published_client.ask("PAUSE") == "OK\n"
+        stack.enter_context(pipeline.Debugger(rig.port, timeout_s=20)).pause()
+        ask(stack.enter_context(unlocked(site)), "debugPause", confirmed=True)
+        staying = holders() - lost
+        assert len(staying) == 3
+
+        remote = stack.enter_context(WebSocketClient(f"ws://127.0.0.1:{to_hub.port}"))
+        ask(remote, "unlockDebugger", token=site.token)
+        for service in ("rig", "marte"):
+            assert ask(remote, "debugPause", service, confirmed=True)["type"] == "done"
+        heard = len(site.published.heard)
+        stack.enter_context(pipeline.Debugger(to_rig.port, timeout_s=20)).break_when("Gain", ">", 99)
+        stack.enter_context(pipeline.Debugger(to_releasing.port, timeout_s=20)).force("Gain", 4)
+        wait_until(lambda: releasing.plant_input == 6.0)
+        ask(stack.enter_context(unlocked(site)), "debugPause", "far", confirmed=True)
+        assert len(holders()) == 6
+
+        with to_hub.stalled(), to_rig.stalled(), to_releasing.stalled(), site.to_far.stalled():
+            wait_until(lambda: holders() <= staying and not rig.raw_once("STATUS")["Breakpoints"])
+            wait_until(lambda: releasing.plant_input == 3.0)
+            wait_until(lambda: "RESUME\n" in site.published.heard[heard:])
+        assert holders() == staying
+        assert "HEARTBEAT\n" not in site.published.heard
+        script.send("debugUnforce", service="rig", ack=True)
+        assert script.read_until("done")["matches"] == 1
+    assert f"dropped 127.0.0.1 (user {ME}), which held a plant and was silent for 5 s" in site.hub.logs()
+    rig.run_on()
 
 
 def test_the_settings_name_services_and_make_their_sources(tmp_path):

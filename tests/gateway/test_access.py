@@ -1,6 +1,7 @@
 import pytest
 from websockets.datastructures import Headers
 
+from pipeline.bus.peers import LocalUser
 from pipeline.bus.settings import HubSettings
 from pipeline.gateway.access import Access
 from pipeline.gateway.counters import RefusalError
@@ -11,11 +12,12 @@ SETTINGS = HubSettings(
     trusted_networks=("192.0.2.0/25",),
 )
 LOCAL, TRUSTED, OTHER = "127.0.0.1", "192.0.2.7", "192.0.2.200"
+OWNER, STRANGER = LocalUser("ada", may_change=True), LocalUser("bob", may_change=False)
 
 
-def outcome(peer, headers, token="", settings=SETTINGS):
+def outcome(peer, headers, token="", settings=SETTINGS, user=OWNER):
     try:
-        permit = Access(settings, "0.0.0.0").admit(peer, Headers(headers), token)
+        permit = Access(settings, "0.0.0.0").admit(peer, Headers(headers), token, user)
     except RefusalError as refusal:
         return refusal.count
     return "watch" if permit.watch_only_because else "change"
@@ -52,6 +54,17 @@ def outcome(peer, headers, token="", settings=SETTINGS):
 )
 def test_address_host_and_origin(peer, host, origin, expected):
     assert outcome(peer, {"Host": host} | ({} if origin is None else {"Origin": origin})) == expected
+
+
+@pytest.mark.parametrize("peer", [LOCAL, "127.8.9.10", "::1", "::ffff:127.0.0.1"])
+@pytest.mark.parametrize("user", [STRANGER, None])
+def test_another_or_an_unknown_user_on_loopback_is_a_client_from_the_network(peer, user):
+    headers, trusting = {"Host": "localhost"}, HubSettings(trusted_networks=("127.0.0.0/8", "::1"))
+    assert outcome(peer, headers, user=user) == "watch"
+    assert outcome(peer, headers, "sesame", user=user) == "change"
+    assert outcome(peer, headers, "guess", user=user) == "wrong_tokens"
+    assert outcome(peer, headers, settings=trusting, user=user) == "change"
+    assert outcome(peer, {"Host": "other.example"}, user=user) == "foreign_hosts"
 
 
 def test_repeated_headers_match_nothing():

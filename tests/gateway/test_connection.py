@@ -2,15 +2,18 @@
 
 import asyncio
 import socket
+import time
 
 import pytest
 from websockets.asyncio.server import serve
 from websockets.frames import Opcode
 
 from pipeline.gateway import connection as connection_module
+from pipeline.gateway import events
 from pipeline.gateway.connection import SLICE_BYTES, PacedConnection
 from pipeline.gateway.outbox import Message
-from tests.support.websocket import SlowClient
+from tests.support.waiting import wait_until
+from tests.support.websocket import SlowClient, WebSocketClient
 
 LARGE = Message([bytes([index]) * 1_000_003 for index in range(8)], is_text=False)
 
@@ -65,6 +68,60 @@ def test_a_client_that_reads_nothing_is_dropped(message):
                 return await asyncio.wait_for(ended, 20)
 
     assert isinstance(asyncio.run(scenario()), TimeoutError)
+
+
+@pytest.fixture
+def quick_heartbeat(monkeypatch):
+    monkeypatch.setattr(connection_module, "HEARTBEAT_S", 0.02)
+    monkeypatch.setattr(connection_module, "SILENCE_S", 1.0)
+
+
+@pytest.mark.usefixtures("quick_heartbeat")
+def test_a_client_is_not_silent_while_it_takes_the_frame_that_delays_its_ping():
+    watching, was_silent = [], []
+
+    async def handler(connection):
+        sending = asyncio.create_task(connection.send_message(LARGE))
+        watching.append(asyncio.create_task(connection.wait_until_silent(None)))
+        await sending
+        was_silent.append(watching[0].done())
+        await watching[0]
+
+    def client(port):
+        with SlowClient(port) as slow:
+            for _ in range(30):
+                slow.read_bytes(250_000)
+                time.sleep(0.05)  # A slow link, on which the frame takes longer than SILENCE_S.
+            opcodes = slow.read_frame().opcode, slow.read_frame().opcode
+            wait_until(watching[0].done)
+            return opcodes
+
+    assert converse(handler, client) == (Opcode.BINARY, Opcode.PING)
+    assert was_silent == [False]
+
+
+@pytest.mark.usefixtures("quick_heartbeat")
+def test_pongs_are_heard_behind_commands_that_wait_but_do_not_answer_a_heartbeat_message():
+    watching = {}
+
+    async def handler(connection):
+        await connection.send('{"type": "sources"}')
+        heartbeat = {"/pings": None, "/events": events.event("heartbeat")}[connection.request.path]
+        watching[connection.request.path] = asyncio.create_task(connection.wait_until_silent(heartbeat))
+        await connection.wait_closed()
+
+    def client(port):
+        with WebSocketClient(f"ws://127.0.0.1:{port}/pings") as busy:
+            for _ in range(50):
+                busy.send("zoom")
+            with WebSocketClient(f"ws://127.0.0.1:{port}/events") as relayed:
+                relayed.wait("heartbeat")
+                while not watching["/events"].done():
+                    relayed.socket.pong()
+                    time.sleep(0.02)
+            return watching["/pings"].done()
+
+    assert converse(handler, client) is False
 
 
 def test_a_connection_that_never_makes_a_request_is_dropped(monkeypatch):

@@ -186,7 +186,9 @@ class SlowClient:
         return self._next()
 
     def read_event(self) -> Event:
-        frame = self.read_frame()
+        """It passes over pings, and answers none."""
+        while (frame := self.read_frame()).opcode is Opcode.PING:
+            pass
         assert frame.fin, "the message is in several frames"
         return parse_event(bytes(frame.data).decode() if frame.opcode is Opcode.TEXT else bytes(frame.data))
 

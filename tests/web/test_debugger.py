@@ -9,7 +9,9 @@ from playwright.sync_api import expect
 
 from tests.debug.rig import Rig
 from tests.support.hub import RunningHub
+from tests.support.proxy import Proxy
 from tests.support.waiting import wait_until
+from tests.web.browser import OUTAGE
 from tests.web.conftest import RELAYED
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -155,6 +157,38 @@ def test_break_step_resume_and_a_closed_page_frees_the_loop(tab, rig, plant_hub)
     expect(banner).to_be_visible()
     tab.page.close()
     rig.run_on()
+
+
+def test_a_pause_outlasts_a_tabs_timers_but_not_its_network(tab, rig, plant_hub, open_tab):
+    hub = plant_hub[0]
+    token = Path(hub.state().settings.debug_token_file).read_text()
+
+    def holders():
+        return rig.raw_once("STATUS")["Holders"]
+
+    def hold(page, button, confirmation):
+        press(page.page.locator("#debugger"), button)
+        page.field("Debugger's token").fill(token)
+        press(page.dialog, "Unlock")
+        before = holders()
+        press(page.dialog, confirmation)
+        wait_until(lambda: holders() != before)
+
+    # A hidden tab's timers may wait a minute, but Playwright's tabs are never hidden.
+    tab.page.clock.install()
+    tab.reload()
+    hold(tab, "Pause loop…", "Pause")
+    tab.page.clock.pause_at(tab.page.evaluate("Date.now()") / 1000 + 5)
+    staying = holders()
+    with Proxy(hub.port) as proxy:
+        far = open_tab(proxy)
+        far.tolerate(OUTAGE)
+        far.button("Debugger").click()
+        hold(far, "Step", "Step")
+        with proxy.stalled():
+            wait_until(lambda: len(holders()) < 2)
+        assert holders() == staying
+        far.page.close()
 
 
 def test_the_log_has_filters_and_a_force_stays_in_view_when_the_service_goes(tab, rig, caplog):

@@ -26,6 +26,9 @@ def demo(
             help=f"Commands on N, traces on N+1, log on N+2; 0 picks free ones.  [default: {DEFAULT_PORT}]",
         ),
     ] = None,
+    group: Annotated[
+        str, typer.Option(metavar="NAME", help="A Unix group whose members may change the loop too.")
+    ] = "",
     release_forces: Annotated[
         bool, typer.Option("--release-forces", help="Release a client's forces when it goes away.")
     ] = False,
@@ -40,7 +43,7 @@ def demo(
 
     def work(stopping: threading.Event) -> None:
         try:
-            run_demo(sitting.host, sitting.port, release_forces, stopping)
+            run_demo(sitting.host, sitting.port, group, release_forces, stopping)
         except PipelineError as error:  # A user's mistake, which the runner would make a log record.
             sys.exit(f"Error: {printable(str(error))}")
 

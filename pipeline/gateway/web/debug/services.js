@@ -132,6 +132,8 @@ export class Services {
     listen("debugState", (service, state) => service.take(state));
     listen("debugTree", (service, tree) => service.takeTree(tree));
     listen("debugLog", (service, { records }) => service.takeLog(records));
+    // Not from a timer, which a browser runs only once a minute in a hidden tab.
+    connection.on("heartbeat", () => connection.send("ping"));
     connection.on("open", () => this.#greet().catch(ignoreRefusal));
     connection.on("closed", () => {
       this.isUnlocked = false;
@@ -144,7 +146,7 @@ export class Services {
 
   /** The token is kept for this tab only. @param {string} token */
   async unlock(token) {
-    await this.app.connection.command("unlockDebugger", { token });
+    await this.app.connection.command("unlockDebugger", { token, heartbeat: true });
     remember(TOKEN, token, "sessionStorage");
     this.isUnlocked = true;
     this.app.changed();
