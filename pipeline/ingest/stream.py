@@ -36,6 +36,8 @@ from pipeline.wire.udps import (
 )
 
 RETRY_ROOM_NS = 1_000_000_000
+REFILL_PERIOD_NS = 50_000_000
+"""Between two looks for the memory that is on order, while the rings have none to grow into."""
 FLUSH_LEAP_NS = 3600 * 10**9
 """Longer than anything is waited for."""
 
@@ -105,11 +107,15 @@ class Stream:
     def run(self, until_ns: int) -> None:
         """Digest the inbox, and go on receiving until that time, or an earlier one at which work is due."""
         while True:
-            outcome = self._pump(min(until_ns, self.timebase.due_ns))
+            due_ns = min(until_ns, self.timebase.due_ns)
+            refill_ns = self.now_ns + REFILL_PERIOD_NS if self.writer.awaits_memory else due_ns
+            outcome = self._pump(min(due_ns, refill_ns))
             if outcome == CONTROL_PACKET:
                 self.take_control_packet(self.machine.inbox_owner.last_datagram())
-            elif outcome == DRAINED:
+            elif outcome == DRAINED and due_ns <= refill_ns:
                 break
+            elif outcome == DRAINED and not self.machine.inbox_owner.is_behind():
+                self._maintain()
         now_ns = self.now_ns
         if now_ns >= self.timebase.due_ns:
             self.timebase.tend(now_ns, self.recent_updates)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import mmap
 import os
 import time
@@ -24,7 +25,8 @@ ORDER_CHUNKS = 64
 """Small orders, so that the first chunks of a large need arrive soon."""
 STEP_BYTES = 8 * CHUNK_BYTES
 """Between two looks at the writer. On a busy machine, a whole order can take as long as its sockets last."""
-GIVING_WAY_S = 0.002
+GIVING_WAY_S = 0.02
+"""Each look takes the GIL, and some of the CPU that the writer is short of."""
 _PUNCH_HOLE_AND_KEEP_SIZE = 0x03
 _POPULATE_FOR_WRITING = 23
 
@@ -64,9 +66,14 @@ class ChunkSupply:
         self._is_awaited = False
 
     @property
+    def ready_chunks(self) -> int:
+        """In the pool, and not promised."""
+        return int(self.pool.count - self.pool.promised)
+
+    @property
     def spare_chunks(self) -> int:
-        """In the pool or on order, and not promised."""
-        return int(self.pool.count - self.pool.promised) + sum(len(chunks) for chunks, _ in self._coming)
+        """Ready, or on order."""
+        return self.ready_chunks + sum(len(chunks) for chunks, _ in self._coming)
 
     def take_stock(self) -> None:
         """Once `users` shows what a predecessor's rings hold, free whatever else it had."""
@@ -91,9 +98,11 @@ class ChunkSupply:
             chunks = unbacked[at : at + ORDER_CHUNKS]
             self._coming.append((chunks, self._thread.submit(self._back_in_spare_time, chunks)))
 
-    def collect(self, *, wait: bool = False) -> None:
-        self._is_awaited = wait
-        while self._coming and (wait or self._coming[0][1].done()):
+    def collect(self, *, wait: bool = False, most_awaited: float = math.inf) -> None:
+        """Put the orders that are done in the pool. With `wait`, wait for the others, or for so many."""
+        awaited = most_awaited if wait else 0
+        while self._coming and (awaited > 0 or self._coming[0][1].done()):
+            self._is_awaited, awaited = awaited > 0, awaited - 1
             chunks, backing = self._coming.popleft()
             try:
                 backing.result()
@@ -115,7 +124,7 @@ class ChunkSupply:
         return rested_s > FULL_GRACE_S or system.f_bavail * system.f_frsize >= CHUNK_BYTES
 
     def give_back(self, count: int) -> None:
-        count = min(count, self.pool.count - self.pool.promised)
+        count = min(count, self.ready_chunks)
         if count > 0:
             self.pool.count -= count
             self.backed_chunks -= int(count)

@@ -82,6 +82,11 @@ class StoreWriter:
         return [note for note in (self._shortage, full if self._ran_out else "") if note]
 
     @property
+    def awaits_memory(self) -> bool:
+        """Whether the pool has run out with more on order. Then `maintain` is due by the clock."""
+        return self.low_water_chunks == 0
+
+    @property
     def holds(self) -> set[str]:
         return {rings.generation.catalog.hold for rings in self._shelf.rings} - {""}
 
@@ -230,15 +235,22 @@ class StoreWriter:
             )
 
     def _stock_pool(self) -> None:
-        supply = self.supply
-        if self.live is None or supply.spare_chunks >= self._pool_chunks * 3 // 4:
-            self.low_water_chunks = int(supply.pool.count - supply.pool.promised) - self._pool_chunks // 4
+        if self.live is None:
             return
-        if supply.ran_out_s is None or time.monotonic() - supply.ran_out_s > RETRY_FULL_S:
+        supply, quarter = self.supply, self._pool_chunks // 4
+        may_order = supply.ran_out_s is None or time.monotonic() - supply.ran_out_s > RETRY_FULL_S
+        if may_order and supply.spare_chunks < 3 * quarter:
             supply.order(min(self._pool_chunks, self._room_chunks) - supply.spare_chunks)
-        in_pool = int(supply.pool.count - supply.pool.promised)
-        # With nothing on order, being called sooner would not help.
-        self.low_water_chunks = max(in_pool // 2, 1) if supply.spare_chunks > in_pool else -1
+        # A ring that finds the pool empty overwrites its oldest samples. While the sockets have room to
+        # spare, it is better that new samples wait there.
+        if supply.ready_chunks < quarter and not supply.is_writer_behind():
+            supply.collect(wait=True, most_awaited=1)
+        if supply.spare_chunks == supply.ready_chunks < 3 * quarter:
+            self.low_water_chunks = -1  # No more can be had, so being called sooner would not help.
+        else:
+            # For an empty pool this is 0. A call after each batch would more than double the cost of
+            # receiving, just when the writer is behind.
+            self.low_water_chunks = max(supply.ready_chunks - quarter, supply.ready_chunks // 2)
 
     def _tidy(self, now_s: float) -> None:
         written_bytes = self.live.written_bytes if self.live else self._tidied_bytes
