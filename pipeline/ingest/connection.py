@@ -16,6 +16,8 @@ LOOK_PERIOD_NS = 2_000_000_000
 """Between two looks at the route, while there are no sockets or no DATA."""
 PROMPT_LOOK_S = 0.05
 """An address needs no look-up, and is not kept waiting for the next round."""
+OVERFLOW_NS = 600_000_000
+"""Sockets that have overflowed are taken to go on doing so until their drops are next counted."""
 UNCOUNTED_UPDATES = 64
 """So many under one count show a counter that stands still."""
 
@@ -82,6 +84,8 @@ class Connection:
             if sockets and sockets.multicast:
                 sockets.multicast.fit_to(machine.inbox.traffic, self._stream.now_ns)
                 machine.inbox_owner.fit_naps(sockets.multicast.capacity_bytes)
+            elif sockets and sockets.unicast and (added := sockets.unicast.grow_for(machine.inbox.traffic)):
+                machine.inbox_owner.add(added)
         except OSError as error:  # The interface has just gone.
             self.fail(f"cannot stay in the group ({error.strerror}); check the network")
 
@@ -97,6 +101,9 @@ class Connection:
         if (more := (drops - self._counted_drops) % 2**32) < 2**31:
             counters.kernel_drops += more
             self._counted_drops = drops
+            if more:
+                now_ns = self._stream.now_ns + int(inbox.lag_ns)
+                self._stream.machine.sequence.overflow_end_ns = now_ns + OVERFLOW_NS
 
     def fail(self, reason: str) -> None:
         self.close()

@@ -34,7 +34,7 @@ LINK_BYTES_PER_NS = 2.5
 """10 Gb/s, as Linux counts it. A nap exceeds the shortest only as far as the buffers cover such a burst."""
 CORE_WAKES_PER_S, LONGEST_CROWDED_NAP_NS = 4000, 20_000_000
 """A wake costs up to 40 us, which is more than a slow source's samples do. So many sources nap longer."""
-NAP_SHARE = 1 / 8
+NAP_SHARE, MAX_NAP_BYTES = 1 / 8, 16 * 2**20
 """Of the buffers. The rest is for Python's turn, and for waking late."""
 REMOTE_REFUSAL_NS = 2_500_000_000
 """Linux refuses another host's datagrams once a second at most."""
@@ -74,12 +74,9 @@ class InboxOwner:
 
     def listen(self, sockets: Sockets | None) -> None:
         """Read these from now on. What had been read from others, and was not yet in a batch, is dropped."""
-        inbox, merge, readable = self._inbox, self._inbox.merge, sockets.readable if sockets else []
-        self._epoll, fds = select.epoll(), [each.fileno() for each in readable]
-        for each in readable:
-            coalesce(each)
-            self._epoll.register(each, select.EPOLLIN)
-        queues = self._spans.attach(merge, "queues", zeros(Queue, max(fds, default=0) + 1))
+        inbox, merge = self._inbox, self._inbox.merge
+        self._epoll, self._queues = select.epoll(), zeros(Queue, 1)
+        self.add(sockets.readable if sockets else [])
         merge.epoll_fd, merge.waiting_count, merge.current_fd = self._epoll.fileno(), 0, NONE
         free = np.setdiff1d(np.arange(MESSAGE_COUNT), self._lent[: inbox.lent_count])
         self._free[: len(free)], merge.free_count = free[::-1], len(free)
@@ -87,7 +84,7 @@ class InboxOwner:
         members = (
             [each.fileno() for each in sockets.multicast.sockets] if sockets and sockets.multicast else []
         )
-        queues["is_multicast"][members] = True
+        self._queues["is_multicast"][members] = True
         inbox.multicast_drops = new(MulticastDrops, witness_fd=members[0] if members else NONE)
         if sockets:
             self.fit_naps(sockets.stream_group.capacity_bytes)
@@ -100,6 +97,15 @@ class InboxOwner:
             inbox.probe.fd = sockets.caller.fileno()
             inbox.probe.refusal_lasts_ns = 0 if sockets.route.is_local else REMOTE_REFUSAL_NS
 
+    def add(self, readable: list[socket.socket]) -> None:
+        """Read these too."""
+        for each in readable:
+            coalesce(each)
+            self._epoll.register(each, select.EPOLLIN)
+        queues = zeros(Queue, max([len(self._queues), *(each.fileno() + 1 for each in readable)]))
+        queues[: len(self._queues)] = self._queues
+        self._queues = self._spans.attach(self._inbox.merge, "queues", queues)
+
     def share_cores(self, sources_per_core: float) -> None:
         crowded_ns = round(sources_per_core / CORE_WAKES_PER_S * 1e9)
         self._longest_nap_ns = min(max(crowded_ns, LONGEST_NAP_NS), LONGEST_CROWDED_NAP_NS)
@@ -108,7 +114,7 @@ class InboxOwner:
     def fit_naps(self, capacity_bytes: int) -> None:
         self._capacity_bytes, covered_ns = capacity_bytes, round(capacity_bytes / LINK_BYTES_PER_NS)
         self._inbox.longest_nap_ns = min(max(covered_ns, SHORTEST_NAP_NS), self._longest_nap_ns)
-        self._inbox.nap_bytes = round(capacity_bytes * NAP_SHARE)
+        self._inbox.nap_bytes = min(round(capacity_bytes * NAP_SHARE), MAX_NAP_BYTES)
 
     def is_behind(self) -> bool:
         """Whether more may be waiting in the sockets than a nap is allowed to leave there."""

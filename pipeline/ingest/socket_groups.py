@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import ctypes
+import fcntl
 import math
+import os
+import resource
 import socket
 import struct
 import time
@@ -26,10 +29,12 @@ _MEMINFO = struct.Struct("=32xI")
 _PROGRAM = struct.Struct("HP")
 _INSTRUCTION_BYTES = 8
 
-GROUP_BYTES = 128 * 2**20
-"""As Linux counts them: 0.8 s at 50 MS/s of int16, and 0.1 s at 10 Gb/s. Only a backlog takes memory."""
-MAX_STREAM_SOCKETS = MAX_SOCKETS - 1
-"""A prime, so that a counter of any stride reaches them all. One more is for strangers."""
+GROUP_BYTES = 208 * 2**20
+"""As Linux counts them: 1.3 s at 50 MS/s of int16, and 0.2 s at 10 Gb/s. Only a backlog takes memory."""
+FIRST_STREAM_SOCKETS, MAX_STREAM_SOCKETS = 127, MAX_SOCKETS - 1
+"""Primes, so that a counter of any stride reaches them all. One more socket is for strangers."""
+BACKLOG_NS = 1_000_000_000
+"""A stream that fills the first sockets in less gets the rest. A busy machine may be too slow for seconds."""
 MAX_FOREIGN_READ = 16
 """At a time, so that a flood cannot keep the ingest from its stream."""
 
@@ -121,11 +126,18 @@ class UnicastGroup(SocketGroup):
         self._producer = producer
         self.strangers: socket.socket | None = None
         self._stranger_drops = 0
+        self._most_sockets = 0
 
     def open(self, bind: Callable[[socket.socket], None], most: int) -> None:
+        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        wanted = min(unicast_sockets(self._wanted_bytes, self._buffer_bytes), most)
+        self._most_sockets = min(wanted, most_files // 2)
         if self._producer:
             self.strangers = open_udp(0)  # Its drops count just as well.
-        for _ in range(min(unicast_sockets(self._wanted_bytes, self._buffer_bytes), most)):
+        first_socket = self._add_socket()
+        # Linux stops a threaded process for tens of milliseconds each time that its table of files grows.
+        os.close(fcntl.fcntl(first_socket, fcntl.F_DUPFD, min(wanted + 64, most_files - 1)))
+        for _ in range(min(wanted, FIRST_STREAM_SOCKETS) - 1):
             self._add_socket()
         first, *others = members = [*filter(None, [self.strangers]), *self.sockets]
         # Alone at first. With SO_REUSEPORT it would join the group of another of this user's hubs, unnoticed.
@@ -135,6 +147,24 @@ class UnicastGroup(SocketGroup):
         for each in others:
             each.bind(first.getsockname())
         self._steer()
+
+    def grow_for(self, traffic: Traffic) -> list[socket.socket]:
+        """Give a fast stream all the sockets that it may have. Returns the new ones, which must be read."""
+        before = len(self.sockets)
+        if before >= self._most_sockets or traffic.peak_bytes * BACKLOG_NS / STALL_NS <= self.capacity_bytes:
+            return []
+        first, wanted, self._most_sockets = self.sockets[0], self._most_sockets, 0
+        try:
+            while len(self.sockets) < wanted:
+                udp = self._add_socket()
+                udp.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+                udp.setsockopt(socket.IPPROTO_IP, IP_RECVERR, first.getsockopt(socket.IPPROTO_IP, IP_RECVERR))
+                udp.bind(first.getsockname())
+            self._steer()
+        except OSError:  # The system has no more to give, and the stream goes on with what it had.
+            while len(self.sockets) > before:
+                self.sockets.pop().close()
+        return self.sockets[before:]
 
     def report_refusals(self) -> None:
         """Have Linux tell any one of the sockets when the producer's port is closed."""

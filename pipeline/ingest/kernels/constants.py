@@ -1,6 +1,6 @@
 """What the kernels that read the sockets and the code that opens them must agree on. It imports no numba."""
 
-MAX_SOCKETS = 128
+MAX_SOCKETS = 510
 """Of one source."""
 MESSAGE_CHARGE_BYTES = 900
 """About what Linux counts against a socket's buffer for each message, besides its size."""

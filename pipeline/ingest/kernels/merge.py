@@ -29,7 +29,7 @@ from pipeline.native.libc import (
 from pipeline.native.memory import address_of, array_at, items, record_at
 from pipeline.native.records import Record, Span
 
-MESSAGE_COUNT = 1024
+MESSAGE_COUNT = 2048
 """Only a deep backlog uses more than a few dozen."""
 READ_MESSAGES, READ_BYTES = 32, 2**17
 """Enough to make a call's own cost small, and little enough to be still in the cache when it is decoded."""

@@ -207,6 +207,9 @@ def _is_outlier(sequence: Sequence, slot: Slot) -> bool:
 @inner
 def _gap_wait_ns(sequence: Sequence, now_ns: int) -> int:
     """How long an update is held for those before it."""
+    # Holding costs half as much again, which would keep full sockets full.
+    if now_ns < sequence.overflow_end_ns and not counters_of(sequence).reordered_updates:
+        return 0
     if sequence.held < SURE_UPDATES:
         return REORDER_NS
     span_ns: int = now_ns - slot_at(sequence.slots, sequence.slots.end - SURE_UPDATES).opened_ns

@@ -74,6 +74,8 @@ class Sequence(Record):
     """When a CONFIG last came."""
     overdue: int
     """Updates before this counter are no longer waited for."""
+    overflow_end_ns: int
+    """Until then, updates are likely to be missing because the sockets were full."""
     held: int
     unsorted: int
     """The slot that has just become whole, or NO_SLOT."""
