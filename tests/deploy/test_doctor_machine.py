@@ -12,14 +12,14 @@ from tests.support.desktop import x_server
 GIB = 1024 * MIB
 
 
-@pytest.mark.parametrize(("granted", "level"), [(32_768, "fault"), (212_992, "ok"), (16 * MIB, "ok")])
+@pytest.mark.parametrize(("granted", "level"), [(8192, "fault"), (212_992, "ok"), (16 * MIB, "ok")])
 def test_only_a_cap_that_many_sockets_cannot_make_up_for_needs_root(granted, level):
     finding = judge_buffers(2 * granted, 16 * MIB)
     assert (finding.level, "net.core.rmem_max = 16777216" in finding.remedy) == (level, level != "ok")
 
 
 def test_the_buffer_is_what_linux_grants():
-    assert "in 127 sockets" in check_buffers(100_000).summary
+    assert "in 509 sockets" in check_buffers(100_000).summary
     assert check_buffers(100_000).level == "ok"
     assert check_buffers(4096).remedy.startswith("raise SocketBufferKB")
 

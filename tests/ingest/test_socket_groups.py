@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from pipeline.bus.settings import HubSettings
-from pipeline.ingest.kernels.constants import MAX_SOCKETS
+from pipeline.ingest.socket_groups import FIRST_STREAM_SOCKETS, MAX_STREAM_SOCKETS
 from tests.ingest.packets import US, Format, signal
 from tests.ingest.peer import Peer, listening, send_at_once
 from tests.support.hub import silent_address
@@ -45,6 +45,18 @@ def test_a_stall_loses_nothing(elements, datagram_bytes, first):
             peer.send(form.update((first + k) % 2**32, k * 100 * US, k, 0, datagram_bytes=datagram_bytes))
         assert listener.until_values(count) == list(range(count))
         assert (troubles(listener), listener.receiver.report(0).notes) == ({}, ())
+
+
+def test_a_fast_stream_gets_more_sockets_and_then_outlasts_a_longer_stall():
+    form, count = numbered(1360), STALL_BYTES // 1360
+    with Peer(form) as peer, listening(peer.addr, STOCK) as listener:
+        listener.until_state("connected")
+        sockets = listener.receiver.connection.sockets
+        assert len(sockets.readable) == FIRST_STREAM_SOCKETS
+        for first, end in ((0, count), (count, 6 * count)):
+            peer.send([each for k in range(first, end) for each in form.update(k, k * 10 * US, k, 0)])
+            assert listener.until_values(end) == list(range(end))
+            assert (troubles(listener), len(sockets.readable)) == ({}, MAX_STREAM_SOCKETS)
 
 
 def test_coalesced_datagrams_are_taken_apart():
@@ -127,6 +139,7 @@ def test_drops_are_counted_apart_and_cost_no_other_update():
         listener.until(lambda report: report.total_received + report.counters["kernel_drops"] == count)
         peer.send(form.update(count + 1, (count + 1) * 100 * US, 0, 0))
         report = listener.until(lambda report: report.total_received + report.total_lost == count + 2)
+        assert listener.receiver.stream.machine.sequence.overflow_end_ns > 0
     assert report.total_lost - 1 == report.counters["kernel_drops"] > 0
 
 
@@ -149,7 +162,7 @@ def test_a_second_hub_of_the_same_user_cannot_join_the_group():
     addr = silent_address()
     with listening(addr, STOCK, marte_signals="v:uint8") as first:
         first.until_note("nothing has arrived")
-        assert len(first.receiver.connection.sockets.readable) == MAX_SOCKETS - 1
+        assert len(first.receiver.connection.sockets.readable) == FIRST_STREAM_SOCKETS
         with listening(addr, STOCK, marte_signals="v:uint8") as second:
             second.until_note("the port is in use")
 
@@ -168,6 +181,6 @@ def a_broadcast_is_stored_once(destination):
         return len(listener.receiver.connection.sockets.readable)
 
 
-@pytest.mark.parametrize(("destination", "sockets"), [("255.255.255.255", 1), ("", MAX_SOCKETS - 1)])
+@pytest.mark.parametrize(("destination", "sockets"), [("255.255.255.255", 1), ("", FIRST_STREAM_SOCKETS)])
 def test_a_broadcast(destination, sockets):
     assert run_in_namespace(a_broadcast_is_stored_once, destination) == sockets

@@ -160,6 +160,38 @@ def test_memory_is_got_in_steps_that_wait_while_the_writer_is_behind(open_ramp):
     assert os.fstat(supply._fd).st_blocks * 512 == looks_bytes[0] + 4 * MIB
 
 
+def write_without_waiting_for_memory(ramp, updates):
+    """As the pump does. Returns how often it had to call on Python."""
+    writer, calls = ramp.writer, 0
+    for _ in range(updates):
+        ramp.append(np.arange(ramp.count, ramp.count + 10_000, dtype="i4"))
+        ramp.count += 10_000
+        ramp.rings.commit()
+        if writer.supply.ready_chunks < writer.low_water_chunks:
+            writer.maintain(ramp.next_ns / 1e9)
+            calls += 1
+    return calls
+
+
+def test_a_ring_waits_for_slow_memory_and_drops_nothing(open_ramp, monkeypatch):
+    ramp, back = open_ramp(128 * MIB).run(50_000), ChunkSupply._back_bytes
+    monkeypatch.setattr(ChunkSupply, "_back_bytes", lambda *arguments: (time.sleep(0.01), back(*arguments)))
+    write_without_waiting_for_memory(ramp, 1000)
+    assert_ramp(ramp.history().read(*EVERYTHING), 0, ramp.count)
+
+
+def test_a_writer_that_is_behind_goes_on_in_the_memory_that_it_has(open_ramp):
+    ramp = open_ramp(128 * MIB).run(50_000)
+    ramp.writer.supply.is_writer_behind = lambda: True
+    assert write_without_waiting_for_memory(ramp, 1000) < 20
+    assert ramp.writer.awaits_memory
+    trace = ramp.history().read(*EVERYTHING)
+    assert_ramp(trace, ramp.count - len(trace), ramp.count)
+    ramp.writer.supply.is_writer_behind = lambda: False
+    ramp.writer.maintain(ramp.next_ns / 1e9)
+    assert not ramp.writer.awaits_memory
+
+
 @pytest.fixture
 def ten_mib_of_shared_memory(monkeypatch):
     back = ChunkSupply._back_bytes
