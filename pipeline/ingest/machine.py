@@ -58,6 +58,8 @@ class Machine:
         bare.size_bytes, bare.writers, bare.misfit_bytes = stock.size_bytes, stock.writers, NO_MISFIT
         bare.room_bytes = HRT_BYTES + -(-stock.size_bytes // 8) * 8
         self._attach(bare, "rooms", np.zeros(2 * bare.room_bytes, np.uint8))
+        bare.key_writer, bare.max_writers = stock.key_writer, stock.max_writers
+        self._attach(bare, "is_early", stock.early_bytes)
         if counter := stock.counter:
             bare.counter_offset_bytes = stock.offsets_bytes[counter]
             bare.counter_bytes = min(counter.size_bytes, COUNTER_BYTES)

@@ -90,6 +90,57 @@ def test_the_last_datagram_of_a_cycle_is_kept_and_none_stays_held(stock_rig, clo
     assert rig.troubles == {"partial_cycles": 20 * extra}
 
 
+def run_gams(make, order, made, period_ns=MS, lost=(), stall_ns=0, runs=1, **settings):
+    """An application in which one GAM writes each signal, and then sends them all."""
+    order = order.split()
+    layout = ",".join(f"{each}@{order.index(each.partition(':')[0]) + 1}" for each in LAYOUT.split(","))
+    rig = make(layout, writers=len(order), **settings)
+    for _ in range(runs):
+        memory, start_ns = np.zeros(1, made.dtype), rig.now_ns
+        for cycle, record in enumerate(made):
+            for place, name in enumerate(order):
+                memory[name] = record[name]
+                if (cycle, place) not in lost:
+                    rig.send([memory.tobytes()], start_ns + cycle * period_ns + place * stall_ns)
+        rig.wait(3 * S)
+    return rig
+
+
+ORDERS = ["Time Counter Flag Level Wave", "Level Counter Time Wave Flag", "Wave Flag Level Time Counter"]
+ORDERS += ["Counter Wave Flag Level Time"]
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize("clock", CLOCKS)
+@pytest.mark.parametrize(
+    ("first", "period_ns", "stall_ns"), [(1, MS, 0), (0, MS, 0), (1, S, 0), (1, S, 60 * MS)]
+)
+def test_no_row_mixes_two_cycles_whichever_gam_writes_the_time(
+    stock_rig, order, clock, first, period_ns, stall_ns
+):
+    made = records(range(first, 12))
+    made["Time"] = made["Counter"] * (period_ns // US)
+    rig = run_gams(stock_rig, order, made, period_ns, stall_ns=stall_ns, runs=2, **CLOCKS[clock])
+    assert_holds(rig, np.tile(made, 2))
+    assert rig.troubles == {"partial_cycles": 2 * 4 * len(made), "restarts": 1}
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize("place", range(5))
+def test_a_cycle_that_lacks_a_datagram_is_a_gap(stock_rig, order, place):
+    made = records(range(1, 21))
+    rig = run_gams(stock_rig, order, made, lost={(10, place)})
+    assert_holds(rig, np.delete(made, 10 - (place < order.split().index("Time"))))
+    assert [(gap.cause, gap.lost_updates) for gap in rig.read("Level").gaps] == [("loss", 1)]
+
+
+@pytest.mark.parametrize("order", ORDERS)
+def test_gams_are_counted_where_the_time_stands_still(stock_rig, order):
+    made = records(range(1, 200))
+    made["Time"] = 0
+    assert_holds(run_gams(stock_rig, order, made), made)
+
+
 def test_closing_writes_the_held_datagram(stock_rig):
     rig, made = stock_rig(writers=1), records(range(1, 4))
     play(rig, made)
