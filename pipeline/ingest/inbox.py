@@ -6,6 +6,7 @@ import mmap
 import select
 import socket
 import struct
+import time
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,8 @@ CORE_WAKES_PER_S, LONGEST_CROWDED_NAP_NS = 4000, 20_000_000
 """A wake costs up to 40 us, which is more than a slow source's samples do. So many sources nap longer."""
 NAP_SHARE, MAX_NAP_BYTES = 1 / 8, 16 * 2**20
 """Of the buffers. The rest is for Python's turn, and for waking late."""
+CATCH_UP_SPEED, SPEED_SPAN_NS = 2, 40_000_000
+"""An ingest that reads its backlog so much faster than real time has CPU to spare."""
 REMOTE_REFUSAL_NS = 2_500_000_000
 """Linux refuses another host's datagrams once a second at most."""
 
@@ -70,6 +73,7 @@ class InboxOwner:
             attach(inbox.probe, field, np.frombuffer(header_only(kind), np.uint8))
         inbox.wall_offset_ns = wall_offset_ns
         self._longest_nap_ns, self._capacity_bytes = LONGEST_NAP_NS, 0
+        self._speed_mark_ns, self._is_catching_up = (time.monotonic_ns(), 2**62), False
         self.listen(None)
 
     def listen(self, sockets: Sockets | None) -> None:
@@ -117,9 +121,16 @@ class InboxOwner:
         self._inbox.nap_bytes = min(round(capacity_bytes * NAP_SHARE), MAX_NAP_BYTES)
 
     def is_behind(self) -> bool:
-        """Whether more may be waiting in the sockets than a nap is allowed to leave there."""
+        """Whether more is waiting in the sockets than a nap may leave there, and it is not going fast."""
         inbox = self._inbox
-        return bool(inbox.lag_ns / STALL_NS * inbox.traffic.peak_bytes > inbox.nap_bytes)
+        now_ns, drained_ns = time.monotonic_ns(), int(inbox.drained_ns)
+        marked_ns, marked_drained_ns = self._speed_mark_ns
+        elapsed_ns, read_ns = now_ns - marked_ns, drained_ns - marked_drained_ns
+        if max(elapsed_ns, read_ns / CATCH_UP_SPEED) >= SPEED_SPAN_NS:
+            self._is_catching_up = read_ns >= CATCH_UP_SPEED * elapsed_ns
+            self._speed_mark_ns = now_ns, drained_ns
+        has_backlog = inbox.lag_ns / STALL_NS * inbox.traffic.peak_bytes > inbox.nap_bytes
+        return bool(has_backlog) and not self._is_catching_up
 
     def last_datagram(self) -> bytes:
         """The one that the pump took last."""

@@ -1,5 +1,7 @@
 """How long the pump sleeps once the socket is empty. A kernel's parts also run as plain Python."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -37,6 +39,19 @@ def naps_ns(machine, datagrams_per_s):
 def test_no_nap_fills_over_an_eighth_of_the_buffer(buffer_bytes, datagrams_per_s):
     longest_ns = max(naps_ns(machine_with(buffer_bytes), datagrams_per_s))
     assert 0 < longest_ns * datagrams_per_s / 1e9 * CHARGE_BYTES <= 1.01 * buffer_bytes / 8
+
+
+@pytest.mark.parametrize(
+    ("lag_ns", "speed", "is_behind"), [(5 * MS, 1, False), (500 * MS, 1.2, True), (500 * MS, 5, False)]
+)
+def test_only_a_backlog_that_goes_slowly_holds_up_the_rings(monkeypatch, lag_ns, speed, is_behind):
+    machine = machine_with(LARGE_BYTES)
+    machine.inbox.traffic.peak_bytes, machine.inbox.lag_ns = 7300 * CHARGE_BYTES, lag_ns
+    for now_ns in range(time.monotonic_ns(), time.monotonic_ns() + 200 * MS, 10 * MS):
+        monkeypatch.setattr(time, "monotonic_ns", lambda now_ns=now_ns: now_ns)
+        machine.inbox.drained_ns += round(speed * 10 * MS)
+        found = machine.inbox_owner.is_behind()
+    assert found == is_behind
 
 
 def test_naps_lengthen_again_when_the_stream_slows():

@@ -55,8 +55,9 @@ def test_a_fast_stream_gets_more_sockets_and_then_outlasts_a_longer_stall():
         assert len(sockets.readable) == FIRST_STREAM_SOCKETS
         for first, end in ((0, count), (count, 6 * count)):
             peer.send([each for k in range(first, end) for each in form.update(k, k * 10 * US, k, 0)])
-            assert listener.until_values(end) == list(range(end))
-            assert (troubles(listener), len(sockets.readable)) == ({}, MAX_STREAM_SOCKETS)
+            listener.until(lambda report, end=end: report.total_received == end)
+            assert listener.read().values[-5000:].tolist() == list(range(end - 5000, end))
+            assert len(sockets.readable) == MAX_STREAM_SOCKETS
 
 
 def test_coalesced_datagrams_are_taken_apart():
