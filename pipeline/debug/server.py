@@ -19,6 +19,8 @@ from pipeline.errors import PipelineError
 logger = logging.getLogger(__package__)
 
 MAX_CLIENTS = 16
+MAX_WATCHERS = MAX_CLIENTS // 2
+"""So that users who may only look cannot keep out whoever has to release a force."""
 ACCEPT_REST_S = 0.002
 REST_PER_WORK = 4
 """Clients share the interpreter with the loop. This rest leaves it four fifths, whatever they send."""
@@ -50,6 +52,10 @@ class Server:
     @property
     def clients(self) -> int:
         return len(self._clients)
+
+    @property
+    def watchers(self) -> int:
+        return sum(bool(peer.watch_only_because) for _, peer in self._clients.copy().values())
 
     def close(self) -> None:
         self._stopping.set()

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from pipeline.bus.peers import is_loopback, local_user
 from pipeline.bus.sharing import group_id
 from pipeline.debug import server
-from pipeline.debug.commands import Commands
+from pipeline.debug.commands import Commands, error_reply
 from pipeline.debug.controls import Controls, Peer
 from pipeline.debug.log_port import Backlog
 from pipeline.debug.loop import Hook, Loop
@@ -178,6 +178,10 @@ class DebugService:
         self._identify(connection, peer)
         with self._registry.lock:
             port = self._server
+        if peer.watch_only_because and port.watchers > server.MAX_WATCHERS:
+            limit = f"the limit is {server.MAX_WATCHERS} of users who may only look"
+            connection.sendall(error_reply(f"too many clients: {limit}"))
+            return
         try:
             server.converse(connection, partial(self._commands.answer, peer), lambda: port.clients)
         finally:

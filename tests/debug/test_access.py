@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from pipeline import Debugger, DebugService, PipelineError
+from pipeline.debug.server import MAX_WATCHERS
 from pipeline.errors import DebugUnavailableError
 from tests.debug.rig import RawClient, Rig
 from tests.support.netns import run_in_namespace
@@ -62,6 +63,15 @@ def test_with_no_group_another_user_may_only_look(rig):
         with pytest.raises(PipelineError, match="may only look"):
             debugger.force("Gain", 4)
         assert debugger.status().forces == ()
+
+
+@needs_root
+def test_users_who_may_only_look_cannot_take_every_connection(rig):
+    with Proxy(rig.port, uid=STRANGER) as proxy:
+        for _ in range(MAX_WATCHERS):
+            rig.enter_context(closing(RawClient(proxy.port))).json("STATUS")
+        assert rig.enter_context(closing(RawClient(proxy.port))).line().startswith("ERROR too many clients")
+        assert rig.debugger().force("Gain", 4) == 1
 
 
 def test_a_group_that_does_not_exist_is_refused():

@@ -185,7 +185,10 @@ def test_a_pause_outlasts_a_tabs_timers_but_not_its_network(tab, rig, plant_hub,
         far.tolerate(OUTAGE)
         far.button("Debugger").click()
         hold(far, "Step", "Step")
+        expect(far.banner("debug-paused-rig")).to_be_visible()
         with proxy.stalled():
+            expect(far.banner("debug-paused-rig")).to_contain_text("when last seen")
+            assert far.read("app.connection.isOpen")  # So it did not wait for the connection to fail.
             wait_until(lambda: len(holders()) < 2)
         assert holders() == staying
         far.page.close()

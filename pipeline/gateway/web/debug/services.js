@@ -7,6 +7,9 @@ import { ignoreRefusal } from "../model/refusal.js";
 /** @import { Connection, Message } from "../hub/connection.js" */
 
 const LOG_LINES = 1000;
+/** A gateway that hears nothing for this long ends the page's pause, so what the page shows may be untrue. */
+const SILENCE_MS = 5000;
+const UNHEARD = "the hub is not answering";
 const TOKEN = "debugToken";
 
 /**
@@ -31,6 +34,7 @@ export class Service {
   /** The last that was seen, even if there is a fault now. @type {Status | null} */
   status = null;
   fault = "connecting";
+  silenceTimer = 0;
   /** That of the hub's source which takes its traces. */
   traceAddress = "";
   /** @type {TreeNode[]} */
@@ -129,7 +133,14 @@ export class Services {
         if (service) take(service, message);
         app.changed();
       });
-    listen("debugState", (service, state) => service.take(state));
+    listen("debugState", (service, state) => {
+      service.take(state);
+      clearTimeout(service.silenceTimer);
+      service.silenceTimer = setTimeout(() => {
+        service.fault ||= UNHEARD;
+        app.changed();
+      }, SILENCE_MS);
+    });
     listen("debugTree", (service, tree) => service.takeTree(tree));
     listen("debugLog", (service, { records }) => service.takeLog(records));
     // Not from a timer, which a browser runs only once a minute in a hidden tab.
@@ -138,7 +149,7 @@ export class Services {
     connection.on("closed", () => {
       this.isUnlocked = false;
       for (const service of this.byLabel.values()) {
-        service.fault = "the hub is not answering";
+        service.fault = UNHEARD;
         service.readings.clear();
       }
     });
