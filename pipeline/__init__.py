@@ -15,11 +15,12 @@ if TYPE_CHECKING:
     from pipeline.debug.service import DebugService
     from pipeline.errors import PipelineError
     from pipeline.producer.streamer import Signal, Streamer
-    from pipeline.store.results import Block, Gap, Measurement, Run, Trace
+    from pipeline.store.results import Block, Coverage, Gap, Measurement, Run, Trace
 
 __all__ = [
     "Block",
     "Capture",
+    "Coverage",
     "DebugService",
     "Debugger",
     "Gap",
@@ -38,6 +39,7 @@ __all__ = [
 _HOMES = {
     "Block": "store.results",
     "Capture": "client.trigger",
+    "Coverage": "store.results",
     "DebugService": "debug.service",
     "Debugger": "debug.client",
     "Gap": "store.results",

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -116,6 +117,8 @@ class TriggerSettings(Model):
 
 # What the trigger process publishes
 
+LISTED_SIGNALS = 3
+
 
 class Missing(Model):
     """A span of a capture for which a source has no samples."""
@@ -125,6 +128,46 @@ class Missing(Model):
     stop_ns: int
     cause: str
     """That of a Gap; or `silent`, `stalled`, `behind` or `not held`."""
+    signals: tuple[str, ...] = ()
+    """The names of those that lack it, unless all do."""
+    samples: int = 0
+    """How many the fastest of them lacks."""
+    lacking_ns: int = 0
+    """The time that those stand for. It is less than the span, which may also join several gaps."""
+
+
+class Lack(NamedTuple):
+    """All that a capture lacks of some signals for one cause."""
+
+    source_id: str
+    signals: tuple[str, ...]
+    cause: str
+    start_ns: int
+    stop_ns: int
+    """From the first of its gaps to the last."""
+    samples: int
+    lacking_ns: int
+
+    def subject(self, source_title: str) -> str:
+        names = ", ".join(self.signals[:LISTED_SIGNALS]) + " and more" * (len(self.signals) > LISTED_SIGNALS)
+        return f"{source_title}: {names}" if names else source_title
+
+
+def lacks_of(missing: Iterable[Missing]) -> list[Lack]:
+    groups: dict[tuple[str, tuple[str, ...], str], list[Missing]] = {}
+    for span in missing:
+        groups.setdefault((span.source_id, span.signals, span.cause), []).append(span)
+    return [
+        Lack(
+            *key,
+            spans[0].start_ns,
+            spans[-1].stop_ns,
+            sum(span.samples for span in spans),
+            # Shots of the first release have only the span.
+            sum(span.lacking_ns or span.stop_ns - span.start_ns for span in spans),
+        )
+        for key, spans in groups.items()
+    ]
 
 
 class CaptureInfo(Model):

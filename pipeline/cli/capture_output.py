@@ -13,6 +13,7 @@ from urllib.parse import quote
 import numpy as np
 from rich.console import Group
 
+from pipeline.bus.triggers import lacks_of
 from pipeline.cli import tables
 from pipeline.cli.cells import plain, table
 from pipeline.client.hub import Hub
@@ -47,7 +48,8 @@ def present(hub: Hub, capture: Capture, output: Path | None, *, as_json: bool) -
 
 
 def _finite_or_none(measurement: Measurement) -> dict[str, Any]:
-    return {name: value if math.isfinite(value) else None for name, value in asdict(measurement).items()}
+    fields = asdict(measurement)
+    return {name: value if name == "gaps" or math.isfinite(value) else None for name, value in fields.items()}
 
 
 def _page(capture: Capture, measured: dict[str, Measurement]) -> Group:
@@ -63,7 +65,11 @@ def _page(capture: Capture, measured: dict[str, Measurement]) -> Group:
         ]
         for key, m in measured.items()
     )
-    warnings = [f"{m.source_id} lacks {span(m.start_ns, m.stop_ns)}: {m.cause}" for m in capture.missing]
+    warnings = []
+    for lack in lacks_of(capture.missing):
+        where = f"{lack.subject(lack.source_id)} lacks {span(lack.start_ns, lack.stop_ns)}: {lack.cause}"
+        amount = f" ({lack.lacking_ns / 1e9:.3g} s in all, {lack.samples:,} samples)"
+        warnings.append(where + amount * (lack.samples > 0))
     warnings += [f"{source_id} is held only as summaries" for source_id in capture.summaries_only]
     return Group(
         plain(

@@ -5,10 +5,16 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Sequence
 
-from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS
+from pipeline.client.hub import (
+    DEFAULT_ENVELOPE_POINTS,
+    DEFAULT_MAX_GAPS,
+    EARLIEST_NS,
+    LATEST_NS,
+    checked_max_gaps,
+)
 from pipeline.client.viewing import ViewingHub
 from pipeline.store.history import SignalHistory
-from pipeline.store.results import Measurement, Run, Trace
+from pipeline.store.results import Coverage, Measurement, Run, Trace
 
 
 class DirectHub(ViewingHub):
@@ -26,7 +32,7 @@ class DirectHub(ViewingHub):
         return self.history(key).runs()
 
     def read(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Trace:
-        return self.history(key).read(start_ns, stop_ns)
+        return self.history(key).read(*self._asked_range_ns(key, start_ns, stop_ns))
 
     def envelope(
         self,
@@ -35,10 +41,20 @@ class DirectHub(ViewingHub):
         stop_ns: int = LATEST_NS,
         points: int = DEFAULT_ENVELOPE_POINTS,
     ) -> Trace:
-        return self.history(key).envelope(start_ns, stop_ns, points)
+        return self.history(key).envelope(*self._asked_range_ns(key, start_ns, stop_ns), points)
 
     def measure(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Measurement:
-        return self.history(key).measure(start_ns, stop_ns)
+        return self.history(key).measure(*self._asked_range_ns(key, start_ns, stop_ns))
+
+    def coverage(
+        self,
+        key: str,
+        start_ns: int = EARLIEST_NS,
+        stop_ns: int = LATEST_NS,
+        max_gaps: int = DEFAULT_MAX_GAPS,
+    ) -> Coverage:
+        range_ns = self._asked_range_ns(key, start_ns, stop_ns)
+        return self.history(key).coverage(*range_ns, checked_max_gaps(max_gaps))
 
     def extents(self, keys: Sequence[str]) -> dict[str, tuple[int, int] | None]:
         return {key: history.extent() for key, history in self.histories(keys).items()}

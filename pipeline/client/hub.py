@@ -18,11 +18,16 @@ from pipeline.bus.triggers import DEFAULT_TRIGGER, TriggerCommand, TriggerStates
 from pipeline.client.recorder import Recorder, Shots
 from pipeline.client.trigger import CaptureNews, Trigger
 from pipeline.errors import PipelineError
-from pipeline.store.results import Block, Measurement, Run, Trace
+from pipeline.store.results import Block, Coverage, Measurement, Run, Trace
 
 DEFAULT_ENVELOPE_POINTS = 2400
+DEFAULT_MAX_GAPS = 1000
+MAX_GAPS = 100_000
 EARLIEST_NS = -(2**62)
 LATEST_NS = 2**62
+YEAR_1973_NS = 10**17
+"""Any date of ours in seconds, milliseconds or microseconds is a smaller number than this."""
+MIN_UNIX_SECONDS = 10**8
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,19 @@ class SignalInfo:
     @property
     def elements(self) -> int:
         return math.prod(self.shape)
+
+
+def checked_range_ns(start_ns: float, stop_ns: float) -> tuple[int, int]:
+    if start_ns != start_ns or stop_ns != stop_ns:
+        raise PipelineError(f"a range is two times in nanoseconds, not {start_ns} to {stop_ns}")
+    start_ns, stop_ns = (max(min(each, LATEST_NS), EARLIEST_NS) for each in (start_ns, stop_ns))
+    return int(start_ns), int(stop_ns)
+
+
+def checked_max_gaps(max_gaps: int) -> int:
+    if not 0 <= max_gaps <= MAX_GAPS:
+        raise PipelineError(f"max_gaps is 0 to {MAX_GAPS:,}, not {max_gaps}")
+    return int(max_gaps)
 
 
 class Hub(ABC):
@@ -130,6 +148,19 @@ class Hub(ABC):
     def measure(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Measurement: ...
 
     @abstractmethod
+    def coverage(
+        self,
+        key: str,
+        start_ns: int = EARLIEST_NS,
+        stop_ns: int = LATEST_NS,
+        max_gaps: int = DEFAULT_MAX_GAPS,
+    ) -> Coverage:
+        """What is held of the range, raw or summarised, and what lacks. It reads next to no samples.
+
+        Beyond `max_gaps`, the nearest gaps of a cause are joined. With 0, none is looked for.
+        """
+
+    @abstractmethod
     def blocks(self, key: str, timeout_s: float | None = None) -> Iterator[Block]:
         """Each sample that arrives from this call on, once. Ends after `timeout_s` without any."""
 
@@ -139,6 +170,21 @@ class Hub(ABC):
     @abstractmethod
     def _ask_triggers(self, command: TriggerCommand | None) -> TriggerStates:
         """Carry out the command, if any. From the first call on, `_capture_news` hears of every capture."""
+
+    def _asked_range_ns(self, key: str, start_ns: float, stop_ns: float) -> tuple[int, int]:
+        """Refuses the mistakes that would otherwise give nothing, or everything, with no sign."""
+        first_ns, last_ns = checked_range_ns(start_ns, stop_ns)
+        if first_ns > last_ns + 1:  # One more is the empty range of a loop that finds nothing new.
+            raise PipelineError(f"the range ends before it starts ({start_ns} to {stop_ns}); swap its ends")
+        is_early = EARLIEST_NS < last_ns < YEAR_1973_NS
+        if is_early or (MIN_UNIX_SECONDS <= first_ns < YEAR_1973_NS and last_ns == LATEST_NS):
+            extent = self.extent(key)  # A host with no battery may really think that it is 1970.
+            if extent and extent[0] >= YEAR_1973_NS:
+                raise PipelineError(
+                    f"{stop_ns if is_early else start_ns} is not a time in nanoseconds since 1970, as a range"
+                    f" needs; {key[:80]!r} has {extent[0]} to {extent[1]}"
+                )
+        return first_ns, last_ns
 
     def _ask_recorder(self, command: RecorderCommand) -> RecorderState:
         raise PipelineError("this hub has no recorder, so it keeps no recordings or shots")

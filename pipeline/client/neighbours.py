@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from pipeline.client.hub import Hub
 from pipeline.store.results import Run, Trace, join_runs, joined_values
+
+if TYPE_CHECKING:
+    from pipeline.client.hub import Hub
 
 NEIGHBOUR_POINTS = 64
 NEIGHBOUR_QUERIES = 12
@@ -40,6 +42,15 @@ def with_neighbours(
         own = trace if is_alone else hub.read(own_key, interval.start_ns, interval.stop_ns)
         found.append((run, _extended(hub, own_key, own, interval, run, pixel_ns)))
     return join_runs(found)
+
+
+def last_before(hub: Hub, key: str, start_ns: int, stop_ns: int) -> Trace | None:
+    """The value that a slow signal has throughout a range in which it has no sample."""
+    extent = hub.extent(key)
+    if extent is None or extent[0] >= start_ns:
+        return None
+    from_ns = min(start_ns - 1, extent[1])
+    return _nearest(hub, key, from_ns, -1, stop_ns - start_ns + 1, from_ns - extent[0])
 
 
 def _extended(hub: Hub, key: str, trace: Trace, interval: Span, extent: Span, pixel_ns: int) -> Trace:

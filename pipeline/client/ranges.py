@@ -4,17 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from pipeline.client.hub import EARLIEST_NS, LATEST_NS
-from pipeline.errors import PipelineError
+from pipeline.client.hub import checked_range_ns as checked_range_ns
 
 Range = tuple[int, int]
-
-
-def checked_range_ns(start_ns: float, stop_ns: float) -> Range:
-    if start_ns != start_ns or stop_ns != stop_ns:
-        raise PipelineError(f"a range is two times in nanoseconds, not {start_ns} to {stop_ns}")
-    start_ns, stop_ns = (max(min(each, LATEST_NS), EARLIEST_NS) for each in (start_ns, stop_ns))
-    return int(start_ns), int(stop_ns)
 
 
 def overlap(one: Range, other: Range) -> Range | None:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 from pydantic import ValidationError
 
 from pipeline.bus.settings import explain
@@ -21,9 +22,10 @@ from pipeline.bus.triggers import (
     TriggerStates,
     TriggerStatus,
 )
-from pipeline.client.keys import resolve_key
+from pipeline.client.keys import SignalKey, resolve_key
+from pipeline.client.neighbours import last_before
 from pipeline.errors import HubUnavailableError, PipelineError
-from pipeline.store.results import StreamPosition, StreamRange, Trace
+from pipeline.store.results import StreamPosition, StreamRange, Trace, joined_values
 
 if TYPE_CHECKING:
     from pipeline.client.hub import Hub
@@ -46,6 +48,37 @@ def stream_of(capture: CaptureInfo, source_id: str) -> StreamRange:
 def captured_key(capture: CaptureInfo, key: str) -> str:
     """`key` begins with its source's id. A hub with only StreamHub's protocol gives no positions."""
     return key + stream_of(capture, key.partition(":")[0]).suffix if capture.positions else key
+
+
+def _held_samples(hub: Hub, key: str, start_ns: int, stop_ns: int) -> Trace:
+    """Every raw sample that is held, and the extremes of the rest."""
+    if hub.measure(key, start_ns, stop_ns).count > MOST_RAW_SAMPLES:
+        return hub.envelope(key, start_ns, stop_ns, SUMMARY_POINTS)
+    raw = hub.read(key, start_ns, stop_ns)
+    # The history may have what no hold could, and a script that comes late may find the hold taken over.
+    expired = [gap for gap in raw.gaps if gap.cause == "expired"]
+    traces, gaps = [raw], [gap for gap in raw.gaps if gap.cause != "expired"]
+    for gap in expired:
+        within_ns = max(gap.start_ns + 1, start_ns), min(gap.stop_ns - 1, stop_ns)
+        outline = hub.envelope(key, *within_ns, max(SUMMARY_POINTS // len(expired), 2))
+        traces += [outline] if outline.resolution_ns else []
+        gaps += [each for each in outline.gaps if each not in gaps] if outline.resolution_ns else [gap]
+    if len(traces) == 1:
+        return raw
+    times_ns = np.concatenate([trace.time_ns for trace in traces])
+    order = np.argsort(times_ns, kind="stable")
+    return Trace(
+        times_ns[order],
+        joined_values([trace.values for trace in traces])[order],
+        tuple(sorted(gaps, key=lambda gap: gap.start_ns)),
+        max(trace.resolution_ns for trace in traces),
+        np.concatenate([trace.invalid_ns for trace in traces]),
+    )
+
+
+def _is_missing(capture: CaptureInfo, key: SignalKey) -> bool:
+    own = (span.signals for span in capture.missing if span.source_id == key.source_id)
+    return key.source_id not in capture.source_ids or any(not names or key.name in names for names in own)
 
 
 @dataclass(frozen=True, eq=False)
@@ -221,17 +254,11 @@ class Trigger:
             found = resolve_key(given, labels, counts.__getitem__)
             key, span = str(found), (info.start_ns, info.stop_ns)
             hub_key = hub_keys[key] = captured_key(info, key)
-            whole = hub.measure(hub_key, *span)
-            # The history may have what no hold could.
-            if whole.count <= MOST_RAW_SAMPLES and not (
-                whole.resolution_ns and found.source_id in info.summaries_only
-            ):
-                traces[key] = hub.read(hub_key, *span)
-            # A script that comes late may find that the next capture has taken over the hold.
-            if key not in traces or len(traces[key]) < whole.count:
-                traces[key] = hub.envelope(hub_key, *span, SUMMARY_POINTS)
-                if traces[key].resolution_ns:
-                    coarse.add(found.source_id)
+            traces[key] = _held_samples(hub, hub_key, *span)
+            if traces[key].resolution_ns:
+                coarse.add(found.source_id)
+            elif not len(traces[key]) and not _is_missing(info, found):
+                traces[key] = last_before(hub, hub_key, *span) or traces[key]
         times_ns = info.time_ns, info.start_ns, info.stop_ns
         return Capture(
             info.number, info.cause, *times_ns, info.missing, tuple(sorted(coarse)), traces, labels, hub_keys

@@ -13,7 +13,7 @@ from pipeline.client.remote.trace_frames import encode_traces
 from pipeline.client.remote.trigger_json import seconds
 from pipeline.gateway import disk_load, events, lookup
 from pipeline.gateway.outbox import Message, Outbox
-from pipeline.gateway.query_requests import Describe, GetEnvelopes, GetExtent, Measure, Read
+from pipeline.gateway.query_requests import Describe, GetCoverage, GetEnvelopes, GetExtent, Measure, Read
 from pipeline.gateway.raw_piece import PIECE_POINTS, piece_end_ns
 from pipeline.gateway.subjects import Subject, Subjects
 from pipeline.gateway.zoom import SMALL_KEYS, SMALL_POINTS, PointBudget, points_of
@@ -98,6 +98,15 @@ class Queries:
         return await self._of_each(
             "measurement", request, lambda history: query_json.measurement_json(history.measure(*asked))
         )
+
+    async def coverage(self, request: GetCoverage) -> Message:
+        def answer() -> Message:
+            found = subject.hub.history(request.signal).coverage(*request.range_ns, request.max_gaps)
+            return events.reply("coverage", request.req_id, **query_json.coverage_json(found))
+
+        subject = await self.subjects.find(request.shot)
+        # Counting gaps takes as long as there are many.
+        return await subject.run(self._large_threads if request.max_gaps else self.small_threads, answer)
 
     async def read(self, request: Read, outbox: Outbox) -> None:
         holder, subject = object(), await self.subjects.find(request.shot)

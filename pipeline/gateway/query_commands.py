@@ -13,6 +13,7 @@ from pipeline.gateway.query_requests import (
     Analyse,
     Describe,
     Follow,
+    GetCoverage,
     GetEnvelopes,
     GetExtent,
     Handled,
@@ -50,6 +51,11 @@ async def _get_extent(gateway: Gateway, client: Client, request: GetExtent) -> N
 @command("measure", Measure, changes_hub=False)
 async def _measure(gateway: Gateway, client: Client, request: Measure) -> None:
     await client.outbox.reply(await gateway.queries.measure(request))
+
+
+@command("getCoverage", GetCoverage, changes_hub=False)
+async def _get_coverage(gateway: Gateway, client: Client, request: GetCoverage) -> None:
+    await client.outbox.reply(await gateway.queries.coverage(request))
 
 
 @command("analyse", Analyse, changes_hub=False)

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from pipeline.bus.settings import MAX_WINDOW_S, Scale
 from pipeline.bus.triggers import MAX_HELD_RANGES
-from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS
+from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, DEFAULT_MAX_GAPS, EARLIEST_NS, LATEST_NS, MAX_GAPS
 from pipeline.gateway.requests import Query, Request
 from pipeline.gateway.selection import range_ns
 
@@ -51,6 +51,11 @@ class Ranged(Request):
 
 class Measure(Ranged, Query):
     signals: str | list[str] = ""
+
+
+class GetCoverage(Ranged, Query):
+    signal: str
+    max_gaps: Annotated[int, Field(ge=0, le=MAX_GAPS)] = DEFAULT_MAX_GAPS
 
 
 class Analyse(Ranged, Query):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from concurrent.futures import Executor
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +16,7 @@ from pipeline.archive.description import (
     load_manifest,
     save_manifest,
 )
+from pipeline.archive.source_reader import SourceReader
 from pipeline.archive.strip_writer import SEGMENT_BYTES
 from pipeline.bus.messages import Source
 from pipeline.bus.recorder import HistoryStatus
@@ -26,6 +27,8 @@ from pipeline.recorder.context import Context
 from pipeline.recorder.copies import Copies, mended_strips, name_of
 from pipeline.recorder.eviction import RAW, Eviction, StripFiles
 from pipeline.recorder.inventory import Inventory
+from pipeline.store.clock_map import ENDLESS_NS
+from pipeline.store.history import SignalHistory
 from pipeline.text import mebibytes
 
 OPEN_PARTS = 64
@@ -36,6 +39,17 @@ AGE_PARTS = 8
 RETRY_S = 2.0
 EVICTING_SHARE = 0.05
 """Of the time. A survey of a large history is slow, but then one is seldom needed."""
+
+
+def _raw_starts_ns(reader: SourceReader) -> Iterator[int]:
+    """Of each track that has lost raw samples. One that merely began late has lost none."""
+    reader.forget()
+    for name in {strip.info.signals[0].name for strip in reader.strips()}:
+        held = SignalHistory(None, name, disk=reader).coverage(-ENDLESS_NS, ENDLESS_NS, max_gaps=0)
+        if held.raw and (held.summarised or any(span.indices.start for span in reader.spans(name, None)[:1])):
+            yield held.raw[0].start_ns
+        elif held.summarised:
+            yield held.summarised[-1].stop_ns
 
 
 class History:
@@ -124,9 +138,17 @@ class History:
             budget_bytes=settings.history_bytes,
             size_bytes=eviction.size_bytes,
             oldest_ns=min((kind[0].first_ns for s in strips for kind in s.kinds if kind), default=None),
-            oldest_raw_ns=min((s.kinds[RAW][0].first_ns for s in strips if s.kinds[RAW]), default=None),
+            oldest_raw_ns=self._oldest_raw_ns(strips),
             missed_samples=self._copies.counts.missed,
         )
+
+    def _oldest_raw_ns(self, strips: list[StripFiles]) -> int | None:
+        """From when on every signal has its raw samples. A fast one loses them long before a slow one."""
+        firsts_ns = [strip.kinds[RAW][0].first_ns for strip in strips if strip.kinds[RAW]]
+        if not firsts_ns:
+            return None
+        readers = (self._hub.disk(source.id) for source in self._hub.state.sources)
+        return max([min(firsts_ns), *(ns for reader in readers if reader for ns in _raw_starts_ns(reader))])
 
     def _survey(self, sealed: Collection[Path]) -> list[StripFiles]:
         return self._inventory.survey({writer.directory for writer in self._copies.writers}, sealed)

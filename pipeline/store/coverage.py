@@ -25,6 +25,10 @@ SPACING_SAMPLES = 256
 """A signal's period is measured over this many samples, since a declared rate may be absent or wrong."""
 MAX_UNKNOWN_PERIOD_NS = 60 * 10**9
 """A signal that has had only one sample is taken for slow, and not for stalled, for this long."""
+SLACK = 1 / 16
+"""Of a period: how far from its time a sample may lie without a neighbour being taken for missing."""
+CLOCK_ROUNDING_NS = 2
+"""A time that is taken to a clock's line and back may move this far."""
 _CAUSES: tuple[GapCause, ...] = get_args(GapCause)
 
 
@@ -157,7 +161,7 @@ def spacing_of(span: Span, name: str, near: int) -> Spacing:
     steps_ns = np.diff(span.clock.move_to_wall(line_ns))[is_even]
     if len(steps_ns := steps_ns[steps_ns >= 0]):
         period_ns = float(steps_ns.mean())
-        return Spacing(period_ns, 2 * float(steps_ns.max()) - period_ns * (1 - 1 / 16) + 1)
+        return Spacing(period_ns, 2 * float(steps_ns.max()) - period_ns * (1 - SLACK) + 1)
     if rows is not None and len(rows) and not period_ns:  # No two samples are neighbours.
         lengths_ns = rows["after_ns"] - rows["before_ns"]
         period_ns = float(np.median(lengths_ns / (1 + np.maximum(rows["lost_updates"], 1))))
@@ -208,22 +212,23 @@ class Survey:
                 return []
             if not oldest.view.is_on_disk:  # The clock map outlives the samples, and shows when they began.
                 from_ns = max(from_ns, int(oldest.clock.knots["wall_ns"][0]))
-        if first_ns - from_ns < spacing_of(oldest, self.name, place.first).period_ns * (1 - 1 / 16):
+        if first_ns - from_ns < spacing_of(oldest, self.name, place.first).period_ns * (1 - SLACK):
             return []
         return (
             [Gap(from_ns - 1, min(first_ns, self.stop_ns + 1), "expired")] if from_ns <= self.stop_ns else []
         )
 
     def _narrowed(self, piece: Piece) -> Piece:
-        """Without the samples that a summary at either end has beyond the piece's times."""
+        """Without the samples that a summary at either end has beyond the range."""
         if piece.is_raw:
             return piece
-        first = self._index_at(piece.span, piece.start_ns, math.ceil)
-        last = self._index_at(piece.span, piece.stop_ns, math.floor)
-        first = piece.first if first is None else min(max(first, piece.first), piece.end - 1)
-        return piece._replace(
-            first=first, end=piece.end if last is None else min(max(last, first) + 1, piece.end)
-        )
+        first, end = piece.first, piece.end
+        if piece.start_ns - self.start_ns <= CLOCK_ROUNDING_NS:
+            first = min(max(self._index_at(piece.span, piece.start_ns, math.ceil) or 0, first), end - 1)
+        if self.stop_ns - piece.stop_ns <= CLOCK_ROUNDING_NS:
+            last = self._index_at(piece.span, piece.stop_ns, math.floor)
+            end = end if last is None else min(max(last, first) + 1, end)
+        return piece._replace(first=first, end=end)
 
     def _index_at(self, span: Span, time_ns: int, rounded: Callable[[float], int]) -> int | None:
         """A summary has no long gap, so its samples are taken to be evenly spaced."""

@@ -20,7 +20,7 @@ from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.coverage import Piece, Survey, expired_gaps, pieces_in, with_expired, without_overlap
 from pipeline.store.kernels.cells import values_of_keys
 from pipeline.store.layers import Disk, Layers, SharedSpans
-from pipeline.store.measure import Tally
+from pipeline.store.measure import add_place
 from pipeline.store.reader import StoreReader
 from pipeline.store.results import (
     Coverage,
@@ -33,7 +33,8 @@ from pipeline.store.results import (
     join_runs,
     joined_values,
 )
-from pipeline.store.spans import Span, gaps_in, run_of, split_runs
+from pipeline.store.spans import Span, gaps_in, holes_in, run_of, split_runs
+from pipeline.store.tally import Tally
 from pipeline.store.track_view import SLICE_SAMPLES
 from pipeline.store.view import GoneError, HoleError, Place
 
@@ -156,18 +157,19 @@ class SignalHistory:
 
     def measure(self, start_ns: int, stop_ns: int) -> Measurement:
         def measure(spans: list[Span]) -> Measurement:
-            tally = Tally()
-            parts = _each_sample_once(self._parts(spans, *asked))
-            if self._element is not None:
+            tally, parts = Tally(), self._parts(spans, *asked)
+            expired = self._survey(spans, *asked).expired_before_oldest()
+            if self._element is None:
+                for part in _each_sample_once(parts):
+                    add_place(tally, part.span, part.column, part.place)
+            else:
                 _check_size(parts)
-            for part in parts:
-                if self._element is None:
-                    view, place = part.span.view, part.place
-                    columns = view.reduce([part.column], place.first, place.end, ENDLESS_NS, 1)
-                    tally.add_columns(columns, part.signal, place, part.span.clock)
-                else:
-                    tally.add_values(self._samples(part).values)
-            return tally.result()
+                for run in self._runs_in(spans, *asked):
+                    got = [self._samples(part) for part in run.parts]
+                    for each in got:
+                        tally.add_values(each.values)
+                    expired += self._expired(run, got, asked[0])
+            return tally.result(tuple(with_expired(holes_in(spans, *asked), expired)))
 
         asked = _range_ns(start_ns, stop_ns)
         return self._query(asked, measure)
@@ -277,14 +279,19 @@ class SignalHistory:
     def _read(self, run: _RunParts, start_ns: int, stop_ns: int, unheld: list[Gap]) -> Trace:
         got = [self._samples(part) for part in run.parts]
         times_ns = _joined([each.times_ns for each in got], np.dtype(np.int64))
-        expired = list(unheld)
-        if not all(each.is_whole for each in got):
-            pieces = [piece for pair in zip(run.parts, got, strict=True) for piece in self._pieces(*pair)]
-            expired += expired_gaps(without_overlap(pieces), self._element)
-        if start_ns <= -ENDLESS_NS and len(times_ns):  # With no start, the range begins where the samples do.
-            expired = [gap for gap in expired if gap.start_ns >= times_ns[0]]
+        expired = unheld + self._expired(run, got, start_ns)
         gaps = with_expired(gaps_in(run.spans, start_ns, stop_ns, 0), expired)
         return Trace(times_ns, self._values([each.values for each in got]), tuple(gaps))
+
+    def _expired(self, run: _RunParts, got: list[_Samples], start_ns: int) -> list[Gap]:
+        if all(each.is_whole for each in got):
+            return []
+        pieces = [piece for pair in zip(run.parts, got, strict=True) for piece in self._pieces(*pair)]
+        gaps = list[Gap](expired_gaps(without_overlap(pieces), self._element))
+        first_ns = next((each.times_ns[0] for each in got if len(each.times_ns)), None)
+        if start_ns <= -ENDLESS_NS and first_ns is not None:  # With no start, it begins where the samples do.
+            return [gap for gap in gaps if gap.start_ns >= first_ns]
+        return gaps
 
     def _pieces(self, part: _Part, got: _Samples) -> list[Piece]:
         """By what was read, which is less than was found if the writer has overtaken the reader."""

@@ -1,72 +1,67 @@
-"""Add up summaries and raw samples into one Measurement."""
+"""Measure a part of a track from its summaries, or from its raw samples where their sums cannot serve."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pipeline.store.catalog import StoredSignal
-from pipeline.store.clock_map import ClockMap
+from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.kernels.cells import values_of_keys
-from pipeline.store.results import Measurement
-from pipeline.store.view import Columns, Place
+from pipeline.store.spans import Span
+from pipeline.store.tally import Sums, Tally
+from pipeline.store.track_view import SLICE_SAMPLES
+from pipeline.store.view import GoneError, Place
+
+MIN_SQUARED = 1e-140
+"""A summary's sum of squares has lost its precision if no value was as large as this."""
 
 
-@dataclass
-class Tally:
-    count: int = 0
-    finite: int = 0
-    total: float = 0.0
-    total_of_squares: float = 0.0
-    extremes: list[float] = field(default_factory=list)
-    """Python numbers, so that a u64 stays exact."""
-    resolution_ns: int = 0
+def add_place(tally: Tally, span: Span, column: int, place: Place) -> None:
+    """It takes in more than `place`, where a bucket has to stand in for raw samples."""
+    view, signal = span.view, span.view.plan.signals[column]
+    heads, cells, _ = view.reduce([column], place.first, place.end, ENDLESS_NS, 1)
+    count = int(heads["count"].sum())
+    if len(heads):
+        errors_ns = int(heads["first_ns"][0]) - place.first_ns, int(heads["last_ns"][-1]) - place.last_ns
+    else:
+        errors_ns = 0, place.last_ns - place.first_ns + 1
+    tally.resolution_ns = max(tally.resolution_ns, *(span.clock.longest_wall_ns(abs(ns)) for ns in errors_ns))
+    for finite, low_key, high_key, _, _, total, squares in cells[:, 0].tolist():
+        if not finite:
+            continue
+        stored = values_of_keys(np.array([low_key, high_key]), np.dtype(signal.stored_type))
+        peak = max(map(abs, stored.tolist()))
+        if not math.isfinite(squares) or 0 < peak < MIN_SQUARED:
+            if place.raw_first <= place.first:
+                _add_raw(tally, span, column, place)
+                return
+            total, squares = total if math.isfinite(total) else math.nan, math.nan
+        tally.extremes += signal.physical(stored).tolist()
+        tally.finite += finite
+        if peak or signal.quantised:
+            tally.sums.append(_physical_sums(signal, finite, total, squares))
+    tally.count += count
 
-    def add_values(self, values: NDArray[Any]) -> None:
-        finite = values[np.isfinite(values)]
-        self.count += len(values)
-        if len(finite):
-            wide = finite.astype(np.float64)
-            self.finite += len(finite)
-            self.extremes += [finite.min().item(), finite.max().item()]
-            with np.errstate(all="ignore"):
-                self.total += float(wide.sum())
-                self.total_of_squares += float(wide @ wide)
 
-    def add_columns(self, columns: Columns, signal: StoredSignal, place: Place, clock: ClockMap) -> None:
-        """The columns may be of more than `place`, where a bucket had to stand in for raw samples."""
-        heads = columns.heads
-        self.count += int(heads["count"].sum())
-        if len(heads):
-            errors_ns = int(heads["first_ns"][0]) - place.first_ns, int(heads["last_ns"][-1]) - place.last_ns
-        else:
-            errors_ns = 0, place.last_ns - place.first_ns + 1
-        self.resolution_ns = max(self.resolution_ns, *(clock.longest_wall_ns(abs(ns)) for ns in errors_ns))
-        gain, offset = 1.0, 0.0
-        if signal.quantised:
-            lowest, steps, minimum, maximum = signal.quantised
-            gain = (maximum - minimum) / steps
-            offset = minimum - lowest * gain
-        for finite, low_key, high_key, _, _, total, squares in columns.cells[:, 0].tolist():
-            if finite:
-                stored = values_of_keys(np.array([low_key, high_key]), np.dtype(signal.stored_type))
-                self.extremes += signal.physical(stored).tolist()
-                self.finite += finite
-                self.total += gain * total + offset * finite
-                self.total_of_squares += gain * gain * squares
-                self.total_of_squares += offset * (2 * gain * total + offset * finite) if offset else 0
+def _physical_sums(signal: StoredSignal, finite: int, total: float, squares: float) -> Sums:
+    if signal.quantised is None:
+        # Scaled, since the sums of several places may overflow where none does alone.
+        exponent = math.frexp(squares)[1] // 2
+        return Sums(exponent, math.ldexp(total, -exponent), math.ldexp(squares, -2 * exponent))
+    lowest, steps, *ends = signal.quantised
+    exponent = max(math.frexp(end)[1] for end in ends if end or not any(ends))
+    minimum, maximum = (math.ldexp(end, -exponent) for end in ends)
+    gain = (maximum - minimum) / steps
+    offset = minimum - lowest * gain
+    squares = gain * gain * squares + offset * (2 * gain * total + offset * finite)
+    return Sums(exponent, gain * total + offset * finite, squares)
 
-    def result(self) -> Measurement:
-        invalid = self.count - self.finite
-        if not self.finite:
-            return Measurement(
-                self.count, invalid, math.nan, math.nan, math.nan, math.nan, self.resolution_ns
-            )
-        mean, rms = self.total / self.finite, math.sqrt(max(self.total_of_squares, 0) / self.finite)
-        return Measurement(
-            self.count, invalid, min(self.extremes), max(self.extremes), mean, rms, self.resolution_ns
-        )
+
+def _add_raw(tally: Tally, span: Span, column: int, place: Place) -> None:
+    for first in range(place.first, place.end, SLICE_SAMPLES):
+        held, _, (values,) = span.view.samples([column], first, min(first + SLICE_SAMPLES, place.end))
+        if held > first:
+            raise GoneError
+        tally.add_values(values)

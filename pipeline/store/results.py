@@ -303,3 +303,5 @@ class Measurement:
     rms: float
     resolution_ns: int = 0
     """0 when exact. Otherwise raw samples have expired, and the range's ends are only this precise."""
+    gaps: tuple[Gap, ...] = ()
+    """Where the hub had samples that these figures leave out, since it no longer holds them in any form."""

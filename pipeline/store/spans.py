@@ -209,6 +209,19 @@ def gaps_by_span(
         yield span, seam if is_touching else None, rows, spans_ns
 
 
+def holes_in(spans: list[Span], start_ns: int, stop_ns: int) -> list[Gap]:
+    """The gaps between spans, reaching into a range, in which the hub once had samples."""
+    seams = (
+        _gap_between(earlier, later)
+        for earlier, later in pairwise(spans)
+        if earlier.start_ns < stop_ns
+        and later.stop_ns > start_ns
+        and earlier.view.origin == later.view.origin
+    )
+    holes = (gap for gap in seams if gap and gap.cause in ("expired", "overrun", "damaged"))
+    return [gap for gap in holes if gap.start_ns < stop_ns and gap.stop_ns > start_ns]
+
+
 def _gap_between(earlier: Span, later: Span) -> Gap | None:
     before, after = earlier.locate(), later.locate()
     if before is None or after is None:

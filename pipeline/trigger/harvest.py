@@ -6,17 +6,15 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from pipeline.bus.messages import HubState, Source
-from pipeline.bus.triggers import Hold, Missing
-from pipeline.store.history import SignalHistory
+from pipeline.bus.triggers import Hold
 from pipeline.store.results import Run, StreamPosition, StreamRange
 from pipeline.trigger.backing import can_hold, is_backed
 from pipeline.trigger.machine import Flight, Machine, Part
-from pipeline.trigger.survey import STALL_NS, Progress, Size, fastest_signal, rounding_bytes, runs_of, sizes
+from pipeline.trigger.missing import missing_in
+from pipeline.trigger.survey import STALL_NS, Progress, Size, rounding_bytes, runs_of, sizes
 
 LONGEST_LAG_NS = 10_000_000_000
 """A source that is further behind the trigger's own is not waited for."""
-GAP_POINTS = 16
-"""Gaps are listed as an envelope of this many points would join them."""
 PARTS_PER_TURN = 16
 """Each takes a few milliseconds. A burst over many sources must not hold up commands or other triggers."""
 RATE_SPAN_NS = 250_000_000
@@ -127,6 +125,9 @@ class Harvest:
 
     def _reason_to_give_up(self, flight: Flight, number: int) -> str:
         progress = self._progress[number]
+        if progress.is_between_samples(flight.stop_ns):
+            # Not before the window is over, since an uneven source may send early.
+            return "slow" * (self._now_ns - flight.fired_ns >= flight.post_ns)
         if progress.is_stalled(self._now_ns):
             return "stalled" if progress.reached_ns >= flight.start_ns else "silent"
         is_behind = self._now_ns - flight.lag_ns - progress.reached_ns > LONGEST_LAG_NS
@@ -141,17 +142,17 @@ class Harvest:
         store, newest = progress.store, ended.stream if ended else progress.piece
         stream = StreamRange(last=newest.last) if newest else StreamRange()
         found = list(sizes(store, flight.start_ns, flight.stop_ns, stream))
-        cut_short = (
-            [(ended.stop_ns if ended else progress.reached_ns, flight.stop_ns, cause)] if cause else []
-        )
+        is_excused = source.number == flight.source_number and not flight.needs_pre_window
+        range_ns = flight.time_ns if is_excused else flight.start_ns, flight.stop_ns
         part = Part(
             source_id=source.id,
-            missing=self._missing(flight, source, stream, cut_short),
+            missing=missing_in(source.id, progress, range_ns, stream, cause),
             position=newest.last if newest else None,
             has_other_runs=sum(run.meets(flight.start_ns, flight.stop_ns) for run in runs_of(store)) > 1,
         )
         part.has_samples = any(size.samples for size in found)
         if not part.has_samples:
+            part.has_samples = not part.missing  # It is slower than the window, and gives its last value.
             return part
         needed_bytes = round(sum(size.samples * size.bytes_per_sample for size in found)) + rounding_bytes(
             store
@@ -173,29 +174,3 @@ class Harvest:
             position=part.position,
         )
         return part
-
-    def _missing(
-        self, flight: Flight, source: Source, stream: StreamRange, spans: list[tuple[int, int, str]]
-    ) -> list[Missing]:
-        progress, stop_ns = self._progress[source.number], flight.stop_ns
-        is_excused = source.number == flight.source_number and not flight.needs_pre_window
-        start_ns = flight.time_ns if is_excused else flight.start_ns
-        if name := fastest_signal(progress.store):
-            history = SignalHistory(progress.store, name, disk=progress.disk, stream=stream)
-            if extent := history.extent():
-                gaps = history.envelope(start_ns, stop_ns, GAP_POINTS).gaps
-                spans = [
-                    (start_ns, extent[0], "not held"),
-                    *((g.start_ns, g.stop_ns, g.cause) for g in gaps),
-                    *spans,
-                ]
-        return [
-            Missing(
-                source_id=source.id,
-                start_ns=max(first_ns, start_ns),
-                stop_ns=min(last_ns, stop_ns),
-                cause=why,
-            )
-            for first_ns, last_ns, why in spans
-            if max(first_ns, start_ns) < min(last_ns, stop_ns)
-        ]

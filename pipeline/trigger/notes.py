@@ -7,7 +7,8 @@ import re
 from collections.abc import Sequence
 
 from pipeline.bus.messages import Source
-from pipeline.bus.triggers import CaptureInfo, TriggerSettings, TriggerStatus
+from pipeline.bus.triggers import CaptureInfo, TriggerSettings, TriggerStatus, lacks_of
+from pipeline.text import printable
 from pipeline.trigger.machine import MAX_CAPTURES_PER_S, Machine
 
 log = logging.getLogger(__name__)
@@ -64,20 +65,13 @@ class Journal:
             {s.id: s.settings.label for s in sources},
             self._shortfalls.get(capture.trigger, set()),
         )
-        spans = {(span.source_id, span.cause): span for span in capture.missing}
-        for source_id, cause in spans.keys() - known:
-            span = spans[source_id, cause]
-            start_s, stop_s = ((at_ns - capture.time_ns) / 1e9 for at_ns in (span.start_ns, span.stop_ns))
+        lacks = {(lack.source_id, lack.cause): lack for lack in lacks_of(capture.missing)}
+        for source_id, cause in lacks.keys() - known:
+            lack = lacks[source_id, cause]
+            subject = printable(lack.subject(f"{source_id} ({labels.get(source_id, '')})"))
+            start_s, stop_s = ((at_ns - capture.time_ns) / 1e9 for at_ns in (lack.start_ns, lack.stop_ns))
             log.warning(
-                "capture %d of trigger %r lacks %s (%s) from %+.6g to %+.6g s: %s",
-                *(
-                    capture.number,
-                    capture.trigger,
-                    source_id,
-                    labels.get(source_id, ""),
-                    start_s,
-                    stop_s,
-                    cause,
-                ),
+                "capture %d of trigger %r lacks %s from %+.6g to %+.6g s: %s (%.3g s in all)",
+                *(capture.number, capture.trigger, subject, start_s, stop_s, cause, lack.lacking_ns / 1e9),
             )
-        self._shortfalls[capture.trigger] = set(spans)
+        self._shortfalls[capture.trigger] = set(lacks)

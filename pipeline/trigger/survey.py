@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from pipeline.store.catalog import TrackPlan
 from pipeline.store.clock_map import ENDLESS_NS
+from pipeline.store.coverage import SLACK, spacing_of
 from pipeline.store.generation import Generation
 from pipeline.store.history import SignalHistory
 from pipeline.store.kernels.series import CHUNK_BYTES, take_snapshot
@@ -21,6 +22,11 @@ from pipeline.store.view import GoneError
 
 STALL_NS = 2_000_000_000
 """The reference's watchdog."""
+MAX_CYCLE_NS = 10_000_000_000
+"""The most that a capture waits, beyond STALL_NS, for a slow source's next update."""
+MIN_SLOW_PERIOD_NS = 100_000_000
+"""A faster source is simply waited for."""
+MEASURING_PERIOD_NS = 1_000_000_000
 
 
 def data_tracks(generation: Generation) -> list[tuple[int, TrackPlan]]:
@@ -41,9 +47,32 @@ class Progress:
         self._advanced_ns = -ENDLESS_NS
         self._commit = 0, 0
         self._views: list[TrackView] = []
+        self._periods: list[tuple[float, float]] = []
+        self._measured_ns: int | None = None
 
     def is_stalled(self, now_ns: int) -> bool:
-        return now_ns - self._advanced_ns > STALL_NS
+        """A slow source is given one of its cycles longer."""
+        if (idle_ns := now_ns - self._advanced_ns) <= STALL_NS:
+            return False
+        return idle_ns > STALL_NS + min(
+            max((cycle for _, cycle in self._periods_ns()), default=0), MAX_CYCLE_NS
+        )
+
+    def is_between_samples(self, time_ns: int) -> bool:
+        """Whether it is slow, and none of its signals is due another sample by a time."""
+        period_ns = min((period for period, _ in self._periods_ns()), default=0)
+        return period_ns >= MIN_SLOW_PERIOD_NS and time_ns - self.reached_ns < period_ns * (1 - SLACK)
+
+    def _periods_ns(self) -> list[tuple[float, float]]:
+        """Of each track's samples, and of its cycles. Measuring at each commit would cost too much."""
+        if self._measured_ns is None or abs(self.reached_ns - self._measured_ns) >= MEASURING_PERIOD_NS:
+            self._periods, self._measured_ns = [], self.reached_ns
+            with suppress(GoneError):
+                for view in self._views:
+                    for span in spans_of([view])[-1:]:
+                        period_ns = spacing_of(span, view.plan.signals[0].name, span.end).period_ns
+                        self._periods.append((period_ns, period_ns * view.plan.elements))
+        return self._periods
 
     def update(self, now_ns: int) -> None:
         generation = self.store.newest()

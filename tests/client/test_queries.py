@@ -31,7 +31,15 @@ def test_ranges_of_a_ramp(client, produce):
     assert client.read("v", times_ns[5], times_ns[7]).values.tolist() == [5, 6, 7]
     assert client.read("v", times_ns[5] + 1, times_ns[7] - 1).values.tolist() == [6]
     assert client.read("v", times_ns[5] - 0.5e3, times_ns[7] + 0.5e3).values.tolist() == [5, 6, 7]
-    assert len(client.read("v", times_ns[7], times_ns[5])) == 0
+    assert len(client.read("v", times_ns[7] + 1, times_ns[7])) == 0
+    for query in (client.read, client.envelope, client.measure, client.coverage):
+        with pytest.raises(PipelineError, match="ends before it starts"):
+            query("v", times_ns[7], times_ns[5])
+        for in_seconds in ((time.time() - 5, time.time()), (time.time() - 5,), (0, 10)):
+            with pytest.raises(PipelineError, match="not a time in nanoseconds"):
+                query("v", *in_seconds)
+    assert len(client.read("v", 0)) == len(client.read("v", 0, times_ns[-1])) == 100_000
+    assert client.coverage("v").raw == ((times_ns[0], times_ns[-1], 100_000),)
     assert np.array_equal(client.latest("v", 0.01).values, np.arange(90_000, 100_000))
     assert (len(client.latest("v", 0)), len(client.latest("v", math.inf))) == (0, 100_000)
     assert np.array_equal(client.read("v[7]").values, np.arange(7, 100_000, 1000))

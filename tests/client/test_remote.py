@@ -66,8 +66,10 @@ def test_results_equal_the_local_ones_whatever_the_pieces(local, remote):
             assert_same(remote.read(key, *span), local.read(key, *span))
             assert_same(remote.envelope(key, *span, points=50), local.envelope(key, *span, points=50))
             np.testing.assert_equal(astuple(remote.measure(key, *span)), astuple(local.measure(key, *span)))
+            assert remote.coverage(key, *span) == local.coverage(key, *span)
     assert len(remote.read("v").gaps) == 31
-    assert remote.measure("v").rms == np.inf
+    values = remote.read("v").values
+    assert remote.measure("v").rms == pytest.approx(1e150 * np.sqrt(np.nanmean((values / 1e150) ** 2)))
     assert remote.signals() == local.signals()
 
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+from pipeline.client.remote.trace_frames import decode_traces, encode_traces
 from pipeline.errors import PipelineError
 from pipeline.store.history import SignalHistory
 from pipeline.store.kernels.knots import EPOCH, PROVISIONAL
@@ -161,3 +162,33 @@ def test_a_signalling_nan_is_read_across_a_change_of_type(open_rig):
     rig.write(np.array([0x7FA00000], "u4").view("f4"))
     rig.configure(track({"v": "f8"})).write([2.0])
     assert np.array_equal(rig.history().read(*EVERYTHING).values, [np.nan, 2], equal_nan=True)
+
+
+@pytest.mark.parametrize("size", [1.7e308, 1e200, 1e153, 1e-200])
+@pytest.mark.parametrize("element", [None, 1])
+def test_mean_and_rms_hold_for_any_float64(open_rig, size, element):
+    rig = open_rig().configure(track({"v": "f8"}, elements=3))
+    rig.write(np.tile([size, size / 2], 3000))
+    measured = rig.history("v", element).measure(*EVERYTHING)
+    assert (measured.mean / size, measured.rms / size) == pytest.approx((0.75, 0.625**0.5), rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "dtype"),
+    [
+        (np.uint64(2**64 - 1), np.int32(5), np.uint64),
+        (np.uint64(2**62 + 1), np.int32(-5), np.int64),
+        (np.uint64(2**64 - 1), np.int64(-(2**62) - 1), np.longdouble),
+        (np.int64(2**62 + 1), np.float32(0.5), np.longdouble),
+        (np.int64(7), np.float32(0.5), np.float64),
+    ],
+)
+def test_a_range_across_a_change_of_type_rounds_nothing(open_rig, first, second, dtype):
+    rig = open_rig()
+    for value in (first, second):
+        rig.configure(track({"v": value.dtype.str[1:]})).write(np.full(100, value))
+    for trace in (rig.history().read(*EVERYTHING), rig.history().envelope(*EVERYTHING, 20)):
+        (sent,) = decode_traces(b"".join(encode_traces({}, {"v": trace})))["traces"].values()
+        for values in (trace.values, sent.values):
+            assert values.dtype == dtype
+            assert (int(values[0]), int(values[-1]), values[-1] % 1) == (int(first), int(second), second % 1)

@@ -5,7 +5,7 @@ import time
 import numpy as np
 import pytest
 
-from pipeline import PipelineError, Signal
+from pipeline import PipelineError, Signal, Streamer
 from tests.client.producer import Producer, burst
 from tests.support.waiting import wait_until
 from tests.trigger.bench import Bench, flat, play, pulses_at, ramp, sample_at, step_at, wait_for_state
@@ -128,6 +128,34 @@ def test_a_short_capture_names_each_source_and_span(bench):
     ]
     assert np.array_equal(capture["dying:v"].values, np.arange(1000, 3000))
     assert f"lacks {dying.id} (dying) from +0.0999 to +0.4 s: stalled" in bench.hub.logs()
+
+
+def test_scattered_losses_are_listed_one_by_one_and_lack_only_their_own_time(bench):
+    player = bench.player(first_ns=time.time_ns(), clock="utc")
+    trigger = bench.armed("v", window_s=1, pre_percent=0)
+    player.play(0.2, step_at(1000))
+    publish = player.streamer._publish
+    for update in range(100):
+        player.streamer._publish = (lambda _: None) if update % 4 == 1 and update < 80 else publish
+        player.play(0.01, flat(1))
+    missing = trigger.wait(30).missing
+    assert [(m.cause, m.signals, m.samples, m.lacking_ns) for m in missing] == [("loss", (), 100, 10**7)] * 20
+
+
+def test_a_healthy_slow_source_is_not_stalled_and_gives_its_last_value(bench):
+    with Streamer([Signal("level", "float64")], port=0) as slow:
+        slow_id = bench.client.add_source(f"127.0.0.1:{slow.port}", "slow")
+        slow.wait_for_client(30)
+        slow.send({"level": 7.5})
+        wait_until(lambda: "level" in [signal.name for signal in bench.client.signals()])
+        wait_until(lambda: bench.client.extent("level"))
+        player = bench.player()
+        trigger = bench.armed("v")
+        player.play(0.4, step_at(2000))
+        capture = trigger.wait(30)
+    assert capture.missing == ()
+    assert capture[f"{slow_id}:level"].values.tolist() == [7.5]
+    assert capture["level"].time_ns[0] < capture.start_ns
 
 
 def test_force_with_no_source_ends_in_an_empty_capture(bench):

@@ -95,6 +95,7 @@ def _pinned(hub: Hub, key: str, start_ns: int, stop_ns: int) -> tuple[list[Run],
     runs = hub.runs(key)
     oldest_ns, newest_ns = extent_of_runs(runs) or (start_ns, stop_ns)
     range_ns = max(int(start_ns), oldest_ns), min(int(stop_ns), newest_ns)
+    range_ns = range_ns[0], max(range_ns[1], range_ns[0] - 1)  # Empty, where it would be reversed.
     return [run for run in runs if run.meets(*range_ns)], range_ns
 
 

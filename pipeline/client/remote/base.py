@@ -13,10 +13,17 @@ from typing import Any
 from pipeline.bus.settings import ArrayLayout, Calibration
 from pipeline.bus.triggers import DEFAULT_TRIGGER, TriggerCommand, TriggerSettings, TriggerStates
 from pipeline.client.descriptions import check_layout
-from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS, SignalInfo, SourceInfo
+from pipeline.client.hub import (
+    DEFAULT_ENVELOPE_POINTS,
+    DEFAULT_MAX_GAPS,
+    EARLIEST_NS,
+    LATEST_NS,
+    SignalInfo,
+    SourceInfo,
+)
 from pipeline.client.keys import resolve_key, resolve_known
 from pipeline.client.ranges import checked_range_ns
-from pipeline.client.remote.base_samples import BaseSamples, measure
+from pipeline.client.remote.base_samples import BaseSamples, coverage, measure
 from pipeline.client.remote.base_state import BaseState, Listing
 from pipeline.client.remote.dial import Address
 from pipeline.client.remote.link import Event, Link
@@ -26,7 +33,7 @@ from pipeline.client.remote.trigger_json import BASE_SETTINGS, COMMAND_OF_ACTION
 from pipeline.client.trigger import CaptureNews
 from pipeline.client.viewing import checked_hold
 from pipeline.errors import PipelineError, UnknownSignalError
-from pipeline.store.results import Block, Measurement, Trace
+from pipeline.store.results import Block, Coverage, Measurement, Trace
 
 BLOCK_POLL_S = 0.03
 """StreamHub's own push period."""
@@ -74,7 +81,7 @@ class BaseProtocolHub(LinkedHub):
         return self._samples.extent(*self._find(key))
 
     def read(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Trace:
-        return self._samples.read(*self._find(key), checked_range_ns(start_ns, stop_ns))
+        return self._samples.read(*self._find(key), self._asked_range_ns(key, start_ns, stop_ns))
 
     def envelope(
         self,
@@ -84,11 +91,20 @@ class BaseProtocolHub(LinkedHub):
         points: int = DEFAULT_ENVELOPE_POINTS,
     ) -> Trace:
         points, (key, signal) = checked_points(points), self._find(key)
-        range_ns = checked_range_ns(start_ns, stop_ns)
+        range_ns = self._asked_range_ns(key, start_ns, stop_ns)
         return self._samples.envelopes({key: signal}, range_ns, points, exact=True)[key]
 
     def measure(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Measurement:
         return measure(self.read(key, start_ns, stop_ns))
+
+    def coverage(
+        self,
+        key: str,
+        start_ns: int = EARLIEST_NS,
+        stop_ns: int = LATEST_NS,
+        max_gaps: int = DEFAULT_MAX_GAPS,
+    ) -> Coverage:
+        return coverage(self.read(key, start_ns, stop_ns))
 
     def extents(self, keys: Sequence[str]) -> dict[str, tuple[int, int] | None]:
         spelt, signals = self._find_known(keys)

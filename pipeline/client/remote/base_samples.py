@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
@@ -16,7 +15,8 @@ from pipeline.client.remote.copies import Copies, Piece, lacking, splice, with_e
 from pipeline.client.remote.link import Event, Link
 from pipeline.client.remote.linked import batches
 from pipeline.client.remote.trigger_json import seconds
-from pipeline.store.results import Measurement, Trace
+from pipeline.store.results import CountedGap, Coverage, Measurement, SampleSpan, Trace
+from pipeline.store.tally import Tally
 from pipeline.wire.frames import unix_nanoseconds
 
 EVERYTHING = EARLIEST_NS, LATEST_NS
@@ -166,12 +166,19 @@ def _hull(ranges_ns: Iterable[Range]) -> Range | None:
 
 
 def measure(trace: Trace) -> Measurement:
-    values = trace.values
-    finite = values[np.isfinite(values)]
-    if not len(finite):
-        return Measurement(len(values), len(values), math.nan, math.nan, math.nan, math.nan)
-    wide = finite.astype(np.float64)
-    with np.errstate(all="ignore"):
-        mean, rms = float(wide.mean()), math.sqrt(wide @ wide / len(wide))
-    extremes = finite.min().item(), finite.max().item()
-    return Measurement(len(values), len(values) - len(finite), *extremes, mean, rms)
+    tally = Tally()
+    tally.add_values(trace.values)
+    return tally.result(tuple(gap for gap in trace.gaps if gap.cause == "expired"))
+
+
+def coverage(trace: Trace) -> Coverage:
+    """Such a hub has no summaries, and says nothing of what came before its rings."""
+    if not len(trace):
+        return Coverage((), (), ())
+    period_ns = float(np.median(np.diff(trace.time_ns))) if len(trace) > 1 else 0.0
+    gaps = []
+    for gap in trace.gaps:
+        lacking_ns = max(round(gap.stop_ns - gap.start_ns - period_ns), 0)
+        samples = round(lacking_ns / period_ns) if period_ns else 0
+        gaps.append(CountedGap(gap.start_ns, gap.stop_ns, gap.cause, gap.lost_updates, samples, lacking_ns))
+    return Coverage((SampleSpan(int(trace.time_ns[0]), int(trace.time_ns[-1]), len(trace)),), (), tuple(gaps))

@@ -7,7 +7,15 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS, SignalInfo, SourceInfo
+from pipeline.client.hub import (
+    DEFAULT_ENVELOPE_POINTS,
+    DEFAULT_MAX_GAPS,
+    EARLIEST_NS,
+    LATEST_NS,
+    SignalInfo,
+    SourceInfo,
+    checked_max_gaps,
+)
 from pipeline.client.keys import MAX_SUFFIXED_CHARACTERS
 from pipeline.client.ranges import checked_range_ns
 from pipeline.client.remote import query_json
@@ -16,7 +24,7 @@ from pipeline.client.remote.linked import KEYS_PER_QUERY, batches, checked_point
 from pipeline.client.remote.pieces import join_pieces
 from pipeline.client.viewing import ViewingHub
 from pipeline.errors import UnknownSignalError
-from pipeline.store.results import Measurement, Run, Trace, join_runs
+from pipeline.store.results import Coverage, Measurement, Run, Trace, join_runs
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -41,7 +49,7 @@ class RemoteQueries(ViewingHub):
         return _parse_runs(self._ask("getExtent", signals=[checked_key(key)], runs=True)["signals"][key])
 
     def read(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Trace:
-        start_ns, stop_ns = checked_range_ns(start_ns, stop_ns)
+        start_ns, stop_ns = self._asked_range_ns(key, start_ns, stop_ns)
         reply = self._ask("read", signal=checked_key(key), startNs=start_ns, stopNs=stop_ns)
         traces = [self._with_rest(key, reply)]
         if "runs" not in reply:
@@ -57,15 +65,26 @@ class RemoteQueries(ViewingHub):
         stop_ns: int = LATEST_NS,
         points: int = DEFAULT_ENVELOPE_POINTS,
     ) -> Trace:
-        reply = self._ask(
-            "read", signal=checked_key(key), n=checked_points(points), **span_json(start_ns, stop_ns)
-        )
+        span = span_json(*self._asked_range_ns(key, start_ns, stop_ns))
+        reply = self._ask("read", signal=checked_key(key), n=checked_points(points), **span)
         trace: Trace = reply["traces"][key]
         return trace
 
     def measure(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Measurement:
-        reply = self._ask("measure", signals=[checked_key(key)], **span_json(start_ns, stop_ns))
+        span = span_json(*self._asked_range_ns(key, start_ns, stop_ns))
+        reply = self._ask("measure", signals=[checked_key(key)], **span)
         return query_json.parse_measurement(reply["signals"][key])
+
+    def coverage(
+        self,
+        key: str,
+        start_ns: int = EARLIEST_NS,
+        stop_ns: int = LATEST_NS,
+        max_gaps: int = DEFAULT_MAX_GAPS,
+    ) -> Coverage:
+        span = span_json(*self._asked_range_ns(key, start_ns, stop_ns))
+        reply = self._ask("getCoverage", signal=checked_key(key), maxGaps=checked_max_gaps(max_gaps), **span)
+        return query_json.parse_coverage(reply)
 
     def extents(self, keys: Sequence[str]) -> dict[str, tuple[int, int] | None]:
         replies = (self._ask("getExtent", signals=each, skipUnknown=True) for each in batches(sendable(keys)))

@@ -13,7 +13,16 @@ from pipeline.bus.messages import CycleStatistics
 from pipeline.bus.settings import Calibration
 from pipeline.client.hub import SignalInfo, SourceInfo
 from pipeline.errors import PipelineError
-from pipeline.store.results import Measurement, Run, StreamRange
+from pipeline.store.results import (
+    CountedGap,
+    Coverage,
+    Gap,
+    GapCause,
+    Measurement,
+    Run,
+    SampleSpan,
+    StreamRange,
+)
 from pipeline.text import printable
 
 Json = dict[str, Any]
@@ -32,6 +41,7 @@ SOURCE_NAMES = {
     "timer_hz": "timerHz",
 }
 """The fields of SourceSettings that `addSource` spells otherwise."""
+_SPAN_NAMES = ("startNs", "stopNs", "samples")
 _CYCLE_NAMES = {
     "rate_hz": "rateHz",
     "rate_std_hz": "rateStdHz",
@@ -46,7 +56,7 @@ _CYCLE_NAMES = {
 
 
 def number_json(number: float) -> float | str | None:
-    """JSON has neither NaN nor the infinity that a sum of huge squares can reach."""
+    """JSON has neither NaN nor an infinity."""
     if math.isinf(number):
         return "Infinity" if number > 0 else "-Infinity"
     return None if math.isnan(number) else number
@@ -141,11 +151,39 @@ def measurement_json(found: Measurement) -> Json:
         "invalidCount": found.invalid,
         **{name: number_json(number) for name, number in numbers.items()},
         "resolutionNs": found.resolution_ns,
+        **({"gaps": list(map(_gap_json, found.gaps))} if found.gaps else {}),
     }
 
 
 def parse_measurement(fields: Json) -> Measurement:
     minimum, maximum, mean, rms = (_parse_number(fields[name]) for name in ("min", "max", "mean", "rms"))
+    gaps = tuple(Gap(*_gap_fields(each)) for each in fields.get("gaps", ()))
     return Measurement(
-        fields["count"], fields["invalidCount"], minimum, maximum, mean, rms, fields["resolutionNs"]
+        fields["count"], fields["invalidCount"], minimum, maximum, mean, rms, fields["resolutionNs"], gaps
     )
+
+
+def coverage_json(coverage: Coverage) -> Json:
+    def spelt(spans: tuple[SampleSpan, ...]) -> list[Json]:
+        return [dict(zip(_SPAN_NAMES, span, strict=True)) for span in spans]
+
+    gaps = [_gap_json(gap) | {"samples": gap.samples, "lackingNs": gap.lacking_ns} for gap in coverage.gaps]
+    return {"raw": spelt(coverage.raw), "summarised": spelt(coverage.summarised), "gaps": gaps}
+
+
+def parse_coverage(fields: Json) -> Coverage:
+    def spans(kind: str) -> tuple[SampleSpan, ...]:
+        return tuple(SampleSpan(*(each[name] for name in _SPAN_NAMES)) for each in fields[kind])
+
+    gaps = tuple(
+        CountedGap(*_gap_fields(each), each["samples"], each["lackingNs"]) for each in fields["gaps"]
+    )
+    return Coverage(spans("raw"), spans("summarised"), gaps)
+
+
+def _gap_json(gap: Gap) -> Json:
+    return {"startNs": gap.start_ns, "stopNs": gap.stop_ns, "cause": gap.cause, "lost": gap.lost_updates}
+
+
+def _gap_fields(fields: Json) -> tuple[int, int, GapCause, int]:
+    return fields["startNs"], fields["stopNs"], fields["cause"], fields["lost"]

@@ -62,6 +62,9 @@ def capture_json(capture: CaptureInfo) -> Json:
             "startNs": span.start_ns,
             "stopNs": span.stop_ns,
             "cause": span.cause,
+            "signals": span.signals,
+            "samples": span.samples,
+            "lackingNs": span.lacking_ns,
         }
         for span in capture.missing
     ]
@@ -91,7 +94,15 @@ def parse_capture(fields: Json) -> CaptureInfo:
         source_ids=fields["sources"],
         summaries_only=fields["summariesOnly"],
         missing=tuple(
-            Missing(source_id=m["sourceId"], start_ns=m["startNs"], stop_ns=m["stopNs"], cause=m["cause"])
+            Missing(
+                source_id=m["sourceId"],
+                start_ns=m["startNs"],
+                stop_ns=m["stopNs"],
+                cause=m["cause"],
+                signals=m.get("signals", ()),
+                samples=m.get("samples", 0),
+                lacking_ns=m.get("lackingNs", 0),
+            )
             for m in fields["missing"]
         ),
         positions=tuple(

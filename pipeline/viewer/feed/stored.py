@@ -94,12 +94,8 @@ class StoredFeed(QObject):
         key = self._outlined_key = self._key_to_outline()
         one_of_each = {signal.source_id: signal.key for signal in state.catalogue.signals}
         keys = {*one_of_each.values(), *(each.key for request in requests for each in request.wanted)}
-        job = partial(
-            read_overview, hub, sorted(keys), key, state.recorder.history if state.recorder else None
-        )
-        is_history_file = state.opened is not None and state.opened.kind == "history"
         worker.period_s = OVERVIEW_PERIODS_S[0]
-        worker.submit(partial(job, is_history_file=is_history_file), self._adopt_overview, lambda _: None)
+        worker.submit(partial(read_overview, hub, sorted(keys), key), self._adopt_overview, lambda _: None)
 
     def _adopt_overview(self, overview: Overview | None) -> None:
         self._state.overview, (least_s, most_s) = overview, OVERVIEW_PERIODS_S

@@ -14,8 +14,8 @@ from pipeline.viewer.model.timeline import SECOND_NS, Interval
 @dataclass(frozen=True, eq=False)
 class Overview:
     extent: Interval
-    raw_start_ns: int
-    """Before this there are only summaries."""
+    summarised: tuple[Interval, ...] = ()
+    """Where the outlined signal has only summaries."""
     key: str = ""
     """Of the signal that `trace` outlines."""
     trace: Trace | None = None

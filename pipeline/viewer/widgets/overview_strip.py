@@ -123,11 +123,16 @@ class OverviewStrip(QWidget):
     def _x_pt(self, overview: Overview, time_ns: int) -> int:
         return (time_ns - overview.extent.start_ns) * self.width() // overview.extent.span_ns
 
+    def _summarised_pt(self, overview: Overview) -> list[tuple[int, int]]:
+        ends_ns = ((span.start_ns, span.stop_ns) for span in overview.summarised)
+        ends_pt = [[min(max(self._x_pt(overview, ns), 0), self.width()) for ns in ends] for ends in ends_ns]
+        return [(left_pt, right_pt) for left_pt, right_pt in ends_pt if left_pt < right_pt]
+
     def _paint_axis(self, painter: QPainter, overview: Overview) -> None:
-        theme, raw_pt = self._context.theme, self._x_pt(overview, overview.raw_start_ns)
-        if raw_pt > 0:
-            hatching = QBrush(QColor(*theme.edge), Qt.BrushStyle.BDiagPattern)
-            painter.fillRect(0, 0, min(raw_pt, self.width()), PLOT_PT, hatching)
+        theme = self._context.theme
+        hatching = QBrush(QColor(*theme.edge), Qt.BrushStyle.BDiagPattern)
+        for left_pt, right_pt in self._summarised_pt(overview):
+            painter.fillRect(left_pt, 0, right_pt - left_pt, PLOT_PT, hatching)
         opened, whole, characters = self._context.state.opened, overview.extent, self.width() / CHARACTER_PT
         shot = opened.capture if opened else None
         for tick in time_ticks(whole, shot.time_ns, characters) if shot else clock_ticks(whole, characters):
@@ -174,14 +179,14 @@ class OverviewStrip(QWidget):
                 painter.fillRect(left, 0, right - left, 2, QColor(*ink))
 
     def _paint_marks(self, painter: QPainter, overview: Overview) -> None:
-        theme, raw_pt = self._context.theme, self._x_pt(overview, overview.raw_start_ns)
+        theme = self._context.theme
         for x_pt in {self._x_pt(overview, shot.capture.time_ns) for shot in self._context.state.shots}:
             if 0 <= x_pt <= self.width():
                 painter.fillRect(x_pt - 1, PLOT_PT - MARK_PT, MARK_PT, 2 * MARK_PT, QColor(*theme.warning))
-        if raw_pt > 0:
+        for left_pt, raw_pt in self._summarised_pt(overview):
             painter.fillRect(min(raw_pt, self.width() - 1), 0, 1, PLOT_PT, QColor(*theme.text))
             plate = painter.fontMetrics().boundingRect(text := "summaries only").adjusted(-4, 0, 4, 0)
-            if plate.width() + MARK_PT < raw_pt:
+            if plate.width() + MARK_PT < raw_pt - left_pt:
                 plate = QRect(min(raw_pt, self.width()) - plate.width() - 1, 1, plate.width(), plate.height())
                 painter.fillRect(plate, QColor(*faded(theme.plot, 0.85)))
                 painter.setPen(QColor(*theme.text))

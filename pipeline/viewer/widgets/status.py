@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.bus.triggers import CaptureInfo
+from pipeline.bus.triggers import CaptureInfo, lacks_of
 from pipeline.client.hub import SourceInfo
 from pipeline.text import printable
 from pipeline.viewer.draw.array_panes import abscissa_of
@@ -79,9 +79,9 @@ def trigger_notes(state: ViewState) -> Iterator[str]:
 
 def _shortfalls(state: ViewState, capture: CaptureInfo) -> Iterator[str]:
     titles = {source.id: source_title(source) for source in state.sources}
-    for span in capture.missing:
-        length = duration_text(span.stop_ns - span.start_ns)
-        yield f"the capture lacks {length} of {titles.get(span.source_id, '?')} ({printable(span.cause)})"
+    for lack in lacks_of(capture.missing):
+        subject = printable(lack.subject(titles.get(lack.source_id, "?")))
+        yield f"the capture lacks {duration_text(lack.lacking_ns)} of {subject} ({printable(lack.cause)})"
     for source_id in capture.summaries_only:
         yield f"the capture has only the extremes of {titles.get(source_id, '?')}"
 

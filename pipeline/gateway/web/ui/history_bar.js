@@ -25,7 +25,7 @@ const LABELS_PT = 14;
 const LEAST_FRAME_PT = 4;
 
 export class HistoryBar {
-  /** @type {{ series: Series, range: Range, trace: Trace } | null} */
+  /** @type {{ series: Series, range: Range, trace: Trace, summarised: Range[] } | null} */
   #outlined = null;
   #dueMs = 0;
   #isReading = false;
@@ -125,6 +125,10 @@ export class HistoryBar {
     const frame =
       range && (await connection.ask("getEnvelopes", { signals, n, ...range }).catch(ignoreRefusal));
     const trace = frame?.traces.get(entry.hubKey);
+    const held =
+      trace &&
+      (await connection.ask("getCoverage", { signal: entry.hubKey, maxGaps: 0 }).catch(ignoreRefusal));
+    const summarised = held?.summarised ?? [];
     const series = {
       plot,
       entry,
@@ -134,7 +138,8 @@ export class HistoryBar {
       subscription: "",
       key: entry.hubKey,
     };
-    this.#outlined = range && trace && range.stopNs > range.startNs ? { series, range, trace } : null;
+    this.#outlined =
+      range && trace && range.stopNs > range.startNs ? { series, range, trace, summarised } : null;
     const pixelMs = range ? Number(range.stopNs - range.startNs) / 1e6 / this.canvas.width : 0;
     this.#dueMs = performance.now() + clamp(pixelMs, REREAD_RANGE_MS[0], REREAD_RANGE_MS[1]);
     this.#isReading = false;
@@ -153,7 +158,7 @@ export class HistoryBar {
     };
     painter.fill({ ...box, height: painter.height }, theme.colours.background);
     painter.fill(box, theme.colours.plot);
-    const { series, range, trace } = this.#outlined ?? {};
+    const { series, range, trace, summarised = [] } = this.#outlined ?? {};
     const spanNs = range ? Number(range.stopNs - range.startNs) : 0;
     setText(this.caption, series ? `${durationText(spanNs)} of ${series.title}` : "No history");
     if (!series || !range || !trace) return;
@@ -163,8 +168,11 @@ export class HistoryBar {
       painter.upright(box, Math.floor(toPx(timeNs)), theme.colours.grid);
       painter.text(label, toPx(timeNs), box.height + painter.px(8), theme.colours.dim, 0.5);
     }
-    const rawFromPx = clamp(toPx(recorder.state?.history.oldestRawNs ?? 0), 0, box.width);
-    for (let x = 0; x < rawFromPx; x += painter.px(4)) painter.upright(box, x, theme.colours.edge, true);
+    for (const { startNs, stopNs } of summarised) {
+      const [left, right] = [startNs, stopNs].map((timeNs) => clamp(toPx(timeNs), 0, box.width));
+      for (let x = Math.floor(left); x < right; x += painter.px(4))
+        painter.upright(box, x, theme.colours.edge, true);
+    }
     const points = tracePoints(trace, series.entry, range, box.width);
     const plot = { ...series.plot, width: 1, hasMarkers: false };
     const drawn = {

@@ -59,6 +59,24 @@ export function modeText({ navigation, connection }) {
   return `${mode} ${momentText(timeline.originNs, 3)}${cause === "signal" ? "" : ` (${cause})`}`;
 }
 
+/**
+ * One for each cause and set of signals, however many gaps there are.
+ * @param {Record<string, any>[]} missing @param {(id: string) => string} title
+ */
+function lackNotes(missing, title) {
+  /** @type {Map<string, number>} */
+  const totalsNs = new Map();
+  for (const { sourceId, startNs, stopNs, cause, signals = [], lackingNs } of missing) {
+    const names = signals.slice(0, 3).join(", ") + (signals.length > 3 ? " and more" : "");
+    const subject = `${title(sourceId)}${names && `: ${names}`} (${cause})`;
+    const lengthNs = Number(lackingNs || BigInt(stopNs) - BigInt(startNs));
+    totalsNs.set(subject, (totalsNs.get(subject) ?? 0) + lengthNs);
+  }
+  return [...totalsNs].map(
+    ([subject, totalNs]) => `the capture lacks ${durationText(totalNs)} of ${subject}`,
+  );
+}
+
 /** @param {App} app @returns {string[]} */
 function notesOf({ navigation, directory, triggers, feed, recorder }) {
   const { missing = [], summariesOnly = [] } = navigation.capture ?? {};
@@ -67,10 +85,7 @@ function notesOf({ navigation, directory, triggers, feed, recorder }) {
   const { state = "idle", notes = [] } = triggers.status ?? {};
   const recording = recorder.state?.recording;
   return [
-    ...missing.map((/** @type {Record<string, any>} */ { sourceId, startNs, stopNs, cause }) => {
-      const length = durationText(Number(BigInt(stopNs) - BigInt(startNs)));
-      return `the capture lacks ${length} of ${title(sourceId)} (${cause})`;
-    }),
+    ...lackNotes(missing, title),
     ...summariesOnly.map((/** @type {string} */ id) => `the capture has only the extremes of ${title(id)}`),
     ...(state === "idle" ? [] : notes),
     ...feed.holdNotes,
