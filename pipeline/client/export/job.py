@@ -57,13 +57,21 @@ class Job:
         raw = np.result_type(*series.dtypes or [series.info.dtype if series.info else np.dtype("f8")])
         return calibrated(np.empty(0, raw), self.applied(series)).dtype
 
-    def slices(self, lane: Lane, series: Sequence[Series], most_samples: int) -> Iterator[Slice]:
-        """Calibrated if they are to be, and otherwise in the type that they came in."""
+    def slices(
+        self, lane: Lane, series: Sequence[Series], most_samples: int, work: float = 1.0
+    ) -> Iterator[Slice]:
+        """Calibrated if they are to be, and otherwise in the type that they came in.
+
+        `work` is the share of a sample's progress that is made once it has been read.
+        """
         for each in lane.slices(series, most_samples):
-            self._share = min(self._share + len(each.time_ns) * len(series) * self._share_of_a_sample, 1.0)
-            self.report(self._share)
+            self.count_done(work * len(each.time_ns) * len(series))
             values = zip(each.values, map(self.applied, series), strict=True)
             yield each._replace(values=[calibrated(*pair) for pair in values])
+
+    def count_done(self, samples: float) -> None:
+        self._share = min(self._share + samples * self._share_of_a_sample, 1.0)
+        self.report(self._share)
 
     def report_again(self) -> None:
         """A chance to cancel, where one slice takes long to write."""

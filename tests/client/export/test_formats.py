@@ -51,7 +51,7 @@ def test_any_bits_come_back(open_rig, tmp_path, out, kind, is_live):
 def test_slices_of_any_size_join_up(plant, out, monkeypatch, kind, is_live):
     for module, name in (
         (job, "MOST_SLICE_SAMPLES"),
-        (parquet, "MOST_GROUP_ROWS"),
+        (parquet, "MAX_BLOCK_ROWS"),
         (paging, "PIECE_SAMPLES"),
     ):
         monkeypatch.setattr(module, name, 709 if module is paging else 97)
