@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,7 +57,8 @@ class Copier:
 
     `store_id` tells these rings from those of any other run or source. `past` is the source's history, which
     serves what the rings have lost. It must have been made with the same id. `locate` takes the place of the
-    range, and no run that starts after `until` is copied. After an OSError, call `abandon`.
+    range, and no run that starts after `until` is copied. The signals in `earlier_starts_ns` are copied from
+    their own times on. After an OSError, call `abandon`.
     """
 
     def __init__(
@@ -70,6 +71,7 @@ class Copier:
         names: Collection[str] | None = None,
         start_ns: int = -ENDLESS_NS,
         stop_ns: int = ENDLESS_NS,
+        earlier_starts_ns: Mapping[str, int] | None = None,
         locate: Locate | None = None,
         past: SourceReader | None = None,
         until: StreamPosition = STREAM_END,
@@ -84,6 +86,7 @@ class Copier:
         )
         self._directory, self._keeps_summaries = source_directory(archive, source.id), keeps_summaries
         self._offers = Offers(source, store, store_id, names, past, until)
+        self._earlier_starts_ns = earlier_starts_ns or {}
         self._locate = locate or self._in_range
         self._writers: dict[Lane, StripWriter] = {}
         self._cursors: dict[Lane, _Cursor] = {}
@@ -127,22 +130,25 @@ class Copier:
 
     def _in_range(self, _: Lane, span: Span, later: Iterator[Span]) -> Place | None:
         """A range is a capture's, in which a run ends where a later one starts, if that one gets as far."""
+        start_ns = self._earlier_starts_ns.get(span.view.plan.signals[0].name, self.start_ns)
         stop_ns = self.stop_ns
-        if stop_ns < ENDLESS_NS and span.stop_ns >= self.start_ns and span.start_ns <= stop_ns:
+        if stop_ns < ENDLESS_NS and span.stop_ns >= start_ns and span.start_ns <= stop_ns:
             others = list(later)
-            if any(each.stop_ns >= self.start_ns for each in others):
+            if any(each.stop_ns >= start_ns for each in others):
                 stop_ns = min(stop_ns, *(each.start_ns - 1 for each in others))
-        return span.locate(self.start_ns, stop_ns)
+        return span.locate(start_ns, stop_ns)
 
     def _forget_departed(self) -> None:
-        """A history's copier lives for months. It takes two looks, since one may race with a new hold."""
-        departed = {lane[:2] for lane in self._cursors} - self._offers.in_rings()
+        """A copier may live for months. It takes two looks, since one may race with a new hold."""
+        begun = [lane[:2] for lane in self._cursors]
+        # A look back at the history starts from the newest that was begun, so that one is never forgotten.
+        departed = set(begun) - self._offers.in_rings() - set(begun[-1:])
         if gone := departed & self._departed:
             self._cursors = {lane: cursor for lane, cursor in self._cursors.items() if lane[:2] not in gone}
         self._departed = departed
 
     def _advance(self) -> bool:
-        if not self._offers.past:
+        if not (self._offers.past and self._offers.looks_back):
             self._forget_departed()
         done = {lane: cursor.end for lane, cursor in self._cursors.items()}
         generations = self._offers.generations(self._locate, (self.start_ns, self.stop_ns), done)

@@ -25,13 +25,13 @@ def losses(reader: SourceReader, *, is_evicted: bool) -> Iterator[str]:
 
 def _of_strip(strip: Strip, *, is_continued: bool, is_evicted: bool) -> Iterator[str]:
     for earlier in strip.spans[:-1]:
-        yield f"a segment is missing or cut, and with it the samples after {_when(earlier.stop_ns)}"
+        yield f"a segment is missing or cut, and with it the samples after {utc_text(earlier.stop_ns)}"
     segments = strip.segments(SAMPLES)
     has_lost_all = not segments and strip.end and strip.end.sample_segments
     if not is_evicted and (has_lost_all or (segments and segments[0].name.serial)):
         yield "its first segments are missing, and only summaries of their samples are left"
     end = strip.spans[-1].end if strip.spans else strip.info.first_index
-    after = f"after {_when(strip.spans[-1].stop_ns)}" if strip.spans else "from its start on"
+    after = f"after {utc_text(strip.spans[-1].stop_ns)}" if strip.spans else "from its start on"
     if strip.end and end < strip.end.end_index:
         yield f"its tail is lost: {strip.end.end_index - end:,} samples {after}"
     elif is_continued:
@@ -46,5 +46,5 @@ def _of_strip(strip: Strip, *, is_continued: bool, is_evicted: bool) -> Iterator
                 yield f"{segment.path.name} was cut short, but no sample is lost"
 
 
-def _when(time_ns: int) -> str:
+def utc_text(time_ns: int) -> str:
     return datetime.fromtimestamp(time_ns // 10**6 / 1000, UTC).isoformat(" ", "milliseconds")

@@ -146,7 +146,10 @@ def _later_than(span: Span, pieces: list[tuple[Lane, Span]]) -> Iterator[Span]:
 def _within_raw_edges(
     places: list[tuple[Lane, Span, Place]], range_ns: tuple[int, int]
 ) -> Iterator[tuple[Lane, Span, Place]]:
-    """A summary overreaches a range's end. Whatever has the samples there raw knows where it really is."""
+    """A summary overreaches a range's end. Whatever has the samples there raw knows where it really is.
+
+    No raw sample is cut off: another place may start later only because it has less.
+    """
     firsts, ends = defaultdict[Lane, set[int]](set), defaultdict[Lane, set[int]](set)
     for lane, span, place in places:
         if place.raw_first <= place.first and span.start_ns <= range_ns[0]:
@@ -154,8 +157,12 @@ def _within_raw_edges(
         if place.raw_first < place.end and span.stop_ns >= range_ns[1]:
             ends[lane].add(place.end)
     for lane, span, place in places:
-        first = max((each for each in firsts[lane] if place.first < each < place.end), default=place.first)
-        end = min((each for each in ends[lane] if first < each < place.end), default=place.end)
+        first, end = place.first, place.end
+        first = max(
+            (each for each in firsts[lane] if first < each < end and each <= place.raw_first), default=first
+        )
+        if place.raw_first >= end:
+            end = min((each for each in ends[lane] if first < each < end), default=end)
         yield lane, span, place._replace(first=first, end=end)
 
 

@@ -12,6 +12,7 @@ from pipeline.archive.description import STRIP_FILE, StripInfo, load
 from pipeline.archive.names import strip_directories
 from pipeline.archive.strip import Strip
 from pipeline.errors import PipelineError
+from pipeline.store.catalog import TrackPlan
 from pipeline.store.spans import Span, copies_together, outside, split_runs
 from pipeline.store.view import GoneError
 
@@ -60,6 +61,10 @@ class SourceReader:
     def strips(self) -> list[Strip]:
         """Oldest first."""
         return [strip for strip, _ in self._list().strips]
+
+    def plans(self) -> list[TrackPlan]:
+        """The tracks that it has samples or summaries of, oldest first."""
+        return [span.view.plan for _, spans in self._list().strips for span in spans[:1]]
 
     def faults(self) -> tuple[str, ...]:
         """A line for each strip that is left out because it cannot be read."""

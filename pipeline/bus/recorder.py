@@ -115,6 +115,8 @@ class KeepShot(RecorderCommand):
     trigger: TriggerName = DEFAULT_TRIGGER
     capture_number: int | None = None
     """By default the trigger's last. A capture that is kept already gives its shot."""
+    capture_time_ns: int | None = None
+    """Numbers begin again with the hub, so only its time tells a capture from a later one of that number."""
     number: _Number | None = None
     label: _Label = ""
     pinned: bool = False

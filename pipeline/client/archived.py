@@ -9,7 +9,7 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.archive.description import SourceName, load_manifest
+from pipeline.archive.description import MANIFEST_FILE, SourceName, load_manifest
 from pipeline.archive.losses import losses
 from pipeline.archive.names import source_directories
 from pipeline.archive.source_reader import SourceReader
@@ -96,6 +96,14 @@ class ArchiveHub(ReadOnlyHub, DirectHub):
 
     def history(self, key: str) -> SignalHistory:
         return self._history(self.resolve(key))
+
+    @property
+    def is_gone(self) -> bool:
+        """Whether it has been deleted or renamed since it was opened."""
+        return not (self.path / MANIFEST_FILE).exists()
+
+    def reader(self, source_id: str) -> SourceReader:
+        return self._readers[source_id]
 
     def spans(self, key: SignalKey) -> list[Span]:
         """Oldest first, for a reader that goes through more samples than one query may take."""

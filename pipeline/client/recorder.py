@@ -73,7 +73,9 @@ class Recorder:
                 raise TimeoutError(f"the recording has not ended in {timeout_s:g} s")
             time.sleep(POLL_S)
             newest = self.status().recording
-            if newest is None or newest.request_id != recording.request_id:  # Another has begun since.
+            if newest is None:
+                raise PipelineError(f"the hub was restarted, which cut {recording.path} short")
+            if newest.request_id != recording.request_id:  # Another has begun since.
                 return recording.model_copy(update={"state": "finished"})
             recording = newest
         if recording.state == "failed":
@@ -107,13 +109,15 @@ class Shots:
         trigger: str = DEFAULT_TRIGGER,
         *,
         capture_number: int | None = None,
+        capture_time_ns: int | None = None,
         number: int | None = None,
         label: str = "",
         pinned: bool = False,
     ) -> ShotInfo:
         """Keep a trigger's last capture, or a recent one. Returns once it is on disk."""
-        fields = {"capture_number": capture_number, "number": number, "label": label, "pinned": pinned}
-        return self._once_kept(_ask(self._hub, bus.KeepShot, trigger=trigger, **fields).shots[0])
+        capture = {"trigger": trigger, "capture_number": capture_number, "capture_time_ns": capture_time_ns}
+        fields = {"number": number, "label": label, "pinned": pinned}
+        return self._once_kept(_ask(self._hub, bus.KeepShot, **capture, **fields).shots[0])
 
     def keep_all(self, trigger: str = DEFAULT_TRIGGER, is_on: bool = True) -> None:
         """Keep each capture of a trigger from now on, across restarts too."""

@@ -36,6 +36,7 @@ class ListShots(Request):
 class KeepShot(Request):
     trigger: str | None = None
     capture_number: Annotated[int, Field(ge=0, lt=2**63)] | None = None
+    trig_ns: Annotated[int, Field(ge=-(2**63), lt=2**63)] | None = None
     number: int | None = None
     label: str | None = None
     pinned: bool | None = None

@@ -28,6 +28,7 @@ def set_access(context: Context) -> None:
     group = group_id(context.settings.group)
     umask = int(os.environ.get(UMASK_VARIABLE, 0o077))
     os.umask(umask if group is None else umask & ~_GROUP_READING)
+    context.warn("access", "")
     try:
         for folder in (context.history_dir, context.shots_dir, context.recordings_dir):
             if folder.exists():

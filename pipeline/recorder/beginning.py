@@ -11,35 +11,25 @@ from pipeline.client.keys import SignalKey, resolve_key
 from pipeline.client.local import LocalHub
 from pipeline.errors import UnknownSignalError
 from pipeline.recorder.context import Context
+from pipeline.recorder.lacks import Signals, pre_roll_notes
 from pipeline.recorder.marks import reach_of
 from pipeline.recorder.saved import Mark, Plan
 from pipeline.store.clock_map import ENDLESS_NS
-from pipeline.store.layers import Layers
-from pipeline.store.results import StreamRange
-from pipeline.store.view import GoneError
-
-SHORT_SHARE = 0.99
-"""A pre-roll's first sample is a little after its start."""
 
 
 def plan_recording(context: Context, command: StartRecording, path: str, asked_ns: int) -> Plan:
     hub, pre_roll_ns = context.hub(), round(command.pre_roll_s * 1e9)
     keys = list(dict.fromkeys(_resolved(hub, command.signals)))
     names = {key.source_id: tuple(each.name for each in keys if each[0] == key[0]) for key in keys}
-    starts, notes = {}, []
+    starts, notes = {}, list[str]()
     for source in hub.state.sources:
         if not names or source.id in names:
             with suppress(UnknownSignalError):  # It has just been removed.
                 starts[source.number] = _start(context, source, asked_ns, pre_roll_ns)
     for source in hub.state.sources if pre_roll_ns else ():
         if start := starts.get(source.number):
-            with suppress(UnknownSignalError, GoneError):
-                there_ns = pre_roll_ns - (_oldest_raw_ns(hub, source, start.time_ns) - start.time_ns)
-                if there_ns < SHORT_SHARE * pre_roll_ns:
-                    notes.append(
-                        f"{source.settings.label}: only {max(there_ns, 0) / 1e9:.3g} s of the"
-                        f" {command.pre_roll_s:g} s pre-roll was available"
-                    )
+            live = Signals.of_hub(hub, source.id)
+            notes += pre_roll_notes(live, names.get(source.id), start.time_ns, pre_roll_ns)
     status = RecordingStatus(
         request_id=command.request_id,
         path=path,
@@ -79,14 +69,3 @@ def _start(context: Context, source: Source, asked_ns: int, pre_roll_ns: int) ->
         return reach.mark(asked_ns if lead_ns <= (now_ns - asked_ns) // 10 else ENDLESS_NS)
     is_streaming = report and report.state == "connected" and report.samples_per_s and any(reach.counts)
     return reach.mark(asked_ns + (lead_ns if is_streaming else max(lead_ns, 0)) - pre_roll_ns)
-
-
-def _oldest_raw_ns(hub: LocalHub, source: Source, from_ns: int) -> int:
-    store, disk = hub.store(source.id), hub.disk(source.id)
-    names = {plan.signals[0].name for each in store.generations() for plan in each.catalog.tracks}
-    spans = [
-        span
-        for name in names or (disk.element_counts() if disk else ())
-        for span in Layers(store, disk, name, stream=StreamRange()).spans(from_ns)
-    ]
-    return min((span.raw_start_ns(from_ns) for span in spans), default=ENDLESS_NS)

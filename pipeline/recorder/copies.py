@@ -12,7 +12,6 @@ from pipeline.archive.description import SourceName
 from pipeline.archive.mending import mend
 from pipeline.archive.names import source_directories
 from pipeline.archive.source_reader import SourceReader
-from pipeline.archive.strip import Strip
 from pipeline.archive.strip_writer import StripWriter
 from pipeline.bus.messages import Source
 from pipeline.client.local import LocalHub
@@ -23,20 +22,25 @@ def name_of(source: Source) -> SourceName:
     return SourceName(id=source.id, label=source.settings.label, addr=source.settings.addr)
 
 
-def mended_strips(archive: Path) -> list[Strip]:
-    """All of an archive's, which nothing may be writing."""
-    strips = [strip for source in source_directories(archive) for strip in SourceReader(source).strips()]
-    for strip in strips:
-        mend(strip)
-    return strips
+def mend_archive(archive: Path) -> tuple[int, int | None]:
+    """Nothing may be writing it. Returns how many samples it has, and the time of the newest."""
+    samples, last_ns = 0, None
+    for source in source_directories(archive):
+        for strip in SourceReader(source).strips():
+            mend(strip)
+            for span in strip.spans[-1:]:
+                samples += (span.end - strip.info.first_index) * len(strip.info.signals)
+                last_ns = max(last_ns or span.stop_ns, span.stop_ns)
+    return samples, last_ns
 
 
 class Copies:
-    """`begin` makes a source's Copier, or returns None if it is not wanted."""
+    """`begin` makes a source's Copier, or returns None if it is never wanted."""
 
     def __init__(self, hub: LocalHub, begin: Callable[[Source], Copier | None]) -> None:
         self._hub, self._begin = hub, begin
         self._open: dict[str, tuple[int, Copier]] = {}
+        self._unwanted: set[int] = set()
         self._ended = Counts()
 
     @property
@@ -58,8 +62,12 @@ class Copies:
         numbers = {source.number for source in sources}
         for source in sources:
             with suppress(UnknownSignalError):  # It has just been removed.
-                if source.id not in self._open and (copier := self._begin(source)):
+                if source.id in self._open or source.number in self._unwanted:
+                    continue
+                if copier := self._begin(source):
                     self._open[source.id] = source.number, copier
+                else:
+                    self._unwanted.add(source.number)
         for source_id, (number, copier) in list(self._open.items()):
             if copier.advance(time.monotonic()):
                 is_behind = True

@@ -9,8 +9,9 @@ from cachetools import FIFOCache
 from pipeline.bus import recorder as bus
 from pipeline.bus.messages import Message, Refused
 from pipeline.errors import PipelineError
+from pipeline.recorder.access import set_access
 from pipeline.recorder.context import Context
-from pipeline.recorder.disk import reason
+from pipeline.recorder.disk import OpenFolder, reason
 from pipeline.recorder.recordings import Recordings
 from pipeline.recorder.saved import Saved
 from pipeline.recorder.shelf import Shelf, Shot
@@ -21,7 +22,8 @@ REMEMBERED_REQUESTS = 256
 
 class Desk:
     def __init__(self, context: Context) -> None:
-        saved = Saved(context)
+        self._saved = saved = Saved(context)
+        self._data_folder, self._shots_folder = OpenFolder(context.data_dir), OpenFolder(context.shots_dir)
         self._context, self.recordings, self.shelf = context, Recordings(context, saved), Shelf(context)
         self.shots = Shots(context, saved, self.shelf)
         self._served = FIFOCache[str, Message](REMEMBERED_REQUESTS)
@@ -37,6 +39,28 @@ class Desk:
             or self.shots.rules.keeping
             or self.shelf.unwritten()
         )
+
+    def has_routine(self, last_number: int) -> bool:
+        """Whether `do_routine` has anything to do, given the number of the newest capture."""
+        has_moved = self._data_folder.is_replaced or self._shots_folder.is_replaced
+        return has_moved or self.shots.has_routine(last_number)
+
+    def do_routine(self) -> None:
+        """The hub makes a data directory again if it is renamed or deleted, and keeping goes on there."""
+        if self._data_folder.is_replaced:
+            self._data_folder.reopen()
+            if self._context.data_dir.exists():
+                set_access(self._context)
+                self.shots.save_again()
+                self.recordings.save_open()
+        if self._shots_folder.is_replaced:
+            self._shots_folder.reopen()
+            self.shelf.relist()
+        self.shots.follow()
+
+    def close(self) -> None:
+        """The run directory may have been made again, without the recorder's file."""
+        self._saved.change_run()
 
     def look(self, command: bus.GetRecorder | bus.ListShots) -> Message:
         """It waits for nothing, and may be called while another thread is in `obey`."""

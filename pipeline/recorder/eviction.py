@@ -51,10 +51,12 @@ class StripFiles:
 
 
 class Eviction:
-    """It takes the pieces out of the strips, and lists them in `doomed` in the order to delete them."""
+    """It takes the pieces out of the strips, and lists them in `doomed` in the order to delete them,
+    each with its strip's folder.
+    """
 
     def __init__(self, strips: Sequence[StripFiles], budget_bytes: int, age_s: float, now_s: float) -> None:
-        self.doomed: list[Path] = []
+        self.doomed: list[tuple[Path, Piece]] = []
         self._strips, self._age_s, self._now_s = strips, age_s, now_s
         self._bytes = [sum(piece.size_bytes for s in strips for piece in s.kinds[kind]) for kind in KINDS]
         self._bytes[-1] += sum(strip.other_bytes for strip in strips if not strip.is_spent)
@@ -92,4 +94,4 @@ class Eviction:
         piece = strip.kinds[kind].popleft()
         self._bytes[kind] -= piece.size_bytes
         self._bytes[-1] -= strip.other_bytes * strip.is_spent
-        self.doomed.append(strip.directory / piece.name)
+        self.doomed.append((strip.directory, piece))

@@ -8,7 +8,7 @@ from concurrent.futures import Executor
 from contextlib import suppress
 from pathlib import Path
 
-from pipeline.archive.copier import Copier
+from pipeline.archive.copier import SLAB_BYTES, Copier
 from pipeline.archive.description import (
     MANIFEST_FILE,
     Manifest,
@@ -24,9 +24,9 @@ from pipeline.errors import PipelineError
 from pipeline.recorder import disk
 from pipeline.recorder.access import make_folder
 from pipeline.recorder.context import Context
-from pipeline.recorder.copies import Copies, mended_strips, name_of
+from pipeline.recorder.copies import Copies, mend_archive, name_of
 from pipeline.recorder.eviction import RAW, Eviction, StripFiles
-from pipeline.recorder.inventory import Inventory
+from pipeline.recorder.inventory import DeletionLog, Inventory
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.history import SignalHistory
 from pipeline.text import mebibytes
@@ -55,9 +55,12 @@ def _raw_starts_ns(reader: SourceReader) -> Iterator[int]:
 class History:
     def __init__(self, context: Context, syncing: Executor) -> None:
         self._context, self._syncing, self._hub = context, syncing, context.hub()
-        self._directory, self._inventory = context.history_dir, Inventory(context.history_dir)
+        self._directory, self._deletions = context.history_dir, DeletionLog()
+        self._inventory = Inventory(self._directory, self._deletions)
+        self._folder = disk.OpenFolder(self._directory)
         self._copies = Copies(self._hub, self._begin)
         self._manifest: Manifest | None = None
+        self._is_checked = False
         self._segment_bytes = self._segment_size(context.settings.history_bytes)
         self._retry_s = self._evict_s = 0.0
         self._sealed_s = time.monotonic()
@@ -67,6 +70,9 @@ class History:
         if time.monotonic() < self._retry_s:
             return False
         try:
+            if self._manifest and self._folder.is_replaced:  # A user has moved it, and a new one begins.
+                self._copies.abandon()
+                self._manifest = None
             self._describe()
             is_behind = self._copies.advance()
             if (began_s := time.monotonic()) >= self._evict_s:
@@ -77,13 +83,30 @@ class History:
             self._fail(error)
             return False
         self._context.warn("history", "")
+        self._deletions.write_if_due(time.monotonic())
         return is_behind
+
+    def give_way(self) -> bool:
+        """Make room for a shot's next slab, if the disk lacks it. Returns whether anything was deleted."""
+        before_bytes = self._deletions.total_bytes
+        with suppress(OSError):
+            free_bytes, margin_bytes = disk.margins(self._directory)
+            if free_bytes < margin_bytes + SLAB_BYTES and self._is_ours:
+                self._evict(extra_bytes=SLAB_BYTES)
+        return self._deletions.total_bytes > before_bytes
 
     def close(self) -> None:
         with suppress(OSError):
             self._copies.close()
             if self._manifest:
                 self._evict()
+        self._deletions.write()
+        self._folder.close()
+
+    @property
+    def _is_ours(self) -> bool:
+        """Whether the folder is the one that has been found to be a history of a version that is known."""
+        return self._is_checked and not self._folder.is_replaced
 
     def _fail(self, error: Exception) -> None:
         self._context.warn(
@@ -91,7 +114,7 @@ class History:
         )
         self._copies.abandon()
         self._manifest, self._retry_s = None, time.monotonic() + RETRY_S
-        if isinstance(error, OSError):  # Anything else may mean that the files are of a later version.
+        if self._is_ours:
             with suppress(OSError):
                 self._evict()
 
@@ -103,26 +126,38 @@ class History:
         state = self._hub.state
         tables = {"calibration": state.calibration, "layouts": state.layouts}
         if self._manifest is None:
+            self._is_checked = False
             check_is_history(self._directory)
             make_folder(self._context, self._directory)
+            self._folder.reopen()
             is_old = (self._directory / MANIFEST_FILE).exists()
             created_ns = load_manifest(self._directory).created_ns if is_old else self._context.now_ns()
+            self._is_checked = True
             manifest = Manifest(kind="history", created_ns=created_ns).model_copy(update=tables)
             save_manifest(self._directory, manifest)
-            mended_strips(self._directory)
-            self._manifest, self._inventory = manifest, Inventory(self._directory)
+            mend_archive(self._directory)
+            self._manifest, self._inventory = manifest, Inventory(self._directory, self._deletions)
         elif (manifest := self._manifest.model_copy(update=tables)) != self._manifest:
             self._manifest = manifest
             self._syncing.submit(save_manifest, self._directory, manifest)
 
-    def _evict(self) -> None:
+    def _evict(self, extra_bytes: int = 0) -> None:
+        """It leaves the margin free, and `extra_bytes`."""
         context, settings = self._context, self._context.settings
         age_s = settings.history_age_s
         is_due = age_s and time.monotonic() - self._sealed_s >= max(age_s / AGE_PARTS, 1)
         strips = self._survey(self._seal() if is_due else ())
         free_bytes, margin_bytes = disk.margins(self._directory)
         used_bytes = sum(s.other_bytes + sum(p.size_bytes for kind in s.kinds for p in kind) for s in strips)
-        budget_bytes = min(settings.history_bytes, max(used_bytes + free_bytes - margin_bytes, 0))
+        room_bytes = max(used_bytes + free_bytes - margin_bytes - extra_bytes, 0)
+        budget_bytes = min(settings.history_bytes, room_bytes)
+        is_cramped = budget_bytes < settings.history_bytes
+        limits = [
+            f"the disk's room for {mebibytes(budget_bytes)}"
+            if is_cramped
+            else f"its budget of {mebibytes(budget_bytes)}"
+        ]
+        self._deletions.reason = " and ".join(limits + [f"its age of {age_s:g} s"] * bool(age_s))
         eviction = Eviction(strips, budget_bytes, age_s, time.time())
         self._inventory.delete(eviction.doomed)
         if eviction.size_bytes > budget_bytes:
@@ -131,7 +166,6 @@ class History:
         self._segment_bytes = self._segment_size(budget_bytes)
         for copier in self._copies.copiers:
             copier.segment_bytes = self._segment_bytes
-        is_cramped = budget_bytes < settings.history_bytes
         cramped = f"the disk has room for only {mebibytes(budget_bytes)} of history; free some of it"
         context.warn("room", cramped * is_cramped)
         context.history = HistoryStatus(

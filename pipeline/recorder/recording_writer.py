@@ -10,20 +10,23 @@ from collections.abc import Iterator
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from pipeline.archive.copier import Copier
-from pipeline.archive.description import Lane, save_manifest
+from pipeline.archive.description import Lane, load_manifest, save_manifest
 from pipeline.bus.messages import Source
 from pipeline.errors import PipelineError, UnknownSignalError
 from pipeline.recorder import disk
 from pipeline.recorder.context import Context
-from pipeline.recorder.copies import Copies, mended_strips, name_of
+from pipeline.recorder.copies import Copies, mend_archive, name_of
+from pipeline.recorder.lacks import PRE_ROLL_MARK, Signals, pre_roll_notes, recording_notes
 from pipeline.recorder.marks import reach_of, wanted, wanted_of_earlier_run
-from pipeline.recorder.recordings import SPARE_FILE, Recordings
+from pipeline.recorder.recordings import CUT, SPARE_FILE, Recordings
 from pipeline.recorder.saved import Plan
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.spans import Span
 from pipeline.store.view import Place
+from pipeline.text import printable
 
 log = logging.getLogger(__name__)
 
@@ -32,26 +35,37 @@ ARRIVING_NS = 100_000_000
 SHOWING_NS = 500_000_000
 """Readers see an epoch's first samples by then."""
 MEASURING_S = 1.0
+REFUSED = ": the hub could not keep what it sent at "
 
 
-def mend_recording(path: Path) -> None:
+def mend_recording(path: Path) -> dict[str, Any]:
+    """One that the hub's last run left open. Returns the fields of its status that its files tell."""
+    found: dict[str, Any] = {}
     try:
         (path / SPARE_FILE).unlink(missing_ok=True)
-        mended_strips(path)
+        manifest = load_manifest(path)
+        found["notes"] = tuple(dict.fromkeys((*manifest.notes, CUT)))
+        if manifest.created_ns:  # A damaged one is left for its user to mend.
+            save_manifest(path, manifest.model_copy(update=found))
+        found["samples"], found["stop_ns"] = mend_archive(path)
+        found["size_bytes"] = disk.used_bytes(path)
     except (OSError, PipelineError) as error:  # It can be read as it is.
         log.warning("cannot mend %s (%s)", path, disk.reason(error))
+    return found
 
 
 class RecordingWriter:
     def __init__(self, context: Context, recordings: Recordings, syncing: Executor) -> None:
         self._context, self._recordings, self._syncing = context, recordings, syncing
         self._hub, self._path = context.hub(), Path(self._plan.status.path)
-        self._copies = Copies(self._hub, self._begin)
+        self._copies, self._folder = Copies(self._hub, self._begin), disk.OpenFolder(self._path)
         self._manifest = recordings.manifest(self._plan).model_copy(update={"created_ns": 0})
         self._earlier: tuple[int, int] | None = None
         """The samples that predecessors wrote and missed."""
         self._measured_s, self._complete_ns, self._free_bytes = 0.0, 0, 0
         self._ending: Future[None] | None = None
+        self._sources: dict[str, Source] = {}
+        """Those that it has been recording, by id."""
 
     @property
     def is_over(self) -> bool:
@@ -70,16 +84,21 @@ class RecordingWriter:
             return self._ending is None and self._advance()
         except (OSError, PipelineError) as error:
             self._copies.abandon()
+            if self._follow_folder():
+                return True
             self._ending = self._syncing.submit(self._end, disk.reason(error))
             return False
 
     def close(self) -> None:
-        """The process is ending. A successor in this run of the hub goes on with the recording."""
+        """The process is ending. A successor in this run of the hub goes on, and takes the note out again."""
         with suppress(OSError, PipelineError):
             if self._ending is None:
+                self._follow_folder()
                 self._copies.close()
                 (self._path / SPARE_FILE).unlink(missing_ok=True)
-                save_manifest(self._path, self._recordings.manifest(self._plan))
+                manifest = self._recordings.manifest(self._plan)
+                manifest = manifest.model_copy(update={"notes": (*manifest.notes, CUT)})
+                self._syncing.submit(save_manifest, self._path, manifest).result()
                 disk.sync_folder(self._path)
 
     @property
@@ -87,11 +106,24 @@ class RecordingWriter:
         assert self._recordings.plan
         return self._recordings.plan
 
+    def _follow_folder(self) -> bool:
+        """Returns whether it, or a folder above it, has been renamed. The writing then goes on there."""
+        path = self._folder.new_path() if self._folder.is_replaced else None
+        if path is None or printable(str(path)) != str(path):
+            return False
+        log.info("%s has been moved, and the recording goes on in %s", self._path, path)
+        self._copies.abandon()
+        self._path, self._copies, self._earlier = path, Copies(self._hub, self._begin), None
+        self._folder.reopen(path)
+        self._recordings.report(path=str(path))
+        self._recordings.save_open()
+        return True
+
     def _advance(self) -> bool:
+        if self._folder.is_replaced and not self._follow_folder():
+            raise PipelineError("it has been deleted")
         if self._earlier is None:
-            strips = [strip for strip in mended_strips(self._path) if strip.spans]
-            written = sum((s.spans[-1].end - s.info.first_index) * len(s.info.signals) for s in strips)
-            self._earlier = written, self._plan.status.missed_samples
+            self._earlier = mend_archive(self._path)[0], self._plan.status.missed_samples
         if self.is_stopping and self._plan.stops is None and not self._mark_stops():
             return False
         if not self._has_room():
@@ -116,6 +148,7 @@ class RecordingWriter:
         if plan.stops is not None and source.number not in plan.stops:
             return None
 
+        self._sources[source.id] = source
         start = plan.starts.get(source.number)
 
         def locate(lane: Lane, span: Span, later: Iterator[Span]) -> Place | None:
@@ -156,7 +189,12 @@ class RecordingWriter:
     def _has_room(self) -> bool:
         """It stops before the history would have to give way to it."""
         context = self._context
-        if not context.settings.history_bytes or self._path.stat().st_dev != context.data_dir.stat().st_dev:
+        if not context.settings.history_bytes:
+            return True
+        try:
+            if self._path.stat().st_dev != context.data_dir.stat().st_dev:
+                return True
+        except FileNotFoundError:  # The data directory has been renamed, and is soon made again.
             return True
         free_bytes, margin_bytes = disk.margins(self._path)
         # The next turn may take as much as the last, but another program's large file is no guide to that.
@@ -171,11 +209,44 @@ class RecordingWriter:
         if missed != status.missed_samples:
             lack = " samples left the rings before they could be written; raise --memory, or record less"
             notes = (*(note for note in notes if not note.endswith(lack)), f"{missed:,}{lack}")
+        notes = self._with_refusals(notes)
         if (began_s := time.monotonic()) >= self._measured_s:
             size_bytes = disk.used_bytes(self._path)
             self._measured_s = began_s + max(MEASURING_S, 100 * (time.monotonic() - began_s))
         samples = self._earlier[0] + counts.written
         self._recordings.report(samples=samples, missed_samples=missed, notes=notes, size_bytes=size_bytes)
+
+    def _with_refusals(self, notes: tuple[str, ...]) -> tuple[str, ...]:
+        """A source that is refused memory, or whose CONFIG is, sends samples that no gap accounts for."""
+        since_ns = self._context.now_ns() - self._plan.status.start_ns
+        for source in self._hub.state.sources:
+            report = self._hub.reports.sources.get(source.id)
+            if source.id not in self._sources or not report or not report.counters.get("before_config"):
+                continue
+            start = printable(source.settings.label) + REFUSED
+            if report.notes and not any(note.startswith(start) for note in notes):
+                with suppress(UnknownSignalError):
+                    if not ((newest := self._hub.store(source.id).newest()) and newest.is_live):
+                        notes = (
+                            *notes,
+                            f"{start}{since_ns / 1e9:.1f} s: {printable('; '.join(report.notes))}",
+                        )
+        return notes
+
+    def _note_lacks(self) -> None:
+        """From its files: the rings may have rolled since the start, and a predecessor may have begun it."""
+        plan, found = self._plan, list[str]()
+        pre_roll_ns = plan.created_ns - plan.status.start_ns
+        for source in list(self._sources.values()):
+            label, start = source.settings.label, plan.starts.get(source.number)
+            written = Signals.of_archive(self._path, source.id, label)
+            if not written.groups():
+                found.append(printable(f"{label}: it has no samples"))
+            elif start and pre_roll_ns:
+                found += pre_roll_notes(written, None, start.time_ns, pre_roll_ns)
+            found += recording_notes(written, plan.status.start_ns)
+        others = (note for note in plan.status.notes if PRE_ROLL_MARK not in note)
+        self._recordings.report(notes=tuple(dict.fromkeys((*found, *others))))
 
     def _end(self, fault: str) -> None:
         """On a thread of its own, since it waits for the disk."""
@@ -188,9 +259,12 @@ class RecordingWriter:
         state = "failed" if fault else "finished"
         stop_ns = min(self._plan.status.stop_ns or ENDLESS_NS, self._context.now_ns())
         self._recordings.report(state=state, stop_ns=stop_ns, size_bytes=disk.used_bytes(self._path))
+        self._folder.close()
         self._context.has_work.set()
 
     def _settle(self, fault: str) -> None:
+        with suppress(PipelineError):  # Files that cannot be read have notes of their own.
+            self._note_lacks()
         if fault:
             self._note_fault(fault)
         (self._path / SPARE_FILE).unlink(missing_ok=True)
@@ -199,4 +273,4 @@ class RecordingWriter:
 
     def _note_fault(self, fault: str) -> None:
         note = f"the recording stopped early, since {self._path} could not be written ({fault})"
-        self._recordings.report(notes=(*self._plan.status.notes, note))
+        self._recordings.report(notes=(note, *self._plan.status.notes))

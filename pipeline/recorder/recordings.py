@@ -6,6 +6,7 @@ import logging
 import os
 import shutil
 import threading
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 
 SPARE_FILE, SPARE_BYTES = ".spare", 2**18
 """Given up when the disk is full, so that the manifest can say so."""
+CUT = "the hub stopped while this was being recorded, so it lacks all that came after that"
 
 
 class Recordings:
@@ -30,10 +32,14 @@ class Recordings:
         left = saved.load("recording", OpenRecording)
         self.interrupted = Path(left.path) if left and not self.plan else None
         """What an earlier run of the hub was recording, until it has been mended."""
+        self._cut: RecordingStatus | None = None
+        if self.interrupted and left and left.status:
+            self._cut = left.status.model_copy(update={"state": "failed", "stop_ns": None, "notes": (CUT,)})
 
     @property
     def status(self) -> RecordingStatus | None:
-        return plan.status if (plan := self.plan) else None
+        """Until this run of the hub has a recording, that which the last run's end cut short."""
+        return plan.status if (plan := self.plan) else self._cut
 
     @property
     def open_plan(self) -> Plan | None:
@@ -49,12 +55,17 @@ class Recordings:
 
         plan = plan_recording(self._context, command, str(path), asked_ns)
         self._make(path, plan)
-        self._saved.keep("recording", OpenRecording(path=str(path)))
         with self._lock:
             self.plan = plan
             self._saved.change_run(plan=plan)
+        self.save_open()
         log.info("recording to %s", path)
         self._context.has_work.set()
+
+    def save_open(self) -> None:
+        """Leave word of the open recording for the hub's next run."""
+        if plan := self.open_plan:
+            self._saved.keep("recording", OpenRecording(path=plan.status.path, status=plan.status))
 
     def follow_step(self) -> None:
         """Move the stop with a step of the host's clock, so that a duration stays what was asked for."""
@@ -81,7 +92,9 @@ class Recordings:
         with self._lock:
             self._change(stops, **status)
 
-    def forget_interrupted(self) -> None:
+    def forget_interrupted(self, **found: Any) -> None:
+        """`found` are the fields of its status that its files have told."""
+        self._cut = self._cut and self._cut.model_copy(update=found)
         self.interrupted = None
         if not self.plan:
             self._saved.keep("recording", None)
@@ -102,7 +115,8 @@ class Recordings:
         status = before.status.model_copy(update=changes)
         self.plan = before.model_copy(update={"status": status} | ({} if stops is None else {"stops": stops}))
         # A successor counts the samples and bytes for itself.
-        if stops is not None or (status.state, status.notes) != (before.status.state, before.status.notes):
+        saved_fields = attrgetter("state", "notes", "path")
+        if stops is not None or saved_fields(status) != saved_fields(before.status):
             self._saved.change_run(plan=self.plan)
 
     def _place(self, given: str) -> Path:

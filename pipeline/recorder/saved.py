@@ -66,6 +66,8 @@ class OpenRecording(Model):
 
     format: Literal[1] = 1
     path: FilePath
+    status: RecordingStatus | None = None
+    """As it began. The hub's next run tells from it whoever waits for the recording that it was cut."""
 
 
 class Saved:

@@ -85,8 +85,8 @@ class _Service:
             self._routine = self._routine.result()
         if self._writing and self._writing.done():
             self._writing = self._writing.result()
-        if self._routine is None and self._desk.shots.has_routine(self._last_number):
-            self._routine = self._clerk.submit(self._desk.shots.follow)
+        if self._routine is None and self._desk.has_routine(self._last_number):
+            self._routine = self._clerk.submit(self._desk.do_routine)
         if self._writing is None and self._desk.has_writing:
             self._writing = self._writer.submit(self._write)
 
@@ -94,7 +94,9 @@ class _Service:
         self._ending.set()
         self._context.has_work.set()
         jobs = [*filter(None, (self._routine, self._writing)), self._clerk.submit(lambda: None)]
-        if wait(jobs, ENDING_S).not_done:  # Such as on kernels that are still being compiled.
+        is_stuck = bool(wait(jobs, ENDING_S).not_done)  # Such as on kernels that are still being compiled.
+        self._desk.close()
+        if is_stuck:
             os._exit(0)
 
     def _take(self, sender: bytes, frames: list[bytes]) -> None:

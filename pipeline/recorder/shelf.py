@@ -72,10 +72,17 @@ class Shelf:
 
     def __init__(self, context: Context) -> None:
         self._context, self._directory, self._lock = context, context.shots_dir, threading.RLock()
-        found = sorted(filter(None, map(self._load, self._directory.glob("*"))), key=lambda s: s.created_ns)
-        self.shots = {shot.path.name: shot for shot in found}
+        self.shots: dict[str, Shot] = {}
         """Oldest first. Replaced, never changed."""
         self.revision = time.time_ns() // 1000
+        self.relist()
+
+    def relist(self) -> None:
+        """Take the shots that the folder has now. Those that wait stay, and are written there."""
+        with self._lock:
+            found = [*filter(None, map(self._load, self._directory.glob("*"))), *self.unwritten()]
+            self.shots = {shot.path.name: shot for shot in sorted(found, key=lambda shot: shot.created_ns)}
+            self.revision += 1
 
     def find(self, name: str) -> Shot:
         if shot := self.shots.get(name):

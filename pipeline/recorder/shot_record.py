@@ -23,6 +23,9 @@ class StoredMissing(_Tolerant):
     start_ns: int
     stop_ns: int
     cause: str = ""
+    signals: tuple[str, ...] = ()
+    samples: int = 0
+    lacking_ns: int = 0
 
 
 class StoredCapture(_Tolerant):

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from concurrent.futures import Executor, Future
 
 from pipeline.archive.copier import Copier
 from pipeline.archive.deletion import delete_archive
 from pipeline.archive.description import MANIFEST_FILE
-from pipeline.archive.names import SAMPLES, source_directory
-from pipeline.archive.source_reader import SourceReader
 from pipeline.bus.messages import Source
 from pipeline.client.trigger import stream_of
 from pipeline.errors import PipelineError
 from pipeline.recorder import disk
 from pipeline.recorder.context import Context
-from pipeline.recorder.copies import Copies, mended_strips, name_of
+from pipeline.recorder.copies import Copies, mend_archive, name_of
+from pipeline.recorder.lacks import Signals, last_values_ns, shot_notes
 from pipeline.recorder.shelf import Shelf, Shot
-from pipeline.store.results import STREAM_END
+from pipeline.store.results import StreamRange
 
 RETRY_S = 2.0
 TURN_S = 0.05
@@ -25,16 +25,25 @@ TURN_S = 0.05
 
 
 class ShotWriter:
-    def __init__(self, context: Context, shelf: Shelf, syncing: Executor) -> None:
+    """`give_way` has the history free some of the disk if that is nearly full, and says whether it did."""
+
+    def __init__(
+        self, context: Context, shelf: Shelf, syncing: Executor, give_way: Callable[[], bool]
+    ) -> None:
+        self._give_way = give_way
         self._context, self._shelf, self._syncing, self._hub = context, shelf, syncing, context.hub()
         self._open: tuple[Shot, Copies] | None = None
-        self._finishing: dict[int, Future[None]] = {}
+        self._finishing: dict[int, tuple[Shot, Future[None]]] = {}
         self._retry_s = 0.0
 
     def advance(self) -> bool:
         """Returns whether there is more to write at once."""
-        for created_ns in [each for each, future in self._finishing.items() if future.done()]:
-            self._finishing.pop(created_ns).result()
+        for created_ns in [each for each, (_, future) in self._finishing.items() if future.done()]:
+            finished, future = self._finishing.pop(created_ns)
+            try:
+                future.result()
+            except (OSError, PipelineError) as error:
+                self._fail(finished, error)
         began_s = time.monotonic()
         while began_s >= self._retry_s and (shot := self._next()):
             try:
@@ -64,21 +73,26 @@ class ShotWriter:
         )
 
     def _write(self, shot: Shot) -> None:
+        self._give_way()
         if self._open is None:
             if not (shot.draft / MANIFEST_FILE).exists():
                 self._shelf.save_draft(shot)
-            mended_strips(shot.draft)
+            mend_archive(shot.draft)
             self._open = shot, Copies(self._hub, lambda source: self._begin(shot, source))
         if not self._open[1].advance():
             self._open[1].close()
             self._open = None
-            self._finishing[shot.created_ns] = self._syncing.submit(self._finish, shot)
+            future = self._syncing.submit(self._finish, shot)
+            future.add_done_callback(lambda _: self._context.has_work.set())
+            self._finishing[shot.created_ns] = shot, future
 
     def _begin(self, shot: Shot, source: Source) -> Copier | None:
         capture, hub = shot.info.capture, self._hub
         if source.id not in capture.source_ids:
             return None
-        is_of_this_hub = shot.record.run_id == self._context.run_id
+        stream = (
+            stream_of(capture, source.id) if shot.record.run_id == self._context.run_id else StreamRange()
+        )
         return Copier(
             shot.draft,
             name_of(source),
@@ -87,50 +101,44 @@ class ShotWriter:
             start_ns=capture.start_ns,
             stop_ns=capture.stop_ns,
             past=hub.disk(source.id),
-            until=stream_of(capture, source.id).last if is_of_this_hub else STREAM_END,
+            until=stream.last,
+            earlier_starts_ns=last_values_ns(Signals.of_hub(hub, source.id), capture, stream),
             keeps_summaries=True,
         )
 
     def _finish(self, shot: Shot) -> None:
         """On a thread of its own, since it waits for the disk."""
-        try:
-            notes, coarse_ids = self._lacks(shot)
-            disk.sync_folder(shot.draft)
-            state = self._hub.state
-            self._shelf.finish(
-                shot,
-                notes,
-                {"calibration": state.calibration, "layouts": state.layouts},
-                capture=shot.record.capture.model_copy(update={"summaries_only": tuple(coarse_ids)}),
-                size_bytes=disk.used_bytes(shot.draft),
-            )
-        except (OSError, PipelineError) as error:
-            self._fail(shot, error)
+        notes, coarse_ids = self._lacks(shot)
+        disk.sync_folder(shot.draft)
+        state = self._hub.state
+        self._shelf.finish(
+            shot,
+            notes,
+            {"calibration": state.calibration, "layouts": state.layouts},
+            capture=shot.record.capture.model_copy(update={"summaries_only": tuple(coarse_ids)}),
+            size_bytes=disk.used_bytes(shot.draft),
+        )
 
     def _lacks(self, shot: Shot) -> tuple[list[str], list[str]]:
         """From its files, which a predecessor may have begun. Also the sources that are not all raw."""
-        notes, coarse_ids = [], []
-        labels = {source.id: source.settings.label for source in self._hub.state.sources}
-        if shot.record.run_id != self._context.run_id:
+        notes, coarse_ids, capture = list[str](), list[str](), shot.info.capture
+        is_of_this_hub = shot.record.run_id == self._context.run_id
+        if not is_of_this_hub:
             notes.append("the hub stopped before this shot was written, so it may lack samples")
-        for source_id in shot.record.capture.source_ids:
-            reader = SourceReader(source_directory(shot.draft, source_id))
-            strips = [strip for strip in reader.strips() if strip.spans]
-            label = labels.get(source_id, source_id)
-            if not strips:
-                notes.append(f"{label}: its samples had gone before they could be written")
-            if any(strip.info.is_after_overrun for strip in strips):
-                notes.append(f"{label}: some samples had gone before they could be written")
-            if any(not strip.segments(SAMPLES) for strip in strips):
-                notes.append(
-                    f"{label}: only summaries were left of some samples; raise --memory or --history"
-                )
-                coarse_ids.append(source_id)
+        for source_id in dict.fromkeys((*capture.source_ids, *(each.source_id for each in capture.missing))):
+            live = Signals.of_hub(self._hub, source_id)
+            written = Signals.of_archive(shot.draft, source_id, live.label)
+            own, is_coarse = shot_notes(written, live if is_of_this_hub else written, capture, source_id)
+            notes += own
+            coarse_ids += [source_id] * is_coarse
         return notes, coarse_ids
 
     def _fail(self, shot: Shot, error: Exception) -> None:
         if self._shelf.current(shot) is None:
             delete_archive(shot.draft)
+            return
+        if disk.is_full(error) and self._give_way():
+            self._context.has_work.set()
             return
         fault = (
             f"cannot write shot {shot.path.name} in {shot.path.parent} ({disk.reason(error)}); trying again"

@@ -40,7 +40,8 @@ class Shots:
     def __init__(self, context: Context, saved: Saved, shelf: Shelf) -> None:
         self._context, self._saved, self._shelf = context, saved, shelf
         highest = max((shot.record.number for shot in shelf.shots.values()), default=0)
-        self.rules = self._saved_rules = saved.load("shots", ShotRules) or ShotRules(next_number=highest + 1)
+        self.rules = saved.load("shots", ShotRules) or ShotRules(next_number=highest + 1)
+        self._saved_rules: ShotRules | None = self.rules
         self._seen = {name: saved.run.seen.get(name, 0) for name in self.rules.keeping}
         self._held_s: float | None = None
         self._resave_s = math.inf
@@ -62,6 +63,11 @@ class Shots:
         with suppress(HubUnavailableError):
             self._hold()
             self._take_new(ROUTINE_WAIT_S)
+        self._save()
+
+    def save_again(self) -> None:
+        """Into a new data directory."""
+        self._saved_rules = None
         self._save()
 
     def keep(self, command: KeepShot) -> Shot:
@@ -141,8 +147,15 @@ class Shots:
             number = status.last_capture.number
         found = self._ask(GetCaptures(after_number=number - 1), TakenCaptures, COMMAND_WAIT_S).captures
         for taken in found:
-            if (taken.capture.number, taken.capture.trigger) == (number, name):
+            capture = taken.capture
+            is_named = (capture.number, capture.trigger) == (number, name)
+            if is_named and command.capture_time_ns in (None, capture.time_ns):
                 return taken
+        if command.capture_time_ns is not None:
+            raise PipelineError(
+                f"the hub no longer has that capture of trigger {name!r}, which is too old or from before a"
+                " restart; take another, or export its range from the history"
+            )
         raise PipelineError(f"trigger {name!r} has no recent capture {number}")
 
     def _admit(self, taken: TakenCapture, number: int | None, **fields: Any) -> Shot:

@@ -26,7 +26,8 @@ class Writing:
         # A long recording's fsync must not hold up shots.
         self._syncing, self._syncing_shots = ThreadPoolExecutor(1, "sync"), ThreadPoolExecutor(1, "shots")
         self._history = History(context, self._syncing) if context.settings.history_bytes else None
-        self._shots = ShotWriter(context, shelf, self._syncing_shots)
+        give_way = self._history.give_way if self._history else lambda: False
+        self._shots = ShotWriter(context, shelf, self._syncing_shots, give_way)
         self._recording: RecordingWriter | None = None
         self._pace = Pace(context.hub())
         self._due_s = 0.0
@@ -34,8 +35,7 @@ class Writing:
     def run(self, ending: threading.Event) -> None:
         with self._syncing, self._syncing_shots:
             if path := self._recordings.interrupted:
-                mend_recording(path)
-                self._recordings.forget_interrupted()
+                self._recordings.forget_interrupted(**mend_recording(path))
             while not ending.is_set():
                 self._context.has_work.clear()
                 if not self._turn():

@@ -57,11 +57,17 @@ def test_generations_that_went_unseen_are_counted_and_marked(open_rig, disk_of, 
     assert oldest > 150
 
 
-def test_a_copier_forgets_the_generations_that_have_left_the_rings_and_repeats_nothing(open_rig, disk_of):
+@pytest.mark.parametrize("has_past", [False, True])
+def test_a_copier_forgets_the_generations_that_have_left_the_rings_and_repeats_nothing(
+    open_rig, disk_of, has_past
+):
     rig = open_rig().configure(track({"v": "i4"}))
-    disk = disk_of(rig)
+    history = disk_of(rig, "history")
+    disk = disk_of(rig, past=history.reader if has_past else None)
     for first in range(0, 20 * MAX_FROZEN, 10):
         rig.configure(track({"v": "i4"})).write(np.arange(first, first + 10))
+        if has_past:
+            history.catch_up()
         disk.catch_up()
     assert len(disk.catch_up().copier._cursors) <= MAX_FROZEN + 1
     assert disk.close().history().read(*EVERYTHING).values.tolist() == [*range(first + 10)]

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.recorder.eviction import COARSE, FINEST, KINDS, RAW, Eviction, Piece, StripFiles
+from pipeline.recorder.inventory import DeletionLog
 
 
 def strip(name, seconds, sizes, every=(1, 2, 10, 20, 50), start_s=0, is_open=False):
@@ -30,7 +31,7 @@ def test_raw_samples_go_first_with_their_finest_summaries():
     eviction = Eviction([files], 10_500, 0, 100)
     assert firsts(files) == [90, 90, 0, 0, 0]
     assert eviction.size_bytes == 10 * 1000 + 5 * 20 + 17 * 10 + 10
-    assert [path.name for path in eviction.doomed[:4]] == ["0-0", "0-1", "1-0", "0-2"]
+    assert [piece.name for _, piece in eviction.doomed[:4]] == ["0-0", "0-1", "1-0", "0-2"]
 
 
 def test_a_coarse_level_keeps_to_its_share():
@@ -76,3 +77,14 @@ def test_any_history_is_left_within_its_budget_and_without_holes(plans, budget_b
         assert starts[FINEST] <= starts[RAW]
         assert all(starts[kind] <= min(starts[: FINEST + 1]) for kind in COARSE)
         assert all(each.kinds) or not each.is_open
+
+
+def test_every_deleted_file_is_logged_in_a_line_a_minute(caplog):
+    caplog.set_level("INFO")
+    deletions = DeletionLog()
+    for second in range(150):
+        deletions.add(Path("source-s1/1"), Piece(f"samples_{second}", second, second * 10**9, 2**20))
+        deletions.write_if_due(second)
+    deletions.write()
+    assert [record.args[0] for record in caplog.records] == [1, 60, 60, 29]
+    assert "(60.0 MiB) from source-s1, begun from 1970-01-01 00:00:01.000+00:00 to" in caplog.messages[1]

@@ -12,6 +12,7 @@ import pytest
 import pipeline
 from pipeline import PipelineError
 from pipeline.recorder.disk import used_bytes
+from pipeline.recorder.recordings import CUT
 from pipeline.store.history import SignalHistory
 from tests.client.producer import Producer, burst
 from tests.recorder.ramps import assert_ramp, attach, notes, play, stored
@@ -90,7 +91,8 @@ def test_all_of_it_outlives_the_hub(module_hub, client, rig, start_hub, stack, t
     _, end = play(client, rig, 50)
     module_hub.stop()
     assert_ramp(stored(recording), 0, end)
-    assert len(notes(recording)) == 1, "only that of the pre-roll"
+    *of_pre_roll, cut = notes(recording)
+    assert (["pre-roll" in note for note in of_pre_roll], cut) == ([True, True], CUT)
     for path in (*recording.rglob("end.json"), *recording.rglob("summary*")):  # As after a crash.
         path.unlink()
 
@@ -104,7 +106,9 @@ def test_all_of_it_outlives_the_hub(module_hub, client, rig, start_hub, stack, t
     wait_until(lambda: len(list(recording.rglob("end.json"))) == 2)
     assert_ramp(stored(recording), 0, end)
     state = client.recorder().status()
-    assert (state.recording, state.keeping, state.next_number) == (None, ("default",), 2)
+    assert (state.keeping, state.next_number) == (("default",), 2)
+    with pytest.raises(PipelineError, match="the hub stopped while this was being recorded"):
+        client.recorder().wait()
     play(client, rig, 50)
     trigger = client.trigger()
     for _ in range(3):
@@ -127,6 +131,10 @@ def test_the_budget_and_the_age_take_samples_and_leave_summaries(start_hub, stac
     with pipeline.open(history) as archive:
         found = archive.measure("rig:v")
         assert (found.count, found.minimum, found.maximum, len(archive.read("v"))) == (end, 0, end - 1, 0)
+
+    (line,) = (line for line in hub.logs().splitlines() if "files of samples" in line)
+    assert f"from {history}/source-" in line
+    assert line.endswith("to keep within its budget of 4.0 MiB and its age of 4 s")
 
     data_dir = history.parent
     assert [stat.S_IMODE(p.stat().st_mode) for p in (data_dir, data_dir / "token", history)] == [

@@ -3,12 +3,14 @@
 import numpy as np
 
 from pipeline.archive.description import Lane
+from pipeline.archive.names import SAMPLES
 from pipeline.recorder import disk
 from pipeline.recorder.marks import reach_of, wanted, wanted_of_earlier_run
 from pipeline.store.spans import pieces_of
 from pipeline.store.track_view import TrackView
+from tests.archive.conftest import disk_of  # noqa: F401
 from tests.store.conftest import open_ramp, open_rig, segment_name  # noqa: F401
-from tests.store.rig import time_of
+from tests.store.rig import EVERYTHING, assert_ramp, time_of
 
 
 def spans_of(rig):
@@ -47,3 +49,17 @@ def test_a_folder_that_cannot_be_reached_takes_no_room(tmp_path):
     (tmp_path / "file").write_bytes(b"x" * 10_000)
     assert disk.used_bytes(tmp_path / "file" / "run") == 0
     assert disk.used_bytes(tmp_path) >= 10_000
+
+
+def test_a_pre_roll_has_all_that_the_rings_hold_though_the_history_has_less(open_ramp, disk_of):  # noqa: F811
+    ramp = open_ramp()
+    history = disk_of(ramp, "history", segment_bytes=1)
+    for _ in range(9):
+        ramp.run(10_000)
+        history.catch_up()
+    for path in history.close().segments(SAMPLES)[:6]:
+        path.unlink()
+    start = reach_of(ramp.reader).mark(time_of(777))
+    options = {"start_ns": start.time_ns, "locate": lambda *place: wanted(*place, start, None)}
+    recording = disk_of(ramp, past=history.reader, **options).close()
+    assert_ramp(recording.history().read(*EVERYTHING), 777, 90_000)

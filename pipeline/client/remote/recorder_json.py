@@ -28,6 +28,7 @@ COMMANDS: dict[type[bus.RecorderCommand], tuple[str, Names]] = {
         {
             "trigger": "trigger",
             "capture_number": "captureNumber",
+            "capture_time_ns": "trigNs",
             "number": "number",
             "label": "label",
             "pinned": "pinned",

@@ -147,7 +147,11 @@ class RecorderBar(QWidget):
             raise PipelineError("no capture is shown; take one with Arm or Force, or go back to Captures")
         context.tell("Keeping the capture…")
         context.commands.ask_recorder(
-            "shots", lambda hub: hub.shots().keep(capture.trigger, capture_number=capture.number), self._kept
+            "shots",
+            lambda hub: hub.shots().keep(
+                capture.trigger, capture_number=capture.number, capture_time_ns=capture.time_ns
+            ),
+            self._kept,
         )
 
     def _kept(self, shot: ShotInfo) -> None:

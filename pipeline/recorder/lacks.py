@@ -1,0 +1,138 @@
+"""The notes of a recording or a shot: what it lacks, signal by signal."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from pipeline.archive.names import source_directory
+from pipeline.archive.source_reader import SourceReader
+from pipeline.bus.triggers import CaptureInfo
+from pipeline.client.lacks import lack_text, names_text, signal_groups, summed_coverage
+from pipeline.client.local import LocalHub
+from pipeline.client.trigger import stream_of
+from pipeline.errors import UnknownSignalError
+from pipeline.store.clock_map import ENDLESS_NS
+from pipeline.store.history import SignalHistory
+from pipeline.store.reader import StoreReader
+from pipeline.store.results import CountedGap, StreamRange
+from pipeline.text import printable
+
+PRE_ROLL_MARK = " s pre-roll was available"
+PRODUCERS_CAUSES = ("pause", "restart", "config", "not held", "stalled", "silent")
+"""In these gaps nothing was sent, so a recording has all that there was."""
+
+
+class Signals(NamedTuple):
+    """One source's, wherever they are held."""
+
+    label: str
+    store: StoreReader | None
+    disk: SourceReader | None
+
+    @classmethod
+    def of_hub(cls, hub: LocalHub, source_id: str) -> Signals:
+        """A source that has been removed has none."""
+        label = next((each.settings.label for each in hub.state.sources if each.id == source_id), source_id)
+        with suppress(UnknownSignalError):
+            return cls(label, hub.store(source_id), hub.disk(source_id))
+        return cls(label, None, None)
+
+    @classmethod
+    def of_archive(cls, archive: Path, source_id: str, label: str) -> Signals:
+        return cls(label, None, SourceReader(source_directory(archive, source_id)))
+
+    def groups(self, chosen: Collection[str] | None = None) -> list[list[str]]:
+        """The names that share their times. The rings know them, unless the producer has not been heard."""
+        generations = self.store.generations() if self.store else ()
+        plans = [plan for generation in generations for plan in generation.catalog.tracks]
+        if self.disk and not plans:
+            plans = self.disk.plans()
+        return signal_groups(
+            [
+                each.name
+                for each in plan.signals
+                if chosen is None or each.name in chosen or each.matrix in chosen
+            ]
+            for plan in plans
+        )
+
+    def history(
+        self, name: str, stream: StreamRange | None = None, element: int | None = None
+    ) -> SignalHistory:
+        return SignalHistory(self.store, name, element, disk=self.disk, stream=stream)
+
+
+def pre_roll_notes(
+    signals: Signals, chosen: Collection[str] | None, start_ns: int, pre_roll_ns: int
+) -> Iterator[str]:
+    """For each signal whose raw samples do not reach back to the start."""
+    stop_ns = start_ns + pre_roll_ns
+    for names in signals.groups(chosen):
+        history = signals.history(names[0], StreamRange() if signals.store else None)
+        raw = history.coverage(start_ns, stop_ns, 0).raw
+        first_ns = min((span.start_ns for span in raw), default=stop_ns)
+        if first_ns > start_ns and not (lacking := history.coverage(start_ns, first_ns, 1)).is_whole:
+            count = f", so it lacks {lacking.lacking_samples:,} samples" * bool(lacking.lacking_samples)
+            there = f"only {(stop_ns - first_ns) / 1e9:.6g} s of the {pre_roll_ns / 1e9:g}{PRE_ROLL_MARK}"
+            yield printable(f"{signals.label}:{names_text(names)}: {there}{count}")
+
+
+def recording_notes(written: Signals, origin_ns: int) -> Iterator[str]:
+    """Of the samples that were sent while it was under way, and that it does not have."""
+    everything = -ENDLESS_NS, ENDLESS_NS
+    for names in written.groups():
+        gaps = summed_coverage(written.history(names[0]).coverage, *everything).gaps
+        if lost := [gap for gap in gaps if gap.cause not in PRODUCERS_CAUSES]:
+            lack = lack_text(lost, origin_ns, everything)
+            yield printable(f"{written.label}:{names_text(names)}: lacks {lack}")
+
+
+def last_values_ns(live: Signals, capture: CaptureInfo, stream: StreamRange) -> dict[str, int]:
+    """When the last cycle before a capture began, for each signal that is too slow to have a sample in it."""
+    found: dict[str, int] = {}
+    for names in live.groups():
+        ask = partial(live.history(names[0], stream).coverage, capture.start_ns, capture.stop_ns)
+        if not ask(0).raw and ask(1).is_whole:
+            earlier = live.history(names[0], stream, element=0).coverage(-ENDLESS_NS, capture.start_ns, 0)
+            found |= dict.fromkeys(names, earlier.raw[-1].stop_ns) if earlier.raw else {}
+    return found
+
+
+def shot_notes(
+    written: Signals, live: Signals, capture: CaptureInfo, source_id: str
+) -> tuple[list[str], bool]:
+    """Of one source, and whether any of its samples are only summarised."""
+    range_ns, notes, is_coarse = (capture.start_ns, capture.stop_ns), list[str](), False
+    groups = written.groups()
+    for names in groups:
+        coverage = summed_coverage(written.history(names[0]).coverage, *range_ns)
+        gaps, is_coarse = list(coverage.gaps), is_coarse or bool(coverage.summarised)
+        # The files cannot tell why a window's ends are empty, nor a rate from one sample. The hub can.
+        if gaps or coverage.raw_samples < 2:
+            history = live.history(names[0], stream_of(capture, source_id))
+            around = summed_coverage(history.coverage, *range_ns)
+            if around.raw_samples == coverage.raw_samples and (live.store or live.disk):
+                gaps = list(around.gaps)
+        if gaps := [gap for gap in gaps if not _is_before_its_run(gap, capture, source_id)]:
+            lack = lack_text(gaps, capture.time_ns, range_ns)
+            remedy = "; only summaries were left of some, so raise --memory or --history" * bool(
+                coverage.summarised
+            )
+            notes.append(printable(f"{written.label}:{names_text(names)}: lacks {lack}{remedy}"))
+    if not groups and source_id in capture.source_ids:
+        notes.append(printable(f"{written.label}: its samples had gone before they could be written"))
+    elif not groups and (causes := {each.cause for each in capture.missing if each.source_id == source_id}):
+        notes.append(printable(f"{written.label}: it has no samples ({', '.join(sorted(causes))})"))
+    return notes, is_coarse
+
+
+def _is_before_its_run(gap: CountedGap, capture: CaptureInfo, source_id: str) -> bool:
+    """A trigger on the start of a run does not miss what came before, so its capture lists nothing there."""
+    is_leading = gap.cause in PRODUCERS_CAUSES and gap.start_ns < capture.start_ns < gap.stop_ns
+    return is_leading and not any(
+        each.source_id == source_id and each.start_ns < gap.stop_ns - 1 for each in capture.missing
+    )
