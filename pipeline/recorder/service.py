@@ -11,9 +11,10 @@ from contextlib import ExitStack, closing, suppress
 import zmq
 
 from pipeline.bus import endpoints
+from pipeline.bus.changes import Incoming
 from pipeline.bus.instance import Instance
 from pipeline.bus.locks import lock_exclusively
-from pipeline.bus.messages import GetState, HubState, Message, Refused, decode, encode
+from pipeline.bus.messages import GetState, HubState, Message, Refused, decode
 from pipeline.bus.recorder import GetRecorder, ListShots, RecorderCommand
 from pipeline.bus.sharing import share_socket
 from pipeline.bus.triggers import TriggerStates
@@ -63,7 +64,7 @@ class _Service:
         self._context, self._commands, self._triggers = context, commands, triggers
         self._desk, self._ending = Desk(context), threading.Event()
         self._clerk, self._writer = ThreadPoolExecutor(1, "commands"), ThreadPoolExecutor(1, "writing")
-        self._replies: deque[tuple[bytes, Future[Message]]] = deque()
+        self._replies: deque[tuple[Incoming, Future[Message]]] = deque()
         self._routine: Future[None] | None = None
         self._writing: Future[None] | None = None
         self._last_number = 0
@@ -72,11 +73,10 @@ class _Service:
         wait_s = BUSY_WAIT_S if self._replies else IDLE_WAIT_S
         zmq.select([self._commands, self._triggers.socket], [], [], wait_s)
         if self._commands.poll(0):
-            sender, *frames = self._commands.recv_multipart()
-            self._take(sender, frames)
+            self._take(Incoming(self._commands.recv_multipart(copy=False)))
         while self._replies and self._replies[0][1].done():
-            sender, reply = self._replies.popleft()
-            self._commands.send_multipart([sender, *encode(reply.result())])
+            incoming, reply = self._replies.popleft()
+            self._commands.send_multipart(incoming.answered(reply.result()))
         for states in self._triggers.receive():
             assert isinstance(states, TriggerStates)
             self._last_number = states.last_number
@@ -99,10 +99,10 @@ class _Service:
         if is_stuck:
             os._exit(0)
 
-    def _take(self, sender: bytes, frames: list[bytes]) -> None:
+    def _take(self, incoming: Incoming) -> None:
         reply: Message
         try:
-            command = decode(frames)
+            command = decode(incoming.frames)
         except ValueError as error:
             reply = Refused(reason=f"not a message of this version of the hub ({str(error)[:200]})")
         else:
@@ -110,12 +110,12 @@ class _Service:
                 reply = self._desk.look(command)
             elif isinstance(command, RecorderCommand):
                 self._replies.append(
-                    (sender, self._clerk.submit(self._desk.obey, command, self._context.now_ns()))
+                    (incoming, self._clerk.submit(self._desk.obey, command, self._context.now_ns()))
                 )
                 return
             else:
                 reply = Refused(reason=f"{type(command).__name__} is not a command for the recorder")
-        self._commands.send_multipart([sender, *encode(reply)])
+        self._commands.send_multipart(incoming.answered(reply))
 
     def _write(self) -> None:
         try:
