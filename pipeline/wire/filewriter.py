@@ -150,9 +150,9 @@ def decode_csv_header(line: str) -> CsvHeader:
         if columns and not name.startswith(separator):
             raise FileWriterError(f"its header has no {separator!r} before {name!r:.60}")
         name = name.removeprefix(separator) if columns else name
-        if type_name not in _DTYPE_BY_TYPE_NAME:
+        if type_name.lower() not in _DTYPE_BY_TYPE_NAME:
             raise FileWriterError(f"signal {name!r} has type {type_name}, which is no integer or float")
-        columns.append(Column(name, _DTYPE_BY_TYPE_NAME[type_name], int(elements)))
+        columns.append(Column(name, _DTYPE_BY_TYPE_NAME[type_name.lower()], int(elements)))
     return CsvHeader(_checked(columns), separator)
 
 

@@ -15,6 +15,10 @@ from pipeline.errors import PipelineError
 _MISSING = pa.array(["", "na", "n/a", "null", "none", "?", "#n/a", "#nv", "#div/0!", "#num!", "#value!"])
 _WHOLE = r"^-?\d{1,20}$"
 _NUMBER = r"^-?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,4})?|nan|inf|infinity)$"
+_PLAINLY_GROUPED = (
+    r"^-?[1-9]\d{0,2}((,\d{3})+(\.\d+|,\d{3})|(\.\d{3})+(,\d+|\.\d{3})|"
+    "([' \u00a0\u202f]\\d{3})+([.,]\\d+)?)$"
+)
 _MARKS = {"point": ".", "comma": ","}
 _DOTTED_DATE = r"^\s*\d\d?\.\d\d?\.\d{2,4}\s*$|^\s*\d{4}\.\d\d\.\d\d\s*$"
 _EXACT_IN_FLOAT64 = 2**53
@@ -58,8 +62,7 @@ class Notation:
         for word, digit in (("true", "1"), ("false", "0")):
             text = pc.if_else(pc.equal(text, word), digit, text)
         text = pc.if_else(pc.is_in(text, _MISSING), None, text)
-        if self._decimal:
-            text = self._ungrouped(text)
+        text = self._ungrouped(text) if self._decimal else self._plainly_ungrouped(text)
         is_number = pc.match_substring_regex(text, _NUMBER)
         for name, mark in _MARKS.items():
             has_mark = pc.and_(is_number, pc.match_substring(text, mark))
@@ -70,6 +73,20 @@ class Notation:
                 may_group = pc.match_substring_regex(text, rf"^-?[1-9]\d{{0,2}}[{mark}]\d{{3}}$")
                 self._proven |= {name} if pc.any(pc.and_not(has_mark, may_group)).as_py() else set()
         return pc.if_else(is_number, pc.replace_substring(text, ",", "."), None), pc.invert(is_number)
+
+    def _plainly_ungrouped(self, text: Any) -> Any:
+        """Without the thousands marks that can be nothing else, as in `1,234.5`, `1.234.567` or `1 234`."""
+        is_grouped = pc.match_substring_regex(text, _PLAINLY_GROUPED)
+        if not pc.any(is_grouped).as_py():
+            return text
+        plain = pc.replace_substring_regex(text, "[' \u00a0\u202f]", "")
+        for (name, mark), other in zip(_MARKS.items(), ",.", strict=True):
+            has_other = pc.and_(is_grouped, pc.match_substring_regex(plain, rf"[{other}]\d{{3}}[.,]"))
+            plain = pc.if_else(has_other, pc.replace_substring(plain, other, ""), plain)
+            self._proven |= (
+                {name} if pc.any(pc.and_(has_other, pc.match_substring(plain, mark))).as_py() else set()
+            )
+        return pc.if_else(is_grouped, plain, text)
 
     def _ungrouped(self, text: Any) -> Any:
         mark, others = (".", "[,' \u00a0\u202f]") if self._decimal == "point" else (",", "[.' \u00a0\u202f]")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
@@ -55,9 +56,12 @@ def has_csv_header(path: Path) -> bool:
 
 
 def _find_header(file: TextIO) -> tuple[int, str] | None:
-    """Its line's number and text. A spreadsheet may have quoted its cells, or put a title above."""
-    lines = (file.readline(LONGEST_HEADER).replace('"', "").lstrip() for _ in range(HEADER_ROWS))
-    return next((found for found in enumerate(lines, 1) if filewriter.is_csv_header(found[1])), None)
+    """Its line's number and text. A spreadsheet may have quoted or moved its cells, or put a title above."""
+    for number in range(1, HEADER_ROWS + 1):
+        line = file.readline(LONGEST_HEADER).replace('"', "").lstrip()
+        if filewriter.is_csv_header(f"#{line}") and ("#" in line or line.rstrip().endswith("]")):
+            return number, "#" + re.sub(r"(^|[,;|\t])#", r"\1", line, count=1)
+    return None
 
 
 def read_csv(path: Path, reading: Reading) -> Contents:
@@ -74,7 +78,7 @@ def _csv_records(path: Path, header: CsvHeader, notes: list[str]) -> Iterator[Va
     with open_text(path) as file:
         next_line = (_find_header(file) or (0, ""))[0] + 1
         while lines := file.readlines(CHUNK_BYTES):
-            words = _words(lines, header.separator)
+            words = _words(lines, header.separator, has_arrays=width > len(header.columns))
             counts = pc.list_value_length(words).to_numpy().copy()
             if counts[-1] and not lines[-1].endswith(("\n", "\r")):
                 last = next_line + len(lines) - 1
@@ -94,9 +98,11 @@ def _csv_records(path: Path, header: CsvHeader, notes: list[str]) -> Iterator[Va
             next_line += len(lines)
 
 
-def _words(lines: Sequence[str], separator: str) -> Any:
+def _words(lines: Sequence[str], separator: str, *, has_arrays: bool) -> Any:
     """The numbers of each line, whichever way its arrays are written."""
     text = pc.replace_substring(pa.array(lines, pa.string()), separator, " ")
+    if not has_arrays:  # Any other comma is then a spreadsheet's decimal mark.
+        text = pc.replace_substring_regex(text, r"(\d),(\d)", r"\1.\2")
     text = pc.utf8_trim_whitespace(pc.replace_substring_regex(text, r'[{},"]', " "))
     return pc.utf8_split_whitespace(pc.if_else(pc.equal(text, ""), None, text)).fill_null([])
 
@@ -116,6 +122,8 @@ def _numbers(words: Any, column: Column, lines: NDArray[Any]) -> NDArray[Any]:
     kind = pa.from_numpy_dtype(column.dtype)
     if column.dtype.kind == "f":  # FileWriter prints `?` for a float that it cannot format.
         words = pc.if_else(pc.equal(words, "?"), "NaN", words)
+    elif pc.any(pc.match_substring(words, ".")).as_py():  # A spreadsheet may write 7 as 7.0.
+        words = pc.replace_substring_regex(words, r"\.00?$", "")
     try:
         return np.asarray(words.cast(kind))
     except pa.ArrowInvalid:

@@ -165,7 +165,8 @@ def _are_units(cells: Sequence[str], names: Sequence[Heading]) -> bool:
     if all(map(_BRACKETED.fullmatch, filled)):
         return True
     return any(
-        heading.speaks_of_time and (time_columns.ns_per(cell.strip()) or "mm" in cell.lower())
+        heading.speaks_of_time
+        and (time_columns.ns_per(cell.strip()) or cell.strip() in ("", "-") or "mm" in cell.lower())
         for heading, cell in zip(names, cells, strict=False)
     )
 

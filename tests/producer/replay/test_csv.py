@@ -62,6 +62,13 @@ def test_a_mark_in_doubt_is_never_guessed(csv, text, point, comma):
     assert read(csv(text), decimal="comma")[1]["v"].tolist() == comma
 
 
+@pytest.mark.parametrize(
+    "cells", [("1,234.500", "-2,000,000"), ("1.234,500", "-2.000.000"), ("1\xa0234,5", "-2 000 000")]
+)
+def test_thousands_marks_that_can_be_nothing_else(csv, cells):
+    assert read(csv("t;v\n0;{}\n1;{}\n".format(*cells)))[1]["v"].tolist() == [1234.5, -2e6]
+
+
 def test_the_last_row_of_a_long_file_still_sets_the_type(csv):
     rows = "".join(f"{n},{n},{n}\n" for n in range(40_000))
     _, values, _ = read(csv(f"t,a,b\n{rows}40000,18446744073709551615,0.5\n"))
@@ -127,7 +134,7 @@ def test_times(csv, text, reading, step_ns):
         ("t [turns],v\n0,1\n", "unknown unit 'turns'"),
         ("t,v\n0,1\n1,2,5\n", "line 3 has 3 cells.*decimal comma"),
         ("t,v\n0,1\n1,oops\n", "line 3 has 'oops' for 'v'"),
-        ('t,v\n0,"1,234.5"\n', "line 2 has '1,234.5' for 'v'.*--decimal"),
+        ('t,v\n0,"1,23.5"\n', "line 2 has '1,23.5' for 'v'.*--decimal"),
         ("t,v\n0,1\n\nsoon,2\n2,3\n", "line 4 has 'soon' for 't', which is not a time"),
         ("t,v\n01/02/2026,1\n01/03/2026,2\n", "line 2 has '01/02/2026'.*day from month.*--date-order"),
         ("t,v\n13/02/2026,1\n02/14/2026,2\n", "line 3 has '02/14/2026' for 't', which is not a time"),
@@ -176,6 +183,12 @@ def test_f28_a_second_row_gives_the_units(csv, units, reading):
     (track,) = read_file(csv(f"Time,A\n{units}\n0,1\n2,3\n"), Reading(**reading)).tracks
     assert [(signal.name, signal.unit) for signal in track.signals] == [("Time", "ms"), ("A", "V")]
     assert whole(track)[0] == [0, 2 * 10**6]
+
+
+@pytest.mark.parametrize("blank", ["", "-"])
+def test_a_row_of_units_need_not_have_the_times(csv, blank):
+    (track,) = read_file(csv(f"Time,A\n{blank},V\n0,1\n2,3\n"), Reading()).tracks
+    assert [(signal.name, signal.unit) for signal in track.signals] == [("Time", ""), ("A", "V")]
 
 
 @pytest.mark.parametrize(

@@ -88,6 +88,20 @@ def test_csv_names_a_bad_line(tmp_path, row, cause):
         read(csv(tmp_path, f"{HEADER}\n{row}\n"))
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "v (float32)[1],#Time (uint32)[1]\n0.5,0\n1.5,1000\n",
+        "Time (UINT32)[1],v (Float32)[1]\n0.0,0.5\n1000.0,1.5\n",
+        "#Time (uint32)[1];v (float32)[1]\n0;0,5\n1000;1,5\n",
+    ],
+)
+def test_csv_that_a_spreadsheet_has_saved_again(tmp_path, text):
+    times_ns, values, _ = read(csv(tmp_path, text))
+    assert times_ns == [0, 10**6]
+    assert_same_bits(values["v"], np.array([0.5, 1.5], "f4"))
+
+
 def test_binary_tells_of_a_torn_end(tmp_path):
     path = write_filewriter(tmp_path / "log", Time=np.arange(3, dtype="u4"), v=np.arange(3.0))
     path.write_bytes(path.read_bytes()[:-5])
