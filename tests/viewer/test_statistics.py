@@ -128,6 +128,35 @@ def test_sines(rings, period):
         assert found.rise_s == approx(math.asin(0.8) / math.pi * period * 1e-6, rel=0.005)
 
 
+@pytest.mark.parametrize("period", [8, 10, 12, 13.7, 20, 20.3, 32, 50])
+@pytest.mark.parametrize("phase", [0, 0.3, 0.5])
+def test_peaks_that_fall_between_samples_do_not_shorten_an_edge(rings, period, phase):
+    turns = (np.arange(4000) + phase) / period
+    sine, triangle = np.sin(2 * np.pi * turns), np.abs(turns % 1 - 0.5)
+    for calibration in (None, TURNED):
+        rise_s = measured(rings, sine, calibration).rise_s
+        assert rise_s == approx(math.asin(0.8) / math.pi * period * 1e-6, rel=0.015 if period < 12 else 0.004)
+    if period >= 20:
+        assert measured(rings, triangle).rise_s == approx(0.4 * period * 1e-6, rel=0.004)
+
+
+@pytest.mark.parametrize("phase", [0, 0.5])
+def test_a_noisy_sine_of_few_samples(rings, phase):
+    found = measured(rings, np.sin(2 * np.pi * (np.arange(4000) + phase) / 20) + 0.01 * noise(4000))
+    assert found.rise_s == approx(math.asin(0.8) / math.pi * 20e-6, rel=0.015)
+
+
+def test_a_smooth_edge_of_few_samples(rings):
+    values = np.vectorize(math.erf)((np.abs(np.arange(20_000) % 200.37 - 100) - 50) / (1.5 * math.sqrt(2)))
+    assert measured(rings, values).rise_s == approx(2.5631 * 1.5e-6, rel=0.01)
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e200])
+def test_a_deviation_whose_square_no_float_holds_is_of_the_whole_range(rings, size):
+    found = measured(rings, size * np.r_[np.tile([3, -3], 500), np.zeros(8000)], most_samples=100)
+    assert (found.deviation / size, found.rms / size) == approx((1, 1))
+
+
 def test_a_few_cycles_of_few_samples(rings):
     found = measured(rings, 1.0 * (np.arange(38) / 10.3 % 1 < 0.25))
     assert found.frequency_hz == approx(1e6 / 10.3, rel=0.03)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,11 @@ FLAT_SHARE = 0.1
 """Half of a level's samples lie within this much of the whole range. For a sine it would be 0.13."""
 GLITCH_SHARE = 0.1
 """A state that is shorter than this much of the usual one is a glitch."""
+HALF_PERIOD_SAMPLES = 2.9, 100
+"""With fewer, a sine cannot be told from a square wave. With more, some sample is on its peak."""
+PEAK_PROBES = 256
+SMOOTH_RATIO = 1.3
+"""Of the fourth differences to the second. A corner gives at least 1.41, and a sine of 6 samples gives 1."""
 
 
 class Edges(NamedTuple):
@@ -29,6 +35,14 @@ class Edges(NamedTuple):
     stop: Indices
     after: Indices
     """The last sample of the state that it begins."""
+
+
+class Peaks(NamedTuple):
+    """As shares of the way between the levels that the samples alone gave."""
+
+    base: float
+    top: float
+    is_sine: bool
 
 
 def base_and_top(ordered: Floats) -> tuple[float, float]:
@@ -61,6 +75,49 @@ def find_edges(shares: Floats, run: NDArray[np.int32]) -> Edges:
     return Edges(side[stop] > 0, run[stop], first[old], start, stop, last[old + 1])
 
 
+def peaks_between_samples(shares: Floats, edges: Edges) -> Peaks | None:
+    """The true base and top of a sine or a triangle. None for any other shape.
+
+    With few samples in a period, they miss the peaks, and crowd near them as they would on a flat level.
+    """
+    whole = np.flatnonzero(edges.run[1:] == edges.run[:-1])[-PEAK_PROBES:]
+    if len(whole) < 2 or np.median(edges.stop[whole + 1] - edges.stop[whole]) > HALF_PERIOD_SAMPLES[1]:
+        return None
+    widths = np.diff(middle_times(np.arange(len(shares), dtype=np.float64), shares, edges))
+    apexes = []
+    for sign, states in ((-1, whole[~edges.is_rising[whole]]), (1, whole[edges.is_rising[whole]])):
+        if not len(states) or np.median(widths[states]) < HALF_PERIOD_SAMPLES[0]:
+            return None
+        parts = [(edges.stop[state], edges.start[state + 1] + 1) for state in states]
+        at = np.array([first + np.argmax(sign * shares[first:end]) for first, end in parts])
+        apexes.append(_apex(sign * (shares[at + np.array([[-1], [0], [1]])] - 0.5), widths[states]))
+    low, high = apexes
+    if low is None or high is None or low[1] != high[1]:
+        return None
+    return Peaks(0.5 - low[0], 0.5 + high[0], is_sine=low[1])
+
+
+def _apex(heights: Floats, widths: Floats) -> tuple[float, bool] | None:
+    """Its height and whether it is round, if each half period's three highest samples fit its width."""
+    before, highest, after = heights
+    width, lean = float(np.median(widths)), np.abs(after - before) / 2
+    slope = float(np.median(highest - np.minimum(before, after)))
+    corner = float(np.median(highest + lean))
+    if abs(slope * width / 2 - corner) < 0.08 * corner:
+        return corner, False
+    step_rad = math.acos(np.clip(np.median((before + after) / (2 * highest)), -1, 1))
+    if abs(step_rad * width / math.pi - 1) < 0.25:
+        return float(np.median(np.hypot(highest, lean / math.sin(math.pi / width)))), True
+    return None
+
+
+def is_smooth(shares: Floats, edges: Edges) -> bool:
+    """Whether it has neither corners nor noise around its edges, so that a curve fits better than a line."""
+    at = np.r_[edges.start[-PEAK_PROBES:], edges.stop[-PEAK_PROBES:]]
+    around = shares[np.clip(at[:, None] + np.arange(-5, 6), 0, len(shares) - 1)]
+    return bool(np.sum(np.diff(around, 4) ** 2) < SMOOTH_RATIO**2 * np.sum(np.diff(around, 2)[:, 1:-1] ** 2))
+
+
 def middle_times(times: Floats, shares: Floats, edges: Edges) -> Floats:
     """When each edge is half way. If noise has it cross several times, between the first and the last."""
     crossings = _crossings(shares, 0.5)
@@ -69,7 +126,7 @@ def middle_times(times: Floats, shares: Floats, edges: Edges) -> Floats:
     return (_interpolated(times, shares, first, 0.5) + _interpolated(times, shares, last, 0.5)) / 2
 
 
-def rise_times(times: Floats, shares: Floats, edges: Edges) -> Floats:
+def rise_times(times: Floats, shares: Floats, edges: Edges, *, is_curved: bool) -> Floats:
     """From 10 % to 90 %, for each rising edge that reaches both."""
     before, start, stop, after = (indices[edges.is_rising] for indices in edges[2:])
     lows = np.concatenate(([-1], _crossings(shares, 0.1)))
@@ -78,9 +135,8 @@ def rise_times(times: Floats, shares: Floats, edges: Edges) -> Floats:
     is_whole = (low >= before) & (high < after)
     low, high = low[is_whole], high[is_whole]
     is_whole = (shares[low] < 0.1) & (shares[high] < 0.9)
-    return _interpolated(times, shares, high[is_whole], 0.9) - _interpolated(
-        times, shares, low[is_whole], 0.1
-    )
+    crossing = _on_curve if is_curved else _interpolated
+    return crossing(times, shares, high[is_whole], 0.9) - crossing(times, shares, low[is_whole], 0.1)
 
 
 def _level(half: Floats, span: float) -> float:
@@ -126,3 +182,16 @@ def _crossings(shares: Floats, level: float) -> Indices:
 
 def _interpolated(times: Floats, shares: Floats, at: Indices, level: float) -> Floats:
     return times[at] + (times[at + 1] - times[at]) * (level - shares[at]) / (shares[at + 1] - shares[at])
+
+
+def _on_curve(times: Floats, shares: Floats, at: Indices, level: float) -> Floats:
+    """On the cubic through four samples, where those are evenly spaced; otherwise on the line through two."""
+    around = np.clip(at + np.array([[-1], [0], [1], [2]]), 0, len(shares) - 1)
+    (a, b, c, d), steps = shares[around] - level, np.diff(times[around], axis=0)
+    low, high = np.zeros(len(at)), np.ones(len(at))
+    for _ in range(16):
+        x = (low + high) / 2
+        curve = b + x * (c - b) + x * (x - 1) * ((2 - x) * (a - 2 * b + c) + (1 + x) * (b - 2 * c + d)) / 6
+        low, high = np.where(curve < 0, x, low), np.where(curve < 0, high, x)
+    is_even = np.ptp(steps, axis=0) <= 0.05 * steps[1]
+    return np.where(is_even, times[at] + steps[1] * (low + high) / 2, _interpolated(times, shares, at, level))

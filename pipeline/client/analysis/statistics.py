@@ -103,6 +103,8 @@ def value_at(hub: Hub, key: str, time_ns: int, calibration: Calibration | None) 
         sample = _sample_at(hub, key + run.suffix, time_ns) if run.meets(time_ns, time_ns) else None
         if sample is not None:
             value: float | int = calibrated(sample, calibration).item()
+            if isinstance(value, np.longdouble):
+                return int(value) if value.is_integer() else float(value)
             return value
     return math.nan
 
@@ -132,7 +134,9 @@ def _centred(values: NDArray[Any]) -> tuple[NDArray[np.float64], float]:
     if not len(values):
         return np.empty(0), 0.0
     middle = np.sort(values[[0, len(values) // 2, -1]])[1]  # One of three may be a glitch.
-    if values.dtype.kind == "f":
+    if values.dtype == np.longdouble:  # A range across a change of type, which has 64-bit integers in it.
+        halves = ((values - middle) / 2).astype(np.float64)
+    elif values.dtype.kind == "f":
         halves = np.multiply(values, 0.5, dtype=np.float64) - float(middle) / 2
     elif values.dtype.itemsize == 8 and int(values.max()) - int(values.min()) < 2**63:
         halves = (values - middle).view(np.int64) * 0.5
@@ -148,8 +152,12 @@ def _centred(values: NDArray[Any]) -> tuple[NDArray[np.float64], float]:
 def _deviation_from_sums(measured: Measurement) -> float:
     if measured.minimum == measured.maximum:
         return 0.0
-    variance = (measured.rms - measured.mean) * (measured.rms + measured.mean)
-    return math.sqrt(variance) if variance > LEAST_VARIANCE_SHARE * measured.rms * measured.rms else math.nan
+    if not 0 < measured.rms < math.inf:
+        return math.nan
+    # As shares of the RMS, whose square may be too large or too small for a float.
+    mean_share = measured.mean / measured.rms
+    variance_share = (1 - mean_share) * (1 + mean_share)
+    return math.sqrt(variance_share) * measured.rms if variance_share > LEAST_VARIANCE_SHARE else math.nan
 
 
 def _note(newest: Newest, *, has_deviation: bool) -> str:

@@ -8,7 +8,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.client.analysis.edges import Edges, Floats, base_and_top, find_edges, middle_times, rise_times
+from pipeline.client.analysis.edges import (
+    Edges,
+    Floats,
+    base_and_top,
+    find_edges,
+    is_smooth,
+    middle_times,
+    peaks_between_samples,
+    rise_times,
+)
 
 REGULAR_PERIODS = 0.6, 1.6
 """As shares of the median. A missed or an extra edge falls outside."""
@@ -108,6 +117,12 @@ def _read_between(waveform: _Waveform, base: float, top: float) -> _Reading | No
     edges = find_edges(shares, waveform.run)
     if not len(edges.run):
         return None
+    peaks = peaks_between_samples(shares, edges)
+    if peaks:
+        low, high, _ = peaks
+        base, top = base + low * (top - base), base + high * (top - base)
+        shares = _shares(waveform.values, base, top)
+        edges = find_edges(shares, waveform.run)
     middles_s = middle_times(waveform.times_s, shares, edges)
     opening = np.flatnonzero((edges.run[2:] == edges.run[:-2]) & (middles_s[2:] > middles_s[:-2]))
     periods_s = middles_s[opening + 2] - middles_s[opening]
@@ -124,7 +139,9 @@ def _read_between(waveform: _Waveform, base: float, top: float) -> _Reading | No
             return None
     if is_periodic:
         periods_s, highs_s = periods_s[is_regular], highs_s[is_regular]
-    rises_s = rise_times(waveform.times_s, shares, edges)
+    rises_s = rise_times(
+        waveform.times_s, shares, edges, is_curved=peaks.is_sine if peaks else is_smooth(shares, edges)
+    )
     found = Timing(
         1 / float(periods_s.mean()) if is_periodic else math.nan,
         float(rises_s.mean()) if len(rises_s) else math.nan,
