@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 
 from pipeline.client.analysis.statistics import statistics, value_at
-from pipeline.viewer.feed.spectrum import spectrum
-from pipeline.viewer.model.panes import SpectrumSettings
 from tests.client.producer import Repeater
 from tests.client.ring_hub import RingHub
 from tests.store.rig import EVERYTHING, START_NS
 from tests.viewer.producers import MS_NS, stacked
+from tests.viewer.test_spectrum import whole
 
 
 @pytest.fixture
@@ -37,9 +36,9 @@ def test_a_cursor_reads_the_newest_run_that_is_there(rings):
     assert value_at(rings, "v", START_NS + 600_250_000, None) == pytest.approx(1)
 
 
-@pytest.mark.parametrize(("is_spread", "peaks_hz"), [(False, [5000]), (True, [1000, 5000])])
-def test_a_live_spectrum_is_the_newest_runs_and_a_held_one_is_of_all(rings, is_spread, peaks_hz):
-    found = spectrum(rings, "v", *EVERYTHING, None, SpectrumSettings(averages=4), is_spread=is_spread)
+@pytest.mark.parametrize(("is_held", "peaks_hz"), [(False, [5000]), (True, [1000, 5000])])
+def test_a_live_spectrum_is_the_newest_runs_and_a_held_one_is_of_all(rings, is_held, peaks_hz):
+    found = whole(rings, is_held=is_held, averages=4)
     strong_hz = found.frequencies_hz[found.amplitudes > 0.3]
     assert (np.unique(strong_hz.round(-2)).tolist(), found.is_uneven) == (peaks_hz, False)
 

@@ -9,6 +9,7 @@ from pytest import approx  # noqa: PT013
 
 import pipeline
 from pipeline.bus.settings import Calibration
+from pipeline.viewer.feed.questions import Answers, Question, answer_spectrum
 from pipeline.viewer.feed.spectrum import spectrum
 from pipeline.viewer.model.panes import SpectrumSettings, WindowFunction
 from tests.client.base_hub import BaseHub
@@ -26,8 +27,17 @@ def sine(count, hertz=50_000):
     return 2 * np.sin(np.arange(count) * 2 * np.pi * hertz / 1e6 + 0.3)
 
 
-def whole(hub, key="v", calibration=None, is_spread=False, **settings):
-    return spectrum(hub, key, *EVERYTHING, calibration, SpectrumSettings(**settings), is_spread=is_spread)
+def whole(hub, key="v", calibration=None, is_held=False, **settings):
+    return steps(hub, key, calibration, is_held, **settings)[-1]
+
+
+def steps(hub, key="v", calibration=None, is_held=True, **settings):
+    """What the pane shows in turn."""
+    answers, shown = Answers(answer_spectrum, pytest.fail), []
+    asked = {(1, key): Question(key, *EVERYTHING, calibration, 0, SpectrumSettings(**settings), is_held)}
+    while answers.are_stale(asked):
+        shown += answers.find(hub, asked, lambda _: None).values()
+    return shown
 
 
 def peak(found):
@@ -79,52 +89,66 @@ def test_the_newest_samples_are_used_within_the_limits(rings):
     assert rings.largest_read < 1_400_000
 
 
-def test_a_stopped_view_is_sampled_all_over_and_a_live_one_at_its_end(rings):
+def test_a_stopped_view_is_covered_whole_in_steps_and_a_live_one_at_its_end(rings):
     tones_hz = [62_500, 125_000, 187_500, 250_000]
-    rings.add("v", np.concatenate([sine(500_000, hertz) for hertz in tones_hz]).astype("f4"))
-    live, spread = whole(rings), whole(rings, is_spread=True)
-    assert (live.coverage, spread.coverage) == ("newest 164 ms", "52 % of the view")
-    assert (live.resolution_hz, live.averages, spread.averages) == (spread.resolution_hz, 4, 16)
+    rings.add("v", np.concatenate([sine(750_000, hertz) for hertz in tones_hz]).astype("f4"))
+    *early, held = steps(rings)
+    assert rings.largest_read < 140_000
+    shares = [each.share_done for each in early]
+    assert shares == approx([0.37, 0.74], abs=0.04)
+    assert early[0].coverage == f"reading, {int(100 * shares[0])} %"
+    live = whole(rings)
+    assert (live.coverage, held.coverage, held.note) == ("newest 164 ms", "", "")
+    assert (live.resolution_hz, live.averages, held.averages) == (held.resolution_hz, 4, 91)
     bins = np.rint(np.array(tones_hz) / live.resolution_hz).astype(int)
     assert live.amplitudes[bins] == approx([0, 0, 0, 2], abs=1e-3)
-    assert spread.amplitudes[bins] == approx([1, 1, 1, 1], abs=1e-3)
+    assert held.amplitudes[bins] == approx([1, 1, 1, 1], abs=0.02)
 
 
-@pytest.mark.parametrize("count", [1_000_000, 2_400_000])
-def test_a_stopped_view_shows_a_burst_that_four_segments_would_miss(rings, count):
-    rings.add(
-        "v", np.r_[np.zeros(count * 9 // 20), sine(count // 10), np.zeros(count * 9 // 20)].astype("f4")
-    )
-    hertz, amplitude = peak(whole(rings, is_spread=True, window="flat-top"))
-    assert (hertz, amplitude) == (approx(50_000, rel=1e-3), approx(2 * np.sqrt(0.1), rel=0.15))
+def test_a_millisecond_in_ten_seconds_shows(rings):
+    values = 0.01 * np.random.default_rng(0).standard_normal(10**7, "f4")
+    values[3_210_000:][:1000] += sine(1000)
+    rings.add("v", values, allowance_bytes=128 * MIB, window_s=20)
+    found = whole(rings, is_held=True)
+    assert (peak(found)[0], found.note) == (approx(50_000, abs=100), "")
+    assert peak(found)[1] > 20 * np.median(found.amplitudes)
 
 
-def test_spreading_reads_no_more_than_the_limit(rings):
-    rings.add("v", np.r_[sine(1_250_000), np.zeros(1_250_000)].astype("f4"))
-    read, lengths = rings.read, []
-    rings.read = lambda *range_ns: lengths.append(len(trace := read(*range_ns))) or trace
-    for averages in (2, 16, 33, 100, 1024):
-        lengths.clear()
-        found = whole(rings, is_spread=True, averages=averages, window="flat-top")
-        assert (found.averages, peak(found)[1]) == approx((max(averages, 16), np.sqrt(2)), rel=0.04)
-        assert len(lengths) <= 32
-        assert sum(lengths) < 1.1 * 2**20
+@pytest.mark.parametrize("window", get_args(WindowFunction))
+def test_a_burst_shows_wherever_it_falls_among_the_segments(rings, window):
+    heights = []
+    for at in range(4000, 6000, 125):
+        rings.add(f"v{at}", np.r_[np.zeros(at), sine(40), np.zeros(9960 - at)])
+        heights.append(peak(whole(rings, f"v{at}", is_held=True, window=window))[1])
+    assert min(heights) > 0.55 * max(heights)
 
 
-@pytest.mark.parametrize(("count", "averages"), [(10_000, 4), (170_000, 4), (320_000, 8)])
-def test_a_stopped_view_of_under_a_million_samples_is_covered_whole(rings, count, averages):
-    rings.add("v", sine(count))
-    found = whole(rings, is_spread=True)
-    assert (found.coverage, found.averages) == ("", averages)
+def test_a_stopped_view_covers_short_runs_and_other_rates_too(rings):
+    rings.add("v", sine(100_000))
+    rings.rigs["v"].skip(10**6)
+    rings.add("v", np.where(np.arange(100_000) % 1000, sine(100_000, 200_000), np.nan))
+    rings.rigs["v"].restart(10**6)
+    rings.add("v", sine(100_000, 400_000), step_ns=500)
+    found = whole(rings, is_held=True, window="flat-top")
+    heights = np.interp([50e3, 200e3, 800e3], found.frequencies_hz, found.amplitudes)
+    assert (np.sum(heights**2), found.coverage) == (approx(4, rel=0.01), "")
+    assert heights == approx(2 * np.sqrt([0.4, 0.4, 0.2]), rel=0.2)
 
 
-def test_spreading_finds_bursts_and_what_has_not_expired(rings):
+@pytest.mark.parametrize("is_held", [False, True])
+def test_a_ripple_on_a_large_integer(rings, is_held):
+    rings.add("v", 2**62 + np.rint(100 * sine(10_000)).astype("i8"))
+    found = whole(rings, is_held=is_held)
+    assert (found.amplitudes[0], *peak(found)) == approx((2**62, 50_000, 200), rel=0.005)
+
+
+def test_a_stopped_view_finds_bursts_and_what_has_not_expired(rings):
     rings.add("v", sine(200_000))
     rings.rigs["v"].skip(20 * 10**9)
     rings.add("v", sine(200_000))
     rings.add("old", sine(3_000_000), allowance_bytes=8 * MIB, window_s=0.1)
     for key in ("v", "old"):
-        found = whole(rings, key, is_spread=True, window="flat-top")
+        found = whole(rings, key, is_held=True, window="flat-top")
         assert found.averages >= 4
         assert peak(found) == approx((50_000, 2), rel=2e-3)
     assert "expired in part" in found.note
@@ -165,12 +189,18 @@ def test_extreme_constants(rings, level):
     assert whole(rings).amplitudes[0] == approx(level)
 
 
-def test_uneven_samples_get_a_note(rings):
-    rings.add("v", sine(1))
-    offsets_ns = 1000 * np.arange(999) + np.random.default_rng(0).integers(0, 300, 999)
-    rings.rigs["v"].write(sine(999), offsets_ns=offsets_ns)
-    assert whole(rings).is_uneven
-    assert "unevenly" in whole(rings).note
+@pytest.mark.parametrize("is_held", [False, True])
+@pytest.mark.parametrize("hertz", [10_000, 300_000])
+@pytest.mark.parametrize("kind", ["jitter", "wander"])
+def test_uneven_samples_are_taken_at_their_own_times(rings, is_held, hertz, kind):
+    numbers = np.arange(20_000)
+    jitter_ns, wander_ns = np.random.default_rng(0).integers(0, 900, 20_000), 2e5 * np.sin(numbers / 700)
+    offsets_ns = 1000 * numbers + (jitter_ns if kind == "jitter" else wander_ns.astype(int))
+    rings.add("v", np.full(1, np.nan))
+    rings.rigs["v"].write(2 * np.sin(2 * np.pi * hertz * offsets_ns / 1e9), offsets_ns=offsets_ns)
+    found = whole(rings, is_held=is_held, window="flat-top")
+    assert peak(found) == (approx(hertz, abs=found.resolution_hz), approx(2, rel=0.03))
+    assert (found.is_uneven, "unevenly" in found.note) == (True, True)
 
 
 def test_a_hub_with_only_the_base_protocol():

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.client.hub import Hub
-from pipeline.store.results import Gap, Measurement, Run, Trace, extent_of_runs, join_runs
+from pipeline.store.results import Gap, Measurement, Run, Trace, extent_of_runs, join_runs, joined_values
 
 MAX_SEARCH_STEPS = 48
 """An even signal needs one. This many find a pulse of a millisecond in an hour's silence."""
@@ -48,46 +47,6 @@ def newest_samples(hub: Hub, key: str, start_ns: int, stop_ns: int, most_samples
         if not most_samples:
             break
     return Newest(join_runs(found), whole, has_expired)
-
-
-def spread_samples(
-    hub: Hub, key: str, start_ns: int, stop_ns: int, most_samples: int, parts: int, part_samples: int
-) -> list[Newest]:
-    """The whole range if it has at most `most_samples`; otherwise the middle of each of its equal parts.
-
-    Runs that overlap in it share the parts by their counts.
-    """
-    runs, (start_ns, stop_ns) = _pinned(hub, key, start_ns, stop_ns)
-    whole = hub.measure(key, start_ns, stop_ns)
-    if whole.count <= most_samples:
-        return [_newest(hub, key, start_ns, stop_ns, whole, most_samples)]
-    if len(runs) < 2:
-        return _spread(hub, key, start_ns, stop_ns, whole, parts, part_samples)
-    found, counted, given = list[Newest](), 0, 0
-    for run in runs:
-        asked = key + run.suffix, max(start_ns, run.start_ns), min(stop_ns, run.stop_ns)
-        measured = hub.measure(*asked)
-        counted += measured.count
-        if own_parts := min(round(parts * counted / whole.count), parts) - given:
-            found += _spread(hub, *asked, measured, own_parts, part_samples)
-            given += own_parts
-    return [each._replace(measured=whole) for each in found] or [_newest(hub, *asked, whole, most_samples)]
-
-
-def _spread(
-    hub: Hub, key: str, start_ns: int, stop_ns: int, whole: Measurement, parts: int, part_samples: int
-) -> list[Newest]:
-    span_ns, found = stop_ns + 1 - start_ns, []
-    for first_ns, end_ns in pairwise(start_ns + span_ns * part // parts for part in range(parts + 1)):
-        cut_ns = min((first_ns + end_ns + span_ns * part_samples // whole.count) // 2 + 1, end_ns)
-        wanted = part_samples
-        # The later half makes up for what the earlier one lacks, through gaps or expiry.
-        for half_ns in ((first_ns, cut_ns - 1), (cut_ns, end_ns - 1)):
-            if wanted and half_ns[0] <= half_ns[1]:
-                newest = _newest(hub, key, *half_ns, hub.measure(key, *half_ns), wanted)
-                found.append(newest._replace(measured=whole))
-                wanted -= len(newest.trace)
-    return found
 
 
 def _pinned(hub: Hub, key: str, start_ns: int, stop_ns: int) -> tuple[list[Run], tuple[int, int]]:
@@ -131,7 +90,7 @@ def joined_runs(pieces: list[Runs]) -> Runs:
     firsts = np.cumsum([0, *(piece.run[-1] + 1 for piece in filled[:-1])], dtype=np.int32)
     return Runs(
         np.concatenate([piece.time_ns for piece in filled]),
-        np.concatenate([piece.values for piece in filled]),
+        joined_values([piece.values for piece in filled]),
         np.concatenate([piece.run + first for piece, first in zip(filled, firsts, strict=True)]),
     )
 

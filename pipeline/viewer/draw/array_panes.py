@@ -20,6 +20,7 @@ from pipeline.viewer.model.units import quantity_text
 from pipeline.viewer.model.value_ticks import value_axis
 
 LABEL_SPACING_PT = {"vector": 44, "spectrum": 72}
+PROGRESS_PT = 2
 _LAST_PART = re.compile(r"(.+)(,| ·) .+")
 
 
@@ -98,6 +99,11 @@ def _paint_caption(painter: Painter, placed: PaneScene, caption: str) -> None:
         caption = parts[1]
     colour = painter.theme.warning if uneven else painter.theme.dim_text
     painter.drawing.over.add(strip, painter.theme.panel)
+    if (share := min((each.share_done for each in found.values() if each), default=1)) < 1:
+        bar = strip.across(strip.left_px, strip.left_px + round(share * strip.width_px))
+        painter.drawing.over.add(
+            bar.down(bar.bottom_px - painter.px(PROGRESS_PT), bar.bottom_px), painter.theme.accent
+        )
     painter.write(caption, strip.right_px - pad_px, strip.middle_px[1], room_px, colour, "right")
     notes = (f"{title}: {spectrum.note}" for title, spectrum in found.items() if spectrum and spectrum.note)
     painter.offer(Target("plot", strip, placed, hint="     ".join(notes)))

@@ -38,6 +38,8 @@ STILL_PERIOD_S = 0.5
 SETTLED_NS = 2 * SECOND_NS
 """Once samples have come from this long after a view, no more are expected in it."""
 FILE_LISTING_PERIOD_S = 10.0
+LIVE_SPECTRA_DUTY = 0.2
+"""Those of a view that has stopped come to an end, and the user waits for it, so they take all the time."""
 
 
 class Poller(QObject):
@@ -77,7 +79,7 @@ class Poller(QObject):
             "triggers": Worker("triggers", IDLE_PERIOD_S, duty=0.2),
             "keeping": Worker("keeping", 1.0),
             "holding": Worker("holding", 1.0),
-            "spectra": Worker("spectra", 0.1, duty=0.2),
+            "spectra": Worker("spectra", 0.1, duty=LIVE_SPECTRA_DUTY),
             "statistics": Worker("statistics", 0.4, duty=0.2),
             "cursors": Worker("cursors", 0.1, duty=0.2),
             "commands": Worker("commands"),
@@ -212,6 +214,7 @@ class Poller(QObject):
 
     def _adopt_spectra(self, spectra: Mapping[Place, Any]) -> None:
         self._state.spectra = spectra
+        self.workers["spectra"].duty = 1.0 if self._answers["spectra"].are_unfinished else LIVE_SPECTRA_DUTY
         self.changed.emit()
 
     def _adopt_statistics(self, figures: Mapping[Place, Statistics]) -> None:

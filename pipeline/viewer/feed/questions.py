@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 from pipeline.bus.settings import Calibration
@@ -11,7 +12,7 @@ from pipeline.client.hub import Hub
 from pipeline.client.remote.link import BusyError
 from pipeline.errors import HubUnavailableError, PipelineError, UnknownSignalError
 from pipeline.text import printable
-from pipeline.viewer.feed.spectrum import Spectrum, spectrum
+from pipeline.viewer.feed.spectrum import Spectrum, WholeSpectrum, spectrum
 from pipeline.viewer.model.panes import Pane, SpectrumSettings
 from pipeline.viewer.model.readings import Place
 from pipeline.viewer.model.state import ViewState
@@ -34,44 +35,72 @@ class Question(NamedTuple):
     """The overlaid shot that it is asked of, in that shot's own time."""
 
 
+@dataclass(frozen=True)
+class Partial(Generic[Answer]):
+    """An answer that takes several steps, as far as it has got."""
+
+    answer: Answer
+    next_step: Callable[[], Answer | Partial[Answer]]
+
+
 class Answers(Generic[Answer]):
-    def __init__(self, answer: Callable[[Hub, Question], Answer], refusal: Callable[[str], Answer]) -> None:
+    """Keeps the answers to the questions last asked. One that is no longer asked is given up half done."""
+
+    def __init__(
+        self, answer: Callable[[Hub, Question], Answer | Partial[Answer]], refusal: Callable[[str], Answer]
+    ) -> None:
         """`refusal` makes the answer to a question that the hub will not take, from its reason."""
         self._answer, self._refusal = answer, refusal
         self._asked: Mapping[Place, Question] = {}
         self._known: dict[Question, Answer] = {}
+        self._unfinished: dict[Question, tuple[Hub, Partial[Answer]]] = {}
+
+    @property
+    def are_unfinished(self) -> bool:
+        return bool(self._unfinished)
 
     def are_stale(self, questions: Mapping[Place, Question]) -> bool:
-        return questions != self._asked
+        return questions != self._asked or self.are_unfinished
 
     def find(
         self, hub: Hub, questions: Mapping[Place, Question], hub_of: Callable[[str], Hub | None]
     ) -> dict[Place, Answer]:
+        """It takes one step of each answer that has several."""
         known = {each: self._known[each] for each in questions.values() if each in self._known}
+        unfinished = {}
         for question in set(questions.values()) - known.keys():
+            asked = hub_of(question.shot) if question.shot else hub
+            if asked is None:
+                continue
+            begun_on, begun = self._unfinished.get(question, (None, None))
             try:
-                if asked := hub_of(question.shot) if question.shot else hub:
-                    known[question] = self._answer(asked, question)
+                found = begun.next_step() if begun and begun_on is asked else self._answer(asked, question)
             except UnknownSignalError:  # It has been removed meanwhile.
                 continue
             except (HubUnavailableError, BusyError):
                 raise
             except PipelineError as error:
-                known[question] = self._refusal(printable(str(error)))
-        self._asked, self._known = questions, known
-        return {place: known[question] for place, question in questions.items() if question in known}
+                found = self._refusal(printable(str(error)))
+            if isinstance(found, Partial):
+                unfinished[question] = asked, found
+            else:
+                known[question] = found
+        self._asked, self._known, self._unfinished = questions, known, unfinished
+        answers = known | {question: begun.answer for question, (_, begun) in unfinished.items()}
+        return {place: answers[question] for place, question in questions.items() if question in answers}
 
 
-def answer_spectrum(hub: Hub, asked: Question) -> Spectrum:
-    return spectrum(
-        hub,
-        asked.key,
-        asked.start_ns,
-        asked.stop_ns,
-        asked.calibration,
-        asked.settings,
-        is_spread=asked.is_settled,
-    )
+def answer_spectrum(hub: Hub, asked: Question) -> Spectrum | Partial[Spectrum]:
+    arguments = hub, asked.key, asked.start_ns, asked.stop_ns, asked.calibration, asked.settings
+    if not asked.is_settled:
+        return spectrum(*arguments)
+    whole = WholeSpectrum(*arguments)
+
+    def step() -> Spectrum | Partial[Spectrum]:
+        found = whole.advance()
+        return Partial(found, step) if found.share_done < 1 else found
+
+    return step()
 
 
 def answer_statistics(hub: Hub, asked: Question) -> Statistics:

@@ -2,35 +2,31 @@
 
 from __future__ import annotations
 
-import math
 from bisect import bisect_left
+from collections import deque
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.bus.settings import Calibration
-from pipeline.client.analysis.samples import Newest, joined_runs, newest_samples, spread_samples, unbroken
+from pipeline.client.analysis.samples import finite_runs, newest_samples, unbroken
+from pipeline.client.analysis.welch import UNEVEN_SHARE, PowerMean, time_precision_ns
 from pipeline.client.calibrate import calibrated
 from pipeline.client.hub import Hub
-from pipeline.store.results import Trace
+from pipeline.client.paging import Pager
+from pipeline.store.results import Trace, joined_values
 from pipeline.viewer.model.panes import MAX_AVERAGES, SpectrumSettings, WindowFunction
 from pipeline.viewer.model.ticks import duration_text
-from pipeline.wire.frames import unix_nanoseconds
 
-MOST_SAMPLES = 2**20
+MAX_LIVE_SAMPLES = 2**20
 LONGEST_SEGMENT = 2**16
 SHORTEST_SEGMENT = 16
 SHORTEST_AVERAGED_SEGMENT = 64
 """Fewer averages are made rather than shorter segments than this."""
-LEAST_PARTS = MOST_SAMPLES // LONGEST_SEGMENT
-"""Of a long range that has stopped. With only as many as the averages, its main event is easily missed."""
-MOST_PARTS = 32
-"""Of a range that segments are spread over. Each costs a few queries."""
+STEP_SAMPLES, STEP_READS = 2**20, 64
+"""How much of a whole range is read before what there is so far is shown, and the view may move on."""
 NEARLY_ALL_SHARE = 0.9
-UNEVEN_SHARE = 0.05
-"""Of the step between samples."""
-FLOAT_SECONDS_STEP_NS = 239
 
 _LENGTHS: list[int] = sorted(
     length
@@ -45,6 +41,8 @@ _COSINE_TERMS: dict[WindowFunction, tuple[float, ...]] = {
     "blackman-harris": (0.35875, -0.48829, 0.14128, -0.01168),
     "flat-top": (0.21557895, -0.41663158, 0.277263158, -0.083578947, 0.006947368),
 }
+_NARROW_WINDOWS = "blackman-harris", "flat-top"
+"""They are near 0 a quarter of the way in, so segments that overlap by only half miss a burst there."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +55,11 @@ class Spectrum:
     averages: int = 0
     note: str = ""
     coverage: str = ""
-    """Such as `newest 164 ms` or `5 % of the view`; empty if it is of nearly all the range's samples."""
+    """Such as `newest 164 ms` or `reading, 5 %`; empty if it is of nearly all the range's samples."""
     is_uneven: bool = False
-    """Whether the samples were too unevenly spaced for the frequencies to be trusted."""
+    """Whether the samples were unevenly spaced, which raises the floor."""
+    share_done: float = 1.0
+    """Below 1 while more of the range is still to be read."""
 
 
 def spectrum(
@@ -69,116 +69,183 @@ def spectrum(
     stop_ns: int,
     calibration: Calibration | None,
     settings: SpectrumSettings,
-    *,
-    is_spread: bool = False,
 ) -> Spectrum:
-    """Of more samples than the segments cover, it takes the newest, or some from all over the range."""
-    averages = min(max(settings.averages, 1), MAX_AVERAGES)
-    found = _read(hub, key, start_ns, stop_ns, averages, is_spread=is_spread)
-    measured, has_expired = found[0].measured, any(each.has_expired for each in found)
-    pieces = [unbroken(replace(each, values=calibrated(each.values, calibration))) for each, _, _ in found]
-    time_ns, values, run = joined_runs(pieces)
+    """For a view that moves: of more samples than the segments cover, it takes the newest."""
+    averages = _averages(settings)
+    # Twice what the segments cover, so that a gap need not shorten them.
+    max_samples = min(LONGEST_SEGMENT * (averages + 1), MAX_LIVE_SAMPLES)
+    trace, measured, has_expired = newest_samples(hub, key, start_ns, stop_ns, max_samples)
+    time_ns, values, run = unbroken(replace(trace, values=calibrated(trace.values, calibration)))
     length, starts = _segments(run, averages)
-    if is_spread and length == LONGEST_SEGMENT:  # More averages then cost no resolution.
-        averages = max(averages, LEAST_PARTS if len(found) > 1 else len(starts))
-    if is_spread and len(starts) > averages:
-        starts = starts[(2 * np.arange(averages) + 1) * len(starts) // (2 * averages)]
-    starts = starts[-averages:]
-    if not len(starts):
-        if has_expired:
-            return Spectrum(note="Raw samples have expired.")
-        if not measured.count:
-            return Spectrum(note="No samples in this range.")
-        return Spectrum(note=f"A spectrum needs {SHORTEST_SEGMENT} valid samples in a row.")
-    spans_ns = time_ns[starts + length - 1] - time_ns[starts]
-    if spans_ns[-1] <= 0:
-        return Spectrum(note="The samples all have the same time.")
+    starts, mean = starts[-averages:], PowerMean(_COSINE_TERMS[settings.window])
+    if len(starts):
+        # The rate may have changed within the range, and it is the newest that a live view is about.
+        spans_ns = time_ns[starts + length - 1] - time_ns[starts]
+        slack_ns = UNEVEN_SHARE * spans_ns[-1] + 2 * time_precision_ns(time_ns)
+        starts = starts[np.abs(spans_ns - spans_ns[-1]) <= slack_ns]
+        mean.add(time_ns, values, starts, length)
+    if not mean.segments:
+        return _nothing(measured.count, has_expired=has_expired, has_segments=len(starts) > 0)
 
-    # The rate may have changed within the range, and then the bins of older segments are other frequencies.
-    slack_ns = _time_precision_ns(time_ns)
-    is_alike = np.abs(spans_ns - spans_ns[-1]) <= UNEVEN_SHARE * spans_ns[-1] + 2 * slack_ns
-    starts, step_ns = starts[is_alike], float(spans_ns[is_alike].mean()) / (length - 1)
-    places = starts[:, None] + np.arange(length)
-    steps_ns = np.diff(time_ns[places])
-    notes = ["Raw samples have expired in part."] * has_expired
-    stray_ns = float(max(steps_ns.max() - step_ns, step_ns - steps_ns.min()))
-    if is_uneven := stray_ns > UNEVEN_SHARE * step_ns + slack_ns:
-        notes.append("The samples are unevenly spaced, and were taken as even.")
     used = length + int(np.minimum(np.diff(starts), length).sum())
-    nearly_all, coverage = NEARLY_ALL_SHARE * measured.count, ""
-    is_broken = any(len(piece.run) and piece.run[0] != piece.run[-1] for piece in pieces)
-    if used < nearly_all or is_broken:
-        which = "" if is_broken or is_spread else "the newest "
-        breaks = ", between gaps or invalid samples" * is_broken
-        notes.append(f"From {which}{used:,} of {measured.count:,} samples{breaks}.")
-    newest_ns, first_ns = found[-1].trace.time_ns, time_ns[starts[0]]
-    # Times say how far back the segments reach only if they are all of one run.
-    seams = found[-1].trace.seams
-    newest_ns = newest_ns[seams[-1].samples :] if seams else newest_ns
-    is_newest = not is_spread and (not seams or len(time_ns) - starts[0] <= len(newest_ns))
-    if is_newest and len(newest_ns) - newest_ns.searchsorted(first_ns) < nearly_all:
-        coverage = f"newest {duration_text(round(int(newest_ns[-1] - first_ns) + step_ns))}"
+    nearly_all, is_broken, extent = NEARLY_ALL_SHARE * measured.count, run[0] != run[-1], ""
+    if is_broken:
+        extent = f"From {used:,} of {measured.count:,} samples, between gaps or invalid samples."
     elif used < nearly_all:
-        coverage = f"{round(100 * used / measured.count) or 'under 1'} % of the view"
-    resolution_hz = 1e9 / (step_ns * length)
-    amplitudes = _amplitudes(values[places].astype(np.float64, copy=False), settings.window)
-    frequencies_hz = np.arange(len(amplitudes), dtype=np.float64) * resolution_hz
-    return Spectrum(
-        frequencies_hz, amplitudes, resolution_hz, len(starts), " ".join(notes), coverage, is_uneven
+        extent = f"From the newest {used:,} of {measured.count:,} samples."
+    # Times say how far back the segments reach only if they are all of one run.
+    newest_ns, first_ns = trace.time_ns[trace.seams[-1].samples if trace.seams else 0 :], time_ns[starts[0]]
+    is_newest = not trace.seams or len(time_ns) - starts[0] <= len(newest_ns)
+    coverage = _share_text(used, measured.count)
+    if is_newest and len(newest_ns) - newest_ns.searchsorted(first_ns) < nearly_all:
+        step_ns = 1e9 / (mean.resolution_hz * length)
+        coverage = f"newest {duration_text(round(int(newest_ns[-1] - first_ns) + step_ns))}"
+    return _result(mean, extent, coverage, has_expired=has_expired)
+
+
+class WholeSpectrum:
+    """For a view that has stopped: that of every sample in it, read a step at a time in bounded memory."""
+
+    def __init__(
+        self,
+        hub: Hub,
+        key: str,
+        start_ns: int,
+        stop_ns: int,
+        calibration: Calibration | None,
+        settings: SpectrumSettings,
+    ) -> None:
+        range_ns = int(start_ns), int(stop_ns)
+        self._pagers = deque(Pager(hub, key, run, *range_ns) for run in hub.runs(key) if run.meets(*range_ns))
+        self._runs, self._count = len(self._pagers), hub.measure(key, *range_ns).count
+        self._calibration, self._mean = calibration, PowerMean(_COSINE_TERMS[settings.window])
+        self._length = _segment_length(np.array([self._count]), _averages(settings))
+        self._overlaps = 4 if settings.window in _NARROW_WINDOWS else 2
+        self._unfinished: Trace | None = None
+        """The last samples read, from the start of a segment that more may follow."""
+        self._used, self._has_expired = 0, False
+
+    def advance(self) -> Spectrum:
+        """Read on, and give the spectrum of all that has been read. Call it until `share_done` is 1."""
+        samples = 0
+        for _ in range(STEP_READS):
+            if not self._pagers or samples >= STEP_SAMPLES:
+                break
+            pager = self._pagers[0]
+            if not pager.is_done:
+                trace = pager.read()
+                samples += len(trace)
+                self._take(trace, is_last=pager.is_done)
+            self._has_expired |= pager.has_expired
+            if pager.is_done:
+                self._pagers.popleft()
+        if self._pagers:
+            share = (self._runs - len(self._pagers) + self._pagers[0].share_done) / self._runs
+            progress = f"reading, {int(100 * share)} %"
+            found = _result(self._mean, "", progress) if self._mean.segments else Spectrum(note=progress)
+            return replace(found, share_done=min(share, 0.999))
+        if not self._mean.segments:
+            return _nothing(self._count, has_expired=self._has_expired, has_segments=self._used > 0)
+        extent = f"From {self._used:,} of {self._count:,} samples." * (self._used < self._count)
+        return _result(
+            self._mean, extent, _share_text(self._used, self._count), has_expired=self._has_expired
+        )
+
+    def _take(self, trace: Trace, *, is_last: bool) -> None:
+        time_ns, values = trace.time_ns, calibrated(trace.values, self._calibration)
+        if earlier := self._unfinished:
+            time_ns, values = (
+                np.concatenate([earlier.time_ns, time_ns]),
+                joined_values([earlier.values, values]),
+            )
+        may_go_on = not is_last and len(values) > 0 and bool(np.isfinite(values[-1]))
+        time_ns, values, run = finite_runs(time_ns, values, trace.gaps)
+        ends, sizes = _ends_and_sizes(run)
+        firsts, self._unfinished = ends - sizes, None
+        if may_go_on:
+            # The last run's segments wait, but for those after which a whole one is already there.
+            hop = self._length // self._overlaps
+            ready = max(int(sizes[-1]) - self._length, 0) // hop
+            kept = slice(firsts[-1] + ready * hop, None)
+            self._mean.add(time_ns, values, firsts[-1] + hop * np.arange(ready), self._length)
+            self._used += ready * hop
+            self._unfinished, firsts, sizes = Trace(time_ns[kept], values[kept]), firsts[:-1], sizes[:-1]
+        firsts, sizes = firsts[sizes >= SHORTEST_SEGMENT], sizes[sizes >= SHORTEST_SEGMENT]
+        self._used += int(sizes.sum())
+        # A run that is too short for the usual segments has shorter ones of its own.
+        lengths = np.where(sizes >= self._length, self._length, 2 ** np.log2(sizes).astype(np.intp))
+        for length in np.unique(lengths).tolist():
+            starts = _covering(firsts[lengths == length], sizes[lengths == length], length, self._overlaps)
+            self._mean.add(time_ns, values, starts, length)
+
+
+def _averages(settings: SpectrumSettings) -> int:
+    return min(max(settings.averages, 1), MAX_AVERAGES)
+
+
+def _result(mean: PowerMean, extent: str, coverage: str, *, has_expired: bool = False) -> Spectrum:
+    notes = (
+        "Raw samples have expired in part." * has_expired,
+        "The samples are unevenly spaced, and each is taken at its own time." * mean.is_uneven,
+        extent,
+    )
+    note = " ".join(filter(None, notes))
+    return Spectrum(*mean.result(), mean.resolution_hz, mean.segments, note, coverage, mean.is_uneven)
+
+
+def _nothing(count: int, *, has_expired: bool, has_segments: bool) -> Spectrum:
+    if has_segments:
+        return Spectrum(note="The samples all have the same time.")
+    if has_expired:
+        return Spectrum(note="Raw samples have expired.")
+    if not count:
+        return Spectrum(note="No samples in this range.")
+    return Spectrum(note=f"A spectrum needs {SHORTEST_SEGMENT} valid samples in a row.")
+
+
+def _share_text(used: int, count: int) -> str:
+    return (
+        f"{round(100 * used / count) or 'under 1'} % of the view" if used < NEARLY_ALL_SHARE * count else ""
     )
 
 
-def _read(hub: Hub, key: str, start_ns: int, stop_ns: int, averages: int, *, is_spread: bool) -> list[Newest]:
-    if not is_spread:
-        # Twice what the segments cover, so that a gap need not shorten them.
-        most_samples = min(LONGEST_SEGMENT * (averages + 1), MOST_SAMPLES)
-        return [newest_samples(hub, key, start_ns, stop_ns, most_samples)]
-    part_segments = math.ceil(averages / MOST_PARTS)
-    parts = max(math.ceil(averages / part_segments), LEAST_PARTS)
-    part_samples = min(LONGEST_SEGMENT // 2 * (part_segments + 1), MOST_SAMPLES // parts)
-    return spread_samples(hub, key, start_ns, stop_ns, MOST_SAMPLES, parts, part_samples)
+def _ends_and_sizes(run: NDArray[np.int32]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    ends = np.append(np.flatnonzero(np.diff(run)) + 1, len(run))
+    return ends, np.diff(ends, prepend=0)
+
+
+def _covering(
+    firsts: NDArray[np.intp], sizes: NDArray[np.intp], length: int, overlaps: int
+) -> NDArray[np.intp]:
+    """Where segments start that reach from each run's first sample to its last, at even distances."""
+    hops = -((length - sizes) // (length // overlaps))
+    numbers = np.arange((hops + 1).sum()) - np.repeat(np.cumsum(hops + 1) - hops - 1, hops + 1)
+    offsets = numbers * np.repeat(sizes - length, hops + 1) // np.repeat(np.maximum(hops, 1), hops + 1)
+    return np.asarray(np.repeat(firsts, hops + 1) + offsets)
+
+
+def _half_overlapping(sizes: NDArray[np.intp], length: int) -> NDArray[np.intp]:
+    """How many segments each run holds."""
+    return np.asarray(np.maximum(sizes // (length // 2) - 1, 0), np.intp)
+
+
+def _segment_length(sizes: NDArray[np.intp], averages: int) -> int:
+    """The greatest of which runs of these sizes hold that many."""
+
+    def longest(count: int) -> int:
+        fitting = bisect_left(
+            _LENGTHS, True, key=lambda each: bool(_half_overlapping(sizes, each).sum() < count)
+        )
+        return _LENGTHS[max(fitting - 1, 0)]
+
+    return max(longest(averages), min(longest(1), SHORTEST_AVERAGED_SEGMENT))
 
 
 def _segments(run: NDArray[np.int32], averages: int) -> tuple[int, NDArray[np.intp]]:
-    """The greatest length of which the runs hold that many, and where all such start, in order."""
-    ends = np.append(np.flatnonzero(np.diff(run)) + 1, len(run))
-    sizes = np.diff(ends, prepend=0)
+    """Their length, and where all such start, in order. Each run's last ends with it."""
+    ends, sizes = _ends_and_sizes(run)
     ends, sizes = ends[sizes >= SHORTEST_SEGMENT], sizes[sizes >= SHORTEST_SEGMENT]
-
-    def counts(length: int) -> NDArray[np.intp]:
-        return np.asarray(np.maximum(sizes // (length // 2) - 1, 0), np.intp)
-
-    def longest(count: int) -> int:
-        fitting = bisect_left(_LENGTHS, True, key=lambda length: bool(counts(length).sum() < count))
-        return _LENGTHS[max(fitting - 1, 0)]
-
-    length = max(longest(averages), min(longest(1), SHORTEST_AVERAGED_SEGMENT))
-    held = counts(length)
+    length = _segment_length(sizes, averages)
+    held = _half_overlapping(sizes, length)
     later_in_run = np.repeat(np.cumsum(held), held) - np.arange(held.sum()) - 1
     return length, np.repeat(ends, held) - length - later_in_run * (length // 2)
-
-
-def _time_precision_ns(time_ns: NDArray[np.int64]) -> int:
-    """StreamHub's own protocol has float64 seconds, whose rounding is no fault of the samples."""
-    newest = Trace(time_ns[-SHORTEST_AVERAGED_SEGMENT:], np.empty(0))
-    return FLOAT_SECONDS_STEP_NS if np.array_equal(unix_nanoseconds(newest.time_s), newest.time_ns) else 1
-
-
-def _amplitudes(segments: NDArray[np.float64], window: WindowFunction) -> NDArray[np.float64]:
-    """From a row for each segment, which it overwrites."""
-    length = segments.shape[1]
-    angles = np.arange(length) * (2 * np.pi / length)
-    weights = np.sum([term * np.cos(k * angles) for k, term in enumerate(_COSINE_TERMS[window])], axis=0)
-    weights /= weights.sum()
-    largest = max(float(segments.max()), -float(segments.min())) or 1.0
-    segments /= largest  # So that no power overflows.
-    # The level is taken out and put back in the first bin, or the window would smear it over the next few.
-    levels = np.einsum("ij,j->i", segments, weights)
-    segments -= levels[:, None]
-    segments *= weights
-    bins = np.fft.rfft(segments)
-    bins[:, 0] = levels
-    amplitudes: NDArray[np.float64] = np.sqrt(np.mean(bins.real**2 + bins.imag**2, axis=0))
-    amplitudes[1:-1] *= 2
-    with np.errstate(over="ignore"):
-        return amplitudes * largest

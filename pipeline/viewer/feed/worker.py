@@ -31,7 +31,7 @@ class Worker(QObject):
     def __init__(self, name: str, period_s: float = 0.0, duty: float = 1.0) -> None:
         """It `is_due` every `period_s`, or less often if it would work more than `duty` of the time."""
         super().__init__()
-        self.period_s, self._duty = period_s, duty
+        self.period_s, self.duty = period_s, duty
         self.unfinished = 0
         self._began_s = self._not_before_s = -math.inf
         self._took_s = 0.0
@@ -90,7 +90,7 @@ class Worker(QObject):
             return partial(failed, printable(str(error) or type(error).__name__))
         # One slow job is a busy moment, such as the window's first frame, and not a large hub.
         took_s = time.monotonic() - began_s
-        self._not_before_s, self._took_s = began_s + min(took_s, self._took_s) / self._duty, took_s
+        self._not_before_s, self._took_s = began_s + min(took_s, self._took_s) / self.duty, took_s
         return partial(done, result)
 
     def _work(self) -> None:
