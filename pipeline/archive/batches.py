@@ -9,14 +9,23 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from pipeline.archive import gaps as g
 from pipeline.archive import rows as r
+from pipeline.archive.checksums import Checker, Contents
 from pipeline.archive.description import VERSION, StripInfo
 from pipeline.archive.names import SAMPLES
 from pipeline.archive.slab import Samples
 from pipeline.archive.summaries import Summaries
 from pipeline.native.records import Int64s
 
+MIN_PACKED_GAPS = 4
+PACKED_SHARE = 1 / 8
+"""Rows are packed only where those that gaps start would add this much to the size of the values."""
+
 _SAMPLE_FIELDS = (*r.HEAD_FIELDS, *r.TIMING_FIELDS)
+_PACKED_FIELDS = [r.COUNT, r.GAP, r.LOST_UPDATES, *range(r.ORIGIN_NS, r.SLOPE + 1)]
+"""The others follow from these."""
+_OFFSET_BYTES = 4
 
 
 def schema_of(info: StripInfo, level: int) -> pa.Schema:
@@ -31,50 +40,169 @@ def schema_of(info: StripInfo, level: int) -> pa.Schema:
         fields += [("stamps_ns", pa.list_(pa.int64())), ("values", pa.struct(signals))]
     else:
         fields += [(name, pa.list_(_type_of(name), len(info.signals))) for name in r.CELL_FIELDS]
+    fields.append(("packed_rows" if level == SAMPLES else "packed_gaps", pa.binary()))
     return pa.schema(fields, metadata={"streamhub-archive": str(VERSION)})
 
 
+def version_1_of(schema: pa.Schema) -> pa.Schema:
+    return schema.remove(len(schema) - 1)
+
+
 def batch_of_samples(samples: Samples, schema: pa.Schema) -> pa.RecordBatch:
-    rows = samples.rows
-    edges = _array(np.concatenate(([0], np.cumsum(rows[r.COUNT])), dtype=np.int32))
-    lists = [pa.ListArray.from_arrays(edges, _array(values)) for values in samples.values]
-    stamps = pa.ListArray.from_arrays(_array(r.stamp_edges(rows).astype(np.int32)), _array(samples.stamps_ns))
-    values = pa.StructArray.from_arrays(lists, fields=list(schema.field("values").type))
-    return pa.RecordBatch.from_arrays([*_arrays(_SAMPLE_FIELDS, rows), stamps, values], schema=schema)
+    rows, stamps_ns, values = samples
+    if _is_worth_packing(samples):
+        rows, stamps_ns = r.without_even_stamps(rows, stamps_ns)
+        packed = _pack(np.diff(rows[_PACKED_FIELDS], prepend=0))
+        whole = rows[: len(r.HEAD_FIELDS), :1].copy()
+        whole[r.COUNT], whole[r.LAST_NS] = len(values[0]), rows[r.LAST_NS, -1]
+        # Nulls, so that a reader that knows nothing of packing fails, and does not make up times.
+        heads = [*_arrays(r.HEAD_FIELDS, whole), *(pa.nulls(1, _type_of(name)) for name in r.TIMING_FIELDS)]
+        edges, stamp_edges = _edges([0, len(values[0])]), _edges([0, len(stamps_ns)])
+    else:
+        heads, packed = _arrays(_SAMPLE_FIELDS, rows), b""
+        edges, stamp_edges = _edges(np.append(0, np.cumsum(rows[r.COUNT]))), _edges(r.stamp_edges(rows))
+    lists = [pa.ListArray.from_arrays(edges, _array(each)) for each in values]
+    columns = [
+        *heads,
+        pa.ListArray.from_arrays(stamp_edges, _array(stamps_ns)),
+        pa.StructArray.from_arrays(lists, fields=list(schema.field("values").type)),
+        _in_first_row(packed, len(edges) - 1),
+    ]
+    return pa.RecordBatch.from_arrays(columns, schema=schema)
 
 
-def batch_of_summaries(rows: Summaries, schema: pa.Schema) -> pa.RecordBatch:
+def batch_of_summaries(rows: Summaries, gaps: Int64s, schema: pa.Schema) -> pa.RecordBatch:
     lines = _arrays(r.CELL_FIELDS, [line.T.reshape(-1) for line in rows.cells])
     cells = [pa.FixedSizeListArray.from_arrays(line, rows.cells.shape[1]) for line in lines]
-    return pa.RecordBatch.from_arrays([*_arrays(r.HEAD_FIELDS, rows.heads), *cells], schema=schema)
+    packed = b""
+    if gaps.shape[1]:
+        steps = gaps.copy()
+        steps[g.INDEX, 1:] -= gaps[g.INDEX, :-1]
+        steps[g.BEFORE_NS, 1:] -= gaps[g.AFTER_NS, :-1]
+        steps[g.AFTER_NS] -= gaps[g.BEFORE_NS]
+        packed = _pack(steps)
+    columns = [*_arrays(r.HEAD_FIELDS, rows.heads), *cells, _in_first_row(packed, rows.row_count)]
+    return pa.RecordBatch.from_arrays(columns, schema=schema)
 
 
-def rows_of(batch: pa.RecordBatch, level: int, field_count: int | None = None) -> Int64s:
-    fields = (_SAMPLE_FIELDS if level == SAMPLES else r.HEAD_FIELDS)[:field_count]
-    return np.array([_numbers(batch.column(name), np.int64) for name in fields])
+class BatchReader:
+    """One batch's bytes. Each method checks those that it uses, and raises ChecksumError.
 
+    `contents` is what the batch's label must say, or None in version 1, which has no labels.
+    """
 
-def stamps_of(batch: pa.RecordBatch) -> Int64s:
-    return _numbers(batch.column("stamps_ns").values, np.int64).copy()
+    def __init__(self, data: pa.Buffer, schema: pa.Schema, contents: Contents | None) -> None:
+        self._data, self._has_label = data, contents is not None
+        self._checker = Checker(memoryview(data).cast("B"), contents) if contents else None
+        source = pa.BufferReader(data)
+        message = pa.ipc.read_message(source)
+        if message.type == "schema":
+            message = pa.ipc.read_message(source)
+        self._batch = pa.ipc.read_record_batch(message, schema)
+        self._has_samples = schema.get_field_index("values") >= 0
 
+    def check_all(self) -> None:
+        """After this it may be shared between threads."""
+        if self._checker:
+            self._checker.check(0, self._data.size)
+            self._checker = None
 
-def values_of(batch: pa.RecordBatch, columns: Sequence[int], own: slice) -> list[NDArray[Any]]:
-    lists = batch.column("values")
-    found = (lists.field(column).values for column in columns)
-    return [_numbers(values, _DTYPES[values.type])[own].copy() for values in found]
+    def rows(self) -> Int64s:
+        if not self._has_samples:
+            return self._lines(r.HEAD_FIELDS)
+        if (steps := self._unpacked(len(_PACKED_FIELDS))) is None:
+            return self._lines(_SAMPLE_FIELDS)
+        whole, rows = (
+            self._lines(r.HEAD_FIELDS)[:, 0],
+            np.zeros((len(_SAMPLE_FIELDS), len(steps[0])), np.int64),
+        )
+        rows[_PACKED_FIELDS] = steps.cumsum(axis=1)
+        rows[r.FIRST_INDEX] = whole[r.FIRST_INDEX] + rows[r.COUNT].cumsum() - rows[r.COUNT]
+        rows[r.FIRST_NS], rows[r.LAST_NS] = r.end_times(rows, self.stamps_ns())
+        rows[r.GAP_FROM_NS] = np.append(whole[r.GAP_FROM_NS], rows[r.LAST_NS, :-1]) * (rows[r.GAP] != 0)
+        return rows
 
+    def gaps(self) -> Int64s:
+        if self._has_samples or not self._has_label:  # Each gap starts a row.
+            return g.before_rows(self.rows())
+        if (steps := self._unpacked(g.FIELD_COUNT)) is None:
+            return g.no_gaps()
+        gaps = steps.copy()
+        gaps[g.INDEX] = steps[g.INDEX].cumsum()
+        gaps[g.AFTER_NS] = (steps[g.BEFORE_NS] + steps[g.AFTER_NS]).cumsum()
+        gaps[g.BEFORE_NS] = gaps[g.AFTER_NS] - steps[g.AFTER_NS]
+        return gaps
 
-def cells_of(batch: pa.RecordBatch, columns: Sequence[int]) -> Int64s:
-    lines = (_numbers(batch.column(name).values, np.int64).reshape(len(batch), -1) for name in r.CELL_FIELDS)
-    return np.array([line.T[list(columns)] for line in lines])
+    def stamps_ns(self) -> Int64s:
+        return self._numbers(self._batch.column("stamps_ns").values, np.int64).copy()
+
+    def values(self, columns: Sequence[int], own: slice) -> list[NDArray[Any]]:
+        lists = self._batch.column("values")
+        found = (lists.field(column).values for column in columns)
+        return [self._numbers(values, _DTYPES[values.type], own).copy() for values in found]
+
+    def cells(self, columns: Sequence[int]) -> Int64s:
+        lines = (self._numbers(self._batch.column(name).values, np.int64) for name in r.CELL_FIELDS)
+        return np.array([line.reshape(len(self._batch), -1).T[list(columns)] for line in lines])
+
+    def _lines(self, fields: Sequence[str]) -> Int64s:
+        return np.array([self._numbers(self._batch.column(name), np.int64) for name in fields])
+
+    def _unpacked(self, field_count: int) -> Int64s | None:
+        if not self._has_label:
+            return None
+        _, offsets, data = self._batch.column(self._batch.num_columns - 1).buffers()
+        if not (size_bytes := int(self._checked(offsets, np.int32, 2)[1])):
+            return None
+        packed = pa.py_buffer(self._checked(data, np.uint8, size_bytes))
+        with pa.input_stream(packed, compression="zstd") as stream:
+            return np.frombuffer(stream.read(), np.int64).reshape(-1, field_count).T
+
+    def _numbers(self, array: pa.Array, dtype: Any, own: slice = slice(None)) -> NDArray[Any]:
+        # By its buffer, since pyarrow's own conversions import pandas, which takes half a second.
+        return self._checked(array.buffers()[1], dtype, len(array), own)
+
+    def _checked(
+        self, buffer: pa.Buffer | None, dtype: Any, count: int, own: slice = slice(None)
+    ) -> NDArray[Any]:
+        numbers: NDArray[Any] = np.frombuffer(buffer or b"", dtype, count)[own]
+        if self._checker and len(numbers):
+            at = numbers.ctypes.data - self._data.address
+            if 0 <= at < self._data.size:
+                self._checker.check(at, at + numbers.nbytes)
+            else:  # Arrow has copied it.
+                self.check_all()
+        return numbers
 
 
 _DTYPES = {pa.from_numpy_dtype(np.dtype(code)): np.dtype(code) for code in "BbHhIiLlfd"}
 _TYPES = {dtype: kind for kind, dtype in _DTYPES.items()}
 
 
+def _is_worth_packing(samples: Samples) -> bool:
+    if (gap_count := np.count_nonzero(samples.rows[r.GAP])) < MIN_PACKED_GAPS:
+        return False
+    row_bytes = samples.rows[:, 0].nbytes + _OFFSET_BYTES * len(samples.values)
+    return bool(gap_count * row_bytes > PACKED_SHARE * sum(each.nbytes for each in samples.values))
+
+
+def _pack(lines: Int64s) -> bytes:
+    """Row after row, since an overrunning loop repeats a few whole rows."""
+    return bytes(pa.compress(np.ascontiguousarray(lines.T).data, "zstd", asbytes=True))
+
+
+def _in_first_row(data: bytes, row_count: int) -> pa.Array:
+    offsets = np.full(row_count + 1, len(data), np.int32)
+    offsets[0] = 0
+    return pa.Array.from_buffers(pa.binary(), row_count, [None, pa.py_buffer(offsets), pa.py_buffer(data)])
+
+
 def _type_of(field: str) -> pa.DataType:
     return pa.float64() if field in r.FLOAT_FIELDS else pa.int64()
+
+
+def _edges(edges: Any) -> pa.Array:
+    return _array(np.asarray(edges, np.int32))
 
 
 def _arrays(fields: Sequence[str], lines: Any) -> list[pa.Array]:
@@ -84,13 +212,7 @@ def _arrays(fields: Sequence[str], lines: Any) -> list[pa.Array]:
     ]
 
 
-# These two go by buffers, since pyarrow's own conversions import pandas, which takes half a second.
-
-
 def _array(numbers: NDArray[Any]) -> pa.Array:
+    """By its buffer, since pyarrow's own conversions import pandas."""
     buffer = pa.py_buffer(np.ascontiguousarray(numbers))
     return pa.Array.from_buffers(_TYPES[numbers.dtype], len(numbers), [None, buffer])
-
-
-def _numbers(array: pa.Array, dtype: Any) -> NDArray[Any]:
-    return np.frombuffer(array.buffers()[1] or b"", dtype, len(array))

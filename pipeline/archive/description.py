@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from xxhash import xxh3_64_hexdigest
 
 from pipeline.bus.files import read_limited, write_durably
 from pipeline.bus.settings import Calibration, SignalLayout, explain
 from pipeline.errors import PipelineError
 from pipeline.text import printable
 
-VERSION = 1
+VERSION = 2
 MANIFEST_FILE, STRIP_FILE, END_FILE = "archive.json", "strip.json", "end.json"
 
 
@@ -22,6 +25,7 @@ class Stored(BaseModel):
 
 
 AnyStored = TypeVar("AnyStored", bound=Stored)
+_OBJECT = TypeAdapter(dict[str, Any])
 
 
 class _Version(Stored):
@@ -75,6 +79,8 @@ class Lane(NamedTuple):
 class StripInfo(Stored):
     """A strip is a run of samples, none missed, of signals that share their times."""
 
+    version: int = VERSION
+    """Version 1 did not write it, here or in a StripEnd."""
     source: SourceName
     signals: tuple[SignalRecord, ...]
     elements: int
@@ -98,6 +104,7 @@ class StripInfo(Stored):
 class StripEnd(Stored):
     """Written when a strip is finished, so that it can be listed without reading it."""
 
+    version: int = VERSION
     end_index: int
     last_ns: int
     sample_segments: int
@@ -105,13 +112,29 @@ class StripEnd(Stored):
     """Whether its writer was killed, and a successor finished it."""
 
 
-def load(path: Path, kind: type[AnyStored]) -> AnyStored | None:
+def load(path: Path, kind: type[AnyStored], *, checks: bool = True) -> AnyStored | None:
     """None if there is no such file."""
-    data = read_limited(path)
+    if (data := read_limited(path)) is None:
+        return None
     try:
-        return None if data is None else kind.model_validate_json(data.decode("utf-8-sig", "replace"))
+        fields = _OBJECT.validate_json(data.decode("utf-8-sig", "replace"))
+        checksum, version = fields.pop("checksum", None), fields.get("version", 1)
+        # One flipped bit cannot hide both the checksum and the version that must have one.
+        if checks and (checksum is not None or version == VERSION) and checksum != _checksum(fields):
+            raise PipelineError(printable(f"{path} is damaged (it does not match its checksum)"))
+        return kind.model_validate({"version": 1} | fields)
     except ValidationError as error:
         raise PipelineError(printable(f"{path} is damaged ({explain(error)[:200]})")) from None
+
+
+def _checksum(fields: dict[str, Any]) -> str:
+    """Of what the file says, and not of its layout, which a copy by way of another system may change."""
+    return xxh3_64_hexdigest(json.dumps(fields, sort_keys=True).encode())
+
+
+def _text_of(stored: Stored) -> str:
+    fields = _OBJECT.validate_json(stored.model_dump_json()) | {"version": VERSION}
+    return json.dumps(fields | {"checksum": _checksum(fields)}, indent=1, ensure_ascii=False) + "\n"
 
 
 def draft_of(path: Path) -> Path:
@@ -121,7 +144,7 @@ def draft_of(path: Path) -> Path:
 def save(path: Path, stored: Stored) -> None:
     """Whole or not at all. It does not wait for the disk, as the segments beside it do not."""
     draft = draft_of(path)
-    draft.write_text(stored.model_dump_json(indent=1) + "\n", "utf-8")
+    draft.write_text(_text_of(stored), "utf-8")
     draft.replace(path)
 
 
@@ -132,11 +155,15 @@ def load_manifest(directory: Path) -> Manifest:
         reason = f"it is not a folder with an {MANIFEST_FILE}" if directory.exists() else "it does not exist"
         raise PipelineError(printable(f"{directory} is not a recording, a shot or a history: {reason}"))
     try:
-        found = load(path, _Version)
+        found = load(path, _Version, checks=False)
         if found and found.version <= VERSION and (manifest := load(path, Manifest)):
             return manifest
     except PipelineError as error:
-        return Manifest(kind="recording", created_ns=0, notes=(f"{error}, so the calibration is lost",))
+        manifest = Manifest(kind="recording", created_ns=0)
+        with suppress(PipelineError):  # So that a shot stays in the list.
+            manifest = load(path, Manifest, checks=False) or manifest
+        notes = (*manifest.notes, f"{error}, so the calibration is lost")
+        return manifest.model_copy(update={"calibration": (), "notes": notes})
     later = found.version if found else "unknown"
     raise PipelineError(
         printable(f"{directory} has format version {later}, and this release reads {VERSION}; upgrade")
@@ -146,7 +173,7 @@ def load_manifest(directory: Path) -> Manifest:
 def check_is_history(directory: Path) -> None:
     """Before it is written to and rolled. A manifest that is missing or damaged is the hub's to replace."""
     try:
-        manifest = load(directory / MANIFEST_FILE, Manifest)
+        manifest = load(directory / MANIFEST_FILE, Manifest, checks=False)
     except PipelineError:
         return
     if manifest and manifest.kind != "history":
@@ -160,4 +187,4 @@ def save_manifest(directory: Path, manifest: Manifest) -> None:
     path = directory / MANIFEST_FILE
     if not path.exists():  # So that it has the mode of the files beside it.
         save(path, manifest)
-    write_durably(path, manifest.model_dump_json(indent=1) + "\n")
+    write_durably(path, _text_of(manifest))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import logging
 
+from pipeline.archive import gaps as g
 from pipeline.archive.segment import DamageError
 from pipeline.archive.strip import Strip
 from pipeline.archive.strip_view import StripView
 from pipeline.archive.strip_writer import StripWriter
-from pipeline.store.track_view import SLICE_SAMPLES
 from pipeline.store.view import GoneError
 
 log = logging.getLogger(__name__)
@@ -25,10 +25,14 @@ def mend(strip: Strip) -> None:
         ends = [last.end_index if (last := level.last()) else 0 for level in view.levels]
         # The coarsest first, since each level hands its new rows on to the next.
         for level in reversed(range(1, len(ends))):
-            if (rows := view.levels[level - 1].summaries(columns, ends[level], ends[level - 1])).row_count:
-                writer.summarise(level, rows)
-        for first in range(max(*ends, view.raw_first), view.end, SLICE_SAMPLES):
-            writer.summarise(0, view.slab(columns, first, min(first + SLICE_SAMPLES, view.end)).finest)
+            for batch in view.levels[level - 1].batches(ends[level], ends[level - 1]):
+                first = max(batch.first_index, ends[level])
+                if (rows := view.levels[level - 1].summaries(columns, first, batch.end_index)).row_count:
+                    writer.summarise(level, rows, g.among(batch.gaps(), first, batch.end_index))
+        for batch in view.raw.batches(first := max(*ends, view.raw_first), view.end):
+            if (low := max(first, batch.first_index)) < batch.end_index:
+                slab = view.slab(columns, low, batch.end_index)
+                writer.summarise(0, slab.finest, slab.gaps)
         writer.end_index, writer.last_ns = view.end, view.last_ns
         writer.close(is_mended=True)
     except (DamageError, GoneError) as error:  # It can be read as it is, and must not stop the writing.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,7 @@ SAMPLES = -1
 """The level below the finest summaries."""
 LEVELS = range(SAMPLES, 4)
 """Fixed by the format. The store has as many, but asking it would load numba into an idle recorder."""
+MAX_NAME_BYTES, SHORTENED_NAME_BYTES = 255, 96
 _KINDS = {level: "samples" if level == SAMPLES else f"summary{level}" for level in LEVELS}
 _LEVELS = {kind: level for level, kind in _KINDS.items()}
 _SEGMENT = re.compile(rf"({'|'.join(_LEVELS)})_([0-9]+)_([0-9]+)_(-?[0-9]+)\.arrows")
@@ -33,7 +35,12 @@ def segment_names(strip: Path) -> list[SegmentName]:
 
 
 def source_directory(archive: Path, source_id: str) -> Path:
-    return archive / f"source-{quote(source_id, safe='')}"
+    """A name that would be too long ends in a hash instead. No id is quoted with a `+` in it."""
+    name = f"source-{quote(source_id, safe='')}"
+    if len(name) > MAX_NAME_BYTES:
+        digest = hashlib.sha256(name.encode()).hexdigest()[:32]
+        name = f"{name[:SHORTENED_NAME_BYTES]}+{digest}"
+    return archive / name
 
 
 def source_directories(archive: Path) -> list[Path]:

@@ -1,6 +1,6 @@
 """The rows of a segment in memory: an int64 array with a line for each field.
 
-A row stands for consecutive samples with no gap among them. A row of samples also says how they are timed.
+A row stands for consecutive samples. A row of samples has no gap among them, and says how they are timed.
 """
 
 from __future__ import annotations
@@ -74,6 +74,37 @@ def time_in_row(row: Int64s, own_stamps_ns: Int64s, place: int) -> int:
     )
     since_ns = (producer_ns - anchor_producer_ns + 2**63) % 2**64 - 2**63
     return int(anchor_wall_ns + since_ns + math.floor(since_ns * slope))
+
+
+def end_times(rows: Int64s, stamps_ns: Int64s) -> Int64s:
+    """As `wall_times`, for the first and the last sample of each row."""
+    places = np.stack((rows[SKIPPED], rows[SKIPPED] + rows[COUNT] - 1))
+    times_ns = rows[ORIGIN_NS] + (places * floats(rows[STEP_NS]) + 0.5).astype(np.int64)
+    if len(stamps_ns):
+        edges, is_stamped = stamp_edges(rows), rows[SKIPPED] == STAMPED
+        times_ns[:, is_stamped] = stamps_ns[np.stack((edges[:-1], edges[1:] - 1))[:, is_stamped]]
+    since_ns = times_ns - rows[ANCHOR_PRODUCER_NS]
+    return np.asarray(
+        rows[ANCHOR_WALL_NS] + since_ns + np.floor(since_ns * floats(rows[SLOPE])).astype(np.int64)
+    )
+
+
+def without_even_stamps(rows: Int64s, stamps_ns: Int64s) -> tuple[Int64s, Int64s]:
+    """The same times, with no stamps for a row whose own are evenly spaced, as those of one or two are."""
+    if not len(stamps_ns):
+        return rows, stamps_ns
+    stamped = np.flatnonzero(rows[SKIPPED] == STAMPED)
+    starts, counts = stamp_edges(rows)[stamped], rows[COUNT, stamped]
+    origins_ns = stamps_ns[starts]
+    steps_ns = stamps_ns[starts + (counts > 1)] - origins_ns
+    places = np.arange(len(stamps_ns)) - np.repeat(starts, counts)
+    with np.errstate(invalid="ignore"):
+        even_ns = (places * np.repeat(steps_ns.astype(np.float64), counts) + 0.5).astype(np.int64)
+    is_even = np.logical_and.reduceat(even_ns + np.repeat(origins_ns, counts) == stamps_ns, starts)
+    rows, even = rows.copy(), stamped[is_even]
+    rows[ORIGIN_NS, even], rows[SKIPPED, even] = origins_ns[is_even], 0
+    floats(rows[STEP_NS])[even] = steps_ns[is_even]
+    return rows, stamps_ns[np.repeat(~is_even, counts)]
 
 
 def producer_times(rows: Int64s, stamps_ns: Int64s) -> Int64s:

@@ -1,28 +1,36 @@
-"""Read one segment: an Arrow stream that may still be growing, or may have been cut short.
+"""Read one segment: an Arrow stream that may still be growing, may have been cut short, or may be damaged.
 
-A file is mapped only while a batch is copied from it, so that one that is evicted frees its space at once.
+A file is open only while a batch is copied from it. So a reader needs few descriptors, however many tracks
+it follows, and a file that is evicted frees its space at once.
 """
 
 from __future__ import annotations
 
+import logging
 import os
 import threading
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 from cachetools import TTLCache, cached
 from numpy.typing import NDArray
 
 from pipeline.archive import batches
+from pipeline.archive import gaps as g
 from pipeline.archive import rows as r
+from pipeline.archive.batches import BatchReader
+from pipeline.archive.checksums import MAX_LABEL_BYTES, ChecksumError, Contents, Label, find_label
 from pipeline.archive.names import SAMPLES, SegmentName
 from pipeline.errors import PipelineError
 from pipeline.native.records import Int64s
-from pipeline.store.view import GoneError
+from pipeline.store.clock_map import ENDLESS_NS
+from pipeline.store.view import GoneError, HoleError
 from pipeline.text import printable
+
+Result = TypeVar("Result")
 
 END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 CACHE_BYTES = 64 * 2**20
@@ -31,9 +39,15 @@ CACHE_S = 60.0
 """Or a process that only follows the history would fill the cache with what it never reads again."""
 ENTRY_BYTES = 400
 MOST_CACHED_SAMPLES = 8192
+SMALL_BATCH_BYTES, SMALL_BATCHES, SMALL_BATCH_S = 2**18, 32, 2.0
+"""These are kept parsed for a moment: parsing one for each of its signals would take quadratic time."""
 SCAN_BYTES = 4 * 2**20
 """Pages count as the process's memory until they are unmapped, so a scan maps its file anew this often."""
+LABEL_SEARCH_BYTES = 4096
+UNKNOWN_GAP_COUNT = -1
+"""Of a batch of version 1, which has no label."""
 
+log = logging.getLogger(__name__)
 _cache = cached(
     TTLCache(CACHE_BYTES, CACHE_S, getsizeof=lambda array: array.nbytes + ENTRY_BYTES),
     lambda *key: key,
@@ -46,62 +60,103 @@ class DamageError(PipelineError):
 
 
 class Batch(NamedTuple):
+    """Reading one raises HoleError if it is damaged."""
+
     segment: Segment
     offset_bytes: int
+    size_bytes: int
     first_index: int
     end_index: int
     first_ns: int
     last_ns: int
+    gap_count: int
+
+    def read(self, take: Callable[[BatchReader], Result]) -> Result:
+        """Past the cache that queries fill."""
+        try:
+            is_small = self.size_bytes <= SMALL_BATCH_BYTES
+            return take(_small_reader(self) if is_small else self.segment.reader(self))
+        except ChecksumError:
+            self.segment.check(self)
+            raise HoleError from None
 
     # What these return is shared, and must not be changed.
 
     def rows(self) -> Int64s:
-        return _copied(self, "rows")
+        return _copied(self, BatchReader.rows)
+
+    def gaps(self) -> Int64s:
+        return _copied(self, BatchReader.gaps) if self.gap_count else g.no_gaps()
 
     def stamps_ns(self) -> Int64s:
-        return _copied(self, "stamps")
+        return _copied(self, BatchReader.stamps_ns)
 
     def cells(self, columns: Sequence[int]) -> Int64s:
-        return _copied(self, "cells", *columns)
+        return _copied(self, BatchReader.cells, tuple(columns))
 
     def values(self, columns: Sequence[int], first: int, end: int) -> list[NDArray[Any]]:
         own = slice(first - self.first_index, end - self.first_index)
         if len(columns) == 1 and self.end_index - self.first_index <= MOST_CACHED_SAMPLES:
-            return [_copied(self, "values", *columns)[own]]
-        return batches.values_of(self.segment.read(self.offset_bytes), columns, own)
+            return [_copied(self, _one_signal, *columns)[own]]
+        return self.read(lambda reader: reader.values(columns, own))
+
+
+def _one_signal(reader: BatchReader, column: int) -> NDArray[Any]:
+    return reader.values([column], slice(None))[0]
 
 
 @_cache
-def _copied(batch: Batch, part: str, *columns: int) -> NDArray[Any]:
-    found = batch.segment.read(batch.offset_bytes)
-    if part == "rows":
-        return batches.rows_of(found, batch.segment.name.level)
-    if part == "stamps":
-        return batches.stamps_of(found)
-    if part == "cells":
-        return batches.cells_of(found, columns)
-    return batches.values_of(found, columns, slice(None))[0]
+def _copied(batch: Batch, take: Callable[..., NDArray[Any]], *arguments: object) -> NDArray[Any]:
+    return batch.read(lambda reader: take(reader, *arguments))
+
+
+@cached(TTLCache(SMALL_BATCHES, SMALL_BATCH_S), lambda batch: batch, threading.Lock())
+def _small_reader(batch: Batch) -> BatchReader:
+    reader = batch.segment.reader(batch, copies=True)
+    reader.check_all()
+    return reader
+
+
+class Part(NamedTuple):
+    """Batches of a segment with no damage among them, as far as was known when a strip was laid out."""
+
+    segment: Segment
+    first_index: int
+    first_ns: int
+    own: list[Batch] | None
+    """None for the whole of a segment, which then need not have been read yet."""
+    known_faults: int
+
+    def batches(self) -> list[Batch]:
+        """Raises HoleError if more damage has been found since."""
+        found = self.segment.batches()
+        if self.segment.faults != self.known_faults:
+            raise HoleError
+        return self.own or found
 
 
 class Segment:
-    """May be shared between threads."""
+    """May be shared between threads. Only in a strip of version 1 may it be of that version."""
 
-    def __init__(self, directory: Path, name: SegmentName, schema: pa.Schema) -> None:
+    def __init__(self, directory: Path, name: SegmentName, schema: pa.Schema, strip_version: int) -> None:
         self.name, self.path, self._schema = name, directory / str(name), schema
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._batches: list[Batch] = []
         self._whole_bytes = self._seen_bytes = 0
-        self._is_scanned = self._is_sealed = self._is_in_use = False
-        self.has_hole = False
-        """Whether it has samples that stop short of its seal, as a power cut can leave them."""
+        self._is_scanned = self._is_sealed = self._is_in_use = self._has_damaged_tail = False
+        self._damaged: set[Batch] = set()
+        self._held_fds: list[int] = []
+        self.has_checksums: bool | None = True if strip_version > 1 else None
+        """None until its schema has been read."""
+        self.faults = 0
+        """It rises each time that damage is found."""
 
     def is_sealed(self) -> bool:
-        """Whether it ends as a finished stream does. It reads only the last bytes, so a hole shows later."""
+        """Whether it ends as a finished stream does. It reads only the last bytes, so damage shows later."""
         if not self._is_sealed:
             with self._open() as file:
-                at = file.size() - len(END_OF_STREAM)
-                self._is_sealed = at > 0 and file.read_at(len(END_OF_STREAM), at) == END_OF_STREAM
-        return self._is_sealed and not self.has_hole
+                self._is_sealed = _ends_with_seal(file)
+        return self._is_sealed
 
     def look_again(self) -> None:
         """It may have grown."""
@@ -111,80 +166,220 @@ class Segment:
     def drop_unused_index(self) -> None:
         """If nobody has asked for its batches since the last call. They can be found again."""
         with self._lock:
-            if self._is_sealed and not (self._is_in_use or self.has_hole):
+            if self._is_sealed and not (self._is_in_use or self.faults):
                 self._batches, self._whole_bytes, self._is_scanned = [], 0, False
             self._is_in_use = False
 
     def batches(self) -> list[Batch]:
-        """Those that are whole. The list only ever grows. Raises GoneError once, on finding a hole."""
+        """Those that are whole, the damaged among them. The list only ever grows."""
         with self._lock:
             self._is_in_use = True
             if not self._is_scanned:
-                self._scan()
-                self._is_scanned, had_hole = True, self.has_hole
-                is_short = self._whole_bytes + len(END_OF_STREAM) < self._seen_bytes
-                self.has_hole = self.name.level == SAMPLES and self._is_sealed and is_short
-                if self.has_hole and not had_hole:  # So that its strip is laid out anew, with a gap.
-                    raise GoneError
+                while self._scan_some():
+                    pass
+                self._is_scanned = True
             return self._batches
+
+    def parts(self) -> list[Part]:
+        with self._lock:
+            is_filled = (self.is_sealed() and not self.faults) or self.batches()
+            if not self.faults:
+                return [Part(self, self.name.first_index, self.name.first_ns, None, 0)] if is_filled else []
+            groups: list[list[Batch]] = []
+            end_bytes = -1
+            for batch in (each for each in self._batches if each not in self._damaged):
+                if batch.offset_bytes != end_bytes:
+                    groups.append([])
+                groups[-1].append(batch)
+                end_bytes = batch.offset_bytes + batch.size_bytes
+            return [Part(self, own[0].first_index, own[0].first_ns, own, self.faults) for own in groups]
+
+    def damaged_indices(self) -> list[range]:
+        """As far as is known. The last has no end, if the damage goes on to the end of the file."""
+        with self._lock:
+            if not self.faults:
+                return []
+            found, first = list[range](), self.name.first_index
+            for part in self.parts():
+                found.append(range(first, part.first_index))
+                first = part.batches()[-1].end_index
+            last = self._batches[-1] if self._batches else None
+            if self._has_damaged_tail or last in self._damaged:
+                found.append(
+                    range(first, last.end_index if last and not self._has_damaged_tail else ENDLESS_NS)
+                )
+            return [each for each in found if each]
 
     def torn_bytes(self) -> int:
         """After the last whole batch."""
         self.batches()
         return 0 if self.is_sealed() else self._seen_bytes - self._whole_bytes
 
-    def read(self, offset_bytes: int) -> pa.RecordBatch:
+    def check(self, failed: Batch | None = None) -> None:
+        """Read all of it. One fault is seldom alone, and each find makes a query start again."""
+        with self._lock:
+            if failed in self._damaged:
+                return
+            found = {failed} if failed else set()
+            for batch in self.batches():
+                try:
+                    self.reader(batch).check_all()
+                except ChecksumError:
+                    found.add(batch)
+            if found - self._damaged:
+                self._damaged |= found
+                self._note_fault()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep it readable, though it is deleted or renamed meanwhile. Raises GoneError if it has gone."""
+        with self._lock:
+            try:
+                fd = os.dup(self._held_fds[0]) if self._held_fds else os.open(self.path, os.O_RDONLY)
+            except FileNotFoundError:
+                raise GoneError from None
+            self._held_fds.append(fd)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._held_fds.remove(fd)
+                os.close(fd)
+
+    def reader(self, batch: Batch, *, copies: bool = False) -> BatchReader:
+        """Unless it `copies`, the file stays mapped for as long as the reader is kept."""
         with self._open() as file:
             try:
-                file.seek(offset_bytes)
-                return pa.ipc.read_record_batch(pa.ipc.read_message(file), self._schema)
+                file.seek(batch.offset_bytes)
+                data = (
+                    pa.py_buffer(file.read(batch.size_bytes))
+                    if copies
+                    else file.read_buffer(batch.size_bytes)
+                )
+                if self.has_checksums:
+                    return BatchReader(data, self._schema, Contents(*batch[-len(Contents._fields) :]))
+                return BatchReader(data, batches.version_1_of(self._schema), None)
             except (OSError, EOFError, pa.ArrowException):
                 raise self.damage("it has changed since it was opened") from None
 
     def damage(self, reason: str) -> DamageError:
         return DamageError(printable(f"{self.path} is damaged: {reason}"))
 
+    def _note_fault(self) -> None:
+        if not self.faults:
+            log.warning("%s; what it lacks is a gap", self.damage("a batch is not as it was written"))
+        self.faults += 1
+
     def _open(self) -> pa.MemoryMappedFile:
         try:
-            return pa.memory_map(bytes(self.path))
+            with self._lock:
+                held = f"/proc/self/fd/{self._held_fds[0]}" if self._held_fds else None
+                return pa.memory_map(held or bytes(self.path))
         except FileNotFoundError:
             raise GoneError from None
         except OSError as error:
             reason = os.strerror(error.errno) if error.errno else error
             raise PipelineError(printable(f"cannot read {self.path} ({reason})")) from None
 
-    def _scan(self) -> None:
-        while self._scan_some():
-            pass
-
     def _scan_some(self) -> bool:
         """Returns whether there may be more."""
-        with self._open() as file, suppress(OSError, EOFError, pa.ArrowException):
+        with self._open() as file:
             self._seen_bytes = file.size()
-            if not self._whole_bytes:
-                if not pa.ipc.read_schema(pa.ipc.read_message(file)).equals(self._schema):
-                    raise self.damage("its columns are not those that its strip lists")
-                self._whole_bytes = file.tell()
-            until_bytes = file.seek(self._whole_bytes) + SCAN_BYTES
-            while self._add(pa.ipc.read_record_batch(pa.ipc.read_message(file), self._schema)):
-                self._whole_bytes = file.tell()
+            if self.has_checksums is None and not self._read_version(file):
+                return False
+            until_bytes = self._whole_bytes + SCAN_BYTES
+            while self._add_labelled(file) if self.has_checksums else self._add_version_1(file):
                 if self._whole_bytes >= until_bytes:
                     return True
+            self._judge_tail(file)
         return False
 
-    def _add(self, batch: pa.RecordBatch) -> bool:
-        """After a power cut a file may have its full length, but zeros in place of its newest bytes."""
-        batch.validate()
-        rows = batches.rows_of(batch, self.name.level, r.LAST_NS + 1)
-        if not len(batch) or rows[r.COUNT].min() < 1:
+    def _read_version(self, file: pa.MemoryMappedFile) -> bool:
+        """Returns whether it could tell. Mending adds segments of the newest version to an old strip."""
+        try:
+            found = pa.ipc.read_schema(pa.ipc.read_message(file))
+        except (OSError, EOFError, pa.ArrowException):
+            self._judge_tail(file)
             return False
-        first_index, end_index = int(rows[r.FIRST_INDEX, 0]), int(r.ends(rows)[-1])
+        if not (found.equals(self._schema) or found.equals(batches.version_1_of(self._schema))):
+            raise self.damage("its columns are not those that its strip lists")
+        self.has_checksums = found.equals(self._schema)
+        return True
+
+    def _next_label(self, file: pa.MemoryMappedFile) -> Label | None:
+        """It is within the next few bytes, unless it is damaged."""
+        for at in range(self._whole_bytes, self._seen_bytes, LABEL_SEARCH_BYTES):
+            data, from_bytes = (
+                file.read_at(min(LABEL_SEARCH_BYTES + MAX_LABEL_BYTES, file.size() - at), at),
+                0,
+            )
+            while label := find_label(data, from_bytes):
+                label_at = at + label.place.start
+                # A signal's values may happen to be the text of a label.
+                if self._whole_bytes <= label.offset_bytes < label_at < label.offset_bytes + label.head_bytes:
+                    return label
+                from_bytes = label.place.stop
+        return None
+
+    def _add_labelled(self, file: pa.MemoryMappedFile) -> bool:
+        label = self._next_label(file)
+        if label is None or label.offset_bytes + label.size_bytes > self._seen_bytes:
+            return False
+        if label.offset_bytes > self._whole_bytes:
+            self._note_fault()
+        self._batches.append(Batch(self, label.offset_bytes, label.size_bytes, *label.contents))
+        self._whole_bytes, self._has_damaged_tail = label.offset_bytes + label.size_bytes, False
+        return True
+
+    def _add_version_1(self, file: pa.MemoryMappedFile) -> bool:
+        """After a power cut a file may have its full length, but zeros in place of its newest bytes."""
+        try:
+            _pass_message(file, self._whole_bytes)
+            size_bytes = file.tell() - self._whole_bytes
+            file.seek(self._whole_bytes)
+            rows = BatchReader(file.read_buffer(size_bytes), batches.version_1_of(self._schema), None).rows()
+        except (OSError, EOFError, ValueError, pa.ArrowException):
+            return False
+        if not rows.shape[1] or rows[r.COUNT].min() < 1:
+            return False
+        indices = int(rows[r.FIRST_INDEX, 0]), int(r.ends(rows)[-1])
         expected = self._batches[-1].end_index if self._batches else self.name.first_index
-        if self.name.level == SAMPLES and (first_index, end_index) != (
-            expected,
-            expected + rows[r.COUNT].sum(),
-        ):
+        if self.name.level == SAMPLES and indices != (expected, expected + rows[r.COUNT].sum()):
             return False
         times_ns = int(rows[r.FIRST_NS, 0]), int(rows[r.LAST_NS, -1])
-        self._batches.append(Batch(self, self._whole_bytes, first_index, end_index, *times_ns))
+        self._batches.append(
+            Batch(self, self._whole_bytes, size_bytes, *indices, *times_ns, UNKNOWN_GAP_COUNT)
+        )
+        self._whole_bytes += size_bytes
         return True
+
+    def _judge_tail(self, file: pa.MemoryMappedFile) -> None:
+        """A crash or a write in progress leaves the start of a batch. Anything more than that is damage."""
+        if self._has_damaged_tail or self._seen_bytes - self._whole_bytes <= len(END_OF_STREAM):
+            return
+        if (
+            self.has_checksums
+            and (label := self._next_label(file))
+            and label.offset_bytes == self._whole_bytes
+        ):
+            self._is_sealed = False  # Whatever its last values look like.
+            return
+        self._has_damaged_tail = _ends_with_seal(file)
+        if self.has_checksums:
+            with suppress(OSError, EOFError, pa.ArrowException):
+                _pass_message(file, self._whole_bytes)
+                self._has_damaged_tail = True
+        if self._has_damaged_tail:
+            self._note_fault()
+
+
+def _ends_with_seal(file: pa.MemoryMappedFile) -> bool:
+    at = file.size() - len(END_OF_STREAM)
+    return bool(at > 0 and file.read_at(len(END_OF_STREAM), at) == END_OF_STREAM)
+
+
+def _pass_message(file: pa.MemoryMappedFile, offset_bytes: int) -> None:
+    """The batch that starts there. The first one takes in the schema."""
+    file.seek(offset_bytes)
+    for _ in range(1 if offset_bytes else 2):
+        pa.ipc.read_message(file)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.archive import gaps as g
 from pipeline.archive import rows as r
 from pipeline.archive import summaries
 from pipeline.archive.summaries import HIGHEST_KEY, LOWEST_KEY, Summaries
@@ -23,6 +23,10 @@ _BUCKET_WORDS = len(Bucket.dtype.names or ())
 MOST_COARSE_ROWS = 16384
 """For samples that have only summaries left: several for each column of any screen."""
 MOST_COARSE_CELLS = 2**19
+FEW_SAMPLES = 2048
+"""Summarising these at once is quicker than joining the rings' summaries to those of the two ends."""
+MAX_BATCH_GAPS = 16384
+"""A reader unpacks all of a batch's, at a hundred bytes each."""
 
 
 class Samples(NamedTuple):
@@ -44,28 +48,37 @@ class Slab(NamedTuple):
     samples: Samples | None
     """None where only summaries were left."""
     finest: Summaries
+    gaps: Int64s
+    """Those before and among its samples. Any whose cause is 0 has been dropped."""
+
+    @classmethod
+    def of(cls, samples: Samples, finest: Summaries) -> Slab:
+        return cls(samples, finest, g.before_rows(samples.rows))
 
     def drop_first_gap(self) -> None:
         for rows in (self.finest.heads, *([self.samples.rows] if self.samples else [])):
             rows[r.GAP : r.LOST_UPDATES + 1, 0] = 0
+        self.gaps[g.CAUSE, self.gaps[g.INDEX] == self.finest.heads[r.FIRST_INDEX, 0]] = 0
 
 
 def slab_of_rings(
     view: TrackView, clock: ClockMap, columns: Sequence[int], first: int, end: int
 ) -> Slab | None:
-    """None if the first sample is no longer held raw."""
+    """None if the first sample is no longer held raw. It stops short of `end` if there are many gaps."""
     if (found := excerpt(view, clock, columns, first, end)) is None:
         return None
+    if len(found.gaps) > MAX_BATCH_GAPS:
+        return slab_of_rings(view, clock, columns, first, int(found.gaps["index"][MAX_BATCH_GAPS]))
     samples = Samples(*_timed_rows(found, clock, first, end), found.values)
     buckets = found.buckets[: (found.buckets[:, 0] + found.buckets[:, 1]).searchsorted(end, "right")]
-    if not len(buckets):
-        return Slab(samples, samples.finest())
+    if not len(buckets) or end - first <= FEW_SAMPLES:
+        return Slab.of(samples, samples.finest())
     cells = buckets[:, _BUCKET_WORDS:].reshape(len(buckets), -1, len(r.CELL_FIELDS)).transpose()
     whole = _in_wall_time(buckets[:, :_BUCKET_WORDS].T, cells.take(columns, axis=1), found.gaps, clock)
     # The rings have no summary of the part of a bucket at either end.
     head, tail = (first, int(whole.heads[r.FIRST_INDEX, 0])), (int(r.ends(whole.heads)[-1]), end)
     before, after = ([samples.cut(*each).finest()] if each[0] < each[1] else [] for each in (head, tail))
-    return Slab(samples, summaries.joined([*before, whole, *after]))
+    return Slab.of(samples, summaries.joined([*before, whole, *after]))
 
 
 def coarse_slab(span: Span, columns: Sequence[int], first: int, end: int) -> Slab | None:
@@ -76,14 +89,15 @@ def coarse_slab(span: Span, columns: Sequence[int], first: int, end: int) -> Sla
     first_ns, last_ns = int(whole["first_ns"][0]), int(whole["last_ns"][0])
     gaps, most_rows = view.gaps(first_ns, last_ns), min(MOST_COARSE_ROWS, MOST_COARSE_CELLS // len(columns))
     width_ns = (last_ns - first_ns) // most_rows + 1
-    inner, pieces = gaps["index"][(gaps["index"] > first) & (gaps["index"] < end)].tolist(), []
-    for low, high in pairwise([first, *inner, end]):
-        heads, cells, _ = view.reduce(columns, low, high, width_ns, min(high - low, most_rows + 2))
-        words = cells.view(np.int64).reshape(len(heads), len(columns), len(r.CELL_FIELDS)).transpose().copy()
-        pieces.append(
-            _in_wall_time(heads.view(np.int64).reshape(-1, _BUCKET_WORDS).T, words, gaps, span.clock)
-        )
-    return Slab(None, found) if (found := summaries.joined(pieces)).row_count else None
+    heads, cells, _ = view.reduce(columns, first, end, width_ns, min(end - first, most_rows + 2))
+    if not len(heads):
+        return None
+    words = cells.view(np.int64).reshape(len(heads), len(columns), len(r.CELL_FIELDS)).transpose().copy()
+    found = _in_wall_time(heads.view(np.int64).reshape(-1, _BUCKET_WORDS).T, words, gaps, span.clock)
+    table = g.no_gaps(len(gaps))
+    table[: g.JOINED_NS] = gaps.view(np.int64).reshape(-1, g.JOINED_NS).T
+    span.clock.move_to_wall(table[g.BEFORE_NS : g.AFTER_NS + 1])
+    return Slab(None, found, g.among(table, found.heads[r.FIRST_INDEX, 0], r.ends(found.heads)[-1]))
 
 
 def _timed_rows(found: Excerpt, clock: ClockMap, first: int, end: int) -> tuple[Int64s, Int64s]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.archive import gaps as g
 from pipeline.archive import rows as r
 from pipeline.archive import summaries
 from pipeline.archive.cover import Choice, cover
@@ -23,7 +24,7 @@ from pipeline.store.catalog import StoredSignal, TrackPlan
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.kernels.track import Bucket, Cell, GapRow
 from pipeline.store.track_view import SLICE_SAMPLES
-from pipeline.store.view import Columns, GoneError, Place, View
+from pipeline.store.view import Columns, Place, View
 
 
 class StripView(View):
@@ -71,17 +72,37 @@ class StripView(View):
         return self.raw.first_ns if index == self.raw_first else int(self.samples((), index, index + 1)[1][0])
 
     def gaps(self, start_ns: int, stop_ns: int, within_ns: int = 0) -> NDArray[Any]:
-        def heads(first: int, end: int) -> Iterator[Summaries]:
-            yield self.raw.summaries((), first, end)
-
-        # Each level marks the same gaps, and the coarsest does it in the fewest rows.
         first = self._start_of(start_ns)[0]
         end = min(max(self._end_of(stop_ns)[0], first) + 1, self.end)
-        rows = self._cover(Choice(self.levels, (), ENDLESS_NS, heads), first, end).heads
-        rows = rows[:, (rows[r.GAP] != 0) & (rows[r.FIRST_NS] >= start_ns) & (rows[r.GAP_FROM_NS] <= stop_ns)]
-        gaps = zeros(GapRow, rows.shape[1])
-        _words(gaps)[:] = rows[[r.FIRST_INDEX, r.GAP_FROM_NS, r.FIRST_NS, r.GAP, r.LOST_UPDATES]].T
-        return gaps
+        found: list[Int64s] = []
+
+        def take(level: Level, low: int, high: int, *, is_last_resort: bool) -> Iterator[tuple[int, int]]:
+            """Yields the ranges that are left."""
+            for batch in level.batches(low, high):
+                gaps = batch.gaps()
+                joined_ns = gaps[g.JOINED_NS].max(initial=0)
+                is_inside = low <= batch.first_index and batch.end_index <= high
+                if joined_ns and not is_last_resort:
+                    is_inside &= start_ns <= gaps[g.BEFORE_NS, 0] and gaps[g.AFTER_NS, -1] <= stop_ns
+                    if not is_inside or joined_ns > within_ns:
+                        continue
+                if batch.gap_count:  # A joined gap may begin in the range and end after it.
+                    found.append(g.among(gaps, low, high if high < end else self.end))
+                yield low, batch.first_index
+                low = batch.end_index
+            yield low, high
+
+        # The coarsest level has the fewest batches, and serves unless it has joined too many gaps.
+        left, turns = [(first, end)], [*self.levels[::-1], self.raw, *self.levels]
+        for turn, level in enumerate(turns):
+            is_last_resort = turn > len(self.levels)
+            ranges = [(low, high) for low, high in left if low < high]
+            left = [rest for each in ranges for rest in take(level, *each, is_last_resort=is_last_resort)]
+        table = g.together(sorted((each for each in found if each.size), key=lambda each: each[g.INDEX, 0]))
+        table = table[:, (table[g.AFTER_NS] >= start_ns) & (table[g.BEFORE_NS] <= stop_ns)]
+        rows = zeros(GapRow, table.shape[1])
+        _words(rows)[:] = table[: g.JOINED_NS].T
+        return rows
 
     def samples(self, columns: Sequence[int], first: int, end: int) -> tuple[int, Int64s, NDArray[Any]]:
         first = min(max(first, self.raw_first), end)
@@ -124,7 +145,7 @@ class StripView(View):
 
         finest = self._cover(Choice(self.levels[:1], columns, ENDLESS_NS, from_samples), first, end)
         # The caller may change the heads, and these may be the cache's.
-        return Slab(samples, finest._replace(heads=finest.heads.copy()))
+        return Slab.of(samples, finest._replace(heads=finest.heads.copy()))
 
     def _cover(self, choice: Choice, first: int, end: int) -> Summaries:
         return cover(choice, self.raw_first, first, end)
@@ -149,12 +170,7 @@ class StripView(View):
             counts = {int(found.rows[r.COUNT].sum()), *map(len, found.values)}
             if counts == {end - first} and len(found.stamps_ns) == r.stamp_edges(found.rows)[-1]:
                 return found
-        if any(segment.has_hole for segment in self.raw.segments[:-1]) or self._ends_in_hole():
-            raise GoneError
         raise self.raw.segments[0].damage(f"it or a later segment lacks some of samples {first} to {end - 1}")
-
-    def _ends_in_hole(self) -> bool:
-        return self.raw.segments[-1].has_hole and not any(self.raw.batches(self.end - 1, self.end))
 
     def _start_of(self, time_ns: int) -> tuple[int, int]:
         """The first sample, or else the first row of summaries, that reaches a time: its index and time."""

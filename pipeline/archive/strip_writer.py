@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+import os
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from pipeline.archive import batches, summaries
+from pipeline.archive import batches, checksums, summaries
+from pipeline.archive import gaps as g
 from pipeline.archive import rows as r
+from pipeline.archive.checksums import Contents
 from pipeline.archive.description import END_FILE, StripEnd, StripInfo, save
 from pipeline.archive.names import LEVELS, SAMPLES, SegmentName, segment_names
-from pipeline.archive.slab import Slab
+from pipeline.archive.segment import END_OF_STREAM
+from pipeline.archive.slab import MAX_BATCH_GAPS, Slab
 from pipeline.archive.summaries import Summaries
 from pipeline.native.records import Int64s
 from pipeline.store.kernels.track import BUCKET_SAMPLES, FAN_OUT, LEVEL_COUNT
@@ -21,57 +24,86 @@ SEGMENT_BYTES = 64 * 2**20
 MOST_SEGMENT_BATCHES = 512
 """A stream has no index, so a reader goes through a segment once before it can seek in it."""
 BUFFER_BYTES = 2**16
+"""Smaller buffers are copied, and written together."""
+MAX_WRITE_PIECES = os.sysconf("SC_IOV_MAX")
 SUMMARY_WAITS_S = (8.0, 32.0, 64.0, 64.0)
 """A night is then few batches. Finer levels serve meanwhile, and `mending` makes up for a crash."""
 MOST_WAITING_ROWS, MOST_WAITING_BYTES = 4096, 2**20
 
 
+class _Sink:
+    """Takes what Arrow writes of a batch, so that it can be labelled. Large buffers are not copied."""
+
+    closed = False
+
+    def __init__(self) -> None:
+        self.pieces: list[bytearray | pa.Buffer] = [bytearray()]
+
+    def write(self, data: bytes | pa.Buffer) -> None:
+        if len(data) >= BUFFER_BYTES and isinstance(data, pa.Buffer):
+            self.pieces += [data, bytearray()]
+        else:
+            self.pieces[-1] += data
+
+
 class _LevelWriter:
+    """It opens its file for each batch, since a hub may have thousands of these and 1,024 descriptors."""
+
     def __init__(self, directory: Path, level: int, schema: pa.Schema, serial: int) -> None:
         self.schema, self.serial, self._directory, self._level = schema, serial, directory, level
-        self._raw: Any = None
-        self._file: Any = None
+        self._sink, self._path = _Sink(), directory
         self._stream: Any = None
-        self._batches = 0
+        self._batches = self._size_bytes = 0
 
     @property
     def is_sealed(self) -> bool:
         return self._stream is None
 
-    def write(self, batch: pa.RecordBatch, first_index: int, first_ns: int, segment_bytes: int) -> None:
+    def write(self, batch: pa.RecordBatch, contents: Contents, segment_bytes: int) -> None:
         if self._stream is None:
-            path = self._directory / str(SegmentName(self._level, self.serial, first_index, first_ns))
-            self._raw = pa.OSFile(bytes(path), "wb")
-            self._file = pa.BufferedOutputStream(self._raw, BUFFER_BYTES)
-            self._stream, self._batches = pa.ipc.new_stream(self._file, self.schema), 0
+            name = SegmentName(self._level, self.serial, contents.first_index, contents.first_ns)
+            self._path, self._batches, self._size_bytes = self._directory / str(name), 0, 0
+            self._stream = pa.ipc.new_stream(pa.PythonFile(self._sink, "w"), self.schema)
             self.serial += 1
-        try:
-            self._stream.write_batch(batch)
-            self._file.flush()
-        except OSError:
-            self.abandon()  # At once, since even dropping the file would flush it.
-            raise
+        blank = checksums.blank_label(batch.get_total_buffer_size())
+        self._stream.write_batch(batch, custom_metadata={checksums.KEY: blank})
+        (start, *rest), self._sink.pieces = self._sink.pieces, [bytearray()]
+        views = [memoryview(each).cast("B") for each in rest if len(each)]
+        checksums.fill_label(start, views, blank, self._size_bytes, contents)
+        self._append(memoryview(start), *views)
         self._batches += 1
-        if self._file.tell() >= segment_bytes or self._batches == MOST_SEGMENT_BATCHES:
+        if self._size_bytes >= segment_bytes or self._batches == MOST_SEGMENT_BATCHES:
             self.seal()
 
     def seal(self) -> None:
         if self._stream is not None:
-            self._stream.close()
-        self._close_file()
+            self._append(memoryview(END_OF_STREAM))
+        self.abandon()
 
     def abandon(self) -> None:
-        """Arrow would flush its whole buffer again, and after a short write those bytes pass for samples."""
-        if self._file is not None:
-            with suppress(OSError):
-                self._raw.close()
-        with suppress(OSError, pa.ArrowInvalid):
-            self._close_file()
+        self._stream, self._sink = None, _Sink()
 
-    def _close_file(self) -> None:
-        file, self._file, self._stream = self._file, None, None
-        if file is not None:
-            file.close()
+    def _append(self, *pieces: memoryview) -> None:
+        making = 0 if self._size_bytes else os.O_CREAT | os.O_TRUNC
+        try:
+            fd = os.open(self._path, os.O_WRONLY | os.O_APPEND | making, 0o666)
+            try:
+                _write_all(fd, list(pieces))
+            finally:
+                os.close(fd)
+        except OSError:
+            self.abandon()  # Nothing may follow a torn batch, not even a seal.
+            raise
+        self._size_bytes += sum(map(len, pieces))
+
+
+def _write_all(fd: int, pieces: list[memoryview]) -> None:
+    while pieces:
+        written_bytes = os.writev(fd, pieces[:MAX_WRITE_PIECES])
+        while pieces and written_bytes >= len(pieces[0]):
+            written_bytes -= len(pieces.pop(0))
+        if written_bytes:
+            pieces[0] = pieces[0][written_bytes:]
 
 
 class StripWriter:
@@ -86,22 +118,33 @@ class StripWriter:
             for level in LEVELS
         }
         self._waiting: list[list[Summaries]] = [[] for _ in range(LEVEL_COUNT)]
+        self._waiting_gaps: list[list[Int64s]] = [[] for _ in range(LEVEL_COUNT)]
         self._due_s: list[float | None] = [None] * LEVEL_COUNT
 
     def append(self, slab: Slab) -> None:
-        heads = slab.finest.heads
+        heads, gaps = slab.finest.heads, slab.gaps
+        if gaps.size:
+            gaps = gaps[:, gaps[g.CAUSE] != 0]
         if slab.samples:
-            self._write(SAMPLES, batches.batch_of_samples(slab.samples, self._levels[SAMPLES].schema), heads)
-        self.end_index, self.last_ns = int(r.ends(heads)[-1]), int(heads[r.LAST_NS, -1])
-        self.summarise(0, slab.finest)
+            batch = batches.batch_of_samples(slab.samples, self._levels[SAMPLES].schema)
+            self._write(SAMPLES, batch, heads, gaps)
+        self.end_index, self.last_ns = int(r.ends(heads[:, -1])), int(heads[r.LAST_NS, -1])
+        self.summarise(0, slab.finest, gaps)
 
-    def summarise(self, level: int, finer: Summaries) -> None:
-        """Add rows of this level, or of a finer one, to those that wait for it."""
-        waiting = self._waiting[level]
-        waiting.append(_at_level(finer, level))
+    def summarise(self, level: int, finer: Summaries, gaps: Int64s) -> None:
+        """Add a slab's finest rows, or a batch of the level below, to the rows that wait for a level.
+
+        The finest level has every gap. A coarser one has about as many as there are finer rows, with the
+        nearest joined, as an envelope at its resolution would join them.
+        """
+        waiting, waiting_gaps = self._waiting[level], self._waiting_gaps[level]
+        if gaps.shape[1]:
+            waiting_gaps.append(g.thinned(gaps, max(finer.row_count, FAN_OUT)) if level else gaps)
+        waiting.append(_at_level(finer, level) if level else finer)
         if (
             sum(each.row_count for each in waiting) >= MOST_WAITING_ROWS
             or sum(each.cells.nbytes for each in waiting) >= MOST_WAITING_BYTES
+            or sum(each.shape[1] for each in waiting_gaps) >= MAX_BATCH_GAPS
         ):
             self._write_waiting(level)
 
@@ -137,19 +180,26 @@ class StripWriter:
 
     def _write_waiting(self, level: int) -> None:
         rows = _at_level(summaries.joined(self._waiting[level]), level)
-        self._waiting[level], self._due_s[level] = [], None
-        self._write(level, batches.batch_of_summaries(rows, self._levels[level].schema), rows.heads)
+        gaps = g.together(self._waiting_gaps[level])
+        self._waiting[level], self._waiting_gaps[level], self._due_s[level] = [], [], None
+        self._write(
+            level, batches.batch_of_summaries(rows, gaps, self._levels[level].schema), rows.heads, gaps
+        )
         if level + 1 < LEVEL_COUNT:
-            self.summarise(level + 1, rows)
+            self.summarise(level + 1, rows, gaps)
             # A sealed segment may be evicted at once, so the next level must have all that it had.
             if self._levels[level].is_sealed and self._waiting[level + 1]:
                 self._write_waiting(level + 1)
 
-    def _write(self, level: int, batch: pa.RecordBatch, heads: Int64s) -> None:
-        first_index, first_ns = int(heads[r.FIRST_INDEX, 0]), int(heads[r.FIRST_NS, 0])
-        self._levels[level].write(batch, first_index, first_ns, self.segment_bytes)
+    def _write(self, level: int, batch: pa.RecordBatch, heads: Int64s, gaps: Int64s) -> None:
+        (first_index, _, first_ns, *_), (last_index, count, _, last_ns, *_) = heads[:, [0, -1]].T.tolist()
+        contents = Contents(first_index, last_index + count, first_ns, last_ns, gaps.shape[1])
+        self._levels[level].write(batch, contents, self.segment_bytes)
 
 
 def _at_level(rows: Summaries, level: int) -> Summaries:
-    buckets = rows.heads[r.FIRST_INDEX] // (BUCKET_SAMPLES * FAN_OUT**level)
-    return summaries.merged(rows, summaries.group_starts(buckets, rows.heads[r.GAP]))
+    bucket_samples = BUCKET_SAMPLES * FAN_OUT**level
+    buckets = rows.heads[r.FIRST_INDEX] // bucket_samples
+    is_cut = summaries.follows_long_gap(rows.heads, bucket_samples)
+    is_cut[1:] |= rows.heads[r.FIRST_INDEX, 1:] != r.ends(rows.heads)[:-1]  # Mending passes over damage.
+    return summaries.merged(rows, summaries.group_starts(buckets, is_cut))

@@ -15,6 +15,7 @@ from pipeline.archive.rows import (
     FIRST_INDEX,
     FIRST_NS,
     GAP,
+    GAP_FROM_NS,
     HEAD_FIELDS,
     HIGH_KEY,
     HIGH_NS,
@@ -27,9 +28,12 @@ from pipeline.archive.rows import (
 )
 from pipeline.native.records import Int64s
 from pipeline.store.kernels.cells import SIGN_BIT
+from pipeline.store.kernels.track import BUCKET_SAMPLES, LONG_GAP_SHARE
 
 HIGHEST_KEY, LOWEST_KEY = 2**63 - 1, -(2**63)
 """The low and high key of a cell with no finite sample, so that any other wins over it."""
+MIN_PACED_ROWS = 8
+"""Fewer say too little of what is usual, and cost little if each gap among them starts a row."""
 
 
 class Summaries(NamedTuple):
@@ -66,6 +70,15 @@ def group_starts(keys: Int64s, is_first: NDArray[Any] | None = None) -> Int64s:
     return np.flatnonzero(starts if is_first is None else starts | (is_first != 0))
 
 
+def follows_long_gap(rows: Int64s, bucket_samples: int) -> NDArray[np.bool_]:
+    """For each row of either kind, whether its gap closes a bucket of this size, as in the rings."""
+    is_long = rows[GAP] != 0
+    if rows.shape[1] >= MIN_PACED_ROWS and is_long.any():
+        pace_ns = np.median(np.diff(rows[FIRST_NS]) / rows[COUNT, :-1])
+        is_long &= rows[FIRST_NS] - rows[GAP_FROM_NS] >= pace_ns * bucket_samples * LONG_GAP_SHARE
+    return np.asarray(is_long)
+
+
 def merged(rows: Summaries, starts: Int64s) -> Summaries:
     """One row for each run of rows."""
     if len(starts) == rows.row_count:
@@ -82,14 +95,16 @@ def merged(rows: Summaries, starts: Int64s) -> Summaries:
 
 
 def of_samples(rows: Int64s, times_ns: Int64s, values: Sequence[NDArray[Any]], keys: Int64s) -> Summaries:
-    """A row for each run of samples with one key and no gap. `rows` are the samples' own."""
-    after_gaps = rows[:, rows[GAP] != 0]
+    """A row for each run of samples with one key and no long gap. `rows` are the samples' own."""
+    after_gaps = rows[:, follows_long_gap(rows, BUCKET_SAMPLES)]
     gap_places = after_gaps[FIRST_INDEX] - rows[FIRST_INDEX, 0]
     starts = np.union1d(group_starts(keys), gap_places)
     heads = np.zeros((len(HEAD_FIELDS), len(starts)), np.int64)
     heads[FIRST_INDEX], heads[COUNT] = starts + rows[FIRST_INDEX, 0], np.diff(starts, append=len(keys))
     heads[FIRST_NS], heads[LAST_NS] = times_ns[starts], times_ns[starts + heads[COUNT] - 1]
-    heads[GAP:, starts.searchsorted(gap_places)] = after_gaps[GAP : len(HEAD_FIELDS)]
+    if rows[GAP].any():
+        own = rows[FIRST_INDEX].searchsorted(heads[FIRST_INDEX], "right") - 1
+        heads[GAP:] = rows[GAP : len(HEAD_FIELDS), own] * (rows[FIRST_INDEX, own] == heads[FIRST_INDEX])
     cells = np.empty((len(CELL_FIELDS), len(values), len(starts)), np.int64)
     for signal, own in enumerate(values):
         is_finite, low_keys = np.isfinite(own), keys_of_values(own)

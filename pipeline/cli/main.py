@@ -18,13 +18,14 @@ from pipeline.cli.replay import replay
 from pipeline.cli.simulate import simulate
 from pipeline.cli.status import status
 from pipeline.cli.up import up
+from pipeline.cli.verify import verify
 from pipeline.cli.view import view
 
 app = program(
     "A live oscilloscope and recorder for MARTe2 real-time applications.",
     epilog="As with StreamHub, `streamhub -cfg FILE -port N -maxPoints N` starts a hub.",
 )
-for command in (up, demo, view, status, doctor, down, gateway, export, simulate, replay, dump):
+for command in (up, demo, view, status, doctor, down, gateway, export, verify, simulate, replay, dump):
     app.command()(command)
 app.add_typer(source.app, name="source")
 app.add_typer(trigger.app, name="trigger")

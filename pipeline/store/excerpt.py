@@ -18,17 +18,18 @@ from pipeline.store.kernels.track import (
     EVENLY_SPACED,
     FIRST_INDEX_OFFSET,
     FIRST_LEVEL,
-    GAPS,
     STAMPS,
     GapRow,
     TimeBlock,
 )
 from pipeline.store.track_view import TrackView
 
+_NO_GAPS = np.empty(0, GapRow.dtype)
+
 
 class Excerpt(NamedTuple):
     blocks: NDArray[Any]
-    """The first may start before the run."""
+    """The first may start before the run. Each is evenly spaced, or has a stamp for each sample."""
     stamps_ns: Int64s
     """Of those samples in the run that have one."""
     bends: Int64s
@@ -54,14 +55,12 @@ def excerpt(view: TrackView, clock: ClockMap, columns: Sequence[int], first: int
     def stamps_of(blocks: NDArray[Any]) -> Int64s:
         if not len(stamped := np.flatnonzero(blocks["first_stamp"] != EVENLY_SPACED)):
             return np.empty(0, np.int64)
-        edges = np.append(blocks["first_index"].clip(first, end), end)
-        first_row = int(
-            blocks["first_stamp"][stamped[0]] + (edges - np.append(blocks["first_index"], 0))[stamped[0]]
-        )
-        count = int(np.diff(edges)[stamped].sum().clip(0, end - first))
+        skipped, counts = _stamps_in_run(blocks, first, end)
+        first_row = int((blocks["first_stamp"] + skipped)[stamped[0]])
+        count = int(counts.sum().clip(0, end - first))
         return view.rows(1 + STAMPS, np.dtype(np.int64), first_row, first_row + count)
 
-    def read() -> Excerpt | None:
+    def read() -> tuple[Int64s, NDArray[Any], Int64s, Int64s, Int64s, list[NDArray[Any]]] | None:
         if search.oldest_raw(track) > first:
             return None
         # The values first: they are what the writer overwrites soonest.
@@ -75,7 +74,34 @@ def excerpt(view: TrackView, clock: ClockMap, columns: Sequence[int], first: int
         passed_ns = lines_ns[slice(*lines_ns.searchsorted(ends_ns, "right"))].tolist()
         bends = np.array([search.locate(track, line_ns, ENDLESS_NS)[0] for line_ns in passed_ns], np.int64)
         blocks = rows(BLOCKS, TimeBlock.dtype, with_earlier=True)
-        gaps, buckets = rows(GAPS, GapRow.dtype), rows(FIRST_LEVEL, bucket)
-        return Excerpt(blocks, stamps_of(blocks), bends, gaps, buckets, values)
+        return ends_ns, blocks, stamps_of(blocks), bends, rows(FIRST_LEVEL, bucket), values
 
-    return view.consistently(read)
+    if (result := view.consistently(read)) is None:
+        return None
+    ends_ns, blocks, stamps_ns, bends, buckets, values = result
+    blocks, stamps_ns = _without_bursts(blocks, stamps_ns, first, end)
+    gaps = view.gaps(*ends_ns.tolist()) if view.has_gaps else _NO_GAPS
+    return Excerpt(blocks, stamps_ns, bends, gaps[gaps["index"] < end], buckets, values)
+
+
+def _stamps_in_run(blocks: NDArray[Any], first: int, end: int) -> tuple[Int64s, Int64s]:
+    """For each block, how many of its stamps lie before a run of samples, and how many are the run's."""
+    starts, each = blocks["first_index"], np.maximum(blocks["burst_samples"], 1)
+    edges = np.append(starts.clip(first, end), end)
+    skipped = (edges[:-1] - starts) // each
+    return skipped, (-((starts - edges[1:]) // each) - skipped) * (blocks["first_stamp"] != EVENLY_SPACED)
+
+
+def _without_bursts(
+    blocks: NDArray[Any], stamps_ns: Int64s, first: int, end: int
+) -> tuple[NDArray[Any], Int64s]:
+    """A block that has a stamp for each burst becomes an evenly spaced block for each."""
+    if not (has_bursts := blocks["burst_samples"] > 1).any():
+        return blocks, stamps_ns
+    skipped, counts = _stamps_in_run(blocks, first, end)
+    copies, is_anchor = np.where(has_bursts, counts, 1), np.repeat(has_bursts, counts)
+    blocks, is_burst = np.repeat(blocks, copies), np.repeat(has_bursts, copies)
+    numbers = np.arange(len(blocks)) + np.repeat(skipped - (np.cumsum(copies) - copies), copies)
+    blocks["first_index"][is_burst] += (numbers * blocks["burst_samples"])[is_burst]
+    blocks["first_ns"][is_burst], blocks["first_stamp"][is_burst] = stamps_ns[is_anchor], EVENLY_SPACED
+    return blocks, stamps_ns[~is_anchor]

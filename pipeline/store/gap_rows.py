@@ -1,22 +1,32 @@
-"""Read a track's gaps out of the rings as GapRows. Call these within `TrackView.consistently`."""
+"""Read a track's gaps out of the rings as GapRows. Call this within `TrackView.consistently`."""
 
 from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.native.records import zeros
-from pipeline.store.kernels.search import find_row_above
-from pipeline.store.kernels.series import read_rows
-from pipeline.store.kernels.track import GAP_AFTER_OFFSET, GAP_BEFORE_OFFSET, GAPS, NO_GAP, GapRow, Track
+from pipeline.native.records import new, point, zeros
+from pipeline.store.kernels.gaps import GapQuery, read_gaps
+from pipeline.store.kernels.track import GAPS, GapRow, Track
+
+USUAL_GAPS = 64
+"""More than these take a second pass."""
 
 
 def gaps_between(track: Track, series: Any, start_ns: int, stop_ns: int, within_ns: int = 0) -> NDArray[Any]:
     """As `View.gaps`. `series` are the track's own."""
-    first_row = find_row_above(track, GAPS, GAP_AFTER_OFFSET, start_ns - 1)
-    rows = zeros(GapRow, max(find_row_above(track, GAPS, GAP_BEFORE_OFFSET, stop_ns) - first_row, 0))
-    if len(rows):
-        read_rows(series[GAPS], first_row, rows.view(np.uint8))
-    return rows if rows["cause"].all() else rows[rows["cause"] != NO_GAP]  # Those have been withdrawn.
+    if not series[GAPS].end_row:
+        return zeros(GapRow, 0)
+
+    def read(rows: NDArray[Any]) -> int:
+        # Half, since this goes by the producer's time, which may run slower than wall time.
+        query = new(GapQuery, start_ns=start_ns, stop_ns=stop_ns, within_ns=within_ns // 2, out=point(rows))
+        return read_gaps(track, query)
+
+    rows = zeros(GapRow, USUAL_GAPS)
+    count = read(rows)
+    if count > len(rows):
+        rows = zeros(GapRow, count)
+        count = read(rows)
+    return rows[:count]

@@ -14,6 +14,7 @@ from pipeline.native.records import zeros
 from pipeline.store.catalog import Catalog, TrackPlan
 from pipeline.store.kernels.append import Copy
 from pipeline.store.kernels.cells import TYPES
+from pipeline.store.kernels.gaps import PAGE_BYTES
 from pipeline.store.kernels.knots import Knot
 from pipeline.store.kernels.series import CHUNK_BYTES, COMMIT_COPIES
 from pipeline.store.kernels.track import (
@@ -24,7 +25,6 @@ from pipeline.store.kernels.track import (
     FIRST_BANK,
     LEVEL_COUNT,
     Column,
-    GapRow,
     TimeBlock,
 )
 
@@ -84,7 +84,7 @@ class Layout:
         summary_chunks = chunks_per_byte * _cycle_bytes(plan) / 4
         self._add_series(TimeBlock.dtype.itemsize, chunks_per_byte * TimeBlock.dtype.itemsize, raw=True)
         self._add_series(8, chunks_per_byte * plan.elements * 8, raw=True)
-        self._add_series(GapRow.dtype.itemsize, summary_chunks, raw=False)
+        self._add_series(PAGE_BYTES, summary_chunks, raw=False)
         for level in range(LEVEL_COUNT):
             # A level must reach back to where the next one's unfinished bucket starts.
             row_bytes = BUCKET_BYTES + CELL_BYTES * len(plan.signals)

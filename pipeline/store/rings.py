@@ -14,6 +14,7 @@ from pipeline.store import retention
 from pipeline.store.chunks import ChunkSupply
 from pipeline.store.generation import Generation
 from pipeline.store.kernels.append import TrackWriter
+from pipeline.store.kernels.gaps import PAGE_BYTES
 from pipeline.store.kernels.knots import Knot
 from pipeline.store.kernels.series import CHUNK_BYTES, commit, take_snapshot, write_rows
 from pipeline.store.kernels.track import (
@@ -51,7 +52,9 @@ class Rings:
             writer["track"] = (point(series), point(layout.columns), point(self._buffers[0]))
             writer["copies"], writer["piece_samples"] = point(layout.copies), layout.piece_samples
             writer["open_buckets"] = point(self._buffers[-1])
-        self.writers["block"] = (0, 0, -1.0, EVENLY_SPACED)  # No run continues this.
+            self._buffers.append(np.zeros(LEVEL_COUNT, np.int64))
+            writer["folded_rows"] = point(self._buffers[-1])
+        self.writers["block"] = (0, 0, -1.0, EVENLY_SPACED, 0)  # No run continues this.
         self.writers["gap_cause"] = RESTART
         self._most_chunks = self.series["table"]["length"].copy()
         """The writer keeps to these by itself, so a cap on a signal holds between two trimmings too."""
@@ -113,12 +116,13 @@ class Rings:
                     break
 
     def _gap_chunks(self, number: int) -> Iterator[NDArray[Any]]:
-        """The rows of a series of gaps where they lie, a chunk at a time, the newest first."""
+        """The first gap of each page where it lies, a chunk at a time, the newest first."""
         series, table = self.series[number], self.generation.table(number)
         for first_row in reversed(range(series.first_row, series.end_row, series.chunk_rows)):
             chunk = int(table[first_row // series.chunk_rows % len(table)])
             size_bytes = min(series.end_row - first_row, series.chunk_rows) * series.row_bytes
-            yield self.generation.segment.memory[chunk * CHUNK_BYTES :][:size_bytes].view(GapRow.dtype)
+            pages = self.generation.segment.memory[chunk * CHUNK_BYTES :][:size_bytes].reshape(-1, PAGE_BYTES)
+            yield pages[:, : GapRow.dtype.itemsize].view(GapRow.dtype)[:, 0]
 
     def commit(self) -> None:
         commit(self.generation.commits, self.series)

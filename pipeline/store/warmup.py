@@ -7,7 +7,7 @@ import numpy as np
 from pipeline.native.jit import load
 from pipeline.native.memory import fence_from_python
 from pipeline.native.records import new, zeros
-from pipeline.store.kernels import knots, reduce, search, series, trim
+from pipeline.store.kernels import gaps, knots, reduce, search, series, trim
 from pipeline.store.kernels.series import Commits, Series
 from pipeline.store.kernels.track import Cell, Track
 
@@ -26,6 +26,7 @@ def load_kernels() -> None:
     load(search.find_row_above, track, 0, 0, 0)
     load(search.read_times, track, 0, _WORDS)
     load(search.read_values, track, _WORDS, 0, 0, 0, _BYTES)
+    load(gaps.read_gaps, track, new(gaps.GapQuery))
     load(reduce.reduce_to_columns, track, new(reduce.Reduction))
     load(reduce.list_extremes, zeros(Cell, 1).reshape(1, 1), 0, 0, _WORDS.reshape(1, 1), _WORDS)
     load(knots.move_to_wall, zeros(knots.Knot, 1), _WORDS)

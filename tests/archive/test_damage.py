@@ -83,7 +83,9 @@ def test_zeros_after_a_power_cut_are_not_samples(written):
     disk.copier.abandon()
     path = disk.segments(SAMPLES)[-1]
     path.write_bytes(path.read_bytes()[: -4 * BATCH - 300] + bytes(100_000))
-    check_whole_up_to(pipeline.open(disk.path), BATCH * (BATCHES - 1))
+    trace = pipeline.open(disk.path).read("v")
+    assert_ramp(trace, 0, BATCH * (BATCHES - 1))
+    assert [gap.cause for gap in trace.gaps] == ["damaged"]
 
 
 @pytest.mark.parametrize("damage", [lambda path: path.unlink(), lambda path: cut(path, 17)])
@@ -105,13 +107,14 @@ def zero_a_batch(path, number):
 
 
 @pytest.mark.parametrize("number", [1, 2, 5])
-def test_zeros_within_a_sealed_segment_hide_only_the_rest_of_it(written, number):
+def test_zeros_within_a_sealed_segment_hide_only_their_batch(written, number):
     disk = written(segment_bytes=12_000).close()
     zero_a_batch(disk.segments(SAMPLES)[number // 2], number)
-    left = [*range(number * BATCH), *range((number // 2 + 1) * 2 * BATCH, BATCH * BATCHES)]
+    left = [*range(number * BATCH), *range((number + 1) * BATCH, BATCH * BATCHES)]
     hub = pipeline.open(disk.path)
     trace = hub.read("v")
-    assert (trace.values.tolist(), len(trace.gaps), len(hub.notes())) == (left, number < 5, 1)
+    assert (trace.values.tolist(), [gap.cause for gap in trace.gaps]) == (left, ["damaged"])
+    assert hub.notes()
 
 
 def test_damage_in_the_history_stops_neither_its_writer_nor_a_copy(open_ramp, disk_of):
@@ -161,8 +164,8 @@ def test_a_cut_manifest_hides_no_sample(written):
 
 def test_a_later_version_is_refused(written):
     path = written().close().path / "archive.json"
-    path.write_text(json.dumps({"format": "streamhub-archive", "version": 2, "kind": "other"}))
-    with pytest.raises(PipelineError, match="has format version 2, and this release reads 1; upgrade"):
+    path.write_text(json.dumps({"format": "streamhub-archive", "version": 3, "kind": "other"}))
+    with pytest.raises(PipelineError, match="has format version 3, and this release reads 2; upgrade"):
         pipeline.open(path.parent)
 
 

@@ -1,5 +1,6 @@
 """Archives that real hubs of each released format wrote."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -7,8 +8,11 @@ import pytest
 
 import pipeline
 from pipeline.archive.description import VERSION
+from pipeline.archive.names import SAMPLES
+from pipeline.archive.verification import verify
 from pipeline.recorder.shot_record import ShotRecord
 from tests.archive.released.stream import LOST, UPDATES, update
+from tests.store.rig import assert_ramp
 
 FOLDERS = [Path(__file__).with_name("released") / f"version-{number + 1}" for number in range(VERSION)]
 TYPES = {"Time": "u8", "Stamps": "u8", "Probe": "i2", "Uneven": "f4", "Big": "u8", "Tθ": "f8"}
@@ -50,3 +54,22 @@ def test_the_shot_has_its_window_and_its_settings(folder):
     trace = hub.read("Probe")
     assert trace.values.tolist() == list(range(50, 150))
     assert np.array_equal(trace.time_ns - shot.capture.time_ns, np.arange(-99, 100, 2) * 50_000)
+
+
+@pytest.mark.parametrize("kind", ["recording", "history"])
+def test_a_new_recorder_mends_version_1_and_carries_it_on(open_ramp, disk_of, tmp_path, kind):
+    path = shutil.copytree(FOLDERS[0] / kind, tmp_path / "archive")
+    for lost in [*path.rglob("end.json"), *path.rglob("summary[123]_*")]:  # As after a crash.
+        lost.unlink()
+    disk = disk_of(open_ramp().run(1000)).close()
+    assert verify(path).damage == []
+    hub = pipeline.open(path)
+    assert hub.manifest.version == VERSION
+    assert_ramp(hub.read("v"), 0, 1000)
+    for name in TYPES:
+        np.testing.assert_array_equal(hub.read(name).values, sent(name), strict=True)
+    for evicted in [*disk.segments(SAMPLES), *disk.segments(0)]:
+        evicted.unlink()
+    trace = pipeline.open(path).envelope("Big", points=10)
+    assert (trace.values[0], trace.values[-1]) == (2**53 + 1, 2**53 + UPDATES)
+    assert [(gap.cause, gap.lost_updates) for gap in trace.gaps] == [("loss", len(LOST))]

@@ -56,3 +56,31 @@ def _physical(signal, stored):
         return stored
     lowest, steps, minimum, maximum = signal.quantised
     return minimum + (stored.astype(np.float64) - lowest) / steps * (maximum - minimum)
+
+
+class Overruns(Story):
+    """A cycle an update, and a gap after most of them. Timings last for a while, as a producer's do."""
+
+    def overrun(self, cycles, events=("loss",) * 40 + ("pause", "bend", "restart", "silence")):
+        rig, rng, count = self.rig, self.rng, self.plan.elements
+        for cycle in range(cycles):
+            if cycle % 50 == 0:
+                chance, timing = rng.choice([0.05, 0.7, 1, 1]), rng.choice(self._timings)
+            event, gap = rng.choice(events) if len(self.truth.times_ns) and rng.random() < chance else "", ()
+            if event == "loss":
+                gap = "loss", int(rng.choice([1, 1, 2]))
+                rig.skip(gap[1] * count * STEP_NS + int(rng.integers(50)) * (timing == "stamped"), *gap)
+            elif event == "silence":
+                gap = ("pause",)
+                rig.skip(10**10, *gap)
+            elif event:
+                gap = self._happen(event)
+            stored = {s.name: random_values(rng, s.stored_type, count) for s in self.plan.signals}
+            offsets_ns = np.arange(count) * STEP_NS + rng.integers(9, size=count) * (timing == "stamped")
+            times_ns = rig.append(stored, STEP_NS, None if timing == "even" else offsets_ns)
+            for signal in self.plan.signals:
+                self.truths[signal.name].add(times_ns, stored[signal.name], *gap)
+            if cycle % 50 == 49 or cycle == cycles - 1:
+                rig.rings.commit()
+                rig.maintain()
+        return self

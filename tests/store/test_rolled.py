@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from pipeline.store.kernels.track import GAPS
 from tests.store.rig import EVERYTHING, MIB, STEP_NS, assert_ramp, time_of, track
 from tests.store.stories import Story
 from tests.store.truth import check_measurement
@@ -90,11 +91,16 @@ def test_a_wide_track_with_no_chunks_to_spare_has_no_hole_in_its_summaries(open_
 
 
 def test_what_is_older_than_the_oldest_gap_held_is_not_shown_as_whole(open_ramp):
-    ramp = open_ramp(2 * MIB)
-    for _ in range(6000):
-        ramp.run(2).lose(1)
+    ramp = open_ramp()
+    ramp.rings.series["allowed_chunks"][ramp.rings.generation.layout.tracks[0].series.start + GAPS] = 2
+    for number in range(9000):  # Gaps that are all unlike, and so fill their ring.
+        ramp.append(np.arange(ramp.count, ramp.count + 2), STEP_NS)
+        ramp.count += 2
+        ramp.lose(1)
+        ramp.skip(2**40 + number, "loss", 2**60 + number)
+    ramp.rings.commit()
     trace = ramp.history().read(*EVERYTHING)
-    assert 0 < len(trace) < 12_000
+    assert 0 < len(trace) < 18_000
     assert {gap.stop_ns for gap in trace.gaps} >= set(trace.time_ns[1:][np.diff(trace.values) > 1].tolist())
 
 

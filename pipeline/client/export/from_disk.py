@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pipeline.archive import batches
 from pipeline.archive import rows as r
-from pipeline.archive.names import SAMPLES
+from pipeline.archive.batches import BatchReader
+from pipeline.archive.segment import Batch
 from pipeline.archive.slab import Samples
 from pipeline.archive.source_reader import FIRST_FOREIGN_ORIGIN
 from pipeline.archive.strip_view import StripView
@@ -161,13 +163,12 @@ def _parts(spans: list[Span], run: int, start_ns: int, stop_ns: int) -> Iterator
 
 
 def _read(view: StripView, columns: Sequence[int], indices: range) -> Samples:
-    pieces = []
-    for batch in view.raw.batches(indices.start, indices.stop):
-        found = batch.segment.read(batch.offset_bytes)
+    def take(batch: Batch, reader: BatchReader) -> tuple[NDArray[Any], ...]:
         first, end = max(indices.start, batch.first_index), min(indices.stop, batch.end_index)
-        rows, stamps_ns = r.cut(batches.rows_of(found, SAMPLES), batches.stamps_of(found), first, end)
-        values = batches.values_of(found, columns, slice(first - batch.first_index, end - batch.first_index))
-        pieces.append((rows, stamps_ns.copy(), *values))
+        values = reader.values(columns, slice(first - batch.first_index, end - batch.first_index))
+        return *r.cut(reader.rows(), reader.stamps_ns(), first, end), *values
+
+    pieces = [batch.read(partial(take, batch)) for batch in view.raw.batches(indices.start, indices.stop)]
     if pieces:
         rows, stamps_ns, *values = (np.concatenate(each, axis=-1) for each in zip(*pieces, strict=True))
         counts = {int(rows[r.COUNT].sum()), *map(len, values)}

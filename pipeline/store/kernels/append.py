@@ -8,6 +8,7 @@ from pipeline.native.jit import inlined, inner, kernel
 from pipeline.native.memory import address_of, array_at, as_bytes, copy_bytes, items, prefetch, record_at
 from pipeline.native.records import Bytes, Int64s, Record, Span
 from pipeline.store.kernels.cells import merge, summarise, summarise_bucket
+from pipeline.store.kernels.gaps import Packing, append_gap
 from pipeline.store.kernels.series import append_row, append_rows, near_chunk, reserve
 from pipeline.store.kernels.track import (
     BLOCKS,
@@ -18,9 +19,10 @@ from pipeline.store.kernels.track import (
     FAN_OUT,
     FIRST_BANK,
     FIRST_LEVEL,
-    GAPS,
     LEVEL_COUNT,
+    LONG_GAP_SHARE,
     NO_GAP,
+    RESTART,
     STAMPS,
     Bucket,
     Column,
@@ -38,7 +40,10 @@ MOST_PREFETCHED_BYTES = 2048
 """A ring is far larger than the caches, so each write would otherwise wait for memory."""
 _LEAST_ROW_BYTES = BUCKET_BYTES + CELL_BYTES
 EVEN_STREAK_SAMPLES = 16
-"""So many equal steps are worth a block of their own: it costs four stamps, and so does leaving it."""
+"""So many equal steps are worth a block of their own: it costs five stamps, and so does leaving it."""
+SHORT_RUN_BURSTS = 4
+"""Where gaps come this often, a stamp for each burst is smaller than a block for each run."""
+MAX_STREAMED_GAP_NS = 10**9
 
 
 class Copy(Record):
@@ -58,6 +63,8 @@ class TrackWriter(Record):
     """A power of two that divides every bank's chunk, and fits well within a chunk of stamps."""
     open_buckets: Span[np.uint8]
     """The unfinished summary row of each level."""
+    folded_rows: Span[np.int64]
+    """How many finer rows each of those stands for."""
     summarised: int
     block: TimeBlock
     """A copy of the newest one."""
@@ -67,8 +74,17 @@ class TrackWriter(Record):
     gap_cause: int
     """Of the gap before the next sample, if there is one."""
     gap_lost_updates: int
+    gap_opens_epoch: int
+    """Wall time may then leap there, however short the gap is on the line."""
     idle_ns: int
-    """The time before the first sample, and in gaps: `last_ns` less this is how much has been streamed."""
+    """The time before the first sample, and in long gaps: `last_ns` less this has been streamed."""
+    gap: GapRow
+    """The newest one, or the start."""
+    run_samples: int
+    """Between that gap and the one before."""
+    pace_ns: float
+    """The time for each sample, with the gaps that are usual. It rises slowly, and falls at once."""
+    packing: Packing
 
 
 class Samples(Record):
@@ -107,6 +123,7 @@ def _fold(writer: TrackWriter, level: int, finer_address: int) -> None:
         for cell in cells:
             cell.finite = 0
     bucket.count += finer.count
+    items(writer.folded_rows)[level] += 1
     bucket.last_ns = finer.last_ns
     for column in range(len(cells)):
         merge(cells[column], finer_cells[column])
@@ -144,27 +161,27 @@ def _close_finest(writer: TrackWriter, count: int, piece_samples: int) -> None:
 
 
 @inner
-def _close_buckets(writer: TrackWriter, end: int, at_gap: bool, piece_samples: int) -> None:
-    """Close each bucket that ends by `end`; at a gap, all do."""
-    if not at_gap:
+def _close_buckets(writer: TrackWriter, end: int, cut_levels: int, piece_samples: int) -> None:
+    """Close each bucket that ends by `end`, as do those of the finest `cut_levels`."""
+    if not cut_levels:
         end -= end % BUCKET_SAMPLES
     while writer.summarised < end:
         count = min(BUCKET_SAMPLES - writer.summarised % BUCKET_SAMPLES, end - writer.summarised)
         _close_finest(writer, count, piece_samples)
-        if writer.summarised % (BUCKET_SAMPLES * FAN_OUT) == 0:
-            _close_coarser(writer, False)
-    if at_gap:
-        _close_coarser(writer, True)
+        if writer.summarised % (BUCKET_SAMPLES * FAN_OUT) == 0 or items(writer.folded_rows)[1] == FAN_OUT:
+            _close_coarser(writer, 0)
+    if cut_levels:
+        _close_coarser(writer, cut_levels)
 
 
 @inner
-def _close_coarser(writer: TrackWriter, at_gap: bool) -> None:
-    """Each level that has an edge where the finest ends; at a gap, all."""
-    track, end = writer.track, writer.summarised
+def _close_coarser(writer: TrackWriter, cut_levels: int) -> None:
+    """Each level that has an edge here, or is cut, or spans as many finer rows as their ring must keep."""
+    track, end, folded_rows = writer.track, writer.summarised, items(writer.folded_rows)
     edge_samples = BUCKET_SAMPLES
     for level in range(1, LEVEL_COUNT):
         edge_samples *= FAN_OUT
-        if end & (edge_samples - 1) and not at_gap:
+        if end & (edge_samples - 1) and level >= cut_levels and folded_rows[level] < FAN_OUT:
             break
         address = _open_bucket_address(writer, level)
         if record_at(address, Bucket).count:
@@ -172,7 +189,7 @@ def _close_coarser(writer: TrackWriter, at_gap: bool) -> None:
             append_rows(series, array_at(address, series.row_bytes, np.uint8))
             if level + 1 < LEVEL_COUNT:
                 _fold(writer, level + 1, address)
-            record_at(address, Bucket).count = 0
+            record_at(address, Bucket).count = folded_rows[level] = 0
 
 
 @inlined
@@ -183,12 +200,14 @@ def _time_of(writer: TrackWriter, index: int) -> int:
 
 
 @inner
-def _open_block(writer: TrackWriter, first_ns: int, step_ns: float, first_stamp: int) -> None:
+def _open_block(writer: TrackWriter, first_ns: int, step_ns: float, burst_samples: int) -> None:
+    first_stamp = items(writer.track.series)[STAMPS].end_row if burst_samples else EVENLY_SPACED
     stored = record_at(append_row(items(writer.track.series)[BLOCKS]), TimeBlock)
     stored.first_index = writer.block.first_index = sample_count(writer.track)
     stored.first_ns = writer.block.first_ns = first_ns
     stored.step_ns = writer.block.step_ns = step_ns
     stored.first_stamp = writer.block.first_stamp = first_stamp
+    stored.burst_samples = writer.block.burst_samples = burst_samples
 
 
 @inner
@@ -213,11 +232,11 @@ def _append_stamps(writer: TrackWriter, stamps: Int64s) -> None:
     if unevenness == 0 and continues_block(writer, stamps[0], float(step_ns), 0):
         return
     if writer.streak >= EVEN_STREAK_SAMPLES:
-        _open_block(writer, stamps[0], float(step_ns), EVENLY_SPACED)
+        _open_block(writer, stamps[0], float(step_ns), 0)
         return
     series = items(writer.track.series)[STAMPS]
-    if writer.block.first_stamp == EVENLY_SPACED:
-        _open_block(writer, stamps[0], 0.0, series.end_row)
+    if writer.block.burst_samples != 1:
+        _open_block(writer, stamps[0], 0.0, 1)
     append_rows(series, as_bytes(stamps))
     next_address = series.near_address + (series.end_row - series.near_row) * series.row_bytes
     prefetch(next_address, min(count * series.row_bytes, MOST_PREFETCHED_BYTES))
@@ -264,14 +283,44 @@ def _append_values(writer: TrackWriter, samples: Samples, first: int, count: int
 
 
 @inner
+def _time_even_run(writer: TrackWriter, samples: Samples) -> None:
+    """One that does not go on with the newest block."""
+    block, count, index = writer.block, samples.count, sample_count(writer.track)
+    short_samples = SHORT_RUN_BURSTS * count
+    are_runs_short = 0 < writer.run_samples <= short_samples and index - writer.gap.index < 2 * short_samples
+    if not are_runs_short or count >= BUCKET_SAMPLES or block.step_ns != samples.step_ns:
+        _open_block(writer, samples.first_ns, samples.step_ns, 0)
+        return
+    if block.burst_samples != count:
+        _open_block(writer, samples.first_ns, samples.step_ns, count)
+    array_at(append_row(items(writer.track.series)[STAMPS]), 1, np.int64)[0] = samples.first_ns
+
+
+@inner
+def _levels_cut_by(writer: TrackWriter, gap_ns: int) -> int:
+    """A row of each level for each gap would take far more room than an overrunning loop's samples do."""
+    levels, long_ns = 0, writer.pace_ns * BUCKET_SAMPLES * LONG_GAP_SHARE
+    while levels < LEVEL_COUNT and gap_ns >= long_ns:
+        levels, long_ns = levels + 1, long_ns * FAN_OUT
+    return levels
+
+
+@inner
 def _record_gap(writer: TrackWriter, after_ns: int) -> None:
-    index = sample_count(writer.track)
+    gap, index, gap_ns = writer.gap, sample_count(writer.track), after_ns - writer.last_ns
+    opens_epoch = writer.gap_cause == RESTART or writer.gap_opens_epoch != 0
+    writer.run_samples = index - gap.index
+    if writer.run_samples:
+        writer.pace_ns = min((after_ns - gap.after_ns) / writer.run_samples, 2 * writer.pace_ns + 1)
+    cut_levels = LEVEL_COUNT if opens_epoch else _levels_cut_by(writer, gap_ns)
+    _close_buckets(writer, index, cut_levels, 0)
+    if cut_levels or gap_ns > MAX_STREAMED_GAP_NS:
+        writer.idle_ns += gap_ns
+    gap.index, gap.before_ns, gap.after_ns = index, writer.last_ns, after_ns
+    gap.cause, gap.lost_updates = writer.gap_cause, writer.gap_lost_updates
     if index > 0:
-        gap = record_at(append_row(items(writer.track.series)[GAPS]), GapRow)
-        gap.index, gap.before_ns, gap.after_ns = index, writer.last_ns, after_ns
-        gap.cause, gap.lost_updates = writer.gap_cause, writer.gap_lost_updates
-    writer.idle_ns += after_ns - writer.last_ns
-    writer.gap_cause, writer.gap_lost_updates = NO_GAP, 0
+        append_gap(writer.track, writer.packing, gap, opens_epoch)  # The ingest may amend an epoch's gap.
+    writer.gap_cause, writer.gap_lost_updates, writer.gap_opens_epoch = NO_GAP, 0, 0
 
 
 @inlined
@@ -281,12 +330,11 @@ def append(writer: TrackWriter, samples: Samples) -> None:
     stamps = array_at(samples.stamps_address, end, np.int64)
     index = items(writer.track.series)[FIRST_BANK].end_row
     if writer.gap_cause != NO_GAP:
-        _close_buckets(writer, index, True, 0)
         _record_gap(writer, stamps[first] if samples.stamps_address else samples.first_ns)
     if not samples.stamps_address and not continues_block(
         writer, samples.first_ns, samples.step_ns, samples.tolerance_ns
     ):
-        _open_block(writer, samples.first_ns, samples.step_ns, EVENLY_SPACED)
+        _time_even_run(writer, samples)
     # Piece by piece, so that even an update larger than the ring is summarised before it is overwritten.
     while first < end:
         count = min(end - first, writer.piece_samples - (index & (writer.piece_samples - 1)))
@@ -297,7 +345,7 @@ def append(writer: TrackWriter, samples: Samples) -> None:
         index += count
         writer.last_ns = time_in_block(writer.track, writer.block, index - 1)
         if (writer.summarised | (BUCKET_SAMPLES - 1)) < index:
-            _close_buckets(writer, index, False, count)
+            _close_buckets(writer, index, 0, count)
 
 
 @kernel

@@ -18,6 +18,8 @@ BUCKET_SAMPLES = 256
 FAN_OUT = 16
 LEVEL_COUNT = 4
 """The coarsest bucket has 2^20 samples: ten minutes at 50 MS/s are 30,000 of them."""
+LONG_GAP_SHARE = 1 / 4
+"""A gap closes a bucket early if it is longer than this much of the time that such a bucket usually takes."""
 
 # The order of a track's series. The banks, which hold the values, come last.
 BLOCKS, STAMPS, GAPS, FIRST_LEVEL = range(4)
@@ -37,6 +39,8 @@ class TimeBlock(Record):
     step_ns: float
     first_stamp: int
     """The row in STAMPS of the first sample's time, or EVENLY_SPACED."""
+    burst_samples: int
+    """How many samples each stamp is for, `step_ns` apart; 0 if there are no stamps."""
 
 
 class GapRow(Record):
@@ -49,7 +53,10 @@ class GapRow(Record):
 
 
 class Bucket(Record):
-    """The head of a summary row. A Cell for each of the track's signals follows it."""
+    """The head of a summary row. A Cell for each of the track's signals follows it.
+
+    Its samples may have short gaps among them, but never a restart or a long silence.
+    """
 
     first_index: int
     count: int
@@ -110,10 +117,21 @@ def cells_after(bucket_address: int, track: Track) -> Int64s:
     return array_at(bucket_address + BUCKET_BYTES, len(items(track.columns)), Cell)
 
 
+@inner
+def _time_in_burst(track: Track, block: TimeBlock, index: int) -> int:
+    stamps = items(track.series)[STAMPS]
+    burst, place = divmod(index - block.first_index, max(block.burst_samples, 1))
+    if block.first_stamp + burst < stamps.first_row:  # A search may ask for one that has expired.
+        return block.first_ns
+    return word(stamps, block.first_stamp + burst, 0) + int(place * block.step_ns + 0.5)
+
+
 @inlined
 def time_in_block(track: Track, block: TimeBlock, index: int) -> int:
     if block.first_stamp == EVENLY_SPACED:
         return block.first_ns + int((index - block.first_index) * block.step_ns + 0.5)
+    if block.burst_samples != 1:
+        return _time_in_burst(track, block, index)
     return word(items(track.series)[STAMPS], block.first_stamp + index - block.first_index, 0)
 
 
@@ -146,6 +164,9 @@ def fill_times(track: Track, first_index: int, out: Int64s) -> None:
             first_ns, step_ns = block.first_ns, block.step_ns
             for k in range(len(part)):
                 part[k] = first_ns + int((skipped + k) * step_ns + 0.5)
+        elif block.burst_samples != 1:
+            for k in range(len(part)):
+                part[k] = _time_in_burst(track, block, first_index + done + k)
         else:
             copy_rows(items(track.series)[STAMPS], block.first_stamp + skipped, as_bytes(part))
         done += len(part)
