@@ -48,7 +48,7 @@ def replay(
         str | None, typer.Option(metavar="LABEL", help="Play only this source of a recording.")
     ] = None,
     split: Annotated[
-        bool, typer.Option("--split", help="Use more ports, rather than trim a recording to whole cycles.")
+        bool, typer.Option("--split", help="Give each rate of a recording its own port.")
     ] = False,
     time: Annotated[
         str | None, typer.Option(metavar="NAME", help="The signal or column of times.  [default: Time or t]")
@@ -87,7 +87,7 @@ def replay(
     if rate and (time or time_unit):
         raise PipelineError("--rate stands in for a time signal; leave out --time and --time-unit, or --rate")
     reading = Reading(
-        time, time_unit, rate, decimal, channels, source, tuple(signal or ()), split, date_order
+        time, time_unit, rate, decimal, channels, source, tuple(signal or ()), split, date_order, loop
     )
     with naming(file):
         contents = read_file(file, reading)

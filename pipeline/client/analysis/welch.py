@@ -36,7 +36,7 @@ class _Mean:
 
     @property
     def frequencies_hz(self) -> Floats:
-        return np.arange(len(self.amplitudes)) * (1e9 / (self.step_ns * self.length))
+        return np.arange(len(self.amplitudes), dtype=np.float64) * (1e9 / (self.step_ns * self.length))
 
     def add(self, amplitudes: Floats, segments: int) -> None:
         self.segments += segments

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from itertools import chain
-from typing import Any
 
 import dateutil.parser
 import numpy as np
@@ -28,6 +27,8 @@ Parts = tuple[Cells, Cells | None]
 """Some rows' times, and their dates if those have a column of their own."""
 
 _DATED = r"\d:\d|\d[-/.]\d+[-/.]\d|\d[-/. ]*[A-Za-z]{3}|[A-Za-z]{3}[-/., ]*\d|^\d{8}T\d"
+_COMPACT_DAY = r"^(19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])"
+_DATED += rf"|{_COMPACT_DAY}([01]\d|2[0-3])[0-5]\d[0-5]\d$"
 _TIME_OF_DAY = re.compile(r"\d+:\d\d(:\d\d)?([.,]\d+)? ?([AP]M|Z|UTC|[-+][\d:]+)?", re.IGNORECASE)
 _MINUTES_AND_SECONDS = r"^(\d\d?:\d\d[.,]\d+)$"
 _SECONDS = r"^(?P<before>.*?\d:\d\d):(?P<whole>[0-5]\d|60)(?:[.,](?P<part>\d{1,9})\d*)?(?P<after>\D.*|)$"
@@ -115,7 +116,8 @@ def _days_ns(cells: Cells | None, notation: Notation) -> Int64s:
 
 
 def _is_dated(cells: Cells) -> bool:
-    return bool(pc.any(pc.match_substring_regex(pc.utf8_trim_whitespace(cells.text[:1]), _DATED)).as_py())
+    pattern = f"{_DATED}|{_COMPACT_DAY}$" if time_columns.speaks_of_dates(cells.name) else _DATED
+    return bool(pc.any(pc.match_substring_regex(pc.utf8_trim_whitespace(cells.text[:1]), pattern)).as_py())
 
 
 def _is_time_of_day(cells: Cells) -> bool:
@@ -160,6 +162,7 @@ class _DateReader:
         self._is_day_first = is_day_first
         self._last_ns: int | None = None
         self._turned_ns = 0
+        self._last_date: re.Match[str] | None = None
 
     def __call__(self, cells: Cells) -> Int64s:
         if not len(cells.text):
@@ -174,15 +177,19 @@ class _DateReader:
         if time_ns.null_count:
             raise PipelineError(f"{cells.describe(time_ns.is_null())}, which is not a time; {_REMEDY}")
         seconds = pc.binary_join_element_wise(whole, pc.utf8_rpad(part, 9, "0"), "").fill_null("0")
-        exact_ns = np.asarray(time_ns) + np.asarray(seconds.cast(pa.int64()))
+        exact_ns: Int64s = np.asarray(time_ns) + np.asarray(seconds.cast(pa.int64()))
         if not _is_time_of_day(cells):
             return exact_ns
         return self._run_on(exact_ns, NS_PER_UNIT["d" if text[0] == written[0] else "h"])
 
     def _parsed_ns(self, text: str) -> int | None:
-        if not re.search(_DATED, text):
+        if not re.search(f"{_DATED}|{_COMPACT_DAY}$", text):
             return None
         order = re.match(_DAY_AND_MONTH, text)
+        last, self._last_date = self._last_date, order
+        if order and last and len(order["year"]) == 2 and _differ_only_in_year(order, last):
+            raise PipelineError(f"{text!r:.60} may begin with its year or end with it; write years in full")
+        text = re.sub(r"(GMT|UTC)(?=[-+])", "", text)  # The library would turn the sign, as POSIX does.
         try:
             with warnings.catch_warnings(action="error"):
                 # A zone that has only a name is one and the same throughout, unless it is a summer time.
@@ -204,7 +211,11 @@ class _DateReader:
         return np.asarray(time_ns + turned_ns)
 
 
-def _offset_s(zone: str | None, offset_s: int | None) -> Any:
+def _differ_only_in_year(date: re.Match[str], other: re.Match[str]) -> bool:
+    return date.group("one", "other") == other.group("one", "other") and date["year"] != other["year"]
+
+
+def _offset_s(zone: str | None, offset_s: int | None) -> int:
     if offset_s is not None:
         return offset_s
     return 3600 if re.fullmatch(r"BST|.{2,}ST|MESZ|.+DT", zone or "") else 0

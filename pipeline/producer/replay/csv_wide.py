@@ -47,7 +47,7 @@ class _Group:
         if not len(own[self._columns[0]].lines):
             return
         stamps = [] if self._time is None else [self._read_times(*self._time_parts(columns))]
-        self.times_digest.update(b"".join(stamps))
+        self.times_digest.update(b"".join(each.tobytes() for each in stamps))
         self.pieces.append(
             spool.put([kind.learn(own[n], notation) for n, kind in self.kinds.items()] + stamps)
         )
@@ -84,12 +84,10 @@ def read_wide(sheet: Sheet, reading: Reading) -> Contents:
             group.take(columns, notation, spool)
     notation.require_settled()
 
-    alike: dict[bytes, list[_Group]] = {}
+    alike: dict[tuple[bytes, int], list[_Group]] = {}
     for group in groups:
         if any(kind.has_numbers for kind in group.kinds.values()):
-            alike.setdefault(group.times_digest.digest() + bytes(str(len(group.pieces)), "ascii"), []).append(
-                group
-            )
+            alike.setdefault((group.times_digest.digest(), len(group.pieces)), []).append(group)
     if not alike:
         raise PipelineError("it has no column of numbers")
     clocks = {*times, *map(sheet.date_column_of, times)}

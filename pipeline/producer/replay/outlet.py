@@ -5,6 +5,7 @@ from __future__ import annotations
 import socket
 import sys
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -25,11 +26,14 @@ DATAGRAM_OVERHEAD_BYTES = 900
 
 class Outlet(Streamer):
     def __init__(self, track: Track, most_rows: int, **options: Any) -> None:
-        super().__init__(_with_clocks(track), mode="accumulate", cycles=most_rows, **options)
+        self._usual = _with_clocks(track.signals, [*track.clocks, Signal(CLOCK, "uint64", unit="ns")])
+        super().__init__(self._usual, mode="accumulate", cycles=most_rows, **options)
         self._unchecked_bytes = 0
 
     def send_update(self, update: Update, *, more: bool = False) -> None:
         """`more` is as for `send`."""
+        if update.part_cycle:
+            self.reconfigure(_with_clocks(update.part_cycle.signals, update.part_cycle.clocks))
         self._has_more = more
         payload = b"".join(
             [ACCUMULATE_PREFIX.pack(update.first_ns, update.rows), *(part.data for part in update.values)]
@@ -39,6 +43,8 @@ class Outlet(Streamer):
         self._publish(datagrams)
         self._update_count = counter + 1
         self._unchecked_bytes += len(payload) + DATAGRAM_OVERHEAD_BYTES * len(datagrams)
+        if update.part_cycle:
+            self.reconfigure(self._usual)
 
     def has_receiver_behind(self) -> bool:
         """UDPS has no flow control, but Linux shows the backlog of each socket on this machine."""
@@ -51,13 +57,13 @@ class Outlet(Streamer):
         return False
 
 
-def _with_clocks(track: Track) -> list[Signal]:
+def _with_clocks(signals: Sequence[Signal], clocks: Sequence[Signal]) -> list[Signal]:
     """The recording of a replay has our clocks' names among its own, so ours make way."""
-    clocks, suffix = [*track.clocks, Signal(CLOCK, "uint64", unit="ns")], ""
-    while {clock.name + suffix for clock in clocks} & {signal.name for signal in track.signals}:
+    suffix = ""
+    while {clock.name + suffix for clock in clocks} & {signal.name for signal in signals}:
         suffix += "_"
-    signals = [replace(signal, time_signal=f"{signal.time_signal}{suffix}") for signal in track.signals]
-    return signals + [replace(clock, name=clock.name + suffix) for clock in clocks]
+    timed = [replace(signal, time_signal=f"{signal.time_signal}{suffix}") for signal in signals]
+    return timed + [replace(clock, name=clock.name + suffix) for clock in clocks]
 
 
 def _backlogs_bytes(clients: list[tuple[str, int]]) -> Counter[str]:

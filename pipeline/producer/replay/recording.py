@@ -17,7 +17,7 @@ from pipeline.producer.replay.cycles import only_times, streams_of
 from pipeline.producer.replay.records import in_step
 from pipeline.producer.replay.strands import LOSS, Strand, run_ranges
 from pipeline.producer.replay.timing import usual_step_ns
-from pipeline.producer.replay.track import CLOCK, Chunk, Contents, Reading, Track
+from pipeline.producer.replay.track import CLOCK, Chunk, Contents, PartCycle, Reading, Track
 from pipeline.producer.signals import Signal
 
 
@@ -30,7 +30,7 @@ def read_recording(path: Path, reading: Reading) -> Contents:
     for signal in _chosen(hub, reading):
         by_source[signal.source_id].append(signal)
     for signals in by_source.values():
-        streams = streams_of(hub, signals, may_trim=not reading.split)
+        streams = streams_of(hub, signals, reading)
         if not (reading.signals or reading.split):  # A time signal is not worth a port of its own.
             streams = [stream for stream in streams if not only_times(stream)] or streams
         tracks += [_track(hub, stream, notes) for stream in streams]
@@ -71,17 +71,30 @@ def _clock_names(strands: Sequence[Strand]) -> list[str]:
 
 
 def _track(hub: ArchiveHub, strands: Sequence[Strand], notes: list[str]) -> Track:
-    signals, clocks = [], []
     names = [each.name for strand in strands for each in strand.signals]
     sent_as = dict(zip(names, sendable_names(names, notes), strict=True))
-    for strand, clock in zip(strands, _clock_names(strands), strict=True):
-        if clock != CLOCK:
-            clocks.append(Signal(clock, "uint64", strand.elements if strand.elements > 1 else (), unit="ns"))
+    signals, clocks = _config(strands, [strand.elements for strand in strands], sent_as)
+    chunks = partial(_chunks, hub, strands, sent_as)
+    label = strands[0].signals[0].source_label
+    ranges = run_ranges(hub, strands[0].signals[0].key, strands[0].start_ns, strands[0].stop_ns)
+    duration_ns = sum(stop_ns - start_ns for _, start_ns, stop_ns in ranges)
+    period_ns = usual_step_ns(next(chunk for chunk in chunks() if not chunk.part_cycle).time_ns)
+    return Track(signals, chunks, period_ns, label=label, clocks=clocks[:-1], duration_ns=duration_ns)
+
+
+def _config(
+    strands: Sequence[Strand], widths: Sequence[int], sent_as: Mapping[str, str]
+) -> tuple[list[Signal], list[Signal]]:
+    """The signals of rows that have so many samples of each strand, and their clocks, with CLOCK last."""
+    signals, clocks = [], {}
+    for strand, width, clock in zip(strands, widths, _clock_names(strands), strict=True):
+        shape = (width,) if width > 1 else ()
+        clocks[clock] = Signal(clock, "uint64", shape, unit="ns")
         signals += [
             Signal(
                 sent_as[each.name],
                 each.dtype,
-                each.shape if strand.elements > 1 else (),
+                each.shape if width == strand.elements > 1 else shape,
                 unit=sendable_unit(each.unit),
                 time_mode="full",
                 rate_hz=each.sampling_rate_hz,
@@ -90,12 +103,8 @@ def _track(hub: ArchiveHub, strands: Sequence[Strand], notes: list[str]) -> Trac
             )
             for each in strand.signals
         ]
-    chunks = partial(_chunks, hub, strands, sent_as)
-    label = strands[0].signals[0].source_label
-    ranges = run_ranges(hub, strands[0].signals[0].key, strands[0].start_ns, strands[0].stop_ns)
-    duration_ns = sum(stop_ns - start_ns for _, start_ns, stop_ns in ranges)
-    period_ns = usual_step_ns(next(chunks()).time_ns)
-    return Track(signals, chunks, period_ns, label=label, clocks=clocks, duration_ns=duration_ns)
+    row_clock = clocks.pop(CLOCK, Signal(CLOCK, "uint64", unit="ns"))
+    return signals, [*clocks.values(), row_clock]
 
 
 def _chunks(hub: ArchiveHub, strands: Sequence[Strand], sent_as: Mapping[str, str]) -> Iterator[Chunk]:
@@ -106,12 +115,16 @@ def _chunks(hub: ArchiveHub, strands: Sequence[Strand], sent_as: Mapping[str, st
             for st, part in zip(strands, parts, strict=True)
             for n, s in enumerate(st.signals)
         }
-        offsets_ns = [
-            part["time_ns"] - time_ns[:, np.newaxis]
+        offsets_ns = {
+            clock: part["time_ns"] - time_ns[:, np.newaxis]
             for part, clock in zip(parts, _clock_names(strands), strict=True)
-            if clock != CLOCK
-        ]
-        gaps = np.max([part["gap"].max(axis=1) for part in parts], axis=0)
-        yield Chunk(
-            time_ns, values, {int(row): bool(gaps[row] == LOSS) for row in np.flatnonzero(gaps)}, offsets_ns
-        )
+        }
+        row_offsets_ns = offsets_ns.pop(CLOCK, np.zeros((1, 1), np.int64))
+        causes = np.max([part["gap"].max(axis=1) for part in parts], axis=0)
+        gaps = {int(row): bool(causes[row] == LOSS) for row in np.flatnonzero(causes)}
+        widths = [part.shape[1] for part in parts]
+        if widths == [strand.elements for strand in strands]:
+            yield Chunk(time_ns, values, gaps, list(offsets_ns.values()))
+        else:
+            part_cycle = PartCycle(*_config(strands, widths, sent_as))
+            yield Chunk(time_ns, values, gaps, [*offsets_ns.values(), row_offsets_ns], part_cycle)

@@ -28,6 +28,12 @@ _UNIT = re.compile(r"(.+?)\s*(?:\[(\D[^\]]*|\d+[^\]\d,:][^\]]*)\]|\(([^)]+)\))")
 _BRACKETED = re.compile(r"\[(.*)\]|\((.*)\)")
 _NUMERIC = re.compile(r"[-+\u2212]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 _STAMP = re.compile(r"\d+:\d\d|\d[-/.]\d+[-/.]\d")
+_STEMS = {
+    r"(?i)time(stamp)?([._ ]?\d+)?|t(\.\d+)?": "time",
+    r"t_?\d+": "t1",
+    r"(t|(?i:time|timestamp))[._ ].+": "time_*",
+    r".+[_ ](?i:time)": "*_time",
+}
 _TOTAL = re.compile(r"\s*((grand |sub-?)?totale?s?|summ?e?|somme|gesamt)\b\W*$", re.IGNORECASE)
 _SUMMARY = re.compile(
     r"\s*(mean|average|avg|median|min|max|(min|max)imum|std\.? ?(dev)?|count|mittelwert)\W*$", re.IGNORECASE
@@ -95,6 +101,8 @@ class Sheet:
                 yield last.popleft()
         while len(last) > 1 and self._is_footer(last[-1][1], last[0][1]):
             left_out.append(last.pop()[0])
+        if len(last) > 1 and self._is_torn(last[-1][1]):
+            notes.append(f"the last row, on line {last.pop()[0]}, is cut short, and is left out")
         if left_out:
             more = f", and so are {len(left_out) - 1:,} more" * (len(left_out) > 1)
             notes.append(f"line {min(left_out)} has totals or a remark, and is left out{more}")
@@ -115,11 +123,16 @@ class Sheet:
             return True
         return not self._has_time(cells) and any(map(_SUMMARY.match, labels))
 
+    def _is_torn(self, cells: list[str]) -> bool:
+        """Where each signal has its own times, a whole line may end with the last that has a sample left."""
+        end = len(cells)
+        if end >= len(self.headings):
+            return False
+        return not (self.headings[end].speaks_of_time and end in self.times_like(end)[1:])
+
     def _fitted(self, line: int, cells: list[str]) -> list[str]:
         width = len(self.headings)
-        # Where each signal has its own times, the line ends with the last that has a sample left.
-        ends_at_time = len(cells) < width and self.headings[len(cells)].speaks_of_time
-        if ends_at_time and len(cells) in self.times_like(len(cells))[1:]:
+        if len(cells) < width and not self._is_torn(cells):
             return cells + [""] * (width - len(cells))
         if len(cells) < width or "".join(cells[width:]).strip():
             hint = " (quote a decimal comma, or use semicolons)" if self.delimiter == "," else ""
@@ -137,7 +150,7 @@ def open_sheet(path: Path, reading: Reading) -> Sheet:
     for line, cells in islice(text.filled_rows(path, delimiter), HEADER_ROWS):
         headings = _headings(cells)
         has_numbers = any(_NUMERIC.fullmatch(cell.strip()) for cell in cells)
-        if above and _is_sample(cells) and (has_numbers or len(cells) == len(above[-1][1])):
+        if above and _is_sample(cells) and (has_numbers or any(each.speaks_of_time for each in above[-1][1])):
             break
         if above and not has_numbers and _are_units(cells, above[-1][1]):
             above[-1] = line, _with_units(above[-1][1], cells)
@@ -187,9 +200,14 @@ def _time_column(headings: Sequence[Heading], wanted: str | None) -> int | None:
 
 
 def _stem(name: str) -> str:
-    """`Time` of `Time.1`, `Time_A` and `Time B`, and `t` of `t2`; any other name whole."""
-    found = re.fullmatch(r"(t|(?i:time|timestamp))(\d+|[._ ].*)?|.+[_ ]((?i:time))", name)
-    return (found[1] or found[3]).lower() if found else name
+    """What the times of one file have in common: `Time` and `Time.1`, `t1` and `t2`, or `Time_A` and `Time_B`.
+
+    `Time` and `time_on` have nothing, since the second is more likely a signal.
+    """
+    for pattern, stem in _STEMS.items():
+        if re.fullmatch(pattern, name):
+            return stem
+    return name
 
 
 def _headings(cells: Sequence[str]) -> list[Heading]:
@@ -203,7 +221,7 @@ def _headings(cells: Sequence[str]) -> list[Heading]:
     return [
         # `B (x)` beside `B (y)` has no unit.
         Heading(each, name, unit)
-        if name and (len(units[name]) == 1 or time_columns.ns_per(unit))
+        if name and (len(units[name]) == 1 or (time_columns.ns_per(unit) and time_columns.is_time_name(name)))
         else Heading(each, each or f"column{n}", "")
         for n, (each, (name, unit)) in enumerate(zip(texts, parts, strict=True), 1)
     ]

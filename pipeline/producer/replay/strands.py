@@ -34,30 +34,44 @@ class Strand:
     rows: int
     elements: int
     """Samples in a row."""
-    skipped_rows: int = 0
-    """Those from `start_ns` on that come before its own."""
+    skipped: int = 0
+    """The samples from `start_ns` on that come before its own."""
+    head: int = 0
+    tail: int = 0
+    """Samples in a further row before the others, and in one after them; 0 if there is no such row."""
 
     @property
     def samples(self) -> int:
-        return self.rows * self.elements
+        return self.head + self.rows * self.elements + self.tail
 
     def read(self, hub: ArchiveHub) -> Iterator[NDArray[np.void]]:
         """Whole rows of samples, each with the fields `time_ns`, `gap`, and `0`, `1`... for its values."""
-        done = -self.skipped_rows
-        for rows in self._every_row(hub):
-            if len(own := rows[max(-done, 0) : max(self.rows - done, 0)]):
-                yield own
-            done += len(rows)
+        pages, rest = self._every_sample(hub), np.empty(0, self._dtype)
+        parts = (1, self.skipped), (1, self.head), (self.rows, self.elements), (1, self.tail)
+        for number, (rows, width) in enumerate(parts):
+            while rows and width:
+                if len(rest) < width:
+                    if (page := next(pages, None)) is None:
+                        return
+                    rest = np.concatenate([rest, page]) if len(rest) else page
+                    continue
+                taken = min(rows, len(rest) // width)
+                if number:
+                    yield rest[: taken * width].reshape(taken, width)
+                rest, rows = rest[taken * width :], rows - taken
 
-    def _every_row(self, hub: ArchiveHub) -> Iterator[NDArray[np.void]]:
+    @property
+    def _dtype(self) -> np.dtype[np.void]:
         fields = [("time_ns", "i8"), ("gap", "u1")]
-        rest = np.empty(0, fields + [(str(n), signal.dtype) for n, signal in enumerate(self.signals)])
+        return np.dtype(fields + [(str(n), signal.dtype) for n, signal in enumerate(self.signals)])
+
+    def _every_sample(self, hub: ArchiveHub) -> Iterator[NDArray[np.void]]:
         clock = _ProducerClock()
         last_suffix = None
         for suffix, page_ns in self._pages(hub):
             traces = [hub.read(signal.key + suffix, *page_ns) for signal in self.signals]
             wall_ns = traces[0].time_ns
-            page = np.zeros(len(wall_ns), rest.dtype)
+            page = np.zeros(len(wall_ns), self._dtype)
             is_restart, last_suffix = last_suffix not in (None, suffix), suffix
             producer_ns = hub.producer_times(self.signals[0].key + suffix, *page_ns)
             page["time_ns"] = clock.follow(wall_ns, producer_ns, is_restart=is_restart)
@@ -69,11 +83,7 @@ class Strand:
                 if not np.array_equal(trace.time_ns, wall_ns):
                     raise PipelineError(f"{signal.name!r} falls out of step; play it alone with --signal")
                 page[str(number)] = trace.values
-            page = np.concatenate([rest, page]) if len(rest) else page
-            whole = len(page) - len(page) % self.elements
-            rest = page[whole:]
-            if whole:
-                yield page[:whole].reshape(-1, self.elements)
+            yield page
 
     def _pages(self, hub: ArchiveHub) -> Iterator[tuple[str, tuple[int, int]]]:
         """Each with the suffix of its run."""

@@ -30,8 +30,19 @@ class Reading:
     signals: tuple[str, ...] = ()
     """All of them, if none is named."""
     split: bool = False
-    """Rather give a recording's source several ports than trim it to whole cycles."""
+    """Rather give a recording's source several ports than change its CONFIG for a part cycle."""
     date_order: Literal["dmy", "mdy"] | None = None
+    whole_cycles: bool = False
+    """Leave out a recording's part cycles. Each needs a change of CONFIG, of which a hub keeps only 32."""
+
+
+@dataclass(frozen=True)
+class PartCycle:
+    """The CONFIG of a row that has other numbers of samples than its track's rows have."""
+
+    signals: Sequence[Signal]
+    clocks: Sequence[Signal]
+    """The track's, and then CLOCK."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +56,8 @@ class Chunk:
     """The rows that the file says come after a gap, and whether data was lost in it."""
     offsets_ns: Sequence[NDArray[np.int64]] = ()
     """For each of the track's `clocks`, its stamps less their row's time."""
+    part_cycle: PartCycle | None = None
+    """It then has one row, and offsets for each of these clocks."""
 
 
 @dataclass(frozen=True)

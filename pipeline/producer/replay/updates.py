@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from pipeline.errors import PipelineError
 from pipeline.producer.replay.timing import LONGEST_NS
-from pipeline.producer.replay.track import Chunk, Track
+from pipeline.producer.replay.track import Chunk, PartCycle, Track
 from pipeline.producer.signals import lengths_of
 from pipeline.producer.simulator import MAX_BURST_BYTES
 
@@ -37,6 +37,7 @@ class Update:
     """In CONFIG order."""
     skips_a_number: bool
     """UDPS has no other way to say that a gap comes before it."""
+    part_cycle: PartCycle | None = None
 
 
 class Cutter:
@@ -82,7 +83,7 @@ class Cutter:
     def _cut(self, chunk: Chunk, time_ns: NDArray[np.int64], steps_ns: NDArray[np.int64]) -> Iterator[Update]:
         columns = [np.ascontiguousarray(chunk.values[s.name], s.dtype) for s in self._track.signals]
         columns += [offsets_ns + time_ns[:, np.newaxis] for offsets_ns in chunk.offsets_ns]
-        columns.append(time_ns)
+        columns += [] if chunk.part_cycle else [time_ns]
         gaps = self._holes(steps_ns) | dict(chunk.gaps)
         # The row before a pause goes alone, so that a hub has a usual step to set the pause against.
         ends = np.r_[np.flatnonzero(steps_ns[1:] >= self.pause_ns), len(time_ns) - 1].tolist()
@@ -91,7 +92,9 @@ class Cutter:
             while first < stop:
                 end = first + self._rows_that_fit(time_ns[first : min(stop, first + self.most_rows)])
                 values = [column[first:end] for column in columns]
-                yield Update(int(time_ns[first]), int(time_ns[end - 1]), end - first, values, skips)
+                yield Update(
+                    int(time_ns[first]), int(time_ns[end - 1]), end - first, values, skips, chunk.part_cycle
+                )
                 first, skips = end, False
 
     def _holes(self, steps_ns: NDArray[np.int64]) -> dict[int, bool]:

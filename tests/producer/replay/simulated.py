@@ -14,7 +14,7 @@ LONGEST_LOOKAHEAD_NS = 2_100_000_000
 class Wired(Outlet):
     def __init__(self, rig, *arguments):
         super().__init__(*arguments, port=0, datagram_bytes=udps.MAX_DATAGRAM_BYTES)
-        self._publish = rig.send
+        self._publish = self._audience.announce = rig.send
         rig.send(udps.fragment(udps.PacketType.CONFIG, 0, udps.encode_config(self._encoder.config)))
 
 

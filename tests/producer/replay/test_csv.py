@@ -116,6 +116,11 @@ def test_missing_values_remarks_and_indices(csv):
         ("DateTime,v\n46082.5,1\n46082.75,2\n", {}, 6 * 3600 * 10**9),
         ("Date,Time,v\n46082,0.999988426,1\n46083,0.000011574,2\n", {}, 2 * 10**9),
         ("time,v\n46082.5,1\n46082.501,2\n", {}, 10**6),
+        ("Date,v\n20260331,1\n20260401,2\n", {}, 86_400 * 10**9),
+        ("time,v\n20260301235959,1\n20260302000000,2\n", {}, 10**9),
+        ("time,v\n2026-03-14 10:00 GMT+1,1\n2026-03-14 10:00 GMT+0,2\n", {}, 3600 * 10**9),
+        ("Logger 5\n2026-03-14\nt,v\n0,1\n1,2\n", {}, 10**9),
+        ("time,a,time_on,v\n0,1,5,1\n1,2,7,2\n", {}, 10**9),
         ("CycleTime,tShot,v\n5,0.5,1\n4,0.75,2\n", {}, 250_000_000),  # F24
     ],
 )
@@ -141,6 +146,8 @@ def test_times(csv, text, reading, step_ns):
         ("t,v\n2026-02-28 10:00:00,1\n2026-02-30 10:00:00,2\n", "line 3 .* not a time"),
         ("t,v\n46082.5,1\n46082.75,2\n", "seconds or a spreadsheet's date; give --time-unit"),
         ("tShot,RunTime,v\n0,5,1\n1,6,2\n", "any of 'tShot', 'RunTime'; give --time"),
+        ("t,v\n26-03-14,1\n26-03-15,2\n", "may begin with its year or end with it"),
+        ("t,v,w\n0,1,2\n1,2\n2,3,4\n", "line 3 has 2 cells"),
         ("t,v\n2,1\n2,1\n2,1\n", "does not rise"),
         ('t,v\n0,1\n1,"2\n', "check its quotes"),
         ("t,v\n" + "0,1\n" * 100 + "\0", "NULL byte"),
@@ -157,7 +164,9 @@ def test_a_day_that_could_be_a_month_is_noted_where_it_changes_nothing(csv):
     assert (times_ns, "tells day from month" in note) == ([0, 60 * 10**9], True)
 
 
-@pytest.mark.parametrize("header", ["Time,A,Time,B", "t1,A,t2,B", "Time (s),A,Time (s),B", "Time,A,Time.1,B"])
+@pytest.mark.parametrize(
+    "header", ["Time,A,Time,B", "t1,A,t2,B", "Time (s),A,Time (s),B", "Time,A,Time.1,B", "t_A,A,t_B,B"]
+)
 @pytest.mark.parametrize("longer", ["", "0.2,3,,\n", "0.2,3\n", ",,0.4,30\n"])
 def test_f25_each_signal_keeps_its_own_times(csv, header, longer):
     a, b = read_file(csv(f"{header}\n0.0,1,0.05,10\n0.1,2,0.30,20\n{longer}"), Reading()).tracks
@@ -239,6 +248,11 @@ def test_totals_are_not_samples(csv, footer, reading):
     _, values, notes = read(csv(f"t,remark,v\n1,,1\n2,,2\n3,,3\n4,,4\n{footer}\n"), **reading)
     assert values["v"].tolist() == [1, 2, 3, 4]
     assert any(note.startswith("line 6 has") for note in notes)
+
+
+def test_a_last_row_that_is_cut_short_is_left_out(csv):
+    times_ns, _, notes = read(csv("t,v,w\n0,1,2\n1,2,3\n2,3"))
+    assert (times_ns, notes) == ([0, 10**9], ["the last row, on line 4, is cut short, and is left out"])
 
 
 def test_a_last_sample_that_happens_to_be_a_sum_stays(csv):

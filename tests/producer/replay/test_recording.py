@@ -9,6 +9,7 @@ from pipeline import PipelineError
 from pipeline.archive.copier import Copier
 from pipeline.archive.description import Manifest, SourceName, save_manifest
 from pipeline.bus.settings import SignalLayout
+from pipeline.client.archived import ArchiveHub
 from pipeline.producer.replay import strands
 from pipeline.producer.replay.files import read_file
 from pipeline.producer.replay.track import Reading
@@ -17,6 +18,7 @@ from tests.ingest.packets import MS, Format, signal
 from tests.ingest.rig import Rig
 from tests.producer.replay.files import assert_same_bits
 from tests.producer.replay.simulated import ingested
+from tests.support.waiting import wait_until
 
 FORM = Format(
     signal("t", "u8"),
@@ -111,9 +113,11 @@ def test_a_recording_that_starts_within_a_cycle_loses_nothing_if_split(rig, tmp_
 
 
 @pytest.mark.parametrize("first", [51, 55, 59, 60])
-def test_otherwise_it_is_one_stream_of_whole_cycles(rig, tmp_path, first):
+def test_a_loop_is_one_stream_of_whole_cycles(rig, tmp_path, first):
     start_ns, stop_ns = rig.read("fast").time_ns[[first, -first]].tolist()
-    contents = read_file(record(tmp_path, rig, start_ns=start_ns, stop_ns=stop_ns), Reading())
+    contents = read_file(
+        record(tmp_path, rig, start_ns=start_ns, stop_ns=stop_ns), Reading(whole_cycles=True)
+    )
     traces, _ = ingested(*contents.tracks)
     first_cycle = int(traces["t"].values[0]) // MS
     assert (set(traces), "--split" in contents.notes[0]) == (set(NAMES), True)
@@ -124,6 +128,36 @@ def test_otherwise_it_is_one_stream_of_whole_cycles(rig, tmp_path, first):
         assert_same_bits(traces[name].values, rig.read(name).values[own])
         assert np.array_equal(np.diff(traces[name].time_ns), np.diff(rig.read(name).time_ns[own]))
         assert len(traces[name].gaps) == 3
+
+
+@pytest.mark.parametrize(("first", "last"), [(51, -51), (55, -1), (0, -59), (60, -60), (2985, 3025)])
+@pytest.mark.parametrize("speed", [1, 300])
+def test_part_cycles_at_the_ends_come_in_the_same_stream(rig, tmp_path, first, last, speed):
+    start_ns, stop_ns = rig.read("fast").time_ns[[first, last]].tolist()
+    contents = read_file(record(tmp_path, rig, start_ns=start_ns, stop_ns=stop_ns), Reading())
+    traces, _ = ingested(*contents.tracks, speed)
+    assert (set(traces), contents.notes) == (set(NAMES), [])
+    with ArchiveHub(tmp_path) as recorded:
+        for name, trace in traces.items():
+            original = recorded.read(name)
+            assert_same_bits(trace.values, original.values)
+            assert np.array_equal(np.diff(trace.time_ns), np.diff(original.time_ns))
+
+
+def test_a_part_cycle_across_a_pause_is_left_out_rather_than_mistimed(rig, tmp_path):
+    contents = read_file(record(tmp_path, rig, stop_ns=int(rig.read("fast").time_ns[4472])), Reading())
+    trace = ingested(*contents.tracks)[0]["profile"]
+    assert np.array_equal(np.diff(trace.time_ns), np.diff(rig.read("profile").time_ns[: len(trace)]))
+    assert "--split plays them too" in contents.notes[0]
+
+
+def test_a_hub_gets_a_shot_whole_and_is_left_with_its_shapes(rig, tmp_path, client, serve, arrived):
+    start_ns, stop_ns = rig.read("fast").time_ns[[55, 1004]].tolist()
+    (port,) = serve(record(tmp_path, rig, start_ns=start_ns, stop_ns=stop_ns))
+    client.add_source(f"127.0.0.1:{port}", "rig", clock="fixed")
+    assert_same_bits(arrived("fast", 950).values, rig.read("fast").values[55:1005])
+    wait_until(lambda: {signal.name: signal.shape for signal in client.signals()}["fast"] == (10,))
+    assert set(np.diff(client.read("fast").time_ns)) == {100_000}
 
 
 def test_a_vector_keeps_its_shape(rig, tmp_path):
