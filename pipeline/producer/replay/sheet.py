@@ -200,7 +200,7 @@ def _time_column(headings: Sequence[Heading], wanted: str | None) -> int | None:
 
 
 def _stem(name: str) -> str:
-    """What the times of one file have in common: `Time` and `Time.1`, `t1` and `t2`, or `Time_A` and `Time_B`.
+    """What a file's times have in common: `Time` and `Time.1`, `t1` and `t2`, or `Time_A` and `Time_B`.
 
     `Time` and `time_on` have nothing, since the second is more likely a signal.
     """
