@@ -196,7 +196,8 @@ class Survey:
             return Coverage(tuple(raw), tuple(summarised), ())
         inner = np.concatenate(tables)
         table = np.concatenate((self._before_oldest(inner), inner, self._after_newest()))
-        gaps = (CountedGap(*row[:2], _CAUSES[row[2]], *row[3:]) for row in _joined(table, max_gaps).tolist())
+        rows = _joined(table, max_gaps).tolist()
+        gaps = (CountedGap(start, stop, _CAUSES[cause], *counts) for start, stop, cause, *counts in rows)
         return Coverage(tuple(raw), tuple(summarised), tuple(gaps))
 
     def expired_before_oldest(self) -> list[Gap]:
@@ -300,7 +301,7 @@ class Survey:
         lacking_ns = np.minimum(high_ns, lengths_ns - margin_ns) - np.maximum(low_ns, margin_ns)
         table[:, _LACKING] = np.rint(np.maximum(lacking_ns, 0))
         is_inside = (table[:, _START] >= self.start_ns) & (table[:, _STOP] <= self.stop_ns)
-        return table[is_inside | (table[:, _LACKING] > 0) | (due > 0)]
+        return table.compress(is_inside | (table[:, _LACKING] > 0) | (due > 0), axis=0)
 
     def _before_oldest(self, inner: Int64s) -> Int64s:
         if not -ENDLESS_NS < self.start_ns <= self.stop_ns:

@@ -165,7 +165,7 @@ class SignalHistory:
             else:
                 _check_size(parts)
                 for run in self._runs_in(spans, *asked):
-                    got = [self._samples(part) for part in run.parts]
+                    got = self._samples_of(run.parts)
                     for each in got:
                         tally.add_values(each.values)
                     expired += self._expired(run, got, asked[0])
@@ -234,6 +234,11 @@ class SignalHistory:
         elements = part.span.view.plan.elements
         return range(first + (self._element - first) % elements, part.place.end, elements)
 
+    def _samples_of(self, parts: list[_Part]) -> list[_Samples]:
+        """The rings are read first, since they roll while the disk is being read."""
+        in_memory = {n: self._samples(part) for n, part in enumerate(parts) if not part.span.view.is_on_disk}
+        return [in_memory.get(number) or self._samples(part) for number, part in enumerate(parts)]
+
     def _samples(self, part: _Part) -> _Samples:
         indices, times, values = self._indices(part), list[Int64s](), list[NDArray[Any]]()
         is_whole = part.place.raw_first <= part.place.first
@@ -277,7 +282,7 @@ class SignalHistory:
         return self._join(runs, traces)
 
     def _read(self, run: _RunParts, start_ns: int, stop_ns: int, unheld: list[Gap]) -> Trace:
-        got = [self._samples(part) for part in run.parts]
+        got = self._samples_of(run.parts)
         times_ns = _joined([each.times_ns for each in got], np.dtype(np.int64))
         expired = unheld + self._expired(run, got, start_ns)
         gaps = with_expired(gaps_in(run.spans, start_ns, stop_ns, 0), expired)
@@ -304,6 +309,8 @@ class SignalHistory:
         return [*earlier, raw._replace(start_ns=start_ns, stop_ns=stop_ns)]
 
     def _envelope(self, spans: list[Span], start_ns: int, stop_ns: int, points: int) -> Trace:
+        if self._element is not None:  # With no start, it still says what a scalar's envelope would have had.
+            start_ns = max(start_ns, -ENDLESS_NS + 1)
         runs = self._runs_in(spans, start_ns, stop_ns)
         parts = [part for run in runs for part in run.parts]
         all_raw = self._element is not None or all(part.place.raw_first <= part.place.first for part in parts)
@@ -347,8 +354,11 @@ class SignalHistory:
             times_ns, values = times_ns[places], values[places]
         invalid_ns, _ = envelope.join_near(np.concatenate([piece.invalid_ns for piece in pieces]), width_ns)
         resolution_ns = max(width_ns, *(piece.resolution_ns for piece in pieces))
-        gaps = tuple(gaps_in(spans, start_ns, stop_ns, width_ns))
-        return Trace(times_ns, values, gaps, resolution_ns, invalid_ns)
+        gaps = gaps_in(spans, start_ns, stop_ns, width_ns)
+        if self._element is not None:
+            held = [piece for span, place, _ in run.parts for piece in pieces_in(span, place)]
+            gaps = with_expired(gaps, expired_gaps(without_overlap(held), self._element))
+        return Trace(times_ns, values, tuple(gaps), resolution_ns, invalid_ns)
 
     def _reduce(self, part: _Part, width_ns: int, limit: int) -> Trace:
         span, place, signal = part.span, part.place, part.signal

@@ -63,7 +63,10 @@ class Layers:
         """Oldest first, with each sample once. Those before `start_ns` may be left out."""
         spans = self._rings()
         if self.disk and not self._rings_suffice(spans, self.disk, start_ns):
-            spans = _joined(spans, self.disk.spans(self.name, self.element))
+            rings, spans = spans, _joined(spans, self.disk.spans(self.name, self.element))
+            if _has_hole_after_disk(spans):  # The listing may be older than a short ring is long.
+                self.disk.forget()
+                spans = _joined(rings, self.disk.spans(self.name, self.element))
         if self.stream:
             return picked(spans, self.stream)
         return flattened(spans) if self.is_flat else spans
@@ -125,6 +128,14 @@ class Layers:
 def _safe_start_ns(span: Span) -> int:
     raw_ns = span.raw_start_ns(span.start_ns)
     return raw_ns + max(span.stop_ns - raw_ns, 0) // OLDEST_PARTS
+
+
+def _has_hole_after_disk(spans: list[Span]) -> bool:
+    """Whether the live rings have lost samples that came after the last that the disk is known to have."""
+    if len(spans) < 2 or spans[-1].view.is_on_disk or not spans[-2].view.is_on_disk:
+        return False
+    place = spans[-1].locate()
+    return place is not None and place.raw_first > place.first and spans[-1].shares_samples_with(spans[-2])
 
 
 def _count_before(on_disk: list[Span], rings: list[Span]) -> int:

@@ -16,6 +16,10 @@ OVERVIEW_S = 600.0
 """Summaries reach back this far even if nobody has asked, so that a view can be widened at once."""
 OVERVIEW_BUCKETS = 16384
 """More than any screen has columns; beyond it, the next level serves."""
+MAX_VECTOR_BYTES = 128 * 2**20
+"""Of one source's memory, for keeping its vectors raw beyond the window."""
+MIN_VECTOR_S = 60.0
+"""An array that is too fast to be kept this long is a burst, of whose elements none is of interest alone."""
 MEASURING_S = 1.0
 SUMMARY_SHARE = 0.25
 """Of a short allowance."""
@@ -59,6 +63,15 @@ def samples_to_keep(rate_hz: float, keep_s: float, least_samples: int, most_samp
     overview[-1] = np.inf
     levels = np.maximum(raw, np.minimum(rate_hz * max(OVERVIEW_S, keep_s), overview))
     return np.minimum([raw, *levels], 2**60).astype(np.int64)
+
+
+def vector_keep_s(bytes_per_s: float, spare_bytes: float) -> float:
+    """An element has no summaries, so a vector stays raw for as long as a scalar stays summarised.
+
+    It takes only memory that nothing wants, and so never shortens another ring.
+    """
+    seconds = min(spare_bytes / 2, MAX_VECTOR_BYTES) / bytes_per_s if bytes_per_s > 0 else 0.0
+    return min(seconds, OVERVIEW_S) if seconds >= MIN_VECTOR_S else 0.0
 
 
 def share_out(wanted: Floats, least: Int64s, is_raw: NDArray[np.bool_], available: int) -> Int64s:

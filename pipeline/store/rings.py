@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from pipeline.native.records import Int64s, address, new, point, zeros
 from pipeline.store import retention
+from pipeline.store.catalog import TrackPlan
 from pipeline.store.chunks import ChunkSupply
 from pipeline.store.generation import Generation
 from pipeline.store.kernels.append import TrackWriter
@@ -38,6 +39,11 @@ MAX_DROPPED_SIGNALS = 256
 _TIMES = slice(BLOCKS, STAMPS + 1)
 
 
+def _may_be_vector(plan: TrackPlan) -> bool:
+    """Whether its arrays have neither a rate nor stamps, which would make them samples in time."""
+    return plan.elements > 1 and not any(signal.rate_hz or signal.is_time for signal in plan.signals)
+
+
 class Rings:
     def __init__(self, generation: Generation, supply: ChunkSupply) -> None:
         self.generation, self._supply = generation, supply
@@ -61,6 +67,7 @@ class Rings:
         self._meter = retention.RateMeter(len(self.series))
         self._kept: list[tuple[Int64s, int | None]] = []
         """For each track, as last wished: the samples to keep at each level, and the time if it counts."""
+        self._wanted_bytes = 0.0
         self.frozen_at_s = 0.0
         """The writer's count of seconds streamed, when this stopped being live."""
         self.unread_until_s = -math.inf
@@ -133,6 +140,7 @@ class Rings:
         for layout, seconds in zip(tracks, self.streamed_s, strict=True):
             streamed_s[layout.series] = seconds
         rates_hz = self._meter.measure(self.series["end_row"], streamed_s)
+        vector_s = self._vector_keep_s(wishes, rates_hz)
         wanted_rows, self._kept = np.zeros(len(self.series)), []
         for number, (layout, plan) in enumerate(zip(tracks, self.generation.catalog.tracks, strict=True)):
             rate_hz = rates_hz[layout.series][FIRST_BANK]
@@ -142,7 +150,9 @@ class Rings:
             capped = np.ceil(most / self.series["chunk_rows"][banks]) + self.series["least_chunks"][banks]
             self._most_chunks[banks] = np.minimum(capped, self.series["table"]["length"][banks])
             keep = retention.samples_to_keep(rate_hz, wishes.keep_s, least, most)
-            self._kept.append((keep, None if keep[0] >= most else int(wishes.keep_s * 1e9)))
+            kept = keep.copy()
+            kept[0] = max(keep[0], min(rate_hz * vector_s, most) if _may_be_vector(plan) else 0)
+            self._kept.append((kept, None if kept[0] >= most else int(wishes.keep_s * 1e9)))
             self._trim_track(number)
             samples = np.full(layout.series.stop - layout.series.start, keep[0])
             samples[GAPS], samples[FIRST_LEVEL:FIRST_BANK] = keep[-1], keep[1:]
@@ -160,7 +170,15 @@ class Rings:
         # Knots, gaps and the buckets that gaps close come in bursts, so their rate says too little.
         bursty = ~self.generation.layout.shapes["raw"]
         wanted[bursty] = np.maximum(wanted[bursty], self.held_chunks[bursty] + 1)
-        return np.asarray(np.minimum(wanted, self.series["table"]["length"]), np.float64)
+        wanted = np.asarray(np.minimum(wanted, self.series["table"]["length"]), np.float64)
+        self._wanted_bytes = float(wanted.sum()) * CHUNK_BYTES
+        return wanted
+
+    def _vector_keep_s(self, wishes: Wishes, rates_hz: Floats) -> float:
+        tracks = zip(self.generation.layout.tracks, self.generation.catalog.tracks, strict=True)
+        vectors = [layout.series for layout, plan in tracks if _may_be_vector(plan)]
+        bytes_per_s = sum(float(rates_hz[own] @ self.series["row_bytes"][own]) for own in vectors)
+        return retention.vector_keep_s(bytes_per_s, wishes.allowance_bytes - self._wanted_bytes)
 
     def trim(self) -> None:
         """Drop what is no longer wanted, by the last wishes and rates."""

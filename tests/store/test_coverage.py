@@ -97,6 +97,30 @@ def test_an_element_is_counted_by_cycles(open_rig):
     assert trace.gaps == (Gap(START_NS - 1, trace.time_ns[0], "expired"),)
 
 
+def test_an_elements_envelope_and_measurement_state_what_has_expired(open_rig):
+    rig = open_rig(2 * MIB).configure(track({"v": "i4"}, elements=10))
+    for _ in range(10):
+        rig.write(np.arange(100_000))
+    history = rig.history("v", 3)
+    measured = history.measure(START_NS, time_of(999_999))
+    for (gap,) in (measured.gaps, history.envelope(*EVERYTHING, 100).gaps):
+        assert (gap.start_ns, gap.cause) == (START_NS - 1, "expired")
+        assert len(history.read(gap.stop_ns, EVERYTHING[1])) == measured.count < 100_000
+    assert rig.history().measure(START_NS, time_of(999_999)).gaps == ()
+
+
+@pytest.mark.parametrize(("allowance_bytes", "reaches"), [(64 * MIB, True), (4 * MIB, False)])
+def test_an_element_reaches_as_far_as_a_scalars_summaries_in_memory_that_is_spare(
+    open_rig, allowance_bytes, reaches
+):
+    rig = open_rig(allowance_bytes, 10.0).configure(track({"v": "f4"}, elements=32))
+    for _ in range(58):  # Ten seconds each, at 100 cycles a second.
+        rig.write(np.zeros(32_000), SECOND_NS // 3200)
+    outline = rig.history("v", 3).envelope(*EVERYTHING, 1000)
+    assert (outline.time_ns[0] < START_NS + SECOND_NS) == (not outline.gaps) == reaches
+    assert rig.writer.wanted_bytes < 6 * MIB, "the 7 MiB that it keeps are not asked of the hub"
+
+
 def test_the_disk_and_the_rings_make_one_raw_span(open_ramp, tmp_path):
     disk = Disk(tmp_path, ramp := open_ramp(2 * MIB))
     for _ in range(20):
