@@ -9,6 +9,7 @@ from collections.abc import Collection
 from pipeline.bus.settings import SourceSettings
 from pipeline.errors import PipelineError
 from pipeline.ingest.routes import Route, find_route
+from pipeline.ingest.socket_groups import MAX_STREAM_SOCKETS
 from pipeline.ingest.sockets import Sockets, producer_ports
 from pipeline.ingest.stream import Stream
 
@@ -32,6 +33,7 @@ class Connection:
         self.fault = ""
         """Why there are no sockets. Opening them is tried again and again."""
         self.avoided_ports = producer_ports(source)
+        self.max_sockets = MAX_STREAM_SOCKETS
         self._looking: queue.SimpleQueue[Route | str] | None = None
         self._next_look_ns = 0
         self._counted_drops = self._counted_messages = 0
@@ -65,7 +67,9 @@ class Connection:
     def open(self, route: Route) -> None:
         self.close()
         try:
-            self.sockets = Sockets(self._source, route, self._buffer_bytes, self.avoided_ports)
+            self.sockets = Sockets(
+                self._source, route, self._buffer_bytes, self.avoided_ports, self.max_sockets
+            )
         except (PipelineError, OSError) as error:
             self.fault = str(error)
             return

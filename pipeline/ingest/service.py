@@ -18,6 +18,7 @@ from pipeline.bus.triggers import Holds
 from pipeline.errors import HubUnavailableError
 from pipeline.ingest.pinning import Pinning
 from pipeline.ingest.receiver import Receiver
+from pipeline.ingest.socket_groups import small_group_sockets
 from pipeline.ingest.sockets import producer_ports
 from pipeline.ingest.tracker import Policy
 from pipeline.ingest.warmup import load_all_kernels
@@ -88,6 +89,8 @@ class _Ingest:
         segment = partial(segments.find_or_make, instance, source.number)
         self._writer = StoreWriter(segment, state.max_budget_bytes, _wishes(state, source), group=group)
         self.receiver = Receiver(self._writer, source.settings, state.settings, state.wall_offset_ns)
+        if state.max_budget_bytes < state.settings.memory_bytes:
+            self.receiver.connection.max_sockets = small_group_sockets(state.settings.socket_buffer_bytes)
         self._pinning = Pinning(source.settings.cores)
         self._version, self._leader_number = -1, -1
         self._report, self._reported_ns = SourceReport(number=source.number), 0

@@ -29,7 +29,7 @@ _MEMINFO = struct.Struct("=32xI")
 _PROGRAM = struct.Struct("HP")
 _INSTRUCTION_BYTES = 8
 
-GROUP_BYTES = 208 * 2**20
+GROUP_BYTES, SMALL_GROUP_BYTES = 208 * 2**20, 64 * 2**20
 """As Linux counts them: 1.3 s at 50 MS/s of int16, and 0.2 s at 10 Gb/s. Only a backlog takes memory."""
 FIRST_STREAM_SOCKETS, MAX_STREAM_SOCKETS = 127, MAX_SOCKETS - 1
 """Primes, so that a counter of any stride reaches them all. One more socket is for strangers."""
@@ -74,6 +74,12 @@ def granted_bytes(wanted_bytes: int) -> int:
 def unicast_sockets(wanted_bytes: int, buffer_bytes: int) -> int:
     """A `SocketBufferKB` beyond GROUP_BYTES is made up for too, if Linux grants less."""
     return min(math.ceil(max(GROUP_BYTES, 2 * wanted_bytes) / buffer_bytes), MAX_STREAM_SOCKETS)
+
+
+def small_group_sockets(wanted_bytes: int) -> int:
+    """For a hub that is short of memory. Its budget leaves room for so many to be full."""
+    sockets = max(SMALL_GROUP_BYTES, 2 * wanted_bytes) // granted_bytes(wanted_bytes)
+    return min(sockets, FIRST_STREAM_SOCKETS)
 
 
 def sysctl_remedy(wanted_bytes: int) -> str:

@@ -25,7 +25,7 @@ from pipeline.native.records import Bytes, Int64s, Record
 from pipeline.store.kernels.series import CHUNK_BYTES
 
 DIRECTORY = "/dev/shm"
-FORMAT = int.from_bytes(b"SHRING02", "little")
+FORMAT = int.from_bytes(b"SHRING03", "little")
 """Readers and the writer must be of one release, since segments last only as long as their hub."""
 MAX_GENERATIONS = 255
 """All may list one chunk, whose users are counted in a byte."""

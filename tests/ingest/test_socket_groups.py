@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from pipeline.bus.settings import HubSettings
-from pipeline.ingest.socket_groups import FIRST_STREAM_SOCKETS, MAX_STREAM_SOCKETS
+from pipeline.control.budget import SOCKETS_BYTES
+from pipeline.ingest.socket_groups import FIRST_STREAM_SOCKETS, MAX_STREAM_SOCKETS, small_group_sockets
 from tests.ingest.packets import US, Format, signal
 from tests.ingest.peer import Peer, listening, send_at_once
 from tests.support.hub import silent_address
@@ -58,6 +59,17 @@ def test_a_fast_stream_gets_more_sockets_and_then_outlasts_a_longer_stall():
             listener.until(lambda report, end=end: report.total_received == end)
             assert listener.read().values[-5000:].tolist() == list(range(end - 5000, end))
             assert len(sockets.readable) == MAX_STREAM_SOCKETS
+
+
+@pytest.mark.parametrize("limits", [STOCK, HubSettings()], ids=["stock", "default"])
+def test_a_hub_that_is_short_of_memory_has_no_more_sockets_than_its_budget_leaves_room_for(limits):
+    form, count = numbered(1360), STALL_BYTES // 1360
+    with Peer(form) as peer, listening(peer.addr, limits) as listener:
+        listener.receiver.connection.max_sockets = small_group_sockets(limits.socket_buffer_bytes)
+        listener.until_state("connected")
+        peer.send([each for k in range(count) for each in form.update(k, k * 10 * US, k, 0)])
+        listener.until(lambda report: report.total_received == count)
+        assert 2 * STALL_BYTES < listener.receiver.connection.sockets.unicast.capacity_bytes <= SOCKETS_BYTES
 
 
 def test_coalesced_datagrams_are_taken_apart():

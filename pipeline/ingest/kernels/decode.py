@@ -179,6 +179,7 @@ def _write_clock(
         if not timeline.started and clock.needs_cycle:
             learn_first_cycle(clock, update, following)
         for number in range(clock.first_track, clock.end_track):
+            items(decoder.writers)[number].gap_opens_epoch = True
             reach_ns = max(reach_ns, _reach_ns(timings[number], _step_ns(clock, timings[number])))
     place(clock, update, following, reach_ns, opens_epoch)
     stamps = items(decoder.stamps)[: update.cycles * clock.elements]
