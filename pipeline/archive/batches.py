@@ -26,6 +26,7 @@ _SAMPLE_FIELDS = (*r.HEAD_FIELDS, *r.TIMING_FIELDS)
 _PACKED_FIELDS = [r.COUNT, r.GAP, r.LOST_UPDATES, *range(r.ORIGIN_NS, r.SLOPE + 1)]
 """The others follow from these."""
 _OFFSET_BYTES = 4
+_INTEGER, _FLOAT = pa.int64(), pa.float64()
 
 
 def schema_of(info: StripInfo, level: int) -> pa.Schema:
@@ -72,7 +73,7 @@ def batch_of_samples(samples: Samples, schema: pa.Schema) -> pa.RecordBatch:
 
 
 def batch_of_summaries(rows: Summaries, gaps: Int64s, schema: pa.Schema) -> pa.RecordBatch:
-    lines = _arrays(r.CELL_FIELDS, [line.T.reshape(-1) for line in rows.cells])
+    lines = _arrays(r.CELL_FIELDS, rows.cells.transpose(0, 2, 1).reshape(len(r.CELL_FIELDS), -1))
     cells = [pa.FixedSizeListArray.from_arrays(line, rows.cells.shape[1]) for line in lines]
     packed = b""
     if gaps.shape[1]:
@@ -198,17 +199,19 @@ def _in_first_row(data: bytes, row_count: int) -> pa.Array:
 
 
 def _type_of(field: str) -> pa.DataType:
-    return pa.float64() if field in r.FLOAT_FIELDS else pa.int64()
+    return _FLOAT if field in r.FLOAT_FIELDS else _INTEGER
 
 
 def _edges(edges: Any) -> pa.Array:
     return _array(np.asarray(edges, np.int32))
 
 
-def _arrays(fields: Sequence[str], lines: Any) -> list[pa.Array]:
+def _arrays(fields: Sequence[str], lines: Int64s) -> list[pa.Array]:
+    """A line of words for each field. They share one buffer, since making one costs more than an array."""
+    buffers, count = [None, pa.py_buffer(np.ascontiguousarray(lines))], lines.shape[1]
     return [
-        _array(r.floats(line) if name in r.FLOAT_FIELDS else line)
-        for name, line in zip(fields, lines, strict=True)
+        pa.Array.from_buffers(_type_of(name), count, buffers, 0, number * count)
+        for number, name in enumerate(fields)
     ]
 
 

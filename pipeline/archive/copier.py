@@ -27,7 +27,7 @@ from pipeline.store.spans import Span
 from pipeline.store.track_view import TrackView
 from pipeline.store.view import GoneError, Place
 
-SLAB_BYTES = 4 * 2**20
+SLAB_BYTES = 8 * 2**20
 """Large enough that Python's share is small; small enough to stay in the processor's cache."""
 
 

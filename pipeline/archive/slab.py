@@ -18,13 +18,12 @@ from pipeline.store.excerpt import Excerpt, excerpt
 from pipeline.store.kernels.track import BUCKET_SAMPLES, EVENLY_SPACED, Bucket
 from pipeline.store.spans import Span
 from pipeline.store.track_view import TrackView
+from pipeline.store.view import Columns
 
 _BUCKET_WORDS = len(Bucket.dtype.names or ())
 MOST_COARSE_ROWS = 16384
 """For samples that have only summaries left: several for each column of any screen."""
 MOST_COARSE_CELLS = 2**19
-FEW_SAMPLES = 2048
-"""Summarising these at once is quicker than joining the rings' summaries to those of the two ends."""
 MAX_BATCH_GAPS = 16384
 """A reader unpacks all of a batch's, at a hundred bytes each."""
 
@@ -71,14 +70,23 @@ def slab_of_rings(
         return slab_of_rings(view, clock, columns, first, int(found.gaps["index"][MAX_BATCH_GAPS]))
     samples = Samples(*_timed_rows(found, clock, first, end), found.values)
     buckets = found.buckets[: (found.buckets[:, 0] + found.buckets[:, 1]).searchsorted(end, "right")]
-    if not len(buckets) or end - first <= FEW_SAMPLES:
+    if not len(buckets):
         return Slab.of(samples, samples.finest())
-    cells = buckets[:, _BUCKET_WORDS:].reshape(len(buckets), -1, len(r.CELL_FIELDS)).transpose()
-    whole = _in_wall_time(buckets[:, :_BUCKET_WORDS].T, cells.take(columns, axis=1), found.gaps, clock)
+    heads = [buckets[:, :_BUCKET_WORDS].T]
+    words = buckets[:, _BUCKET_WORDS:].reshape(len(buckets), -1, len(r.CELL_FIELDS)).transpose()
+    cells = [words.take(columns, axis=1)]
     # The rings have no summary of the part of a bucket at either end.
-    head, tail = (first, int(whole.heads[r.FIRST_INDEX, 0])), (int(r.ends(whole.heads)[-1]), end)
-    before, after = ([samples.cut(*each).finest()] if each[0] < each[1] else [] for each in (head, tail))
-    return Slab.of(samples, summaries.joined([*before, whole, *after]))
+    for place, low, high in ((0, first, int(buckets[0, 0])), (2, int(buckets[-1, :2].sum()), end)):
+        if low < high:
+            part = view.reduce(columns, low, high, ENDLESS_NS, 1)
+            if part.coarse_ns or part.heads[["first_index", "count"]].tolist() != [(low, high - low)]:
+                return Slab.of(samples, samples.finest())  # The writer has overwritten it since.
+            for pieces, own in zip((heads, cells), _by_field(part), strict=True):
+                pieces.insert(place, own)
+    all_heads, all_cells = (
+        np.concatenate(own, axis=-1) if len(own) > 1 else own[0] for own in (heads, cells)
+    )
+    return Slab.of(samples, _in_wall_time(all_heads, all_cells, found.gaps, clock))
 
 
 def coarse_slab(span: Span, columns: Sequence[int], first: int, end: int) -> Slab | None:
@@ -89,11 +97,10 @@ def coarse_slab(span: Span, columns: Sequence[int], first: int, end: int) -> Sla
     first_ns, last_ns = int(whole["first_ns"][0]), int(whole["last_ns"][0])
     gaps, most_rows = view.gaps(first_ns, last_ns), min(MOST_COARSE_ROWS, MOST_COARSE_CELLS // len(columns))
     width_ns = (last_ns - first_ns) // most_rows + 1
-    heads, cells, _ = view.reduce(columns, first, end, width_ns, min(end - first, most_rows + 2))
-    if not len(heads):
+    reduced = view.reduce(columns, first, end, width_ns, min(end - first, most_rows + 2))
+    if not len(reduced.heads):
         return None
-    words = cells.view(np.int64).reshape(len(heads), len(columns), len(r.CELL_FIELDS)).transpose().copy()
-    found = _in_wall_time(heads.view(np.int64).reshape(-1, _BUCKET_WORDS).T, words, gaps, span.clock)
+    found = _in_wall_time(*_by_field(reduced), gaps, span.clock)
     table = g.no_gaps(len(gaps))
     table[: g.JOINED_NS] = gaps.view(np.int64).reshape(-1, g.JOINED_NS).T
     span.clock.move_to_wall(table[g.BEFORE_NS : g.AFTER_NS + 1])
@@ -127,6 +134,12 @@ def _timed_rows(found: Excerpt, clock: ClockMap, first: int, end: int) -> tuple[
     clock.move_to_wall(rows[r.FIRST_NS : r.LAST_NS + 1])
     _mark_gaps(rows, found.gaps, clock)
     return rows, found.stamps_ns - np.repeat(knots["shift_ns"], np.diff(stamp_edges))
+
+
+def _by_field(columns: Columns) -> tuple[Int64s, Int64s]:
+    heads, cells, _ = columns
+    words = cells.view(np.int64).reshape(*cells.shape, len(r.CELL_FIELDS))
+    return heads.view(np.int64).reshape(-1, _BUCKET_WORDS).T, words.transpose().copy()
 
 
 def _in_wall_time(buckets: Int64s, cells: Int64s, gaps: NDArray[Any], clock: ClockMap) -> Summaries:

@@ -130,6 +130,9 @@ class StripWriter:
             self._write(SAMPLES, batch, heads, gaps)
         self.end_index, self.last_ns = int(r.ends(heads[:, -1])), int(heads[r.LAST_NS, -1])
         self.summarise(0, slab.finest, gaps)
+        # A sealed segment may be evicted at once, so the summaries must have all that it had.
+        if slab.samples and self._levels[SAMPLES].is_sealed and self._waiting[0]:
+            self._write_waiting(0)
 
     def summarise(self, level: int, finer: Summaries, gaps: Int64s) -> None:
         """Add a slab's finest rows, or a batch of the level below, to the rows that wait for a level.

@@ -1,4 +1,4 @@
-"""Names that are too long for a file, and more tracks than a process has descriptors."""
+"""Long names, more tracks than a process has descriptors, and files that go while they are wanted."""
 
 import os
 
@@ -10,9 +10,10 @@ from pipeline.archive.copier import Copier
 from pipeline.archive.deletion import delete_archive
 from pipeline.archive.description import Manifest, SourceName, save_manifest
 from pipeline.archive.names import SAMPLES, source_directory
+from pipeline.archive.verification import verify
 from pipeline.store.kernels.knots import EPOCH
 from pipeline.store.view import GoneError
-from tests.store.rig import MIB, assert_ramp, track
+from tests.store.rig import EVERYTHING, MIB, assert_ramp, track
 
 
 def test_any_id_and_any_signals_name_is_recorded(open_rig, tmp_path):
@@ -58,9 +59,29 @@ def test_a_segment_that_is_held_outlives_its_file(open_ramp, disk_of):
     disk = disk_of(open_ramp().run(100_000)).close()
     history, (segment,) = disk.history(), disk.reader.strips()[0].segments(SAMPLES)
     (span,) = disk.reader.spans("v", None)
-    assert_ramp(history.read(0, 2**62), 0, 100_000)
+    assert_ramp(history.read(*EVERYTHING), 0, 100_000)
     with segment.held():
         segment.path.unlink()
         assert np.array_equal(span.view.samples([0], 0, 100_000)[2][0], np.arange(100_000))
     with pytest.raises(GoneError):
         span.view.samples([0], 0, 100_000)
+
+
+def test_samples_may_be_evicted_as_soon_as_their_segment_is_sealed(open_ramp, disk_of):
+    ramp = open_ramp()
+    disk = disk_of(ramp, segment_bytes=50_000)
+    for _ in range(5):
+        ramp.run(10_000)
+        disk.catch_up()
+    for path in disk.segments(SAMPLES)[:-1]:
+        path.unlink()
+    assert disk.history().measure(*EVERYTHING).count == 50_000
+
+
+def test_the_widest_track_with_the_longest_names_is_checked_and_read(open_rig, disk_of):
+    names = [f"{number:ж>190}" for number in range(256)]
+    rig = open_rig().configure(track(dict.fromkeys(names, "f8")))
+    rig.write({name: np.arange(3000.0) + number for number, name in enumerate(names)})
+    disk = disk_of(rig).close()
+    assert np.array_equal(disk.history(names[200]).read(*EVERYTHING).values, np.arange(3000) + 200)
+    assert verify(disk.path).damage == []
