@@ -64,3 +64,6 @@ class DirectHub(ViewingHub):
 
     def envelopes(self, keys: Sequence[str], start_ns: int, stop_ns: int, points: int) -> dict[str, Trace]:
         return {key: each.envelope(start_ns, stop_ns, points) for key, each in self.histories(keys).items()}
+
+    def _read_each(self, keys: Sequence[str], start_ns: int, stop_ns: int) -> dict[str, Trace]:
+        return {key: each.read(start_ns, stop_ns) for key, each in self.histories(keys).items()}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -185,6 +185,10 @@ class Hub(ABC):
                     f" needs; {key[:80]!r} has {extent[0]} to {extent[1]}"
                 )
         return first_ns, last_ns
+
+    def _read_each(self, keys: Sequence[str], start_ns: int, stop_ns: int) -> dict[str, Trace]:
+        """As `read`. A hub may share work between the signals, and leave out a key that names none."""
+        return {key: self.read(key, start_ns, stop_ns) for key in keys}
 
     def _ask_recorder(self, command: RecorderCommand) -> RecorderState:
         raise PipelineError("this hub has no recorder, so it keeps no recordings or shots")

@@ -52,8 +52,6 @@ def captured_key(capture: CaptureInfo, key: str) -> str:
 
 def _held_samples(hub: Hub, key: str, start_ns: int, stop_ns: int) -> Trace:
     """Every raw sample that is held, and the extremes of the rest."""
-    if hub.measure(key, start_ns, stop_ns).count > MOST_RAW_SAMPLES:
-        return hub.envelope(key, start_ns, stop_ns, SUMMARY_POINTS)
     raw = hub.read(key, start_ns, stop_ns)
     # The history may have what no hold could, and a script that comes late may find the hold taken over.
     expired = [gap for gap in raw.gaps if gap.cause == "expired"]
@@ -249,12 +247,30 @@ class Trigger:
             counts[signal.source_id][signal.name] = signal.elements
         if keys is None:
             keys = [signal.key for signal in known if signal.source_id in info.source_ids]
-        traces, hub_keys, coarse = {}, {}, set[str]()
-        for given in [keys] if isinstance(keys, str) else keys:
-            found = resolve_key(given, labels, counts.__getitem__)
-            key, span = str(found), (info.start_ns, info.stop_ns)
-            hub_key = hub_keys[key] = captured_key(info, key)
-            traces[key] = _held_samples(hub, hub_key, *span)
+        chosen = [
+            resolve_key(key, labels, counts.__getitem__)
+            for key in ([keys] if isinstance(keys, str) else keys)
+        ]
+        hub_keys, span = (
+            {str(found): captured_key(info, str(found)) for found in chosen},
+            (info.start_ns, info.stop_ns),
+        )
+        # A source's signals of one shape have as many samples each, so one stands for thousands.
+        shapes = {
+            str(f): (f.source_id, counts[f.source_id][f.name] if f.element is None else 1) for f in chosen
+        }
+        examples = {shape: hub_keys[key] for key, shape in shapes.items()}
+        fits = {shape: hub.measure(key, *span).count <= MOST_RAW_SAMPLES for shape, key in examples.items()}
+        raw = hub._read_each([hub_keys[key] for key, shape in shapes.items() if fits[shape]], *span)
+        traces, coarse = {}, set[str]()
+        for found in dict.fromkeys(chosen):
+            key, hub_key = str(found), hub_keys[str(found)]
+            if not fits[shapes[key]]:
+                traces[key] = hub.envelope(hub_key, *span, SUMMARY_POINTS)
+            elif hub_key in raw and all(gap.cause != "expired" for gap in raw[hub_key].gaps):
+                traces[key] = raw[hub_key]
+            else:
+                traces[key] = _held_samples(hub, hub_key, *span)
             if traces[key].resolution_ns:
                 coarse.add(found.source_id)
             elif not len(traces[key]) and not _is_missing(info, found):

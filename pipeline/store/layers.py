@@ -101,7 +101,7 @@ class Layers:
 
     def _rings_suffice(self, rings: list[Span], disk: Disk, start_ns: int) -> bool:
         """Whether all that lies from a time on is of their newest piece, and is safely raw there."""
-        if not rings or (newest := rings[-1]).is_held or start_ns <= _safe_start_ns(newest):
+        if not rings or (newest := rings[-1]).is_held or not _is_safely_raw(rings, start_ns):
             return False
         if self.stream:
             return newest.stream.first <= self.stream.last
@@ -128,6 +128,21 @@ class Layers:
 def _safe_start_ns(span: Span) -> int:
     raw_ns = span.raw_start_ns(span.start_ns)
     return raw_ns + max(span.stop_ns - raw_ns, 0) // OLDEST_PARTS
+
+
+def _is_safely_raw(rings: list[Span], start_ns: int) -> bool:
+    """From a time on. A capture's hold cuts the live piece in three, of which the last starts after it."""
+    newest = rings[-1]
+    if start_ns > _safe_start_ns(newest):
+        return True
+    if len(rings) < 2 or not (held := rings[-2]).is_held or not held.shares_samples_with(newest):
+        return False
+    if not held.start_ns <= start_ns <= held.stop_ns or held.raw_start_ns(start_ns) > start_ns:
+        return False
+    last, rest = held.locate(), newest.locate()
+    if last is None or rest is None or last.end < rest.first:
+        return False
+    return rest.first - rest.raw_first >= (rest.end - rest.raw_first) // OLDEST_PARTS or not rest.raw_first
 
 
 def _has_hole_after_disk(spans: list[Span]) -> bool:
