@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
+from pipeline.archive.listed_strip import ListedStrip
 from pipeline.archive.names import LEVELS, SAMPLES
 from pipeline.archive.source_reader import SourceReader
 from pipeline.archive.strip import Strip
@@ -13,9 +14,12 @@ from pipeline.text import printable
 
 def losses(reader: SourceReader, *, is_evicted: bool) -> Iterator[str]:
     yield from reader.faults()
-    strips = reader.strips()
-    starts = {(strip.info.lane, strip.info.first_index) for strip in strips}
-    for strip in strips:
+    listing = reader.listed()
+    starts = {(listed.lane, listed.first_index) for listed in listing}
+    for listed in listing:
+        if listed.is_intact and (is_evicted or _has_its_start(listed)):
+            continue
+        strip = listed.load()
         # A successor goes on from a killed recorder's last whole batch, and then nothing is lost.
         is_continued = bool(strip.spans) and (strip.info.lane, strip.spans[-1].end) in starts
         for line in _of_strip(strip, is_continued=is_continued, is_evicted=is_evicted):
@@ -23,9 +27,16 @@ def losses(reader: SourceReader, *, is_evicted: bool) -> Iterator[str]:
             yield printable(f"{strip.info.source.label}:{names[0]}{' and others' * (len(names) > 1)}: {line}")
 
 
+def _has_its_start(listed: ListedStrip) -> bool:
+    place = listed.spans[0].whole
+    return place is not None and place.raw_first == listed.first_index
+
+
 def _of_strip(strip: Strip, *, is_continued: bool, is_evicted: bool) -> Iterator[str]:
+    yield from strip.damage()
     for earlier in strip.spans[:-1]:
-        yield f"a segment is missing or cut, and with it the samples after {utc_text(earlier.stop_ns)}"
+        if not earlier.view.is_damaged(earlier.indices.stop, earlier.indices.stop + 1):
+            yield f"a segment is missing or cut, and with it the samples after {utc_text(earlier.stop_ns)}"
     segments = strip.segments(SAMPLES)
     has_lost_all = not segments and strip.end and strip.end.sample_segments
     if not is_evicted and (has_lost_all or (segments and segments[0].name.serial)):

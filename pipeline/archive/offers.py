@@ -131,8 +131,8 @@ class Offers:
                     yield from ((lane, span) for span in pieces_of(TrackView(generation, track)))
         if self.past and self.looks_back:
             self.past.forget()
-            for strip in self.past.strips():
-                yield from ((strip.info.lane, span) for span in strip.spans)
+            for strip in self.past.listed():
+                yield from ((strip.lane, span) for span in strip.spans)
 
 
 def _later_than(span: Span, pieces: list[tuple[Lane, Span]]) -> Iterator[Span]:

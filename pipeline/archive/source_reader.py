@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import math
+import sys
 import threading
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from pipeline.archive.description import STRIP_FILE, StripInfo, load
-from pipeline.archive.names import strip_directories
-from pipeline.archive.strip import Strip
+from pipeline.archive.listed_strip import LazyStripView, ListedStrip, StripSignals, drop_idle_strips
+from pipeline.archive.names import SAMPLES, strip_directories
+from pipeline.archive.strip import SETTLED_NS, Strip
 from pipeline.errors import PipelineError
 from pipeline.store.catalog import TrackPlan
 from pipeline.store.spans import Span, copies_together, outside, split_runs
@@ -18,32 +23,41 @@ from pipeline.store.view import GoneError
 
 FRESH_S, ROUGH_S = 0.25, 2.0
 """How old a listing may be. What each live frame asks for needs only a rough one."""
+LISTING_SHARE = 0.1
+"""Of a thread's time, so that reading many signals in turn is not spent on listing a wide source again."""
 INDEX_S = 30.0
 """A process that follows the history for months would otherwise remember where every batch in it is."""
 MAX_ATTEMPTS = 5
-FIRST_FOREIGN_ORIGIN = -(2**40)
+FIRST_FOREIGN_ORIGIN, STORE_GENERATIONS = -(2**52), 2**32
+LOADED_STRIPS = 16
+"""A source's newest, which most queries are about, are never unloaded."""
+
+_Key = tuple[StripSignals, ...]
 
 
 @dataclass(frozen=True)
 class _Listing:
-    strips: tuple[tuple[Strip, list[Span]], ...] = ()
+    strips: tuple[ListedStrip, ...] = ()
+    signal_sets: tuple[StripSignals, ...] = ()
     element_counts: dict[str, int] = field(default_factory=dict)
     faults: tuple[str, ...] = ()
-    spans: dict[tuple[str, int], list[Span]] = field(default_factory=dict)
+    spans: dict[_Key, list[Span]] = field(default_factory=dict)
     """Of the signals that have been asked for."""
-    runs: dict[tuple[str, int], list[list[Span]]] = field(default_factory=dict)
+    runs: dict[_Key, list[list[Span]]] = field(default_factory=dict)
 
-    def spans_of(self, name: str, element: int) -> list[Span]:
-        if (name, element) not in self.spans:
-            self.spans[name, element] = _laid_out(
-                [
-                    span
-                    for strip, spans in self.strips
-                    if name in strip.names and element < strip.info.elements
-                    for span in spans
-                ]
+    def key_of(self, name: str, element: int | None) -> _Key:
+        """Signals that are in the same strips share their spans, so a wide source is laid out once."""
+        return tuple(
+            each for each in self.signal_sets if name in each.columns and (element or 0) < each.elements
+        )
+
+    def spans_of(self, key: _Key) -> list[Span]:
+        if key not in self.spans:
+            sets = set(key)
+            self.spans[key] = _laid_out(
+                [span for each in self.strips if each.signals in sets for span in each.spans]
             )
-        return self.spans[name, element]
+        return self.spans[key]
 
 
 class SourceReader:
@@ -52,19 +66,29 @@ class SourceReader:
     def __init__(self, directory: Path, live_store: str = "") -> None:
         self.directory, self._live_store = directory, live_store
         self._lock = threading.Lock()
-        self._strips: dict[Path, Strip] = {}
-        self._origins: dict[tuple[str, int], int] = {}
+        self._strips: dict[str, ListedStrip] = {}
+        self._signals = WeakValueDictionary[object, StripSignals]()
+        self._store_turns: dict[str, int] = {}
         self._listing = _Listing()
         self._listed_s: float | None = None
+        self._listing_cost_s = 0.0
         self._swept_s = time.monotonic()
 
-    def strips(self) -> list[Strip]:
+    def listed(self) -> tuple[ListedStrip, ...]:
         """Oldest first."""
-        return [strip for strip, _ in self._list().strips]
+        return self._list().strips
+
+    def strips(self) -> Iterator[Strip]:
+        """The same, each loaded in its turn."""
+        return (strip.load() for strip in self.listed())
+
+    def signal_sets(self) -> tuple[StripSignals, ...]:
+        """Those of its strips, each once. The newest strip's is last."""
+        return self._list().signal_sets
 
     def plans(self) -> list[TrackPlan]:
-        """The tracks that it has samples or summaries of, oldest first."""
-        return [span.view.plan for _, spans in self._list().strips for span in spans[:1]]
+        """Of the tracks that have had samples or summaries."""
+        return [signals.plan for signals in self.signal_sets() if signals.plan]
 
     def faults(self) -> tuple[str, ...]:
         """A line for each strip that is left out because it cannot be read."""
@@ -74,43 +98,94 @@ class SourceReader:
         return self._list(ROUGH_S).element_counts
 
     def spans(self, name: str, element: int | None) -> list[Span]:
-        return self._list().spans_of(name, element or 0)
+        listing = self._list()
+        return listing.spans_of(listing.key_of(name, element))
 
     def runs(self, name: str, element: int | None, *, is_rough: bool) -> list[list[Span]]:
-        listing, key = self._list(ROUGH_S if is_rough else FRESH_S), (name, element or 0)
-        if key not in listing.runs:
-            listing.runs[key] = split_runs(listing.spans_of(*key))
+        listing = self._list(ROUGH_S if is_rough else FRESH_S)
+        if (key := listing.key_of(name, element)) not in listing.runs:
+            listing.runs[key] = split_runs(listing.spans_of(key))
         return listing.runs[key]
+
+    def check(self, directory: Path) -> None:
+        """Read all of a strip's samples, so that what is damaged is a gap from now on."""
+        with self._lock, suppress(GoneError):
+            if listed := self._strips.get(directory.name):
+                strip = listed.load()
+                self._strips[directory.name], self._listed_s = listed._replace(content=strip), None
+                for segment in strip.segments(SAMPLES):
+                    segment.check()
 
     def forget(self) -> None:
         self._listed_s = None
 
     def _list(self, most_age_s: float = FRESH_S) -> _Listing:
         with self._lock:
-            if (listed_s := self._listed_s) is None or time.monotonic() - listed_s > most_age_s:
+            age_s = math.inf if (listed_s := self._listed_s) is None else time.monotonic() - listed_s
+            if age_s > max(most_age_s, min(self._listing_cost_s / LISTING_SHARE, ROUGH_S)):
+                began_s = time.thread_time()
                 self._listing = self._read()
+                self._listing_cost_s = time.thread_time() - began_s
                 self._listed_s = now_s = time.monotonic()
                 if now_s - self._swept_s >= INDEX_S:
                     self._swept_s = now_s
+                    drop_idle_strips()
                     for strip in self._strips.values():
-                        strip.drop_unused_indexes()
+                        if isinstance(strip.content, Strip):
+                            strip.content.drop_unused_indexes()
             return self._listing
 
     def _read(self) -> _Listing:
         known, self._strips, faults = self._strips, {}, list[str]()
         directories = self._directories(faults)
-        found = known | self._open([each for each in directories if each not in known], faults)
-        for directory in directories:
+        for age, directory in zip(reversed(range(len(directories))), directories, strict=True):
             try:
-                if (strip := found.get(directory)) and _refreshed(strip):
-                    self._strips[directory] = strip
+                if strip := self._look(
+                    directory, known.pop(directory.name, None), is_old=age >= LOADED_STRIPS
+                ):
+                    self._strips[directory.name] = strip
             except PipelineError as error:
                 faults.append(str(error))
-        strips = tuple((strip, strip.spans) for strip in self._strips.values())
-        if self._strips == known:
-            return _Listing(strips, self._listing.element_counts, tuple(faults))
-        counts = {name: strip.info.elements for strip, _ in strips for name in strip.names}
-        return _Listing(strips, counts, tuple(faults))
+        strips = tuple(self._strips.values())
+        # Each set once, in the order in which they last came.
+        sets = tuple(reversed(dict.fromkeys(strip.signals for strip in reversed(strips))))
+        if sets == self._listing.signal_sets:
+            return _Listing(strips, sets, self._listing.element_counts, tuple(faults))
+        counts = {name: signals.elements for signals in sets for name in signals.columns}
+        return _Listing(strips, sets, counts, tuple(faults))
+
+    def _look(self, directory: Path, known: ListedStrip | None, *, is_old: bool) -> ListedStrip | None:
+        """None if it is being made or removed."""
+        try:
+            changed_ns = directory.stat().st_mtime_ns
+        except FileNotFoundError:
+            return None
+        content = known.content if known else None
+        strip = content.changed_strip() if isinstance(content, LazyStripView) else content
+        if known and strip is None and changed_ns == known.changed_ns:
+            return known
+        if strip is None and (info := load(directory / STRIP_FILE, StripInfo)):
+            strip = Strip(directory, info, self._origin_of(info))
+        if strip is None or not _refreshed(strip):
+            return None
+        info = strip.info
+        signals = (
+            known.signals
+            if known
+            else self._signals.setdefault(StripSignals.key_of(info), StripSignals.of(info))
+        )
+        signals.plan = signals.plan or next((span.view.plan for span in strip.spans), None)
+        lane = info.lane._replace(store=sys.intern(info.store))
+        listed = ListedStrip(lane, info.first_index, signals, strip.spans, changed_ns, strip)
+        is_settled = time.time_ns() - changed_ns > SETTLED_NS
+        return listed.unloaded(self.directory) if is_old and is_settled else listed
+
+    def _origin_of(self, info: StripInfo) -> int:
+        """Origins rise as the samples came: by store, and within one by generation."""
+        if info.store == self._live_store:
+            return info.generation
+        turn = self._store_turns.setdefault(info.store, len(self._store_turns))
+        return FIRST_FOREIGN_ORIGIN + turn * STORE_GENERATIONS + info.generation
 
     def _directories(self, faults: list[str]) -> list[Path]:
         try:
@@ -118,25 +193,6 @@ class SourceReader:
         except OSError as error:
             faults.append(f"cannot read {self.directory} ({error.strerror})")
             return []
-
-    def _open(self, directories: list[Path], faults: list[str]) -> dict[Path, Strip]:
-        infos, strips = dict[Path, StripInfo](), {}
-        for directory in directories:
-            try:
-                if info := load(directory / STRIP_FILE, StripInfo):  # Or it is being made or removed.
-                    infos[directory] = info
-            except PipelineError as error:
-                faults.append(str(error))
-        # Origins must rise as the samples came, and a hold may have been copied after a later generation.
-        stores = {store: turn for turn, store in enumerate(dict.fromkeys(i.store for i in infos.values()))}
-        for directory, info in sorted(
-            infos.items(), key=lambda each: (stores[each[1].store], each[1].generation)
-        ):
-            origin = info.generation
-            if info.store != self._live_store:
-                origin = self._origins.setdefault(info.lane[:2], FIRST_FOREIGN_ORIGIN + len(self._origins))
-            strips[directory] = Strip(directory, info, origin)
-        return strips
 
 
 def _refreshed(strip: Strip) -> bool:

@@ -48,8 +48,8 @@ class ArchiveHub(ReadOnlyHub, DirectHub):
             reason = getattr(error, "strerror", None) or error
             raise PipelineError(printable(f"cannot read {self.path} ({reason})")) from None
         for reader in readers:
-            if strips := reader.strips():
-                name = strips[-1].info.source
+            if signal_sets := reader.signal_sets():
+                name = signal_sets[-1].source
                 self._readers[name.id], self._names[name.id] = reader, name
             else:
                 self._faults += reader.faults()

@@ -63,7 +63,7 @@ def archived_infos(
 ) -> list[SignalInfo]:
     """Every signal that is on disk, as it was last described."""
     chosen = {each.signal: each.layout for each in layouts if each.source == label}
-    newest = {signal.name: signal for strip in reader.strips() for signal in strip.info.signals}
+    newest = {signal.name: signal for each in reader.signal_sets() for signal in each.records}
     infos = []
     for signal in sorted(newest.values(), key=lambda signal: signal.position):
         layout = chosen.get(signal.matrix or signal.name, "burst")

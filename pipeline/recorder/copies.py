@@ -26,10 +26,11 @@ def mend_archive(archive: Path) -> tuple[int, int | None]:
     """Nothing may be writing it. Returns how many samples it has, and the time of the newest."""
     samples, last_ns = 0, None
     for source in source_directories(archive):
-        for strip in SourceReader(source).strips():
-            mend(strip)
+        for strip in SourceReader(source).listed():
+            if not strip.is_intact:
+                mend(strip.load())
             for span in strip.spans[-1:]:
-                samples += (span.end - strip.info.first_index) * len(strip.info.signals)
+                samples += (span.end - strip.first_index) * len(strip.signals.records)
                 last_ns = max(last_ns or span.stop_ns, span.stop_ns)
     return samples, last_ns
 

@@ -44,7 +44,7 @@ EVICTING_SHARE = 0.05
 def _raw_starts_ns(reader: SourceReader) -> Iterator[int]:
     """Of each track that has lost raw samples. One that merely began late has lost none."""
     reader.forget()
-    for name in {strip.info.signals[0].name for strip in reader.strips()}:
+    for name in {signals.records[0].name for signals in reader.signal_sets()}:
         held = SignalHistory(None, name, disk=reader).coverage(-ENDLESS_NS, ENDLESS_NS, max_gaps=0)
         if held.raw and (held.summarised or any(span.indices.start for span in reader.spans(name, None)[:1])):
             yield held.raw[0].start_ns

@@ -53,12 +53,12 @@ def flip_sample(path, value):
 
 
 def batches_of(disk, level):
-    return [each for segment in disk.reader.strips()[0].segments(level) for each in segment.batches()]
+    return [each for segment in next(disk.reader.strips()).segments(level) for each in segment.batches()]
 
 
 def test_verify_finds_a_flip_in_any_byte_of_a_batch(written):
     disk = written(batch=4, batches=2).close()
-    (segment,) = disk.reader.strips()[0].segments(SAMPLES)
+    (segment,) = next(disk.reader.strips()).segments(SAMPLES)
     assert verify(disk.path).damage == []
     for at in range(0, segment.path.stat().st_size, 3):
         with flipped(segment.path, at, at % 8):
@@ -83,6 +83,7 @@ def test_a_flip_anywhere_costs_at_most_its_batch_and_is_never_a_sample(written, 
                 assert verify(disk.path).damage, (path, at)
                 if len(trace) < BATCH * BATCHES:
                     assert len(trace) == BATCH * (BATCHES - 1)
+                    assert any("is damaged" in note for note in hub.notes())
                     gaps = hub.read("v", time_of(0), time_of(BATCH * BATCHES - 1)).gaps
                     assert [gap.cause for gap in gaps] == ["damaged"], (path, at)
 
@@ -95,6 +96,7 @@ def test_the_gap_is_exact_and_the_note_names_the_file(written):
     trace = hub.read("v")
     assert trace.values.tolist() == [*range(2 * BATCH), *range(3 * BATCH, BATCHES * BATCH)]
     assert trace.gaps == (Gap(time_of(2 * BATCH - 1), time_of(3 * BATCH), "damaged"),)
+    assert [note for note in hub.notes() if f"{path.name} is damaged, and 500 samples" in note]
     assert hub.measure("v").count == BATCH * BATCHES  # Its summaries are whole.
 
 

@@ -57,7 +57,7 @@ def test_no_file_stays_open_however_many_tracks_there_are(open_rig, disk_of):
 
 def test_a_segment_that_is_held_outlives_its_file(open_ramp, disk_of):
     disk = disk_of(open_ramp().run(100_000)).close()
-    history, (segment,) = disk.history(), disk.reader.strips()[0].segments(SAMPLES)
+    history, (segment,) = disk.history(), next(disk.reader.strips()).segments(SAMPLES)
     (span,) = disk.reader.spans("v", None)
     assert_ramp(history.read(*EVERYTHING), 0, 100_000)
     with segment.held():

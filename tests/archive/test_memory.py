@@ -1,8 +1,16 @@
 """A reader that follows the history does not grow with it."""
 
+import gc
+import tracemalloc
+
+import numpy as np
+
 from pipeline.archive import source_reader
+from pipeline.archive.losses import losses
 from pipeline.archive.names import SAMPLES
-from tests.store.rig import EVERYTHING, assert_ramp
+from pipeline.archive.source_reader import SourceReader
+from pipeline.store.history import SignalHistory
+from tests.store.rig import EVERYTHING, assert_ramp, track
 
 
 def indexed_batches(disk):
@@ -21,3 +29,42 @@ def test_it_forgets_where_old_batches_are_and_finds_them_again(open_ramp, disk_o
     assert 0 < max(counts[100:]) <= max(counts[:50]) < 20
     assert_ramp(disk.history().read(*EVERYTHING), 0, ramp.count)
     assert indexed_batches(disk) == 200
+
+
+def reconfigured(rig, disk, count):
+    """A strip for each CONFIG, with the values counting on."""
+    for _ in range(count):
+        rig.configure(rig.plan).write(np.arange(10) + 10 * len(disk.reader.listed()))
+        disk.catch_up()
+
+
+def test_an_old_strip_takes_about_a_kilobyte_and_can_still_be_read(open_rig, disk_of, monkeypatch):
+    monkeypatch.setattr(source_reader, "SETTLED_NS", -(10**9))
+    monkeypatch.setattr(source_reader, "LOADED_STRIPS", 2)
+    rig = open_rig().configure(track({f"v{number}": "i4" for number in range(20)}))
+    disk, sizes_bytes = disk_of(rig), []
+    for count in (5, 45):
+        reconfigured(rig, disk, count)
+        tracemalloc.start()
+        reader = SourceReader(disk.reader.directory)
+        assert len(reader.spans("v0", None)) == len(disk.reader.listed())
+        gc.collect()
+        # pathlib interns names, and the table for those may happen to double.
+        traces = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(False, "*pathlib*")]).traces
+        sizes_bytes.append(sum(trace.size for trace in traces))
+        tracemalloc.stop()
+    assert (sizes_bytes[1] - sizes_bytes[0]) / 45 < 2000
+    history = SignalHistory(None, "v7", disk=reader)
+    assert history.read(*EVERYTHING).values.tolist() == list(range(500))
+
+    first, second, *_ = disk.segments(SAMPLES)
+    first.unlink()
+    data = bytearray(second.read_bytes())
+    data[data.index(np.arange(10, 20, dtype="i4").tobytes())] ^= 1
+    second.write_bytes(data)
+    history = SignalHistory(None, "v0", disk=(reader := SourceReader(disk.reader.directory)))
+    assert history.read(*EVERYTHING).values.tolist() == list(range(20, 500))
+    disk.segments(SAMPLES)[1].unlink()
+    reader.forget()
+    assert history.read(*EVERYTHING).values.tolist() == list(range(30, 500))
+    assert sum("is damaged" in note for note in losses(reader, is_evicted=True)) == 1
