@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
+
 from pipeline.client.hub import Hub
-from pipeline.store.results import Run, Trace
+from pipeline.store.results import Gap, Run, Trace
 
 PIECE_SAMPLES = 2**17
 EXPIRED_PIECE_SAMPLES = 2**22
@@ -13,17 +15,23 @@ MOST_GROWTH = 16
 
 
 class Pager:
-    """Reads one run of a signal, as far as that had got when it was listed."""
+    """Reads one run of a signal, as far as that had got when it was listed.
 
-    def __init__(self, hub: Hub, key: str, run: Run, start_ns: int, stop_ns: int) -> None:
+    If the range is known to have no more than `most_samples`, and they fit in one piece, it takes one query.
+    """
+
+    def __init__(
+        self, hub: Hub, key: str, run: Run, start_ns: int, stop_ns: int, most_samples: float = math.inf
+    ) -> None:
+        self._is_one_piece = most_samples <= PIECE_SAMPLES
         self._hub, self._key = hub, key + run.suffix
         self._start_ns, self._stop_ns = max(start_ns, run.start_ns), min(stop_ns, run.stop_ns)
         self._width_ns, self._most_samples = FIRST_WIDTH_NS, PIECE_SAMPLES
         self._last_ns: int | None = None
         self._last_gap_ns: int | None = None
-        self._oldest_ns = run.start_ns
         self.next_ns = self._start_ns
-        self.has_expired = False
+        self.expired: list[Gap] = []
+        """Where the rings have overtaken it, or had only summaries."""
         self.gaps = 0
 
     @property
@@ -36,16 +44,13 @@ class Pager:
 
     def read(self) -> Trace:
         """The next samples, of which there may be none."""
-        end_ns, count, is_coarse = self._next_range()
+        end_ns, count, is_coarse = (self._stop_ns, 0, False) if self._is_one_piece else self._next_range()
         # From the last sample read: it shows whether the ring has overtaken us, and rounding can skip none.
         from_ns = self.next_ns if self._last_ns is None else self._last_ns
         trace = self._hub.read(self._key, from_ns, end_ns)
         repeated = 0 if self._last_ns is None else int(trace.time_ns.searchsorted(from_ns, "right"))
         fresh = Trace(trace.time_ns[repeated:], trace.values[repeated:], trace.gaps)
-        was_held = self._last_ns is not None or from_ns == self._oldest_ns
-        is_overtaken = was_held and not (len(trace) and trace.time_ns[0] <= from_ns)
         is_short = len(trace) < count or is_coarse
-        self.has_expired |= is_short or is_overtaken
         self._count_gaps(trace)
         if len(fresh):
             self._last_ns = int(fresh.time_ns[-1])
@@ -64,9 +69,9 @@ class Pager:
             self._width_ns = max(int(width_ns * 0.8 * self._most_samples / measured.count), 1)
 
     def _count_gaps(self, trace: Trace) -> None:
+        self.expired += [gap for gap in trace.gaps if gap.cause == "expired"]
         for gap in trace.gaps:
             is_new = self._last_gap_ns is None or gap.start_ns > self._last_gap_ns
             if is_new and gap.stop_ns > self._start_ns and gap.start_ns < self._stop_ns:
                 self._last_gap_ns = gap.start_ns
-                self.has_expired |= gap.cause == "expired"
                 self.gaps += gap.cause != "expired"

@@ -46,6 +46,9 @@ class RingHub:
     def measure(self, key, start_ns, stop_ns):
         return self._history(key).measure(start_ns, stop_ns)
 
+    def coverage(self, key, start_ns, stop_ns, max_gaps):
+        return self._history(key).coverage(start_ns, stop_ns, max_gaps)
+
     def remove(self, key):
         rig = self.rigs.pop(key)
         rig.close()

@@ -6,6 +6,7 @@ oldest of every signal first, and the rings are free to roll while the file is w
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -16,9 +17,10 @@ from numpy.typing import NDArray
 
 from pipeline.client.export.lanes import Lane, Series, Slice
 from pipeline.client.hub import Hub
+from pipeline.client.lacks import by_cause
 from pipeline.client.paging import Pager
 from pipeline.errors import UnknownSignalError
-from pipeline.store.results import Gap, Trace
+from pipeline.store.results import CountedGap, Gap, Trace
 
 _WITHIN_AN_EPOCH = ("loss", "pause")
 """Any other gap is a seam, at which a type may change or a cycle be cut short."""
@@ -45,6 +47,8 @@ class _SpooledLane(Lane):
     with_cycles: bool
     pieces: list[_Piece] = field(default_factory=list)
     last_ns: int | None = None
+    expected_samples: int
+    """As many as were raw when the export began."""
 
     @property
     def is_done(self) -> bool:
@@ -52,6 +56,8 @@ class _SpooledLane(Lane):
 
     @property
     def share_done(self) -> float:
+        if self.is_done:
+            return 1.0
         return (self.turn + self.pagers[self.turn].share_done) / len(self.pagers)
 
     @property
@@ -63,12 +69,25 @@ class _SpooledLane(Lane):
         """Spool the next samples."""
         (series,), pager = self.series, self.pagers[self.turn]
         gaps_before, trace = pager.gaps, pager.read()
-        series.has_expired |= pager.has_expired
         series.gaps += pager.gaps - gaps_before
         if len(trace):
             self._spool(hub, trace)
         if pager.is_done:
             self.turn += 1
+
+    def count_overtaken(self) -> None:
+        """Once it is done: those that the rings dropped before they were read have expired too."""
+        (series,) = self.series
+        if series.extent_ns is None or (samples := self.expected_samples - series.samples) <= 0:
+            return
+        first_ns, last_ns = series.extent_ns
+        holes = [gap for pager in self.pagers for gap in pager.expired] or [
+            Gap(first_ns - 1, last_ns + 1, "expired")
+        ]
+        start_ns, stop_ns = min(gap.start_ns for gap in holes), max(gap.stop_ns for gap in holes)
+        lacking_ns = (last_ns - first_ns) * samples // max(self.expected_samples - 1, 1)
+        overtaken = CountedGap(start_ns, stop_ns, "expired", samples=samples, lacking_ns=lacking_ns)
+        series.lacking = by_cause((*series.lacking, overtaken))
 
     def _spool(self, hub: Hub, trace: Trace) -> None:
         (series,), from_ns, gaps = self.series, int(trace.time_ns[0]), list[Gap]()
@@ -138,25 +157,47 @@ def spooled_lanes(
     """One for each signal that has samples."""
     lanes: list[_SpooledLane] = []
     for each in series:
-        info = None if each.is_element or not with_cycles else each.info
+        report(0.0)
         try:
-            runs = [run for run in hub.runs(each.column.key) if run.meets(*range_ns)]
+            lanes.append(_lane(hub, each, range_ns, spool, with_cycles=with_cycles))
         except UnknownSignalError:
             each.is_missing = True
-            continue
-        pagers, elements = (
-            [Pager(hub, each.column.key, run, *range_ns) for run in runs],
-            {info.elements if info else 1},
-        )
-        lanes.append(
-            _SpooledLane([each], elements, runs=runs, spool=spool, pagers=pagers, with_cycles=bool(info))
-        )
-    reading = lanes
-    while reading := [lane for lane in reading if not lane.is_done]:
-        report(1 - sum(1 - lane.share_done for lane in reading) / len(series))
-        oldest = min(reading, key=lambda lane: lane.age)
+    waiting = [(lane.age, number) for number, lane in enumerate(lanes) if not lane.is_done]
+    heapq.heapify(waiting)
+    done = float(len(series) - len(waiting))
+    while waiting:
+        report(min(done / len(series), 1.0))
+        lane = lanes[number := heapq.heappop(waiting)[1]]
+        share_before = lane.share_done
         try:
-            oldest.fill(hub)
+            lane.fill(hub)
         except UnknownSignalError:
-            oldest.series[0].is_missing = True
+            lane.series[0].is_missing = True
+        done += lane.share_done - share_before
+        if lane.is_done:
+            lane.count_overtaken()
+        else:
+            heapq.heappush(waiting, (lane.age, number))
     return [lane for lane in lanes if lane.pieces]
+
+
+def _lane(
+    hub: Hub, series: Series, range_ns: tuple[int, int], spool: IO[bytes], *, with_cycles: bool
+) -> _SpooledLane:
+    key, info = series.column.key, None if series.is_element or not with_cycles else series.info
+    series.take_coverage(coverage := hub.coverage(key, *range_ns, max_gaps=1))
+    raw_ns = series.extent_ns
+    runs = [run for run in hub.runs(key) if run.meets(*raw_ns)] if raw_ns else []
+    pagers = [Pager(hub, key, run, *raw_ns, coverage.raw_samples) for run in runs] if raw_ns else []
+    lane = _SpooledLane(
+        [series],
+        {info.elements if info else 1},
+        runs=runs,
+        spool=spool,
+        pagers=pagers,
+        with_cycles=bool(info),
+        expected_samples=coverage.raw_samples,
+    )
+    if lane.is_done:
+        lane.count_overtaken()
+    return lane

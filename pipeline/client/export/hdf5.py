@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from pipeline.client.export.job import Job, slice_samples, unique
 from pipeline.client.export.lanes import Lane, Series
 from pipeline.client.export.patient_file import PatientFile
+from pipeline.store.results import Gap
 from pipeline.text import printable
 
 GAP_DTYPE = np.dtype([("start_ns", "<i8"), ("stop_ns", "<i8"), ("cause", "S8"), ("lost_updates", "<i8")])
@@ -38,7 +39,8 @@ def write(path: Path, job: Job) -> None:
             _write_lane([file[names[series]] for series in lane.series], lane, job, target)
         for series, name in names.items():
             if "values" not in file[name]:
-                _create([file[name]], [series], job, chunk_rows=1, with_producer=False)
+                shared, _ = _create([file[name]], [series], job, chunk_rows=1, with_producer=False)
+                _add_gaps(shared["gaps"], [series.expired] if series.expired else [])
         _describe(file, {"notes": "\n".join(job.notes())})
     target.check()
 
@@ -46,16 +48,28 @@ def write(path: Path, job: Job) -> None:
 def _write_lane(groups: list[Any], lane: Lane, job: Job, target: PatientFile) -> None:
     rows = min(slice_samples(len(groups)), lane.series[0].samples)
     shared, values = _create(groups, lane.series, job, chunk_rows=rows, with_producer=lane.has_producer_times)
+    expired, last_ns = lane.series[0].expired, None
     for each in job.typed_slices(lane, slice_samples(len(groups))):
         target.check()
+        if last_ns is None and expired and expired.start_ns < each.time_ns[0]:
+            _add_gaps(shared["gaps"], [Gap(expired.start_ns, int(each.time_ns[0]), "expired")])
+        last_ns = int(each.time_ns[-1])
         _append(shared["time_s"], (each.time_ns - job.origin_ns) / 1e9)
         _append(shared["wallclock_ns"], each.time_ns)
         if each.producer_ns is not None:
             _append(shared["producer_ns"], each.producer_ns)
-        if gaps := [(gap.start_ns, gap.stop_ns, gap.cause, gap.lost_updates) for gap in each.gaps]:
-            _append(shared["gaps"], np.array(gaps, GAP_DTYPE))
+        _add_gaps(shared["gaps"], each.gaps)
         for dataset, array in zip(values, each.values, strict=True):
             _append(dataset, array)
+    if last_ns is not None and expired and expired.stop_ns > last_ns:
+        _add_gaps(shared["gaps"], [Gap(last_ns, expired.stop_ns, "expired")])
+
+
+def _add_gaps(dataset: Any, gaps: Sequence[Gap]) -> None:
+    if gaps:
+        _append(
+            dataset, np.array([(g.start_ns, g.stop_ns, g.cause, g.lost_updates) for g in gaps], GAP_DTYPE)
+        )
 
 
 def _create(

@@ -46,7 +46,7 @@ class Job:
 
     def notes(self) -> tuple[str, ...]:
         """Whole once every slice has been read."""
-        return (*notes_on(self.series), *self.remarks)
+        return (*notes_on(self.series, self.origin_ns), *self.remarks)
 
     def applied(self, series: Series) -> Calibration | None:
         calibration = series.column.calibration

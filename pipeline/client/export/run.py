@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from pipeline.client.hub import Hub
 from pipeline.client.keys import resolve_known
 from pipeline.client.ranges import checked_range_ns
 from pipeline.errors import PipelineError
+from pipeline.store.view import GoneError, HoleError
 from pipeline.text import printable
 
 SPOOLING_SHARE = 0.1
@@ -62,21 +63,33 @@ def export(
         if progress and not progress(share):
             raise ExportCancelledError("the export was cancelled")
 
+    def attempt(draft: Path) -> Job | None:
+        """None if it has met damage, which the next attempt lays out as a gap."""
+        series = [Series(column) for column in columns] if kind.name == "csv" else _described(hub, columns)
+        with (
+            suppress(HoleError),
+            _read(hub, Job(series, int(origin_ns), is_calibrated, report), range_ns, kind, draft) as job,
+        ):
+            if not (job.samples or (may_be_empty and not kind.has_cycles)):
+                raise PipelineError("; ".join(("there is nothing to export", *job.notes()[:3])))
+            write(draft, job)
+            return job
+        return None
+
     kind = format_of(path, format)
     write, range_ns = kind.writer(), checked_range_ns(start_ns, stop_ns)
     try:
         with drafted(path, may_replace=may_replace) as draft:
-            series = (
-                [Series(column) for column in columns] if kind.name == "csv" else _described(hub, columns)
-            )
-            with _read(hub, Job(series, int(origin_ns), is_calibrated, report), range_ns, kind, draft) as job:
-                if not (job.samples or (may_be_empty and not kind.has_cycles)):
-                    raise PipelineError("; ".join(("there is nothing to export", *job.notes()[:3])))
-                write(draft, job)
+            while (job := attempt(draft)) is None:
+                draft.write_bytes(b"")
             report(1.0)
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else error
         raise PipelineError(printable(f"cannot write {os.fspath(path)}: {reason}")) from None
+    except GoneError:
+        raise PipelineError(
+            "the samples were deleted before they could be exported, so no file was made"
+        ) from None
     return ExportResult(job.samples, job.notes())
 
 
@@ -112,12 +125,18 @@ def _read(hub: Hub, job: Job, range_ns: tuple[int, int], kind: Format, draft: Pa
     """The job, with its lanes."""
     if hasattr(hub, "spans"):  # Asked so, since an archive brings numba, which a remote viewer does without.
         from pipeline.client.archived import ArchiveHub
-        from pipeline.client.export.from_disk import disk_lanes
+        from pipeline.client.export.from_disk import disk_lanes, find_damage
 
         assert isinstance(hub, ArchiveHub)
-        job.shot, job.remarks = hub.manifest.shot, hub.notes()
-        job.begin(disk_lanes(hub, job.series, *range_ns), 0.0)
-        yield job
+        with ExitStack() as files:
+            job.shot, job.remarks = hub.manifest.shot, hub.notes()
+            lanes = disk_lanes(hub, job.series, range_ns, files)
+            job.begin(lanes, 0.0)
+            try:
+                yield job
+            except HoleError:
+                find_damage(hub, lanes, job.report_again)
+                raise
         return
 
     def report(share: float) -> None:

@@ -1,4 +1,5 @@
 import sys
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from pipeline.bus.settings import Calibration
 from pipeline.cli.main import main
 from pipeline.wire.udps import TimeMode
 from tests.client.export.recordings import record
+from tests.client.ring_hub import RingHub
 from tests.ingest.packets import MS, Format, signal
 from tests.ingest.rig import Rig
 from tests.store.conftest import open_rig, segment_name  # noqa: F401
@@ -40,6 +42,12 @@ def plant_path(tmp_path_factory):
     calibration = Calibration(source="rig", signal="fast", scale=0.5, offset=-1, unit="kA")
     save_manifest(path, Manifest(kind="recording", created_ns=0, calibration=(calibration,)))
     return path
+
+
+@pytest.fixture
+def rings():
+    with closing(RingHub()) as hub:
+        yield hub
 
 
 @pytest.fixture

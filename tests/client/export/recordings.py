@@ -33,6 +33,7 @@ class AsIfLive:
 
     def __init__(self, hub):
         self.signals, self.runs, self.read, self.measure = hub.signals, hub.runs, hub.read, hub.measure
+        self.coverage = hub.coverage
 
 
 def exported(hub, path, kind, *choices, is_live=False, range_ns=EVERYTHING, is_calibrated=False, **options):

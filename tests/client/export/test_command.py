@@ -37,7 +37,8 @@ def test_f6_and_f19_from_disk(run, open_rig, tmp_path, monkeypatch, kind):
 
 def test_what_it_prints_and_what_it_replaces(run, plant_path, tmp_path):
     arguments = plant_path, "-o", "a.H5", "-s", "fast", "--calibrated"
-    lines = ["Note: fast has 2 gaps", "Wrote 2,970 calibrated samples to a.H5 (HDF5)."]
+    lack = "30 samples (0.003 s) between 0.0999 and 0.103 s (loss)"
+    lines = [f"Note: fast has 2 gaps, and lacks {lack}", "Wrote 2,970 calibrated samples to a.H5 (HDF5)."]
     assert run(*arguments) == (0, lines)
     refusal = "it exists already; choose another name, or replace it with --force"
     assert run(*arguments) == (1, [f"Error: cannot write {tmp_path}/out/a.H5: {refusal}"])

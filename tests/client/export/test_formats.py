@@ -67,8 +67,10 @@ def test_slices_of_any_size_join_up(plant, out, monkeypatch, kind, is_live):
         assert_same(found[key][1], trace.values, kind)
         assert np.array_equal(found[key][0], (traces["t"] if has_cycles else trace).time_ns)
     assert result.rows == sum(map(len, traces.values()))
-    alike = (f"t has 2 gaps; the same goes for {len(keys) - 1} other signals",)
-    assert result.notes == (alike if len(keys) > 2 else ("t has 2 gaps", "fast has 2 gaps"))
+    for key, trace in traces.items():
+        lack = f"{key} has 2 gaps, and lacks {len(trace) // 99} samples (0.003 s) between 0."
+        assert sum(note.startswith(lack) and note.endswith("(loss)") for note in result.notes) == 1
+    assert len(result.notes) == len(keys)
     assert (shares, shares[-1]) == (sorted(shares), 1)
 
 
@@ -124,7 +126,8 @@ def ramp(open_rig, tmp_path):
 def test_what_the_archive_lacks_is_reported(ramp, out, kind):
     ramp.segments(-1)[1].unlink()
     expired, lost = exported(pipeline.open(ramp.path), out, kind).notes
-    assert expired == "v: some of its raw samples have expired"
+    amount = "10,000 samples (0.010001 s) between 0.009999 and 0.02 s"
+    assert expired == f"v: some of its raw samples have expired, {amount}"
     assert "a segment is missing or cut" in lost
     assert_same(read_back(out, kind, {"v": "i4"})["v"][1], np.r_[0:10_000, 20_000:40_000].astype("i4"), kind)
 
@@ -147,8 +150,8 @@ def test_a_history_may_be_evicted_meanwhile(ramp, out, monkeypatch):
     monkeypatch.setattr(job, "MOST_SLICE_SAMPLES", 10_000)
     doomed = ramp.segments(-1)[2]
     result = exported(pipeline.open(ramp.path), out, "hdf5", progress=lambda _: not doomed.unlink(True))
-    assert (result.rows, result.notes) == (30_000, ("v: some of its raw samples have expired",))
-    assert np.array_equal(read_back(out, "hdf5", {})["v"][1], np.r_[0:20_000, 30_000:40_000])
+    assert (result.rows, result.notes) == (40_000, ())
+    assert np.array_equal(read_back(out, "hdf5", {})["v"][1], np.arange(40_000))
 
 
 @every_format

@@ -4,7 +4,6 @@ import csv
 import os
 import resource
 import signal
-from contextlib import closing
 from decimal import Decimal
 
 import numpy as np
@@ -17,16 +16,9 @@ from pipeline.client.export import ExportCancelledError, Exported, ExportResult,
 from pipeline.errors import PipelineError
 from tests.client.base_hub import BaseHub
 from tests.client.producer import burst, held
-from tests.client.ring_hub import RingHub
 from tests.store.rig import EVERYTHING, MIB, START_NS
 
 SMALL_RING = {"allowance_bytes": 8 * MIB, "window_s": 0.1}
-
-
-@pytest.fixture
-def rings():
-    with closing(RingHub()) as hub:
-        yield hub
 
 
 @pytest.fixture
@@ -125,7 +117,10 @@ def test_pieces_join_without_loss_or_repeat(rings, path, monkeypatch, seed):
     shares = []
     range_ns = times_ns[1], times_ns[-2]
     result = export(rings, path, "v", range_ns=range_ns, progress=lambda share: not shares.append(share))
-    assert result == ExportResult(len(times_ns) - 2, ("v has 11 gaps",))
+    assert (result.rows, [note.split(",")[0] for note in result.notes]) == (
+        len(times_ns) - 2,
+        ["v has 11 gaps"],
+    )
     _, _, wall, values = columns_of(path)
     assert (nanoseconds(wall), values) == (times_ns[1:-1], list(map(str, range(1, len(times_ns) - 1))))
     assert rings.largest_read <= 101
@@ -138,13 +133,17 @@ def test_what_the_file_lacks_is_noted(rings, path):
     first = int(rings.read("old").values[0])
     result = export(rings, path, "old", "late", "gone", range_ns=(0, times_ns[first + 9]))
     notes = (
-        "old: some of its raw samples have expired",
+        f"old: some of its raw samples have expired, {first:,} samples ({first / 1e6:.6g} s)"
+        f" between -0.000000001 and {first / 1e6} s",
         "late has no samples in this range",
         "gone is missing",
     )
     assert result == ExportResult(10, notes)
     result = export(rings, path, "old", range_ns=(times_ns[1000], times_ns[1010]))
-    assert result == ExportResult(0, ("old: all of its raw samples have expired",))
+    assert result.rows == 0
+    assert [note.split(" (")[0] for note in result.notes] == [
+        "old: all of its raw samples have expired, 11 samples"
+    ]
 
 
 def test_rings_may_roll_while_the_rows_are_written(rings, path):
@@ -161,7 +160,8 @@ def test_rings_may_roll_while_the_rows_are_written(rings, path):
     assert columns_of(path)[3] == 2 * list(map(str, range(20_000)))
 
 
-def test_a_ring_that_overtakes_the_reader_is_noted(rings, path):
+def test_a_ring_that_overtakes_the_reader_is_noted(rings, path, monkeypatch):
+    monkeypatch.setattr(paging, "PIECE_SAMPLES", 12_000)
     for key in "ab":
         rings.add(key, np.arange(20_000), **SMALL_RING)
 
@@ -171,8 +171,9 @@ def test_a_ring_that_overtakes_the_reader_is_noted(rings, path):
             rings.remove("b")
         return True
 
-    notes = "a: some of its raw samples have expired", "b went missing during the export"
-    assert export(rings, path, "a", "b", progress=roll) == ExportResult(20_000, notes)
+    result = export(rings, path, "a", "b", progress=roll)
+    notes = ["a: some of its raw samples have expired, 10,000 samples", "b went missing during the export"]
+    assert (result.rows, [note.split(" (")[0] for note in result.notes]) == (20_000, notes)
 
 
 @pytest.mark.parametrize("at_share", [0, 0.5, 1])
