@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+import errno
+import hashlib
 import os
 import stat
 import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from pipeline.bus.instance import SHARED_MEMORY_DIR
 from pipeline.errors import PipelineError
 from pipeline.wire.cfg import MAX_FILE_BYTES
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+
+
+class NoRoomOnDiskError(PipelineError):
+    """A write that may succeed once something has been deleted."""
 
 
 def absolute(path: str | Path) -> Path:
@@ -36,11 +45,61 @@ def read_limited(path: Path) -> bytes | None:
 
 
 def write_atomically(path: Path, text: str) -> None:
-    """For the run directory: whole or not at all if the writer is killed, but not proof against a reboot."""
-    draft = path.with_suffix(".draft")
-    with open(draft, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(text)
+    """For the run directory: whole or not at all if the writer is killed, but not proof against a reboot.
+
+    On a full disk the text goes to shared memory, and the path becomes a link, which takes no block.
+    Read it with `read_run_file`.
+    """
+    draft, earlier = path.with_name(f"{path.name}.draft"), _stand_in(path)
+    draft.unlink(missing_ok=True)
+    try:
+        with open(
+            draft, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)
+        ) as file:
+            file.write(text)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        if error.errno not in NO_ROOM:
+            raise
+        fd, stand_in = tempfile.mkstemp(dir=SHARED_MEMORY_DIR, prefix=_stand_in_prefix(path.parent))
+        try:
+            with os.fdopen(fd, "w", encoding="utf-8") as file:
+                file.write(text)
+            draft.symlink_to(stand_in)
+        except OSError:
+            Path(stand_in).unlink()
+            raise
     draft.replace(path)
+    if earlier:
+        with suppress(OSError):
+            earlier.unlink()
+
+
+def read_run_file(path: Path) -> bytes:
+    """What `write_atomically` wrote. Raises FileNotFoundError if that has gone."""
+    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+        # A logout can empty shared memory, and any user can then take the name that a link leads to.
+        if os.fstat(file.fileno()).st_uid != path.lstat().st_uid:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
+        return file.read()
+
+
+def stand_ins(directory: Path) -> list[Path]:
+    """The files in shared memory that stand in for those of a directory on a full disk."""
+    return list(SHARED_MEMORY_DIR.glob(f"{_stand_in_prefix(directory)}*"))
+
+
+def _stand_in_prefix(directory: Path) -> str:
+    # Short, since ext4 keeps only a link of under 60 bytes in its inode.
+    return f"streamhub-{hashlib.sha256(os.fsencode(directory)).hexdigest()[:12]}."
+
+
+def _stand_in(path: Path) -> Path | None:
+    with suppress(OSError):
+        target = path.readlink()
+        if str(target).startswith(str(SHARED_MEMORY_DIR / _stand_in_prefix(path.parent))):
+            return target
+    return None
 
 
 def write_durably(path: Path, text: str) -> None:
@@ -66,6 +125,6 @@ def write_durably(path: Path, text: str) -> None:
         finally:
             os.close(directory_fd)
     except OSError as error:
-        raise PipelineError(
+        raise (NoRoomOnDiskError if error.errno in NO_ROOM else PipelineError)(
             f"cannot write {path} ({error.strerror}); its directory must exist, be writable and have room"
         ) from None

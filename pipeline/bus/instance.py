@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import weakref
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -81,7 +82,14 @@ class Instance:
 
     def socket_path(self, name: str) -> str:
         """A path that is short enough for a Unix socket, however deep the run directory is."""
-        return f"/proc/self/fd/{self._directory_fd}/{name}.sock"
+        fd = self._directory_fd
+        # A hub makes its run directory again if it is deleted. Open sockets reconnect by the same number.
+        with suppress(OSError):
+            if not os.path.samestat(os.fstat(fd), self.run_dir.stat()):
+                new_fd = os.open(self.run_dir, os.O_RDONLY | os.O_DIRECTORY)
+                os.dup2(new_fd, fd, inheritable=False)
+                os.close(new_fd)
+        return f"/proc/self/fd/{fd}/{name}.sock"
 
     def endpoint(self, name: str) -> str:
         return f"ipc://{self.socket_path(name)}"

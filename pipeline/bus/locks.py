@@ -1,11 +1,15 @@
-"""File locks, which the kernel releases however their holder ends."""
+"""Locks on files, and marks on paths. The kernel releases both however their holder ends."""
 
 from __future__ import annotations
 
 import fcntl
+import hashlib
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
+
+from pipeline.bus.instance import SHARED_MEMORY_DIR
 
 LOCK_WAIT_S = 1.0
 """Outlasts another command's glance at the lock, and a hub that is just exiting."""
@@ -26,6 +30,46 @@ def lock_exclusively(path: Path) -> int | None:
 def is_locked(path: Path) -> bool:
     with path.open("rb") as file:
         return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+
+
+def is_still_at(lock_fd: int, path: Path) -> bool:
+    """Whether the locked file has been neither deleted nor moved."""
+    try:
+        return os.path.samestat(os.fstat(lock_fd), path.stat())
+    except OSError:
+        return False
+
+
+def mark_as_used(path: Path) -> int:
+    """A descriptor that tells `other_users` of this process, for as long as it is open.
+
+    A lock goes with its file when that is deleted or moved. A mark is in no file system, so it cannot be.
+    """
+    return os.memfd_create(_mark_name(path))
+
+
+def other_users(path: Path) -> list[int]:
+    """The pids of this user's other processes that have marked the path."""
+    wanted, found = f"/memfd:{_mark_name(path)} (deleted)", []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):  # It has ended.
+            is_candidate = process.stat().st_uid == os.geteuid() and int(process.name) != os.getpid()
+            if is_candidate and wanted in map(_target, (process / "fd").iterdir()):
+                found.append(int(process.name))
+    return found
+
+
+def _mark_name(path: Path) -> str:
+    # A container has its own shared memory, and may have its own directory of the same name.
+    place = f"{SHARED_MEMORY_DIR.stat().st_dev} {path}"
+    return f"hub-mark-{hashlib.sha256(os.fsencode(place)).hexdigest()[:24]}"
+
+
+def _target(descriptor: Path) -> str:
+    try:
+        return os.readlink(descriptor)  # noqa: PTH115 (it is no path)
+    except OSError:
+        return ""
 
 
 def _try_lock(fd: int, kind: int) -> bool:

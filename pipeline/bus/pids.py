@@ -12,6 +12,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from pipeline.bus.files import read_run_file, write_atomically
+
 GRACE_S = 3.0
 """As long as supervisord gives a program to stop."""
 _PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434
@@ -21,7 +23,7 @@ _PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434
 def record(path: Path, pid: int) -> None:
     # A process that has gone needs no record, and a full disk must not stop supervisord.
     with suppress(OSError):
-        path.write_text(_identity(pid))
+        write_atomically(path, _identity(pid))
 
 
 def send_signal(path: Path, number: signal.Signals) -> bool:
@@ -61,7 +63,7 @@ def _identity(pid: int) -> str:
 
 def _open(path: Path) -> int | None:
     try:
-        recorded = path.read_text()
+        recorded = read_run_file(path).decode()
         pid = int(recorded.partition(" ")[0])
     except (OSError, ValueError):
         return None

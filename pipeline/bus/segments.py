@@ -141,13 +141,24 @@ class SegmentKeeper:
     def __init__(self, instance: Instance, group: str) -> None:
         raise_descriptor_limit()
         self._fds: dict[int, int] = {}
-        self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK)
-        self._listener.bind(instance.socket_path(SOCKET))
-        Path(instance.socket_path(SOCKET)).chmod(0o600)
-        share_socket(instance, SOCKET, group)
-        self._listener.listen(socket.SOMAXCONN)
+        self._instance, self._group = instance, group
+        self._listeners: list[socket.socket] = []
         self._selector = selectors.EpollSelector()
-        self._selector.register(self._listener, selectors.EVENT_READ, self._listener)
+        self.enter_run_directory()
+
+    def enter_run_directory(self) -> None:
+        """Put the socket and the segments' records there: at the start, and if they have been deleted."""
+        listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK)
+        self._listeners.append(listener)
+        path = Path(self._instance.socket_path(SOCKET))
+        path.unlink(missing_ok=True)
+        listener.bind(str(path))
+        path.chmod(0o600)
+        share_socket(self._instance, SOCKET, self._group)
+        listener.listen(socket.SOMAXCONN)
+        self._selector.register(listener, selectors.EVENT_READ, listener)
+        for number in list(self._fds):
+            self._instance.segment_record(number).touch(0o600)
 
     def fileno(self) -> int:
         """Readable when `serve` has something to do."""
@@ -157,8 +168,8 @@ class SegmentKeeper:
         """Answer the requests that are waiting, or that come within the time-out."""
         for key, _ in self._selector.select(timeout_s):
             with suppress(OSError):  # The client has gone.
-                if key.data is self._listener:
-                    client, _ = self._listener.accept()
+                if key.data in self._listeners:
+                    client, _ = key.data.accept()
                     client.setblocking(False)
                     self._selector.register(client, selectors.EVENT_READ, client)
                 else:
@@ -181,7 +192,7 @@ class SegmentKeeper:
             yield
         finally:
             stopping.set()
-            self._listener.shutdown(socket.SHUT_RDWR)  # This wakes the thread.
+            self._listeners[0].shutdown(socket.SHUT_RDWR)  # This wakes the thread.
             thread.join()
 
     def close(self) -> None:

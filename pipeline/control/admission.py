@@ -1,8 +1,9 @@
-"""Which sets of sources a hub accepts."""
+"""Which sets of sources, and how much calibration, a hub accepts."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from pipeline.bus.settings import SourceSettings
 from pipeline.control import budget
@@ -11,6 +12,8 @@ from pipeline.text import mebibytes
 
 OWN_CLOCKS = ("track", "fixed", "utc")
 """Any other `clock` is the label of another source."""
+MAX_CALIBRATIONS = 16_384
+"""The table is published with every state."""
 
 
 def labelled(source: SourceSettings) -> SourceSettings:
@@ -34,10 +37,27 @@ def stream_of(source: SourceSettings) -> tuple[object, ...]:
     return (source.addr, source.multicast_group, source.data_port or source.port + 1, source.interface)
 
 
+def check_count(count: int, max_sources: int, file: Path | None = None) -> None:
+    """Cheap, so it comes before the work that each source takes: validation, and looking up its host."""
+    if count > max_sources:
+        found = f"{file} has too many sources: " if file else ""
+        raise PipelineError(
+            f"{found}the hub is limited to {max_sources} sources; remove some, or raise MaxSources"
+        )
+
+
+def check_calibration_count(count: int, file: Path | None = None) -> None:
+    if count > MAX_CALIBRATIONS:
+        found = f"{file} has {count:,} calibration entries, and " if file else ""
+        raise PipelineError(
+            f"{found}the hub is limited to {MAX_CALIBRATIONS:,} calibration entries;"
+            " delete one by giving it scale 1, offset 0 and no unit"
+        )
+
+
 def check_sources(sources: Sequence[SourceSettings], *, max_sources: int, budget_bytes: int) -> None:
     """Raise PipelineError unless these sources, in any order, can run together."""
-    if len(sources) > max_sources:
-        raise PipelineError(f"the hub is limited to {max_sources} sources; remove one, or raise MaxSources")
+    check_count(len(sources), max_sources)
     _check_distinct(sources)
     _check_clocks(sources)
     if len(sources) > (capacity := budget.source_capacity(budget_bytes)):

@@ -12,13 +12,14 @@ def access_lines(settings: HubSettings, bind: str) -> list[str]:
 
 
 def _hub_lines(settings: HubSettings, bind: str) -> list[str]:
+    token = f"the token in {settings.token_file}" if settings.token_file else "the Token that was set"
     if is_loopback(bind):
         return [
             "Only this machine can connect. To serve other hosts as StreamHub does, give Hub a Bind and a"
             ' TrustedNetworks line, such as Bind = "0.0.0.0" and TrustedNetworks = "192.168.1.0/24"'
-            " (or use --bind and --trust)."
+            " (or use --bind and --trust).",
+            f"Its other users can watch. To change the hub they must be in its Group, or have {token}.",
         ]
-    token = f"the token in {settings.token_file}" if settings.token_file else "the Token that was set"
     if settings.trusted_networks:
         others = f"Clients in {', '.join(settings.trusted_networks)} (TrustedNetworks) need none."
     else:

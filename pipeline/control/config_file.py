@@ -4,21 +4,28 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
 from pipeline.bus.files import absolute, read_limited
 from pipeline.bus.settings import HubSettings, Model, SourceSettings, explain
 from pipeline.bus.stock import one_source
+from pipeline.control.admission import check_count
 from pipeline.control.config_keys import HUB_KEYS, SOURCE_KEYS, STOCK_KEYS, Key, ignored_key
 from pipeline.errors import PipelineError
 from pipeline.wire.cfg import CfgError, Leaf, Node, parse
 
+if TYPE_CHECKING:
+    from pipeline.wire.cfg_outline import Outline
+
 _SOURCE_ID = re.compile(r"[^\s:,\x00-\x1f\x7f-\x9f\udc80-\udcff]{1,60}")
 """`:` and `,` have meanings in keys, and a binary frame gives an id 255 bytes."""
+_FIRST_WORD = re.compile(r'^[\s,{]*(?:\([^)|]*\))?[\s,{"]*([^\s,"{}]+)')
+"""Of a value, after any type in parentheses."""
 _BOUNDS = {"ge": "at least", "le": "at most"}
 
 
@@ -31,23 +38,42 @@ class ConfigFile:
     warnings: list[str] = field(default_factory=list)
 
 
-def read_config_file(path: Path) -> ConfigFile:
-    """Touches no network, and no file but this one and the applications' that it names."""
+def read_config_file(path: Path, max_sources: int | None = None) -> ConfigFile:
+    """Touches no network, and no file but this one and the applications' that it names.
+
+    `max_sources` overrides the file's own MaxSources.
+    """
     if (data := read_limited(path)) is None:
         raise PipelineError(f"there is no configuration file {path}; check its name")
-    reader = _Reader(path)
+    reader = _Reader(path, max_sources)
     try:
-        reader.read(parse(data))
+        reader.read(parse(data, reader.check_outline))
     except CfgError as error:
         raise PipelineError(f"{path}, {error}") from None
     return reader.found
 
 
 class _Reader:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, max_sources: int | None) -> None:
+        self._path, self._max_sources = path, max_sources
         self._labels: set[str] = set()
         self.found = ConfigFile()
+
+    def check_outline(self, outline: Outline) -> None:
+        texts = outline.value_texts(["Hub", "MaxSources"])
+        if texts is None:
+            return
+        try:
+            # The first word is the value, and the next entry's name follows it.
+            leaves = [Leaf("MaxSources", 1, _FIRST_WORD.findall(text.decode())[0]) for text in texts]
+            max_sources = self._limit(leaves)
+        except (CfgError, IndexError, UnicodeDecodeError):
+            return  # The parser says what is wrong with it, and where.
+        check_count(outline.count_nodes(["Hub", "Sources"]), max_sources, self._path)
+
+    def _limit(self, entries: Sequence[Node | Leaf]) -> int:
+        given = [_checked(entry, HUB_KEYS["MaxSources"], HubSettings) for entry in entries]
+        return self._max_sources or int(given[-1] if given else HubSettings().max_sources)
 
     def read(self, root: Node) -> None:
         if (hub := root.get("Hub")) is None:
@@ -62,6 +88,9 @@ class _Reader:
                 self._warn(entry, f"{entry.name} is ignored here; move it inside Hub = {{ }}")
         for entry in _node(hub):
             if entry.name == "Sources":
+                max_sources = self._limit([each for each in _node(hub) if each.name == "MaxSources"])
+                count = sum(isinstance(each, Node) for each in _node(entry))
+                check_count(count, max_sources, self._path)
                 for source in _node(entry):
                     self._source(_node(source))
             elif key := HUB_KEYS.get(entry.name):

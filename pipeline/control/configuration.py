@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from pipeline.bus.files import absolute
 from pipeline.bus.instance import Instance
 from pipeline.bus.settings import Calibration, HubSettings, SourceSettings, explain
-from pipeline.control.admission import labelled, not_among
+from pipeline.control.admission import check_count, labelled, not_among
 from pipeline.control.config_file import ConfigFile, read_config_file
 from pipeline.control.config_keys import HUB_NAMES, MAX_WARNINGS
 from pipeline.control.data_directory import DataDirectory, default_data_dir
@@ -53,9 +53,12 @@ def default_config() -> Path | None:
 
 def gather_configuration(instance: Instance, config: Path | None = None, **flags: Any) -> Configuration:
     """`flags` are fields of HubSettings, or None if not given. This reads files, and changes none."""
-    file = read_config_file(config) if config else ConfigFile()
-    given = {name: value for name, value in flags.items() if value is not None}
-    settings = _validated(file.settings | _from_environment() | given)
+    given = _from_environment() | {name: value for name, value in flags.items() if value is not None}
+    max_sources = (
+        _validated({"max_sources": given["max_sources"]}).max_sources if "max_sources" in given else None
+    )
+    file = read_config_file(config, max_sources) if config else ConfigFile()
+    settings = _validated(file.settings | given)
 
     sources = [labelled(source) for source in settings.sources]
     flag_hosts = frozenset(source.host for source in sources)
@@ -72,7 +75,9 @@ def gather_configuration(instance: Instance, config: Path | None = None, **flags
         dict(settings) | {"sources": sources} | {name: str(absolute(p)) for name, p in paths.items() if p}
     )
 
-    saved = read_sources_file(Path(settings.sources_file)) or SourcesFile()
+    saved = read_sources_file(Path(settings.sources_file), settings.max_sources) or SourcesFile()
+    saved_sources = not_among(saved.sources, sources)
+    check_count(len(sources) + len(saved_sources), settings.max_sources)
     warnings = file.warnings + saved.warnings
     if settings.history_age_s and not settings.history_bytes:
         warnings.insert(0, "there is no history to age; give it a size with --history or HistoryMB")
@@ -83,7 +88,7 @@ def gather_configuration(instance: Instance, config: Path | None = None, **flags
     return Configuration(
         settings=settings,
         ids_by_label={source.label: name for name, source in file.sources.items()},
-        saved_sources=not_among(saved.sources, sources),
+        saved_sources=saved_sources,
         calibration=saved.calibration,
         # A path need not be UTF-8, and a message must be.
         warnings=[warning.encode(errors="replace").decode() for warning in warnings],

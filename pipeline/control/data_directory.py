@@ -7,6 +7,7 @@ import os
 import re
 import secrets
 import stat
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -14,9 +15,9 @@ from platformdirs import user_data_path
 from pydantic import BaseModel, ValidationError
 
 from pipeline.archive.shot_budget import beyond_budget, kept_shots
-from pipeline.bus.files import absolute, read_limited, write_durably
+from pipeline.bus.files import NO_ROOM, NoRoomOnDiskError, absolute, read_limited, write_durably
 from pipeline.bus.instance import Instance, standard_run_dir
-from pipeline.bus.locks import lock_exclusively
+from pipeline.bus.locks import lock_exclusively, other_users
 from pipeline.bus.settings import TOKEN_PATTERN, explain
 from pipeline.control.source_ids import SourceIds
 from pipeline.errors import PipelineError
@@ -42,39 +43,73 @@ class _ShotsBudget(BaseModel):
 
 
 class DataDirectory:
+    """The files at one path. A hub's start does not depend on there being room for them."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.sources_file = path / "sources.json"
         """Stands in when no `SourcesFile` is set."""
         self.token_file = path / "token"
         self.layouts_file = path / "layouts.json"
-        self._ids_file = path / "source-ids.json"
+        self.ids_file = path / "source-ids.json"
+        self.lock_file = path / "data.lock"
+        self.start_files: dict[Path, str] = {}
+        """The text of each file that a start settles, for a directory that has to be made again."""
+        self.unwritten: set[Path] = set()
+        """Those of them that are not on disk yet."""
 
     def claim(self) -> int:
         """Make the directory if need be and lock it. The lock lasts as long as the returned descriptor."""
+        lock_fd = None
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock_fd = lock_exclusively(self.path / "data.lock")
+            lock_fd = lock_exclusively(self.lock_file)
         except OSError as error:
-            raise PipelineError(
-                f"cannot use {self.path} as the data directory ({error.strerror}); choose another --data-dir"
-            ) from None
+            if not other_users(self.lock_file):
+                raise (NoRoomOnDiskError if error.errno in NO_ROOM else PipelineError)(
+                    f"cannot use {self.path} as the data directory ({error.strerror});"
+                    " choose another --data-dir"
+                ) from None
+        if lock_fd is not None and other_users(self.lock_file):
+            os.close(lock_fd)
+            lock_fd = None
         if lock_fd is None:
             raise PipelineError(f"another hub keeps its data in {self.path}; choose another --data-dir")
         return lock_fd
+
+    def sign(self, lock_fd: int, run_id: str) -> None:
+        """Tells the recorder that the directory at this path is its own hub's."""
+        try:
+            os.ftruncate(lock_fd, os.pwrite(lock_fd, run_id.encode(), 0))
+        except OSError as error:
+            kind = NoRoomOnDiskError if error.errno in NO_ROOM else PipelineError
+            raise kind(f"cannot write {self.lock_file} ({error.strerror}); make room on its disk") from None
+
+    def write_start_files(self) -> None:
+        for file in sorted(self.unwritten):
+            write_durably(file, self.start_files[file])
+            self.unwritten.remove(file)
+
+    def _write_now_or_later(self, file: Path) -> None:
+        self.unwritten.add(file)
+        if self.path.exists():  # There may have been no room to make it.
+            with suppress(NoRoomOnDiskError):
+                self.write_start_files()
 
     def token(self, file: Path | None = None) -> str:
         """The one from earlier runs, or else a new one."""
         file = file or self.token_file
         if (data := read_limited(file)) is None:
             token = secrets.token_urlsafe(32)
-            write_durably(file, f"{token}\n")
+            self.start_files[file] = f"{token}\n"
+            self._write_now_or_later(file)
             return token
         if file.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
             raise PipelineError(f"others can read {file}; `chmod 600` it, or delete it for a new token")
         token = data.decode("utf-8-sig", "replace").strip()
         if not token or not re.fullmatch(TOKEN_PATTERN, token):
             raise PipelineError(f"{file} does not hold a token; delete it, and a new one is made")
+        self.start_files[file] = f"{token}\n"
         return token
 
     def adopt_shots_budget(self, budget_bytes: int, *, may_delete: bool) -> None:
@@ -84,6 +119,7 @@ class DataDirectory:
             last_bytes = _ShotsBudget.model_validate_json(read_limited(file) or "{}").size_bytes
         except ValidationError:
             last_bytes = 0
+        self.start_files[file] = _ShotsBudget(size_bytes=budget_bytes).model_dump_json() + "\n"
         if budget_bytes == last_bytes:
             return
         if budget_bytes and not may_delete and not 0 < last_bytes < budget_bytes:
@@ -94,17 +130,17 @@ class DataDirectory:
                     f" shot{'s' * (len(doomed) > 1)} in {self.path / 'shots'}; raise it, set it to 0 for"
                     " no limit, or confirm it by running `streamhub up` once with --delete-old-shots"
                 )
-        write_durably(file, _ShotsBudget(size_bytes=budget_bytes).model_dump_json() + "\n")
+        self._write_now_or_later(file)
 
     def load_ids(self) -> SourceIds:
-        data = read_limited(self._ids_file)
+        data = read_limited(self.ids_file)
         try:
             return SourceIds() if data is None else SourceIds.model_validate_json(data)
         except ValidationError as error:
             raise PipelineError(
-                f"{self._ids_file} is damaged or from a later version ({explain(error)});"
+                f"{self.ids_file} is damaged or from a later version ({explain(error)});"
                 " delete it, and sources get new ids"
             ) from None
 
     def save_ids(self, ids: SourceIds) -> None:
-        write_durably(self._ids_file, ids.model_dump_json(indent=2) + "\n")
+        write_durably(self.ids_file, ids.model_dump_json(indent=2) + "\n")

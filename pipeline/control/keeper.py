@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import os
 from pathlib import Path
 
 from pipeline.bus.messages import FileOutcome
+from pipeline.control.admission import check_count
 from pipeline.control.data_directory import DataDirectory
 from pipeline.control.layouts import write_layouts
 from pipeline.control.network import HostChecker
@@ -20,6 +22,8 @@ log = logging.getLogger(__name__)
 
 
 class Keeper:
+    """Saves the sources' ids, the layouts and `SourcesFile`, one write at a time."""
+
     def __init__(self, registry: Registry, hosts: HostChecker) -> None:
         self._registry = registry
         self._hosts = hosts
@@ -28,6 +32,14 @@ class Keeper:
         self._saved_ids: SourceIds | None = None
         self._writing = asyncio.Lock()  # So that an older picture never replaces a newer one.
 
+    async def catch_up(self) -> None:
+        """Write what a full disk refused, and what a data directory that has been made again lacks."""
+        if not await asyncio.to_thread(os.path.exists, self._data.ids_file):
+            self._saved_ids = None
+        if self._saved_ids is None or self._registry.layouts_warning:
+            await self.save_layouts()
+        await self.save_ids()
+
     async def save_ids(self) -> None:
         async with self._writing:
             ids = self._registry.ids.model_copy(deep=True)
@@ -35,9 +47,9 @@ class Keeper:
                 return
             try:
                 await asyncio.to_thread(self._data.save_ids, ids)
-                self._saved_ids = ids
+                self._saved_ids, self._registry.ids_warning = ids, ""
             except PipelineError as error:
-                log.error("new sources may have other ids after a restart: %s", error)
+                self._registry.ids_warning = f"sources may have other ids after a restart: {error}"
 
     async def save_layouts(self) -> None:
         registry = self._registry
@@ -54,7 +66,7 @@ class Keeper:
         try:
             async with self._writing:
                 # Reading first refuses a malformed file, which may hold someone's unfinished edit.
-                in_file = await asyncio.to_thread(read_sources_file, self._path) or SourcesFile()
+                in_file = await self._read_sources() or SourcesFile()
                 sources = self._registry.sources_to_save(in_file.sources)
                 await asyncio.to_thread(write_sources_file, self._path, sources, self._registry.calibration)
         except PipelineError as error:
@@ -64,11 +76,12 @@ class Keeper:
 
     async def reload_sources(self) -> FileOutcome:
         try:
-            if (in_file := await asyncio.to_thread(read_sources_file, self._path)) is None:
+            if (in_file := await self._read_sources()) is None:
                 raise PipelineError(
                     f"there is no {self._path}; save the sources first, or correct SourcesFile"
                 )
             missing = self._registry.missing(in_file.sources)
+            check_count(len(self._registry.sources) + len(missing), self._registry.settings.max_sources)
             for source in missing:
                 check_pin(source)
             await asyncio.gather(*map(self._hosts.check, {source.host for source in missing}))
@@ -79,6 +92,9 @@ class Keeper:
             log.warning("%s", warning)
         log.info("reloaded %s", self._path)
         return FileOutcome(path=str(self._path))
+
+    async def _read_sources(self) -> SourcesFile | None:
+        return await asyncio.to_thread(read_sources_file, self._path, self._registry.settings.max_sources)
 
     def _failure(self, reason: str) -> FileOutcome:
         log.warning("%s", reason)

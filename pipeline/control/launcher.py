@@ -7,16 +7,17 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, Self
 
 from pipeline.bus import pids
-from pipeline.bus.instance import RUN_DIR_VARIABLE, Instance
-from pipeline.bus.segments import SegmentKeeper
+from pipeline.bus.instance import RUN_DIR_VARIABLE, SHARED_MEMORY_DIR, Instance
+from pipeline.bus.locks import other_users
 from pipeline.control.configuration import Configuration
-from pipeline.control.run import begin_run
+from pipeline.control.owner import RunOwner
 from pipeline.control.run_directory import LOCK_VARIABLE, NO_GATEWAY_VARIABLE, RunDirectory
 from pipeline.control.supervision import Supervisor
 from pipeline.errors import HubUnavailableError, PipelineError
@@ -65,12 +66,9 @@ class Launcher:
         self.directory = RunDirectory(instance)
         self._supervisord: subprocess.Popen[bytes] | None = None
         with ExitStack() as stack:
-            self._lock_fd = self.directory.claim()
-            stack.callback(os.close, self._lock_fd)
-            stack.callback(self.directory.clear)
-            self.first_state = begin_run(self.directory, configuration, stack, has_gateway=has_gateway)
-            keeper = stack.enter_context(closing(SegmentKeeper(instance, configuration.settings.group)))
-            stack.enter_context(keeper.serving())
+            self._owner = stack.enter_context(closing(RunOwner(self.directory, configuration, has_gateway)))
+            self.first_state = self._owner.first_state
+            stack.enter_context(self._owner.keeper.serving())
             stack.callback(self._stop_supervisord)
             pids.record(self.directory.launcher_record, os.getpid())
             self._cleanup = stack.pop_all()
@@ -78,14 +76,18 @@ class Launcher:
     def start(self) -> None:
         variables = {
             RUN_DIR_VARIABLE: str(self.directory.path),
-            LOCK_VARIABLE: str(self._lock_fd),
+            LOCK_VARIABLE: str(self._owner.lock_fd),
             NO_GATEWAY_VARIABLE: "" if self.has_gateway else "1",
         }
+        try:
+            tempfile.gettempdir()
+        except FileNotFoundError:  # All are full. supervisord writes nothing there, but insists on one.
+            variables["TMPDIR"] = str(SHARED_MEMORY_DIR)
         with self._open_log("supervisord-errors") as errors:
             self._supervisord = _start_child(
                 *("-m", "supervisor.supervisord", "--nodaemon", "--silent", "-c", str(CONFIGURATION)),
                 env=os.environ | variables,
-                pass_fds=[self._lock_fd],
+                pass_fds=[self._owner.lock_fd],
                 cwd=self.directory.path,
                 stdout=errors,
                 stderr=errors,
@@ -106,6 +108,10 @@ class Launcher:
 
     def poll(self) -> Literal["running", "revived", "stopped"]:
         """Look at supervisord. If it was killed, start another on the same state and rings."""
+        if self._owner.restore():
+            pids.record(self.directory.launcher_record, os.getpid())
+            if self._supervisord:
+                self._supervisord.send_signal(signal.SIGHUP)
         status = self._supervisord.poll() if self._supervisord else None
         if status is None:
             return "running"
@@ -133,14 +139,21 @@ class Launcher:
 def stop_hub(instance: Instance) -> bool:
     """Returns once nothing is left: True if the hub was running, False if it had crashed."""
     directory = RunDirectory(instance)
-    was_running = directory.is_claimed()
+    # They are found even if the directory has been deleted or moved.
+    owners = other_users(directory.lock_file)
+    was_running = directory.is_claimed() or bool(owners)
     if not was_running and not directory.state_file.exists() and not instance.segments():
         raise HubUnavailableError(f"no hub is running in {directory.path}; name its --run-dir")
-    if directory.path.exists() and not directory.is_ours():
+    if not (directory.is_ours() if directory.path.exists() else owners or _are_ours(instance.segments())):
         raise PipelineError(f"the hub in {directory.path} is another user's; only they can stop it")
     asked = was_running and pids.send_signal(directory.launcher_record, signal.SIGTERM)
+    if owners and not asked:
+        for pid in owners:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGTERM)
+        asked = True
     deadline_s = time.monotonic() + 2 * STOP_TIMEOUT_S
-    while directory.is_claimed():
+    while directory.is_claimed() or (owners and other_users(directory.lock_file)):
         if time.monotonic() > deadline_s:
             raise PipelineError(f"the hub has not stopped; see {instance.log_path('supervisord')}")
         if not asked:
@@ -155,3 +168,7 @@ def stop_hub(instance: Instance) -> bool:
         finally:
             os.close(lock_fd)
     return was_running
+
+
+def _are_ours(paths: list[Path]) -> bool:
+    return all(path.lstat().st_uid == os.geteuid() for path in paths)

@@ -63,6 +63,10 @@ def reconcile(directory: RunDirectory, wanted: Mapping[str, str]) -> set[str]:
             text = _TEMPLATE.format(name=name, arguments=wanted[name])
             write_atomically(directory.programs / f"{name}.conf", text)
         supervisor.start(missing)
+        for file in (directory.programs / f"{name}.conf" for name in missing):
+            # On a full disk it leads to shared memory, where supervisord must not find another user's later.
+            if file.is_symlink():
+                write_atomically(file, "")
     return present | wanted.keys()
 
 

@@ -12,7 +12,13 @@ from pipeline.bus.messages import WINDOW_LEASE_S, HubState, Source
 from pipeline.bus.settings import Calibration, HubSettings, SignalLayout, SourceSettings
 from pipeline.bus.wall_time import NO_CORRECTION, Correction
 from pipeline.control import budget
-from pipeline.control.admission import check_sources, followed_label, labelled, not_among
+from pipeline.control.admission import (
+    check_calibration_count,
+    check_sources,
+    followed_label,
+    labelled,
+    not_among,
+)
 from pipeline.control.cgroup import MemoryLimit
 from pipeline.control.configuration import Configuration
 from pipeline.control.layouts import Layouts, layout_table
@@ -21,8 +27,6 @@ from pipeline.errors import PipelineError
 
 REMEMBERED_REQUESTS = 1024
 """A request is retried for seconds, and far fewer than this many are served in that time."""
-MAX_CALIBRATIONS = 16_384
-"""The table is published with every state."""
 
 
 class Served(BaseModel):
@@ -61,6 +65,7 @@ class Registry(BaseModel):
     keeps_layouts: bool = True
     """False if their file was unreadable at the start: even once mended, it has entries that these lack."""
     layouts_warning: str = ""
+    ids_warning: str = ""
     file_warnings: tuple[str, ...] = ()
     wanted_bytes: dict[int, int] = {}
     gateways: dict[int, str] = {}
@@ -109,6 +114,11 @@ class Registry(BaseModel):
             self._admit(source)
             self._remember(request_id, self.next_number - 1)
         return self.served[request_id]
+
+    def take_back(self, request_id: str) -> None:
+        """Undo an `add` of which nobody has been told."""
+        number = self.served.pop(request_id).number
+        del self.sources[number], self.wanted_bytes[number]
 
     def remove(self, name: str, request_id: str) -> Served:
         if request_id not in self.served:
@@ -178,6 +188,7 @@ class Registry(BaseModel):
         warnings = (
             *self.file_warnings,
             self.layouts_warning,
+            self.ids_warning,
             budget.shortage_warning(
                 self.settings, self.free_at_start_bytes, self.memory_limit, len(self.sources)
             ),
@@ -244,9 +255,5 @@ def _table(entries: Iterable[Calibration]) -> tuple[Calibration, ...]:
     """The last entry of each signal, unless that one changes nothing."""
     newest = {(entry.source, entry.signal): entry for entry in entries}
     table = tuple(newest[key] for key in sorted(newest) if not newest[key].is_identity)
-    if len(table) > MAX_CALIBRATIONS:
-        raise PipelineError(
-            f"the hub is limited to {MAX_CALIBRATIONS:,} calibration entries;"
-            " delete one by giving it scale 1, offset 0 and no unit"
-        )
+    check_calibration_count(len(table))
     return table

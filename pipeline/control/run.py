@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from pipeline.archive.description import check_is_history
-from pipeline.bus import sharing
-from pipeline.bus.files import write_atomically
+from pipeline.bus.files import NoRoomOnDiskError, read_run_file, write_atomically
 from pipeline.bus.instance import SHARED_MEMORY_DIR
 from pipeline.bus.listening import check_can_receive
 from pipeline.bus.messages import HubState
 from pipeline.bus.settings import explain
 from pipeline.bus.wall_time import host_offset_ns
-from pipeline.control import access, network
+from pipeline.control import network
 from pipeline.control.cgroup import read_memory_limit
 from pipeline.control.configuration import Configuration
 from pipeline.control.data_directory import DataDirectory
@@ -35,21 +33,9 @@ def boot_time_s() -> float:
     return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
-def begin_run(
-    directory: RunDirectory, configuration: Configuration, cleanup: ExitStack, *, has_gateway: bool = True
-) -> HubState:
-    """Clear what a crash left in a claimed directory, check the settings, and write the first state.
-
-    The data directory stays locked until `cleanup` is closed.
-    """
-    directory.clear()
+def begin_run(directory: RunDirectory, data: DataDirectory, configuration: Configuration) -> HubState:
+    """Check the settings against claimed directories, and write the first state."""
     settings = configuration.settings
-    directory.set_access(sharing.group_id(settings.group))
-    access.check_tls(settings)
-    if has_gateway:
-        network.check_can_listen(settings.bind, settings.port)
-    data = DataDirectory(Path(settings.data_dir))
-    cleanup.callback(os.close, data.claim())
     if settings.history_bytes:
         check_is_history(data.path / "history")
     if not settings.token:
@@ -66,7 +52,9 @@ def begin_run(
         wall_offset_ns=host_offset_ns(),
     )
     data.adopt_shots_budget(settings.shots_bytes, may_delete=configuration.may_delete_shots)
-    data.save_ids(registry.ids)
+    with suppress(NoRoomOnDiskError):  # Control tries again.
+        if data.path.exists():
+            data.save_ids(registry.ids)
     try:
         registry.layouts = read_layouts(data.layouts_file)
     except PipelineError as error:
@@ -116,7 +104,7 @@ def save_registry(directory: RunDirectory, registry: Registry) -> None:
 
 def load_registry(directory: RunDirectory) -> Registry:
     try:
-        return Registry.model_validate_json(directory.state_file.read_bytes())
+        return Registry.model_validate_json(read_run_file(directory.state_file))
     except OSError:
         raise HubUnavailableError(f"no hub at {directory.path}; start one with `streamhub up`") from None
     except ValidationError as error:

@@ -10,8 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from pipeline.bus import pids, segments
+from pipeline.bus.files import stand_ins
 from pipeline.bus.instance import Instance, private_hub
-from pipeline.bus.locks import is_locked, lock_exclusively
+from pipeline.bus.locks import is_locked, lock_exclusively, other_users
 from pipeline.bus.sharing import share
 from pipeline.errors import PipelineError
 
@@ -33,20 +34,26 @@ class RunDirectory:
         self.state_file = self.path / "streamhub-state.json"
         self.programs = self.path / "streamhub-programs"
         self.launcher_record = self.path / "streamhub-launcher.pid"
-        self._lock_file = self.path / "streamhub.lock"
+        self.lock_file = self.path / "streamhub.lock"
 
     def process_record(self, program: str) -> Path:
         return self.programs / f"{program}.pid"
 
-    def claim(self) -> int:
-        """Make the directory if need be and lock it. The lock lasts as long as the returned descriptor."""
+    def claim(self, *, is_again: bool = False) -> int:
+        """Make the directory if need be and lock it. The lock lasts as long as the returned descriptor.
+
+        `is_again` is for the hub that had it before it was deleted or moved, and that no other may replace.
+        """
         try:
             self._make()
-            lock_fd = lock_exclusively(self._lock_file)
+            lock_fd = lock_exclusively(self.lock_file)
         except OSError as error:
             raise PipelineError(
                 f"cannot use {self.path} as the run directory ({error.strerror}); choose another --run-dir"
             ) from None
+        if lock_fd is not None and not is_again and other_users(self.lock_file):
+            os.close(lock_fd)
+            lock_fd = None
         if lock_fd is None:
             raise PipelineError(
                 f"a hub is already running in {self.path}; stop it with `streamhub down`,"
@@ -63,7 +70,7 @@ class RunDirectory:
 
     def is_claimed(self) -> bool:
         try:
-            return is_locked(self._lock_file)
+            return is_locked(self.lock_file)
         except (FileNotFoundError, NotADirectoryError):
             return False
         except PermissionError:
@@ -77,7 +84,7 @@ class RunDirectory:
 
     def set_access(self, group_id: int | None) -> None:
         """Make a claimed directory private, or open to one group, whatever an earlier run left it as."""
-        self._lock_file.chmod(0o600)
+        self.lock_file.chmod(0o600)
         status = self.path.stat()
         # One with other uses (it could be a home, or /run) is not ours to open or to close.
         is_only_ours = all(_OUR_NAMES.fullmatch(path.name) for path in self.path.iterdir())
@@ -88,7 +95,7 @@ class RunDirectory:
         if not is_only_ours and (status.st_gid, status.st_mode & _GROUP_ACCESS) != (group_id, _GROUP_ACCESS):
             raise PipelineError(f"Group would expose the other files in {self.path}; choose a new --run-dir")
         try:
-            share(self._lock_file, group_id, 0o640)
+            share(self.lock_file, group_id, 0o640)
             if is_only_ours:
                 share(self.path, group_id, 0o750)
         except OSError as error:
@@ -136,6 +143,9 @@ class RunDirectory:
             *self.path.glob("streamhub-*.draft"),
         ):
             path.unlink(missing_ok=True)
+        for path in (*stand_ins(self.path), *stand_ins(self.programs)):
+            with suppress(OSError):  # Any user can make a file of such a name.
+                path.unlink()
 
     def _role_file(self, role: str) -> Path:
         return self.path / f"streamhub-{role}.lock"

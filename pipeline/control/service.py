@@ -16,11 +16,12 @@ import zmq.asyncio
 from pydantic import ValidationError
 
 from pipeline.bus import endpoints, messages
+from pipeline.bus.changes import Incoming
 from pipeline.bus.listening import check_can_receive
 from pipeline.bus.messages import HubState, Message, Reports, decode, encode
 from pipeline.bus.settings import explain
 from pipeline.bus.sharing import share_socket
-from pipeline.bus.wall_time import host_offset_ns
+from pipeline.bus.wall_time import host_offset_ns, steady_now_ns
 from pipeline.control import programs
 from pipeline.control.keeper import Keeper
 from pipeline.control.network import HostChecker
@@ -33,6 +34,7 @@ from pipeline.errors import PipelineError
 log = logging.getLogger(__name__)
 
 PUBLISH_PERIOD_S = 0.5
+CATCH_UP_PERIOD_S = 1.0
 STOPPING_POLL_S = 0.02
 """How often to ask supervisord whether a program has stopped."""
 SUPERVISORD_RETRY_S = 0.5
@@ -49,6 +51,7 @@ class ControlService:
         self._registry = load_registry(directory)
         self._registry.renew_leases(boot_time_s())
         self._board = ReportBoard()
+        self._is_saved = True
         self._programs: set[str] | None = None
         self._programs_stale = asyncio.Event()
         self._programs_changed = asyncio.Condition()
@@ -64,12 +67,14 @@ class ControlService:
     async def run(self, stopping: threading.Event) -> None:
         with self._resources, self._commands, self._reports:
             jobs = [self._serve(), self._collect(), self._publish_regularly(), self._keep_programs()]
+            jobs.append(self._catch_up_regularly())
             tasks = [asyncio.create_task(job) for job in (*jobs, asyncio.to_thread(stopping.wait))]
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             stopping.set()
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
+            self._save()  # The run directory may have been made again.
             for task in done:
                 task.result()
 
@@ -89,17 +94,17 @@ class ControlService:
     async def _serve(self) -> None:
         async with asyncio.TaskGroup() as answers:
             while True:
-                sender, *frames = await self._commands.recv_multipart()
-                answers.create_task(self._answer(sender, frames))
+                incoming = Incoming(await self._commands.recv_multipart(copy=False))
+                answers.create_task(self._answer(incoming))
                 await asyncio.sleep(0)  # A receive that finds a message waiting does not yield.
 
-    async def _answer(self, sender: bytes, frames: list[bytes]) -> None:
+    async def _answer(self, incoming: Incoming) -> None:
         try:
-            reply = await self._execute(_decode(frames))
+            reply = await self._execute(_decode(incoming.frames))
         except PipelineError as error:
             log.info("refused: %s", error)
             reply = messages.Refused(reason=str(error))
-        await self._commands.send_multipart([sender, *encode(reply)])
+        await self._commands.send_multipart(incoming.answered(reply))
 
     async def _execute(self, command: Message) -> Message:
         registry = self._registry
@@ -159,7 +164,14 @@ class ControlService:
             # One that the hub has already is refused below, for that better reason.
             if source.marte_signals and self._registry.missing([source]):
                 check_can_receive(source)
+        is_new = command.request_id not in self._registry.served
         added = self._registry.add(command.settings, command.request_id)
+        if is_new and (failure := self._save()):
+            self._registry.take_back(command.request_id)
+            raise PipelineError(
+                f"the source is not added, since {self._directory.path} and shared memory cannot take the"
+                f" hub's state ({failure}); make room in either"
+            )
         log.info("adding %s, %r at %s", added.id, command.settings.label, command.settings.addr)
         await self._commit(programs.ingest_program(added.number))
         await self._keeper.save_ids()
@@ -218,7 +230,8 @@ class ControlService:
                 continue
             if isinstance(report, messages.SourceReport) and report.number in self._registry.sources:
                 self._registry.want_bytes(report.number, report.wanted_bytes)
-                if self._board.post(report, boot_time_s()):
+                heard_ns = steady_now_ns(self._registry.wall_offset_ns)
+                if self._board.post(report.model_copy(update={"heard_ns": heard_ns}), boot_time_s()):
                     self._publish_reports()
 
     async def _publish_regularly(self) -> None:
@@ -229,6 +242,27 @@ class ControlService:
                 self._publisher.send_multipart(encode(state))
             self._publish_reports()
             await asyncio.sleep(PUBLISH_PERIOD_S)
+
+    async def _catch_up_regularly(self) -> None:
+        while True:
+            await asyncio.sleep(CATCH_UP_PERIOD_S)
+            state_file = self._directory.state_file
+            # A link leads to shared memory, for the disk was full.
+            if not self._is_saved or state_file.is_symlink() or not state_file.exists():
+                self._save()
+            await self._keeper.catch_up()
+
+    def _save(self) -> str:
+        """Returns why it failed, if it did."""
+        was_saved, self._is_saved = self._is_saved, False
+        try:
+            save_registry(self._directory, self._registry)
+        except OSError as error:
+            if was_saved:
+                log.error("a restart of control would lose the latest change: %s", error)
+            return error.strerror or str(error)
+        self._is_saved = True
+        return ""
 
     def _detach_abandoned_gateways(self) -> None:
         """A port must not stay open once the command that asked for it has been killed."""
@@ -244,10 +278,7 @@ class ControlService:
         last = self._registry.published
         state = self._registry.state(boot_time_s(), host_offset_ns())
         if save or state is not last:
-            try:
-                save_registry(self._directory, self._registry)
-            except OSError as error:
-                log.error("a restart of control would lose the latest change: %s", error)
+            self._save()
         if state is not last:
             for warning in set(state.warnings).difference(last.warnings if last else ()):
                 log.warning("%s", warning)

@@ -6,15 +6,17 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import orjson
 from pydantic import ValidationError
 
 from pipeline.bus.files import read_limited, write_durably
-from pipeline.bus.settings import Calibration, SourceSettings, explain
-from pipeline.control.admission import labelled, stream_of
+from pipeline.bus.settings import Calibration, HubSettings, SourceSettings, explain
+from pipeline.control.admission import check_calibration_count, check_count, labelled, stream_of
 from pipeline.control.config_keys import ignored_key
 from pipeline.errors import PipelineError
 
@@ -52,7 +54,7 @@ class _LineError(Exception):
     """Its arguments are the line and the reason."""
 
 
-def read_sources_file(path: Path) -> SourcesFile | None:
+def read_sources_file(path: Path, max_sources: int = HubSettings().max_sources) -> SourcesFile | None:
     """None if there is no such file. A malformed one is a PipelineError that gives the line."""
     if (data := read_limited(path)) is None:
         return None
@@ -62,7 +64,9 @@ def read_sources_file(path: Path) -> SourcesFile | None:
     try:
         # A stray byte is refused below, with its line, if it lies in a value that we use.
         text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "surrogateescape").read()
-        for line, pairs in _entries(text):
+        whole = _array(text)
+        _check_counts(whole, max_sources, path)
+        for line, pairs in _entries(text, len(whole)):
             entry, warnings = _read_entry(pairs, line, len(found.warnings))
             if isinstance(entry, Calibration):
                 found.calibration.append(entry)
@@ -97,15 +101,38 @@ def _flat(entry: dict[str, Any]) -> str:
     return "{" + inside.replace("{", "\\u007b").replace("}", "\\u007d") + "}"
 
 
-def _entries(text: str) -> Iterator[tuple[int, object]]:
-    """Each element of the array, with the line that it starts on. Objects come as tuples of pairs."""
+def _check_counts(entries: list[object], max_sources: int, path: Path) -> None:
+    """Before any entry is validated, which for all that fit in a file would take many seconds."""
+    streams, changes = set(), {}
+    for entry in entries:
+        if not isinstance(entry, dict):
+            return
+        get = entry.get
+        try:
+            if "addr" in entry:
+                streams.add((entry["addr"], get("multicastGroup"), get("dataPort"), get("interface")))
+                if len(streams) > max_sources:
+                    check_count(len(streams), max_sources, path)
+            else:
+                is_change = get("scale", 1) != 1 or get("offset") or get("unit")
+                changes[get("source"), get("signal")] = bool(is_change)
+        except TypeError:  # It is nested, which is refused with its line.
+            return
+    check_calibration_count(sum(changes.values()), path)
+
+
+def _array(text: str) -> list[object]:
     if "\0" in text:
         raise _LineError(1, "this is not UTF-8 text; save it as UTF-8")
     if not text.strip():
-        return
-    decoder = json.JSONDecoder(object_pairs_hook=tuple, parse_int=float)
+        return []
+    with suppress(
+        orjson.JSONDecodeError
+    ):  # It is several times faster, but stricter, and says less of a fault.
+        if isinstance(whole := orjson.loads(text), list):
+            return whole
     try:
-        whole = decoder.decode(text)
+        whole = json.JSONDecoder(parse_int=float).decode(text)
     except json.JSONDecodeError as error:
         raise _LineError(
             error.lineno,
@@ -118,8 +145,14 @@ def _entries(text: str) -> Iterator[tuple[int, object]]:
         ) from None
     if not isinstance(whole, list):
         raise _LineError(1, f"the file must be one array, such as [{_EXAMPLE}]")
+    return whole
+
+
+def _entries(text: str, count: int) -> Iterator[tuple[int, object]]:
+    """Each element of the array, with the line that it starts on. Objects come as tuples of pairs."""
+    decoder = json.JSONDecoder(object_pairs_hook=tuple, parse_int=float)
     line, counted, end = 1, 0, 0
-    for _ in whole:
+    for _ in range(count):
         start = _past_space(text, _past_space(text, end) + 1)  # Over the [ or the comma.
         line += text.count("\n", counted, start)
         counted = start

@@ -14,9 +14,9 @@ import os
 import signal
 import sys
 import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from supervisor import events, loggers
 from supervisor.medusa.asyncore_25 import file_dispatcher
@@ -24,11 +24,15 @@ from supervisor.states import ProcessStates
 
 from pipeline.bus import pids
 from pipeline.bus.instance import RUN_DIR_VARIABLE, UMASK_VARIABLE, Instance
-from pipeline.bus.segments import SegmentKeeper, raise_descriptor_limit
+from pipeline.bus.locks import mark_as_used
+from pipeline.bus.segments import raise_descriptor_limit
 from pipeline.control.forking import Forker
 from pipeline.control.run_directory import LOCK_VARIABLE, NO_GATEWAY_VARIABLE, RunDirectory
 from pipeline.errors import PipelineError
 from pipeline.text import printable
+
+if TYPE_CHECKING:
+    from pipeline.control.owner import RunOwner
 
 FAILURE_PAUSE_S = 0.5
 
@@ -52,18 +56,24 @@ class _Alarm(file_dispatcher):  # type: ignore[misc]
         self.recv(4096)
 
 
-class _KeeperDispatcher(file_dispatcher):  # type: ignore[misc]
-    """Serves the segments from supervisord's loop, since a process that forks should have no threads."""
+class _OwnerDispatcher(file_dispatcher):  # type: ignore[misc]
+    """Does the owner's work from supervisord's loop, since a process that forks should have no threads."""
 
-    def __init__(self, keeper: SegmentKeeper) -> None:
-        super().__init__(keeper.fileno())
-        self._keeper = keeper
+    def __init__(self, owner: RunOwner) -> None:
+        super().__init__(owner.keeper.fileno())
+        self._owner = owner
+
+    def readable(self) -> bool:
+        # The loop asks this at least each second. Its most frequent event comes only every five.
+        if self._owner.restore():
+            signal.raise_signal(signal.SIGHUP)
+        return True
 
     def writable(self) -> bool:
         return False
 
     def handle_read(self) -> None:
-        self._keeper.serve()
+        self._owner.keeper.serve()
 
 
 class _LogFile(io.FileIO):
@@ -89,6 +99,7 @@ def attach(supervisord: Any) -> object:
     events.subscribe(events.ProcessStateRunningEvent, _record_process)
     events.subscribe(events.ProcessStateExitedEvent, _pause_after_failure)
     events.subscribe(events.SupervisorStoppingEvent, lambda _: _stop_together(supervisord))
+    events.subscribe(events.SupervisorStoppingEvent, _follow_run_directory)
     _alarm.ring()  # The first programs would otherwise wait out one idle turn of the loop.
     return object()
 
@@ -98,31 +109,41 @@ def _enter_run_directory() -> RunDirectory:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # As for the programs, which inherit our numpy.
     if LOCK_VARIABLE in os.environ:
         os.set_inheritable(int(os.environ.pop(LOCK_VARIABLE)), False)
+        mark_as_used(directory.lock_file)
     else:
         # Slow to import, and needed only where `up` has not done this already.
         from pipeline.control.announcement import access_lines
         from pipeline.control.configuration import default_config, gather_configuration
-        from pipeline.control.run import begin_run
+        from pipeline.control.owner import RunOwner
 
         configuration = gather_configuration(directory.instance, default_config())
-        directory.claim()
-        cleanup = ExitStack()
-        atexit.register(cleanup.close)
-        state = begin_run(directory, configuration, cleanup)
-        _KeeperDispatcher(SegmentKeeper(directory.instance, state.settings.group))
+        owner = RunOwner(directory, configuration, has_gateway=True)
+        atexit.register(owner.close)
+        _OwnerDispatcher(owner)
+        state = owner.first_state
         warnings = [f"Warning: {warning}" for warning in state.warnings]
         for line in (*warnings, *access_lines(state.settings, state.settings.bind)):
             print(printable(line), file=sys.stderr)
     atexit.register(directory.clear)
+    _change_to(directory)
+    os.environ[UMASK_VARIABLE] = str(os.umask(0o077))
+    os.environ[RUN_DIR_VARIABLE] = str(directory.path)
+    raise_descriptor_limit()
+    return directory
+
+
+def _change_to(directory: RunDirectory) -> None:
     os.chdir(directory.path)
     # systemd-tmpfiles deletes old files in /tmp, a running hub's lock too, unless their directory is locked.
     with suppress(OSError):
         fcntl.flock(os.open(".", os.O_RDONLY), fcntl.LOCK_SH)
-    os.environ[UMASK_VARIABLE] = str(os.umask(0o077))
-    os.environ[RUN_DIR_VARIABLE] = str(directory.path)
     os.environ["PATH"] = os.pathsep.join([_directory_of_our_python3(directory), *os.get_exec_path()])
-    raise_descriptor_limit()
-    return directory
+
+
+def _follow_run_directory(_event: object) -> None:
+    """The owner of the run asks for a reload once it has made a deleted run directory again."""
+    with suppress(OSError):
+        _change_to(_directory)
 
 
 def _directory_of_our_python3(directory: RunDirectory) -> str:
@@ -132,7 +153,8 @@ def _directory_of_our_python3(directory: RunDirectory) -> str:
         if python.with_name("python3").samefile(python):
             return str(python.parent)
     # Outside a virtual environment, /usr/bin/python3 may be older than /usr/bin/python3.11.
-    (directory.programs / "python3").symlink_to(python)
+    with suppress(FileExistsError):
+        (directory.programs / "python3").symlink_to(python)
     return f"/proc/self/cwd/{directory.programs.name}"
 
 
@@ -169,3 +191,8 @@ except PipelineError as error:
     sys.exit(f"Error: {printable(str(error))}")
 _alarm = _Alarm()
 loggers.open = _LogFile
+# supervisord prints a client's broken connection, and under `streamhub up` that goes to a file too.
+sys.stdout, sys.stderr = (
+    io.TextIOWrapper(_LogFile(fd, "w", closefd=False), errors="backslashreplace", write_through=True)
+    for fd in (1, 2)
+)

@@ -10,16 +10,23 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from pipeline.wire.cfg_tokens import END, WORD, CfgError, Token, tokenise
+
+if TYPE_CHECKING:
+    from pipeline.wire.cfg_outline import Outline
 
 __all__ = ["MAX_FILE_BYTES", "MAX_LEVELS", "CfgError", "Leaf", "Node", "parse"]
 
 MAX_FILE_BYTES = 16 * 2**20
 MAX_LEVELS = 64
+MIN_OUTLINED_BYTES = 64 * 1024
+"""A smaller file is parsed in less time than numpy takes to load."""
+_TOO_DEEP = f"nodes are nested beyond the limit of {MAX_LEVELS} levels"
 
 Row = tuple[str, ...]
 
@@ -99,13 +106,24 @@ class Node(_Entry):
         )
 
 
-def parse(data: bytes) -> Node:
-    """The file as a nameless node. Raises CfgError, which has the line of the first fault."""
+def parse(data: bytes, check_outline: Callable[[Outline], None] | None = None) -> Node:
+    """The file as a nameless node. Raises CfgError, which has the line of the first fault.
+
+    A large file's limits are checked before its syntax. `check_outline` can add the caller's own.
+    """
     if len(data) > MAX_FILE_BYTES:
         raise CfgError(
             data.count(b"\n", 0, MAX_FILE_BYTES) + 1,
             f"the file passes the limit of {MAX_FILE_BYTES // 2**20} MiB here; is it a configuration file?",
         )
+    if len(data) >= MIN_OUTLINED_BYTES and b"\0" not in data:
+        from pipeline.wire.cfg_outline import Outline
+
+        outline = Outline(data)
+        if line := outline.line_of_node_beyond(MAX_LEVELS):
+            raise CfgError(line, _TOO_DEEP)
+        if check_outline:
+            check_outline(outline)
     return _Parser(data).file()
 
 
@@ -174,7 +192,7 @@ class _Parser:
 
     def _node(self, name: Token, level: int) -> Node:
         if level > MAX_LEVELS:
-            raise CfgError(name.line, f"nodes are nested beyond the limit of {MAX_LEVELS} levels")
+            raise CfgError(name.line, _TOO_DEEP)
         self._take()
         entries = self._entries(level)
         if self._take().kind == END:

@@ -65,11 +65,12 @@ def test_streamhubs_own_flags_and_files_start_a_hub(tmp_path, monkeypatch):
                 up.send_signal(signal.SIGINT)
     assert (up.returncode, leftovers(tmp_path / "run")) == (0, [])
     assert [(s["id"], s["label"]) for s in listed] == [("App1", "Caméra"), ("s1", "saved")]
-    warning, ready, page, advice = output.read_text().splitlines()
+    warning, ready, page, advice, others = output.read_text().splitlines()
     assert page.startswith("The oscilloscope is at http://127.0.0.1:")
     assert warning == "Warning: hub.cfg, line 3: unknown key 'PushRat' is ignored; the nearest is PushRate"
     assert f"ready at ws://127.0.0.1:{port}" in ready
     assert "a Bind and a TrustedNetworks line" in advice
+    assert others.startswith("Its other users can watch.")
 
 
 def test_off_loopback_the_message_says_where_the_token_is_and_who_needs_none(start_hub, tmp_path):

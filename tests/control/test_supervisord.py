@@ -15,7 +15,15 @@ from pipeline.control.launcher import stop_hub
 from pipeline.control.status import is_listening, read_status
 from pipeline.errors import HubUnavailableError
 from tests.support.counter import CountingProducer
-from tests.support.hub import RunningHub, free_port, leftovers, refusal
+from tests.support.hub import (
+    RunningHub,
+    free_port,
+    is_alive,
+    leftovers,
+    processes_in,
+    refusal,
+    silent_address,
+)
 from tests.support.waiting import wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -71,6 +79,28 @@ def test_supervisord_and_supervisorctl_run_a_whole_hub(instance, tmp_path):
 
     assert run("supervisorctl", "shutdown").returncode == 0
     wait_until(lambda: not leftovers(instance.run_dir))
+
+
+def test_a_plain_supervisord_makes_its_run_directory_again_and_can_be_stopped_without_it(instance, tmp_path):
+    def is_up() -> bool:
+        with suppress(HubUnavailableError):
+            return is_listening(instance, "gateway", port) and len(read_status(instance).sources) == 1
+        return False
+
+    port = free_port()
+    source = f'Sources = {{ a = {{ Addr = "{silent_address()}" }} }}'
+    (tmp_path / "hub.cfg").write_text(f"Hub = {{ WSPort = {port} {source} }}")
+    assert run("supervisord").returncode == 0
+    wait_until(is_up, 60, poll_s=0.1)
+    first = processes_in(instance.run_dir)
+    instance.run_dir.rename(tmp_path / "first")
+    wait_until(lambda: sum(map(is_alive, first)) == 1, 60)
+    wait_until(is_up, 60, poll_s=0.1)
+    processes = processes_in(instance.run_dir)
+    instance.run_dir.rename(tmp_path / "second")
+    assert stop_hub(instance)
+    wait_until(lambda: not any(map(is_alive, processes)))
+    assert instance.segments() == []
 
 
 def test_a_bad_cfg_file_stops_supervisord_with_one_line(instance, tmp_path):

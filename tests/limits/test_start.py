@@ -1,10 +1,13 @@
 """The default limits that a start checks, each at its value and one beyond, with its memory capped."""
 
+import json
+
 import pytest
 
 from pipeline.bus.instance import Instance
 from pipeline.control.admission import check_sources
 from pipeline.control.configuration import gather_configuration
+from pipeline.errors import PipelineError
 from tests.limits.caps import CAPPED, MIB
 from tests.support.hub import refusal, streamhub
 
@@ -49,3 +52,28 @@ def test_sources_of_a_hub(refusal_of, tmp_path):
     settings = gather_configuration(Instance(tmp_path / "run"), path).settings
     assert len(settings.sources) == 256
     check_sources(settings.sources, max_sources=settings.max_sources, budget_bytes=settings.memory_bytes)
+
+
+def test_a_large_file_past_a_limit_is_refused_before_it_is_parsed(tmp_path):
+    """Each has a fault at its start, which parsing would have met first."""
+
+    def refused(name, text, config=None):
+        (tmp_path / name).write_text(text)
+        with pytest.raises(PipelineError) as caught:
+            gather_configuration(Instance(tmp_path / "run"), config, data_dir=str(tmp_path))
+        return str(caught.value)
+
+    def cfg(text):
+        return refused("hub.cfg", f"fault\nfault\n{text}", tmp_path / "hub.cfg")
+
+    nodes = "".join(f's{k} = {{ Addr = "127.0.0.1:{k + 1}" }}\n' for k in range(5000))
+    assert "limited to 256 sources" in cfg(f"Hub = {{ Sources = {{ {nodes} }} }}")
+    assert "limited to 4999 " in cfg(
+        f'+Hub = {{ Sources = {{ {nodes} }} MaxSources = /**/ (uint32) "4999" }}'
+    )
+    assert "line 1: expected" in cfg(f"Hub = {{ MaxSources = 5000 Sources = {{ {nodes} }} }}")
+    assert "line 5067: nodes are nested" in cfg(nodes + "a = {\n" * 65 + "b = 1" + "}" * 65)
+    sources = [{"addr": f"127.0.0.1:{k}"} for k in range(257)]
+    assert "limited to 256 sources" in refused("sources.json", json.dumps(sources))
+    entries = [{"source": "", "signal": str(k), "scale": 2} for k in range(16_385)]
+    assert "limited to 16,384" in refused("sources.json", json.dumps(entries))

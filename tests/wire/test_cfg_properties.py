@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.wire.cfg import CfgError, Node, parse
+from pipeline.wire.cfg_outline import Outline
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 
@@ -80,6 +81,24 @@ def test_a_tree_comes_back_with_its_lines_however_it_is_written(tree, seed, line
     root = parse(writer.text.replace("\n", line_end).encode(encoding))
     assert repr(plain(root)) == repr(tree)  # Unlike ==, this sees the order.
     assert lines(root) == writer.lines
+
+
+def levels(tree: dict) -> int:
+    return max((1 + levels(value) for value in tree.values() if isinstance(value, dict)), default=0)
+
+
+@settings(seeded, max_examples=50)
+@given(trees, seeds, st.sampled_from(["\n", "\r\n", "\r"]), st.sampled_from(["utf-8", "utf-8-sig"]))
+def test_an_outline_counts_what_the_parser_finds(tree, seed, line_end, encoding):
+    whole = {"Sources": {"decoy": {"a": "1"}}, "Hub": {"Most": "77", "Sources": tree}}
+    # The padding puts the edge of one of the outline's rows at any place in the text.
+    text = " " * (1750 + seed % 300) + Writer(whole, seed).text
+    outline = Outline(text.replace("\n", line_end).encode(encoding))
+    assert outline.count_nodes(["Hub", "Sources"]) == sum(isinstance(each, dict) for each in tree.values())
+    assert [b"77" in each for each in outline.value_texts(["Hub", "Most"])] == [True]
+    assert outline.count_nodes(["Hub", "Most"]) == outline.count_nodes(["Absent", "Sources"]) == 0
+    assert outline.line_of_node_beyond(levels(whole)) is None
+    assert outline.line_of_node_beyond(levels(whole) - 1) is not None
 
 
 @seeded

@@ -1,0 +1,136 @@
+"""Count the levels and nodes of a large configuration file without parsing it.
+
+The parser takes half a minute over 16 MiB of short entries. A file past a limit must be refused at once, so
+its braces are counted first, with numpy. Nothing here looks for faults of syntax.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+_STATES = _PLAIN, _SLASH, _QUOTED, _ESCAPED, _LINE_COMMENT, _COMMENT, _STAR, _COMMENT_END = range(8)
+"""Where a reader is after a byte. From `_LINE_COMMENT` on, that byte is part of a comment."""
+_MOVES = {
+    _PLAIN: (_PLAIN, {'"': _QUOTED, "/": _SLASH}),
+    _SLASH: (_PLAIN, {'"': _QUOTED, "/": _LINE_COMMENT, "*": _COMMENT}),
+    _QUOTED: (_QUOTED, {'"': _PLAIN, "\\": _ESCAPED}),
+    _ESCAPED: (_QUOTED, {}),
+    _LINE_COMMENT: (_LINE_COMMENT, {"\n": _PLAIN, "\r": _PLAIN}),
+    _COMMENT: (_COMMENT, {"*": _STAR}),
+    _STAR: (_COMMENT, {"*": _STAR, "/": _COMMENT_END}),
+    _COMMENT_END: (_PLAIN, {'"': _QUOTED, "/": _SLASH}),
+}
+"""From each state: the usual next one, and the exceptions."""
+_KINDS = ' "/*\\\n\r'
+"""The bytes that make a difference. The first stands for all the others."""
+_ROW_BYTES = 2048
+_SPACE = rb"[\s,]*+"
+_SEPARATORS = b' \t\r\n,{}")'
+_MAX_NAMESAKES = 4096
+"""Of a name that is looked for. Each takes a step in Python."""
+
+
+def _states_after(data: bytes) -> NDArray[np.uint8]:
+    """Of each byte. The file is cut into rows, and numpy takes a step in all of them at once."""
+    moves = [_MOVES[state][1].get(kind, _MOVES[state][0]) for kind in _KINDS.ljust(32) for state in _STATES]
+    kind_of_byte = bytes(max(_KINDS.find(chr(byte)), 0) * len(_STATES) for byte in range(256))
+    kinds = data.translate(kind_of_byte) + bytes(-len(data) % _ROW_BYTES)
+    columns = np.frombuffer(kinds, np.uint8).reshape(-1, _ROW_BYTES).T.copy()
+
+    def step(states: NDArray[np.uint8], column: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        # translate is a look-up that does not widen its indices, as numpy's would.
+        return np.frombuffer((states + column).tobytes().translate(table), np.uint8).reshape(states.shape)
+
+    table = bytes(moves)
+    # A row's first state is not known yet, so its last is found for each that it could be.
+    ends = np.array(_STATES, np.uint8)[:, None].repeat(columns.shape[1], axis=1)
+    for column in columns:
+        ends = step(ends, column)
+    firsts = [_PLAIN]
+    for row_ends in ends.T[:-1].tolist():
+        firsts.append(row_ends[firsts[-1]])
+    states = np.array(firsts, np.uint8)
+    for column in columns:
+        column[:] = states = step(states, column)
+    return columns.T.ravel()[: len(data)]
+
+
+class Outline:
+    """A file's braces and = signs. These marks are numbered from 0, in the file's order."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        codes = np.frombuffer(b"  " + data.removeprefix(b"\xef\xbb\xbf"), np.uint8).copy()
+        self._shift_bytes, states = len(codes) - len(data), _states_after(codes.tobytes())
+        is_comment = states >= _LINE_COMMENT
+        is_comment[:-1] |= is_comment[1:] & (states[:-1] == _SLASH)
+        codes[is_comment] = ord(" ")
+        self._text = codes.tobytes()
+        """With spaces for its comments."""
+        is_mark = (codes == ord("{")) | (codes == ord("}")) | (codes == ord("="))
+        self._places = np.flatnonzero(is_mark & (states == _PLAIN))
+        marks = codes[self._places]
+        steps = (marks == ord("{")).astype(np.int8) - (marks == ord("}"))
+        self._levels = np.cumsum(steps, dtype=np.int32)
+        """After each mark."""
+        self._is_equals = marks == ord("=")
+
+    def line_of_node_beyond(self, max_levels: int) -> int | None:
+        """Only a node has = in its braces, so those of rows and matrices do not count."""
+        too_deep = self._is_equals & (self._levels > max_levels)
+        if not too_deep.any():
+            return None
+        is_outside = (self._is_equals & (self._levels <= max_levels))[: too_deep.argmax()]
+        if not is_outside.any():
+            return 1
+        last_outside = len(is_outside) - 1 - int(is_outside[::-1].argmax())
+        before = self._data[: self._places[last_outside] - self._shift_bytes]
+        return (before.count(b"\n") or before.count(b"\r")) + 1
+
+    def count_nodes(self, path: Sequence[str]) -> int:
+        """Of those right inside the node at this path; 0 if it is not found."""
+        first, end = self._inside(path)
+        is_equals, levels = self._is_equals[first:end], self._levels[first:end]
+        # A node's = has a brace after it, and then another =.
+        is_own = is_equals[:-2] & (levels[:-2] == len(path))
+        return int((is_own & (levels[1:-1] > len(path)) & is_equals[2:]).sum())
+
+    def value_texts(self, path: Sequence[str]) -> list[bytes] | None:
+        """What follows the = of each entry at this path, up to the next =. None if that cannot be told."""
+        if (found := self._find(path[-1], *self._inside(path[:-1]), len(path) - 1)) is None:
+            return None
+        starts = (int(self._places[mark]) + 1 for mark in found)
+        return [self._text[start : start + 256].partition(b"=")[0] for start in starts]
+
+    def _inside(self, path: Sequence[str]) -> tuple[int, int]:
+        """The first and the end of the marks between a node's braces."""
+        first, end = 0, len(self._places)
+        for level, name in enumerate(path):
+            found = self._find(name, first, end, level)
+            if not found or len(found) > 1:
+                return 0, 0
+            first = found[0] + 2
+            is_outside = self._levels[first - 1 : end] <= level
+            end = first - 1 + int(is_outside.argmax()) if is_outside.any() else end
+        return first, max(first, end)
+
+    def _find(self, name: str, first: int, end: int, level: int) -> list[int] | None:
+        """The marks that are the = of an entry with this name, whether or not it is marked as an object."""
+        found, pattern = [], re.compile(rb'%s"?%s=' % (re.escape(name.encode()), _SPACE))
+        for count, match in enumerate(pattern.finditer(self._text)):
+            if count > _MAX_NAMESAKES:
+                return None
+            before = self._text[max(match.start() - 2, 0) : match.start()]
+            if before.endswith((b"+", b"$")):
+                before = before[:-1]
+            mark = int(np.searchsorted(self._places, match.end() - 1))
+            is_entry = (
+                before[-1] in _SEPARATORS and first <= mark < end and self._places[mark] == match.end() - 1
+            )
+            if is_entry and self._levels[mark] == level:
+                found.append(mark)
+        return found
