@@ -43,6 +43,14 @@ class Events(NamedTuple):
     """How many pulses, slopes or waits could not be judged, for a gap in them."""
 
 
+class DetectorState(NamedTuple):
+    """All that a detector remembers of the samples so far, by the names of its kernel's fields."""
+
+    detection: dict[str, int | float]
+    lanes: list[dict[str, int | float]]
+    next_join: int
+
+
 class Detector:
     """For every kind but `start`, which needs no values."""
 
@@ -69,6 +77,18 @@ class Detector:
         )
         self._levels = np.unique([level + offset for level in (low, high) for offset in (-margin, 0, margin)])
         self._next_join = kernels.AFTER_RESTART
+
+    def state(self) -> DetectorState:
+        lanes = [_numbers(lane) for lane in self._lanes]
+        return DetectorState(_numbers(self._detection), lanes, self._next_join)
+
+    def restore(self, state: DetectorState) -> None:
+        """Go on from where a detector with the same settings was."""
+        records: list[Any] = [self._detection, *self._lanes]
+        for record, numbers in zip(records, (state.detection, *state.lanes), strict=True):
+            for name, number in numbers.items():
+                record[name] = number
+        self._next_join = state.next_join
 
     def cut_off(self) -> None:
         """There is a gap before the next sample."""
@@ -103,3 +123,9 @@ class Detector:
     def _matches(self, values: NDArray[Any]) -> NDArray[np.bool_]:
         mask, pattern = self._settings.mask, self._settings.pattern
         return np.asarray(values.view(f"u{values.itemsize}") & mask == (mask if pattern is None else pattern))
+
+
+def _numbers(record: Any) -> dict[str, int | float]:
+    """Its fields, but for the pointers, which mean nothing to another process."""
+    fields = zip(record.dtype.names, record.item(), strict=True)
+    return {name: value for name, value in fields if not isinstance(value, tuple)}

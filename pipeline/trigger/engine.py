@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
-from pipeline.bus.messages import HubState, Message
+from pipeline.bus.messages import HubState, Message, Reports
 from pipeline.bus.triggers import (
     CaptureInfo,
     HoldNotes,
@@ -24,12 +24,12 @@ from pipeline.errors import UnknownSignalError
 from pipeline.trigger import notes
 from pipeline.trigger.commands import obey
 from pipeline.trigger.harvest import Harvest, held_parts
+from pipeline.trigger.ingests import LateIngests
 from pipeline.trigger.keeping import Keeper
-from pipeline.trigger.machine import LONG_AGO_NS, Machine
+from pipeline.trigger.machine import LONG_AGO_NS, Flight, Machine
 from pipeline.trigger.saved import Saved
-from pipeline.trigger.scanner import Position
 from pipeline.trigger.survey import Progress
-from pipeline.trigger.watch import Watch, positions_now
+from pipeline.trigger.watch import Watch, WatchState, positions_now
 
 log = logging.getLogger(__name__)
 
@@ -49,10 +49,11 @@ class Engine:
         self._machines = self._run.machines
         self._progress: dict[int, Progress] = {}
         self._watches: dict[str, Watch] = {}
-        self._next_positions: dict[str, dict[int, Position]] = {}
+        self._late_ingests, self._reports = LateIngests(), Reports(sources={})
         self._size_notes: dict[str, list[str]] = {}
         self._recent: deque[tuple[int, CaptureInfo]] = deque(maxlen=RECENT_CAPTURES)
         self._taken: deque[TakenCapture] = deque(maxlen=REMEMBERED_CAPTURES)
+        self._from_backlog: deque[tuple[int, Flight]] = deque()
         self._served: deque[str] = deque(maxlen=REMEMBERED_REQUESTS)
         self._reviewed_ns = self._repeated_ns = LONG_AGO_NS
         self._holds: Holds | None = None
@@ -63,8 +64,7 @@ class Engine:
         self.states = TriggerStates(version=0, triggers=())
         for name, machine in self._machines.items():
             if machine.is_watching:
-                positions = self._next_positions[name] = self._run.positions.get(name, {})
-                self._watches[name] = Watch(hub, machine.settings, positions)
+                self._watches[name] = Watch(hub, machine.settings, self._run.watches.get(name, WatchState()))
 
     @property
     def wait_s(self) -> float:
@@ -93,10 +93,8 @@ class Engine:
             log.info("%s %r", opposite or command.action, command.name)
             machine = self._machines.get(command.name)
             if machine and machine.is_watching and starts_afresh:
-                watch = self._watches[command.name] = Watch(
-                    self._hub, machine.settings, positions_now(self._hub)
-                )
-                self._run.positions[command.name] = self._next_positions[command.name] = watch.positions
+                from_now = WatchState(positions=positions_now(self._hub))
+                self._watches[command.name] = Watch(self._hub, machine.settings, from_now)
             self._drop_watches()
             self._review_sizes(harvest)
             self._announce(now_ns, always=True)
@@ -119,6 +117,10 @@ class Engine:
             captures=tuple(found[n] for n in sorted(found)), last_number=self._run.last_number
         )
 
+    def hear(self, reports: Reports) -> None:
+        """The newest, which tell an ingest that is not running from a source that is silent."""
+        self._reports = reports
+
     def tick(self, now_ns: int) -> None:
         harvest = self._look(now_ns)
         self._keeper.tick(self._progress, now_ns)
@@ -127,19 +129,36 @@ class Engine:
             for progress in self._progress.values():
                 progress.update(now_ns)
         for name, watch in self._watches.items():
-            watch.poll(self._machines[name], self._progress, now_ns)
+            watch.poll(self._machines[name], self._progress, self._late_ingests, now_ns)
         self._drop_watches()
         self._announce(now_ns)
         for name, machine in self._machines.items():
             for _ in range(harvest.collect(machine)):
                 self._land(name, machine, now_ns)
+        self._hold_backlogs(now_ns)
         if is_due := now_ns - self._repeated_ns >= REPEAT_PERIOD_NS:
             self._repeated_ns = now_ns
-            # A second old, so that a successor sees the whole of an event that was under way.
-            self._run.positions = self._next_positions
-            self._next_positions = {name: watch.positions for name, watch in self._watches.items()}
             self._review_sizes(harvest)
         self._announce(now_ns, always=is_due)
+
+    def save(self) -> None:
+        self._run.watches = {name: watch.state() for name, watch in self._watches.items()}
+        self._saved.save(self._run)
+
+    def _hold_backlogs(self, now_ns: int) -> None:
+        """A burst is collected over seconds, which the rings may not last."""
+        machines = self._machines.values()
+        waiting = [flight for machine in machines for flight in machine.flights if flight.is_in_backlog]
+        held = (machine.held for machine in machines if machine.held and machine.held.is_in_backlog)
+        # Scripts and the recorder come for a capture once it has been announced.
+        while self._from_backlog and now_ns - self._from_backlog[0][0] > RECENT_NS:
+            self._from_backlog.popleft()
+        taken = (*held, *(flight for _, flight in self._from_backlog))
+        self._keeper.hold_backlog(
+            [(flight.start_ns, flight.stop_ns) for flight in waiting],
+            [(flight.start_ns, flight.stop_ns) for flight in taken],
+            self._progress,
+        )
 
     def _look(self, now_ns: int) -> Harvest:
         state: HubState = self._hub.state
@@ -155,7 +174,8 @@ class Engine:
         sources = tuple(source for source in state.sources if source.number in self._progress)
         if len(sources) < len(state.sources):
             state = state.model_copy(update={"sources": sources})
-        return Harvest(state, self._progress, list(self._machines.values()), now_ns)
+        self._late_ingests.update(self._reports, self._progress, now_ns)
+        return Harvest(state, self._progress, self._late_ingests, list(self._machines.values()), now_ns)
 
     def _drop_watches(self) -> None:
         machines = self._machines
@@ -176,6 +196,8 @@ class Engine:
         capture = machine.land(name, self._run.last_number)
         self._taken.append(flight.taken_as(capture))
         self._recent.append((now_ns, capture))
+        if flight.is_in_backlog:
+            self._from_backlog.append((now_ns, flight))
         self._journal.capture(capture, self._hub.state.sources)
         self._announce(now_ns, always=True, landed=capture)
 
@@ -185,7 +207,7 @@ class Engine:
         holds = self._all_holds()
         if summary == self._summary and holds == self._holds and not always:
             return
-        self._saved.save(self._run)
+        self.save()
         if holds != self._holds or always:
             self._publish(holds)
         statuses = [self._status(name, machine, now_ns, landed) for name, machine in self._machines.items()]

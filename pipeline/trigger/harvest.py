@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from functools import cached_property
 
 from pipeline.bus.messages import HubState, Source
@@ -17,6 +17,8 @@ LONGEST_LAG_NS = 10_000_000_000
 """A source that is further behind the trigger's own is not waited for."""
 PARTS_PER_TURN = 16
 """Each takes a few milliseconds. A burst over many sources must not hold up commands or other triggers."""
+MIN_BACKLOG_CAPTURES = 3
+"""Holding a backlog costs as much as collecting one capture, so fewer gain nothing by it."""
 RATE_SPAN_NS = 250_000_000
 RAW_SHARE = 0.7
 """Of a source's allowance. Summaries and spare chunks take the rest."""
@@ -43,16 +45,25 @@ class Harvest:
     """One look at the hub's sources."""
 
     def __init__(
-        self, state: HubState, progress: Mapping[int, Progress], machines: list[Machine], now_ns: int
+        self,
+        state: HubState,
+        progress: Mapping[int, Progress],
+        late_ingests: Container[int],
+        machines: list[Machine],
+        now_ns: int,
     ) -> None:
         self._state, self._progress, self._machines, self._now_ns = state, progress, machines, now_ns
-        self._parts_left = 0
+        self._late_ingests, self._parts_left = late_ingests, 0
 
     def collect(self, machine: Machine) -> int:
         """One trigger's turn. Returns how many of its flights, from the oldest on, are complete."""
         self._parts_left = PARTS_PER_TURN
         complete = [self._collect(machine, flight) for flight in machine.flights]
-        return [*complete, False].index(False)
+        count = [*complete, False].index(False)
+        if not self._parts_left and len(machine.flights) - count >= MIN_BACKLOG_CAPTURES:
+            for flight in machine.flights[count:]:
+                flight.is_in_backlog = True
+        return count
 
     def _collect(self, machine: Machine, flight: Flight) -> bool:
         now_ns, awaited = self._now_ns, dict[int, Source]()
@@ -128,6 +139,8 @@ class Harvest:
         if progress.is_between_samples(flight.stop_ns):
             # Not before the window is over, since an uneven source may send early.
             return "slow" * (self._now_ns - flight.fired_ns >= flight.post_ns)
+        if number in self._late_ingests:
+            return ""
         if progress.is_stalled(self._now_ns):
             return "stalled" if progress.reached_ns >= flight.start_ns else "silent"
         is_behind = self._now_ns - flight.lag_ns - progress.reached_ns > LONGEST_LAG_NS

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from pipeline.bus.messages import HubState
 from pipeline.bus.triggers import HOLD_LEASE_S, Hold, WantHolds
-from pipeline.client.ranges import Range, uncovered
+from pipeline.client.ranges import Range, overlap, uncovered
 from pipeline.store.reader import StoreReader
 from pipeline.text import mebibytes
 from pipeline.trigger.backing import is_backed
@@ -36,6 +36,8 @@ SUMMARY_RATIO = 16
 """A range that does not fit may have this much less, which is still enough for fine summaries."""
 PREDECESSOR = ""
 """The watcher of what a restart finds in the stores, until its real watchers have asked again."""
+BACKLOG = "\0backlog"
+"""The watcher of the captures that wait to be collected. No client has such a name."""
 
 EXPIRED = "some of the range had already left the rings, and has only summaries"
 NOT_LENT = "its ingest has not held the range, which lasts only as long as the rings; see its log"
@@ -47,6 +49,7 @@ class Keeper:
     def __init__(self) -> None:
         self._ledger = Ledger()
         self._has_recovered = False
+        self._backlog: object = None
         self.is_behind = False
         """Whether the last turn left visits for the next."""
 
@@ -84,6 +87,36 @@ class Keeper:
         ]
         return tuple(dict.fromkeys(notes + [TOO_MANY] * (len(granted) < len(wanted))))
 
+    def hold_backlog(self, waiting: list[Range], taken: list[Range], numbers: Collection[int]) -> None:
+        """Hold the windows of all the captures that wait at once, in a few pieces for each source.
+
+        A piece stays for as long as it overlaps a capture that is waiting, or one of those `taken`.
+        """
+        if (waiting, taken, list(numbers)) == self._backlog:
+            return
+        self._backlog, watchers = (waiting, taken, list(numbers)), self._ledger.watchers
+        before = watchers.pop(BACKLOG, None)
+        if not (waiting or taken):
+            return
+        starts_ns, stops_ns = zip(*(waiting or taken), strict=True)
+        span_ns = min(starts_ns), max(stops_ns)
+        wanted = [span_ns, *taken] if waiting else taken
+        known = {claim.source_number: claim for claim in before.claims} if before else {}
+        inherited = watchers[PREDECESSOR].loans if PREDECESSOR in watchers else set()
+        watcher = watchers[BACKLOG] = Watcher([], NEVER_NS)
+        for number in numbers:
+            claim = known.get(number)
+            loans = (
+                claim.loans if claim else [loan for loan in inherited if loan.hold.source_number == number]
+            )
+            if claim is None or claim.visit_ns == NEVER_NS or span_ns[0] < claim.range_ns[0]:
+                claim = Claim(number, span_ns, span_ns[0] - 1)
+            claim.range_ns, claim.done_ns = span_ns, max(claim.done_ns, span_ns[0] - 1)
+            claim.loans = [loan for loan in loans if any(overlap(loan.range_ns, each) for each in wanted)]
+            if not waiting:
+                claim.visit_ns = NEVER_NS
+            watcher.claims.append(claim)
+
     def tick(self, progress: Mapping[int, Progress], now_ns: int) -> None:
         ledger, due = self._ledger, []
         if not self._has_recovered:
@@ -96,7 +129,8 @@ class Keeper:
                 due += [(c.visit_ns, watcher, c) for c in watcher.claims if c.visit_ns <= now_ns]
         self.is_behind = len(due) > VISITS_PER_TURN
         for _, watcher, claim in sorted(due, key=lambda each: each[0])[:VISITS_PER_TURN]:
-            self._visit(watcher, claim, progress[claim.source_number], now_ns)
+            visit = self._visit_backlog if watcher is ledger.watchers.get(BACKLOG) else self._visit
+            visit(watcher, claim, progress[claim.source_number], now_ns)
 
     def _recover(self, progress: Mapping[int, Progress], now_ns: int) -> None:
         self._has_recovered, claims = True, []
@@ -130,6 +164,16 @@ class Keeper:
         if claim.check_ns <= now_ns:
             self._check(watcher, claim, store, now_ns)
         claim.visit_ns = now_ns + VISIT_PERIOD_NS if claim.done_ns < stop_ns else claim.check_ns
+
+    def _visit_backlog(self, watcher: Watcher, claim: Claim, progress: Progress, now_ns: int) -> None:
+        """Its range grows with each event, so after the first piece one is lent only when it must be."""
+        progress.update(now_ns)
+        part_ns = claim.done_ns + 1, min(claim.range_ns[1], progress.reached_ns)
+        is_first = claim.visit_ns == LONG_AGO_NS
+        if part_ns[0] <= part_ns[1] and (is_first or is_in_older_half(progress.store, part_ns[0])):
+            self._lend(watcher, claim, progress.store, part_ns, part_ns, now_ns)
+            claim.done_ns = part_ns[1]
+        claim.visit_ns = now_ns + VISIT_PERIOD_NS
 
     def _lend_earlier_runs(self, watcher: Watcher, claim: Claim, store: StoreReader, now_ns: int) -> None:
         """What they have of a range beyond the newest run, whose own samples are lent as they come."""

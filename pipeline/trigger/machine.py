@@ -59,6 +59,8 @@ class Flight(BaseModel):
     position: tuple[int, int] | None = None
     """How far the trigger's source had got when it fired."""
     parts: dict[int, Part] = {}
+    is_in_backlog: bool = False
+    """Whether it has had to wait for its turn, so that its own holds may come too late."""
 
     @property
     def start_ns(self) -> int:

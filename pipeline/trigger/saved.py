@@ -8,12 +8,12 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from pipeline.bus.files import read_limited, write_atomically, write_durably
+from pipeline.bus.files import read_limited, read_run_file, write_atomically, write_durably
 from pipeline.bus.settings import Model, explain
 from pipeline.bus.triggers import DEFAULT_TRIGGER, TriggerName, TriggerSettings
 from pipeline.errors import PipelineError
 from pipeline.trigger.machine import Machine
-from pipeline.trigger.scanner import Position
+from pipeline.trigger.watch import WatchState
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,8 @@ class RunState(BaseModel):
     wall_offset_ns: int
     """Tells this run of the hub from an earlier one."""
     machines: dict[str, Machine]
-    positions: dict[str, dict[int, Position]] = {}
+    watches: dict[str, WatchState] = {}
+    """As they were at the same instant as the machines, so that no event is lost or counted twice."""
     last_number: int = 0
 
 
@@ -61,13 +62,14 @@ class Saved:
                 f"{self._kept_file} is damaged or from a later version ({reason}), so triggers will not"
                 " outlive the hub; mend or delete it, and restart"
             )
-        if self._run_file.exists():
-            try:
-                run = RunState.model_validate_json(self._run_file.read_bytes())
-                if run.wall_offset_ns == wall_offset_ns:
-                    return run
-            except ValidationError:
-                log.info("%s is of another release, so the triggers start from what was kept", self._run_file)
+        try:
+            run = RunState.model_validate_json(read_run_file(self._run_file))
+            if run.wall_offset_ns == wall_offset_ns:
+                return run
+        except FileNotFoundError:
+            pass
+        except ValidationError:
+            log.info("%s is of another release, so the triggers start from what was kept", self._run_file)
         machines = {DEFAULT_TRIGGER: Machine()}
         for name, kept in self._kept.triggers.items():
             machines[name] = Machine(settings=kept.settings, is_stopped=kept.stopped, is_locked=kept.locked)
@@ -86,10 +88,13 @@ class Saved:
         if triggers[DEFAULT_TRIGGER] == KeptTrigger(settings=TriggerSettings()):
             del triggers[DEFAULT_TRIGGER]
         try:
-            if (text := run.model_dump_json()) != self._run_text:
+            text = run.model_dump_json()
+            if text != self._run_text or not self._run_file.exists():
                 write_atomically(self._run_file, text)
                 self._run_text = text
-            if triggers != self._kept.triggers and not self._is_unreadable:
+            # The data directory may have been made again.
+            is_kept = triggers == self._kept.triggers and (not triggers or self._kept_file.exists())
+            if not is_kept and not self._is_unreadable:
                 kept = KeptTriggers(format=1, triggers=triggers)
                 write_durably(self._kept_file, kept.model_dump_json(indent=2) + "\n")
                 self._kept = kept

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ from pipeline.store.kernels.track import LOSS, PAUSE, RESTART
 from pipeline.store.reader import StoreReader
 from pipeline.store.track_view import TrackView
 from pipeline.store.view import GoneError
-from pipeline.trigger.detector import Detector, check_type
+from pipeline.trigger.detector import Detector, DetectorState, check_type
 from pipeline.trigger.skipping import busy_ranges
 from pipeline.trigger.survey import newest_ns
 
@@ -45,6 +45,17 @@ class Findings:
     has_rewound: bool = False
     """Whether the signal's time has gone back, into an epoch that overlaps the last."""
     backlog_ns: int = 0
+
+
+class ScannerState(NamedTuple):
+    """What a scanner has learnt from the samples before its position."""
+
+    detector: DetectorState | None
+    first_ns: int | None
+    resumed_ns: int
+    through_ns: int
+    newest_ns: int
+    entered_ns: int
 
 
 class Scanner:
@@ -78,6 +89,19 @@ class Scanner:
     @property
     def position(self) -> Position:
         return self._serial, self._cursor.index if self._cursor else 0
+
+    def state(self) -> ScannerState:
+        detector = self._detector.state() if self._detector else None
+        return ScannerState(
+            detector, self.first_ns, self.resumed_ns, self.through_ns, self._newest_ns, self._entered_ns
+        )
+
+    def restore(self, state: ScannerState) -> None:
+        """Go on from where a scanner with the same settings and position was."""
+        self.first_ns, self.resumed_ns, self.through_ns = state.first_ns, state.resumed_ns, state.through_ns
+        self._newest_ns, self._entered_ns = state.newest_ns, state.entered_ns
+        if self._detector and state.detector:
+            self._detector.restore(state.detector)
 
     def scan(self, now_ns: int) -> Findings | None:
         """None if there is nothing new. Raises PipelineError while the signal's type does not suit."""

@@ -13,6 +13,7 @@ from pathlib import Path
 import zmq
 
 from pipeline.bus import endpoints
+from pipeline.bus.changes import Incoming
 from pipeline.bus.instance import Instance
 from pipeline.bus.locks import lock_exclusively
 from pipeline.bus.messages import Message, Refused, decode, encode
@@ -51,13 +52,15 @@ def serve(instance: Instance, stopping: threading.Event) -> None:
         engine = Engine(hub, saved, lambda message: publisher.send_multipart(encode(message)))
         gc.freeze()
         while not stopping.is_set():
+            engine.hear(hub.reports)
             engine.tick(_now_ns(hub))
             lease.want(*engine.windows_s)
             commands.poll(round(1000 * engine.wait_s))
             until_s = time.monotonic() + ANSWERING_S
             while time.monotonic() < until_s and commands.poll(0):
-                sender, *frames = commands.recv_multipart()
-                commands.send_multipart([sender, *encode(_answer(engine, frames, _now_ns(hub)))])
+                incoming = Incoming(commands.recv_multipart(copy=False))
+                commands.send_multipart(incoming.answered(_answer(engine, incoming.frames, _now_ns(hub))))
+        engine.save()
 
 
 def _now_ns(hub: LocalHub) -> int:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from contextlib import suppress
 
 import numpy as np
+from pydantic import BaseModel
 
 from pipeline.bus.triggers import TriggerSettings
 from pipeline.client.local import LocalHub
@@ -18,7 +19,7 @@ from pipeline.trigger.backing import oldest_backed_ns
 from pipeline.trigger.harvest import LONGEST_LAG_NS
 from pipeline.trigger.machine import LONG_AGO_NS, Machine
 from pipeline.trigger.qualifier import QualifierQueue
-from pipeline.trigger.scanner import BEGINNING, FROM_NOW, Findings, Position, Scanner
+from pipeline.trigger.scanner import BEGINNING, FROM_NOW, Findings, Position, Scanner, ScannerState
 from pipeline.trigger.survey import Progress, oldest_raw_ns
 
 RESOLVE_PERIOD_NS = 50_000_000
@@ -49,14 +50,34 @@ class Located:
         """A signal that a CONFIG has dropped still has its history."""
 
 
+class WatchState(BaseModel):
+    """Where a Watch is. With it another process finds the same events, however long ago they began."""
+
+    positions: dict[int, Position] = {}
+    """By source number."""
+    signal: tuple[int, str] | None = None
+    """The source's number and the key that `scanner` and `gate_ns` are of."""
+    scanner: ScannerState | None = None
+    gate_ns: int | None = None
+    waiting_ns: list[int] = []
+    """The events that the qualifier has yet to judge."""
+    gap_hits_ns: list[int] = []
+
+
 class Watch:
-    def __init__(self, hub: LocalHub, settings: TriggerSettings, positions: dict[int, Position]) -> None:
-        self._hub, self.settings, self._positions = hub, settings, positions
+    """It looks its signals up as sources come and go, and gives the events that count to a Machine."""
+
+    def __init__(self, hub: LocalHub, settings: TriggerSettings, state: WatchState) -> None:
+        self._hub, self.settings, self._positions = hub, settings, state.positions
+        self._inherited: WatchState | None = state
+        """Until the signal has been found."""
         self._signal: Located | None = None
         self._qualifying: Located | None = None
         self._scanner: Scanner | None = None
         self._queue = QualifierQueue(settings.qualifier) if settings.qualifier else None
-        self._gap_hits_ns = np.empty(0, np.int64)
+        if self._queue:
+            self._queue.add(np.array(state.waiting_ns, np.int64))
+        self._gap_hits_ns = np.array(state.gap_hits_ns, np.int64)
         """Of the events that are not yet judged, those that happened during a gap."""
         self._resolved_ns = LONG_AGO_NS
         self._gate_ns: int | None = None
@@ -69,10 +90,19 @@ class Watch:
         """The sources whose window the budget cannot hold raw, so that the gate need not wait for that."""
         self._resolve()
 
-    @property
-    def positions(self) -> dict[int, Position]:
-        own = {self._signal.number: self._scanner.position} if self._signal and self._scanner else {}
-        return self._positions | own
+    def state(self) -> WatchState:
+        if self._inherited:
+            return self._inherited
+        state = WatchState(
+            positions=self._positions,
+            waiting_ns=self._queue.waiting_ns.tolist() if self._queue else [],
+            gap_hits_ns=self._gap_hits_ns.tolist(),
+        )
+        if self._signal and self._scanner:
+            state.positions[self._signal.number] = self._scanner.position
+            state.signal = self._signal.number, str(self._signal.key)
+            state.scanner, state.gate_ns = self._scanner.state(), self._gate_ns
+        return state
 
     @property
     def fill(self) -> float:
@@ -89,7 +119,10 @@ class Watch:
         behind = "the trigger is falling behind its signal; free some CPU, or move the level out of the noise"
         return [note for note in (*self._absences, self._fault, behind * is_behind) if note]
 
-    def poll(self, machine: Machine, progress: Mapping[int, Progress], now_ns: int) -> None:
+    def poll(
+        self, machine: Machine, progress: Mapping[int, Progress], late_ingests: Container[int], now_ns: int
+    ) -> None:
+        """`late_ingests` has the numbers of the sources whose samples may be waiting in their sockets."""
         if now_ns - self._resolved_ns >= RESOLVE_PERIOD_NS:
             self._resolved_ns = now_ns
             self._resolve()
@@ -123,6 +156,7 @@ class Watch:
             is_coming = bool(
                 coming and not coming.is_stalled(now_ns) and through_ns - coming.reached_ns < LONGEST_LAG_NS
             )
+            is_coming |= bool(other and other.is_sent and other.number in late_ingests)
             hits_ns = self._queue.take(other.history if other else None, is_coming=is_coming)
             through_ns = int(self._queue.waiting_ns[:1].min(initial=through_ns))
         under_way = len(machine.flights)
@@ -159,7 +193,12 @@ class Watch:
             except GoneError:
                 return
             self._signal, self._scanner, self._gate_ns, self._gate_fill = found, scanner, None, 0.0
-            self._try_gate(found, scanner)
+            inherited, self._inherited = self._inherited, None
+            if inherited and inherited.scanner and inherited.signal == (found.number, str(found.key)):
+                scanner.restore(inherited.scanner)
+                self._gate_ns, self._gate_fill = inherited.gate_ns, float(inherited.gate_ns is not None)
+            if self._gate_ns is None:
+                self._try_gate(found, scanner)
         elif before and all(source.number != before.number for source in self._hub.state.sources):
             self._signal = self._scanner = None  # Its mapping would keep the removed source's memory.
             self._gate_fill, self._fault = 0.0, ""

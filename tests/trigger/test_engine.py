@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from pipeline.bus.instance import SHARED_MEMORY_DIR
+from pipeline.bus.messages import Reports, SourceReport
 from pipeline.bus.settings import HubSettings, SourceSettings
 from pipeline.bus.triggers import Holds, TriggerCommand
 from pipeline.client.keys import SignalKey
@@ -15,7 +16,7 @@ from pipeline.trigger import scanner
 from pipeline.trigger.engine import Engine
 from pipeline.trigger.harvest import PARTS_PER_TURN
 from pipeline.trigger.saved import Saved
-from tests.store.rig import START_NS, Rig, track
+from tests.store.rig import MIB, START_NS, Rig, track
 
 
 class Stage:
@@ -28,10 +29,29 @@ class Stage:
             0, 0
         )
         self.rig, self.slow_rig, self.holds, self.now_ns = rig, slow_rig, (), START_NS
+        self.reports = Reports(sources={})
         rig.configure(track({"v": "i2"}))
-        self.engine = Engine(self, Saved(directory / "run.json", directory), self.hear)
+        self.directory = directory
+        self.restart()
         self.command("set", changes={"signal": "v", "threshold": 0.5, "pre_percent": 0} | settings)
         self.command("arm")
+
+    def restart(self):
+        self.engine = Engine(self, Saved(self.directory / "run.json", self.directory), self.hear)
+
+    def report(self, *ids):
+        sources = (source for source in self.state.sources if source.id in ids)
+        news = {each.id: SourceReport(number=each.number, heard_ns=self.now_ns) for each in sources}
+        self.reports = Reports(sources=self.reports.sources | news)
+        self.engine.hear(self.reports)
+
+    def lend(self):
+        """As the first source's ingest would."""
+        wanted = {hold.name: hold for hold in self.holds if hold.source_number == 1}
+        for name in self.rig.writer.holds - wanted.keys():
+            self.rig.writer.release(name)
+        for hold in (wanted[name] for name in wanted.keys() - self.rig.writer.holds):
+            self.rig.writer.lend(hold.name, hold.start_ns, hold.stop_ns, hold.max_bytes, hold.position)
 
     def store(self, source_id):
         return (self.slow_rig if source_id == "slow" else self.rig).reader
@@ -42,7 +62,7 @@ class Stage:
     def resolve(self, key):
         if all(source.id != "a" for source in self.state.sources):
             raise UnknownSignalError(key)
-        return SignalKey("a", key)
+        return SignalKey(*key.split(":")) if ":" in key else SignalKey("a", key)
 
     def hear(self, message):
         self.holds = message.holds if isinstance(message, Holds) else self.holds
@@ -63,7 +83,9 @@ class Stage:
 @pytest.fixture
 def stage(open_rig, segment_name, tmp_path):
     slow_rig = Rig(f"{segment_name}-slow").configure(track({"v": "i2"}))
-    yield lambda labels, **settings: Stage(open_rig(), slow_rig, tmp_path, labels, **settings)
+    yield lambda labels, rig=None, **settings: Stage(
+        rig or open_rig(), slow_rig, tmp_path, labels, **settings
+    )
     slow_rig.close()
     (SHARED_MEMORY_DIR / slow_rig.name).unlink(missing_ok=True)
 
@@ -104,3 +126,86 @@ def test_it_rests_when_a_source_that_it_had_fallen_behind_is_removed(stage, monk
     assert hub.engine.wait_s == 0
     hub.keep()
     assert (hub.tick().buffer_fill, hub.engine.wait_s > 0) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("settings", "levels", "event_ms"),
+    [
+        ({"kind": "width", "longer_s": 3.5}, [0, 2, 2, 2, 2, 0], 5000),
+        ({"kind": "runt", "upper": 5}, [0, 2, 2, 2, 2, 0], 5000),
+        ({"kind": "slope", "upper": 5, "longer_s": 3.5}, [0, 2, 2, 2, 2, 9], 5000),
+        ({"kind": "dropout", "longer_s": 4.5}, [0, 2, 2, 2, 2, 2], 5500),
+        ({"threshold": 5, "hysteresis": 4}, [0, 2, 2, 2, 2, 9], 5000),
+    ],
+)
+def test_a_restarted_process_finishes_an_event_that_began_long_before(stage, settings, levels, event_ms):
+    hub = stage(["a"], window_s=0.01, **settings)
+    for second, level in enumerate(levels):
+        if second == 5:
+            hub.restart()
+        hub.rig.write(np.full(1000, level), step_ns=10**6)
+        status = [hub.tick() for _ in range(10)][-1]
+    assert status.capture_count == 1
+    assert (status.last_capture.time_ns - START_NS) / 1e6 == pytest.approx(event_ms, abs=1)
+
+
+def test_a_restarted_process_still_waits_for_the_qualifier(stage):
+    hub = stage(["a", "slow"], window_s=0.01, qualifier={"signal": "slow:v", "above": 0})
+    for second in range(4):
+        hub.rig.write(np.arange(1000) + 1000 * second >= 500, step_ns=10**6)
+        hub.slow_rig.write(np.ones(100), step_ns=10**6)
+        assert [hub.tick() for _ in range(10)][-1].state == "armed"
+    hub.restart()
+    hub.slow_rig.write(np.ones(1000), step_ns=10**6)
+    assert (hub.tick().last_capture.time_ns - START_NS) / 1e6 == pytest.approx(500, abs=1)
+
+
+def test_an_ingest_that_does_not_report_is_waited_for_and_a_silent_source_is_not(stage):
+    def run(seconds, *reporting):
+        for _ in range(10 * seconds):
+            hub.report(*reporting)
+            status = hub.tick()
+        return status
+
+    def fire():
+        hub.rig.write(np.arange(20_000) % 20_000 == 10)
+
+    hub = stage(["a", "slow"], window_s=0.01, holdoff_s=0)
+    hub.slow_rig.write(np.zeros(100))
+    run(1, "a", "slow")
+    fire()
+    assert run(15, "a").state == "collecting"
+    assert run(1, "a", "slow").state == "collecting"
+    hub.slow_rig.write(np.zeros(19_900))
+    assert run(1, "a", "slow").last_capture.missing == ()
+    fire()
+    assert {each.source_id for each in run(3, "a", "slow").last_capture.missing} == {"slow"}
+    run(2, "a")
+    fire()
+    assert (run(25, "a").capture_count, run(6, "a").capture_count) == (2, 3)
+
+
+def test_a_burst_outlasts_the_rings_while_it_is_collected(stage, open_rig):
+    rig = open_rig(allowance_bytes=4 * MIB, window_s=0.1, array_samples=1, scalar_samples=1)
+    hub = stage(["a", *map(str, range(PARTS_PER_TURN - 1))], rig, window_s=1e-3, holdoff_s=0)
+    events = np.arange(1, 21) * 10_000
+    for first in range(0, 250_000, 50_000):
+        rig.write(np.isin(np.arange(first, first + 50_000), events))
+    captures = {}
+    for _ in events:
+        last = hub.tick().last_capture
+        hub.lend()
+        captures[last.number] = last, len(rig.history().read(last.start_ns, last.stop_ns))
+        rig.write(np.zeros(100_000))
+    assert len(captures) == len(events)
+    assert {(each.summaries_only, each.missing, count) for each, count in captures.values()} == {
+        ((), (), 1000)
+    }
+    hub.restart()
+    for _ in range(200):
+        hub.tick()
+    hub.lend()
+    assert len(rig.history().read(last.start_ns, last.stop_ns)) == 1000
+    hub.command("remove")
+    hub.tick()
+    assert hub.holds == ()

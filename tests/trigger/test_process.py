@@ -142,3 +142,19 @@ def test_f16_adding_capturing_and_removing_levels_off(hub):
     growth = usage[-3:].min(axis=0) - usage[2:5].max(axis=0)
     assert np.all(growth[:, 0] <= 0)
     assert np.all(growth[:, 1] < 2**20)
+
+
+def test_a_capture_waits_for_a_frozen_ingest(bench):
+    player = bench.player(types={"n": "int32"})
+    trigger = bench.armed("n", threshold=2000, window_s=0.5)
+    player.play(0.25, ramp)
+    wait_for_state(trigger, "collecting")
+    wait_until(lambda: all(report.heard_ns for report in bench.client.reports.sources.values()))
+    ingest = psutil.Process(bench.hub.pid("ingest"))
+    ingest.suspend()
+    try:
+        player.play(3, ramp)
+    finally:
+        ingest.resume()
+    capture = trigger.wait(30)
+    assert (capture.missing, capture["n"].values.tolist()) == ((), list(range(1000, 6001)))
