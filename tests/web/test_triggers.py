@@ -9,7 +9,9 @@ from playwright.sync_api import expect
 
 import pipeline
 from tests.client.producer import burst
+from tests.support.counter import CountingProducer
 from tests.support.waiting import wait_until
+from tests.web.browser import OUTAGE
 from tests.web.conftest import RELAYED
 from tests.web.plots import drag, drawn, layout, picture, playing, point, settled
 
@@ -235,3 +237,29 @@ def test_figures_that_are_slow_to_come_are_never_taken_for_another_view(shared_h
     tab.read("answer()")
     expect(outdated).to_have_count(0)
     client.shots().delete(shot.name)
+
+
+def test_keep_refuses_a_capture_from_before_a_restart_whose_number_a_new_one_has(start_hub, open_tab):
+    def force(hub):
+        with pipeline.connect(hub.run_dir) as client:
+            wait_until(lambda: client.signals() and len(client.latest("Count", 1)), 60)
+            return client.trigger().set("Count", threshold=-1, window_s=0.01, mode="single").force().wait(30)
+
+    with CountingProducer() as producer:
+        hub = start_hub(source := f"--source=counter={producer.addr}")
+        old = force(hub)
+        tab = open_tab(hub, layout=layout(["counter:Count"]))
+        tab.tolerate(OUTAGE)
+        tab.button("Captures").click()
+        captured(tab)
+        tab.button("Pause").click()
+        hub.stop()
+        hub = start_hub(source, port=hub.port)
+        assert force(hub).number == old.number
+    tab.wait_for_connection()
+    tab.button("Keep").click()
+    expect(tab.page.get_by_text("no longer has that capture")).to_be_visible()
+    with pipeline.connect(hub.url) as client:
+        with pytest.raises(pipeline.PipelineError, match="no longer has that capture"):
+            client.shots().keep(capture_number=old.number, capture_time_ns=old.time_ns)
+        assert not client.shots().list()

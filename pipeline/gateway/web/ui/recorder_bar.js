@@ -22,8 +22,9 @@ export function addRecorderBar(app) {
     isRecording() ? recorder.command("stopRecording") : askToRecord(app),
   );
   const keepCapture = async () => {
-    const { name, number } = navigation.capture ?? {};
-    const { shots } = await recorder.command("keepShot", { trigger: name, captureNumber: number });
+    // Numbers begin again when the hub restarts, so the time says which capture is meant.
+    const { name, number, trigNs } = navigation.capture ?? {};
+    const { shots } = await recorder.command("keepShot", { trigger: name, captureNumber: number, trigNs });
     toast(`Kept as shot ${shots[0].name}`);
   };
   const keep = actionButton("Keep", keepCapture, "Keep the capture on screen as a shot");
