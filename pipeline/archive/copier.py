@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import time
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,12 @@ class Counts:
     """That had left the rings before they could be written."""
     summarised: int = 0
     """That were written only as summaries."""
+    missed_each: Counter[tuple[str, ...]] = field(default_factory=Counter)
+    """For signals that share their times, how many of the missed are of each."""
+
+    def miss(self, names: tuple[str, ...], samples: int) -> None:
+        self.missed += samples * len(names)
+        self.missed_each[names] += samples
 
 
 @dataclass
@@ -172,7 +179,8 @@ class Copier:
             cursor = _Cursor(oldest.first, oldest.span.last_line_ns)
             self._pass_on(lane, oldest.signals(), cursor)
             if unseen and self.stop_ns == ENDLESS_NS:  # A range leaves samples out by design.
-                self.counts.missed += unseen
+                for samples, names in unseen.items():
+                    self.counts.miss(tuple(names), samples)
                 cursor.is_after_overrun = True
         own = [offer for offer in offers if offer.span.epoch_ns <= cursor.line_ns]
         own.sort(key=lambda offer: (offer.raw_first, -offer.end))
@@ -194,13 +202,14 @@ class Copier:
             self._offers.look_back_again(self._cursors)
             raise GoneError
 
-    def _unseen(self, lane: Lane, offer: Offer) -> int:
-        """How many samples lie between an offer and its signals' newest cursors."""
-        return sum(
-            max(signal.samples_before + offer.first - found[0] - found[1].end, 0)
-            for signal in offer.signals()
-            if (found := self._newest.get((lane.store, signal.name)))
-        )
+    def _unseen(self, lane: Lane, offer: Offer) -> dict[int, list[str]]:
+        """The signals that have samples between an offer and their newest cursors, by how many."""
+        names: dict[int, list[str]] = {}
+        for signal in offer.signals():
+            found = self._newest.get((lane.store, signal.name))
+            if found and (samples := signal.samples_before + offer.first - found[0] - found[1].end) > 0:
+                names.setdefault(samples, []).append(signal.name)
+        return names
 
     def _pass_on(self, lane: Lane, signals: tuple[SignalRecord, ...], cursor: _Cursor) -> None:
         self._cursors[lane] = cursor
@@ -218,7 +227,7 @@ class Copier:
             self._close(lane)
             self.counts.summarised += (end - cursor.end) * len(offer.columns)
         else:
-            self.counts.missed += (end - cursor.end) * len(offer.columns)
+            self.counts.miss(tuple(signal.name for signal in offer.signals()), end - cursor.end)
             cursor.is_after_overrun = True
         cursor.end = end
 

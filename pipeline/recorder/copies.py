@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -43,6 +44,7 @@ class Copies:
         self._open: dict[str, tuple[int, Copier]] = {}
         self._unwanted: set[int] = set()
         self._ended = Counts()
+        self._ended_missed = Counter[tuple[str, tuple[str, ...]]]()
 
     @property
     def copiers(self) -> list[Copier]:
@@ -56,6 +58,14 @@ class Copies:
     def counts(self) -> Counts:
         every = [self._ended, *(copier.counts for copier in self.copiers)]
         return Counts(sum(each.written for each in every), sum(each.missed for each in every))
+
+    @property
+    def missed(self) -> Counter[tuple[str, tuple[str, ...]]]:
+        """By a source's id and some of its signals, how many samples of each could not be written."""
+        missed = self._ended_missed.copy()
+        for source_id, (_, copier) in self._open.items():
+            missed.update({(source_id, names): count for names, count in copier.counts.missed_each.items()})
+        return missed
 
     def advance(self) -> bool:
         """Returns whether there is more to write at once."""
@@ -92,3 +102,4 @@ class Copies:
         counts = self._open.pop(source_id)[1].counts
         self._ended.written += counts.written
         self._ended.missed += counts.missed
+        self._ended_missed.update({(source_id, names): count for names, count in counts.missed_each.items()})

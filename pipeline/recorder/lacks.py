@@ -24,6 +24,8 @@ from pipeline.text import printable
 PRE_ROLL_MARK = " s pre-roll was available"
 PRODUCERS_CAUSES = ("pause", "restart", "config", "not held", "stalled", "silent")
 """In these gaps nothing was sent, so a recording has all that there was."""
+COPIERS_CAUSES = ("overrun", "expired")
+"""The copier counts these samples exactly, and they have a note of their own."""
 
 
 class Signals(NamedTuple):
@@ -67,26 +69,39 @@ class Signals(NamedTuple):
 
 
 def pre_roll_notes(
-    signals: Signals, chosen: Collection[str] | None, start_ns: int, pre_roll_ns: int
+    signals: Signals,
+    chosen: Collection[str] | None,
+    start_ns: int,
+    pre_roll_ns: int,
+    lapped: Collection[str] = (),
 ) -> Iterator[str]:
-    """For each signal whose raw samples do not reach back to the start."""
+    """For each signal whose raw samples do not reach back to the start, or do so only in a hold.
+
+    Where they stop early, the producer has stopped, unless the signal is among those that were `lapped`.
+    """
     stop_ns = start_ns + pre_roll_ns
     for names in signals.groups(chosen):
         history = signals.history(names[0], StreamRange() if signals.store else None)
         raw = history.coverage(start_ns, stop_ns, 0).raw
-        first_ns = min((span.start_ns for span in raw), default=stop_ns)
-        if first_ns > start_ns and not (lacking := history.coverage(start_ns, first_ns, 1)).is_whole:
-            count = f", so it lacks {lacking.lacking_samples:,} samples" * bool(lacking.lacking_samples)
-            there = f"only {(stop_ns - first_ns) / 1e9:.6g} s of the {pre_roll_ns / 1e9:g}{PRE_ROLL_MARK}"
+        ends_ns = [start_ns, *(end_ns for span in raw for end_ns in span[:2]), stop_ns]
+        holes_ns = list(zip(ends_ns[::2], ends_ns[1::2], strict=True))
+        if raw and names[0] not in lapped:
+            holes_ns.pop()
+        holes = [history.coverage(*hole_ns, 1) for hole_ns in holes_ns if hole_ns[0] < hole_ns[1]]
+        if not all(hole.is_whole for hole in holes):
+            samples = sum(hole.lacking_samples for hole in holes)
+            there_ns = pre_roll_ns - sum(max(to_ns - from_ns, 0) for from_ns, to_ns in holes_ns)
+            there = f"only {max(there_ns, 0) / 1e9:.6g} s of the {pre_roll_ns / 1e9:g}{PRE_ROLL_MARK}"
+            count = f", so it lacks {samples:,} samples" * bool(samples)
             yield printable(f"{signals.label}:{names_text(names)}: {there}{count}")
 
 
 def recording_notes(written: Signals, origin_ns: int) -> Iterator[str]:
-    """Of the samples that were sent while it was under way, and that it does not have."""
+    """Of the samples that were sent while it was under way, and that never reached the rings."""
     everything = -ENDLESS_NS, ENDLESS_NS
     for names in written.groups():
         gaps = summed_coverage(written.history(names[0]).coverage, *everything).gaps
-        if lost := [gap for gap in gaps if gap.cause not in PRODUCERS_CAUSES]:
+        if lost := [gap for gap in gaps if gap.cause not in (*PRODUCERS_CAUSES, *COPIERS_CAUSES)]:
             lack = lack_text(lost, origin_ns, everything)
             yield printable(f"{written.label}:{names_text(names)}: lacks {lack}")
 

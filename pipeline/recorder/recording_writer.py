@@ -15,6 +15,7 @@ from typing import Any
 from pipeline.archive.copier import Copier
 from pipeline.archive.description import Lane, load_manifest, save_manifest
 from pipeline.bus.messages import Source
+from pipeline.client.lacks import names_text
 from pipeline.errors import PipelineError, UnknownSignalError
 from pipeline.recorder import disk
 from pipeline.recorder.context import Context
@@ -35,6 +36,7 @@ ARRIVING_NS = 100_000_000
 SHOWING_NS = 500_000_000
 """Readers see an epoch's first samples by then."""
 MEASURING_S = 1.0
+MISSED = " samples left the rings before they could be written; raise --memory, or record less"
 REFUSED = ": the hub could not keep what it sent at "
 
 
@@ -64,6 +66,8 @@ class RecordingWriter:
         """The samples that predecessors wrote and missed."""
         self._measured_s, self._complete_ns, self._free_bytes = 0.0, 0, 0
         self._ending: Future[None] | None = None
+        self._missed_notes: tuple[str, ...] = ()
+        """Those that count for `_copies`. Any others are a predecessor's, and stay."""
         self._sources: dict[str, Source] = {}
         """Those that it has been recording, by id."""
 
@@ -114,6 +118,7 @@ class RecordingWriter:
         log.info("%s has been moved, and the recording goes on in %s", self._path, path)
         self._copies.abandon()
         self._path, self._copies, self._earlier = path, Copies(self._hub, self._begin), None
+        self._missed_notes = ()
         self._folder.reopen(path)
         self._recordings.report(path=str(path))
         self._recordings.save_open()
@@ -207,8 +212,12 @@ class RecordingWriter:
         counts, status = self._copies.counts, self._plan.status
         missed, notes, size_bytes = self._earlier[1] + counts.missed, status.notes, status.size_bytes
         if missed != status.missed_samples:
-            lack = " samples left the rings before they could be written; raise --memory, or record less"
-            notes = (*(note for note in notes if not note.endswith(lack)), f"{missed:,}{lack}")
+            lines = tuple(
+                printable(f"{self._sources[source_id].settings.label}:{names_text(names)}: {count:,}{MISSED}")
+                for (source_id, names), count in self._copies.missed.items()
+            )
+            notes = (*(note for note in notes if note not in self._missed_notes), *lines)
+            self._missed_notes = lines
         notes = self._with_refusals(notes)
         if (began_s := time.monotonic()) >= self._measured_s:
             size_bytes = disk.used_bytes(self._path)
@@ -243,7 +252,10 @@ class RecordingWriter:
             if not written.groups():
                 found.append(printable(f"{label}: it has no samples"))
             elif start and pre_roll_ns:
-                found += pre_roll_notes(written, None, start.time_ns, pre_roll_ns)
+                lapped = {
+                    name for own_id, names in self._copies.missed if own_id == source.id for name in names
+                }
+                found += pre_roll_notes(written, None, start.time_ns, pre_roll_ns, lapped)
             found += recording_notes(written, plan.status.start_ns)
         others = (note for note in plan.status.notes if PRE_ROLL_MARK not in note)
         self._recordings.report(notes=tuple(dict.fromkeys((*found, *others))))

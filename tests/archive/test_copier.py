@@ -37,6 +37,7 @@ def test_a_lapped_copy_records_the_gap(open_ramp, disk_of):
     gap = Gap(time_of(49_999), time_of(oldest), "overrun")
     assert trace.gaps == disk.history().envelope(*EVERYTHING, 100).gaps == (gap,)
     assert disk.copier.counts.missed == oldest - 50_000 > 0
+    assert disk.copier.counts.missed_each == {("v",): oldest - 50_000}
 
 
 @pytest.mark.parametrize("is_killed", [False, True])

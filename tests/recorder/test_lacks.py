@@ -4,13 +4,17 @@ import re
 import time
 
 import numpy as np
+import psutil
 import pytest
 
 import pipeline
 from pipeline import Signal
 from pipeline.client.lacks import signal_groups
+from pipeline.recorder.lacks import Signals, pre_roll_notes
 from tests.client.producer import Producer, burst
 from tests.recorder.ramps import assert_ramp, notes, play, stored
+from tests.store.conftest import open_ramp, open_rig, segment_name  # noqa: F401
+from tests.store.rig import time_of
 from tests.support.hub import RunningHub
 from tests.support.waiting import wait_until
 
@@ -124,3 +128,31 @@ def test_a_recording_counts_what_was_lost_on_the_way(client, tmp_path):
     assert re.fullmatch(r"rig:v: lacks 3,000 samples \(0.003 s\) between .* \(loss\)", note)
     with pipeline.open(tmp_path / "run") as recording:
         assert recording.notes() == [note]
+
+
+def test_a_recording_that_is_lapped_counts_that_by_signal(module_hub, client, tmp_path):
+    with Producer(burst("uint32")) as rig:
+        rig.join(client, "rig")
+        client.recorder().start(tmp_path / "run")
+        first, _ = play(client, rig, 50)
+        wait_until(lambda: client.recorder().status().recording.samples == 50_050)
+        recorder = psutil.Process(module_hub.pid("recorder"))
+        recorder.suspend()
+        try:
+            _, end = play(client, rig, 1000)
+        finally:
+            recorder.resume()
+        status = client.recorder().stop()
+    missed = end - first - len(stored(tmp_path / "run"))
+    assert status.missed_samples == missed > 0
+    assert [note.split(" samples")[0] for note in status.notes] == [f"rig:v: {missed:,}"]
+
+
+def test_a_pre_roll_that_only_a_hold_reaches_back_to_is_not_whole(open_ramp):  # noqa: F811
+    ramp = open_ramp(allowance_bytes=8 * MIB, window_s=0.001, signal_bytes=400_000).run(20_000)
+    ramp.writer.lend("capture", time_of(0), time_of(9999), MIB)
+    ramp.run(980_001)
+    raw_samples = ramp.history().count(time_of(0), time_of(10**6))
+    (note,) = pre_roll_notes(Signals("rig", ramp.reader, None), None, time_of(0), 10**9)
+    assert note.startswith(f"rig:v: only {(raw_samples - 2) / 1e6:g} s of the 1 s pre-roll")
+    assert note.endswith(f"lacks {10**6 + 1 - raw_samples:,} samples")
