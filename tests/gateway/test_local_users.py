@@ -2,12 +2,16 @@
 
 import os
 import pwd
+import re
 import socket
 from pathlib import Path
 
 import pytest
 
 import pipeline
+from pipeline.bus.endpoints import RECORDER_COMMANDS, request
+from pipeline.bus.messages import Done, Message, SetMaxPoints
+from pipeline.bus.recorder import DeleteShot, NumberShots
 from pipeline.gateway.dispatch import COMMANDS
 from tests.support.hub import RunningHub
 from tests.support.netns import run_in_namespace
@@ -64,6 +68,27 @@ def test_unlocking_a_trigger_is_logged_as_that(hub):
         "unlock 'default'",
     ]
     assert f"lockTrigger from 127.0.0.1 (user {ME}): {{'name': 'default', 'locked': False}}" in hub.logs()
+
+
+def test_each_process_logs_who_changed_it_over_the_bus_and_no_question_or_refusal(hub):
+    logged = {role: len(log_of(hub, role)) for role in ("control", "trigger", "recorder")}
+    with pipeline.connect(hub.run_dir) as client:
+        request(hub.instance, SetMaxPoints(max_points=20_000), Done)
+        client.trigger().disarm()
+        request(hub.instance, NumberShots(next_number=7), Message, endpoint=RECORDER_COMMANDS)
+        with pytest.raises(pipeline.PipelineError):
+            request(hub.instance, DeleteShot(name="absent"), Message, endpoint=RECORDER_COMMANDS)
+        client.recorder().status()
+        client.trigger().status()
+    changes = {
+        role: re.findall(rf"(\w+) from user {ME}, pid {os.getpid()}: (.*)", log_of(hub, role)[start:])
+        for role, start in logged.items()
+    }
+    assert changes == {
+        "control": [("SetMaxPoints", "{'max_points': 20000}")],
+        "trigger": [("TriggerCommand", "{'action': 'disarm'}")],
+        "recorder": [("NumberShots", "{'next_number': 7}")],
+    }
 
 
 def serve_every_address(run_dir):
