@@ -19,6 +19,7 @@ from tests.support.hub import RunningHub  # noqa: E402 (its assertions are rewri
 SLOWEST_FIRST = (
     "ingest/test_properties",
     "faults",
+    "rig",
     "deploy",
     "web",
     "viewer",
