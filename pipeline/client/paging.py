@@ -3,15 +3,27 @@
 from __future__ import annotations
 
 import math
+from typing import Protocol
 
-from pipeline.client.hub import Hub
-from pipeline.store.results import Gap, Run, Trace
+from pipeline.store.results import Coverage, Gap, Measurement, Run, Trace
 
 PIECE_SAMPLES = 2**17
 EXPIRED_PIECE_SAMPLES = 2**22
 """Where only summaries are left, a read is empty, so it may take long strides. The last lands on samples."""
 FIRST_WIDTH_NS = 10**7
 MOST_GROWTH = 16
+
+
+class Queries(Protocol):
+    """What a long read asks of a hub."""
+
+    def runs(self, key: str) -> list[Run]: ...
+
+    def read(self, key: str, start_ns: int, stop_ns: int) -> Trace: ...
+
+    def measure(self, key: str, start_ns: int, stop_ns: int) -> Measurement: ...
+
+    def coverage(self, key: str, start_ns: int, stop_ns: int, max_gaps: int) -> Coverage: ...
 
 
 class Pager:
@@ -21,7 +33,7 @@ class Pager:
     """
 
     def __init__(
-        self, hub: Hub, key: str, run: Run, start_ns: int, stop_ns: int, most_samples: float = math.inf
+        self, hub: Queries, key: str, run: Run, start_ns: int, stop_ns: int, most_samples: float = math.inf
     ) -> None:
         self._is_one_piece = most_samples <= PIECE_SAMPLES
         self._hub, self._key = hub, key + run.suffix

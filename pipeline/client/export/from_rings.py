@@ -7,23 +7,55 @@ oldest of every signal first, and the rings are free to roll while the file is w
 from __future__ import annotations
 
 import heapq
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import IO, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.client.export.lanes import Lane, Series, Slice
-from pipeline.client.hub import Hub
 from pipeline.client.lacks import by_cause
-from pipeline.client.paging import Pager
+from pipeline.client.paging import Pager, Queries
 from pipeline.errors import UnknownSignalError
-from pipeline.store.results import CountedGap, Gap, Trace
+from pipeline.store.results import CountedGap, Coverage, Gap, Measurement, Run, Trace
 
+if TYPE_CHECKING:
+    from pipeline.client.attached import AttachedHub
+    from pipeline.store.history import SignalHistory
+    from pipeline.store.layers import SharedSpans
+
+ROUND_S = 0.05
+"""A layout of the rings serves this long, which is far less than the shortest ring lasts."""
 _WITHIN_AN_EPOCH = ("loss", "pause")
 """Any other gap is a seam, at which a type may change or a cycle be cut short."""
+
+
+class SharedQueries:
+    """A local hub's, with each track laid out once for many signals. That is most of a small query's cost."""
+
+    def __init__(self, hub: AttachedHub) -> None:
+        self._hub, self._due_s = hub, 0.0
+        self._shared: SharedSpans = {}
+
+    def runs(self, key: str) -> list[Run]:
+        return self._history(key).runs()
+
+    def read(self, key: str, start_ns: int, stop_ns: int) -> Trace:
+        return self._history(key).read(start_ns, stop_ns)
+
+    def measure(self, key: str, start_ns: int, stop_ns: int) -> Measurement:
+        return self._history(key).measure(start_ns, stop_ns)
+
+    def coverage(self, key: str, start_ns: int, stop_ns: int, max_gaps: int) -> Coverage:
+        return self._history(key).coverage(start_ns, stop_ns, max_gaps)
+
+    def _history(self, key: str) -> SignalHistory:
+        if time.monotonic() >= self._due_s:
+            self._shared, self._due_s = {}, time.monotonic() + ROUND_S
+        return self._hub.history_of(self._hub.resolve(key), self._shared)
 
 
 class _Piece(NamedTuple):
@@ -65,7 +97,7 @@ class _SpooledLane(Lane):
         """Least for the lane whose next samples came first."""
         return self.turn - len(self.pagers), self.pagers[self.turn].next_ns
 
-    def fill(self, hub: Hub) -> None:
+    def fill(self, hub: Queries) -> None:
         """Spool the next samples."""
         (series,), pager = self.series, self.pagers[self.turn]
         gaps_before, trace = pager.gaps, pager.read()
@@ -89,7 +121,7 @@ class _SpooledLane(Lane):
         overtaken = CountedGap(start_ns, stop_ns, "expired", samples=samples, lacking_ns=lacking_ns)
         series.lacking = by_cause((*series.lacking, overtaken))
 
-    def _spool(self, hub: Hub, trace: Trace) -> None:
+    def _spool(self, hub: Queries, trace: Trace) -> None:
         (series,), from_ns, gaps = self.series, int(trace.time_ns[0]), list[Gap]()
         if self.last_ns is not None and self.pieces[-1].run == self.turn:
             from_ns = self.last_ns
@@ -109,7 +141,7 @@ class _SpooledLane(Lane):
             self._put(hub, Trace(time_ns, values, tuple(own)))
         self.last_ns = int(trace.time_ns[-1])
 
-    def _put(self, hub: Hub, trace: Trace) -> None:
+    def _put(self, hub: Queries, trace: Trace) -> None:
         (series,), time_ns, dtype = self.series, trace.time_ns, trace.values.dtype
         arrays, cycles = [time_ns, trace.values], None
         if self.with_cycles and series.info:
@@ -146,7 +178,7 @@ class _SpooledLane(Lane):
 
 
 def spooled_lanes(
-    hub: Hub,
+    hub: Queries,
     series: Sequence[Series],
     range_ns: tuple[int, int],
     spool: IO[bytes],
@@ -182,7 +214,7 @@ def spooled_lanes(
 
 
 def _lane(
-    hub: Hub, series: Series, range_ns: tuple[int, int], spool: IO[bytes], *, with_cycles: bool
+    hub: Queries, series: Series, range_ns: tuple[int, int], spool: IO[bytes], *, with_cycles: bool
 ) -> _SpooledLane:
     key, info = series.column.key, None if series.is_element or not with_cycles else series.info
     series.take_coverage(coverage := hub.coverage(key, *range_ns, max_gaps=1))

@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 from pipeline.client.export.formats import Format, format_of
-from pipeline.client.export.from_rings import spooled_lanes
+from pipeline.client.export.from_rings import SharedQueries, spooled_lanes
 from pipeline.client.export.job import Job
 from pipeline.client.export.lanes import Exported, Series
 from pipeline.client.export.target import drafted
@@ -20,6 +21,9 @@ from pipeline.client.ranges import checked_range_ns
 from pipeline.errors import PipelineError
 from pipeline.store.view import GoneError, HoleError
 from pipeline.text import printable
+
+if TYPE_CHECKING:
+    from pipeline.client.attached import AttachedHub
 
 SPOOLING_SHARE = 0.1
 """Of the progress shown."""
@@ -78,6 +82,8 @@ def export(
 
     kind = format_of(path, format)
     write, range_ns = kind.writer(), checked_range_ns(start_ns, stop_ns)
+    if range_ns[0] > range_ns[1]:
+        raise PipelineError(f"the range ends before it starts ({start_ns} to {stop_ns}); swap its ends")
     try:
         with drafted(path, may_replace=may_replace) as draft:
             while (job := attempt(draft)) is None:
@@ -142,9 +148,10 @@ def _read(hub: Hub, job: Job, range_ns: tuple[int, int], kind: Format, draft: Pa
     def report(share: float) -> None:
         job.report(share * SPOOLING_SHARE)
 
+    queries = SharedQueries(cast("AttachedHub", hub)) if hasattr(hub, "history_of") else hub
     with tempfile.TemporaryFile(dir=draft.parent) as spool:
         job.begin(
-            spooled_lanes(hub, job.series, range_ns, spool, report, with_cycles=kind.has_cycles),
+            spooled_lanes(queries, job.series, range_ns, spool, report, with_cycles=kind.has_cycles),
             SPOOLING_SHARE,
         )
         yield job
