@@ -34,7 +34,7 @@ def _size_bytes(strip: Strip) -> int:
     return min(size_bytes, LOADED_BYTES // 4)
 
 
-_loaded = TTLCache["LazyStripView", Strip](LOADED_BYTES, LOADED_S, getsizeof=_size_bytes)
+_loaded: TTLCache[LazyStripView, Strip] = TTLCache(LOADED_BYTES, LOADED_S, getsizeof=_size_bytes)
 _loaded_lock = threading.Lock()
 _WALL_CLOCK = WallClock()
 

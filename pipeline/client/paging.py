@@ -54,6 +54,10 @@ class Pager:
     def is_done(self) -> bool:
         return self.next_ns > self._stop_ns
 
+    @property
+    def has_expired(self) -> bool:
+        return bool(self.expired)
+
     def read(self) -> Trace:
         """The next samples, of which there may be none."""
         end_ns, count, is_coarse = (self._stop_ns, 0, False) if self._is_one_piece else self._next_range()
