@@ -71,6 +71,10 @@ class Batch(NamedTuple):
     last_ns: int
     gap_count: int
 
+    @property
+    def contents(self) -> Contents:
+        return Contents(self.first_index, self.end_index, self.first_ns, self.last_ns, self.gap_count)
+
     def read(self, take: Callable[[BatchReader], Result]) -> Result:
         """Past the cache that queries fill."""
         try:
@@ -257,7 +261,7 @@ class Segment:
                     else file.read_buffer(batch.size_bytes)
                 )
                 if self.has_checksums:
-                    return BatchReader(data, self._schema, Contents(*batch[-len(Contents._fields) :]))
+                    return BatchReader(data, self._schema, batch.contents)
                 return BatchReader(data, batches.version_1_of(self._schema), None)
             except (OSError, EOFError, pa.ArrowException):
                 raise self.damage("it has changed since it was opened") from None
