@@ -44,6 +44,8 @@ class Pager:
         self.next_ns = self._start_ns
         self.expired: list[Gap] = []
         """Where the rings have overtaken it, or had only summaries."""
+        self.has_expired = False
+        """The same, also on a hub that states no gaps."""
         self.gaps = 0
 
     @property
@@ -53,10 +55,6 @@ class Pager:
     @property
     def is_done(self) -> bool:
         return self.next_ns > self._stop_ns
-
-    @property
-    def has_expired(self) -> bool:
-        return bool(self.expired)
 
     def read(self) -> Trace:
         """The next samples, of which there may be none."""
@@ -68,6 +66,8 @@ class Pager:
         fresh = Trace(trace.time_ns[repeated:], trace.values[repeated:], trace.gaps)
         is_short = len(trace) < count or is_coarse
         self._count_gaps(trace)
+        is_overtaken = self._last_ns is not None and not (len(trace) and trace.time_ns[0] <= from_ns)
+        self.has_expired |= is_short or is_overtaken or bool(self.expired)
         if len(fresh):
             self._last_ns = int(fresh.time_ns[-1])
         self._most_samples = EXPIRED_PIECE_SAMPLES if is_short and not len(fresh) else PIECE_SAMPLES
