@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, ValidationError
 
-from pipeline.bus.files import read_limited, write_atomically, write_durably
+from pipeline.bus.files import read_limited, read_run_file, write_atomically, write_durably
 from pipeline.bus.recorder import RecordingStatus
 from pipeline.bus.settings import LARGEST, FilePath, Model, explain
 from pipeline.errors import PipelineError
@@ -78,7 +78,7 @@ class Saved:
         self._unreadable: set[str] = set()
         self.run = RunState(run_id=context.run_id)
         try:
-            found = RunState.model_validate_json(context.instance.recorder_file.read_bytes())
+            found = RunState.model_validate_json(read_run_file(context.instance.recorder_file))
             self.run = found if found.run_id == context.run_id else self.run
         except FileNotFoundError:
             pass

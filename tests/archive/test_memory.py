@@ -38,7 +38,7 @@ def reconfigured(rig, disk, count):
         disk.catch_up()
 
 
-def test_an_old_strip_takes_about_a_kilobyte_and_can_still_be_read(open_rig, disk_of, monkeypatch):
+def test_an_old_strip_takes_under_two_kilobytes_and_can_still_be_read(open_rig, disk_of, monkeypatch):
     monkeypatch.setattr(source_reader, "SETTLED_NS", -(10**9))
     monkeypatch.setattr(source_reader, "LOADED_STRIPS", 2)
     rig = open_rig().configure(track({f"v{number}": "i4" for number in range(20)}))

@@ -35,7 +35,7 @@ def test_with_the_data_directory_renamed_all_three_go_on(start_hub, stack, tmp_p
 
     data.rename(moved)
     wait_until(lambda: not client.shots().list())
-    data.mkdir(exist_ok=True)
+    wait_until((data / "data.lock").exists)
     _, end = play(client, rig, 50)
     status = client.recorder().stop()
     assert (status.path, status.notes) == (str(moved / "run"), ())
