@@ -286,7 +286,7 @@ class Survey:
             yield self._counted(table, span, spacing_of(span, self.name, near).period_ns)
 
     def _counted(self, table: Int64s, span: Span, period_ns: float) -> Int64s:
-        """With what each gap lacks of the range, and without those that only touch it."""
+        """With what each gap lacks of the range, and without those at its ends that lack none of it."""
         lengths_ns = np.maximum(table[:, _STOP] - table[:, _START], 1).astype(float)
         steps = np.maximum(np.rint(lengths_ns / max(period_ns, 1)), 1) if period_ns else np.ones(len(table))
         step_ns = lengths_ns / steps
@@ -301,7 +301,7 @@ class Survey:
         lacking_ns = np.minimum(high_ns, lengths_ns - margin_ns) - np.maximum(low_ns, margin_ns)
         table[:, _LACKING] = np.rint(np.maximum(lacking_ns, 0))
         is_inside = (table[:, _START] >= self.start_ns) & (table[:, _STOP] <= self.stop_ns)
-        return table.compress(is_inside | (table[:, _LACKING] > 0) | (due > 0), axis=0)
+        return table.compress(is_inside | ((due if period_ns else table[:, _LACKING]) > 0), axis=0)
 
     def _before_oldest(self, inner: Int64s) -> Int64s:
         if not -ENDLESS_NS < self.start_ns <= self.stop_ns:

@@ -42,6 +42,8 @@ Result = TypeVar("Result")
 
 MAX_ATTEMPTS = 20
 """Another is needed only if the writer removes a generation in the course of this one."""
+MAX_OVERTAKEN_ATTEMPTS = 3
+"""After so many, a read that the writer keeps overtaking gives what it got, and a gap."""
 MAX_HOLES = 10_000
 """Each damaged file that a query finds costs it one more attempt."""
 MAX_DISK_SAMPLES = 2**28
@@ -109,6 +111,8 @@ class SignalHistory:
     ) -> None:
         self._layers = Layers(store, disk, name, element, shared, stream)
         self._name, self._element = name, element
+        self._attempts = 0
+        """That the query under way has made in vain."""
 
     @property
     def element(self) -> int | None:
@@ -199,14 +203,14 @@ class SignalHistory:
         return self._retrying(lambda: query(self._layers.spans(range_ns[0])))
 
     def _retrying(self, query: Callable[[], Result]) -> Result:
-        attempts = holes = 0
-        while attempts < MAX_ATTEMPTS and holes < MAX_HOLES:
+        self._attempts = holes = 0
+        while self._attempts < MAX_ATTEMPTS and holes < MAX_HOLES:
             try:
                 return query()
             except HoleError:
                 holes += 1
             except GoneError:
-                attempts += 1
+                self._attempts += 1
             self._layers.forget()
         raise PipelineError("the samples are replaced faster than they can be read; try a shorter range")
 
@@ -237,6 +241,9 @@ class SignalHistory:
     def _samples_of(self, parts: list[_Part]) -> list[_Samples]:
         """The rings are read first, since they roll while the disk is being read."""
         in_memory = {n: self._samples(part) for n, part in enumerate(parts) if not part.span.view.is_on_disk}
+        is_overtaken = any(len(got.times_ns) < self._raw_count(parts[n]) for n, got in in_memory.items())
+        if is_overtaken and self._layers.disk and self._attempts < MAX_OVERTAKEN_ATTEMPTS:
+            raise GoneError  # The history may have what the rings have just dropped.
         return [in_memory.get(number) or self._samples(part) for number, part in enumerate(parts)]
 
     def _samples(self, part: _Part) -> _Samples:
@@ -421,12 +428,22 @@ def _range_ns(start_ns: float, stop_ns: float) -> tuple[int, int]:
     return int(start_ns), int(stop_ns)
 
 
+def _takes_in(later: _Part, earlier: _Part) -> bool:
+    """Whether a part's first bucket reaches back over all of a short hold."""
+    own, other = later.place, earlier.place
+    is_around = own.first <= other.first and other.end <= min(own.end, own.raw_first)
+    return is_around and other.raw_first <= other.first and earlier.span.shares_samples_with(later.span)
+
+
 def _each_sample_once(parts: list[_Part]) -> list[_Part]:
     """A bucket at the edge of a hold has samples on both sides, so the part that is raw there gives way."""
     kept = parts[:1]
-    for part in parts[1:]:
-        earlier, later = kept[-1].place, part.place
-        if later.first >= earlier.end or not kept[-1].span.shares_samples_with(part.span):
+    for given in parts[1:]:
+        part = given
+        while kept and _takes_in(part, kept[-1]):
+            part = part._replace(place=part.place._replace(first_ns=kept.pop().place.first_ns))
+        earlier, later = kept[-1].place if kept else part.place, part.place
+        if not kept or later.first >= earlier.end or not kept[-1].span.shares_samples_with(part.span):
             kept.append(part)
         elif later.raw_first > earlier.end and max(earlier.raw_first, earlier.first + 1) <= later.first:
             kept[-1:] = kept[-1]._replace(place=earlier._replace(end=later.first)), part

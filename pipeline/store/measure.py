@@ -23,6 +23,8 @@ def add_place(tally: Tally, span: Span, column: int, place: Place) -> None:
     view, signal = span.view, span.view.plan.signals[column]
     heads, cells, _ = view.reduce([column], place.first, place.end, ENDLESS_NS, 1)
     count = int(heads["count"].sum())
+    if place.raw_first <= place.first and count < place.end - place.first:
+        raise GoneError  # The ring has rolled since, and no summary starts where its raw samples did.
     if len(heads):
         errors_ns = int(heads["first_ns"][0]) - place.first_ns, int(heads["last_ns"][-1]) - place.last_ns
     else:

@@ -14,7 +14,7 @@ MAX_GAPS = 64
 """Of one signal. More are joined, since every client is sent the list. A trace has each one."""
 _AT_THE_END = ("stalled", "silent")
 _OF_THE_SOURCE = ("loss", "restart", "outage", "config")
-"""These befall all of a source's signals at once, even one too slow to miss a sample by it."""
+"""These befall all of a source's signals at once, even one that is too slow to miss a sample."""
 
 
 def missing_in(
@@ -42,7 +42,7 @@ def missing_in(
             ].append(number)
     missing = []
     for gap, numbers in sorted(listed.items(), key=lambda each: each[0].start_ns):
-        is_shared = gap.cause in _OF_THE_SOURCE or len(set(numbers)) == len(tracks)
+        is_shared = (gap.cause in _OF_THE_SOURCE and numbers[0] == 0) or len(set(numbers)) == len(tracks)
         is_renamed = gap.cause in _AT_THE_END and end_cause in ("restart", "behind")
         missing.append(
             Missing(

@@ -54,7 +54,9 @@ class Trial:
         if self.held_ns:
             self.local.hold([self.held_ns], ["Mirnov"])
             for key, count in self.held_counts.items():
-                assert len(self.check(self.client, key, *self.held_ns)) >= count, key
+                assert len(self.check(self.client, key, *self.held_ns)) >= count, (
+                    f"the hold has lost some of {key}"
+                )
 
     def settled_ns(self):
         """Up to when the hub has all that has been sent, of every signal."""
@@ -80,8 +82,8 @@ class Trial:
             _, name, element, _ = self.local.resolve(key)
             in_memory = SignalHistory(self.local.store("s1"), name, element).read(*range_ns).time_ns
             on_disk = np.intersect1d(before[key], after[key], assume_unique=True)
-            assert np.isin(in_memory, time_ns).all(), f"{key} lacks samples that are in memory"
-            assert np.isin(on_disk, time_ns).all(), f"{key} lacks samples that are on disk"
+            assert not len(lacking := np.setdiff1d(in_memory, time_ns)), f"memory has {key} at {lacking}"
+            assert not len(lacking := np.setdiff1d(on_disk, time_ns)), f"the disk has {key} at {lacking}"
 
     def check(self, hub, key, start_ns, stop_ns):
         trace, coverage = hub.read(key, start_ns, stop_ns), hub.coverage(key, start_ns, stop_ns)
@@ -113,10 +115,8 @@ class Trial:
     def check_gaps(self, key, gaps, start_ns, stop_ns):
         self.causes |= {gap.cause for gap in gaps}
         never_sent = [gap for gap in gaps if gap.cause not in ONCE_HELD]
-        assert not within(never_sent, self.plant.sent(key, start_ns, stop_ns).time_ns).any(), (
-            key,
-            never_sent,
-        )
+        sent_ns = self.plant.sent(key, start_ns, stop_ns).time_ns
+        assert not within(never_sent, sent_ns).any(), f"{key} has samples in {never_sent}"
 
     def read(self):
         range_ns = self.random_range()
@@ -126,24 +126,22 @@ class Trial:
             sent, measured = self.plant.sent(key, *range_ns), self.client.measure(key, *range_ns)
             assert measured.count >= np.count_nonzero(~within(measured.gaps, sent.time_ns)), key
             outline = self.client.envelope(key, *range_ns, 50)
-            assert np.array_equal(sent.values[sent.time_ns.searchsorted(outline.time_ns)], outline.values), (
-                key
-            )
+            places = sent.time_ns.searchsorted(outline.time_ns)
+            assert np.array_equal(sent.values[places], outline.values), key
 
     def hold(self):
         stop_ns = self.settled_ns()
         self.held_ns = stop_ns - int(self.rng.integers(SECOND_NS // 4)), stop_ns
         self.local.hold([self.held_ns], ["Mirnov"])
-        store = self.local.store("s1")
-        wait_until(
-            lambda: (
-                not len(self.plant.sent("Mirnov", *self.held_ns).time_ns)
-                or any(
-                    each.catalog.hold and each.catalog.held_ns[1] >= stop_ns for each in store.generations()
-                )
+
+        def count_held(key):
+            places = self.local.history(key).raw_places(*self.held_ns)
+            return sum(
+                place.end - max(place.first, place.raw_first) for span, place in places if span.is_held
             )
-        )
-        self.held_counts = {key: len(self.local.read(key, *self.held_ns)) for key in KEYS}
+
+        wait_until(lambda: count_held("Ip") or not len(self.plant.sent("Ip", *self.held_ns).time_ns))
+        self.held_counts = {key: count_held(key) for key in ELEMENTS}
 
     def capture(self):
         window = {"window_s": self.rng.uniform(0.05, 0.6), "pre_percent": self.rng.uniform(0, 100)}

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from pipeline.store.results import CountedGap, Gap, SampleSpan
+from pipeline.store.track_view import TrackView
 from tests.archive.disk import Disk
-from tests.store.rig import EVERYTHING, MIB, START_NS, STEP_NS, time_of, track
+from tests.store.rig import EVERYTHING, MIB, START_NS, STEP_NS, assert_ramp, time_of, track
 from tests.store.stories import EVENTFUL, Story
 
 SECOND_NS = 10**9
@@ -42,6 +43,7 @@ def test_a_gap_counts_only_what_it_lacks_of_the_range(open_ramp):
     history = ramp.run(100).history()
     assert history.coverage(time_of(150), time_of(299)).lacking_samples == 50
     assert history.coverage(time_of(200), time_of(299)).is_whole
+    assert history.coverage(time_of(0), time_of(100) - 1).is_whole
 
 
 def test_a_range_beyond_the_samples_says_which_end_lacks(open_ramp):
@@ -134,6 +136,31 @@ def test_the_disk_and_the_rings_make_one_raw_span(open_ramp, tmp_path):
         True,
     )
     assert disk.history().coverage(time_of(0), time_of(1_000_999)).lacks()["stalled"][0] == 1000
+
+
+def test_what_the_rings_drop_during_a_read_comes_from_the_disk(open_ramp, tmp_path, monkeypatch):
+    disk = Disk(tmp_path, ramp := open_ramp(2 * MIB).run(50_000))
+    history, samples = disk.catch_up().history(with_rings=True), TrackView.samples
+
+    def overtake(*arguments):
+        monkeypatch.undo()
+        for _ in range(10):
+            ramp.run(50_000)
+            disk.catch_up()
+        return samples(*arguments)
+
+    monkeypatch.setattr(TrackView, "samples", overtake)
+    assert_ramp(history.read(time_of(0), time_of(49_999)), 0, 50_000)
+    assert ramp.history().count(time_of(0), time_of(49_999)) == 0
+
+
+@pytest.mark.parametrize("held", [(5100, 5150), (5100, 5200), (5050, 5400)])
+def test_a_short_hold_among_summaries_costs_a_measurement_no_sample(open_ramp, held):
+    ramp = open_ramp(2 * MIB).run(20_000)
+    ramp.writer.lend("short", *map(time_of, held), 2**40)
+    history = ramp.run(8_000_000).history()
+    assert history.measure(*EVERYTHING).count == ramp.count
+    assert history.measure(time_of(held[0] + 5), EVERYTHING[1]).count >= ramp.count - held[0] - 5
 
 
 @pytest.mark.parametrize("seed", range(3))
