@@ -77,14 +77,6 @@ class DataDirectory:
             raise PipelineError(f"another hub keeps its data in {self.path}; choose another --data-dir")
         return lock_fd
 
-    def sign(self, lock_fd: int, run_id: str) -> None:
-        """Tells the recorder that the directory at this path is its own hub's."""
-        try:
-            os.ftruncate(lock_fd, os.pwrite(lock_fd, run_id.encode(), 0))
-        except OSError as error:
-            kind = NoRoomOnDiskError if error.errno in NO_ROOM else PipelineError
-            raise kind(f"cannot write {self.lock_file} ({error.strerror}); make room on its disk") from None
-
     def write_start_files(self) -> None:
         for file in sorted(self.unwritten):
             write_durably(file, self.start_files[file])

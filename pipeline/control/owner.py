@@ -38,7 +38,6 @@ class RunOwner:
         self._data_lock_fd: int | None = None
         self._data_fd: int | None = None
         """Follows the data directory if it is moved."""
-        self._is_signed = False
         self._looked_s = 0.0
         self._missed: set[Path] = set()
         self._complaint = ""
@@ -120,16 +119,13 @@ class RunOwner:
     def _claim_data(self) -> None:
         lock_fd = self._data.claim()
         self._release_data()
-        self._data_lock_fd, self._is_signed = lock_fd, False
+        self._data_lock_fd = lock_fd
         self._data_fd = os.open(self._data.path, os.O_PATH)
 
     def _write_data(self) -> None:
         if self._data_lock_fd is None:
             raise NoRoomOnDiskError(f"there is no room to make {self._data.path}")
         self._data.write_start_files()
-        if not self._is_signed:
-            self._data.sign(self._data_lock_fd, self.first_state.run_id)
-            self._is_signed = True
 
     def _release_data(self) -> None:
         for fd in (self._data_lock_fd, self._data_fd):

@@ -69,7 +69,9 @@ class Engine:
     @property
     def wait_s(self) -> float:
         """How long the next tick can wait."""
-        if self._keeper.is_behind or any(watch.backlog_ns for watch in self._watches.values()):
+        if self._keeper.is_behind or self._keeper.has_unheld_backlog:
+            return 0.0
+        if any(watch.backlog_ns for watch in self._watches.values()):
             return 0.0
         if any(machine.flights for machine in self._machines.values()):
             return COLLECTING_WAIT_S
@@ -132,10 +134,11 @@ class Engine:
             watch.poll(self._machines[name], self._progress, self._late_ingests, now_ns)
         self._drop_watches()
         self._announce(now_ns)
-        for name, machine in self._machines.items():
+        self._hold_backlogs(harvest, now_ns)
+        # Nothing is collected until the backlog is safe, for a turn may take longer than a short ring lasts.
+        for name, machine in () if self._keeper.has_unheld_backlog else self._machines.items():
             for _ in range(harvest.collect(machine)):
                 self._land(name, machine, now_ns)
-        self._hold_backlogs(now_ns)
         if is_due := now_ns - self._repeated_ns >= REPEAT_PERIOD_NS:
             self._repeated_ns = now_ns
             self._review_sizes(harvest)
@@ -145,9 +148,11 @@ class Engine:
         self._run.watches = {name: watch.state() for name, watch in self._watches.items()}
         self._saved.save(self._run)
 
-    def _hold_backlogs(self, now_ns: int) -> None:
+    def _hold_backlogs(self, harvest: Harvest, now_ns: int) -> None:
         """A burst is collected over seconds, which the rings may not last."""
         machines = self._machines.values()
+        for machine in machines:
+            harvest.mark_backlog(machine)
         waiting = [flight for machine in machines for flight in machine.flights if flight.is_in_backlog]
         held = (machine.held for machine in machines if machine.held and machine.held.is_in_backlog)
         # Scripts and the recorder come for a capture once it has been announced.

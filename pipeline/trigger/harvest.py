@@ -59,11 +59,19 @@ class Harvest:
         """One trigger's turn. Returns how many of its flights, from the oldest on, are complete."""
         self._parts_left = PARTS_PER_TURN
         complete = [self._collect(machine, flight) for flight in machine.flights]
-        count = [*complete, False].index(False)
-        if not self._parts_left and len(machine.flights) - count >= MIN_BACKLOG_CAPTURES:
-            for flight in machine.flights[count:]:
+        return [*complete, False].index(False)
+
+    def mark_backlog(self, machine: Machine) -> None:
+        """Mark a trigger's captures if more of their parts are ready than one turn collects."""
+        if len(machine.flights) < MIN_BACKLOG_CAPTURES or machine.flights[-1].is_in_backlog:
+            return
+        ready = 0
+        for number, progress in self._progress.items():
+            progress.update(self._now_ns)
+            ready += sum(number not in f.parts and f.stop_ns <= progress.reached_ns for f in machine.flights)
+        if ready > PARTS_PER_TURN:
+            for flight in machine.flights:
                 flight.is_in_backlog = True
-        return count
 
     def _collect(self, machine: Machine, flight: Flight) -> bool:
         now_ns, awaited = self._now_ns, dict[int, Source]()

@@ -53,6 +53,11 @@ class Keeper:
         self.is_behind = False
         """Whether the last turn left visits for the next."""
 
+    @property
+    def has_unheld_backlog(self) -> bool:
+        watcher = self._ledger.watchers.get(BACKLOG)
+        return watcher is not None and any(claim.visit_ns == LONG_AGO_NS for claim in watcher.claims)
+
     def holds(self, captures: list[Part], reserve_bytes: int) -> list[Hold]:
         """Those to publish beside the captures' own."""
         self._ledger.yield_to(captures, reserve_bytes)

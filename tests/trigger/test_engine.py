@@ -15,6 +15,7 @@ from pipeline.errors import UnknownSignalError
 from pipeline.trigger import scanner
 from pipeline.trigger.engine import Engine
 from pipeline.trigger.harvest import PARTS_PER_TURN
+from pipeline.trigger.keeping import VISITS_PER_TURN
 from pipeline.trigger.saved import Saved
 from tests.store.rig import MIB, START_NS, Rig, track
 
@@ -115,7 +116,8 @@ def test_a_capture_survives_the_removal_of_the_sources_that_it_has_collected(sta
 def test_a_burst_over_many_sources_is_collected_in_short_turns(stage):
     hub = stage(["a", *map(str, range(2 * PARTS_PER_TURN - 1))], window_s=1e-4, holdoff_s=0)
     hub.rig.write(np.isin(np.arange(2000), [100, 300, 500]))
-    assert [hub.tick().capture_count for _ in range(6)] == [0, 1, 1, 2, 2, 3]
+    holding = [0] * (2 * PARTS_PER_TURN // VISITS_PER_TURN)
+    assert [hub.tick().capture_count for _ in range(len(holding) + 6)] == [*holding, 0, 1, 1, 2, 2, 3]
 
 
 def test_it_rests_when_a_source_that_it_had_fallen_behind_is_removed(stage, monkeypatch):
@@ -192,6 +194,8 @@ def test_a_burst_outlasts_the_rings_while_it_is_collected(stage, open_rig):
     for first in range(0, 250_000, 50_000):
         rig.write(np.isin(np.arange(first, first + 50_000), events))
     captures = {}
+    for _ in range(2):  # The first turns only hold the backlog.
+        assert hub.tick().capture_count == 0
     for _ in events:
         last = hub.tick().last_capture
         hub.lend()
