@@ -274,6 +274,7 @@ class Survey:
         return table[np.argsort(table[:, _START], kind="stable")]
 
     def _stored_gaps(self, run: list[Span]) -> Iterator[Int64s]:
+        earlier_spans = {id(later): earlier for earlier, later in pairwise(run)}
         for span, seam, rows, spans_ns in gaps_by_span(run, self.start_ns, self.stop_ns):
             if not (seam or len(rows)):
                 continue
@@ -283,7 +284,18 @@ class Survey:
                 own[rows["cause"] == code, _CAUSE] = _CAUSES.index(cause)
             near = int(rows["index"][-1]) if len(rows) else span.indices.start
             table = np.concatenate((_table([seam] if seam else []), own))
-            yield self._counted(table, span, spacing_of(span, self.name, near).period_ns)
+            table = self._counted(table, span, spacing_of(span, self.name, near).period_ns)
+            if seam and len(table) and table[0, _START] == seam.start_ns:
+                self._count_by_index(table[0], earlier_spans[id(span)], span)
+            yield table
+
+    def _count_by_index(self, row: Int64s, earlier: Span, later: Span) -> None:
+        """The hub numbered the samples that it has lost, so a silence among them does not count."""
+        before, after = earlier.locate(), later.locate()
+        if before and after and earlier.view.origin == later.view.origin and before.end < after.first:
+            samples = len(Piece(later, before.end, after.first, 0, 0, is_raw=False).indices(self.element))
+            is_inside = self.start_ns <= row[_START] and row[_STOP] <= self.stop_ns
+            row[_SAMPLES] = samples if is_inside else min(samples, row[_SAMPLES])
 
     def _counted(self, table: Int64s, span: Span, period_ns: float) -> Int64s:
         """With what each gap lacks of the range, and without those at its ends that lack none of it."""

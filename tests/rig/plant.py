@@ -15,6 +15,7 @@ CYCLE_NS = 10_000_000
 ELEMENTS = {"Mirnov": 1000, "Te": 200, "Ip": 1, "Coil": 1}
 """A fast array, a vector and slow scalars, which therefore reach back very different lengths."""
 KEYS = (*ELEMENTS, "Te[3]", "Te[199]")
+EVENTS, CHANCES = ("none", "lost", "missed", "restart"), (0.95, 0.035, 0.01, 0.005)
 
 
 class Sent(NamedTuple):
@@ -60,21 +61,17 @@ class Plant(Streamer):
         return Sent(time_ns[is_within], values[is_within])
 
     def _play(self):
-        cycle = 0
+        cycle, clean_until = 0, 100  # A hub learns a source's period from its first cycles.
         while not self._stopping.wait(max(self.start_ns + (cycle + 1) * CYCLE_NS - time.time_ns(), 0) / 1e9):
-            # The first second is clean, since a hub learns a source's period from its first cycles.
-            event = self._rng.choice(4, p=(0.95, 0.035, 0.01, 0.005)) if cycle > 100 else 0
-            if event == 2:
+            event = self._rng.choice(EVENTS, p=CHANCES) if cycle > clean_until else "none"
+            if event == "missed":
                 cycle += int(self._rng.integers(1, 6))
-                self._send(cycle)
-            elif event == 3:
+            elif event == "restart":
                 cycle, self._update_count = cycle + int(self._rng.integers(20, 40)), 0
-                self._stopping.wait(max(self.start_ns + cycle * CYCLE_NS - time.time_ns(), 0) / 1e9)
-                for cycle in range(cycle, cycle + 8):  # noqa: B020 (a restart is known by several that agree)
-                    self._send(cycle)
+                clean_until = cycle + 8  # A restart is known by several updates that agree.
             else:
-                self._send(cycle, is_lost=event == 1)
-            cycle += 1
+                self._send(cycle, is_lost=event == "lost")
+                cycle += 1
 
     def _send(self, cycle, *, is_lost=False):
         time_ns, self._is_losing = self.start_ns + cycle * CYCLE_NS, is_lost

@@ -138,6 +138,14 @@ def test_the_disk_and_the_rings_make_one_raw_span(open_ramp, tmp_path):
     assert disk.history().coverage(time_of(0), time_of(1_000_999)).lacks()["stalled"][0] == 1000
 
 
+def test_a_hole_in_a_file_counts_the_samples_that_were_sent_and_not_its_silence(open_ramp, tmp_path):
+    disk = Disk(tmp_path, ramp := open_ramp(2 * MIB).run(50_000)).catch_up()
+    ramp.run(10_000).skip(SECOND_NS, "pause")
+    ramp.run(1_000_000)
+    coverage = disk.close().history().coverage(*EVERYTHING)
+    assert coverage.lacking_samples == ramp.count - coverage.raw_samples > 0
+
+
 def test_what_the_rings_drop_during_a_read_comes_from_the_disk(open_ramp, tmp_path, monkeypatch):
     disk = Disk(tmp_path, ramp := open_ramp(2 * MIB).run(50_000))
     history, samples = disk.catch_up().history(with_rings=True), TrackView.samples
