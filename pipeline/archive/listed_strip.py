@@ -105,6 +105,10 @@ class LazyStripView(StripView):
             strip = _loaded.get(self)
         return strip if strip and [span.whole for span in strip.spans] == [self._whole] else None
 
+    def unload(self) -> None:
+        with _loaded_lock:
+            _loaded.pop(self, None)
+
     def changed_strip(self) -> Strip | None:
         """The loaded strip, if a query has found it damaged or otherwise not as it was listed."""
         with _loaded_lock:

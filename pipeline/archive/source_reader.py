@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -28,6 +29,7 @@ LISTING_SHARE = 0.1
 INDEX_S = 30.0
 """A process that follows the history for months would otherwise remember where every batch in it is."""
 MAX_ATTEMPTS = 5
+REPORT_RETRY_S = 10.0
 FIRST_FOREIGN_ORIGIN, STORE_GENERATIONS = -(2**52), 2**32
 LOADED_STRIPS = 16
 """A source's newest, which most queries are about, are never unloaded."""
@@ -41,6 +43,8 @@ class _Listing:
     signal_sets: tuple[StripSignals, ...] = ()
     element_counts: dict[str, int] = field(default_factory=dict)
     faults: tuple[str, ...] = ()
+    damaged: frozenset[Path] = frozenset()
+    """The files in which damage has been met."""
     spans: dict[_Key, list[Span]] = field(default_factory=dict)
     """Of the signals that have been asked for."""
     runs: dict[_Key, list[list[Span]]] = field(default_factory=dict)
@@ -61,14 +65,22 @@ class _Listing:
 
 
 class SourceReader:
-    """May be shared between threads. `live_store` names the rings that go on where it ends, if any do."""
+    """May be shared between threads. `live_store` names the rings that go on where it ends, if any do.
 
-    def __init__(self, directory: Path, live_store: str = "") -> None:
+    `report_damage` is given the files in which damage has been met, once each if it returns True.
+    """
+
+    def __init__(
+        self, directory: Path, live_store: str = "", report_damage: Callable[[list[Path]], bool] | None = None
+    ) -> None:
         self.directory, self._live_store = directory, live_store
+        self._report_damage, self._report_due_s = report_damage, 0.0
+        self._reported: set[Path] = set()
         self._lock = threading.Lock()
         self._strips: dict[str, ListedStrip] = {}
         self._signals = WeakValueDictionary[object, StripSignals]()
         self._store_turns: dict[str, int] = {}
+        self._turns = itertools.count()
         self._listing = _Listing()
         self._listed_s: float | None = None
         self._listing_cost_s = 0.0
@@ -133,26 +145,52 @@ class SourceReader:
                     for strip in self._strips.values():
                         if isinstance(strip.content, Strip):
                             strip.content.drop_unused_indexes()
-            return self._listing
+            listing = self._listing
+        if listing.damaged != self._reported:
+            self._report(listing.damaged)
+        return listing
+
+    def _report(self, damaged: frozenset[Path]) -> None:
+        """Outside the lock, since it may wait for another process."""
+        if (fresh := sorted(damaged - self._reported)) and self._report_damage:
+            if time.monotonic() < self._report_due_s:
+                return
+            self._report_due_s = time.monotonic() + REPORT_RETRY_S
+            if not self._report_damage(fresh):
+                return
+            self._report_due_s = 0.0
+        self._reported = set(damaged)
 
     def _read(self) -> _Listing:
-        known, self._strips, faults = self._strips, {}, list[str]()
+        known, self._strips, faults, damaged = self._strips, {}, list[str](), set[Path]()
         directories = self._directories(faults)
         for age, directory in zip(reversed(range(len(directories))), directories, strict=True):
             try:
-                if strip := self._look(
-                    directory, known.pop(directory.name, None), is_old=age >= LOADED_STRIPS
-                ):
+                if strip := self._look(directory, known.get(directory.name), is_old=age >= LOADED_STRIPS):
                     self._strips[directory.name] = strip
+                    known.pop(directory.name, None)
+                    if isinstance(strip.content, Strip):
+                        damaged.update(strip.content.damaged_files())
             except PipelineError as error:
                 faults.append(str(error))
+                damaged.add(directory / STRIP_FILE)
         strips = tuple(self._strips.values())
+        if known:
+            self._drop_evicted(known.values())
         # Each set once, in the order in which they last came.
         sets = tuple(reversed(dict.fromkeys(strip.signals for strip in reversed(strips))))
         if sets == self._listing.signal_sets:
-            return _Listing(strips, sets, self._listing.element_counts, tuple(faults))
-        counts = {name: signals.elements for signals in sets for name in signals.columns}
-        return _Listing(strips, sets, counts, tuple(faults))
+            counts = self._listing.element_counts
+        else:
+            counts = {name: signals.elements for signals in sets for name in signals.columns}
+        return _Listing(strips, sets, counts, tuple(faults), frozenset(damaged))
+
+    def _drop_evicted(self, evicted: Iterable[ListedStrip]) -> None:
+        for strip in evicted:
+            if isinstance(strip.content, LazyStripView):
+                strip.content.unload()
+        stores = {strip.lane.store for strip in self._strips.values()}
+        self._store_turns = {store: turn for store, turn in self._store_turns.items() if store in stores}
 
     def _look(self, directory: Path, known: ListedStrip | None, *, is_old: bool) -> ListedStrip | None:
         """None if it is being made or removed."""
@@ -184,8 +222,9 @@ class SourceReader:
         """Origins rise as the samples came: by store, and within one by generation."""
         if info.store == self._live_store:
             return info.generation
-        turn = self._store_turns.setdefault(info.store, len(self._store_turns))
-        return FIRST_FOREIGN_ORIGIN + turn * STORE_GENERATIONS + info.generation
+        if info.store not in self._store_turns:
+            self._store_turns[info.store] = next(self._turns)
+        return FIRST_FOREIGN_ORIGIN + self._store_turns[info.store] * STORE_GENERATIONS + info.generation
 
     def _directories(self, faults: list[str]) -> list[Path]:
         try:

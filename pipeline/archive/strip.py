@@ -75,6 +75,9 @@ class Strip:
                 lost = f"{count:,} {what}" if count else f"its last {what}"
                 yield f"{self.directory.name}/{segment.name} is damaged, and {lost} cannot be read"
 
+    def damaged_files(self) -> Iterator[Path]:
+        return (segment.path for segment in self._segments.values() if segment.faults)
+
     def drop_unused_indexes(self) -> None:
         for segment in self._segments.values():
             segment.drop_unused_index()

@@ -14,8 +14,8 @@ from pipeline.bus.peers import user_name
 
 log = logging.getLogger(__name__)
 
-_NOT_CHANGES = (b"Get", b"List", b"Want")
-"""How the names of questions and of leases begin. Any other command is taken for a change."""
+_NOT_CHANGES = (b"Get", b"List", b"Want", b"Report")
+"""How the names of questions, leases and reports begin. Any other command is taken for a change."""
 _CREDENTIALS = re.compile(r":([0-9]+):[0-9]+:([0-9]+)$")
 """ZeroMQ ends a Unix socket's peer address with the uid, gid and pid that Linux gave it."""
 

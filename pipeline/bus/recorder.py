@@ -12,6 +12,7 @@ from pipeline.bus.triggers import DEFAULT_TRIGGER, CaptureInfo, Key, TriggerName
 
 MAX_PRE_ROLL_S = 7 * 86400.0
 MAX_LABEL_CHARACTERS = 256
+MAX_DAMAGED_FILES = 100
 
 
 _Label = Annotated[str, Field(max_length=MAX_LABEL_CHARACTERS), AfterValidator(encodable)]
@@ -91,7 +92,15 @@ class RecorderCommand(Message):
 
 
 class GetRecorder(RecorderCommand):
-    pass
+    recording_id: Annotated[str, Field(max_length=64)] | None = None
+    """The `request_id` of a recent recording, which the answer then has in place of the newest."""
+
+
+class ReportDamage(Message):
+    """Any process may read the history, so the one that meets damage tells the recorder, which warns all."""
+
+    files: Annotated[tuple[FilePath, ...], Field(max_length=MAX_DAMAGED_FILES)]
+    """Relative to the history's folder."""
 
 
 class ListShots(RecorderCommand):

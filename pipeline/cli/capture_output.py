@@ -35,7 +35,7 @@ def check_free(output: Path | None) -> None:
 def present(hub: Hub, capture: Capture, output: Path | None, *, as_json: bool) -> None:
     if output:
         _save(capture, output)
-    measured = {key: hub.measure(capture.hub_keys[key], capture.start_ns, capture.stop_ns) for key in capture}
+    measured = {key: _measured(hub, capture, key) for key in capture}
     if as_json:
         fields = ("number", "cause", "time_ns", "start_ns", "stop_ns", "summaries_only")
         tables.print_json(
@@ -45,6 +45,12 @@ def present(hub: Hub, capture: Capture, output: Path | None, *, as_json: bool) -
         )
     else:
         tables.show(_page(capture, measured))
+
+
+def _measured(hub: Hub, capture: Capture, key: str) -> Measurement:
+    """A slow signal's trace may be its last value from before the window."""
+    start_ns = min([capture.start_ns, *capture[key].time_ns[:1].tolist()])
+    return hub.measure(capture.hub_keys[key], start_ns, capture.stop_ns)
 
 
 def _finite_or_none(measurement: Measurement) -> dict[str, Any]:

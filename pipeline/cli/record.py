@@ -31,7 +31,7 @@ def start(
 
     with connect_to(url, token, run_dir) as hub:
         status = hub.recorder().start(path, signal or None, duration_s=duration, pre_roll_s=pre_roll or 0.0)
-        tables.show(recorder_tables.recording_page(hub.recorder().wait() if wait else status))
+        tables.show(recorder_tables.recording_page(hub.recorder().wait(recording=status) if wait else status))
 
 
 @app.command()

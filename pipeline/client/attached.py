@@ -11,6 +11,7 @@ from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import zmq
@@ -27,7 +28,7 @@ from pipeline.bus.endpoints import (
 from pipeline.bus.files import absolute
 from pipeline.bus.instance import Instance
 from pipeline.bus.messages import HubState, Message, Reports
-from pipeline.bus.recorder import RecorderCommand, RecorderState, ShotInfo
+from pipeline.bus.recorder import MAX_DAMAGED_FILES, RecorderCommand, RecorderState, ReportDamage, ShotInfo
 from pipeline.bus.settings import MAX_WINDOW_S
 from pipeline.bus.triggers import GetTriggers, HoldNotes, TriggerCommand, TriggerStates, WantHolds
 from pipeline.client.direct import DirectHub
@@ -49,8 +50,19 @@ LISTEN_S = 0.1
 LEASE_RENEWAL_S = messages.WINDOW_LEASE_S / 3
 HOLD_TIMEOUT_S = 2.0
 """A hold is asked for again soon, and a viewer's other queries may be waiting behind it."""
+REPORT_TIMEOUT_S = 0.25
 RECORDER_TIMEOUT_S = 30.0
 """Its first recording loads the store, and a busy disk can take seconds over a manifest."""
+
+
+def _report_damage(instance: Instance, history: Path, files: list[Path]) -> bool:
+    """Returns whether the recorder has heard it. The query that met the damage is waiting."""
+    report = ReportDamage(files=tuple(str(path.relative_to(history)) for path in files[:MAX_DAMAGED_FILES]))
+    try:
+        request(instance, report, RecorderState, endpoint=RECORDER_COMMANDS, timeout_s=REPORT_TIMEOUT_S)
+    except PipelineError:
+        return False
+    return True
 
 
 class AttachedHub(DirectHub):
@@ -107,7 +119,8 @@ class AttachedHub(DirectHub):
             for source in self.state.sources if store not in self._disks else ():
                 if self._stores.get(source.number) is store:
                     directory = source_directory(state.history_dir, source_id)
-                    self._disks[store] = SourceReader(directory, self.state.store_id(source))
+                    report = partial(_report_damage, self.instance, state.history_dir)
+                    self._disks[store] = SourceReader(directory, self.state.store_id(source), report)
             return self._disks.get(store)
 
     def config(self, source_id: str) -> Config | None:

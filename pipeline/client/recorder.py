@@ -57,9 +57,11 @@ class Recorder:
         """Returns once all that had arrived is on disk."""
         return self._wait(_ask(self._hub, bus.StopRecording).recording, None)
 
-    def wait(self, timeout_s: float | None = None) -> RecordingStatus:
-        """Until the recording has ended. Raises TimeoutError if it has not."""
-        return self._wait(self.status().recording, timeout_s)
+    def wait(
+        self, timeout_s: float | None = None, recording: RecordingStatus | None = None
+    ) -> RecordingStatus:
+        """Until the newest recording has ended, or the one that `start` gave. Raises TimeoutError if not."""
+        return self._wait(self._renewed(recording) if recording else self.status().recording, timeout_s)
 
     def status(self) -> RecorderState:
         return _ask(self._hub, bus.GetRecorder)
@@ -72,15 +74,21 @@ class Recorder:
             if timeout_s is not None and time.monotonic() - began_s >= timeout_s:
                 raise TimeoutError(f"the recording has not ended in {timeout_s:g} s")
             time.sleep(POLL_S)
-            newest = self.status().recording
-            if newest is None:
-                raise PipelineError(f"the hub was restarted, which cut {recording.path} short")
-            if newest.request_id != recording.request_id:  # Another has begun since.
-                return recording.model_copy(update={"state": "finished"})
-            recording = newest
+            recording = self._renewed(recording)
         if recording.state == "failed":
             raise PipelineError("; ".join(recording.notes))
         return recording
+
+    def _renewed(self, recording: RecordingStatus) -> RecordingStatus:
+        """Another recording may have begun since it was last asked about."""
+        found = _ask(self._hub, bus.GetRecorder, recording_id=recording.request_id).recording
+        if found is None:
+            raise PipelineError(f"the hub was restarted, which cut {recording.path} short")
+        if found.request_id != recording.request_id:
+            raise PipelineError(
+                f"the hub no longer knows how {recording.path} ended; open it, and read its notes"
+            )
+        return found
 
 
 class Shots:

@@ -20,7 +20,7 @@ from pipeline.gateway.server_paths import without_paths
 from pipeline.gateway.threads import run_apart
 
 _FIELDS: dict[type[bus.RecorderCommand], type[Request]] = {
-    bus.GetRecorder: Request,
+    bus.GetRecorder: recorder_requests.GetRecorder,
     bus.ListShots: recorder_requests.ListShots,
     bus.StartRecording: recorder_requests.StartRecording,
     bus.StopRecording: Request,

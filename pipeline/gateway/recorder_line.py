@@ -31,9 +31,10 @@ class RecorderLine:
         """Only a recorder that answers is sent it: a stalled one would obey it after the refusal."""
         try:
             patience_s = AWAY_PATIENCE_S if self._is_away else PATIENCE_S
-            state = self._request(GetRecorder(), max(patience_s, self._due_s - time.monotonic()))
+            question = command if isinstance(command, GetRecorder) else GetRecorder()
+            state = self._request(question, max(patience_s, self._due_s - time.monotonic()))
             self._is_away, self._due_s = False, 0.0
-            return state if isinstance(command, GetRecorder) else self._request(command, COMMAND_TIMEOUT_S)
+            return state if question is command else self._request(command, COMMAND_TIMEOUT_S)
         except HubUnavailableError:
             self._is_away = True
             raise HubUnavailableError(AWAY) from None

@@ -22,6 +22,10 @@ def _plain(name: str) -> str:
     return name
 
 
+class GetRecorder(Request):
+    recording: str | None = None
+
+
 class StartRecording(Request):
     name: Annotated[str, AfterValidator(_plain)]
     signals: Annotated[list[str], Field(min_length=1)] | None = None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Iterable
 
 from cachetools import FIFOCache
@@ -16,8 +18,10 @@ from pipeline.recorder.recordings import Recordings
 from pipeline.recorder.saved import Saved
 from pipeline.recorder.shelf import Shelf, Shot
 from pipeline.recorder.shots import Shots
+from pipeline.text import printable
 
 REMEMBERED_REQUESTS = 256
+_HISTORY_FILE = re.compile(r"source-[^/]+/[0-9][^/]*/\w[^/]*")
 
 
 class Desk:
@@ -43,7 +47,7 @@ class Desk:
     def has_routine(self, last_number: int) -> bool:
         """Whether `do_routine` has anything to do, given the number of the newest capture."""
         has_moved = self._data_folder.is_replaced or self._shots_folder.is_replaced
-        return has_moved or self.shots.has_routine(last_number)
+        return has_moved or bool(self._saved.run.damaged) or self.shots.has_routine(last_number)
 
     def do_routine(self) -> None:
         """The hub makes a data directory again if it is renamed or deleted, and keeping goes on there."""
@@ -56,6 +60,7 @@ class Desk:
         if self._shots_folder.is_replaced:
             self._shots_folder.reopen()
             self.shelf.relist()
+        self._note_damage()
         self.shots.follow()
 
     def close(self) -> None:
@@ -65,7 +70,8 @@ class Desk:
     def look(self, command: bus.GetRecorder | bus.ListShots) -> Message:
         """It waits for nothing, and may be called while another thread is in `obey`."""
         if isinstance(command, bus.GetRecorder):
-            return self._state()
+            recording = self.recordings.status_of(command.recording_id)
+            return self._state().model_copy(update={"recording": recording})
         try:
             return self._state([self.shelf.find(command.name)] if command.name else self.shelf.shots.values())
         except PipelineError as error:
@@ -83,6 +89,10 @@ class Desk:
             if command.request_id:
                 self._served[command.request_id] = reply
         return reply
+
+    def take_report(self, report: bus.ReportDamage) -> Message:
+        self._note_damage(report.files)
+        return self._state()
 
     def _carry_out(self, command: bus.RecorderCommand, asked_ns: int) -> Shot | None:
         match command:
@@ -105,6 +115,22 @@ class Desk:
             case _:
                 raise PipelineError(f"{type(command).__name__} is not a command for the recorder")
         return None
+
+    def _note_damage(self, files: Iterable[str] = ()) -> None:
+        """The warning lasts until the files have been evicted."""
+        history, known = self._context.history_dir, self._saved.run.damaged
+        inside = (name for name in dict.fromkeys((*known, *files)) if _HISTORY_FILE.fullmatch(name))
+        damaged = tuple(name for name in inside if os.path.lexists(history / name))[: bus.MAX_DAMAGED_FILES]
+        if damaged != known:
+            self._saved.change_run(damaged=damaged)
+        warning = ""
+        if damaged:
+            others = " and other files" * (len(damaged) > 1)
+            warning = (
+                f"the history has damage, in {printable(damaged[0])}{others}, which queries give as a gap;"
+                f" check the disk, and run `streamhub verify {history}`"
+            )
+        self._context.warn("damage", warning)
 
     def _state(self, named: Iterable[Shot] = ()) -> bus.RecorderState:
         revision, rules = self.shelf.revision, self.shots.rules

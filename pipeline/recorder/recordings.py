@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 SPARE_FILE, SPARE_BYTES = ".spare", 2**18
 """Given up when the disk is full, so that the manifest can say so."""
+REMEMBERED_RECORDINGS = 16
 CUT = "the hub stopped while this was being recorded, so it lacks all that came after that"
 
 
@@ -41,6 +42,11 @@ class Recordings:
         """Until this run of the hub has a recording, that which the last run's end cut short."""
         return plan.status if (plan := self.plan) else self._cut
 
+    def status_of(self, request_id: str | None) -> RecordingStatus | None:
+        """The newest, unless that one is remembered."""
+        newest = self.status
+        return next((each for each in self._saved.run.ended if each.request_id == request_id), newest)
+
     @property
     def open_plan(self) -> Plan | None:
         return plan if (plan := self.plan) and plan.status.state in ("recording", "finishing") else None
@@ -56,8 +62,9 @@ class Recordings:
         plan = plan_recording(self._context, command, str(path), asked_ns)
         self._make(path, plan)
         with self._lock:
+            ended = [*self._saved.run.ended, *filter(None, [self.status])][-REMEMBERED_RECORDINGS:]
+            self._saved.change_run(plan=plan, ended=tuple(ended))
             self.plan = plan
-            self._saved.change_run(plan=plan)
         self.save_open()
         log.info("recording to %s", path)
         self._context.has_work.set()

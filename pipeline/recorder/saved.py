@@ -48,6 +48,10 @@ class RunState(Model):
 
     run_id: str
     plan: Plan | None = None
+    ended: tuple[RecordingStatus, ...] = ()
+    """The last few before `plan`, for whoever still waits to hear how one of them ended."""
+    damaged: tuple[FilePath, ...] = ()
+    """The history's files in which readers have met damage, relative to its folder."""
     seen: dict[str, int] = {}  # noqa: RUF012 (pydantic copies defaults)
     """For each trigger that keeps all, the number of the last capture that has been dealt with."""
 

@@ -15,7 +15,7 @@ from pipeline.bus.changes import Incoming
 from pipeline.bus.instance import Instance
 from pipeline.bus.locks import lock_exclusively
 from pipeline.bus.messages import GetState, HubState, Message, Refused, decode
-from pipeline.bus.recorder import GetRecorder, ListShots, RecorderCommand
+from pipeline.bus.recorder import GetRecorder, ListShots, RecorderCommand, ReportDamage
 from pipeline.bus.sharing import share_socket
 from pipeline.bus.triggers import TriggerStates
 from pipeline.errors import HubUnavailableError, PipelineError
@@ -112,6 +112,9 @@ class _Service:
                 self._replies.append(
                     (incoming, self._clerk.submit(self._desk.obey, command, self._context.now_ns()))
                 )
+                return
+            elif isinstance(command, ReportDamage):
+                self._replies.append((incoming, self._clerk.submit(self._desk.take_report, command)))
                 return
             else:
                 reply = Refused(reason=f"{type(command).__name__} is not a command for the recorder")

@@ -2,10 +2,12 @@
 
 import gc
 import tracemalloc
+import weakref
 
 import numpy as np
 
 from pipeline.archive import source_reader
+from pipeline.archive.deletion import delete_strip
 from pipeline.archive.losses import losses
 from pipeline.archive.names import SAMPLES
 from pipeline.archive.source_reader import SourceReader
@@ -68,3 +70,21 @@ def test_an_old_strip_takes_under_two_kilobytes_and_can_still_be_read(open_rig, 
     reader.forget()
     assert history.read(*EVERYTHING).values.tolist() == list(range(30, 500))
     assert sum("is damaged" in note for note in losses(reader, is_evicted=True)) == 1
+
+
+def test_it_keeps_nothing_of_strips_that_have_been_evicted(open_rig, disk_of, monkeypatch):
+    monkeypatch.setattr(source_reader, "SETTLED_NS", -(10**9))
+    monkeypatch.setattr(source_reader, "LOADED_STRIPS", 2)
+    rig = open_rig().configure(track({"v": "i4"}))
+    reconfigured(rig, disk := disk_of(rig), 10)
+    reader = SourceReader(disk.reader.directory)
+    history = SignalHistory(None, "v", disk=reader)
+    assert len(history.read(*EVERYTHING)) == 100
+    loaded = [weakref.ref(strip) for strip in reader.strips()][:8]
+    assert all(each() for each in loaded)
+    for strip in loaded:
+        delete_strip(strip().directory)
+    reader.forget()
+    assert history.read(*EVERYTHING).values.tolist() == list(range(80, 100))
+    gc.collect()
+    assert not any(each() for each in loaded)

@@ -124,3 +124,15 @@ def test_a_trigger_keeps_all_its_captures(client, produce, shots):
     assert [shots.open(number).read("v").values[-1] for number in (7, 8)] == [BIG + 9999, BIG + 69_999]
     shots.number_from("Time")
     assert client.recorder().status().number_signal.endswith("Time")
+
+
+def test_a_wait_is_for_its_own_recording_though_another_has_begun(hub, where, client, produce, tmp_path):
+    produce(burst("int32")).play_ramp(10)
+    recorder, names = client.recorder(), [n if where == hub.url else tmp_path / n for n in ("mine", "theirs")]
+    mine = recorder.start(names[0], pre_roll_s=60)
+    ended = recorder.stop()
+    recorder.start(names[1])
+    assert recorder.wait(0, mine) == ended
+    with pytest.raises(pipeline.PipelineError, match=r"no longer knows how .*mine ended"):
+        recorder.wait(0, mine.model_copy(update={"request_id": "forgotten"}))
+    recorder.stop()

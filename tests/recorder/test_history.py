@@ -155,9 +155,9 @@ def test_f20_a_full_disk_stops_only_the_recording(start_hub, stack, tmp_path):
         return Path(f"/proc/{hub.process.pid}/root{path}")
 
     client, rig = attach(stack, hub)
-    recorder = client.recorder()
+    recorder, started = client.recorder(), []
     for disk in (other, data):
-        recorder.start(disk / "run")
+        started.append(recorder.start(disk / "run"))
         first = rig.updates * 1000
         while recorder.status().recording.state == "recording":
             _, end = play(client, rig, 100)
@@ -167,6 +167,8 @@ def test_f20_a_full_disk_stops_only_the_recording(start_hub, stack, tmp_path):
         trace = stored(inside(disk / "run"))
         assert_ramp(trace, first, first + max(len(trace), 100_000))
         assert "No space left" in notes(inside(disk / "run"))[0]
+    with pytest.raises(PipelineError, match=r"stopped early.*No space left"):
+        recorder.wait(0, started[0])
     assert not any("cannot write" in warning for warning in recorder.status().warnings)
 
     client.shots().keep_all()
@@ -192,3 +194,19 @@ def test_f20_a_full_disk_stops_only_the_recording(start_hub, stack, tmp_path):
     assert np.unique(np.diff(stored(inside(data / "shots/1")).values)).tolist() == [1]
     _, end = play(client, rig, 50)
     wait_until(lambda: not recorder.status().warnings and end - 1 in stored(inside(data / "history")).values)
+
+
+def test_status_warns_of_damage_that_a_reader_has_met_until_it_is_evicted(module_hub, client, rig):
+    end = play_into_history(module_hub, client, rig, 1400)
+    sought = np.arange(end - 1_200_000, end - 1_199_990, dtype="u4").tobytes()
+    files = module_hub.state().history_dir.rglob("samples_*")
+    path, data = next((path, data) for path in files if sought in (data := path.read_bytes()))
+    with path.open("r+b") as file:
+        file.seek(data.index(sought))
+        file.write(bytes([sought[0] ^ 1]))
+    with pipeline.connect(module_hub.run_dir) as reader:
+        assert "damaged" in [gap.cause for gap in reader.read("rig:v").gaps]
+    wait_until(lambda: any(path.name in each for each in client.recorder().status().warnings))
+    assert "Warning: the history has damage" in module_hub.cli("status").stdout
+    path.unlink()
+    wait_until(lambda: not client.recorder().status().warnings)

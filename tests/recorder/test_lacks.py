@@ -1,5 +1,6 @@
 """Recordings and shots say what they lack, signal by signal."""
 
+import json
 import re
 import time
 
@@ -85,8 +86,8 @@ def test_a_shot_and_its_export_say_which_cycles_were_lost_and_where_the_producer
     assert f"Note: {note}" in module_hub.cli("export", shot.path, "-o", tmp_path / "a.csv").stderr
 
 
-def test_a_source_that_is_too_slow_for_a_shot_gives_its_last_value(client):
-    now_ns = time.time_ns()
+def test_a_source_that_is_too_slow_for_a_shot_gives_its_last_value(module_hub, client, tmp_path):
+    now_ns = time.time_ns() - 2 * 10**9
     with (
         Producer([Signal("T", "int32"), Signal("Te", "int32", 4)]) as slow,
         Producer(burst("uint32")) as fast,
@@ -100,6 +101,9 @@ def test_a_source_that_is_too_slow_for_a_shot_gives_its_last_value(client):
         play(client, fast, 320)
         trigger.wait(30, signals=[])
         shot = client.shots().keep()
+        shown = json.loads(module_hub.cli("trigger", "last", "--json", "--signal", "slow:T").stdout)
+    assert [(each["count"], each["mean"]) for each in shown["signals"].values()] == [(1, 3)]
+    assert module_hub.cli("export", shot.path, "-o", tmp_path / "shot.csv").stderr == ""
     assert shot.notes == ()
     assert stored(shot.path, "T").values.tolist() == [3]
     assert stored(shot.path, "Te").values.tolist() == [3, 4, 5, 6]

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pipeline.bus.settings import Calibration
 from pipeline.client.calibrate import calibrated
 from pipeline.client.export.lanes import Lane, Series, Slice, notes_on
+from pipeline.client.hub import EARLIEST_NS
 from pipeline.errors import PipelineError
 
 VERSION = 1
@@ -46,7 +47,12 @@ class Job:
 
     def notes(self) -> tuple[str, ...]:
         """Whole once every slice has been read."""
-        return (*notes_on(self.series, self.origin_ns), *self.remarks)
+        start_ns = (
+            int(self.shot["capture"]["time_ns"]) - int(self.shot["capture"]["pre_ns"])
+            if self.shot
+            else EARLIEST_NS
+        )
+        return (*notes_on(self.series, self.origin_ns, start_ns), *self.remarks)
 
     def applied(self, series: Series) -> Calibration | None:
         calibration = series.column.calibration

@@ -120,11 +120,14 @@ class Lane(ABC):
         """Run after run and each in time order, of some of its signals."""
 
 
-def notes_on(series: Sequence[Series], origin_ns: int) -> Iterator[str]:
-    """A thousand signals with the same gap make one line."""
+def notes_on(series: Sequence[Series], origin_ns: int, window_start_ns: int = EARLIEST_NS) -> Iterator[str]:
+    """A thousand signals with the same gap make one line.
+
+    A shot has a slow signal's last value from before its window, which makes no other signal late.
+    """
     names: dict[str, list[str]] = {}
     ends_ns = [end_ns for each in series for end_ns in each.extent_ns or ()] or [0]
-    range_ns = min(ends_ns), max(ends_ns)
+    range_ns = max(min(ends_ns), window_start_ns), max(ends_ns)
     for each in series:
         for lack in each.lacks(origin_ns, range_ns):
             names.setdefault(lack, []).append(each.name)

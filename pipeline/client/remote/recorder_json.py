@@ -16,7 +16,7 @@ Names = Mapping[str, str]
 """The protocol's name for each field of a model."""
 
 COMMANDS: dict[type[bus.RecorderCommand], tuple[str, Names]] = {
-    bus.GetRecorder: ("getRecorder", {}),
+    bus.GetRecorder: ("getRecorder", {"recording_id": "recording"}),
     bus.ListShots: ("listShots", {"name": "shot"}),
     bus.StartRecording: (
         "startRecording",
