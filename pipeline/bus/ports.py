@@ -1,4 +1,4 @@
-"""Local ports for sockets that call a producer.
+"""Local ports for sockets that call a producer, a debug service or a hub.
 
 Linux would pick one from its ephemeral range, where producers' own ports lie too. A hub that starts first
 could then take a producer's port, or connect to itself.
@@ -10,6 +10,7 @@ import errno
 import random
 import socket
 from collections.abc import Collection
+from contextlib import ExitStack, suppress
 
 OWN_PORTS = range(61000, 65536)
 """Above Linux's usual ephemeral range."""
@@ -28,3 +29,22 @@ def bind_own_port(unbound: socket.socket, host: str, avoided: Collection[int]) -
             if error.errno != errno.EADDRINUSE:
                 raise
     raise OSError(errno.EADDRINUSE, f"all ports from {OWN_PORTS.start} up are in use")
+
+
+def connect_from_own_port(host: str, port: int, timeout_s: float, avoided: Collection[int]) -> socket.socket:
+    """Over TCP. A port that Linux picked could be the very port of a server that is away."""
+    fault = OSError("the host has no address")
+    for family, kind, _, _, address in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM):
+        with ExitStack() as unless_connected:
+            try:
+                connection = unless_connected.enter_context(socket.socket(family, kind))
+                with suppress(OSError):  # Thousands of connections in a minute use them all up.
+                    bind_own_port(connection, "", avoided)
+                connection.settimeout(timeout_s)
+                connection.connect(address)
+            except OSError as error:
+                fault = error
+            else:
+                unless_connected.pop_all()
+                return connection
+    raise fault

@@ -9,9 +9,9 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
-from pipeline.bus.ports import bind_own_port
+from pipeline.bus.ports import connect_from_own_port
 from pipeline.debug.protocol import DEFAULT_PORT, HEARTBEAT_S, LOG_PORT_OFFSET, watch_peer
 from pipeline.errors import DebugUnavailableError, PipelineError
 
@@ -25,26 +25,6 @@ def parse_address(address: str | int) -> tuple[str, int]:
     if not match or not 1 <= int(match[3] or DEFAULT_PORT) <= 65535:
         raise PipelineError(f"{address!r} is not a debug service's address, such as 127.0.0.1:{DEFAULT_PORT}")
     return match[1] or match[2] or "127.0.0.1", int(match[3] or DEFAULT_PORT)
-
-
-def _connect(host: str, port: int, timeout_s: float) -> socket.socket:
-    """From a port of our own. One that Linux picked could be the very port of a service that is away."""
-    services_ports = range(port - LOG_PORT_OFFSET, port + LOG_PORT_OFFSET + 1)
-    fault = OSError("the host has no address")
-    for family, kind, _, _, address in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM):
-        with ExitStack() as unless_connected:
-            try:
-                connection = unless_connected.enter_context(socket.socket(family, kind))
-                with suppress(OSError):  # Thousands of connections in a minute use them all up.
-                    bind_own_port(connection, "", services_ports)
-                connection.settimeout(timeout_s)
-                connection.connect(address)
-            except OSError as error:
-                fault = error
-            else:
-                unless_connected.pop_all()
-                return connection
-    raise fault
 
 
 def _beat(send: weakref.WeakMethod[Callable[[bytes], None]], closed: threading.Event) -> None:
@@ -62,7 +42,8 @@ class Link:
         try:
             if port > 65535:  # The resolver would wrap it round, to some other program's.
                 raise OverflowError("there is no such port")
-            self._socket = _connect(host, port, timeout_s)
+            services_ports = range(port - LOG_PORT_OFFSET, port + LOG_PORT_OFFSET + 1)
+            self._socket = connect_from_own_port(host, port, timeout_s, services_ports)
         except (OSError, UnicodeError, OverflowError) as error:
             raise DebugUnavailableError(
                 f"no debug service answers at {host}:{port} ({getattr(error, 'strerror', None) or error});"

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -16,6 +17,7 @@ from pipeline.errors import HubUnavailableError
 from pipeline.gateway.cursors import MAX_CURSORS
 from tests.client.producer import Producer, burst, held
 from tests.support.hub import RunningHub, free_port
+from tests.support.netns import run_in_namespace
 from tests.support.waiting import wait_until
 from tests.support.websocket import TIMEOUT_S, is_serving
 
@@ -144,6 +146,18 @@ def test_a_wrong_address_is_one_line_without_the_token(hub):
             pipeline.connect(url)
     with pytest.raises(PipelineError, match="a token has"):
         pipeline.connect(hub.url, token="two\nlines")
+
+
+def call_a_hub_that_is_away():
+    """Linux has only the hub's own port to give, and would connect the client to itself."""
+    Path("/proc/sys/net/ipv4/ip_local_port_range").write_text("40000 40000")
+    with pytest.raises(HubUnavailableError) as raised:
+        pipeline.connect("ws://127.0.0.1:40000")
+    return str(raised.value)
+
+
+def test_a_client_leaves_the_ports_of_local_servers_free():
+    assert "Connection refused" in run_in_namespace(call_a_hub_that_is_away)
 
 
 def test_a_server_that_is_no_hub_is_named():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
+import socket
 import ssl
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,6 +14,8 @@ from websockets.exceptions import InvalidStatus, InvalidURI, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 from websockets.uri import parse_uri
 
+from pipeline.bus.peers import is_loopback
+from pipeline.bus.ports import connect_from_own_port
 from pipeline.bus.settings import TOKEN_PATTERN
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.text import printable
@@ -51,15 +54,30 @@ class Address:
         return printable(re.sub(r"//[^/]*@", "//", self.url.partition("?")[0]))
 
 
+def _local_socket(url: str, timeout_s: float) -> socket.socket | None:
+    """For a hub on this machine, whose own port and whose producers' ports must stay free.
+
+    The library connects to any other, since only then does it follow a proxy's redirection.
+    """
+    uri = parse_uri(url)
+    if uri.host != "localhost" and not is_loopback(uri.host):
+        return None
+    connection = connect_from_own_port(uri.host, uri.port, timeout_s, [uri.port])
+    connection.settimeout(None)
+    return connection
+
+
 def dial(address: Address) -> ClientConnection:
+    timeout_s = min(address.timeout_s, OPEN_TIMEOUT_S)
     try:
         return connect(
             address.url,
+            sock=_local_socket(address.url, timeout_s),
             ssl=address.tls,
             additional_headers={"Authorization": f"Bearer {address.token}"} if address.token else None,
             compression=None,
             proxy=None,  # A site's web proxy does not lead to its plant network.
-            open_timeout=min(address.timeout_s, OPEN_TIMEOUT_S),
+            open_timeout=timeout_s,
             ping_interval=address.timeout_s / 2,
             ping_timeout=address.timeout_s,
             close_timeout=CLOSE_TIMEOUT_S,

@@ -58,7 +58,7 @@ class Notation:
     def plain(self, cells: Cells) -> tuple[Any, Any]:
         """The cells as a program writes numbers, with null for a missing value; and which are no number."""
         text = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(cells.text)), "\u2212", "-")
-        text = pc.utf8_ltrim(text, "+")
+        text = pc.utf8_ltrim(pc.replace_substring(text, "∞", "inf"), "+")  # A scope's mark for over range.
         for word, digit in (("true", "1"), ("false", "0")):
             text = pc.if_else(pc.equal(text, word), digit, text)
         text = pc.if_else(pc.is_in(text, _MISSING), None, text)

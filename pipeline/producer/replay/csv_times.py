@@ -33,6 +33,10 @@ _TIME_OF_DAY = re.compile(r"\d+:\d\d(:\d\d)?([.,]\d+)? ?([AP]M|Z|UTC|[-+][\d:]+)
 _MINUTES_AND_SECONDS = r"^(\d\d?:\d\d[.,]\d+)$"
 _SECONDS = r"^(?P<before>.*?\d:\d\d):(?P<whole>[0-5]\d|60)(?:[.,](?P<part>\d{1,9})\d*)?(?P<after>\D.*|)$"
 _DAY_AND_MONTH = r"^(?:.*\s)?(?P<one>\d\d?)(?P<mark>[-/.])(?P<other>\d\d?)[-/.](?P<year>\d\d|\d{4})(?:\D|$)"
+_ELAPSED = re.compile(r"(?:(?P<days>\d{1,4}) days?,? )?(?P<hours>\d{1,5}):(?P<minutes>[0-5]\d)")
+"""Without its seconds: a spreadsheet's `25:00:00`, or `1 days 01:00:00` from pandas."""
+_BACK_STEP_SHARE = 96
+"""Of a day, a quarter of an hour."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _REMEDY = "write every time as a number, or every one as a date, and check --time-unit and --decimal"
 
@@ -55,7 +59,8 @@ def time_reader(
         whole = (_joined(*part) if joins else part[0] for part in chain([(times, dates)], filled))
         reader = _DateReader(_is_day_first(whole, reading, notes))
         if serial_dates and _is_time_of_day(times):
-            return lambda cells, days: _DateReader(False)(cells) + _days_ns(days, notation)
+            of_day = _DateReader(False, runs_on=False)
+            return lambda cells, days: of_day(cells) + _days_ns(days, notation)
         return lambda cells, days: reader(_joined(cells, days) if joins else cells)
     numbers = _numbers(times, notation)
     unit = reading.time_unit or heading.unit or time_columns.unit_in_name(heading.name)
@@ -158,8 +163,9 @@ def _is_day_first(batches: Iterable[Cells], reading: Reading, notes: list[str]) 
 class _DateReader:
     """Reads a column of dates, or of times of day that run on through midnight."""
 
-    def __init__(self, is_day_first: bool) -> None:
-        self._is_day_first = is_day_first
+    def __init__(self, is_day_first: bool, *, runs_on: bool = True) -> None:
+        """`runs_on` is False where another column counts the days."""
+        self._is_day_first, self._runs_on = is_day_first, runs_on
         self._last_ns: int | None = None
         self._turned_ns = 0
         self._last_date: re.Match[str] | None = None
@@ -178,13 +184,16 @@ class _DateReader:
             raise PipelineError(f"{cells.describe(time_ns.is_null())}, which is not a time; {_REMEDY}")
         seconds = pc.binary_join_element_wise(whole, pc.utf8_rpad(part, 9, "0"), "").fill_null("0")
         exact_ns: Int64s = np.asarray(time_ns) + np.asarray(seconds.cast(pa.int64()))
-        if not _is_time_of_day(cells):
+        if not (self._runs_on and _is_time_of_day(cells)):
             return exact_ns
         return self._run_on(exact_ns, NS_PER_UNIT["d" if text[0] == written[0] else "h"])
 
     def _parsed_ns(self, text: str) -> int | None:
         if not re.search(f"{_DATED}|{_COMPACT_DAY}$", text):
             return None
+        if elapsed := _ELAPSED.fullmatch(text):
+            days, hours, minutes = (int(each or 0) for each in elapsed.groups())
+            return ((days * 24 + hours) * 60 + minutes) * NS_PER_UNIT["min"]
         order = re.match(_DAY_AND_MONTH, text)
         last, self._last_date = self._last_date, order
         if order and last and len(order["year"]) == 2 and _differ_only_in_year(order, last):
@@ -206,7 +215,10 @@ class _DateReader:
 
     def _run_on(self, time_ns: Int64s, turn_ns: int) -> Int64s:
         steps_ns = np.diff(time_ns, prepend=time_ns[0] if self._last_ns is None else self._last_ns)
-        turned_ns = self._turned_ns + turn_ns * np.cumsum(steps_ns < -turn_ns // 2)
+        # A step of all but a whole turn is one back over midnight, to a row that is out of order.
+        turns = (steps_ns < -turn_ns // 2).astype(np.int64)
+        turns -= (steps_ns > turn_ns - turn_ns // _BACK_STEP_SHARE) & (steps_ns < turn_ns)
+        turned_ns = self._turned_ns + turn_ns * np.cumsum(turns)
         self._last_ns, self._turned_ns = int(time_ns[-1]), int(turned_ns[-1])
         return np.asarray(time_ns + turned_ns)
 
@@ -218,4 +230,4 @@ def _differ_only_in_year(date: re.Match[str], other: re.Match[str]) -> bool:
 def _offset_s(zone: str | None, offset_s: int | None) -> int:
     if offset_s is not None:
         return offset_s
-    return 3600 if re.fullmatch(r"BST|.{2,}ST|MESZ|.+DT", zone or "") else 0
+    return 3600 if re.fullmatch(r"BST|[CEMW]EST|MESZ|.+DT", zone or "") else 0

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pipeline.errors import PipelineError
 from pipeline.producer.replay.records import fields_of, spans, track_of_records
 from pipeline.producer.replay.sheet import HEADER_ROWS
-from pipeline.producer.replay.text import open_text
+from pipeline.producer.replay.text import open_text, with_plain_brackets
 from pipeline.producer.replay.timing import Values
 from pipeline.producer.replay.track import CHUNK_BYTES, Contents, Reading
 from pipeline.wire import filewriter
@@ -58,7 +58,7 @@ def has_csv_header(path: Path) -> bool:
 def _find_header(file: TextIO) -> tuple[int, str] | None:
     """Its line's number and text. A spreadsheet may have quoted or moved its cells, or put a title above."""
     for number in range(1, HEADER_ROWS + 1):
-        line = file.readline(LONGEST_HEADER).replace('"', "").lstrip()
+        line = with_plain_brackets(file.readline(LONGEST_HEADER)).replace('"', "").lstrip()
         if filewriter.is_csv_header(f"#{line}") and ("#" in line or line.rstrip().endswith("]")):
             return number, "#" + re.sub(r"(^|[,;|\t])#", r"\1", line, count=1)
     return None
@@ -100,7 +100,7 @@ def _csv_records(path: Path, header: CsvHeader, notes: list[str]) -> Iterator[Va
 
 def _words(lines: Sequence[str], separator: str, *, has_arrays: bool) -> Any:
     """The numbers of each line, whichever way its arrays are written."""
-    text = pc.replace_substring(pa.array(lines, pa.string()), separator, " ")
+    text = pc.replace_substring(pa.array(lines, pa.string()), separator.strip() or separator, " ")
     if not has_arrays:  # Any other comma is then a spreadsheet's decimal mark.
         text = pc.replace_substring_regex(text, r"(\d),(\d)", r"\1.\2")
     text = pc.utf8_trim_whitespace(pc.replace_substring_regex(text, r'[{},"]', " "))

@@ -66,9 +66,12 @@ def in_order(chunks: Chunks, notes: list[str]) -> Ordered:
         time_ns[:] = time_ns[order]
         chunks = _reordered(chunks, order)
     if is_rounded:
-        notes.append("its times are rounded so that they repeat; rows that share one are spaced evenly")
         for run in runs:
             time_ns[run] = _spread(time_ns[run])
+        if np.count_nonzero(time_ns[1:] == time_ns[:-1]) >= ROUNDED_SHARE * steps.rows:
+            notes.append("its rows are less than 1 ns apart, the finest step there is, so they play slower")
+        else:
+            notes.append("its times are rounded so that they repeat; rows that share one are spaced evenly")
     duration_ns = sum(int(time_ns[run.stop - 1] - time_ns[run.start]) for run in runs)
     return Ordered(_retimed(chunks, time_ns) if misplaced or is_rounded else chunks, duration_ns)
 

@@ -147,7 +147,8 @@ def open_sheet(path: Path, reading: Reading) -> Sheet:
     """The header is the widest row above the numbers that names the time, or else the widest of all."""
     delimiter = text.delimiter_of(path)
     above: list[tuple[int, list[Heading]]] = []
-    for line, cells in islice(text.filled_rows(path, delimiter), HEADER_ROWS):
+    for line, written in islice(text.filled_rows(path, delimiter), HEADER_ROWS):
+        cells = list(map(text.with_plain_brackets, written))
         headings = _headings(cells)
         has_numbers = any(_NUMERIC.fullmatch(cell.strip()) for cell in cells)
         if above and _is_sample(cells) and (has_numbers or any(each.speaks_of_time for each in above[-1][1])):

@@ -17,6 +17,7 @@ SAMPLE_LINES = 200
 DELIMITERS = ",;\t| "
 # Numbers under a short header give too little to tell the world's other code pages apart.
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_FULL_WIDTH_BRACKETS = str.maketrans("\uff08\uff09\uff3b\uff3d", "()[]")
 
 Row = tuple[int, list[str]]
 """A line's number, and its cells."""
@@ -32,6 +33,11 @@ def encoding_of(path: Path) -> str | None:
 
 def open_text(path: Path, newline: str | None = None) -> TextIO:
     return path.open(encoding=encoding_of(path), errors="replace", newline=newline)
+
+
+def with_plain_brackets(heading: str) -> str:
+    """A Chinese or Japanese keyboard types full-width ones."""
+    return heading.translate(_FULL_WIDTH_BRACKETS)
 
 
 def delimiter_of(path: Path) -> str:

@@ -25,7 +25,11 @@ MIN_TIMER_STEP_US = 10
 _LONG_NAMES = {"ns": "nanosecond", "us": "microsecond", "ms": "millisecond", "s": "second"}
 _LONG_NAMES |= {"min": "minute", "h": "hour", "d": "day"}
 _SPELLINGS = {name + end: unit for unit, name in _LONG_NAMES.items() for end in ("", "s")}
-_SPELLINGS |= {"µs": "us", "μs": "us", "usec": "us", "msec": "ms", "nsec": "ns", "sec": "s", "secs": "s"}
+_SHORT_NAMES = {"nsec": "ns", "usec": "us", "µsec": "us", "μsec": "us", "msec": "ms", "sec": "s"}
+_SHORT_NAMES |= {"nanosec": "ns", "microsec": "us", "millisec": "ms", "min": "min", "hr": "h"}
+_SPELLINGS |= {name + end: unit for name, unit in _SHORT_NAMES.items() for end in ("", "s")}
+_SPELLINGS |= {"µs": "us", "μs": "us", "nanos": "ns", "micros": "us", "millis": "ms"}
+_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?i:(?<=time)|(?<=stamp))(?=(?i:[mnuµμ]s(?:ecs?)?)$)")
 _TIME_NAME = re.compile(r"(?:t|time|time[_ ]?stamp|date[_/ ]?time)(?:[_/ ]+(\w+))?", re.IGNORECASE)
 _TIME_WORD = re.compile(r"(?i:time|stamp|epoch|elapsed|clock|zeit|temps|tempo|tiempo)|^t[A-Z\d_ ]")
 _DATE_WORD = re.compile(r"(?:^|[\W_])(?i:date|datum|fecha)|Date")
@@ -36,9 +40,20 @@ def ns_per(unit: str) -> int | None:
 
 
 def unit_in_name(name: str) -> str:
-    """Of `time_ms`, `TimeUs` or `Seconds`. A lone `d` is more often a channel's letter."""
-    *before, last = re.split(r"[_/ ]|(?<=[a-z])(?=[A-Z])", name)
-    return last if ns_per(last) and last.lower() != "d" and (before or len(last) > 3) else ""
+    """Of `time_ms`, `TimeUs`, `timems`, `Seconds` or `ms_since_start`."""
+    # `mSec` and `uS` are one word, though a capital begins a word elsewhere.
+    joined = re.sub(r"(?<![A-Za-z])[mnu]S(?![a-df-z])", lambda match: match[0].lower(), name)
+    words = [word for word in _WORD_BREAK.split(joined) if word]
+    for place, word in reversed(list(enumerate(words))):
+        if not ns_per(word) or word.lower() == "d":  # A lone `d` is more often a channel's letter.
+            continue
+        is_last = place == len(words) - 1
+        if is_last and (place or len(word) > 3):
+            return word
+        # Before other words, `min` is more often a minimum, and a single letter a channel.
+        if not is_last and len(word) > 1 and word.lower() not in ("min", "second"):
+            return word
+    return ""
 
 
 def is_time_name(name: str) -> bool:

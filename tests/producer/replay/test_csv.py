@@ -121,6 +121,12 @@ def test_missing_values_remarks_and_indices(csv):
         ("time,v\n2026-03-14 10:00 GMT+1,1\n2026-03-14 10:00 GMT+0,2\n", {}, 3600 * 10**9),
         ("Logger 5\n2026-03-14\nt,v\n0,1\n1,2\n", {}, 10**9),
         ("time,a,time_on,v\n0,1,5,1\n1,2,7,2\n", {}, 10**9),
+        ("Date,Time,v\n46095,23:59:59,1\n46096,00:00:00,2\n", {}, 10**9),
+        ("time,v\n2026-04-05 02:59:59 AEDT,1\n2026-04-05 02:00:00 AEST,2\n", {}, 10**9),
+        ("time,v\n23:59:59,1\n25:00:00,2\n", {}, 3601 * 10**9),
+        ("time,v\n0 days 23:59:59.5,1\n1 days 00:00:00,2\n", {}, 500_000_000),
+        ("time,v\n08:00,1\n22:00,2\n", {}, 14 * 3600 * 10**9),
+        ("Time \uff08ms\uff09,v \uff3bV\uff3d\n1,1\n3,2\n", {}, 2_000_000),
         ("CycleTime,tShot,v\n5,0.5,1\n4,0.75,2\n", {}, 250_000_000),  # F24
     ],
 )
@@ -157,6 +163,28 @@ def test_times(csv, text, reading, step_ns):
 def test_a_fault_is_named(csv, text, cause):
     with pytest.raises(PipelineError, match=cause):
         read(csv(text))
+
+
+@pytest.mark.parametrize(
+    ("names", "unit_ns"),
+    [
+        ("time_millis timems time_msecs time-ms time.ms time_mSec time_ms_since_start millis", 10**6),
+        ("TIMEUS time_uS time_micros timestampus time_microsec", 10**3),
+        ("time_nanos TimeNs", 1),
+        ("time_mins", 60 * 10**9),
+        ("time_hrs", 3600 * 10**9),
+        ("times time_d time_min_flux time_h_alpha TimeStamps", 10**9),
+    ],
+)
+def test_a_unit_in_the_times_name(csv, names, unit_ns):
+    for name in names.split():
+        assert read(csv(f"{name},v\n0,1\n1,2\n"))[0] == [0, unit_ns], name
+
+
+def test_a_scopes_over_range_is_infinite_and_its_finest_steps_are_noted(csv):
+    _, values, notes = read(csv("t,v\n0,1\n2e-10,∞\n4e-10,-∞\n6e-10,2\n8e-10,3\n"))
+    assert values["v"].tolist() == [1, np.inf, -np.inf, 2, 3]
+    assert notes == ["its rows are less than 1 ns apart, the finest step there is, so they play slower"]
 
 
 def test_a_day_that_could_be_a_month_is_noted_where_it_changes_nothing(csv):
@@ -207,6 +235,8 @@ def test_a_row_of_units_need_not_have_the_times(csv, blank):
         ([1, 0, 2, 3], [1, 0, 2, 3], "sorted"),
         ([1, 2, 3, 0, 4, 5], [3, 0, 1, 2, 4, 5], "sorted"),
         ([3, 2, 1, 0], [3, 2, 1, 0], "sorted"),
+        (["00:00:01", "00:00:00", "23:59:59", "23:59:58"], [3, 2, 1, 0], "sorted"),
+        (["23:59:58", "00:00:00", "23:59:59", "00:00:01"], [0, 2, 1, 3], "sorted"),
         ([0, 1, 2, 0, 1, 2], range(6), "starts again at row 4"),
         ([0, 2, 1, 3, 0, 1, 2, 3, 4, 5], [0, 2, 1, *range(3, 10)], "starts again at row 5"),
         ([*range(50), *range(20, 60)], range(90), "starts again at row 51"),

@@ -93,6 +93,8 @@ def test_csv_names_a_bad_line(tmp_path, row, cause):
     [
         "v (float32)[1],#Time (uint32)[1]\n0.5,0\n1.5,1000\n",
         "Time (UINT32)[1],v (Float32)[1]\n0.0,0.5\n1000.0,1.5\n",
+        "#Time (uint32)[1] ,v (float32)[1] \n0,0.5\n1000,1.5\n",
+        "#Time \uff08uint32\uff09[1],v (float32)\uff3b1\uff3d\n0,0.5\n1000,1.5\n",
         "#Time (uint32)[1];v (float32)[1]\n0;0,5\n1000;1,5\n",
     ],
 )
