@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import select
-import socket
 import threading
 import time
 import weakref

@@ -9,7 +9,9 @@ from pytest import approx  # noqa: PT013
 
 import pipeline
 from pipeline.bus.settings import Calibration
-from pipeline.client.analysis.statistics import statistics, value_at
+from pipeline.client.analysis.statistics import WholeStatistics, statistics, value_at
+from pipeline.viewer.feed.questions import Answers, Question, answer_statistics
+from pipeline.viewer.model.panes import SpectrumSettings
 from tests.client.base_hub import BaseHub
 from tests.client.producer import Producer, burst, held
 from tests.client.ring_hub import RingHub
@@ -254,6 +256,58 @@ def test_the_work_is_bounded(rings):
     assert found.deviation == approx(np.concatenate([3 * pulses(100_000, 2000), pulses(30_000)]).std())
     assert found.note == "Frequency, rise time and duty are from the newest 10,000 samples."
     assert rings.largest_read < 13_000
+
+
+def in_blocks(rings, calibration=None):
+    whole = WholeStatistics(rings, "v", *EVERYTHING, calibration, block_samples=20_000)
+    found = whole.advance()
+    while not whole.is_done:
+        found = whole.advance()
+    return found
+
+
+LONG = np.arange(600_000)
+LONG_WAVEFORMS = {
+    "quick pulses": lambda: pulses(600_000),
+    "a slow sine": lambda: np.sin(LONG * 2 * np.pi / 140_000),
+    "a slow, noisy square wave": lambda: (LONG % 170_000 > 100_000) + 0.01 * noise(600_000),
+    "rare, narrow pulses": lambda: np.interp(LONG % 130_000, [500, 504, 512, 516], [0, 1, 1, 0]),
+    "early pulses, and then hum": lambda: np.r_[pulses(100_000), np.zeros(500_000)] + 1e-3 * np.sin(LONG / 9),
+    "a sweep": lambda: np.sin(LONG * (1 + LONG / 4e6) / 10),
+    "one early step": lambda: np.interp(LONG, [7000, 7050], [0, 1]),
+    "invalid samples": lambda: np.where(LONG % 7001, pulses(600_000), np.nan),
+    "a ripple on a large integer": lambda: 2**62 + np.rint(1000 * pulses(600_000)).astype("i8"),
+    "noise": lambda: noise(600_000),
+    "a constant": lambda: np.ones(600_000),
+}
+
+
+@pytest.mark.parametrize("name", LONG_WAVEFORMS)
+def test_a_stopped_view_in_blocks_measures_as_it_would_at_once(rings, name):
+    rings.add("v", LONG_WAVEFORMS[name]())
+    found = in_blocks(rings, TURNED)
+    assert rings.largest_read < 150_000
+    expected = statistics(rings, "v", *EVERYTHING, TURNED)
+    assert timing_of(found) == approx(timing_of(expected), rel=0.01, nan_ok=True)
+    assert (found.deviation, found.note) == (approx(expected.deviation, rel=1e-4), "")
+
+
+def test_no_period_of_a_stopped_view_spans_a_gap(rings):
+    for _ in range(3):
+        rings.add("v", np.interp(np.arange(150_000), [500, 510, 600, 610], [0, 1, 1, 0]))
+        rings.rigs["v"].skip(10**6)
+    assert timing_of(in_blocks(rings)) == approx((math.nan, 8e-6, math.nan), nan_ok=True)
+
+
+def test_a_stopped_view_finds_a_period_of_over_a_million_samples(rings):
+    rings.add("v", (np.arange(3_000_000) % 1_250_000 > 1_000_000).astype("i1"))
+    answers, shown = Answers(answer_statistics, pytest.fail), []
+    asked = {(1, "v"): Question("v", *EVERYTHING, None, 0, SpectrumSettings(), is_settled=True)}
+    while answers.are_stale(asked):
+        shown += answers.find(rings, asked, lambda _: None).values()
+    assert "Reading the rest" in shown[0].note
+    assert (shown[-1].frequency_hz, shown[-1].duty) == approx((0.8, 0.2), rel=1e-4)
+    assert shown[-1].note == ""
 
 
 def test_expired_samples_are_noted(rings):

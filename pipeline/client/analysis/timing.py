@@ -21,6 +21,8 @@ from pipeline.client.analysis.edges import (
 
 REGULAR_PERIODS = 0.6, 1.6
 """As shares of the median. A missed or an extra edge falls outside."""
+REGULAR_SHARE = 0.8
+"""Of the periods, for a waveform to have a frequency."""
 CONVINCING_PERIODS = 40
 """Noise is never regular for this long."""
 SETTLED_SAMPLES = 4
@@ -44,18 +46,44 @@ class _Waveform(NamedTuple):
     run: NDArray[np.int32]
 
 
-class _Reading(NamedTuple):
+class Crossings(NamedTuple):
+    """Where a waveform's edges are half way, in time order."""
+
+    times_s: Floats
+    is_rising: NDArray[np.bool_]
+    run: NDArray[np.int32]
+
+    def periods(self) -> tuple[NDArray[np.intp], Floats, Floats]:
+        """For each whole period: the crossing that opens it, its length, and its time above half way."""
+        takes_turns = self.is_rising[1:] != self.is_rising[:-1]
+        is_whole = (self.run[2:] == self.run[:-2]) & takes_turns[1:] & takes_turns[:-1]
+        opening = np.flatnonzero(is_whole & (self.times_s[2:] > self.times_s[:-2]))
+        highs_s = np.diff(self.times_s)[opening + ~self.is_rising[opening]]
+        return opening, self.times_s[opening + 2] - self.times_s[opening], highs_s
+
+
+class Reading(NamedTuple):
+    """A waveform's timing, with what it was found from."""
+
     timing: Timing
     periods: int
     """The regular ones, from rise to rise and from fall to fall."""
     swing: float
+    rises: int
+    crossings: Crossings
 
 
 def timing(time_ns: NDArray[np.int64], values: Floats, run: NDArray[np.int32]) -> Timing:
     """Of finite values between -1 and 1 or so. Nothing is measured from one `run` into the next."""
+    reading = read_waveform((time_ns - time_ns[:1]) / 1e9, values, run)
+    return reading.timing if reading else Timing()
+
+
+def read_waveform(times_s: Floats, values: Floats, run: NDArray[np.int32]) -> Reading | None:
+    """As `timing`. None if it has no edges."""
     if len(values) < 3:
-        return Timing()
-    waveform = _Waveform((time_ns - time_ns[0]) / 1e9, values, run)
+        return None
+    waveform = _Waveform(times_s, values, run)
     noise = _noise(values)
     reading, blur_samples = _read(waveform), 1
     if reading is None and noise:
@@ -63,20 +91,20 @@ def timing(time_ns: NDArray[np.int64], values: Floats, run: NDArray[np.int32]) -
         blur_samples = min(round((noise / (TOLERABLE_NOISE * swing)) ** 2), len(values) // 200)
         reading = _read(_smoothed(waveform, blur_samples)) if blur_samples >= 3 else None
     if reading is None:
-        return Timing()
+        return None
     # Noise shortens a slow edge, since it reaches 90 % early. A filter this short leaves the edge's shape.
     step_s = float(np.median(np.diff(waveform.times_s[-NOISE_PROBES:])))
     rise_samples = reading.timing.rise_s / step_s if step_s else 0
     if noise > 0.001 * reading.swing and rise_samples >= 24:
         finer = _read(_smoothed(waveform, int(rise_samples / 8)))
         if finer and finer.periods >= reading.periods // 2:
-            return finer.timing
+            return finer
     if blur_samples > 1 and rise_samples < 2 * blur_samples:  # That would be the filter's rise time.
-        return reading.timing._replace(rise_s=math.nan)
-    return reading.timing
+        return reading._replace(timing=reading.timing._replace(rise_s=math.nan), rises=0)
+    return reading
 
 
-def _read(waveform: _Waveform) -> _Reading | None:
+def _read(waveform: _Waveform) -> Reading | None:
     """A glitch can hide the levels, so fewer and fewer of the outermost values are believed."""
     ordered, best, tried_span = np.sort(waveform.values), None, math.inf
     for outliers in sorted({0, 3, len(ordered) // 100 + 1}):
@@ -112,7 +140,7 @@ def _shares(values: Floats, base: float, top: float) -> Floats:
     return shares
 
 
-def _read_between(waveform: _Waveform, base: float, top: float) -> _Reading | None:
+def _read_between(waveform: _Waveform, base: float, top: float) -> Reading | None:
     shares = _shares(waveform.values, base, top)
     edges = find_edges(shares, waveform.run)
     if not len(edges.run):
@@ -123,13 +151,11 @@ def _read_between(waveform: _Waveform, base: float, top: float) -> _Reading | No
         base, top = base + low * (top - base), base + high * (top - base)
         shares = _shares(waveform.values, base, top)
         edges = find_edges(shares, waveform.run)
-    middles_s = middle_times(waveform.times_s, shares, edges)
-    opening = np.flatnonzero((edges.run[2:] == edges.run[:-2]) & (middles_s[2:] > middles_s[:-2]))
-    periods_s = middles_s[opening + 2] - middles_s[opening]
-    highs_s = np.diff(middles_s)[opening + ~edges.is_rising[opening]]
-    is_regular = _is_regular(periods_s)
+    crossings = Crossings(middle_times(waveform.times_s, shares, edges), edges.is_rising, edges.run)
+    opening, periods_s, highs_s = crossings.periods()
+    is_regular = are_regular(periods_s, float(np.median(periods_s)) if len(periods_s) else 0.0)
     regular = int(is_regular.sum())
-    is_periodic = regular > 0 and regular >= 0.8 * len(periods_s)
+    is_periodic = regular > 0 and regular >= REGULAR_SHARE * len(periods_s)
     if not _has_two_levels(shares, edges):
         is_convincing = regular >= max(CONVINCING_PERIODS, 0.9 * len(periods_s))
         lags = edges.stop[opening + 2] - edges.stop[opening]
@@ -147,11 +173,10 @@ def _read_between(waveform: _Waveform, base: float, top: float) -> _Reading | No
         float(rises_s.mean()) if len(rises_s) else math.nan,
         float(highs_s.sum() / periods_s.sum()) if len(periods_s) else math.nan,
     )
-    return _Reading(found, regular if is_periodic else 0, top - base)
+    return Reading(found, regular if is_periodic else 0, top - base, len(rises_s), crossings)
 
 
-def _is_regular(periods_s: Floats) -> NDArray[np.bool_]:
-    usual_s = float(np.median(periods_s)) if len(periods_s) else 0.0
+def are_regular(periods_s: Floats, usual_s: float) -> NDArray[np.bool_]:
     return (periods_s > REGULAR_PERIODS[0] * usual_s) & (periods_s < REGULAR_PERIODS[1] * usual_s)
 
 

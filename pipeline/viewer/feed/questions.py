@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 from pipeline.bus.settings import Calibration
-from pipeline.client.analysis.statistics import Statistics, statistics, value_at
+from pipeline.client.analysis.statistics import Statistics, WholeStatistics, statistics, value_at
 from pipeline.client.hub import Hub
 from pipeline.client.remote.link import BusyError
 from pipeline.errors import HubUnavailableError, PipelineError, UnknownSignalError
@@ -103,8 +103,17 @@ def answer_spectrum(hub: Hub, asked: Question) -> Spectrum | Partial[Spectrum]:
     return step()
 
 
-def answer_statistics(hub: Hub, asked: Question) -> Statistics:
-    return statistics(hub, asked.key, asked.start_ns, asked.stop_ns, asked.calibration)
+def answer_statistics(hub: Hub, asked: Question) -> Statistics | Partial[Statistics]:
+    arguments = hub, asked.key, asked.start_ns, asked.stop_ns, asked.calibration
+    if not asked.is_settled:
+        return statistics(*arguments)
+    whole = WholeStatistics(*arguments)
+
+    def step() -> Statistics | Partial[Statistics]:
+        found = whole.advance()
+        return found if whole.is_done else Partial(found, step)
+
+    return step()
 
 
 def answer_cursors(hub: Hub, asked: Question) -> tuple[float, float]:
