@@ -123,6 +123,22 @@ def test_a_burst_shows_wherever_it_falls_among_the_segments(rings, window):
     assert min(heights) > 0.55 * max(heights)
 
 
+@pytest.mark.parametrize("window", ["hann", "flat-top"])
+@pytest.mark.parametrize("count", [10_000, 300_000])
+def test_a_burst_shows_at_a_stopped_views_ends_and_beside_a_gap(rings, window, count):
+    heights = []
+    for at in (count // 2, 0, count - 40):
+        rings.add(f"v{at}", np.r_[np.zeros(at), sine(40), np.zeros(count - 40 - at)])
+        heights.append(peak(whole(rings, f"v{at}", is_held=True, window=window, averages=16)))
+    for values in (np.zeros(count // 2), np.r_[sine(40), np.zeros(count // 2 - 40)]):
+        rings.add("v", values)
+        rings.rigs["v"].skip(10**6)
+    heights.append(peak(whole(rings, is_held=True, window=window, averages=16)))
+    hertz, volts = np.array(heights).T
+    assert hertz == approx([50_000] * 4, rel=0.1)
+    assert volts.min() > 0.55 * volts.max()  # As much as it varies among the segments within a view.
+
+
 def test_a_stopped_view_covers_short_runs_and_other_rates_too(rings):
     rings.add("v", sine(100_000))
     rings.rigs["v"].skip(10**6)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import deque
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +28,8 @@ SHORTEST_AVERAGED_SEGMENT = 64
 STEP_SAMPLES, STEP_READS = 2**20, 64
 """How much of a whole range is read before what there is so far is shown, and the view may move on."""
 NEARLY_ALL_SHARE = 0.9
+BURST_RATIO = 2.5
+"""A run ends in a burst if a step there is this many times the largest further in. Noise stays below it."""
 
 _LENGTHS: list[int] = sorted(
     length
@@ -123,6 +126,9 @@ class WholeSpectrum:
         self._overlaps = 4 if settings.window in _NARROW_WINDOWS else 2
         self._unfinished: Trace | None = None
         """The last samples read, from the start of a segment that more may follow."""
+        self._is_mid_run = False
+        """Whether segments of their run came before those samples."""
+        self._is_tapered = settings.window != "rectangular"
         self._used, self._has_expired = 0, False
 
     def advance(self) -> Spectrum:
@@ -162,6 +168,8 @@ class WholeSpectrum:
         time_ns, values, run = finite_runs(time_ns, values, trace.gaps)
         ends, sizes = _ends_and_sizes(run)
         firsts, self._unfinished = ends - sizes, None
+        begun, self._is_mid_run = int(self._is_mid_run), False
+        heads = firsts[begun:][sizes[begun:] >= self._length]
         if may_go_on:
             # The last run's segments wait, but for those after which a whole one is already there.
             hop = self._length // self._overlaps
@@ -169,7 +177,11 @@ class WholeSpectrum:
             kept = slice(firsts[-1] + ready * hop, None)
             self._mean.add(time_ns, values, firsts[-1] + hop * np.arange(ready), self._length)
             self._used += ready * hop
+            self._is_mid_run = ready > 0 or begun == len(firsts)
+            heads = heads if ready else heads[heads < firsts[-1]]
             self._unfinished, firsts, sizes = Trace(time_ns[kept], values[kept]), firsts[:-1], sizes[:-1]
+        self._add_bursts(time_ns, values, heads, inwards=1)
+        self._add_bursts(time_ns, values, (firsts + sizes - 1)[sizes >= self._length], inwards=-1)
         firsts, sizes = firsts[sizes >= SHORTEST_SEGMENT], sizes[sizes >= SHORTEST_SEGMENT]
         self._used += int(sizes.sum())
         # A run that is too short for the usual segments has shorter ones of its own.
@@ -177,6 +189,27 @@ class WholeSpectrum:
         for length in np.unique(lengths).tolist():
             starts = _covering(firsts[lengths == length], sizes[lengths == length], length, self._overlaps)
             self._mean.add(time_ns, values, starts, length)
+
+    def _add_bursts(
+        self, time_ns: NDArray[np.int64], values: NDArray[Any], ends: NDArray[np.intp], inwards: int
+    ) -> None:
+        """Add segments that reach past those `ends` of runs where the window would fade a burst.
+
+        The signal is taken to rest beyond the end. That cut leaks, so a steady signal gets no such segments.
+        """
+        length, hop = self._length, self._length // self._overlaps
+        if not self._is_tapered or length < SHORTEST_AVERAGED_SEGMENT:
+            return
+        places = ends[:, None] + inwards * np.arange(length)
+        steps = np.abs(np.diff(np.multiply(values[places], 0.5, dtype=np.float64)))
+        has_burst = steps[:, : length // 3].max(axis=1) / BURST_RATIO > steps[:, length // 3 :].max(axis=1)
+        for own in places[has_burst]:
+            step_ns = (time_ns[own[-1]] - time_ns[own[0]]) / (length - 1)
+            beyond_ns = time_ns[own[0]] + np.rint(np.arange(hop - length, 0) * step_ns).astype(np.int64)
+            rest = np.full(length - hop, np.sort(values[own])[length // 2])
+            padded_ns, padded = np.r_[beyond_ns, time_ns[own[:-hop]]], np.r_[rest, values[own[:-hop]]]
+            starts = hop * np.arange(self._overlaps - 1)
+            self._mean.add(padded_ns[::inwards], padded[::inwards], starts, length)
 
 
 def _averages(settings: SpectrumSettings) -> int:
