@@ -428,6 +428,14 @@ def _range_ns(start_ns: float, stop_ns: float) -> tuple[int, int]:
     return int(start_ns), int(stop_ns)
 
 
+def _can_start_at(part: _Part, index: int) -> bool:
+    """Where the rings lapped the recorder, a file's buckets do not start where the rings' do."""
+    if part.place.raw_first <= index:
+        return True
+    heads = part.span.view.reduce([part.column], index, index + 1, ENDLESS_NS, 1).heads
+    return bool(len(heads) and heads["first_index"][0] == index)
+
+
 def _takes_in(later: _Part, earlier: _Part) -> bool:
     """Whether a part's first bucket reaches back over all of a short hold."""
     own, other = later.place, earlier.place
@@ -447,6 +455,9 @@ def _each_sample_once(parts: list[_Part]) -> list[_Part]:
             kept.append(part)
         elif later.raw_first > earlier.end and max(earlier.raw_first, earlier.first + 1) <= later.first:
             kept[-1:] = kept[-1]._replace(place=earlier._replace(end=later.first)), part
+        elif earlier.end < later.end and not _can_start_at(part, earlier.end):
+            # Counting a few twice, which the resolution then states, is better than missing a peak.
+            kept.append(part._replace(place=later._replace(first_ns=earlier.last_ns)))
         elif earlier.end < later.end:
             kept.append(part._replace(place=later._replace(first=earlier.end)))
         else:

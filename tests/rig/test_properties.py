@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 import pipeline
+from pipeline.bus.triggers import HOLD_LEASE_S
 from pipeline.client.export import Exported, export
 from pipeline.store.history import SignalHistory
 from pipeline.viewer.feed.overview import read_overview
@@ -44,7 +45,7 @@ class Trial:
         self.plant, self.clients, self.folder, self.rng = plant, clients, folder, rng
         self.local = clients[0]
         self.history_dir = hub.state().history_dir if hub.state().settings.history_bytes else None
-        self.held_ns, self.held_counts = None, {}
+        self.held_ns, self.held_counts, self.renewed_s = None, {}, 0.0
         self.causes = set()
 
     def step(self, number, action):
@@ -52,11 +53,18 @@ class Trial:
         print(number, action.__name__, type(self.client).__name__)
         action(self)
         if self.held_ns:
-            self.local.hold([self.held_ns], ["Mirnov"])
+            self.renew_hold()
             for key, count in self.held_counts.items():
                 assert len(self.check(self.client, key, *self.held_ns)) >= count, (
                     f"the hold has lost some of {key}"
                 )
+
+    def renew_hold(self):
+        asked_s = time.monotonic()
+        self.local.hold([self.held_ns], ["Mirnov"])
+        if time.monotonic() - self.renewed_s >= HOLD_LEASE_S:  # A step was so slow that it has lapsed.
+            self.held_counts = {}
+        self.renewed_s = asked_s
 
     def settled_ns(self):
         """Up to when the hub has all that has been sent, of every signal."""
@@ -132,7 +140,7 @@ class Trial:
     def hold(self):
         stop_ns = self.settled_ns()
         self.held_ns = stop_ns - int(self.rng.integers(SECOND_NS // 4)), stop_ns
-        self.local.hold([self.held_ns], ["Mirnov"])
+        self.renew_hold()
 
         def count_held(key):
             places = self.local.history(key).raw_places(*self.held_ns)

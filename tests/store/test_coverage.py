@@ -144,6 +144,8 @@ def test_a_hole_in_a_file_counts_the_samples_that_were_sent_and_not_its_silence(
     ramp.run(1_000_000)
     coverage = disk.close().history().coverage(*EVERYTHING)
     assert coverage.lacking_samples == ramp.count - coverage.raw_samples > 0
+    measured = disk.history(with_rings=True).measure(*EVERYTHING)
+    assert measured.count == ramp.count or (measured.count > ramp.count and measured.resolution_ns)
 
 
 def test_what_the_rings_drop_during_a_read_comes_from_the_disk(open_ramp, tmp_path, monkeypatch):
