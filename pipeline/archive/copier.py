@@ -193,8 +193,11 @@ class Copier:
         self._try_the_past()
         if (offer := own[0]).raw_first > cursor.end:
             self._bridge(lane, cursor, oldest, offer.raw_first)
-        else:  # The oldest samples would go again before they could be copied.
-            self._bridge(lane, cursor, oldest, offer.raw_first + 1 + (offer.end - offer.raw_first) // 8)
+        else:  # The oldest samples would go again before they could be copied, but for those of a hold.
+            end = offer.raw_first + 1 + (offer.end - offer.raw_first) // 8
+            lasting = (each for each in own if each.span.is_held or each.span.view.is_on_disk)
+            firsts = (each.raw_first for each in lasting if cursor.end < each.raw_first < each.end)
+            self._bridge(lane, cursor, oldest, min([end, *firsts]))
 
     def _try_the_past(self) -> None:
         """Before any sample is given up. A copy that had caught up has asked only the rings."""
