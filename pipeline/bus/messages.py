@@ -142,6 +142,19 @@ class Reports(Message):
     sources: dict[str, SourceReport]
 
 
+MAX_UNSAVED_CALIBRATIONS = 1000
+
+
+class Unsaved(Message):
+    """How the hub differs from its SourcesFile, and so what a restart would undo. Sources are by label."""
+
+    added: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+    calibration: tuple[tuple[str, str], ...] = ()
+    """The source and the signal of each entry that was set, changed or cleared; of very many, the first."""
+    calibration_count: int = 0
+
+
 # Commands to control. Each may be retried: a second copy changes nothing.
 
 

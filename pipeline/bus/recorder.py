@@ -13,18 +13,23 @@ from pipeline.bus.triggers import DEFAULT_TRIGGER, CaptureInfo, Key, TriggerName
 MAX_PRE_ROLL_S = 7 * 86400.0
 MAX_LABEL_CHARACTERS = 256
 MAX_DAMAGED_FILES = 100
+RECORDING_PREFIX = "recordings/"
+"""Before a recording's name, where a query may name a shot. No shot's name has a slash."""
+MAX_RECORDING_NAME = 300
 
 
 _Label = Annotated[str, Field(max_length=MAX_LABEL_CHARACTERS), AfterValidator(encodable)]
 _Number = Annotated[int, Field(ge=0, le=LARGEST)]
 _ShotName = Annotated[str, Field(min_length=1, max_length=64), AfterValidator(encodable)]
 
+RecordingState = Literal["recording", "finishing", "finished", "failed"]
+
 
 class RecordingStatus(Model):
     request_id: str
     """Of the command that started it."""
     path: str
-    state: Literal["recording", "finishing", "finished", "failed"]
+    state: RecordingState
     signals: tuple[str, ...] = ()
     """Keys; none for every signal."""
     start_ns: int
@@ -36,6 +41,21 @@ class RecordingStatus(Model):
     size_bytes: int = 0
     notes: tuple[str, ...] = ()
     """What it lacks, and why it failed."""
+
+
+class RecordingInfo(Model):
+    """A recording in the hub's list."""
+
+    name: str
+    """Its folder's, with `-2`, `-3` and so on if another had that name."""
+    request_id: str = ""
+    """Empty, as `stop_ns` is None, for one that the hub found in its folder and has no record of."""
+    path: str
+    state: RecordingState = "finished"
+    start_ns: int
+    stop_ns: int | None = None
+    size_bytes: int = 0
+    notes: tuple[str, ...] = ()
 
 
 class HistoryStatus(Model):
@@ -81,6 +101,8 @@ class RecorderState(Message):
     warnings: tuple[str, ...] = ()
     shots: tuple[ShotInfo, ...] = ()
     """Those that the command named, made or listed, oldest first."""
+    recordings: Annotated[tuple[RecordingInfo, ...], Field(exclude_if=lambda listed: not listed)] = ()
+    """Only in the answer to ListRecordings, oldest first."""
 
 
 # Commands. Each is answered at once, or Refused; a client that wants to wait asks again.
@@ -105,6 +127,11 @@ class ReportDamage(Message):
 
 class ListShots(RecorderCommand):
     name: _ShotName | None = None
+    """Just this one, which must exist."""
+
+
+class ListRecordings(RecorderCommand):
+    name: Annotated[str, Field(max_length=MAX_RECORDING_NAME), AfterValidator(encodable)] | None = None
     """Just this one, which must exist."""
 
 

@@ -1,4 +1,4 @@
-"""`streamhub record start|stop|status`."""
+"""`streamhub record start|stop|status|list`."""
 
 from typing import Annotated
 
@@ -54,3 +54,16 @@ def status(json: Json = False, url: Url = None, token: Token = None, run_dir: Ru
         tables.print_json(state.model_dump(exclude={"shots"}))
     else:
         tables.show(recorder_tables.recorder_page(state))
+
+
+@app.command("list")
+def list_recordings(json: Json = False, url: Url = None, token: Token = None, run_dir: RunDir = None) -> None:
+    """Show the hub's recordings, and what each lacks."""
+    from pipeline.cli import recorder_tables, tables
+
+    with connect_to(url, token, run_dir) as hub:
+        recordings = hub.recorder().list()
+    if json:
+        tables.print_json([each.model_dump() for each in recordings])
+    else:
+        tables.show(recorder_tables.recordings_page(recordings))

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from rich.console import Group, RenderableType
 
-from pipeline.bus.recorder import HistoryStatus, RecorderState, RecordingStatus, ShotInfo
+from pipeline.bus.recorder import HistoryStatus, RecorderState, RecordingInfo, RecordingStatus, ShotInfo
 from pipeline.cli.cells import plain, table
 from pipeline.text import mebibytes
 
@@ -48,6 +48,21 @@ def numbering(state: RecorderState) -> str:
     if state.number_signal:
         return f"Shots are numbered by {state.number_signal}."
     return f"The next shot is {state.next_number}."
+
+
+def recordings_page(recordings: Sequence[RecordingInfo]) -> RenderableType:
+    if not recordings:
+        return plain("No recordings. Make one with `streamhub record start`.")
+    rows = (
+        [
+            *map(plain, (each.name, _when(each.start_ns), each.state, each.path)),
+            plain("" if each.stop_ns is None else f"{(each.stop_ns - each.start_ns) / 1e9:,.1f} s"),
+            plain(f"{each.size_bytes / 2**20:,.1f}"),
+        ]
+        for each in recordings
+    )
+    notes = (plain(f"{each.name}: {note}", "yellow") for each in recordings for note in each.notes)
+    return Group(table(("Recording", "Start", "State", "Folder"), ("Length", "MiB"), rows), *notes)
 
 
 def shots_page(shots: Sequence[ShotInfo]) -> RenderableType:

@@ -27,8 +27,8 @@ from pipeline.bus.endpoints import (
 )
 from pipeline.bus.files import absolute
 from pipeline.bus.instance import Instance
-from pipeline.bus.messages import HubState, Message, Reports
-from pipeline.bus.recorder import MAX_DAMAGED_FILES, RecorderCommand, RecorderState, ReportDamage, ShotInfo
+from pipeline.bus.messages import HubState, Message, Reports, Unsaved
+from pipeline.bus.recorder import MAX_DAMAGED_FILES, RecorderCommand, RecorderState, ReportDamage
 from pipeline.bus.settings import MAX_WINDOW_S
 from pipeline.bus.triggers import GetTriggers, HoldNotes, TriggerCommand, TriggerStates, WantHolds
 from pipeline.client.direct import DirectHub
@@ -77,6 +77,7 @@ class AttachedHub(DirectHub):
         self.state: HubState = self.command(messages.GetState(), HubState)
         """The newest that control has published. Replaced, never changed, and only by a later version."""
         self.reports: Reports = self.command(messages.GetReports(), Reports)
+        self._unsaved = Unsaved()
         self._lock = threading.Lock()
         self._stores: dict[int, StoreReader] = {}
         self._disks: weakref.WeakKeyDictionary[StoreReader, SourceReader] = weakref.WeakKeyDictionary()
@@ -196,10 +197,10 @@ class AttachedHub(DirectHub):
             self.instance, command, RecorderState, endpoint=RECORDER_COMMANDS, timeout_s=RECORDER_TIMEOUT_S
         )
 
-    def _open_shot(self, shot: ShotInfo) -> ViewingHub:
+    def _open_archive(self, name: str, path: str) -> ViewingHub:
         from pipeline.client.archived import ArchiveHub
 
-        return ArchiveHub(shot.path)
+        return ArchiveHub(path)
 
     def _recording_path(self, path: str | os.PathLike[str]) -> str:
         if not os.fspath(path):
@@ -234,7 +235,7 @@ class AttachedHub(DirectHub):
             request(self.instance, lease, messages.Done, timeout_s=1.0)
 
     def _listen(self) -> None:
-        subscriber = Subscriber(self.instance, HubState, Reports)
+        subscriber = Subscriber(self.instance, HubState, Reports, Unsaved)
         triggers = Subscriber(self.instance, TriggerStates, endpoint=TRIGGER_STATE)
         renewed_s = time.monotonic()
         while not self._closing.is_set():
@@ -244,6 +245,8 @@ class AttachedHub(DirectHub):
                     self._adopt(message)
                 elif isinstance(message, Reports):
                     self.reports = message
+                elif isinstance(message, Unsaved):
+                    self._unsaved = message
                 elif isinstance(message, TriggerStates):
                     self._capture_news.post(message)
             if self._lease.seconds and time.monotonic() - renewed_s > LEASE_RENEWAL_S:

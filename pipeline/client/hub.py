@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from pipeline.bus.messages import CycleStatistics
-from pipeline.bus.recorder import RecorderCommand, RecorderState, ShotInfo
+from pipeline.bus.recorder import RecorderCommand, RecorderState
 from pipeline.bus.settings import ArrayLayout
 from pipeline.bus.triggers import DEFAULT_TRIGGER, TriggerCommand, TriggerStates, TriggerStatus
 from pipeline.client.recorder import Recorder, Shots
@@ -193,8 +193,9 @@ class Hub(ABC):
     def _ask_recorder(self, command: RecorderCommand) -> RecorderState:
         raise PipelineError("this hub has no recorder, so it keeps no recordings or shots")
 
-    def _open_shot(self, shot: ShotInfo) -> Hub:
-        raise PipelineError("this hub has no shots")
+    def _open_archive(self, name: str, path: str) -> Hub:
+        """A shot or a recording, given what a query calls it and where it is on the hub's machine."""
+        raise PipelineError("this hub has no shots or recordings")
 
     def _recording_path(self, path: str | os.PathLike[str]) -> str:
         """As the hub is to be told it."""

@@ -87,7 +87,18 @@ class LocalHub(AttachedHub):
         self.refresh()
 
     def save_sources(self) -> str:
-        outcome = self.command(messages.SaveSources(), messages.FileOutcome)
+        return self._use_sources_file(messages.SaveSources())
+
+    def reload_sources(self) -> str:
+        path = self._use_sources_file(messages.ReloadConfig())
+        self.refresh()
+        return path
+
+    def unsaved(self) -> messages.Unsaved:
+        return self._unsaved
+
+    def _use_sources_file(self, command: messages.Message) -> str:
+        outcome = self.command(command, messages.FileOutcome)
         if outcome.error:
             raise PipelineError(outcome.error)
         return outcome.path

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ValidationError
 
 from pipeline.bus import recorder as bus
-from pipeline.bus.recorder import RecorderState, RecordingStatus, ShotInfo
+from pipeline.bus.recorder import RecorderState, RecordingInfo, RecordingStatus, ShotInfo
 from pipeline.bus.settings import explain
 from pipeline.bus.triggers import DEFAULT_TRIGGER
 from pipeline.errors import PipelineError
@@ -66,6 +66,17 @@ class Recorder:
     def status(self) -> RecorderState:
         return _ask(self._hub, bus.GetRecorder)
 
+    def list(self) -> Sequence[RecordingInfo]:
+        """Oldest first: those that this hub has made, and any others in its `recordings` folder."""
+        return _ask(self._hub, bus.ListRecordings).recordings
+
+    def open(self, name: str) -> Hub:
+        """One from the list that has ended. It is read as a hub is, on a remote hub too."""
+        (info,) = _ask(self._hub, bus.ListRecordings, name=name).recordings
+        if info.state in ("recording", "finishing"):
+            raise PipelineError(f"{info.name!r} is still being recorded; stop it first")
+        return self._hub._open_archive(bus.RECORDING_PREFIX + info.name, info.path)
+
     def _wait(self, recording: RecordingStatus | None, timeout_s: float | None) -> RecordingStatus:
         if recording is None:
             raise PipelineError("nothing is being recorded")
@@ -106,7 +117,8 @@ class Shots:
 
     def open(self, shot: int | str) -> Hub:
         """It is read as a hub is, and its trigger instant is `info(shot).capture.time_ns`."""
-        return self._hub._open_shot(self._once_kept(self.info(shot)))
+        info = self._once_kept(self.info(shot))
+        return self._hub._open_archive(info.name, info.path)
 
     def path(self, shot: int | str) -> str:
         """Its folder on the hub's machine, once it is on disk."""

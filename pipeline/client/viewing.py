@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Sequence
 
+from pipeline.bus.messages import Unsaved
 from pipeline.bus.settings import ArrayLayout, Calibration
 from pipeline.bus.triggers import MAX_HELD_RANGES as MAX_HELD_RANGES
 from pipeline.client.hub import Hub
@@ -51,6 +52,14 @@ class ViewingHub(Hub):
     @abstractmethod
     def save_sources(self) -> str:
         """Have the hub write its sources and calibration to its SourcesFile. Returns the path."""
+
+    def reload_sources(self) -> str:
+        """Have it take that file's calibration, and add the sources that it lacks. Returns the path."""
+        raise PipelineError("only a live StreamHub Pipeline can be told from here to reload its sources")
+
+    def unsaved(self) -> Unsaved:
+        """What `save_sources` would keep from a restart. Nothing, if the hub cannot tell."""
+        return Unsaved()
 
 
 def checked_hold(ranges_ns: Sequence[tuple[int, int]]) -> tuple[Range, ...]:

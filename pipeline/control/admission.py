@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 
 from pipeline.bus.settings import SourceSettings
 from pipeline.control import budget
@@ -15,6 +16,10 @@ OWN_CLOCKS = ("track", "fixed", "utc")
 MAX_CALIBRATIONS = 16_384
 """The table is published with every state."""
 
+Aliases = Mapping[str, str]
+"""For an `addr`, the one spelling of its producer's address."""
+NO_ALIASES: Aliases = MappingProxyType({})
+
 
 def labelled(source: SourceSettings) -> SourceSettings:
     return source if source.label.strip() else source.model_copy(update={"label": source.addr})
@@ -24,17 +29,42 @@ def followed_label(source: SourceSettings) -> str | None:
     return None if source.clock in OWN_CLOCKS else source.clock
 
 
-def not_among(sources: Iterable[SourceSettings], others: Sequence[SourceSettings]) -> list[SourceSettings]:
+def not_among(
+    sources: Iterable[SourceSettings], others: Sequence[SourceSettings], aliases: Aliases = NO_ALIASES
+) -> list[SourceSettings]:
     """The sources that share neither a label nor a stream with any of the others."""
-    labels, streams = {other.label for other in others}, set(map(stream_of, others))
-    return [source for source in sources if source.label not in labels and stream_of(source) not in streams]
+    labels, streams = {other.label for other in others}, {stream_of(other, aliases) for other in others}
+    return [each for each in sources if each.label not in labels and stream_of(each, aliases) not in streams]
 
 
-def stream_of(source: SourceSettings) -> tuple[object, ...]:
+def without_repeats(
+    sources: Iterable[SourceSettings], aliases: Aliases, running: Iterable[SourceSettings] = ()
+) -> tuple[list[SourceSettings], list[str]]:
+    """The first source of each stream, and a warning for each other. A file may name one producer twice.
+
+    A source that took its clock from one that is left out takes it from the one that stays.
+    """
+    firsts = {stream_of(source, aliases): source for source in running}
+    kept, warnings, stand_ins = [], [], {}
+    for source in sources:
+        first = firsts.setdefault(stream_of(source, aliases), source)
+        if first is source:
+            kept.append(source)
+        elif first.label != source.label:
+            stand_ins[source.label] = first.label
+            warnings.append(f"{_repeat_text(source, first)}, so {source.label!r} is left out")
+    for number, source in enumerate(kept):
+        if leader := stand_ins.get(followed_label(source) or ""):
+            kept[number] = source.model_copy(update={"clock": "track" if leader == source.label else leader})
+    return kept, warnings
+
+
+def stream_of(source: SourceSettings, aliases: Aliases = NO_ALIASES) -> tuple[object, ...]:
     """Equal for two sources that would receive the same datagrams."""
+    addr = source.addr if source.marte_signals else aliases.get(source.addr, source.addr)
     if not source.multicast_group:
-        return (source.addr,)
-    return (source.addr, source.multicast_group, source.data_port or source.port + 1, source.interface)
+        return (addr,)
+    return (addr, source.multicast_group, source.data_port or source.port + 1, source.interface)
 
 
 def check_count(count: int, max_sources: int, file: Path | None = None) -> None:
@@ -68,17 +98,29 @@ def check_sources(sources: Sequence[SourceSettings], *, max_sources: int, budget
         )
 
 
+def check_is_new(source: SourceSettings, others: Iterable[SourceSettings], aliases: Aliases) -> None:
+    stream = stream_of(source, aliases)
+    for other in others:
+        if stream_of(other, aliases) == stream:
+            raise PipelineError(_repeat_text(source, other))
+
+
+def _repeat_text(source: SourceSettings, first: SourceSettings) -> str:
+    spelling = f" (as {first.addr})" if first.addr != source.addr else ""
+    return f"{source.addr} is already a source{spelling}, labelled {first.label!r}"
+
+
 def _check_distinct(sources: Sequence[SourceSettings]) -> None:
     labels: set[str] = set()
-    streams: dict[object, str] = {}
+    streams: dict[object, SourceSettings] = {}
     for source in sources:
         stream = stream_of(source)
         if stream in streams:
-            raise PipelineError(f"{source.addr} is already a source, labelled {streams[stream]!r}")
+            raise PipelineError(_repeat_text(source, streams[stream]))
         if source.label in labels:
             raise PipelineError(f"a source is already labelled {source.label!r}; choose another label")
         labels.add(source.label)
-        streams[stream] = source.label
+        streams[stream] = source
 
 
 def _check_clocks(sources: Sequence[SourceSettings]) -> None:

@@ -5,10 +5,13 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
-from pipeline.bus.messages import FileOutcome
-from pipeline.control.admission import check_count
+from pipeline.bus.messages import FileOutcome, Unsaved
+from pipeline.bus.settings import SourceSettings
+from pipeline.control.admission import check_count, not_among
+from pipeline.control.aliases import find_aliases
 from pipeline.control.data_directory import DataDirectory
 from pipeline.control.layouts import write_layouts
 from pipeline.control.network import HostChecker
@@ -16,6 +19,7 @@ from pipeline.control.pins import check_pin
 from pipeline.control.registry import Registry
 from pipeline.control.source_ids import SourceIds
 from pipeline.control.sources_file import SourcesFile, read_sources_file, write_sources_file
+from pipeline.control.unsaved import find_unsaved
 from pipeline.errors import PipelineError
 
 log = logging.getLogger(__name__)
@@ -31,6 +35,39 @@ class Keeper:
         self._path = Path(registry.settings.sources_file)
         self._saved_ids: SourceIds | None = None
         self._writing = asyncio.Lock()  # So that an older picture never replaces a newer one.
+        self._in_file: SourcesFile | None = None
+        self._file_stamp: object = None
+        self._unsaved: tuple[object, Unsaved] = None, Unsaved()
+        """With what it was found from, since it is published twice a second."""
+
+    @property
+    def unsaved(self) -> Unsaved:
+        registry = self._registry
+        basis = self._file_stamp, dict(registry.sources), registry.calibration
+        if self._in_file and basis != self._unsaved[0]:
+            self._unsaved = basis, find_unsaved(registry, self._in_file)
+        return self._unsaved[1]
+
+    async def follow_sources_file(self) -> None:
+        """A user may edit or delete it at any time. One that cannot be read holds nothing for a restart."""
+        async with self._writing:
+            stamp = await asyncio.to_thread(_stamp, self._path)
+            if stamp != self._file_stamp:
+                try:
+                    self._in_file = await self._read_sources() or SourcesFile()
+                except PipelineError:
+                    self._in_file = SourcesFile()
+                self._file_stamp = stamp
+
+    async def look_up(self, newcomers: Sequence[SourceSettings]) -> None:
+        """Refuse an unknown host, and tell the registry which addresses are of one producer."""
+        registry, ports = self._registry, {source.port for source in newcomers}
+        others = (source.host for source in registry.sources.values() if source.port in ports)
+        await self._hosts.check_all((source.host for source in newcomers), others)
+        rivals = [source for source in registry.sources.values() if source.port in ports]
+        addrs = {source.addr for source in registry.sources.values()}
+        registry.aliases = {addr: alias for addr, alias in registry.aliases.items() if addr in addrs}
+        registry.aliases |= find_aliases([*rivals, *newcomers], self._hosts.addresses)
 
     async def catch_up(self) -> None:
         """Write what a full disk refused, and what a data directory that has been made again lacks."""
@@ -71,6 +108,7 @@ class Keeper:
                 await asyncio.to_thread(write_sources_file, self._path, sources, self._registry.calibration)
         except PipelineError as error:
             return self._failure(f"nothing was saved: {error}")
+        await self.follow_sources_file()
         log.info("saved %s", self._path)
         return FileOutcome(path=str(self._path))
 
@@ -80,15 +118,15 @@ class Keeper:
                 raise PipelineError(
                     f"there is no {self._path}; save the sources first, or correct SourcesFile"
                 )
-            missing = self._registry.missing(in_file.sources)
+            missing = not_among(in_file.sources, list(self._registry.sources.values()))
             check_count(len(self._registry.sources) + len(missing), self._registry.settings.max_sources)
             for source in missing:
                 check_pin(source)
-            await asyncio.gather(*map(self._hosts.check, {source.host for source in missing}))
-            self._registry.reload(in_file.sources, in_file.calibration)
+            await self.look_up(missing)
+            repeats = self._registry.reload(in_file.sources, in_file.calibration)
         except PipelineError as error:
             return self._failure(f"nothing was reloaded: {error}")
-        for warning in in_file.warnings:
+        for warning in (*in_file.warnings, *repeats):
             log.warning("%s", warning)
         log.info("reloaded %s", self._path)
         return FileOutcome(path=str(self._path))
@@ -99,3 +137,11 @@ class Keeper:
     def _failure(self, reason: str) -> FileOutcome:
         log.warning("%s", reason)
         return FileOutcome(path=str(self._path), error=reason)
+
+
+def _stamp(path: Path) -> tuple[int, ...]:
+    try:
+        status = path.stat()
+    except OSError:
+        return ()
+    return status.st_ino, status.st_size, status.st_ctime_ns

@@ -6,30 +6,34 @@ import asyncio
 import errno
 import socket
 import threading
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from ipaddress import ip_address
+
+from cachetools import LRUCache
 
 from pipeline.errors import PipelineError
 
 LOOKUP_TIMEOUT_S = 5.0
 """Half of a command's time-out, so that the refusal still reaches whoever asked."""
 MAX_LOOKUPS = 16
+REMEMBERED_HOSTS = 4096
 
 
-def check_host(host: str) -> None:
-    """Raise PipelineError unless the host has an IPv4 address. May block for LOOKUP_TIMEOUT_S."""
-    found: Future[object] = Future()
+def check_host(host: str) -> str:
+    """The host's IPv4 address, or else a PipelineError. May block for LOOKUP_TIMEOUT_S."""
+    found: Future[str] = Future()
 
     def look_up() -> None:
         try:
-            found.set_result(socket.getaddrinfo(host, None, socket.AF_INET, socket.SOCK_DGRAM))
+            found.set_result(str(socket.getaddrinfo(host, None, socket.AF_INET, socket.SOCK_DGRAM)[0][4][0]))
         except (OSError, UnicodeError) as error:
             found.set_exception(error)
 
     # The resolver has no time-out and cannot be interrupted, so it gets a thread that may be abandoned.
     threading.Thread(target=look_up, daemon=True).start()
     try:
-        found.result(LOOKUP_TIMEOUT_S)
+        return found.result(LOOKUP_TIMEOUT_S)
     except TimeoutError:
         raise PipelineError(
             f"no answer in {LOOKUP_TIMEOUT_S:g} s when looking up host {host!r}; give its IPv4 address"
@@ -43,7 +47,9 @@ class HostChecker:
 
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(MAX_LOOKUPS)
-        self._lookups: dict[str, asyncio.Future[None]] = {}
+        self._lookups: dict[str, asyncio.Future[str]] = {}
+        self.addresses = LRUCache[str, str](REMEMBERED_HOSTS)
+        """Of each name that has been checked."""
 
     async def check(self, host: str) -> None:
         if is_numeric(host):
@@ -51,7 +57,15 @@ class HostChecker:
         if host not in self._lookups:
             self._lookups[host] = asyncio.get_running_loop().run_in_executor(self._threads, check_host, host)
             self._lookups[host].add_done_callback(lambda _: self._lookups.pop(host))
-        await self._lookups[host]
+        self.addresses[host] = await self._lookups[host]
+
+    async def check_all(self, needed: Iterable[str], others: Iterable[str]) -> None:
+        """The others are looked up too, but may be unknown."""
+        hosts = dict.fromkeys(others, False) | dict.fromkeys(needed, True)
+        outcomes = await asyncio.gather(*map(self.check, hosts), return_exceptions=True)
+        for is_needed, outcome in zip(hosts.values(), outcomes, strict=True):
+            if outcome and (is_needed or not isinstance(outcome, PipelineError)):
+                raise outcome
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)

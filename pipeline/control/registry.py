@@ -14,10 +14,12 @@ from pipeline.bus.wall_time import NO_CORRECTION, Correction
 from pipeline.control import budget
 from pipeline.control.admission import (
     check_calibration_count,
+    check_is_new,
     check_sources,
     followed_label,
     labelled,
     not_among,
+    without_repeats,
 )
 from pipeline.control.cgroup import MemoryLimit
 from pipeline.control.configuration import Configuration
@@ -57,6 +59,8 @@ class Registry(BaseModel):
     monotonic: bool = False
     next_number: int = 1
     sources: dict[int, SourceSettings] = {}
+    aliases: dict[str, str] = {}
+    """As they were when a source was last added."""
     ids: SourceIds
     configured_numbers: set[int] = set()
     """The sources that came from flags or the cfg file."""
@@ -111,6 +115,7 @@ class Registry(BaseModel):
 
     def add(self, source: SourceSettings, request_id: str) -> Served:
         if request_id not in self.served:
+            check_is_new(source, self.sources.values(), self.aliases)
             self._admit(source)
             self._remember(request_id, self.next_number - 1)
         return self.served[request_id]
@@ -137,19 +142,23 @@ class Registry(BaseModel):
         self.layouts = layout_table([*self.layouts, entry])
 
     def missing(self, sources: Iterable[SourceSettings]) -> list[SourceSettings]:
-        return not_among(sources, list(self.sources.values()))
+        return not_among(sources, list(self.sources.values()), self.aliases)
 
-    def reload(self, sources: Iterable[SourceSettings], calibration: Iterable[Calibration]) -> None:
-        """Add the missing sources and replace the calibration, or else change nothing."""
-        table = _table(calibration)
-        self._admit(*self.missing(sources))
+    def reload(self, sources: Iterable[SourceSettings], calibration: Iterable[Calibration]) -> list[str]:
+        """Add the missing sources and replace the calibration, or else change nothing. Returns warnings."""
+        table, running = _table(calibration), list(self.sources.values())
+        newcomers, warnings = without_repeats(not_among(sources, running), self.aliases, running)
+        self._admit(*newcomers)
         self.calibration = table
+        return warnings
 
     def sources_to_save(self, in_file: Iterable[SourceSettings]) -> list[SourceSettings]:
         """Those that no flag or cfg file would bring back, and the file's own that one of these hides."""
         added = [s for number, s in self.sources.items() if number not in self.configured_numbers]
-        hidden = [source for source in in_file if not not_among([source], self.settings.sources)]
-        return [*not_among(hidden, added), *added]
+        hidden = [
+            source for source in in_file if not not_among([source], self.settings.sources, self.aliases)
+        ]
+        return [*not_among(hidden, added, self.aliases), *added]
 
     def attach_gateway(self, port: int, bind: str) -> None:
         if port == self.settings.port or self.gateways.setdefault(port, bind) != bind:

@@ -19,6 +19,8 @@ from pipeline.bus.messages import HubState
 from pipeline.bus.settings import explain
 from pipeline.bus.wall_time import host_offset_ns
 from pipeline.control import network
+from pipeline.control.admission import without_repeats
+from pipeline.control.aliases import find_aliases
 from pipeline.control.cgroup import read_memory_limit
 from pipeline.control.configuration import Configuration
 from pipeline.control.data_directory import DataDirectory
@@ -42,7 +44,15 @@ def begin_run(directory: RunDirectory, data: DataDirectory, configuration: Confi
         settings = settings.model_copy(update={"token": data.token(), "token_file": str(data.token_file)})
     if settings.debug_control:
         data.token(Path(settings.debug_token_file))
-    warnings = [*configuration.warnings, *_check_hosts(configuration), *pin_warnings(configuration)]
+    host_addresses, host_warnings = _check_hosts(configuration)
+    aliases = find_aliases(configuration.sources, host_addresses)
+    sources, repeats = without_repeats(configuration.sources, aliases)
+    if repeats:
+        configured = {source.label for source in settings.sources}
+        own = tuple(source for source in sources if source.label in configured)
+        settings = settings.model_copy(update={"sources": own})
+        configuration = replace(configuration, saved_sources=sources[len(own) :])
+    warnings = [*configuration.warnings, *host_warnings, *repeats, *pin_warnings(configuration)]
     _check_listeners(configuration)
     registry = Registry.begin(
         replace(configuration, settings=settings, warnings=warnings),
@@ -51,6 +61,7 @@ def begin_run(directory: RunDirectory, data: DataDirectory, configuration: Confi
         memory_limit=read_memory_limit(reserved_bytes=configuration.reserved_bytes),
         wall_offset_ns=host_offset_ns(),
     )
+    registry.aliases = aliases
     data.adopt_shots_budget(settings.shots_bytes, may_delete=configuration.may_delete_shots)
     with suppress(NoRoomOnDiskError):  # Control tries again.
         if data.path.exists():
@@ -72,23 +83,23 @@ def begin_run(directory: RunDirectory, data: DataDirectory, configuration: Confi
     return state
 
 
-def _check_hosts(configuration: Configuration) -> list[str]:
-    """Refuse an unknown host that was just typed. One in a file only earns a warning.
+def _check_hosts(configuration: Configuration) -> tuple[dict[str, str], list[str]]:
+    """Each name's address, and warnings. An unknown host is refused only if it was just typed.
 
     At boot nobody is there to edit the file, and one retired machine must not keep the others unheard.
     """
     hosts = sorted({source.host for source in configuration.sources if not network.is_numeric(source.host)})
     with ThreadPoolExecutor(network.MAX_LOOKUPS) as threads:
         lookups = {host: threads.submit(network.check_host, host) for host in hosts}
-    warnings = []
+    addresses, warnings = {}, []
     for host, lookup in lookups.items():
         try:
-            lookup.result()
+            addresses[host] = lookup.result()
         except PipelineError as error:
             if host in configuration.flag_hosts:
                 raise
             warnings.append(f"at start, {error}")
-    return warnings
+    return addresses, warnings
 
 
 def _check_listeners(configuration: Configuration) -> None:

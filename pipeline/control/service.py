@@ -129,7 +129,9 @@ class ControlService:
                 await self._keeper.save_layouts()
                 self._refresh()  # A failure to save is a warning.
             case messages.SaveSources():
-                return await self._keeper.save_sources()
+                outcome = await self._keeper.save_sources()
+                self._publish_unsaved()
+                return outcome
             case messages.ReloadConfig():
                 first_new = registry.next_number
                 outcome = await self._keeper.reload_sources()
@@ -160,7 +162,7 @@ class ControlService:
         source, deadline_s = command.settings, boot_time_s() + LISTENING_WAIT_S
         if command.request_id not in self._registry.served:
             check_pin(source)
-            await self._hosts.check(source.host)
+            await self._keeper.look_up([source])
             # One that the hub has already is refused below, for that better reason.
             if source.marte_signals and self._registry.missing([source]):
                 check_can_receive(source)
@@ -241,10 +243,12 @@ class ControlService:
             if (state := self._refresh()) is last:
                 self._publisher.send_multipart(encode(state))
             self._publish_reports()
+            self._publish_unsaved()
             await asyncio.sleep(PUBLISH_PERIOD_S)
 
     async def _catch_up_regularly(self) -> None:
         while True:
+            await self._keeper.follow_sources_file()
             await asyncio.sleep(CATCH_UP_PERIOD_S)
             state_file = self._directory.state_file
             # A link leads to shared memory, for the disk was full.
@@ -284,12 +288,16 @@ class ControlService:
                 log.warning("%s", warning)
             if last and (step_ns := state.correction.final_ns - last.correction.final_ns):
                 log.warning("the host's clock has stepped %+.4f s; the hub's time follows it", step_ns / 1e9)
+            self._publish_unsaved()
             self._publisher.send_multipart(encode(state))
         return state
 
     def _current_reports(self) -> Reports:
         state = self._registry.published or self._refresh()
         return self._board.reports(state.sources, boot_time_s())
+
+    def _publish_unsaved(self) -> None:
+        self._publisher.send_multipart(encode(self._keeper.unsaved))
 
     def _publish_reports(self) -> None:
         self._publisher.send_multipart(encode(self._current_reports()))

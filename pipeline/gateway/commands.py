@@ -7,6 +7,7 @@ from functools import partial
 from pipeline.bus import messages
 from pipeline.bus.endpoints import Reply
 from pipeline.bus.settings import Calibration, SourceSettings
+from pipeline.client.remote.query_json import unsaved_json
 from pipeline.errors import PipelineError
 from pipeline.gateway import events, requests
 from pipeline.gateway.command_table import Result, answer_everyone, command, confirm
@@ -52,6 +53,11 @@ async def _get_config(gateway: Gateway, client: Client, request: requests.GetCon
 @command("getStats", Request, changes_hub=False)
 async def _get_stats(gateway: Gateway, client: Client, _: Request) -> None:
     await answer_everyone(gateway, client, events.STATS, await gateway.publisher.stats())
+
+
+@command("getUnsaved", Request, changes_hub=False)
+async def _get_unsaved(gateway: Gateway, client: Client, request: Request) -> None:
+    await client.outbox.reply(events.reply("unsaved", request.req_id, **unsaved_json(gateway.hub.unsaved())))
 
 
 @command("zoom", requests.Zoom, changes_hub=False)
@@ -127,9 +133,9 @@ async def _save_sources(gateway: Gateway, client: Client, request: Request) -> N
 
 
 @command("reloadConfig", Request, changes_hub=True)
-async def _reload_config(gateway: Gateway, client: Client, _: Request) -> None:
+async def _reload_config(gateway: Gateway, client: Client, request: Request) -> None:
     before = gateway.publisher.states[events.CALIBRATION]
     outcome = await _ask_control(gateway, messages.ReloadConfig(), messages.FileOutcome)
     if not outcome.error:
         await confirm(gateway, client, events.CALIBRATION, before)
-    await client.outbox.reply(events.file_outcome("configReloaded", outcome))
+    await client.outbox.reply(events.file_outcome("configReloaded", outcome, request.req_id))

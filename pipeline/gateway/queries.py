@@ -70,7 +70,10 @@ class Queries:
         def describe() -> Message:
             hub = subject.hub
             sources = [
-                {**query_json.source_json(each), "notes": list(map(told, each.notes))}
+                {
+                    **query_json.source_json(each),
+                    "notes": [told(subject.relative(note)) for note in each.notes],
+                }
                 for each in hub.sources()
             ]
             fields: dict[str, Any] = {"sources": sources}
@@ -78,7 +81,7 @@ class Queries:
                 fields["signals"] = [query_json.signal_json(each) for each in hub.signals()]
             if not isinstance(hub, LocalHub):
                 fields["cal"] = [entry.model_dump() for entry in hub.calibrations()]
-                fields["notes"] = list(map(told, hub.notes()))
+                fields["notes"] = [told(subject.relative(note)) for note in hub.notes()]
             return events.reply("description", request.req_id, **fields)
 
         return await subject.run(self.small_threads, describe)

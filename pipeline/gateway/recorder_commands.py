@@ -22,6 +22,7 @@ from pipeline.gateway.threads import run_apart
 _FIELDS: dict[type[bus.RecorderCommand], type[Request]] = {
     bus.GetRecorder: recorder_requests.GetRecorder,
     bus.ListShots: recorder_requests.ListShots,
+    bus.ListRecordings: recorder_requests.ListRecordings,
     bus.StartRecording: recorder_requests.StartRecording,
     bus.StopRecording: Request,
     bus.KeepShot: recorder_requests.KeepShot,
@@ -30,7 +31,7 @@ _FIELDS: dict[type[bus.RecorderCommand], type[Request]] = {
     bus.ChangeShot: recorder_requests.ChangeShot,
     bus.DeleteShot: recorder_requests.DeleteShot,
 }
-_WATCHING = (bus.GetRecorder, bus.ListShots)
+_WATCHING = (bus.GetRecorder, bus.ListShots, bus.ListRecordings)
 
 
 async def _pass_on(
@@ -57,13 +58,17 @@ def _for_watchers(state: RecorderState, data_dir: str) -> RecorderState:
     recording = state.recording
     folders = [data_dir, *([str(PurePosixPath(recording.path).parent)] if recording else [])]
 
-    def told(lines: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(without_paths(line, *folders) for line in lines)
+    def told(lines: tuple[str, ...], *more_folders: str) -> tuple[str, ...]:
+        return tuple(without_paths(line, *folders, *more_folders) for line in lines)
 
     changes = {
         "warnings": told(state.warnings),
         "recording": recording and recording.model_copy(update={"notes": told(recording.notes)}),
         "shots": tuple(shot.model_copy(update={"notes": told(shot.notes)}) for shot in state.shots),
+        "recordings": tuple(
+            each.model_copy(update={"notes": told(each.notes, str(PurePosixPath(each.path).parent))})
+            for each in state.recordings
+        ),
     }
     return state.model_copy(update=changes)
 

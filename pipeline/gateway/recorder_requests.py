@@ -26,6 +26,10 @@ class GetRecorder(Request):
     recording: str | None = None
 
 
+class ListRecordings(Request):
+    name: str | None = None
+
+
 class StartRecording(Request):
     name: Annotated[str, AfterValidator(_plain)]
     signals: Annotated[list[str], Field(min_length=1)] | None = None

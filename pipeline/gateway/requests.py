@@ -65,8 +65,8 @@ class Request(BaseModel):
 
 
 class Query(Request):
-    shot: ShotName | None = None
-    """To read, in place of the live hub."""
+    shot: Annotated[str, Field(min_length=1, max_length=320, coerce_numbers_to_str=True)] | None = None
+    """To read, in place of the live hub: a shot's name, or `recordings/` and a recording's."""
 
 
 class AddSource(Request):

@@ -1,4 +1,4 @@
-"""What a query reads: the live hub, or the shot that it names."""
+"""What a query reads: the live hub, or the shot or recording that it names."""
 
 from __future__ import annotations
 
@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from cachetools import LRUCache
+from pydantic import ValidationError
 
-from pipeline.bus.recorder import ListShots
+from pipeline.bus.recorder import RECORDING_PREFIX, ListRecordings, ListShots, RecordingInfo, ShotInfo
 from pipeline.client.local import LocalHub
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.gateway.counters import UnknownShotError
 from pipeline.gateway.recorder_line import RecorderLine
+from pipeline.gateway.server_paths import without_paths
 from pipeline.gateway.threads import run_apart, run_in
 
 if TYPE_CHECKING:
@@ -34,9 +36,15 @@ class Subject:
     async def run(self, threads: Executor, work: Callable[[], T]) -> T:
         return await run_in(threads, work)
 
+    def relative(self, text: str) -> str:
+        """A note or a refusal, without any path that lies outside the data directory."""
+        return text
+
 
 @dataclass(frozen=True)
 class _Shot(Subject):
+    """Or a recording."""
+
     name: str
     manifest: Path
     stamp: tuple[int, int] | None
@@ -48,13 +56,20 @@ class _Shot(Subject):
     async def run(self, threads: Executor, work: Callable[[], T]) -> T:
         return await run_in(threads, partial(self._checked, work))
 
+    def relative(self, text: str) -> str:
+        is_recording = self.name.startswith(RECORDING_PREFIX)
+        return without_paths(text, str(self.manifest.parent.parent)) if is_recording else text
+
     def _checked(self, work: Callable[[], T]) -> T:
         """One that is deleted during a query would read as having fewer samples."""
         try:
             return work()
+        except PipelineError as error:
+            error.args = (self.relative(str(error)),)
+            raise
         finally:
             if _stamp(self.manifest) is None:
-                raise UnknownShotError(f"shot {self.name} has been deleted")
+                raise UnknownShotError(f"{_title(self.name)} has been deleted")
 
 
 class Subjects:
@@ -80,16 +95,33 @@ class Subjects:
         from pipeline.client.archived import ArchiveHub
 
         try:
-            (info,) = self._recorder.ask(ListShots(name=name)).shots
+            info = self._info(name)
         except HubUnavailableError:
             raise
         except PipelineError as error:
             raise UnknownShotError(str(error)) from None
         if info.state == "writing":
             raise PipelineError(f"shot {name} is still being written; ask again once its state is kept")
+        if info.state in ("recording", "finishing"):
+            raise PipelineError(f"{_title(name)} is still under way; stop it first")
         manifest = Path(info.path, MANIFEST_FILE)
         stamp = _stamp(manifest)  # Before it is read, so that a change meanwhile shows.
         return _Shot(ArchiveHub(info.path), name, manifest, stamp)
+
+    def _info(self, name: str) -> ShotInfo | RecordingInfo:
+        try:
+            if name.startswith(RECORDING_PREFIX):
+                return self._recorder.ask(
+                    ListRecordings(name=name.removeprefix(RECORDING_PREFIX))
+                ).recordings[0]
+            return self._recorder.ask(ListShots(name=name)).shots[0]
+        except ValidationError:
+            raise PipelineError(f"there is no {_title(name[:80])}") from None
+
+
+def _title(name: str) -> str:
+    is_recording = name.startswith(RECORDING_PREFIX)
+    return f"recording {name.removeprefix(RECORDING_PREFIX)}" if is_recording else f"shot {name}"
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

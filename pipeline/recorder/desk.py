@@ -57,6 +57,7 @@ class Desk:
                 set_access(self._context)
                 self.shots.save_again()
                 self.recordings.save_open()
+                self.recordings.listing.save()
         if self._shots_folder.is_replaced:
             self._shots_folder.reopen()
             self.shelf.relist()
@@ -76,6 +77,15 @@ class Desk:
             return self._state([self.shelf.find(command.name)] if command.name else self.shelf.shots.values())
         except PipelineError as error:
             return Refused(reason=str(error))
+
+    def list_recordings(self, command: bus.ListRecordings) -> Message:
+        """It waits for their disks, and may be called while another thread is in `obey`."""
+        listed = self.recordings.listing.list(self.recordings.status)
+        if command.name is not None:
+            listed = tuple(each for each in listed if each.name == command.name)
+            if not listed:
+                return Refused(reason=f"there is no recording {command.name!r}; see `streamhub record list`")
+        return self._state().model_copy(update={"recordings": listed})
 
     def obey(self, command: bus.RecorderCommand, asked_ns: int) -> Message:
         if (reply := self._served.get(command.request_id)) is None:

@@ -16,6 +16,7 @@ from pipeline.errors import PipelineError
 from pipeline.recorder.access import make_folder
 from pipeline.recorder.context import Context
 from pipeline.recorder.disk import reason
+from pipeline.recorder.recording_list import RecordingList
 from pipeline.recorder.saved import Mark, OpenRecording, Plan, Saved
 
 log = logging.getLogger(__name__)
@@ -29,7 +30,7 @@ CUT = "the hub stopped while this was being recorded, so it lacks all that came 
 class Recordings:
     def __init__(self, context: Context, saved: Saved) -> None:
         self._context, self._saved, self._lock = context, saved, threading.Lock()
-        self.plan = saved.run.plan
+        self.plan, self.listing = saved.run.plan, RecordingList(context, saved)
         left = saved.load("recording", OpenRecording)
         self.interrupted = Path(left.path) if left and not self.plan else None
         """What an earlier run of the hub was recording, until it has been mended."""
@@ -61,6 +62,7 @@ class Recordings:
 
         plan = plan_recording(self._context, command, str(path), asked_ns)
         self._make(path, plan)
+        self.listing.add(plan.status, plan.created_ns)
         with self._lock:
             ended = [*self._saved.run.ended, *filter(None, [self.status])][-REMEMBERED_RECORDINGS:]
             self._saved.change_run(plan=plan, ended=tuple(ended))
@@ -96,12 +98,16 @@ class Recordings:
     def report(self, stops: dict[int, Mark] | None = None, **status: Any) -> None:
         if status.get("state") in ("finished", "failed"):
             self._saved.keep("recording", None)
+        if self.plan and ("path" in status or status.get("state") in ("finished", "failed")):
+            self.listing.update(self.plan.status.model_copy(update=status))
         with self._lock:
             self._change(stops, **status)
 
     def forget_interrupted(self, **found: Any) -> None:
         """`found` are the fields of its status that its files have told."""
         self._cut = self._cut and self._cut.model_copy(update=found)
+        if self._cut:
+            self.listing.update(self._cut)
         self.interrupted = None
         if not self.plan:
             self._saved.keep("recording", None)

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import Field, ValidationError
 
 from pipeline.bus.files import read_limited, read_run_file, write_atomically, write_durably
-from pipeline.bus.recorder import RecordingStatus
+from pipeline.bus.recorder import RecordingInfo, RecordingStatus
 from pipeline.bus.settings import LARGEST, FilePath, Model, explain
 from pipeline.errors import PipelineError
 from pipeline.recorder.context import Context
@@ -72,6 +72,19 @@ class OpenRecording(Model):
     path: FilePath
     status: RecordingStatus | None = None
     """As it began. The hub's next run tells from it whoever waits for the recording that it was cut."""
+
+
+class MadeRecording(Model):
+    created_ns: int
+    """Its manifest's, which tells it from another folder that has taken its place."""
+    info: RecordingInfo
+
+
+class MadeRecordings(Model):
+    """The data directory's `recordings.json`: where the hub has recorded, and how each ended."""
+
+    format: Literal[1] = 1
+    recordings: tuple[MadeRecording, ...] = ()
 
 
 class Saved:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import threading
-from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, suppress
 
@@ -15,7 +14,7 @@ from pipeline.bus.changes import Incoming
 from pipeline.bus.instance import Instance
 from pipeline.bus.locks import lock_exclusively
 from pipeline.bus.messages import GetState, HubState, Message, Refused, decode
-from pipeline.bus.recorder import GetRecorder, ListShots, RecorderCommand, ReportDamage
+from pipeline.bus.recorder import GetRecorder, ListRecordings, ListShots, RecorderCommand, ReportDamage
 from pipeline.bus.sharing import share_socket
 from pipeline.bus.triggers import TriggerStates
 from pipeline.errors import HubUnavailableError, PipelineError
@@ -64,7 +63,9 @@ class _Service:
         self._context, self._commands, self._triggers = context, commands, triggers
         self._desk, self._ending = Desk(context), threading.Event()
         self._clerk, self._writer = ThreadPoolExecutor(1, "commands"), ThreadPoolExecutor(1, "writing")
-        self._replies: deque[tuple[Incoming, Future[Message]]] = deque()
+        self._lister = ThreadPoolExecutor(1, "listing")
+        """A recording may be on any disk, and a slow one must not hold up a stop."""
+        self._replies: list[tuple[Incoming, Future[Message]]] = []
         self._routine: Future[None] | None = None
         self._writing: Future[None] | None = None
         self._last_number = 0
@@ -74,8 +75,8 @@ class _Service:
         zmq.select([self._commands, self._triggers.socket], [], [], wait_s)
         if self._commands.poll(0):
             self._take(Incoming(self._commands.recv_multipart(copy=False)))
-        while self._replies and self._replies[0][1].done():
-            incoming, reply = self._replies.popleft()
+        for incoming, reply in [each for each in self._replies if each[1].done()]:
+            self._replies.remove((incoming, reply))
             self._commands.send_multipart(incoming.answered(reply.result()))
         for states in self._triggers.receive():
             assert isinstance(states, TriggerStates)
@@ -108,6 +109,9 @@ class _Service:
         else:
             if isinstance(command, GetRecorder | ListShots):
                 reply = self._desk.look(command)
+            elif isinstance(command, ListRecordings):
+                self._replies.append((incoming, self._lister.submit(self._desk.list_recordings, command)))
+                return
             elif isinstance(command, RecorderCommand):
                 self._replies.append(
                     (incoming, self._clerk.submit(self._desk.obey, command, self._context.now_ns()))

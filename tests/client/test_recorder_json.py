@@ -24,7 +24,9 @@ def test_every_field_of_the_state_comes_back():
     taken = {"capture": capture, "settings": TriggerSettings(kind="mask", mask=2**64 - 1)}
     shot = changed(bus.ShotInfo, name="1-2", number=1, state="writing", path="/data/1-2", **taken)
     recording = changed(bus.RecordingStatus, request_id="r", path="/data/run", state="failed", start_ns=5)
-    state = changed(bus.RecorderState, recording=recording, history=changed(bus.HistoryStatus), shots=(shot,))
+    listed = changed(bus.RecordingInfo, name="run-2", path="/data/run", state="failed", start_ns=5)
+    lists = {"shots": (shot,), "recordings": (listed,)}
+    state = changed(bus.RecorderState, recording=recording, history=changed(bus.HistoryStatus), **lists)
     assert parse_state(json.loads(json.dumps(state_json(state, with_paths=True)))) == state
     assert "/data" not in json.dumps(told := state_json(state, with_paths=False))
     assert (parse_state(told).recording.path, parse_state(told).shots[0].path) == ("run", "1-2")

@@ -11,7 +11,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from pipeline.bus.recorder import RecorderCommand, RecorderState, ShotInfo
+from pipeline.bus.messages import Unsaved
+from pipeline.bus.recorder import RecorderCommand, RecorderState
 from pipeline.bus.settings import ArrayLayout, Calibration
 from pipeline.bus.triggers import TriggerCommand, TriggerStates
 from pipeline.client.remote import query_json, recorder_json, trigger_json
@@ -80,6 +81,12 @@ class RemoteHub(LinkedHub, RemoteQueries):
     def save_sources(self) -> str:
         return query_json.saved_path(self._ask("saveSources"))
 
+    def reload_sources(self) -> str:
+        return query_json.saved_path(self._ask("reloadConfig"))
+
+    def unsaved(self) -> Unsaved:
+        return query_json.parse_unsaved(self._ask("getUnsaved"))
+
     def _blocks(self, link: Link, cursor_id: int, timeout_s: float) -> Iterator[Block]:
         """A block is read only when it is wanted, so a slow caller sees an overrun, as it would locally."""
         deadline_s = time.monotonic() + timeout_s
@@ -122,8 +129,8 @@ class RemoteHub(LinkedHub, RemoteQueries):
                 raise
         return super()._ask_recorder(command)  # The gateway is of a release that had none.
 
-    def _open_shot(self, shot: ShotInfo) -> RemoteShot:
-        return RemoteShot(shot.name, self._ask, self._max_points)
+    def _open_archive(self, name: str, path: str) -> RemoteShot:
+        return RemoteShot(name, self._ask, self._max_points)
 
     def _watch(self, link: Link) -> None:
         if self._watching is not link:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from pipeline.bus.messages import CycleStatistics
+from pipeline.bus.messages import CycleStatistics, Unsaved
 from pipeline.bus.settings import Calibration
 from pipeline.client.hub import SignalInfo, SourceInfo
 from pipeline.errors import PipelineError
@@ -130,10 +130,28 @@ def parse_calibration(event: Json) -> list[Calibration]:
 
 
 def saved_path(event: Json) -> str:
-    """Of a `configSaved` event."""
+    """Of a `configSaved` or a `configReloaded` event."""
     if not event["ok"]:
         raise PipelineError(printable(str(event.get("error") or "the hub could not save its sources")))
     return str(event["path"])
+
+
+def unsaved_json(unsaved: Unsaved) -> Json:
+    return {
+        "added": unsaved.added,
+        "removed": unsaved.removed,
+        "cal": [{"source": source, "signal": signal} for source, signal in unsaved.calibration],
+        "calCount": unsaved.calibration_count,
+    }
+
+
+def parse_unsaved(event: Json) -> Unsaved:
+    return Unsaved(
+        added=event["added"],
+        removed=event["removed"],
+        calibration=tuple((each["source"], each["signal"]) for each in event["cal"]),
+        calibration_count=event["calCount"],
+    )
 
 
 def run_json(run: Run) -> Json:

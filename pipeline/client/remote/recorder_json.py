@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from pipeline.bus import recorder as bus
-from pipeline.bus.recorder import HistoryStatus, RecorderState, RecordingStatus, ShotInfo
+from pipeline.bus.recorder import HistoryStatus, RecorderState, RecordingInfo, RecordingStatus, ShotInfo
 from pipeline.bus.settings import Model
 from pipeline.client.remote import trigger_json
 
@@ -18,6 +18,7 @@ Names = Mapping[str, str]
 COMMANDS: dict[type[bus.RecorderCommand], tuple[str, Names]] = {
     bus.GetRecorder: ("getRecorder", {"recording_id": "recording"}),
     bus.ListShots: ("listShots", {"name": "shot"}),
+    bus.ListRecordings: ("listRecordings", {"name": "name"}),
     bus.StartRecording: (
         "startRecording",
         {"path": "name", "signals": "signals", "duration_s": "durationSec", "pre_roll_s": "preRollSec"},
@@ -49,6 +50,10 @@ _RECORDING = {
     "missed_samples": "missedSamples",
     "size_bytes": "sizeBytes",
     "notes": "notes",
+}
+_LISTED_RECORDING = {
+    "name": "name",
+    **{field: name for field, name in _RECORDING.items() if field in RecordingInfo.model_fields},
 }
 _HISTORY = {
     "budget_bytes": "budgetBytes",
@@ -101,8 +106,14 @@ def state_json(state: RecorderState, *, with_paths: bool) -> Json:
         }
         for shot in state.shots
     ]
-    history = _spelt(state.history, _HISTORY)
-    return {"recording": recording, "history": history, **_spelt(state, _STATE), "shots": shots}
+    listed = [{**_spelt(each, _LISTED_RECORDING), **path_json(each.path)} for each in state.recordings]
+    lists = {"shots": shots, "recordings": listed}
+    return {
+        "recording": recording,
+        "history": _spelt(state.history, _HISTORY),
+        **_spelt(state, _STATE),
+        **lists,
+    }
 
 
 def parse_state(fields: Json) -> RecorderState:
@@ -119,7 +130,17 @@ def parse_state(fields: Json) -> RecorderState:
         for each in fields["shots"]
     )
     history = HistoryStatus(**parsed(fields["history"], _HISTORY))
-    return RecorderState(recording=recording, history=history, shots=tuple(shots), **parsed(fields, _STATE))
+    listed = (
+        RecordingInfo(path=each.get("path", each["name"]), **parsed(each, _LISTED_RECORDING))
+        for each in fields.get("recordings", ())
+    )
+    return RecorderState(
+        recording=recording,
+        history=history,
+        shots=tuple(shots),
+        recordings=tuple(listed),
+        **parsed(fields, _STATE),
+    )
 
 
 def parsed(fields: Json, names: Names) -> Json:

@@ -1,10 +1,11 @@
-"""A shot on a remote hub, read over that hub's connection. Closing it leaves the connection open."""
+"""A shot or a recording on a remote hub, read over that hub's connection. Closing it leaves that open."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from pipeline.bus.recorder import RECORDING_PREFIX
 from pipeline.client.read_only import ReadOnlyHub
 from pipeline.client.remote import query_json
 from pipeline.client.remote.link import Event
@@ -16,7 +17,8 @@ class RemoteShot(ReadOnlyHub, RemoteQueries):
     def __init__(self, name: str, ask: Callable[..., Event], max_points: int) -> None:
         self._name, self._ask_hub, self._max_points = name, ask, max_points
         calibration = query_json.parse_calibration(self._ask("describe", signals=False))
-        super().__init__(f"{name} is a shot", calibration)
+        kind = "recording" if name.startswith(RECORDING_PREFIX) else "shot"
+        super().__init__(f"{name.removeprefix(RECORDING_PREFIX)} is a {kind}", calibration)
 
     def notes(self) -> list[str]:
         """A line for each thing that it lacks."""
