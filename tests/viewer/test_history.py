@@ -123,8 +123,9 @@ def test_a_file_has_no_present_to_go_to():
             ("● REC 1:05 of 1:00:00 · 3.0 MiB · 2,000 missed", "on"),
         ),
         ({}, "gone", ("REC: the recorder is not answering", "fault")),
-        ({"state": "failed"}, "", ("Recording failed", "fault")),
-        ({"state": "finished"}, "", ("", "off")),
+        ({"state": "failed"}, "", ("⚠ Failed: a", "fault")),
+        ({"state": "finished"}, "", ("Recorded a", "off")),
+        ({"state": "finished", "notes": ("lacks",)}, "", ("⚠ Incomplete: a", "fault")),
     ],
 )
 def test_the_recording_indicator(fields, fault, expected):

@@ -4,10 +4,13 @@ import socket
 
 import psutil
 import pytest
+from PyQt6 import sip
 from PyQt6.QtWidgets import QMessageBox
 
 import pipeline
+from pipeline.bus.settings import Calibration
 from pipeline.bus.triggers import TriggerSettings
+from pipeline.client.connect import connect_viewing
 from pipeline.viewer.dialogs.source import SourceDialog
 from pipeline.viewer.dialogs.statistics import StatisticsDialog
 from pipeline.viewer.draw.theme import DARK, rgba
@@ -27,10 +30,27 @@ def test_a_source_is_added_watched_and_removed(hub, stack, open_screen):
     streamer = stack.enter_context(pipeline.Streamer(BENCH, port=0))
     stack.enter_context(streaming(streamer))
     screen.press("ctrl+n")
-    screen.dialog(SourceDialog)
-    screen.submit(f"127.0.0.1:{streamer.port}\trig")
+    dialog = screen.dialog(SourceDialog)
+    screen.submit(f"{(dead := silent_address())}\trig")
+    screen.wait(lambda: f"{dead} does not answer; check that the producer runs" in dialog.progress.text())
+    screen.focus(dialog)
+    screen.enter(dialog.fields["addr"], f"127.0.0.1:{streamer.port}")
+    screen.wait(lambda: sip.isdeleted(dialog))
     screen.settle()
     assert screen.ink().any()
+
+    commands = screen.window.commands
+    screen.wait(lambda: commands.menus["Sources"].title() == "&Sources (1 unsaved)")
+    commands["keep"].trigger()
+    screen.wait(lambda: commands.menus["Sources"].title() == "&Sources")
+    with connect_viewing(hub.url) as colleague:
+        colleague.calibrate(Calibration(source="rig", signal="Sine", scale=2))
+    screen.wait(lambda: commands.menus["Sources"].title() == "&Sources (1 unsaved)")
+    commands["reload"].trigger()
+    assert "The unsaved calibration of rig:Sine is lost." in screen.dialog(QMessageBox).text()
+    assert hub.state().calibration
+    screen.press("alt+r")
+    screen.wait(lambda: not hub.state().calibration and commands.menus["Sources"].title() == "&Sources")
     screen.focus()
     screen.press("i")
     statistics = screen.dialog(StatisticsDialog)

@@ -4,7 +4,8 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
-from PyQt6.QtCore import QPoint
+from PyQt6.QtCore import QPoint, Qt
+from PyQt6.QtTest import QTest
 from PyQt6.QtWidgets import QMessageBox
 
 import pipeline
@@ -127,6 +128,26 @@ def test_the_history_bar_moves_the_view(kept, open_screen):
     assert (screen.timeline.is_live, screen.timeline.span_ns) == (True, 40 * MS_NS)
 
 
+def test_a_colleagues_short_recording_is_told_listed_and_opened_through_a_gateway(
+    kept, open_screen, tmp_path
+):
+    screen = open_screen(kept.url, stacked(["rig:Sine"]))
+    press(screen, "record")
+    screen.dialog(RecordingDialog).reject()
+    kept.client.recorder().start(tmp_path / "theirs", ["Sine"], pre_roll_s=3600, duration_s=0.01)
+    screen.wait(lambda: screen.window.recorder_bar.lamp.text == "⚠ Incomplete: theirs")
+    assert "of the 3600 s pre-roll was available" in screen.status.notice.text
+    screen.focus()
+    press(screen, "shots")
+    view = screen.window.shot_list.recordings.view
+    screen.wait(lambda: view.count() and view.item(0).text().startswith("⚠ theirs") and view.isVisible())
+    screen.on_widget(view)
+    screen.click(view.viewport().mapToGlobal(view.visualItemRect(view.item(0)).center()), times=2)
+    (other,) = screen.wait(lambda: screen.window.reopening.windows)
+    screen.wait(lambda: len(other.scene.panes[0].shown[0].values) > 700)
+    assert "pre-roll" in other.notes.toPlainText()
+
+
 def test_a_recording_is_made_and_then_opened_with_no_hub(kept, open_screen, qtbot, display, tmp_path, stack):
     screen = open_screen(kept, stacked(["rig:Sine"]))
     screen.wait(lambda: screen.pane().shown[0].entry)
@@ -141,10 +162,15 @@ def test_a_recording_is_made_and_then_opened_with_no_hub(kept, open_screen, qtbo
     screen.enter(dialog.fields["path"], str(path := tmp_path / "new"))
     screen.wait(lambda: screen.window.recorder_bar.lamp.text.startswith("● REC"))
     screen.focus()
-    screen.press("ctrl+r")
-    screen.wait(
-        lambda: screen.status.notice.text.startswith("Recorded") and str(path) in screen.status.notice.text
-    )
+    bar = screen.window.recorder_bar
+    stop = bar.buttons["record"]
+    QTest.mouseClick(stop, Qt.MouseButton.LeftButton)
+    screen.wait(lambda: bar.lamp.text == "Recorded new")
+    assert screen.status.notice.text.startswith("Recorded new")
+    assert str(path) in screen.status.notice.text
+    QTest.mouseDClick(stop, Qt.MouseButton.LeftButton)  # Its second half, after the hub has obeyed the first.
+    QTest.mouseRelease(stop, Qt.MouseButton.LeftButton)
+    assert not [each for each in screen.window.findChildren(RecordingDialog) if each.isVisible()]
     assert not list(taken.iterdir())
     screen.close()
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
-from PyQt6.QtWidgets import QComboBox, QWidget
+from PyQt6.QtWidgets import QComboBox, QDialogButtonBox, QPushButton, QWidget
 
 from pipeline.bus.settings import SourceSettings
 from pipeline.errors import PipelineError
-from pipeline.viewer.dialogs.form import FormDialog
+from pipeline.text import printable
+from pipeline.viewer.dialogs.form import FormDialog, plain_label
 from pipeline.wire.udps import DEFAULT_PORT
 
 CLOCKS = "track", "fixed", "utc"
@@ -16,6 +18,7 @@ CLOCK_HELP = """track: follow the producer's drift
 fixed: keep one offset from the hub's time
 utc: the stamps are Unix time already
 Or type the label of a source whose timing card this one shares."""
+KEPT = "It is added, and the hub keeps trying. Correct it above and Add again, or close this to keep it."
 
 
 class SourceDialog(FormDialog):
@@ -36,6 +39,31 @@ class SourceDialog(FormDialog):
         self._clock.setToolTip(CLOCK_HELP)
         self._group.textChanged.connect(self._offer_multicast)
         self._offer_multicast()
+        self.progress, self.remove = plain_label(), QPushButton("Remove it")
+        self.progress.setWordWrap(True)
+        self.form.addRow(self.progress)
+        self.remove.setAutoDefault(False)
+        self.buttons.addButton(self.remove, QDialogButtonBox.ButtonRole.ResetRole)
+        self.hide_progress()
+
+    def show_progress(self, addr: str, notes: Sequence[str]) -> None:
+        """The source is added, and its producer has not answered. `notes` are the hub's advice."""
+        lines = [f"⚠ {printable(note)}" for note in notes]
+        lines.append(KEPT if notes else f"Added. Waiting for {addr}…")
+        self.progress.setText("\n".join(lines))
+        self.progress.show()
+        self.remove.show()
+        for button in self.buttons.buttons():
+            if self.buttons.buttonRole(button) == QDialogButtonBox.ButtonRole.RejectRole:
+                button.setText("Close")  # It no longer undoes anything.
+        if not self.isEnabled():
+            self.setEnabled(True)
+            self._address.setFocus()
+        self.resize(self.width(), max(self.height(), self.heightForWidth(self.width())))
+
+    def hide_progress(self) -> None:
+        self.progress.hide()
+        self.remove.hide()
 
     def value(self) -> SourceSettings:
         group = self._group.text().strip()

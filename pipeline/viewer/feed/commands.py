@@ -37,11 +37,17 @@ class Commands:
     def add_source(self, source: SourceSettings, done: Told, failed: Told) -> None:
         self._send(lambda hub: hub.add_source(**source.model_dump(exclude_defaults=True)), done, failed)
 
-    def remove_source(self, source_id: str) -> None:
-        self._send(lambda hub: hub.remove_source(source_id))
+    def remove_source(self, source_id: str, failed: Told | None = None) -> None:
+        self._send(lambda hub: hub.remove_source(source_id), failed=failed)
 
     def save_sources(self, done: Told) -> None:
         self._send(lambda hub: hub.save_sources(), done)
+
+    def reload_sources(self, done: Told) -> None:
+        self._send(lambda hub: hub.reload_sources(), done)
+
+    def ask_unsaved(self, done: Told) -> None:
+        self._send(lambda hub: hub.unsaved(), done)
 
     def calibrate(self, entry: Calibration, done: Told, failed: Told) -> None:
         if self._state.is_private:

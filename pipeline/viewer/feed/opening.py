@@ -7,11 +7,22 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
-from pipeline.bus.recorder import ShotInfo
+from pipeline.bus.recorder import RecordingInfo, ShotInfo
 from pipeline.client.viewing import ViewingHub
 from pipeline.text import printable
 from pipeline.viewer.feed.overview import whole_extent
 from pipeline.viewer.model.opened import Opened
+
+
+def open_recording(recording: RecordingInfo, hub: ViewingHub) -> tuple[ViewingHub, Opened]:
+    """One of a hub's, which may be remote."""
+    own = hub.recorder().open(recording.name)
+    assert isinstance(own, ViewingHub)
+    extent = whole_extent(own, [signal.key for signal in own.signals()])
+    notes = (*recording.notes, *(note for source in own.sources() for note in source.notes))
+    notes += ("it has no samples",) * (extent is None)
+    title = printable(f"Recording {recording.name}")
+    return own, Opened("recording", title, extent, tuple(dict.fromkeys(map(printable, notes))))
 
 
 def open_path(path: str | os.PathLike[str]) -> tuple[ViewingHub, Opened]:

@@ -8,7 +8,8 @@ from functools import partial
 
 from PyQt6.QtCore import QObject, pyqtSignal
 
-from pipeline.bus.recorder import RecorderState, ShotInfo
+from pipeline.bus.messages import Unsaved
+from pipeline.bus.recorder import RecorderState, RecordingInfo, ShotInfo
 from pipeline.client.viewing import ViewingHub
 from pipeline.viewer.feed.overlays import Found, Requests, ShotReader, overlay_requests
 from pipeline.viewer.feed.overview import read_overview
@@ -25,12 +26,16 @@ OVERVIEW_PERIODS_S = 1.0, 15.0
 OVERVIEW_STEPS = 300
 """Within those periods, it is read again when it has grown by about one such part."""
 RETRY_S = 2.0
+RELIST_PERIOD_S = 5.0
+"""Recordings are folders that a user may move, so the hub cannot tell when their list changes."""
 
 
 class StoredFeed(QObject):
     reported = pyqtSignal(arguments=())
     """The recorder has answered, or has failed to."""
     shots_changed = pyqtSignal(arguments=())
+    recordings_changed = pyqtSignal(arguments=())
+    unsaved_changed = pyqtSignal(arguments=())
     overviewed = pyqtSignal(arguments=())
     overlaid = pyqtSignal(arguments=())
 
@@ -38,11 +43,15 @@ class StoredFeed(QObject):
         super().__init__()
         self._state, self.shot_reader = state, ShotReader()
         self._revision: int | None = None
+        self.wants_recordings = False
+        """Whether their list is on screen."""
         self._outlined_key = ""
         self._asked: Requests = {}
         self._retry_s: float | None = None
         self.workers = {
             "recorder": Worker("recorder", RECORDER_PERIOD_S, duty=0.1),
+            "recordings": Worker("recordings", RELIST_PERIOD_S, duty=0.05),
+            "unsaved": Worker("unsaved", RECORDER_PERIOD_S, duty=0.05),
             "overview": Worker("overview", OVERVIEW_PERIODS_S[0], duty=0.05),
             "overlays": Worker("overlays"),
             "recording": Worker("recording"),
@@ -54,6 +63,10 @@ class StoredFeed(QObject):
         state, workers = self._state, self.workers
         if not (state.opened or state.is_private) and workers["recorder"].is_due:
             workers["recorder"].submit(partial(_report, hub, self._revision), self._adopt_report, self._lose)
+        if self.wants_recordings and workers["recordings"].is_due:
+            workers["recordings"].submit(hub.recorder().list, self._adopt_recordings, lambda _: None)
+        if not (state.opened or state.is_private) and workers["unsaved"].is_due:
+            workers["unsaved"].submit(hub.unsaved, self._adopt_unsaved, lambda _: None)
         if state.has_history and workers["overview"].is_due:
             self._ask_overview(hub, requests)
         if (state.overlays or self._asked) and workers["overlays"].is_due:
@@ -74,6 +87,16 @@ class StoredFeed(QObject):
             shot_edits.settle(state)
             self.shots_changed.emit()
         self.reported.emit()
+
+    def _adopt_recordings(self, recordings: Sequence[RecordingInfo]) -> None:
+        if tuple(recordings) != self._state.recordings:
+            self._state.recordings = tuple(recordings)
+            self.recordings_changed.emit()
+
+    def _adopt_unsaved(self, unsaved: Unsaved) -> None:
+        if unsaved != self._state.unsaved:
+            self._state.unsaved = unsaved
+            self.unsaved_changed.emit()
 
     def _lose(self, reason: str) -> None:
         """What it said last stands, since it may only be restarting."""

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from pipeline.bus.recorder import RecorderState, ShotInfo
+from pipeline.bus.messages import Unsaved
+from pipeline.bus.recorder import RecorderState, RecordingInfo, ShotInfo
 from pipeline.bus.triggers import TriggerSettings, TriggerStatus
 from pipeline.client.hub import SourceInfo
 from pipeline.client.trigger import stream_of
@@ -53,6 +54,8 @@ class ViewState:
         self.recorder: RecorderState | None = None
         self.recorder_fault = CONNECTING
         self.shots: tuple[ShotInfo, ...] = ()
+        self.recordings: tuple[RecordingInfo, ...] = ()
+        self.unsaved = Unsaved()
         self.overlays = Overlays()
         self.overview: Overview | None = None
         self.unmeasured: Mapping[Place, str] = {}

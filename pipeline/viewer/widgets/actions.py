@@ -100,6 +100,8 @@ class Actions(dict[str, QAction]):
             add(hub, "add", "Add a source…", "Ctrl+N", sources.ask_source)
             hub.addMenu(sources.removal_menu)
             add(hub, "keep", "Save sources and calibration on the hub", "", sources.save)
+            add(hub, "reload", "Reload them…", "", sources.ask_reload)
+            sources.mark_unsaved_on(hub)
         self["save"].setVisible(files.can_save_session)
 
     def hide_unused(self) -> None:

@@ -4,19 +4,28 @@ from __future__ import annotations
 
 import html
 import time
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 from PyQt6.QtCore import Qt
+from PyQt6.QtGui import QMouseEvent
 from PyQt6.QtWidgets import QHBoxLayout, QSizePolicy, QToolButton, QWidget
 
-from pipeline.bus.recorder import RecordingStatus, ShotInfo, StartRecording
+from pipeline.bus.recorder import RecordingInfo, RecordingStatus, ShotInfo, StartRecording
 from pipeline.client.remote.linked import LinkedHub
 from pipeline.errors import PipelineError
 from pipeline.text import printable
 from pipeline.viewer.dialogs.recording import RecordingDialog
 from pipeline.viewer.feed.commands import Told
-from pipeline.viewer.model.recording import indicator, outcome_text, under_way
+from pipeline.viewer.model.recording import (
+    Recording,
+    indicator,
+    is_short,
+    is_under_way,
+    outcome_text,
+    under_way,
+)
 from pipeline.viewer.widgets.actions import Actions
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.status_bar import Text
@@ -27,8 +36,15 @@ _TIPS = {
     "record": "Start or stop a recording (Ctrl+R)",
     "keep_shot": "Keep the capture that is shown, on the hub's disk (Ctrl+K)",
     "keep_all": "Keep every capture of this trigger, even with no window open",
-    "shots": "List the kept shots, and overlay them (Ctrl+L)",
+    "shots": "List the shots and the recordings (Ctrl+L)",
 }
+
+
+class _Button(QToolButton):
+    """A second click would undo the first, or begin another recording, so a double click counts as one."""
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent | None) -> None:  # noqa: N802
+        pass
 
 
 class RecorderBar(QWidget):
@@ -37,23 +53,26 @@ class RecorderBar(QWidget):
     def __init__(self, context: Context, actions: Actions, shot_list: QWidget) -> None:
         super().__init__()
         self._context, self._actions, self._shot_list = context, actions, shot_list
-        self._folder, self._followed_id = Path().absolute(), ""
+        self._folder, self._has_heard = Path().absolute(), False
+        self._last: RecordingStatus | None = None
+        self._planned: RecordingStatus | None = None
+        """The recording before it was stopped, when its stop was still the planned one."""
         menu, add = actions.menus["Record"], actions.add
-        add(menu, "record", "Record…", "Ctrl+R", self._toggle_recording)
+        add(menu, "record", "Record…", "Ctrl+R", self._toggle_recording).setAutoRepeat(False)
         menu.addSeparator()
         add(menu, "keep_shot", "Keep this capture", "Ctrl+K", self._keep)
         add(menu, "keep_all", "Keep all captures of this trigger", "", self._toggle_keeping, checks=True)
         add(
             menu,
             "shots",
-            "Shot list",
+            "Shots and recordings",
             "Ctrl+L",
             lambda: shot_list.setHidden(not shot_list.isHidden()),
             checks=True,
         )
         actions["keep_shot"].setIconText("Keep")
         actions["keep_all"].setIconText("Keep all")
-        self.lamp, self.buttons = Text(QSizePolicy.Policy.Fixed), {name: QToolButton() for name in _TIPS}
+        self.lamp, self.buttons = Text(QSizePolicy.Policy.Fixed), {name: _Button() for name in _TIPS}
         row = QHBoxLayout(self)
         row.setContentsMargins(0, 3, 4, 0)
         row.setSpacing(4)
@@ -80,7 +99,8 @@ class RecorderBar(QWidget):
         state, theme, actions = self._context.state, self._context.theme, self._actions
         recorder, fault = state.recorder, state.recorder_fault
         text, kind = indicator(state, time.time_ns())
-        self.lamp.write(text, theme.lost if kind == "on" else theme.warning, is_flagged=kind == "on")
+        colours = {"on": theme.lost, "fault": theme.warning, "off": theme.dim_text}
+        self.lamp.write(text, colours[kind], is_flagged=kind == "on")
         if recorder and (last := recorder.recording):
             about = "<br>".join(html.escape(printable(line)) for line in (last.path, *last.notes))
             self.lamp.setToolTip(f"<p>{about}</p>")
@@ -99,14 +119,33 @@ class RecorderBar(QWidget):
             actions.bar.setCornerWidget(self)
 
     def _announce(self) -> None:
-        """The end of a recording that this window has seen under way, whoever ended it."""
-        recorder = self._context.state.recorder
-        if recording := under_way(self._context.state):
-            self._followed_id = recording.request_id
-        elif recorder and (last := recorder.recording) and last.request_id == self._followed_id:
-            self._followed_id = ""
-            is_faulty = last.state == "failed" or last.notes
-            (self._context.complain if is_faulty else self._context.tell)(outcome_text(last))
+        """The end of each recording, whoever ended it. Between two reports another may begin, and end too."""
+        context, state = self._context, self._context.state
+        if state.recorder is None:
+            return
+        before, newest, had_heard = self._last, state.recorder.recording, self._has_heard
+        self._last, self._has_heard = newest, True
+        if had_heard and _stage(before) != _stage(newest):
+            context.poller.workers["recordings"].hurry()
+            if before and is_under_way(before) and not (newest and newest.request_id == before.request_id):
+                tell = partial(self._tell_listed, before, self._planned)
+                context.commands.ask_recorder("opening", lambda hub: hub.recorder().list(), tell)
+            if newest and not is_under_way(newest):
+                self._tell_outcome(newest, self._planned)
+        if newest and newest.state == "recording":
+            self._planned = newest
+
+    def _tell_listed(
+        self, before: RecordingStatus, planned: RecordingStatus | None, listed: Sequence[RecordingInfo]
+    ) -> None:
+        gone = before.model_copy(update={"state": "failed", "notes": ("its folder has gone",)})
+        found: Recording = next((each for each in listed if each.request_id == before.request_id), gone)
+        self._tell_outcome(found, planned)
+
+    def _tell_outcome(self, recording: Recording, planned: RecordingStatus | None) -> None:
+        (self._context.complain if is_short(recording) else self._context.tell)(
+            outcome_text(recording, planned)
+        )
 
     def _toggle_recording(self) -> None:
         context, state = self._context, self._context.state
@@ -128,15 +167,14 @@ class RecorderBar(QWidget):
                     duration_s=asked.duration_s,
                     pre_roll_s=asked.pre_roll_s,
                 ),
-                partial(self._follow, done),
+                partial(self._remember_folder, done),
                 failed,
             )
 
         context.ask(dialog, start)
 
-    def _follow(self, done: Told, recording: RecordingStatus) -> None:
-        """A short one may be over before the recorder is next asked."""
-        self._followed_id, self._folder = recording.request_id, Path(recording.path).parent
+    def _remember_folder(self, done: Told, recording: RecordingStatus) -> None:
+        self._folder = Path(recording.path).parent
         done(recording)
 
     def _keep(self) -> None:
@@ -163,3 +201,7 @@ class RecorderBar(QWidget):
         name = state.session.trigger_name
         is_on = not (state.recorder and name in state.recorder.keeping)
         self._context.commands.ask_recorder("recording", lambda hub: hub.shots().keep_all(name, is_on))
+
+
+def _stage(recording: RecordingStatus | None) -> tuple[str, bool] | None:
+    return (recording.request_id, is_under_way(recording)) if recording else None

@@ -1,4 +1,4 @@
-"""Opens a file or one of the hub's shots in a window of its own, which closes with this one."""
+"""Opens a file or one of the hub's shots or recordings in a window of its own, which closes with this one."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from functools import partial
 from PyQt6 import sip
 from PyQt6.QtWidgets import QFileDialog, QWidget
 
-from pipeline.bus.recorder import ShotInfo
+from pipeline.bus.recorder import RecordingInfo, ShotInfo
 from pipeline.client.viewing import ViewingHub
-from pipeline.viewer.feed.opening import open_path
+from pipeline.viewer.feed.opening import open_path, open_recording
 from pipeline.viewer.feed.overlays import open_shot
 from pipeline.viewer.model.opened import Opened
 from pipeline.viewer.widgets.context import Context
@@ -37,6 +37,9 @@ class Reopening:
             return own, Opened.of_shot(shot, tuple(note for each in own.sources() for note in each.notes))
 
         self._context.commands.ask_recorder("opening", reopen, self._show)
+
+    def open_recording(self, recording: RecordingInfo) -> None:
+        self._context.commands.ask_recorder("opening", partial(open_recording, recording), self._show)
 
     def close_all(self) -> None:
         for window in self.windows:

@@ -1,4 +1,4 @@
-"""The hub's shots, beneath the signals: overlay, reopen, label, pin and delete."""
+"""The hub's shots, beneath the signals: overlay, reopen, label, pin and delete. Its recordings follow."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from PyQt6.QtCore import QModelIndex, QPoint, Qt
-from PyQt6.QtGui import QAction, QMouseEvent, QPalette
+from PyQt6.QtGui import QAction, QHideEvent, QMouseEvent, QPalette, QShowEvent
 from PyQt6.QtWidgets import QHBoxLayout, QListView, QMenu, QSizePolicy, QToolButton, QVBoxLayout, QWidget
 
 from pipeline.bus.recorder import MAX_LABEL_CHARACTERS, ShotInfo
@@ -19,6 +19,8 @@ from pipeline.viewer.model import shot_edits
 from pipeline.viewer.model.opened import shot_title
 from pipeline.viewer.model.recording import size_text
 from pipeline.viewer.widgets.context import Context
+from pipeline.viewer.widgets.recording_list import RecordingList
+from pipeline.viewer.widgets.reopening import Reopening
 from pipeline.viewer.widgets.shot_rows import BOX_COLUMN_PT, ShotDelegate, ShotRows
 from pipeline.viewer.widgets.style import bar_style
 
@@ -49,13 +51,13 @@ class _List(QListView):
 
 
 class ShotList(QWidget):
-    def __init__(self, context: Context, reopen: Callable[[ShotInfo], object]) -> None:
+    def __init__(self, context: Context, reopening: Reopening) -> None:
         super().__init__()
         self._context, self.rows = context, ShotRows()
         self.view = view = _List(lambda row: context.attempt(partial(self._toggle, self.rows.shots[row])))
         view.setModel(self.rows)
-        view.setItemDelegate(ShotDelegate(context, self.rows))
-        view.setUniformItemSizes(True)
+        view.setItemDelegate(ShotDelegate(context, view, self.rows))
+        view.setResizeMode(view.ResizeMode.Adjust)
         view.setFrameShape(view.Shape.NoFrame)
         view.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         view.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
@@ -64,7 +66,12 @@ class ShotList(QWidget):
         self.notes.setWordWrap(True)
         for label in (self.heading, self.notes):
             label.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-        acts = {"Overlay": self._toggle, "Open": reopen, "Label": self._ask_label, "Pin": self._pin}
+        acts = {
+            "Overlay": self._toggle,
+            "Open": reopening.open_shot,
+            "Label": self._ask_label,
+            "Pin": self._pin,
+        }
         self.commands = {
             text: self._action(text, act) for text, act in (acts | {"Delete": self._ask_deletion}).items()
         }
@@ -74,6 +81,7 @@ class ShotList(QWidget):
         self.commands["Open"].setToolTip("In a window of its own")
         view.doubleClicked.connect(self.commands["Open"].trigger)
         self.buttons = {text: QToolButton() for text in ("Open", "Label", "Pin", "Delete")}
+        self.recordings = RecordingList(context, reopening.open_recording)
         self._lay_out()
         selection = view.selectionModel()
         assert selection is not None
@@ -89,7 +97,15 @@ class ShotList(QWidget):
         index = self.view.currentIndex()
         return self.rows.shots[index.row()] if index.isValid() else None
 
+    def showEvent(self, event: QShowEvent | None) -> None:  # noqa: N802
+        self._context.poller.stored.wants_recordings = True
+        self._context.poller.workers["recordings"].hurry()
+
+    def hideEvent(self, event: QHideEvent | None) -> None:  # noqa: N802
+        self._context.poller.stored.wants_recordings = False
+
     def restyle(self) -> None:
+        self.recordings.restyle()
         for button in self.buttons.values():
             button.setStyleSheet(bar_style(self._context.theme))
 
@@ -107,6 +123,7 @@ class ShotList(QWidget):
         column.addWidget(self.view, 1)
         column.addWidget(self.notes)
         column.addLayout(row)
+        column.addWidget(self.recordings, 1)
         self.restyle()
 
     def _action(self, text: str, act: Callable[[ShotInfo], object]) -> QAction:

@@ -1,4 +1,4 @@
-"""The rows of the shot list, newest first. Each has two lines, and a box that overlays its shot."""
+"""The rows of the shot list, newest first. Each has its whole label, and a box that overlays its shot."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import html
 from typing import Any
 
 from PyQt6.QtCore import QAbstractListModel, QModelIndex, QRect, QRectF, QSize, Qt
-from PyQt6.QtGui import QColor, QFont, QPainter
-from PyQt6.QtWidgets import QStyle, QStyledItemDelegate, QStyleOptionViewItem
+from PyQt6.QtGui import QColor, QFont, QFontMetrics, QPainter
+from PyQt6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
 from pipeline.bus.recorder import ShotInfo
 from pipeline.text import printable
@@ -45,12 +45,14 @@ class ShotRows(QAbstractListModel):
 
 
 class ShotDelegate(QStyledItemDelegate):
-    def __init__(self, context: Context, rows: ShotRows) -> None:
+    def __init__(self, context: Context, view: QListView, rows: ShotRows) -> None:
         super().__init__(rows)
-        self._context, self._rows = context, rows
+        self._context, self._view, self._rows = context, view, rows
 
     def sizeHint(self, option: QStyleOptionViewItem, index: QModelIndex) -> QSize:  # noqa: N802
-        return QSize(0, ROW_PT)
+        label, viewport = printable(self._rows.shots[index.row()].label), self._view.viewport()
+        assert viewport is not None
+        return QSize(0, ROW_PT + _wrapped_height_pt(option.fontMetrics, label, viewport.width()))
 
     def paint(self, painter: QPainter | None, option: QStyleOptionViewItem, index: QModelIndex) -> None:
         assert painter is not None
@@ -70,14 +72,14 @@ class ShotDelegate(QStyledItemDelegate):
         _write(painter, lower, size_text(shot.size_bytes), theme.dim_text, Align.AlignRight)
         if shot.notes:
             _write(painter, lower, "⚠", theme.warning)
-        label = "writing…" if shot.state == "writing" else printable(shot.label)
-        _write(painter, lower, label or "no label", theme.text if label else faded(theme.dim_text, 0.6))
+        _write(painter, lower, "writing…" if shot.state == "writing" else "pinned" * shot.pinned, theme.good)
+        painter.setPen(QColor(*theme.text))
+        label, room = printable(shot.label), row.adjusted(BOX_COLUMN_PT, ROW_PT - 3, -4, 0)
+        painter.drawText(room, _wrapping(option.fontMetrics, label, room.width()), label)
         bold = QFont(option.font)
         bold.setBold(True)
         painter.setFont(bold)
         _write(painter, upper, printable(shot.name), theme.text)
-        painter.setFont(option.font)
-        _write(painter, upper, "pinned" * shot.pinned, theme.good)
         painter.restore()
 
     def _paint_box(self, painter: QPainter, shot: ShotInfo, row: QRect) -> None:
@@ -91,6 +93,16 @@ class ShotDelegate(QStyledItemDelegate):
         if overlay:
             painter.setPen(QColor(*theme.plot))
             painter.drawText(box, Align.AlignCenter, "✓")
+
+
+def _wrapping(metrics: QFontMetrics, label: str, width_pt: int) -> Qt.TextFlag:
+    do_words_fit = all(metrics.horizontalAdvance(word) <= width_pt for word in label.split())
+    return Qt.TextFlag.TextWordWrap if do_words_fit else Qt.TextFlag.TextWrapAnywhere
+
+
+def _wrapped_height_pt(metrics: QFontMetrics, label: str, row_width_pt: int) -> int:
+    room = QRect(0, 0, max(row_width_pt - BOX_COLUMN_PT - 4, 1), 0)
+    return metrics.boundingRect(room, _wrapping(metrics, label, room.width()), label).height() if label else 0
 
 
 def _write(painter: QPainter, room: QRect, text: str, colour: Colour, side: Align = Align.AlignLeft) -> None:

@@ -75,7 +75,7 @@ class Window(QMainWindow):
         menu_bar.setNativeMenuBar(False)  # A desktop's own would leave out the recorder's buttons.
         self.reopening = Reopening(context, self._window_on)
         self.commands = Actions(context, menu_bar, self.files, sources, self.reopening.ask_path)
-        self.shot_list, self.overlay_bar = ShotList(context, self.reopening.open_shot), OverlayBar(context)
+        self.shot_list, self.overlay_bar = ShotList(context, self.reopening), OverlayBar(context)
         self.recorder_bar = (
             None if opened or streamer else RecorderBar(context, self.commands, self.shot_list)
         )
