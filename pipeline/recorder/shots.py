@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
@@ -105,6 +106,16 @@ class Shots:
         self._set(keeping=tuple(sorted(seen)))
         self._save()
         self._context.has_work.set()
+
+    def forget_triggers(self, names: Collection[str]) -> None:
+        """They were removed, so Keep all would be on unseen, and pass to a new trigger of the same name."""
+        if self._seen.keys().isdisjoint(names):
+            return
+        with suppress(HubUnavailableError):
+            self._take_new(ROUTINE_WAIT_S)
+        self._seen = {name: number for name, number in self._seen.items() if name not in names}
+        self._set(keeping=tuple(sorted(self._seen)))
+        self._save()
 
     def number(self, command: NumberShots) -> None:
         self._take_new(COMMAND_WAIT_S)
