@@ -5,6 +5,18 @@ class PipelineError(Exception):
     """Something that a user can mend. The message is one line, naming the cause and the remedy."""
 
 
+class FieldError(PipelineError):
+    """A refusal of one field of a command or a form, so that a form can show it beside that field."""
+
+    def __init__(self, field: str, problem: str, message: str = "") -> None:
+        """`problem` leaves it to the form to name the field. `message` stands alone, if that does not."""
+        super().__init__(message or problem)
+        self.field, self.problem = field, problem
+
+    def __reduce__(self) -> tuple[type["FieldError"], tuple[str, str, str]]:
+        return type(self), (self.field, self.problem, str(self))
+
+
 class HubUnavailableError(PipelineError):
     """No hub runs there, or it did not answer in time."""
 

@@ -9,7 +9,7 @@ import zmq
 
 from pipeline.bus.instance import Instance
 from pipeline.bus.messages import Message, Refused, decode, encode
-from pipeline.errors import HubUnavailableError, PipelineError
+from pipeline.errors import HubUnavailableError
 
 COMMANDS = "control"
 """Control's ROUTER."""
@@ -56,7 +56,7 @@ def request(
             if socket.poll(round(1000 * timeout_s / tries)):
                 reply = decode(socket.recv_multipart())
                 if isinstance(reply, Refused):
-                    raise PipelineError(reply.reason)
+                    raise reply.error()
                 assert isinstance(reply, reply_type)
                 return reply
     raise HubUnavailableError(

@@ -24,6 +24,7 @@ from pipeline.bus.settings import (
     capture_reserve_bytes,
 )
 from pipeline.bus.wall_time import NO_CORRECTION, Correction
+from pipeline.errors import FieldError, PipelineError
 
 SourceState = Literal["connecting", "connected", "disconnected"]
 
@@ -246,3 +247,17 @@ class FileOutcome(Message):
 
 class Refused(Message):
     reason: str
+    field: Annotated[str, Field(exclude_if=lambda field: not field)] = ""
+    problem: Annotated[str, Field(exclude_if=lambda problem: not problem)] = ""
+    """Those of a FieldError."""
+
+    @classmethod
+    def of(cls, error: PipelineError) -> Refused:
+        parts = {"reason": str(error)}
+        if isinstance(error, FieldError):
+            parts |= {"field": error.field, "problem": error.problem}
+        # A path may hold a lone surrogate, which could not be sent.
+        return cls(**{name: text.encode(errors="replace").decode() for name, text in parts.items()})
+
+    def error(self) -> PipelineError:
+        return FieldError(self.field, self.problem, self.reason) if self.field else PipelineError(self.reason)

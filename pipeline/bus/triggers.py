@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from pipeline.bus.messages import Message
-from pipeline.bus.settings import MAX_WINDOW_S, Model
+from pipeline.bus.settings import MAX_WINDOW_S, ConflictError, Model
 
 DEFAULT_TRIGGER = "default"
 """The one that StreamHub's own commands drive."""
@@ -52,9 +52,9 @@ class Qualifier(Model):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.above is None and self.below is None:
-            raise ValueError("a qualifier needs a level to be above or below")
+            raise ConflictError("above", "a qualifier needs a level to be above or below")
         if self.above is not None and self.below is not None and self.above >= self.below:
-            raise ValueError(f"nothing is both above {self.above:g} and below {self.below:g}")
+            raise ConflictError("below", "nothing is both above the one level and below the other")
         return self
 
 
@@ -85,21 +85,27 @@ class TriggerSettings(Model):
     def _check(self) -> Self:
         kind, longer_s, shorter_s = self.kind, self.longer_s, self.shorter_s
         if kind in ("window", "runt", "slope") and (self.upper is None or self.upper <= self.threshold):
-            raise ValueError(f"a {kind} trigger needs an upper level above its threshold")
+            raise ConflictError("upper", f"a {kind} trigger needs an upper level above its lower one")
         if (
             kind == "window"
             and self.crossing == "leave"
             and 2 * self.hysteresis > self.upper_level - self.threshold
         ):
-            raise ValueError("the hysteresis leaves no inside to the window; use under half its height")
+            raise ConflictError(
+                "hysteresis", "the hysteresis leaves no inside to the window; use under half its height"
+            )
         if kind in ("width", "slope") and longer_s is None and shorter_s is None:
-            raise ValueError(f"a {kind} trigger needs a time to be longer or shorter than")
+            raise ConflictError("longer_s", f"a {kind} trigger needs a time to be longer or shorter than")
         if kind == "dropout" and longer_s is None:
-            raise ValueError("a dropout trigger needs a time to be longer than")
+            raise ConflictError("longer_s", "a dropout trigger needs a time to be longer than")
         if longer_s and shorter_s and longer_s > shorter_s:
-            raise ValueError(f"nothing is both longer than {longer_s:g} s and shorter than {shorter_s:g} s")
-        if kind == "mask" and (not self.mask or (self.pattern or 0) & ~self.mask):
-            raise ValueError("a mask trigger needs a mask other than 0, and a pattern within it")
+            raise ConflictError(
+                "shorter_s", f"nothing is both longer than {longer_s:g} s and shorter than {shorter_s:g} s"
+            )
+        if kind == "mask" and not self.mask:
+            raise ConflictError("mask", "a mask trigger needs a mask other than 0")
+        if kind == "mask" and (self.pattern or 0) & ~self.mask:
+            raise ConflictError("pattern", "a mask trigger needs a pattern within its mask")
         return self
 
     @property

@@ -5,12 +5,12 @@ import os
 import signal
 import sys
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pipeline.cli.options import parse_source
+from pipeline.cli.options import parse_duration, parse_source
 from pipeline.cli.source import DataPort, Interface, MulticastGroup, TimeModes
 from pipeline.errors import PipelineError
 from pipeline.text import mebibytes, printable
@@ -21,14 +21,6 @@ if TYPE_CHECKING:
 
 POLL_S = 0.02
 MEMORY_BYTES = 256 * 2**20
-LONGEST_S = 1e9
-
-
-def _seconds(text: str) -> float:
-    with suppress(ValueError):
-        if 0 <= float(text) <= LONGEST_S:
-            return float(text)
-    raise typer.BadParameter(f"{text!r} is not a number of seconds, such as 0.5")
 
 
 def dump(
@@ -42,10 +34,10 @@ def dump(
         typer.Option("--count", "-n", metavar="N", min=0, help="Stop after N cycles; 0 prints the CONFIG."),
     ] = None,
     duration: Annotated[
-        float | None, typer.Option(metavar="SECONDS", parser=_seconds, help="Stop after this long.")
+        float | None, typer.Option(metavar="TIME", parser=parse_duration, help="Stop after this long.")
     ] = None,
     every: Annotated[
-        float | None, typer.Option(metavar="SECONDS", parser=_seconds, help="Show one cycle in this time.")
+        float | None, typer.Option(metavar="TIME", parser=parse_duration, help="Show one cycle in this time.")
     ] = None,
     full: Annotated[bool, typer.Option("--full", help="Show every element of an array.")] = False,
     multicast_group: MulticastGroup = None,

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pipeline.errors import PipelineError
+from pipeline import quantities
+from pipeline.errors import FieldError, PipelineError
 
 if TYPE_CHECKING:
     from pipeline.bus.settings import SourceSettings
@@ -19,7 +23,8 @@ _LEAST_MEMORY_BYTES = 8 * 2**20
 _LEAST_DISK_BYTES = 2**16
 """So that a number whose unit was forgotten is refused."""
 _MOST_BYTES = 2**53
-_TIME_UNITS_S = {"ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+LONGEST_S = 1e9
+"""A longer wait would overflow a timer."""
 
 
 def _size_bytes(text: str) -> int:
@@ -40,12 +45,57 @@ def parse_disk_budget(text: str) -> int:
     return size_bytes
 
 
-def parse_duration(text: str) -> float:
-    """In seconds."""
-    match = re.fullmatch(r"([0-9]*\.?[0-9]+(?:e-?[0-9]{1,2})?) ?(ms|s|m|min|h|d)?", text.strip().lower())
-    if not match:
-        raise typer.BadParameter(f"{text!r} is not a time such as 2.5 (seconds), 30m, 12h or 7d")
-    return float(match[1]) * _TIME_UNITS_S[match[2] or "s"]
+@contextmanager
+def _as_usage_error() -> Iterator[None]:
+    """typer then names the flag."""
+    try:
+        yield
+    except PipelineError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+@contextmanager
+def naming_flags(flags: Mapping[str, str]) -> Iterator[None]:
+    """A refusal of one of these fields is told with its flag, which is the name that the user knows."""
+    try:
+        yield
+    except FieldError as error:
+        if error.field not in flags:
+            raise
+        raise PipelineError(f"{flags[error.field]}: {error.problem}") from None
+
+
+def quantity(unit: str = "", lowest: float = -math.inf, highest: float = math.inf) -> Callable[[str], float]:
+    """A parser for an option, which reads it as the window and the page read a field."""
+
+    def parse(text: str) -> float:
+        with _as_usage_error():
+            value = quantities.parse_number(str(text), unit)  # typer passes the default through here too.
+        if not lowest <= value <= highest:
+            words, bound = ("at least", lowest) if value < lowest else ("at most", highest)
+            limit, found = (f"{each:.12g} {unit}".rstrip() for each in (bound, value))
+            raise typer.BadParameter(f"must be {words} {limit}, not {found}")
+        return value
+
+    return parse
+
+
+def whole(lowest: int, highest: int) -> Callable[[str], int]:
+    """As `quantity`, for a count."""
+
+    def parse(text: str) -> int:
+        with _as_usage_error():
+            return quantities.parse_whole(str(text), lowest, highest)
+
+    return parse
+
+
+def parse_bits(text: str) -> int:
+    with _as_usage_error():
+        return quantities.parse_bits(text)
+
+
+parse_duration = quantity("s", 0, LONGEST_S)
 
 
 def connect_to(url: str | None, token: str | None, run_dir: Path | None) -> Hub:

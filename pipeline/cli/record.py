@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from pipeline.cli.options import Json, RunDir, Token, Url, connect_to, parse_duration
+from pipeline.cli.options import Json, RunDir, Token, Url, connect_to, naming_flags, parse_duration
 
 app = typer.Typer(help="Record a running hub's signals to disk.")
 
@@ -30,7 +30,10 @@ def start(
     from pipeline.cli import recorder_tables, tables
 
     with connect_to(url, token, run_dir) as hub:
-        status = hub.recorder().start(path, signal or None, duration_s=duration, pre_roll_s=pre_roll or 0.0)
+        with naming_flags({"duration_s": "--duration", "pre_roll_s": "--pre-roll", "signals": "--signal"}):
+            status = hub.recorder().start(
+                path, signal or None, duration_s=duration, pre_roll_s=pre_roll or 0.0
+            )
         tables.show(recorder_tables.recording_page(hub.recorder().wait(recording=status) if wait else status))
 
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from pipeline.cli.options import parse_duration, quantity
 from pipeline.errors import PipelineError
 from pipeline.text import printable
 
@@ -39,7 +40,7 @@ def replay(
     loop: Annotated[bool, typer.Option("--loop", help="Play it again and again.")] = False,
     max_gap: Annotated[
         float | None,
-        typer.Option(metavar="SECONDS", callback=_within(0, 1e9), help="Shorten any longer gap to this."),
+        typer.Option(metavar="TIME", parser=parse_duration, help="Shorten any longer gap to this."),
     ] = None,
     signal: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Play only this signal. May be repeated.")
@@ -59,7 +60,9 @@ def replay(
     ] = None,
     rate: Annotated[
         float | None,
-        typer.Option(metavar="HZ", callback=_within(1e-6, 1e9), help="Rows a second, in place of any time."),
+        typer.Option(
+            metavar="HZ", parser=quantity("Hz", 1e-6, 1e9), help="Rows a second, in place of any time."
+        ),
     ] = None,
     decimal: Annotated[
         Literal["point", "comma"] | None, typer.Option(help="A CSV's decimal mark, if it is in doubt.")

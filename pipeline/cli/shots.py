@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from pipeline.cli.options import Json, RunDir, Token, Url, connect_to
+from pipeline.cli.options import Json, RunDir, Token, Url, connect_to, naming_flags
 from pipeline.errors import PipelineError
 from pipeline.text import printable
 
@@ -40,7 +40,8 @@ def keep(
     run_dir: RunDir = None,
 ) -> None:
     """Keep a trigger's last capture, and print the shot's name once it is on disk."""
-    with connect_to(url, token, run_dir) as hub:
+    flags = {"label": "--label", "number": "--number", "trigger": "--trigger"}
+    with connect_to(url, token, run_dir) as hub, naming_flags(flags):
         shot = hub.shots().keep(trigger, capture_number=capture, number=number, label=label, pinned=pin)
     print(printable(shot.name))
     for note in shot.notes:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from pipeline.cli.options import parse_duration, quantity
 from pipeline.errors import PipelineError
 from pipeline.text import printable
 
@@ -19,7 +20,9 @@ def simulate(
         Literal["all", "magnetics", "diagnostics"],
         typer.Option(help="The fast probes (magnetics), the 1 kHz signals (diagnostics), or all."),
     ] = "all",
-    rate: Annotated[float, typer.Option(help="Samples a second, for each probe.")] = 1e6,
+    rate: Annotated[
+        float, typer.Option(metavar="HZ", parser=quantity("Hz"), help="Samples a second, for each probe.")
+    ] = 1e6,
     signals: Annotated[int, typer.Option(help="How many probes.")] = 4,
     matrix: Annotated[
         Literal["rows", "columns"] | None,
@@ -28,7 +31,9 @@ def simulate(
     loss: Annotated[float, typer.Option(help="The share of updates that lose a datagram, 0 to 1.")] = 0.0,
     reorder: Annotated[float, typer.Option(help="The chance that an update is overtaken, 0 to 1.")] = 0.0,
     drift: Annotated[float, typer.Option(help="How fast the producer's clock runs, in ppm.")] = 0.0,
-    duration: Annotated[float | None, typer.Option(help="Stop after this many seconds.")] = None,
+    duration: Annotated[
+        float | None, typer.Option(metavar="TIME", parser=parse_duration, help="Stop after this long.")
+    ] = None,
     seed: Annotated[int, typer.Option(help="Chooses the noise, the glitches and the faults.")] = 0,
     multicast: Annotated[str | None, typer.Option(metavar="GROUP", help="Send DATA to this group.")] = None,
     data_port: Annotated[int | None, typer.Option(help="The group's port, if not --port + 1.")] = None,
@@ -38,7 +43,7 @@ def simulate(
     from pydantic import ValidationError
 
     from pipeline.bus.runner import run_process
-    from pipeline.bus.settings import explain
+    from pipeline.bus.settings import field_error
     from pipeline.producer import simulator
 
     try:
@@ -59,8 +64,9 @@ def simulate(
             interface=iface,
         )
     except ValidationError as error:
-        setting, _, fault = explain(error).partition(": ")
-        raise PipelineError(f"--{_OPTION_BY_SETTING.get(setting, setting)}: {fault}") from None
+        found = field_error(error)
+        option = _OPTION_BY_SETTING.get(found.field, found.field)
+        raise PipelineError(f"--{option}: {found.problem}" if option else found.problem) from None
 
     def announce(chosen_port: int) -> None:
         group = f", with DATA on group {multicast} port {data_port or chosen_port + 1}" if multicast else ""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from pipeline.cli.options import Json, RunDir, parse_source
+from pipeline.cli.options import Json, RunDir, parse_duration, parse_source
 from pipeline.cli.stock_options import (
     CounterSignal,
     Listen,
@@ -45,7 +45,10 @@ def add(
     data_port: DataPort = None,
     interface: Interface = None,
     silence: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="Reconnect after this silence.  [default: 2]")
+        float | None,
+        typer.Option(
+            metavar="TIME", parser=parse_duration, help="Reconnect after this silence.  [default: 2]"
+        ),
     ] = None,
     clock: Annotated[
         str | None, typer.Option(help="track, fixed, utc, or another source's label.  [default: track]")

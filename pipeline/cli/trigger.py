@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from pipeline.cli.options import Json, RunDir, Token, Url, connect_to
+from pipeline.cli.options import Json, RunDir, Token, Url, connect_to, parse_bits, parse_duration, quantity
 from pipeline.errors import PipelineError
+from pipeline.quantities import parse_number
 
 if TYPE_CHECKING:
+    from pipeline.client.hub import Hub
     from pipeline.client.trigger import Trigger
 
 app = typer.Typer(help="Set, arm and read a running hub's triggers.")
@@ -21,6 +23,9 @@ _FLAGS = {
     "longer_s": "--longer",
     "shorter_s": "--shorter",
     "qualifier": "--while",
+    "qualifier.above": "--above",
+    "qualifier.below": "--below",
+    **{name: f"--{name}" for name in ("upper", "hysteresis", "mask", "pattern")},
 }
 
 Name = Annotated[str, typer.Option(help="Which trigger.")]
@@ -33,18 +38,32 @@ Output = Annotated[
 
 
 def _seconds(text: str) -> Any:
-    return typer.Option(metavar="SECONDS", help=text)
+    return typer.Option(metavar="TIME", parser=parse_duration, help=text)
 
 
 def _level(text: str) -> Any:
     return typer.Option(metavar="LEVEL", help=text)
 
 
-def _parse_bits(text: str) -> int:
+def _parse_level(flag: str, text: str | None, unit: str) -> float | None:
     try:
-        return int(text, 0)
-    except ValueError:
-        raise typer.BadParameter(f"{text!r} is not a number such as 5, 0x05 or 0b101") from None
+        return None if text is None else parse_number(text, unit)
+    except PipelineError as error:
+        raise typer.BadParameter(str(error), param_hint=repr(flag)) from None
+
+
+def _raw_unit(hub: "Hub", key: str | None) -> str:
+    """Empty if the hub does not know the signal yet."""
+    from pipeline.client.keys import resolve_known
+
+    signals = hub.signals()
+    counts: dict[str, dict[str, int]] = {signal.source_id: {} for signal in signals}
+    for signal in signals:
+        counts[signal.source_id][signal.name] = signal.elements
+    labels = {signal.source_id: signal.source_label for signal in signals}
+    found = resolve_known([key or ""], labels, counts.__getitem__).get(key or "")
+    units = {(signal.source_id, signal.name): signal.unit for signal in signals}
+    return units[found.source_id, found.name] if found else ""
 
 
 @app.command("set")
@@ -56,24 +75,27 @@ def set_trigger(
     edge: Annotated[
         Literal["rising", "falling", "both"], typer.Option(help="Or a pulse's first.")
     ] = "rising",
-    threshold: Annotated[float, _level("In raw units; the lower, where there are two.")] = 0.0,
-    upper: Annotated[float | None, _level("For window, runt and slope.")] = None,
-    hysteresis: Annotated[float, _level("How far back the signal must go between events.")] = 0.0,
+    threshold: Annotated[str, _level("In raw units; the lower, where there are two.")] = "0",
+    upper: Annotated[str | None, _level("For window, runt and slope.")] = None,
+    hysteresis: Annotated[str, _level("How far back the signal must go between events.")] = "0",
     crossing: Annotated[Literal["enter", "leave"], typer.Option(help="For window.")] = "leave",
     longer: Annotated[float | None, _seconds("For width, runt, slope, dropout and start.")] = None,
     shorter: Annotated[float | None, _seconds("For width, runt and slope.")] = None,
-    mask: Annotated[int | None, typer.Option(metavar="BITS", parser=_parse_bits, help="For mask.")] = None,
+    mask: Annotated[int | None, typer.Option(metavar="BITS", parser=parse_bits, help="For mask.")] = None,
     pattern: Annotated[
         int | None,
-        typer.Option(metavar="BITS", parser=_parse_bits, help="What they must be.  [default: ones]"),
+        typer.Option(metavar="BITS", parser=parse_bits, help="What they must be.  [default: ones]"),
     ] = None,
     qualifier: Annotated[
         str | None, typer.Option("--while", metavar="KEY", help="Fire only while this is --above or --below.")
     ] = None,
-    above: Annotated[float | None, _level("For --while.")] = None,
-    below: Annotated[float | None, _level("For --while.")] = None,
+    above: Annotated[str | None, _level("For --while.")] = None,
+    below: Annotated[str | None, _level("For --while.")] = None,
     window: Annotated[float, _seconds("The capture's length.")] = 1.0,
-    pre: Annotated[float, typer.Option(metavar="PERCENT", help="How much of it precedes the event.")] = 20.0,
+    pre: Annotated[
+        float,
+        typer.Option(metavar="PERCENT", parser=quantity("%"), help="How much of it precedes the event."),
+    ] = 20.0,
     mode: Annotated[Literal["normal", "single", "auto"], typer.Option()] = "normal",
     holdoff: Annotated[float, _seconds("The least time from one event to the next.")] = 0.2,
     arm: Annotated[bool, typer.Option("--arm", help="Arm it too.")] = False,
@@ -94,15 +116,12 @@ def set_trigger(
         raise PipelineError(
             "--above and --below are the levels of --while KEY; the trigger's own is --threshold"
         )
-    fields = {
+    fields: dict[str, Any] = {
         "signal": signal,
         "kind": kind,
         "edge": edge,
         "crossing": crossing,
         "mode": mode,
-        "threshold": threshold,
-        "upper": upper,
-        "hysteresis": hysteresis,
         "mask": mask or 0,
         "pattern": pattern,
         "longer_s": longer,
@@ -110,13 +129,23 @@ def set_trigger(
         "window_s": window,
         "pre_percent": pre,
         "holdoff_s": holdoff,
-        "qualifier": None if qualifier is None else {"signal": qualifier, "above": above, "below": below},
     }
-    try:
-        settings = TriggerSettings.model_validate(fields)
-    except ValidationError as error:
-        raise PipelineError(f"bad trigger: {explain(error, _FLAGS)}") from None
     with connect_to(url, token, run_dir) as hub:
+        # What 1.5kA stands for depends on the signal's own unit.
+        unit = _raw_unit(hub, signal)
+        for field, text in {"threshold": threshold, "upper": upper, "hysteresis": hysteresis}.items():
+            fields[field] = _parse_level(f"--{field}", text, unit)
+        if qualifier is not None:
+            unit = _raw_unit(hub, qualifier)
+            fields["qualifier"] = {
+                "signal": qualifier,
+                "above": _parse_level("--above", above, unit),
+                "below": _parse_level("--below", below, unit),
+            }
+        try:
+            settings = TriggerSettings.model_validate(fields)
+        except ValidationError as error:
+            raise PipelineError(f"bad trigger: {explain(error, _FLAGS)}") from None
         trigger = hub.trigger(name).set(**settings.model_dump())
         if arm:
             trigger.arm()
@@ -166,7 +195,7 @@ def wait(
     ] = False,
     force: Annotated[bool, typer.Option("--force", help="Force a capture first.")] = False,
     timeout: Annotated[
-        float | None, typer.Option(metavar="SECONDS", min=0, max=1e9, help="Fail after this long.")
+        float | None, typer.Option(metavar="TIME", parser=parse_duration, help="Fail after this long.")
     ] = None,
     signals: Signals = None,
     output: Output = None,

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from pipeline.cli.entry import program, run_program
+from pipeline.cli.options import parse_duration
 from pipeline.cli.stock_options import (
     CounterSignal,
     Listen,
@@ -65,7 +66,11 @@ def udpscope(
     ] = None,
     silence: Annotated[
         float | None,
-        typer.Option(metavar="SEC", help="Connect again after this long without data.  [default: 2]"),
+        typer.Option(
+            metavar="TIME",
+            parser=parse_duration,
+            help="Connect again after this long without data.  [default: 2]",
+        ),
     ] = None,
     marte_cfg: MarteCfg = None,
     sender: Senders = None,

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from pipeline.bus import recorder as bus
 from pipeline.bus.recorder import RecorderState, RecordingInfo, RecordingStatus, ShotInfo
-from pipeline.bus.settings import explain
+from pipeline.bus.settings import field_error
 from pipeline.bus.triggers import DEFAULT_TRIGGER
 from pipeline.errors import PipelineError
 
@@ -26,7 +26,7 @@ def _ask(hub: Hub, kind: type[bus.RecorderCommand], **fields: Any) -> RecorderSt
     try:
         command = kind(request_id=uuid.uuid4().hex, **fields)
     except ValidationError as error:
-        raise PipelineError(f"bad {explain(error)}") from None
+        raise field_error(error, lead="bad ") from None
     return hub._ask_recorder(command)
 
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from pydantic import ValidationError
 
-from pipeline.bus.settings import explain
+from pipeline.bus.settings import field_error
 from pipeline.bus.triggers import (
     CaptureInfo,
     Missing,
@@ -167,7 +167,7 @@ class Trigger:
         try:
             changes = TriggerSettings(signal=signal, **settings).model_dump()
         except ValidationError as error:
-            raise PipelineError(f"bad trigger: {explain(error)}") from None
+            raise field_error(error, lead="bad trigger: ") from None
         self._command("set", changes=changes)
         return self
 
@@ -236,7 +236,7 @@ class Trigger:
         try:
             command = TriggerCommand(request_id=uuid.uuid4().hex, name=self.name, action=action, **fields)  # type: ignore[arg-type]
         except ValidationError as error:
-            raise PipelineError(f"bad trigger: {explain(error)}") from None
+            raise field_error(error, lead="bad trigger: ") from None
         return self._hub._ask_triggers(command)
 
     def _read(self, info: CaptureInfo, keys: Sequence[str] | None) -> Capture:

@@ -8,7 +8,7 @@ from types import MappingProxyType
 
 from pipeline.bus.settings import SourceSettings
 from pipeline.control import budget
-from pipeline.errors import PipelineError
+from pipeline.errors import FieldError, PipelineError
 from pipeline.text import mebibytes
 
 OWN_CLOCKS = ("track", "fixed", "utc")
@@ -102,7 +102,7 @@ def check_is_new(source: SourceSettings, others: Iterable[SourceSettings], alias
     stream = stream_of(source, aliases)
     for other in others:
         if stream_of(other, aliases) == stream:
-            raise PipelineError(_repeat_text(source, other))
+            raise FieldError("addr", _repeat_text(source, other))
 
 
 def _repeat_text(source: SourceSettings, first: SourceSettings) -> str:
@@ -116,9 +116,9 @@ def _check_distinct(sources: Sequence[SourceSettings]) -> None:
     for source in sources:
         stream = stream_of(source)
         if stream in streams:
-            raise PipelineError(_repeat_text(source, streams[stream]))
+            raise FieldError("addr", _repeat_text(source, streams[stream]))
         if source.label in labels:
-            raise PipelineError(f"a source is already labelled {source.label!r}; choose another label")
+            raise FieldError("label", f"a source is already labelled {source.label!r}; choose another label")
         labels.add(source.label)
         streams[stream] = source
 
@@ -128,13 +128,17 @@ def _check_clocks(sources: Sequence[SourceSettings]) -> None:
     remedy = f"use {', '.join(OWN_CLOCKS)} or the label of another source"
     for label, leader in follows.items():
         if leader == label:
-            raise PipelineError(f"{label!r} cannot take its clock from itself; {remedy}")
+            raise FieldError("clock", f"{label!r} cannot take its clock from itself; {remedy}")
         if leader is not None and leader not in follows:
-            raise PipelineError(f"the Clock of {label!r} is {leader!r}, which labels no source; {remedy}")
+            raise FieldError(
+                "clock", f"the Clock of {label!r} is {leader!r}, which labels no source; {remedy}"
+            )
     for label in follows:
         chain = [label]
         while (leader := follows[chain[-1]]) is not None:
             if leader in chain:
                 circle = " -> ".join(map(repr, [*chain[chain.index(leader) :], leader]))
-                raise PipelineError(f"clocks follow each other in a circle ({circle}); set one to track")
+                raise FieldError(
+                    "clock", f"clocks follow each other in a circle ({circle}); set one to track"
+                )
             chain.append(leader)

@@ -103,7 +103,7 @@ class ControlService:
             reply = await self._execute(_decode(incoming.frames))
         except PipelineError as error:
             log.info("refused: %s", error)
-            reply = messages.Refused(reason=str(error))
+            reply = messages.Refused.of(error)
         await self._commands.send_multipart(incoming.answered(reply))
 
     async def _execute(self, command: Message) -> Message:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from enum import StrEnum, auto
 
-from pipeline.errors import PipelineError
+from pipeline.errors import FieldError, PipelineError
 
 
 class Count(StrEnum):
@@ -42,9 +42,15 @@ class RefusalError(PipelineError):
         self.count = count
 
 
+class BadFieldError(FieldError):
+    """A command that the gateway itself finds malformed."""
+
+
 class UnknownShotError(PipelineError):
     """It was never kept, or it has been deleted."""
 
 
 def count_of(error: PipelineError) -> Count:
+    if isinstance(error, BadFieldError):
+        return Count.BAD_COMMANDS
     return error.count if isinstance(error, RefusalError) else Count.REFUSED_COMMANDS

@@ -40,8 +40,9 @@ def reply(kind: str, request_id: RequestId, /, **fields: Any) -> Message:
     return event(kind, **fields, **({} if request_id is None else {"reqId": request_id}))
 
 
-def error(message: str, request_id: RequestId = None, code: str = "") -> Message:
-    return reply("error", request_id, message=message, **({"code": code} if code else {}))
+def error(message: str, request_id: RequestId = None, code: str = "", **about: str) -> Message:
+    """`about` is the `field` and its `problem`, if one field is at fault."""
+    return reply("error", request_id, message=message, **({"code": code} if code else {}), **about)
 
 
 def error_code(refusal: Exception) -> str:

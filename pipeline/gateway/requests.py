@@ -9,9 +9,9 @@ import orjson
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
-from pipeline.bus.settings import LARGEST, MAX_WINDOW_S, ArrayLayout, explain
+from pipeline.bus.settings import LARGEST, MAX_WINDOW_S, ArrayLayout, field_error
 from pipeline.client.remote.query_json import SOURCE_NAMES
-from pipeline.gateway.counters import Count, RefusalError
+from pipeline.gateway.counters import BadFieldError, Count, RefusalError
 from pipeline.gateway.events import RequestId
 
 ShotName = Annotated[str, Field(min_length=1, max_length=64, coerce_numbers_to_str=True)]
@@ -41,8 +41,9 @@ def request_id(fields: Mapping[str, Any]) -> RequestId:
     return found if isinstance(found, int | float | str) else None
 
 
-def bad_fields(kind: str, error: ValidationError, names: Mapping[str, str] = SOURCE_NAMES) -> RefusalError:
-    return RefusalError(Count.BAD_COMMANDS, f"bad {kind}: {explain(error, names)}")
+def bad_fields(kind: str, error: ValidationError, names: Mapping[str, str] = SOURCE_NAMES) -> BadFieldError:
+    found = field_error(error, names, f"bad {kind}: ")
+    return BadFieldError(found.field, found.problem, str(found))
 
 
 class Request(BaseModel):

@@ -8,7 +8,8 @@ import logging
 from websockets.exceptions import ConnectionClosed
 from websockets.frames import CloseCode
 
-from pipeline.errors import PipelineError
+from pipeline.client.remote.field_names import protocol_field
+from pipeline.errors import FieldError, PipelineError
 from pipeline.gateway import dispatch, events, requests
 from pipeline.gateway.access import Permit
 from pipeline.gateway.connection import PacedConnection
@@ -69,13 +70,16 @@ async def _receive(gateway: Gateway, connection: PacedConnection, client: Client
 
 
 async def _obey(gateway: Gateway, client: Client, data: str | bytes) -> None:
-    request_id, code = None, ""
+    request_id, code, kind, about = None, "", "", {}
     try:
         fields = requests.parse_command(data, gateway.settings.max_command_bytes)
-        request_id = requests.request_id(fields)
+        request_id, kind = requests.request_id(fields), str(fields.get("type"))
         await dispatch.execute(gateway, client, fields)
     except PipelineError as error:
         count, message, code = count_of(error), str(error), events.error_code(error)
+        if isinstance(error, FieldError) and error.field:
+            problem = as_told(error.problem, client.permit, gateway.settings.data_dir)
+            about = {"field": protocol_field(kind, error.field), "problem": problem}
     except Exception:
         log.exception("a command from %s failed", client.permit.who)
         count, message = Count.INTERNAL_ERRORS, "the gateway failed at this command; its log says why"
@@ -84,4 +88,4 @@ async def _obey(gateway: Gateway, client: Client, data: str | bytes) -> None:
     # Outside the handlers, whose tracebacks would keep a half-made reply alive for a slow client.
     gateway.counters[count] += 1
     message = as_told(message, client.permit, gateway.settings.data_dir)
-    await client.outbox.reply(events.error(message, request_id, code))
+    await client.outbox.reply(events.error(message, request_id, code, **about))

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from pipeline.bus import triggers
 from pipeline.bus.settings import MAX_WINDOW_S
-from pipeline.client.remote.trigger_json import BASE_SETTINGS
+from pipeline.client.remote.trigger_json import BASE_SETTINGS, SETTING_NAMES
 from pipeline.gateway.requests import Request
 
 _Duration = Annotated[float, Field(gt=0, le=triggers.MAX_DURATION_S)]
 _Bits = Annotated[int, Field(ge=0, lt=2**64)]
 _ADDED_DEFAULTS = triggers.TriggerSettings().model_dump(exclude=set(BASE_SETTINGS))
-
-
-def _clamp(lowest: float, highest: float) -> Callable[[float], float]:
-    return lambda value: min(max(value, lowest), highest)
+_CLAMPED_RANGES = {
+    "window_s": (triggers.MIN_WINDOW_S, MAX_WINDOW_S),
+    "pre_percent": (0.0, 100.0),
+    "holdoff_s": (0.0, triggers.MAX_HOLDOFF_S),
+}
 
 
 class Named(Request):
@@ -32,14 +32,10 @@ class SetTrigger(Named):
     edge: triggers.Edge | None = None
     threshold: float | None = None
     hysteresis: Annotated[float, Field(ge=0)] | None = None
-    window_s: Annotated[
-        float | None, Field(alias="windowSec"), AfterValidator(_clamp(triggers.MIN_WINDOW_S, MAX_WINDOW_S))
-    ] = None
-    pre_percent: Annotated[float | None, AfterValidator(_clamp(0.0, 100.0))] = None
+    window_s: Annotated[float | None, Field(alias="windowSec")] = None
+    pre_percent: float | None = None
     mode: triggers.Mode | None = None
-    holdoff_s: Annotated[
-        float | None, Field(alias="holdoffSec"), AfterValidator(_clamp(0.0, triggers.MAX_HOLDOFF_S))
-    ] = None
+    holdoff_s: Annotated[float | None, Field(alias="holdoffSec")] = None
     kind: triggers.Kind | None = None
     upper: float | None = None
     crossing: Literal["enter", "leave"] | None = None
@@ -49,11 +45,16 @@ class SetTrigger(Named):
     pattern: _Bits | None = None
     qualifier: triggers.Qualifier | None = None
     locked: bool | None = None
+    clamp: bool = True
+    """StreamHub's clients count on it. A form turns it off, so that a value out of range is refused."""
 
     @property
     def changes(self) -> dict[str, Any]:
         """StreamHub's clients always name the signal, and must get a plain edge whatever was set before."""
-        given = {name: value for name, value in self.given().items() if name not in ("name", "locked")}
+        given = {name: value for name, value in self.given().items() if name in SETTING_NAMES}
+        for name, (lowest, highest) in _CLAMPED_RANGES.items():
+            if self.clamp and name in given:
+                given[name] = min(max(given[name], lowest), highest)
         return given if self.signal is None else _ADDED_DEFAULTS | given
 
 

@@ -93,7 +93,7 @@ class Desk:
                 shot = self._carry_out(command, asked_ns)
                 reply = self._state([shot] if shot else [])
             except PipelineError as error:
-                reply = Refused(reason=str(error).encode(errors="replace").decode())
+                reply = Refused.of(error)
             except OSError as error:
                 reply = Refused(reason=f"cannot change {self._context.shots_dir} ({reason(error)})")
             if command.request_id:

@@ -12,7 +12,7 @@ from typing import Any
 
 from pipeline.archive.description import Manifest, save_manifest
 from pipeline.bus.recorder import RecordingStatus, StartRecording
-from pipeline.errors import PipelineError
+from pipeline.errors import FieldError, PipelineError
 from pipeline.recorder.access import make_folder
 from pipeline.recorder.context import Context
 from pipeline.recorder.disk import reason
@@ -136,13 +136,13 @@ class Recordings:
         context, path = self._context, Path(given)
         if not path.is_absolute():
             if "/" in given or given.startswith("."):
-                raise PipelineError(f"{given[:80]!r} is neither an absolute path nor a plain name")
+                raise FieldError("path", f"{given[:80]!r} is neither an absolute path nor a plain name")
             path = context.recordings_dir / given
         if os.path.lexists(path):
             raise _exists(path)
         for folder in (context.history_dir, context.shots_dir):
             if Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)):
-                raise PipelineError(f"the hub deletes what is old in {folder}; record somewhere else")
+                raise FieldError("path", f"the hub deletes what is old in {folder}; record somewhere else")
         return path
 
     def _make(self, path: Path, plan: Plan) -> None:
@@ -163,10 +163,11 @@ class Recordings:
 
 
 def _exists(path: Path) -> PipelineError:
-    return PipelineError(f"{path} exists, and is never overwritten; choose another name")
+    return FieldError("path", f"{path} exists, and is never overwritten; choose another name")
 
 
 def _unwritable(path: Path, error: Exception) -> PipelineError:
-    return PipelineError(
-        f"cannot record to {path} ({reason(error)}); its directory must exist, be writable and have room"
+    return FieldError(
+        "path",
+        f"cannot record to {path} ({reason(error)}); its directory must exist, be writable and have room",
     )

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
-from pipeline.bus.settings import explain
+from pipeline.bus.settings import field_error
 from pipeline.bus.triggers import DEFAULT_TRIGGER, MAX_TRIGGERS, TriggerCommand, TriggerSettings
 from pipeline.client.local import LocalHub
 from pipeline.errors import PipelineError, UnknownSignalError
@@ -67,7 +67,7 @@ def _changed(settings: TriggerSettings, command: TriggerCommand, hub: LocalHub) 
     try:
         settings = TriggerSettings.model_validate(settings.model_dump() | command.changes)
     except ValidationError as error:
-        raise PipelineError(f"bad trigger: {explain(error)}") from None
+        raise field_error(error, lead="bad trigger: ") from None
     with suppress(UnknownSignalError):  # Its producer may be off. The trigger waits, and says so.
         found = Located(hub, settings.signal)
         for signal in found.store.signals():

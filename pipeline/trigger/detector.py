@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.bus.triggers import TriggerSettings
-from pipeline.errors import PipelineError
+from pipeline.errors import FieldError
 from pipeline.native.records import Int64s, new, point, zeros
 from pipeline.trigger.kernels import detect as kernels
 from pipeline.trigger.kernels.detect import Detection, Lane, detect
@@ -28,9 +28,11 @@ _SIGNS = {"rising": (1.0,), "falling": (-1.0,), "both": (1.0, -1.0)}
 
 def check_type(settings: TriggerSettings, dtype: np.dtype[Any]) -> None:
     if settings.kind == "mask" and dtype.kind == "f":
-        raise PipelineError(f"a mask needs an integer signal, and {settings.signal!r} is {dtype.name}")
+        raise FieldError("signal", f"a mask needs an integer signal, and {settings.signal!r} is {dtype.name}")
     if settings.kind == "mask" and settings.mask >> 8 * dtype.itemsize:
-        raise PipelineError(f"the mask {settings.mask:#x} is wider than {settings.signal!r}, a {dtype.name}")
+        raise FieldError(
+            "mask", f"the mask {settings.mask:#x} is wider than {settings.signal!r}, a {dtype.name}"
+        )
 
 
 class Events(NamedTuple):

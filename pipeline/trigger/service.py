@@ -96,7 +96,7 @@ def _answer(engine: Engine, frames: list[bytes], now_ns: int) -> Message:
         if isinstance(command, WantHolds):
             return engine.hold(command, now_ns)
     except PipelineError as error:
-        return Refused(reason=str(error))
+        return Refused.of(error)
     if isinstance(command, GetCaptures):
         return engine.captures(command.after_number)
     if isinstance(command, GetTriggers):

@@ -23,7 +23,7 @@ def test_what_is_no_disk_budget_is_refused(text):
         parse_disk_budget(text)
 
 
-@pytest.mark.parametrize("text", ["", "-1", "inf", "1,5", "3 weeks"])
+@pytest.mark.parametrize("text", ["", "-1", "inf", "1,500", "3 weeks"])
 def test_what_is_no_time_is_refused(text):
     with pytest.raises(typer.BadParameter):
         parse_duration(text)

@@ -10,7 +10,18 @@ from tests.trigger.bench import Bench, ramp
 def test_a_trigger_is_set_waited_for_and_saved_from_a_shell(hub, tmp_path):
     with Bench(hub) as bench:
         player = bench.player(types={"../n": "int32"})
-        options = "--name", "shot", "--threshold", 500, "--window", 0.1, "--mode", "single", "--arm", "--lock"
+        options = (
+            "--name",
+            "shot",
+            "--threshold",
+            "0,5k",
+            "--window",
+            "100 ms",
+            "--mode",
+            "single",
+            "--arm",
+            "--lock",
+        )
         shown = hub.cli("trigger", "set", "a:../n", *options, "--while", "Time", "--below", 1e12).stdout
         assert "armed, filling 0%, locked" in shown
         assert "a:../n edge, rising, at 500 while Time < 1e+12" in hub.cli("status").stdout
@@ -47,8 +58,11 @@ def test_a_remote_hub_is_named_by_its_url(hub):
 
 def test_mistakes_get_one_line(hub):
     for arguments, complaint in [
-        (("set", "v", "--window", 700), "--window: Input should be less than or equal to 600"),
-        (("set", "v", "--kind", "width"), "longer or shorter"),
+        (("set", "v", "--window", 700), "--window: must be at most 600 s, not 700 s"),
+        (("set", "v", "--window", "20m"), "--window: must be at most 600 s, not 1200 s"),
+        (("set", "v", "--hysteresis", -1), "--hysteresis: must be at least 0"),
+        (("set", "v", "--threshold", "2 mT"), "'--threshold': \"2 mT\" could be read in two ways"),
+        (("set", "v", "--kind", "width"), "--longer: a width trigger needs"),
         (("set", "v", "--above", 1), "--while"),
         (("set", "v", "--mask", "high"), "0x05"),
         (("wait", "--name", "nobody"), "no trigger 'nobody'"),

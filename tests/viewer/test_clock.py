@@ -10,7 +10,6 @@ from pipeline.errors import PipelineError
 from pipeline.viewer.model.clock import (
     clock_ticks,
     elapsed_text,
-    parse_duration_s,
     parse_moment_ns,
     shows_clock,
 )
@@ -70,23 +69,6 @@ def test_only_a_long_or_distant_view_has_the_time_of_day():
     assert shows_clock(live.zoomed(2, 1))
     assert shows_clock(live.zoomed(0.001, 1).panned(-2000))
     assert not shows_clock(live.on_capture(T0_NS, HOUR_NS, HOUR_NS))
-
-
-@pytest.mark.parametrize(
-    ("text", "seconds"),
-    [("90", 90), (" 250 ms", 0.25), ("10min", 600), ("1,5 h", 5400), ("2 Days", 172800), ("1e3 s", 1000)],
-)
-def test_durations_as_typed(text, seconds):
-    assert parse_duration_s(text) == seconds
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [("5m", "min or ms"), ("soon", "not a duration"), ("h", "not a duration"), ("1,500 s", "could mean")],
-)
-def test_durations_that_are_refused(text, cause):
-    with pytest.raises(PipelineError, match=cause):
-        parse_duration_s(text)
 
 
 def test_a_time_of_day_is_the_last_such():

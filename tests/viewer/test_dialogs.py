@@ -11,6 +11,7 @@ from pipeline.bus.messages import CycleStatistics
 from pipeline.bus.settings import Calibration, SourceSettings
 from pipeline.client.hub import SourceInfo
 from pipeline.viewer.dialogs.calibration import CalibrationDialog
+from pipeline.viewer.dialogs.recording import RecordingDialog
 from pipeline.viewer.dialogs.source import SourceDialog
 from pipeline.viewer.dialogs.statistics import StatisticsDialog
 
@@ -110,7 +111,22 @@ def test_a_sources_faults_are_shown_inline(show, fill, typed, fault):
     dialog = show(SourceDialog(None))
     assert (fill(dialog, **typed), dialog.isEnabled()) == ([], True)
     assert dialog.fault.text().startswith(fault)
-    assert dialog.focusWidget() is dialog.fields[next(reversed(typed), "addr")]
+    field = dialog.fields[next(reversed(typed), "addr")]
+    assert dialog.focusWidget() is field
+    dialog.layout().activate()
+    assert 0 < dialog.fault.y() - field.geometry().bottom() < field.height()
+
+
+def test_a_recordings_duration_shows_how_it_is_understood(show, fill):
+    dialog = show(RecordingDialog(None, None, ()))
+    assert fill(dialog, duration_s="0") == []
+    assert dialog.fault.text() == "Duration: must be more than 0 s, not 0 s"
+    (started,) = fill(dialog, duration_s="5m", pre_roll_s="2,5 ms")
+    assert (started.duration_s, started.pre_roll_s) == (300, 0.0025)
+    assert [dialog.fields[name].meaning.text() for name in ("duration_s", "pre_roll_s")] == [
+        "= 5 min",
+        "= 2.5 ms",
+    ]
 
 
 def test_tab_goes_down_the_fields(show, qtbot):
@@ -127,11 +143,18 @@ def test_calibration(show, fill, qtbot):
     assert name.textFormat() == Qt.TextFormat.PlainText
     assert fill(dialog) == [ENTRY]
     dialog.refuse("no token")
-    for scale, fault in [("0", "Scale: 0 would flatten"), ("1,500", "Scale: 1,500 could mean")]:
+    for scale, fault in [
+        ("0", "Scale: 0 would flatten"),
+        ("1,500", "Scale: 1,500 could mean"),
+        ("2m", 'Scale: "2m" could be in mA'),
+    ]:
         assert fill(dialog, scale=scale) == []
         assert dialog.fault.text().startswith(fault)
-    (entry,) = fill(dialog, scale="-2,5m", offset="1.5 MA")
+    (entry,) = fill(dialog, scale="-2,5 A", offset="1.5 MA")
     assert (entry.signal, entry.scale, entry.offset, entry.unit) == (ENTRY.signal, -0.0025, 1500, "kA")
+    dialog.refuse("no token")
+    (entry,) = fill(dialog, scale="2 mT", offset="0", unit="mT")
+    assert (entry.scale, dialog.fields["scale"].meaning.text()) == (2, "= 2 mT per V")
     dialog.refuse("no token")
     (reset,) = (button for button in dialog.buttons.buttons() if button.text() == "Reset")
     qtbot.mouseClick(reset, Qt.MouseButton.LeftButton)

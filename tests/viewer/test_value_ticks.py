@@ -6,8 +6,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from pipeline.quantities import POWERS
 from pipeline.viewer.model.scale import Scale, auto_log_scale, auto_scale
-from pipeline.viewer.model.units import POWERS
 from pipeline.viewer.model.value_ticks import value_axis
 from tests.viewer.stand_in import seeded
 

@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
-from PyQt6.QtWidgets import QInputDialog
 
 from pipeline.bus.settings import Calibration
 from pipeline.viewer.dialogs.calibration import CalibrationDialog
+from pipeline.viewer.dialogs.line import LineDialog
 from pipeline.viewer.draw.theme import DARK
 from pipeline.viewer.model.panes import Plot
+from pipeline.viewer.widgets.fields import FieldNote
 from pipeline.viewer.widgets.trigger_bar import KINDS
 from tests.viewer.producers import MS_NS, stacked
 from tests.viewer.screen import WHEEL_IN, runs
@@ -23,6 +24,11 @@ def trigger(bench):
     trigger.disarm()
     trigger.set("")
     bench.client.calibrate(Calibration(source="rig", signal="Sine"))
+
+
+def note(screen):
+    found = FieldNote.of(screen.window)
+    return found.text() if found.isVisible() else ""
 
 
 def capture(screen):
@@ -46,7 +52,10 @@ def test_a_capture_is_set_up_armed_shown_at_zero_and_zoomed(bench, trigger, open
     screen.enter(editors["window_s"], "10ms")
     screen.enter(editors["pre_percent"], "30")
     screen.enter(editors["window_s"], "700")
-    screen.wait(lambda: "600" in screen.status.notice.text)
+    screen.wait(lambda: note(screen) == "Window: must be at most 600 s, not 700 s. Not applied.")
+    screen.click(screen.on_widget(editors["window_s"]))
+    screen.press("Escape")
+    screen.wait(lambda: not note(screen))
     screen.wait(lambda: trigger.status().settings.pre_percent == 30)
     assert (editors["window_s"].text(), editors["threshold"].text(), badge.text) == ("10 ms", "1 V", "IDLE")
 
@@ -145,18 +154,48 @@ def test_a_qualifier_a_lock_and_a_second_trigger(bench, trigger, open_screen):
     screen.click(
         screen.on_button(next(each for each in bar.more_bar.actions() if each.text() == "New trigger…"))
     )
-    screen.dialog(QInputDialog)
+    screen.dialog(LineDialog)
     screen.submit("hunt")
     screen.wait(lambda: screen.window.view_bar.trigger_name.currentText() == "hunt")
     screen.focus()
-    screen.enter(bar.editors["window_s"], "20m")
+    screen.enter(bar.editors["window_s"], "20 ms")
     screen.press("t")
     screen.wait(lambda: screen.navigation.capture)
     assert (screen.navigation.capture.trigger, screen.timeline.span_ns) == ("hunt", 20 * MS_NS)
     assert (trigger.status().state, trigger.status().settings.window_s) == ("idle", 1)
+    assert bench.client.trigger("hunt").status().settings.qualifier is None
     screen.choose(screen.window.view_bar.trigger_name, "default")
-    screen.wait(lambda: bar.editors["window_s"].text() == "1 s")
+    screen.wait(lambda: bar.editors["window_s"].text() == "1 s" and screen.timeline.is_live)
+
+    screen.choose(screen.window.view_bar.trigger_name, "hunt")
+    screen.wait(lambda: screen.navigation.capture)
     bench.client.trigger("hunt").remove()
+    screen.wait(lambda: "no longer has the trigger hunt" in screen.status.notice.text)
+    screen.wait(lambda: screen.window.view_bar.trigger_name.currentText() == "default")
+    assert (bar.editors["window_s"].text(), screen.timeline.is_live) == ("1 s", True)
+
+
+def test_settings_are_sent_together_and_arm_arms_only_what_is_on_screen(bench, trigger, open_screen):
+    trigger.set("Sine", kind="width", threshold=9, longer_s=1e-3, qualifier={"signal": "Word", "above": 5})
+    trigger.stop()
+    screen = open_screen(bench, stacked(["Sine"], **SHORT))
+    editors = screen.window.trigger_bar.editors
+    screen.wait(lambda: editors["above"].isVisible() and editors["shorter_s"].isVisible())
+    screen.enter(editors["shorter_s"], "200 us")
+    screen.click(screen.on_button("arm"))
+    screen.wait(lambda: note(screen).startswith("Under: nothing is both") and "Not armed" in note(screen))
+    assert (trigger.status().state, editors["shorter_s"].text()) == ("idle", "200 us")
+
+    screen.click(screen.on_widget(editors["longer_s"]))
+    screen.press("ctrl+a", "BackSpace")
+    screen.click(screen.on_button("arm"))  # It takes no focus, so the field has not been left.
+    screen.wait(lambda: trigger.status().state == "armed")
+    status = trigger.status()
+    assert (status.settings.longer_s, status.settings.shorter_s, status.stopped) == (None, 2e-4, False)
+    assert (editors["shorter_s"].text(), note(screen)) == ("200 µs", "")
+
+    screen.enter(editors["hysteresis"], "-1")
+    screen.wait(lambda: note(screen) == "Hyst.: must be at least 0. Not applied.")
 
 
 def test_f21_calibration_turns_over_the_trace_its_trigger_and_its_figures(bench, trigger, open_screen):

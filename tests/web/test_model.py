@@ -9,26 +9,53 @@ import numpy as np
 import pytest
 
 from pipeline.errors import PipelineError
-from pipeline.viewer.model.numbers import parse_number
+from pipeline.quantities import parse_number
 from pipeline.viewer.model.units import quantity_text
 from tests.client.producer import burst, held
+from tests.quantities import cases as table
 from tests.web.browser import Tab
 from tests.web.plots import drawn, layout
 
-UNITS = ["", "V", "kA", "s", "ms", "Hz", "keV", "degC", "m/s", "%"]
+UNITS = ["", "V", "kA", "s", "ms", "Hz", "keV", "degC", "m/s", "%", "cm", "hPa", "1e19 m^-3"]
 
 
 @pytest.fixture(scope="module")
 def call(browser, shared_hub):
-    """`call(module, name, cases)` applies a function to each case's arguments. A Refusal gives None."""
+    """`call(module, name, cases)` applies a function to each case's arguments. A Refusal gives None,
+    or with `reasons` its message."""
     apply = """import(argument[0]).then((module) => argument[2].map((each) => {
       try { return module[argument[1]](...each); }
-      catch (error) { if (error.constructor.name === "Refusal") return null; throw error; }
+      catch (error) { if (error.constructor.name === "Refusal") return argument[3] ? error.message : null;
+        throw error; }
     }))"""
     with browser.new_context() as context:
         tab = Tab(context.new_page(), f"http://127.0.0.1:{shared_hub.port}/").visit()
-        yield lambda module, name, cases: tab.read(apply, [f"./{module}.js", name, cases])
+        yield lambda module, name, cases, reasons=False: tab.read(
+            apply, [f"./{module}.js", name, cases, reasons]
+        )
     assert tab.errors == []
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "rows"),
+    [
+        ("typed", "parseNumber", table.READ),
+        ("typed", "parseScale", table.SCALES),
+        ("typed", "parseWhole", table.WHOLE),
+        ("typed", "parseBits", table.BITS),
+        ("units", "typedText", table.SHOWN),
+    ],
+)
+def test_quantities_are_read_and_shown_as_the_tables_say(call, module, name, rows):
+    found = call(f"model/{module}", name, [row[:-1] for row in rows])
+    assert [(*row[:-1], got) for row, got in zip(rows, found, strict=True)] == rows
+
+
+def test_quantities_are_refused_for_the_tables_reasons(call):
+    reasons = call("model/typed", "parseNumber", [row[:2] for row in table.REFUSED], reasons=True)
+    assert [
+        (row, got) for row, got in zip(table.REFUSED, reasons, strict=True) if row[2] not in str(got)
+    ] == []
 
 
 def test_typed_numbers_are_read_as_on_the_desktop(call):
@@ -53,7 +80,7 @@ def test_typed_numbers_are_read_as_on_the_desktop(call):
         "",
         "nan",
     ]
-    suffixes = ["", "k", " m", " u", " µs", " MA", " mV", " V", " parsec"]
+    suffixes = ["", "k", " m", " u", " µs", " MA", " mV", " V", " parsec", " sec", "h", " T", " cm"]
     cases = [(number + suffix, unit) for number in numbers for suffix in suffixes for unit in UNITS]
     found = call("model/typed", "parseNumber", cases)
     assert [(case, got) for case, got in zip(cases, found, strict=True) if got != expected(*case)] == []

@@ -81,7 +81,7 @@ def test_the_level_is_dragged_and_a_capture_fills_and_sweeps_in(shared_hub, clie
     expect(badge(tab)).to_have_text("IDLE")
     tab.enter("Window", "soon")
     expect(tab.field("Window")).to_have_attribute("aria-invalid", "true")
-    expect(tab.toasts).to_contain_text('"soon" is not a number')
+    expect(tab.page.locator("#field-note")).to_contain_text('Window: "soon" is not a time')
     tab.enter("Window", "10 min")
     tab.button("Arm").click()
     expect(badge(tab)).to_contain_text("%")

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from pipeline.cli.debug.options import Hold, Host, Path, Paths, Patience, Port, Yes, sitting_of
+from pipeline.cli.options import whole
 from pipeline.debug.protocol import COMPARISONS, EVERYTHING, MAX_COUNT
 from pipeline.errors import PipelineError
 from pipeline.text import printable
@@ -89,7 +90,7 @@ def pause(
 
 def step(
     context: typer.Context,
-    cycles: Annotated[int, typer.Argument(min=1, max=MAX_COUNT)] = 1,
+    cycles: Annotated[int, typer.Argument(metavar="[CYCLES]", parser=whole(1, MAX_COUNT))] = 1,
     hold_s: Hold = None,
     yes: Yes = False,
     host: Host = None,

@@ -8,6 +8,7 @@ from pipeline.cli.debug import act, observe
 from pipeline.cli.debug.demo import demo
 from pipeline.cli.debug.options import Host, Port, Yes
 from pipeline.cli.entry import program
+from pipeline.cli.options import parse_duration
 from pipeline.errors import PipelineError
 
 _NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
@@ -29,7 +30,8 @@ def debug(
     port: Port = None,
     yes: Yes = False,
     reply_timeout: Annotated[
-        float, typer.Option(metavar="SECONDS", help="How long the service may take to answer.")
+        float,
+        typer.Option(metavar="TIME", parser=parse_duration, help="How long the service may take to answer."),
     ] = 5.0,
 ) -> None:
     from pipeline.cli.debug.sitting import Sitting

@@ -7,17 +7,15 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from decimal import Decimal
 from fnmatch import fnmatchcase
 
 from pipeline.client.archived import ArchiveHub
 from pipeline.client.export.lanes import Exported
 from pipeline.client.hub import EARLIEST_NS, LATEST_NS, SignalInfo
 from pipeline.errors import PipelineError, UnknownSignalError
+from pipeline.quantities import parse_exact
 from pipeline.text import printable
 
-_SECONDS = re.compile(r"([-+]?(?:[0-9]{1,30}\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?) ?(s|ms|us|µs|ns)?")
-_EXPONENTS = {None: 9, "s": 9, "ms": 6, "us": 3, "µs": 3, "ns": 0}
 _FRACTION = re.compile(r"(?<=:[0-9]{2}:[0-9]{2})[.,]([0-9]+)")
 
 
@@ -74,9 +72,9 @@ def time_ns_of(text: str, origin_ns: int) -> int:
     """Seconds from the origin, or an ISO 8601 time, which is local unless it has a zone."""
     text = text.strip()
     time_ns = None
-    if number := _SECONDS.fullmatch(text):
-        time_ns = origin_ns + round(Decimal(number[1]).scaleb(_EXPONENTS[number[2]]))
-    else:
+    try:
+        time_ns = origin_ns + round(parse_exact(text, "s").scaleb(9))
+    except PipelineError:
         fraction = _FRACTION.search(text)  # datetime would keep only microseconds.
         with suppress(ValueError, OverflowError, OSError):
             since = datetime.fromisoformat(_FRACTION.sub("", text)).astimezone() - datetime.fromtimestamp(

@@ -14,9 +14,10 @@ import orjson
 from websockets.exceptions import ConnectionClosed
 
 from pipeline.client.remote.dial import Address, dial
+from pipeline.client.remote.field_names import bus_field
 from pipeline.client.remote.trace_frames import TRACES_VERSION, decode_traces
 from pipeline.client.trigger import CaptureNews
-from pipeline.errors import HubUnavailableError, PipelineError, UnknownSignalError
+from pipeline.errors import FieldError, HubUnavailableError, PipelineError, UnknownSignalError
 from pipeline.text import printable
 from pipeline.wire.frames import CAPTURE_VERSION, PUSH_VERSION, decode_capture
 
@@ -29,6 +30,15 @@ class BusyError(PipelineError):
 
 
 _ERRORS = {"unknownSignal": UnknownSignalError, "unavailable": HubUnavailableError, "busy": BusyError}
+
+
+def _refusal(command: str, error: Event) -> PipelineError:
+    message = printable(str(error.get("message")))
+    if "field" in error:
+        return FieldError(
+            bus_field(command, str(error["field"])), printable(str(error.get("problem"))), message
+        )
+    return _ERRORS.get(error.get("code", ""), PipelineError)(message)
 
 
 @dataclass(eq=False)
@@ -102,8 +112,7 @@ class Link:
         if pending.reply is None:
             raise HubUnavailableError(self.end)
         if pending.reply.get("type") == "error":
-            refusal = _ERRORS.get(pending.reply.get("code", ""), PipelineError)
-            raise refusal(printable(str(pending.reply.get("message"))))
+            raise _refusal(kind, pending.reply)
         return pending.reply
 
     def _read(self) -> None:

@@ -3,28 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from PyQt6.QtCore import Qt, pyqtSignal
 from PyQt6.QtGui import QPalette
-from PyQt6.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QLabel, QLineEdit, QVBoxLayout, QWidget
+from PyQt6.QtWidgets import (
+    QDialog,
+    QDialogButtonBox,
+    QFormLayout,
+    QHBoxLayout,
+    QLabel,
+    QLineEdit,
+    QVBoxLayout,
+    QWidget,
+)
 
-from pipeline.bus.settings import Model, explain
-from pipeline.errors import PipelineError
+from pipeline.bus.settings import Model, field_error
+from pipeline.errors import FieldError, PipelineError
+from pipeline.quantities import parse_number
 from pipeline.text import printable
+from pipeline.viewer.model.refusal import Reason
+from pipeline.viewer.model.units import typed_text, understood_text
 
 Field = TypeVar("Field", bound=QWidget)
+Edit = TypeVar("Edit", bound=QLineEdit)
 Value = TypeVar("Value")
 
 WIDTH_CHARACTERS = 76
 MAX_FAULT_CHARACTERS = 400
-
-
-class FieldError(PipelineError):
-    def __init__(self, name: str, message: str) -> None:
-        super().__init__(message)
-        self.name = name
 
 
 def plain_label(text: str = "", role: QPalette.ColorRole = QPalette.ColorRole.WindowText) -> QLabel:
@@ -33,6 +41,34 @@ def plain_label(text: str = "", role: QPalette.ColorRole = QPalette.ColorRole.Wi
     label.setForegroundRole(role)
     label.setText(text)
     return label
+
+
+class QuantityEdit(QLineEdit):
+    """A form's field for a number. At its right end it shows how it understands the text."""
+
+    def __init__(
+        self, name: str, text: str, parse: Callable[[str], float], describe: Callable[[float], str]
+    ) -> None:
+        super().__init__(text)
+        self._name, self._parse, self._describe = name, parse, describe
+        self.meaning = plain_label(role=QPalette.ColorRole.PlaceholderText)
+        row = QHBoxLayout(self)
+        row.setContentsMargins(0, 0, 6, 0)
+        row.addWidget(self.meaning, alignment=Qt.AlignmentFlag.AlignRight)
+        self.textChanged.connect(self.refresh)
+
+    def value(self) -> float | None:
+        """None if it is empty. Raises FieldError."""
+        try:
+            return self._parse(self.text()) if self.text().strip() else None
+        except PipelineError as error:
+            raise FieldError(self._name, str(error)) from None
+
+    def refresh(self) -> None:
+        """Also after its unit has changed."""
+        meaning = understood_text(self.text(), lambda text: self._describe(self._parse(text)))
+        self.meaning.setText(printable(meaning))
+        self.setTextMargins(0, 0, self.meaning.sizeHint().width() + 6 if meaning else 0, 0)
 
 
 class FormDialog(QDialog):
@@ -50,10 +86,11 @@ class FormDialog(QDialog):
         self.form.setHorizontalSpacing(14)
         self.form.setVerticalSpacing(8)
         self.fault = plain_label(role=QPalette.ColorRole.BrightText)
+        """It stands under the field at fault, or else under the last."""
+        QWidget.setParent(self.fault, self)
         self.fault.setWordWrap(True)
         self.fault.setAlignment(Qt.AlignmentFlag.AlignTop)
-        # Its room is kept, so that the buttons stay under the pointer.
-        self.fault.setMinimumHeight(2 * self.fontMetrics().lineSpacing())
+        self.fault.hide()
         self.buttons = QDialogButtonBox(self)
         # Not the standard buttons, whose icons ignore the theme.
         self.buttons.addButton("Cancel", QDialogButtonBox.ButtonRole.RejectRole)
@@ -66,7 +103,7 @@ class FormDialog(QDialog):
         column.setContentsMargins(18, 18, 18, 14)
         column.setSpacing(10)
         column.addLayout(self.form)
-        column.addWidget(self.fault, 1)
+        column.addStretch()
         column.addWidget(self.buttons)
         self.setMinimumWidth(WIDTH_CHARACTERS * self.fontMetrics().averageCharWidth())
 
@@ -82,17 +119,23 @@ class FormDialog(QDialog):
         return widget
 
     def add_text(self, name: str, caption: str, hint: str = "", text: str = "") -> QLineEdit:
-        edit = QLineEdit(text)
+        return self.add_edit(name, caption, hint, QLineEdit(text))
+
+    def add_quantity(self, name: str, caption: str, unit: str, hint: str = "") -> QuantityEdit:
+        edit = QuantityEdit(name, "", partial(parse_number, unit=unit), partial(typed_text, unit=unit))
+        return self.add_edit(name, caption, hint, edit)
+
+    def add_edit(self, name: str, caption: str, hint: str, edit: Edit) -> Edit:
         edit.setPlaceholderText(hint)
         edit.textEdited.connect(self.fault.clear)
         return self.add_field(name, caption, edit)
 
     def parsed(self, name: str, parse: Callable[..., Value], *arguments: Any) -> Value:
-        """Lays a PipelineError at that field's door."""
+        """What `parse` gives. If it refuses, that is a refusal of this field."""
         try:
             return parse(*arguments)
         except PipelineError as error:
-            raise FieldError(name, f"{self._captions[name]}: {error}") from None
+            raise FieldError(name, str(error)) from None
 
     def submit(self) -> None:
         if not self.isEnabled():
@@ -100,9 +143,9 @@ class FormDialog(QDialog):
         try:
             value = self.value()
         except FieldError as error:
-            self._show_fault(str(error), error.name)
+            self._show_fault(Reason.of(error))
         except ValidationError as error:
-            self._show_fault(explain(error, self._captions), str(next(iter(error.errors()[0]["loc"]), "")))
+            self._show_fault(Reason.of(field_error(error)))
         else:
             self.fault.clear()
             self.setEnabled(False)
@@ -111,13 +154,19 @@ class FormDialog(QDialog):
     def refuse(self, reason: str) -> None:
         """Say why, and give the form back as it was filled in."""
         self._wake()
-        self._show_fault(reason, next(iter(self.fields)))
+        self._show_fault(reason if isinstance(reason, Reason) else Reason(reason))
 
     def _wake(self) -> None:
         self.setEnabled(True)
 
-    def _show_fault(self, message: str, name: str) -> None:
+    def _show_fault(self, reason: Reason) -> None:
+        field = self.fields.get(reason.field)
+        message = f"{self._captions[reason.field]}: {reason.problem}" if field else reason
+        if self.form.indexOf(self.fault) >= 0:
+            self.form.takeRow(self.fault)
+        row = self.form.getWidgetPosition(field)[0] + 1 if field else self.form.rowCount()
+        self.form.insertRow(row, "", self.fault)
         self.fault.setText(printable(message[:MAX_FAULT_CHARACTERS]))
+        self.fault.show()
         self.resize(self.width(), max(self.height(), self.heightForWidth(self.width())))
-        if field := self.fields.get(name):
-            field.setFocus()
+        (field or next(iter(self.fields.values()))).setFocus()

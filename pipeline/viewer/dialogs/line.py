@@ -15,9 +15,12 @@ class Line(Model):
 class LineDialog(FormDialog):
     """`submitted` carries a Line."""
 
-    def __init__(self, parent: QWidget, title: str, action: str, caption: str, hint: str) -> None:
+    def __init__(
+        self, parent: QWidget, title: str, action: str, caption: str, hint: str, field: str = "text"
+    ) -> None:
+        """`field` is what a refusal of the line calls it."""
         super().__init__(parent, title, action)
-        self.line = self.add_text("text", caption, hint)
+        self.line = self.add_text(field, caption, hint)
 
     def value(self) -> Line:
         return Line(text=self.line.text().strip())

@@ -9,8 +9,8 @@ from pathlib import Path
 from PyQt6.QtWidgets import QDialogButtonBox, QFileDialog, QWidget
 
 from pipeline.bus.recorder import StartRecording
-from pipeline.viewer.dialogs.form import FieldError, FormDialog
-from pipeline.viewer.model.clock import parse_duration_s
+from pipeline.errors import FieldError
+from pipeline.viewer.dialogs.form import FormDialog
 from pipeline.viewer.widgets.fields import Choice
 
 
@@ -29,19 +29,22 @@ class RecordingDialog(FormDialog):
             self._path = self.add_text("path", "Name on the hub", "It must be new", name)
         options = {False: "All"} | ({True: f"The {len(shown_keys)} shown"} if shown_keys else {})
         self.signals = self.add_field("signals", "Signals", Choice(options, lambda _: None))
-        self._duration = self.add_text("duration_s", "Duration", "Until stopped, or such as 30 s or 2 h")
-        self._pre_roll = self.add_text("pre_roll_s", "Pre-roll", "None, or how much of the past to include")
+        self._duration = self.add_quantity(
+            "duration_s", "Duration", "s", "Until stopped, or such as 30 s or 2 h"
+        )
+        self._pre_roll = self.add_quantity(
+            "pre_roll_s", "Pre-roll", "s", "None, or how much of the past to include"
+        )
         self._path.setSelection(len(self._path.text()) - len(name), len(name))
 
     def value(self) -> StartRecording:
         if not (path := self._path.text().strip()):
             raise FieldError("path", "a recording needs a name")
-        duration, pre_roll = self._duration.text().strip(), self._pre_roll.text().strip()
         return StartRecording(
             path=path,
             signals=self._shown_keys if self.signals.currentIndex() else (),
-            duration_s=self.parsed("duration_s", parse_duration_s, duration) if duration else None,
-            pre_roll_s=self.parsed("pre_roll_s", parse_duration_s, pre_roll or "0"),
+            duration_s=self._duration.value(),
+            pre_roll_s=self._pre_roll.value() or 0.0,
         )
 
     def _browse(self) -> None:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 from pydantic import ValidationError
 
-from pipeline.bus.settings import ArrayLayout, Calibration, SignalLayout, SourceSettings, explain
+from pipeline.bus.settings import ArrayLayout, Calibration, SignalLayout, SourceSettings, field_error
 from pipeline.bus.triggers import TriggerSettings, TriggerStatus
 from pipeline.client.trigger import Trigger
 from pipeline.client.viewing import ViewingHub
-from pipeline.errors import PipelineError
+from pipeline.text import printable
 from pipeline.viewer.feed.polling import Poller
 from pipeline.viewer.model.catalogue import Entry
 from pipeline.viewer.model.levels import Fields, raw_fields
@@ -29,7 +30,13 @@ class Commands:
         self._is_trigger_restored = state.session.trigger is None
         self._is_restore_due = True
         self._is_setting = False
+        self._once_set: Callable[[], object] | None = None
+        self.apply_typed: Callable[[str], bool] = lambda _: True
+        """The trigger's form sends what has been typed. If it cannot, it says why, and this outcome."""
+        self.refuse_settings: Callable[[str], object] = complain
+        """Told when the hub turns the trigger's settings down."""
         poller.triggered.connect(self._restore_trigger)
+        poller.triggered.connect(self._leave_removed_trigger)
         poller.recatalogued.connect(self._try_again)
 
     # Sources and signals
@@ -86,7 +93,7 @@ class Commands:
         try:
             self._state.draft = TriggerSettings(**raw_fields(shown, self._state.catalogue))
         except ValidationError as error:
-            raise PipelineError(explain(error)) from None
+            raise field_error(error) from None
         self._is_trigger_restored = True
         if not self._is_setting:
             self._send_draft()
@@ -96,9 +103,21 @@ class Commands:
         act: Callable[[Trigger], object],
         done: Callable[[], object] | None = None,
         name: str | None = None,
+        failed: Told | None = None,
     ) -> None:
         """On the chosen one, unless another is named."""
-        self._ask_trigger(act, done or (lambda: None), self._complain, name)
+        self._ask_trigger(act, done or (lambda: None), failed or self._complain, name)
+
+    def fire_trigger(
+        self, act: Callable[[Trigger], object], done: Callable[[], object], outcome: str
+    ) -> None:
+        """Arm or force, but only once the hub has taken the settings that are on screen."""
+        if not self.apply_typed(outcome):
+            return
+        if self._state.draft is None:
+            self.act_on_trigger(act, done)
+        else:
+            self._once_set = partial(self.act_on_trigger, act, done)
 
     def remember_trigger(self) -> None:
         """In the session, unless the session's own has yet to reach the hub."""
@@ -113,12 +132,15 @@ class Commands:
 
         def finish(reason: str = "") -> None:
             self._is_setting = False
-            if reason or self._state.draft is sent:
-                self._state.draft = None
+            waiting, is_taken = self._once_set, not reason and self._state.draft is sent
+            if reason or is_taken or self._state.draft is None:
+                self._state.draft = self._once_set = None
                 self._poller.triggered.emit()
                 self._poller.changed.emit()
             if reason:
-                self._complain(reason)
+                self.refuse_settings(reason)
+            elif is_taken and waiting:
+                waiting()
             self._send_draft()
 
         self._is_setting = True
@@ -146,6 +168,18 @@ class Commands:
             self._poller.adopt_triggers(triggers)
 
         self._poller.workers["triggers"].submit(job, adopt, failed)
+
+    def _leave_removed_trigger(self) -> None:
+        state, name = self._state, self._state.session.trigger_name
+        # The session's own trigger may be on its way to the hub.
+        if not self._is_trigger_restored or state.draft or self._poller.workers["triggers"].unfinished:
+            return
+        if state.triggers and all(status.name != name for status in state.triggers):
+            state.return_to_default_trigger()
+            self._complain(
+                f"The hub no longer has the trigger {printable(name)}, so this window has turned to default"
+            )
+            self._poller.changed.emit()
 
     # What the session brings
 

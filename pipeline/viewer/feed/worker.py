@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from PyQt6.QtCore import QObject, Qt, pyqtSignal
 
 from pipeline.errors import PipelineError
-from pipeline.text import printable
+from pipeline.viewer.model.refusal import Reason
 
 logger = logging.getLogger(__name__)
 
@@ -87,7 +87,7 @@ class Worker(QObject):
                 self._logged.add(type(error))
                 logger.error("%s failed", self._thread.name, exc_info=error)
             self._not_before_s = time.monotonic() + RETRY_S
-            return partial(failed, printable(str(error) or type(error).__name__))
+            return partial(failed, Reason.of(error))
         # One slow job is a busy moment, such as the window's first frame, and not a large hub.
         took_s = time.monotonic() - began_s
         self._not_before_s, self._took_s = began_s + min(took_s, self._took_s) / self.duty, took_s

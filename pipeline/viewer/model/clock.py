@@ -1,4 +1,4 @@
-"""The time of day: marks for a long or distant view, and times and durations as users type them."""
+"""The time of day: marks for a long or distant view, and times as users type them."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import time
 from datetime import datetime, timedelta
 
 from pipeline.errors import PipelineError
-from pipeline.viewer.model.numbers import parse_number
 from pipeline.viewer.model.ticks import DAY_NS, HOUR_NS, MINUTE_NS, Tick
 from pipeline.viewer.model.timeline import SECOND_NS, Interval, Timeline
 
@@ -19,8 +18,6 @@ _STEPS_NS = (
     *(hours * HOUR_NS for hours in (1, 2, 3, 6, 12)),
     *(days * DAY_NS for days in (1, 2, 7, 14, 28, 91, 182)),
 )
-_LONG_UNITS_S = {"min": 60, "mins": 60, "minute": 60, "minutes": 60, "d": 86400, "day": 86400, "days": 86400}
-_LONG_UNITS_S |= {"h": 3600, "hr": 3600, "hour": 3600, "hours": 3600}
 _MOMENT = re.compile(r"(?:(\d{4}-\d\d-\d\d)[ T]*)?(?:(\d?\d)(:\d\d(?::\d\d(?:[.,]\d+)?)?))?")
 
 
@@ -64,22 +61,6 @@ def elapsed_text(duration_ns: int) -> str:
     """As a stopwatch shows it."""
     minutes, seconds = divmod(max(duration_ns, 0) // SECOND_NS, 60)
     return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}" if minutes >= 60 else f"{minutes}:{seconds:02}"
-
-
-def parse_duration_s(text: str) -> float:
-    """Such as `90`, `250 ms`, `10 min`, `1.5 h` or `2 d`."""
-    typed = text.strip()
-    number = typed.rstrip("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ")
-    if (unit := typed[len(number) :].lower()) == "m":
-        raise PipelineError(f"{typed[:40]!r} could be in min or ms; write one of those")
-    if number and unit in _LONG_UNITS_S:
-        return parse_number(number) * _LONG_UNITS_S[unit]
-    try:
-        return parse_number(typed, "s")
-    except PipelineError as error:
-        if "could mean" in str(error):
-            raise
-        raise PipelineError(f"{typed[:40]!r} is not a duration, such as 30 s, 10 min or 2 h") from None
 
 
 def parse_moment_ns(text: str, newest_ns: int) -> int | None:

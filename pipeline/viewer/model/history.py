@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from pipeline.errors import PipelineError
+from pipeline.quantities import parse_number
 from pipeline.store.results import Trace
-from pipeline.viewer.model.clock import moment_text, parse_duration_s, parse_moment_ns
+from pipeline.viewer.model.clock import moment_text, parse_moment_ns
 from pipeline.viewer.model.navigation import Navigation
 from pipeline.viewer.model.timeline import SECOND_NS, Interval
 
@@ -37,7 +38,7 @@ def go_back(navigation: Navigation, whole: Interval, by_ns: int) -> str:
 def go_to(navigation: Navigation, whole: Interval, text: str) -> str:
     """A time of day, or how far to go back."""
     if (time_ns := parse_moment_ns(text, whole.stop_ns)) is None:
-        by_s = min(abs(parse_duration_s(text)), 1e10)
+        by_s = min(abs(parse_number(text, "s")), 1e10)
         return go_back(navigation, whole, round(by_s * SECOND_NS))
     if not whole.start_ns - SECOND_NS < time_ns <= whole.stop_ns:
         held = f"{moment_text(whole.start_ns)} to {moment_text(whole.stop_ns)}"

@@ -129,6 +129,13 @@ class Navigation:
         """Whoever arms a trigger wants the next capture, and not the one that someone took before."""
         self.shows_captures, self.is_paused, self._passed_over = True, False, after
 
+    def leave_capture(self) -> None:
+        """The shared axis gives up the hub's capture, and is live. Panes that are paused alone stay so."""
+        timeline = self.shared.timeline
+        if timeline.capture and not timeline.has_only_shots:
+            self.is_paused, self.capture = False, None
+            self.shared.jump(timeline.reset())
+
     def show_only_shots(self, window: CaptureInfo) -> None:
         self.shows_captures, self.is_paused, self.capture = False, False, window
         timeline = self.shared.timeline.on_capture(window.time_ns, window.pre_ns, window.post_ns)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from pipeline.bus.messages import Unsaved
 from pipeline.bus.recorder import RecorderState, RecordingInfo, ShotInfo
-from pipeline.bus.triggers import TriggerSettings, TriggerStatus
+from pipeline.bus.triggers import DEFAULT_TRIGGER, TriggerSettings, TriggerStatus
 from pipeline.client.hub import SourceInfo
 from pipeline.client.trigger import stream_of
 from pipeline.errors import PipelineError
@@ -101,8 +101,15 @@ class ViewState:
     def choose_trigger(self, name: str) -> None:
         self.session.trigger_name, self.draft = name, None
         if self.navigation.shows_captures:
-            self.navigation.go_live()
+            self.navigation.leave_capture()
             self.navigation.show_captures()
+
+    def return_to_default_trigger(self) -> None:
+        """Nobody asked for its captures. A paused capture stays, since someone is studying it."""
+        navigation = self.navigation
+        if navigation.shows_captures and not navigation.is_paused:
+            navigation.leave_capture()
+        self.session.trigger_name, self.draft, navigation.shows_captures = DEFAULT_TRIGGER, None, False
 
     def key_of(self, entry: Entry) -> str:
         """With a single streamer a name is enough, and is what the reference's files have."""

@@ -88,7 +88,7 @@ class Actions(dict[str, QAction]):
 
         add(trigger, "arm", "Arm", "A", self._arm)
         add(trigger, "stop", "Stop", "S", self._toggle_stop, checks=True)
-        add(trigger, "force", "Force", "T", partial(self._capture, Trigger.force))
+        add(trigger, "force", "Force", "T", partial(self._capture, Trigger.force, "Not forced"))
         add(trigger, "disarm", "Disarm", "D", partial(context.commands.act_on_trigger, Trigger.disarm))
         trigger.addSeparator()
         add(trigger, "captures", "Captures", "K", self._toggle_captures, checks=True)
@@ -161,11 +161,11 @@ class Actions(dict[str, QAction]):
                 trigger.stop(False)
             trigger.arm()
 
-        self._capture(arm)
+        self._capture(arm, "Not armed")
 
-    def _capture(self, act: Callable[[Trigger], object]) -> None:
+    def _capture(self, act: Callable[[Trigger], object], outcome: str) -> None:
         navigation, last = self._context.state.navigation, self._context.state.trigger.last_capture
-        self._context.commands.act_on_trigger(act, partial(navigation.show_captures, after=last))
+        self._context.commands.fire_trigger(act, partial(navigation.show_captures, after=last), outcome)
 
     def _toggle_stop(self) -> None:
         is_stopped = self._context.state.trigger.stopped

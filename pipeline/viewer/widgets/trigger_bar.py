@@ -6,17 +6,21 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from PyQt6.QtCore import QTimer
 from PyQt6.QtGui import QAction
-from PyQt6.QtWidgets import QInputDialog, QLabel, QToolBar, QWidget
+from PyQt6.QtWidgets import QLabel, QToolBar, QWidget
 
 from pipeline.bus.triggers import DEFAULT_TRIGGER
-from pipeline.errors import PipelineError
+from pipeline.errors import FieldError, PipelineError
 from pipeline.text import printable
+from pipeline.viewer.dialogs.line import Line, LineDialog
+from pipeline.viewer.feed.commands import Told
 from pipeline.viewer.model.catalogue import Entry
 from pipeline.viewer.model.levels import TWO_LEVEL_KINDS, shown_fields
+from pipeline.viewer.model.refusal import Reason
 from pipeline.viewer.model.trigger_edits import edited, is_used
 from pipeline.viewer.widgets.context import Context
-from pipeline.viewer.widgets.fields import Choice, NumberField
+from pipeline.viewer.widgets.fields import Choice, FieldNote, NumberInput
 
 KINDS = {
     "edge": "Edge",
@@ -32,35 +36,51 @@ EDGES = {"rising": "Rising", "falling": "Falling", "both": "Either"}
 CROSSINGS = {"enter": "Enters", "leave": "Leaves"}
 MODES = {"normal": "Normal", "single": "Single", "auto": "Auto"}
 LEVEL_PT, TIME_PT = 70, 60
+REFUSAL_MS = 12_000
 _UNITS = {"longer_s": "s", "shorter_s": "s", "window_s": "s", "holdoff_s": "s", "pre_percent": "%"}
 _QUALIFIER = {"while": "signal", "above": "above", "below": "below"}
 
 SpanOf = Callable[[Entry], tuple[float, float] | None]
 
 
+def _value_of(name: str, field: NumberInput) -> float | None:
+    try:
+        return field.value()
+    except PipelineError as error:
+        raise FieldError(name, str(error)) from None
+
+
 class TriggerBar(QToolBar):
+    """A form. Its settings depend on each other, so all that has been typed is sent together."""
+
     def __init__(self, context: Context, span_of: SpanOf) -> None:
         """`span_of` gives the range of values in which a signal is on screen."""
         super().__init__("Trigger")
         self._context, self._span_of, self._shown = context, span_of, object()
         self.more_bar = QToolBar("More trigger settings")
-        self.editors: dict[str, NumberField | Choice] = {}
+        self.editors: dict[str, NumberInput | Choice] = {}
         self._places: dict[str, list[QAction]] = {}
         self._captions: dict[str, QLabel] = {}
+        self._shown_name = ""
+        self._refusal_timer = QTimer(self)
+        self._refusal_timer.setInterval(REFUSAL_MS)
+        self._refusal_timer.setSingleShot(True)
+        self._refusal_timer.timeout.connect(self._hide_spent_refusal)
+        context.commands.apply_typed, context.commands.refuse_settings = self.apply, self._refuse
 
         self._choice(self, "signal", "Signal", {}, 116)
         self._choice(self, "kind", "", KINDS, 80)
         self._choice(self, "edge", "", EDGES, 72)
         self._choice(self, "crossing", "", CROSSINGS, 72)
-        self._number(self, "threshold", "Level", NumberField(LEVEL_PT))
-        self._number(self, "upper", "Upper", NumberField(LEVEL_PT))
-        self._number(self, "mask", "Mask", NumberField(LEVEL_PT, is_bits=True))
-        self._number(self, "pattern", "Equals", NumberField(LEVEL_PT, "all ones", is_bits=True))
-        self._number(self, "longer_s", "Over", NumberField(TIME_PT, "any"))
-        self._number(self, "shorter_s", "Under", NumberField(TIME_PT, "any"))
-        self._number(self, "hysteresis", "Hyst.", NumberField(TIME_PT))
-        self._number(self, "window_s", "Window", NumberField(TIME_PT))
-        self._number(self, "pre_percent", "Pre", NumberField(48))
+        self._number(self, "threshold", "Level", NumberInput(LEVEL_PT))
+        self._number(self, "upper", "Upper", NumberInput(LEVEL_PT))
+        self._number(self, "mask", "Mask", NumberInput(LEVEL_PT, is_bits=True))
+        self._number(self, "pattern", "Equals", NumberInput(LEVEL_PT, "all ones", is_bits=True))
+        self._number(self, "longer_s", "Over", NumberInput(TIME_PT, "any"))
+        self._number(self, "shorter_s", "Under", NumberInput(TIME_PT, "any"))
+        self._number(self, "hysteresis", "Hyst.", NumberInput(TIME_PT))
+        self._number(self, "window_s", "Window", NumberInput(TIME_PT))
+        self._number(self, "pre_percent", "Pre", NumberInput(48))
         self._choice(self, "mode", "", MODES, 76)
         self.more = self._button(self, "More", lambda: self.more_bar.setVisible(self.more.isChecked()))
         self.more.setCheckable(True)
@@ -68,10 +88,10 @@ class TriggerBar(QToolBar):
 
         more = self.more_bar
         self._choice(more, "while", "Only while", {}, 124)
-        self._number(more, "above", "is above", NumberField(LEVEL_PT, "any"))
-        self._number(more, "below", "and below", NumberField(LEVEL_PT, "any"))
+        self._number(more, "above", "is above", NumberInput(LEVEL_PT, "any"))
+        self._number(more, "below", "and below", NumberInput(LEVEL_PT, "any"))
         more.addSeparator()
-        self._number(more, "holdoff_s", "Holdoff", NumberField(TIME_PT))
+        self._number(more, "holdoff_s", "Holdoff", NumberInput(TIME_PT))
         more.addSeparator()
         self.lock = self._button(more, "Lock", self._toggle_lock)
         self.lock.setCheckable(True)
@@ -84,14 +104,59 @@ class TriggerBar(QToolBar):
         self._list_signals()
 
     def edit(self, name: str, value: Any) -> None:
+        """A choice is sent by itself, since it brings the settings that it needs."""
+        try:
+            self._send({name: value})
+        except FieldError as error:
+            self._refuse(Reason.of(error), "Not changed")
+        else:
+            self.refresh()
+            self.apply()
+
+    def apply(self, outcome: str = "Not applied") -> bool:
+        """Send all that has been typed. If it is refused, it stays, with the reason beside its field."""
+        typed = self._typed()
+        try:
+            if typed:
+                self._send({name: _value_of(name, field) for name, field in typed.items()})
+        except FieldError as error:
+            self._refuse(Reason.of(error), outcome)
+            return False
+        self.refresh()
+        for field in typed.values():
+            field.revert()
+        FieldNote.of(self).hide()
+        return True
+
+    def _typed(self) -> dict[str, NumberInput]:
+        editors = self.editors.items()
+        return {name: each for name, each in editors if isinstance(each, NumberInput) and each.is_edited}
+
+    def _send(self, changes: dict[str, Any]) -> None:
         state = self._context.state
         fields, self._shown = shown_fields(state.trigger.settings, state.catalogue), None
-        if name in _QUALIFIER:
-            name, value = "qualifier", self._qualifier(fields["qualifier"], _QUALIFIER[name], value)
-        entry = state.catalogue.find(value if name == "signal" else fields["signal"])
-        self._context.commands.set_trigger(
-            edited(fields, name, value, self._span_of(entry) if entry else None)
-        )
+        for name, value in changes.items():
+            if name in _QUALIFIER:
+                fields["qualifier"] = self._qualifier(fields["qualifier"], _QUALIFIER[name], value)
+            else:
+                entry = state.catalogue.find(value if name == "signal" else fields["signal"])
+                fields = edited(fields, name, value, self._span_of(entry) if entry else None)
+        self._context.commands.set_trigger(fields)
+
+    def _refuse(self, reason: str, outcome: str = "Not applied") -> None:
+        name = reason.field.removeprefix("qualifier.") if isinstance(reason, Reason) else ""
+        editor = self.editors.get(name)
+        if not (isinstance(reason, Reason) and editor and editor.isVisible()):
+            self._context.complain(f"{outcome}: {reason}")
+            return
+        caption = self._captions[name].text() or name.capitalize()
+        FieldNote.of(self).show_under(editor, f"{caption}: {reason.problem}. {outcome}.", is_refusal=True)
+        self._refusal_timer.start()
+
+    def _hide_spent_refusal(self) -> None:
+        """One that leaves typed text to mend or drop stays as long as that text."""
+        if not self._typed():
+            FieldNote.of(self).hide()
 
     def refresh(self) -> None:
         state, status = self._context.state, self._context.state.trigger
@@ -100,13 +165,19 @@ class TriggerBar(QToolBar):
         self._shown, fields = shown, shown_fields(status.settings, state.catalogue)
         qualifier, kind = fields["qualifier"] or {}, fields["kind"]
         fields |= {name: qualifier.get(field) for name, field in _QUALIFIER.items()}
+        was_typed, is_another, self._shown_name = self._typed(), status.name != self._shown_name, status.name
+        for name, field in was_typed.items():
+            # What was typed for one trigger or kind must not reach another.
+            is_unused = not is_used(name, kind) or (name in _QUALIFIER and not qualifier)
+            if is_another or status.locked or is_unused:
+                field.revert()
         for name, editor in self.editors.items():
             for place in self._places[name]:
                 place.setVisible(is_used(name, kind))
             editor.setEnabled(not status.locked and (name not in ("above", "below") or bool(qualifier)))
             key = fields["while" if name in _QUALIFIER else "signal"] or ""
             entry = state.catalogue.find(key)
-            if isinstance(editor, NumberField):
+            if isinstance(editor, NumberInput):
                 editor.show_value(fields[name], _UNITS.get(name, entry.unit if entry else ""))
             elif name in ("signal", "while"):
                 editor.show_value(state.key_of(entry) if entry else key, printable(key) or "choose…")
@@ -116,7 +187,14 @@ class TriggerBar(QToolBar):
         self._captions["longer_s"].setText(
             {"start": "After silence", "dropout": "Quiet for"}.get(kind, "Over")
         )
-        self.more.setText("More" + " •" * (bool(qualifier) or status.locked))
+        if was_typed:
+            self._hide_spent_refusal()
+        # A qualifier can keep a trigger from ever firing, so it is on show while there is one.
+        if qualifier:
+            self.more.setChecked(True)
+            self.more_bar.show()
+        self.more.setEnabled(not qualifier)
+        self.more.setText("More" + " •" * status.locked)
         self.lock.setChecked(status.locked)
         self._remove.setEnabled(status.name != DEFAULT_TRIGGER)
 
@@ -142,35 +220,34 @@ class TriggerBar(QToolBar):
         self._context.commands.act_on_trigger(lambda trigger: trigger.lock(not is_locked))
 
     def _ask_name(self) -> None:
-        dialog = QInputDialog(self._context.window)
-        dialog.setWindowTitle("New trigger")
-        dialog.setLabelText("Its name. It starts with the present settings.")
-        dialog.textValueSelected.connect(
-            lambda name: self._context.attempt(partial(self._create, name.strip()))
-        )
-        self._context.open(dialog)
+        hint = "It starts with this bar's settings, no qualifier and the usual holdoff"
+        dialog = LineDialog(self._context.window, "New trigger", "Add", "Name", hint, field="name")
+        self._context.ask(dialog, self._create)
 
-    def _create(self, name: str) -> None:
-        state, commands = self._context.state, self._context.commands
+    def _create(self, line: Line, done: Told, failed: Told) -> None:
+        state, name = self._context.state, line.text
         if any(status.name == name for status in state.triggers):
-            raise PipelineError(f"there is a trigger {name!r} already")
-        fields = state.trigger.settings.model_dump()
-        commands.act_on_trigger(
-            lambda trigger: trigger.set(**fields), partial(state.choose_trigger, name), name
-        )
+            failed(Reason.of(FieldError("name", f"there is a trigger {name} already")))
+            return
+        fields = state.trigger.settings.model_dump(exclude={"qualifier", "holdoff_s"})
+
+        def choose() -> None:
+            state.choose_trigger(name)
+            done(None)
+
+        self._context.commands.act_on_trigger(lambda trigger: trigger.set(**fields), choose, name, failed)
 
     def _remove_trigger(self) -> None:
-        chosen = partial(self._context.state.choose_trigger, DEFAULT_TRIGGER)
-        self._context.commands.act_on_trigger(lambda trigger: trigger.remove(), chosen)
+        done = self._context.state.return_to_default_trigger
+        self._context.commands.act_on_trigger(lambda trigger: trigger.remove(), done)
 
     def _choice(self, bar: QToolBar, name: str, caption: str, options: dict[str, str], width_pt: int) -> None:
         self.editors[name] = choice = Choice(options, partial(self._edit_slot, name), width_pt)
         self._place(bar, name, caption, choice)
 
-    def _number(self, bar: QToolBar, name: str, caption: str, field: NumberField) -> None:
+    def _number(self, bar: QToolBar, name: str, caption: str, field: NumberInput) -> None:
         self.editors[name] = field
-        field.entered.connect(partial(self._edit_slot, name))
-        field.refused.connect(self._context.complain)
+        field.finished.connect(self._context.slot(self.apply))
         self._place(bar, name, caption, field)
 
     def _edit_slot(self, name: str, value: Any) -> None:

@@ -1,6 +1,8 @@
 /** The debugger's panel. The page has one only if the hub names a debug service. */
 
+import { parseWhole } from "../model/typed.js";
 import { button, el, rebuild, setText } from "../ui/dom.js";
+import { readBeside } from "../ui/fields.js";
 import { attempt, sentence } from "../ui/notices.js";
 import { Panel } from "../ui/panels.js";
 import { refreshAlarms } from "./alarms.js";
@@ -32,22 +34,18 @@ export function addDebugger(app, signalList) {
   });
 }
 
+/** A debug service counts them in 32 bits. */
+const MAX_CYCLES = 2 ** 32 - 1;
+
 class DebuggerPanel {
   #choice = el("select", { "aria-label": "Debug service" });
   #state = el("span", { className: "debug-state", role: "status", "aria-live": "off" });
-  #cycles = el("input", {
-    type: "number",
-    min: "1",
-    step: "1",
-    value: "1",
-    required: true,
-    "aria-label": "Cycles to step",
-  });
+  #cycles = el("input", { type: "text", className: "number", value: "1", "aria-label": "Cycles to step" });
   #pause = this.#button("Pause loop…", (deeds) => deeds.pause());
-  #step = this.#button(
-    "Step",
-    (deeds) => this.#cycles.reportValidity() && deeds.step(this.#cycles.valueAsNumber),
-  );
+  #step = this.#button("Step", (deeds) => {
+    const cycles = readBeside(this.#cycles, (text) => parseWhole(text, 1, MAX_CYCLES));
+    return cycles && deeds.step(cycles);
+  });
   #resume = this.#button("Resume", (deeds) => deeds.resume());
   #unlock = this.#button("Unlock…", (deeds) => deeds.unlock());
   #lock = this.#button("Lock", (deeds) => deeds.services.lock());

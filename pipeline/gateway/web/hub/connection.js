@@ -1,6 +1,6 @@
 /** The WebSocket to the gateway: commands, replies and events. It comes back by itself. */
 
-import { Refusal } from "../model/refusal.js";
+import { Refusal, refusalOf } from "../model/refusal.js";
 import { decodeFrame } from "./frames.js";
 import { parseJson, toJson } from "./json.js";
 import { gatewayUrl, keepToken, probe } from "./token.js";
@@ -109,7 +109,7 @@ export class Connection {
     const asker = this.#waiting.get(message.reqId);
     this.#waiting.delete(message.reqId);
     if (!asker) this.#emit(message.type, message);
-    else if (message.type === "error") asker.reject(new Refusal(message.message, message.code));
+    else if (message.type === "error") asker.reject(refusalOf(message));
     else asker.resolve(message);
   }
 

@@ -1,19 +1,24 @@
 /** The hub's triggers, and the commands for the one that this page has chosen. */
 
 import { edited, rawSettings, shownSettings } from "../model/levels.js";
-import { ignoreRefusal, Refusal } from "../model/refusal.js";
+import { FieldRefusal, ignoreRefusal, Refusal } from "../model/refusal.js";
 import { SECOND_NS, toBig } from "../model/times.js";
 
 /** @import { App } from "../app.js" */
 /** @import { Message } from "./connection.js" */
 
+const DEFAULT_NAME = "default";
+
 export class Triggers {
   /** @type {Message[]} */
   all = [];
-  name = "default";
+  name = DEFAULT_NAME;
   isAvailable = false;
   /** The levels that a drag has moved, and not yet sent. @type {Message} */
   dragged = {};
+  /** Told the name of the chosen trigger when someone else has removed it. @type {(name: string) => void} */
+  onRemoved = () => {};
+  #isCheckingChoice = false;
   /** Each command waits for the one before, so that it starts from that one's result. @type {Promise<unknown>} */
   #queue = Promise.resolve();
 
@@ -46,8 +51,53 @@ export class Triggers {
 
   /** @param {string} name */
   choose(name) {
+    const { navigation } = this.app;
+    if (name !== this.name && navigation.showsCaptures) {
+      navigation.leaveCapture();
+      navigation.showCaptures();
+    }
     this.name = name;
-    if (this.app.navigation.showsCaptures) this.app.navigation.showCaptures();
+    this.app.changed();
+  }
+
+  /** With the settings that the bar shows, and none of those that are in its menu. @param {string} name */
+  add(name) {
+    return this.#inTurn(async () => {
+      if (this.all.some((each) => each.name === name))
+        throw new FieldRefusal("name", `there is a trigger ${name} already`);
+      await this.#send("setTrigger", { ...this.status?.settings, qualifier: null, holdoffSec: null, name });
+      this.choose(name);
+    });
+  }
+
+  remove() {
+    return this.#inTurn(async () => {
+      await this.#send("removeTrigger", {});
+      this.#returnToDefault();
+    });
+  }
+
+  /** Call when the hub does not list the chosen trigger. */
+  async checkChoice() {
+    if (this.#isCheckingChoice) return;
+    this.#isCheckingChoice = true;
+    // A stored trigger may be about to be restored, and the list may be older than one that was just made.
+    await Promise.resolve();
+    await this.#inTurn(async () => {
+      this.#adopt(await this.app.connection.ask("getTriggers"));
+      if (this.status) return;
+      this.onRemoved(this.name);
+      this.#returnToDefault();
+    }).catch(ignoreRefusal);
+    this.#isCheckingChoice = false;
+  }
+
+  /** Nobody asked for the default's captures. A paused capture stays, since someone is studying it. */
+  #returnToDefault() {
+    const { navigation } = this.app;
+    if (navigation.showsCaptures && !navigation.isPaused) navigation.leaveCapture();
+    navigation.showsCaptures = false;
+    this.name = DEFAULT_NAME;
     this.app.changed();
   }
 
@@ -59,7 +109,9 @@ export class Triggers {
   /** Arming or forcing turns this page to the captures that follow. @param {"arm" | "forceTrigger"} type */
   fire(type) {
     return this.#inTurn(async () => {
-      const before = this.status?.lastCapture;
+      const { lastCapture: before, stopped, locked } = this.status ?? {};
+      // Or it would take one capture and stop again. A locked trigger takes no command but arming.
+      if (type === "arm" && stopped && !locked) await this.#send("trigStop", { stopped: false });
       await this.#send(type, {});
       this.app.navigation.showCaptures(before);
       this.app.changed();
@@ -74,7 +126,11 @@ export class Triggers {
       const before = shownSettings(this.status.settings, catalogue);
       const needsRange = "signal" in changes || "kind" in changes;
       const seen = needsRange ? await this.#rangeOf(changes.signal ?? before.signal) : null;
-      await this.#send("setTrigger", rawSettings(edited(before, changes, seen), catalogue));
+      const settings = rawSettings(edited(before, changes, seen), catalogue);
+      await this.#send("setTrigger", { ...settings, clamp: false }).catch((error) => {
+        // A drag has no field to stand beside, and the hub's own message names its command.
+        throw error instanceof FieldRefusal ? new FieldRefusal(error.field, error.problem) : error;
+      });
     });
   }
 

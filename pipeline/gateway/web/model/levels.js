@@ -99,7 +99,7 @@ export function edited(before, changes, seen) {
     }
     if (2 * settings.hysteresis > settings.upper - settings.threshold) settings.hysteresis = 0;
   }
-  if ("mask" in changes && settings.pattern)
+  if ("mask" in changes && !("pattern" in changes) && settings.pattern)
     settings.pattern = BigInt(settings.pattern) & BigInt(settings.mask);
   return settings;
 }

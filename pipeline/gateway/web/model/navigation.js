@@ -63,6 +63,14 @@ export class Navigation {
     [this.showsCaptures, this.isPaused, this.#passedOverNs] = [true, false, BigInt(after?.trigNs ?? 0)];
   }
 
+  /** The shared axis gives up the hub's capture, and is live. Panes that are paused by themselves stay so. */
+  leaveCapture() {
+    const { capture, hasOnlyShots } = this.shared.timeline;
+    if (!capture || hasOnlyShots) return;
+    this.isPaused = false;
+    this.#resume();
+  }
+
   /** @param {Message} window A capture's description. */
   showOnlyShots(window) {
     this.showsCaptures = this.isPaused = false;

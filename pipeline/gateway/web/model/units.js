@@ -20,11 +20,17 @@ const BASES = new Map(
   ),
 );
 
+/** The only units in which these prefixes are met. */
+const RARE_PREFIXED = new Map(Object.entries({ cm: -2, hPa: 2 }));
+
 /** Null for a unit that takes no prefix. In `kA/s`, the prefix is that of `A`. @param {string} unit */
 export function splitPrefix(unit) {
   const [head] = unit.split("/");
   for (const length of head === "pH" ? [] : [0, 1]) {
-    const [power, usual] = [POWERS.get(head.slice(0, length)), BASES.get(head.slice(length))];
+    const [power, usual] = [
+      RARE_PREFIXED.get(head) ?? POWERS.get(head.slice(0, length)),
+      BASES.get(head.slice(length)),
+    ];
     if (power !== undefined && usual && usual.lowest <= power && power <= usual.highest) {
       return { power, base: unit.slice(length), ...usual };
     }
@@ -64,17 +70,36 @@ export function numberText(value, digits) {
 }
 
 /**
+ * A unit that starts with a digit, such as `1e19 m^-3`, would read as more of the number.
+ * @param {string | bigint} number @param {string} unit
+ */
+export function withUnit(number, unit) {
+  return `${number} ${/^\s*[-+.]?\d/.test(unit) ? "× " : ""}${unit}`.trim();
+}
+
+/**
  * A bigint is exact, and gets no prefix. The gateway spells an infinity as a string.
  * @param {number | bigint | string | null | undefined} given @param {string} unit
  */
 export function quantityText(given, unit, digits = 4) {
-  if (typeof given === "bigint") return `${given} ${unit}`.trim();
+  if (typeof given === "bigint") return withUnit(given, unit);
   const value = Number(given ?? Number.NaN);
   if (Number.isNaN(value)) return NO_VALUE;
-  if (!Number.isFinite(value)) return `${value < 0 ? "-" : ""}∞ ${unit}`.trim();
+  if (!Number.isFinite(value)) return withUnit(value < 0 ? "-∞" : "∞", unit);
   // Rounded first, so that 999.96 V becomes 1 kV.
   const shown = prefixed(Math.min(Math.abs(Number(value.toPrecision(digits))), Number.MAX_VALUE), unit);
-  return `${numberText(value / 10 ** shown.power, digits)} ${shown.unit}`.trim();
+  return withUnit(numberText(value / 10 ** shown.power, digits), shown.unit);
+}
+
+/**
+ * For a field: how it was understood, in words that read back. Whole minutes are given as such.
+ * @param {number} value @param {string} unit
+ */
+export function typedText(value, unit) {
+  for (const [name, lengthS] of unit === "s" ? Object.entries({ d: 86400, h: 3600, min: 60 }) : []) {
+    if (value && Math.abs(value) < 1e12 && value % lengthS === 0) return `${value / lengthS} ${name}`;
+  }
+  return quantityText(value, unit, 12);
 }
 
 /** The fewest digits that give a sample back in its own type. @param {number | bigint} value @param {string} dtype */

@@ -1,7 +1,10 @@
-/** Fields for a bar, which act as they are changed, and follow the hub while nobody is typing in them. */
+/** Fields: those of a bar, which follow the hub while nobody is typing in them, and those of a dialog. */
 
-import { Refusal } from "../model/refusal.js";
-import { el, rebuild } from "./dom.js";
+import { Refusal, readField } from "../model/refusal.js";
+import { parseNumber } from "../model/typed.js";
+import { typedText } from "../model/units.js";
+import { el, rebuild, setText } from "./dom.js";
+import { hideFieldNote, showFieldNote } from "./field_note.js";
 import { attempt } from "./notices.js";
 
 /** @typedef {[value: string, text: string][]} Options */
@@ -11,43 +14,165 @@ export function labelled(caption, control) {
   return el("label", {}, el("span", {}, caption), control);
 }
 
-export class TextField {
-  #isEdited = false;
+/**
+ * The text of a bar's field. What is typed stays, and is marked, until its owner has applied it or Escape
+ * drops it.
+ */
+export class BarInput {
+  isEdited = false;
+  /** Whether what is typed has been offered, and was not taken. */
+  #isHeldBack = false;
   #shown = "";
 
-  /** @param {string} name @param {(text: string) => unknown} accept If it raises a Refusal, the text stays. */
-  constructor(name, accept) {
-    const input = el("input", { type: "text", className: "number", spellcheck: false, "aria-label": name });
+  /**
+   * @param {string} caption
+   * @param {() => unknown} finish Called on Enter, on Escape and as the focus leaves, if it was edited.
+   * @param {(text: string) => string} [understand] The text as it would be shown. It may raise a Refusal.
+   */
+  constructor(caption, finish, understand) {
+    const input = el("input", {
+      type: "text",
+      className: "number",
+      spellcheck: false,
+      "aria-label": caption,
+    });
     this.control = input;
+    this.caption = caption;
     input.oninput = () => {
-      this.#isEdited = true;
+      this.isEdited = true;
+      input.dataset.edited = "";
+      input.removeAttribute("aria-invalid");
+      showFieldNote(input, understand ? understood(input.value, understand) : "", "understood");
     };
-    input.onchange = () =>
-      attempt(async () => {
-        const text = input.value;
-        if (!this.#isEdited) return;
-        try {
-          await accept(text);
-        } catch (error) {
-          input.setAttribute("aria-invalid", String(error instanceof Refusal));
-          throw error;
-        }
-        if (input.value === text) this.#revert();
-      });
-    input.onkeydown = (event) => event.key !== "Escape" || this.#revert();
+    input.onblur = () => this.isEdited && finish();
+    input.onkeydown = ({ key }) => {
+      if (!this.isEdited || (key !== "Enter" && key !== "Escape")) return;
+      if (key === "Escape") this.revert();
+      finish();
+    };
   }
 
   /** @param {string} text */
   show(text) {
     const isOutdated = text !== this.#shown && document.activeElement !== this.control;
     this.#shown = text;
-    if (!this.#isEdited || (isOutdated && this.control.ariaInvalid === "true")) this.#revert();
+    if (this.isEdited && isOutdated && this.#isHeldBack) this.revert();
+    else if (!this.isEdited && this.control.value !== text) this.control.value = text;
   }
 
-  #revert() {
-    this.#isEdited = false;
+  /** What was typed has not been taken. It gives way if a colleague, or a drag, sets the value. */
+  holdBack() {
+    this.#isHeldBack = this.isEdited;
+  }
+
+  revert() {
+    this.isEdited = this.#isHeldBack = false;
+    delete this.control.dataset.edited;
     this.control.removeAttribute("aria-invalid");
+    hideFieldNote(this.control);
     if (this.control.value !== this.#shown) this.control.value = this.#shown;
+  }
+}
+
+/** A field of a bar that stands alone, and acts as it is left. */
+export class TextField extends BarInput {
+  /**
+   * @param {string} caption
+   * @param {(text: string) => unknown} accept If it raises a Refusal, the text stays.
+   * @param {(text: string) => string} [understand]
+   */
+  constructor(caption, accept, understand) {
+    super(caption, () => this.#offer(accept), understand);
+  }
+
+  /** @param {(text: string) => unknown} accept */
+  async #offer(accept) {
+    const text = this.control.value;
+    if (!this.isEdited) return;
+    try {
+      await accept(text);
+      if (this.control.value === text) this.revert();
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      this.holdBack();
+      refuseBeside(this.control, `${this.caption}: ${error.message}`);
+    }
+  }
+}
+
+/** @param {HTMLElement} control One of a bar. @param {string} text */
+export function refuseBeside(control, text) {
+  control.setAttribute("aria-invalid", "true");
+  showFieldNote(control, text, "refused");
+}
+
+/**
+ * For a bar's field that a button reads. Null if it is refused; the reason then stands beside it until it is edited.
+ * @template Value @param {HTMLInputElement} input @param {(text: string) => Value} parse
+ */
+export function readBeside(input, parse) {
+  try {
+    return parse(input.value);
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    refuseBeside(input, `${input.getAttribute("aria-label")}: ${error.message}`);
+    const forgive = () => {
+      input.removeAttribute("aria-invalid");
+      hideFieldNote(input);
+    };
+    input.addEventListener("input", forgive, { once: true });
+    return null;
+  }
+}
+
+/**
+ * Empty if that would only repeat the text. Half a number is no mistake yet, so a refusal gives nothing too.
+ * @param {string} text @param {(text: string) => string} understand
+ */
+function understood(text, understand) {
+  try {
+    const meaning = text.trim() && understand(text);
+    return meaning === text.trim() ? "" : `= ${meaning}`;
+  } catch (error) {
+    if (error instanceof Refusal) return "";
+    throw error;
+  }
+}
+
+/**
+ * @typedef {object} QuantityOptions
+ * @property {string | (() => string)} [unit]
+ * @property {string} [blank] What an empty field means. Without this it may not be empty.
+ * @property {(text: string, unit: string) => number} [parse]
+ * @property {(value: number, unit: string) => string} [describe]
+ */
+
+/** A dialog's field for a number, which shows how it understands the text as that is typed. */
+export class QuantityInput {
+  #meaning = el("span", { className: "understood" });
+  #options;
+
+  /** @param {string} text @param {QuantityOptions} [options] */
+  constructor(text, { unit = "", blank = "", parse = parseNumber, describe = typedText } = {}) {
+    this.#options = { unit: typeof unit === "string" ? () => unit : unit, parse, describe };
+    this.control = textInput(text, blank);
+    this.element = el("span", { className: "quantity" }, this.control, this.#meaning);
+    this.control.addEventListener("input", () => this.refresh());
+    this.refresh();
+  }
+
+  /** Null if it is empty and may be. Otherwise a number, or a refusal of its row. */
+  value() {
+    const { value, placeholder, dataset } = this.control;
+    if (placeholder && !value.trim()) return null;
+    return readField(dataset.field ?? "", () => this.#options.parse(value, this.#options.unit()));
+  }
+
+  /** After its unit has changed. */
+  refresh() {
+    const { unit, parse, describe } = this.#options;
+    const meaning = understood(this.control.value, (text) => describe(parse(text, unit()), unit()));
+    setText(this.#meaning, meaning);
   }
 }
 

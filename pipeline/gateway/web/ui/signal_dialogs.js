@@ -1,10 +1,9 @@
 /** What can be done with a signal, wherever it is named: calibrate it, trigger on it, or say what an array is. */
 
-import { Refusal } from "../model/refusal.js";
-import { parseNumber } from "../model/typed.js";
-import { printable } from "../model/units.js";
+import { parseScale, parseWhole } from "../model/typed.js";
+import { numberText, printable, withUnit } from "../model/units.js";
 import { formRow, hint, openDialog } from "./dialog.js";
-import { textInput } from "./fields.js";
+import { QuantityInput, textInput } from "./fields.js";
 
 /** @import { App } from "../app.js" */
 /** @import { Entry } from "../model/catalogue.js" */
@@ -46,14 +45,25 @@ export function signalItems(app, entry) {
 
 /** @param {App} app @param {Entry} entry */
 function calibrate(app, { info, calibration, scale, offset, title }) {
-  const [gain, shift] = [textInput(String(scale), "1"), textInput(String(offset), "0")];
-  const unit = textInput(calibration?.unit ?? "", printable(info.unit));
+  const unitInput = textInput(calibration?.unit ?? "", printable(info.unit));
+  const unit = () => unitInput.value.trim() || info.unit;
+  const gain = new QuantityInput(String(scale), {
+    unit,
+    blank: "1",
+    parse: (text, shown) => parseScale(text, shown, info.unit),
+    describe: (value, shown) => printable(scaleText(value, shown, info.unit)),
+  });
+  const shift = new QuantityInput(String(offset), { unit, blank: "0" });
+  unitInput.oninput = () => {
+    gain.refresh();
+    shift.refresh();
+  };
   return openDialog({
     title: `Calibration of ${title}`,
     body: [
-      formRow("Scale", gain),
-      formRow("Offset", shift),
-      formRow("Unit", unit),
+      formRow("Scale", gain, "scale"),
+      formRow("Offset", shift, "offset"),
+      formRow("Unit", unitInput, "unit"),
       hint("value = raw × scale + offset, for everyone on this hub. Sources → Save keeps it."),
     ],
     action: "Apply",
@@ -61,26 +71,25 @@ function calibrate(app, { info, calibration, scale, offset, title }) {
       app.connection.command("setCalibration", {
         source: info.sourceLabel,
         signal: info.name,
-        scale: parseNumber(gain.value.trim() || "1"),
-        offset: parseNumber(shift.value.trim() || "0", unit.value.trim() || info.unit),
-        unit: unit.value.trim(),
+        scale: gain.value() ?? 1,
+        offset: shift.value() ?? 0,
+        unit: unitInput.value.trim(),
       }),
   });
 }
 
+/** @param {number} scale @param {string} unit @param {string} rawUnit */
+function scaleText(scale, unit, rawUnit) {
+  return withUnit(numberText(scale, 12), unit && `${unit} per ${rawUnit || "raw unit"}`);
+}
+
 /** @param {App} app @param {Entry} entry */
 function followElement(app, { key, title, elements }) {
-  const index = textInput("0");
+  const index = new QuantityInput("0", { parse: (text) => parseWhole(text, 0, elements - 1) });
   return openDialog({
     title: `An element of ${title}`,
     body: [formRow(`Element, 0 to ${elements - 1}`, index)],
     action: "Show",
-    accept: () => {
-      const number = parseNumber(index.value);
-      if (!Number.isInteger(number) || number < 0 || number >= elements) {
-        throw new Refusal(`its elements are 0 to ${elements - 1}`);
-      }
-      app.show(`${key}[${number}]`);
-    },
+    accept: () => app.show(`${key}[${index.value()}]`),
   });
 }

@@ -5,8 +5,9 @@ import { clamp } from "../model/scale.js";
 import { countText, printable } from "../model/units.js";
 import { byId, el, setPressed, setText } from "./dom.js";
 import { ChoiceField, labelled } from "./fields.js";
-import { actionButton } from "./notices.js";
-import { triggerFields } from "./trigger_fields.js";
+import { actionButton, toast } from "./notices.js";
+import { TriggerForm } from "./trigger_form.js";
+import { qualifierButton } from "./trigger_menu.js";
 
 /** @import { App } from "../app.js" */
 
@@ -15,6 +16,16 @@ const SETTINGS_KEY = "panel.trigger";
 /** @param {App} app */
 export function addTriggerBar(app) {
   const { triggers, navigation } = app;
+  const form = new TriggerForm(app);
+  const fire = async (/** @type {"arm" | "forceTrigger"} */ type) => {
+    if (type === "arm" && !triggers.settings?.signal) form.askForSignal();
+    else if (await form.apply(type === "arm" ? "Not armed" : "Not forced")) await triggers.fire(type);
+  };
+  triggers.onRemoved = (removed) =>
+    toast(
+      `The hub no longer has the trigger ${printable(removed)}, so this page has turned to default`,
+      "error",
+    );
   const name = new ChoiceField("Chosen trigger", (chosen) => triggers.choose(chosen));
   const badge = el("output", { id: "badge", "aria-label": "Trigger state", "aria-live": "off" });
   const stop = actionButton(
@@ -22,12 +33,8 @@ export function addTriggerBar(app) {
     () => triggers.command("trigStop"),
     "Keep the next capture, and do not rearm",
   );
-  const arm = actionButton("Arm", () => triggers.fire("arm"), "Wait for an event, and show its capture");
-  const force = actionButton(
-    "Force",
-    () => triggers.fire("forceTrigger"),
-    "Capture around the newest sample",
-  );
+  const arm = actionButton("Arm", () => fire("arm"), "Wait for an event, and show its capture");
+  const force = actionButton("Force", () => fire("forceTrigger"), "Capture around the newest sample");
   const disarm = actionButton("Disarm", () => triggers.command("disarm"));
   const captures = actionButton(
     "Captures",
@@ -44,11 +51,9 @@ export function addTriggerBar(app) {
     force,
     disarm,
     captures,
+    qualifierButton(app),
   );
-  byId("trigger-bar").append(
-    el("div", { id: "trigger-buttons", className: "bar" }, buttons),
-    triggerFields(app),
-  );
+  byId("trigger-bar").append(el("div", { id: "trigger-buttons", className: "bar" }, buttons), form.element);
   byId("trigger-fields").hidden = recall(SETTINGS_KEY) === "false";
   app.onChange(() => {
     const names = [...new Set([...triggers.all.map((each) => each.name), triggers.name])];
@@ -57,6 +62,7 @@ export function addTriggerBar(app) {
       names.map((each) => [each, printable(each)]),
     );
     const { status } = triggers;
+    if (!status && triggers.isAvailable) triggers.checkChoice();
     const mayDrive = app.mayChange && triggers.isAvailable && status !== undefined;
     arm.disabled = !mayDrive;
     force.disabled = stop.disabled = disarm.disabled = !mayDrive || status.locked;
