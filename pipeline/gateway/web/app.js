@@ -8,6 +8,7 @@ import { Overlays } from "./hub/overlays.js";
 import { Recorder } from "./hub/recorder.js";
 import { findToken } from "./hub/token.js";
 import { Triggers } from "./hub/triggers.js";
+import { Unsaved } from "./hub/unsaved.js";
 import { firstLayout, show } from "./model/layout.js";
 import { Navigation } from "./model/navigation.js";
 import { Refusal } from "./model/refusal.js";
@@ -35,6 +36,7 @@ export class App {
   pointerText = "";
   directory = new Directory(this.connection, () => this.changed());
   recorder = new Recorder(this.connection, () => this.changed());
+  unsaved = new Unsaved(this.connection, () => this.changed());
   /** @type {Triggers} */
   triggers = new Triggers(this);
   /** @type {Overlays} */

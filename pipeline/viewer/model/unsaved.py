@@ -14,6 +14,11 @@ def unsaved_count(unsaved: Unsaved) -> int:
     return len(unsaved.added) + len(unsaved.removed) + unsaved.calibration_count
 
 
+def concerns(unsaved: Unsaved, label: str) -> bool:
+    """Whether a source, or the calibration of any of its signals, is not saved."""
+    return label in unsaved.added or any(source == label for source, _ in unsaved.calibration)
+
+
 def unsaved_lines(unsaved: Unsaved) -> list[str]:
     """One for each kind of change."""
     kinds = {

@@ -18,6 +18,7 @@ from pipeline.text import printable
 from pipeline.viewer.model import edits
 from pipeline.viewer.model.catalogue import Entry, source_title
 from pipeline.viewer.model.units import quantity_text
+from pipeline.viewer.model.unsaved import concerns
 from pipeline.viewer.widgets.context import Context
 
 MIME_TYPE = "application/x-streamhub-signals"
@@ -160,6 +161,7 @@ class SignalTree(QWidget):
                 item.setText(1, "●" if is_up else "unknown" if state.fault else printable(source.state))
             item.setForeground(1, QColor(*theme.good if is_up else theme.warning))
             item.setToolTip(0, f"<p>{html.escape(printable(source.addr))}</p>")
+            item.setText(0, source_title(source) + " (unsaved)" * concerns(state.unsaved, source.label))
 
     def _show_values(self, latest: Mapping[str, Any]) -> None:
         for item, entry in self._visible():

@@ -1,8 +1,10 @@
-/** The shots that are drawn over a capture, or alone, with their trigger instants at 0. */
+/** The shots that are drawn over a capture, or alone, with their trigger instants at 0. A recording is drawn alone. */
 
 import { Catalogue } from "../model/catalogue.js";
+import { isRecording } from "../model/recordings.js";
 import { Refusal } from "../model/refusal.js";
 import { MOST_SHOTS } from "../model/session.js";
+import { rangeOf, union } from "../model/times.js";
 
 /** @import { App } from "../app.js" */
 /** @import { Message } from "./connection.js" */
@@ -34,7 +36,7 @@ export class Overlays {
   async load(name) {
     const { connection } = this.app;
     const { signals, cal } = await connection.ask("describe", { shot: name });
-    const { capture } = (await connection.ask("listShots", { shot: name })).shots[0];
+    const capture = await this.#windowOf(name);
     if (this.find(name)) return;
     if (this.loaded.length >= MOST_SHOTS) throw new Refusal(`at most ${MOST_SHOTS} shots can be overlaid`);
     let colourNumber = 0;
@@ -46,6 +48,7 @@ export class Overlays {
 
   /** Beside the capture on screen, if there is one. @param {string} name */
   async add(name) {
+    this.loaded = this.loaded.filter((each) => !isRecording(each));
     await this.load(name);
     const { capture, hasOnlyShots } = this.app.navigation.shared.timeline;
     if (!capture || hasOnlyShots) this.showAlone();
@@ -75,5 +78,17 @@ export class Overlays {
     this.loaded = this.loaded.filter((each) => !isGone(each));
     if (!this.loaded.length && navigation.shared.timeline.hasOnlyShots) navigation.goLive();
     this.app.changed();
+  }
+
+  /** A recording counts from its first sample. @param {string} name @returns {Promise<Message>} */
+  async #windowOf(name) {
+    const { connection } = this.app;
+    if (!isRecording({ name })) return (await connection.ask("listShots", { shot: name })).shots[0].capture;
+    const extents = Object.values((await connection.ask("getExtent", { shot: name })).signals).filter(
+      Boolean,
+    );
+    if (!extents.length) throw new Refusal("that recording has no samples");
+    const { startNs, stopNs } = union(extents.map(rangeOf));
+    return { trigNs: startNs, preNs: 0, postNs: Number(stopNs - startNs) };
   }
 }

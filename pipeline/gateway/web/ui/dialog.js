@@ -13,7 +13,7 @@ import { sentence } from "./notices.js";
  * @property {Child[]} body
  * @property {string} [action] The text of the button that accepts. Without it there is only Close.
  * @property {() => unknown} [accept] If it throws a Refusal, the dialog stays and shows that, under
- *   the row of its field if it has one.
+ *   the row of its field if it has one. It stays too if that returns "stay".
  * @property {boolean} [isDangerous] Enter then cancels.
  * @property {boolean} [isWide]
  */
@@ -57,8 +57,7 @@ export function openDialog({ title, body, action, accept, isDangerous = false, i
     submit.disabled = true;
     forgive();
     try {
-      await accept?.();
-      dialog.close("accepted");
+      if ((await accept?.()) !== "stay") dialog.close("accepted");
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       complain(error);

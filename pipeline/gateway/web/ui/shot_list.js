@@ -1,5 +1,6 @@
 /** The shots that the hub has kept, and the bar of those that are overlaid. */
 
+import { isRecording, RECORDING_PREFIX } from "../model/recordings.js";
 import { momentText } from "../model/times.js";
 import { countText, printable, sizeText } from "../model/units.js";
 import { confirmDialog, formRow, hint, openDialog } from "./dialog.js";
@@ -8,9 +9,11 @@ import { textInput } from "./fields.js";
 import { openMenu } from "./menu.js";
 import { attempt } from "./notices.js";
 import { Panel } from "./panels.js";
+import { addRecordingList, chooseSignals, showRecording } from "./recording_list.js";
 
 /** @import { App } from "../app.js" */
 /** @import { Message } from "../hub/connection.js" */
+/** @import { Overlay } from "../hub/overlays.js" */
 
 const MOST_ROWS = 200;
 
@@ -21,10 +24,13 @@ export function addShotList(app) {
   const filter = el("input", { type: "search", "aria-label": "Filter shots", oninput: () => app.changed() });
   const list = el("div", { className: "rows" });
   panel.element.append(filter, list);
+  panel.button.title = "Shots and recordings";
+  addRecordingList(app, panel, filter);
   let listed = recorder.shots;
   app.onChange(() => {
     const { shots, state } = recorder;
-    if (shots !== listed) overlays.remove(({ name }) => !shots?.some((shot) => shot.name === name));
+    if (shots !== listed)
+      overlays.remove((each) => !isRecording(each) && !shots?.some(({ name }) => name === each.name));
     listed = shots;
     setText(panel.button, shots?.length ? `Shots (${shots.length})` : "Shots");
     filter.placeholder = state?.shotCount
@@ -123,7 +129,24 @@ function shotRow(app, shot) {
 function editLabel({ recorder }, { name, label }) {
   const input = textInput(label);
   const accept = () => recorder.command("changeShot", { shot: name, label: input.value.trim() });
-  return openDialog({ title: `Shot ${name}`, body: [formRow("Label", input)], action: "Apply", accept });
+  return openDialog({
+    title: `Shot ${name}`,
+    body: [formRow("Label", input, "label")],
+    action: "Apply",
+    accept,
+  });
+}
+
+/** @param {App} app @param {HTMLElement} element @param {Overlay} opened */
+function showOpenRecording(app, element, opened) {
+  const name = opened.name.slice(RECORDING_PREFIX.length);
+  const listed = app.recorder.recordings.find((each) => each.name === name);
+  rebuild(element, [name, listed?.notes.length], () => [
+    el("b", {}, `Recording ${printable(name)}`),
+    listed?.notes.length > 0 && button("⚠ What it lacks…", () => listed && showRecording(app, listed)),
+    button("Its signals…", () => chooseSignals(app, opened)),
+    button("Close the recording", () => app.overlays.remove(isRecording)),
+  ]);
 }
 
 /** @param {App} app */
@@ -136,18 +159,18 @@ function addOverlayBar(app) {
   });
   const chips = el("div", { className: "group" });
   const bar = byId("overlay-bar");
-  bar.append(
-    el(
-      "div",
-      { className: "group" },
-      alone,
-      beside,
-      button("Clear", () => overlays.remove(() => true)),
-    ),
-    chips,
-  );
+  const clear = button("Clear", () => overlays.remove(() => true));
+  const [forShots, forRecording] = [
+    el("div", { className: "group" }, alone, beside, clear),
+    el("div", { className: "group" }),
+  ];
+  bar.append(forShots, forRecording, chips);
   app.onChange(() => {
     bar.hidden = !overlays.loaded.length;
+    const opened = overlays.loaded.find(isRecording);
+    forShots.hidden = chips.hidden = Boolean(opened);
+    forRecording.hidden = !opened;
+    if (opened) showOpenRecording(app, forRecording, opened);
     setPressed(alone, navigation.shared.timeline.hasOnlyShots);
     setPressed(beside, navigation.showsCaptures);
     const shown = overlays.loaded.map(({ name, colourNumber }) => {

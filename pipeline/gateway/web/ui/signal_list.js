@@ -2,13 +2,14 @@
 
 import { sourceTitle } from "../hub/directory.js";
 import { countText, printable, quantityText } from "../model/units.js";
+import { addSource } from "./add_source.js";
 import { button, el, iconButton, rebuild, setText } from "./dom.js";
 import { openMenu } from "./menu.js";
 import { attempt } from "./notices.js";
 import { makeDraggable } from "./pane_view.js";
 import { Panel } from "./panels.js";
 import { signalItems } from "./signal_dialogs.js";
-import { addSource, sourceItems } from "./sources.js";
+import { sourceItems } from "./sources.js";
 
 /** @import { App } from "../app.js" */
 /** @import { Message } from "../hub/connection.js" */
@@ -52,8 +53,16 @@ export class SignalList {
   }
 
   #refresh() {
-    const { directory, feed, mayChange } = this.app;
-    const shown = [directory.revision, directory.sources, this.filter.value, [...this.#folded], mayChange];
+    const { directory, feed, mayChange, unsaved } = this.app;
+    const marked = directory.sources.map(({ label }) => unsaved.concerns(label));
+    const shown = [
+      directory.revision,
+      directory.sources,
+      this.filter.value,
+      [...this.#folded],
+      mayChange,
+      marked,
+    ];
     rebuild(this.list, shown, () => this.#build());
     const topPx = this.list.scrollTop;
     const scalars = this.#rows.filter(({ entry }) => !entry.isProfile);
@@ -113,7 +122,19 @@ export class SignalList {
     const more = iconButton("⋯", `Menu of ${sourceTitle(source)}`, () =>
       openMenu(more, sourceItems(this.app, source)),
     );
-    return el("div", { className: "source" }, fold, state, more);
+    const mark = el(
+      "span",
+      { className: "unsaved", title: "A restart of the hub undoes a change here" },
+      "unsaved",
+    );
+    return el(
+      "div",
+      { className: "source" },
+      fold,
+      this.app.unsaved.concerns(source.label) && mark,
+      state,
+      more,
+    );
   }
 
   /** @param {Entry} entry */
