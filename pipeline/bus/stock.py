@@ -18,7 +18,7 @@ from pipeline.bus.settings import SourceSettings, explain
 from pipeline.errors import PipelineError
 from pipeline.wire.bare import format_layout
 from pipeline.wire.cfg import CfgError, parse
-from pipeline.wire.udp_sender import Declaration, UdpSender, find_senders
+from pipeline.wire.udp_sender import Declaration, UdpSender, check_sender_sizes, find_senders
 
 
 def stock_sources(
@@ -35,7 +35,7 @@ def stock_sources(
     `settings` are further fields of SourceSettings, and `names` has what the user calls them.
     `listen` is `ADDRESS`, `ADDRESS:PORT`, or a port with or without its colon.
     """
-    found = _chosen([(path, each) for path in paths for each in _declarations(path)], senders)
+    found = _chosen([(path, each) for path in paths for each in _declarations(path, senders)], senders)
     uses = Counter([*(each.name for _, each in found), *taken_labels])
     sources: dict[tuple[str, str], SourceSettings] = {}
     for path, declaration in found:
@@ -66,7 +66,7 @@ def one_source(addr: str, label: str, settings: Mapping[str, Any], taken: Collec
             raise PipelineError(f"bad source {explain(error)}") from None
     senders = [sender] if (sender := others.pop("sender", None)) else []
     others |= {"label": label} if label else {}
-    if not senders and len(found := _declarations(Path(path))) > 1:
+    if not senders and len(found := _declarations(Path(path), senders)) > 1:
         raise PipelineError(f"{path} has several UDPSenders; name the sender, one of {_listed(found)}")
     first, *more = stock_sources([Path(path)], others, senders=senders, listen=addr, taken_labels=taken)
     if more:
@@ -74,11 +74,11 @@ def one_source(addr: str, label: str, settings: Mapping[str, Any], taken: Collec
     return first
 
 
-def _declarations(path: Path) -> list[Declaration]:
+def _declarations(path: Path, wanted: Collection[str]) -> list[Declaration]:
     if (data := read_limited(path)) is None:
         raise PipelineError(f"there is no file {path}; check its name")
     try:
-        found = find_senders(parse(data))
+        found = find_senders(parse(data, lambda outline: check_sender_sizes(outline, wanted)))
     except CfgError as error:
         raise PipelineError(f"{path}, {error}") from None
     if not found:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from pipeline.bus.files import read_limited, write_durably
 from pipeline.bus.settings import Model, SignalLayout, explain
@@ -20,7 +20,8 @@ Layouts = tuple[SignalLayout, ...]
 
 class _File(Model):
     format: Literal[1]
-    layouts: Layouts
+    layouts: Annotated[Layouts, Field(max_length=MAX_LAYOUTS, fail_fast=True)]
+    """The limit stops the validation, which for all that fit in a file would take many seconds."""
 
 
 def layout_table(entries: Iterable[SignalLayout]) -> Layouts:

@@ -7,7 +7,9 @@ its braces are counted first, with numpy. Nothing here looks for faults of synta
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +34,16 @@ _SPACE = rb"[\s,]*+"
 _SEPARATORS = b' \t\r\n,{}")'
 _MAX_NAMESAKES = 4096
 """Of a name that is looked for. Each takes a step in Python."""
+_MAX_OBJECTS = 64
+"""Of a class that is looked for. Each takes a pass over the marks."""
+_LAST_NAME = re.compile(rb'[+$]?([^\s,{}"]+)"?[\s,]*$')
+
+
+class OutlinedObject(NamedTuple):
+    name: str
+    line: int
+    node_count: int
+    """Right inside the one of its entries that was asked for."""
 
 
 def _states_after(data: bytes) -> NDArray[np.uint8]:
@@ -88,16 +100,29 @@ class Outline:
         if not is_outside.any():
             return 1
         last_outside = len(is_outside) - 1 - int(is_outside[::-1].argmax())
-        before = self._data[: self._places[last_outside] - self._shift_bytes]
-        return (before.count(b"\n") or before.count(b"\r")) + 1
+        return self._line_of(last_outside)
 
     def count_nodes(self, path: Sequence[str]) -> int:
         """Of those right inside the node at this path; 0 if it is not found."""
-        first, end = self._inside(path)
-        is_equals, levels = self._is_equals[first:end], self._levels[first:end]
-        # A node's = has a brace after it, and then another =.
-        is_own = is_equals[:-2] & (levels[:-2] == len(path))
-        return int((is_own & (levels[1:-1] > len(path)) & is_equals[2:]).sum())
+        return self._count_nodes(*self._inside(path), len(path))
+
+    def count_text(self, text: str) -> int:
+        """How often it occurs outside the comments, as a word or as part of one."""
+        return self._text.count(text.encode())
+
+    def objects(self, class_name: str, entry_name: str) -> Iterator[OutlinedObject]:
+        """The first few nodes of this Class that have this entry."""
+        pattern = rb'Class"?%s(=)%s"?(?:\w++::)?%s\b' % (_SPACE, _SPACE, re.escape(class_name.encode()))
+        for match in islice(re.finditer(pattern, self._text), _MAX_OBJECTS):
+            mark = self._entry_mark(match.start(), match.start(1))
+            if mark is None or (level := int(self._levels[mark])) < 1:
+                continue
+            opening = mark - int((self._levels[mark::-1] < level).argmax())
+            if found := self._find(entry_name, *self._within(opening, len(self._places), level - 1), level):
+                before = self._text[max(self._places[opening] - 256, 0) : self._places[opening]]
+                name = word[1].decode(errors="replace") if (word := _LAST_NAME.search(before)) else ""
+                count = self._count_nodes(*self._within(found[0], len(self._places), level), level + 1)
+                yield OutlinedObject(name, self._line_of(found[0]), count)
 
     def value_texts(self, path: Sequence[str]) -> list[bytes] | None:
         """What follows the = of each entry at this path, up to the next =. None if that cannot be told."""
@@ -106,6 +131,16 @@ class Outline:
         starts = (int(self._places[mark]) + 1 for mark in found)
         return [self._text[start : start + 256].partition(b"=")[0] for start in starts]
 
+    def _line_of(self, mark: int) -> int:
+        before = self._data[: self._places[mark] - self._shift_bytes]
+        return (before.count(b"\n") or before.count(b"\r")) + 1
+
+    def _count_nodes(self, first: int, end: int, level: int) -> int:
+        is_equals, levels = self._is_equals[first:end], self._levels[first:end]
+        # A node's = has a brace after it, and then another =.
+        is_own = is_equals[:-2] & (levels[:-2] == level)
+        return int((is_own & (levels[1:-1] > level) & is_equals[2:]).sum())
+
     def _inside(self, path: Sequence[str]) -> tuple[int, int]:
         """The first and the end of the marks between a node's braces."""
         first, end = 0, len(self._places)
@@ -113,24 +148,35 @@ class Outline:
             found = self._find(name, first, end, level)
             if not found or len(found) > 1:
                 return 0, 0
-            first = found[0] + 2
-            is_outside = self._levels[first - 1 : end] <= level
-            end = first - 1 + int(is_outside.argmax()) if is_outside.any() else end
+            first, end = self._within(found[0], end, level)
+        return first, end
+
+    def _within(self, equals: int, end: int, level: int) -> tuple[int, int]:
+        """The same, of the node at this level that has this mark as its =."""
+        first = equals + 2
+        is_outside = self._levels[first - 1 : end] <= level
+        end = first - 1 + int(is_outside.argmax()) if is_outside.any() else end
         return first, max(first, end)
 
     def _find(self, name: str, first: int, end: int, level: int) -> list[int] | None:
         """The marks that are the = of an entry with this name, whether or not it is marked as an object."""
         found, pattern = [], re.compile(rb'%s"?%s=' % (re.escape(name.encode()), _SPACE))
-        for count, match in enumerate(pattern.finditer(self._text)):
+        if first >= min(end, len(self._places)):
+            return []
+        between = self._places[first - 1] if first else 0, self._places[end - 1] + 1
+        for count, match in enumerate(pattern.finditer(self._text, *between)):
             if count > _MAX_NAMESAKES:
                 return None
-            before = self._text[max(match.start() - 2, 0) : match.start()]
-            if before.endswith((b"+", b"$")):
-                before = before[:-1]
-            mark = int(np.searchsorted(self._places, match.end() - 1))
-            is_entry = (
-                before[-1] in _SEPARATORS and first <= mark < end and self._places[mark] == match.end() - 1
-            )
-            if is_entry and self._levels[mark] == level:
+            mark = self._entry_mark(match.start(), match.end() - 1)
+            if mark is not None and self._levels[mark] == level:
                 found.append(mark)
         return found
+
+    def _entry_mark(self, name_place: int, equals_place: int) -> int | None:
+        """None if the name is only the end of a longer one, or is within a quotation."""
+        before = self._text[max(name_place - 2, 0) : name_place]
+        if before.endswith((b"+", b"$")):
+            before = before[:-1]
+        mark = int(np.searchsorted(self._places, equals_place))
+        is_mark = mark < len(self._places) and self._places[mark] == equals_place
+        return mark if is_mark and before[-1] in _SEPARATORS else None

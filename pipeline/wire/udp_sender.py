@@ -7,10 +7,14 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from pipeline.wire.bare import DEFAULT_SENDER_PORT, BareSignal, check_layout, check_signal
+from pipeline.wire.bare import DEFAULT_SENDER_PORT, TYPES, BareSignal, check_layout, check_signal
 from pipeline.wire.cfg import CfgError, Leaf, Node
+from pipeline.wire.udps import MAX_DATAGRAM_BYTES
+
+if TYPE_CHECKING:
+    from pipeline.wire.cfg_outline import Outline
 
 Value = TypeVar("Value", str, int)
 
@@ -128,6 +132,29 @@ class Declaration(NamedTuple):
 
 def find_senders(root: Node) -> list[Declaration]:
     return [Declaration(node, ancestors) for node, ancestors in _descendants(root) if _is(node, "UDPSender")]
+
+
+def check_sender_sizes(outline: Outline, names: Collection[str]) -> None:
+    """Refuse a sender that has too many signals for a datagram: any, or one of those named."""
+    for sender in outline.objects("UDPSender", "Signals"):
+        if sender.name in (names or [sender.name]) and _cannot_fit(outline, sender.node_count):
+            raise CfgError(
+                sender.line,
+                f"its {sender.node_count:,} signals take more than the {MAX_DATAGRAM_BYTES} bytes"
+                " that a datagram holds; send fewer",
+            )
+
+
+def _cannot_fit(outline: Outline, signal_count: int) -> bool:
+    """A Type may be on the sender or on a GAM, so the signals are given the smallest in the file."""
+    sizes_bytes = {name: BareSignal("", name).size_bytes for name in TYPES}
+    if signal_count * max(sizes_bytes.values()) <= MAX_DATAGRAM_BYTES:
+        return False
+    min_bytes = 0
+    for name in sorted(sizes_bytes, key=sizes_bytes.__getitem__):
+        count = min(outline.count_text(name), signal_count)
+        min_bytes, signal_count = min_bytes + count * sizes_bytes[name], signal_count - count
+    return min_bytes + signal_count > MAX_DATAGRAM_BYTES
 
 
 def _run_by(thread: Node, gams: Collection[str]) -> list[str]:

@@ -214,3 +214,20 @@ def test_a_real_application_that_sends_to_another_host():
     (source,) = stock_sources([SHARED / "cfg/ukaea_advtest.cfg"], {"time_signal": "timestamp"})
     assert (source.addr, source.writers, source.marte_signals.count("float32")) == ("127.0.0.1:3341", 1, 5)
     assert "nothing will arrive on 127.0.0.1:3341" in deafness_note(source)
+
+
+def test_too_many_signals_for_a_datagram_are_refused_before_the_file_is_parsed(tmp_path):
+    def refusal(count, *, is_typed, senders=()):
+        typed = "".join(f"s{k} = {{ Type = float32 }}\n" for k in range(count))
+        signals = typed if is_typed else typed.replace("Type = float32", "Locked = 0")
+        path = write_cfg(tmp_path / "app.cfg", out(signals), gams=gam("" if is_typed else typed))
+        path.write_text(f"fault\nfault\n{path.read_text()}")  # Parsing would meet this first.
+        with pytest.raises(PipelineError) as caught:
+            stock_sources([path], {}, senders=senders)
+        return str(caught.value)
+
+    for is_typed in (True, False):
+        assert "its 16,377 signals take more than the 65507 bytes" in refusal(16_377, is_typed=is_typed)
+        assert "line 1: expected" in refusal(16_376, is_typed=is_typed)
+    assert "65507 bytes" in refusal(16_377, is_typed=True, senders=["Out"])
+    assert "line 1: expected" in refusal(16_377, is_typed=True, senders=["Other"])

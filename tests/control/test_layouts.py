@@ -32,6 +32,15 @@ def test_the_table_is_bounded_and_a_full_one_can_still_be_changed():
         assert len(layout_table([*full, SignalLayout(source="a", signal="7", layout=layout)])) == count
 
 
+def test_a_file_past_the_limit_is_refused_before_the_rest_is_validated(tmp_path):
+    entries = [{**ENTRY, "signal": str(k)} for k in range(MAX_LAYOUTS + 1)]
+    (file := tmp_path / "layouts.json").write_text(json.dumps({"format": 1, "layouts": [*entries, "fault"]}))
+    with pytest.raises(PipelineError, match="at most 4096"):
+        read_layouts(file)
+    file.write_text(json.dumps({"format": 1, "layouts": entries[1:]}))
+    assert len(read_layouts(file)) == MAX_LAYOUTS
+
+
 def test_the_file_may_come_from_a_windows_editor(tmp_path):
     (file := tmp_path / "layouts.json").write_text(FORMAT_1, encoding="utf-8-sig", newline="\r\n")
     assert read_layouts(file) == (SignalLayout(**ENTRY),)
