@@ -55,6 +55,14 @@ class StripView(View):
     def column_of(self, name: str) -> int:
         return self.columns[name]
 
+    def samples_between(self, earlier: View, earlier_end: int, name: str) -> int:
+        own = self.info.signals[self.column_of(name)].samples_before
+        if not isinstance(earlier, StripView):
+            return own - earlier.samples_before(name) - earlier_end
+        if earlier.info.store != self.info.store:  # Each run of the hub counts from 0.
+            return own
+        return own - earlier.info.signals[earlier.column_of(name)].samples_before - earlier_end
+
     def locate(self, start_ns: int, stop_ns: int, end: int) -> Place | None:
         (first, first_ns), (found_end, last_ns) = self._start_of(start_ns), self._end_of(stop_ns)
         end = min(found_end, end, self.end)

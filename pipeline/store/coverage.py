@@ -284,18 +284,29 @@ class Survey:
                 own[rows["cause"] == code, _CAUSE] = _CAUSES.index(cause)
             near = int(rows["index"][-1]) if len(rows) else span.indices.start
             table = np.concatenate((_table([seam] if seam else []), own))
-            table = self._counted(table, span, spacing_of(span, self.name, near).period_ns)
+            period_ns = spacing_of(span, self.name, near).period_ns
+            table = self._counted(table, span, period_ns)
             if seam and len(table) and table[0, _START] == seam.start_ns:
-                self._count_by_index(table[0], earlier_spans[id(span)], span)
+                self._count_by_index(table[0], earlier_spans[id(span)], span, period_ns)
             yield table
 
-    def _count_by_index(self, row: Int64s, earlier: Span, later: Span) -> None:
+    def _count_by_index(self, row: Int64s, earlier: Span, later: Span, period_ns: float) -> None:
         """The hub numbered the samples that it has lost, so a silence among them does not count."""
         before, after = earlier.locate(), later.locate()
-        if before and after and earlier.view.origin == later.view.origin and before.end < after.first:
-            samples = len(Piece(later, before.end, after.first, 0, 0, is_raw=False).indices(self.element))
-            is_inside = self.start_ns <= row[_START] and row[_STOP] <= self.stop_ns
-            row[_SAMPLES] = samples if is_inside else min(samples, row[_SAMPLES])
+        if before is None or after is None:
+            return
+        first = before.end
+        if earlier.view.origin != later.view.origin:
+            if _CAUSES[row[_CAUSE]] != "overrun":
+                return
+            first = -later.view.samples_between(earlier.view, before.end, self.name)
+        if first >= after.first:
+            return
+        samples = len(Piece(later, first, after.first, 0, 0, is_raw=False).indices(self.element))
+        is_inside = self.start_ns <= row[_START] and row[_STOP] <= self.stop_ns
+        row[_SAMPLES] = samples if is_inside else min(samples, row[_SAMPLES])
+        if period_ns:
+            row[_LACKING] = min(row[_LACKING], round((after.first - first) * period_ns))
 
     def _counted(self, table: Int64s, span: Span, period_ns: float) -> Int64s:
         """With what each gap lacks of the range, and without those at its ends that lack none of it."""

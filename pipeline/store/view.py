@@ -72,6 +72,10 @@ class View(ABC):
         """How many a signal is known to have had in earlier generations."""
         return 0
 
+    def samples_between(self, earlier: View, earlier_end: int, name: str) -> int:
+        """How many a signal had from an index of an earlier generation up to this one's first."""
+        return self.samples_before(name) - earlier.samples_before(name) - earlier_end
+
     @abstractmethod
     def locate(self, start_ns: int, stop_ns: int, end: int) -> Place | None:
         """Among the samples before index `end`."""

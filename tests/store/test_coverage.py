@@ -138,12 +138,23 @@ def test_the_disk_and_the_rings_make_one_raw_span(open_ramp, tmp_path):
     assert disk.history().coverage(time_of(0), time_of(1_000_999)).lacks()["stalled"][0] == 1000
 
 
+def test_an_overrun_across_a_new_config_counts_the_samples_that_were_sent(open_ramp, tmp_path):
+    disk = Disk(tmp_path, ramp := open_ramp(2 * MIB).run(50_000)).catch_up()
+    ramp.run(10_000).skip(60 * SECOND_NS, "pause")
+    ramp.configure(ramp.plan).run(1_000_000)
+    coverage = disk.close().history().coverage(*EVERYTHING)
+    missed = ramp.count - coverage.raw_samples
+    assert coverage.lacks() == {"overrun": (missed, missed * STEP_NS)}
+    assert missed == disk.copier.counts.missed
+
+
 def test_a_hole_in_a_file_counts_the_samples_that_were_sent_and_not_its_silence(open_ramp, tmp_path):
     disk = Disk(tmp_path, ramp := open_ramp(2 * MIB).run(50_000)).catch_up()
     ramp.run(10_000).skip(SECOND_NS, "pause")
     ramp.run(1_000_000)
     coverage = disk.close().history().coverage(*EVERYTHING)
     assert coverage.lacking_samples == ramp.count - coverage.raw_samples > 0
+    assert coverage.lacking_ns == coverage.lacking_samples * STEP_NS
     measured = disk.history(with_rings=True).measure(*EVERYTHING)
     assert measured.count == ramp.count or (measured.count > ramp.count and measured.resolution_ns)
 
