@@ -96,6 +96,8 @@ class Machine(BaseModel):
     gap_captures: int = 0
     """Those whose event happened during a gap."""
     unknown_durations: int = 0
+    unknown_qualifiers: int = 0
+    """Events that did not fire, though their qualifier may have been met during a gap."""
     paced_ns: int = LONG_AGO_NS
     """When the captures so far would have been done at the highest steady rate."""
 
@@ -109,7 +111,8 @@ class Machine(BaseModel):
     def arm(self) -> None:
         self.is_watching = self.wants_rings = True
         self.not_before_ns = self.resting_until_ns = LONG_AGO_NS
-        self.missed_triggers = self.missed_samples = self.gap_captures = self.unknown_durations = 0
+        self.missed_triggers = self.missed_samples = self.gap_captures = 0
+        self.unknown_durations = self.unknown_qualifiers = 0
 
     def change(self, settings: TriggerSettings) -> bool:
         """Returns whether they differ. A holdoff that is left over from the old ones then ends."""

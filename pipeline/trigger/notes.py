@@ -43,6 +43,8 @@ def missed(machine: Machine) -> list[str]:
         )
     if machine.unknown_durations:
         notes.append(f"possible events whose duration a gap has hidden: {machine.unknown_durations}")
+    if machine.unknown_qualifiers:
+        notes.append(f"possible events whose qualifier a gap has hidden: {machine.unknown_qualifiers}")
     return notes
 
 

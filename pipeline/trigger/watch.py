@@ -157,7 +157,8 @@ class Watch:
                 coming and not coming.is_stalled(now_ns) and through_ns - coming.reached_ns < LONGEST_LAG_NS
             )
             is_coming |= bool(other and other.is_sent and other.number in late_ingests)
-            hits_ns = self._queue.take(other.history if other else None, is_coming=is_coming)
+            hits_ns, doubts = self._queue.take(other.history if other else None, is_coming=is_coming)
+            machine.unknown_qualifiers += doubts
             through_ns = int(self._queue.waiting_ns[:1].min(initial=through_ns))
         under_way = len(machine.flights)
         machine.take(hits_ns, (max(scanner.resumed_ns, gate_ns), through_ns), signal.number, now_ns)
