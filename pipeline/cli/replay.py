@@ -90,7 +90,7 @@ def replay(
     if rate and (time or time_unit):
         raise PipelineError("--rate stands in for a time signal; leave out --time and --time-unit, or --rate")
     reading = Reading(
-        time, time_unit, rate, decimal, channels, source, tuple(signal or ()), split, date_order, loop
+        time, time_unit, rate, decimal, channels, source, tuple(signal or ()), split, date_order
     )
     with naming(file):
         contents = read_file(file, reading)

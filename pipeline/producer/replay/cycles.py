@@ -26,7 +26,7 @@ def streams_of(hub: ArchiveHub, signals: Sequence[SignalInfo], reading: Reading)
     if may_trim and sum(not only_times(stream) for stream in streams) > 1 and all(whole):
         joined = _evened(hub, sorted(filter(None, whole), key=lambda strand: strand.elements))
         if joined:
-            return [joined if reading.whole_cycles else _with_part_cycles(hub, joined, flat)]
+            return [_with_part_cycles(hub, joined, flat)]
     return streams
 
 

@@ -46,7 +46,8 @@ class _Deck:
     def play(self, shift_ns: int) -> int:
         """One pass. Returns the time of its last row."""
         try:
-            for update in self.pacer.paced(self.cutter.updates(shift_ns), self._wait_until):
+            updates = self.cutter.updates(shift_ns, is_repeat=self.rows > 0)
+            for update in self.pacer.paced(updates, self._wait_until):
                 self.outlet.send_update(update, more=self.pacer.is_next_due)
                 self.rows += update.rows
                 self._last_ns = update.last_ns

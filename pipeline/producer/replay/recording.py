@@ -79,7 +79,15 @@ def _track(hub: ArchiveHub, strands: Sequence[Strand], notes: list[str]) -> Trac
     ranges = run_ranges(hub, strands[0].signals[0].key, strands[0].start_ns, strands[0].stop_ns)
     duration_ns = sum(stop_ns - start_ns for _, start_ns, stop_ns in ranges)
     period_ns = usual_step_ns(next(chunk for chunk in chunks() if not chunk.part_cycle).time_ns)
-    return Track(signals, chunks, period_ns, label=label, clocks=clocks[:-1], duration_ns=duration_ns)
+    return Track(
+        signals,
+        chunks,
+        period_ns,
+        label=label,
+        clocks=clocks[:-1],
+        duration_ns=duration_ns,
+        repeated_chunks=partial(_chunks, hub, [each.without_part_cycles() for each in strands], sent_as),
+    )
 
 
 def _config(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,12 @@ class Strand:
     @property
     def samples(self) -> int:
         return self.head + self.rows * self.elements + self.tail
+
+    def without_part_cycles(self) -> Strand:
+        """A head or a tail has one whole cycle in it, which stays."""
+        skipped = self.skipped + (self.head and self.head - self.elements)
+        rows = self.rows + bool(self.head) + bool(self.tail)
+        return replace(self, rows=rows, skipped=skipped, head=0, tail=0)
 
     def read(self, hub: ArchiveHub) -> Iterator[NDArray[np.void]]:
         """Whole rows of samples, each with the fields `time_ns`, `gap`, and `0`, `1`... for its values."""

@@ -32,8 +32,6 @@ class Reading:
     split: bool = False
     """Rather give a recording's source several ports than change its CONFIG for a part cycle."""
     date_order: Literal["dmy", "mdy"] | None = None
-    whole_cycles: bool = False
-    """Leave out a recording's part cycles. Each needs a change of CONFIG, of which a hub keeps only 32."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +74,8 @@ class Track:
     """Further time signals, for signals whose samples are not at their rows' times."""
     duration_ns: int = 0
     """From its first row to its last, less any pauses between runs."""
+    repeated_chunks: Callable[[], Iterator[Chunk]] | None = None
+    """For a loop's later passes: with no part cycles, since a hub keeps only 32 changes of CONFIG."""
 
 
 @dataclass(frozen=True)

@@ -55,11 +55,12 @@ class Cutter:
         self.pause_ns = int(min(pause_ns, LONGEST_NS))
         """What parts two runs of a file. A true restart would lay the second over the first, if sped up."""
 
-    def updates(self, shift_ns: int) -> Iterator[Update]:
+    def updates(self, shift_ns: int, *, is_repeat: bool = False) -> Iterator[Update]:
         """One pass, with each time this much later than the track has it."""
         last_in_file_ns: int | None = None
         last_ns = last_stamp_ns = 0
-        for chunk in self._track.chunks():
+        repeated = self._track.repeated_chunks if is_repeat else None
+        for chunk in (repeated or self._track.chunks)():
             if last_in_file_ns is None:
                 last_in_file_ns = int(chunk.time_ns[0])
                 last_ns = last_in_file_ns + shift_ns

@@ -1,6 +1,7 @@
 """From an ingest to the disk, and back into another ingest."""
 
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from pipeline.bus.settings import SignalLayout
 from pipeline.client.archived import ArchiveHub
 from pipeline.producer.replay import strands
 from pipeline.producer.replay.files import read_file
+from pipeline.producer.replay.player import Playing
 from pipeline.producer.replay.track import Reading
 from pipeline.wire.udps import TimeMode
 from tests.ingest.packets import MS, Format, signal
@@ -113,14 +115,12 @@ def test_a_recording_that_starts_within_a_cycle_loses_nothing_if_split(rig, tmp_
 
 
 @pytest.mark.parametrize("first", [51, 55, 59, 60])
-def test_a_loop_is_one_stream_of_whole_cycles(rig, tmp_path, first):
+def test_a_loop_repeats_the_whole_cycles(rig, tmp_path, first):
     start_ns, stop_ns = rig.read("fast").time_ns[[first, -first]].tolist()
-    contents = read_file(
-        record(tmp_path, rig, start_ns=start_ns, stop_ns=stop_ns), Reading(whole_cycles=True)
-    )
-    traces, _ = ingested(*contents.tracks)
+    (track,) = read_file(record(tmp_path, rig, start_ns=start_ns, stop_ns=stop_ns), Reading()).tracks
+    traces, _ = ingested(replace(track, chunks=track.repeated_chunks))
     first_cycle = int(traces["t"].values[0]) // MS
-    assert (set(traces), "--split" in contents.notes[0]) == (set(NAMES), True)
+    assert set(traces) == set(NAMES)
     assert first_cycle in (6, 7)
     assert len(traces["t"]) >= 797 - 14
     for name, elements in zip(NAMES, (1, 10, 1, 4), strict=True):
@@ -158,6 +158,14 @@ def test_a_hub_gets_a_shot_whole_and_is_left_with_its_shapes(rig, tmp_path, clie
     assert_same_bits(arrived("fast", 950).values, rig.read("fast").values[55:1005])
     wait_until(lambda: {signal.name: signal.shape for signal in client.signals()}["fast"] == (10,))
     assert set(np.diff(client.read("fast").time_ns)) == {100_000}
+
+
+def test_a_loop_plays_every_sample_before_it_repeats(rig, tmp_path, client, serve, arrived):
+    start_ns, stop_ns = rig.read("fast").time_ns[[55, 304]].tolist()
+    (port,) = serve(record(tmp_path, rig, start_ns=start_ns, stop_ns=stop_ns), Playing(loop=True))
+    client.add_source(f"127.0.0.1:{port}", "rig", clock="fixed")
+    values, sent = arrived("fast", 250 + 2 * 240).values, rig.read("fast").values
+    assert_same_bits(values[:730], np.concatenate([sent[55:305], sent[60:300], sent[60:300]]))
 
 
 def test_a_vector_keeps_its_shape(rig, tmp_path):
