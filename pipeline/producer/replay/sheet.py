@@ -91,14 +91,19 @@ class Sheet:
     def _rows_of_samples(self, notes: list[str]) -> Iterator[Row]:
         """Without subtotals, and without the totals and remarks below the table."""
         rows = dropwhile(lambda row: row[0] <= self.header_line, text.filled_rows(self.path, self.delimiter))
-        last, left_out, has_labels = deque[Row](), [], not self.is_long
+        last, left_out, is_long, totals = deque[Row](), [], self.is_long, 0
         for row in rows:
-            if has_labels and _TOTAL.match(row[1][0]) and not self._has_time(row[1]):
+            is_total = _TOTAL.match(row[1][0]) is not None
+            if is_total and not is_long and not self._has_time(row[1]):
                 left_out.append(row[0])
                 continue
+            totals += is_total
             last.append(row)
             if len(last) > FOOTER_ROWS:
                 yield last.popleft()
+        # A signal that is called Total has more rows than the last one.
+        if is_long and totals == 1 and len(last) > 1 and _TOTAL.match(last[-1][1][0]):
+            left_out.append(last.pop()[0])
         while len(last) > 1 and self._is_footer(last[-1][1], last[0][1]):
             left_out.append(last.pop()[0])
         if len(last) > 1 and self._is_torn(last[-1][1]):
@@ -174,8 +179,13 @@ def _is_sample(cells: Sequence[str]) -> bool:
 def _are_units(cells: Sequence[str], names: Sequence[Heading]) -> bool:
     """`(ms),(V)` under any names; and `ms,V` or `hh:mm:ss,V` under those of a time and its signals."""
     filled = [cell.strip() for cell in cells if cell.strip()]
-    if len(filled) > len(names) or any(heading.unit for heading in names):
+    if len(filled) > len(names):
         return False
+    if any(heading.unit for heading in names):  # The row can then only say the time's unit again.
+        return any(
+            (unit_ns := time_columns.ns_per(heading.unit)) and unit_ns == time_columns.ns_per(_unit_in(cell))
+            for heading, cell in zip(names, cells, strict=False)
+        )
     if all(map(_BRACKETED.fullmatch, filled)):
         return True
     return any(
@@ -186,10 +196,13 @@ def _are_units(cells: Sequence[str], names: Sequence[Heading]) -> bool:
 
 
 def _with_units(headings: Sequence[Heading], cells: Sequence[str]) -> list[Heading]:
-    units = [_BRACKETED.sub(r"\1\2", cell.strip()).strip() for cell in cells] + [""] * len(headings)
-    return [
-        replace(each, unit="" if unit == "-" else unit) for each, unit in zip(headings, units, strict=False)
-    ]
+    units = [*map(_unit_in, cells), *[""] * len(headings)]
+    return [replace(each, unit=each.unit or unit) for each, unit in zip(headings, units, strict=False)]
+
+
+def _unit_in(cell: str) -> str:
+    unit = _BRACKETED.sub(r"\1\2", cell.strip()).strip()
+    return "" if unit == "-" else unit
 
 
 def _time_column(headings: Sequence[Heading], wanted: str | None) -> int | None:

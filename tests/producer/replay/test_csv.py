@@ -28,6 +28,7 @@ def csv(tmp_path):
         (CLEAN.replace("\n", "\r").rstrip(), "utf-8"),
         (CLEAN.replace(",", "\t"), "utf-16"),
         ("# " + CLEAN.replace(",", ", "), "utf-8"),
+        (CLEAN.replace("\n", "\nus,-,-\n", 1), "utf-8"),
         (EUROPEAN, "cp1252"),
         ("Shot 5, probes;;\n;;\nGain;10;\n" + EUROPEAN.replace("\n", "\n;;\n\n"), "utf-8"),
         ("sep=;\n" + EUROPEAN.replace("\n", ";;\n"), "utf-8"),
@@ -278,6 +279,14 @@ def test_totals_are_not_samples(csv, footer, reading):
     _, values, notes = read(csv(f"t,remark,v\n1,,1\n2,,2\n3,,3\n4,,4\n{footer}\n"), **reading)
     assert values["v"].tolist() == [1, 2, 3, 4]
     assert any(note.startswith("line 6 has") for note in notes)
+
+
+def test_totals_under_a_long_file_are_no_signal_unless_one_is_called_that(csv):
+    long = "signal,time_s,value\nIp,1,10\nIp,2,20\nTotal,3,30\n"
+    _, values, notes = read(csv(long))
+    assert (list(values), notes) == (["Ip"], ["line 4 has totals or a remark, and is left out"])
+    tracks = read_file(csv(long + "Total,4,40\n"), Reading()).tracks
+    assert [len(next(track.chunks()).time_ns) for track in tracks] == [2, 2]
 
 
 def test_a_last_row_that_is_cut_short_is_left_out(csv):
