@@ -23,6 +23,14 @@ _LEAST_MEMORY_BYTES = 8 * 2**20
 _LEAST_DISK_BYTES = 2**16
 """So that a number whose unit was forgotten is refused."""
 _MOST_BYTES = 2**53
+SOURCE_FLAGS = {
+    "silence_s": "--silence",
+    **{
+        field: f"--{field.replace('_', '-')}"
+        for field in ("label", "multicast_group", "data_port", "interface", "clock", "time_modes", "cores")
+    },
+}
+"""By the field of SourceSettings."""
 LONGEST_S = 1e9
 """A longer wait would overflow a timer."""
 
@@ -114,14 +122,13 @@ def parse_source(text: str, **options: Any) -> SourceSettings:
     from pydantic import ValidationError
 
     from pipeline.bus.settings import SourceSettings, explain
-    from pipeline.control.config_keys import SOURCE_KEYS
 
     label, _, addr = text.rpartition("=")
     given = {name: value for name, value in options.items() if value is not None}
     try:
         return SourceSettings.model_validate({"label": label, "addr": addr} | given)
     except ValidationError as error:
-        names = {key.field: name for name, key in SOURCE_KEYS.items()}
+        names = {"addr": "address"} | {field: flag for field, flag in SOURCE_FLAGS.items() if field in given}
         raise PipelineError(f"bad source {explain(error, names)}") from None
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import typer
 
+from pipeline.cli.options import SOURCE_FLAGS
 from pipeline.errors import PipelineError
 
 if TYPE_CHECKING:
@@ -40,13 +41,7 @@ CounterSignal = Annotated[
     str | None, typer.Option(metavar="NAME", help="Its cycle counter; '' for none.  [default: Counter]")
 ]
 
-_FLAGS = {
-    "addr": "--listen",
-    "silence_s": "--silence",
-    "label": "--label",
-    "clock": "--clock",
-    "cores": "--cores",
-}
+_FLAGS = {"addr": "--listen", **SOURCE_FLAGS}
 
 
 class StockFlags(NamedTuple):

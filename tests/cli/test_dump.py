@@ -111,8 +111,11 @@ def test_an_unknown_host_is_one_line():
     ("arguments", "words"),
     [
         ("127.0.0.1:port", "is not HOST:PORT"),
-        ("127.0.0.1:1 --duration nan", "not a number of seconds"),
-        ("127.0.0.1:1 --multicast-group 127.0.0.1", "is not a multicast group"),
+        ("127.0.0.1:1 --duration nan", "'--duration': \"nan\" is not a finite time"),
+        (
+            "127.0.0.1:1 --multicast-group 127.0.0.1",
+            "--multicast-group: '127.0.0.1' is not a multicast group",
+        ),
     ],
 )
 def test_a_mistake_is_one_line(arguments, words):

@@ -103,7 +103,7 @@ def test_a_source_is_submitted_refused_and_accepted(show, fill, qtbot):
         ({}, "Address: type the producer's HOST:PORT"),
         ({"addr": "127.0.0.1:99999"}, "Address: '127.0.0.1:99999' is not HOST:PORT"),
         ({"addr": "127.0.0.1", "multicast_group": "127.0.0.2"}, "Multicast group: '127.0.0.2' is not"),
-        ({"addr": "127.0.0.1", "multicast_group": "239.0.0.1", "data_port": "x"}, "Data port: 'x' is not"),
+        ({"addr": "127.0.0.1", "multicast_group": "239.0.0.1", "data_port": "x"}, 'Data port: "x" is not'),
         ({"addr": "127.0.0.1", "label": "x" * 257}, "Label: "),
     ],
 )

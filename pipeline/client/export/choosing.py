@@ -74,7 +74,8 @@ def time_ns_of(text: str, origin_ns: int) -> int:
     time_ns = None
     try:
         time_ns = origin_ns + round(parse_exact(text, "s").scaleb(9))
-    except PipelineError:
+    except PipelineError as error:
+        reason = str(error)
         fraction = _FRACTION.search(text)  # datetime would keep only microseconds.
         with suppress(ValueError, OverflowError, OSError):
             since = datetime.fromisoformat(_FRACTION.sub("", text)).astimezone() - datetime.fromtimestamp(
@@ -84,5 +85,5 @@ def time_ns_of(text: str, origin_ns: int) -> int:
                 f"{fraction[1] if fraction else '':0<9.9}"
             )
     if time_ns is None:
-        raise PipelineError(f"{text[:60]!r} is no time; give seconds, as in -0.5, or 2031-05-17T14:02:07.5")
+        raise PipelineError(f"{reason}. A date is written like 2031-05-17T14:02:07.5")
     return max(min(time_ns, LATEST_NS), EARLIEST_NS)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
 from PyQt6.QtWidgets import QComboBox, QDialogButtonBox, QPushButton, QWidget
 
 from pipeline.bus.settings import SourceSettings
 from pipeline.errors import PipelineError
+from pipeline.quantities import parse_whole
 from pipeline.text import printable
 from pipeline.viewer.dialogs.form import FormDialog, plain_label
 from pipeline.wire.udps import DEFAULT_PORT
@@ -89,6 +89,4 @@ def _address(text: str) -> str:
 
 
 def _port(text: str) -> int:
-    if not re.fullmatch(r"[0-9]{0,5}", text := text.strip()) or int(text or 0) > 65535:
-        raise PipelineError(f"{text[:40]!r} is not a port; those are 1 to 65535")
-    return int(text or 0)
+    return parse_whole(text, 1, 65535) if text.strip() else 0

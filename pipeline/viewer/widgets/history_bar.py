@@ -7,10 +7,11 @@ from functools import partial
 from PyQt6.QtCore import Qt
 from PyQt6.QtWidgets import QHBoxLayout, QMenu, QSizePolicy, QToolButton, QVBoxLayout, QWidget
 
-from pipeline.errors import PipelineError
+from pipeline.errors import FieldError, PipelineError
 from pipeline.viewer.dialogs.line import Line, LineDialog
 from pipeline.viewer.feed.commands import Told
 from pipeline.viewer.model import history
+from pipeline.viewer.model.refusal import Reason
 from pipeline.viewer.model.ticks import DAY_NS, HOUR_NS, MINUTE_NS, duration_text
 from pipeline.viewer.model.timeline import SECOND_NS, Interval
 from pipeline.viewer.widgets.actions import Actions
@@ -112,7 +113,7 @@ class HistoryBar(QWidget):
             try:
                 context.complain(history.go_to(context.state.navigation, self._whole(), line.text))
             except PipelineError as error:
-                failed(str(error))
+                failed(Reason.of(FieldError("text", str(error))))
             else:
                 done(None)
                 context.edited.emit()

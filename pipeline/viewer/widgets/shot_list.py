@@ -178,7 +178,9 @@ class ShotList(QWidget):
         self._context.commands.ask_recorder("shots", lambda hub: hub.shots().pin(shot.name, not shot.pinned))
 
     def _ask_label(self, shot: ShotInfo) -> None:
-        dialog = LineDialog(self._context.window, f"Shot {printable(shot.name)}", "Apply", "Label", "None")
+        dialog = LineDialog(
+            self._context.window, f"Shot {printable(shot.name)}", "Apply", "Label", "None", field="label"
+        )
         dialog.line.setMaxLength(2 * MAX_LABEL_CHARACTERS)
         dialog.line.setText(shot.label)
         dialog.line.selectAll()

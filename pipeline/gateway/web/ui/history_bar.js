@@ -4,7 +4,7 @@ import { tracePoints, valueRange } from "../draw/outline.js";
 import { Painter } from "../draw/painter.js";
 import { paintGaps, paintTraces } from "../draw/traces.js";
 import { ZOOM_PER_NOTCH } from "../model/navigator.js";
-import { ignoreRefusal } from "../model/refusal.js";
+import { ignoreRefusal, readField } from "../model/refusal.js";
 import { autoScale, clamp } from "../model/scale.js";
 import { clockTicks, durationText, SECOND_NS, toBig } from "../model/times.js";
 import { parseMoment } from "../model/typed.js";
@@ -66,7 +66,9 @@ export class HistoryBar {
       action: "Go",
       accept: () =>
         this.#visit(
-          parseMoment(input.value, shared.hasTime ? shared.timeAt(0.5) : BigInt(Date.now()) * 1_000_000n),
+          readField("Time", () =>
+            parseMoment(input.value, shared.hasTime ? shared.timeAt(0.5) : BigInt(Date.now()) * 1_000_000n),
+          ),
         ),
     });
   }
