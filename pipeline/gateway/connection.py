@@ -13,7 +13,9 @@ import struct
 from collections.abc import Iterable
 from contextlib import suppress
 
+from websockets import http11
 from websockets.asyncio.server import ServerConnection
+from websockets.exceptions import SecurityError
 from websockets.frames import DATA_OPCODES, Frame, Opcode
 from websockets.http11 import Response
 from websockets.protocol import Event, State
@@ -28,10 +30,15 @@ _TCP_NOTSENT_LOWAT = 25
 UNSENT_BYTES = 128 * 1024
 """Linux would queue megabytes for a slow client, where they can no longer be skipped."""
 REQUEST_TIMEOUT_S = 10.0
+MAX_REQUEST_BYTES = 256 * 1024
+"""Browsers send every cookie of the host, whichever port set it, in one line. Chromium sends no more."""
 STALL_TIMEOUT_S = 90.0
 """A client that pauses for a minute, in a debugger or a closed laptop, may still come back."""
 COMMANDS_BEFORE_HEARTBEAT = 256
 """How many may wait behind a slow one before reading stops, and with it the answers to heartbeats."""
+
+# The library's only other way to set this is an environment variable, which it reads as it is imported.
+http11.MAX_LINE_LENGTH = MAX_REQUEST_BYTES
 
 _LONG_FRAME_HEADER = struct.Struct("!BBQ")
 _FINAL_FRAME, _LENGTH_FOLLOWS_IN_64_BITS = 0x80, 127
@@ -52,7 +59,7 @@ class PacedConnection(ServerConnection):
 
     stall_timeout_s = STALL_TIMEOUT_S
     _inside_frame = False
-    _unanswered_beats = 0
+    _request_bytes = _unanswered_beats = 0
     _pongs_count = True
     _owes_answer = _frame_delays_beat = False
 
@@ -79,6 +86,15 @@ class PacedConnection(ServerConnection):
         timer = self.loop.call_later(REQUEST_TIMEOUT_S, self.transport.abort)
         for waiter in (self.request_rcvd, self.connection_lost_waiter):
             waiter.add_done_callback(lambda _: timer.cancel())
+
+    def data_received(self, data: bytes) -> None:
+        """The library limits each line, which would let one request take a hundred times as much."""
+        super().data_received(data)
+        if self.request is None and self.protocol.handshake_exc is None:
+            self._request_bytes += len(data)
+            if self._request_bytes > 2 * MAX_REQUEST_BYTES:
+                self.protocol.handshake_exc = SecurityError("the request's headers are too long")
+                self.transport.abort()
 
     def send_data(self) -> None:
         if not self._inside_frame:  # A pong or a close must wait for the frame's end.

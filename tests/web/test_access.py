@@ -62,6 +62,38 @@ def test_a_token_is_taken_out_of_the_address(shared_hub, open_tab, mark):
     assert tab.read("location.href") == tab.url
 
 
+def test_a_token_link_works_in_an_open_tab_and_an_old_one_erases_nothing(shared_hub, open_tab):
+    tab = open_tab(shared_hub, **RELAYED)
+    tab.tolerate(WRONG_TOKEN)
+    tab.page.evaluate("window.isSameVisit = true")
+    tab.page.goto(f"{tab.url}#token={TOKEN}")
+    tab.wait("app.mayChange")
+    assert tab.read("[location.href, window.isSameVisit]") == [tab.url, True]
+    tab.page.goto(f"{tab.url}#token=stale")
+    expect(tab.toasts).to_contain_text("does not accept this link's token")
+    assert tab.read("[location.href, app.mayChange]") == [tab.url, True]
+
+    tab.page.evaluate(f"sessionStorage.clear(), localStorage.setItem('streamhub.token', '{TOKEN}')")
+    tab.visit("?token=stale")
+    assert tab.read("[app.mayChange, localStorage.getItem('streamhub.token')]") == [True, TOKEN]
+    expect(tab.banner("token")).to_be_hidden()
+
+
+def test_the_cookies_of_other_services_on_the_host_do_no_harm(shared_hub, open_tab):
+    tab = open_tab(shared_hub)
+    cookies = [{"name": f"other{number}", "value": "x" * 4000, "url": tab.url} for number in range(4)]
+    tab.page.context.add_cookies(cookies)
+    tab.reload()
+    assert tab.read("document.cookie.length") > 16_000
+
+
+def test_a_request_cannot_grow_without_limit(shared_hub):
+    assert http_get(shared_hub.port, "/", {"Cookie": "x" * 2**17}).status == 200
+    assert http_get(shared_hub.port, "/", {"Cookie": "x" * 2**18}).status == 431
+    with pytest.raises(ConnectionError):
+        http_get(shared_hub.port, "/", {f"X-{number}": "x" * 2**17 for number in range(16)})
+
+
 def test_a_wrong_token_in_the_address_is_explained(shared_hub, open_tab):
     tab = open_tab(shared_hub, "?token=stale", **RELAYED)
     tab.tolerate(WRONG_TOKEN)

@@ -3,7 +3,7 @@
 import { recall, remember } from "./storage.js";
 
 /** One that was typed into the address is taken out of it, and out of the tab's history. */
-export function findToken() {
+export function takeLinkedToken() {
   const url = new URL(location.href);
   const fragment = new URLSearchParams(url.hash.slice(1));
   const given = url.searchParams.get("token") ?? fragment.get("token");
@@ -12,15 +12,29 @@ export function findToken() {
     fragment.delete("token");
     url.hash = String(fragment);
     history.replaceState(null, "", url);
-    keepToken(given, false);
   }
-  return given ?? recall("token", "sessionStorage") ?? recall("token") ?? "";
+  return given ?? "";
+}
+
+/** A link's token is kept only once the hub has taken it, so that an old link displaces nothing. */
+export function findToken() {
+  return takeLinkedToken() || keptToken();
+}
+
+export function keptToken() {
+  return recall("token", "sessionStorage") ?? recall("token") ?? "";
 }
 
 /** @param {string} token @param {boolean} outlivesTab */
 export function keepToken(token, outlivesTab) {
   remember("token", token || null, "sessionStorage");
   if (outlivesTab || !token) remember("token", token || null);
+}
+
+/** Any other that is kept stays. @param {string} token */
+export function forgetToken(token) {
+  for (const place of /** @type {const} */ (["sessionStorage", "localStorage"]))
+    if (recall("token", place) === token) remember("token", null, place);
 }
 
 /**
