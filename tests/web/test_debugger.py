@@ -85,6 +85,15 @@ def test_the_tree_has_values_and_a_trace_is_plotted(tab, rig):
         wanted.append([f"rig:App.Data.{key}" for key in keys])
         wait_until(lambda: tab.read(panes) == wanted)
 
+    # Each has a pane of its own, however many there are, unless it has the unit of another.
+    for name in ("Counter", "Input", "Gain", "Big", "Volts"):
+        if name == "Volts":
+            rig.service.signal("App.Data.Volts", unit="V")
+        press(row(tab, f"App.Data.{name}"), "Trace")
+        key = f"rig:App.Data.{name}"
+        wanted = [[*wanted[0], key], *wanted[1:]] if name == "Volts" else [*wanted, [key]]
+        wait_until(lambda: sorted(filter(None, tab.read(panes))) == sorted(wanted))  # noqa: B023
+
 
 def test_a_tablet_gives_the_room_to_the_tree_and_the_panes(plant_hub, rig, open_tab):
     tab = open_tab(plant_hub[0], viewport={"width": 1024, "height": 768}, has_touch=True, is_mobile=True)
@@ -162,6 +171,27 @@ def test_break_step_resume_and_a_closed_page_frees_the_loop(tab, rig, plant_hub)
     rig.run_on()
 
 
+def test_breakpoints_that_end_with_a_connection_are_named_and_can_be_set_again(tab, rig, plant_hub):
+    armed, ended = tab.banner("debug-armed-rig"), tab.banner("debug-ended-rig")
+    tab.tolerate(OUTAGE)
+    press(row(tab, "App.Data.Gain"), "Break")
+    enter_token(tab, plant_hub[0])
+    tab.field("Value (float64)").fill("5.0")
+    tab.button("Set breakpoint").click()
+    for interrupt in (lambda: plant_hub[0].kill("gateway"), tab.reload):
+        expect(armed).to_contain_text("App.Data.Gain > 5")
+        expect(ended).to_be_hidden()
+        interrupt()
+        expect(ended).to_contain_text("breakpoints on rig are gone: App.Data.Gain > 5.0")
+        expect(tab.button("Lock")).to_be_visible()
+        expect(armed).to_be_hidden()
+        assert rig.raw_once("STATUS")["Breakpoints"] == []
+        press(ended, "Set again…")
+        press(tab.dialog, "Set again")
+    press(tab.page.locator("#debugger"), "Clear")
+    expect(tab.page.locator("[data-banner^=debug]")).to_have_count(0)
+
+
 def test_a_pause_outlasts_a_tabs_timers_but_not_its_network(tab, rig, plant_hub, open_tab):
     hub = plant_hub[0]
     token = Path(hub.state().settings.debug_token_file).read_text()
@@ -194,6 +224,7 @@ def test_a_pause_outlasts_a_tabs_timers_but_not_its_network(tab, rig, plant_hub,
             assert far.read("app.connection.isOpen")  # So it did not wait for the connection to fail.
             wait_until(lambda: len(holders()) < 2)
         assert holders() == staying
+        expect(far.banner("debug-ended-rig")).to_contain_text("pause of rig has ended")
         far.page.close()
 
 

@@ -3,6 +3,7 @@
 import { setBanner } from "../ui/notices.js";
 import { Deeds } from "./deeds.js";
 
+/** @import { Breakpoint } from "./own_stops.js" */
 /** @import { Service, Services } from "./services.js" */
 
 const MOST_NAMED = 4;
@@ -15,7 +16,10 @@ let raised = new Set();
 export function refreshAlarms(services, show) {
   const before = raised;
   raised = new Set();
-  for (const service of services.byLabel.values()) raiseFor(services, service, () => show(service));
+  for (const service of services.byLabel.values()) {
+    raiseFor(services, service, () => show(service));
+    tellOfEndedStops(services, service);
+  }
   for (const id of before) if (!raised.has(id)) setBanner(id, null);
 
   const all = [...services.byLabel.values()];
@@ -53,9 +57,35 @@ function raiseFor(services, service, show) {
     raise("forced", "warning", `FORCED on ${label}: ${forces}`, { "Release all…": () => deeds.release() });
   }
   if (status.breakpoints.length && !service.isStopped) {
-    const points = listed(status.breakpoints.map((each) => `${each.name} ${each.comparison} ${each.value}`));
-    raise("armed", "info", `The loop of ${label} will pause when ${points}`, {});
+    raise("armed", "info", `The loop of ${label} will pause when ${conditions(status.breakpoints)}`, {});
   }
+}
+
+/** @param {Services} services @param {Service} service */
+function tellOfEndedStops(services, service) {
+  const { label, own, fault } = service;
+  if (!own.ended.length && !own.hasPauseEnded) return;
+  const points = conditions(own.ended);
+  const sentences = [
+    own.hasPauseEnded && `This page's pause of ${label} has ended with its connection.`,
+    points &&
+      `This page's breakpoints on ${label} are gone: ${points}.` +
+        " They end when a connection is lost, or someone clears them.",
+  ];
+  const restore = { "Set again…": () => new Deeds(services, service).restoreBreakpoints(points) };
+  const dismiss = () => {
+    own.dismiss();
+    services.app.changed();
+  };
+  const actions = { ...(points && !fault ? restore : {}), Dismiss: dismiss };
+  const id = `debug-ended-${label}`;
+  setBanner(id, { text: sentences.filter(Boolean).join(" "), tone: "warning", actions });
+  raised.add(id);
+}
+
+/** @param {Breakpoint[]} points */
+function conditions(points) {
+  return listed(points.map(({ name, comparison, value }) => `${name} ${comparison} ${value}`));
 }
 
 /** @param {string[]} texts */

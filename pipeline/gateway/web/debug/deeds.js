@@ -3,6 +3,7 @@
 import { confirmDialog, formRow, hint, openDialog } from "../ui/dialog.js";
 import { el } from "../ui/dom.js";
 
+/** @import { Breakpoint } from "./own_stops.js" */
 /** @import { Service, Services } from "./services.js" */
 
 const COMPARISONS = [">", ">=", "==", "!=", "<=", "<"];
@@ -87,19 +88,36 @@ export class Deeds {
       ],
       action: "Set breakpoint",
       isDangerous: true,
-      accept: () =>
-        this.service.command("debugBreak", {
-          path,
-          comparison: choice.value,
-          value: field.value.trim(),
-          confirmed: true,
-        }),
+      accept: () => this.#setBreakpoint({ name: path, comparison: choice.value, value: field.value.trim() }),
     });
+  }
+
+  /** Those that ended with a connection. @param {string} listing */
+  async restoreBreakpoints(listing) {
+    if (!(await this.unlock())) return;
+    const { label, own } = this.service;
+    await confirmDialog(
+      "Set the breakpoints again?",
+      `The live plant ${label} loses its control loop each time ${listing}.`,
+      "Set again",
+      async () => {
+        for (const point of own.ended) await this.#setBreakpoint(point);
+        own.dismiss();
+      },
+    );
+  }
+
+  /** @param {Breakpoint} point */
+  async #setBreakpoint({ name, comparison, value }) {
+    await this.service.command("debugBreak", { path: name, comparison, value, confirmed: true });
+    this.service.own.add({ name, comparison, value });
   }
 
   /** @param {string} path */
   async clearBreakpoints(path) {
-    if (await this.unlock()) await this.service.command("debugUnbreak", { path });
+    if (!(await this.unlock())) return;
+    this.service.own.forget(path);
+    await this.service.command("debugUnbreak", { path });
   }
 
   async pause() {
@@ -108,7 +126,10 @@ export class Deeds {
       `Pause ${this.service.label}?`,
       `The live plant is not controlled while its loop is paused. ${WHILE_OPEN}`,
       "Pause",
-      () => this.service.command("debugPause", { confirmed: true }),
+      async () => {
+        await this.service.command("debugPause", { confirmed: true });
+        this.service.own.holdsLoop = true;
+      },
     );
   }
 
@@ -117,7 +138,7 @@ export class Deeds {
     if (!(await this.unlock())) return;
     const step = async () => {
       await this.service.command("debugStep", { cycles, confirmed: true });
-      this.service.isSteppingConfirmed = true;
+      this.service.isSteppingConfirmed = this.service.own.holdsLoop = true;
     };
     if (this.service.isSteppingConfirmed) return step();
     await confirmDialog(

@@ -1,16 +1,19 @@
 /** A signal that is traced from this page goes into a pane, as soon as the hub has it. */
 
-import { removePlot, setGrid } from "../model/layout.js";
+import { newPane, removePlot } from "../model/layout.js";
 import { Refusal } from "../model/refusal.js";
 import { attempt } from "../ui/notices.js";
 
 /** @import { App } from "../app.js" */
 /** @import { Entry } from "../model/catalogue.js" */
+/** @import { Pane } from "../model/layout.js" */
 /** @import { Service } from "./services.js" */
 
 const MOST_ELEMENTS = 8;
-/** Beyond so many, no row is added. */
-const MOST_ROWS = 4;
+/** Beyond so many, a column is added in place of a row. */
+const MAX_ROWS = 5;
+/** As many as a saved layout may have. */
+const MAX_COLUMNS = 8;
 
 export class Plotting {
   /** @type {{ service: Service, name: string }[]} */
@@ -52,26 +55,44 @@ export class Plotting {
 
   /** @param {Entry[]} entries */
   #plot(entries) {
-    const pane = this.#paneFor(entries[0]);
-    for (const { key } of entries) this.app.show(key, pane);
+    const { layout } = this.app;
+    const keys = new Set(entries.map(({ key }) => key));
+    // A first layout may have put it beside any other signal as soon as the hub had it.
+    for (const pane of layout.panes.filter((each) => !this.#suits(each, entries)))
+      for (const plot of pane.plots) if (keys.has(plot.key)) removePlot(plot, pane);
+    const suitable = layout.panes.filter((pane) => this.#suits(pane, entries));
+    const pane =
+      suitable.find(({ plots }) => plots.some(({ key }) => keys.has(key))) ??
+      suitable.find(({ plots }) => plots.length) ??
+      suitable[0] ??
+      this.#addPane();
+    for (const key of keys) this.app.show(key, pane);
   }
 
-  /** The pane that has it already, or one of its unit, or an empty one. @param {Entry} entry */
-  #paneFor({ key, unit, info }) {
-    const { layout, directory } = this.app;
-    /** @param {{ key: string }} plot */
-    const isAkin = (plot) => {
-      const other = directory.catalogue.find(plot.key);
-      return unit !== "" && other?.unit === unit && other.info.sourceId === info.sourceId;
-    };
-    const found =
-      layout.panes.find(({ plots }) => plots.some((plot) => plot.key === key)) ??
-      layout.panes.find(({ plots }) => plots.some(isAkin)) ??
-      layout.panes.find(({ plots }) => !plots.length);
-    const rows = Math.ceil(layout.panes.length / layout.columns);
-    if (found || rows >= MOST_ROWS) return found;
-    setGrid(layout, rows + 1, layout.columns);
-    return layout.panes.find(({ plots }) => !plots.length);
+  /** Whether it has only this signal, and others of its plant and unit. Signals with no unit are kept apart.
+   * @param {Pane} pane @param {Entry[]} entries */
+  #suits({ plots }, entries) {
+    const [{ unit, info, isProfile }] = entries;
+    return plots.every(({ key }) => {
+      const other = this.app.directory.catalogue.find(key);
+      const isAkin =
+        other?.unit === unit && other.info.sourceId === info.sourceId && other.isProfile === isProfile;
+      return entries.some((entry) => entry.key === key) || (unit !== "" && isAkin);
+    });
+  }
+
+  /** The other panes keep their rows and columns. */
+  #addPane() {
+    const { layout } = this.app;
+    const { columns, panes } = layout;
+    const rows = Math.ceil(panes.length / columns);
+    if (rows < MAX_ROWS) panes.push(...Array.from({ length: columns }, newPane));
+    else if (columns < MAX_COLUMNS && rows <= MAX_COLUMNS) {
+      for (let row = rows; row > 0; row--) panes.splice(row * columns, 0, newPane());
+      layout.columns++;
+    } else
+      throw new Refusal("it is traced, but there is no room for another pane; empty one, and trace it again");
+    return panes.find(({ plots }) => !plots.length);
   }
 
   /** An array has one for each element. @param {Service} service @param {string} name */

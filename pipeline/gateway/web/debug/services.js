@@ -2,6 +2,7 @@
 
 import { recall, remember } from "../hub/storage.js";
 import { ignoreRefusal } from "../model/refusal.js";
+import { OwnStops } from "./own_stops.js";
 
 /** @import { App } from "../app.js" */
 /** @import { Connection, Message } from "../hub/connection.js" */
@@ -57,6 +58,7 @@ export class Service {
   constructor(connection, label) {
     this.connection = connection;
     this.label = label;
+    this.own = new OwnStops(label);
   }
 
   get isStopped() {
@@ -87,6 +89,7 @@ export class Service {
     this.fault = state.fault;
     this.traceAddress = state.traceAddress;
     this.status = state.status ?? this.status;
+    if (state.status && !state.fault) this.own.compare(state.status);
     this.readings = new Map(state.signals.map((/** @type {Message} */ each) => [each.name, each]));
     if (!this.isStopped) this.isSteppingConfirmed = false;
     if (!this.#shown) return;
@@ -138,6 +141,7 @@ export class Services {
       clearTimeout(service.silenceTimer);
       service.silenceTimer = setTimeout(() => {
         service.fault ||= UNHEARD;
+        service.readings.clear();
         app.changed();
       }, SILENCE_MS);
     });
@@ -151,6 +155,7 @@ export class Services {
       for (const service of this.byLabel.values()) {
         service.fault = UNHEARD;
         service.readings.clear();
+        service.own.disconnected();
       }
     });
   }
@@ -165,6 +170,7 @@ export class Services {
 
   async lock() {
     remember(TOKEN, null, "sessionStorage");
+    for (const service of this.byLabel.values()) service.own.forget();
     this.isUnlocked = false;
     this.app.changed();
     await this.app.connection.command("lockDebugger");
