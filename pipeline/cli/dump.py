@@ -77,9 +77,14 @@ def dump(
                 raise PipelineError(
                     f"no usable CONFIG came from {settings.addr}; check that the producer runs"
                 )
+    from pipeline.bus.source_health import counted, listed
+
     report = source.report()
-    counted = "".join(f", {name} {value}" for name, value in report.counters.items() if value)
-    _tell(f"{report.total_received} updates received, {report.total_lost} lost{counted}")
+    details = listed(counted(report.counters))
+    _tell(
+        f"{report.total_received} updates received, {report.total_lost} lost"
+        + f" ({details})" * bool(details)
+    )
 
 
 def _ring_bytes() -> int:

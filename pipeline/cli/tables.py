@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
+from pipeline.bus.source_health import counter_lines
 from pipeline.cli.cells import plain, table
 from pipeline.cli.recorder_tables import in_use
 from pipeline.cli.trigger_tables import triggers_page
@@ -85,13 +86,12 @@ def _source_row(source: SourceStatus) -> list[Text]:
 
 def _details(source: SourceStatus) -> Iterator[str]:
     facts = [f"cores {source.cores}"] if source.cores else []
-    facts += [f"{name} {count:,}" for name, count in source.counters.items() if count]
     if round(source.skew_ppm):
         facts.append(f"clock skew {source.skew_ppm:+,.0f} ppm")
     if facts:
         yield f"{source.id}: {', '.join(facts)}"
-    for note in source.notes:
-        yield f"{source.id}: {note}"
+    for line in (*counter_lines(source.total_lost, source.counters), *source.notes):
+        yield f"{source.id}: {line}"
 
 
 def _rate(per_s: float) -> str:

@@ -78,6 +78,7 @@ class AttachedHub(DirectHub):
         """The newest that control has published. Replaced, never changed, and only by a later version."""
         self.reports: Reports = self.command(messages.GetReports(), Reports)
         self._unsaved = Unsaved()
+        self._reported_s = time.monotonic()
         self._lock = threading.Lock()
         self._stores: dict[int, StoreReader] = {}
         self._disks: weakref.WeakKeyDictionary[StoreReader, SourceReader] = weakref.WeakKeyDictionary()
@@ -87,6 +88,11 @@ class AttachedHub(DirectHub):
         self._capture_news = CaptureNews()
         self._listener = threading.Thread(target=self._listen, name="hub-state", daemon=True)
         self._listener.start()
+
+    @property
+    def reports_age_s(self) -> float:
+        """How long ago control was last heard."""
+        return time.monotonic() - self._reported_s
 
     def command(self, command: Message, reply_type: type[Reply]) -> Reply:
         """Blocks until control answers. A refusal is a PipelineError."""
@@ -244,7 +250,7 @@ class AttachedHub(DirectHub):
                 if isinstance(message, HubState):
                     self._adopt(message)
                 elif isinstance(message, Reports):
-                    self.reports = message
+                    self.reports, self._reported_s = message, time.monotonic()
                 elif isinstance(message, Unsaved):
                     self._unsaved = message
                 elif isinstance(message, TriggerStates):

@@ -10,6 +10,7 @@ import numpy as np
 
 from pipeline.bus.messages import Source, SourceReport
 from pipeline.bus.settings import ArrayLayout, SignalLayout
+from pipeline.bus.source_health import doubt_of
 from pipeline.client.hub import SignalInfo, SourceInfo
 from pipeline.errors import PipelineError
 from pipeline.store.catalog import StoredSignal
@@ -19,12 +20,11 @@ if TYPE_CHECKING:
     from pipeline.archive.source_reader import SourceReader
 
 
-def source_info(source: Source, report: SourceReport) -> SourceInfo:
+def source_info(source: Source, report: SourceReport, age_s: float) -> SourceInfo:
     names = source.id, source.settings.label, source.settings.addr
     totals = report.total_received, report.total_lost, dict(report.counters)
-    return SourceInfo(
-        *names, report.state, *totals, report.cycle, report.samples_per_s, report.skew_ppm, report.notes
-    )
+    figures = report.cycle, report.samples_per_s, report.skew_ppm
+    return SourceInfo(*names, report.state, *totals, *figures, report.notes, doubt_of(report, age_s))
 
 
 def signal_infos(

@@ -44,6 +44,8 @@ class SourceInfo:
     samples_per_s: float = 0.0
     skew_ppm: float = 0.0
     notes: tuple[str, ...] = ()
+    doubt: str = ""
+    """`idle` if it answers but has stopped sending; `unknown` if all this is out of date; else empty."""
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,13 @@ from pipeline.bus.settings import (
     SignalLayout,
     explain,
 )
+from pipeline.bus.source_health import CONTROL_SILENCE_S
 from pipeline.bus.stock import one_source
 from pipeline.client.attached import AttachedHub
 from pipeline.client.descriptions import archived_infos, check_layout, signal_infos, source_info
 from pipeline.client.hub import SignalInfo, SourceInfo
+from pipeline.client.plants import Plant
+from pipeline.client.viewing import ViewingHub
 from pipeline.errors import PipelineError, UnknownSignalError
 from pipeline.store.cursor import BlockReader
 from pipeline.store.reader import StoreReader
@@ -33,10 +36,43 @@ BLOCK_POLL_S = 0.002
 class LocalHub(AttachedHub):
     """Queries go on working while control is away, since they need only the rings."""
 
+    _gateway: ViewingHub | None = None
+
+    @property
+    def is_answering(self) -> bool:
+        return self.reports_age_s < CONTROL_SILENCE_S
+
+    def plants(self) -> list[Plant]:
+        """Through the gateway, since MARTe2's service takes only one connection, which its clients share."""
+        if not self.state.settings.debug_services:
+            return []
+        # Not before, so that a hub's own processes never load a WebSocket client.
+        from pipeline.client.remote.full import RemoteHub
+        from pipeline.client.remote.own_gateway import own_gateway
+
+        gateway = self._gateway = self._gateway or RemoteHub(own_gateway(self.state.settings))
+        try:
+            return gateway.plants()
+        except PipelineError:  # The next hub may have another port.
+            self._close_gateway()
+            raise
+        finally:
+            if self._closing.is_set():
+                self._close_gateway()
+
+    def close(self) -> None:
+        super().close()
+        self._close_gateway()
+
+    def _close_gateway(self) -> None:
+        gateway, self._gateway = self._gateway, None
+        if gateway:
+            gateway.close()
+
     def sources(self) -> list[SourceInfo]:
-        reports = self.reports.sources
+        reports, age_s = self.reports.sources, self.reports_age_s
         return [
-            source_info(source, reports.get(source.id) or messages.SourceReport(number=source.number))
+            source_info(source, reports.get(source.id) or messages.SourceReport(number=source.number), age_s)
             for source in self.state.sources
         ]
 

@@ -9,6 +9,7 @@ from pipeline.bus.messages import Unsaved
 from pipeline.bus.settings import ArrayLayout, Calibration
 from pipeline.bus.triggers import MAX_HELD_RANGES as MAX_HELD_RANGES
 from pipeline.client.hub import Hub
+from pipeline.client.plants import Plant
 from pipeline.client.ranges import Range, checked_range_ns
 from pipeline.errors import PipelineError
 from pipeline.store.results import Run, Trace
@@ -16,6 +17,15 @@ from pipeline.store.results import Run, Trace
 
 class ViewingHub(Hub):
     """Queries on many keys cost one round trip, and leave out a key that names no signal."""
+
+    @property
+    def is_answering(self) -> bool:
+        """False once the hub, or the link to it, has been silent for a few seconds. It never blocks."""
+        return True
+
+    def plants(self) -> list[Plant]:
+        """Those of the hub's debug services. The first call starts watching them, so ask again soon."""
+        return []
 
     @abstractmethod
     def extents(self, keys: Sequence[str]) -> dict[str, tuple[int, int] | None]:

@@ -11,13 +11,11 @@ from prometheus_client.registry import Collector
 
 from pipeline.bus.messages import SourceReport
 from pipeline.bus.recorder import RecorderState
+from pipeline.bus.source_health import CONTROL_SILENCE_S
 from pipeline.bus.triggers import Phase, TriggerStatus
 from pipeline.gateway.context import Gateway
 from pipeline.gateway.events import source_reports
 from pipeline.gateway.trigger_relay import TriggerRelay
-
-CONTROL_SILENCE_S = 3.0
-"""Control publishes twice a second, and a restart takes about one."""
 
 _Family = type[CounterMetricFamily] | type[GaugeMetricFamily]
 _PER_SOURCE: list[tuple[_Family, str, str, Callable[[SourceReport], float]]] = [
@@ -42,7 +40,7 @@ _PER_TRIGGER: list[tuple[_Family, str, str, Callable[[TriggerStatus], float]]] =
 
 
 def control_is_up(gateway: Gateway) -> bool:
-    return gateway.publisher.control_silence_s < CONTROL_SILENCE_S
+    return gateway.hub.reports_age_s < CONTROL_SILENCE_S
 
 
 def make_registry(gateway: Gateway) -> CollectorRegistry:

@@ -16,6 +16,7 @@ from pipeline.gateway import events
 from pipeline.gateway.connection import SLICE_BYTES, as_frames
 from pipeline.gateway.counters import Counters
 from pipeline.gateway.outbox import Message, Outbox
+from pipeline.gateway.stats import stats_event
 from pipeline.gateway.threads import run_in
 from pipeline.gateway.watcher import Watcher
 
@@ -51,10 +52,6 @@ class Publisher:
     @property
     def clients(self) -> int:
         return len(self._outboxes)
-
-    @property
-    def control_silence_s(self) -> float:
-        return time.monotonic() - self._watcher.control_heard_s
 
     async def run(self) -> None:
         settings = self._hub.state.settings
@@ -96,7 +93,8 @@ class Publisher:
             await self._poll(with_samples=False)
 
     async def stats(self) -> Message:
-        encode = partial(events.stats, self._hub.state, self._hub.reports, self.clients, self._counters)
+        hub = self._hub
+        encode = partial(stats_event, hub.state, hub.reports, hub.reports_age_s, self.clients, self._counters)
         return await run_in(self._thread, encode)
 
     def tell(self, topic: str, message: Message, *, but: Outbox | None = None) -> None:

@@ -6,7 +6,6 @@ It blocks, so it runs off the event loop, in one thread at a time.
 from __future__ import annotations
 
 import logging
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -46,7 +45,6 @@ class Watcher:
         self._told: dict[str, Message] = {}
         self._followed: dict[str, _Followed] = {}
         self._faulty: set[str] = set()
-        self.control_heard_s = time.monotonic()
 
     @property
     def has_news_of_control(self) -> bool:
@@ -57,8 +55,6 @@ class Watcher:
         """What has happened since the last call, in the order in which clients must learn it."""
         state, reports = self._hub.state, self._hub.reports
         news: list[News] = []
-        if reports is not self._reports:
-            self.control_heard_s = time.monotonic()
         if state is not self._state or reports is not self._reports:
             news += self._if_changed(events.SOURCES, events.sources(state, reports))
         if state is not self._state:

@@ -18,9 +18,9 @@ needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to start 
 
 # It drops root itself, since the other user may be unable to read this interpreter's files.
 _PROGRAM = """
-import encodings.idna, os, socket, sys, threading
+import encodings.idna, os, socket, sys, threading, time
 
-host, port, source, listen_port, uid = sys.argv[1:]
+host, port, source, listen_port, uid, bytes_per_s = sys.argv[1:]
 if uid:
     os.setgroups([])
     os.setgid(int(uid))
@@ -28,8 +28,10 @@ if uid:
 
 def forward(reader, writer):
     try:
-        while data := reader.recv(65536):
+        while data := reader.recv(4096 if bytes_per_s else 65536):
             writer.sendall(data)
+            if bytes_per_s:
+                time.sleep(len(data) / int(bytes_per_s))
         writer.shutdown(socket.SHUT_WR)
     except OSError:
         pass
@@ -56,8 +58,11 @@ class Proxy:
         source: str = "",
         listen_port: int = 0,
         uid: int | None = None,
+        bytes_per_s: int = 0,
     ) -> None:
+        """`bytes_per_s` limits each connection."""
         arguments = [host, str(target_port), source, str(listen_port), "" if uid is None else str(uid)]
+        arguments.append(str(bytes_per_s or ""))
         self._process = subprocess.Popen(
             [sys.executable, "-ISc", _PROGRAM, *arguments], stdout=subprocess.PIPE
         )

@@ -112,7 +112,12 @@ def test_traces_share_a_scale_by_unit():
 
 def test_the_status_bar_counts_sources_and_only_harmful_discards():
     up = SourceInfo("s1", "", "", "connected", 1, 0, {"reconnects": 1, "repeated_updates": 9})
-    down = SourceInfo("s2", "", "", "connecting", 1999, 3, {"malformed": 2}, samples_per_s=2e6)
+    down = SourceInfo(
+        "s2", "", "", "connecting", 1999, 3, {"not_udps": 2, "incomplete_updates": 3}, samples_per_s=2e6
+    )
     assert status.health([up]) == ("1 source · 1 update · 1 reconnect", True)
     assert status.health([up, down]) == ("1 of 2 sources · 2 MS/s · 2,000 updates · 1 reconnect", False)
-    assert (status.loss([up]), status.loss([up, down])) == (("0 lost", False), ("3 lost, 2 dropped", True))
+    assert (status.loss([up]), status.loss([up, down])) == (
+        ("0 updates lost", False),
+        ("3 updates lost, 2 datagrams discarded", True),
+    )

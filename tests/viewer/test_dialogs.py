@@ -173,7 +173,10 @@ def test_statistics_show_each_figure_and_fit_a_small_screen(show):
         *("1 ms", "12.5 µs", "900 µs", "1.4 ms", "-5.0 ppm"),
     ]
     assert set(texts_of(dialog.table, 1)[4:]) == {"—"}
-    assert (dialog.counters.rowCount(), texts_of(dialog.counters, 0)) == (1, ["late_updates", "1,200"])
+    assert (dialog.counters.rowCount(), texts_of(dialog.counters, 0)) == (
+        1,
+        ["updates that came too late", "1,200"],
+    )
     assert dialog.notes.toPlainText() == "<i>a</i>\n\nb"
     assert dialog.histogram.time_axis(2) == ("Cycle time (ms)", ["0.90", "1.15", "1.40"])
     dialog.table.selectRow(1)

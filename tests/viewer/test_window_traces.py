@@ -78,7 +78,7 @@ def test_f2_gaps_and_invalid_samples_are_marked_at_every_zoom(hub, client, stack
     assert "loss: 10 ms, 10 updates" in screen.texts()
     screen.press("m")
     screen.wait(lambda: screen.readout().get("Min") == screen.readout().get("Max") == "5 V")
-    screen.wait(lambda: (screen.status.loss.text, screen.status.loss.is_flagged) == ("10 lost", True))
+    screen.wait(lambda: (screen.status.loss.text, screen.status.loss.is_flagged) == ("10 updates lost", True))
 
 
 def test_f1_invalid_samples_are_a_marked_break_and_are_exported(hub, client, stack, open_screen, tmp_path):

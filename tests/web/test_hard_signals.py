@@ -87,7 +87,7 @@ def test_a_loss_is_marked_at_each_zoom_and_again_from_disk_after_the_hub_restart
         first_ns = int(held(client, "v", 190_000).time_ns[0])
     tab = open_tab(hub, layout=layout(["lossy:v"]))
     tab.tolerate(OUTAGE)
-    expect(tab.page.locator("#loss")).to_have_text("10 lost")
+    expect(tab.page.locator("#loss")).to_have_text("10 updates lost")
     tab.button("Measure").click()
     check_each_zoom()
 

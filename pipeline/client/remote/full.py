@@ -9,12 +9,14 @@ import weakref
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from pipeline.bus.messages import Unsaved
 from pipeline.bus.recorder import RecorderCommand, RecorderState
 from pipeline.bus.settings import ArrayLayout, Calibration
 from pipeline.bus.triggers import TriggerCommand, TriggerStates
+from pipeline.client.plants import Plant, parse_plant
 from pipeline.client.remote import query_json, recorder_json, trigger_json
 from pipeline.client.remote.dial import Address
 from pipeline.client.remote.link import CLOSED, BusyError, Event, Link
@@ -42,6 +44,8 @@ class RemoteHub(LinkedHub, RemoteQueries):
         """Cursors to give up. The garbage collector adds them, in any thread, so it may not send."""
         self._calibrations: list[Calibration] = []
         self._max_points = 0
+        self._plants: dict[str, Plant] = {}
+        self._watching_plants: Link | None = None
         self._is_holding = False
         super().__init__(address)
 
@@ -67,6 +71,18 @@ class RemoteHub(LinkedHub, RemoteQueries):
         reply = self._ask("hold", ranges=ranges, signals=sendable(keys))
         self._is_holding = bool(ranges)
         return list(reply["notes"])
+
+    def plants(self) -> list[Plant]:
+        link = self._link()
+        if self._watching_plants is not link:
+            labels = link.offer("getDebuggers").get("services", [])
+            self._plants = {label: plant for label, plant in self._plants.copy().items() if label in labels}
+            for label in labels:
+                link.ask("watchDebugger", ack=True, service=label)
+            self._watching_plants = link
+        elif self._plants:  # So that a gateway which has stopped is noticed.
+            link.ask("getDebuggers")
+        return list(self._plants.copy().values())
 
     def calibrations(self) -> list[Calibration]:
         self._link()
@@ -142,6 +158,11 @@ class RemoteHub(LinkedHub, RemoteQueries):
             news.post(TriggerStates(version=0, triggers=(), captures=(trigger_json.parse_capture(event),)))
         elif event.get("type") == "triggers":  # It has what was captured while the link was down.
             news.post(trigger_json.parse_states(event))
+        elif event.get("type") == "debugState":
+            plant = parse_plant(event)
+            if event["status"] is None and plant.label in self._plants:  # A new gateway has seen nothing yet.
+                plant = replace(self._plants[plant.label], is_current=False)
+            self._plants[plant.label] = plant
         elif event.get("type") == "calibration":
             self._calibrations = query_json.parse_calibration(event)
 

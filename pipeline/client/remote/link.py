@@ -13,6 +13,7 @@ from typing import Any
 import orjson
 from websockets.exceptions import ConnectionClosed
 
+from pipeline.bus.tcp import silent_for_s
 from pipeline.client.remote.dial import Address, dial
 from pipeline.client.remote.field_names import bus_field
 from pipeline.client.remote.trace_frames import TRACES_VERSION, decode_traces
@@ -23,6 +24,8 @@ from pipeline.wire.frames import CAPTURE_VERSION, PUSH_VERSION, decode_capture
 
 Event = dict[str, Any]
 CLOSED = "the connection has been closed"
+SILENCE_S = 3.0
+"""A hub sends statistics each second, and any answer begins well within this."""
 
 
 class BusyError(PipelineError):
@@ -64,6 +67,16 @@ class Link:
         self._answered_s = time.monotonic()
         self._reader = threading.Thread(target=self._read, name="hub-link", daemon=True)
         self._reader.start()
+
+    @property
+    def is_silent(self) -> bool:
+        """Whether a request has waited SILENCE_S with not a byte received. A long reply is no silence."""
+        if not self._pending or time.monotonic() - self._answered_s < SILENCE_S:
+            return False
+        try:
+            return silent_for_s(self._socket.socket) >= SILENCE_S
+        except OSError:  # It has just been closed.
+            return True
 
     def ask(self, kind: str, /, **fields: Any) -> Event:
         """For a command whose reply repeats its `reqId`. A refusal is raised."""

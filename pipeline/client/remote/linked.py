@@ -42,6 +42,11 @@ class LinkedHub(ViewingHub):
     @abstractmethod
     def _send_window(self, link: Link) -> None: ...
 
+    @property
+    def is_answering(self) -> bool:
+        link = self._current
+        return link is not None and not link.end and not link.is_silent
+
     def keep(self, seconds: float) -> None:
         if not 0 <= seconds <= MAX_WINDOW_S:
             raise PipelineError(f"a window of {seconds} s is outside 0 to {MAX_WINDOW_S:g} s")

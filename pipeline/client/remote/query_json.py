@@ -84,6 +84,7 @@ def source_json(source: SourceInfo) -> Json:
         "samplesPerSec": source.samples_per_s,
         "skewPpm": source.skew_ppm,
         "notes": source.notes,
+        "doubt": source.doubt,
     }
 
 
@@ -92,7 +93,7 @@ def parse_source(fields: Json) -> SourceInfo:
     cycle = {field: fields[name] for field, name in _CYCLE_NAMES.items() if fields.get(name) is not None}
     added = fields.get("samplesPerSec", 0.0), fields.get("skewPpm", 0.0), tuple(fields.get("notes", ()))
     names = fields["id"], fields["label"], fields["addr"], fields["state"]
-    return SourceInfo(*names, *totals, CycleStatistics(**cycle), *added)
+    return SourceInfo(*names, *totals, CycleStatistics(**cycle), *added, fields.get("doubt", ""))
 
 
 def signal_json(signal: SignalInfo) -> Json:

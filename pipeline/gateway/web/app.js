@@ -45,7 +45,7 @@ export class App {
   feed = new Feed(this);
 
   constructor() {
-    for (const type of ["open", "closed"]) this.connection.on(type, () => this.changed());
+    for (const type of ["open", "closed", "silence"]) this.connection.on(type, () => this.changed());
   }
 
   /** Whether a control that changes the hub should be enabled. */

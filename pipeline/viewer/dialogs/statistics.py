@@ -17,6 +17,7 @@ from PyQt6.QtWidgets import (
 )
 
 from pipeline.bus.messages import CycleStatistics
+from pipeline.bus.source_health import counted
 from pipeline.client.hub import SourceInfo
 from pipeline.text import printable
 from pipeline.viewer.dialogs.form import plain_label
@@ -42,7 +43,7 @@ class StatisticsDialog(QDialog):
         self.table.currentCellChanged.connect(self._show_details)
         self.heading = _heading("")
         self.histogram = CycleHistogram()
-        self.counters = TextTable(("Counter", "Count"), text_columns=1)
+        self.counters = TextTable(("What", "Count"), text_columns=1)
         self.counters.setSelectionMode(TextTable.SelectionMode.NoSelection)
         self.counters.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.notes = QPlainTextEdit()
@@ -55,8 +56,8 @@ class StatisticsDialog(QDialog):
         details = QGridLayout()
         details.setHorizontalSpacing(14)
         details.setVerticalSpacing(6)
-        headings = self.heading, _heading("Discards and events"), _heading("Notes")
-        parts = zip(headings, (self.histogram, self.counters, self.notes), (11, 5, 6), strict=True)
+        headings = self.heading, _heading("Causes of loss, and other events"), _heading("Notes")
+        parts = zip(headings, (self.histogram, self.counters, self.notes), (9, 7, 6), strict=True)
         for at, (heading, part, stretch) in enumerate(parts):
             details.addWidget(heading, 0, at)
             details.addWidget(part, 1, at)
@@ -97,8 +98,8 @@ class StatisticsDialog(QDialog):
             printable(f"Cycle times of {source.label} ({source.addr})") if source else "No sources"
         )
         self.histogram.show_cycle(source.cycle if source else CycleStatistics())
-        counted = [(name, count) for name, count in (source.counters if source else {}).items() if count]
-        self.counters.show_rows([(Cell(printable(name)), Cell(f"{count:,}")) for name, count in counted])
+        entries = counted(source.counters if source else {})
+        self.counters.show_rows([(Cell(printable(each.words)), Cell(f"{each.total:,}")) for each in entries])
         notes = "\n\n".join(map(printable, source.notes if source else ()))
         if notes != self.notes.toPlainText() and (bar := self.notes.verticalScrollBar()):
             position = bar.value()
@@ -132,7 +133,7 @@ def _row(source: SourceInfo) -> list[Cell]:
     ]
     return [
         Cell(printable(source.label or source.addr)),
-        Cell(printable(source.state), is_loss=source.state == "disconnected"),
+        Cell(printable(source.doubt or source.state), is_loss=source.state == "disconnected"),
         Cell(f"{source.total_received:,}"),
         Cell(f"{source.total_lost:,}", is_loss=source.total_lost > 0),
         *(Cell(figure if cycle.rate_hz else NO_VALUE) for figure in figures),

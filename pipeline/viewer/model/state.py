@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from pipeline.bus.messages import Unsaved
 from pipeline.bus.recorder import RecorderState, RecordingInfo, ShotInfo
@@ -69,6 +69,8 @@ class ViewState:
         """Settings that are on their way to the hub."""
         self.fault = CONNECTING
         """Why the hub cannot be reached; empty while it can."""
+        self.silence: Literal["", "delayed", "cut"] = ""
+        """Why no frame comes, though no query has failed: the hub is busy, or nothing is heard of it."""
         self.leaders: dict[int, str] = {}
         """For each pane, the key of the trace whose scale is on the left."""
         self.zooms: dict[int, tuple[float, float]] = {}
@@ -84,6 +86,10 @@ class ViewState:
     @property
     def selected(self) -> Pane:
         return next((pane for pane in self.panes if pane.id == self._selected_id), self.panes[0])
+
+    @property
+    def is_answering(self) -> bool:
+        return not self.fault and self.silence != "cut"
 
     @property
     def has_history(self) -> bool:

@@ -17,6 +17,7 @@ from pipeline.client.calibrate import calibrated
 from pipeline.text import printable
 from pipeline.viewer.model import edits
 from pipeline.viewer.model.catalogue import Entry, source_title
+from pipeline.viewer.model.health import condition_of
 from pipeline.viewer.model.units import quantity_text
 from pipeline.viewer.model.unsaved import concerns
 from pipeline.viewer.widgets.context import Context
@@ -83,6 +84,7 @@ class SignalTree(QWidget):
         context.poller.recatalogued.connect(self._rebuild)
         context.poller.listed.connect(self._show_sources)
         context.poller.valued.connect(self._show_values)
+        tree.verticalScrollBar().valueChanged.connect(self._mark_stale_values)  # type: ignore[union-attr]
 
     def visible_keys(self) -> list[str]:
         """Only these are asked for their values, however many signals there are."""
@@ -156,12 +158,13 @@ class SignalTree(QWidget):
             self._rebuild()
             return
         for source in state.sources:
-            item, is_up = self._sources[source.id], source.state == "connected" and not state.fault
+            item, condition = self._sources[source.id], condition_of(state, source)
             if not state.opened:
-                item.setText(1, "●" if is_up else "unknown" if state.fault else printable(source.state))
-            item.setForeground(1, QColor(*theme.good if is_up else theme.warning))
+                item.setText(1, "●" if condition == "connected" else printable(condition))
+            item.setForeground(1, QColor(*theme.good if condition == "connected" else theme.warning))
             item.setToolTip(0, f"<p>{html.escape(printable(source.addr))}</p>")
             item.setText(0, source_title(source) + " (unsaved)" * concerns(state.unsaved, source.label))
+        self._mark_stale_values()
 
     def _show_values(self, latest: Mapping[str, Any]) -> None:
         for item, entry in self._visible():
@@ -170,6 +173,19 @@ class SignalTree(QWidget):
                 whole = quantity_text(value, entry.unit)
                 item.setText(1, _fitting(self.tree.fontMetrics().horizontalAdvance, whole, value, entry.unit))
                 item.setToolTip(1, f"<p>{html.escape(whole)}</p>")
+        self._mark_stale_values()
+
+    def _mark_stale_values(self) -> None:
+        """The last value of a source that is not sending is struck through. A file's values never age."""
+        state = self._context.state
+        fresh = {
+            each.id for each in state.sources if state.opened or condition_of(state, each) == "connected"
+        }
+        for item, entry in self._visible():
+            font, is_stale = item.font(1), not entry.is_vector and entry.info.source_id not in fresh
+            if font.strikeOut() != is_stale:
+                font.setStrikeOut(is_stale)
+                item.setFont(1, font)
 
     def _apply_filter(self, *_: object) -> None:
         """A signal stays if each word is in its name, its unit or its source's label."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.bus.source_health import discarded, loss_text
 from pipeline.bus.triggers import CaptureInfo, lacks_of
 from pipeline.client.hub import SourceInfo
 from pipeline.text import printable
@@ -15,23 +16,20 @@ from pipeline.viewer.draw.array_panes import abscissa_of
 from pipeline.viewer.draw.scene import PaneScene, Scene, Shown, Target
 from pipeline.viewer.model.catalogue import source_title
 from pipeline.viewer.model.clock import moment_text, shows_clock
+from pipeline.viewer.model.health import liveness
 from pipeline.viewer.model.state import ViewState
 from pipeline.viewer.model.ticks import clock_text, duration_text
-from pipeline.viewer.model.units import quantity_text
+from pipeline.viewer.model.units import quantity_text, with_unit
 
 HINT = "Wheel: zoom   Drag: pan   Right-click: menu   F1: help"
 REACH_PT = 4
 """How far from a sample the pointer may be, and still read it."""
-_NOT_DISCARDS = frozenset(
-    ("reordered_updates", "restarts", "wild_stamps", "stamped_by_arrival", "config_changes", "reconnects")
-)
-_HARMLESS_DISCARDS = frozenset(("repeated_updates", "repeated_fragments", "before_config"))
 
 
 def mode_text(state: ViewState) -> str:
     navigation, timeline = state.navigation, state.navigation.shared.timeline
     if timeline.is_live:
-        return "FILE" if state.opened else "LIVE"
+        return "FILE" if state.opened else liveness(state)[0]
     if timeline.has_only_shots:
         return "SHOTS"
     if state.opened:
@@ -41,33 +39,35 @@ def mode_text(state: ViewState) -> str:
         return f"HISTORY {moment_text(timeline.interval.start_ns)}"
     mode = "PAUSED" if navigation.is_paused else "CAPTURE" if timeline.capture else "HELD"
     cause = navigation.capture.cause if navigation.capture else "signal"
-    return f"{mode} {clock_text(timeline.origin_ns, 1e6)}" + f" ({cause})" * (cause != "signal")
+    at_ns = timeline.origin_ns if timeline.capture else timeline.stop_ns
+    return f"{mode} {clock_text(at_ns, 1e6)}" + f" ({cause})" * (cause != "signal")
 
 
 def health(sources: Sequence[SourceInfo]) -> tuple[str, bool]:
-    """The text, and whether every source is connected."""
+    """The text, and whether every source is sending."""
+    if any(source.doubt == "unknown" for source in sources):
+        return "The hub's control process is not answering", False
     connected = sum(source.state == "connected" for source in sources)
+    idle = sum(source.doubt == "idle" for source in sources)
     count = f"{connected}" if connected == len(sources) else f"{connected} of {len(sources)}"
     rate = quantity_text(sum(source.samples_per_s for source in sources), "S/s", 3)
-    received, reconnects = sum(each.total_received for each in sources), _total(sources, {"reconnects"})
+    received = sum(source.total_received for source in sources)
+    reconnects = sum(source.counters.get("reconnects", 0) for source in sources)
     parts = (
         f"{count} source{'s' * (len(sources) != 1)}",
+        f"{idle} idle" * bool(idle),
         rate * (rate != "0 S/s"),
         f"{received:,} update{'s' * (received != 1)}",
         f"{reconnects:,} reconnect{'s' * (reconnects != 1)}" * bool(reconnects),
     )
-    return " · ".join(filter(None, parts)), connected == len(sources)
+    return " · ".join(filter(None, parts)), connected == len(sources) and not idle
 
 
 def loss(sources: Sequence[SourceInfo]) -> tuple[str, bool]:
     """The text, and whether anything has been lost."""
-    names = {name for source in sources for name in source.counters} - _NOT_DISCARDS - _HARMLESS_DISCARDS
-    lost, dropped = sum(source.total_lost for source in sources), _total(sources, names)
-    return f"{lost:,} lost" + f", {dropped:,} dropped" * bool(dropped), bool(lost or dropped)
-
-
-def _total(sources: Sequence[SourceInfo], names: set[str]) -> int:
-    return sum(source.counters.get(name, 0) for source in sources for name in names)
+    lost = sum(source.total_lost for source in sources)
+    discards = sum(discarded(source.total_lost, source.counters) for source in sources)
+    return loss_text(lost, discards), bool(lost or discards)
 
 
 def trigger_notes(state: ViewState) -> Iterator[str]:
@@ -121,7 +121,7 @@ def _at_time(placed: PaneScene, shown: list[Shown], shares: list[float]) -> Iter
         if each.trace is not None:
             is_near = (each.trace.time_ns >= first_ns) & (each.trace.time_ns <= last_ns)
             if text := _values_text(each.values[is_near]):
-                yield f"{each.title} = {text} {each.unit}".rstrip()
+                yield f"{each.title} = {with_unit(text, each.unit)}"
 
 
 def _values_text(values: NDArray[Any]) -> str:
@@ -141,7 +141,7 @@ def _at_place(state: ViewState, placed: PaneScene, shown: list[Shown], shares: l
         places = abscissa.places[each]
         number, (first, end) = int(np.abs(places - at).argmin()), places.searchsorted((low, high))
         if placed.pane.kind == "vector":
-            yield f"{each.title}[{number}] = {each.values[number]!s} {each.unit}".rstrip()
+            yield f"{each.title}[{number}] = {with_unit(str(each.values[number]), each.unit)}"
             continue
         number = int(first + each.values[first:end].argmax()) if first < end else number
         level = quantity_text(float(each.values[number]), each.unit)

@@ -11,6 +11,7 @@ from PyQt6.QtWidgets import QHBoxLayout, QSizePolicy, QToolButton, QWidget
 
 from pipeline.text import printable
 from pipeline.viewer.draw.drawing import Colour
+from pipeline.viewer.model.health import liveness
 from pipeline.viewer.model.session_file import SessionFile
 from pipeline.viewer.model.state import CONNECTING
 from pipeline.viewer.widgets import status
@@ -79,14 +80,14 @@ class StatusBar(QWidget):
 
     def refresh(self) -> None:
         context, state, theme = self._context, self._context.state, self._context.theme
-        self.mode.write(
-            status.mode_text(state), theme.good if state.navigation.shared.timeline.is_live else theme.warning
-        )
+        is_fresh = state.navigation.shared.timeline.is_live and (bool(state.opened) or liveness(state)[1])
+        self.mode.write(status.mode_text(state), theme.good if is_fresh else theme.warning)
         if time.monotonic() - self._said_s < MESSAGE_S and self._message:
             self.notice.write(self._message, theme.warning if self._is_fault else theme.good)
         else:
             faults = (
                 state.fault,
+                context.poller.troubles.get("holding", ""),  # Early, so that it is not cut off.
                 self._session_file.fault if self._session_file else "",
                 *context.poller.troubles.values(),
                 *status.trigger_notes(state),
@@ -98,7 +99,7 @@ class StatusBar(QWidget):
         health, are_connected = status.health(state.sources)
         if state.fault == CONNECTING:
             self.health.write("", theme.dim_text)
-        elif state.fault or not context.poller.is_answering:
+        elif not state.is_answering:
             self.health.write("The hub is not answering", theme.lost, is_flagged=True)
         else:
             self.health.write(health, theme.dim_text if are_connected else theme.warning)

@@ -27,6 +27,7 @@ from pipeline.viewer.model.session_file import SessionFile
 from pipeline.viewer.model.state import ViewState
 from pipeline.viewer.widgets import frame, status
 from pipeline.viewer.widgets.actions import Actions
+from pipeline.viewer.widgets.alarms import Alarms
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.controls import Controls
 from pipeline.viewer.widgets.files import Files
@@ -46,6 +47,8 @@ from pipeline.viewer.widgets.trigger_bar import TriggerBar
 from pipeline.viewer.widgets.view_bar import ViewBar
 
 FRAME_MS = 33
+DELAY_S = 3.0
+"""A frame that takes longer, as behind a download, leaves a picture that is no longer live."""
 MIN_SIZE_PT = 640, 360
 
 
@@ -90,6 +93,7 @@ class Window(QMainWindow):
         self.signal_tree.signal_menu_wanted.connect(menus.pop_up_for_signal)
         self.signal_tree.source_menu_wanted.connect(menus.pop_up_for_source)
         self.status_bar = StatusBar(context, self.files, session_file)
+        self.alarms = Alarms(context)
         self._add_own_actions()
         self._lay_out()
 
@@ -109,6 +113,7 @@ class Window(QMainWindow):
 
     def closeEvent(self, event: QCloseEvent | None) -> None:  # noqa: N802
         self.beat.stop()
+        self.alarms.stop()
         self.files.cancel_export()
         self.reopening.close_all()
         try:
@@ -156,9 +161,8 @@ class Window(QMainWindow):
         panes = frame.beside(
             self.signal_tree, self.shot_list, frame.column(self.overlay_bar, self.canvas.widget)
         )
-        self.setCentralWidget(
-            frame.column(self.notes, panes, self.history_bar, self.readout, self.status_bar)
-        )
+        body = frame.column(self.notes, panes, self.history_bar, self.readout, self.status_bar)
+        self.setCentralWidget(frame.column(self.alarms, body))
         self._restyle()
         self.setMinimumSize(*MIN_SIZE_PT)
         wanted = QSize(*self.state.session.size_pt)
@@ -197,7 +201,20 @@ class Window(QMainWindow):
         if not self.isMinimized():
             requests = [self._as_now(each.request) for each in self.scene.panes]
             self.context.poller.poll(requests, self.signal_tree.visible_keys)
+            self._watch_silence()
             self._show_state()
+
+    def _watch_silence(self) -> None:
+        """A query that is never answered reports nothing, so the connection itself is asked."""
+        poller, state, before = self.context.poller, self.state, self.state.silence
+        if poller.connection.hub and not poller.connection.hub.is_answering:
+            state.silence = "cut"
+        else:
+            is_late = poller.workers["frames"].waited_s > DELAY_S and not state.opened
+            state.silence = "delayed" if is_late else ""
+        if state.silence != before:
+            poller.listed.emit()
+            poller.changed.emit()
 
     def _as_now(self, request: PaneRequest) -> PaneRequest:
         state, pane_id = self.state, request.pane_id

@@ -1,5 +1,6 @@
 /** The object tree, with each signal's value and buttons. */
 
+import { withUnit } from "../model/units.js";
 import { button, el, rebuild, setPressed, setText } from "../ui/dom.js";
 import { attempt } from "../ui/notices.js";
 
@@ -55,7 +56,7 @@ export class TreeView {
       const reading = service.readings.get(signal);
       const unit = service.signals.get(signal)?.unit ?? "";
       const decimation = reading?.decimation ?? 0;
-      setText(value, reading?.value ? `${reading.value} ${unit}`.trim() : "");
+      setText(value, reading?.value ? withUnit(reading.value, unit) : "");
       row.classList.toggle("forced", reading?.forced ?? false);
       setText(trace, decimation > 1 ? `1/${decimation}` : "Trace");
       setPressed(trace, decimation > 0);

@@ -3,13 +3,11 @@
 import { Refusal, refusalOf } from "../model/refusal.js";
 import { decodeFrame } from "./frames.js";
 import { parseJson, toJson } from "./json.js";
-import { gatewayUrl, keepToken, probe } from "./token.js";
+import { SilenceWatch } from "./silence.js";
+import { forgetToken, gatewayUrl, keepToken, keptToken, probe } from "./token.js";
 
 const FIRST_RETRY_MS = 250;
 const LONGEST_RETRY_MS = 3000;
-const QUIET_MS = 5000;
-/** After this many quiet spells, each with a ping, the cable is taken to be cut. TCP would wait minutes. */
-const MOST_QUIET_SPELLS = 3;
 
 /** @typedef {Record<string, any>} Message */
 
@@ -28,13 +26,20 @@ export class Connection {
   #waiting = new Map();
   #lastId = 0;
   #failures = 0;
-  #quietSpells = 0;
   #retry = 0;
+  #silence = new SilenceWatch(
+    {
+      exists: () => this.#socket !== null,
+      awaitsReply: () => this.#waiting.size > 0,
+      ping: () => this.send("ping"),
+      giveUp: () => this.#failed(),
+    },
+    () => this.#emit("silence", {}),
+  );
 
   /** @param {string} token */
   constructor(token) {
     this.token = token;
-    setInterval(() => this.#watchSilence(), QUIET_MS);
     this.on("hello", (hello) => this.#greeted(hello));
   }
 
@@ -42,8 +47,17 @@ export class Connection {
     return this.state === "open";
   }
 
+  /** Why nothing has come for a few seconds, if so. The socket stays open meanwhile, as it may recover. */
+  get silence() {
+    return this.#silence.verdict;
+  }
+
+  get isAnswering() {
+    return this.isOpen && this.silence !== "cut";
+  }
+
   /**
-   * Listens for the gateway's events of one type, or for `open` and `closed`.
+   * Listens for the gateway's events of one type, or for `open`, `closed` and `silence`.
    * @param {string} type @param {(message: Message) => void} listener
    */
   on(type, listener) {
@@ -98,12 +112,14 @@ export class Connection {
     this.watchOnlyBecause = hello.watchOnlyBecause ?? "";
     this.state = "open";
     this.#failures = 0;
+    if (this.token) keepToken(this.token, false);
+    if (this.mayChange) this.hadWrongToken = false; // Another that was kept has served.
     this.#emit("open", hello);
   }
 
   /** @param {string | ArrayBuffer} data */
   #receive(data) {
-    this.#quietSpells = 0;
+    this.#silence.reset();
     const message = typeof data === "string" ? parseJson(data) : decodeFrame(data);
     if (!message) return;
     const asker = this.#waiting.get(message.reqId);
@@ -118,12 +134,6 @@ export class Connection {
     for (const listener of this.#listeners.get(type) ?? []) listener(message);
   }
 
-  #watchSilence() {
-    if (!this.#socket) return;
-    if (++this.#quietSpells > MOST_QUIET_SPELLS) this.#failed();
-    else if (this.#quietSpells > 1) this.send("ping");
-  }
-
   async #failed() {
     const wasOpen = this.isOpen;
     this.#drop("lost");
@@ -131,8 +141,8 @@ export class Connection {
     if (this.#socket) return; // A new token has been entered meanwhile.
     if (answer === "wrongToken") {
       this.hadWrongToken = true;
-      this.token = "";
-      keepToken("", true);
+      forgetToken(this.token);
+      this.token = keptToken();
     }
     // The first answer may be from a gateway that has only just started.
     this.state = answer === "answers" && this.#failures > 1 ? "refused" : "lost";
@@ -150,7 +160,7 @@ export class Connection {
       this.#socket.close();
     }
     this.#socket = null;
-    this.#quietSpells = 0;
+    this.#silence.reset();
     for (const { reject } of this.#waiting.values()) {
       reject(new Refusal("the connection was lost before the hub answered", "disconnected"));
     }

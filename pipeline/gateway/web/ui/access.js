@@ -1,10 +1,10 @@
 /** Says when the hub is away or may only be watched, and takes the token. */
 
-import { keepToken, probe } from "../hub/token.js";
+import { keepToken, probe, takeLinkedToken } from "../hub/token.js";
 import { Refusal } from "../model/refusal.js";
 import { formRow, hint, openDialog } from "./dialog.js";
 import { button, byId, el } from "./dom.js";
-import { setBanner } from "./notices.js";
+import { setBanner, toast } from "./notices.js";
 
 /** @import { App } from "../app.js" */
 
@@ -25,12 +25,13 @@ export function addAccess(app) {
   );
   badge.className = "watch-only";
   byId("page-tools").append(badge);
+  addEventListener("hashchange", () => followLink(app, takeLinkedToken()));
   const dismiss = () => {
     connection.hadWrongToken = false;
     app.changed();
   };
   app.onChange(() => {
-    const { state } = connection;
+    const state = connection.isOpen && !connection.isAnswering ? "lost" : connection.state;
     badge.hidden = !connection.isOpen || connection.mayChange;
     document.body.dataset.connection = state;
     setBanner(
@@ -39,8 +40,24 @@ export function addAccess(app) {
     );
     const text = "The hub does not accept this page's token, so the page can only watch.";
     const actions = { "Enter the token…": () => askForToken(app), Dismiss: dismiss };
-    setBanner("token", connection.hadWrongToken ? { text, tone: "warning", actions } : null);
+    setBanner(
+      "token",
+      connection.hadWrongToken && !connection.token ? { text, tone: "warning", actions } : null,
+    );
   });
+}
+
+/**
+ * In a tab that is open. The token is tried first, since connecting afresh ends this page's breakpoints.
+ * @param {App} app @param {string} token
+ */
+async function followLink(app, token) {
+  const { connection } = app;
+  if (!token || token === connection.token) return;
+  const answer = await probe(token);
+  if (answer === "wrongToken")
+    toast("the hub does not accept this link's token, so nothing has changed", "error");
+  else if (!connection.isOpen || !connection.mayChange) reconnectWith(app, token);
 }
 
 /** @param {App} app */
@@ -70,7 +87,12 @@ export function askForToken(app) {
 /** @param {App} app @param {string} token Empty to forget it. @param {boolean} outlivesTab */
 export function useToken(app, token, outlivesTab) {
   keepToken(token, outlivesTab);
-  app.connection.token = token;
-  app.connection.hadWrongToken = false;
-  app.connection.open();
+  reconnectWith(app, token);
+}
+
+/** @param {App} app @param {string} token */
+function reconnectWith({ connection }, token) {
+  connection.token = token;
+  connection.hadWrongToken = false;
+  connection.open();
 }

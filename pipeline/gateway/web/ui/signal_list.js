@@ -1,6 +1,7 @@
 /** The sources and their signals, with a filter and each signal's present value. */
 
 import { sourceTitle } from "../hub/directory.js";
+import { conditionOf } from "../model/health.js";
 import { countText, printable, quantityText } from "../model/units.js";
 import { addSource } from "./add_source.js";
 import { button, el, iconButton, rebuild, setText } from "./dom.js";
@@ -22,6 +23,8 @@ const MOST_VALUES = 64;
 export class SignalList {
   /** @type {{ entry: Entry, value: HTMLElement }[]} */
   #rows = [];
+  /** The dot of each source, by its id. @type {Map<string, HTMLElement>} */
+  #dots = new Map();
   /** The ids of the sources whose signals are hidden. @type {Set<string>} */
   #folded = new Set();
 
@@ -64,6 +67,7 @@ export class SignalList {
       marked,
     ];
     rebuild(this.list, shown, () => this.#build());
+    this.#showConditions();
     const topPx = this.list.scrollTop;
     const scalars = this.#rows.filter(({ entry }) => !entry.isProfile);
     const first = topPx ? Math.max(scalars.findIndex(({ value }) => value.offsetTop >= topPx) - 1, 0) : 0;
@@ -83,6 +87,7 @@ export class SignalList {
     const listed = matches.slice(0, MOST_ROWS);
     const focusedKey = this.list.querySelector(".signal:focus")?.getAttribute("title");
     this.#rows = [];
+    this.#dots.clear();
     const rows = directory.sources.flatMap((source) => {
       const own = listed.filter(({ info }) => info.sourceId === source.id);
       return own.length || !words.length
@@ -113,12 +118,8 @@ export class SignalList {
       title: printable(source.addr),
       ariaExpanded: !this.#folded.has(source.id),
     });
-    const state = el("span", {
-      className: `state ${source.state}`,
-      role: "img",
-      title: source.state,
-      "aria-label": source.state,
-    });
+    const state = el("span", { role: "img" });
+    this.#dots.set(source.id, state);
     const more = iconButton("⋯", `Menu of ${sourceTitle(source)}`, () =>
       openMenu(more, sourceItems(this.app, source)),
     );
@@ -175,6 +176,19 @@ export class SignalList {
     makeDraggable(row, (pane) => app.show(entry.key, pane));
     this.#rows.push({ entry, value });
     return row;
+  }
+
+  /** The last value of a source that is not sending is struck through. */
+  #showConditions() {
+    const fresh = new Set();
+    for (const [id, dot] of this.#dots) {
+      const condition = conditionOf(this.app, id);
+      if (condition === "connected") fresh.add(id);
+      if (dot.title !== condition)
+        Object.assign(dot, { className: `state ${condition}`, title: condition, ariaLabel: condition });
+    }
+    for (const { entry, value } of this.#rows)
+      value.classList.toggle("stale", !entry.isProfile && !fresh.has(entry.info.sourceId));
   }
 
   #showValues() {

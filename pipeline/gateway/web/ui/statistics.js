@@ -1,6 +1,7 @@
 /** How each source's updates arrive, with the histogram of its cycle times, and what went wrong with them. */
 
 import { sourceTitle } from "../hub/directory.js";
+import { conditionOf } from "../model/health.js";
 import { countText, NO_VALUE, printable, quantityText } from "../model/units.js";
 import { openDialog } from "./dialog.js";
 import { el, fillRows, rebuild } from "./dom.js";
@@ -25,7 +26,8 @@ const FIGURES = [
 ];
 
 /** @param {App} app @param {string} [chosenId] */
-export async function showStatistics({ directory }, chosenId) {
+export async function showStatistics(app, chosenId) {
+  const { directory } = app;
   const titles = ["Source", "State", "Received", "Lost", ...FIGURES.map(([title]) => title)];
   const table = el("table", {}, el("thead", {}, el("tr", {}, ...titles.map((title) => el("th", {}, title)))));
   const body = table.createTBody();
@@ -38,7 +40,7 @@ export async function showStatistics({ directory }, chosenId) {
     const { sources, stats } = directory;
     fillRows(
       body,
-      sources.map((source) => rowOf(source, stats[source.id] ?? {})),
+      sources.map((source) => rowOf(source, conditionOf(app, source.id), stats[source.id] ?? {})),
     );
     for (const [at, { id }] of sources.entries())
       body.rows[at].cells[3].className = stats[id]?.totalLost ? "lost" : "";
@@ -47,12 +49,11 @@ export async function showStatistics({ directory }, chosenId) {
       id,
       sources.map((source) => [source.id, sourceTitle(source)]),
     );
-    const { cycleHist = [], cycleHistMin, cycleHistMax, counters = {}, notes = [] } = stats[id] ?? {};
-    const counted = Object.entries(counters).filter(([, count]) => count);
-    const counts = counted.map(([name, count]) => `${name}: ${countText(count)}`);
+    const { cycleHist = [], cycleHistMin, cycleHistMax, counted = [], notes = [] } = stats[id] ?? {};
+    const counts = counted.map((/** @type {Message} */ { words, total }) => `${words}: ${countText(total)}`);
     rebuild(details, [cycleHist, cycleHistMin, cycleHistMax, counts, notes], () => [
       el("div", {}, el("h3", {}, "Cycle times"), ...histogram(cycleHist, cycleHistMin, cycleHistMax)),
-      lines("Discards and events", counts),
+      lines("Causes of loss, and other events", counts),
       lines("Notes", notes),
     ]);
   }
@@ -67,14 +68,14 @@ export async function showStatistics({ directory }, chosenId) {
   clearInterval(timer);
 }
 
-/** @param {Message} source @param {Message} stats */
-function rowOf(source, stats) {
+/** @param {Message} source @param {string} condition @param {Message} stats */
+function rowOf(source, condition, stats) {
   const figures = FIGURES.map(([, name, unit]) =>
     stats.rateHz ? quantityText(stats[name], unit, 3) : NO_VALUE,
   );
   return [
     sourceTitle(source),
-    source.state,
+    condition,
     countText(stats.totalReceived ?? 0),
     countText(stats.totalLost ?? 0),
     ...figures,

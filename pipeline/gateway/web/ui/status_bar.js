@@ -1,6 +1,7 @@
 /** What is on screen, what is under the pointer, what stands in the way, and how the sources are doing. */
 
 import { sourceTitle } from "../hub/directory.js";
+import { conditionOf, liveness } from "../model/health.js";
 import { durationText, momentText, showsClock } from "../model/times.js";
 import { countText, printable, quantityText } from "../model/units.js";
 import { button, byId, el, setText } from "./dom.js";
@@ -11,11 +12,6 @@ import { showStatistics } from "./statistics.js";
 const HINT = matchMedia("(pointer: coarse)").matches
   ? "Pinch: zoom   Drag: pan"
   : "Wheel: zoom   Drag: pan   Right-click: menu   F1: help";
-/** Counters that are no sign of a lost sample. */
-const HARMLESS = new Set([
-  ...["reordered_updates", "restarts", "wild_stamps", "stamped_by_arrival", "config_changes", "reconnects"],
-  ...["repeated_updates", "repeated_fragments", "before_config"],
-]);
 
 /** @param {App} app */
 export function addStatusBar(app) {
@@ -26,37 +22,59 @@ export function addStatusBar(app) {
   byId("status-bar").append(mode, pointer, notes, statistics);
   app.onDraw(() => {
     setText(mode, modeText(app));
-    mode.className = mode.textContent === "LIVE" ? "good" : "warning";
+    mode.className = app.navigation.shared.timeline.isLive && liveness(app).isFresh ? "good" : "warning";
     setText(pointer, app.pointerText || HINT);
   });
   app.onChange(() => {
     setText(notes, notesOf(app).map(printable).join("; "));
     notes.title = notes.textContent ?? "";
-    const { sources, stats } = app.directory;
-    const reports = Object.values(stats).flatMap((each) => each ?? []);
-    const total = (/** @type {string} */ name) => reports.reduce((sum, each) => sum + Number(each[name]), 0);
-    const connected = sources.filter(({ state }) => state === "connected").length;
-    const count = `${connected < sources.length ? `${connected} of ` : ""}${countText(sources.length, "source")}`;
-    setText(health, `${count} · ${quantityText(total("samplesPerSec"), "S/s", 3)}`);
-    health.className = connected < sources.length ? "warning" : "";
-    const discards = reports
-      .flatMap(({ counters }) => Object.entries(counters))
-      .filter(([name]) => !HARMLESS.has(name));
-    const dropped = discards.reduce((sum, [, each]) => sum + Number(each), 0);
-    setText(loss, `${countText(total("totalLost"))} lost${dropped ? `, ${countText(dropped)} dropped` : ""}`);
-    loss.className = total("totalLost") || dropped ? "lost" : "";
+    const { text, isWell } = healthOf(app);
+    setText(health, text);
+    health.className = isWell ? "" : "warning";
+    const [lost, discarded] = [total(app, "totalLost"), total(app, "totalDiscarded")];
+    const discards = discarded ? `, ${countText(discarded, "datagram")} discarded` : "";
+    setText(loss, `${countText(lost, "update")} lost${discards}`);
+    loss.className = lost || discarded ? "lost" : "";
   });
 }
 
+/** Over all sources. @param {App} app @param {string} name A field of their statistics. */
+function total({ directory }, name) {
+  return Object.values(directory.stats).reduce((sum, each) => sum + Number(each?.[name] ?? 0), 0);
+}
+
 /** @param {App} app */
-export function modeText({ navigation, connection }) {
+function healthOf(app) {
+  const { connection, directory } = app;
+  if (connection.state === "connecting") return { text: "Connecting", isWell: true };
+  if (!connection.isAnswering) return { text: "The hub is not answering", isWell: false };
+  if (connection.silence) return { text: "The link is busy", isWell: false };
+  const conditions = directory.sources.map(({ id }) => conditionOf(app, id));
+  if (conditions.includes("unknown"))
+    return { text: "The hub's control process is not answering", isWell: false };
+  const [sending, idle] = ["connected", "idle"].map(
+    (one) => conditions.filter((each) => each === one).length,
+  );
+  const share = sending + idle < conditions.length ? `${sending + idle} of ` : "";
+  const parts = [
+    share + countText(conditions.length, "source"),
+    idle && `${idle} idle`,
+    quantityText(total(app, "samplesPerSec"), "S/s", 3),
+  ];
+  return { text: parts.filter(Boolean).join(" · "), isWell: sending === conditions.length };
+}
+
+/** @param {App} app */
+export function modeText(app) {
+  const { navigation } = app;
   const { timeline, range } = navigation.shared;
-  if (timeline.isLive) return connection.isOpen ? "LIVE" : "NOT CONNECTED";
+  if (timeline.isLive) return liveness(app).text;
   if (timeline.hasOnlyShots) return "SHOTS";
   if (showsClock(range, timeline.originNs)) return `HISTORY ${momentText(range.startNs)}`;
   const cause = navigation.capture?.cause ?? "signal";
   const mode = navigation.isPaused ? "PAUSED" : timeline.capture ? "CAPTURE" : "HELD";
-  return `${mode} ${momentText(timeline.originNs, 3)}${cause === "signal" ? "" : ` (${cause})`}`;
+  const atNs = timeline.capture ? timeline.originNs : timeline.stopNs;
+  return `${mode} ${momentText(atNs, 3)}${cause === "signal" ? "" : ` (${cause})`}`;
 }
 
 /**
@@ -85,10 +103,10 @@ function notesOf({ navigation, directory, triggers, feed, recorder }) {
   const { state = "idle", notes = [] } = triggers.status ?? {};
   const recording = recorder.state?.recording;
   return [
+    ...feed.holdNotes,
     ...lackNotes(missing, title),
     ...summariesOnly.map((/** @type {string} */ id) => `the capture has only the extremes of ${title(id)}`),
     ...(state === "idle" ? [] : notes),
-    ...feed.holdNotes,
     ...(recording?.state === "failed" ? recording.notes : []),
     ...(recorder.state?.warnings ?? []),
   ];
