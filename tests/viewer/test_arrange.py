@@ -110,6 +110,21 @@ def test_traces_share_a_scale_by_unit():
     assert [each.title for each in band.axes] == ["x", "z"]
 
 
+@pytest.mark.parametrize("size_px", [(40, 30), (200, 120), (500, 300), (1280, 700)])
+def test_every_trace_has_an_axis_and_is_named_or_counted(size_px):
+    names = [f"ALongNameOfASignal{number}" for number in range(12)]
+    signals = [signal(name, f"unit{number % 5}") for number, name in enumerate(names)]
+    state = state_of(*signals, tree=Pane(list(map(Plot, names))))
+    readings = {(state.selected.id, f"s1:{name}"): Reading(trace=trace_of([0, 1], 1)) for name in names}
+    state.frame = replace(state.frame, readings=readings)
+    (placed,) = Arranger().arrange(state, size_px, 1, DARK).panes
+    assert [len(band.axes) for band in placed.bands] == [2, 2, 1]
+    assert all(each.axis in [one.axis for one in placed.band_of(each).axes] for each in placed.shown)
+    entries, more = placed.legend
+    assert (len(entries) == len(names)) == (more is None) == (size_px[0] >= 500)
+    assert all(entry.box.bottom_px <= placed.plot.top_px for entry in entries)
+
+
 def test_the_status_bar_counts_sources_and_only_harmful_discards():
     up = SourceInfo("s1", "", "", "connected", 1, 0, {"reconnects": 1, "repeated_updates": 9})
     down = SourceInfo(

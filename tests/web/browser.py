@@ -112,9 +112,12 @@ class Tab:
 
     def measurements(self):
         """By a row's name, and then by a column's."""
-        cells = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
-        titles, *rows = self.page.locator("#measure tr").evaluate_all(cells)
-        return {row[0].removesuffix(" *"): dict(zip(titles, row, strict=True)) for row in rows}
+        cells = "all => all.map(({ rows }) => [...rows].map(row => [...row.cells].map(c => c.textContent)))"
+        found = {}
+        for titles, *rows in self.page.locator("#measure table").evaluate_all(cells):
+            for row in rows:
+                found.setdefault(row[0].removesuffix(" *"), {}).update(zip(titles, row, strict=True))
+        return found
 
     def wait_for_measurements(self, name, expected):
         def shown():

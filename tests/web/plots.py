@@ -30,7 +30,7 @@ _SNAPSHOT = """(async () => {
     stop_ns: String(stopNs),
     scales: axes.map(({ scale }) => [scale.low, scale.high]),
     ticks: Object.fromEntries(scene.ticks.map(({ x, label }) => [label, x - left])),
-    cursors: scene.cursors.map(({ x }) => x - left),
+    cursors: scene.cursors.filter(({ flag }) => !flag).map(({ x }) => x - left),
   };
   const reader = new FileReader();
   const raw = new Blob([copy.getImageData(0, 0, width, height).data]).stream();

@@ -212,7 +212,7 @@ def test_names_and_units_stay_text_on_the_page_and_in_a_spreadsheet(shared_hub, 
     tab = open_tab(shared_hub, layout=layout([f"<i>odd:{name}" for name in names], cursorsNs=[-1e9, 0]))
     wait_until(lambda: tab.legends() == [names])
     expect(tab.signal("<i>odd:<img src=x>")).to_have_text("<img src=x>9007199254740993 <b>V</b>")
-    tab.wait_for_measurements("<img src=x>", {"Max": "9007199254740993 <b>V</b>"})
+    tab.wait_for_measurements("<img src=x> (<b>V</b>)", {"Max": "9007199254740993"})
     tab.field("Signal").select_option(label="<img src=x>")
     tab.pick("Sources", "Statistics…")
     expect(tab.dialog).to_contain_text("<i>odd")

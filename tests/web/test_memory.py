@@ -47,6 +47,8 @@ def test_panes_wait_for_an_absent_producer_with_their_colours_scales_and_trigger
     assert tab.legends() == [["a"], ["Second"], ["c"]]
     expect(tab.field("Level")).to_have_value("1.5")
     saved = json.loads(tab.download("Save layout").read_text())
+    for plot in (plot for pane in saved["panes"] for plot in pane["plots"]):
+        assert plot.pop("hasOwnScale") is False
     assert saved == json.loads(VERSION_1.read_text()) | {"spanNs": 5e9}
 
 

@@ -30,6 +30,8 @@ export class App {
   navigation = new Navigation();
   /** A and B, from the axis's zero. @type {number[] | null} */
   cursorsNs = null;
+  /** The one that the keys move: 0 for A, and 1 for B. */
+  chosenCursor = 0;
   /** Whether the measurements are of the time between the cursors, or of the whole view. */
   measuresBetween = false;
   /** What is under the pointer, for the status bar. */

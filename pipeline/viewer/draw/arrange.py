@@ -9,9 +9,11 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from pipeline.text import printable
+from pipeline.viewer.draw.heading import legend_room
+from pipeline.viewer.draw.legend import lay_out_legend
 from pipeline.viewer.draw.overlays import add_overlays, tint_overlays
-from pipeline.viewer.draw.scene import Band, PaneScene, Scene, Shown
-from pipeline.viewer.draw.theme import Theme, trace_colour
+from pipeline.viewer.draw.scene import Band, PaneScene, Scene, Shown, TextWidth
+from pipeline.viewer.draw.theme import CHARACTER_PT, Theme, trace_colour
 from pipeline.viewer.draw.values import fill
 from pipeline.viewer.model.box import Box
 from pipeline.viewer.model.panes import Pane, Plot
@@ -33,12 +35,18 @@ LANE_PT = 18
 """Of a digital trace or a bit, beneath analogue ones."""
 MOST_LANE_SHARE = 0.6
 LEAST_BITS = 4
+AXES_PER_BAND = 2
+
+
+def _rough_width_px(text: str, is_bold: bool) -> int:
+    return round(len(text) * CHARACTER_PT)
 
 
 class Arranger:
     """Remembers each automatic scale and each count of bits, so that they hold still from frame to frame."""
 
-    def __init__(self) -> None:
+    def __init__(self, text_width_px: TextWidth = _rough_width_px) -> None:
+        self._text_width_px = text_width_px
         self._scales: dict[Hashable, Scale] = {}
         self._bit_counts: dict[Hashable, int] = {}
 
@@ -61,11 +69,12 @@ class Arranger:
             for number, band in enumerate(bands):
                 if band.style != "bits":
                     self._scale(band, (pane.id, pane.kind, pane.spectrum.is_db, number), scales, state, pane)
+            bands = [part for band in bands for part in _give_axes(band, state.leaders.get(pane.id))]
             scene.panes.append(
                 PaneScene(pane, box, timeline, state.navigation.is_frozen(pane.id), shown, bands)
             )
         for placed in scene.panes:
-            _place(placed, scene, state)
+            _place(placed, scene, state, self._text_width_px)
         return scene
 
     def _bands(self, pane: Pane, shown: list[Shown], bit_counts: dict[Hashable, int]) -> list[Band]:
@@ -89,16 +98,18 @@ class Arranger:
     def _scale(
         self, band: Band, place: Hashable, before: dict[Hashable, Scale], state: ViewState, pane: Pane
     ) -> None:
-        """Traces on auto scale that have one unit share a scale, so that they can be compared."""
+        """Traces of one unit, or of none, share a scale so that they can be compared, unless parted."""
         families = defaultdict(list)
         for each in band.shown:
-            is_log = each.plot.is_log and each.unit != "dB" and not each.unit.startswith("dB ")
+            is_log = each.plot.is_log and not each.is_in_decibels
             each.scale = _fixed_scale(each, is_log=is_log, has_range=pane.kind != "spectrum")
             if each.shot:  # A declared range moves with the calibration, and would hide a change of it.
                 own = next(one for one in band.shown if each in one.overlays)
                 each.scale = own.scale if each.unit == own.unit else None
+            parted_key = each.plot.key if each.plot.has_own_scale else None
+            each.axis = place, each.unit, each.scale, parted_key, is_log
             if each.scale is None:
-                families[place, each.unit or each.plot.key, is_log].append(each)
+                families[place, each.unit, parted_key, is_log].append(each)
         for family, members in families.items():
             is_log, previous = family[-1], before.get(family)
             ends = [found for each in members if len(found := extremes(each.values, is_log=is_log))]
@@ -112,10 +123,25 @@ class Arranger:
                 each.scale = scale
             if scale:
                 self._scales[family] = scale
-        scaled = [each for each in band.shown if each.scale]
-        scaled.sort(key=lambda each: each.plot.key != state.leaders.get(pane.id))
-        others = [each for each in scaled if (each.scale, each.unit) != (scaled[0].scale, scaled[0].unit)]
-        band.axes = scaled[:1] + others[:1] if band.style == "analogue" else []
+
+
+def _give_axes(band: Band, leader_key: str | None) -> list[Band]:
+    """A band has an axis on each side. Traces on further scales go to bands beneath it."""
+    if band.style != "analogue":
+        return [band]
+    # A missing signal has no unit yet, and takes no axis.
+    axes = dict.fromkeys(each.axis for each in band.shown if each.entry)
+    part_of = {axis: number // AXES_PER_BAND for number, axis in enumerate(axes)}
+    parts = [Band("analogue", []) for _ in range(max(part_of.values(), default=0) + 1)]
+    for each in band.shown:
+        parts[part_of.get(each.axis, 0)].shown.append(each)
+    for part in parts:
+        firsts: dict[Hashable, Shown] = {}
+        for each in sorted(part.shown, key=lambda each: each.plot.key != leader_key):
+            if each.entry and each.scale:
+                firsts.setdefault(each.axis, each)
+        part.axes = list(firsts.values())
+    return parts
 
 
 def _show(state: ViewState, pane: Pane, plot: Plot, place: int, down: dict[str, str], theme: Theme) -> Shown:
@@ -151,7 +177,7 @@ def _bit_count(shown: Shown) -> int:
     return min(max(declared or LEAST_BITS, seen), 8 * info.dtype.itemsize)
 
 
-def _place(placed: PaneScene, scene: Scene, state: ViewState) -> None:
+def _place(placed: PaneScene, scene: Scene, state: ViewState, text_width_px: TextWidth) -> None:
     box, px = placed.box, scene.px
     column = [
         each for each in scene.panes if (each.box.left_px, each.box.right_px) == (box.left_px, box.right_px)
@@ -177,7 +203,9 @@ def _place(placed: PaneScene, scene: Scene, state: ViewState) -> None:
         box.right_px - (gutter_px if has_two_scales else px(RIGHT_MARGIN_PT)),
     )
     placed.heading = box.down(box.top_px, box.top_px + px(HEADING_PT))
-    top_px, bottom_px = placed.heading.bottom_px, box.bottom_px - px(AXIS_PT if placed.has_axis else FOOT_PT)
+    placed.legend = lay_out_legend(placed, legend_room(placed, state, px), px, text_width_px)
+    top_px = max((entry.box.bottom_px for entry in placed.legend.entries), default=placed.heading.bottom_px)
+    bottom_px = box.bottom_px - px(AXIS_PT if placed.has_axis else FOOT_PT)
     placed.plot = plot = Box(left_px, top_px, max(right_px, left_px + 1), max(bottom_px, top_px + 1))
 
     if placed.pane.kind == "spectrum":

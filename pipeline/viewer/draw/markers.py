@@ -54,7 +54,7 @@ def _paint_cursor(painter: Painter, placed: PaneScene, number: int, offset_ns: i
         x_px = plot.left_px + reach_px if is_before else plot.right_px - reach_px
         flag = Box.around(x_px, y_px - (1 - number) * (2 * reach_px + 1), reach_px)
         colour = painter.theme.dim_text
-    painter.flag(name, flag, colour)
+    painter.flag(name, flag, painter.theme.accent if number == painter.state.chosen_cursor else colour)
     painter.offer(Target("cursor", flag, placed, number, hint))
 
 

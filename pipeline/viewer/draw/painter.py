@@ -14,6 +14,7 @@ from pipeline.viewer.draw.scene import Band, Gesture, PaneScene, Scene, Shown, T
 from pipeline.viewer.draw.theme import LINE_PT, Theme, faded
 from pipeline.viewer.model.box import Box
 from pipeline.viewer.model.state import ViewState
+from pipeline.viewer.model.units import quantity_text
 from pipeline.viewer.model.value_ticks import value_axis
 
 DOT_SPACING_PT = {"auto": 7.0, "on": 0.5, "off": 1e9}
@@ -120,7 +121,7 @@ class Painter:
             self.offer(
                 Target("axis", gutter, placed, shown, "Wheel: scale   Drag: offset   Double-click: auto")
             )
-            is_alone = all(each.scale == shown.scale for each in band.shown) and len(placed.bands) == 1
+            is_alone = len(band.axes) == len(placed.bands) == 1
             colour = self.theme.dim_text if is_alone else shown.colour
             axis = value_axis(shown.scale, shown.unit, box.height_px // self.px(LABEL_SPACING_PT) + 1)
             rows_px = band.to_y_px(np.array([mark.share for mark in axis.marks])).astype(int).tolist()
@@ -136,6 +137,9 @@ class Painter:
                 if box.height_px >= 4 * half_px:
                     y_px = min(max(y_px, box.top_px + half_px), box.bottom_px - half_px)
                     self.write(mark.label, x_px, y_px, gutter.width_px - pad_px, colour, align)  # type: ignore[arg-type]
-            if axis.base:
-                x_px, align = (box.right_px - pad_px, "right") if side else (box.left_px + pad_px, "left")
+            x_px, align = (box.right_px - pad_px, "right") if side else (box.left_px + pad_px, "left")
+            if 2 * half_px <= box.height_px < 4 * half_px:  # Room for one line, which gives both ends.
+                ends = " to ".join(quantity_text(shown.scale.value_at(end), shown.unit) for end in (0, 1))
+                self.write(ends, x_px, box.middle_px[1], box.width_px // 2, colour, align)  # type: ignore[arg-type]
+            elif axis.base:
                 self.write(axis.base, x_px, box.top_px + self.px(LINE_PT), box.width_px // 2, colour, align)  # type: ignore[arg-type]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -16,7 +16,7 @@ from pipeline.viewer.model.box import Box
 from pipeline.viewer.model.catalogue import Entry
 from pipeline.viewer.model.panes import DIVISIONS, Pane, Plot
 from pipeline.viewer.model.readings import PaneRequest, Reading, Wanted
-from pipeline.viewer.model.scale import Scale, round_step
+from pipeline.viewer.model.scale import Scale, auto_log_scale, auto_scale, round_step
 from pipeline.viewer.model.tiling import Tiling
 from pipeline.viewer.model.timeline import Timeline
 
@@ -53,6 +53,8 @@ class Shown:
     values: NDArray[Any] = field(default_factory=lambda: np.empty(0))
     """Calibrated; in a spectrum, as drawn."""
     scale: Scale | None = None
+    axis: Hashable = None
+    """The same for the traces of a band that share a scale."""
     overlays: list[Shown] = field(default_factory=list)
     """The same plot in each overlaid shot."""
     shot: str = ""
@@ -63,11 +65,20 @@ class Shown:
         return self.entry is not None and self.entry.info.dtype.kind != "f"
 
     def rescaled(self, scaling: str) -> dict[str, Any]:
-        """The changes to its plot. A scale by divisions starts as near as it can to the one on screen."""
-        if scaling != "manual" or self.plot.scaling == "manual" or self.scale is None:
+        """The changes to its plot. A scale by divisions starts from the trace's own range."""
+        if scaling != "manual" or self.plot.scaling == "manual":
             return {"scaling": scaling}
-        step = float(round_step((self.scale.high - self.scale.low) / DIVISIONS))
-        return {"scaling": scaling, "per_division": step, "offset": self.scale.middle}
+        is_log = self.plot.is_log and not self.is_in_decibels
+        scale = (auto_log_scale if is_log else auto_scale)(self.values) or self.scale
+        if scale is None:
+            return {"scaling": scaling}
+        step = float(round_step((scale.high - scale.low) / DIVISIONS))
+        return {"scaling": scaling, "per_division": step, "offset": scale.middle}
+
+    @property
+    def is_in_decibels(self) -> bool:
+        """Such a trace is logarithmic already."""
+        return self.unit == "dB" or self.unit.startswith("dB ")
 
     @cached_property
     def trace(self) -> Trace | None:
@@ -76,7 +87,7 @@ class Shown:
 
 @dataclass(eq=False)
 class Band:
-    """A strip of a pane, which its traces share."""
+    """A strip of a pane, which its traces share. They have at most two scales, so each has an axis."""
 
     style: Literal["analogue", "digital", "bits"]
     shown: list[Shown]
@@ -104,6 +115,22 @@ class Band:
         )
 
 
+class LegendEntry(NamedTuple):
+    """A trace's name in its pane's heading, and what is written after it."""
+
+    shown: Shown
+    box: Box
+    detail: str
+
+
+class Legend(NamedTuple):
+    """The names in a pane's heading."""
+
+    entries: list[LegendEntry]
+    more: Box | None = None
+    """Where the count of the traces that had no room goes, if there are any."""
+
+
 @dataclass(eq=False)
 class PaneScene:
     pane: Pane
@@ -113,6 +140,8 @@ class PaneScene:
     shown: list[Shown]
     bands: list[Band]
     heading: Box = field(default=Box(0, 0, 0, 0))
+    """Its first row, which has the buttons."""
+    legend: Legend = field(default_factory=lambda: Legend([]))
     plot: Box = field(default=Box(0, 0, 0, 0))
     has_axis: bool = True
     """Panes in a column share the lowest one's."""

@@ -42,6 +42,8 @@ class Plot:
     offset: float = 0.0
     """The value at the middle of the pane. On a log scale, its logarithm."""
     is_log: bool = False
+    has_own_scale: bool = False
+    """Whether the user has parted it from the other traces of its unit."""
     style: Literal["analogue", "digital", "bits"] = "analogue"
 
 

@@ -132,6 +132,7 @@ PLOT = {
     "div": Key("per_division", _positive),
     "off": Key("offset", number),
     "log": Key("is_log", switch),
+    "own": Key("has_own_scale", switch),
     "style": _literal(Plot, "style"),
     "markers": _literal(Plot, "markers"),
     "alias": Key("alias", name),

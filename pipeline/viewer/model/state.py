@@ -73,6 +73,8 @@ class ViewState:
         """Why no frame comes, though no query has failed: the hub is busy, or nothing is heard of it."""
         self.leaders: dict[int, str] = {}
         """For each pane, the key of the trace whose scale is on the left."""
+        self.chosen_cursor = 0
+        """The one that the keys move: 0 for A, and 1 for B."""
         self.zooms: dict[int, tuple[float, float]] = {}
         """For a spectrum or a profile that is zoomed, the shares of its whole axis at its two edges."""
         self.tree: Node = session.tree or Pane()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pipeline.viewer.model.panes import DIVISIONS
 from pipeline.viewer.model.scale import Scale, round_step
-from pipeline.viewer.model.units import prefixed
+from pipeline.viewer.model.units import prefixed, with_unit
 
 LABEL_CHARACTERS = 9
 """What fits beside a pane."""
@@ -68,17 +68,17 @@ def _labels(values: list[Decimal], unit: str, every: int = 1) -> tuple[list[str]
     # A scale that was dragged, or declared in float32, has more digits than can be told apart.
     grain = Decimal(1).scaleb((values[1] - values[0]).adjusted() - 2)
     values = [(value / grain).to_integral_value() * grain for value in values[::every]]
-    labels = _with_unit(values, unit)
+    labels = _in_one_prefix(values, unit)
     if max(map(len, labels)) <= LABEL_CHARACTERS:
         return labels, ""
     base = values[0]
-    return _with_unit([value - base for value in values], unit), f"{_signed(base)} {unit}".strip()
+    return _in_one_prefix([value - base for value in values], unit), with_unit(_signed(base), unit)
 
 
-def _with_unit(values: list[Decimal], unit: str) -> list[str]:
+def _in_one_prefix(values: list[Decimal], unit: str) -> list[str]:
     """All in one prefix. A unit that is too long is left to the legend."""
     exponent, shown_unit = prefixed(float(max(map(abs, values))), unit)
-    labels = [f"{number_text(value.scaleb(-exponent))} {shown_unit}".strip() for value in values]
+    labels = [with_unit(number_text(value.scaleb(-exponent)), shown_unit) for value in values]
     return labels if max(map(len, labels)) <= LABEL_CHARACTERS else list(map(number_text, values))
 
 
@@ -91,7 +91,7 @@ def _log_axis(scale: Scale, unit: str, most_labels: int) -> Axis:
         return _narrow_log_axis(scale, held, unit, most_labels)
     powers = _round_values(held, most_labels, least_step=Decimal(1))
     marks = [
-        Mark(float((power - scale.low) / span), _with_unit([Decimal(1).scaleb(int(power))], unit)[0])
+        Mark(float((power - scale.low) / span), _in_one_prefix([Decimal(1).scaleb(int(power))], unit)[0])
         for power in powers
     ]
     if span <= most_labels / 2 and span <= 6:
@@ -110,7 +110,7 @@ def _narrow_log_axis(scale: Scale, held: Scale, unit: str, most_labels: int) -> 
         values = [Decimal(factor).scaleb(decade) for decade in decades for factor in (1, 2, 5)]
         values = [value for value in values if linear.low <= value <= linear.high]
         values = values[:: math.ceil(len(values) / most_labels)]
-        labels, base = [_with_unit([value], unit)[0] for value in values], ""
+        labels, base = [_in_one_prefix([value], unit)[0] for value in values], ""
     else:  # The marks at the top are up to twice as close as the average.
         values = _round_values(linear, max(most_labels * 2 // 3, 2))
         labels, base = _labels(values, unit)

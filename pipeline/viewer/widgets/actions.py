@@ -11,7 +11,7 @@ from PyQt6.QtWidgets import QMenu, QMenuBar
 
 from pipeline.client.trigger import Trigger
 from pipeline.errors import PipelineError
-from pipeline.viewer.model import edits
+from pipeline.viewer.model import cursors, edits
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.files import Files
 from pipeline.viewer.widgets.sources import Sources
@@ -51,6 +51,14 @@ class Actions(dict[str, QAction]):
         view.addSeparator()
         add(view, "cursors", "Cursors", "C", partial(edits.toggle_cursors, state), checks=True)
         add(view, "measure", "Measure", "M", partial(edits.toggle_measurements, state), checks=True)
+        add(view, "other_cursor", "The other cursor", "J", partial(cursors.choose_other, state))
+        for name, text, keys, share in (
+            ("cursor_earlier", "Move it earlier", "Shift+Left", -cursors.STEP_SHARE),
+            ("cursor_later", "Move it later", "Shift+Right", cursors.STEP_SHARE),
+            ("nudge_earlier", "Nudge it earlier", ",", -cursors.NUDGE_SHARE),
+            ("nudge_later", "Nudge it later", ".", cursors.NUDGE_SHARE),
+        ):
+            add(view, name, text, keys, partial(cursors.move, state, share))
         view.addSeparator()
 
         self.layout_menu = QMenu("Layout", bar)

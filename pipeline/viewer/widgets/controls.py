@@ -179,7 +179,7 @@ class Controls(QObject):
             self._menus.ask_style(placed.pane, target.subject)
         elif target.action == "axis":
             for each in placed.shown:
-                if each.scale == target.subject.scale:
+                if each.axis == target.subject.axis:
                     state.change(placed.pane, each.plot.key, scaling="auto")
         elif placed.pane.kind != "time":
             state.zooms.pop(placed.pane.id, None)

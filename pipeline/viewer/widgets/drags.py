@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from pipeline.viewer.draw.scene import Band, Gesture, PaneScene, Scene, Shown, Target
-from pipeline.viewer.model import edits, panes
+from pipeline.viewer.model import cursors, edits, panes
 from pipeline.viewer.model.box import Box
 from pipeline.viewer.model.levels import shown_fields
 from pipeline.viewer.model.panes import DIVISIONS
@@ -93,7 +93,7 @@ def _set_scale(
 ) -> None:
     """The traces that shared the axis go on sharing it."""
     for each in band.shown:
-        if (each.scale, each.unit) == (shown.scale, shown.unit):
+        if each.axis == shown.axis:
             state.change(placed.pane, each.plot.key, scaling="manual", per_division=step, offset=offset)
 
 
@@ -162,10 +162,9 @@ def _offset(state: ViewState, placed: PaneScene, shown: Shown, from_px: float) -
 
 def _cursor(state: ViewState, placed: PaneScene, number: int) -> Drag:
     def move(x_px: float, _: float) -> None:
-        timeline, (a_ns, b_ns) = state.navigation.of(placed.pane.id).timeline, state.session.cursors_ns
+        timeline = state.navigation.of(placed.pane.id).timeline
         share = min(max(placed.plot.share_at(math.floor(x_px) + 0.5), 0), 1)
-        offset_ns = timeline.interval.time_at(share) - timeline.origin_ns
-        state.session.cursors_ns = (a_ns, offset_ns) if number else (offset_ns, b_ns)
+        cursors.place(state, number, timeline.interval.time_at(share) - timeline.origin_ns)
 
     return Drag(move)
 

@@ -140,6 +140,9 @@ class Menus:
         scalings = {key: text for key, text in SCALINGS.items() if key != "range" or (entry and entry.range)}
         self._choose(menu, scalings, plot.scaling, lambda scaling: change(**shown.rescaled(scaling)))
         self._add(menu, "Log scale", lambda: change(is_log=not plot.is_log, scaling="auto"), plot.is_log)
+        self._add(
+            menu, "Own scale", partial(change, has_own_scale=not plot.has_own_scale), plot.has_own_scale
+        )
         menu.addSeparator()
         if pane.kind == "time":
             styles = {key: text for key, text in STYLES.items() if key != "bits" or shown.is_integer}

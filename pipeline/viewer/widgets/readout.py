@@ -23,8 +23,9 @@ FIGURE_TITLES = "Min", "Max", "Pk-pk", "Mean", "RMS", "Std dev", "Frequency", "R
 ROWS_SHARE = 1 / 6
 """Of the window's height. More rows are scrolled to, so that the table does not crowd out the panes."""
 ROW_PT = 19
-NAME_PT = 160
-COLUMN_PT = 74
+NAME_PT = 120
+MAX_COLUMN_PT = 148
+PADDING_PT = 2
 SCROLL_BAR_PT = 16
 
 
@@ -91,19 +92,29 @@ class Readout(QWidget):
         for column, is_shown in enumerate(shown_columns):
             table.setColumnHidden(column, not is_shown)
         most_rows = int(self._context.window.height() * ROWS_SHARE / ROW_PT)
-        self._fit(min(len(listed), most_rows), sum(shown_columns) - 1)
+        self._fit(min(len(listed), most_rows))
 
-    def _fit(self, rows: int, columns: int) -> None:
+    def _fit(self, rows: int) -> None:
         table, header, scroll_bar = (
             self.table,
             self.table.horizontalHeader(),
             self.table.horizontalScrollBar(),
         )
         assert header is not None and scroll_bar is not None  # noqa: PT018
-        room_pt = table.width() - NAME_PT - SCROLL_BAR_PT
-        even_pt = min(max(room_pt // max(columns, 1), COLUMN_PT), 2 * COLUMN_PT)
-        for column in range(1, table.columnCount()):
-            table.setColumnWidth(column, max(even_pt, table.sizeHintForColumn(column)))
+        needed_pt = {
+            column: max(table.sizeHintForColumn(column), header.sectionSizeHint(column)) + PADDING_PT
+            for column in range(table.columnCount())
+            if not table.isColumnHidden(column)
+        }
+        room_pt = table.width() - SCROLL_BAR_PT
+        name_pt = min(max(needed_pt.pop(0), NAME_PT), room_pt // 3)
+        # Even columns hold still as live figures change. They give way where that would hide the last.
+        even_pt = min((room_pt - name_pt) // max(len(needed_pt), 1), MAX_COLUMN_PT)
+        while even_pt > 0 and name_pt + sum(max(even_pt, each) for each in needed_pt.values()) > room_pt:
+            even_pt -= 1
+        table.setColumnWidth(0, name_pt)
+        for column, width_pt in needed_pt.items():
+            table.setColumnWidth(column, max(even_pt, width_pt))
         bar_pt = scroll_bar.sizeHint().height() if header.length() > table.width() - SCROLL_BAR_PT else 0
         table.setFixedHeight(header.sizeHint().height() + rows * ROW_PT + bar_pt + 1)
 

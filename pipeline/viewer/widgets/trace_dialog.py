@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -46,11 +47,14 @@ class TraceDialog(QDialog):
             "width_pt": Choice(WIDTHS_PT, partial(self._set, "width_pt")),
             "markers": Choice(MARKERS, partial(self._set, "markers")),
             "style": Choice(styles, partial(self._set, "style")),
-            "scaling": Choice(SCALINGS, lambda scaling: self._change(**shown.rescaled(scaling))),
+            "scaling": Choice(SCALINGS, lambda scaling: self._change(**self._rescaled(scaling))),
         }
         self.choices["style"].setEnabled(pane.kind == "time")
         self.per_division, self.offset, self.log = NumberField(), NumberField(), QCheckBox("Log scale")
         self.log.clicked.connect(lambda is_log: self._change(is_log=is_log, scaling="auto"))
+        self.own_scale = QCheckBox("Own scale")
+        self.own_scale.setToolTip("Apart from the other traces of its unit")
+        self.own_scale.clicked.connect(partial(self._set, "has_own_scale"))
         self._fault = plain_label(role=QPalette.ColorRole.BrightText)
         self._fault.setWordWrap(True)
         for name, field in (("per_division", self.per_division), ("offset", self.offset)):
@@ -74,6 +78,7 @@ class TraceDialog(QDialog):
         form.addRow("Per division", self.per_division)
         form.addRow("At the middle", self.offset)
         form.addRow("", self.log)
+        form.addRow("", self.own_scale)
         form.addRow(self._fault)
         form.addRow("", done)
         self._refresh()
@@ -81,6 +86,9 @@ class TraceDialog(QDialog):
     @property
     def _plot(self) -> Plot:
         return next((each for each in self._pane.plots if each.key == self._shown.plot.key), self._shown.plot)
+
+    def _rescaled(self, scaling: str) -> dict[str, Any]:
+        return replace(self._shown, plot=self._plot).rescaled(scaling)
 
     def _swatches(self) -> QHBoxLayout:
         row = QHBoxLayout()
@@ -111,8 +119,7 @@ class TraceDialog(QDialog):
         if name == "per_division" and value <= 0:
             self._fault.setText("a division must be more than 0")
         else:
-            start = {} if self._plot.scaling == "manual" else self._shown.rescaled("manual")
-            self._change(**start | {"scaling": "manual", name: float(value)})
+            self._change(**self._rescaled("manual") | {name: float(value)})
 
     def _change(self, **changes: Any) -> None:
         self._fault.clear()
@@ -125,8 +132,9 @@ class TraceDialog(QDialog):
         plot = self._plot
         for name, choice in self.choices.items():
             choice.show_value(getattr(plot, name), str(getattr(plot, name)))
-        start = {} if plot.scaling == "manual" else self._shown.rescaled("manual")
+        start = self._rescaled("manual")
         unit = "decades" if plot.is_log else self._shown.unit
         self.per_division.show_value(start.get("per_division", plot.per_division), unit)
         self.offset.show_value(start.get("offset", plot.offset), unit)
         self.log.setChecked(plot.is_log)
+        self.own_scale.setChecked(plot.has_own_scale)

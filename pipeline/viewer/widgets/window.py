@@ -71,7 +71,8 @@ class Window(QMainWindow):
         self.context = context = Context(self, self.state, connect)
         self.save_fault, self._session_file = "", session_file
         apply_theme(context.theme)
-        self.canvas, self._arranger = Canvas(self.drawing), Arranger()
+        self.canvas = Canvas(self.drawing)
+        self._arranger = Arranger(self.canvas.text_width_px)
         self.scene = self._arrange()
         self.files, sources = Files(context, session_file, streamer), Sources(context)
         self.setMenuBar(menu_bar := QMenuBar())

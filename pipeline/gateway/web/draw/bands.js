@@ -11,11 +11,12 @@ import { valueRange } from "./outline.js";
 
 /** Of the height of the analogue band above it. */
 const LANE_SHARE = 0.18;
+const AXES_PER_BAND = 2;
 
 /**
  * @typedef {Series & { samples: Samples, points: Points, colour: string }} Drawn
  * @typedef {{ scale: Scale, unit: string, traces: Drawn[] }} Axis
- * @typedef {{ box: Box, axes: Axis[], isDigital: boolean }} Band Its first two axes are labelled.
+ * @typedef {{ box: Box, axes: Axis[], isDigital: boolean }} Band It has an axis on the left, and may have one on the right.
  */
 
 /**
@@ -24,39 +25,62 @@ const LANE_SHARE = 0.18;
  * @returns {Band[]}
  */
 export function arrange(pane, traces, plot, autoScales) {
-  const own = pane.plots
-    .map((each) => traces.filter((trace) => trace.plot === each))
-    .filter((each) => each.length);
-  const isDigital = (/** @type {Drawn[]} */ [first]) => pane.mode === "digital" || first.plot.isDigital;
-  const analogue = own.filter((each) => !isDigital(each)).flat();
-  const groups = pane.mode === "normal" && analogue.length ? [analogue, ...own.filter(isDigital)] : own;
-  const weights = groups.map((group) => (group === analogue || pane.mode !== "normal" ? 1 : LANE_SHARE));
+  const groups = bandsOf(pane, traces);
+  const weights = groups.map(({ isDigital }) => (isDigital && pane.mode === "normal" ? LANE_SHARE : 1));
   const edge = (/** @type {number} */ count) =>
     Math.round((plot.height * sum(weights.slice(0, count))) / sum(weights));
   const before = new Map(autoScales);
   autoScales.clear();
-  return groups.map((group, at) => {
-    /** @type {Map<string, Drawn[]>} */
-    const sharing = new Map();
-    for (const trace of group) {
-      const name = JSON.stringify([at, trace.entry.unit, fixedScale(trace)]);
-      sharing.set(name, [...(sharing.get(name) ?? []), trace]);
-    }
-    const axes = [...sharing].map(([name, traces]) => {
-      const points = traces.map((trace) => trace.points);
+  return groups.map(({ sharers, isDigital }, at) => {
+    const axes = sharers.map((traces) => {
+      const [name, points] = [`${at} ${axisName(traces[0])}`, traces.map((trace) => trace.points)];
       const scale = fixedScale(traces[0]) ?? autoScale(valueRange(points, plot.width), before.get(name));
       autoScales.set(name, scale);
       return { scale, unit: traces[0].entry.unit, traces };
     });
     const box = { ...plot, top: plot.top + edge(at), height: edge(at + 1) - edge(at) };
-    return { box, axes, isDigital: isDigital(group) };
+    return { box, axes, isDigital };
   });
 }
 
-/** Whether a pane's traces need an axis on the right as well. @param {Pane} pane @param {Series[]} series */
-export function hasSecondAxis(pane, series) {
-  const analogue = series.filter((each) => pane.mode === "normal" && !each.plot.isDigital);
-  return new Set(analogue.map((each) => JSON.stringify([each.entry.unit, fixedScale(each)]))).size > 1;
+/**
+ * From the top. `sharers` has the traces of each axis. A band has an axis on each side, so traces on further
+ * scales go to bands beneath it.
+ * @template {Series} Trace
+ * @param {Pane} pane @param {Trace[]} traces @returns {{ sharers: Trace[][], isDigital: boolean }[]}
+ */
+export function bandsOf(pane, traces) {
+  const own = pane.plots
+    .map((each) => traces.filter((trace) => trace.plot === each))
+    .filter((each) => each.length);
+  const isDigital = (/** @type {Trace[]} */ [first]) => pane.mode === "digital" || first.plot.isDigital;
+  const analogue = own.filter((each) => !isDigital(each)).flat();
+  const groups = pane.mode === "normal" && analogue.length ? [analogue, ...own.filter(isDigital)] : own;
+  return groups.flatMap((group) => {
+    /** @type {Map<string, Trace[]>} */
+    const byAxis = new Map();
+    for (const trace of group) {
+      const name = axisName(trace);
+      byAxis.set(name, [...(byAxis.get(name) ?? []), trace]);
+    }
+    const sharers = [...byAxis.values()];
+    const perBand = isDigital(group) ? sharers.length : AXES_PER_BAND;
+    return Array.from({ length: Math.ceil(sharers.length / perBand) }, (_, at) => ({
+      sharers: sharers.slice(at * perBand, (at + 1) * perBand),
+      isDigital: isDigital(group),
+    }));
+  });
+}
+
+/** The traces whose axis is on the right. @param {Pane} pane @param {Series[]} series */
+export function onRightAxes(pane, series) {
+  return bandsOf(pane, series).flatMap(({ sharers, isDigital }) => (isDigital ? [] : (sharers[1] ?? [])));
+}
+
+/** Traces of one unit, or of none, share a scale so that they can be compared, unless parted. @param {Series} series */
+function axisName(series) {
+  const { plot, entry } = series;
+  return JSON.stringify([entry.unit, fixedScale(series), plot.hasOwnScale && plot.key]);
 }
 
 /** @param {Series} series */

@@ -96,7 +96,8 @@ export class Painter {
   /** Dim text that stays legible over a trace. @param {string} text @param {number} x @param {number} y @param {number} anchor */
   note(text, x, y, anchor, colour = this.colours.dim) {
     const width = this.textWidth(text) + this.px(6);
-    const box = { left: x - anchor * width, top: y - this.px(8), width, height: this.px(16) };
+    const left = Math.max(Math.min(x - anchor * width, this.width - width), 0);
+    const box = { left, top: y - this.px(8), width, height: this.px(16) };
     this.fill(box, this.colours.plot, 0.8);
     this.text(text, box.left + this.px(3), y, colour);
   }

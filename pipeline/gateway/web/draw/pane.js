@@ -27,7 +27,7 @@ const NOTHING = {
  * @property {Box} plot
  * @property {Band[]} bands
  * @property {{ x: number, label: string }[]} ticks
- * @property {{ x: number, number: number }[]} cursors
+ * @property {{ x: number, number: number, flag?: Box }[]} cursors One that is out of view has only a flag, at the edge.
  * @property {{ y: number, name: string, box: Box, axis: Axis }[]} levels The trigger's.
  */
 
@@ -79,7 +79,7 @@ export function paintPane(painter, app, pane, autoScales, hasRightAxis) {
   }
   for (const band of bands) {
     if (band !== bands[0]) painter.level(plot, band.box.top, colours.edge);
-    paintScales(painter, band);
+    paintScales(painter, band, bands.length === 1);
     paintGaps(painter, band, range);
     paintTraces(painter, band);
   }
@@ -154,22 +154,26 @@ function paintLevels(painter, { triggers, directory }, bands) {
 /** The trigger's instant, and the cursors. @param {Painter} painter @param {App} app @param {Pane} pane @param {Box} plot */
 function paintInstants(painter, app, pane, plot) {
   const navigator = app.navigation.of(pane);
-  /** @param {number} offsetNs @param {string} letter @param {string} colour */
-  const paint = (offsetNs, letter, colour) => {
-    const share = navigator.shareOf(navigator.timeline.originNs + toBig(offsetNs));
-    if (share < 0 || share > 1) return [];
-    const x = painter.column(plot, share);
-    painter.upright(plot, x, colour, letter === "T");
-    painter.tag(
-      letter,
-      x,
-      letter === "T" ? plot.top + painter.px(7) : plot.top + plot.height - painter.px(7),
-      colour,
-    );
-    return [x];
-  };
-  if (navigator.timeline.capture) paint(0, "T", painter.colours.warning);
-  return (app.cursorsNs ?? []).flatMap((offsetNs, number) =>
-    paint(offsetNs, "AB"[number], painter.colours.text).map((x) => ({ x, number })),
-  );
+  const { colours } = painter;
+  const [halfPx, bottom] = [painter.px(7), plot.top + plot.height];
+  /** @param {number} offsetNs */
+  const shareAt = (offsetNs) => navigator.shareOf(navigator.timeline.originNs + toBig(offsetNs));
+  if (navigator.timeline.capture && shareAt(0) >= 0 && shareAt(0) <= 1) {
+    const x = painter.column(plot, shareAt(0));
+    painter.upright(plot, x, colours.warning, true);
+    painter.tag("T", x, plot.top + halfPx, colours.warning);
+  }
+  return (app.cursorsNs ?? []).map((offsetNs, number) => {
+    const [share, lit] = [shareAt(offsetNs), number === app.chosenCursor && colours.accent];
+    if (share >= 0 && share <= 1) {
+      const x = painter.column(plot, share);
+      painter.upright(plot, x, colours.text);
+      painter.tag("AB"[number], x, bottom - halfPx, lit || colours.text);
+      return { x, number };
+    }
+    const x = share < 0 ? plot.left + halfPx : plot.left + plot.width - halfPx;
+    const top = bottom - (2 - number) * 2 * halfPx;
+    painter.tag("AB"[number], x, top + halfPx, lit || colours.dim);
+    return { x, number, flag: { left: x - halfPx, top, width: 2 * halfPx, height: 2 * halfPx } };
+  });
 }

@@ -1,7 +1,7 @@
 /** Paints a band: its scales, its gaps and its traces. */
 
 import { clamp, shareOf, valueMarks } from "../model/scale.js";
-import { countText } from "../model/units.js";
+import { countText, quantityText } from "../model/units.js";
 import { byRun, dotted, outline } from "./outline.js";
 
 /** @import { Range } from "../hub/frames.js" */
@@ -18,21 +18,29 @@ const DIGITAL_SHARES = [0.15, 0.85];
 /** The producer sent nothing. With any other cause, samples are missing. */
 const SILENT_CAUSES = ["pause", "restart", "config"];
 
-/** @param {Painter} painter @param {Band} band */
-export function paintScales(painter, { box, axes, isDigital }) {
+/** @param {Painter} painter @param {Band} band @param {boolean} isAlone Whether it is its pane's only band. */
+export function paintScales(painter, { box, axes, isDigital }, isAlone) {
   const { colours } = painter;
   const [gapPx, halfLinePx] = [painter.px(5), painter.px(6)];
   if (isDigital) {
     const [{ title, colour }] = axes[0].traces.slice(-1);
-    const name = title.length > 10 ? `${title.slice(0, 9)}…` : title;
+    // Names of one source tend to differ at their ends. The legend has them whole.
+    const name = title.length > 10 ? `${title.slice(0, 2)}…${title.slice(-7)}` : title;
     painter.text(name, box.left - gapPx, box.top + box.height / 2, colour, 1, box.left - gapPx);
     return;
   }
-  for (const [side, { scale, unit, traces }] of axes.slice(0, 2).entries()) {
+  for (const [side, { scale, unit, traces }] of axes.entries()) {
     const isInteger = traces.every(({ entry }) => entry.isInteger);
     const { marks, base } = valueMarks(scale, unit, box.height / painter.px(LABEL_SPACING_PT), isInteger);
-    const colour = axes.length > 1 ? traces[traces.length - 1].colour : colours.dim;
+    const colour = isAlone && axes.length === 1 ? colours.dim : traces[traces.length - 1].colour;
     const x = side ? box.left + box.width + gapPx : box.left - gapPx;
+    if (box.height < 4 * halfLinePx) {
+      // Room for one line, which gives both ends.
+      const ends = [scale.low, scale.high].map((end) => quantityText(end, unit)).join(" to ");
+      if (box.height >= 2 * halfLinePx)
+        painter.text(ends, box.left + side * box.width, box.top + box.height / 2, colour, side);
+      continue;
+    }
     let lastY = Infinity;
     for (const { share, label } of marks) {
       const y = painter.row(box, share);

@@ -23,6 +23,7 @@ const MOST_FIRST_OVERLAID = 4;
  * @property {number} width
  * @property {boolean} hasMarkers
  * @property {boolean} isDigital
+ * @property {boolean} hasOwnScale Parted from the other traces of its unit.
  * @property {string} alias
  * @property {(typeof SCALES)[number]} scale
  * @property {number} perDivision
@@ -35,7 +36,7 @@ const MOST_FIRST_OVERLAID = 4;
 /** @param {string} key @param {string} colour @returns {Plot} */
 export function newPlot(key, colour) {
   const style = { colour, width: 1.5, hasMarkers: false, isDigital: false, alias: "" };
-  return { key, ...style, scale: "auto", perDivision: 1, offset: 0 };
+  return { key, ...style, scale: "auto", hasOwnScale: false, perDivision: 1, offset: 0 };
 }
 
 /** @returns {Pane} */

@@ -1,6 +1,6 @@
 /** Vertical scales and their marks. Ends are halved before they are subtracted, so that no span overflows. */
 
-import { exponentOf, numberText, prefixed } from "./units.js";
+import { exponentOf, numberText, prefixed, withUnit } from "./units.js";
 
 export const DIVISIONS = 8;
 const PADDING_SHARE = 0.08;
@@ -111,7 +111,7 @@ export function valueMarks(scale, unit, mostLabels, isInteger) {
   const grain = 10 ** (exponentOf(step) - (scale.isDivided ? 2 : 0));
   let [labels, base] = [labelsOf(values, grain, unit), ""];
   if (labels.some((label) => label.length > LABEL_CHARACTERS)) {
-    base = `${values[0] < 0 ? "" : "+"}${numberText(rounded(values[0], grain), 15)} ${unit}`.trim();
+    base = withUnit(`${values[0] < 0 ? "" : "+"}${numberText(rounded(values[0], grain), 15)}`, unit);
     const offsets = values.map((_, at) => at * step);
     labels = labelsOf(offsets, grain, unit);
   }
@@ -126,7 +126,7 @@ export function valueMarks(scale, unit, mostLabels, isInteger) {
 function labelsOf(values, grain, unit) {
   const shown = prefixed(Math.max(...values.map(Math.abs)), unit);
   const near = values.map((value) => rounded(value, grain));
-  const labels = near.map((value) => `${numberText(value / 10 ** shown.power, 14)} ${shown.unit}`.trim());
+  const labels = near.map((value) => withUnit(numberText(value / 10 ** shown.power, 14), shown.unit));
   const fit = labels.every((label) => label.length <= LABEL_CHARACTERS);
   return fit ? labels : near.map((value) => numberText(value, 14));
 }

@@ -142,6 +142,7 @@ const PLOT_CHECKS = {
   width: between(0.5, 8),
   hasMarkers: isFlag,
   isDigital: isFlag,
+  hasOwnScale: isFlag,
   alias: isText,
   scale: (scale) => SCALES.includes(scale),
   perDivision: between(Number.MIN_VALUE, Number.MAX_VALUE),

@@ -3,7 +3,7 @@
 import { ZOOM_PER_NOTCH } from "../model/navigator.js";
 import { clamp, halfSpan, rounded, roundStep, valueAt } from "../model/scale.js";
 import { attempt } from "./notices.js";
-import { pointerText } from "./pointer_text.js";
+import { pointerLines } from "./pointer_text.js";
 import { divisionOfAxis, fit, setDivision, stepScale } from "./view_actions.js";
 
 /** @import { App } from "../app.js" */
@@ -68,7 +68,9 @@ export class Gestures {
   paint(painter, scene) {
     const [from, to] = this.#chosenPx ?? [0, 0];
     painter.fill({ ...scene.plot, left: from, width: to - from }, painter.colours.accent, 0.25);
-    if (this.#hover) this.app.pointerText = pointerText(this.app, this.view.pane, scene, this.#hover.x);
+    if (!this.#hover) return;
+    const lines = pointerLines(this.app, this.view.pane, scene, this.#hover.x);
+    this.app.pointerText = lines.join("   ");
   }
 
   get #navigator() {
@@ -135,7 +137,10 @@ export class Gestures {
 
   /** @param {PointerEvent} event */
   #release(event) {
-    this.#pressed.delete(event.pointerId);
+    const isTouch = this.#pressed.delete(event.pointerId) && event.pointerType !== "mouse";
+    if (isTouch && event.type === "pointerup" && !this.isDragging)
+      this.view.tapReadout.tap(this.#shareAt(this.#pointOf(event).x));
+    else this.view.tapReadout.putAway();
     this.#end(event.type === "pointercancel");
     this.isDragging &&= this.#pressed.size > 0;
   }
@@ -155,12 +160,17 @@ export class Gestures {
     const reachPx = (event.pointerType === "mouse" ? REACH_PT.mouse : REACH_PT.touch) * devicePixelRatio;
     const { axis, box } = this.#axisAt(start);
     if (axis && box) return axisDrag(axis, box, start);
-    const cursor = view.scene?.cursors.findLast(({ x }) => Math.abs(x - start.x) <= reachPx);
+    /** @param {Scene["cursors"][number]} cursor */
+    const distancePx = ({ x, flag }) =>
+      Math.hypot(x - start.x, flag ? flag.top + flag.height / 2 - start.y : 0);
+    const near = view.scene?.cursors.filter((each) => distancePx(each) <= reachPx) ?? [];
+    const cursor = near.sort((a, b) => distancePx(b) - distancePx(a)).at(-1);
     if (cursor) {
       /** @param {Point} to */
       const move = ({ x }) => {
         const timeNs = this.#navigator.timeAt(clamp(this.#shareAt(x), 0, 1));
         if (app.cursorsNs) app.cursorsNs[cursor.number] = Number(timeNs - this.#navigator.timeline.originNs);
+        app.chosenCursor = cursor.number;
       };
       return { shape: "ew-resize", move };
     }

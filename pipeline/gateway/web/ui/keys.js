@@ -1,6 +1,7 @@
 /** The keyboard's short cuts, and the sheet that lists them. None of them changes the hub. */
 
 import { GRIDS, setGrid } from "../model/layout.js";
+import { chooseOtherCursor, moveCursor, NUDGE_SHARE, STEP_SHARE } from "./cursors.js";
 import { openDialog } from "./dialog.js";
 import { el } from "./dom.js";
 import { attempt } from "./notices.js";
@@ -25,6 +26,9 @@ const KEYS = {
   G: "Go to a time",
   T: "Show captures",
   C: "Cursors",
+  J: "The other cursor",
+  "Shift+←  →": "Move the cursor",
+  ",  .": "Nudge the cursor",
   M: "Measure",
   "1 to 9, 0": "Layout",
   "/": "Filter the signals",
@@ -35,6 +39,7 @@ const KEYS = {
 const GESTURES = {
   "Wheel, pinch": "Zoom time",
   Drag: "Pan, or move a cursor or the level",
+  Tap: "The values there",
   "Shift+drag": "Zoom to a range",
   "Double-click": "Live, or the whole capture",
   "Wheel on an axis": "Change its scale",
@@ -67,13 +72,16 @@ export function showHelp() {
 /** @param {App} app @param {{ grid: PaneGrid, signals: SignalList, readout: Readout, historyBar: HistoryBar }} parts */
 export function addKeys(app, { grid, signals, readout, historyBar }) {
   const zoom = (/** @type {number} */ factor) => () => step(app, (navigator) => navigator.zoom(factor));
-  const pan = (/** @type {number} */ share) => () => step(app, (navigator) => navigator.pan(share));
+  const pan = (/** @type {number} */ direction) => (/** @type {KeyboardEvent} */ event) =>
+    event.shiftKey
+      ? moveCursor(app, direction * STEP_SHARE)
+      : step(app, (navigator) => navigator.pan(direction * PAN_SHARE));
   const scale = (/** @type {number} */ direction) => () => {
     for (const { axes, isDigital } of grid.selected?.scene?.bands ?? [])
       if (!isDigital) stepScale(axes[0], direction);
   };
   const grids = GRIDS.map(([rows, columns], at) => [(at + 1) % 10, () => setGrid(app.layout, rows, columns)]);
-  /** @type {Record<string, () => unknown>} */
+  /** @type {Record<string, (event: KeyboardEvent) => unknown>} */
   const actions = {
     " ": () => app.navigation.togglePause(),
     l: () => app.navigation.goLive(),
@@ -82,13 +90,16 @@ export function addKeys(app, { grid, signals, readout, historyBar }) {
     "+": zoom(0.5),
     "=": zoom(0.5),
     "-": zoom(2),
-    arrowleft: pan(-PAN_SHARE),
-    arrowright: pan(PAN_SHARE),
+    arrowleft: pan(-1),
+    arrowright: pan(1),
     arrowup: scale(-1),
     arrowdown: scale(1),
     g: () => historyBar.askForTime(),
     t: () => toggleCaptures(app),
     c: () => toggleCursors(app),
+    j: () => chooseOtherCursor(app),
+    ",": () => moveCursor(app, -NUDGE_SHARE),
+    ".": () => moveCursor(app, NUDGE_SHARE),
     m: () => readout.panel.setOpen(!readout.panel.isOpen),
     "/": () => signals.focusFilter(),
     "?": showHelp,
@@ -112,6 +123,6 @@ export function addKeys(app, { grid, signals, readout, historyBar }) {
     )
       return;
     event.preventDefault();
-    attempt(actions[key]).then(() => app.changed());
+    attempt(() => actions[key](event)).then(() => app.changed());
   });
 }

@@ -1,6 +1,6 @@
 /** The grid of panes. */
 
-import { hasSecondAxis } from "../draw/bands.js";
+import { onRightAxes } from "../draw/bands.js";
 import { byId } from "./dom.js";
 import { PaneView } from "./pane_view.js";
 
@@ -38,7 +38,7 @@ export class PaneGrid {
 
   #paint() {
     const { feed } = this.app;
-    const hasRightAxis = this.views.some(({ pane }) => hasSecondAxis(pane, feed.seriesOf(pane)));
+    const hasRightAxis = this.views.some(({ pane }) => onRightAxes(pane, feed.seriesOf(pane)).length);
     for (const view of this.views) view.paint(hasRightAxis);
     const widthPx = Math.max(...this.views.map((view) => view.scene?.plot.width ?? 0), 0);
     if (widthPx === feed.widthPx) return;

@@ -1,17 +1,18 @@
 /** The menus of a pane and of a trace, and the dialog for a trace's style and scale. */
 
 import { MODES, movePlot, removePlot } from "../model/layout.js";
-import { Refusal } from "../model/refusal.js";
-import { parseNumber } from "../model/typed.js";
+import { FieldRefusal } from "../model/refusal.js";
+import { divisionOf, padded } from "../model/scale.js";
 import { printable, quantityText } from "../model/units.js";
 import { formRow, openDialog } from "./dialog.js";
 import { el } from "./dom.js";
 import { csvItems } from "./downloads.js";
-import { capitalised, choice, textInput } from "./fields.js";
+import { capitalised, choice, QuantityInput, textInput } from "./fields.js";
 import { signalItems } from "./signal_dialogs.js";
 
 /** @import { App } from "../app.js" */
 /** @import { Pane, Plot } from "../model/layout.js" */
+/** @import { Scale } from "../model/scale.js" */
 /** @import { MenuItem } from "./menu.js" */
 
 const WIDTHS = [1, 1.5, 2, 3, 4];
@@ -39,15 +40,19 @@ export function paneMenu(app, pane) {
   ];
 }
 
-/** @param {App} app @param {Pane} pane @param {Plot} plot @returns {MenuItem[]} */
-export function traceMenu(app, pane, plot) {
+/**
+ * @param {App} app @param {Pane} pane @param {Plot} plot @param {Scale | null} range Of its samples in view.
+ * @returns {MenuItem[]}
+ */
+export function traceMenu(app, pane, plot, range) {
   const entry = app.directory.catalogue.find(plot.key);
   const moves = app.layout.panes.map(
     (other, at) => other !== pane && item(app, `Move to pane ${at + 1}`, () => movePlot(plot, pane, other)),
   );
   const toFront = () => pane.plots.unshift(...pane.plots.splice(pane.plots.indexOf(plot), 1));
   return [
-    { text: "Style and scale…", act: () => editPlot(app, plot) },
+    { text: "Style and scale…", act: () => editPlot(app, plot, range) },
+    item(app, "Own scale", () => Object.assign(plot, { hasOwnScale: !plot.hasOwnScale }), plot.hasOwnScale),
     pane.plots[0] !== plot && item(app, "First, with its scale on the left", toFront),
     ...(entry ? signalItems(app, entry) : []),
     "-",
@@ -56,8 +61,8 @@ export function traceMenu(app, pane, plot) {
   ];
 }
 
-/** @param {App} app @param {Plot} plot */
-function editPlot(app, plot) {
+/** @param {App} app @param {Plot} plot @param {Scale | null} range What a scale by divisions starts from. */
+function editPlot(app, plot, range) {
   const entry = app.directory.catalogue.find(plot.key);
   const unit = entry?.unit ?? "";
   const alias = textInput(plot.alias, entry?.title);
@@ -73,10 +78,12 @@ function editPlot(app, plot) {
     ["declared", "Declared range"],
     ["divisions", "Per division"],
   ]);
-  const [perDivision, offset] = [plot.perDivision, plot.offset].map((each) =>
-    textInput(quantityText(each, unit, 15)),
+  const known = range ?? entry?.range;
+  const start = known && plot.scale !== "divisions" ? divisionOf(padded(known)) : plot;
+  const [perDivision, offset] = [start.perDivision, start.offset].map(
+    (each) => new QuantityInput(quantityText(each, unit, 15), { unit }),
   );
-  perDivision.oninput = offset.oninput = () => {
+  perDivision.control.oninput = offset.control.oninput = () => {
     scale.value = "divisions";
   };
   return openDialog({
@@ -93,11 +100,8 @@ function editPlot(app, plot) {
     }).map(([caption, control]) => formRow(caption, control)),
     action: "Apply",
     accept: () => {
-      const division = {
-        perDivision: parseNumber(perDivision.value, unit),
-        offset: parseNumber(offset.value, unit),
-      };
-      if (division.perDivision <= 0) throw new Refusal("a division must be above 0");
+      const division = { perDivision: Number(perDivision.value()), offset: Number(offset.value()) };
+      if (division.perDivision <= 0) throw new FieldRefusal("Per division", "must be more than 0");
       // One of the palette's, left as it is, goes on following the theme.
       if (colour.value !== app.theme.traceColour(plot.colour)) plot.colour = colour.value;
       const flags = { hasMarkers: hasMarkers.checked, isDigital: isDigital.checked };

@@ -1,5 +1,7 @@
 /** One pane: its heading with the legend, its canvas, and what may be dropped on it. */
 
+import { bandsOf, onRightAxes } from "../draw/bands.js";
+import { valueRange } from "../draw/outline.js";
 import { Painter } from "../draw/painter.js";
 import { paintPane } from "../draw/pane.js";
 import { movePlot } from "../model/layout.js";
@@ -9,6 +11,7 @@ import { Gestures } from "./gestures.js";
 import { openMenu } from "./menu.js";
 import { attempt } from "./notices.js";
 import { paneMenu, traceMenu } from "./pane_menus.js";
+import { TapReadout } from "./tap_readout.js";
 
 /** @import { App } from "../app.js" */
 /** @import { Scene } from "../draw/pane.js" */
@@ -50,7 +53,9 @@ export class PaneView {
     });
     const more = iconButton("⋯", "Pane menu", () => openMenu(more, paneMenu(app, pane)));
     const heading = el("div", { className: "heading" }, this.legend, this.pause, more);
-    this.element = el("section", { className: "pane" }, heading, this.canvas);
+    /** @type {TapReadout} */
+    this.tapReadout = new TapReadout(app, this);
+    this.element = el("section", { className: "pane" }, heading, this.canvas, this.tapReadout.element);
     for (const type of ["pointerdown", "focusin", "wheel"]) {
       const select = () => app.selected === pane || Object.assign(app, { selected: pane });
       this.element.addEventListener(type, select, { capture: true, passive: true });
@@ -73,18 +78,23 @@ export class PaneView {
   refresh(number) {
     const { app, pane } = this;
     const series = app.feed.seriesOf(pane);
+    const onRight = onRightAxes(pane, series);
     const chips = pane.plots.map((plot) => {
-      const entry = series.findLast((each) => each.plot === plot)?.entry;
+      const own = series.findLast((each) => each.plot === plot);
+      const entry = own?.entry;
+      const side = own && onRight.includes(own) ? " (right)" : "";
       const division =
         plot.scale === "divisions" && entry && `${quantityText(plot.perDivision, entry.unit)}/div`;
       return {
         plot,
         title: plot.alias || entry?.title || printable(plot.key),
-        detail: division || entry?.unit || "",
+        detail: `${division || entry?.unit || ""}${side}`.trim(),
         colour: entry ? app.theme.traceColour(plot.colour) : "",
       };
     });
     rebuild(this.legend, chips, () => chips.map((chip) => this.#chip(chip)));
+    const analogueBands = bandsOf(pane, series).filter((band) => !band.isDigital);
+    this.canvas.style.setProperty("--bands", String(analogueBands.length));
     this.element.ariaLabel = `Pane ${number}`;
     this.canvas.ariaLabel = `Plot of ${chips.map((chip) => chip.title).join(", ") || "nothing"}`;
     this.element.classList.toggle("selected", app.selected === pane && app.layout.panes.length > 1);
@@ -97,13 +107,18 @@ export class PaneView {
     const painter = new Painter(this.canvas, this.app.theme);
     this.scene = paintPane(painter, this.app, this.pane, this.#autoScales, hasRightAxis);
     this.gestures.paint(painter, this.scene);
+    this.tapReadout.paint(painter, this.scene);
   }
 
   /** @param {{ plot: Plot, title: string, detail: string, colour: string }} shown */
   #chip({ plot, title, detail, colour }) {
     const { app, pane } = this;
     const hint = colour ? "" : " is not on the hub yet";
-    const chip = button("", () => openMenu(chip, traceMenu(app, pane, plot)), printable(plot.key) + hint);
+    const chip = button(
+      "",
+      () => openMenu(chip, traceMenu(app, pane, plot, this.#valueRange(plot))),
+      printable(plot.key) + hint,
+    );
     chip.append(el("span", { className: "name" }, title), el("span", { className: "dim" }, detail));
     chip.className = colour ? "chip" : "chip absent";
     chip.style.color = colour;
@@ -113,6 +128,13 @@ export class PaneView {
     };
     makeDraggable(chip, (other) => other === pane || movePlot(plot, pane, other));
     return chip;
+  }
+
+  /** Of a plot's samples in view. @param {Plot} plot */
+  #valueRange(plot) {
+    const traces = this.scene?.bands.flatMap((band) => band.axes.flatMap((axis) => axis.traces)) ?? [];
+    const points = traces.filter((trace) => trace.plot === plot).map((trace) => trace.points);
+    return valueRange(points, this.scene?.plot.width ?? 0);
   }
 
   #takeDrops() {

@@ -3,10 +3,10 @@
 import { colourOf } from "../draw/pane.js";
 import { toJson } from "../hub/json.js";
 import { Refusal } from "../model/refusal.js";
-import { clamp } from "../model/scale.js";
 import { SECOND_NS, shifted, toBig } from "../model/times.js";
 import { parseNumber } from "../model/typed.js";
-import { countText, NO_VALUE, quantityText } from "../model/units.js";
+import { countText, NO_VALUE, quantityText, splitPrefix } from "../model/units.js";
+import { moveCursor, NUDGE_SHARE, STEP_SHARE } from "./cursors.js";
 import { el, fillRows, rebuild, setText } from "./dom.js";
 import { labelled, TextField } from "./fields.js";
 import { Panel } from "./panels.js";
@@ -22,6 +22,8 @@ const REST_MS = 300;
 /** The hub spends at most a quarter of its time on one page's figures. */
 const REST_PER_WORK = 3;
 const DIGITS = 5;
+const MAX_TABLES = 4;
+const MAX_CURSOR_S = 30 * 366 * 86400;
 const CURSOR_TITLES = ["A", "B", "B − A"];
 const TITLES = [
   "Min",
@@ -34,15 +36,21 @@ const TITLES = [
   "Rise time",
   "Duty",
   "Samples",
-  "Invalid",
 ];
 
 /** @typedef {{ asked: string, subject: string, frame: unknown, reply: Message }} Answer */
+/** @typedef {Pick<Entry, "isInteger" | "unit">} ValueKind */
 
 export class Readout {
   /** By a row's id. @type {Map<string, Answer>} */
   #answers = new Map();
   #hadCursors = false;
+  /** The columns are shared out over as many tables, one above the other, as it takes to show them all. */
+  #tableCount = 1;
+  /** The width and the titles that the count was found for. */
+  #fittedTo = "";
+  /** @type {string[]} */
+  #titles = [];
 
   /** @param {App} app */
   constructor(app) {
@@ -51,11 +59,23 @@ export class Readout {
     this.times = ["A", "B"].map(
       (name, number) =>
         new TextField(`Cursor ${name}`, (text) => {
-          if (app.cursorsNs)
-            app.cursorsNs[number] = Math.round(clamp(parseNumber(text, "s"), -1e9, 1e9) * SECOND_NS);
+          const offsetS = parseNumber(text, "s");
+          if (Math.abs(offsetS) > MAX_CURSOR_S)
+            throw new Refusal("must be within 30 years of the axis's zero");
+          if (app.cursorsNs) app.cursorsNs[number] = Math.round(offsetS * SECOND_NS);
           app.changed();
         }),
     );
+    for (const [number, { control }] of this.times.entries()) {
+      control.addEventListener("focus", () => Object.assign(app, { chosenCursor: number }).changed());
+      control.addEventListener("keydown", (event) => {
+        const direction = { ArrowUp: 1, ArrowDown: -1 }[event.key];
+        if (!direction) return;
+        event.preventDefault();
+        app.chosenCursor = number;
+        moveCursor(app, direction * (event.shiftKey ? STEP_SHARE : NUDGE_SHARE));
+      });
+    }
     this.distance = el("output", { "aria-label": "Between the cursors" });
     this.isBetween = el("input", { type: "checkbox" });
     this.isBetween.onclick = () => {
@@ -65,11 +85,10 @@ export class Readout {
     const fields = this.times.map((field, number) => labelled("AB"[number], field.control));
     const between = el("label", {}, this.isBetween, "Measure between them");
     this.bar = el("div", { className: "bar" }, ...fields, this.distance, between);
-    this.head = el("tr");
-    const table = el("table", {}, el("thead", {}, this.head));
-    this.body = table.createTBody();
-    this.panel.element.append(this.bar, el("div", { className: "rows", tabIndex: 0 }, table));
+    this.tables = el("div", { className: "rows", tabIndex: 0 });
+    this.panel.element.append(this.bar, this.tables);
     app.onChange(() => this.#refresh());
+    app.onDraw(() => this.#fit());
     this.#keepAsking();
   }
 
@@ -97,22 +116,53 @@ export class Readout {
       const rate = apartS ? quantityText(1 / Math.abs(apartS), "Hz", DIGITS) : NO_VALUE;
       setText(this.distance, `Δt ${quantityText(apartS, "s", 6)}   1/Δt ${rate}`);
     }
-    const titles = ["Signal", ...(cursorsNs ? CURSOR_TITLES : []), ...TITLES];
-    rebuild(this.head, titles, () => titles.map((title) => el("th", {}, title)));
     const rows = this.#rows().map(({ pane, series, id }) => {
       const { reply = {}, subject = "" } = this.#answers.get(id) ?? {};
       return { series, reply, isOutdated: subject !== this.#question(pane, series).subject };
     });
-    const texts = rows.map(({ series: { title, entry }, reply: { values = [], figures } }) => [
-      title + (figures?.note ? " *" : ""),
-      ...(cursorsNs ? cursorTexts(entry, values) : []),
-      ...figureTexts(entry, figures ?? {}),
-    ]);
-    fillRows(this.body, texts);
-    for (const [at, { series, reply, isOutdated }] of rows.entries()) {
-      this.body.rows[at].ariaBusy = String(isOutdated);
-      this.body.rows[at].title = reply.figures?.note ?? "";
-      this.body.rows[at].cells[0].style.color = colourOf(this.app, series);
+    const hasInvalid = rows.some(({ reply }) => reply.figures?.invalidCount);
+    const titles = [...(cursorsNs ? CURSOR_TITLES : []), ...TITLES, ...(hasInvalid ? ["Invalid"] : [])];
+    this.#titles = titles;
+    const texts = rows.map(({ series: { title, entry }, reply: { values = [], figures } }) => {
+      // A unit that takes no prefix is the same in each cell, and is said once.
+      const unit = splitPrefix(entry.unit) ? entry.unit : "";
+      const kind = { isInteger: entry.isInteger, unit };
+      return {
+        name: title + (unit === entry.unit ? "" : ` (${entry.unit})`) + (figures?.note ? " *" : ""),
+        cells: [...(cursorsNs ? cursorTexts(kind, values) : []), ...figureTexts(kind, figures ?? {})],
+      };
+    });
+    const edges = Array.from({ length: this.#tableCount + 1 }, (_, at) =>
+      Math.floor((at * titles.length) / this.#tableCount),
+    );
+    const parts = edges.slice(1).map((end, at) => titles.slice(edges[at], end));
+    rebuild(this.tables, parts, () => parts.map(emptyTable));
+    for (const [part, body] of [...this.tables.querySelectorAll("tbody")].entries()) {
+      fillRows(
+        body,
+        texts.map(({ name, cells }) => [name, ...cells.slice(edges[part], edges[part + 1])]),
+      );
+      for (const [at, { series, reply, isOutdated }] of rows.entries()) {
+        body.rows[at].ariaBusy = String(isOutdated);
+        body.rows[at].title = reply.figures?.note ?? "";
+        body.rows[at].cells[0].style.color = colourOf(this.app, series);
+      }
+    }
+  }
+
+  /** The count only grows while the width and the rows stay, so that live figures do not make the tables jump. */
+  #fit() {
+    if (!this.panel.isOpen) return;
+    const { tables } = this;
+    const basis = JSON.stringify([tables.offsetWidth, this.#titles, this.#rows().map(({ id }) => id)]);
+    if (basis !== this.#fittedTo && this.#tableCount > 1) {
+      this.#tableCount = 1;
+      this.#refresh();
+    }
+    this.#fittedTo = basis;
+    while (tables.scrollWidth > tables.clientWidth && this.#tableCount < MAX_TABLES) {
+      this.#tableCount++;
+      this.#refresh();
     }
   }
 
@@ -180,15 +230,22 @@ export class Readout {
       });
     }
     this.#refresh();
+    this.#fit();
   }
 }
 
-/** An integer is exact. @param {Entry} entry @param {any} value */
+/** @param {string[]} titles */
+function emptyTable(titles) {
+  const head = el("tr", {}, ...["Signal", ...titles].map((title) => el("th", {}, title)));
+  return el("table", {}, el("thead", {}, head), el("tbody"));
+}
+
+/** An integer is exact. @param {ValueKind} kind @param {any} value */
 function sampleText({ isInteger, unit }, value) {
   return quantityText(isInteger && Number.isInteger(value) ? BigInt(value) : value, unit, DIGITS);
 }
 
-/** @param {Entry} entry @param {any[]} values */
+/** @param {ValueKind} entry @param {any[]} values */
 function cursorTexts(entry, [a, b]) {
   const isExact = [a, b].every(
     (value) => typeof value === "bigint" || (entry.isInteger && Number.isInteger(value)),
@@ -197,7 +254,7 @@ function cursorTexts(entry, [a, b]) {
   return [a, b, difference].map((value) => sampleText(entry, value));
 }
 
-/** @param {Entry} entry @param {Message} figures */
+/** @param {ValueKind} entry @param {Message} figures */
 function figureTexts(
   entry,
   { min, max, peakToPeak, mean, rms, deviation, frequencyHz, riseSec, duty, count, invalidCount },
