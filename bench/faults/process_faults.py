@@ -12,7 +12,6 @@ import psutil
 from bench.faults.ledger import STEP_NS, Excuse
 from bench.faults.reading import await_history
 from bench.faults.rig import SOCKET_BUFFER_BYTES, WINDOW_S, Rig, is_alive, wait_for
-from pipeline.trigger.survey import STALL_NS
 
 RESTART_S = 1.5
 """To be forked, to ask control for the source, and to connect."""
@@ -36,13 +35,9 @@ def frozen(process: psutil.Process) -> Iterator[None]:
 
 @contextmanager
 def frozen_ingest(rig: Rig, label: str) -> Iterator[None]:
-    """A capture gives up on a source that stalls, and says so."""
-    ledger, first = rig.producers[label].ledger, rig.newest(label)
     with frozen(rig.process(f"ingest {label}")):
         yield
     rig.await_stream()
-    if (ledger.sent - first) * STEP_NS > STALL_NS:
-        ledger.stalls.append(range(first, ledger.sent))
 
 
 @contextmanager
