@@ -94,9 +94,9 @@ class SourceReader:
         """The same, each loaded in its turn."""
         return (strip.load() for strip in self.listed())
 
-    def signal_sets(self) -> tuple[StripSignals, ...]:
+    def signal_sets(self, *, is_rough: bool = False) -> tuple[StripSignals, ...]:
         """Those of its strips, each once. The newest strip's is last."""
-        return self._list().signal_sets
+        return self._list(ROUGH_S if is_rough else FRESH_S).signal_sets
 
     def plans(self) -> list[TrackPlan]:
         """Of the tracks that have had samples or summaries."""

@@ -7,12 +7,12 @@ import threading
 import time
 import uuid
 import weakref
-from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections import ChainMap, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import zmq
 
@@ -34,12 +34,14 @@ from pipeline.bus.triggers import GetTriggers, HoldNotes, TriggerCommand, Trigge
 from pipeline.client.direct import DirectHub
 from pipeline.client.keys import SignalKey, resolve_key, resolve_known
 from pipeline.client.trigger import CaptureNews
-from pipeline.client.viewing import ViewingHub, checked_hold
+from pipeline.client.viewing import SHORT_SAMPLES, ViewingHub, checked_hold
 from pipeline.errors import HubUnavailableError, PipelineError, UnknownSignalError
 from pipeline.store.feed import Feed
 from pipeline.store.history import SignalHistory
 from pipeline.store.layers import SharedSpans
 from pipeline.store.reader import StoreReader
+from pipeline.store.results import Trace
+from pipeline.store.together import traces_like
 from pipeline.wire.udps import Config
 
 if TYPE_CHECKING:
@@ -144,6 +146,50 @@ class AttachedHub(DirectHub):
     def history_of(self, key: SignalKey, shared: SharedSpans | None = None) -> SignalHistory:
         store, disk = self.store(key.source_id), self.disk(key.source_id)
         return SignalHistory(store, key.name, key.element, shared, disk, key.stream)
+
+    def envelopes(self, keys: Sequence[str], start_ns: int, stop_ns: int, points: int) -> dict[str, Trace]:
+        return self._ask_each(keys, start_ns, stop_ns, lambda each: each.envelope(start_ns, stop_ns, points))
+
+    def _read_each(self, keys: Sequence[str], start_ns: int, stop_ns: int) -> dict[str, Trace]:
+        return self._ask_each(keys, start_ns, stop_ns, lambda each: each.read(start_ns, stop_ns))
+
+    def _ask_each(
+        self, keys: Sequence[str], start_ns: int, stop_ns: int, ask: Callable[[SignalHistory], Trace]
+    ) -> dict[str, Trace]:
+        """Where one signal's answer is a few raw samples, those that share its times are copied beside it."""
+        traces, shared = dict[str, Trace](), SharedSpans()
+        for group in self._signal_groups(keys):
+            with suppress(UnknownSignalError):  # The source has just been removed.
+                (key, first), *others = group.items()
+                traces[key] = example = ask(history := self.history_of(first, shared))
+                found = None
+                if (
+                    others
+                    and 0 < len(example) <= SHORT_SAMPLES
+                    and not (example.resolution_ns or example.seams)
+                ):
+                    found = traces_like(
+                        example, history, [each.name for _, each in others], start_ns, stop_ns
+                    )
+                for number, (key, each) in enumerate(others):
+                    traces[key] = found[number] if found else ask(self.history_of(each, shared))
+        return {key: traces[key] for key in keys if key in traces}
+
+    def _signal_groups(self, keys: Sequence[str]) -> list[dict[str, SignalKey]]:
+        """Those that are in all the same tracks, in the rings and on disk. An element is alone."""
+        groups, sources = defaultdict[object, dict[str, SignalKey]](dict), dict[str, Any]()
+        for key, found in resolve_known(keys, self._labels(), self._element_counts).items():
+            with suppress(UnknownSignalError):
+                if found.source_id not in sources:
+                    disk = self.disk(found.source_id)
+                    generations = self.store(found.source_id).generations()
+                    sources[found.source_id] = generations, disk.signal_sets(is_rough=True) if disk else ()
+                generations, on_disk = sources[found.source_id]
+                tracks = tuple(each.catalog.places.get(found.name, (None,))[0] for each in generations)
+                files = tuple(found.name in each.columns for each in on_disk)
+                layout = found.source_id, found.stream, tracks, files
+                groups[layout if found.element is None else key][key] = found
+        return list(groups.values())
 
     def histories(self, keys: Sequence[str]) -> dict[str, SignalHistory]:
         """Of the keys that name a signal, for one round of queries on this thread."""

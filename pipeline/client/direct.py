@@ -12,12 +12,16 @@ from pipeline.client.hub import (
     LATEST_NS,
     checked_max_gaps,
 )
-from pipeline.client.viewing import ViewingHub
+from pipeline.client.viewing import SHORT_SAMPLES, ViewingHub
 from pipeline.store.history import SignalHistory
 from pipeline.store.results import Coverage, Measurement, Run, Trace
 
 
 class DirectHub(ViewingHub):
+    @property
+    def short_samples(self) -> int:
+        return SHORT_SAMPLES
+
     @abstractmethod
     def history(self, key: str) -> SignalHistory: ...
 

@@ -14,6 +14,9 @@ from pipeline.client.ranges import Range, checked_range_ns
 from pipeline.errors import PipelineError
 from pipeline.store.results import Run, Trace
 
+SHORT_SAMPLES = 4096
+"""A query costs more than this many samples do, so signals with fewer are read many at a time."""
+
 
 class ViewingHub(Hub):
     """Queries on many keys cost one round trip, and leave out a key that names no signal."""
@@ -26,6 +29,11 @@ class ViewingHub(Hub):
     def plants(self) -> list[Plant]:
         """Those of the hub's debug services. The first call starts watching them, so ask again soon."""
         return []
+
+    @property
+    def short_samples(self) -> int:
+        """`envelopes` of this many points give what `read` would, wherever that fits. 0 if they do not."""
+        return 0
 
     @abstractmethod
     def extents(self, keys: Sequence[str]) -> dict[str, tuple[int, int] | None]:

@@ -197,6 +197,8 @@ def test_f20_a_full_disk_stops_only_the_recording(start_hub, stack, tmp_path):
 
 
 def test_status_warns_of_damage_that_a_reader_has_met_until_it_is_evicted(module_hub, client, rig):
+    play(client, rig, 200)
+    await_history(client)
     end = play_into_history(module_hub, client, rig, 1400)
     sought = np.arange(end - 1_200_000, end - 1_199_990, dtype="u4").tobytes()
     files = module_hub.state().history_dir.rglob("samples_*")

@@ -21,6 +21,7 @@ from pipeline.client.lacks import by_cause
 from pipeline.client.paging import Pager, Queries
 from pipeline.errors import UnknownSignalError
 from pipeline.store.results import CountedGap, Coverage, Gap, Measurement, Run, Trace
+from pipeline.store.tally import Tally
 
 if TYPE_CHECKING:
     from pipeline.client.attached import AttachedHub
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 
 ROUND_S = 0.05
 """A layout of the rings serves this long, which is far less than the shortest ring lasts."""
+FETCHED_SIGNALS = 256
+Envelopes = Callable[[Sequence[str], int, int], dict[str, Trace]]
 _WITHIN_AN_EPOCH = ("loss", "pause")
 """Any other gap is a seam, at which a type may change or a cycle be cut short."""
 
@@ -56,6 +59,67 @@ class SharedQueries:
         if time.monotonic() >= self._due_s:
             self._shared, self._due_s = {}, time.monotonic() + ROUND_S
         return self._hub.history_of(self._hub.resolve(key), self._shared)
+
+
+class ShortSignals:
+    """Reads signals that have few samples in a range many at a time, and then answers for each from that.
+
+    Signals with the same times also share their other answers.
+    """
+
+    def __init__(self, hub: Queries, envelopes: Envelopes | None) -> None:
+        self._hub, self._envelopes = hub, envelopes
+        self._traces: dict[str, Trace] = {}
+        self._shared: dict[object, tuple[Coverage, list[Run]]] = {}
+
+    def fetch(self, keys: Sequence[str], range_ns: tuple[int, int]) -> None:
+        """It forgets those before. An element is left out, since its envelope would read all its samples."""
+        whole = [key for key in keys if not key.endswith("]")]
+        found = self._envelopes(whole, *range_ns) if self._envelopes and len(whole) > 1 else {}
+        self._traces = {
+            key: trace
+            for key, trace in found.items()
+            if len(trace) and not (trace.resolution_ns or trace.seams)
+        }
+        self._shared = {}
+
+    def answers_for(self, key: str, range_ns: tuple[int, int]) -> _OneTrace | None:
+        """None unless it has been fetched, and the hub still has just those samples."""
+        if (trace := self._traces.get(key)) is None:
+            return None
+        times = key.partition(":")[0], trace.time_ns.tobytes(), trace.gaps
+        if times not in self._shared:
+            self._shared[times] = self._hub.coverage(key, *range_ns, max_gaps=1), self._hub.runs(key)
+        coverage, runs = self._shared[times]
+        runs = [run for run in runs if run.meets(*range_ns)]
+        return (
+            _OneTrace(trace, coverage, runs)
+            if len(runs) == 1 and coverage.raw_samples == len(trace)
+            else None
+        )
+
+
+@dataclass(frozen=True)
+class _OneTrace:
+    """The queries of a signal's export, where one trace has all its samples."""
+
+    trace: Trace
+    covered: Coverage
+    own_runs: list[Run]
+
+    def runs(self, key: str) -> list[Run]:
+        return self.own_runs
+
+    def read(self, key: str, start_ns: int, stop_ns: int) -> Trace:
+        return self.trace
+
+    def measure(self, key: str, start_ns: int, stop_ns: int) -> Measurement:
+        tally = Tally()
+        tally.add_values(self.trace.values)
+        return tally.result()
+
+    def coverage(self, key: str, start_ns: int, stop_ns: int, max_gaps: int) -> Coverage:
+        return self.covered
 
 
 class _Piece(NamedTuple):
@@ -185,13 +249,20 @@ def spooled_lanes(
     report: Callable[[float], None],
     *,
     with_cycles: bool,
+    envelopes: Envelopes | None,
 ) -> list[Lane]:
-    """One for each signal that has samples."""
-    lanes: list[_SpooledLane] = []
-    for each in series:
+    """One for each signal that has samples. `envelopes` is the hub's, if they are exact where they fit."""
+    lanes, short = list[_SpooledLane](), ShortSignals(hub, envelopes)
+    for number, each in enumerate(series):
         report(0.0)
+        if number % FETCHED_SIGNALS == 0:
+            short.fetch([own.column.key for own in series[number : number + FETCHED_SIGNALS]], range_ns)
         try:
-            lanes.append(_lane(hub, each, range_ns, spool, with_cycles=with_cycles))
+            fetched = short.answers_for(each.column.key, range_ns)
+            lanes.append(lane := _lane(fetched or hub, each, range_ns, spool, with_cycles=with_cycles))
+            if fetched:
+                lane.fill(hub)
+                lane.pagers, lane.turn = [], 0  # They would keep the trace in memory.
         except UnknownSignalError:
             each.is_missing = True
     waiting = [(lane.age, number) for number, lane in enumerate(lanes) if not lane.is_done]

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -18,6 +19,7 @@ from pipeline.client.export.target import drafted
 from pipeline.client.hub import Hub
 from pipeline.client.keys import resolve_known
 from pipeline.client.ranges import checked_range_ns
+from pipeline.client.viewing import ViewingHub
 from pipeline.errors import PipelineError
 from pipeline.store.view import GoneError, HoleError
 from pipeline.text import printable
@@ -149,9 +151,14 @@ def _read(hub: Hub, job: Job, range_ns: tuple[int, int], kind: Format, draft: Pa
         job.report(share * SPOOLING_SHARE)
 
     queries = SharedQueries(cast("AttachedHub", hub)) if hasattr(hub, "history_of") else hub
+    envelopes = None
+    if isinstance(hub, ViewingHub) and hub.short_samples:
+        envelopes = partial(hub.envelopes, points=hub.short_samples)
     with tempfile.TemporaryFile(dir=draft.parent) as spool:
         job.begin(
-            spooled_lanes(queries, job.series, range_ns, spool, report, with_cycles=kind.has_cycles),
+            spooled_lanes(
+                queries, job.series, range_ns, spool, report, with_cycles=kind.has_cycles, envelopes=envelopes
+            ),
             SPOOLING_SHARE,
         )
         yield job

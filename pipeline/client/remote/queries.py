@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from pipeline.client.hub import (
@@ -22,7 +23,7 @@ from pipeline.client.remote import query_json
 from pipeline.client.remote.link import Event
 from pipeline.client.remote.linked import KEYS_PER_QUERY, batches, checked_points
 from pipeline.client.remote.pieces import join_pieces
-from pipeline.client.viewing import ViewingHub
+from pipeline.client.viewing import SHORT_SAMPLES, ViewingHub
 from pipeline.errors import UnknownSignalError
 from pipeline.store.results import Coverage, Measurement, Run, Trace, join_runs
 
@@ -35,6 +36,10 @@ class RemoteQueries(ViewingHub):
 
     @abstractmethod
     def _ask(self, kind: str, /, **fields: Any) -> Event: ...
+
+    @property
+    def short_samples(self) -> int:
+        return min(SHORT_SAMPLES, self._max_points)
 
     def sources(self) -> list[SourceInfo]:
         return [query_json.parse_source(each) for each in self._ask("describe", signals=False)["sources"]]
@@ -101,6 +106,23 @@ class RemoteQueries(ViewingHub):
         points, span, traces = checked_points(points), span_json(start_ns, stop_ns), dict[str, Trace]()
         for batch in batches(sendable(keys), max(min(self._max_points // points, KEYS_PER_QUERY), 1)):
             traces |= self._ask("getEnvelopes", signals=batch, n=points, **span)["traces"]
+        return traces
+
+    def _read_each(self, keys: Sequence[str], start_ns: int, stop_ns: int) -> dict[str, Trace]:
+        """Short signals come many to a round trip, as envelopes that have left nothing out."""
+        whole = [key for key in keys if "[" not in key]  # An element's envelope would read all its samples.
+        short = self.envelopes(whole, start_ns, stop_ns, self.short_samples)
+        traces, examples = dict[str, Trace](), dict[object, Trace]()
+        for key in keys:
+            if (found := short.get(key)) is None or found.resolution_ns or found.seams or not len(found):
+                traces[key] = self.read(key, start_ns, stop_ns)
+                continue
+            # Only a read says what has expired before the oldest summary. One serves all with these times.
+            times = key.partition(":")[0], found.time_ns.tobytes(), found.gaps
+            if times not in examples:
+                examples[times] = self.read(key, start_ns, stop_ns)
+            is_same = len(examples[times]) == len(found)
+            traces[key] = replace(found, gaps=examples[times].gaps) if is_same else found
         return traces
 
     def _with_rest(self, key: str, reply: Event) -> Trace:

@@ -10,10 +10,13 @@ import numpy as np
 import pytest
 
 import pipeline
+from pipeline import Signal
 from pipeline.bus.settings import Calibration
 from pipeline.client import paging
 from pipeline.client.export import ExportCancelledError, Exported, ExportResult, export_csv
+from pipeline.client.remote.queries import RemoteQueries
 from pipeline.errors import PipelineError
+from pipeline.store.history import SignalHistory
 from tests.client.base_hub import BaseHub
 from tests.client.producer import burst, held
 from tests.store.rig import EVERYTHING, MIB, START_NS
@@ -209,3 +212,31 @@ def test_targets(rings, path, tmp_path):
     (link := tmp_path / "link.csv").symlink_to(path)
     export(rings, str(link), "v")
     assert (link.is_symlink(), path.stat().st_mode & 0o777, columns_of(path)[3]) == (True, 0o640, ["1"])
+
+
+def test_a_wide_capture_and_its_file_take_a_few_queries_and_are_exact(client, produce, path, monkeypatch):
+    signals = [Signal(f"c{n}", ("int16", "float32", "uint64")[n % 3]) for n in range(300)]
+    signals += [Signal("q", "float32", range=(0, 255), quantise="uint8"), Signal("Te", "int32", 4)]
+    producer = produce(signals, lost={30})
+    producer.play({s.name: np.full(s.shape, (k + n) % 256) for n, s in enumerate(signals)} for k in range(41))
+    held(client, "c0", 40)
+    trigger = client.trigger().set("c0", window_s=0.02, pre_percent=100, mode="single")
+    trigger.arm().force()
+    trigger.wait(30, signals=[])
+    reads = []
+    for owner, name in ((SignalHistory, "_read_runs"), (RemoteQueries, "read")):
+        plain = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *given, plain=plain: reads.append(1) or plain(*given))
+    capture = trigger.last()
+    range_ns = capture.start_ns, capture.stop_ns
+    result = export(client, path, *capture, range_ns=range_ns)
+    assert len(reads) < 30
+    alone = {key: client.read(key, *range_ns) for key in capture}
+    for key, trace in alone.items():
+        assert (capture[key].values.dtype, capture[key].gaps) == (trace.values.dtype, trace.gaps)
+        assert np.array_equal(capture[key].values, trace.values)
+        assert np.array_equal(capture[key].time_ns, trace.time_ns)
+    _, _, wall, texts = columns_of(path)
+    assert nanoseconds(wall) == [each for trace in alone.values() for each in trace.time_ns.tolist()]
+    assert list(map(float, texts)) == [each for trace in alone.values() for each in trace.values.tolist()]
+    assert "has 1 gap, and lacks 1 sample" in result.notes[0]
