@@ -16,6 +16,8 @@ import platformdirs
 
 BOUNDS_CHECKED = os.environ.get("NUMBA_BOUNDSCHECK") == "1"
 
+_KERNELS_BYTES = 4 * 2**20
+"""More than any one directory's kernels take."""
 _PACKAGE = Path(__file__).parents[1]
 _STORE_SOURCES = ("native/*.py", "store/kernels/*.py")
 _SOURCES = {
@@ -48,7 +50,10 @@ def cache_directory(subpackage: str) -> Path | None:
     directory = platformdirs.user_cache_path("streamhub") / "kernels" / digest.hexdigest()[:16]
     try:
         directory.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=directory).close()
+        with tempfile.TemporaryFile(dir=directory) as probe:
+            # numba fails where it cannot save a kernel. One that is there loads on a full disk too.
+            if not any(directory.glob("*/*.nbi")):
+                os.posix_fallocate(probe.fileno(), 0, _KERNELS_BYTES)
     except OSError as error:
         _warn_once(directory.parent, error.strerror)
         return None

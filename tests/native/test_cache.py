@@ -10,6 +10,7 @@ import pytest
 
 import pipeline
 from pipeline.native import cache
+from tests.support.hub import namespace
 
 USE_A_KERNEL = """
 import numba
@@ -19,8 +20,8 @@ print(len(fence.stats.cache_hits), repr(numba.config.CACHE_DIR))
 """
 
 
-def python(script, **env):
-    command = [sys.executable, "-W", "error", "-c", script]
+def python(script, prefix=(), **env):
+    command = [*prefix, sys.executable, "-W", "error", "-c", script]
     return subprocess.run(
         command, env={**os.environ, **env}, capture_output=True, text=True, timeout=100, check=True
     )
@@ -91,3 +92,10 @@ def test_with_no_writable_cache_kernels_work_after_one_warning(tmp_path):
     (warning,) = result.stderr.splitlines()
     assert f"cannot keep compiled kernels in {not_a_directory}" in warning
     assert "XDG_CACHE_HOME" in warning
+
+
+def test_kernels_are_compiled_on_a_full_disk_too(tmp_path):
+    fill = f"mount -t tmpfs -o size=4k none {tmp_path} && head -c 4096 /dev/zero > {tmp_path}/filler"
+    result = python(USE_A_KERNEL, namespace("mount", fill), XDG_CACHE_HOME=str(tmp_path))
+    assert result.stdout.startswith("0 ")
+    assert "No space left on device" in result.stderr
