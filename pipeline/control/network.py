@@ -12,7 +12,7 @@ from ipaddress import ip_address
 
 from cachetools import LRUCache
 
-from pipeline.errors import PipelineError
+from pipeline.errors import FieldError, PipelineError
 
 LOOKUP_TIMEOUT_S = 5.0
 """Half of a command's time-out, so that the refusal still reaches whoever asked."""
@@ -35,11 +35,14 @@ def check_host(host: str) -> str:
     try:
         return found.result(LOOKUP_TIMEOUT_S)
     except TimeoutError:
-        raise PipelineError(
-            f"no answer in {LOOKUP_TIMEOUT_S:g} s when looking up host {host!r}; give its IPv4 address"
+        raise FieldError(
+            "addr",
+            f"no answer in {LOOKUP_TIMEOUT_S:g} s when looking up host {host!r}; give its IPv4 address",
         ) from None
     except (OSError, UnicodeError):
-        raise PipelineError(f"unknown host {host!r}; check its spelling, or give its IPv4 address") from None
+        raise FieldError(
+            "addr", f"unknown host {host!r}; check its spelling, or give its IPv4 address"
+        ) from None
 
 
 class HostChecker:

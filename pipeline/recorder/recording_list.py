@@ -65,6 +65,7 @@ class RecordingList:
     def list(self, newest: RecordingStatus | None) -> tuple[RecordingInfo, ...]:
         """Oldest first. It waits for the disk, and belongs to one thread."""
         found: dict[str, RecordingInfo] = {}
+        made_ns: dict[str, int] = {}
         for made in self._made:
             info = made.info
             manifest, size_bytes = self._look_at(Path(info.path))
@@ -76,6 +77,7 @@ class RecordingList:
                 info = info.model_copy(update={"state": "failed", "stop_ns": None, "size_bytes": size_bytes})
             notes = tuple(dict.fromkeys((*info.notes, *manifest.notes)))
             found[info.name] = info.model_copy(update={"notes": notes})
+            made_ns[info.name] = made.created_ns  # A pre-roll puts its start before that.
         known_paths = {each.path for each in found.values()}
         for path in self._own_folders():
             manifest, size_bytes = (None, 0) if str(path) in known_paths else self._look_at(path)
@@ -88,7 +90,9 @@ class RecordingList:
                     size_bytes=size_bytes,
                     notes=manifest.notes,
                 )
-        return tuple(sorted(found.values(), key=lambda each: each.start_ns)[-MAX_RECORDINGS:])
+        return tuple(
+            sorted(found.values(), key=lambda each: made_ns.get(each.name, each.start_ns))[-MAX_RECORDINGS:]
+        )
 
     def _own_folders(self) -> Iterator[Path]:
         """A name that is not text cannot be sent."""

@@ -45,6 +45,7 @@ def test_recordings_anywhere_are_listed_across_restarts_and_read_by_name(start_h
             "damaged": (str(elsewhere / "damaged"), "finished"),
             "cut": (str(elsewhere / "cut"), "failed"),
         }
+        assert [name for name in listed if name != "released"] == ["run", "run-2", "damaged", "cut"]
         assert "pre-roll" in listed["run"].notes[0]
         with remote.recorder().open("run") as run, remote.recorder().open("released") as released:
             assert np.array_equal(run.read("rig:v").values, live.values)

@@ -41,7 +41,7 @@ def test_a_source_is_added_watched_and_removed(hub, stack, open_screen):
 
     commands = screen.window.commands
     screen.wait(lambda: commands.menus["Sources"].title() == "&Sources (1 unsaved)")
-    screen.wait(lambda: screen.window.signal_tree.tree.topLevelItem(0).text(0) == "rig (unsaved)")
+    screen.wait(lambda: screen.window.signal_tree.tree.topLevelItem(0).text(0) == "rig *")
     commands["keep"].trigger()
     screen.wait(lambda: commands.menus["Sources"].title() == "&Sources")
     with connect_viewing(hub.url) as colleague:

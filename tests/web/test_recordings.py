@@ -44,9 +44,9 @@ def test_each_end_is_told_and_a_recording_opens_without_its_source(shared_hub, c
     expect(badge).to_be_visible()
     producer.play_ramp(10, 100)
     held(client, "taped:v", 2900)
-    short = recorder.stop()
+    recorder.stop()
     recorder.start(folder / "next")
-    banner = tab.banner(f"recording-{short.request_id}")
+    banner = tab.banner("recording")
     expect(banner).to_contain_text("Recorded <b>short")
     expect(banner).to_contain_text("taped:v: lacks 100 samples")
     recorder.stop()
@@ -56,6 +56,7 @@ def test_each_end_is_told_and_a_recording_opens_without_its_source(shared_hub, c
     expect(tab.page.locator("#recordings .shot").filter(has_text="<b>short")).to_contain_text("⚠")
     tab.pick("Menu of recording <b>short", "Open")
     expect(tab.page.locator("#overlay-bar")).to_contain_text("Recording <b>short")
+    expect(tab.mode).to_contain_text("RECORDED")
     drawn(tab)
     with tab.download("Download CSV").open() as file:
         values = [float(row["value"]) for row in csv.DictReader(file) if row["value"]]

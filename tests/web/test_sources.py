@@ -43,7 +43,7 @@ def test_a_source_is_added_shown_saved_removed_and_reloaded(start_hub, tmp_path,
             tab.pick("Sources", "Smooth time stamps")
             with pipeline.connect(hub.run_dir) as client:
                 wait_until(lambda: client.state.monotonic)
-            expect(tab.page.locator("#signals .source")).to_contain_text("unsaved")
+            expect(tab.page.locator("#signals .source")).to_contain_text("coils*")
             tab.button("1 unsaved").click()
             expect(tab.dialog).to_contain_text("Added: coils")
             tab.button("Save").click()

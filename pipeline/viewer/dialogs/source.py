@@ -59,7 +59,9 @@ class SourceDialog(FormDialog):
         if not self.isEnabled():
             self.setEnabled(True)
             self._address.setFocus()
-        self.resize(self.width(), max(self.height(), self.heightForWidth(self.width())))
+        # A form's row does not grow with its wrapped text.
+        self.progress.setMinimumHeight(self.progress.heightForWidth(self.form.geometry().width()))
+        self.resize(self.width(), max(self.height(), self.sizeHint().height()))
 
     def hide_progress(self) -> None:
         self.progress.hide()

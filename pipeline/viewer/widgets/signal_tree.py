@@ -163,7 +163,7 @@ class SignalTree(QWidget):
                 item.setText(1, "●" if condition == "connected" else printable(condition))
             item.setForeground(1, QColor(*theme.good if condition == "connected" else theme.warning))
             item.setToolTip(0, f"<p>{html.escape(printable(source.addr))}</p>")
-            item.setText(0, source_title(source) + " (unsaved)" * concerns(state.unsaved, source.label))
+            item.setText(0, source_title(source) + " *" * concerns(state.unsaved, source.label))
         self._mark_stale_values()
 
     def _show_values(self, latest: Mapping[str, Any]) -> None:

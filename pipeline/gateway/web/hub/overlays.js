@@ -1,7 +1,7 @@
 /** The shots that are drawn over a capture, or alone, with their trigger instants at 0. A recording is drawn alone. */
 
 import { Catalogue } from "../model/catalogue.js";
-import { isRecording } from "../model/recordings.js";
+import { isRecording, RECORDING_PREFIX } from "../model/recordings.js";
 import { Refusal } from "../model/refusal.js";
 import { MOST_SHOTS } from "../model/session.js";
 import { rangeOf, union } from "../model/times.js";
@@ -25,6 +25,11 @@ export class Overlays {
   /** @param {App} app */
   constructor(app) {
     this.app = app;
+  }
+
+  /** Of the recording that is open, or else empty. */
+  get recordingName() {
+    return this.loaded.find(isRecording)?.name.slice(RECORDING_PREFIX.length) ?? "";
   }
 
   /** @param {string} name */

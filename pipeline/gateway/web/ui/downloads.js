@@ -79,6 +79,7 @@ async function downloadCsv(app, panes, isCalibrated) {
 /** @param {App} app */
 function fileName({ navigation, overlays }) {
   const { originNs, hasOnlyShots } = navigation.shared.timeline;
+  if (overlays.recordingName) return overlays.recordingName;
   if (hasOnlyShots) return `shot-${overlays.loaded.map(({ name }) => name).join("+")}`;
   return `streamhub-${dayText(originNs)}-${clockText(originNs).replaceAll(":", "")}`;
 }

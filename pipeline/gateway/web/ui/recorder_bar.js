@@ -69,7 +69,7 @@ function toggleButton(text, act, title) {
 function announce(app, recording, before) {
   const text = outcomeText(recording, before);
   if (!isShort(recording)) return toast(text);
-  const id = `recording-${recording.id}`;
+  const id = "recording"; // Only the latest, since a script may make hundreds. The list marks them all.
   const actions = { "Details…": () => showRecording(app, recording), Dismiss: () => setBanner(id, null) };
   setBanner(id, { text, tone: "warning", actions });
 }

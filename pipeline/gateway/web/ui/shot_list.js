@@ -1,6 +1,6 @@
 /** The shots that the hub has kept, and the bar of those that are overlaid. */
 
-import { isRecording, RECORDING_PREFIX } from "../model/recordings.js";
+import { isRecording } from "../model/recordings.js";
 import { momentText } from "../model/times.js";
 import { countText, printable, sizeText } from "../model/units.js";
 import { confirmDialog, formRow, hint, openDialog } from "./dialog.js";
@@ -139,7 +139,7 @@ function editLabel({ recorder }, { name, label }) {
 
 /** @param {App} app @param {HTMLElement} element @param {Overlay} opened */
 function showOpenRecording(app, element, opened) {
-  const name = opened.name.slice(RECORDING_PREFIX.length);
+  const name = app.overlays.recordingName;
   const listed = app.recorder.recordings.find((each) => each.name === name);
   rebuild(element, [name, listed?.notes.length], () => [
     el("b", {}, `Recording ${printable(name)}`),

@@ -125,8 +125,8 @@ export class SignalList {
     );
     const mark = el(
       "span",
-      { className: "unsaved", title: "A restart of the hub undoes a change here" },
-      "unsaved",
+      { className: "unsaved", title: "Unsaved: a restart of the hub undoes a change here" },
+      "*",
     );
     return el(
       "div",

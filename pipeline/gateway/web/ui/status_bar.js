@@ -69,7 +69,8 @@ export function modeText(app) {
   const { navigation } = app;
   const { timeline, range } = navigation.shared;
   if (timeline.isLive) return liveness(app).text;
-  if (timeline.hasOnlyShots) return "SHOTS";
+  if (timeline.hasOnlyShots)
+    return app.overlays.recordingName ? `RECORDED ${momentText(timeline.originNs)}` : "SHOTS";
   if (showsClock(range, timeline.originNs)) return `HISTORY ${momentText(range.startNs)}`;
   const cause = navigation.capture?.cause ?? "signal";
   const mode = navigation.isPaused ? "PAUSED" : timeline.capture ? "CAPTURE" : "HELD";
