@@ -33,6 +33,7 @@ def test_a_source_is_added_watched_and_removed(hub, stack, open_screen):
     dialog = screen.dialog(SourceDialog)
     screen.submit(f"{(dead := silent_address())}\trig")
     screen.wait(lambda: f"{dead} does not answer; check that the producer runs" in dialog.progress.text())
+    screen.wait(lambda: dialog.progress.height() >= dialog.progress.heightForWidth(dialog.progress.width()))
     screen.focus(dialog)
     screen.enter(dialog.fields["addr"], f"127.0.0.1:{streamer.port}")
     screen.wait(lambda: sip.isdeleted(dialog))

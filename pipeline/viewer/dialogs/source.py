@@ -59,9 +59,11 @@ class SourceDialog(FormDialog):
         if not self.isEnabled():
             self.setEnabled(True)
             self._address.setFocus()
-        # A form's row does not grow with its wrapped text.
-        self.progress.setMinimumHeight(self.progress.heightForWidth(self.form.geometry().width()))
-        self.resize(self.width(), max(self.height(), self.sizeHint().height()))
+        # The layouts would otherwise go by the last text until the next turn of the event loop.
+        self.form.invalidate()
+        if column := self.layout():
+            column.invalidate()
+            self.resize(self.width(), max(self.height(), column.totalHeightForWidth(self.width())))
 
     def hide_progress(self) -> None:
         self.progress.hide()

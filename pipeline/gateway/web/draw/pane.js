@@ -118,6 +118,7 @@ function elementMarks(painter, plot, last) {
 /** @param {App} app @param {Pane} pane @param {Drawn[]} traces */
 function absenceText(app, pane, traces) {
   if (!pane.plots.length) return "Drag a signal here, or double-click one";
+  if (!traces.length && app.overlays.recordingName) return "Not in this recording";
   if (!traces.length)
     return app.navigation.of(pane).timeline.hasOnlyShots ? "Not in these shots" : "Waiting for these signals";
   const isEmpty = traces.every(
@@ -158,7 +159,7 @@ function paintInstants(painter, app, pane, plot) {
   const [halfPx, bottom] = [painter.px(7), plot.top + plot.height];
   /** @param {number} offsetNs */
   const shareAt = (offsetNs) => navigator.shareOf(navigator.timeline.originNs + toBig(offsetNs));
-  if (navigator.timeline.capture && shareAt(0) >= 0 && shareAt(0) <= 1) {
+  if (navigator.timeline.capture && !app.overlays.recordingName && shareAt(0) >= 0 && shareAt(0) <= 1) {
     const x = painter.column(plot, shareAt(0));
     painter.upright(plot, x, colours.warning, true);
     painter.tag("T", x, plot.top + halfPx, colours.warning);
