@@ -125,6 +125,8 @@ class Offers:
 
     def _pieces(self) -> Iterator[tuple[Lane, Span]]:
         for generation in self._store.generations():
+            if generation.catalog.held_signals:  # A strip needs every signal of its track.
+                continue
             if generation.origin not in self._finished and (self.looks_back or not generation.catalog.hold):
                 for track in range(len(generation.catalog.tracks)):
                     lane = Lane(self._store_id, generation.origin, track)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from pathlib import Path
 
 from pipeline.archive import batches
@@ -66,6 +66,15 @@ class Strip:
     def segments(self, level: int) -> list[Segment]:
         return [segment for name, segment in self._segments.items() if name.level == level]
 
+    def segments_in(self, start_ns: int, stop_ns: int) -> Iterator[Segment]:
+        """Those with raw samples of a range."""
+        for span in self.spans:
+            assert isinstance(span.view, StripView)
+            own = span.view.raw.segments if start_ns <= span.stop_ns else []
+            for segment, later in zip_longest(own, own[1:]):
+                if segment.name.first_ns <= stop_ns and (later is None or later.name.first_ns >= start_ns):
+                    yield segment
+
     def damage(self) -> Iterator[str]:
         """A line for each file in which damage has been found so far."""
         for segment in self._segments.values():
@@ -105,8 +114,11 @@ class Strip:
             level: [each for own in self.segments(level) if own.faults for each in self._damaged_indices(own)]
             for level in LEVELS
         }
-        if not runs or (
-            damaged[SAMPLES] and damaged[SAMPLES][-1].start >= runs[-1][-1].batches()[-1].end_index
+        if (
+            not runs
+            or (damaged[SAMPLES] and damaged[SAMPLES][-1].start >= runs[-1][-1].batches()[-1].end_index)
+            # A history keeps the files that are held, and evicts those after them.
+            or (self.end and self.segments(SAMPLES)[-1].name.serial + 1 < self.end.sample_segments)
         ):
             runs.append([])
         spans, start_ns = list[Span](), -ENDLESS_NS

@@ -113,8 +113,8 @@ def _check(segment: Segment, verdict: Verdict, *, is_finished: bool) -> Iterator
 
 
 def _missing_files(strip: Strip, *, is_evicted: bool, is_finished: bool) -> Iterator[str]:
-    """A history loses the oldest segments of each level by design."""
-    for level in LEVELS:
+    """A history loses the oldest segments of each level by design, and samples after those that are held."""
+    for level in LEVELS[is_evicted:]:
         serials = [segment.name.serial for segment in strip.segments(level)]
         # The serials of the files that would come before the first and after the last.
         before = [] if is_evicted else [-1]

@@ -240,6 +240,8 @@ class Hold(Model):
     max_bytes: int
     position: tuple[int, int] | None = None
     """For a capture, how far the source had got. Without it, all the runs in the range are held."""
+    signals: tuple[str, ...] = ()
+    """If it is to have only some of the source's."""
 
 
 class Holds(Message):
@@ -284,17 +286,29 @@ class TriggerCommand(Message):
     """For `stop`, where None toggles, and for `lock`. For `set`, whether to lock it afterwards."""
 
 
-class WantHolds(Message):
-    """Keep these ranges of these sources, in place of the holder's last. Answered with HoldNotes instead.
+class WantedRange(Model):
+    """What a holder wants kept of one source."""
 
-    Lapses after HOLD_LEASE_S unless repeated; no range ends it at once.
+    source_id: str
+    range_ns: tuple[int, int]
+    signals: tuple[str, ...] = ()
+    """By name. With none, all of them."""
+    is_spare: bool = False
+    """Whether it is on no screen just now, and so gives way to anyone's range that is."""
+
+
+class WantHolds(Message):
+    """Keep these ranges, in place of the holder's last. Answered with HoldNotes instead.
+
+    The trigger process keeps them in memory, and the recorder in the history. It lapses after `lease_s`
+    unless it is repeated; no range ends it at once.
     """
 
     holder: Annotated[str, Field(min_length=1, max_length=64)]
-    ranges_ns: Annotated[tuple[tuple[int, int], ...], Field(max_length=MAX_HELD_RANGES)] = ()
-    source_ids: tuple[str, ...] = ()
+    ranges: tuple[WantedRange, ...] = ()
+    lease_s: Annotated[float, Field(gt=0, le=HOLD_LEASE_S)] = HOLD_LEASE_S
 
 
 class HoldNotes(Message):
     notes: tuple[str, ...]
-    """A line for each thing that is not kept at full resolution."""
+    """For each range in turn, why it is not kept at full resolution, or nothing."""

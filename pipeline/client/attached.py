@@ -30,11 +30,19 @@ from pipeline.bus.instance import Instance
 from pipeline.bus.messages import HubState, Message, Reports, Unsaved
 from pipeline.bus.recorder import MAX_DAMAGED_FILES, RecorderCommand, RecorderState, ReportDamage
 from pipeline.bus.settings import MAX_WINDOW_S
-from pipeline.bus.triggers import GetTriggers, HoldNotes, TriggerCommand, TriggerStates, WantHolds
+from pipeline.bus.triggers import (
+    HOLD_LEASE_S,
+    GetTriggers,
+    TriggerCommand,
+    TriggerStates,
+    WantedRange,
+    WantHolds,
+)
 from pipeline.client.direct import DirectHub
+from pipeline.client.holds import ask_to_hold, by_source
 from pipeline.client.keys import SignalKey, resolve_key, resolve_known
 from pipeline.client.trigger import CaptureNews
-from pipeline.client.viewing import SHORT_SAMPLES, ViewingHub, checked_hold
+from pipeline.client.viewing import SHORT_SAMPLES, HeldRange, ViewingHub, checked_hold
 from pipeline.errors import HubUnavailableError, PipelineError, UnknownSignalError
 from pipeline.store.feed import Feed
 from pipeline.store.history import SignalHistory
@@ -50,8 +58,7 @@ if TYPE_CHECKING:
 LISTEN_S = 0.1
 """How long `close` may have to wait for the listening thread."""
 LEASE_RENEWAL_S = messages.WINDOW_LEASE_S / 3
-HOLD_TIMEOUT_S = 2.0
-"""A hold is asked for again soon, and a viewer's other queries may be waiting behind it."""
+HOLD_RENEWAL_S = HOLD_LEASE_S / 3
 REPORT_TIMEOUT_S = 0.25
 RECORDER_TIMEOUT_S = 30.0
 """Its first recording loads the store, and a busy disk can take seconds over a manifest."""
@@ -85,7 +92,8 @@ class AttachedHub(DirectHub):
         self._stores: dict[int, StoreReader] = {}
         self._disks: weakref.WeakKeyDictionary[StoreReader, SourceReader] = weakref.WeakKeyDictionary()
         self._lease = messages.WantWindow(holder=uuid.uuid4().hex, seconds=0)
-        self._is_holding = False
+        self._held: tuple[HeldRange, ...] = ()
+        self._holding = threading.Lock()
         self._closing = threading.Event()
         self._capture_news = CaptureNews()
         self._listener = threading.Thread(target=self._listen, name="hub-state", daemon=True)
@@ -209,21 +217,22 @@ class AttachedHub(DirectHub):
         self._lease = messages.WantWindow(holder=self._lease.holder, seconds=seconds)
         self.command(self._lease, messages.Done)
 
-    def hold(self, ranges_ns: Sequence[tuple[int, int]], keys: Sequence[str]) -> list[str]:
-        if not (ranges_ns or self._is_holding):
-            return []
-        self._is_holding = True
-        notes = self.hold_for(self._lease.holder, ranges_ns, keys)
-        self._is_holding = bool(ranges_ns)
-        return notes
+    def hold(self, ranges: Sequence[tuple[int, int] | HeldRange], keys: Sequence[str] = ()) -> list[str]:
+        with self._holding:
+            held = checked_hold(ranges, keys)
+            if not (held or self._held):
+                return []
+            self._held = held or self._held
+            notes = self.hold_for(self._lease.holder, held)
+            self._held = held
+            return notes
 
-    def hold_for(self, holder: str, ranges_ns: Sequence[tuple[int, int]], keys: Sequence[str]) -> list[str]:
-        """All the signals of a source are held together."""
-        found = resolve_known(keys, self._labels(), self._element_counts).values()
-        source_ids = tuple(dict.fromkeys(each.source_id for each in found))
-        wish = WantHolds(holder=holder, ranges_ns=checked_hold(ranges_ns), source_ids=source_ids)
-        reply = request(self.instance, wish, HoldNotes, endpoint=TRIGGER_COMMANDS, timeout_s=HOLD_TIMEOUT_S)
-        return list(reply.notes)
+    def hold_for(self, holder: str, held: Sequence[HeldRange], lease_s: float = HOLD_LEASE_S) -> list[str]:
+        """On behalf of a gateway's client. It lapses unless it is repeated."""
+        labels, ranges = self._labels(), list[WantedRange]()
+        for each in held:
+            ranges += by_source(each, resolve_known(each.keys, labels, self._element_counts).values())
+        return ask_to_hold(self, WantHolds(holder=holder, ranges=tuple(ranges), lease_s=lease_s))
 
     def close(self) -> None:
         if self._closing.is_set():
@@ -289,7 +298,7 @@ class AttachedHub(DirectHub):
     def _listen(self) -> None:
         subscriber = Subscriber(self.instance, HubState, Reports, Unsaved)
         triggers = Subscriber(self.instance, TriggerStates, endpoint=TRIGGER_STATE)
-        renewed_s = time.monotonic()
+        renewed_s = held_s = time.monotonic()
         while not self._closing.is_set():
             zmq.select([subscriber.socket, triggers.socket], [], [], LISTEN_S)
             for message in (*subscriber.receive(), *triggers.receive()):
@@ -304,5 +313,9 @@ class AttachedHub(DirectHub):
             if self._lease.seconds and time.monotonic() - renewed_s > LEASE_RENEWAL_S:
                 self._send_lease(self._lease)
                 renewed_s = time.monotonic()
+            if self._held and time.monotonic() - held_s > HOLD_RENEWAL_S:
+                with self._holding, suppress(PipelineError):  # It is sent again soon.
+                    self.hold_for(self._lease.holder, self._held)
+                held_s = time.monotonic()
         subscriber.close()
         triggers.close()

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from pipeline.bus.settings import ArrayLayout, Calibration
 from pipeline.bus.triggers import TriggerCommand, TriggerStates
 from pipeline.client.trigger import CaptureNews
-from pipeline.client.viewing import ViewingHub
+from pipeline.client.viewing import HeldRange, ViewingHub
 from pipeline.errors import PipelineError
 from pipeline.text import printable
 
@@ -31,7 +31,7 @@ class ReadOnlyHub(ViewingHub):
     def keep(self, seconds: float) -> None:
         """All of it is kept."""
 
-    def hold(self, ranges_ns: Sequence[tuple[int, int]], keys: Sequence[str]) -> list[str]:
+    def hold(self, ranges: Sequence[tuple[int, int] | HeldRange], keys: Sequence[str] = ()) -> list[str]:
         return []
 
     def close(self) -> None:

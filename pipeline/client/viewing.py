@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from pipeline.bus.messages import Unsaved
 from pipeline.bus.settings import ArrayLayout, Calibration
@@ -16,6 +17,21 @@ from pipeline.store.results import Run, Trace
 
 SHORT_SAMPLES = 4096
 """A query costs more than this many samples do, so signals with fewer are read many at a time."""
+
+
+class HeldRange(NamedTuple):
+    """A range of time to keep."""
+
+    start_ns: int
+    stop_ns: int
+    keys: tuple[str, ...] = ()
+    """Its signals, if they are not those of the whole request."""
+    is_spare: bool = False
+    """Whether it is kept only in case the user returns. It then gives way to others, and has no notes."""
+
+    @property
+    def range_ns(self) -> Range:
+        return self.start_ns, self.stop_ns
 
 
 class ViewingHub(Hub):
@@ -49,11 +65,11 @@ class ViewingHub(Hub):
     ) -> dict[str, Trace]: ...
 
     @abstractmethod
-    def hold(self, ranges_ns: Sequence[tuple[int, int]], keys: Sequence[str]) -> list[str]:
-        """Keep these signals' samples in these ranges after the rings have rolled, for any query to find.
+    def hold(self, ranges: Sequence[Range | HeldRange], keys: Sequence[str] = ()) -> list[str]:
+        """Keep signals' samples in these ranges after the rings and the history have rolled, for any query.
 
-        It replaces what this connection held before, and ends with it. It is repeated every second or so
-        with the same arguments. Returns a line for each thing that could not be kept at full resolution.
+        It replaces what this connection held before, and lasts as long as the connection. Returns a line for
+        each thing that is not kept at full resolution. Repeat it every second or so, since those can change.
         """
 
     @abstractmethod
@@ -80,10 +96,15 @@ class ViewingHub(Hub):
         return Unsaved()
 
 
-def checked_hold(ranges_ns: Sequence[tuple[int, int]]) -> tuple[Range, ...]:
-    ranges = tuple(dict.fromkeys(checked_range_ns(*each) for each in ranges_ns))
-    if len(ranges) > MAX_HELD_RANGES:
-        raise PipelineError(f"a connection can hold {MAX_HELD_RANGES} ranges, not {len(ranges)}")
-    if any(start_ns > stop_ns for start_ns, stop_ns in ranges):
+def checked_hold(ranges: Sequence[Range | HeldRange], keys: Sequence[str]) -> tuple[HeldRange, ...]:
+    """Each once, and with its keys."""
+    given = (HeldRange(*each) for each in ranges)
+    held = dict.fromkeys(
+        HeldRange(*checked_range_ns(*each.range_ns), tuple(each.keys or keys), each.is_spare)
+        for each in given
+    )
+    if len(held) > MAX_HELD_RANGES:
+        raise PipelineError(f"a connection can hold {MAX_HELD_RANGES} ranges, not {len(held)}")
+    if any(each.start_ns > each.stop_ns for each in held):
         raise PipelineError("a range to hold cannot end before it starts")
-    return ranges
+    return tuple(held)

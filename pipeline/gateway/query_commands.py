@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from pipeline.client.remote.query_json import PROTOCOL
+from pipeline.client.viewing import HeldRange, checked_hold
 from pipeline.gateway import events
 from pipeline.gateway.command_table import command
 from pipeline.gateway.context import Client, Gateway
@@ -75,7 +76,8 @@ async def _get_envelopes(gateway: Gateway, client: Client, request: GetEnvelopes
 
 @command("hold", Hold, changes_hub=False)
 async def _hold(_: Gateway, client: Client, request: Hold) -> None:
-    notes = await client.holding.hold([each.range_ns for each in request.ranges], request.signals)
+    ranges = [HeldRange(*each.range_ns, tuple(each.signals), each.spare) for each in request.ranges]
+    notes = await client.holding.hold(checked_hold(ranges, request.signals))
     await client.outbox.reply(events.reply("held", request.req_id, notes=notes))
 
 

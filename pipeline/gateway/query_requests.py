@@ -76,9 +76,14 @@ class GetEnvelopes(Ranged, Query):
     n: Annotated[int, Field(ge=2)] = DEFAULT_ENVELOPE_POINTS
 
 
+class RangeToHold(Ranged):
+    signals: list[str] = Field(default_factory=list)
+    spare: bool = False
+
+
 class Hold(Request):
-    ranges: Annotated[list[Ranged], Field(max_length=MAX_HELD_RANGES)]
-    signals: list[str]
+    ranges: Annotated[list[RangeToHold], Field(max_length=MAX_HELD_RANGES)]
+    signals: list[str] = Field(default_factory=list)
 
 
 class Handled(Request):
@@ -108,6 +113,6 @@ class Subscribe(Handled, Ranged, Query):
     def _check_range(self) -> Self:
         if self.window_s is not None and self.range_ns != (EARLIEST_NS, LATEST_NS):
             raise ValueError("give windowSec for a live view or a range for a fixed one, not both")
-        if self.newest and (self.window_s is not None or self.range_ns != (EARLIEST_NS, LATEST_NS)):
-            raise ValueError("newest takes neither windowSec nor a range")
+        if self.newest and (self.window_s is not None or self.range_ns[0] != EARLIEST_NS):
+            raise ValueError("newest takes neither windowSec nor the start of a range")
         return self

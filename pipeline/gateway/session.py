@@ -8,6 +8,7 @@ import logging
 from websockets.exceptions import ConnectionClosed
 from websockets.frames import CloseCode
 
+from pipeline.bus.triggers import HOLD_LEASE_S
 from pipeline.client.remote.field_names import protocol_field
 from pipeline.errors import FieldError, PipelineError
 from pipeline.gateway import dispatch, events, requests
@@ -17,7 +18,7 @@ from pipeline.gateway.context import Client, Gateway
 from pipeline.gateway.counters import Count, count_of
 from pipeline.gateway.cursors import Cursors
 from pipeline.gateway.debug_seat import DebugSeat
-from pipeline.gateway.holding import Holding
+from pipeline.gateway.holding import RELOADING_S, Holding
 from pipeline.gateway.outbox import Outbox
 from pipeline.gateway.server_paths import as_told
 from pipeline.gateway.views import Views
@@ -30,7 +31,7 @@ async def serve_client(gateway: Gateway, connection: PacedConnection, permit: Pe
     views = Views(gateway.queries, outbox, gateway.counters, permit)
     cursors = Cursors(gateway.queries, outbox)
     seat = DebugSeat(gateway.settings, connection, permit.who)
-    client = Client(permit, outbox, views, cursors, Holding(gateway.hub), seat)
+    client = Client(permit, outbox, views, cursors, Holding(gateway.hub, outbox), seat)
     tasks = [asyncio.create_task(job) for job in (_send(gateway, connection, client), views.run())]
     try:
         async with gateway.publisher.subscription(client.outbox, client.wants, connection.write_at_once):
@@ -43,9 +44,14 @@ async def serve_client(gateway: Gateway, connection: PacedConnection, permit: Pe
             watch.forget(outbox)
         await seat.lock()
         await asyncio.wait(tasks)
-    # A client that was cut off may come back for what it held, so that is left to lapse.
-    if connection.protocol.close_rcvd_then_sent:
-        await client.holding.release()
+    await client.holding.close(_hold_lease_s(connection))
+
+
+def _hold_lease_s(connection: PacedConnection) -> float:
+    """How long what a client held outlasts it. One that was cut off may come back, and so may a page."""
+    if not connection.protocol.close_rcvd_then_sent:
+        return HOLD_LEASE_S
+    return 0.0 if connection.close_code == CloseCode.NORMAL_CLOSURE else RELOADING_S
 
 
 async def _send(gateway: Gateway, connection: PacedConnection, client: Client) -> None:

@@ -139,7 +139,7 @@ class Views:
         header = {"type": "view", "id": request.id, "reqId": request.req_id, "unknown": unknown}
         header |= {"startNs": start_ns, "stopNs": stop_ns}
         if count := request.newest:
-            return Plan(False, lambda: traces_frame(header, newest_traces(histories, newest_runs, count)))
+            return Plan(False, lambda: traces_frame(header, newest_traces(histories, runs, count, stop_ns)))
         load = disk_load.weigh(histories, start_ns, stop_ns, request.n)
 
         def envelope(key: str, points: int) -> Trace:

@@ -127,7 +127,9 @@ class _Ingest:
             self._writer.release(name)
         for hold in (wanted[name] for name in wanted.keys() - self._holds):
             try:
-                self._writer.lend(hold.name, hold.start_ns, hold.stop_ns, hold.max_bytes, hold.position)
+                self._writer.lend(
+                    hold.name, hold.start_ns, hold.stop_ns, hold.max_bytes, hold.position, hold.signals
+                )
             except NoRoomError as error:
                 _log.warning("%s: a capture lasts only as long as the rings: %s", self._source.id, error)
         self._holds = set(wanted)

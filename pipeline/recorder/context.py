@@ -14,6 +14,7 @@ from pipeline.bus.messages import GetState, HubState
 from pipeline.bus.recorder import HistoryStatus
 from pipeline.bus.wall_time import Correction, host_offset_ns, steady_now_ns
 from pipeline.errors import HubUnavailableError
+from pipeline.recorder.held_ranges import HeldRanges
 
 if TYPE_CHECKING:
     from pipeline.client.local import LocalHub
@@ -29,6 +30,7 @@ class Context:
         self.data_dir, self.history_dir = Path(state.settings.data_dir), state.history_dir
         self.shots_dir, self.recordings_dir = self.data_dir / "shots", self.data_dir / "recordings"
         self.history = HistoryStatus(budget_bytes=state.settings.history_bytes)
+        self.held_ranges = HeldRanges()
         self.has_work = threading.Event()
         """Wakes the writing thread."""
         self._wall_offset_ns, self._known_correction = state.wall_offset_ns, state.correction

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -52,11 +52,20 @@ class StripFiles:
 
 class Eviction:
     """It takes the pieces out of the strips, and lists them in `doomed` in the order to delete them,
-    each with its strip's folder.
+    each with its strip's folder. The files of samples in `held` stay, and newer ones go in their place.
     """
 
-    def __init__(self, strips: Sequence[StripFiles], budget_bytes: int, age_s: float, now_s: float) -> None:
+    def __init__(
+        self,
+        strips: Sequence[StripFiles],
+        budget_bytes: int,
+        age_s: float,
+        now_s: float,
+        held: Collection[Path] = (),
+    ) -> None:
         self.doomed: list[tuple[Path, Piece]] = []
+        self._held = held
+        self._passed_over: list[tuple[StripFiles, Piece]] = []
         self._strips, self._age_s, self._now_s = strips, age_s, now_s
         self._bytes = [sum(piece.size_bytes for s in strips for piece in s.kinds[kind]) for kind in KINDS]
         self._bytes[-1] += sum(strip.other_bytes for strip in strips if not strip.is_spent)
@@ -66,6 +75,9 @@ class Eviction:
         for kind in (RAW, *COARSE):
             if self.size_bytes > budget_bytes:
                 self._evict(kind, budget_bytes, of_all=True)
+        for strip, piece in reversed(self._passed_over):
+            self._bytes[-1] += strip.other_bytes * strip.is_spent
+            strip.kinds[RAW].appendleft(piece)
 
     @property
     def size_bytes(self) -> int:
@@ -92,6 +104,9 @@ class Eviction:
 
     def _drop(self, strip: StripFiles, kind: int) -> None:
         piece = strip.kinds[kind].popleft()
-        self._bytes[kind] -= piece.size_bytes
         self._bytes[-1] -= strip.other_bytes * strip.is_spent
-        self.doomed.append((strip.directory, piece))
+        if self._held and strip.directory / piece.name in self._held:
+            self._passed_over.append((strip, piece))
+        else:
+            self._bytes[kind] -= piece.size_bytes
+            self.doomed.append((strip.directory, piece))

@@ -20,6 +20,7 @@ from pipeline.archive.source_reader import SourceReader
 from pipeline.archive.strip_writer import SEGMENT_BYTES
 from pipeline.bus.messages import Source
 from pipeline.bus.recorder import HistoryStatus
+from pipeline.bus.triggers import WantedRange
 from pipeline.errors import PipelineError
 from pipeline.recorder import disk
 from pipeline.recorder.access import make_folder
@@ -29,6 +30,7 @@ from pipeline.recorder.eviction import RAW, Eviction, StripFiles
 from pipeline.recorder.inventory import DeletionLog, Inventory
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.history import SignalHistory
+from pipeline.store.view import GoneError
 from pipeline.text import mebibytes
 
 OPEN_PARTS = 64
@@ -47,7 +49,9 @@ def _raw_starts_ns(reader: SourceReader) -> Iterator[int]:
     for name in {signals.records[0].name for signals in reader.signal_sets()}:
         held = SignalHistory(None, name, disk=reader).coverage(-ENDLESS_NS, ENDLESS_NS, max_gaps=0)
         if held.raw and (held.summarised or any(span.indices.start for span in reader.spans(name, None)[:1])):
-            yield held.raw[0].start_ns
+            # What is held for a stopped view may be raw long before the rest.
+            lost_ns = held.summarised[-1].stop_ns if held.summarised else -ENDLESS_NS
+            yield next((span.start_ns for span in held.raw if span.stop_ns > lost_ns), lost_ns)
         elif held.summarised:
             yield held.summarised[-1].stop_ns
 
@@ -158,10 +162,11 @@ class History:
             else f"its budget of {mebibytes(budget_bytes)}"
         ]
         self._deletions.reason = " and ".join(limits + [f"its age of {age_s:g} s"] * bool(age_s))
-        eviction = Eviction(strips, budget_bytes, age_s, time.time())
+        held = context.held_ranges.choose_files(self._files_of, budget_bytes)
+        eviction = Eviction(strips, budget_bytes, age_s, time.time(), held)
         self._inventory.delete(eviction.doomed)
         if eviction.size_bytes > budget_bytes:
-            eviction = Eviction(strips := self._survey(self._seal()), budget_bytes, age_s, time.time())
+            eviction = Eviction(strips := self._survey(self._seal()), budget_bytes, age_s, time.time(), held)
             self._inventory.delete(eviction.doomed)
         self._segment_bytes = self._segment_size(budget_bytes)
         for copier in self._copies.copiers:
@@ -175,6 +180,21 @@ class History:
             oldest_raw_ns=self._oldest_raw_ns(strips),
             missed_samples=self._copies.counts.missed,
         )
+
+    def _files_of(self, wanted: WantedRange) -> dict[Path, int]:
+        """Those that have a range's samples, with their sizes."""
+        reader, files = self._hub.disk(wanted.source_id), dict[Path, int]()
+        assert reader is not None
+        reader.forget()
+        start_ns, stop_ns = wanted.range_ns
+        for strip in reader.listed():
+            is_wanted = not wanted.signals or not strip.signals.columns.keys().isdisjoint(wanted.signals)
+            if not is_wanted or not any(s.start_ns <= stop_ns and start_ns <= s.stop_ns for s in strip.spans):
+                continue
+            with suppress(GoneError, FileNotFoundError):  # Someone else has deleted it.
+                for segment in strip.load().segments_in(start_ns, stop_ns):
+                    files[segment.path] = segment.path.stat().st_blocks * disk.BLOCK_BYTES
+        return files
 
     def _oldest_raw_ns(self, strips: list[StripFiles]) -> int | None:
         """From when on every signal has its raw samples. A fast one loses them long before a slow one."""

@@ -12,6 +12,7 @@ from pydantic import Field, ValidationError
 from pipeline.bus.files import read_limited, read_run_file, write_atomically, write_durably
 from pipeline.bus.recorder import RecordingInfo, RecordingStatus
 from pipeline.bus.settings import LARGEST, FilePath, Model, explain
+from pipeline.bus.triggers import WantedRange
 from pipeline.errors import PipelineError
 from pipeline.recorder.context import Context
 from pipeline.recorder.disk import reason
@@ -54,6 +55,8 @@ class RunState(Model):
     """The history's files in which readers have met damage, relative to its folder."""
     seen: dict[str, int] = {}  # noqa: RUF012 (pydantic copies defaults)
     """For each trigger that keeps all, the number of the last capture that has been dealt with."""
+    held: dict[str, tuple[WantedRange, ...]] = {}  # noqa: RUF012
+    """By holder, what the history keeps for stopped views."""
 
 
 class ShotRules(Model):
@@ -101,6 +104,7 @@ class Saved:
             pass
         except ValidationError:
             log.warning("%s is of another release, and is ignored", context.instance.recorder_file)
+        context.held_ranges.resume(self.run.held, lambda held: self.change_run(held=held))
 
     def change_run(self, **changes: Any) -> None:
         with self._lock:

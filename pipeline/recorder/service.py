@@ -16,7 +16,7 @@ from pipeline.bus.locks import lock_exclusively
 from pipeline.bus.messages import GetState, HubState, Message, Refused, decode
 from pipeline.bus.recorder import GetRecorder, ListRecordings, ListShots, RecorderCommand, ReportDamage
 from pipeline.bus.sharing import share_socket
-from pipeline.bus.triggers import TriggerStates
+from pipeline.bus.triggers import TriggerStates, WantHolds
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.recorder.access import set_access
 from pipeline.recorder.context import Context
@@ -120,6 +120,8 @@ class _Service:
             elif isinstance(command, ListRecordings):
                 self._replies.append((incoming, self._lister.submit(self._desk.list_recordings, command)))
                 return
+            elif isinstance(command, WantHolds):
+                reply = self._context.held_ranges.want(command)
             elif isinstance(command, RecorderCommand):
                 self._replies.append(
                     (incoming, self._clerk.submit(self._desk.obey, command, self._context.now_ns()))

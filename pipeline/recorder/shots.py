@@ -21,6 +21,7 @@ from pipeline.bus.triggers import (
     TakenCapture,
     TakenCaptures,
     TriggerStates,
+    WantedRange,
     WantHolds,
 )
 from pipeline.client.trigger import stream_of
@@ -195,7 +196,8 @@ class Shots:
         if rest := ranges_ns[MAX_HELD_RANGES - 1 :]:
             ranges_ns[MAX_HELD_RANGES - 1 :] = [(rest[0][0], max(stop_ns for _, stop_ns in rest))]
         source_ids = tuple({each for capture in captures for each in capture.source_ids})
-        wish = WantHolds(holder="recorder", ranges_ns=tuple(ranges_ns), source_ids=source_ids)
+        ranges = (WantedRange(source_id=each, range_ns=own) for own in ranges_ns for each in source_ids)
+        wish = WantHolds(holder="recorder", ranges=tuple(ranges))
         self._ask(wish, HoldNotes, ROUTINE_WAIT_S)
 
     def _shots_by_capture(self) -> dict[int, Shot]:

@@ -66,6 +66,13 @@ class Catalog:
     held_ns: tuple[int, int] = (0, 0)
     samples_before: tuple[tuple[str, int], ...] = ()
     """How many each signal had in earlier generations, so that a reader can count those that it never saw."""
+    held_signals: tuple[str, ...] = ()
+    """In a hold that keeps only some of its lender's signals, those. Its tracks are then numbered anew."""
+
+    @property
+    def is_being_narrowed(self) -> bool:
+        """Whether it is such a hold, and still has other signals too."""
+        return bool(self.held_signals) and not self.places.keys() <= set(self.held_signals)
 
     @property
     def clock_count(self) -> int:

@@ -130,6 +130,13 @@ class ChunkSupply:
             self.backed_chunks -= int(count)
             self._resting.append((self._stack[self.pool.count :][:count].astype(np.int64), time.monotonic()))
 
+    def take(self, count: int) -> list[int]:
+        """Of those that are ready, for the caller to use and then `drop`."""
+        self.pool.count -= count
+        chunks = self._stack[self.pool.count :][:count]
+        self.users[chunks] = 1
+        return list(map(int, chunks))
+
     def drop(self, chunks: Int64s) -> None:
         """One user of each of these is done with it."""
         self.users[chunks] -= 1

@@ -182,7 +182,8 @@ class TrackView(View):
             if not generation.is_listed:
                 raise GoneError
             result = read()
-            lapped = was_lapped(generation.commits, self._series)
+            # A hold is never trimmed, though its oldest row may lie within a chunk.
+            lapped = not self.is_held and was_lapped(generation.commits, self._series)
             if not generation.is_listed:
                 raise GoneError
             if not lapped:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import os
 import time
+from collections import deque
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Literal
 
@@ -18,12 +21,17 @@ from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.kernels.series import CHUNK_BYTES
 from pipeline.store.layout import Layout
 from pipeline.store.lending import fill_hold, rows_to_lend
+from pipeline.store.narrowing import Narrowing
 from pipeline.store.retention import Wishes
 from pipeline.store.rings import Rings
 from pipeline.store.segment import MAX_GENERATIONS, Location, open_for_writing
 from pipeline.store.shelf import NoRoomError, Shelf, metadata_chunks
 from pipeline.text import mebibytes
 
+log = logging.getLogger(__name__)
+
+NARROWING_S = 0.002
+"""Of copying for holds, between two batches. The smallest sockets last longer."""
 TIDY_PERIOD_S = 0.25
 SIZING_PERIOD_S = 2.0
 STEADY_CHANGE = 0.2
@@ -70,6 +78,8 @@ class StoreWriter:
         """The wishes and the directory's revision, at the last sizing."""
         self._earlier_streamed_s = 0.0
         self._sample_totals = self._frozen[-1].sample_totals() if self._frozen else ()
+        self._narrowings = deque[Narrowing]()
+        self._begin_narrowing(self._shelf.rings)
 
     @property
     def used_bytes(self) -> int:
@@ -148,34 +158,55 @@ class StoreWriter:
         self.supply.collect()
         if now_s - self._tidied_s >= TIDY_PERIOD_S:
             self._tidy(now_s)
+        if self._narrowings and not self.supply.is_writer_behind():
+            self._narrow()
         self._stock_pool()
 
     def lend(
-        self, hold: str, start_ns: int, stop_ns: int, max_bytes: int, position: tuple[int, int] | None = None
+        self,
+        hold: str,
+        start_ns: int,
+        stop_ns: int,
+        max_bytes: int,
+        position: tuple[int, int] | None = None,
+        signals: tuple[str, ...] = (),
     ) -> None:
         """Keep what has been committed of a range of wall time until it is released, by sharing its chunks.
 
         If its raw samples come to more than `max_bytes`, all but the very newest are kept only as summaries.
+        With `signals`, those are kept raw whatever their size, and `maintain` soon lets go of the others.
         Raises NoRoomError, having lent nothing.
         """
         start_ns, stop_ns = (int(max(min(each, ENDLESS_NS), -ENDLESS_NS)) for each in (start_ns, stop_ns))
         lenders = [rings for rings in self._shelf.rings if not rings.generation.catalog.hold]
+        held = len(self._shelf.rings) - len(lenders)
+        if signals:
+            lenders = [rings for rings in lenders if rings.generation.catalog.places.keys() & set(signals)]
+            max_bytes = self.segment.chunk_count * CHUNK_BYTES
         loans, listed = rows_to_lend(lenders, start_ns, stop_ns, max_bytes, position), len(self._shelf.rings)
-        if listed - len(lenders) + len(loans) > MAX_HELD:
+        if held + len(loans) > MAX_HELD:
             raise NoRoomError(f"a source can have {MAX_HELD} captures in memory; release some")
         try:
             for lender, rows in loans:
                 generation = lender.generation
                 catalog = replace(
-                    generation.catalog, lent_from=generation.serial, hold=hold, held_ns=(start_ns, stop_ns)
+                    generation.catalog,
+                    lent_from=generation.serial,
+                    hold=hold,
+                    held_ns=(start_ns, stop_ns),
+                    held_signals=signals,
                 )
                 self._add_hold(catalog, lender, rows)
         except NoRoomError:
             for rings in self._shelf.rings[listed:]:
                 self._shelf.remove(rings)
             raise
+        self._begin_narrowing(self._shelf.rings[listed:])
 
     def release(self, hold: str) -> None:
+        for narrowing in [each for each in self._narrowings if each.wide.generation.catalog.hold == hold]:
+            self._narrowings.remove(narrowing)
+            narrowing.close()
         for rings in [rings for rings in self._shelf.rings if rings.generation.catalog.hold == hold]:
             self._shelf.remove(rings)
 
@@ -225,6 +256,24 @@ class StoreWriter:
         generation = self._shelf.prepare(catalog, lender.generation.layout)
         fill_hold(generation, lender.generation, rows)
         self._shelf.add(generation)
+
+    def _begin_narrowing(self, candidates: Collection[Rings]) -> None:
+        wide = (rings for rings in candidates if rings.generation.catalog.is_being_narrowed)
+        self._narrowings.extend(
+            Narrowing(rings, self._shelf, self.supply, self._pool_chunks // 2) for rings in wide
+        )
+
+    def _narrow(self) -> None:
+        narrowing, until_s = self._narrowings[0], time.monotonic() + NARROWING_S
+        try:
+            for may_go_on in narrowing.steps:
+                if not may_go_on or time.monotonic() >= until_s:
+                    return
+        except NoRoomError as error:
+            log.warning("a stopped view lasts only as long as the rings: %s", error)
+            self.release(narrowing.wide.generation.catalog.hold)
+        else:
+            self._narrowings.popleft().close()
 
     def _fill_pool(self, chunks: int) -> None:
         self.supply.order(chunks - self.supply.spare_chunks)
@@ -288,7 +337,8 @@ class StoreWriter:
         wanted_chunks = self.supply.spare_chunks if self._ran_out else 2 * self._pool_chunks
         is_needed = live or self._is_stocked_up or self._ran_out
         keep_chunks = min(wanted_chunks, self._room_chunks) if is_needed else 0
-        self.supply.give_back(self.supply.spare_chunks - max(keep_chunks, 0))
+        if not self._narrowings:  # They have chunks on order.
+            self.supply.give_back(self.supply.spare_chunks - max(keep_chunks, 0))
 
     def _size_live(self, live: Rings, wishes: Wishes) -> None:
         wanted = live.follow_wishes(wishes)

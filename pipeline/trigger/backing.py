@@ -10,7 +10,7 @@ from pipeline.store.layers import Disk
 from pipeline.store.results import StreamRange
 from pipeline.store.spans import picked
 from pipeline.store.view import GoneError
-from pipeline.trigger.survey import Progress, data_tracks
+from pipeline.trigger.survey import Progress, data_tracks, typical_signal
 
 WRITING_LAG_NS = 5_000_000_000
 """A history that is further behind the rings is not counted on to take in what they have."""
@@ -30,7 +30,7 @@ def is_backed(progress: Progress, start_ns: int, stop_ns: int, stream: StreamRan
         return False
     disk.forget()
     for _, plan in data_tracks(generation):
-        name = plan.signals[0].name
+        name = typical_signal(progress.store, plan)
         spans = picked(disk.spans(name, None), stream or StreamRange())
         if not spans or spans[-1].stop_ns < min(stop_ns, progress.reached_ns - WRITING_LAG_NS):
             return False

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
 
 from pipeline.bus.messages import HubState
 from pipeline.bus.triggers import HOLD_LEASE_S, Hold, WantHolds
 from pipeline.client.ranges import Range, overlap, uncovered
 from pipeline.store.reader import StoreReader
 from pipeline.text import mebibytes
-from pipeline.trigger.backing import is_backed
-from pipeline.trigger.claims import NEVER_NS, Claim, Ledger, Loan, Watcher
+from pipeline.trigger.claims import EVERY_SIGNAL, NEVER_NS, Claim, Ledger, Loan, Watcher
 from pipeline.trigger.machine import LONG_AGO_NS, Part
 from pipeline.trigger.survey import (
     Progress,
+    Size,
     has_samples,
     is_in_older_half,
     listed_holds,
@@ -66,31 +67,34 @@ class Keeper:
     def want(
         self, request: WantHolds, state: HubState, progress: Mapping[int, Progress], now_ns: int
     ) -> tuple[str, ...]:
-        """Returns the watcher's notes."""
+        """Returns a note for each range, which is empty if memory has all of it."""
         ledger, offers = self._ledger, self._ledger.offers()
         before = ledger.watchers.pop(request.holder, None)
-        known = {(claim.source_number, claim.range_ns): claim for claim in (before.claims if before else ())}
-        numbers = [source.number for source in state.sources if source.id in request.source_ids]
-        numbers = [number for number in numbers if number in progress]
-        wanted = [(n, range_ns) for range_ns in dict.fromkeys(request.ranges_ns) for n in numbers]
+        known = {
+            (claim.source_number, claim.range_ns, claim.signals, claim.is_spare): claim
+            for claim in (before.claims if before else ())
+        }
+        numbers = {source.id: source.number for source in state.sources}
+        keys = [(numbers.get(r.source_id, -1), r.range_ns, r.signals, r.is_spare) for r in request.ranges]
+        wanted = [key for key in dict.fromkeys(keys) if key[0] in progress]
         others = sum(len(each.claims) for name, each in ledger.watchers.items() if name != PREDECESSOR)
         # What is held already comes first, so that a request for too much loses none of it.
-        granted = sorted(wanted, key=lambda each: each not in known)
+        granted = sorted(wanted, key=lambda key: (key[-1], key not in known))
         del granted[min(MAX_WATCHER_CLAIMS, MAX_CLAIMS - others) :]
-        claims = [known.get((n, range_ns)) or Claim(n, range_ns, range_ns[0] - 1) for n, range_ns in granted]
+        claims = {}
+        for key in granted:
+            number, range_ns, signals, is_spare = key
+            fresh = Claim(number, range_ns, range_ns[0] - 1, signals=signals, is_spare=is_spare)
+            claims[key] = known.get(key, fresh)
         if claims:
-            watcher = ledger.watchers[request.holder] = Watcher(claims, now_ns + LEASE_NS)
-            for claim in claims:
+            lapses_ns = now_ns + round(request.lease_s * 1e9)
+            watcher = ledger.watchers[request.holder] = Watcher(list(claims.values()), lapses_ns)
+            for claim in watcher.claims:
                 if claim.visit_ns == LONG_AGO_NS:
                     ledger.adopt(watcher, claim, offers)
             self.tick(progress, now_ns)
-        labels = {source.number: source.settings.label for source in state.sources}
-        notes = [
-            f"{labels[c.source_number]}: {why}"
-            for c in claims
-            if (why := c.shortfall or c.fault) and not is_backed(progress[c.source_number], *c.range_ns)
-        ]
-        return tuple(dict.fromkeys(notes + [TOO_MANY] * (len(granted) < len(wanted))))
+        notes = dict.fromkeys(wanted, TOO_MANY) | {key: c.shortfall or c.fault for key, c in claims.items()}
+        return tuple(notes.get(key, "") for key in keys)
 
     def hold_backlog(self, waiting: list[Range], taken: list[Range], numbers: Collection[int]) -> None:
         """Hold the windows of all the captures that wait at once, in a few pieces for each source.
@@ -141,9 +145,9 @@ class Keeper:
         self._has_recovered, claims = True, []
         taken = {loan.key for loan in self._ledger.offers()}
         for number, each in progress.items():
-            for name, (range_ns, size_bytes, generations) in listed_holds(each.store).items():
+            for name, (range_ns, size_bytes, generations, signals) in listed_holds(each.store).items():
                 if (number, name) not in taken:
-                    loan = Loan(_hold(name, number, range_ns, size_bytes), size_bytes, is_whole=True)
+                    loan = Loan(_hold(name, number, range_ns, size_bytes, signals), size_bytes, is_whole=True)
                     loan.generations = generations
                     claims.append(Claim(number, range_ns, range_ns[1], [loan], visit_ns=NEVER_NS))
         self._ledger.watchers[PREDECESSOR] = Watcher(claims, now_ns + LEASE_NS)
@@ -160,9 +164,10 @@ class Keeper:
         ):
             self._ledger.adopt(watcher, claim, self._ledger.offers())
             is_moved = claim.visit_ns == LONG_AGO_NS and bool(claim.loans)
-            for part_ns in uncovered((claim.done_ns + 1, reached_ns), claim.covered_ns):
+            for part_ns, names in claim.lacking((claim.done_ns + 1, reached_ns)).items():
                 ahead_ns = _ahead(part_ns, claim.range_ns, progress.reached_ns) if is_moved else part_ns
-                self._lend(watcher, claim, store, part_ns, ahead_ns, now_ns)
+                signals = () if EVERY_SIGNAL in names else tuple(names)
+                self._lend(watcher, claim, store, part_ns, ahead_ns, signals, now_ns)
             claim.done_ns, claim.check_ns = reached_ns, now_ns
         if claim.visit_ns == LONG_AGO_NS and reached_ns < stop_ns:
             self._lend_earlier_runs(watcher, claim, store, now_ns)
@@ -176,7 +181,7 @@ class Keeper:
         part_ns = claim.done_ns + 1, min(claim.range_ns[1], progress.reached_ns)
         is_first = claim.visit_ns == LONG_AGO_NS
         if part_ns[0] <= part_ns[1] and (is_first or is_in_older_half(progress.store, part_ns[0])):
-            self._lend(watcher, claim, progress.store, part_ns, part_ns, now_ns)
+            self._lend(watcher, claim, progress.store, part_ns, part_ns, (), now_ns)
             claim.done_ns = part_ns[1]
         claim.visit_ns = now_ns + VISIT_PERIOD_NS
 
@@ -184,33 +189,62 @@ class Keeper:
         """What they have of a range beyond the newest run, whose own samples are lent as they come."""
         part_ns, count = (claim.done_ns + 1, claim.range_ns[1]), len(claim.loans)
         if any(run.meets(*part_ns) for run in runs_of(store)[:-1]):
-            self._lend(watcher, claim, store, part_ns, part_ns, now_ns)
+            self._lend(watcher, claim, store, part_ns, part_ns, claim.signals, now_ns)
             for loan in claim.loans[count:]:
                 loan.is_whole, claim.check_ns = False, now_ns
 
     def _lend(
-        self, watcher: Watcher, claim: Claim, store: StoreReader, part_ns: Range, ahead_ns: Range, now_ns: int
+        self,
+        watcher: Watcher,
+        claim: Claim,
+        store: StoreReader,
+        part_ns: Range,
+        ahead_ns: Range,
+        signals: tuple[str, ...],
+        now_ns: int,
     ) -> None:
-        """`ahead_ns` takes in more than the part, and is lent instead if there is plenty of room."""
-        if not (needed_bytes := _needed_bytes(store, part_ns)):
+        """With plenty of room it lends more than it must: `ahead_ns`, which takes in the part, and the
+        source's other signals, which spares a copy and serves a trace that is added to the stopped view.
+        """
+        ledger, number = self._ledger, claim.source_number
+
+        def add(range_ns: Range, names: tuple[str, ...], size_bytes: int, max_bytes: int) -> Loan:
+            hold = _hold(uuid.uuid4().hex, number, range_ns, max_bytes, names)
+            claim.loans.append(Loan(hold, size_bytes, is_whole=True, made_ns=now_ns))
+            return claim.loans[-1]
+
+        if not (needed_bytes := _needed_bytes(store, part_ns, signals)):
             return
-        if not self._ledger.has_place(watcher, claim.source_number):
+        room_bytes = ledger.room_bytes(watcher, with_spare=not claim.is_spare)
+        if not claim.is_spare:
+            ledger.make_room(watcher, number, needed_bytes if needed_bytes <= room_bytes else room_bytes)
+        if not ledger.has_place(watcher, number):
             claim.shortfall = TOO_MANY
             return
-        max_bytes = room_bytes = self._ledger.room_bytes(watcher)
-        if ahead_ns != part_ns and (more_bytes := _needed_bytes(store, ahead_ns)) <= room_bytes // 2:
-            part_ns, needed_bytes = ahead_ns, max(more_bytes, needed_bytes)
-        if not (fits := needed_bytes <= room_bytes):
-            claim.shortfall = (
-                f"the range needs {mebibytes(needed_bytes)} and {mebibytes(room_bytes)} is free for it,"
-                " so only summaries will outlast the rings; raise --memory"
-            )
-            least_bytes = 2 * rounding_bytes(store)
-            max_bytes = needed_bytes = min(least_bytes + needed_bytes // SUMMARY_RATIO, room_bytes // 2)
-            if max_bytes < least_bytes or not uncovered(part_ns, [loan.range_ns for loan in claim.loans]):
+        room_bytes = ledger.room_bytes(watcher)
+        for more in dict.fromkeys([(ahead_ns, ()), (part_ns, ()), (ahead_ns, signals)]):
+            if more != (part_ns, signals) and (more_bytes := _needed_bytes(store, *more)) <= room_bytes // 2:
+                add(*more, max(more_bytes, needed_bytes), room_bytes)
                 return
-        hold = _hold(uuid.uuid4().hex, claim.source_number, part_ns, max_bytes)
-        claim.loans.append(Loan(hold, needed_bytes, is_whole=fits, made_ns=now_ns))
+        if needed_bytes <= room_bytes:
+            is_every = store.element_counts().keys() <= set(signals)
+            add(part_ns, () if is_every else signals, needed_bytes, room_bytes)
+            return
+        claim.shortfall = (
+            f"the range needs {mebibytes(needed_bytes)} and {mebibytes(room_bytes)} is free for it,"
+            " so only summaries will outlast the rings; zoom in, or raise --memory"
+        )
+        if claim.is_spare:
+            return
+        least_bytes, lent_ns = (
+            2 * rounding_bytes(store),
+            [loan.range_ns for loan in claim.loans if not loan.is_whole],
+        )
+        if slow := _slow_signals(store, part_ns, signals, room_bytes // 4):
+            add(part_ns, slow, _needed_bytes(store, part_ns, slow), room_bytes)
+        max_bytes = min(least_bytes + _needed_bytes(store, part_ns, ()) // SUMMARY_RATIO, room_bytes // 2)
+        if max_bytes >= least_bytes and uncovered(part_ns, lent_ns):
+            add(part_ns, (), max_bytes, max_bytes).is_whole = False
 
     def _check(self, watcher: Watcher, claim: Claim, store: StoreReader, now_ns: int) -> None:
         """Sizes were estimates, and the oldest samples may have gone before the ingest heard."""
@@ -225,25 +259,56 @@ class Keeper:
         if any(LONG_AGO_NS < loan.made_ns < now_ns - LENDING_NS for loan in awaited):
             claim.fault = NOT_LENT
         else:
-            found_sizes = sizes(store, claim.range_ns[0], claim.done_ns)
+            # Signals that are in the same holds fare alike.
+            alike = defaultdict[tuple[bool, ...], list[str]](list)
+            for name in claim.signals:
+                alike[tuple(loan.has(name) for loan in claim.loans)].append(name)
+            found_sizes = (
+                size
+                for names in list(alike.values()) or [[]]
+                for size in sizes(store, claim.range_ns[0], claim.done_ns, names=names)
+            )
             claim.fault = EXPIRED if any(size.raw_samples < size.samples for size in found_sizes) else ""
         claim.check_ns = now_ns + CHECK_PERIOD_NS if awaited else NEVER_NS
 
 
-def _hold(name: str, source_number: int, range_ns: Range, max_bytes: int) -> Hold:
+def _hold(name: str, source_number: int, range_ns: Range, max_bytes: int, signals: tuple[str, ...]) -> Hold:
     start_ns, stop_ns = range_ns
     return Hold(
-        name=name, source_number=source_number, start_ns=start_ns, stop_ns=stop_ns, max_bytes=max_bytes
+        name=name,
+        source_number=source_number,
+        start_ns=start_ns,
+        stop_ns=stop_ns,
+        max_bytes=max_bytes,
+        signals=signals,
     )
 
 
-def _needed_bytes(store: StoreReader, range_ns: Range) -> int:
+def _needed_bytes(store: StoreReader, range_ns: Range, signals: tuple[str, ...]) -> int:
     """0 if there is nothing to hold."""
-    found = [size for size in sizes(store, *range_ns) if size.samples]
-    if not found and not has_samples(store, *range_ns):
+    found = [size for size in sizes(store, *range_ns, names=signals) if size.samples]
+    if not found and not has_samples(store, *range_ns, signals):
         return 0
     # Each series may end in a part of a chunk, at either end.
-    return round(sum(size.raw_samples * size.bytes_per_sample for size in found)) + 2 * rounding_bytes(store)
+    return _raw_bytes(found) + 2 * rounding_bytes(store, signals if found else ())
+
+
+def _raw_bytes(found: Iterable[Size]) -> int:
+    return round(sum(size.raw_samples * size.bytes_per_sample for size in found))
+
+
+def _slow_signals(
+    store: StoreReader, range_ns: Range, signals: tuple[str, ...], room_bytes: int
+) -> tuple[str, ...]:
+    """As many as fit, the cheapest first, so that a fast signal does not cost the others their samples."""
+    chosen, size_bytes = tuple[str, ...](), 0
+    found = sizes(store, *range_ns, names=signals) if signals else ()
+    for size in sorted((each for each in found if each.raw_samples), key=lambda each: _raw_bytes([each])):
+        size_bytes += _raw_bytes([size])
+        if size_bytes + 2 * rounding_bytes(store, chosen + size.names) > room_bytes:
+            break
+        chosen += size.names
+    return chosen
 
 
 def _ahead(part_ns: Range, whole_ns: Range, reached_ns: int) -> Range:

@@ -8,7 +8,7 @@ from pipeline.bus.triggers import Missing
 from pipeline.store.history import SignalHistory
 from pipeline.store.layers import SharedSpans
 from pipeline.store.results import CountedGap, Coverage, StreamRange
-from pipeline.trigger.survey import Progress, data_tracks
+from pipeline.trigger.survey import Progress, data_tracks, typical_signal
 
 MAX_GAPS = 64
 """Of one signal. More are joined, since every client is sent the list. A trace has each one."""
@@ -25,7 +25,8 @@ def missing_in(
     generation, shared = progress.store.newest(), SharedSpans()
     tracks = []
     for _, plan in data_tracks(generation) if generation else ():
-        history = SignalHistory(progress.store, plan.signals[0].name, None, shared, progress.disk, stream)
+        name = typical_signal(progress.store, plan)
+        history = SignalHistory(progress.store, name, None, shared, progress.disk, stream)
         coverage = history.coverage(start_ns, stop_ns, MAX_GAPS)
         samples = coverage.raw_samples + coverage.summarised_samples + coverage.lacking_samples
         tracks.append((samples, [signal.name for signal in plan.signals], _unheld(coverage)))

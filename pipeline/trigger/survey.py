@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -12,8 +13,10 @@ from pipeline.store.coverage import SLACK, spacing_of
 from pipeline.store.generation import Generation
 from pipeline.store.history import SignalHistory
 from pipeline.store.kernels.series import CHUNK_BYTES, take_snapshot
-from pipeline.store.kernels.track import FIRST_BANK
+from pipeline.store.kernels.track import BUCKET_BYTES, CELL_BYTES, FIRST_BANK, FIRST_LEVEL
 from pipeline.store.layers import Disk
+from pipeline.store.layout import Layout
+from pipeline.store.narrowing import narrowed
 from pipeline.store.reader import StoreReader
 from pipeline.store.results import Run, StreamPosition, StreamRange
 from pipeline.store.spans import picked, spans_of
@@ -33,6 +36,13 @@ def data_tracks(generation: Generation) -> list[tuple[int, TrackPlan]]:
     """A time signal of its own marks only where each burst starts, so it says less than the bursts do."""
     tracks = list(enumerate(generation.catalog.tracks))
     return [(n, plan) for n, plan in tracks if not all(signal.is_time for signal in plan.signals)] or tracks
+
+
+def typical_signal(store: StoreReader, plan: TrackPlan, names: Collection[str] = ()) -> str:
+    """The one of a track, or of `names` in it, that the fewest holds have. It stands for the others."""
+    held = Counter(name for each in store.generations() for name in each.catalog.held_signals)
+    own = (signal.name for signal in plan.signals if not names or signal.name in names)
+    return min(own, key=held.__getitem__) if held else next(own)
 
 
 class Progress:
@@ -151,9 +161,9 @@ def fastest_signal(store: StoreReader) -> str | None:
     return max(plans, key=lambda plan: plan.elements).signals[0].name if plans else None
 
 
-def has_samples(store: StoreReader, start_ns: int, stop_ns: int) -> bool:
+def has_samples(store: StoreReader, start_ns: int, stop_ns: int, names: Collection[str] = ()) -> bool:
     """Under any CONFIG, where `sizes` knows only the signals of the newest."""
-    names = {plan.signals[0].name for each in store.generations() for plan in each.catalog.tracks}
+    names = names or {plan.signals[0].name for each in store.generations() for plan in each.catalog.tracks}
     return any(SignalHistory(store, name).measure(start_ns, stop_ns).count for name in names)
 
 
@@ -161,20 +171,29 @@ class ListedHold(NamedTuple):
     range_ns: tuple[int, int]
     size_bytes: int
     generations: int
+    signals: tuple[str, ...]
 
 
 def listed_holds(store: StoreReader) -> dict[str, ListedHold]:
-    """Those that the ingest has made, by name."""
+    """Those that the ingest has made, and finished, by name."""
     listed: dict[str, ListedHold] = {}
-    for generation in store.generations():
-        if name := generation.catalog.hold:
+    generations = store.generations()
+    unfinished = {each.catalog.hold for each in generations if each.catalog.is_being_narrowed}
+    for generation in generations:
+        catalog = generation.catalog
+        if catalog.hold and catalog.hold not in unfinished:
             series = generation.blank_series.copy()
             take_snapshot(generation.commits, series)
-            chunks = int((-(-(series["end_row"] - series["first_row"]) // series["chunk_rows"])).sum())
+            series = series[series["first_row"] < series["end_row"]]
+            chunks = (
+                -(-series["end_row"] // series["chunk_rows"]) - series["first_row"] // series["chunk_rows"]
+            )
             if generation.is_listed:
-                _, size_bytes, count = listed.get(name, (None, 0, 0))
-                size_bytes += chunks * CHUNK_BYTES + generation.layout.catalog_offset
-                listed[name] = ListedHold(generation.catalog.held_ns, size_bytes, count + 1)
+                _, size_bytes, count, _ = listed.get(catalog.hold, (None, 0, 0, ()))
+                size_bytes += int(chunks.sum()) * CHUNK_BYTES + generation.layout.catalog_offset
+                listed[catalog.hold] = ListedHold(
+                    catalog.held_ns, size_bytes, count + 1, catalog.held_signals
+                )
     return listed
 
 
@@ -186,32 +205,49 @@ class Size(NamedTuple):
     bytes_per_sample: float
     """With their times and summaries."""
     widest_item_bytes: int
+    names: tuple[str, ...]
+    """Those of its signals that were asked for by name."""
 
 
 def sizes(
-    store: StoreReader, start_ns: int, stop_ns: int, stream: StreamRange | None = None
+    store: StoreReader,
+    start_ns: int,
+    stop_ns: int,
+    stream: StreamRange | None = None,
+    names: Collection[str] = (),
 ) -> Iterator[Size]:
+    """With `names`, of a hold that has only those signals."""
     generation = store.newest()
     if generation is None:
         return
     series = generation.blank_series.copy()
     take_snapshot(generation.commits, series)
     for plan, layout in zip(generation.catalog.tracks, generation.layout.tracks, strict=True):
-        history, own = SignalHistory(store, plan.signals[0].name, stream=stream), series[layout.series]
-        written_bytes, written_samples = (
-            int(own["end_row"] @ own["row_bytes"]),
-            int(own["end_row"][FIRST_BANK]),
+        columns = [n for n, signal in enumerate(plan.signals) if signal.name in names]
+        if names and not columns:
+            continue
+        history, own = (
+            SignalHistory(store, typical_signal(store, plan, names), stream=stream),
+            series[layout.series],
         )
-        item_bytes = layout.columns["item_bytes"]
+        written_bytes, item_bytes = own["end_row"] * own["row_bytes"], layout.columns["item_bytes"]
+        if names:
+            summary_bytes = BUCKET_BYTES + CELL_BYTES * len(columns)
+            written_bytes[FIRST_LEVEL:FIRST_BANK] = own["end_row"][FIRST_LEVEL:FIRST_BANK] * summary_bytes
+            written_bytes[FIRST_BANK:], item_bytes = 0, item_bytes[columns]
+            written_bytes[FIRST_BANK] = own["end_row"][FIRST_BANK] * item_bytes.sum()
         yield Size(
             history.measure(start_ns, stop_ns).count,
             history.count(start_ns, stop_ns),
-            max(written_bytes / max(written_samples, 1), float(item_bytes.sum())),
+            max(int(written_bytes.sum()) / max(int(own["end_row"][FIRST_BANK]), 1), float(item_bytes.sum())),
             int(item_bytes.max()),
+            tuple(plan.signals[n].name for n in columns),
         )
 
 
-def rounding_bytes(store: StoreReader) -> int:
+def rounding_bytes(store: StoreReader, names: Collection[str] = ()) -> int:
     """A hold takes whole chunks, and has a table of them."""
-    generation = store.newest()
-    return len(generation.layout.shapes) * CHUNK_BYTES + generation.layout.catalog_offset if generation else 0
+    if (generation := store.newest()) is None:
+        return 0
+    layout = Layout(narrowed(generation.catalog, names)) if names else generation.layout
+    return len(layout.shapes) * CHUNK_BYTES + layout.catalog_offset

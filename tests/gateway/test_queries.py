@@ -76,6 +76,8 @@ def test_a_view_can_have_its_neighbours_or_just_the_newest_samples(client):
     assert (values(**between), values(neighbours=True, **between)) == ([], [7, 8])
     assert values(newest=1) == [4999]
     assert values(newest=1002) == [2998, 2999, *range(4000, 5000)]
+    assert values(newest=2, stopNs=time_ns + 1500 * 1000 * 1000 * 1000) == [4998, 4999]
+    assert values(newest=2, stopNs=time_ns) == []  # No update was whole by then.
     assert len(values(newest=65_536)) == 4000
     assert "newest" in client.refusal("subscribe", id=0, signals=["Ramp"], newest=1, windowSec=1)
 

@@ -34,6 +34,14 @@ def test_raw_samples_go_first_with_their_finest_summaries():
     assert [piece.name for _, piece in eviction.doomed[:4]] == ["0-0", "0-1", "1-0", "0-2"]
 
 
+def test_held_samples_stay_within_the_budget_until_they_are_released():
+    files, held = strip("a", 100, (1000, 20, 10, 10, 10), is_open=True), {Path("a/0-5"), Path("a/0-6")}
+    for _ in range(2):
+        assert Eviction([files], 10_500, 0, 100, held).size_bytes <= 10_500
+        assert [piece.first_index for piece in files.kinds[RAW]] == [5, 6, *range(92, 100)]
+    assert [piece.name for _, piece in Eviction([files], 8500, 0, 100).doomed] == ["0-5", "0-6"]
+
+
 def test_a_coarse_level_keeps_to_its_share():
     files = strip("a", 100, (1000, 0, 400, 10, 10), is_open=True)
     Eviction([files], 10_000, 0, 100)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pipeline.bus.settings import MIB, HubSettings, SourceSettings
-from pipeline.bus.triggers import HOLD_LEASE_S, Holds, TriggerCommand, WantHolds
+from pipeline.bus.triggers import HOLD_LEASE_S, Holds, TriggerCommand, WantedRange, WantHolds
 from pipeline.control.configuration import Configuration
 from pipeline.control.registry import Registry
 from pipeline.control.source_ids import SourceIds
@@ -15,6 +15,7 @@ from pipeline.trigger.engine import Engine
 from pipeline.trigger.saved import Saved
 from pipeline.trigger.survey import listed_holds
 from tests.store.rig import START_NS, Ramp, assert_ramp, time_of, track
+from tests.support.waiting import wait_until
 
 RING = 1_500_000
 """More samples than the ring keeps."""
@@ -56,7 +57,9 @@ class Stage:
                 writer.release(name)
             for hold in self.holds:
                 if hold.name not in writer.holds:
-                    writer.lend(hold.name, hold.start_ns, hold.stop_ns, hold.max_bytes, hold.position)
+                    writer.lend(
+                        hold.name, hold.start_ns, hold.stop_ns, hold.max_bytes, hold.position, hold.signals
+                    )
 
     def tick(self, seconds=0.1):
         self.now_ns += round(seconds * 1e9)
@@ -67,10 +70,12 @@ class Stage:
             self.rig.run(100_000)
             self.tick()
 
-    def hold(self, *ranges, holder="viewer"):
-        ranges_ns = tuple((time_of(first), time_of(end - 1)) for first, end in ranges)
-        wish = WantHolds(holder=holder, ranges_ns=ranges_ns, source_ids=("a",))
-        return self.engine.hold(wish, self.now_ns).notes
+    def hold(self, *ranges, holder="viewer", **fields):
+        """Returns each note once."""
+        ranges_ns = ((time_of(first), time_of(end - 1)) for first, end in ranges)
+        wanted = tuple(WantedRange(source_id="a", range_ns=each, **fields) for each in ranges_ns)
+        notes = self.engine.hold(WantHolds(holder=holder, ranges=wanted), self.now_ns).notes
+        return tuple(dict.fromkeys(filter(None, notes)))
 
     def capture(self, samples):
         """The newest ones."""
@@ -165,10 +170,37 @@ def test_a_range_that_is_dragged_needs_few_holds(hub):
 def test_a_watcher_has_half_the_reserve_and_the_rest_is_summaries(hub):
     hub.reserve(12 * MIB)
     (note,) = hub.hold((0, 300_000), (300_000, 1_000_000))
-    assert note.startswith("a: the range needs")
+    assert note.startswith("the range needs")
     hub.run(RING)
     hub.assert_held(0, 300_000)
     assert (len(hub.read(300_000, 900_000)), hub.held_bytes <= 6 * MIB) == (0, True)
+
+
+def test_a_spare_range_gives_way_to_one_on_a_screen(hub):
+    hub.reserve(14 * MIB)
+    ranges = {}
+    for holder, is_spare in (("one", False), ("two", True), ("three", False), ("four", True)):
+        ranges[holder] = hub.rig.count - 1_000_000, hub.rig.count
+        notes = hub.hold(ranges[holder], holder=holder, is_spare=is_spare)
+        assert bool(notes) == (holder == "four")
+        hub.run(RING)
+        hub.assert_held(*ranges["one" if holder == "four" else holder])
+    hub.assert_held(*ranges["three"])
+    assert len(hub.read(*ranges["two"])) == 0
+
+
+def test_signals_are_held_where_their_whole_source_would_not_fit(hub):
+    hub.rig.configure(track(dict.fromkeys("tuvw", "i4")))
+    hub.reserve(30 * MIB)
+    hub.run(1_000_000)
+    for signals in (("v",), ("t", "v")):
+        assert hub.hold((1_000_000, 2_000_000), signals=signals) == ()
+    assert sorted(hold.signals for hold in hub.holds) == [("t",), ("v",)]
+    wait_until(lambda: hub.rig.maintain() or len(listed_holds(hub.rig.reader)) == 2, poll_s=0)
+    hub.run(RING)
+    hub.assert_held(1_000_000, 2_000_000)
+    assert hub.hold((1_000_000, 2_000_000), signals=("t", "v")) == ()
+    assert hub.hold((1_000_000, 2_000_000), signals=("u", "v")) == (keeping.EXPIRED,)
 
 
 def test_a_capture_takes_the_memory_that_it_needs(hub):
@@ -183,7 +215,7 @@ def test_a_capture_takes_the_memory_that_it_needs(hub):
     shot = hub.capture(2_000_000)
     assert sorted(hub.hold(each, holder=holder) for holder, each in ranges.items()) == [
         (),
-        (f"a: {claims.TAKEN}",),
+        (claims.TAKEN,),
     ]
     hub.assert_held(*shot)
     assert hub.held_bytes <= 14 * MIB
@@ -191,12 +223,12 @@ def test_a_capture_takes_the_memory_that_it_needs(hub):
 
 def test_it_says_what_had_expired_and_what_the_ingest_did_not_hold(hub):
     hub.run(RING)
-    assert hub.hold((0, 2_000_000)) == (f"a: {keeping.EXPIRED}",)
+    assert hub.hold((0, 2_000_000)) == (keeping.EXPIRED,)
     assert hub.hold((1_900_000, 2_000_000)) == ()
     hub.is_ingest_up = False
     assert hub.hold((2_400_000, 2_500_000)) == ()
     hub.tick(6)
-    assert hub.hold((2_400_000, 2_500_000)) == (f"a: {keeping.NOT_LENT}",)
+    assert hub.hold((2_400_000, 2_500_000)) == (keeping.NOT_LENT,)
 
 
 def test_holds_are_bounded_in_number(hub, monkeypatch):
@@ -206,7 +238,7 @@ def test_holds_are_bounded_in_number(hub, monkeypatch):
         hub.tick()
         return hub.hold(*ranges, holder=str(number))
 
-    assert [ask(number) for number in range(4)] == [(), (), (), (f"a: {keeping.TOO_MANY}",)]
+    assert [ask(number) for number in range(4)] == [(), (), (), (keeping.TOO_MANY,)]
     assert len(hub.holds) == claims.MAX_GENERATIONS
     monkeypatch.setattr(keeping, "MAX_CLAIMS", 64)
     assert (ask(4), ask(0)) == ((keeping.TOO_MANY,), ())

@@ -76,13 +76,13 @@ def test_the_line_above_a_spectrum_says_what_it_is_made_of(is_uneven, warning):
     assert f"{warning}5 % of the view" in [label.text for label in labels]
 
 
-def test_a_profile_beside_a_capture_says_that_it_is_not_from_it():
+def test_a_stopped_profile_says_which_time_it_is_of():
     state = showing(Reading(vector=np.array([0.0, 1.0])), "vector")
-    for capture in (None, Interval(T0_NS, T0_NS + 2000)):
+    for is_live in (True, False):
         scene = Arranger().arrange(state, (1280, 700), 1, DARK)
-        scene.panes[0].timeline = replace(scene.panes[0].timeline, capture=capture)
+        scene.panes[0].timeline = replace(scene.panes[0].timeline, is_live=is_live)
         labels = compose(state, scene, Gesture(), DARK, lambda text, _: 7 * len(text)).labels
-        assert ("not from the capture" in [label.text for label in labels]) == bool(capture)
+        assert ("at the end of the view" in [label.text for label in labels]) != is_live
 
 
 @pytest.mark.parametrize("size_px", [(0, 0), (560, 210), (3840, 2160)])

@@ -89,13 +89,16 @@ def test_live_panes_set_the_edge_and_all_panes_the_extent():
 
 
 @pytest.mark.parametrize("step_ns", [1, 10**9])
-def test_a_profile_is_the_newest_update_until_its_pane_is_frozen(step_ns):
+def test_a_profile_is_the_last_whole_update_of_its_view(step_ns):
     hub, fetcher = StandInHub({"a:x": trace_of(range(8), step_ns)}), Fetcher()
-    asked = request(0, 100, elements=4)
-    assert read(hub, asked, fetcher).vector.tolist() == [4, 5, 6, 7]
-    hub.traces["a:x"] = trace_of(range(12), step_ns)
-    assert read(hub, replace(asked, is_frozen=True), fetcher).vector.tolist() == [4, 5, 6, 7]
-    assert read(hub, asked, fetcher).vector.tolist() == [8, 9, 10, 11]
+    live = replace(request(0, 100, elements=4), timeline=Timeline())
+    assert read(hub, live, fetcher).vector.tolist() == [4, 5, 6, 7]
+    whole = hub.traces["a:x"] = trace_of(range(12), step_ns)
+    hub.traces["a:x[3]"] = Trace(whole.time_ns[3::4], whole.values[3::4])
+    for last, expected in ((9, [4, 5, 6, 7]), (3, [0, 1, 2, 3]), (20, [8, 9, 10, 11])):
+        assert read(hub, request(-1000, last * step_ns, elements=4), fetcher).vector.tolist() == expected
+    assert read(hub, request(-1000, 2 * step_ns, elements=4), fetcher).vector is None
+    assert read(hub, live, fetcher).vector.tolist() == [8, 9, 10, 11]
 
 
 def test_bits_come_from_raw_samples_unless_there_are_too_many(monkeypatch):

@@ -50,13 +50,11 @@ def test_no_capture_takes_the_view_out_of_the_history():
     assert (navigation.capture, navigation.shared.timeline.capture) == (None, None)
 
 
-@pytest.mark.parametrize(("has_history", "held_s"), [(False, [600, 600]), (True, [60])])
-def test_a_wide_view_asks_the_hub_to_hold_no_more_than_a_ring_has(has_history, held_s):
+def test_a_wide_view_asks_the_hub_to_hold_all_of_it():
     navigation = state_of().navigation
-    navigation.has_history = has_history
     navigation.shared.set_span(HOUR_NS)
     history.go_back(navigation, WHOLE, 5 * HOUR_NS)
-    assert [each.span_ns // SECOND_NS for each in navigation.ranges_to_hold()] == held_s
+    assert [each.span_ns for each in navigation.ranges_to_hold()] == [HOUR_NS, HOUR_NS]
 
 
 def test_a_wide_view_is_not_read_for_each_new_sample():

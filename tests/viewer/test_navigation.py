@@ -1,7 +1,10 @@
 import pytest
 
 from pipeline.bus.triggers import CaptureInfo, TriggerStatus
+from pipeline.client.viewing import MAX_HELD_RANGES, HeldRange
+from pipeline.viewer.feed.holds import wanted_holds
 from pipeline.viewer.model.navigation import Navigation
+from pipeline.viewer.model.readings import PaneRequest, Wanted
 from pipeline.viewer.model.timeline import SECOND_NS, Interval
 from tests.viewer.stand_in import T0_NS
 
@@ -84,13 +87,46 @@ def test_a_pause_holds_what_was_on_screen_however_far_one_zooms_in(navigation):
     assert (navigation.shared.timeline.span_ns, navigation.ranges_to_hold()) == (10 * SECOND_NS, [])
 
 
-def test_exports_come_first_and_a_short_view_is_held_with_its_context(navigation):
+def test_a_moved_view_is_held_and_its_context_and_earlier_views_are_spare(navigation):
     navigation.shared.set_span(1000)
     navigation.toggle_pause()
-    navigation.exports.append(Interval(1, 2))
-    navigation.shared.move(navigation.shared.timeline.panned(5))
-    moved = Interval(T0_NS + 4000, T0_NS + 5000)
-    assert navigation.ranges_to_hold() == [Interval(1, 2), Interval(T0_NS - SECOND_NS, T0_NS), moved]
+    for _ in range(2):
+        navigation.shared.remember()
+        navigation.shared.move(navigation.shared.timeline.panned(5))
+    navigation.exports.append((Interval(1, 2), ["saved"]))
+    pane = PaneRequest(1, (Wanted("shown"),), navigation.shared.timeline, 100)
+    assert wanted_holds(navigation, [pane]) == [
+        HeldRange(1, 2, ("saved",)),
+        HeldRange(T0_NS - 1000, T0_NS, ("shown",)),
+        HeldRange(T0_NS + 9000, T0_NS + 10_000, ("shown",)),
+        HeldRange(T0_NS - SECOND_NS, T0_NS, ("shown",), is_spare=True),
+        HeldRange(T0_NS + 4000, T0_NS + 5000, ("shown",), is_spare=True),
+    ]
+
+
+def test_more_views_than_the_hub_takes_ranges_are_all_held(navigation):
+    panes = [PaneRequest(n, (Wanted(f"k{n}"),), navigation.shared.timeline, 100) for n in range(1, 21)]
+    for pane in panes:
+        navigation.toggle_pane_pause(pane.pane_id)
+        navigation.of(pane.pane_id).move(pane.timeline.panned(-2 * pane.pane_id))
+    held = wanted_holds(navigation, panes)
+    assert len(held) == MAX_HELD_RANGES
+    for pane in panes:
+        view = navigation.of(pane.pane_id).timeline.interval
+        assert any(Interval(*each.range_ns).covers(view) and pane.wanted[0].key in each.keys for each in held)
+
+
+def test_back_restores_the_pauses_that_live_ended(navigation):
+    navigation.toggle_pane_pause(1)
+    navigation.follow_samples(T0_NS + 20 * SECOND_NS, 1000)
+    navigation.toggle_pause()
+    views = [navigation.of(pane).timeline for pane in (1, 2)]
+    navigation.go_live()
+    navigation.follow_samples(T0_NS + 60 * SECOND_NS, 1000)
+    assert (navigation.spare_ranges(1)[0], navigation.spare_ranges(2)) == (SCREEN, [views[1].interval])
+    navigation.back(2)
+    assert ([navigation.of(pane).timeline for pane in (1, 2)], navigation.is_paused) == (views, True)
+    assert navigation.ranges_to_hold(2) == [views[1].interval]
 
 
 def test_one_pane_pauses_and_zooms_while_the_others_run(navigation):
@@ -99,7 +135,7 @@ def test_one_pane_pauses_and_zooms_while_the_others_run(navigation):
     navigation.of(1).remember()
     navigation.of(1).zoom(3, 0.5)
     navigation.back(1)
-    assert [navigation.of(1).timeline.interval] == navigation.ranges_to_hold() == [SCREEN]
+    assert [navigation.of(1).timeline.interval] == navigation.ranges_to_hold(1) == [SCREEN]
     assert (navigation.of(2).timeline.stop_ns, navigation.is_frozen(2)) == (T0_NS + SECOND_NS, False)
     navigation.toggle_pane_pause(1)
     assert navigation.of(1) is navigation.shared

@@ -31,7 +31,7 @@ from pipeline.client.remote.linked import LinkedHub, checked_points, source_fiel
 from pipeline.client.remote.query_json import saved_path
 from pipeline.client.remote.trigger_json import BASE_SETTINGS, COMMAND_OF_ACTION, settings_json
 from pipeline.client.trigger import CaptureNews
-from pipeline.client.viewing import checked_hold
+from pipeline.client.viewing import HeldRange, checked_hold
 from pipeline.errors import PipelineError, UnknownSignalError
 from pipeline.store.results import Block, Coverage, Measurement, Trace
 
@@ -116,8 +116,10 @@ class BaseProtocolHub(LinkedHub):
         found = self._samples.envelopes(signals, range_ns, checked_points(points), exact=False)
         return {given: found[key] for given, key in spelt.items()}
 
-    def hold(self, ranges_ns: Sequence[tuple[int, int]], keys: Sequence[str]) -> list[str]:
-        return self._samples.hold(self._find_known(keys)[1], checked_hold(ranges_ns))
+    def hold(self, ranges: Sequence[tuple[int, int] | HeldRange], keys: Sequence[str] = ()) -> list[str]:
+        held = [each for each in checked_hold(ranges, keys) if not each.is_spare]
+        signals = self._find_known(list(dict.fromkeys(key for each in held for key in each.keys)))[1]
+        return self._samples.hold(signals, list(dict.fromkeys(each.range_ns for each in held)))
 
     def calibrations(self) -> list[Calibration]:
         self._link()

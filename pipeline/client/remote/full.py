@@ -24,7 +24,7 @@ from pipeline.client.remote.linked import LinkedHub, source_fields
 from pipeline.client.remote.queries import RemoteQueries, checked_key, sendable, span_json
 from pipeline.client.remote.shot import RemoteShot
 from pipeline.client.trigger import CaptureNews
-from pipeline.client.viewing import checked_hold
+from pipeline.client.viewing import HeldRange, checked_hold
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.store.results import Block
 
@@ -64,12 +64,16 @@ class RemoteHub(LinkedHub, RemoteQueries):
         weakref.finalize(blocks, self._abandoned.append, cursor_id)
         return blocks
 
-    def hold(self, ranges_ns: Sequence[tuple[int, int]], keys: Sequence[str]) -> list[str]:
-        if not (ranges_ns or self._is_holding):
+    def hold(self, ranges: Sequence[tuple[int, int] | HeldRange], keys: Sequence[str] = ()) -> list[str]:
+        if not (ranges or self._is_holding):
             return []
-        self._is_holding, ranges = True, [span_json(*each) for each in checked_hold(ranges_ns)]
-        reply = self._ask("hold", ranges=ranges, signals=sendable(keys))
-        self._is_holding = bool(ranges)
+        held = [
+            span_json(*each.range_ns) | {"signals": sendable(each.keys), "spare": each.is_spare}
+            for each in checked_hold(ranges, keys)
+        ]
+        self._is_holding = True
+        reply = self._ask("hold", ranges=held)
+        self._is_holding = bool(held)
         return list(reply["notes"])
 
     def plants(self) -> list[Plant]:

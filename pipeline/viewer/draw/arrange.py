@@ -70,9 +70,7 @@ class Arranger:
                 if band.style != "bits":
                     self._scale(band, (pane.id, pane.kind, pane.spectrum.is_db, number), scales, state, pane)
             bands = [part for band in bands for part in _give_axes(band, state.leaders.get(pane.id))]
-            scene.panes.append(
-                PaneScene(pane, box, timeline, state.navigation.is_frozen(pane.id), shown, bands)
-            )
+            scene.panes.append(PaneScene(pane, box, timeline, shown, bands))
         for placed in scene.panes:
             _place(placed, scene, state, self._text_width_px)
         return scene

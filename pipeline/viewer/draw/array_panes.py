@@ -122,7 +122,7 @@ def _note(state: ViewState, placed: PaneScene, shown: Shown) -> str:
         invalid = int(np.count_nonzero(~np.isfinite(shown.values)))
         remarks = (
             f"{invalid:,} invalid" * bool(invalid),
-            "the last update" if state.opened else "not from the capture" * bool(placed.timeline.capture),
+            "at the end of the view" * (not placed.timeline.is_live),
         )
         return shown.reading.error or " · ".join(filter(None, remarks))
     if (spectrum := _spectrum_of(state, placed, shown)) is None:

@@ -136,7 +136,6 @@ class PaneScene:
     pane: Pane
     box: Box
     timeline: Timeline
-    is_frozen: bool
     shown: list[Shown]
     bands: list[Band]
     heading: Box = field(default=Box(0, 0, 0, 0))
@@ -160,7 +159,7 @@ class PaneScene:
         is_drawn = self.pane.kind == "vector" or (
             self.pane.kind == "time" and not self.timeline.has_only_shots
         )
-        return PaneRequest(self.pane.id, wanted, self.timeline, self.plot.width_px, self.is_frozen, is_drawn)
+        return PaneRequest(self.pane.id, wanted, self.timeline, self.plot.width_px, is_drawn)
 
     @property
     def traces(self) -> list[Shown]:

@@ -110,7 +110,9 @@ class Fetcher:
     ) -> Reading:
         key, extent = wanted.run_key, _extent(runs)
         if wanted.elements:
-            return Reading(extent, vector=self._newest_vector(hub, wanted, runs[-1]), newest=runs[-1])
+            at_ns = _profile_time_ns(request)
+            vector = self._vector_at(hub, wanted, runs, at_ns)
+            return Reading(extent, vector=vector, newest=runs[-1], suffix=wanted.suffix, vector_ns=at_ns)
         if (trace := traces.get(key)) is None:
             return NOTHING
         interval, width_px = request.timeline.interval, request.width_px
@@ -129,20 +131,41 @@ class Fetcher:
         bits = trace.with_runs([bit_envelope(each, interval, width_px) for each in trace.by_run()])
         return replace(reading, bits=bits, are_bits_exact=bool(is_exact))
 
-    def _newest_vector(self, hub: ViewingHub, wanted: Wanted, run: Run) -> NDArray[Any] | None:
-        """Updates are stored whole, so it is the last of the samples, however far back they reach."""
-        reach_ns = self._vector_reach_ns.get(wanted.key, FIRST_VECTOR_REACH_NS)
+    def _vector_at(
+        self, hub: ViewingHub, wanted: Wanted, runs: Sequence[Run], at_ns: int | None
+    ) -> NDArray[Any] | None:
+        """The last whole update by a time, or the newest. Updates are stored whole."""
+        run, stop_ns = runs[-1], runs[-1].stop_ns
+        if at_ns is not None:
+            if not (begun := [each for each in runs if each.start_ns <= at_ns]):
+                return None
+            run = next((each for each in reversed(begun) if each.stop_ns >= at_ns), begun[-1])
+            stop_ns = min(run.stop_ns, at_ns)
+        if stop_ns < run.stop_ns:
+            ends = self._read_back(hub, f"{wanted.key}[{wanted.elements - 1}]", run, stop_ns, 1)
+            if ends is None:
+                return None
+            stop_ns = int(ends.time_ns[-1])
+        trace = self._read_back(hub, wanted.key, run, stop_ns, wanted.elements)
+        return None if trace is None else trace.values[-wanted.elements :]
+
+    def _read_back(self, hub: ViewingHub, key: str, run: Run, stop_ns: int, count: int) -> Trace | None:
+        """At least so many samples up to a time, however far back they reach, unless they have expired."""
+        reach_ns = self._vector_reach_ns.get(key, FIRST_VECTOR_REACH_NS)
         for _ in range(VECTOR_QUERIES):
-            values = hub.read(wanted.key + run.suffix, run.stop_ns - reach_ns, run.stop_ns).values
-            if len(values) >= wanted.elements:
-                self._vector_reach_ns[wanted.key] = reach_ns // (
-                    2 if len(values) > 8 * wanted.elements else 1
-                )
-                return values[-wanted.elements :]
-            if reach_ns >= run.stop_ns - run.start_ns:
+            trace = hub.read(key + run.suffix, stop_ns - reach_ns, stop_ns)
+            expired_ns = [gap.stop_ns for gap in trace.gaps if gap.cause == "expired"]
+            if len(trace) >= count and all(each <= trace.time_ns[-count] for each in expired_ns):
+                self._vector_reach_ns[key] = reach_ns // (2 if len(trace) > 8 * count else 1)
+                return trace
+            if expired_ns or reach_ns >= stop_ns - run.start_ns:
                 break
             reach_ns = 4 * reach_ns + 1
         return None
+
+
+def _profile_time_ns(request: PaneRequest) -> int | None:
+    return None if request.timeline.is_live else request.timeline.stop_ns
 
 
 def _runs_of(hub: ViewingHub, keys: Sequence[str]) -> dict[str, list[Run]]:
@@ -189,7 +212,9 @@ def _still_holds(
         return False
     is_unchanged = bool(runs) and (last.extent, last.newest) == (_extent(runs), runs[-1])
     if wanted.elements:
-        return last.vector is not None and (request.is_frozen or is_unchanged)
+        at_ns = _profile_time_ns(request)
+        is_past = at_ns is not None and last.newest.stop_ns >= at_ns
+        return last.vector is not None and last.vector_ns == at_ns and (is_past or is_unchanged)
     interval = request.timeline.interval
     if last.trace is None or (last.interval, last.width_px) != (interval, request.width_px):
         return False

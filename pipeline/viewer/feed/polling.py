@@ -14,10 +14,12 @@ from PyQt6.QtCore import QObject, pyqtSignal
 from pipeline.bus.triggers import TriggerStatus
 from pipeline.client.analysis.statistics import Statistics
 from pipeline.client.hub import SourceInfo
-from pipeline.client.viewing import MAX_HELD_RANGES, ViewingHub
+from pipeline.client.viewing import HeldRange, ViewingHub
+from pipeline.text import printable
 from pipeline.viewer.feed import questions
 from pipeline.viewer.feed.connection import Connection, latest_values
 from pipeline.viewer.feed.frames import Fetcher
+from pipeline.viewer.feed.holds import wanted_holds
 from pipeline.viewer.feed.questions import Answers, Question
 from pipeline.viewer.feed.spectrum import Spectrum
 from pipeline.viewer.feed.stored import StoredFeed
@@ -31,8 +33,8 @@ Result = TypeVar("Result")
 
 MOST_RAW_S = 60.0
 """Time enough to zoom in on something. Longer views are drawn from summaries, which cost far less memory."""
-SILENCE_S = 3.0
 ARMED_PERIOD_S, IDLE_PERIOD_S = 0.03, 0.3
+HOLD_NOTES_PERIOD_S, MOVING_HOLD_PERIOD_S = 1.0, 0.3
 CLOSING_S = 2.0
 STILL_PERIOD_S = 0.5
 SETTLED_NS = 2 * SECOND_NS
@@ -67,7 +69,7 @@ class Poller(QObject):
             ),
             "cursors": Answers(questions.answer_cursors, lambda _: (math.nan, math.nan)),
         }
-        self._held: tuple[list[tuple[int, int]], list[str]] = [], []
+        self._held: list[HeldRange] = []
         self._framed: Sequence[PaneRequest] = ()
         self.stored = StoredFeed(state)
         self.stored.overlaid.connect(self.changed)
@@ -78,7 +80,7 @@ class Poller(QObject):
             "values": Worker("values", 1.0 if state.opened else 0.3, duty=0.05),
             "triggers": Worker("triggers", IDLE_PERIOD_S, duty=0.2),
             "keeping": Worker("keeping", 1.0),
-            "holding": Worker("holding", 1.0),
+            "holding": Worker("holding", HOLD_NOTES_PERIOD_S),
             "spectra": Worker("spectra", 0.1, duty=LIVE_SPECTRA_DUTY),
             "statistics": Worker("statistics", 0.4, duty=0.2),
             "cursors": Worker("cursors", 0.1, duty=0.2),
@@ -86,11 +88,6 @@ class Poller(QObject):
             "export": Worker("export"),
             **self.stored.workers,
         }
-
-    @property
-    def is_answering(self) -> bool:
-        """Queries on a local hub need only its rings, so it is the request to keep them that tells."""
-        return "keeping" not in self.troubles and self.workers["keeping"].waited_s < SILENCE_S
 
     def poll(self, requests: Sequence[PaneRequest], listed_keys: Callable[[], Sequence[str]]) -> None:
         """Begin each query that is due. A slow hub lowers the frame rate, and builds no queue."""
@@ -148,8 +145,7 @@ class Poller(QObject):
         for request in requests:
             if request.timeline.is_live or not frame.extent:
                 return False
-            has_profile = not request.is_frozen and any(wanted.elements for wanted in request.wanted)
-            if not is_file and (has_profile or frame.newest_ns < request.timeline.stop_ns + SETTLED_NS):
+            if not is_file and frame.newest_ns < request.timeline.stop_ns + SETTLED_NS:
                 return False
         return requests == self._framed
 
@@ -162,20 +158,18 @@ class Poller(QObject):
             self.workers[kind].submit(job, done, partial(self.troubles.__setitem__, kind))
 
     def _hold(self, hub: ViewingHub, requests: Sequence[PaneRequest]) -> None:
-        ranges = self._state.navigation.ranges_to_hold()[:MAX_HELD_RANGES]
-        keys = sorted({wanted.key for request in requests for wanted in request.wanted})
-        wanted = [(each.start_ns, each.stop_ns) for each in ranges], keys if ranges else []
-        if len(ranges) > len(self._held[0]):  # The oldest samples on screen may be about to expire.
-            self.workers["holding"].hurry()
-        if (ranges or self._held[0]) and self.workers["holding"].is_due:
-            self._held = wanted
-            self._ask("holding", partial(hub.hold, *wanted), self._adopt_shortfalls)
+        ranges, worker = wanted_holds(self._state.navigation, requests), self.workers["holding"]
+        # The oldest samples on screen may be about to expire, so a view that has just stopped does not wait.
+        if sum(not each.is_spare for each in ranges) > sum(not each.is_spare for each in self._held):
+            worker.hurry()
+        worker.period_s = HOLD_NOTES_PERIOD_S if ranges == self._held else MOVING_HOLD_PERIOD_S
+        if (ranges or self._held or "holding" in self.troubles) and worker.is_due:
+            self._held = ranges
+            self._ask("holding", partial(hub.hold, ranges), self._adopt_shortfalls)
 
     def _adopt_shortfalls(self, notes: Sequence[str]) -> None:
-        raw_ns = self._state.recorder.history.oldest_raw_ns if self._state.recorder else None
-        is_on_disk = raw_ns is not None and all(raw_ns <= start_ns for start_ns, _ in self._held[0])
-        if notes and not is_on_disk:
-            self.troubles["holding"] = notes[0]
+        if notes:
+            self.troubles["holding"] = printable("; ".join(notes))
 
     def _analyse(
         self,

@@ -80,7 +80,6 @@ class StoredFeed(QObject):
     def _adopt_report(self, report: tuple[RecorderState, Sequence[ShotInfo] | None]) -> None:
         state, (status, shots) = self._state, report
         state.recorder, state.recorder_fault, self._revision = status, "", status.shots_revision
-        state.navigation.has_history = state.has_history
         if shots is not None:
             state.shots = tuple(shots)
             state.overlays.follow(state.shots)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from pipeline.bus.triggers import CaptureInfo, TriggerStatus
 from pipeline.viewer.model.timeline import SECOND_NS, Interval, Timeline
@@ -12,13 +14,19 @@ ZOOM_PER_NOTCH = 1.4
 LIVE_EDGE_SHARE = 0.95
 """Zooming in to the right of this is zooming in on the present, so the view stays live."""
 REMEMBERED_VIEWS = 100
+KEPT_VIEWS = 4
+"""Of those, the hub is asked to keep the samples of so many."""
 SWEEP_NS = 250_000_000
 """A shorter post-window is over too soon to watch, and would only make the last capture flicker."""
 CONTEXT_NS = SECOND_NS
 """So much is kept of a view that stops, however short it is, since one zooms out as well as in."""
-MOST_HELD_NS = 600 * SECOND_NS
-"""No ring is longer."""
-MOST_HELD_WITH_HISTORY_NS = 60 * SECOND_NS
+
+
+class _View(NamedTuple):
+    """One that Back leads to."""
+
+    timeline: Timeline
+    stopped_at: Interval | None
 
 
 @dataclass
@@ -28,21 +36,32 @@ class Navigator:
     timeline: Timeline
     stopped_at: Interval | None = None
     """The samples that were on screen when it stopped following."""
-    _earlier: deque[Timeline] = field(default_factory=lambda: deque(maxlen=REMEMBERED_VIEWS))
+    _earlier: deque[_View] = field(default_factory=lambda: deque(maxlen=REMEMBERED_VIEWS))
 
     @property
     def can_go_back(self) -> bool:
-        return not all(map(self.timeline.shows_as, self._earlier))
+        return not all(self.timeline.shows_as(view.timeline) for view in self._earlier)
+
+    @property
+    def earlier_ranges(self) -> list[Interval]:
+        """Those of the last few stopped views that Back leads to, the nearest first."""
+        views = [
+            view for view in self._earlier if not view.timeline.is_live and view.timeline != self.timeline
+        ]
+        nearest = reversed(views[-KEPT_VIEWS:])
+        return [each for view in nearest for each in (view.timeline.interval, view.stopped_at) if each]
 
     def remember(self) -> None:
         """Call as a gesture begins."""
-        if not self._earlier or not self._earlier[-1].shows_as(self.timeline):
-            self._earlier.append(self.timeline)
+        if not self._earlier or not self._earlier[-1].timeline.shows_as(self.timeline):
+            self._earlier.append(_View(self.timeline, self.stopped_at))
 
     def back(self) -> None:
         while self._earlier:
-            if not (earlier := self._earlier.pop()).shows_as(self.timeline):
-                self.move(earlier)
+            timeline, stopped_at = self._earlier.pop()
+            if not timeline.shows_as(self.timeline):
+                self.move(timeline)
+                self.stopped_at = stopped_at
                 return
 
     def jump(self, timeline: Timeline) -> None:
@@ -57,7 +76,7 @@ class Navigator:
         if timeline.is_live:
             self.stopped_at = None
         elif self.timeline.is_live:
-            self.stopped_at = _with_context(self.timeline.interval)
+            self.stopped_at = self.timeline.interval
         self.timeline = timeline
 
     def zoom(self, notches: float, share: float | None = None) -> None:
@@ -71,7 +90,18 @@ class Navigator:
         self.move(self.timeline.zoomed(span_ns / self.timeline.span_ns, 0.5))
 
 
+class _EndedPauses(NamedTuple):
+    """What Back restores, with the shared view before and after they were ended."""
+
+    paused: dict[int, Navigator]
+    is_paused: bool
+    before: Timeline
+    after: Timeline
+
+
 class Navigation:
+    """The axes of all the panes, and what the hub should keep for those that have stopped."""
+
     def __init__(self, span_ns: int) -> None:
         self.shared = Navigator(Timeline(span_ns=span_ns, live_span_ns=span_ns))
         self.paused: dict[int, Navigator] = {}
@@ -80,9 +110,9 @@ class Navigation:
         self.shows_captures = False
         self.capture: CaptureInfo | None = None
         """The one on the shared axis, once it is complete."""
-        self.exports: list[Interval] = []
-        """The ranges that are being saved."""
-        self.has_history = False
+        self.exports: list[tuple[Interval, Sequence[str]]] = []
+        """The ranges that are being saved, with their keys."""
+        self._ended: _EndedPauses | None = None
         self._passed_over: CaptureInfo | None = None
         self._home: Timeline | None = None
 
@@ -152,8 +182,85 @@ class Navigation:
         self.shared.move(timeline.fitted(interval))
 
     def go_live(self) -> None:
-        self.shows_captures = self.is_paused = False
-        self.paused.clear()
+        """Ends every pause."""
+        self._end_pauses(list(self.paused), ends_shared=True)
+
+    def resume(self, pane_id: int) -> None:
+        """Ends what stops this pane, and no other pane's own pause."""
+        is_own = pane_id in self.paused
+        self._end_pauses([pane_id] * is_own, ends_shared=not is_own)
+
+    def can_go_back(self, pane_id: int | None = None) -> bool:
+        return self._undone_by_back(pane_id) is not None or self.of(pane_id).can_go_back
+
+    def back(self, pane_id: int | None = None) -> None:
+        if ended := self._undone_by_back(pane_id):
+            self.paused.update(ended.paused | self.paused)
+            if not self.shared.timeline.shows_as(ended.before):
+                self.shared.back()
+            self.is_paused, self._ended = self.is_paused or ended.is_paused, None
+        else:
+            self.of(pane_id).back()
+        self.is_paused &= not self.shared.timeline.is_live
+
+    def toggle_pause(self) -> None:
+        timeline, shows_captures = self.shared.timeline, self.shows_captures
+        if not self.is_paused:
+            self.is_paused = bool(timeline.origin_ns)
+            self.shared.move(timeline.held())
+        elif timeline.has_only_shots or (shows_captures and timeline.capture):
+            self.is_paused = False
+        else:
+            self._end_pauses([], ends_shared=True)
+            self.shows_captures = shows_captures
+
+    def toggle_pane_pause(self, pane_id: int) -> None:
+        if pane_id in self.paused:
+            self.resume(pane_id)
+        elif self.shared.timeline.origin_ns:
+            own = self.paused[pane_id] = Navigator(self.shared.timeline, self.shared.stopped_at)
+            own.move(own.timeline.held())
+
+    def ranges_to_hold(self, pane_id: int | None = None) -> list[Interval]:
+        """What the hub must keep for a pane: what was on screen when it stopped, and what is now."""
+        navigator = self.of(pane_id)
+        timeline = navigator.timeline
+        if timeline.is_live or timeline.has_only_shots:
+            return []
+        ranges = _not_covered((timeline.capture, navigator.stopped_at, timeline.interval), [])
+        return ranges[1:] if self._follows_captures(navigator) else ranges
+
+    def spare_ranges(self, pane_id: int | None = None) -> list[Interval]:
+        """What it should keep too while it has room: where zooming out, or Back, would lead."""
+        navigator, held = self.of(pane_id), self.ranges_to_hold(pane_id)
+        timeline, stopped_at = navigator.timeline, navigator.stopped_at
+        if timeline.has_only_shots or self._follows_captures(navigator):
+            return []
+        others = [stopped_at and Interval(stopped_at.stop_ns - CONTEXT_NS, stopped_at.stop_ns)]
+        if self._ended and (ended := self._ended.paused.get(pane_id or 0)):
+            others += [ended.timeline.capture, ended.stopped_at, ended.timeline.interval]
+        # The hub may have room for a part of a range that is too large.
+        is_zoomed_in = not timeline.is_live and timeline.interval not in held
+        return [timeline.interval] * is_zoomed_in + _not_covered([*others, *navigator.earlier_ranges], held)
+
+    def _follows_captures(self, navigator: Navigator) -> bool:
+        """The hub holds the last capture by itself."""
+        return navigator is self.shared and navigator.timeline.capture is not None and not self.is_paused
+
+    def _undone_by_back(self, pane_id: int | None) -> _EndedPauses | None:
+        is_last = self._ended and self.shared.timeline.shows_as(self._ended.after)
+        return self._ended if is_last and pane_id not in self.paused else None
+
+    def _end_pauses(self, pane_ids: list[int], *, ends_shared: bool) -> None:
+        is_paused, before = self.is_paused, self.shared.timeline
+        paused = {pane_id: self.paused.pop(pane_id) for pane_id in pane_ids}
+        if ends_shared:
+            self.shows_captures = self.is_paused = False
+            self._resume_shared()
+        if paused or (is_paused and self.shared.can_go_back):
+            self._ended = _EndedPauses(paused, is_paused, before, self.shared.timeline)
+
+    def _resume_shared(self) -> None:
         if self._home:
             self.shared.remember()
             self.shared.move(self._home)
@@ -165,48 +272,11 @@ class Navigation:
             self.shared.remember()
             self.shared.move(self.shared.timeline.reset())
 
-    def back(self, pane_id: int | None = None) -> None:
-        navigator = self.of(pane_id)
-        navigator.back()
-        self.is_paused &= not self.shared.timeline.is_live
 
-    def toggle_pause(self) -> None:
-        shared = self.shared
-        if self.is_paused:
-            self.is_paused = False
-            if not ((self.shows_captures and shared.timeline.capture) or shared.timeline.has_only_shots):
-                self.capture = None
-                shared.jump(shared.timeline.reset())
-        elif shared.timeline.origin_ns:
-            self.is_paused = True
-            shared.move(shared.timeline.held())
-
-    def toggle_pane_pause(self, pane_id: int) -> None:
-        if self.paused.pop(pane_id, None) is None and self.shared.timeline.origin_ns:
-            own = self.paused[pane_id] = Navigator(self.shared.timeline, self.shared.stopped_at)
-            own.move(replace(own.timeline, is_live=False))
-
-    def ranges_to_hold(self) -> list[Interval]:
-        """What the hub should keep for the views that no longer follow, the most wanted first."""
-        # A history has whatever the view has been moved to since, and may well have it alone.
-        most_ns = MOST_HELD_WITH_HISTORY_NS if self.has_history else MOST_HELD_NS
-        ranges = [] if self.has_history else [_newest_part(each, most_ns) for each in self.exports]
-        for navigator in (self.shared, *self.paused.values()):
-            timeline = navigator.timeline
-            # The hub holds the last capture by itself.
-            if timeline.is_live or (timeline.capture and navigator is self.shared and not self.is_paused):
-                continue
-            views = navigator.stopped_at, None if self.has_history else timeline.interval
-            parts = (_newest_part(each, most_ns) for each in views if each)
-            for wanted in () if timeline.has_only_shots else filter(None, (timeline.capture, *parts)):
-                if not any(each.covers(wanted) for each in ranges):
-                    ranges.append(wanted)
-        return ranges
-
-
-def _newest_part(interval: Interval, most_ns: int) -> Interval:
-    return Interval(max(interval.start_ns, interval.stop_ns - most_ns), interval.stop_ns)
-
-
-def _with_context(interval: Interval) -> Interval:
-    return Interval(min(interval.start_ns, interval.stop_ns - CONTEXT_NS), interval.stop_ns)
+def _not_covered(ranges: Iterable[Interval | None], known: list[Interval]) -> list[Interval]:
+    """Those that lie in none before them, nor in any of `known`."""
+    every = known.copy()
+    for wanted in filter(None, ranges):
+        if not any(each.covers(wanted) for each in every):
+            every.append(wanted)
+    return every[len(known) :]

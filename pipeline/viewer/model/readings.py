@@ -19,7 +19,7 @@ class Wanted(NamedTuple):
     key: str
     is_bits: bool = False
     elements: int = 0
-    """Of a vector, of which only the newest is wanted."""
+    """Of a vector, of which only one update is wanted."""
     suffix: str = ""
     """Picks the run of the capture on screen."""
 
@@ -34,7 +34,6 @@ class PaneRequest:
     wanted: tuple[Wanted, ...]
     timeline: Timeline
     width_px: int
-    is_frozen: bool = False
     is_drawn: bool = True
     """False if the pane needs only the time of its newest samples."""
 
@@ -55,6 +54,8 @@ class Reading:
     newest: Run | None = None
     """The newest of the runs that were asked for, in the hub's own time."""
     suffix: str = ""
+    vector_ns: int | None = None
+    """The time for which `vector` was asked, unless it is the newest."""
 
     def shifted(self, by_ns: int) -> Reading:
         extent, interval = (

@@ -151,7 +151,7 @@ class Actions(dict[str, QAction]):
         }
         for name, is_checked in checked.items():
             self[name].setChecked(is_checked)
-        self["back"].setEnabled(edits.navigator(state).can_go_back)
+        self["back"].setEnabled(state.navigation.can_go_back(state.selected.id))
         self["disarm"].setEnabled(status.state != "idle")
 
     def _menu(self, title: str) -> QMenu:

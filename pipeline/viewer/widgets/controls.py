@@ -186,7 +186,7 @@ class Controls(QObject):
         elif placed.timeline.capture:
             edits.fit(state)
         else:
-            state.navigation.go_live()
+            state.navigation.resume(placed.pane.id)
         return True
 
     def _drop(self, event: QDropEvent, x_px: float, y_px: float) -> None:

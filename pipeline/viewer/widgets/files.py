@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -74,13 +74,16 @@ class Files(QObject):
         if not (columns and timeline.origin_ns):
             raise PipelineError("there are no samples on screen to export")
         span = timeline.capture or timeline.interval
-        navigation.exports.append(span)
+        navigation.exports.append(held := (span, list(columns)))
+        # A file has one range and one zero of time.
+        others = [] if pane else [each for each in state.panes if each.plots and each not in panes]
+        notes = [f"it leaves out {len(others)} of the panes, which have another time axis"] * bool(others)
 
         def choose(path: Path | None) -> None:
             if path:
-                self._export(path, list(columns.values()), span, timeline.origin_ns)
+                self._export(path, list(columns.values()), held, timeline.origin_ns, notes)
             else:
-                navigation.exports.remove(span)
+                navigation.exports.remove(held)
 
         self._ask_path("capture" if timeline.capture else "view", "csv", choose)
 
@@ -114,7 +117,15 @@ class Files(QObject):
         dialog.finished.connect(finish)
         self._context.open(dialog)
 
-    def _export(self, path: Path, columns: list[Exported], span: Interval, origin_ns: int) -> None:
+    def _export(
+        self,
+        path: Path,
+        columns: list[Exported],
+        held: tuple[Interval, Sequence[str]],
+        origin_ns: int,
+        notes: list[str],
+    ) -> None:
+        span = held[0]
         context, hub, told = self._context, self._context.poller.connection.hub, [-1]
 
         def progress(share: float) -> bool:
@@ -130,13 +141,13 @@ class Files(QObject):
 
         def end(outcome: ExportResult | str) -> None:
             self._is_exporting = False
-            context.state.navigation.exports.remove(span)
+            context.state.navigation.exports.remove(held)
             self.progressed.emit(-1)
             if isinstance(outcome, str):
                 context.complain(outcome)
             else:
-                text = "; ".join((f"Saved {outcome.rows:,} samples in {path}", *outcome.notes))
-                (context.complain if outcome.notes else context.tell)(printable(text))
+                text = "; ".join((f"Saved {outcome.rows:,} samples in {path}", *outcome.notes, *notes))
+                (context.complain if outcome.notes or notes else context.tell)(printable(text))
 
         self._is_exporting = True
         self._cancelling.clear()

@@ -84,7 +84,7 @@ export function paintPane(painter, app, pane, autoScales, hasRightAxis) {
     paintTraces(painter, band);
   }
   const notes = new Set(traces.map((trace) => trace.samples.note).filter(Boolean));
-  if (pane.kind === "profile" && timeline.capture) notes.add("not from the capture");
+  if (pane.kind === "profile" && !timeline.isLive) notes.add("at the end of the view");
   if (notes.size) painter.note([...notes].join("; "), left + width, top + painter.px(9), 1);
   const absence = absenceText(app, pane, traces);
   if (absence) painter.note(absence, left + width / 2, top + plot.height / 2, 0.5);

@@ -2,7 +2,7 @@
 
 import { csvHeader, csvRows } from "../model/csv.js";
 import { Refusal } from "../model/refusal.js";
-import { rangeOf, shifted } from "../model/times.js";
+import { rangeOf, shifted, union } from "../model/times.js";
 import { countText } from "../model/units.js";
 
 /** @import { App } from "../app.js" */
@@ -21,6 +21,31 @@ const BATCH_ROWS = 50_000;
  */
 export async function fetchCsv(app, panes, wantsCalibration, onProgress) {
   const columns = columnsOf(app, panes);
+  // The view may be live, or be moved meanwhile.
+  const held = columns.flatMap(({ shot, range, entry }) =>
+    shot ? [] : [{ ...range, signals: [entry.hubKey] }],
+  );
+  app.feed.holds.whileDownloading(held);
+  try {
+    return await fetchColumns(app, columns, wantsCalibration, onProgress);
+  } finally {
+    app.feed.holds.whileDownloading([]);
+  }
+}
+
+/** The time from which a file of these panes counts: that of the shared axis, if any is on it. @param {App} app @param {Pane[]} panes */
+export function originOf({ navigation }, panes) {
+  const own = panes
+    .filter((pane) => pane.kind === "time" && pane.plots.length)
+    .map((pane) => navigation.of(pane));
+  return (own.length && !own.includes(navigation.shared) ? own[0] : navigation.shared).timeline.originNs;
+}
+
+/**
+ * @param {App} app @param {ReturnType<typeof columnsOf>} columns @param {boolean} wantsCalibration
+ * @param {(share: number) => void} onProgress
+ */
+async function fetchColumns(app, columns, wantsCalibration, onProgress) {
   const isCalibrated = wantsCalibration && columns.some(({ entry }) => entry.isCalibrated);
   let total = 0;
   for (const column of columns) {
@@ -87,6 +112,7 @@ async function* piecesOf(app, key, shot, range) {
 
 /** @param {App} app @param {Pane[]} panes */
 function columnsOf(app, panes) {
+  const originNs = originOf(app, panes);
   const all = panes
     .filter((pane) => pane.kind === "time")
     .flatMap((pane) => {
@@ -98,9 +124,21 @@ function columnsOf(app, panes) {
         key,
         shot: shot?.name,
         range: shifted(timeline.capture ?? range, shiftNs),
-        originNs: timeline.originNs + shiftNs,
+        originNs: originNs + shiftNs,
         count: 0,
       }));
     });
-  return all.filter((column, at) => all.findIndex(({ name }) => name === column.name) === at);
+  // A signal may be in several panes, each at a time of its own. Each of its samples is written once.
+  const names = [...new Set(all.map(({ name }) => name))];
+  return names.flatMap((name) => {
+    const own = all.filter((column) => column.name === name);
+    own.sort((one, other) => Number(one.range.startNs - other.range.startNs));
+    const columns = own.splice(0, 1);
+    for (const column of own) {
+      const last = columns[columns.length - 1];
+      if (column.range.startNs <= last.range.stopNs) last.range = union([last.range, column.range]);
+      else columns.push(column);
+    }
+    return columns;
+  });
 }

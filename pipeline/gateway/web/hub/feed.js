@@ -1,8 +1,8 @@
 /** Asks the hub for just what the panes show, at their width, and pairs each trace with its samples. */
 
-import { ignoreRefusal } from "../model/refusal.js";
 import { clamp } from "../model/scale.js";
 import { SECOND_NS, shifted } from "../model/times.js";
+import { Holds } from "./holds.js";
 import { Subscriptions } from "./subscriptions.js";
 
 /** @import { App } from "../app.js" */
@@ -20,8 +20,7 @@ const MOST_RATE_HZ = 20;
 const LEAST_RATE_HZ = 2;
 const MOST_PROFILE_ELEMENTS = 65_536;
 const MOST_RING_S = 60;
-const MOST_HELD_RANGES = 16;
-const RENEWAL_MS = 1000;
+const RETRY_MS = 1000;
 
 /**
  * @typedef {object} Series One signal of the hub, or of a shot, in one pane.
@@ -44,25 +43,24 @@ export class Feed {
   widthPx = 0;
   /** The keys of the signals whose present values are wanted. @type {string[]} */
   listed = [];
-  /** What the hub could not hold of a stopped view. @type {string[]} */
-  holdNotes = [];
   #mostPoints = Infinity;
   #windowS = 0;
-  #hasHold = false;
-  #isHolding = false;
 
   /** @param {App} app */
   constructor(app) {
     this.app = app;
+    this.holds = new Holds(app);
     this.subscriptions = new Subscriptions(app.connection, (id, frame) => this.#received(id, frame));
     app.connection.on("open", ({ maxZoomPoints }) => {
-      [this.#mostPoints, this.#windowS, this.#hasHold] = [maxZoomPoints, 0, false];
+      [this.#mostPoints, this.#windowS] = [maxZoomPoints, 0];
     });
     document.addEventListener("visibilitychange", () => app.changed());
-    setInterval(() => {
-      this.refresh();
-      this.#hold(true);
-    }, RENEWAL_MS);
+    setInterval(() => this.refresh(), RETRY_MS);
+  }
+
+  /** What the hub cannot keep of a stopped view. */
+  get holdNotes() {
+    return this.holds.notes;
   }
 
   /** The shots' come first, so that the hub's are drawn on top. @param {Pane} pane @returns {Series[]} */
@@ -80,7 +78,7 @@ export class Feed {
         // The hub may refuse an element over a long range, which must not blank the other traces.
         const group = isTime ? `${shot ? `shot ${shot.name}` : axis}${entry.index ? " elements" : ""}` : "";
         const subscription = group || `profile ${axis} ${entry.elements}`;
-        const key = entry.hubKey + (isTime && !shot ? navigation.captureSuffix(pane, entry.hubKey) : "");
+        const key = entry.hubKey + (shot ? "" : navigation.captureSuffix(pane, entry.hubKey));
         return { plot, entry, shot, title, shiftNs: shot ? shot.trigNs - originNs : 0n, subscription, key };
       }),
     );
@@ -122,8 +120,8 @@ export class Feed {
       for (const series of this.seriesOf(pane)) {
         const wish = wishes.get(series.subscription) ?? this.#wish(pane, series);
         wishes.set(series.subscription, wish);
-        const signals = wish.fields?.signals;
-        if (!wish.fields || signals.includes(series.key)) continue;
+        const { signals } = wish.fields;
+        if (signals.includes(series.key)) continue;
         signals.push(series.key);
         wish.keys = { ...wish.keys, [series.entry.hubKey]: series.key };
         wish.fields.n &&= Math.min(wish.fields.n, Math.floor(this.#mostPoints / signals.length));
@@ -135,18 +133,19 @@ export class Feed {
     const seconds = Math.min(Math.ceil(navigation.shared.liveSpanNs / SECOND_NS), MOST_RING_S);
     if (connection.isOpen && seconds !== this.#windowS) connection.send("setWindow", { seconds });
     this.#windowS = seconds;
-    this.#hold(false);
+    this.holds.refresh();
   }
 
   /** @param {Pane} pane @param {Series} series @returns {Wish} */
   #wish(pane, { entry, shot, shiftNs, subscription }) {
     const { navigation } = this.app;
-    if (pane.kind === "profile") {
-      const isFrozen = navigation.isPaused || navigation.own.has(pane);
-      if (isFrozen && this.subscriptions.get(subscription)?.frame) return { fields: null };
-      return { fields: { signals: [], newest: Math.min(entry.elements, MOST_PROFILE_ELEMENTS), rateHz: 10 } };
-    }
     const { range, timeline } = navigation.of(pane);
+    if (pane.kind === "profile") {
+      const newest = Math.min(entry.elements, MOST_PROFILE_ELEMENTS);
+      return {
+        fields: { signals: [], newest, rateHz: 10, stopNs: timeline.isLive ? undefined : range.stopNs },
+      };
+    }
     const spanS = timeline.spanNs / SECOND_NS;
     const traces = [...(this.subscriptions.get(subscription)?.frame?.traces.values() ?? [])];
     const runs = Math.min(Math.max(0, ...traces.map(({ seams }) => seams.length)) + 1, MOST_RUNS);
@@ -165,28 +164,15 @@ export class Feed {
   /** @param {string} id @param {Frame} [frame] */
   #received(id, frame) {
     const { shared } = this.app.navigation;
-    const leads = id === "shared" || (id === "shared elements" && !this.subscriptions.get("shared"));
-    const hasSamples = frame && [...frame.traces.values()].some((trace) => trace.timesNs.length);
-    if (leads && hasSamples && frame.wish.fields?.windowSec) {
+    const leader = ["shared", "shared elements"].find((each) => this.subscriptions.get(each));
+    const endsNs = [...(frame?.traces.values() ?? [])].flatMap((trace) => trace.timesNs.at(-1) ?? []);
+    const { windowSec, newest, stopNs } = frame?.wish.fields ?? {};
+    // With only profiles on screen there is still a present, at which the view can be paused.
+    const leads = leader ? id === leader && windowSec : id.startsWith("profile shared") && newest && !stopNs;
+    if (frame && leads && endsNs.length) {
       if (!shared.hasTime) this.app.changed();
-      shared.follow(frame.stopNs, this.widthPx);
+      shared.follow(leader ? frame.stopNs : endsNs[0], leader ? this.widthPx : shared.timeline.spanNs);
     }
     this.app.redraw();
-  }
-
-  /** A hold lapses unless it is repeated. @param {boolean} isRenewal */
-  async #hold(isRenewal) {
-    const { navigation, recorder, connection } = this.app;
-    const ranges = navigation.rangesToHold(recorder.hasHistory).slice(0, MOST_HELD_RANGES);
-    const request = { ranges, signals: ranges.length ? this.shownKeys : [] };
-    // The oldest samples on screen may be about to expire, so a view that has just stopped does not wait.
-    const isDue = isRenewal ? ranges.length > 0 || this.#hasHold : ranges.length > 0 && !this.#hasHold;
-    if (!isDue || this.#isHolding || !connection.isOpen) return;
-    [this.#isHolding, this.#hasHold] = [true, ranges.length > 0];
-    const held = await connection.ask("hold", request).catch(ignoreRefusal);
-    this.#isHolding = false;
-    const oldestRawNs = recorder.state?.history.oldestRawNs;
-    const isOnDisk = oldestRawNs && ranges.every((range) => oldestRawNs <= range.startNs);
-    this.holdNotes = isOnDisk ? [] : (held?.notes ?? []);
   }
 }

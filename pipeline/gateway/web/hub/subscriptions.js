@@ -11,7 +11,7 @@ const RETRY_MS = 3000;
 
 /**
  * @typedef {object} Wish
- * @property {Message | null} fields Those of `subscribe`. Null keeps the last frame, and takes no more.
+ * @property {Message} fields Those of `subscribe`.
  * @property {bigint} [captureNs] The trigger instant of the capture that it is of.
  * @property {Record<string, string>} [keys] By a signal's key, the one that it is asked for with.
  *
@@ -73,7 +73,7 @@ export class Subscriptions {
   /** @param {string} id @param {Subscription} each */
   #send(id, each) {
     const { wish, sent } = each;
-    if (!wish.fields || document.hidden) {
+    if (document.hidden) {
       if (sent) this.connection.send("unsubscribe", { id });
       each.sent = undefined;
       return;

@@ -1,12 +1,12 @@
 /** Where in time each pane looks: one shared axis, and one of its own for a pane that is paused. */
 
 import { fitted, Navigator } from "./navigator.js";
-import { clamp } from "./scale.js";
-import { SECOND_NS, toBig } from "./times.js";
+import { covers, SECOND_NS, toBig } from "./times.js";
 
 /** @import { Message } from "../hub/connection.js" */
 /** @import { Range } from "../hub/frames.js" */
 /** @import { Pane } from "./layout.js" */
+/** @import { Timeline } from "./navigator.js" */
 
 /** A shorter post-window is over too soon to watch, and would only make the last capture flicker. */
 const SWEEP_NS = 0.25 * SECOND_NS;
@@ -26,6 +26,11 @@ export class Navigation {
   /** The description of the capture on the shared axis, once it is complete. @type {Message | null} */
   capture = null;
   #passedOverNs = 0n;
+  /**
+   * The pauses that were ended last, which Back restores, and the shared view before and after that.
+   * @type {{ own: Map<Pane, Navigator>, isPaused: boolean, before: Timeline, after: Timeline } | null}
+   */
+  #ended = null;
 
   /** @param {Pane} pane */
   of(pane) {
@@ -87,54 +92,119 @@ export class Navigation {
     this.shared.fit(range);
   }
 
+  /** Stops at a place that a link gives. @param {Partial<Timeline>} timeline @param {Pane} [pane] It gets an axis of its own. */
+  stopAt(timeline, pane) {
+    const navigator = pane ? new Navigator() : this.shared;
+    navigator.jump({ ...timeline, isLive: false });
+    navigator.stoppedAt = navigator.range;
+    if (pane) this.own.set(pane, navigator);
+  }
+
+  /** Ends every pause. */
   goLive() {
-    this.showsCaptures = this.isPaused = false;
-    this.own.clear();
-    this.#resume();
+    this.#endPauses([...this.own.keys()], true);
+  }
+
+  /** Ends what stops this pane, and no other pane's own pause. @param {Pane} pane */
+  resume(pane) {
+    if (this.own.has(pane)) this.#endPauses([pane], false);
+    else this.#endPauses([], true);
+  }
+
+  /** @param {Pane} pane */
+  canGoBack(pane) {
+    return this.#undoes(pane) || this.of(pane).canGoBack;
   }
 
   /** @param {Pane} pane */
   back(pane) {
-    this.of(pane).back();
+    const ended = this.#undoes(pane) && this.#ended;
+    if (ended) {
+      for (const [each, navigator] of ended.own) if (!this.own.has(each)) this.own.set(each, navigator);
+      if (!this.shared.showsAs(ended.before)) this.shared.back();
+      this.isPaused ||= ended.isPaused;
+      this.#ended = null;
+    } else this.of(pane).back();
     this.isPaused &&= !this.shared.timeline.isLive;
   }
 
   togglePause() {
     const { capture, hasOnlyShots } = this.shared.timeline;
-    this.isPaused = !this.isPaused && this.shared.hasTime;
-    if (this.isPaused) this.shared.move({ isLive: false });
-    else if (!(hasOnlyShots || (capture && this.showsCaptures))) this.#resume();
+    if (!this.isPaused) {
+      this.isPaused = this.shared.hasTime;
+      this.shared.move({ isLive: false });
+    } else if (hasOnlyShots || (capture && this.showsCaptures)) this.isPaused = false;
+    else {
+      const { showsCaptures } = this;
+      this.#endPauses([], true);
+      this.showsCaptures = showsCaptures;
+    }
   }
 
   /** @param {Pane} pane */
   togglePanePause(pane) {
-    if (this.own.delete(pane) || !this.shared.hasTime) return;
-    const own = new Navigator();
-    own.jump({ ...this.shared.timeline, isLive: false });
-    own.stoppedAt = this.shared.stoppedAt ?? this.shared.range;
-    this.own.set(pane, own);
+    if (this.own.has(pane)) this.resume(pane);
+    else if (this.shared.hasTime) {
+      const own = new Navigator();
+      own.jump({ ...this.shared.timeline, isLive: false });
+      own.stoppedAt = this.shared.stoppedAt ?? this.shared.range;
+      this.own.set(pane, own);
+    }
   }
 
-  /** What the hub should keep for the views that no longer follow. @param {boolean} hasHistory */
-  rangesToHold(hasHistory) {
-    const mostNs = (hasHistory ? 60 : 600) * SECOND_NS;
-    /** @type {Range[]} */
-    const ranges = [];
-    for (const navigator of [this.shared, ...this.own.values()]) {
-      const { isLive, capture, hasOnlyShots } = navigator.timeline;
-      // The hub holds the last capture by itself.
-      const isKept = capture && navigator === this.shared && this.showsCaptures && !this.isPaused;
-      if (isLive || isKept || hasOnlyShots) continue;
-      // A history has whatever the view has been moved to since.
-      for (const view of [capture, navigator.stoppedAt, hasHistory ? null : navigator.range]) {
-        if (!view) continue;
-        const { stopNs } = view;
-        const startNs = stopNs - toBig(clamp(Number(stopNs - view.startNs), CONTEXT_NS, mostNs));
-        const isCovered = ranges.some((each) => each.startNs <= view.startNs && stopNs <= each.stopNs);
-        if (!isCovered) ranges.push(view === capture ? view : { startNs, stopNs });
-      }
+  /** What the hub must keep for a pane: what was on screen when it stopped, and what is now. @param {Pane} pane */
+  rangesToHold(pane) {
+    const navigator = this.of(pane);
+    const { isLive, capture, hasOnlyShots } = navigator.timeline;
+    if (isLive || hasOnlyShots) return [];
+    const ranges = notCovered([capture, navigator.stoppedAt, navigator.range], []);
+    return this.#followsCaptures(navigator) ? ranges.filter((range) => range !== capture) : ranges;
+  }
+
+  /** What it should keep too while it has room: where zooming out, or Back, would lead. @param {Pane} pane */
+  spareRanges(pane) {
+    const navigator = this.of(pane);
+    const { isLive, hasOnlyShots } = navigator.timeline;
+    if (hasOnlyShots || this.#followsCaptures(navigator)) return [];
+    const [held, { range, stoppedAt }] = [this.rangesToHold(pane), navigator];
+    const ended = this.#ended?.own.get(pane);
+    const context = stoppedAt && { startNs: stoppedAt.stopNs - toBig(CONTEXT_NS), stopNs: stoppedAt.stopNs };
+    const others = [
+      context,
+      ended?.timeline.capture,
+      ended?.stoppedAt,
+      ended?.range,
+      ...navigator.earlierRanges,
+    ];
+    // The hub may have room for a part of a range that is too large.
+    const isZoomedIn = !isLive && !held.some((each) => covers(range, each));
+    return [...(isZoomedIn ? [range] : []), ...notCovered(others, held)];
+  }
+
+  /** The hub holds the last capture by itself. @param {Navigator} navigator */
+  #followsCaptures(navigator) {
+    return navigator === this.shared && navigator.timeline.capture && this.showsCaptures && !this.isPaused;
+  }
+
+  /** Whether Back in this pane would restore the pauses that were ended. @param {Pane} pane */
+  #undoes(pane) {
+    return this.#ended !== null && !this.own.has(pane) && this.shared.showsAs(this.#ended.after);
+  }
+
+  /** @param {Pane[]} panes Each has an axis of its own. @param {boolean} endsShared */
+  #endPauses(panes, endsShared) {
+    const [own, isPaused, before] = [
+      new Map(panes.map((pane) => [pane, this.of(pane)])),
+      this.isPaused,
+      this.shared.timeline,
+    ];
+    for (const pane of panes) this.own.delete(pane);
+    if (endsShared) {
+      this.showsCaptures = this.isPaused = false;
+      this.#resume();
     }
-    return ranges;
+    if (own.size || (isPaused && this.shared.canGoBack))
+      this.#ended = { own, isPaused, before, after: this.shared.timeline };
   }
 
   #resume() {
@@ -154,4 +224,11 @@ export class Navigation {
     this.shared.jump({ ...fitted(capture), originNs, capture, hasOnlyShots: false });
     this.capture = whole;
   }
+}
+
+/** Those that lie in none before them, nor in any of `known`. @param {(Range | null | undefined)[]} ranges @param {Range[]} known */
+function notCovered(ranges, known) {
+  const all = [...known];
+  for (const range of ranges) if (range && !all.some((each) => covers(each, range))) all.push(range);
+  return all.slice(known.length);
 }

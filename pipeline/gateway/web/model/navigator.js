@@ -14,6 +14,8 @@ export const ZOOM_PER_NOTCH = 1.4;
 /** Zooming in to the right of this is zooming in on the present, so the view stays live. */
 const LIVE_EDGE_SHARE = 0.95;
 const REMEMBERED_VIEWS = 100;
+/** Of those, the hub is asked to keep the samples of so many. */
+const KEPT_VIEWS = 4;
 const LATEST_NS = 9n * 10n ** 18n;
 
 /**
@@ -39,12 +41,22 @@ export class Navigator {
   liveSpanNs = DEFAULT_SPAN_NS;
   /** What was on screen when it stopped following. @type {Range | null} */
   stoppedAt = null;
-  /** @type {Timeline[]} */
+  /** @type {{ timeline: Timeline, stoppedAt: Range | null }[]} */
   #earlier = [];
 
   /** @returns {Range} */
   get range() {
-    return { startNs: this.timeline.stopNs - toBig(this.timeline.spanNs), stopNs: this.timeline.stopNs };
+    return rangeShownBy(this.timeline);
+  }
+
+  /** Those of the last few stopped views that Back leads to, the nearest first. */
+  get earlierRanges() {
+    const stopped = this.#earlier.filter(({ timeline }) => !timeline.isLive && !this.showsAs(timeline));
+    const nearest = stopped.slice(-KEPT_VIEWS).reverse();
+    return nearest.flatMap(({ timeline, stoppedAt }) => [
+      rangeShownBy(timeline),
+      ...(stoppedAt ? [stoppedAt] : []),
+    ]);
   }
 
   /** Until a sample has come there is no time to hold, and the view would stay in 1970. */
@@ -53,7 +65,7 @@ export class Navigator {
   }
 
   get canGoBack() {
-    return this.#earlier.some((earlier) => !this.#showsAs(earlier));
+    return this.#earlier.some(({ timeline }) => !this.showsAs(timeline));
   }
 
   /** @param {number} share Of the width. */
@@ -68,12 +80,18 @@ export class Navigator {
 
   /** Call as a gesture begins. */
   remember() {
-    this.#earlier = [...this.#earlier.slice(-REMEMBERED_VIEWS), this.timeline];
+    const { timeline, stoppedAt } = this;
+    const others = this.#earlier.slice(-REMEMBERED_VIEWS);
+    if (others.length && this.showsAs(others[others.length - 1].timeline)) others.pop();
+    this.#earlier = [...others, { timeline, stoppedAt }];
   }
 
   back() {
-    const at = this.#earlier.findLastIndex((earlier) => !this.#showsAs(earlier));
-    if (at >= 0) this.move(this.#earlier.splice(at)[0]);
+    const at = this.#earlier.findLastIndex(({ timeline }) => !this.showsAs(timeline));
+    if (at < 0) return;
+    const [{ timeline, stoppedAt }] = this.#earlier.splice(at);
+    this.move(timeline);
+    this.stoppedAt = stoppedAt;
   }
 
   /** To other samples altogether, from which there is no way back. @param {Partial<Timeline>} changes */
@@ -129,10 +147,15 @@ export class Navigator {
   }
 
   /** A live view stays the same view as it scrolls. @param {Timeline} other */
-  #showsAs(other) {
+  showsAs(other) {
     const { isLive, spanNs, stopNs } = this.timeline;
     return other.isLive === isLive && other.spanNs === spanNs && (isLive || other.stopNs === stopNs);
   }
+}
+
+/** @param {Timeline} timeline @returns {Range} */
+function rangeShownBy({ stopNs, spanNs }) {
+  return { startNs: stopNs - toBig(spanNs), stopNs };
 }
 
 /** A range that is too short, such as one sample's, is put in the middle. @param {Range} range */

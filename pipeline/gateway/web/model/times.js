@@ -38,6 +38,11 @@ export function ordered(oneNs, otherNs) {
   return oneNs < otherNs ? [oneNs, otherNs] : [otherNs, oneNs];
 }
 
+/** @param {Range} outer @param {Range} inner */
+export function covers(outer, inner) {
+  return outer.startNs <= inner.startNs && inner.stopNs <= outer.stopNs;
+}
+
 /** The least range that covers them all. @param {Range[]} ranges At least one. */
 export function union(ranges) {
   return ranges.reduce((all, { startNs, stopNs }) => ({

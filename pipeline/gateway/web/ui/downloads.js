@@ -1,7 +1,7 @@
 /** Saving samples and pictures on the user's device. */
 
 import { pictureOf } from "../draw/picture.js";
-import { fetchCsv } from "../hub/download.js";
+import { fetchCsv, originOf } from "../hub/download.js";
 import { Refusal } from "../model/refusal.js";
 import { clockText, dayText } from "../model/times.js";
 import { countText } from "../model/units.js";
@@ -48,14 +48,14 @@ export async function downloadPicture(app) {
       colour: theme.shots[colourNumber],
     })),
   ];
-  const [name, picture] = [fileName(app), await pictureOf(byId("panes"), theme, caption)];
+  const [name, picture] = [fileName(app, originNs), await pictureOf(byId("panes"), theme, caption)];
   if (!picture) throw new Refusal("the browser could not make the picture");
   download(picture, `${name}.png`);
 }
 
 /** @param {App} app @param {Pane[]} panes @param {boolean} isCalibrated */
 async function downloadCsv(app, panes, isCalibrated) {
-  const name = fileName(app);
+  const name = fileName(app, originOf(app, panes));
   let isCancelled = false;
   const cancel = () => {
     isCancelled = true;
@@ -76,9 +76,9 @@ async function downloadCsv(app, panes, isCalibrated) {
   }
 }
 
-/** @param {App} app */
-function fileName({ navigation, overlays }) {
-  const { originNs, hasOnlyShots } = navigation.shared.timeline;
+/** @param {App} app @param {bigint} originNs */
+function fileName({ navigation, overlays }, originNs) {
+  const { hasOnlyShots } = navigation.shared.timeline;
   if (overlays.recordingName) return overlays.recordingName;
   if (hasOnlyShots) return `shot-${overlays.loaded.map(({ name }) => name).join("+")}`;
   return `streamhub-${dayText(originNs)}-${clockText(originNs).replaceAll(":", "")}`;

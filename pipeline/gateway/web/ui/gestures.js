@@ -59,7 +59,7 @@ export class Gestures {
       const { axis } = this.#axisAt(this.#pointOf(event));
       if (axis) setDivision(axis, null);
       else if (this.#navigator.timeline.capture) attempt(() => fit(app));
-      else if (view.pane.kind === "time") app.navigation.goLive();
+      else if (view.pane.kind === "time") app.navigation.resume(view.pane);
       app.changed();
     };
   }

@@ -52,7 +52,7 @@ export function addViewBar(app) {
     setPressed(live, navigation.shared.timeline.isLive);
     setPressed(pause, navigation.isPaused);
     setPressed(cursors, app.cursorsNs !== null);
-    back.disabled = !navigator.canGoBack;
+    back.disabled = !navigation.canGoBack(app.selected);
     const spansNs = [...new Set([...SPANS_NS, spanNs])].sort((a, b) => a - b);
     span.show(
       String(spanNs),
