@@ -3,7 +3,10 @@ import threading
 
 import numpy as np
 
+import pipeline
+from pipeline import Signal, Streamer
 from tests.support.hub import refusal, streamhub
+from tests.support.waiting import wait_until
 from tests.trigger.bench import Bench, ramp
 
 
@@ -46,6 +49,20 @@ def test_a_trigger_is_set_waited_for_and_saved_from_a_shell(hub, tmp_path):
         assert "(forced)" in forced
         assert [line.split()[0] for line in forced.splitlines()[1:3]] == ["Signal", f"{player.id}:../n"]
         assert hub.cli("trigger", "remove", "--name", "shot").returncode == 0
+
+
+def test_a_level_is_converted_to_the_signals_own_unit(hub):
+    with (
+        pipeline.connect(hub.run_dir) as client,
+        Streamer([Signal("Ip", "float32", unit="kA")], port=0) as streamer,
+    ):
+        client.add_source(f"127.0.0.1:{streamer.port}", "coils")
+        wait_until(client.signals)
+        levels = "--threshold", "1.5MA", "--hysteresis", "200 A", "--holdoff", "1 sec", "--pre", "10%"
+        assert "at 1500" in hub.cli("trigger", "set", "Ip", "--name", "amps", *levels).stdout
+        settings = client.trigger("amps").status().settings
+        assert (settings.hysteresis, settings.holdoff_s, settings.pre_percent) == (0.2, 1, 10)
+        client.trigger("amps").remove()
 
 
 def test_a_remote_hub_is_named_by_its_url(hub):

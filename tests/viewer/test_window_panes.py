@@ -14,6 +14,7 @@ from pipeline.viewer.model.panes import Plot
 from pipeline.viewer.model.state import PALETTE
 from pipeline.viewer.model.tiling import MIN_PANE_PT
 from pipeline.viewer.widgets.actions import GRIDS
+from pipeline.viewer.widgets.fields import FieldNote
 from pipeline.viewer.widgets.trace_dialog import TraceDialog
 from tests.viewer.producers import MS_NS, stacked
 from tests.viewer.screen import WHEEL_IN, WHEEL_OUT, pixels_of, runs
@@ -120,6 +121,7 @@ def test_a_trace_is_styled(bench, open_screen):
     )
     screen.choose(dialog.choices["width_pt"], "4")
     screen.enter(dialog.per_division, "-1")
+    screen.wait(lambda: FieldNote.of(dialog).text() == "Per division: must be more than 0")
     screen.enter(dialog.per_division, "2000 mV")
     screen.enter(dialog.offset, "0")
     screen.wait(lambda: {"<b>Gate</b>", "2 V/div", "-8 V", "8 V"} <= set(screen.texts()))

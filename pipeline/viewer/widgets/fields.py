@@ -130,19 +130,20 @@ class NumberInput(QLineEdit):
 class NumberField(NumberInput):
     """One that stands alone, and acts as it is left."""
 
-    entered = pyqtSignal(object, arguments=("value",))
-    refused = pyqtSignal(str, arguments=("reason",))
+    def __init__(self, caption: str, accept: Callable[[float], object]) -> None:
+        """If `accept` raises PipelineError, the text stays, with the reason under it."""
+        super().__init__()
+        self.caption, self._accept = caption, accept
 
     def _finish(self) -> None:
         if not self.is_edited:
             return
         try:
-            value = self.value()
+            self._accept(self._parse(self.text()))
         except PipelineError as error:
-            self.refused.emit(str(error))
+            FieldNote.of(self).show_under(self, f"{self.caption}: {error}", is_refusal=True)
         else:
             self.revert()
-            self.entered.emit(value)
 
 
 class Choice(QComboBox):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from PyQt6.QtGui import QColor, QIcon, QPalette, QPixmap
+from PyQt6.QtGui import QColor, QIcon, QPixmap
 from PyQt6.QtWidgets import (
     QCheckBox,
     QColorDialog,
@@ -18,7 +18,7 @@ from PyQt6.QtWidgets import (
     QToolButton,
 )
 
-from pipeline.viewer.dialogs.form import plain_label
+from pipeline.errors import PipelineError
 from pipeline.viewer.draw.scene import Shown
 from pipeline.viewer.draw.theme import trace_colour
 from pipeline.viewer.model.panes import Pane, Plot
@@ -50,16 +50,13 @@ class TraceDialog(QDialog):
             "scaling": Choice(SCALINGS, lambda scaling: self._change(**self._rescaled(scaling))),
         }
         self.choices["style"].setEnabled(pane.kind == "time")
-        self.per_division, self.offset, self.log = NumberField(), NumberField(), QCheckBox("Log scale")
+        self.per_division = NumberField("Per division", partial(self._set_manual, "per_division"))
+        self.offset = NumberField("At the middle", partial(self._set_manual, "offset"))
+        self.log = QCheckBox("Log scale")
         self.log.clicked.connect(lambda is_log: self._change(is_log=is_log, scaling="auto"))
         self.own_scale = QCheckBox("Own scale")
         self.own_scale.setToolTip("Apart from the other traces of its unit")
         self.own_scale.clicked.connect(partial(self._set, "has_own_scale"))
-        self._fault = plain_label(role=QPalette.ColorRole.BrightText)
-        self._fault.setWordWrap(True)
-        for name, field in (("per_division", self.per_division), ("offset", self.offset)):
-            field.entered.connect(partial(self._set_manual, name))
-            field.refused.connect(self._fault.setText)
         done = QPushButton("Close")
         done.setAutoDefault(False)
         done.clicked.connect(self.accept)
@@ -75,11 +72,10 @@ class TraceDialog(QDialog):
             ("Scale", "scaling"),
         ):
             form.addRow(caption, self.choices[name])
-        form.addRow("Per division", self.per_division)
-        form.addRow("At the middle", self.offset)
+        for field in (self.per_division, self.offset):
+            form.addRow(field.caption, field)
         form.addRow("", self.log)
         form.addRow("", self.own_scale)
-        form.addRow(self._fault)
         form.addRow("", done)
         self._refresh()
 
@@ -117,12 +113,10 @@ class TraceDialog(QDialog):
 
     def _set_manual(self, name: str, value: float) -> None:
         if name == "per_division" and value <= 0:
-            self._fault.setText("a division must be more than 0")
-        else:
-            self._change(**self._rescaled("manual") | {name: float(value)})
+            raise PipelineError("must be more than 0")
+        self._change(**self._rescaled("manual") | {name: float(value)})
 
     def _change(self, **changes: Any) -> None:
-        self._fault.clear()
         self._context.attempt(
             partial(self._context.state.change, self._pane, self._shown.plot.key, **changes)
         )

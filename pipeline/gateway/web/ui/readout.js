@@ -5,7 +5,7 @@ import { toJson } from "../hub/json.js";
 import { Refusal } from "../model/refusal.js";
 import { SECOND_NS, shifted, toBig } from "../model/times.js";
 import { parseNumber } from "../model/typed.js";
-import { countText, NO_VALUE, quantityText, splitPrefix } from "../model/units.js";
+import { countText, NO_VALUE, quantityText, splitPrefix, typedText } from "../model/units.js";
 import { moveCursor, NUDGE_SHARE, STEP_SHARE } from "./cursors.js";
 import { el, fillRows, rebuild, setText } from "./dom.js";
 import { labelled, TextField } from "./fields.js";
@@ -58,13 +58,17 @@ export class Readout {
     this.panel = new Panel(app, { id: "measure", title: "Measure", side: "bottom" });
     this.times = ["A", "B"].map(
       (name, number) =>
-        new TextField(`Cursor ${name}`, (text) => {
-          const offsetS = parseNumber(text, "s");
-          if (Math.abs(offsetS) > MAX_CURSOR_S)
-            throw new Refusal("must be within 30 years of the axis's zero");
-          if (app.cursorsNs) app.cursorsNs[number] = Math.round(offsetS * SECOND_NS);
-          app.changed();
-        }),
+        new TextField(
+          `Cursor ${name}`,
+          (text) => {
+            const offsetS = parseNumber(text, "s");
+            if (Math.abs(offsetS) > MAX_CURSOR_S)
+              throw new Refusal("must be within 30 years of the axis's zero");
+            if (app.cursorsNs) app.cursorsNs[number] = Math.round(offsetS * SECOND_NS);
+            app.changed();
+          },
+          (text) => typedText(parseNumber(text, "s"), "s"),
+        ),
     );
     for (const [number, { control }] of this.times.entries()) {
       control.addEventListener("focus", () => Object.assign(app, { chosenCursor: number }).changed());
