@@ -69,6 +69,17 @@ def test_a_stopped_profile_and_the_status_bar_are_of_the_views_time(hub, open_ta
         expect(tab.mode).to_contain_text(str(np.datetime64(stop_ns, "ns"))[11:22])
 
 
+def test_a_view_that_cannot_be_kept_says_so_while_it_still_has_its_samples(hub, open_tab):
+    tab = open_tab(hub, layout=layout(["rig:p0"], spanNs=15 * SECOND_NS // 2))
+    tab.wait("app.navigation.shared.hasTime")
+    tab.button("Pause").click()
+    expect(tab.toasts).to_contain_text("Not all of this view can be kept")
+    expect(tab.page.locator("#notes")).to_contain_text("rig: the range needs")
+    assert not hub.client.coverage("p0", *range_of(tab, 0)).summarised
+    tab.button("Live").click()
+    expect(tab.page.locator("#notes")).not_to_contain_text("the range needs")
+
+
 def test_a_frozen_tab_keeps_each_stopped_view(hub, open_tab):
     client, source = hub.client, hub.source
     panes = (["rig:p1"], ["rig:p2"], ["rig:p3"], ["rig:slow"])
