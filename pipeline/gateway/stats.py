@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from typing import Any
 
 from pipeline.bus.messages import HubState, Reports, SourceReport
@@ -21,6 +22,7 @@ def stats_event(state: HubState, reports: Reports, age_s: float, clients: int, c
         gateway={"clients": clients, "counters": {count.value: total for count, total in counters.items()}},
         monotonic=state.monotonic,
         stateVersion=state.version,
+        steadySec=time.monotonic(),
     )
 
 

@@ -68,7 +68,7 @@ def test_nothing_looks_fresh_once_the_link_or_the_producer_stops(plant, stack, o
     def shown():
         item, mode = screen.signal_item("Word"), screen.status.mode
         if item and item.text(1):
-            return mode.text, mode.colour == DARK.good, item.parent().text(1), item.font(1).strikeOut()
+            return mode.text, mode.colour == DARK.good, item.parent().text(1), item.font(1).italic()
         return None
 
     with streaming(streamer), closing(rig.debugger()) as debugger:

@@ -16,9 +16,7 @@ def shows(tab, key, mode, condition):
     is_fresh = condition == "connected"
     expect(tab.mode).to_have_class("good" if is_fresh else "warning")
     expect(tab.signal(key).locator(".value")).to_have_text("42")
-    expect(tab.signal(key).locator(".value")).to_have_css(
-        "text-decoration-line", "none" if is_fresh else "line-through"
-    )
+    expect(tab.signal(key).locator(".value")).to_have_css("font-style", "normal" if is_fresh else "italic")
 
 
 def test_nothing_looks_fresh_once_the_link_the_hub_or_the_producer_stops(shared_hub, join, open_tab):
@@ -27,6 +25,9 @@ def test_nothing_looks_fresh_once_the_link_the_hub_or_the_producer_stops(shared_
         with playing(producer, lambda _: {"v": np.full(10, 42)}):
             tab = open_tab(proxy, layout=layout([key]))
             shows(tab, key, "LIVE", "connected")
+            tab.read(
+                "(window.seen = [], app.connection.on('silence', () => seen.push(app.connection.silence)))"
+            )
             control = psutil.Process(shared_hub.pid("control"))
             control.suspend()  # Meanwhile, to save time.
             try:
@@ -37,6 +38,7 @@ def test_nothing_looks_fresh_once_the_link_the_hub_or_the_producer_stops(shared_
                     expect(tab.page.locator("#health")).to_have_text("The hub is not answering")
                 expect(tab.page.locator("#health")).to_contain_text("control process is not answering")
                 expect(tab.banner("connection")).to_be_hidden()
+                tab.wait("seen.slice(seen.indexOf('cut')).includes('delayed')")  # What had waited is old.
                 shows(tab, key, "LIVE", "unknown")
             finally:
                 control.resume()

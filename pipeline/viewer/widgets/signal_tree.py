@@ -176,16 +176,17 @@ class SignalTree(QWidget):
         self._mark_stale_values()
 
     def _mark_stale_values(self) -> None:
-        """The last value of a source that is not sending is struck through. A file's values never age."""
-        state = self._context.state
+        """The last value of a source that is not sending is amber and slanted. A file's values never age."""
+        state, theme = self._context.state, self._context.theme
         fresh = {
             each.id for each in state.sources if state.opened or condition_of(state, each) == "connected"
         }
         for item, entry in self._visible():
             font, is_stale = item.font(1), not entry.is_vector and entry.info.source_id not in fresh
-            if font.strikeOut() != is_stale:
-                font.setStrikeOut(is_stale)
+            if font.italic() != is_stale:
+                font.setItalic(is_stale)
                 item.setFont(1, font)
+                item.setForeground(1, QColor(*theme.warning if is_stale else theme.dim_text))
 
     def _apply_filter(self, *_: object) -> None:
         """A signal stays if each word is in its name, its unit or its source's label."""

@@ -1,6 +1,7 @@
 /** The WebSocket to the gateway: commands, replies and events. It comes back by itself. */
 
 import { Refusal, refusalOf } from "../model/refusal.js";
+import { BacklogWatch } from "./backlog.js";
 import { decodeFrame } from "./frames.js";
 import { parseJson, toJson } from "./json.js";
 import { SilenceWatch } from "./silence.js";
@@ -36,10 +37,16 @@ export class Connection {
     },
     () => this.#emit("silence", {}),
   );
+  #backlog = new BacklogWatch(
+    () => this.send("ping"),
+    () => this.#emit("silence", {}),
+  );
 
   /** @param {string} token */
   constructor(token) {
     this.token = token;
+    this.on("stats", ({ steadySec }) => this.#backlog.stamped(steadySec));
+    this.on("pong", () => this.#backlog.ponged());
     this.on("hello", (hello) => this.#greeted(hello));
   }
 
@@ -47,9 +54,9 @@ export class Connection {
     return this.state === "open";
   }
 
-  /** Why nothing has come for a few seconds, if so. The socket stays open meanwhile, as it may recover. */
+  /** Why nothing fresh has come for a few seconds, if so. The socket stays open meanwhile, as it may recover. */
   get silence() {
-    return this.#silence.verdict;
+    return this.#silence.verdict || (this.#backlog.isBehind ? "delayed" : "");
   }
 
   get isAnswering() {
@@ -161,6 +168,7 @@ export class Connection {
     }
     this.#socket = null;
     this.#silence.reset();
+    this.#backlog.reset();
     for (const { reject } of this.#waiting.values()) {
       reject(new Refusal("the connection was lost before the hub answered", "disconnected"));
     }

@@ -19,6 +19,8 @@ import { sourceItems } from "./sources.js";
 const MOST_ROWS = 500;
 /** So many signals are a small query for the gateway. They are the first from the top of what is scrolled to. */
 const MOST_VALUES = 64;
+/** A value with a longer unit does not fit beside its name. */
+const MAX_UNIT_CHARACTERS = 8;
 
 export class SignalList {
   /** @type {{ entry: Entry, value: HTMLElement }[]} */
@@ -155,6 +157,7 @@ export class SignalList {
       name,
       value,
     );
+    row.classList.toggle("tall", !entry.isProfile && entry.unit.length > MAX_UNIT_CHARACTERS);
     const show = () => attempt(() => app.show(entry.key));
     const menu = () =>
       openMenu(row, [{ text: "Show in the selected pane", act: show }, ...signalItems(app, entry)]);
@@ -178,7 +181,7 @@ export class SignalList {
     return row;
   }
 
-  /** The last value of a source that is not sending is struck through. */
+  /** The last value of a source that is not sending is marked as stale. */
   #showConditions() {
     const fresh = new Set();
     for (const [id, dot] of this.#dots) {
