@@ -136,7 +136,13 @@ def test_shots_are_kept_labelled_overlaid_and_deleted(shared_hub, client, key, o
     )
     tab.wait_for_measurements(f"v · {shot.name}", {"Mean": both["v"]["Mean"]})
 
+    tab.reload()
+    expect(tab.page.locator("#overlay-bar .name")).to_have_count(1)
+    wait_until(lambda: len(tab.measurements()) == 2)
     tab.button("Shots alone").click()
+    tab.reload()
+    expect(tab.mode).to_have_text("SHOTS")
+    assert picture(tab).start_ns == shot.capture.start_ns
     tab.pick("File", "Link to this view…")
     colleague = open_tab(shared_hub, tab.field("Link").input_value().removeprefix(tab.url))
     expect(colleague.mode).to_have_text("SHOTS")

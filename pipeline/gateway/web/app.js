@@ -12,6 +12,7 @@ import { Unsaved } from "./hub/unsaved.js";
 import { firstLayout, show } from "./model/layout.js";
 import { Navigation } from "./model/navigation.js";
 import { Refusal } from "./model/refusal.js";
+import { LayoutHistory } from "./model/undo.js";
 
 /** @import { Pane } from "./model/layout.js" */
 
@@ -28,6 +29,8 @@ export class App {
   theme = new Theme(() => this.changed());
   layout = firstLayout([]);
   navigation = new Navigation();
+  /** @type {LayoutHistory} */
+  layoutHistory = new LayoutHistory(this);
   /** A and B, from the axis's zero. @type {number[] | null} */
   cursorsNs = null;
   /** The one that the keys move: 0 for A, and 1 for B. */

@@ -7,6 +7,7 @@ import { addFileMenus } from "./ui/file_menu.js";
 import { HistoryBar } from "./ui/history_bar.js";
 import { addHoldNotice } from "./ui/hold_notice.js";
 import { addKeys } from "./ui/keys.js";
+import { recordLayoutChanges } from "./ui/layout_menu.js";
 import { Memory } from "./ui/memory.js";
 import { PaneGrid } from "./ui/pane_grid.js";
 import { Readout } from "./ui/readout.js";
@@ -21,6 +22,7 @@ import { addViewBar } from "./ui/view_bar.js";
 export const app = new App();
 
 const memory = new Memory(app);
+recordLayoutChanges(app);
 export const grid = new PaneGrid(app);
 const signals = new SignalList(app);
 const readout = new Readout(app);

@@ -26,3 +26,13 @@ export function remember(name, text, place = "localStorage") {
     return false;
   }
 }
+
+/** The rest of each name in `localStorage` that begins so. @param {string} start */
+export function namesAfter(start) {
+  try {
+    const names = Object.keys(localStorage).filter((name) => name.startsWith(PREFIX + start));
+    return names.map((name) => name.slice((PREFIX + start).length));
+  } catch {
+    return [];
+  }
+}

@@ -15,6 +15,8 @@ export const SCALES = /** @type {const} */ (["auto", "declared", "divisions"]);
 export const MOST_PLOTS = 256;
 const MOST_FIRST_ROWS = 4;
 const MOST_FIRST_OVERLAID = 4;
+/** What MARTe2 calls the integers of its LinuxTimer and its TimingDataSource. */
+const TIMER_NAME = /^(Counter|Time|AbsoluteTime|DeltaTime|TrigRephase)$|(Cycle|Read|Write|Exec)Time$/;
 
 /**
  * @typedef {object} Plot
@@ -46,13 +48,16 @@ export function newPane() {
 
 /**
  * A pane for each signal. If there are many, neighbours of one source and unit share one.
+ * Times and cycle counters are shown only if there is nothing else.
  * @param {Entry[]} entries
  */
 export function firstLayout(entries, mostColumns = 1) {
   const values = entries.filter((entry) => !entry.info.isTime);
-  const shown = values.length ? values : entries;
+  const measured = values.filter(({ info }) => !(info.dtype.includes("int") && TIMER_NAME.test(info.name)));
+  const shown = [measured, values].find((each) => each.length) ?? entries;
+  // A pane's traces share a scale, which suits two with no unit only if they are channels of one thing.
   const family = (/** @type {Entry} */ { info, unit }) =>
-    JSON.stringify([info.sourceId, unit, info.shape, info.layout]);
+    JSON.stringify([info.sourceId, unit || info.name.replace(/\d+/g, ""), info.shape, info.layout]);
   /** @type {Entry[][]} */
   const groups = [];
   for (const entry of shown) {

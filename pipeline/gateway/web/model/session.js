@@ -5,8 +5,10 @@ import { toJson } from "../hub/json.js";
 import { MODES, MOST_PLOTS, newPane, newPlot, SCALES } from "./layout.js";
 import { DEFAULT_SPAN_NS, MOST_LIVE_SPAN_NS, SPAN_RANGE_NS } from "./navigator.js";
 import { Refusal } from "./refusal.js";
+import { toBig } from "./times.js";
 
 /** @import { Layout, Pane, Plot } from "./layout.js" */
+/** @import { Timeline } from "./navigator.js" */
 
 const VERSION = 1;
 export const MOST_CHARACTERS = 1_000_000;
@@ -26,9 +28,11 @@ const MOST_PANES = 64;
  * @property {number[] | null} cursorsNs From the axis's zero.
  * @property {string} trigger
  * @property {Record<string, any> | null} [triggerSettings] The hub checks them. A link has none.
- * @property {Place | null} [place] Only a link has this and the next three.
- * @property {boolean} [showsCaptures]
  * @property {boolean} [measuresBetween]
+ * @property {Place | null} [place] Only a link, or a tab that overlays shots, has this and the rest.
+ * @property {(Place | null)[]} [panePlaces] In the order of the panes, for those that are paused by themselves.
+ * @property {boolean} [isPaused]
+ * @property {boolean} [showsCaptures]
  * @property {string[]} [shots]
  * @typedef {Layout & Choices} Session
  * @typedef {(value: any) => boolean} Check
@@ -56,7 +60,7 @@ export function parseSession(text) {
   if (panes.flatMap((/** @type {Pane} */ pane) => pane.plots).length > MOST_PLOTS) {
     throw new Refusal(`it has over ${MOST_PLOTS} traces`);
   }
-  const place = field(given, "place", isObject, null);
+  const isPlace = (/** @type {unknown} */ place) => place === null || isObject(place);
   return {
     columns: field(given, "columns", (count) => Number.isInteger(count) && between(1, 8)(count), 1),
     panes,
@@ -64,17 +68,27 @@ export function parseSession(text) {
     cursorsNs: field(given, "cursorsNs", listOf(between(-4e18, 4e18), 2, 2), null),
     trigger: field(given, "trigger", isText, "default"),
     triggerSettings: field(given, "triggerSettings", isObject, null),
-    place: place && {
-      stopNs: BigInt(field(place, "stopNs", isInstant)),
-      originNs: BigInt(field(place, "originNs", isInstant)),
-      spanNs: Math.round(field(place, "spanNs", between(...SPAN_RANGE_NS))),
-      capture: field(place, "capture", listOf(between(0, SPAN_RANGE_NS[1]), 2, 2), null),
-      hasOnlyShots: field(place, "hasOnlyShots", isFlag, false),
-    },
+    place: parsePlace(field(given, "place", isObject, null)),
+    panePlaces: field(given, "panePlaces", listOf(isPlace, 0, panes.length), []).map(parsePlace),
+    isPaused: field(given, "isPaused", isFlag, false),
     showsCaptures: field(given, "showsCaptures", isFlag, false),
     measuresBetween: field(given, "measuresBetween", isFlag, false),
     shots: field(given, "shots", listOf(isText, 0, MOST_SHOTS), []),
   };
+}
+
+/** Null for a live view. @param {Timeline} timeline @returns {Place | null} */
+export function placeOf({ isLive, stopNs, originNs, spanNs, capture, hasOnlyShots }) {
+  /** @type {[number, number] | null} */
+  const reach = capture && [Number(originNs - capture.startNs), Number(capture.stopNs - originNs)];
+  return isLive ? null : { stopNs, originNs, spanNs, capture: reach, hasOnlyShots };
+}
+
+/** @param {Place} place @returns {Timeline} */
+export function timelineAt(place) {
+  const { originNs, capture: reach } = place;
+  const capture = reach && { startNs: originNs - toBig(reach[0]), stopNs: originNs + toBig(reach[1]) };
+  return { ...place, isLive: false, capture };
 }
 
 /** As base64url, which no mail or chat program breaks. @param {string} text */
@@ -93,6 +107,18 @@ export function fromLinkCode(code) {
   } catch {
     throw new Refusal("it is cut short or damaged");
   }
+}
+
+/** @param {any} given @returns {Place | null} */
+function parsePlace(given) {
+  if (!given) return null;
+  return {
+    stopNs: BigInt(field(given, "stopNs", isInstant)),
+    originNs: BigInt(field(given, "originNs", isInstant)),
+    spanNs: Math.round(field(given, "spanNs", between(...SPAN_RANGE_NS))),
+    capture: field(given, "capture", listOf(between(0, SPAN_RANGE_NS[1]), 2, 2), null),
+    hasOnlyShots: field(given, "hasOnlyShots", isFlag, false),
+  };
 }
 
 /** @param {any} given @returns {Pane} */

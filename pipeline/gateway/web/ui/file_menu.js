@@ -57,7 +57,10 @@ function showLink(link) {
   });
   return openDialog({
     title: "Link to this view",
-    body: [input, hint("It has the panes, the time, the cursors and the shots, and never the token.")],
+    body: [
+      input,
+      hint("It has the panes, their times and pauses, the cursors and the shots, and never the token."),
+    ],
     action: "Copy",
     accept: () => {
       input.select();

@@ -4,7 +4,8 @@ import { GRIDS, setGrid } from "../model/layout.js";
 import { chooseOtherCursor, moveCursor, NUDGE_SHARE, STEP_SHARE } from "./cursors.js";
 import { openDialog } from "./dialog.js";
 import { el } from "./dom.js";
-import { attempt } from "./notices.js";
+import { attempt, toast } from "./notices.js";
+import { onSpace, takesText } from "./space_key.js";
 import { toggleCaptures } from "./trigger_bar.js";
 import { fit, step, stepScale, toggleCursors } from "./view_actions.js";
 
@@ -31,6 +32,8 @@ const KEYS = {
   ",  .": "Nudge the cursor",
   M: "Measure",
   "1 to 9, 0": "Layout",
+  "Ctrl+Z": "Undo a change of layout",
+  "Ctrl+Shift+Z": "Redo it",
   "/": "Filter the signals",
   Enter: "Show the signal in the selected pane",
   Tab: "The next control, or pane",
@@ -72,26 +75,24 @@ export function showHelp() {
 /** @param {App} app @param {{ grid: PaneGrid, signals: SignalList, readout: Readout, historyBar: HistoryBar }} parts */
 export function addKeys(app, { grid, signals, readout, historyBar }) {
   const zoom = (/** @type {number} */ factor) => () => step(app, (navigator) => navigator.zoom(factor));
-  const pan = (/** @type {number} */ direction) => (/** @type {KeyboardEvent} */ event) =>
-    event.shiftKey
-      ? moveCursor(app, direction * STEP_SHARE)
-      : step(app, (navigator) => navigator.pan(direction * PAN_SHARE));
+  const pan = (/** @type {number} */ share) => () => step(app, (navigator) => navigator.pan(share));
   const scale = (/** @type {number} */ direction) => () => {
     for (const { axes, isDigital } of grid.selected?.scene?.bands ?? [])
       if (!isDigital) stepScale(axes[0], direction);
   };
-  const grids = GRIDS.map(([rows, columns], at) => [(at + 1) % 10, () => setGrid(app.layout, rows, columns)]);
-  /** @type {Record<string, (event: KeyboardEvent) => unknown>} */
+  const grids = GRIDS.map(([rows, columns], at) => [(at + 1) % 10, () => chooseGrid(app, rows, columns)]);
+  /** @type {Record<string, () => unknown>} */
   const actions = {
-    " ": () => app.navigation.togglePause(),
     l: () => app.navigation.goLive(),
     b: () => app.navigation.back(app.selected),
     f: () => fit(app),
     "+": zoom(0.5),
     "=": zoom(0.5),
     "-": zoom(2),
-    arrowleft: pan(-1),
-    arrowright: pan(1),
+    arrowleft: pan(-PAN_SHARE),
+    arrowright: pan(PAN_SHARE),
+    "shift+arrowleft": () => moveCursor(app, -STEP_SHARE),
+    "shift+arrowright": () => moveCursor(app, STEP_SHARE),
     arrowup: scale(-1),
     arrowdown: scale(1),
     g: () => historyBar.askForTime(),
@@ -104,25 +105,39 @@ export function addKeys(app, { grid, signals, readout, historyBar }) {
     "/": () => signals.focusFilter(),
     "?": showHelp,
     f1: showHelp,
+    "ctrl+z": () => app.layoutHistory.undo(),
+    "ctrl+shift+z": () => app.layoutHistory.redo(),
+    "ctrl+y": () => app.layoutHistory.redo(),
     ...Object.fromEntries(grids),
   };
+  const run = (/** @type {() => unknown} */ act) => attempt(act).then(() => app.changed());
+  onSpace(() => run(() => app.navigation.togglePause()));
   document.addEventListener("keydown", (event) => {
-    const [key, target] = [event.key?.toLowerCase(), /** @type {Element} */ (event.target)];
-    if (
-      !Object.hasOwn(actions, key) ||
-      event.defaultPrevented ||
-      event.ctrlKey ||
-      event.metaKey ||
-      event.altKey
-    )
-      return;
-    const hasOwnUse = key === " " ? "button, summary, .dock" : key.startsWith("arrow") ? ".dock" : "dialog";
-    if (
-      target.closest(`input:not([type=checkbox]), select, textarea, ${hasOwnUse}`) ||
-      document.querySelector("dialog")
-    )
-      return;
+    const name = namesOf(event).find((each) => Object.hasOwn(actions, each));
+    if (!name || event.defaultPrevented || hasOwnUse(/** @type {Element} */ (event.target), name)) return;
     event.preventDefault();
-    attempt(() => actions[key](event)).then(() => app.changed());
+    run(actions[name]);
   });
+}
+
+/** With Shift and then without, since some keyboards need it for `+` or a digit. @param {KeyboardEvent} event */
+function namesOf({ key, ctrlKey, metaKey, shiftKey, altKey }) {
+  if (!key || altKey) return [];
+  const shifts = shiftKey ? ["shift+", ""] : [""];
+  return shifts.map((shift) => (ctrlKey || metaKey ? "ctrl+" : "") + shift + key.toLowerCase());
+}
+
+/** Whether what has the focus needs this key itself. @param {Element} target @param {string} name */
+function hasOwnUse(target, name) {
+  if (takesText(target) || document.querySelector("dialog[open]")) return true;
+  if (name.startsWith("ctrl+")) return false;
+  return Boolean(target.closest(name.includes("arrow") ? "select, .dock" : "select"));
+}
+
+/** A digit is easily pressed by mistake, so this says how to get the panes back. @param {App} app @param {number} rows @param {number} columns */
+function chooseGrid({ layout }, rows, columns) {
+  const used = () => layout.panes.filter((pane) => pane.plots.length).length;
+  const before = used();
+  setGrid(layout, rows, columns);
+  if (used() < before) toast(`Merged ${before} panes into ${used()}. Ctrl+Z undoes it.`);
 }

@@ -1,20 +1,29 @@
 /** Remembers the layout in the browser, and opens and makes links. A link never replaces the user's own layout unasked. */
 
+import { TabLayout } from "../hub/saved_layouts.js";
 import { recall, remember } from "../hub/storage.js";
 import { firstLayout } from "../model/layout.js";
 import { ignoreRefusal, Refusal } from "../model/refusal.js";
-import { fromLinkCode, parseSession, sessionText, toLinkCode } from "../model/session.js";
-import { toBig } from "../model/times.js";
+import {
+  fromLinkCode,
+  parseSession,
+  placeOf,
+  sessionText,
+  timelineAt,
+  toLinkCode,
+} from "../model/session.js";
 import { download } from "./downloads.js";
 import { attempt, setBanner, toast } from "./notices.js";
 
 /** @import { App } from "../app.js" */
+/** @import { Pane } from "../model/layout.js" */
 /** @import { Session } from "../model/session.js" */
 
 /** In a narrower window, such as an upright tablet's, two plots side by side are cramped. */
 const TWO_COLUMNS_PX = 900;
 
 export class Memory {
+  #tab = new TabLayout();
   /** The layout that the page chose by itself. It follows the hub's signals until the user changes it. */
   #chosen = "";
   #chosenRevision = -1;
@@ -23,14 +32,20 @@ export class Memory {
   #maySave = true;
   /** Stored, and not yet offered to the hub. @type {Session["triggerSettings"]} */
   #waitingTrigger = null;
-  /** A link's. @type {string[]} */
+  /** To be overlaid once the hub has described them. @type {string[]} */
   #waitingShots = [];
+  #isLoadingShots = false;
+  /** Of the link in the address. @type {string | null} */
+  #linkCode = null;
+  #hasToldOfOtherTab = false;
 
   /** @param {App} app */
   constructor(app) {
     this.app = app;
     this.#open();
-    addEventListener("hashchange", () => this.#open());
+    if (this.#linkCode === null) this.#restoreOverlays();
+    addEventListener("hashchange", () => linkCode() === this.#linkCode || this.#open());
+    addEventListener("pagehide", () => this.#keepOverlays());
     app.onChange(() => this.#refresh());
     // A hub that comes back without its trigger must not wipe the one that is remembered.
     app.connection.on("closed", () => {
@@ -40,38 +55,47 @@ export class Memory {
 
   /** It has the place in time and the shots too, and never the token. */
   link() {
-    const { navigation, overlays, measuresBetween } = this.app;
-    const { isLive, stopNs, originNs, spanNs, capture, hasOnlyShots } = navigation.shared.timeline;
-    /** @type {[number, number] | null} */
-    const reach = capture && [Number(originNs - capture.startNs), Number(capture.stopNs - originNs)];
-    const place = isLive ? null : { stopNs, originNs, spanNs, capture: reach, hasOnlyShots };
-    const showsCaptures = navigation.showsCaptures && !navigation.isPaused;
-    const text = sessionText({
-      ...this.#session(),
-      place,
-      showsCaptures,
-      measuresBetween,
-      shots: overlays.loaded.map(({ name }) => name),
-    });
-    return `${location.origin}${location.pathname}#view=${toLinkCode(text)}`;
+    return `${location.origin}${location.pathname}#view=${toLinkCode(sessionText(this.#view()))}`;
   }
 
   text() {
     return sessionText({ ...this.#session(), triggerSettings: this.#triggerSettings() });
   }
 
-  /** Makes it the user's own. @param {Session | null} session Null lets the page choose. */
+  /** Makes it the user's own. A view that is stopped stays so. @param {Session | null} session Null lets the page choose. */
   adopt(session) {
-    this.#apply(session);
+    this.#applyLayout(session);
     this.#waitingTrigger = session?.triggerSettings;
-    if (!session) remember("layout", null);
-    this.#makeOwn();
+    this.#makeOwn(session ? this.text() : null);
   }
 
   /** @returns {Session} */
   #session() {
-    const { layout, navigation, cursorsNs, triggers } = this.app;
-    return { ...layout, spanNs: navigation.shared.liveSpanNs, cursorsNs, trigger: triggers.name };
+    const { layout, navigation, cursorsNs, triggers, measuresBetween } = this.app;
+    const spanNs = navigation.shared.liveSpanNs;
+    return {
+      ...layout,
+      spanNs,
+      cursorsNs,
+      trigger: triggers.name,
+      ...(measuresBetween && { measuresBetween }),
+    };
+  }
+
+  /** @returns {Session} */
+  #view() {
+    const { layout, navigation, overlays } = this.app;
+    const { shared, own, isPaused, showsCaptures } = navigation;
+    const ownPlace = (/** @type {Pane} */ pane) =>
+      own.has(pane) ? placeOf(navigation.of(pane).timeline) : null;
+    return {
+      ...this.#session(),
+      place: placeOf(shared.timeline),
+      panePlaces: own.size ? layout.panes.map(ownPlace) : [],
+      isPaused,
+      showsCaptures,
+      shots: [...new Set([...overlays.loaded.map(({ name }) => name), ...this.#waitingShots])],
+    };
   }
 
   #triggerSettings() {
@@ -79,15 +103,21 @@ export class Memory {
     return settings?.signal ? settings : null;
   }
 
-  #makeOwn() {
+  /** @param {string | null} text */
+  #makeOwn(text) {
     history.replaceState(null, "", location.pathname + location.search);
     for (const id of ["link", "layout"]) setBanner(id, null);
-    [this.#maySave, this.#saved] = [true, ""];
+    // In place of a link's or an unreadable one, it is the user's choice for new tabs too.
+    if (this.#maySave) this.#store(text);
+    else this.#tab.takeOver(text);
+    [this.#maySave, this.#saved, this.#linkCode] = [true, text ?? "", null];
+    if (text !== null) this.#chosen = "";
     this.app.changed();
   }
 
   #open() {
-    const code = new URLSearchParams(location.hash.slice(1)).get("view");
+    const code = linkCode();
+    this.#linkCode = code;
     const leave = () => {
       history.replaceState(null, "", location.pathname + location.search);
       this.#open();
@@ -97,7 +127,7 @@ export class Memory {
     try {
       this.#apply(parseSession(fromLinkCode(code)));
       [this.#maySave, this.#waitingTrigger] = [false, null];
-      const actions = { "Keep it as mine": () => this.#makeOwn(), "Back to mine": leave };
+      const actions = { "Keep it as mine": () => this.#makeOwn(this.text()), "Back to mine": leave };
       setBanner("link", {
         text: "This view came from a link. Your own layout is unchanged.",
         tone: "info",
@@ -112,22 +142,20 @@ export class Memory {
   }
 
   #openOwn() {
-    const stored = recall("layout");
+    const stored = this.#tab.open();
     try {
       const session = stored === null ? null : parseSession(stored);
       this.#apply(session);
       [this.#maySave, this.#waitingTrigger] = [true, session?.triggerSettings];
       this.#saved = this.text();
+      this.#tab.keepInTab(stored);
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       this.#apply(null);
       this.#maySave = false;
       const text = `Your saved layout could not be read: ${error.message}. It is untouched, and changes are not being saved.`;
       const save = () => download(new Blob([stored ?? ""]), "streamhub-layout-unread.json");
-      const replace = () => {
-        remember("layout", this.text());
-        this.#makeOwn();
-      };
+      const replace = () => this.#makeOwn(this.text());
       setBanner("layout", {
         text,
         tone: "warning",
@@ -136,55 +164,89 @@ export class Memory {
     }
   }
 
-  /** @param {Session | null} session */
+  /** Overlays belong to the tab, with the place in time without which they would not be drawn. */
+  #keepOverlays() {
+    const view = { ...this.#view(), panePlaces: [] };
+    if (!view.place?.capture) Object.assign(view, { place: null, isPaused: false });
+    const isKept = view.shots?.length && this.#linkCode === null;
+    remember("overlays", isKept ? sessionText(view) : null, "sessionStorage");
+  }
+
+  #restoreOverlays() {
+    const text = recall("overlays", "sessionStorage");
+    try {
+      if (text !== null) this.#applyView(parseSession(text));
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      toast(`The overlaid shots were not restored: ${error.message}`, "error");
+    }
+  }
+
+  /** In place of all that is on screen. Undo must not lead from a link's layout to the user's own. @param {Session | null} session */
   #apply(session) {
+    const { navigation, overlays, layoutHistory } = this.app;
+    navigation.goLive();
+    [overlays.loaded, this.#waitingShots] = [[], []];
+    this.#applyLayout(session);
+    if (session) this.#applyView(session);
+    layoutHistory.clear();
+  }
+
+  /** @param {Session | null} session */
+  #applyLayout(session) {
     const { app } = this;
-    const { navigation, triggers, overlays } = app;
+    const { shared } = app.navigation;
     const { columns, panes } = session ?? firstLayout([]);
     app.layout = { columns, panes };
-    [app.cursorsNs, triggers.name, overlays.loaded] = [
-      session?.cursorsNs ?? null,
-      session?.trigger ?? "default",
-      [],
-    ];
+    app.cursorsNs = session?.cursorsNs ?? null;
     app.measuresBetween = session?.measuresBetween ?? false;
-    navigation.goLive();
-    if (session) navigation.shared.move({ spanNs: session.spanNs });
-    if (session?.place) {
-      const { originNs, capture } = session.place;
-      const window = capture && {
-        startNs: originNs - toBig(capture[0]),
-        stopNs: originNs + toBig(capture[1]),
-      };
-      navigation.shared.jump({ ...session.place, isLive: false, capture: window });
-      navigation.shared.stoppedAt = navigation.shared.range;
-    }
-    if (session?.showsCaptures) {
-      navigation.showCaptures();
-      // Or the hub's last capture, which may by now be another, would take the place of the linked one.
-      navigation.isPaused = Boolean(session.place?.capture);
-    }
-    this.#waitingShots = session?.shots ?? [];
+    app.triggers.name = session?.trigger ?? "default";
+    if (session && shared.timeline.isLive) shared.move({ spanNs: session.spanNs });
     [this.#chosen, this.#chosenRevision] = [session ? "" : JSON.stringify(app.layout), -1];
+    app.changed();
+  }
+
+  /** @param {Session} session */
+  #applyView({ place, panePlaces = [], isPaused, showsCaptures, shots = [] }) {
+    const { navigation, layout } = this.app;
+    if (place) navigation.stopAt(timelineAt(place));
+    for (const [at, own] of panePlaces.entries())
+      if (own) navigation.stopAt(timelineAt(own), layout.panes[at]);
+    if (showsCaptures) navigation.showCaptures();
+    // Unpaused, a link's capture would give way to the hub's last, which may by now be another.
+    const isLinkToCapture = this.#linkCode !== null && showsCaptures && place?.capture;
+    navigation.isPaused = Boolean(place && (isPaused || isLinkToCapture));
+    this.#waitingShots = shots;
+  }
+
+  async #loadShots() {
+    const { app } = this;
+    const [{ overlays, navigation, connection }, names] = [app, this.#waitingShots];
+    this.#isLoadingShots = true;
+    while (names.length && names === this.#waitingShots && connection.isOpen) {
+      await attempt(() => overlays.load(names[0]));
+      if (connection.isOpen) names.shift();
+    }
+    this.#isLoadingShots = false;
+    // They may all have been deleted since.
+    const hasShots = overlays.loaded.length || this.#waitingShots.length;
+    if (!hasShots && navigation.shared.timeline.hasOnlyShots) navigation.goLive();
     app.changed();
   }
 
   #refresh() {
     const { app } = this;
-    const { directory, triggers, overlays, connection } = app;
+    const { directory, triggers, connection, layoutHistory } = app;
     if (this.#chosen !== JSON.stringify(app.layout)) this.#chosen = "";
     if (this.#chosen && directory.revision !== this.#chosenRevision) {
       const layout = firstLayout(directory.catalogue.entries, innerWidth < TWO_COLUMNS_PX ? 1 : 2);
+      const isAskedFor = layoutHistory.hasUnrecordedChange;
       if (JSON.stringify(layout) !== this.#chosen) app.layout = layout;
+      if (!isAskedFor) layoutHistory.passOver();
       [this.#chosen, this.#chosenRevision] = [JSON.stringify(layout), directory.revision];
       this.#saved = this.text();
     }
-    if (connection.isOpen && this.#waitingShots.length) {
-      const names = this.#waitingShots.splice(0);
-      (async () => {
-        for (const name of names) await attempt(() => overlays.load(name));
-      })();
-    }
+    if (connection.isOpen && this.#waitingShots.length && !this.#isLoadingShots) this.#loadShots();
     if (this.#waitingTrigger && triggers.isAvailable) {
       // Triggers belong to the hub, so the stored one is restored only if the hub's is unset.
       const settings = this.#waitingTrigger;
@@ -205,16 +267,28 @@ export class Memory {
     const [now, before] = [text, this.#saved || "{}"].map((each) =>
       JSON.stringify({ ...JSON.parse(each), triggerSettings: null }),
     );
-    const isOutdated = recall("layout") !== this.#saved;
     this.#saved = text;
-    if (now === before && isOutdated) return;
+    if (now === before && (this.#chosen || !this.#tab.isFirst)) return;
     if (this.#chosen && !this.app.layout.panes.some((pane) => pane.plots.length)) return;
     this.#chosen = "";
-    if (remember("layout", text)) return;
-    this.#maySave = false;
-    toast(
-      "This browser lets the page keep nothing, so the layout is not remembered. File → Save layout keeps it.",
-      "error",
-    );
+    this.#store(text);
   }
+
+  /** @param {string | null} text */
+  #store(text) {
+    if (!this.#tab.save(text)) {
+      this.#maySave = false;
+      toast(
+        "This browser lets the page keep nothing, so the layout is not remembered. File → Save layout keeps it.",
+        "error",
+      );
+    } else if (!this.#tab.isFirst && !this.#hasToldOfOtherTab) {
+      this.#hasToldOfOtherTab = true;
+      toast("Another tab was open first, and keeps its layout. This one's is in Layout → Saved layouts.");
+    }
+  }
+}
+
+function linkCode() {
+  return new URLSearchParams(location.hash.slice(1)).get("view");
 }

@@ -1,10 +1,9 @@
 /** Live, Pause, Back, Fit, the span, the grid and the cursors. */
 
-import { GRIDS, setGrid } from "../model/layout.js";
 import { durationText, SECOND_NS } from "../model/times.js";
 import { byId, setPressed } from "./dom.js";
 import { ChoiceField, labelled } from "./fields.js";
-import { menuButton } from "./menu.js";
+import { layoutMenu } from "./layout_menu.js";
 import { actionButton } from "./notices.js";
 import { fit, step, toggleCursors } from "./view_actions.js";
 
@@ -35,17 +34,15 @@ export function addViewBar(app) {
   const span = new ChoiceField("Span", (spanNs) =>
     step(app, (navigator) => navigator.zoom(Number(spanNs) / navigator.timeline.spanNs)),
   );
-  const grids = menuButton("Layout", () =>
-    GRIDS.map(([rows, columns]) => ({
-      text: `${rows} × ${columns}`,
-      isChecked: columns === app.layout.columns && rows * columns === app.layout.panes.length,
-      act: () => {
-        setGrid(app.layout, rows, columns);
-        app.changed();
-      },
-    })),
+  byId("view-tools").append(
+    live,
+    pause,
+    back,
+    fits,
+    labelled("Span", span.control),
+    layoutMenu(app),
+    cursors,
   );
-  byId("view-tools").append(live, pause, back, fits, labelled("Span", span.control), grids, cursors);
   app.onChange(() => {
     const navigator = navigation.of(app.selected);
     const { spanNs } = navigator.timeline;
