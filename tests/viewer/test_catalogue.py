@@ -50,6 +50,18 @@ def test_a_few_signals_get_a_pane_each_and_time_stamps_none():
     assert (layout(signal("Time")), layout()) == (["Time"], None)
 
 
+def test_the_integers_of_marte2s_timers_are_shown_only_if_there_is_nothing_else():
+    names = "Counter", "Time", "AbsoluteTime", "DeltaTime", "State1_Thread1_CycleTime", "Gam_ExecTime"
+    timers = [signal(name, "", "u4") for name in names]
+    assert layout(*timers, signal("Probe", "", "i2"), signal("ReadTime")) == ["Probe", "ReadTime"]
+    assert layout(*timers[:2]) == ["Counter"]
+
+
+def test_signals_with_no_unit_share_a_pane_only_as_channels_of_one_thing():
+    names = "Ip", "Vloop", "Coil1", "Coil2", "Coil3"
+    assert layout(*(signal(name, "") for name in names)) == ["Ip", "Vloop", "Coil1 Coil2 Coil3"]
+
+
 def test_many_signals_share_panes_by_source_unit_and_kind():
     others = signal("i", "A"), signal("j", "A", source="s2"), signal("p", shape=(8,), layout="vector")
     assert layout(*map(signal, "abcde"), *others) == ["a b c d", "e", "i", "j", "p", ""]

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from dataclasses import fields
+from pathlib import Path
 
 import pytest
 
@@ -14,7 +15,7 @@ from pipeline.bus.triggers import Qualifier, TriggerSettings
 from pipeline.errors import PipelineError
 from pipeline.viewer.model import session_keys as keys
 from pipeline.viewer.model.panes import MAX_PANES, MAX_TRACES, Pane, Plot, SpectrumSettings, Split, evenly
-from pipeline.viewer.model.session import SPAN_RANGE_NS, Session, StreamerAddress
+from pipeline.viewer.model.session import SPAN_RANGE_NS, OverlaidShot, Session, StreamerAddress
 from pipeline.viewer.model.session_file import SessionFile, parse_session, session_text
 
 TEXT = """\
@@ -68,6 +69,11 @@ def file(tmp_path):
 def test_a_session_that_udpscope_could_hold_has_only_its_fields():
     assert parse_session(TEXT) == SESSION
     assert session_text(SESSION) == TEXT
+
+
+def test_every_key_of_the_first_release_is_read_and_written_back():
+    text = Path(__file__).with_name("session-version-1.conf").read_text()
+    assert session_text(parse_session(text)) == text
 
 
 @pytest.mark.parametrize(
@@ -152,6 +158,8 @@ def random_session(dice):
         **some(tree=node(0), source=StreamerAddress(**source), trigger=trigger, is_armed=True, theme="light"),
         **some(trigger_name='a "b"=#µ', has_cursors=True, span_ns=dice.randint(*SPAN_RANGE_NS)),
         **some(cursors_ns=(dice.randrange(-(2**63), 2**63), dice.randrange(99)), size_pt=(1280, 900)),
+        **some(measures_between=True, has_only_shots=True),
+        overlays=tuple(OverlaidShot(name(), dice.randrange(2**63)) for _ in range(dice.randrange(3))),
         calibrations=[
             Calibration(source=name(), signal=name(), **some(scale=real() or -2, offset=real(), unit=name()))
             for _ in range(dice.randrange(3))
@@ -200,8 +208,10 @@ def test_every_field_of_the_model_has_a_key():
         "size_pt",
         "calibrations",
         "layouts",
+        "overlays",
     }
     assert declared(Session) == keyed(keys.ARMING, keys.VIEW) | statements
+    assert declared(OverlaidShot) == keyed(keys.OVERLAY)
     assert declared(StreamerAddress) == keyed(keys.SOURCE)
     assert declared(Pane) == keyed(keys.PANE) | {"plots", "spectrum", "id"}
     assert declared(SpectrumSettings) == keyed(keys.SPECTRUM)
@@ -235,6 +245,7 @@ def test_every_field_of_the_model_has_a_key():
         ("tree", "view width=0 tree", 5, "from 1 to"),
         ("tree", "cursors off 0 0 tree", 5, "cursors is given twice"),
         ("tree", "calibration source=a signal=b scale=0 tree", 5, "scale: 0 would flatten"),
+        ("tree", "overlay shot=7 tree", 5, "needs both shot and time"),
         ("rows 0.4", "rows 1", 6, "below 1"),
         ("rows 0.4", "rows 0.4 leaf averages=1025", 6, "from 1 to 1024"),
         ("split rows 0.4", "", 10, "outside the tree"),

@@ -218,7 +218,7 @@ def test_the_light_theme_the_help_sheet_and_the_picture(bench, open_screen, tmp_
     assert np.median(pixels) > 230
     screen.press("F1")
     texts = {label.text() for label in screen.dialog(HelpSheet).findChildren(QLabel)}
-    assert {"Space", "Pause", "Ctrl+1 to 8", "Shift+drag"} <= texts
+    assert {"Space", "Pause", "Ctrl+1 to 8", "Ctrl+Z", "Shift+drag"} <= texts
 
 
 def test_text_is_right_after_the_atlas_has_filled_up(bench, open_screen):

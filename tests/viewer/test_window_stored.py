@@ -66,6 +66,23 @@ def top_and_fall(screen, colour):
     return top, runs(ink[top])[-1, 1]
 
 
+def test_overlays_and_measuring_between_the_cursors_outlive_a_restart(kept, open_screen):
+    screen = open_screen(kept, stacked(["rig:Square"]))
+    press(screen, "shots")
+    screen.click(on_shot(screen, "2"))
+    screen.wait(lambda: screen.timeline.has_only_shots)
+    screen.press("c", "m")
+    screen.click(screen.on_widget(screen.window.readout.gate))
+    screen.press("space")  # It pauses, and leaves alone the box that was clicked last.
+    screen.wait(lambda: screen.navigation.is_paused)
+    screen.close()
+
+    screen = open_screen(kept)
+    screen.wait(lambda: screen.timeline.has_only_shots)
+    assert (list(screen.state.overlays), screen.window.readout.gate.isChecked()) == (["2"], True)
+    screen.wait(lambda: screen.where(shot_colour(0, screen.context.theme), screen.pane().plot).any())
+
+
 def test_shots_are_overlaid_on_the_capture_labelled_reopened_and_deleted(kept, open_screen):
     screen = open_screen(kept, stacked(["rig:Square"]))
     window, theme = screen.window, screen.context.theme

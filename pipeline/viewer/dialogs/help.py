@@ -44,8 +44,12 @@ class HelpSheet(QDialog):
 
 def _keys(menu: QMenu) -> Iterator[tuple[str, str]]:
     for action in (each for each in menu.actions() if each.isVisible()):
-        if isinstance(inner := action.menu(), QMenu) and (keys := list(_keys(inner))):
-            yield f"{keys[0][0]} to {keys[-1][0][-1]}", action.text()
+        if isinstance(inner := action.menu(), QMenu):
+            lines = list(_keys(inner))
+            numbered = [keys for keys, _ in lines if keys[-1].isdigit()]
+            if numbered:
+                yield f"{numbered[0]} to {numbered[-1][-1]}", action.text()
+            yield from ((keys, f"{action.text()}: {text}") for keys, text in lines if keys not in numbered)
         elif text := action.shortcut().toString(QKeySequence.SequenceFormat.NativeText):
             yield text, action.text().removesuffix("…")
 

@@ -59,7 +59,6 @@ class Poller(QObject):
         self.connection, self._state, self._fetcher = Connection(connect), state, Fetcher()
         self.statistics: Mapping[Place, Statistics] = {}
         self.cursor_values: Mapping[Place, tuple[float, float]] = {}
-        self.measures_between_cursors = False
         self.troubles: dict[str, str] = {}
         """By kind of query: why the last one failed, or what it warned of."""
         self._answers: dict[str, Answers[Any]] = {
@@ -110,7 +109,7 @@ class Poller(QObject):
             self._hold(hub, requests)
         self.stored.poll(hub, requests)
         self._analyse(hub, "spectra", questions.spectrum_questions, self._adopt_spectra)
-        ask = partial(questions.statistics_questions, between_cursors=self.measures_between_cursors)
+        ask = partial(questions.statistics_questions, between_cursors=self._state.session.measures_between)
         self._analyse(hub, "statistics", ask, self._adopt_statistics)
         self._analyse(
             hub, "cursors", questions.cursor_questions, partial(self._adopt_figures, "cursor_values")

@@ -83,6 +83,7 @@ class StoredFeed(QObject):
         if shots is not None:
             state.shots = tuple(shots)
             state.overlays.follow(state.shots)
+            shot_edits.restore_overlays(state)
             shot_edits.settle(state)
             self.shots_changed.emit()
         self.reported.emit()

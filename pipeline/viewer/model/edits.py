@@ -9,7 +9,9 @@ from pipeline.viewer.model import panes
 from pipeline.viewer.model.catalogue import Entry
 from pipeline.viewer.model.navigation import Navigator
 from pipeline.viewer.model.panes import Pane, Plot
+from pipeline.viewer.model.session import Session
 from pipeline.viewer.model.state import ViewState
+from pipeline.viewer.model.undo import Snapshot
 
 PAN_SHARE = 0.1
 
@@ -68,6 +70,35 @@ def close_pane(state: ViewState, pane: Pane) -> None:
 
 def set_grid(state: ViewState, rows: int, columns: int) -> None:
     state.rearrange(panes.grid(state.panes, rows, columns))
+
+
+def undo(state: ViewState) -> None:
+    _restore(state, state.layout_history.undo())
+
+
+def redo(state: ViewState) -> None:
+    _restore(state, state.layout_history.redo())
+
+
+def _restore(state: ViewState, snapshot: Snapshot | None) -> None:
+    """A pane that comes back has its pause again. The others keep what they have now."""
+    if snapshot is None:
+        return
+    present = {pane.id for pane in state.panes}
+    state.rearrange(snapshot.restore())
+    for pane_id in snapshot.paused.keys() - present:
+        state.navigation.paused[pane_id] = snapshot.paused[pane_id]
+
+
+def open_layout(state: ViewState, session: Session) -> None:
+    """Its panes and its span. A view that is stopped stays where it is."""
+    if session.tree is None:
+        raise PipelineError("that layout has no panes")
+    state.rearrange(session.tree)
+    shared = state.navigation.shared
+    if shared.timeline.is_live:
+        shared.remember()
+        shared.set_span(session.span_ns)
 
 
 def select_next(state: ViewState) -> None:

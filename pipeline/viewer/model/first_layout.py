@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from pipeline.viewer.model.catalogue import Entry
@@ -9,11 +10,17 @@ from pipeline.viewer.model.panes import Node, Pane, Plot, grid
 
 MOST_PANES = 8
 MOST_OVERLAID = 4
+TIMER_NAME = re.compile(r"Counter|Time|AbsoluteTime|DeltaTime|TrigRephase|.*(Cycle|Read|Write|Exec)Time")
+"""What MARTe2 calls the integers of its LinuxTimer and its TimingDataSource."""
 
 
 def first_layout(entries: Sequence[Entry], palette: Sequence[str], *, bare_names: bool) -> Node | None:
-    """A pane for each signal. If there are many, neighbours of one source and unit share one."""
-    shown = [entry for entry in entries if not entry.info.is_time] or list(entries)
+    """A pane for each signal. If there are many, neighbours of one source and unit share one.
+
+    Times and cycle counters are shown only if there is nothing else.
+    """
+    values = [entry for entry in entries if not entry.info.is_time]
+    shown = [entry for entry in values if not _is_timer(entry)] or values or list(entries)
     groups: list[list[Entry]] = []
     for entry in shown:
         if groups and len(shown) > MOST_PANES // 2 and _goes_with(entry, groups[-1]):
@@ -35,8 +42,14 @@ def first_layout(entries: Sequence[Entry], palette: Sequence[str], *, bare_names
     return grid(panes, -(-len(panes) // columns), columns)
 
 
+def _is_timer(entry: Entry) -> bool:
+    return entry.info.dtype.kind in "iu" and TIMER_NAME.fullmatch(entry.info.name) is not None
+
+
 def _goes_with(entry: Entry, group: list[Entry]) -> bool:
     def family(each: Entry) -> object:
-        return each.info.source_id, each.unit, each.info.shape, each.is_vector
+        # A pane's traces share a scale, which suits two with no unit only if they are channels of one thing.
+        quantity = each.unit or re.sub(r"\d+", "", each.info.name)
+        return each.info.source_id, quantity, each.info.shape, each.is_vector
 
     return len(group) < MOST_OVERLAID and family(entry) == family(group[0])

@@ -25,6 +25,14 @@ class StreamerAddress:
     silence_s: float = 2.0
 
 
+@dataclass(frozen=True)
+class OverlaidShot:
+    """A session serves any hub, and another's shot may have the same name. So it has the instant too."""
+
+    name: str
+    time_ns: int
+
+
 @dataclass
 class Session:
     tree: Node | None = None
@@ -37,6 +45,12 @@ class Session:
     has_cursors: bool = False
     cursors_ns: tuple[int, int] = (0, 0)
     """From the time axis's zero."""
+    measures_between: bool = False
+    """Whether the measurements are of the time between the cursors, or of the whole view."""
+    overlays: tuple[OverlaidShot, ...] = ()
+    """Those that wait for the hub's list of shots."""
+    has_only_shots: bool = False
+    """Whether they are to be shown by themselves."""
     span_ns: int = 10 * 10**9
     """Of the live view."""
     theme: Literal["dark", "light"] = "dark"

@@ -104,7 +104,10 @@ ARMING = {"name": Key("trigger_name", _trigger_name), "armed": Key("is_armed", s
 VIEW = {
     "span": Key("span_ns", nanoseconds(*SPAN_RANGE_NS), spell_seconds),
     "theme": _literal(Session, "theme"),
+    "between": Key("measures_between", switch),
+    "shotsalone": Key("has_only_shots", switch),
 }
+OVERLAY = {"shot": Key("name", name), "time": Key("time_ns", cursor, spell_seconds)}
 SIZE = {side: Key(side, within(integer, 1, MAX_SIZE_PT)) for side in ("width", "height")}
 CALIBRATION = {
     "source": Key("source", name),

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from pipeline.bus.settings import Calibration, Model, SignalLayout, SourceSettings, explain
 from pipeline.bus.triggers import Qualifier, TriggerSettings
 from pipeline.viewer.model import session_keys as keys
+from pipeline.viewer.model.overlays import MAX_OVERLAYS
 from pipeline.viewer.model.panes import (
     MAX_PANES,
     MAX_TRACES,
@@ -20,7 +21,7 @@ from pipeline.viewer.model.panes import (
     SpectrumSettings,
     Split,
 )
-from pipeline.viewer.model.session import Session, StreamerAddress
+from pipeline.viewer.model.session import OverlaidShot, Session, StreamerAddress
 from pipeline.viewer.model.session_words import (
     SessionError,
     Word,
@@ -35,7 +36,7 @@ from pipeline.viewer.model.session_words import (
 MAX_ENTRIES = 16_384
 """Of calibrations, and of arrays. A hub takes no more."""
 _ONCE = ("source", "trigger", "cursors", "view", "tree")
-_REPEATED = ("calibration", "array")
+_REPEATED = ("calibration", "array", "overlay")
 _IN_TREE = ("split", "leaf", "sig")
 
 T = TypeVar("T")
@@ -66,6 +67,7 @@ class _Parser:
             "tree": self._tree,
             "calibration": self._calibration,
             "array": self._array,
+            "overlay": self._overlay,
         }
         seen = set()
         while self._next:
@@ -123,6 +125,14 @@ class _Parser:
 
     def _array(self) -> None:
         self._entry("array", SignalLayout, keys.ARRAY, self._session.layouts)
+
+    def _overlay(self) -> None:
+        (fields,) = self._fields("overlay", keys.OVERLAY)
+        if len(fields) < len(keys.OVERLAY):
+            raise self._fault("an overlay needs both shot and time")
+        if len(self._session.overlays) == MAX_OVERLAYS:
+            raise self._fault(f"a session is limited to {MAX_OVERLAYS} overlays")
+        self._session.overlays += (OverlaidShot(**fields),)
 
     def _entry(self, keyword: str, model: type[M], table: keys.Keys, entries: list[M]) -> None:
         if len(entries) == MAX_ENTRIES:

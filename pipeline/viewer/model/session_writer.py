@@ -36,6 +36,8 @@ def _lines(session: Session) -> Iterator[str]:
         yield "calibration" + _fields(keys.CALIBRATION, entry, identity, ("source", "signal"))
     for layout in session.layouts:
         yield "array" + _fields(keys.ARRAY, layout, None)
+    for shot in session.overlays:
+        yield "overlay" + _fields(keys.OVERLAY, shot, None)
     if session.tree:
         yield "tree"
         yield from _node(session.tree, _INDENT)

@@ -24,6 +24,18 @@ def clear_overlays(state: ViewState) -> None:
     settle(state)
 
 
+def restore_overlays(state: ViewState) -> None:
+    """Those of the session that the hub still has, once it has listed its shots."""
+    session = state.session
+    kept = {(shot.name, shot.capture.time_ns): shot for shot in state.shots if shot.state == "kept"}
+    for wanted in session.overlays:
+        if shot := kept.get((wanted.name, wanted.time_ns)):
+            state.overlays.add(shot)
+    if session.has_only_shots and state.overlays and state.navigation.shared.timeline.is_live:
+        show_only_shots(state)
+    session.overlays, session.has_only_shots = (), False
+
+
 def settle(state: ViewState) -> None:
     """An axis for shots alone has no use without any."""
     if not state.overlays and state.navigation.shared.timeline.has_only_shots:

@@ -33,6 +33,7 @@ from pipeline.viewer.model.panes import (
 )
 from pipeline.viewer.model.readings import Frame, Place
 from pipeline.viewer.model.session import Session
+from pipeline.viewer.model.undo import LayoutHistory
 
 if TYPE_CHECKING:
     from pipeline.viewer.feed.spectrum import Spectrum
@@ -80,6 +81,7 @@ class ViewState:
         self.tree: Node = session.tree or Pane()
         self._is_chosen = session.tree is not None
         self._selected_id = 0
+        self.layout_history = LayoutHistory(self.tree)
 
     @property
     def panes(self) -> list[Pane]:
@@ -96,6 +98,11 @@ class ViewState:
     @property
     def has_history(self) -> bool:
         return bool(self.opened or (self.recorder and self.recorder.history.budget_bytes))
+
+    @property
+    def live_span_ns(self) -> int:
+        """A file has no live view, so its window passes on the span that it was given."""
+        return self.session.span_ns if self.opened else self.navigation.shared.timeline.live_span_ns
 
     def select(self, pane: Pane) -> None:
         self._selected_id = pane.id
@@ -129,11 +136,13 @@ class ViewState:
             tree = layout_within(self.tree, catalogue)
             self._replace_tree(tree or Pane())
             self._is_chosen = tree is not None
+            self.layout_history.pass_over(self.tree)
         self.catalogue = catalogue
         if not self._is_chosen:
             tree = first_layout(catalogue.entries, PALETTE, bare_names=self.is_private) or Pane()
             if tree != self.tree:  # New panes would lose the selection, and their pauses.
                 self._replace_tree(tree)
+                self.layout_history.pass_over(tree)
 
     def adopt_frame(self, frame: Frame) -> None:
         self.frame = frame

@@ -14,6 +14,7 @@ from pipeline.errors import PipelineError
 from pipeline.viewer.model import cursors, edits
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.files import Files
+from pipeline.viewer.widgets.layouts import Layouts
 from pipeline.viewer.widgets.sources import Sources
 
 GRIDS = (1, 1), (1, 2), (2, 1), (1, 3), (3, 1), (2, 2), (1, 4), (4, 1)
@@ -63,6 +64,9 @@ class Actions(dict[str, QAction]):
 
         self.layout_menu = QMenu("Layout", bar)
         pane.addMenu(self.layout_menu)
+        add(self.layout_menu, "undo", "Undo", "Ctrl+Z", partial(edits.undo, state))
+        add(self.layout_menu, "redo", "Redo", "Ctrl+Shift+Z; Ctrl+Y", partial(edits.redo, state))
+        self.layout_menu.addSeparator()
         for number, (rows, columns) in enumerate(GRIDS, 1):
             text = f"{rows} \N{MULTIPLICATION SIGN} {columns}"
             text += " (side by side)" * (rows == 1 < columns) + " (stacked)" * (columns == 1 < rows)
@@ -73,6 +77,11 @@ class Actions(dict[str, QAction]):
                 f"Ctrl+{number}",
                 partial(edits.set_grid, state, rows, columns),
             )
+        self.layout_menu.addSeparator()
+        layouts = Layouts(context)
+        add(self.layout_menu, "save_as", "Save as…", "Ctrl+Shift+S", layouts.ask_name)
+        self.layout_menu.addMenu(layouts.open_menu)
+        self.layout_menu.addMenu(layouts.delete_menu)
         add(pane, "next", "Select the next", "N", partial(edits.select_next, state))
         add(pane, "right", "Split side by side", "V", lambda: state.split(state.selected, "right"))
         add(pane, "below", "Split top and bottom", "H", lambda: state.split(state.selected, "bottom"))
@@ -152,6 +161,8 @@ class Actions(dict[str, QAction]):
         for name, is_checked in checked.items():
             self[name].setChecked(is_checked)
         self["back"].setEnabled(state.navigation.can_go_back(state.selected.id))
+        self["undo"].setEnabled(state.layout_history.can_undo)
+        self["redo"].setEnabled(state.layout_history.can_redo)
         self["disarm"].setEnabled(status.state != "idle")
 
     def _menu(self, title: str) -> QMenu:

@@ -16,10 +16,10 @@ from pipeline.client.export import Exported, ExportResult, export_csv
 from pipeline.errors import PipelineError
 from pipeline.text import printable
 from pipeline.viewer.model.panes import Pane
-from pipeline.viewer.model.session import Session, StreamerAddress
-from pipeline.viewer.model.session_file import SessionFile
+from pipeline.viewer.model.session import OverlaidShot, Session, StreamerAddress
 from pipeline.viewer.model.timeline import Interval
 from pipeline.viewer.widgets.context import Context
+from pipeline.viewer.widgets.session_keeper import SessionKeeper
 
 
 class Files(QObject):
@@ -27,32 +27,36 @@ class Files(QObject):
     """-1 once the export has ended."""
 
     def __init__(
-        self, context: Context, session_file: SessionFile | None, streamer: StreamerAddress | None
+        self, context: Context, keeper: SessionKeeper | None, streamer: StreamerAddress | None
     ) -> None:
         super().__init__()
-        self._context, self._session_file, self._streamer = context, session_file, streamer
+        self._context, self._keeper, self._streamer = context, keeper, streamer
         self._folder = Path()
         self._cancelling = threading.Event()
         self._is_exporting = False
 
     @property
     def can_save_session(self) -> bool:
-        return self._session_file is not None
+        return self._keeper is not None
 
     def session(self) -> Session:
         state, size = self._context.state, self._context.window.size()
         self._context.commands.remember_trigger()
-        span_ns = state.session.span_ns if state.opened else state.navigation.shared.timeline.live_span_ns
         size_pt = size.width(), size.height()
-        return replace(state.session, tree=state.saved_tree(), span_ns=span_ns, size_pt=size_pt)
+        session = replace(state.session, tree=state.saved_tree(), span_ns=state.live_span_ns, size_pt=size_pt)
+        if state.overlays:
+            shots = (overlay.shot for overlay in state.overlays.values())
+            session.overlays = tuple(OverlaidShot(shot.name, shot.capture.time_ns) for shot in shots)
+            session.has_only_shots = state.navigation.shared.timeline.has_only_shots
+        return session
 
     def save_session(self) -> None:
         """Unlike the save at exit, it records a streamer that was named on the command line."""
-        assert self._session_file is not None
+        assert self._keeper is not None
         session = self._context.state.session
         session.source = self._streamer or session.source
-        self._session_file.save(self.session())
-        self._context.tell(f"Saved {printable(str(self._session_file.path))}")
+        self._keeper.save(self.session())
+        self._context.tell(f"Saved {printable(str(self._keeper.file.path))}")
 
     def ask_csv(self, pane: Pane | None = None) -> None:
         """What is on screen now, however long the choice of a name takes."""

@@ -36,7 +36,8 @@ class Readout(QWidget):
         self.cursor_label = plain_label()
         self.cursor_label.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.gate = QCheckBox("Measure between the cursors")
-        self.gate.toggled.connect(lambda is_on: setattr(context.poller, "measures_between_cursors", is_on))
+        self.gate.setChecked(context.state.session.measures_between)
+        self.gate.toggled.connect(lambda is_on: setattr(context.state.session, "measures_between", is_on))
         self.table = table = TextTable(("Trace", *CURSOR_TITLES, *FIGURE_TITLES), 1)
         across, down = table.horizontalHeader(), table.verticalHeader()
         assert across is not None and down is not None  # noqa: PT018

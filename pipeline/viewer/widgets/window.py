@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
@@ -13,6 +14,7 @@ from PyQt6.QtWidgets import QMainWindow, QMenuBar, QToolBar
 
 from pipeline.client.viewing import ViewingHub
 from pipeline.errors import PipelineError
+from pipeline.text import printable
 from pipeline.viewer.dialogs.help import HelpSheet
 from pipeline.viewer.draw.arrange import Arranger
 from pipeline.viewer.draw.canvas import Canvas
@@ -38,9 +40,11 @@ from pipeline.viewer.widgets.overlay_bar import OverlayBar
 from pipeline.viewer.widgets.readout import Readout
 from pipeline.viewer.widgets.recorder_bar import RecorderBar
 from pipeline.viewer.widgets.reopening import Reopening
+from pipeline.viewer.widgets.session_keeper import SessionKeeper
 from pipeline.viewer.widgets.shot_list import ShotList
 from pipeline.viewer.widgets.signal_tree import SignalTree
 from pipeline.viewer.widgets.sources import Sources
+from pipeline.viewer.widgets.space_key import SpaceKey
 from pipeline.viewer.widgets.status_bar import StatusBar
 from pipeline.viewer.widgets.style import apply_theme, bar_style
 from pipeline.viewer.widgets.trigger_bar import TriggerBar
@@ -53,7 +57,7 @@ MIN_SIZE_PT = 640, 360
 
 
 class Window(QMainWindow):
-    """As it closes, it saves its session and closes its hub. `save_fault` then says if the save failed.
+    """As it closes, it closes its hub and saves its session. `save_fault` then says why, if it did not.
 
     A window on an `opened` file saves its session only when told to, since the layout is a live hub's.
     """
@@ -69,12 +73,13 @@ class Window(QMainWindow):
         super().__init__()
         self.state = ViewState(session, is_private=streamer is not None, opened=opened)
         self.context = context = Context(self, self.state, connect)
-        self.save_fault, self._session_file = "", session_file
+        self.save_fault = ""
+        self._keeper = session_file and SessionKeeper(session_file, session, claims=opened is None)
         apply_theme(context.theme)
         self.canvas = Canvas(self.drawing)
         self._arranger = Arranger(self.canvas.text_width_px)
         self.scene = self._arrange()
-        self.files, sources = Files(context, session_file, streamer), Sources(context)
+        self.files, sources = Files(context, self._keeper, streamer), Sources(context)
         self.setMenuBar(menu_bar := QMenuBar())
         menu_bar.setNativeMenuBar(False)  # A desktop's own would leave out the recorder's buttons.
         self.reopening = Reopening(context, self._window_on)
@@ -97,6 +102,7 @@ class Window(QMainWindow):
         self.alarms = Alarms(context)
         self._add_own_actions()
         self._lay_out()
+        SpaceKey(self)
 
         context.edited.connect(self._show_edit)
         context.poller.changed.connect(self.canvas.widget.update)
@@ -118,8 +124,10 @@ class Window(QMainWindow):
         self.files.cancel_export()
         self.reopening.close_all()
         try:
-            if self._session_file and not self.state.opened:
-                self._session_file.save(self.files.session())
+            if self._keeper and not self.state.opened:
+                backup = self._keeper.close(self.files.session())
+                if backup:
+                    self.save_fault = printable(f"another window has the session; this one's is in {backup}")
         except PipelineError as error:
             self.save_fault = str(error)
         self.context.poller.close()
@@ -232,6 +240,8 @@ class Window(QMainWindow):
 
     def _show_state(self) -> None:
         state, scene, controls = self.state, self.scene, self.controls
+        if not controls.gesture.is_dragging:
+            state.layout_history.record(state.tree, state.navigation.paused, time.monotonic())
         self.commands.refresh()
         self.commands["signals"].setChecked(not self.signal_tree.isHidden())
         self.commands["light"].setChecked(state.session.theme == "light")
