@@ -29,6 +29,7 @@ def keys_in(session):
 
 
 def pick(screen, menu, text):
+    screen.move_away()  # Qt takes no click from a pointer that was there as the menu opened.
     menu.popup(screen.on_plot(50))
     screen.wait(lambda: QApplication.activePopupWidget() is menu)
     action = next(each for each in menu.actions() if each.text() == text)

@@ -67,7 +67,7 @@ def test_a_layout_is_saved_under_a_name_opened_and_deleted(shared_hub, open_tab)
     tab, name = open_tab(shared_hub, layout=layout(*APART, spanNs=2e9)), "<b>__proto__</b>"
     tab.pick("Layout", "Save as…")
     tab.enter("Name", " ")
-    expect(tab.dialog.get_by_role("alert")).to_have_text("Give the layout a name")
+    expect(tab.dialog.get_by_role("alert")).to_have_text("Name: type one")
     tab.enter("Name", name)
     expect(tab.dialog).to_have_count(0)
     tab.page.keyboard.type("1-")
@@ -148,8 +148,8 @@ def test_space_pauses_whatever_was_clicked_last_and_a_reload_keeps_the_gate(shar
         tab.field("Span").click()
         keyboard.press("Enter")
 
-    clicks = [tab.button(name).click for name in ("Cursors", "Measure")]
-    clicks += [gate.click, tab.signal(key).click, choose_span, lambda: tab.enter("A", "-1 s")]
+    clicks = [tab.button("Cursors").click, gate.click, tab.signal(key).click, choose_span]
+    clicks += [lambda: tab.enter("Cursor A", "-1 s")]
     for number, click in enumerate(clicks):
         click()
         keyboard.press("Space")
@@ -159,9 +159,9 @@ def test_space_pauses_whatever_was_clicked_last_and_a_reload_keeps_the_gate(shar
     expect(gate).to_be_checked()
 
     # It is still typed in a text, and still works a control that Tab has led to.
-    tab.field("B").fill("-2")
+    tab.field("Cursor B").fill("-2")
     keyboard.type(" s")
-    expect(tab.field("B")).to_have_value("-2 s")
+    expect(tab.field("Cursor B")).to_have_value("-2 s")
     keyboard.press("Tab")
     keyboard.press("Space")
     expect(gate).not_to_be_checked()

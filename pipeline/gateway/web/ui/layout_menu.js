@@ -2,7 +2,7 @@
 
 import { backups, deleteSaved, namedLayouts, saveNamed } from "../hub/saved_layouts.js";
 import { GRIDS, setGrid } from "../model/layout.js";
-import { Refusal } from "../model/refusal.js";
+import { FieldRefusal, Refusal } from "../model/refusal.js";
 import { parseSession, sessionText } from "../model/session.js";
 import { momentText } from "../model/times.js";
 import { countText, printable } from "../model/units.js";
@@ -59,10 +59,10 @@ function askForName({ layout, navigation, triggers }) {
   const input = Object.assign(textInput("", "Such as Magnetics"), { maxLength: MOST_NAME_CHARACTERS });
   const accept = async () => {
     const name = input.value.trim();
-    if (!name) throw new Refusal("give the layout a name");
+    if (!name) throw new FieldRefusal("Name", "type one");
     if (namedLayouts().some((each) => each.name === name)) {
       const isReplaced = await confirmDialog(`Replace ${name}?`, "A layout has that name.", "Replace");
-      if (!isReplaced) throw new Refusal("a layout has that name; give another");
+      if (!isReplaced) throw new FieldRefusal("Name", "a layout has that name; give another");
     }
     const spanNs = navigation.shared.liveSpanNs;
     if (!saveNamed(name, sessionText({ ...layout, spanNs, cursorsNs: null, trigger: triggers.name })))
