@@ -4,7 +4,7 @@ from copy import deepcopy
 
 import pytest
 from PyQt6.QtCore import QPoint
-from PyQt6.QtWidgets import QApplication, QMessageBox
+from PyQt6.QtWidgets import QMessageBox, QToolButton
 
 from pipeline.errors import PipelineError
 from pipeline.viewer.dialogs.line import LineDialog
@@ -28,12 +28,19 @@ def keys_in(session):
     return [[plot.key for plot in pane.plots] for pane in panes_of(session.tree)]
 
 
-def pick(screen, menu, text):
-    screen.move_away()  # Qt takes no click from a pointer that was there as the menu opened.
-    menu.popup(screen.on_plot(50))
-    screen.wait(lambda: QApplication.activePopupWidget() is menu)
-    action = next(each for each in menu.actions() if each.text() == text)
-    middle = menu.mapToGlobal(menu.actionGeometry(action).center())
+def pick(screen, submenu, text):
+    """The first item of a submenu of the Layout button."""
+    menu = screen.window.commands.layout_menu
+    button = next(each for each in screen.window.view_bar.findChildren(QToolButton) if each.menu() is menu)
+    screen.click(screen.on_widget(button))
+    screen.wait(menu.isVisible)
+    action = next(each for each in menu.actions() if each.text() == submenu)
+    screen.click(menu.mapToGlobal(menu.actionGeometry(action).center()))
+    inner = action.menu()
+    screen.wait(inner.isVisible)
+    first = inner.actions()[0]
+    assert first.text() == text
+    middle = inner.mapToGlobal(inner.actionGeometry(first).center())
     screen.point(middle - QPoint(9, 0))
     screen.click(middle)
     screen.wait(lambda: not menu.isVisible())
@@ -85,8 +92,7 @@ def test_a_layout_is_saved_under_a_name_opened_and_deleted(bench, open_screen):
     screen.focus()
     screen.press("ctrl+1", "minus")
     screen.wait(lambda: screen.timeline.span_ns > SMALL["span_ns"])
-    menus = {each.text(): each.menu() for each in screen.window.commands.layout_menu.actions()}
-    pick(screen, menus["Open"], name)
+    pick(screen, "Open", name)
     screen.wait(lambda: (screen.plotted(), screen.timeline.span_ns) == (APART, SMALL["span_ns"]))
     screen.press("ctrl+z")
     screen.wait(lambda: screen.plotted() == MERGED)
@@ -98,7 +104,7 @@ def test_a_layout_is_saved_under_a_name_opened_and_deleted(bench, open_screen):
     screen.press("Return")  # Cancel.
     screen.focus()
     assert keys_in(saved.load()) == APART
-    pick(screen, menus["Delete"], name)
+    pick(screen, "Delete", name)
     question = screen.dialog(QMessageBox)
     screen.click(screen.on_widget(next(each for each in question.buttons() if each.text() == "Delete")))
     screen.wait(lambda: not SavedLayouts().named())
