@@ -11,9 +11,9 @@ class SpaceKey(QObject):
     """Gives Space to the window's short cut from a field that is empty, where it would mean nothing."""
 
     def __init__(self, window: QWidget) -> None:
-        super().__init__(window)
+        super().__init__()
         for field in window.findChildren(QLineEdit):
-            field.installEventFilter(self)
+            QObject.installEventFilter(field, self)
 
     def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:  # noqa: N802
         if not (isinstance(event, QKeyEvent) and isinstance(watched, QLineEdit)):

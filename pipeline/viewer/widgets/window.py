@@ -74,7 +74,7 @@ class Window(QMainWindow):
         self.state = ViewState(session, is_private=streamer is not None, opened=opened)
         self.context = context = Context(self, self.state, connect)
         self.save_fault = ""
-        self._keeper = session_file and SessionKeeper(session_file, session, claims=opened is None)
+        self._keeper = SessionKeeper(session_file, session, claims=opened is None) if session_file else None
         apply_theme(context.theme)
         self.canvas = Canvas(self.drawing)
         self._arranger = Arranger(self.canvas.text_width_px)
@@ -102,7 +102,7 @@ class Window(QMainWindow):
         self.alarms = Alarms(context)
         self._add_own_actions()
         self._lay_out()
-        SpaceKey(self)
+        self._space_key = SpaceKey(self)
 
         context.edited.connect(self._show_edit)
         context.poller.changed.connect(self.canvas.widget.update)
