@@ -19,6 +19,8 @@ from pipeline.wire import filewriter
 from pipeline.wire.filewriter import Column
 
 BATCH_CELLS = 2**17
+PARSER_ERROR_STEPS = 16
+"""FileReader rounds at each digit, so a float this near the largest of its type can overflow."""
 _UNFIT_FOR_BINARY = re.compile(r"\.")
 """FileReader takes a name with a dot for a path, and then misreads that signal and all after it."""
 _UNFIT_FOR_CSV = re.compile(r'[.\s,;|()"]|^[-=+@]')
@@ -43,17 +45,23 @@ def write_csv(path: Path, job: Job) -> None:
     with path.open("wb") as file:
         file.write(filewriter.encode_csv_header(columns).encode() + b"\n")
         for fields in _fields(job, series):
-            _check_finite(series, fields)
+            _check_parsable(series, fields)
             for at in range(0, len(fields[0]), rows):
                 file.write(_lines([values[at : at + rows] for values in fields]))
                 job.report_again()
 
 
-def _check_finite(series: list[Series], fields: list[NDArray[Any]]) -> None:
+def _check_parsable(series: list[Series], fields: list[NDArray[Any]]) -> None:
     for each, values in zip(series, fields, strict=False):
-        if not np.isfinite(values).all():
+        if values.dtype.kind != "f":
+            continue
+        largest, limits = np.abs(values).max(initial=0), np.finfo(values.dtype)
+        if not largest <= limits.max * (1 - PARSER_ERROR_STEPS * limits.eps):
+            found = (
+                f"a value at the limit of {values.dtype}" if np.isfinite(largest) else "a NaN or an infinity"
+            )
             raise PipelineError(
-                f"{each.name} has a NaN or an infinity, at which FileReader stops reading a CSV;"
+                f"{each.name} has {found}, at which FileReader stops reading a CSV;"
                 " use the binary format (.bin), or leave that signal out"
             )
 

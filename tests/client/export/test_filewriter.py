@@ -29,12 +29,21 @@ def test_csv_to_the_letter(open_rig, tmp_path):
     ]
 
 
-@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
-def test_what_filereader_cannot_parse_is_refused_in_csv_and_kept_in_binary(open_rig, tmp_path, value):
-    rig = open_rig().configure(track({"v": "f8"}))
+@pytest.mark.parametrize(
+    ("value", "dtype", "found"),
+    [
+        *((value, "f8", "a NaN or an infinity") for value in (np.nan, np.inf, -np.inf)),
+        (np.finfo("f4").max, "f4", "a value at the limit of float32"),
+        (np.finfo("f8").min, "f8", "a value at the limit of float64"),
+    ],
+)
+def test_what_filereader_cannot_parse_is_refused_in_csv_and_kept_in_binary(
+    open_rig, tmp_path, value, dtype, found
+):
+    rig = open_rig().configure(track({"v": dtype}))
     rig.write([1.0, value])
     hub = record(tmp_path / "run", rig.reader)
-    with pytest.raises(PipelineError, match=r"v has a NaN or an infinity.*binary"):
+    with pytest.raises(PipelineError, match=f"v has {found}.*binary"):
         exported(hub, tmp_path / "a", "filewriter-csv")
     assert not (tmp_path / "a").exists()
     exported(hub, tmp_path / "a", "filewriter")
