@@ -9,6 +9,9 @@ from pipeline.producer.replay.track import Reading
 from pipeline.producer.signals import MAX_NAME_BYTES, MAX_UNIT_BYTES
 from pipeline.wire.filewriter import distinct_names
 
+MAX_SIGNALS = 4096
+"""Of a CSV. It is what a hub takes from one source, by default."""
+
 
 def chosen(names: Sequence[str], reading: Reading) -> set[str]:
     for name in reading.signals:

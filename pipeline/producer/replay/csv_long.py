@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from pipeline.errors import PipelineError
 from pipeline.producer.replay.cells import Cells, Kind, Notation, values_of
-from pipeline.producer.replay.choice import chosen, sendable_names
+from pipeline.producer.replay.choice import MAX_SIGNALS, chosen, sendable_names
 from pipeline.producer.replay.csv_times import time_reader
 from pipeline.producer.replay.csv_wide import notes_on
 from pipeline.producer.replay.records import in_step
@@ -25,7 +25,6 @@ from pipeline.producer.replay.timing import Table, Values, track_of
 from pipeline.producer.replay.track import Contents, Reading
 from pipeline.producer.signals import Signal
 
-MAX_SIGNALS = 4096
 _ESCAPED_FORMULAS = tuple(f"'{start}" for start in "=+-@")
 
 

@@ -15,6 +15,7 @@ import pyarrow as pa
 from pipeline.errors import PipelineError
 from pipeline.producer.replay import text, time_columns
 from pipeline.producer.replay.cells import Cells
+from pipeline.producer.replay.choice import MAX_SIGNALS
 from pipeline.producer.replay.text import Row
 from pipeline.producer.replay.track import Reading
 
@@ -153,6 +154,11 @@ def open_sheet(path: Path, reading: Reading) -> Sheet:
     delimiter = text.delimiter_of(path)
     above: list[tuple[int, list[Heading]]] = []
     for line, written in islice(text.filled_rows(path, delimiter), HEADER_ROWS):
+        if not reading.signals and (width := sum(map(bool, written))) > MAX_SIGNALS:
+            raise PipelineError(
+                f"line {line} has {width:,} columns, and the limit is {MAX_SIGNALS:,}; "
+                "give each signal a column and each time a row, or choose some with --signal"
+            )
         cells = list(map(text.with_plain_brackets, written))
         headings = _headings(cells)
         has_numbers = any(_NUMERIC.fullmatch(cell.strip()) for cell in cells)

@@ -42,7 +42,7 @@ def with_plain_brackets(heading: str) -> str:
 
 def delimiter_of(path: Path) -> str:
     with open_text(path) as file:
-        sample = "".join(file.readlines(SAMPLE_BYTES)[:SAMPLE_LINES])
+        sample = "".join(file.readlines(SAMPLE_BYTES)[:SAMPLE_LINES])[: 2 * SAMPLE_BYTES]
     try:
         dialect = clevercsv.Detector().detect(sample, delimiters=DELIMITERS)
     except clevercsv.Error as error:

@@ -289,6 +289,12 @@ def test_totals_under_a_long_file_are_no_signal_unless_one_is_called_that(csv):
     assert [len(next(track.chunks()).time_ns) for track in tracks] == [2, 2]
 
 
+def test_a_table_on_its_side_is_refused_before_it_is_read(csv):
+    path = csv("".join(f"{name},{','.join(map(str, range(4096)))}\n" for name in ("t", "Ip")))
+    with pytest.raises(PipelineError, match="line 1 has 4,097 columns, and the limit is 4,096"):
+        read_file(path, Reading())
+
+
 def test_a_last_row_that_is_cut_short_is_left_out(csv):
     times_ns, _, notes = read(csv("t,v,w\n0,1,2\n1,2,3\n2,3"))
     assert (times_ns, notes) == ([0, 10**9], ["the last row, on line 4, is cut short, and is left out"])
