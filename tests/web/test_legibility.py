@@ -93,6 +93,25 @@ def test_legends_and_measurements_are_whole(shared_hub, times_ns, open_tab, devi
     expect(tab.signal(KEYS[3])).to_contain_text("2.5 \N{MULTIPLICATION SIGN} 1e19 m^-3")
 
 
+def test_a_shots_label_and_its_pin_are_whole(shared_hub, times_ns, open_tab):
+    label = "baseline after the bake-out, with the snubber out and the new probe"
+    with pipeline.connect(shared_hub.run_dir) as client:
+        trigger, shots = client.trigger("legibility"), client.shots()
+        trigger.set(KEYS[0], window_s=0.01, pre_percent=100, mode="single").force().wait(20)
+        name = shots.keep("legibility", label=label, pinned=True).name
+        try:
+            tab = open_tab(shared_hub, layout=layout(KEYS[:1]), **TABLET)
+            tab.page.locator("#panel-buttons").get_by_role("button", name="Shots").click()
+            tab.field(f"Overlay {name}").check()
+            expect(tab.page.locator("#overlay-bar")).to_contain_text(label)
+            expect(tab.page.locator("#shots")).to_contain_text("pinned")
+            assert cut_off(tab, ".shot .name, .shot .marks, #overlay-bar .name") == []
+        finally:
+            shots.pin(name, False)
+            shots.delete(name)
+            trigger.remove()
+
+
 def test_a_tap_shows_the_nearest_values_until_a_tap_elsewhere(shared_hub, times_ns, open_tab):
     tab = open_tab(shared_hub, layout=layout([KEYS[0], KEYS[3]]), **TABLET)
     look_at(tab, times_ns[0], times_ns[4])

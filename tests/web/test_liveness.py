@@ -46,6 +46,7 @@ def test_nothing_looks_fresh_once_the_link_the_hub_or_the_producer_stops(shared_
         shows(tab, key, "LIVE", "idle")
         producer.close()
         shows(tab, key, "NO DATA", "disconnected")
+        expect(tab.page.locator(".legend .chip")).to_have_attribute("data-remark", "disconnected")
         tab.page.close()
 
 

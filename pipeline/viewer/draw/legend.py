@@ -63,11 +63,11 @@ def lay_out_legend(
 
 def _detail(placed: PaneScene, shown: Shown) -> str:
     band, scale = placed.band_of(shown), shown.scale
-    if shown.remark or not band or band.style != "analogue":
+    if not shown.entry or not band or band.style != "analogue":
         return shown.remark
     text = shown.unit
     if scale and scale.is_divided:
         step = shown.plot.per_division
         text = f"{step:.3g} dec/div" if scale.is_log else f"{quantity_text(step, shown.unit, 3)}/div"
     is_right = any(shown.axis == each.axis for each in band.axes[1:])
-    return f"{text} (right)".lstrip() if is_right else text
+    return " ".join(filter(None, (text, "(right)" * is_right, shown.remark)))

@@ -4,6 +4,7 @@ import { bandsOf, onRightAxes } from "../draw/bands.js";
 import { valueRange } from "../draw/outline.js";
 import { Painter } from "../draw/painter.js";
 import { paintPane } from "../draw/pane.js";
+import { conditionOf } from "../model/health.js";
 import { movePlot } from "../model/layout.js";
 import { printable, quantityText } from "../model/units.js";
 import { button, el, iconButton, rebuild, setPressed } from "./dom.js";
@@ -83,12 +84,14 @@ export class PaneView {
       const own = series.findLast((each) => each.plot === plot);
       const entry = own?.entry;
       const side = own && onRight.includes(own) ? " (right)" : "";
+      const isDown = own && !own.shot && conditionOf(app, own.entry.info.sourceId) === "disconnected";
       const division =
         plot.scale === "divisions" && entry && `${quantityText(plot.perDivision, entry.unit)}/div`;
       return {
         plot,
         title: plot.alias || entry?.title || printable(plot.key),
         detail: `${division || entry?.unit || ""}${side}`.trim(),
+        remark: isDown ? "disconnected" : "",
         colour: entry ? app.theme.traceColour(plot.colour) : "",
       };
     });
@@ -110,10 +113,10 @@ export class PaneView {
     this.tapReadout.paint(painter, this.scene);
   }
 
-  /** @param {{ plot: Plot, title: string, detail: string, colour: string }} shown */
-  #chip({ plot, title, detail, colour }) {
+  /** @param {{ plot: Plot, title: string, detail: string, remark: string, colour: string }} shown */
+  #chip({ plot, title, detail, remark, colour }) {
     const { app, pane } = this;
-    const hint = colour ? "" : " is not on the hub yet";
+    const hint = colour ? remark && ` is ${remark}` : " is not on the hub yet";
     const chip = button(
       "",
       () => openMenu(chip, traceMenu(app, pane, plot, this.#valueRange(plot))),
@@ -122,6 +125,7 @@ export class PaneView {
     chip.append(el("span", { className: "name" }, title), el("span", { className: "dim" }, detail));
     chip.className = colour ? "chip" : "chip absent";
     chip.style.color = colour;
+    if (remark) chip.dataset.remark = remark;
     chip.oncontextmenu = (event) => {
       event.preventDefault();
       chip.click();
