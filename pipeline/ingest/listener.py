@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import deque
+
 import numpy as np
 
 from pipeline.bus.listening import deafness_note
@@ -13,6 +15,8 @@ from pipeline.ingest.stream import Stream
 
 STRIDE_UPDATES = 16
 """So many equal leaps of the counter in a row are its stride, and no loss."""
+SILENT_CYCLES = 2.5
+"""A slow sender is not called disconnected for one missed cycle."""
 
 
 class Listener:
@@ -21,6 +25,7 @@ class Listener:
     def __init__(self, stream: Stream, source: SourceSettings, connection: Connection) -> None:
         self._stream, self._source, self._connection = stream, source, connection
         self._silence_ns = round(min(source.silence_s, 1e9) * 1e9)
+        self._heard_ns, self._intervals_ns = 0, deque([0, 0], maxlen=2)
         self.state: SourceState = "connecting"
 
     @property
@@ -40,7 +45,12 @@ class Listener:
         elif not (heard_ns := int(stream.machine.pump.bare.arrival_ns)):
             self.state = "connecting"
         else:
-            self.state = "connected" if stream.now_ns - heard_ns < self._silence_ns else "disconnected"
+            if heard_ns != self._heard_ns:
+                self._intervals_ns.append(heard_ns - (self._heard_ns or heard_ns))
+                self._heard_ns = heard_ns
+            # The lesser of two intervals, since one may be the pause between two runs.
+            silence_ns = max(self._silence_ns, SILENT_CYCLES * min(self._intervals_ns))
+            self.state = "connected" if stream.now_ns - heard_ns < silence_ns else "disconnected"
         stream.counters.reconnects += (before, self.state) == ("disconnected", "connected")
 
     def close(self) -> None:

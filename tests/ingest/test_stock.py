@@ -237,6 +237,20 @@ def test_a_counter_with_a_stride_earns_a_note(stock_rig):
     assert [note for note in notes if note.startswith("Counter rises by 10")]
 
 
+def test_a_slow_sender_is_connected_between_its_cycles(stock_rig):
+    source, rig = SourceSettings(label="", addr=silent_address(), marte_signals=LAYOUT), stock_rig()
+    listener, states = Listener(rig.stream, source, Connection(rig.stream, source, 4096)), []
+    for record in records(range(1, 6)):
+        rig.send([record.tobytes()], rig.now_ns)
+        rig.wait(5 * S)
+        listener.tend()
+        states.append(listener.state)
+    rig.wait(8 * S)
+    listener.tend()
+    listener.close()
+    assert (states[2:], listener.state) == (["connected"] * 3, "disconnected")
+
+
 def a_group_is_joined_where_the_user_says():
     with listening("127.0.0.1:5000", marte_signals="v:uint8", multicast_group="239.1.2.3") as listener:
         listener.until_note("nothing has arrived")
