@@ -108,7 +108,7 @@ def test_a_glitch_is_followed_down_to_its_sample_and_back(shared_hub, times_ns, 
     tab.button("Show all").click()
     assert settled(tab).start_ns == whole.start_ns
     tab.button("Live").click()
-    expect(tab.mode).to_have_text("LIVE")
+    expect(tab.mode).to_have_text("NO DATA")  # Live again, on a source that has stopped.
 
 
 def test_the_page_asks_for_its_own_width_and_only_for_what_it_shows(shared_hub, times_ns, open_tab):
@@ -199,7 +199,7 @@ def test_by_keyboard_alone(shared_hub, times_ns, open_tab):
     keyboard.type("1 min\n")
     wait_until(lambda: picture(tab).stop_ns == paused.stop_ns - 60_500 * MS)
     keyboard.press("l")
-    expect(tab.mode).to_have_text("LIVE")
+    expect(tab.mode).to_have_text("NO DATA")  # Live again, on a source that has stopped.
     keyboard.press("F1")
     expect(tab.dialog).to_contain_text("Keys and gestures")
     keyboard.press("Escape")
