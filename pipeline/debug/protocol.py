@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 import socket
-import struct
 from collections.abc import Callable
 from typing import Any
 
@@ -34,8 +33,6 @@ SILENCE_S = 5.0
 
 TCP's keep-alive cannot tell, since a proxy or a tunnel answers it in the place of a client that has gone.
 """
-_LAST_DATA_RECEIVED_MS = struct.Struct("=52xI")
-"""In Linux's `tcp_info`."""
 
 VANISHED_S = 10
 """A peer that acknowledges nothing for this long has gone."""
@@ -48,9 +45,3 @@ def watch_peer(connection: socket.socket) -> None:
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 2)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, VANISHED_S * 1000)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-
-
-def silent_for_s(connection: socket.socket) -> float:
-    """Since data last arrived, whether or not this process has had the time to read it."""
-    info = connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _LAST_DATA_RECEIVED_MS.size)
-    return int(_LAST_DATA_RECEIVED_MS.unpack(info)[0]) / 1000

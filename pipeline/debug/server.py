@@ -11,9 +11,10 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from pipeline.bus.tcp import silent_for_s
 from pipeline.debug.commands import error_reply
 from pipeline.debug.controls import Peer
-from pipeline.debug.protocol import HEARTBEAT_S, MAX_COMMAND_BYTES, SILENCE_S, silent_for_s, watch_peer
+from pipeline.debug.protocol import HEARTBEAT_S, MAX_COMMAND_BYTES, SILENCE_S, watch_peer
 from pipeline.errors import PipelineError
 
 logger = logging.getLogger(__package__)
