@@ -10,10 +10,9 @@ import orjson
 from pipeline.bus.messages import FileOutcome, HubState, Reports, SourceReport
 from pipeline.bus.settings import Calibration
 from pipeline.bus.triggers import CaptureInfo, TriggerStates, TriggerStatus
-from pipeline.client.remote.query_json import cycle_json
 from pipeline.client.remote.trigger_json import capture_json, states_json, status_json
 from pipeline.errors import HubUnavailableError, UnknownSignalError
-from pipeline.gateway.counters import Count, Counters, RefusalError, UnknownShotError
+from pipeline.gateway.counters import Count, RefusalError, UnknownShotError
 from pipeline.gateway.outbox import Message
 from pipeline.wire.udps import Config
 
@@ -89,31 +88,6 @@ def config(source_id: str, received: Config) -> Message:
         for signal in received.signals
     ]
     return event("config", sourceId=source_id, publishMode=received.publish_mode, signals=signals)
-
-
-def stats(state: HubState, reports: Reports, clients: int, counters: Counters) -> Message:
-    return event(
-        "stats",
-        sources={source: _source_stats(report) for source, report in source_reports(state, reports).items()},
-        gateway={"clients": clients, "counters": {count.value: total for count, total in counters.items()}},
-        monotonic=state.monotonic,
-        stateVersion=state.version,
-    )
-
-
-def _source_stats(report: SourceReport) -> dict[str, Any]:
-    return {
-        "state": report.state,
-        "totalReceived": report.total_received,
-        "totalLost": report.total_lost,
-        **cycle_json(report.cycle),
-        "counters": report.counters,
-        "samplesPerSec": report.samples_per_s,
-        "skewPpm": report.skew_ppm,
-        "usedBytes": report.used_bytes,
-        "wantedBytes": report.wanted_bytes,
-        "notes": report.notes,
-    }
 
 
 def calibration(entries: Iterable[Calibration]) -> Message:

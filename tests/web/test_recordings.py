@@ -57,6 +57,8 @@ def test_each_end_is_told_and_a_recording_opens_without_its_source(shared_hub, c
     tab.pick("Menu of recording <b>short", "Open")
     expect(tab.page.locator("#overlay-bar")).to_contain_text("Recording <b>short")
     expect(tab.mode).to_contain_text("RECORDED")
+    tab.reload()
+    expect(tab.mode).to_contain_text("RECORDED")
     drawn(tab)
     with tab.download("Download CSV").open() as file:
         values = [float(row["value"]) for row in csv.DictReader(file) if row["value"]]

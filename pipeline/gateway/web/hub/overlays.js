@@ -53,8 +53,8 @@ export class Overlays {
 
   /** Beside the capture on screen, if there is one. @param {string} name */
   async add(name) {
-    this.loaded = this.loaded.filter((each) => !isRecording(each));
     await this.load(name);
+    this.remove(isRecording);
     const { capture, hasOnlyShots } = this.app.navigation.shared.timeline;
     if (!capture || hasOnlyShots) this.showAlone();
   }
