@@ -129,6 +129,15 @@ def test_back_restores_the_pauses_that_live_ended(navigation):
     assert navigation.ranges_to_hold(2) == [views[1].interval]
 
 
+def test_back_does_not_restore_a_pause_from_before_a_later_view(navigation):
+    navigation.toggle_pane_pause(1)
+    navigation.go_live()
+    navigation.shared.move(navigation.shared.timeline.panned(-1))
+    navigation.go_live()
+    navigation.back(1)
+    assert (navigation.paused, navigation.shared.timeline.stop_ns) == ({}, SCREEN.start_ns)
+
+
 def test_one_pane_pauses_and_zooms_while_the_others_run(navigation):
     navigation.toggle_pane_pause(1)
     navigation.follow_samples(T0_NS + SECOND_NS, 1000)

@@ -16,6 +16,8 @@ def test_a_moved_view_outlasts_the_history_and_back_returns_to_it(start_hub, sta
     source.advance(4.5)
     panes = [Pane([Plot("p0")]), Pane([Plot("slow")]), Pane([Plot("shape")], "vector")]
     screen = open_screen(hub, Session(evenly(panes, "rows"), span_ns=200 * MS_NS))
+    screen.look_at(source.start_ns, source.start_ns + 4400 * MS_NS)
+    screen.wait(lambda: "rig: the range needs" in screen.status.notice.text)
     held_ns = source.start_ns + 400 * MS_NS, source.start_ns + 500 * MS_NS
     screen.look_at(*held_ns)
     expected = client.read("p0", *held_ns).values.tolist()
@@ -38,7 +40,7 @@ def test_a_moved_view_outlasts_the_history_and_back_returns_to_it(start_hub, sta
     screen.wait(lambda: '"is_spare":true' in hub.instance.recorder_file.read_text())
     hub.kill("recorder")
     source.advance(6)
-    screen.wait(lambda: not len(client.read("p0", held_ns[1] + 2000 * MS_NS, held_ns[1] + 2100 * MS_NS)))
+    screen.wait(lambda: client.coverage("p0", held_ns[1], client.extent("p0")[1]).summarised)
 
     screen.press("BackSpace")
     screen.wait(lambda: not screen.pane(0).timeline.is_live)

@@ -118,7 +118,7 @@ def test_a_frozen_tab_keeps_each_stopped_view(hub, open_tab):
     source.advance(10)
     wait_until(lambda: time.monotonic() > frozen_s + HOLD_LEASE_S + 1, 60)
     source.advance(3)
-    wait_until(lambda: not len(client.read("p0", frozen_ns + SECOND_NS, frozen_ns + 2 * SECOND_NS)))
+    wait_until(lambda: client.coverage("p0", frozen_ns, client.extent("p0")[1]).summarised)
     session.send("Debugger.disable")
     assert tab.read("globalThis.ticks ?? 0") < 10
 

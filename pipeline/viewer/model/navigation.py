@@ -259,6 +259,8 @@ class Navigation:
             self._resume_shared()
         if paused or (is_paused and self.shared.can_go_back):
             self._ended = _EndedPauses(paused, is_paused, before, self.shared.timeline)
+        elif not self.shared.timeline.shows_as(before):
+            self._ended = None
 
     def _resume_shared(self) -> None:
         if self._home:

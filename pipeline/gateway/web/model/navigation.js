@@ -205,6 +205,7 @@ export class Navigation {
     }
     if (own.size || (isPaused && this.shared.canGoBack))
       this.#ended = { own, isPaused, before, after: this.shared.timeline };
+    else if (!this.shared.showsAs(before)) this.#ended = null;
   }
 
   #resume() {
