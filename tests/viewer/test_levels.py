@@ -10,7 +10,7 @@ from pipeline.bus.triggers import TriggerSettings
 from pipeline.client.calibrate import calibrated
 from pipeline.store.results import Trace
 from pipeline.trigger.detector import Detector
-from pipeline.trigger.qualifier import allows
+from pipeline.trigger.qualifier import judge
 from pipeline.viewer.model.catalogue import Catalogue
 from pipeline.viewer.model.levels import raw_fields, shown_fields
 from pipeline.viewer.model.trigger_edits import edited
@@ -40,7 +40,7 @@ def hits_ns(fields, values, gate):
     nowhere = np.empty(0, np.int64)
     found_ns = Detector(settings).feed(TIMES_NS, values, nowhere, nowhere).hits_ns
     if settings.qualifier:
-        found_ns = allows(settings.qualifier, Trace(TIMES_NS, gate), found_ns, TIMES_NS[-1])
+        found_ns, _ = judge(settings.qualifier, Trace(TIMES_NS, gate), found_ns, TIMES_NS[-1])
     return (found_ns - T0_NS).tolist()
 
 
