@@ -4,13 +4,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PRODUCT_INSTALLED := .venv/.product-installed
 PAGE_CHECKERS := node_modules/.installed
+PYTEST := pytest --numprocesses=4 --dist=loadfile --no-loadscope-reorder
 SYSTEM_PACKAGES := PYTHON="$(PYTHON)" sh deploy/system-packages.sh
 
-.PHONY: demo test lint bench install lock
+.PHONY: demo test test-lowest lint bench install lock
 
 # Without Qt's libraries the demo shows a table instead, so failing to get them is no reason to stop.
-demo: $(INSTALLED)
+demo: $(PRODUCT_INSTALLED)
 	@if [ -n "$$DISPLAY$$WAYLAND_DISPLAY" ]; then $(SYSTEM_PACKAGES) viewer || true; fi
 	@exec $(BIN)/streamhub demo $(ARGS)
 
@@ -19,7 +21,17 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	@$(SYSTEM_PACKAGES) viewer tests compiler browser
 	@$(BIN)/python -m compileall -q pipeline
-	$(BIN)/python -m pytest --numprocesses=4 --dist=loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/python -m $(PYTEST) $(ARGS)
+
+# The oldest versions that pyproject.toml allows, with whichever test tools suit them.
+test-lowest: .tools/bin/uv
+	@$(SYSTEM_PACKAGES) viewer tests compiler browser
+	$< venv --quiet --clear --python $(PYTHON) .tools/lowest
+	$< pip compile pyproject.toml --python .tools/lowest --all-extras --resolution lowest-direct --quiet \
+		--output-file .tools/lowest/versions.txt
+	$< pip install --quiet --python .tools/lowest --constraints .tools/lowest/versions.txt --compile-bytecode \
+		--group dev --group bench --editable ".[viewer,hdf5]" pip
+	.tools/lowest/bin/python -m $(PYTEST) $(ARGS)
 
 lint: $(INSTALLED) $(PAGE_CHECKERS)
 	$(BIN)/ruff check .
@@ -39,6 +51,13 @@ $(INSTALLED): requirements.lock pyproject.toml
 	$(BIN)/python -m pip --version >/dev/null 2>&1 || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --progress-bar off --no-deps -r requirements.lock
 	$(BIN)/python -m pip install --quiet --no-deps --editable .
+	touch $@ $(PRODUCT_INSTALLED)
+
+# Without the tools for tests, checks and benchmarks.
+$(PRODUCT_INSTALLED): requirements.lock pyproject.toml
+	@$(SYSTEM_PACKAGES) python
+	$(BIN)/python -m pip --version >/dev/null 2>&1 || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --progress-bar off --constraint requirements.lock --editable ".[viewer]"
 	touch $@
 
 # Only the checks of the browser page need Node. The page is served as it is written.

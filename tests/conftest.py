@@ -1,5 +1,6 @@
 """Fixtures for real hubs. Each fails its test if a process or a segment is left behind."""
 
+import signal
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -33,6 +34,12 @@ SLOWEST_FIRST = (
     "client",
     "gateway",
 )
+
+
+def pytest_configure() -> None:
+    """A shell starts a background job with SIGINT ignored, and the tests' processes would inherit that."""
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_sessionstart(session: pytest.Session) -> None:
