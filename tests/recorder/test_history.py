@@ -196,19 +196,21 @@ def test_f20_a_full_disk_stops_only_the_recording(start_hub, stack, tmp_path):
     wait_until(lambda: not recorder.status().warnings and end - 1 in stored(inside(data / "history")).values)
 
 
-def test_status_warns_of_damage_that_a_reader_has_met_until_it_is_evicted(module_hub, client, rig):
+def test_status_warns_of_damage_that_a_reader_has_met_until_it_is_evicted(start_hub, stack):
+    hub = start_hub("--history", "64M")
+    client, rig = attach(stack, hub)
     play(client, rig, 200)
     await_history(client)
-    end = play_into_history(module_hub, client, rig, 1400)
+    end = play_into_history(hub, client, rig, 1400)
     sought = np.arange(end - 1_200_000, end - 1_199_990, dtype="u4").tobytes()
-    files = module_hub.state().history_dir.rglob("samples_*")
+    files = hub.state().history_dir.rglob("samples_*")
     path, data = next((path, data) for path in files if sought in (data := path.read_bytes()))
     with path.open("r+b") as file:
         file.seek(data.index(sought))
         file.write(bytes([sought[0] ^ 1]))
-    with pipeline.connect(module_hub.run_dir) as reader:
+    with pipeline.connect(hub.run_dir) as reader:
         assert "damaged" in [gap.cause for gap in reader.read("rig:v").gaps]
     wait_until(lambda: any(path.name in each for each in client.recorder().status().warnings))
-    assert "Warning: the history has damage" in module_hub.cli("status").stdout
+    assert "Warning: the history has damage" in hub.cli("status").stdout
     path.unlink()
     wait_until(lambda: not client.recorder().status().warnings)

@@ -153,4 +153,4 @@ def test_from_a_shell(module_hub, client, rig, tmp_path):
     assert "20,000 samples" in module_hub.cli("record", "stop").stdout
     assert_ramp(stored(tmp_path / "[b]run"), first, end)
     assert json.loads(module_hub.cli("record", "status", "--json").stdout)["recording"]["state"] == "finished"
-    assert "is not a time" in refusal(module_hub.cli("record", "start", "x", "--pre-roll", "-1"))
+    assert "must be at least 0 s" in refusal(module_hub.cli("record", "start", "x", "--pre-roll", "-1"))

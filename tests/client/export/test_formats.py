@@ -34,7 +34,7 @@ def test_any_bits_come_back(open_rig, tmp_path, out, kind, is_live):
     sent = {code: np.frombuffer(dice.bytes(600 * int(code[1])), code).copy() for code in TYPES}
     sent["u8"][0], sent["f4"][:4] = 9007199254740993, [np.nan, np.inf, -np.inf, -0.0]
     if kind == "filewriter-csv":  # It refuses these, and test_filewriter checks that.
-        sent = {code: np.nan_to_num(values) for code, values in sent.items()}
+        sent = {code: np.nan_to_num(values, posinf=3e38, neginf=-3e38) for code, values in sent.items()}
     rig = open_rig().configure(arrays({code: code for code in TYPES}, 3))
     times_ns = rig.write(sent, step_ns=100)
     result = exported(record(tmp_path / "run", rig.reader), out, kind, is_live=is_live)
