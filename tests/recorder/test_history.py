@@ -197,8 +197,10 @@ def test_f20_a_full_disk_stops_only_the_recording(start_hub, stack, tmp_path):
 
 
 def test_status_warns_of_damage_that_a_reader_has_met_until_it_is_evicted(start_hub, stack):
-    hub = start_hub("--history", "64M")
-    client, rig = attach(stack, hub)
+    hub = start_hub("--history", "64M", **SHORT_RINGS)
+    client = stack.enter_context(pipeline.connect(hub.run_dir))
+    rig = stack.enter_context(Producer(burst("uint32"), start_ns=time.time_ns()))
+    rig.join(client, "rig", clock="utc")
     play(client, rig, 200)
     await_history(client)
     end = play_into_history(hub, client, rig, 1400)

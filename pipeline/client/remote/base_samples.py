@@ -173,12 +173,11 @@ def measure(trace: Trace) -> Measurement:
 
 def coverage(trace: Trace) -> Coverage:
     """Such a hub has no summaries, and says nothing of what came before its rings."""
-    if not len(trace):
-        return Coverage((), (), ())
     period_ns = float(np.median(np.diff(trace.time_ns))) if len(trace) > 1 else 0.0
     gaps = []
     for gap in trace.gaps:
         lacking_ns = max(round(gap.stop_ns - gap.start_ns - period_ns), 0)
         samples = round(lacking_ns / period_ns) if period_ns else 0
         gaps.append(CountedGap(gap.start_ns, gap.stop_ns, gap.cause, gap.lost_updates, samples, lacking_ns))
-    return Coverage((SampleSpan(int(trace.time_ns[0]), int(trace.time_ns[-1]), len(trace)),), (), tuple(gaps))
+    raw = (SampleSpan(int(trace.time_ns[0]), int(trace.time_ns[-1]), len(trace)),) if len(trace) else ()
+    return Coverage(raw, (), tuple(gaps))

@@ -53,7 +53,9 @@ def assert_whole(path, kind):
 @pytest.mark.parametrize("kind", EVERY_FORMAT)
 def test_it_comes_back_bit_for_bit(module_hub, shot, run, tmp_path, kind):
     arguments = "--shot", shot[0], "--run-dir", module_hub.run_dir, "--format", kind, "-s", "ch*"
-    status, (line,) = run(*arguments, "-o", tmp_path / "shot")
+    status, (note, line) = run(*arguments, "-o", tmp_path / "shot")
+    assert f"lacks {2 * MARGIN_ROWS} samples" in note
+    assert note.endswith("(pause)")
     assert (status, line.split(" to ")[0]) == (0, "Wrote 23,456 raw samples")
     assert_whole(tmp_path / "shot", kind)
 
