@@ -11,7 +11,26 @@ from tests.support.waiting import wait_until
 TIMEOUT_MS = 20_000
 ALIAS = "scope.test"
 """A name for loopback that only this browser knows. A page under it is not a secure context."""
+DISABLED_FEATURES = [
+    # Each window would load two pages for its address bar, which cost about as much as ours.
+    "WebUIOmniboxPopup",
+    "WebUIOmniboxAimPopup",
+    # Chromium takes only the last such list, so these are repeated from Playwright's.
+    "AimEnabled",
+    "AvoidUnnecessaryBeforeUnloadCheckSync",
+    "DestroyProfileOnBrowserClose",
+    "HttpsFirstBalancedModeAutoEnable",
+    "HttpsUpgrades",
+    "LensOverlay",
+    "MediaRouter",
+    "NetworkTimeServiceQuerying",
+    "OptimizationHints",
+    "PaintHolding",
+    "PreconnectToSearch",
+    "ThirdPartyStoragePartitioning",
+]
 QUIET_FLAGS = [
+    f"--disable-features={','.join(DISABLED_FEATURES)}",
     "--disable-gpu",
     "--disable-quic",
     "--disable-background-networking",
