@@ -8,6 +8,8 @@ from playwright.sync_api import expect
 from tests.client.producer import burst, held
 from tests.web.plots import drawn, layout
 
+SHORT = "<b>short of samples, with a name of more than sixty-four characters"
+
 
 def test_each_end_is_told_and_a_recording_opens_without_its_source(shared_hub, client, join, open_tab):
     producer = join(burst("int32", 100, 1e5), "taped", lost={25})
@@ -40,7 +42,7 @@ def test_each_end_is_told_and_a_recording_opens_without_its_source(shared_hub, c
 
     # A colleague stops one that lacks samples, and starts the next before the page can have asked.
     folder = shared_hub.run_dir / "streamhub-data/recordings"
-    recorder.start(folder / "<b>short", ["taped:v"])
+    recorder.start(folder / SHORT, ["taped:v"])
     expect(badge).to_be_visible()
     producer.play_ramp(10, 100)
     held(client, "taped:v", 2900)
@@ -54,12 +56,14 @@ def test_each_end_is_told_and_a_recording_opens_without_its_source(shared_hub, c
 
     tab.page.locator("#panel-buttons").get_by_text("Shots").click()
     expect(tab.page.locator("#recordings .shot").filter(has_text="<b>short")).to_contain_text("⚠")
-    tab.pick("Menu of recording <b>short", "Open")
+    tab.pick(f"Menu of recording {SHORT}", "Open")
     expect(tab.page.locator("#overlay-bar")).to_contain_text("Recording <b>short")
     expect(tab.mode).to_contain_text("RECORDED")
     tab.reload()
     expect(tab.mode).to_contain_text("RECORDED")
     drawn(tab)
+    tab.button("Measure").click()
+    tab.wait_for_measurements("v", {"Min": "2000", "Max": "2999"})
     with tab.download("Download CSV").open() as file:
         values = [float(row["value"]) for row in csv.DictReader(file) if row["value"]]
     assert np.array_equal(values, [*range(2000, 2500), *range(2600, 3000)])

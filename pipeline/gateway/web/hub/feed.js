@@ -1,5 +1,6 @@
 /** Asks the hub for just what the panes show, at their width, and pairs each trace with its samples. */
 
+import { isRecording } from "../model/recordings.js";
 import { clamp } from "../model/scale.js";
 import { SECOND_NS, shifted } from "../model/times.js";
 import { Holds } from "./holds.js";
@@ -74,9 +75,9 @@ export class Feed {
       pane.plots.flatMap((plot) => {
         const entry = (shot ?? directory).catalogue.find(plot.key);
         if (!entry) return [];
-        const title = (plot.alias || entry.title) + (shot ? ` · ${shot.name}` : "");
+        const title = (plot.alias || entry.title) + (shot && !isRecording(shot) ? ` · ${shot.name}` : "");
         // The hub may refuse an element over a long range, which must not blank the other traces.
-        const group = isTime ? `${shot ? `shot ${shot.name}` : axis}${entry.index ? " elements" : ""}` : "";
+        const group = isTime ? `${shot ? `shot ${shot.id}` : axis}${entry.index ? " elements" : ""}` : "";
         const subscription = group || `profile ${axis} ${entry.elements}`;
         const key = entry.hubKey + (shot ? "" : navigation.captureSuffix(pane, entry.hubKey));
         return { plot, entry, shot, title, shiftNs: shot ? shot.trigNs - originNs : 0n, subscription, key };

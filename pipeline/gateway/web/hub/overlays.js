@@ -12,6 +12,7 @@ import { rangeOf, union } from "../model/times.js";
 /**
  * @typedef {object} Overlay
  * @property {string} name
+ * @property {number} id Never used again by this page. A name may be too long for the id of a subscription.
  * @property {Message} capture
  * @property {bigint} trigNs
  * @property {Catalogue} catalogue With the calibration that it was kept with.
@@ -21,6 +22,7 @@ import { rangeOf, union } from "../model/times.js";
 export class Overlays {
   /** @type {Overlay[]} */
   loaded = [];
+  #lastId = 0;
 
   /** @param {App} app */
   constructor(app) {
@@ -47,7 +49,14 @@ export class Overlays {
     let colourNumber = 0;
     while (this.loaded.some((each) => each.colourNumber === colourNumber)) colourNumber++;
     const catalogue = new Catalogue(signals, cal);
-    this.loaded.push({ name, capture, trigNs: BigInt(capture.trigNs), catalogue, colourNumber });
+    this.loaded.push({
+      name,
+      id: ++this.#lastId,
+      capture,
+      trigNs: BigInt(capture.trigNs),
+      catalogue,
+      colourNumber,
+    });
     this.app.changed();
   }
 
