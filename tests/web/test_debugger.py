@@ -63,6 +63,9 @@ def test_the_tree_has_values_and_a_trace_is_plotted(tab, rig):
     expect(row(tab, "App.Law.Out.Output")).to_contain_text("4.5 V")
     tab.field("Find a signal").fill("narrow")
     expect(tab.page.locator(".debug-signal")).to_have_count(1)
+    tab.field("Trace 1 cycle in").fill("0")
+    press(row(tab, "App.Narrow.Level"), "Trace")
+    expect(tab.page.locator("#field-note")).to_contain_text("Trace 1 cycle in: must be a whole number from 1")
     tab.field("Trace 1 cycle in").fill("5")
     press(row(tab, "App.Narrow.Level"), "Trace")
     expect(row(tab, "App.Narrow.Level").get_by_role("button", name="1/5")).to_have_attribute(

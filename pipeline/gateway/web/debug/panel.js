@@ -10,7 +10,7 @@ import { Deeds } from "./deeds.js";
 import { LogView } from "./log.js";
 import { Plotting } from "./plotting.js";
 import { Services } from "./services.js";
-import { TreeView } from "./tree.js";
+import { MAX_CYCLES, TreeView } from "./tree.js";
 
 /** @import { App } from "../app.js" */
 /** @import { Service } from "./services.js" */
@@ -33,9 +33,6 @@ export function addDebugger(app, signalList) {
     refreshAlarms(services, (service) => panel?.show(service));
   });
 }
-
-/** A debug service counts them in 32 bits. */
-const MAX_CYCLES = 2 ** 32 - 1;
 
 class DebuggerPanel {
   #choice = el("select", { "aria-label": "Debug service" });

@@ -1,7 +1,9 @@
 /** The object tree, with each signal's value and buttons. */
 
+import { parseWhole } from "../model/typed.js";
 import { withUnit } from "../model/units.js";
 import { button, el, rebuild, setPressed, setText } from "../ui/dom.js";
+import { readBeside } from "../ui/fields.js";
 import { attempt } from "../ui/notices.js";
 
 /** @import { Deeds } from "./deeds.js" */
@@ -11,6 +13,8 @@ import { attempt } from "../ui/notices.js";
 /** The gateway gives a page the values of so many. */
 const MOST_ROWS = 300;
 const MOST_SIGNALS_UNFOLDED = 60;
+/** A debug service counts them in 32 bits. */
+export const MAX_CYCLES = 2 ** 32 - 1;
 
 /** @typedef {{ node: TreeNode, path: string, depth: number, isOpen: boolean }} Row */
 /** @typedef {{ signal: string, row: HTMLElement, value: HTMLElement, trace: HTMLButtonElement }} Cells */
@@ -24,7 +28,12 @@ export class TreeView {
   #tree = [];
   #revision = 0;
   #filter = el("input", { type: "search", placeholder: "Find a signal", "aria-label": "Find a signal" });
-  #decimation = el("input", { type: "number", min: "1", step: "1", value: "1", required: true });
+  #decimation = el("input", {
+    type: "text",
+    className: "number",
+    value: "1",
+    "aria-label": "Trace 1 cycle in",
+  });
   #rows = el("div", { className: "debug-rows" });
   element = el(
     "div",
@@ -142,8 +151,8 @@ export class TreeView {
 
   /** @param {Service} service @param {string} path */
   async #toggleTrace(service, path) {
-    if (service.readings.get(path)?.decimation) await this.plotting.untrace(service, path);
-    else if (this.#decimation.reportValidity())
-      await this.plotting.trace(service, path, this.#decimation.valueAsNumber);
+    if (service.readings.get(path)?.decimation) return this.plotting.untrace(service, path);
+    const decimation = readBeside(this.#decimation, (text) => parseWhole(text, 1, MAX_CYCLES));
+    if (decimation) await this.plotting.trace(service, path, decimation);
   }
 }
