@@ -11,6 +11,7 @@ from pipeline.gateway.counters import Counters
 from pipeline.gateway.cursors import Cursors
 from pipeline.gateway.debug_seat import DebugSeat
 from pipeline.gateway.debug_watch import ServiceWatch
+from pipeline.gateway.figures import Analyses
 from pipeline.gateway.holding import Holding
 from pipeline.gateway.outbox import Outbox
 from pipeline.gateway.publisher import Publisher, Wants
@@ -42,6 +43,7 @@ class Client:
     outbox: Outbox
     views: Views
     cursors: Cursors
+    analyses: Analyses
     holding: Holding
     debug_seat: DebugSeat
     wants: Wants = field(default_factory=Wants)

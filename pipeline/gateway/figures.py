@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from pipeline.bus.settings import Calibration
-from pipeline.client.analysis.statistics import Statistics, statistics, value_at
+from pipeline.client.analysis.statistics import (
+    BLOCK_SAMPLES,
+    Statistics,
+    WholeStatistics,
+    statistics,
+    value_at,
+)
 from pipeline.client.remote.query_json import number_json
+from pipeline.errors import PipelineError
 from pipeline.gateway import disk_load, events
 from pipeline.gateway.outbox import Message
 from pipeline.gateway.queries import Plan, Queries
 from pipeline.gateway.query_requests import Analyse
+from pipeline.gateway.requests import Request
+from pipeline.gateway.subjects import Subject
 
 _NAMES = {
     "count": "count",
@@ -27,25 +37,55 @@ _NAMES = {
 }
 
 
-async def analyse(queries: Queries, request: Analyse) -> Message:
-    calibration = Calibration(source="any", signal="any", scale=request.scale, offset=request.offset)
-    subject = await queries.subjects.find(request.shot)
-    hub, key = subject.hub, request.signal
+class Analyses:
+    """One client's measurements.
 
-    def plan() -> Plan[Message]:
-        history = hub.history(key)
-        if request.figures:
-            disk_load.weigh({key: history}, *request.range_ns)  # It refuses an element that is too long.
-        return Plan(request.figures, answer)
+    One that is of every raw sample takes a command for each step, so the client's other commands pass between
+    them, and the work ends when the client stops asking. It has tens of megabytes, so only the last is kept.
+    """
 
-    def answer() -> Message:
-        values = [number_json(value_at(hub, key, time_ns, calibration)) for time_ns in request.at_ns]
-        fields: dict[str, Any] = {"values": values}
-        if request.figures:
-            fields["figures"] = _figures_json(statistics(hub, key, *request.range_ns, calibration))
+    def __init__(self, queries: Queries) -> None:
+        self._queries = queries
+        self._unfinished: tuple[Subject, WholeStatistics] | None = None
+
+    async def analyse(self, request: Analyse) -> Message:
+        calibration = Calibration(source="any", signal="any", scale=request.scale, offset=request.offset)
+        subject = await self._queries.subjects.find(request.shot)
+        hub, key = subject.hub, request.signal
+        arguments = hub, key, *request.range_ns, calibration
+        if request.whole:
+            self._unfinished = None
+
+        def plan() -> Plan[Message]:
+            history = hub.history(key)
+            if request.figures:
+                disk_load.weigh({key: history}, *request.range_ns)  # It refuses an element that is too long.
+            return Plan(request.figures, answer)
+
+        def answer() -> Message:
+            values = [number_json(value_at(hub, key, time_ns, calibration)) for time_ns in request.at_ns]
+            fields: dict[str, Any] = {"values": values}
+            if request.figures and request.whole:
+                fields |= self._advance(subject, WholeStatistics(*arguments))
+            elif request.figures:
+                found = statistics(*arguments)
+                fields |= {"figures": _figures_json(found), "partial": found.count > BLOCK_SAMPLES}
+            return events.reply("analysis", request.req_id, **fields)
+
+        return await self._queries.carry_out(subject, self._queries.small_threads, plan)
+
+    async def analyse_more(self, request: Request) -> Message:
+        if self._unfinished is None:
+            raise PipelineError("no analysis is unfinished; send analyse with whole first")
+        (subject, whole), self._unfinished = self._unfinished, None
+        step = Plan(True, partial(self._advance, subject, whole))
+        fields = await self._queries.carry_out(subject, self._queries.small_threads, lambda: step)
         return events.reply("analysis", request.req_id, **fields)
 
-    return await queries.carry_out(subject, queries.small_threads, plan)
+    def _advance(self, subject: Subject, whole: WholeStatistics) -> dict[str, Any]:
+        found = whole.advance()
+        self._unfinished = None if whole.is_done else (subject, whole)
+        return {"figures": _figures_json(found), "partial": not whole.is_done}
 
 
 def _figures_json(found: Statistics) -> dict[str, Any]:

@@ -9,7 +9,6 @@ from pipeline.client.viewing import HeldRange, checked_hold
 from pipeline.gateway import events
 from pipeline.gateway.command_table import command
 from pipeline.gateway.context import Client, Gateway
-from pipeline.gateway.figures import analyse
 from pipeline.gateway.query_requests import (
     Analyse,
     Describe,
@@ -34,6 +33,7 @@ async def _hello(gateway: Gateway, client: Client, request: Request) -> None:
         "mayChange": not client.permit.watch_only_because,
         **({"watchOnlyBecause": reason} if (reason := client.permit.watch_only_because) else {}),
         "maxZoomPoints": gateway.settings.max_zoom_points,
+        "runId": gateway.hub.state.run_id,
     }
     await client.outbox.reply(events.reply("hello", request.req_id, **fields))
 
@@ -60,8 +60,13 @@ async def _get_coverage(gateway: Gateway, client: Client, request: GetCoverage) 
 
 
 @command("analyse", Analyse, changes_hub=False)
-async def _analyse(gateway: Gateway, client: Client, request: Analyse) -> None:
-    await client.outbox.reply(await analyse(gateway.queries, request))
+async def _analyse(_: Gateway, client: Client, request: Analyse) -> None:
+    await client.outbox.reply(await client.analyses.analyse(request))
+
+
+@command("analyseMore", Request, changes_hub=False)
+async def _analyse_more(_: Gateway, client: Client, request: Request) -> None:
+    await client.outbox.reply(await client.analyses.analyse_more(request))
 
 
 @command("read", Read, changes_hub=False)

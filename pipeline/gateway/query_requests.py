@@ -63,6 +63,7 @@ class Analyse(Ranged, Query):
     scale: Scale = 1.0
     offset: float = 0.0
     figures: bool = True
+    whole: bool = False
     at_ns: Annotated[list[_Time], Field(max_length=MAX_CURSORS, default_factory=list)]
 
 

@@ -18,6 +18,7 @@ from pipeline.gateway.context import Client, Gateway
 from pipeline.gateway.counters import Count, count_of
 from pipeline.gateway.cursors import Cursors
 from pipeline.gateway.debug_seat import DebugSeat
+from pipeline.gateway.figures import Analyses
 from pipeline.gateway.holding import RELOADING_S, Holding
 from pipeline.gateway.outbox import Outbox
 from pipeline.gateway.server_paths import as_told
@@ -31,7 +32,9 @@ async def serve_client(gateway: Gateway, connection: PacedConnection, permit: Pe
     views = Views(gateway.queries, outbox, gateway.counters, permit)
     cursors = Cursors(gateway.queries, outbox)
     seat = DebugSeat(gateway.settings, connection, permit.who)
-    client = Client(permit, outbox, views, cursors, Holding(gateway.hub, outbox), seat)
+    client = Client(
+        permit, outbox, views, cursors, Analyses(gateway.queries), Holding(gateway.hub, outbox), seat
+    )
     tasks = [asyncio.create_task(job) for job in (_send(gateway, connection, client), views.run())]
     try:
         async with gateway.publisher.subscription(client.outbox, client.wants, connection.write_at_once):

@@ -15,7 +15,9 @@ def last_of(view, key="Ramp"):
 
 def test_hello(client):
     expected = {"type": "hello", "reqId": "a", "protocol": 1, "mayChange": True, "maxZoomPoints": 2_000_000}
-    assert client.ask("hello", "hello", reqId="a") == expected
+    hello = client.ask("hello", "hello", reqId="a")
+    assert hello.pop("runId")
+    assert hello == expected
 
 
 def test_queries_of_several_signals_in_seconds(client):
@@ -58,6 +60,9 @@ def test_an_analysis_is_of_calibrated_values_and_takes_times_as_strings(client):
     expected = {"count": 11, "min": -39, "max": -19, "peakToPeak": 20, "mean": -29, "frequencyHz": None}
     assert (reply["values"], expected.items() <= reply["figures"].items()) == ([-29, None], True)
     assert "figures" not in client.ask("analyse", "analysis", figures=False, **question)
+    whole = client.ask("analyse", "analysis", scale=-2, offset=1, whole=True, **question)
+    assert (whole["figures"], whole["partial"]) == (reply["figures"], False)
+    assert "no analysis is unfinished" in client.refusal("analyseMore")
     assert "scale" in client.refusal("analyse", scale=0, **question)
     assert client.ask("analyse", "error", signal="Absent")["code"] == "unknownSignal"
 

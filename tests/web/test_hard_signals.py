@@ -242,3 +242,26 @@ def test_a_view_inside_one_summary_says_that_its_samples_have_expired(start_hub,
         picture(tab)
         notes = {text for text in tab.read("[...texts]") if "samples" in text}
         assert notes == {"raw samples have expired"}
+
+
+def test_a_stopped_views_timing_is_of_all_its_samples(shared_hub, client, join, open_tab):
+    """The newest million are flat, so only the samples before them have a frequency."""
+    square, flat = np.arange(10_000) % 1000 < 250, np.zeros(10_000, bool)
+    producer = join(burst("uint8", 10_000, 2e6), "long", period_ns=5 * MS)
+    producer.play({"v": (square if number < 120 else flat).astype(np.uint8)} for number in range(230))
+    wait_until(lambda: client.measure("long:v").count == 2_300_000)
+    tab = open_tab(shared_hub, layout=layout(["long:v"]))
+    tab.button("Measure").click()
+    tab.wait_for_measurements("v", {"Signal": "v *", "Samples": "2,300,000", "Frequency": "—"})
+    tab.page.locator("#measure td").first.click()
+    expect(tab.toasts).to_contain_text("are from the newest")
+    tab.button("Pause").click()
+    tab.wait_for_measurements("v", {"Signal": "v", "Frequency": "2 kHz", "Duty": "25 %"})
+    tab.read("void (window.first = app.connection.ask.bind(app.connection), window.asked = [])")
+    tab.read(
+        "void (app.connection.ask = (type, fields) => (asked.push(fields?.figures), first(type, fields)))"
+    )
+    tab.button("Cursors").click()
+    tab.enter("Cursor A", "-100 ms")
+    tab.wait_for_measurements("v", {"A": "0", "Frequency": "2 kHz"})
+    assert True not in tab.read("asked"), "a cursor's move does not measure the view again"

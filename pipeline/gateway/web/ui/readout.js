@@ -9,6 +9,7 @@ import { countText, NO_VALUE, quantityText, splitPrefix, typedText } from "../mo
 import { moveCursor, NUDGE_SHARE, STEP_SHARE } from "./cursors.js";
 import { el, fillRows, rebuild, setText } from "./dom.js";
 import { labelled, TextField } from "./fields.js";
+import { toast } from "./notices.js";
 import { Panel } from "./panels.js";
 
 /** @import { App } from "../app.js" */
@@ -38,12 +39,14 @@ const TITLES = [
   "Samples",
 ];
 
-/** @typedef {{ asked: string, subject: string, frame: unknown, reply: Message }} Answer */
+/** @typedef {{ question: Message, asked: string, subject: string, frame: unknown, reply: Message }} Answer */
 /** @typedef {Pick<Entry, "isInteger" | "unit">} ValueKind */
 
 export class Readout {
   /** By a row's id. @type {Map<string, Answer>} */
   #answers = new Map();
+  /** The answer whose raw samples the hub is reading through. @type {Answer | null} */
+  #completing = null;
   #hadCursors = false;
   /** The columns are shared out over as many tables, one above the other, as it takes to show them all. */
   #tableCount = 1;
@@ -90,9 +93,17 @@ export class Readout {
     const between = el("label", {}, this.isBetween, "Measure between them");
     this.bar = el("div", { className: "bar" }, ...fields, this.distance, between);
     this.tables = el("div", { className: "rows", tabIndex: 0 });
+    // A row's note is its tooltip, which a touch screen never shows.
+    this.tables.onclick = ({ target }) => {
+      const note = /** @type {Element} */ (target).closest("tr")?.title;
+      if (note) toast(note);
+    };
     this.panel.element.append(this.bar, this.tables);
     app.onChange(() => this.#refresh());
     app.onDraw(() => this.#fit());
+    app.connection.on("closed", () => {
+      this.#completing = null;
+    });
     this.#keepAsking();
   }
 
@@ -176,11 +187,48 @@ export class Readout {
     for (const id of this.#answers.keys())
       if (rows && !rows.some((row) => row.id === id)) this.#answers.delete(id);
     for (const { id } of rows ?? []) await this.#ask(id);
+    const hasStepped = await this.#completeShortest(rows ?? []);
+    if (hasStepped && !rows?.some(({ pane }) => this.#isLive(pane))) return void this.#keepAsking();
     const restedMs = performance.now() + REST_PER_WORK * (performance.now() - startedMs);
     // In steps, so that a view which stops does not wait out the rest of a live one.
     do await new Promise((resolve) => setTimeout(resolve, REST_MS));
     while (this.app.navigation.shared.timeline.isLive && performance.now() < restedMs);
     this.#keepAsking();
+  }
+
+  /** @param {Pane} pane */
+  #isLive(pane) {
+    return this.app.navigation.of(pane).timeline.isLive;
+  }
+
+  /**
+   * Takes one step towards figures of every raw sample of a stopped view, and returns whether there was one to take.
+   * The shortest row goes first, so that a long signal keeps no other waiting.
+   * @param {{ id: string, pane: Pane }[]} rows
+   */
+  async #completeShortest(rows) {
+    const [answer] = rows
+      .flatMap(({ id, pane }) => (this.#isLive(pane) ? [] : (this.#answers.get(id) ?? [])))
+      .filter(({ reply }) => reply.partial)
+      .sort((a, b) => Number(a.reply.figures.count) - Number(b.reply.figures.count));
+    if (!answer) return false;
+    const { connection } = this.app;
+    try {
+      const { figures, partial } = await (answer === this.#completing
+        ? connection.ask("analyseMore")
+        : connection.ask("analyse", { ...answer.question, whole: true }));
+      answer.reply = { ...answer.reply, figures, partial };
+      this.#completing = answer;
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      const note = `${answer.reply.figures.note} The rest could not be read: ${error.message}`;
+      answer.reply = { values: answer.reply.values, figures: { ...answer.reply.figures, note } };
+      if (error.code) answer.asked = "";
+      this.#completing = null;
+    }
+    this.#refresh();
+    this.#fit();
+    return Boolean(this.#completing);
   }
 
   /**
@@ -222,11 +270,18 @@ export class Readout {
       this.#answers.get(id),
     ];
     if (before?.asked === asked && before.subject === subject && before.frame === frame) return;
+    // Figures may have taken long to read, and moving a cursor leaves them as they are.
+    const hasFigures =
+      before?.frame === frame && before?.asked === toJson({ ...question, atNs: before?.question.atNs });
     try {
-      this.#answers.set(id, { asked, subject, frame, reply: await connection.ask("analyse", question) });
+      const reply = await connection.ask("analyse", { ...question, figures: !hasFigures });
+      if (hasFigures)
+        Object.assign(before, { question, asked, subject, reply: { ...before.reply, values: reply.values } });
+      else this.#answers.set(id, { question, asked, subject, frame, reply });
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       this.#answers.set(id, {
+        question,
         asked: error.code ? "" : asked,
         subject,
         frame,
