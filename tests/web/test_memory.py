@@ -38,9 +38,7 @@ def test_panes_wait_for_an_absent_producer_with_their_colours_scales_and_trigger
     tab.field("Span").select_option(label="5 s")  # So that it is saved again while they are absent.
     wait_until(lambda: client.trigger().status().settings.signal == "late:a")
     expect(tab.field("Signal")).to_have_value("late:a")
-    tab.page.goto("about:blank")
-    client.trigger().remove()
-    tab.visit()
+    tab.reload()
     expect(tab.page.locator(".chip.absent")).to_have_count(3)
     join([Signal(name, "float32") for name in "abc"], "late").play([{"a": 1, "b": 2, "c": 3}] * 200)
     assert drawn(tab, 1, BLUE).scales == [[-1, 3]]
@@ -121,15 +119,33 @@ def test_a_live_view_goes_on_after_its_gateway_is_killed(shared_hub, join, open_
         expect(tab.banner("connection")).to_be_hidden()
 
 
-def test_a_hub_that_comes_back_without_its_trigger_gets_the_remembered_one(start_hub, open_tab):
+def test_a_trigger_is_restored_after_a_restart_and_not_after_its_removal(start_hub, open_tab):
     hub = start_hub()
     with pipeline.connect(hub.run_dir) as client:
-        client.trigger().set("late:a", threshold=1.5)
-    tab = open_tab(hub, layout=layout(["late:a"]))
-    tab.tolerate(OUTAGE)
-    expect(tab.field("Level")).to_have_value("1.5")
+        for name in ("default", "hunt"):
+            client.trigger(name).set("late:a", threshold=1.5)
+    staying, leaving = (
+        open_tab(hub, layout=layout(["late:a"], trigger=name)) for name in ("default", "hunt")
+    )
+    for tab in (staying, leaving):
+        tab.tolerate(OUTAGE)
+        expect(tab.field("Level")).to_have_value("1.5")
+    leaving.page.goto("about:blank")
     hub.stop()
     rebooted = start_hub(port=hub.port)
+    leaving.visit()
     with pipeline.connect(rebooted.run_dir) as client:
-        wait_until(lambda: client.trigger().status().settings.threshold == 1.5)
-        assert client.trigger().status().state == "idle"
+
+        def triggers():
+            return {each.name: (each.settings.threshold, each.state) for each in client.triggers()}
+
+        wait_until(lambda: triggers() == {"default": (1.5, "idle"), "hunt": (1.5, "idle")})
+        leaving.wait("app.triggers.status")
+        file = leaving.download("Save layout").read_bytes()
+        leaving.page.goto("about:blank")
+        client.trigger("hunt").remove()
+        leaving.visit()
+        expect(leaving.toasts).to_contain_text("no longer has the trigger hunt")
+        assert list(triggers()) == ["default"]
+        open_file(leaving, file)
+        wait_until(lambda: triggers().get("hunt") == (1.5, "idle"))

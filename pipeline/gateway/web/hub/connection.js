@@ -17,6 +17,8 @@ export class Connection {
   state = /** @type {"connecting" | "open" | "lost" | "refused"} */ ("connecting");
   mayChange = false;
   watchOnlyBecause = "";
+  /** Another after each restart of the hub. */
+  runId = "";
   /** Whether a token was turned down, and so dropped. */
   hadWrongToken = false;
   /** @type {WebSocket | null} */
@@ -117,6 +119,7 @@ export class Connection {
   #greeted(hello) {
     this.mayChange = hello.mayChange;
     this.watchOnlyBecause = hello.watchOnlyBecause ?? "";
+    this.runId = hello.runId;
     this.state = "open";
     this.#failures = 0;
     if (this.token) keepToken(this.token, false);

@@ -1,6 +1,7 @@
 /** Remembers the layout in the browser, and opens and makes links. A link never replaces the user's own layout unasked. */
 
 import { TabLayout } from "../hub/saved_layouts.js";
+import { forgetSeenTrigger, hasSeenTrigger, noteSeenTrigger } from "../hub/seen_triggers.js";
 import { recall, remember } from "../hub/storage.js";
 import { firstLayout } from "../model/layout.js";
 import { ignoreRefusal, Refusal } from "../model/refusal.js";
@@ -66,6 +67,8 @@ export class Memory {
   adopt(session) {
     this.#applyLayout(session);
     this.#waitingTrigger = session?.triggerSettings;
+    // To open a layout is to ask for its trigger, even if that was removed.
+    if (this.#waitingTrigger) forgetSeenTrigger(this.app.triggers.name);
     this.#makeOwn(session ? this.text() : null);
   }
 
@@ -247,16 +250,23 @@ export class Memory {
       this.#saved = this.text();
     }
     if (connection.isOpen && this.#waitingShots.length && !this.#isLoadingShots) this.#loadShots();
-    if (this.#waitingTrigger && triggers.isAvailable) {
-      // Triggers belong to the hub, so the stored one is restored only if the hub's is unset.
-      const settings = this.#waitingTrigger;
-      const isUnset = !triggers.status?.settings.signal;
-      // A page that can only watch keeps it for when it has the token.
-      if (!isUnset || triggers.mayEdit) this.#waitingTrigger = null;
-      if (isUnset && triggers.mayEdit)
-        triggers.command("setTrigger", { ...settings, name: triggers.name }).catch(ignoreRefusal);
-    }
+    if (triggers.isAvailable) this.#restoreTrigger();
     this.#save();
+  }
+
+  /** Triggers belong to the hub, so the stored one is restored only if the hub's is unset, and nobody removed it. */
+  #restoreTrigger() {
+    const { triggers, connection } = this.app;
+    if (triggers.status?.settings.signal) noteSeenTrigger(connection.runId, triggers.name);
+    const settings = this.#waitingTrigger;
+    if (!settings) return;
+    if (triggers.status?.settings.signal || hasSeenTrigger(connection.runId, triggers.name)) {
+      this.#waitingTrigger = null;
+    } else if (triggers.mayEdit) {
+      // A page that can only watch keeps it for when it has the token.
+      this.#waitingTrigger = null;
+      triggers.command("setTrigger", { ...settings, name: triggers.name }).catch(ignoreRefusal);
+    }
   }
 
   #save() {
