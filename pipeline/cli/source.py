@@ -1,6 +1,9 @@
 """`streamhub source add|remove|list|save|reload`."""
 
+import os
+import sys
 import uuid
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -20,7 +23,10 @@ from pipeline.errors import PipelineError
 from pipeline.text import printable
 
 if TYPE_CHECKING:
+    from pipeline.bus.instance import Instance
     from pipeline.bus.messages import Message
+
+MAX_NAMED_SIGNALS = 8
 
 MulticastGroup = Annotated[str | None, typer.Option(metavar="GROUP", help="Receive DATA on this group.")]
 DataPort = Annotated[int | None, typer.Option(metavar="N", help="The group's port.  [default: PORT + 1]")]
@@ -131,11 +137,51 @@ def save(run_dir: RunDir = None) -> None:
 
 
 @app.command()
-def reload(run_dir: RunDir = None) -> None:
+def reload(
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Replace unsaved calibration unasked.")] = False,
+    run_dir: RunDir = None,
+) -> None:
     """Add the sources that SourcesFile has and the hub lacks, and take its calibration."""
-    from pipeline.bus.messages import ReloadConfig
+    from pipeline.bus.endpoints import request
+    from pipeline.bus.messages import GetState, HubState, ReloadConfig
+    from pipeline.control.status import find_hub
 
+    hub = find_hub(run_dir)
+    if not yes and _is_typed():
+        _confirm_reload(hub)
+    before = request(hub, GetState(), HubState).calibration
     print(f"Reloaded {_use_sources_file(ReloadConfig(), run_dir)}")
+    after = set(request(hub, GetState(), HubState).calibration)
+    for entry in before:
+        if entry not in after:  # With its values, so that it can be put back.
+            values = f"scale {entry.scale}, offset {entry.offset}" + f", unit {entry.unit}" * bool(entry.unit)
+            warning = f"Warning: replaced the calibration of {entry.source}:{entry.signal} ({values})"
+            print(printable(warning), file=sys.stderr)
+
+
+def _is_typed() -> bool:
+    """A script may have a terminal too, but only a shell's prompt gives a command its own process group."""
+    return bool(sys.stdin and sys.stdin.isatty()) and os.getpgrp() == os.getpid()
+
+
+def _confirm_reload(hub: "Instance") -> None:
+    from pipeline.bus.endpoints import COMMAND_TIMEOUT_S, Subscriber
+    from pipeline.bus.messages import Unsaved
+
+    with closing(Subscriber(hub, Unsaved)) as subscriber:
+        heard = subscriber.receive(COMMAND_TIMEOUT_S)
+    if not heard:
+        raise PipelineError("the hub does not say what is unsaved; see `streamhub status`, or add --yes")
+    unsaved = heard[0]
+    assert isinstance(unsaved, Unsaved)
+    if unsaved.calibration_count:
+        names = [":".join(each) for each in unsaved.calibration[:MAX_NAMED_SIGNALS]]
+        more = unsaved.calibration_count - len(names)
+        signals = printable(", ".join(names)) + f" and {more:,} more" * bool(more)
+        question = f"The calibration of {signals} differs from the file's. Replace it, for everyone? [y/N] "
+        print(question, end="", file=sys.stderr, flush=True)
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise PipelineError("not confirmed, so nothing was changed")
 
 
 def _use_sources_file(command: "Message", run_dir: Path | None) -> str:

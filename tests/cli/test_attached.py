@@ -2,12 +2,16 @@
 
 import json
 import os
+import pty
 import signal
 import subprocess
 from pathlib import Path
 
 import psutil
 
+from pipeline.bus.endpoints import request
+from pipeline.bus.messages import Done, SetCalibration
+from pipeline.bus.settings import Calibration
 from tests.support.counter import CountingProducer
 from tests.support.hub import STREAMHUB, free_port, refusal, silent_address, streamhub
 from tests.support.waiting import wait_until
@@ -46,6 +50,24 @@ def test_sources_are_saved_and_reloaded(hub):
     assert [s.id for s in hub.state().sources] == [source]
     file.write_text("[,]")
     assert "nothing was saved" in refusal(hub.cli("source", "save"))
+
+
+def test_a_reload_asks_a_person_before_it_replaces_calibration_and_tells_a_script(hub):
+    Path(hub.status()["sources_file"]).unlink(missing_ok=True)
+    hub.cli("source", "save")
+    terminal, far_end = pty.openpty()
+    reload = "source", "reload", f"--run-dir={hub.run_dir}"
+    with os.fdopen(terminal, "wb", 0) as keys, os.fdopen(far_end) as stdin:
+        entry = Calibration(source="coils", signal="Bp", scale=2.5, unit="mT")
+        request(hub.instance, SetCalibration(entry=entry), Done)
+        keys.write(b"\n")
+        typed = streamhub(*reload, stdin=stdin, process_group=0)
+        assert typed.returncode == 1
+        assert typed.stderr.startswith("The calibration of coils:Bp differs from the file's.")
+        assert len(hub.state().calibration) == 1
+        script = streamhub(*reload, stdin=stdin)
+    assert (script.returncode, hub.state().calibration) == (0, ())
+    assert script.stderr == "Warning: replaced the calibration of coils:Bp (scale 2.5, offset 0.0, unit mT)\n"
 
 
 def test_status_still_answers_when_control_does_not(hub):
