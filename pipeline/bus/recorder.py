@@ -33,7 +33,7 @@ class RecordingStatus(Model):
     signals: tuple[str, ...] = ()
     """Keys; none for every signal."""
     start_ns: int
-    """With its pre-roll."""
+    """With as much of its pre-roll as there was."""
     stop_ns: int | None = None
     """Once it is known: from the start, if it has a duration."""
     samples: int = 0

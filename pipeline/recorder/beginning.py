@@ -11,7 +11,7 @@ from pipeline.client.keys import SignalKey, resolve_key
 from pipeline.client.local import LocalHub
 from pipeline.errors import UnknownSignalError
 from pipeline.recorder.context import Context
-from pipeline.recorder.lacks import Signals, pre_roll_notes
+from pipeline.recorder.lacks import Signals, pre_roll_notes, pre_roll_reach_ns
 from pipeline.recorder.marks import reach_of
 from pipeline.recorder.saved import Mark, Plan
 from pipeline.store.clock_map import ENDLESS_NS
@@ -21,27 +21,29 @@ def plan_recording(context: Context, command: StartRecording, path: str, asked_n
     hub, pre_roll_ns = context.hub(), round(command.pre_roll_s * 1e9)
     keys = list(dict.fromkeys(_resolved(hub, command.signals)))
     names = {key.source_id: tuple(each.name for each in keys if each[0] == key[0]) for key in keys}
-    starts, notes = {}, list[str]()
+    starts, notes, reach_ns = {}, list[str](), 0
     for source in hub.state.sources:
         if not names or source.id in names:
             with suppress(UnknownSignalError):  # It has just been removed.
                 starts[source.number] = _start(context, source, asked_ns, pre_roll_ns)
     for source in hub.state.sources if pre_roll_ns else ():
         if start := starts.get(source.number):
-            live = Signals.of_hub(hub, source.id)
-            notes += pre_roll_notes(live, names.get(source.id), start.time_ns, pre_roll_ns)
+            asked = Signals.of_hub(hub, source.id), names.get(source.id), start.time_ns, pre_roll_ns
+            notes += pre_roll_notes(*asked)
+            reach_ns = max(reach_ns, pre_roll_reach_ns(*asked))
     status = RecordingStatus(
         request_id=command.request_id,
         path=path,
         state="recording",
         signals=tuple(map(str, keys)),
-        start_ns=asked_ns - pre_roll_ns,
+        start_ns=asked_ns - reach_ns,
         stop_ns=asked_ns + round(command.duration_s * 1e9) if command.duration_s else None,
         notes=tuple(notes),
     )
     return Plan(
         status=status,
         created_ns=asked_ns,
+        pre_roll_ns=pre_roll_ns,
         names=names or None,
         starts=starts,
         stepped_ns=context.stepped_ns(),

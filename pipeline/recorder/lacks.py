@@ -96,6 +96,21 @@ def pre_roll_notes(
             yield printable(f"{signals.label}:{names_text(names)}: {there}{count}")
 
 
+def pre_roll_reach_ns(
+    signals: Signals, chosen: Collection[str] | None, start_ns: int, pre_roll_ns: int
+) -> int:
+    """How much of the pre-roll there is, for the signal that reaches back furthest."""
+    stop_ns, reach_ns = start_ns + pre_roll_ns, 0
+    for names in signals.groups(chosen):
+        history = signals.history(names[0], StreamRange() if signals.store else None)
+        if raw := history.coverage(start_ns, stop_ns, 0).raw:
+            first_ns = raw[0].start_ns
+            if first_ns <= start_ns or history.coverage(start_ns, first_ns, 1).is_whole:
+                return pre_roll_ns
+            reach_ns = max(reach_ns, stop_ns - first_ns)
+    return reach_ns
+
+
 def recording_notes(written: Signals, origin_ns: int) -> Iterator[str]:
     """Of the samples that were sent while it was under way, and that never reached the rings."""
     everything = -ENDLESS_NS, ENDLESS_NS

@@ -37,6 +37,7 @@ SHOWING_NS = 500_000_000
 """Readers see an epoch's first samples by then."""
 MEASURING_S = 1.0
 MISSED = " samples left the rings before they could be written; raise --memory, or record less"
+DISCONNECTED = ": it was disconnected, and its samples broke off at "
 REFUSED = ": the hub could not keep what it sent at "
 
 
@@ -70,6 +71,8 @@ class RecordingWriter:
         """Those that count for `_copies`. Any others are a predecessor's, and stay."""
         self._sources: dict[str, Source] = {}
         """Those that it has been recording, by id."""
+        self._connected: set[str] = set()
+        """The ids of those that have been connected meanwhile."""
 
     @property
     def is_over(self) -> bool:
@@ -218,7 +221,7 @@ class RecordingWriter:
             )
             notes = (*(note for note in notes if note not in self._missed_notes), *lines)
             self._missed_notes = lines
-        notes = self._with_refusals(notes)
+        notes = self._with_disconnections(self._with_refusals(notes))
         if (began_s := time.monotonic()) >= self._measured_s:
             size_bytes = disk.used_bytes(self._path)
             self._measured_s = began_s + max(MEASURING_S, 100 * (time.monotonic() - began_s))
@@ -242,10 +245,30 @@ class RecordingWriter:
                         )
         return notes
 
+    def _with_disconnections(self, notes: tuple[str, ...]) -> tuple[str, ...]:
+        """A producer that has died leaves no gap in the files, since nothing follows. Each has one note."""
+        start_ns, now_ns = self._plan.status.start_ns, self._context.now_ns()
+        for source in self._hub.state.sources if self._plan.stops is None else ():
+            report = self._hub.reports.sources.get(source.id)
+            if source.id not in self._sources or not report:
+                continue
+            opening = printable(source.settings.label) + DISCONNECTED
+            if report.state == "connected":
+                self._connected.add(source.id)
+            if report.state != "disconnected" or any(note.startswith(opening) for note in notes):
+                continue
+            with suppress(UnknownSignalError):
+                newest_ns = reach_of(self._hub.store(source.id)).newest_ns
+                # Its times tell a successor too, unless the producer's clock is off.
+                if source.id in self._connected or self._plan.created_ns < newest_ns <= now_ns:
+                    at_s = (min(max(newest_ns, start_ns), now_ns) - start_ns) / 1e9
+                    notes = (*notes, f"{opening}{at_s:.1f} s")
+        return notes
+
     def _note_lacks(self) -> None:
         """From its files: the rings may have rolled since the start, and a predecessor may have begun it."""
         plan, found = self._plan, list[str]()
-        pre_roll_ns = plan.created_ns - plan.status.start_ns
+        pre_roll_ns = plan.pre_roll_ns
         for source in list(self._sources.values()):
             label, start = source.settings.label, plan.starts.get(source.number)
             written = Signals.of_archive(self._path, source.id, label)

@@ -35,6 +35,8 @@ class Mark(Model):
 class Plan(Model):
     status: RecordingStatus
     created_ns: int
+    pre_roll_ns: int = 0
+    """As it was asked for."""
     names: dict[str, tuple[str, ...]] | None
     """By source id; None for every signal."""
     starts: dict[int, Mark]
@@ -55,6 +57,8 @@ class RunState(Model):
     """The history's files in which readers have met damage, relative to its folder."""
     seen: dict[str, int] = {}  # noqa: RUF012 (pydantic copies defaults)
     """For each trigger that keeps all, the number of the last capture that has been dealt with."""
+    triggers: frozenset[str] = frozenset()
+    """The names that there were, from which a successor tells those that were removed while it was away."""
     held: dict[str, tuple[WantedRange, ...]] = {}  # noqa: RUF012
     """By holder, what the history keeps for stopped views."""
 

@@ -69,8 +69,8 @@ class _Service:
         self._routine: Future[None] | None = None
         self._writing: Future[None] | None = None
         self._last_number = 0
-        self._trigger_names: set[str] = set()
-        self._removed_triggers: set[str] = set()
+        self._trigger_names: frozenset[str] | None = None
+        self._followed_names: frozenset[str] | None = None
 
     def turn(self) -> None:
         wait_s = BUSY_WAIT_S if self._replies else IDLE_WAIT_S
@@ -82,18 +82,17 @@ class _Service:
             self._commands.send_multipart(incoming.answered(reply.result()))
         for states in self._triggers.receive():
             assert isinstance(states, TriggerStates)
-            self._last_number, names = states.last_number, {status.name for status in states.triggers}
-            self._removed_triggers |= self._trigger_names - names
-            self._removed_triggers -= names
-            self._trigger_names = names
+            self._last_number = states.last_number
+            self._trigger_names = frozenset(status.name for status in states.triggers)
         # A fault in another thread is raised here, so that supervisord starts a successor.
         if self._routine and self._routine.done():
             self._routine = self._routine.result()
         if self._writing and self._writing.done():
             self._writing = self._writing.result()
-        if self._routine is None and self._removed_triggers:
-            removed, self._removed_triggers = self._removed_triggers, set()
-            self._routine = self._clerk.submit(self._desk.shots.forget_triggers, removed)
+        names = self._trigger_names
+        if self._routine is None and names is not None and names != self._followed_names:
+            self._followed_names = names
+            self._routine = self._clerk.submit(self._desk.shots.follow_triggers, names)
         if self._routine is None and self._desk.has_routine(self._last_number):
             self._routine = self._clerk.submit(self._desk.do_routine)
         if self._writing is None and self._desk.has_writing:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
@@ -108,15 +107,17 @@ class Shots:
         self._save()
         self._context.has_work.set()
 
-    def forget_triggers(self, names: Collection[str]) -> None:
-        """They were removed, so Keep all would be on unseen, and pass to a new trigger of the same name."""
-        if self._seen.keys().isdisjoint(names):
-            return
-        with suppress(HubUnavailableError):
-            self._take_new(ROUTINE_WAIT_S)
-        self._seen = {name: number for name, number in self._seen.items() if name not in names}
-        self._set(keeping=tuple(sorted(self._seen)))
-        self._save()
+    def follow_triggers(self, names: frozenset[str]) -> None:
+        """A removed trigger's Keep all would be on unseen, and pass to a new trigger of the same name."""
+        removed = self._saved.run.triggers - names
+        if not self._seen.keys().isdisjoint(removed):
+            with suppress(HubUnavailableError):
+                self._take_new(ROUTINE_WAIT_S)
+            self._seen = {name: number for name, number in self._seen.items() if name not in removed}
+            self._set(keeping=tuple(sorted(self._seen)))
+            self._save()
+        if names != self._saved.run.triggers:
+            self._saved.change_run(triggers=names)
 
     def number(self, command: NumberShots) -> None:
         self._take_new(COMMAND_WAIT_S)

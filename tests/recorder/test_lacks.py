@@ -63,6 +63,23 @@ def test_a_short_pre_roll_is_noted_for_the_fast_signal_alone(client, tmp_path):
     assert 0 <= lacking - (trace.time_ns[0] - times.time_ns[0]) // 1000 <= 1000
 
 
+def test_a_recording_begins_with_its_oldest_sample_and_notes_a_producer_that_died(client, tmp_path):
+    recorder = client.recorder()
+    with Producer(burst("uint32"), start_ns=time.time_ns()) as rig:
+        rig.join(client, "rig", clock="utc")
+        play(client, rig, 100)
+        started = recorder.start(path := tmp_path / "run", pre_roll_s=3600)
+        play(client, rig, 100)
+        wait_until(lambda: recorder.status().recording.samples == 200_200)
+    wait_until(lambda: len(recorder.status().recording.notes) > len(started.notes))
+    status = recorder.stop()
+    assert status.start_ns == recorder.list()[-1].start_ns == stored(path).time_ns[0]
+    assert "of the 3600 s pre-roll" in status.notes[0]
+    assert (
+        status.notes[-1] == notes(path)[-1] == "rig: it was disconnected, and its samples broke off at 0.2 s"
+    )
+
+
 def test_a_shot_and_its_export_say_which_cycles_were_lost_and_where_the_producer_stalled(
     module_hub, client, tmp_path
 ):

@@ -120,6 +120,22 @@ def test_a_recorder_killed_before_it_saved_its_count_repeats_no_number(module_hu
     assert [shot.number for shot in all_kept(shots, 2)] == [1, 2]
 
 
+def test_keep_all_ends_with_a_trigger_that_is_removed_while_the_recorder_is_away(
+    module_hub, client, rig, shots
+):
+    for name in ("gone", "stays"):
+        client.trigger(name).set("rig:v", threshold=-1)
+    for name in ("gone", "stays", "to-come"):
+        shots.keep_all(name)
+    file = module_hub.instance.recorder_file
+    wait_until(lambda: {"gone", "stays"} <= set(json.loads(file.read_text())["triggers"]))
+    psutil.Process(module_hub.pid("recorder")).suspend()
+    client.trigger("gone").remove()
+    module_hub.kill("recorder")
+    wait_until(lambda: client.recorder().status().keeping == ("stays", "to-come"))
+    shots.keep_all("to-come", False)
+
+
 def test_from_a_shell(module_hub, client, rig, shots):
     capture(client, rig)
     assert module_hub.cli("shots", "number", 4711).stdout == "The next shot is 4711.\n"
