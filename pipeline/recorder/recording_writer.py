@@ -281,7 +281,9 @@ class RecordingWriter:
                 found += pre_roll_notes(written, None, start.time_ns, pre_roll_ns, lapped)
             found += recording_notes(written, plan.status.start_ns)
         others = (note for note in plan.status.notes if PRE_ROLL_MARK not in note)
-        self._recordings.report(notes=tuple(dict.fromkeys((*found, *others))))
+        # A screen shows only the first few, and a dead producer matters more than a short pre-roll.
+        notes = sorted(dict.fromkeys((*found, *others)), key=lambda note: DISCONNECTED not in note)
+        self._recordings.report(notes=tuple(notes))
 
     def _end(self, fault: str) -> None:
         """On a thread of its own, since it waits for the disk."""

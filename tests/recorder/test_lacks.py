@@ -74,10 +74,8 @@ def test_a_recording_begins_with_its_oldest_sample_and_notes_a_producer_that_die
     wait_until(lambda: len(recorder.status().recording.notes) > len(started.notes))
     status = recorder.stop()
     assert status.start_ns == recorder.list()[-1].start_ns == stored(path).time_ns[0]
-    assert "of the 3600 s pre-roll" in status.notes[0]
-    assert (
-        status.notes[-1] == notes(path)[-1] == "rig: it was disconnected, and its samples broke off at 0.2 s"
-    )
+    assert "of the 3600 s pre-roll" in status.notes[1]
+    assert status.notes[0] == notes(path)[0] == "rig: it was disconnected, and its samples broke off at 0.2 s"
 
 
 def test_a_shot_and_its_export_say_which_cycles_were_lost_and_where_the_producer_stalled(
