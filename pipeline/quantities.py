@@ -138,6 +138,12 @@ def parse_scale(text: str, unit: str, raw_unit: str) -> float:
     return parse_number(typed, unit)
 
 
+def with_unit(number: str, unit: str) -> str:
+    """A unit that starts with a digit, such as `1e19 m^-3`, would read as more of the number."""
+    sign = "\N{MULTIPLICATION SIGN} " if re.match(r"\s*[-+.]?\d", unit) else ""
+    return f"{number} {sign}{unit}".strip()
+
+
 def _with_decimal_point(digits: str) -> str:
     """A lone point is always decimal, since that is how numbers are shown."""
     grouped = _GROUPED.fullmatch(digits)

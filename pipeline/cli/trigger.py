@@ -151,7 +151,9 @@ def set_trigger(
             trigger.arm()
         if lock:
             trigger.lock()
-        tables.show(trigger_tables.triggers_page([trigger.status()]))
+        status = trigger.status()
+        keys = (each.signal for each in (status.settings, status.settings.qualifier) if each)
+        tables.show(trigger_tables.triggers_page([status], {key: _raw_unit(hub, key) for key in keys}))
 
 
 def _add_plain_command(command: str, summary: str, act: Callable[["Trigger"], object]) -> None:

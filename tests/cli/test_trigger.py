@@ -59,7 +59,7 @@ def test_a_level_is_converted_to_the_signals_own_unit(hub):
         client.add_source(f"127.0.0.1:{streamer.port}", "coils")
         wait_until(client.signals)
         levels = "--threshold", "1.5MA", "--hysteresis", "200 A", "--holdoff", "1 sec", "--pre", "10%"
-        assert "at 1500" in hub.cli("trigger", "set", "Ip", "--name", "amps", *levels).stdout
+        assert "at 1500 kA" in hub.cli("trigger", "set", "Ip", "--name", "amps", *levels).stdout
         settings = client.trigger("amps").status().settings
         assert (settings.hysteresis, settings.holdoff_s, settings.pre_percent) == (0.2, 1, 10)
         client.trigger("amps").remove()

@@ -5,10 +5,10 @@ from __future__ import annotations
 from PyQt6.QtWidgets import QDialogButtonBox, QWidget
 
 from pipeline.bus.settings import Calibration
-from pipeline.quantities import parse_number, parse_scale
+from pipeline.quantities import parse_number, parse_scale, with_unit
 from pipeline.text import printable
 from pipeline.viewer.dialogs.form import FormDialog, QuantityEdit, plain_label
-from pipeline.viewer.model.units import quantity_text, typed_text, with_unit
+from pipeline.viewer.model.units import quantity_text, typed_text
 
 MAX_NAME_CHARACTERS = 48
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable
 from decimal import Decimal
 from numbers import Integral
 
 from pipeline.errors import PipelineError
-from pipeline.quantities import PREFIXES, split_prefix
+from pipeline.quantities import PREFIXES, split_prefix, with_unit
 
 NO_VALUE = "—"
 
@@ -76,9 +75,3 @@ def _with_prefix(exponent: int, unit: str) -> tuple[int, str]:
         return 0, unit
     power = min(max((exponent + found.power) // 3 * 3, found.lowest_power), found.highest_power)
     return power - found.power, PREFIXES[power] + found.base
-
-
-def with_unit(number: str, unit: str) -> str:
-    """A unit that starts with a digit, such as `1e19 m^-3`, would read as more of the number."""
-    sign = "\N{MULTIPLICATION SIGN} " if re.match(r"\s*[-+.]?\d", unit) else ""
-    return f"{number} {sign}{unit}".strip()

@@ -7,9 +7,10 @@ from decimal import ROUND_CEILING, Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
+from pipeline.quantities import with_unit
 from pipeline.viewer.model.panes import DIVISIONS
 from pipeline.viewer.model.scale import Scale, round_step
-from pipeline.viewer.model.units import prefixed, with_unit
+from pipeline.viewer.model.units import prefixed
 
 LABEL_CHARACTERS = 9
 """What fits beside a pane."""

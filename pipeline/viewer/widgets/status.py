@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pipeline.bus.source_health import discarded, loss_text
 from pipeline.bus.triggers import CaptureInfo, lacks_of
 from pipeline.client.hub import SourceInfo
+from pipeline.quantities import with_unit
 from pipeline.text import printable
 from pipeline.viewer.draw.array_panes import abscissa_of
 from pipeline.viewer.draw.scene import PaneScene, Scene, Shown, Target
@@ -19,7 +20,7 @@ from pipeline.viewer.model.clock import moment_text, shows_clock
 from pipeline.viewer.model.health import liveness
 from pipeline.viewer.model.state import ViewState
 from pipeline.viewer.model.ticks import clock_text, duration_text
-from pipeline.viewer.model.units import quantity_text, with_unit
+from pipeline.viewer.model.units import quantity_text
 
 HINT = "Wheel: zoom   Drag: pan   Right-click: menu   F1: help"
 REACH_PT = 4
