@@ -1,5 +1,7 @@
 """The trigger, the cursors, the measurements and the spectrum, with the real mouse and keys."""
 
+import threading
+
 import numpy as np
 import pytest
 
@@ -21,8 +23,7 @@ def trigger(bench):
     trigger = bench.client.trigger()
     yield trigger
     trigger.lock(False)
-    trigger.disarm()
-    trigger.set("")
+    trigger.remove()  # This resets it, and drops its capture.
     bench.client.calibrate(Calibration(source="rig", signal="Sine"))
 
 
@@ -53,7 +54,6 @@ def test_a_capture_is_set_up_armed_shown_at_zero_and_zoomed(bench, trigger, open
     screen.enter(editors["pre_percent"], "30")
     screen.enter(editors["window_s"], "700")
     screen.wait(lambda: note(screen) == "Window: must be at most 600 s, not 700 s. Not applied.")
-    screen.click(screen.on_widget(editors["window_s"]))
     screen.press("Escape")
     screen.wait(lambda: not note(screen))
     screen.wait(lambda: trigger.status().settings.pre_percent == 30)
@@ -196,6 +196,8 @@ def test_settings_are_sent_together_and_arm_arms_only_what_is_on_screen(bench, t
 
     screen.enter(editors["hysteresis"], "-1")
     screen.wait(lambda: note(screen) == "Hyst.: must be at least 0. Not applied.")
+    screen.press("Escape")
+    screen.wait(lambda: (editors["hysteresis"].text(), note(screen)) == ("0 V", ""))
 
 
 def test_f21_calibration_turns_over_the_trace_its_trigger_and_its_figures(bench, trigger, open_screen):
@@ -252,6 +254,13 @@ def test_cursors_and_measurements_give_known_answers(bench, trigger, open_screen
     words = screen.window.readout.cursor_label.text().split()
     assert float(words[words.index("Δt") + 1]) == pytest.approx(55, abs=0.2)
     assert float(words[words.index("1/Δt") + 1]) == pytest.approx(1 / 0.055, abs=0.1)
+
+    answering = threading.Event()
+    screen.context.poller.workers["statistics"].submit(lambda: answering.wait(30), bool, pytest.fail)
+    screen.look_at(time_ns + 4 * MS_NS, time_ns + 8 * MS_NS)
+    screen.wait(lambda: screen.readout()["Mean"] == "…")  # And not the whole capture's.
+    answering.set()
+    screen.wait(lambda: screen.readout()["Mean"] == "0 V")
 
 
 def test_a_spectrum_has_its_peak_where_the_sine_is(bench, open_screen):

@@ -40,6 +40,8 @@ STILL_PERIOD_S = 0.5
 SETTLED_NS = 2 * SECOND_NS
 """Once samples have come from this long after a view, no more are expected in it."""
 FILE_LISTING_PERIOD_S = 10.0
+OUTDATED_S = 1.0
+"""How long a stopped view may show the figures of another. Without it, they would flicker at each move."""
 LIVE_SPECTRA_DUTY = 0.2
 """Those of a view that has stopped come to an end, and the user waits for it, so they take all the time."""
 
@@ -68,6 +70,9 @@ class Poller(QObject):
             ),
             "cursors": Answers(questions.answer_cursors, lambda _: (math.nan, math.nan)),
         }
+        self._answered: dict[str, Mapping[Place, Question]] = {}
+        """By kind: what the figures on show are of."""
+        self._outdated_since_s: dict[str, float] = {}
         self._held: list[HeldRange] = []
         self._framed: Sequence[PaneRequest] = ()
         self.stored = StoredFeed(state)
@@ -111,9 +116,10 @@ class Poller(QObject):
         self._analyse(hub, "spectra", questions.spectrum_questions, self._adopt_spectra)
         ask = partial(questions.statistics_questions, between_cursors=self._state.session.measures_between)
         self._analyse(hub, "statistics", ask, self._adopt_statistics)
-        self._analyse(
-            hub, "cursors", questions.cursor_questions, partial(self._adopt_figures, "cursor_values")
-        )
+        adopt_values = partial(self._adopt_figures, "cursor_values")
+        self._analyse(hub, "cursors", questions.cursor_questions, adopt_values)
+        self._withdraw_outdated("statistics", ask, self.statistics, self._adopt_statistics)
+        self._withdraw_outdated("cursors", questions.cursor_questions, self.cursor_values, adopt_values)
 
     def adopt_triggers(self, triggers: Sequence[TriggerStatus]) -> None:
         state, before = self._state, self._state.triggers
@@ -178,9 +184,35 @@ class Poller(QObject):
         adopt: Callable[[Any], None],
     ) -> None:
         if self.workers[kind].is_due and self._answers[kind].are_stale(asked := ask(self._state)):
-            self._ask(
-                kind, partial(self._answers[kind].find, hub, asked, self.stored.shot_reader.hub_of), adopt
-            )
+
+            def done(answers: Any) -> None:
+                self._answered[kind] = asked
+                if all(each.is_settled for each in asked.values()):
+                    self._outdated_since_s.pop(kind, None)
+                adopt(answers)
+
+            find = partial(self._answers[kind].find, hub, asked, self.stored.shot_reader.hub_of)
+            self._ask(kind, find, done)
+
+    def _withdraw_outdated(
+        self,
+        kind: str,
+        ask: Callable[[ViewState], Mapping[Place, Question]],
+        shown: Mapping[Place, Any],
+        adopt: Callable[[Any], None],
+    ) -> None:
+        """Figures can take seconds. Those of the last view must not pass for a stopped view's meanwhile."""
+        answered, now_s = self._answered.get(kind, {}), time.monotonic()
+        asked = ask(self._state) if shown else {}
+        stopped = (place for place, question in asked.items() if question.is_settled and place in shown)
+        outdated = {place for place in stopped if answered[place].subject != asked[place].subject}
+        if not outdated:
+            self._outdated_since_s.pop(kind, None)
+        elif now_s - self._outdated_since_s.setdefault(kind, now_s) >= OUTDATED_S:
+            if not all(answered[place].is_settled for place in outdated):
+                self.workers[kind].end_rest()
+            self._answers[kind].forget_asked()
+            adopt({place: answer for place, answer in shown.items() if place not in outdated})
 
     def _adopt_listing(self, listing: tuple[tuple[SourceInfo, ...], Catalogue]) -> None:
         state, (sources, catalogue) = self._state, listing

@@ -34,6 +34,11 @@ class Question(NamedTuple):
     shot: str = ""
     """The overlaid shot that it is asked of, in that shot's own time."""
 
+    @property
+    def subject(self) -> tuple[str, int, int, Calibration | None]:
+        """The samples that it is about. Its answer is no guide to any others."""
+        return self.key, self.start_ns, self.stop_ns, self.calibration
+
 
 @dataclass(frozen=True)
 class Partial(Generic[Answer]):
@@ -61,6 +66,10 @@ class Answers(Generic[Answer]):
 
     def are_stale(self, questions: Mapping[Place, Question]) -> bool:
         return questions != self._asked or self.are_unfinished
+
+    def forget_asked(self) -> None:
+        """The answers were taken off the screen, so the same questions need them again."""
+        self._asked = {}
 
     def find(
         self, hub: Hub, questions: Mapping[Place, Question], hub_of: Callable[[str], Hub | None]

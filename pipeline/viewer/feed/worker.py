@@ -56,6 +56,10 @@ class Worker(QObject):
     def hurry(self) -> None:
         self._began_s = self._began_s if self.unfinished else -math.inf
 
+    def end_rest(self) -> None:
+        """The last job was slow, but that says nothing of the next."""
+        self._not_before_s = -math.inf
+
     def submit(
         self, job: Callable[[], Result], done: Callable[[Result], Any], failed: Callable[[str], Any]
     ) -> None:

@@ -74,7 +74,6 @@ class NumberInput(QLineEdit):
             self.setFixedWidth(width_pt)
         self.textEdited.connect(self._show_meaning)
         self.editingFinished.connect(self._finish)
-        self.returnPressed.connect(self.clearFocus)
 
     def value(self) -> float | None:
         """Raises PipelineError."""
@@ -104,8 +103,11 @@ class NumberInput(QLineEdit):
             self.revert()
             self.clearFocus()
             self.finished.emit()
-        else:
-            super().keyPressEvent(event)
+            return
+        super().keyPressEvent(event)
+        # Text that is refused keeps the focus, so that it can be mended, or dropped with Escape.
+        if event and event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter) and not self.is_edited:
+            self.clearFocus()
 
     def _finish(self) -> None:
         if self.is_edited:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from PyQt6.QtCore import Qt
 from PyQt6.QtWidgets import QSplitter, QVBoxLayout, QWidget
 
-SIDEBAR_PT = 212
+SIDEBAR_PT = 232
 
 
 def beside(signals: QWidget, shots: QWidget, canvas: QWidget) -> QSplitter:

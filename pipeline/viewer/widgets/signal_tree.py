@@ -9,9 +9,18 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from PyQt6.QtCore import QMimeData, QPoint, QSize, Qt, pyqtSignal
-from PyQt6.QtGui import QColor
-from PyQt6.QtWidgets import QHeaderView, QLineEdit, QTreeWidget, QTreeWidgetItem, QVBoxLayout, QWidget
+from PyQt6.QtCore import QMimeData, QModelIndex, QPoint, QSize, Qt, pyqtSignal
+from PyQt6.QtGui import QColor, QPainter
+from PyQt6.QtWidgets import (
+    QHeaderView,
+    QLineEdit,
+    QStyledItemDelegate,
+    QStyleOptionViewItem,
+    QTreeWidget,
+    QTreeWidgetItem,
+    QVBoxLayout,
+    QWidget,
+)
 
 from pipeline.client.calibrate import calibrated
 from pipeline.text import printable
@@ -28,6 +37,7 @@ MOST_ELEMENTS = 1024
 """Of a profile, to list beneath it."""
 VALUE_PT = 96
 ROW_PT = 18
+CELL_MARGINS_PT = 8
 
 
 def dragged_keys(data: QMimeData | None) -> list[str]:
@@ -36,7 +46,25 @@ def dragged_keys(data: QMimeData | None) -> list[str]:
     return []
 
 
+class _ValueDelegate(QStyledItemDelegate):
+    """Lets a value run into the room that its row's name leaves, so that a long unit can be shown."""
+
+    def __init__(self, tree: _Tree) -> None:
+        super().__init__(tree)
+        self._tree = tree
+
+    def paint(self, painter: QPainter | None, option: QStyleOptionViewItem, index: QModelIndex) -> None:
+        wider, item = QStyleOptionViewItem(option), self._tree.itemFromIndex(index)
+        if item and item.parent():
+            wider.rect = option.rect.adjusted(VALUE_PT - self._tree.value_room_pt(item), 0, 0, 0)
+        super().paint(painter, wider, index)
+
+
 class _Tree(QTreeWidget):
+    def value_room_pt(self, item: QTreeWidgetItem) -> int:
+        name_pt = self.fontMetrics().horizontalAdvance(item.text(0)) + CELL_MARGINS_PT
+        return VALUE_PT + max(self.visualRect(self.indexFromItem(item, 0)).width() - name_pt, 0)
+
     def mimeData(self, items: Iterable[QTreeWidgetItem]) -> QMimeData:  # noqa: N802
         data = QMimeData()
         data.setData(
@@ -65,6 +93,7 @@ class SignalTree(QWidget):
         header.setStretchLastSection(False)
         header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         header.resizeSection(1, VALUE_PT)
+        tree.setItemDelegateForColumn(1, _ValueDelegate(tree))
         tree.setIndentation(11)
         tree.setUniformRowHeights(True)
         tree.setTextElideMode(Qt.TextElideMode.ElideMiddle)
@@ -170,9 +199,10 @@ class SignalTree(QWidget):
         for item, entry in self._visible():
             if not entry.is_vector and (raw := latest.get(entry.hub_key)) is not None:
                 value = calibrated(raw, entry.calibration).item()
-                whole = quantity_text(value, entry.unit)
-                item.setText(1, _fitting(self.tree.fontMetrics().horizontalAdvance, whole, value, entry.unit))
-                item.setToolTip(1, f"<p>{html.escape(whole)}</p>")
+                room_pt = self.tree.value_room_pt(item) - CELL_MARGINS_PT
+                width_pt = self.tree.fontMetrics().horizontalAdvance
+                item.setText(1, _fitting(width_pt, room_pt, value, entry.unit))
+                item.setToolTip(1, f"<p>{html.escape(quantity_text(value, entry.unit))}</p>")
         self._mark_stale_values()
 
     def _mark_stale_values(self) -> None:
@@ -187,6 +217,8 @@ class SignalTree(QWidget):
                 font.setItalic(is_stale)
                 item.setFont(1, font)
                 item.setForeground(1, QColor(*theme.warning if is_stale else theme.dim_text))
+        if viewport := self.tree.viewport():
+            viewport.update()  # Qt would repaint only a value's own cell, which it may have outgrown.
 
     def _apply_filter(self, *_: object) -> None:
         """A signal stays if each word is in its name, its unit or its source's label."""
@@ -224,7 +256,8 @@ def _row(parent: Any, text: str, key: str) -> QTreeWidgetItem:
     return item
 
 
-def _fitting(width_pt: Callable[[str], int], whole: str, value: float, unit: str) -> str:
+def _fitting(width_pt: Callable[[str], int], room_pt: int, value: float, unit: str) -> str:
     """A number cut in the middle would read as another, so digits go first, and then the unit."""
-    texts = whole, quantity_text(float(value), unit, 3), quantity_text(float(value), "", 4)
-    return next((text for text in texts if width_pt(text) <= VALUE_PT - 8), texts[-1])
+    bare = quantity_text(float(value), "", 4) + " …" * bool(unit)
+    texts = quantity_text(value, unit), quantity_text(float(value), unit, 3)
+    return next((text for text in texts if width_pt(text) <= room_pt), bare)
