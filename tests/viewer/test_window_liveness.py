@@ -10,6 +10,7 @@ import pytest
 from pipeline.client.connect import connect_viewing
 from pipeline.client.remote.link import SILENCE_S
 from pipeline.viewer.draw.theme import DARK
+from pipeline.viewer.widgets import window
 from tests.client.producer import Producer, burst
 from tests.debug.rig import Rig
 from tests.support.hub import RunningHub
@@ -84,6 +85,21 @@ def test_nothing_looks_fresh_once_the_link_or_the_producer_stops(plant, stack, o
     streamer.close()
     screen.wait(lambda: shown() == ("NO DATA", False, "disconnected", True))
     screen.close()
+
+
+def test_a_picture_that_comes_seconds_late_is_delayed_and_not_live(plant, stack, open_screen, monkeypatch):
+    hub = plant[0]
+    stack.enter_context(streaming(attach(stack, hub, BENCH, "late")))
+    monkeypatch.setattr(window, "DELAY_S", 0.5)
+    screen = open_screen(hub, stacked(["late:Sine"], **SMALL))
+    screen.settle()
+    downloaded, frames = threading.Event(), screen.context.poller.workers["frames"]
+    frames.submit(lambda: downloaded.wait(30), bool, pytest.fail)  # Frames wait behind it.
+    screen.wait(lambda: screen.status.mode.text == "DELAYED")
+    tree = screen.window.signal_tree.tree
+    assert {tree.topLevelItem(row).text(1) for row in range(tree.topLevelItemCount())} == {"unknown"}
+    downloaded.set()
+    screen.wait(lambda: (screen.status.mode.text, screen.status.mode.colour) == ("LIVE", DARK.good))
 
 
 def test_a_long_reply_on_a_slow_link_is_no_silence(plant, stack):
