@@ -46,9 +46,14 @@ def rig(client):
 
 def play_into_history(hub, client, rig, updates):
     """In steps, since a busy machine could otherwise lap the recorder."""
+
+    def count():
+        with suppress(PipelineError):  # Its first chunk is not on disk yet.
+            return len(stored(hub.state().history_dir))
+
     for _ in range(updates // 200):
         _, end = play(client, rig, 200)
-        wait_until(lambda end=end: len(stored(hub.state().history_dir)) == end, 60, poll_s=0.1)
+        wait_until(lambda end=end: count() == end, 60, poll_s=0.1)
     return end
 
 

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 import pipeline
+from pipeline.archive.description import load_manifest
 from pipeline.bus.triggers import HOLD_LEASE_S
 from pipeline.client.export import Exported, export
 from pipeline.store.history import SignalHistory
@@ -183,7 +184,8 @@ class Trial:
     def pre_roll(self):
         pre_roll_ns, recorder = int(self.rng.integers(SECOND_NS // 10, 5 * SECOND_NS)), self.local.recorder()
         with self.none_left_out((time.time_ns() - pre_roll_ns, self.settled_ns())) as given:
-            start_ns = recorder.start(self.path, pre_roll_s=pre_roll_ns / 1e9).start_ns
+            recorder.start(self.path, pre_roll_s=pre_roll_ns / 1e9)
+            start_ns = load_manifest(self.path).created_ns - pre_roll_ns  # As asked, whatever it found.
             range_ns = start_ns, max(self.settled_ns(), start_ns)
             notes = recorder.stop().notes
             with pipeline.open(self.path) as recording:
