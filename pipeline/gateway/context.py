@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pipeline.bus.settings import HubSettings
 from pipeline.client.local import LocalHub
@@ -35,6 +35,12 @@ class Gateway:
     triggers: TriggerRelay
     recorder: RecorderLine
     debuggers: dict[str, ServiceWatch]
+    watchers_reading: tuple[Zoomer, Queries]
+    """These refuse the recordings that are not open to watchers."""
+
+    def for_client(self, permit: Permit) -> Gateway:
+        zoomer, queries = self.watchers_reading
+        return replace(self, zoomer=zoomer, queries=queries) if permit.watch_only_because else self
 
 
 @dataclass(frozen=True, eq=False)

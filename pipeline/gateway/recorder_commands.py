@@ -17,6 +17,7 @@ from pipeline.gateway.context import Client, Gateway
 from pipeline.gateway.outbox import Message
 from pipeline.gateway.requests import Request
 from pipeline.gateway.server_paths import without_paths
+from pipeline.gateway.subjects import is_open_to_watchers
 from pipeline.gateway.threads import run_apart
 
 _FIELDS: dict[type[bus.RecorderCommand], type[Request]] = {
@@ -68,6 +69,7 @@ def _for_watchers(state: RecorderState, data_dir: str) -> RecorderState:
         "recordings": tuple(
             each.model_copy(update={"notes": told(each.notes, str(PurePosixPath(each.path).parent))})
             for each in state.recordings
+            if is_open_to_watchers(each, data_dir)
         ),
     }
     return state.model_copy(update=changes)

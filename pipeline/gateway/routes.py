@@ -135,7 +135,8 @@ class Router:
     async def serve_websocket(self, connection: ServerConnection) -> None:
         assert isinstance(connection, PacedConnection)
         try:
-            await serve_client(self._gateway, connection, self._seated[connection])
+            permit = self._seated[connection]
+            await serve_client(self._gateway.for_client(permit), connection, permit)
         finally:
             self._sweeper.sweep_soon()
 
@@ -196,7 +197,7 @@ class Router:
         except ValidationError as error:
             raise requests.bad_fields("zoom", error) from None
         self._seat(exchange)
-        async with self._gateway.zoomer.answer(request) as reply:
+        async with self._gateway.for_client(exchange.permit).zoomer.answer(request) as reply:
             await exchange.respond(HTTPStatus.OK, reply.pieces)
 
     async def _health(self, exchange: _Exchange) -> None:

@@ -59,8 +59,12 @@ async def run_gateway(hub: LocalHub, bind: str, port: int, stopping: threading.E
         budget = PointBudget(settings.max_zoom_points)
         readers = pool("small", SMALL_QUERY_THREADS), pool("large", LARGE_QUERY_THREADS)
         recorder = RecorderLine(hub.instance)
-        subjects = Subjects(hub, recorder, readers[0])
-        zoomer, queries = Zoomer(hub, subjects, budget, *readers), Queries(hub, subjects, budget, *readers)
+
+        def reading(*, is_for_watchers: bool) -> tuple[Zoomer, Queries]:
+            subjects = Subjects(hub, recorder, readers[0], is_for_watchers=is_for_watchers)
+            return Zoomer(hub, subjects, budget, *readers), Queries(hub, subjects, budget, *readers)
+
+        zoomer, queries = reading(is_for_watchers=False)
         encoder = pool("capture", 1)
         line = CaptureLine(
             publisher, counters, lambda info: run_in(encoder, partial(encode_capture, hub, info))
@@ -78,6 +82,7 @@ async def run_gateway(hub: LocalHub, bind: str, port: int, stopping: threading.E
             triggers,
             recorder,
             service_watches(settings),
+            reading(is_for_watchers=True),
         )
         router = Router(gateway, Access(settings, bind), pool("metrics", 1))
         server = await _listen(router, settings, bind, port)

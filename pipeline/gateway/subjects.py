@@ -72,9 +72,19 @@ class _Shot(Subject):
                 raise UnknownShotError(f"{_title(self.name)} has been deleted")
 
 
+def is_open_to_watchers(recording: RecordingInfo, data_dir: str) -> bool:
+    """One that its maker put in a folder of their own is not the hub's to show to everyone."""
+    return Path(recording.path).parent == Path(data_dir, "recordings")
+
+
 class Subjects:
-    def __init__(self, hub: LocalHub, recorder: RecorderLine, threads: Executor) -> None:
+    """Finds what a query names, and keeps the last few open. Those who may only watch have their own."""
+
+    def __init__(
+        self, hub: LocalHub, recorder: RecorderLine, threads: Executor, *, is_for_watchers: bool
+    ) -> None:
         self._live, self._recorder, self._threads = Subject(hub), recorder, threads
+        self._data_dir, self._is_for_watchers = hub.state.settings.data_dir, is_for_watchers
         self._shots: LRUCache[str, _Shot] = LRUCache(OPEN_SHOTS)
 
     async def find(self, shot: str | None) -> Subject:
@@ -111,9 +121,14 @@ class Subjects:
     def _info(self, name: str) -> ShotInfo | RecordingInfo:
         try:
             if name.startswith(RECORDING_PREFIX):
-                return self._recorder.ask(
-                    ListRecordings(name=name.removeprefix(RECORDING_PREFIX))
-                ).recordings[0]
+                question = ListRecordings(name=name.removeprefix(RECORDING_PREFIX))
+                (recording,) = self._recorder.ask(question).recordings
+                if self._is_for_watchers and not is_open_to_watchers(recording, self._data_dir):
+                    raise PipelineError(
+                        f"{_title(name)} is outside the hub's recordings folder, so reading it needs the"
+                        " right to change the hub"
+                    )
+                return recording
             return self._recorder.ask(ListShots(name=name)).shots[0]
         except ValidationError:
             raise PipelineError(f"there is no {_title(name[:80])}") from None

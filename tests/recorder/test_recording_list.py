@@ -3,6 +3,8 @@
 import json
 import shutil
 from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
 
 import numpy as np
 import pytest
@@ -23,7 +25,7 @@ def test_recordings_anywhere_are_listed_across_restarts_and_read_by_name(start_h
         producer.play_ramp(5)
         live, recorder = held(local, "v", 5000), local.recorder()
         own.mkdir(exist_ok=True)
-        for path in (elsewhere / "run", own / "run", elsewhere / "damaged", elsewhere / "replaced"):
+        for path in (elsewhere / "run", own / "run", own / "damaged", elsewhere / "replaced"):
             recorder.start(path, pre_roll_s=60)
             recorder.stop()
         recorder.start(elsewhere / "cut")
@@ -42,7 +44,7 @@ def test_recordings_anywhere_are_listed_across_restarts_and_read_by_name(start_h
             "released": (str(own / "released"), "finished"),
             "run": (str(elsewhere / "run"), "finished"),
             "run-2": (str(own / "run"), "finished"),
-            "damaged": (str(elsewhere / "damaged"), "finished"),
+            "damaged": (str(own / "damaged"), "finished"),
             "cut": (str(elsewhere / "cut"), "failed"),
         }
         assert [name for name in listed if name != "released"] == ["run", "run-2", "damaged", "cut"]
@@ -52,7 +54,7 @@ def test_recordings_anywhere_are_listed_across_restarts_and_read_by_name(start_h
             assert released.signals()
     assert "run-2" in hub.cli("record", "list").stdout
 
-    next((elsewhere / "damaged").glob("*/*/strip.json")).write_text("{")
+    next((own / "damaged").glob("*/*/strip.json")).write_text("{")
     with WebSocketClient(hub.url, additional_headers={"X-Real-IP": "127.0.0.1"}) as watcher:
         told = (
             watcher.ask("listRecordings", "recorder"),
@@ -60,10 +62,21 @@ def test_recordings_anywhere_are_listed_across_restarts_and_read_by_name(start_h
         )
         assert "damaged" in json.dumps(told[1])
         assert str(tmp_path) not in json.dumps(told)
+        assert {each["name"] for each in told[0]["recordings"]} == {"released", "run-2", "damaged"}
+        assert watcher.zoom("v", shot="recordings/run-2")["signals"]
         for name in (
+            "recordings/run",  # Its maker chose its folder. The other client has had it opened.
             "recordings/replaced",
             "recordings/../shots",
             f"recordings/{elsewhere}/run",
             "recordings/",
         ):
             assert watcher.zoom("v", shot=name)["code"] == "unknownShot"
+    request = Request(
+        f"http://127.0.0.1:{hub.port}/api/zoom?signals=v&t0=0&t1=4e9&shot=recordings/run",
+        headers={"X-Real-IP": "127.0.0.1"},
+    )
+    with pytest.raises(HTTPError) as refused:
+        urlopen(request, timeout=30)
+    with refused.value as response:
+        assert b"outside the hub's recordings folder" in response.read()
