@@ -91,6 +91,10 @@ def test_legends_and_measurements_are_whole(shared_hub, times_ns, open_tab, devi
     tab.wait_for_measurements("LineAveragedElectronDensity (1e19 m^-3)", {"Max": "2.5"})
     assert cut_off(tab, ".legend span, .pane canvas, #measure th, #measure td") == []
     expect(tab.signal(KEYS[3])).to_contain_text("2.5 \N{MULTIPLICATION SIGN} 1e19 m^-3")
+    is_cut = (
+        "all => all.filter((each) => each.scrollWidth > each.clientWidth).map((each) => each.textContent)"
+    )
+    assert tab.page.locator("#signals .signal .value").evaluate_all(is_cut) == []
 
 
 def test_a_shots_label_and_its_pin_are_whole(shared_hub, times_ns, open_tab):

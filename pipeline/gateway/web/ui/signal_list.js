@@ -19,8 +19,8 @@ import { sourceItems } from "./sources.js";
 const MOST_ROWS = 500;
 /** So many signals are a small query for the gateway. They are the first from the top of what is scrolled to. */
 const MOST_VALUES = 64;
-/** A value with a longer unit does not fit beside its name. */
-const MAX_UNIT_CHARACTERS = 8;
+/** Room for a value's sign, digits and prefix. It is fixed, so that rows do not jump as the values change. */
+const NUMBER_CHARACTERS = 7;
 
 export class SignalList {
   /** @type {{ entry: Entry, value: HTMLElement }[]} */
@@ -157,7 +157,7 @@ export class SignalList {
       name,
       value,
     );
-    row.classList.toggle("tall", !entry.isProfile && entry.unit.length > MAX_UNIT_CHARACTERS);
+    value.style.flexBasis = `${NUMBER_CHARACTERS + entry.unit.length}ch`;
     const show = () => attempt(() => app.show(entry.key));
     const menu = () =>
       openMenu(row, [{ text: "Show in the selected pane", act: show }, ...signalItems(app, entry)]);
