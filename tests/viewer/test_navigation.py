@@ -184,6 +184,30 @@ def test_a_sweep_that_is_stopped_becomes_a_held_view(navigation):
     assert navigation.shared.timeline.interval == window(shot(1))
 
 
+def test_back_restores_a_paused_capture_that_live_ended(navigation):
+    navigation.show_captures()
+    navigation.follow_trigger(status("triggered", shot(1)))
+    navigation.toggle_pause()
+    navigation.go_live()
+    assert (navigation.capture, navigation.spare_ranges()) == (None, [window(shot(1))])
+    navigation.back()
+    navigation.follow_trigger(status("triggered", shot(2)))
+    assert (navigation.capture, navigation.ranges_to_hold()) == (shot(1), [window(shot(1))])
+    assert (navigation.is_paused, navigation.shows_captures) == (True, True)
+
+
+@pytest.mark.parametrize("goes_live", [False, True])
+def test_a_pause_keeps_its_samples_while_shots_are_open_and_back_restores_it(navigation, goes_live):
+    navigation.toggle_pause()
+    navigation.show_only_shots(shot(1))
+    navigation.show_only_shots(shot(2))
+    if goes_live:
+        navigation.go_live()
+    assert navigation.spare_ranges() == [SCREEN]
+    navigation.back()
+    assert (navigation.is_paused, navigation.capture, navigation.ranges_to_hold()) == (True, None, [SCREEN])
+
+
 def test_a_paused_capture_is_held_while_others_come(navigation):
     navigation.show_captures()
     navigation.follow_trigger(status("triggered", shot(1)))

@@ -55,6 +55,28 @@ def test_a_double_click_ends_only_its_own_pause_and_back_restores_what_live_ende
         assert (stopped(tab), range_of(tab, 0)) == ([True, False], paused_ns)
 
 
+def test_back_restores_the_pauses_that_a_shot_ended_and_a_paused_capture(hub, open_tab):
+    tab = open_tab(hub, layout=layout(["rig:p0"], ["rig:slow"], spanNs=SECOND_NS // 10))
+    tab.wait("app.navigation.shared.hasTime")
+    hub.client.trigger().set("p0", threshold=-1, window_s=0.01, pre_percent=100).force().wait(20, signals=[])
+    shot = hub.client.shots().keep()
+    tab.button("Pause this pane").first.click()
+    tab.button("Captures").click()
+    tab.wait("app.navigation.capture !== null")
+    tab.button("Pause").click()
+    views_ns = [range_of(tab, pane) for pane in (0, 1)]
+    spare = "app.layout.panes.map((pane) => app.navigation.spareRanges(pane).map((r) => String(r.stopNs)))"
+    for end_them in (tab.button("Live").click, lambda: tab.read("app.overlays.open(argument)", shot.name)):
+        end_them()
+        assert not tab.read("app.navigation.isPaused || app.navigation.own.size")
+        assert [int(ends[0]) for ends in tab.read(spare)] == [stop_ns for _, stop_ns in views_ns]
+        tab.button("Back").click()
+        assert [range_of(tab, pane) for pane in (0, 1)] == views_ns
+        assert tab.read("app.navigation.isPaused && !app.navigation.shared.timeline.hasOnlyShots")
+    hub.client.shots().delete(shot.name)
+    hub.client.trigger().remove()
+
+
 def test_a_stopped_profile_and_the_status_bar_are_of_the_views_time(hub, open_tab):
     panes = [{"plots": [{"key": "rig:slow"}]}, {"kind": "profile", "plots": [{"key": "rig:shape"}]}]
     tab = open_tab(hub, layout={"version": 1, "panes": panes, "spanNs": SECOND_NS // 2}, timezone_id="UTC")

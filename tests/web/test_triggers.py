@@ -238,6 +238,13 @@ def test_figures_that_are_slow_to_come_are_never_taken_for_another_view(shared_h
     outdated = tab.page.locator("#measure tr[aria-busy=true]")
     expect(outdated).to_have_count(0)
     tab.read("delay()")
+    later_ns = client.extent(key)[1] + 2500 * MS
+    wait_until(lambda: client.extent(key)[1] > later_ns)
+    wait_for_capture(tab, next_capture(client, key))
+    expect(outdated).to_have_count(2)  # The shot's rows are as they were.
+    tab.read("answer()")
+    expect(outdated).to_have_count(0)
+    tab.read("delay()")
     tab.field("Span").select_option(label="10 ms")
     expect(outdated).to_have_count(4)
     tab.read("answer()")

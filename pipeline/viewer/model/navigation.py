@@ -64,6 +64,9 @@ class Navigator:
                 self.stopped_at = stopped_at
                 return
 
+    def copy(self) -> Navigator:
+        return Navigator(self.timeline, self.stopped_at, self._earlier.copy())
+
     def jump(self, timeline: Timeline) -> None:
         """To other samples altogether, from which there is no way back."""
         self._earlier.clear()
@@ -90,12 +93,20 @@ class Navigator:
         self.move(self.timeline.zoomed(span_ns / self.timeline.span_ns, 0.5))
 
 
+class _SharedView(NamedTuple):
+    """The shared axis as it was at one moment."""
+
+    navigator: Navigator
+    is_paused: bool
+    shows_captures: bool
+    capture: CaptureInfo | None
+
+
 class _EndedPauses(NamedTuple):
     """What Back restores, with the shared view before and after they were ended."""
 
     paused: dict[int, Navigator]
-    is_paused: bool
-    before: Timeline
+    before: _SharedView
     after: Timeline
 
 
@@ -167,9 +178,11 @@ class Navigation:
             self.shared.jump(timeline.reset())
 
     def show_only_shots(self, window: CaptureInfo) -> None:
+        before, left = self._shared_view(), self.shared.timeline
         self.shows_captures, self.is_paused, self.capture = False, False, window
         timeline = self.shared.timeline.on_capture(window.time_ns, window.pre_ns, window.post_ns)
         self.shared.jump(replace(timeline, has_only_shots=True))
+        self._note_ended({}, before, was_stopped=before.is_paused or not (left.is_live or left.capture))
 
     def look_at(self, interval: Interval) -> None:
         """Anywhere in the history, from which no new capture takes the view away."""
@@ -196,9 +209,11 @@ class Navigation:
     def back(self, pane_id: int | None = None) -> None:
         if ended := self._undone_by_back(pane_id):
             self.paused.update(ended.paused | self.paused)
-            if not self.shared.timeline.shows_as(ended.before):
-                self.shared.back()
-            self.is_paused, self._ended = self.is_paused or ended.is_paused, None
+            before, left = ended.before, ended.before.navigator.timeline
+            if not (self.shared.timeline.shows_as(left) or left.has_only_shots):
+                self.shared, self.capture = before.navigator, before.capture
+                self.shows_captures = before.shows_captures and left.capture is not None
+            self.is_paused, self._ended = self.is_paused or before.is_paused, None
         else:
             self.of(pane_id).back()
         self.is_paused &= not self.shared.timeline.is_live
@@ -234,14 +249,24 @@ class Navigation:
         """What it should keep too while it has room: where zooming out, or Back, would lead."""
         navigator, held = self.of(pane_id), self.ranges_to_hold(pane_id)
         timeline, stopped_at = navigator.timeline, navigator.stopped_at
-        if timeline.has_only_shots or self._follows_captures(navigator):
+        if timeline.has_only_shots:
+            return _not_covered(self._ended_ranges(pane_id), held)
+        if self._follows_captures(navigator):
             return []
-        others = [stopped_at and Interval(stopped_at.stop_ns - CONTEXT_NS, stopped_at.stop_ns)]
-        if self._ended and (ended := self._ended.paused.get(pane_id or 0)):
-            others += [ended.timeline.capture, ended.stopped_at, ended.timeline.interval]
+        context = stopped_at and Interval(stopped_at.stop_ns - CONTEXT_NS, stopped_at.stop_ns)
+        others = [context, *self._ended_ranges(pane_id), *navigator.earlier_ranges]
         # The hub may have room for a part of a range that is too large.
         is_zoomed_in = not timeline.is_live and timeline.interval not in held
-        return [timeline.interval] * is_zoomed_in + _not_covered([*others, *navigator.earlier_ranges], held)
+        return [timeline.interval] * is_zoomed_in + _not_covered(others, held)
+
+    def _ended_ranges(self, pane_id: int | None) -> list[Interval | None]:
+        """Those of the pane's pause that Back would restore."""
+        if not self._ended:
+            return []
+        ended = self._ended.paused.get(pane_id or 0, self._ended.before.navigator)
+        if ended.timeline.is_live or ended.timeline.has_only_shots:
+            return []
+        return [ended.timeline.capture, ended.stopped_at, ended.timeline.interval]
 
     def _follows_captures(self, navigator: Navigator) -> bool:
         """The hub holds the last capture by itself."""
@@ -252,14 +277,24 @@ class Navigation:
         return self._ended if is_last and pane_id not in self.paused else None
 
     def _end_pauses(self, pane_ids: list[int], *, ends_shared: bool) -> None:
-        is_paused, before = self.is_paused, self.shared.timeline
+        before = self._shared_view()
         paused = {pane_id: self.paused.pop(pane_id) for pane_id in pane_ids}
         if ends_shared:
             self.shows_captures = self.is_paused = False
             self._resume_shared()
-        if paused or (is_paused and self.shared.can_go_back):
-            self._ended = _EndedPauses(paused, is_paused, before, self.shared.timeline)
-        elif not self.shared.timeline.shows_as(before):
+        self._note_ended(paused, before, was_stopped=before.is_paused)
+
+    def _shared_view(self) -> _SharedView:
+        return _SharedView(self.shared.copy(), self.is_paused, self.shows_captures, self.capture)
+
+    def _note_ended(self, paused: dict[int, Navigator], before: _SharedView, *, was_stopped: bool) -> None:
+        left, after = before.navigator.timeline, self.shared.timeline
+        has_moved = not after.shows_as(left)
+        if left.has_only_shots and self._ended:  # Shots are safe on disk. Back is for the pause before them.
+            self._ended = _EndedPauses(self._ended.paused | paused, self._ended.before, after)
+        elif paused or (was_stopped and has_moved and not left.has_only_shots):
+            self._ended = _EndedPauses(paused, before, after)
+        elif has_moved:
             self._ended = None
 
     def _resume_shared(self) -> None:

@@ -16,6 +16,11 @@ const CONTEXT_NS = SECOND_NS;
 /** Picks each run up to where a later one starts, as a capture that is still being collected has them. */
 const NEWEST_RUNS = "@~";
 
+/**
+ * The shared axis as it was at one moment.
+ * @typedef {{ navigator: Navigator, isPaused: boolean, showsCaptures: boolean, capture: Message | null }} SharedView
+ */
+
 export class Navigation {
   shared = new Navigator();
   /** @type {Map<Pane, Navigator>} */
@@ -28,7 +33,7 @@ export class Navigation {
   #passedOverNs = 0n;
   /**
    * The pauses that were ended last, which Back restores, and the shared view before and after that.
-   * @type {{ own: Map<Pane, Navigator>, isPaused: boolean, before: Timeline, after: Timeline } | null}
+   * @type {{ own: Map<Pane, Navigator>, before: SharedView, after: Timeline } | null}
    */
   #ended = null;
 
@@ -78,10 +83,12 @@ export class Navigation {
 
   /** @param {Message} window A capture's description. */
   showOnlyShots(window) {
+    const [own, before, left] = [new Map(this.own), this.#sharedView(), this.shared.timeline];
     this.showsCaptures = this.isPaused = false;
     this.own.clear();
     this.#showWindow(window, null);
     this.shared.jump({ hasOnlyShots: true });
+    this.#noteEnded(own, before, before.isPaused || !(left.isLive || left.capture));
   }
 
   /** Anywhere in the history, from which no new capture takes the view away. @param {Range} range */
@@ -121,8 +128,12 @@ export class Navigation {
     const ended = this.#undoes(pane) && this.#ended;
     if (ended) {
       for (const [each, navigator] of ended.own) if (!this.own.has(each)) this.own.set(each, navigator);
-      if (!this.shared.showsAs(ended.before)) this.shared.back();
-      this.isPaused ||= ended.isPaused;
+      const { navigator, isPaused, showsCaptures, capture } = ended.before;
+      if (!this.shared.showsAs(navigator.timeline) && !navigator.timeline.hasOnlyShots) {
+        [this.shared, this.capture] = [navigator, capture];
+        this.showsCaptures = showsCaptures && navigator.timeline.capture !== null;
+      }
+      this.isPaused ||= isPaused;
       this.#ended = null;
     } else this.of(pane).back();
     this.isPaused &&= !this.shared.timeline.isLive;
@@ -165,20 +176,21 @@ export class Navigation {
   spareRanges(pane) {
     const navigator = this.of(pane);
     const { isLive, hasOnlyShots } = navigator.timeline;
-    if (hasOnlyShots || this.#followsCaptures(navigator)) return [];
+    if (hasOnlyShots) return notCovered(this.#endedRanges(pane), []);
+    if (this.#followsCaptures(navigator)) return [];
     const [held, { range, stoppedAt }] = [this.rangesToHold(pane), navigator];
-    const ended = this.#ended?.own.get(pane);
     const context = stoppedAt && { startNs: stoppedAt.stopNs - toBig(CONTEXT_NS), stopNs: stoppedAt.stopNs };
-    const others = [
-      context,
-      ended?.timeline.capture,
-      ended?.stoppedAt,
-      ended?.range,
-      ...navigator.earlierRanges,
-    ];
+    const others = [context, ...this.#endedRanges(pane), ...navigator.earlierRanges];
     // The hub may have room for a part of a range that is too large.
     const isZoomedIn = !isLive && !held.some((each) => covers(range, each));
     return [...(isZoomedIn ? [range] : []), ...notCovered(others, held)];
+  }
+
+  /** Those of the pane's pause that Back would restore. @param {Pane} pane */
+  #endedRanges(pane) {
+    const ended = this.#ended?.own.get(pane) ?? this.#ended?.before.navigator;
+    if (!ended || ended.timeline.isLive || ended.timeline.hasOnlyShots) return [];
+    return [ended.timeline.capture, ended.stoppedAt, ended.range];
   }
 
   /** The hub holds the last capture by itself. @param {Navigator} navigator */
@@ -193,19 +205,29 @@ export class Navigation {
 
   /** @param {Pane[]} panes Each has an axis of its own. @param {boolean} endsShared */
   #endPauses(panes, endsShared) {
-    const [own, isPaused, before] = [
-      new Map(panes.map((pane) => [pane, this.of(pane)])),
-      this.isPaused,
-      this.shared.timeline,
-    ];
+    const [own, before] = [new Map(panes.map((pane) => [pane, this.of(pane)])), this.#sharedView()];
     for (const pane of panes) this.own.delete(pane);
     if (endsShared) {
       this.showsCaptures = this.isPaused = false;
       this.#resume();
     }
-    if (own.size || (isPaused && this.shared.canGoBack))
-      this.#ended = { own, isPaused, before, after: this.shared.timeline };
-    else if (!this.shared.showsAs(before)) this.#ended = null;
+    this.#noteEnded(own, before, before.isPaused);
+  }
+
+  /** @returns {SharedView} */
+  #sharedView() {
+    const { isPaused, showsCaptures, capture } = this;
+    return { navigator: this.shared.copy(), isPaused, showsCaptures, capture };
+  }
+
+  /** @param {Map<Pane, Navigator>} own @param {SharedView} before @param {boolean} wasStopped */
+  #noteEnded(own, before, wasStopped) {
+    const [left, after] = [before.navigator.timeline, this.shared.timeline];
+    const hasMoved = !this.shared.showsAs(left);
+    // Shots are safe on disk. Back is for the pause before them.
+    if (left.hasOnlyShots && this.#ended) this.#ended = { ...this.#ended, after };
+    else if (own.size || (wasStopped && hasMoved && !left.hasOnlyShots)) this.#ended = { own, before, after };
+    else if (hasMoved) this.#ended = null;
   }
 
   #resume() {

@@ -94,6 +94,13 @@ export class Navigator {
     this.stoppedAt = stoppedAt;
   }
 
+  copy() {
+    const { timeline, liveSpanNs, stoppedAt } = this;
+    const copy = Object.assign(new Navigator(), { timeline, liveSpanNs, stoppedAt });
+    copy.#earlier = [...this.#earlier];
+    return copy;
+  }
+
   /** To other samples altogether, from which there is no way back. @param {Partial<Timeline>} changes */
   jump(changes) {
     this.#earlier = [];
@@ -148,7 +155,8 @@ export class Navigator {
 
   /** A live view stays the same view as it scrolls. @param {Timeline} other */
   showsAs(other) {
-    const { isLive, spanNs, stopNs } = this.timeline;
+    const { isLive, spanNs, stopNs, hasOnlyShots } = this.timeline;
+    if (other.hasOnlyShots !== hasOnlyShots) return false;
     return other.isLive === isLive && other.spanNs === spanNs && (isLive || other.stopNs === stopNs);
   }
 }

@@ -22,6 +22,8 @@ const MOST_ROWS = 64;
 const REST_MS = 300;
 /** The hub spends at most a quarter of its time on one page's figures. */
 const REST_PER_WORK = 3;
+/** Figures of a capture so near the one on screen are not paled, or they would flicker with each one. */
+const RECENT_CAPTURE_NS = 2 * SECOND_NS;
 const DIGITS = 5;
 const MAX_TABLES = 4;
 const MAX_CURSOR_S = 30 * 366 * 86400;
@@ -132,8 +134,10 @@ export class Readout {
       setText(this.distance, `Δt ${quantityText(apartS, "s", 6)}   1/Δt ${rate}`);
     }
     const rows = this.#rows().map(({ pane, series, id }) => {
-      const { reply = {}, subject = "" } = this.#answers.get(id) ?? {};
-      return { series, reply, isOutdated: subject !== this.#question(pane, series).subject };
+      const [answer, { question, subject }] = [this.#answers.get(id), this.#question(pane, series)];
+      const apartNs = Math.abs(Number(question.startNs - (answer?.question.startNs ?? 0n)));
+      const isOutdated = answer?.subject !== subject || (!this.#isLive(pane) && apartNs > RECENT_CAPTURE_NS);
+      return { series, reply: answer?.reply ?? {}, isOutdated };
     });
     const hasInvalid = rows.some(({ reply }) => reply.figures?.invalidCount);
     const titles = [...(cursorsNs ? CURSOR_TITLES : []), ...TITLES, ...(hasInvalid ? ["Invalid"] : [])];
