@@ -97,7 +97,8 @@ def test_the_history_rolls_past_a_users_files_and_copies(start_hub, stack):
     client, rig = attach(stack, hub)
     history, run_dir = hub.state().history_dir, hub.run_dir
     _, end = play(client, rig, 300)
-    wait_until(lambda: (history / "archive.json").exists() and len(stored(history)) == end)
+    wait_until(lambda: any(history.rglob("samples_*")))
+    wait_until(lambda: len(stored(history)) == end)
     hub.stop()
     (source,) = history.glob("source-*")
     own = add_own_files(history)

@@ -125,11 +125,9 @@ def test_a_frozen_tab_keeps_each_stopped_view(hub, open_tab):
     expected = {name: client.read(name, *each) for name, each in ranges_ns.items()}
     store = client.store(source.source_id)
     wait_until(lambda: ("p1",) in [each.signals for each in listed_holds(store).values()])
-    wait_until(
-        lambda: (
-            '"is_spare":true' in (kept := hub.instance.recorder_file.read_text()) and str(moved_ns[1]) in kept
-        )
-    )
+    # The page waits a moment before it asks for a view that has only moved, or that Back leads to.
+    ends = [str(stop_ns) for _, stop_ns in ranges_ns.values()]
+    wait_until(lambda: all(end in hub.instance.recorder_file.read_text() for end in ends))
 
     tab.read("void setInterval(() => { globalThis.ticks = (globalThis.ticks ?? 0) + 1; }, 500)")
     session = tab.page.context.new_cdp_session(tab.page)
@@ -150,6 +148,7 @@ def test_a_frozen_tab_keeps_each_stopped_view(hub, open_tab):
         rows = list(csv.DictReader(file))
     for name, trace in expected.items():
         values = [int(row["value"]) for row in rows if row["signal"].endswith(name)]
-        assert (len(values) > 25_000, values == trace.values.tolist()) == (True, True), name
+        assert len(values) > 25_000, name
+        np.testing.assert_array_equal(values, trace.values, name)
     assert len({Decimal(row["wallclock_s"]) - Decimal(row["time_s"]) for row in rows}) == 1
     expect(tab.page.locator("#notes")).to_have_text("")
