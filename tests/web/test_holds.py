@@ -20,15 +20,18 @@ from tests.web.plots import layout, point
 
 @pytest.fixture(scope="module")
 def hub(tmp_path_factory):
-    """It lets a viewer hold 8 MiB. Its rings have under 5 s, and its history about 10 s."""
+    """It lets a viewer hold 8 MiB. Its rings have under 5 s, and its history about 16 s.
+
+    Viewers may hold half of the history, in whole files, which on a busy machine have up to 2 s each.
+    """
     with ExitStack() as stack:
-        arguments = "--memory=64M", "--history=40M"
+        arguments = "--memory=64M", "--history=64M"
         running = RunningHub(tmp_path_factory.mktemp("hub"), *arguments, window_s=3, ring_temporal_samples=1)
         stack.callback(running.stop)
         running.client = stack.enter_context(pipeline.connect(running.run_dir))
         running.source = stack.enter_context(SteppedSource())
         running.source.join(running.client)
-        running.source.advance(8)
+        running.source.advance(12)
         yield running
 
 
@@ -92,7 +95,7 @@ def test_a_stopped_profile_and_the_status_bar_are_of_the_views_time(hub, open_ta
 
 
 def test_a_view_that_cannot_be_kept_says_so_while_it_still_has_its_samples(hub, open_tab):
-    tab = open_tab(hub, layout=layout(["rig:p0"], spanNs=15 * SECOND_NS // 2))
+    tab = open_tab(hub, layout=layout(["rig:p0"], spanNs=23 * SECOND_NS // 2))
     tab.wait("app.navigation.shared.hasTime")
     tab.button("Pause").click()
     expect(tab.toasts).to_contain_text("Not all of this view can be kept")
@@ -105,7 +108,7 @@ def test_a_view_that_cannot_be_kept_says_so_while_it_still_has_its_samples(hub, 
 def test_a_frozen_tab_keeps_each_stopped_view(hub, open_tab):
     client, source = hub.client, hub.source
     panes = (["rig:p1"], ["rig:p2"], ["rig:p3"], ["rig:slow"])
-    tab = open_tab(hub, layout=layout(*panes, spanNs=3 * SECOND_NS))
+    tab = open_tab(hub, layout=layout(*panes, spanNs=SECOND_NS))
     tab.wait("app.navigation.shared.hasTime")
     # The second pane is moved to what only the history has. The third's pause is ended, and Back restores it.
     for number in (0, 1):
@@ -117,7 +120,7 @@ def test_a_frozen_tab_keeps_each_stopped_view(hub, open_tab):
     wait_until(lambda: not source.in_memory("p2", moved_ns))
     source.advance(0.5)
     tab.wait("app.navigation.shared.range.stopNs > BigInt(argument)", str(edge_ns + SECOND_NS // 4))
-    tab.read("app.navigation.shared.zoom(0.1), app.changed()")
+    tab.read("app.navigation.shared.zoom(0.3), app.changed()")
     tab.button("Pause").click()
     ranges_ns = {f"p{number + 1}": range_of(tab, number) for number in range(3)}
     tab.button("Pause").click()
@@ -135,7 +138,7 @@ def test_a_frozen_tab_keeps_each_stopped_view(hub, open_tab):
     session.send("Debugger.enable")
     session.send("Debugger.pause")
     frozen_s, frozen_ns = time.monotonic(), client.extent("slow")[1]
-    source.advance(10)
+    source.advance(16)
     wait_until(lambda: time.monotonic() > frozen_s + HOLD_LEASE_S + 1, 60)
     source.advance(3)
     wait_until(lambda: client.coverage("p0", frozen_ns, client.extent("p0")[1]).summarised)
