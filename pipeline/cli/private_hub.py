@@ -65,6 +65,8 @@ def private_hub(order: Order) -> Iterator[Path]:
             raise PipelineError(answer or "the pipeline was stopped while it was starting")
         yield run_dir
     finally:
+        # After an interrupt in `makefile`, closing alone would leave it open, and the owner running.
+        ours.shutdown(socket.SHUT_RDWR)
         ours.close()
         if owner and owner.wait():
             with suppress(HubUnavailableError):

@@ -116,6 +116,8 @@ def test_a_trace_is_styled(bench, open_screen):
     screen = open_screen(bench, stacked(["Square"], **SMALL))
     screen.settle()
     screen.press("space")
+    screen.wait(lambda: screen.navigation.is_paused)
+    screen.settle()
     screen.click(screen.on_target("legend"), times=2)
     dialog = screen.dialog(TraceDialog)
     screen.enter(dialog.alias, "<b>Gate</b>")
