@@ -204,8 +204,10 @@ def test_one_pane_pauses_while_the_other_runs(bench, open_screen):
     screen.click(screen.on_target("pause"))
     screen.wait(lambda: "paused" in screen.texts())
     screen.move_away()
+    # The paused view's last samples may still be on their way.
+    screen.wait(lambda: screen.pane(1).timeline.stop_ns > screen.pane(0).timeline.stop_ns + 1500 * MS_NS)
     screen.settle()
-    stop_ns, picture = screen.pane(0).timeline.stop_ns, screen.ink(0)
+    stop_ns, picture = screen.pane(1).timeline.stop_ns, screen.ink(0)
     screen.wait(lambda: screen.pane(1).timeline.stop_ns > stop_ns + 300 * MS_NS)
     assert (screen.ink(0) == picture).all()
     screen.press("p")
