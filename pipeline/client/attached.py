@@ -170,15 +170,10 @@ class AttachedHub(DirectHub):
             with suppress(UnknownSignalError):  # The source has just been removed.
                 (key, first), *others = group.items()
                 traces[key] = example = ask(history := self.history_of(first, shared))
-                found = None
-                if (
-                    others
-                    and 0 < len(example) <= SHORT_SAMPLES
-                    and not (example.resolution_ns or example.seams)
-                ):
-                    found = traces_like(
-                        example, history, [each.name for _, each in others], start_ns, stop_ns
-                    )
+                names, found = [each.name for _, each in others], None
+                is_raw = not (example.resolution_ns or example.seams)
+                if names and is_raw and 0 < len(example) <= SHORT_SAMPLES:
+                    found = traces_like(example, history, names, start_ns, stop_ns)
                 for number, (key, each) in enumerate(others):
                     traces[key] = found[number] if found else ask(self.history_of(each, shared))
         return {key: traces[key] for key in keys if key in traces}

@@ -15,6 +15,7 @@ from pipeline.viewer.model.session import Session
 from pipeline.viewer.model.timeline import MIN_SPAN_NS
 from pipeline.viewer.widgets.trace_dialog import TraceDialog
 from tests.support.desktop import environment
+from tests.support.levels import LEVELS
 from tests.viewer.producers import MS_NS, PROBE, all_times_ns, attach, block_signals, play, stacked, streaming
 from tests.viewer.screen import WHEEL_IN, runs
 
@@ -232,13 +233,6 @@ def test_a_glitch_in_one_bit_shows_in_its_lane_alone(hub, client, stack, open_sc
 # Every trace has an axis, and nothing is cut off on a small laptop
 
 LAPTOP = {"size_pt": (1280, 800), "span_ns": 200 * MS_NS}
-LEVELS = {
-    "high": (100, ""),
-    "low": (60, ""),
-    "PlasmaCurrentFromRogowskiCoil": (-412_345.6, "A"),
-    "LineAveragedElectronDensity": (2.5, "1e19 m^-3"),
-    "LoopVoltageAtTheMidplane": (-0.0123456, "V"),
-}
 LISTED = {"Density": (4.75, "1e19 m^-3")}
 
 

@@ -6,18 +6,12 @@ from playwright.sync_api import expect
 import pipeline
 from pipeline import Signal
 from tests.client.producer import Producer, held
+from tests.support.levels import LEVELS
 from tests.web.plots import BLUE, drag, layout, look_at, picture, point
 
 LAPTOP = {"viewport": {"width": 1280, "height": 800}}
 TABLET = {"viewport": {"width": 820, "height": 1180}, "has_touch": True, "is_mobile": True}
 UPDATES = 20
-LEVELS = {
-    "high": (100, ""),
-    "low": (60, ""),
-    "PlasmaCurrentFromRogowskiCoil": (-412_345.6, "A"),
-    "LineAveragedElectronDensity": (2.5, "1e19 m^-3"),
-    "LoopVoltageAtTheMidplane": (-0.0123456, "V"),
-}
 KEYS = [f"levels:{name}" for name in LEVELS]
 
 _CUT_OFF = """all => all.filter((element) => {
