@@ -19,7 +19,7 @@ from pipeline.wire import udps
 RATE_HZ = 1e6
 SAMPLES = 680
 PERIOD_NS = round(SAMPLES * 1e9 / RATE_HZ)
-MOST_AT_ONCE = 32
+MAX_AT_ONCE = 32
 _CODES = {name: code for code, name in udps.TYPE_CODES.items()}
 _PROBE = udps.Descriptor(
     "Probe",
@@ -95,7 +95,7 @@ class Crowd(ExitStack):
         start_ns = time.monotonic_ns()
         while not self._stopping.is_set():
             time.sleep(max(0, start_ns + (self._sent_each + 1) * PERIOD_NS - time.monotonic_ns()) / 1e9)
-            end = min((time.monotonic_ns() - start_ns) // PERIOD_NS, self._sent_each + MOST_AT_ONCE)
+            end = min((time.monotonic_ns() - start_ns) // PERIOD_NS, self._sent_each + MAX_AT_ONCE)
             datagrams = [_datagram(k, noise[k % len(noise)]) for k in range(self._sent_each, end)]
             message = b"".join(datagrams)
             for udp in self._sockets:

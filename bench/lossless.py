@@ -23,7 +23,7 @@ STEPS = ((12.0, 0.9), (25.0, 0.75), (math.inf, 0.5))
 """The next rate as a share of the last, by the seconds that the search has taken."""
 HEADROOM = 1.25
 """A later round starts at so many times the best rate so far."""
-MOST_AT_ONCE = 16
+MAX_AT_ONCE = 16
 FLOOD_DATAGRAMS = 1_500_000
 """Sent first and not judged, so that the ingest has got the memory for its highest rate."""
 PEER_NAP_NS = 250_000
@@ -38,7 +38,7 @@ def run() -> Iterator[Result]:
             peer = field.discard(NAP_NS=PEER_NAP_NS if granted_bytes > SMALL_BUFFER_BYTES else 0)
             ours_hz, theirs_hz = list[float](), list[float]()
             with ours.turn():
-                ours.sender.order(FLOOD_DATAGRAMS, DATAGRAM_SAMPLES * 1e9 / FIRST_RATE_HZ, (1, MOST_AT_ONCE))
+                ours.sender.order(FLOOD_DATAGRAMS, DATAGRAM_SAMPLES * 1e9 / FIRST_RATE_HZ, (1, MAX_AT_ONCE))
                 ours.sender.wait()
             for _ in range(ROUNDS):
                 for receiver, held_hz in ((ours, ours_hz), (peer, theirs_hz)):
@@ -69,7 +69,7 @@ def _search(receiver: Receiver, rate_hz: float) -> float:
 def _check_losses(receiver: Receiver) -> None:
     """The search goes by Linux's count of drops, in which the datagrams of one call may count as one."""
     drops = _socket_drops(receiver.pid)
-    if (lost := receiver.finish()) > drops * MOST_AT_ONCE:
+    if (lost := receiver.finish()) > drops * MAX_AT_ONCE:
         raise SystemExit(f"a receiver lost {lost} datagrams, and its sockets dropped only {drops}")
 
 
@@ -78,7 +78,7 @@ def _try(receiver: Receiver, rate_hz: float) -> tuple[float, bool]:
     drops, before, start_s = _socket_drops(receiver.pid), receiver.sender.sent, time.monotonic()
     leg_s, elapsed_s, is_held = FIRST_LEG_S, 0.0, True
     while is_held and elapsed_s < HELD_S:
-        receiver.order(leg_s, DATAGRAM_SAMPLES * 1e9 / rate_hz, (1, MOST_AT_ONCE))
+        receiver.order(leg_s, DATAGRAM_SAMPLES * 1e9 / rate_hz, (1, MAX_AT_ONCE))
         receiver.sender.wait()
         elapsed_s, leg_s = time.monotonic() - start_s, min(2 * leg_s, LONGEST_LEG_S)
         is_held = _socket_drops(receiver.pid) == drops

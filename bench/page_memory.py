@@ -13,7 +13,7 @@ from bench.result import Result
 
 SOURCES = 3
 LAP_S = 15.0
-MOST_GROWTH = 1.1
+MAX_GROWTH = 1.1
 
 
 def run(minutes: float = 10) -> Iterator[Result]:
@@ -32,7 +32,7 @@ def run(minutes: float = 10) -> Iterator[Result]:
     for name, unit in readings[0]:
         first, last = (min(each[name, unit] for each in part) for part in (settled[:third], settled[-third:]))
         title = f"Memory of a page, as its {name}, after {minutes:g} minutes / at first"
-        yield Result(title, last / first, f"{first:.4g} to {last:.4g} {unit}".strip(), at_most=MOST_GROWTH)
+        yield Result(title, last / first, f"{first:.4g} to {last:.4g} {unit}".strip(), at_most=MAX_GROWTH)
 
 
 def _use_for_a_lap(page: Page) -> None:

@@ -16,9 +16,9 @@ from pathlib import Path
 from bench.hub import running_hub, wait_for
 from bench.sender import Sender, compile_c, playing
 from bench.streams import DATAGRAM_PERIOD_NS, HEAP_DATAGRAMS, INT16, Shape, spead_tape
-from pipeline.bus.settings import HubSettings
 from pipeline.client.local import LocalHub
 from pipeline.control.status import read_status
+from pipeline.protocol.settings import HubSettings
 from pipeline.store.retention import Wishes
 
 WINDOW_S = 0.2

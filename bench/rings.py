@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.bus.instance import SHARED_MEMORY_DIR
 from pipeline.native.records import new
+from pipeline.runtime.instance import SHARED_MEMORY_DIR
 from pipeline.store.catalog import StoredSignal, TrackPlan
 from pipeline.store.kernels.append import Samples, write_samples
 from pipeline.store.kernels.knots import EPOCH

@@ -17,7 +17,7 @@ FEW, MANY, MOST = 3, 32, 128
 WINDOW_S = 1.0
 WARM_UP_S, MEASURED_S = 3.0, 5.0
 """The first fills the rings."""
-MOST_MEASURED_S = 30.0
+MAX_MEASURED_S = 30.0
 ROUNDS = 3
 
 
@@ -44,7 +44,7 @@ MEASURES = (
 def run() -> Iterator[Result]:
     with running_hub(window_s=WINDOW_S) as hub:
         rounds = [(_cost(hub, MANY), _cost(hub, FEW)) for _ in range(ROUNDS)]
-        most = _cost(hub, MOST, MOST_MEASURED_S)
+        most = _cost(hub, MOST, MAX_MEASURED_S)
     lost, sent = sum(many.lost for many, _ in rounds), sum(many.sent for many, _ in rounds)
     yield Result(f"Datagrams lost from {MANY} sources at 1 MS/s", lost, f"of {sent:,}", at_most=0)
     detail = (

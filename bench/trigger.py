@@ -16,7 +16,7 @@ from bench.race import race
 from bench.result import Result
 from bench.rings import FIRST_NS, NAME, STEP_NS, filled_rings
 from bench.sender import compile_c, sending
-from pipeline.bus.triggers import TriggerSettings
+from pipeline.protocol.triggers import TriggerSettings
 from pipeline.trigger.scanner import BEGINNING, Scanner
 
 SEARCHED_SAMPLES = 50_000_000

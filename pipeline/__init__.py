@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from pipeline.debug.client import Debugger
     from pipeline.debug.service import DebugService
     from pipeline.errors import PipelineError
-    from pipeline.producer.streamer import Signal, Streamer
+    from pipeline.producer.signals import Signal
+    from pipeline.producer.streamer import Streamer
     from pipeline.store.results import Block, Coverage, Gap, Measurement, Run, Trace
 
 __all__ = [

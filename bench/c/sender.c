@@ -2,8 +2,8 @@
 
    The tape has each datagram's length and bytes: first the greetings, which go once to the first client, then
    the loop. That goes to the client too, or else to HOST, and with no greetings it waits for no client.
-   It prints its port. Each further line of input is COUNT PERIOD_NS LEAST_AT_ONCE MOST_AT_ONCE: it sends so many,
-   evenly paced, and prints how many it has sent in all. With a MOST_AT_ONCE of 0 it skips them, as if the network
+   It prints its port. Each further line of input is COUNT PERIOD_NS MIN_AT_ONCE MAX_AT_ONCE: it sends so many,
+   evenly paced, and prints how many it has sent in all. With a MAX_AT_ONCE of 0 it skips them, as if the network
    had lost them. At the input's end it says DISCONNECT. */
 #include "udps.h"
 #include <endian.h>

@@ -14,8 +14,8 @@ from bench.faults.producer import SIGNAL
 from bench.faults.reading import await_history, expired_as_overrun, read_archive, read_live, stored_of
 from bench.faults.report import Report
 from bench.faults.rig import LABELS, WINDOW_S, Rig, StuckError, wait_for
-from pipeline.bus.recorder import ShotInfo
-from pipeline.bus.triggers import CaptureInfo
+from pipeline.protocol.recorder import ShotInfo
+from pipeline.protocol.triggers import CaptureInfo
 
 EVENT_SAMPLES = 2**15
 """The trigger fires where this bit of source `a` rises, which is every 6.6 s."""

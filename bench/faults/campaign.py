@@ -21,7 +21,7 @@ from bench.faults.audit import Auditor
 from bench.faults.reading import await_history
 from bench.faults.report import Report, say
 from bench.faults.rig import LABELS, Rig, wait_for
-from pipeline.bus.instance import SHARED_MEMORY_DIR
+from pipeline.runtime.instance import SHARED_MEMORY_DIR
 from pipeline.store.writer import MAX_FROZEN
 
 ACT_S = 40.0

@@ -13,7 +13,7 @@ import psutil
 from pydantic import BaseModel
 
 from bench.result import Curves, Result
-from pipeline.bus.instance import SHARED_MEMORY_DIR
+from pipeline.runtime.instance import SHARED_MEMORY_DIR
 
 MIB = 2**20
 MEMORY = "MiB of private memory"

@@ -13,7 +13,7 @@ import psutil
 
 from bench.faults.ledger import STEP_NS, Excuse
 from bench.faults.rig import MOUNT_NAME, Rig
-from pipeline.bus.instance import SHARED_MEMORY_DIR
+from pipeline.runtime.instance import SHARED_MEMORY_DIR
 
 RETRY_S = 1.5
 """An ingest that has no room for new rings tries again each second, at the end of a round."""

@@ -10,9 +10,9 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from xxhash import xxh3_64_hexdigest
 
-from pipeline.bus.files import read_limited, write_durably
-from pipeline.bus.settings import Calibration, SignalLayout, explain
 from pipeline.errors import PipelineError
+from pipeline.protocol.settings import Calibration, SignalLayout, explain
+from pipeline.runtime.files import read_limited, write_durably
 from pipeline.text import printable
 
 VERSION = 2

@@ -38,7 +38,7 @@ CACHE_BYTES = 64 * 2**20
 CACHE_S = 60.0
 """Or a process that only follows the history would fill the cache with what it never reads again."""
 ENTRY_BYTES = 400
-MOST_CACHED_SAMPLES = 8192
+MAX_CACHED_SAMPLES = 8192
 SMALL_BATCH_BYTES, SMALL_BATCHES, SMALL_BATCH_S = 2**18, 32, 2.0
 """These are kept parsed for a moment: parsing one for each of its signals would take quadratic time."""
 SCAN_BYTES = 4 * 2**20
@@ -100,7 +100,7 @@ class Batch(NamedTuple):
 
     def values(self, columns: Sequence[int], first: int, end: int) -> list[NDArray[Any]]:
         own = slice(first - self.first_index, end - self.first_index)
-        if len(columns) == 1 and self.end_index - self.first_index <= MOST_CACHED_SAMPLES:
+        if len(columns) == 1 and self.end_index - self.first_index <= MAX_CACHED_SAMPLES:
             return [_copied(self, _one_signal, *columns)[own]]
         return self.read(lambda reader: reader.values(columns, own))
 

@@ -21,9 +21,9 @@ from pipeline.store.track_view import TrackView
 from pipeline.store.view import Columns
 
 _BUCKET_WORDS = len(Bucket.dtype.names or ())
-MOST_COARSE_ROWS = 16384
+MAX_COARSE_ROWS = 16384
 """For samples that have only summaries left: several for each column of any screen."""
-MOST_COARSE_CELLS = 2**19
+MAX_COARSE_CELLS = 2**19
 MAX_BATCH_GAPS = 16384
 """A reader unpacks all of a batch's, at a hundred bytes each."""
 
@@ -95,7 +95,7 @@ def coarse_slab(span: Span, columns: Sequence[int], first: int, end: int) -> Sla
     if not len(whole):
         return None
     first_ns, last_ns = int(whole["first_ns"][0]), int(whole["last_ns"][0])
-    gaps, most_rows = view.gaps(first_ns, last_ns), min(MOST_COARSE_ROWS, MOST_COARSE_CELLS // len(columns))
+    gaps, most_rows = view.gaps(first_ns, last_ns), min(MAX_COARSE_ROWS, MAX_COARSE_CELLS // len(columns))
     width_ns = (last_ns - first_ns) // most_rows + 1
     reduced = view.reduce(columns, first, end, width_ns, min(end - first, most_rows + 2))
     if not len(reduced.heads):

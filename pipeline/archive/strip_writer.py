@@ -21,14 +21,14 @@ from pipeline.native.records import Int64s
 from pipeline.store.kernels.track import BUCKET_SAMPLES, FAN_OUT, LEVEL_COUNT
 
 SEGMENT_BYTES = 64 * 2**20
-MOST_SEGMENT_BATCHES = 512
+MAX_SEGMENT_BATCHES = 512
 """A stream has no index, so a reader goes through a segment once before it can seek in it."""
 BUFFER_BYTES = 2**16
 """Smaller buffers are copied, and written together."""
 MAX_WRITE_PIECES = os.sysconf("SC_IOV_MAX")
 SUMMARY_WAITS_S = (8.0, 32.0, 64.0, 64.0)
 """A night is then few batches. Finer levels serve meanwhile, and `mending` makes up for a crash."""
-MOST_WAITING_ROWS, MOST_WAITING_BYTES = 4096, 2**20
+MAX_WAITING_ROWS, MAX_WAITING_BYTES = 4096, 2**20
 
 
 class _Sink:
@@ -72,7 +72,7 @@ class _LevelWriter:
         checksums.fill_label(start, views, blank, self._size_bytes, contents)
         self._append(memoryview(start), *views)
         self._batches += 1
-        if self._size_bytes >= segment_bytes or self._batches == MOST_SEGMENT_BATCHES:
+        if self._size_bytes >= segment_bytes or self._batches == MAX_SEGMENT_BATCHES:
             self.seal()
 
     def seal(self) -> None:
@@ -145,8 +145,8 @@ class StripWriter:
             waiting_gaps.append(g.thinned(gaps, max(finer.row_count, FAN_OUT)) if level else gaps)
         waiting.append(_at_level(finer, level) if level else finer)
         if (
-            sum(each.row_count for each in waiting) >= MOST_WAITING_ROWS
-            or sum(each.cells.nbytes for each in waiting) >= MOST_WAITING_BYTES
+            sum(each.row_count for each in waiting) >= MAX_WAITING_ROWS
+            or sum(each.cells.nbytes for each in waiting) >= MAX_WAITING_BYTES
             or sum(each.shape[1] for each in waiting_gaps) >= MAX_BATCH_GAPS
         ):
             self._write_waiting(level)

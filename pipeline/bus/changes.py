@@ -9,8 +9,8 @@ from contextlib import suppress
 
 import zmq
 
-from pipeline.bus.messages import Message, Refused, decode, encode
-from pipeline.bus.peers import user_name
+from pipeline.protocol.messages import Message, Refused, decode, encode
+from pipeline.runtime.peers import user_name
 
 log = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 import zmq
 
-from pipeline.bus.instance import Instance
-from pipeline.bus.messages import Message, Refused, decode, encode
 from pipeline.errors import HubUnavailableError
+from pipeline.protocol.messages import Message, Refused, decode, encode
+from pipeline.runtime.instance import Instance
 
 COMMANDS = "control"
 """Control's ROUTER."""

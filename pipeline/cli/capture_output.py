@@ -13,12 +13,12 @@ from urllib.parse import quote
 import numpy as np
 from rich.console import Group
 
-from pipeline.bus.triggers import lacks_of
 from pipeline.cli import tables
 from pipeline.cli.cells import plain, table
 from pipeline.client.hub import Hub
 from pipeline.client.trigger import Capture
 from pipeline.errors import PipelineError
+from pipeline.protocol.triggers import lacks_of
 from pipeline.store.results import Measurement
 
 NPZ_FORMAT = 1

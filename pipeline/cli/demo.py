@@ -18,8 +18,8 @@ from pipeline.errors import HubUnavailableError, PipelineError
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from pipeline.bus.instance import Instance
     from pipeline.control.launcher import Launcher
+    from pipeline.runtime.instance import Instance
 
 STREAMS = ("diagnostics", "magnetics")
 SESSION = Path(__file__).with_name("demo.conf")
@@ -35,10 +35,10 @@ LOG_REFRESH_S = 5.0
 
 def demo(port: HubPort = None, bind: Bind = None, run_dir: RunDir = None, memory: Memory = None) -> None:
     """Run a hub on a simulated tokamak, and show it in the viewer or, with no display, as a table."""
-    from pipeline.bus.instance import Instance
     from pipeline.cli.foreground import StopRequest, bring_up, keep_up, say
     from pipeline.control.configuration import gather_configuration
     from pipeline.control.launcher import Launcher, last_log_line
+    from pipeline.runtime.instance import Instance
 
     udp_ports = dict(zip(STREAMS, _free_udp_ports(len(STREAMS)), strict=True))
     sources = [parse_source(f"{stream}=127.0.0.1:{udp_port}") for stream, udp_port in udp_ports.items()]
@@ -103,8 +103,8 @@ def _free_udp_ports(count: int) -> list[int]:
 def _declare_profile(launcher: Launcher) -> None:
     """On the wire, a profile looks like a burst of samples."""
     from pipeline.bus.endpoints import request
-    from pipeline.bus.messages import Done, SetLayout
-    from pipeline.bus.settings import SignalLayout
+    from pipeline.protocol.messages import Done, SetLayout
+    from pipeline.protocol.settings import SignalLayout
 
     entry = SignalLayout(source="diagnostics", signal="TeProfile", layout="vector")
     request(launcher.instance, SetLayout(entry=entry), Done)

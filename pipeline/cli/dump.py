@@ -77,7 +77,7 @@ def dump(
                 raise PipelineError(
                     f"no usable CONFIG came from {settings.addr}; check that the producer runs"
                 )
-    from pipeline.bus.source_health import counted, listed
+    from pipeline.protocol.source_health import counted, listed
 
     report = source.report()
     details = listed(counted(report.counters))

@@ -8,17 +8,17 @@ import time
 from contextlib import suppress
 
 from pipeline.bus.endpoints import RECORDER_COMMANDS, TRIGGER_COMMANDS, request
-from pipeline.bus.instance import Instance
-from pipeline.bus.listening import deafness_note
-from pipeline.bus.messages import GetReports, GetState, HubState, Reports, SourceReport
-from pipeline.bus.recorder import GetRecorder, RecorderState
-from pipeline.bus.settings import HubSettings, SourceSettings
-from pipeline.bus.triggers import GetTriggers, TriggerStates
 from pipeline.control import network
 from pipeline.control.announcement import access_lines
 from pipeline.control.launcher import Launcher, last_log_line
 from pipeline.control.status import is_commanded, is_listening
 from pipeline.errors import PipelineError
+from pipeline.protocol.listening import deafness_note
+from pipeline.protocol.messages import GetReports, GetState, HubState, Reports, SourceReport
+from pipeline.protocol.recorder import GetRecorder, RecorderState
+from pipeline.protocol.settings import HubSettings, SourceSettings
+from pipeline.protocol.triggers import GetTriggers, TriggerStates
+from pipeline.runtime.instance import Instance
 from pipeline.store.compiled import uncompiled_roles
 from pipeline.text import printable
 

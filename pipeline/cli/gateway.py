@@ -21,12 +21,12 @@ def gateway(
     from pydantic import ValidationError
 
     from pipeline.bus.endpoints import request
-    from pipeline.bus.messages import AttachGateway, DetachGateway, Done, GetState, HubState
     from pipeline.cli.foreground import POLL_S, StopRequest, announce
     from pipeline.control.network import check_can_listen
     from pipeline.control.programs import gateway_program
     from pipeline.control.run_directory import RunDirectory
     from pipeline.control.status import find_hub, is_listening
+    from pipeline.protocol.messages import AttachGateway, DetachGateway, Done, GetState, HubState
 
     instance = find_hub(run_dir)
     directory = RunDirectory(instance)

@@ -8,7 +8,7 @@ import typer
 from pipeline.cli import record, shots, source, trigger
 from pipeline.cli.debug import main as debug
 from pipeline.cli.demo import demo
-from pipeline.cli.doctor import doctor
+from pipeline.cli.doctor.command import doctor
 from pipeline.cli.down import down
 from pipeline.cli.dump import dump
 from pipeline.cli.entry import program, run_program

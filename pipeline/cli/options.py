@@ -15,14 +15,14 @@ from pipeline import quantities
 from pipeline.errors import FieldError, PipelineError
 
 if TYPE_CHECKING:
-    from pipeline.bus.settings import SourceSettings
     from pipeline.client.hub import Hub
+    from pipeline.protocol.settings import SourceSettings
 
 _SIZE_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
-_LEAST_MEMORY_BYTES = 8 * 2**20
-_LEAST_DISK_BYTES = 2**16
+_MIN_MEMORY_BYTES = 8 * 2**20
+_MIN_DISK_BYTES = 2**16
 """So that a number whose unit was forgotten is refused."""
-_MOST_BYTES = 2**53
+_MAX_BYTES = 2**53
 SOURCE_FLAGS = {
     "silence_s": "--silence",
     **{
@@ -42,13 +42,13 @@ def _size_bytes(text: str) -> int:
 
 
 def parse_memory(text: str) -> int:
-    if not _LEAST_MEMORY_BYTES <= (size_bytes := _size_bytes(text)) <= _MOST_BYTES:
+    if not _MIN_MEMORY_BYTES <= (size_bytes := _size_bytes(text)) <= _MAX_BYTES:
         raise typer.BadParameter(f"{text!r} is not a size of 8M or more, such as 512M or 2G")
     return size_bytes
 
 
 def parse_disk_budget(text: str) -> int:
-    if (size_bytes := _size_bytes(text)) and not _LEAST_DISK_BYTES <= size_bytes <= _MOST_BYTES:
+    if (size_bytes := _size_bytes(text)) and not _MIN_DISK_BYTES <= size_bytes <= _MAX_BYTES:
         raise typer.BadParameter(f"{text!r} is not 0 or a size of 64K or more, such as 512M or 20G")
     return size_bytes
 
@@ -121,7 +121,7 @@ def parse_source(text: str, **options: Any) -> SourceSettings:
     """`[LABEL=]HOST[:PORT]`, with any other field of SourceSettings that is not None."""
     from pydantic import ValidationError
 
-    from pipeline.bus.settings import SourceSettings, explain
+    from pipeline.protocol.settings import SourceSettings, explain
 
     label, _, addr = text.rpartition("=")
     given = {name: value for name, value in options.items() if value is not None}

@@ -18,14 +18,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pipeline.bus.endpoints import request
-from pipeline.bus.instance import Instance
-from pipeline.bus.messages import Done, SetLayout
-from pipeline.bus.settings import Calibration, HubSettings, Model, SignalLayout, SourceSettings
 from pipeline.cli.foreground import StopRequest, bring_up, keep_up
 from pipeline.control.configuration import Configuration
 from pipeline.control.data_directory import DataDirectory
 from pipeline.control.launcher import Launcher, stop_hub
 from pipeline.errors import HubUnavailableError, PipelineError
+from pipeline.protocol.messages import Done, SetLayout
+from pipeline.protocol.settings import Calibration, HubSettings, Model, SignalLayout, SourceSettings
+from pipeline.runtime.instance import Instance
 from pipeline.text import printable
 
 WINDOW_OPENING_BYTES = 80 * 2**20

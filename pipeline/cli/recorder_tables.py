@@ -7,8 +7,8 @@ from datetime import datetime
 
 from rich.console import Group, RenderableType
 
-from pipeline.bus.recorder import HistoryStatus, RecorderState, RecordingInfo, RecordingStatus, ShotInfo
 from pipeline.cli.cells import plain, table
+from pipeline.protocol.recorder import HistoryStatus, RecorderState, RecordingInfo, RecordingStatus, ShotInfo
 from pipeline.text import mebibytes
 
 _VERBS = {"recording": "Recording", "finishing": "Finishing", "finished": "Recorded", "failed": "Failed"}

@@ -82,10 +82,10 @@ def replay(
     iface: Annotated[str | None, typer.Option(help="The multicast interface's name or address.")] = None,
 ) -> None:
     """Serve a file as a UDPS source."""
-    from pipeline.bus.runner import run_process
     from pipeline.producer.replay.files import naming, read_file
     from pipeline.producer.replay.player import Player, Playing
     from pipeline.producer.replay.track import Reading
+    from pipeline.runtime.runner import run_process
 
     if rate and (time or time_unit):
         raise PipelineError("--rate stands in for a time signal; leave out --time and --time-unit, or --rate")

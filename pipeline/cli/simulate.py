@@ -42,9 +42,9 @@ def simulate(
     """Stream a simulated tokamak that fires every five seconds."""
     from pydantic import ValidationError
 
-    from pipeline.bus.runner import run_process
-    from pipeline.bus.settings import field_error
     from pipeline.producer import simulator
+    from pipeline.protocol.settings import field_error
+    from pipeline.runtime.runner import run_process
 
     try:
         settings = simulator.SimulationSettings(

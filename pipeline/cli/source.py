@@ -23,8 +23,8 @@ from pipeline.errors import PipelineError
 from pipeline.text import printable
 
 if TYPE_CHECKING:
-    from pipeline.bus.instance import Instance
-    from pipeline.bus.messages import Message
+    from pipeline.protocol.messages import Message
+    from pipeline.runtime.instance import Instance
 
 MAX_NAMED_SIGNALS = 8
 
@@ -73,9 +73,9 @@ def add(
 ) -> None:
     """Start receiving a stream, or an application's stock UDPSenders, and print each id."""
     from pipeline.bus.endpoints import request
-    from pipeline.bus.messages import Added, AddSource, GetState, HubState
     from pipeline.cli.foreground import wait_for_listeners, warn_if_deaf
     from pipeline.control.status import find_hub
+    from pipeline.protocol.messages import Added, AddSource, GetState, HubState
 
     if (address is None) == (not marte_cfg):
         raise PipelineError("give either a UDPS producer's HOST:PORT, or --marte-cfg FILE")
@@ -108,8 +108,8 @@ def add(
 def remove(source: Annotated[str, typer.Argument(help="Its id or label.")], run_dir: RunDir = None) -> None:
     """Stop receiving a stream, and free its rings."""
     from pipeline.bus.endpoints import request
-    from pipeline.bus.messages import Done, RemoveSource
     from pipeline.control.status import find_hub
+    from pipeline.protocol.messages import Done, RemoveSource
 
     name = source.encode(errors="replace").decode()  # Arguments need not be valid UTF-8; messages must.
     request(find_hub(run_dir), RemoveSource(source=name, request_id=uuid.uuid4().hex), Done)
@@ -131,7 +131,7 @@ def list_sources(json: Json = False, run_dir: RunDir = None) -> None:
 @app.command()
 def save(run_dir: RunDir = None) -> None:
     """Write the added sources and the calibration to SourcesFile, for the next start."""
-    from pipeline.bus.messages import SaveSources
+    from pipeline.protocol.messages import SaveSources
 
     print(f"Saved {_use_sources_file(SaveSources(), run_dir)}")
 
@@ -143,8 +143,8 @@ def reload(
 ) -> None:
     """Add the sources that SourcesFile has and the hub lacks, and take its calibration."""
     from pipeline.bus.endpoints import request
-    from pipeline.bus.messages import GetState, HubState, ReloadConfig
     from pipeline.control.status import find_hub
+    from pipeline.protocol.messages import GetState, HubState, ReloadConfig
 
     hub = find_hub(run_dir)
     if not yes and _is_typed():
@@ -166,7 +166,7 @@ def _is_typed() -> bool:
 
 def _confirm_reload(hub: "Instance") -> None:
     from pipeline.bus.endpoints import COMMAND_TIMEOUT_S, Subscriber
-    from pipeline.bus.messages import Unsaved
+    from pipeline.protocol.messages import Unsaved
 
     with closing(Subscriber(hub, Unsaved)) as subscriber:
         heard = subscriber.receive(COMMAND_TIMEOUT_S)
@@ -187,8 +187,8 @@ def _confirm_reload(hub: "Instance") -> None:
 def _use_sources_file(command: "Message", run_dir: Path | None) -> str:
     """Returns the file's path."""
     from pipeline.bus.endpoints import request
-    from pipeline.bus.messages import FileOutcome
     from pipeline.control.status import find_hub
+    from pipeline.protocol.messages import FileOutcome
 
     outcome = request(find_hub(run_dir), command, FileOutcome)
     if outcome.error:

@@ -12,7 +12,7 @@ from pipeline.cli.options import SOURCE_FLAGS
 from pipeline.errors import PipelineError
 
 if TYPE_CHECKING:
-    from pipeline.bus.settings import SourceSettings
+    from pipeline.protocol.settings import SourceSettings
 
 MarteCfg = Annotated[
     list[Path] | None,
@@ -54,7 +54,7 @@ class StockFlags(NamedTuple):
 
     def sources(self, taken_labels: Collection[str] = (), **options: Any) -> list[SourceSettings]:
         """`options` are other fields of SourceSettings, or None."""
-        from pipeline.bus.stock import stock_sources
+        from pipeline.protocol.stock import stock_sources
 
         if not self.marte_cfg:
             if given := [name for name, value in self._asdict().items() if value not in (None, [])]:

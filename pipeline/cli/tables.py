@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
-from pipeline.bus.source_health import counter_lines
 from pipeline.cli.cells import plain, table
 from pipeline.cli.recorder_tables import in_use
 from pipeline.cli.trigger_tables import triggers_page
 from pipeline.control.status import HubStatus, SourceStatus
+from pipeline.protocol.source_health import counter_lines
 from pipeline.text import mebibytes
 
 _STYLES = {"connected": "green", "RUNNING": "green", "connecting": "yellow", "STARTING": "yellow"}

@@ -108,9 +108,9 @@ def set_trigger(
     """Replace a trigger's settings, or make a trigger."""
     from pydantic import ValidationError
 
-    from pipeline.bus.settings import explain
-    from pipeline.bus.triggers import TriggerSettings
     from pipeline.cli import tables, trigger_tables
+    from pipeline.protocol.settings import explain
+    from pipeline.protocol.triggers import TriggerSettings
 
     if qualifier is None and (above, below) != (None, None):
         raise PipelineError(

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from rich.console import Group, RenderableType
 
-from pipeline.bus.triggers import TriggerSettings, TriggerStatus
 from pipeline.cli.cells import plain, table
+from pipeline.protocol.triggers import TriggerSettings, TriggerStatus
 from pipeline.quantities import with_unit
 
 

@@ -26,7 +26,7 @@ from pipeline.cli.window import check_window, load_session
 from pipeline.errors import PipelineError
 
 if TYPE_CHECKING:
-    from pipeline.bus.settings import SourceSettings
+    from pipeline.protocol.settings import SourceSettings
     from pipeline.viewer.model.session import StreamerAddress
 
 LABEL = "streamer"
@@ -143,7 +143,7 @@ def udpscope(
 def _source(streamer: StreamerAddress) -> SourceSettings:
     from pydantic import ValidationError
 
-    from pipeline.bus.settings import explain
+    from pipeline.protocol.settings import explain
     from pipeline.viewer.model.session_parser import source_settings
 
     try:

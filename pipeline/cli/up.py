@@ -101,11 +101,11 @@ def up(
     ] = None,
 ) -> None:
     """Run a hub in the foreground, until Ctrl-C, SIGTERM or `streamhub down`."""
-    from pipeline.bus.instance import Instance
     from pipeline.cli.foreground import StopRequest, bring_up, keep_up
     from pipeline.control.configuration import default_config, gather_configuration
     from pipeline.control.launcher import Launcher
     from pipeline.control.pins import with_pins
+    from pipeline.runtime.instance import Instance
 
     sources = [parse_source(text) for text in source or ()]
     stock = StockFlags(marte_cfg, sender, listen, time_signal, time_unit, counter_signal)

@@ -14,13 +14,13 @@ from pipeline.archive.losses import losses
 from pipeline.archive.names import source_directories
 from pipeline.archive.source_reader import SourceReader
 from pipeline.archive.strip_view import StripView
-from pipeline.bus.files import absolute
 from pipeline.client.descriptions import archived_infos
 from pipeline.client.direct import DirectHub
 from pipeline.client.hub import EARLIEST_NS, LATEST_NS, SignalInfo, SourceInfo
 from pipeline.client.keys import SignalKey, resolve_key, resolve_known
 from pipeline.client.read_only import ReadOnlyHub
 from pipeline.errors import PipelineError
+from pipeline.runtime.files import absolute
 from pipeline.store.history import SignalHistory
 from pipeline.store.results import Block
 from pipeline.store.spans import Span, picked

@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING, Any
 
 import zmq
 
-from pipeline.bus import messages, segments
 from pipeline.bus.endpoints import (
     RECORDER_COMMANDS,
     TRIGGER_COMMANDS,
@@ -25,12 +24,17 @@ from pipeline.bus.endpoints import (
     Subscriber,
     request,
 )
-from pipeline.bus.files import absolute
-from pipeline.bus.instance import Instance
-from pipeline.bus.messages import HubState, Message, Reports, Unsaved
-from pipeline.bus.recorder import MAX_DAMAGED_FILES, RecorderCommand, RecorderState, ReportDamage
-from pipeline.bus.settings import MAX_WINDOW_S
-from pipeline.bus.triggers import (
+from pipeline.client.direct import DirectHub
+from pipeline.client.holds import ask_to_hold, by_source
+from pipeline.client.keys import SignalKey, resolve_key, resolve_known
+from pipeline.client.trigger import CaptureNews
+from pipeline.client.viewing import SHORT_SAMPLES, HeldRange, ViewingHub, checked_hold
+from pipeline.errors import HubUnavailableError, PipelineError, UnknownSignalError
+from pipeline.protocol import messages
+from pipeline.protocol.messages import HubState, Message, Reports, Unsaved
+from pipeline.protocol.recorder import MAX_DAMAGED_FILES, RecorderCommand, RecorderState, ReportDamage
+from pipeline.protocol.settings import MAX_WINDOW_S
+from pipeline.protocol.triggers import (
     HOLD_LEASE_S,
     GetTriggers,
     TriggerCommand,
@@ -38,12 +42,9 @@ from pipeline.bus.triggers import (
     WantedRange,
     WantHolds,
 )
-from pipeline.client.direct import DirectHub
-from pipeline.client.holds import ask_to_hold, by_source
-from pipeline.client.keys import SignalKey, resolve_key, resolve_known
-from pipeline.client.trigger import CaptureNews
-from pipeline.client.viewing import SHORT_SAMPLES, HeldRange, ViewingHub, checked_hold
-from pipeline.errors import HubUnavailableError, PipelineError, UnknownSignalError
+from pipeline.runtime import segments
+from pipeline.runtime.files import absolute
+from pipeline.runtime.instance import Instance
 from pipeline.store.feed import Feed
 from pipeline.store.history import SignalHistory
 from pipeline.store.layers import SharedSpans

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.bus.settings import Calibration
+from pipeline.protocol.settings import Calibration
 
 
 def calibrated(values: NDArray[Any], calibration: Calibration | None) -> NDArray[Any]:

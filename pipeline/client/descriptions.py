@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 
-from pipeline.bus.messages import Source, SourceReport
-from pipeline.bus.settings import ArrayLayout, SignalLayout
-from pipeline.bus.source_health import doubt_of
 from pipeline.client.hub import SignalInfo, SourceInfo
 from pipeline.errors import PipelineError
+from pipeline.protocol.messages import Source, SourceReport
+from pipeline.protocol.settings import ArrayLayout, SignalLayout
+from pipeline.protocol.source_health import doubt_of
 from pipeline.store.catalog import StoredSignal
 from pipeline.wire.udps import Config, Descriptor, TimeMode
 

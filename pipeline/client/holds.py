@@ -10,9 +10,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from pipeline.bus.endpoints import RECORDER_COMMANDS, TRIGGER_COMMANDS, request
-from pipeline.bus.triggers import HoldNotes, WantedRange, WantHolds
 from pipeline.client.keys import SignalKey
 from pipeline.errors import HubUnavailableError, UnknownSignalError
+from pipeline.protocol.triggers import HoldNotes, WantedRange, WantHolds
 from pipeline.store.history import SignalHistory
 from pipeline.store.layers import SharedSpans
 

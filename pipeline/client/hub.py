@@ -11,13 +11,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from pipeline.bus.messages import CycleStatistics
-from pipeline.bus.recorder import RecorderCommand, RecorderState
-from pipeline.bus.settings import ArrayLayout
-from pipeline.bus.triggers import DEFAULT_TRIGGER, TriggerCommand, TriggerStates, TriggerStatus
 from pipeline.client.recorder import Recorder, Shots
 from pipeline.client.trigger import CaptureNews, Trigger
 from pipeline.errors import PipelineError
+from pipeline.protocol.messages import CycleStatistics
+from pipeline.protocol.recorder import RecorderCommand, RecorderState
+from pipeline.protocol.settings import ArrayLayout
+from pipeline.protocol.triggers import DEFAULT_TRIGGER, TriggerCommand, TriggerStates, TriggerStatus
 from pipeline.store.results import Block, Coverage, Measurement, Run, Trace
 
 DEFAULT_ENVELOPE_POINTS = 2400

@@ -11,21 +11,21 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from pipeline.bus import messages
-from pipeline.bus.settings import (
-    ArrayLayout,
-    Calibration,
-    SignalLayout,
-    explain,
-)
-from pipeline.bus.source_health import CONTROL_SILENCE_S
-from pipeline.bus.stock import one_source
 from pipeline.client.attached import AttachedHub
 from pipeline.client.descriptions import archived_infos, check_layout, signal_infos, source_info
 from pipeline.client.hub import SignalInfo, SourceInfo
 from pipeline.client.plants import Plant
 from pipeline.client.viewing import ViewingHub
 from pipeline.errors import PipelineError, UnknownSignalError
+from pipeline.protocol import messages
+from pipeline.protocol.settings import (
+    ArrayLayout,
+    Calibration,
+    SignalLayout,
+    explain,
+)
+from pipeline.protocol.source_health import CONTROL_SILENCE_S
+from pipeline.protocol.stock import one_source
 from pipeline.store.cursor import BlockReader
 from pipeline.store.reader import StoreReader
 from pipeline.store.results import Block

@@ -11,7 +11,7 @@ PIECE_SAMPLES = 2**17
 EXPIRED_PIECE_SAMPLES = 2**22
 """Where only summaries are left, a read is empty, so it may take long strides. The last lands on samples."""
 FIRST_WIDTH_NS = 10**7
-MOST_GROWTH = 16
+MAX_GROWTH = 16
 
 
 class Queries(Protocol):
@@ -71,7 +71,7 @@ class Pager:
         if len(fresh):
             self._last_ns = int(fresh.time_ns[-1])
         self._most_samples = EXPIRED_PIECE_SAMPLES if is_short and not len(fresh) else PIECE_SAMPLES
-        growth = min(0.8 * self._most_samples / max(count, 1), MOST_GROWTH)
+        growth = min(0.8 * self._most_samples / max(count, 1), MAX_GROWTH)
         self._width_ns, self.next_ns = max(int(self._width_ns * growth), 1), end_ns + 1
         return fresh
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
-from pipeline.bus.settings import ArrayLayout, Calibration
-from pipeline.bus.triggers import TriggerCommand, TriggerStates
 from pipeline.client.trigger import CaptureNews
 from pipeline.client.viewing import HeldRange, ViewingHub
 from pipeline.errors import PipelineError
+from pipeline.protocol.settings import ArrayLayout, Calibration
+from pipeline.protocol.triggers import TriggerCommand, TriggerStates
 from pipeline.text import printable
 
 

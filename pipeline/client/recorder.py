@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from pipeline.bus import recorder as bus
-from pipeline.bus.recorder import RecorderState, RecordingInfo, RecordingStatus, ShotInfo
-from pipeline.bus.settings import field_error
-from pipeline.bus.triggers import DEFAULT_TRIGGER
 from pipeline.errors import PipelineError
+from pipeline.protocol import recorder as bus
+from pipeline.protocol.recorder import RecorderState, RecordingInfo, RecordingStatus, ShotInfo
+from pipeline.protocol.settings import field_error
+from pipeline.protocol.triggers import DEFAULT_TRIGGER
 
 if TYPE_CHECKING:
     from pipeline.client.hub import Hub

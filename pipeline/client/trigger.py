@@ -13,8 +13,11 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from pydantic import ValidationError
 
-from pipeline.bus.settings import field_error
-from pipeline.bus.triggers import (
+from pipeline.client.keys import SignalKey, resolve_key
+from pipeline.client.neighbours import last_before
+from pipeline.errors import HubUnavailableError, PipelineError
+from pipeline.protocol.settings import field_error
+from pipeline.protocol.triggers import (
     CaptureInfo,
     Missing,
     TriggerCommand,
@@ -22,9 +25,6 @@ from pipeline.bus.triggers import (
     TriggerStates,
     TriggerStatus,
 )
-from pipeline.client.keys import SignalKey, resolve_key
-from pipeline.client.neighbours import last_before
-from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.store.results import StreamPosition, StreamRange, Trace, joined_values
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 REMEMBERED_CAPTURES = 1024
 SUMMARY_POINTS = 200_000
 """What a capture gives of a signal whose raw samples are not held."""
-MOST_RAW_SAMPLES = 2**28
+MAX_RAW_SAMPLES = 2**28
 """Of one signal. A query takes no more from the disk."""
 
 
@@ -260,7 +260,7 @@ class Trigger:
             str(f): (f.source_id, counts[f.source_id][f.name] if f.element is None else 1) for f in chosen
         }
         examples = {shape: hub_keys[key] for key, shape in shapes.items()}
-        fits = {shape: hub.measure(key, *span).count <= MOST_RAW_SAMPLES for shape, key in examples.items()}
+        fits = {shape: hub.measure(key, *span).count <= MAX_RAW_SAMPLES for shape, key in examples.items()}
         raw = hub._read_each([hub_keys[key] for key, shape in shapes.items() if fits[shape]], *span)
         traces, coarse = {}, set[str]()
         for found in dict.fromkeys(chosen):

@@ -6,13 +6,13 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pipeline.bus.messages import Unsaved
-from pipeline.bus.settings import ArrayLayout, Calibration
-from pipeline.bus.triggers import MAX_HELD_RANGES as MAX_HELD_RANGES
-from pipeline.client.hub import Hub
+from pipeline.client.hub import Hub, checked_range_ns
 from pipeline.client.plants import Plant
-from pipeline.client.ranges import Range, checked_range_ns
+from pipeline.client.ranges import Range
 from pipeline.errors import PipelineError
+from pipeline.protocol.messages import Unsaved
+from pipeline.protocol.settings import ArrayLayout, Calibration
+from pipeline.protocol.triggers import MAX_HELD_RANGES as MAX_HELD_RANGES
 from pipeline.store.results import Run, Trace
 
 SHORT_SAMPLES = 4096

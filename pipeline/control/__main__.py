@@ -3,10 +3,10 @@
 import argparse
 import asyncio
 
-from pipeline.bus.instance import Instance
-from pipeline.bus.runner import run_process
 from pipeline.control.run_directory import RunDirectory
 from pipeline.control.service import ControlService
+from pipeline.runtime.instance import Instance
+from pipeline.runtime.runner import run_process
 
 
 def main() -> None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ssl
 from pathlib import Path
 
-from pipeline.bus.settings import HubSettings
 from pipeline.errors import PipelineError
+from pipeline.protocol.settings import HubSettings
 
 
 def check_tls(settings: HubSettings) -> None:

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 
-from pipeline.bus.settings import SourceSettings
 from pipeline.control import budget
 from pipeline.errors import FieldError, PipelineError
+from pipeline.protocol.settings import SourceSettings
 from pipeline.text import mebibytes
 
 OWN_CLOCKS = ("track", "fixed", "utc")

@@ -8,8 +8,8 @@ from contextlib import suppress
 
 import psutil
 
-from pipeline.bus.listening import EVERY_ADDRESS, LOOPBACK, ipv4
-from pipeline.bus.settings import SourceSettings
+from pipeline.protocol.listening import EVERY_ADDRESS, LOOPBACK, ipv4
+from pipeline.protocol.settings import SourceSettings
 
 
 def find_aliases(sources: Iterable[SourceSettings], host_addresses: Mapping[str, str]) -> dict[str, str]:

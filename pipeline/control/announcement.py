@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from pipeline.bus.settings import HubSettings
 from pipeline.control.network import is_loopback
+from pipeline.protocol.settings import HubSettings
 
 
 def access_lines(settings: HubSettings, bind: str) -> list[str]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-from pipeline.bus.settings import MIB, HubSettings, capture_reserve_bytes
 from pipeline.control.cgroup import MemoryLimit
 from pipeline.errors import PipelineError
+from pipeline.protocol.settings import MIB, HubSettings, capture_reserve_bytes
 from pipeline.text import mebibytes
 
 FLOOR_BYTES = 4 * MIB

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from pipeline.bus.files import absolute, read_limited
-from pipeline.bus.settings import HubSettings, Model, SourceSettings, explain
-from pipeline.bus.stock import one_source
 from pipeline.control.admission import check_count
 from pipeline.control.config_keys import HUB_KEYS, SOURCE_KEYS, STOCK_KEYS, Key, ignored_key
 from pipeline.errors import PipelineError
-from pipeline.wire.cfg import CfgError, Leaf, Node, parse
+from pipeline.protocol.settings import HubSettings, Model, SourceSettings, explain
+from pipeline.protocol.stock import one_source
+from pipeline.runtime.files import absolute, read_limited
+from pipeline.wire.cfg import Leaf, Node, parse
+from pipeline.wire.cfg_tokens import CfgError
 
 if TYPE_CHECKING:
     from pipeline.wire.cfg_outline import Outline

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Literal, NamedTuple
 
-from pipeline.bus.settings import MIB
+from pipeline.protocol.settings import MIB
 
 KIB = 1024
 MAX_WARNINGS = 20

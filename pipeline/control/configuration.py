@@ -11,9 +11,6 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from pipeline.bus.files import absolute
-from pipeline.bus.instance import Instance
-from pipeline.bus.settings import Calibration, HubSettings, SourceSettings, explain
 from pipeline.control.admission import check_count, labelled, not_among
 from pipeline.control.config_file import ConfigFile, read_config_file
 from pipeline.control.config_keys import HUB_NAMES, MAX_WARNINGS
@@ -21,6 +18,9 @@ from pipeline.control.data_directory import DataDirectory, default_data_dir
 from pipeline.control.sources_file import SourcesFile, read_sources_file
 from pipeline.debug.protocol import TRACE_PORT_OFFSET
 from pipeline.errors import PipelineError
+from pipeline.protocol.settings import Calibration, HubSettings, SourceSettings, explain
+from pipeline.runtime.files import absolute
+from pipeline.runtime.instance import Instance
 
 CONFIG_VARIABLE = "STREAMHUB_CONFIG"
 SETTINGS_VARIABLE = "STREAMHUB_SETTINGS"

@@ -15,12 +15,12 @@ from platformdirs import user_data_path
 from pydantic import BaseModel, ValidationError
 
 from pipeline.archive.shot_budget import beyond_budget, kept_shots
-from pipeline.bus.files import NO_ROOM, NoRoomOnDiskError, absolute, read_limited, write_durably
-from pipeline.bus.instance import Instance, standard_run_dir
-from pipeline.bus.locks import lock_exclusively, other_users
-from pipeline.bus.settings import TOKEN_PATTERN, explain
 from pipeline.control.source_ids import SourceIds
 from pipeline.errors import PipelineError
+from pipeline.protocol.settings import TOKEN_PATTERN, explain
+from pipeline.runtime.files import NO_ROOM, NoRoomOnDiskError, absolute, read_limited, write_durably
+from pipeline.runtime.instance import Instance, standard_run_dir
+from pipeline.runtime.locks import lock_exclusively, other_users
 from pipeline.text import mebibytes
 
 DATA_DIR_VARIABLE = "STREAMHUB_DATA_DIR"

@@ -8,8 +8,6 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from pipeline.bus.messages import FileOutcome, Unsaved
-from pipeline.bus.settings import SourceSettings
 from pipeline.control.admission import check_count, not_among
 from pipeline.control.aliases import find_aliases
 from pipeline.control.data_directory import DataDirectory
@@ -21,6 +19,8 @@ from pipeline.control.source_ids import SourceIds
 from pipeline.control.sources_file import SourcesFile, read_sources_file, write_sources_file
 from pipeline.control.unsaved import find_unsaved
 from pipeline.errors import PipelineError
+from pipeline.protocol.messages import FileOutcome, Unsaved
+from pipeline.protocol.settings import SourceSettings
 
 log = logging.getLogger(__name__)
 

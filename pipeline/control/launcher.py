@@ -13,14 +13,14 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, Self
 
-from pipeline.bus import pids
-from pipeline.bus.instance import RUN_DIR_VARIABLE, SHARED_MEMORY_DIR, Instance
-from pipeline.bus.locks import other_users
 from pipeline.control.configuration import Configuration
 from pipeline.control.owner import RunOwner
 from pipeline.control.run_directory import LOCK_VARIABLE, NO_GATEWAY_VARIABLE, RunDirectory
 from pipeline.control.supervision import Supervisor
 from pipeline.errors import HubUnavailableError, PipelineError
+from pipeline.runtime import pids
+from pipeline.runtime.instance import RUN_DIR_VARIABLE, SHARED_MEMORY_DIR, Instance
+from pipeline.runtime.locks import other_users
 
 CONFIGURATION = Path(__file__).with_name("supervisord.conf")
 STOP_TIMEOUT_S = 10.0

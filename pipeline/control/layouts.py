@@ -8,9 +8,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
 
-from pipeline.bus.files import read_limited, write_durably
-from pipeline.bus.settings import Model, SignalLayout, explain
 from pipeline.errors import PipelineError
+from pipeline.protocol.settings import Model, SignalLayout, explain
+from pipeline.runtime.files import read_limited, write_durably
 
 MAX_LAYOUTS = 4096
 """The table is published with every state."""

@@ -8,16 +8,16 @@ import time
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-from pipeline.bus import sharing
-from pipeline.bus.files import NoRoomOnDiskError, read_limited
-from pipeline.bus.locks import is_still_at, mark_as_used
-from pipeline.bus.segments import SegmentKeeper
 from pipeline.control import access, network
 from pipeline.control.configuration import Configuration
 from pipeline.control.data_directory import DataDirectory
 from pipeline.control.run import begin_run
 from pipeline.control.run_directory import RunDirectory
 from pipeline.errors import PipelineError
+from pipeline.runtime import sharing
+from pipeline.runtime.files import NoRoomOnDiskError, read_limited
+from pipeline.runtime.locks import is_still_at, mark_as_used
+from pipeline.runtime.segments import SegmentKeeper
 from pipeline.text import printable
 
 LOOK_PERIOD_S = 0.9

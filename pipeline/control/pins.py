@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from pydantic import ValidationError
 
-from pipeline.bus.cores import unavailable_note
-from pipeline.bus.settings import SourceSettings, explain
 from pipeline.control.configuration import Configuration
 from pipeline.errors import PipelineError
+from pipeline.protocol.settings import SourceSettings, explain
+from pipeline.runtime.cores import unavailable_note
 
 
 def check_pin(source: SourceSettings) -> None:

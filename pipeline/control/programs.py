@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from pipeline.bus import segments
-from pipeline.bus.files import write_atomically
 from pipeline.control.registry import Registry
 from pipeline.control.run_directory import RunDirectory
 from pipeline.control.supervision import Supervisor
+from pipeline.runtime import segments
+from pipeline.runtime.files import write_atomically
 
 # The same policy as the programs in deploy/supervisord.conf, with smaller logs since there may be hundreds.
 _TEMPLATE = """\

@@ -8,9 +8,6 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
-from pipeline.bus.messages import WINDOW_LEASE_S, HubState, Source
-from pipeline.bus.settings import Calibration, HubSettings, SignalLayout, SourceSettings
-from pipeline.bus.wall_time import NO_CORRECTION, Correction
 from pipeline.control import budget
 from pipeline.control.admission import (
     check_calibration_count,
@@ -26,6 +23,9 @@ from pipeline.control.configuration import Configuration
 from pipeline.control.layouts import Layouts, layout_table
 from pipeline.control.source_ids import SourceIds
 from pipeline.errors import PipelineError
+from pipeline.protocol.messages import WINDOW_LEASE_S, HubState, Source
+from pipeline.protocol.settings import Calibration, HubSettings, SignalLayout, SourceSettings
+from pipeline.protocol.wall_time import NO_CORRECTION, Correction
 
 REMEMBERED_REQUESTS = 1024
 """A request is retried for seconds, and far fewer than this many are served in that time."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from pipeline.bus.messages import CycleStatistics, Reports, Source, SourceReport
+from pipeline.protocol.messages import CycleStatistics, Reports, Source, SourceReport
 
 SILENCE_S = 2.0
 """Four missed reports."""

@@ -12,12 +12,6 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from pipeline.archive.description import check_is_history
-from pipeline.bus.files import NoRoomOnDiskError, read_run_file, write_atomically
-from pipeline.bus.instance import SHARED_MEMORY_DIR
-from pipeline.bus.listening import check_can_receive
-from pipeline.bus.messages import HubState
-from pipeline.bus.settings import explain
-from pipeline.bus.wall_time import host_offset_ns
 from pipeline.control import network
 from pipeline.control.admission import without_repeats
 from pipeline.control.aliases import find_aliases
@@ -29,6 +23,12 @@ from pipeline.control.pins import pin_warnings
 from pipeline.control.registry import Registry
 from pipeline.control.run_directory import RunDirectory
 from pipeline.errors import HubUnavailableError, PipelineError
+from pipeline.protocol.listening import check_can_receive
+from pipeline.protocol.messages import HubState
+from pipeline.protocol.settings import explain
+from pipeline.protocol.wall_time import host_offset_ns
+from pipeline.runtime.files import NoRoomOnDiskError, read_run_file, write_atomically
+from pipeline.runtime.instance import SHARED_MEMORY_DIR
 
 
 def boot_time_s() -> float:

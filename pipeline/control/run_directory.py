@@ -9,12 +9,12 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from pipeline.bus import pids, segments
-from pipeline.bus.files import stand_ins
-from pipeline.bus.instance import Instance, private_hub
-from pipeline.bus.locks import is_locked, lock_exclusively, other_users
-from pipeline.bus.sharing import share
 from pipeline.errors import PipelineError
+from pipeline.runtime import pids, segments
+from pipeline.runtime.files import stand_ins
+from pipeline.runtime.instance import Instance, private_hub
+from pipeline.runtime.locks import is_locked, lock_exclusively, other_users
+from pipeline.runtime.sharing import share
 
 LOCK_VARIABLE = "STREAMHUB_LOCK_FD"
 """How `streamhub up` tells supervisord that the run has begun, and which descriptor holds its lock."""

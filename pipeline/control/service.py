@@ -15,13 +15,8 @@ import zmq
 import zmq.asyncio
 from pydantic import ValidationError
 
-from pipeline.bus import endpoints, messages
+from pipeline.bus import endpoints
 from pipeline.bus.changes import Incoming
-from pipeline.bus.listening import check_can_receive
-from pipeline.bus.messages import HubState, Message, Reports, decode, encode
-from pipeline.bus.settings import explain
-from pipeline.bus.sharing import share_socket
-from pipeline.bus.wall_time import host_offset_ns, steady_now_ns
 from pipeline.control import programs
 from pipeline.control.keeper import Keeper
 from pipeline.control.network import HostChecker
@@ -30,6 +25,12 @@ from pipeline.control.reports import ReportBoard
 from pipeline.control.run import boot_time_s, load_registry, save_registry
 from pipeline.control.run_directory import RunDirectory
 from pipeline.errors import PipelineError
+from pipeline.protocol import messages
+from pipeline.protocol.listening import check_can_receive
+from pipeline.protocol.messages import HubState, Message, Reports, decode, encode
+from pipeline.protocol.settings import explain
+from pipeline.protocol.wall_time import host_offset_ns, steady_now_ns
+from pipeline.runtime.sharing import share_socket
 
 log = logging.getLogger(__name__)
 

@@ -14,11 +14,11 @@ from typing import Any
 import orjson
 from pydantic import ValidationError
 
-from pipeline.bus.files import read_limited, write_durably
-from pipeline.bus.settings import Calibration, HubSettings, SourceSettings, explain
 from pipeline.control.admission import check_calibration_count, check_count, labelled, stream_of
 from pipeline.control.config_keys import ignored_key
 from pipeline.errors import PipelineError
+from pipeline.protocol.settings import Calibration, HubSettings, SourceSettings, explain
+from pipeline.runtime.files import read_limited, write_durably
 
 _SOURCE_FIELDS = {
     "label": "label",

@@ -8,20 +8,20 @@ from pathlib import Path
 
 import psutil
 
-from pipeline.bus import segments
 from pipeline.bus.endpoints import COMMANDS, RECORDER_COMMANDS, TRIGGER_COMMANDS, request
-from pipeline.bus.instance import Instance
-from pipeline.bus.messages import GetReports, GetState, HubState, Reports, SourceReport
-from pipeline.bus.recorder import GetRecorder, RecorderState
-from pipeline.bus.settings import Model, SourceSettings
-from pipeline.bus.triggers import GetTriggers, TriggerStates, TriggerStatus
-from pipeline.bus.wall_time import host_offset_ns
 from pipeline.control.launcher import last_log_line
 from pipeline.control.network import websocket_url
 from pipeline.control.run import boot_time_s, load_registry
 from pipeline.control.run_directory import RunDirectory
 from pipeline.control.supervision import Program, Supervisor
 from pipeline.errors import HubUnavailableError, PipelineError
+from pipeline.protocol.messages import GetReports, GetState, HubState, Reports, SourceReport
+from pipeline.protocol.recorder import GetRecorder, RecorderState
+from pipeline.protocol.settings import Model, SourceSettings
+from pipeline.protocol.triggers import GetTriggers, TriggerStates, TriggerStatus
+from pipeline.protocol.wall_time import host_offset_ns
+from pipeline.runtime import segments
+from pipeline.runtime.instance import Instance
 
 CONTROL_TIMEOUT_S = 3.0
 """Status matters most when something is wrong, so it does not wait long for control."""

@@ -10,8 +10,8 @@ from typing import Any
 
 from supervisor.xmlrpc import Faults
 
-from pipeline.bus.instance import Instance
 from pipeline.errors import HubUnavailableError
+from pipeline.runtime.instance import Instance
 
 CALL_TIMEOUT_S = 5.0
 """No call that we make waits for a process, so only a frozen supervisord takes this long."""

@@ -7,8 +7,8 @@ from typing import Any
 
 from supervisor.supervisorctl import ControllerPluginBase
 
-from pipeline.bus.instance import Instance
 from pipeline.errors import PipelineError
+from pipeline.runtime.instance import Instance
 from pipeline.text import printable
 
 

@@ -22,13 +22,13 @@ from supervisor import events, loggers
 from supervisor.medusa.asyncore_25 import file_dispatcher
 from supervisor.states import ProcessStates
 
-from pipeline.bus import pids
-from pipeline.bus.instance import RUN_DIR_VARIABLE, UMASK_VARIABLE, Instance
-from pipeline.bus.locks import mark_as_used
-from pipeline.bus.segments import raise_descriptor_limit
 from pipeline.control.forking import Forker
 from pipeline.control.run_directory import LOCK_VARIABLE, NO_GATEWAY_VARIABLE, RunDirectory
 from pipeline.errors import PipelineError
+from pipeline.runtime import pids
+from pipeline.runtime.instance import RUN_DIR_VARIABLE, UMASK_VARIABLE, Instance
+from pipeline.runtime.locks import mark_as_used
+from pipeline.runtime.segments import raise_descriptor_limit
 from pipeline.text import printable
 
 if TYPE_CHECKING:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from pipeline.bus.messages import MAX_UNSAVED_CALIBRATIONS, Unsaved
 from pipeline.control.registry import Registry
 from pipeline.control.sources_file import SourcesFile
+from pipeline.protocol.messages import MAX_UNSAVED_CALIBRATIONS, Unsaved
 
 
 def find_unsaved(registry: Registry, in_file: SourcesFile) -> Unsaved:

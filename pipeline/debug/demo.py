@@ -15,7 +15,7 @@ CYCLE_NS = 1_000_000
 CYCLE_S = CYCLE_NS / 1e9
 MECHANICAL_S, ELECTRICAL_S = 0.2, 0.01
 """The motor's two time constants."""
-MOST_VOLTS = 24.0
+MAX_VOLTS = 24.0
 LONGEST_CATCH_UP_NS = 1_000_000_000
 REPORT_CYCLES = 5000
 
@@ -94,4 +94,4 @@ def run_demo(host: str, port: int, group: str, release_forces: bool, stopping: t
 
 def _limited(volts: float) -> float:
     """NaN gives 0, so that the model gets over a forced one."""
-    return 0.0 if volts != volts else max(-MOST_VOLTS, min(volts, MOST_VOLTS))
+    return 0.0 if volts != volts else max(-MAX_VOLTS, min(volts, MAX_VOLTS))

@@ -10,9 +10,9 @@ import weakref
 from collections.abc import Callable
 from contextlib import suppress
 
-from pipeline.bus.ports import connect_from_own_port
 from pipeline.debug.protocol import DEFAULT_PORT, HEARTBEAT_S, LOG_PORT_OFFSET, watch_peer
 from pipeline.errors import DebugUnavailableError, PipelineError
+from pipeline.runtime.ports import connect_from_own_port
 
 MAX_REPLY_BYTES = 16 * 2**20
 

@@ -11,11 +11,11 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from pipeline.bus.tcp import silent_for_s
 from pipeline.debug.commands import error_reply
 from pipeline.debug.controls import Peer
 from pipeline.debug.protocol import HEARTBEAT_S, MAX_COMMAND_BYTES, SILENCE_S, watch_peer
 from pipeline.errors import PipelineError
+from pipeline.runtime.tcp import silent_for_s
 
 logger = logging.getLogger(__package__)
 

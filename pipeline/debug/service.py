@@ -12,8 +12,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from pipeline.bus.peers import is_loopback, local_user
-from pipeline.bus.sharing import group_id
 from pipeline.debug import server
 from pipeline.debug.commands import Commands, error_reply
 from pipeline.debug.controls import Controls, Peer
@@ -28,6 +26,8 @@ from pipeline.errors import PipelineError
 from pipeline.producer import sockets
 from pipeline.producer.encoding import Encoder
 from pipeline.producer.signals import Signal, is_whole
+from pipeline.runtime.peers import is_loopback, local_user
+from pipeline.runtime.sharing import group_id
 from pipeline.wire.udps import PublishMode
 
 logger = logging.getLogger(__package__)

@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 
 from websockets.datastructures import Headers
 
-from pipeline.bus.peers import LocalUser, is_loopback, parse_ip
-from pipeline.bus.settings import HubSettings
 from pipeline.gateway.counters import Count, RefusalError
+from pipeline.protocol.settings import HubSettings
+from pipeline.runtime.peers import LocalUser, is_loopback, parse_ip
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Real-IP")

@@ -5,12 +5,12 @@ from __future__ import annotations
 import time
 from contextlib import suppress
 
-from pipeline.bus.triggers import CaptureInfo
 from pipeline.client.keys import SignalKey
 from pipeline.client.local import LocalHub
 from pipeline.client.trigger import stream_of
 from pipeline.errors import UnknownSignalError
 from pipeline.gateway.outbox import Message
+from pipeline.protocol.triggers import CaptureInfo
 from pipeline.store.history import SignalHistory
 from pipeline.wire.frames import encode_capture_head, encode_signal
 

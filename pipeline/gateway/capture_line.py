@@ -12,11 +12,11 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-from pipeline.bus.triggers import CaptureInfo
 from pipeline.gateway import events
 from pipeline.gateway.counters import Count, Counters
 from pipeline.gateway.outbox import Message
 from pipeline.gateway.publisher import Publisher
+from pipeline.protocol.triggers import CaptureInfo
 
 log = logging.getLogger(__name__)
 

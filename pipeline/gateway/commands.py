@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from pipeline.bus import messages
 from pipeline.bus.endpoints import Reply
-from pipeline.bus.settings import Calibration, SourceSettings
 from pipeline.client.remote.query_json import unsaved_json
 from pipeline.errors import PipelineError
 from pipeline.gateway import events, requests
@@ -14,6 +12,8 @@ from pipeline.gateway.command_table import Result, answer_everyone, command, con
 from pipeline.gateway.context import Client, Gateway
 from pipeline.gateway.requests import Request
 from pipeline.gateway.threads import run_apart
+from pipeline.protocol import messages
+from pipeline.protocol.settings import Calibration, SourceSettings
 
 
 async def _ask_control(gateway: Gateway, question: messages.Message, reply_type: type[Reply]) -> Reply:

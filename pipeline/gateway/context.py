@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-from pipeline.bus.settings import HubSettings
 from pipeline.client.local import LocalHub
 from pipeline.gateway.access import Permit
 from pipeline.gateway.counters import Counters
@@ -21,6 +20,7 @@ from pipeline.gateway.trigger_relay import TriggerRelay
 from pipeline.gateway.views import Views
 from pipeline.gateway.window import WindowLease
 from pipeline.gateway.zoom import Zoomer
+from pipeline.protocol.settings import HubSettings
 
 
 @dataclass(frozen=True)

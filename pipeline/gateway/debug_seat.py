@@ -12,8 +12,6 @@ import hmac
 import logging
 from pathlib import Path
 
-from pipeline.bus.files import read_limited
-from pipeline.bus.settings import HubSettings
 from pipeline.debug.client import Debugger
 from pipeline.debug.protocol import SILENCE_S
 from pipeline.errors import PipelineError
@@ -22,6 +20,8 @@ from pipeline.gateway.connection import PacedConnection
 from pipeline.gateway.counters import Count, RefusalError
 from pipeline.gateway.debug_watch import REPLY_TIMEOUT_S, ServiceWatch
 from pipeline.gateway.threads import run_apart
+from pipeline.protocol.settings import HubSettings
+from pipeline.runtime.files import read_limited
 
 log = logging.getLogger(__name__)
 

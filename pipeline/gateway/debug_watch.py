@@ -14,13 +14,13 @@ from contextlib import contextmanager, suppress
 from itertools import count, islice
 from typing import Any
 
-from pipeline.bus.settings import HubSettings
 from pipeline.debug.client import Debugger
 from pipeline.debug.results import LogRecord, SignalState, Status
 from pipeline.errors import PipelineError
 from pipeline.gateway import debug_events
 from pipeline.gateway.outbox import Message, Outbox
 from pipeline.gateway.threads import run_apart
+from pipeline.protocol.settings import HubSettings
 
 PERIOD_S = 0.25
 RETRY_S = 1.0

@@ -7,13 +7,13 @@ from typing import Any
 
 import orjson
 
-from pipeline.bus.messages import FileOutcome, HubState, Reports, SourceReport
-from pipeline.bus.settings import Calibration
-from pipeline.bus.triggers import CaptureInfo, TriggerStates, TriggerStatus
 from pipeline.client.remote.trigger_json import capture_json, states_json, status_json
 from pipeline.errors import HubUnavailableError, UnknownSignalError
 from pipeline.gateway.counters import Count, RefusalError, UnknownShotError
 from pipeline.gateway.outbox import Message
+from pipeline.protocol.messages import FileOutcome, HubState, Reports, SourceReport
+from pipeline.protocol.settings import Calibration
+from pipeline.protocol.triggers import CaptureInfo, TriggerStates, TriggerStatus
 from pipeline.wire.udps import Config
 
 RequestId = int | float | str | None

@@ -5,8 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from pipeline.bus.settings import Calibration
-from pipeline.client.analysis.statistics import (
+from pipeline.client.measuring import (
     BLOCK_SAMPLES,
     Statistics,
     WholeStatistics,
@@ -21,6 +20,7 @@ from pipeline.gateway.queries import Plan, Queries
 from pipeline.gateway.query_requests import Analyse
 from pipeline.gateway.requests import Request
 from pipeline.gateway.subjects import Subject
+from pipeline.protocol.settings import Calibration
 
 _NAMES = {
     "count": "count",

@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from pipeline.bus.triggers import HOLD_LEASE_S
 from pipeline.client.local import LocalHub
 from pipeline.client.viewing import HeldRange
 from pipeline.errors import PipelineError
 from pipeline.gateway import events
 from pipeline.gateway.outbox import Outbox
 from pipeline.gateway.threads import run_apart
+from pipeline.protocol.triggers import HOLD_LEASE_S
 
 log = logging.getLogger(__name__)
 

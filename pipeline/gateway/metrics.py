@@ -9,13 +9,13 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from pipeline.bus.messages import SourceReport
-from pipeline.bus.recorder import RecorderState
-from pipeline.bus.source_health import CONTROL_SILENCE_S
-from pipeline.bus.triggers import Phase, TriggerStatus
 from pipeline.gateway.context import Gateway
 from pipeline.gateway.events import source_reports
 from pipeline.gateway.trigger_relay import TriggerRelay
+from pipeline.protocol.messages import SourceReport
+from pipeline.protocol.recorder import RecorderState
+from pipeline.protocol.source_health import CONTROL_SILENCE_S
+from pipeline.protocol.triggers import Phase, TriggerStatus
 
 _Family = type[CounterMetricFamily] | type[GaugeMetricFamily]
 _PER_SOURCE: list[tuple[_Family, str, str, Callable[[SourceReport], float]]] = [

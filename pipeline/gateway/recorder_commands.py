@@ -8,8 +8,6 @@ from pathlib import PurePosixPath
 
 from pydantic import ValidationError
 
-from pipeline.bus import recorder as bus
-from pipeline.bus.recorder import RecorderState
 from pipeline.client.remote import recorder_json
 from pipeline.gateway import events, recorder_requests, requests
 from pipeline.gateway.command_table import command
@@ -19,6 +17,8 @@ from pipeline.gateway.requests import Request
 from pipeline.gateway.server_paths import without_paths
 from pipeline.gateway.subjects import is_open_to_watchers
 from pipeline.gateway.threads import run_apart
+from pipeline.protocol import recorder as bus
+from pipeline.protocol.recorder import RecorderState
 
 _FIELDS: dict[type[bus.RecorderCommand], type[Request]] = {
     bus.GetRecorder: recorder_requests.GetRecorder,

@@ -5,9 +5,9 @@ from __future__ import annotations
 import time
 
 from pipeline.bus.endpoints import COMMAND_TIMEOUT_S, RECORDER_COMMANDS, request
-from pipeline.bus.instance import Instance
-from pipeline.bus.recorder import GetRecorder, RecorderCommand, RecorderState
 from pipeline.errors import HubUnavailableError
+from pipeline.protocol.recorder import GetRecorder, RecorderCommand, RecorderState
+from pipeline.runtime.instance import Instance
 
 PATIENCE_S = 3.0
 """A restart takes about two. A client's other commands wait meanwhile."""

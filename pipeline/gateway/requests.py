@@ -9,10 +9,10 @@ import orjson
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
-from pipeline.bus.settings import LARGEST, MAX_WINDOW_S, ArrayLayout, field_error
 from pipeline.client.remote.query_json import SOURCE_NAMES
 from pipeline.gateway.counters import BadFieldError, Count, RefusalError
 from pipeline.gateway.events import RequestId
+from pipeline.protocol.settings import LARGEST, MAX_WINDOW_S, ArrayLayout, field_error
 
 ShotName = Annotated[str, Field(min_length=1, max_length=64, coerce_numbers_to_str=True)]
 

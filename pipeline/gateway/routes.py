@@ -21,8 +21,6 @@ from websockets.asyncio.server import ServerConnection
 from websockets.datastructures import Headers
 from websockets.http11 import Request, Response
 
-from pipeline.bus.peers import LocalUser, is_loopback, local_user
-from pipeline.bus.sharing import group_id
 from pipeline.errors import PipelineError
 from pipeline.gateway import events, metrics, page, requests
 from pipeline.gateway.access import Access, Permit
@@ -34,6 +32,8 @@ from pipeline.gateway.server_paths import as_told
 from pipeline.gateway.session import serve_client
 from pipeline.gateway.sweeper import Sweeper
 from pipeline.gateway.threads import run_apart, run_in
+from pipeline.runtime.peers import LocalUser, is_loopback, local_user
+from pipeline.runtime.sharing import group_id
 
 log = logging.getLogger(__name__)
 

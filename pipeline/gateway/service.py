@@ -15,7 +15,6 @@ from typing import Any, cast
 
 from websockets.asyncio.server import Server, serve
 
-from pipeline.bus.settings import HubSettings
 from pipeline.client.local import LocalHub
 from pipeline.errors import PipelineError
 from pipeline.gateway.access import Access
@@ -34,6 +33,7 @@ from pipeline.gateway.threads import run_apart, run_in
 from pipeline.gateway.trigger_relay import TriggerListener, TriggerRelay
 from pipeline.gateway.window import WindowLease
 from pipeline.gateway.zoom import PointBudget, Zoomer
+from pipeline.protocol.settings import HubSettings
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,6 @@ import logging
 from websockets.exceptions import ConnectionClosed
 from websockets.frames import CloseCode
 
-from pipeline.bus.triggers import HOLD_LEASE_S
 from pipeline.client.remote.field_names import protocol_field
 from pipeline.errors import FieldError, PipelineError
 from pipeline.gateway import dispatch, events, requests
@@ -23,6 +22,7 @@ from pipeline.gateway.holding import RELOADING_S, Holding
 from pipeline.gateway.outbox import Outbox
 from pipeline.gateway.server_paths import as_told
 from pipeline.gateway.views import Views
+from pipeline.protocol.triggers import HOLD_LEASE_S
 
 log = logging.getLogger(__name__)
 

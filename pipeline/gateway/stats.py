@@ -5,12 +5,12 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from pipeline.bus.messages import HubState, Reports, SourceReport
-from pipeline.bus.source_health import counted, discarded, doubt_of
 from pipeline.client.remote.query_json import cycle_json
 from pipeline.gateway import events
 from pipeline.gateway.counters import Counters
 from pipeline.gateway.outbox import Message
+from pipeline.protocol.messages import HubState, Reports, SourceReport
+from pipeline.protocol.source_health import counted, discarded, doubt_of
 
 
 def stats_event(state: HubState, reports: Reports, age_s: float, clients: int, counters: Counters) -> Message:

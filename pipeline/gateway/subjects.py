@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, TypeVar
 from cachetools import LRUCache
 from pydantic import ValidationError
 
-from pipeline.bus.recorder import RECORDING_PREFIX, ListRecordings, ListShots, RecordingInfo, ShotInfo
 from pipeline.client.local import LocalHub
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.gateway.counters import UnknownShotError
 from pipeline.gateway.recorder_line import RecorderLine
 from pipeline.gateway.server_paths import without_paths
 from pipeline.gateway.threads import run_apart, run_in
+from pipeline.protocol.recorder import RECORDING_PREFIX, ListRecordings, ListShots, RecordingInfo, ShotInfo
 
 if TYPE_CHECKING:
     from pipeline.client.archived import ArchiveHub

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from pipeline.bus.triggers import DEFAULT_TRIGGER
 from pipeline.client.remote.trigger_json import states_json
 from pipeline.gateway import events
 from pipeline.gateway.command_table import Result, command, confirm
 from pipeline.gateway.context import Client, Gateway
 from pipeline.gateway.requests import Request
 from pipeline.gateway.trigger_requests import LockTrigger, Named, SetTrigger, TrigStop, WatchTriggers
+from pipeline.protocol.triggers import DEFAULT_TRIGGER
 
 
 async def _act(gateway: Gateway, client: Client, request: Named, action: str, **fields: Any) -> Result:

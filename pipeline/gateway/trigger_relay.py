@@ -16,9 +16,6 @@ from typing import Any
 import zmq
 
 from pipeline.bus.endpoints import COMMAND_TIMEOUT_S, TRIGGER_COMMANDS, TRIGGER_STATE, open_socket, request
-from pipeline.bus.instance import Instance
-from pipeline.bus.messages import decode
-from pipeline.bus.triggers import DEFAULT_TRIGGER, GetTriggers, TriggerCommand, TriggerStates, TriggerStatus
 from pipeline.errors import HubUnavailableError
 from pipeline.gateway import events
 from pipeline.gateway.capture_line import CaptureLine
@@ -26,6 +23,15 @@ from pipeline.gateway.counters import Count, Counters
 from pipeline.gateway.outbox import Message
 from pipeline.gateway.publisher import Publisher
 from pipeline.gateway.threads import run_apart, run_in
+from pipeline.protocol.messages import decode
+from pipeline.protocol.triggers import (
+    DEFAULT_TRIGGER,
+    GetTriggers,
+    TriggerCommand,
+    TriggerStates,
+    TriggerStatus,
+)
+from pipeline.runtime.instance import Instance
 
 log = logging.getLogger(__name__)
 

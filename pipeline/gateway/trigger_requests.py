@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from pipeline.bus import triggers
-from pipeline.bus.settings import MAX_WINDOW_S
 from pipeline.client.remote.trigger_json import BASE_SETTINGS, SETTING_NAMES
 from pipeline.gateway.requests import Request
+from pipeline.protocol import triggers
+from pipeline.protocol.settings import MAX_WINDOW_S
 
 _Duration = Annotated[float, Field(gt=0, le=triggers.MAX_DURATION_S)]
 _Bits = Annotated[int, Field(ge=0, lt=2**64)]

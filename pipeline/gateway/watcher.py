@@ -11,11 +11,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pipeline.bus.messages import HubState, Reports, Source
 from pipeline.client.local import LocalHub
 from pipeline.errors import UnknownSignalError
 from pipeline.gateway import events
 from pipeline.gateway.outbox import Message
+from pipeline.protocol.messages import HubState, Reports, Source
 from pipeline.store.feed import Feed
 from pipeline.wire.frames import encode_push
 from pipeline.wire.udps import Config

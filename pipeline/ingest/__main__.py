@@ -5,10 +5,10 @@ import os
 from contextlib import suppress
 from functools import partial
 
-from pipeline.bus.instance import Instance
-from pipeline.bus.runner import run_process
 from pipeline.ingest.service import serve
 from pipeline.ingest.warmup import is_warm, load_all_kernels
+from pipeline.runtime.instance import Instance
+from pipeline.runtime.runner import run_process
 
 
 def preload() -> None:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from pipeline.bus.settings import ArrayLayout
+from pipeline.protocol.settings import ArrayLayout
 from pipeline.store.vectors import fit_vectors
 from pipeline.wire.udps import Config, Descriptor
 

@@ -19,15 +19,15 @@ Arrivals = Sequence[tuple[int, int]]
 """The line and the time of arrival of each, oldest first. The line rises."""
 
 FITTED_ARRIVALS = 16
-LEAST_ARRIVALS = 4
+MIN_ARRIVALS = 4
 """With fewer, one late period would pass for drift."""
 MATURE_NS = 4_000_000_000
-LEAST_STEPS, LEAST_SPAN_NS = 8, 400_000_000
+MIN_STEPS, MIN_SPAN_NS = 8, 400_000_000
 """A rate needs so many updates or so much time. A few of a busy sender's delays may well lie on a line.
 
 To replace one that a long run has borne out, it needs the time.
 """
-LEAST_EVIDENCE_NS = 200_000
+MIN_EVIDENCE_NS = 200_000
 """A smaller change of the delay may be the network's, however smooth it is."""
 CRYSTAL_RATE = 150e-6
 """A clock that is this close to the rate expected of it needs no more than slewing."""
@@ -67,12 +67,12 @@ class Fit(NamedTuple):
     def _at(cls, arrivals: Arrivals, rate: float) -> Fit:
         count, (line_ns, last_ns), tolerance = len(arrivals), arrivals[-1], math.inf
         delays_ns = sorted([each[1] - last_ns - (each[0] - line_ns) * (1 + rate) for each in arrivals])
-        if count >= LEAST_ARRIVALS:
+        if count >= MIN_ARRIVALS:
             # Any two lie on a line, and the fewer the others, the likelier they are to be near it by chance.
             near = math.ceil(0.75 * count)
             scatter_ns = (delays_ns[near - 1] - delays_ns[0]) * (3 + 30 / (near - 2) ** 2)
-            tolerance = (scatter_ns + LEAST_EVIDENCE_NS) / max(line_ns - arrivals[0][0], 1)
-        is_mature = count >= LEAST_ARRIVALS and last_ns - arrivals[0][1] >= MATURE_NS
+            tolerance = (scatter_ns + MIN_EVIDENCE_NS) / max(line_ns - arrivals[0][0], 1)
+        is_mature = count >= MIN_ARRIVALS and last_ns - arrivals[0][1] >= MATURE_NS
         return cls(
             rate, tolerance, line_ns, last_ns + round(delays_ns[0]), line_ns - arrivals[0][0], is_mature
         )
@@ -170,8 +170,8 @@ class Drift:
 
     def adopt(self, fit: Fit) -> bool:
         """Returns whether the base rate has changed to one that the fit bears out."""
-        has_steps = fit.span_ns >= LEAST_STEPS * self.timeline.usual_step_ns and not self._is_borne_out
-        if fit.span_ns < LEAST_SPAN_NS and not has_steps:
+        has_steps = fit.span_ns >= MIN_STEPS * self.timeline.usual_step_ns and not self._is_borne_out
+        if fit.span_ns < MIN_SPAN_NS and not has_steps:
             return False
         is_measured = self.base_rate != self.nominal_rate
         is_better = is_measured and not fit.is_mature and fit.tolerance < self._base_tolerance

@@ -9,7 +9,7 @@ from pipeline.ingest.kernels.judge import JITTER_NS, REANCHOR_NS, SETTLING_NS
 
 NS_PER_S = 10**9
 CAUGHT_UP_NS = 20_000_000
-LEAST_CATCHING_UP = 0.005
+MIN_CATCHING_UP = 0.005
 """A backlog is sent faster than the stream by at least this share."""
 LONGEST_BURST_NS = 250_000_000
 """More of a stream than this at once, and then silence, is part of a backlog that has stalled again."""
@@ -88,7 +88,7 @@ class Stall(NamedTuple):
             middle_ns = (arrivals[0][1] + arrivals[-1][1]) // 2
             earlier_ns = self._least_lag_ns([each for each in arrivals if each[1] <= middle_ns])
             later_ns = self._least_lag_ns([each for each in arrivals if each[1] > middle_ns])
-            gains_slowly = fit.rules_out(self.rate) and fit.rate < self.rate - LEAST_CATCHING_UP
+            gains_slowly = fit.rules_out(self.rate) and fit.rate < self.rate - MIN_CATCHING_UP
             if gains_slowly or earlier_ns - later_ns > CAUGHT_UP_NS:
                 return True
         elif self.lag_ns - self._least_lag_ns(arrivals) > LONGEST_BURST_NS:

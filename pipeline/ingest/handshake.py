@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from pipeline.bus.messages import SourceState
+from pipeline.protocol.messages import SourceState
 from pipeline.wire.udps import PacketType
 
 CONNECT_PERIOD_NS = 500_000_000

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from pipeline.bus.messages import SourceState
-from pipeline.bus.settings import SourceSettings
 from pipeline.ingest.connection import Connection
 from pipeline.ingest.handshake import UNANSWERED_NS, Handshake, Heard
 from pipeline.ingest.sockets import Sockets, data_port
 from pipeline.ingest.stream import Stream
 from pipeline.ingest.tcp_control import TcpControl
+from pipeline.protocol.messages import SourceState
+from pipeline.protocol.settings import SourceSettings
 from pipeline.wire.udps import PacketType, header_only
 
 

@@ -6,12 +6,12 @@ from collections import deque
 
 import numpy as np
 
-from pipeline.bus.listening import deafness_note
-from pipeline.bus.messages import SourceState
-from pipeline.bus.settings import SourceSettings
 from pipeline.ingest.connection import Connection
 from pipeline.ingest.machine import NO_MISFIT
 from pipeline.ingest.stream import Stream
+from pipeline.protocol.listening import deafness_note
+from pipeline.protocol.messages import SourceState
+from pipeline.protocol.settings import SourceSettings
 
 STRIDE_UPDATES = 16
 """So many equal leaps of the counter in a row are its stride, and no loss."""

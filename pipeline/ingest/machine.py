@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.bus.settings import HubSettings
 from pipeline.ingest.inbox import InboxOwner
 from pipeline.ingest.kernels.batch import BATCH_BYTES, BATCH_UPDATES
 from pipeline.ingest.kernels.channels import Interleaving
@@ -21,6 +20,7 @@ from pipeline.ingest.kernels.update import HRT_BYTES
 from pipeline.ingest.plan import Plan
 from pipeline.ingest.stock import COUNTER_BYTES, Stock
 from pipeline.native.records import Int64s, Spans, address, new, zeros
+from pipeline.protocol.settings import HubSettings
 from pipeline.store.rings import Rings
 
 MAX_TICKS_PER_S = 2**40

@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Collection, Iterable, Sequence
 
-from pipeline.bus.cores import parse_cores, unavailable_note
+from pipeline.runtime.cores import parse_cores, unavailable_note
 
 
 def helper_cores(own: Sequence[int], hub: Collection[int], receiving: Collection[int]) -> set[int]:

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.bus.settings import LARGEST, ArrayLayout
 from pipeline.ingest.arrays import Split, fit_layouts
 from pipeline.ingest.kernels.clock import HRT, LATEST_READING_NS, NS_PER_US
 from pipeline.ingest.kernels.decode import FIRST_ANCHORED, LAST_ANCHORED, STAMPED
 from pipeline.ingest.kernels.update import ACCUMULATE_HEAD_BYTES, HRT_BYTES
+from pipeline.protocol.settings import LARGEST, ArrayLayout
 from pipeline.store.catalog import StoredSignal, TrackPlan
 from pipeline.store.kernels.cells import TYPES
 from pipeline.store.layout import MAX_TRACK_SIGNALS

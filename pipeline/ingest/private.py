@@ -7,13 +7,13 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-from pipeline.bus.instance import SHARED_MEMORY_DIR
-from pipeline.bus.messages import SourceReport
-from pipeline.bus.settings import HubSettings, SourceSettings
-from pipeline.bus.wall_time import NO_CORRECTION, host_offset_ns
 from pipeline.errors import PipelineError
 from pipeline.ingest.receiver import Receiver
 from pipeline.ingest.warmup import load_all_kernels
+from pipeline.protocol.messages import SourceReport
+from pipeline.protocol.settings import HubSettings, SourceSettings
+from pipeline.protocol.wall_time import NO_CORRECTION, host_offset_ns
+from pipeline.runtime.instance import SHARED_MEMORY_DIR
 from pipeline.store.reader import StoreReader
 from pipeline.store.retention import Wishes
 from pipeline.store.writer import StoreWriter

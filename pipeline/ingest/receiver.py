@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pipeline.bus.messages import CycleStatistics, SourceReport
-from pipeline.bus.settings import HubSettings, SourceSettings
 from pipeline.ingest.connection import Connection
 from pipeline.ingest.kernels.counters import TOTALS, Counters
 from pipeline.ingest.kernels.update import HRT_BYTES
@@ -12,6 +10,8 @@ from pipeline.ingest.listener import Listener
 from pipeline.ingest.statistics import CycleMeter
 from pipeline.ingest.stock import Stock
 from pipeline.ingest.stream import Stream
+from pipeline.protocol.messages import CycleStatistics, SourceReport
+from pipeline.protocol.settings import HubSettings, SourceSettings
 from pipeline.store.writer import StoreWriter
 
 ROUND_NS, CONNECTED_ROUND_NS = 100_000_000, 250_000_000

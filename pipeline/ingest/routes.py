@@ -13,10 +13,10 @@ from pathlib import Path
 
 import psutil
 
-from pipeline.bus.listening import EVERY_ADDRESS
-from pipeline.bus.ports import bind_own_port
-from pipeline.bus.settings import SourceSettings
 from pipeline.errors import PipelineError
+from pipeline.protocol.listening import EVERY_ADDRESS
+from pipeline.protocol.settings import SourceSettings
+from pipeline.runtime.ports import bind_own_port
 
 MEMBERSHIPS = Path("/proc/net/igmp")
 # The socket module names these only from Python 3.12.

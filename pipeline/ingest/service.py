@@ -9,12 +9,7 @@ import threading
 from contextlib import ExitStack, closing
 from functools import partial
 
-from pipeline.bus import pids, segments
 from pipeline.bus.endpoints import TRIGGER_STATE, Reporter, Subscriber, request
-from pipeline.bus.instance import Instance
-from pipeline.bus.messages import GetState, HubState, Source, SourceReport
-from pipeline.bus.sharing import group_id
-from pipeline.bus.triggers import Holds
 from pipeline.errors import HubUnavailableError
 from pipeline.ingest.pinning import Pinning
 from pipeline.ingest.receiver import Receiver
@@ -22,6 +17,11 @@ from pipeline.ingest.socket_groups import small_group_sockets
 from pipeline.ingest.sockets import producer_ports
 from pipeline.ingest.tracker import Policy
 from pipeline.ingest.warmup import load_all_kernels
+from pipeline.protocol.messages import GetState, HubState, Source, SourceReport
+from pipeline.protocol.triggers import Holds
+from pipeline.runtime import pids, segments
+from pipeline.runtime.instance import Instance
+from pipeline.runtime.sharing import group_id
 from pipeline.store.reader import StoreReader
 from pipeline.store.retention import Wishes
 from pipeline.store.shelf import NoRoomError

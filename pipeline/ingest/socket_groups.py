@@ -43,7 +43,7 @@ STALL_MARGIN = 1.3
 """A stall starts with a nap's worth waiting, and ends some time before the ingest has caught up."""
 MAX_COPIES_PER_S = 2e6
 """Linux offers a multicast message to each socket, at about 0.17 us each. This is a third of a core."""
-FIRST_MULTICAST_BYTES, LEAST_MULTICAST_BYTES = 11 * 2**20, 3 * 2**19
+FIRST_MULTICAST_BYTES, MIN_MULTICAST_BYTES = 11 * 2**20, 3 * 2**19
 """Until its rate is known, a stream has what 50 MS/s can afford. A slow one keeps room for a burst."""
 MEASURED_PERIODS = 20
 RATE_SPAN_S = 0.9
@@ -256,7 +256,7 @@ class MulticastGroup(SocketGroup):
             self._highest_bytes_per_s = max(self._highest_bytes_per_s, size_bytes / elapsed_s)
             self._fitted = now_ns, *marks
         is_measured = traffic.busy_periods >= MEASURED_PERIODS
-        least_bytes = LEAST_MULTICAST_BYTES if is_measured else FIRST_MULTICAST_BYTES
+        least_bytes = MIN_MULTICAST_BYTES if is_measured else FIRST_MULTICAST_BYTES
         needed = self._sockets_for(max(least_bytes, STALL_MARGIN * traffic.peak_bytes))
         affordable = int(MAX_COPIES_PER_S / max(self._highest_messages_per_s, 1))
         if (sharing := max(min(needed, affordable), 1)) != self._sharing:

@@ -8,14 +8,14 @@ from collections.abc import Collection
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 
-from pipeline.bus.listening import bind_listener, listening_error
-from pipeline.bus.ports import bind_own_port
-from pipeline.bus.settings import SourceSettings
 from pipeline.errors import PipelineError
 from pipeline.ingest.routes import Route, is_broadcast
 from pipeline.ingest.socket_groups import MAX_STREAM_SOCKETS, MulticastGroup, UnicastGroup
 from pipeline.ingest.steering import Numbering
 from pipeline.ingest.stock import COUNTER_BYTES, Stock
+from pipeline.protocol.listening import bind_listener, listening_error
+from pipeline.protocol.settings import SourceSettings
+from pipeline.runtime.ports import bind_own_port
 
 CONTROL_SOCKETS = 7
 """For a multicast producer's CONFIG, which has 400 fragments for 4,096 signals."""

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.bus.messages import CycleStatistics
 from pipeline.ingest.kernels.sequence import RELEASED, Sequence
 from pipeline.ingest.kernels.spacing import Spacing, measure_spacing
 from pipeline.native.records import address, new, point
+from pipeline.protocol.messages import CycleStatistics
 
 MEASURED_UPDATES = 1024
 HISTOGRAM_BINS = len(CycleStatistics().histogram)

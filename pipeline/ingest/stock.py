@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.bus.settings import SourceSettings
+from pipeline.protocol.settings import SourceSettings
 from pipeline.wire.bare import TIME_UNITS_NS, TYPES, BareSignal, parse_layout
 from pipeline.wire.udps import NO_TIME_SIGNAL, TYPE_CODES, Config, Descriptor, TimeMode
 

@@ -11,7 +11,6 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from pipeline.bus.settings import ArrayLayout, HubSettings
 from pipeline.ingest.config_parts import ConfigParts
 from pipeline.ingest.kernels.pump import CONTROL_PACKET, DRAINED, EPOCH_OPENED, WIDE_FLOATS, run_pump
 from pipeline.ingest.kernels.sequence import PAST_UPDATES
@@ -21,6 +20,7 @@ from pipeline.ingest.statistics import recent_updates
 from pipeline.ingest.stock import FIRST_COUNTER, Stock
 from pipeline.ingest.timebase import TimeBase
 from pipeline.native.records import address
+from pipeline.protocol.settings import ArrayLayout, HubSettings
 from pipeline.store.rings import Rings
 from pipeline.store.shelf import NoRoomError
 from pipeline.store.writer import StoreWriter

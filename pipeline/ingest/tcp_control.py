@@ -5,8 +5,8 @@ from __future__ import annotations
 import socket
 from collections.abc import Collection
 
-from pipeline.bus.listening import EVERY_ADDRESS
-from pipeline.bus.ports import bind_own_port
+from pipeline.protocol.listening import EVERY_ADDRESS
+from pipeline.runtime.ports import bind_own_port
 from pipeline.wire.udps import HEADER, HEADER_BYTES, MAGIC, PacketType, header_only
 
 MAX_FRAME_BYTES = 64 * 2**20

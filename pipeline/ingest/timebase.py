@@ -7,7 +7,6 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from pipeline.bus.wall_time import NO_CORRECTION, Correction
 from pipeline.ingest.hrt_fit import HrtFit
 from pipeline.ingest.kernels.clock import HRT, RESTARTED
 from pipeline.ingest.kernels.counters import Counters
@@ -15,6 +14,7 @@ from pipeline.ingest.kernels.sequence import Sequence
 from pipeline.ingest.plan import Plan
 from pipeline.ingest.stock import Timer
 from pipeline.ingest.tracker import Policy, Tracker
+from pipeline.protocol.wall_time import NO_CORRECTION, Correction
 from pipeline.store.rings import Rings
 
 TENDING_PERIOD_NS = 250_000_000

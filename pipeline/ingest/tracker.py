@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from pipeline.bus.wall_time import NO_CORRECTION, Correction
 from pipeline.ingest.drift import (
     CRYSTAL_RATE,
     FITTED_ARRIVALS,
-    LEAST_ARRIVALS,
+    MIN_ARRIVALS,
     Arrivals,
     Drift,
     Fit,
@@ -21,6 +20,7 @@ from pipeline.ingest.leader import Bend, bend_at, guide
 from pipeline.ingest.plan import ClockPlan
 from pipeline.ingest.stock import Timer
 from pipeline.ingest.wall_map import KEPT_BENDS, MAX_SLOPE, Output, WallMap, limited
+from pipeline.protocol.wall_time import NO_CORRECTION, Correction
 from pipeline.store.kernels.knots import BEND, EPOCH, OVERLAPPING_EPOCH, PROVISIONAL
 from pipeline.store.kernels.track import LOSS, NO_GAP, PAUSE, RESTART
 from pipeline.store.reader import StoreReader
@@ -213,7 +213,7 @@ class Tracker:
             if opening.stall.has_caught_up(arrivals):
                 return False
             longest_ns = patience_ns if opening.stall.is_slight else max(patience_ns, BACKLOG_PATIENCE_NS)
-            has_few = len(arrivals) < LEAST_ARRIVALS and age_ns < patience_ns
+            has_few = len(arrivals) < MIN_ARRIVALS and age_ns < patience_ns
             if age_ns < WEIGHING_NS or has_few or (age_ns < longest_ns and not shows_trend(arrivals)):
                 return True
             if opening.stall.is_backlog(arrivals):

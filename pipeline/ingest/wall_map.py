@@ -9,7 +9,7 @@ from pipeline.store.kernels.knots import BEND, EPOCH
 
 MAX_SLOPE = 500e-6
 """From the base rate."""
-LEAST_SLOPE_CHANGE = 0.02e-6
+MIN_SLOPE_CHANGE = 0.02e-6
 QUICK_CORRECTION_NS, MAX_QUICK_SLOPE = 150_000_000, 0.1
 """For the error that has built up by the time that a new rate is known."""
 LARGEST_QUICK_ERROR_NS = 5_000_000_000
@@ -48,7 +48,7 @@ class WallMap:
     def wall(self, line_ns: int) -> int:
         return bend_at(self.bends, line_ns).wall(line_ns)
 
-    def bend(self, line_ns: int, slope: float, least_change: float = LEAST_SLOPE_CHANGE) -> None:
+    def bend(self, line_ns: int, slope: float, least_change: float = MIN_SLOPE_CHANGE) -> None:
         last = self.bends[-1]
         if line_ns < last.line_ns or abs(slope - last.slope) > least_change:
             bend = Bend(line_ns, self.wall(line_ns), slope)

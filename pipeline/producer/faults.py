@@ -6,7 +6,8 @@ import random
 from collections.abc import Iterable
 from typing import Any
 
-from pipeline.producer.streamer import Signal, Streamer
+from pipeline.producer.signals import Signal
+from pipeline.producer.streamer import Streamer
 
 
 class FaultyStreamer(Streamer):

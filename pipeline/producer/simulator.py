@@ -12,10 +12,10 @@ from typing import Annotated, Literal
 from numpy.typing import ArrayLike
 from pydantic import Field
 
-from pipeline.bus.settings import Model
 from pipeline.producer.discharge import MS_NS, Diagnostics, Probes
 from pipeline.producer.faults import FaultyStreamer
 from pipeline.producer.signals import Signal
+from pipeline.protocol.settings import Model
 from pipeline.wire.udps import DEFAULT_PORT
 
 logger = logging.getLogger(__name__)

@@ -3,10 +3,10 @@
 import argparse
 from functools import partial
 
-from pipeline.bus.heap import keep_heap_trimmed
-from pipeline.bus.instance import Instance
-from pipeline.bus.runner import run_process
 from pipeline.recorder.service import serve
+from pipeline.runtime.heap import keep_heap_trimmed
+from pipeline.runtime.instance import Instance
+from pipeline.runtime.runner import run_process
 
 
 def main() -> None:

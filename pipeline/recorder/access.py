@@ -11,10 +11,10 @@ import re
 import stat
 from pathlib import Path
 
-from pipeline.bus.instance import UMASK_VARIABLE
-from pipeline.bus.sharing import group_id, share
 from pipeline.recorder.context import Context
 from pipeline.recorder.disk import reason
+from pipeline.runtime.instance import UMASK_VARIABLE
+from pipeline.runtime.sharing import group_id, share
 
 _GROUP_READING = stat.S_IRGRP | stat.S_IXGRP
 _SHARED_FOLDER = stat.S_ISGID | 0o750

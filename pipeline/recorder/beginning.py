@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from pipeline.bus.messages import Source
-from pipeline.bus.recorder import RecordingStatus, StartRecording
 from pipeline.client.keys import SignalKey, resolve_key
 from pipeline.client.local import LocalHub
 from pipeline.errors import UnknownSignalError
+from pipeline.protocol.messages import Source
+from pipeline.protocol.recorder import RecordingStatus, StartRecording
 from pipeline.recorder.context import Context
 from pipeline.recorder.lacks import Signals, pre_roll_notes, pre_roll_reach_ns
 from pipeline.recorder.marks import reach_of

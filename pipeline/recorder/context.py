@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline.bus.endpoints import request
-from pipeline.bus.instance import Instance
-from pipeline.bus.messages import GetState, HubState
-from pipeline.bus.recorder import HistoryStatus
-from pipeline.bus.wall_time import Correction, host_offset_ns, steady_now_ns
 from pipeline.errors import HubUnavailableError
+from pipeline.protocol.messages import GetState, HubState
+from pipeline.protocol.recorder import HistoryStatus
+from pipeline.protocol.wall_time import Correction, host_offset_ns, steady_now_ns
 from pipeline.recorder.held_ranges import HeldRanges
+from pipeline.runtime.instance import Instance
 
 if TYPE_CHECKING:
     from pipeline.client.local import LocalHub

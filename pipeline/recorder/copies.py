@@ -14,9 +14,9 @@ from pipeline.archive.mending import mend
 from pipeline.archive.names import source_directories
 from pipeline.archive.source_reader import SourceReader
 from pipeline.archive.strip_writer import StripWriter
-from pipeline.bus.messages import Source
 from pipeline.client.local import LocalHub
 from pipeline.errors import UnknownSignalError
+from pipeline.protocol.messages import Source
 
 
 def name_of(source: Source) -> SourceName:

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 
 from cachetools import FIFOCache
 
-from pipeline.bus import recorder as bus
-from pipeline.bus.messages import Message, Refused
 from pipeline.errors import PipelineError
+from pipeline.protocol import recorder as bus
+from pipeline.protocol.messages import Message, Refused
 from pipeline.recorder.access import set_access
 from pipeline.recorder.context import Context
 from pipeline.recorder.disk import OpenFolder, reason

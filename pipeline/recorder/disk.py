@@ -10,7 +10,7 @@ from pathlib import Path
 
 BLOCK_BYTES = 512
 """The unit of `st_blocks`."""
-MOST_MARGIN_BYTES = 256 * 2**20
+MAX_MARGIN_BYTES = 256 * 2**20
 
 
 class OpenFolder:
@@ -68,7 +68,7 @@ def reason(error: Exception) -> str:
 def margins(path: Path) -> tuple[int, int]:
     """The free bytes, and how many of them the history leaves to others."""
     usage = shutil.disk_usage(path)
-    return usage.free, min(usage.total // 20, MOST_MARGIN_BYTES)
+    return usage.free, min(usage.total // 20, MAX_MARGIN_BYTES)
 
 
 def used_bytes(folder: Path) -> int:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from pipeline.bus.triggers import HOLD_LEASE_S, HoldNotes, WantedRange, WantHolds
 from pipeline.errors import PipelineError
+from pipeline.protocol.triggers import HOLD_LEASE_S, HoldNotes, WantedRange, WantHolds
 from pipeline.text import mebibytes
 
 HISTORY_SHARE = 0.5

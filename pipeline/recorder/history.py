@@ -18,10 +18,10 @@ from pipeline.archive.description import (
 )
 from pipeline.archive.source_reader import SourceReader
 from pipeline.archive.strip_writer import SEGMENT_BYTES
-from pipeline.bus.messages import Source
-from pipeline.bus.recorder import HistoryStatus
-from pipeline.bus.triggers import WantedRange
 from pipeline.errors import PipelineError
+from pipeline.protocol.messages import Source
+from pipeline.protocol.recorder import HistoryStatus
+from pipeline.protocol.triggers import WantedRange
 from pipeline.recorder import disk
 from pipeline.recorder.access import make_folder
 from pipeline.recorder.context import Context
@@ -35,7 +35,7 @@ from pipeline.text import mebibytes
 
 OPEN_PARTS = 64
 """The open segments of each level take at most one such part of the budget, since they cannot be evicted."""
-LEAST_SEGMENT_BYTES = 2**15
+MIN_SEGMENT_BYTES = 2**15
 AGE_PARTS = 8
 """A segment is sealed within one such part of the age, and so outstays it by no more."""
 RETRY_S = 2.0
@@ -215,4 +215,4 @@ class History:
 
     def _segment_size(self, budget_bytes: int) -> int:
         share_bytes = budget_bytes // (OPEN_PARTS * max(len(self._copies.writers), 1))
-        return min(max(share_bytes, LEAST_SEGMENT_BYTES), SEGMENT_BYTES)
+        return min(max(share_bytes, MIN_SEGMENT_BYTES), SEGMENT_BYTES)

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from pipeline.archive.names import source_directory
 from pipeline.archive.source_reader import SourceReader
-from pipeline.bus.triggers import CaptureInfo
 from pipeline.client.lacks import lack_text, names_text, signal_groups, summed_coverage
 from pipeline.client.local import LocalHub
 from pipeline.client.trigger import stream_of
 from pipeline.errors import UnknownSignalError
+from pipeline.protocol.triggers import CaptureInfo
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.history import SignalHistory
 from pipeline.store.reader import StoreReader

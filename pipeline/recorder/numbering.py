@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 from itertools import count
 from typing import TYPE_CHECKING
 
-from pipeline.bus.settings import LARGEST
-from pipeline.bus.triggers import CaptureInfo
 from pipeline.errors import PipelineError
+from pipeline.protocol.settings import LARGEST
+from pipeline.protocol.triggers import CaptureInfo
 
 if TYPE_CHECKING:
     from pipeline.client.hub import Hub

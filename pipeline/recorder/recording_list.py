@@ -12,8 +12,8 @@ from pathlib import Path
 from cachetools import LRUCache
 
 from pipeline.archive.description import MANIFEST_FILE, Manifest, load_manifest
-from pipeline.bus.recorder import RecordingInfo, RecordingStatus
 from pipeline.errors import PipelineError
+from pipeline.protocol.recorder import RecordingInfo, RecordingStatus
 from pipeline.recorder import disk
 from pipeline.recorder.context import Context
 from pipeline.recorder.saved import MadeRecording, MadeRecordings, Saved

@@ -14,9 +14,9 @@ from typing import Any
 
 from pipeline.archive.copier import Copier
 from pipeline.archive.description import Lane, load_manifest, save_manifest
-from pipeline.bus.messages import Source
 from pipeline.client.lacks import names_text
 from pipeline.errors import PipelineError, UnknownSignalError
+from pipeline.protocol.messages import Source
 from pipeline.recorder import disk
 from pipeline.recorder.context import Context
 from pipeline.recorder.copies import Copies, mend_archive, name_of

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.archive.description import Manifest, save_manifest
-from pipeline.bus.recorder import RecordingStatus, StartRecording
 from pipeline.errors import FieldError, PipelineError
+from pipeline.protocol.recorder import RecordingStatus, StartRecording
 from pipeline.recorder.access import make_folder
 from pipeline.recorder.context import Context
 from pipeline.recorder.disk import reason

@@ -9,13 +9,13 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, ValidationError
 
-from pipeline.bus.files import read_limited, read_run_file, write_atomically, write_durably
-from pipeline.bus.recorder import RecordingInfo, RecordingStatus
-from pipeline.bus.settings import LARGEST, FilePath, Model, explain
-from pipeline.bus.triggers import WantedRange
 from pipeline.errors import PipelineError
+from pipeline.protocol.recorder import RecordingInfo, RecordingStatus
+from pipeline.protocol.settings import LARGEST, FilePath, Model, explain
+from pipeline.protocol.triggers import WantedRange
 from pipeline.recorder.context import Context
 from pipeline.recorder.disk import reason
+from pipeline.runtime.files import read_limited, read_run_file, write_atomically, write_durably
 
 log = logging.getLogger(__name__)
 

@@ -11,16 +11,16 @@ import zmq
 
 from pipeline.bus import endpoints
 from pipeline.bus.changes import Incoming
-from pipeline.bus.instance import Instance
-from pipeline.bus.locks import lock_exclusively
-from pipeline.bus.messages import GetState, HubState, Message, Refused, decode
-from pipeline.bus.recorder import GetRecorder, ListRecordings, ListShots, RecorderCommand, ReportDamage
-from pipeline.bus.sharing import share_socket
-from pipeline.bus.triggers import TriggerStates, WantHolds
 from pipeline.errors import HubUnavailableError, PipelineError
+from pipeline.protocol.messages import GetState, HubState, Message, Refused, decode
+from pipeline.protocol.recorder import GetRecorder, ListRecordings, ListShots, RecorderCommand, ReportDamage
+from pipeline.protocol.triggers import TriggerStates, WantHolds
 from pipeline.recorder.access import set_access
 from pipeline.recorder.context import Context
 from pipeline.recorder.desk import Desk
+from pipeline.runtime.instance import Instance
+from pipeline.runtime.locks import lock_exclusively
+from pipeline.runtime.sharing import share_socket
 
 MAX_COMMAND_BYTES = 8 * 2**20
 NICENESS = 3

@@ -25,8 +25,8 @@ from pipeline.archive.description import (
 )
 from pipeline.archive.names import source_directories
 from pipeline.archive.shot_budget import KeptShot, beyond_budget
-from pipeline.bus.recorder import ShotInfo
 from pipeline.errors import PipelineError
+from pipeline.protocol.recorder import ShotInfo
 from pipeline.recorder import disk
 from pipeline.recorder.access import make_folder
 from pipeline.recorder.context import Context

@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from pipeline.bus.recorder import ShotInfo
-from pipeline.bus.triggers import CaptureInfo, Missing, Qualifier, TriggerSettings
+from pipeline.protocol.recorder import ShotInfo
+from pipeline.protocol.triggers import CaptureInfo, Missing, Qualifier, TriggerSettings
 
 
 class _Tolerant(BaseModel):

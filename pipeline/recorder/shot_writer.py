@@ -9,9 +9,9 @@ from concurrent.futures import Executor, Future
 from pipeline.archive.copier import Copier
 from pipeline.archive.deletion import delete_archive
 from pipeline.archive.description import MANIFEST_FILE
-from pipeline.bus.messages import Source
 from pipeline.client.trigger import stream_of
 from pipeline.errors import PipelineError
+from pipeline.protocol.messages import Source
 from pipeline.recorder import disk
 from pipeline.recorder.context import Context
 from pipeline.recorder.copies import Copies, mend_archive, name_of

@@ -8,10 +8,12 @@ from contextlib import suppress
 from typing import Any
 
 from pipeline.bus.endpoints import TRIGGER_COMMANDS, Reply, request
-from pipeline.bus.messages import Message
-from pipeline.bus.recorder import KeepAll, KeepShot, NumberShots
-from pipeline.bus.settings import LARGEST
-from pipeline.bus.triggers import (
+from pipeline.client.trigger import stream_of
+from pipeline.errors import HubUnavailableError, PipelineError
+from pipeline.protocol.messages import Message
+from pipeline.protocol.recorder import KeepAll, KeepShot, NumberShots
+from pipeline.protocol.settings import LARGEST
+from pipeline.protocol.triggers import (
     MAX_HELD_RANGES,
     MAX_TRIGGERS,
     GetCaptures,
@@ -23,8 +25,6 @@ from pipeline.bus.triggers import (
     WantedRange,
     WantHolds,
 )
-from pipeline.client.trigger import stream_of
-from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.recorder.context import Context
 from pipeline.recorder.disk import reason
 from pipeline.recorder.numbering import number_at

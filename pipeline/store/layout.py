@@ -35,8 +35,8 @@ MAX_BANK_ROW_BYTES = CHUNK_BYTES // BUCKET_SAMPLES
 MAX_PIECE_SAMPLES = 4096
 KNOT_CHUNKS = 16
 """Over twelve hours of knots at their most frequent."""
-LEAST_CHUNKS = 2
-LEAST_TABLE_CHUNKS = 16
+MIN_CHUNKS = 2
+MIN_TABLE_CHUNKS = 16
 
 _SHAPE = np.dtype(
     [(name, np.int64) for name in ("row_bytes", "chunk_rows", "table_chunks", "least_chunks")]
@@ -73,8 +73,8 @@ class Layout:
 
     def _add_series(self, row_bytes: int, chunks: float, *, raw: bool, least_rows: int = 1) -> None:
         chunk_rows = CHUNK_BYTES // row_bytes
-        table_chunks = 1 << (max(int(min(chunks, self._max_chunks)), LEAST_TABLE_CHUNKS) - 1).bit_length()
-        least_chunks = max(LEAST_CHUNKS, -(-least_rows // chunk_rows) + 1)
+        table_chunks = 1 << (max(int(min(chunks, self._max_chunks)), MIN_TABLE_CHUNKS) - 1).bit_length()
+        least_chunks = max(MIN_CHUNKS, -(-least_rows // chunk_rows) + 1)
         self._shapes.append((row_bytes, chunk_rows, table_chunks, least_chunks, raw))
 
     def _add_track(self, plan: TrackPlan) -> TrackLayout:

@@ -40,7 +40,7 @@ POOL_S = 0.3
 """The pool covers this long at the peak rate, which is time enough to trim or to get more."""
 FIRST_POOL_CHUNKS = 256
 """Until the rate is known: a sixth of a second at 50 MS/s of int16."""
-LEAST_POOL_CHUNKS = 32
+MIN_POOL_CHUNKS = 32
 MAX_FROZEN = 32
 FROZEN_SHARE = 1 / 8
 """Of the allowance, for earlier generations once the live one needs the rest."""
@@ -329,7 +329,7 @@ class StoreWriter:
         if live and self._tidied_bytes:
             self._peak_bytes_per_s = max(self._peak_bytes_per_s, bytes_per_s)
             measured = self._streamed_s >= retention.MEASURING_S
-            least_chunks = max(LEAST_POOL_CHUNKS if measured else FIRST_POOL_CHUNKS, len(live.series))
+            least_chunks = max(MIN_POOL_CHUNKS if measured else FIRST_POOL_CHUNKS, len(live.series))
             self._pool_chunks = max(least_chunks, int(self._peak_bytes_per_s * POOL_S / CHUNK_BYTES))
             self._size_live(live, wishes)
         self._make_room(self._pool_reserve_chunks if live else 0)

@@ -3,9 +3,9 @@
 import argparse
 from functools import partial
 
-from pipeline.bus.heap import keep_heap_trimmed
-from pipeline.bus.instance import Instance
-from pipeline.bus.runner import run_process
+from pipeline.runtime.heap import keep_heap_trimmed
+from pipeline.runtime.instance import Instance
+from pipeline.runtime.runner import run_process
 from pipeline.store.compiled import are_compiled
 from pipeline.trigger.service import serve
 from pipeline.trigger.warmup import load_trigger_kernels

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from pipeline.bus.settings import HubSettings
+from pipeline.protocol.settings import HubSettings
 from pipeline.store.history import SignalHistory
 from pipeline.store.layers import Disk
 from pipeline.store.results import StreamRange

@@ -10,8 +10,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from pipeline.bus.triggers import Hold
 from pipeline.client.ranges import Range, overlap, uncovered
+from pipeline.protocol.triggers import Hold
 from pipeline.trigger.machine import LONG_AGO_NS, Part
 
 NEVER_NS = 2**62

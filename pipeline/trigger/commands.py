@@ -7,10 +7,10 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
-from pipeline.bus.settings import field_error
-from pipeline.bus.triggers import DEFAULT_TRIGGER, MAX_TRIGGERS, TriggerCommand, TriggerSettings
 from pipeline.client.local import LocalHub
 from pipeline.errors import PipelineError, UnknownSignalError
+from pipeline.protocol.settings import field_error
+from pipeline.protocol.triggers import DEFAULT_TRIGGER, MAX_TRIGGERS, TriggerCommand, TriggerSettings
 from pipeline.trigger.detector import check_type
 from pipeline.trigger.machine import Machine
 from pipeline.trigger.survey import Progress

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.bus.triggers import TriggerSettings
 from pipeline.errors import FieldError
 from pipeline.native.records import Int64s, new, point, zeros
+from pipeline.protocol.triggers import TriggerSettings
 from pipeline.trigger.kernels import detect as kernels
 from pipeline.trigger.kernels.detect import Detection, Lane, detect
 

@@ -7,8 +7,10 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
-from pipeline.bus.messages import HubState, Message, Reports
-from pipeline.bus.triggers import (
+from pipeline.client.local import LocalHub
+from pipeline.errors import UnknownSignalError
+from pipeline.protocol.messages import HubState, Message, Reports
+from pipeline.protocol.triggers import (
     CaptureInfo,
     HoldNotes,
     Holds,
@@ -19,8 +21,6 @@ from pipeline.bus.triggers import (
     TriggerStatus,
     WantHolds,
 )
-from pipeline.client.local import LocalHub
-from pipeline.errors import UnknownSignalError
 from pipeline.trigger import notes
 from pipeline.trigger.commands import obey
 from pipeline.trigger.harvest import Harvest, held_parts

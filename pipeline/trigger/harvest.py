@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Mapping
 from functools import cached_property
 
-from pipeline.bus.messages import HubState, Source
-from pipeline.bus.triggers import Hold
+from pipeline.protocol.messages import HubState, Source
+from pipeline.protocol.triggers import Hold
 from pipeline.store.results import Run, StreamPosition, StreamRange
 from pipeline.trigger.backing import can_hold, is_backed
 from pipeline.trigger.machine import Flight, Machine, Part

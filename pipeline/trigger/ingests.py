@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from pipeline.bus.messages import Reports
+from pipeline.protocol.messages import Reports
 from pipeline.trigger.survey import Progress
 
 MAX_REPORT_AGE_NS = 1_500_000_000

@@ -6,9 +6,9 @@ import uuid
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
-from pipeline.bus.messages import HubState
-from pipeline.bus.triggers import HOLD_LEASE_S, Hold, WantHolds
 from pipeline.client.ranges import Range, overlap, uncovered
+from pipeline.protocol.messages import HubState
+from pipeline.protocol.triggers import HOLD_LEASE_S, Hold, WantHolds
 from pipeline.store.reader import StoreReader
 from pipeline.text import mebibytes
 from pipeline.trigger.claims import EVERY_SIGNAL, NEVER_NS, Claim, Ledger, Loan, Watcher

@@ -6,9 +6,9 @@ import threading
 from contextlib import suppress
 
 from pipeline.bus.endpoints import request
-from pipeline.bus.instance import Instance
-from pipeline.bus.messages import WINDOW_LEASE_S, Done, WantWindow
 from pipeline.errors import HubUnavailableError
+from pipeline.protocol.messages import WINDOW_LEASE_S, Done, WantWindow
+from pipeline.runtime.instance import Instance
 
 RETRY_S = 0.5
 

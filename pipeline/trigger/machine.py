@@ -12,11 +12,11 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from pipeline.bus.triggers import CaptureInfo, Hold, Missing, Phase, TakenCapture, TriggerSettings
 from pipeline.native.records import Int64s
+from pipeline.protocol.triggers import CaptureInfo, Hold, Missing, Phase, TakenCapture, TriggerSettings
 
 LONG_AGO_NS = -(2**62)
-LEAST_AUTO_NS = 100_000_000
+MIN_AUTO_NS = 100_000_000
 MAX_CAPTURES_PER_S = 50
 MAX_BURST_CAPTURES = 64
 """Each capture costs every source and gateway a few milliseconds. Events beyond these rates are counted."""
@@ -150,7 +150,7 @@ class Machine(BaseModel):
         while self.is_watching:
             hits_ns = hits_ns[np.searchsorted(hits_ns, self.not_before_ns) :]
             auto_ns = max(self.not_before_ns, quiet_ns[0]) + max(
-                settings.pre_ns + settings.post_ns, LEAST_AUTO_NS
+                settings.pre_ns + settings.post_ns, MIN_AUTO_NS
             )
             is_auto = settings.mode == "auto" and auto_ns < (hits_ns[0] if len(hits_ns) else quiet_ns[1])
             if not is_auto and not len(hits_ns):

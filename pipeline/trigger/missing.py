@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from pipeline.bus.triggers import Missing
+from pipeline.protocol.triggers import Missing
 from pipeline.store.history import SignalHistory
 from pipeline.store.layers import SharedSpans
 from pipeline.store.results import CountedGap, Coverage, StreamRange

@@ -6,8 +6,8 @@ import logging
 import re
 from collections.abc import Sequence
 
-from pipeline.bus.messages import Source
-from pipeline.bus.triggers import CaptureInfo, TriggerSettings, TriggerStatus, lacks_of
+from pipeline.protocol.messages import Source
+from pipeline.protocol.triggers import CaptureInfo, TriggerSettings, TriggerStatus, lacks_of
 from pipeline.text import printable
 from pipeline.trigger.machine import MAX_CAPTURES_PER_S, Machine
 

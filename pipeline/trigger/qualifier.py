@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from pipeline.bus.triggers import Qualifier
 from pipeline.native.records import Int64s
+from pipeline.protocol.triggers import Qualifier
 from pipeline.store.history import SignalHistory
 from pipeline.store.results import Trace
 

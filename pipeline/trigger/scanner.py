@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.bus.triggers import TriggerSettings
 from pipeline.native.records import Int64s
+from pipeline.protocol.triggers import TriggerSettings
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.cursor import Fresh, TrackCursor, Trail
 from pipeline.store.generation import Generation

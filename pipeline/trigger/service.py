@@ -14,14 +14,14 @@ import zmq
 
 from pipeline.bus import endpoints
 from pipeline.bus.changes import Incoming
-from pipeline.bus.instance import Instance
-from pipeline.bus.locks import lock_exclusively
-from pipeline.bus.messages import Message, Refused, decode, encode
-from pipeline.bus.sharing import share_socket
-from pipeline.bus.triggers import GetCaptures, GetTriggers, TriggerCommand, WantHolds
-from pipeline.bus.wall_time import steady_now_ns
 from pipeline.client.local import LocalHub
 from pipeline.errors import HubUnavailableError, PipelineError
+from pipeline.protocol.messages import Message, Refused, decode, encode
+from pipeline.protocol.triggers import GetCaptures, GetTriggers, TriggerCommand, WantHolds
+from pipeline.protocol.wall_time import steady_now_ns
+from pipeline.runtime.instance import Instance
+from pipeline.runtime.locks import lock_exclusively
+from pipeline.runtime.sharing import share_socket
 from pipeline.trigger.engine import Engine
 from pipeline.trigger.lease import Lease
 from pipeline.trigger.saved import Saved

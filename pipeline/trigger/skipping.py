@@ -11,7 +11,7 @@ from pipeline.store.kernels.cells import values_of_keys
 from pipeline.store.track_view import TrackView
 from pipeline.trigger.detector import Detector
 
-LEAST_SKIPPED_SAMPLES = 8192
+MIN_SKIPPED_SAMPLES = 8192
 """Fewer are fed faster than their summaries are looked at."""
 COLUMNS = 64
 NARROWING = 4
@@ -22,7 +22,7 @@ def busy_ranges(
     view: TrackView, column: int, detector: Detector, first: int, end: int, gap_indices: Int64s
 ) -> Iterator[tuple[int, int]]:
     """In order, and always with the first and the last sample."""
-    if end - first < LEAST_SKIPPED_SAMPLES:
+    if end - first < MIN_SKIPPED_SAMPLES:
         yield first, end
         return
     ends_ns = [view.samples([column], index, index + 1)[1] for index in (first, end - 1)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pipeline.bus.triggers import TriggerSettings
+from pipeline.protocol.triggers import TriggerSettings
 from pipeline.store.compiled import mark_compiled
 from pipeline.store.warmup import load_kernels
 from pipeline.trigger.detector import Detector

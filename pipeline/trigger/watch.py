@@ -8,9 +8,9 @@ from contextlib import suppress
 import numpy as np
 from pydantic import BaseModel
 
-from pipeline.bus.triggers import TriggerSettings
 from pipeline.client.local import LocalHub
 from pipeline.errors import PipelineError, UnknownSignalError
+from pipeline.protocol.triggers import TriggerSettings
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.history import SignalHistory
 from pipeline.store.results import StreamRange

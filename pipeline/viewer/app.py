@@ -13,9 +13,9 @@ from PyQt6.QtCore import QMessageLogContext, QTimer, QtMsgType, qInstallMessageH
 from PyQt6.QtGui import QOpenGLContext
 from PyQt6.QtWidgets import QApplication
 
-from pipeline.bus.heap import keep_heap_trimmed
 from pipeline.client.viewing import ViewingHub
 from pipeline.errors import PipelineError
+from pipeline.runtime.heap import keep_heap_trimmed
 from pipeline.text import printable
 from pipeline.viewer.model.opened import Opened
 from pipeline.viewer.model.session import Session, StreamerAddress

@@ -10,7 +10,8 @@ from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from pipeline.wire.bare import DEFAULT_SENDER_PORT, TYPES, BareSignal, check_layout, check_signal
-from pipeline.wire.cfg import CfgError, Leaf, Node
+from pipeline.wire.cfg import Leaf, Node
+from pipeline.wire.cfg_tokens import CfgError
 from pipeline.wire.udps import MAX_DATAGRAM_BYTES
 
 if TYPE_CHECKING:

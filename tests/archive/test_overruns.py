@@ -8,8 +8,8 @@ import pytest
 import pipeline
 from pipeline.archive.names import SAMPLES
 from pipeline.archive.verification import verify
-from pipeline.bus.settings import SourceSettings
 from pipeline.ingest.stock import Stock
+from pipeline.protocol.settings import SourceSettings
 from pipeline.store.kernels.track import FIRST_LEVEL
 from pipeline.store.results import Gap
 from pipeline.store.retention import Wishes

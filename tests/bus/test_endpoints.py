@@ -7,9 +7,9 @@ import pytest
 import zmq
 
 from pipeline.bus.endpoints import COMMANDS, REPORTS, STATE, Reporter, Subscriber, open_socket, request
-from pipeline.bus.instance import Instance
-from pipeline.bus.messages import Added, Done, GetState, Refused, SourceReport, decode, encode
 from pipeline.errors import HubUnavailableError, PipelineError
+from pipeline.protocol.messages import Added, Done, GetState, Refused, SourceReport, decode, encode
+from pipeline.runtime.instance import Instance
 from tests.support.waiting import wait_until
 
 

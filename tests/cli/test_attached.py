@@ -10,8 +10,8 @@ from pathlib import Path
 import psutil
 
 from pipeline.bus.endpoints import request
-from pipeline.bus.messages import Done, SetCalibration
-from pipeline.bus.settings import Calibration
+from pipeline.protocol.messages import Done, SetCalibration
+from pipeline.protocol.settings import Calibration
 from tests.support.counter import CountingProducer
 from tests.support.hub import STREAMHUB, free_port, refusal, silent_address, streamhub
 from tests.support.waiting import wait_until

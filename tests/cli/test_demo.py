@@ -6,7 +6,7 @@ import psutil
 
 from pipeline.client.local import LocalHub
 from pipeline.viewer.model.panes import panes_of
-from pipeline.viewer.model.session_file import parse_session
+from pipeline.viewer.model.session_parser import parse_session
 from tests.support.desktop import find_window, x_server
 from tests.support.hub import is_alive
 from tests.support.waiting import wait_until

@@ -11,14 +11,14 @@ from contextlib import ExitStack, suppress
 import psutil
 import pytest
 
-from pipeline.bus.instance import Instance
-from pipeline.bus.settings import SourceSettings
 from pipeline.client.local import LocalHub
 from pipeline.control.supervision import Supervisor
 from pipeline.errors import HubUnavailableError, UnknownSignalError
 from pipeline.producer.simulator import SimulationSettings, simulate
+from pipeline.protocol.settings import SourceSettings
+from pipeline.runtime.instance import Instance
 from pipeline.viewer.model.session import StreamerAddress
-from pipeline.viewer.model.session_file import parse_session
+from pipeline.viewer.model.session_parser import parse_session
 from tests.support import marte
 from tests.support.desktop import environment, find_window, x_server
 from tests.support.hub import free_port, is_alive, offline, processes_in, refusal

@@ -9,9 +9,9 @@ import psutil
 import pytest
 
 import pipeline
-from pipeline.bus.instance import Instance
 from pipeline.control.run_directory import RunDirectory
 from pipeline.control.status import is_listening
+from pipeline.runtime.instance import Instance
 from tests.support.counter import CountingProducer
 from tests.support.hub import (
     STREAMHUB,

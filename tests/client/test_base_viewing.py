@@ -5,12 +5,13 @@ import pytest
 
 from pipeline import PipelineError
 from pipeline.client.connect import connect_viewing
-from pipeline.client.export import Exported, export_csv
 from pipeline.client.ranges import uncovered
 from pipeline.client.remote import base_samples, copies
 from pipeline.client.remote.base import BaseProtocolHub
 from pipeline.client.remote.dial import Address
 from pipeline.client.remote.zoom_traces import cut_to, looks_cut
+from pipeline.export.lanes import Exported
+from pipeline.export.run import export_csv
 from pipeline.store.results import Trace
 from pipeline.wire.frames import unix_nanoseconds
 from tests.client.base_hub import START_S, STEP_S, BaseHub

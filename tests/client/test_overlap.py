@@ -8,10 +8,11 @@ import pytest
 
 import pipeline
 from pipeline import Gap
-from pipeline.client.export import Exported, export
+from pipeline.export.lanes import Exported
+from pipeline.export.run import export
 from pipeline.viewer.feed.connection import latest_values
-from tests.client.export.files import EVERY_FORMAT, read_back
 from tests.client.producer import Repeater
+from tests.export.files import EVERY_FORMAT, read_back
 from tests.store.rig import EVERYTHING
 from tests.support.hub import RunningHub
 from tests.support.waiting import wait_until

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import pipeline
-from pipeline.bus.settings import Calibration
 from pipeline.client.local import LocalHub
 from pipeline.errors import UnknownSignalError
+from pipeline.protocol.settings import Calibration
 from tests.client.producer import burst, held
 from tests.support.waiting import wait_until
 

@@ -7,9 +7,9 @@ import pytest
 from websockets.sync.server import serve
 
 import pipeline
-from pipeline.bus import recorder as bus
-from pipeline.bus.triggers import CaptureInfo, TriggerSettings
 from pipeline.client.remote.recorder_json import COMMANDS, parse_state, state_json
+from pipeline.protocol import recorder as bus
+from pipeline.protocol.triggers import CaptureInfo, TriggerSettings
 
 
 def changed(model, **given):

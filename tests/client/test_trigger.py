@@ -8,8 +8,8 @@ import pytest
 
 import pipeline
 from pipeline import PipelineError
-from pipeline.bus.triggers import TriggerSettings
 from pipeline.errors import HubUnavailableError
+from pipeline.protocol.triggers import TriggerSettings
 from tests.client.producer import burst, held
 
 TIMEOUT_S = 30

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from pipeline import PipelineError, Signal
-from pipeline.bus.settings import Calibration
 from pipeline.client.connect import connect_viewing
 from pipeline.client.local import LocalHub
+from pipeline.protocol.settings import Calibration
 from pipeline.trigger.survey import listed_holds
 from tests.client.base_hub import IMAGE, BaseHub
 from tests.client.producer import Producer

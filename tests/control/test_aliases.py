@@ -6,10 +6,10 @@ import socket
 import pytest
 
 from pipeline.bus.endpoints import request
-from pipeline.bus.messages import FileOutcome, ReloadConfig
-from pipeline.bus.settings import SourceSettings
 from pipeline.control.aliases import find_aliases
 from pipeline.errors import PipelineError
+from pipeline.protocol.messages import FileOutcome, ReloadConfig
+from pipeline.protocol.settings import SourceSettings
 from tests.support.hub import free_port
 
 

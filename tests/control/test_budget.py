@@ -3,8 +3,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.bus.settings import MIB
 from pipeline.control import budget
+from pipeline.protocol.settings import MIB
 
 
 @settings(derandomize=True, database=None, deadline=None)

@@ -6,14 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pipeline.bus.settings import MIB, HubSettings, SourceSettings
+from pipeline.cli.doctor.memory import judge_limit
 from pipeline.control import budget
 from pipeline.control.cgroup import MemoryLimit, read_memory_limit
 from pipeline.control.configuration import Configuration
 from pipeline.control.registry import Registry
 from pipeline.control.source_ids import SourceIds
-from pipeline.doctor.memory import judge_limit
 from pipeline.errors import PipelineError
+from pipeline.protocol.settings import MIB, HubSettings, SourceSettings
 from pipeline.text import mebibytes
 from tests.support.counter import CountingProducer
 from tests.support.desktop import environment

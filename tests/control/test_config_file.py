@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.bus.settings import MIB, HubSettings, SourceSettings
 from pipeline.control.config_file import ConfigFile, read_config_file
 from pipeline.control.config_keys import HUB_KEYS, SOURCE_KEYS, STOCK_KEYS
 from pipeline.errors import PipelineError
+from pipeline.protocol.settings import MIB, HubSettings, SourceSettings
 
 EVERY_KEY = """
 +Hub = {

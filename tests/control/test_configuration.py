@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.bus.instance import Instance, standard_run_dir
-from pipeline.bus.settings import SourceSettings
-from pipeline.control.configuration import MAX_WARNINGS, gather_configuration
+from pipeline.control.config_keys import MAX_WARNINGS
+from pipeline.control.configuration import gather_configuration
 from pipeline.control.data_directory import DataDirectory, default_data_dir
 from pipeline.errors import PipelineError
+from pipeline.protocol.settings import SourceSettings
+from pipeline.runtime.instance import Instance, standard_run_dir
 
 
 def test_flags_win_over_the_cfg_file_and_that_over_the_sources_file(tmp_path, monkeypatch):

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from pipeline.bus.endpoints import request
-from pipeline.bus.messages import Done, FileOutcome, ReloadConfig, SaveSources, SetCalibration
-from pipeline.bus.settings import Calibration
+from pipeline.protocol.messages import Done, FileOutcome, ReloadConfig, SaveSources, SetCalibration
+from pipeline.protocol.settings import Calibration
 from tests.support.hub import silent_address
 
 

@@ -7,9 +7,9 @@ import pytest
 
 from pipeline import PipelineError, Signal
 from pipeline.bus.endpoints import request
-from pipeline.bus.messages import Done, SetLayout
-from pipeline.bus.settings import SignalLayout
 from pipeline.control.layouts import MAX_LAYOUTS, layout_table, read_layouts, write_layouts
+from pipeline.protocol.messages import Done, SetLayout
+from pipeline.protocol.settings import SignalLayout
 from tests.gateway.producers import play, stream
 from tests.support.waiting import wait_until
 from tests.support.websocket import WebSocketClient

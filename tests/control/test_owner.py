@@ -10,10 +10,10 @@ import pytest
 
 import pipeline
 from pipeline import PipelineError
-from pipeline.bus.files import stand_ins
 from pipeline.control.data_directory import DataDirectory
 from pipeline.control.launcher import stop_hub
 from pipeline.control.run_directory import RunDirectory
+from pipeline.runtime.files import stand_ins
 from tests.support.counter import CountingProducer
 from tests.support.hub import is_alive, namespace, silent_address
 from tests.support.waiting import wait_until

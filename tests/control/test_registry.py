@@ -2,12 +2,12 @@
 
 import pytest
 
-from pipeline.bus.messages import WINDOW_LEASE_S
-from pipeline.bus.settings import MIB, Calibration, HubSettings, SourceSettings
 from pipeline.control.configuration import Configuration
 from pipeline.control.registry import Registry
 from pipeline.control.source_ids import REMEMBERED_LABELS, SourceIds
 from pipeline.errors import PipelineError
+from pipeline.protocol.messages import WINDOW_LEASE_S
+from pipeline.protocol.settings import MIB, Calibration, HubSettings, SourceSettings
 
 
 def source(label: str, port: int, **settings) -> SourceSettings:

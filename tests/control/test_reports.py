@@ -1,8 +1,8 @@
 """What control makes of its ingests' reports, and of their silence."""
 
-from pipeline.bus.messages import Source, SourceReport
-from pipeline.bus.settings import SourceSettings
 from pipeline.control.reports import SILENCE_S, ReportBoard
+from pipeline.protocol.messages import Source, SourceReport
+from pipeline.protocol.settings import SourceSettings
 
 SOURCE = Source(id="a", number=7, settings=SourceSettings(label="a", addr="127.0.0.1"), allowance_bytes=1)
 

@@ -7,10 +7,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from pipeline.bus import pids
-from pipeline.bus.instance import Instance
 from pipeline.control.run_directory import RunDirectory
 from pipeline.errors import PipelineError
+from pipeline.runtime import pids
+from pipeline.runtime.instance import Instance
 
 
 @pytest.fixture

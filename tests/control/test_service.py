@@ -10,11 +10,11 @@ import pytest
 import zmq
 
 import pipeline
-from pipeline.bus import messages
 from pipeline.bus.endpoints import COMMANDS, REPORTS, Subscriber, open_socket, request
-from pipeline.bus.messages import Done, HubState, Refused, decode, encode
-from pipeline.bus.settings import MIB
 from pipeline.errors import PipelineError
+from pipeline.protocol import messages
+from pipeline.protocol.messages import Done, HubState, Refused, decode, encode
+from pipeline.protocol.settings import MIB
 from tests.support.counter import CountingProducer
 from tests.support.hub import RunningHub, is_alive, namespace, processes_in, silent_address
 from tests.support.waiting import wait_until

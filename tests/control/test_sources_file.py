@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.bus.settings import Calibration, SourceSettings
 from pipeline.control.sources_file import SourcesFile, read_sources_file, write_sources_file
 from pipeline.errors import PipelineError
+from pipeline.protocol.settings import Calibration, SourceSettings
 
 TEXT = """[
   {"label": "coils", "addr": "192.0.2.1:5000"},

@@ -10,10 +10,10 @@ import psutil
 import pytest
 
 import pipeline
-from pipeline.bus.instance import Instance
 from pipeline.control.launcher import stop_hub
 from pipeline.control.status import is_listening, read_status
 from pipeline.errors import HubUnavailableError
+from pipeline.runtime.instance import Instance
 from tests.support.counter import CountingProducer
 from tests.support.hub import (
     RunningHub,

@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 import pipeline
-from pipeline.bus.instance import Instance
 from pipeline.control.configuration import gather_configuration
+from pipeline.runtime.instance import Instance
 from tests.debug.rig import PublishedService, RawClient, Rig, free_ports, running_demo
 from tests.support.hub import STREAMHUB, RunningHub
 from tests.support.proxy import ME, Proxy

@@ -2,11 +2,11 @@
 
 import json
 
-from pipeline.bus.instance import Instance
+from pipeline.cli.doctor.examination import TITLES, examine
+from pipeline.cli.doctor.patient import find_patient
+from pipeline.cli.doctor.sources import judge_report
 from pipeline.control.status import read_status
-from pipeline.doctor.examination import TITLES, examine
-from pipeline.doctor.patient import find_patient
-from pipeline.doctor.sources import judge_report
+from pipeline.runtime.instance import Instance
 from pipeline.wire.udps import PacketType
 from tests.ingest.packets import scalar
 from tests.ingest.peer import Peer

@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from pipeline.bus.settings import MIB, HubSettings
-from pipeline.doctor import disk, memory, opengl
-from pipeline.doctor.buffers import check_buffers, judge_buffers
+from pipeline.cli.doctor import disk, memory, opengl
+from pipeline.cli.doctor.buffers import check_buffers, judge_buffers
+from pipeline.protocol.settings import MIB, HubSettings
 from tests.support.desktop import x_server
 
 GIB = 1024 * MIB

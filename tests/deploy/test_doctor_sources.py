@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pipeline.bus.settings import HubSettings, SourceSettings
-from pipeline.doctor import probe
+from pipeline.cli.doctor import probe
+from pipeline.protocol.settings import HubSettings, SourceSettings
 from pipeline.wire.udps import HEADER, HEADER_BYTES, PacketType, fragment
 from tests.ingest.packets import Format, signal
 from tests.ingest.peer import Peer

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.bus.instance import Instance
-from pipeline.bus.settings import HubSettings
 from pipeline.control.status import is_listening, read_status
+from pipeline.protocol.settings import HubSettings
+from pipeline.runtime.instance import Instance
 from tests.deploy.manual import ROOT, Unit, deployment_line
 from tests.support.counter import CountingProducer
 from tests.support.desktop import environment

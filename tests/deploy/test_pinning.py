@@ -12,10 +12,6 @@ import pytest
 from pydantic import ValidationError
 
 import pipeline
-from pipeline.bus.cores import available_cores, format_cores, parse_cores
-from pipeline.bus.instance import Instance
-from pipeline.bus.messages import AddSource, encode
-from pipeline.bus.settings import SourceSettings
 from pipeline.cli import tables
 from pipeline.control.configuration import gather_configuration
 from pipeline.control.pins import with_pins
@@ -23,6 +19,10 @@ from pipeline.control.sources_file import read_sources_file, write_sources_file
 from pipeline.control.status import read_status
 from pipeline.errors import PipelineError
 from pipeline.ingest.pinning import helper_cores
+from pipeline.protocol.messages import AddSource, encode
+from pipeline.protocol.settings import SourceSettings
+from pipeline.runtime.cores import available_cores, format_cores, parse_cores
+from pipeline.runtime.instance import Instance
 from tests.support.counter import CountingProducer
 from tests.support.hub import refusal, silent_address
 from tests.support.waiting import wait_until
@@ -71,7 +71,7 @@ def test_helper_threads_avoid_every_receive_thread_if_they_can(own, hub, receivi
 
 
 def test_a_core_that_the_hub_was_kept_off_is_still_available():
-    script = "from pipeline.bus.cores import *; print(sorted(available_cores()), os.sched_getaffinity(0))"
+    script = "from pipeline.runtime.cores import *; print(sorted(available_cores()), os.sched_getaffinity(0))"
     output = subprocess.check_output(["taskset", "-c", str(OURS[0]), sys.executable, "-c", script], text=True)
     assert output == f"{sorted(available_cores())} {{{OURS[0]}}}\n"
     assert available_cores() >= set(OURS)

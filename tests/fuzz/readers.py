@@ -6,8 +6,6 @@ from itertools import islice
 
 import numpy as np
 
-from pipeline.bus.settings import HubSettings
-from pipeline.bus.stock import stock_sources
 from pipeline.control.config_file import read_config_file
 from pipeline.control.sources_file import read_sources_file, write_sources_file
 from pipeline.errors import PipelineError
@@ -15,7 +13,11 @@ from pipeline.ingest.stock import Stock
 from pipeline.producer.replay.files import read_file
 from pipeline.producer.replay.track import Reading
 from pipeline.producer.replay.updates import Cutter
-from pipeline.viewer.model.session_file import SessionFile, parse_session, session_text
+from pipeline.protocol.settings import HubSettings
+from pipeline.protocol.stock import stock_sources
+from pipeline.viewer.model.session_file import SessionFile
+from pipeline.viewer.model.session_parser import parse_session
+from pipeline.viewer.model.session_writer import session_text
 from tests.support import marte
 
 HUB_CFG = b"""Hub = {

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from random import Random
 
-from pipeline.gateway.dispatch import COMMANDS
+from pipeline.gateway.command_table import COMMANDS
 from tests.fuzz.mutation import MARKS, SCALE, TEXTS, mutated, rounds
 from tests.support.counter import CountingProducer
 from tests.support.hub import RunningHub

@@ -1,10 +1,10 @@
 import pytest
 from websockets.datastructures import Headers
 
-from pipeline.bus.peers import LocalUser
-from pipeline.bus.settings import HubSettings
 from pipeline.gateway.access import Access
 from pipeline.gateway.counters import RefusalError
+from pipeline.protocol.settings import HubSettings
+from pipeline.runtime.peers import LocalUser
 
 SETTINGS = HubSettings(
     allowed_origins=("http://localhost:8099", "https://scope.example"),

@@ -1,9 +1,9 @@
 import asyncio
 
-from pipeline.bus.triggers import CaptureInfo
 from pipeline.gateway import capture_line
 from pipeline.gateway.counters import Count, new_counters
 from pipeline.gateway.outbox import Message
+from pipeline.protocol.triggers import CaptureInfo
 
 
 class Audience:

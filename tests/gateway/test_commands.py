@@ -9,7 +9,7 @@ import pytest
 from websockets.frames import CloseCode
 
 from pipeline import Signal
-from pipeline.gateway.dispatch import COMMANDS
+from pipeline.gateway.command_table import COMMANDS
 from tests.gateway.producers import RAMP, play_ramp, stream
 from tests.support.waiting import wait_until
 from tests.support.websocket import SlowClient, WebSocketClient

@@ -10,9 +10,9 @@ import pytest
 
 import pipeline
 from pipeline.bus.endpoints import RECORDER_COMMANDS, request
-from pipeline.bus.messages import Done, Message, SetMaxPoints
-from pipeline.bus.recorder import DeleteShot, NumberShots
-from pipeline.gateway.dispatch import COMMANDS
+from pipeline.gateway.command_table import COMMANDS
+from pipeline.protocol.messages import Done, Message, SetMaxPoints
+from pipeline.protocol.recorder import DeleteShot, NumberShots
 from tests.support.hub import RunningHub
 from tests.support.netns import run_in_namespace
 from tests.support.proxy import ME, NOBODY, STRANGER, Proxy, needs_root

@@ -9,7 +9,7 @@ import pytest
 from websockets.exceptions import InvalidMessage, InvalidStatus
 
 import pipeline
-from pipeline.gateway.dispatch import COMMANDS
+from pipeline.gateway.command_table import COMMANDS
 from tests.support.hub import RunningHub
 from tests.support.netns import run_in_namespace
 from tests.support.websocket import WebSocketClient, http_get

@@ -7,9 +7,9 @@ import time
 import uuid
 from contextlib import closing, contextmanager, suppress
 
-from pipeline.bus.instance import SHARED_MEMORY_DIR
-from pipeline.bus.settings import HubSettings, SourceSettings
 from pipeline.ingest.receiver import Receiver
+from pipeline.protocol.settings import HubSettings, SourceSettings
+from pipeline.runtime.instance import SHARED_MEMORY_DIR
 from pipeline.store.history import SignalHistory
 from pipeline.store.reader import StoreReader
 from pipeline.store.retention import Wishes

@@ -10,11 +10,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pipeline.bus.settings import SourceSettings
-from pipeline.bus.wall_time import NO_CORRECTION
 from pipeline.ingest.stock import Stock
 from pipeline.native.cache import BOUNDS_CHECKED
 from pipeline.native.records import point
+from pipeline.protocol.settings import SourceSettings
+from pipeline.protocol.wall_time import NO_CORRECTION
 from pipeline.store.track_view import TrackView
 from pipeline.wire import udps
 from pipeline.wire.bare import TIME_UNITS_NS, TYPES

@@ -3,12 +3,12 @@
 import uuid
 from dataclasses import replace
 
-from pipeline.bus.instance import SHARED_MEMORY_DIR
-from pipeline.bus.settings import HubSettings
 from pipeline.ingest.kernels.counters import TOTALS, Counters
 from pipeline.ingest.kernels.receive import BATCH_DATAGRAMS
 from pipeline.ingest.stream import Stream
 from pipeline.ingest.tracker import Policy
+from pipeline.protocol.settings import HubSettings
+from pipeline.runtime.instance import SHARED_MEMORY_DIR
 from pipeline.store.history import SignalHistory
 from pipeline.store.reader import StoreReader
 from pipeline.store.retention import Wishes

@@ -7,8 +7,8 @@ import pytest
 
 import pipeline
 from bench.stress import HostClock
-from pipeline.bus.wall_time import NO_CORRECTION, NOTICE_NS, SLEW
 from pipeline.errors import UnknownSignalError
+from pipeline.protocol.wall_time import NO_CORRECTION, NOTICE_NS, SLEW
 from tests.ingest.packets import MS, US, S
 from tests.ingest.rig import START_NS
 from tests.ingest.streams import SCALAR, Follower, errors_ns, jitter_ns, marks, run, updates

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.bus.settings import HubSettings
 from pipeline.ingest.socket_groups import MEASURED_PERIODS
+from pipeline.protocol.settings import HubSettings
 from pipeline.wire.udps import HEADER, HEADER_BYTES, PacketType, fragment
 from tests.ingest.packets import MS, Format, signal
 from tests.ingest.peer import Peer, listening

@@ -5,9 +5,9 @@ import time
 import numpy as np
 import pytest
 
-from pipeline.bus.settings import HubSettings
-from pipeline.ingest.kernels.receive import LEAST_NAP_NS, _fit_nap
+from pipeline.ingest.kernels.receive import MIN_NAP_NS, _fit_nap
 from pipeline.ingest.machine import Machine
+from pipeline.protocol.settings import HubSettings
 from tests.ingest.packets import MS
 
 SMALL_BYTES, LARGE_BYTES = 2 * 212_992, 64 * 2**20
@@ -26,7 +26,7 @@ def naps_ns(machine, datagrams_per_s):
     inbox, naps = machine.inbox, []
     end_ns = inbox.drained_ns + 20 * MS
     while inbox.drained_ns < end_ns:
-        passed_ns = 1000 + (inbox.nap_ns if inbox.nap_ns >= LEAST_NAP_NS else 0)
+        passed_ns = 1000 + (inbox.nap_ns if inbox.nap_ns >= MIN_NAP_NS else 0)
         inbox.drained_ns += passed_ns
         inbox.traffic.charged_bytes += round(passed_ns * datagrams_per_s / 1e9 * CHARGE_BYTES)
         _fit_nap(inbox)
@@ -56,5 +56,5 @@ def test_only_a_backlog_that_goes_slowly_holds_up_the_rings(monkeypatch, lag_ns,
 
 def test_naps_lengthen_again_when_the_stream_slows():
     machine = machine_with(SMALL_BYTES)
-    assert naps_ns(machine, 1e6)[-1] < LEAST_NAP_NS
+    assert naps_ns(machine, 1e6)[-1] < MIN_NAP_NS
     assert naps_ns(machine, 1e3)[-1] == MS

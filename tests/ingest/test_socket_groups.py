@@ -7,9 +7,9 @@ import threading
 import numpy as np
 import pytest
 
-from pipeline.bus.settings import HubSettings
 from pipeline.control.budget import SOCKETS_BYTES
 from pipeline.ingest.socket_groups import FIRST_STREAM_SOCKETS, MAX_STREAM_SOCKETS, small_group_sockets
+from pipeline.protocol.settings import HubSettings
 from tests.ingest.packets import US, Format, signal
 from tests.ingest.peer import Peer, listening, send_at_once
 from tests.support.hub import silent_address

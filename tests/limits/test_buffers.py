@@ -4,9 +4,9 @@ from contextlib import closing
 
 import pytest
 
-from pipeline.bus.settings import HubSettings
 from pipeline.gateway.counters import Count, new_counters
 from pipeline.gateway.outbox import Message, Outbox
+from pipeline.protocol.settings import HubSettings
 from tests.ingest.packets import US, Format, S, signal
 from tests.ingest.rig import ALL_TIME, Rig
 from tests.limits.caps import MIB

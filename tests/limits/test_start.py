@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from pipeline.bus.instance import Instance
 from pipeline.control.admission import check_sources
 from pipeline.control.configuration import gather_configuration
 from pipeline.errors import PipelineError
+from pipeline.runtime.instance import Instance
 from tests.limits.caps import CAPPED, MIB
 from tests.support.hub import refusal, streamhub
 

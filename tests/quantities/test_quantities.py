@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.cli.options import quantity
-from pipeline.client.export.choosing import time_ns_of
 from pipeline.errors import PipelineError
+from pipeline.export.choosing import time_ns_of
 from pipeline.quantities import parse_bits, parse_number, parse_scale, parse_whole
 from pipeline.viewer.model.units import quantity_text, typed_text
 from tests.quantities import cases

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from pipeline.archive.shot_budget import KeptShot, beyond_budget
-from pipeline.bus.settings import HubSettings
+from pipeline.protocol.settings import HubSettings
 from tests.recorder.ramps import assert_ramp, attach, play, stored
 from tests.support.hub import free_port, refusal, streamhub
 from tests.support.waiting import wait_until

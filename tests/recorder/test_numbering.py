@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pipeline import Gap, PipelineError, Trace
-from pipeline.bus.triggers import CaptureInfo
+from pipeline.protocol.triggers import CaptureInfo
 from pipeline.recorder.numbering import free_name, number_at
 from pipeline.recorder.shot_record import ShotRecord
 

@@ -11,8 +11,8 @@ import pytest
 import pipeline
 from pipeline import PipelineError, Signal
 from pipeline.bus.endpoints import RECORDER_COMMANDS, request
-from pipeline.bus.recorder import RecorderState, StartRecording
-from pipeline.bus.settings import Calibration
+from pipeline.protocol.recorder import RecorderState, StartRecording
+from pipeline.protocol.settings import Calibration
 from tests.client.producer import Producer
 from tests.recorder.ramps import assert_ramp, notes, play, stored
 from tests.support.counter import CountingProducer

@@ -15,8 +15,9 @@ import pytest
 
 import pipeline
 from pipeline.archive.description import load_manifest
-from pipeline.bus.triggers import HOLD_LEASE_S
-from pipeline.client.export import Exported, export
+from pipeline.export.lanes import Exported
+from pipeline.export.run import export
+from pipeline.protocol.triggers import HOLD_LEASE_S
 from pipeline.store.history import SignalHistory
 from pipeline.viewer.feed.overview import read_overview
 from tests.rig.plant import CYCLE_NS, ELEMENTS, KEYS, Plant

@@ -7,11 +7,11 @@ from tests.store.rig import EVERYTHING, MIB, START_NS, STEP_NS, Rig, time_of, tr
 
 PERIOD = 100_003
 """A prime, so that no lap of a ring puts the same values in the same place."""
-MOST_UPDATE_SAMPLES = 8000
+MAX_UPDATE_SAMPLES = 8000
 """Less than the shortest ring, so that an unfinished update never displaces the last one committed."""
 PLAN = track({"v": "f8", "w": "u1"})
 
-_INDICES = np.arange(PERIOD + MOST_UPDATE_SAMPLES) % PERIOD
+_INDICES = np.arange(PERIOD + MAX_UPDATE_SAMPLES) % PERIOD
 # 2.0 has the bits of the mark for "nothing read", which a lapped reader may take for a row number.
 VALUES = {"v": np.where(_INDICES % 3, _INDICES, 2.0), "w": (_INDICES % 251).astype("u1")}
 JITTER_NS = _INDICES % 7
@@ -34,7 +34,7 @@ class PatternWriter(Rig):
         self.configure(PLAN)
 
     def update(self):
-        count = min(int(self.rng.integers(1, MOST_UPDATE_SAMPLES)), STAMPED_RUN - self.count % STAMPED_RUN)
+        count = min(int(self.rng.integers(1, MAX_UPDATE_SAMPLES)), STAMPED_RUN - self.count % STAMPED_RUN)
         picked, next_ns = slice(self.count % PERIOD, self.count % PERIOD + count), self.next_ns
         is_stamped = self.count // STAMPED_RUN % 2
         offsets_ns = np.arange(count) * STEP_NS + JITTER_NS[picked] if is_stamped else None

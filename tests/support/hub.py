@@ -17,9 +17,6 @@ import psutil
 import pytest
 
 from pipeline.bus.endpoints import request
-from pipeline.bus.instance import Instance
-from pipeline.bus.messages import Added, AddSource, Done, GetState, HubState, RemoveSource
-from pipeline.bus.settings import SourceSettings
 from pipeline.control.admission import followed_label
 from pipeline.control.configuration import SETTINGS_VARIABLE
 from pipeline.control.data_directory import DATA_DIR_VARIABLE
@@ -29,6 +26,9 @@ from pipeline.control.run_directory import RunDirectory
 from pipeline.control.status import read_status
 from pipeline.control.supervision import Supervisor
 from pipeline.errors import HubUnavailableError
+from pipeline.protocol.messages import Added, AddSource, Done, GetState, HubState, RemoveSource
+from pipeline.protocol.settings import SourceSettings
+from pipeline.runtime.instance import Instance
 from tests.support.waiting import wait_until
 
 STREAMHUB = (sys.executable, "-m", "pipeline.cli")

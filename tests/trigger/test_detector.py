@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from pipeline.bus.triggers import TriggerSettings
+from pipeline.protocol.triggers import TriggerSettings
 from pipeline.trigger.detector import Detector
 from tests.trigger.cases import CASES, GAP_CASES
 

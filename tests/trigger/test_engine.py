@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 
-from pipeline.bus.instance import SHARED_MEMORY_DIR
-from pipeline.bus.messages import Reports, SourceReport
-from pipeline.bus.settings import HubSettings, SourceSettings
-from pipeline.bus.triggers import Holds, TriggerCommand
 from pipeline.client.keys import SignalKey
 from pipeline.control.configuration import Configuration
 from pipeline.control.registry import Registry
 from pipeline.control.source_ids import SourceIds
 from pipeline.errors import UnknownSignalError
+from pipeline.protocol.messages import Reports, SourceReport
+from pipeline.protocol.settings import HubSettings, SourceSettings
+from pipeline.protocol.triggers import Holds, TriggerCommand
+from pipeline.runtime.instance import SHARED_MEMORY_DIR
 from pipeline.trigger import scanner
 from pipeline.trigger.engine import Engine
 from pipeline.trigger.harvest import PARTS_PER_TURN

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pipeline.bus.triggers import TriggerSettings
+from pipeline.protocol.triggers import TriggerSettings
 from pipeline.trigger.machine import MAX_BURST_CAPTURES, Machine, Part
 
 MS = 1_000_000

@@ -8,8 +8,8 @@ import pytest
 
 from pipeline import PipelineError, connect
 from pipeline.bus.endpoints import TRIGGER_COMMANDS, request
-from pipeline.bus.messages import GetState
-from pipeline.bus.triggers import MAX_TRIGGERS, TriggerCommand, TriggerStates
+from pipeline.protocol.messages import GetState
+from pipeline.protocol.triggers import MAX_TRIGGERS, TriggerCommand, TriggerStates
 from tests.support.waiting import wait_until
 from tests.trigger.bench import Bench, ramp, sample_at, wait_for_state
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pipeline.bus.triggers import Qualifier
+from pipeline.protocol.triggers import Qualifier
 from pipeline.store.history import SignalHistory
 from pipeline.trigger.qualifier import QualifierQueue
 from tests.store.rig import START_NS, track

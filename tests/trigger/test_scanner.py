@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from pipeline.bus.triggers import TriggerSettings
 from pipeline.errors import PipelineError
+from pipeline.protocol.triggers import TriggerSettings
 from pipeline.store.writer import MAX_FROZEN
 from pipeline.trigger import scanner as scanning
 from pipeline.trigger.detector import Detector

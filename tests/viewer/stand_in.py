@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from hypothesis import settings
 
-from pipeline.bus.recorder import ShotInfo
-from pipeline.bus.triggers import CaptureInfo, TriggerSettings
 from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS, SignalInfo
 from pipeline.errors import UnknownSignalError
+from pipeline.protocol.recorder import ShotInfo
+from pipeline.protocol.triggers import CaptureInfo, TriggerSettings
 from pipeline.store.envelope import column_width_ns, extreme_places
 from pipeline.store.results import Measurement, Run, Trace
 from pipeline.viewer.model.catalogue import Catalogue

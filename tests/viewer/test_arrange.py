@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 from pipeline.client.hub import SourceInfo
-from pipeline.viewer.draw.arrange import Arranger
-from pipeline.viewer.draw.compose import compose
-from pipeline.viewer.draw.scene import Gesture, Target
-from pipeline.viewer.draw.theme import DARK
 from pipeline.viewer.feed.spectrum import Spectrum
 from pipeline.viewer.model.panes import Pane, Plot, grid
 from pipeline.viewer.model.readings import Reading
 from pipeline.viewer.model.timeline import Interval
+from pipeline.viewer.render.arrange import Arranger
+from pipeline.viewer.render.compose import compose
+from pipeline.viewer.render.scene import Gesture, Target
+from pipeline.viewer.render.theme import DARK
 from pipeline.viewer.widgets import status
 from tests.viewer.stand_in import T0_NS, signal, state_of, trace_of
 

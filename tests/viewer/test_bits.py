@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from pipeline.store.results import Gap, Trace
-from pipeline.viewer.draw.outline import outline, trace_points
 from pipeline.viewer.feed.bits import bit_envelope
 from pipeline.viewer.model.timeline import Interval
+from pipeline.viewer.render.outline import outline, trace_points
 from tests.viewer.stand_in import T0_NS, StandInHub
 
 VIEW, WIDTH_PX = Interval(T0_NS, T0_NS + 10_000), 20

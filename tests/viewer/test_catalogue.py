@@ -4,8 +4,8 @@ from itertools import product
 
 import pytest
 
-from pipeline.bus.settings import Calibration
 from pipeline.client.keys import resolve_known
+from pipeline.protocol.settings import Calibration
 from pipeline.viewer.model.catalogue import Catalogue
 from pipeline.viewer.model.first_layout import first_layout
 from pipeline.viewer.model.panes import panes_of

@@ -7,9 +7,9 @@ from PyQt6.QtCore import Qt
 from PyQt6.QtGui import QColor, QPalette
 from PyQt6.QtWidgets import QLabel
 
-from pipeline.bus.messages import CycleStatistics
-from pipeline.bus.settings import Calibration, SourceSettings
 from pipeline.client.hub import SourceInfo
+from pipeline.protocol.messages import CycleStatistics
+from pipeline.protocol.settings import Calibration, SourceSettings
 from pipeline.viewer.dialogs.calibration import CalibrationDialog
 from pipeline.viewer.dialogs.recording import RecordingDialog
 from pipeline.viewer.dialogs.source import SourceDialog

@@ -104,7 +104,7 @@ def test_a_profile_is_the_last_whole_update_of_its_view(step_ns):
 def test_bits_come_from_raw_samples_unless_there_are_too_many(monkeypatch):
     hub = StandInHub({"a:x": trace_of([0, 8, 2] * 1000, 1, "u1")})
     exact = read(hub, request(0, 3000, is_bits=True))
-    monkeypatch.setattr(frames, "MOST_BIT_SAMPLES", 1000)
+    monkeypatch.setattr(frames, "MAX_BIT_SAMPLES", 1000)
     rough = read(hub, request(0, 3000, is_bits=True))
     assert (exact.are_bits_exact, exact.bits.values.max()) == (True, 0b1010)
     assert (rough.are_bits_exact, rough.bits.values.max()) == (False, 0b1111)

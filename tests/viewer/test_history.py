@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pipeline.bus.recorder import RecorderState, RecordingStatus
-from pipeline.bus.triggers import TriggerStatus
 from pipeline.errors import PipelineError
+from pipeline.protocol.recorder import RecorderState, RecordingStatus
+from pipeline.protocol.triggers import TriggerStatus
 from pipeline.viewer.feed.frames import Fetcher
 from pipeline.viewer.feed.questions import Answers, Question
 from pipeline.viewer.model import history

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from pipeline.bus.settings import Calibration
-from pipeline.bus.triggers import TriggerSettings
 from pipeline.client.calibrate import calibrated
+from pipeline.protocol.settings import Calibration
+from pipeline.protocol.triggers import TriggerSettings
 from pipeline.store.results import Trace
 from pipeline.trigger.detector import Detector
 from pipeline.trigger.qualifier import judge

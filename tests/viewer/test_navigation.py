@@ -1,7 +1,7 @@
 import pytest
 
-from pipeline.bus.triggers import CaptureInfo, TriggerStatus
-from pipeline.client.viewing import MAX_HELD_RANGES, HeldRange
+from pipeline.client.viewing import HeldRange
+from pipeline.protocol.triggers import MAX_HELD_RANGES, CaptureInfo, TriggerStatus
 from pipeline.viewer.feed.holds import wanted_holds
 from pipeline.viewer.model.navigation import Navigation
 from pipeline.viewer.model.readings import PaneRequest, Wanted

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from pipeline.store.results import Gap, Trace
-from pipeline.viewer.draw.outline import bands_px, invalid_spans_ns, outline, trace_points
 from pipeline.viewer.model.scale import auto_scale
 from pipeline.viewer.model.timeline import Interval
+from pipeline.viewer.render.outline import bands_px, invalid_spans_ns, outline, trace_points
 from tests.viewer.stand_in import T0_NS, trace_of
 
 VIEW = Interval(T0_NS, T0_NS + 1000)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pipeline.client.analysis.statistics import statistics, value_at
+from pipeline.client.measuring import statistics, value_at
 from tests.client.producer import Repeater
 from tests.client.ring_hub import RingHub
 from tests.store.rig import EVERYTHING, START_NS

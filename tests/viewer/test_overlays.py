@@ -5,13 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pipeline.bus.settings import Calibration
-from pipeline.bus.triggers import TriggerStatus
+from pipeline.protocol.settings import Calibration
+from pipeline.protocol.triggers import TriggerStatus
 from pipeline.store.results import Gap, Trace
-from pipeline.viewer.draw.arrange import Arranger
-from pipeline.viewer.draw.compose import compose
-from pipeline.viewer.draw.scene import Gesture
-from pipeline.viewer.draw.theme import DARK, LIGHT, shot_colour
 from pipeline.viewer.feed.frames import Fetcher
 from pipeline.viewer.feed.overlays import overlay_requests
 from pipeline.viewer.feed.questions import statistics_questions
@@ -19,6 +15,10 @@ from pipeline.viewer.model import shot_edits
 from pipeline.viewer.model.catalogue import Catalogue
 from pipeline.viewer.model.overlays import MAX_OVERLAYS
 from pipeline.viewer.model.panes import Pane, Plot
+from pipeline.viewer.render.arrange import Arranger
+from pipeline.viewer.render.compose import compose
+from pipeline.viewer.render.scene import Gesture
+from pipeline.viewer.render.theme import DARK, LIGHT, shot_colour
 from tests.viewer.stand_in import StandInHub, shot, signal, state_of
 
 MS_NS = 10**6

@@ -10,13 +10,15 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.bus.settings import Calibration, SignalLayout
-from pipeline.bus.triggers import Qualifier, TriggerSettings
 from pipeline.errors import PipelineError
+from pipeline.protocol.settings import Calibration, SignalLayout
+from pipeline.protocol.triggers import Qualifier, TriggerSettings
 from pipeline.viewer.model import session_keys as keys
 from pipeline.viewer.model.panes import MAX_PANES, MAX_TRACES, Pane, Plot, SpectrumSettings, Split, evenly
 from pipeline.viewer.model.session import SPAN_RANGE_NS, OverlaidShot, Session, StreamerAddress
-from pipeline.viewer.model.session_file import SessionFile, parse_session, session_text
+from pipeline.viewer.model.session_file import SessionFile
+from pipeline.viewer.model.session_parser import parse_session
+from pipeline.viewer.model.session_writer import session_text
 
 TEXT = """\
 udpscope 1

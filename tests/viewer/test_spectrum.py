@@ -8,7 +8,7 @@ import pytest
 from pytest import approx  # noqa: PT013
 
 import pipeline
-from pipeline.bus.settings import Calibration
+from pipeline.protocol.settings import Calibration
 from pipeline.viewer.feed.questions import Answers, Question, answer_spectrum
 from pipeline.viewer.feed.spectrum import spectrum
 from pipeline.viewer.model.panes import SpectrumSettings, WindowFunction

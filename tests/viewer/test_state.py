@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from pipeline.bus.triggers import CaptureInfo, TriggerStatus
 from pipeline.errors import PipelineError
+from pipeline.protocol.triggers import CaptureInfo, TriggerStatus
 from pipeline.store.results import Run
 from pipeline.viewer.feed.questions import spectrum_questions
 from pipeline.viewer.model import edits

@@ -8,8 +8,8 @@ import pytest
 from pytest import approx  # noqa: PT013
 
 import pipeline
-from pipeline.bus.settings import Calibration
-from pipeline.client.analysis.statistics import WholeStatistics, statistics, value_at
+from pipeline.client.measuring import WholeStatistics, statistics, value_at
+from pipeline.protocol.settings import Calibration
 from pipeline.viewer.feed.questions import Answers, Question, answer_statistics
 from pipeline.viewer.model.panes import SpectrumSettings
 from tests.client.base_hub import BaseHub

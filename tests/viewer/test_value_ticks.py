@@ -11,7 +11,7 @@ from pipeline.viewer.model.scale import Scale, auto_log_scale, auto_scale
 from pipeline.viewer.model.value_ticks import value_axis
 from tests.viewer.stand_in import seeded
 
-UNITS, MOST_LABELS = st.sampled_from(["", "V", "kV", "counts/pixel"]), st.integers(0, 30)
+UNITS, MAX_LABELS = st.sampled_from(["", "V", "kV", "counts/pixel"]), st.integers(0, 30)
 VALUES = arrays(st.sampled_from(["f4", "f8", "i1", "i8", "u8"]), st.integers(1, 3))
 SIZES = st.builds(lambda digits, power: digits * 10.0**power, st.floats(1, 9.99), st.integers(-300, 299))
 OFFSETS = st.floats(-1e300, 1e300) | st.floats(-400, 400)
@@ -70,7 +70,7 @@ def test_f6_large_integers_are_a_base_and_short_labels():
 
 
 @seeded
-@given(VALUES, UNITS, MOST_LABELS, st.sampled_from([auto_scale, auto_log_scale]))
+@given(VALUES, UNITS, MAX_LABELS, st.sampled_from([auto_scale, auto_log_scale]))
 def test_f5_any_values_get_a_few_true_labels(values, unit, most_labels, make):
     if scale := make(values):
         assert check(scale, unit, most_labels) >= 2
@@ -78,7 +78,7 @@ def test_f5_any_values_get_a_few_true_labels(values, unit, most_labels, make):
 
 
 @seeded
-@given(SIZES | st.floats(1e-3, 100), OFFSETS, UNITS, MOST_LABELS, st.booleans())
+@given(SIZES | st.floats(1e-3, 100), OFFSETS, UNITS, MAX_LABELS, st.booleans())
 @example(1.25, 1.25, "", 0, False)
 def test_f5_any_manual_scale_gets_a_few_true_labels(per_division, offset, unit, most_labels, is_log):
     scale = Scale.manual(per_division, offset, is_log=is_log)
@@ -88,6 +88,6 @@ def test_f5_any_manual_scale_gets_a_few_true_labels(per_division, offset, unit, 
 
 
 @seeded
-@given(st.lists(st.floats(-1.7e308, 1.7e308), min_size=2, max_size=2, unique=True), UNITS, MOST_LABELS)
+@given(st.lists(st.floats(-1.7e308, 1.7e308), min_size=2, max_size=2, unique=True), UNITS, MAX_LABELS)
 def test_any_declared_range_gets_a_few_true_labels(ends, unit, most_labels):
     assert check(Scale.between(*sorted(ends)), unit, most_labels) >= 2

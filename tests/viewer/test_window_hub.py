@@ -8,15 +8,15 @@ from PyQt6 import sip
 from PyQt6.QtWidgets import QMessageBox
 
 import pipeline
-from pipeline.bus.settings import Calibration
-from pipeline.bus.triggers import TriggerSettings
 from pipeline.client.connect import connect_viewing
+from pipeline.protocol.settings import Calibration
+from pipeline.protocol.triggers import TriggerSettings
 from pipeline.viewer.dialogs.source import SourceDialog
 from pipeline.viewer.dialogs.statistics import StatisticsDialog
-from pipeline.viewer.draw.theme import DARK, rgba
 from pipeline.viewer.model.panes import Plot
 from pipeline.viewer.model.session import StreamerAddress
 from pipeline.viewer.model.session_file import SessionFile
+from pipeline.viewer.render.theme import DARK, rgba
 from tests.client.base_hub import BaseHub
 from tests.support.hub import free_port, silent_address
 from tests.viewer.producers import BENCH, MS_NS, attach, stacked, streaming

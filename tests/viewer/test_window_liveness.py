@@ -9,7 +9,7 @@ import pytest
 
 from pipeline.client.connect import connect_viewing
 from pipeline.client.remote.link import SILENCE_S
-from pipeline.viewer.draw.theme import DARK
+from pipeline.viewer.render.theme import DARK
 from pipeline.viewer.widgets import window
 from tests.client.producer import Producer, burst
 from tests.debug.rig import Rig

@@ -10,14 +10,14 @@ from PyQt6.QtWidgets import QLabel, QMessageBox, QToolButton
 
 from pipeline.viewer.dialogs.help import HelpSheet
 from pipeline.viewer.dialogs.line import LineDialog
-from pipeline.viewer.draw import atlas
-from pipeline.viewer.draw.drawing import Label
-from pipeline.viewer.draw.theme import DARK, LIGHT, rgba
 from pipeline.viewer.model.panes import Plot, panes_of
 from pipeline.viewer.model.saved_layouts import SavedLayouts
 from pipeline.viewer.model.session_file import SessionFile
 from pipeline.viewer.model.state import PALETTE
 from pipeline.viewer.model.tiling import MIN_PANE_PT
+from pipeline.viewer.render import atlas
+from pipeline.viewer.render.drawing import Label
+from pipeline.viewer.render.theme import DARK, LIGHT, rgba
 from pipeline.viewer.widgets.actions import GRIDS
 from pipeline.viewer.widgets.fields import FieldNote
 from pipeline.viewer.widgets.trace_dialog import TraceDialog

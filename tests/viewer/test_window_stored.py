@@ -9,13 +9,13 @@ from PyQt6.QtTest import QTest
 from PyQt6.QtWidgets import QMessageBox
 
 import pipeline
-from pipeline.bus.settings import Calibration
 from pipeline.client.connect import connect_viewing
+from pipeline.protocol.settings import Calibration
 from pipeline.viewer.dialogs.line import LineDialog
 from pipeline.viewer.dialogs.recording import RecordingDialog
-from pipeline.viewer.draw.theme import shot_colour
 from pipeline.viewer.feed.opening import open_path
 from pipeline.viewer.model.session_file import SessionFile
+from pipeline.viewer.render.theme import shot_colour
 from tests.support.hub import RunningHub
 from tests.support.waiting import wait_until
 from tests.viewer.producers import BENCH, MS_NS, attach, stacked, streaming

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 import pipeline
-from pipeline.viewer.draw.theme import DARK
 from pipeline.viewer.model.panes import Pane, Plot, grid
 from pipeline.viewer.model.session import Session
 from pipeline.viewer.model.timeline import MIN_SPAN_NS
+from pipeline.viewer.render.theme import DARK
 from pipeline.viewer.widgets.trace_dialog import TraceDialog
 from tests.support.desktop import environment
 from tests.support.levels import LEVELS

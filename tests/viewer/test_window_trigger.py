@@ -5,11 +5,11 @@ import threading
 import numpy as np
 import pytest
 
-from pipeline.bus.settings import Calibration
+from pipeline.protocol.settings import Calibration
 from pipeline.viewer.dialogs.calibration import CalibrationDialog
 from pipeline.viewer.dialogs.line import LineDialog
-from pipeline.viewer.draw.theme import DARK
 from pipeline.viewer.model.panes import Plot
+from pipeline.viewer.render.theme import DARK
 from pipeline.viewer.widgets.fields import FieldNote
 from pipeline.viewer.widgets.trigger_bar import KINDS
 from tests.viewer.producers import MS_NS, stacked

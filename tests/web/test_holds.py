@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 import pipeline
-from pipeline.bus.triggers import HOLD_LEASE_S
+from pipeline.protocol.triggers import HOLD_LEASE_S
 from pipeline.trigger.survey import listed_holds
 from tests.support.hub import RunningHub
 from tests.support.stepped import SECOND_NS, SteppedSource

@@ -6,8 +6,8 @@ import numpy as np
 from playwright.sync_api import expect
 
 import pipeline
-from pipeline.bus.settings import Calibration
 from pipeline.client.connect import connect_viewing
+from pipeline.protocol.settings import Calibration
 from tests.client.producer import Producer, burst
 from tests.support.hub import silent_address
 from tests.support.waiting import wait_until

@@ -16,7 +16,7 @@ from pipeline.debug.client import Debugger
 from pipeline.debug.results import LogRecord, Node, SignalState, Status, spelt
 from pipeline.text import printable
 
-MOST_SIGNALS_AT_A_STOP = 40
+MAX_SIGNALS_AT_A_STOP = 40
 _ALARM = "bold red"
 
 
@@ -42,7 +42,7 @@ def state_line(status: Status) -> str:
 
 def show_stop(debugger: Debugger, status: Status) -> None:
     print(state_line(status), flush=True)
-    if status.paused and len(signals := debugger.signals()) <= MOST_SIGNALS_AT_A_STOP:
+    if status.paused and len(signals := debugger.signals()) <= MAX_SIGNALS_AT_A_STOP:
         tables.show(signals_page(signals))
 
 

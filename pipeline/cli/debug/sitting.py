@@ -20,7 +20,7 @@ from pipeline.errors import DebugUnavailableError, PipelineError
 from pipeline.text import printable
 
 POLL_S = 0.05
-MOST_NAMES = 8
+MAX_NAMES = 8
 
 
 class Sitting:
@@ -47,9 +47,7 @@ class Sitting:
     def names(self, *paths: str) -> str:
         """What the paths stand for, since a short one may match more than was meant."""
         names = [printable(signal.name) for signal in self.debugger.signals(*paths)]
-        return ", ".join(names[:MOST_NAMES]) + f" and {len(names) - MOST_NAMES} more" * (
-            len(names) > MOST_NAMES
-        )
+        return ", ".join(names[:MAX_NAMES]) + f" and {len(names) - MAX_NAMES} more" * (len(names) > MAX_NAMES)
 
     def checked(self, paths: Sequence[str] | None) -> Sequence[str]:
         """One that is unknown is refused before any is acted on."""

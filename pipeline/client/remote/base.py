@@ -10,8 +10,6 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pipeline.bus.settings import ArrayLayout, Calibration
-from pipeline.bus.triggers import DEFAULT_TRIGGER, TriggerCommand, TriggerSettings, TriggerStates
 from pipeline.client.descriptions import check_layout
 from pipeline.client.hub import (
     DEFAULT_ENVELOPE_POINTS,
@@ -20,9 +18,9 @@ from pipeline.client.hub import (
     LATEST_NS,
     SignalInfo,
     SourceInfo,
+    checked_range_ns,
 )
 from pipeline.client.keys import resolve_key, resolve_known
-from pipeline.client.ranges import checked_range_ns
 from pipeline.client.remote.base_samples import BaseSamples, coverage, measure
 from pipeline.client.remote.base_state import BaseState, Listing
 from pipeline.client.remote.dial import Address
@@ -33,6 +31,8 @@ from pipeline.client.remote.trigger_json import BASE_SETTINGS, COMMAND_OF_ACTION
 from pipeline.client.trigger import CaptureNews
 from pipeline.client.viewing import HeldRange, checked_hold
 from pipeline.errors import PipelineError, UnknownSignalError
+from pipeline.protocol.settings import ArrayLayout, Calibration
+from pipeline.protocol.triggers import DEFAULT_TRIGGER, TriggerCommand, TriggerSettings, TriggerStates
 from pipeline.store.results import Block, Coverage, Measurement, Trace
 
 BLOCK_POLL_S = 0.03

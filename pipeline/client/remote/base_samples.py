@@ -20,7 +20,7 @@ from pipeline.store.tally import Tally
 from pipeline.wire.frames import unix_nanoseconds
 
 EVERYTHING = EARLIEST_NS, LATEST_NS
-MOST_POINTS = 2**30
+MAX_POINTS = 2**30
 SURVEY_PERIOD_S = 2.0
 """Finding the oldest samples has the hub scan their whole rings."""
 SURVEY_POINTS = 200
@@ -59,7 +59,7 @@ class BaseSamples:
 
     def envelopes(self, signals: Signals, range_ns: Range, points: int, *, exact: bool) -> dict[str, Trace]:
         """Unless `exact`, it is only guessed whether a reply was cut, which saves a second query."""
-        points = min(points, MOST_POINTS)
+        points = min(points, MAX_POINTS)
         pieces = {key: self._pieces(key, range_ns) for key in signals}
         asked = [key for key in signals if lacking(pieces[key], range_ns)]
         replies = self._ask(asked, range_ns, points)

@@ -11,13 +11,19 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from pipeline.bus.settings import ArrayLayout, Calibration
-from pipeline.bus.triggers import DEFAULT_TRIGGER, CaptureInfo, TriggerSettings, TriggerStates, TriggerStatus
 from pipeline.client.descriptions import declared_range, layouts_of
 from pipeline.client.hub import SignalInfo, SourceInfo
 from pipeline.client.remote.link import Event
 from pipeline.client.remote.query_json import parse_calibration, parse_source
 from pipeline.client.trigger import CaptureNews
+from pipeline.protocol.settings import ArrayLayout, Calibration
+from pipeline.protocol.triggers import (
+    DEFAULT_TRIGGER,
+    CaptureInfo,
+    TriggerSettings,
+    TriggerStates,
+    TriggerStatus,
+)
 from pipeline.wire.frames import CaptureFrame, decode_push, unix_nanoseconds
 from pipeline.wire.udps import TYPE_CODES, UNDOCUMENTED_FLOAT32
 

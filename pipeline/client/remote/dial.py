@@ -14,10 +14,10 @@ from websockets.exceptions import InvalidStatus, InvalidURI, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 from websockets.uri import parse_uri
 
-from pipeline.bus.peers import is_loopback
-from pipeline.bus.ports import connect_from_own_port
-from pipeline.bus.settings import TOKEN_PATTERN
 from pipeline.errors import HubUnavailableError, PipelineError
+from pipeline.protocol.settings import TOKEN_PATTERN
+from pipeline.runtime.peers import is_loopback
+from pipeline.runtime.ports import connect_from_own_port
 from pipeline.text import printable
 
 OPEN_TIMEOUT_S = 10.0

@@ -12,10 +12,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from pipeline.bus.messages import Unsaved
-from pipeline.bus.recorder import RecorderCommand, RecorderState
-from pipeline.bus.settings import ArrayLayout, Calibration
-from pipeline.bus.triggers import TriggerCommand, TriggerStates
 from pipeline.client.plants import Plant, parse_plant
 from pipeline.client.remote import query_json, recorder_json, trigger_json
 from pipeline.client.remote.dial import Address
@@ -26,6 +22,10 @@ from pipeline.client.remote.shot import RemoteShot
 from pipeline.client.trigger import CaptureNews
 from pipeline.client.viewing import HeldRange, checked_hold
 from pipeline.errors import HubUnavailableError, PipelineError
+from pipeline.protocol.messages import Unsaved
+from pipeline.protocol.recorder import RecorderCommand, RecorderState
+from pipeline.protocol.settings import ArrayLayout, Calibration
+from pipeline.protocol.triggers import TriggerCommand, TriggerStates
 from pipeline.store.results import Block
 
 BLOCK_POLL_S = 0.01

@@ -7,8 +7,6 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from pipeline.bus.settings import MAX_WINDOW_S
-from pipeline.bus.stock import one_source
 from pipeline.client.hub import LATEST_NS, SourceInfo
 from pipeline.client.remote.dial import Address
 from pipeline.client.remote.link import CLOSED, Event, Link
@@ -16,6 +14,8 @@ from pipeline.client.remote.query_json import SOURCE_NAMES
 from pipeline.client.trigger import CaptureNews
 from pipeline.client.viewing import ViewingHub
 from pipeline.errors import HubUnavailableError, PipelineError
+from pipeline.protocol.settings import MAX_WINDOW_S
+from pipeline.protocol.stock import one_source
 
 KEYS_PER_QUERY = 64
 """A gateway takes a query of more for a large one."""

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ssl
 
-from pipeline.bus.settings import HubSettings
 from pipeline.client.remote.dial import Address
+from pipeline.protocol.settings import HubSettings
 
 TIMEOUT_S = 3.0
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}

@@ -16,9 +16,9 @@ from pipeline.client.hub import (
     SignalInfo,
     SourceInfo,
     checked_max_gaps,
+    checked_range_ns,
 )
 from pipeline.client.keys import MAX_SUFFIXED_CHARACTERS
-from pipeline.client.ranges import checked_range_ns
 from pipeline.client.remote import query_json
 from pipeline.client.remote.link import Event
 from pipeline.client.remote.linked import KEYS_PER_QUERY, batches, checked_points

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from pipeline.bus.messages import CycleStatistics, Unsaved
-from pipeline.bus.settings import Calibration
 from pipeline.client.hub import SignalInfo, SourceInfo
 from pipeline.errors import PipelineError
+from pipeline.protocol.messages import CycleStatistics, Unsaved
+from pipeline.protocol.settings import Calibration
 from pipeline.store.results import (
     CountedGap,
     Coverage,

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
-from pipeline.bus import recorder as bus
-from pipeline.bus.recorder import HistoryStatus, RecorderState, RecordingInfo, RecordingStatus, ShotInfo
-from pipeline.bus.settings import Model
 from pipeline.client.remote import trigger_json
+from pipeline.protocol import recorder as bus
+from pipeline.protocol.recorder import HistoryStatus, RecorderState, RecordingInfo, RecordingStatus, ShotInfo
+from pipeline.protocol.settings import Model
 
 Json = dict[str, Any]
 Names = Mapping[str, str]

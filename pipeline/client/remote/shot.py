@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from pipeline.bus.recorder import RECORDING_PREFIX
 from pipeline.client.read_only import ReadOnlyHub
 from pipeline.client.remote import query_json
 from pipeline.client.remote.link import Event
 from pipeline.client.remote.queries import RemoteQueries
+from pipeline.protocol.recorder import RECORDING_PREFIX
 from pipeline.store.results import Block
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from pipeline.bus.triggers import CaptureInfo, Missing, TriggerSettings, TriggerStates, TriggerStatus
+from pipeline.protocol.triggers import CaptureInfo, Missing, TriggerSettings, TriggerStates, TriggerStatus
 from pipeline.store.results import StreamPosition, StreamRange
 
 Json = dict[str, Any]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from pipeline.ingest.kernels.clock import HRT, Clock, first_reading_ns, goes_by_arrival, note_arrival
 from pipeline.ingest.kernels.decode import Decoder, append_tracks
-from pipeline.ingest.kernels.judge import FOLLOWS, LAST_LINE_NS, LEAST_LAG_NS, LONGEST_LEAP_NS
+from pipeline.ingest.kernels.judge import FOLLOWS, LAST_LINE_NS, LONGEST_LEAP_NS, MIN_LAG_NS
 from pipeline.ingest.kernels.order import note_in_line
 from pipeline.ingest.kernels.sequence import RELEASED, Sequence, counters_of, past_of
 from pipeline.ingest.kernels.stamps import learn_cycle, read_sound_stamps, usual_after
@@ -109,7 +109,7 @@ def _count_on_pace(batch: Batch, clock: Clock, datagrams: NDArray[Any], stamps: 
             arrival_ns + elapsed_ns,
             usual_after(usual_ns, step_ns),
         )
-        if not 0 < elapsed_ns <= step_ns + LEAST_LAG_NS or arrival_ns >= timeline.interrupt_ns:
+        if not 0 < elapsed_ns <= step_ns + MIN_LAG_NS or arrival_ns >= timeline.interrupt_ns:
             return k
         # Samples that fill their cycle would each have a spacing of their own.
         if line_ns <= last_ns or (clock.needs_cycle and step_ns != timeline.cycle_ns):

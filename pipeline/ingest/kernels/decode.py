@@ -9,7 +9,7 @@ from pipeline.ingest.kernels.clock import Clock, goes_by_arrival, note_arrival
 from pipeline.ingest.kernels.counters import Counters
 from pipeline.ingest.kernels.judge import BY_ARRIVAL, LONGEST_LEAP_NS, NEW_EPOCH, UNSURE, WILD, judge
 from pipeline.ingest.kernels.stamps import (
-    LEAST_ARRIVAL_PAUSE_NS,
+    MIN_ARRIVAL_PAUSE_NS,
     cycle_ns_of,
     fill_stamps,
     learn_first_cycle,
@@ -117,7 +117,7 @@ def _append_bursts(
     decoder: Decoder, clock: Clock, timing: Timing, writer: TrackWriter, stamps: Int64s
 ) -> None:
     samples, count, step_ns = decoder.samples, timing.elements, _step_ns(clock, timing)
-    hole_ns = max((1 + HOLE_SHARE * count) * step_ns, LEAST_ARRIVAL_PAUSE_NS * goes_by_arrival(clock))
+    hole_ns = max((1 + HOLE_SHARE * count) * step_ns, MIN_ARRIVAL_PAUSE_NS * goes_by_arrival(clock))
     may_join = not decoder.snaps_anchors and step_ns + clock.resolution_ns + 1 < hole_ns
     cycle = samples.stamps_address = 0
     while cycle < samples.cycles:

@@ -15,7 +15,7 @@ FOLLOWS, WILD, BY_ARRIVAL, UNSURE, NEW_EPOCH, AFTER_STALL = range(6)
 JITTER_NS = 2_000_000
 REANCHOR_NS = 2_000_000_000
 """A clock that gains or loses this much on arrival in one step has been set, as the reference holds."""
-LEAST_LAG_NS = 40_000_000
+MIN_LAG_NS = 40_000_000
 """An update that is less late than this may only have been overtaken."""
 SETTLING_NS = 100_000_000
 """For so long an epoch's least-delayed arrival is sought."""
@@ -64,7 +64,7 @@ def _judge_by_next(clock: Clock, update: Update, following: Update, step_ns: int
     if onward_ns <= 0 < past_ns and is_small_leap and past_ns < step_ns:
         return WILD
     # After a short shot, the next one's second stamp may fit the old line. Its arrival does not.
-    is_next_shot = step_ns <= 0 and elapsed_ns > max(4 * waited_ns, past_ns + LEAST_LAG_NS)
+    is_next_shot = step_ns <= 0 and elapsed_ns > max(4 * waited_ns, past_ns + MIN_LAG_NS)
     fits_old_line = _is_ordinary(timeline, past_ns, elapsed_ns + waited_ns, updates)
     if (step_ns <= 0 or onward_ns <= 0) and fits_old_line and not is_next_shot:
         return WILD
@@ -90,7 +90,7 @@ def judge(clock: Clock, update: Update, following: Update, has_waited: bool) -> 
     if _is_ordinary(timeline, step_ns, elapsed_ns, timeline.disbelieved + 1 + update.lost):
         if timeline.reading_line_ns + step_ns < timeline.line_ns - SQUEEZE_NS:
             return NEW_EPOCH
-        is_late = elapsed_ns - step_ns > LEAST_LAG_NS
+        is_late = elapsed_ns - step_ns > MIN_LAG_NS
         return AFTER_STALL if is_late and _has_stalled(timeline, update, step_ns, elapsed_ns) else FOLLOWS
     if timeline.disbelieved and clock.reading_ns == timeline.seen_ns:
         return BY_ARRIVAL

@@ -35,7 +35,7 @@ from pipeline.ingest.kernels.slots import (
     whole_payload,
 )
 from pipeline.ingest.kernels.strays import (
-    LEAST_PATIENCE_NS,
+    MIN_PATIENCE_NS,
     NEAR_COUNTERS,
     adopt_run,
     end_run,
@@ -96,7 +96,7 @@ def _release(sequence: Sequence, payload: Bytes, fragments: int, arrival_ns: int
 def note_in_line(sequence: Sequence, counter: int, arrival_ns: int) -> None:
     # One long pause must not make the source seem slow. Two in a row do, at once, for a shot may be short.
     gap_ns, period_ns = min(arrival_ns - sequence.in_line_ns, LONGEST_PERIOD_NS), sequence.period_ns
-    period_ns += (min(gap_ns, 8 * period_ns + LEAST_PATIENCE_NS // 4) - period_ns) // PERIOD_SMOOTHING
+    period_ns += (min(gap_ns, 8 * period_ns + MIN_PATIENCE_NS // 4) - period_ns) // PERIOD_SMOOTHING
     sequence.period_ns, sequence.in_line_gap_ns = max(period_ns, min(gap_ns, sequence.in_line_gap_ns)), gap_ns
     sequence.in_line_ns, sequence.in_line_counter, sequence.run.count = arrival_ns, counter, 0
 
@@ -242,7 +242,7 @@ def _expire(sequence: Sequence, now_ns: int) -> None:
                 discard(sequence, number)
         elif slot.state == STRAY:
             is_in_run = run.count and slot.arrival_ns >= run.start_ns
-            if not is_in_run or (not sequence.lengths.head_bytes and waited_ns > LEAST_PATIENCE_NS):
+            if not is_in_run or (not sequence.lengths.head_bytes and waited_ns > MIN_PATIENCE_NS):
                 discard(sequence, number)
 
 

@@ -20,7 +20,7 @@ from pipeline.native.records import Record, Span
 
 CONNECT_PERIOD_NS = 25_000_000
 SHORTEST_ACK_WAIT_NS, LONGEST_ACK_WAIT_NS = 20_000_000, 100_000_000
-LEAST_SILENCE_NS, SILENT_PERIODS = 30_000_000, 3
+MIN_SILENCE_NS, SILENT_PERIODS = 30_000_000, 3
 CHECK_PERIOD_NS = 500_000_000
 """A stream that keeps falling silent is called no more often, since each answer is a whole CONFIG."""
 
@@ -62,7 +62,7 @@ def _check_due_ns(probe: Probe, heard_ns: int, period_ns: int) -> int:
     """A restart may be over before any ACK is refused."""
     if not (probe.may_ack and probe.checked_ns < heard_ns and 0 < probe.answered_ns < heard_ns):
         return NEVER_NS
-    silent_ns = heard_ns + max(LEAST_SILENCE_NS, SILENT_PERIODS * period_ns)
+    silent_ns = heard_ns + max(MIN_SILENCE_NS, SILENT_PERIODS * period_ns)
     return max(silent_ns, probe.checked_ns + CHECK_PERIOD_NS)
 
 

@@ -35,7 +35,7 @@ the next commit. Wide floats: the update in hand fits only if type code 9 means 
 
 BUSY_WAIT_NS = 4_000_000
 """The longest sleep while an update is being held back."""
-LEAST_LOOKAHEAD_NS, FIRST_LOOKAHEAD_NS, LONGEST_LOOKAHEAD_NS = 45_000_000, 250_000_000, 2_000_000_000
+MIN_LOOKAHEAD_NS, FIRST_LOOKAHEAD_NS, LONGEST_LOOKAHEAD_NS = 45_000_000, 250_000_000, 2_000_000_000
 
 _DATA, _CONFIG, _DISCONNECT = int(PacketType.DATA), int(PacketType.CONFIG), int(PacketType.DISCONNECT)
 
@@ -94,7 +94,7 @@ def _set_aside(pump: Pump, update: Update) -> None:
     waiting.is_present, waiting.address, waiting.size_bytes = True, address_of(room), update.size_bytes
     waiting.cycles, waiting.hrt, waiting.arrival_ns = update.cycles, update.hrt, update.arrival_ns
     waiting.lost, waiting.restarted = update.lost, update.restarted
-    wait_ns = LEAST_LOOKAHEAD_NS
+    wait_ns = MIN_LOOKAHEAD_NS
     for clock in items(pump.decoder.clocks):
         wait_ns = max(wait_ns, 2 * clock.timeline.usual_step_ns or FIRST_LOOKAHEAD_NS)
     pump.waiting_until_ns = update.arrival_ns + min(wait_ns, LONGEST_LOOKAHEAD_NS)

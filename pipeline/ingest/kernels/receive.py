@@ -30,7 +30,7 @@ MAX_SEGMENTS = 2**16
 """Linux coalesces 128 datagrams at most today. A message cannot have more than it has bytes."""
 CLOCK_PAIR_NS = 50_000
 """Two clocks read further apart than this were interrupted, and do not give their offset."""
-LEAST_NAP_NS = 50_000
+MIN_NAP_NS = 50_000
 """Linux adds as much to every sleep."""
 
 _BOOTTIME, _REALTIME = time.CLOCK_BOOTTIME, time.CLOCK_REALTIME
@@ -149,12 +149,12 @@ def _note_peak(traffic: Traffic, now_ns: int) -> None:
 def _wait(inbox: Inbox, longest_ns: int, period_ns: int) -> None:
     _fit_nap(inbox)
     has_queues = inbox.merge.waiting_count > 0
-    is_streaming = inbox.last_arrival_ns > inbox.waited_arrival_ns and inbox.nap_ns >= LEAST_NAP_NS
+    is_streaming = inbox.last_arrival_ns > inbox.waited_arrival_ns and inbox.nap_ns >= MIN_NAP_NS
     inbox.waited_arrival_ns = inbox.last_arrival_ns
     if is_streaming or has_queues:
         # The buffers have been filling since they were drained, through Python's turn too.
         left_ns = min(inbox.drained_ns + inbox.nap_ns - _wall_ns(inbox), inbox.nap_ns)
-        if left_ns >= LEAST_NAP_NS:
+        if left_ns >= MIN_NAP_NS:
             sleep_ns(left_ns, inbox.scratch)
         inbox.woke_ns = _wall_ns(inbox)
         read_on(inbox.merge, True)

@@ -23,10 +23,10 @@ from pipeline.native.records import Int64s
 
 GUESSED_CYCLE_NS = 1e6
 """The reference's guess, for a first update that nothing follows."""
-LEAST_PAUSE_NS = 50_000_000
+MIN_PAUSE_NS = 50_000_000
 PAUSE_STEPS = 4
-"""A step is a pause if it is this many times the usual one, and longer than it by LEAST_PAUSE_NS."""
-LEAST_ARRIVAL_PAUSE_NS = 250_000_000
+"""A step is a pause if it is this many times the usual one, and longer than it by MIN_PAUSE_NS."""
+MIN_ARRIVAL_PAUSE_NS = 250_000_000
 """Where arrival stands in for the clock, a shorter silence may be the network's."""
 HICCUP_CYCLES = 1.5
 """A cycle this much longer than the last is believed only if the next is as long."""
@@ -62,7 +62,7 @@ def learn_cycle(timeline: Timeline, cycle_ns: float) -> None:
 
 @inlined
 def _learn_pace(clock: Clock, update: Update, step_ns: int) -> None:
-    timeline, least_ns = clock.timeline, LEAST_ARRIVAL_PAUSE_NS if goes_by_arrival(clock) else LEAST_PAUSE_NS
+    timeline, least_ns = clock.timeline, MIN_ARRIVAL_PAUSE_NS if goes_by_arrival(clock) else MIN_PAUSE_NS
     step_ns = max(step_ns // (1 + update.lost), 1) if update.lost else max(step_ns, 1)
     usual_ns = timeline.usual_step_ns or int(timeline.cycle_ns * timeline.cycles) or step_ns
     # Two pauses in a row are a new pace.

@@ -25,18 +25,18 @@ NEAR_COUNTERS = 64
 """Strays agree with each other if their counters are this close."""
 FEW_UPDATES = 3
 SHORT_SHOT_UPDATES = 8
-LEAST_PAUSE_NS = 20_000_000
-LEAST_PATIENCE_NS = 250_000_000
+MIN_PAUSE_NS = 20_000_000
+MIN_PATIENCE_NS = 250_000_000
 CERTAIN_NS = 1_000_000_000
 """No network repeats a stream for this long with nothing new in between."""
-LEAST_UPDATE_NS = 100
+MIN_UPDATE_NS = 100
 """No producer is faster, so a counter that claims to be has restarted."""
 
 
 @inner
 def patience_ns(sequence: Sequence) -> int:
     """How long the next stray of a run is waited for."""
-    wait_ns, run = max(LEAST_PATIENCE_NS, FEW_UPDATES * sequence.period_ns), sequence.run
+    wait_ns, run = max(MIN_PATIENCE_NS, FEW_UPDATES * sequence.period_ns), sequence.run
     if run.shot_ns and not sequence.has_restarted and sequence.expected == sequence.first_counter + 1:
         # Nothing has shown the pace yet. A slow stream's second update would prove this a repeat after all.
         return max(wait_ns, sequence.first_ns + CERTAIN_NS + REORDER_NS - run.last_ns)
@@ -60,7 +60,7 @@ def continues_run(sequence: Sequence, counter: int) -> bool:
 
 @inner
 def _is_pause(sequence: Sequence, silence_ns: int) -> bool:
-    return silence_ns > max(LEAST_PAUSE_NS, FEW_UPDATES * sequence.period_ns)
+    return silence_ns > max(MIN_PAUSE_NS, FEW_UPDATES * sequence.period_ns)
 
 
 @inner
@@ -191,7 +191,7 @@ def _explains_as_loss(sequence: Sequence, first: Slot) -> bool:
     """Whether a leap of the counter took as long as that many updates would."""
     leap = distance(first.counter, sequence.expected)
     hrt_advance = float(first.hrt) - float(sequence.last_hrt)
-    has_had_time = leap * LEAST_UPDATE_NS <= first.arrival_ns - sequence.in_line_ns
+    has_had_time = leap * MIN_UPDATE_NS <= first.arrival_ns - sequence.in_line_ns
     return leap >= 0 and has_had_time and float(leap) * max(sequence.hrt_step, 0) <= 2 * hrt_advance
 
 
@@ -199,7 +199,7 @@ def _explains_as_loss(sequence: Sequence, first: Slot) -> bool:
 def _lost_at_start(sequence: Sequence, first: Slot) -> int:
     """How many updates a restarted producer sent before this one, as far as its counter shows that."""
     run, count = sequence.run, (first.counter & sequence.counter_mask) - sequence.origin
-    pace_ns = max((run.last_ns - run.start_ns) // max(run.highest - run.lowest, 1), LEAST_UPDATE_NS)
+    pace_ns = max((run.last_ns - run.start_ns) // max(run.highest - run.lowest, 1), MIN_UPDATE_NS)
     # One that begins to send when it answers a CONNECT was running already.
     has_just_connected = sequence.config_ns >= first.arrival_ns - REORDER_NS - 2 * pace_ns
     if count <= 0 or not (sequence.knows_origin or has_just_connected):

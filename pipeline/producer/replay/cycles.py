@@ -13,8 +13,8 @@ from pipeline.client.hub import EARLIEST_NS, LATEST_NS, SignalInfo
 from pipeline.producer.replay.strands import Strand, run_ranges
 from pipeline.producer.replay.track import Reading
 
-MOST_UNEVEN_CYCLES = 32
-MOST_UNEVEN_SHARE = 0.1
+MAX_UNEVEN_CYCLES = 32
+MAX_UNEVEN_SHARE = 0.1
 """Signals of one source end within an update or two of each other, unless its CONFIG changed."""
 
 
@@ -143,7 +143,7 @@ def _overlap(strands: Sequence[Strand]) -> bool:
 def _evened(hub: ArchiveHub, strands: Sequence[Strand]) -> list[Strand] | None:
     """Cut to the same cycles. Each has its own clock, so only their gaps need to line up."""
     most = max(strand.rows for strand in strands)
-    spare = min(MOST_UNEVEN_CYCLES, MOST_UNEVEN_SHARE * most + 2)
+    spare = min(MAX_UNEVEN_CYCLES, MAX_UNEVEN_SHARE * most + 2)
     leads = [_rows_before_a_gap(hub, strand) for strand in strands]
     skips = [lead - min(leads) if max(leads) - min(leads) <= spare else 0 for lead in leads]
     rows = min(strand.rows - skip for strand, skip in zip(strands, skips, strict=True))

@@ -14,7 +14,8 @@ from typing import Any
 from pipeline.producer.encoding import ACCUMULATE_PREFIX
 from pipeline.producer.replay.track import CLOCK, Track
 from pipeline.producer.replay.updates import Update
-from pipeline.producer.streamer import Signal, Streamer
+from pipeline.producer.signals import Signal
+from pipeline.producer.streamer import Streamer
 from pipeline.wire import udps
 
 SOCKETS = Path("/proc/net/udp")

@@ -15,9 +15,9 @@ from pipeline.errors import PipelineError
 from pipeline.store.history import SignalHistory
 
 PAGE_VALUES = 2**18
-LEAST_PAGE_SAMPLES = 4096
+MIN_PAGE_SAMPLES = 4096
 FIRST_PAGE_NS = 10**7
-MOST_SLEW = 0.055
+MAX_SLEW = 0.055
 ROUNDING_NS = 2
 """Wall time follows a producer's to within these two, until that restarts or wraps."""
 OVERLAP_PAUSE_NS = 10**8
@@ -98,7 +98,7 @@ class Strand:
             yield from ((suffix, page_ns) for page_ns in self._pages_of(hub.history(key + suffix), *range_ns))
 
     def _pages_of(self, history: SignalHistory, start_ns: int, last_ns: int) -> Iterator[tuple[int, int]]:
-        most, width_ns = max(PAGE_VALUES // len(self.signals), LEAST_PAGE_SAMPLES), FIRST_PAGE_NS
+        most, width_ns = max(PAGE_VALUES // len(self.signals), MIN_PAGE_SAMPLES), FIRST_PAGE_NS
         while start_ns <= last_ns:
             stop_ns = min(start_ns + width_ns - 1, last_ns)
             count = history.count(start_ns, stop_ns)
@@ -141,9 +141,7 @@ class _ProducerClock:
         last_wall_ns, last_producer_ns, last_ns = self._last_ns or (wall_ns[0], producer_ns[0], wall_ns[0])
         wall_steps_ns = np.diff(wall_ns, prepend=last_wall_ns)
         steps_ns = np.diff(producer_ns, prepend=last_producer_ns)
-        agrees = (np.abs(steps_ns - wall_steps_ns) <= ROUNDING_NS + MOST_SLEW * wall_steps_ns) & (
-            steps_ns > 0
-        )
+        agrees = (np.abs(steps_ns - wall_steps_ns) <= ROUNDING_NS + MAX_SLEW * wall_steps_ns) & (steps_ns > 0)
         if is_restart:
             agrees[0], wall_steps_ns[0] = False, OVERLAP_PAUSE_NS
         time_ns = last_ns + np.cumsum(np.where(agrees, steps_ns, wall_steps_ns))

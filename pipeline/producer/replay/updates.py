@@ -24,7 +24,7 @@ BRISK_UPDATE_NS = 500_000
 HOLE_STEPS = 2.5
 """A step of 2 may be no more than a rounded time."""
 PAUSE_STEPS = 6
-LEAST_PAUSE_NS = 100_000_000
+MIN_PAUSE_NS = 100_000_000
 """A hub marks a step as a pause if it is four times the usual one, and 50 ms longer."""
 
 
@@ -51,7 +51,7 @@ class Cutter:
             np.dtype(s.dtype).itemsize * int(np.prod(lengths_of(s))) for s in (*track.signals, *track.clocks)
         )
         self.most_rows = max(MAX_BURST_BYTES // row_bytes, 1)
-        pause_ns = max(PAUSE_STEPS * max(self._span_ns, track.period_ns), LEAST_PAUSE_NS)
+        pause_ns = max(PAUSE_STEPS * max(self._span_ns, track.period_ns), MIN_PAUSE_NS)
         self.pause_ns = int(min(pause_ns, LONGEST_NS))
         """What parts two runs of a file. A true restart would lay the second over the first, if sped up."""
 

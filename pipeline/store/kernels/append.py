@@ -36,9 +36,9 @@ from pipeline.store.kernels.track import (
 )
 
 PREFETCHED_ROWS = 4
-MOST_PREFETCHED_BYTES = 2048
+MAX_PREFETCHED_BYTES = 2048
 """A ring is far larger than the caches, so each write would otherwise wait for memory."""
-_LEAST_ROW_BYTES = BUCKET_BYTES + CELL_BYTES
+_MIN_ROW_BYTES = BUCKET_BYTES + CELL_BYTES
 EVEN_STREAK_SAMPLES = 16
 """So many equal steps are worth a block of their own: it costs five stamps, and so does leaving it."""
 SHORT_RUN_BURSTS = 4
@@ -141,7 +141,7 @@ def _close_finest(writer: TrackWriter, count: int, piece_samples: int) -> None:
     """After a long piece, this fetches memory for the next: a bucket at a time, while there is work to do."""
     track, first, columns = writer.track, writer.summarised, items(writer.track.columns)
     address = append_row(items(track.series)[FIRST_LEVEL])
-    prefetch(address + PREFETCHED_ROWS * _LEAST_ROW_BYTES, _LEAST_ROW_BYTES)
+    prefetch(address + PREFETCHED_ROWS * _MIN_ROW_BYTES, _MIN_ROW_BYTES)
     bucket, cells = record_at(address, Bucket), cells_after(address, track)
     bucket.first_index, bucket.count = first, count
     bucket.first_ns, bucket.last_ns = _time_of(writer, first), _time_of(writer, first + count - 1)
@@ -239,7 +239,7 @@ def _append_stamps(writer: TrackWriter, stamps: Int64s) -> None:
         _open_block(writer, stamps[0], 0.0, 1)
     append_rows(series, as_bytes(stamps))
     next_address = series.near_address + (series.end_row - series.near_row) * series.row_bytes
-    prefetch(next_address, min(count * series.row_bytes, MOST_PREFETCHED_BYTES))
+    prefetch(next_address, min(count * series.row_bytes, MAX_PREFETCHED_BYTES))
 
 
 @inlined
@@ -279,7 +279,7 @@ def _append_values(writer: TrackWriter, samples: Samples, first: int, count: int
             copy_bytes(near_chunk(series[bank]), at, data, from_at, size_bytes)
         if count < BUCKET_SAMPLES:  # Or else `_close_finest` does it.
             next_address = series[bank].near_address + at + count * copy.stride_bytes
-            prefetch(next_address, min(size_bytes, MOST_PREFETCHED_BYTES))
+            prefetch(next_address, min(size_bytes, MAX_PREFETCHED_BYTES))
 
 
 @inner

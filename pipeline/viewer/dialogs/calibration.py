@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from PyQt6.QtWidgets import QDialogButtonBox, QWidget
 
-from pipeline.bus.settings import Calibration
+from pipeline.protocol.settings import Calibration
 from pipeline.quantities import parse_number, parse_scale, with_unit
 from pipeline.text import printable
 from pipeline.viewer.dialogs.form import FormDialog, QuantityEdit, plain_label

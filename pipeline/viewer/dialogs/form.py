@@ -20,8 +20,8 @@ from PyQt6.QtWidgets import (
     QWidget,
 )
 
-from pipeline.bus.settings import Model, field_error
 from pipeline.errors import FieldError, PipelineError
+from pipeline.protocol.settings import Model, field_error
 from pipeline.quantities import parse_number
 from pipeline.text import printable
 from pipeline.viewer.model.refusal import Reason

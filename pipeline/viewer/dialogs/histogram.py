@@ -8,7 +8,7 @@ from PyQt6.QtCore import QLineF, QRectF, QSize, Qt
 from PyQt6.QtGui import QColor, QPainter, QPaintEvent
 from PyQt6.QtWidgets import QWidget
 
-from pipeline.bus.messages import CycleStatistics
+from pipeline.protocol.messages import CycleStatistics
 from pipeline.viewer.model.units import prefixed
 
 PADDING_PX = 10

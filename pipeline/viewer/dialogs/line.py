@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from PyQt6.QtWidgets import QWidget
 
-from pipeline.bus.settings import Model
+from pipeline.protocol.settings import Model
 from pipeline.viewer.dialogs.form import FormDialog
 
 

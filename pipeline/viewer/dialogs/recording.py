@@ -8,8 +8,8 @@ from pathlib import Path
 
 from PyQt6.QtWidgets import QDialogButtonBox, QFileDialog, QWidget
 
-from pipeline.bus.recorder import StartRecording
 from pipeline.errors import FieldError
+from pipeline.protocol.recorder import StartRecording
 from pipeline.viewer.dialogs.form import FormDialog
 from pipeline.viewer.widgets.fields import Choice
 

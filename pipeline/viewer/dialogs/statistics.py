@@ -16,9 +16,9 @@ from PyQt6.QtWidgets import (
     QWidget,
 )
 
-from pipeline.bus.messages import CycleStatistics
-from pipeline.bus.source_health import counted
 from pipeline.client.hub import SourceInfo
+from pipeline.protocol.messages import CycleStatistics
+from pipeline.protocol.source_health import counted
 from pipeline.text import printable
 from pipeline.viewer.dialogs.form import plain_label
 from pipeline.viewer.dialogs.histogram import CycleHistogram

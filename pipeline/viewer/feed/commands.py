@@ -8,10 +8,10 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import ValidationError
 
-from pipeline.bus.settings import ArrayLayout, Calibration, SignalLayout, SourceSettings, field_error
-from pipeline.bus.triggers import TriggerSettings, TriggerStatus
 from pipeline.client.trigger import Trigger
 from pipeline.client.viewing import ViewingHub
+from pipeline.protocol.settings import ArrayLayout, Calibration, SignalLayout, SourceSettings, field_error
+from pipeline.protocol.triggers import TriggerSettings, TriggerStatus
 from pipeline.text import printable
 from pipeline.viewer.feed.polling import Poller
 from pipeline.viewer.model.catalogue import Entry

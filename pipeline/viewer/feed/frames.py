@@ -22,7 +22,7 @@ from pipeline.viewer.model.timeline import Interval
 
 POINTS_PER_PIXEL = 4.3
 """Over 4, so that each pixel holds a whole column of the envelope. With fewer, noise looks combed."""
-MOST_BIT_SAMPLES = 500_000
+MAX_BIT_SAMPLES = 500_000
 """Bit lanes are made from raw samples, and this many can be read for each frame."""
 FIRST_VECTOR_REACH_NS = 100_000
 VECTOR_QUERIES = 24
@@ -125,7 +125,7 @@ class Fetcher:
             range_ns = interval.start_ns, interval.stop_ns
             count = hub.measure(key, *range_ns).count
             # Fewer come back if some have expired, and the envelope then shows more.
-            if count <= MOST_BIT_SAMPLES and len(raw := hub.read(key, *range_ns)) >= 0.98 * count:
+            if count <= MAX_BIT_SAMPLES and len(raw := hub.read(key, *range_ns)) >= 0.98 * count:
                 trace = raw
         is_exact = not (trace.resolution_ns and len(trace)) or trace.values.min() == trace.values.max()
         bits = trace.with_runs([bit_envelope(each, interval, width_px) for each in trace.by_run()])

@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
-from pipeline.bus.recorder import RecordingInfo, ShotInfo
 from pipeline.client.viewing import ViewingHub
+from pipeline.protocol.recorder import RecordingInfo, ShotInfo
 from pipeline.text import printable
 from pipeline.viewer.feed.overview import whole_extent
 from pipeline.viewer.model.opened import Opened

@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 
 from PyQt6.QtCore import QObject, pyqtSignal
 
-from pipeline.bus.triggers import TriggerStatus
-from pipeline.client.analysis.statistics import Statistics
 from pipeline.client.hub import SourceInfo
+from pipeline.client.measuring import Statistics
 from pipeline.client.viewing import HeldRange, ViewingHub
+from pipeline.protocol.triggers import TriggerStatus
 from pipeline.text import printable
 from pipeline.viewer.feed import questions
 from pipeline.viewer.feed.connection import Connection, latest_values
@@ -31,7 +31,7 @@ from pipeline.viewer.model.timeline import SECOND_NS
 
 Result = TypeVar("Result")
 
-MOST_RAW_S = 60.0
+MAX_RAW_S = 60.0
 """Time enough to zoom in on something. Longer views are drawn from summaries, which cost far less memory."""
 ARMED_PERIOD_S, IDLE_PERIOD_S = 0.03, 0.3
 HOLD_NOTES_PERIOD_S, MOVING_HOLD_PERIOD_S = 1.0, 0.3
@@ -110,7 +110,7 @@ class Poller(QObject):
             workers["triggers"].period_s = IDLE_PERIOD_S if state.trigger.state == "idle" else ARMED_PERIOD_S
             self._ask("triggers", hub.triggers, self.adopt_triggers)
             span_s = state.navigation.shared.timeline.live_span_ns / SECOND_NS
-            self._ask("keeping", partial(hub.keep, min(span_s, MOST_RAW_S)), lambda _: None)
+            self._ask("keeping", partial(hub.keep, min(span_s, MAX_RAW_S)), lambda _: None)
             self._hold(hub, requests)
         self.stored.poll(hub, requests)
         self._analyse(hub, "spectra", questions.spectrum_questions, self._adopt_spectra)

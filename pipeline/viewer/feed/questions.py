@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
-from pipeline.bus.settings import Calibration
-from pipeline.client.analysis.statistics import Statistics, WholeStatistics, statistics, value_at
 from pipeline.client.hub import Hub
+from pipeline.client.measuring import Statistics, WholeStatistics, statistics, value_at
 from pipeline.client.remote.link import BusyError
 from pipeline.errors import HubUnavailableError, PipelineError, UnknownSignalError
+from pipeline.protocol.settings import Calibration
 from pipeline.text import printable
 from pipeline.viewer.feed.spectrum import Spectrum, WholeSpectrum, spectrum
 from pipeline.viewer.model.panes import Pane, SpectrumSettings

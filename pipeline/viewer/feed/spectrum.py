@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.bus.settings import Calibration
-from pipeline.client.analysis.samples import finite_runs, newest_samples, unbroken
-from pipeline.client.analysis.welch import UNEVEN_SHARE, PowerMean, time_precision_ns
+from pipeline.analysis.welch import UNEVEN_SHARE, PowerMean, time_precision_ns
 from pipeline.client.calibrate import calibrated
 from pipeline.client.hub import Hub
 from pipeline.client.paging import Pager
+from pipeline.client.samples import finite_runs, newest_samples, unbroken
+from pipeline.protocol.settings import Calibration
 from pipeline.store.results import Trace, joined_values
 from pipeline.viewer.model.panes import MAX_AVERAGES, SpectrumSettings, WindowFunction
 from pipeline.viewer.model.ticks import duration_text

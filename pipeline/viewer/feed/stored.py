@@ -8,9 +8,9 @@ from functools import partial
 
 from PyQt6.QtCore import QObject, pyqtSignal
 
-from pipeline.bus.messages import Unsaved
-from pipeline.bus.recorder import RecorderState, RecordingInfo, ShotInfo
 from pipeline.client.viewing import ViewingHub
+from pipeline.protocol.messages import Unsaved
+from pipeline.protocol.recorder import RecorderState, RecordingInfo, ShotInfo
 from pipeline.viewer.feed.overlays import Found, Requests, ShotReader, overlay_requests
 from pipeline.viewer.feed.overview import read_overview
 from pipeline.viewer.feed.worker import Worker

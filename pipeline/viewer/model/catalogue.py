@@ -8,8 +8,8 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from pipeline.bus.settings import Calibration
 from pipeline.client.hub import SignalInfo, SourceInfo
+from pipeline.protocol.settings import Calibration
 from pipeline.text import printable
 
 

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pipeline.viewer.model.catalogue import Entry
 from pipeline.viewer.model.panes import Node, Pane, Plot, grid
 
-MOST_PANES = 8
-MOST_OVERLAID = 4
+MAX_PANES = 8
+MAX_OVERLAID = 4
 TIMER_NAME = re.compile(r"Counter|Time|AbsoluteTime|DeltaTime|TrigRephase|.*(Cycle|Read|Write|Exec)Time")
 """What MARTe2 calls the integers of its LinuxTimer and its TimingDataSource."""
 
@@ -23,12 +23,12 @@ def first_layout(entries: Sequence[Entry], palette: Sequence[str], *, bare_names
     shown = [entry for entry in values if not _is_timer(entry)] or values or list(entries)
     groups: list[list[Entry]] = []
     for entry in shown:
-        if groups and len(shown) > MOST_PANES // 2 and _goes_with(entry, groups[-1]):
+        if groups and len(shown) > MAX_PANES // 2 and _goes_with(entry, groups[-1]):
             groups[-1].append(entry)
         else:
             groups.append([entry])
     panes, count = [], 0
-    for group in groups[:MOST_PANES]:
+    for group in groups[:MAX_PANES]:
         pane = Pane(kind="vector" if group[0].is_vector else "time")
         for entry in group:
             pane.plots.append(
@@ -38,7 +38,7 @@ def first_layout(entries: Sequence[Entry], palette: Sequence[str], *, bare_names
         panes.append(pane)
     if not panes:
         return None
-    columns = 1 if len(panes) <= MOST_PANES // 2 else 2
+    columns = 1 if len(panes) <= MAX_PANES // 2 else 2
     return grid(panes, -(-len(panes) // columns), columns)
 
 
@@ -52,4 +52,4 @@ def _goes_with(entry: Entry, group: list[Entry]) -> bool:
         quantity = each.unit or re.sub(r"\d+", "", each.info.name)
         return each.info.source_id, quantity, each.info.shape, each.is_vector
 
-    return len(group) < MOST_OVERLAID and family(entry) == family(group[0])
+    return len(group) < MAX_OVERLAID and family(entry) == family(group[0])

@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from pipeline.bus.settings import Calibration
-from pipeline.bus.triggers import TriggerSettings
+from pipeline.protocol.settings import Calibration
+from pipeline.protocol.triggers import TriggerSettings
 from pipeline.viewer.model.catalogue import Catalogue
 
 TWO_LEVEL_KINDS = ("window", "runt", "slope")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from pipeline.bus.triggers import CaptureInfo, TriggerStatus
+from pipeline.protocol.triggers import CaptureInfo, TriggerStatus
 from pipeline.viewer.model.timeline import SECOND_NS, Interval, Timeline
 
 ZOOM_PER_NOTCH = 1.4

@@ -5,8 +5,8 @@ from __future__ import annotations
 from copy import deepcopy
 from dataclasses import dataclass
 
-from pipeline.bus.recorder import ShotInfo
-from pipeline.bus.triggers import CaptureInfo
+from pipeline.protocol.recorder import ShotInfo
+from pipeline.protocol.triggers import CaptureInfo
 from pipeline.text import printable
 from pipeline.viewer.model import panes
 from pipeline.viewer.model.catalogue import Catalogue

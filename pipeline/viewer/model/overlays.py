@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
 
-from pipeline.bus.recorder import ShotInfo
 from pipeline.errors import PipelineError
+from pipeline.protocol.recorder import ShotInfo
 from pipeline.viewer.model.catalogue import Catalogue, Entry
 from pipeline.viewer.model.readings import Frame
 from pipeline.viewer.model.timeline import Timeline

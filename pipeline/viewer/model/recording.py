@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import PurePosixPath
 from typing import Literal
 
-from pipeline.bus.recorder import RecordingInfo, RecordingStatus, ShotInfo
+from pipeline.protocol.recorder import RecordingInfo, RecordingStatus, ShotInfo
 from pipeline.text import printable
 from pipeline.viewer.model.clock import elapsed_text, moment_text
 from pipeline.viewer.model.state import ViewState

@@ -16,17 +16,17 @@ from numpy.typing import NDArray
 
 from pipeline.viewer.model.panes import DIVISIONS
 
-MOST_STEPS = 10
+MAX_STEPS = 10
 """The ends are multiples of a round step. The data's own range is at most this many of them."""
-MOST_SLACK = 2
+MAX_SLACK = 2
 """A scale stays until a fresh one would be this many times narrower, so noise does not make it jump."""
-MOST_LOPSIDED = Decimal("1.3")
+MAX_LOPSIDED = Decimal("1.3")
 """A signal that swings about this evenly round 0 gets 0 in the middle, so that like probes look alike."""
 OVERHANG_SHARE = Decimal("1e-5")
 """A float's 0.1 is a little more than 0.1, which is no reason for another step."""
-MOST_DECADES = 30
+MAX_DECADES = 30
 """On auto scale. One value next to 0 would otherwise flatten all the others."""
-LEAST_REACH, LEAST_LOG_REACH = Decimal("1e-323"), Decimal("1e-15")
+MIN_REACH, MIN_LOG_REACH = Decimal("1e-323"), Decimal("1e-15")
 """From the middle of a manual scale to its ends. No two floats are much closer."""
 FAR_SHARE = 1e6
 """Any sample further off the scale is drawn as if it were here, which keeps the arithmetic finite."""
@@ -48,7 +48,7 @@ class Scale:
 
     @classmethod
     def manual(cls, per_division: float, offset: float, *, is_log: bool = False) -> Scale:
-        middle, least = _decimal(offset), LEAST_LOG_REACH if is_log else LEAST_REACH
+        middle, least = _decimal(offset), MIN_LOG_REACH if is_log else MIN_REACH
         reach = max(_decimal(per_division) * DIVISIONS / 2, abs(middle).scaleb(-17), least)
         return cls(middle - reach, middle + reach, is_log, is_divided=True)
 
@@ -97,7 +97,7 @@ def auto_log_scale(values: NDArray[Any], previous: Scale | None = None) -> Scale
         return previous
     least, most = np.log10(ends.astype(np.float64)).round(6)
     high = Decimal(int(np.ceil(most)))
-    low = min(max(Decimal(int(np.floor(least))), high - MOST_DECADES), high - 1)
+    low = min(max(Decimal(int(np.floor(least))), high - MAX_DECADES), high - 1)
     if previous and 0 <= low - previous.low <= 1 and 0 <= previous.high - high <= 1:
         return previous
     return Scale(low, high, is_log=True)
@@ -118,7 +118,7 @@ def auto_scale(values: NDArray[Any], previous: Scale | None = None) -> Scale | N
     fresh = _round_scale(least, most, is_integer=is_integer)
     if previous is None or least < previous.low or most > previous.high:
         return fresh
-    return previous if previous.high - previous.low <= MOST_SLACK * (fresh.high - fresh.low) else fresh
+    return previous if previous.high - previous.low <= MAX_SLACK * (fresh.high - fresh.low) else fresh
 
 
 def round_step(least: Decimal) -> Decimal:
@@ -133,9 +133,9 @@ def _decimal(number: float) -> Decimal:
 
 
 def _round_scale(least: Decimal, most: Decimal, *, is_integer: bool) -> Scale:
-    if least < 0 < most and max(-least, most) <= MOST_LOPSIDED * min(-least, most):
+    if least < 0 < most and max(-least, most) <= MAX_LOPSIDED * min(-least, most):
         least, most = min(least, -most), max(-least, most)
-    step = round_step((most - least) / MOST_STEPS)
+    step = round_step((most - least) / MAX_STEPS)
     if is_integer:
         step = max(step, Decimal(1))
     return Scale(

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-from pipeline.bus.settings import Calibration, SignalLayout
-from pipeline.bus.triggers import DEFAULT_TRIGGER, TriggerSettings
+from pipeline.protocol.settings import Calibration, SignalLayout
+from pipeline.protocol.triggers import DEFAULT_TRIGGER, TriggerSettings
 from pipeline.viewer.model.panes import Node
 
 SPAN_RANGE_NS = 100, 366 * 86400 * 10**9

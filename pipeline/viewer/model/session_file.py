@@ -7,8 +7,8 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from pipeline.bus.files import absolute, read_limited, write_durably
 from pipeline.errors import PipelineError
+from pipeline.runtime.files import absolute, read_limited, write_durably
 from pipeline.text import printable
 from pipeline.viewer.model.session import Session
 from pipeline.viewer.model.session_parser import parse_session

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 
-from pipeline.bus.settings import Calibration
-from pipeline.bus.triggers import TriggerSettings
+from pipeline.protocol.settings import Calibration
+from pipeline.protocol.triggers import TriggerSettings
 from pipeline.viewer.model import session_keys as keys
 from pipeline.viewer.model.panes import Node, Pane, Plot, SpectrumSettings, Split
 from pipeline.viewer.model.session import Session, StreamerAddress

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from pipeline.bus.recorder import ShotInfo
 from pipeline.errors import PipelineError
+from pipeline.protocol.recorder import ShotInfo
 from pipeline.viewer.model.state import ViewState
 
 

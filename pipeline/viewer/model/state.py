@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
-from pipeline.bus.messages import Unsaved
-from pipeline.bus.recorder import RecorderState, RecordingInfo, ShotInfo
-from pipeline.bus.triggers import DEFAULT_TRIGGER, TriggerSettings, TriggerStatus
 from pipeline.client.hub import SourceInfo
 from pipeline.client.trigger import stream_of
 from pipeline.errors import PipelineError
+from pipeline.protocol.messages import Unsaved
+from pipeline.protocol.recorder import RecorderState, RecordingInfo, ShotInfo
+from pipeline.protocol.triggers import DEFAULT_TRIGGER, TriggerSettings, TriggerStatus
 from pipeline.store.results import StreamRange
 from pipeline.viewer.model import panes
 from pipeline.viewer.model.catalogue import Catalogue, Entry

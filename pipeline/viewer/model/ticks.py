@@ -11,7 +11,7 @@ MINUTE_NS, HOUR_NS, DAY_NS = 60 * SECOND_NS, 3600 * SECOND_NS, 86400 * SECOND_NS
 _LONG_UNITS = (2 * DAY_NS, DAY_NS, "d"), (HOUR_NS, HOUR_NS, "h"), (2 * MINUTE_NS, MINUTE_NS, "min")
 """From where each is used, its length, and its name."""
 _UNITS = ((9, "s"), (6, "ms"), (3, "µs"), (0, "ns"))
-LEAST_LABEL_CHARACTERS = 9
+MIN_LABEL_CHARACTERS = 9
 """Few enough that a narrow pane has two labels."""
 
 
@@ -29,7 +29,7 @@ def time_ticks(interval: Interval, origin_ns: int, width_characters: float) -> l
     while True:
         decimals = max(unit_exponent - exponent, 0)
         # With a sign, the unit and some air.
-        characters = max(len(_fixed(reach_ns, unit_exponent, decimals)) + 6, LEAST_LABEL_CHARACTERS)
+        characters = max(len(_fixed(reach_ns, unit_exponent, decimals)) + 6, MIN_LABEL_CHARACTERS)
         for step_ns in (mantissa * 10**exponent for mantissa in (1, 2, 5)):
             if step_ns * max(width_characters, 1) >= interval.span_ns * characters:
                 return [

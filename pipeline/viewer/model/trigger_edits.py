@@ -19,7 +19,7 @@ _KINDS_OF_FIELD = {
     "pattern": ("mask",),
 }
 FIRST_DURATION_S = 1e-3
-LEAST_HEIGHT_SHARE = 1e-9
+MIN_HEIGHT_SHARE = 1e-9
 """Of the lower level. Two levels that are closer might become one in raw units."""
 
 
@@ -44,7 +44,7 @@ def edited(fields: Fields, name: str, value: Any, span: tuple[float, float] | No
         fields["mask"] = (fields["mask"] or 1) if kind == "mask" else 0
     if name in ("signal", "kind") and kind in TWO_LEVEL_KINDS:
         if fields["upper"] is None or fields["upper"] <= fields["threshold"]:
-            height = max(quarter, abs(fields["threshold"]) * LEAST_HEIGHT_SHARE) or 1.0
+            height = max(quarter, abs(fields["threshold"]) * MIN_HEIGHT_SHARE) or 1.0
             fields["upper"] = _round(fields["threshold"] + height, height)
         if 2 * fields["hysteresis"] > fields["upper"] - fields["threshold"]:
             fields["hysteresis"] = 0.0

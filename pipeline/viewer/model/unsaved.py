@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pipeline.bus.messages import Unsaved
+from pipeline.protocol.messages import Unsaved
 from pipeline.text import printable
 
 MAX_NAMES = 8

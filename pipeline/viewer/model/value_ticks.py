@@ -15,7 +15,7 @@ from pipeline.viewer.model.units import prefixed
 LABEL_CHARACTERS = 9
 """What fits beside a pane."""
 NUMBER_CHARACTERS = 7
-MOST_POWER = Decimal(400)
+MAX_POWER = Decimal(400)
 """A log scale has no marks beyond this power of ten, where no float lies."""
 
 
@@ -85,7 +85,7 @@ def _in_one_prefix(values: list[Decimal], unit: str) -> list[str]:
 
 def _log_axis(scale: Scale, unit: str, most_labels: int) -> Axis:
     span = scale.high - scale.low
-    held = Scale(max(scale.low, -MOST_POWER), min(scale.high, MOST_POWER))
+    held = Scale(max(scale.low, -MAX_POWER), min(scale.high, MAX_POWER))
     if held.low >= held.high:
         return Axis(())
     if math.floor(held.high) <= math.ceil(held.low):

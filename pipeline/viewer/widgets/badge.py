@@ -8,8 +8,8 @@ from PyQt6.QtCore import QRectF, Qt
 from PyQt6.QtGui import QColor, QPainter, QPaintEvent
 from PyQt6.QtWidgets import QWidget
 
-from pipeline.viewer.draw.drawing import Colour
-from pipeline.viewer.draw.theme import rgba
+from pipeline.viewer.render.drawing import Colour
+from pipeline.viewer.render.theme import rgba
 from pipeline.viewer.widgets.context import Context
 
 SIZE_PT = 138, 23

@@ -11,10 +11,10 @@ from PyQt6.QtWidgets import QDialog, QMessageBox, QWidget
 from pipeline.client.viewing import ViewingHub
 from pipeline.errors import PipelineError
 from pipeline.viewer.dialogs.form import FormDialog
-from pipeline.viewer.draw.theme import THEMES, Theme
 from pipeline.viewer.feed.commands import Commands
 from pipeline.viewer.feed.polling import Poller
 from pipeline.viewer.model.state import ViewState
+from pipeline.viewer.render.theme import THEMES, Theme
 
 
 class Context(QObject):

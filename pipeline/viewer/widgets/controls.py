@@ -10,11 +10,11 @@ from PyQt6.QtCore import QEvent, QObject, QPointF, Qt
 from PyQt6.QtGui import QDragMoveEvent, QDropEvent, QEnterEvent, QMouseEvent, QWheelEvent
 from PyQt6.QtWidgets import QWidget
 
-from pipeline.viewer.draw.scene import Gesture, Scene, Target
 from pipeline.viewer.model import edits
 from pipeline.viewer.model.catalogue import Entry
 from pipeline.viewer.model.navigation import ZOOM_PER_NOTCH
 from pipeline.viewer.model.panes import Pane, Plot
+from pipeline.viewer.render.scene import Gesture, Scene, Target
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.drags import Drag, begin_drag, step_scale, zoom_array
 from pipeline.viewer.widgets.menus import Menus
@@ -22,7 +22,7 @@ from pipeline.viewer.widgets.signal_tree import dragged_keys
 
 NOTCH = 120
 """Qt's units for one click of a wheel. A touchpad sends fractions of it."""
-MOST_NOTCHES = 20
+MAX_NOTCHES = 20
 DRAG_START_PT = 4
 """A click that wobbles by less does not hold the view."""
 WHEEL_GESTURE_S = 0.6
@@ -86,7 +86,7 @@ class Controls(QObject):
             return
         state, share = self._context.state, placed.plot.share_at(x_px)
         across, notches = (
-            min(max(each / NOTCH, -MOST_NOTCHES), MOST_NOTCHES)
+            min(max(each / NOTCH, -MAX_NOTCHES), MAX_NOTCHES)
             for each in (event.angleDelta().x(), event.angleDelta().y())
         )
         if target.action == "axis" or event.modifiers() & Qt.KeyboardModifier.ControlModifier:

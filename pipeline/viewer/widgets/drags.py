@@ -7,7 +7,6 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import NamedTuple
 
-from pipeline.viewer.draw.scene import Band, Gesture, PaneScene, Scene, Shown, Target
 from pipeline.viewer.model import cursors, edits, panes
 from pipeline.viewer.model.box import Box
 from pipeline.viewer.model.levels import shown_fields
@@ -15,6 +14,7 @@ from pipeline.viewer.model.panes import DIVISIONS
 from pipeline.viewer.model.scale import round_step
 from pipeline.viewer.model.state import ViewState
 from pipeline.viewer.model.timeline import Interval
+from pipeline.viewer.render.scene import Band, Gesture, PaneScene, Scene, Shown, Target
 from pipeline.viewer.widgets.context import Context
 
 Move = Callable[[float, float], None]

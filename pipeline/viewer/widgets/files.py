@@ -12,8 +12,9 @@ from PyQt6.QtCore import QBuffer, QObject, pyqtSignal
 from PyQt6.QtGui import QImage
 from PyQt6.QtWidgets import QFileDialog
 
-from pipeline.client.export import Exported, ExportResult, export_csv
 from pipeline.errors import PipelineError
+from pipeline.export.lanes import Exported
+from pipeline.export.run import ExportResult, export_csv
 from pipeline.text import printable
 from pipeline.viewer.model.panes import Pane
 from pipeline.viewer.model.session import OverlaidShot, Session, StreamerAddress

@@ -12,10 +12,10 @@ from PyQt6.QtGui import QAction, QActionGroup
 from PyQt6.QtWidgets import QMenu
 
 from pipeline.client.hub import SourceInfo
-from pipeline.viewer.draw.scene import PaneScene, Shown, Target
 from pipeline.viewer.model import edits
 from pipeline.viewer.model.catalogue import Entry
 from pipeline.viewer.model.panes import Pane
+from pipeline.viewer.render.scene import PaneScene, Shown, Target
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.files import Files
 from pipeline.viewer.widgets.sources import Sources, menu_text

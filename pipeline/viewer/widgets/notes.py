@@ -7,23 +7,23 @@ from collections.abc import Sequence
 from PyQt6.QtCore import Qt
 from PyQt6.QtWidgets import QPlainTextEdit
 
-from pipeline.viewer.draw.theme import Theme, css
+from pipeline.viewer.render.theme import Theme, css
 
-MOST_LINES = 3
+MAX_LINES = 3
 """More are scrolled to."""
-MOST_NOTES = 1000
+MAX_NOTES = 1000
 LINE_CHARACTERS = 170
 
 
 class Notes(QPlainTextEdit):
     def __init__(self, notes: Sequence[str]) -> None:
         super().__init__()
-        listed = [*notes[:MOST_NOTES], *[f"and {len(notes) - MOST_NOTES:,} more"] * (len(notes) > MOST_NOTES)]
+        listed = [*notes[:MAX_NOTES], *[f"and {len(notes) - MAX_NOTES:,} more"] * (len(notes) > MAX_NOTES)]
         self.setPlainText("\n".join(f"⚠ {note}" for note in listed))
         self.setReadOnly(True)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         lines = sum(len(note) // LINE_CHARACTERS + 1 for note in listed)
-        self.setFixedHeight(min(lines, MOST_LINES) * self.fontMetrics().lineSpacing() + 12)
+        self.setFixedHeight(min(lines, MAX_LINES) * self.fontMetrics().lineSpacing() + 12)
         if not notes:
             self.hide()
 

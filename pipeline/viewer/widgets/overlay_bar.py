@@ -10,15 +10,15 @@ from PyQt6.QtCore import QSize, Qt
 from PyQt6.QtGui import QAction, QColor, QIcon, QPixmap
 from PyQt6.QtWidgets import QLabel, QToolBar
 
-from pipeline.viewer.draw.theme import shot_colour
 from pipeline.viewer.model import shot_edits
 from pipeline.viewer.model.opened import shot_title
 from pipeline.viewer.model.overlays import Overlay
 from pipeline.viewer.model.recording import shot_lines
+from pipeline.viewer.render.theme import shot_colour
 from pipeline.viewer.widgets.context import Context
 
 SWATCH_PT = 16, 5
-TITLES_CHARACTERS, LEAST_TITLE_CHARACTERS = 120, 8
+TITLES_CHARACTERS, MIN_TITLE_CHARACTERS = 120, 8
 """The labels share the first, so that more shots fit."""
 
 
@@ -59,7 +59,7 @@ class OverlayBar(QToolBar):
         most = TITLES_CHARACTERS // len(state.overlays) - 6
         if len(title) > most:
             title = (
-                f"{title[:most]}…" if most > len(shot.name) + LEAST_TITLE_CHARACTERS else title.split(" ")[0]
+                f"{title[:most]}…" if most > len(shot.name) + MIN_TITLE_CHARACTERS else title.split(" ")[0]
             )
         text = f" {title}{' ⚠' * bool(overlay.fault or shot.notes)}  \N{MULTIPLICATION SIGN}"
         action = self._add(text, partial(shot_edits.toggle_overlay, state, shot))

@@ -10,19 +10,19 @@ from PyQt6.QtGui import QBrush, QColor, QMouseEvent, QPainter, QPaintEvent, QPix
 from PyQt6.QtWidgets import QSizePolicy, QWidget
 
 from pipeline.client.calibrate import calibrated
-from pipeline.viewer.draw.outline import bands_px, gap_spans_ns, outline, trace_points
-from pipeline.viewer.draw.theme import CHARACTER_PT, faded, trace_colour
-from pipeline.viewer.draw.time_pane import HARMLESS_CAUSES
 from pipeline.viewer.model import history
 from pipeline.viewer.model.clock import clock_ticks
 from pipeline.viewer.model.history import Overview
 from pipeline.viewer.model.scale import auto_scale
 from pipeline.viewer.model.ticks import time_ticks
+from pipeline.viewer.render.outline import bands_px, gap_spans_ns, outline, trace_points
+from pipeline.viewer.render.theme import CHARACTER_PT, faded, trace_colour
+from pipeline.viewer.render.time_pane import HARMLESS_CAUSES
 from pipeline.viewer.widgets.context import Context
-from pipeline.viewer.widgets.controls import MOST_NOTCHES, NOTCH
+from pipeline.viewer.widgets.controls import MAX_NOTCHES, NOTCH
 
 PLOT_PT, AXIS_PT = 30, 14
-LEAST_VIEW_PT = 5
+MIN_VIEW_PT = 5
 MARK_PT = 3
 FONT_PT = 10
 
@@ -56,8 +56,8 @@ class OverviewStrip(QWidget):
             min(max((at_ns - whole.start_ns) * width_pt // whole.span_ns, 0), width_pt)
             for at_ns in (stop_ns - timeline.span_ns, stop_ns)
         )
-        left = min(max(left - max(LEAST_VIEW_PT - right + left, 0) // 2, 0), width_pt - LEAST_VIEW_PT)
-        return left, max(right, left + LEAST_VIEW_PT)
+        left = min(max(left - max(MIN_VIEW_PT - right + left, 0) // 2, 0), width_pt - MIN_VIEW_PT)
+        return left, max(right, left + MIN_VIEW_PT)
 
     def refresh(self) -> None:
         if self.view_edges_pt() != self._edges_pt:
@@ -98,7 +98,7 @@ class OverviewStrip(QWidget):
 
     def wheelEvent(self, event: QWheelEvent | None) -> None:  # noqa: N802
         if event:
-            notches = min(max(event.angleDelta().y() / NOTCH, -MOST_NOTCHES), MOST_NOTCHES)
+            notches = min(max(event.angleDelta().y() / NOTCH, -MAX_NOTCHES), MAX_NOTCHES)
             self._context.attempt(partial(self._context.state.navigation.shared.zoom, notches))
 
     def _time_at(self, overview: Overview, event: QMouseEvent) -> int:

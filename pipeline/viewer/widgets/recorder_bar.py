@@ -12,9 +12,9 @@ from PyQt6.QtCore import Qt
 from PyQt6.QtGui import QMouseEvent
 from PyQt6.QtWidgets import QHBoxLayout, QSizePolicy, QToolButton, QWidget
 
-from pipeline.bus.recorder import RecordingInfo, RecordingStatus, ShotInfo, StartRecording
 from pipeline.client.remote.linked import LinkedHub
 from pipeline.errors import PipelineError
+from pipeline.protocol.recorder import RecordingInfo, RecordingStatus, ShotInfo, StartRecording
 from pipeline.text import printable
 from pipeline.viewer.dialogs.recording import RecordingDialog
 from pipeline.viewer.feed.commands import Told

@@ -9,7 +9,7 @@ from PyQt6.QtCore import Qt
 from PyQt6.QtGui import QColor
 from PyQt6.QtWidgets import QHBoxLayout, QListWidget, QListWidgetItem, QToolButton, QVBoxLayout, QWidget
 
-from pipeline.bus.recorder import RecordingInfo
+from pipeline.protocol.recorder import RecordingInfo
 from pipeline.text import printable
 from pipeline.viewer.dialogs.form import plain_label
 from pipeline.viewer.model.clock import moment_text

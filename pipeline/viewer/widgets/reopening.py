@@ -8,8 +8,8 @@ from functools import partial
 from PyQt6 import sip
 from PyQt6.QtWidgets import QFileDialog, QWidget
 
-from pipeline.bus.recorder import RecordingInfo, ShotInfo
 from pipeline.client.viewing import ViewingHub
+from pipeline.protocol.recorder import RecordingInfo, ShotInfo
 from pipeline.viewer.feed.opening import open_path, open_recording
 from pipeline.viewer.feed.overlays import open_shot
 from pipeline.viewer.model.opened import Opened

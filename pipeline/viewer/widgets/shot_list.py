@@ -9,8 +9,8 @@ from PyQt6.QtCore import QModelIndex, QPoint, Qt
 from PyQt6.QtGui import QAction, QHideEvent, QMouseEvent, QPalette, QShowEvent
 from PyQt6.QtWidgets import QHBoxLayout, QListView, QMenu, QSizePolicy, QToolButton, QVBoxLayout, QWidget
 
-from pipeline.bus.recorder import MAX_LABEL_CHARACTERS, ShotInfo
 from pipeline.errors import PipelineError
+from pipeline.protocol.recorder import MAX_LABEL_CHARACTERS, ShotInfo
 from pipeline.text import printable
 from pipeline.viewer.dialogs.form import plain_label
 from pipeline.viewer.dialogs.line import Line, LineDialog
@@ -24,7 +24,7 @@ from pipeline.viewer.widgets.reopening import Reopening
 from pipeline.viewer.widgets.shot_rows import BOX_COLUMN_PT, ShotDelegate, ShotRows
 from pipeline.viewer.widgets.style import bar_style
 
-MOST_NOTE_CHARACTERS = 84
+MAX_NOTE_CHARACTERS = 84
 HINT = "Tick shots to overlay them"
 NO_SHOTS = "None yet. Keep saves the capture on screen."
 
@@ -153,8 +153,8 @@ class ShotList(QWidget):
         commands["Overlay"].setChecked(shot is not None and shot.name in self._context.state.overlays)
         commands["Pin"].setChecked(shot is not None and shot.pinned)
         notes = printable("; ".join(shot.notes)) if shot else ""
-        if len(notes) > MOST_NOTE_CHARACTERS:
-            notes = notes[:MOST_NOTE_CHARACTERS] + "…"
+        if len(notes) > MAX_NOTE_CHARACTERS:
+            notes = notes[:MAX_NOTE_CHARACTERS] + "…"
         self.notes.setText(notes or (HINT if self.rows.shots else NO_SHOTS))
 
     def _show_overlays(self) -> None:

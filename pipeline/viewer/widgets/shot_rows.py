@@ -9,12 +9,12 @@ from PyQt6.QtCore import QAbstractListModel, QModelIndex, QRect, QRectF, QSize, 
 from PyQt6.QtGui import QColor, QFont, QFontMetrics, QPainter
 from PyQt6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
-from pipeline.bus.recorder import ShotInfo
+from pipeline.protocol.recorder import ShotInfo
 from pipeline.text import printable
-from pipeline.viewer.draw.drawing import Colour
-from pipeline.viewer.draw.theme import faded, shot_colour
 from pipeline.viewer.model.clock import moment_text
 from pipeline.viewer.model.recording import shot_lines, size_text
+from pipeline.viewer.render.drawing import Colour
+from pipeline.viewer.render.theme import faded, shot_colour
 from pipeline.viewer.widgets.context import Context
 
 ROW_PT = 38

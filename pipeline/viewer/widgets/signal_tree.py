@@ -33,7 +33,7 @@ from pipeline.viewer.widgets.context import Context
 
 MIME_TYPE = "application/x-streamhub-signals"
 KEY_ROLE = Qt.ItemDataRole.UserRole
-MOST_ELEMENTS = 1024
+MAX_ELEMENTS = 1024
 """Of a profile, to list beneath it."""
 VALUE_PT = 96
 ROW_PT = 18
@@ -178,7 +178,7 @@ class SignalTree(QWidget):
 
     def _list_elements(self, item: QTreeWidgetItem) -> None:
         if (entry := self._entry(item)) and not item.childCount():
-            for index in range(min(entry.info.elements, MOST_ELEMENTS)):
+            for index in range(min(entry.info.elements, MAX_ELEMENTS)):
                 self._add_signal(item, f"[{index}]", entry.element(index))
 
     def _show_sources(self) -> None:

@@ -8,9 +8,9 @@ from PyQt6 import sip
 from PyQt6.QtGui import QAction
 from PyQt6.QtWidgets import QMenu
 
-from pipeline.bus.messages import Unsaved
-from pipeline.bus.settings import Calibration, SourceSettings
 from pipeline.client.hub import SourceInfo
+from pipeline.protocol.messages import Unsaved
+from pipeline.protocol.settings import Calibration, SourceSettings
 from pipeline.text import printable
 from pipeline.viewer.dialogs.calibration import CalibrationDialog
 from pipeline.viewer.dialogs.source import SourceDialog

@@ -10,17 +10,17 @@ from PyQt6.QtGui import QColor, QPainter, QPaintEvent
 from PyQt6.QtWidgets import QHBoxLayout, QSizePolicy, QToolButton, QWidget
 
 from pipeline.text import printable
-from pipeline.viewer.draw.drawing import Colour
 from pipeline.viewer.model.health import liveness
 from pipeline.viewer.model.session_file import SessionFile
 from pipeline.viewer.model.state import CONNECTING
+from pipeline.viewer.render.drawing import Colour
 from pipeline.viewer.widgets import status
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.files import Files
 
 MESSAGE_S = 10.0
 PADDING_PT = 6
-MOST_CHARACTERS = 600
+MAX_CHARACTERS = 600
 
 
 class Text(QWidget):
@@ -32,7 +32,7 @@ class Text(QWidget):
         self.setSizePolicy(policy, QSizePolicy.Policy.Fixed)
 
     def write(self, text: str, colour: Colour, *, is_flagged: bool = False) -> None:
-        text = text[:MOST_CHARACTERS]
+        text = text[:MAX_CHARACTERS]
         if (text, colour, is_flagged) == (self.text, self.colour, self.is_flagged):
             return
         before = self.sizeHint()

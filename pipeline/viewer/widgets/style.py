@@ -5,7 +5,7 @@ from __future__ import annotations
 from PyQt6.QtGui import QColor, QPalette
 from PyQt6.QtWidgets import QApplication
 
-from pipeline.viewer.draw.theme import FONT_PT, Theme, css
+from pipeline.viewer.render.theme import FONT_PT, Theme, css
 
 Role = QPalette.ColorRole
 

@@ -19,10 +19,10 @@ from PyQt6.QtWidgets import (
 )
 
 from pipeline.errors import PipelineError
-from pipeline.viewer.draw.scene import Shown
-from pipeline.viewer.draw.theme import trace_colour
 from pipeline.viewer.model.panes import Pane, Plot
 from pipeline.viewer.model.state import PALETTE
+from pipeline.viewer.render.scene import Shown
+from pipeline.viewer.render.theme import trace_colour
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.fields import Choice, NumberField
 

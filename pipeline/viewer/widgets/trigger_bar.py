@@ -10,8 +10,8 @@ from PyQt6.QtCore import QTimer
 from PyQt6.QtGui import QAction
 from PyQt6.QtWidgets import QLabel, QToolBar, QWidget
 
-from pipeline.bus.triggers import DEFAULT_TRIGGER
 from pipeline.errors import FieldError, PipelineError
+from pipeline.protocol.triggers import DEFAULT_TRIGGER
 from pipeline.text import printable
 from pipeline.viewer.dialogs.line import Line, LineDialog
 from pipeline.viewer.feed.commands import Told

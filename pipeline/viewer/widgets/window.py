@@ -16,17 +16,17 @@ from pipeline.client.viewing import ViewingHub
 from pipeline.errors import PipelineError
 from pipeline.text import printable
 from pipeline.viewer.dialogs.help import HelpSheet
-from pipeline.viewer.draw.arrange import Arranger
-from pipeline.viewer.draw.canvas import Canvas
-from pipeline.viewer.draw.compose import compose
-from pipeline.viewer.draw.drawing import Drawing
-from pipeline.viewer.draw.scene import Scene
 from pipeline.viewer.model.catalogue import Entry
 from pipeline.viewer.model.opened import Opened
 from pipeline.viewer.model.readings import PaneRequest
 from pipeline.viewer.model.session import Session, StreamerAddress
 from pipeline.viewer.model.session_file import SessionFile
 from pipeline.viewer.model.state import ViewState
+from pipeline.viewer.render.arrange import Arranger
+from pipeline.viewer.render.canvas import Canvas
+from pipeline.viewer.render.compose import compose
+from pipeline.viewer.render.drawing import Drawing
+from pipeline.viewer.render.scene import Scene
 from pipeline.viewer.widgets import frame, status
 from pipeline.viewer.widgets.actions import Actions
 from pipeline.viewer.widgets.alarms import Alarms

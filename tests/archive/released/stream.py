@@ -12,7 +12,7 @@ import numpy as np
 import pipeline
 from pipeline import Signal
 from pipeline.archive.description import VERSION
-from pipeline.bus.settings import Calibration
+from pipeline.protocol.settings import Calibration
 from tests.client.producer import Producer
 from tests.support.hub import RunningHub
 from tests.support.waiting import wait_until

@@ -9,12 +9,12 @@ import pytest
 from pipeline import PipelineError
 from pipeline.archive.copier import Copier
 from pipeline.archive.description import Manifest, SourceName, save_manifest
-from pipeline.bus.settings import SignalLayout
 from pipeline.client.archived import ArchiveHub
 from pipeline.producer.replay import strands
 from pipeline.producer.replay.files import read_file
 from pipeline.producer.replay.player import Playing
 from pipeline.producer.replay.track import Reading
+from pipeline.protocol.settings import SignalLayout
 from pipeline.wire.udps import TimeMode
 from tests.ingest.packets import MS, Format, signal
 from tests.ingest.rig import Rig
@@ -72,7 +72,7 @@ def assert_replayed(track, rig, speed, start_ns=0):
 
 
 def test_runs_with_the_same_stamps_are_played_one_after_another(tmp_path, monkeypatch):
-    monkeypatch.setattr(strands, "LEAST_PAGE_SAMPLES", 100)
+    monkeypatch.setattr(strands, "MIN_PAGE_SAMPLES", 100)
     monkeypatch.setattr(strands, "PAGE_VALUES", 100)
     form = Format(signal("t", "u8"), signal("fast", "i4", 10, TimeMode.FIRST_SAMPLE, 10e3))
     with closing(Rig(form, clock="utc")) as rig:
@@ -93,7 +93,7 @@ def test_runs_with_the_same_stamps_are_played_one_after_another(tmp_path, monkey
 
 @pytest.mark.parametrize("speed", [1, 300])
 def test_a_source_of_several_rates_comes_back_as_one_stream(rig, tmp_path, monkeypatch, speed):
-    monkeypatch.setattr(strands, "LEAST_PAGE_SAMPLES", 100)
+    monkeypatch.setattr(strands, "MIN_PAGE_SAMPLES", 100)
     monkeypatch.setattr(strands, "PAGE_VALUES", 333)
     (track,) = read_file(record(tmp_path, rig), Reading()).tracks
     assert {s.name: (s.shape, s.unit) for s in track.signals} == {

@@ -6,7 +6,7 @@ import { Deeds } from "./deeds.js";
 /** @import { Breakpoint } from "./own_stops.js" */
 /** @import { Service, Services } from "./services.js" */
 
-const MOST_NAMED = 4;
+const MAX_NAMED = 4;
 const MARKS = /^(PAUSED · |FORCED · )*/;
 
 /** @type {Set<string>} */
@@ -90,6 +90,6 @@ function conditions(points) {
 
 /** @param {string[]} texts */
 function listed(texts) {
-  const more = texts.length - MOST_NAMED;
-  return texts.slice(0, MOST_NAMED).join("; ") + (more > 0 ? `; and ${more} more` : "");
+  const more = texts.length - MAX_NAMED;
+  return texts.slice(0, MAX_NAMED).join("; ") + (more > 0 ? `; and ${more} more` : "");
 }

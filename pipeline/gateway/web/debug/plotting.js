@@ -9,7 +9,7 @@ import { attempt } from "../ui/notices.js";
 /** @import { Pane } from "../model/layout.js" */
 /** @import { Service } from "./services.js" */
 
-const MOST_ELEMENTS = 8;
+const MAX_ELEMENTS = 8;
 /** Beyond so many, a column is added in place of a row. */
 const MAX_ROWS = 5;
 /** As many as a saved layout may have. */
@@ -47,7 +47,7 @@ export class Plotting {
 
   #refresh() {
     for (const each of this.#awaited.splice(0)) {
-      const entries = this.#entries(each.service, each.name).slice(0, MOST_ELEMENTS);
+      const entries = this.#entries(each.service, each.name).slice(0, MAX_ELEMENTS);
       if (entries.length) attempt(() => this.#plot(entries));
       else this.#awaited.push(each);
     }

@@ -11,8 +11,8 @@ import { attempt } from "../ui/notices.js";
 /** @import { Service, TreeNode } from "./services.js" */
 
 /** The gateway gives a page the values of so many. */
-const MOST_ROWS = 300;
-const MOST_SIGNALS_UNFOLDED = 60;
+const MAX_ROWS = 300;
+const MAX_SIGNALS_UNFOLDED = 60;
 /** A debug service counts them in 32 bits. */
 export const MAX_CYCLES = 2 ** 32 - 1;
 
@@ -78,14 +78,14 @@ export class TreeView {
   #build(deeds, mayAct) {
     const rows = [...this.#walk(deeds.service, deeds.service.tree, "", 0)];
     this.#cells = [];
-    const built = rows.slice(0, MOST_ROWS).map((row) => {
+    const built = rows.slice(0, MAX_ROWS).map((row) => {
       const element = row.node.signal
         ? this.#signalRow(row, deeds, mayAct)
         : this.#branchRow(row, deeds.service);
       element.style.setProperty("--depth", String(row.depth));
       return element;
     });
-    const more = rows.length - MOST_ROWS;
+    const more = rows.length - MAX_ROWS;
     return [
       ...built,
       more > 0 && el("p", { className: "hint" }, `${more} more rows: fold some, or find a signal by name.`),
@@ -106,7 +106,7 @@ export class TreeView {
         continue;
       }
       const isOpenAtFirst =
-        node.kind !== "Stage" && (depth === 0 || service.signals.size <= MOST_SIGNALS_UNFOLDED);
+        node.kind !== "Stage" && (depth === 0 || service.signals.size <= MAX_SIGNALS_UNFOLDED);
       const isOpen = wanted !== "" || (this.#chosen.get(`${service.label} ${path}`) ?? isOpenAtFirst);
       const inside = isOpen ? [...this.#walk(service, node.children, `${path}.`, depth + 1)] : [];
       if (inside.length || !wanted) yield { node, path, depth, isOpen };

@@ -10,7 +10,7 @@ import { byRun, dotted, outline } from "./outline.js";
 
 const LABEL_SPACING_PT = 24;
 const DOT_SPACING_PT = 7;
-const LEAST_GAP_PT = 3;
+const MIN_GAP_PT = 3;
 const GAP_OPACITY = 0.3;
 /** Where runs overlap, the newest in view stands out. */
 const EARLIER_RUN_OPACITY = 0.4;
@@ -67,7 +67,7 @@ export function paintGaps(painter, { box, axes }, range) {
   const mark = (fromPx, toPx, colour, text) => {
     if (toPx < 0 || fromPx > box.width) return;
     const [left, right] = [fromPx, toPx].map((x) => Math.round(clamp(x, 0, box.width)));
-    const widthPx = Math.max(right - left, painter.px(LEAST_GAP_PT));
+    const widthPx = Math.max(right - left, painter.px(MIN_GAP_PT));
     const x = box.left + clamp(Math.round((left + right - widthPx) / 2), 0, box.width - widthPx);
     const path = paths.get(colour) ?? new Path2D();
     path.rect(x, box.top, widthPx, box.height);

@@ -10,7 +10,7 @@ import { countText } from "../model/units.js";
 /** @import { Range, Trace } from "./frames.js" */
 
 /** The file is built in the browser's memory, at about 60 bytes a sample. */
-const MOST_SAMPLES = 5_000_000;
+const MAX_SAMPLES = 5_000_000;
 /** The page draws between one batch and the next. */
 const BATCH_ROWS = 50_000;
 
@@ -54,8 +54,8 @@ async function fetchColumns(app, columns, wantsCalibration, onProgress) {
     column.count = signals[key].count;
     total += column.count;
   }
-  if (total > MOST_SAMPLES) {
-    const limit = `a download takes ${countText(MOST_SAMPLES)}; zoom in, download one pane, or use streamhub export`;
+  if (total > MAX_SAMPLES) {
+    const limit = `a download takes ${countText(MAX_SAMPLES)}; zoom in, download one pane, or use streamhub export`;
     throw new Refusal(`this has ${countText(total, "sample")}, and ${limit}`);
   }
   const parts = [new Blob([csvHeader(isCalibrated)])];

@@ -16,11 +16,11 @@ import { Subscriptions } from "./subscriptions.js";
 /** Over 4, so that each pixel holds a whole column of the envelope. With fewer, noise looks combed. */
 const POINTS_PER_PIXEL = 4.3;
 /** Runs that overlap share an envelope's points, so more are asked for, up to this many times. */
-const MOST_RUNS = 8;
-const MOST_RATE_HZ = 20;
-const LEAST_RATE_HZ = 2;
-const MOST_PROFILE_ELEMENTS = 65_536;
-const MOST_RING_S = 60;
+const MAX_RUNS = 8;
+const MAX_RATE_HZ = 20;
+const MIN_RATE_HZ = 2;
+const MAX_PROFILE_ELEMENTS = 65_536;
+const MAX_RING_S = 60;
 const RETRY_MS = 1000;
 
 /**
@@ -131,7 +131,7 @@ export class Feed {
     if (this.listed.length) wishes.set("values", { fields: { signals: this.listed, newest: 1, rateHz: 2 } });
     this.subscriptions.want(wishes);
 
-    const seconds = Math.min(Math.ceil(navigation.shared.liveSpanNs / SECOND_NS), MOST_RING_S);
+    const seconds = Math.min(Math.ceil(navigation.shared.liveSpanNs / SECOND_NS), MAX_RING_S);
     if (connection.isOpen && seconds !== this.#windowS) connection.send("setWindow", { seconds });
     this.#windowS = seconds;
     this.holds.refresh();
@@ -142,19 +142,19 @@ export class Feed {
     const { navigation } = this.app;
     const { range, timeline } = navigation.of(pane);
     if (pane.kind === "profile") {
-      const newest = Math.min(entry.elements, MOST_PROFILE_ELEMENTS);
+      const newest = Math.min(entry.elements, MAX_PROFILE_ELEMENTS);
       return {
         fields: { signals: [], newest, rateHz: 10, stopNs: timeline.isLive ? undefined : range.stopNs },
       };
     }
     const spanS = timeline.spanNs / SECOND_NS;
     const traces = [...(this.subscriptions.get(subscription)?.frame?.traces.values() ?? [])];
-    const runs = Math.min(Math.max(0, ...traces.map(({ seams }) => seams.length)) + 1, MOST_RUNS);
+    const runs = Math.min(Math.max(0, ...traces.map(({ seams }) => seams.length)) + 1, MAX_RUNS);
     const fields = {
       signals: [],
       n: Math.ceil(this.widthPx * POINTS_PER_PIXEL) * runs,
       // A frame that scrolls by less than a pixel would show nothing new.
-      rateHz: Math.round(clamp(this.widthPx / spanS, LEAST_RATE_HZ, MOST_RATE_HZ)),
+      rateHz: Math.round(clamp(this.widthPx / spanS, MIN_RATE_HZ, MAX_RATE_HZ)),
       neighbours: true,
       shot: shot?.name,
       ...(timeline.isLive ? { windowSec: spanS, sharedEdge: true } : shifted(range, shiftNs)),

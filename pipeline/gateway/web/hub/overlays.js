@@ -3,7 +3,7 @@
 import { Catalogue } from "../model/catalogue.js";
 import { isRecording, RECORDING_PREFIX } from "../model/recordings.js";
 import { Refusal } from "../model/refusal.js";
-import { MOST_SHOTS } from "../model/session.js";
+import { MAX_SHOTS } from "../model/session.js";
 import { rangeOf, union } from "../model/times.js";
 
 /** @import { App } from "../app.js" */
@@ -45,7 +45,7 @@ export class Overlays {
     const { signals, cal } = await connection.ask("describe", { shot: name });
     const capture = await this.#windowOf(name);
     if (this.find(name)) return;
-    if (this.loaded.length >= MOST_SHOTS) throw new Refusal(`at most ${MOST_SHOTS} shots can be overlaid`);
+    if (this.loaded.length >= MAX_SHOTS) throw new Refusal(`at most ${MAX_SHOTS} shots can be overlaid`);
     let colourNumber = 0;
     while (this.loaded.some((each) => each.colourNumber === colourNumber)) colourNumber++;
     const catalogue = new Catalogue(signals, cal);

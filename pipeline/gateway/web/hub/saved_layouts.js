@@ -6,7 +6,7 @@
 import { namesAfter, recall, remember } from "./storage.js";
 
 const [LAYOUT, CLAIM, NAMED, BACKUP] = ["layout", "layoutClaim", "namedLayout.", "layoutBackup."];
-const MOST_BACKUPS = 8;
+const MAX_BACKUPS = 8;
 /** A claim lapses if its tab crashes. A hidden tab's timers may run only once a minute. */
 const CLAIM_MS = 90_000;
 const RENEWAL_MS = 15_000;
@@ -105,7 +105,7 @@ export class TabLayout {
 function backUp(text) {
   const earlier = backups();
   if (text === null || earlier.some((each) => each.text === text)) return "";
-  for (const oldest of earlier.slice(MOST_BACKUPS - 1)) deleteSaved(oldest);
+  for (const oldest of earlier.slice(MAX_BACKUPS - 1)) deleteSaved(oldest);
   const key = BACKUP + Math.max(Date.now(), (earlier[0]?.timeMs ?? 0) + 1);
   remember(key, text);
   return key;

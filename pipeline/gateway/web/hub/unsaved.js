@@ -5,7 +5,7 @@ import { countText, printable } from "../model/units.js";
 
 /** @import { Connection } from "./connection.js" */
 
-const MOST_NAMES = 8;
+const MAX_NAMES = 8;
 
 export class Unsaved {
   /** The labels of the sources that are not in the hub's file. @type {string[]} */
@@ -70,6 +70,6 @@ export class Unsaved {
 
 /** @param {string[]} names @param {number} count */
 function namesText(names, count) {
-  const more = count > MOST_NAMES ? ` and ${countText(count - MOST_NAMES)} more` : "";
-  return printable(names.slice(0, MOST_NAMES).join(", ")) + more;
+  const more = count > MAX_NAMES ? ` and ${countText(count - MAX_NAMES)} more` : "";
+  return printable(names.slice(0, MAX_NAMES).join(", ")) + more;
 }

@@ -12,9 +12,9 @@ export const GRIDS = ["1×1", "1×2", "2×1", "1×3", "3×1", "2×2", "1×4", "4
 export const MODES = /** @type {const} */ (["normal", "mixed", "digital"]);
 export const SCALES = /** @type {const} */ (["auto", "declared", "divisions"]);
 /** As many as one subscription takes. */
-export const MOST_PLOTS = 256;
-const MOST_FIRST_ROWS = 4;
-const MOST_FIRST_OVERLAID = 4;
+export const MAX_PLOTS = 256;
+const MAX_FIRST_ROWS = 4;
+const MAX_FIRST_OVERLAID = 4;
 /** What MARTe2 calls the integers of its LinuxTimer and its TimingDataSource. */
 const TIMER_NAME = /^(Counter|Time|AbsoluteTime|DeltaTime|TrigRephase)$|(Cycle|Read|Write|Exec)Time$/;
 
@@ -62,12 +62,12 @@ export function firstLayout(entries, mostColumns = 1) {
   const groups = [];
   for (const entry of shown) {
     const last = groups.at(-1);
-    const fits = last && last.length < MOST_FIRST_OVERLAID && family(last[0]) === family(entry);
-    if (fits && shown.length > MOST_FIRST_ROWS) last.push(entry);
+    const fits = last && last.length < MAX_FIRST_OVERLAID && family(last[0]) === family(entry);
+    if (fits && shown.length > MAX_FIRST_ROWS) last.push(entry);
     else groups.push([entry]);
   }
-  const count = Math.min(groups.length, MOST_FIRST_ROWS * mostColumns) || 1;
-  const columns = Math.ceil(count / MOST_FIRST_ROWS);
+  const count = Math.min(groups.length, MAX_FIRST_ROWS * mostColumns) || 1;
+  const columns = Math.ceil(count / MAX_FIRST_ROWS);
   /** @type {Layout} */
   const layout = { columns, panes: Array.from({ length: Math.ceil(count / columns) * columns }, newPane) };
   for (const [at, pane] of layout.panes.entries())
@@ -82,12 +82,12 @@ export function firstLayout(entries, mostColumns = 1) {
 export function show(layout, entry, wanted) {
   const kind = entry.isProfile ? "profile" : "time";
   const plots = layout.panes.flatMap((pane) => pane.plots);
-  if (plots.length >= MOST_PLOTS) throw new Refusal(`a page shows at most ${MOST_PLOTS} traces`);
+  if (plots.length >= MAX_PLOTS) throw new Refusal(`a page shows at most ${MAX_PLOTS} traces`);
   const pane = takes(wanted, kind) ? wanted : (homeFor(layout.panes, kind) ?? addRow(layout));
   // A colour that is in the same pane counts for more than all the others.
   const uses = (/** @type {string} */ colour) =>
     plots.filter((plot) => plot.colour === colour).length +
-    MOST_PLOTS * pane.plots.filter((plot) => plot.colour === colour).length;
+    MAX_PLOTS * pane.plots.filter((plot) => plot.colour === colour).length;
   const colour = PALETTE.reduce((best, each) => (uses(each) < uses(best) ? each : best));
   put(pane, kind, [newPlot(entry.key, colour)]);
   return pane;

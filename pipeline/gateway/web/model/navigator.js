@@ -9,7 +9,7 @@ export const DEFAULT_SPAN_NS = 10 * SECOND_NS;
 /** @type {[number, number]} */
 export const SPAN_RANGE_NS = [100, 366 * 86400 * SECOND_NS];
 /** The gateway's limit for a window that rolls. */
-export const MOST_LIVE_SPAN_NS = 600 * SECOND_NS;
+export const MAX_LIVE_SPAN_NS = 600 * SECOND_NS;
 export const ZOOM_PER_NOTCH = 1.4;
 /** Zooming in to the right of this is zooming in on the present, so the view stays live. */
 const LIVE_EDGE_SHARE = 0.95;
@@ -178,5 +178,5 @@ export function fitted({ startNs, stopNs }) {
 
 /** @param {number} spanNs @param {boolean} isLive */
 function allowedSpanNs(spanNs, isLive) {
-  return Math.round(clamp(spanNs, SPAN_RANGE_NS[0], isLive ? MOST_LIVE_SPAN_NS : SPAN_RANGE_NS[1]));
+  return Math.round(clamp(spanNs, SPAN_RANGE_NS[0], isLive ? MAX_LIVE_SPAN_NS : SPAN_RANGE_NS[1]));
 }

@@ -7,7 +7,7 @@ import { countText, printable, sizeText } from "./units.js";
 
 /** Before a recording's name, wherever a shot's name may stand. */
 export const RECORDING_PREFIX = "recordings/";
-const MOST_TOLD_NOTES = 2;
+const MAX_TOLD_NOTES = 2;
 
 /** @param {{ name: string }} overlay */
 export function isRecording({ name }) {
@@ -52,9 +52,8 @@ export function verdictText({ name, state, notes }) {
  */
 export function outcomeText(recording, before) {
   const { name, state, notes, startNs, stopNs } = recording;
-  const more =
-    notes.length > MOST_TOLD_NOTES ? [`and ${countText(notes.length - MOST_TOLD_NOTES)} more`] : [];
-  const lacks = [...notes.slice(0, MOST_TOLD_NOTES), ...more].join("; ");
+  const more = notes.length > MAX_TOLD_NOTES ? [`and ${countText(notes.length - MAX_TOLD_NOTES)} more`] : [];
+  const lacks = [...notes.slice(0, MAX_TOLD_NOTES), ...more].join("; ");
   if (state === "failed") return printable(`Recording ${name} failed: ${lacks}`);
   const plannedNs = before?.id === recording.id && before?.stopNs ? BigInt(before.stopNs) : 0n;
   const isEarly = stopNs && plannedNs - BigInt(stopNs) > SECOND_NS;

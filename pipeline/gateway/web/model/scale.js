@@ -5,8 +5,8 @@ import { exponentOf, numberText, prefixed, withUnit } from "./units.js";
 export const DIVISIONS = 8;
 const PADDING_SHARE = 0.08;
 /** Of the values' size. A narrower scale would show the steps between floats. */
-const LEAST_SPAN_SHARE = 1e-13;
-const LEAST_SPAN = 1e-300;
+const MIN_SPAN_SHARE = 1e-13;
+const MIN_SPAN = 1e-300;
 const LABEL_CHARACTERS = 9;
 
 /**
@@ -37,7 +37,7 @@ export function valueAt({ low, high }, share) {
 
 /** @param {number} middle @param {number} reach @returns {Scale} */
 function around(middle, reach) {
-  const half = Math.max(reach, Math.abs(middle) * LEAST_SPAN_SHARE, LEAST_SPAN);
+  const half = Math.max(reach, Math.abs(middle) * MIN_SPAN_SHARE, MIN_SPAN);
   return { low: Math.max(middle - half, -Number.MAX_VALUE), high: Math.min(middle + half, Number.MAX_VALUE) };
 }
 
@@ -71,7 +71,7 @@ export function divisionOf(scale) {
 
 /** The next of 1, 2, 5, 10 and so on. @param {number} perDivision @param {number} direction */
 export function nextStep(perDivision, direction) {
-  return clamp(roundStep(perDivision * (direction > 0 ? 1.01 : 0.39)), LEAST_SPAN, 1e307);
+  return clamp(roundStep(perDivision * (direction > 0 ? 1.01 : 0.39)), MIN_SPAN, 1e307);
 }
 
 /** To a multiple of a round step, with no digits that are rounding errors. @param {number} value @param {number} step */
@@ -82,7 +82,7 @@ export function rounded(value, step) {
 
 /** The least of 1, 2, 5, 10 and so on that is no less. @param {number} least */
 export function roundStep(least) {
-  const exponent = exponentOf(clamp(least, LEAST_SPAN, 1e308));
+  const exponent = exponentOf(clamp(least, MIN_SPAN, 1e308));
   const steps = [1, 2, 5, 10].map((digit) => Math.min(Number(`${digit}e${exponent}`), 1e308));
   return steps.find((step) => step >= least * (1 - 1e-9)) ?? steps[3];
 }

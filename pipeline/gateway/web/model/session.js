@@ -2,8 +2,8 @@
 
 import { PALETTE } from "../draw/theme.js";
 import { toJson } from "../hub/json.js";
-import { MODES, MOST_PLOTS, newPane, newPlot, SCALES } from "./layout.js";
-import { DEFAULT_SPAN_NS, MOST_LIVE_SPAN_NS, SPAN_RANGE_NS } from "./navigator.js";
+import { MAX_PLOTS, MODES, newPane, newPlot, SCALES } from "./layout.js";
+import { DEFAULT_SPAN_NS, MAX_LIVE_SPAN_NS, SPAN_RANGE_NS } from "./navigator.js";
 import { Refusal } from "./refusal.js";
 import { toBig } from "./times.js";
 
@@ -11,9 +11,9 @@ import { toBig } from "./times.js";
 /** @import { Timeline } from "./navigator.js" */
 
 const VERSION = 1;
-export const MOST_CHARACTERS = 1_000_000;
-export const MOST_SHOTS = 8;
-const MOST_PANES = 64;
+export const MAX_CHARACTERS = 1_000_000;
+export const MAX_SHOTS = 8;
+const MAX_PANES = 64;
 
 /**
  * @typedef {object} Place Where in time a link looks.
@@ -45,7 +45,7 @@ export function sessionText(session) {
 
 /** Raises a Refusal that names what is wrong. Unknown fields are ignored. @param {string} text @returns {Session} */
 export function parseSession(text) {
-  if (text.length > MOST_CHARACTERS) throw new Refusal("it is too long to be a layout");
+  if (text.length > MAX_CHARACTERS) throw new Refusal("it is too long to be a layout");
   let given;
   try {
     given = JSON.parse(text);
@@ -56,15 +56,15 @@ export function parseSession(text) {
     throw new Refusal('it is not a layout, which has a "version" such as 1');
   }
   if (given.version > VERSION) throw new Refusal(`it is of version ${given.version}, from a later release`);
-  const panes = field(given, "panes", listOf(isObject, 1, MOST_PANES)).map(parsePane);
-  if (panes.flatMap((/** @type {Pane} */ pane) => pane.plots).length > MOST_PLOTS) {
-    throw new Refusal(`it has over ${MOST_PLOTS} traces`);
+  const panes = field(given, "panes", listOf(isObject, 1, MAX_PANES)).map(parsePane);
+  if (panes.flatMap((/** @type {Pane} */ pane) => pane.plots).length > MAX_PLOTS) {
+    throw new Refusal(`it has over ${MAX_PLOTS} traces`);
   }
   const isPlace = (/** @type {unknown} */ place) => place === null || isObject(place);
   return {
     columns: field(given, "columns", (count) => Number.isInteger(count) && between(1, 8)(count), 1),
     panes,
-    spanNs: Math.round(field(given, "spanNs", between(SPAN_RANGE_NS[0], MOST_LIVE_SPAN_NS), DEFAULT_SPAN_NS)),
+    spanNs: Math.round(field(given, "spanNs", between(SPAN_RANGE_NS[0], MAX_LIVE_SPAN_NS), DEFAULT_SPAN_NS)),
     cursorsNs: field(given, "cursorsNs", listOf(between(-4e18, 4e18), 2, 2), null),
     trigger: field(given, "trigger", isText, "default"),
     triggerSettings: field(given, "triggerSettings", isObject, null),
@@ -73,7 +73,7 @@ export function parseSession(text) {
     isPaused: field(given, "isPaused", isFlag, false),
     showsCaptures: field(given, "showsCaptures", isFlag, false),
     measuresBetween: field(given, "measuresBetween", isFlag, false),
-    shots: field(given, "shots", listOf(isText, 0, MOST_SHOTS), []),
+    shots: field(given, "shots", listOf(isText, 0, MAX_SHOTS), []),
   };
 }
 
@@ -127,7 +127,7 @@ function parsePane(given) {
   return {
     kind: field(given, "kind", (kind) => ["time", "profile"].includes(kind), usual.kind),
     mode: field(given, "mode", (mode) => MODES.includes(mode), usual.mode),
-    plots: field(given, "plots", listOf(isObject, 0, MOST_PLOTS)).map(parsePlot),
+    plots: field(given, "plots", listOf(isObject, 0, MAX_PLOTS)).map(parsePlot),
   };
 }
 

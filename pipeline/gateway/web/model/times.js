@@ -8,7 +8,7 @@ export const SECOND_NS = 1e9;
 const BILLION = 1_000_000_000n;
 const DAY_S = 86400;
 /** An axis that reaches further than this from its zero is marked in local time. */
-const MOST_RELATIVE_NS = 601 * SECOND_NS;
+const MAX_RELATIVE_NS = 601 * SECOND_NS;
 const CLOCK_STEPS_S = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200];
 const STEPS_NS = Array.from({ length: 54 }, (_, at) => [1, 2, 5][at % 3] * 10 ** Math.floor(at / 3));
 const CLOCK_STEPS_NS = [
@@ -85,7 +85,7 @@ export function momentText(timeNs, decimals = 0) {
 
 /** @param {Range} range @param {bigint} originNs */
 export function showsClock(range, originNs) {
-  return reachNs(range, originNs) > MOST_RELATIVE_NS;
+  return reachNs(range, originNs) > MAX_RELATIVE_NS;
 }
 
 /**

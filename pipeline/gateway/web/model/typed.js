@@ -4,7 +4,7 @@ import { Refusal } from "./refusal.js";
 import { SECOND_NS } from "./times.js";
 import { POWERS, splitPrefix } from "./units.js";
 
-const MOST_CHARACTERS = 400;
+const MAX_CHARACTERS = 400;
 const NUMBER = /^([+-]?) *([.,]?\d(?:[\d.,]|[ _'](?=\d))*)(?:e([+-]?\d{1,9}))? *(.*)$/is;
 const GROUPED = /^([1-9]\d{0,2}([., _'])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d*))?$/;
 /** A power of ten and a factor, which together give seconds. `m` is minutes, as on the command line. */
@@ -23,7 +23,7 @@ const TIME_UNITS = new Map(
 
 /** The value in the unit: for `kA`, both "1500" and "1.5 MA" are 1500. @param {string} text */
 export function parseNumber(text, wantedUnit = "") {
-  if (text.length > MOST_CHARACTERS) throw new Refusal(`a number has at most ${MOST_CHARACTERS} characters`);
+  if (text.length > MAX_CHARACTERS) throw new Refusal(`a number has at most ${MAX_CHARACTERS} characters`);
   const [typed, unit] = [text, wantedUnit].map(withoutLookalikes);
   const [noun, examples] = unit === "s" ? ["time", "2.5 s, 10 ms or 5 min"] : ["number", "2.5, 1e-3 or 10k"];
   if (!typed) throw new Refusal(`type a ${noun}, such as ${examples}`);

@@ -4,7 +4,7 @@
 /** @import { Navigation } from "./navigation.js" */
 /** @import { Navigator } from "./navigator.js" */
 
-const MOST_STEPS = 100;
+const MAX_STEPS = 100;
 /** Changes of a scale closer together than this, as from a wheel or a held key, are one step. */
 const SCALING_MS = 600;
 const SCALE_FIELDS = ["scale", "perDivision", "offset"];
@@ -55,7 +55,7 @@ export class LayoutHistory {
     if (now.text === before.text) return;
     const isScaling = now.unscaledText === before.unscaledText;
     const isSameStep = isScaling && nowMs - this.#scaledMs < SCALING_MS;
-    if (!isSameStep) this.#earlier = [...this.#earlier, before].slice(-MOST_STEPS);
+    if (!isSameStep) this.#earlier = [...this.#earlier, before].slice(-MAX_STEPS);
     this.#later = [];
     this.#scaledMs = isScaling ? nowMs : -Infinity;
   }

@@ -1,7 +1,7 @@
 /** The File and View menus: downloads, links, layout files, the theme and help. */
 
 import { Refusal } from "../model/refusal.js";
-import { MOST_CHARACTERS, parseSession } from "../model/session.js";
+import { MAX_CHARACTERS, parseSession } from "../model/session.js";
 import { useToken } from "./access.js";
 import { confirmDialog, hint, openDialog } from "./dialog.js";
 import { byId, el } from "./dom.js";
@@ -79,7 +79,7 @@ function chooseFile(memory) {
     attempt(async () => {
       const file = input.files?.[0];
       try {
-        if (file) memory.adopt(parseSession(await file.slice(0, 4 * MOST_CHARACTERS).text()));
+        if (file) memory.adopt(parseSession(await file.slice(0, 4 * MAX_CHARACTERS).text()));
       } catch (error) {
         if (!(error instanceof Refusal || error instanceof DOMException)) throw error;
         throw new Refusal(`could not open ${file?.name}: ${error.message}`);

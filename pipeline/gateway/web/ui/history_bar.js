@@ -22,7 +22,7 @@ import { heldRange } from "./view_actions.js";
 const JUMPS_S = [10, 60, 600, 3600, 86400];
 const REREAD_RANGE_MS = [1000, 15000];
 const LABELS_PT = 14;
-const LEAST_FRAME_PT = 4;
+const MIN_FRAME_PT = 4;
 
 export class HistoryBar {
   /** @type {{ series: Series, range: Range, trace: Trace, summarised: Range[] } | null} */
@@ -194,8 +194,8 @@ export class HistoryBar {
     }
     const view = navigation.shared.range;
     if (navigation.shared.timeline.hasOnlyShots) return;
-    const left = Math.round(clamp(toPx(view.startNs), 0, box.width - painter.px(LEAST_FRAME_PT)));
-    const width = Math.round(clamp(toPx(view.stopNs) - left, painter.px(LEAST_FRAME_PT), box.width - left));
+    const left = Math.round(clamp(toPx(view.startNs), 0, box.width - painter.px(MIN_FRAME_PT)));
+    const width = Math.round(clamp(toPx(view.stopNs) - left, painter.px(MIN_FRAME_PT), box.width - left));
     painter.fill({ ...box, left, width }, theme.colours.accent, 0.3);
     for (const x of [left, left + width - painter.hairPx]) painter.upright(box, x, theme.colours.accent);
   }

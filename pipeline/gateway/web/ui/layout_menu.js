@@ -15,7 +15,7 @@ import { actionButton, toast } from "./notices.js";
 /** @import { App } from "../app.js" */
 /** @import { Saved } from "../hub/saved_layouts.js" */
 
-const MOST_NAME_CHARACTERS = 60;
+const MAX_NAME_CHARACTERS = 60;
 
 /** @param {App} app */
 export function layoutMenu(app) {
@@ -56,7 +56,7 @@ export function recordLayoutChanges(app) {
 
 /** @param {App} app */
 function askForName({ layout, navigation, triggers }) {
-  const input = Object.assign(textInput("", "Such as Magnetics"), { maxLength: MOST_NAME_CHARACTERS });
+  const input = Object.assign(textInput("", "Such as Magnetics"), { maxLength: MAX_NAME_CHARACTERS });
   const accept = async () => {
     const name = input.value.trim();
     if (!name) throw new FieldRefusal("Name", "type one");

@@ -4,7 +4,7 @@ import { Refusal } from "../model/refusal.js";
 import { button, byId, el, rebuild } from "./dom.js";
 
 const TOAST_MS = { info: 5000, error: 12000 };
-const MOST_TOASTS = 3;
+const MAX_TOASTS = 3;
 
 /**
  * @typedef {object} Banner
@@ -43,7 +43,7 @@ export function toast(text, tone = "info") {
   const element = el("div", { className: `toast ${tone}`, onclick: () => element.remove() }, sentence(text));
   for (const older of [...toasts.children]) if (older.textContent === element.textContent) older.remove();
   toasts.append(element);
-  if (toasts.children.length > MOST_TOASTS) toasts.firstChild?.remove();
+  if (toasts.children.length > MAX_TOASTS) toasts.firstChild?.remove();
   setTimeout(() => element.remove(), TOAST_MS[tone]);
 }
 

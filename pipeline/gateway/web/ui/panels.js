@@ -5,7 +5,7 @@ import { button, byId, el, setPressed } from "./dom.js";
 
 /** @import { App } from "../app.js" */
 
-const LEAST_SIZE_PX = 90;
+const MIN_SIZE_PX = 90;
 const KEY_STEP_PX = 24;
 
 /**
@@ -58,7 +58,7 @@ function resizer(dock, side) {
   });
   /** @param {number} sizePx */
   const resize = (sizePx) => {
-    dock.style[isTall ? "width" : "height"] = `${Math.max(sizePx, LEAST_SIZE_PX)}px`;
+    dock.style[isTall ? "width" : "height"] = `${Math.max(sizePx, MIN_SIZE_PX)}px`;
     remember(`dock.${side}`, String(Math.round(sizePx)));
   };
   handle.onpointerdown = (event) => handle.setPointerCapture(event.pointerId);

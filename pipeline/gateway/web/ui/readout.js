@@ -18,7 +18,7 @@ import { Panel } from "./panels.js";
 /** @import { Entry } from "../model/catalogue.js" */
 /** @import { Pane } from "../model/layout.js" */
 
-const MOST_ROWS = 64;
+const MAX_ROWS = 64;
 const REST_MS = 300;
 /** The hub spends at most a quarter of its time on one page's figures. */
 const REST_PER_WORK = 3;
@@ -117,7 +117,7 @@ export class Readout {
         .seriesOf(pane)
         .map((series) => ({ pane, series, id: `${series.subscription}\n${series.entry.hubKey}` })),
     );
-    return [...new Map(rows.map((row) => [row.id, row])).values()].slice(0, MOST_ROWS);
+    return [...new Map(rows.map((row) => [row.id, row])).values()].slice(0, MAX_ROWS);
   }
 
   #refresh() {

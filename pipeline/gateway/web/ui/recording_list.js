@@ -23,7 +23,7 @@ import { actionButton, attempt } from "./notices.js";
 /** @import { Overlay } from "../hub/overlays.js" */
 /** @import { Panel } from "./panels.js" */
 
-const MOST_ROWS = 200;
+const MAX_ROWS = 200;
 
 /** @param {App} app @param {Panel} panel @param {HTMLInputElement} filter */
 export function addRecordingList(app, panel, filter) {
@@ -36,15 +36,15 @@ export function addRecordingList(app, panel, filter) {
     heading.hidden = list.hidden = !recordings.length;
     const wanted = filter.value.trim().toLowerCase();
     const matches = recordings.filter(({ name }) => name.toLowerCase().includes(wanted));
-    const shown = panel.isOpen ? matches.slice(0, MOST_ROWS) : [];
+    const shown = panel.isOpen ? matches.slice(0, MAX_ROWS) : [];
     rebuild(heading, recordings.length, () => [`Recordings (${countText(recordings.length)})`]);
     rebuild(
       list,
       [shown.map(({ name, state, notes }) => [name, state, notes.length]), matches.length],
       () => [
         ...shown.map((recording) => recordingRow(app, recording)),
-        matches.length > MOST_ROWS &&
-          hint(`${countText(matches.length - MOST_ROWS)} older: filter to see them.`),
+        matches.length > MAX_ROWS &&
+          hint(`${countText(matches.length - MAX_ROWS)} older: filter to see them.`),
         !matches.length && hint("No recording matches."),
       ],
     );
@@ -93,7 +93,7 @@ export function chooseSignals(app, { name, catalogue }) {
     const matches = catalogue.entries.filter(
       (entry) => !entry.isProfile && entry.key.toLowerCase().includes(wanted),
     );
-    const buttons = matches.slice(0, MOST_ROWS).map((entry) =>
+    const buttons = matches.slice(0, MAX_ROWS).map((entry) =>
       actionButton(printable(entry.key), () => {
         app.selected = show(app.layout, entry, app.selected);
       }),

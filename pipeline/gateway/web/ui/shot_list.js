@@ -15,7 +15,7 @@ import { addRecordingList, chooseSignals, showRecording } from "./recording_list
 /** @import { Message } from "../hub/connection.js" */
 /** @import { Overlay } from "../hub/overlays.js" */
 
-const MOST_ROWS = 200;
+const MAX_ROWS = 200;
 
 /** @param {App} app */
 export function addShotList(app) {
@@ -51,9 +51,9 @@ export function addShotList(app) {
             ? "No shot matches."
             : "No shots yet. Keep saves the capture on screen.";
         return [
-          ...matches.slice(0, MOST_ROWS).map((shot) => shotRow(app, shot)),
-          matches.length > MOST_ROWS &&
-            hint(`${countText(matches.length - MOST_ROWS)} older: filter to see them.`),
+          ...matches.slice(0, MAX_ROWS).map((shot) => shotRow(app, shot)),
+          matches.length > MAX_ROWS &&
+            hint(`${countText(matches.length - MAX_ROWS)} older: filter to see them.`),
           hint(matches.length ? "Tick shots to overlay them." : absence),
         ];
       },

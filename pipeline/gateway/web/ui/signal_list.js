@@ -16,9 +16,9 @@ import { sourceItems } from "./sources.js";
 /** @import { Message } from "../hub/connection.js" */
 /** @import { Entry } from "../model/catalogue.js" */
 
-const MOST_ROWS = 500;
+const MAX_ROWS = 500;
 /** So many signals are a small query for the gateway. They are the first from the top of what is scrolled to. */
-const MOST_VALUES = 64;
+const MAX_VALUES = 64;
 /** Room for a value's sign, digits and prefix. It is fixed, so that rows do not jump as the values change. */
 const NUMBER_CHARACTERS = 7;
 
@@ -74,7 +74,7 @@ export class SignalList {
     const scalars = this.#rows.filter(({ entry }) => !entry.isProfile);
     const first = topPx ? Math.max(scalars.findIndex(({ value }) => value.offsetTop >= topPx) - 1, 0) : 0;
     feed.listed = this.panel.isOpen
-      ? scalars.slice(first, first + MOST_VALUES).map(({ entry }) => entry.hubKey)
+      ? scalars.slice(first, first + MAX_VALUES).map(({ entry }) => entry.hubKey)
       : [];
   }
 
@@ -86,7 +86,7 @@ export class SignalList {
         (words.length || !this.#folded.has(info.sourceId)) &&
         words.every((word) => key.toLowerCase().includes(word)),
     );
-    const listed = matches.slice(0, MOST_ROWS);
+    const listed = matches.slice(0, MAX_ROWS);
     const focusedKey = this.list.querySelector(".signal:focus")?.getAttribute("title");
     this.#rows = [];
     this.#dots.clear();
@@ -101,8 +101,7 @@ export class SignalList {
     const isEmpty = directory.revision > 0 && !directory.sources.length;
     return [
       ...rows,
-      matches.length > MOST_ROWS &&
-        note(`${countText(matches.length - MOST_ROWS)} more: filter to see them.`),
+      matches.length > MAX_ROWS && note(`${countText(matches.length - MAX_ROWS)} more: filter to see them.`),
       words.length > 0 && !matches.length && note("No signal matches."),
       isEmpty && note("The hub has no sources."),
       isEmpty && this.app.mayChange && button("Add a source…", () => addSource(this.app)),

@@ -1,0 +1,107 @@
+"""HDF5: a group for each signal. Signals that share their times share those datasets, by hard links."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.export.job import Job, slice_samples, unique
+from pipeline.export.lanes import Lane, Series
+from pipeline.export.patient_file import PatientFile
+from pipeline.store.results import Gap
+from pipeline.text import printable
+
+GAP_DTYPE = np.dtype([("start_ns", "<i8"), ("stop_ns", "<i8"), ("cause", "S8"), ("lost_updates", "<i8")])
+GAP_CHUNK_ROWS = 64
+_PACKED: dict[str, Any] = {
+    "compression": "gzip",
+    "compression_opts": 1,
+    "shuffle": True,
+    "rdcc_nbytes": 2**20,
+}
+"""For times, which would otherwise be most of the file. The cache holds one chunk."""
+
+
+def write(path: Path, job: Job) -> None:
+    # With no cache of chunks, since each dataset would fill one of its own.
+    with PatientFile(path) as target, h5py.File(target, "w", track_order=True, rdcc_nbytes=0) as file:
+        _describe(file, job.description())
+        names = dict(zip(job.series, unique(_link_name(each.name) for each in job.series), strict=True))
+        for series, name in names.items():
+            _describe(file.create_group(name), job.description_of(series))
+        for lane in job.lanes:
+            _write_lane([file[names[series]] for series in lane.series], lane, job, target)
+        for series, name in names.items():
+            if "values" not in file[name]:
+                shared, _ = _create([file[name]], [series], job, chunk_rows=1, with_producer=False)
+                _add_gaps(shared["gaps"], [series.expired] if series.expired else [])
+        _describe(file, {"notes": "\n".join(job.notes())})
+    target.check()
+
+
+def _write_lane(groups: list[Any], lane: Lane, job: Job, target: PatientFile) -> None:
+    rows = min(slice_samples(len(groups)), lane.series[0].samples)
+    shared, values = _create(groups, lane.series, job, chunk_rows=rows, with_producer=lane.has_producer_times)
+    expired, last_ns = lane.series[0].expired, None
+    for each in job.typed_slices(lane, slice_samples(len(groups))):
+        target.check()
+        if last_ns is None and expired and expired.start_ns < each.time_ns[0]:
+            _add_gaps(shared["gaps"], [Gap(expired.start_ns, int(each.time_ns[0]), "expired")])
+        last_ns = int(each.time_ns[-1])
+        _append(shared["time_s"], (each.time_ns - job.origin_ns) / 1e9)
+        _append(shared["wallclock_ns"], each.time_ns)
+        if each.producer_ns is not None:
+            _append(shared["producer_ns"], each.producer_ns)
+        _add_gaps(shared["gaps"], each.gaps)
+        for dataset, array in zip(values, each.values, strict=True):
+            _append(dataset, array)
+    if last_ns is not None and expired and expired.stop_ns > last_ns:
+        _add_gaps(shared["gaps"], [Gap(last_ns, expired.stop_ns, "expired")])
+
+
+def _add_gaps(dataset: Any, gaps: Sequence[Gap]) -> None:
+    if gaps:
+        _append(
+            dataset, np.array([(g.start_ns, g.stop_ns, g.cause, g.lost_updates) for g in gaps], GAP_DTYPE)
+        )
+
+
+def _create(
+    groups: list[Any], series: list[Series], job: Job, *, chunk_rows: int, with_producer: bool
+) -> tuple[dict[str, Any], list[Any]]:
+    """The datasets that the groups share, and each one's values."""
+
+    def growing(group: Any, name: str, dtype: Any, rows: int = chunk_rows, **options: Any) -> Any:
+        return group.create_dataset(name, (0,), dtype, maxshape=(None,), chunks=(rows,), **options)
+
+    times = {"time_s": "<f8", "wallclock_ns": "<i8"} | ({"producer_ns": "<i8"} if with_producer else {})
+    shared = {name: growing(groups[0], name, dtype, **_PACKED) for name, dtype in times.items()}
+    shared["gaps"] = growing(groups[0], "gaps", GAP_DTYPE, GAP_CHUNK_ROWS)
+    for group in groups[1:]:
+        group.update(shared)
+    return shared, [
+        growing(group, "values", job.dtype(each)) for group, each in zip(groups, series, strict=True)
+    ]
+
+
+def _append(dataset: Any, array: NDArray[Any]) -> None:
+    rows = len(dataset)
+    dataset.resize((rows + len(array),))
+    dataset[rows:] = array
+
+
+def _describe(node: Any, description: Mapping[str, Any]) -> None:
+    for name, value in description.items():
+        # HDF5's strings end at a NUL.
+        node.attrs[name] = "\n".join(map(printable, value.split("\n"))) if isinstance(value, str) else value
+
+
+def _link_name(name: str) -> str:
+    """Escaped as in a URL where HDF5 would read it as a path."""
+    return re.sub(r"/|%(?=[0-9A-Fa-f]{2})|^\.$", lambda found: f"%{ord(found[0]):02X}", name) or "unnamed"

@@ -1,0 +1,247 @@
+"""Parquet: a flat column for each signal, and for each run a row for each time at which any has a sample."""
+
+from __future__ import annotations
+
+import io
+import json
+import math
+import mmap
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from pipeline.export.job import Job, slice_samples, unique
+from pipeline.export.lanes import Lane
+from pipeline.export.merging import Columns, side_by_side, turns_of, united
+
+MAX_BLOCK_ROWS = 2**18
+MAX_BLOCK_BYTES = 32 * 2**20
+MAX_COLUMN_CHUNKS = 2**14
+"""The writer keeps about a kilobyte for each column of each row group until the end, so they must be few."""
+MAX_GROUP_ROWS = 2**22
+"""The writer has one column of a row group in memory at a time."""
+TARGET_BUFFER_BYTES = 2**18
+
+
+class _Column(NamedTuple):
+    name: str
+    dtype: np.dtype[Any]
+    description: dict[str, Any]
+    lane: int | None = None
+    """None for the rows' own times. A signal with no samples has the number after the last lane's."""
+    place: int = 0
+    """Among the arrays that its lane gives."""
+
+
+class _Block:
+    """Some rows of every column, in memory. It is filled, emptied and used again."""
+
+    def __init__(self, columns: list[_Column], lanes: int, origin_ns: int) -> None:
+        self._columns, self._origin_ns, self.rows = columns, origin_ns, 0
+        row_bytes = sum(column.dtype.itemsize for column in columns)
+        # Whole bytes of validity bits, so that blocks can be laid end to end.
+        self.capacity = max(min(MAX_BLOCK_BYTES // (row_bytes + lanes), MAX_BLOCK_ROWS) // 8, 1) * 8
+        self._arrays = [np.zeros(self.capacity, column.dtype) for column in columns]
+        self._is_valid = np.zeros((lanes + 1, self.capacity), bool)
+
+    def add(self, time_ns: NDArray[np.int64], own: slice, places: list[Any], lanes: list[Columns]) -> None:
+        """Take these of the rows at `time_ns`, among which each lane's samples have their `places`."""
+        rows = slice(self.rows, self.rows + own.stop - own.start)
+        self._arrays[0][rows], self._arrays[1][rows] = (time_ns[own] - self._origin_ns) / 1e9, time_ns[own]
+        moves: dict[int | None, tuple[Any, slice]] = {}
+        for lane, each in enumerate(places):
+            first, end = each.searchsorted([own.start, own.stop])
+            if first < end:
+                is_full = end - first == own.stop - own.start
+                moves[lane] = (
+                    rows if is_full else each[first:end] + (rows.start - own.start),
+                    slice(first, end),
+                )
+                self._is_valid[lane, moves[lane][0]] = True
+        for column, array in zip(self._columns, self._arrays, strict=True):
+            if column.lane is not None and (move := moves.get(column.lane)):
+                array[move[0]] = lanes[column.lane][column.place][move[1]]
+        self.rows = rows.stop
+
+    def take(self) -> list[NDArray[Any]]:
+        """Each column's values, then each lane's validity bits, at full length. They last until `add`."""
+        bits = np.packbits(self._is_valid, axis=1, bitorder="little")
+        self.rows, self._is_valid[:] = 0, False
+        return [*self._arrays, *bits]
+
+
+class _Spool:
+    """A row group of several blocks, which waits in a temporary file with each column in one stretch."""
+
+    def __init__(self, file: IO[bytes], most_blocks: int) -> None:
+        self._fd, self._most_blocks = file.fileno(), most_blocks
+        self._offsets_bytes: list[int] = []
+        self._mapping: mmap.mmap | None = None
+        self.blocks = 0
+
+    @property
+    def is_full(self) -> bool:
+        return self.blocks == self._most_blocks
+
+    def add(self, arrays: Sequence[NDArray[Any]]) -> None:
+        if not self._offsets_bytes:
+            pages = (-(-array.nbytes * self._most_blocks // mmap.PAGESIZE) for array in arrays)
+            self._offsets_bytes = [mmap.PAGESIZE * each for each in accumulate(pages, initial=0)]
+            os.ftruncate(self._fd, self._offsets_bytes[-1])
+        for array, offset_bytes in zip(arrays, self._offsets_bytes, strict=False):
+            rest, at = array.view(np.uint8).data, offset_bytes + self.blocks * array.nbytes
+            while rest:
+                written = os.pwrite(self._fd, rest, at)
+                rest, at = rest[written:], at + written
+        self.blocks += 1
+
+    def take(self) -> list[memoryview]:
+        """As a block gives them."""
+        self._mapping = self._mapping or mmap.mmap(self._fd, 0, access=mmap.ACCESS_READ)
+        self.blocks = 0
+        return [memoryview(self._mapping)[offset_bytes:] for offset_bytes in self._offsets_bytes[:-1]]
+
+    def release_pages(self) -> None:
+        """Those that have been read count as the process's memory until then."""
+        if self._mapping:
+            self._mapping.madvise(mmap.MADV_DONTNEED)
+
+
+class _Target(io.FileIO):
+    """The Parquet file. pyarrow writes a row group in one call, so its output frees the spool's pages."""
+
+    def __init__(self, path: Path, spool: _Spool) -> None:
+        super().__init__(path, "wb")
+        self._spool = spool
+
+    def write(self, data: Any) -> int:
+        self._spool.release_pages()
+        return super().write(data)
+
+
+def write(path: Path, job: Job) -> None:
+    columns = _columns(job)
+    block = _Block(columns, len(job.lanes), job.origin_ns)
+    group_blocks = _blocks_in_a_group(job, len(columns), block.capacity)
+    options = {
+        "compression": "snappy",
+        "use_dictionary": False,
+        "write_statistics": [c.name for c in columns[:2]],
+    }
+    with (
+        tempfile.TemporaryFile(dir=path.parent) as spool_file,
+        io.BufferedWriter(
+            _Target(path, spool := _Spool(spool_file, group_blocks)), TARGET_BUFFER_BYTES
+        ) as file,
+        pq.ParquetWriter(file, _schema(job, columns), **options) as writer,
+    ):
+        rows = 0
+        for _ in _fill(block, job, slice_samples(len(columns) + len(job.lanes))):
+            rows += block.rows
+            if group_blocks > 1:
+                spool.add(block.take())
+            if group_blocks == 1 or spool.is_full:
+                _write_group(writer, columns, rows, spool.take() if spool.blocks else block.take())
+                rows = 0
+            job.report_again()
+        if rows:
+            _write_group(writer, columns, rows, spool.take())
+        writer.add_key_value_metadata({"streamhub.notes": json.dumps(job.notes())})
+
+
+def _blocks_in_a_group(job: Job, columns: int, block_rows: int) -> int:
+    """So many that the whole file has no more column chunks than the writer should keep track of."""
+    # Lanes of one source that have as many samples probably share their rows.
+    firsts = (lane.series[0] for lane in job.lanes)
+    rows = sum(
+        samples for _, samples in {(each.info and each.info.source_id, each.samples) for each in firsts}
+    )
+    group_rows = min(rows / max(MAX_COLUMN_CHUNKS // columns, 1), MAX_GROUP_ROWS)
+    return max(math.ceil(group_rows / block_rows), 1)
+
+
+def _fill(block: _Block, job: Job, samples: int) -> Iterator[None]:
+    """Yields whenever the block is to be emptied: when it is full, and at the end."""
+    lane_turns = zip(job.lanes, turns_of(job.lanes), strict=True)
+    for _, lanes in side_by_side([_arrays(job, lane, turns, samples) for lane, turns in lane_turns]):
+        time_ns, places = united([lane[0] if lane else np.empty(0, np.int64) for lane in lanes])
+        done = 0
+        while count := min(len(time_ns) - done, block.capacity - block.rows):
+            block.add(time_ns, slice(done, done + count), places, lanes)
+            done += count
+            if block.rows == block.capacity:
+                yield
+    if block.rows:
+        yield
+
+
+def _write_group(writer: pq.ParquetWriter, columns: list[_Column], rows: int, buffers: Sequence[Any]) -> None:
+    # By buffers, since pyarrow's own conversion imports pandas.
+    masks: dict[int | None, pa.Buffer] = dict(enumerate(map(pa.py_buffer, buffers[len(columns) :])))
+    arrays = [
+        pa.Array.from_buffers(kind, rows, [masks.get(column.lane), pa.py_buffer(buffer)])
+        for kind, column, buffer in zip(writer.schema.types, columns, buffers, strict=False)
+    ]
+    writer.write_batch(pa.RecordBatch.from_arrays(arrays, schema=writer.schema), row_group_size=rows)
+
+
+def _arrays(job: Job, lane: Lane, turns: list[int], samples: int) -> Iterator[tuple[int, Columns]]:
+    for each in job.typed_slices(lane, samples):
+        producer_ns = [] if each.producer_ns is None else [each.producer_ns]
+        yield turns[each.run], [each.time_ns, *each.values, *producer_ns]
+
+
+def _columns(job: Job) -> list[_Column]:
+    """Where a signal has the name of one of ours, it is ours that gives way."""
+    timed = {number: lane for number, lane in enumerate(job.lanes) if lane.has_producer_times}
+    clocks = [f"{lane.series[0].name}." * (len(timed) > 1) + "producer_ns" for lane in timed.values()]
+    names = unique([*(each.name for each in job.series), "time_s", "wallclock_ns", *clocks])
+    seconds, wall, *clocks = names[len(job.series) :]
+    clock_of = dict(zip(timed, clocks, strict=True))
+    places = {
+        each: (number, place)
+        for number, lane in enumerate(job.lanes)
+        for place, each in enumerate(lane.series, 1)
+    }
+    columns = [_Column(seconds, np.dtype("f8"), {"unit": "s"}), _Column(wall, np.dtype("i8"), {"unit": "ns"})]
+    for name, each in zip(names, job.series, strict=False):
+        lane, place = places.get(each, (len(job.lanes), 0))
+        clock = {"producer_time": clock_of[lane]} if lane in clock_of else {}
+        columns.append(_Column(name, job.dtype(each), job.description_of(each) | clock, lane, place))
+    for lane, name in clock_of.items():
+        columns.append(_Column(name, np.dtype("i8"), {"unit": "ns"}, lane, len(timed[lane].series) + 1))
+    return columns
+
+
+def _schema(job: Job, columns: list[_Column]) -> pa.Schema:
+    def as_text(description: dict[str, Any]) -> dict[str, str]:
+        return {name: str(value) for name, value in description.items()}
+
+    fields = [
+        pa.field(c.name, pa.from_numpy_dtype(c.dtype), metadata=as_text(c.description)) for c in columns
+    ]
+    # pandas reads integers among nulls as float64, which would round them, unless it is told otherwise.
+    nullable = [c for c in columns[2:] if c.dtype.kind != "f" and (len(job.lanes) > 1 or c.lane)]
+    for_pandas = [
+        {
+            "name": column.name,
+            "field_name": column.name,
+            "pandas_type": column.dtype.name,
+            "numpy_type": f"{'UInt' if column.dtype.kind == 'u' else 'Int'}{8 * column.dtype.itemsize}",
+            "metadata": None,
+        }
+        for column in nullable
+    ]
+    metadata = {
+        "streamhub": job.description(),
+        "pandas": {"index_columns": [], "column_indexes": [], "columns": for_pandas},
+    }
+    return pa.schema(fields, {name: json.dumps(value) for name, value in metadata.items()})

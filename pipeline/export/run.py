@@ -1,0 +1,163 @@
+"""An export from start to end, in any format and from any hub."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+from pipeline.client.hub import Hub, checked_range_ns
+from pipeline.client.keys import resolve_known
+from pipeline.client.viewing import ViewingHub
+from pipeline.errors import PipelineError
+from pipeline.export.formats import Format, format_of
+from pipeline.export.from_rings import SharedQueries, spooled_lanes
+from pipeline.export.job import Job
+from pipeline.export.lanes import Exported, Series
+from pipeline.export.target import drafted
+from pipeline.store.view import GoneError, HoleError
+from pipeline.text import printable
+
+if TYPE_CHECKING:
+    from pipeline.client.attached import AttachedHub
+
+SPOOLING_SHARE = 0.1
+"""Of the progress shown."""
+
+Progress = Callable[[float], bool]
+
+
+class ExportCancelledError(PipelineError):
+    """The caller's `progress` said to stop."""
+
+
+@dataclass(frozen=True)
+class ExportResult:
+    rows: int
+    """The samples written, of all signals."""
+    notes: tuple[str, ...]
+    """A line for each thing that the file lacks."""
+
+
+def export(
+    hub: Hub,
+    path: str | os.PathLike[str],
+    columns: Sequence[Exported],
+    start_ns: int,
+    stop_ns: int,
+    origin_ns: int,
+    progress: Progress | None = None,
+    *,
+    format: str | None = None,
+    is_calibrated: bool = True,
+    may_replace: bool = True,
+    may_be_empty: bool = False,
+) -> ExportResult:
+    """Write the raw samples of a range, in one of `FORMATS` or as the path's extension says.
+
+    Times count from `origin_ns`. Each column's calibration is applied if `is_calibrated`, and else only
+    described. `progress` gets the share done, and returns False to cancel. Only a success changes the file.
+    """
+
+    def report(share: float) -> None:
+        if progress and not progress(share):
+            raise ExportCancelledError("the export was cancelled")
+
+    def attempt(draft: Path) -> Job | None:
+        """None if it has met damage, which the next attempt lays out as a gap."""
+        series = [Series(column) for column in columns] if kind.name == "csv" else _described(hub, columns)
+        with (
+            suppress(HoleError),
+            _read(hub, Job(series, int(origin_ns), is_calibrated, report), range_ns, kind, draft) as job,
+        ):
+            if not (job.samples or (may_be_empty and not kind.has_cycles)):
+                raise PipelineError("; ".join(("there is nothing to export", *job.notes()[:3])))
+            write(draft, job)
+            return job
+        return None
+
+    kind = format_of(path, format)
+    write, range_ns = kind.writer(), checked_range_ns(start_ns, stop_ns)
+    if range_ns[0] > range_ns[1]:
+        raise PipelineError(f"the range ends before it starts ({start_ns} to {stop_ns}); swap its ends")
+    try:
+        with drafted(path, may_replace=may_replace) as draft:
+            while (job := attempt(draft)) is None:
+                draft.write_bytes(b"")
+            report(1.0)
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else error
+        raise PipelineError(printable(f"cannot write {os.fspath(path)}: {reason}")) from None
+    except GoneError:
+        raise PipelineError(
+            "the samples were deleted before they could be exported, so no file was made"
+        ) from None
+    return ExportResult(job.samples, job.notes())
+
+
+def export_csv(
+    hub: Hub,
+    path: str | os.PathLike[str],
+    columns: Sequence[Exported],
+    start_ns: int,
+    stop_ns: int,
+    origin_ns: int,
+    progress: Progress | None = None,
+) -> ExportResult:
+    """As `export`, in the long format whatever the file is called."""
+    return export(hub, path, columns, start_ns, stop_ns, origin_ns, progress, format="csv", may_be_empty=True)
+
+
+def _described(hub: Hub, columns: Sequence[Exported]) -> list[Series]:
+    labels, counts, infos = dict[str, str](), dict[str, dict[str, int]](), {}
+    for info in hub.signals():
+        labels[info.source_id], infos[info.source_id, info.name] = info.source_label, info
+        counts.setdefault(info.source_id, {})[info.name] = info.elements
+    keys = resolve_known((column.key for column in columns), labels, counts.__getitem__)
+    return [
+        Series(column, infos[key[:2]], key.element is not None)
+        if (key := keys.get(column.key))
+        else Series(column)
+        for column in columns
+    ]
+
+
+@contextmanager
+def _read(hub: Hub, job: Job, range_ns: tuple[int, int], kind: Format, draft: Path) -> Iterator[Job]:
+    """The job, with its lanes."""
+    if hasattr(hub, "spans"):  # Asked so, since an archive brings numba, which a remote viewer does without.
+        from pipeline.client.archived import ArchiveHub
+        from pipeline.export.from_disk import disk_lanes, find_damage
+
+        assert isinstance(hub, ArchiveHub)
+        with ExitStack() as files:
+            job.shot, job.remarks = hub.manifest.shot, hub.notes()
+            lanes = disk_lanes(hub, job.series, range_ns, files)
+            job.begin(lanes, 0.0)
+            try:
+                yield job
+            except HoleError:
+                find_damage(hub, lanes, job.report_again)
+                raise
+        return
+
+    def report(share: float) -> None:
+        job.report(share * SPOOLING_SHARE)
+
+    queries = SharedQueries(cast("AttachedHub", hub)) if hasattr(hub, "history_of") else hub
+    envelopes = None
+    if isinstance(hub, ViewingHub) and hub.short_samples:
+        envelopes = partial(hub.envelopes, points=hub.short_samples)
+    with tempfile.TemporaryFile(dir=draft.parent) as spool:
+        job.begin(
+            spooled_lanes(
+                queries, job.series, range_ns, spool, report, with_cycles=kind.has_cycles, envelopes=envelopes
+            ),
+            SPOOLING_SHARE,
+        )
+        yield job

@@ -1,0 +1,367 @@
+"""What can be set on a hub and on a source, with the defaults and limits."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from ipaddress import IPv4Address, ip_interface
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from pipeline.errors import FieldError
+from pipeline.runtime.cores import format_cores, parse_cores
+from pipeline.wire.bare import BareSignal, parse_layout
+from pipeline.wire.udps import DEFAULT_PORT
+
+MIB = 2**20
+MAX_WINDOW_S = 600.0
+
+LARGEST = 2**53
+"""The bound of a setting that has no natural one. Any JSON client reads this exactly."""
+TOKEN_PATTERN = r"[!-~]{0,512}"
+"""What can go into an HTTP header unchanged."""
+
+_BOUND_WORDS = {
+    "greater_than": "more than",
+    "greater_than_equal": "at least",
+    "less_than": "less than",
+    "less_than_equal": "at most",
+}
+_UNITS_BY_ENDING = {"_s": " s", "Sec": " s", "ercent": " %"}
+"""A field's name ends in its unit, on the bus and over WebSocket."""
+
+Port = Annotated[int, Field(ge=1, le=65535)]
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
+
+
+def capture_reserve_bytes(budget_bytes: int) -> int:
+    return budget_bytes // 4
+
+
+class ConflictError(ValueError):
+    """From a check of several fields together. It names the one that is best changed."""
+
+    def __init__(self, field: str, problem: str) -> None:
+        super().__init__(problem)
+        self.field = field
+
+
+def explain(error: ValidationError, names: Mapping[str, str] | None = None) -> str:
+    """The first fault of a refused model, in one line. `names` has what the user calls each field."""
+    return str(field_error(error, names))
+
+
+def field_error(error: ValidationError, names: Mapping[str, str] | None = None, lead: str = "") -> FieldError:
+    """As `explain`, after `lead`, with the field apart. One of a nested model is `qualifier.above`."""
+    fault, names = error.errors()[0], names or {}
+    path, cause = [str(part) for part in fault["loc"]], fault.get("ctx", {}).get("error")
+    field = ".".join([*path, cause.field] if isinstance(cause, ConflictError) else path)
+    place = names.get(field) or names.get(field.partition(".")[0]) or ".".join(path)
+    problem = _problem(fault, field)
+    return FieldError(field, problem, f"{lead}{place}: {problem}" if place else lead + problem)
+
+
+def _problem(fault: Mapping[str, Any], field: str) -> str:
+    """pydantic's own words are for programmers, and have no units."""
+    kind, limits = fault["type"], fault.get("ctx", {})
+    if kind in _BOUND_WORDS:
+        (bound,) = limits.values()
+        unit = next((unit for ending, unit in _UNITS_BY_ENDING.items() if field.endswith(ending)), "")
+        # The value is repeated in the field's unit, since it may have been typed in another.
+        found = f", not {fault['input']:.12g}{unit}" if unit and isinstance(fault["input"], float) else ""
+        limit = f"{bound:.12g}" if isinstance(bound, float) else bound
+        return f"must be {_BOUND_WORDS[kind]} {limit}{unit}{found}"
+    if kind == "string_too_long":
+        return f"must have at most {limits['max_length']} characters"
+    if kind == "string_too_short" and limits["min_length"] == 1:
+        return "must not be empty"
+    return str(fault["msg"]).removeprefix("Value error, ")
+
+
+def _host_and_port(text: str) -> str:
+    match = re.fullmatch(r"([A-Za-z0-9_.-]{1,253})(?::([0-9]{1,5}))?", text.strip())
+    if not match or not 1 <= (port := int(match[2] or DEFAULT_PORT)) <= 65535:
+        raise ValueError(f"{text[:80]!r} is not HOST:PORT with a port of 1 to 65535, such as 127.0.0.1:44500")
+    return f"{match[1]}:{port}"
+
+
+def _multicast_group(text: str) -> str:
+    with suppress(ValueError):
+        if not text or IPv4Address(text).is_multicast:
+            return text
+    raise ValueError(f"{text[:80]!r} is not a multicast group; those are 224.0.0.0 to 239.255.255.255")
+
+
+def _layout(text: str) -> str:
+    if text:
+        parse_layout(text)
+    return text
+
+
+def _cores(given: object) -> str:
+    """Text, a number, or a list of either. JSON's numbers may come as floats."""
+    items = given if isinstance(given, list | tuple | range) else [given]
+    words = (f"{item:g}" if isinstance(item, float) else str(item) for item in items)
+    return format_cores(parse_cores(",".join(words)))
+
+
+def _printable(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError(f"{text[:80]!r} is not printable text")
+    return text
+
+
+def _listening_address(text: str) -> str:
+    # It may go into a supervisord file, where other characters have meanings.
+    if not re.fullmatch(r"[A-Za-z0-9_.:-]{1,253}", text):
+        raise ValueError(f"{text[:80]!r} is not an address of this machine, such as 127.0.0.1 or 0.0.0.0")
+    return text
+
+
+def _origin(text: str) -> str:
+    """As a browser sends it: in lower case, and without the scheme's own port."""
+    match = re.fullmatch(
+        r"([a-z][a-z0-9+.-]*)://([a-z0-9_.-]+|\[[0-9a-f:.]+\])(?::([0-9]{1,5}))?/?", text.lower()
+    )
+    if not match or not 1 <= int(match[3] or 1) <= 65535:
+        raise ValueError(
+            f'{text[:80]!r} is not "scheme://host[:port]", such as "http://localhost:8099" (in quotes)'
+        )
+    scheme, host, port = match[1], match[2], int(match[3] or 0)
+    is_implied = port in (0, {"http": 80, "https": 443}.get(scheme))
+    return f"{scheme}://{host}" if is_implied else f"{scheme}://{host}:{port}"
+
+
+def _network(text: str) -> str:
+    try:
+        given = ip_interface(text)
+    except ValueError:
+        raise ValueError(f"{text[:80]!r} is not a network such as 192.168.1.0/24, or one address") from None
+    if given.ip != given.network.network_address:
+        # Guessing the wider reading would trust hosts that nobody meant to.
+        raise ValueError(f"{text} could mean the network {given.network} or the host {given.ip}; write one")
+    return str(given.network)
+
+
+def _token(text: str) -> str:
+    if not re.fullmatch(TOKEN_PATTERN, text):
+        raise ValueError("use up to 512 ASCII letters, digits and punctuation marks, with no space")
+    return text
+
+
+def _debug_service(text: str) -> str:
+    """`[LABEL=]HOST:PORT`, given back with its label."""
+    match = re.fullmatch(r"(?:([\w.-]{1,64})=)?([A-Za-z0-9_.-]{1,253}):([0-9]{1,5})", text.strip())
+    if not match or not 1 <= int(match[3]) <= 65533:
+        raise ValueError(
+            f'{text[:80]!r} is not [LABEL=]HOST:PORT with a port up to 65533, as in "motor=127.0.0.1:8080"'
+        )
+    address = f"{match[2]}:{int(match[3])}"
+    return f"{match[1] or address.replace(':', '-')[-64:]}={address}"
+
+
+def _distinct_services(services: tuple[str, ...]) -> tuple[str, ...]:
+    for parts in zip(*(service.split("=") for service in services), strict=True):
+        if len(set(parts)) < len(parts):
+            raise ValueError("two debug services have one label or one address; name each once")
+    return services
+
+
+def _path(text: str) -> str:
+    if re.search("[\0\ud800-\udfff]", text):
+        raise ValueError("the path must be UTF-8 text")
+    return text
+
+
+def _invertible(scale: float) -> float:
+    if scale == 0:
+        raise ValueError("0 would flatten the signal; use 1 for no scaling")
+    return scale
+
+
+ListeningAddress = Annotated[str, AfterValidator(_listening_address)]
+FilePath = Annotated[str, AfterValidator(_path)]
+
+
+class SourceSettings(Model):
+    label: Annotated[str, Field(max_length=256)]
+    addr: Annotated[str, AfterValidator(_host_and_port)]
+    multicast_group: Annotated[str, AfterValidator(_multicast_group)] = ""
+    data_port: Annotated[int, Field(ge=0, le=65535)] = 0
+    """Where multicast DATA arrives; 0 means the port after that of `addr`."""
+    interface: Annotated[str, Field(max_length=64)] = ""
+    """The name or address of the interface that joins the group; by default, the one facing `addr`."""
+    silence_s: Annotated[float, Field(gt=0)] = 2.0
+    clock: Annotated[str, Field(min_length=1, max_length=256)] = "track"
+    """`track`, `fixed`, `utc`, or the label of the source whose timing card this one shares."""
+    time_modes: Literal["documented", "full-first"] = "documented"
+    cores: Annotated[str, BeforeValidator(_cores), Field(exclude_if=lambda cores: not cores)] = ""
+    """The receive thread's core, then any for the ingest's other threads.
+
+    It is left out of messages unless set, since a release that does not know it would refuse them.
+    """
+    marte_signals: Annotated[str, Field(max_length=2**19), AfterValidator(_layout)] = ""
+    """The layout of a stock UDPSender. With one, `addr` is where to listen, and the rest below apply."""
+    time_signal: Annotated[str, Field(max_length=256)] | None = None
+    counter_signal: Annotated[str, Field(max_length=256)] | None = None
+    """None for `Time` and `Counter`, if there are such signals; empty for none."""
+    time_unit: Literal["ns", "us", "ms", "s"] = "us"
+    writers: Annotated[int, Field(ge=0, le=4096)] = 0
+    """How many GAMs each send a datagram a cycle, in RealTimeThread mode. 0 if cycles always come whole."""
+    timer_hz: Annotated[float, Field(ge=0, le=1e6, exclude_if=lambda timer_hz: not timer_hz)] = 0.0
+    """The Frequency of the application's LinuxTimer, which says how slow its Time runs. 0 if unknown."""
+    destination: Annotated[str, Field(max_length=256), AfterValidator(_printable)] = ""
+    """Where the application sends to. It is only ever shown."""
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> Self:
+        if not self.marte_signals:
+            named = self.time_signal is not None or self.counter_signal is not None
+            if named or self.time_unit != "us" or self.writers or self.timer_hz or self.destination:
+                raise ValueError("time and counter settings are for a stock UDPSender; give its cfg too")
+            return self
+        if self.data_port or self.interface or self.time_modes != "documented":
+            raise ValueError("a data port, an interface and time modes are not for a stock UDPSender")
+        try:
+            IPv4Address(self.host)
+        except ValueError:
+            raise ValueError(
+                f"cannot listen on {self.host!r}; give an IPv4 address of this machine, or 0.0.0.0 for all"
+            ) from None
+        names = [signal.name for signal in parse_layout(self.marte_signals)]
+        for name in (self.time_signal, self.counter_signal):
+            if name and name not in names:
+                raise ValueError(f"there is no signal {name!r}; choose from {', '.join(names[:20])}")
+        if self.counter_signal and not self.marte_counter:
+            raise ValueError(f"{self.counter_signal} cannot be the counter; choose an integer of one element")
+        return self
+
+    @property
+    def marte_time(self) -> BareSignal | None:
+        return self._marte_signal("Time" if self.time_signal is None else self.time_signal)
+
+    @property
+    def marte_counter(self) -> BareSignal | None:
+        signal = self._marte_signal("Counter" if self.counter_signal is None else self.counter_signal)
+        return signal if signal and signal.can_count else None
+
+    def _marte_signal(self, name: str) -> BareSignal | None:
+        return next((signal for signal in parse_layout(self.marte_signals) if signal.name == name), None)
+
+    @property
+    def host(self) -> str:
+        return self.addr.rpartition(":")[0]
+
+    @property
+    def port(self) -> int:
+        return int(self.addr.rpartition(":")[2])
+
+
+Scale = Annotated[float, AfterValidator(_invertible)]
+
+
+class Calibration(Model):
+    """value = raw * scale + offset. The hub shares it, and never applies it."""
+
+    source: Annotated[str, Field(min_length=1, max_length=256)]
+    """A label."""
+    signal: Annotated[str, Field(min_length=1, max_length=256)]
+    scale: Scale = 1.0
+    offset: float = 0.0
+    unit: Annotated[str, Field(max_length=64)] = ""
+
+    @property
+    def is_identity(self) -> bool:
+        return (self.scale, self.offset, self.unit) == (1, 0, "")
+
+
+ArrayLayout = Literal["burst", "vector", "rows", "columns"]
+"""What an array's elements are: samples in time, a profile, or channels along a matrix's rows or columns."""
+
+
+class SignalLayout(Model):
+    source: Annotated[str, Field(min_length=1, max_length=256)]
+    """A label."""
+    signal: Annotated[str, Field(min_length=1, max_length=256)]
+    layout: ArrayLayout
+
+
+class HubSettings(Model):
+    port: Port = 8090
+    bind: ListeningAddress = "127.0.0.1"
+    sources: tuple[SourceSettings, ...] = ()
+    """Those of the flags and the cfg file. HubState has the ones that run now."""
+    memory_bytes: Annotated[int, Field(ge=8 * MIB, le=LARGEST)] = 2048 * MIB
+    """The budget asked for. Control lowers it to what shared memory can give."""
+    window_s: Annotated[float, Field(gt=0, le=MAX_WINDOW_S)] = 10.0
+    """How much raw history the rings keep while nobody asks for more."""
+    ring_temporal_samples: Annotated[int, Field(ge=1, le=LARGEST)] = 1_000_000
+    """An array signal keeps this many samples even where the window needs fewer."""
+    ring_scalar_samples: Annotated[int, Field(ge=1, le=LARGEST)] = 100_000
+    socket_buffer_bytes: Annotated[int, Field(ge=4096, le=1024 * MIB)] = 16 * MIB
+    max_points: Annotated[int, Field(ge=2, le=LARGEST)] = 20_000
+    push_rate_hz: Annotated[float, Field(gt=0, le=1000)] = 30.0
+    max_push_points: Annotated[int, Field(ge=2, le=LARGEST)] = 50
+    stats_rate_hz: Annotated[float, Field(gt=0, le=100)] = 1.0
+    max_sources: Annotated[int, Field(ge=1, le=LARGEST)] = 256
+    max_signals: Annotated[int, Field(ge=1, le=LARGEST)] = 4096
+    max_update_bytes: Annotated[int, Field(ge=1024, le=256 * MIB)] = 16 * MIB
+    max_unfinished_bytes: Annotated[int, Field(ge=MIB, le=1024 * MIB)] = 64 * MIB
+    max_clients: Annotated[int, Field(ge=1, le=LARGEST)] = 256
+    max_command_bytes: Annotated[int, Field(ge=1024, le=LARGEST)] = 64 * 1024
+    max_queued_bytes: Annotated[int, Field(ge=64 * 1024, le=LARGEST)] = 4 * MIB
+    max_zoom_points: Annotated[int, Field(ge=2, le=LARGEST)] = 2_000_000
+    ring_max_bytes: Annotated[int, Field(ge=0, le=LARGEST)] = 0
+    """The most that one signal's raw samples may take; 0 leaves it to the budget."""
+    allowed_origins: tuple[Annotated[str, AfterValidator(_origin)], ...] = ()
+    """Each `scheme://host[:port]` whose pages may connect, besides the gateway's own."""
+    token: Annotated[str, AfterValidator(_token), Field(repr=False)] = ""
+    """What a client off loopback shows in order to change the hub. Empty admits nobody."""
+    trusted_networks: tuple[Annotated[str, AfterValidator(_network)], ...] = ()
+    """In CIDR form. Clients from these need no token."""
+    token_file: FilePath = ""
+    """Where the token is kept, if the hub made it."""
+    tls_certificate: FilePath = ""
+    tls_key: FilePath = ""
+    group: Annotated[str, Field(max_length=256)] = ""
+    """The Unix group whose members may attach. Empty keeps the hub private."""
+    debug_services: Annotated[
+        tuple[Annotated[str, AfterValidator(_debug_service)], ...],
+        Field(max_length=16, exclude_if=lambda services: not services),
+        AfterValidator(_distinct_services),
+    ] = ()
+    """The only ones that a gateway connects to. Like `cores`, this and the next are left out unless set."""
+    debug_control: Annotated[bool, Field(exclude_if=lambda is_allowed: not is_allowed)] = False
+    """Whether a client with the debugger's token may force, pause, break and step."""
+    history_bytes: Annotated[int, Field(ge=0, le=LARGEST)] = 0
+    """The disk budget of the rolling history; 0 keeps none."""
+    history_age_s: Annotated[float, Field(ge=0, le=1e9)] = 0.0
+    """How long it keeps raw samples at most; 0 leaves it to the budget."""
+    shots_bytes: Annotated[int, Field(ge=0, le=LARGEST)] = 0
+    """The disk budget of shots; 0 is no limit."""
+    data_dir: FilePath = ""
+    """What outlives a reboot is kept here. In a running hub it exists, and every path here is absolute."""
+    sources_file: FilePath = ""
+
+    @property
+    def debug_addresses(self) -> dict[str, str]:
+        """By label."""
+        return dict(service.split("=") for service in self.debug_services)
+
+    @property
+    def debug_token_file(self) -> str:
+        """The token itself is no setting, since everyone who may attach to the hub can read those."""
+        return f"{self.data_dir}/debug-token"

@@ -1,0 +1,80 @@
+"""Locks on files, and marks on paths. The kernel releases both however their holder ends."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from pipeline.runtime.instance import SHARED_MEMORY_DIR
+
+LOCK_WAIT_S = 1.0
+"""Outlasts another command's glance at the lock, and a hub that is just exiting."""
+
+
+def lock_exclusively(path: Path) -> int | None:
+    """A descriptor that holds the lock, or None if another process does."""
+    fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+    deadline_s = time.monotonic() + LOCK_WAIT_S
+    while not _try_lock(fd, fcntl.LOCK_EX):
+        if time.monotonic() >= deadline_s:
+            os.close(fd)
+            return None
+        time.sleep(0.02)
+    return fd
+
+
+def is_locked(path: Path) -> bool:
+    with path.open("rb") as file:
+        return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+
+
+def is_still_at(lock_fd: int, path: Path) -> bool:
+    """Whether the locked file has been neither deleted nor moved."""
+    try:
+        return os.path.samestat(os.fstat(lock_fd), path.stat())
+    except OSError:
+        return False
+
+
+def mark_as_used(path: Path) -> int:
+    """A descriptor that tells `other_users` of this process, for as long as it is open.
+
+    A lock goes with its file when that is deleted or moved. A mark is in no file system, so it cannot be.
+    """
+    return os.memfd_create(_mark_name(path))
+
+
+def other_users(path: Path) -> list[int]:
+    """The pids of this user's other processes that have marked the path."""
+    wanted, found = f"/memfd:{_mark_name(path)} (deleted)", []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):  # It has ended.
+            is_candidate = process.stat().st_uid == os.geteuid() and int(process.name) != os.getpid()
+            if is_candidate and wanted in map(_target, (process / "fd").iterdir()):
+                found.append(int(process.name))
+    return found
+
+
+def _mark_name(path: Path) -> str:
+    # A container has its own shared memory, and may have its own directory of the same name.
+    place = f"{SHARED_MEMORY_DIR.stat().st_dev} {path}"
+    return f"hub-mark-{hashlib.sha256(os.fsencode(place)).hexdigest()[:24]}"
+
+
+def _target(descriptor: Path) -> str:
+    try:
+        return os.readlink(descriptor)  # noqa: PTH115 (it is no path)
+    except OSError:
+        return ""
+
+
+def _try_lock(fd: int, kind: int) -> bool:
+    try:
+        fcntl.flock(fd, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

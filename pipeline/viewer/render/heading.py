@@ -1,0 +1,128 @@
+"""A pane's furniture: its legend, its buttons and its split handles."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from pipeline.viewer.model.box import Box
+from pipeline.viewer.model.panes import Side
+from pipeline.viewer.model.state import ViewState
+from pipeline.viewer.render.drawing import Colour, Label
+from pipeline.viewer.render.legend import GAP_PT, ROW_STEP_PT, SWATCH_PT
+from pipeline.viewer.render.painter import Painter
+from pipeline.viewer.render.scene import Action, PaneScene, Shown, Target
+from pipeline.viewer.render.theme import faded
+
+BUTTON_PT = 20
+HANDLE_PT = 8
+INSET_PT = 13
+"""Of a handle's middle, which keeps it clear of the border that resizes the pane."""
+PAUSED_PT = 60
+_LEGEND_HINT = (
+    "Click: its scale on the left   Double-click: style   Drag: to another pane   Right-click: menu"
+)
+_BUTTON_HINTS: dict[Action, str] = {
+    "close": "Close this pane",
+    "pause": "Pause or resume this pane",
+    "measure": "Measure this pane's traces",
+}
+
+
+def paint_heading(painter: Painter, placed: PaneScene) -> None:
+    heading, theme, px = placed.heading, painter.theme, painter.px
+    whole = heading.down(heading.top_px, placed.plot.top_px)
+    painter.offer(Target("heading", whole, placed, hint="Drag: swap with another pane   Right-click: menu"))
+    is_paused, is_pointed = placed.pane.id in painter.state.navigation.paused, painter.is_pointed(placed.box)
+    lights = {
+        "pause": theme.warning if is_paused else None,
+        "measure": theme.accent if placed.pane.is_measured else None,
+    }
+    right_px = heading.right_px
+    for action in _buttons(placed, px):
+        box, right_px = heading.across(right_px - px(BUTTON_PT), right_px), right_px - px(BUTTON_PT)
+        painter.offer(Target(action, box, placed, hint=_BUTTON_HINTS[action]))
+        if painter.is_pointed(box):
+            painter.drawing.under.add(box, theme.control)
+        if is_pointed or lights.get(action):
+            _icon(painter, action, box, lights.get(action) or theme.dim_text)
+    if _says_paused(placed, painter.state, px):
+        y_px = heading.middle_px[1]
+        painter.write("paused", right_px - px(GAP_PT), y_px, px(PAUSED_PT), theme.warning, "right")
+    for entry in placed.legend.entries:
+        _entry(painter, placed, *entry)
+    if more := placed.legend.more:
+        hidden = len(placed.shown) - len(placed.legend.entries)
+        painter.write(f"+{hidden}", more.left_px, more.middle_px[1], more.width_px, theme.dim_text)
+        painter.offer(Target("more", more, placed, hint="The other traces"))
+
+
+def legend_room(placed: PaneScene, state: ViewState, px: Callable[[float], int]) -> Box:
+    """What the buttons leave of the heading's first row."""
+    taken_px = len(_buttons(placed, px)) * px(BUTTON_PT) + _says_paused(placed, state, px) * px(PAUSED_PT)
+    return placed.heading.across(placed.heading.left_px + px(GAP_PT + 2), placed.heading.right_px - taken_px)
+
+
+def _buttons(placed: PaneScene, px: Callable[[float], int]) -> list[Action]:
+    """From the right. They take at most a third of the heading."""
+    count = 1 if not placed.shown else 3 if placed.pane.kind == "time" else 2
+    return list(_BUTTON_HINTS)[: min(count, max(placed.heading.width_px // px(3 * BUTTON_PT), 1))]
+
+
+def _says_paused(placed: PaneScene, state: ViewState, px: Callable[[float], int]) -> bool:
+    return placed.pane.id in state.navigation.paused and placed.heading.width_px > px(300)
+
+
+def paint_handles(painter: Painter, placed: PaneScene) -> None:
+    box, px, (x_px, y_px) = placed.box, painter.px, placed.box.middle_px
+    middles: dict[Side, tuple[int, int]] = {
+        "left": (box.left_px + px(INSET_PT), y_px),
+        "right": (box.right_px - px(INSET_PT), y_px),
+        "top": (x_px, placed.plot.top_px + px(HANDLE_PT + 1)),
+        "bottom": (x_px, min(placed.plot.bottom_px, box.bottom_px - px(4)) - px(HANDLE_PT + 1)),
+    }
+    for side, middle in middles.items():
+        if not painter.scene.tiling.can_split(box, side):
+            continue
+        handle = Box.around(*middle, px(HANDLE_PT))
+        painter.offer(Target("split", handle, placed, side, f"Split: a new pane at the {side}"))
+        if painter.is_pointed(box):
+            is_pointed, over, arm_px = painter.is_pointed(handle), painter.drawing.over, px(4)
+            over.add(handle, painter.theme.accent if is_pointed else faded(painter.theme.control, 0.85))
+            cross, ink = (
+                Box.around(*middle, arm_px),
+                painter.theme.text if is_pointed else painter.theme.dim_text,
+            )
+            over.add(cross.across(middle[0] - px(1), middle[0] + px(1)), ink)
+            over.add(cross.down(middle[1] - px(1), middle[1] + px(1)), ink)
+
+
+def _icon(painter: Painter, action: Action, box: Box, colour: Colour) -> None:
+    x_px, y_px = box.middle_px
+    if action == "pause":
+        bars = Box.around(x_px, y_px, painter.px(4))
+        painter.drawing.over.add(bars.across(bars.left_px, x_px - painter.px(1)), colour)
+        painter.drawing.over.add(bars.across(x_px + painter.px(1), bars.right_px), colour)
+    else:
+        sign = "\N{MULTIPLICATION X}" if action == "close" else "Σ"
+        painter.drawing.labels.append(Label(sign, x_px, y_px, box.width_px, colour, "centre", True))
+
+
+def _entry(painter: Painter, placed: PaneScene, shown: Shown, box: Box, detail: str) -> None:
+    px, theme, y_px = painter.px, painter.theme, box.middle_px[1]
+    half_px = px(ROW_STEP_PT / 2)
+    grip = Box(box.left_px - px(4), y_px - half_px, box.right_px - px(2 * GAP_PT - 4), y_px + half_px)
+    painter.offer(Target("legend", grip, placed, shown, _LEGEND_HINT))
+    if painter.is_pointed(grip):
+        painter.drawing.under.add(grip, theme.control)
+    painter.drawing.under.add(
+        Box(box.left_px, y_px - px(2), box.left_px + px(SWATCH_PT), y_px + px(2)), shown.colour
+    )
+    left_px, right_px = box.left_px + px(SWATCH_PT + GAP_PT), box.right_px - px(2 * GAP_PT)
+    if right_px <= left_px:
+        return
+    name_px = min(painter.text_width_px(shown.title, True), right_px - left_px)
+    painter.drawing.labels.append(Label(shown.title, left_px, y_px, name_px + 1, shown.colour, is_bold=True))
+    left_px += name_px + px(GAP_PT)
+    if right_px - left_px >= min(painter.text_width_px(detail, False), px(30)):
+        colour = theme.warning if shown.entry and shown.remark else theme.dim_text
+        painter.write(detail, left_px, y_px, right_px - left_px + 1, colour)

@@ -1,0 +1,145 @@
+"""What every part of a pane is drawn with."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.viewer.model.box import Box
+from pipeline.viewer.model.state import ViewState
+from pipeline.viewer.model.units import quantity_text
+from pipeline.viewer.model.value_ticks import value_axis
+from pipeline.viewer.render.drawing import Align, Colour, Curve, Dots, Drawing, Label
+from pipeline.viewer.render.outline import Points, outline
+from pipeline.viewer.render.scene import Band, Gesture, PaneScene, Scene, Shown, Target, TextWidth
+from pipeline.viewer.render.theme import LINE_PT, Theme, faded
+
+DOT_SPACING_PT = {"auto": 7.0, "on": 0.5, "off": 1e9}
+LABEL_SPACING_PT = 24
+PADDING_PT = 5
+SHOT_LINE_PT = 1.25
+VEIL_OPACITY = 0.72
+"""Of a dense trace among overlaid shots. A solid band would hide all that lies beneath it."""
+EARLIER_RUN_OPACITY = 0.4
+"""Where runs overlap, the newest in view stands out."""
+
+
+@dataclass(frozen=True)
+class Painter:
+    state: ViewState
+    scene: Scene
+    gesture: Gesture
+    theme: Theme
+    text_width_px: TextWidth
+    drawing: Drawing
+
+    def px(self, length_pt: float) -> int:
+        return self.scene.px(length_pt)
+
+    def is_pointed(self, box: Box) -> bool:
+        pointer_px = self.gesture.pointer_px
+        return bool(pointer_px and not self.gesture.is_dragging and box.holds(*pointer_px))
+
+    def offer(self, target: Target) -> None:
+        self.scene.targets.append(target)
+
+    def write(
+        self, text: str, x_px: float, y_px: float, room_px: int, colour: Colour, align: Align = "left"
+    ) -> None:
+        if text and room_px > 0:
+            self.drawing.labels.append(Label(text, x_px, y_px, room_px, colour, align))
+
+    def note(self, text: str, box: Box, colour: Colour) -> None:
+        """In the middle of a box, on a plate that keeps it legible over a trace."""
+        (x_px, y_px), room_px = box.middle_px, box.width_px - 2 * self.px(PADDING_PT)
+        reach_px, half_px = (
+            min(self.text_width_px(text, False), room_px) // 2 + self.px(3),
+            self.px(LINE_PT / 2),
+        )
+        plate = Box(x_px - reach_px, y_px - half_px, x_px + reach_px, y_px + half_px)
+        self.drawing.over.add(plate, faded(self.theme.plot, 0.7))
+        self.write(text, x_px, y_px, room_px, colour, "centre")
+
+    def paragraph(self, text: str, box: Box, colour: Colour) -> None:
+        """A note that may need several lines."""
+        room_px, line_px = box.width_px - 2 * self.px(PADDING_PT), self.px(LINE_PT + 1)
+        if (width_px := self.text_width_px(text, False)) <= room_px:
+            self.note(text, box, colour)
+            return
+        characters, most_lines = max(int(0.9 * len(text) * room_px / width_px), 8), box.height_px // line_px
+        lines = textwrap.wrap(text, characters, max_lines=max(most_lines, 1), placeholder=" …")
+        for number, line in enumerate(lines):
+            top_px = box.middle_px[1] + (2 * number - len(lines)) * line_px // 2
+            self.note(line, box.down(top_px, top_px + line_px), colour)
+
+    def flag(self, text: str, box: Box, colour: Colour) -> None:
+        self.drawing.over.add(box, colour)
+        self.drawing.labels.append(Label(text, *box.middle_px, box.width_px, self.theme.plot, "centre", True))
+
+    def curve(self, shown: Shown, band: Band, points: Points, *, is_earlier_run: bool = False) -> None:
+        box, is_stepped = band.box, band.style != "analogue"
+        spacing_px = DOT_SPACING_PT[shown.plot.markers] * self.scene.tiling.pixel_ratio
+        shape = outline(points, box.width_px, spacing_px, is_stepped=is_stepped)
+        line_px = (
+            min(shown.plot.width_pt, SHOT_LINE_PT) if shown.shot else shown.plot.width_pt
+        ) * self.scene.tiling.pixel_ratio
+        tops_px, bottoms_px = band.to_y_px(shape.highs), band.to_y_px(shape.lows)
+        is_veiling = (shown.shot or shown.overlays) and len(points.x_px) > box.width_px
+        colour = faded(shown.colour, VEIL_OPACITY) if is_veiling else shown.colour
+        dot_colour = shown.colour
+        if is_earlier_run:
+            colour = dot_colour = faded(shown.colour, EARLIER_RUN_OPACITY)
+        self.drawing.curves.append(Curve(box.left_px, tops_px, bottoms_px, line_px, colour))
+        if len(shape.dot_x_px):
+            dots = Dots(box.left_px + shape.dot_x_px, band.to_y_px(shape.dot_heights), dot_colour)
+            self.drawing.dots.append(dots)
+
+    def horizontal_axis(self, placed: PaneScene, marks: Iterable[tuple[float, str]]) -> None:
+        """Each mark is its distance from the plot's left, in pixels, and its label."""
+        plot, box, under = placed.plot, placed.box, self.drawing.under
+        for offset_px, label in marks:
+            left_px = plot.left_px + min(int(offset_px), plot.width_px - 1)
+            line = plot.across(left_px, left_px + self.px(1))
+            under.add(line, self.theme.grid if label else faded(self.theme.grid, 0.5))
+            if label and placed.has_axis:
+                under.add(line.down(plot.bottom_px, plot.bottom_px + self.px(3)), self.theme.dim_text)
+                x_px = min(left_px, box.right_px - self.text_width_px(label, False) // 2 - self.px(2))
+                self.write(
+                    label, x_px, plot.bottom_px + self.px(11), box.width_px, self.theme.dim_text, "centre"
+                )
+
+    def vertical_axes(self, placed: PaneScene, band: Band) -> None:
+        box, pad_px, half_px = band.box, self.px(PADDING_PT), self.px(LINE_PT / 2 - 2)
+        if band is not placed.bands[0]:
+            self.drawing.under.add(box.down(box.top_px, box.top_px + self.px(1)), self.theme.panel)
+        gutters = box.across(placed.box.left_px, box.left_px), box.across(box.right_px, placed.box.right_px)
+        for side, (shown, gutter) in enumerate(zip(band.axes, gutters, strict=False)):
+            assert shown.scale is not None
+            self.offer(
+                Target("axis", gutter, placed, shown, "Wheel: scale   Drag: offset   Double-click: auto")
+            )
+            is_alone = len(band.axes) == len(placed.bands) == 1
+            colour = self.theme.dim_text if is_alone else shown.colour
+            axis = value_axis(shown.scale, shown.unit, box.height_px // self.px(LABEL_SPACING_PT) + 1)
+            rows_px = band.to_y_px(np.array([mark.share for mark in axis.marks])).astype(int).tolist()
+            x_px, align = (gutter.left_px + pad_px, "left") if side else (gutter.right_px - pad_px, "right")
+            for mark, y_px in zip(axis.marks, rows_px, strict=True):
+                if not side:
+                    grid = (
+                        self.theme.grid
+                        if mark.label or not shown.scale.is_log
+                        else faded(self.theme.grid, 0.5)
+                    )
+                    self.drawing.under.add(box.down(y_px, y_px + self.px(1)), grid)
+                if box.height_px >= 4 * half_px:
+                    y_px = min(max(y_px, box.top_px + half_px), box.bottom_px - half_px)
+                    self.write(mark.label, x_px, y_px, gutter.width_px - pad_px, colour, align)  # type: ignore[arg-type]
+            x_px, align = (box.right_px - pad_px, "right") if side else (box.left_px + pad_px, "left")
+            if 2 * half_px <= box.height_px < 4 * half_px:  # Room for one line, which gives both ends.
+                ends = " to ".join(quantity_text(shown.scale.value_at(end), shown.unit) for end in (0, 1))
+                self.write(ends, x_px, box.middle_px[1], box.width_px // 2, colour, align)  # type: ignore[arg-type]
+            elif axis.base:
+                self.write(axis.base, x_px, box.top_px + self.px(LINE_PT), box.width_px // 2, colour, align)  # type: ignore[arg-type]

@@ -1,0 +1,183 @@
+"""Signals against time, with their gaps and invalid samples."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import numpy as np
+
+from pipeline.store.results import Gap
+from pipeline.viewer.model.box import Box
+from pipeline.viewer.model.clock import clock_ticks, shows_clock
+from pipeline.viewer.model.ticks import duration_text, time_ticks
+from pipeline.viewer.model.timeline import Interval
+from pipeline.viewer.render.drawing import Colour
+from pipeline.viewer.render.outline import Int64s, bands_px, invalid_spans_ns, marked_ns, trace_points
+from pipeline.viewer.render.painter import PADDING_PT, Painter
+from pipeline.viewer.render.scene import Band, PaneScene, Shown
+from pipeline.viewer.render.theme import CHARACTER_PT, LINE_PT, faded
+
+MARK_PT = 3
+"""The least width of a gap's band, and the height of the bar along its top."""
+BAND_OPACITY = 0.22
+COARSE_PT = 4
+"""A summary whose steps are wider than this no longer looks like the signal, so the pane says so."""
+MAX_GAP_LABELS = 8
+HARMLESS_CAUSES = ("pause", "restart", "config")
+
+
+def paint_time_pane(painter: Painter, placed: PaneScene) -> None:
+    timeline, plot = placed.timeline, placed.plot
+    zero_ns = 0 if (is_clock := shows_clock(timeline)) else timeline.origin_ns
+    from_zero = Interval(timeline.stop_ns - timeline.span_ns - zero_ns, timeline.stop_ns - zero_ns)
+    marks = _time_marks(from_zero, plot.width_px, painter.px(10 * CHARACTER_PT) / 10, is_clock)
+    painter.horizontal_axis(placed, marks)
+    for band in placed.bands:
+        painter.vertical_axes(placed, band)
+        if band.style != "analogue":
+            _name_lane(painter, placed, band)
+        for shown in band.bottom_up:
+            _paint_trace(painter, placed, band, shown)
+        if band.style != "bits":
+            _mark_gaps(painter, placed, band.shown, band.box)
+        elif band.bit == 0:
+            top = next(each for each in placed.bands if each.shown == band.shown)
+            _mark_gaps(painter, placed, band.shown, band.box.down(top.box.top_px, band.box.bottom_px))
+    _explain(painter, placed)
+
+
+@lru_cache(maxsize=64)
+def _time_marks(
+    interval: Interval, width_px: int, character_px: float, is_clock: bool
+) -> list[tuple[float, str]]:
+    characters = width_px / character_px
+    ticks = clock_ticks(interval, characters) if is_clock else time_ticks(interval, 0, characters)
+    return [((tick.time_ns - interval.start_ns) * width_px / interval.span_ns, tick.label) for tick in ticks]
+
+
+def _paint_trace(painter: Painter, placed: PaneScene, band: Band, shown: Shown) -> None:
+    view, scale, bits = (placed.timeline.interval, band.box.width_px), shown.scale, shown.reading.bits
+    trace = bits if band.style == "bits" else shown.trace if scale else None
+    runs = [] if trace is None else [each for each in trace.by_run() if len(each)]
+    for run in runs:
+        if scale and band.style != "bits":
+            points = trace_points(run, *view, scale.shares)
+        else:
+            points = trace_points(run, *view, lambda words: (words >> band.bit & 1) * 1.0)
+        if band.style == "digital":
+            points = points._replace(heights=(points.heights >= 0.5).astype(np.float64))
+        painter.curve(shown, band, points, is_earlier_run=run is not runs[-1])
+
+
+def _name_lane(painter: Painter, placed: PaneScene, band: Band) -> None:
+    """Where lanes are thinner than a line of text, only every few get a name."""
+    box, shown, pad_px = band.box, band.shown[0], painter.px(PADDING_PT)
+    every = 2 ** int(np.ceil(np.log2(max(painter.px(LINE_PT - 4) / max(box.height_px, 1), 1))))
+    if (band.bit if band.style == "bits" else placed.bands.index(band)) % every == 0:
+        text, room_px = (
+            f"bit {band.bit}" if band.style == "bits" else shown.title,
+            box.left_px - placed.box.left_px,
+        )
+        painter.write(
+            text, box.left_px - pad_px, box.middle_px[1], room_px - 2 * pad_px, shown.colour, "right"
+        )
+
+
+def _mark_gaps(painter: Painter, placed: PaneScene, shown: list[Shown], box: Box) -> None:
+    traces, theme = [each.trace for each in shown if each.trace is not None], painter.theme
+    if not traces:
+        return
+    interval = placed.timeline.interval
+    _stripe(
+        painter, np.concatenate([invalid_spans_ns(trace) for trace in traces]), interval, box, theme.invalid
+    )
+    shots = {gap: each.shot for each in shown if each.trace is not None for gap in each.trace.gaps}
+    if not (gaps := list(shots)):
+        return
+    spans_ns = np.array([marked_ns(gap) for gap in gaps], np.int64)
+    is_harmless = np.array([gap.cause in HARMLESS_CAUSES for gap in gaps])
+    _stripe(painter, spans_ns[is_harmless], interval, box, theme.silent)
+    _stripe(painter, spans_ns[~is_harmless], interval, box, theme.lost)
+    edges_px = box.left_px + np.clip(interval.to_px(spans_ns, box.width_px), 0, box.width_px).astype(int)
+    labelled: list[Box] = []
+    for number in np.flatnonzero(edges_px[:, 1] - edges_px[:, 0] >= painter.px(7 * CHARACTER_PT))[
+        :MAX_GAP_LABELS
+    ]:
+        room, whose = box.across(*edges_px[number].tolist()), f"{shots[gaps[number]]} ".lstrip()
+        text = whose + _gap_text(gaps[number])
+        if not any(each.left_px < room.right_px and room.left_px < each.right_px for each in labelled):
+            labelled.append(room)
+            is_roomy = painter.text_width_px(text, False) <= room.width_px
+            y_px = box.top_px + min(painter.px(LINE_PT), box.height_px // 2)
+            painter.write(
+                text if is_roomy else whose + gaps[number].cause,
+                room.middle_px[0],
+                y_px,
+                room.width_px,
+                theme.text,
+                "centre",
+            )
+
+
+def _stripe(painter: Painter, spans_ns: Int64s, interval: Interval, box: Box, colour: Colour) -> None:
+    """The bar lies over the traces, so that no other signal in the pane can hide it."""
+    if len(spans_ns):
+        mark_px = painter.px(MARK_PT)
+        edges_px = bands_px(spans_ns, interval, box.width_px, mark_px)
+        painter.drawing.under.add_columns(*edges_px, box, faded(colour, BAND_OPACITY))
+        painter.drawing.over.add_columns(*edges_px, box.down(box.top_px, box.top_px + mark_px), colour)
+
+
+def _gap_text(gap: Gap) -> str:
+    lost = f", {gap.lost_updates:,} update{'s' * (gap.lost_updates > 1)}" if gap.lost_updates else ""
+    return f"{gap.cause}: {duration_text(gap.stop_ns - gap.start_ns)}{lost}"
+
+
+def _explain(painter: Painter, placed: PaneScene) -> None:
+    """Why a trace is absent, or is not what it seems."""
+    plot, theme, traces = placed.plot, painter.theme, placed.traces
+    reasons = {each.title: _why_absent(painter, placed, each) for each in traces}
+    if all(reasons.values()) and len(set(reasons.values())) == 1:
+        painter.paragraph(next(iter(reasons.values())), plot, theme.dim_text)
+        return
+    lines = [(f"{title}: {reason}", theme.dim_text) for title, reason in reasons.items() if reason]
+    warnings = dict.fromkeys(filter(None, (_warning(painter, placed, each) for each in traces)))
+    lines = [*((warning, theme.warning) for warning in warnings), *lines]
+    line_px = painter.px(LINE_PT + 1)
+    for number, (text, colour) in enumerate(lines[: min(plot.height_px // (2 * line_px) + 1, 3)]):
+        bottom_px = plot.bottom_px - number * line_px - painter.px(2)
+        painter.note(text, plot.down(bottom_px - line_px, bottom_px), colour)
+
+
+def _why_absent(painter: Painter, placed: PaneScene, shown: Shown) -> str:
+    reading, interval = shown.reading, placed.timeline.interval
+    if shown.entry is None:
+        return shown.remark if shown.shot else "waiting for the signal"
+    if reading.trace is None or reading.extent is None:
+        holder = painter.state.overlays[shown.entry.shot] if shown.shot else painter.state
+        is_read = (placed.pane.id, shown.entry.hub_key) in holder.frame.readings
+        return reading.error or ("no samples yet" if is_read else "loading")
+    if (
+        reading.interval != interval
+        or len(reading.trace)
+        or reading.trace.gaps
+        or len(reading.trace.invalid_ns)
+    ):
+        return ""
+    if reading.extent.stop_ns < interval.start_ns:
+        return "the samples end before this view"
+    is_later = reading.extent.start_ns > interval.stop_ns
+    return "the samples begin after this view" if is_later else "no raw samples are held here"
+
+
+def _warning(painter: Painter, placed: PaneScene, shown: Shown) -> str:
+    trace, interval = shown.reading.trace, placed.timeline.interval
+    if shown.entry and (reason := painter.state.unmeasured.get((placed.pane.id, shown.entry.answer_key))):
+        return f"{shown.title} is not measured: {reason}"
+    if trace is None or shown.reading.interval != interval:
+        return ""
+    if trace.resolution_ns * placed.plot.width_px > painter.px(COARSE_PT) * interval.span_ns:
+        reason = f"{len(trace.seams) + 1} runs overlap" if trace.seams else "raw samples have expired"
+        return f"{reason}: extremes of each {duration_text(trace.resolution_ns)}"
+    is_vague = shown.plot.style == "bits" and not shown.reading.are_bits_exact
+    return "where the word changes, low bits may not have: zoom in" if is_vague else ""
