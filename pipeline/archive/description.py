@@ -11,8 +11,9 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from xxhash import xxh3_64_hexdigest
 
 from pipeline.errors import PipelineError
-from pipeline.protocol.settings import Calibration, SignalLayout, explain
+from pipeline.protocol.settings import Calibration, SignalLayout
 from pipeline.runtime.files import read_limited, write_durably
+from pipeline.runtime.validation import explain
 from pipeline.text import printable
 
 VERSION = 2

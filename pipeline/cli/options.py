@@ -121,7 +121,8 @@ def parse_source(text: str, **options: Any) -> SourceSettings:
     """`[LABEL=]HOST[:PORT]`, with any other field of SourceSettings that is not None."""
     from pydantic import ValidationError
 
-    from pipeline.protocol.settings import SourceSettings, explain
+    from pipeline.protocol.settings import SourceSettings
+    from pipeline.runtime.validation import explain
 
     label, _, addr = text.rpartition("=")
     given = {name: value for name, value in options.items() if value is not None}

@@ -24,8 +24,9 @@ from pipeline.control.data_directory import DataDirectory
 from pipeline.control.launcher import Launcher, stop_hub
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.protocol.messages import Done, SetLayout
-from pipeline.protocol.settings import Calibration, HubSettings, Model, SignalLayout, SourceSettings
+from pipeline.protocol.settings import Calibration, HubSettings, SignalLayout, SourceSettings
 from pipeline.runtime.instance import Instance
+from pipeline.runtime.validation import Model
 from pipeline.text import printable
 
 WINDOW_OPENING_BYTES = 80 * 2**20

@@ -43,8 +43,8 @@ def simulate(
     from pydantic import ValidationError
 
     from pipeline.producer import simulator
-    from pipeline.protocol.settings import field_error
     from pipeline.runtime.runner import run_process
+    from pipeline.runtime.validation import field_error
 
     try:
         settings = simulator.SimulationSettings(

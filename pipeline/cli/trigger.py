@@ -109,8 +109,8 @@ def set_trigger(
     from pydantic import ValidationError
 
     from pipeline.cli import tables, trigger_tables
-    from pipeline.protocol.settings import explain
     from pipeline.protocol.triggers import TriggerSettings
+    from pipeline.runtime.validation import explain
 
     if qualifier is None and (above, below) != (None, None):
         raise PipelineError(

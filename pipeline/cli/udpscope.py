@@ -143,7 +143,7 @@ def udpscope(
 def _source(streamer: StreamerAddress) -> SourceSettings:
     from pydantic import ValidationError
 
-    from pipeline.protocol.settings import explain
+    from pipeline.runtime.validation import explain
     from pipeline.viewer.model.session_parser import source_settings
 
     try:

@@ -18,14 +18,10 @@ from pipeline.client.plants import Plant
 from pipeline.client.viewing import ViewingHub
 from pipeline.errors import PipelineError, UnknownSignalError
 from pipeline.protocol import messages
-from pipeline.protocol.settings import (
-    ArrayLayout,
-    Calibration,
-    SignalLayout,
-    explain,
-)
+from pipeline.protocol.settings import ArrayLayout, Calibration, SignalLayout
 from pipeline.protocol.source_health import CONTROL_SILENCE_S
 from pipeline.protocol.stock import one_source
+from pipeline.runtime.validation import explain
 from pipeline.store.cursor import BlockReader
 from pipeline.store.reader import StoreReader
 from pipeline.store.results import Block

@@ -13,8 +13,8 @@ from pydantic import ValidationError
 from pipeline.errors import PipelineError
 from pipeline.protocol import recorder as bus
 from pipeline.protocol.recorder import RecorderState, RecordingInfo, RecordingStatus, ShotInfo
-from pipeline.protocol.settings import field_error
 from pipeline.protocol.triggers import DEFAULT_TRIGGER
+from pipeline.runtime.validation import field_error
 
 if TYPE_CHECKING:
     from pipeline.client.hub import Hub

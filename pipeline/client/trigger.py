@@ -16,7 +16,6 @@ from pydantic import ValidationError
 from pipeline.client.keys import SignalKey, resolve_key
 from pipeline.client.neighbours import last_before
 from pipeline.errors import HubUnavailableError, PipelineError
-from pipeline.protocol.settings import field_error
 from pipeline.protocol.triggers import (
     CaptureInfo,
     Missing,
@@ -25,6 +24,7 @@ from pipeline.protocol.triggers import (
     TriggerStates,
     TriggerStatus,
 )
+from pipeline.runtime.validation import field_error
 from pipeline.store.results import StreamPosition, StreamRange, Trace, joined_values
 
 if TYPE_CHECKING:

@@ -14,9 +14,10 @@ from pydantic import ValidationError
 from pipeline.control.admission import check_count
 from pipeline.control.config_keys import HUB_KEYS, SOURCE_KEYS, STOCK_KEYS, Key, ignored_key
 from pipeline.errors import PipelineError
-from pipeline.protocol.settings import HubSettings, Model, SourceSettings, explain
+from pipeline.protocol.settings import HubSettings, SourceSettings
 from pipeline.protocol.stock import one_source
 from pipeline.runtime.files import absolute, read_limited
+from pipeline.runtime.validation import Model, explain
 from pipeline.wire.cfg import Leaf, Node, parse
 from pipeline.wire.cfg_tokens import CfgError
 

@@ -17,10 +17,11 @@ from pydantic import BaseModel, ValidationError
 from pipeline.archive.shot_budget import beyond_budget, kept_shots
 from pipeline.control.source_ids import SourceIds
 from pipeline.errors import PipelineError
-from pipeline.protocol.settings import TOKEN_PATTERN, explain
+from pipeline.protocol.settings import TOKEN_PATTERN
 from pipeline.runtime.files import NO_ROOM, NoRoomOnDiskError, absolute, read_limited, write_durably
 from pipeline.runtime.instance import Instance, standard_run_dir
 from pipeline.runtime.locks import lock_exclusively, other_users
+from pipeline.runtime.validation import explain
 from pipeline.text import mebibytes
 
 DATA_DIR_VARIABLE = "STREAMHUB_DATA_DIR"

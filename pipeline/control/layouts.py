@@ -9,8 +9,9 @@ from typing import Annotated, Literal
 from pydantic import Field, ValidationError
 
 from pipeline.errors import PipelineError
-from pipeline.protocol.settings import Model, SignalLayout, explain
+from pipeline.protocol.settings import SignalLayout
 from pipeline.runtime.files import read_limited, write_durably
+from pipeline.runtime.validation import Model, explain
 
 MAX_LAYOUTS = 4096
 """The table is published with every state."""

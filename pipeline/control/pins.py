@@ -9,8 +9,9 @@ from pydantic import ValidationError
 
 from pipeline.control.configuration import Configuration
 from pipeline.errors import PipelineError
-from pipeline.protocol.settings import SourceSettings, explain
+from pipeline.protocol.settings import SourceSettings
 from pipeline.runtime.cores import unavailable_note
+from pipeline.runtime.validation import explain
 
 
 def check_pin(source: SourceSettings) -> None:

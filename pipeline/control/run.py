@@ -25,10 +25,10 @@ from pipeline.control.run_directory import RunDirectory
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.protocol.listening import check_can_receive
 from pipeline.protocol.messages import HubState
-from pipeline.protocol.settings import explain
 from pipeline.protocol.wall_time import host_offset_ns
 from pipeline.runtime.files import NoRoomOnDiskError, read_run_file, write_atomically
 from pipeline.runtime.instance import SHARED_MEMORY_DIR
+from pipeline.runtime.validation import explain
 
 
 def boot_time_s() -> float:

@@ -28,9 +28,9 @@ from pipeline.errors import PipelineError
 from pipeline.protocol import messages
 from pipeline.protocol.listening import check_can_receive
 from pipeline.protocol.messages import HubState, Message, Reports, decode, encode
-from pipeline.protocol.settings import explain
 from pipeline.protocol.wall_time import host_offset_ns, steady_now_ns
 from pipeline.runtime.sharing import share_socket
+from pipeline.runtime.validation import explain
 
 log = logging.getLogger(__name__)
 

@@ -17,8 +17,9 @@ from pydantic import ValidationError
 from pipeline.control.admission import check_calibration_count, check_count, labelled, stream_of
 from pipeline.control.config_keys import ignored_key
 from pipeline.errors import PipelineError
-from pipeline.protocol.settings import Calibration, HubSettings, SourceSettings, explain
+from pipeline.protocol.settings import Calibration, HubSettings, SourceSettings
 from pipeline.runtime.files import read_limited, write_durably
+from pipeline.runtime.validation import explain
 
 _SOURCE_FIELDS = {
     "label": "label",

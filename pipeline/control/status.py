@@ -17,11 +17,12 @@ from pipeline.control.supervision import Program, Supervisor
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.protocol.messages import GetReports, GetState, HubState, Reports, SourceReport
 from pipeline.protocol.recorder import GetRecorder, RecorderState
-from pipeline.protocol.settings import Model, SourceSettings
+from pipeline.protocol.settings import SourceSettings
 from pipeline.protocol.triggers import GetTriggers, TriggerStates, TriggerStatus
 from pipeline.protocol.wall_time import host_offset_ns
 from pipeline.runtime import segments
 from pipeline.runtime.instance import Instance
+from pipeline.runtime.validation import Model
 
 CONTROL_TIMEOUT_S = 3.0
 """Status matters most when something is wrong, so it does not wait long for control."""

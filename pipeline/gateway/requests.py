@@ -12,7 +12,8 @@ from pydantic.alias_generators import to_camel
 from pipeline.client.remote.query_json import SOURCE_NAMES
 from pipeline.gateway.counters import BadFieldError, Count, RefusalError
 from pipeline.gateway.events import RequestId
-from pipeline.protocol.settings import LARGEST, MAX_WINDOW_S, ArrayLayout, field_error
+from pipeline.protocol.settings import LARGEST, MAX_WINDOW_S, ArrayLayout
+from pipeline.runtime.validation import field_error
 
 ShotName = Annotated[str, Field(min_length=1, max_length=64, coerce_numbers_to_str=True)]
 

@@ -15,7 +15,7 @@ from pydantic import Field
 from pipeline.producer.discharge import MS_NS, Diagnostics, Probes
 from pipeline.producer.faults import FaultyStreamer
 from pipeline.producer.signals import Signal
-from pipeline.protocol.settings import Model
+from pipeline.runtime.validation import Model
 from pipeline.wire.udps import DEFAULT_PORT
 
 logger = logging.getLogger(__name__)

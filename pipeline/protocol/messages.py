@@ -18,13 +18,13 @@ from pipeline.protocol.settings import (
     Calibration,
     HubSettings,
     ListeningAddress,
-    Model,
     Port,
     SignalLayout,
     SourceSettings,
     capture_reserve_bytes,
 )
 from pipeline.protocol.wall_time import NO_CORRECTION, Correction
+from pipeline.runtime.validation import Model
 
 SourceState = Literal["connecting", "connected", "disconnected"]
 

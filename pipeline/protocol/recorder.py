@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from pipeline.protocol.messages import Message
-from pipeline.protocol.settings import LARGEST, FilePath, Model
+from pipeline.protocol.settings import LARGEST, FilePath
 from pipeline.protocol.triggers import (
     DEFAULT_TRIGGER,
     CaptureInfo,
@@ -16,6 +16,7 @@ from pipeline.protocol.triggers import (
     TriggerSettings,
     encodable,
 )
+from pipeline.runtime.validation import Model
 
 MAX_PRE_ROLL_S = 7 * 86400.0
 MAX_LABEL_CHARACTERS = 256

@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from contextlib import suppress
 from ipaddress import IPv4Address, ip_interface
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
-    ValidationError,
     model_validator,
 )
 
-from pipeline.errors import FieldError
 from pipeline.runtime.cores import format_cores, parse_cores
+from pipeline.runtime.validation import Model
 from pipeline.wire.bare import BareSignal, parse_layout
 from pipeline.wire.udps import DEFAULT_PORT
 
@@ -31,64 +27,11 @@ LARGEST = 2**53
 TOKEN_PATTERN = r"[!-~]{0,512}"
 """What can go into an HTTP header unchanged."""
 
-_BOUND_WORDS = {
-    "greater_than": "more than",
-    "greater_than_equal": "at least",
-    "less_than": "less than",
-    "less_than_equal": "at most",
-}
-_UNITS_BY_ENDING = {"_s": " s", "Sec": " s", "ercent": " %"}
-"""A field's name ends in its unit, on the bus and over WebSocket."""
-
 Port = Annotated[int, Field(ge=1, le=65535)]
-
-
-class Model(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
 
 
 def capture_reserve_bytes(budget_bytes: int) -> int:
     return budget_bytes // 4
-
-
-class ConflictError(ValueError):
-    """From a check of several fields together. It names the one that is best changed."""
-
-    def __init__(self, field: str, problem: str) -> None:
-        super().__init__(problem)
-        self.field = field
-
-
-def explain(error: ValidationError, names: Mapping[str, str] | None = None) -> str:
-    """The first fault of a refused model, in one line. `names` has what the user calls each field."""
-    return str(field_error(error, names))
-
-
-def field_error(error: ValidationError, names: Mapping[str, str] | None = None, lead: str = "") -> FieldError:
-    """As `explain`, after `lead`, with the field apart. One of a nested model is `qualifier.above`."""
-    fault, names = error.errors()[0], names or {}
-    path, cause = [str(part) for part in fault["loc"]], fault.get("ctx", {}).get("error")
-    field = ".".join([*path, cause.field] if isinstance(cause, ConflictError) else path)
-    place = names.get(field) or names.get(field.partition(".")[0]) or ".".join(path)
-    problem = _problem(fault, field)
-    return FieldError(field, problem, f"{lead}{place}: {problem}" if place else lead + problem)
-
-
-def _problem(fault: Mapping[str, Any], field: str) -> str:
-    """pydantic's own words are for programmers, and have no units."""
-    kind, limits = fault["type"], fault.get("ctx", {})
-    if kind in _BOUND_WORDS:
-        (bound,) = limits.values()
-        unit = next((unit for ending, unit in _UNITS_BY_ENDING.items() if field.endswith(ending)), "")
-        # The value is repeated in the field's unit, since it may have been typed in another.
-        found = f", not {fault['input']:.12g}{unit}" if unit and isinstance(fault["input"], float) else ""
-        limit = f"{bound:.12g}" if isinstance(bound, float) else bound
-        return f"must be {_BOUND_WORDS[kind]} {limit}{unit}{found}"
-    if kind == "string_too_long":
-        return f"must have at most {limits['max_length']} characters"
-    if kind == "string_too_short" and limits["min_length"] == 1:
-        return "must not be empty"
-    return str(fault["msg"]).removeprefix("Value error, ")
 
 
 def _host_and_port(text: str) -> str:

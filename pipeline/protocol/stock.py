@@ -14,8 +14,9 @@ from pydantic import ValidationError
 
 from pipeline.errors import PipelineError
 from pipeline.protocol.listening import LOOPBACK, ipv4, is_multicast
-from pipeline.protocol.settings import SourceSettings, explain
+from pipeline.protocol.settings import SourceSettings
 from pipeline.runtime.files import read_limited
+from pipeline.runtime.validation import explain
 from pipeline.wire.bare import format_layout
 from pipeline.wire.cfg import parse
 from pipeline.wire.cfg_tokens import CfgError

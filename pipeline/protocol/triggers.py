@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from pipeline.protocol.messages import Message
-from pipeline.protocol.settings import MAX_WINDOW_S, ConflictError, Model
+from pipeline.protocol.settings import MAX_WINDOW_S
+from pipeline.runtime.validation import ConflictError, Model
 
 DEFAULT_TRIGGER = "default"
 """The one that StreamHub's own commands drive."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import time
 
-from pipeline.protocol.settings import Model
+from pipeline.runtime.validation import Model
 
 MIN_STEP_NS = 200_000
 """A smaller difference may be the error of reading two clocks."""

@@ -11,11 +11,12 @@ from pydantic import Field, ValidationError
 
 from pipeline.errors import PipelineError
 from pipeline.protocol.recorder import RecordingInfo, RecordingStatus
-from pipeline.protocol.settings import LARGEST, FilePath, Model, explain
+from pipeline.protocol.settings import LARGEST, FilePath
 from pipeline.protocol.triggers import WantedRange
 from pipeline.recorder.context import Context
 from pipeline.recorder.disk import reason
 from pipeline.runtime.files import read_limited, read_run_file, write_atomically, write_durably
+from pipeline.runtime.validation import Model, explain
 
 log = logging.getLogger(__name__)
 

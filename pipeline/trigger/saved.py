@@ -9,9 +9,9 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from pipeline.errors import PipelineError
-from pipeline.protocol.settings import Model, explain
 from pipeline.protocol.triggers import DEFAULT_TRIGGER, TriggerName, TriggerSettings
 from pipeline.runtime.files import read_limited, read_run_file, write_atomically, write_durably
+from pipeline.runtime.validation import Model, explain
 from pipeline.trigger.machine import Machine
 from pipeline.trigger.watch import WatchState
 

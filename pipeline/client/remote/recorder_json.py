@@ -9,7 +9,7 @@ from typing import Any
 from pipeline.client.remote import trigger_json
 from pipeline.protocol import recorder as bus
 from pipeline.protocol.recorder import HistoryStatus, RecorderState, RecordingInfo, RecordingStatus, ShotInfo
-from pipeline.protocol.settings import Model
+from pipeline.runtime.validation import Model
 
 Json = dict[str, Any]
 Names = Mapping[str, str]

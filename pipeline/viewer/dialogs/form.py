@@ -21,8 +21,8 @@ from PyQt6.QtWidgets import (
 )
 
 from pipeline.errors import FieldError, PipelineError
-from pipeline.protocol.settings import Model, field_error
 from pipeline.quantities import parse_number
+from pipeline.runtime.validation import Model, field_error
 from pipeline.text import printable
 from pipeline.viewer.model.refusal import Reason
 from pipeline.viewer.model.units import typed_text, understood_text

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from PyQt6.QtWidgets import QWidget
 
-from pipeline.protocol.settings import Model
+from pipeline.runtime.validation import Model
 from pipeline.viewer.dialogs.form import FormDialog
 
 

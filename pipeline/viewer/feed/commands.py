@@ -10,8 +10,9 @@ from pydantic import ValidationError
 
 from pipeline.client.trigger import Trigger
 from pipeline.client.viewing import ViewingHub
-from pipeline.protocol.settings import ArrayLayout, Calibration, SignalLayout, SourceSettings, field_error
+from pipeline.protocol.settings import ArrayLayout, Calibration, SignalLayout, SourceSettings
 from pipeline.protocol.triggers import TriggerSettings, TriggerStatus
+from pipeline.runtime.validation import field_error
 from pipeline.text import printable
 from pipeline.viewer.feed.polling import Poller
 from pipeline.viewer.model.catalogue import Entry

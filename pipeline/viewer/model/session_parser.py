@@ -7,8 +7,9 @@ from typing import Any, TypeVar, cast, get_args
 
 from pydantic import ValidationError
 
-from pipeline.protocol.settings import Calibration, Model, SignalLayout, SourceSettings, explain
+from pipeline.protocol.settings import Calibration, SignalLayout, SourceSettings
 from pipeline.protocol.triggers import Qualifier, TriggerSettings
+from pipeline.runtime.validation import Model, explain
 from pipeline.viewer.model import session_keys as keys
 from pipeline.viewer.model.overlays import MAX_OVERLAYS
 from pipeline.viewer.model.panes import (
