@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from bench.rings import fillable_rings
 from pipeline.archive.copier import Copier
-from pipeline.archive.description import Manifest, SourceName, save_manifest
+from pipeline.archive.layout import Manifest, SourceName, save_manifest
 from pipeline.store.reader import StoreReader
 
 SOURCE = SourceName(id="s1", label="bench", addr="127.0.0.1:44500")

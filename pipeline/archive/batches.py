@@ -9,12 +9,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pipeline.archive import gaps as g
 from pipeline.archive import rows as r
+from pipeline.archive.blocks import Samples
 from pipeline.archive.checksums import Checker, Contents
-from pipeline.archive.description import VERSION, StripInfo
-from pipeline.archive.names import SAMPLES
-from pipeline.archive.slab import Samples
+from pipeline.archive.layout import SAMPLES, VERSION, RunInfo
 from pipeline.archive.summaries import Summaries
 from pipeline.native.records import Int64s
 
@@ -29,7 +27,7 @@ _OFFSET_BYTES = 4
 _INTEGER, _FLOAT = pa.int64(), pa.float64()
 
 
-def schema_of(info: StripInfo, level: int) -> pa.Schema:
+def schema_of(info: RunInfo, level: int) -> pa.Schema:
     fields = [(name, _type_of(name)) for name in (_SAMPLE_FIELDS if level == SAMPLES else r.HEAD_FIELDS)]
     if level == SAMPLES:
         signals = [
@@ -78,9 +76,9 @@ def batch_of_summaries(rows: Summaries, gaps: Int64s, schema: pa.Schema) -> pa.R
     packed = b""
     if gaps.shape[1]:
         steps = gaps.copy()
-        steps[g.INDEX, 1:] -= gaps[g.INDEX, :-1]
-        steps[g.BEFORE_NS, 1:] -= gaps[g.AFTER_NS, :-1]
-        steps[g.AFTER_NS] -= gaps[g.BEFORE_NS]
+        steps[r.GAP_INDEX, 1:] -= gaps[r.GAP_INDEX, :-1]
+        steps[r.GAP_BEFORE_NS, 1:] -= gaps[r.GAP_AFTER_NS, :-1]
+        steps[r.GAP_AFTER_NS] -= gaps[r.GAP_BEFORE_NS]
         packed = _pack(steps)
     columns = [*_arrays(r.HEAD_FIELDS, rows.heads), *cells, _in_first_row(packed, rows.row_count)]
     return pa.RecordBatch.from_arrays(columns, schema=schema)
@@ -125,13 +123,13 @@ class BatchReader:
 
     def gaps(self) -> Int64s:
         if self._has_samples or not self._has_label:  # Each gap starts a row.
-            return g.before_rows(self.rows())
-        if (steps := self._unpacked(g.FIELD_COUNT)) is None:
-            return g.no_gaps()
+            return r.gaps_before_rows(self.rows())
+        if (steps := self._unpacked(r.GAP_FIELD_COUNT)) is None:
+            return r.no_gaps()
         gaps = steps.copy()
-        gaps[g.INDEX] = steps[g.INDEX].cumsum()
-        gaps[g.AFTER_NS] = (steps[g.BEFORE_NS] + steps[g.AFTER_NS]).cumsum()
-        gaps[g.BEFORE_NS] = gaps[g.AFTER_NS] - steps[g.AFTER_NS]
+        gaps[r.GAP_INDEX] = steps[r.GAP_INDEX].cumsum()
+        gaps[r.GAP_AFTER_NS] = (steps[r.GAP_BEFORE_NS] + steps[r.GAP_AFTER_NS]).cumsum()
+        gaps[r.GAP_BEFORE_NS] = gaps[r.GAP_AFTER_NS] - steps[r.GAP_AFTER_NS]
         return gaps
 
     def stamps_ns(self) -> Int64s:

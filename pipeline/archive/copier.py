@@ -3,32 +3,41 @@
 from __future__ import annotations
 
 import time
-from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.archive import rows as r
-from pipeline.archive.description import STRIP_FILE, Lane, SignalRecord, SourceName, save
-from pipeline.archive.mending import mend
-from pipeline.archive.names import source_directory, strip_directories, strip_directory
-from pipeline.archive.offers import Locate, Offer, Offers
+from pipeline.archive.blocks import DiskBlock, block_of_rings, coarse_block
+from pipeline.archive.disk_view import DiskView
+from pipeline.archive.layout import (
+    RUN_FILE,
+    GroupKey,
+    RunInfo,
+    SignalRecord,
+    SourceName,
+    run_directories,
+    run_directory,
+    save,
+    source_directory,
+)
 from pipeline.archive.segment import DamageError
-from pipeline.archive.slab import Slab, coarse_slab, slab_of_rings
 from pipeline.archive.source_reader import SourceReader
-from pipeline.archive.strip_view import StripView
-from pipeline.archive.strip_writer import SEGMENT_BYTES, StripWriter
+from pipeline.archive.writer import SEGMENT_BYTES, RunWriter, mend
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.kernels.track import BUCKET_SAMPLES
 from pipeline.store.reader import StoreReader
 from pipeline.store.results import STREAM_END, StreamPosition
-from pipeline.store.spans import Span
+from pipeline.store.spans import Span, pieces_of
 from pipeline.store.track_view import TrackView
 from pipeline.store.view import GoneError, Place
+from pipeline.wire.udps import decode_config
 
-SLAB_BYTES = 8 * 2**20
+BLOCK_BYTES = 8 * 2**20
 """Large enough that Python's share is small; small enough to stay in the processor's cache."""
 
 
@@ -92,34 +101,34 @@ class Copier:
             Counts(),
         )
         self._directory, self._keeps_summaries = source_directory(archive, source.id), keeps_summaries
-        self._offers = Offers(source, store, store_id, names, past, until)
+        self._available = _AvailableRanges(source, store, store_id, names, past, until)
         self._earlier_starts_ns = earlier_starts_ns or {}
         self._locate = locate or self._in_range
-        self._writers: dict[Lane, StripWriter] = {}
-        self._cursors: dict[Lane, _Cursor] = {}
+        self._writers: dict[GroupKey, RunWriter] = {}
+        self._cursors: dict[GroupKey, _Cursor] = {}
         self._departed: set[tuple[str, int]] = set()
         self._newest: dict[tuple[str, str], tuple[int, _Cursor]] = {}
         """By store and signal: its samples in earlier generations, and its newest cursor."""
-        for strip in SourceReader(self._directory).strips():
-            mend(strip)
-            for span in strip.spans:
-                cursor = _Cursor(span.end, strip.info.line_ns, written_end=span.end)
-                self._pass_on(strip.info.lane, strip.info.signals, cursor)
-        self._last_number = max((int(path.name) for path in strip_directories(self._directory)), default=0)
+        for run in SourceReader(self._directory).loaded():
+            mend(run)
+            for span in run.spans:
+                cursor = _Cursor(span.end, run.info.line_ns, written_end=span.end)
+                self._pass_on(run.info.group, run.info.signals, cursor)
+        self._last_number = max((int(path.name) for path in run_directories(self._directory)), default=0)
 
     @property
-    def writers(self) -> list[StripWriter]:
-        """Of the strips that are open."""
+    def writers(self) -> list[RunWriter]:
+        """Of the runs that are open."""
         return list(self._writers.values())
 
     def advance(self, now_s: float) -> bool:
-        """Write a slab of each track that has more. Returns whether there is more to write at once."""
+        """Write a block of each track that has more. Returns whether there is more to write at once."""
         try:
             is_behind = self._advance()
         except GoneError:
             return True
         except DamageError:  # The rings and holds still serve, and the rest is counted as missed.
-            self._offers.past = None
+            self._available.past = None
             return True
         for writer in self._writers.values():
             writer.segment_bytes = self.segment_bytes
@@ -127,15 +136,15 @@ class Copier:
         return is_behind
 
     def close(self) -> None:
-        for lane in list(self._writers):
-            self._close(lane)
+        for group in list(self._writers):
+            self._close(group)
 
     def abandon(self) -> None:
-        """Leave the open strips as a crash would."""
+        """Leave the open runs as a crash would."""
         while self._writers:
             self._writers.popitem()[1].abandon()
 
-    def _in_range(self, _: Lane, span: Span, later: Iterator[Span]) -> Place | None:
+    def _in_range(self, _: GroupKey, span: Span, later: Iterator[Span]) -> Place | None:
         """A range is a capture's, in which a run ends where a later one starts, if that one gets as far."""
         start_ns = self._earlier_starts_ns.get(span.view.plan.signals[0].name, self.start_ns)
         stop_ns = self.stop_ns
@@ -147,122 +156,305 @@ class Copier:
 
     def _forget_departed(self) -> None:
         """A copier may live for months. It takes two looks, since one may race with a new hold."""
-        begun = [lane[:2] for lane in self._cursors]
+        begun = [group[:2] for group in self._cursors]
         # A look back at the history starts from the newest that was begun, so that one is never forgotten.
-        departed = set(begun) - self._offers.in_rings() - set(begun[-1:])
+        departed = set(begun) - self._available.in_rings() - set(begun[-1:])
         if gone := departed & self._departed:
-            self._cursors = {lane: cursor for lane, cursor in self._cursors.items() if lane[:2] not in gone}
+            self._cursors = {
+                group: cursor for group, cursor in self._cursors.items() if group[:2] not in gone
+            }
         self._departed = departed
 
     def _advance(self) -> bool:
-        if not (self._offers.past and self._offers.looks_back):
+        if not (self._available.past and self._available.looks_back):
             self._forget_departed()
-        done = {lane: cursor.end for lane, cursor in self._cursors.items()}
-        generations = self._offers.generations(self._locate, (self.start_ns, self.stop_ns), done)
+        done = {group: cursor.end for group, cursor in self._cursors.items()}
+        generations = self._available.generations(self._locate, (self.start_ns, self.stop_ns), done)
         is_behind = len(generations) > 1
-        for lane, offers in generations[0].items() if generations else ():
-            for older in [each for each in self._writers if each[:2] != lane[:2]]:
+        for group, ranges in generations[0].items() if generations else ():
+            for older in [each for each in self._writers if each[:2] != group[:2]]:
                 self._close(older)
-            self._copy(lane, offers)
-            is_behind |= self._cursors[lane].end < max(offer.end for offer in offers)
-        self._offers.looks_back &= is_behind
+            self._copy(group, ranges)
+            is_behind |= self._cursors[group].end < max(available.end for available in ranges)
+        self._available.looks_back &= is_behind
         return is_behind
 
-    def _copy(self, lane: Lane, offers: list[Offer]) -> None:
-        oldest = min(offers, key=lambda offer: offer.first)
-        cursor = self._cursors.get(lane)
+    def _copy(self, group: GroupKey, ranges: list[_Range]) -> None:
+        oldest = min(ranges, key=lambda available: available.first)
+        cursor = self._cursors.get(group)
         if cursor is None or oldest.span.epoch_ns > cursor.line_ns:
-            if unseen := self._unseen(lane, oldest):
+            if unseen := self._unseen(group, oldest):
                 self._try_the_past()
-            # Wall time only rises within a strip, so an epoch that overlaps the last starts another.
-            self._close(lane)
+            # Wall time only rises within a run, so an epoch that overlaps the last starts another.
+            self._close(group)
             cursor = _Cursor(oldest.first, oldest.span.last_line_ns)
-            self._pass_on(lane, oldest.signals(), cursor)
+            self._pass_on(group, oldest.signals(), cursor)
             if unseen and self.stop_ns == ENDLESS_NS:  # A range leaves samples out by design.
                 for samples, names in unseen.items():
                     self.counts.miss(tuple(names), samples)
                 cursor.is_after_overrun = True
-        own = [offer for offer in offers if offer.span.epoch_ns <= cursor.line_ns]
-        own.sort(key=lambda offer: (offer.raw_first, -offer.end))
-        for offer in own:
-            if offer.raw_first <= cursor.end and (slab := _raw_slab(offer)):
-                self._write(lane, cursor, offer, slab)
-                self.counts.written += (self._writers[lane].end_index - cursor.end) * len(offer.columns)
-                cursor.end = self._writers[lane].end_index
+        own = [available for available in ranges if available.span.epoch_ns <= cursor.line_ns]
+        own.sort(key=lambda available: (available.raw_first, -available.end))
+        for available in own:
+            if available.raw_first <= cursor.end and (block := _raw_block(available)):
+                self._write(group, cursor, available, block)
+                self.counts.written += (self._writers[group].end_index - cursor.end) * len(available.columns)
+                cursor.end = self._writers[group].end_index
                 return
         self._try_the_past()
-        if (offer := own[0]).raw_first > cursor.end:
-            self._bridge(lane, cursor, oldest, offer.raw_first)
+        if (available := own[0]).raw_first > cursor.end:
+            self._bridge(group, cursor, oldest, available.raw_first)
         else:  # The oldest samples would go again before they could be copied, but for those of a hold.
-            end = offer.raw_first + 1 + (offer.end - offer.raw_first) // 8
+            end = available.raw_first + 1 + (available.end - available.raw_first) // 8
             lasting = (each for each in own if each.span.is_held or each.span.view.is_on_disk)
             firsts = (each.raw_first for each in lasting if cursor.end < each.raw_first < each.end)
-            self._bridge(lane, cursor, oldest, min([end, *firsts]))
+            self._bridge(group, cursor, oldest, min([end, *firsts]))
 
     def _try_the_past(self) -> None:
         """Before any sample is given up. A copy that had caught up has asked only the rings."""
-        if self._offers.past and not self._offers.looks_back:
-            self._offers.look_back_again(self._cursors)
+        if self._available.past and not self._available.looks_back:
+            self._available.look_back_again(self._cursors)
             raise GoneError
 
-    def _unseen(self, lane: Lane, offer: Offer) -> dict[int, list[str]]:
-        """The signals that have samples between an offer and their newest cursors, by how many."""
+    def _unseen(self, group: GroupKey, available: _Range) -> dict[int, list[str]]:
+        """The signals that have samples between an available and their newest cursors, by how many."""
         names: dict[int, list[str]] = {}
-        for signal in offer.signals():
-            found = self._newest.get((lane.store, signal.name))
-            if found and (samples := signal.samples_before + offer.first - found[0] - found[1].end) > 0:
+        for signal in available.signals():
+            found = self._newest.get((group.store, signal.name))
+            if found and (samples := signal.samples_before + available.first - found[0] - found[1].end) > 0:
                 names.setdefault(samples, []).append(signal.name)
         return names
 
-    def _pass_on(self, lane: Lane, signals: tuple[SignalRecord, ...], cursor: _Cursor) -> None:
-        self._cursors[lane] = cursor
-        self._newest |= {(lane.store, signal.name): (signal.samples_before, cursor) for signal in signals}
+    def _pass_on(self, group: GroupKey, signals: tuple[SignalRecord, ...], cursor: _Cursor) -> None:
+        self._cursors[group] = cursor
+        self._newest |= {(group.store, signal.name): (signal.samples_before, cursor) for signal in signals}
 
-    def _bridge(self, lane: Lane, cursor: _Cursor, offer: Offer, end: int) -> None:
+    def _bridge(self, group: GroupKey, cursor: _Cursor, available: _Range, end: int) -> None:
         """Over samples that nothing has raw any more."""
-        self._close(lane)
-        slab = None
+        self._close(group)
+        block = None
         if self._keeps_summaries:
-            end = min(end, offer.end)
-            slab = coarse_slab(offer.span, offer.columns, offer.first, end)
-        if slab:
-            self._write(lane, cursor, offer, slab)
-            self._close(lane)
-            self.counts.summarised += (end - cursor.end) * len(offer.columns)
+            end = min(end, available.end)
+            block = coarse_block(available.span, available.columns, available.first, end)
+        if block:
+            self._write(group, cursor, available, block)
+            self._close(group)
+            self.counts.summarised += (end - cursor.end) * len(available.columns)
         else:
-            self.counts.miss(tuple(signal.name for signal in offer.signals()), end - cursor.end)
+            self.counts.miss(tuple(signal.name for signal in available.signals()), end - cursor.end)
             cursor.is_after_overrun = True
         cursor.end = end
 
-    def _write(self, lane: Lane, cursor: _Cursor, offer: Offer, slab: Slab) -> None:
-        if lane not in self._writers:
-            first = int(slab.finest.heads[r.FIRST_INDEX, 0])
+    def _write(self, group: GroupKey, cursor: _Cursor, available: _Range, block: DiskBlock) -> None:
+        if group not in self._writers:
+            first = int(block.finest.heads[r.FIRST_INDEX, 0])
             if first != cursor.written_end:  # The sample before the gap is not in the archive.
-                slab.drop_first_gap()
-            info = self._offers.describe(lane, offer, first, is_after_overrun=cursor.is_after_overrun)
-            # Never a number that an evicted strip had, which a reader may still remember.
+                block.drop_first_gap()
+            info = self._available.describe(group, available, first, is_after_overrun=cursor.is_after_overrun)
+            # Never a number that an evicted run had, which a reader may still remember.
             self._last_number = max(self._last_number + 1, time.time_ns() // 1000)
-            directory = strip_directory(self._directory, self._last_number)
+            directory = run_directory(self._directory, self._last_number)
             self._directory.mkdir(exist_ok=True)
             directory.mkdir()
-            save(directory / STRIP_FILE, info)
-            self._writers[lane] = StripWriter(directory, info, self.segment_bytes)
-        self._writers[lane].append(slab)
-        cursor.written_end, cursor.is_after_overrun = self._writers[lane].end_index, False
+            save(directory / RUN_FILE, info)
+            self._writers[group] = RunWriter(directory, info, self.segment_bytes)
+        self._writers[group].append(block)
+        cursor.written_end, cursor.is_after_overrun = self._writers[group].end_index, False
 
-    def _close(self, lane: Lane) -> None:
-        if writer := self._writers.get(lane):
+    def _close(self, group: GroupKey) -> None:
+        if writer := self._writers.get(group):
             writer.close()
-            del self._writers[lane]
+            del self._writers[group]
 
 
-def _raw_slab(offer: Offer) -> Slab | None:
+def _raw_block(available: _Range) -> DiskBlock | None:
     """None if its start has just been overwritten."""
-    view, first = offer.span.view, offer.raw_first
-    sample_bytes = sum(np.dtype(view.plan.signals[column].stored_type).itemsize for column in offer.columns)
+    view, first = available.span.view, available.raw_first
+    sample_bytes = sum(
+        np.dtype(view.plan.signals[column].stored_type).itemsize for column in available.columns
+    )
     # Ending at a bucket's edge saves summarising a part of one, twice.
-    end = min(offer.end, (first + SLAB_BYTES // sample_bytes) // BUCKET_SAMPLES * BUCKET_SAMPLES)
-    if isinstance(view, StripView):
-        return view.slab(offer.columns, first, end)
+    end = min(available.end, (first + BLOCK_BYTES // sample_bytes) // BUCKET_SAMPLES * BUCKET_SAMPLES)
+    if isinstance(view, DiskView):
+        return view.block(available.columns, first, end)
     assert isinstance(view, TrackView)
-    return slab_of_rings(view, offer.span.clock, offer.columns, first, end)
+    return block_of_rings(view, available.span.clock, available.columns, first, end)
+
+
+Locate = Callable[[GroupKey, Span, Iterator[Span]], Place | None]
+"""Says which of a span's samples are wanted. It is also given the later spans of the same signals."""
+
+
+class _Range(NamedTuple):
+    span: Span
+    columns: list[int]
+    first: int
+    raw_first: int
+    """From `first` to `end`."""
+    end: int
+
+    def signals(self) -> tuple[SignalRecord, ...]:
+        view = self.span.view
+        records = view.info.signals if isinstance(view, DiskView) else _records(view)
+        return tuple(records[column] for column in self.columns)
+
+
+class _AvailableRanges:
+    def __init__(
+        self,
+        source: SourceName,
+        store: StoreReader,
+        store_id: str,
+        names: Collection[str] | None,
+        past: SourceReader | None,
+        until: StreamPosition,
+    ) -> None:
+        self._source, self._store, self._store_id, self._names, self.past = (
+            source,
+            store,
+            store_id,
+            names,
+            past,
+        )
+        self._until = until
+        self._finished: set[int] = set()
+        self.looks_back = True
+        """Whether holds and the history are asked too."""
+        self._from_generation: int | None = None
+
+    def look_back_again(self, begun: Collection[GroupKey]) -> None:
+        """No further than the newest generation that has been begun, since runs must stay in order."""
+        self.looks_back = True
+        self._from_generation = max(
+            (group.generation for group in begun if group.store == self._store_id), default=0
+        )
+
+    def in_rings(self) -> set[tuple[str, int]]:
+        """The store and generation of each group that the rings or their holds have."""
+        return {(self._store_id, each.origin) for each in self._store.generations()}
+
+    def generations(
+        self, locate: Locate, range_ns: tuple[int, int], done: Mapping[GroupKey, int]
+    ) -> list[dict[GroupKey, list[_Range]]]:
+        """Of each generation that has more that is wanted than is `done`, oldest first."""
+        # Found before the last look at the others, which are therefore complete.
+        newest, found = self._store.newest(), defaultdict[int, dict[GroupKey, list[_Range]]](dict)
+        older = {each.origin for each in self._store.generations() if newest and each.origin < newest.serial}
+        pieces = [
+            (group, span)
+            for group, span in self._pieces()
+            if not self._is_too_old(group) and span.stream.first <= self._until
+        ]
+        places = [
+            (group, span, place)
+            for group, span in pieces
+            if span.end > done.get(group, 0) and (place := locate(group, span, _later_than(span, pieces)))
+        ]
+        for group, span, place in _within_raw_edges(places, range_ns):
+            signals, first = span.view.plan.signals, done.get(group, 0)
+            if place.end > first:
+                first = max(first, place.first)
+                columns = [
+                    column
+                    for column, signal in enumerate(signals)
+                    if self._names is None or signal.name in self._names or signal.matrix in self._names
+                ]
+                if columns:
+                    available = _Range(
+                        span, columns, first, min(max(first, place.raw_first), place.end), place.end
+                    )
+                    found[span.view.origin].setdefault(group, []).append(available)
+        self._finished = older - found.keys()
+        return [found[origin] for origin in sorted(found)]
+
+    def describe(
+        self, group: GroupKey, available: _Range, first_index: int, *, is_after_overrun: bool
+    ) -> RunInfo:
+        view = available.span.view
+        return RunInfo(
+            source=self._source,
+            signals=available.signals(),
+            elements=view.plan.elements,
+            first_index=first_index,
+            store=group.store,
+            generation=group.generation,
+            track=group.track,
+            cause="config" if view.cause == "config" else "outage",
+            is_after_overrun=is_after_overrun or first_index == view.overrun_index,
+            epoch_ns=available.span.epoch_ns,
+            line_ns=available.span.last_line_ns,
+        )
+
+    def _is_too_old(self, group: GroupKey) -> bool:
+        if self._from_generation is None:
+            return False
+        return group.store != self._store_id or group.generation < self._from_generation
+
+    def _pieces(self) -> Iterator[tuple[GroupKey, Span]]:
+        for generation in self._store.generations():
+            if generation.catalog.held_signals:  # A run needs every signal of its track.
+                continue
+            if generation.origin not in self._finished and (self.looks_back or not generation.catalog.hold):
+                for track in range(len(generation.catalog.tracks)):
+                    group = GroupKey(self._store_id, generation.origin, track)
+                    yield from ((group, span) for span in pieces_of(TrackView(generation, track)))
+        if self.past and self.looks_back:
+            self.past.forget()
+            for run in self.past.listed():
+                yield from ((run.group, span) for span in run.spans)
+
+
+def _later_than(span: Span, pieces: list[tuple[GroupKey, Span]]) -> Iterator[Span]:
+    """Found only as far as they are asked for, since a history may have thousands of runs."""
+    names = {signal.name for signal in span.view.plan.signals}
+    for _, each in pieces:
+        if each.follows(span) and names <= {signal.name for signal in each.view.plan.signals}:
+            yield each
+
+
+def _within_raw_edges(
+    places: list[tuple[GroupKey, Span, Place]], range_ns: tuple[int, int]
+) -> Iterator[tuple[GroupKey, Span, Place]]:
+    """A summary overreaches a range's end. Whatever has the samples there raw knows where it really is.
+
+    No raw sample is cut off: another place may start later only because it has less.
+    """
+    firsts, ends = defaultdict[GroupKey, set[int]](set), defaultdict[GroupKey, set[int]](set)
+    for group, span, place in places:
+        if place.raw_first <= place.first and span.start_ns <= range_ns[0]:
+            firsts[group].add(place.first)
+        if place.raw_first < place.end and span.stop_ns >= range_ns[1]:
+            ends[group].add(place.end)
+    for group, span, place in places:
+        first, end = place.first, place.end
+        first = max(
+            (each for each in firsts[group] if first < each < end and each <= place.raw_first), default=first
+        )
+        if place.raw_first >= end:
+            end = min((each for each in ends[group] if first < each < end), default=end)
+        yield group, span, place._replace(first=first, end=end)
+
+
+def _records(view: object) -> tuple[SignalRecord, ...]:
+    assert isinstance(view, TrackView)
+    payload, before = view.generation.catalog.config_payload, dict(view.generation.catalog.samples_before)
+    sent = decode_config(payload).signals if payload else ()
+    ranges = {each.name: (each.range_min, each.range_max) for each in sent}
+    return tuple(
+        SignalRecord.model_validate(
+            {
+                "name": signal.name,
+                "type": signal.stored_type,
+                "position": signal.cycle_offset_bytes,
+                "unit": signal.unit,
+                "shape": signal.shape,
+                "rate_hz": signal.rate_hz,
+                "is_time": signal.is_time,
+                "quantised": signal.quantised,
+                "range": ranges.get(signal.matrix or signal.name, (0, 0)),
+                "matrix": signal.matrix,
+                "samples_before": before.get(signal.name, 0),
+            }
+        )
+        for signal in view.plan.signals
+    )

@@ -6,6 +6,7 @@ A row stands for consecutive samples. A row of samples has no gap among them, an
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -134,3 +135,48 @@ def wall_times(rows: Int64s, stamps_ns: Int64s) -> Int64s:
 def _each(rows: Int64s, line: NDArray[Any]) -> NDArray[Any]:
     """A row's field for each of its samples, or once if all agree."""
     return line[:1] if (line == line[0]).all() else np.repeat(line, rows[COUNT])
+
+
+GAP_INDEX, GAP_BEFORE_NS, GAP_AFTER_NS, GAP_CAUSE, GAP_LOST_UPDATES, GAP_JOINED_NS = range(
+    GAP_FIELD_COUNT := 6
+)
+"""GAP_JOINED_NS is 0 for one gap. For several that were joined, it is more than the time between any two."""
+
+
+def no_gaps(count: int = 0) -> Int64s:
+    return np.zeros((GAP_FIELD_COUNT, count), np.int64)
+
+
+def concatenate_gaps(pieces: Sequence[Int64s]) -> Int64s:
+    return np.concatenate([no_gaps(), *pieces], axis=1)
+
+
+def gaps_before_rows(rows: Int64s) -> Int64s:
+    """Those that rows of samples or of summaries are marked with."""
+    marked = np.flatnonzero(rows[GAP])
+    gaps = no_gaps(len(marked))
+    if len(marked):
+        gaps[:GAP_JOINED_NS] = rows[[FIRST_INDEX, GAP_FROM_NS, FIRST_NS, GAP, LOST_UPDATES]][:, marked]
+    return gaps
+
+
+def gaps_among(gaps: Int64s, first: int, end: int) -> Int64s:
+    """Those that end at one of these samples."""
+    return gaps[:, slice(*gaps[GAP_INDEX].searchsorted([first, end]))]
+
+
+def thinned_gaps(gaps: Int64s, max_count: int) -> Int64s:
+    """Joins the nearest, until few enough are left. A joined gap has the gravest of its causes."""
+    if gaps.shape[1] <= max_count:
+        return gaps
+    apart_ns = gaps[GAP_BEFORE_NS, 1:] - gaps[GAP_AFTER_NS, :-1]
+    is_start = np.append(True, apart_ns > np.partition(apart_ns, -max_count)[-max_count])
+    starts = np.flatnonzero(is_start)
+    lasts = np.append(starts[1:], gaps.shape[1]) - 1
+    joined = gaps[:, lasts]
+    joined[GAP_BEFORE_NS] = gaps[GAP_BEFORE_NS, starts]
+    joined[GAP_CAUSE] = np.maximum.reduceat(gaps[GAP_CAUSE], starts)
+    joined[GAP_LOST_UPDATES] = np.add.reduceat(gaps[GAP_LOST_UPDATES], starts)
+    inner_ns = np.where(is_start, 0, np.append(0, apart_ns) + 1)
+    joined[GAP_JOINED_NS] = np.maximum.reduceat(np.maximum(gaps[GAP_JOINED_NS], inner_ns), starts)
+    return joined

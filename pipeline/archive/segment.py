@@ -9,26 +9,31 @@ from __future__ import annotations
 import logging
 import os
 import threading
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import pyarrow as pa
 from cachetools import TTLCache, cached
 from numpy.typing import NDArray
 
-from pipeline.archive import batches
-from pipeline.archive import gaps as g
+from pipeline.archive import batches, summaries
 from pipeline.archive import rows as r
 from pipeline.archive.batches import BatchReader
 from pipeline.archive.checksums import MAX_LABEL_BYTES, ChecksumError, Contents, Label, find_label
-from pipeline.archive.names import SAMPLES, SegmentName
+from pipeline.archive.layout import SAMPLES, SegmentName
+from pipeline.archive.summaries import Summaries
 from pipeline.errors import PipelineError
 from pipeline.native.records import Int64s
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.view import GoneError, HoleError
 from pipeline.text import printable
+
+log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
@@ -47,7 +52,6 @@ LABEL_SEARCH_BYTES = 4096
 UNKNOWN_GAP_COUNT = -1
 """Of a batch of version 1, which has no label."""
 
-log = logging.getLogger(__name__)
 _cache = cached(
     TTLCache(CACHE_BYTES, CACHE_S, getsizeof=lambda array: array.nbytes + ENTRY_BYTES),
     lambda *key: key,
@@ -90,7 +94,7 @@ class Batch(NamedTuple):
         return _copied(self, BatchReader.rows)
 
     def gaps(self) -> Int64s:
-        return _copied(self, BatchReader.gaps) if self.gap_count else g.no_gaps()
+        return _copied(self, BatchReader.gaps) if self.gap_count else r.no_gaps()
 
     def stamps_ns(self) -> Int64s:
         return _copied(self, BatchReader.stamps_ns)
@@ -122,7 +126,7 @@ def _small_reader(batch: Batch) -> BatchReader:
 
 
 class Part(NamedTuple):
-    """Batches of a segment with no damage among them, as far as was known when a strip was laid out."""
+    """Batches of a segment with no damage among them, as far as was known when a run was laid out."""
 
     segment: Segment
     first_index: int
@@ -140,9 +144,9 @@ class Part(NamedTuple):
 
 
 class Segment:
-    """May be shared between threads. Only in a strip of version 1 may it be of that version."""
+    """May be shared between threads. Only in a run of version 1 may it be of that version."""
 
-    def __init__(self, directory: Path, name: SegmentName, schema: pa.Schema, strip_version: int) -> None:
+    def __init__(self, directory: Path, name: SegmentName, schema: pa.Schema, run_version: int) -> None:
         self.name, self.path, self._schema = name, directory / str(name), schema
         self._lock = threading.RLock()
         self._batches: list[Batch] = []
@@ -150,7 +154,7 @@ class Segment:
         self._is_scanned = self._is_sealed = self._is_in_use = self._has_damaged_tail = False
         self._damaged: set[Batch] = set()
         self._held_fds: list[int] = []
-        self.has_checksums: bool | None = True if strip_version > 1 else None
+        self.has_checksums: bool | None = True if run_version > 1 else None
         """None until its schema has been read."""
         self.faults = 0
         """It rises each time that damage is found."""
@@ -299,7 +303,7 @@ class Segment:
         return False
 
     def _read_version(self, file: pa.MemoryMappedFile) -> bool:
-        """Returns whether it could tell. Mending adds segments of the newest version to an old strip."""
+        """Returns whether it could tell. Mending adds segments of the newest version to an old run."""
         try:
             found = pa.ipc.read_schema(pa.ipc.read_message(file))
         except (OSError, EOFError, pa.ArrowException):
@@ -387,3 +391,53 @@ def _pass_message(file: pa.MemoryMappedFile, offset_bytes: int) -> None:
     file.seek(offset_bytes)
     for _ in range(1 if offset_bytes else 2):
         pa.ipc.read_message(file)
+
+
+_FIRST_INDEX, _END_INDEX = attrgetter("first_index"), attrgetter("end_index")
+
+
+class Level:
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self.parts, self.segments = parts, [part.segment for part in parts]
+        self._first_indices = [part.first_index for part in parts]
+        self._first_times_ns = [part.first_ns for part in parts]
+        self.first_index = self._first_indices[0] if parts else ENDLESS_NS
+        self.first_ns = self._first_times_ns[0] if parts else ENDLESS_NS
+
+    def batches(self, first: int, end: int) -> Iterator[Batch]:
+        """Those that have any of these samples."""
+        low = max(bisect_right(self._first_indices, first) - 1, 0)
+        for part in self.parts[low : bisect_left(self._first_indices, end)]:
+            own = part.batches()
+            yield from own[bisect_right(own, first, key=_END_INDEX) : bisect_left(own, end, key=_FIRST_INDEX)]
+
+    def last(self) -> Batch | None:
+        return next((own[-1] for part in self.parts[::-1] if (own := part.batches())), None)
+
+    def row_reaching(self, time_ns: int) -> tuple[Batch, int] | None:
+        """The first that ends at or after a time."""
+        for part in self.parts[max(bisect_left(self._first_times_ns, time_ns) - 1, 0) :]:
+            own = part.batches()
+            if (at := bisect_left(own, time_ns, key=attrgetter("last_ns"))) < len(own):
+                return own[at], int(own[at].rows()[r.LAST_NS].searchsorted(time_ns))
+        return None
+
+    def row_begun(self, time_ns: int) -> tuple[Batch, int] | None:
+        """The last that starts at or before a time."""
+        for part in reversed(self.parts[: bisect_right(self._first_times_ns, time_ns)]):
+            own = part.batches()
+            if at := bisect_right(own, time_ns, key=attrgetter("first_ns")):
+                return own[at - 1], int(own[at - 1].rows()[r.FIRST_NS].searchsorted(time_ns, "right")) - 1
+        return None
+
+    def summaries(self, columns: Sequence[int], first: int, end: int) -> Summaries:
+        """The rows that start among these samples."""
+        pieces = []
+        for batch in self.batches(first, end):
+            heads = batch.rows()[: len(r.HEAD_FIELDS)]
+            no_cells = (len(r.CELL_FIELDS), 0, heads.shape[1])
+            piece = Summaries(heads, batch.cells(columns) if columns else np.empty(no_cells, np.int64))
+            if batch.first_index < first or batch.end_index > end:
+                piece = piece.take(slice(*heads[r.FIRST_INDEX].searchsorted([first, end])))
+            pieces.append(piece)
+        return summaries.joined(pieces or [summaries.no_summaries(len(columns))])

@@ -13,10 +13,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from pipeline.archive.description import STRIP_FILE, StripInfo, load
-from pipeline.archive.listed_strip import LazyStripView, ListedStrip, StripSignals, drop_idle_strips
-from pipeline.archive.names import SAMPLES, strip_directories
-from pipeline.archive.strip import SETTLED_NS, Strip
+from pipeline.archive.disk_run import SETTLED_NS, DiskRun, LazyDiskView, ListedRun, RunSignals, drop_idle_runs
+from pipeline.archive.layout import RUN_FILE, SAMPLES, RunInfo, load, run_directories
 from pipeline.errors import PipelineError
 from pipeline.store.catalog import TrackPlan
 from pipeline.store.spans import Span, copies_together, outside, split_runs
@@ -31,26 +29,26 @@ INDEX_S = 30.0
 MAX_ATTEMPTS = 5
 REPORT_RETRY_S = 10.0
 FIRST_FOREIGN_ORIGIN, STORE_GENERATIONS = -(2**52), 2**32
-LOADED_STRIPS = 16
+LOADED_RUNS = 16
 """A source's newest, which most queries are about, are never unloaded."""
 
-_Key = tuple[StripSignals, ...]
+_Key = tuple[RunSignals, ...]
 
 
 @dataclass(frozen=True)
 class _Listing:
-    strips: tuple[ListedStrip, ...] = ()
-    signal_sets: tuple[StripSignals, ...] = ()
+    runs: tuple[ListedRun, ...] = ()
+    signal_sets: tuple[RunSignals, ...] = ()
     element_counts: dict[str, int] = field(default_factory=dict)
     faults: tuple[str, ...] = ()
     damaged: frozenset[Path] = frozenset()
     """The files in which damage has been met."""
     spans: dict[_Key, list[Span]] = field(default_factory=dict)
     """Of the signals that have been asked for."""
-    runs: dict[_Key, list[list[Span]]] = field(default_factory=dict)
+    spans_by_run: dict[_Key, list[list[Span]]] = field(default_factory=dict)
 
     def key_of(self, name: str, element: int | None) -> _Key:
-        """Signals that are in the same strips share their spans, so a wide source is laid out once."""
+        """Signals that are in the same runs share their spans, so a wide source is laid out once."""
         return tuple(
             each for each in self.signal_sets if name in each.columns and (element or 0) < each.elements
         )
@@ -59,7 +57,7 @@ class _Listing:
         if key not in self.spans:
             sets = set(key)
             self.spans[key] = _laid_out(
-                [span for each in self.strips if each.signals in sets for span in each.spans]
+                [span for each in self.runs if each.signals in sets for span in each.spans]
             )
         return self.spans[key]
 
@@ -77,8 +75,8 @@ class SourceReader:
         self._report_damage, self._report_due_s = report_damage, 0.0
         self._reported: set[Path] = set()
         self._lock = threading.Lock()
-        self._strips: dict[str, ListedStrip] = {}
-        self._signals = WeakValueDictionary[object, StripSignals]()
+        self._runs: dict[str, ListedRun] = {}
+        self._signals = WeakValueDictionary[object, RunSignals]()
         self._store_turns: dict[str, int] = {}
         self._turns = itertools.count()
         self._listing = _Listing()
@@ -86,16 +84,16 @@ class SourceReader:
         self._listing_cost_s = 0.0
         self._swept_s = time.monotonic()
 
-    def listed(self) -> tuple[ListedStrip, ...]:
+    def listed(self) -> tuple[ListedRun, ...]:
         """Oldest first."""
-        return self._list().strips
+        return self._list().runs
 
-    def strips(self) -> Iterator[Strip]:
+    def loaded(self) -> Iterator[DiskRun]:
         """The same, each loaded in its turn."""
-        return (strip.load() for strip in self.listed())
+        return (run.load() for run in self.listed())
 
-    def signal_sets(self, *, is_rough: bool = False) -> tuple[StripSignals, ...]:
-        """Those of its strips, each once. The newest strip's is last."""
+    def signal_sets(self, *, is_rough: bool = False) -> tuple[RunSignals, ...]:
+        """Those of its runs, each once. The newest run's is last."""
         return self._list(ROUGH_S if is_rough else FRESH_S).signal_sets
 
     def plans(self) -> list[TrackPlan]:
@@ -103,7 +101,7 @@ class SourceReader:
         return [signals.plan for signals in self.signal_sets() if signals.plan]
 
     def faults(self) -> tuple[str, ...]:
-        """A line for each strip that is left out because it cannot be read."""
+        """A line for each run that is left out because it cannot be read."""
         return self._list().faults
 
     def element_counts(self) -> dict[str, int]:
@@ -115,36 +113,36 @@ class SourceReader:
 
     def runs(self, name: str, element: int | None, *, is_rough: bool) -> list[list[Span]]:
         listing = self._list(ROUGH_S if is_rough else FRESH_S)
-        if (key := listing.key_of(name, element)) not in listing.runs:
-            listing.runs[key] = split_runs(listing.spans_of(key))
-        return listing.runs[key]
+        if (key := listing.key_of(name, element)) not in listing.spans_by_run:
+            listing.spans_by_run[key] = split_runs(listing.spans_of(key))
+        return listing.spans_by_run[key]
 
     def check(self, directory: Path) -> None:
-        """Read all of a strip's samples, so that what is damaged is a gap from now on."""
+        """Read all of a run's samples, so that what is damaged is a gap from now on."""
         with self._lock, suppress(GoneError):
-            if listed := self._strips.get(directory.name):
-                strip = listed.load()
-                self._strips[directory.name], self._listed_s = listed._replace(content=strip), None
-                for segment in strip.segments(SAMPLES):
+            if listed := self._runs.get(directory.name):
+                run = listed.load()
+                self._runs[directory.name], self._listed_s = listed._replace(content=run), None
+                for segment in run.segments(SAMPLES):
                     segment.check()
 
     def forget(self) -> None:
         self._listed_s = None
 
-    def _list(self, most_age_s: float = FRESH_S) -> _Listing:
+    def _list(self, max_age_s: float = FRESH_S) -> _Listing:
         with self._lock:
             age_s = math.inf if (listed_s := self._listed_s) is None else time.monotonic() - listed_s
-            if age_s > max(most_age_s, min(self._listing_cost_s / LISTING_SHARE, ROUGH_S)):
+            if age_s > max(max_age_s, min(self._listing_cost_s / LISTING_SHARE, ROUGH_S)):
                 began_s = time.thread_time()
                 self._listing = self._read()
                 self._listing_cost_s = time.thread_time() - began_s
                 self._listed_s = now_s = time.monotonic()
                 if now_s - self._swept_s >= INDEX_S:
                     self._swept_s = now_s
-                    drop_idle_strips()
-                    for strip in self._strips.values():
-                        if isinstance(strip.content, Strip):
-                            strip.content.drop_unused_indexes()
+                    drop_idle_runs()
+                    for run in self._runs.values():
+                        if isinstance(run.content, DiskRun):
+                            run.content.drop_unused_indexes()
             listing = self._listing
         if listing.damaged != self._reported:
             self._report(listing.damaged)
@@ -162,63 +160,61 @@ class SourceReader:
         self._reported = set(damaged)
 
     def _read(self) -> _Listing:
-        known, self._strips, faults, damaged = self._strips, {}, list[str](), set[Path]()
+        known, self._runs, faults, damaged = self._runs, {}, list[str](), set[Path]()
         directories = self._directories(faults)
         for age, directory in zip(reversed(range(len(directories))), directories, strict=True):
             try:
-                if strip := self._look(directory, known.get(directory.name), is_old=age >= LOADED_STRIPS):
-                    self._strips[directory.name] = strip
+                if run := self._look(directory, known.get(directory.name), is_old=age >= LOADED_RUNS):
+                    self._runs[directory.name] = run
                     known.pop(directory.name, None)
-                    if isinstance(strip.content, Strip):
-                        damaged.update(strip.content.damaged_files())
+                    if isinstance(run.content, DiskRun):
+                        damaged.update(run.content.damaged_files())
             except PipelineError as error:
                 faults.append(str(error))
-                damaged.add(directory / STRIP_FILE)
-        strips = tuple(self._strips.values())
+                damaged.add(directory / RUN_FILE)
+        runs = tuple(self._runs.values())
         if known:
             self._drop_evicted(known.values())
         # Each set once, in the order in which they last came.
-        sets = tuple(reversed(dict.fromkeys(strip.signals for strip in reversed(strips))))
+        sets = tuple(reversed(dict.fromkeys(run.signals for run in reversed(runs))))
         if sets == self._listing.signal_sets:
             counts = self._listing.element_counts
         else:
             counts = {name: signals.elements for signals in sets for name in signals.columns}
-        return _Listing(strips, sets, counts, tuple(faults), frozenset(damaged))
+        return _Listing(runs, sets, counts, tuple(faults), frozenset(damaged))
 
-    def _drop_evicted(self, evicted: Iterable[ListedStrip]) -> None:
-        for strip in evicted:
-            if isinstance(strip.content, LazyStripView):
-                strip.content.unload()
-        stores = {strip.lane.store for strip in self._strips.values()}
+    def _drop_evicted(self, evicted: Iterable[ListedRun]) -> None:
+        for run in evicted:
+            if isinstance(run.content, LazyDiskView):
+                run.content.unload()
+        stores = {run.group.store for run in self._runs.values()}
         self._store_turns = {store: turn for store, turn in self._store_turns.items() if store in stores}
 
-    def _look(self, directory: Path, known: ListedStrip | None, *, is_old: bool) -> ListedStrip | None:
+    def _look(self, directory: Path, known: ListedRun | None, *, is_old: bool) -> ListedRun | None:
         """None if it is being made or removed."""
         try:
             changed_ns = directory.stat().st_mtime_ns
         except FileNotFoundError:
             return None
         content = known.content if known else None
-        strip = content.changed_strip() if isinstance(content, LazyStripView) else content
-        if known and strip is None and changed_ns == known.changed_ns:
+        run = content.changed_strip() if isinstance(content, LazyDiskView) else content
+        if known and run is None and changed_ns == known.changed_ns:
             return known
-        if strip is None and (info := load(directory / STRIP_FILE, StripInfo)):
-            strip = Strip(directory, info, self._origin_of(info))
-        if strip is None or not _refreshed(strip):
+        if run is None and (info := load(directory / RUN_FILE, RunInfo)):
+            run = DiskRun(directory, info, self._origin_of(info))
+        if run is None or not _refreshed(run):
             return None
-        info = strip.info
+        info = run.info
         signals = (
-            known.signals
-            if known
-            else self._signals.setdefault(StripSignals.key_of(info), StripSignals.of(info))
+            known.signals if known else self._signals.setdefault(RunSignals.key_of(info), RunSignals.of(info))
         )
-        signals.plan = signals.plan or next((span.view.plan for span in strip.spans), None)
-        lane = info.lane._replace(store=sys.intern(info.store))
-        listed = ListedStrip(lane, info.first_index, signals, strip.spans, changed_ns, strip)
+        signals.plan = signals.plan or next((span.view.plan for span in run.spans), None)
+        group = info.group._replace(store=sys.intern(info.store))
+        listed = ListedRun(group, info.first_index, signals, run.spans, changed_ns, run)
         is_settled = time.time_ns() - changed_ns > SETTLED_NS
         return listed.unloaded(self.directory) if is_old and is_settled else listed
 
-    def _origin_of(self, info: StripInfo) -> int:
+    def _origin_of(self, info: RunInfo) -> int:
         """Origins rise as the samples came: by store, and within one by generation."""
         if info.store == self._live_store:
             return info.generation
@@ -228,16 +224,16 @@ class SourceReader:
 
     def _directories(self, faults: list[str]) -> list[Path]:
         try:
-            return strip_directories(self.directory)
+            return run_directories(self.directory)
         except OSError as error:
             faults.append(f"cannot read {self.directory} ({error.strerror})")
             return []
 
 
-def _refreshed(strip: Strip) -> bool:
+def _refreshed(run: DiskRun) -> bool:
     for _ in range(MAX_ATTEMPTS):
         with suppress(GoneError):
-            strip.refresh()
+            run.refresh()
             return True
     return False
 

@@ -9,19 +9,25 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 
-from pipeline.archive.description import (
+from pipeline.archive.disk_run import DiskRun, ListedRun
+from pipeline.archive.layout import (
     END_FILE,
+    LEVELS,
     MANIFEST_FILE,
-    STRIP_FILE,
+    RUN_FILE,
+    SAMPLES,
     Manifest,
-    StripEnd,
-    StripInfo,
+    RunEnd,
+    RunInfo,
     load,
     load_manifest,
+    run_directories,
+    segment_names,
+    source_directories,
+    utc_text,
 )
-from pipeline.archive.names import LEVELS, SAMPLES, segment_names, source_directories, strip_directories
 from pipeline.archive.segment import END_OF_STREAM, Segment
-from pipeline.archive.strip import Strip
+from pipeline.archive.source_reader import SourceReader
 from pipeline.errors import PipelineError
 from pipeline.store.view import GoneError
 from pipeline.text import printable
@@ -35,7 +41,7 @@ class Verdict:
     """Of the batches that were read."""
     unchecked_bytes: int = 0
     """Of those of them that are of version 1, and so have no checksums."""
-    unfinished_strips: int = 0
+    unfinished_runs: int = 0
     """That are being written, or whose recorder was killed. A torn last batch is then no damage."""
 
 
@@ -44,8 +50,8 @@ def archives_in(folder: Path) -> list[Path]:
     found = []
     for parent, folders, files in os.walk(folder, onerror=_refuse):
         folders.sort()
-        has_strips = any(strip_directories(each) for each in source_directories(Path(parent)))
-        if MANIFEST_FILE in files or has_strips:
+        has_runs = any(run_directories(each) for each in source_directories(Path(parent)))
+        if MANIFEST_FILE in files or has_runs:
             found.append(Path(parent))
             folders.clear()
     if not found:
@@ -64,7 +70,7 @@ def verify(archive: Path) -> Verdict:
     except PipelineError as error:
         verdict.damage.append(str(error))
     for source in source_directories(archive):
-        for directory in strip_directories(source):
+        for directory in run_directories(source):
             try:
                 verdict.damage += list(_damage_in(directory, verdict, is_evicted=is_evicted))
             except GoneError:
@@ -77,28 +83,28 @@ def verify(archive: Path) -> Verdict:
 
 
 def _damage_in(directory: Path, verdict: Verdict, *, is_evicted: bool) -> Iterator[str]:
-    if (info := load(directory / STRIP_FILE, StripInfo)) is None:
+    if (info := load(directory / RUN_FILE, RunInfo)) is None:
         if segment_names(directory):  # Or it is being made, or has been evicted.
-            yield f"{directory / STRIP_FILE} is missing"
+            yield f"{directory / RUN_FILE} is missing"
         return
     try:
-        load(directory / END_FILE, StripEnd)
+        load(directory / END_FILE, RunEnd)
     except PipelineError as error:
         yield str(error)
-    strip = Strip(directory, info, 0)
-    strip.refresh()
-    is_finished = strip.end is not None and not strip.end.is_mended
-    verdict.unfinished_strips += not is_finished
+    run = DiskRun(directory, info, 0)
+    run.refresh()
+    is_finished = run.end is not None and not run.end.is_mended
+    verdict.unfinished_runs += not is_finished
     for level in LEVELS:
-        for segment in strip.segments(level):
+        for segment in run.segments(level):
             with suppress(*[GoneError] * is_evicted):
                 yield from _check(segment, verdict, is_finished=is_finished)
-    yield from (f"{directory.parent}/{line}" for line in strip.damage())
-    yield from _missing_files(strip, is_evicted=is_evicted, is_finished=is_finished)
+    yield from (f"{directory.parent}/{line}" for line in run.damage())
+    yield from _missing_files(run, is_evicted=is_evicted, is_finished=is_finished)
 
 
 def _check(segment: Segment, verdict: Verdict, *, is_finished: bool) -> Iterator[str]:
-    """Yields what `Strip.damage` does not."""
+    """Yields what `DiskRun.damage` does not."""
     segment.check()
     batches = segment.batches()
     size_bytes = sum(batch.size_bytes for batch in batches)
@@ -112,22 +118,67 @@ def _check(segment: Segment, verdict: Verdict, *, is_finished: bool) -> Iterator
         yield f"{segment.path} is cut short, or its last bytes are damaged"
 
 
-def _missing_files(strip: Strip, *, is_evicted: bool, is_finished: bool) -> Iterator[str]:
+def _missing_files(run: DiskRun, *, is_evicted: bool, is_finished: bool) -> Iterator[str]:
     """A history loses the oldest segments of each level by design, and samples after those that are held."""
     for level in LEVELS[is_evicted:]:
-        serials = [segment.name.serial for segment in strip.segments(level)]
+        serials = [segment.name.serial for segment in run.segments(level)]
         # The serials of the files that would come before the first and after the last.
         before = [] if is_evicted else [-1]
-        after = [strip.end.sample_segments] if strip.end and level == SAMPLES else []
+        after = [run.end.sample_segments] if run.end and level == SAMPLES else []
         lacking = sum(max(later - earlier - 1, 0) for earlier, later in pairwise(before + serials + after))
-        if level != SAMPLES and is_finished and not is_evicted and strip.end:
-            last = strip.segments(level)[-1] if serials else None
+        if level != SAMPLES and is_finished and not is_evicted and run.end:
+            last = run.segments(level)[-1] if serials else None
             is_whole = last and last.is_sealed() and not last.faults and last.batches()
-            lacking += not last or bool(is_whole and last.batches()[-1].end_index < strip.end.end_index)
+            lacking += not last or bool(is_whole and last.batches()[-1].end_index < run.end.end_index)
         if lacking:
             kind = "samples" if level == SAMPLES else f"summary{level}"
-            yield f"{strip.directory} lacks {lacking} of its {kind} files"
+            yield f"{run.directory} lacks {lacking} of its {kind} files"
 
 
 def _refuse(error: OSError) -> None:
     raise PipelineError(printable(f"cannot read {error.filename} ({error.strerror})"))
+
+
+def losses(reader: SourceReader, *, is_evicted: bool) -> Iterator[str]:
+    yield from reader.faults()
+    listing = reader.listed()
+    starts = {(listed.group, listed.first_index) for listed in listing}
+    for listed in listing:
+        if listed.is_intact and (is_evicted or _has_its_start(listed)):
+            continue
+        run = listed.load()
+        # A successor goes on from a killed recorder's last whole batch, and then nothing is lost.
+        is_continued = bool(run.spans) and (run.info.group, run.spans[-1].end) in starts
+        for line in _of_run(run, is_continued=is_continued, is_evicted=is_evicted):
+            names = [signal.name for signal in run.info.signals]
+            yield printable(f"{run.info.source.label}:{names[0]}{' and others' * (len(names) > 1)}: {line}")
+
+
+def _has_its_start(listed: ListedRun) -> bool:
+    place = listed.spans[0].whole
+    return place is not None and place.raw_first == listed.first_index
+
+
+def _of_run(run: DiskRun, *, is_continued: bool, is_evicted: bool) -> Iterator[str]:
+    yield from run.damage()
+    for earlier in run.spans[:-1]:
+        if not earlier.view.is_damaged(earlier.indices.stop, earlier.indices.stop + 1):
+            yield f"a segment is missing or cut, and with it the samples after {utc_text(earlier.stop_ns)}"
+    segments = run.segments(SAMPLES)
+    has_lost_all = not segments and run.end and run.end.sample_segments
+    if not is_evicted and (has_lost_all or (segments and segments[0].name.serial)):
+        yield "its first segments are missing, and only summaries of their samples are left"
+    end = run.spans[-1].end if run.spans else run.info.first_index
+    after = f"after {utc_text(run.spans[-1].stop_ns)}" if run.spans else "from its start on"
+    if run.end and end < run.end.end_index:
+        yield f"its tail is lost: {run.end.end_index - end:,} samples {after}"
+    elif is_continued:
+        return
+    elif not run.end or run.end.is_mended:
+        torn_bytes = segments[-1].torn_bytes() if segments else 0
+        torn = f" ({torn_bytes:,} bytes of a torn tail were left out)" if torn_bytes else ""
+        yield f"it is being written, or was cut short, and lacks anything {after}{torn}"
+    else:
+        for segment in (each for level in LEVELS for each in run.segments(level)[-1:]):
+            if not segment.is_sealed():
+                yield f"{segment.path.name} was cut short, but no sample is lost"

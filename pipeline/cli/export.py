@@ -54,7 +54,7 @@ def export(
 ) -> None:
     """Write a recording, a shot or a history as CSV, Parquet, HDF5 or a FileWriter file."""
     from pipeline import export as exporting
-    from pipeline.export.choosing import chosen_columns
+    from pipeline.export.selection import chosen_columns
     from pipeline.runtime.files import absolute
 
     if (path is None) == (shot is None):
@@ -92,7 +92,7 @@ def _opened(path: Path | None, shot: str | None, run_dir: Path | None) -> Archiv
 
 def _times_ns(hub: ArchiveHub, start: str | None, stop: str | None) -> tuple[int, int, int]:
     """The range, and the origin."""
-    from pipeline.export.choosing import extent_of, time_ns_of, trigger_ns_of
+    from pipeline.export.selection import extent_of, time_ns_of, trigger_ns_of
 
     (first_ns, last_ns), trigger_ns = extent_of(hub), trigger_ns_of(hub)
     origin_ns = first_ns if trigger_ns is None else trigger_ns

@@ -32,7 +32,7 @@ def verify(
         remarks = [f"{mebibytes(verdict.size_bytes)} read"]
         if verdict.unchecked_bytes:
             remarks.append(f"{mebibytes(verdict.unchecked_bytes)} is of format 1, which has no checksums")
-        if verdict.unfinished_strips:
+        if verdict.unfinished_runs:
             remarks.append("it is being written, or its recorder was killed")
         print(
             printable(

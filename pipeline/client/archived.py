@@ -9,11 +9,10 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.archive.description import MANIFEST_FILE, SourceName, load_manifest
-from pipeline.archive.losses import losses
-from pipeline.archive.names import source_directories
+from pipeline.archive.disk_view import DiskView
+from pipeline.archive.layout import MANIFEST_FILE, SourceName, load_manifest, source_directories
 from pipeline.archive.source_reader import SourceReader
-from pipeline.archive.strip_view import StripView
+from pipeline.archive.verification import losses
 from pipeline.client.descriptions import archived_infos
 from pipeline.client.direct import DirectHub
 from pipeline.client.hub import EARLIEST_NS, LATEST_NS, SignalInfo, SourceInfo
@@ -82,7 +81,7 @@ class ArchiveHub(ReadOnlyHub, DirectHub):
         """The producer's own nanoseconds, for each sample that `read` gives."""
         element, pieces = self.resolve(key).element, [np.empty(0, np.int64)]
         for span, place in self.history(key).raw_places(start_ns, stop_ns):
-            assert isinstance(span.view, StripView)
+            assert isinstance(span.view, DiskView)
             first, step = max(place.first, place.raw_first), span.view.plan.elements
             try:
                 times_ns = span.view.producer_times(first, place.end)

@@ -129,7 +129,7 @@ class AttachedHub(DirectHub):
         if not (state := self.state).settings.history_bytes:
             return None
         # Not before, so that a hub with no history never loads pyarrow.
-        from pipeline.archive.names import source_directory
+        from pipeline.archive.layout import source_directory
         from pipeline.archive.source_reader import SourceReader
 
         store = self.store(source_id)

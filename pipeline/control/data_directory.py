@@ -14,7 +14,7 @@ from typing import Literal
 from platformdirs import user_data_path
 from pydantic import BaseModel, ValidationError
 
-from pipeline.archive.shot_budget import beyond_budget, kept_shots
+from pipeline.archive.deletion import beyond_budget, kept_shots
 from pipeline.control.source_ids import SourceIds
 from pipeline.errors import PipelineError
 from pipeline.protocol.settings import TOKEN_PATTERN

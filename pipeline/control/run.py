@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from pipeline.archive.description import check_is_history
+from pipeline.archive.layout import check_is_history
 from pipeline.control import network
 from pipeline.control.admission import without_repeats
 from pipeline.control.aliases import find_aliases

@@ -1,8 +1,8 @@
 """Write a hub's raw samples to a file that other programs read, in bounded memory."""
 
 from pipeline.export.formats import FORMATS, Format, format_of
-from pipeline.export.lanes import Exported
-from pipeline.export.run import ExportCancelledError, ExportResult, export, export_csv
+from pipeline.export.job import Exported
+from pipeline.export.write import ExportCancelledError, ExportResult, export, export_csv
 
 __all__ = [
     "FORMATS",

@@ -5,16 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.client import csv_rows
 from pipeline.errors import PipelineError
-from pipeline.export.cycles import elements_of, shared_cycles
-from pipeline.export.job import Job, unique
-from pipeline.export.lanes import Series
+from pipeline.export import csv_rows
+from pipeline.export.job import ExportedSignal, Job, SignalGroup, slice_samples, unique
+from pipeline.export.merging import Columns, side_by_side, turns_of
+from pipeline.native.records import Int64s
 from pipeline.wire import filewriter
 from pipeline.wire.filewriter import Column
 
@@ -51,7 +51,7 @@ def write_csv(path: Path, job: Job) -> None:
                 job.report_again()
 
 
-def _check_parsable(series: list[Series], fields: list[NDArray[Any]]) -> None:
+def _check_parsable(series: list[ExportedSignal], fields: list[NDArray[Any]]) -> None:
     for each, values in zip(series, fields, strict=False):
         if values.dtype.kind != "f":
             continue
@@ -66,12 +66,12 @@ def _check_parsable(series: list[Series], fields: list[NDArray[Any]]) -> None:
             )
 
 
-def _layout(job: Job, *, is_csv: bool) -> tuple[list[Series], list[Column]]:
+def _layout(job: Job, *, is_csv: bool) -> tuple[list[ExportedSignal], list[Column]]:
     """The signals that have samples, and their columns followed by ours."""
-    elements = {each: elements_of(lane) for lane in job.lanes for each in lane.series}
+    elements = {each: _elements_of(group) for group in job.groups for each in group.series}
     series = [each for each in job.series if each in elements]
     columns = [Column(each.name, job.dtype(each), elements[each]) for each in series]
-    times = ["time_ns", "wallclock_ns"] + ["producer_ns"] * job.lanes[0].has_producer_times
+    times = ["time_ns", "wallclock_ns"] + ["producer_ns"] * job.groups[0].has_producer_times
     columns += [Column(name, np.dtype("i8")) for name in times]
     columns += [Column("calibrated", np.dtype("u1"))] * any(map(job.applied, series))
     unfit = _UNFIT_FOR_CSV if is_csv else _UNFIT_FOR_BINARY
@@ -81,10 +81,10 @@ def _layout(job: Job, *, is_csv: bool) -> tuple[list[Series], list[Column]]:
     return series, [Column(name, each.dtype, each.elements) for each, name in named]
 
 
-def _fields(job: Job, series: list[Series]) -> Iterator[list[NDArray[Any]]]:
+def _fields(job: Job, series: list[ExportedSignal]) -> Iterator[list[NDArray[Any]]]:
     """For each column, a row for each of some cycles."""
     is_calibrated = any(map(job.applied, series))
-    for time_ns, producer_ns, values in shared_cycles(job):
+    for time_ns, producer_ns, values in _shared_cycles(job):
         ours = [time_ns - job.origin_ns, time_ns, *([] if producer_ns is None else [producer_ns])]
         ours += [np.ones_like(time_ns)] * is_calibrated
         yield [*(values[each] for each in series), *(each[:, None] for each in ours)]
@@ -98,3 +98,140 @@ def _lines(fields: list[NDArray[Any]]) -> bytes:
         cells = csv_rows.numbers(values.ravel()).view("u1").reshape(rows, -1)
         parts += [opening, cells[:, 1:], closing] if values.shape[1] > 1 else [cells]
     return np.hstack([*parts, end])[:, 1:].tobytes().translate(None, b"\0")
+
+
+class _Cycles(NamedTuple):
+    """Their times are those of the first signal's first element."""
+
+    time_ns: Int64s
+    producer_ns: Int64s | None
+    values: dict[ExportedSignal, NDArray[Any]]
+    """A row for each cycle."""
+
+
+def _elements_of(group: SignalGroup) -> int:
+    if len(group.elements) > 1:
+        _refuse_length(group)
+    return min(group.elements)
+
+
+def _shared_cycles(job: Job) -> Iterator[_Cycles]:
+    """Those that all the job's groups have whole. The job is told what is left out.
+
+    One source's on disk go by their numbers, since its signals may have several clocks. Others go by time.
+    """
+    groups, first = job.groups, job.groups[0]
+    by_number = first.source_id is not None and all(group.source_id == first.source_id for group in groups)
+    for group in groups:
+        if by_number and group.generations != first.generations:
+            _refuse(first, group, "one of them is there for only part of the range", "a shorter range")
+    width = sum((len(group.series) + 2) * _elements_of(group) for group in groups)
+    streams = [
+        _whole_cycles(job, group, slice_samples(width) * _elements_of(group), None if by_number else turns)
+        for group, turns in zip(groups, turns_of(groups), strict=True)
+    ]
+    odd_group: int | None = None
+    count, begun_turn = 0, None
+    for turn, stretch in side_by_side(streams):
+        keys = [own[0] if own else np.empty(0, np.int64) for own in stretch]
+        common = keys[0]
+        for own in keys[1:]:
+            common = common if np.array_equal(own, common) else common[np.isin(common, own)]
+        odd = [
+            (group, own[~np.isin(own, common)]) for group, own in enumerate(keys) if len(own) != len(common)
+        ]
+        if not by_number:
+            has_begun = turn == begun_turn
+            pending = odd_group if has_begun else None
+            odd_group = _check_only_ends_differ(groups, common, odd, pending, has_begun=has_begun)
+        if len(common):
+            kept = [slice(None) if len(own) == len(common) else own.searchsorted(common) for own in keys]
+            values = {
+                series: array[rows]
+                for group, own, rows in zip(groups, stretch, kept, strict=True)
+                for series, array in zip(group.series, own[3:], strict=True)
+            }
+            time_ns, producer_ns = (times_ns[kept[0]] for times_ns in stretch[0][1:3])
+            yield _Cycles(time_ns, producer_ns if first.has_producer_times else None, values)
+            count, begun_turn = count + len(common), turn
+    if not count and len(groups) > 1 and not by_number:
+        other = next((group for group in groups if group.source_id != first.source_id), groups[1])
+        _refuse(first, other, "none start at the same time")
+    if not count:
+        raise PipelineError(
+            "the range holds no whole cycle, and FileWriter has only those; choose a longer one"
+        )
+    if left_out := job.samples - count * sum(len(group.series) * _elements_of(group) for group in groups):
+        job.left_out_samples = left_out
+        job.remarks.append(f"{left_out:,} sample{'s' * (left_out > 1)} of partial cycles had to be left out")
+
+
+def _check_only_ends_differ(
+    groups: list[SignalGroup],
+    common: Int64s,
+    odd: list[tuple[int, Int64s]],
+    pending: int | None,
+    *,
+    has_begun: bool,
+) -> int | None:
+    """Returns a group that has a cycle of its own after the last shared one, if any has."""
+    inner = pending if len(common) else None
+    for group, keys in odd:
+        if not has_begun:
+            keys = keys[keys > common[0]] if len(common) else keys[:0]
+        if len(keys):
+            pending, inner = group, group if len(common) and keys[0] < common[-1] else inner
+    if inner is not None:
+        other = (
+            groups[inner]
+            if inner
+            else next((s for s in groups if s.source_id != groups[0].source_id), groups[1])
+        )
+        _refuse(groups[0], other, "some start at different times")
+    return pending
+
+
+def _whole_cycles(
+    job: Job, group: SignalGroup, samples: int, turns: list[int] | None
+) -> Iterator[tuple[int, Columns]]:
+    """Their keys, wall times and producer's times, and then each signal's values.
+
+    Without `turns` the keys are their numbers, which rise from one run to the next.
+    """
+    elements, rest = _elements_of(group), list[NDArray[Any]]()
+    for each in job.typed_slices(group, samples):
+        arrays = [each.time_ns, each.time_ns if each.producer_ns is None else each.producer_ns, *each.values]
+        starts, number = each.cycle_starts, each.first_cycle
+        if isinstance(starts, range):
+            starts = np.arange(starts.start, starts.stop, starts.step)
+        if rest and not (each.gaps and each.gaps[0].stop_ns <= each.time_ns[0]):
+            starts, number = np.concatenate(([0], starts + len(rest[0]))), number - 1
+            arrays = [np.concatenate(pair) for pair in zip(rest, arrays, strict=True)]
+        lengths = np.diff(starts, append=len(arrays[0]))
+        if (lengths > elements).any() or (lengths[:-1] < elements).sum() > 1:
+            _refuse_length(group)
+        rest = [array[starts[-1] :].copy() for array in arrays] if (lengths[-1:] < elements).any() else []
+        if len(whole := np.flatnonzero(lengths == elements)):
+            time_ns, producer_ns = (array[starts[whole]] for array in arrays[:2])
+            own = slice(starts[whole[0]], starts[whole[-1]] + elements)
+            is_even = own.stop - own.start == len(whole) * elements
+            places = own if is_even else (starts[whole, None] + np.arange(elements)).ravel()
+            values = (array[places].reshape(-1, elements) for array in arrays[2:])
+            turn, keys = (0, number + whole) if turns is None else (turns[each.run], time_ns)
+            yield turn, [keys, time_ns, producer_ns, *values]
+
+
+def _refuse(
+    one: SignalGroup, other: SignalGroup, reason: str, remedy: str = "one source of a recording or shot"
+) -> NoReturn:
+    raise PipelineError(
+        f"{one.series[0].name} and {other.series[0].name} do not share their cycles ({reason}), which a "
+        f"FileWriter file needs; choose fewer signals, {remedy}, or Parquet or HDF5"
+    )
+
+
+def _refuse_length(group: SignalGroup) -> NoReturn:
+    raise PipelineError(
+        f"{group.series[0].name} changes its number of elements, which it cannot in a FileWriter file; "
+        "export the times before and after the change apart, or choose Parquet or HDF5"
+    )

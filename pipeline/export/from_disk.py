@@ -15,15 +15,14 @@ from numpy.typing import NDArray
 
 from pipeline.archive import rows as r
 from pipeline.archive.batches import BatchReader
-from pipeline.archive.level import Level
-from pipeline.archive.segment import Batch
-from pipeline.archive.slab import Samples
-from pipeline.archive.strip_view import StripView
+from pipeline.archive.blocks import Samples
+from pipeline.archive.disk_view import DiskView
+from pipeline.archive.segment import Batch, Level
 from pipeline.client.archived import ArchiveHub
 from pipeline.client.keys import SignalKey
-from pipeline.client.lacks import signal_groups, summed_coverage
+from pipeline.client.missing_samples import signal_groups, summed_coverage
 from pipeline.errors import UnknownSignalError
-from pipeline.export.lanes import Lane, Series, Slice
+from pipeline.export.job import ExportBlock, ExportedSignal, SignalGroup
 from pipeline.native.records import Int64s, zeros
 from pipeline.store.coverage import Survey
 from pipeline.store.envelope import gaps_of_rows
@@ -41,7 +40,7 @@ SPARE_DESCRIPTORS = 64
 class _Part(NamedTuple):
     """The raw samples that one span has of the range."""
 
-    view: StripView
+    view: DiskView
     files: Level
     """Those that are held open. The view may let go of them, and load others for the same paths."""
     raw: range
@@ -51,17 +50,17 @@ class _Part(NamedTuple):
 
 
 @dataclass(eq=False)
-class _DiskLane(Lane):
+class _DiskGroup(SignalGroup):
     """Its files are held open, so it gives every sample that it listed, whatever is deleted meanwhile."""
 
     parts: list[_Part] = field(default_factory=list)
     element: int | None = None
     coverage: Coverage = field(default_factory=lambda: Coverage((), (), ()))
-    names: dict[Series, str] = field(default_factory=dict)
+    names: dict[ExportedSignal, str] = field(default_factory=dict)
     turns: dict[int, int] = field(default_factory=dict)
-    """For each origin, its place among those of all the export's lanes."""
+    """For each origin, its place among those of all the export's groups."""
 
-    def add(self, series: Series, name: str) -> None:
+    def add(self, series: ExportedSignal, name: str) -> None:
         self.series.append(series)
         self.names[series] = name
         dtypes = (part.view.plan.signals[part.view.column_of(name)].dtype for part in self.parts)
@@ -69,12 +68,12 @@ class _DiskLane(Lane):
         series.samples = sum(len(self._picked(part, part.raw)) for part in self.parts)
         series.take_coverage(self.coverage)
 
-    def slices(self, series: Sequence[Series], most_samples: int) -> Iterator[Slice]:
+    def slices(self, series: Sequence[ExportedSignal], max_samples: int) -> Iterator[ExportBlock]:
         gaps = list[Gap]()
         for part in self.parts:
             columns = [part.view.column_of(self.names[each]) for each in series]
-            for first in part.raw[::most_samples]:
-                indices = range(first, min(first + most_samples, part.raw.stop))
+            for first in part.raw[::max_samples]:
+                indices = range(first, min(first + max_samples, part.raw.stop))
                 samples, is_first = _read(part.files, columns, indices), first == part.raw.start
                 gaps += [part.gap] if is_first and part.gap else []
                 skips_first_row = is_first and (part.gap is not None or part is self.parts[0])
@@ -92,13 +91,13 @@ class _DiskLane(Lane):
 
     def _slice(
         self, part: _Part, indices: range, columns: list[int], read: Samples, gaps: list[Gap]
-    ) -> Slice:
+    ) -> ExportBlock:
         picked, plan = self._picked(part, indices), part.view.plan
         own = slice(picked.start - indices.start, None, picked.step)
         elements = plan.elements // picked.step
         starts = range(-picked.start % elements, len(picked), elements)
         cycle = (picked.start + starts.start) // plan.elements
-        return Slice(
+        return ExportBlock(
             r.wall_times(read.rows, read.stamps_ns)[own],
             r.producer_times(read.rows, read.stamps_ns)[own],
             [plan.signals[c].physical(each[own]) for c, each in zip(columns, read.values, strict=True)],
@@ -109,9 +108,9 @@ class _DiskLane(Lane):
         )
 
 
-def disk_lanes(
-    hub: ArchiveHub, series: Sequence[Series], range_ns: tuple[int, int], files: ExitStack
-) -> list[Lane]:
+def disk_groups(
+    hub: ArchiveHub, series: Sequence[ExportedSignal], range_ns: tuple[int, int], files: ExitStack
+) -> list[SignalGroup]:
     """They end at the samples that are newest now. Their files stay open as long as `files` does."""
     keys = {}
     for each in series:
@@ -127,42 +126,42 @@ def disk_lanes(
         )
         for name in names
     }
-    lanes: dict[SignalKey, _DiskLane] = {}
+    groups: dict[SignalKey, _DiskGroup] = {}
     for each, key in keys.items():
         shared = key._replace(name=first_names.get(key[:2], key.name))
-        if shared not in lanes:
-            lanes[shared] = _held_lane(hub, key, range_ns, files)
-        lanes[shared].add(each, key.name)
-    origins = sorted({origin for lane in lanes.values() for origin in lane.generations})
+        if shared not in groups:
+            groups[shared] = _held_group(hub, key, range_ns, files)
+        groups[shared].add(each, key.name)
+    origins = sorted({origin for group in groups.values() for origin in group.generations})
     turns = {origin: turn for turn, origin in enumerate(origins)}
-    for lane in lanes.values():
-        lane.turns = turns
+    for group in groups.values():
+        group.turns = turns
     if hub.manifest.kind != "history" and hub.is_gone:
         raise GoneError
-    return [lane for lane in lanes.values() if lane.series[0].samples]
+    return [group for group in groups.values() if group.series[0].samples]
 
 
-def find_damage(hub: ArchiveHub, lanes: Sequence[Lane], report: Callable[[], None]) -> None:
-    """Check every batch of the lanes, so that however many are damaged, an export starts again only once."""
-    for lane in lanes:
-        assert isinstance(lane, _DiskLane)
-        for part in lane.parts:
+def find_damage(hub: ArchiveHub, groups: Sequence[SignalGroup], report: Callable[[], None]) -> None:
+    """Check every batch of the groups, so that however many are damaged, an export starts again only once."""
+    for group in groups:
+        assert isinstance(group, _DiskGroup)
+        for part in group.parts:
             for segment in part.files.segments:
                 report()
                 segment.check()
             if damaged := next((each for each in part.files.segments if each.faults), None):
-                hub.reader(lane.source_id or "").check(damaged.path.parent)
+                hub.reader(group.source_id or "").check(damaged.path.parent)
 
 
-def _held_lane(hub: ArchiveHub, key: SignalKey, range_ns: tuple[int, int], files: ExitStack) -> _DiskLane:
+def _held_group(hub: ArchiveHub, key: SignalKey, range_ns: tuple[int, int], files: ExitStack) -> _DiskGroup:
     """A history may roll between the listing of its files and their opening."""
     attempts = 0
     while True:
         try:
             with ExitStack() as own:
-                lane = _lane(hub, key, range_ns, own)
+                group = _group(hub, key, range_ns, own)
                 files.push(own.pop_all())
-                return lane
+                return group
         except GoneError as error:
             attempts += not isinstance(error, HoleError)
             if attempts == MAX_ATTEMPTS:
@@ -170,7 +169,7 @@ def _held_lane(hub: ArchiveHub, key: SignalKey, range_ns: tuple[int, int], files
             hub.reader(key.source_id).forget()
 
 
-def _lane(hub: ArchiveHub, key: SignalKey, range_ns: tuple[int, int], files: ExitStack) -> _DiskLane:
+def _group(hub: ArchiveHub, key: SignalKey, range_ns: tuple[int, int], files: ExitStack) -> _DiskGroup:
     spans, parts = hub.spans(key), list[_Part]()
     runs = [run for run in split_runs(spans) if run_of(run).meets(*range_ns)]
     earlier: Span | None = None
@@ -181,7 +180,7 @@ def _lane(hub: ArchiveHub, key: SignalKey, range_ns: tuple[int, int], files: Exi
         has_expired |= place.raw_first > place.first
         if not (raw := range(max(place.first, place.raw_first), place.end)):
             continue
-        assert isinstance(span.view, StripView)
+        assert isinstance(span.view, DiskView)
         _hold(level := span.view.raw, raw, files)
         gap, first_ns = None, span.time_of(raw.start)
         if earlier and (number != parts[-1].run or has_expired):
@@ -198,7 +197,7 @@ def _lane(hub: ArchiveHub, key: SignalKey, range_ns: tuple[int, int], files: Exi
 
     elements = {part.view.plan.elements if key.element is None else 1 for part in parts}
     generations, coverage = frozenset(part.view.origin for part in parts), summed_coverage(ask, *range_ns)
-    return _DiskLane(
+    return _DiskGroup(
         [], elements, True, key.source_id, generations, list(map(run_of, runs)), parts, key.element, coverage
     )
 

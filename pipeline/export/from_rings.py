@@ -16,10 +16,10 @@ from typing import IO, TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.client.lacks import by_cause
+from pipeline.client.missing_samples import by_cause
 from pipeline.client.paging import Pager, Queries
 from pipeline.errors import UnknownSignalError
-from pipeline.export.lanes import Lane, Series, Slice
+from pipeline.export.job import ExportBlock, ExportedSignal, SignalGroup
 from pipeline.store.results import CountedGap, Coverage, Gap, Measurement, Run, Trace
 from pipeline.store.tally import Tally
 
@@ -134,7 +134,7 @@ class _Piece(NamedTuple):
 
 
 @dataclass(eq=False, kw_only=True)
-class _SpooledLane(Lane):
+class _SpooledGroup(SignalGroup):
     spool: IO[bytes]
     pagers: list[Pager]
     """One for each of its `runs`."""
@@ -158,7 +158,7 @@ class _SpooledLane(Lane):
 
     @property
     def age(self) -> tuple[int, int]:
-        """Least for the lane whose next samples came first."""
+        """Least for the group whose next samples came first."""
         return self.turn - len(self.pagers), self.pagers[self.turn].next_ns
 
     def fill(self, hub: Queries) -> None:
@@ -218,14 +218,14 @@ class _SpooledLane(Lane):
         series.samples += len(trace)
         series.dtypes += [dtype] * (dtype not in series.dtypes)
 
-    def slices(self, series: Sequence[Series], most_samples: int) -> Iterator[Slice]:
+    def slices(self, series: Sequence[ExportedSignal], max_samples: int) -> Iterator[ExportBlock]:
         for offset_bytes, samples, dtype, cycles, gaps, run in self.pieces:
             values_bytes = offset_bytes + 8 * samples
             starts = self._get(values_bytes + dtype.itemsize * samples, np.dtype("i8"), range(cycles or 0))
-            for first in range(0, samples, most_samples):
-                own = range(first, min(first + most_samples, samples))
+            for first in range(0, samples, max_samples):
+                own = range(first, min(first + max_samples, samples))
                 time_ns = self._get(offset_bytes, np.dtype("i8"), own)
-                yield Slice(
+                yield ExportBlock(
                     time_ns,
                     None,
                     [self._get(values_bytes, dtype, own)],
@@ -241,58 +241,58 @@ class _SpooledLane(Lane):
         return np.frombuffer(self.spool.read(dtype.itemsize * len(places)), dtype)
 
 
-def spooled_lanes(
+def spooled_groups(
     hub: Queries,
-    series: Sequence[Series],
+    series: Sequence[ExportedSignal],
     range_ns: tuple[int, int],
     spool: IO[bytes],
     report: Callable[[float], None],
     *,
     with_cycles: bool,
     envelopes: Envelopes | None,
-) -> list[Lane]:
+) -> list[SignalGroup]:
     """One for each signal that has samples. `envelopes` is the hub's, if they are exact where they fit."""
-    lanes, short = list[_SpooledLane](), ShortSignals(hub, envelopes)
+    groups, short = list[_SpooledGroup](), ShortSignals(hub, envelopes)
     for number, each in enumerate(series):
         report(0.0)
         if number % FETCHED_SIGNALS == 0:
             short.fetch([own.column.key for own in series[number : number + FETCHED_SIGNALS]], range_ns)
         try:
             fetched = short.answers_for(each.column.key, range_ns)
-            lanes.append(lane := _lane(fetched or hub, each, range_ns, spool, with_cycles=with_cycles))
+            groups.append(group := _group(fetched or hub, each, range_ns, spool, with_cycles=with_cycles))
             if fetched:
-                lane.fill(hub)
-                lane.pagers, lane.turn = [], 0  # They would keep the trace in memory.
+                group.fill(hub)
+                group.pagers, group.turn = [], 0  # They would keep the trace in memory.
         except UnknownSignalError:
             each.is_missing = True
-    waiting = [(lane.age, number) for number, lane in enumerate(lanes) if not lane.is_done]
+    waiting = [(group.age, number) for number, group in enumerate(groups) if not group.is_done]
     heapq.heapify(waiting)
     done = float(len(series) - len(waiting))
     while waiting:
         report(min(done / len(series), 1.0))
-        lane = lanes[number := heapq.heappop(waiting)[1]]
-        share_before = lane.share_done
+        group = groups[number := heapq.heappop(waiting)[1]]
+        share_before = group.share_done
         try:
-            lane.fill(hub)
+            group.fill(hub)
         except UnknownSignalError:
-            lane.series[0].is_missing = True
-        done += lane.share_done - share_before
-        if lane.is_done:
-            lane.count_overtaken()
+            group.series[0].is_missing = True
+        done += group.share_done - share_before
+        if group.is_done:
+            group.count_overtaken()
         else:
-            heapq.heappush(waiting, (lane.age, number))
-    return [lane for lane in lanes if lane.pieces]
+            heapq.heappush(waiting, (group.age, number))
+    return [group for group in groups if group.pieces]
 
 
-def _lane(
-    hub: Queries, series: Series, range_ns: tuple[int, int], spool: IO[bytes], *, with_cycles: bool
-) -> _SpooledLane:
+def _group(
+    hub: Queries, series: ExportedSignal, range_ns: tuple[int, int], spool: IO[bytes], *, with_cycles: bool
+) -> _SpooledGroup:
     key, info = series.column.key, None if series.is_element or not with_cycles else series.info
     series.take_coverage(coverage := hub.coverage(key, *range_ns, max_gaps=1))
     raw_ns = series.extent_ns
     runs = [run for run in hub.runs(key) if run.meets(*raw_ns)] if raw_ns else []
     pagers = [Pager(hub, key, run, *raw_ns, coverage.raw_samples) for run in runs] if raw_ns else []
-    lane = _SpooledLane(
+    group = _SpooledGroup(
         [series],
         {info.elements if info else 1},
         runs=runs,
@@ -301,6 +301,6 @@ def _lane(
         with_cycles=bool(info),
         expected_samples=coverage.raw_samples,
     )
-    if lane.is_done:
-        lane.count_overtaken()
-    return lane
+    if group.is_done:
+        group.count_overtaken()
+    return group

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,9 +12,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.export.job import Job, slice_samples, unique
-from pipeline.export.lanes import Lane, Series
-from pipeline.export.patient_file import PatientFile
+from pipeline.export.job import ExportedSignal, Job, SignalGroup, slice_samples, unique
 from pipeline.store.results import Gap
 from pipeline.text import printable
 
@@ -30,13 +29,13 @@ _PACKED: dict[str, Any] = {
 
 def write(path: Path, job: Job) -> None:
     # With no cache of chunks, since each dataset would fill one of its own.
-    with PatientFile(path) as target, h5py.File(target, "w", track_order=True, rdcc_nbytes=0) as file:
+    with _DeferredErrorFile(path) as target, h5py.File(target, "w", track_order=True, rdcc_nbytes=0) as file:
         _describe(file, job.description())
         names = dict(zip(job.series, unique(_link_name(each.name) for each in job.series), strict=True))
         for series, name in names.items():
             _describe(file.create_group(name), job.description_of(series))
-        for lane in job.lanes:
-            _write_lane([file[names[series]] for series in lane.series], lane, job, target)
+        for group in job.groups:
+            _write_signals([file[names[series]] for series in group.series], group, job, target)
         for series, name in names.items():
             if "values" not in file[name]:
                 shared, _ = _create([file[name]], [series], job, chunk_rows=1, with_producer=False)
@@ -45,11 +44,13 @@ def write(path: Path, job: Job) -> None:
     target.check()
 
 
-def _write_lane(groups: list[Any], lane: Lane, job: Job, target: PatientFile) -> None:
-    rows = min(slice_samples(len(groups)), lane.series[0].samples)
-    shared, values = _create(groups, lane.series, job, chunk_rows=rows, with_producer=lane.has_producer_times)
-    expired, last_ns = lane.series[0].expired, None
-    for each in job.typed_slices(lane, slice_samples(len(groups))):
+def _write_signals(groups: list[Any], group: SignalGroup, job: Job, target: _DeferredErrorFile) -> None:
+    rows = min(slice_samples(len(groups)), group.series[0].samples)
+    shared, values = _create(
+        groups, group.series, job, chunk_rows=rows, with_producer=group.has_producer_times
+    )
+    expired, last_ns = group.series[0].expired, None
+    for each in job.typed_slices(group, slice_samples(len(groups))):
         target.check()
         if last_ns is None and expired and expired.start_ns < each.time_ns[0]:
             _add_gaps(shared["gaps"], [Gap(expired.start_ns, int(each.time_ns[0]), "expired")])
@@ -73,7 +74,7 @@ def _add_gaps(dataset: Any, gaps: Sequence[Gap]) -> None:
 
 
 def _create(
-    groups: list[Any], series: list[Series], job: Job, *, chunk_rows: int, with_producer: bool
+    groups: list[Any], series: list[ExportedSignal], job: Job, *, chunk_rows: int, with_producer: bool
 ) -> tuple[dict[str, Any], list[Any]]:
     """The datasets that the groups share, and each one's values."""
 
@@ -105,3 +106,44 @@ def _describe(node: Any, description: Mapping[str, Any]) -> None:
 def _link_name(name: str) -> str:
     """Escaped as in a URL where HDF5 would read it as a path."""
     return re.sub(r"/|%(?=[0-9A-Fa-f]{2})|^\.$", lambda found: f"%{ord(found[0]):02X}", name) or "unnamed"
+
+
+class _DeferredErrorFile(io.FileIO):
+    """From a failure on, what is written stays in memory. So its owner must `check` often."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, "r+")
+        self._failure: OSError | None = None
+        self._unwritten: list[tuple[int, bytes]] = []
+
+    def check(self) -> None:
+        if self._failure:
+            raise self._failure
+
+    def write(self, data: Any, /) -> int:
+        offset, rest = self.tell(), memoryview(data)
+        try:
+            while len(rest) and not self._failure:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self._failure = OSError(*error.args)  # Without a traceback, which would hold on to HDF5's buffer.
+        if self._failure:
+            self._unwritten.append((offset, bytes(data)))
+        return len(data)
+
+    def readinto(self, buffer: Any, /) -> int:
+        offset, view = self.tell(), memoryview(buffer).cast("B")
+        count = super().readinto(view) or 0
+        view[count:] = bytes(len(view) - count)
+        for at, data in self._unwritten:
+            first, end = max(at, offset), min(at + len(data), offset + len(view))
+            if first < end:
+                view[first - offset : end - offset] = data[first - at : end - at]
+        return len(view)
+
+    def truncate(self, size: int | None = None, /) -> int:
+        try:
+            super().truncate(size)
+        except OSError as error:
+            self._failure = self._failure or error
+        return size or 0

@@ -1,4 +1,4 @@
-"""Read lanes side by side: a stretch of each at a time, all ending at one key. Pure."""
+"""Read groups side by side: a stretch of each at a time, all ending at one key. Pure."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.export.lanes import Lane
+from pipeline.export.job import SignalGroup
 from pipeline.native.records import Int64s
 from pipeline.store.results import STREAM_START, Run, StreamRange
 
@@ -17,31 +17,31 @@ Columns = list[NDArray[Any]]
 """Of one length. The first holds the keys."""
 
 
-def turns_of(lanes: Sequence[Lane]) -> list[list[int]]:
-    """For each run of each lane, its turn. Runs are merged only with those of the same turn.
+def turns_of(groups: Sequence[SignalGroup]) -> list[list[int]]:
+    """For each run of each group, its turn. Runs are merged only with those of the same turn.
 
     A source's signals have one run in one turn, even if one of them lacks an earlier run. The newest runs of
     all sources have the last turn, 0.
     """
     by_source = defaultdict[str, list[tuple[StreamRange, int, Run]]](list)
-    for number, lane in enumerate(lanes):
-        info = lane.series[0].info
-        source_id = lane.source_id or (info.source_id if info else "")
-        by_source[source_id] += [(run.stream or StreamRange(), number, run) for run in lane.runs]
-    turns: list[list[int]] = [[] for _ in lanes]
+    for number, group in enumerate(groups):
+        info = group.series[0].info
+        source_id = group.source_id or (info.source_id if info else "")
+        by_source[source_id] += [(run.stream or StreamRange(), number, run) for run in group.runs]
+    turns: list[list[int]] = [[] for _ in groups]
     for runs in by_source.values():
-        groups, stops_ns, last = list[list[int]](), dict[int, int](), STREAM_START
+        by_turn, stops_ns, last = list[list[int]](), dict[int, int](), STREAM_START
         for stream, number, run in sorted(runs, key=lambda each: each[0].first):
             is_after_all = stream.first > last and run.start_ns <= max(
                 stops_ns.values(), default=run.start_ns
             )
-            if is_after_all or not groups or run.start_ns <= stops_ns.get(number, run.start_ns - 1):
-                groups.append([])
+            if is_after_all or not by_turn or run.start_ns <= stops_ns.get(number, run.start_ns - 1):
+                by_turn.append([])
                 stops_ns = {}
-            groups[-1].append(number)
+            by_turn[-1].append(number)
             stops_ns[number], last = run.stop_ns, max(last, stream.last)
-        for turn, group in enumerate(groups, 1 - len(groups)):
-            for number in group:
+        for turn, numbers in enumerate(by_turn, 1 - len(by_turn)):
+            for number in numbers:
                 turns[number].append(turn)
     return turns
 

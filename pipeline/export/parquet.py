@@ -18,8 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from pipeline.export.job import Job, slice_samples, unique
-from pipeline.export.lanes import Lane
+from pipeline.export.job import Job, SignalGroup, slice_samples, unique
 from pipeline.export.merging import Columns, side_by_side, turns_of, united
 
 MAX_BLOCK_ROWS = 2**18
@@ -35,44 +34,44 @@ class _Column(NamedTuple):
     name: str
     dtype: np.dtype[Any]
     description: dict[str, Any]
-    lane: int | None = None
-    """None for the rows' own times. A signal with no samples has the number after the last lane's."""
+    group: int | None = None
+    """None for the rows' own times. A signal with no samples has the number after the last group's."""
     place: int = 0
-    """Among the arrays that its lane gives."""
+    """Among the arrays that its group gives."""
 
 
 class _Block:
     """Some rows of every column, in memory. It is filled, emptied and used again."""
 
-    def __init__(self, columns: list[_Column], lanes: int, origin_ns: int) -> None:
+    def __init__(self, columns: list[_Column], groups: int, origin_ns: int) -> None:
         self._columns, self._origin_ns, self.rows = columns, origin_ns, 0
         row_bytes = sum(column.dtype.itemsize for column in columns)
         # Whole bytes of validity bits, so that blocks can be laid end to end.
-        self.capacity = max(min(MAX_BLOCK_BYTES // (row_bytes + lanes), MAX_BLOCK_ROWS) // 8, 1) * 8
+        self.capacity = max(min(MAX_BLOCK_BYTES // (row_bytes + groups), MAX_BLOCK_ROWS) // 8, 1) * 8
         self._arrays = [np.zeros(self.capacity, column.dtype) for column in columns]
-        self._is_valid = np.zeros((lanes + 1, self.capacity), bool)
+        self._is_valid = np.zeros((groups + 1, self.capacity), bool)
 
-    def add(self, time_ns: NDArray[np.int64], own: slice, places: list[Any], lanes: list[Columns]) -> None:
-        """Take these of the rows at `time_ns`, among which each lane's samples have their `places`."""
+    def add(self, time_ns: NDArray[np.int64], own: slice, places: list[Any], groups: list[Columns]) -> None:
+        """Take these of the rows at `time_ns`, among which each group's samples have their `places`."""
         rows = slice(self.rows, self.rows + own.stop - own.start)
         self._arrays[0][rows], self._arrays[1][rows] = (time_ns[own] - self._origin_ns) / 1e9, time_ns[own]
         moves: dict[int | None, tuple[Any, slice]] = {}
-        for lane, each in enumerate(places):
+        for group, each in enumerate(places):
             first, end = each.searchsorted([own.start, own.stop])
             if first < end:
                 is_full = end - first == own.stop - own.start
-                moves[lane] = (
+                moves[group] = (
                     rows if is_full else each[first:end] + (rows.start - own.start),
                     slice(first, end),
                 )
-                self._is_valid[lane, moves[lane][0]] = True
+                self._is_valid[group, moves[group][0]] = True
         for column, array in zip(self._columns, self._arrays, strict=True):
-            if column.lane is not None and (move := moves.get(column.lane)):
-                array[move[0]] = lanes[column.lane][column.place][move[1]]
+            if column.group is not None and (move := moves.get(column.group)):
+                array[move[0]] = groups[column.group][column.place][move[1]]
         self.rows = rows.stop
 
     def take(self) -> list[NDArray[Any]]:
-        """Each column's values, then each lane's validity bits, at full length. They last until `add`."""
+        """Each column's values, then each group's validity bits, at full length. They last until `add`."""
         bits = np.packbits(self._is_valid, axis=1, bitorder="little")
         self.rows, self._is_valid[:] = 0, False
         return [*self._arrays, *bits]
@@ -81,19 +80,19 @@ class _Block:
 class _Spool:
     """A row group of several blocks, which waits in a temporary file with each column in one stretch."""
 
-    def __init__(self, file: IO[bytes], most_blocks: int) -> None:
-        self._fd, self._most_blocks = file.fileno(), most_blocks
+    def __init__(self, file: IO[bytes], max_blocks: int) -> None:
+        self._fd, self._max_blocks = file.fileno(), max_blocks
         self._offsets_bytes: list[int] = []
         self._mapping: mmap.mmap | None = None
         self.blocks = 0
 
     @property
     def is_full(self) -> bool:
-        return self.blocks == self._most_blocks
+        return self.blocks == self._max_blocks
 
     def add(self, arrays: Sequence[NDArray[Any]]) -> None:
         if not self._offsets_bytes:
-            pages = (-(-array.nbytes * self._most_blocks // mmap.PAGESIZE) for array in arrays)
+            pages = (-(-array.nbytes * self._max_blocks // mmap.PAGESIZE) for array in arrays)
             self._offsets_bytes = [mmap.PAGESIZE * each for each in accumulate(pages, initial=0)]
             os.ftruncate(self._fd, self._offsets_bytes[-1])
         for array, offset_bytes in zip(arrays, self._offsets_bytes, strict=False):
@@ -129,7 +128,7 @@ class _Target(io.FileIO):
 
 def write(path: Path, job: Job) -> None:
     columns = _columns(job)
-    block = _Block(columns, len(job.lanes), job.origin_ns)
+    block = _Block(columns, len(job.groups), job.origin_ns)
     group_blocks = _blocks_in_a_group(job, len(columns), block.capacity)
     options = {
         "compression": "snappy",
@@ -144,7 +143,7 @@ def write(path: Path, job: Job) -> None:
         pq.ParquetWriter(file, _schema(job, columns), **options) as writer,
     ):
         rows = 0
-        for _ in _fill(block, job, slice_samples(len(columns) + len(job.lanes))):
+        for _ in _fill(block, job, slice_samples(len(columns) + len(job.groups))):
             rows += block.rows
             if group_blocks > 1:
                 spool.add(block.take())
@@ -160,7 +159,7 @@ def write(path: Path, job: Job) -> None:
 def _blocks_in_a_group(job: Job, columns: int, block_rows: int) -> int:
     """So many that the whole file has no more column chunks than the writer should keep track of."""
     # Lanes of one source that have as many samples probably share their rows.
-    firsts = (lane.series[0] for lane in job.lanes)
+    firsts = (group.series[0] for group in job.groups)
     rows = sum(
         samples for _, samples in {(each.info and each.info.source_id, each.samples) for each in firsts}
     )
@@ -170,12 +169,12 @@ def _blocks_in_a_group(job: Job, columns: int, block_rows: int) -> int:
 
 def _fill(block: _Block, job: Job, samples: int) -> Iterator[None]:
     """Yields whenever the block is to be emptied: when it is full, and at the end."""
-    lane_turns = zip(job.lanes, turns_of(job.lanes), strict=True)
-    for _, lanes in side_by_side([_arrays(job, lane, turns, samples) for lane, turns in lane_turns]):
-        time_ns, places = united([lane[0] if lane else np.empty(0, np.int64) for lane in lanes])
+    group_turns = zip(job.groups, turns_of(job.groups), strict=True)
+    for _, groups in side_by_side([_arrays(job, group, turns, samples) for group, turns in group_turns]):
+        time_ns, places = united([group[0] if group else np.empty(0, np.int64) for group in groups])
         done = 0
         while count := min(len(time_ns) - done, block.capacity - block.rows):
-            block.add(time_ns, slice(done, done + count), places, lanes)
+            block.add(time_ns, slice(done, done + count), places, groups)
             done += count
             if block.rows == block.capacity:
                 yield
@@ -187,37 +186,37 @@ def _write_group(writer: pq.ParquetWriter, columns: list[_Column], rows: int, bu
     # By buffers, since pyarrow's own conversion imports pandas.
     masks: dict[int | None, pa.Buffer] = dict(enumerate(map(pa.py_buffer, buffers[len(columns) :])))
     arrays = [
-        pa.Array.from_buffers(kind, rows, [masks.get(column.lane), pa.py_buffer(buffer)])
+        pa.Array.from_buffers(kind, rows, [masks.get(column.group), pa.py_buffer(buffer)])
         for kind, column, buffer in zip(writer.schema.types, columns, buffers, strict=False)
     ]
     writer.write_batch(pa.RecordBatch.from_arrays(arrays, schema=writer.schema), row_group_size=rows)
 
 
-def _arrays(job: Job, lane: Lane, turns: list[int], samples: int) -> Iterator[tuple[int, Columns]]:
-    for each in job.typed_slices(lane, samples):
+def _arrays(job: Job, group: SignalGroup, turns: list[int], samples: int) -> Iterator[tuple[int, Columns]]:
+    for each in job.typed_slices(group, samples):
         producer_ns = [] if each.producer_ns is None else [each.producer_ns]
         yield turns[each.run], [each.time_ns, *each.values, *producer_ns]
 
 
 def _columns(job: Job) -> list[_Column]:
     """Where a signal has the name of one of ours, it is ours that gives way."""
-    timed = {number: lane for number, lane in enumerate(job.lanes) if lane.has_producer_times}
-    clocks = [f"{lane.series[0].name}." * (len(timed) > 1) + "producer_ns" for lane in timed.values()]
+    timed = {number: group for number, group in enumerate(job.groups) if group.has_producer_times}
+    clocks = [f"{group.series[0].name}." * (len(timed) > 1) + "producer_ns" for group in timed.values()]
     names = unique([*(each.name for each in job.series), "time_s", "wallclock_ns", *clocks])
     seconds, wall, *clocks = names[len(job.series) :]
     clock_of = dict(zip(timed, clocks, strict=True))
     places = {
         each: (number, place)
-        for number, lane in enumerate(job.lanes)
-        for place, each in enumerate(lane.series, 1)
+        for number, group in enumerate(job.groups)
+        for place, each in enumerate(group.series, 1)
     }
     columns = [_Column(seconds, np.dtype("f8"), {"unit": "s"}), _Column(wall, np.dtype("i8"), {"unit": "ns"})]
     for name, each in zip(names, job.series, strict=False):
-        lane, place = places.get(each, (len(job.lanes), 0))
-        clock = {"producer_time": clock_of[lane]} if lane in clock_of else {}
-        columns.append(_Column(name, job.dtype(each), job.description_of(each) | clock, lane, place))
-    for lane, name in clock_of.items():
-        columns.append(_Column(name, np.dtype("i8"), {"unit": "ns"}, lane, len(timed[lane].series) + 1))
+        group, place = places.get(each, (len(job.groups), 0))
+        clock = {"producer_time": clock_of[group]} if group in clock_of else {}
+        columns.append(_Column(name, job.dtype(each), job.description_of(each) | clock, group, place))
+    for group, name in clock_of.items():
+        columns.append(_Column(name, np.dtype("i8"), {"unit": "ns"}, group, len(timed[group].series) + 1))
     return columns
 
 
@@ -229,7 +228,7 @@ def _schema(job: Job, columns: list[_Column]) -> pa.Schema:
         pa.field(c.name, pa.from_numpy_dtype(c.dtype), metadata=as_text(c.description)) for c in columns
     ]
     # pandas reads integers among nulls as float64, which would round them, unless it is told otherwise.
-    nullable = [c for c in columns[2:] if c.dtype.kind != "f" and (len(job.lanes) > 1 or c.lane)]
+    nullable = [c for c in columns[2:] if c.dtype.kind != "f" and (len(job.groups) > 1 or c.group)]
     for_pandas = [
         {
             "name": column.name,

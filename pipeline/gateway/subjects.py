@@ -101,7 +101,7 @@ class Subjects:
 
     def _open(self, name: str) -> _Shot:
         # Not before, so that a gateway that reads no shot never loads pyarrow.
-        from pipeline.archive.description import MANIFEST_FILE
+        from pipeline.archive.layout import MANIFEST_FILE
         from pipeline.client.archived import ArchiveHub
 
         try:

@@ -13,7 +13,7 @@ from pipeline.errors import HubUnavailableError
 from pipeline.protocol.messages import GetState, HubState
 from pipeline.protocol.recorder import HistoryStatus
 from pipeline.protocol.wall_time import Correction, host_offset_ns, steady_now_ns
-from pipeline.recorder.held_ranges import HeldRanges
+from pipeline.recorder.eviction import HeldRanges
 from pipeline.runtime.instance import Instance
 
 if TYPE_CHECKING:

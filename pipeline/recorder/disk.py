@@ -8,7 +8,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-BLOCK_BYTES = 512
+STAT_BLOCK_BYTES = 512
 """The unit of `st_blocks`."""
 MAX_MARGIN_BYTES = 256 * 2**20
 
@@ -77,7 +77,7 @@ def used_bytes(folder: Path) -> int:
     for parent, _, names in os.walk(folder):
         for name in ("", *names):
             with suppress(OSError):
-                total += Path(parent, name).lstat().st_blocks * BLOCK_BYTES
+                total += Path(parent, name).lstat().st_blocks * STAT_BLOCK_BYTES
     return total
 
 

@@ -3,10 +3,31 @@
 from __future__ import annotations
 
 import heapq
+import logging
+import math
+import time
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from pipeline.archive.deletion import delete_run, is_users_copy
+from pipeline.archive.layout import (
+    END_FILE,
+    RUN_FILE,
+    SAMPLES,
+    run_directories,
+    segment_names,
+    source_directories,
+    utc_text,
+)
+from pipeline.errors import PipelineError
+from pipeline.protocol.triggers import HOLD_LEASE_S, HoldNotes, WantedRange, WantHolds
+from pipeline.recorder.disk import STAT_BLOCK_BYTES
+from pipeline.text import mebibytes, printable
+
+log = logging.getLogger(__name__)
 
 KINDS = RAW, FINEST, *COARSE = range(5)
 """Raw samples, then the four levels of summaries."""
@@ -17,7 +38,7 @@ NEVER = 2**63
 
 
 @dataclass
-class Piece:
+class SegmentFile:
     """A segment's file."""
 
     name: str
@@ -29,9 +50,9 @@ class Piece:
 
 
 @dataclass
-class StripFiles:
+class RunFiles:
     directory: Path
-    kinds: list[deque[Piece]] = field(default_factory=lambda: [deque() for _ in KINDS])
+    kinds: list[deque[SegmentFile]] = field(default_factory=lambda: [deque() for _ in KINDS])
     """Each oldest first."""
     other_bytes: int = 0
     """The folder itself, and its descriptions."""
@@ -51,62 +72,252 @@ class StripFiles:
 
 
 class Eviction:
-    """It takes the pieces out of the strips, and lists them in `doomed` in the order to delete them,
-    each with its strip's folder. The files of samples in `held` stay, and newer ones go in their place.
+    """It takes the pieces out of the runs, and lists them in `doomed` in the order to delete them,
+    each with its run's folder. The files of samples in `held` stay, and newer ones go in their place.
     """
 
     def __init__(
         self,
-        strips: Sequence[StripFiles],
+        runs: Sequence[RunFiles],
         budget_bytes: int,
         age_s: float,
         now_s: float,
         held: Collection[Path] = (),
     ) -> None:
-        self.doomed: list[tuple[Path, Piece]] = []
+        self.doomed: list[tuple[Path, SegmentFile]] = []
         self._held = held
-        self._passed_over: list[tuple[StripFiles, Piece]] = []
-        self._strips, self._age_s, self._now_s = strips, age_s, now_s
-        self._bytes = [sum(piece.size_bytes for s in strips for piece in s.kinds[kind]) for kind in KINDS]
-        self._bytes[-1] += sum(strip.other_bytes for strip in strips if not strip.is_spent)
+        self._passed_over: list[tuple[RunFiles, SegmentFile]] = []
+        self._runs, self._age_s, self._now_s = runs, age_s, now_s
+        self._bytes = [sum(file.size_bytes for s in runs for file in s.kinds[kind]) for kind in KINDS]
+        self._bytes[-1] += sum(run.other_bytes for run in runs if not run.is_spent)
         self._evict(RAW, NEVER)
         for kind in COARSE:
             self._evict(kind, round(SHARES[kind] * budget_bytes))
         for kind in (RAW, *COARSE):
             if self.size_bytes > budget_bytes:
                 self._evict(kind, budget_bytes, of_all=True)
-        for strip, piece in reversed(self._passed_over):
-            self._bytes[-1] += strip.other_bytes * strip.is_spent
-            strip.kinds[RAW].appendleft(piece)
+        for run, file in reversed(self._passed_over):
+            self._bytes[-1] += run.other_bytes * run.is_spent
+            run.kinds[RAW].appendleft(file)
 
     @property
     def size_bytes(self) -> int:
         return sum(self._bytes)
 
-    def _evict(self, kind: int, most_bytes: int, *, of_all: bool = False) -> None:
+    def _evict(self, kind: int, max_bytes: int, *, of_all: bool = False) -> None:
         oldest_s = self._now_s - self._age_s * AGE_FACTORS[kind] if self._age_s else -NEVER
-        queue = [(s.kinds[kind][0].written_s, n) for n, s in enumerate(self._strips) if s.can_spare(kind)]
+        queue = [(s.kinds[kind][0].written_s, n) for n, s in enumerate(self._runs) if s.can_spare(kind)]
         heapq.heapify(queue)
-        for strip in self._strips if kind == RAW else ():
-            self._drop_finest(strip)
+        for run in self._runs if kind == RAW else ():
+            self._drop_finest(run)
         while queue:
             written_s, number = heapq.heappop(queue)
-            if written_s >= oldest_s and (self.size_bytes if of_all else self._bytes[kind]) <= most_bytes:
+            if written_s >= oldest_s and (self.size_bytes if of_all else self._bytes[kind]) <= max_bytes:
                 return
-            self._drop(strip := self._strips[number], kind)
-            self._drop_finest(strip)
-            if strip.can_spare(kind):
-                heapq.heappush(queue, (strip.kinds[kind][0].written_s, number))
+            self._drop(run := self._runs[number], kind)
+            self._drop_finest(run)
+            if run.can_spare(kind):
+                heapq.heappush(queue, (run.kinds[kind][0].written_s, number))
 
-    def _drop_finest(self, strip: StripFiles) -> None:
-        while strip.can_spare(FINEST):
-            self._drop(strip, FINEST)
+    def _drop_finest(self, run: RunFiles) -> None:
+        while run.can_spare(FINEST):
+            self._drop(run, FINEST)
 
-    def _drop(self, strip: StripFiles, kind: int) -> None:
-        piece = strip.kinds[kind].popleft()
-        self._bytes[-1] -= strip.other_bytes * strip.is_spent
-        if self._held and strip.directory / piece.name in self._held:
-            self._passed_over.append((strip, piece))
+    def _drop(self, run: RunFiles, kind: int) -> None:
+        file = run.kinds[kind].popleft()
+        self._bytes[-1] -= run.other_bytes * run.is_spent
+        if self._held and run.directory / file.name in self._held:
+            self._passed_over.append((run, file))
         else:
-            self._bytes[kind] -= piece.size_bytes
-            self.doomed.append((strip.directory, piece))
+            self._bytes[kind] -= file.size_bytes
+            self.doomed.append((run.directory, file))
+
+
+LOG_PERIOD_S = 60.0
+"""A full history deletes several files a second, and a line for each would push all else out of the log."""
+
+
+@dataclass
+class _Deleted:
+    """Of one source."""
+
+    oldest_ns: int
+    newest_ns: int
+    """When the oldest and the newest file began."""
+    sample_files: int = 0
+    summary_files: int = 0
+    size_bytes: int = 0
+
+
+class DeletionLog:
+    """Accounts for every file that the history deletes: the first at once, and then in a line a minute."""
+
+    def __init__(self) -> None:
+        self.reason = ""
+        """The limits that are in force."""
+        self.total_bytes = 0
+        self._waiting: dict[Path, _Deleted] = {}
+        self._due_s = -math.inf
+
+    def add(self, run: Path, file: SegmentFile) -> None:
+        deleted = self._waiting.setdefault(run.parent, _Deleted(file.first_ns, file.first_ns))
+        deleted.oldest_ns = min(deleted.oldest_ns, file.first_ns)
+        deleted.newest_ns = max(deleted.newest_ns, file.first_ns)
+        if file.name.startswith("samples"):
+            deleted.sample_files += 1
+        else:
+            deleted.summary_files += 1
+        deleted.size_bytes += file.size_bytes
+        self.total_bytes += file.size_bytes
+
+    def write_if_due(self, now_s: float) -> None:
+        if self._waiting and now_s >= self._due_s:
+            self._due_s = now_s + LOG_PERIOD_S
+            self.write()
+
+    def write(self) -> None:
+        for source, deleted in self._waiting.items():
+            log.info(
+                "deleted %d files of samples and %d of summaries (%s) from %s, begun from %s to %s,"
+                " to keep within %s",
+                deleted.sample_files,
+                deleted.summary_files,
+                mebibytes(deleted.size_bytes),
+                printable(str(source)),
+                utc_text(deleted.oldest_ns),
+                utc_text(deleted.newest_ns),
+                self.reason,
+            )
+        self._waiting = {}
+
+
+class Inventory:
+    """Lists the history's files for an eviction, and deletes those that it dooms."""
+
+    def __init__(self, archive: Path, deletions: DeletionLog) -> None:
+        self._archive, self._deletions = archive, deletions
+        self._runs: dict[Path, RunFiles] = {}
+        self._own_sources: set[Path] = set()
+
+    def survey(self, open_runs: Collection[Path], sealed: Collection[Path] = ()) -> list[RunFiles]:
+        """Those in `sealed` have no open segment just now."""
+        known, self._runs = self._runs, {}
+        for source in source_directories(self._archive):
+            if source not in self._own_sources and is_users_copy(source):
+                continue
+            self._own_sources.add(source)
+            for directory in run_directories(source):
+                run = known.get(directory) or RunFiles(directory, is_open=True)
+                if run.is_open:
+                    run.is_open = directory in open_runs
+                    _look(run, is_sealed=not run.is_open or directory in sealed)
+                self._runs[directory] = run
+        return list(self._runs.values())
+
+    def delete(self, segments: Iterable[tuple[Path, SegmentFile]]) -> None:
+        """And the folders that this leaves empty."""
+        for directory, file in segments:
+            (directory / file.name).unlink(missing_ok=True)
+            self._deletions.add(directory, file)
+        for run in [each for each in self._runs.values() if each.is_spent]:
+            delete_run(run.directory)
+            del self._runs[run.directory]
+            with suppress(OSError):  # It has other runs.
+                run.directory.parent.rmdir()
+
+
+def _look(run: RunFiles, *, is_sealed: bool) -> None:
+    known = {file.name: file for kind in run.kinds for file in kind if file.is_sealed}
+    for kind in run.kinds:
+        kind.clear()
+    for name in segment_names(run.directory):
+        if (file := known.get(str(name))) is None:
+            try:
+                status = (run.directory / str(name)).stat()
+            except FileNotFoundError:
+                continue
+            size_bytes = status.st_blocks * STAT_BLOCK_BYTES
+            file = SegmentFile(
+                str(name), name.first_index, name.first_ns, size_bytes, status.st_mtime, is_sealed
+            )
+        if own := run.kinds[name.level - SAMPLES]:
+            own[-1].is_sealed = True
+        own.append(file)
+    run.other_bytes = 0
+    for path in (run.directory, run.directory / RUN_FILE, run.directory / END_FILE):
+        with suppress(FileNotFoundError):
+            run.other_bytes += path.stat().st_blocks * STAT_BLOCK_BYTES
+
+
+HISTORY_SHARE = 0.5
+"""Of the history's budget, for all views together. The rest goes on rolling."""
+MAX_RANGES = 1024
+TOO_MANY = "too many ranges are held, so this one lasts only as long as the history"
+
+Wanted = dict[str, tuple[WantedRange, ...]]
+"""By holder."""
+
+
+class HeldRanges:
+    """The main loop takes requests, and the writing thread chooses files.
+
+    They share only dicts that are replaced whole. `save` is given the requests when they change, since a
+    restarted recorder evicts before anyone has asked again.
+    """
+
+    def __init__(self) -> None:
+        self._leases: dict[str, tuple[float, tuple[WantedRange, ...]]] = {}
+        self._refusals: dict[WantedRange, str] = {}
+        self._files: set[Path] = set()
+        self._save: Callable[[Wanted], object] = lambda _: None
+
+    def resume(self, wanted: Wanted, save: Callable[[Wanted], object]) -> None:
+        lapses_s = time.monotonic() + HOLD_LEASE_S
+        self._leases, self._save = {holder: (lapses_s, own) for holder, own in wanted.items()}, save
+
+    def want(self, request: WantHolds) -> HoldNotes:
+        """A new range has no note until the history has next been surveyed."""
+        now_s, before = time.monotonic(), self._wanted()
+        leases = {h: each for h, each in self._leases.items() if each[0] > now_s and h != request.holder}
+        granted = request.ranges[: max(MAX_RANGES - sum(len(own) for _, own in leases.values()), 0)]
+        self._leases = leases | ({request.holder: (now_s + request.lease_s, granted)} if granted else {})
+        if self._wanted() != before:
+            self._save(self._wanted())
+        notes = [self._refusals.get(each, "") for each in granted]
+        return HoldNotes(notes=(*notes, *[TOO_MANY] * (len(request.ranges) - len(granted))))
+
+    def choose_files(
+        self, files_of: Callable[[WantedRange], Mapping[Path, int]], budget_bytes: int
+    ) -> set[Path]:
+        """Each range is kept whole or not at all. `files_of` gives its files, with their sizes.
+
+        What is on a screen comes first. Of that, what is kept already stays, and then the smallest.
+        """
+        now_s, found = time.monotonic(), dict[WantedRange, Mapping[Path, int]]()
+        for wanted in {each for lapses_s, own in self._leases.values() if lapses_s > now_s for each in own}:
+            with suppress(PipelineError):  # Its source has been removed.
+                found[wanted] = files_of(wanted)
+
+        def rank(wanted: WantedRange) -> tuple[bool, int]:
+            return wanted.is_spare, _size_bytes(found[wanted], but=self._files)
+
+        room_bytes, files, refusals = int(HISTORY_SHARE * budget_bytes), set[Path](), {}
+        for wanted in sorted(found, key=lambda each: (*rank(each), _size_bytes(found[each]))):
+            needed_bytes = _size_bytes(found[wanted], but=files)
+            if needed_bytes <= room_bytes:
+                room_bytes -= needed_bytes
+                files.update(found[wanted])
+            else:
+                refusals[wanted] = (
+                    f"the range needs {mebibytes(needed_bytes)} of the history and {mebibytes(room_bytes)} is"
+                    " free for it, so its samples will expire with the history; zoom in, or raise --history"
+                )
+        self._files, self._refusals = files, refusals
+        return files
+
+    def _wanted(self) -> Wanted:
+        return {holder: own for holder, (_, own) in self._leases.items()}
+
+
+def _size_bytes(files: Mapping[Path, int], but: Collection[Path] = ()) -> int:
+    return sum(size_bytes for path, size_bytes in files.items() if path not in but)

@@ -8,8 +8,8 @@ from concurrent.futures import Executor
 from contextlib import suppress
 from pathlib import Path
 
-from pipeline.archive.copier import SLAB_BYTES, Copier
-from pipeline.archive.description import (
+from pipeline.archive.copier import BLOCK_BYTES, Copier
+from pipeline.archive.layout import (
     MANIFEST_FILE,
     Manifest,
     check_is_history,
@@ -17,7 +17,7 @@ from pipeline.archive.description import (
     save_manifest,
 )
 from pipeline.archive.source_reader import SourceReader
-from pipeline.archive.strip_writer import SEGMENT_BYTES
+from pipeline.archive.writer import SEGMENT_BYTES
 from pipeline.errors import PipelineError
 from pipeline.protocol.messages import Source
 from pipeline.protocol.recorder import HistoryStatus
@@ -25,9 +25,8 @@ from pipeline.protocol.triggers import WantedRange
 from pipeline.recorder import disk
 from pipeline.recorder.access import make_folder
 from pipeline.recorder.context import Context
-from pipeline.recorder.copies import Copies, mend_archive, name_of
-from pipeline.recorder.eviction import RAW, Eviction, StripFiles
-from pipeline.recorder.inventory import DeletionLog, Inventory
+from pipeline.recorder.copiers import Copiers, mend_archive, name_of
+from pipeline.recorder.eviction import RAW, DeletionLog, Eviction, Inventory, RunFiles
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.history import SignalHistory
 from pipeline.store.view import GoneError
@@ -56,13 +55,13 @@ def _raw_starts_ns(reader: SourceReader) -> Iterator[int]:
             yield held.summarised[-1].stop_ns
 
 
-class History:
+class HistoryWriter:
     def __init__(self, context: Context, syncing: Executor) -> None:
         self._context, self._syncing, self._hub = context, syncing, context.hub()
         self._directory, self._deletions = context.history_dir, DeletionLog()
         self._inventory = Inventory(self._directory, self._deletions)
         self._folder = disk.OpenFolder(self._directory)
-        self._copies = Copies(self._hub, self._begin)
+        self._copiers = Copiers(self._hub, self._begin)
         self._manifest: Manifest | None = None
         self._is_checked = False
         self._segment_bytes = self._segment_size(context.settings.history_bytes)
@@ -75,10 +74,10 @@ class History:
             return False
         try:
             if self._manifest and self._folder.is_replaced:  # A user has moved it, and a new one begins.
-                self._copies.abandon()
+                self._copiers.abandon()
                 self._manifest = None
             self._describe()
-            is_behind = self._copies.advance()
+            is_behind = self._copiers.advance()
             if (began_s := time.monotonic()) >= self._evict_s:
                 began_cpu_s = time.thread_time()
                 self._evict()
@@ -91,17 +90,17 @@ class History:
         return is_behind
 
     def give_way(self) -> bool:
-        """Make room for a shot's next slab, if the disk lacks it. Returns whether anything was deleted."""
+        """Make room for a shot's next block, if the disk lacks it. Returns whether anything was deleted."""
         before_bytes = self._deletions.total_bytes
         with suppress(OSError):
             free_bytes, margin_bytes = disk.margins(self._directory)
-            if free_bytes < margin_bytes + SLAB_BYTES and self._is_ours:
-                self._evict(extra_bytes=SLAB_BYTES)
+            if free_bytes < margin_bytes + BLOCK_BYTES and self._is_ours:
+                self._evict(extra_bytes=BLOCK_BYTES)
         return self._deletions.total_bytes > before_bytes
 
     def close(self) -> None:
         with suppress(OSError):
-            self._copies.close()
+            self._copiers.close()
             if self._manifest:
                 self._evict()
         self._deletions.write()
@@ -116,7 +115,7 @@ class History:
         self._context.warn(
             "history", f"cannot write the history in {self._directory} ({disk.reason(error)}); trying again"
         )
-        self._copies.abandon()
+        self._copiers.abandon()
         self._manifest, self._retry_s = None, time.monotonic() + RETRY_S
         if self._is_ours:
             with suppress(OSError):
@@ -150,9 +149,9 @@ class History:
         context, settings = self._context, self._context.settings
         age_s = settings.history_age_s
         is_due = age_s and time.monotonic() - self._sealed_s >= max(age_s / AGE_PARTS, 1)
-        strips = self._survey(self._seal() if is_due else ())
+        runs = self._survey(self._seal() if is_due else ())
         free_bytes, margin_bytes = disk.margins(self._directory)
-        used_bytes = sum(s.other_bytes + sum(p.size_bytes for kind in s.kinds for p in kind) for s in strips)
+        used_bytes = sum(s.other_bytes + sum(p.size_bytes for kind in s.kinds for p in kind) for s in runs)
         room_bytes = max(used_bytes + free_bytes - margin_bytes - extra_bytes, 0)
         budget_bytes = min(settings.history_bytes, room_bytes)
         is_cramped = budget_bytes < settings.history_bytes
@@ -163,22 +162,22 @@ class History:
         ]
         self._deletions.reason = " and ".join(limits + [f"its age of {age_s:g} s"] * bool(age_s))
         held = context.held_ranges.choose_files(self._files_of, budget_bytes)
-        eviction = Eviction(strips, budget_bytes, age_s, time.time(), held)
+        eviction = Eviction(runs, budget_bytes, age_s, time.time(), held)
         self._inventory.delete(eviction.doomed)
         if eviction.size_bytes > budget_bytes:
-            eviction = Eviction(strips := self._survey(self._seal()), budget_bytes, age_s, time.time(), held)
+            eviction = Eviction(runs := self._survey(self._seal()), budget_bytes, age_s, time.time(), held)
             self._inventory.delete(eviction.doomed)
         self._segment_bytes = self._segment_size(budget_bytes)
-        for copier in self._copies.copiers:
+        for copier in self._copiers.copiers:
             copier.segment_bytes = self._segment_bytes
         cramped = f"the disk has room for only {mebibytes(budget_bytes)} of history; free some of it"
         context.warn("room", cramped * is_cramped)
         context.history = HistoryStatus(
             budget_bytes=settings.history_bytes,
             size_bytes=eviction.size_bytes,
-            oldest_ns=min((kind[0].first_ns for s in strips for kind in s.kinds if kind), default=None),
-            oldest_raw_ns=self._oldest_raw_ns(strips),
-            missed_samples=self._copies.counts.missed,
+            oldest_ns=min((kind[0].first_ns for s in runs for kind in s.kinds if kind), default=None),
+            oldest_raw_ns=self._oldest_raw_ns(runs),
+            missed_samples=self._copiers.counts.missed,
         )
 
     def _files_of(self, wanted: WantedRange) -> dict[Path, int]:
@@ -187,32 +186,32 @@ class History:
         assert reader is not None
         reader.forget()
         start_ns, stop_ns = wanted.range_ns
-        for strip in reader.listed():
-            is_wanted = not wanted.signals or not strip.signals.columns.keys().isdisjoint(wanted.signals)
-            if not is_wanted or not any(s.start_ns <= stop_ns and start_ns <= s.stop_ns for s in strip.spans):
+        for run in reader.listed():
+            is_wanted = not wanted.signals or not run.signals.columns.keys().isdisjoint(wanted.signals)
+            if not is_wanted or not any(s.start_ns <= stop_ns and start_ns <= s.stop_ns for s in run.spans):
                 continue
             with suppress(GoneError, FileNotFoundError):  # Someone else has deleted it.
-                for segment in strip.load().segments_in(start_ns, stop_ns):
-                    files[segment.path] = segment.path.stat().st_blocks * disk.BLOCK_BYTES
+                for segment in run.load().segments_in(start_ns, stop_ns):
+                    files[segment.path] = segment.path.stat().st_blocks * disk.STAT_BLOCK_BYTES
         return files
 
-    def _oldest_raw_ns(self, strips: list[StripFiles]) -> int | None:
+    def _oldest_raw_ns(self, runs: list[RunFiles]) -> int | None:
         """From when on every signal has its raw samples. A fast one loses them long before a slow one."""
-        firsts_ns = [strip.kinds[RAW][0].first_ns for strip in strips if strip.kinds[RAW]]
+        firsts_ns = [run.kinds[RAW][0].first_ns for run in runs if run.kinds[RAW]]
         if not firsts_ns:
             return None
         readers = (self._hub.disk(source.id) for source in self._hub.state.sources)
         return max([min(firsts_ns), *(ns for reader in readers if reader for ns in _raw_starts_ns(reader))])
 
-    def _survey(self, sealed: Collection[Path]) -> list[StripFiles]:
-        return self._inventory.survey({writer.directory for writer in self._copies.writers}, sealed)
+    def _survey(self, sealed: Collection[Path]) -> list[RunFiles]:
+        return self._inventory.survey({writer.directory for writer in self._copiers.writers}, sealed)
 
     def _seal(self) -> set[Path]:
         self._sealed_s = time.monotonic()
-        for writer in self._copies.writers:
+        for writer in self._copiers.writers:
             writer.seal()
-        return {writer.directory for writer in self._copies.writers}
+        return {writer.directory for writer in self._copiers.writers}
 
     def _segment_size(self, budget_bytes: int) -> int:
-        share_bytes = budget_bytes // (OPEN_PARTS * max(len(self._copies.writers), 1))
+        share_bytes = budget_bytes // (OPEN_PARTS * max(len(self._copiers.writers), 1))
         return min(max(share_bytes, MIN_SEGMENT_BYTES), SEGMENT_BYTES)

@@ -13,17 +13,17 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.archive.copier import Copier
-from pipeline.archive.description import Lane, load_manifest, save_manifest
-from pipeline.client.lacks import names_text
+from pipeline.archive.layout import GroupKey, load_manifest, save_manifest
+from pipeline.client.missing_samples import names_text
 from pipeline.errors import PipelineError, UnknownSignalError
 from pipeline.protocol.messages import Source
 from pipeline.recorder import disk
 from pipeline.recorder.context import Context
-from pipeline.recorder.copies import Copies, mend_archive, name_of
-from pipeline.recorder.lacks import PRE_ROLL_MARK, Signals, pre_roll_notes, recording_notes
-from pipeline.recorder.marks import reach_of, wanted, wanted_of_earlier_run
+from pipeline.recorder.copiers import Copiers, mend_archive, name_of
+from pipeline.recorder.notes import PRE_ROLL_MARK, SourceSignals, pre_roll_notes, recording_notes
+from pipeline.recorder.recording_plan import progress_of, wanted, wanted_of_earlier_run
 from pipeline.recorder.recordings import CUT, SPARE_FILE, Recordings
-from pipeline.recorder.saved import Plan
+from pipeline.recorder.state import RecordingPlan
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.spans import Span
 from pipeline.store.view import Place
@@ -61,14 +61,14 @@ class RecordingWriter:
     def __init__(self, context: Context, recordings: Recordings, syncing: Executor) -> None:
         self._context, self._recordings, self._syncing = context, recordings, syncing
         self._hub, self._path = context.hub(), Path(self._plan.status.path)
-        self._copies, self._folder = Copies(self._hub, self._begin), disk.OpenFolder(self._path)
+        self._copiers, self._folder = Copiers(self._hub, self._begin), disk.OpenFolder(self._path)
         self._manifest = recordings.manifest(self._plan).model_copy(update={"created_ns": 0})
         self._earlier: tuple[int, int] | None = None
         """The samples that predecessors wrote and missed."""
         self._measured_s, self._complete_ns, self._free_bytes = 0.0, 0, 0
         self._ending: Future[None] | None = None
         self._missed_notes: tuple[str, ...] = ()
-        """Those that count for `_copies`. Any others are a predecessor's, and stay."""
+        """Those that count for `_copiers`. Any others are a predecessor's, and stay."""
         self._sources: dict[str, Source] = {}
         """Those that it has been recording, by id."""
         self._connected: set[str] = set()
@@ -90,7 +90,7 @@ class RecordingWriter:
         try:
             return self._ending is None and self._advance()
         except (OSError, PipelineError) as error:
-            self._copies.abandon()
+            self._copiers.abandon()
             if self._follow_folder():
                 return True
             self._ending = self._syncing.submit(self._end, disk.reason(error))
@@ -101,7 +101,7 @@ class RecordingWriter:
         with suppress(OSError, PipelineError):
             if self._ending is None:
                 self._follow_folder()
-                self._copies.close()
+                self._copiers.close()
                 (self._path / SPARE_FILE).unlink(missing_ok=True)
                 manifest = self._recordings.manifest(self._plan)
                 manifest = manifest.model_copy(update={"notes": (*manifest.notes, CUT)})
@@ -109,7 +109,7 @@ class RecordingWriter:
                 disk.sync_folder(self._path)
 
     @property
-    def _plan(self) -> Plan:
+    def _plan(self) -> RecordingPlan:
         assert self._recordings.plan
         return self._recordings.plan
 
@@ -119,8 +119,8 @@ class RecordingWriter:
         if path is None or printable(str(path)) != str(path):
             return False
         log.info("%s has been moved, and the recording goes on in %s", self._path, path)
-        self._copies.abandon()
-        self._path, self._copies, self._earlier = path, Copies(self._hub, self._begin), None
+        self._copiers.abandon()
+        self._path, self._copiers, self._earlier = path, Copiers(self._hub, self._begin), None
         self._missed_notes = ()
         self._folder.reopen(path)
         self._recordings.report(path=str(path))
@@ -135,14 +135,14 @@ class RecordingWriter:
         if self.is_stopping and self._plan.stops is None and not self._mark_stops():
             return False
         if not self._has_room():
-            self._copies.close()
+            self._copiers.close()
             self._ending = self._syncing.submit(self._end, os.strerror(errno.ENOSPC))
             return False
         is_complete = self._plan.stops is not None and self._context.now_ns() >= self._complete_ns
-        is_behind = self._copies.advance()
+        is_behind = self._copiers.advance()
         self._report()
         if is_complete and not is_behind:
-            self._copies.close()
+            self._copiers.close()
             self._ending = self._syncing.submit(self._end, "")
         elif (manifest := self._recordings.manifest(self._plan)) != self._manifest:
             self._manifest = manifest
@@ -159,10 +159,10 @@ class RecordingWriter:
         self._sources[source.id] = source
         start = plan.starts.get(source.number)
 
-        def locate(lane: Lane, span: Span, later: Iterator[Span]) -> Place | None:
-            if lane.store != store_id:
+        def locate(group: GroupKey, span: Span, later: Iterator[Span]) -> Place | None:
+            if group.store != store_id:
                 return wanted_of_earlier_run(span, later, start, plan.created_ns)
-            return wanted(lane, span, later, start, (self._plan.stops or {}).get(source.number))
+            return wanted(group, span, later, start, (self._plan.stops or {}).get(source.number))
 
         start_ns = start.time_ns if start and start.time_ns < ENDLESS_NS else -ENDLESS_NS
         names = None if plan.names is None else plan.names[source.id]
@@ -185,7 +185,7 @@ class RecordingWriter:
             return False
         for source in self._hub.state.sources:
             with suppress(UnknownSignalError):
-                reach, now_ns = reach_of(self._hub.store(source.id)), self._context.now_ns()
+                reach, now_ns = progress_of(self._hub.store(source.id)), self._context.now_ns()
                 # A duration is exact for a source that keeps time. One that runs ahead gives all that came.
                 is_exact = status.state == "recording" and reach.newest_ns < now_ns + ARRIVING_NS
                 stops[source.number] = reach.mark(status.stop_ns if is_exact else ENDLESS_NS)
@@ -212,12 +212,12 @@ class RecordingWriter:
 
     def _report(self) -> None:
         assert self._earlier
-        counts, status = self._copies.counts, self._plan.status
+        counts, status = self._copiers.counts, self._plan.status
         missed, notes, size_bytes = self._earlier[1] + counts.missed, status.notes, status.size_bytes
         if missed != status.missed_samples:
             lines = tuple(
                 printable(f"{self._sources[source_id].settings.label}:{names_text(names)}: {count:,}{MISSED}")
-                for (source_id, names), count in self._copies.missed.items()
+                for (source_id, names), count in self._copiers.missed.items()
             )
             notes = (*(note for note in notes if note not in self._missed_notes), *lines)
             self._missed_notes = lines
@@ -258,7 +258,7 @@ class RecordingWriter:
             if report.state != "disconnected" or any(note.startswith(opening) for note in notes):
                 continue
             with suppress(UnknownSignalError):
-                newest_ns = reach_of(self._hub.store(source.id)).newest_ns
+                newest_ns = progress_of(self._hub.store(source.id)).newest_ns
                 # Its times tell a successor too, unless the producer's clock is off.
                 if source.id in self._connected or self._plan.created_ns < newest_ns <= now_ns:
                     at_s = (min(max(newest_ns, start_ns), now_ns) - start_ns) / 1e9
@@ -271,12 +271,12 @@ class RecordingWriter:
         pre_roll_ns = plan.pre_roll_ns
         for source in list(self._sources.values()):
             label, start = source.settings.label, plan.starts.get(source.number)
-            written = Signals.of_archive(self._path, source.id, label)
+            written = SourceSignals.of_archive(self._path, source.id, label)
             if not written.groups():
                 found.append(printable(f"{label}: it has no samples"))
             elif start and pre_roll_ns:
                 lapped = {
-                    name for own_id, names in self._copies.missed if own_id == source.id for name in names
+                    name for own_id, names in self._copiers.missed if own_id == source.id for name in names
                 }
                 found += pre_roll_notes(written, None, start.time_ns, pre_roll_ns, lapped)
             found += recording_notes(written, plan.status.start_ns)

@@ -2,24 +2,38 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import os
 import shutil
 import threading
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from pipeline.archive.description import Manifest, save_manifest
+from cachetools import LRUCache
+
+from pipeline.archive.layout import MANIFEST_FILE, Manifest, load_manifest, save_manifest
 from pipeline.errors import FieldError, PipelineError
-from pipeline.protocol.recorder import RecordingStatus, StartRecording
+from pipeline.protocol.recorder import RecordingInfo, RecordingStatus, StartRecording
+from pipeline.recorder import disk
 from pipeline.recorder.access import make_folder
 from pipeline.recorder.context import Context
 from pipeline.recorder.disk import reason
-from pipeline.recorder.recording_list import RecordingList
-from pipeline.recorder.saved import Mark, OpenRecording, Plan, Saved
+from pipeline.recorder.state import (
+    MadeRecording,
+    MadeRecordings,
+    OpenRecording,
+    RecordingPlan,
+    Saved,
+    SourcePosition,
+)
+from pipeline.text import printable
 
 log = logging.getLogger(__name__)
+
 
 SPARE_FILE, SPARE_BYTES = ".spare", 2**18
 """Given up when the disk is full, so that the manifest can say so."""
@@ -49,7 +63,7 @@ class Recordings:
         return next((each for each in self._saved.run.ended if each.request_id == request_id), newest)
 
     @property
-    def open_plan(self) -> Plan | None:
+    def open_plan(self) -> RecordingPlan | None:
         return plan if (plan := self.plan) and plan.status.state in ("recording", "finishing") else None
 
     def start(self, command: StartRecording, asked_ns: int) -> None:
@@ -58,7 +72,7 @@ class Recordings:
         if plan := self.open_plan:
             raise PipelineError(f"{plan.status.path} is being recorded; stop that first")
         path = self._place(command.path)
-        from pipeline.recorder.beginning import plan_recording
+        from pipeline.recorder.recording_plan import plan_recording
 
         plan = plan_recording(self._context, command, str(path), asked_ns)
         self._make(path, plan)
@@ -95,7 +109,7 @@ class Recordings:
                 self._change(None, state="finishing", stop_ns=min(asked_ns, status.stop_ns or asked_ns))
         self._context.has_work.set()
 
-    def report(self, stops: dict[int, Mark] | None = None, **status: Any) -> None:
+    def report(self, stops: dict[int, SourcePosition] | None = None, **status: Any) -> None:
         if status.get("state") in ("finished", "failed"):
             self._saved.keep("recording", None)
         if self.plan and ("path" in status or status.get("state") in ("finished", "failed")):
@@ -112,7 +126,7 @@ class Recordings:
         if not self.plan:
             self._saved.keep("recording", None)
 
-    def manifest(self, plan: Plan) -> Manifest:
+    def manifest(self, plan: RecordingPlan) -> Manifest:
         state = self._context.hub().state
         return Manifest(
             kind="recording",
@@ -122,7 +136,7 @@ class Recordings:
             notes=plan.status.notes,
         )
 
-    def _change(self, stops: dict[int, Mark] | None, **changes: Any) -> None:
+    def _change(self, stops: dict[int, SourcePosition] | None, **changes: Any) -> None:
         before = self.plan
         assert before
         status = before.status.model_copy(update=changes)
@@ -145,7 +159,7 @@ class Recordings:
                 raise FieldError("path", f"the hub deletes what is old in {folder}; record somewhere else")
         return path
 
-    def _make(self, path: Path, plan: Plan) -> None:
+    def _make(self, path: Path, plan: RecordingPlan) -> None:
         try:
             if path.parent == self._context.recordings_dir:
                 make_folder(self._context, path.parent)
@@ -171,3 +185,112 @@ def _unwritable(path: Path, error: Exception) -> PipelineError:
         "path",
         f"cannot record to {path} ({reason(error)}); its directory must exist, be writable and have room",
     )
+
+
+MAX_RECORDINGS = 1000
+MAX_SAVED_NOTES = 3
+"""The manifest has them all, unless the disk failed. The first then says so."""
+
+
+class RecordingList:
+    """Each has a name that no other has, since that is all that a remote client knows it by.
+
+    It only reads the folders: one that a user has deleted or replaced is left out.
+    """
+
+    def __init__(self, context: Context, saved: Saved) -> None:
+        self._folder, self._saved, self._lock = context.recordings_dir, saved, threading.Lock()
+        self._made = (saved.load("recordings", MadeRecordings) or MadeRecordings()).recordings
+        self._read = LRUCache[tuple[Path, int, int], tuple[Manifest, int]](2 * MAX_RECORDINGS)
+
+    def add(self, status: RecordingStatus, created_ns: int) -> None:
+        with self._lock:
+            others = [each for each in self._made if each.info.path != status.path]
+            wanted = Path(status.path).name
+            others = [each for each in others if each.info.name != wanted or os.path.lexists(each.info.path)]
+            taken = {each.info.name for each in others}
+            taken |= {path.name for path in self._own_folders() if str(path) != status.path}
+            made = MadeRecording(created_ns=created_ns, info=_info(_free_name(wanted, taken), status))
+            self._made = (*others, made)[-MAX_RECORDINGS:]
+        self.save()
+
+    def update(self, status: RecordingStatus) -> None:
+        """It has ended, or has been moved."""
+        with self._lock:
+            self._made = tuple(
+                each.model_copy(update={"info": _info(each.info.name, status)})
+                if _is_same(each.info, status)
+                else each
+                for each in self._made
+            )
+        self.save()
+
+    def save(self) -> None:
+        with self._lock:
+            if self._made:
+                self._saved.keep("recordings", MadeRecordings(recordings=self._made))
+
+    def list(self, newest: RecordingStatus | None) -> tuple[RecordingInfo, ...]:
+        """Oldest first. It waits for the disk, and belongs to one thread."""
+        found: dict[str, RecordingInfo] = {}
+        made_ns: dict[str, int] = {}
+        for made in self._made:
+            info = made.info
+            manifest, size_bytes = self._look_at(Path(info.path))
+            if manifest is None or manifest.created_ns != made.created_ns:
+                continue
+            if newest and _is_same(info, newest):
+                info = _info(info.name, newest)
+            elif info.state in ("recording", "finishing"):  # A crash came before its end was saved.
+                info = info.model_copy(update={"state": "failed", "stop_ns": None, "size_bytes": size_bytes})
+            notes = tuple(dict.fromkeys((*info.notes, *manifest.notes)))
+            found[info.name] = info.model_copy(update={"notes": notes})
+            made_ns[info.name] = made.created_ns  # A pre-roll puts its start before that.
+        known_paths = {each.path for each in found.values()}
+        for path in self._own_folders():
+            manifest, size_bytes = (None, 0) if str(path) in known_paths else self._look_at(path)
+            if manifest:
+                name = _free_name(path.name, found)
+                found[name] = RecordingInfo(
+                    name=name,
+                    path=str(path),
+                    start_ns=manifest.created_ns,
+                    size_bytes=size_bytes,
+                    notes=manifest.notes,
+                )
+        return tuple(
+            sorted(found.values(), key=lambda each: made_ns.get(each.name, each.start_ns))[-MAX_RECORDINGS:]
+        )
+
+    def _own_folders(self) -> Iterator[Path]:
+        """A name that is not text cannot be sent."""
+        with suppress(OSError):
+            yield from sorted(path for path in self._folder.iterdir() if printable(path.name) == path.name)
+
+    def _look_at(self, path: Path) -> tuple[Manifest | None, int]:
+        """A recording's manifest and size. They are read again only when the manifest has changed."""
+        try:
+            status = (path / MANIFEST_FILE).stat()
+            key = path, status.st_ino, status.st_mtime_ns
+            if key not in self._read:
+                manifest = load_manifest(path).model_copy(update={"calibration": (), "layouts": ()})
+                if manifest.kind != "recording":
+                    return None, 0
+                self._read[key] = manifest, disk.used_bytes(path)
+        except (OSError, PipelineError):
+            return None, 0
+        return self._read[key]
+
+
+def _info(name: str, status: RecordingStatus) -> RecordingInfo:
+    fields = status.model_dump(include=set(RecordingInfo.model_fields) - {"notes"})
+    return RecordingInfo(name=name, notes=status.notes[:MAX_SAVED_NOTES], **fields)
+
+
+def _is_same(info: RecordingInfo, status: RecordingStatus) -> bool:
+    return (info.request_id, info.start_ns) == (status.request_id, status.start_ns)
+
+
+def _free_name(name: str, taken: Collection[str]) -> str:
+    names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+    return next(each for each in names if each not in taken)

@@ -16,8 +16,8 @@ from pipeline.protocol.messages import GetState, HubState, Message, Refused, dec
 from pipeline.protocol.recorder import GetRecorder, ListRecordings, ListShots, RecorderCommand, ReportDamage
 from pipeline.protocol.triggers import TriggerStates, WantHolds
 from pipeline.recorder.access import set_access
+from pipeline.recorder.commands import CommandHandler
 from pipeline.recorder.context import Context
-from pipeline.recorder.desk import Desk
 from pipeline.runtime.instance import Instance
 from pipeline.runtime.locks import lock_exclusively
 from pipeline.runtime.sharing import share_socket
@@ -61,7 +61,7 @@ def _await_hub(instance: Instance, stopping: threading.Event) -> HubState | None
 class _Service:
     def __init__(self, context: Context, commands: zmq.Socket[bytes], triggers: endpoints.Subscriber) -> None:
         self._context, self._commands, self._triggers = context, commands, triggers
-        self._desk, self._ending = Desk(context), threading.Event()
+        self._desk, self._ending = CommandHandler(context), threading.Event()
         self._clerk, self._writer = ThreadPoolExecutor(1, "commands"), ThreadPoolExecutor(1, "writing")
         self._lister = ThreadPoolExecutor(1, "listing")
         """A recording may be on any disk, and a slow one must not hold up a stop."""
@@ -140,4 +140,4 @@ class _Service:
             return
         from pipeline.recorder.writing import Writing
 
-        Writing(self._context, self._desk.recordings, self._desk.shelf).run(self._ending)
+        Writing(self._context, self._desk.recordings, self._desk.shot_folder).run(self._ending)

@@ -8,15 +8,15 @@ from concurrent.futures import Executor, Future
 
 from pipeline.archive.copier import Copier
 from pipeline.archive.deletion import delete_archive
-from pipeline.archive.description import MANIFEST_FILE
+from pipeline.archive.layout import MANIFEST_FILE
 from pipeline.client.trigger import stream_of
 from pipeline.errors import PipelineError
 from pipeline.protocol.messages import Source
 from pipeline.recorder import disk
 from pipeline.recorder.context import Context
-from pipeline.recorder.copies import Copies, mend_archive, name_of
-from pipeline.recorder.lacks import Signals, last_values_ns, shot_notes
-from pipeline.recorder.shelf import Shelf, Shot
+from pipeline.recorder.copiers import Copiers, mend_archive, name_of
+from pipeline.recorder.notes import SourceSignals, last_values_ns, shot_notes
+from pipeline.recorder.shot_folder import Shot, ShotFolder
 from pipeline.store.results import StreamRange
 
 RETRY_S = 2.0
@@ -28,11 +28,11 @@ class ShotWriter:
     """`give_way` has the history free some of the disk if that is nearly full, and says whether it did."""
 
     def __init__(
-        self, context: Context, shelf: Shelf, syncing: Executor, give_way: Callable[[], bool]
+        self, context: Context, shot_folder: ShotFolder, syncing: Executor, give_way: Callable[[], bool]
     ) -> None:
         self._give_way = give_way
-        self._context, self._shelf, self._syncing, self._hub = context, shelf, syncing, context.hub()
-        self._open: tuple[Shot, Copies] | None = None
+        self._context, self._folder, self._syncing, self._hub = context, shot_folder, syncing, context.hub()
+        self._open: tuple[Shot, Copiers] | None = None
         self._finishing: dict[int, tuple[Shot, Future[None]]] = {}
         self._retry_s = 0.0
 
@@ -53,7 +53,7 @@ class ShotWriter:
                 self._fail(shot, error)
             if time.monotonic() - began_s > TURN_S:
                 return True
-        if not self._shelf.unwritten():
+        if not self._folder.unwritten():
             self._context.warn("shot", "")
         return False
 
@@ -63,22 +63,22 @@ class ShotWriter:
             self._open = None
 
     def _next(self) -> Shot | None:
-        if self._open and not self._shelf.current(deleted := self._open[0]):
+        if self._open and not self._folder.current(deleted := self._open[0]):
             self.close()
             delete_archive(deleted.draft)
         if self._open:
             return self._open[0]
         return next(
-            (shot for shot in self._shelf.unwritten() if shot.created_ns not in self._finishing), None
+            (shot for shot in self._folder.unwritten() if shot.created_ns not in self._finishing), None
         )
 
     def _write(self, shot: Shot) -> None:
         self._give_way()
         if self._open is None:
             if not (shot.draft / MANIFEST_FILE).exists():
-                self._shelf.save_draft(shot)
+                self._folder.save_draft(shot)
             mend_archive(shot.draft)
-            self._open = shot, Copies(self._hub, lambda source: self._begin(shot, source))
+            self._open = shot, Copiers(self._hub, lambda source: self._begin(shot, source))
         if not self._open[1].advance():
             self._open[1].close()
             self._open = None
@@ -102,7 +102,7 @@ class ShotWriter:
             stop_ns=capture.stop_ns,
             past=hub.disk(source.id),
             until=stream.last,
-            earlier_starts_ns=last_values_ns(Signals.of_hub(hub, source.id), capture, stream),
+            earlier_starts_ns=last_values_ns(SourceSignals.of_hub(hub, source.id), capture, stream),
             keeps_summaries=True,
         )
 
@@ -111,7 +111,7 @@ class ShotWriter:
         notes, coarse_ids = self._lacks(shot)
         disk.sync_folder(shot.draft)
         state = self._hub.state
-        self._shelf.finish(
+        self._folder.finish(
             shot,
             notes,
             {"calibration": state.calibration, "layouts": state.layouts},
@@ -126,15 +126,15 @@ class ShotWriter:
         if not is_of_this_hub:
             notes.append("the hub stopped before this shot was written, so it may lack samples")
         for source_id in dict.fromkeys((*capture.source_ids, *(each.source_id for each in capture.missing))):
-            live = Signals.of_hub(self._hub, source_id)
-            written = Signals.of_archive(shot.draft, source_id, live.label)
+            live = SourceSignals.of_hub(self._hub, source_id)
+            written = SourceSignals.of_archive(shot.draft, source_id, live.label)
             own, is_coarse = shot_notes(written, live if is_of_this_hub else written, capture, source_id)
             notes += own
             coarse_ids += [source_id] * is_coarse
         return notes, coarse_ids
 
     def _fail(self, shot: Shot, error: Exception) -> None:
-        if self._shelf.current(shot) is None:
+        if self._folder.current(shot) is None:
             delete_archive(shot.draft)
             return
         if disk.is_full(error) and self._give_way():
@@ -144,6 +144,6 @@ class ShotWriter:
             f"cannot write shot {shot.path.name} in {shot.path.parent} ({disk.reason(error)}); trying again"
         )
         self._context.warn("shot", fault)
-        for each in self._shelf.unwritten():
-            self._shelf.set_fault(each, fault)
+        for each in self._folder.unwritten():
+            self._folder.set_fault(each, fault)
         self._retry_s = time.monotonic() + RETRY_S

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pipeline.bus.endpoints import TRIGGER_COMMANDS, Reply, request
 from pipeline.client.trigger import stream_of
@@ -16,6 +16,7 @@ from pipeline.protocol.settings import LARGEST
 from pipeline.protocol.triggers import (
     MAX_HELD_RANGES,
     MAX_TRIGGERS,
+    CaptureInfo,
     GetCaptures,
     GetTriggers,
     HoldNotes,
@@ -27,10 +28,8 @@ from pipeline.protocol.triggers import (
 )
 from pipeline.recorder.context import Context
 from pipeline.recorder.disk import reason
-from pipeline.recorder.numbering import number_at
-from pipeline.recorder.saved import Saved, ShotRules
-from pipeline.recorder.shelf import Shelf, Shot
-from pipeline.recorder.shot_record import ShotRecord
+from pipeline.recorder.shot_folder import Shot, ShotFolder, ShotRecord
+from pipeline.recorder.state import Saved, ShotRules
 
 COMMAND_WAIT_S, ROUTINE_WAIT_S = 6.0, 1.0
 """For the trigger process. What is routine is soon tried again."""
@@ -38,9 +37,9 @@ HOLDING_S, RESAVING_S = 0.5, 2.0
 
 
 class Shots:
-    def __init__(self, context: Context, saved: Saved, shelf: Shelf) -> None:
-        self._context, self._saved, self._shelf = context, saved, shelf
-        highest = max((shot.record.number for shot in shelf.shots.values()), default=0)
+    def __init__(self, context: Context, saved: Saved, shot_folder: ShotFolder) -> None:
+        self._context, self._saved, self._folder = context, saved, shot_folder
+        highest = max((shot.record.number for shot in shot_folder.shots.values()), default=0)
         self.rules = saved.load("shots", ShotRules) or ShotRules(next_number=highest + 1)
         self._saved_rules: ShotRules | None = self.rules
         self._seen = {name: saved.run.seen.get(name, 0) for name in self.rules.keeping}
@@ -56,7 +55,7 @@ class Shots:
         if any(seen < last_number for seen in self._seen.values()) or time.monotonic() >= self._resave_s:
             return True
         if self._held_s is None:
-            return bool(self._shelf.unwritten())
+            return bool(self._folder.unwritten())
         return time.monotonic() - self._held_s >= HOLDING_S
 
     def follow(self) -> None:
@@ -80,14 +79,14 @@ class Shots:
             if command.number not in (None, shot.record.number):
                 raise PipelineError(f"that capture is kept already, as shot {shot.path.name}")
             label, pinned = command.label or shot.record.label, command.pinned or shot.record.pinned
-            return self._shelf.change(shot.path.name, label=label, pinned=pinned)
+            return self._folder.change(shot.path.name, label=label, pinned=pinned)
         before = self.rules
         shot = self._admit(taken, command.number, label=command.label, pinned=command.pinned)
         try:
-            self._shelf.save_draft(shot)
+            self._folder.save_draft(shot)
         except OSError as error:
-            self._shelf.change(shot.path.name, pinned=False)
-            self._shelf.delete(shot.path.name, "which could not be begun")
+            self._folder.change(shot.path.name, pinned=False)
+            self._folder.delete(shot.path.name, "which could not be begun")
             self.rules = before
             raise PipelineError(f"cannot keep a shot in {shot.path.parent} ({reason(error)})") from None
         self._context.has_work.set()
@@ -144,7 +143,7 @@ class Shots:
             is_new = capture.number > self._seen.get(capture.trigger, LARGEST) and capture.number not in known
             if is_new and capture.source_ids:
                 with suppress(OSError):  # The writer tries again, and warns.
-                    self._shelf.save_draft(self._admit(taken, None))
+                    self._folder.save_draft(self._admit(taken, None))
                 self._context.has_work.set()
         self._seen = dict.fromkeys(self._seen, news.last_number)
         self._save()
@@ -184,12 +183,12 @@ class Shots:
                 notes = (f"it is numbered by the hub's count, since {error}",)
             self._set(next_number=min(number + 1, LARGEST))
         fields |= taken.model_dump(mode="json") | {"run_id": self._context.run_id}
-        return self._shelf.add(ShotRecord(name="", number=number, **fields), notes)
+        return self._folder.add(ShotRecord(name="", number=number, **fields), notes)
 
     def _hold(self) -> None:
         if self._held_s is not None and time.monotonic() - self._held_s < HOLDING_S:
             return
-        captures = [shot.info.capture for shot in self._shelf.unwritten()]
+        captures = [shot.info.capture for shot in self._folder.unwritten()]
         if not captures and self._held_s is None:
             return
         self._held_s = time.monotonic() if captures else None
@@ -202,7 +201,7 @@ class Shots:
         self._ask(wish, HoldNotes, ROUTINE_WAIT_S)
 
     def _shots_by_capture(self) -> dict[int, Shot]:
-        own = (shot for shot in self._shelf.shots.values() if shot.record.run_id == self._context.run_id)
+        own = (shot for shot in self._folder.shots.values() if shot.record.run_id == self._context.run_id)
         return {shot.record.capture.number: shot for shot in own}
 
     def _set(self, **changes: Any) -> None:
@@ -217,3 +216,31 @@ class Shots:
 
     def _ask(self, command: Message, kind: type[Reply], wait_s: float) -> Reply:
         return request(self._context.instance, command, kind, endpoint=TRIGGER_COMMANDS, timeout_s=wait_s)
+
+
+if TYPE_CHECKING:
+    from pipeline.client.hub import Hub
+
+REACHES_NS = [10**power for power in range(5, 14)]
+"""A fast signal is not read further than it needs to be, and a slow one is still found."""
+
+
+def number_at(hub: Hub, key: str, capture: CaptureInfo, suffix: str = "") -> int:
+    """The value that a signal has at the trigger instant. In a gap, that is its nearer side's.
+
+    `suffix` picks the capture's run.
+    """
+    time_ns, own_key = capture.time_ns, key + suffix
+    befores = (hub.read(own_key, time_ns - reach_ns, time_ns) for reach_ns in REACHES_NS)
+    afters = (hub.read(own_key, time_ns + 1, min(time_ns + each, capture.stop_ns)) for each in REACHES_NS)
+    before = next(((int(t.time_ns[-1]), t.values[-1]) for t in befores if len(t)), None)
+    after = next(((int(t.time_ns[0]), t.values[0]) for t in afters if len(t)), None)
+    if before and after and after[0] - time_ns < time_ns - before[0]:
+        gaps = hub.read(own_key, before[0], after[0]).gaps
+        before = None if any(gap.start_ns <= time_ns < gap.stop_ns for gap in gaps) else before
+    if (found := before or after) is None:
+        raise PipelineError(f"{key} had no value")
+    value = found[1].item()
+    if not 0 <= value <= LARGEST or value != int(value):
+        raise PipelineError(f"{key} was {value}, which is no shot number")
+    return int(value)

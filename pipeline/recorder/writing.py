@@ -5,14 +5,19 @@ from __future__ import annotations
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
+from pipeline.client.local import LocalHub
+from pipeline.errors import UnknownSignalError
 from pipeline.recorder.context import Context
-from pipeline.recorder.history import History
-from pipeline.recorder.pace import LONGEST_REST_S, SHORTEST_REST_S, Pace
+from pipeline.recorder.history import HistoryWriter
 from pipeline.recorder.recording_writer import ARRIVING_NS, RecordingWriter, mend_recording
 from pipeline.recorder.recordings import Recordings
-from pipeline.recorder.shelf import Shelf
+from pipeline.recorder.shot_folder import ShotFolder
 from pipeline.recorder.shot_writer import ShotWriter
+from pipeline.store.clock_map import ENDLESS_NS
+from pipeline.store.track_view import TrackView
+from pipeline.store.view import GoneError
 from pipeline.store.warmup import load_kernels
 
 DRAINING_S = 3.0
@@ -20,14 +25,14 @@ DRAINING_S = 3.0
 
 
 class Writing:
-    def __init__(self, context: Context, recordings: Recordings, shelf: Shelf) -> None:
+    def __init__(self, context: Context, recordings: Recordings, shot_folder: ShotFolder) -> None:
         load_kernels()
         self._context, self._recordings = context, recordings
         # A long recording's fsync must not hold up shots.
         self._syncing, self._syncing_shots = ThreadPoolExecutor(1, "sync"), ThreadPoolExecutor(1, "shots")
-        self._history = History(context, self._syncing) if context.settings.history_bytes else None
+        self._history = HistoryWriter(context, self._syncing) if context.settings.history_bytes else None
         give_way = self._history.give_way if self._history else lambda: False
-        self._shots = ShotWriter(context, shelf, self._syncing_shots, give_way)
+        self._shots = ShotWriter(context, shot_folder, self._syncing_shots, give_way)
         self._recording: RecordingWriter | None = None
         self._pace = Pace(context.hub())
         self._due_s = 0.0
@@ -75,3 +80,32 @@ class Writing:
         if self._recording and (status := self._recordings.status) and status.stop_ns is not None:
             rest_s = min(rest_s, max((status.stop_ns - self._context.now_ns()) / 1e9, SHORTEST_REST_S))
         return max(rest_s, 0)
+
+
+LONGEST_REST_S, SHORTEST_REST_S = 0.5, 0.02
+LOOKS_PER_RING = 5
+
+
+class Pace:
+    def __init__(self, hub: LocalHub) -> None:
+        self._hub, self._looked_s = hub, time.monotonic()
+        self._tracks: dict[tuple[int, int, int], tuple[int, float]] = {}
+        """The samples in each, and how long its ring lasts once it has wrapped."""
+
+    def rest_s(self) -> float:
+        known, self._tracks, shortest_s = self._tracks, {}, LONGEST_REST_S * LOOKS_PER_RING
+        elapsed_s, self._looked_s = time.monotonic() - self._looked_s, time.monotonic()
+        for source in self._hub.state.sources:
+            with suppress(UnknownSignalError, GoneError):
+                if (generation := self._hub.store(source.id).newest()) is None:
+                    continue
+                for number in range(len(generation.catalog.tracks)):
+                    if place := TrackView(generation, number).locate(-ENDLESS_NS, ENDLESS_NS, ENDLESS_NS):
+                        key = source.number, generation.serial, number
+                        end, lasts_s = known.get(key, (0, float("inf")))
+                        if place.end > end:
+                            # A ring that has not wrapped lasts at least as long as it has been filling.
+                            lasts_s = elapsed_s * (place.end - place.raw_first) / (place.end - end)
+                        shortest_s = min(shortest_s, lasts_s)
+                        self._tracks[key] = place.end, lasts_s if place.raw_first else float("inf")
+        return max(shortest_s / LOOKS_PER_RING, SHORTEST_REST_S)

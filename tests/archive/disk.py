@@ -1,8 +1,14 @@
 """An archive of a Rig's rings, written as the recorder writes it."""
 
 from pipeline.archive.copier import Copier
-from pipeline.archive.description import Manifest, SourceName, save_manifest
-from pipeline.archive.names import segment_names, source_directory, strip_directories
+from pipeline.archive.layout import (
+    Manifest,
+    SourceName,
+    run_directories,
+    save_manifest,
+    segment_names,
+    source_directory,
+)
 from pipeline.archive.source_reader import SourceReader
 from pipeline.store.history import SignalHistory
 
@@ -42,5 +48,5 @@ class Disk:
         return SignalHistory(self._rig.reader if with_rings else None, name, element, disk=self.reader)
 
     def segments(self, level):
-        strips = strip_directories(self.reader.directory)
-        return [strip / str(name) for strip in strips for name in segment_names(strip) if name.level == level]
+        runs = run_directories(self.reader.directory)
+        return [run / str(name) for run in runs for name in segment_names(run) if name.level == level]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import pipeline
-from pipeline.archive.names import LEVELS, SAMPLES
+from pipeline.archive.layout import LEVELS, SAMPLES
 from pipeline.archive.verification import verify
 from pipeline.store.results import Gap
 from tests.store.rig import EVERYTHING, assert_ramp, time_of, track
@@ -53,12 +53,12 @@ def flip_sample(path, value):
 
 
 def batches_of(disk, level):
-    return [each for segment in next(disk.reader.strips()).segments(level) for each in segment.batches()]
+    return [each for segment in next(disk.reader.loaded()).segments(level) for each in segment.batches()]
 
 
 def test_verify_finds_a_flip_in_any_byte_of_a_batch(written):
     disk = written(batch=4, batches=2).close()
-    (segment,) = next(disk.reader.strips()).segments(SAMPLES)
+    (segment,) = next(disk.reader.loaded()).segments(SAMPLES)
     assert verify(disk.path).damage == []
     for at in range(0, segment.path.stat().st_size, 3):
         with flipped(segment.path, at, at % 8):
@@ -182,7 +182,7 @@ def test_a_killed_recorders_torn_tail_is_no_damage(written):
     for cut_bytes in (1, 2000, len(data) // BATCHES - 200):
         path.write_bytes(data[:-cut_bytes])
         verdict = verify(disk.path)
-        assert (verdict.damage, verdict.unfinished_strips) == ([], 1)
+        assert (verdict.damage, verdict.unfinished_runs) == ([], 1)
 
 
 def test_the_command(tmp_path):

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from pipeline.archive import copier
-from pipeline.archive.names import LEVELS, SAMPLES
+from pipeline.archive.blocks import block_of_rings
+from pipeline.archive.layout import LEVELS, SAMPLES
 from pipeline.archive.rows import GAP
-from pipeline.archive.slab import slab_of_rings
 from pipeline.store.kernels.knots import OVERLAPPING_EPOCH
 from pipeline.store.kernels.track import LOSS
 from pipeline.store.results import Gap
@@ -124,9 +124,9 @@ def test_the_history_serves_what_is_overwritten_between_a_look_and_a_read(open_r
 
     def overtaken(*arguments):
         ramp.run(1_000_000)
-        return slab_of_rings(*arguments)
+        return block_of_rings(*arguments)
 
-    monkeypatch.setattr(copier, "slab_of_rings", overtaken)
+    monkeypatch.setattr(copier, "block_of_rings", overtaken)
     shot = disk_of(ramp, start_ns=time_of(777), stop_ns=time_of(9999), past=history.reader).close()
     assert_ramp(shot.history().read(*EVERYTHING), 777, 10_000)
 
@@ -225,8 +225,8 @@ def test_a_copy_that_starts_at_a_gap_leaves_it_in_the_history(open_ramp, disk_of
     ramp.lose(10)
     history = disk_of(ramp.run(512), "history").close()
     (span,) = history.reader.spans("v", None)
-    span.view.slab([0], 512, 1024).drop_first_gap()
-    assert span.view.slab([0], 0, 1024).finest.heads[GAP].tolist() == [0, 0, LOSS, 0]
+    span.view.block([0], 512, 1024).drop_first_gap()
+    assert span.view.block([0], 0, 1024).finest.heads[GAP].tolist() == [0, 0, LOSS, 0]
 
 
 def test_what_is_sealed_can_be_evicted_without_leaving_a_hole(open_ramp, disk_of):

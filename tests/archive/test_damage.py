@@ -10,7 +10,7 @@ import pytest
 
 import pipeline
 from pipeline import PipelineError
-from pipeline.archive.names import LEVELS, SAMPLES
+from pipeline.archive.layout import LEVELS, SAMPLES
 from pipeline.archive.source_reader import SourceReader
 from tests.store.rig import EVERYTHING, assert_ramp, time_of
 

@@ -8,8 +8,7 @@ import pytest
 import pipeline
 from pipeline.archive.copier import Copier
 from pipeline.archive.deletion import delete_archive
-from pipeline.archive.description import Manifest, SourceName, save_manifest
-from pipeline.archive.names import SAMPLES, source_directory
+from pipeline.archive.layout import SAMPLES, Manifest, SourceName, save_manifest, source_directory
 from pipeline.archive.verification import verify
 from pipeline.store.kernels.knots import EPOCH
 from pipeline.store.view import GoneError
@@ -57,7 +56,7 @@ def test_no_file_stays_open_however_many_tracks_there_are(open_rig, disk_of):
 
 def test_a_segment_that_is_held_outlives_its_file(open_ramp, disk_of):
     disk = disk_of(open_ramp().run(100_000)).close()
-    history, (segment,) = disk.history(), next(disk.reader.strips()).segments(SAMPLES)
+    history, (segment,) = disk.history(), next(disk.reader.loaded()).segments(SAMPLES)
     (span,) = disk.reader.spans("v", None)
     assert_ramp(history.read(*EVERYTHING), 0, 100_000)
     with segment.held():

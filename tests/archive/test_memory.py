@@ -7,16 +7,16 @@ import weakref
 import numpy as np
 
 from pipeline.archive import source_reader
-from pipeline.archive.deletion import delete_strip
-from pipeline.archive.losses import losses
-from pipeline.archive.names import SAMPLES
+from pipeline.archive.deletion import delete_run
+from pipeline.archive.layout import SAMPLES
 from pipeline.archive.source_reader import SourceReader
+from pipeline.archive.verification import losses
 from pipeline.store.history import SignalHistory
 from tests.store.rig import EVERYTHING, assert_ramp, track
 
 
 def indexed_batches(disk):
-    return sum(len(each._batches) for strip in disk.reader.strips() for each in strip.segments(SAMPLES))
+    return sum(len(each._batches) for run in disk.reader.loaded() for each in run.segments(SAMPLES))
 
 
 def test_it_forgets_where_old_batches_are_and_finds_them_again(open_ramp, disk_of, monkeypatch):
@@ -34,15 +34,15 @@ def test_it_forgets_where_old_batches_are_and_finds_them_again(open_ramp, disk_o
 
 
 def reconfigured(rig, disk, count):
-    """A strip for each CONFIG, with the values counting on."""
+    """A run for each CONFIG, with the values counting on."""
     for _ in range(count):
         rig.configure(rig.plan).write(np.arange(10) + 10 * len(disk.reader.listed()))
         disk.catch_up()
 
 
-def test_an_old_strip_takes_under_two_kilobytes_and_can_still_be_read(open_rig, disk_of, monkeypatch):
+def test_an_old_run_takes_under_two_kilobytes_and_can_still_be_read(open_rig, disk_of, monkeypatch):
     monkeypatch.setattr(source_reader, "SETTLED_NS", -(10**9))
-    monkeypatch.setattr(source_reader, "LOADED_STRIPS", 2)
+    monkeypatch.setattr(source_reader, "LOADED_RUNS", 2)
     rig = open_rig().configure(track({f"v{number}": "i4" for number in range(20)}))
     disk, sizes_bytes = disk_of(rig), []
     for count in (5, 45):
@@ -72,18 +72,18 @@ def test_an_old_strip_takes_under_two_kilobytes_and_can_still_be_read(open_rig, 
     assert sum("is damaged" in note for note in losses(reader, is_evicted=True)) == 1
 
 
-def test_it_keeps_nothing_of_strips_that_have_been_evicted(open_rig, disk_of, monkeypatch):
+def test_it_keeps_nothing_of_runs_that_have_been_evicted(open_rig, disk_of, monkeypatch):
     monkeypatch.setattr(source_reader, "SETTLED_NS", -(10**9))
-    monkeypatch.setattr(source_reader, "LOADED_STRIPS", 2)
+    monkeypatch.setattr(source_reader, "LOADED_RUNS", 2)
     rig = open_rig().configure(track({"v": "i4"}))
     reconfigured(rig, disk := disk_of(rig), 10)
     reader = SourceReader(disk.reader.directory)
     history = SignalHistory(None, "v", disk=reader)
     assert len(history.read(*EVERYTHING)) == 100
-    loaded = [weakref.ref(strip) for strip in reader.strips()][:8]
+    loaded = [weakref.ref(run) for run in reader.loaded()][:8]
     assert all(each() for each in loaded)
-    for strip in loaded:
-        delete_strip(strip().directory)
+    for run in loaded:
+        delete_run(run().directory)
     reader.forget()
     assert history.read(*EVERYTHING).values.tolist() == list(range(80, 100))
     gc.collect()

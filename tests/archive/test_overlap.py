@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pipeline.archive.names import SAMPLES
+from pipeline.archive.layout import SAMPLES
 from pipeline.store import segment
 from pipeline.store.history import SignalHistory
 from pipeline.store.lending import MAX_RUNS
@@ -70,7 +70,7 @@ class Plant:
     def stored(self):
         """Whether each sample that was sent is still held raw. It asks each place by index, and no layout."""
         self.disk.reader.forget()
-        views = [span.view for strip in self.disk.reader.strips() for span in strip.spans]
+        views = [span.view for run in self.disk.reader.loaded() for span in run.spans]
         found = [*self.held, self._in_rings(), *(v.samples([0], v.raw_first, v.end)[2][0] for v in views)]
         return np.isin(self.truth.values, np.concatenate(found))
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pipeline
-from pipeline.archive.names import SAMPLES
+from pipeline.archive.layout import SAMPLES
 from pipeline.archive.verification import verify
 from pipeline.ingest.stock import Stock
 from pipeline.protocol.settings import SourceSettings

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pipeline.archive.names import SAMPLES
+from pipeline.archive.layout import SAMPLES
 from pipeline.errors import PipelineError
 from pipeline.store import history as history_module
 from pipeline.store import segment

@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 
 import pipeline
-from pipeline.archive.description import VERSION
-from pipeline.archive.names import SAMPLES
+from pipeline.archive.layout import SAMPLES, VERSION
 from pipeline.archive.verification import verify
-from pipeline.recorder.shot_record import ShotRecord
+from pipeline.recorder.shot_folder import ShotRecord
 from tests.archive.released.stream import LOST, UPDATES, update
 from tests.store.rig import assert_ramp
 

@@ -10,8 +10,8 @@ from pipeline.client.remote import base_samples, copies
 from pipeline.client.remote.base import BaseProtocolHub
 from pipeline.client.remote.dial import Address
 from pipeline.client.remote.zoom_traces import cut_to, looks_cut
-from pipeline.export.lanes import Exported
-from pipeline.export.run import export_csv
+from pipeline.export.job import Exported
+from pipeline.export.write import export_csv
 from pipeline.store.results import Trace
 from pipeline.wire.frames import unix_nanoseconds
 from tests.client.base_hub import START_S, STEP_S, BaseHub

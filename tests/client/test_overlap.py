@@ -8,8 +8,8 @@ import pytest
 
 import pipeline
 from pipeline import Gap
-from pipeline.export.lanes import Exported
-from pipeline.export.run import export
+from pipeline.export.job import Exported
+from pipeline.export.write import export
 from pipeline.viewer.feed.connection import latest_values
 from tests.client.producer import Repeater
 from tests.export.files import EVERY_FORMAT, read_back

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import pipeline
-from pipeline.archive.description import Manifest, save_manifest
+from pipeline.archive.layout import Manifest, save_manifest
 from pipeline.cli.main import main
 from pipeline.protocol.settings import Calibration
 from pipeline.wire.udps import TimeMode

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pipeline
 from pipeline.archive.copier import Copier
-from pipeline.archive.description import Manifest, SourceName, save_manifest
-from pipeline.export.choosing import chosen_columns, extent_of
-from pipeline.export.run import export
+from pipeline.archive.layout import Manifest, SourceName, save_manifest
+from pipeline.export.selection import chosen_columns, extent_of
+from pipeline.export.write import export
 from tests.store.rig import EVERYTHING, track
 
 

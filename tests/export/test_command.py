@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pipeline.export.choosing import time_ns_of
+from pipeline.export.selection import time_ns_of
 from tests.export.files import EVERY_FORMAT, assert_same, read_back
 from tests.export.recordings import record
 from tests.store.rig import START_NS, track

@@ -11,7 +11,7 @@ from pipeline.archive import segment
 from pipeline.client import paging
 from pipeline.errors import PipelineError
 from pipeline.export import job, parquet
-from pipeline.export.run import ExportCancelledError
+from pipeline.export.write import ExportCancelledError
 from tests.archive.disk import Disk
 from tests.export.files import EVERY_FORMAT, assert_same, read_back
 from tests.export.recordings import arrays, exported, record

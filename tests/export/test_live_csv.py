@@ -14,8 +14,8 @@ from pipeline import Signal
 from pipeline.client import paging
 from pipeline.client.remote.queries import RemoteQueries
 from pipeline.errors import PipelineError
-from pipeline.export.lanes import Exported
-from pipeline.export.run import ExportCancelledError, ExportResult, export_csv
+from pipeline.export.job import Exported
+from pipeline.export.write import ExportCancelledError, ExportResult, export_csv
 from pipeline.protocol.settings import Calibration
 from pipeline.store.history import SignalHistory
 from tests.client.base_hub import BaseHub

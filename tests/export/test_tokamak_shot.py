@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import pipeline
-from pipeline.export.lanes import Exported
-from pipeline.export.run import export
+from pipeline.export.job import Exported
+from pipeline.export.write import export
 from tests.export.files import EVERY_FORMAT, assert_same, read_back
 from tests.producer.replay.files import SHARED, needs_shared
 from tests.support.hub import STREAMHUB

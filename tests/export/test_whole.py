@@ -11,8 +11,7 @@ import pytest
 
 import pipeline
 from pipeline import PipelineError
-from pipeline.archive.description import Manifest, save_manifest
-from pipeline.archive.names import SAMPLES
+from pipeline.archive.layout import SAMPLES, Manifest, save_manifest
 from pipeline.archive.segment import Batch
 from pipeline.export import from_disk, job, parquet
 from tests.archive.disk import Disk

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from pipeline.archive.copier import Copier
-from pipeline.archive.description import SourceName
-from pipeline.archive.names import source_directory
+from pipeline.archive.layout import SourceName, source_directory
 from pipeline.archive.source_reader import SourceReader
 from pipeline.store.history import SignalHistory
 from pipeline.wire.udps import TimeMode

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from pipeline.cli.options import quantity
 from pipeline.errors import PipelineError
-from pipeline.export.choosing import time_ns_of
+from pipeline.export.selection import time_ns_of
 from pipeline.quantities import parse_bits, parse_number, parse_scale, parse_whole
 from pipeline.viewer.model.units import quantity_text, typed_text
 from tests.quantities import cases

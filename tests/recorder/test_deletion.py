@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.archive.shot_budget import KeptShot, beyond_budget
+from pipeline.archive.deletion import KeptShot, beyond_budget
 from pipeline.protocol.settings import HubSettings
 from tests.recorder.ramps import assert_ramp, attach, play, stored
 from tests.support.hub import free_port, refusal, streamhub
@@ -30,8 +30,8 @@ def files_in(folder):
 
 
 def add_own_files(archive):
-    strip = next(archive.glob("source-*/*"))
-    for folder in (archive, strip.parent, strip):
+    run = next(archive.glob("source-*/*"))
+    for folder in (archive, run.parent, run):
         (folder / "notes.txt").write_text("mine")
     return [name for name in files_in(archive) if name.endswith("notes.txt")]
 

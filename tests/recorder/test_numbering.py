@@ -7,8 +7,8 @@ import pytest
 
 from pipeline import Gap, PipelineError, Trace
 from pipeline.protocol.triggers import CaptureInfo
-from pipeline.recorder.numbering import free_name, number_at
-from pipeline.recorder.shot_record import ShotRecord
+from pipeline.recorder.shot_folder import ShotRecord, free_name
+from pipeline.recorder.shots import number_at
 
 MS = 10**6
 

@@ -14,9 +14,9 @@ import numpy as np
 import pytest
 
 import pipeline
-from pipeline.archive.description import load_manifest
-from pipeline.export.lanes import Exported
-from pipeline.export.run import export
+from pipeline.archive.layout import load_manifest
+from pipeline.export.job import Exported
+from pipeline.export.write import export
 from pipeline.protocol.triggers import HOLD_LEASE_S
 from pipeline.store.history import SignalHistory
 from pipeline.viewer.feed.overview import read_overview

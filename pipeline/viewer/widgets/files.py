@@ -13,8 +13,8 @@ from PyQt6.QtGui import QImage
 from PyQt6.QtWidgets import QFileDialog
 
 from pipeline.errors import PipelineError
-from pipeline.export.lanes import Exported
-from pipeline.export.run import ExportResult, export_csv
+from pipeline.export.job import Exported
+from pipeline.export.write import ExportResult, export_csv
 from pipeline.text import printable
 from pipeline.viewer.model.panes import Pane
 from pipeline.viewer.model.session import OverlaidShot, Session, StreamerAddress

@@ -11,7 +11,7 @@ import numpy as np
 
 import pipeline
 from pipeline import Signal
-from pipeline.archive.description import VERSION
+from pipeline.archive.layout import VERSION
 from pipeline.protocol.settings import Calibration
 from tests.client.producer import Producer
 from tests.support.hub import RunningHub

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pipeline import PipelineError
-from pipeline.client import csv_rows
+from pipeline.export import csv_rows
 from pipeline.producer.replay.files import read_file
 from pipeline.producer.replay.track import Reading
 from tests.producer.replay.files import assert_same_bits, read, whole

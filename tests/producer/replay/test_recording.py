@@ -8,7 +8,7 @@ import pytest
 
 from pipeline import PipelineError
 from pipeline.archive.copier import Copier
-from pipeline.archive.description import Manifest, SourceName, save_manifest
+from pipeline.archive.layout import Manifest, SourceName, save_manifest
 from pipeline.client.archived import ArchiveHub
 from pipeline.producer.replay import strands
 from pipeline.producer.replay.files import read_file

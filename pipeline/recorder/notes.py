@@ -8,10 +8,10 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.archive.names import source_directory
+from pipeline.archive.layout import source_directory
 from pipeline.archive.source_reader import SourceReader
-from pipeline.client.lacks import lack_text, names_text, signal_groups, summed_coverage
 from pipeline.client.local import LocalHub
+from pipeline.client.missing_samples import lack_text, names_text, signal_groups, summed_coverage
 from pipeline.client.trigger import stream_of
 from pipeline.errors import UnknownSignalError
 from pipeline.protocol.triggers import CaptureInfo
@@ -28,7 +28,7 @@ COPIERS_CAUSES = ("overrun", "expired")
 """The copier counts these samples exactly, and they have a note of their own."""
 
 
-class Signals(NamedTuple):
+class SourceSignals(NamedTuple):
     """One source's, wherever they are held."""
 
     label: str
@@ -36,7 +36,7 @@ class Signals(NamedTuple):
     disk: SourceReader | None
 
     @classmethod
-    def of_hub(cls, hub: LocalHub, source_id: str) -> Signals:
+    def of_hub(cls, hub: LocalHub, source_id: str) -> SourceSignals:
         """A source that has been removed has none."""
         label = next((each.settings.label for each in hub.state.sources if each.id == source_id), source_id)
         with suppress(UnknownSignalError):
@@ -44,7 +44,7 @@ class Signals(NamedTuple):
         return cls(label, None, None)
 
     @classmethod
-    def of_archive(cls, archive: Path, source_id: str, label: str) -> Signals:
+    def of_archive(cls, archive: Path, source_id: str, label: str) -> SourceSignals:
         return cls(label, None, SourceReader(source_directory(archive, source_id)))
 
     def groups(self, chosen: Collection[str] | None = None) -> list[list[str]]:
@@ -69,7 +69,7 @@ class Signals(NamedTuple):
 
 
 def pre_roll_notes(
-    signals: Signals,
+    signals: SourceSignals,
     chosen: Collection[str] | None,
     start_ns: int,
     pre_roll_ns: int,
@@ -97,7 +97,7 @@ def pre_roll_notes(
 
 
 def pre_roll_reach_ns(
-    signals: Signals, chosen: Collection[str] | None, start_ns: int, pre_roll_ns: int
+    signals: SourceSignals, chosen: Collection[str] | None, start_ns: int, pre_roll_ns: int
 ) -> int:
     """How much of the pre-roll there is, for the signal that reaches back furthest."""
     stop_ns, reach_ns = start_ns + pre_roll_ns, 0
@@ -111,7 +111,7 @@ def pre_roll_reach_ns(
     return reach_ns
 
 
-def recording_notes(written: Signals, origin_ns: int) -> Iterator[str]:
+def recording_notes(written: SourceSignals, origin_ns: int) -> Iterator[str]:
     """Of the samples that were sent while it was under way, and that never reached the rings."""
     everything = -ENDLESS_NS, ENDLESS_NS
     for names in written.groups():
@@ -121,7 +121,7 @@ def recording_notes(written: Signals, origin_ns: int) -> Iterator[str]:
             yield printable(f"{written.label}:{names_text(names)}: lacks {lack}")
 
 
-def last_values_ns(live: Signals, capture: CaptureInfo, stream: StreamRange) -> dict[str, int]:
+def last_values_ns(live: SourceSignals, capture: CaptureInfo, stream: StreamRange) -> dict[str, int]:
     """When the last cycle before a capture began, for each signal that is too slow to have a sample in it."""
     found: dict[str, int] = {}
     for names in live.groups():
@@ -133,7 +133,7 @@ def last_values_ns(live: Signals, capture: CaptureInfo, stream: StreamRange) -> 
 
 
 def shot_notes(
-    written: Signals, live: Signals, capture: CaptureInfo, source_id: str
+    written: SourceSignals, live: SourceSignals, capture: CaptureInfo, source_id: str
 ) -> tuple[list[str], bool]:
     """Of one source, and whether any of its samples are only summarised."""
     range_ns, notes, is_coarse = (capture.start_ns, capture.stop_ns), list[str](), False

@@ -15,23 +15,27 @@ from pipeline.recorder.access import set_access
 from pipeline.recorder.context import Context
 from pipeline.recorder.disk import OpenFolder, reason
 from pipeline.recorder.recordings import Recordings
-from pipeline.recorder.saved import Saved
-from pipeline.recorder.shelf import Shelf, Shot
+from pipeline.recorder.shot_folder import Shot, ShotFolder
 from pipeline.recorder.shots import Shots
+from pipeline.recorder.state import Saved
 from pipeline.text import printable
 
 REMEMBERED_REQUESTS = 256
 _HISTORY_FILE = re.compile(r"source-[^/]+/[0-9][^/]*/\w[^/]*")
 
 
-class Desk:
+class CommandHandler:
     def __init__(self, context: Context) -> None:
         self._saved = saved = Saved(context)
         self._data_folder, self._shots_folder = OpenFolder(context.data_dir), OpenFolder(context.shots_dir)
-        self._context, self.recordings, self.shelf = context, Recordings(context, saved), Shelf(context)
-        self.shots = Shots(context, saved, self.shelf)
+        self._context, self.recordings, self.shot_folder = (
+            context,
+            Recordings(context, saved),
+            ShotFolder(context),
+        )
+        self.shots = Shots(context, saved, self.shot_folder)
         self._served = FIFOCache[str, Message](REMEMBERED_REQUESTS)
-        self.shelf.evict()
+        self.shot_folder.evict()
 
     @property
     def has_writing(self) -> bool:
@@ -41,7 +45,7 @@ class Desk:
             or self.recordings.open_plan
             or self.recordings.interrupted
             or self.shots.rules.keeping
-            or self.shelf.unwritten()
+            or self.shot_folder.unwritten()
         )
 
     def has_routine(self, last_number: int) -> bool:
@@ -60,7 +64,7 @@ class Desk:
                 self.recordings.listing.save()
         if self._shots_folder.is_replaced:
             self._shots_folder.reopen()
-            self.shelf.relist()
+            self.shot_folder.relist()
         self._note_damage()
         self.shots.follow()
 
@@ -74,7 +78,9 @@ class Desk:
             recording = self.recordings.status_of(command.recording_id)
             return self._state().model_copy(update={"recording": recording})
         try:
-            return self._state([self.shelf.find(command.name)] if command.name else self.shelf.shots.values())
+            return self._state(
+                [self.shot_folder.find(command.name)] if command.name else self.shot_folder.shots.values()
+            )
         except PipelineError as error:
             return Refused(reason=str(error))
 
@@ -118,10 +124,10 @@ class Desk:
                 self.shots.number(command)
             case bus.ChangeShot():
                 changes = command.model_dump(include={"label", "pinned"}, exclude_none=True)
-                return self.shelf.change(command.name, **changes)
+                return self.shot_folder.change(command.name, **changes)
             case bus.DeleteShot():
-                self.shelf.delete(command.name, "on request")
-                self.shelf.evict()
+                self.shot_folder.delete(command.name, "on request")
+                self.shot_folder.evict()
             case _:
                 raise PipelineError(f"{type(command).__name__} is not a command for the recorder")
         return None
@@ -143,8 +149,8 @@ class Desk:
         self._context.warn("damage", warning)
 
     def _state(self, named: Iterable[Shot] = ()) -> bus.RecorderState:
-        revision, rules = self.shelf.revision, self.shots.rules
-        shots = self.shelf.shots.values()
+        revision, rules = self.shot_folder.revision, self.shots.rules
+        shots = self.shot_folder.shots.values()
         return bus.RecorderState(
             recording=self.recordings.status,
             history=self._context.history,

@@ -1,23 +1,22 @@
-"""A strip as queries see it. Its line is wall time itself."""
+"""A run as queries see it. Its line is wall time itself."""
 
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.archive import gaps as g
 from pipeline.archive import rows as r
 from pipeline.archive import summaries
-from pipeline.archive.cover import Choice, cover
-from pipeline.archive.description import StripInfo
-from pipeline.archive.level import Level
-from pipeline.archive.segment import Batch
-from pipeline.archive.slab import Samples, Slab
+from pipeline.archive.blocks import DiskBlock, Samples
+from pipeline.archive.layout import RunInfo
+from pipeline.archive.segment import Batch, Level
 from pipeline.archive.summaries import Summaries
 from pipeline.native.records import Int64s, zeros
 from pipeline.store.catalog import StoredSignal, TrackPlan
@@ -27,13 +26,13 @@ from pipeline.store.track_view import SLICE_SAMPLES
 from pipeline.store.view import Columns, Place, View
 
 
-class StripView(View):
+class DiskView(View):
     """Of the samples before `end`, of which the raw ones have no hole. May be shared between threads."""
 
     is_on_disk = True
 
     def __init__(
-        self, info: StripInfo, origin: int, raw: Level, levels: Sequence[Level], end: int, last_ns: int
+        self, info: RunInfo, origin: int, raw: Level, levels: Sequence[Level], end: int, last_ns: int
     ) -> None:
         self.info, self.origin, self.number, self.cause = info, origin, info.track, info.cause
         self.raw, self.levels, self.end, self.last_ns = raw, levels, end, last_ns
@@ -57,7 +56,7 @@ class StripView(View):
 
     def samples_between(self, earlier: View, earlier_end: int, name: str) -> int:
         own = self.info.signals[self.column_of(name)].samples_before
-        if not isinstance(earlier, StripView):
+        if not isinstance(earlier, DiskView):
             return own - earlier.samples_before(name) - earlier_end
         if earlier.info.store != self.info.store:  # Each run of the hub counts from 0.
             return own
@@ -88,14 +87,14 @@ class StripView(View):
             """Yields the ranges that are left."""
             for batch in level.batches(low, high):
                 gaps = batch.gaps()
-                joined_ns = gaps[g.JOINED_NS].max(initial=0)
+                joined_ns = gaps[r.GAP_JOINED_NS].max(initial=0)
                 is_inside = low <= batch.first_index and batch.end_index <= high
                 if joined_ns and not is_last_resort:
-                    is_inside &= start_ns <= gaps[g.BEFORE_NS, 0] and gaps[g.AFTER_NS, -1] <= stop_ns
+                    is_inside &= start_ns <= gaps[r.GAP_BEFORE_NS, 0] and gaps[r.GAP_AFTER_NS, -1] <= stop_ns
                     if not is_inside or joined_ns > within_ns:
                         continue
                 if batch.gap_count:  # A joined gap may begin in the range and end after it.
-                    found.append(g.among(gaps, low, high if high < end else self.end))
+                    found.append(r.gaps_among(gaps, low, high if high < end else self.end))
                 yield low, batch.first_index
                 low = batch.end_index
             yield low, high
@@ -106,10 +105,12 @@ class StripView(View):
             is_last_resort = turn > len(self.levels)
             ranges = [(low, high) for low, high in left if low < high]
             left = [rest for each in ranges for rest in take(level, *each, is_last_resort=is_last_resort)]
-        table = g.together(sorted((each for each in found if each.size), key=lambda each: each[g.INDEX, 0]))
-        table = table[:, (table[g.AFTER_NS] >= start_ns) & (table[g.BEFORE_NS] <= stop_ns)]
+        table = r.concatenate_gaps(
+            sorted((each for each in found if each.size), key=lambda each: each[r.GAP_INDEX, 0])
+        )
+        table = table[:, (table[r.GAP_AFTER_NS] >= start_ns) & (table[r.GAP_BEFORE_NS] <= stop_ns)]
         rows = zeros(GapRow, table.shape[1])
-        _words(rows)[:] = table[: g.JOINED_NS].T
+        _words(rows)[:] = table[: r.GAP_JOINED_NS].T
         return rows
 
     def samples(self, columns: Sequence[int], first: int, end: int) -> tuple[int, Int64s, NDArray[Any]]:
@@ -144,7 +145,7 @@ class StripView(View):
         _words(cells)[:] = found.cells.transpose().reshape(-1, len(r.CELL_FIELDS))
         return Columns(heads, cells.reshape(len(starts), len(columns)), choice.coarse_ns)
 
-    def slab(self, columns: Sequence[int], first: int, end: int) -> Slab:
+    def block(self, columns: Sequence[int], first: int, end: int) -> DiskBlock:
         """Of raw samples."""
         samples = self._read(columns, first, end)
 
@@ -153,7 +154,7 @@ class StripView(View):
 
         finest = self._cover(Choice(self.levels[:1], columns, ENDLESS_NS, from_samples), first, end)
         # The caller may change the heads, and these may be the cache's.
-        return Slab.of(samples, finest._replace(heads=finest.heads.copy()))
+        return DiskBlock.of(samples, finest._replace(heads=finest.heads.copy()))
 
     def _cover(self, choice: Choice, first: int, end: int) -> Summaries:
         return cover(choice, self.raw_first, first, end)
@@ -225,3 +226,56 @@ def _timing(batch: Batch, at: int) -> tuple[int, int, Callable[[int], int]]:
 
 def _words(records: NDArray[Any]) -> Int64s:
     return records.view(np.int64).reshape(len(records), records.itemsize // 8)
+
+
+@dataclass
+class Choice:
+    levels: Sequence[Level]
+    """The finest first."""
+    columns: Sequence[int]
+    width_ns: int
+    from_samples: Callable[[int, int], Iterator[Summaries]]
+    """For raw samples that no row stands for."""
+    coarse_ns: int = 0
+    """The answer: the longest row that had to be used although it did not fit."""
+
+
+def cover(choice: Choice, raw_first: int, first: int, end: int) -> Summaries:
+    """In order. Where raw samples have expired, the last row may reach beyond `end`."""
+    pieces, open_ranges = list[Summaries](), [(first, end)] * (first < end)
+    for number in reversed(range(len(choice.levels))):
+        finer_first = min([raw_first, *(level.first_index for level in choice.levels[:number])])
+        left: list[tuple[int, int]] = []
+        for low, high in open_ranges:
+            taken = _taken(choice, choice.levels[number], finer_first, low, high)
+            lows = np.append(low, r.ends(taken.heads))
+            highs = np.append(taken.heads[r.FIRST_INDEX], high)
+            holes = np.flatnonzero(lows < highs)
+            left += zip(lows[holes].tolist(), highs[holes].tolist(), strict=True)
+            edges = pairwise([0, *holes.tolist(), taken.row_count])
+            pieces += [taken.take(slice(*each)) for each in edges]
+        open_ranges = left
+    for low, high in open_ranges:
+        if max(low, raw_first) < high:
+            pieces += choice.from_samples(max(low, raw_first), high)
+    pieces = sorted(
+        (each for each in pieces if each.row_count), key=lambda each: each.heads[r.FIRST_INDEX, 0]
+    )
+    return summaries.joined(pieces or [summaries.no_summaries(len(choice.columns))])
+
+
+def _taken(choice: Choice, level: Level, finer_first: int, first: int, end: int) -> Summaries:
+    rows = level.summaries(choice.columns, first, end)
+    heads = rows.heads
+    spans_ns = heads[r.LAST_NS] - heads[r.FIRST_NS]
+    fits = (spans_ns <= choice.width_ns // 2) & (r.ends(heads) <= end)
+    is_all_there_is = heads[r.FIRST_INDEX] < finer_first
+    choice.coarse_ns = max(choice.coarse_ns, int(spans_ns[is_all_there_is & ~fits].max(initial=0)))
+    is_taken = is_all_there_is | (fits & ~_is_between(~fits))
+    return rows if is_taken.all() else rows.take(is_taken)
+
+
+def _is_between(is_misfit: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """A row or two among misfits go to the finer level with them, which is one range and not many."""
+    padded = np.concatenate(([False, False], is_misfit, [False, False]))
+    return np.asarray((padded[:-4] | padded[1:-3]) & (padded[3:-1] | padded[4:]))

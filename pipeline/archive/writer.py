@@ -1,7 +1,8 @@
-"""Append slabs to one strip, and keep its coarser summaries."""
+"""Append blocks to one run, and keep its coarser summaries."""
 
 from __future__ import annotations
 
+import logging
 import os
 from pathlib import Path
 from typing import Any
@@ -9,16 +10,28 @@ from typing import Any
 import pyarrow as pa
 
 from pipeline.archive import batches, checksums, summaries
-from pipeline.archive import gaps as g
 from pipeline.archive import rows as r
+from pipeline.archive.blocks import MAX_BATCH_GAPS, DiskBlock
 from pipeline.archive.checksums import Contents
-from pipeline.archive.description import END_FILE, StripEnd, StripInfo, save
-from pipeline.archive.names import LEVELS, SAMPLES, SegmentName, segment_names
-from pipeline.archive.segment import END_OF_STREAM
-from pipeline.archive.slab import MAX_BATCH_GAPS, Slab
+from pipeline.archive.disk_run import DiskRun
+from pipeline.archive.disk_view import DiskView
+from pipeline.archive.layout import (
+    END_FILE,
+    LEVELS,
+    SAMPLES,
+    RunEnd,
+    RunInfo,
+    SegmentName,
+    save,
+    segment_names,
+)
+from pipeline.archive.segment import END_OF_STREAM, DamageError
 from pipeline.archive.summaries import Summaries
 from pipeline.native.records import Int64s
 from pipeline.store.kernels.track import BUCKET_SAMPLES, FAN_OUT, LEVEL_COUNT
+from pipeline.store.view import GoneError
+
+log = logging.getLogger(__name__)
 
 SEGMENT_BYTES = 64 * 2**20
 MAX_SEGMENT_BATCHES = 512
@@ -106,10 +119,10 @@ def _write_all(fd: int, pieces: list[memoryview]) -> None:
             pieces[0] = pieces[0][written_bytes:]
 
 
-class StripWriter:
+class RunWriter:
     """After an OSError, such as a full disk, it can only be abandoned."""
 
-    def __init__(self, directory: Path, info: StripInfo, segment_bytes: int = SEGMENT_BYTES) -> None:
+    def __init__(self, directory: Path, info: RunInfo, segment_bytes: int = SEGMENT_BYTES) -> None:
         self.directory, self.info, self.segment_bytes = directory, info, segment_bytes
         self.end_index, self.last_ns = info.first_index, 0
         serials = {name.level: name.serial + 1 for name in segment_names(directory)}
@@ -121,28 +134,28 @@ class StripWriter:
         self._waiting_gaps: list[list[Int64s]] = [[] for _ in range(LEVEL_COUNT)]
         self._due_s: list[float | None] = [None] * LEVEL_COUNT
 
-    def append(self, slab: Slab) -> None:
-        heads, gaps = slab.finest.heads, slab.gaps
+    def append(self, block: DiskBlock) -> None:
+        heads, gaps = block.finest.heads, block.gaps
         if gaps.size:
-            gaps = gaps[:, gaps[g.CAUSE] != 0]
-        if slab.samples:
-            batch = batches.batch_of_samples(slab.samples, self._levels[SAMPLES].schema)
+            gaps = gaps[:, gaps[r.GAP_CAUSE] != 0]
+        if block.samples:
+            batch = batches.batch_of_samples(block.samples, self._levels[SAMPLES].schema)
             self._write(SAMPLES, batch, heads, gaps)
         self.end_index, self.last_ns = int(r.ends(heads[:, -1])), int(heads[r.LAST_NS, -1])
-        self.summarise(0, slab.finest, gaps)
+        self.summarise(0, block.finest, gaps)
         # A sealed segment may be evicted at once, so the summaries must have all that it had.
-        if slab.samples and self._levels[SAMPLES].is_sealed and self._waiting[0]:
+        if block.samples and self._levels[SAMPLES].is_sealed and self._waiting[0]:
             self._write_waiting(0)
 
     def summarise(self, level: int, finer: Summaries, gaps: Int64s) -> None:
-        """Add a slab's finest rows, or a batch of the level below, to the rows that wait for a level.
+        """Add a block's finest rows, or a batch of the level below, to the rows that wait for a level.
 
         The finest level has every gap. A coarser one has about as many as there are finer rows, with the
         nearest joined, as an envelope at its resolution would join them.
         """
         waiting, waiting_gaps = self._waiting[level], self._waiting_gaps[level]
         if gaps.shape[1]:
-            waiting_gaps.append(g.thinned(gaps, max(finer.row_count, FAN_OUT)) if level else gaps)
+            waiting_gaps.append(r.thinned_gaps(gaps, max(finer.row_count, FAN_OUT)) if level else gaps)
         waiting.append(_at_level(finer, level) if level else finer)
         if (
             sum(each.row_count for each in waiting) >= MAX_WAITING_ROWS
@@ -172,7 +185,7 @@ class StripWriter:
     def close(self, *, is_mended: bool = False) -> None:
         self.seal()
         segments = self._levels[SAMPLES].serial
-        end = StripEnd(
+        end = RunEnd(
             end_index=self.end_index, last_ns=self.last_ns, sample_segments=segments, is_mended=is_mended
         )
         save(self.directory / END_FILE, end)
@@ -183,7 +196,7 @@ class StripWriter:
 
     def _write_waiting(self, level: int) -> None:
         rows = _at_level(summaries.joined(self._waiting[level]), level)
-        gaps = g.together(self._waiting_gaps[level])
+        gaps = r.concatenate_gaps(self._waiting_gaps[level])
         self._waiting[level], self._waiting_gaps[level], self._due_s[level] = [], [], None
         self._write(
             level, batches.batch_of_summaries(rows, gaps, self._levels[level].schema), rows.heads, gaps
@@ -206,3 +219,30 @@ def _at_level(rows: Summaries, level: int) -> Summaries:
     is_cut = summaries.follows_long_gap(rows.heads, bucket_samples)
     is_cut[1:] |= rows.heads[r.FIRST_INDEX, 1:] != r.ends(rows.heads)[:-1]  # Mending passes over damage.
     return summaries.merged(rows, summaries.group_starts(buckets, is_cut))
+
+
+def mend(run: DiskRun) -> None:
+    """It only adds files. A torn segment stays as it is, and readers pass over its tail."""
+    if run.end or not run.spans:
+        return
+    view = run.spans[-1].view
+    assert isinstance(view, DiskView)
+    writer, columns = RunWriter(run.directory, run.info), range(len(run.info.signals))
+    try:
+        ends = [last.end_index if (last := level.last()) else 0 for level in view.levels]
+        # The coarsest first, since each level hands its new rows on to the next.
+        for level in reversed(range(1, len(ends))):
+            for batch in view.levels[level - 1].batches(ends[level], ends[level - 1]):
+                first = max(batch.first_index, ends[level])
+                if (rows := view.levels[level - 1].summaries(columns, first, batch.end_index)).row_count:
+                    writer.summarise(level, rows, r.gaps_among(batch.gaps(), first, batch.end_index))
+        for batch in view.raw.batches(first := max(*ends, view.raw_first), view.end):
+            if (low := max(first, batch.first_index)) < batch.end_index:
+                block = view.block(columns, low, batch.end_index)
+                writer.summarise(0, block.finest, block.gaps)
+        writer.end_index, writer.last_ns = view.end, view.last_ns
+        writer.close(is_mended=True)
+    except (DamageError, GoneError) as error:  # It can be read as it is, and must not stop the writing.
+        log.warning("cannot mend %s (%s)", run.directory, str(error) or "it lacks some samples")
+    finally:
+        writer.abandon()

@@ -1,20 +1,37 @@
-"""One strip's folder: which of its segments are there now, and whether they are whole."""
+"""One run's folder: which of its segments are there now, and whether they are whole."""
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import pairwise, zip_longest
 from pathlib import Path
+from typing import Any, NamedTuple
+
+from cachetools import TTLCache
 
 from pipeline.archive import batches
-from pipeline.archive.description import END_FILE, StripEnd, StripInfo, load
-from pipeline.archive.level import Level
-from pipeline.archive.names import LEVELS, SAMPLES, SegmentName, segment_names
-from pipeline.archive.segment import Part, Segment
-from pipeline.archive.strip_view import StripView
+from pipeline.archive.disk_view import DiskView
+from pipeline.archive.layout import (
+    END_FILE,
+    LEVELS,
+    RUN_FILE,
+    SAMPLES,
+    GroupKey,
+    RunEnd,
+    RunInfo,
+    SegmentName,
+    SignalRecord,
+    SourceName,
+    load,
+    segment_names,
+)
+from pipeline.archive.segment import Level, Part, Segment
 from pipeline.errors import PipelineError
+from pipeline.store.catalog import TrackPlan
 from pipeline.store.clock_map import ENDLESS_NS, WallClock
 from pipeline.store.spans import Span
 from pipeline.store.view import GoneError, HoleError
@@ -23,13 +40,13 @@ SETTLED_NS = 2 * 10**9
 """A folder's time is coarse, so a change just after it was listed might not show."""
 
 
-class Strip:
-    def __init__(self, directory: Path, info: StripInfo, origin: int) -> None:
+class DiskRun:
+    def __init__(self, directory: Path, info: RunInfo, origin: int) -> None:
         self.directory, self.info, self._origin = directory, info, origin
         self.names = {signal.name for signal in info.signals}
         self.spans: list[Span] = []
         """One, unless something in the middle is damaged or missing."""
-        self.end: StripEnd | None = None
+        self.end: RunEnd | None = None
         self._schemas = {level: batches.schema_of(info, level) for level in (SAMPLES, 0)}
         self._segments: dict[SegmentName, Segment] = {}
         self._listed_ns: int | None = None
@@ -69,7 +86,7 @@ class Strip:
     def segments_in(self, start_ns: int, stop_ns: int) -> Iterator[Segment]:
         """Those with raw samples of a range."""
         for span in self.spans:
-            assert isinstance(span.view, StripView)
+            assert isinstance(span.view, DiskView)
             own = span.view.raw.segments if start_ns <= span.stop_ns else []
             for segment, later in zip_longest(own, own[1:]):
                 if segment.name.first_ns <= stop_ns and (later is None or later.name.first_ns >= start_ns):
@@ -91,9 +108,9 @@ class Strip:
         for segment in self._segments.values():
             segment.drop_unused_index()
 
-    def _load_end(self) -> StripEnd | None:
+    def _load_end(self) -> RunEnd | None:
         try:
-            return load(self.directory / END_FILE, StripEnd)
+            return load(self.directory / END_FILE, RunEnd)
         except PipelineError:  # The segments tell the same, more slowly.
             return None
 
@@ -101,7 +118,7 @@ class Strip:
         return sum(segment.faults for segment in self._segments.values())
 
     def _damaged_indices(self, segment: Segment) -> list[range]:
-        """Where a file's last label is lost, its samples go up to the next file's, or to the strip's end."""
+        """Where a file's last label is lost, its samples go up to the next file's, or to the run's end."""
         later = (each.name for each in self.segments(segment.name.level) if each.name > segment.name)
         end = next((name.first_index for name in later), self.end.end_index if self.end else 0)
         found = segment.damaged_indices()
@@ -109,23 +126,23 @@ class Strip:
 
     def _lay_out(self) -> list[Span]:
         parts = {level: [part for each in self.segments(level) for part in each.parts()] for level in LEVELS}
-        levels, runs = [Level(parts[level]) for level in LEVELS[1:]], _runs(parts[SAMPLES])
+        levels, stretches = [Level(parts[level]) for level in LEVELS[1:]], _unbroken(parts[SAMPLES])
         damaged = {
             level: [each for own in self.segments(level) if own.faults for each in self._damaged_indices(own)]
             for level in LEVELS
         }
         if (
-            not runs
-            or (damaged[SAMPLES] and damaged[SAMPLES][-1].start >= runs[-1][-1].batches()[-1].end_index)
+            not stretches
+            or (damaged[SAMPLES] and damaged[SAMPLES][-1].start >= stretches[-1][-1].batches()[-1].end_index)
             # A history keeps the files that are held, and evicts those after them.
             or (self.end and self.segments(SAMPLES)[-1].name.serial + 1 < self.end.sample_segments)
         ):
-            runs.append([])
+            stretches.append([])
         spans, start_ns = list[Span](), -ENDLESS_NS
-        for raw in map(Level, runs):
+        for raw in map(Level, stretches):
             if (found := self._end_of(raw, levels)) is None:
                 continue
-            view = StripView(self.info, self._origin, raw, levels, *found)
+            view = DiskView(self.info, self._origin, raw, levels, *found)
             holes = _holes_in_summaries(view, [damaged[level] for level in LEVELS[1:]])
             view.damaged = [*damaged[SAMPLES], *(indices for indices, _, _ in holes)]
             # Summaries stand in for missing samples, so that a glitch among them still shows.
@@ -152,7 +169,7 @@ class Strip:
         return max(((last.end_index, last.last_ns) for last in lasts if last), default=None)
 
 
-def _runs(parts: list[Part]) -> list[list[Part]]:
+def _unbroken(parts: list[Part]) -> list[list[Part]]:
     starts = [number for number, pair in enumerate(pairwise(parts), 1) if not _leads_to(*pair)]
     return [parts[first:end] for first, end in pairwise([0, *starts, len(parts)]) if first < end]
 
@@ -163,7 +180,7 @@ def _leads_to(earlier: Part, later: Part) -> bool:
     return earlier.batches()[-1].end_index == later.first_index
 
 
-def _holes_in_summaries(view: StripView, damaged: list[list[range]]) -> list[tuple[range, int, int]]:
+def _holes_in_summaries(view: DiskView, damaged: list[list[range]]) -> list[tuple[range, int, int]]:
     """Where damaged summaries were the finest thing left: the samples, and the times on either side."""
     holes = []
     for number, level in enumerate(view.levels):
@@ -184,3 +201,135 @@ def _holes_in_summaries(view: StripView, damaged: list[list[range]]) -> list[tup
 def _has_all(level: Level, damaged: list[range], indices: range) -> bool:
     is_hit = any(each.start < indices.stop and indices.start < each.stop for each in damaged)
     return level.first_index <= indices.start and not is_hit
+
+
+LOADED_BYTES, LOADED_S = 32 * 2**20, 60.0
+"""The runs that queries have loaded again, in a whole process."""
+_RUN_BYTES, _SIGNAL_BYTES, _SEGMENT_BYTES = 25_000, 1200, 1000
+"""About what a loaded run takes."""
+
+
+def _size_bytes(run: DiskRun) -> int:
+    segments = sum(len(run.segments(level)) for level in LEVELS)
+    size_bytes = _RUN_BYTES + _SIGNAL_BYTES * len(run.info.signals) + _SEGMENT_BYTES * segments
+    return min(size_bytes, LOADED_BYTES // 4)
+
+
+_loaded: TTLCache[LazyDiskView, DiskRun] = TTLCache(LOADED_BYTES, LOADED_S, getsizeof=_size_bytes)
+_loaded_lock = threading.Lock()
+_WALL_CLOCK = WallClock()
+
+
+def drop_idle_runs() -> None:
+    with _loaded_lock:
+        _loaded.expire()
+
+
+@dataclass(eq=False)
+class RunSignals:
+    """The part of a run's description that most of a track's runs share."""
+
+    source: SourceName
+    elements: int
+    records: tuple[SignalRecord, ...]
+    """Their `samples_before` are those of some one run."""
+    columns: dict[str, int]
+    plan: TrackPlan | None = None
+    """Once any of the runs has had samples."""
+
+    @classmethod
+    def of(cls, info: RunInfo) -> RunSignals:
+        return cls(info.source, info.elements, info.signals, {s.name: n for n, s in enumerate(info.signals)})
+
+    @staticmethod
+    def key_of(info: RunInfo) -> object:
+        records = (tuple(value for name, value in each if name != "samples_before") for each in info.signals)
+        return info.source, info.elements, *records
+
+
+class LazyDiskView(DiskView):
+    """It has the few numbers that lay a run out. For anything more it loads the run."""
+
+    def __init__(self, view: DiskView, signals: RunSignals, source: Path, name: str) -> None:
+        self.origin, self.number, self.cause = view.origin, view.number, view.cause
+        self.end, self.last_ns, self.raw_first = view.end, view.last_ns, view.raw_first
+        self.overrun_index, self.plan, self.columns = (
+            view.overrun_index,
+            signals.plan or view.plan,
+            signals.columns,
+        )
+        self._source, self._name, self._whole = source, name, view.whole()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.loaded().spans[0].view, name)
+
+    def loaded(self, *, keeps: bool = True) -> DiskRun:
+        """Raises GoneError if it is no longer as it was listed."""
+        if run := self.already_loaded():
+            return run
+        directory = self._source / self._name
+        if (info := load(directory / RUN_FILE, RunInfo)) is None:
+            raise GoneError
+        run = DiskRun(directory, info, self.origin)
+        run.refresh()
+        if keeps or any(run.damage()):
+            with _loaded_lock:
+                run = _loaded.setdefault(self, run)
+        if [span.whole for span in run.spans] != [self._whole]:
+            raise GoneError
+        return run
+
+    def already_loaded(self) -> DiskRun | None:
+        with _loaded_lock:
+            run = _loaded.get(self)
+        return run if run and [span.whole for span in run.spans] == [self._whole] else None
+
+    def unload(self) -> None:
+        with _loaded_lock:
+            _loaded.pop(self, None)
+
+    def changed_run(self) -> DiskRun | None:
+        """The loaded run, if a query has found it damaged or otherwise not as it was listed."""
+        with _loaded_lock:
+            run = _loaded.get(self)
+        return run if run and (any(run.damage()) or not self.already_loaded()) else None
+
+
+class ListedRun(NamedTuple):
+    """One run, as a listing of its source found it."""
+
+    group: GroupKey
+    first_index: int
+    signals: RunSignals
+    spans: list[Span]
+    changed_ns: int
+    """The time of its folder, from before it was looked into."""
+    content: DiskRun | LazyDiskView
+
+    @property
+    def is_intact(self) -> bool:
+        """If so, it is finished, and lacks nothing but what an eviction may have taken from its start."""
+        return isinstance(self.content, LazyDiskView)
+
+    def load(self) -> DiskRun:
+        """Raises GoneError if it has changed since."""
+        return self.content if isinstance(self.content, DiskRun) else self.content.loaded(keeps=False)
+
+    def unloaded(self, source: Path) -> ListedRun:
+        """The same in little memory, if it is intact."""
+        run = self.content
+        if not isinstance(run, DiskRun) or not _is_intact(run):
+            return self
+        (span,) = self.spans
+        assert isinstance(span.view, DiskView)
+        view = LazyDiskView(span.view, self.signals, source, run.directory.name)
+        return self._replace(spans=[replace(span, view=view, clock=_WALL_CLOCK)], content=view)
+
+
+def _is_intact(run: DiskRun) -> bool:
+    if not run.end or run.end.is_mended or len(run.spans) != 1 or any(run.damage()):
+        return False
+    lasts = (segment for level in LEVELS for segment in run.segments(level)[-1:])
+    return run.spans[0].end == run.end.end_index and all(segment.is_sealed() for segment in lasts)

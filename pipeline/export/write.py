@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import shutil
 import tempfile
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -16,10 +18,8 @@ from pipeline.client.keys import resolve_known
 from pipeline.client.viewing import ViewingHub
 from pipeline.errors import PipelineError
 from pipeline.export.formats import Format, format_of
-from pipeline.export.from_rings import SharedQueries, spooled_lanes
-from pipeline.export.job import Job
-from pipeline.export.lanes import Exported, Series
-from pipeline.export.target import drafted
+from pipeline.export.from_rings import SharedQueries, spooled_groups
+from pipeline.export.job import Exported, ExportedSignal, Job
 from pipeline.store.view import GoneError, HoleError
 from pipeline.text import printable
 
@@ -70,7 +70,9 @@ def export(
 
     def attempt(draft: Path) -> Job | None:
         """None if it has met damage, which the next attempt lays out as a gap."""
-        series = [Series(column) for column in columns] if kind.name == "csv" else _described(hub, columns)
+        series = (
+            [ExportedSignal(column) for column in columns] if kind.name == "csv" else _described(hub, columns)
+        )
         with (
             suppress(HoleError),
             _read(hub, Job(series, int(origin_ns), is_calibrated, report), range_ns, kind, draft) as job,
@@ -113,36 +115,36 @@ def export_csv(
     return export(hub, path, columns, start_ns, stop_ns, origin_ns, progress, format="csv", may_be_empty=True)
 
 
-def _described(hub: Hub, columns: Sequence[Exported]) -> list[Series]:
+def _described(hub: Hub, columns: Sequence[Exported]) -> list[ExportedSignal]:
     labels, counts, infos = dict[str, str](), dict[str, dict[str, int]](), {}
     for info in hub.signals():
         labels[info.source_id], infos[info.source_id, info.name] = info.source_label, info
         counts.setdefault(info.source_id, {})[info.name] = info.elements
     keys = resolve_known((column.key for column in columns), labels, counts.__getitem__)
     return [
-        Series(column, infos[key[:2]], key.element is not None)
+        ExportedSignal(column, infos[key[:2]], key.element is not None)
         if (key := keys.get(column.key))
-        else Series(column)
+        else ExportedSignal(column)
         for column in columns
     ]
 
 
 @contextmanager
 def _read(hub: Hub, job: Job, range_ns: tuple[int, int], kind: Format, draft: Path) -> Iterator[Job]:
-    """The job, with its lanes."""
+    """The job, with its groups."""
     if hasattr(hub, "spans"):  # Asked so, since an archive brings numba, which a remote viewer does without.
         from pipeline.client.archived import ArchiveHub
-        from pipeline.export.from_disk import disk_lanes, find_damage
+        from pipeline.export.from_disk import disk_groups, find_damage
 
         assert isinstance(hub, ArchiveHub)
         with ExitStack() as files:
             job.shot, job.remarks = hub.manifest.shot, hub.notes()
-            lanes = disk_lanes(hub, job.series, range_ns, files)
-            job.begin(lanes, 0.0)
+            groups = disk_groups(hub, job.series, range_ns, files)
+            job.begin(groups, 0.0)
             try:
                 yield job
             except HoleError:
-                find_damage(hub, lanes, job.report_again)
+                find_damage(hub, groups, job.report_again)
                 raise
         return
 
@@ -155,9 +157,39 @@ def _read(hub: Hub, job: Job, range_ns: tuple[int, int], kind: Format, draft: Pa
         envelopes = partial(hub.envelopes, points=hub.short_samples)
     with tempfile.TemporaryFile(dir=draft.parent) as spool:
         job.begin(
-            spooled_lanes(
+            spooled_groups(
                 queries, job.series, range_ns, spool, report, with_cycles=kind.has_cycles, envelopes=envelopes
             ),
             SPOOLING_SHARE,
         )
         yield job
+
+
+@contextmanager
+def drafted(path: str | os.PathLike[str], *, may_replace: bool) -> Iterator[Path]:
+    """An empty file beside the target, which takes its place if all goes well. Refusals are OSErrors."""
+    target = _checked_target(path, may_replace)
+    draft = target.with_name(f".export-{uuid.uuid4().hex}.partial")
+    try:
+        with draft.open("xb") as file:
+            with suppress(OSError):  # There may be no file yet, or no modes on this file system.
+                shutil.copymode(target, draft)
+            yield draft
+            os.fsync(file.fileno())
+        draft.replace(_checked_target(path, may_replace))  # One may have been made meanwhile.
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _checked_target(path: str | os.PathLike[str], may_replace: bool) -> Path:
+    """Through any link. A rename would replace a device or a read-only file without complaint."""
+    if "\0" in os.fspath(path):
+        raise OSError("a file's name cannot hold a NUL")
+    target = Path(os.path.realpath(path))
+    if target.exists() and not target.is_file():
+        raise OSError("it is not a plain file; choose another name")
+    if target.exists() and not os.access(target, os.W_OK):
+        raise OSError("it is read-only; choose another name")
+    if target.exists() and not may_replace:
+        raise OSError("it exists already; choose another name, or replace it with --force")
+    return target

@@ -12,7 +12,7 @@ from fnmatch import fnmatchcase
 from pipeline.client.archived import ArchiveHub
 from pipeline.client.hub import EARLIEST_NS, LATEST_NS, SignalInfo
 from pipeline.errors import PipelineError, UnknownSignalError
-from pipeline.export.lanes import Exported
+from pipeline.export.job import Exported
 from pipeline.quantities import parse_exact
 from pipeline.text import printable
 

@@ -9,11 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from pipeline.archive.copier import Copier, Counts
-from pipeline.archive.description import SourceName
-from pipeline.archive.mending import mend
-from pipeline.archive.names import source_directories
+from pipeline.archive.layout import SourceName, source_directories
 from pipeline.archive.source_reader import SourceReader
-from pipeline.archive.strip_writer import StripWriter
+from pipeline.archive.writer import RunWriter, mend
 from pipeline.client.local import LocalHub
 from pipeline.errors import UnknownSignalError
 from pipeline.protocol.messages import Source
@@ -27,16 +25,16 @@ def mend_archive(archive: Path) -> tuple[int, int | None]:
     """Nothing may be writing it. Returns how many samples it has, and the time of the newest."""
     samples, last_ns = 0, None
     for source in source_directories(archive):
-        for strip in SourceReader(source).listed():
-            if not strip.is_intact:
-                mend(strip.load())
-            for span in strip.spans[-1:]:
-                samples += (span.end - strip.first_index) * len(strip.signals.records)
+        for run in SourceReader(source).listed():
+            if not run.is_intact:
+                mend(run.load())
+            for span in run.spans[-1:]:
+                samples += (span.end - run.first_index) * len(run.signals.records)
                 last_ns = max(last_ns or span.stop_ns, span.stop_ns)
     return samples, last_ns
 
 
-class Copies:
+class Copiers:
     """`begin` makes a source's Copier, or returns None if it is never wanted."""
 
     def __init__(self, hub: LocalHub, begin: Callable[[Source], Copier | None]) -> None:
@@ -51,7 +49,7 @@ class Copies:
         return [copier for _, copier in self._open.values()]
 
     @property
-    def writers(self) -> list[StripWriter]:
+    def writers(self) -> list[RunWriter]:
         return [writer for copier in self.copiers for writer in copier.writers]
 
     @property

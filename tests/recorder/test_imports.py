@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from pipeline.archive.names import LEVELS
+from pipeline.archive.layout import LEVELS
 from pipeline.store.kernels.track import LEVEL_COUNT
 
 

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from pipeline.archive.description import Lane
-from pipeline.archive.names import SAMPLES
+from pipeline.archive.layout import SAMPLES, GroupKey
 from pipeline.recorder import disk
-from pipeline.recorder.marks import reach_of, wanted, wanted_of_earlier_run
+from pipeline.recorder.recording_plan import progress_of, wanted, wanted_of_earlier_run
 from pipeline.store.spans import pieces_of
 from pipeline.store.track_view import TrackView
 from tests.archive.conftest import disk_of  # noqa: F401
@@ -21,26 +20,26 @@ def test_a_run_that_came_before_is_not_recorded_though_it_ran_ahead(open_ramp): 
     ramp = open_ramp().run(9000)
     ramp.restart(-8_000_000)
     ramp.write(np.ones(1000))
-    start = reach_of(ramp.reader).mark(time_of(1500))
-    lane, (old, new) = Lane("live", start.generation, 0), spans_of(ramp)
-    assert wanted(lane, old, [new], start, None) is None
-    assert wanted(lane, new, [], start, None)[:2] == (9500, 10_000)
+    start = progress_of(ramp.reader).mark(time_of(1500))
+    group, (old, new) = GroupKey("live", start.generation, 0), spans_of(ramp)
+    assert wanted(group, old, [new], start, None) is None
+    assert wanted(group, new, [], start, None)[:2] == (9500, 10_000)
 
 
 def test_a_run_that_came_within_a_duration_is_recorded_whole_though_it_ran_ahead(open_ramp):  # noqa: F811
     ramp = open_ramp()
-    start = reach_of(ramp.reader).mark(time_of(0))
+    start = progress_of(ramp.reader).mark(time_of(0))
     ramp.run(9000).restart(-8_000_000)
     ramp.write(np.ones(1000))
-    stop = reach_of(ramp.reader).mark(time_of(1500))
-    lane, (old, new) = Lane("live", start.generation, 0), spans_of(ramp)
-    assert wanted(lane, old, [new], start, stop)[:2] == (0, 9000)
-    assert wanted(lane, new, [], start, stop)[:2] == (9000, 9501)
+    stop = progress_of(ramp.reader).mark(time_of(1500))
+    group, (old, new) = GroupKey("live", start.generation, 0), spans_of(ramp)
+    assert wanted(group, old, [new], start, stop)[:2] == (0, 9000)
+    assert wanted(group, new, [], start, stop)[:2] == (9000, 9501)
 
 
 def test_an_earlier_run_gives_only_a_pre_roll(open_ramp):  # noqa: F811
     ramp = open_ramp().run(9000)
-    start, (span,) = reach_of(ramp.reader).mark(time_of(1500)), spans_of(ramp)
+    start, (span,) = progress_of(ramp.reader).mark(time_of(1500)), spans_of(ramp)
     assert wanted_of_earlier_run(span, [], start, time_of(1500)) is None
     assert wanted_of_earlier_run(span, [], start, time_of(2000))[:2] == (1500, 2000)
 
@@ -59,7 +58,7 @@ def test_a_pre_roll_has_all_that_the_rings_hold_though_the_history_has_less(open
         history.catch_up()
     for path in history.close().segments(SAMPLES)[:6]:
         path.unlink()
-    start = reach_of(ramp.reader).mark(time_of(777))
+    start = progress_of(ramp.reader).mark(time_of(777))
     options = {"start_ns": start.time_ns, "locate": lambda *place: wanted(*place, start, None)}
     recording = disk_of(ramp, past=history.reader, **options).close()
     assert_ramp(recording.history().read(*EVERYTHING), 777, 90_000)

@@ -1,4 +1,7 @@
-"""The folder of shots. One is written under a hidden name, and gets its own only when it is whole."""
+"""What a shot's manifest says of it. These models are a format: a field may be added, but never changed.
+
+They ask little, and pass on fields that they do not know, so that any release can list and label any shot.
+"""
 
 from __future__ import annotations
 
@@ -6,35 +9,105 @@ import logging
 import os
 import threading
 import time
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
-from pipeline.archive.deletion import delete_archive
-from pipeline.archive.description import (
+from pipeline.archive.deletion import KeptShot, beyond_budget, delete_archive
+from pipeline.archive.layout import (
     MANIFEST_FILE,
-    STRIP_FILE,
+    RUN_FILE,
     Manifest,
     load_manifest,
     save,
     save_manifest,
+    source_directories,
 )
-from pipeline.archive.names import source_directories
-from pipeline.archive.shot_budget import KeptShot, beyond_budget
 from pipeline.errors import PipelineError
 from pipeline.protocol.recorder import ShotInfo
+from pipeline.protocol.triggers import CaptureInfo, Missing, Qualifier, TriggerSettings
 from pipeline.recorder import disk
 from pipeline.recorder.access import make_folder
 from pipeline.recorder.context import Context
-from pipeline.recorder.numbering import free_name
-from pipeline.recorder.shot_record import ShotRecord
 from pipeline.text import mebibytes
 
 log = logging.getLogger(__name__)
+
+
+class _Tolerant(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="allow")
+
+
+class StoredMissing(_Tolerant):
+    source_id: str
+    start_ns: int
+    stop_ns: int
+    cause: str = ""
+    signals: tuple[str, ...] = ()
+    samples: int = 0
+    lacking_ns: int = 0
+
+
+class StoredCapture(_Tolerant):
+    number: int = 0
+    trigger: str = ""
+    cause: str = "signal"
+    time_ns: int
+    pre_ns: int
+    post_ns: int
+    source_ids: tuple[str, ...] = ()
+    summaries_only: tuple[str, ...] = ()
+    missing: tuple[StoredMissing, ...] = ()
+    positions: tuple[tuple[str, int, int], ...] = ()
+    """How far each source had got. They mean something only in the run of the hub that took it."""
+
+
+class ShotRecord(_Tolerant):
+    name: str
+    number: int
+    label: str = ""
+    pinned: bool = False
+    capture: StoredCapture
+    settings: dict[str, Any] = {}
+    """The fields that docs/trigger.md lists."""
+    run_id: str = ""
+    """The run of the hub in which the capture has its number."""
+    size_bytes: int = 0
+
+    def info(self, path: Path, state: Literal["writing", "kept"], notes: tuple[str, ...]) -> ShotInfo:
+        capture = _known(self.capture.model_dump(), CaptureInfo)
+        capture["missing"] = [_known(span, Missing) for span in capture["missing"]]
+        capture["cause"] = self.capture.cause if self.capture.cause in ("forced", "auto") else "signal"
+        fields = _known(self.settings, TriggerSettings)
+        if isinstance(fields.get("qualifier"), dict):
+            fields["qualifier"] = _known(fields["qualifier"], Qualifier)
+        try:
+            settings = TriggerSettings.model_validate(fields)
+        except ValidationError:
+            settings, notes = TriggerSettings(), (*notes, "this release cannot show its trigger's settings")
+        return ShotInfo(
+            name=path.name,
+            number=self.number,
+            state=state,
+            label=self.label,
+            pinned=self.pinned,
+            capture=CaptureInfo.model_validate(capture),
+            settings=settings,
+            path=str(path),
+            size_bytes=self.size_bytes,
+            notes=notes,
+        )
+
+
+def _known(fields: dict[str, Any], kind: type[BaseModel]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if name in kind.model_fields}
+
 
 DRAFT_PREFIX, BIN_PREFIX = ".writing-", ".deleting-"
 UNFINISHED = "this shot has not been written to its end"
@@ -67,7 +140,7 @@ class Shot:
         return Manifest(kind="shot", created_ns=self.created_ns, notes=notes, shot=shot)
 
 
-class Shelf:
+class ShotFolder:
     """May be shared between threads. Reading never waits for a change."""
 
     def __init__(self, context: Context) -> None:
@@ -190,7 +263,7 @@ class Shelf:
             has_manifest = (folder / MANIFEST_FILE).exists()
             if is_draft and not has_manifest:
                 delete_archive(folder)
-            if not has_manifest and not _has_strips(folder):
+            if not has_manifest and not _has_runs(folder):
                 return None  # It has only a user's own files, or has just gone.
             manifest = load_manifest(folder)
             record = ShotRecord.model_validate(manifest.shot)
@@ -198,14 +271,23 @@ class Shelf:
             path.name.encode()
         except (PipelineError, ValidationError, ValueError, OSError):
             if folder.is_dir():
-                self._context.warn("shelf", f"{folder} is not a shot that this release can list")
+                self._context.warn("shot_folder", f"{folder} is not a shot that this release can list")
             return None
         notes = tuple(note for note in manifest.notes if note != UNFINISHED)
         return Shot(path, manifest.created_ns, record, notes, is_kept=not is_draft)
 
 
-def _has_strips(folder: Path) -> bool:
-    return any(any(source.glob(f"*/{STRIP_FILE}")) for source in source_directories(folder))
+def free_name(number: int, names: Iterable[str], is_taken: Callable[[str], bool]) -> str:
+    """Later shots of a number have higher suffixes, even if an earlier one has gone."""
+    parts = (name.partition("-") for name in names)
+    suffixes = (suffix or "1" for first, _, suffix in parts if first == str(number))
+    highest = max((int(suffix) for suffix in suffixes if suffix.isdecimal()), default=0)
+    candidates = (f"{number}-{each}" if each > 1 else str(number) for each in count(highest + 1))
+    return next(name for name in candidates if not is_taken(name))
+
+
+def _has_runs(folder: Path) -> bool:
+    return any(any(source.glob(f"*/{RUN_FILE}")) for source in source_directories(folder))
 
 
 def _empty(binned: Path) -> None:

@@ -1,4 +1,4 @@
-"""A slab is what is written at once: consecutive samples of a strip, with their finest summaries."""
+"""A block is what is written at once: consecutive samples of a run, with their finest summaries."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.archive import gaps as g
 from pipeline.archive import rows as r
 from pipeline.archive import summaries
 from pipeline.archive.summaries import HIGHEST_KEY, LOWEST_KEY, Summaries
@@ -43,7 +42,7 @@ class Samples(NamedTuple):
         return summaries.of_samples(self.rows, r.wall_times(self.rows, self.stamps_ns), self.values, buckets)
 
 
-class Slab(NamedTuple):
+class DiskBlock(NamedTuple):
     samples: Samples | None
     """None where only summaries were left."""
     finest: Summaries
@@ -51,27 +50,27 @@ class Slab(NamedTuple):
     """Those before and among its samples. Any whose cause is 0 has been dropped."""
 
     @classmethod
-    def of(cls, samples: Samples, finest: Summaries) -> Slab:
-        return cls(samples, finest, g.before_rows(samples.rows))
+    def of(cls, samples: Samples, finest: Summaries) -> DiskBlock:
+        return cls(samples, finest, r.gaps_before_rows(samples.rows))
 
     def drop_first_gap(self) -> None:
         for rows in (self.finest.heads, *([self.samples.rows] if self.samples else [])):
             rows[r.GAP : r.LOST_UPDATES + 1, 0] = 0
-        self.gaps[g.CAUSE, self.gaps[g.INDEX] == self.finest.heads[r.FIRST_INDEX, 0]] = 0
+        self.gaps[r.GAP_CAUSE, self.gaps[r.GAP_INDEX] == self.finest.heads[r.FIRST_INDEX, 0]] = 0
 
 
-def slab_of_rings(
+def block_of_rings(
     view: TrackView, clock: ClockMap, columns: Sequence[int], first: int, end: int
-) -> Slab | None:
+) -> DiskBlock | None:
     """None if the first sample is no longer held raw. It stops short of `end` if there are many gaps."""
     if (found := excerpt(view, clock, columns, first, end)) is None:
         return None
     if len(found.gaps) > MAX_BATCH_GAPS:
-        return slab_of_rings(view, clock, columns, first, int(found.gaps["index"][MAX_BATCH_GAPS]))
+        return block_of_rings(view, clock, columns, first, int(found.gaps["index"][MAX_BATCH_GAPS]))
     samples = Samples(*_timed_rows(found, clock, first, end), found.values)
     buckets = found.buckets[: (found.buckets[:, 0] + found.buckets[:, 1]).searchsorted(end, "right")]
     if not len(buckets):
-        return Slab.of(samples, samples.finest())
+        return DiskBlock.of(samples, samples.finest())
     heads = [buckets[:, :_BUCKET_WORDS].T]
     words = buckets[:, _BUCKET_WORDS:].reshape(len(buckets), -1, len(r.CELL_FIELDS)).transpose()
     cells = [words.take(columns, axis=1)]
@@ -80,31 +79,31 @@ def slab_of_rings(
         if low < high:
             part = view.reduce(columns, low, high, ENDLESS_NS, 1)
             if part.coarse_ns or part.heads[["first_index", "count"]].tolist() != [(low, high - low)]:
-                return Slab.of(samples, samples.finest())  # The writer has overwritten it since.
+                return DiskBlock.of(samples, samples.finest())  # The writer has overwritten it since.
             for pieces, own in zip((heads, cells), _by_field(part), strict=True):
                 pieces.insert(place, own)
     all_heads, all_cells = (
         np.concatenate(own, axis=-1) if len(own) > 1 else own[0] for own in (heads, cells)
     )
-    return Slab.of(samples, _in_wall_time(all_heads, all_cells, found.gaps, clock))
+    return DiskBlock.of(samples, _in_wall_time(all_heads, all_cells, found.gaps, clock))
 
 
-def coarse_slab(span: Span, columns: Sequence[int], first: int, end: int) -> Slab | None:
+def coarse_block(span: Span, columns: Sequence[int], first: int, end: int) -> DiskBlock | None:
     """Of samples that are no longer held raw. Its last row may reach beyond them."""
     view, whole = span.view, span.view.reduce(columns[:1], first, end, ENDLESS_NS, 1).heads
     if not len(whole):
         return None
     first_ns, last_ns = int(whole["first_ns"][0]), int(whole["last_ns"][0])
-    gaps, most_rows = view.gaps(first_ns, last_ns), min(MAX_COARSE_ROWS, MAX_COARSE_CELLS // len(columns))
-    width_ns = (last_ns - first_ns) // most_rows + 1
-    reduced = view.reduce(columns, first, end, width_ns, min(end - first, most_rows + 2))
+    gaps, max_rows = view.gaps(first_ns, last_ns), min(MAX_COARSE_ROWS, MAX_COARSE_CELLS // len(columns))
+    width_ns = (last_ns - first_ns) // max_rows + 1
+    reduced = view.reduce(columns, first, end, width_ns, min(end - first, max_rows + 2))
     if not len(reduced.heads):
         return None
     found = _in_wall_time(*_by_field(reduced), gaps, span.clock)
-    table = g.no_gaps(len(gaps))
-    table[: g.JOINED_NS] = gaps.view(np.int64).reshape(-1, g.JOINED_NS).T
-    span.clock.move_to_wall(table[g.BEFORE_NS : g.AFTER_NS + 1])
-    return Slab(None, found, g.among(table, found.heads[r.FIRST_INDEX, 0], r.ends(found.heads)[-1]))
+    table = r.no_gaps(len(gaps))
+    table[: r.GAP_JOINED_NS] = gaps.view(np.int64).reshape(-1, r.GAP_JOINED_NS).T
+    span.clock.move_to_wall(table[r.GAP_BEFORE_NS : r.GAP_AFTER_NS + 1])
+    return DiskBlock(None, found, r.gaps_among(table, found.heads[r.FIRST_INDEX, 0], r.ends(found.heads)[-1]))
 
 
 def _timed_rows(found: Excerpt, clock: ClockMap, first: int, end: int) -> tuple[Int64s, Int64s]:

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 Kept = TypeVar("Kept", bound=Model)
 
 
-class Mark(Model):
+class SourcePosition(Model):
     """How far a source had got. It counts samples, since a producer's time may run at any speed."""
 
     generation: int
@@ -33,16 +33,16 @@ class Mark(Model):
     """A recording also takes what came before its start from this time on, and nothing after its stop's."""
 
 
-class Plan(Model):
+class RecordingPlan(Model):
     status: RecordingStatus
     created_ns: int
     pre_roll_ns: int = 0
     """As it was asked for."""
     names: dict[str, tuple[str, ...]] | None
     """By source id; None for every signal."""
-    starts: dict[int, Mark]
+    starts: dict[int, SourcePosition]
     """By source number. One that is added later has none."""
-    stops: dict[int, Mark] | None = None
+    stops: dict[int, SourcePosition] | None = None
     stepped_ns: int = 0
     """The steps of the host's clock that the status's `stop_ns` allows for."""
 
@@ -51,7 +51,7 @@ class RunState(Model):
     """The run directory's file."""
 
     run_id: str
-    plan: Plan | None = None
+    plan: RecordingPlan | None = None
     ended: tuple[RecordingStatus, ...] = ()
     """The last few before `plan`, for whoever still waits to hear how one of them ended."""
     damaged: tuple[FilePath, ...] = ()

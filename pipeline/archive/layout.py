@@ -1,11 +1,15 @@
-"""The JSON files of an archive. These models are the format: a field may be added, but never changed."""
+"""The names of an archive's folders and segments."""
 
 from __future__ import annotations
 
+import hashlib
 import json
+import re
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
+from urllib.parse import quote
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from xxhash import xxh3_64_hexdigest
@@ -16,8 +20,70 @@ from pipeline.runtime.files import read_limited, write_durably
 from pipeline.runtime.validation import explain
 from pipeline.text import printable
 
+SAMPLES = -1
+"""The level below the finest summaries."""
+LEVELS = range(SAMPLES, 4)
+"""Fixed by the format. The store has as many, but asking it would load numba into an idle recorder."""
+MAX_NAME_BYTES, SHORTENED_NAME_BYTES = 255, 96
+_KINDS = {level: "samples" if level == SAMPLES else f"summary{level}" for level in LEVELS}
+_LEVELS = {kind: level for level, kind in _KINDS.items()}
+_SEGMENT = re.compile(rf"({'|'.join(_LEVELS)})_([0-9]+)_([0-9]+)_(-?[0-9]+)\.arrows")
+
+
+class SegmentName(NamedTuple):
+    level: int
+    serial: int
+    first_index: int
+    first_ns: int
+
+    def __str__(self) -> str:
+        return f"{_KINDS[self.level]}_{self.serial:08}_{self.first_index}_{self.first_ns}.arrows"
+
+
+def segment_names(run: Path) -> list[SegmentName]:
+    """By level, oldest first."""
+    matches = (_SEGMENT.fullmatch(path.name) for path in _entries(run))
+    return sorted(SegmentName(_LEVELS[m[1]], int(m[2]), int(m[3]), int(m[4])) for m in matches if m)
+
+
+def source_directory(archive: Path, source_id: str) -> Path:
+    """A name that would be too long ends in a hash instead. No id is quoted with a `+` in it."""
+    name = f"source-{quote(source_id, safe='')}"
+    if len(name) > MAX_NAME_BYTES:
+        digest = hashlib.sha256(name.encode()).hexdigest()[:32]
+        name = f"{name[:SHORTENED_NAME_BYTES]}+{digest}"
+    return archive / name
+
+
+def source_directories(archive: Path) -> list[Path]:
+    found = (path for path in _entries(archive) if path.name.startswith("source-"))
+    return sorted(found, key=lambda path: (len(path.name), path.name))
+
+
+def run_directory(source: Path, number: int) -> Path:
+    return source / str(number)
+
+
+def run_directories(source: Path) -> list[Path]:
+    """Oldest first."""
+    found = (path for path in _entries(source) if re.fullmatch("[0-9]+", path.name))
+    return sorted(found, key=lambda path: int(path.name))
+
+
+def _entries(directory: Path) -> list[Path]:
+    try:
+        return list(directory.iterdir())
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def utc_text(time_ns: int) -> str:
+    """How notes and logs name a place in an archive."""
+    return datetime.fromtimestamp(time_ns // 10**6 / 1000, UTC).isoformat(" ", "milliseconds")
+
+
 VERSION = 2
-MANIFEST_FILE, STRIP_FILE, END_FILE = "archive.json", "strip.json", "end.json"
+MANIFEST_FILE, RUN_FILE, END_FILE = "archive.json", "strip.json", "end.json"
 
 
 class Stored(BaseModel):
@@ -69,7 +135,7 @@ class SignalRecord(Stored):
     """In the store's earlier generations."""
 
 
-class Lane(NamedTuple):
+class GroupKey(NamedTuple):
     """A track, in which each sample has one index wherever it is held."""
 
     store: str
@@ -77,11 +143,11 @@ class Lane(NamedTuple):
     track: int
 
 
-class StripInfo(Stored):
-    """A strip is a run of samples, none missed, of signals that share their times."""
+class RunInfo(Stored):
+    """A run is a run of samples, none missed, of signals that share their times."""
 
     version: int = VERSION
-    """Version 1 did not write it, here or in a StripEnd."""
+    """Version 1 did not write it, here or in a RunEnd."""
     source: SourceName
     signals: tuple[SignalRecord, ...]
     elements: int
@@ -98,12 +164,12 @@ class StripInfo(Stored):
     """With `epoch_ns`, it orders the epochs of a generation that overlap in wall time."""
 
     @property
-    def lane(self) -> Lane:
-        return Lane(self.store, self.generation, self.track)
+    def group(self) -> GroupKey:
+        return GroupKey(self.store, self.generation, self.track)
 
 
-class StripEnd(Stored):
-    """Written when a strip is finished, so that it can be listed without reading it."""
+class RunEnd(Stored):
+    """Written when a run is finished, so that it can be listed without reading it."""
 
     version: int = VERSION
     end_index: int

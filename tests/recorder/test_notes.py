@@ -10,8 +10,8 @@ import pytest
 
 import pipeline
 from pipeline import Signal
-from pipeline.client.lacks import signal_groups
-from pipeline.recorder.lacks import Signals, pre_roll_notes
+from pipeline.client.missing_samples import signal_groups
+from pipeline.recorder.notes import SourceSignals, pre_roll_notes
 from tests.client.producer import Producer, burst
 from tests.recorder.ramps import assert_ramp, notes, play, stored
 from tests.store.conftest import open_ramp, open_rig, segment_name  # noqa: F401
@@ -172,6 +172,6 @@ def test_a_pre_roll_that_only_a_hold_reaches_back_to_is_not_whole(open_ramp):  #
     ramp.writer.lend("capture", time_of(0), time_of(9999), MIB)
     ramp.run(980_001)
     raw_samples = ramp.history().count(time_of(0), time_of(10**6))
-    (note,) = pre_roll_notes(Signals("rig", ramp.reader, None), None, time_of(0), 10**9)
+    (note,) = pre_roll_notes(SourceSignals("rig", ramp.reader, None), None, time_of(0), 10**9)
     assert note.startswith(f"rig:v: only {(raw_samples - 2) / 1e6:g} s of the 1 s pre-roll")
     assert note.endswith(f"lacks {10**6 + 1 - raw_samples:,} samples")
