@@ -197,7 +197,7 @@ class SourceReader:
         except FileNotFoundError:
             return None
         content = known.content if known else None
-        run = content.changed_strip() if isinstance(content, LazyDiskView) else content
+        run = content.changed_run() if isinstance(content, LazyDiskView) else content
         if known and run is None and changed_ns == known.changed_ns:
             return known
         if run is None and (info := load(directory / RUN_FILE, RunInfo)):
