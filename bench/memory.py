@@ -10,8 +10,8 @@ from pathlib import Path
 from bench.hub import running_hub
 from bench.result import Result
 from bench.sender import compile_c, sending
-from pipeline.client.hub import EARLIEST_NS, LATEST_NS
 from pipeline.client.local import LocalHub
+from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS
 
 STREAMED_S = 16.0
 """Long enough for rings of the default window to fill and roll."""

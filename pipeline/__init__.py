@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from pipeline.errors import PipelineError
     from pipeline.producer.signals import Signal
     from pipeline.producer.streamer import Streamer
-    from pipeline.store.results import Block, Coverage, Gap, Measurement, Run, Trace
+    from pipeline.protocol.results import Block, Coverage, Gap, Measurement, Run, Trace
 
 __all__ = [
     "Block",

@@ -27,3 +27,7 @@ class UnknownSignalError(PipelineError, LookupError):
 
 class DebugUnavailableError(PipelineError):
     """No debug service listens there, or it did not answer in time."""
+
+
+class BusyError(PipelineError):
+    """The gateway has no room for a large reply just now."""

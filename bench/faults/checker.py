@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.faults.ledger import STEP_NS, UPDATE_SAMPLES, Ledger
-from pipeline.store.results import Gap
+from pipeline.protocol.results import Gap
 
 SLEW_NS = STEP_NS * 500 // 10**6 + 2
 """What the map to wall time may add to one step, at 500 ppm and with rounding."""

@@ -12,7 +12,7 @@ from bench.faults.checker import Stored
 from bench.faults.ledger import STEP_NS, Ledger
 from bench.faults.producer import SIGNAL
 from bench.faults.rig import Rig, wait_for
-from pipeline.store.results import Trace
+from pipeline.protocol.results import Trace
 
 MARGIN_NS = 10**9
 

@@ -28,10 +28,10 @@ from pipeline.archive.layout import (
 from pipeline.archive.segment import DamageError
 from pipeline.archive.source_reader import SourceReader
 from pipeline.archive.writer import SEGMENT_BYTES, RunWriter, mend
+from pipeline.protocol.results import STREAM_END, StreamPosition
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.kernels.track import BUCKET_SAMPLES
 from pipeline.store.reader import StoreReader
-from pipeline.store.results import STREAM_END, StreamPosition
 from pipeline.store.spans import Span, pieces_of
 from pipeline.store.track_view import TrackView
 from pipeline.store.view import GoneError, Place

@@ -18,8 +18,8 @@ from pipeline.cli.cells import plain, table
 from pipeline.client.hub import Hub
 from pipeline.client.trigger import Capture
 from pipeline.errors import PipelineError
+from pipeline.protocol.results import Measurement
 from pipeline.protocol.triggers import lacks_of
-from pipeline.store.results import Measurement
 
 NPZ_FORMAT = 1
 

@@ -96,7 +96,7 @@ def udpscope(
     """
     from pipeline.cli.foreground import warn_if_deaf
     from pipeline.cli.private_hub import Order, private_hub
-    from pipeline.client.connect import connect_viewing
+    from pipeline.client.connect import connect
     from pipeline.viewer.model.session import StreamerAddress
 
     if not MPTS_RANGE[0] <= max_mpts <= MPTS_RANGE[1]:
@@ -137,7 +137,7 @@ def udpscope(
         title = f"UDPScope: {', '.join(source.addr for source in sources)}"
         # With several sources a name is not enough, so the window is as on any hub.
         sole = streamer if len(sources) == 1 else None
-        run(partial(connect_viewing, run_dir), session_file, session, title=title, streamer=sole)
+        run(partial(connect, run_dir), session_file, session, title=title, streamer=sole)
 
 
 def _source(streamer: StreamerAddress) -> SourceSettings:

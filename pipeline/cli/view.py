@@ -56,7 +56,7 @@ def view(
     ] = None,
 ) -> None:
     """Open the oscilloscope on this machine's hub, on the one at an address, or on a recording."""
-    from pipeline.client.connect import connect_viewing
+    from pipeline.client.connect import connect
     from pipeline.control.status import find_hub
 
     if url is not None and _is_path(url):
@@ -80,7 +80,7 @@ def view(
 
     from pipeline.viewer.app import run
 
-    run(partial(connect_viewing, where, token=token), *load_session(config, "streamhub"), title=title)
+    run(partial(connect, where, token=token), *load_session(config, "streamhub"), title=title)
 
 
 def _is_path(text: str) -> bool:

@@ -15,13 +15,14 @@ from pipeline.archive.source_reader import SourceReader
 from pipeline.archive.verification import losses
 from pipeline.client.descriptions import archived_infos
 from pipeline.client.direct import DirectHub
-from pipeline.client.hub import EARLIEST_NS, LATEST_NS, SignalInfo, SourceInfo
+from pipeline.client.hub import SignalInfo, SourceInfo
 from pipeline.client.keys import SignalKey, resolve_key, resolve_known
 from pipeline.client.read_only import ReadOnlyHub
 from pipeline.errors import PipelineError
+from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS
+from pipeline.protocol.results import Block
 from pipeline.runtime.files import absolute
 from pipeline.store.history import SignalHistory
-from pipeline.store.results import Block
 from pipeline.store.spans import Span, picked
 from pipeline.store.view import GoneError
 from pipeline.text import printable

@@ -7,7 +7,6 @@ import re
 from typing import TYPE_CHECKING
 
 from pipeline.client.hub import Hub
-from pipeline.client.viewing import ViewingHub
 
 if TYPE_CHECKING:
     import ssl
@@ -29,24 +28,13 @@ def connect(
     The options are for an address. `token`, by default $STREAMHUB_TOKEN, gives the right to change the
     hub. `tls` says which certificates to trust. `timeout_s` is how long it may take to answer.
     """
-    return connect_viewing(where, token=token, tls=tls, timeout_s=timeout_s)
-
-
-def connect_viewing(
-    where: str | os.PathLike[str] | None = None,
-    *,
-    token: str | None = None,
-    tls: ssl.SSLContext | None = None,
-    timeout_s: float = REMOTE_TIMEOUT_S,
-) -> ViewingHub:
-    """As `connect`, for the oscilloscope."""
     # Each kind is imported only if used, since the local one loads numba and the remote one need not.
     if not (isinstance(where, str) and re.match(r"[A-Za-z]+://", where)):
         from pipeline.client.local import LocalHub
 
         return LocalHub(where)
 
-    from pipeline.client.remote.base import BaseProtocolHub
+    from pipeline.client.remote.base import PlainHub
     from pipeline.client.remote.dial import Address
     from pipeline.client.remote.full import BaseProtocolError, RemoteHub
 
@@ -56,4 +44,4 @@ def connect_viewing(
         return RemoteHub(address)
     except BaseProtocolError:
         pass
-    return BaseProtocolHub(address)
+    return PlainHub(address)

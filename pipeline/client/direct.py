@@ -8,16 +8,16 @@ from collections.abc import Sequence
 from pipeline.client.hub import (
     DEFAULT_ENVELOPE_POINTS,
     DEFAULT_MAX_GAPS,
-    EARLIEST_NS,
-    LATEST_NS,
+    SHORT_SAMPLES,
+    Hub,
     checked_max_gaps,
 )
-from pipeline.client.viewing import SHORT_SAMPLES, ViewingHub
+from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS
+from pipeline.protocol.results import Coverage, Measurement, Run, Trace
 from pipeline.store.history import SignalHistory
-from pipeline.store.results import Coverage, Measurement, Run, Trace
 
 
-class DirectHub(ViewingHub):
+class DirectHub(Hub):
     @property
     def short_samples(self) -> int:
         return SHORT_SAMPLES
@@ -69,5 +69,5 @@ class DirectHub(ViewingHub):
     def envelopes(self, keys: Sequence[str], start_ns: int, stop_ns: int, points: int) -> dict[str, Trace]:
         return {key: each.envelope(start_ns, stop_ns, points) for key, each in self.histories(keys).items()}
 
-    def _read_each(self, keys: Sequence[str], start_ns: int, stop_ns: int) -> dict[str, Trace]:
+    def read_each(self, keys: Sequence[str], start_ns: int, stop_ns: int) -> dict[str, Trace]:
         return {key: each.read(start_ns, stop_ns) for key, each in self.histories(keys).items()}

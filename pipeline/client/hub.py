@@ -7,24 +7,54 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from pipeline.client.recorder import Recorder, Shots
 from pipeline.client.trigger import CaptureNews, Trigger
 from pipeline.errors import PipelineError
-from pipeline.protocol.messages import CycleStatistics
+from pipeline.protocol.messages import CycleStatistics, Unsaved
+from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS, Range, checked_range_ns
 from pipeline.protocol.recorder import RecorderCommand, RecorderState
-from pipeline.protocol.settings import ArrayLayout
+from pipeline.protocol.results import Block, Coverage, Measurement, Run, Trace
+from pipeline.protocol.settings import ArrayLayout, Calibration
 from pipeline.protocol.triggers import DEFAULT_TRIGGER, TriggerCommand, TriggerStates, TriggerStatus
-from pipeline.store.results import Block, Coverage, Measurement, Run, Trace
+from pipeline.protocol.triggers import MAX_HELD_RANGES as MAX_HELD_RANGES
+
+
+@dataclass(frozen=True)
+class Plant:
+    """The control loop behind one debug service. Every text came from the network."""
+
+    label: str
+    state: str = "running"
+    """`running`, `stepping`, `pausing` or `paused`."""
+    cycle: int | None = None
+    reason: str = ""
+    """Of a stop: `pause`, `step`, or `break` and the condition."""
+    forces: tuple[str, ...] = ()
+    """Such as `Gain = 4`."""
+    breakpoints: tuple[str, ...] = ()
+    """Such as `Speed > 1.5`."""
+    is_current: bool = True
+    """False while the service is out of reach. The rest is then what was last seen."""
+
+
+def parse_plant(event: dict[str, Any]) -> Plant:
+    """From a `debugState` event."""
+    status, is_current = event["status"], not event["fault"]
+    if not status:
+        return Plant(event["service"], is_current=is_current)
+    forces = tuple(f"{each['name']} = {each['value']}" for each in status["forces"])
+    points = tuple(f"{each['name']} {each['comparison']} {each['value']}" for each in status["breakpoints"])
+    stop = status["state"], status["cycle"], status["reason"]
+    return Plant(event["service"], *stop, forces, points, is_current)
+
 
 DEFAULT_ENVELOPE_POINTS = 2400
 DEFAULT_MAX_GAPS = 1000
 MAX_GAPS = 100_000
-EARLIEST_NS = -(2**62)
-LATEST_NS = 2**62
 YEAR_1973_NS = 10**17
 """Any date of ours in seconds, milliseconds or microseconds is a smaller number than this."""
 MIN_UNIX_SECONDS = 10**8
@@ -77,13 +107,6 @@ class SignalInfo:
     @property
     def elements(self) -> int:
         return math.prod(self.shape)
-
-
-def checked_range_ns(start_ns: float, stop_ns: float) -> tuple[int, int]:
-    if start_ns != start_ns or stop_ns != stop_ns:
-        raise PipelineError(f"a range is two times in nanoseconds, not {start_ns} to {stop_ns}")
-    start_ns, stop_ns = (max(min(each, LATEST_NS), EARLIEST_NS) for each in (start_ns, stop_ns))
-    return int(start_ns), int(stop_ns)
 
 
 def checked_max_gaps(max_gaps: int) -> int:
@@ -188,7 +211,7 @@ class Hub(ABC):
                 )
         return first_ns, last_ns
 
-    def _read_each(self, keys: Sequence[str], start_ns: int, stop_ns: int) -> dict[str, Trace]:
+    def read_each(self, keys: Sequence[str], start_ns: int, stop_ns: int) -> dict[str, Trace]:
         """As `read`. A hub may share work between the signals, and leave out a key that names none."""
         return {key: self.read(key, start_ns, stop_ns) for key in keys}
 
@@ -223,8 +246,101 @@ class Hub(ABC):
         start_ns = run.stop_ns - round(min(seconds * 1e9, LATEST_NS)) + 1
         return self.read(key + run.suffix, start_ns, run.stop_ns)
 
+    @property
+    def is_answering(self) -> bool:
+        """False once the hub, or the link to it, has been silent for a few seconds. It never blocks."""
+        return True
+
+    def plants(self) -> list[Plant]:
+        """Those of the hub's debug services. The first call starts watching them, so ask again soon."""
+        return []
+
+    @property
+    def short_samples(self) -> int:
+        """`envelopes` of this many points give what `read` would, wherever that fits. 0 if they do not."""
+        return 0
+
+    @abstractmethod
+    def extents(self, keys: Sequence[str]) -> dict[str, tuple[int, int] | None]:
+        """As `extent`. Cheap enough for each frame, so a base-protocol hub's start may be approximate."""
+
+    def runs_of(self, keys: Sequence[str]) -> dict[str, list[Run]]:
+        """As `runs`, and as cheap as `extents`."""
+        return {key: [Run(*extent)] if extent else [] for key, extent in self.extents(keys).items()}
+
+    @abstractmethod
+    def envelopes(
+        self, keys: Sequence[str], start_ns: int, stop_ns: int, points: int
+    ) -> dict[str, Trace]: ...
+
+    @abstractmethod
+    def hold(self, ranges: Sequence[Range | HeldRange], keys: Sequence[str] = ()) -> list[str]:
+        """Keep signals' samples in these ranges after the rings and the history have rolled, for any query.
+
+        It replaces what this connection held before, and lasts as long as the connection. Returns a line for
+        each thing that is not kept at full resolution. Repeat it every second or so, since those can change.
+        """
+
+    @abstractmethod
+    def calibrations(self) -> list[Calibration]: ...
+
+    @abstractmethod
+    def calibrate(self, entry: Calibration) -> None:
+        """`calibrations` shows it once this returns."""
+
+    @abstractmethod
+    def set_layout(self, source_id: str, name: str, layout: ArrayLayout) -> None:
+        """Say what an array's elements are. `name` is as the producer sends it."""
+
+    @abstractmethod
+    def save_sources(self) -> str:
+        """Have the hub write its sources and calibration to its SourcesFile. Returns the path."""
+
+    def reload_sources(self) -> str:
+        """Have it take that file's calibration, and add the sources that it lacks. Returns the path."""
+        raise PipelineError("only a live StreamHub Pipeline can be told from here to reload its sources")
+
+    def unsaved(self) -> Unsaved:
+        """What `save_sources` would keep from a restart. Nothing, if the hub cannot tell."""
+        return Unsaved()
+
+    is_remote = False
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+SHORT_SAMPLES = 4096
+"""A query costs more than this many samples do, so signals with fewer are read many at a time."""
+
+
+class HeldRange(NamedTuple):
+    """A range of time to keep."""
+
+    start_ns: int
+    stop_ns: int
+    keys: tuple[str, ...] = ()
+    """Its signals, if they are not those of the whole request."""
+    is_spare: bool = False
+    """Whether it is kept only in case the user returns. It then gives way to others, and has no notes."""
+
+    @property
+    def range_ns(self) -> Range:
+        return self.start_ns, self.stop_ns
+
+
+def checked_hold(ranges: Sequence[Range | HeldRange], keys: Sequence[str]) -> tuple[HeldRange, ...]:
+    """Each once, and with its keys."""
+    given = (HeldRange(*each) for each in ranges)
+    held = dict.fromkeys(
+        HeldRange(*checked_range_ns(*each.range_ns), tuple(each.keys or keys), each.is_spare)
+        for each in given
+    )
+    if len(held) > MAX_HELD_RANGES:
+        raise PipelineError(f"a connection can hold {MAX_HELD_RANGES} ranges, not {len(held)}")
+    if any(each.start_ns > each.stop_ns for each in held):
+        raise PipelineError("a range to hold cannot end before it starts")
+    return tuple(held)

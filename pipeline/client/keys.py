@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from pipeline.errors import UnknownSignalError
-from pipeline.store.results import StreamRange
+from pipeline.protocol.results import StreamRange
 
 MAX_KEY_CHARACTERS = 400
 """A label, a name and an index."""

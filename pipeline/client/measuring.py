@@ -16,8 +16,8 @@ from pipeline.client.calibrate import calibrated
 from pipeline.client.hub import Hub
 from pipeline.client.paging import Pager
 from pipeline.client.samples import Newest, finite_runs, newest_samples, unbroken
+from pipeline.protocol.results import Measurement, Trace, joined_values
 from pipeline.protocol.settings import Calibration
-from pipeline.store.results import Measurement, Trace, joined_values
 
 BLOCK_SAMPLES = 1_000_000
 STEP_READS = 64

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from pipeline.store.results import CountedGap, Coverage, GapCause
+from pipeline.protocol.results import CountedGap, Coverage, GapCause
 
 WINDOW_SAMPLES, MAX_WINDOWS = 2**20, 256
 """A long range is asked about in windows, since an overrunning loop makes more gaps than fit in memory."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from pipeline.store.results import Run, Trace, join_runs, joined_values
+from pipeline.protocol.results import Run, Trace, join_runs, joined_values
 
 if TYPE_CHECKING:
     from pipeline.client.hub import Hub

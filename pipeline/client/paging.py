@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Protocol
 
-from pipeline.store.results import Coverage, Gap, Measurement, Run, Trace
+from pipeline.protocol.results import Coverage, Gap, Measurement, Run, Trace
 
 PIECE_SAMPLES = 2**17
 EXPIRED_PIECE_SAMPLES = 2**22

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
+from pipeline.client.hub import HeldRange, Hub
 from pipeline.client.trigger import CaptureNews
-from pipeline.client.viewing import HeldRange, ViewingHub
 from pipeline.errors import PipelineError
 from pipeline.protocol.settings import ArrayLayout, Calibration
 from pipeline.protocol.triggers import TriggerCommand, TriggerStates
 from pipeline.text import printable
 
 
-class ReadOnlyHub(ViewingHub):
+class ReadOnlyHub(Hub):
     def __init__(self, nature: str, calibration: Iterable[Calibration]) -> None:
         """`nature` says what it is, at the start of a refusal."""
         self._nature = nature

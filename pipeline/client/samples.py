@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.client.hub import Hub
-from pipeline.store.results import Gap, Measurement, Run, Trace, extent_of_runs, join_runs, joined_values
+from pipeline.protocol.results import Gap, Measurement, Run, Trace, extent_of_runs, join_runs, joined_values
 
 MAX_SEARCH_STEPS = 48
 """An even signal needs one. This many find a pulse of a millisecond in an hour's silence."""

@@ -16,6 +16,7 @@ from pydantic import ValidationError
 from pipeline.client.keys import SignalKey, resolve_key
 from pipeline.client.neighbours import last_before
 from pipeline.errors import HubUnavailableError, PipelineError
+from pipeline.protocol.results import StreamPosition, StreamRange, Trace, joined_values
 from pipeline.protocol.triggers import (
     CaptureInfo,
     Missing,
@@ -25,7 +26,6 @@ from pipeline.protocol.triggers import (
     TriggerStatus,
 )
 from pipeline.runtime.validation import field_error
-from pipeline.store.results import StreamPosition, StreamRange, Trace, joined_values
 
 if TYPE_CHECKING:
     from pipeline.client.hub import Hub
@@ -261,7 +261,7 @@ class Trigger:
         }
         examples = {shape: hub_keys[key] for key, shape in shapes.items()}
         fits = {shape: hub.measure(key, *span).count <= MAX_RAW_SAMPLES for shape, key in examples.items()}
-        raw = hub._read_each([hub_keys[key] for key, shape in shapes.items() if fits[shape]], *span)
+        raw = hub.read_each([hub_keys[key] for key, shape in shapes.items() if fits[shape]], *span)
         traces, coarse = {}, set[str]()
         for found in dict.fromkeys(chosen):
             key, hub_key = str(found), hub_keys[str(found)]

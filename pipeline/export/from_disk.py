@@ -24,10 +24,10 @@ from pipeline.client.missing_samples import signal_groups, summed_coverage
 from pipeline.errors import UnknownSignalError
 from pipeline.export.job import ExportBlock, ExportedSignal, SignalGroup
 from pipeline.native.records import Int64s, zeros
+from pipeline.protocol.results import Coverage, Gap
 from pipeline.store.coverage import Survey
 from pipeline.store.envelope import gaps_of_rows
 from pipeline.store.kernels.track import GapRow
-from pipeline.store.results import Coverage, Gap
 from pipeline.store.spans import Span, gaps_in, run_of, split_runs
 from pipeline.store.view import GoneError, HoleError
 

@@ -20,11 +20,11 @@ from pipeline.client.missing_samples import by_cause
 from pipeline.client.paging import Pager, Queries
 from pipeline.errors import UnknownSignalError
 from pipeline.export.job import ExportBlock, ExportedSignal, SignalGroup
-from pipeline.store.results import CountedGap, Coverage, Gap, Measurement, Run, Trace
+from pipeline.protocol.results import CountedGap, Coverage, Gap, Measurement, Run, Trace
 from pipeline.store.tally import Tally
 
 if TYPE_CHECKING:
-    from pipeline.client.attached import AttachedHub
+    from pipeline.client.local import LocalHub
     from pipeline.store.history import SignalHistory
     from pipeline.store.layers import SharedSpans
 
@@ -39,7 +39,7 @@ _WITHIN_AN_EPOCH = ("loss", "pause")
 class SharedQueries:
     """A local hub's, with each track laid out once for many signals. That is most of a small query's cost."""
 
-    def __init__(self, hub: AttachedHub) -> None:
+    def __init__(self, hub: LocalHub) -> None:
         self._hub, self._due_s = hub, 0.0
         self._shared: SharedSpans = {}
 

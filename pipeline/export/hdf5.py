@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.export.job import ExportedSignal, Job, SignalGroup, slice_samples, unique
-from pipeline.store.results import Gap
+from pipeline.protocol.results import Gap
 from pipeline.text import printable
 
 GAP_DTYPE = np.dtype([("start_ns", "<i8"), ("stop_ns", "<i8"), ("cause", "S8"), ("lost_updates", "<i8")])

@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.client.calibrate import calibrated
-from pipeline.client.hub import EARLIEST_NS, LATEST_NS, SignalInfo
+from pipeline.client.hub import SignalInfo
 from pipeline.client.missing_samples import amount_text, by_cause, lack_text, seconds_text, span_text
 from pipeline.errors import PipelineError
+from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS
+from pipeline.protocol.results import CountedGap, Coverage, Gap, Run
 from pipeline.protocol.settings import Calibration
-from pipeline.store.results import CountedGap, Coverage, Gap, Run
 from pipeline.text import printable
 
 MAX_NOTES_OF_A_KIND = 3

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from pipeline.export.job import SignalGroup
 from pipeline.native.records import Int64s
-from pipeline.store.results import STREAM_START, Run, StreamRange
+from pipeline.protocol.results import STREAM_START, Run, StreamRange
 
 Columns = list[NDArray[Any]]
 """Of one length. The first holds the keys."""

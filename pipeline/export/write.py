@@ -13,18 +13,18 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from pipeline.client.hub import Hub, checked_range_ns
+from pipeline.client.hub import Hub
 from pipeline.client.keys import resolve_known
-from pipeline.client.viewing import ViewingHub
 from pipeline.errors import PipelineError
 from pipeline.export.formats import Format, format_of
 from pipeline.export.from_rings import SharedQueries, spooled_groups
 from pipeline.export.job import Exported, ExportedSignal, Job
+from pipeline.protocol.ranges import checked_range_ns
 from pipeline.store.view import GoneError, HoleError
 from pipeline.text import printable
 
 if TYPE_CHECKING:
-    from pipeline.client.attached import AttachedHub
+    from pipeline.client.local import LocalHub
 
 SPOOLING_SHARE = 0.1
 """Of the progress shown."""
@@ -151,9 +151,9 @@ def _read(hub: Hub, job: Job, range_ns: tuple[int, int], kind: Format, draft: Pa
     def report(share: float) -> None:
         job.report(share * SPOOLING_SHARE)
 
-    queries = SharedQueries(cast("AttachedHub", hub)) if hasattr(hub, "history_of") else hub
+    queries = SharedQueries(cast("LocalHub", hub)) if hasattr(hub, "history_of") else hub
     envelopes = None
-    if isinstance(hub, ViewingHub) and hub.short_samples:
+    if isinstance(hub, Hub) and hub.short_samples:
         envelopes = partial(hub.envelopes, points=hub.short_samples)
     with tempfile.TemporaryFile(dir=draft.parent) as spool:
         job.begin(

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
+from pipeline.client.hub import HeldRange
 from pipeline.client.local import LocalHub
-from pipeline.client.viewing import HeldRange
 from pipeline.errors import PipelineError
 from pipeline.gateway import events
 from pipeline.gateway.outbox import Outbox

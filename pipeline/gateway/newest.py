@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from pipeline.protocol.results import Run, Trace
 from pipeline.store.history import SignalHistory
-from pipeline.store.results import Run, Trace
 
 FIRST_REACH_NS = 1000
 GROWTH = 8

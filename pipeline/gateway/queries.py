@@ -10,15 +10,15 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from pipeline.client.local import LocalHub
 from pipeline.client.remote import query_json
 from pipeline.client.remote.trace_frames import encode_traces
-from pipeline.client.remote.trigger_json import seconds
 from pipeline.gateway import disk_load, events, lookup
 from pipeline.gateway.outbox import Message, Outbox
 from pipeline.gateway.query_requests import Describe, GetCoverage, GetEnvelopes, GetExtent, Measure, Read
 from pipeline.gateway.raw_piece import PIECE_POINTS, piece_end_ns
 from pipeline.gateway.subjects import Subject, Subjects
 from pipeline.gateway.zoom import SMALL_KEYS, SMALL_POINTS, PointBudget, points_of
+from pipeline.protocol.ranges import seconds
+from pipeline.protocol.results import Trace, extent_of_runs
 from pipeline.store.history import SignalHistory
-from pipeline.store.results import Trace, extent_of_runs
 
 T = TypeVar("T")
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from functools import partial
 
+from pipeline.client.hub import HeldRange, checked_hold
 from pipeline.client.remote.query_json import PROTOCOL
-from pipeline.client.viewing import HeldRange, checked_hold
 from pipeline.gateway import events
 from pipeline.gateway.command_table import command
 from pipeline.gateway.context import Client, Gateway

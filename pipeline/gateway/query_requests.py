@@ -6,9 +6,10 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, DEFAULT_MAX_GAPS, EARLIEST_NS, LATEST_NS, MAX_GAPS
+from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, DEFAULT_MAX_GAPS, MAX_GAPS
 from pipeline.gateway.requests import Query, Request
 from pipeline.gateway.selection import range_ns
+from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS
 from pipeline.protocol.settings import MAX_WINDOW_S, Scale
 from pipeline.protocol.triggers import MAX_HELD_RANGES
 

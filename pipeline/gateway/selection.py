@@ -6,8 +6,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable
 
-from pipeline.client.hub import EARLIEST_NS, LATEST_NS
-from pipeline.client.remote.trigger_json import seconds
+from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS, seconds
 
 _ROUNDING_NS = 4096
 """More than float64 seconds can be out by, anywhere from EARLIEST_NS to LATEST_NS."""

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from pipeline.client.hub import EARLIEST_NS
 from pipeline.client.live_edge import live_edge_ns
 from pipeline.client.neighbours import with_neighbours
 from pipeline.errors import PipelineError
@@ -26,7 +25,8 @@ from pipeline.gateway.queries import Plan, Queries, traces_frame
 from pipeline.gateway.query_requests import Handle, Subscribe
 from pipeline.gateway.server_paths import as_told
 from pipeline.gateway.subjects import Subject
-from pipeline.store.results import Trace
+from pipeline.protocol.ranges import EARLIEST_NS
+from pipeline.protocol.results import Trace
 
 log = logging.getLogger(__name__)
 

@@ -20,8 +20,8 @@ from pipeline.gateway.requests import Zoom
 from pipeline.gateway.selection import range_ns
 from pipeline.gateway.subjects import Subject, Subjects
 from pipeline.gateway.zoom_reply import Zoomed, encode_zoom
+from pipeline.protocol.results import Trace
 from pipeline.store.history import SignalHistory
-from pipeline.store.results import Trace
 
 SMALL_POINTS = 50_000
 """A screenful of traces. Such a reply never waits for a larger one, nor is refused because of one."""

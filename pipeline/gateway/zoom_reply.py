@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from pipeline.gateway.events import RequestId
 from pipeline.gateway.outbox import Message
-from pipeline.store.results import Gap, Trace
+from pipeline.protocol.results import Gap, Trace
 from pipeline.wire.frames import unix_seconds
 
 SLICE_ITEMS = 4096

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.native.records import Int64s
+from pipeline.protocol.results import Gap
 from pipeline.store.cursor import TrackCursor
 from pipeline.store.envelope import gaps_of_rows
 from pipeline.store.generation import Generation
-from pipeline.store.results import Gap
 
 BATCH_SAMPLES = 2**18
 

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from pipeline.errors import PipelineError
 from pipeline.ingest.cycles import CycleReader, Cycles
+from pipeline.protocol.results import Gap
 from pipeline.store.generation import Generation
 from pipeline.store.reader import StoreReader
-from pipeline.store.results import Gap
 from pipeline.store.view import GoneError
 from pipeline.text import printable
 from pipeline.wire.udps import (

@@ -14,11 +14,11 @@ from pipeline.client.local import LocalHub
 from pipeline.client.missing_samples import lack_text, names_text, signal_groups, summed_coverage
 from pipeline.client.trigger import stream_of
 from pipeline.errors import UnknownSignalError
+from pipeline.protocol.results import CountedGap, StreamRange
 from pipeline.protocol.triggers import CaptureInfo
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.history import SignalHistory
 from pipeline.store.reader import StoreReader
-from pipeline.store.results import CountedGap, StreamRange
 from pipeline.text import printable
 
 PRE_ROLL_MARK = " s pre-roll was available"

@@ -12,12 +12,12 @@ from pipeline.archive.layout import MANIFEST_FILE
 from pipeline.client.trigger import stream_of
 from pipeline.errors import PipelineError
 from pipeline.protocol.messages import Source
+from pipeline.protocol.results import StreamRange
 from pipeline.recorder import disk
 from pipeline.recorder.context import Context
 from pipeline.recorder.copiers import Copiers, mend_archive, name_of
 from pipeline.recorder.notes import SourceSignals, last_values_ns, shot_notes
 from pipeline.recorder.shot_folder import Shot, ShotFolder
-from pipeline.store.results import StreamRange
 
 RETRY_S = 2.0
 TURN_S = 0.05

@@ -15,9 +15,9 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from pipeline.native.records import Int64s
+from pipeline.protocol.results import CountedGap, Coverage, Gap, GapCause, SampleSpan
 from pipeline.store import envelope
 from pipeline.store.clock_map import ENDLESS_NS
-from pipeline.store.results import CountedGap, Coverage, Gap, GapCause, SampleSpan
 from pipeline.store.spans import Span, gaps_by_span, split_runs
 from pipeline.store.view import Place
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.protocol.results import Block, Gap, GapCause
 from pipeline.store import envelope
 from pipeline.store.clock_map import ClockMap
 from pipeline.store.generation import Generation
 from pipeline.store.reader import StoreReader
-from pipeline.store.results import Block, Gap, GapCause
 from pipeline.store.track_view import TrackView
 from pipeline.store.view import GoneError, Place
 

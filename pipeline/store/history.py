@@ -14,15 +14,7 @@ from numpy.typing import NDArray
 
 from pipeline.errors import PipelineError
 from pipeline.native.records import Int64s
-from pipeline.store import envelope
-from pipeline.store.catalog import StoredSignal
-from pipeline.store.clock_map import ENDLESS_NS
-from pipeline.store.coverage import Piece, Survey, expired_gaps, pieces_in, with_expired, without_overlap
-from pipeline.store.kernels.cells import values_of_keys
-from pipeline.store.layers import Disk, Layers, SharedSpans
-from pipeline.store.measure import add_place
-from pipeline.store.reader import StoreReader
-from pipeline.store.results import (
+from pipeline.protocol.results import (
     Coverage,
     Gap,
     Measurement,
@@ -33,6 +25,14 @@ from pipeline.store.results import (
     join_runs,
     joined_values,
 )
+from pipeline.store import envelope
+from pipeline.store.catalog import StoredSignal
+from pipeline.store.clock_map import ENDLESS_NS
+from pipeline.store.coverage import Piece, Survey, expired_gaps, pieces_in, with_expired, without_overlap
+from pipeline.store.kernels.cells import values_of_keys
+from pipeline.store.layers import Disk, Layers, SharedSpans
+from pipeline.store.measure import add_place
+from pipeline.store.reader import StoreReader
 from pipeline.store.spans import Span, gaps_in, holes_in, run_of, split_runs
 from pipeline.store.tally import Tally
 from pipeline.store.track_view import SLICE_SAMPLES

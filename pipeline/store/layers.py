@@ -13,10 +13,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from pipeline.protocol.results import Run, StreamRange
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.generation import Generation
 from pipeline.store.reader import StoreReader
-from pipeline.store.results import Run, StreamRange
 from pipeline.store.spans import (
     Span,
     copies_together,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.native.records import Int64s
+from pipeline.protocol.results import StreamPosition, StreamRange
 from pipeline.store.generation import Generation
 from pipeline.store.kernels.search import find_row_above
 from pipeline.store.kernels.series import CHUNK_BYTES, commit
@@ -21,7 +22,6 @@ from pipeline.store.kernels.track import (
     GAPS,
     STAMPS,
 )
-from pipeline.store.results import StreamPosition, StreamRange
 from pipeline.store.rings import Rings
 from pipeline.store.spans import Span, picked, spans_of
 from pipeline.store.track_view import TrackView

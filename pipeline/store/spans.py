@@ -15,10 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.native.records import Int64s
+from pipeline.protocol.results import Gap, GapCause, Run, StreamPosition, StreamRange
 from pipeline.store import envelope
 from pipeline.store.clock_map import ENDLESS_NS, ClockMap
 from pipeline.store.kernels.track import GapRow
-from pipeline.store.results import Gap, GapCause, Run, StreamPosition, StreamRange
 from pipeline.store.track_view import TrackView
 from pipeline.store.view import Place, View
 

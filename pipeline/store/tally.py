@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.store.results import Gap, Measurement
+from pipeline.protocol.results import Gap, Measurement
 
 
 class Sums(NamedTuple):

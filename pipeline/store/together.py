@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.protocol.results import Trace, joined_values
 from pipeline.store.history import SignalHistory
-from pipeline.store.results import Trace, joined_values
 from pipeline.store.view import GoneError, HoleError, Place, View
 
 

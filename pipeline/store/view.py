@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from pipeline.native.records import Int64s
+from pipeline.protocol.results import GapCause
 from pipeline.store.catalog import TrackPlan
-from pipeline.store.results import GapCause
 
 
 class GoneError(Exception):

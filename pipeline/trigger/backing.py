@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from contextlib import suppress
 
+from pipeline.protocol.results import StreamRange
 from pipeline.protocol.settings import HubSettings
 from pipeline.store.history import SignalHistory
 from pipeline.store.layers import Disk
-from pipeline.store.results import StreamRange
 from pipeline.store.spans import picked
 from pipeline.store.view import GoneError
 from pipeline.trigger.survey import Progress, data_tracks, typical_signal

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from pipeline.client.ranges import Range, overlap, uncovered
+from pipeline.protocol.ranges import Range, overlap, uncovered
 from pipeline.protocol.triggers import Hold
 from pipeline.trigger.machine import LONG_AGO_NS, Part
 

@@ -6,8 +6,8 @@ from collections.abc import Container, Iterable, Mapping
 from functools import cached_property
 
 from pipeline.protocol.messages import HubState, Source
+from pipeline.protocol.results import Run, StreamPosition, StreamRange
 from pipeline.protocol.triggers import Hold
-from pipeline.store.results import Run, StreamPosition, StreamRange
 from pipeline.trigger.backing import can_hold, is_backed
 from pipeline.trigger.machine import Flight, Machine, Part
 from pipeline.trigger.missing import missing_in

@@ -6,8 +6,8 @@ import uuid
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
-from pipeline.client.ranges import Range, overlap, uncovered
 from pipeline.protocol.messages import HubState
+from pipeline.protocol.ranges import Range, overlap, uncovered
 from pipeline.protocol.triggers import HOLD_LEASE_S, Hold, WantHolds
 from pipeline.store.reader import StoreReader
 from pipeline.text import mebibytes

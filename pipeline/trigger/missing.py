@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from pipeline.protocol.results import CountedGap, Coverage, StreamRange
 from pipeline.protocol.triggers import Missing
 from pipeline.store.history import SignalHistory
 from pipeline.store.layers import SharedSpans
-from pipeline.store.results import CountedGap, Coverage, StreamRange
 from pipeline.trigger.survey import Progress, data_tracks, typical_signal
 
 MAX_GAPS = 64

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from pipeline.native.records import Int64s
+from pipeline.protocol.results import Trace
 from pipeline.protocol.triggers import Qualifier
 from pipeline.store.history import SignalHistory
-from pipeline.store.results import Trace
 
 MAX_WAITING = 2**20
 LOOK_BACK_NS = [10**exponent for exponent in range(4, 12)]

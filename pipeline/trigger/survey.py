@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from pipeline.protocol.results import Run, StreamPosition, StreamRange
 from pipeline.store.catalog import TrackPlan
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.coverage import SLACK, spacing_of
@@ -18,7 +19,6 @@ from pipeline.store.layers import Disk
 from pipeline.store.layout import Layout
 from pipeline.store.narrowing import narrowed
 from pipeline.store.reader import StoreReader
-from pipeline.store.results import Run, StreamPosition, StreamRange
 from pipeline.store.spans import picked, spans_of
 from pipeline.store.track_view import TrackView
 from pipeline.store.view import GoneError

@@ -10,10 +10,10 @@ from pydantic import BaseModel
 
 from pipeline.client.local import LocalHub
 from pipeline.errors import PipelineError, UnknownSignalError
+from pipeline.protocol.results import StreamRange
 from pipeline.protocol.triggers import TriggerSettings
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.history import SignalHistory
-from pipeline.store.results import StreamRange
 from pipeline.store.view import GoneError
 from pipeline.trigger.backing import oldest_backed_ns
 from pipeline.trigger.harvest import LONGEST_LAG_NS

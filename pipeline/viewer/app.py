@@ -13,7 +13,7 @@ from PyQt6.QtCore import QMessageLogContext, QTimer, QtMsgType, qInstallMessageH
 from PyQt6.QtGui import QOpenGLContext
 from PyQt6.QtWidgets import QApplication
 
-from pipeline.client.viewing import ViewingHub
+from pipeline.client.hub import Hub
 from pipeline.errors import PipelineError
 from pipeline.runtime.heap import keep_heap_trimmed
 from pipeline.text import printable
@@ -30,7 +30,7 @@ def check_display() -> None:
 
 
 def run(
-    connect: Callable[[], ViewingHub],
+    connect: Callable[[], Hub],
     session_file: SessionFile | None,
     session: Session,
     *,

@@ -11,7 +11,7 @@ import pytest
 import pipeline
 from pipeline.archive.layout import LEVELS, SAMPLES
 from pipeline.archive.verification import verify
-from pipeline.store.results import Gap
+from pipeline.protocol.results import Gap
 from tests.store.rig import EVERYTHING, assert_ramp, time_of, track
 from tests.store.stories import Overruns
 from tests.support.hub import refusal, streamhub

@@ -5,9 +5,9 @@ from pipeline.archive import copier
 from pipeline.archive.blocks import block_of_rings
 from pipeline.archive.layout import LEVELS, SAMPLES
 from pipeline.archive.rows import GAP
+from pipeline.protocol.results import Gap
 from pipeline.store.kernels.knots import OVERLAPPING_EPOCH
 from pipeline.store.kernels.track import LOSS
-from pipeline.store.results import Gap
 from pipeline.store.writer import MAX_FROZEN
 from tests.store.rig import EVERYTHING, MIB, assert_ramp, time_of, track
 

@@ -9,9 +9,9 @@ import pipeline
 from pipeline.archive.layout import SAMPLES
 from pipeline.archive.verification import verify
 from pipeline.ingest.stock import Stock
+from pipeline.protocol.results import Gap
 from pipeline.protocol.settings import SourceSettings
 from pipeline.store.kernels.track import FIRST_LEVEL
-from pipeline.store.results import Gap
 from pipeline.store.retention import Wishes
 from pipeline.store.track_view import TrackView
 from tests.archive.disk import Disk

@@ -7,11 +7,11 @@ import pytest
 
 from pipeline.archive.layout import SAMPLES
 from pipeline.errors import PipelineError
+from pipeline.protocol.results import Gap
 from pipeline.store import history as history_module
 from pipeline.store import segment
 from pipeline.store.kernels.cells import TYPES
 from pipeline.store.kernels.track import BUCKET_SAMPLES
-from pipeline.store.results import Gap
 from tests.store.rig import EVERYTHING, MIB, START_NS, assert_ramp, time_of, track
 from tests.store.stories import EVENTFUL, STEADY, Story
 from tests.store.truth import check_measurement

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.errors import UnknownSignalError
+from pipeline.protocol.results import StreamRange
 from pipeline.store import segment
 from pipeline.store.history import SignalHistory
-from pipeline.store.results import StreamRange
 from tests.store.rig import EVERYTHING, Rig, track
 
 UPDATE_SAMPLES = 50_000

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 from pipeline import PipelineError
-from pipeline.client.connect import connect_viewing
-from pipeline.client.ranges import uncovered
+from pipeline.client.connect import connect
 from pipeline.client.remote import base_samples, copies
-from pipeline.client.remote.base import BaseProtocolHub
+from pipeline.client.remote.base import PlainHub
 from pipeline.client.remote.dial import Address
 from pipeline.client.remote.zoom_traces import cut_to, looks_cut
 from pipeline.export.job import Exported
 from pipeline.export.write import export_csv
-from pipeline.store.results import Trace
+from pipeline.protocol.ranges import uncovered
+from pipeline.protocol.results import Trace
 from pipeline.wire.frames import unix_nanoseconds
 from tests.client.base_hub import START_S, STEP_S, BaseHub
 from tests.client.producer import Producer, burst, held
@@ -29,7 +29,7 @@ def base():
 
 @pytest.fixture
 def client(base):
-    with connect_viewing(base.url) as connection:
+    with connect(base.url) as connection:
         yield connection
 
 
@@ -72,7 +72,7 @@ def test_no_line_crosses_an_outage_or_a_null(base, client, points):
 
 
 def test_our_own_hub_says_where_its_gaps_are(hub):
-    with BaseProtocolHub(Address(hub.url, "", None, 30)) as client, connect_viewing(hub.run_dir) as local:
+    with PlainHub(Address(hub.url, "", None, 30)) as client, connect(hub.run_dir) as local:
         with Producer(burst("int32"), lost=[100]) as producer:
             producer.join(local, "rig")
             producer.play_ramp(300)
@@ -115,7 +115,7 @@ def test_a_frame_is_raw_unless_it_was_cut_and_then_the_lack_is_told(base, tmp_pa
     base.signals[1] = {**base.signals[1], "samplingRate": 1 / STEP_S}
     base.captured, base.first, base.count = range(0, 12_000 * step, step), first, 61_000
     range_ns, lacks = (time_of(-9), time_of(12_000 * step - 1)), raw_count < 12_000 * step
-    with connect_viewing(base.url) as client:
+    with connect(base.url) as client:
         client.trigger().force().wait(30)
         assert ["only an outline" in note for note in client.hold([range_ns], ["Ramp"])] == [True] * lacks
         trace = client.read("Ramp", *range_ns)

@@ -4,7 +4,7 @@ import pytest
 
 from pipeline.client.keys import SignalKey, resolve_key
 from pipeline.errors import UnknownSignalError
-from pipeline.store.results import StreamPosition, StreamRange
+from pipeline.protocol.results import StreamPosition, StreamRange
 
 LABELS = {"s1": "left", "s2": "a:b", "s3": "s1"}
 SIGNALS = {

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from pipeline import PipelineError, Signal
-from pipeline.client.connect import connect_viewing
+from pipeline.client.connect import connect
 from pipeline.client.local import LocalHub
 from pipeline.protocol.settings import Calibration
 from pipeline.trigger.survey import listed_holds
@@ -32,7 +32,7 @@ class RealRig:
 
     def __init__(self, stack, hub, where):
         self.hub, self.local = hub, stack.enter_context(LocalHub(hub.run_dir))
-        self.client = stack.enter_context(connect_viewing(where))
+        self.client = stack.enter_context(connect(where))
         timing = {"time_mode": "first", "rate_hz": UPDATE_SAMPLES, "time_signal": "Time"}
         signals = [
             Signal("Time", "uint64"),
@@ -75,7 +75,7 @@ class MockRig:
     def __init__(self, stack):
         self.hub = stack.enter_context(BaseHub(refuses_unknown=False))
         self.hub.signals.append(IMAGE)
-        self.client = stack.enter_context(connect_viewing(self.hub.url))
+        self.client = stack.enter_context(connect(self.hub.url))
 
     @property
     def count(self):

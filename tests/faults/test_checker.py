@@ -8,7 +8,7 @@ import pytest
 from bench.faults.checker import Stored, check, check_agreement, check_capture
 from bench.faults.ledger import STEP_NS, Excuse, Ledger
 from bench.faults.levels import level_of
-from pipeline.store.results import Gap
+from pipeline.protocol.results import Gap
 
 END = 5000
 DROP = Excuse("a drop", ("loss",), 1000, 1400, 0.04)

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.client.hub import EARLIEST_NS, LATEST_NS
 from pipeline.gateway.selection import keys_with_commas, range_ns, split_keys
+from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS
 from pipeline.wire.frames import unix_seconds
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pipeline.gateway.zoom_reply import PIECE_BYTES, SLICE_ITEMS, Zoomed, encode_zoom
-from pipeline.store.results import Gap, Trace
+from pipeline.protocol.results import Gap, Trace
 from tests.support.websocket import parse_event
 
 

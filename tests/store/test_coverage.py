@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pipeline.store.results import CountedGap, Gap, SampleSpan
+from pipeline.protocol.results import CountedGap, Gap, SampleSpan
 from pipeline.store.track_view import TrackView
 from tests.archive.disk import Disk
 from tests.store.rig import EVERYTHING, MIB, START_NS, STEP_NS, assert_ramp, time_of, track

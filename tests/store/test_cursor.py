@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from pipeline.protocol.results import Gap
 from pipeline.store.cursor import BlockReader
 from pipeline.store.kernels.knots import EPOCH, PROVISIONAL
 from pipeline.store.reader import StoreReader
-from pipeline.store.results import Gap
 from pipeline.store.writer import MAX_FROZEN
 from tests.store.rig import MIB, assert_ramp, time_of, track
 from tests.store.stories import EVENTFUL, Story

@@ -7,10 +7,10 @@ import pytest
 
 from pipeline.client.remote.trace_frames import decode_traces, encode_traces
 from pipeline.errors import PipelineError
+from pipeline.protocol.results import Gap
 from pipeline.store.history import SignalHistory
 from pipeline.store.kernels.knots import EPOCH, PROVISIONAL
 from pipeline.store.reader import StoreReader
-from pipeline.store.results import Gap
 from pipeline.store.track_view import TrackView
 from pipeline.store.view import GoneError
 from tests.store.rig import EVERYTHING, START_NS, assert_ramp, time_of, track

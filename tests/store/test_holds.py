@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from pipeline.protocol.results import Gap
 from pipeline.store import chunks
-from pipeline.store.results import Gap
 from pipeline.store.shelf import NoRoomError, Shelf
 from pipeline.store.writer import MAX_HELD
 from tests.store.rig import EVERYTHING, MIB, assert_ramp, time_of, track

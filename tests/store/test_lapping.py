@@ -8,11 +8,11 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from pipeline.protocol.results import Trace
 from pipeline.store import track_view
 from pipeline.store.feed import Feed
 from pipeline.store.history import SignalHistory
 from pipeline.store.reader import StoreReader
-from pipeline.store.results import Trace
 from tests.store.pattern import Follower, PatternWriter, check_queries, check_samples
 from tests.store.rig import EVERYTHING, MIB, track
 from tests.support.waiting import wait_until

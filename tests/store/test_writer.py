@@ -13,12 +13,12 @@ import numpy as np
 import pytest
 
 from pipeline.errors import PipelineError
+from pipeline.protocol.results import Gap
 from pipeline.store import segment
 from pipeline.store.chunks import STEP_BYTES, ChunkSupply
 from pipeline.store.cursor import BlockReader
 from pipeline.store.kernels.series import CHUNK_BYTES
 from pipeline.store.kernels.track import BUCKET_SAMPLES
-from pipeline.store.results import Gap
 from pipeline.store.shelf import NoRoomError
 from pipeline.store.writer import MAX_FROZEN, READING_S
 from tests.store.forker import ROOT

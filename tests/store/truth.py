@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from pipeline.store.results import Gap
+from pipeline.protocol.results import Gap
 
 
 def random_values(rng, stored_type, count):

@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 import pipeline
-from pipeline.client.connect import connect_viewing
+from pipeline.client.connect import connect
 from pipeline.viewer.model.session_file import SessionFile
 from tests.support.hub import RunningHub
 from tests.support.waiting import wait_until
@@ -56,7 +56,7 @@ def bench(tmp_path_factory):
         running = RunningHub(tmp_path_factory.mktemp("hub"))
         stack.callback(running.stop)
         stack.enter_context(streaming(attach(stack, running, BENCH, clock="fixed")))
-        running.client = stack.enter_context(connect_viewing(running.run_dir))
+        running.client = stack.enter_context(connect(running.run_dir))
         wait_until(lambda: running.client.signals() and running.client.measure("Sine").count > 100_000)
         yield running
 
@@ -70,11 +70,11 @@ def open_screen(qtbot, display, caplog, tmp_path):
 
     def open_screen(where, session=None, **options):
         """With no session, that of `tmp_path/session.conf`, where each window saves its own."""
-        file, connect = (
+        file, attach = (
             SessionFile(tmp_path / "session.conf"),
-            partial(connect_viewing, getattr(where, "run_dir", where)),
+            partial(connect, getattr(where, "run_dir", where)),
         )
-        screens.append(Screen(qtbot, display, connect, file, session or file.load(), **options))
+        screens.append(Screen(qtbot, display, attach, file, session or file.load(), **options))
         return screens[-1]
 
     yield open_screen

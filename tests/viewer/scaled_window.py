@@ -8,7 +8,7 @@ from pathlib import Path
 from PyQt6.QtGui import QCursor
 from PyQt6.QtWidgets import QApplication
 
-from pipeline.client.connect import connect_viewing
+from pipeline.client.connect import connect
 from pipeline.viewer.model.session_file import SessionFile
 from pipeline.viewer.model.timeline import Timeline
 from pipeline.viewer.widgets.window import Window
@@ -16,7 +16,7 @@ from tests.support.waiting import wait_until
 from tests.viewer.producers import stacked
 from tests.viewer.screen import has_colour, pixels_of, runs
 
-application, hub = QApplication([]), connect_viewing(sys.argv[1])
+application, hub = QApplication([]), connect(sys.argv[1])
 QCursor.setPos(1919, 1199)  # Off the window, whose handles would show.
 square = hub.latest("Square", 0.1)
 step_ns = int(square.time_ns[1:][square.values[1:] > square.values[:-1]][0])

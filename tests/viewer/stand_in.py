@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from hypothesis import settings
 
-from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS, SignalInfo
+from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, SignalInfo
 from pipeline.errors import UnknownSignalError
+from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS
 from pipeline.protocol.recorder import ShotInfo
+from pipeline.protocol.results import Measurement, Run, Trace
 from pipeline.protocol.triggers import CaptureInfo, TriggerSettings
 from pipeline.store.envelope import column_width_ns, extreme_places
-from pipeline.store.results import Measurement, Run, Trace
 from pipeline.viewer.model.catalogue import Catalogue
 from pipeline.viewer.model.readings import Frame
 from pipeline.viewer.model.session import Session

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pipeline.store.results import Gap, Trace
+from pipeline.protocol.results import Gap, Trace
 from pipeline.viewer.feed.bits import bit_envelope
 from pipeline.viewer.model.timeline import Interval
 from pipeline.viewer.render.outline import outline, trace_points

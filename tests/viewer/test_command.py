@@ -98,7 +98,7 @@ def test_a_mistake_is_refused_before_there_is_a_window(arguments, cause, monkeyp
 def test_the_address_that_the_flags_give(arguments, url, monkeypatch):
     calls = []
     monkeypatch.setattr("pipeline.cli.view.check_window", lambda: None)
-    monkeypatch.setattr("pipeline.client.connect.connect_viewing", lambda *where, token: (*where, token))
+    monkeypatch.setattr("pipeline.client.connect.connect", lambda *where, token: (*where, token))
     monkeypatch.setattr(
         "pipeline.viewer.app.run", lambda connect, *_, title: calls.append((connect(), title))
     )

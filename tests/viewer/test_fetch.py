@@ -5,7 +5,7 @@ import pytest
 
 from pipeline.client.neighbours import with_neighbours
 from pipeline.errors import HubUnavailableError, PipelineError
-from pipeline.store.results import Gap, Trace
+from pipeline.protocol.results import Gap, Trace
 from pipeline.viewer.feed import frames
 from pipeline.viewer.feed.frames import Fetcher
 from pipeline.viewer.model.readings import PaneRequest, Wanted

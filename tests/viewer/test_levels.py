@@ -6,9 +6,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from pipeline.client.calibrate import calibrated
+from pipeline.protocol.results import Trace
 from pipeline.protocol.settings import Calibration
 from pipeline.protocol.triggers import TriggerSettings
-from pipeline.store.results import Trace
 from pipeline.trigger.detector import Detector
 from pipeline.trigger.qualifier import judge
 from pipeline.viewer.model.catalogue import Catalogue

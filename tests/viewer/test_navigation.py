@@ -1,6 +1,6 @@
 import pytest
 
-from pipeline.client.viewing import HeldRange
+from pipeline.client.hub import HeldRange
 from pipeline.protocol.triggers import MAX_HELD_RANGES, CaptureInfo, TriggerStatus
 from pipeline.viewer.feed.holds import wanted_holds
 from pipeline.viewer.model.navigation import Navigation

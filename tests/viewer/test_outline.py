@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pipeline.store.results import Gap, Trace
+from pipeline.protocol.results import Gap, Trace
 from pipeline.viewer.model.scale import auto_scale
 from pipeline.viewer.model.timeline import Interval
 from pipeline.viewer.render.outline import bands_px, invalid_spans_ns, outline, trace_points

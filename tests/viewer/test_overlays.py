@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from pipeline.protocol.results import Gap, Trace
 from pipeline.protocol.settings import Calibration
 from pipeline.protocol.triggers import TriggerStatus
-from pipeline.store.results import Gap, Trace
 from pipeline.viewer.feed.frames import Fetcher
 from pipeline.viewer.feed.overlays import overlay_requests
 from pipeline.viewer.feed.questions import statistics_questions

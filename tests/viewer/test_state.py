@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from pipeline.errors import PipelineError
+from pipeline.protocol.results import Run
 from pipeline.protocol.triggers import CaptureInfo, TriggerStatus
-from pipeline.store.results import Run
 from pipeline.viewer.feed.questions import spectrum_questions
 from pipeline.viewer.model import edits
 from pipeline.viewer.model.catalogue import Catalogue

@@ -8,7 +8,7 @@ from PyQt6 import sip
 from PyQt6.QtWidgets import QMessageBox
 
 import pipeline
-from pipeline.client.connect import connect_viewing
+from pipeline.client.connect import connect
 from pipeline.protocol.settings import Calibration
 from pipeline.protocol.triggers import TriggerSettings
 from pipeline.viewer.dialogs.source import SourceDialog
@@ -45,7 +45,7 @@ def test_a_source_is_added_watched_and_removed(hub, stack, open_screen):
     screen.wait(lambda: screen.window.signal_tree.tree.topLevelItem(0).text(0) == "rig *")
     commands["keep"].trigger()
     screen.wait(lambda: commands.menus["Sources"].title() == "&Sources")
-    with connect_viewing(hub.url) as colleague:
+    with connect(hub.url) as colleague:
         colleague.calibrate(Calibration(source="rig", signal="Sine", scale=2))
     screen.wait(lambda: commands.menus["Sources"].title() == "&Sources (1 unsaved)")
     commands["reload"].trigger()

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from pipeline.client.connect import connect_viewing
+from pipeline.client.connect import connect
 from pipeline.client.remote.link import SILENCE_S
 from pipeline.viewer.render.theme import DARK
 from pipeline.viewer.widgets import window
@@ -105,7 +105,7 @@ def test_a_picture_that_comes_seconds_late_is_delayed_and_not_live(plant, stack,
 def test_a_long_reply_on_a_slow_link_is_no_silence(plant, stack):
     hub = plant[0]
     proxy = stack.enter_context(Proxy(hub.port, bytes_per_s=400_000))
-    far = stack.enter_context(connect_viewing(f"ws://127.0.0.1:{proxy.port}"))
+    far = stack.enter_context(connect(f"ws://127.0.0.1:{proxy.port}"))
     producer = stack.enter_context(Producer(burst("float64")))
     producer.join(far, "distant")
     producer.play_ramp(100)

@@ -9,7 +9,7 @@ from PyQt6.QtTest import QTest
 from PyQt6.QtWidgets import QMessageBox
 
 import pipeline
-from pipeline.client.connect import connect_viewing
+from pipeline.client.connect import connect
 from pipeline.protocol.settings import Calibration
 from pipeline.viewer.dialogs.line import LineDialog
 from pipeline.viewer.dialogs.recording import RecordingDialog
@@ -29,7 +29,7 @@ def kept(tmp_path_factory):
         running = RunningHub(tmp_path_factory.mktemp("hub"), history_bytes=2**28)
         stack.callback(running.stop)
         stack.enter_context(streaming(attach(stack, running, BENCH, clock="fixed")))
-        client = running.client = stack.enter_context(connect_viewing(running.run_dir))
+        client = running.client = stack.enter_context(connect(running.run_dir))
         wait_until(lambda: client.signals() and client.measure("Sine").count > 100_000)
         trigger = client.trigger()
         trigger.set(signal="Square", threshold=1.5, window_s=0.008, pre_percent=25, mode="single")

@@ -6,7 +6,7 @@ import numpy as np
 from playwright.sync_api import expect
 
 import pipeline
-from pipeline.client.connect import connect_viewing
+from pipeline.client.connect import connect
 from pipeline.protocol.settings import Calibration
 from tests.client.producer import Producer, burst
 from tests.support.hub import silent_address
@@ -53,7 +53,7 @@ def test_a_source_is_added_shown_saved_removed_and_reloaded(start_hub, tmp_path,
             tab.pick("Menu of coils", "Remove…")
             tab.button("Remove").click()
             expect(tab.page.locator("#signals")).to_contain_text("The hub has no sources")
-            with connect_viewing(hub.run_dir) as colleague:
+            with connect(hub.run_dir) as colleague:
                 colleague.calibrate(Calibration(source="coils", signal="v", scale=2))
                 expect(tab.page.locator("#unsaved")).to_have_text("2 unsaved")
                 tab.pick("Sources", "Reload")

@@ -14,11 +14,10 @@ from pipeline.client.descriptions import check_layout
 from pipeline.client.hub import (
     DEFAULT_ENVELOPE_POINTS,
     DEFAULT_MAX_GAPS,
-    EARLIEST_NS,
-    LATEST_NS,
+    HeldRange,
     SignalInfo,
     SourceInfo,
-    checked_range_ns,
+    checked_hold,
 )
 from pipeline.client.keys import resolve_key, resolve_known
 from pipeline.client.remote.base_samples import BaseSamples, coverage, measure
@@ -29,18 +28,18 @@ from pipeline.client.remote.linked import LinkedHub, checked_points, source_fiel
 from pipeline.client.remote.query_json import saved_path
 from pipeline.client.remote.trigger_json import BASE_SETTINGS, COMMAND_OF_ACTION, settings_json
 from pipeline.client.trigger import CaptureNews
-from pipeline.client.viewing import HeldRange, checked_hold
 from pipeline.errors import PipelineError, UnknownSignalError
+from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS, checked_range_ns
+from pipeline.protocol.results import Block, Coverage, Measurement, Trace
 from pipeline.protocol.settings import ArrayLayout, Calibration
 from pipeline.protocol.triggers import DEFAULT_TRIGGER, TriggerCommand, TriggerSettings, TriggerStates
-from pipeline.store.results import Block, Coverage, Measurement, Trace
 
 BLOCK_POLL_S = 0.03
 """StreamHub's own push period."""
 _BASE_SOURCE_FIELDS = {"addr", "label", "multicastGroup", "dataPort"}
 
 
-class BaseProtocolHub(LinkedHub):
+class PlainHub(LinkedHub):
     def __init__(self, address: Address) -> None:
         self._state = BaseState()
         self._samples = BaseSamples(self._link, self._state)

@@ -7,15 +7,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, EARLIEST_NS, LATEST_NS, SignalInfo
-from pipeline.client.ranges import Range, overlap
+from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, SignalInfo
 from pipeline.client.remote import zoom_traces
 from pipeline.client.remote.base_state import BaseState
 from pipeline.client.remote.copies import Copies, Piece, lacking, splice, with_expiry
 from pipeline.client.remote.link import Event, Link
 from pipeline.client.remote.linked import batches
-from pipeline.client.remote.trigger_json import seconds
-from pipeline.store.results import CountedGap, Coverage, Measurement, SampleSpan, Trace
+from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS, Range, overlap, seconds
+from pipeline.protocol.results import CountedGap, Coverage, Measurement, SampleSpan, Trace
 from pipeline.store.tally import Tally
 from pipeline.wire.frames import unix_nanoseconds
 

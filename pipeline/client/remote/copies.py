@@ -7,10 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from pipeline.client.hub import LATEST_NS
-from pipeline.client.ranges import Range, overlap, uncovered
 from pipeline.client.remote.zoom_traces import clipped, cut_to, joined
-from pipeline.store.results import Gap, Trace
+from pipeline.protocol.ranges import LATEST_NS, Range, overlap, uncovered
+from pipeline.protocol.results import Gap, Trace
 
 MAX_PIECE_SAMPLES = 2_000_000
 """StreamHub's rings have half as many by default. As JSON, these take 60 MB."""

@@ -12,21 +12,20 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from pipeline.client.plants import Plant, parse_plant
+from pipeline.client.hub import HeldRange, Plant, checked_hold, parse_plant
 from pipeline.client.remote import query_json, recorder_json, trigger_json
 from pipeline.client.remote.dial import Address
-from pipeline.client.remote.link import CLOSED, BusyError, Event, Link
+from pipeline.client.remote.link import CLOSED, Event, Link
 from pipeline.client.remote.linked import LinkedHub, source_fields
 from pipeline.client.remote.queries import RemoteQueries, checked_key, sendable, span_json
 from pipeline.client.remote.shot import RemoteShot
 from pipeline.client.trigger import CaptureNews
-from pipeline.client.viewing import HeldRange, checked_hold
-from pipeline.errors import HubUnavailableError, PipelineError
+from pipeline.errors import BusyError, HubUnavailableError, PipelineError
 from pipeline.protocol.messages import Unsaved
 from pipeline.protocol.recorder import RecorderCommand, RecorderState
+from pipeline.protocol.results import Block
 from pipeline.protocol.settings import ArrayLayout, Calibration
 from pipeline.protocol.triggers import TriggerCommand, TriggerStates
-from pipeline.store.results import Block
 
 BLOCK_POLL_S = 0.01
 BUSY_PAUSE_S = 0.1

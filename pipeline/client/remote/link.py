@@ -17,7 +17,7 @@ from pipeline.client.remote.dial import Address, dial
 from pipeline.client.remote.field_names import bus_field
 from pipeline.client.remote.trace_frames import TRACES_VERSION, decode_traces
 from pipeline.client.trigger import CaptureNews
-from pipeline.errors import FieldError, HubUnavailableError, PipelineError, UnknownSignalError
+from pipeline.errors import BusyError, FieldError, HubUnavailableError, PipelineError, UnknownSignalError
 from pipeline.runtime.tcp import silent_for_s
 from pipeline.text import printable
 from pipeline.wire.frames import CAPTURE_VERSION, PUSH_VERSION, decode_capture
@@ -26,10 +26,6 @@ Event = dict[str, Any]
 CLOSED = "the connection has been closed"
 SILENCE_S = 3.0
 """A hub sends statistics each second, and any answer begins well within this."""
-
-
-class BusyError(PipelineError):
-    """The gateway has no room for a large reply just now."""
 
 
 _ERRORS = {"unknownSignal": UnknownSignalError, "unavailable": HubUnavailableError, "busy": BusyError}

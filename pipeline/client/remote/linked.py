@@ -7,13 +7,13 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from pipeline.client.hub import LATEST_NS, SourceInfo
+from pipeline.client.hub import Hub, SourceInfo
 from pipeline.client.remote.dial import Address
 from pipeline.client.remote.link import CLOSED, Event, Link
 from pipeline.client.remote.query_json import SOURCE_NAMES
 from pipeline.client.trigger import CaptureNews
-from pipeline.client.viewing import ViewingHub
 from pipeline.errors import HubUnavailableError, PipelineError
+from pipeline.protocol.ranges import LATEST_NS
 from pipeline.protocol.settings import MAX_WINDOW_S
 from pipeline.protocol.stock import one_source
 
@@ -21,8 +21,10 @@ KEYS_PER_QUERY = 64
 """A gateway takes a query of more for a large one."""
 
 
-class LinkedHub(ViewingHub):
+class LinkedHub(Hub):
     """A call fails if the connection is lost during it. The next call connects again."""
+
+    is_remote = True
 
     def __init__(self, address: Address) -> None:
         self._address = address

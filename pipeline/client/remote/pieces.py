@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.store.results import Gap, Trace, joined_values
+from pipeline.protocol.results import Gap, Trace, joined_values
 
 
 def join_pieces(pieces: Sequence[Trace]) -> Trace:

@@ -11,26 +11,25 @@ from typing import Any
 from pipeline.client.hub import (
     DEFAULT_ENVELOPE_POINTS,
     DEFAULT_MAX_GAPS,
-    EARLIEST_NS,
-    LATEST_NS,
+    SHORT_SAMPLES,
+    Hub,
     SignalInfo,
     SourceInfo,
     checked_max_gaps,
-    checked_range_ns,
 )
 from pipeline.client.keys import MAX_SUFFIXED_CHARACTERS
 from pipeline.client.remote import query_json
 from pipeline.client.remote.link import Event
 from pipeline.client.remote.linked import KEYS_PER_QUERY, batches, checked_points
 from pipeline.client.remote.pieces import join_pieces
-from pipeline.client.viewing import SHORT_SAMPLES, ViewingHub
 from pipeline.errors import UnknownSignalError
-from pipeline.store.results import Coverage, Measurement, Run, Trace, join_runs
+from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS, checked_range_ns
+from pipeline.protocol.results import Coverage, Measurement, Run, Trace, join_runs
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-class RemoteQueries(ViewingHub):
+class RemoteQueries(Hub):
     _max_points: int
     """Of one reply."""
 
@@ -108,7 +107,7 @@ class RemoteQueries(ViewingHub):
             traces |= self._ask("getEnvelopes", signals=batch, n=points, **span)["traces"]
         return traces
 
-    def _read_each(self, keys: Sequence[str], start_ns: int, stop_ns: int) -> dict[str, Trace]:
+    def read_each(self, keys: Sequence[str], start_ns: int, stop_ns: int) -> dict[str, Trace]:
         """Short signals come many to a round trip, as envelopes that have left nothing out."""
         whole = [key for key in keys if "[" not in key]  # An element's envelope would read all its samples.
         short = self.envelopes(whole, start_ns, stop_ns, self.short_samples)

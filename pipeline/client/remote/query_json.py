@@ -12,8 +12,7 @@ from pydantic import ValidationError
 from pipeline.client.hub import SignalInfo, SourceInfo
 from pipeline.errors import PipelineError
 from pipeline.protocol.messages import CycleStatistics, Unsaved
-from pipeline.protocol.settings import Calibration
-from pipeline.store.results import (
+from pipeline.protocol.results import (
     CountedGap,
     Coverage,
     Gap,
@@ -23,6 +22,7 @@ from pipeline.store.results import (
     SampleSpan,
     StreamRange,
 )
+from pipeline.protocol.settings import Calibration
 from pipeline.text import printable
 
 Json = dict[str, Any]

@@ -10,7 +10,7 @@ from pipeline.client.remote import query_json
 from pipeline.client.remote.link import Event
 from pipeline.client.remote.queries import RemoteQueries
 from pipeline.protocol.recorder import RECORDING_PREFIX
-from pipeline.store.results import Block
+from pipeline.protocol.results import Block
 
 
 class RemoteShot(ReadOnlyHub, RemoteQueries):

@@ -14,7 +14,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from pipeline.store.results import Gap, Seam, Trace
+from pipeline.protocol.results import Gap, Seam, Trace
 from pipeline.wire.frames import FrameError
 
 TRACES_VERSION = 3

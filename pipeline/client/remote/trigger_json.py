@@ -8,8 +8,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from pipeline.protocol.ranges import seconds
+from pipeline.protocol.results import StreamPosition, StreamRange
 from pipeline.protocol.triggers import CaptureInfo, Missing, TriggerSettings, TriggerStates, TriggerStatus
-from pipeline.store.results import StreamPosition, StreamRange
 
 Json = dict[str, Any]
 
@@ -32,12 +33,6 @@ COMMAND_OF_ACTION = {
     "lock": "lockTrigger",
     "remove": "removeTrigger",
 }
-
-
-def seconds(time_ns: int) -> float:
-    """`unix_seconds`, for one time."""
-    whole_s, rest_ns = divmod(time_ns, 10**9)
-    return whole_s + rest_ns / 1e9
 
 
 def settings_json(settings: Mapping[str, Any]) -> Json:

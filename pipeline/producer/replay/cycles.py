@@ -9,9 +9,10 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.client.archived import ArchiveHub
-from pipeline.client.hub import EARLIEST_NS, LATEST_NS, SignalInfo
+from pipeline.client.hub import SignalInfo
 from pipeline.producer.replay.strands import Strand, run_ranges
 from pipeline.producer.replay.track import Reading
+from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS
 
 MAX_UNEVEN_CYCLES = 32
 MAX_UNEVEN_SHARE = 0.1

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.client.archived import ArchiveHub
-from pipeline.client.hub import EARLIEST_NS, LATEST_NS, SignalInfo
+from pipeline.client.hub import SignalInfo
 from pipeline.errors import PipelineError
 from pipeline.producer.replay.choice import listed, sendable_names, sendable_unit
 from pipeline.producer.replay.cycles import only_times, streams_of
@@ -19,6 +19,7 @@ from pipeline.producer.replay.strands import LOSS, Strand, run_ranges
 from pipeline.producer.replay.timing import usual_step_ns
 from pipeline.producer.replay.track import CLOCK, Chunk, Contents, PartCycle, Reading, Track
 from pipeline.producer.signals import Signal
+from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS
 
 
 def read_recording(path: Path, reading: Reading) -> Contents:

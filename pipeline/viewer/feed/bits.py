@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.store.results import Trace
+from pipeline.protocol.results import Trace
 from pipeline.viewer.model.timeline import Interval
 
 

@@ -8,8 +8,8 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import ValidationError
 
+from pipeline.client.hub import Hub
 from pipeline.client.trigger import Trigger
-from pipeline.client.viewing import ViewingHub
 from pipeline.protocol.settings import ArrayLayout, Calibration, SignalLayout, SourceSettings
 from pipeline.protocol.triggers import TriggerSettings, TriggerStatus
 from pipeline.runtime.validation import field_error
@@ -80,7 +80,7 @@ class Commands:
     def ask_recorder(
         self,
         worker: Literal["recording", "shots", "opening"],
-        command: Callable[[ViewingHub], Result],
+        command: Callable[[Hub], Result],
         done: Told | None = None,
         failed: Told | None = None,
     ) -> None:
@@ -211,7 +211,7 @@ class Commands:
 
     def _send(
         self,
-        command: Callable[[ViewingHub], Result],
+        command: Callable[[Hub], Result],
         done: Told | None = None,
         failed: Told | None = None,
         worker: str = "commands",

@@ -7,9 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pipeline.client.hub import SourceInfo
+from pipeline.client.hub import Hub, SourceInfo
 from pipeline.client.remote.full import BaseProtocolError
-from pipeline.client.viewing import ViewingHub
 from pipeline.errors import HubUnavailableError
 from pipeline.viewer.model.catalogue import Catalogue
 
@@ -21,11 +20,11 @@ LATEST_POINTS = 256
 class Connection:
     """A remote hub mends its own link. This makes the first one, and another if the hub changes kind."""
 
-    def __init__(self, connect: Callable[[], ViewingHub]) -> None:
+    def __init__(self, connect: Callable[[], Hub]) -> None:
         self._connect = connect
         self._lock = threading.Lock()
         self._is_closed = False
-        self.hub: ViewingHub | None = None
+        self.hub: Hub | None = None
 
     def list_all(self) -> tuple[tuple[SourceInfo, ...], Catalogue]:
         hub = self.hub or self._open()
@@ -42,7 +41,7 @@ class Connection:
         if hub:
             hub.close()
 
-    def _open(self) -> ViewingHub:
+    def _open(self) -> Hub:
         hub = self._connect()
         with self._lock:
             if not self._is_closed:
@@ -52,7 +51,7 @@ class Connection:
         raise HubUnavailableError("the window has been closed")
 
 
-def latest_values(hub: ViewingHub, keys: Sequence[str]) -> dict[str, Any]:
+def latest_values(hub: Hub, keys: Sequence[str]) -> dict[str, Any]:
     """Each as an array of one raw value. The signals of one update are read together."""
     by_time = defaultdict[int, dict[str, str]](dict)
     for key, runs in hub.runs_of(keys).items():

@@ -10,11 +10,11 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from pipeline.client.hub import Hub
 from pipeline.client.live_edge import live_edge_ns
 from pipeline.client.neighbours import MAX_RUNS, with_neighbours
-from pipeline.client.viewing import ViewingHub
 from pipeline.errors import HubUnavailableError, PipelineError
-from pipeline.store.results import Run, Trace
+from pipeline.protocol.results import Run, Trace
 from pipeline.text import printable
 from pipeline.viewer.feed.bits import bit_envelope
 from pipeline.viewer.model.readings import Frame, PaneRequest, Place, Reading, Wanted
@@ -45,7 +45,7 @@ class Fetcher:
         self._rest_until_s: dict[int, float] = {}
         """By pane."""
 
-    def fetch(self, hub: ViewingHub, requests: Sequence[PaneRequest]) -> Frame:
+    def fetch(self, hub: Hub, requests: Sequence[PaneRequest]) -> Frame:
         keys = list(dict.fromkeys(wanted.key for request in requests for wanted in request.wanted))
         runs = _runs_of(hub, keys)
         frame = _placed_in_time(requests, runs)
@@ -61,7 +61,7 @@ class Fetcher:
         self._last = replace(frame, readings=readings, runs=runs)
         return self._last
 
-    def _read_pane(self, hub: ViewingHub, request: PaneRequest, runs: Runs) -> dict[str, Reading]:
+    def _read_pane(self, hub: Hub, request: PaneRequest, runs: Runs) -> dict[str, Reading]:
         readings, stale, began_s = {}, [], time.monotonic()
         is_resting = began_s < self._rest_until_s.get(request.pane_id, 0)
         for wanted in request.wanted:
@@ -82,7 +82,7 @@ class Fetcher:
         return readings
 
     def _read_together(
-        self, hub: ViewingHub, request: PaneRequest, stale: Sequence[Wanted], runs: Runs
+        self, hub: Hub, request: PaneRequest, stale: Sequence[Wanted], runs: Runs
     ) -> dict[str, Reading]:
         interval, points = request.timeline.interval, math.ceil(POINTS_PER_PIXEL * request.width_px)
         range_ns, traces = (interval.start_ns, interval.stop_ns), dict[str, Trace]()
@@ -102,7 +102,7 @@ class Fetcher:
 
     def _read(
         self,
-        hub: ViewingHub,
+        hub: Hub,
         wanted: Wanted,
         request: PaneRequest,
         runs: Sequence[Run],
@@ -132,7 +132,7 @@ class Fetcher:
         return replace(reading, bits=bits, are_bits_exact=bool(is_exact))
 
     def _vector_at(
-        self, hub: ViewingHub, wanted: Wanted, runs: Sequence[Run], at_ns: int | None
+        self, hub: Hub, wanted: Wanted, runs: Sequence[Run], at_ns: int | None
     ) -> NDArray[Any] | None:
         """The last whole update by a time, or the newest. Updates are stored whole."""
         run, stop_ns = runs[-1], runs[-1].stop_ns
@@ -149,7 +149,7 @@ class Fetcher:
         trace = self._read_back(hub, wanted.key, run, stop_ns, wanted.elements)
         return None if trace is None else trace.values[-wanted.elements :]
 
-    def _read_back(self, hub: ViewingHub, key: str, run: Run, stop_ns: int, count: int) -> Trace | None:
+    def _read_back(self, hub: Hub, key: str, run: Run, stop_ns: int, count: int) -> Trace | None:
         """At least so many samples up to a time, however far back they reach, unless they have expired."""
         reach_ns = self._vector_reach_ns.get(key, FIRST_VECTOR_REACH_NS)
         for _ in range(VECTOR_QUERIES):
@@ -168,7 +168,7 @@ def _profile_time_ns(request: PaneRequest) -> int | None:
     return None if request.timeline.is_live else request.timeline.stop_ns
 
 
-def _runs_of(hub: ViewingHub, keys: Sequence[str]) -> dict[str, list[Run]]:
+def _runs_of(hub: Hub, keys: Sequence[str]) -> dict[str, list[Run]]:
     return {key: found for key, found in hub.runs_of(keys).items() if found} if keys else {}
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import pairwise
 
-from pipeline.client.viewing import HeldRange
+from pipeline.client.hub import HeldRange
 from pipeline.protocol.triggers import MAX_HELD_RANGES
 from pipeline.viewer.model.navigation import Navigation
 from pipeline.viewer.model.readings import PaneRequest

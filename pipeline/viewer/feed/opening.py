@@ -7,17 +7,17 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
-from pipeline.client.viewing import ViewingHub
+from pipeline.client.hub import Hub
 from pipeline.protocol.recorder import RecordingInfo, ShotInfo
 from pipeline.text import printable
 from pipeline.viewer.feed.overview import whole_extent
 from pipeline.viewer.model.opened import Opened
 
 
-def open_recording(recording: RecordingInfo, hub: ViewingHub) -> tuple[ViewingHub, Opened]:
+def open_recording(recording: RecordingInfo, hub: Hub) -> tuple[Hub, Opened]:
     """One of a hub's, which may be remote."""
     own = hub.recorder().open(recording.name)
-    assert isinstance(own, ViewingHub)
+    assert isinstance(own, Hub)
     extent = whole_extent(own, [signal.key for signal in own.signals()])
     notes = (*recording.notes, *(note for source in own.sources() for note in source.notes))
     notes += ("it has no samples",) * (extent is None)
@@ -25,7 +25,7 @@ def open_recording(recording: RecordingInfo, hub: ViewingHub) -> tuple[ViewingHu
     return own, Opened("recording", title, extent, tuple(dict.fromkeys(map(printable, notes))))
 
 
-def open_path(path: str | os.PathLike[str]) -> tuple[ViewingHub, Opened]:
+def open_path(path: str | os.PathLike[str]) -> tuple[Hub, Opened]:
     # It loads numba, which a window on a remote hub does without.
     from pipeline.client.archived import ArchiveHub
 

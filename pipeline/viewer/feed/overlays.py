@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from pipeline.client.viewing import ViewingHub
+from pipeline.client.hub import Hub
 from pipeline.errors import PipelineError
 from pipeline.text import printable
 from pipeline.viewer.feed.frames import Fetcher
@@ -28,7 +28,7 @@ class Found(NamedTuple):
 
 @dataclass
 class _OpenShot:
-    hub: ViewingHub
+    hub: Hub
     catalogue: Catalogue
     fetcher: Fetcher
 
@@ -54,11 +54,11 @@ class ShotReader:
         self._open: dict[Overlay, _OpenShot] = {}
         self._lock = threading.Lock()
 
-    def hub_of(self, name: str) -> ViewingHub | None:
+    def hub_of(self, name: str) -> Hub | None:
         with self._lock:
             return next((each.hub for overlay, each in self._open.items() if overlay.shot.name == name), None)
 
-    def read(self, hub: ViewingHub, asked: Requests) -> dict[Overlay, Found]:
+    def read(self, hub: Hub, asked: Requests) -> dict[Overlay, Found]:
         self.keep_only(asked)
         return {overlay: self._read(hub, overlay, requests) for overlay, requests in asked.items()}
 
@@ -68,7 +68,7 @@ class ShotReader:
         for each in spare:
             each.hub.close()
 
-    def _read(self, hub: ViewingHub, overlay: Overlay, requests: Sequence[PaneRequest]) -> Found:
+    def _read(self, hub: Hub, overlay: Overlay, requests: Sequence[PaneRequest]) -> Found:
         try:
             if (shot := self._open.get(overlay)) is None:
                 own = open_shot(hub, overlay.shot.name)
@@ -80,7 +80,7 @@ class ShotReader:
             return Found(overlay.catalogue, Frame(), printable(str(error)))
 
 
-def open_shot(hub: ViewingHub, name: str) -> ViewingHub:
+def open_shot(hub: Hub, name: str) -> Hub:
     shot = hub.shots().open(name)
-    assert isinstance(shot, ViewingHub)
+    assert isinstance(shot, Hub)
     return shot

@@ -11,9 +11,8 @@ from typing import Any, TypeVar
 
 from PyQt6.QtCore import QObject, pyqtSignal
 
-from pipeline.client.hub import SourceInfo
+from pipeline.client.hub import HeldRange, Hub, SourceInfo
 from pipeline.client.measuring import Statistics
-from pipeline.client.viewing import HeldRange, ViewingHub
 from pipeline.protocol.triggers import TriggerStatus
 from pipeline.text import printable
 from pipeline.viewer.feed import questions
@@ -56,7 +55,7 @@ class Poller(QObject):
     measured = pyqtSignal(arguments=())
     valued = pyqtSignal(dict, arguments=("latest",))
 
-    def __init__(self, connect: Callable[[], ViewingHub], state: ViewState) -> None:
+    def __init__(self, connect: Callable[[], Hub], state: ViewState) -> None:
         super().__init__()
         self.connection, self._state, self._fetcher = Connection(connect), state, Fetcher()
         self.statistics: Mapping[Place, Statistics] = {}
@@ -162,7 +161,7 @@ class Poller(QObject):
         if self.workers[kind].is_due:
             self.workers[kind].submit(job, done, partial(self.troubles.__setitem__, kind))
 
-    def _hold(self, hub: ViewingHub, requests: Sequence[PaneRequest]) -> None:
+    def _hold(self, hub: Hub, requests: Sequence[PaneRequest]) -> None:
         ranges, worker = wanted_holds(self._state.navigation, requests), self.workers["holding"]
         # The oldest samples on screen may be about to expire, so a view that has just stopped does not wait.
         if sum(not each.is_spare for each in ranges) > sum(not each.is_spare for each in self._held):
@@ -178,7 +177,7 @@ class Poller(QObject):
 
     def _analyse(
         self,
-        hub: ViewingHub,
+        hub: Hub,
         kind: str,
         ask: Callable[[ViewState], Mapping[Place, Question]],
         adopt: Callable[[Any], None],

@@ -8,8 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from pipeline.client.hub import Hub
 from pipeline.client.measuring import Statistics, WholeStatistics, statistics, value_at
-from pipeline.client.remote.link import BusyError
-from pipeline.errors import HubUnavailableError, PipelineError, UnknownSignalError
+from pipeline.errors import BusyError, HubUnavailableError, PipelineError, UnknownSignalError
 from pipeline.protocol.settings import Calibration
 from pipeline.text import printable
 from pipeline.viewer.feed.spectrum import Spectrum, WholeSpectrum, spectrum

@@ -15,8 +15,8 @@ from pipeline.client.calibrate import calibrated
 from pipeline.client.hub import Hub
 from pipeline.client.paging import Pager
 from pipeline.client.samples import finite_runs, newest_samples, unbroken
+from pipeline.protocol.results import Trace, joined_values
 from pipeline.protocol.settings import Calibration
-from pipeline.store.results import Trace, joined_values
 from pipeline.viewer.model.panes import MAX_AVERAGES, SpectrumSettings, WindowFunction
 from pipeline.viewer.model.ticks import duration_text
 

@@ -8,7 +8,7 @@ from functools import partial
 
 from PyQt6.QtCore import QObject, pyqtSignal
 
-from pipeline.client.viewing import ViewingHub
+from pipeline.client.hub import Hub
 from pipeline.protocol.messages import Unsaved
 from pipeline.protocol.recorder import RecorderState, RecordingInfo, ShotInfo
 from pipeline.viewer.feed.overlays import Found, Requests, ShotReader, overlay_requests
@@ -59,7 +59,7 @@ class StoredFeed(QObject):
             "opening": Worker("opening"),
         }
 
-    def poll(self, hub: ViewingHub, requests: Sequence[PaneRequest]) -> None:
+    def poll(self, hub: Hub, requests: Sequence[PaneRequest]) -> None:
         state, workers = self._state, self.workers
         if not (state.opened or state.is_private) and workers["recorder"].is_due:
             workers["recorder"].submit(partial(_report, hub, self._revision), self._adopt_report, self._lose)
@@ -112,7 +112,7 @@ class StoredFeed(QObject):
         entries = (state.catalogue.find(plot.key) for plot in plots)
         return next((entry.hub_key for entry in entries if entry and not entry.index), "")
 
-    def _ask_overview(self, hub: ViewingHub, requests: Sequence[PaneRequest]) -> None:
+    def _ask_overview(self, hub: Hub, requests: Sequence[PaneRequest]) -> None:
         state, worker = self._state, self.workers["overview"]
         key = self._outlined_key = self._key_to_outline()
         one_of_each = {signal.source_id: signal.key for signal in state.catalogue.signals}
@@ -128,7 +128,7 @@ class StoredFeed(QObject):
         self.follow_selection()
         self.overviewed.emit()
 
-    def _ask_overlays(self, hub: ViewingHub, requests: Sequence[PaneRequest]) -> None:
+    def _ask_overlays(self, hub: Hub, requests: Sequence[PaneRequest]) -> None:
         asked = overlay_requests(self._state, requests)
         if asked != self._asked or (self._retry_s is not None and time.monotonic() > self._retry_s):
             self._asked, self._retry_s = asked, None
@@ -147,6 +147,6 @@ class StoredFeed(QObject):
         self.overlaid.emit()
 
 
-def _report(hub: ViewingHub, revision: int | None) -> tuple[RecorderState, Sequence[ShotInfo] | None]:
+def _report(hub: Hub, revision: int | None) -> tuple[RecorderState, Sequence[ShotInfo] | None]:
     status = hub.recorder().status()
     return status, None if status.shots_revision == revision else hub.shots().list()

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from pipeline.errors import PipelineError
+from pipeline.protocol.results import Trace
 from pipeline.quantities import parse_number
-from pipeline.store.results import Trace
 from pipeline.viewer.model.clock import moment_text, parse_moment_ns
 from pipeline.viewer.model.navigation import Navigation
 from pipeline.viewer.model.timeline import SECOND_NS, Interval

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from pipeline.store.results import Run, Trace
+from pipeline.protocol.results import Run, Trace
 from pipeline.viewer.model.timeline import Interval, Timeline
 
 Place = tuple[int, str]

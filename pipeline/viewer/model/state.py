@@ -11,8 +11,8 @@ from pipeline.client.trigger import stream_of
 from pipeline.errors import PipelineError
 from pipeline.protocol.messages import Unsaved
 from pipeline.protocol.recorder import RecorderState, RecordingInfo, ShotInfo
+from pipeline.protocol.results import StreamRange
 from pipeline.protocol.triggers import DEFAULT_TRIGGER, TriggerSettings, TriggerStatus
-from pipeline.store.results import StreamRange
 from pipeline.viewer.model import panes
 from pipeline.viewer.model.catalogue import Catalogue, Entry
 from pipeline.viewer.model.first_layout import first_layout

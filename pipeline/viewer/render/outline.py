@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.store.results import Gap, Trace
+from pipeline.protocol.results import Gap, Trace
 from pipeline.viewer.model.timeline import Interval
 from pipeline.viewer.render.drawing import Floats
 

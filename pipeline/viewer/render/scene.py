@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.store.results import Trace
+from pipeline.protocol.results import Trace
 from pipeline.viewer.model.box import Box
 from pipeline.viewer.model.catalogue import Entry
 from pipeline.viewer.model.panes import DIVISIONS, Pane, Plot

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from pipeline.store.results import Gap
+from pipeline.protocol.results import Gap
 from pipeline.viewer.model.box import Box
 from pipeline.viewer.model.clock import clock_ticks, shows_clock
 from pipeline.viewer.model.ticks import duration_text, time_ticks

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from PyQt6.QtCore import Qt, QTimer
 from PyQt6.QtWidgets import QLabel, QSizePolicy, QVBoxLayout, QWidget
 
-from pipeline.client.plants import Plant
+from pipeline.client.hub import Plant
 from pipeline.text import printable
 from pipeline.viewer.feed.worker import Worker
 from pipeline.viewer.widgets.context import Context

@@ -8,7 +8,7 @@ from PyQt6 import sip
 from PyQt6.QtCore import QObject, Qt, pyqtSignal
 from PyQt6.QtWidgets import QDialog, QMessageBox, QWidget
 
-from pipeline.client.viewing import ViewingHub
+from pipeline.client.hub import Hub
 from pipeline.errors import PipelineError
 from pipeline.viewer.dialogs.form import FormDialog
 from pipeline.viewer.feed.commands import Commands
@@ -22,7 +22,7 @@ class Context(QObject):
     """The user has changed the state."""
     said = pyqtSignal(str, bool, arguments=("text", "is_fault"))
 
-    def __init__(self, window: QWidget, state: ViewState, connect: Callable[[], ViewingHub]) -> None:
+    def __init__(self, window: QWidget, state: ViewState, connect: Callable[[], Hub]) -> None:
         super().__init__()
         self.window, self.state = window, state
         self.poller = Poller(connect, state)

@@ -12,7 +12,6 @@ from PyQt6.QtCore import Qt
 from PyQt6.QtGui import QMouseEvent
 from PyQt6.QtWidgets import QHBoxLayout, QSizePolicy, QToolButton, QWidget
 
-from pipeline.client.remote.linked import LinkedHub
 from pipeline.errors import PipelineError
 from pipeline.protocol.recorder import RecordingInfo, RecordingStatus, ShotInfo, StartRecording
 from pipeline.text import printable
@@ -154,7 +153,7 @@ class RecorderBar(QWidget):
             return
         entries = (state.catalogue.find(plot.key) for pane in state.panes for plot in pane.plots)
         keys = list(dict.fromkeys(entry.info.key for entry in entries if entry))
-        is_remote = isinstance(context.poller.connection.hub, LinkedHub)
+        is_remote = bool(context.poller.connection.hub and context.poller.connection.hub.is_remote)
         dialog = RecordingDialog(context.window, None if is_remote else self._folder, keys)
 
         def start(asked: StartRecording, done: Told, failed: Told) -> None:

@@ -8,7 +8,7 @@ from functools import partial
 from PyQt6 import sip
 from PyQt6.QtWidgets import QFileDialog, QWidget
 
-from pipeline.client.viewing import ViewingHub
+from pipeline.client.hub import Hub
 from pipeline.protocol.recorder import RecordingInfo, ShotInfo
 from pipeline.viewer.feed.opening import open_path, open_recording
 from pipeline.viewer.feed.overlays import open_shot
@@ -17,7 +17,7 @@ from pipeline.viewer.widgets.context import Context
 
 
 class Reopening:
-    def __init__(self, context: Context, new_window: Callable[[ViewingHub, Opened], QWidget]) -> None:
+    def __init__(self, context: Context, new_window: Callable[[Hub, Opened], QWidget]) -> None:
         self._context, self._new_window = context, new_window
         self.windows: list[QWidget] = []
 
@@ -32,7 +32,7 @@ class Reopening:
         worker.submit(partial(open_path, path), self._show, self._context.complain)
 
     def open_shot(self, shot: ShotInfo) -> None:
-        def reopen(hub: ViewingHub) -> tuple[ViewingHub, Opened]:
+        def reopen(hub: Hub) -> tuple[Hub, Opened]:
             own = open_shot(hub, shot.name)
             return own, Opened.of_shot(shot, tuple(note for each in own.sources() for note in each.notes))
 
@@ -46,7 +46,7 @@ class Reopening:
             if not sip.isdeleted(window):
                 window.close()
 
-    def _show(self, found: tuple[ViewingHub, Opened]) -> None:
+    def _show(self, found: tuple[Hub, Opened]) -> None:
         window = self._new_window(*found)
         self.windows = [*(each for each in self.windows if not sip.isdeleted(each)), window]
         window.show()

@@ -12,7 +12,7 @@ from PyQt6.QtCore import QSize, Qt, QTimer
 from PyQt6.QtGui import QCloseEvent
 from PyQt6.QtWidgets import QMainWindow, QMenuBar, QToolBar
 
-from pipeline.client.viewing import ViewingHub
+from pipeline.client.hub import Hub
 from pipeline.errors import PipelineError
 from pipeline.text import printable
 from pipeline.viewer.dialogs.help import HelpSheet
@@ -64,7 +64,7 @@ class Window(QMainWindow):
 
     def __init__(
         self,
-        connect: Callable[[], ViewingHub],
+        connect: Callable[[], Hub],
         session_file: SessionFile | None,
         session: Session,
         streamer: StreamerAddress | None = None,
@@ -133,7 +133,7 @@ class Window(QMainWindow):
         self.context.poller.close()
         super().closeEvent(event)
 
-    def _window_on(self, hub: ViewingHub, opened: Opened) -> Window:
+    def _window_on(self, hub: Hub, opened: Opened) -> Window:
         window = Window(
             lambda: hub, None, replace(deepcopy(self.files.session()), has_cursors=False), opened=opened
         )
