@@ -13,10 +13,10 @@ from pipeline.control.announcement import access_lines
 from pipeline.control.launcher import Launcher, last_log_line
 from pipeline.control.status import is_commanded, is_listening
 from pipeline.errors import PipelineError
-from pipeline.protocol.listening import deafness_note
 from pipeline.protocol.messages import GetReports, GetState, HubState, Reports, SourceReport
 from pipeline.protocol.recorder import GetRecorder, RecorderState
-from pipeline.protocol.settings import HubSettings, SourceSettings
+from pipeline.protocol.settings import HubSettings
+from pipeline.protocol.source_settings import SourceSettings, deafness_note
 from pipeline.protocol.triggers import GetTriggers, TriggerStates
 from pipeline.runtime.instance import Instance
 from pipeline.store.compiled import uncompiled_roles

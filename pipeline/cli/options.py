@@ -16,7 +16,7 @@ from pipeline.errors import FieldError, PipelineError
 
 if TYPE_CHECKING:
     from pipeline.client.hub import Hub
-    from pipeline.protocol.settings import SourceSettings
+    from pipeline.protocol.source_settings import SourceSettings
 
 _SIZE_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 _MIN_MEMORY_BYTES = 8 * 2**20
@@ -121,7 +121,7 @@ def parse_source(text: str, **options: Any) -> SourceSettings:
     """`[LABEL=]HOST[:PORT]`, with any other field of SourceSettings that is not None."""
     from pydantic import ValidationError
 
-    from pipeline.protocol.settings import SourceSettings
+    from pipeline.protocol.source_settings import SourceSettings
     from pipeline.runtime.validation import explain
 
     label, _, addr = text.rpartition("=")

@@ -24,7 +24,8 @@ from pipeline.control.data_directory import DataDirectory
 from pipeline.control.launcher import Launcher, stop_hub
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.protocol.messages import Done, SetLayout
-from pipeline.protocol.settings import Calibration, HubSettings, SignalLayout, SourceSettings
+from pipeline.protocol.settings import Calibration, HubSettings, SignalLayout
+from pipeline.protocol.source_settings import SourceSettings
 from pipeline.runtime.instance import Instance
 from pipeline.runtime.validation import Model
 from pipeline.text import printable

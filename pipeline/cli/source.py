@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from pipeline.cli.options import Json, RunDir, parse_duration, parse_source
-from pipeline.cli.stock_options import (
+from pipeline.cli.marte_options import (
     CounterSignal,
     Listen,
     MarteCfg,
+    MarteFlags,
     Senders,
-    StockFlags,
     TimeSignal,
     TimeUnit,
 )
+from pipeline.cli.options import Json, RunDir, parse_duration, parse_source
 from pipeline.errors import PipelineError
 from pipeline.text import printable
 
@@ -89,7 +89,7 @@ def add(
         "time_modes": time_modes,
         "cores": cores,
     }
-    stock = StockFlags(marte_cfg, sender, listen, time_signal, time_unit, counter_signal)
+    stock = MarteFlags(marte_cfg, sender, listen, time_signal, time_unit, counter_signal)
     sources = stock.sources(**options) or [parse_source(address or "", **options)]
     if label and len(sources) > 1:
         raise PipelineError("--label names one source; choose its UDPSender with --sender")

@@ -12,21 +12,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from pipeline.cli.entry import program, run_program
-from pipeline.cli.options import parse_duration
-from pipeline.cli.stock_options import (
+from pipeline.cli.marte_options import (
     CounterSignal,
     Listen,
     MarteCfg,
+    MarteFlags,
     Senders,
-    StockFlags,
     TimeSignal,
     TimeUnit,
 )
+from pipeline.cli.options import parse_duration
 from pipeline.cli.window import check_window, load_session
 from pipeline.errors import PipelineError
 
 if TYPE_CHECKING:
-    from pipeline.protocol.settings import SourceSettings
+    from pipeline.protocol.source_settings import SourceSettings
     from pipeline.viewer.model.session import StreamerAddress
 
 LABEL = "streamer"
@@ -112,7 +112,7 @@ def udpscope(
     }
     given: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
     streamer = session.source or StreamerAddress()
-    stock = StockFlags(marte_cfg, sender, listen, time_signal, time_unit, counter_signal)
+    stock = MarteFlags(marte_cfg, sender, listen, time_signal, time_unit, counter_signal)
     if not (sources := stock.sources(silence_s=silence)):
         streamer = replace(streamer, **given)
         sources = [_source(streamer)]

@@ -6,6 +6,15 @@ from typing import Annotated
 
 import typer
 
+from pipeline.cli.marte_options import (
+    CounterSignal,
+    Listen,
+    MarteCfg,
+    MarteFlags,
+    Senders,
+    TimeSignal,
+    TimeUnit,
+)
 from pipeline.cli.options import (
     Bind,
     DataDir,
@@ -15,15 +24,6 @@ from pipeline.cli.options import (
     parse_disk_budget,
     parse_duration,
     parse_source,
-)
-from pipeline.cli.stock_options import (
-    CounterSignal,
-    Listen,
-    MarteCfg,
-    Senders,
-    StockFlags,
-    TimeSignal,
-    TimeUnit,
 )
 
 
@@ -108,7 +108,7 @@ def up(
     from pipeline.runtime.instance import Instance
 
     sources = [parse_source(text) for text in source or ()]
-    stock = StockFlags(marte_cfg, sender, listen, time_signal, time_unit, counter_signal)
+    stock = MarteFlags(marte_cfg, sender, listen, time_signal, time_unit, counter_signal)
     sources += stock.sources([each.label for each in sources])
     instance = Instance(run_dir)
     configuration = gather_configuration(

@@ -8,7 +8,7 @@ from types import MappingProxyType
 
 from pipeline.control import budget
 from pipeline.errors import FieldError, PipelineError
-from pipeline.protocol.settings import SourceSettings
+from pipeline.protocol.source_settings import SourceSettings
 from pipeline.text import mebibytes
 
 OWN_CLOCKS = ("track", "fixed", "utc")

@@ -8,8 +8,7 @@ from contextlib import suppress
 
 import psutil
 
-from pipeline.protocol.listening import EVERY_ADDRESS, LOOPBACK, ipv4
-from pipeline.protocol.settings import SourceSettings
+from pipeline.protocol.source_settings import EVERY_ADDRESS, LOOPBACK, SourceSettings, ipv4
 
 
 def find_aliases(sources: Iterable[SourceSettings], host_addresses: Mapping[str, str]) -> dict[str, str]:

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ValidationError
 
 from pipeline.control.admission import check_count
-from pipeline.control.config_keys import HUB_KEYS, SOURCE_KEYS, STOCK_KEYS, Key, ignored_key
+from pipeline.control.config_keys import HUB_KEYS, KIND_KEYS, SOURCE_KEYS, Key, ignored_key
 from pipeline.errors import PipelineError
-from pipeline.protocol.settings import HubSettings, SourceSettings
-from pipeline.protocol.stock import one_source
+from pipeline.protocol.marte_sources import one_source
+from pipeline.protocol.settings import HubSettings
+from pipeline.protocol.source_settings import SourceSettings
 from pipeline.runtime.files import absolute, read_limited
 from pipeline.runtime.validation import Model, explain
-from pipeline.wire.cfg import Leaf, Node, parse
-from pipeline.wire.cfg_tokens import CfgError
+from pipeline.wire.cfg import CfgError, Leaf, Node, parse
 
 if TYPE_CHECKING:
     from pipeline.wire.cfg_outline import Outline
@@ -112,10 +112,10 @@ class _Reader:
         for entry in node:
             if key := SOURCE_KEYS.get(entry.name):
                 values[key.field] = _checked(entry, key, SourceSettings, label="", addr="127.0.0.1")
-            elif entry.name in STOCK_KEYS:
-                values[STOCK_KEYS[entry.name]] = _leaf(entry).text()
+            elif entry.name in KIND_KEYS:
+                values[KIND_KEYS[entry.name]] = _leaf(entry).text()
             elif entry.name not in ("Port", "Class"):
-                known = [*SOURCE_KEYS, *STOCK_KEYS, "Port"]
+                known = [*SOURCE_KEYS, *KIND_KEYS, "Port"]
                 strangers.append(ignored_key(entry.name, known, len(self.found.warnings)))
                 self._warn(entry, strangers[-1])
         if "marte_cfg" in values:

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from typing import Literal, NamedTuple
 
 from pipeline.protocol.settings import MIB
+from pipeline.protocol.source_settings import SOURCE_SETTINGS, SourceSettings, UdpsUnicastKind
 
 KIB = 1024
 MAX_WARNINGS = 20
@@ -14,6 +15,8 @@ MAX_WARNINGS = 20
 
 
 class Key(NamedTuple):
+    """The field that a key fills, and how its value is read."""
+
     field: str
     kind: Literal["text", "number", "list"]
     unit_bytes: int = 1
@@ -59,27 +62,26 @@ HUB_KEYS = {
     "MaxZoomPoints": Key("max_zoom_points", "number"),
 }
 
-SOURCE_KEYS = {
-    "Label": Key("label", "text"),
-    "Addr": Key("addr", "text"),
-    "MulticastGroup": Key("multicast_group", "text"),
-    "DataPort": Key("data_port", "number"),
-    "Interface": Key("interface", "text"),
-    "Silence": Key("silence_s", "number"),
-    "Clock": Key("clock", "text"),
-    "TimeModes": Key("time_modes", "text"),
-    "Cores": Key("cores", "list"),
-}
-"""And `Port`, which becomes part of `addr`."""
 
-STOCK_KEYS = {
-    "MarteCfg": "marte_cfg",
-    "Sender": "sender",
-    "TimeSignal": "time_signal",
-    "CounterSignal": "counter_signal",
-    "TimeUnit": "time_unit",
+def _source_keys(*, for_any_source: bool) -> dict[str, Key]:
+    keys = {}
+    for name, setting in SOURCE_SETTINGS.items():
+        is_for_any = setting.scope is None or UdpsUnicastKind in setting.scope.kinds
+        if setting.cfg_key and is_for_any == for_any_source:
+            is_number = SourceSettings.model_fields[name].annotation in (int, float)
+            keys[setting.cfg_key] = Key(
+                name, "list" if setting.is_list else "number" if is_number else "text"
+            )
+    return keys
+
+
+SOURCE_KEYS = _source_keys(for_any_source=True)
+"""Those whose value can be checked by itself. There is also `Port`, which becomes part of `addr`."""
+
+KIND_KEYS = {"MarteCfg": "marte_cfg", "Sender": "sender"} | {
+    name: key.field for name, key in _source_keys(for_any_source=False).items()
 }
-"""Further keys of a source that listens to a stock UDPSender. All are text."""
+"""Those of one kind of source. They are read as text, and checked together with the rest of the source."""
 
 HUB_NAMES = {key.field: name for name, key in HUB_KEYS.items()}
 

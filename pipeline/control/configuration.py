@@ -18,7 +18,8 @@ from pipeline.control.data_directory import DataDirectory, default_data_dir
 from pipeline.control.sources_file import SourcesFile, read_sources_file
 from pipeline.debug.protocol import TRACE_PORT_OFFSET
 from pipeline.errors import PipelineError
-from pipeline.protocol.settings import Calibration, HubSettings, SourceSettings
+from pipeline.protocol.settings import Calibration, HubSettings
+from pipeline.protocol.source_settings import SourceSettings
 from pipeline.runtime.files import absolute
 from pipeline.runtime.instance import Instance
 from pipeline.runtime.validation import explain

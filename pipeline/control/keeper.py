@@ -20,7 +20,7 @@ from pipeline.control.sources_file import SourcesFile, read_sources_file, write_
 from pipeline.control.unsaved import find_unsaved
 from pipeline.errors import PipelineError
 from pipeline.protocol.messages import FileOutcome, Unsaved
-from pipeline.protocol.settings import SourceSettings
+from pipeline.protocol.source_settings import SourceSettings
 
 log = logging.getLogger(__name__)
 

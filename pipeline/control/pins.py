@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from pipeline.control.configuration import Configuration
 from pipeline.errors import PipelineError
-from pipeline.protocol.settings import SourceSettings
+from pipeline.protocol.source_settings import SourceSettings
 from pipeline.runtime.cores import unavailable_note
 from pipeline.runtime.validation import explain
 

@@ -24,7 +24,8 @@ from pipeline.control.layouts import Layouts, layout_table
 from pipeline.control.source_ids import SourceIds
 from pipeline.errors import PipelineError
 from pipeline.protocol.messages import WINDOW_LEASE_S, HubState, Source
-from pipeline.protocol.settings import Calibration, HubSettings, SignalLayout, SourceSettings
+from pipeline.protocol.settings import Calibration, HubSettings, SignalLayout
+from pipeline.protocol.source_settings import SourceSettings
 from pipeline.protocol.wall_time import NO_CORRECTION, Correction
 
 REMEMBERED_REQUESTS = 1024

@@ -23,8 +23,8 @@ from pipeline.control.pins import pin_warnings
 from pipeline.control.registry import Registry
 from pipeline.control.run_directory import RunDirectory
 from pipeline.errors import HubUnavailableError, PipelineError
-from pipeline.protocol.listening import check_can_receive
 from pipeline.protocol.messages import HubState
+from pipeline.protocol.source_settings import check_can_receive
 from pipeline.protocol.wall_time import host_offset_ns
 from pipeline.runtime.files import NoRoomOnDiskError, read_run_file, write_atomically
 from pipeline.runtime.instance import SHARED_MEMORY_DIR

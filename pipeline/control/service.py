@@ -26,8 +26,8 @@ from pipeline.control.run import boot_time_s, load_registry, save_registry
 from pipeline.control.run_directory import RunDirectory
 from pipeline.errors import PipelineError
 from pipeline.protocol import messages
-from pipeline.protocol.listening import check_can_receive
 from pipeline.protocol.messages import HubState, Message, Reports, decode, encode
+from pipeline.protocol.source_settings import check_can_receive
 from pipeline.protocol.wall_time import host_offset_ns, steady_now_ns
 from pipeline.runtime.sharing import share_socket
 from pipeline.runtime.validation import explain

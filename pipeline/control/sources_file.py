@@ -17,28 +17,12 @@ from pydantic import ValidationError
 from pipeline.control.admission import check_calibration_count, check_count, labelled, stream_of
 from pipeline.control.config_keys import ignored_key
 from pipeline.errors import PipelineError
-from pipeline.protocol.settings import Calibration, HubSettings, SourceSettings
+from pipeline.protocol.settings import Calibration, HubSettings
+from pipeline.protocol.source_settings import SOURCE_SETTINGS, SourceSettings
 from pipeline.runtime.files import read_limited, write_durably
 from pipeline.runtime.validation import explain
 
-_SOURCE_FIELDS = {
-    "label": "label",
-    "addr": "addr",
-    "multicastGroup": "multicast_group",
-    "dataPort": "data_port",
-    "interface": "interface",
-    "silence": "silence_s",
-    "clock": "clock",
-    "timeModes": "time_modes",
-    "cores": "cores",
-    "marteSignals": "marte_signals",
-    "timeSignal": "time_signal",
-    "counterSignal": "counter_signal",
-    "timeUnit": "time_unit",
-    "writers": "writers",
-    "timerHz": "timer_hz",
-    "destination": "destination",
-}
+_SOURCE_FIELDS = {setting.file_key: name for name, setting in SOURCE_SETTINGS.items()}
 _CALIBRATION_FIELDS = {name: name for name in Calibration.model_fields}
 _EXAMPLE = '{"label": "wave", "addr": "127.0.0.1:44500"}'
 _SPACE = re.compile(r"[ \t\n]*")
@@ -46,6 +30,8 @@ _SPACE = re.compile(r"[ \t\n]*")
 
 @dataclass
 class SourcesFile:
+    """What a file held, with a warning for each key or entry that was ignored."""
+
     sources: list[SourceSettings] = field(default_factory=list)
     calibration: list[Calibration] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -57,7 +43,8 @@ class _LineError(Exception):
 
 def read_sources_file(path: Path, max_sources: int = HubSettings().max_sources) -> SourcesFile | None:
     """None if there is no such file. A malformed one is a PipelineError that gives the line."""
-    if (data := read_limited(path)) is None:
+    data = read_limited(path)
+    if data is None:
         return None
     found = SourcesFile()
     labels_by_stream: dict[object, str] = {}
@@ -127,10 +114,10 @@ def _array(text: str) -> list[object]:
         raise _LineError(1, "this is not UTF-8 text; save it as UTF-8")
     if not text.strip():
         return []
-    with suppress(
-        orjson.JSONDecodeError
-    ):  # It is several times faster, but stricter, and says less of a fault.
-        if isinstance(whole := orjson.loads(text), list):
+    # orjson is several times faster, but stricter, and says less of a fault.
+    with suppress(orjson.JSONDecodeError):
+        whole = orjson.loads(text)
+        if isinstance(whole, list):
             return whole
     try:
         whole = json.JSONDecoder(parse_int=float).decode(text)
@@ -179,8 +166,8 @@ def _read_entry(
     if ("addr" in entry) == ("signal" in entry):
         raise _LineError(line, 'an entry needs either "addr", for a source, or "signal", for a calibration')
     fields = _SOURCE_FIELDS if "addr" in entry else _CALIBRATION_FIELDS
-    strangers = (name for name in entry if name not in fields)
-    warnings = [ignored_key(name, fields, place) for place, name in enumerate(strangers, earlier_warnings)]
+    unknown = (name for name in entry if name not in fields)
+    warnings = [ignored_key(name, fields, place) for place, name in enumerate(unknown, earlier_warnings)]
     values = {}
     for name, value in entry.items():
         if isinstance(value, tuple | list) or (name in fields and isinstance(value, bool)):

@@ -17,7 +17,7 @@ from pipeline.control.supervision import Program, Supervisor
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.protocol.messages import GetReports, GetState, HubState, Reports, SourceReport
 from pipeline.protocol.recorder import GetRecorder, RecorderState
-from pipeline.protocol.settings import SourceSettings
+from pipeline.protocol.source_settings import SourceSettings
 from pipeline.protocol.triggers import GetTriggers, TriggerStates, TriggerStatus
 from pipeline.protocol.wall_time import host_offset_ns
 from pipeline.runtime import segments

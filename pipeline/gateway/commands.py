@@ -13,7 +13,8 @@ from pipeline.gateway.context import Client, Gateway
 from pipeline.gateway.requests import Request
 from pipeline.gateway.threads import run_apart
 from pipeline.protocol import messages
-from pipeline.protocol.settings import Calibration, SourceSettings
+from pipeline.protocol.settings import Calibration
+from pipeline.protocol.source_settings import SourceSettings
 
 
 async def _ask_control(gateway: Gateway, question: messages.Message, reply_type: type[Reply]) -> Reply:

@@ -11,7 +11,7 @@ from pipeline.ingest.routes import Route, find_route
 from pipeline.ingest.socket_groups import MAX_STREAM_SOCKETS
 from pipeline.ingest.sockets import Sockets, producer_ports
 from pipeline.ingest.stream import Stream
-from pipeline.protocol.settings import SourceSettings
+from pipeline.protocol.source_settings import SourceSettings
 
 LOOK_PERIOD_NS = 2_000_000_000
 """Between two looks at the route, while there are no sockets or no DATA."""

@@ -10,7 +10,7 @@ from pipeline.ingest.sockets import Sockets, data_port
 from pipeline.ingest.stream import Stream
 from pipeline.ingest.tcp_control import TcpControl
 from pipeline.protocol.messages import SourceState
-from pipeline.protocol.settings import SourceSettings
+from pipeline.protocol.source_settings import SourceSettings
 from pipeline.wire.udps import PacketType, header_only
 
 

@@ -9,9 +9,8 @@ import numpy as np
 from pipeline.ingest.connection import Connection
 from pipeline.ingest.machine import NO_MISFIT
 from pipeline.ingest.stream import Stream
-from pipeline.protocol.listening import deafness_note
 from pipeline.protocol.messages import SourceState
-from pipeline.protocol.settings import SourceSettings
+from pipeline.protocol.source_settings import RawUdpKind, SourceSettings, deafness_note
 
 STRIDE_UPDATES = 16
 """So many equal leaps of the counter in a row are its stride, and no loss."""
@@ -72,7 +71,7 @@ class Listener:
 
     def _stride_note(self) -> str:
         leaps = np.diff(self._stream.recent_updates()["counter"][-1 - STRIDE_UPDATES :])
-        counter = self._source.marte_counter
+        counter = RawUdpKind(self._source).counter_signal
         if not counter or len(leaps) < STRIDE_UPDATES or not 1 < leaps.min() == leaps.max():
             return ""
         return (

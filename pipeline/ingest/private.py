@@ -11,7 +11,8 @@ from pipeline.errors import PipelineError
 from pipeline.ingest.receiver import Receiver
 from pipeline.ingest.warmup import load_all_kernels
 from pipeline.protocol.messages import SourceReport
-from pipeline.protocol.settings import HubSettings, SourceSettings
+from pipeline.protocol.settings import HubSettings
+from pipeline.protocol.source_settings import SourceSettings
 from pipeline.protocol.wall_time import NO_CORRECTION, host_offset_ns
 from pipeline.runtime.instance import SHARED_MEMORY_DIR
 from pipeline.store.reader import StoreReader

@@ -11,7 +11,8 @@ from pipeline.ingest.statistics import CycleMeter
 from pipeline.ingest.stock import Stock
 from pipeline.ingest.stream import Stream
 from pipeline.protocol.messages import CycleStatistics, SourceReport
-from pipeline.protocol.settings import HubSettings, SourceSettings
+from pipeline.protocol.settings import HubSettings
+from pipeline.protocol.source_settings import SourceSettings
 from pipeline.store.writer import StoreWriter
 
 ROUND_NS, CONNECTED_ROUND_NS = 100_000_000, 250_000_000

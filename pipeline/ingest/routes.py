@@ -14,8 +14,7 @@ from pathlib import Path
 import psutil
 
 from pipeline.errors import PipelineError
-from pipeline.protocol.listening import EVERY_ADDRESS
-from pipeline.protocol.settings import SourceSettings
+from pipeline.protocol.source_settings import EVERY_ADDRESS, SourceSettings
 from pipeline.runtime.ports import bind_own_port
 
 MEMBERSHIPS = Path("/proc/net/igmp")

@@ -13,8 +13,7 @@ from pipeline.ingest.routes import Route, is_broadcast
 from pipeline.ingest.socket_groups import MAX_STREAM_SOCKETS, MulticastGroup, UnicastGroup
 from pipeline.ingest.steering import Numbering
 from pipeline.ingest.stock import COUNTER_BYTES, Stock
-from pipeline.protocol.listening import bind_listener, listening_error
-from pipeline.protocol.settings import SourceSettings
+from pipeline.protocol.source_settings import RawUdpKind, SourceSettings
 from pipeline.runtime.ports import bind_own_port
 
 CONTROL_SOCKETS = 7
@@ -103,7 +102,7 @@ class Sockets:
             self.multicast.open((group, port), self._set_memberships, self._most)
         except (OSError, OverflowError) as error:
             if source.marte_signals and isinstance(error, OSError):
-                raise listening_error(source, error) from None
+                raise RawUdpKind(source).listening_error(error) from None
             in_use = getattr(error, "errno", None) == errno.EADDRINUSE
             reason = (
                 "the port is in use; stop the program that has it" if in_use else f"{error}; check DataPort"
@@ -114,6 +113,13 @@ class Sockets:
     def _set_memberships(self, udp: socket.socket, is_member: bool) -> None:
         for membership in self.route.memberships:
             membership.set(udp, is_member)
+
+
+def bind_listener(udp: socket.socket, source: SourceSettings) -> None:
+    try:
+        udp.bind((source.host, source.port))
+    except OSError as error:
+        raise RawUdpKind(source).listening_error(error) from None
 
 
 def data_port(source: SourceSettings) -> int:

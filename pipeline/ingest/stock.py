@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.protocol.settings import SourceSettings
-from pipeline.wire.bare import TIME_UNITS_NS, TYPES, BareSignal, parse_layout
+from pipeline.protocol.source_settings import RawUdpKind, SourceSettings
+from pipeline.wire.raw_udp import TIME_UNITS_NS, TYPES, RawSignal, parse_layout
 from pipeline.wire.udps import NO_TIME_SIGNAL, TYPE_CODES, Config, Descriptor, TimeMode
 
 COUNTER_BYTES = 4
@@ -33,7 +33,7 @@ class Stock:
 
     def __init__(self, source: SourceSettings) -> None:
         self.signals = parse_layout(source.marte_signals)
-        self.time, self.counter = source.marte_time, source.marte_counter
+        self.time, self.counter = RawUdpKind(source).time_signal, RawUdpKind(source).counter_signal
         self.writers, self._time_unit = source.writers, source.time_unit
         self.time_unit_ns = TIME_UNITS_NS[source.time_unit]
         *offsets, self.size_bytes = accumulate((signal.size_bytes for signal in self.signals), initial=0)
@@ -73,7 +73,7 @@ class Stock:
             )
         return notes
 
-    def _descriptor(self, signal: BareSignal, time_index: int) -> Descriptor:
+    def _descriptor(self, signal: RawSignal, time_index: int) -> Descriptor:
         mode = TimeMode.PACKET
         if self.time:
             mode = TimeMode.FULL_ARRAY if signal.elements == self.time.elements else TimeMode.FIRST_SAMPLE

@@ -5,7 +5,7 @@ from __future__ import annotations
 import socket
 from collections.abc import Collection
 
-from pipeline.protocol.listening import EVERY_ADDRESS
+from pipeline.protocol.source_settings import EVERY_ADDRESS
 from pipeline.runtime.ports import bind_own_port
 from pipeline.wire.udps import HEADER, HEADER_BYTES, MAGIC, PacketType, header_only
 

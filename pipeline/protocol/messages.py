@@ -20,9 +20,9 @@ from pipeline.protocol.settings import (
     ListeningAddress,
     Port,
     SignalLayout,
-    SourceSettings,
     capture_reserve_bytes,
 )
+from pipeline.protocol.source_settings import SourceSettings
 from pipeline.protocol.wall_time import NO_CORRECTION, Correction
 from pipeline.runtime.validation import Model
 

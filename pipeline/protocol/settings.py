@@ -1,23 +1,15 @@
-"""What can be set on a hub and on a source, with the defaults and limits."""
+"""What can be set on a hub and on its signals, with the defaults and limits."""
 
 from __future__ import annotations
 
 import re
-from contextlib import suppress
-from ipaddress import IPv4Address, ip_interface
-from typing import Annotated, Literal, Self
+from ipaddress import ip_interface
+from typing import Annotated, Literal
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    model_validator,
-)
+from pydantic import AfterValidator, Field
 
-from pipeline.runtime.cores import format_cores, parse_cores
+from pipeline.protocol.source_settings import SourceSettings
 from pipeline.runtime.validation import Model
-from pipeline.wire.bare import BareSignal, parse_layout
-from pipeline.wire.udps import DEFAULT_PORT
 
 MIB = 2**20
 MAX_WINDOW_S = 600.0
@@ -32,39 +24,6 @@ Port = Annotated[int, Field(ge=1, le=65535)]
 
 def capture_reserve_bytes(budget_bytes: int) -> int:
     return budget_bytes // 4
-
-
-def _host_and_port(text: str) -> str:
-    match = re.fullmatch(r"([A-Za-z0-9_.-]{1,253})(?::([0-9]{1,5}))?", text.strip())
-    if not match or not 1 <= (port := int(match[2] or DEFAULT_PORT)) <= 65535:
-        raise ValueError(f"{text[:80]!r} is not HOST:PORT with a port of 1 to 65535, such as 127.0.0.1:44500")
-    return f"{match[1]}:{port}"
-
-
-def _multicast_group(text: str) -> str:
-    with suppress(ValueError):
-        if not text or IPv4Address(text).is_multicast:
-            return text
-    raise ValueError(f"{text[:80]!r} is not a multicast group; those are 224.0.0.0 to 239.255.255.255")
-
-
-def _layout(text: str) -> str:
-    if text:
-        parse_layout(text)
-    return text
-
-
-def _cores(given: object) -> str:
-    """Text, a number, or a list of either. JSON's numbers may come as floats."""
-    items = given if isinstance(given, list | tuple | range) else [given]
-    words = (f"{item:g}" if isinstance(item, float) else str(item) for item in items)
-    return format_cores(parse_cores(",".join(words)))
-
-
-def _printable(text: str) -> str:
-    if not text.isprintable():
-        raise ValueError(f"{text[:80]!r} is not printable text")
-    return text
 
 
 def _listening_address(text: str) -> str:
@@ -139,80 +98,6 @@ ListeningAddress = Annotated[str, AfterValidator(_listening_address)]
 FilePath = Annotated[str, AfterValidator(_path)]
 
 
-class SourceSettings(Model):
-    label: Annotated[str, Field(max_length=256)]
-    addr: Annotated[str, AfterValidator(_host_and_port)]
-    multicast_group: Annotated[str, AfterValidator(_multicast_group)] = ""
-    data_port: Annotated[int, Field(ge=0, le=65535)] = 0
-    """Where multicast DATA arrives; 0 means the port after that of `addr`."""
-    interface: Annotated[str, Field(max_length=64)] = ""
-    """The name or address of the interface that joins the group; by default, the one facing `addr`."""
-    silence_s: Annotated[float, Field(gt=0)] = 2.0
-    clock: Annotated[str, Field(min_length=1, max_length=256)] = "track"
-    """`track`, `fixed`, `utc`, or the label of the source whose timing card this one shares."""
-    time_modes: Literal["documented", "full-first"] = "documented"
-    cores: Annotated[str, BeforeValidator(_cores), Field(exclude_if=lambda cores: not cores)] = ""
-    """The receive thread's core, then any for the ingest's other threads.
-
-    It is left out of messages unless set, since a release that does not know it would refuse them.
-    """
-    marte_signals: Annotated[str, Field(max_length=2**19), AfterValidator(_layout)] = ""
-    """The layout of a stock UDPSender. With one, `addr` is where to listen, and the rest below apply."""
-    time_signal: Annotated[str, Field(max_length=256)] | None = None
-    counter_signal: Annotated[str, Field(max_length=256)] | None = None
-    """None for `Time` and `Counter`, if there are such signals; empty for none."""
-    time_unit: Literal["ns", "us", "ms", "s"] = "us"
-    writers: Annotated[int, Field(ge=0, le=4096)] = 0
-    """How many GAMs each send a datagram a cycle, in RealTimeThread mode. 0 if cycles always come whole."""
-    timer_hz: Annotated[float, Field(ge=0, le=1e6, exclude_if=lambda timer_hz: not timer_hz)] = 0.0
-    """The Frequency of the application's LinuxTimer, which says how slow its Time runs. 0 if unknown."""
-    destination: Annotated[str, Field(max_length=256), AfterValidator(_printable)] = ""
-    """Where the application sends to. It is only ever shown."""
-
-    @model_validator(mode="after")
-    def _check_kind(self) -> Self:
-        if not self.marte_signals:
-            named = self.time_signal is not None or self.counter_signal is not None
-            if named or self.time_unit != "us" or self.writers or self.timer_hz or self.destination:
-                raise ValueError("time and counter settings are for a stock UDPSender; give its cfg too")
-            return self
-        if self.data_port or self.interface or self.time_modes != "documented":
-            raise ValueError("a data port, an interface and time modes are not for a stock UDPSender")
-        try:
-            IPv4Address(self.host)
-        except ValueError:
-            raise ValueError(
-                f"cannot listen on {self.host!r}; give an IPv4 address of this machine, or 0.0.0.0 for all"
-            ) from None
-        names = [signal.name for signal in parse_layout(self.marte_signals)]
-        for name in (self.time_signal, self.counter_signal):
-            if name and name not in names:
-                raise ValueError(f"there is no signal {name!r}; choose from {', '.join(names[:20])}")
-        if self.counter_signal and not self.marte_counter:
-            raise ValueError(f"{self.counter_signal} cannot be the counter; choose an integer of one element")
-        return self
-
-    @property
-    def marte_time(self) -> BareSignal | None:
-        return self._marte_signal("Time" if self.time_signal is None else self.time_signal)
-
-    @property
-    def marte_counter(self) -> BareSignal | None:
-        signal = self._marte_signal("Counter" if self.counter_signal is None else self.counter_signal)
-        return signal if signal and signal.can_count else None
-
-    def _marte_signal(self, name: str) -> BareSignal | None:
-        return next((signal for signal in parse_layout(self.marte_signals) if signal.name == name), None)
-
-    @property
-    def host(self) -> str:
-        return self.addr.rpartition(":")[0]
-
-    @property
-    def port(self) -> int:
-        return int(self.addr.rpartition(":")[2])
-
-
 Scale = Annotated[float, AfterValidator(_invertible)]
 
 
@@ -236,6 +121,8 @@ ArrayLayout = Literal["burst", "vector", "rows", "columns"]
 
 
 class SignalLayout(Model):
+    """How the user wants one array signal to be read."""
+
     source: Annotated[str, Field(min_length=1, max_length=256)]
     """A label."""
     signal: Annotated[str, Field(min_length=1, max_length=256)]
@@ -243,6 +130,8 @@ class SignalLayout(Model):
 
 
 class HubSettings(Model):
+    """All that a hub is started with. `control/config_keys.py` has each field's key in the cfg file."""
+
     port: Port = 8090
     bind: ListeningAddress = "127.0.0.1"
     sources: tuple[SourceSettings, ...] = ()
@@ -283,11 +172,11 @@ class HubSettings(Model):
     """The Unix group whose members may attach. Empty keeps the hub private."""
     debug_services: Annotated[
         tuple[Annotated[str, AfterValidator(_debug_service)], ...],
-        Field(max_length=16, exclude_if=lambda services: not services),
+        Field(max_length=16),
         AfterValidator(_distinct_services),
     ] = ()
-    """The only ones that a gateway connects to. Like `cores`, this and the next are left out unless set."""
-    debug_control: Annotated[bool, Field(exclude_if=lambda is_allowed: not is_allowed)] = False
+    """The only ones that a gateway connects to."""
+    debug_control: bool = False
     """Whether a client with the debugger's token may force, pause, break and step."""
     history_bytes: Annotated[int, Field(ge=0, le=LARGEST)] = 0
     """The disk budget of the rolling history; 0 keeps none."""

@@ -8,19 +8,82 @@ row   := "{" atom+ "}"
 
 from __future__ import annotations
 
+import io
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from pipeline.wire.cfg_tokens import END, WORD, CfgError, Token, tokenise
+from pipeline.errors import PipelineError
 
 if TYPE_CHECKING:
     from pipeline.wire.cfg_outline import Outline
 
-__all__ = ["MAX_FILE_BYTES", "MAX_LEVELS", "CfgError", "Leaf", "Node", "parse"]
+WORD = "word"
+END = "end"
+
+# Every repeat is possessive, so that no input makes the search go back over itself.
+_TOKEN = re.compile(
+    r"""
+    (?: [ \t\n,]++ | //[^\n]*+ | /\*(?s:.*?)\*/ )*+
+    (?: (?P<mark> [={}()|] )
+      | "(?P<quoted> (?: [^"\\]++ | \\(?s:.) )*+ )"
+      | (?P<directive> \#[ \t]*+(?:include|define|undef|ifdef|ifndef|if|elif|else|endif|pragma)\b(?![ \t]*=) )
+      | (?P<word> (?: [^ \t\n,={}()|"/]++ | /(?![/*]) )++ )
+      | (?P<unclosed> " | /\* )
+      | (?P<end> \Z )
+    )
+    """,
+    re.VERBOSE,
+)
+_ESCAPE = re.compile(r'\\([ntr"\\])')
+_ESCAPED = {"n": "\n", "t": "\t", "r": "\r", '"': '"', "\\": "\\"}
+
+
+class CfgError(PipelineError):
+    """A fault in a configuration file, at `line`."""
+
+    def __init__(self, line: int, reason: str) -> None:
+        super().__init__(f"line {line}: {reason}")
+        self.line = line
+
+
+class Token(NamedTuple):
+    kind: str
+    """WORD, END, or the mark itself."""
+    text: str
+    line: int
+
+
+def tokenise(data: bytes) -> Iterator[Token]:
+    """The file's tokens, then END for ever."""
+    # MARTe2 reads bytes, so a Latin-1 accent in a comment is harmless there. It must be here too.
+    text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "surrogateescape").read()
+    if "\0" in text:
+        raise CfgError(text.count("\n", 0, text.index("\0")) + 1, "this is not UTF-8 text; save it as UTF-8")
+    line, counted, position = 1, 0, 0
+    while match := _TOKEN.match(text, position):
+        kind = match.lastgroup
+        assert kind is not None
+        found, start, position = match[kind], match.start(kind), match.end()
+        line += text.count("\n", counted, start)
+        counted = start
+        if kind == "word":
+            yield Token(WORD, found, line)
+        elif kind == "mark":
+            yield Token(found, found, line)
+        elif kind == "quoted":
+            yield Token(WORD, _ESCAPE.sub(lambda escape: _ESCAPED[escape[1]], found), line)
+        elif kind == "end":
+            yield Token(END, "", line)
+        elif kind == "directive":
+            raise CfgError(line, f"{found} needs the C preprocessor; run the file through `cpp -P` first")
+        else:
+            what, closer = ("quotation", '"') if found == '"' else ("comment", "*/")
+            raise CfgError(line, f"the {what} that opens here never ends; close it with {closer}")
+
 
 MAX_FILE_BYTES = 16 * 2**20
 MAX_LEVELS = 64
@@ -93,6 +156,8 @@ class Leaf(_Entry):
 
 @dataclass(frozen=True, slots=True)
 class Node(_Entry):
+    """An entry whose value is other entries, in braces."""
+
     entries: dict[str, Node | Leaf]
     """By written name, in the file's order."""
 
@@ -132,6 +197,8 @@ def _shown(token: Token) -> str:
 
 
 class _Parser:
+    """Recursive descent over the grammar at the top of this file."""
+
     def __init__(self, data: bytes) -> None:
         self._tokens = tokenise(data)
         self._ahead: deque[Token] = deque()

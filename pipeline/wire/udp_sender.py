@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from pipeline.wire.bare import DEFAULT_SENDER_PORT, TYPES, BareSignal, check_layout, check_signal
-from pipeline.wire.cfg import Leaf, Node
-from pipeline.wire.cfg_tokens import CfgError
+from pipeline.wire.cfg import CfgError, Leaf, Node
+from pipeline.wire.raw_udp import DEFAULT_SENDER_PORT, TYPES, RawSignal, check_layout, check_signal
 from pipeline.wire.udps import MAX_DATAGRAM_BYTES
 
 if TYPE_CHECKING:
@@ -28,7 +27,7 @@ class UdpSender:
     address: str
     """Where it sends to, as the cfg has it."""
     port: int
-    signals: tuple[BareSignal, ...]
+    signals: tuple[RawSignal, ...]
     writers: int
     """How many GAMs each send a datagram a cycle, in the state that has fewest.
 
@@ -148,7 +147,7 @@ def check_sender_sizes(outline: Outline, names: Collection[str]) -> None:
 
 def _cannot_fit(outline: Outline, signal_count: int) -> bool:
     """A Type may be on the sender or on a GAM, so the signals are given the smallest in the file."""
-    sizes_bytes = {name: BareSignal("", name).size_bytes for name in TYPES}
+    sizes_bytes = {name: RawSignal("", name).size_bytes for name in TYPES}
     if signal_count * max(sizes_bytes.values()) <= MAX_DATAGRAM_BYTES:
         return False
     min_bytes = 0
@@ -169,7 +168,7 @@ def _run_by(thread: Node, gams: Collection[str]) -> list[str]:
     return [gam for name in dict.fromkeys(names) for gam in by_name.get(name, ())]
 
 
-def _with_writers(signals: tuple[BareSignal, ...], outputs: list[list[Node]]) -> tuple[BareSignal, ...]:
+def _with_writers(signals: tuple[RawSignal, ...], outputs: list[list[Node]]) -> tuple[RawSignal, ...]:
     """`outputs` has each GAM's output signals, in the order in which the GAMs run."""
     if len(outputs) < 2:
         return signals
@@ -181,7 +180,7 @@ def _written_name(output: Node) -> str:
     return _text(output, "Alias") or output.name
 
 
-def _signals(sender: Node, outputs: list[list[Node]]) -> tuple[BareSignal, ...]:
+def _signals(sender: Node, outputs: list[list[Node]]) -> tuple[RawSignal, ...]:
     listed = sender.get("Signals")
     if not isinstance(listed, Node) or not _children(listed):
         raise CfgError(sender.line, f"{sender.name} lists no Signals, so their order is unknown; list them")
@@ -200,7 +199,7 @@ def _signals(sender: Node, outputs: list[list[Node]]) -> tuple[BareSignal, ...]:
     return signals
 
 
-def _signal(node: Node, outputs: list[Node]) -> BareSignal:
+def _signal(node: Node, outputs: list[Node]) -> RawSignal:
     _check_name(node)
     type_name = _agreed([node, *outputs], "Type", Leaf.text)
     if type_name is None and _children(node):
@@ -208,7 +207,7 @@ def _signal(node: Node, outputs: list[Node]) -> BareSignal:
     if type_name is None:
         raise CfgError(node.line, f"{node.name} has no Type, here or on a GAM that writes it; give it one")
     elements = _agreed([node, *outputs], "NumberOfElements", _whole_number)
-    signal = BareSignal(node.name, type_name, 1 if elements is None else elements)
+    signal = RawSignal(node.name, type_name, 1 if elements is None else elements)
     try:
         check_signal(signal)
     except ValueError as error:

@@ -15,7 +15,7 @@ from pipeline.client.local import LocalHub
 from pipeline.control.supervision import Supervisor
 from pipeline.errors import HubUnavailableError, UnknownSignalError
 from pipeline.producer.simulator import SimulationSettings, simulate
-from pipeline.protocol.settings import SourceSettings
+from pipeline.protocol.source_settings import SourceSettings
 from pipeline.runtime.instance import Instance
 from pipeline.viewer.model.session import StreamerAddress
 from pipeline.viewer.model.session_parser import parse_session

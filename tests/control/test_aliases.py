@@ -9,7 +9,7 @@ from pipeline.bus.endpoints import request
 from pipeline.control.aliases import find_aliases
 from pipeline.errors import PipelineError
 from pipeline.protocol.messages import FileOutcome, ReloadConfig
-from pipeline.protocol.settings import SourceSettings
+from pipeline.protocol.source_settings import SourceSettings
 from tests.support.hub import free_port
 
 

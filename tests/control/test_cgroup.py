@@ -13,7 +13,8 @@ from pipeline.control.configuration import Configuration
 from pipeline.control.registry import Registry
 from pipeline.control.source_ids import SourceIds
 from pipeline.errors import PipelineError
-from pipeline.protocol.settings import MIB, HubSettings, SourceSettings
+from pipeline.protocol.settings import MIB, HubSettings
+from pipeline.protocol.source_settings import SourceSettings
 from pipeline.text import mebibytes
 from tests.support.counter import CountingProducer
 from tests.support.desktop import environment

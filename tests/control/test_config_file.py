@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 
 from pipeline.control.config_file import ConfigFile, read_config_file
-from pipeline.control.config_keys import HUB_KEYS, SOURCE_KEYS, STOCK_KEYS
+from pipeline.control.config_keys import HUB_KEYS, KIND_KEYS, SOURCE_KEYS
 from pipeline.errors import PipelineError
-from pipeline.protocol.settings import MIB, HubSettings, SourceSettings
+from pipeline.protocol.settings import MIB, HubSettings
+from pipeline.protocol.source_settings import SourceSettings
 
 EVERY_KEY = """
 +Hub = {
@@ -93,10 +94,10 @@ def test_every_setting_has_a_key_and_every_key_is_documented():
     from_elsewhere = {"sources", "data_dir", "token_file"}
     assert {key.field for key in HUB_KEYS.values()} == HubSettings.model_fields.keys() - from_elsewhere
     from_the_application = {"marte_signals", "writers", "timer_hz", "destination"}
-    keyed = {key.field for key in SOURCE_KEYS.values()} | set(STOCK_KEYS.values()) - {"marte_cfg", "sender"}
+    keyed = {key.field for key in SOURCE_KEYS.values()} | set(KIND_KEYS.values()) - {"marte_cfg", "sender"}
     assert keyed == SourceSettings.model_fields.keys() - from_the_application
     manual = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text()
-    assert [name for name in HUB_KEYS | SOURCE_KEYS | STOCK_KEYS if f"`{name}`" not in manual] == []
+    assert [name for name in HUB_KEYS | SOURCE_KEYS | KIND_KEYS if f"`{name}`" not in manual] == []
 
 
 def test_a_byte_order_mark_and_crlf_change_nothing(read):

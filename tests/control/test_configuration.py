@@ -10,7 +10,7 @@ from pipeline.control.config_keys import MAX_WARNINGS
 from pipeline.control.configuration import gather_configuration
 from pipeline.control.data_directory import DataDirectory, default_data_dir
 from pipeline.errors import PipelineError
-from pipeline.protocol.settings import SourceSettings
+from pipeline.protocol.source_settings import SourceSettings
 from pipeline.runtime.instance import Instance, standard_run_dir
 
 

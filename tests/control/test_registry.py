@@ -7,7 +7,8 @@ from pipeline.control.registry import Registry
 from pipeline.control.source_ids import REMEMBERED_LABELS, SourceIds
 from pipeline.errors import PipelineError
 from pipeline.protocol.messages import WINDOW_LEASE_S
-from pipeline.protocol.settings import MIB, Calibration, HubSettings, SourceSettings
+from pipeline.protocol.settings import MIB, Calibration, HubSettings
+from pipeline.protocol.source_settings import SourceSettings
 
 
 def source(label: str, port: int, **settings) -> SourceSettings:

@@ -2,7 +2,7 @@
 
 from pipeline.control.reports import SILENCE_S, ReportBoard
 from pipeline.protocol.messages import Source, SourceReport
-from pipeline.protocol.settings import SourceSettings
+from pipeline.protocol.source_settings import SourceSettings
 
 SOURCE = Source(id="a", number=7, settings=SourceSettings(label="a", addr="127.0.0.1"), allowance_bytes=1)
 

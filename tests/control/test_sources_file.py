@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from pipeline.control.sources_file import SourcesFile, read_sources_file, write_sources_file
 from pipeline.errors import PipelineError
-from pipeline.protocol.settings import Calibration, SourceSettings
+from pipeline.protocol.settings import Calibration
+from pipeline.protocol.source_settings import SourceSettings
 
 TEXT = """[
   {"label": "coils", "addr": "192.0.2.1:5000"},

@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from pipeline.cli.doctor import probe
-from pipeline.protocol.settings import HubSettings, SourceSettings
+from pipeline.protocol.settings import HubSettings
+from pipeline.protocol.source_settings import SourceSettings
 from pipeline.wire.udps import HEADER, HEADER_BYTES, PacketType, fragment
 from tests.ingest.packets import Format, signal
 from tests.ingest.peer import Peer

@@ -20,7 +20,7 @@ from pipeline.control.status import read_status
 from pipeline.errors import PipelineError
 from pipeline.ingest.pinning import helper_cores
 from pipeline.protocol.messages import AddSource, encode
-from pipeline.protocol.settings import SourceSettings
+from pipeline.protocol.source_settings import SourceSettings
 from pipeline.runtime.cores import available_cores, format_cores, parse_cores
 from pipeline.runtime.instance import Instance
 from tests.support.counter import CountingProducer

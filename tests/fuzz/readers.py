@@ -13,8 +13,8 @@ from pipeline.ingest.stock import Stock
 from pipeline.producer.replay.files import read_file
 from pipeline.producer.replay.track import Reading
 from pipeline.producer.replay.updates import Cutter
+from pipeline.protocol.marte_sources import marte_sources
 from pipeline.protocol.settings import HubSettings
-from pipeline.protocol.stock import stock_sources
 from pipeline.viewer.model.session_file import SessionFile
 from pipeline.viewer.model.session_parser import parse_session
 from pipeline.viewer.model.session_writer import session_text
@@ -76,7 +76,7 @@ def read_hub_cfg(path):
 
 
 def read_application_cfg(path):
-    for source in stock_sources([path], {}):
+    for source in marte_sources([path], {}):
         assert Stock(source).size_bytes > 0
 
 

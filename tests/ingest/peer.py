@@ -8,7 +8,8 @@ import uuid
 from contextlib import closing, contextmanager, suppress
 
 from pipeline.ingest.receiver import Receiver
-from pipeline.protocol.settings import HubSettings, SourceSettings
+from pipeline.protocol.settings import HubSettings
+from pipeline.protocol.source_settings import SourceSettings
 from pipeline.runtime.instance import SHARED_MEMORY_DIR
 from pipeline.store.history import SignalHistory
 from pipeline.store.reader import StoreReader

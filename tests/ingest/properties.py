@@ -13,11 +13,11 @@ import pytest
 from pipeline.ingest.stock import Stock
 from pipeline.native.cache import BOUNDS_CHECKED
 from pipeline.native.records import point
-from pipeline.protocol.settings import SourceSettings
+from pipeline.protocol.source_settings import SourceSettings
 from pipeline.protocol.wall_time import NO_CORRECTION
 from pipeline.store.track_view import TrackView
 from pipeline.wire import udps
-from pipeline.wire.bare import TIME_UNITS_NS, TYPES
+from pipeline.wire.raw_udp import TIME_UNITS_NS, TYPES
 from pipeline.wire.udps import PacketType
 from tests.ingest import reference
 from tests.ingest.packets import MS, US, S, bursts, scalar

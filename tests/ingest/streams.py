@@ -5,7 +5,7 @@ import struct
 import numpy as np
 
 from pipeline.ingest.stock import Stock
-from pipeline.protocol.settings import SourceSettings
+from pipeline.protocol.source_settings import SourceSettings
 from pipeline.store.cursor import BlockReader
 from pipeline.wire.udps import HEADER, MAGIC, PacketType
 from tests.ingest.packets import MS, US, scalar

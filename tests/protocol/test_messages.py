@@ -5,7 +5,8 @@ import random
 import pytest
 
 from pipeline.protocol.messages import HubState, Source, decode, encode
-from pipeline.protocol.settings import Calibration, HubSettings, SourceSettings
+from pipeline.protocol.settings import Calibration, HubSettings
+from pipeline.protocol.source_settings import SourceSettings
 
 SOURCE = SourceSettings(label="é\n", addr="127.0.0.1")
 STATE = HubState(

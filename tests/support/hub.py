@@ -27,7 +27,7 @@ from pipeline.control.status import read_status
 from pipeline.control.supervision import Supervisor
 from pipeline.errors import HubUnavailableError
 from pipeline.protocol.messages import Added, AddSource, Done, GetState, HubState, RemoveSource
-from pipeline.protocol.settings import SourceSettings
+from pipeline.protocol.source_settings import SourceSettings
 from pipeline.runtime.instance import Instance
 from tests.support.waiting import wait_until
 

@@ -9,7 +9,8 @@ from pipeline.control.registry import Registry
 from pipeline.control.source_ids import SourceIds
 from pipeline.errors import UnknownSignalError
 from pipeline.protocol.messages import Reports, SourceReport
-from pipeline.protocol.settings import HubSettings, SourceSettings
+from pipeline.protocol.settings import HubSettings
+from pipeline.protocol.source_settings import SourceSettings
 from pipeline.protocol.triggers import Holds, TriggerCommand
 from pipeline.runtime.instance import SHARED_MEMORY_DIR
 from pipeline.trigger import scanner

@@ -7,7 +7,8 @@ from pipeline.control.configuration import Configuration
 from pipeline.control.registry import Registry
 from pipeline.control.source_ids import SourceIds
 from pipeline.errors import UnknownSignalError
-from pipeline.protocol.settings import MIB, HubSettings, SourceSettings
+from pipeline.protocol.settings import MIB, HubSettings
+from pipeline.protocol.source_settings import SourceSettings
 from pipeline.protocol.triggers import HOLD_LEASE_S, Holds, TriggerCommand, WantedRange, WantHolds
 from pipeline.store.retention import Wishes
 from pipeline.trigger import claims, keeping

@@ -9,7 +9,8 @@ from PyQt6.QtWidgets import QLabel
 
 from pipeline.client.hub import SourceInfo
 from pipeline.protocol.messages import CycleStatistics
-from pipeline.protocol.settings import Calibration, SourceSettings
+from pipeline.protocol.settings import Calibration
+from pipeline.protocol.source_settings import SourceSettings
 from pipeline.viewer.dialogs.calibration import CalibrationDialog
 from pipeline.viewer.dialogs.recording import RecordingDialog
 from pipeline.viewer.dialogs.source import SourceDialog

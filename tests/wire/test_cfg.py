@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.wire.cfg import MAX_FILE_BYTES, MAX_LEVELS, Leaf, Node, parse
-from pipeline.wire.cfg_tokens import CfgError
+from pipeline.wire.cfg import MAX_FILE_BYTES, MAX_LEVELS, CfgError, Leaf, Node, parse
 
 REAL_FILES = Path(__file__).parents[3] / "shared" / "data" / "cfg"
 """Other projects' files, which are kept beside the checkout. They name real hosts, and are only parsed."""

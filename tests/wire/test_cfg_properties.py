@@ -6,9 +6,8 @@ import re
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.wire.cfg import Node, parse
+from pipeline.wire.cfg import CfgError, Node, parse
 from pipeline.wire.cfg_outline import Outline
-from pipeline.wire.cfg_tokens import CfgError
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 

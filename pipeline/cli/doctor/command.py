@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pipeline.cli.options import DataDir, HubPort, Json, Memory, RunDir, parse_source
-from pipeline.cli.stock_options import (
+from pipeline.cli.marte_options import (
     CounterSignal,
     Listen,
     MarteCfg,
+    MarteFlags,
     Senders,
-    StockFlags,
     TimeSignal,
     TimeUnit,
 )
+from pipeline.cli.options import DataDir, HubPort, Json, Memory, RunDir, parse_source
 
 if TYPE_CHECKING:
     from pipeline.cli.doctor.examination import Result
@@ -55,7 +55,7 @@ def doctor(
 
     logging.disable(logging.WARNING)  # What the libraries would warn of comes as a finding.
     sources = [parse_source(text) for text in source or ()]
-    stock = StockFlags(marte_cfg, sender, listen, time_signal, time_unit, counter_signal)
+    stock = MarteFlags(marte_cfg, sender, listen, time_signal, time_unit, counter_signal)
     sources += stock.sources([each.label for each in sources])
     patient = find_patient(
         Instance(run_dir),

@@ -19,7 +19,8 @@ from pipeline.control.run_directory import RunDirectory
 from pipeline.control.status import CONTROL_TIMEOUT_S, HubStatus, read_status
 from pipeline.errors import PipelineError
 from pipeline.protocol.messages import GetState, HubState
-from pipeline.protocol.settings import HubSettings, SourceSettings
+from pipeline.protocol.settings import HubSettings
+from pipeline.protocol.source_settings import SourceSettings
 from pipeline.runtime.instance import Instance
 from pipeline.runtime.sharing import group_id
 

@@ -18,9 +18,9 @@ from pipeline.ingest.handshake import UNANSWERED_NS, Handshake, Heard
 from pipeline.ingest.routes import find_route
 from pipeline.ingest.sockets import Sockets, producer_ports
 from pipeline.ingest.tcp_control import TcpControl
-from pipeline.protocol.listening import EVERY_ADDRESS, deafness_note
-from pipeline.protocol.settings import HubSettings, SourceSettings
-from pipeline.wire.bare import parse_layout
+from pipeline.protocol.settings import HubSettings
+from pipeline.protocol.source_settings import EVERY_ADDRESS, SourceSettings, deafness_note
+from pipeline.wire.raw_udp import parse_layout
 from pipeline.wire.udps import (
     HEADER,
     HEADER_BYTES,

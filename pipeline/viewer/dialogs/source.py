@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from PyQt6.QtWidgets import QComboBox, QDialogButtonBox, QPushButton, QWidget
 
 from pipeline.errors import PipelineError
-from pipeline.protocol.settings import SourceSettings
+from pipeline.protocol.source_settings import SourceSettings
 from pipeline.quantities import parse_whole
 from pipeline.text import printable
 from pipeline.viewer.dialogs.form import FormDialog, plain_label

@@ -7,7 +7,8 @@ from typing import Any, TypeVar, cast, get_args
 
 from pydantic import ValidationError
 
-from pipeline.protocol.settings import Calibration, SignalLayout, SourceSettings
+from pipeline.protocol.settings import Calibration, SignalLayout
+from pipeline.protocol.source_settings import SourceSettings
 from pipeline.protocol.triggers import Qualifier, TriggerSettings
 from pipeline.runtime.validation import Model, explain
 from pipeline.viewer.model import session_keys as keys

@@ -10,7 +10,8 @@ from PyQt6.QtWidgets import QMenu
 
 from pipeline.client.hub import SourceInfo
 from pipeline.protocol.messages import Unsaved
-from pipeline.protocol.settings import Calibration, SourceSettings
+from pipeline.protocol.settings import Calibration
+from pipeline.protocol.source_settings import SourceSettings
 from pipeline.text import printable
 from pipeline.viewer.dialogs.calibration import CalibrationDialog
 from pipeline.viewer.dialogs.source import SourceDialog

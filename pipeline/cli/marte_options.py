@@ -12,7 +12,7 @@ from pipeline.cli.options import SOURCE_FLAGS
 from pipeline.errors import PipelineError
 
 if TYPE_CHECKING:
-    from pipeline.protocol.settings import SourceSettings
+    from pipeline.protocol.source_settings import SourceSettings
 
 MarteCfg = Annotated[
     list[Path] | None,
@@ -44,7 +44,7 @@ CounterSignal = Annotated[
 _FLAGS = {"addr": "--listen", **SOURCE_FLAGS}
 
 
-class StockFlags(NamedTuple):
+class MarteFlags(NamedTuple):
     marte_cfg: list[Path] | None
     sender: list[str] | None
     listen: str | None
@@ -54,14 +54,14 @@ class StockFlags(NamedTuple):
 
     def sources(self, taken_labels: Collection[str] = (), **options: Any) -> list[SourceSettings]:
         """`options` are other fields of SourceSettings, or None."""
-        from pipeline.protocol.stock import stock_sources
+        from pipeline.protocol.marte_sources import marte_sources
 
         if not self.marte_cfg:
             if given := [name for name, value in self._asdict().items() if value not in (None, [])]:
                 raise PipelineError(f"--{given[0].replace('_', '-')} needs --marte-cfg FILE")
             return []
         options |= {name: getattr(self, name) for name in ("time_signal", "time_unit", "counter_signal")}
-        return stock_sources(
+        return marte_sources(
             self.marte_cfg,
             {name: value for name, value in options.items() if value is not None},
             senders=self.sender or (),

@@ -5,16 +5,15 @@ from pydantic import ValidationError
 
 from pipeline.control.config_file import read_config_file
 from pipeline.errors import PipelineError
-from pipeline.protocol.listening import deafness_note
-from pipeline.protocol.settings import SourceSettings
-from pipeline.protocol.stock import one_source, stock_sources
+from pipeline.protocol.marte_sources import marte_sources, one_source
+from pipeline.protocol.source_settings import SourceSettings
 from tests.support.marte import LAYOUT, SHARED, application, needs_shared, sender, write_cfg
 
 
 @pytest.fixture
 def read(tmp_path):
     def read(*data_sources, gams="", settings=None, **options):
-        return stock_sources(
+        return marte_sources(
             [write_cfg(tmp_path / "app.cfg", *data_sources, gams=gams)], settings or {}, **options
         )
 
@@ -90,7 +89,7 @@ def test_each_application_and_container_has_its_own_senders(tmp_path):
         grouped, gams=gam("a = { DataSource = Net.Two Type = int16 } b = { DataSource = Out }")
     )
     (path := tmp_path / "app.cfg").write_text(first + second.replace("$Rig", "$Second"))
-    assert [source.marte_signals for source in stock_sources([path], {})] == ["a:int8", "a:int16"]
+    assert [source.marte_signals for source in marte_sources([path], {})] == ["a:int8", "a:int16"]
 
 
 @pytest.mark.parametrize(
@@ -148,7 +147,7 @@ def test_senders_are_chosen_by_name_and_labelled_apart(read):
 )
 def test_it_listens_on_loopback_unless_told_and_says_when_that_is_deaf(read, address, listen, addr, advice):
     (source,) = read(sender(7, address=address), listen=listen)
-    note = deafness_note(source)
+    note = source.kind.unreachable_note
     assert (source.addr, bool(note)) == (addr, bool(advice))
     assert advice in note
     assert source.multicast_group == (address if address.startswith("239") and listen else "")
@@ -204,16 +203,16 @@ def test_the_layout_says_in_what_order_the_gams_run(tmp_path, states, places, wr
         gams=f"{a} +Group = {{ Class = GAMGroup {b} {c} }}",
     )
     (tmp_path / "app.cfg").write_text(text.replace("+Data =", f"+States = {{ {states} }} +Data ="))
-    (source,) = stock_sources([tmp_path / "app.cfg"], {})
+    (source,) = marte_sources([tmp_path / "app.cfg"], {})
     assert source.marte_signals == "a:int8{},b:int8{},c:int8{}".format(*places)
     assert source.writers == writers
 
 
 @needs_shared
 def test_a_real_application_that_sends_to_another_host():
-    (source,) = stock_sources([SHARED / "cfg/ukaea_advtest.cfg"], {"time_signal": "timestamp"})
+    (source,) = marte_sources([SHARED / "cfg/ukaea_advtest.cfg"], {"time_signal": "timestamp"})
     assert (source.addr, source.writers, source.marte_signals.count("float32")) == ("127.0.0.1:3341", 1, 5)
-    assert "nothing will arrive on 127.0.0.1:3341" in deafness_note(source)
+    assert "nothing will arrive on 127.0.0.1:3341" in source.kind.unreachable_note
 
 
 def test_too_many_signals_for_a_datagram_are_refused_before_the_file_is_parsed(tmp_path):
@@ -223,7 +222,7 @@ def test_too_many_signals_for_a_datagram_are_refused_before_the_file_is_parsed(t
         path = write_cfg(tmp_path / "app.cfg", out(signals), gams=gam("" if is_typed else typed))
         path.write_text(f"fault\nfault\n{path.read_text()}")  # Parsing would meet this first.
         with pytest.raises(PipelineError) as caught:
-            stock_sources([path], {}, senders=senders)
+            marte_sources([path], {}, senders=senders)
         return str(caught.value)
 
     for is_typed in (True, False):

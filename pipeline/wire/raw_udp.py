@@ -31,7 +31,7 @@ MAX_NAME_BYTES = 64
 _SIGNAL = re.compile(r"(.+):\s*+(\w++)\s*+(?:\[([0-9]{1,9})\])?(?:\s*+@([0-9]{1,4}))?", re.DOTALL)
 
 
-class BareSignal(NamedTuple):
+class RawSignal(NamedTuple):
     name: str
     type_name: str
     elements: int = 1
@@ -47,7 +47,7 @@ class BareSignal(NamedTuple):
         return self.elements == 1 and not self.type_name.startswith("float")
 
 
-def check_signal(signal: BareSignal) -> None:
+def check_signal(signal: RawSignal) -> None:
     name = signal.name
     if not name.isprintable() or "," in name or name != name.strip() or not name:
         raise ValueError(f"{name[:80]!r} cannot name a signal; use printable UTF-8 text with no comma")
@@ -62,7 +62,7 @@ def check_signal(signal: BareSignal) -> None:
         raise ValueError(f"{name} has {signal.elements} elements; give it at least 1")
 
 
-def check_layout(signals: Sequence[BareSignal]) -> None:
+def check_layout(signals: Sequence[RawSignal]) -> None:
     for name, uses in Counter(signal.name for signal in signals).items():
         if uses > 1:
             raise ValueError(f"{uses} signals are named {name!r}; give each its own name")
@@ -72,7 +72,7 @@ def check_layout(signals: Sequence[BareSignal]) -> None:
         )
 
 
-def format_layout(signals: Iterable[BareSignal]) -> str:
+def format_layout(signals: Iterable[RawSignal]) -> str:
     return ",".join(
         f"{s.name}:{s.type_name}" + f"[{s.elements}]" * (s.elements > 1) + f"@{s.writer}" * (s.writer > 0)
         for s in signals
@@ -80,13 +80,13 @@ def format_layout(signals: Iterable[BareSignal]) -> str:
 
 
 @lru_cache(maxsize=512)  # Every process checks every source's settings each time that they are published.
-def parse_layout(text: str) -> tuple[BareSignal, ...]:
+def parse_layout(text: str) -> tuple[RawSignal, ...]:
     """Raises ValueError."""
     signals = []
     for part in map(str.strip, text.split(",")):
         if not (match := _SIGNAL.fullmatch(part)):
             raise ValueError(f"{part[:80]!r} is not NAME:TYPE or NAME:TYPE[N], such as Wave:int16[10]")
-        signals.append(BareSignal(match[1].strip(), match[2], int(match[3] or 1), int(match[4] or 0)))
+        signals.append(RawSignal(match[1].strip(), match[2], int(match[3] or 1), int(match[4] or 0)))
         check_signal(signals[-1])
     check_layout(signals)
     return tuple(signals)

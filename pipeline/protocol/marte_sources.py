@@ -1,4 +1,4 @@
-"""From a MARTe2 application's cfg to the settings of sources that listen to its stock UDPSenders.
+"""From a MARTe2 application's cfg to the settings of a raw UDP source for each of its UDPSenders.
 
 The cfg is read where the user is. A hub only ever gets the settings, which hold no path.
 """
@@ -13,17 +13,15 @@ from typing import Any
 from pydantic import ValidationError
 
 from pipeline.errors import PipelineError
-from pipeline.protocol.listening import LOOPBACK, ipv4, is_multicast
-from pipeline.protocol.settings import SourceSettings
+from pipeline.protocol.source_settings import LOOPBACK, SourceSettings, ipv4, is_multicast
 from pipeline.runtime.files import read_limited
 from pipeline.runtime.validation import explain
-from pipeline.wire.bare import format_layout
-from pipeline.wire.cfg import parse
-from pipeline.wire.cfg_tokens import CfgError
+from pipeline.wire.cfg import CfgError, parse
+from pipeline.wire.raw_udp import format_layout
 from pipeline.wire.udp_sender import Declaration, UdpSender, check_sender_sizes, find_senders
 
 
-def stock_sources(
+def marte_sources(
     paths: Sequence[Path],
     settings: Mapping[str, Any],
     *,
@@ -50,7 +48,8 @@ def stock_sources(
             raise PipelineError(f"{path}, {error}") from None
         except ValidationError as error:
             raise PipelineError(f"{path}, {name}: {explain(error, names)}") from None
-        if (other := sources.setdefault((source.addr, source.multicast_group), source)) is not source:
+        other = sources.setdefault((source.addr, source.multicast_group), source)
+        if other is not source:
             raise PipelineError(
                 f"{other.label} and {source.label} would both be heard on {source.addr};"
                 " give each its own Port, or choose one sender (--sender)"
@@ -61,23 +60,27 @@ def stock_sources(
 def one_source(addr: str, label: str, settings: Mapping[str, Any], taken: Collection[str]) -> SourceSettings:
     """From the arguments of `Hub.add_source`: fields of SourceSettings, and `marte_cfg` and `sender`."""
     others = dict(settings)
-    if (path := others.pop("marte_cfg", None)) is None:
+    path = others.pop("marte_cfg", None)
+    if path is None:
         try:
             return SourceSettings(addr=addr, label=label, **others)
         except ValidationError as error:
             raise PipelineError(f"bad source {explain(error)}") from None
-    senders = [sender] if (sender := others.pop("sender", None)) else []
+    sender = others.pop("sender", None)
+    senders = [sender] if sender else []
     others |= {"label": label} if label else {}
-    if not senders and len(found := _declarations(Path(path), senders)) > 1:
+    found = [] if sender else _declarations(Path(path), senders)
+    if len(found) > 1:
         raise PipelineError(f"{path} has several UDPSenders; name the sender, one of {_listed(found)}")
-    first, *more = stock_sources([Path(path)], others, senders=senders, listen=addr, taken_labels=taken)
+    first, *more = marte_sources([Path(path)], others, senders=senders, listen=addr, taken_labels=taken)
     if more:
         raise PipelineError(f"{path} has several UDPSenders named {sender!r}; rename one")
     return first
 
 
 def _declarations(path: Path, wanted: Collection[str]) -> list[Declaration]:
-    if (data := read_limited(path)) is None:
+    data = read_limited(path)
+    if data is None:
         raise PipelineError(f"there is no file {path}; check its name")
     try:
         found = find_senders(parse(data, lambda outline: check_sender_sizes(outline, wanted)))
@@ -92,7 +95,8 @@ def _declarations(path: Path, wanted: Collection[str]) -> list[Declaration]:
 
 def _chosen(found: list[tuple[Path, Declaration]], names: Collection[str]) -> list[tuple[Path, Declaration]]:
     declarations = [each for _, each in found]
-    if unknown := sorted(set(names) - {each.name for each in declarations}):
+    unknown = sorted(set(names) - {each.name for each in declarations})
+    if unknown:
         raise PipelineError(f"no UDPSender is named {unknown[0][:80]!r}; choose from {_listed(declarations)}")
     return [(path, each) for path, each in found if not names or each.name in names]
 

@@ -6,7 +6,7 @@ import pytest
 from pipeline.ingest.connection import Connection
 from pipeline.ingest.listener import Listener
 from pipeline.ingest.stock import Stock
-from pipeline.protocol.settings import SourceSettings
+from pipeline.protocol.source_settings import SourceSettings
 from tests.ingest.packets import MS, US, S
 from tests.ingest.peer import listening
 from tests.support import marte
