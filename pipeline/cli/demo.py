@@ -12,7 +12,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pipeline.cli.options import Bind, HubPort, Memory, RunDir, parse_source
+from pipeline.cli.options import Bind, HubPort, Memory, RunDir
+from pipeline.cli.source_options import parse_source
 from pipeline.errors import HubUnavailableError, PipelineError
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pipeline.cli.options import parse_duration, parse_source
-from pipeline.cli.source import DataPort, Interface, MulticastGroup, TimeModes
+from pipeline.cli.options import parse_duration
+from pipeline.cli.source_options import SettingsCommand, parse_source
 from pipeline.errors import PipelineError
 from pipeline.text import mebibytes, printable
 
@@ -23,7 +23,12 @@ POLL_S = 0.02
 MEMORY_BYTES = 256 * 2**20
 
 
+class DumpCommand(SettingsCommand):
+    fields = ("multicast_group", "data_port", "interface", "time_modes")
+
+
 def dump(
+    context: typer.Context,
     address: Annotated[str, typer.Argument(metavar="HOST:PORT", help="The UDPS producer.")],
     names: Annotated[
         list[str] | None,
@@ -40,21 +45,11 @@ def dump(
         float | None, typer.Option(metavar="TIME", parser=parse_duration, help="Show one cycle in this time.")
     ] = None,
     full: Annotated[bool, typer.Option("--full", help="Show every element of an array.")] = False,
-    multicast_group: MulticastGroup = None,
-    data_port: DataPort = None,
-    interface: Interface = None,
-    time_modes: TimeModes = None,
 ) -> None:
     """Print a stream's CONFIG, then a line for each cycle. It needs no hub."""
     from pipeline.ingest.warmup import is_warm
 
-    settings = parse_source(
-        address,
-        multicast_group=multicast_group,
-        data_port=data_port,
-        interface=interface,
-        time_modes=time_modes,
-    )
+    settings = parse_source(address, **context.obj)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     if not is_warm():

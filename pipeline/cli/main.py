@@ -10,7 +10,7 @@ from pipeline.cli.debug import main as debug
 from pipeline.cli.demo import demo
 from pipeline.cli.doctor.command import doctor
 from pipeline.cli.down import down
-from pipeline.cli.dump import dump
+from pipeline.cli.dump import DumpCommand, dump
 from pipeline.cli.entry import program, run_program
 from pipeline.cli.export import export
 from pipeline.cli.gateway import gateway
@@ -25,8 +25,9 @@ app = program(
     "A live oscilloscope and recorder for MARTe2 real-time applications.",
     epilog="As with StreamHub, `streamhub -cfg FILE -port N -maxPoints N` starts a hub.",
 )
-for command in (up, demo, view, status, doctor, down, gateway, export, verify, simulate, replay, dump):
+for command in (up, demo, view, status, doctor, down, gateway, export, verify, simulate, replay):
     app.command()(command)
+app.command(cls=DumpCommand)(dump)
 app.add_typer(source.app, name="source")
 app.add_typer(trigger.app, name="trigger")
 app.add_typer(record.app, name="record")

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -16,21 +16,12 @@ from pipeline.errors import FieldError, PipelineError
 
 if TYPE_CHECKING:
     from pipeline.client.hub import Hub
-    from pipeline.protocol.source_settings import SourceSettings
 
 _SIZE_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 _MIN_MEMORY_BYTES = 8 * 2**20
 _MIN_DISK_BYTES = 2**16
 """So that a number whose unit was forgotten is refused."""
 _MAX_BYTES = 2**53
-SOURCE_FLAGS = {
-    "silence_s": "--silence",
-    **{
-        field: f"--{field.replace('_', '-')}"
-        for field in ("label", "multicast_group", "data_port", "interface", "clock", "time_modes", "cores")
-    },
-}
-"""By the field of SourceSettings."""
 LONGEST_S = 1e9
 """A longer wait would overflow a timer."""
 
@@ -115,22 +106,6 @@ def connect_to(url: str | None, token: str | None, run_dir: Path | None) -> Hub:
     if run_dir is not None or not url.startswith(("ws://", "wss://")):
         raise PipelineError("name a hub by --hub ws://HOST:PORT or by --run-dir DIR, and only by one")
     return connect(url, token=token)
-
-
-def parse_source(text: str, **options: Any) -> SourceSettings:
-    """`[LABEL=]HOST[:PORT]`, with any other field of SourceSettings that is not None."""
-    from pydantic import ValidationError
-
-    from pipeline.protocol.source_settings import SourceSettings
-    from pipeline.runtime.validation import explain
-
-    label, _, addr = text.rpartition("=")
-    given = {name: value for name, value in options.items() if value is not None}
-    try:
-        return SourceSettings.model_validate({"label": label, "addr": addr} | given)
-    except ValidationError as error:
-        names = {"addr": "address"} | {field: flag for field, flag in SOURCE_FLAGS.items() if field in given}
-        raise PipelineError(f"bad source {explain(error, names)}") from None
 
 
 RunDir = Annotated[

@@ -5,20 +5,22 @@ import sys
 import uuid
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pipeline.cli.marte_options import (
+from pipeline.cli.options import Json, RunDir
+from pipeline.cli.source_options import (
     CounterSignal,
     Listen,
     MarteCfg,
     MarteFlags,
     Senders,
+    SettingsCommand,
     TimeSignal,
     TimeUnit,
+    parse_source,
 )
-from pipeline.cli.options import Json, RunDir, parse_duration, parse_source
 from pipeline.errors import PipelineError
 from pipeline.text import printable
 
@@ -28,40 +30,14 @@ if TYPE_CHECKING:
 
 MAX_NAMED_SIGNALS = 8
 
-MulticastGroup = Annotated[str | None, typer.Option(metavar="GROUP", help="Receive DATA on this group.")]
-DataPort = Annotated[int | None, typer.Option(metavar="N", help="The group's port.  [default: PORT + 1]")]
-Interface = Annotated[
-    str | None, typer.Option(help="The name or address of the interface that joins the group.")
-]
-TimeModes = Annotated[
-    Literal["documented", "full-first"] | None,
-    typer.Option(help="How the producer numbers its time modes.  [default: documented]"),
-]
-
 app = typer.Typer(help="Add, remove, list, save or reload a running hub's sources.")
 
 
-@app.command()
+@app.command(cls=SettingsCommand)
 def add(
+    context: typer.Context,
     address: Annotated[
         str | None, typer.Argument(metavar="[LABEL=]HOST:PORT", help="The UDPS producer.")
-    ] = None,
-    label: Annotated[str | None, typer.Option(help="Its name in keys.  [default: its address]")] = None,
-    multicast_group: MulticastGroup = None,
-    data_port: DataPort = None,
-    interface: Interface = None,
-    silence: Annotated[
-        float | None,
-        typer.Option(
-            metavar="TIME", parser=parse_duration, help="Reconnect after this silence.  [default: 2]"
-        ),
-    ] = None,
-    clock: Annotated[
-        str | None, typer.Option(help="track, fixed, utc, or another source's label.  [default: track]")
-    ] = None,
-    time_modes: TimeModes = None,
-    cores: Annotated[
-        str | None, typer.Option(metavar="LIST", help="Pin its ingest, as in 2 or 2-3. The first receives.")
     ] = None,
     marte_cfg: MarteCfg = None,
     sender: Senders = None,
@@ -79,24 +55,15 @@ def add(
 
     if (address is None) == (not marte_cfg):
         raise PipelineError("give either a UDPS producer's HOST:PORT, or --marte-cfg FILE")
-    options: dict[str, Any] = {
-        "label": label,
-        "multicast_group": multicast_group,
-        "data_port": data_port,
-        "interface": interface,
-        "silence_s": silence,
-        "clock": clock,
-        "time_modes": time_modes,
-        "cores": cores,
-    }
-    stock = MarteFlags(marte_cfg, sender, listen, time_signal, time_unit, counter_signal)
-    sources = stock.sources(**options) or [parse_source(address or "", **options)]
-    if label and len(sources) > 1:
+    options = context.obj
+    marte = MarteFlags(marte_cfg, sender, listen, time_signal, time_unit, counter_signal)
+    sources = marte.sources(**options) or [parse_source(address or "", **options)]
+    if options["label"] and len(sources) > 1:
         raise PipelineError("--label names one source; choose its UDPSender with --sender")
     hub = find_hub(run_dir)
     if marte_cfg:
         taken = [source.settings.label for source in request(hub, GetState(), HubState).sources]
-        sources = stock.sources(taken, **options)
+        sources = marte.sources(taken, **options)
     for settings in sources:
         print(request(hub, AddSource(settings=settings, request_id=uuid.uuid4().hex), Added).id)
         warn_if_deaf(settings)

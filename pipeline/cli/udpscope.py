@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from pipeline.cli.entry import program, run_program
-from pipeline.cli.marte_options import (
+from pipeline.cli.options import parse_duration
+from pipeline.cli.source_options import (
     CounterSignal,
     Listen,
     MarteCfg,
@@ -21,7 +22,6 @@ from pipeline.cli.marte_options import (
     TimeSignal,
     TimeUnit,
 )
-from pipeline.cli.options import parse_duration
 from pipeline.cli.window import check_window, load_session
 from pipeline.errors import PipelineError
 

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from pipeline.cli.marte_options import (
+from pipeline.cli.options import Bind, DataDir, HubPort, Memory, RunDir, parse_disk_budget, parse_duration
+from pipeline.cli.source_options import (
     CounterSignal,
     Listen,
     MarteCfg,
@@ -14,15 +15,6 @@ from pipeline.cli.marte_options import (
     Senders,
     TimeSignal,
     TimeUnit,
-)
-from pipeline.cli.options import (
-    Bind,
-    DataDir,
-    HubPort,
-    Memory,
-    RunDir,
-    parse_disk_budget,
-    parse_duration,
     parse_source,
 )
 

@@ -1,75 +1,53 @@
 """A hub on this machine: state from its bus, and samples straight from its rings."""
 
 from __future__ import annotations
+
 import math
 import os
 import threading
 import time
 import uuid
 import weakref
-from collections import ChainMap
-from collections import defaultdict
-from collections.abc import Callable
-from collections.abc import Iterable
-from collections.abc import Iterator
-from collections.abc import Mapping
-from collections.abc import Sequence
+from collections import ChainMap, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
 import zmq
 from pydantic import ValidationError
-from pipeline.bus.endpoints import RECORDER_COMMANDS
-from pipeline.bus.endpoints import TRIGGER_COMMANDS
-from pipeline.bus.endpoints import TRIGGER_STATE
-from pipeline.bus.endpoints import Reply
-from pipeline.bus.endpoints import Subscriber
-from pipeline.bus.endpoints import request
-from pipeline.client.descriptions import archived_infos
-from pipeline.client.descriptions import check_layout
-from pipeline.client.descriptions import signal_infos
-from pipeline.client.descriptions import source_info
+
+from pipeline.bus.endpoints import (
+    RECORDER_COMMANDS,
+    TRIGGER_COMMANDS,
+    TRIGGER_STATE,
+    Reply,
+    Subscriber,
+    request,
+)
+from pipeline.client.descriptions import archived_infos, check_layout, signal_infos, source_info
 from pipeline.client.direct import DirectHub
-from pipeline.client.hub import SHORT_SAMPLES
-from pipeline.client.hub import HeldRange
-from pipeline.client.hub import Hub
-from pipeline.client.hub import Plant
-from pipeline.client.hub import SignalInfo
-from pipeline.client.hub import SourceInfo
-from pipeline.client.hub import checked_hold
-from pipeline.client.keys import SignalKey
-from pipeline.client.keys import resolve_key
-from pipeline.client.keys import resolve_known
+from pipeline.client.hub import SHORT_SAMPLES, HeldRange, Hub, Plant, SignalInfo, SourceInfo, checked_hold
+from pipeline.client.keys import SignalKey, resolve_key, resolve_known
 from pipeline.client.trigger import CaptureNews
-from pipeline.errors import HubUnavailableError
-from pipeline.errors import PipelineError
-from pipeline.errors import UnknownSignalError
+from pipeline.errors import HubUnavailableError, PipelineError, UnknownSignalError
 from pipeline.protocol import messages
-from pipeline.protocol.messages import HubState
-from pipeline.protocol.messages import Message
-from pipeline.protocol.messages import Reports
-from pipeline.protocol.messages import Unsaved
-from pipeline.protocol.recorder import MAX_DAMAGED_FILES
-from pipeline.protocol.recorder import RecorderCommand
-from pipeline.protocol.recorder import RecorderState
-from pipeline.protocol.recorder import ReportDamage
-from pipeline.protocol.results import Block
-from pipeline.protocol.results import Trace
-from pipeline.protocol.settings import MAX_WINDOW_S
-from pipeline.protocol.settings import ArrayLayout
-from pipeline.protocol.settings import Calibration
-from pipeline.protocol.settings import SignalLayout
-from pipeline.protocol.source_health import CONTROL_SILENCE_S
 from pipeline.protocol.marte_sources import one_source
-from pipeline.protocol.triggers import HOLD_LEASE_S
-from pipeline.protocol.triggers import GetTriggers
-from pipeline.protocol.triggers import HoldNotes
-from pipeline.protocol.triggers import TriggerCommand
-from pipeline.protocol.triggers import TriggerStates
-from pipeline.protocol.triggers import WantedRange
-from pipeline.protocol.triggers import WantHolds
+from pipeline.protocol.messages import HubState, Message, Reports, Unsaved
+from pipeline.protocol.recorder import MAX_DAMAGED_FILES, RecorderCommand, RecorderState, ReportDamage
+from pipeline.protocol.results import Block, Trace
+from pipeline.protocol.settings import MAX_WINDOW_S, ArrayLayout, Calibration, SignalLayout
+from pipeline.protocol.source_health import CONTROL_SILENCE_S
+from pipeline.protocol.triggers import (
+    HOLD_LEASE_S,
+    GetTriggers,
+    HoldNotes,
+    TriggerCommand,
+    TriggerStates,
+    WantedRange,
+    WantHolds,
+)
 from pipeline.runtime import segments
 from pipeline.runtime.files import absolute
 from pipeline.runtime.instance import Instance
@@ -81,7 +59,6 @@ from pipeline.store.layers import SharedSpans
 from pipeline.store.reader import StoreReader
 from pipeline.store.together import traces_like
 from pipeline.wire.udps import Config
-
 
 if TYPE_CHECKING:
     pass

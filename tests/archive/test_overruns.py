@@ -1,8 +1,10 @@
 """A loop that misses most of its cycles: its gaps are exact, and cheap in the rings and on disk."""
 
 from types import SimpleNamespace
+
 import numpy as np
 import pytest
+
 import pipeline
 from pipeline.archive.layout import SAMPLES
 from pipeline.archive.verification import verify
@@ -14,8 +16,6 @@ from pipeline.store.retention import Wishes
 from pipeline.store.track_view import TrackView
 from tests.archive.disk import Disk
 from tests.archive.test_queries import check
-
-
 from tests.ingest.conftest import make_rig  # noqa: F401
 from tests.store.rig import EVERYTHING, MIB, STEP_NS, track
 from tests.store.stories import Overruns

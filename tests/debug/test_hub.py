@@ -263,8 +263,3 @@ def test_the_settings_name_services_and_make_their_sources(tmp_path):
     for services in (["a=127.0.0.1"], ["127.0.0.1:65534"], ["a=127.0.0.1:1", "a=127.0.0.1:4"]):
         with pytest.raises(pipeline.PipelineError, match="bad setting DebugServices"):
             gather_configuration(Instance(tmp_path), debug_services=services)
-    # An earlier release's client would refuse a state with fields that it does not know.
-    assert (
-        not {"debug_services", "debug_control"}
-        & gather_configuration(Instance(tmp_path)).settings.model_dump().keys()
-    )

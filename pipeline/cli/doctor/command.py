@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pipeline.cli.marte_options import (
+from pipeline.cli.options import DataDir, HubPort, Json, Memory, RunDir
+from pipeline.cli.source_options import (
     CounterSignal,
     Listen,
     MarteCfg,
@@ -13,8 +14,8 @@ from pipeline.cli.marte_options import (
     Senders,
     TimeSignal,
     TimeUnit,
+    parse_source,
 )
-from pipeline.cli.options import DataDir, HubPort, Json, Memory, RunDir, parse_source
 
 if TYPE_CHECKING:
     from pipeline.cli.doctor.examination import Result

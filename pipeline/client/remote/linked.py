@@ -1,24 +1,21 @@
 """What the two remote hubs share: a link that is made again when it is lost, and the checks on arguments."""
 
 from __future__ import annotations
+
 import threading
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
-from pipeline.client.hub import Hub
-from pipeline.client.hub import SourceInfo
+
+from pipeline.client.hub import Hub, SourceInfo
 from pipeline.client.remote.dial import Address
-from pipeline.client.remote.link import CLOSED
-from pipeline.client.remote.link import Event
-from pipeline.client.remote.link import Link
+from pipeline.client.remote.link import CLOSED, Event, Link
 from pipeline.client.remote.query_json import SOURCE_NAMES
 from pipeline.client.trigger import CaptureNews
-from pipeline.errors import HubUnavailableError
-from pipeline.errors import PipelineError
+from pipeline.errors import HubUnavailableError, PipelineError
+from pipeline.protocol.marte_sources import one_source
 from pipeline.protocol.ranges import LATEST_NS
 from pipeline.protocol.settings import MAX_WINDOW_S
-from pipeline.protocol.marte_sources import one_source
-
 
 KEYS_PER_QUERY = 64
 """A gateway takes a query of more for a large one."""

@@ -1,28 +1,24 @@
 """The changes that the window asks of the hub."""
 
 from __future__ import annotations
+
 from collections.abc import Callable
 from functools import partial
-from typing import Any
-from typing import Literal
-from typing import TypeVar
+from typing import Any, Literal, TypeVar
+
 from pydantic import ValidationError
+
 from pipeline.client.hub import Hub
 from pipeline.client.trigger import Trigger
-from pipeline.protocol.settings import ArrayLayout
-from pipeline.protocol.settings import Calibration
-from pipeline.protocol.settings import SignalLayout
+from pipeline.protocol.settings import ArrayLayout, Calibration, SignalLayout
 from pipeline.protocol.source_settings import SourceSettings
-from pipeline.protocol.triggers import TriggerSettings
-from pipeline.protocol.triggers import TriggerStatus
+from pipeline.protocol.triggers import TriggerSettings, TriggerStatus
 from pipeline.runtime.validation import field_error
 from pipeline.text import printable
 from pipeline.viewer.feed.polling import Poller
 from pipeline.viewer.model.catalogue import Entry
-from pipeline.viewer.model.levels import Fields
-from pipeline.viewer.model.levels import raw_fields
+from pipeline.viewer.model.levels import Fields, raw_fields
 from pipeline.viewer.model.state import ViewState
-
 
 Result = TypeVar("Result")
 Told = Callable[[Any], object]
