@@ -16,7 +16,7 @@ from pipeline.errors import PipelineError
 from pipeline.protocol.messages import GetReports, GetState, HubState, Reports, SourceReport
 from pipeline.protocol.recorder import GetRecorder, RecorderState
 from pipeline.protocol.settings import HubSettings
-from pipeline.protocol.source_settings import SourceSettings, deafness_note
+from pipeline.protocol.source_settings import SourceSettings
 from pipeline.protocol.triggers import GetTriggers, TriggerStates
 from pipeline.runtime.instance import Instance
 from pipeline.store.compiled import uncompiled_roles
@@ -56,7 +56,7 @@ def warn(line: str) -> None:
 
 
 def warn_if_deaf(source: SourceSettings) -> None:
-    if note := deafness_note(source):
+    if note := source.kind.unreachable_note:
         warn(f"{source.label}: {note}")
 
 
@@ -123,7 +123,7 @@ def wait_for_listeners(instance: Instance) -> None:
 def _are_listening(instance: Instance) -> bool:
     """Whether the ingest of each stock sender has reported."""
     stock = [
-        source for source in request(instance, GetState(), HubState).sources if source.settings.marte_signals
+        source for source in request(instance, GetState(), HubState).sources if source.settings.kind.listens
     ]
     reports = request(instance, GetReports(), Reports).sources if stock else {}
     return all(reports.get(source.id) != SourceReport(number=source.number) for source in stock)

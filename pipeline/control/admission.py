@@ -61,10 +61,8 @@ def without_repeats(
 
 def stream_of(source: SourceSettings, aliases: Aliases = NO_ALIASES) -> tuple[object, ...]:
     """Equal for two sources that would receive the same datagrams."""
-    addr = source.addr if source.marte_signals else aliases.get(source.addr, source.addr)
-    if not source.multicast_group:
-        return (addr,)
-    return (addr, source.multicast_group, source.data_port or source.port + 1, source.interface)
+    kind = source.kind
+    return kind.stream_key(source.addr if kind.listens else aliases.get(source.addr, source.addr))
 
 
 def check_count(count: int, max_sources: int, file: Path | None = None) -> None:

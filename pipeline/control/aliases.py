@@ -15,11 +15,11 @@ def find_aliases(sources: Iterable[SourceSettings], host_addresses: Mapping[str,
     """For an `addr`, the one spelling of its producer's address. `host_addresses` are of the hosts' names.
 
     Two addresses of this machine are one producer only if it listens on all of them, since each could
-    have a producer of its own. A stock source's address is where the hub listens, so it has no alias.
+    have a producer of its own. An address where the hub listens has no alias.
     """
     by_port: dict[int, dict[str, str]] = defaultdict(dict)
     for source in sources:
-        if not source.marte_signals:
+        if not source.kind.listens:
             address = host_addresses.get(source.host, source.host.lower())
             by_port[source.port][source.addr] = LOOPBACK if address == EVERY_ADDRESS else address
     shared_ports = {port for port, addresses in by_port.items() if len(set(addresses.values())) > 1}

@@ -24,7 +24,6 @@ from pipeline.control.registry import Registry
 from pipeline.control.run_directory import RunDirectory
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.protocol.messages import HubState
-from pipeline.protocol.source_settings import check_can_receive
 from pipeline.protocol.wall_time import host_offset_ns
 from pipeline.runtime.files import NoRoomOnDiskError, read_run_file, write_atomically
 from pipeline.runtime.instance import SHARED_MEMORY_DIR
@@ -105,8 +104,8 @@ def _check_hosts(configuration: Configuration) -> tuple[dict[str, str], list[str
 def _check_listeners(configuration: Configuration) -> None:
     """As with hosts, only a source that was just typed is refused. Its ingest reports on any other."""
     for source in configuration.settings.sources:
-        if source.marte_signals and source.host in configuration.flag_hosts:
-            check_can_receive(source)
+        if source.host in configuration.flag_hosts:
+            source.kind.check_can_receive()
 
 
 def save_registry(directory: RunDirectory, registry: Registry) -> None:

@@ -27,7 +27,6 @@ from pipeline.control.run_directory import RunDirectory
 from pipeline.errors import PipelineError
 from pipeline.protocol import messages
 from pipeline.protocol.messages import HubState, Message, Reports, decode, encode
-from pipeline.protocol.source_settings import check_can_receive
 from pipeline.protocol.wall_time import host_offset_ns, steady_now_ns
 from pipeline.runtime.sharing import share_socket
 from pipeline.runtime.validation import explain
@@ -165,8 +164,8 @@ class ControlService:
             check_pin(source)
             await self._keeper.look_up([source])
             # One that the hub has already is refused below, for that better reason.
-            if source.marte_signals and self._registry.missing([source]):
-                check_can_receive(source)
+            if source.kind.listens and self._registry.missing([source]):
+                source.kind.check_can_receive()
         is_new = command.request_id not in self._registry.served
         added = self._registry.add(command.settings, command.request_id)
         if is_new and (failure := self._save()):
@@ -179,7 +178,7 @@ class ControlService:
         await self._commit(programs.ingest_program(added.number))
         await self._keeper.save_ids()
         # A stock sender waits for nobody, so whoever starts it next must find the socket open.
-        while source.marte_signals and not self._board.has_heard(added.number) and boot_time_s() < deadline_s:
+        while source.kind.listens and not self._board.has_heard(added.number) and boot_time_s() < deadline_s:
             await asyncio.sleep(STOPPING_POLL_S)
         return messages.Added(id=added.id)
 

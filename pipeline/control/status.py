@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import Annotated
 
 import psutil
+from pydantic import Field
 
 from pipeline.bus.endpoints import COMMANDS, RECORDER_COMMANDS, TRIGGER_COMMANDS, request
 from pipeline.control.launcher import last_log_line
@@ -43,8 +45,8 @@ class ProcessStatus(Model):
 class SourceStatus(SourceReport, SourceSettings):
     id: str
     allowance_bytes: int
-    cores: str = ""
-    """Here it is given even when empty."""
+    timer_hz: Annotated[float, Field(exclude_if=lambda timer_hz: not timer_hz)] = 0.0
+    """`status --json` has it only where it is known."""
 
 
 class MemoryStatus(Model):

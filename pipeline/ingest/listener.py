@@ -10,7 +10,7 @@ from pipeline.ingest.connection import Connection
 from pipeline.ingest.machine import NO_MISFIT
 from pipeline.ingest.stream import Stream
 from pipeline.protocol.messages import SourceState
-from pipeline.protocol.source_settings import RawUdpKind, SourceSettings, deafness_note
+from pipeline.protocol.source_settings import RawUdpKind, SourceSettings
 
 STRIDE_UPDATES = 16
 """So many equal leaps of the counter in a row are its stride, and no loss."""
@@ -58,7 +58,7 @@ class Listener:
     def _silence_note(self) -> str:
         if self._stream.last_arrival_ns:
             return ""
-        return deafness_note(self._source) or f"nothing has arrived on {self._source.addr} yet"
+        return self._source.kind.unreachable_note or f"nothing has arrived on {self._source.addr} yet"
 
     def _misfit_note(self) -> str:
         bare = self._stream.machine.pump.bare

@@ -374,11 +374,3 @@ def ipv4(text: str) -> IPv4Address | None:
 def is_multicast(text: str) -> bool:
     address = ipv4(text)
     return address is not None and address.is_multicast
-
-
-def check_can_receive(source: SourceSettings) -> None:
-    source.kind.check_can_receive()
-
-
-def deafness_note(source: SourceSettings) -> str:
-    return source.kind.unreachable_note

@@ -19,7 +19,7 @@ from pipeline.ingest.routes import find_route
 from pipeline.ingest.sockets import Sockets, producer_ports
 from pipeline.ingest.tcp_control import TcpControl
 from pipeline.protocol.settings import HubSettings
-from pipeline.protocol.source_settings import EVERY_ADDRESS, SourceSettings, deafness_note
+from pipeline.protocol.source_settings import EVERY_ADDRESS, SourceSettings
 from pipeline.wire.raw_udp import parse_layout
 from pipeline.wire.udps import (
     HEADER,
@@ -84,7 +84,7 @@ def _listen(source: SourceSettings, limits: HubSettings) -> Finding:
     with closing(_open(source, limits)) as sockets:
         datagram = next(_datagrams(sockets, PATIENCE_S), None)
     if datagram is None:
-        silence = deafness_note(source) or f"nothing arrived on {source.addr} in {PATIENCE_S:g} s"
+        silence = source.kind.unreachable_note or f"nothing arrived on {source.addr} in {PATIENCE_S:g} s"
         return from_message(
             "fault", silence, "check that the application runs, its Address and Port, and the firewall"
         )
