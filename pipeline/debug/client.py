@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from numbers import Integral, Real
-from typing import Self
+from typing import Any, Self
 
-from pipeline.debug import replies
-from pipeline.debug.link import Link, parse_address
 from pipeline.debug.protocol import (
     COMPARISONS,
     DEFAULT_PORT,
@@ -19,14 +18,27 @@ from pipeline.debug.protocol import (
     MAX_COMMAND_BYTES,
     TRACE_PORT_OFFSET,
 )
-from pipeline.debug.recollection import Recollection
-from pipeline.debug.results import LogRecord, Node, SignalState, Status
-from pipeline.debug.session import Session
+from pipeline.debug.results import (
+    BreakState,
+    Fields,
+    ForceState,
+    LogRecord,
+    Node,
+    SignalState,
+    Status,
+    TraceState,
+    Value,
+    log_record,
+    read_signals,
+    read_status,
+    read_tree,
+)
+from pipeline.debug.session import Link, Session, parse_address
 from pipeline.errors import DebugUnavailableError, PipelineError
 
-POLL_S = 0.02
-LOG_POLL_S = 0.25
-REPLAYED_LINES = 1000
+_POLL_S = 0.02
+_LOG_POLL_S = 0.25
+_REPLAYED_LINES = 1000
 
 
 class Debugger:
@@ -54,7 +66,7 @@ class Debugger:
         self._timeout_s = timeout_s
         self._log_port = parse_address(log_port)[1] if log_port else self.port + LOG_PORT_OFFSET
         self._session = Session(self.host, self.port, timeout_s)
-        self._asked = Recollection()
+        self._asked = _OwnRequests()
 
     @property
     def trace_address(self) -> str:
@@ -63,20 +75,20 @@ class Debugger:
 
     def tree(self) -> Node:
         """The root of the object tree."""
-        return replies.tree(self._session.ask("TREE").fields)
+        return read_tree(self._session.ask("TREE").fields)
 
     def signals(self, *paths: str) -> list[SignalState]:
         """Those that match, or all, each with its value now. Poll this to monitor them."""
         words = list(map(_word, paths))
         if words and self._session.is_extended():
-            return replies.signals(self._session.ask(" ".join(["MONITOR", *words])).fields)
-        signals = replies.signals(self._session.ask("DISCOVER").fields)
+            return read_signals(self._session.ask(" ".join(["MONITOR", *words])).fields)
+        signals = read_signals(self._session.ask("DISCOVER").fields)
         return signals if self._session.is_extended() else self._asked.select(signals, words)
 
     def status(self) -> Status:
         with self._session.lock:
             if self._session.is_extended():
-                return replies.status(self._session.ask("STATUS").fields)
+                return read_status(self._session.ask("STATUS").fields)
             return self._asked.status(self._session.losses)
 
     def trace(self, path: str, decimation: int = 1) -> int:
@@ -156,8 +168,9 @@ class Debugger:
                 raise PipelineError("this service does not say whether its loop is paused")
             if time.monotonic() >= deadline_s:
                 raise PipelineError(f"the loop did not pause within {timeout_s:g} s")
-            time.sleep(POLL_S)
-            if (status := self.status()).you != first.you:
+            time.sleep(_POLL_S)
+            status = self.status()
+            if status.you != first.you:
                 raise DebugUnavailableError("the connection was lost, and with it any breakpoint or step")
         return status
 
@@ -168,23 +181,23 @@ class Debugger:
         later it keeps trying, and leaves out the records that it has given already.
         """
         patience_s = math.inf if timeout_s is None else timeout_s
-        given: deque[bytes] = deque(maxlen=REPLAYED_LINES)
+        given: deque[bytes] = deque(maxlen=_REPLAYED_LINES)
         link: Link | None = Link(self.host, self._log_port, self._timeout_s)
         repeats, deadline_s = set[bytes](), time.monotonic() + patience_s
         try:
             while not self._session.is_closed and time.monotonic() < deadline_s:
                 try:
                     link = link or Link(self.host, self._log_port, self._timeout_s)
-                    line = link.read_line(min(deadline_s, time.monotonic() + LOG_POLL_S), MAX_COMMAND_BYTES)
+                    line = link.read_line(min(deadline_s, time.monotonic() + _LOG_POLL_S), MAX_COMMAND_BYTES)
                 except TimeoutError:
                     continue
                 except (OSError, DebugUnavailableError):
                     if link:
                         link.close()
                     link, repeats = None, set(given)
-                    time.sleep(LOG_POLL_S)
+                    time.sleep(_LOG_POLL_S)
                     continue
-                record = replies.log_record(line.decode(errors="replace").rstrip("\r\n"))
+                record = log_record(line.decode(errors="replace").rstrip("\r\n"))
                 if line.strip() and (record.time_s is None or line not in repeats):
                     given.append(line)
                     yield record
@@ -196,7 +209,7 @@ class Debugger:
     def disconnect(self) -> None:
         """End the connection, and with it this client's pause and breakpoints. The next use makes another."""
         with self._session.lock:
-            self._session.hang_up(*self._asked.farewells())
+            self._session.hang_up(*self._asked.undo_commands())
 
     def close(self) -> None:
         """Disconnect for good, and end `logs`."""
@@ -231,9 +244,83 @@ class Debugger:
     def _matches(self, verb: str, path: str, *rest: str) -> int:
         if path == EVERYTHING and verb != "TRACE":
             raise PipelineError(f"a force or a breakpoint needs a signal's name, and not {EVERYTHING}")
-        if matches := self._session.ask(" ".join([verb, _word(path), *rest])).matches:
-            return matches
-        raise PipelineError(f"unknown path {path!r:.100}: no signal's name or alias ends with it")
+        matches = self._session.ask(" ".join([verb, _word(path), *rest])).matches
+        if not matches:
+            raise PipelineError(f"unknown path {path!r:.100}: no signal's name or alias ends with it")
+        return matches
+
+
+class _OwnRequests:
+    """What this client has asked for, which stands in for the reports that MARTe2's service does not give.
+
+    That service has only the published commands, so it cannot say what is forced or whether it is paused.
+    """
+
+    def __init__(self) -> None:
+        self.traces: dict[str, int] = {}
+        self.forces: dict[str, str] = {}
+        self.breakpoints: dict[str, tuple[str, str]] = {}
+        """These three are by the path as it was given."""
+        self.paused_on: int | None = None
+        """The session's count of losses at the time. A pause is not believed to outlast another."""
+
+    @staticmethod
+    def undo(entries: dict[str, Any], path: str) -> None:
+        for name in list(entries):
+            if _is_same_path(path, name):
+                entries.pop(name, None)
+
+    def undo_commands(self) -> list[str]:
+        """The commands that undo this client's breakpoints and pause, which it then forgets."""
+        lines = [f"BREAK {path} OFF" for path in self.breakpoints]
+        if lines or self.paused_on is not None:
+            lines.append("RESUME")
+        self.breakpoints, self.paused_on = {}, None
+        return lines
+
+    def status(self, losses: int) -> Status:
+        is_paused = self.paused_on == losses
+        return Status(
+            state="paused" if is_paused else "running",
+            reason="pause" if is_paused else "",
+            forces=tuple(ForceState(path, _typed_value(text)) for path, text in self.forces.copy().items()),
+            breakpoints=tuple(
+                BreakState(path, comparison, _typed_value(text))
+                for path, (comparison, text) in self.breakpoints.copy().items()
+            ),
+            traces=tuple(TraceState(*item) for item in self.traces.copy().items()),
+            is_reported=False,
+        )
+
+    def select(self, signals: Sequence[SignalState], paths: Sequence[str]) -> list[SignalState]:
+        for path in paths:
+            if not any(_matches_signal(path, signal) for signal in signals):
+                raise PipelineError(f"unknown path {path!r:.100}: no signal's name or alias ends with it")
+        traces, forces = self.traces.copy(), self.forces.copy()
+        return [
+            replace(
+                signal,
+                forced=signal.forced or any(_matches_signal(path, signal) for path in forces),
+                decimation=next(
+                    (traces[path] for path in traces if _matches_signal(path, signal)), signal.decimation
+                ),
+            )
+            for signal in signals
+            if not paths or any(_matches_signal(path, signal) for path in paths)
+        ]
+
+
+def _is_same_path(path: str, name: str) -> bool:
+    """Whether either is the end of the other, by whole parts."""
+    return path == EVERYTHING or f".{name}".endswith(f".{path}") or f".{path}".endswith(f".{name}")
+
+
+def _matches_signal(path: str, signal: SignalState) -> bool:
+    return any(_is_same_path(path, name) for name in (signal.name, *signal.aliases))
+
+
+def _typed_value(text: str) -> Value:
+    return Fields({"value": text.split(",") if "," in text else text}).value
 
 
 def _word(value: object) -> str:

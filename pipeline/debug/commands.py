@@ -1,20 +1,18 @@
-"""One line in, one reply out. Each command checks all that it was given before it changes anything."""
+"""The service's commands, and the JSON of their replies."""
 
 from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import orjson
 
-from pipeline.debug import reports
-from pipeline.debug.controls import Breakpoint, Controls, Force, Peer
+from pipeline.debug.loop import Breakpoint, Controls, Force, Peer
 from pipeline.debug.protocol import COMPARISONS, EVERYTHING, MAX_COUNT, VERSION
-from pipeline.debug.registry import Registry
 from pipeline.debug.traces import TraceSet
-from pipeline.debug.variables import parse_number, parse_value
+from pipeline.debug.variables import Registry, Variable, as_json, parse_number, parse_value
 from pipeline.errors import PipelineError
 from pipeline.text import printable
 
@@ -48,8 +46,15 @@ def error_reply(cause: str) -> bytes:
 
 
 class Commands:
-    def __init__(self, registry: Registry, controls: Controls, facts: Callable[[], dict[str, Any]]) -> None:
-        self._registry, self._controls, self._facts = registry, controls, facts
+    """Turns one line into one reply. A command checks all that it was given before it changes anything.
+
+    The verb `FORCE` is the method `_force`, and so on. `own_status` gives the service's part of STATUS.
+    """
+
+    def __init__(
+        self, registry: Registry, controls: Controls, own_status: Callable[[], dict[str, Any]]
+    ) -> None:
+        self._registry, self._controls, self._own_status = registry, controls, own_status
 
     def answer(self, peer: Peer, line: bytes) -> bytes:
         words = [word.decode(errors="replace") for word in line.split()]
@@ -95,12 +100,12 @@ class Commands:
         matches = (
             self._registry.match(path, allow_everything=True) for path in dict.fromkeys(paths or EVERYTHING)
         )
-        return reports.signals(
+        return _signals_report(
             self._controls, dict.fromkeys(variable for match in matches for variable in match)
         )
 
     def _status(self, peer: Peer) -> dict[str, Any]:
-        return reports.status(self._controls, peer) | self._facts()
+        return _status_report(self._controls, peer) | self._own_status()
 
     def _heartbeat(self, peer: Peer) -> None:
         peer.has_heartbeat = True
@@ -180,3 +185,58 @@ def _count(what: str, text: str) -> int:
     if not re.fullmatch(r"[0-9]{1,10}", text) or not 1 <= int(text) <= MAX_COUNT:
         raise PipelineError(f"the {what} is {text!r:.60}; use a whole number from 1 to {MAX_COUNT}")
     return int(text)
+
+
+def _signals_report(controls: Controls, variables: Iterable[Variable]) -> dict[str, Any]:
+    """For DISCOVER and MONITOR. The lock is held only to copy, since the loop takes it too."""
+    with controls.changed:
+        forces, points = dict(controls.forces), list(controls.breakpoints)
+        decimations = controls.traces.decimations
+    conditions: dict[Variable, list[str]] = {}
+    for point in points:
+        conditions.setdefault(point.variable, []).append(f"{point.comparison} {point.threshold}")
+    return {
+        "Signals": [
+            {
+                "Name": variable.name,
+                "Aliases": variable.aliases,
+                "Type": variable.dtype.name,
+                "Elements": variable.elements,
+                "Unit": variable.unit,
+                "Value": as_json(forces.get(variable, variable).value),
+                "Forced": variable in forces,
+                "Decimation": decimations.get(variable, 0),
+                "Breaks": conditions.get(variable, []),
+            }
+            for variable in variables
+        ]
+    }
+
+
+def _status_report(controls: Controls, peer: Peer) -> dict[str, Any]:
+    with controls.changed:
+        forces, points = dict(controls.forces), list(controls.breakpoints)
+        decimations = controls.traces.decimations
+        run = {
+            "State": controls.state,
+            "Cycle": controls.cycle,
+            "Reason": controls.reason,
+            "Holders": [holder.address for holder in controls.holders],
+            "You": peer.address,
+        }
+    return run | {
+        "Forces": [
+            {"Name": variable.name, "Value": as_json(force.value), "By": force.owner.address}
+            for variable, force in forces.items()
+        ],
+        "Breakpoints": [
+            {
+                "Name": p.variable.name,
+                "Comparison": p.comparison,
+                "Value": as_json(p.threshold),
+                "By": p.owner.address,
+            }
+            for p in points
+        ],
+        "Traces": [{"Name": variable.name, "Decimation": every} for variable, every in decimations.items()],
+    }

@@ -16,11 +16,13 @@ CYCLE_S = CYCLE_NS / 1e9
 MECHANICAL_S, ELECTRICAL_S = 0.2, 0.01
 """The motor's two time constants."""
 MAX_VOLTS = 24.0
-LONGEST_CATCH_UP_NS = 1_000_000_000
+MAX_CATCH_UP_NS = 1_000_000_000
 REPORT_CYCLES = 5000
 
 
 class DemoLoop:
+    """A timer, a PID controller and a motor, as three stages of one cycle."""
+
     def __init__(self, debug: DebugService) -> None:
         self._debug = debug
         self.counter = debug.signal("App.Data.Counter", "uint32")
@@ -70,7 +72,8 @@ class DemoLoop:
             due_ns += CYCLE_NS + self._debug.paused_ns - paused_ns
             if self._debug.cycle % REPORT_CYCLES == 0:
                 logger.info("cycle %d: speed %.3f rad/s", self._debug.cycle, self.speed.value)
-            if (late_ns := time.monotonic_ns() - due_ns) > LONGEST_CATCH_UP_NS:
+            late_ns = time.monotonic_ns() - due_ns
+            if late_ns > MAX_CATCH_UP_NS:
                 logger.warning("the loop is %.1f s late, and skips ahead", late_ns / 1e9)
                 due_ns += late_ns
             elif late_ns < 0:

@@ -16,6 +16,8 @@ MAX_COUNT = 2**32 - 1
 """Of a decimation, and of the cycles of a step."""
 EVERYTHING = "*"
 """In place of a path, wherever something is looked at or undone."""
+TOO_MANY_CLIENTS = "too many clients"
+"""The cause with which a full service's error begins."""
 
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "<": operator.lt,

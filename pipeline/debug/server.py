@@ -1,21 +1,26 @@
-"""A TCP port with a thread for each client, and the conversation on the command port."""
+"""The service's two TCP ports, for commands and for the log. Each client has a thread of its own."""
 
 from __future__ import annotations
 
 import errno
 import logging
 import re
+import select
 import socket
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import islice
 
 from pipeline.debug.commands import error_reply
-from pipeline.debug.controls import Peer
-from pipeline.debug.protocol import HEARTBEAT_S, MAX_COMMAND_BYTES, SILENCE_S, watch_peer
+from pipeline.debug.loop import Peer
+from pipeline.debug.protocol import HEARTBEAT_S, MAX_COMMAND_BYTES, SILENCE_S, TOO_MANY_CLIENTS, watch_peer
 from pipeline.errors import PipelineError
 from pipeline.runtime.tcp import silent_for_s
+from pipeline.text import printable
 
 logger = logging.getLogger(__package__)
 
@@ -26,6 +31,9 @@ ACCEPT_REST_S = 0.002
 REST_PER_WORK = 4
 """Clients share the interpreter with the loop. This rest leaves it four fifths, whatever they send."""
 _HTTP = re.compile(rb"host:.*|\S+ \S+ HTTP/[0-9.]+\s*", re.IGNORECASE | re.DOTALL)
+BACKLOG_LINES = 1000
+MAX_MESSAGE_CHARACTERS = 4000
+LOG_POLL_S = 0.05
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -75,11 +83,11 @@ class Server:
                 connection, (host, port) = self._listener.accept()
                 if len(self._clients) >= MAX_CLIENTS:
                     with connection:
-                        connection.send(error_reply(f"too many clients: the limit is {MAX_CLIENTS}"))
+                        connection.send(error_reply(f"{TOO_MANY_CLIENTS}: the limit is {MAX_CLIENTS}"))
                     continue
                 peer = Peer(f"{host}:{port}")
                 thread = threading.Thread(
-                    target=self._attend, args=(connection, peer), name="debug-client", daemon=True
+                    target=self._run_client, args=(connection, peer), name="debug-client", daemon=True
                 )
                 self._clients[connection] = thread, peer
                 thread.start()
@@ -93,7 +101,7 @@ class Server:
                     connection.shutdown(socket.SHUT_RDWR)
                     logger.warning("%s sent no heartbeat for %g s, and is dropped", peer, SILENCE_S)
 
-    def _attend(self, connection: socket.socket, peer: Peer) -> None:
+    def _run_client(self, connection: socket.socket, peer: Peer) -> None:
         try:
             with connection, suppress(OSError):
                 watch_peer(connection)
@@ -102,8 +110,10 @@ class Server:
             del self._clients[connection]
 
 
-def converse(connection: socket.socket, answer: Callable[[bytes], bytes], clients: Callable[[], int]) -> None:
-    """Until the client leaves. What it left without a line's end may be cut short, and is not obeyed."""
+def serve_commands(
+    connection: socket.socket, answer: Callable[[bytes], bytes], clients: Callable[[], int]
+) -> None:
+    """Answer each line until the client leaves. A last line with no end may be cut short, and is refused."""
     is_skipping, worked_s = False, time.thread_time()
     with connection.makefile("rb") as lines:
         while line := lines.readline(MAX_COMMAND_BYTES):
@@ -122,3 +132,49 @@ def converse(connection: socket.socket, answer: Callable[[bytes], bytes], client
                 lines.read(len(ahead) - len(ahead.lstrip()))
             work_s, worked_s = time.thread_time() - worked_s, time.thread_time()
             time.sleep(min(work_s * REST_PER_WORK * clients(), 1.0))
+
+
+class LogBacklog(logging.Handler):
+    """Python's recent log records, which are copied from here to each reader of the log port.
+
+    Logging only appends to a bounded queue, so no reader can hold up the thread that logs.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._records: deque[tuple[int, float, str, str]] = deque(maxlen=BACKLOG_LINES)
+        self._count = 0
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            message = self.format(record)[:MAX_MESSAGE_CHARACTERS]
+        except Exception:
+            self.handleError(record)
+        else:
+            self._records.append((record.levelno, record.created, record.name, message))
+            self._count += 1
+
+    def serve(self, connection: socket.socket, _: Peer) -> None:
+        """The backlog, then each new record, until the reader leaves."""
+        poller = select.poll()
+        poller.register(connection, select.POLLRDHUP)
+        sent = max(self._count - BACKLOG_LINES, 0)
+        while True:
+            self.acquire()
+            try:
+                news, sent = self._count - sent, self._count
+                records = list(islice(reversed(self._records), news))[::-1]
+            finally:
+                self.release()
+            if missed := news - len(records):
+                records.insert(0, (logging.WARNING, records[0][1], "log", f"{missed} lines were dropped"))
+            connection.sendall(b"".join(_log_line(*record) for record in records))
+            if poller.poll(LOG_POLL_S * 1000):
+                return
+
+
+def _log_line(level: int, time_s: float, source: str, message: str) -> bytes:
+    levels = ((logging.ERROR, "FatalError"), (logging.WARNING, "Warning"), (logging.INFO, "Information"))
+    name = next((name for least, name in levels if level >= least), "Debug")
+    stamp = datetime.fromtimestamp(time_s, UTC).isoformat(timespec="microseconds")
+    return f"LOG {name} {stamp} {printable(f'{source}: {message}'[:MAX_MESSAGE_CHARACTERS])}\n".encode()

@@ -14,14 +14,11 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from pipeline.debug import server
 from pipeline.debug.commands import Commands, error_reply
-from pipeline.debug.controls import Controls, Peer
-from pipeline.debug.log_port import Backlog
-from pipeline.debug.loop import Hook, Loop
-from pipeline.debug.protocol import DEFAULT_PORT, LOG_PORT_OFFSET, TRACE_PORT_OFFSET
-from pipeline.debug.registry import Registry
+from pipeline.debug.loop import Controls, Hook, Loop, Peer
+from pipeline.debug.protocol import DEFAULT_PORT, LOG_PORT_OFFSET, TOO_MANY_CLIENTS, TRACE_PORT_OFFSET
 from pipeline.debug.sender import Sender
 from pipeline.debug.traces import TraceBuffer, TraceSet
-from pipeline.debug.variables import Variable
+from pipeline.debug.variables import Registry, Variable
 from pipeline.errors import PipelineError
 from pipeline.producer import sockets
 from pipeline.producer.encoding import Encoder
@@ -75,7 +72,7 @@ class DebugService:
         self._group_id = group_id(str(group))
         self._registry, self._controls = Registry(), Controls()
         self._loop = Loop(self._controls, TraceBuffer(buffer_bytes))
-        self._commands = Commands(self._registry, self._controls, self._facts)
+        self._commands = Commands(self._registry, self._controls, self._own_status)
         self._running: ExitStack | None = None
 
     @property
@@ -131,7 +128,7 @@ class DebugService:
         commands, traces, log = self._open_ports()
         self._port = commands.getsockname()[1]
         logging.basicConfig()  # Or else our handler would silence a program that has set up none.
-        backlog = Backlog()
+        backlog = server.LogBacklog()
         self._running = running = ExitStack()
         logging.root.addHandler(backlog)
         running.callback(logging.root.removeHandler, backlog)
@@ -180,10 +177,10 @@ class DebugService:
             port = self._server
         if peer.watch_only_because and port.watchers > server.MAX_WATCHERS:
             limit = f"the limit is {server.MAX_WATCHERS} of users who may only look"
-            connection.sendall(error_reply(f"too many clients: {limit}"))
+            connection.sendall(error_reply(f"{TOO_MANY_CLIENTS}: {limit}"))
             return
         try:
-            server.converse(connection, partial(self._commands.answer, peer), lambda: port.clients)
+            server.serve_commands(connection, partial(self._commands.answer, peer), lambda: port.clients)
         finally:
             with self._controls.changed:
                 undone = self._controls.forget(peer, release_forces=self._release_forces)
@@ -205,7 +202,7 @@ class DebugService:
                 f"the user {user.name} may only look; give the DebugService a group that has that user"
             )
 
-    def _facts(self) -> dict[str, Any]:
+    def _own_status(self) -> dict[str, Any]:
         return {
             "TreeVersion": self._registry.version,
             "Drops": self._sender.drops,

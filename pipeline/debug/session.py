@@ -1,28 +1,50 @@
-"""Requests and replies on one connection at a time, which is made again when it has been lost."""
+"""A client's connection to a debug service: lines with deadlines, and over them requests and replies."""
 
 from __future__ import annotations
 
 import re
+import select
 import threading
 import time
+import weakref
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
 import orjson
 
-from pipeline.debug.link import MAX_REPLY_BYTES, Link
-from pipeline.debug.protocol import MAX_COMMAND_BYTES
-from pipeline.debug.replies import Fields
+from pipeline.debug.protocol import (
+    DEFAULT_PORT,
+    HEARTBEAT_S,
+    LOG_PORT_OFFSET,
+    MAX_COMMAND_BYTES,
+    TOO_MANY_CLIENTS,
+    watch_peer,
+)
+from pipeline.debug.results import Fields
 from pipeline.errors import DebugUnavailableError, PipelineError
+from pipeline.runtime.ports import connect_from_own_port
 from pipeline.text import printable
 
+MAX_REPLY_BYTES = 16 * 2**20
 _LAST_LINE = re.compile(rb"(?:(.*\})\s*+)?(OK\b[ A-Za-z0-9_]*+)\s*+|(?:OK|ERROR)\b.*", re.DOTALL)
 """OK may follow the JSON on its line."""
 _HOLDING = ("PAUSE", "STEP", "BREAK", "FORCE")
 """The commands whose effect may last as long as the connection."""
 
 
+def parse_address(address: str | int) -> tuple[str, int]:
+    """`HOST:PORT`, `HOST` or `PORT`, with an IPv6 host in brackets."""
+    text = f":{address}" if str(address).isdecimal() else str(address)
+    match = re.fullmatch(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9_.-]*))(?::([0-9]{1,5}))?", text.strip())
+    if not match or not 1 <= int(match[3] or DEFAULT_PORT) <= 65535:
+        raise PipelineError(f"{address!r} is not a debug service's address, such as 127.0.0.1:{DEFAULT_PORT}")
+    return match[1] or match[2] or "127.0.0.1", int(match[3] or DEFAULT_PORT)
+
+
 class Reply(NamedTuple):
+    """All that a service sent for one command: any JSON, and the line of OK or ERROR that ends it."""
+
     body: bytes
     last_line: str
 
@@ -41,6 +63,11 @@ class Reply(NamedTuple):
 
 
 class Session:
+    """Requests and replies on one connection at a time, which is made again when it has been lost.
+
+    Any thread may ask. Hold `lock` to keep several requests together.
+    """
+
     def __init__(self, host: str, port: int, timeout_s: float) -> None:
         self._host, self._port, self._timeout_s = host, port, timeout_s
         self.lock = threading.RLock()
@@ -66,17 +93,17 @@ class Session:
             link = self._connected()
             if self._is_extended and line.startswith(_HOLDING) and not link.has_heartbeat:
                 link.start_heartbeat()
-                self._exchange(link, "HEARTBEAT")  # An earlier release refuses it, and ignores the beats.
+                self._exchange(link, "HEARTBEAT")
             reply = self._exchange(link, line)
         if reply.last_line.startswith("ERROR"):
             raise PipelineError(_cause(reply) or f"the service refused {line:.100}")
         return reply
 
-    def hang_up(self, *farewells: str) -> None:
-        """A service without our additions may not tidy up after a client, so it is sent the farewells."""
+    def hang_up(self, *undo_commands: str) -> None:
+        """A service without our additions may not tidy up after a client, so it is sent these commands."""
         with self.lock:
             try:
-                for line in farewells:
+                for line in undo_commands:
                     with suppress(DebugUnavailableError):
                         if not self._is_extended:
                             self._exchange(self._open_link(), line)
@@ -104,7 +131,7 @@ class Session:
             self.losses += self._link is None
             self._drop()
             raise
-        if reply.last_line.startswith("ERROR too many clients"):
+        if reply.last_line.startswith(f"ERROR {TOO_MANY_CLIENTS}"):
             self._drop()
             raise DebugUnavailableError(f"the debug service has {_cause(reply)}")
         self._is_extended = re.search(rb'"Protocol": ?[1-9]', reply.body) is not None
@@ -122,7 +149,8 @@ class Session:
         try:
             while len(body) < MAX_REPLY_BYTES and time.monotonic() < deadline_s:
                 received = link.read_line(deadline_s, MAX_REPLY_BYTES)
-                if last := _LAST_LINE.fullmatch(received):
+                last = _LAST_LINE.fullmatch(received)
+                if last:
                     self._owes_reply = False
                     text = (last[2] or received).decode(errors="replace").strip()
                     return Reply(bytes(body) + (last[1] or b""), text)
@@ -148,3 +176,76 @@ class Session:
 
 def _cause(reply: Reply) -> str:
     return printable(reply.last_line.removeprefix("ERROR").lstrip(" :")[:500])
+
+
+class Link:
+    """One TCP connection, which sends lines and reads them by a deadline.
+
+    Any failure raises OSError, and a deadline that passes its subclass TimeoutError.
+    """
+
+    def __init__(self, host: str, port: int, timeout_s: float) -> None:
+        try:
+            if port > 65535:  # The resolver would wrap it round, to some other program's.
+                raise OverflowError("there is no such port")
+            services_ports = range(port - LOG_PORT_OFFSET, port + LOG_PORT_OFFSET + 1)
+            self._socket = connect_from_own_port(host, port, timeout_s, services_ports)
+        except (OSError, UnicodeError, OverflowError) as error:
+            raise DebugUnavailableError(
+                f"no debug service answers at {host}:{port} ({getattr(error, 'strerror', None) or error});"
+                " check the address, or start one with `streamhub debug demo`"
+            ) from None
+        watch_peer(self._socket)
+        self._poller = select.poll()
+        self._poller.register(self._socket, select.POLLIN)
+        self._unread = bytearray()
+        self._sending, self._closed = threading.Lock(), threading.Event()
+        self.has_heartbeat = False
+
+    def start_heartbeat(self) -> None:
+        self.has_heartbeat = True
+        arguments = weakref.WeakMethod(self.send), self._closed
+        threading.Thread(target=_send_heartbeats, args=arguments, name="debug-heartbeat", daemon=True).start()
+
+    def is_open(self) -> bool:
+        """Also discards what came unasked, which would be taken for the next reply."""
+        self._unread.clear()
+        try:
+            return not self._poller.poll(0) or bool(self._socket.recv(MAX_REPLY_BYTES))
+        except OSError:
+            return False
+
+    def send(self, line: bytes) -> None:
+        with self._sending:
+            self._socket.sendall(line + b"\n")
+
+    def read_line(self, deadline_s: float, most_bytes: int) -> bytes:
+        """With its end. A longer one comes in pieces, and what has come of one outlasts a TimeoutError."""
+        searched = 0
+        while (end := self._unread.find(b"\n", searched, most_bytes)) < 0 and len(self._unread) < most_bytes:
+            searched, left_s = len(self._unread), deadline_s - time.monotonic()
+            if left_s <= 0 or not self._poller.poll(min(left_s, 86400) * 1000):
+                raise TimeoutError
+            more = self._socket.recv(2**16)
+            if not more:
+                raise ConnectionResetError
+            self._unread += more
+        line = bytes(self._unread[: most_bytes if end < 0 else end + 1])
+        del self._unread[: len(line)]
+        return line
+
+    def close(self) -> None:
+        self._closed.set()
+        with self._sending:  # Or a heartbeat could go to whatever gets the descriptor next.
+            self._socket.close()
+
+
+def _send_heartbeats(send: weakref.WeakMethod[Callable[[bytes], None]], closed: threading.Event) -> None:
+    """An empty line gets no reply, so it can go while a reply is awaited. A forgotten link still ends."""
+    while not closed.wait(HEARTBEAT_S):
+        method = send()
+        if method is None:
+            return
+        with suppress(OSError):  # The link's user finds that out too.
+            method(b"")
+        del method

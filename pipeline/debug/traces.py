@@ -83,7 +83,8 @@ class TraceSet:
         self.groups = [Group(*item) for item in sorted(members.items())]
         self.block_cycles = math.lcm(*members)
         self.entry_bytes = _ENTRY_BYTES + sum(group.record_bytes for group in self.groups)
-        if (elements := sum(variable.elements for variable in decimations)) > MAX_ELEMENTS:
+        elements = sum(variable.elements for variable in decimations)
+        if elements > MAX_ELEMENTS:
             raise PipelineError(f"that would trace {elements} elements, and the limit is {MAX_ELEMENTS}")
         block_bytes = sum(self.block_cycles // g.decimation * g.record_bytes for g in self.groups)
         if len(members) > 1 and (self.block_cycles > MAX_BLOCK_CYCLES or block_bytes > MAX_BLOCK_BYTES):
@@ -95,6 +96,8 @@ class TraceSet:
 
 
 class Entry(NamedTuple):
+    """One cycle's samples, as they wait in the buffer."""
+
     traces: TraceSet
     cycle: int
     records: list[bytes]
@@ -103,7 +106,10 @@ class Entry(NamedTuple):
 
 
 class TraceBuffer:
-    """The loop puts and one other thread takes, and neither waits for the other."""
+    """A bounded queue of traced cycles. The loop puts and one other thread takes, and neither ever waits.
+
+    A cycle that finds no room is dropped and counted.
+    """
 
     def __init__(self, capacity_bytes: int) -> None:
         self._capacity_bytes = capacity_bytes

@@ -9,9 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline import Debugger, PipelineError
-from pipeline.debug.link import Link
-from pipeline.debug.replies import log_record
-from pipeline.debug.results import LogRecord
+from pipeline.debug.results import LogRecord, log_record
+from pipeline.debug.session import Link
 from pipeline.errors import DebugUnavailableError
 from tests.debug.rig import PublishedService, Rig
 

@@ -8,7 +8,7 @@ from rich.console import Console
 
 from pipeline import Debugger, PipelineError
 from pipeline.cli.debug import display
-from pipeline.debug.replies import log_record
+from pipeline.debug.results import log_record
 from tests.debug.rig import PublishedService, Rig
 from tests.fuzz.mutation import mutated, rounds
 
