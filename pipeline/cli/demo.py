@@ -103,7 +103,7 @@ def _free_udp_ports(count: int) -> list[int]:
 
 def _declare_profile(launcher: Launcher) -> None:
     """On the wire, a profile looks like a burst of samples."""
-    from pipeline.bus.endpoints import request
+    from pipeline.bus.client import request
     from pipeline.protocol.messages import Done, SetLayout
     from pipeline.protocol.settings import SignalLayout
 

@@ -7,7 +7,8 @@ import sys
 import time
 from contextlib import suppress
 
-from pipeline.bus.endpoints import RECORDER_COMMANDS, TRIGGER_COMMANDS, request
+from pipeline.bus.client import request
+from pipeline.bus.endpoints import RECORDER_COMMANDS, TRIGGER_COMMANDS
 from pipeline.control import network
 from pipeline.control.announcement import access_lines
 from pipeline.control.launcher import Launcher, last_log_line

@@ -20,7 +20,7 @@ def gateway(
     """Attach one more gateway to a running hub, until Ctrl-C or the hub's end."""
     from pydantic import ValidationError
 
-    from pipeline.bus.endpoints import request
+    from pipeline.bus.client import request
     from pipeline.cli.foreground import POLL_S, StopRequest, announce
     from pipeline.control.network import check_can_listen
     from pipeline.control.programs import gateway_program

@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from pipeline.bus.endpoints import request
+from pipeline.bus.client import request
 from pipeline.cli.foreground import StopRequest, bring_up, keep_up
 from pipeline.control.configuration import Configuration
 from pipeline.control.data_directory import DataDirectory

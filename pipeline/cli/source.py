@@ -48,7 +48,7 @@ def add(
     run_dir: RunDir = None,
 ) -> None:
     """Start receiving a stream, or an application's stock UDPSenders, and print each id."""
-    from pipeline.bus.endpoints import request
+    from pipeline.bus.client import request
     from pipeline.cli.foreground import wait_for_listeners, warn_if_deaf
     from pipeline.control.status import find_hub
     from pipeline.protocol.messages import Added, AddSource, GetState, HubState
@@ -74,7 +74,7 @@ def add(
 @app.command()
 def remove(source: Annotated[str, typer.Argument(help="Its id or label.")], run_dir: RunDir = None) -> None:
     """Stop receiving a stream, and free its rings."""
-    from pipeline.bus.endpoints import request
+    from pipeline.bus.client import request
     from pipeline.control.status import find_hub
     from pipeline.protocol.messages import Done, RemoveSource
 
@@ -109,7 +109,7 @@ def reload(
     run_dir: RunDir = None,
 ) -> None:
     """Add the sources that SourcesFile has and the hub lacks, and take its calibration."""
-    from pipeline.bus.endpoints import request
+    from pipeline.bus.client import request
     from pipeline.control.status import find_hub
     from pipeline.protocol.messages import GetState, HubState, ReloadConfig
 
@@ -132,7 +132,7 @@ def _is_typed() -> bool:
 
 
 def _confirm_reload(hub: "Instance") -> None:
-    from pipeline.bus.endpoints import COMMAND_TIMEOUT_S, Subscriber
+    from pipeline.bus.client import COMMAND_TIMEOUT_S, Subscriber
     from pipeline.protocol.messages import Unsaved
 
     with closing(Subscriber(hub, Unsaved)) as subscriber:
@@ -153,7 +153,7 @@ def _confirm_reload(hub: "Instance") -> None:
 
 def _use_sources_file(command: "Message", run_dir: Path | None) -> str:
     """Returns the file's path."""
-    from pipeline.bus.endpoints import request
+    from pipeline.bus.client import request
     from pipeline.control.status import find_hub
     from pipeline.protocol.messages import FileOutcome
 

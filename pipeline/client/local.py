@@ -18,14 +18,8 @@ from typing import TYPE_CHECKING, Any
 import zmq
 from pydantic import ValidationError
 
-from pipeline.bus.endpoints import (
-    RECORDER_COMMANDS,
-    TRIGGER_COMMANDS,
-    TRIGGER_STATE,
-    Reply,
-    Subscriber,
-    request,
-)
+from pipeline.bus.client import Reply, Subscriber, request
+from pipeline.bus.endpoints import RECORDER_COMMANDS, TRIGGER_COMMANDS, TRIGGER_STATE
 from pipeline.client.descriptions import archived_infos, check_layout, signal_infos, source_info
 from pipeline.client.direct import DirectHub
 from pipeline.client.hub import SHORT_SAMPLES, HeldRange, Hub, Plant, SignalInfo, SourceInfo, checked_hold

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from platformdirs import user_data_path
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from pipeline.archive.deletion import beyond_budget, kept_shots
 from pipeline.control.source_ids import SourceIds
@@ -21,7 +21,7 @@ from pipeline.protocol.settings import TOKEN_PATTERN
 from pipeline.runtime.files import NO_ROOM, NoRoomOnDiskError, absolute, read_limited, write_durably
 from pipeline.runtime.instance import Instance, standard_run_dir
 from pipeline.runtime.locks import lock_exclusively, other_users
-from pipeline.runtime.validation import explain
+from pipeline.runtime.state_files import DamagedFileError, StateFile
 from pipeline.text import mebibytes
 
 DATA_DIR_VARIABLE = "STREAMHUB_DATA_DIR"
@@ -109,8 +109,8 @@ class DataDirectory:
         """Refuse a new or lower budget that would cost shots. One that was in force must survive a reboot."""
         file = self.path / "shots-budget.json"
         try:
-            last_bytes = _ShotsBudget.model_validate_json(read_limited(file) or "{}").size_bytes
-        except ValidationError:
+            last_bytes = (StateFile(file, _ShotsBudget).read() or _ShotsBudget()).size_bytes
+        except DamagedFileError:
             last_bytes = 0
         self.start_files[file] = _ShotsBudget(size_bytes=budget_bytes).model_dump_json() + "\n"
         if budget_bytes == last_bytes:
@@ -126,14 +126,10 @@ class DataDirectory:
         self._write_now_or_later(file)
 
     def load_ids(self) -> SourceIds:
-        data = read_limited(self.ids_file)
         try:
-            return SourceIds() if data is None else SourceIds.model_validate_json(data)
-        except ValidationError as error:
-            raise PipelineError(
-                f"{self.ids_file} is damaged or from a later version ({explain(error)});"
-                " delete it, and sources get new ids"
-            ) from None
+            return StateFile(self.ids_file, SourceIds).read() or SourceIds()
+        except DamagedFileError as error:
+            raise PipelineError(f"{error}; delete it, and sources get new ids") from None
 
     def save_ids(self, ids: SourceIds) -> None:
-        write_durably(self.ids_file, ids.model_dump_json(indent=2) + "\n")
+        StateFile(self.ids_file, SourceIds).write(ids)

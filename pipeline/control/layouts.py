@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from pipeline.errors import PipelineError
 from pipeline.protocol.settings import SignalLayout
-from pipeline.runtime.files import read_limited, write_durably
-from pipeline.runtime.validation import Model, explain
+from pipeline.runtime.state_files import StateFile
+from pipeline.runtime.validation import Model
 
 MAX_LAYOUTS = 4096
 """The table is published with every state."""
@@ -37,16 +37,11 @@ def layout_table(entries: Iterable[SignalLayout]) -> Layouts:
 
 
 def read_layouts(path: Path) -> Layouts:
-    if (data := read_limited(path)) is None:
-        return ()
-    try:
-        return layout_table(_File.model_validate_json(data.decode("utf-8-sig")).layouts)
-    except (ValidationError, UnicodeDecodeError, PipelineError) as error:
-        reason = explain(error) if isinstance(error, ValidationError) else str(error)
-        raise PipelineError(f"{path} is damaged or from a later version ({reason[:200]})") from None
+    found = StateFile(path, _File).read()
+    return layout_table(found.layouts) if found else ()
 
 
 def write_layouts(path: Path, table: Layouts) -> None:
     # Reading first refuses a damaged file, which may hold someone's unfinished edit.
     if read_layouts(path) != table:
-        write_durably(path, _File(format=1, layouts=table).model_dump_json(indent=2) + "\n")
+        StateFile(path, _File).write(_File(format=1, layouts=table))

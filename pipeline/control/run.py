@@ -9,8 +9,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from pipeline.archive.layout import check_is_history
 from pipeline.control import network
 from pipeline.control.admission import without_repeats
@@ -25,9 +23,9 @@ from pipeline.control.run_directory import RunDirectory
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.protocol.messages import HubState
 from pipeline.protocol.wall_time import host_offset_ns
-from pipeline.runtime.files import NoRoomOnDiskError, read_run_file, write_atomically
+from pipeline.runtime.files import NoRoomOnDiskError
 from pipeline.runtime.instance import SHARED_MEMORY_DIR
-from pipeline.runtime.validation import explain
+from pipeline.runtime.state_files import DamagedFileError, RunFile
 
 
 def boot_time_s() -> float:
@@ -109,15 +107,16 @@ def _check_listeners(configuration: Configuration) -> None:
 
 
 def save_registry(directory: RunDirectory, registry: Registry) -> None:
-    write_atomically(directory.state_file, registry.model_dump_json())
+    RunFile(directory.state_file, Registry).write(registry)
 
 
 def load_registry(directory: RunDirectory) -> Registry:
+    registry = None
     try:
-        return Registry.model_validate_json(read_run_file(directory.state_file))
-    except OSError:
-        raise HubUnavailableError(f"no hub at {directory.path}; start one with `streamhub up`") from None
-    except ValidationError as error:
-        raise PipelineError(
-            f"{directory.state_file} is damaged or from another version ({explain(error)}); restart the hub"
-        ) from None
+        with suppress(OSError):
+            registry = RunFile(directory.state_file, Registry).read()
+    except DamagedFileError as error:
+        raise PipelineError(f"{error}; restart the hub") from None
+    if registry is None:
+        raise HubUnavailableError(f"no hub at {directory.path}; start one with `streamhub up`")
+    return registry

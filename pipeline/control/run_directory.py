@@ -13,7 +13,7 @@ from pipeline.errors import PipelineError
 from pipeline.runtime import pids, segments
 from pipeline.runtime.files import stand_ins
 from pipeline.runtime.instance import Instance, private_hub
-from pipeline.runtime.locks import is_locked, lock_exclusively, other_users
+from pipeline.runtime.locks import claim_role, is_locked, lock_exclusively, other_users
 from pipeline.runtime.sharing import share
 
 LOCK_VARIABLE = "STREAMHUB_LOCK_FD"
@@ -62,11 +62,7 @@ class RunDirectory:
         return lock_fd
 
     def claim_role(self, role: str) -> int:
-        """Lock out a second process of this role, which would silently take over the first one's sockets."""
-        lock_fd = lock_exclusively(self._role_file(role))
-        if lock_fd is None:
-            raise PipelineError(f"the hub in {self.path} already has a {role} process")
-        return lock_fd
+        return claim_role(self.instance, role)
 
     def is_claimed(self) -> bool:
         try:
@@ -117,7 +113,7 @@ class RunDirectory:
     def is_abandoned(self, role: str) -> bool:
         """Whether a process claimed the role, and has gone."""
         with suppress(FileNotFoundError):
-            return not is_locked(self._role_file(role))
+            return not is_locked(self.instance.role_lock(role))
         return False
 
     def clear_processes(self) -> None:
@@ -146,9 +142,6 @@ class RunDirectory:
         for path in (*stand_ins(self.path), *stand_ins(self.programs)):
             with suppress(OSError):  # Any user can make a file of such a name.
                 path.unlink()
-
-    def _role_file(self, role: str) -> Path:
-        return self.path / f"streamhub-{role}.lock"
 
     def _make(self) -> None:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -7,16 +7,11 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import os
 import threading
-from contextlib import ExitStack, suppress
-
-import zmq
-import zmq.asyncio
-from pydantic import ValidationError
+from contextlib import ExitStack, closing, suppress
 
 from pipeline.bus import endpoints
-from pipeline.bus.changes import Incoming
+from pipeline.bus.server import Server
 from pipeline.control import programs
 from pipeline.control.keeper import Keeper
 from pipeline.control.network import HostChecker
@@ -26,10 +21,8 @@ from pipeline.control.run import boot_time_s, load_registry, save_registry
 from pipeline.control.run_directory import RunDirectory
 from pipeline.errors import PipelineError
 from pipeline.protocol import messages
-from pipeline.protocol.messages import HubState, Message, Reports, decode, encode
+from pipeline.protocol.messages import HubState, Message, Reports
 from pipeline.protocol.wall_time import host_offset_ns, steady_now_ns
-from pipeline.runtime.sharing import share_socket
-from pipeline.runtime.validation import explain
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +35,6 @@ PROGRAM_WAIT_S = 5.0
 """How long a reply waits for its program to come or go. The change is saved, and happens regardless."""
 LISTENING_WAIT_S = 8.0
 """From the request, and so within its time-out."""
-MAX_MESSAGE_BYTES = 2**20
 
 
 class ControlService:
@@ -56,17 +48,22 @@ class ControlService:
         self._programs_stale = asyncio.Event()
         self._programs_changed = asyncio.Condition()
         self._resources = ExitStack()
-        self._resources.callback(os.close, directory.claim_role("control"))
+        server = Server(directory.instance, "control", self._registry.settings.group, logs_refusals=True)
+        self._server = self._resources.enter_context(closing(server))
         self._hosts = HostChecker()
         self._resources.callback(self._hosts.close)
         self._keeper = Keeper(self._registry, self._hosts)
-        self._commands = zmq.asyncio.Socket(self._bind(zmq.ROUTER, endpoints.COMMANDS))
-        self._reports = zmq.asyncio.Socket(self._bind(zmq.PULL, endpoints.REPORTS))
-        self._publisher = self._bind(zmq.PUB, endpoints.STATE)
+        # State is whole, so a backlog for a frozen subscriber is worth nothing.
+        self._publish = server.publisher(endpoints.STATE, max_backlog=16)
 
     async def run(self, stopping: threading.Event) -> None:
-        with self._resources, self._commands, self._reports:
-            jobs = [self._serve(), self._collect(), self._publish_regularly(), self._keep_programs()]
+        with self._resources:
+            jobs = [
+                self._server.answer_forever({Message: self._execute}),
+                self._collect(),
+                self._publish_regularly(),
+                self._keep_programs(),
+            ]
             jobs.append(self._catch_up_regularly())
             tasks = [asyncio.create_task(job) for job in (*jobs, asyncio.to_thread(stopping.wait))]
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -78,33 +75,7 @@ class ControlService:
             for task in done:
                 task.result()
 
-    def _bind(self, kind: int, name: str) -> zmq.Socket[bytes]:
-        socket = self._resources.enter_context(endpoints.open_socket(kind))
-        socket.maxmsgsize = MAX_MESSAGE_BYTES
-        if kind == zmq.PUB:
-            socket.sndhwm = 16  # State is whole, so a backlog for a frozen subscriber is worth nothing.
-        instance = self._directory.instance
-        socket.bind(instance.endpoint(name))
-        if name != endpoints.REPORTS:
-            share_socket(instance, name, self._registry.settings.group)
-        return socket
-
     # Commands
-
-    async def _serve(self) -> None:
-        async with asyncio.TaskGroup() as answers:
-            while True:
-                incoming = Incoming(await self._commands.recv_multipart(copy=False))
-                answers.create_task(self._answer(incoming))
-                await asyncio.sleep(0)  # A receive that finds a message waiting does not yield.
-
-    async def _answer(self, incoming: Incoming) -> None:
-        try:
-            reply = await self._execute(_decode(incoming.frames))
-        except PipelineError as error:
-            log.info("refused: %s", error)
-            reply = messages.Refused.of(error)
-        await self._commands.send_multipart(incoming.answered(reply))
 
     async def _execute(self, command: Message) -> Message:
         registry = self._registry
@@ -223,13 +194,7 @@ class ControlService:
     # Reports and state
 
     async def _collect(self) -> None:
-        while True:
-            frames = await self._reports.recv_multipart()
-            try:
-                report = _decode(frames)
-            except PipelineError as error:
-                log.warning("ignored a report: %s", error)
-                continue
+        async for report in self._server.reports():
             if isinstance(report, messages.SourceReport) and report.number in self._registry.sources:
                 self._registry.want_bytes(report.number, report.wanted_bytes)
                 heard_ns = steady_now_ns(self._registry.wall_offset_ns)
@@ -241,7 +206,7 @@ class ControlService:
             self._detach_abandoned_gateways()
             last = self._registry.published
             if (state := self._refresh()) is last:
-                self._publisher.send_multipart(encode(state))
+                self._publish(state)
             self._publish_reports()
             self._publish_unsaved()
             await asyncio.sleep(PUBLISH_PERIOD_S)
@@ -289,7 +254,7 @@ class ControlService:
             if last and (step_ns := state.correction.final_ns - last.correction.final_ns):
                 log.warning("the host's clock has stepped %+.4f s; the hub's time follows it", step_ns / 1e9)
             self._publish_unsaved()
-            self._publisher.send_multipart(encode(state))
+            self._publish(state)
         return state
 
     def _current_reports(self) -> Reports:
@@ -297,16 +262,7 @@ class ControlService:
         return self._board.reports(state.sources, boot_time_s())
 
     def _publish_unsaved(self) -> None:
-        self._publisher.send_multipart(encode(self._keeper.unsaved))
+        self._publish(self._keeper.unsaved)
 
     def _publish_reports(self) -> None:
-        self._publisher.send_multipart(encode(self._current_reports()))
-
-
-def _decode(frames: list[bytes]) -> Message:
-    try:
-        return decode(frames)
-    except ValidationError as error:
-        raise PipelineError(explain(error)) from None
-    except ValueError as error:
-        raise PipelineError(f"not a message of this version of the hub ({error})") from None
+        self._publish(self._current_reports())

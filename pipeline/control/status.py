@@ -10,7 +10,8 @@ from typing import Annotated
 import psutil
 from pydantic import Field
 
-from pipeline.bus.endpoints import COMMANDS, RECORDER_COMMANDS, TRIGGER_COMMANDS, request
+from pipeline.bus.client import request
+from pipeline.bus.endpoints import COMMANDS, RECORDER_COMMANDS, TRIGGER_COMMANDS
 from pipeline.control.launcher import last_log_line
 from pipeline.control.network import websocket_url
 from pipeline.control.run import boot_time_s, load_registry

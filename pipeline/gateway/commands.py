@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from pipeline.bus.endpoints import Reply
+from pipeline.bus.client import Reply
 from pipeline.client.remote.query_json import unsaved_json
 from pipeline.errors import PipelineError
 from pipeline.gateway import events, requests

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import time
 
-from pipeline.bus.endpoints import COMMAND_TIMEOUT_S, RECORDER_COMMANDS, request
+from pipeline.bus.client import COMMAND_TIMEOUT_S, request
+from pipeline.bus.endpoints import RECORDER_COMMANDS
 from pipeline.errors import HubUnavailableError
 from pipeline.protocol.recorder import GetRecorder, RecorderCommand, RecorderState
 from pipeline.runtime.instance import Instance

@@ -7,15 +7,13 @@ import logging
 import threading
 import time
 import uuid
-from collections import deque
 from concurrent.futures import Executor
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
-import zmq
-
-from pipeline.bus.endpoints import COMMAND_TIMEOUT_S, TRIGGER_COMMANDS, TRIGGER_STATE, open_socket, request
+from pipeline.bus.client import COMMAND_TIMEOUT_S, EventSubscriber, request, wait_for_any
+from pipeline.bus.endpoints import TRIGGER_COMMANDS, TRIGGER_STATE
 from pipeline.errors import HubUnavailableError
 from pipeline.gateway import events
 from pipeline.gateway.capture_line import CaptureLine
@@ -23,7 +21,6 @@ from pipeline.gateway.counters import Count, Counters
 from pipeline.gateway.outbox import Message
 from pipeline.gateway.publisher import Publisher
 from pipeline.gateway.threads import run_apart, run_in
-from pipeline.protocol.messages import decode
 from pipeline.protocol.triggers import (
     DEFAULT_TRIGGER,
     GetTriggers,
@@ -54,24 +51,21 @@ class TriggerListener:
 
     def __init__(self, instance: Instance, stopping: threading.Event) -> None:
         self._stopping = stopping
-        self._socket = open_socket(zmq.SUB)
-        self._socket.subscribe(TriggerStates.__name__)
-        self._socket.connect(instance.endpoint(TRIGGER_STATE))
+        self._subscriber = EventSubscriber(
+            instance, TriggerStates, endpoint=TRIGGER_STATE, max_backlog=MAX_BACKLOG
+        )
 
     def receive(self) -> tuple[list[TriggerStates], int]:
         """What has come, after waiting a moment for any, and how many messages were dropped."""
-        waiting: deque[list[bytes]] = deque(maxlen=MAX_BACKLOG)
-        count, until_s = 0, time.monotonic() + LISTEN_S
-        while not (self._socket.poll(round(1000 * STOPPING_POLL_S)) or self._stopping.is_set()):
+        until_s = time.monotonic() + LISTEN_S
+        while not (wait_for_any([self._subscriber], STOPPING_POLL_S) or self._stopping.is_set()):
             if time.monotonic() > until_s:
                 break
-        while count < 16 * MAX_BACKLOG and self._socket.poll(0):
-            waiting.append(self._socket.recv_multipart())
-            count += 1
-        return [m for m in map(decode, waiting) if isinstance(m, TriggerStates)], count - len(waiting)
+        heard, dropped = self._subscriber.receive()
+        return [message for message in heard if isinstance(message, TriggerStates)], dropped
 
     def close(self) -> None:
-        self._socket.close()
+        self._subscriber.close()
 
 
 class TriggerRelay:

@@ -9,7 +9,8 @@ import threading
 from contextlib import ExitStack, closing
 from functools import partial
 
-from pipeline.bus.endpoints import TRIGGER_STATE, Reporter, Subscriber, request
+from pipeline.bus.client import Reporter, Subscriber, request
+from pipeline.bus.endpoints import TRIGGER_STATE
 from pipeline.errors import HubUnavailableError
 from pipeline.ingest.pinning import Pinning
 from pipeline.ingest.receiver import Receiver

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pipeline.bus.endpoints import request
+from pipeline.bus.client import request
 from pipeline.errors import HubUnavailableError
 from pipeline.protocol.messages import GetState, HubState
 from pipeline.protocol.recorder import HistoryStatus

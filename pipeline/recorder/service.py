@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing, suppress
 
 import zmq
 
-from pipeline.bus import endpoints
+from pipeline.bus import client, endpoints
 from pipeline.bus.changes import Incoming
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.protocol.messages import GetState, HubState, Message, Refused, decode
@@ -42,7 +42,7 @@ def serve(instance: Instance, stopping: threading.Event) -> None:
         commands.maxmsgsize = MAX_COMMAND_BYTES
         commands.bind(instance.endpoint(endpoints.RECORDER_COMMANDS))
         share_socket(instance, endpoints.RECORDER_COMMANDS, state.settings.group)
-        triggers = endpoints.Subscriber(instance, TriggerStates, endpoint=endpoints.TRIGGER_STATE)
+        triggers = client.Subscriber(instance, TriggerStates, endpoint=endpoints.TRIGGER_STATE)
         stack.callback(triggers.close)
         context = stack.enter_context(closing(Context(instance, state)))
         set_access(context)
@@ -54,12 +54,12 @@ def serve(instance: Instance, stopping: threading.Event) -> None:
 def _await_hub(instance: Instance, stopping: threading.Event) -> HubState | None:
     while not stopping.is_set():
         with suppress(HubUnavailableError):
-            return endpoints.request(instance, GetState(), HubState, timeout_s=0.3)
+            return client.request(instance, GetState(), HubState, timeout_s=0.3)
     return None
 
 
 class _Service:
-    def __init__(self, context: Context, commands: zmq.Socket[bytes], triggers: endpoints.Subscriber) -> None:
+    def __init__(self, context: Context, commands: zmq.Socket[bytes], triggers: client.Subscriber) -> None:
         self._context, self._commands, self._triggers = context, commands, triggers
         self._desk, self._ending = CommandHandler(context), threading.Event()
         self._clerk, self._writer = ThreadPoolExecutor(1, "commands"), ThreadPoolExecutor(1, "writing")

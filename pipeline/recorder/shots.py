@@ -7,7 +7,8 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from pipeline.bus.endpoints import TRIGGER_COMMANDS, Reply, request
+from pipeline.bus.client import Reply, request
+from pipeline.bus.endpoints import TRIGGER_COMMANDS
 from pipeline.client.trigger import stream_of
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.protocol.messages import Message

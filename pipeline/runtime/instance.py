@@ -77,6 +77,10 @@ class Instance:
         """Names an ingest that has outlived its supervisord, until its successor takes over."""
         return self.run_dir / f"streamhub-orphan-{source_number}.pid"
 
+    def role_lock(self, role: str) -> Path:
+        """Locked by the one process that has this role."""
+        return self.run_dir / f"streamhub-{role}.lock"
+
     def log_path(self, program: str) -> Path:
         return self.run_dir / f"{program}.log"
 

@@ -9,7 +9,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from pipeline.runtime.instance import SHARED_MEMORY_DIR
+from pipeline.errors import PipelineError
+from pipeline.runtime.instance import SHARED_MEMORY_DIR, Instance
 
 LOCK_WAIT_S = 1.0
 """Outlasts another command's glance at the lock, and a hub that is just exiting."""
@@ -25,6 +26,17 @@ def lock_exclusively(path: Path) -> int | None:
             return None
         time.sleep(0.02)
     return fd
+
+
+def claim_role(instance: Instance, role: str) -> int:
+    """Lock out a second process of this role, which would silently take over the first one's sockets.
+
+    The claim lasts as long as the returned descriptor.
+    """
+    lock_fd = lock_exclusively(instance.role_lock(role))
+    if lock_fd is None:
+        raise PipelineError(f"the hub in {instance.run_dir} already has a {role} process")
+    return lock_fd
 
 
 def is_locked(path: Path) -> bool:

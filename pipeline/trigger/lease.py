@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from contextlib import suppress
 
-from pipeline.bus.endpoints import request
+from pipeline.bus.client import request
 from pipeline.errors import HubUnavailableError
 from pipeline.protocol.messages import WINDOW_LEASE_S, Done, WantWindow
 from pipeline.runtime.instance import Instance

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from pipeline.bus.endpoints import request
+from pipeline.bus.client import request
 from pipeline.protocol.messages import Done, SetCalibration
 from pipeline.protocol.settings import Calibration
 from tests.support.counter import CountingProducer

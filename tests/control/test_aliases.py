@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from pipeline.bus.endpoints import request
+from pipeline.bus.client import request
 from pipeline.control.aliases import find_aliases
 from pipeline.errors import PipelineError
 from pipeline.protocol.messages import FileOutcome, ReloadConfig

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.bus.endpoints import request
+from pipeline.bus.client import request
 from pipeline.protocol.messages import Done, FileOutcome, ReloadConfig, SaveSources, SetCalibration
 from pipeline.protocol.settings import Calibration
 from tests.support.hub import silent_address

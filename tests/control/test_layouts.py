@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pipeline import PipelineError, Signal
-from pipeline.bus.endpoints import request
+from pipeline.bus.client import request
 from pipeline.control.layouts import MAX_LAYOUTS, layout_table, read_layouts, write_layouts
 from pipeline.protocol.messages import Done, SetLayout
 from pipeline.protocol.settings import SignalLayout

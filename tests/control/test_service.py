@@ -10,7 +10,8 @@ import pytest
 import zmq
 
 import pipeline
-from pipeline.bus.endpoints import COMMANDS, REPORTS, Subscriber, open_socket, request
+from pipeline.bus.client import Subscriber, request
+from pipeline.bus.endpoints import COMMANDS, REPORTS, open_socket
 from pipeline.errors import PipelineError
 from pipeline.protocol import messages
 from pipeline.protocol.messages import Done, HubState, Refused, decode, encode
@@ -81,7 +82,9 @@ def test_bad_messages_are_refused_and_disturb_nothing(hub):
             commands.send_multipart(frames)
             assert isinstance(decode(commands.recv_multipart()), Refused)
         commands.send_multipart(encode(Done()))
-        assert decode(commands.recv_multipart()) == Refused(reason="Done is not a command")
+        assert decode(commands.recv_multipart()) == Refused(
+            reason="Done is not a command for the control process"
+        )
         wait_until(lambda: hub.instance.log_path("control").read_text().count("ignored a report") == 4)
     with pytest.raises(PipelineError, match="no source has the id or label 'absent'"):
         hub.remove_source("absent")

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 import pipeline
-from pipeline.bus.endpoints import RECORDER_COMMANDS, request
+from pipeline.bus.client import request
+from pipeline.bus.endpoints import RECORDER_COMMANDS
 from pipeline.gateway.command_table import COMMANDS
 from pipeline.protocol.messages import Done, Message, SetMaxPoints
 from pipeline.protocol.recorder import DeleteShot, NumberShots

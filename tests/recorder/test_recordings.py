@@ -10,7 +10,8 @@ import pytest
 
 import pipeline
 from pipeline import PipelineError, Signal
-from pipeline.bus.endpoints import RECORDER_COMMANDS, request
+from pipeline.bus.client import request
+from pipeline.bus.endpoints import RECORDER_COMMANDS
 from pipeline.protocol.recorder import RecorderState, StartRecording
 from pipeline.protocol.settings import Calibration
 from tests.client.producer import Producer

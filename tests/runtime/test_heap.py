@@ -9,7 +9,7 @@ from tests.support.waiting import wait_until
 MIB = 2**20
 LEAVE_HOLES = """
 import sys
-from pipeline.bus import heap
+from pipeline.runtime import heap
 
 blocks = [b"x" * 60_000 for _ in range(2000)]
 pins = blocks[::50] + blocks[-1:]
@@ -22,7 +22,7 @@ input()
 """
 ANSWER_IN_THREADS = """
 import threading
-from pipeline.bus import heap
+from pipeline.runtime import heap
 
 def answer():
     for _ in range(2):  # The first teaches glibc to take blocks of this size from a heap.

@@ -16,7 +16,7 @@ from typing import Any
 import psutil
 import pytest
 
-from pipeline.bus.endpoints import request
+from pipeline.bus.client import request
 from pipeline.control.admission import followed_label
 from pipeline.control.configuration import SETTINGS_VARIABLE
 from pipeline.control.data_directory import DATA_DIR_VARIABLE

@@ -7,7 +7,8 @@ import psutil
 import pytest
 
 from pipeline import PipelineError, connect
-from pipeline.bus.endpoints import TRIGGER_COMMANDS, request
+from pipeline.bus.client import request
+from pipeline.bus.endpoints import TRIGGER_COMMANDS
 from pipeline.protocol.messages import GetState
 from pipeline.protocol.triggers import MAX_TRIGGERS, TriggerCommand, TriggerStates
 from tests.support.waiting import wait_until

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pipeline.bus.endpoints import request
+from pipeline.bus.client import request
 from pipeline.cli.doctor.finding import Finding, from_message
 from pipeline.control import access, network
 from pipeline.control.admission import check_sources, stream_of

@@ -6,7 +6,8 @@ from contextlib import closing
 import pytest
 import zmq
 
-from pipeline.bus.endpoints import COMMANDS, REPORTS, STATE, Reporter, Subscriber, open_socket, request
+from pipeline.bus.client import Reporter, Subscriber, request
+from pipeline.bus.endpoints import COMMANDS, REPORTS, STATE, open_socket
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.protocol.messages import Added, Done, GetState, Refused, SourceReport, decode, encode
 from pipeline.runtime.instance import Instance
