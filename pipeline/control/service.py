@@ -126,7 +126,7 @@ class ControlService:
                 registry.max_points = command.max_points
                 self._refresh()
             case _:
-                raise PipelineError(f"{type(command).__name__} is not a command")
+                raise PipelineError(f"{type(command).__name__} is not a command for the control process")
         return messages.Done()
 
     async def _add_source(self, command: messages.AddSource) -> messages.Added:
