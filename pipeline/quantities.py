@@ -144,6 +144,22 @@ def with_unit(number: str, unit: str) -> str:
     return f"{number} {sign}{unit}".strip()
 
 
+def duration_text(duration_ns: int) -> str:
+    """To three digits."""
+    for from_s, unit_s, name in ((2 * 86400, 86400, "d"), (3600, 3600, "h"), (120, 60, "min")):
+        if abs(duration_ns) >= from_s * 10**9:
+            return f"{float(f'{duration_ns / (unit_s * 10**9):.3g}'):g} {name}"
+    rounded_ns = round(duration_ns, 3 - len(str(abs(duration_ns))))
+    exponent, unit = time_unit(abs(rounded_ns))
+    return f"{rounded_ns / 10**exponent:.12g} {unit}"
+
+
+def time_unit(duration_ns: int) -> tuple[int, str]:
+    """The unit, from ns to s, that suits a duration: its power of ten in nanoseconds, and its name."""
+    exponent = next((each for each in (9, 6, 3) if duration_ns >= 10**each), 0)
+    return exponent, f"{PREFIXES[exponent - 9]}s"
+
+
 def _with_decimal_point(digits: str) -> str:
     """A lone point is always decimal, since that is how numbers are shown."""
     grouped = _GROUPED.fullmatch(digits)

@@ -1,4 +1,8 @@
-"""A waveform's base and top, and its edges between them."""
+"""A waveform's two levels, base and top, and its edges between them.
+
+Most functions take `shares`: the values scaled so that the base is 0 and the top is 1. A *state* is the time
+that the waveform spends at one level.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from pipeline.analysis.samples import Floats
+
 Indices = NDArray[np.intp]
 
 HYSTERESIS = 0.3, 0.7
@@ -57,7 +62,7 @@ def base_and_top(ordered: Floats) -> tuple[float, float]:
 
 
 def find_edges(shares: Floats, run: NDArray[np.int32]) -> Edges:
-    """`shares` is 0 at the base and 1 at the top."""
+    """The changes of state within each run, without those of glitches."""
     side = (shares >= HYSTERESIS[1]).view(np.int8) - (shares <= HYSTERESIS[0]).view(np.int8)
     first, last = _stretches(side, run)
     first, last = _merged(first[side[first] != 0], last[side[first] != 0], side, run)

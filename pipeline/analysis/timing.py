@@ -1,4 +1,7 @@
-"""Frequency, rise time and duty, where a waveform has them."""
+"""Frequency, rise time and duty, where a waveform has them. Noise has none, and gives NaN.
+
+`timing` takes samples that fit in memory, and `LongTiming` any number of them, a block at a time.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,6 @@ from numpy.typing import NDArray
 
 from pipeline.analysis.edges import (
     Edges,
-    Floats,
     base_and_top,
     find_edges,
     is_smooth,
@@ -18,6 +20,7 @@ from pipeline.analysis.edges import (
     peaks_between_samples,
     rise_times,
 )
+from pipeline.analysis.samples import Floats
 
 REGULAR_PERIODS = 0.6, 1.6
 """As shares of the median. A missed or an extra edge falls outside."""
@@ -32,6 +35,12 @@ TOLERABLE_NOISE = 0.03
 NOISE_PROBES = 4096
 PREVIEW_SAMPLES = 2**16
 """Noise has the most edges, so is the dearest to read. If the newest this many are noise, that will do."""
+MAX_KEPT_CROSSINGS = 64
+"""A block that has more loses little by the periods that reach into the next, and keeps only its means."""
+SWING_SHARE = 0.5
+"""Of the largest swing. A block that has less has only ripple, or part of a slow edge."""
+SLOW_EDGE_MEANS = 24
+"""An edge that lasts for so many means is not lengthened by them."""
 
 
 class Timing(NamedTuple):
@@ -46,7 +55,7 @@ class _Waveform(NamedTuple):
     run: NDArray[np.int32]
 
 
-class Crossings(NamedTuple):
+class _Crossings(NamedTuple):
     """Where a waveform's edges are half way, in time order."""
 
     times_s: Floats
@@ -62,7 +71,7 @@ class Crossings(NamedTuple):
         return opening, self.times_s[opening + 2] - self.times_s[opening], highs_s
 
 
-class Reading(NamedTuple):
+class _Reading(NamedTuple):
     """A waveform's timing, with what it was found from."""
 
     timing: Timing
@@ -70,17 +79,17 @@ class Reading(NamedTuple):
     """The regular ones, from rise to rise and from fall to fall."""
     swing: float
     rises: int
-    crossings: Crossings
+    crossings: _Crossings
 
 
 def timing(time_ns: NDArray[np.int64], values: Floats, run: NDArray[np.int32]) -> Timing:
     """Of finite values between -1 and 1 or so. Nothing is measured from one `run` into the next."""
-    reading = read_waveform((time_ns - time_ns[:1]) / 1e9, values, run)
+    reading = _read_waveform((time_ns - time_ns[:1]) / 1e9, values, run)
     return reading.timing if reading else Timing()
 
 
-def read_waveform(times_s: Floats, values: Floats, run: NDArray[np.int32]) -> Reading | None:
-    """As `timing`. None if it has no edges."""
+def _read_waveform(times_s: Floats, values: Floats, run: NDArray[np.int32]) -> _Reading | None:
+    """None if it has no edges. A noisy waveform is smoothed first."""
     if len(values) < 3:
         return None
     waveform = _Waveform(times_s, values, run)
@@ -104,7 +113,7 @@ def read_waveform(times_s: Floats, values: Floats, run: NDArray[np.int32]) -> Re
     return reading
 
 
-def _read(waveform: _Waveform) -> Reading | None:
+def _read(waveform: _Waveform) -> _Reading | None:
     """A glitch can hide the levels, so fewer and fewer of the outermost values are believed."""
     ordered, best, tried_span = np.sort(waveform.values), None, math.inf
     for outliers in sorted({0, 3, len(ordered) // 100 + 1}):
@@ -140,7 +149,7 @@ def _shares(values: Floats, base: float, top: float) -> Floats:
     return shares
 
 
-def _read_between(waveform: _Waveform, base: float, top: float) -> Reading | None:
+def _read_between(waveform: _Waveform, base: float, top: float) -> _Reading | None:
     shares = _shares(waveform.values, base, top)
     edges = find_edges(shares, waveform.run)
     if not len(edges.run):
@@ -151,9 +160,9 @@ def _read_between(waveform: _Waveform, base: float, top: float) -> Reading | Non
         base, top = base + low * (top - base), base + high * (top - base)
         shares = _shares(waveform.values, base, top)
         edges = find_edges(shares, waveform.run)
-    crossings = Crossings(middle_times(waveform.times_s, shares, edges), edges.is_rising, edges.run)
+    crossings = _Crossings(middle_times(waveform.times_s, shares, edges), edges.is_rising, edges.run)
     opening, periods_s, highs_s = crossings.periods()
-    is_regular = are_regular(periods_s, float(np.median(periods_s)) if len(periods_s) else 0.0)
+    is_regular = _are_regular(periods_s, float(np.median(periods_s)) if len(periods_s) else 0.0)
     regular = int(is_regular.sum())
     is_periodic = regular > 0 and regular >= REGULAR_SHARE * len(periods_s)
     if not _has_two_levels(shares, edges):
@@ -173,10 +182,10 @@ def _read_between(waveform: _Waveform, base: float, top: float) -> Reading | Non
         float(rises_s.mean()) if len(rises_s) else math.nan,
         float(highs_s.sum() / periods_s.sum()) if len(periods_s) else math.nan,
     )
-    return Reading(found, regular if is_periodic else 0, top - base, len(rises_s), crossings)
+    return _Reading(found, regular if is_periodic else 0, top - base, len(rises_s), crossings)
 
 
-def are_regular(periods_s: Floats, usual_s: float) -> NDArray[np.bool_]:
+def _are_regular(periods_s: Floats, usual_s: float) -> NDArray[np.bool_]:
     return (periods_s > REGULAR_PERIODS[0] * usual_s) & (periods_s < REGULAR_PERIODS[1] * usual_s)
 
 
@@ -213,3 +222,95 @@ def _smoothed(waveform: _Waveform, width_samples: int) -> _Waveform:
     means = (sums[2 * reach + 1 :] - sums[: -2 * reach - 1]) / (2 * reach + 1)
     is_within = run[2 * reach :] == run[: -2 * reach]
     return _Waveform(times_s[reach:-reach][is_within], means[is_within], run[reach:-reach][is_within])
+
+
+class _Periods(NamedTuple):
+    """So many periods, by their mean length and their mean time above half way."""
+
+    number: int
+    length_s: float
+    high_s: float
+    may_be_regular: bool = True
+
+
+class _Block(NamedTuple):
+    swing: float
+    rises: int
+    rise_s: float
+    edges: _Crossings | _Periods
+
+
+class LongTiming:
+    """Takes a waveform a block at a time.
+
+    Quick edges are found within each block. Edges that may outlast a block are found in a copy of the whole
+    waveform that has the mean of every `mean_samples`.
+    """
+
+    def __init__(self, mean_samples: int) -> None:
+        self._mean_samples = mean_samples
+        self._blocks: list[_Block] = []
+        self._means: list[tuple[Floats, Floats, NDArray[np.int32]]] = []
+
+    def add(self, times_s: Floats, values: Floats, run: NDArray[np.int32]) -> None:
+        """All blocks share their origins and units, and a `run` may go on from one into the next."""
+        width = self._mean_samples
+        rows = [each[: len(each) // width * width].reshape(-1, width) for each in (times_s, values, run)]
+        is_whole = rows[2][:, 0] == rows[2][:, -1]
+        self._means.append((rows[0].mean(1)[is_whole], rows[1].mean(1)[is_whole], rows[2][is_whole, 0]))
+        reading = _read_waveform(times_s, values, run)
+        if reading is None:
+            return
+        edges: _Crossings | _Periods = reading.crossings
+        if len(reading.crossings.run) > MAX_KEPT_CROSSINGS:
+            _, periods_s, _ = reading.crossings.periods()
+            length_s = float(periods_s.mean()) if len(periods_s) else 0.0
+            length_s = 1 / reading.timing.frequency_hz if reading.periods else length_s
+            number = reading.periods or len(periods_s)
+            edges = _Periods(number, length_s, length_s * reading.timing.duty, reading.periods > 0)
+        self._blocks.append(_Block(reading.swing, reading.rises, reading.timing.rise_s, edges))
+
+    def result(self) -> Timing:
+        if not self._means:
+            return Timing()
+        times_s, values, run = (np.concatenate(each) for each in zip(*self._means, strict=True))
+        slow = _read_waveform(times_s, values, run)
+        swing = max([block.swing for block in self._blocks] + [slow.swing if slow else 0])
+        blocks = [block for block in self._blocks if block.swing >= SWING_SHARE * swing]
+        if slow and slow.swing >= SWING_SHARE * swing:
+            is_slow = slow.timing.rise_s >= SLOW_EDGE_MEANS * np.median(np.diff(times_s))
+            if is_slow or not blocks:
+                return slow.timing if is_slow else slow.timing._replace(rise_s=math.nan)
+        rises = sum(block.rises for block in blocks)
+        rising_s = sum(block.rises * block.rise_s for block in blocks if block.rises)
+        frequency_hz, duty = _frequency_and_duty(_periods_of(blocks))
+        return Timing(frequency_hz, rising_s / rises if rises else math.nan, duty)
+
+
+def _periods_of(blocks: list[_Block]) -> list[_Periods]:
+    found, kept = list[_Periods](), list[_Crossings]()
+    for block in blocks:
+        if isinstance(block.edges, _Periods):
+            found += [*_joined_periods(kept), block.edges]
+            kept = []
+        else:
+            kept.append(block.edges)
+    return [periods for periods in found + _joined_periods(kept) if periods.number]
+
+
+def _joined_periods(parts: list[_Crossings]) -> list[_Periods]:
+    if not parts:
+        return []
+    _, periods_s, highs_s = _Crossings(*(np.concatenate(each) for each in zip(*parts, strict=True))).periods()
+    return [_Periods(1, *each) for each in zip(periods_s.tolist(), highs_s.tolist(), strict=True)]
+
+
+def _frequency_and_duty(periods: list[_Periods]) -> tuple[float, float]:
+    if not periods:
+        return math.nan, math.nan
+    numbers, lengths_s, highs_s, may_be_regular = np.array(sorted(periods, key=lambda each: each.length_s)).T
+    median_s = lengths_s[np.cumsum(numbers).searchsorted(numbers.sum() / 2)]
+    regular = numbers * may_be_regular * _are_regular(lengths_s, median_s)
+    if regular.sum() < REGULAR_SHARE * numbers.sum():
+        return math.nan, float(numbers @ highs_s / (numbers @ lengths_s))
+    return float(regular.sum() / (regular @ lengths_s)), float(regular @ highs_s / (regular @ lengths_s))

@@ -1,15 +1,12 @@
-"""Fetch a bounded number of raw samples, and find the runs that no gap or invalid sample breaks."""
+"""Fetch a bounded number of raw samples."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import NamedTuple
 
 from pipeline.client.hub import Hub
-from pipeline.protocol.results import Gap, Measurement, Run, Trace, extent_of_runs, join_runs, joined_values
+from pipeline.protocol.results import Measurement, Run, Trace, extent_of_runs, join_runs
 
 MAX_SEARCH_STEPS = 48
 """An even signal needs one. This many find a pulse of a millisecond in an hour's silence."""
@@ -21,14 +18,6 @@ class Newest(NamedTuple):
     """Of the whole range."""
     has_expired: bool
     """Whether the trace would have been longer, had raw samples not expired."""
-
-
-class Runs(NamedTuple):
-    """Finite samples. Two neighbours have the same `run` only if nothing came between them."""
-
-    time_ns: NDArray[np.int64]
-    values: NDArray[Any]
-    run: NDArray[np.int32]
 
 
 def newest_samples(hub: Hub, key: str, start_ns: int, stop_ns: int, most_samples: int) -> Newest:
@@ -67,32 +56,6 @@ def _newest(
     trace = replace(trace, time_ns=trace.time_ns[spare:], values=trace.values[spare:], seams=seams)
     has_expired = len(trace) < min(measured.count, most_samples) or bool(measured.resolution_ns and not trace)
     return Newest(trace, measured, has_expired)
-
-
-def unbroken(trace: Trace) -> Runs:
-    return joined_runs([finite_runs(each.time_ns, each.values, each.gaps) for each in trace.by_run()])
-
-
-def finite_runs(time_ns: NDArray[np.int64], values: NDArray[Any], gaps: tuple[Gap, ...]) -> Runs:
-    is_finite = np.isfinite(values)
-    if not gaps and is_finite.all():
-        return Runs(time_ns, values, np.zeros(len(values), np.int32))
-    is_break = ~is_finite
-    after_gaps = np.searchsorted(time_ns, [gap.stop_ns for gap in gaps])
-    is_break[after_gaps[after_gaps < len(values)]] = True
-    return Runs(time_ns[is_finite], values[is_finite], np.cumsum(is_break, dtype=np.int32)[is_finite])
-
-
-def joined_runs(pieces: list[Runs]) -> Runs:
-    """No run goes on from one piece into the next."""
-    if len(filled := [piece for piece in pieces if len(piece.run)] or pieces[:1]) == 1:
-        return filled[0]
-    firsts = np.cumsum([0, *(piece.run[-1] + 1 for piece in filled[:-1])], dtype=np.int32)
-    return Runs(
-        np.concatenate([piece.time_ns for piece in filled]),
-        joined_values([piece.values for piece in filled]),
-        np.concatenate([piece.run + first for piece, first in zip(filled, firsts, strict=True)]),
-    )
 
 
 def _start_of_newest(hub: Hub, key: str, start_ns: int, stop_ns: int, whole: Measurement, wanted: int) -> int:

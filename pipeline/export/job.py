@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.client.calibrate import calibrated
+from pipeline.analysis.samples import calibrated
 from pipeline.client.hub import SignalInfo
 from pipeline.client.missing_samples import amount_text, by_cause, lack_text, seconds_text, span_text
 from pipeline.errors import PipelineError

@@ -5,13 +5,8 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from pipeline.client.measuring import (
-    BLOCK_SAMPLES,
-    Statistics,
-    WholeStatistics,
-    statistics,
-    value_at,
-)
+from pipeline.analysis.measurements import Statistics
+from pipeline.client.measuring import BLOCK_SAMPLES, WholeStatistics, statistics, value_at
 from pipeline.client.remote.query_json import number_json
 from pipeline.errors import PipelineError
 from pipeline.gateway import disk_load, events

@@ -20,11 +20,13 @@ _KERNELS_BYTES = 4 * 2**20
 """More than any one directory's kernels take."""
 _PACKAGE = Path(__file__).parents[1]
 _STORE_SOURCES = ("native/*.py", "store/kernels/*.py")
+_DETECTOR_SOURCES = ("native/*.py", "analysis/detector.py")
 _SOURCES = {
     "native": _STORE_SOURCES,
     "store": _STORE_SOURCES,
     "ingest": (*_STORE_SOURCES, "ingest/kernels/*.py", "wire/udps.py"),
-    "trigger": ("native/*.py", "trigger/kernels/*.py"),
+    "analysis": _DETECTOR_SOURCES,
+    "trigger": _DETECTOR_SOURCES,
 }
 _CODE_VARIABLES = (
     "NUMBA_CPU_NAME",

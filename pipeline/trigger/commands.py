@@ -7,11 +7,11 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
+from pipeline.analysis.detector import check_type
 from pipeline.client.local import LocalHub
 from pipeline.errors import PipelineError, UnknownSignalError
 from pipeline.protocol.triggers import DEFAULT_TRIGGER, MAX_TRIGGERS, TriggerCommand, TriggerSettings
 from pipeline.runtime.validation import field_error
-from pipeline.trigger.detector import check_type
 from pipeline.trigger.machine import Machine
 from pipeline.trigger.survey import Progress
 from pipeline.trigger.watch import Located

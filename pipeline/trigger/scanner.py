@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.analysis.detector import Detector, DetectorState, check_type
 from pipeline.native.records import Int64s
 from pipeline.protocol.triggers import TriggerSettings
 from pipeline.store.clock_map import ENDLESS_NS
@@ -18,7 +19,6 @@ from pipeline.store.kernels.track import LOSS, PAUSE, RESTART
 from pipeline.store.reader import StoreReader
 from pipeline.store.track_view import TrackView
 from pipeline.store.view import GoneError
-from pipeline.trigger.detector import Detector, DetectorState, check_type
 from pipeline.trigger.skipping import busy_ranges
 from pipeline.trigger.survey import newest_ns
 
@@ -136,7 +136,7 @@ class Scanner:
         self._serial, self._line_ns = generation.serial, 0
         self._unseen_samples += self._trail.enter(generation, self._cursor)
         if self._detector:
-            self._detector.cut_off()
+            self._detector.note_gap()
 
     def _scan(self, cursor: TrackCursor, fresh: Fresh) -> Findings:
         view, clock, place = cursor.view, fresh.clock, fresh.place
@@ -184,7 +184,7 @@ class Scanner:
         reached, last_ns, room = min(max(first, fresh.place.raw_first), end), self._line_ns, MAX_FED_SAMPLES
         findings.missed_samples = reached - first
         if findings.missed_samples:
-            detector.cut_off()
+            detector.note_gap()
         ranges = (
             busy_ranges(view, column, detector, reached, end, gap_indices) if step == 1 else [(reached, end)]
         )
@@ -194,7 +194,7 @@ class Scanner:
             held, times_ns, stored = view.samples([column], low, reached)
             if held > low:
                 findings.missed_samples += held - low
-                detector.cut_off()
+                detector.note_gap()
             last_ns = int(times_ns[-1]) if len(times_ns) else last_ns
             skipped = (element - held) % step
             inside, fed = gaps[(gap_indices >= fed) & (gap_indices < reached)], reached

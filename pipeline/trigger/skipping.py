@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pipeline.analysis.detector import Detector
 from pipeline.native.records import Int64s
 from pipeline.store.kernels.cells import values_of_keys
 from pipeline.store.track_view import TrackView
-from pipeline.trigger.detector import Detector
 
 MIN_SKIPPED_SAMPLES = 8192
 """Fewer are fed faster than their summaries are looked at."""

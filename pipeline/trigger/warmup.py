@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from pipeline.analysis.detector import Detector
 from pipeline.protocol.triggers import TriggerSettings
 from pipeline.store.compiled import mark_compiled
 from pipeline.store.warmup import load_kernels
-from pipeline.trigger.detector import Detector
 
 
 def load_trigger_kernels() -> None:

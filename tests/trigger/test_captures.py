@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from pipeline import PipelineError, Signal, Streamer
+from tests.analysis.detector_cases import CASES, US
 from tests.client.producer import Producer, burst
 from tests.support.waiting import wait_until
 from tests.trigger.bench import Bench, flat, play, pulses_at, ramp, sample_at, step_at, wait_for_state
-from tests.trigger.cases import CASES, US
 
 STEP_NS = 100_000
 COUNTED = {"v": "float64", "n": "int32"}
-KINDS = ["F11 edge", "F11 width", "window enter", "runt", "slope slow", "dropout", "mask pattern"]
+KINDS = ["edge", "width", "window enter", "runt", "slope slow", "dropout", "mask pattern"]
 
 
 def counted(shape):

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
+from pipeline.analysis.detector import Detector
 from pipeline.errors import PipelineError
 from pipeline.protocol.triggers import TriggerSettings
 from pipeline.store.writer import MAX_FROZEN
 from pipeline.trigger import scanner as scanning
-from pipeline.trigger.detector import Detector
 from pipeline.trigger.scanner import BEGINNING, FROM_NOW, Scanner
 from tests.store.rig import MIB, START_NS, track
 

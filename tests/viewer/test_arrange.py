@@ -6,8 +6,8 @@ from math import nan
 import numpy as np
 import pytest
 
+from pipeline.analysis.spectrum import Spectrum
 from pipeline.client.hub import SourceInfo
-from pipeline.viewer.feed.spectrum import Spectrum
 from pipeline.viewer.model.panes import Pane, Plot, grid
 from pipeline.viewer.model.readings import Reading
 from pipeline.viewer.model.timeline import Interval

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from pipeline.analysis.spectrum import SpectrumSettings
 from pipeline.errors import PipelineError
 from pipeline.protocol.recorder import RecorderState, RecordingStatus
 from pipeline.protocol.triggers import TriggerStatus
@@ -13,7 +14,6 @@ from pipeline.viewer.feed.questions import Answers, Question
 from pipeline.viewer.model import history
 from pipeline.viewer.model.catalogue import Catalogue
 from pipeline.viewer.model.opened import Opened
-from pipeline.viewer.model.panes import SpectrumSettings
 from pipeline.viewer.model.readings import PaneRequest, Wanted
 from pipeline.viewer.model.recording import indicator
 from pipeline.viewer.model.state import ViewState

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from pipeline.client.calibrate import calibrated
+from pipeline.analysis.detector import Detector
+from pipeline.analysis.samples import calibrated
 from pipeline.protocol.results import Trace
 from pipeline.protocol.settings import Calibration
 from pipeline.protocol.triggers import TriggerSettings
-from pipeline.trigger.detector import Detector
 from pipeline.trigger.qualifier import judge
 from pipeline.viewer.model.catalogue import Catalogue
 from pipeline.viewer.model.levels import raw_fields, shown_fields

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from pipeline.client.measuring import statistics, value_at
+from tests.analysis.test_spectrum import whole
 from tests.client.producer import Repeater
 from tests.client.ring_hub import RingHub
 from tests.store.rig import EVERYTHING, START_NS
 from tests.viewer.producers import MS_NS, stacked
-from tests.viewer.test_spectrum import whole
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def rings(stack):
 
 
 def test_timing_comes_from_the_newest_run_and_no_edge_lies_across_a_seam(rings):
-    found = statistics(rings, "v", *EVERYTHING, None, most_samples=400_000)
+    found = statistics(rings, "v", *EVERYTHING, None, max_samples=400_000)
     assert (found.count, found.frequency_hz) == (1_200_000, pytest.approx(5000))
     rings.add("step", np.zeros(1000))
     rings.rigs["step"].restart(-500_000)

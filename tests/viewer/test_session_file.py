@@ -10,11 +10,12 @@ from pathlib import Path
 
 import pytest
 
+from pipeline.analysis.spectrum import SpectrumSettings
 from pipeline.errors import PipelineError
 from pipeline.protocol.settings import Calibration, SignalLayout
 from pipeline.protocol.triggers import Qualifier, TriggerSettings
 from pipeline.viewer.model import session_keys as keys
-from pipeline.viewer.model.panes import MAX_PANES, MAX_TRACES, Pane, Plot, SpectrumSettings, Split, evenly
+from pipeline.viewer.model.panes import MAX_PANES, MAX_TRACES, Pane, Plot, Split, evenly
 from pipeline.viewer.model.session import SPAN_RANGE_NS, OverlaidShot, Session, StreamerAddress
 from pipeline.viewer.model.session_file import SessionFile
 from pipeline.viewer.model.session_parser import parse_session

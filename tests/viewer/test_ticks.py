@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.viewer.model.ticks import clock_text, duration_text, time_ticks
+from pipeline.quantities import duration_text
+from pipeline.viewer.model.ticks import clock_text, time_ticks
 from pipeline.viewer.model.timeline import MAX_SPAN_NS, MIN_SPAN_NS, Interval
 from tests.viewer.stand_in import T0_NS
 

@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 
 from PyQt6.QtCore import QObject, pyqtSignal
 
+from pipeline.analysis.measurements import Statistics
+from pipeline.analysis.spectrum import Spectrum
 from pipeline.client.hub import HeldRange, Hub, SourceInfo
-from pipeline.client.measuring import Statistics
 from pipeline.protocol.triggers import TriggerStatus
 from pipeline.text import printable
 from pipeline.viewer.feed import questions
@@ -20,7 +21,6 @@ from pipeline.viewer.feed.connection import Connection, latest_values
 from pipeline.viewer.feed.frames import Fetcher
 from pipeline.viewer.feed.holds import wanted_holds
 from pipeline.viewer.feed.questions import Answers, Question
-from pipeline.viewer.feed.spectrum import Spectrum
 from pipeline.viewer.feed.stored import StoredFeed
 from pipeline.viewer.feed.worker import Worker
 from pipeline.viewer.model.catalogue import Catalogue

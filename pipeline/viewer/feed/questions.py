@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
+from pipeline.analysis.measurements import Statistics
+from pipeline.analysis.spectrum import Spectrum, SpectrumSettings
 from pipeline.client.hub import Hub
-from pipeline.client.measuring import Statistics, WholeStatistics, statistics, value_at
+from pipeline.client.measuring import WholeSpectrum, WholeStatistics, spectrum, statistics, value_at
 from pipeline.errors import BusyError, HubUnavailableError, PipelineError, UnknownSignalError
 from pipeline.protocol.settings import Calibration
 from pipeline.text import printable
-from pipeline.viewer.feed.spectrum import Spectrum, WholeSpectrum, spectrum
-from pipeline.viewer.model.panes import Pane, SpectrumSettings
+from pipeline.viewer.model.panes import Pane
 from pipeline.viewer.model.readings import Place
 from pipeline.viewer.model.state import ViewState
 from pipeline.viewer.model.timeline import Interval

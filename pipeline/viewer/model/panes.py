@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from pipeline.analysis.spectrum import SpectrumSettings
+
 MAX_PANES = 64
 MAX_TRACES = 64
 """In one pane."""
 WIDTH_RANGE_PT = 0.5, 8.0
-MAX_AVERAGES = 1024
 DIVISIONS = 8
 """From the bottom of a pane to its top."""
 
@@ -20,7 +21,6 @@ PaneMode = Literal["normal", "digital", "mixed"]
 """Analogue traces overlaid; every trace as two levels; a band for each trace, in its own style."""
 Orientation = Literal["cols", "rows"]
 Side = Literal["left", "right", "top", "bottom"]
-WindowFunction = Literal["hann", "hamming", "blackman-harris", "flat-top", "rectangular"]
 
 _pane_ids = itertools.count(1)
 
@@ -45,14 +45,6 @@ class Plot:
     has_own_scale: bool = False
     """Whether the user has parted it from the other traces of its unit."""
     style: Literal["analogue", "digital", "bits"] = "analogue"
-
-
-@dataclass(frozen=True)
-class SpectrumSettings:
-    window: WindowFunction = "hann"
-    is_db: bool = True
-    is_log_frequency: bool = False
-    averages: int = 4
 
 
 @dataclass

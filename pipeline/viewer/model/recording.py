@@ -6,10 +6,10 @@ from pathlib import PurePosixPath
 from typing import Literal
 
 from pipeline.protocol.recorder import RecordingInfo, RecordingStatus, ShotInfo
+from pipeline.quantities import duration_text
 from pipeline.text import printable
 from pipeline.viewer.model.clock import elapsed_text, moment_text
 from pipeline.viewer.model.state import ViewState
-from pipeline.viewer.model.ticks import duration_text
 from pipeline.viewer.model.timeline import SECOND_NS
 
 Recording = RecordingStatus | RecordingInfo

@@ -6,10 +6,11 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, get_args, get_type_hints
 
+from pipeline.analysis.spectrum import MAX_AVERAGES, SpectrumSettings
 from pipeline.client.keys import MAX_KEY_CHARACTERS
 from pipeline.protocol.settings import ArrayLayout
 from pipeline.protocol.triggers import TriggerSettings
-from pipeline.viewer.model.panes import MAX_AVERAGES, WIDTH_RANGE_PT, Pane, Plot, SpectrumSettings
+from pipeline.viewer.model.panes import WIDTH_RANGE_PT, Pane, Plot
 from pipeline.viewer.model.session import SPAN_RANGE_NS, Session
 from pipeline.viewer.model.session_words import (
     choice,

@@ -7,22 +7,14 @@ from typing import Any, TypeVar, cast, get_args
 
 from pydantic import ValidationError
 
+from pipeline.analysis.spectrum import SpectrumSettings
 from pipeline.protocol.settings import Calibration, SignalLayout
 from pipeline.protocol.source_settings import SourceSettings
 from pipeline.protocol.triggers import Qualifier, TriggerSettings
 from pipeline.runtime.validation import Model, explain
 from pipeline.viewer.model import session_keys as keys
 from pipeline.viewer.model.overlays import MAX_OVERLAYS
-from pipeline.viewer.model.panes import (
-    MAX_PANES,
-    MAX_TRACES,
-    Node,
-    Orientation,
-    Pane,
-    Plot,
-    SpectrumSettings,
-    Split,
-)
+from pipeline.viewer.model.panes import MAX_PANES, MAX_TRACES, Node, Orientation, Pane, Plot, Split
 from pipeline.viewer.model.session import OverlaidShot, Session, StreamerAddress
 from pipeline.viewer.model.session_words import (
     SessionError,

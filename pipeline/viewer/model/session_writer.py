@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 
+from pipeline.analysis.spectrum import SpectrumSettings
 from pipeline.protocol.settings import Calibration
 from pipeline.protocol.triggers import TriggerSettings
 from pipeline.viewer.model import session_keys as keys
-from pipeline.viewer.model.panes import Node, Pane, Plot, SpectrumSettings, Split
+from pipeline.viewer.model.panes import Node, Pane, Plot, Split
 from pipeline.viewer.model.session import Session, StreamerAddress
 from pipeline.viewer.model.session_words import spell, spell_seconds
 

@@ -36,7 +36,7 @@ from pipeline.viewer.model.session import Session
 from pipeline.viewer.model.undo import LayoutHistory
 
 if TYPE_CHECKING:
-    from pipeline.viewer.feed.spectrum import Spectrum
+    from pipeline.analysis.spectrum import Spectrum
 
 PALETTE = ("#fad65a", "#54ccfa", "#78e08c", "#fa96be", "#ffa85c", "#8ca6ff", "#5ae0d0", "#c8e26e")
 """No red and no violet: those mark gaps and invalid samples."""

@@ -5,12 +5,10 @@ from __future__ import annotations
 import time
 from typing import NamedTuple
 
+from pipeline.quantities import time_unit
 from pipeline.viewer.model.timeline import SECOND_NS, Interval
 
 MINUTE_NS, HOUR_NS, DAY_NS = 60 * SECOND_NS, 3600 * SECOND_NS, 86400 * SECOND_NS
-_LONG_UNITS = (2 * DAY_NS, DAY_NS, "d"), (HOUR_NS, HOUR_NS, "h"), (2 * MINUTE_NS, MINUTE_NS, "min")
-"""From where each is used, its length, and its name."""
-_UNITS = ((9, "s"), (6, "ms"), (3, "µs"), (0, "ns"))
 MIN_LABEL_CHARACTERS = 9
 """Few enough that a narrow pane has two labels."""
 
@@ -24,7 +22,7 @@ def time_ticks(interval: Interval, origin_ns: int, width_characters: float) -> l
     """Round times since `origin_ns`, as close together as their labels allow."""
     first_ns, last_ns = interval.start_ns - origin_ns, interval.stop_ns - origin_ns
     reach_ns = max(abs(first_ns), abs(last_ns))
-    unit_exponent, unit = _unit(reach_ns)
+    unit_exponent, unit = time_unit(reach_ns)
     exponent = 0
     while True:
         decimals = max(unit_exponent - exponent, 0)
@@ -39,25 +37,11 @@ def time_ticks(interval: Interval, origin_ns: int, width_characters: float) -> l
         exponent += 1
 
 
-def duration_text(duration_ns: int) -> str:
-    """To three digits."""
-    for least_ns, unit_ns, name in _LONG_UNITS:
-        if abs(duration_ns) >= least_ns:
-            return f"{float(f'{duration_ns / unit_ns:.3g}'):g} {name}"
-    rounded_ns = round(duration_ns, 3 - len(str(abs(duration_ns))))
-    exponent, unit = _unit(abs(rounded_ns))
-    return f"{rounded_ns / 10**exponent:.12g} {unit}"
-
-
 def clock_text(time_ns: int, resolution_ns: float) -> str:
     """The local time of day, with the decimals that the resolution deserves."""
     seconds, rest_ns = divmod(time_ns, SECOND_NS)
     decimals = 3 if resolution_ns >= 1e6 else 6 if resolution_ns >= 1e3 else 9
     return f"{time.strftime('%H:%M:%S', time.localtime(seconds))}.{f'{rest_ns:09}'[:decimals]}"
-
-
-def _unit(duration_ns: int) -> tuple[int, str]:
-    return next((unit for unit in _UNITS if duration_ns >= 10 ** unit[0]), _UNITS[-1])
 
 
 def _fixed(time_ns: int, unit_exponent: int, decimals: int) -> str:

@@ -9,7 +9,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from pipeline.viewer.feed.spectrum import Spectrum
+from pipeline.analysis.spectrum import Spectrum
 from pipeline.viewer.model.scale import Scale
 from pipeline.viewer.model.state import ViewState
 from pipeline.viewer.model.units import quantity_text

@@ -7,9 +7,10 @@ from functools import lru_cache
 import numpy as np
 
 from pipeline.protocol.results import Gap
+from pipeline.quantities import duration_text
 from pipeline.viewer.model.box import Box
 from pipeline.viewer.model.clock import clock_ticks, shows_clock
-from pipeline.viewer.model.ticks import duration_text, time_ticks
+from pipeline.viewer.model.ticks import time_ticks
 from pipeline.viewer.model.timeline import Interval
 from pipeline.viewer.render.drawing import Colour
 from pipeline.viewer.render.outline import Int64s, bands_px, invalid_spans_ns, marked_ns, trace_points

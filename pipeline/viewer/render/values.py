@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.client.calibrate import calibrated
+from pipeline.analysis.samples import calibrated
 from pipeline.viewer.model.panes import Pane
 from pipeline.viewer.model.readings import Reading
 from pipeline.viewer.model.state import ViewState

@@ -8,11 +8,12 @@ from PyQt6.QtCore import Qt
 from PyQt6.QtWidgets import QHBoxLayout, QMenu, QSizePolicy, QToolButton, QVBoxLayout, QWidget
 
 from pipeline.errors import FieldError, PipelineError
+from pipeline.quantities import duration_text
 from pipeline.viewer.dialogs.line import Line, LineDialog
 from pipeline.viewer.feed.commands import Told
 from pipeline.viewer.model import history
 from pipeline.viewer.model.refusal import Reason
-from pipeline.viewer.model.ticks import DAY_NS, HOUR_NS, MINUTE_NS, duration_text
+from pipeline.viewer.model.ticks import DAY_NS, HOUR_NS, MINUTE_NS
 from pipeline.viewer.model.timeline import SECOND_NS, Interval
 from pipeline.viewer.widgets.actions import Actions
 from pipeline.viewer.widgets.context import Context

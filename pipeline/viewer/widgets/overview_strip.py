@@ -9,7 +9,7 @@ from PyQt6.QtCore import QLineF, QRect, Qt
 from PyQt6.QtGui import QBrush, QColor, QMouseEvent, QPainter, QPaintEvent, QPixmap, QWheelEvent
 from PyQt6.QtWidgets import QSizePolicy, QWidget
 
-from pipeline.client.calibrate import calibrated
+from pipeline.analysis.samples import calibrated
 from pipeline.viewer.model import history
 from pipeline.viewer.model.clock import clock_ticks
 from pipeline.viewer.model.history import Overview

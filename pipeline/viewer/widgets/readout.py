@@ -8,12 +8,12 @@ import math
 from PyQt6.QtGui import QColor
 from PyQt6.QtWidgets import QCheckBox, QHBoxLayout, QHeaderView, QSizePolicy, QVBoxLayout, QWidget
 
-from pipeline.client.measuring import Statistics
-from pipeline.quantities import split_prefix
+from pipeline.analysis.measurements import Statistics
+from pipeline.quantities import duration_text, split_prefix
 from pipeline.viewer.dialogs.form import plain_label
 from pipeline.viewer.dialogs.table import Cell, TextTable
 from pipeline.viewer.model.clock import shows_clock
-from pipeline.viewer.model.ticks import HOUR_NS, clock_text, duration_text
+from pipeline.viewer.model.ticks import HOUR_NS, clock_text
 from pipeline.viewer.model.units import NO_VALUE, quantity_text
 from pipeline.viewer.render.scene import PaneScene, Scene, Shown
 from pipeline.viewer.widgets.context import Context

@@ -22,7 +22,7 @@ from PyQt6.QtWidgets import (
     QWidget,
 )
 
-from pipeline.client.calibrate import calibrated
+from pipeline.analysis.samples import calibrated
 from pipeline.text import printable
 from pipeline.viewer.model import edits
 from pipeline.viewer.model.catalogue import Entry, source_title

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from pipeline.client.hub import SourceInfo
 from pipeline.protocol.source_health import discarded, loss_text
 from pipeline.protocol.triggers import CaptureInfo, lacks_of
-from pipeline.quantities import with_unit
+from pipeline.quantities import duration_text, with_unit
 from pipeline.text import printable
 from pipeline.viewer.model.catalogue import source_title
 from pipeline.viewer.model.clock import moment_text, shows_clock
 from pipeline.viewer.model.health import liveness
 from pipeline.viewer.model.state import ViewState
-from pipeline.viewer.model.ticks import clock_text, duration_text
+from pipeline.viewer.model.ticks import clock_text
 from pipeline.viewer.model.units import quantity_text
 from pipeline.viewer.render.array_panes import abscissa_of
 from pipeline.viewer.render.scene import PaneScene, Scene, Shown, Target

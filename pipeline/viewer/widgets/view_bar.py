@@ -6,8 +6,9 @@ from functools import partial
 
 from PyQt6.QtWidgets import QLabel, QSizePolicy, QToolBar, QToolButton, QWidget
 
+from pipeline.quantities import duration_text
 from pipeline.text import printable
-from pipeline.viewer.model.ticks import HOUR_NS, MINUTE_NS, duration_text
+from pipeline.viewer.model.ticks import HOUR_NS, MINUTE_NS
 from pipeline.viewer.widgets.actions import Actions
 from pipeline.viewer.widgets.badge import Badge
 from pipeline.viewer.widgets.context import Context

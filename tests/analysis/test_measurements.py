@@ -8,10 +8,10 @@ import pytest
 from pytest import approx  # noqa: PT013
 
 import pipeline
+from pipeline.analysis.spectrum import SpectrumSettings
 from pipeline.client.measuring import WholeStatistics, statistics, value_at
 from pipeline.protocol.settings import Calibration
 from pipeline.viewer.feed.questions import Answers, Question, answer_statistics
-from pipeline.viewer.model.panes import SpectrumSettings
 from tests.client.base_hub import BaseHub
 from tests.client.producer import Producer, burst, held
 from tests.client.ring_hub import RingHub
@@ -46,7 +46,7 @@ def timing_of(found):
     return found.frequency_hz, found.rise_s, found.duty
 
 
-def test_f3_and_f21_through_a_real_hub(hub):
+def test_measurements_and_cursors_through_a_real_hub(hub):
     with (
         pipeline.connect(str(hub.run_dir)) as local,
         pipeline.connect(hub.url) as remote,
@@ -76,13 +76,13 @@ def test_f3_and_f21_through_a_real_hub(hub):
 
 def test_a_hub_with_only_the_base_protocol():
     with BaseHub(refuses_unknown=False) as base, pipeline.connect(base.url) as client:
-        found = statistics(client, "Ramp", *EVERYTHING, None, most_samples=100)
+        found = statistics(client, "Ramp", *EVERYTHING, None, max_samples=100)
         assert (found.count, found.minimum, found.maximum, found.mean) == (1000, 0, 999, 499.5)
         assert found.deviation == approx(np.arange(1000).std())
         assert value_at(client, "Ramp", client.read("Ramp").time_ns[77] - 400_000, None) == 77
 
 
-def test_f1_invalid_samples_are_counted_and_left_out(rings):
+def test_invalid_samples_are_counted_and_left_out(rings):
     found = measured(rings, np.array([1, 2, np.nan, np.inf, 3], "f4"))
     assert (found.count, found.invalid, found.minimum, found.maximum, found.mean) == (5, 2, 1, 3, 2)
     assert found.deviation == approx(math.sqrt(2 / 3))
@@ -93,7 +93,7 @@ def test_f1_invalid_samples_are_counted_and_left_out(rings):
     assert (empty.count, empty.note) == (0, "No samples in this range.")
 
 
-def test_f6_large_integers_stay_exact(rings):
+def test_large_integers_stay_exact(rings):
     times_ns = rings.add("v", np.array([2**53 + 1, 2**53 + 3], "u8"))
     found = statistics(rings, "v", *EVERYTHING, None)
     assert (found.minimum, found.maximum, found.peak_to_peak) == (2**53 + 1, 2**53 + 3, 2)
@@ -108,16 +108,16 @@ def test_a_types_whole_range(rings, dtype):
     assert (found.deviation, found.frequency_hz) == approx((limits.max / 2 - limits.min / 2, 50_000))
 
 
-@pytest.mark.parametrize("most_samples", [10**6, 5000])
-def test_a_small_ripple_on_a_large_offset(rings, most_samples):
+@pytest.mark.parametrize("max_samples", [10**6, 5000])
+def test_a_small_ripple_on_a_large_offset(rings, max_samples):
     values = 1e9 + 1e-3 * np.sin(np.arange(20_000) * 2 * np.pi / 100)
     removed = Calibration(source="rig", signal="v", offset=-1e9)
-    found = measured(rings, values, removed, most_samples=most_samples)
+    found = measured(rings, values, removed, max_samples=max_samples)
     assert (found.deviation, found.rms, found.frequency_hz) == approx((7.071e-4, 7.071e-4, 1e4), rel=1e-3)
-    assert found.note.startswith("Deviation, frequency") == (most_samples == 5000)
+    assert found.note.startswith("Deviation, frequency") == (max_samples == 5000)
 
 
-def test_f21_a_negative_scale_makes_falls_rises(rings):
+def test_a_negative_scale_makes_falls_rises(rings):
     assert timing_of(measured(rings, pulses())) == approx((1000, 40e-6, 0.3))
     assert timing_of(measured(rings, pulses(), TURNED)) == approx((1000, 80e-6, 0.7))
 
@@ -155,7 +155,7 @@ def test_a_smooth_edge_of_few_samples(rings):
 
 @pytest.mark.parametrize("size", [1e-200, 1e200])
 def test_a_deviation_whose_square_no_float_holds_is_of_the_whole_range(rings, size):
-    found = measured(rings, size * np.r_[np.tile([3, -3], 500), np.zeros(8000)], most_samples=100)
+    found = measured(rings, size * np.r_[np.tile([3, -3], 500), np.zeros(8000)], max_samples=100)
     assert (found.deviation / size, found.rms / size) == approx((1, 1))
 
 
@@ -251,7 +251,7 @@ def test_the_work_is_bounded(rings):
     rings.add("v", 3 * pulses(100_000, 2000))
     rings.rigs["v"].skip(100 * 10**9, "pause")
     rings.add("v", pulses(30_000))
-    found = statistics(rings, "v", *EVERYTHING, None, most_samples=10_000)
+    found = statistics(rings, "v", *EVERYTHING, None, max_samples=10_000)
     assert (found.count, found.maximum, found.frequency_hz) == (130_000, 3, approx(1000))
     assert found.deviation == approx(np.concatenate([3 * pulses(100_000, 2000), pulses(30_000)]).std())
     assert found.note == "Frequency, rise time and duty are from the newest 10,000 samples."
@@ -312,7 +312,7 @@ def test_a_stopped_view_finds_a_period_of_over_a_million_samples(rings):
 
 def test_expired_samples_are_noted(rings):
     times_ns = rings.add("v", pulses(3_000_000), **SMALL_RING)
-    found = statistics(rings, "v", *EVERYTHING, None, most_samples=2_000_000)
+    found = statistics(rings, "v", *EVERYTHING, None, max_samples=2_000_000)
     assert (found.count, found.mean, found.frequency_hz) == approx((3_000_000, 0.3, 1000))
     assert "expired in part" in found.note
     found = statistics(rings, "v", times_ns[0], times_ns[200_000], None)

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
+from pipeline.analysis.detector import Detector
 from pipeline.protocol.triggers import TriggerSettings
-from pipeline.trigger.detector import Detector
-from tests.trigger.cases import CASES, GAP_CASES
+from tests.analysis.detector_cases import CASES, GAP_CASES
 
 START_NS = 1_800_000_000_000_000_001
 

@@ -10,8 +10,8 @@ BAND = {"threshold": 1, "upper": 3}
 RAMPS = [0, 4, 0, 0, 1, 2, 3, 4, 2, 0]
 
 CASES = {
-    "F11 edge": (HALF, [0, 0, 1, 1, 1, 1, 0, 0], [1.5]),
-    "F11 width": (HALF | {"kind": "width", "longer_s": 3 * US}, [0, 0, 1, 1, 1, 1, 0, 0], [5.5]),
+    "edge": (HALF, [0, 0, 1, 1, 1, 1, 0, 0], [1.5]),
+    "width": (HALF | {"kind": "width", "longer_s": 3 * US}, [0, 0, 1, 1, 1, 1, 0, 0], [5.5]),
     "interpolated": ({"threshold": 1}, [0, 4], [0.25]),
     "reaching the level counts": ({"threshold": 1}, [0, 1, 1, 2, 0], [1]),
     "just short of the level": ({"threshold": 1}, [0, 0.999, 0], []),

@@ -8,10 +8,10 @@ import pytest
 from pytest import approx  # noqa: PT013
 
 import pipeline
+from pipeline.analysis.spectrum import SpectrumSettings, WindowFunction
+from pipeline.client.measuring import spectrum
 from pipeline.protocol.settings import Calibration
 from pipeline.viewer.feed.questions import Answers, Question, answer_spectrum
-from pipeline.viewer.feed.spectrum import spectrum
-from pipeline.viewer.model.panes import SpectrumSettings, WindowFunction
 from tests.client.base_hub import BaseHub
 from tests.client.ring_hub import RingHub
 from tests.store.rig import EVERYTHING, MIB

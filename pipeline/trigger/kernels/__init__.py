@@ -1,1 +1,0 @@
-"""The part of the trigger that meets every sample."""
