@@ -10,7 +10,7 @@ from tsdownsample import MinMaxDownsampler
 from bench.race import race
 from bench.result import Result
 from bench.rings import FIRST_NS, NAME, STEP_NS, filled_rings
-from pipeline.store.history import SignalHistory
+from pipeline.store.query.signal_reader import SignalReader
 
 SAMPLES = 60_000_000
 POINTS = 2400
@@ -19,7 +19,7 @@ POINTS = 2400
 def run() -> Iterator[Result]:
     values = np.random.default_rng(1).standard_normal(SAMPLES, np.float32)
     with filled_rings(values) as store:
-        history, range_ns = SignalHistory(store, NAME), (FIRST_NS, FIRST_NS + SAMPLES * STEP_NS)
+        history, range_ns = SignalReader(store, NAME), (FIRST_NS, FIRST_NS + SAMPLES * STEP_NS)
         trace = history.envelope(*range_ns, POINTS)
         assert history.count(*range_ns) == SAMPLES
         assert 0.9 * POINTS < len(trace) <= POINTS

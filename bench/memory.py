@@ -35,5 +35,5 @@ def run() -> Iterator[Result]:
 
 def _reading(hub: LocalHub) -> tuple[int, int]:
     time.sleep(READING_PERIOD_S)
-    samples = hub.history("Probe").count(EARLIEST_NS, LATEST_NS)
+    samples = hub.signal_reader("Probe").count(EARLIEST_NS, LATEST_NS)
     return sum(segment.stat().st_blocks * 512 for segment in hub.instance.segments()), samples

@@ -19,10 +19,10 @@ from bench.streams import DATAGRAM_PERIOD_NS, HEAP_DATAGRAMS, INT16, Shape, spea
 from pipeline.client.local import LocalHub
 from pipeline.control.status import read_status
 from pipeline.protocol.settings import HubSettings
-from pipeline.store.retention import Wishes
+from pipeline.store.retention import Retention
 
 WINDOW_S = 0.2
-KEEP_S = Wishes(0, WINDOW_S).keep_s
+KEEP_S = Retention(0, WINDOW_S).keep_s
 """What the ingest keeps raw for that window, and so the peers too. For INT16 as float64 pairs it is 1 GB."""
 WARM_UP_S, LEAD_IN_S, TURN_S = 2.5, 0.25, 1.0
 """The first fills the rings. Turns are short, since a shared machine changes speed from second to second."""

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from pipeline.native.records import new
 from pipeline.runtime.instance import SHARED_MEMORY_DIR
-from pipeline.store.catalog import StoredSignal, TrackPlan
+from pipeline.store.catalog import GroupPlan, StoredSignal
 from pipeline.store.kernels.append import Samples, write_samples
-from pipeline.store.kernels.knots import EPOCH
+from pipeline.store.kernels.breakpoints import EPOCH
 from pipeline.store.reader import StoreReader
-from pipeline.store.retention import Wishes
+from pipeline.store.retention import Retention
 from pipeline.store.writer import StoreWriter
 
 NAME = "Probe"
@@ -31,7 +31,7 @@ Append = Callable[[NDArray[Any]], None]
 @contextmanager
 def fillable_rings(dtype: np.dtype[Any], kept_samples: int) -> Iterator[tuple[StoreReader, Append]]:
     segment = f"streamhub-bench-{os.getpid()}"
-    writer = StoreWriter(segment, BUDGET_BYTES, Wishes(BUDGET_BYTES, array_samples=kept_samples))
+    writer = StoreWriter(segment, BUDGET_BYTES, Retention(BUDGET_BYTES, array_samples=kept_samples))
     written = 0
 
     def append(values: NDArray[Any]) -> None:
@@ -49,8 +49,8 @@ def fillable_rings(dtype: np.dtype[Any], kept_samples: int) -> Iterator[tuple[St
 
     try:
         signal = StoredSignal(NAME, dtype.str[1:], 0)
-        rings = writer.open_generation((TrackPlan(0, UPDATE_SAMPLES, False, (signal,)),), b"")
-        rings.add_knot(0, FIRST_NS, FIRST_NS, 0.0, EPOCH, 0)
+        rings = writer.open_generation((GroupPlan(0, UPDATE_SAMPLES, False, (signal,)),), b"")
+        rings.add_breakpoint(0, FIRST_NS, FIRST_NS, 0.0, EPOCH, 0)
         yield StoreReader(segment), append
     finally:
         writer.close()

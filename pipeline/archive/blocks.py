@@ -13,11 +13,11 @@ from pipeline.archive import summaries
 from pipeline.archive.summaries import HIGHEST_KEY, LOWEST_KEY, Summaries
 from pipeline.native.records import Int64s
 from pipeline.store.clock_map import ENDLESS_NS, ClockMap
-from pipeline.store.excerpt import Excerpt, excerpt
-from pipeline.store.kernels.track import BUCKET_SAMPLES, EVENLY_SPACED, Bucket
-from pipeline.store.spans import Span
-from pipeline.store.track_view import TrackView
-from pipeline.store.view import Columns
+from pipeline.store.excerpt import StoredBlock, copy_stored_block
+from pipeline.store.kernels.signal_group import BUCKET_SAMPLES, EVENLY_SPACED, Bucket
+from pipeline.store.query.spans import Span
+from pipeline.store.query.view import Columns
+from pipeline.store.track_view import RingView
 
 _BUCKET_WORDS = len(Bucket.dtype.names or ())
 MAX_COARSE_ROWS = 16384
@@ -60,10 +60,10 @@ class DiskBlock(NamedTuple):
 
 
 def block_of_rings(
-    view: TrackView, clock: ClockMap, columns: Sequence[int], first: int, end: int
+    view: RingView, clock: ClockMap, columns: Sequence[int], first: int, end: int
 ) -> DiskBlock | None:
     """None if the first sample is no longer held raw. It stops short of `end` if there are many gaps."""
-    if (found := excerpt(view, clock, columns, first, end)) is None:
+    if (found := copy_stored_block(view, clock, columns, first, end)) is None:
         return None
     if len(found.gaps) > MAX_BATCH_GAPS:
         return block_of_rings(view, clock, columns, first, int(found.gaps["index"][MAX_BATCH_GAPS]))
@@ -106,7 +106,7 @@ def coarse_block(span: Span, columns: Sequence[int], first: int, end: int) -> Di
     return DiskBlock(None, found, r.gaps_among(table, found.heads[r.FIRST_INDEX, 0], r.ends(found.heads)[-1]))
 
 
-def _timed_rows(found: Excerpt, clock: ClockMap, first: int, end: int) -> tuple[Int64s, Int64s]:
+def _timed_rows(found: StoredBlock, clock: ClockMap, first: int, end: int) -> tuple[Int64s, Int64s]:
     """A row ends wherever the spacing or the clock's map changes, and at each gap."""
     edges = np.concatenate(([first], found.blocks["first_index"][1:], found.bends, found.gaps["index"]))
     starts = np.unique(edges)
@@ -123,10 +123,10 @@ def _timed_rows(found: Excerpt, clock: ClockMap, first: int, end: int) -> tuple[
     ):
         rows[field] = blocks["first_ns"] + (places * blocks["step_ns"] + 0.5).astype(np.int64)
         rows[field, is_stamped] = found.stamps_ns[stamps[is_stamped]]
-    knots = clock.knots[clock.knots["line_ns"].searchsorted(rows[r.FIRST_NS], "right") - 1]
+    knots = clock.breakpoints[clock.breakpoints["stream_ns"].searchsorted(rows[r.FIRST_NS], "right") - 1]
     rows[r.ORIGIN_NS] = np.where(is_stamped, 0, blocks["first_ns"] - knots["shift_ns"])
     rows[r.ANCHOR_PRODUCER_NS], rows[r.ANCHOR_WALL_NS] = (
-        knots["line_ns"] - knots["shift_ns"],
+        knots["stream_ns"] - knots["shift_ns"],
         knots["wall_ns"],
     )
     r.floats(rows[r.SLOPE])[:] = knots["slope"]

@@ -30,11 +30,11 @@ from pipeline.archive.source_reader import SourceReader
 from pipeline.archive.writer import SEGMENT_BYTES, RunWriter, mend
 from pipeline.protocol.results import STREAM_END, StreamPosition
 from pipeline.store.clock_map import ENDLESS_NS
-from pipeline.store.kernels.track import BUCKET_SAMPLES
+from pipeline.store.kernels.signal_group import BUCKET_SAMPLES
+from pipeline.store.query.spans import Span, whole_spans
+from pipeline.store.query.view import GoneError, Place
 from pipeline.store.reader import StoreReader
-from pipeline.store.spans import Span, pieces_of
-from pipeline.store.track_view import TrackView
-from pipeline.store.view import GoneError, Place
+from pipeline.store.track_view import RingView
 from pipeline.wire.udps import decode_config
 
 BLOCK_BYTES = 8 * 2**20
@@ -63,7 +63,7 @@ class _Cursor:
     end: int
     """Of what has been written or given up."""
     line_ns: int
-    """Tells its epoch, as a Span's `last_line_ns` does."""
+    """Tells its epoch, as a Span's `last_stream_ns` does."""
     written_end: int = -1
     is_after_overrun: bool = False
 
@@ -187,7 +187,7 @@ class Copier:
                 self._try_the_past()
             # Wall time only rises within a run, so an epoch that overlaps the last starts another.
             self._close(group)
-            cursor = _Cursor(oldest.first, oldest.span.last_line_ns)
+            cursor = _Cursor(oldest.first, oldest.span.last_stream_ns)
             self._pass_on(group, oldest.signals(), cursor)
             if unseen and self.stop_ns == ENDLESS_NS:  # A range leaves samples out by design.
                 for samples, names in unseen.items():
@@ -277,7 +277,7 @@ def _raw_block(available: _Range) -> DiskBlock | None:
     end = min(available.end, (first + BLOCK_BYTES // sample_bytes) // BUCKET_SAMPLES * BUCKET_SAMPLES)
     if isinstance(view, DiskView):
         return view.block(available.columns, first, end)
-    assert isinstance(view, TrackView)
+    assert isinstance(view, RingView)
     return block_of_rings(view, available.span.clock, available.columns, first, end)
 
 
@@ -382,7 +382,7 @@ class _AvailableRanges:
             cause="config" if view.cause == "config" else "outage",
             is_after_overrun=is_after_overrun or first_index == view.overrun_index,
             epoch_ns=available.span.epoch_ns,
-            line_ns=available.span.last_line_ns,
+            line_ns=available.span.last_stream_ns,
         )
 
     def _is_too_old(self, group: GroupKey) -> bool:
@@ -395,9 +395,9 @@ class _AvailableRanges:
             if generation.catalog.held_signals:  # A run needs every signal of its track.
                 continue
             if generation.origin not in self._finished and (self.looks_back or not generation.catalog.hold):
-                for track in range(len(generation.catalog.tracks)):
+                for track in range(len(generation.catalog.groups)):
                     group = GroupKey(self._store_id, generation.origin, track)
-                    yield from ((group, span) for span in pieces_of(TrackView(generation, track)))
+                    yield from ((group, span) for span in whole_spans(RingView(generation, track)))
         if self.past and self.looks_back:
             self.past.forget()
             for run in self.past.listed():
@@ -436,7 +436,7 @@ def _within_raw_edges(
 
 
 def _records(view: object) -> tuple[SignalRecord, ...]:
-    assert isinstance(view, TrackView)
+    assert isinstance(view, RingView)
     payload, before = view.generation.catalog.config_payload, dict(view.generation.catalog.samples_before)
     sent = decode_config(payload).signals if payload else ()
     ranges = {each.name: (each.range_min, each.range_max) for each in sent}

@@ -31,10 +31,10 @@ from pipeline.archive.layout import (
 )
 from pipeline.archive.segment import Level, Part, Segment
 from pipeline.errors import PipelineError
-from pipeline.store.catalog import TrackPlan
+from pipeline.store.catalog import GroupPlan
 from pipeline.store.clock_map import ENDLESS_NS, WallClock
-from pipeline.store.spans import Span
-from pipeline.store.view import GoneError, HoleError
+from pipeline.store.query.spans import Span
+from pipeline.store.query.view import GoneError, HoleError
 
 SETTLED_NS = 2 * 10**9
 """A folder's time is coarse, so a change just after it was listed might not show."""
@@ -234,7 +234,7 @@ class RunSignals:
     records: tuple[SignalRecord, ...]
     """Their `samples_before` are those of some one run."""
     columns: dict[str, int]
-    plan: TrackPlan | None = None
+    plan: GroupPlan | None = None
     """Once any of the runs has had samples."""
 
     @classmethod

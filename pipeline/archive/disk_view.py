@@ -19,11 +19,11 @@ from pipeline.archive.layout import RunInfo
 from pipeline.archive.segment import Batch, Level
 from pipeline.archive.summaries import Summaries
 from pipeline.native.records import Int64s, zeros
-from pipeline.store.catalog import StoredSignal, TrackPlan
+from pipeline.store.catalog import GroupPlan, StoredSignal
 from pipeline.store.clock_map import ENDLESS_NS
-from pipeline.store.kernels.track import Bucket, Cell, GapRow
-from pipeline.store.track_view import SLICE_SAMPLES
-from pipeline.store.view import Columns, Place, View
+from pipeline.store.kernels.signal_group import Bucket, Cell, GapRow
+from pipeline.store.query.view import Columns, Place, View
+from pipeline.store.track_view import COPY_SAMPLES
 
 
 class DiskView(View):
@@ -44,7 +44,7 @@ class DiskView(View):
             )
             for s in info.signals
         )
-        self.plan = TrackPlan(0, info.elements, False, tuple(signals))
+        self.plan = GroupPlan(0, info.elements, False, tuple(signals))
         self.columns = {signal.name: column for column, signal in enumerate(info.signals)}
 
     @property
@@ -161,8 +161,8 @@ class DiskView(View):
 
     def _slices(self, columns: Sequence[int], first: int, end: int) -> Iterator[tuple[int, Samples]]:
         """Short enough to be worked on in the processor's cache."""
-        for low in range(first, end, SLICE_SAMPLES):
-            yield low, self._read(columns, low, min(low + SLICE_SAMPLES, end))
+        for low in range(first, end, COPY_SAMPLES):
+            yield low, self._read(columns, low, min(low + COPY_SAMPLES, end))
 
     def _read(self, columns: Sequence[int], first: int, end: int) -> Samples:
         rows, stamps_ns, values = [], [np.empty(0, np.int64)], []

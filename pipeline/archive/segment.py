@@ -30,7 +30,7 @@ from pipeline.archive.summaries import Summaries
 from pipeline.errors import PipelineError
 from pipeline.native.records import Int64s
 from pipeline.store.clock_map import ENDLESS_NS
-from pipeline.store.view import GoneError, HoleError
+from pipeline.store.query.view import GoneError, HoleError
 from pipeline.text import printable
 
 log = logging.getLogger(__name__)

@@ -16,9 +16,9 @@ from weakref import WeakValueDictionary
 from pipeline.archive.disk_run import SETTLED_NS, DiskRun, LazyDiskView, ListedRun, RunSignals, drop_idle_runs
 from pipeline.archive.layout import RUN_FILE, SAMPLES, RunInfo, load, run_directories
 from pipeline.errors import PipelineError
-from pipeline.store.catalog import TrackPlan
-from pipeline.store.spans import Span, copies_together, outside, split_runs
-from pipeline.store.view import GoneError
+from pipeline.store.catalog import GroupPlan
+from pipeline.store.query.spans import Span, copies_together, outside, split_runs
+from pipeline.store.query.view import GoneError
 
 FRESH_S, ROUGH_S = 0.25, 2.0
 """How old a listing may be. What each live frame asks for needs only a rough one."""
@@ -96,7 +96,7 @@ class SourceReader:
         """Those of its runs, each once. The newest run's is last."""
         return self._list(ROUGH_S if is_rough else FRESH_S).signal_sets
 
-    def plans(self) -> list[TrackPlan]:
+    def plans(self) -> list[GroupPlan]:
         """Of the tracks that have had samples or summaries."""
         return [signals.plan for signals in self.signal_sets() if signals.plan]
 

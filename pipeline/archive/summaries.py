@@ -28,7 +28,7 @@ from pipeline.archive.rows import (
 )
 from pipeline.native.records import Int64s
 from pipeline.store.kernels.cells import SIGN_BIT
-from pipeline.store.kernels.track import BUCKET_SAMPLES, LONG_GAP_SHARE
+from pipeline.store.kernels.signal_group import BUCKET_SAMPLES, LONG_GAP_SHARE
 
 HIGHEST_KEY, LOWEST_KEY = 2**63 - 1, -(2**63)
 """The low and high key of a cell with no finite sample, so that any other wins over it."""

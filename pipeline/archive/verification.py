@@ -29,7 +29,7 @@ from pipeline.archive.layout import (
 from pipeline.archive.segment import END_OF_STREAM, Segment
 from pipeline.archive.source_reader import SourceReader
 from pipeline.errors import PipelineError
-from pipeline.store.view import GoneError
+from pipeline.store.query.view import GoneError
 from pipeline.text import printable
 
 

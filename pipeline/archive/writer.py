@@ -28,8 +28,8 @@ from pipeline.archive.layout import (
 from pipeline.archive.segment import END_OF_STREAM, DamageError
 from pipeline.archive.summaries import Summaries
 from pipeline.native.records import Int64s
-from pipeline.store.kernels.track import BUCKET_SAMPLES, FAN_OUT, LEVEL_COUNT
-from pipeline.store.view import GoneError
+from pipeline.store.kernels.signal_group import BUCKET_SAMPLES, FAN_OUT, LEVEL_COUNT
+from pipeline.store.query.view import GoneError
 
 log = logging.getLogger(__name__)
 

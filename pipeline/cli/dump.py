@@ -57,9 +57,9 @@ def dump(
 
     from pipeline.ingest.private import PrivateSource
     from pipeline.ingest.transcript import Transcript
-    from pipeline.store.retention import Wishes
+    from pipeline.store.retention import Retention
 
-    with closing(PrivateSource(settings, Wishes(_ring_bytes()))) as source:
+    with closing(PrivateSource(settings, Retention(_ring_bytes()))) as source:
         transcript = Transcript(source.store, names or (), count=count, every_s=every or 0, full=full)
         try:
             _follow(source, transcript, time.monotonic() + (math.inf if duration is None else duration))

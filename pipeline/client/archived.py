@@ -22,9 +22,9 @@ from pipeline.errors import PipelineError
 from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS
 from pipeline.protocol.results import Block
 from pipeline.runtime.files import absolute
-from pipeline.store.history import SignalHistory
-from pipeline.store.spans import Span, picked
-from pipeline.store.view import GoneError
+from pipeline.store.query.signal_reader import SignalReader
+from pipeline.store.query.spans import Span, picked
+from pipeline.store.query.view import GoneError
 from pipeline.text import printable
 
 
@@ -81,7 +81,7 @@ class ArchiveHub(ReadOnlyHub, DirectHub):
     ) -> NDArray[np.int64]:
         """The producer's own nanoseconds, for each sample that `read` gives."""
         element, pieces = self.resolve(key).element, [np.empty(0, np.int64)]
-        for span, place in self.history(key).raw_places(start_ns, stop_ns):
+        for span, place in self.signal_reader(key).raw_places(start_ns, stop_ns):
             assert isinstance(span.view, DiskView)
             first, step = max(place.first, place.raw_first), span.view.plan.elements
             try:
@@ -94,7 +94,7 @@ class ArchiveHub(ReadOnlyHub, DirectHub):
     def resolve(self, key: str) -> SignalKey:
         return resolve_key(key, self._labels(), self._element_counts)
 
-    def history(self, key: str) -> SignalHistory:
+    def signal_reader(self, key: str) -> SignalReader:
         return self._history(self.resolve(key))
 
     @property
@@ -110,7 +110,7 @@ class ArchiveHub(ReadOnlyHub, DirectHub):
         spans = self._readers[key.source_id].spans(key.name, key.element)
         return picked(spans, key.stream) if key.stream else spans
 
-    def histories(self, keys: Sequence[str]) -> dict[str, SignalHistory]:
+    def signal_readers(self, keys: Sequence[str]) -> dict[str, SignalReader]:
         found = resolve_known(keys, self._labels(), self._element_counts)
         return {key: self._history(each) for key, each in found.items()}
 
@@ -119,10 +119,8 @@ class ArchiveHub(ReadOnlyHub, DirectHub):
         self.resolve(key)
         return iter(())
 
-    def _history(self, key: SignalKey) -> SignalHistory:
-        return SignalHistory(
-            None, key.name, key.element, disk=self._readers[key.source_id], stream=key.stream
-        )
+    def _history(self, key: SignalKey) -> SignalReader:
+        return SignalReader(None, key.name, key.element, disk=self._readers[key.source_id], stream=key.stream)
 
     def _labels(self) -> dict[str, str]:
         return {name.id: name.label for name in self._names.values()}

@@ -14,7 +14,7 @@ from pipeline.client.hub import (
 )
 from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS
 from pipeline.protocol.results import Coverage, Measurement, Run, Trace
-from pipeline.store.history import SignalHistory
+from pipeline.store.query.signal_reader import SignalReader
 
 
 class DirectHub(Hub):
@@ -23,20 +23,20 @@ class DirectHub(Hub):
         return SHORT_SAMPLES
 
     @abstractmethod
-    def history(self, key: str) -> SignalHistory: ...
+    def signal_reader(self, key: str) -> SignalReader: ...
 
     @abstractmethod
-    def histories(self, keys: Sequence[str]) -> dict[str, SignalHistory]:
+    def signal_readers(self, keys: Sequence[str]) -> dict[str, SignalReader]:
         """Of the keys that name a signal."""
 
     def extent(self, key: str) -> tuple[int, int] | None:
-        return self.history(key).extent()
+        return self.signal_reader(key).extent()
 
     def runs(self, key: str) -> list[Run]:
-        return self.history(key).runs()
+        return self.signal_reader(key).runs()
 
     def read(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Trace:
-        return self.history(key).read(*self._asked_range_ns(key, start_ns, stop_ns))
+        return self.signal_reader(key).read(*self._asked_range_ns(key, start_ns, stop_ns))
 
     def envelope(
         self,
@@ -45,10 +45,10 @@ class DirectHub(Hub):
         stop_ns: int = LATEST_NS,
         points: int = DEFAULT_ENVELOPE_POINTS,
     ) -> Trace:
-        return self.history(key).envelope(*self._asked_range_ns(key, start_ns, stop_ns), points)
+        return self.signal_reader(key).envelope(*self._asked_range_ns(key, start_ns, stop_ns), points)
 
     def measure(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Measurement:
-        return self.history(key).measure(*self._asked_range_ns(key, start_ns, stop_ns))
+        return self.signal_reader(key).measure(*self._asked_range_ns(key, start_ns, stop_ns))
 
     def coverage(
         self,
@@ -58,16 +58,18 @@ class DirectHub(Hub):
         max_gaps: int = DEFAULT_MAX_GAPS,
     ) -> Coverage:
         range_ns = self._asked_range_ns(key, start_ns, stop_ns)
-        return self.history(key).coverage(*range_ns, checked_max_gaps(max_gaps))
+        return self.signal_reader(key).coverage(*range_ns, checked_max_gaps(max_gaps))
 
     def extents(self, keys: Sequence[str]) -> dict[str, tuple[int, int] | None]:
-        return {key: history.extent() for key, history in self.histories(keys).items()}
+        return {key: history.extent() for key, history in self.signal_readers(keys).items()}
 
     def runs_of(self, keys: Sequence[str]) -> dict[str, list[Run]]:
-        return {key: history.runs() for key, history in self.histories(keys).items()}
+        return {key: history.runs() for key, history in self.signal_readers(keys).items()}
 
     def envelopes(self, keys: Sequence[str], start_ns: int, stop_ns: int, points: int) -> dict[str, Trace]:
-        return {key: each.envelope(start_ns, stop_ns, points) for key, each in self.histories(keys).items()}
+        return {
+            key: each.envelope(start_ns, stop_ns, points) for key, each in self.signal_readers(keys).items()
+        }
 
     def read_each(self, keys: Sequence[str], start_ns: int, stop_ns: int) -> dict[str, Trace]:
-        return {key: each.read(start_ns, stop_ns) for key, each in self.histories(keys).items()}
+        return {key: each.read(start_ns, stop_ns) for key, each in self.signal_readers(keys).items()}

@@ -46,12 +46,12 @@ from pipeline.runtime import segments
 from pipeline.runtime.files import absolute
 from pipeline.runtime.instance import Instance
 from pipeline.runtime.validation import explain
-from pipeline.store.cursor import BlockReader
-from pipeline.store.feed import Feed
-from pipeline.store.history import SignalHistory
-from pipeline.store.layers import SharedSpans
+from pipeline.store.query.feed import Feed
+from pipeline.store.query.follower import BlockReader
+from pipeline.store.query.group_reader import traces_like
+from pipeline.store.query.signal_reader import SignalReader
+from pipeline.store.query.span_finder import SharedSpans
 from pipeline.store.reader import StoreReader
-from pipeline.store.together import traces_like
 from pipeline.wire.udps import Config
 
 if TYPE_CHECKING:
@@ -119,9 +119,9 @@ def _note(hub: LocalHub, wanted: WantedRange, in_memory: str, on_disk: str) -> s
         return on_disk
     store, disk, shared = hub.store(wanted.source_id), hub.disk(wanted.source_id), SharedSpans()
     for name in wanted.signals or list(store.element_counts())[:MAX_NAMED_SIGNALS]:
-        anywhere = SignalHistory(store, name, None, shared, disk)
+        anywhere = SignalReader(store, name, None, shared, disk)
         if on_disk:
-            in_rings = SignalHistory(store, name, None, shared)
+            in_rings = SignalReader(store, name, None, shared)
             if anywhere.count(*wanted.range_ns) > in_rings.count(*wanted.range_ns):
                 return on_disk
         elif anywhere.coverage(*wanted.range_ns, max_gaps=0).summarised:
@@ -226,12 +226,12 @@ class LocalHub(DirectHub):
         """Raises UnknownSignalError, with the nearest name, unless the key names exactly one signal."""
         return resolve_key(key, self._labels(), self._element_counts)
 
-    def history(self, key: str) -> SignalHistory:
-        return self.history_of(self.resolve(key))
+    def signal_reader(self, key: str) -> SignalReader:
+        return self.signal_reader_of(self.resolve(key))
 
-    def history_of(self, key: SignalKey, shared: SharedSpans | None = None) -> SignalHistory:
+    def signal_reader_of(self, key: SignalKey, shared: SharedSpans | None = None) -> SignalReader:
         store, disk = self.store(key.source_id), self.disk(key.source_id)
-        return SignalHistory(store, key.name, key.element, shared, disk, key.stream)
+        return SignalReader(store, key.name, key.element, shared, disk, key.stream)
 
     def envelopes(self, keys: Sequence[str], start_ns: int, stop_ns: int, points: int) -> dict[str, Trace]:
         return self._ask_each(keys, start_ns, stop_ns, lambda each: each.envelope(start_ns, stop_ns, points))
@@ -240,20 +240,20 @@ class LocalHub(DirectHub):
         return self._ask_each(keys, start_ns, stop_ns, lambda each: each.read(start_ns, stop_ns))
 
     def _ask_each(
-        self, keys: Sequence[str], start_ns: int, stop_ns: int, ask: Callable[[SignalHistory], Trace]
+        self, keys: Sequence[str], start_ns: int, stop_ns: int, ask: Callable[[SignalReader], Trace]
     ) -> dict[str, Trace]:
         """Where one signal's answer is a few raw samples, those that share its times are copied beside it."""
         traces, shared = dict[str, Trace](), SharedSpans()
         for group in self._signal_groups(keys):
             with suppress(UnknownSignalError):  # The source has just been removed.
                 (key, first), *others = group.items()
-                traces[key] = example = ask(history := self.history_of(first, shared))
+                traces[key] = example = ask(history := self.signal_reader_of(first, shared))
                 names, found = [each.name for _, each in others], None
                 is_raw = not (example.resolution_ns or example.seams)
                 if names and is_raw and 0 < len(example) <= SHORT_SAMPLES:
                     found = traces_like(example, history, names, start_ns, stop_ns)
                 for number, (key, each) in enumerate(others):
-                    traces[key] = found[number] if found else ask(self.history_of(each, shared))
+                    traces[key] = found[number] if found else ask(self.signal_reader_of(each, shared))
         return {key: traces[key] for key in keys if key in traces}
 
     def _signal_groups(self, keys: Sequence[str]) -> list[dict[str, SignalKey]]:
@@ -272,12 +272,12 @@ class LocalHub(DirectHub):
                 groups[layout if found.element is None else key][key] = found
         return list(groups.values())
 
-    def histories(self, keys: Sequence[str]) -> dict[str, SignalHistory]:
+    def signal_readers(self, keys: Sequence[str]) -> dict[str, SignalReader]:
         """Of the keys that name a signal, for one round of queries on this thread."""
         histories, shared = {}, SharedSpans()
         for key, found in resolve_known(keys, self._labels(), self._element_counts).items():
             with suppress(UnknownSignalError):  # Its source has been removed meanwhile.
-                histories[key] = self.history_of(found, shared)
+                histories[key] = self.signal_reader_of(found, shared)
         return histories
 
     def feed(self, source_id: str) -> Feed:

@@ -25,11 +25,11 @@ from pipeline.errors import UnknownSignalError
 from pipeline.export.job import ExportBlock, ExportedSignal, SignalGroup
 from pipeline.native.records import Int64s, zeros
 from pipeline.protocol.results import Coverage, Gap
-from pipeline.store.coverage import Survey
-from pipeline.store.envelope import gaps_of_rows
-from pipeline.store.kernels.track import GapRow
-from pipeline.store.spans import Span, gaps_in, run_of, split_runs
-from pipeline.store.view import GoneError, HoleError
+from pipeline.store.kernels.signal_group import GapRow
+from pipeline.store.query.coverage import CoverageQuery
+from pipeline.store.query.envelope import gaps_of_rows
+from pipeline.store.query.spans import Span, gaps_in, run_of, split_runs
+from pipeline.store.query.view import GoneError, HoleError
 
 GENERATION_CYCLES = 2**44
 """Each of a source's tracks has every cycle of a generation, so a sample's index numbers its cycle."""
@@ -193,7 +193,9 @@ def _group(hub: ArchiveHub, key: SignalKey, range_ns: tuple[int, int], files: Ex
 
     def ask(start_ns: int, stop_ns: int, max_gaps: int) -> Coverage:
         """Of these very spans, where a fresh query might find that the history had rolled."""
-        return Survey(spans, key.name, key.element, start_ns, stop_ns, had_earlier=False).coverage(max_gaps)
+        return CoverageQuery(spans, key.name, key.element, start_ns, stop_ns, had_earlier=False).coverage(
+            max_gaps
+        )
 
     elements = {part.view.plan.elements if key.element is None else 1 for part in parts}
     generations, coverage = frozenset(part.view.origin for part in parts), summed_coverage(ask, *range_ns)

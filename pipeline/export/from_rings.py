@@ -21,12 +21,12 @@ from pipeline.client.paging import Pager, Queries
 from pipeline.errors import UnknownSignalError
 from pipeline.export.job import ExportBlock, ExportedSignal, SignalGroup
 from pipeline.protocol.results import CountedGap, Coverage, Gap, Measurement, Run, Trace
-from pipeline.store.tally import Tally
+from pipeline.store.tally import RunningTotals
 
 if TYPE_CHECKING:
     from pipeline.client.local import LocalHub
-    from pipeline.store.history import SignalHistory
-    from pipeline.store.layers import SharedSpans
+    from pipeline.store.query.signal_reader import SignalReader
+    from pipeline.store.query.span_finder import SharedSpans
 
 ROUND_S = 0.05
 """A layout of the rings serves this long, which is far less than the shortest ring lasts."""
@@ -55,10 +55,10 @@ class SharedQueries:
     def coverage(self, key: str, start_ns: int, stop_ns: int, max_gaps: int) -> Coverage:
         return self._history(key).coverage(start_ns, stop_ns, max_gaps)
 
-    def _history(self, key: str) -> SignalHistory:
+    def _history(self, key: str) -> SignalReader:
         if time.monotonic() >= self._due_s:
             self._shared, self._due_s = {}, time.monotonic() + ROUND_S
-        return self._hub.history_of(self._hub.resolve(key), self._shared)
+        return self._hub.signal_reader_of(self._hub.resolve(key), self._shared)
 
 
 class ShortSignals:
@@ -114,7 +114,7 @@ class _OneTrace:
         return self.trace
 
     def measure(self, key: str, start_ns: int, stop_ns: int) -> Measurement:
-        tally = Tally()
+        tally = RunningTotals()
         tally.add_values(self.trace.values)
         return tally.result()
 

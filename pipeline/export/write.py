@@ -20,7 +20,7 @@ from pipeline.export.formats import Format, format_of
 from pipeline.export.from_rings import SharedQueries, spooled_groups
 from pipeline.export.job import Exported, ExportedSignal, Job
 from pipeline.protocol.ranges import checked_range_ns
-from pipeline.store.view import GoneError, HoleError
+from pipeline.store.query.view import GoneError, HoleError
 from pipeline.text import printable
 
 if TYPE_CHECKING:
@@ -151,7 +151,7 @@ def _read(hub: Hub, job: Job, range_ns: tuple[int, int], kind: Format, draft: Pa
     def report(share: float) -> None:
         job.report(share * SPOOLING_SHARE)
 
-    queries = SharedQueries(cast("LocalHub", hub)) if hasattr(hub, "history_of") else hub
+    queries = SharedQueries(cast("LocalHub", hub)) if hasattr(hub, "signal_reader_of") else hub
     envelopes = None
     if isinstance(hub, Hub) and hub.short_samples:
         envelopes = partial(hub.envelopes, points=hub.short_samples)

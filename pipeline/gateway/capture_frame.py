@@ -11,7 +11,7 @@ from pipeline.client.trigger import stream_of
 from pipeline.errors import UnknownSignalError
 from pipeline.gateway.outbox import Message
 from pipeline.protocol.triggers import CaptureInfo
-from pipeline.store.history import SignalHistory
+from pipeline.store.query.signal_reader import SignalReader
 from pipeline.wire.frames import encode_capture_head, encode_signal
 
 SIGNAL_POINTS = 20_000
@@ -23,7 +23,7 @@ PIECE_BYTES = 128 * 1024
 
 def encode_capture(hub: LocalHub, capture: CaptureInfo) -> Message | None:
     """None if no signal has a sample in it."""
-    histories: dict[str, SignalHistory] = {}
+    histories: dict[str, SignalReader] = {}
     current: set[str] = set()
     for source_id in capture.source_ids:
         with suppress(UnknownSignalError):  # It has just been removed.
@@ -32,7 +32,9 @@ def encode_capture(hub: LocalHub, capture: CaptureInfo) -> Message | None:
             current.update(f"{source_id}:{name}" for name in names)
             # A CONFIG may have dropped a signal since the capture began.
             for name in dict.fromkeys([*names, *store.element_counts()]):
-                histories[f"{source_id}:{name}"] = hub.history_of(SignalKey(source_id, name, None, stream))
+                histories[f"{source_id}:{name}"] = hub.signal_reader_of(
+                    SignalKey(source_id, name, None, stream)
+                )
     points = min(max(FRAME_POINTS // max(len(histories), 1), 2), SIGNAL_POINTS)
     pieces, piece = list[bytes](), bytearray()
     signal_count = point_count = 0

@@ -11,7 +11,7 @@ from pipeline.gateway.outbox import Message, Outbox
 from pipeline.gateway.queries import Queries, traces_frame
 from pipeline.gateway.query_requests import Follow, Handle, Handled
 from pipeline.gateway.threads import run_in
-from pipeline.store.cursor import BlockReader
+from pipeline.store.query.follower import BlockReader
 
 MAX_CURSORS = 256
 

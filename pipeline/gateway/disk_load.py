@@ -11,8 +11,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from pipeline.errors import PipelineError
-from pipeline.store.history import MAX_DISK_SAMPLES, SignalHistory
-from pipeline.store.view import Place
+from pipeline.store.query.signal_reader import MAX_DISK_SAMPLES, SignalReader
+from pipeline.store.query.view import Place
 
 MAX_SCANNED_SAMPLES = 2**26
 """A few seconds of reading."""
@@ -33,7 +33,7 @@ class Load(NamedTuple):
     """For each key's envelope: those asked for, or fewer. The reply says what resolution it has."""
 
 
-def weigh(histories: Mapping[str, SignalHistory], start_ns: int, stop_ns: int, points: int = 0) -> Load:
+def weigh(histories: Mapping[str, SignalReader], start_ns: int, stop_ns: int, points: int = 0) -> Load:
     """It refuses elements that are too much, before reading any. `points` is 0 unless for envelopes."""
     allowed, scanned, summarised = dict.fromkeys(histories, points), 0, 0
     for key, history in histories.items():
@@ -60,7 +60,7 @@ def _raw_count(place: Place) -> int:
     return max(place.end - max(place.first, place.raw_first), 0)
 
 
-def _scanned(key: str, history: SignalHistory, start_ns: int, stop_ns: int) -> int:
+def _scanned(key: str, history: SignalReader, start_ns: int, stop_ns: int) -> int:
     places = history.disk_places(start_ns, stop_ns)
     if (picked := sum(_raw_count(p) // span.view.plan.elements for span, p in places)) > MAX_ELEMENT_SAMPLES:
         raise PipelineError(

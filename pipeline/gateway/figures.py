@@ -52,7 +52,7 @@ class Analyses:
             self._unfinished = None
 
         def plan() -> Plan[Message]:
-            history = hub.history(key)
+            history = hub.signal_reader(key)
             if request.figures:
                 disk_load.weigh({key: history}, *request.range_ns)  # It refuses an element that is too long.
             return Plan(request.figures, answer)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from pipeline.client.local import LocalHub
 from pipeline.errors import UnknownSignalError
 from pipeline.gateway.selection import keys_with_commas, split_keys
-from pipeline.store.history import SignalHistory
+from pipeline.store.query.signal_reader import SignalReader
 
 if TYPE_CHECKING:
     from pipeline.client.archived import ArchiveHub
@@ -18,7 +18,7 @@ MAX_UNKNOWN_KEYS = 16
 
 
 class Found(NamedTuple):
-    histories: dict[str, SignalHistory]
+    histories: dict[str, SignalReader]
     unknown: dict[str, str]
     """The reason, by key."""
 
@@ -50,7 +50,7 @@ def find(hub: LocalHub | ArchiveHub, keys: list[str], *, may_find_none: bool = F
     found = Found({}, {})
     for key in dict.fromkeys(keys):
         try:
-            found.histories[key] = hub.history(key)
+            found.histories[key] = hub.signal_reader(key)
         except UnknownSignalError as error:
             # One stale key in a saved layout should not blank the other traces.
             found.unknown[key] = str(error)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from pipeline.protocol.results import Run, Trace
-from pipeline.store.history import SignalHistory
+from pipeline.store.query.signal_reader import SignalReader
 
 FIRST_REACH_NS = 1000
 GROWTH = 8
@@ -13,7 +13,7 @@ GROWTH = 8
 
 
 def newest_traces(
-    histories: Mapping[str, SignalHistory], runs: Mapping[str, Sequence[Run]], count: int, stop_ns: int
+    histories: Mapping[str, SignalReader], runs: Mapping[str, Sequence[Run]], count: int, stop_ns: int
 ) -> dict[str, Trace]:
     """Up to the last whole update by `stop_ns`, in the newest run that has begun by then."""
     traces = {}
@@ -29,7 +29,7 @@ def newest_traces(
     return traces
 
 
-def _within_run(history: SignalHistory, oldest_ns: int, stop_ns: int, count: int) -> Trace:
+def _within_run(history: SignalReader, oldest_ns: int, stop_ns: int, count: int) -> Trace:
     trace = _newest(history, oldest_ns, stop_ns, 1)
     if not len(trace) or any(
         gap.cause == "expired" and gap.stop_ns > trace.time_ns[-1] for gap in trace.gaps
@@ -42,7 +42,7 @@ def _within_run(history: SignalHistory, oldest_ns: int, stop_ns: int, count: int
     return Trace(trace.time_ns[kept], trace.values[kept])
 
 
-def _newest(history: SignalHistory, oldest_ns: int, newest_ns: int, count: int) -> Trace:
+def _newest(history: SignalReader, oldest_ns: int, newest_ns: int, count: int) -> Trace:
     """At least so many samples, if there are, and not very many more."""
     reach_ns = FIRST_REACH_NS
     while reach_ns < newest_ns - oldest_ns and history.count(newest_ns - reach_ns, newest_ns) < count:

@@ -18,7 +18,7 @@ from pipeline.gateway.subjects import Subject, Subjects
 from pipeline.gateway.zoom import SMALL_KEYS, SMALL_POINTS, PointBudget, points_of
 from pipeline.protocol.ranges import seconds
 from pipeline.protocol.results import Trace, extent_of_runs
-from pipeline.store.history import SignalHistory
+from pipeline.store.query.signal_reader import SignalReader
 
 T = TypeVar("T")
 
@@ -87,7 +87,7 @@ class Queries:
         return await subject.run(self.small_threads, describe)
 
     async def extent(self, request: GetExtent) -> Message:
-        def extent(history: SignalHistory) -> dict[str, Any] | None:
+        def extent(history: SignalReader) -> dict[str, Any] | None:
             runs = history.runs()
             if (held := extent_of_runs(runs)) is None:
                 return None
@@ -104,7 +104,7 @@ class Queries:
 
     async def coverage(self, request: GetCoverage) -> Message:
         def answer() -> Message:
-            found = subject.hub.history(request.signal).coverage(*request.range_ns, request.max_gaps)
+            found = subject.hub.signal_reader(request.signal).coverage(*request.range_ns, request.max_gaps)
             return events.reply("coverage", request.req_id, **query_json.coverage_json(found))
 
         subject = await self.subjects.find(request.shot)
@@ -124,7 +124,7 @@ class Queries:
         subject, points = await self.subjects.find(request.shot), min(request.n, self.budget.max_zoom_points)
 
         def plan() -> Plan[Message]:
-            histories = subject.hub.histories(request.signals)
+            histories = subject.hub.signal_readers(request.signals)
             if most > min(SMALL_POINTS, self.budget.max_zoom_points):
                 self.budget.hold(
                     holder, sum(min(each.count(*asked), request.n) for each in histories.values())
@@ -132,7 +132,7 @@ class Queries:
             load = disk_load.weigh(histories, *asked, points)
             return Plan(load.is_heavy, partial(encode, histories, load))
 
-        def encode(histories: dict[str, SignalHistory], load: disk_load.Load) -> Message:
+        def encode(histories: dict[str, SignalReader], load: disk_load.Load) -> Message:
             total, traces = 0, dict[str, Trace]()
             for key, history in histories.items():
                 traces[key] = history.envelope(*asked, load.points[key])
@@ -150,12 +150,12 @@ class Queries:
         self,
         kind: str,
         request: GetExtent | Measure,
-        query: Callable[[SignalHistory], Any],
+        query: Callable[[SignalReader], Any],
         *,
         skips_unknown: bool = False,
     ) -> Message:
         def plan() -> Plan[Message]:
-            found = lookup.Found(hub.histories(keys), {}) if skips_unknown else lookup.find(hub, keys)
+            found = lookup.Found(hub.signal_readers(keys), {}) if skips_unknown else lookup.find(hub, keys)
             is_heavy = (
                 isinstance(request, Measure) and disk_load.weigh(found.histories, *request.range_ns).is_heavy
             )
@@ -171,7 +171,7 @@ class Queries:
         return await self.carry_out(subject, self.threads_for(0, len(keys)), plan)
 
     def _plan_read(self, subject: Subject, request: Read, holder: object) -> Plan[Message]:
-        history, rest_key = subject.hub.history(request.signal), request.signal
+        history, rest_key = subject.hub.signal_reader(request.signal), request.signal
         header: dict[str, Any] = {"type": "samples", "reqId": request.req_id}
         start_ns, stop_ns = request.range_ns
         end_ns, points = stop_ns, request.n or 0

@@ -16,7 +16,7 @@ from pipeline.errors import UnknownSignalError
 from pipeline.gateway import events
 from pipeline.gateway.outbox import Message
 from pipeline.protocol.messages import HubState, Reports, Source
-from pipeline.store.feed import Feed
+from pipeline.store.query.feed import Feed
 from pipeline.wire.frames import encode_push
 from pipeline.wire.udps import Config
 

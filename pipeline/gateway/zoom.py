@@ -21,7 +21,7 @@ from pipeline.gateway.selection import range_ns
 from pipeline.gateway.subjects import Subject, Subjects
 from pipeline.gateway.zoom_reply import Zoomed, encode_zoom
 from pipeline.protocol.results import Trace
-from pipeline.store.history import SignalHistory
+from pipeline.store.query.signal_reader import SignalReader
 
 SMALL_POINTS = 50_000
 """A screenful of traces. Such a reply never waits for a larger one, nor is refused because of one."""
@@ -86,7 +86,7 @@ class _Query:
     stop_ns: int
     points: int
     """For each signal; 0 for every sample."""
-    histories: dict[str, SignalHistory] = field(default_factory=dict)
+    histories: dict[str, SignalReader] = field(default_factory=dict)
     unknown: dict[str, str] = field(default_factory=dict)
     allowed: dict[str, int] = field(default_factory=dict)
     """`points`, as the limits leave them for each key."""
@@ -163,7 +163,7 @@ class Zoomer:
             yield Zoomed(key, trace, _invalid_count(history, trace, query))
 
 
-def _invalid_count(history: SignalHistory, trace: Trace, query: _Query) -> int:
+def _invalid_count(history: SignalReader, trace: Trace, query: _Query) -> int:
     if not len(trace.invalid_ns):
         return len(trace) - int(np.count_nonzero(np.isfinite(trace.values)))
     # An envelope leaves them out. Its last span bounds the count, since more may have arrived by now.

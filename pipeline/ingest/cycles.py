@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from pipeline.native.records import Int64s
 from pipeline.protocol.results import Gap
-from pipeline.store.cursor import TrackCursor
-from pipeline.store.envelope import gaps_of_rows
 from pipeline.store.generation import Generation
+from pipeline.store.query.envelope import gaps_of_rows
+from pipeline.store.query.follower import GroupCursor
 
 BATCH_SAMPLES = 2**18
 
@@ -35,9 +35,9 @@ class CycleReader:
         catalog = generation.catalog
         self._columns: dict[tuple[int, str], list[int]] = defaultdict(list)
         for track, column in (catalog.places[name] for name in names):
-            self._columns[track, catalog.tracks[track].signals[column].stored_type].append(column)
-        self._cursors = {track: TrackCursor(generation, track) for track, _ in self._columns}
-        cycle_samples = sum(catalog.tracks[catalog.places[name][0]].elements for name in names)
+            self._columns[track, catalog.groups[track].signals[column].stored_type].append(column)
+        self._cursors = {track: GroupCursor(generation, track) for track, _ in self._columns}
+        cycle_samples = sum(catalog.groups[catalog.places[name][0]].elements for name in names)
         self._batch_cycles = BATCH_SAMPLES // max(cycle_samples, 1) + 1
 
     def read(self) -> Cycles | None:

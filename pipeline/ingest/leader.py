@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.ingest.plan import HRT_CLOCK, ClockPlan, wrap_ns_of
-from pipeline.store.kernels.knots import wall_after
+from pipeline.store.kernels.breakpoints import wall_after
+from pipeline.store.query.view import GoneError
 from pipeline.store.reader import StoreReader
-from pipeline.store.track_view import TrackView
-from pipeline.store.view import GoneError
+from pipeline.store.track_view import RingView
 
 RECENT_KNOTS = 32
 
@@ -42,14 +42,14 @@ def guide(
     if generation is None:
         return []
     candidates: list[tuple[bool, int, list[Bend]]] = []
-    tracks = generation.catalog.tracks
+    tracks = generation.catalog.groups
     time_types = {plan.clock: s.stored_type for plan in tracks for s in plan.signals if s.is_time}
     for number, track in {plan.clock: at for at, plan in enumerate(tracks)}.items():
         # If either clock wraps, the two agree only to a whole number of its turns.
         turns_ns = clock.wrap_ns, wrap_ns_of(np.dtype(time_types.get(number, "u8")))
         wrap_ns = min(filter(None, turns_ns), default=0)
         with suppress(GoneError):
-            knots = TrackView(generation, track).clock_map().knots[-RECENT_KNOTS:].tolist()
+            knots = RingView(generation, track).clock_map().breakpoints[-RECENT_KNOTS:].tolist()
             for epoch_shift_ns, epoch in groupby(knots, key=lambda knot: knot[-1]):
                 bends = [Bend(at_ns - epoch_shift_ns + shift_ns, *rest) for at_ns, *rest, _, _ in epoch]
                 if wrap_ns:

@@ -81,7 +81,7 @@ class Machine:
         self._attach(decoder, "matrices", np.array(list(plan.matrices), Interleaving.dtype))
         self._attach(decoder, "matrix_scratch", np.zeros(lengths.max_bytes if plan.matrices else 0, np.uint8))
         decoder.cycle_samples = sum(signal.elements for signal in plan.config.signals)
-        self._attach(self.pump, "series", rings.series)
+        self._attach(self.pump, "series", rings.records)
         self.pump.commits = rings.generation.commits
         lengths.head_bytes, lengths.cycle_bytes = plan.head_bytes, plan.cycle_bytes
         lengths.wide_cycle_bytes = plan.wide_cycle_bytes

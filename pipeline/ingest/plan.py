@@ -15,9 +15,9 @@ from pipeline.ingest.kernels.clock import HRT, LATEST_READING_NS, NS_PER_US
 from pipeline.ingest.kernels.decode import FIRST_ANCHORED, LAST_ANCHORED, STAMPED
 from pipeline.ingest.kernels.update import ACCUMULATE_HEAD_BYTES, HRT_BYTES
 from pipeline.protocol.settings import LARGEST, ArrayLayout
-from pipeline.store.catalog import StoredSignal, TrackPlan
+from pipeline.store.catalog import GroupPlan, StoredSignal
 from pipeline.store.kernels.cells import TYPES
-from pipeline.store.layout import MAX_TRACK_SIGNALS
+from pipeline.store.layout import MAX_GROUP_SIGNALS
 from pipeline.wire.udps import QUANTISATIONS, Config, Descriptor, PublishMode, TimeMode
 
 HRT_CLOCK = 0
@@ -56,7 +56,7 @@ class ClockPlan:
 @dataclass(frozen=True)
 class Plan:
     config: Config
-    tracks: tuple[TrackPlan, ...]
+    tracks: tuple[GroupPlan, ...]
     rules: tuple[Rule, ...]
     """One for each track, in the order of their clocks."""
     clocks: tuple[ClockPlan, ...]
@@ -106,9 +106,9 @@ def plan_config(
             members[rule].append(whole)
     one_at_a_time = config.publish_mode != PublishMode.ACCUMULATE
     parts = [
-        (rule, TrackPlan(rule.clock, rule.elements, one_at_a_time and rule.elements == 1, tuple(part)))
+        (rule, GroupPlan(rule.clock, rule.elements, one_at_a_time and rule.elements == 1, tuple(part)))
         for rule, stored in sorted(members.items())
-        for part in (stored[at : at + MAX_TRACK_SIGNALS] for at in range(0, len(stored), MAX_TRACK_SIGNALS))
+        for part in (stored[at : at + MAX_GROUP_SIGNALS] for at in range(0, len(stored), MAX_GROUP_SIGNALS))
     ]
     clocks = [_hrt_clock(config, members)] if any(rule.clock == HRT_CLOCK for rule in members) else []
     clocks += [

@@ -16,14 +16,14 @@ from pipeline.protocol.source_settings import SourceSettings
 from pipeline.protocol.wall_time import NO_CORRECTION, host_offset_ns
 from pipeline.runtime.instance import SHARED_MEMORY_DIR
 from pipeline.store.reader import StoreReader
-from pipeline.store.retention import Wishes
+from pipeline.store.retention import Retention
 from pipeline.store.writer import StoreWriter
 
 
 class PrivateSource:
     """It receives on a thread of its own, so a slow reader of `store` costs no datagram."""
 
-    def __init__(self, source: SourceSettings, wishes: Wishes) -> None:
+    def __init__(self, source: SourceSettings, wishes: Retention) -> None:
         load_all_kernels()
         name = f"streamhub-private-{uuid.uuid4().hex}"
         try:

@@ -24,7 +24,7 @@ from pipeline.runtime import pids, segments
 from pipeline.runtime.instance import Instance
 from pipeline.runtime.sharing import group_id
 from pipeline.store.reader import StoreReader
-from pipeline.store.retention import Wishes
+from pipeline.store.retention import Retention
 from pipeline.store.shelf import NoRoomError
 from pipeline.store.writer import StoreWriter
 
@@ -72,9 +72,9 @@ def _await_source(
     return None
 
 
-def _wishes(state: HubState, source: Source) -> Wishes:
+def _wishes(state: HubState, source: Source) -> Retention:
     limits = state.settings
-    return Wishes(
+    return Retention(
         allowance_bytes=source.allowance_bytes,
         window_s=state.window_s,
         array_samples=limits.ring_temporal_samples,
@@ -104,7 +104,7 @@ class _Ingest:
         if source is None or state.version <= self._version:
             return
         self._version, stream, clock = state.version, self.receiver.stream, source.settings.clock
-        self._writer.wishes = _wishes(state, source)
+        self._writer.retention = _wishes(state, source)
         self._pinning.share_with(each.settings.cores for each in state.sources)
         stream.machine.inbox_owner.share_cores(len(state.sources) / self._pinning.hub_cores)
         self.receiver.connection.avoid_ports(
@@ -128,7 +128,7 @@ class _Ingest:
             self._writer.release(name)
         for hold in (wanted[name] for name in wanted.keys() - self._holds):
             try:
-                self._writer.lend(
+                self._writer.add_hold(
                     hold.name, hold.start_ns, hold.stop_ns, hold.max_bytes, hold.position, hold.signals
                 )
             except NoRoomError as error:

@@ -154,14 +154,14 @@ class Stream:
 
     def set_layouts(self, layouts: Mapping[str, ArrayLayout]) -> None:
         """By signal name. Call it after any change of the writer's allowance too."""
-        has_got_room = 0 < self._layouts_lack_bytes <= self.writer.wishes.allowance_bytes
+        has_got_room = 0 < self._layouts_lack_bytes <= self.writer.retention.allowance_bytes
         if layouts == self._layouts and not has_got_room:
             return
         self._layouts = layouts
         if self.plan is None:
             return
         earlier, self.plan = self.writer.live, self._planned(self.plan.config)
-        if earlier and earlier.generation.catalog.tracks != self.plan.tracks:
+        if earlier and earlier.generation.catalog.groups != self.plan.tracks:
             # No flush: the CONFIG is the same, so what is unfinished or out of turn can go on waiting.
             self.timebase.settle()
             self._open_generation()
@@ -232,7 +232,7 @@ class Stream:
         make = partial(self._plan_config, config, nine_is_float64=self._nine_is_float64)
         plan = make(layouts=self._layouts, max_signals=self._limits.max_signals)
         least_bytes = self.writer.least_bytes(plan.tracks, self._payload) if plan.matrices else 0
-        self._layouts_lack_bytes = least_bytes if least_bytes > self.writer.wishes.allowance_bytes else 0
+        self._layouts_lack_bytes = least_bytes if least_bytes > self.writer.retention.allowance_bytes else 0
         return make() if self._layouts_lack_bytes else plan
 
     def _drop_config(self) -> None:
@@ -264,6 +264,6 @@ class Stream:
 def _carry_ends(earlier: Rings, later: Rings) -> None:
     """Let each track begin after its signals' last samples, which a burst that overlapped them would hide."""
     places = earlier.generation.catalog.places
-    for writer, track in zip(later.writers, later.generation.catalog.tracks, strict=True):
+    for writer, track in zip(later.writers, later.generation.catalog.groups, strict=True):
         tracks_before = [places[signal.name][0] for signal in track.signals if signal.name in places]
         writer.last_ns = writer.idle_ns = earlier.writers["last_ns"][tracks_before].max(initial=0)

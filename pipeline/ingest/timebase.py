@@ -43,8 +43,8 @@ class _ClockOutput:
     def __init__(self, rings: Rings, clock: int, restarts: _Restarts) -> None:
         self._rings, self._clock, self._restarts = rings, clock, restarts
 
-    def add_knot(self, line_ns: int, wall_ns: int, slope: float, kind: int, shift_ns: int) -> None:
-        self._rings.add_knot(self._clock, line_ns, wall_ns, slope, kind, shift_ns)
+    def add_breakpoint(self, line_ns: int, wall_ns: int, slope: float, kind: int, shift_ns: int) -> None:
+        self._rings.add_breakpoint(self._clock, line_ns, wall_ns, slope, kind, shift_ns)
 
     def amend_gap(self, line_ns: int, cause: int, lost: int) -> None:
         self._rings.amend_gap(self._clock, line_ns, cause, lost)

@@ -21,8 +21,8 @@ from pipeline.ingest.plan import ClockPlan
 from pipeline.ingest.stock import Timer
 from pipeline.ingest.wall_map import KEPT_BENDS, MAX_SLOPE, Output, WallMap, limited
 from pipeline.protocol.wall_time import NO_CORRECTION, Correction
-from pipeline.store.kernels.knots import BEND, EPOCH, OVERLAPPING_EPOCH, PROVISIONAL
-from pipeline.store.kernels.track import LOSS, NO_GAP, PAUSE, RESTART
+from pipeline.store.kernels.breakpoints import BEND, EPOCH, OVERLAPPING_EPOCH, PROVISIONAL
+from pipeline.store.kernels.signal_group import LOSS, NO_GAP, PAUSE, RESTART
 from pipeline.store.reader import StoreReader
 
 FOLLOWER_WAIT_NS = 200_000_000
@@ -137,7 +137,7 @@ class Tracker:
             self.settle()
         else:
             wall_ns = self._by_arrival_ns(opening, self.drift.arrivals())
-            self._map.output.add_knot(opening.line_ns, wall_ns, 0.0, PROVISIONAL, opening.shift_ns)
+            self._map.output.add_breakpoint(opening.line_ns, wall_ns, 0.0, PROVISIONAL, opening.shift_ns)
             self.due_ns = opening.arrival_ns + SETTLING_NS + FOLLOWER_WAIT_NS * bool(self.policy.leader)
         self._await_step()
 

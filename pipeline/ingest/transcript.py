@@ -15,8 +15,8 @@ from pipeline.errors import PipelineError
 from pipeline.ingest.cycles import CycleReader, Cycles
 from pipeline.protocol.results import Gap
 from pipeline.store.generation import Generation
+from pipeline.store.query.view import GoneError
 from pipeline.store.reader import StoreReader
-from pipeline.store.view import GoneError
 from pipeline.text import printable
 from pipeline.wire.udps import (
     QUANTISATIONS,

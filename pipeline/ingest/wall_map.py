@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Protocol
 
 from pipeline.ingest.leader import Bend, bend_at
-from pipeline.store.kernels.knots import BEND, EPOCH
+from pipeline.store.kernels.breakpoints import BEND, EPOCH
 
 MAX_SLOPE = 500e-6
 """From the base rate."""
@@ -19,7 +19,7 @@ KEPT_BENDS = 3
 class Output(Protocol):
     """Where a tracker's decisions go. Nothing is committed there."""
 
-    def add_knot(self, line_ns: int, wall_ns: int, slope: float, kind: int, shift_ns: int) -> None: ...
+    def add_breakpoint(self, line_ns: int, wall_ns: int, slope: float, kind: int, shift_ns: int) -> None: ...
 
     def amend_gap(self, line_ns: int, cause: int, lost: int) -> None:
         """Of the epoch that begins at this place, while readers cannot see it."""
@@ -39,11 +39,11 @@ class WallMap:
     def move_to(self, output: Output) -> None:
         self.output = output
         for number, bend in enumerate(self.bends):
-            output.add_knot(*bend, BEND if number else EPOCH, self.shift_ns)
+            output.add_breakpoint(*bend, BEND if number else EPOCH, self.shift_ns)
 
     def begin(self, first: Bend, kind: int, shift_ns: int) -> None:
         self.bends, self.shift_ns = [first], shift_ns
-        self.output.add_knot(*first, kind, shift_ns)
+        self.output.add_breakpoint(*first, kind, shift_ns)
 
     def wall(self, line_ns: int) -> int:
         return bend_at(self.bends, line_ns).wall(line_ns)
@@ -53,7 +53,7 @@ class WallMap:
         if line_ns < last.line_ns or abs(slope - last.slope) > least_change:
             bend = Bend(line_ns, self.wall(line_ns), slope)
             self.bends = [*(each for each in self.bends if each.line_ns < line_ns), bend][-KEPT_BENDS:]
-            self.output.add_knot(*bend, BEND, self.shift_ns)
+            self.output.add_breakpoint(*bend, BEND, self.shift_ns)
 
     def converge(self, line_ns: int, target: Bend, change: float) -> None:
         """Join a line, with a slope in proportion to the change of rate that has parted the map from it."""

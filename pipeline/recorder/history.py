@@ -28,8 +28,8 @@ from pipeline.recorder.context import Context
 from pipeline.recorder.copiers import Copiers, mend_archive, name_of
 from pipeline.recorder.eviction import RAW, DeletionLog, Eviction, Inventory, RunFiles
 from pipeline.store.clock_map import ENDLESS_NS
-from pipeline.store.history import SignalHistory
-from pipeline.store.view import GoneError
+from pipeline.store.query.signal_reader import SignalReader
+from pipeline.store.query.view import GoneError
 from pipeline.text import mebibytes
 
 OPEN_PARTS = 64
@@ -46,7 +46,7 @@ def _raw_starts_ns(reader: SourceReader) -> Iterator[int]:
     """Of each track that has lost raw samples. One that merely began late has lost none."""
     reader.forget()
     for name in {signals.records[0].name for signals in reader.signal_sets()}:
-        held = SignalHistory(None, name, disk=reader).coverage(-ENDLESS_NS, ENDLESS_NS, max_gaps=0)
+        held = SignalReader(None, name, disk=reader).coverage(-ENDLESS_NS, ENDLESS_NS, max_gaps=0)
         if held.raw and (held.summarised or any(span.indices.start for span in reader.spans(name, None)[:1])):
             # What is held for a stopped view may be raw long before the rest.
             lost_ns = held.summarised[-1].stop_ns if held.summarised else -ENDLESS_NS

@@ -17,7 +17,7 @@ from pipeline.errors import UnknownSignalError
 from pipeline.protocol.results import CountedGap, StreamRange
 from pipeline.protocol.triggers import CaptureInfo
 from pipeline.store.clock_map import ENDLESS_NS
-from pipeline.store.history import SignalHistory
+from pipeline.store.query.signal_reader import SignalReader
 from pipeline.store.reader import StoreReader
 from pipeline.text import printable
 
@@ -50,7 +50,7 @@ class SourceSignals(NamedTuple):
     def groups(self, chosen: Collection[str] | None = None) -> list[list[str]]:
         """The names that share their times. The rings know them, unless the producer has not been heard."""
         generations = self.store.generations() if self.store else ()
-        plans = [plan for generation in generations for plan in generation.catalog.tracks]
+        plans = [plan for generation in generations for plan in generation.catalog.groups]
         if self.disk and not plans:
             plans = self.disk.plans()
         return signal_groups(
@@ -62,10 +62,10 @@ class SourceSignals(NamedTuple):
             for plan in plans
         )
 
-    def history(
+    def signal_reader(
         self, name: str, stream: StreamRange | None = None, element: int | None = None
-    ) -> SignalHistory:
-        return SignalHistory(self.store, name, element, disk=self.disk, stream=stream)
+    ) -> SignalReader:
+        return SignalReader(self.store, name, element, disk=self.disk, stream=stream)
 
 
 def pre_roll_notes(
@@ -81,7 +81,7 @@ def pre_roll_notes(
     """
     stop_ns = start_ns + pre_roll_ns
     for names in signals.groups(chosen):
-        history = signals.history(names[0], StreamRange() if signals.store else None)
+        history = signals.signal_reader(names[0], StreamRange() if signals.store else None)
         raw = history.coverage(start_ns, stop_ns, 0).raw
         ends_ns = [start_ns, *(end_ns for span in raw for end_ns in span[:2]), stop_ns]
         holes_ns = list(zip(ends_ns[::2], ends_ns[1::2], strict=True))
@@ -102,7 +102,7 @@ def pre_roll_reach_ns(
     """How much of the pre-roll there is, for the signal that reaches back furthest."""
     stop_ns, reach_ns = start_ns + pre_roll_ns, 0
     for names in signals.groups(chosen):
-        history = signals.history(names[0], StreamRange() if signals.store else None)
+        history = signals.signal_reader(names[0], StreamRange() if signals.store else None)
         if raw := history.coverage(start_ns, stop_ns, 0).raw:
             first_ns = raw[0].start_ns
             if first_ns <= start_ns or history.coverage(start_ns, first_ns, 1).is_whole:
@@ -115,7 +115,7 @@ def recording_notes(written: SourceSignals, origin_ns: int) -> Iterator[str]:
     """Of the samples that were sent while it was under way, and that never reached the rings."""
     everything = -ENDLESS_NS, ENDLESS_NS
     for names in written.groups():
-        gaps = summed_coverage(written.history(names[0]).coverage, *everything).gaps
+        gaps = summed_coverage(written.signal_reader(names[0]).coverage, *everything).gaps
         if lost := [gap for gap in gaps if gap.cause not in (*PRODUCERS_CAUSES, *COPIERS_CAUSES)]:
             lack = lack_text(lost, origin_ns, everything)
             yield printable(f"{written.label}:{names_text(names)}: lacks {lack}")
@@ -125,9 +125,11 @@ def last_values_ns(live: SourceSignals, capture: CaptureInfo, stream: StreamRang
     """When the last cycle before a capture began, for each signal that is too slow to have a sample in it."""
     found: dict[str, int] = {}
     for names in live.groups():
-        ask = partial(live.history(names[0], stream).coverage, capture.start_ns, capture.stop_ns)
+        ask = partial(live.signal_reader(names[0], stream).coverage, capture.start_ns, capture.stop_ns)
         if not ask(0).raw and ask(1).is_whole:
-            earlier = live.history(names[0], stream, element=0).coverage(-ENDLESS_NS, capture.start_ns, 0)
+            earlier = live.signal_reader(names[0], stream, element=0).coverage(
+                -ENDLESS_NS, capture.start_ns, 0
+            )
             found |= dict.fromkeys(names, earlier.raw[-1].stop_ns) if earlier.raw else {}
     return found
 
@@ -139,11 +141,11 @@ def shot_notes(
     range_ns, notes, is_coarse = (capture.start_ns, capture.stop_ns), list[str](), False
     groups = written.groups()
     for names in groups:
-        coverage = summed_coverage(written.history(names[0]).coverage, *range_ns)
+        coverage = summed_coverage(written.signal_reader(names[0]).coverage, *range_ns)
         gaps, is_coarse = list(coverage.gaps), is_coarse or bool(coverage.summarised)
         # The files cannot tell why a window's ends are empty, nor a rate from one sample. The hub can.
         if gaps or coverage.raw_samples < 2:
-            history = live.history(names[0], stream_of(capture, source_id))
+            history = live.signal_reader(names[0], stream_of(capture, source_id))
             around = summed_coverage(history.coverage, *range_ns)
             if around.raw_samples == coverage.raw_samples and (live.store or live.disk):
                 gaps = list(around.gaps)

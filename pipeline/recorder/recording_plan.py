@@ -16,10 +16,10 @@ from pipeline.recorder.context import Context
 from pipeline.recorder.notes import SourceSignals, pre_roll_notes, pre_roll_reach_ns
 from pipeline.recorder.state import RecordingPlan, SourcePosition
 from pipeline.store.clock_map import ENDLESS_NS
+from pipeline.store.query.spans import Span, whole_spans
+from pipeline.store.query.view import GoneError, Place
 from pipeline.store.reader import StoreReader
-from pipeline.store.spans import Span, pieces_of
-from pipeline.store.track_view import TrackView
-from pipeline.store.view import GoneError, Place
+from pipeline.store.track_view import RingView
 
 
 def plan_recording(context: Context, command: StartRecording, path: str, asked_ns: int) -> RecordingPlan:
@@ -97,9 +97,9 @@ def progress_of(store: StoreReader) -> SourceProgress:
     while generation := store.newest():
         with suppress(GoneError):
             counts, newest_ns, is_shown = [], -ENDLESS_NS, True
-            for number in range(len(generation.catalog.tracks)):
-                view = TrackView(generation, number)
-                spans = list(pieces_of(view))
+            for number in range(len(generation.catalog.groups)):
+                view = RingView(generation, number)
+                spans = list(whole_spans(view))
                 counts.append(spans[-1].end if spans else view.sample_count)
                 newest_ns = max(newest_ns, spans[-1].stop_ns) if spans else newest_ns
                 is_shown &= counts[-1] == (spans[-1].whole.end if spans and spans[-1].whole else 0)

@@ -25,8 +25,8 @@ from pipeline.recorder.recording_plan import progress_of, wanted, wanted_of_earl
 from pipeline.recorder.recordings import CUT, SPARE_FILE, Recordings
 from pipeline.recorder.state import RecordingPlan
 from pipeline.store.clock_map import ENDLESS_NS
-from pipeline.store.spans import Span
-from pipeline.store.view import Place
+from pipeline.store.query.spans import Span
+from pipeline.store.query.view import Place
 from pipeline.text import printable
 
 log = logging.getLogger(__name__)

@@ -16,8 +16,8 @@ from pipeline.recorder.recordings import Recordings
 from pipeline.recorder.shot_folder import ShotFolder
 from pipeline.recorder.shot_writer import ShotWriter
 from pipeline.store.clock_map import ENDLESS_NS
-from pipeline.store.track_view import TrackView
-from pipeline.store.view import GoneError
+from pipeline.store.query.view import GoneError
+from pipeline.store.track_view import RingView
 from pipeline.store.warmup import load_kernels
 
 DRAINING_S = 3.0
@@ -99,8 +99,8 @@ class Pace:
             with suppress(UnknownSignalError, GoneError):
                 if (generation := self._hub.store(source.id).newest()) is None:
                     continue
-                for number in range(len(generation.catalog.tracks)):
-                    if place := TrackView(generation, number).locate(-ENDLESS_NS, ENDLESS_NS, ENDLESS_NS):
+                for number in range(len(generation.catalog.groups)):
+                    if place := RingView(generation, number).locate(-ENDLESS_NS, ENDLESS_NS, ENDLESS_NS):
                         key = source.number, generation.serial, number
                         end, lasts_s = known.get(key, (0, float("inf")))
                         if place.end > end:

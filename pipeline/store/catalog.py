@@ -41,7 +41,7 @@ class StoredSignal:
 
 
 @dataclass(frozen=True)
-class TrackPlan:
+class GroupPlan:
     """Signals that share their times."""
 
     clock: int
@@ -54,37 +54,37 @@ class TrackPlan:
 
 @dataclass(frozen=True)
 class Catalog:
-    tracks: tuple[TrackPlan, ...]
+    groups: tuple[GroupPlan, ...]
     config_payload: bytes
     max_chunks: int
     """The most that the rings may ever grow to, which sizes their tables."""
     cause: Literal["outage", "config"] = "outage"
     """Of the gap since the generation before."""
-    lent_from: int = 0
+    parent_serial: int = 0
     """In a hold, the serial of the generation whose chunks it shares."""
     hold: str = ""
     held_ns: tuple[int, int] = (0, 0)
     samples_before: tuple[tuple[str, int], ...] = ()
     """How many each signal had in earlier generations, so that a reader can count those that it never saw."""
     held_signals: tuple[str, ...] = ()
-    """In a hold that keeps only some of its lender's signals, those. Its tracks are then numbered anew."""
+    """In a hold that keeps only some of its parent's signals, those. Its groups are then numbered anew."""
 
     @property
-    def is_being_narrowed(self) -> bool:
+    def needs_compaction(self) -> bool:
         """Whether it is such a hold, and still has other signals too."""
         return bool(self.held_signals) and not self.places.keys() <= set(self.held_signals)
 
     @property
     def clock_count(self) -> int:
-        return 1 + max((track.clock for track in self.tracks), default=-1)
+        return 1 + max((group.clock for group in self.groups), default=-1)
 
     @cached_property
     def places(self) -> dict[str, tuple[int, int]]:
-        """Each signal's track and column."""
+        """Each signal's group and column."""
         return {
             signal.name: (number, column)
-            for number, track in enumerate(self.tracks)
-            for column, signal in enumerate(track.signals)
+            for number, group in enumerate(self.groups)
+            for column, signal in enumerate(group.signals)
         }
 
     @cached_property
@@ -94,10 +94,10 @@ class Catalog:
 
     @classmethod
     def decode(cls, encoded: bytes) -> Catalog:
-        tracks, *rest = msgpack.unpackb(encoded, use_list=False)
+        groups, *rest = msgpack.unpackb(encoded, use_list=False)
         plans = tuple(
-            TrackPlan(clock, elements, by_rows, tuple(StoredSignal(*signal) for signal in signals))
-            for clock, elements, by_rows, signals in tracks
+            GroupPlan(clock, elements, by_rows, tuple(StoredSignal(*signal) for signal in signals))
+            for clock, elements, by_rows, signals in groups
         )
         return cls(plans, *rest)
 

@@ -14,7 +14,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 
 from pipeline.native.records import Int64s, new, point
-from pipeline.store.kernels.series import CHUNK_BYTES, Pool
+from pipeline.store.kernels.rings import CHUNK_BYTES, Pool
 from pipeline.store.segment import FIRST_DATA_CHUNK, Segment
 
 GRACE_S = 1.0

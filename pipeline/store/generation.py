@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pipeline.native.memory import fence_from_python
 from pipeline.native.records import new, point, zeros
 from pipeline.store.catalog import Catalog
-from pipeline.store.kernels.series import CHUNK_BYTES, NOTHING_READ, Commits, Series
+from pipeline.store.kernels.rings import CHUNK_BYTES, NOTHING_READ, Commits, Ring
 from pipeline.store.layout import Layout
 from pipeline.store.segment import Segment
 
@@ -26,7 +26,7 @@ class Generation:
         self, segment: Segment, slot: int, serial: int, first_chunk: int, catalog: Catalog, layout: Layout
     ) -> None:
         self.segment, self.slot, self.serial, self.catalog = segment, slot, serial, catalog
-        self.origin = catalog.lent_from or serial
+        self.origin = catalog.parent_serial or serial
         self.layout = layout
         self._serials = segment.directory["serial"]
         self.metadata = segment.memory[first_chunk * CHUNK_BYTES :]
@@ -36,22 +36,22 @@ class Generation:
         self.commits = new(
             Commits, sequence=point(self.sequence), tails=point(self.tails), heads=point(heads)
         )
-        self.blank_series = series = zeros(Series, count)
+        self.blank_rings = rings = zeros(Ring, count)
         """To be copied, and given its rows by a snapshot."""
-        series["number"] = np.arange(count)
+        rings["number"] = np.arange(count)
         for field in ("row_bytes", "chunk_rows", "least_chunks"):
-            series[field] = layout.shapes[field]
-        series["table"]["uint32_address"] = self.metadata.ctypes.data + layout.table_offsets
-        series["table"]["length"] = series["allowed_chunks"] = layout.shapes["table_chunks"]
-        series["memory_address"], series["memory_chunks"] = segment.address, segment.chunk_count
-        series["tail_address"] = self.tails.ctypes.data + 8 * series["number"]
+            rings[field] = layout.shapes[field]
+        rings["table"]["uint32_address"] = self.metadata.ctypes.data + layout.table_offsets
+        rings["table"]["length"] = rings["allowed_chunks"] = layout.shapes["table_chunks"]
+        rings["memory_address"], rings["memory_chunks"] = segment.address, segment.chunk_count
+        rings["tail_address"] = self.tails.ctypes.data + 8 * rings["number"]
         # A lapped reader may ask for any row, this one too, so it must still be inside the mapping.
-        series["near_row"], series["near_address"] = NOTHING_READ, segment.address
-        self.blank_tracks = [
-            series[plan.clock : plan.clock + 1].tobytes() + series[track.series].tobytes()
-            for plan, track in zip(catalog.tracks, layout.tracks, strict=True)
+        rings["near_row"], rings["near_address"] = NOTHING_READ, segment.address
+        self.blank_groups = [
+            rings[plan.clock : plan.clock + 1].tobytes() + rings[group.rings].tobytes()
+            for plan, group in zip(catalog.groups, layout.groups, strict=True)
         ]
-        """Each track's clock and own series, as bytes: numpy copies nested records field by field."""
+        """Each group's clock and own rings, as bytes: numpy copies nested records field by field."""
 
     @classmethod
     def listed_at(cls, segment: Segment, slot: int) -> Generation | None:
@@ -79,7 +79,7 @@ class Generation:
         return self.metadata[self.layout.table_offsets[number] :][:size_bytes].view(np.uint32)
 
     def table_places(self, number: int, first_row: int, end_row: int) -> NDArray[np.int64]:
-        """Where a series' table lists the chunks of some rows."""
+        """Where a ring's table lists the chunks of some rows."""
         _, chunk_rows, table_chunks, *_ = self.layout.shapes[number].item()
         end = -(-end_row // chunk_rows) if first_row < end_row else 0
         return np.asarray(np.arange(first_row // chunk_rows, end) % table_chunks, np.int64)

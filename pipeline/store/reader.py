@@ -43,7 +43,7 @@ class StoreReader:
     def signals(self) -> list[StoredSignal]:
         """Those of the newest CONFIG, in its order."""
         newest = self.newest()
-        signals = [signal for track in (newest.catalog.tracks if newest else ()) for signal in track.signals]
+        signals = [signal for group in (newest.catalog.groups if newest else ()) for signal in group.signals]
         return sorted(signals, key=lambda signal: signal.cycle_offset_bytes)
 
     def config(self) -> Config | None:
@@ -65,10 +65,10 @@ class StoreReader:
             found = (known.get(slot) or Generation.listed_at(segment, slot) for slot in slots)
             generations = tuple(sorted(filter(None, found), key=lambda each: each.serial))
             element_counts = {
-                signal.name: track.elements
+                signal.name: group.elements
                 for each in sorted(generations, key=lambda each: each.origin)
-                for track in each.catalog.tracks
-                for signal in track.signals
+                for group in each.catalog.groups
+                for signal in group.signals
             }
             self._listing = _Listing(revision, generations, element_counts)
             return self._listing

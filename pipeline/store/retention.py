@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.native.records import Int64s
-from pipeline.store.kernels.track import BUCKET_SAMPLES, FAN_OUT, LEVEL_COUNT
+from pipeline.store.kernels.signal_group import BUCKET_SAMPLES, FAN_OUT, LEVEL_COUNT
 
 Floats = NDArray[np.float64]
 
@@ -26,7 +26,7 @@ SUMMARY_SHARE = 0.25
 
 
 @dataclass(frozen=True)
-class Wishes:
+class Retention:
     allowance_bytes: int
     window_s: float = 10.0
     array_samples: int = 1
@@ -75,9 +75,9 @@ def vector_keep_s(bytes_per_s: float, spare_bytes: float) -> float:
 
 
 def share_out(wanted: Floats, least: Int64s, is_raw: NDArray[np.bool_], available: int) -> Int64s:
-    """Each series' chunks, when not all that is wanted fits.
+    """Each ring's chunks, when not all that is wanted fits.
 
-    Summaries are met smallest first, so the coarsest reach furthest. Raw series all shrink alike.
+    Summaries are met smallest first, so the coarsest reach furthest. Raw ring all shrink alike.
     """
     extra, granted = np.maximum(wanted - least, 0), np.zeros(len(wanted))
     spare = max(available - int(least.sum()), 0)

@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 
 from pipeline.errors import PipelineError
 from pipeline.native.records import Bytes, Int64s, Record
-from pipeline.store.kernels.series import CHUNK_BYTES
+from pipeline.store.kernels.rings import CHUNK_BYTES
 
 DIRECTORY = "/dev/shm"
 FORMAT = int.from_bytes(b"SHRING03", "little")
@@ -109,7 +109,7 @@ class _LastingSharedMemory(shared_memory.SharedMemory):
     """Outlives its process, even one that failed to attach. The mapping goes with its last array."""
 
     def __init__(self, name: str) -> None:
-        with mock.patch.object(resource_tracker, "register"):  # Python 3.13 has `track=False` for this.
+        with mock.patch.object(resource_tracker, "register"):  # Python 3.13 has `group=False` for this.
             super().__init__(name)
         os.close(self._fd)  # type: ignore[attr-defined]
 

@@ -11,7 +11,7 @@ from pipeline.native.memory import fence_from_python
 from pipeline.store.catalog import Catalog
 from pipeline.store.chunks import ChunkSupply
 from pipeline.store.generation import Generation
-from pipeline.store.kernels.series import CHUNK_BYTES
+from pipeline.store.kernels.rings import CHUNK_BYTES
 from pipeline.store.layout import Layout
 from pipeline.store.rings import Rings
 from pipeline.store.segment import FIRST_DATA_CHUNK, Segment
@@ -25,7 +25,7 @@ def metadata_chunks(catalog: Catalog, layout: Layout) -> int:
     return -(-(layout.catalog_offset + len(catalog.encoded)) // CHUNK_BYTES)
 
 
-class Shelf:
+class GenerationTable:
     def __init__(self, segment: Segment, supply: ChunkSupply) -> None:
         """Takes over whatever a predecessor had listed."""
         self._segment, self._supply = segment, supply

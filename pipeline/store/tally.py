@@ -21,7 +21,7 @@ class Sums(NamedTuple):
 
 
 @dataclass
-class Tally:
+class RunningTotals:
     count: int = 0
     finite: int = 0
     sums: list[Sums] = field(default_factory=list)

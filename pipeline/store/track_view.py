@@ -1,4 +1,4 @@
-"""One reader's view of one track. All that it returns was read without being lapped."""
+"""One reader's view of one group. All that it returns was read without being lapped."""
 
 from __future__ import annotations
 
@@ -15,10 +15,10 @@ from pipeline.store.clock_map import ENDLESS_NS, ClockMap
 from pipeline.store.gap_rows import gaps_between
 from pipeline.store.generation import Generation
 from pipeline.store.kernels import search
-from pipeline.store.kernels.knots import Knot
+from pipeline.store.kernels.breakpoints import ClockBreakpoint
 from pipeline.store.kernels.reduce import Reduction, reduce_to_columns
-from pipeline.store.kernels.series import read_rows, take_snapshot, was_lapped
-from pipeline.store.kernels.track import (
+from pipeline.store.kernels.rings import read_rows, take_snapshot, was_lapped
+from pipeline.store.kernels.signal_group import (
     BUCKET_SAMPLES,
     FIRST_BANK,
     GAPS,
@@ -26,37 +26,35 @@ from pipeline.store.kernels.track import (
     Bucket,
     Cell,
     GapRow,
-    Track,
+    SignalGroup,
 )
-from pipeline.store.view import Columns, GoneError, Place, View
+from pipeline.store.query.view import Columns, GoneError, Place, View
 
 Result = TypeVar("Result")
 
 MAX_ATTEMPTS = 200
-SLICE_SAMPLES = 2**18
+COPY_SAMPLES = 2**18
 """Raw samples are copied and checked in slices, so that a long read can stay ahead of the writer."""
 
 _clock_maps: weakref.WeakKeyDictionary[Generation, dict[int, tuple[object, ClockMap]]]
 _clock_maps = weakref.WeakKeyDictionary()
 
 
-class TrackView(View):
+class RingView(View):
     """Belongs to one thread at a time."""
 
     def __init__(self, generation: Generation, number: int) -> None:
-        self.generation, self.plan = generation, generation.catalog.tracks[number]
+        self.generation, self.plan = generation, generation.catalog.groups[number]
         self.number, self.origin, self.cause = number, generation.origin, generation.catalog.cause
         self.is_held = bool(generation.catalog.hold)
-        layout = generation.layout.tracks[number]
-        self._series = np.frombuffer(
-            bytearray(generation.blank_tracks[number]), generation.blank_series.dtype
-        )
-        self._first_rows, self._end_rows = self._series["first_row"], self._series["end_row"]
-        self._margin_rows = self._series["margin_rows"]
+        layout = generation.layout.groups[number]
+        self._rings = np.frombuffer(bytearray(generation.blank_groups[number]), generation.blank_rings.dtype)
+        self._first_rows, self._end_rows = self._rings["first_row"], self._rings["end_row"]
+        self._margin_rows = self._rings["margin_rows"]
         self._work = np.empty(2 * BUCKET_SAMPLES + LEVEL_COUNT, np.int64)
-        self.track = new(
-            Track,
-            series=point(self._series[1:]),
+        self.group = new(
+            SignalGroup,
+            rings=point(self._rings[1:]),
             columns=point(layout.columns),
             scratch=point(self._work[:BUCKET_SAMPLES]),
         )
@@ -78,7 +76,7 @@ class TrackView(View):
         return next((count for own, count in self.generation.catalog.samples_before if own == name), 0)
 
     def clock_map(self) -> ClockMap:
-        """It is right for the samples counted with it: later ones may lie beyond a newer knot."""
+        """It is right for the samples counted with it: later ones may lie beyond a newer breakpoint."""
         cache = _clock_maps.setdefault(self.generation, {})
 
         def read() -> tuple[object, ClockMap]:
@@ -87,7 +85,7 @@ class TrackView(View):
             cached = cache.get(self.plan.clock)
             if cached and cached[0] == version:
                 return cached
-            return version, ClockMap(self.rows(0, Knot.dtype, first_row, end_row), is_live=is_live)
+            return version, ClockMap(self.rows(0, ClockBreakpoint.dtype, first_row, end_row), is_live=is_live)
 
         is_live = self.generation.is_live
         cache[self.plan.clock] = found = self.consistently(read)
@@ -103,7 +101,7 @@ class TrackView(View):
                 from_ns = max(
                     start_ns, int(self.rows(1 + GAPS, GapRow.dtype, oldest, oldest + 1)["after_ns"][0])
                 )
-            return Place(*search.locate(self.track, from_ns, stop_ns))
+            return Place(*search.locate(self.group, from_ns, stop_ns))
 
         place = self.consistently(read)
         return place if place.first < place.end else None
@@ -112,17 +110,17 @@ class TrackView(View):
         time_ns = np.empty(1, np.int64)
 
         def read() -> int:
-            held = max(index, search.oldest_raw(self.track))
+            held = max(index, search.oldest_raw(self.group))
             if held >= self.sample_count:
                 return ENDLESS_NS
-            search.read_times(self.track, held, time_ns)
+            search.read_times(self.group, held, time_ns)
             return int(time_ns[0])
 
         return self.consistently(read)
 
     def gaps(self, start_ns: int, stop_ns: int, within_ns: int = 0) -> NDArray[Any]:
         asked = start_ns, stop_ns, within_ns
-        return self.consistently(lambda: gaps_between(self.track, self._series[1:], *asked))
+        return self.consistently(lambda: gaps_between(self.group, self._rings[1:], *asked))
 
     def samples(self, columns: Sequence[int], first: int, end: int) -> tuple[int, Int64s, NDArray[Any]]:
         dtype = np.dtype(self.plan.signals[columns[0]].stored_type)
@@ -130,12 +128,12 @@ class TrackView(View):
         numbers, start, at = np.array(columns, np.int64), first, first
 
         def read() -> tuple[int, int]:
-            low = min(max(at, search.oldest_raw(self.track)), end)
-            high = min(low + SLICE_SAMPLES, end)
+            low = min(max(at, search.oldest_raw(self.group)), end)
+            high = min(low + COPY_SAMPLES, end)
             if low < high:
-                search.read_times(self.track, low, times[low - first : high - first])
+                search.read_times(self.group, low, times[low - first : high - first])
                 out = values.reshape(-1).view(np.uint8)[(low - first) * dtype.itemsize :]
-                search.read_values(self.track, numbers, low, high - low, values.strides[0], out)
+                search.read_values(self.group, numbers, low, high - low, values.strides[0], out)
             return low, high
 
         while at < end:
@@ -159,16 +157,16 @@ class TrackView(View):
                 level_rows=point(self._work[-LEVEL_COUNT:]),
                 times=point(self._work[BUCKET_SAMPLES:-LEVEL_COUNT]),
             )
-            count, coarse_ns = reduce_to_columns(self.track, job)
+            count, coarse_ns = reduce_to_columns(self.group, job)
             return Columns(heads[:count], cells.reshape(limit, len(columns))[:count], coarse_ns)
 
         return self.consistently(read)
 
-    def rows(self, series: int, kind: np.dtype[Any], first_row: int, end_row: int) -> NDArray[Any]:
-        """For use within `consistently`. Series 0 is the clock's, and the track's own follow it."""
+    def rows(self, ring: int, kind: np.dtype[Any], first_row: int, end_row: int) -> NDArray[Any]:
+        """For use within `consistently`. Ring 0 is the clock's, and the group's own follow it."""
         rows = np.zeros(end_row - first_row, kind)
         if len(rows):
-            read_rows(self._series[series], first_row, rows.reshape(-1).view(np.uint8))
+            read_rows(self._rings[ring], first_row, rows.reshape(-1).view(np.uint8))
         return rows
 
     def consistently(self, read: Callable[[], Result]) -> Result:
@@ -178,12 +176,12 @@ class TrackView(View):
             raise GoneError
         self._margin_rows[:] = 0
         for _ in range(MAX_ATTEMPTS):
-            take_snapshot(generation.commits, self._series)
+            take_snapshot(generation.commits, self._rings)
             if not generation.is_listed:
                 raise GoneError
             result = read()
             # A hold is never trimmed, though its oldest row may lie within a chunk.
-            lapped = not self.is_held and was_lapped(generation.commits, self._series)
+            lapped = not self.is_held and was_lapped(generation.commits, self._rings)
             if not generation.is_listed:
                 raise GoneError
             if not lapped:

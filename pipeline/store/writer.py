@@ -14,23 +14,27 @@ from typing import Literal
 import numpy as np
 
 from pipeline.native.records import Int64s
-from pipeline.store import retention
-from pipeline.store.catalog import Catalog, TrackPlan
+from pipeline.store.catalog import Catalog, GroupPlan
 from pipeline.store.chunks import ChunkSupply
 from pipeline.store.clock_map import ENDLESS_NS
-from pipeline.store.kernels.series import CHUNK_BYTES
+from pipeline.store.kernels.rings import CHUNK_BYTES
 from pipeline.store.layout import Layout
-from pipeline.store.lending import fill_hold, rows_to_lend
-from pipeline.store.narrowing import Narrowing
-from pipeline.store.retention import Wishes
+from pipeline.store.lending import fill_hold, rows_to_hold
+from pipeline.store.narrowing import HoldCompaction
+from pipeline.store.retention import (
+    MEASURING_S,
+    OVERVIEW_S,
+    Retention,
+    share_out,
+)
 from pipeline.store.rings import Rings
 from pipeline.store.segment import MAX_GENERATIONS, Location, open_for_writing
-from pipeline.store.shelf import NoRoomError, Shelf, metadata_chunks
+from pipeline.store.shelf import GenerationTable, NoRoomError, metadata_chunks
 from pipeline.text import mebibytes
 
 log = logging.getLogger(__name__)
 
-NARROWING_S = 0.002
+COMPACTION_S = 0.002
 """Of copying for holds, between two batches. The smallest sockets last longer."""
 TIDY_PERIOD_S = 0.25
 SIZING_PERIOD_S = 2.0
@@ -55,14 +59,14 @@ HEADER_BYTES = CHUNK_BYTES
 
 class StoreWriter:
     def __init__(
-        self, name: Location, budget_bytes: int, wishes: Wishes, *, group: int | None = None
+        self, name: Location, budget_bytes: int, retention: Retention, *, group: int | None = None
     ) -> None:
-        self.wishes = wishes
+        self.retention = retention
         self._max_chunks = budget_bytes // CHUNK_BYTES
         # Twice the budget, since chunks on their way back to the system keep their place for a while.
         self.segment, self._fd = open_for_writing(name, 2 * self._max_chunks, group)
         self.supply = ChunkSupply(self.segment, self._fd)
-        self._shelf = Shelf(self.segment, self.supply)
+        self._table = GenerationTable(self.segment, self.supply)
         self.live: Rings | None = None
         self.wanted_bytes = 0
         """For the window that is wished; 0 until that is known."""
@@ -74,12 +78,12 @@ class StoreWriter:
         self._peak_bytes_per_s = 0.0
         self._tidied_s, self._tidied_bytes = 0.0, 0
         self._sized_s, self._sized_bytes_per_s = -math.inf, 0.0
-        self._sized_for: tuple[Wishes, int] | None = None
-        """The wishes and the directory's revision, at the last sizing."""
+        self._sized_for: tuple[Retention, int] | None = None
+        """The retention and the directory's revision, at the last sizing."""
         self._earlier_streamed_s = 0.0
         self._sample_totals = self._frozen[-1].sample_totals() if self._frozen else ()
-        self._narrowings = deque[Narrowing]()
-        self._begin_narrowing(self._shelf.rings)
+        self._compactions = deque[HoldCompaction]()
+        self._begin_compaction(self._table.rings)
 
     @property
     def used_bytes(self) -> int:
@@ -88,7 +92,7 @@ class StoreWriter:
     @property
     def notes(self) -> list[str]:
         full = f"shared memory is full, so the rings have {mebibytes(self.used_bytes)} of the"
-        full += f" {mebibytes(self.wishes.allowance_bytes)} allowed; enlarge /dev/shm"
+        full += f" {mebibytes(self.retention.allowance_bytes)} allowed; enlarge /dev/shm"
         return [note for note in (self._shortage, full if self._ran_out else "") if note]
 
     @property
@@ -98,7 +102,7 @@ class StoreWriter:
 
     @property
     def holds(self) -> set[str]:
-        return {rings.generation.catalog.hold for rings in self._shelf.rings} - {""}
+        return {rings.generation.catalog.hold for rings in self._table.rings} - {""}
 
     def stock_up(self) -> None:
         """Get the first pool before any data comes: fresh memory can take longer than a socket holds."""
@@ -106,35 +110,35 @@ class StoreWriter:
         self.supply.order(min(self._pool_chunks, self._room_chunks) - self.supply.spare_chunks)
         self.supply.collect(wait=True)
 
-    def least_bytes(self, tracks: tuple[TrackPlan, ...], config_payload: bytes) -> int:
+    def least_bytes(self, groups: tuple[GroupPlan, ...], config_payload: bytes) -> int:
         """The smallest allowance with which such a generation can be opened."""
-        catalog = Catalog(tracks, config_payload, self._max_chunks)
+        catalog = Catalog(groups, config_payload, self._max_chunks)
         layout = Layout(catalog)
         chunks = int(layout.shapes["least_chunks"].sum()) + metadata_chunks(catalog, layout)
         return chunks * CHUNK_BYTES + HEADER_BYTES
 
-    def open_generation(self, tracks: tuple[TrackPlan, ...], config_payload: bytes) -> Rings:
+    def open_generation(self, groups: tuple[GroupPlan, ...], config_payload: bytes) -> Rings:
         """Freeze the live generation and start another. Raises NoRoomError, having set `wanted_bytes`."""
         cause: Literal["config", "outage"] = "config" if self.live else "outage"
         self.freeze()
-        catalog = Catalog(tracks, config_payload, self._max_chunks, cause, samples_before=self._sample_totals)
+        catalog = Catalog(groups, config_payload, self._max_chunks, cause, samples_before=self._sample_totals)
         self._is_stocked_up = False
         layout = Layout(catalog)
         shapes = layout.shapes
         least_chunks = int(shapes["least_chunks"].sum()) + metadata_chunks(catalog, layout)
-        if (least_bytes := least_chunks * CHUNK_BYTES + HEADER_BYTES) > self.wishes.allowance_bytes:
+        if (least_bytes := least_chunks * CHUNK_BYTES + HEADER_BYTES) > self.retention.allowance_bytes:
             self.wanted_bytes = 2 * least_bytes
             raise NoRoomError(
                 f"these signals need at least {mebibytes(least_bytes)} of rings, and"
-                f" the source is allowed {mebibytes(self.wishes.allowance_bytes)}; raise --memory"
+                f" the source is allowed {mebibytes(self.retention.allowance_bytes)}; raise --memory"
             )
         self._age_frozen()
         self._make_room(least_chunks)
         self._fill_pool(int(shapes["least_chunks"].sum()))
-        self.live = self._shelf.add(self._shelf.prepare(catalog, layout))
+        self.live = self._table.add(self._table.prepare(catalog, layout))
         self.live.owe(shapes["least_chunks"])
         # A whole update is written before the pool can be refilled, and its summaries take room too.
-        cycle_bytes = sum(t.elements * np.dtype(s.stored_type).itemsize for t in tracks for s in t.signals)
+        cycle_bytes = sum(t.elements * np.dtype(s.stored_type).itemsize for t in groups for s in t.signals)
         self._pool_chunks = max(self._pool_chunks, FIRST_POOL_CHUNKS, 2 * cycle_bytes // CHUNK_BYTES)
         self._tidied_bytes = 0
         self._make_room(self._pool_reserve_chunks)
@@ -151,18 +155,18 @@ class StoreWriter:
             self.live.frozen_at_s = self._earlier_streamed_s = self._streamed_s
             self.live.unread_until_s = time.monotonic() + READING_S if self.live.written_bytes else -math.inf
             self.live, self.low_water_chunks = None, -1
-            self._shelf.announce(live_serial=0)
+            self._table.announce(live_serial=0)
 
     def maintain(self, now_s: float) -> None:
         """Cheap enough to call after each batch."""
         self.supply.collect()
         if now_s - self._tidied_s >= TIDY_PERIOD_S:
             self._tidy(now_s)
-        if self._narrowings and not self.supply.is_writer_behind():
-            self._narrow()
+        if self._compactions and not self.supply.is_writer_behind():
+            self._compact()
         self._stock_pool()
 
-    def lend(
+    def add_hold(
         self,
         hold: str,
         start_ns: int,
@@ -178,37 +182,37 @@ class StoreWriter:
         Raises NoRoomError, having lent nothing.
         """
         start_ns, stop_ns = (int(max(min(each, ENDLESS_NS), -ENDLESS_NS)) for each in (start_ns, stop_ns))
-        lenders = [rings for rings in self._shelf.rings if not rings.generation.catalog.hold]
-        held = len(self._shelf.rings) - len(lenders)
+        parents = [rings for rings in self._table.rings if not rings.generation.catalog.hold]
+        held = len(self._table.rings) - len(parents)
         if signals:
-            lenders = [rings for rings in lenders if rings.generation.catalog.places.keys() & set(signals)]
+            parents = [rings for rings in parents if rings.generation.catalog.places.keys() & set(signals)]
             max_bytes = self.segment.chunk_count * CHUNK_BYTES
-        loans, listed = rows_to_lend(lenders, start_ns, stop_ns, max_bytes, position), len(self._shelf.rings)
-        if held + len(loans) > MAX_HELD:
+        shared, listed = rows_to_hold(parents, start_ns, stop_ns, max_bytes, position), len(self._table.rings)
+        if held + len(shared) > MAX_HELD:
             raise NoRoomError(f"a source can have {MAX_HELD} captures in memory; release some")
         try:
-            for lender, rows in loans:
-                generation = lender.generation
+            for parent, rows in shared:
+                generation = parent.generation
                 catalog = replace(
                     generation.catalog,
-                    lent_from=generation.serial,
+                    parent_serial=generation.serial,
                     hold=hold,
                     held_ns=(start_ns, stop_ns),
                     held_signals=signals,
                 )
-                self._add_hold(catalog, lender, rows)
+                self._share_chunks(catalog, parent, rows)
         except NoRoomError:
-            for rings in self._shelf.rings[listed:]:
-                self._shelf.remove(rings)
+            for rings in self._table.rings[listed:]:
+                self._table.remove(rings)
             raise
-        self._begin_narrowing(self._shelf.rings[listed:])
+        self._begin_compaction(self._table.rings[listed:])
 
     def release(self, hold: str) -> None:
-        for narrowing in [each for each in self._narrowings if each.wide.generation.catalog.hold == hold]:
-            self._narrowings.remove(narrowing)
-            narrowing.close()
-        for rings in [rings for rings in self._shelf.rings if rings.generation.catalog.hold == hold]:
-            self._shelf.remove(rings)
+        for compaction in [each for each in self._compactions if each.wide.generation.catalog.hold == hold]:
+            self._compactions.remove(compaction)
+            compaction.close()
+        for rings in [rings for rings in self._table.rings if rings.generation.catalog.hold == hold]:
+            self._table.remove(rings)
 
     def close(self) -> None:
         """The segment stays, for readers and for a successor."""
@@ -228,15 +232,15 @@ class StoreWriter:
 
     @property
     def _frozen(self) -> list[Rings]:
-        return [r for r in self._shelf.rings if r is not self.live and not r.generation.catalog.hold]
+        return [r for r in self._table.rings if r is not self.live and not r.generation.catalog.hold]
 
     @property
     def _room_chunks(self) -> int:
         """What the allowance leaves for the pool. Holds are paid for by the reserve for captures."""
         rings = [*self._frozen, *filter(None, [self.live])]
         used_bytes = HEADER_BYTES + sum(each.size_bytes for each in rings)
-        owed_chunks = int(self.supply.pool.promised) + self._shelf.resting_chunks
-        return (self.wishes.allowance_bytes - used_bytes) // CHUNK_BYTES - owed_chunks
+        owed_chunks = int(self.supply.pool.promised) + self._table.resting_chunks
+        return (self.retention.allowance_bytes - used_bytes) // CHUNK_BYTES - owed_chunks
 
     @property
     def _is_tight(self) -> bool:
@@ -245,35 +249,35 @@ class StoreWriter:
 
     @property
     def _pool_reserve_chunks(self) -> int:
-        """What is kept clear of even full rings, for a series whose needs change between two tidyings."""
-        return min(self._pool_chunks, self.wishes.allowance_bytes // CHUNK_BYTES // 8)
+        """What is kept clear of even full rings, for a ring whose needs change between two tidyings."""
+        return min(self._pool_chunks, self.retention.allowance_bytes // CHUNK_BYTES // 8)
 
-    def _add_hold(self, catalog: Catalog, lender: Rings, rows: Int64s) -> None:
-        if lender is self.live:
-            # A series cannot make room by dropping a lent chunk, so it needs enough of its own again.
-            self._fill_pool(int((lender.series["least_chunks"] - lender.series["owed_chunks"]).sum()))
-            lender.owe(lender.series["least_chunks"])
-        generation = self._shelf.prepare(catalog, lender.generation.layout)
-        fill_hold(generation, lender.generation, rows)
-        self._shelf.add(generation)
+    def _share_chunks(self, catalog: Catalog, parent: Rings, rows: Int64s) -> None:
+        if parent is self.live:
+            # A ring cannot make room by dropping a lent chunk, so it needs enough of its own again.
+            self._fill_pool(int((parent.records["least_chunks"] - parent.records["owed_chunks"]).sum()))
+            parent.owe(parent.records["least_chunks"])
+        generation = self._table.prepare(catalog, parent.generation.layout)
+        fill_hold(generation, parent.generation, rows)
+        self._table.add(generation)
 
-    def _begin_narrowing(self, candidates: Collection[Rings]) -> None:
-        wide = (rings for rings in candidates if rings.generation.catalog.is_being_narrowed)
-        self._narrowings.extend(
-            Narrowing(rings, self._shelf, self.supply, self._pool_chunks // 2) for rings in wide
+    def _begin_compaction(self, candidates: Collection[Rings]) -> None:
+        wide = (rings for rings in candidates if rings.generation.catalog.needs_compaction)
+        self._compactions.extend(
+            HoldCompaction(rings, self._table, self.supply, self._pool_chunks // 2) for rings in wide
         )
 
-    def _narrow(self) -> None:
-        narrowing, until_s = self._narrowings[0], time.monotonic() + NARROWING_S
+    def _compact(self) -> None:
+        compaction, until_s = self._compactions[0], time.monotonic() + COMPACTION_S
         try:
-            for may_go_on in narrowing.steps:
+            for may_go_on in compaction.steps:
                 if not may_go_on or time.monotonic() >= until_s:
                     return
         except NoRoomError as error:
             log.warning("a stopped view lasts only as long as the rings: %s", error)
-            self.release(narrowing.wide.generation.catalog.hold)
+            self.release(compaction.wide.generation.catalog.hold)
         else:
-            self._narrowings.popleft().close()
+            self._compactions.popleft().close()
 
     def _fill_pool(self, chunks: int) -> None:
         self.supply.order(chunks - self.supply.spare_chunks)
@@ -308,7 +312,7 @@ class StoreWriter:
         if not self._is_steady(now_s, bytes_per_s):
             self._resize(bytes_per_s)
             self._sized_s, self._sized_bytes_per_s = now_s, bytes_per_s
-            self._sized_for = self.wishes, self.segment.revision[0]
+            self._sized_for = self.retention, self.segment.revision[0]
         elif self.live and bytes_per_s:
             self.live.trim()
 
@@ -317,35 +321,35 @@ class StoreWriter:
         return (
             now_s - self._sized_s < SIZING_PERIOD_S
             and abs(bytes_per_s - self._sized_bytes_per_s) <= STEADY_CHANGE * self._sized_bytes_per_s
-            and self._sized_for == (self.wishes, self.segment.revision[0])
-            and not (self._ran_out or self._shelf.has_unfreed)
-            and not (bytes_per_s and (self._is_tight or self._streamed_s < 2 * retention.MEASURING_S))
+            and self._sized_for == (self.retention, self.segment.revision[0])
+            and not (self._ran_out or self._table.has_unfreed)
+            and not (bytes_per_s and (self._is_tight or self._streamed_s < 2 * MEASURING_S))
         )
 
     def _resize(self, bytes_per_s: float) -> None:
-        live, wishes = self.live, self.wishes
+        live, retention = self.live, self.retention
         self._age_frozen()
-        self._shelf.free_rested()
+        self._table.free_rested()
         if live and self._tidied_bytes:
             self._peak_bytes_per_s = max(self._peak_bytes_per_s, bytes_per_s)
-            measured = self._streamed_s >= retention.MEASURING_S
-            least_chunks = max(MIN_POOL_CHUNKS if measured else FIRST_POOL_CHUNKS, len(live.series))
+            measured = self._streamed_s >= MEASURING_S
+            least_chunks = max(MIN_POOL_CHUNKS if measured else FIRST_POOL_CHUNKS, len(live.records))
             self._pool_chunks = max(least_chunks, int(self._peak_bytes_per_s * POOL_S / CHUNK_BYTES))
-            self._size_live(live, wishes)
+            self._size_live(live, retention)
         self._make_room(self._pool_reserve_chunks if live else 0)
         # What is given back to a full system may never be had again.
         wanted_chunks = self.supply.spare_chunks if self._ran_out else 2 * self._pool_chunks
         is_needed = live or self._is_stocked_up or self._ran_out
         keep_chunks = min(wanted_chunks, self._room_chunks) if is_needed else 0
-        if not self._narrowings:  # They have chunks on order.
+        if not self._compactions:  # They have chunks on order.
             self.supply.give_back(self.supply.spare_chunks - max(keep_chunks, 0))
 
-    def _size_live(self, live: Rings, wishes: Wishes) -> None:
-        wanted = live.follow_wishes(wishes)
+    def _size_live(self, live: Rings, retention: Retention) -> None:
+        wanted = live.apply_retention(retention)
         wanted_chunks = math.ceil(wanted.sum()) + live.metadata_chunks + HEADER_BYTES // CHUNK_BYTES
         self.wanted_bytes = (wanted_chunks + self._pool_chunks) * CHUNK_BYTES
         allowance_bytes = (
-            min(wishes.allowance_bytes, self.used_bytes) if self._ran_out else wishes.allowance_bytes
+            min(retention.allowance_bytes, self.used_bytes) if self._ran_out else retention.allowance_bytes
         )
         frozen_bytes = min(sum(rings.size_bytes for rings in self._frozen), allowance_bytes * FROZEN_SHARE)
         available = int(allowance_bytes - frozen_bytes - HEADER_BYTES) // CHUNK_BYTES - live.metadata_chunks
@@ -355,11 +359,11 @@ class StoreWriter:
             live.limit(None)
             return
         is_raw = live.generation.layout.shapes["raw"]
-        allowed = retention.share_out(wanted, live.series["least_chunks"], is_raw, available)
+        allowed = share_out(wanted, live.records["least_chunks"], is_raw, available)
         live.limit(allowed, times_too=False)
         if np.any(live.held_chunks[is_raw] >= np.where(allowed < wanted - 1, allowed, np.inf)[is_raw]):
             self._shortage = (
-                f"the rings want {mebibytes(self.wanted_bytes)} for a window of {wishes.window_s:g} s and"
+                f"the rings want {mebibytes(self.wanted_bytes)} for a window of {retention.window_s:g} s and"
                 f" have {mebibytes(allowance_bytes)}, so older samples are kept as summaries only;"
                 " raise --memory"
             )
@@ -372,11 +376,11 @@ class StoreWriter:
             is_empty = self.live is not None and not rings.written_bytes
             if (
                 is_empty
-                or age_s > max(retention.OVERVIEW_S, self.wishes.keep_s)
+                or age_s > max(OVERVIEW_S, self.retention.keep_s)
                 or len(frozen) - number > MAX_FROZEN
             ):
-                self._shelf.remove(rings)
-            elif age_s > self.wishes.keep_s and rings.sheddable_chunks:
+                self._table.remove(rings)
+            elif age_s > self.retention.keep_s and rings.sheddable_chunks:
                 rings.shed_raw(1.0)
 
     def _make_room(self, chunks: int) -> None:
@@ -386,15 +390,15 @@ class StoreWriter:
         """
 
         def lacking_chunks() -> int:
-            room_chunks = self._room_chunks + self._shelf.resting_chunks
+            room_chunks = self._room_chunks + self._table.resting_chunks
             # When the system has no more to give, only what is in the pool counts, whatever is allowed.
             return chunks - min(room_chunks, self.supply.spare_chunks if self._ran_out else chunks)
 
         def remove_if_lacking(rings: Rings) -> None:
-            is_allowed = self._room_chunks + self._shelf.resting_chunks >= chunks
+            is_allowed = self._room_chunks + self._table.resting_chunks >= chunks
             is_spared = is_allowed and time.monotonic() < rings.unread_until_s
             if lacking_chunks() > 0 and not is_spared:
-                self._shelf.remove(rings)
+                self._table.remove(rings)
 
         for rings in self._frozen:
             if (lacking := lacking_chunks()) <= 0:
@@ -402,7 +406,7 @@ class StoreWriter:
             if sheddable := rings.sheddable_chunks:
                 rings.shed_raw(min(lacking / sheddable, 1.0))
             bare_bytes = sum(each.size_bytes - each.sheddable_chunks * CHUNK_BYTES for each in self._frozen)
-            if lacking >= sheddable and bare_bytes > self.wishes.allowance_bytes * FROZEN_SHARE:
+            if lacking >= sheddable and bare_bytes > self.retention.allowance_bytes * FROZEN_SHARE:
                 remove_if_lacking(rings)
         for rings in () if self.live else self._frozen:
             remove_if_lacking(rings)

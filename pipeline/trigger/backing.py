@@ -6,10 +6,10 @@ from contextlib import suppress
 
 from pipeline.protocol.results import StreamRange
 from pipeline.protocol.settings import HubSettings
-from pipeline.store.history import SignalHistory
-from pipeline.store.layers import Disk
-from pipeline.store.spans import picked
-from pipeline.store.view import GoneError
+from pipeline.store.query.signal_reader import SignalReader
+from pipeline.store.query.span_finder import Disk
+from pipeline.store.query.spans import picked
+from pipeline.store.query.view import GoneError
 from pipeline.trigger.survey import Progress, data_tracks, typical_signal
 
 WRITING_LAG_NS = 5_000_000_000
@@ -34,8 +34,8 @@ def is_backed(progress: Progress, start_ns: int, stop_ns: int, stream: StreamRan
         spans = picked(disk.spans(name, None), stream or StreamRange())
         if not spans or spans[-1].stop_ns < min(stop_ns, progress.reached_ns - WRITING_LAG_NS):
             return False
-        both = SignalHistory(progress.store, name, disk=disk, stream=stream)
-        written = SignalHistory(None, name, disk=disk, stream=stream)
+        both = SignalReader(progress.store, name, disk=disk, stream=stream)
+        written = SignalReader(None, name, disk=disk, stream=stream)
         written_ns = min(stop_ns, spans[-1].stop_ns)
         for history, until_ns in ((written, written_ns), (both, stop_ns)):
             # Counted first, since more may arrive meanwhile.

@@ -6,8 +6,8 @@ from collections import defaultdict
 
 from pipeline.protocol.results import CountedGap, Coverage, StreamRange
 from pipeline.protocol.triggers import Missing
-from pipeline.store.history import SignalHistory
-from pipeline.store.layers import SharedSpans
+from pipeline.store.query.signal_reader import SignalReader
+from pipeline.store.query.span_finder import SharedSpans
 from pipeline.trigger.survey import Progress, data_tracks, typical_signal
 
 MAX_GAPS = 64
@@ -26,7 +26,7 @@ def missing_in(
     tracks = []
     for _, plan in data_tracks(generation) if generation else ():
         name = typical_signal(progress.store, plan)
-        history = SignalHistory(progress.store, name, None, shared, progress.disk, stream)
+        history = SignalReader(progress.store, name, None, shared, progress.disk, stream)
         coverage = history.coverage(start_ns, stop_ns, MAX_GAPS)
         samples = coverage.raw_samples + coverage.summarised_samples + coverage.lacking_samples
         tracks.append((samples, [signal.name for signal in plan.signals], _unheld(coverage)))

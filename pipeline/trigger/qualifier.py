@@ -7,7 +7,7 @@ import numpy as np
 from pipeline.native.records import Int64s
 from pipeline.protocol.results import Trace
 from pipeline.protocol.triggers import Qualifier
-from pipeline.store.history import SignalHistory
+from pipeline.store.query.signal_reader import SignalReader
 
 MAX_WAITING = 2**20
 LOOK_BACK_NS = [10**exponent for exponent in range(4, 12)]
@@ -44,7 +44,7 @@ def judge(qualifier: Qualifier, trace: Trace, hits_ns: Int64s, newest_ns: int) -
     return hits_ns[is_allowed], int(np.count_nonzero(is_in_doubt & ~is_allowed))
 
 
-def _samples_around(history: SignalHistory, first_ns: int, last_ns: int, oldest_ns: int) -> Trace:
+def _samples_around(history: SignalReader, first_ns: int, last_ns: int, oldest_ns: int) -> Trace:
     """Enough to judge the events from one time to another."""
     for back_ns in LOOK_BACK_NS:
         trace = history.read(start_ns := first_ns - back_ns, last_ns)
@@ -68,7 +68,7 @@ class QualifierQueue:
         self.waiting_ns = np.concatenate((self.waiting_ns, hits_ns[:room]))
         return max(len(hits_ns) - room, 0)
 
-    def take(self, history: SignalHistory | None, *, is_coming: bool) -> tuple[Int64s, int]:
+    def take(self, history: SignalReader | None, *, is_coming: bool) -> tuple[Int64s, int]:
         """As `judge`. `is_coming` says whether more of the qualifier's samples are worth waiting for."""
         waiting_ns, allowed, doubts = self.waiting_ns, [self.waiting_ns[:0]], 0
         extent = history.extent() if history and len(waiting_ns) else None

@@ -13,12 +13,12 @@ from pipeline.analysis.detector import Detector, DetectorState, check_type
 from pipeline.native.records import Int64s
 from pipeline.protocol.triggers import TriggerSettings
 from pipeline.store.clock_map import ENDLESS_NS
-from pipeline.store.cursor import Fresh, TrackCursor, Trail
 from pipeline.store.generation import Generation
-from pipeline.store.kernels.track import LOSS, PAUSE, RESTART
+from pipeline.store.kernels.signal_group import LOSS, PAUSE, RESTART
+from pipeline.store.query.follower import GroupCursor, NewSamples, Trail
+from pipeline.store.query.view import GoneError
 from pipeline.store.reader import StoreReader
-from pipeline.store.track_view import TrackView
-from pipeline.store.view import GoneError
+from pipeline.store.track_view import RingView
 from pipeline.trigger.skipping import busy_ranges
 from pipeline.trigger.survey import newest_ns
 
@@ -71,7 +71,7 @@ class Scanner:
         self._detector = None if settings.kind == "start" else Detector(settings)
         self._silence_ns = round((settings.longer_s or START_SILENCE_S) * 1e9)
         self._serial, index = position
-        self._cursor: TrackCursor | None = None
+        self._cursor: GroupCursor | None = None
         self._trail, self._unseen_samples = Trail(name), 0
         self._line_ns, self._entered_ns = 0, -ENDLESS_NS
         self.first_ns: int | None = None
@@ -126,19 +126,19 @@ class Scanner:
             place = generation.catalog.places.get(self._name)
             if place and not generation.catalog.hold and generation.serial < serial + (index > 0):
                 with suppress(GoneError):
-                    found_ns = max(found_ns, newest_ns(TrackView(generation, place[0])))
+                    found_ns = max(found_ns, newest_ns(RingView(generation, place[0])))
         return found_ns
 
     def _enter(self, generation: Generation) -> None:
         place = generation.catalog.places.get(self._name)
-        has_signal = place and (self._element or 0) < generation.catalog.tracks[place[0]].elements
-        self._cursor = TrackCursor(generation, place[0]) if place and has_signal else None
+        has_signal = place and (self._element or 0) < generation.catalog.groups[place[0]].elements
+        self._cursor = GroupCursor(generation, place[0]) if place and has_signal else None
         self._serial, self._line_ns = generation.serial, 0
         self._unseen_samples += self._trail.enter(generation, self._cursor)
         if self._detector:
             self._detector.note_gap()
 
-    def _scan(self, cursor: TrackCursor, fresh: Fresh) -> Findings:
+    def _scan(self, cursor: GroupCursor, fresh: NewSamples) -> Findings:
         view, clock, place = cursor.view, fresh.clock, fresh.place
         column = view.generation.catalog.places[self._name][1]
         first, cursor.index = cursor.index, place.end
@@ -171,10 +171,10 @@ class Scanner:
     def _detect(
         self,
         detector: Detector,
-        view: TrackView,
+        view: RingView,
         column: int,
         first: int,
-        fresh: Fresh,
+        fresh: NewSamples,
         gaps: NDArray[Any],
         findings: Findings,
     ) -> tuple[int, int]:

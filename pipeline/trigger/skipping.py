@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.analysis.detector import Detector
 from pipeline.native.records import Int64s
 from pipeline.store.kernels.cells import values_of_keys
-from pipeline.store.track_view import TrackView
+from pipeline.store.track_view import RingView
 
 MIN_SKIPPED_SAMPLES = 8192
 """Fewer are fed faster than their summaries are looked at."""
@@ -19,7 +19,7 @@ NARROWING = 4
 
 
 def busy_ranges(
-    view: TrackView, column: int, detector: Detector, first: int, end: int, gap_indices: Int64s
+    view: RingView, column: int, detector: Detector, first: int, end: int, gap_indices: Int64s
 ) -> Iterator[tuple[int, int]]:
     """In order, and always with the first and the last sample."""
     if end - first < MIN_SKIPPED_SAMPLES:

@@ -8,20 +8,20 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from pipeline.protocol.results import Run, StreamPosition, StreamRange
-from pipeline.store.catalog import TrackPlan
+from pipeline.store.catalog import GroupPlan
 from pipeline.store.clock_map import ENDLESS_NS
-from pipeline.store.coverage import SLACK, spacing_of
 from pipeline.store.generation import Generation
-from pipeline.store.history import SignalHistory
-from pipeline.store.kernels.series import CHUNK_BYTES, take_snapshot
-from pipeline.store.kernels.track import BUCKET_BYTES, CELL_BYTES, FIRST_BANK, FIRST_LEVEL
-from pipeline.store.layers import Disk
+from pipeline.store.kernels.rings import CHUNK_BYTES, take_snapshot
+from pipeline.store.kernels.signal_group import BUCKET_BYTES, CELL_BYTES, FIRST_BANK, FIRST_LEVEL
 from pipeline.store.layout import Layout
-from pipeline.store.narrowing import narrowed
+from pipeline.store.narrowing import with_only_signals
+from pipeline.store.query.coverage import SLACK, spacing_of
+from pipeline.store.query.signal_reader import SignalReader
+from pipeline.store.query.span_finder import Disk
+from pipeline.store.query.spans import picked, spans_of
+from pipeline.store.query.view import GoneError
 from pipeline.store.reader import StoreReader
-from pipeline.store.spans import picked, spans_of
-from pipeline.store.track_view import TrackView
-from pipeline.store.view import GoneError
+from pipeline.store.track_view import RingView
 
 STALL_NS = 2_000_000_000
 """The reference's watchdog."""
@@ -32,13 +32,13 @@ MIN_SLOW_PERIOD_NS = 100_000_000
 MEASURING_PERIOD_NS = 1_000_000_000
 
 
-def data_tracks(generation: Generation) -> list[tuple[int, TrackPlan]]:
+def data_tracks(generation: Generation) -> list[tuple[int, GroupPlan]]:
     """A time signal of its own marks only where each burst starts, so it says less than the bursts do."""
-    tracks = list(enumerate(generation.catalog.tracks))
+    tracks = list(enumerate(generation.catalog.groups))
     return [(n, plan) for n, plan in tracks if not all(signal.is_time for signal in plan.signals)] or tracks
 
 
-def typical_signal(store: StoreReader, plan: TrackPlan, names: Collection[str] = ()) -> str:
+def typical_signal(store: StoreReader, plan: GroupPlan, names: Collection[str] = ()) -> str:
     """The one of a track, or of `names` in it, that the fewest holds have. It stands for the others."""
     held = Counter(name for each in store.generations() for name in each.catalog.held_signals)
     own = (signal.name for signal in plan.signals if not names or signal.name in names)
@@ -56,7 +56,7 @@ class Progress:
         """The positions of its newest samples, back to the last new generation or overlapping epoch."""
         self._advanced_ns = -ENDLESS_NS
         self._commit = 0, 0
-        self._views: list[TrackView] = []
+        self._views: list[RingView] = []
         self._periods: list[tuple[float, float]] = []
         self._measured_ns: int | None = None
 
@@ -89,7 +89,7 @@ class Progress:
         if generation is None or (commit := (generation.serial, int(generation.sequence[0]))) == self._commit:
             return
         if generation.serial != self._commit[0]:
-            self._views = [TrackView(generation, number) for number, _ in data_tracks(generation)]
+            self._views = [RingView(generation, number) for number, _ in data_tracks(generation)]
         self._commit = commit
         with suppress(GoneError):
             pieces = list(map(_newest_piece, self._views))
@@ -101,14 +101,14 @@ class Progress:
                 self.reached_ns, self._advanced_ns = reached_ns, now_ns
 
 
-def newest_ns(view: TrackView) -> int:
+def newest_ns(view: RingView) -> int:
     return _newest_piece(view)[0]
 
 
-def _newest_piece(view: TrackView) -> tuple[int, StreamRange | None]:
+def _newest_piece(view: RingView) -> tuple[int, StreamRange | None]:
     """The time of a track's newest sample, and the positions of those since time last stepped back."""
     clock = view.clock_map()
-    place = view.locate(*clock.line_range(clock.pieces[-1]), view.sample_count) if clock.pieces else None
+    place = view.locate(*clock.stream_ends_ns(clock.runs[-1]), view.sample_count) if clock.runs else None
     if place is None:
         return -ENDLESS_NS, None
     ends = (
@@ -124,7 +124,7 @@ def oldest_raw_ns(store: StoreReader, name: str) -> int:
         if generation.catalog.hold or name not in generation.catalog.places:
             continue
         with suppress(GoneError):
-            view = TrackView(generation, generation.catalog.places[name][0])
+            view = RingView(generation, generation.catalog.places[name][0])
             clock = view.clock_map()
             if place := view.locate(-ENDLESS_NS, clock.stop_ns, view.sample_count):
                 # Not the very oldest, which the writer may take at any moment.
@@ -141,7 +141,7 @@ def is_in_older_half(store: StoreReader, time_ns: int) -> bool:
         return False
     with suppress(GoneError):
         for number, _ in data_tracks(generation):
-            view = TrackView(generation, number)
+            view = RingView(generation, number)
             spans = picked(spans_of([view]), StreamRange())
             place = next(filter(None, (span.locate(time_ns) for span in spans)), None)
             if place and place.first - place.raw_first < view.sample_count - place.first:
@@ -152,7 +152,7 @@ def is_in_older_half(store: StoreReader, time_ns: int) -> bool:
 def runs_of(store: StoreReader) -> list[Run]:
     """Those of a source's fastest signal, in its rings and holds."""
     name = fastest_signal(store)
-    return SignalHistory(store, name).runs() if name else []
+    return SignalReader(store, name).runs() if name else []
 
 
 def fastest_signal(store: StoreReader) -> str | None:
@@ -163,8 +163,8 @@ def fastest_signal(store: StoreReader) -> str | None:
 
 def has_samples(store: StoreReader, start_ns: int, stop_ns: int, names: Collection[str] = ()) -> bool:
     """Under any CONFIG, where `sizes` knows only the signals of the newest."""
-    names = names or {plan.signals[0].name for each in store.generations() for plan in each.catalog.tracks}
-    return any(SignalHistory(store, name).measure(start_ns, stop_ns).count for name in names)
+    names = names or {plan.signals[0].name for each in store.generations() for plan in each.catalog.groups}
+    return any(SignalReader(store, name).measure(start_ns, stop_ns).count for name in names)
 
 
 class ListedHold(NamedTuple):
@@ -178,11 +178,11 @@ def listed_holds(store: StoreReader) -> dict[str, ListedHold]:
     """Those that the ingest has made, and finished, by name."""
     listed: dict[str, ListedHold] = {}
     generations = store.generations()
-    unfinished = {each.catalog.hold for each in generations if each.catalog.is_being_narrowed}
+    unfinished = {each.catalog.hold for each in generations if each.catalog.needs_compaction}
     for generation in generations:
         catalog = generation.catalog
         if catalog.hold and catalog.hold not in unfinished:
-            series = generation.blank_series.copy()
+            series = generation.blank_rings.copy()
             take_snapshot(generation.commits, series)
             series = series[series["first_row"] < series["end_row"]]
             chunks = (
@@ -220,15 +220,15 @@ def sizes(
     generation = store.newest()
     if generation is None:
         return
-    series = generation.blank_series.copy()
+    series = generation.blank_rings.copy()
     take_snapshot(generation.commits, series)
-    for plan, layout in zip(generation.catalog.tracks, generation.layout.tracks, strict=True):
+    for plan, layout in zip(generation.catalog.groups, generation.layout.groups, strict=True):
         columns = [n for n, signal in enumerate(plan.signals) if signal.name in names]
         if names and not columns:
             continue
         history, own = (
-            SignalHistory(store, typical_signal(store, plan, names), stream=stream),
-            series[layout.series],
+            SignalReader(store, typical_signal(store, plan, names), stream=stream),
+            series[layout.rings],
         )
         written_bytes, item_bytes = own["end_row"] * own["row_bytes"], layout.columns["item_bytes"]
         if names:
@@ -249,5 +249,5 @@ def rounding_bytes(store: StoreReader, names: Collection[str] = ()) -> int:
     """A hold takes whole chunks, and has a table of them."""
     if (generation := store.newest()) is None:
         return 0
-    layout = Layout(narrowed(generation.catalog, names)) if names else generation.layout
+    layout = Layout(with_only_signals(generation.catalog, names)) if names else generation.layout
     return len(layout.shapes) * CHUNK_BYTES + layout.catalog_offset

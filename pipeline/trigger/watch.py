@@ -13,8 +13,8 @@ from pipeline.errors import PipelineError, UnknownSignalError
 from pipeline.protocol.results import StreamRange
 from pipeline.protocol.triggers import TriggerSettings
 from pipeline.store.clock_map import ENDLESS_NS
-from pipeline.store.history import SignalHistory
-from pipeline.store.view import GoneError
+from pipeline.store.query.signal_reader import SignalReader
+from pipeline.store.query.view import GoneError
 from pipeline.trigger.backing import oldest_backed_ns
 from pipeline.trigger.harvest import LONGEST_LAG_NS
 from pipeline.trigger.machine import LONG_AGO_NS, Machine
@@ -43,7 +43,7 @@ class Located:
         self.key = hub.resolve(key)
         self.store, self.disk = hub.store(self.key.source_id), hub.disk(self.key.source_id)
         self.number = next((s.number for s in hub.state.sources if s.id == self.key.source_id), 0)
-        self.history = SignalHistory(self.store, self.key.name, self.key.element, stream=StreamRange())
+        self.history = SignalReader(self.store, self.key.name, self.key.element, stream=StreamRange())
         """A trigger is about the present, so an older run ends for it where a newer one starts."""
         newest = self.store.newest()
         self.is_sent = newest is not None and self.key.name in newest.catalog.places

@@ -10,7 +10,7 @@ from pipeline.archive.layout import (
     source_directory,
 )
 from pipeline.archive.source_reader import SourceReader
-from pipeline.store.history import SignalHistory
+from pipeline.store.query.signal_reader import SignalReader
 
 SOURCE = SourceName(id="s1", label="rig", addr="127.0.0.1:44500")
 
@@ -43,9 +43,9 @@ class Disk:
         self.copier.abandon()
         self.copier = self.new_copier()
 
-    def history(self, name="v", element=None, *, with_rings=False):
+    def signal_reader(self, name="v", element=None, *, with_rings=False):
         self.reader.forget()
-        return SignalHistory(self._rig.reader if with_rings else None, name, element, disk=self.reader)
+        return SignalReader(self._rig.reader if with_rings else None, name, element, disk=self.reader)
 
     def segments(self, level):
         runs = run_directories(self.reader.directory)

@@ -12,7 +12,7 @@ import pipeline
 from pipeline.archive.layout import LEVELS, SAMPLES
 from pipeline.archive.verification import verify
 from pipeline.protocol.results import Gap
-from tests.store.rig import EVERYTHING, assert_ramp, time_of, track
+from tests.store.rig import EVERYTHING, assert_ramp, group_plan, time_of
 from tests.store.stories import Overruns
 from tests.support.hub import refusal, streamhub
 
@@ -122,13 +122,13 @@ def test_damaged_summaries_whose_samples_have_expired_are_a_gap(written):
     for path in disk.segments(SAMPLES):
         path.unlink()
     flip(second.segment.path, second.offset_bytes + second.size_bytes - 100)
-    trace = disk.history().envelope(*EVERYTHING, 200)
+    trace = disk.signal_reader().envelope(*EVERYTHING, 200)
     assert Gap(time_of(second.first_index - 1), time_of(second.end_index), "damaged") in trace.gaps
     assert (trace.values[0], trace.values[-1]) == (0, 5000 * BATCHES - 1)
 
 
 def test_packed_rows_and_gaps_are_checked_too(open_rig, disk_of):
-    story = Overruns(open_rig(), track({"v": "i2"}), 0)
+    story = Overruns(open_rig(), group_plan({"v": "i2"}), 0)
     disk = disk_of(story.rig)
     for _ in range(3):
         story.overrun(100, events=("loss",))

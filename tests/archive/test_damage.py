@@ -126,13 +126,13 @@ def test_damage_in_the_history_stops_neither_its_writer_nor_a_copy(open_ramp, di
     zero_a_batch(history.segments(SAMPLES)[1], 1)
     history.crash()
     ramp.run(BATCH)
-    values = history.close().history().read(*EVERYTHING).values
+    values = history.close().signal_reader().read(*EVERYTHING).values
     assert values.tolist() == [*range(BATCH), *range(2 * BATCH, 4 * BATCH)]
     description = history.segments(SAMPLES)[-1].with_name("strip.json")
     description.write_text(description.read_text().replace('"i4"', '"f4"'))
     past = SourceReader(history.reader.directory, "live")
     copy = disk_of(ramp, start_ns=time_of(10), stop_ns=time_of(3 * BATCH + 9), past=past).close()
-    assert_ramp(copy.history().read(*EVERYTHING), 10, 3 * BATCH + 10)
+    assert_ramp(copy.signal_reader().read(*EVERYTHING), 10, 3 * BATCH + 10)
 
 
 def test_a_recording_that_lost_its_first_segment_says_so(written):
@@ -207,6 +207,6 @@ def test_room_that_comes_just_after_a_short_write_adds_no_false_samples(open_ram
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     disk.copier = None  # As when the recorder stops.
     gc.collect()
-    assert_ramp(disk.history().read(*EVERYTHING), 0, 2 * BATCH)
+    assert_ramp(disk.signal_reader().read(*EVERYTHING), 0, 2 * BATCH)
     disk.copier = disk.new_copier()
-    assert_ramp(disk.catch_up().history().read(*EVERYTHING), 0, 3 * BATCH)
+    assert_ramp(disk.catch_up().signal_reader().read(*EVERYTHING), 0, 3 * BATCH)

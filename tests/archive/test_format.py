@@ -8,7 +8,7 @@ import pytest
 
 import pipeline
 from tests.archive.test_released import FOLDERS, sent
-from tests.store.rig import track
+from tests.store.rig import group_plan
 from tests.store.stories import Overruns
 
 PAGE = Path(__file__).parents[2] / "docs" / "archive-format.md"
@@ -30,7 +30,7 @@ def test_the_pages_code_reads_each_version(folder):
 
 @pytest.mark.parametrize("overruns", [False, True])
 def test_the_pages_code_reads_what_the_package_reads(open_rig, disk_of, overruns):
-    story = Overruns(open_rig(), track({"v": "f4", "w": "u8"}), 3)
+    story = Overruns(open_rig(), group_plan({"v": "f4", "w": "u8"}), 3)
     disk = disk_of(story.rig, segment_bytes=50_000)
     for number in range(10):
         story.overrun(100) if overruns else story.tell(3, 3000)

@@ -11,8 +11,8 @@ from pipeline.archive.deletion import delete_run
 from pipeline.archive.layout import SAMPLES
 from pipeline.archive.source_reader import SourceReader
 from pipeline.archive.verification import losses
-from pipeline.store.history import SignalHistory
-from tests.store.rig import EVERYTHING, assert_ramp, track
+from pipeline.store.query.signal_reader import SignalReader
+from tests.store.rig import EVERYTHING, assert_ramp, group_plan
 
 
 def indexed_batches(disk):
@@ -25,11 +25,11 @@ def test_it_forgets_where_old_batches_are_and_finds_them_again(open_ramp, disk_o
     disk, counts = disk_of(ramp, segment_bytes=10_000), []
     for _ in range(200):
         ramp.run(100)
-        disk.catch_up().history().extent()
+        disk.catch_up().signal_reader().extent()
         counts.append(indexed_batches(disk))
     assert len(disk.segments(SAMPLES)) > 20
     assert 0 < max(counts[100:]) <= max(counts[:50]) < 20
-    assert_ramp(disk.history().read(*EVERYTHING), 0, ramp.count)
+    assert_ramp(disk.signal_reader().read(*EVERYTHING), 0, ramp.count)
     assert indexed_batches(disk) == 200
 
 
@@ -43,7 +43,7 @@ def reconfigured(rig, disk, count):
 def test_an_old_run_takes_under_two_kilobytes_and_can_still_be_read(open_rig, disk_of, monkeypatch):
     monkeypatch.setattr(source_reader, "SETTLED_NS", -(10**9))
     monkeypatch.setattr(source_reader, "LOADED_RUNS", 2)
-    rig = open_rig().configure(track({f"v{number}": "i4" for number in range(20)}))
+    rig = open_rig().configure(group_plan({f"v{number}": "i4" for number in range(20)}))
     disk, sizes_bytes = disk_of(rig), []
     for count in (5, 45):
         reconfigured(rig, disk, count)
@@ -56,7 +56,7 @@ def test_an_old_run_takes_under_two_kilobytes_and_can_still_be_read(open_rig, di
         sizes_bytes.append(sum(trace.size for trace in traces))
         tracemalloc.stop()
     assert (sizes_bytes[1] - sizes_bytes[0]) / 45 < 2000
-    history = SignalHistory(None, "v7", disk=reader)
+    history = SignalReader(None, "v7", disk=reader)
     assert history.read(*EVERYTHING).values.tolist() == list(range(500))
 
     first, second, *_ = disk.segments(SAMPLES)
@@ -64,7 +64,7 @@ def test_an_old_run_takes_under_two_kilobytes_and_can_still_be_read(open_rig, di
     data = bytearray(second.read_bytes())
     data[data.index(np.arange(10, 20, dtype="i4").tobytes())] ^= 1
     second.write_bytes(data)
-    history = SignalHistory(None, "v0", disk=(reader := SourceReader(disk.reader.directory)))
+    history = SignalReader(None, "v0", disk=(reader := SourceReader(disk.reader.directory)))
     assert history.read(*EVERYTHING).values.tolist() == list(range(20, 500))
     disk.segments(SAMPLES)[1].unlink()
     reader.forget()
@@ -75,10 +75,10 @@ def test_an_old_run_takes_under_two_kilobytes_and_can_still_be_read(open_rig, di
 def test_it_keeps_nothing_of_runs_that_have_been_evicted(open_rig, disk_of, monkeypatch):
     monkeypatch.setattr(source_reader, "SETTLED_NS", -(10**9))
     monkeypatch.setattr(source_reader, "LOADED_RUNS", 2)
-    rig = open_rig().configure(track({"v": "i4"}))
+    rig = open_rig().configure(group_plan({"v": "i4"}))
     reconfigured(rig, disk := disk_of(rig), 10)
     reader = SourceReader(disk.reader.directory)
-    history = SignalHistory(None, "v", disk=reader)
+    history = SignalReader(None, "v", disk=reader)
     assert len(history.read(*EVERYTHING)) == 100
     loaded = [weakref.ref(run) for run in reader.loaded()][:8]
     assert all(each() for each in loaded)

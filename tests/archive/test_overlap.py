@@ -7,14 +7,14 @@ import pytest
 
 from pipeline.archive.layout import SAMPLES
 from pipeline.store import segment
-from pipeline.store.history import SignalHistory
 from pipeline.store.lending import MAX_RUNS
-from pipeline.store.track_view import TrackView
-from tests.store.rig import EVERYTHING, MIB, START_NS, track
+from pipeline.store.query.signal_reader import SignalReader
+from pipeline.store.track_view import RingView
+from tests.store.rig import EVERYTHING, MIB, START_NS, group_plan
 from tests.store.truth import Truth
 
 ELEMENTS = 4
-PLAN = track({"v": "i8"}, elements=ELEMENTS)
+PLAN = group_plan({"v": "i8"}, elements=ELEMENTS)
 EVENTS = ("none",) * 6 + ("loss", "bend", "back", "back", "again", "ahead", "config", "ingest", "hub", "hold")
 
 
@@ -78,7 +78,7 @@ class Plant:
         self.rig = self._open_rig(8 * MIB, 0.001, start_ns=start_ns, signal_bytes=100_000).configure(PLAN)
 
     def _in_rings(self):
-        views = [TrackView(each, 0) for each in self.rig.reader.generations() if not each.catalog.hold]
+        views = [RingView(each, 0) for each in self.rig.reader.generations() if not each.catalog.hold]
         for view in views:
             view.clock_map()
         return np.concatenate([view.samples([0], 0, view.sample_count)[2][0] for view in views])
@@ -86,18 +86,18 @@ class Plant:
     def _hold(self, start_ns, stop_ns):
         wanted = [values for run in self.truth.runs if len(values := run.within(start_ns, stop_ns)[1])]
         if 0 < len(wanted) <= MAX_RUNS:
-            self.rig.writer.lend(f"hold {len(self.held)}", start_ns, stop_ns, 64 * MIB)
+            self.rig.writer.add_hold(f"hold {len(self.held)}", start_ns, stop_ns, 64 * MIB)
             self.held.append(np.intersect1d(np.concatenate(wanted), self._in_rings()))
 
 
 def check_range(plant, stored, start_ns, stop_ns):
-    truth, history = plant.truth, plant.disk.history(with_rings=True)
+    truth, history = plant.truth, plant.disk.signal_reader(with_rings=True)
     is_inside = (truth.times_ns >= start_ns) & (truth.times_ns <= stop_ns)
     trace, wanted = history.read(start_ns, stop_ns), stored & is_inside
     assert np.array_equal(trace.values, truth.values[wanted])
     assert np.array_equal(trace.time_ns, truth.times_ns[wanted])
     assert history.count(start_ns, stop_ns) == len(trace)
-    element = plant.disk.history(element=1, with_rings=True).read(start_ns, stop_ns)
+    element = plant.disk.signal_reader(element=1, with_rings=True).read(start_ns, stop_ns)
     assert np.array_equal(element.values, trace.values[trace.values % ELEMENTS == 1])
     assert all(trace.gaps[seam.gaps].cause == "restart" for seam in trace.seams)
 
@@ -130,7 +130,7 @@ def test_every_stored_sample_comes_back_once_whatever_overlaps_it(open_rig, disk
             plant.happen(plant.rng.choice(EVENTS))
         if turn > 1:
             plant.evict()
-        truth, stored, history = plant.truth, plant.stored(), plant.disk.history(with_rings=True)
+        truth, stored, history = plant.truth, plant.stored(), plant.disk.signal_reader(with_rings=True)
         runs = history.runs()
         assert [(run.start_ns, run.stop_ns) for run in runs] == [
             (r.times_ns[0], r.times_ns[-1]) for r in truth.runs
@@ -138,7 +138,7 @@ def test_every_stored_sample_comes_back_once_whatever_overlaps_it(open_rig, disk
         assert history.extent() == truth.extent
         assert history.measure(*EVERYTHING).count == len(truth.values)
         for run, own in zip(runs, truth.runs, strict=True):
-            alone = SignalHistory(plant.rig.reader, "v", disk=plant.disk.reader, stream=run.stream)
+            alone = SignalReader(plant.rig.reader, "v", disk=plant.disk.reader, stream=run.stream)
             assert np.array_equal(alone.read(*EVERYTHING).values, own.values[stored[own.values]])
         newest_ns = int(truth.times_ns[-1])
         for range_ns in (
@@ -148,4 +148,4 @@ def test_every_stored_sample_comes_back_once_whatever_overlaps_it(open_rig, disk
         ):
             check_range(plant, stored, *range_ns)
     assert len(truth.runs) > 3
-    assert plant.rig.history().count(*EVERYTHING) < np.count_nonzero(stored)
+    assert plant.rig.signal_reader().count(*EVERYTHING) < np.count_nonzero(stored)

@@ -11,13 +11,13 @@ from pipeline.archive.verification import verify
 from pipeline.ingest.stock import Stock
 from pipeline.protocol.results import Gap
 from pipeline.protocol.source_settings import SourceSettings
-from pipeline.store.kernels.track import FIRST_LEVEL
-from pipeline.store.retention import Wishes
-from pipeline.store.track_view import TrackView
+from pipeline.store.kernels.signal_group import FIRST_LEVEL
+from pipeline.store.retention import Retention
+from pipeline.store.track_view import RingView
 from tests.archive.disk import Disk
 from tests.archive.test_queries import check
 from tests.ingest.conftest import make_rig  # noqa: F401
-from tests.store.rig import EVERYTHING, MIB, STEP_NS, track
+from tests.store.rig import EVERYTHING, MIB, STEP_NS, group_plan
 from tests.store.stories import Overruns
 from tests.store.truth import check_measurement
 
@@ -29,7 +29,7 @@ CYCLE_US, CYCLES = 100, 12_000
 def play(make_rig, path, steps):  # noqa: F811
     """A stock sender at 10 kHz, recorded twice a second. Returns the rig and what its FileWriter has."""
     rig = make_rig(stock=Stock(SourceSettings(label="", addr="127.0.0.1", marte_signals=LAYOUT)))
-    rig.writer.wishes = Wishes(2**28, 10.0)
+    rig.writer.retention = Retention(2**28, 10.0)
     made = np.frombuffer(np.random.default_rng(1).bytes(len(steps) * CYCLE.itemsize), CYCLE).copy()
     made["Counter"], made["Time"] = np.cumsum(steps), np.cumsum(steps) * CYCLE_US
     disk, due_ns = Disk(path, SimpleNamespace(reader=rig.store)), 0
@@ -50,7 +50,7 @@ def test_it_takes_at_most_twice_its_filewriters_size(make_rig, tmp_path, choices
     assert sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file()) <= 2 * made.nbytes
     assert rig.writer.live.written_bytes <= 2 * made.nbytes
     steady, _ = play(make_rig, tmp_path / "steady", np.ones(CYCLES, int))
-    wanted, usual = (each.writer.live.follow_wishes(each.writer.wishes).sum() for each in (rig, steady))
+    wanted, usual = (each.writer.live.apply_retention(each.writer.retention).sum() for each in (rig, steady))
     assert wanted <= 2 * usual
     stored, after = pipeline.open(tmp_path / "run"), np.flatnonzero(steps[1:] > 1) + 1
     for name, elements in (("Slow", 1), ("Wave", 10)):
@@ -67,15 +67,15 @@ def test_it_takes_at_most_twice_its_filewriters_size(make_rig, tmp_path, choices
 
 @pytest.mark.parametrize(("seed", "elements"), [(0, 1), (1, 7), (2, 40)])
 def test_any_overruns_come_back_as_they_were_told(open_rig, disk_of, seed, elements):
-    story = Overruns(open_rig(), track({"v": "i2", "w": "f4"}, elements=elements), seed)
+    story = Overruns(open_rig(), group_plan({"v": "i2", "w": "f4"}, elements=elements), seed)
     disk = disk_of(story.rig, segment_bytes=20_000)
     for number in range(6):
         story.overrun(250)
         disk.catch_up(20.0 * number)
         if number == 3:
             disk.crash()
-    for history_of in (story.rig.history, disk.history, disk.close().history):
-        check(story, history_of, rounds=4)
+    for signal_reader_of in (story.rig.signal_reader, disk.signal_reader, disk.close().signal_reader):
+        check(story, signal_reader_of, rounds=4)
     assert verify(disk.path).damage == []
 
 
@@ -86,23 +86,23 @@ def check_summarised(story, history):
 
 
 def test_gaps_outlive_the_raw_samples_in_the_rings_in_a_hold_and_in_a_shot(open_rig, disk_of):
-    story = Overruns(open_rig(8 * MIB, 0.001, signal_bytes=100_000), track({"v": "f8"}, elements=40), 3)
+    story = Overruns(open_rig(8 * MIB, 0.001, signal_bytes=100_000), group_plan({"v": "f8"}, elements=40), 3)
     story.overrun(1500)
-    history, truth = story.rig.history(), story.truth
+    history, truth = story.rig.signal_reader(), story.truth
     assert history.count(*EVERYTHING) < len(truth.values) // 2
     check_summarised(story, history)
     for start_ns, stop_ns in (truth.random_range(story.rng) for _ in range(20)):
         truth.check_envelope(history.envelope(start_ns, stop_ns, 50), start_ns, stop_ns, 50, is_raw=False)
     shot = disk_of(story.rig, keeps_summaries=True).close()
-    check_summarised(story, shot.history())
+    check_summarised(story, shot.signal_reader())
     held_ns = int(truth.times_ns[-2000]), int(truth.times_ns[-100])
-    story.rig.writer.lend("capture", *held_ns, 64 * MIB)
+    story.rig.writer.add_hold("capture", *held_ns, 64 * MIB)
     story.overrun(1500)
-    truth.check_all(story.rig.history(), *held_ns, 20)
+    truth.check_all(story.rig.signal_reader(), *held_ns, 20)
 
 
 def test_no_line_crosses_a_gap_whatever_levels_are_left_on_disk(open_rig, disk_of):
-    story = Overruns(open_rig(), track({"v": "i4"}, elements=5), 4)
+    story = Overruns(open_rig(), group_plan({"v": "i4"}, elements=5), 4)
     disk = disk_of(story.rig)
     for number in range(8):
         story.overrun(200, events=("loss",))
@@ -111,13 +111,13 @@ def test_no_line_crosses_a_gap_whatever_levels_are_left_on_disk(open_rig, disk_o
     for level in (SAMPLES, 0, 1, 2):
         for path in disk.segments(level):
             path.unlink()
-        check_summarised(story, disk.history())
+        check_summarised(story, disk.signal_reader())
         (span,) = disk.reader.spans("v", None)
         assert (len(span.view.gaps(*EVERYTHING)) == len(story.truth.gaps)) == (level == SAMPLES)
 
 
 def test_a_long_silence_among_short_gaps_still_ends_a_summary(open_rig, disk_of):
-    rig = open_rig().configure(track({"v": "i2"}))
+    rig = open_rig().configure(group_plan({"v": "i2"}))
     for number in range(600):
         rig.skip(10**11 if number == 333 else STEP_NS, "loss", 1)
         times_ns = rig.write(np.full(3, number))
@@ -127,9 +127,9 @@ def test_a_long_silence_among_short_gaps_still_ends_a_summary(open_rig, disk_of)
     for level in (SAMPLES, 0, 1, 2):
         for path in disk.segments(level):
             path.unlink()
-    assert disk.history().envelope(EVERYTHING[0], silence_ns, 10).resolution_ns < 10**7
-    finest = rig.rings.series[rig.rings.generation.layout.tracks[0].series][FIRST_LEVEL]
-    view = TrackView(rig.rings.generation, 0)
+    assert disk.signal_reader().envelope(EVERYTHING[0], silence_ns, 10).resolution_ns < 10**7
+    finest = rig.rings.records[rig.rings.generation.layout.groups[0].rings][FIRST_LEVEL]
+    view = RingView(rig.rings.generation, 0)
     rows = view.consistently(lambda: view.rows(1 + FIRST_LEVEL, np.dtype(("i8", 11)), 0, finest.end_row))
     assert 999 in rows[:, 0]
     assert len(rows) < 20

@@ -8,8 +8,8 @@ import numpy as np
 from pipeline.errors import UnknownSignalError
 from pipeline.protocol.results import StreamRange
 from pipeline.store import segment
-from pipeline.store.history import SignalHistory
-from tests.store.rig import EVERYTHING, Rig, track
+from pipeline.store.query.signal_reader import SignalReader
+from tests.store.rig import EVERYTHING, Rig, group_plan
 
 UPDATE_SAMPLES = 50_000
 
@@ -25,7 +25,7 @@ class RingHub:
         values = np.asarray(values)
         if key not in self.rigs:
             self.rigs[key] = Rig(f"streamhub-test-{uuid.uuid4().hex}", **options)
-            self.rigs[key].configure(track({"v": values.dtype.str[1:]}))
+            self.rigs[key].configure(group_plan({"v": values.dtype.str[1:]}))
         updates = (values[at : at + UPDATE_SAMPLES] for at in range(0, len(values), UPDATE_SAMPLES))
         return np.concatenate([self.rigs[key].write(update.copy(), step_ns) for update in updates])
 
@@ -63,4 +63,4 @@ class RingHub:
         key, stream = StreamRange.split_from(key)
         if key not in self.rigs:
             raise UnknownSignalError(f"there is no signal {key!r}")
-        return SignalHistory(self.rigs[key].reader, "v", stream=stream)
+        return SignalReader(self.rigs[key].reader, "v", stream=stream)

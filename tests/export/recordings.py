@@ -7,12 +7,12 @@ from pipeline.archive.copier import Copier
 from pipeline.archive.layout import Manifest, SourceName, save_manifest
 from pipeline.export.selection import chosen_columns, extent_of
 from pipeline.export.write import export
-from tests.store.rig import EVERYTHING, track
+from tests.store.rig import EVERYTHING, group_plan
 
 
 def arrays(types, elements):
     """A track whose signals declare their shape, as a producer's do."""
-    plan = track(types, elements=elements)
+    plan = group_plan(types, elements=elements)
     return replace(plan, signals=tuple(replace(each, shape=(elements,)) for each in plan.signals))
 
 

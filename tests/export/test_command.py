@@ -14,7 +14,7 @@ import pytest
 from pipeline.export.selection import time_ns_of
 from tests.export.files import EVERY_FORMAT, assert_same, read_back
 from tests.export.recordings import record
-from tests.store.rig import START_NS, track
+from tests.store.rig import START_NS, group_plan
 from tests.support.hub import STREAMHUB
 from tests.support.waiting import wait_until
 
@@ -23,7 +23,7 @@ from tests.support.waiting import wait_until
 def test_f6_and_f19_from_disk(run, open_rig, tmp_path, monkeypatch, kind):
     monkeypatch.setenv("LC_ALL", "de_DE.UTF-8")
     sent = {"v": np.random.default_rng(0).normal(size=1000).astype("f4"), "n": np.full(1000, 2**53 + 1, "u8")}
-    rig = open_rig().configure(track({"v": "f4", "n": "u8"}))
+    rig = open_rig().configure(group_plan({"v": "f4", "n": "u8"}))
     times_ns, path = rig.write(sent, step_ns=100), tmp_path / "run"
     record(path, rig.reader)
     assert run(path, "-o", "near", "--format", kind, "--from", "0", "--to", "99.9us")[0] == 0
@@ -103,7 +103,7 @@ def test_times_are_exact_and_local_unless_zoned(monkeypatch):
 
 
 def test_a_terminal_shows_a_bar_and_ctrl_c_leaves_nothing(open_rig, tmp_path):
-    rig = open_rig().configure(track({f"v{number}": "u1" for number in range(100)}))
+    rig = open_rig().configure(group_plan({f"v{number}": "u1" for number in range(100)}))
     rig.write(np.zeros(100_000))
     record(tmp_path / "run", rig.reader)
     ours, theirs = pty.openpty()

@@ -10,14 +10,14 @@ from tests.client.ring_hub import RingHub
 from tests.export.files import filewriter_columns
 from tests.export.recordings import arrays, exported, record
 from tests.producer.replay.files import read
-from tests.store.rig import START_NS, track
+from tests.store.rig import START_NS, group_plan
 
 both_kinds = pytest.mark.parametrize("kind", ["filewriter", "filewriter-csv"])
 both_ways = pytest.mark.parametrize("is_live", [False, True], ids=["disk", "live"])
 
 
 def test_csv_to_the_letter(open_rig, tmp_path):
-    rig = open_rig().configure(track({"a b": "f4", "n": "u8"}, elements=2))
+    rig = open_rig().configure(group_plan({"a b": "f4", "n": "u8"}, elements=2))
     rig.write({"a b": [0.1, -2, 3, 4], "n": np.array([9007199254740993, 1, 2, 3], "u8")})
     result = exported(record(tmp_path / "run", rig.reader), tmp_path / "a", "filewriter-csv", "a b", "n[0]")
     assert result.notes == ("a b is named a_b in the file",)
@@ -40,7 +40,7 @@ def test_csv_to_the_letter(open_rig, tmp_path):
 def test_what_filereader_cannot_parse_is_refused_in_csv_and_kept_in_binary(
     open_rig, tmp_path, value, dtype, found
 ):
-    rig = open_rig().configure(track({"v": dtype}))
+    rig = open_rig().configure(group_plan({"v": dtype}))
     rig.write([1.0, value])
     hub = record(tmp_path / "run", rig.reader)
     with pytest.raises(PipelineError, match=f"v has {found}.*binary"):
@@ -112,7 +112,7 @@ def test_an_array_that_changes_its_length_is_refused(open_rig, tmp_path, is_live
 def test_a_signal_that_a_config_adds_costs_the_others_nothing(open_rig, tmp_path):
     rig = open_rig()
     for names in ("a", "ab"):
-        rig.configure(track(dict.fromkeys(names, "i4"))).write(np.arange(12))
+        rig.configure(group_plan(dict.fromkeys(names, "i4"))).write(np.arange(12))
     with pytest.raises(PipelineError, match=r"a and b do not share their cycles .*only part of the range"):
         exported(record(tmp_path / "run", rig.reader), tmp_path / "a", "filewriter")
 
@@ -135,7 +135,7 @@ def test_two_sources_must_have_the_same_times(tmp_path, step_ns, late_ns, record
 @both_kinds
 def test_names_fit_and_stay_apart(open_rig, tmp_path, kind):
     names = ["x" * 32, "x" * 40, "x" * 41, "a" + "é" * 20, "time_ns", "=M[0,:]", "a.b"]
-    rig = open_rig().configure(track(dict.fromkeys(names, "u1")))
+    rig = open_rig().configure(group_plan(dict.fromkeys(names, "u1")))
     rig.write([1])
     result = exported(record(tmp_path / "run", rig.reader), tmp_path / "a", kind)
     last = "=M[0,:]" if kind == "filewriter" else "_M[0_:]"

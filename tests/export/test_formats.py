@@ -15,7 +15,7 @@ from pipeline.export.write import ExportCancelledError
 from tests.archive.disk import Disk
 from tests.export.files import EVERY_FORMAT, assert_same, read_back
 from tests.export.recordings import arrays, exported, record
-from tests.store.rig import START_NS, track
+from tests.store.rig import START_NS, group_plan
 
 every_format = pytest.mark.parametrize("kind", EVERY_FORMAT)
 both_ways = pytest.mark.parametrize("is_live", [False, True], ids=["disk", "live"])
@@ -86,7 +86,7 @@ def test_calibration_is_applied_only_when_asked_for(plant, out, kind):
 def retyped(open_rig, path, *runs):
     rig = open_rig()
     for values in runs:
-        rig.configure(track({"v": values.dtype.str[1:]})).write(values)
+        rig.configure(group_plan({"v": values.dtype.str[1:]})).write(values)
     return record(path, rig.reader)
 
 
@@ -115,7 +115,7 @@ def test_no_change_of_type_rounds_a_value(open_rig, tmp_path, out, is_live):
 @pytest.fixture
 def ramp(open_rig, tmp_path):
     """In four segments."""
-    rig = open_rig().configure(track({"v": "i4"}))
+    rig = open_rig().configure(group_plan({"v": "i4"}))
     disk = Disk(tmp_path / "run", rig, segment_bytes=1)
     for part in np.arange(40_000).reshape(4, -1):
         rig.write(part)
@@ -134,7 +134,7 @@ def test_what_the_archive_lacks_is_reported(ramp, out, kind):
 
 
 def test_a_long_segment_is_read_in_steps_and_past_the_cache(open_rig, tmp_path, out, monkeypatch):
-    rig = open_rig().configure(track({"v": "i4"}))
+    rig = open_rig().configure(group_plan({"v": "i4"}))
     disk = Disk(tmp_path / "run", rig)
     for part in np.arange(40_000).reshape(40, -1):
         rig.write(part, offsets_ns=np.arange(1000) ** 2)

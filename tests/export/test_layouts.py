@@ -16,7 +16,7 @@ from pipeline.export.merging import side_by_side, united
 from tests.export.files import read_back
 from tests.export.recordings import exported, record
 from tests.producer.replay.files import read
-from tests.store.rig import track
+from tests.store.rig import group_plan
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_hdf5_without_h5py(plant, tmp_path, monkeypatch):
 
 def test_names_stay_names(open_rig, tmp_path):
     names = ["a/b", "/", "a", "a%2Fb", ".", "..", "duty%", "Ω µ", "time_s", "x.y"]
-    rig = open_rig().configure(track(dict.fromkeys(names, "u1")))
+    rig = open_rig().configure(group_plan(dict.fromkeys(names, "u1")))
     rig.write({name: [number] for number, name in enumerate(names)})
     hub, expected = record(tmp_path / "run", rig.reader), {name: [n] for n, name in enumerate(names)}
     exported(hub, tmp_path / "a", "hdf5")

@@ -8,7 +8,7 @@ import pytest
 from pipeline.client import paging
 from tests.export.files import filewriter_columns
 from tests.export.recordings import arrays, exported, record
-from tests.store.rig import START_NS, track
+from tests.store.rig import START_NS, group_plan
 
 both_ways = pytest.mark.parametrize("is_live", [False, True], ids=["disk", "live"])
 
@@ -18,7 +18,7 @@ def test_a_parquet_row_is_of_one_run_though_a_signal_lacks_another(open_rig, tmp
     monkeypatch.setattr(paging, "PIECE_SAMPLES", 7)
     rig, expected = open_rig(), []
     for number, names in enumerate(["ab", "b", "abc", "d"]):
-        rig.configure(track(dict.fromkeys(names, "i4"))).write(values := 100 * number + np.arange(20))
+        rig.configure(group_plan(dict.fromkeys(names, "i4"))).write(values := 100 * number + np.arange(20))
         rig.restart(-20_000)
         expected += [{name: value if name in names else None for name in "abcd"} for value in values.tolist()]
     exported(record(tmp_path / "run", rig.reader), tmp_path / "a", "parquet", is_live=is_live)

@@ -17,7 +17,7 @@ from pipeline.export import from_disk, job, parquet
 from tests.archive.disk import Disk
 from tests.export.files import EVERY_FORMAT, read_back
 from tests.export.recordings import arrays, exported, record
-from tests.store.rig import EVERYTHING, time_of, track
+from tests.store.rig import EVERYTHING, group_plan, time_of
 
 
 def in_segments(path, rig, count, samples=1000):
@@ -31,7 +31,7 @@ def in_segments(path, rig, count, samples=1000):
 
 @pytest.fixture
 def disk(open_rig, tmp_path):
-    return in_segments(tmp_path / "run", open_rig().configure(track({"v": "i4", "w": "i4"})), 12)
+    return in_segments(tmp_path / "run", open_rig().configure(group_plan({"v": "i4", "w": "i4"})), 12)
 
 
 @pytest.mark.parametrize("kind", EVERY_FORMAT)
@@ -104,7 +104,7 @@ def test_a_signal_that_stops_early_is_noted(rings, tmp_path):
 
 def test_a_wide_csv_reads_each_batch_once(open_rig, tmp_path, monkeypatch):
     names = [f"v{number}" for number in range(100)]
-    rig = open_rig().configure(track({name: "i2" if n % 2 else "f8" for n, name in enumerate(names)}))
+    rig = open_rig().configure(group_plan({name: "i2" if n % 2 else "f8" for n, name in enumerate(names)}))
     rig.write({name: number + np.arange(20) for number, name in enumerate(names)})
     hub, reads, read = record(tmp_path / "run", rig.reader), [], Batch.read
     monkeypatch.setattr(Batch, "read", lambda *arguments: reads.append(1) or read(*arguments))

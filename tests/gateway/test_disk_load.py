@@ -8,7 +8,7 @@ from pipeline.errors import PipelineError
 from pipeline.gateway import disk_load
 from tests.archive.conftest import disk_of  # noqa: F401
 from tests.store.conftest import open_rig, segment_name  # noqa: F401
-from tests.store.rig import EVERYTHING, time_of, track
+from tests.store.rig import EVERYTHING, group_plan, time_of
 
 
 @pytest.fixture
@@ -16,14 +16,14 @@ def disk(open_rig, disk_of, monkeypatch):  # noqa: F811
     monkeypatch.setattr(disk_load, "MAX_DISK_SAMPLES", 2_900_000)
     monkeypatch.setattr(disk_load, "MAX_SCANNED_SAMPLES", 2_500_000)
     monkeypatch.setattr(disk_load, "MAX_ELEMENT_SAMPLES", 200_000)
-    rig = open_rig().configure(track({"v": "u1"}, elements=10))
+    rig = open_rig().configure(group_plan({"v": "u1"}, elements=10))
     for _ in range(60):
         rig.write(np.zeros(50_000))
     return disk_of(rig).close()
 
 
 def test_elements_count_as_their_arrays_and_together(disk):
-    one, two = ({f"v[{i}]": disk.history(element=i) for i in range(count)} for count in (1, 2))
+    one, two = ({f"v[{i}]": disk.signal_reader(element=i) for i in range(count)} for count in (1, 2))
     assert not disk_load.weigh(one, time_of(0), time_of(600_000)).is_heavy
     assert disk_load.weigh(two, time_of(0), time_of(600_000)).is_heavy
     assert disk_load.weigh(one, time_of(0), time_of(1_500_000)).is_heavy
@@ -34,11 +34,11 @@ def test_elements_count_as_their_arrays_and_together(disk):
 
 
 def test_what_the_rings_have_is_not_counted(disk):
-    assert not disk_load.weigh({"v[0]": disk.history(element=0, with_rings=True)}, *EVERYTHING).is_heavy
+    assert not disk_load.weigh({"v[0]": disk.signal_reader(element=0, with_rings=True)}, *EVERYTHING).is_heavy
 
 
 def test_an_envelope_gets_fewer_points_only_where_it_would_read_too_much(disk):
-    one, two = {"v": disk.history()}, {"v": disk.history(), "rig:v": disk.history()}
+    one, two = {"v": disk.signal_reader()}, {"v": disk.signal_reader(), "rig:v": disk.signal_reader()}
     assert disk_load.weigh(one, *EVERYTHING, 2400) == (False, {"v": 2400})
     assert disk_load.weigh(one, *EVERYTHING, 10**6) == (True, {"v": 2**16})
     assert disk_load.weigh(one, time_of(1), time_of(1_400_000), 10**6) == (True, {"v": 10**6})
@@ -51,6 +51,6 @@ def test_the_fewer_points_come_from_summaries(disk, monkeypatch, count):
     monkeypatch.setattr(
         summaries, "of_samples", lambda *given: scanned.append(len(given[1])) or of_samples(*given)
     )
-    history, asked = disk.history(), (time_of(1), time_of(count))
+    history, asked = disk.signal_reader(), (time_of(1), time_of(count))
     history.envelope(*asked, disk_load.weigh({"v": history}, *asked, 10**6).points["v"])
     assert 0 < sum(scanned) < 1000

@@ -8,7 +8,7 @@ import pytest
 
 import pipeline
 from pipeline.client.local import LocalHub
-from pipeline.store.history import SignalHistory
+from pipeline.store.query.signal_reader import SignalReader
 from tests.gateway.producers import play, stream, waves
 from tests.support.hub import RunningHub
 from tests.support.waiting import wait_until
@@ -51,7 +51,7 @@ def first_ns(hub):
             wait_for_disk(hub, "rig:Ramp", 1000 * (first + 1000) - 1)
     with LocalHub(hub.run_dir) as local:
         first_ns, last_ns = local.extent("rig:Ramp")
-        rings = SignalHistory(local.store(source), "Ramp")
+        rings = SignalReader(local.store(source), "Ramp")
         assert rings.count(first_ns, first_ns + 10**9) == 0 < rings.count(first_ns, last_ns)
     return first_ns
 

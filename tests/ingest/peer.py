@@ -11,9 +11,9 @@ from pipeline.ingest.receiver import Receiver
 from pipeline.protocol.settings import HubSettings
 from pipeline.protocol.source_settings import SourceSettings
 from pipeline.runtime.instance import SHARED_MEMORY_DIR
-from pipeline.store.history import SignalHistory
+from pipeline.store.query.signal_reader import SignalReader
 from pipeline.store.reader import StoreReader
-from pipeline.store.retention import Wishes
+from pipeline.store.retention import Retention
 from pipeline.store.writer import StoreWriter
 from pipeline.wire.udps import HEADER, PacketType
 from tests.ingest.rig import ALL_TIME, BUDGET_BYTES
@@ -98,7 +98,7 @@ class Listener:
         return self.read(name).values.tolist()
 
     def read(self, name="v"):
-        return SignalHistory(self.store, name).read(*ALL_TIME)
+        return SignalReader(self.store, name).read(*ALL_TIME)
 
 
 @contextmanager
@@ -108,7 +108,7 @@ def listening(addr, limits=None, **settings):
     wall_offset_ns = time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME)
     try:
         with (
-            closing(StoreWriter(name, BUDGET_BYTES, Wishes(BUDGET_BYTES))) as writer,
+            closing(StoreWriter(name, BUDGET_BYTES, Retention(BUDGET_BYTES))) as writer,
             closing(Receiver(writer, source, limits or HubSettings(), wall_offset_ns)) as receiver,
         ):
             yield Listener(receiver, StoreReader(name))

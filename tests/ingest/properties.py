@@ -15,7 +15,7 @@ from pipeline.native.cache import BOUNDS_CHECKED
 from pipeline.native.records import point
 from pipeline.protocol.source_settings import SourceSettings
 from pipeline.protocol.wall_time import NO_CORRECTION
-from pipeline.store.track_view import TrackView
+from pipeline.store.track_view import RingView
 from pipeline.wire import udps
 from pipeline.wire.raw_udp import TIME_UNITS_NS, TYPES
 from pipeline.wire.udps import PacketType
@@ -55,7 +55,7 @@ def assert_agrees_with_reference(rig, arrivals, layouts=None):
 @np.errstate(invalid="ignore")  # A signalling NaN is cast where a signal's type has changed.
 def assert_readable_with_rising_times(rig):
     for name in rig.store.element_counts():
-        for trace in rig.history(name).envelope(*ALL_TIME, 50).by_run():
+        for trace in rig.signal_reader(name).envelope(*ALL_TIME, 50).by_run():
             assert np.all(np.diff(trace.time_ns) >= 0), name
         for trace in rig.read(name).by_run():
             assert np.all(np.diff(trace.time_ns) > 0), name
@@ -195,12 +195,12 @@ def test_no_time_changes_whatever_the_clocks_do(make_rig, seed):
     for rig, follower in zip(rigs, followers, strict=True):
         rig.wait(4 * S)
         assert follower.read().values.tolist() == list(range(sent))
-        view = TrackView(rig.store.newest(), 0)
+        view = RingView(rig.store.newest(), 0)
         clock = view.clock_map()
         assert np.array_equal(clock.move_to_wall(view.samples([0], 0, sent)[1]), follower.time_ns)
         goes_back_ns = follower.time_ns[1:][np.diff(follower.time_ns) <= 0]
         assert set(goes_back_ns) <= {gap.stop_ns for gap in follower.gaps}
-        assert len(goes_back_ns) < len(clock.pieces)
+        assert len(goes_back_ns) < len(clock.runs)
 
 
 def _with_odd_fields(rng, config):

@@ -9,9 +9,9 @@ from pipeline.ingest.stream import Stream
 from pipeline.ingest.tracker import Policy
 from pipeline.protocol.settings import HubSettings
 from pipeline.runtime.instance import SHARED_MEMORY_DIR
-from pipeline.store.history import SignalHistory
+from pipeline.store.query.signal_reader import SignalReader
 from pipeline.store.reader import StoreReader
-from pipeline.store.retention import Wishes
+from pipeline.store.retention import Retention
 from pipeline.store.writer import StoreWriter
 from tests.ingest.packets import MS, S
 
@@ -28,7 +28,9 @@ class Rig:
 
     def __init__(self, form=None, *, clock="track", batch_ns=4 * MS, full_first=False, stock=None, **limits):
         self.segment_name = f"streamhub-test-{uuid.uuid4().hex}"
-        self.writer = StoreWriter(self.segment_name, BUDGET_BYTES, Wishes(BUDGET_BYTES, 600.0, 10**7, 10**7))
+        self.writer = StoreWriter(
+            self.segment_name, BUDGET_BYTES, Retention(BUDGET_BYTES, 600.0, 10**7, 10**7)
+        )
         self.store = StoreReader(self.segment_name)
         self.stream = Stream(self.writer, HubSettings(**limits), 0, full_first=full_first, stock=stock)
         self.stream.timebase.set_policy(
@@ -48,7 +50,7 @@ class Rig:
         (SHARED_MEMORY_DIR / self.segment_name).unlink()
 
     def allow(self, size_bytes):
-        self.writer.wishes = replace(self.writer.wishes, allowance_bytes=size_bytes)
+        self.writer.retention = replace(self.writer.retention, allowance_bytes=size_bytes)
 
     def send(self, datagrams, at_ns=0):
         """They arrive at that time, or now if it has passed."""
@@ -76,11 +78,11 @@ class Rig:
         """By default, for long enough that all which was sent can be read."""
         self.run_until(self.now_ns + duration_ns)
 
-    def history(self, name="v"):
-        return SignalHistory(self.store, name)
+    def signal_reader(self, name="v"):
+        return SignalReader(self.store, name)
 
     def read(self, name="v"):
-        return self.history(name).read(*ALL_TIME)
+        return self.signal_reader(name).read(*ALL_TIME)
 
     def causes(self, name="v"):
         return [gap.cause for gap in self.read(name).gaps]

@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.ingest.stock import Stock
 from pipeline.protocol.source_settings import SourceSettings
-from pipeline.store.cursor import BlockReader
+from pipeline.store.query.follower import BlockReader
 from pipeline.wire.udps import HEADER, MAGIC, PacketType
 from tests.ingest.packets import MS, US, scalar
 from tests.ingest.rig import START_NS

@@ -69,7 +69,7 @@ def test_batches_store_what_single_updates_do(make_rig, seed):
     assert state_of(batched) == state_of(single)
     for each in form.config.signals:
         for query in (lambda h: h.read(*ALL_TIME), lambda h: h.envelope(*ALL_TIME, 7)):
-            ours, theirs = (query(rig.history(each.name)) for rig in (batched, single))
+            ours, theirs = (query(rig.signal_reader(each.name)) for rig in (batched, single))
             assert ours.values.tobytes() == theirs.values.tobytes()
             assert np.array_equal(ours.time_ns - ours.time_ns[0], theirs.time_ns - theirs.time_ns[0])
             assert abs(ours.time_ns[0] - theirs.time_ns[0]) <= 2 * US

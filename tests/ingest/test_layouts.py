@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pipeline.store.feed import Feed
+from pipeline.store.query.feed import Feed
 from pipeline.wire.udps import PublishMode, TimeMode
 from tests.ingest.packets import MS, US, Format, signal
 from tests.ingest.rig import ALL_TIME, BUDGET_BYTES
@@ -34,7 +34,7 @@ def test_a_channel_has_its_own_name_shape_and_summaries(make_rig):
         ("m[:,1]", (100,), "m"),
         ("z", (), ""),
     ]
-    envelopes = [rig.history(f"m[:,{k}]").envelope(*ALL_TIME, 2).values.tolist() for k in range(2)]
+    envelopes = [rig.signal_reader(f"m[:,{k}]").envelope(*ALL_TIME, 2).values.tolist() for k in range(2)]
     assert (envelopes, rig.stream.notes) == ([[0, 99], [0, -99]], [])
 
 

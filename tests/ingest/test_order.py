@@ -24,7 +24,7 @@ def test_f2_missing_updates_are_a_marked_gap_at_each_zoom(make_rig):
     assert rig.troubles == {"lost_updates": 10}
     for width_ns in (10 * S, 100 * MS, 20 * MS):
         centre_ns = int(times_ns[0]) + 105 * MS
-        view = rig.history().envelope(centre_ns - width_ns // 2, centre_ns + width_ns // 2, 2400)
+        view = rig.signal_reader().envelope(centre_ns - width_ns // 2, centre_ns + width_ns // 2, 2400)
         (gap,) = view.gaps
         assert (gap.stop_ns - gap.start_ns, gap.cause, gap.lost_updates) == (10 * MS + 1000, "loss", 10)
         assert set(view.values) == {5}
@@ -172,7 +172,7 @@ def test_fragments_of_two_updates_with_one_counter_are_not_mixed(make_rig):
     rig = make_rig(form := Format(signal("v", "i8", 300)))
     rig.send(form.update(0, MS, 1)[:1] + form.update(0, 2 * MS, 2))
     rig.wait()
-    assert rig.history().read(*ALL_TIME).values.tolist() == [2] * 300
+    assert rig.signal_reader().read(*ALL_TIME).values.tolist() == [2] * 300
     assert rig.troubles == {"incomplete_updates": 1}
 
 

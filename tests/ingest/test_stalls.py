@@ -8,7 +8,7 @@ import pytest
 from pipeline.archive.copier import Copier
 from pipeline.archive.layout import SourceName, source_directory
 from pipeline.archive.source_reader import SourceReader
-from pipeline.store.history import SignalHistory
+from pipeline.store.query.signal_reader import SignalReader
 from pipeline.wire.udps import TimeMode
 from tests.ingest.packets import MS, US, Format, S, signal
 from tests.ingest.rig import ALL_TIME, START_NS
@@ -47,7 +47,7 @@ def test_a_backlog_is_placed_where_its_own_clock_says(make_rig, period_ns, stall
     assert (len(seen.values), seen.gaps, rig.troubles, rig.stream.notes) == (count, (), {}, [])
     assert np.abs(errors_ns(seen)).max() < MS
     assert np.array_equal((trace := rig.read()).time_ns, seen.time_ns)
-    assert trace.gaps == rig.history().envelope(*ALL_TIME, 20).gaps == ()
+    assert trace.gaps == rig.signal_reader().envelope(*ALL_TIME, 20).gaps == ()
 
 
 @pytest.mark.parametrize("skew", [0, -0.05, 0.05])
@@ -68,7 +68,7 @@ def test_an_archive_has_the_same_times_and_no_gap_for_a_backlog(make_rig, tmp_pa
     while copier.advance(0):
         pass
     copier.close()
-    archive = SignalHistory(None, "v", disk=SourceReader(source_directory(tmp_path, "a")))
+    archive = SignalReader(None, "v", disk=SourceReader(source_directory(tmp_path, "a")))
     assert np.array_equal(archive.read(*ALL_TIME).time_ns, rig.read().time_ns)
     assert archive.read(*ALL_TIME).gaps == archive.envelope(*ALL_TIME, 4).gaps == ()
     assert np.abs(errors_ns(rig.read())).max() < MS

@@ -27,9 +27,9 @@ def signatures():
 def kernels_loaded_late():
     from pipeline.ingest.tracker import Policy
     from pipeline.ingest.warmup import load_all_kernels
-    from pipeline.store.cursor import BlockReader
-    from pipeline.store.feed import Feed
-    from pipeline.store.history import SignalHistory
+    from pipeline.store.query.feed import Feed
+    from pipeline.store.query.follower import BlockReader
+    from pipeline.store.query.signal_reader import SignalReader
     from tests.ingest.rig import ALL_TIME, Rig
 
     load_all_kernels()
@@ -48,10 +48,10 @@ def kernels_loaded_late():
                 each.wait()
             assert feed.advance(50)
             assert blocks.next_block()
-            rig.writer.lend(f"hold {number}", *rig.history().extent(), 2**30)
+            rig.writer.add_hold(f"hold {number}", *rig.signal_reader().extent(), 2**30)
         rig.allow(6 * 2**20)
         rig.wait()
-        for history in (rig.history(), rig.history("s"), SignalHistory(rig.store, "v", 3)):
+        for history in (rig.signal_reader(), rig.signal_reader("s"), SignalReader(rig.store, "v", 3)):
             assert len(history.read(*ALL_TIME))
             assert len(history.envelope(*ALL_TIME, 100))
             assert history.measure(*ALL_TIME).count

@@ -24,7 +24,7 @@ def test_bytes_of_unfinished_updates(updates, overflows):
             rig.send(fragments[:-1])
         rig.send([fragments[-1] for fragments in others])
         rig.wait(2 * S)
-        kept_samples = rig.history().measure(*ALL_TIME).count  # Summaries outlive the rig's short ring.
+        kept_samples = rig.signal_reader().measure(*ALL_TIME).count  # Summaries outlive the rig's short ring.
         assert (rig.counters.unfinished_overflow > 0) == (rig.counters.lost_updates > 0) == overflows
         assert kept_samples == (1 + updates - rig.counters.lost_updates) * MIB
 

@@ -87,7 +87,9 @@ def test_another_copy_of_the_package_loads_what_the_first_compiled(package, monk
 
 def test_with_no_writable_cache_kernels_work_after_one_warning(tmp_path):
     (not_a_directory := tmp_path / "file").touch()  # Permissions would not stop root.
-    result = python(USE_A_KERNEL + "import pipeline.store.history", XDG_CACHE_HOME=str(not_a_directory))
+    result = python(
+        USE_A_KERNEL + "import pipeline.store.query.signal_reader", XDG_CACHE_HOME=str(not_a_directory)
+    )
     assert result.stdout.startswith("0 ")
     (warning,) = result.stderr.splitlines()
     assert f"cannot keep compiled kernels in {not_a_directory}" in warning

@@ -13,7 +13,7 @@ import pipeline
 from pipeline import PipelineError
 from pipeline.recorder.disk import used_bytes
 from pipeline.recorder.recordings import CUT
-from pipeline.store.history import SignalHistory
+from pipeline.store.query.signal_reader import SignalReader
 from tests.client.producer import Producer, burst
 from tests.recorder.ramps import assert_ramp, attach, notes, play, stored
 from tests.support.hub import RunningHub, namespace, silent_address
@@ -62,7 +62,7 @@ def test_the_history_passes_into_the_rings_across_a_kill(module_hub, client, rig
     await_history(client)
     module_hub.kill("recorder")
     end = play_into_history(module_hub, client, rig, 1400)
-    assert SignalHistory(client.store(rig.source_id), "v").count(0, 2**62) < end / 2
+    assert SignalReader(client.store(rig.source_id), "v").count(0, 2**62) < end / 2
     assert_ramp(trace := client.read("rig:v"), 0, end)
     assert not trace.gaps
 

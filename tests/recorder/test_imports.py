@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 from pipeline.archive.layout import LEVELS
-from pipeline.store.kernels.track import LEVEL_COUNT
+from pipeline.store.kernels.signal_group import LEVEL_COUNT
 
 
 def test_it_loads_neither_numba_nor_pyarrow():

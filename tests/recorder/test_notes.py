@@ -169,9 +169,9 @@ def test_a_recording_that_is_lapped_counts_that_by_signal(module_hub, client, tm
 
 def test_a_pre_roll_that_only_a_hold_reaches_back_to_is_not_whole(open_ramp):  # noqa: F811
     ramp = open_ramp(allowance_bytes=8 * MIB, window_s=0.001, signal_bytes=400_000).run(20_000)
-    ramp.writer.lend("capture", time_of(0), time_of(9999), MIB)
+    ramp.writer.add_hold("capture", time_of(0), time_of(9999), MIB)
     ramp.run(980_001)
-    raw_samples = ramp.history().count(time_of(0), time_of(10**6))
+    raw_samples = ramp.signal_reader().count(time_of(0), time_of(10**6))
     (note,) = pre_roll_notes(SourceSignals("rig", ramp.reader, None), None, time_of(0), 10**9)
     assert note.startswith(f"rig:v: only {(raw_samples - 2) / 1e6:g} s of the 1 s pre-roll")
     assert note.endswith(f"lacks {10**6 + 1 - raw_samples:,} samples")

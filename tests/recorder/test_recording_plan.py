@@ -5,15 +5,15 @@ import numpy as np
 from pipeline.archive.layout import SAMPLES, GroupKey
 from pipeline.recorder import disk
 from pipeline.recorder.recording_plan import progress_of, wanted, wanted_of_earlier_run
-from pipeline.store.spans import pieces_of
-from pipeline.store.track_view import TrackView
+from pipeline.store.query.spans import whole_spans
+from pipeline.store.track_view import RingView
 from tests.archive.conftest import disk_of  # noqa: F401
 from tests.store.conftest import open_ramp, open_rig, segment_name  # noqa: F401
 from tests.store.rig import EVERYTHING, assert_ramp, time_of
 
 
 def spans_of(rig):
-    return list(pieces_of(TrackView(rig.reader.newest(), 0)))
+    return list(whole_spans(RingView(rig.reader.newest(), 0)))
 
 
 def test_a_run_that_came_before_is_not_recorded_though_it_ran_ahead(open_ramp):  # noqa: F811
@@ -61,4 +61,4 @@ def test_a_pre_roll_has_all_that_the_rings_hold_though_the_history_has_less(open
     start = progress_of(ramp.reader).mark(time_of(777))
     options = {"start_ns": start.time_ns, "locate": lambda *place: wanted(*place, start, None)}
     recording = disk_of(ramp, past=history.reader, **options).close()
-    assert_ramp(recording.history().read(*EVERYTHING), 777, 90_000)
+    assert_ramp(recording.signal_reader().read(*EVERYTHING), 777, 90_000)

@@ -18,7 +18,7 @@ from pipeline.archive.layout import load_manifest
 from pipeline.export.job import Exported
 from pipeline.export.write import export
 from pipeline.protocol.triggers import HOLD_LEASE_S
-from pipeline.store.history import SignalHistory
+from pipeline.store.query.signal_reader import SignalReader
 from pipeline.viewer.feed.overview import read_overview
 from tests.rig.plant import CYCLE_NS, ELEMENTS, KEYS, Plant
 from tests.support.waiting import wait_until
@@ -79,7 +79,7 @@ class Trial:
         return start_ns, stop_ns if self.rng.random() < 0.5 else self.settled_ns()
 
     def on_disk(self, keys, range_ns):
-        found = pipeline.open(self.history_dir).histories(keys) if self.history_dir else {}
+        found = pipeline.open(self.history_dir).signal_readers(keys) if self.history_dir else {}
         return {key: found[key].read(*range_ns).time_ns if key in found else np.empty(0, int) for key in keys}
 
     @contextmanager
@@ -90,7 +90,7 @@ class Trial:
         after = self.on_disk(keys, range_ns)
         for key, time_ns in given.items():
             _, name, element, _ = self.local.resolve(key)
-            in_memory = SignalHistory(self.local.store("s1"), name, element).read(*range_ns).time_ns
+            in_memory = SignalReader(self.local.store("s1"), name, element).read(*range_ns).time_ns
             on_disk = np.intersect1d(before[key], after[key], assume_unique=True)
             assert not len(lacking := np.setdiff1d(in_memory, time_ns)), f"memory has {key} at {lacking}"
             assert not len(lacking := np.setdiff1d(on_disk, time_ns)), f"the disk has {key} at {lacking}"
@@ -145,7 +145,7 @@ class Trial:
         self.renew_hold()
 
         def count_held(key):
-            places = self.local.history(key).raw_places(*self.held_ns)
+            places = self.local.signal_reader(key).raw_places(*self.held_ns)
             return sum(
                 place.end - max(place.first, place.raw_first) for span, place in places if span.is_held
             )

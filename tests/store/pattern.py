@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from pipeline.store.cursor import BlockReader
-from tests.store.rig import EVERYTHING, MIB, START_NS, STEP_NS, Rig, time_of, track
+from pipeline.store.query.follower import BlockReader
+from tests.store.rig import EVERYTHING, MIB, START_NS, STEP_NS, Rig, group_plan, time_of
 
 PERIOD = 100_003
 """A prime, so that no lap of a ring puts the same values in the same place."""
 MAX_UPDATE_SAMPLES = 8000
 """Less than the shortest ring, so that an unfinished update never displaces the last one committed."""
-PLAN = track({"v": "f8", "w": "u1"})
+PLAN = group_plan({"v": "f8", "w": "u1"})
 
 _INDICES = np.arange(PERIOD + MAX_UPDATE_SAMPLES) % PERIOD
 # 2.0 has the bits of the mark for "nothing read", which a lapped reader may take for a row number.
@@ -48,7 +48,7 @@ class PatternWriter(Rig):
         if chance < 0.01:
             self.configure(PLAN)
         elif chance < 0.03:
-            self.writer.lend("passing", time_of(self.count - 20_000), time_of(self.count), MIB)
+            self.writer.add_hold("passing", time_of(self.count - 20_000), time_of(self.count), MIB)
         elif chance < 0.1:
             self.writer.release("passing")
         elif chance < 0.2:

@@ -3,13 +3,13 @@
 import numpy as np
 
 from pipeline.native.records import new
-from pipeline.store.catalog import StoredSignal, TrackPlan
-from pipeline.store.history import SignalHistory
+from pipeline.store.catalog import GroupPlan, StoredSignal
 from pipeline.store.kernels.append import Samples, write_samples
-from pipeline.store.kernels.knots import BEND, EPOCH, OVERLAPPING_EPOCH
-from pipeline.store.kernels.track import LOSS, PAUSE, RESTART
+from pipeline.store.kernels.breakpoints import BEND, EPOCH, OVERLAPPING_EPOCH
+from pipeline.store.kernels.signal_group import LOSS, PAUSE, RESTART
+from pipeline.store.query.signal_reader import SignalReader
 from pipeline.store.reader import StoreReader
-from pipeline.store.retention import Wishes
+from pipeline.store.retention import Retention
 from pipeline.store.writer import StoreWriter
 
 MIB = 2**20
@@ -21,13 +21,13 @@ STEP_NS = 1000
 CAUSES = {"pause": PAUSE, "loss": LOSS, "restart": RESTART}
 
 
-def track(types, *, elements=1, by_rows=False, quantised=None):
+def group_plan(types, *, elements=1, by_rows=False, quantised=None):
     """`types` is by signal name."""
     signals, offset_bytes = [], 0
     for name, stored_type in types.items():
         signals.append(StoredSignal(name, stored_type, offset_bytes, quantised=quantised))
         offset_bytes += elements * np.dtype(stored_type).itemsize
-    return TrackPlan(0, elements, by_rows, tuple(signals))
+    return GroupPlan(0, elements, by_rows, tuple(signals))
 
 
 class Rig:
@@ -35,37 +35,37 @@ class Rig:
 
     def __init__(self, name, allowance_bytes=64 * MIB, window_s=600.0, *, start_ns=START_NS, **wishes):
         self.name = name
-        self.writer = StoreWriter(name, BUDGET_BYTES, Wishes(allowance_bytes, window_s, **wishes))
+        self.writer = StoreWriter(name, BUDGET_BYTES, Retention(allowance_bytes, window_s, **wishes))
         self.reader = StoreReader(name)
         self.next_ns = 10**9
         self._knot = self.next_ns, start_ns, 0.0
         self._samples = new(Samples)
         self._is_open = True
 
-    def history(self, name="v", element=None):
-        return SignalHistory(self.reader, name, element)
+    def signal_reader(self, name="v", element=None):
+        return SignalReader(self.reader, name, element)
 
-    def wall(self, line_ns):
+    def wall(self, stream_ns):
         knot_line_ns, knot_wall_ns, slope = self._knot
-        since_ns = line_ns - knot_line_ns
+        since_ns = stream_ns - knot_line_ns
         return knot_wall_ns + since_ns + np.floor(since_ns * slope).astype(np.int64)
 
     def configure(self, plan):
         self.plan = plan
         self.rings = self.writer.open_generation((plan,), b"")
-        self.add_knot(EPOCH, slope=self._knot[2])
+        self.add_breakpoint(EPOCH, slope=self._knot[2])
         return self
 
-    def add_knot(self, kind, jump_ns=0, slope=0.0):
+    def add_breakpoint(self, kind, jump_ns=0, slope=0.0):
         self._knot = self.next_ns, int(self.wall(self.next_ns)) + jump_ns, slope
-        self.rings.add_knot(0, *self._knot, kind, 0)
+        self.rings.add_breakpoint(0, *self._knot, kind, 0)
 
     def bend(self, slope):
-        self.add_knot(BEND, slope=slope)
+        self.add_breakpoint(BEND, slope=slope)
 
     def restart(self, jump_ns):
         """Open an epoch that starts this much later in wall time than the last would have gone on."""
-        self.add_knot(OVERLAPPING_EPOCH if jump_ns < 0 else EPOCH, jump_ns)
+        self.add_breakpoint(OVERLAPPING_EPOCH if jump_ns < 0 else EPOCH, jump_ns)
         self.skip(0, "restart")
 
     def skip(self, duration_ns, cause="loss", lost_updates=0):
@@ -84,19 +84,21 @@ class Rig:
         ]
         count, samples = len(columns[0]), self._samples
         is_even = offsets_ns is None
-        line_ns = self.next_ns + np.asarray(np.arange(count) * step_ns + 0.5 if is_even else offsets_ns, "i8")
+        stream_ns = self.next_ns + np.asarray(
+            np.arange(count) * step_ns + 0.5 if is_even else offsets_ns, "i8"
+        )
         data = np.rec.fromarrays(columns) if self.plan.by_rows else np.hstack([c.view("u1") for c in columns])
         updates = count if self.plan.by_rows else 1
         samples.count, samples.step_ns, samples.data_bytes = count // updates, step_ns, data.nbytes // updates
         samples.cycles = samples.count // self.plan.elements
-        writer, data_address, stamps_address = self.rings.writers[0], data.ctypes.data, line_ns.ctypes.data
+        writer, data_address, stamps_address = self.rings.writers[0], data.ctypes.data, stream_ns.ctypes.data
         for update in range(updates):
             samples.data_address = data_address + update * data.itemsize
-            samples.first_ns = line_ns[update]
+            samples.first_ns = stream_ns[update]
             samples.stamps_address = 0 if is_even else stamps_address + 8 * update
             write_samples(writer, samples)
-        self.next_ns = int(line_ns[-1]) + round(step_ns)
-        return self.wall(line_ns)
+        self.next_ns = int(stream_ns[-1]) + round(step_ns)
+        return self.wall(stream_ns)
 
     def write(self, values, step_ns=STEP_NS, offsets_ns=None):
         times_ns = self.append(values, step_ns, offsets_ns)
@@ -129,7 +131,7 @@ class Ramp(Rig):
     def __init__(self, name, *arguments, first=0, **options):
         super().__init__(name, *arguments, start_ns=time_of(first), **options)
         self.count = first
-        self.configure(track({"v": "i4"}))
+        self.configure(group_plan({"v": "i4"}))
 
     def run(self, samples, update_samples=50_000):
         for left in range(samples, 0, -update_samples):

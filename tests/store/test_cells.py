@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from pipeline.store.kernels.cells import TYPES, values_of_keys
-from pipeline.store.kernels.track import BUCKET_BYTES, BUCKET_SAMPLES, FIRST_LEVEL, Cell
-from tests.store.rig import STEP_NS, track
+from pipeline.store.kernels.signal_group import BUCKET_BYTES, BUCKET_SAMPLES, FIRST_LEVEL, Cell
+from tests.store.rig import STEP_NS, group_plan
 
 
 def hard_values(dtype):
@@ -34,8 +34,8 @@ def buckets(dtype):
 
 @pytest.mark.parametrize("stored_type", TYPES)
 def test_a_full_bucket_is_summarised_exactly(open_rig, stored_type):
-    dtype, rig = np.dtype(stored_type), open_rig().configure(track({"v": stored_type}))
-    finest = rig.rings.series[rig.rings.generation.layout.tracks[0].series][FIRST_LEVEL]
+    dtype, rig = np.dtype(stored_type), open_rig().configure(group_plan({"v": stored_type}))
+    finest = rig.rings.records[rig.rings.generation.layout.groups[0].rings][FIRST_LEVEL]
     for values in buckets(dtype):
         first_ns = rig.next_ns
         rig.append(values)

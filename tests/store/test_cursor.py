@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from pipeline.protocol.results import Gap
-from pipeline.store.cursor import BlockReader
-from pipeline.store.kernels.knots import EPOCH, PROVISIONAL
+from pipeline.store.kernels.breakpoints import EPOCH, PROVISIONAL
+from pipeline.store.query.follower import BlockReader
 from pipeline.store.reader import StoreReader
 from pipeline.store.writer import MAX_FROZEN
-from tests.store.rig import MIB, assert_ramp, time_of, track
+from tests.store.rig import MIB, assert_ramp, group_plan, time_of
 from tests.store.stories import EVENTFUL, Story
 
 
@@ -18,7 +18,7 @@ def drain(reader, max_samples=10**6):
 
 @pytest.mark.parametrize(("seed", "element"), [(0, None), (1, None), (2, 0), (3, 4)])
 def test_against_brute_force(open_rig, seed, element):
-    story = Story(open_rig(), track({"v": "f4"}, elements=5), seed)
+    story = Story(open_rig(), group_plan({"v": "f4"}, elements=5), seed)
     reader, blocks = BlockReader(story.rig.reader, "v", element), []
     for _ in range(20):
         story.tell(3, 30, [event for event in EVENTFUL if event != "overlap"])
@@ -49,7 +49,7 @@ def test_one_made_before_the_segment_gets_the_first_sample(segment_name, open_ra
 
 @pytest.mark.parametrize("element", [None, 2])
 def test_an_overrun_is_counted_exactly(open_rig, element):
-    rig, step = open_rig(2 * MIB).configure(track({"v": "i4"}, elements=5)), 1 if element is None else 5
+    rig, step = open_rig(2 * MIB).configure(group_plan({"v": "i4"}, elements=5)), 1 if element is None else 5
     reader = BlockReader(rig.reader, "v", element)
     for first in range(0, 1_000_000, 50_000):
         rig.write(np.arange(first, first + 50_000))
@@ -71,11 +71,11 @@ def test_an_overlapping_epoch_hides_nothing_from_it(open_ramp):
 
 def test_it_waits_for_an_epoch_to_be_placed(open_ramp):
     ramp = open_ramp()
-    reader, line_ns = BlockReader(ramp.reader, "v"), ramp.next_ns
-    ramp.add_knot(PROVISIONAL, jump_ns=5000)
+    reader, stream_ns = BlockReader(ramp.reader, "v"), ramp.next_ns
+    ramp.add_breakpoint(PROVISIONAL, jump_ns=5000)
     ramp.run(10)
     assert reader.next_block() is None
-    ramp.rings.add_knot(0, line_ns, time_of(0), 0.0, EPOCH, 0)
+    ramp.rings.add_breakpoint(0, stream_ns, time_of(0), 0.0, EPOCH, 0)
     ramp.rings.commit()
     assert_ramp(reader.next_block(), 0, 10)
 
@@ -83,7 +83,7 @@ def test_it_waits_for_an_epoch_to_be_placed(open_ramp):
 def test_it_resumes_when_its_signal_comes_back(open_ramp):
     ramp = open_ramp()
     reader, plan = BlockReader(ramp.reader, "v"), ramp.plan
-    ramp.run(10).configure(track({"other": "u1"})).run(10)
+    ramp.run(10).configure(group_plan({"other": "u1"})).run(10)
     ramp.configure(plan).run(10)
     before, after = drain(reader)
     assert_ramp(before, 0, 10)
@@ -101,13 +101,13 @@ def test_a_generation_that_went_unread_is_an_expired_gap(open_ramp):
 
 
 def test_generations_that_went_unread_count_as_an_overrun(open_rig):
-    rig = open_rig().configure(track({"v": "i4"}))
+    rig = open_rig().configure(group_plan({"v": "i4"}))
     reader = BlockReader(rig.reader, "v")
     rig.write(np.arange(100))
     assert len(reader.next_block()) == 100
     rig.write(np.arange(100, 150))
     for first in range(150, 150 + 10 * (MAX_FROZEN + 4), 10):
-        rig.configure(track({"v": "i4"})).write(np.arange(first, first + 10))
+        rig.configure(group_plan({"v": "i4"})).write(np.arange(first, first + 10))
     oldest, *rest = iter(reader.next_block, None)
     assert oldest.overrun_samples == oldest.values[0] - 100 > 50
     assert [gap.cause for gap in oldest.gaps] == ["expired"]

@@ -3,16 +3,16 @@
 import numpy as np
 import pytest
 
-from pipeline.store.feed import Feed
 from pipeline.store.kernels.cells import TYPES
+from pipeline.store.query.feed import Feed
 from pipeline.store.reader import StoreReader
-from tests.store.rig import MIB, time_of, track
+from tests.store.rig import MIB, group_plan, time_of
 from tests.store.stories import Story
 
 
 @pytest.mark.parametrize("by_rows", [False, True])
 def test_against_brute_force(open_rig, by_rows):
-    plan = track({f"s{number}": kind for number, kind in enumerate(TYPES * 2)}, by_rows=by_rows)
+    plan = group_plan({f"s{number}": kind for number, kind in enumerate(TYPES * 2)}, by_rows=by_rows)
     story = Story(open_rig(), plan, 3)
     feed, done = Feed(story.rig.reader), 0
     for _ in range(20):
@@ -50,7 +50,7 @@ def test_it_finishes_one_generation_and_then_takes_the_next_from_its_start(segme
     assert feed.advance(10) == []
     ramp = open_ramp().run(1)
     assert feed.advance(10)[0][2].tolist() == [0]
-    ramp.run(2).configure(track({"v": "i1"}, quantised=(0, 100, 0.0, 50.0))).run(2)
+    ramp.run(2).configure(group_plan({"v": "i1"}, quantised=(0, 100, 0.0, 50.0))).run(2)
     assert [values.tolist() for _ in range(3) for *_, values in feed.advance(10)] == [[1, 2], [1.5, 2.0]]
 
 

@@ -8,22 +8,24 @@ import pytest
 from pipeline.client.remote.trace_frames import decode_traces, encode_traces
 from pipeline.errors import PipelineError
 from pipeline.protocol.results import Gap
-from pipeline.store.history import SignalHistory
-from pipeline.store.kernels.knots import EPOCH, PROVISIONAL
+from pipeline.store.kernels.breakpoints import EPOCH, PROVISIONAL
+from pipeline.store.query.signal_reader import SignalReader
+from pipeline.store.query.view import GoneError
 from pipeline.store.reader import StoreReader
-from pipeline.store.track_view import TrackView
-from pipeline.store.view import GoneError
-from tests.store.rig import EVERYTHING, START_NS, assert_ramp, time_of, track
+from pipeline.store.track_view import RingView
+from tests.store.rig import EVERYTHING, START_NS, assert_ramp, group_plan, time_of
 
 
 def test_f1_invalid_samples_are_kept_and_left_out_of_extremes(open_rig):
-    rig = open_rig().configure(track({"v": "f4"}))
+    rig = open_rig().configure(group_plan({"v": "f4"}))
     times_ns = rig.write([1, 2, np.nan, np.inf, 3])
-    assert np.array_equal(rig.history().read(*EVERYTHING).values, [1, 2, np.nan, np.inf, 3], equal_nan=True)
-    measured = rig.history().measure(*EVERYTHING)
+    assert np.array_equal(
+        rig.signal_reader().read(*EVERYTHING).values, [1, 2, np.nan, np.inf, 3], equal_nan=True
+    )
+    measured = rig.signal_reader().measure(*EVERYTHING)
     assert (measured.count, measured.invalid) == (5, 2)
     assert (measured.minimum, measured.maximum, measured.mean) == (1, 3, 2)
-    trace = rig.history().envelope(*EVERYTHING, 2)
+    trace = rig.signal_reader().envelope(*EVERYTHING, 2)
     assert trace.values.tolist() == [1, 3]
     ((start_ns, stop_ns),) = trace.invalid_ns
     assert start_ns <= times_ns[2] < times_ns[3] <= stop_ns
@@ -31,20 +33,20 @@ def test_f1_invalid_samples_are_kept_and_left_out_of_extremes(open_rig):
 
 @pytest.mark.parametrize("view_ns", [10**10, 10**8, 2 * 10**7])
 def test_f2_ten_lost_updates_are_one_gap_at_each_zoom(open_rig, view_ns):
-    rig = open_rig().configure(track({"v": "f4"}))
+    rig = open_rig().configure(group_plan({"v": "f4"}))
     rig.write(np.full(100_000, 5.0))
     rig.skip(10**7, "loss", 10)
     rig.write(np.full(890_000, 5.0))
     view = time_of(105_000) - view_ns // 2, time_of(105_000) + view_ns // 2
-    trace = rig.history().envelope(*view, 2400)
+    trace = rig.signal_reader().envelope(*view, 2400)
     assert trace.gaps == (Gap(time_of(99_999), time_of(110_000), "loss", 10),)
     assert set(trace.values) == {5}
     assert not np.any((trace.time_ns > time_of(99_999)) & (trace.time_ns < time_of(110_000)))
-    assert rig.history().extent() == (time_of(0), time_of(999_999))
+    assert rig.signal_reader().extent() == (time_of(0), time_of(999_999))
 
 
 def test_f3_measurements_are_exact_across_each_summary_boundary(open_ramp):
-    history = open_ramp().run(2**21 + 100).history()
+    history = open_ramp().run(2**21 + 100).signal_reader()
     ranges = [(1020, 1030)] + [
         (edge + before, edge + length + after)
         for edge in (256, 4096, 65536, 2**20)
@@ -58,49 +60,54 @@ def test_f3_measurements_are_exact_across_each_summary_boundary(open_ramp):
 
 
 def test_f6_a_u64_stays_exact(open_rig):
-    rig, values = open_rig().configure(track({"v": "u8"})), np.full(10_000, 2**53, "u8")
+    rig, values = open_rig().configure(group_plan({"v": "u8"})), np.full(10_000, 2**53, "u8")
     values[5000] = 9007199254740993
     rig.write(values)
-    history = rig.history()
+    history = rig.signal_reader()
     assert history.read(*EVERYTHING).values[5000].item() == 9007199254740993
     assert history.envelope(*EVERYTHING, 2).values.tolist() == [2**53, 9007199254740993]
     assert history.measure(*EVERYTHING).maximum == 9007199254740993
 
 
 def test_a_fractional_step_does_not_drift(open_rig):
-    rig = open_rig().configure(track({"v": "i2"}))
+    rig = open_rig().configure(group_plan({"v": "i2"}))
     rig.write(np.zeros(3_000_001), step_ns=1e9 / 3e6)
-    assert rig.history().extent() == (START_NS, START_NS + 10**9)
-    assert (rig.history().read(START_NS, START_NS + 1000).time_ns - START_NS).tolist() == [0, 333, 667, 1000]
+    assert rig.signal_reader().extent() == (START_NS, START_NS + 10**9)
+    assert (rig.signal_reader().read(START_NS, START_NS + 1000).time_ns - START_NS).tolist() == [
+        0,
+        333,
+        667,
+        1000,
+    ]
 
 
 def test_a_new_config_keeps_history_by_name(open_rig):
-    rig = open_rig().configure(track({"goes": "u1", "v": "i2"}))
+    rig = open_rig().configure(group_plan({"goes": "u1", "v": "i2"}))
     before_ns = rig.write({"goes": [7, 8], "v": [1, 2]})
-    after_ns = rig.configure(track({"v": "f4", "comes": "u1"})).write({"v": [3.5], "comes": [9]})
-    trace = rig.history().read(*EVERYTHING)
+    after_ns = rig.configure(group_plan({"v": "f4", "comes": "u1"})).write({"v": [3.5], "comes": [9]})
+    trace = rig.signal_reader().read(*EVERYTHING)
     assert trace.values.tolist() == [1, 2, 3.5]
     assert trace.gaps == (Gap(before_ns[-1], after_ns[0], "config"),)
-    assert rig.history("goes").read(*EVERYTHING).values.tolist() == [7, 8]
-    assert rig.history("comes").extent() == (after_ns[0], after_ns[0])
+    assert rig.signal_reader("goes").read(*EVERYTHING).values.tolist() == [7, 8]
+    assert rig.signal_reader("comes").extent() == (after_ns[0], after_ns[0])
     assert [signal.name for signal in rig.reader.signals()] == ["v", "comes"]
 
 
 def test_samples_wait_for_their_epoch_to_be_placed(open_ramp):
     ramp = open_ramp().run(10)
-    ramp.add_knot(PROVISIONAL, jump_ns=5000)
+    ramp.add_breakpoint(PROVISIONAL, jump_ns=5000)
     ramp.append(np.arange(10, 20))
     ramp.rings.commit()
-    assert_ramp(ramp.history().read(*EVERYTHING), 0, 10)
-    ramp.rings.add_knot(0, ramp.next_ns - 10_000, time_of(10), 0.0, EPOCH, 0)
+    assert_ramp(ramp.signal_reader().read(*EVERYTHING), 0, 10)
+    ramp.rings.add_breakpoint(0, ramp.next_ns - 10_000, time_of(10), 0.0, EPOCH, 0)
     ramp.rings.commit()
-    assert_ramp(ramp.history().read(*EVERYTHING), 0, 20)
+    assert_ramp(ramp.signal_reader().read(*EVERYTHING), 0, 20)
 
 
 def test_samples_are_unseen_until_committed(open_ramp):
     ramp = open_ramp().run(10)
     ramp.append(np.arange(10, 100_000))
-    assert_ramp(ramp.history().read(*EVERYTHING), 0, 10)
+    assert_ramp(ramp.signal_reader().read(*EVERYTHING), 0, 10)
 
 
 @pytest.mark.parametrize("state", ["no segment", "no generation", "no tracks", "no samples"])
@@ -110,8 +117,8 @@ def test_nothing_held_reads_as_empty(segment_name, open_rig, state):
         rig.writer.open_generation((), b"")
         rig.maintain(1.0)
     elif state == "no samples":
-        rig.configure(track({"v": "i2"})).maintain(1.0)
-    history = SignalHistory(StoreReader(segment_name), "v")
+        rig.configure(group_plan({"v": "i2"})).maintain(1.0)
+    history = SignalReader(StoreReader(segment_name), "v")
     assert history.extent() is None
     assert len(history.read(*EVERYTHING)) == len(history.envelope(*EVERYTHING, 10)) == 0
     assert history.measure(*EVERYTHING).count == 0
@@ -120,21 +127,24 @@ def test_nothing_held_reads_as_empty(segment_name, open_rig, state):
 def test_a_backward_range_is_empty(open_ramp):
     ramp = open_ramp().run(10)
     ramp.lose(10)
-    trace = ramp.run(10).history().read(time_of(15), time_of(12))
+    trace = ramp.run(10).signal_reader().read(time_of(15), time_of(12))
     assert (len(trace), trace.gaps) == (0, ())
 
 
 @pytest.mark.timeout(30)
 @pytest.mark.parametrize("kind", [np.int64, np.uint64, float])
 def test_a_time_may_be_any_kind_of_number(open_ramp, kind):
-    history, times = open_ramp().run(1000).history(), (kind(time_of(10) - 500), kind(time_of(500) - 500))
+    history, times = (
+        open_ramp().run(1000).signal_reader(),
+        (kind(time_of(10) - 500), kind(time_of(500) - 500)),
+    )
     assert_ramp(history.read(*times), 10, 500)
     assert history.measure(*times).count == history.count(*times) == 490
     assert history.envelope(*times, np.int64(2)).values.tolist() == [10, 499]
 
 
 def test_times_beyond_int64_mean_no_limit_and_nan_is_refused(open_ramp):
-    history = open_ramp().run(1000).history()
+    history = open_ramp().run(1000).signal_reader()
     assert_ramp(history.read(-math.inf, 10**30), 0, 1000)
     with pytest.raises(PipelineError, match="nanoseconds"):
         history.read(math.nan, 0)
@@ -143,7 +153,7 @@ def test_times_beyond_int64_mean_no_limit_and_nan_is_refused(open_ramp):
 @pytest.mark.parametrize("points", [1, 0, -5, math.nan])
 def test_an_envelope_needs_two_points(open_ramp, points):
     with pytest.raises(PipelineError, match="at least 2 points"):
-        open_ramp().run(10).history().envelope(*EVERYTHING, points)
+        open_ramp().run(10).signal_reader().envelope(*EVERYTHING, points)
 
 
 @pytest.mark.timeout(30)
@@ -151,25 +161,25 @@ def test_a_query_gives_up_if_generations_keep_vanishing_under_it(open_ramp, monk
     def vanish(_):
         raise GoneError
 
-    history = open_ramp().run(10).history()
-    monkeypatch.setattr(TrackView, "clock_map", vanish)
+    history = open_ramp().run(10).signal_reader()
+    monkeypatch.setattr(RingView, "clock_map", vanish)
     with pytest.raises(PipelineError, match="faster than"):
         history.extent()
 
 
 def test_a_signalling_nan_is_read_across_a_change_of_type(open_rig):
-    rig = open_rig().configure(track({"v": "f4"}))
+    rig = open_rig().configure(group_plan({"v": "f4"}))
     rig.write(np.array([0x7FA00000], "u4").view("f4"))
-    rig.configure(track({"v": "f8"})).write([2.0])
-    assert np.array_equal(rig.history().read(*EVERYTHING).values, [np.nan, 2], equal_nan=True)
+    rig.configure(group_plan({"v": "f8"})).write([2.0])
+    assert np.array_equal(rig.signal_reader().read(*EVERYTHING).values, [np.nan, 2], equal_nan=True)
 
 
 @pytest.mark.parametrize("size", [1.7e308, 1e200, 1e153, 1e-200])
 @pytest.mark.parametrize("element", [None, 1])
 def test_mean_and_rms_hold_for_any_float64(open_rig, size, element):
-    rig = open_rig().configure(track({"v": "f8"}, elements=3))
+    rig = open_rig().configure(group_plan({"v": "f8"}, elements=3))
     rig.write(np.tile([size, size / 2], 3000))
-    measured = rig.history("v", element).measure(*EVERYTHING)
+    measured = rig.signal_reader("v", element).measure(*EVERYTHING)
     assert (measured.mean / size, measured.rms / size) == pytest.approx((0.75, 0.625**0.5), rel=1e-12)
 
 
@@ -186,8 +196,8 @@ def test_mean_and_rms_hold_for_any_float64(open_rig, size, element):
 def test_a_range_across_a_change_of_type_rounds_nothing(open_rig, first, second, dtype):
     rig = open_rig()
     for value in (first, second):
-        rig.configure(track({"v": value.dtype.str[1:]})).write(np.full(100, value))
-    for trace in (rig.history().read(*EVERYTHING), rig.history().envelope(*EVERYTHING, 20)):
+        rig.configure(group_plan({"v": value.dtype.str[1:]})).write(np.full(100, value))
+    for trace in (rig.signal_reader().read(*EVERYTHING), rig.signal_reader().envelope(*EVERYTHING, 20)):
         (sent,) = decode_traces(b"".join(encode_traces({}, {"v": trace})))["traces"].values()
         for values in (trace.values, sent.values):
             assert values.dtype == dtype

@@ -8,9 +8,9 @@ import pytest
 
 from pipeline.protocol.results import Gap
 from pipeline.store import chunks
-from pipeline.store.shelf import NoRoomError, Shelf
+from pipeline.store.shelf import GenerationTable, NoRoomError
 from pipeline.store.writer import MAX_HELD
-from tests.store.rig import EVERYTHING, MIB, assert_ramp, time_of, track
+from tests.store.rig import EVERYTHING, MIB, assert_ramp, group_plan, time_of
 from tests.store.stories import EVENTFUL, Story
 from tests.store.truth import check_measurement
 
@@ -18,11 +18,11 @@ NO_LIMIT = 2**40
 
 
 def lend(ramp, hold, first, end, max_bytes=NO_LIMIT):
-    ramp.writer.lend(hold, time_of(first), time_of(end - 1), max_bytes)
+    ramp.writer.add_hold(hold, time_of(first), time_of(end - 1), max_bytes)
 
 
 def read(ramp, first, end):
-    return ramp.history().read(time_of(first), time_of(end - 1))
+    return ramp.signal_reader().read(time_of(first), time_of(end - 1))
 
 
 def check_hold(truth, history, start_ns, stop_ns):
@@ -38,32 +38,32 @@ def check_hold(truth, history, start_ns, stop_ns):
 def test_overlapping_holds_against_brute_force(open_rig, seed):
     """Some holds are of summaries only, or are made too late; they must not hide the others."""
     rig = open_rig(6 * MIB)
-    story = Story(rig, track({"v": "f8", "w": "u1"}, elements=10), seed)
+    story = Story(rig, group_plan({"v": "f8", "w": "u1"}, elements=10), seed)
     events, held = [event for event in EVENTFUL if event != "overlap"], []
     for number in range(4):
         truth, rng = story.tell(6, 2000, events).truth, story.rng
-        raw_ns = rig.history().read(*EVERYTHING).time_ns[-20_000:]
+        raw_ns = rig.signal_reader().read(*EVERYTHING).time_ns[-20_000:]
         held.append(sorted(int(each + rng.integers(-1, 2)) for each in rng.choice(raw_ns, 2)))
-        rig.writer.lend(f"raw{number}", *held[-1], NO_LIMIT)
-        rig.writer.lend(f"coarse{number}", *truth.random_range(rng), 0)
+        rig.writer.add_hold(f"raw{number}", *held[-1], NO_LIMIT)
+        rig.writer.add_hold(f"coarse{number}", *truth.random_range(rng), 0)
     for _ in range(6):
         story.tell(8, 8000, ["none"])
         for hold_ns in held:
-            check_hold(truth, rig.history(), *hold_ns)
-    rig.writer.lend("late", *EVERYTHING, NO_LIMIT)
+            check_hold(truth, rig.signal_reader(), *hold_ns)
+    rig.writer.add_hold("late", *EVERYTHING, NO_LIMIT)
     rig.configure(story.plan).write(np.zeros(10), step_ns=10**11)  # Every lender ages away.
     for hold_ns in held:
-        check_hold(story.truths["w"], rig.history("w"), *hold_ns)
+        check_hold(story.truths["w"], rig.signal_reader("w"), *hold_ns)
     for hold in rig.writer.holds:
         rig.writer.release(hold)
-    assert rig.history().count(*EVERYTHING) == 10
+    assert rig.signal_reader().count(*EVERYTHING) == 10
 
 
 def test_a_hold_is_whole_at_each_stage_of_the_rings_passing_it(open_ramp):
     ramp = open_ramp(3 * MIB).run(150_000)
     lend(ramp, "h", 30_001, 120_003)
     for _ in range(60):
-        history = ramp.run(10_000).history()
+        history = ramp.run(10_000).signal_reader()
         trace = read(ramp, 30_001, 120_003)
         assert_ramp(trace, 30_001, 120_003)
         assert trace.gaps == ()
@@ -76,15 +76,15 @@ def test_a_hold_is_whole_at_each_stage_of_the_rings_passing_it(open_ramp):
 def test_a_hold_within_one_bucket_is_not_counted_twice(open_ramp):
     ramp = open_ramp(2 * MIB).run(10_000)
     lend(ramp, "h", 5000, 5010)
-    check_measurement(ramp.run(1_000_000).history().measure(*EVERYTHING), np.arange(ramp.count))
+    check_measurement(ramp.run(1_000_000).signal_reader().measure(*EVERYTHING), np.arange(ramp.count))
     assert_ramp(read(ramp, 0, 10_000), 5000, 5010)
 
 
 def test_a_hold_that_is_raw_only_at_its_end_loses_no_sample_at_the_seam(open_ramp):
     ramp = open_ramp(2 * MIB).run(1_000_000)
     lend(ramp, "h", 0, 990_003)
-    assert 0 < ramp.history().count(time_of(0), time_of(990_002)) < 990_003
-    check_measurement(ramp.run(1_000_000).history().measure(*EVERYTHING), np.arange(ramp.count))
+    assert 0 < ramp.signal_reader().count(time_of(0), time_of(990_002)) < 990_003
+    check_measurement(ramp.run(1_000_000).signal_reader().measure(*EVERYTHING), np.arange(ramp.count))
 
 
 def test_a_gap_at_the_edge_of_a_hold_is_still_shown(open_ramp):
@@ -92,7 +92,7 @@ def test_a_gap_at_the_edge_of_a_hold_is_still_shown(open_ramp):
     ramp.lose(1000)
     ramp.run(1000).lose(1000)
     lend(ramp.run(1000), "h", 1500, 3500)
-    history = ramp.run(1_000_000).history()
+    history = ramp.run(1_000_000).signal_reader()
     for first in (1000, 3000):
         gap = Gap(time_of(first - 1), time_of(first + 1000), "loss", 1)
         for start, stop in ((100, 200), (400, 600), (800, 900)):
@@ -103,9 +103,9 @@ def test_a_gap_at_the_edge_of_a_hold_is_still_shown(open_ramp):
 def test_past_max_bytes_a_hold_has_summaries_of_its_whole_range(open_ramp, max_bytes):
     ramp = open_ramp().run(3_000_123)
     lend(ramp, "h", 0, ramp.count, max_bytes)
-    ramp.configure(track({"other": "u1"})).write([0, 0], step_ns=10**12)  # The lender ages away.
+    ramp.configure(group_plan({"other": "u1"})).write([0, 0], step_ns=10**12)  # The lender ages away.
     assert [each.catalog.hold for each in ramp.reader.generations()] == ["h", ""]
-    history = ramp.history()
+    history = ramp.signal_reader()
     assert history.count(*EVERYTHING) < 20_000
     check_measurement(history.measure(*EVERYTHING), np.arange(3_000_123))
     trace = history.envelope(*EVERYTHING, 1000)
@@ -116,15 +116,15 @@ def test_past_max_bytes_a_hold_has_summaries_of_its_whole_range(open_ramp, max_b
 
 def test_a_hold_outlives_its_lender_and_its_writer(open_ramp):
     first = open_ramp(3 * MIB).run(100_000)
-    first.writer.lend("h", time_of(20_000) - 500, time_of(80_000) - 500, NO_LIMIT)
+    first.writer.add_hold("h", time_of(20_000) - 500, time_of(80_000) - 500, NO_LIMIT)
     first.close()
     second = open_ramp(2 * MIB, 1.0, first=10**9).run(1_000_000)
     second.write([0, 0], step_ns=10**12)  # The lender ages away.
     assert second.writer.holds == {"h"}
     assert_ramp(read(second, 0, 100_000), 20_000, 80_000)
-    assert second.history().extent()[0] == time_of(20_000)
+    assert second.signal_reader().extent()[0] == time_of(20_000)
     second.writer.release("h")
-    assert second.history().extent()[0] >= time_of(10**9)
+    assert second.signal_reader().extent()[0] >= time_of(10**9)
 
 
 def test_a_hold_and_a_newer_run_over_it_both_answer(open_ramp):
@@ -144,9 +144,9 @@ def test_a_hold_has_each_run_in_its_range_and_a_captures_only_its_own(open_ramp,
     for _ in range(2):
         ramp.restart(-300_000 * 1000)
         ramp.run(300_000)
-    position = ramp.history().runs()[1].stream.last if is_capture else None
+    position = ramp.signal_reader().runs()[1].stream.last if is_capture else None
     # There is no room for the samples between the runs' parts of the range.
-    ramp.writer.lend("h", time_of(1000), time_of(1999), 2 * MIB, position)
+    ramp.writer.add_hold("h", time_of(1000), time_of(1999), 2 * MIB, position)
     values = read(ramp.run(3_000_000), 1000, 2000).values
     firsts = [301_000] if is_capture else [1000, 301_000, 601_000]
     assert np.array_equal(values, np.concatenate([np.arange(first, first + 1000) for first in firsts]))
@@ -154,14 +154,14 @@ def test_a_hold_has_each_run_in_its_range_and_a_captures_only_its_own(open_ramp,
 
 def test_lending_costs_no_copy_and_memory_comes_back_on_release(open_ramp, no_grace):
     ramp = open_ramp(8 * MIB).run(3_000_000)
-    steady_bytes, steady_count = ramp.used_bytes, ramp.history().count(*EVERYTHING)
+    steady_bytes, steady_count = ramp.used_bytes, ramp.signal_reader().count(*EVERYTHING)
     lend(ramp, "h", 2_000_000, 3_000_000)
     assert ramp.used_bytes < steady_bytes + MIB
     assert 11 * MIB < ramp.run(3_000_000).used_bytes < 13 * MIB
-    assert ramp.history().count(time_of(3_000_000), EVERYTHING[1]) > 0.9 * steady_count
+    assert ramp.signal_reader().count(time_of(3_000_000), EVERYTHING[1]) > 0.9 * steady_count
     ramp.writer.release("h")
     assert ramp.run(1_000_000).used_bytes <= 8 * MIB
-    assert ramp.history().count(0, time_of(3_000_000)) == 0
+    assert ramp.signal_reader().count(0, time_of(3_000_000)) == 0
 
 
 def test_rounds_of_lending_leak_nothing(open_ramp, no_grace):
@@ -218,14 +218,14 @@ def test_too_many_holds_are_refused_and_leave_room_for_a_config(open_ramp):
 def test_a_hold_that_fails_half_way_is_undone(open_ramp, monkeypatch):
     ramp = open_ramp().run(10)
     ramp.configure(ramp.plan).run(10)
-    prepare = Shelf.prepare
+    prepare = GenerationTable.prepare
 
     def prepare_once(shelf, *arguments):
         if ramp.writer.holds:
             raise NoRoomError("full")
         return prepare(shelf, *arguments)
 
-    monkeypatch.setattr(Shelf, "prepare", prepare_once)
+    monkeypatch.setattr(GenerationTable, "prepare", prepare_once)
     with pytest.raises(NoRoomError):
         lend(ramp, "h", 0, 20)
     assert ramp.writer.holds == set()

@@ -6,7 +6,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from pipeline.store.history import SignalHistory
+from pipeline.store.query.signal_reader import SignalReader
 from pipeline.store.reader import StoreReader
 from tests.store.pattern import PatternWriter, check_queries, check_unbroken, index_at
 from tests.store.rig import EVERYTHING, MIB, time_of
@@ -17,10 +17,10 @@ KEPT = (2000, 12_000)
 STAGES = {
     "StoreWriter.__init__": 150,
     "StoreWriter.open_generation": 600,
-    "Shelf.prepare": 250,
-    "Shelf.add": 100,
-    "StoreWriter._add_hold": 500,
-    "Shelf.remove": 70,
+    "GenerationTable.prepare": 250,
+    "GenerationTable.add": 100,
+    "StoreWriter._share_chunks": 500,
+    "GenerationTable.remove": 70,
     "StoreWriter._tidy": 200,
 }
 """With roughly the lines that each runs."""
@@ -34,7 +34,7 @@ class Relay:
         with closing(PatternWriter(name, 0)) as first:
             while first.count < KEPT[1]:
                 first.update()
-            first.writer.lend("kept", time_of(KEPT[0]), time_of(KEPT[1]) - 1, MIB)
+            first.writer.add_hold("kept", time_of(KEPT[0]), time_of(KEPT[1]) - 1, MIB)
         self.next_index = first.count + OUTAGE_SAMPLES
 
     def job(self, seed):
@@ -43,7 +43,7 @@ class Relay:
 
     def check(self, committed):
         for store, name in ((self._store, "v"), (StoreReader(self._name), "w")):
-            history = SignalHistory(store, name)
+            history = SignalReader(store, name)
             check_queries(history, name)
             kept = check_unbroken(history.read(time_of(KEPT[0]), time_of(KEPT[1]) - 1), name)
             assert kept.tolist() == list(range(*KEPT))
@@ -56,7 +56,7 @@ class Relay:
         with closing(PatternWriter(self._name, 0, self.next_index, 4 * MIB)) as last:
             last.writer.release("passing")
             last.update()
-            trace = last.history().read(*EVERYTHING)
+            trace = last.signal_reader().read(*EVERYTHING)
             assert (trace.gaps[-1].stop_ns // 1000, trace.gaps[-1].cause) in [
                 (time_of(self.next_index) // 1000, cause) for cause in ("outage", "expired")
             ]

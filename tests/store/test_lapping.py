@@ -10,11 +10,11 @@ import pytest
 
 from pipeline.protocol.results import Trace
 from pipeline.store import track_view
-from pipeline.store.feed import Feed
-from pipeline.store.history import SignalHistory
+from pipeline.store.query.feed import Feed
+from pipeline.store.query.signal_reader import SignalReader
 from pipeline.store.reader import StoreReader
 from tests.store.pattern import Follower, PatternWriter, check_queries, check_samples
-from tests.store.rig import EVERYTHING, MIB, track
+from tests.store.rig import EVERYTHING, MIB, group_plan
 from tests.support.waiting import wait_until
 
 
@@ -39,7 +39,7 @@ class Readers:
 
     def check(self):
         for name, follower in self.followers.items():
-            check_queries(SignalHistory(self._store, name), name)
+            check_queries(SignalReader(self._store, name), name)
             follower.check_next_block()
         for name, times_ns, values in self._feed.advance(100):
             check_samples(Trace(times_ns, values), name)
@@ -89,11 +89,11 @@ def test_a_writer_that_runs_at_seeded_moments_of_a_read(segment_name, verdicts, 
 def test_stamps_that_turn_over_between_two_steps_of_a_query(open_rig):
     """Stamps take eight times the room of these values, so they can expire first."""
     rig, offsets_ns = (
-        open_rig(2 * MIB).configure(track({"v": "u1"})),
+        open_rig(2 * MIB).configure(group_plan({"v": "u1"})),
         np.arange(20_000) * 10 + np.arange(20_000) % 2,
     )
     rig.writer.supply.give_back(rig.writer.supply.spare_chunks)
-    view = track_view.TrackView(rig.reader.newest(), 0)
+    view = track_view.RingView(rig.reader.newest(), 0)
     for _ in range(2):
         rig.append(np.zeros(20_000), offsets_ns=offsets_ns)
     rig.rings.commit()

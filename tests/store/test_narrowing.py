@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pipeline.trigger.survey import listed_holds
-from tests.store.rig import EVERYTHING, MIB, track
+from tests.store.rig import EVERYTHING, MIB, group_plan
 from tests.store.stories import EVENTFUL, Story
 from tests.store.test_holds import check_hold
 from tests.support.waiting import wait_until
@@ -21,31 +21,31 @@ def finish(rig, hold):
 @pytest.mark.parametrize("seed", range(2))
 def test_held_signals_against_brute_force(open_rig, shape, seed):
     rig = open_rig(8 * MIB)
-    story = Story(rig, track(TYPES, **shape), seed)
+    story = Story(rig, group_plan(TYPES, **shape), seed)
     story.tell(8, 2000, [event for event in EVENTFUL if event != "overlap"])
-    raw_ns = rig.history().read(*EVERYTHING).time_ns
+    raw_ns = rig.signal_reader().read(*EVERYTHING).time_ns
     held_ns = int(raw_ns[len(raw_ns) // 7]), int(raw_ns[-5])
-    rig.writer.lend("h", *held_ns, 0, None, ("v", "w", "d"))
-    check_hold(story.truths["w"], rig.history("w"), *held_ns)
+    rig.writer.add_hold("h", *held_ns, 0, None, ("v", "w", "d"))
+    check_hold(story.truths["w"], rig.signal_reader("w"), *held_ns)
     finish(rig, "h")
     rig.configure(story.plan).write(np.zeros(10), step_ns=10**11)  # Every lender ages away.
     for name in ("v", "w", "d"):
-        check_hold(story.truths[name], rig.history(name), *held_ns)
-    assert rig.history("a").count(*held_ns) == 0
+        check_hold(story.truths[name], rig.signal_reader(name), *held_ns)
+    assert rig.signal_reader("a").count(*held_ns) == 0
 
 
 def test_a_successor_finishes_it_and_a_release_frees_it(open_rig):
-    rig = open_rig(32 * MIB).configure(track(dict.fromkeys("vwxy", "i4"), elements=1000))
+    rig = open_rig(32 * MIB).configure(group_plan(dict.fromkeys("vwxy", "i4"), elements=1000))
     times_ns = np.concatenate([rig.write(np.arange(n, n + 100_000)) for n in range(0, 10**6, 100_000)])
     held_ns = int(times_ns[1234]), int(times_ns[-1])
-    rig.writer.lend("h", *held_ns, 0, None, ("x",))
-    rig.writer.lend("given up", *held_ns, 0, None, ("y",))
+    rig.writer.add_hold("h", *held_ns, 0, None, ("x",))
+    rig.writer.add_hold("given up", *held_ns, 0, None, ("y",))
     rig.close()
     rig = open_rig(32 * MIB)
     rig.writer.release("given up")
     assert 4_000_000 < finish(rig, "h").size_bytes < 6_000_000
-    rig.configure(track({"other": "i4"})).write(np.zeros(10), step_ns=10**11)
-    assert np.array_equal(rig.history("x").read(*held_ns).values, np.arange(1234, 10**6))
+    rig.configure(group_plan({"other": "i4"})).write(np.zeros(10), step_ns=10**11)
+    assert np.array_equal(rig.signal_reader("x").read(*held_ns).values, np.arange(1234, 10**6))
     assert np.count_nonzero(rig.writer.supply.users) < 110
     rig.writer.release("h")
     assert np.count_nonzero(rig.writer.supply.users) < 15

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from pipeline.store.kernels.track import GAPS
-from tests.store.rig import EVERYTHING, MIB, STEP_NS, assert_ramp, time_of, track
+from pipeline.store.kernels.signal_group import GAPS
+from tests.store.rig import EVERYTHING, MIB, STEP_NS, assert_ramp, group_plan, time_of
 from tests.store.stories import Story
 from tests.store.truth import check_measurement
 
@@ -33,8 +33,10 @@ def check_summarised_measurement(truth, measured, start_ns, stop_ns):
     ],
 )
 def test_against_brute_force(open_rig, seed, stored_type, timings):
-    story = Story(open_rig(2 * MIB), track({"v": stored_type}, elements=100), seed, timings).tell(50, 1500)
-    truth, history = story.truth, story.rig.history()
+    story = Story(open_rig(2 * MIB), group_plan({"v": stored_type}, elements=100), seed, timings).tell(
+        50, 1500
+    )
+    truth, history = story.truth, story.rig.signal_reader()
     raw_ns = int(history.read(*EVERYTHING).time_ns[0])
     assert raw_ns > truth.times_ns[len(truth.times_ns) // 4]
     assert history.extent() == truth.extent
@@ -55,12 +57,12 @@ def test_against_brute_force(open_rig, seed, stored_type, timings):
 
 
 def test_a_glitch_outlives_its_raw_samples(open_rig):
-    rig, values = open_rig(2 * MIB).configure(track({"v": "i2"})), np.zeros(100_000)
+    rig, values = open_rig(2 * MIB).configure(group_plan({"v": "i2"})), np.zeros(100_000)
     values[12_345] = 30_000
     glitch_ns = int(rig.write(values)[12_345])
     for _ in range(200):
         rig.write(np.zeros(100_000, "i2"))
-    history = rig.history()
+    history = rig.signal_reader()
     assert history.count(0, glitch_ns) == 0
     for reach_ns in (10**11, 10**8, 10**4):
         trace = history.envelope(glitch_ns - reach_ns, glitch_ns + reach_ns, 1000)
@@ -69,46 +71,46 @@ def test_a_glitch_outlives_its_raw_samples(open_rig):
 
 
 def test_a_measurement_of_summaries_states_how_far_it_overreaches(open_ramp):
-    measured = open_ramp(2 * MIB).run(1_000_000).history().measure(time_of(5000), time_of(9000))
+    measured = open_ramp(2 * MIB).run(1_000_000).signal_reader().measure(time_of(5000), time_of(9000))
     overreach = max(5000 - measured.minimum, measured.maximum - 9000)
     assert 0 < overreach * STEP_NS <= measured.resolution_ns <= (overreach + 5) * STEP_NS
 
 
 def test_an_update_larger_than_the_ring_is_summarised_whole(open_ramp):
-    history = open_ramp(2 * MIB).run(3_000_000, update_samples=3_000_000).history()
+    history = open_ramp(2 * MIB).run(3_000_000, update_samples=3_000_000).signal_reader()
     check_measurement(history.measure(*EVERYTHING), np.arange(3_000_000))
     trace = history.read(*EVERYTHING)
     assert_ramp(trace, 3_000_000 - max(len(trace), 1), 3_000_000)
 
 
 def test_a_wide_track_with_no_chunks_to_spare_has_no_hole_in_its_summaries(open_rig):
-    rig = open_rig(4 * MIB).configure(track({f"s{number}": "u1" for number in range(256)}))
+    rig = open_rig(4 * MIB).configure(group_plan({f"s{number}": "u1" for number in range(256)}))
     rig.writer.supply.give_back(rig.writer.supply.spare_chunks)
     for count in range(1000, 70_000, 1000):
         rig.append(np.ones(1000, "u1"))
         rig.rings.commit()
-        assert rig.history("s255").measure(*EVERYTHING).count == count
+        assert rig.signal_reader("s255").measure(*EVERYTHING).count == count
 
 
 def test_what_is_older_than_the_oldest_gap_held_is_not_shown_as_whole(open_ramp):
     ramp = open_ramp()
-    ramp.rings.series["allowed_chunks"][ramp.rings.generation.layout.tracks[0].series.start + GAPS] = 2
+    ramp.rings.records["allowed_chunks"][ramp.rings.generation.layout.groups[0].rings.start + GAPS] = 2
     for number in range(9000):  # Gaps that are all unlike, and so fill their ring.
         ramp.append(np.arange(ramp.count, ramp.count + 2), STEP_NS)
         ramp.count += 2
         ramp.lose(1)
         ramp.skip(2**40 + number, "loss", 2**60 + number)
     ramp.rings.commit()
-    trace = ramp.history().read(*EVERYTHING)
+    trace = ramp.signal_reader().read(*EVERYTHING)
     assert 0 < len(trace) < 18_000
     assert {gap.stop_ns for gap in trace.gaps} >= set(trace.time_ns[1:][np.diff(trace.values) > 1].tolist())
 
 
 def test_an_element_has_only_its_raw_samples_and_all_the_columns_go_to_them(open_rig):
-    rig = open_rig(2 * MIB).configure(track({"v": "i4"}, elements=10))
+    rig = open_rig(2 * MIB).configure(group_plan({"v": "i4"}, elements=10))
     for _ in range(50):
         rig.write(np.arange(100_000))
-    history = rig.history("v", 3)
+    history = rig.signal_reader("v", 3)
     raw = history.read(*EVERYTHING)
     assert history.extent() == (raw.time_ns[0], raw.time_ns[-1])
     assert history.measure(*EVERYTHING).count == len(raw) < 100_000

@@ -16,13 +16,13 @@ from pipeline.errors import PipelineError
 from pipeline.protocol.results import Gap
 from pipeline.store import segment
 from pipeline.store.chunks import STEP_BYTES, ChunkSupply
-from pipeline.store.cursor import BlockReader
-from pipeline.store.kernels.series import CHUNK_BYTES
-from pipeline.store.kernels.track import BUCKET_SAMPLES
+from pipeline.store.kernels.rings import CHUNK_BYTES
+from pipeline.store.kernels.signal_group import BUCKET_SAMPLES
+from pipeline.store.query.follower import BlockReader
 from pipeline.store.shelf import NoRoomError
 from pipeline.store.writer import MAX_FROZEN, READING_S
 from tests.store.forker import ROOT
-from tests.store.rig import EVERYTHING, MIB, STEP_NS, assert_ramp, time_of, track
+from tests.store.rig import EVERYTHING, MIB, STEP_NS, assert_ramp, group_plan, time_of
 from tests.store.stories import EVENTFUL, Story
 from tests.support.hub import namespace
 from tests.support.waiting import wait_until
@@ -31,11 +31,11 @@ pytestmark = pytest.mark.usefixtures("no_grace")
 
 
 def wish(rig, **wishes):
-    rig.writer.wishes = replace(rig.writer.wishes, **wishes)
+    rig.writer.retention = replace(rig.writer.retention, **wishes)
 
 
 def raw_count(rig):
-    return rig.history().count(*EVERYTHING)
+    return rig.signal_reader().count(*EVERYTHING)
 
 
 def test_the_rings_follow_the_window_and_a_cursor_misses_nothing(open_ramp):
@@ -46,13 +46,13 @@ def test_the_rings_follow_the_window_and_a_cursor_misses_nothing(open_ramp):
         for _ in range(16):
             ramp.run(500_000)
             assert_ramp(blocks.next_block(), ramp.count - 500_000, ramp.count)
-        kept_samples = ramp.writer.wishes.keep_s * 1e6
+        kept_samples = ramp.writer.retention.keep_s * 1e6
         assert window_s * 1e6 < kept_samples <= raw_count(ramp) < kept_samples + 200_000
         assert (
             4 * kept_samples < ramp.used_bytes < 4.4 * kept_samples + 8 * MIB
         )  # The pool, and older summaries.
         assert ramp.writer.notes == []
-    assert ramp.history().measure(*EVERYTHING).count == ramp.count
+    assert ramp.signal_reader().measure(*EVERYTHING).count == ramp.count
 
 
 def test_the_rings_follow_the_allowance_and_say_when_it_is_short(open_ramp):
@@ -73,11 +73,11 @@ def test_the_rings_follow_the_allowance_and_say_when_it_is_short(open_ramp):
 @pytest.mark.parametrize("seed", range(4))
 def test_the_allowance_is_never_exceeded(open_rig, seed):
     rig = open_rig(4 * MIB)
-    story = Story(rig, track({"v": "f8", "w": "i2"}, elements=100), seed)
+    story = Story(rig, group_plan({"v": "f8", "w": "i2"}, elements=100), seed)
     for _ in range(80):
         story.tell(1, 400, EVENTFUL)
         assert rig.used_bytes <= 4 * MIB
-        assert rig.history().runs()[-1].stop_ns == story.truth.times_ns[-1]
+        assert rig.signal_reader().runs()[-1].stop_ns == story.truth.times_ns[-1]
 
 
 def test_full_rings_keep_their_raw_samples_when_times_turn_uneven(open_ramp):
@@ -89,7 +89,7 @@ def test_full_rings_keep_their_raw_samples_when_times_turn_uneven(open_ramp):
 
 
 def test_a_slow_signal_keeps_its_least_samples(open_rig):
-    rig = open_rig(window_s=1.0, scalar_samples=100_000).configure(track({"v": "f8"}))
+    rig = open_rig(window_s=1.0, scalar_samples=100_000).configure(group_plan({"v": "f8"}))
     for _ in range(30):
         rig.write(np.zeros(10_000), step_ns=10**6)
     assert 100_000 <= raw_count(rig) < 120_000
@@ -104,12 +104,12 @@ def test_silence_costs_no_history(open_ramp):
     ramp.configure(ramp.plan)
     for _ in range(5):
         ramp.maintain(idle_s=1000)
-    assert_ramp(ramp.history().read(*EVERYTHING), 0, 1_000_000)
+    assert_ramp(ramp.signal_reader().read(*EVERYTHING), 0, 1_000_000)
 
 
 def test_an_earlier_generation_loses_its_raw_samples_and_then_goes(open_ramp):
     ramp = open_ramp(window_s=1.0).run(1_000_000)
-    history, earlier = ramp.configure(ramp.plan).run(3_000_000).history(), (0, time_of(999_999))
+    history, earlier = ramp.configure(ramp.plan).run(3_000_000).signal_reader(), (0, time_of(999_999))
     assert history.count(*earlier) < 50_000
     assert history.measure(*earlier).count == 1_000_000
     ramp.write([0, 0], step_ns=700 * 10**9)
@@ -121,7 +121,7 @@ def test_a_flood_of_configs_keeps_the_newest(open_ramp):
     for _ in range(3 * MAX_FROZEN):
         ramp.configure(ramp.plan).run(1)
     assert len(ramp.reader.generations()) <= MAX_FROZEN + 1
-    assert_ramp(ramp.history().read(time_of(70), EVERYTHING[1]), 70, ramp.count)
+    assert_ramp(ramp.signal_reader().read(time_of(70), EVERYTHING[1]), 70, ramp.count)
 
 
 def test_many_old_generations_give_way_before_the_raw_samples_of_a_recent_one(open_ramp):
@@ -132,16 +132,16 @@ def test_many_old_generations_give_way_before_the_raw_samples_of_a_recent_one(op
     for _ in range(2):
         ramp.configure(ramp.plan).run(500_000)
     assert len(ramp.reader.generations()) < MAX_FROZEN
-    assert_ramp(ramp.history().read(time_of(first), EVERYTHING[1]), first, ramp.count)
+    assert_ramp(ramp.signal_reader().read(time_of(first), EVERYTHING[1]), first, ramp.count)
 
 
 def test_signals_that_cannot_fit_are_refused_with_both_sizes(open_rig):
-    rig, plan = open_rig(2 * MIB), track({f"s{number}": "f8" for number in range(256)})
+    rig, plan = open_rig(2 * MIB), group_plan({f"s{number}": "f8" for number in range(256)})
     with pytest.raises(NoRoomError, match=r"at least [0-9.]+ MiB of rings.*allowed 2.0 MiB"):
         rig.configure(plan)
     wish(rig, allowance_bytes=rig.writer.wanted_bytes)
     rig.configure(plan).write([1.5])
-    assert rig.history("s255").read(*EVERYTHING).values.tolist() == [1.5]
+    assert rig.signal_reader("s255").read(*EVERYTHING).values.tolist() == [1.5]
 
 
 def test_memory_is_got_in_steps_that_wait_while_the_writer_is_behind(open_ramp):
@@ -177,7 +177,7 @@ def test_a_ring_waits_for_slow_memory_and_drops_nothing(open_ramp, monkeypatch):
     ramp, back = open_ramp(128 * MIB).run(50_000), ChunkSupply._back_bytes
     monkeypatch.setattr(ChunkSupply, "_back_bytes", lambda *arguments: (time.sleep(0.01), back(*arguments)))
     write_without_waiting_for_memory(ramp, 1000)
-    assert_ramp(ramp.history().read(*EVERYTHING), 0, ramp.count)
+    assert_ramp(ramp.signal_reader().read(*EVERYTHING), 0, ramp.count)
 
 
 def test_a_writer_that_is_behind_goes_on_in_the_memory_that_it_has(open_ramp):
@@ -185,7 +185,7 @@ def test_a_writer_that_is_behind_goes_on_in_the_memory_that_it_has(open_ramp):
     ramp.writer.supply.is_writer_behind = lambda: True
     assert write_without_waiting_for_memory(ramp, 1000) < 20
     assert ramp.writer.awaits_memory
-    trace = ramp.history().read(*EVERYTHING)
+    trace = ramp.signal_reader().read(*EVERYTHING)
     assert_ramp(trace, ramp.count - len(trace), ramp.count)
     ramp.writer.supply.is_writer_behind = lambda: False
     ramp.writer.maintain(ramp.next_ns / 1e9)
@@ -208,25 +208,25 @@ def ten_mib_of_shared_memory(monkeypatch):
 def test_full_shared_memory_gives_shorter_rings_and_a_new_config_still_starts(open_ramp):
     ramp = open_ramp(64 * MIB).run(5_000_000)
     assert any("shared memory is full" in note and "64.0 MiB allowed" in note for note in ramp.writer.notes)
-    assert_ramp(ramp.history().read(time_of(4_500_000), EVERYTHING[1]), 4_500_000, 5_000_000)
-    ramp.configure(track({"v": "i4"} | {f"s{number}": "u1" for number in range(255)}))
-    ramp.configure(track({"v": "i4"})).run(5_000_000)
-    assert_ramp(ramp.history().read(time_of(9_500_000), EVERYTHING[1]), 9_500_000, 10_000_000)
+    assert_ramp(ramp.signal_reader().read(time_of(4_500_000), EVERYTHING[1]), 4_500_000, 5_000_000)
+    ramp.configure(group_plan({"v": "i4"} | {f"s{number}": "u1" for number in range(255)}))
+    ramp.configure(group_plan({"v": "i4"})).run(5_000_000)
+    assert_ramp(ramp.signal_reader().read(time_of(9_500_000), EVERYTHING[1]), 9_500_000, 10_000_000)
 
 
 @pytest.mark.usefixtures("ten_mib_of_shared_memory")
 def test_a_new_config_in_full_shared_memory_waits_until_the_last_samples_can_have_been_read(open_ramp):
     ramp = open_ramp(64 * MIB).run(5_000_000)
-    plans = (track({"v": "i4"} | {f"s{n}": "f8" for n in range(count)}) for count in range(0, 2000, 10))
+    plans = (group_plan({"v": "i4"} | {f"s{n}": "f8" for n in range(count)}) for count in range(0, 2000, 10))
     fitting = takewhile(lambda plan: ramp.writer.least_bytes((plan,), b"") < 9.8 * MIB, plans)
     largest = list(fitting)[-1]
     with pytest.raises(NoRoomError, match="enlarge /dev/shm"):
         ramp.configure(largest)
     ramp.maintain(idle_s=1)
-    assert_ramp(ramp.history().read(time_of(4_990_000), EVERYTHING[1]), 4_990_000, 5_000_000)
+    assert_ramp(ramp.signal_reader().read(time_of(4_990_000), EVERYTHING[1]), 4_990_000, 5_000_000)
     with mock.patch("time.monotonic", return_value=time.monotonic() + READING_S):
         ramp.configure(largest)
-    assert ramp.history().count(*EVERYTHING) == 0
+    assert ramp.signal_reader().count(*EVERYTHING) == 0
 
 
 def test_sparing_the_last_samples_never_exceeds_the_allowance(open_ramp):
@@ -241,16 +241,20 @@ def test_a_range_that_ends_just_before_the_first_raw_sample_has_none(open_ramp):
     ramp = open_ramp().run(100)
     ramp.write(np.arange(100, 30_100), offsets_ns=np.arange(30_000) * STEP_NS + np.arange(30_000) % 2 * 400)
     ramp.rings.shed_raw(1.0)
-    held = ramp.history().read(*EVERYTHING)
+    held = ramp.signal_reader().read(*EVERYTHING)
     assert held.values[0] % BUCKET_SAMPLES > 10
-    assert [len(ramp.history().read(0, held.time_ns[0] - ns)) for ns in (10 * STEP_NS, 1, 0)] == [0, 0, 1]
+    assert [len(ramp.signal_reader().read(0, held.time_ns[0] - ns)) for ns in (10 * STEP_NS, 1, 0)] == [
+        0,
+        0,
+        1,
+    ]
 
 
 def test_a_really_full_dev_shm_is_no_bus_error():
     script = """
 from tests.store.rig import EVERYTHING, Ramp, assert_ramp
 ramp = Ramp("rings").run(5_000_000)
-trace = ramp.history().read(*EVERYTHING)
+trace = ramp.signal_reader().read(*EVERYTHING)
 assert_ramp(trace, ramp.count - max(len(trace), 500_000), ramp.count)
 print(*ramp.writer.notes)
 """
@@ -274,7 +278,7 @@ def test_a_successor_keeps_the_history_and_the_outage_is_a_gap(open_ramp):
     first.writer.segment.counters[3] = 7
     first.close()
     second = open_ramp(first=5000).run(1000)
-    trace = first.history().read(*EVERYTHING)
+    trace = first.signal_reader().read(*EVERYTHING)
     assert trace.values.tolist() == [*range(1000), *range(5000, 6000)]
     assert trace.gaps == (Gap(time_of(999), time_of(5000), "outage"),)
     assert second.writer.segment.counters[3] == 7
@@ -285,11 +289,11 @@ def test_a_second_writer_is_refused(open_ramp, monkeypatch):
     ramp = open_ramp().run(10)
     with pytest.raises(PipelineError, match="another process is writing"):
         open_ramp()
-    assert_ramp(ramp.run(10).history().read(*EVERYTHING), 0, 20)
+    assert_ramp(ramp.run(10).signal_reader().read(*EVERYTHING), 0, 20)
 
 
 def test_rings_of_another_release_are_refused(open_ramp):
     ramp = open_ramp()
     ramp.writer.segment.header.format = segment.FORMAT + 1
     with pytest.raises(PipelineError, match="another release"):
-        ramp.history().extent()
+        ramp.signal_reader().extent()

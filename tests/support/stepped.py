@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from pipeline import Signal
-from pipeline.store.history import SignalHistory
+from pipeline.store.query.signal_reader import SignalReader
 from tests.client.producer import Producer
 from tests.support.waiting import wait_until
 
@@ -42,8 +42,8 @@ class SteppedSource(Producer):
 
     def in_memory(self, name, range_ns):
         """How many samples the rings and their holds have."""
-        return SignalHistory(self._client.store(self.source_id), name).count(*range_ns)
+        return SignalReader(self._client.store(self.source_id), name).count(*range_ns)
 
     def _written_ns(self):
         (disk := self._client.disk(self.source_id)).forget()
-        return (SignalHistory(None, "p0", disk=disk).extent() or (0, self.start_ns))[1]
+        return (SignalReader(None, "p0", disk=disk).extent() or (0, self.start_ns))[1]

@@ -2,6 +2,6 @@
 
 from pipeline.native.jit import load
 from pipeline.native.records import new
-from pipeline.store.kernels.append import Samples, TrackWriter, write_samples
+from pipeline.store.kernels.append import GroupWriter, Samples, write_samples
 
-load(write_samples, new(TrackWriter), new(Samples))
+load(write_samples, new(GroupWriter), new(Samples))

@@ -18,7 +18,7 @@ from pipeline.trigger.engine import Engine
 from pipeline.trigger.harvest import PARTS_PER_TURN
 from pipeline.trigger.keeping import VISITS_PER_TURN
 from pipeline.trigger.saved import Saved
-from tests.store.rig import MIB, START_NS, Rig, track
+from tests.store.rig import MIB, START_NS, Rig, group_plan
 
 
 class Stage:
@@ -32,7 +32,7 @@ class Stage:
         )
         self.rig, self.slow_rig, self.holds, self.now_ns = rig, slow_rig, (), START_NS
         self.reports = Reports(sources={})
-        rig.configure(track({"v": "i2"}))
+        rig.configure(group_plan({"v": "i2"}))
         self.directory = directory
         self.restart()
         self.command("set", changes={"signal": "v", "threshold": 0.5, "pre_percent": 0} | settings)
@@ -53,7 +53,7 @@ class Stage:
         for name in self.rig.writer.holds - wanted.keys():
             self.rig.writer.release(name)
         for hold in (wanted[name] for name in wanted.keys() - self.rig.writer.holds):
-            self.rig.writer.lend(hold.name, hold.start_ns, hold.stop_ns, hold.max_bytes, hold.position)
+            self.rig.writer.add_hold(hold.name, hold.start_ns, hold.stop_ns, hold.max_bytes, hold.position)
 
     def store(self, source_id):
         return (self.slow_rig if source_id == "slow" else self.rig).reader
@@ -84,7 +84,7 @@ class Stage:
 
 @pytest.fixture
 def stage(open_rig, segment_name, tmp_path):
-    slow_rig = Rig(f"{segment_name}-slow").configure(track({"v": "i2"}))
+    slow_rig = Rig(f"{segment_name}-slow").configure(group_plan({"v": "i2"}))
     yield lambda labels, rig=None, **settings: Stage(
         rig or open_rig(), slow_rig, tmp_path, labels, **settings
     )
@@ -199,8 +199,8 @@ def test_a_burst_outlasts_the_rings_while_it_is_collected(stage, open_rig):
         assert hub.tick().capture_count == 0
     for _ in events:
         last = hub.tick().last_capture
-        hub.lend()
-        captures[last.number] = last, len(rig.history().read(last.start_ns, last.stop_ns))
+        hub.add_hold()
+        captures[last.number] = last, len(rig.signal_reader().read(last.start_ns, last.stop_ns))
         rig.write(np.zeros(100_000))
     assert len(captures) == len(events)
     assert {(each.summaries_only, each.missing, count) for each, count in captures.values()} == {
@@ -209,8 +209,8 @@ def test_a_burst_outlasts_the_rings_while_it_is_collected(stage, open_rig):
     hub.restart()
     for _ in range(200):
         hub.tick()
-    hub.lend()
-    assert len(rig.history().read(last.start_ns, last.stop_ns)) == 1000
+    hub.add_hold()
+    assert len(rig.signal_reader().read(last.start_ns, last.stop_ns)) == 1000
     hub.command("remove")
     hub.tick()
     assert hub.holds == ()

@@ -10,12 +10,12 @@ from pipeline.errors import UnknownSignalError
 from pipeline.protocol.settings import MIB, HubSettings
 from pipeline.protocol.source_settings import SourceSettings
 from pipeline.protocol.triggers import HOLD_LEASE_S, Holds, TriggerCommand, WantedRange, WantHolds
-from pipeline.store.retention import Wishes
+from pipeline.store.retention import Retention
 from pipeline.trigger import claims, keeping
 from pipeline.trigger.engine import Engine
 from pipeline.trigger.saved import Saved
 from pipeline.trigger.survey import listed_holds
-from tests.store.rig import START_NS, Ramp, assert_ramp, time_of, track
+from tests.store.rig import START_NS, Ramp, assert_ramp, group_plan, time_of
 from tests.support.waiting import wait_until
 
 RING = 1_500_000
@@ -58,7 +58,7 @@ class Stage:
                 writer.release(name)
             for hold in self.holds:
                 if hold.name not in writer.holds:
-                    writer.lend(
+                    writer.add_hold(
                         hold.name, hold.start_ns, hold.stop_ns, hold.max_bytes, hold.position, hold.signals
                     )
 
@@ -89,7 +89,7 @@ class Stage:
         return self.rig.count - samples, self.rig.count
 
     def read(self, first, end):
-        return self.rig.history().read(time_of(first), time_of(end - 1))
+        return self.rig.signal_reader().read(time_of(first), time_of(end - 1))
 
     def assert_held(self, first, end):
         assert_ramp(self.read(first, end), first, end)
@@ -191,7 +191,7 @@ def test_a_spare_range_gives_way_to_one_on_a_screen(hub):
 
 
 def test_signals_are_held_where_their_whole_source_would_not_fit(hub):
-    hub.rig.configure(track(dict.fromkeys("tuvw", "i4")))
+    hub.rig.configure(group_plan(dict.fromkeys("tuvw", "i4")))
     hub.reserve(30 * MIB)
     hub.run(1_000_000)
     for signals in (("v",), ("t", "v")):
@@ -211,7 +211,7 @@ def test_a_capture_takes_the_memory_that_it_needs(hub):
         ranges[holder] = hub.rig.count - 1_000_000, hub.rig.count
         assert hub.hold(ranges[holder], holder=holder) == ()
         hub.run(RING)
-    hub.rig.writer.wishes = Wishes(64 * MIB, 2.0)
+    hub.rig.writer.retention = Retention(64 * MIB, 2.0)
     hub.run(2_000_000)
     shot = hub.capture(2_000_000)
     assert sorted(hub.hold(each, holder=holder) for holder, each in ranges.items()) == [
@@ -246,7 +246,7 @@ def test_holds_are_bounded_in_number(hub, monkeypatch):
 
 
 def test_the_signals_of_an_earlier_config_are_held(hub):
-    hub.rig.configure(track({"other": "i4"}))
+    hub.rig.configure(group_plan({"other": "i4"}))
     hub.run(100_000)
     assert hub.hold((500_000, 900_000)) == ()
     hub.run(RING)

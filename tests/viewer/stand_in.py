@@ -11,7 +11,7 @@ from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS
 from pipeline.protocol.recorder import ShotInfo
 from pipeline.protocol.results import Measurement, Run, Trace
 from pipeline.protocol.triggers import CaptureInfo, TriggerSettings
-from pipeline.store.envelope import column_width_ns, extreme_places
+from pipeline.store.query.envelope import column_width_ns, extreme_places
 from pipeline.viewer.model.catalogue import Catalogue
 from pipeline.viewer.model.readings import Frame
 from pipeline.viewer.model.session import Session

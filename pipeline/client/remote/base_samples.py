@@ -15,7 +15,7 @@ from pipeline.client.remote.link import Event, Link
 from pipeline.client.remote.linked import batches
 from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS, Range, overlap, seconds
 from pipeline.protocol.results import CountedGap, Coverage, Measurement, SampleSpan, Trace
-from pipeline.store.tally import Tally
+from pipeline.store.tally import RunningTotals
 from pipeline.wire.frames import unix_nanoseconds
 
 EVERYTHING = EARLIEST_NS, LATEST_NS
@@ -165,7 +165,7 @@ def _hull(ranges_ns: Iterable[Range]) -> Range | None:
 
 
 def measure(trace: Trace) -> Measurement:
-    tally = Tally()
+    tally = RunningTotals()
     tally.add_values(trace.values)
     return tally.result(tuple(gap for gap in trace.gaps if gap.cause == "expired"))
 

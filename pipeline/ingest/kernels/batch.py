@@ -21,7 +21,7 @@ from pipeline.ingest.kernels.update import HRT_BYTES, Update
 from pipeline.native.jit import inlined, inner
 from pipeline.native.memory import address_of, array_at, items, load
 from pipeline.native.records import Int64s, Record, Span
-from pipeline.store.kernels.track import NO_GAP
+from pipeline.store.kernels.signal_group import NO_GAP
 from pipeline.wire.udps import (
     COUNTER_AT,
     FRAGMENT_AT,

@@ -19,8 +19,8 @@ from pipeline.ingest.kernels.update import Update
 from pipeline.native.jit import inlined, inner
 from pipeline.native.memory import address_of, items
 from pipeline.native.records import Int64s, Record, Span
-from pipeline.store.kernels.append import Samples, TrackWriter, append, continues_block
-from pipeline.store.kernels.track import (
+from pipeline.store.kernels.append import GroupWriter, Samples, append, continues_block
+from pipeline.store.kernels.signal_group import (
     EVENLY_SPACED,
     LOSS,
     NO_GAP,
@@ -58,7 +58,7 @@ class Timing(Record):
 class Decoder(Record):
     clocks: Span[Clock]
     timings: Span[Timing]
-    writers: Span[TrackWriter]
+    writers: Span[GroupWriter]
     stamps: Span[np.int64]
     cycle_samples: int
     snaps_anchors: int
@@ -97,15 +97,15 @@ def _snapped(timing: Timing, anchor_ns: int, after_gap: bool) -> int:
 
 @inlined
 def _count_continuing(
-    clock: Clock, timing: Timing, writer: TrackWriter, step_ns: float, stamps: Int64s
+    clock: Clock, timing: Timing, writer: GroupWriter, step_ns: float, stamps: Int64s
 ) -> int:
     """How many of these anchors' bursts go on with the newest block, and so can be written as one."""
-    block, index, reach_ns = writer.block, sample_count(writer.track), _reach_ns(timing, step_ns)
+    block, index, reach_ns = writer.block, sample_count(writer.group), _reach_ns(timing, step_ns)
     if writer.gap_cause != NO_GAP or block.first_stamp != EVENLY_SPACED or block.step_ns != step_ns:
         return 0
     count = 0
     while count * clock.elements < len(stamps):
-        due_ns = time_in_block(writer.track, block, index + count * timing.elements)
+        due_ns = time_in_block(writer.group, block, index + count * timing.elements)
         if abs(stamps[count * clock.elements] - reach_ns - due_ns) > clock.resolution_ns:
             break
         count += 1
@@ -114,7 +114,7 @@ def _count_continuing(
 
 @inner
 def _append_bursts(
-    decoder: Decoder, clock: Clock, timing: Timing, writer: TrackWriter, stamps: Int64s
+    decoder: Decoder, clock: Clock, timing: Timing, writer: GroupWriter, stamps: Int64s
 ) -> None:
     samples, count, step_ns = decoder.samples, timing.elements, _step_ns(clock, timing)
     hole_ns = max((1 + HOLE_SHARE * count) * step_ns, MIN_ARRIVAL_PAUSE_NS * goes_by_arrival(clock))

@@ -17,7 +17,7 @@ from pipeline.ingest.kernels.update import Update
 from pipeline.native.jit import inlined, inner, kernel
 from pipeline.native.memory import address_of, array_at, copy_bytes, items, load, record_at
 from pipeline.native.records import Record, Span
-from pipeline.store.kernels.series import Commits, Pool, Series, publish
+from pipeline.store.kernels.rings import Commits, Pool, Ring, publish
 from pipeline.wire.udps import (
     COUNTER_AT,
     FRAGMENT_AT,
@@ -49,7 +49,7 @@ class Pump(Record):
     waiting_room: Span[np.uint8]
     waiting_until_ns: int
     commits: Commits
-    series: Span[Series]
+    series: Span[Ring]
     has_unpublished: int
     pool_address: int
     low_water_chunks: int

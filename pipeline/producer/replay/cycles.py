@@ -39,7 +39,7 @@ def _flat_strands(hub: ArchiveHub, signals: Sequence[SignalInfo]) -> list[Strand
     groups: dict[tuple[int, int, int, int], list[SignalInfo]] = defaultdict(list)
     for signal in signals:
         runs = hub.runs(signal.key)
-        if runs and (count := hub.history(signal.key).count(EARLIEST_NS, LATEST_NS)):
+        if runs and (count := hub.signal_reader(signal.key).count(EARLIEST_NS, LATEST_NS)):
             # Over a change of type, a query gives the type that holds both.
             dtype = np.promote_types(signal.dtype, hub.envelope(signal.key, points=2).values.dtype)
             groups[runs[0].start_ns, runs[-1].stop_ns, count, signal.elements].append(
@@ -57,7 +57,8 @@ def _in_whole_cycles(hub: ArchiveHub, flat: Strand) -> Strand | None:
         return None
     ends_ns = firsts[0].start_ns, lasts[-1].stop_ns
     counts = (
-        hub.history(key + suffix).count(*range_ns) for suffix, *range_ns in run_ranges(hub, key, *ends_ns)
+        hub.signal_reader(key + suffix).count(*range_ns)
+        for suffix, *range_ns in run_ranges(hub, key, *ends_ns)
     )
     rows, rest = divmod(sum(counts), elements)
     return None if rest or not rows else Strand(flat.signals, *ends_ns, rows, elements)
@@ -80,7 +81,7 @@ def _with_part_cycles(hub: ArchiveHub, strands: list[Strand], flat: Sequence[Str
     everything = [next(each for each in flat if each.signals == strand.signals) for strand in strands]
     before, after = [], []
     for strand, full in zip(strands, everything, strict=True):
-        first_run = hub.history(full.signals[0].key + hub.runs(full.signals[0].key)[0].suffix)
+        first_run = hub.signal_reader(full.signals[0].key + hub.runs(full.signals[0].key)[0].suffix)
         before.append(first_run.count(full.start_ns, strand.start_ns) - 1 + strand.skipped)
         after.append(full.samples - before[-1] - strand.samples)
     # Part of a vector is no value, and its elements would have the wrong numbers.
@@ -121,7 +122,7 @@ def _unbroken_ends(hub: ArchiveHub, flat: Strand) -> tuple[int, int]:
         gaps = hub.envelope(key, start_ns, stop_ns, points=2).gaps
         if inside := [gap for gap in gaps if start_ns <= gap.start_ns and gap.stop_ns <= stop_ns]:
             start_ns, stop_ns = (inside[-1].stop_ns, stop_ns) if is_last else (start_ns, inside[0].start_ns)
-        counts.append(hub.history(key).count(start_ns, stop_ns))
+        counts.append(hub.signal_reader(key).count(start_ns, stop_ns))
     return counts[0], counts[1]
 
 
@@ -161,4 +162,4 @@ def _rows_before_a_gap(hub: ArchiveHub, strand: Strand) -> int:
     key = strand.signals[0].key + suffix
     gaps = hub.envelope(key, range_ns[0], range_ns[1], points=2).gaps
     first = next((gap for gap in gaps if gap.start_ns >= strand.start_ns), None)
-    return hub.history(key).count(strand.start_ns, first.start_ns) // strand.elements if first else 0
+    return hub.signal_reader(key).count(strand.start_ns, first.start_ns) // strand.elements if first else 0

@@ -58,7 +58,7 @@ def _shortfalls(hub: ArchiveHub, signals: Sequence[SignalInfo], played: Sequence
     samples = {signal.key: strand.samples for strand in played for signal in strand.signals}
     if absent := [signal.name for signal in signals if signal.key not in samples]:
         yield f"left out, since it has no raw samples or only timed other signals: {listed(absent)}"
-    held = {key: hub.history(key).count(EARLIEST_NS, LATEST_NS) for key in samples}
+    held = {key: hub.signal_reader(key).count(EARLIEST_NS, LATEST_NS) for key in samples}
     if most := max((held[key] - samples[key] for key in samples), default=0):
         yield (
             f"{signals[0].source_label!r} begins or ends within a cycle, so up to {most:,} samples of a "

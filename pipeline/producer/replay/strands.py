@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pipeline.client.archived import ArchiveHub
 from pipeline.client.hub import SignalInfo
 from pipeline.errors import PipelineError
-from pipeline.store.history import SignalHistory
+from pipeline.store.query.signal_reader import SignalReader
 
 PAGE_VALUES = 2**18
 MIN_PAGE_SAMPLES = 4096
@@ -95,9 +95,11 @@ class Strand:
         """Each with the suffix of its run."""
         key = self.signals[0].key
         for suffix, *range_ns in run_ranges(hub, key, self.start_ns, self.stop_ns):
-            yield from ((suffix, page_ns) for page_ns in self._pages_of(hub.history(key + suffix), *range_ns))
+            yield from (
+                (suffix, page_ns) for page_ns in self._pages_of(hub.signal_reader(key + suffix), *range_ns)
+            )
 
-    def _pages_of(self, history: SignalHistory, start_ns: int, last_ns: int) -> Iterator[tuple[int, int]]:
+    def _pages_of(self, history: SignalReader, start_ns: int, last_ns: int) -> Iterator[tuple[int, int]]:
         most, width_ns = max(PAGE_VALUES // len(self.signals), MIN_PAGE_SAMPLES), FIRST_PAGE_NS
         while start_ns <= last_ns:
             stop_ns = min(start_ns + width_ns - 1, last_ns)

@@ -15,8 +15,8 @@ from pipeline.native.jit import inlined, inner, inner_with_free_sums
 from pipeline.native.memory import address_of, array_at, as_bytes, copy_bytes, items
 from pipeline.native.records import Bytes
 from pipeline.native.simd import BLOCK_VALUES, block_extremes, block_sums
-from pipeline.store.kernels.series import near_chunk, place_in_chunk
-from pipeline.store.kernels.track import BUCKET_SAMPLES, Cell, Column, Track
+from pipeline.store.kernels.rings import near_chunk, place_in_chunk
+from pipeline.store.kernels.signal_group import BUCKET_SAMPLES, Cell, Column, SignalGroup
 
 TYPES = ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8")
 U8, I8, U16, I16, U32, I32, U64, I64, F32, F64 = range(len(TYPES))
@@ -40,7 +40,7 @@ def values_of_keys(keys: NDArray[np.int64], dtype: np.dtype[Any]) -> NDArray[Any
 @inner
 def _summarise_short_integers(values: NDArray[Any], cell: Cell) -> None:
     # With the place packed under the value, one vectorised pass finds both. Everything stays in 32 bits,
-    # which doubles the lanes: the squares are summed once with their low bits cut, and once wrapping.
+    # which doubles the SIMD lanes: the squares are summed once with their low bits cut, and once wrapping.
     low, high, total = np.int32(2**31 - 1), np.int32(-(2**31)), np.int32(0)
     cut_squares = wrapped_squares = np.uint32(0)
     for place in range(len(values)):
@@ -69,7 +69,7 @@ def _find_places(values: NDArray[Any], low: Any, high: Any, cell: Cell) -> None:
 
 @inner_with_free_sums
 def _add_up(values: NDArray[Any], cell: Cell) -> None:
-    """In a loop of its own, since its float64s would halve the lanes of any other work beside them."""
+    """In a loop of its own, since its float64s would halve the SIMD lanes of any other work beside them."""
     total = squares = 0.0
     for place in range(len(values)):
         value = np.float64(values[place])
@@ -131,47 +131,47 @@ def _summarise_floats(values: NDArray[Any], word: Any, magnitude: int, infinity:
 
 
 @inner
-def gather(track: Track, column: Column, index: int, out: Bytes) -> None:
+def gather(group: SignalGroup, column: Column, index: int, out: Bytes) -> None:
     """Fill `out` with one signal's values from `index` on."""
-    series, size, at = items(track.series)[column.series], column.item_bytes, 0
+    ring, size, at = items(group.rings)[column.ring], column.item_bytes, 0
     while at < len(out):
-        place = place_in_chunk(series, index)
-        count = min((len(out) - at) // size, series.chunk_rows - place)
+        place = place_in_chunk(ring, index)
+        count = min((len(out) - at) // size, ring.chunk_rows - place)
         start, stride = column.offset_bytes + place * column.stride_bytes, column.stride_bytes
         if stride == size:
-            copy_bytes(out, at, near_chunk(series), start, count * size)
+            copy_bytes(out, at, near_chunk(ring), start, count * size)
         elif size == 4:  # The sizes of nearly all scalars; a constant one compiles to a move.
             for k in range(count):
-                copy_bytes(out, at + 4 * k, near_chunk(series), start + k * stride, 4)
+                copy_bytes(out, at + 4 * k, near_chunk(ring), start + k * stride, 4)
         elif size == 8:
             for k in range(count):
-                copy_bytes(out, at + 8 * k, near_chunk(series), start + k * stride, 8)
+                copy_bytes(out, at + 8 * k, near_chunk(ring), start + k * stride, 8)
         else:
             for k in range(count):
-                copy_bytes(out, at + size * k, near_chunk(series), start + k * stride, size)
+                copy_bytes(out, at + size * k, near_chunk(ring), start + k * stride, size)
         index += count
         at += count * size
 
 
 @inlined
-def _values_address(track: Track, column: Column, index: int, count: int) -> int:
+def _values_address(group: SignalGroup, column: Column, index: int, count: int) -> int:
     """Of samples within one finest bucket, side by side."""
     if column.stride_bytes == column.item_bytes:
-        series = items(track.series)[column.series]
-        place = place_in_chunk(series, index)
-        return int(series.near_address + column.offset_bytes + place * column.item_bytes)
-    scratch = items(track.scratch)
-    gather(track, column, index, as_bytes(scratch)[: count * column.item_bytes])
+        ring = items(group.rings)[column.ring]
+        place = place_in_chunk(ring, index)
+        return int(ring.near_address + column.offset_bytes + place * column.item_bytes)
+    scratch = items(group.scratch)
+    gather(group, column, index, as_bytes(scratch)[: count * column.item_bytes])
     return address_of(scratch)
 
 
 @inner
-def summarise(track: Track, column: Column, index: int, count: int, cell: Cell) -> None:
+def summarise(group: SignalGroup, column: Column, index: int, count: int, cell: Cell) -> None:
     """Summarise samples that lie within one finest bucket.
 
     `low_ns` and `high_ns` come back as places within the run, for the caller to turn into times.
     """
-    address, kind = _values_address(track, column, index, count), column.type_index
+    address, kind = _values_address(group, column, index, count), column.type_index
     if kind == I16:
         _summarise_short_integers(array_at(address, count, np.int16), cell)
     elif kind == U16:
@@ -212,21 +212,21 @@ def _summarise_float_block(values: NDArray[Any], cell: Cell) -> bool:
 
 
 @inlined
-def summarise_bucket(track: Track, column: Column, index: int, cell: Cell) -> None:
+def summarise_bucket(group: SignalGroup, column: Column, index: int, cell: Cell) -> None:
     """As `summarise`, for a whole bucket. It is quicker for the types in which fast signals come."""
     kind = column.type_index
     if kind == I16:
-        address = _values_address(track, column, index, BUCKET_SAMPLES)
+        address = _values_address(group, column, index, BUCKET_SAMPLES)
         _summarise_short_block(array_at(address, BUCKET_SAMPLES, np.int16), cell)
     elif kind == U16:
-        address = _values_address(track, column, index, BUCKET_SAMPLES)
+        address = _values_address(group, column, index, BUCKET_SAMPLES)
         _summarise_short_block(array_at(address, BUCKET_SAMPLES, np.uint16), cell)
     elif kind == F32:
-        address = _values_address(track, column, index, BUCKET_SAMPLES)
+        address = _values_address(group, column, index, BUCKET_SAMPLES)
         if not _summarise_float_block(array_at(address, BUCKET_SAMPLES, np.float32), cell):
-            summarise(track, column, index, BUCKET_SAMPLES, cell)
+            summarise(group, column, index, BUCKET_SAMPLES, cell)
     else:
-        summarise(track, column, index, BUCKET_SAMPLES, cell)
+        summarise(group, column, index, BUCKET_SAMPLES, cell)
 
 
 @inlined

@@ -1,6 +1,8 @@
-"""A track's gaps, packed: an overrunning loop makes thousands a second, and they outlive the raw samples.
+"""A signal group's gaps, packed to a few bytes each.
 
-A row of the series is a page. It starts with one gap in full. Each later gap is a byte, which has its
+An overrunning loop makes thousands a second, and they outlive the raw samples.
+
+A row of the ring is a page. It starts with one gap in full. Each later gap is a byte, which has its
 cause and says which of five numbers differ from the last gap's, and then those numbers, seven bits a byte.
 """
 
@@ -11,14 +13,14 @@ import numpy as np
 from pipeline.native.jit import inner, inner_view, kernel
 from pipeline.native.memory import address_of, array_at, fence, items, record_at
 from pipeline.native.records import Bytes, Int64s, Record, Span
-from pipeline.store.kernels.series import append_row, first_row_above, row_address
-from pipeline.store.kernels.track import (
+from pipeline.store.kernels.rings import append_row, first_row_above, row_address
+from pipeline.store.kernels.signal_group import (
     GAP_AFTER_OFFSET,
     GAP_BEFORE_OFFSET,
     GAPS,
     NO_GAP,
     GapRow,
-    Track,
+    SignalGroup,
     sample_count,
 )
 
@@ -28,6 +30,8 @@ CAUSE_BITS = 2
 
 
 class Page(Record):
+    """The head of one row of the ring of gaps."""
+
     first: GapRow
     """At the start, so that pages are searched as GapRows would be. Only this one can be amended."""
     size_bytes: int
@@ -54,6 +58,8 @@ class Packing(Record):
 
 
 class GapQuery(Record):
+    """Asks for the gaps in a range of stream time, joining those that are nearer than `within_ns`."""
+
     start_ns: int
     stop_ns: int
     within_ns: int
@@ -109,10 +115,10 @@ def _pack(packing: Packing, page: Page, at: int, field: int, number: int) -> int
 
 
 @inner
-def append_gap(track: Track, packing: Packing, gap: GapRow, starts_page: bool) -> None:
-    series, last = items(track.series)[GAPS], packing.gap
-    if series.end_row > series.first_row and not starts_page:
-        page = record_at(row_address(series, series.end_row - 1), Page)
+def append_gap(group: SignalGroup, packing: Packing, gap: GapRow, starts_page: bool) -> None:
+    ring, last = items(group.rings)[GAPS], packing.gap
+    if ring.end_row > ring.first_row and not starts_page:
+        page = record_at(row_address(ring, ring.end_row - 1), Page)
         if page.size_bytes + _MAX_GAP_BYTES <= len(_packed(page)):
             _packed(page)[page.size_bytes] = gap.cause
             samples, run_ns = gap.index - last.index, gap.before_ns - last.after_ns
@@ -126,7 +132,7 @@ def append_gap(track: Track, packing: Packing, gap: GapRow, starts_page: bool) -
             page.size_bytes = at
             _copy_gap(last, gap)
             return
-    page = record_at(append_row(series), Page)
+    page = record_at(append_row(ring), Page)
     page.size_bytes = 0
     _copy_gap(page.first, gap)
     _start_page(packing, gap)
@@ -170,12 +176,12 @@ def _take(query: GapQuery, gap: GapRow) -> None:
 
 
 @kernel
-def read_gaps(track: Track, query: GapQuery) -> int:
+def read_gaps(group: SignalGroup, query: GapQuery) -> int:
     """Returns the query's `count`."""
-    series, gap, end = items(track.series)[GAPS], query.packing.gap, sample_count(track)
-    first_row = max(first_row_above(series, GAP_AFTER_OFFSET, query.start_ns - 1) - 1, series.first_row)
-    for row in range(first_row, first_row_above(series, GAP_BEFORE_OFFSET, query.stop_ns)):
-        page = record_at(row_address(series, row), Page)
+    ring, gap, end = items(group.rings)[GAPS], query.packing.gap, sample_count(group)
+    first_row = max(first_row_above(ring, GAP_AFTER_OFFSET, query.start_ns - 1) - 1, ring.first_row)
+    for row in range(first_row, first_row_above(ring, GAP_BEFORE_OFFSET, query.stop_ns)):
+        page = record_at(row_address(ring, row), Page)
         packed, at = _packed(page)[: max(page.size_bytes, 0)], 0
         fence()
         _start_page(query.packing, page.first)

@@ -1,4 +1,4 @@
-"""Reduce a range of a track to columns, from the coarsest summaries that fit each one.
+"""Reduce a range of a signal group to columns of time, from the coarsest summaries that fit each one.
 
 A bucket goes whole into the column where it starts, if it ends there too or is no longer than half a
 column. Only the range's two ends, and columns shorter than two buckets, need raw samples.
@@ -15,9 +15,9 @@ from pipeline.native.jit import inlined, inner, kernel
 from pipeline.native.memory import CACHE_LINE_BYTES, items, prefetch, record_at
 from pipeline.native.records import Int64s, Record, Span
 from pipeline.store.kernels.cells import merge, summarise
+from pipeline.store.kernels.rings import first_row_above, row_address
 from pipeline.store.kernels.search import raw_start
-from pipeline.store.kernels.series import first_row_above, row_address
-from pipeline.store.kernels.track import (
+from pipeline.store.kernels.signal_group import (
     BUCKET_SAMPLES,
     FAN_OUT,
     FIRST_INDEX_OFFSET,
@@ -25,7 +25,7 @@ from pipeline.store.kernels.track import (
     LEVEL_COUNT,
     Bucket,
     Cell,
-    Track,
+    SignalGroup,
     cells_after,
     fill_times,
 )
@@ -36,6 +36,8 @@ PREFETCHED_ROWS = 48
 
 
 class Reduction(Record):
+    """One call of `reduce_to_columns`."""
+
     # The question
     signals: Span[np.int64]
     index: int
@@ -73,19 +75,19 @@ def _enter_column(job: Reduction, first_ns: int, last_ns: int, count: int) -> in
 
 
 @inner
-def _next_bucket(track: Track, job: Reduction, level: int) -> int:
+def _next_bucket(group: SignalGroup, job: Reduction, level: int) -> int:
     """The address of this level's first bucket that starts at or after the next sample."""
-    series, rows = items(track.series)[FIRST_LEVEL + level], items(job.level_rows)
+    ring, rows = items(group.rings)[FIRST_LEVEL + level], items(job.level_rows)
     for _ in range(2):
-        if not series.first_row <= rows[level] < series.end_row:
+        if not ring.first_row <= rows[level] < ring.end_row:
             break
-        address = row_address(series, rows[level])
+        address = row_address(ring, rows[level])
         if record_at(address, Bucket).first_index >= job.index:
             return address
         rows[level] += 1
-    if rows[level] < series.end_row:
-        rows[level] = first_row_above(series, FIRST_INDEX_OFFSET, job.index - 1)
-    return row_address(series, rows[level]) if rows[level] < series.end_row else NO_BUCKET
+    if rows[level] < ring.end_row:
+        rows[level] = first_row_above(ring, FIRST_INDEX_OFFSET, job.index - 1)
+    return row_address(ring, rows[level]) if rows[level] < ring.end_row else NO_BUCKET
 
 
 @inlined
@@ -99,27 +101,27 @@ def _fits(job: Reduction, bucket: Bucket) -> bool:
 
 
 @inlined
-def _take_bucket(track: Track, job: Reduction, address: int) -> None:
+def _take_bucket(group: SignalGroup, job: Reduction, address: int) -> None:
     bucket, signals = record_at(address, Bucket), items(job.signals)
     at = _enter_column(job, bucket.first_ns, bucket.last_ns, bucket.count)
     for k in range(len(signals)):
-        merge(items(job.cells)[at + k], cells_after(address, track)[signals[k]])
+        merge(items(job.cells)[at + k], cells_after(address, group)[signals[k]])
 
 
 @inner
-def _take_fitting_buckets(track: Track, job: Reduction) -> bool:
+def _take_fitting_buckets(group: SignalGroup, job: Reduction) -> bool:
     """Take buckets of the coarsest level that fits, up to where a coarser one may start."""
     start, coarser_samples = job.index, BUCKET_SAMPLES * FAN_OUT**LEVEL_COUNT
     for level in range(LEVEL_COUNT - 1, -1, -1):
-        series, rows = items(track.series)[FIRST_LEVEL + level], items(job.level_rows)
-        address = _next_bucket(track, job, level)
+        ring, rows = items(group.rings)[FIRST_LEVEL + level], items(job.level_rows)
+        address = _next_bucket(group, job, level)
         while address != NO_BUCKET and _fits(job, record_at(address, Bucket)):
-            prefetch(address + PREFETCHED_ROWS * series.row_bytes, 2 * CACHE_LINE_BYTES)
-            _take_bucket(track, job, address)
+            prefetch(address + PREFETCHED_ROWS * ring.row_bytes, 2 * CACHE_LINE_BYTES)
+            _take_bucket(group, job, address)
             rows[level] += 1
-            if rows[level] == series.end_row or job.index & (coarser_samples - 1) == 0:
+            if rows[level] == ring.end_row or job.index & (coarser_samples - 1) == 0:
                 break
-            address = row_address(series, rows[level])
+            address = row_address(ring, rows[level])
         if job.index > start:
             return True
         coarser_samples //= FAN_OUT
@@ -127,11 +129,11 @@ def _take_fitting_buckets(track: Track, job: Reduction) -> bool:
 
 
 @inner
-def _take_raw(track: Track, job: Reduction) -> None:
+def _take_raw(group: SignalGroup, job: Reduction) -> None:
     """Take the samples up to the next bucket edge."""
     end = min((job.index | (BUCKET_SAMPLES - 1)) + 1, job.end_index)
     times, signals, cell = items(job.times)[: end - job.index], items(job.signals), job.cell
-    fill_times(track, job.index, times)
+    fill_times(group, job.index, times)
     while len(times):
         count, index = len(times), job.index
         column_end_ns = (times[0] // job.width_ns + 1) * job.width_ns
@@ -141,7 +143,7 @@ def _take_raw(track: Track, job: Reduction) -> None:
                 count += 1
         at = _enter_column(job, times[0], times[count - 1], count)
         for k in range(len(signals)):
-            summarise(track, items(track.columns)[signals[k]], index, count, cell)
+            summarise(group, items(group.columns)[signals[k]], index, count, cell)
             cell.low_ns, cell.high_ns = (
                 times[min(cell.low_ns, count - 1)],
                 times[min(cell.high_ns, count - 1)],
@@ -151,33 +153,33 @@ def _take_raw(track: Track, job: Reduction) -> None:
 
 
 @inner
-def _take_best_left(track: Track, job: Reduction) -> None:
+def _take_best_left(group: SignalGroup, job: Reduction) -> None:
     """Where raw samples have expired, take the finest bucket there is, or move on to the next data."""
     resume = job.raw_first
     for level in range(LEVEL_COUNT):
-        address = _next_bucket(track, job, level)
+        address = _next_bucket(group, job, level)
         if address != NO_BUCKET:
             bucket = record_at(address, Bucket)
             if bucket.first_index == job.index:
                 job.coarse_ns = max(job.coarse_ns, bucket.last_ns - bucket.first_ns)
-                _take_bucket(track, job, address)
+                _take_bucket(group, job, address)
                 return
             resume = min(resume, bucket.first_index)
     job.index = max(resume, job.index + 1)
 
 
 @kernel
-def reduce_to_columns(track: Track, job: Reduction) -> tuple[int, int]:
+def reduce_to_columns(group: SignalGroup, job: Reduction) -> tuple[int, int]:
     """Returns the job's `count` and `coarse_ns`. Its heads and cells must start as zeros."""
-    job.raw_first = raw_start(track)
+    job.raw_first = raw_start(group)
     items(job.level_rows)[:] = -1
     while 0 <= job.index < job.end_index:
-        if _take_fitting_buckets(track, job):
+        if _take_fitting_buckets(group, job):
             continue
         if job.index >= job.raw_first:
-            _take_raw(track, job)
+            _take_raw(group, job)
         else:
-            _take_best_left(track, job)
+            _take_best_left(group, job)
     return job.count, job.coarse_ns
 
 

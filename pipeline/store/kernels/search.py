@@ -6,8 +6,8 @@ from pipeline.native.jit import inner, kernel
 from pipeline.native.memory import items, record_at
 from pipeline.native.records import Bytes, Int64s
 from pipeline.store.kernels.cells import gather
-from pipeline.store.kernels.series import first_row_above, row_address, word
-from pipeline.store.kernels.track import (
+from pipeline.store.kernels.rings import first_row_above, row_address, word
+from pipeline.store.kernels.signal_group import (
     BLOCK_TIME_OFFSET,
     BLOCKS,
     BUCKET_FIRST_TIME_OFFSET,
@@ -17,7 +17,7 @@ from pipeline.store.kernels.track import (
     FIRST_LEVEL,
     STAMPS,
     Bucket,
-    Track,
+    SignalGroup,
     block_at,
     block_end,
     fill_times,
@@ -28,113 +28,113 @@ from pipeline.store.kernels.track import (
 
 
 @inner
-def index_after(track: Track, time_ns: int) -> int:
+def index_after(group: SignalGroup, time_ns: int) -> int:
     """The first sample later than `time_ns`, which must be no earlier than the oldest time held."""
-    blocks, stamps = items(track.series)[BLOCKS], items(track.series)[STAMPS]
+    blocks, stamps = items(group.rings)[BLOCKS], items(group.rings)[STAMPS]
     row = max(first_row_above(blocks, BLOCK_TIME_OFFSET, time_ns) - 1, blocks.first_row)
-    high = block_end(track, row)
-    block = block_at(track, row)
+    high = block_end(group, row)
+    block = block_at(group, row)
     low = block.first_index
     if block.first_stamp != EVENLY_SPACED:
         low += max(stamps.first_row - block.first_stamp, 0)
     while 0 <= low < high:
         middle = low + (high - low) // 2
-        if time_in_block(track, block, middle) > time_ns:
+        if time_in_block(group, block, middle) > time_ns:
             high = middle
         else:
             low = middle + 1
-    return min(high, sample_count(track))
+    return min(high, sample_count(group))
 
 
 @inner
-def raw_start(track: Track) -> int:
+def raw_start(group: SignalGroup) -> int:
     """The oldest sample whose time and values are all still held."""
-    series, end = items(track.series), sample_count(track)
-    blocks, stamps = series[BLOCKS], series[STAMPS]
+    rings, end = items(group.rings), sample_count(group)
+    blocks, stamps = rings[BLOCKS], rings[STAMPS]
     if blocks.first_row == blocks.end_row:
         return end
-    start = block_at(track, blocks.first_row).first_index
-    for bank in range(FIRST_BANK, len(series)):
-        start = max(start, series[bank].first_row)
+    start = block_at(group, blocks.first_row).first_index
+    for bank in range(FIRST_BANK, len(rings)):
+        start = max(start, rings[bank].first_row)
     if stamps.first_row == stamps.end_row > 0:
-        newest = block_at(track, blocks.end_row - 1)
+        newest = block_at(group, blocks.end_row - 1)
         start = max(start, newest.first_index if newest.first_stamp == EVENLY_SPACED else end)
     elif stamps.first_row > 0:
         oldest_stamp_ns = word(stamps, stamps.first_row, 0)
-        if oldest_stamp_ns >= block_at(track, blocks.first_row).first_ns:
-            start = max(start, index_after(track, oldest_stamp_ns - 1))
+        if oldest_stamp_ns >= block_at(group, blocks.first_row).first_ns:
+            start = max(start, index_after(group, oldest_stamp_ns - 1))
     return min(start, end)
 
 
 @inner
-def _start_of(track: Track, raw_first: int, time_ns: int) -> tuple[int, int]:
+def _start_of(group: SignalGroup, raw_first: int, time_ns: int) -> tuple[int, int]:
     """The first sample, or else the first bucket, that reaches `time_ns`: its index and time."""
-    index, first_ns = sample_count(track), time_ns
+    index, first_ns = sample_count(group), time_ns
     if raw_first < index:
-        index, first_ns = raw_first, time_of(track, raw_first)
+        index, first_ns = raw_first, time_of(group, raw_first)
         if first_ns < time_ns:
-            index = max(index_after(track, time_ns - 1), raw_first)
-            return index, time_of(track, index) if index < sample_count(track) else time_ns
+            index = max(index_after(group, time_ns - 1), raw_first)
+            return index, time_of(group, index) if index < sample_count(group) else time_ns
         if first_ns == time_ns:
             return index, first_ns
     for level in range(FIRST_LEVEL, FIRST_BANK):
-        series = items(track.series)[level]
-        row = first_row_above(series, BUCKET_LAST_TIME_OFFSET, time_ns - 1)
-        if row < series.end_row:
-            bucket = record_at(row_address(series, row), Bucket)
+        ring = items(group.rings)[level]
+        row = first_row_above(ring, BUCKET_LAST_TIME_OFFSET, time_ns - 1)
+        if row < ring.end_row:
+            bucket = record_at(row_address(ring, row), Bucket)
             if bucket.first_index < index:
                 index, first_ns = bucket.first_index, bucket.first_ns
-            if row > series.first_row or bucket.first_ns <= time_ns:
+            if row > ring.first_row or bucket.first_ns <= time_ns:
                 break
     return index, max(first_ns, time_ns)
 
 
 @inner
-def _end_of(track: Track, raw_first: int, time_ns: int) -> tuple[int, int]:
+def _end_of(group: SignalGroup, raw_first: int, time_ns: int) -> tuple[int, int]:
     """The index after, and the time of, the last sample or else bucket that begins by `time_ns`."""
-    if raw_first < sample_count(track) and time_of(track, raw_first) <= time_ns:
-        end = max(index_after(track, time_ns), raw_first + 1)
-        return end, time_of(track, end - 1)
+    if raw_first < sample_count(group) and time_of(group, raw_first) <= time_ns:
+        end = max(index_after(group, time_ns), raw_first + 1)
+        return end, time_of(group, end - 1)
     for level in range(FIRST_LEVEL, FIRST_BANK):
-        series = items(track.series)[level]
-        row = first_row_above(series, BUCKET_FIRST_TIME_OFFSET, time_ns) - 1
-        if row >= series.first_row:
-            bucket = record_at(row_address(series, row), Bucket)
-            return min(bucket.first_index + bucket.count, sample_count(track)), min(bucket.last_ns, time_ns)
+        ring = items(group.rings)[level]
+        row = first_row_above(ring, BUCKET_FIRST_TIME_OFFSET, time_ns) - 1
+        if row >= ring.first_row:
+            bucket = record_at(row_address(ring, row), Bucket)
+            return min(bucket.first_index + bucket.count, sample_count(group)), min(bucket.last_ns, time_ns)
     return 0, time_ns
 
 
 @kernel
-def locate(track: Track, start_ns: int, stop_ns: int) -> tuple[int, int, int, int, int]:
+def locate(group: SignalGroup, start_ns: int, stop_ns: int) -> tuple[int, int, int, int, int]:
     """The first and end index in a range, the first and last time there, and where raw samples start."""
-    raw_first = raw_start(track)
-    first, first_ns = _start_of(track, raw_first, start_ns)
-    end, last_ns = _end_of(track, raw_first, stop_ns)
-    if raw_first < end and time_of(track, raw_first) > stop_ns:
+    raw_first = raw_start(group)
+    first, first_ns = _start_of(group, raw_first, start_ns)
+    end, last_ns = _end_of(group, raw_first, stop_ns)
+    if raw_first < end and time_of(group, raw_first) > stop_ns:
         raw_first = end
     return max(first, 0), end, first_ns, last_ns, raw_first
 
 
 @kernel
-def find_row_above(track: Track, series: int, field_offset: int, key: int) -> int:
-    return first_row_above(items(track.series)[series], field_offset, key)
+def find_row_above(group: SignalGroup, ring: int, field_offset: int, key: int) -> int:
+    return first_row_above(items(group.rings)[ring], field_offset, key)
 
 
 @kernel
-def read_times(track: Track, first_index: int, out: Int64s) -> None:
-    fill_times(track, first_index, out)
+def read_times(group: SignalGroup, first_index: int, out: Int64s) -> None:
+    fill_times(group, first_index, out)
 
 
 @kernel
 def read_values(
-    track: Track, columns: Int64s, first_index: int, count: int, pitch_bytes: int, out: Bytes
+    group: SignalGroup, columns: Int64s, first_index: int, count: int, pitch_bytes: int, out: Bytes
 ) -> None:
     """Put the values of each of `columns` into `out`, `pitch_bytes` apart."""
     for k in range(len(columns)):
-        column = items(track.columns)[columns[k]]
-        gather(track, column, first_index, out[k * pitch_bytes :][: count * column.item_bytes])
+        column = items(group.columns)[columns[k]]
+        gather(group, column, first_index, out[k * pitch_bytes :][: count * column.item_bytes])
 
 
 @kernel
-def oldest_raw(track: Track) -> int:
-    return raw_start(track)
+def oldest_raw(group: SignalGroup) -> int:
+    return raw_start(group)

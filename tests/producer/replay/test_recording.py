@@ -60,7 +60,7 @@ def record(path, rig, labels=("rig",), layouts=(), **options):
 def assert_replayed(track, rig, speed, start_ns=0):
     traces, _ = ingested(track, speed)
     for name, trace in traces.items():
-        original = rig.history(name).read(start_ns, 2**62)
+        original = rig.signal_reader(name).read(start_ns, 2**62)
         assert_same_bits(trace.values, original.values)
         assert np.array_equal(np.diff(trace.time_ns), np.diff(original.time_ns))
         gap_rows = [
@@ -84,7 +84,7 @@ def test_runs_with_the_same_stamps_are_played_one_after_another(tmp_path, monkey
                     (10 * first + counter) * MS,
                 )
         rig.wait()
-        assert len(rig.history("fast").runs()) == 2
+        assert len(rig.signal_reader("fast").runs()) == 2
         (track,) = read_file(record(tmp_path, rig), Reading()).tracks
     trace = ingested(track)[0]["fast"]
     assert trace.values.tolist() == list(range(1500))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pipeline.native.records import Int64s
 from pipeline.protocol.results import Gap, GapCause
 from pipeline.store.kernels.reduce import list_extremes
-from pipeline.store.kernels.track import LOSS, PAUSE, RESTART
+from pipeline.store.kernels.signal_group import LOSS, PAUSE, RESTART
 
 WIDTH_STEPS_PER_OCTAVE = 16
 CAUSES: dict[int, GapCause] = {PAUSE: "pause", LOSS: "loss", RESTART: "restart"}

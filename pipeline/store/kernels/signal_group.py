@@ -1,7 +1,7 @@
-"""A track: signals of one clock and shape, which share their times, gaps and summary buckets.
+"""A signal group: signals of one clock and shape, which share their times, gaps and summary buckets.
 
-Times here are on the clock's *line*: producer nanoseconds plus one shift for each epoch, so that
-they rise for ever. `store.clock_map` turns them into wall time.
+Times here are *stream times*: the producer's nanoseconds plus one shift for each epoch, so that they rise
+for ever. `store.clock_map` turns them into wall time.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import numpy as np
 from pipeline.native.jit import inlined, inner, inner_view
 from pipeline.native.memory import array_at, as_bytes, items, record_at
 from pipeline.native.records import Int64s, Record, Span
-from pipeline.store.kernels.series import Series, copy_rows, first_row_above, row_address, word
+from pipeline.store.kernels.rings import Ring, copy_rows, first_row_above, row_address, word
 
 BUCKET_SAMPLES = 256
 """The finest summary. Its 88 bytes then cost an int16 signal a third of a byte for each sample."""
@@ -21,7 +21,7 @@ LEVEL_COUNT = 4
 LONG_GAP_SHARE = 1 / 4
 """A gap closes a bucket early if it is longer than this much of the time that such a bucket usually takes."""
 
-# The order of a track's series. The banks, which hold the values, come last.
+# The order of a group's rings. The banks, which hold the values, come last.
 BLOCKS, STAMPS, GAPS, FIRST_LEVEL = range(4)
 FIRST_BANK = FIRST_LEVEL + LEVEL_COUNT
 
@@ -44,6 +44,8 @@ class TimeBlock(Record):
 
 
 class GapRow(Record):
+    """A gap, between the stream times of the samples on its two sides."""
+
     index: int
     """Of the first sample after the gap."""
     before_ns: int
@@ -53,7 +55,7 @@ class GapRow(Record):
 
 
 class Bucket(Record):
-    """The head of a summary row. A Cell for each of the track's signals follows it.
+    """The head of a summary row. A Cell for each of the group's signals follows it.
 
     Its samples may have short gaps among them, but never a restart or a long silence.
     """
@@ -88,38 +90,40 @@ BUCKET_FIRST_TIME_OFFSET, BUCKET_LAST_TIME_OFFSET = 16, 24
 class Column(Record):
     """Where one signal's values are within each chunk of its bank."""
 
-    series: int
+    ring: int
     type_index: int
     item_bytes: int
     offset_bytes: int
     stride_bytes: int
 
 
-class Track(Record):
-    series: Span[Series]
+class SignalGroup(Record):
+    """One process's view of a group: its rings, and where in them each signal's values are."""
+
+    rings: Span[Ring]
     columns: Span[Column]
     scratch: Span[np.int64]
     """Room for one bucket of one signal's values."""
 
 
 @inner
-def sample_count(track: Track) -> int:
-    return int(items(track.series)[FIRST_BANK].end_row)
+def sample_count(group: SignalGroup) -> int:
+    return int(items(group.rings)[FIRST_BANK].end_row)
 
 
 @inner
-def block_at(track: Track, row: int) -> TimeBlock:
-    return record_at(row_address(items(track.series)[BLOCKS], row), TimeBlock)
+def block_at(group: SignalGroup, row: int) -> TimeBlock:
+    return record_at(row_address(items(group.rings)[BLOCKS], row), TimeBlock)
 
 
 @inner_view
-def cells_after(bucket_address: int, track: Track) -> Int64s:
-    return array_at(bucket_address + BUCKET_BYTES, len(items(track.columns)), Cell)
+def cells_after(bucket_address: int, group: SignalGroup) -> Int64s:
+    return array_at(bucket_address + BUCKET_BYTES, len(items(group.columns)), Cell)
 
 
 @inner
-def _time_in_burst(track: Track, block: TimeBlock, index: int) -> int:
-    stamps = items(track.series)[STAMPS]
+def _time_in_burst(group: SignalGroup, block: TimeBlock, index: int) -> int:
+    stamps = items(group.rings)[STAMPS]
     burst, place = divmod(index - block.first_index, max(block.burst_samples, 1))
     if block.first_stamp + burst < stamps.first_row:  # A search may ask for one that has expired.
         return block.first_ns
@@ -127,38 +131,38 @@ def _time_in_burst(track: Track, block: TimeBlock, index: int) -> int:
 
 
 @inlined
-def time_in_block(track: Track, block: TimeBlock, index: int) -> int:
+def time_in_block(group: SignalGroup, block: TimeBlock, index: int) -> int:
     if block.first_stamp == EVENLY_SPACED:
         return block.first_ns + int((index - block.first_index) * block.step_ns + 0.5)
     if block.burst_samples != 1:
-        return _time_in_burst(track, block, index)
-    return word(items(track.series)[STAMPS], block.first_stamp + index - block.first_index, 0)
+        return _time_in_burst(group, block, index)
+    return word(items(group.rings)[STAMPS], block.first_stamp + index - block.first_index, 0)
 
 
 @inner
-def block_row_of(track: Track, index: int) -> int:
-    return first_row_above(items(track.series)[BLOCKS], FIRST_INDEX_OFFSET, index) - 1
+def block_row_of(group: SignalGroup, index: int) -> int:
+    return first_row_above(items(group.rings)[BLOCKS], FIRST_INDEX_OFFSET, index) - 1
 
 
 @inner
-def time_of(track: Track, index: int) -> int:
-    return time_in_block(track, block_at(track, block_row_of(track, index)), index)
+def time_of(group: SignalGroup, index: int) -> int:
+    return time_in_block(group, block_at(group, block_row_of(group, index)), index)
 
 
 @inner
-def block_end(track: Track, row: int) -> int:
-    if row + 1 < items(track.series)[BLOCKS].end_row:
-        return block_at(track, row + 1).first_index
-    return sample_count(track)
+def block_end(group: SignalGroup, row: int) -> int:
+    if row + 1 < items(group.rings)[BLOCKS].end_row:
+        return block_at(group, row + 1).first_index
+    return sample_count(group)
 
 
 @inner
-def fill_times(track: Track, first_index: int, out: Int64s) -> None:
-    row, done = block_row_of(track, first_index), 0
+def fill_times(group: SignalGroup, first_index: int, out: Int64s) -> None:
+    row, done = block_row_of(group, first_index), 0
     while done < len(out):
         # At least one, so that a lapped reader, who may see anything, still comes to an end.
-        part = out[done : done + max(block_end(track, row) - first_index - done, 1)]
-        block = block_at(track, row)
+        part = out[done : done + max(block_end(group, row) - first_index - done, 1)]
+        block = block_at(group, row)
         skipped = first_index + done - block.first_index
         if block.first_stamp == EVENLY_SPACED:
             first_ns, step_ns = block.first_ns, block.step_ns
@@ -166,8 +170,8 @@ def fill_times(track: Track, first_index: int, out: Int64s) -> None:
                 part[k] = first_ns + int((skipped + k) * step_ns + 0.5)
         elif block.burst_samples != 1:
             for k in range(len(part)):
-                part[k] = _time_in_burst(track, block, first_index + done + k)
+                part[k] = _time_in_burst(group, block, first_index + done + k)
         else:
-            copy_rows(items(track.series)[STAMPS], block.first_stamp + skipped, as_bytes(part))
+            copy_rows(items(group.rings)[STAMPS], block.first_stamp + skipped, as_bytes(part))
         done += len(part)
         row += 1

@@ -12,14 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.native.records import Int64s
-from pipeline.store import envelope
 from pipeline.store.clock_map import ENDLESS_NS
-from pipeline.store.cursor import Fresh, TrackCursor
 from pipeline.store.kernels.cells import values_of_keys
+from pipeline.store.query import envelope
+from pipeline.store.query.follower import GroupCursor, NewSamples
+from pipeline.store.query.view import GoneError
 from pipeline.store.reader import StoreReader
-from pipeline.store.track_view import TrackView
+from pipeline.store.track_view import RingView
 from pipeline.store.vectors import fit_vectors
-from pipeline.store.view import GoneError
 
 Points = tuple[str, Int64s, NDArray[Any]]
 """A signal's name, wall times and values."""
@@ -32,7 +32,7 @@ class Feed:
 
     def __init__(self, store: StoreReader) -> None:
         self._store, self._serial = store, 0
-        self._cursors: list[TrackCursor] = []
+        self._cursors: list[GroupCursor] = []
         self._fitted: tuple[tuple[int, tuple[str, ...]], Mapping[str, int]] = (0, ()), {}
         self.skip()
 
@@ -68,10 +68,12 @@ class Feed:
         newest = self._store.newest()
         if newest and newest.serial != self._serial:
             self._serial = newest.serial
-            self._cursors = [TrackCursor(newest, track) for track in range(len(newest.catalog.tracks))]
+            self._cursors = [GroupCursor(newest, group) for group in range(len(newest.catalog.groups))]
 
 
-def _points(view: TrackView, fresh: Fresh, max_points: int, vectors: Mapping[str, int]) -> Iterator[Points]:
+def _points(
+    view: RingView, fresh: NewSamples, max_points: int, vectors: Mapping[str, int]
+) -> Iterator[Points]:
     place, signals = fresh.place, view.plan.signals
     by_type = defaultdict(list)
     for column, signal in enumerate(signals):
@@ -82,8 +84,8 @@ def _points(view: TrackView, fresh: Fresh, max_points: int, vectors: Mapping[str
             by_type[signal.stored_type].append(column)
     if place.end - place.first <= max_points:
         for columns in by_type.values():
-            _, line_ns, stored = view.samples(columns, place.first, place.end)
-            times_ns = fresh.clock.move_to_wall(line_ns)
+            _, stream_ns, stored = view.samples(columns, place.first, place.end)
+            times_ns = fresh.clock.move_to_wall(stream_ns)
             for column, values in zip(columns, stored if len(times_ns) else (), strict=False):
                 yield signals[column].name, times_ns, signals[column].physical(values)
         return
@@ -92,24 +94,24 @@ def _points(view: TrackView, fresh: Fresh, max_points: int, vectors: Mapping[str
     width_ns = envelope.column_width_ns(max(span_ns, 0), max_points // 2)
     for stored_type, columns in by_type.items():
         cells = view.reduce(columns, place.first, place.end, width_ns, max_points // 2).cells
-        line_ns, keys, ends = envelope.extremes_in_order(cells, -ENDLESS_NS, place.last_ns)
-        times_ns, values = fresh.clock.move_to_wall(line_ns), values_of_keys(keys, np.dtype(stored_type))
+        stream_ns, keys, ends = envelope.extremes_in_order(cells, -ENDLESS_NS, place.last_ns)
+        times_ns, values = fresh.clock.move_to_wall(stream_ns), values_of_keys(keys, np.dtype(stored_type))
         for column, (first, end) in zip(columns, pairwise([0, *ends.tolist()]), strict=True):
             if first < end:
                 yield signals[column].name, times_ns[first:end], signals[column].physical(values[first:end])
 
 
-def _element_points(view: TrackView, fresh: Fresh, column: int, max_points: int) -> Iterator[Points]:
+def _element_points(view: RingView, fresh: NewSamples, column: int, max_points: int) -> Iterator[Points]:
     signal, count = view.plan.signals[column], view.plan.elements
     end = fresh.place.end // count
     first = max(fresh.place.first // count, end - max(MAX_VECTOR_SAMPLES // count, 1))
-    start, line_ns, (stored,) = view.samples([column], first * count, end * count)
-    line_ns, stored = line_ns[-start % count :], stored[-start % count :]
+    start, stream_ns, (stored,) = view.samples([column], first * count, end * count)
+    stream_ns, stored = stream_ns[-start % count :], stored[-start % count :]
     if not len(stored):
         return
     cycles, is_kept = _extreme_cycles(stored.reshape(-1, count), max_points)
     places = (cycles * count + np.arange(count)[:, None])[is_kept]
-    times_ns, values = fresh.clock.move_to_wall(line_ns)[places], signal.physical(stored[places])
+    times_ns, values = fresh.clock.move_to_wall(stream_ns)[places], signal.physical(stored[places])
     for element, (low, high) in enumerate(pairwise([0, *is_kept.sum(axis=1).cumsum().tolist()])):
         if low < high:
             yield f"{signal.name}[{element}]", times_ns[low:high], values[low:high]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from pipeline.native.records import Int64s
 from pipeline.protocol.results import GapCause
-from pipeline.store.catalog import TrackPlan
+from pipeline.store.catalog import GroupPlan
 
 
 class GoneError(Exception):
@@ -25,14 +25,14 @@ class HoleError(GoneError):
 
 
 class Place(NamedTuple):
-    """Where a range of time lies in a track."""
+    """Where a range of time lies in a group."""
 
     first: int
     end: int
     first_ns: int
     last_ns: int
     raw_first: int
-    """The oldest sample of the whole track that is still held raw, or `end` if only a summary reaches it."""
+    """The oldest sample of the whole group that is still held raw, or `end` if only a summary reaches it."""
 
 
 class Columns(NamedTuple):
@@ -43,11 +43,11 @@ class Columns(NamedTuple):
 
 
 class View(ABC):
-    plan: TrackPlan
+    plan: GroupPlan
     origin: int
-    """Views of one origin and track number their samples alike. A later generation has a higher one."""
+    """Views of one origin and group number their samples alike. A later generation has a higher one."""
     number: int
-    """Of the track, in its generation."""
+    """Of the group, in its generation."""
     cause: GapCause
     """Of the gap since the generation before."""
     is_held = False
@@ -55,7 +55,7 @@ class View(ABC):
     overrun_index = -1
     """The sample before which the recorder missed some."""
     damaged: Sequence[range] = ()
-    """The indices of the track's raw samples that are damaged on disk."""
+    """The indices of the group's raw samples that are damaged on disk."""
 
     def is_damaged(self, first: int, end: int) -> bool:
         return any(max(first, each.start) < min(end, each.stop) for each in self.damaged)

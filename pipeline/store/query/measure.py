@@ -1,4 +1,4 @@
-"""Measure a part of a track from its summaries, or from its raw samples where their sums cannot serve."""
+"""Measure a part of a group from its summaries, or from its raw samples where their sums cannot serve."""
 
 from __future__ import annotations
 
@@ -9,16 +9,16 @@ import numpy as np
 from pipeline.store.catalog import StoredSignal
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.kernels.cells import values_of_keys
-from pipeline.store.spans import Span
-from pipeline.store.tally import Sums, Tally
-from pipeline.store.track_view import SLICE_SAMPLES
-from pipeline.store.view import GoneError, Place
+from pipeline.store.query.spans import Span
+from pipeline.store.query.view import GoneError, Place
+from pipeline.store.tally import RunningTotals, Sums
+from pipeline.store.track_view import COPY_SAMPLES
 
 MIN_SQUARED = 1e-140
 """A summary's sum of squares has lost its precision if no value was as large as this."""
 
 
-def add_place(tally: Tally, span: Span, column: int, place: Place) -> None:
+def add_place(totals: RunningTotals, span: Span, column: int, place: Place) -> None:
     """It takes in more than `place`, where a bucket has to stand in for raw samples."""
     view, signal = span.view, span.view.plan.signals[column]
     heads, cells, _ = view.reduce([column], place.first, place.end, ENDLESS_NS, 1)
@@ -29,7 +29,9 @@ def add_place(tally: Tally, span: Span, column: int, place: Place) -> None:
         errors_ns = int(heads["first_ns"][0]) - place.first_ns, int(heads["last_ns"][-1]) - place.last_ns
     else:
         errors_ns = 0, place.last_ns - place.first_ns + 1
-    tally.resolution_ns = max(tally.resolution_ns, *(span.clock.longest_wall_ns(abs(ns)) for ns in errors_ns))
+    totals.resolution_ns = max(
+        totals.resolution_ns, *(span.clock.longest_wall_ns(abs(ns)) for ns in errors_ns)
+    )
     for finite, low_key, high_key, _, _, total, squares in cells[:, 0].tolist():
         if not finite:
             continue
@@ -37,14 +39,14 @@ def add_place(tally: Tally, span: Span, column: int, place: Place) -> None:
         peak = max(map(abs, stored.tolist()))
         if not math.isfinite(squares) or 0 < peak < MIN_SQUARED:
             if place.raw_first <= place.first:
-                _add_raw(tally, span, column, place)
+                _add_raw(totals, span, column, place)
                 return
             total, squares = total if math.isfinite(total) else math.nan, math.nan
-        tally.extremes += signal.physical(stored).tolist()
-        tally.finite += finite
+        totals.extremes += signal.physical(stored).tolist()
+        totals.finite += finite
         if peak or signal.quantised:
-            tally.sums.append(_physical_sums(signal, finite, total, squares))
-    tally.count += count
+            totals.sums.append(_physical_sums(signal, finite, total, squares))
+    totals.count += count
 
 
 def _physical_sums(signal: StoredSignal, finite: int, total: float, squares: float) -> Sums:
@@ -61,9 +63,9 @@ def _physical_sums(signal: StoredSignal, finite: int, total: float, squares: flo
     return Sums(exponent, gain * total + offset * finite, squares)
 
 
-def _add_raw(tally: Tally, span: Span, column: int, place: Place) -> None:
-    for first in range(place.first, place.end, SLICE_SAMPLES):
-        held, _, (values,) = span.view.samples([column], first, min(first + SLICE_SAMPLES, place.end))
+def _add_raw(totals: RunningTotals, span: Span, column: int, place: Place) -> None:
+    for first in range(place.first, place.end, COPY_SAMPLES):
+        held, _, (values,) = span.view.samples([column], first, min(first + COPY_SAMPLES, place.end))
         if held > first:
             raise GoneError
-        tally.add_values(values)
+        totals.add_values(values)

@@ -16,10 +16,10 @@ import numpy as np
 
 from pipeline.native.records import Int64s
 from pipeline.protocol.results import CountedGap, Coverage, Gap, GapCause, SampleSpan
-from pipeline.store import envelope
 from pipeline.store.clock_map import ENDLESS_NS
-from pipeline.store.spans import Span, gaps_by_span, split_runs
-from pipeline.store.view import Place
+from pipeline.store.query import envelope
+from pipeline.store.query.spans import Span, gaps_by_span, split_runs
+from pipeline.store.query.view import Place
 
 SPACING_SAMPLES = 256
 """A signal's period is measured over this many samples, since a declared rate may be absent or wrong."""
@@ -32,7 +32,7 @@ CLOCK_ROUNDING_NS = 2
 _CAUSES: tuple[GapCause, ...] = get_args(GapCause)
 
 
-class Piece(NamedTuple):
+class Stretch(NamedTuple):
     """Consecutive samples of one span, all raw or all only summarised. Times are wall times."""
 
     span: Span
@@ -48,7 +48,7 @@ class Piece(NamedTuple):
         elements = self.span.view.plan.elements
         return range(self.first + (element - self.first) % elements, self.end, elements)
 
-    def is_numbered_as(self, other: Piece) -> bool:
+    def is_numbered_as(self, other: Stretch) -> bool:
         return self.span.view.origin == other.span.view.origin
 
 
@@ -61,55 +61,55 @@ class Spacing(NamedTuple):
     """A stretch without a sample that is longer than this lacks one."""
 
 
-def pieces_in(span: Span, place: Place, first_raw: tuple[int, int] | None = None) -> list[Piece]:
+def stretches_in(span: Span, place: Place, first_raw: tuple[int, int] | None = None) -> list[Stretch]:
     """A reader that the writer has overtaken gives `first_raw`: the index and time of what it did get."""
     start_ns, stop_ns = span.clock.wall(place.first_ns), span.clock.wall(place.last_ns)
     raw_first = first_raw[0] if first_raw else place.raw_first
     if raw_first <= place.first:
-        return [Piece(span, place.first, place.end, start_ns, stop_ns, is_raw=True)]
+        return [Stretch(span, place.first, place.end, start_ns, stop_ns, is_raw=True)]
     raw_ns = ENDLESS_NS if raw_first >= place.end else first_raw[1] if first_raw else span.time_of(raw_first)
     if raw_ns > stop_ns:
-        return [Piece(span, place.first, place.end, start_ns, stop_ns, is_raw=False)]
+        return [Stretch(span, place.first, place.end, start_ns, stop_ns, is_raw=False)]
     return [
-        Piece(span, place.first, raw_first, start_ns, raw_ns - 1, is_raw=False),
-        Piece(span, raw_first, place.end, raw_ns, stop_ns, is_raw=True),
+        Stretch(span, place.first, raw_first, start_ns, raw_ns - 1, is_raw=False),
+        Stretch(span, raw_first, place.end, raw_ns, stop_ns, is_raw=True),
     ]
 
 
-def without_overlap(pieces: Sequence[Piece]) -> list[Piece]:
+def without_overlap(stretches: Sequence[Stretch]) -> list[Stretch]:
     """A bucket at the edge of a hold or of a file also counts samples that its neighbour has."""
-    kept: list[Piece] = []
-    for piece in pieces:
-        while kept and piece.is_raw and not kept[-1].is_raw and _overlap(kept[-1], piece):
+    kept: list[Stretch] = []
+    for stretch in stretches:
+        while kept and stretch.is_raw and not kept[-1].is_raw and _overlap(kept[-1], stretch):
             earlier = kept.pop()
-            if earlier.first < piece.first:
-                kept.append(earlier._replace(end=piece.first))
-        first = kept[-1].end if kept and not piece.is_raw and _overlap(kept[-1], piece) else piece.first
-        if first < piece.end:
-            kept.append(piece._replace(first=first))
+            if earlier.first < stretch.first:
+                kept.append(earlier._replace(end=stretch.first))
+        first = kept[-1].end if kept and not stretch.is_raw and _overlap(kept[-1], stretch) else stretch.first
+        if first < stretch.end:
+            kept.append(stretch._replace(first=first))
         elif not kept[-1].is_raw:
-            kept[-1] = kept[-1]._replace(stop_ns=piece.stop_ns)
+            kept[-1] = kept[-1]._replace(stop_ns=stretch.stop_ns)
     return kept
 
 
-def expired_gaps(pieces: Sequence[Piece], element: int | None) -> list[CountedGap]:
-    """One for each stretch of a run's pieces that is not raw, from the raw sample before to the one after."""
+def expired_gaps(stretches: Sequence[Stretch], element: int | None) -> list[CountedGap]:
+    """One for each part of a run that is not raw, from the raw sample before it to the one after."""
     gaps = []
-    raw_numbers = [number for number, piece in enumerate(pieces) if piece.is_raw]
-    for before, after in pairwise([-1, *raw_numbers, len(pieces)]):
-        if not (summarised := pieces[before + 1 : after]):
+    raw_numbers = [number for number, stretch in enumerate(stretches) if stretch.is_raw]
+    for before, after in pairwise([-1, *raw_numbers, len(stretches)]):
+        if not (summarised := stretches[before + 1 : after]):
             continue
-        around = pieces[max(before, 0) : after + 1]
+        around = stretches[max(before, 0) : after + 1]
         unlisted = [
             earlier._replace(first=earlier.end, end=later.first)
             for earlier, later in pairwise(around)
             if earlier.is_numbered_as(later)
         ]
         lacking = [*summarised, *unlisted]
-        if samples := sum(len(piece.indices(element)) for piece in lacking):
-            start_ns = pieces[before].stop_ns if before >= 0 else summarised[0].start_ns - 1
-            stop_ns = pieces[after].start_ns if after < len(pieces) else summarised[-1].stop_ns + 1
-            is_damaged = any(piece.span.view.is_damaged(piece.first, piece.end) for piece in lacking)
+        if samples := sum(len(stretch.indices(element)) for stretch in lacking):
+            start_ns = stretches[before].stop_ns if before >= 0 else summarised[0].start_ns - 1
+            stop_ns = stretches[after].start_ns if after < len(stretches) else summarised[-1].stop_ns + 1
+            is_damaged = any(stretch.span.view.is_damaged(stretch.first, stretch.end) for stretch in lacking)
             gaps.append(
                 CountedGap(start_ns, stop_ns, "damaged" if is_damaged else "expired", samples=samples)
             )
@@ -150,15 +150,15 @@ def spacing_of(span: Span, name: str, near: int) -> Spacing:
     count = SPACING_SAMPLES + min(view.plan.elements, 64 * SPACING_SAMPLES)
     first = max(min(near, whole.end) - count, whole.raw_first, whole.first)
     end = min(first + count, whole.end)
-    line_ns = view.samples([column], first, end)[1] if first < end else np.empty(0, np.int64)
-    if len(line_ns) < 2:
+    stream_ns = view.samples([column], first, end)[1] if first < end else np.empty(0, np.int64)
+    if len(stream_ns) < 2:
         heads = view.reduce([column], whole.first, whole.first + 1, 1, 1).heads
         if len(heads) and heads["count"][0] > 1:
             period_ns = int(heads["last_ns"][0] - heads["first_ns"][0]) / int(heads["count"][0] - 1)
         return Spacing(period_ns, 1.5 * period_ns or MAX_UNKNOWN_PERIOD_NS)
-    rows = view.gaps(int(line_ns[0]) + 1, int(line_ns[-1]) - 1) if view.has_gaps else None
-    is_even = np.ones(len(line_ns) - 1, bool) if rows is None else ~np.isin(line_ns[1:], rows["after_ns"])
-    steps_ns = np.diff(span.clock.move_to_wall(line_ns))[is_even]
+    rows = view.gaps(int(stream_ns[0]) + 1, int(stream_ns[-1]) - 1) if view.has_gaps else None
+    is_even = np.ones(len(stream_ns) - 1, bool) if rows is None else ~np.isin(stream_ns[1:], rows["after_ns"])
+    steps_ns = np.diff(span.clock.move_to_wall(stream_ns))[is_even]
     if len(steps_ns := steps_ns[steps_ns >= 0]):
         period_ns = float(steps_ns.mean())
         return Spacing(period_ns, 2 * float(steps_ns.max()) - period_ns * (1 - SLACK) + 1)
@@ -169,7 +169,7 @@ def spacing_of(span: Span, name: str, near: int) -> Spacing:
 
 
 @dataclass(frozen=True)
-class Survey:
+class CoverageQuery:
     """One look at a signal's spans, over one range."""
 
     spans: list[Span]
@@ -186,12 +186,12 @@ class Survey:
             if run[0].start_ns > self.stop_ns or run[-1].stop_ns < self.start_ns:
                 continue
             places = ((span, span.locate(self.start_ns, self.stop_ns)) for span in run)
-            found = [piece for span, place in places if place for piece in pieces_in(span, place)]
-            pieces = without_overlap(list(map(self._narrowed, found)))
-            raw += self._sample_spans(pieces, is_raw=True)
-            summarised += self._sample_spans(pieces, is_raw=False)
+            found = [stretch for span, place in places if place for stretch in stretches_in(span, place)]
+            stretches = without_overlap(list(map(self._clipped, found)))
+            raw += self._sample_spans(stretches, is_raw=True)
+            summarised += self._sample_spans(stretches, is_raw=False)
             if max_gaps != 0:
-                tables.append(self._gaps_of_run(run, pieces))
+                tables.append(self._gaps_of_run(run, stretches))
         if max_gaps == 0:
             return Coverage(tuple(raw), tuple(summarised), ())
         inner = np.concatenate(tables)
@@ -212,48 +212,48 @@ class Survey:
             if not place.first:
                 return []
             if not oldest.view.is_on_disk:  # The clock map outlives the samples, and shows when they began.
-                from_ns = max(from_ns, int(oldest.clock.knots["wall_ns"][0]))
+                from_ns = max(from_ns, int(oldest.clock.breakpoints["wall_ns"][0]))
         if first_ns - from_ns < spacing_of(oldest, self.name, place.first).period_ns * (1 - SLACK):
             return []
         return (
             [Gap(from_ns - 1, min(first_ns, self.stop_ns + 1), "expired")] if from_ns <= self.stop_ns else []
         )
 
-    def _narrowed(self, piece: Piece) -> Piece:
+    def _clipped(self, stretch: Stretch) -> Stretch:
         """Without the samples that a summary at either end has beyond the range."""
-        if piece.is_raw:
-            return piece
-        first, end = piece.first, piece.end
-        if piece.start_ns - self.start_ns <= CLOCK_ROUNDING_NS:
-            first = min(max(self._index_at(piece.span, piece.start_ns, math.ceil) or 0, first), end - 1)
-        if self.stop_ns - piece.stop_ns <= CLOCK_ROUNDING_NS:
-            last = self._index_at(piece.span, piece.stop_ns, math.floor)
+        if stretch.is_raw:
+            return stretch
+        first, end = stretch.first, stretch.end
+        if stretch.start_ns - self.start_ns <= CLOCK_ROUNDING_NS:
+            first = min(max(self._index_at(stretch.span, stretch.start_ns, math.ceil) or 0, first), end - 1)
+        if self.stop_ns - stretch.stop_ns <= CLOCK_ROUNDING_NS:
+            last = self._index_at(stretch.span, stretch.stop_ns, math.floor)
             end = end if last is None else min(max(last, first) + 1, end)
-        return piece._replace(first=first, end=end)
+        return stretch._replace(first=first, end=end)
 
     def _index_at(self, span: Span, time_ns: int, rounded: Callable[[float], int]) -> int | None:
         """A summary has no long gap, so its samples are taken to be evenly spaced."""
-        line_ns = span.clock.last_line(span.piece, time_ns)
-        place = span.view.locate(line_ns, line_ns, span.end)
+        stream_ns = span.clock.last_stream_ns_by(span.run, time_ns)
+        place = span.view.locate(stream_ns, stream_ns, span.end)
         if place is None or place.raw_first <= place.first:
             return None
         heads = span.view.reduce([span.view.column_of(self.name)], place.first, place.first + 1, 1, 1).heads
         if not len(heads):
             return None
         first, count, first_ns, last_ns = heads[0].item()
-        return int(first + rounded((line_ns - first_ns) * (count - 1) / max(last_ns - first_ns, 1)))
+        return int(first + rounded((stream_ns - first_ns) * (count - 1) / max(last_ns - first_ns, 1)))
 
-    def _sample_spans(self, pieces: list[Piece], *, is_raw: bool) -> list[SampleSpan]:
+    def _sample_spans(self, stretches: list[Stretch], *, is_raw: bool) -> list[SampleSpan]:
         found: list[SampleSpan] = []
         goes_on = False
-        for earlier, piece in zip([None, *pieces], pieces, strict=False):
-            is_unbroken = earlier and (not earlier.is_numbered_as(piece) or earlier.end >= piece.first)
-            goes_on = goes_on and piece.is_raw == is_raw and bool(is_unbroken)
-            if piece.is_raw != is_raw or not (indices := piece.indices(self.element)):
+        for earlier, stretch in zip([None, *stretches], stretches, strict=False):
+            is_unbroken = earlier and (not earlier.is_numbered_as(stretch) or earlier.end >= stretch.first)
+            goes_on = goes_on and stretch.is_raw == is_raw and bool(is_unbroken)
+            if stretch.is_raw != is_raw or not (indices := stretch.indices(self.element)):
                 continue
-            start_ns, stop_ns = piece.start_ns, piece.stop_ns
+            start_ns, stop_ns = stretch.start_ns, stretch.stop_ns
             if is_raw and self.element is not None:
-                start_ns, stop_ns = piece.span.time_of(indices[0]), piece.span.time_of(indices[-1])
+                start_ns, stop_ns = stretch.span.time_of(indices[0]), stretch.span.time_of(indices[-1])
             if goes_on:
                 found[-1] = SampleSpan(found[-1].start_ns, stop_ns, found[-1].samples + len(indices))
             else:
@@ -261,9 +261,9 @@ class Survey:
             goes_on = True
         return found
 
-    def _gaps_of_run(self, run: list[Span], pieces: list[Piece]) -> Int64s:
+    def _gaps_of_run(self, run: list[Span], stretches: list[Stretch]) -> Int64s:
         table = np.concatenate([_table([]), *self._stored_gaps(run)])
-        for gap in expired_gaps(pieces, self.element):
+        for gap in expired_gaps(stretches, self.element):
             is_within = (table[:, _START] >= gap.start_ns) & (table[:, _STOP] <= gap.stop_ns)
             row = _table([gap])
             # What was never received lacks too, beside what has expired.
@@ -302,7 +302,7 @@ class Survey:
             first = -later.view.samples_between(earlier.view, before.end, self.name)
         if first >= after.first:
             return
-        samples = len(Piece(later, first, after.first, 0, 0, is_raw=False).indices(self.element))
+        samples = len(Stretch(later, first, after.first, 0, 0, is_raw=False).indices(self.element))
         is_inside = self.start_ns <= row[_START] and row[_STOP] <= self.stop_ns
         row[_SAMPLES] = samples if is_inside else min(samples, row[_SAMPLES])
         if period_ns:
@@ -405,5 +405,5 @@ def _joined(table: Int64s, max_gaps: int | None) -> Int64s:
     return joined[np.argsort(joined[:, _START], kind="stable")]
 
 
-def _overlap(earlier: Piece, later: Piece) -> bool:
+def _overlap(earlier: Stretch, later: Stretch) -> bool:
     return earlier.is_numbered_as(later) and later.first < earlier.end

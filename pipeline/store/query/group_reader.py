@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.protocol.results import Trace, joined_values
-from pipeline.store.history import SignalHistory
-from pipeline.store.view import GoneError, HoleError, Place, View
+from pipeline.store.query.signal_reader import SignalReader
+from pipeline.store.query.view import GoneError, HoleError, Place, View
 
 
 def traces_like(
-    example: Trace, history: SignalHistory, names: Sequence[str], start_ns: int, stop_ns: int
+    example: Trace, history: SignalReader, names: Sequence[str], start_ns: int, stop_ns: int
 ) -> list[Trace] | None:
-    """`example` is every sample that `history` has in the range, and `names` are in all the same tracks.
+    """`example` is every sample that `history` has in the range, and `names` are in all the same groups.
 
     None if the samples have changed since, so that each signal has to be asked by itself.
     """
@@ -52,8 +52,8 @@ def _columns(
         by_type[view.plan.signals[column].stored_type].append(column)
     wanted, rows = max(place.first, place.raw_first), dict[int, NDArray[Any]]()
     for own in by_type.values():
-        first, line_ns, stored = view.samples(own, wanted, place.end)
+        first, stream_ns, stored = view.samples(own, wanted, place.end)
         if first > wanted:
             return None
         rows.update(zip(own, stored, strict=True))
-    return line_ns, [view.plan.signals[column].physical(rows[column].copy()) for column in columns]
+    return stream_ns, [view.plan.signals[column].physical(rows[column].copy()) for column in columns]

@@ -25,18 +25,25 @@ from pipeline.protocol.results import (
     join_runs,
     joined_values,
 )
-from pipeline.store import envelope
 from pipeline.store.catalog import StoredSignal
 from pipeline.store.clock_map import ENDLESS_NS
-from pipeline.store.coverage import Piece, Survey, expired_gaps, pieces_in, with_expired, without_overlap
 from pipeline.store.kernels.cells import values_of_keys
-from pipeline.store.layers import Disk, Layers, SharedSpans
-from pipeline.store.measure import add_place
+from pipeline.store.query import envelope
+from pipeline.store.query.coverage import (
+    CoverageQuery,
+    Stretch,
+    expired_gaps,
+    stretches_in,
+    with_expired,
+    without_overlap,
+)
+from pipeline.store.query.measure import add_place
+from pipeline.store.query.span_finder import Disk, SharedSpans, SpanFinder
+from pipeline.store.query.spans import Span, gaps_in, holes_in, run_of, split_runs
+from pipeline.store.query.view import GoneError, HoleError, Place
 from pipeline.store.reader import StoreReader
-from pipeline.store.spans import Span, gaps_in, holes_in, run_of, split_runs
-from pipeline.store.tally import Tally
-from pipeline.store.track_view import SLICE_SAMPLES
-from pipeline.store.view import GoneError, HoleError, Place
+from pipeline.store.tally import RunningTotals
+from pipeline.store.track_view import COPY_SAMPLES
 
 Result = TypeVar("Result")
 
@@ -91,12 +98,12 @@ class _Samples(NamedTuple):
     """Whether none of the part's had expired."""
 
 
-class SignalHistory:
+class SignalReader:
     """`element` picks one of each cycle's values. Those have no summaries, so only raw samples serve.
 
     Where runs overlap in wall time, a query takes in them all, unless `stream` picks some.
 
-    Histories that are given one `shared` dict lay each track out once between them, and so see the rings as
+    Histories that are given one `shared` dict lay each group out once between them, and so see the rings as
     they were at the first query. They belong to one thread, for one round of queries.
     """
 
@@ -109,7 +116,7 @@ class SignalHistory:
         disk: Disk | None = None,
         stream: StreamRange | None = None,
     ) -> None:
-        self._layers = Layers(store, disk, name, element, shared, stream)
+        self._finder = SpanFinder(store, disk, name, element, shared, stream)
         self._name, self._element = name, element
         self._attempts = 0
         """That the query under way has made in vain."""
@@ -118,17 +125,17 @@ class SignalHistory:
     def element(self) -> int | None:
         return self._element
 
-    def of_run(self, run: Run) -> SignalHistory:
-        return self._with(replace(self._layers, stream=run.stream))
+    def of_run(self, run: Run) -> SignalReader:
+        return self._with(replace(self._finder, stream=run.stream))
 
-    def flattened(self) -> SignalHistory:
+    def flattened(self) -> SignalReader:
         """For a client that needs rising times: of the runs that reach over a time, it has the newest."""
-        return self._with(replace(self._layers, is_flat=True))
+        return self._with(replace(self._finder, is_flat=True))
 
     def runs(self) -> list[Run]:
         """Oldest first."""
         if self._element is None:
-            return self._retrying(self._layers.runs)
+            return self._retrying(self._finder.runs)
         everything = -ENDLESS_NS, ENDLESS_NS
         return self._query(everything, lambda spans: list(filter(None, map(self._run_of, split_runs(spans)))))
 
@@ -161,19 +168,19 @@ class SignalHistory:
 
     def measure(self, start_ns: int, stop_ns: int) -> Measurement:
         def measure(spans: list[Span]) -> Measurement:
-            tally, parts = Tally(), self._parts(spans, *asked)
+            totals, parts = RunningTotals(), self._parts(spans, *asked)
             expired = self._survey(spans, *asked).expired_before_oldest()
             if self._element is None:
                 for part in _each_sample_once(parts):
-                    add_place(tally, part.span, part.column, part.place)
+                    add_place(totals, part.span, part.column, part.place)
             else:
                 _check_size(parts)
                 for run in self._runs_in(spans, *asked):
                     got = self._samples_of(run.parts)
                     for each in got:
-                        tally.add_values(each.values)
+                        totals.add_values(each.values)
                     expired += self._expired(run, got, asked[0])
-            return tally.result(tuple(with_expired(holes_in(spans, *asked), expired)))
+            return totals.result(tuple(with_expired(holes_in(spans, *asked), expired)))
 
         asked = _range_ns(start_ns, stop_ns)
         return self._query(asked, measure)
@@ -190,17 +197,17 @@ class SignalHistory:
         parts = self._query(asked, lambda spans: self._parts([s for s in spans if s.view.is_on_disk], *asked))
         return [(span, place) for span, place, _ in parts]
 
-    def _survey(self, spans: list[Span], start_ns: int, stop_ns: int) -> Survey:
-        had_earlier = bool(spans) and start_ns < spans[0].start_ns and self._layers.has_lost_earlier(spans[0])
-        return Survey(spans, self._name, self._element, start_ns, stop_ns, had_earlier)
+    def _survey(self, spans: list[Span], start_ns: int, stop_ns: int) -> CoverageQuery:
+        had_earlier = bool(spans) and start_ns < spans[0].start_ns and self._finder.has_lost_earlier(spans[0])
+        return CoverageQuery(spans, self._name, self._element, start_ns, stop_ns, had_earlier)
 
-    def _with(self, layers: Layers) -> SignalHistory:
+    def _with(self, finder: SpanFinder) -> SignalReader:
         other = copy(self)
-        other._layers = layers
+        other._finder = finder
         return other
 
     def _query(self, range_ns: tuple[int, int], query: Callable[[list[Span]], Result]) -> Result:
-        return self._retrying(lambda: query(self._layers.spans(range_ns[0])))
+        return self._retrying(lambda: query(self._finder.spans(range_ns[0])))
 
     def _retrying(self, query: Callable[[], Result]) -> Result:
         self._attempts = holes = 0
@@ -211,7 +218,7 @@ class SignalHistory:
                 holes += 1
             except GoneError:
                 self._attempts += 1
-            self._layers.forget()
+            self._finder.forget()
         raise PipelineError("the samples are replaced faster than they can be read; try a shorter range")
 
     def _parts(self, spans: list[Span], start_ns: int, stop_ns: int) -> list[_Part]:
@@ -242,7 +249,7 @@ class SignalHistory:
         """The rings are read first, since they roll while the disk is being read."""
         in_memory = {n: self._samples(part) for n, part in enumerate(parts) if not part.span.view.is_on_disk}
         is_overtaken = any(len(got.times_ns) < self._raw_count(parts[n]) for n, got in in_memory.items())
-        if is_overtaken and self._layers.disk and self._attempts < MAX_OVERTAKEN_ATTEMPTS:
+        if is_overtaken and self._finder.disk and self._attempts < MAX_OVERTAKEN_ATTEMPTS:
             raise GoneError  # The history may have what the rings have just dropped.
         return [in_memory.get(number) or self._samples(part) for number, part in enumerate(parts)]
 
@@ -250,14 +257,14 @@ class SignalHistory:
         indices, times, values = self._indices(part), list[Int64s](), list[NDArray[Any]]()
         is_whole = part.place.raw_first <= part.place.first
         # An element is read in slices, so that the whole array is never copied at once.
-        stride = max(len(indices), 1) if indices.step == 1 else math.ceil(SLICE_SAMPLES / indices.step)
+        stride = max(len(indices), 1) if indices.step == 1 else math.ceil(COPY_SAMPLES / indices.step)
         for at in range(0, len(indices), stride):
             wanted = indices[at : at + stride]
-            first, line_ns, stored = part.span.view.samples([part.column], wanted[0], wanted[-1] + 1)
+            first, stream_ns, stored = part.span.view.samples([part.column], wanted[0], wanted[-1] + 1)
             if first > wanted[0]:  # The writer got there first, and what is returned must have no hole.
                 times, values, is_whole = [], [], False
             picked = slice((wanted[0] - first) % indices.step, None, indices.step)
-            times.append(part.span.clock.move_to_wall(np.ascontiguousarray(line_ns[picked])))
+            times.append(part.span.clock.move_to_wall(np.ascontiguousarray(stream_ns[picked])))
             values.append(part.signal.physical(np.ascontiguousarray(stored[0, picked])))
         return _Samples(_joined(times, np.dtype(np.int64)), _joined(values, part.signal.dtype), is_whole)
 
@@ -305,14 +312,14 @@ class SignalHistory:
             return [gap for gap in gaps if gap.start_ns >= first_ns]
         return gaps
 
-    def _pieces(self, part: _Part, got: _Samples) -> list[Piece]:
+    def _pieces(self, part: _Part, got: _Samples) -> list[Stretch]:
         """By what was read, which is less than was found if the writer has overtaken the reader."""
         span, place, _ = part
         if not len(got.times_ns):
-            return [] if got.is_whole else pieces_in(span, place, (place.end, 0))
+            return [] if got.is_whole else stretches_in(span, place, (place.end, 0))
         first = place.first if got.is_whole else self._indices(part)[-len(got.times_ns)]
         start_ns, stop_ns = int(got.times_ns[0]), int(got.times_ns[-1])
-        *earlier, raw = pieces_in(span, place, (first, start_ns))
+        *earlier, raw = stretches_in(span, place, (first, start_ns))
         return [*earlier, raw._replace(start_ns=start_ns, stop_ns=stop_ns)]
 
     def _envelope(self, spans: list[Span], start_ns: int, stop_ns: int, points: int) -> Trace:
@@ -363,7 +370,7 @@ class SignalHistory:
         resolution_ns = max(width_ns, *(piece.resolution_ns for piece in pieces))
         gaps = gaps_in(spans, start_ns, stop_ns, width_ns)
         if self._element is not None:
-            held = [piece for span, place, _ in run.parts for piece in pieces_in(span, place)]
+            held = [piece for span, place, _ in run.parts for piece in stretches_in(span, place)]
             gaps = with_expired(gaps, expired_gaps(without_overlap(held), self._element))
         return Trace(times_ns, values, tuple(gaps), resolution_ns, invalid_ns)
 
@@ -381,17 +388,17 @@ class SignalHistory:
         limit = min(limit, (place.last_ns - place.first_ns) // width_ns + 2, place.end - place.first)
         heads, cells, coarse_ns = span.view.reduce([part.column], place.first, place.end, width_ns, limit)
         # A bucket that stands in for expired samples may reach beyond the range.
-        line_ns, keys, _ = envelope.extremes_in_order(cells, place.first_ns, place.last_ns)
+        stream_ns, keys, _ = envelope.extremes_in_order(cells, place.first_ns, place.last_ns)
         values = signal.physical(values_of_keys(keys, np.dtype(signal.stored_type)))
         invalid_ns = np.empty((0, 2), np.int64)
         if len(spoilt := (cells["finite"][:, 0] < heads["count"]).nonzero()[0]):
             ends_ns = heads["first_ns"][spoilt], heads["last_ns"][spoilt]
             invalid_ns = span.clock.move_to_wall(np.stack(ends_ns, axis=1))
         resolution_ns = span.clock.longest_wall_ns(max(width_ns, coarse_ns))
-        return Trace(span.clock.move_to_wall(line_ns), values, (), resolution_ns, invalid_ns)
+        return Trace(span.clock.move_to_wall(stream_ns), values, (), resolution_ns, invalid_ns)
 
     def _values(self, pieces: list[NDArray[Any]]) -> NDArray[Any]:
-        return pieces[0] if len(pieces) == 1 and len(pieces[0]) else _joined(pieces, self._layers.dtype())
+        return pieces[0] if len(pieces) == 1 and len(pieces[0]) else _joined(pieces, self._finder.dtype())
 
 
 def _thinned(trace: Trace, points: int) -> Trace:

@@ -16,30 +16,30 @@ from numpy.typing import NDArray
 
 from pipeline.native.records import Int64s
 from pipeline.protocol.results import Gap, GapCause, Run, StreamPosition, StreamRange
-from pipeline.store import envelope
 from pipeline.store.clock_map import ENDLESS_NS, ClockMap
-from pipeline.store.kernels.track import GapRow
-from pipeline.store.track_view import TrackView
-from pipeline.store.view import Place, View
+from pipeline.store.kernels.signal_group import GapRow
+from pipeline.store.query import envelope
+from pipeline.store.query.view import Place, View
+from pipeline.store.track_view import RingView
 
 _NO_GAP_ROWS, _NO_SPANS_NS = np.empty(0, GapRow.dtype), np.empty((0, 2), np.int64)
 
 
 @dataclass(frozen=True)
 class Span:
-    """A stretch of wall time that one track answers for."""
+    """A stretch of wall time that one group answers for."""
 
     view: View
     clock: ClockMap
-    piece: range
+    run: range
     end: int
     """The samples that `clock` is known to be right for."""
     epoch_ns: int
-    """Where on the rings' line the piece was placed over an older one, or -ENDLESS_NS."""
-    last_line_ns: int
-    """On the rings' line, one of the piece's samples; in the rings, its newest."""
+    """Where on the rings' line the run was placed over an older one, or -ENDLESS_NS."""
+    last_stream_ns: int
+    """On the rings' line, one of the run's samples; in the rings, its newest."""
     indices: range
-    """Of all the samples that the view has of the piece, however the span is cut."""
+    """Of all the samples that the view has of the run, however the span is cut."""
     start_ns: int
     stop_ns: int
     whole: Place | None = None
@@ -50,11 +50,11 @@ class Span:
             return self
         return replace(self, start_ns=start_ns, stop_ns=stop_ns, whole=None)
 
-    def line_range(self, start_ns: int, stop_ns: int) -> tuple[int, int]:
-        first_ns, last_ns = self.clock.line_range(self.piece)
+    def stream_ends_ns(self, start_ns: int, stop_ns: int) -> tuple[int, int]:
+        first_ns, last_ns = self.clock.stream_ends_ns(self.run)
         return (
-            max(self.clock.last_line(self.piece, max(start_ns, self.start_ns) - 1) + 1, first_ns),
-            min(self.clock.last_line(self.piece, min(stop_ns, self.stop_ns)), last_ns),
+            max(self.clock.last_stream_ns_by(self.run, max(start_ns, self.start_ns) - 1) + 1, first_ns),
+            min(self.clock.last_stream_ns_by(self.run, min(stop_ns, self.stop_ns)), last_ns),
         )
 
     def locate(self, start_ns: int = -ENDLESS_NS, stop_ns: int = ENDLESS_NS) -> Place | None:
@@ -62,7 +62,7 @@ class Span:
             return None
         if self.whole and start_ns <= self.start_ns and stop_ns >= self.stop_ns:
             return self.whole
-        return self.view.locate(*self.line_range(start_ns, stop_ns), self.end)
+        return self.view.locate(*self.stream_ends_ns(start_ns, stop_ns), self.end)
 
     def extent(self) -> tuple[int, int]:
         """The times of its first and last sample. A hold's range, or a cut, may lie between two."""
@@ -80,7 +80,7 @@ class Span:
 
     @property
     def stream(self) -> StreamRange:
-        """Every track of a generation has each of its cycles, so these compare between signals."""
+        """Every group of a generation has each of its cycles, so these compare between signals."""
         origin, elements = self.view.origin, self.view.plan.elements
         return StreamRange(
             StreamPosition(origin, self.indices.start // elements),
@@ -92,7 +92,7 @@ class Span:
         return (self.view.origin, self.indices.start) >= (other.view.origin, other.indices.stop)
 
     def shares_samples_with(self, other: Span) -> bool:
-        """Whether the two are parts or copies of one piece."""
+        """Whether the two are parts or copies of one run."""
         return not self.follows(other) and not other.follows(self)
 
     def raw_start_ns(self, from_ns: int) -> int:
@@ -103,13 +103,13 @@ class Span:
         return self.time_of(place.raw_first) if place.raw_first > place.first else max(from_ns, self.start_ns)
 
     def shares_epoch_with(self, other: Span) -> bool:
-        is_apart = self.epoch_ns > other.last_line_ns or other.epoch_ns > self.last_line_ns
+        is_apart = self.epoch_ns > other.last_stream_ns or other.epoch_ns > self.last_stream_ns
         return self.view.origin == other.view.origin and not is_apart
 
 
-def spans_of(views: Sequence[TrackView]) -> list[Span]:
-    """Oldest first. The views are of one signal's tracks, in the order of their generations."""
-    pieces = [span for view in views for span in pieces_of(view)]
+def spans_of(views: Sequence[RingView]) -> list[Span]:
+    """Oldest first. The views are of one signal's groups, in the order of their generations."""
+    pieces = [span for view in views for span in whole_spans(view)]
     if not any(view.is_held for view in views):
         return pieces
     return [span for copies in copies_together(pieces) for span in _with_holds(copies)]
@@ -200,9 +200,11 @@ def gaps_by_span(
             continue
         seam = _gap_between(earlier, span) if earlier else None
         rows, spans_ns = _NO_GAP_ROWS, _NO_SPANS_NS
-        if span.view.has_gaps and len(rows := span.view.gaps(*span.line_range(start_ns, stop_ns), within_ns)):
-            own_start_ns, own_stop_ns = span.line_range(-ENDLESS_NS, ENDLESS_NS)
-            from_ns = own_start_ns if seam else span.clock.line_range(span.piece)[0]
+        if span.view.has_gaps and len(
+            rows := span.view.gaps(*span.stream_ends_ns(start_ns, stop_ns), within_ns)
+        ):
+            own_start_ns, own_stop_ns = span.stream_ends_ns(-ENDLESS_NS, ENDLESS_NS)
+            from_ns = own_start_ns if seam else span.clock.stream_ends_ns(span.run)[0]
             rows = rows[(rows["before_ns"] >= from_ns) & (rows["after_ns"] <= own_stop_ns)]
             spans_ns = span.clock.move_to_wall(np.stack((rows["before_ns"], rows["after_ns"]), axis=1))
         is_touching = seam and seam.start_ns <= stop_ns and seam.stop_ns >= start_ns
@@ -241,32 +243,30 @@ def _gap_between(earlier: Span, later: Span) -> Gap | None:
     return Gap(earlier.clock.wall(before.last_ns), later.clock.wall(after.first_ns), cause)
 
 
-def pieces_of(view: TrackView) -> Iterator[Span]:
+def whole_spans(view: RingView) -> Iterator[Span]:
     """Each run of epochs over which wall time rises, whole, though a later one may overlap it."""
     clock = view.clock_map()
     end, catalog = view.sample_count, view.generation.catalog
-    for piece in clock.pieces:
-        if place := view.locate(*clock.line_range(piece), end):
+    for run in clock.runs:
+        if place := view.locate(*clock.stream_ends_ns(run), end):
             start_ns, stop_ns = clock.wall(place.first_ns), clock.wall(place.last_ns)
             if catalog.hold:
                 start_ns, stop_ns = max(start_ns, catalog.held_ns[0]), min(stop_ns, catalog.held_ns[1])
-            # A first piece may have lost its oldest knots, so where it starts says nothing.
-            epoch_ns = clock.line_range(piece)[0] if piece.start else -ENDLESS_NS
+            # A first run may have lost its oldest breakpoints, so where it starts says nothing.
+            epoch_ns = clock.stream_ends_ns(run)[0] if run.start else -ENDLESS_NS
             if start_ns <= stop_ns:
                 whole = None if catalog.hold else place
                 indices = range(place.first, place.end)
-                yield Span(
-                    view, clock, piece, end, epoch_ns, place.last_ns, indices, start_ns, stop_ns, whole
-                )
+                yield Span(view, clock, run, end, epoch_ns, place.last_ns, indices, start_ns, stop_ns, whole)
 
 
 def _with_holds(copies: list[Span]) -> list[Span]:
-    """In time order, from one piece as the rings and their holds have it."""
+    """In time order, from one run as the rings and their holds have it."""
     rings = [span for span in copies if not span.is_held]
     spans, holds = rings, [span for span in copies if span.is_held]
     for held in holds:
         spans = _paint(spans, held, rings)
-    # Raw samples go over the summaries of other holds, and over their lender's, which may expire mid-query.
+    # Raw samples go over the summaries of other holds, and over their parent's, which may expire mid-query.
     for held in holds:
         spans = _paint(spans, held.cut(held.raw_start_ns(held.start_ns), held.stop_ns), [])
     return _with_samples(spans)
@@ -286,6 +286,6 @@ def _paint(spans: list[Span], held: Span, rivals: list[Span]) -> list[Span]:
     if stop_ns < held.start_ns:
         return spans
     before, after = outside(spans, held.start_ns, stop_ns)
-    if before and before[-1].view is held.view and before[-1].piece == held.piece:
+    if before and before[-1].view is held.view and before[-1].run == held.run:
         held = held.cut(before.pop().start_ns, held.stop_ns)
     return [*before, held.cut(held.start_ns, stop_ns), *after]

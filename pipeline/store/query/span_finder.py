@@ -16,8 +16,7 @@ import numpy as np
 from pipeline.protocol.results import Run, StreamRange
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.generation import Generation
-from pipeline.store.reader import StoreReader
-from pipeline.store.spans import (
+from pipeline.store.query.spans import (
     Span,
     copies_together,
     flattened,
@@ -27,7 +26,8 @@ from pipeline.store.spans import (
     spans_of,
     split_runs,
 )
-from pipeline.store.track_view import TrackView
+from pipeline.store.reader import StoreReader
+from pipeline.store.track_view import RingView
 
 OLDEST_PARTS = 8
 """The disk also answers for the oldest such part of a ring, which may be overwritten during a query."""
@@ -47,7 +47,7 @@ class Disk(Protocol):
 
 
 @dataclass
-class Layers:
+class SpanFinder:
     """Lays out one signal, or the runs of it that `stream` picks."""
 
     store: StoreReader | None
@@ -88,7 +88,7 @@ class Layers:
     def dtype(self) -> np.dtype[Any]:
         for generation in reversed(self._generations()):
             if place := generation.catalog.places.get(self.name):
-                return generation.catalog.tracks[place[0]].signals[place[1]].dtype
+                return generation.catalog.groups[place[0]].signals[place[1]].dtype
         for span in self.disk.spans(self.name, None)[-1:] if self.disk else ():
             return span.view.plan.signals[span.view.column_of(self.name)].dtype
         return np.dtype(np.float64)
@@ -113,16 +113,16 @@ class Layers:
 
     def _rings(self) -> list[Span]:
         known = {} if self.shared is None else self.shared
-        tracks = tuple(
+        groups = tuple(
             (generation, place[0])
             for generation in self._generations()
             if (place := generation.catalog.places.get(self.name))
             and generation.is_listed
-            and (self.element or 0) < generation.catalog.tracks[place[0]].elements
+            and (self.element or 0) < generation.catalog.groups[place[0]].elements
         )
-        if tracks not in known:
-            known[tracks] = spans_of([TrackView(*track) for track in tracks])
-        return known[tracks]
+        if groups not in known:
+            known[groups] = spans_of([RingView(*group) for group in groups])
+        return known[groups]
 
 
 def _safe_start_ns(span: Span) -> int:
