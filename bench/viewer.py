@@ -23,11 +23,10 @@ from bench.race import Race
 from bench.result import Result
 from pipeline.client.local import LocalHub
 from pipeline.viewer.feed.frames import Fetcher
-from pipeline.viewer.model.panes import Pane, Plot, grid
-from pipeline.viewer.model.session import Session
-from pipeline.viewer.model.session_file import SessionFile
-from pipeline.viewer.model.state import PALETTE
+from pipeline.viewer.model.layout import PALETTE, Pane, Plot, grid
+from pipeline.viewer.model.state import Session
 from pipeline.viewer.model.timeline import Interval
+from pipeline.viewer.session.files import SessionFile
 from pipeline.viewer.widgets.window import Window
 
 PANES, PANE_TRACES = 4, 4

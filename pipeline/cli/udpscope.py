@@ -27,7 +27,7 @@ from pipeline.errors import PipelineError
 
 if TYPE_CHECKING:
     from pipeline.protocol.source_settings import SourceSettings
-    from pipeline.viewer.model.session import StreamerAddress
+    from pipeline.viewer.model.state import StreamerAddress
 
 LABEL = "streamer"
 """The same whatever the address, so that a session's keys fit any streamer."""
@@ -97,7 +97,7 @@ def udpscope(
     from pipeline.cli.foreground import warn_if_deaf
     from pipeline.cli.private_hub import Order, private_hub
     from pipeline.client.connect import connect
-    from pipeline.viewer.model.session import StreamerAddress
+    from pipeline.viewer.model.state import StreamerAddress
 
     if not MPTS_RANGE[0] <= max_mpts <= MPTS_RANGE[1]:
         raise PipelineError("--max-mpts must be from {:g} to {:,.0f}".format(*MPTS_RANGE))
@@ -144,7 +144,7 @@ def _source(streamer: StreamerAddress) -> SourceSettings:
     from pydantic import ValidationError
 
     from pipeline.runtime.validation import explain
-    from pipeline.viewer.model.session_parser import source_settings
+    from pipeline.viewer.session.format import source_settings
 
     try:
         return source_settings(streamer, LABEL)

@@ -91,7 +91,7 @@ def _is_path(text: str) -> bool:
 
 def _view_path(path: str, config: Path | None) -> None:
     """The live session lends its layout. Only a file that was named can be saved to, and only on request."""
-    from pipeline.viewer.feed.opening import open_path
+    from pipeline.viewer.feed.archives import open_path
 
     hub, opened = open_path(path)
     check_window()

@@ -12,8 +12,8 @@ from pipeline.errors import PipelineError
 from pipeline.text import printable
 
 if TYPE_CHECKING:
-    from pipeline.viewer.model.session import Session
-    from pipeline.viewer.model.session_file import SessionFile
+    from pipeline.viewer.model.state import Session
+    from pipeline.viewer.session.files import SessionFile
 
 
 def check_window() -> None:
@@ -33,7 +33,7 @@ def check_window() -> None:
 def load_session(config: Path | None, program: str) -> tuple[SessionFile, Session]:
     from platformdirs import user_config_path
 
-    from pipeline.viewer.model.session_file import SessionFile
+    from pipeline.viewer.session.files import SessionFile
 
     file = SessionFile(config or user_config_path(program) / "session.conf")
     session = file.load()

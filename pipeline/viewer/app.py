@@ -17,9 +17,9 @@ from pipeline.client.hub import Hub
 from pipeline.errors import PipelineError
 from pipeline.runtime.heap import keep_heap_trimmed
 from pipeline.text import printable
-from pipeline.viewer.model.opened import Opened
-from pipeline.viewer.model.session import Session, StreamerAddress
-from pipeline.viewer.model.session_file import SessionFile
+from pipeline.viewer.model.shots import Opened
+from pipeline.viewer.model.state import Session, StreamerAddress
+from pipeline.viewer.session.files import SessionFile
 from pipeline.viewer.widgets.window import Window
 
 _REMEDY = "docs/viewer.md lists the system packages that it needs"

@@ -11,7 +11,8 @@ import pipeline
 from pipeline.analysis.spectrum import SpectrumSettings
 from pipeline.client.measuring import WholeStatistics, statistics, value_at
 from pipeline.protocol.settings import Calibration
-from pipeline.viewer.feed.questions import Answers, Question, answer_statistics
+from pipeline.viewer.feed.questions import Answers, answer_statistics
+from pipeline.viewer.model.readings import Question
 from tests.client.base_hub import BaseHub
 from tests.client.producer import Producer, burst, held
 from tests.client.ring_hub import RingHub

@@ -11,7 +11,8 @@ import pipeline
 from pipeline.analysis.spectrum import SpectrumSettings, WindowFunction
 from pipeline.client.measuring import spectrum
 from pipeline.protocol.settings import Calibration
-from pipeline.viewer.feed.questions import Answers, Question, answer_spectrum
+from pipeline.viewer.feed.questions import Answers, answer_spectrum
+from pipeline.viewer.model.readings import Question
 from tests.client.base_hub import BaseHub
 from tests.client.ring_hub import RingHub
 from tests.store.rig import EVERYTHING, MIB

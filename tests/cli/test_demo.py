@@ -5,8 +5,8 @@ import re
 import psutil
 
 from pipeline.client.local import LocalHub
-from pipeline.viewer.model.panes import panes_of
-from pipeline.viewer.model.session_parser import parse_session
+from pipeline.viewer.model.layout import panes_of
+from pipeline.viewer.session.format import parse_session
 from tests.support.desktop import find_window, x_server
 from tests.support.hub import is_alive
 from tests.support.waiting import wait_until

@@ -17,8 +17,8 @@ from pipeline.errors import HubUnavailableError, UnknownSignalError
 from pipeline.producer.simulator import SimulationSettings, simulate
 from pipeline.protocol.source_settings import SourceSettings
 from pipeline.runtime.instance import Instance
-from pipeline.viewer.model.session import StreamerAddress
-from pipeline.viewer.model.session_parser import parse_session
+from pipeline.viewer.model.state import StreamerAddress
+from pipeline.viewer.session.format import parse_session
 from tests.support import marte
 from tests.support.desktop import environment, find_window, x_server
 from tests.support.hub import free_port, is_alive, offline, processes_in, refusal

@@ -10,7 +10,7 @@ import pipeline
 from pipeline import Gap
 from pipeline.export.job import Exported
 from pipeline.export.write import export
-from pipeline.viewer.feed.connection import latest_values
+from pipeline.viewer.feed.frames import latest_values
 from tests.client.producer import Repeater
 from tests.export.files import EVERY_FORMAT, read_back
 from tests.store.rig import EVERYTHING

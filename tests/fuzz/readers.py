@@ -15,9 +15,8 @@ from pipeline.producer.replay.track import Reading
 from pipeline.producer.replay.updates import Cutter
 from pipeline.protocol.marte_sources import marte_sources
 from pipeline.protocol.settings import HubSettings
-from pipeline.viewer.model.session_file import SessionFile
-from pipeline.viewer.model.session_parser import parse_session
-from pipeline.viewer.model.session_writer import session_text
+from pipeline.viewer.session.files import SessionFile
+from pipeline.viewer.session.format import parse_session, session_text
 from tests.support import marte
 
 HUB_CFG = b"""Hub = {

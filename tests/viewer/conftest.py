@@ -9,7 +9,7 @@ import pytest
 
 import pipeline
 from pipeline.client.connect import connect
-from pipeline.viewer.model.session_file import SessionFile
+from pipeline.viewer.session.files import SessionFile
 from tests.support.hub import RunningHub
 from tests.support.waiting import wait_until
 from tests.viewer.producers import BENCH, attach, streaming

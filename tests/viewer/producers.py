@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import numpy as np
 
 import pipeline
-from pipeline.viewer.model.panes import Pane, Plot, evenly
-from pipeline.viewer.model.session import Session
+from pipeline.viewer.model.layout import Pane, Plot, evenly
+from pipeline.viewer.model.state import Session
 from tests.support.waiting import wait_until
 
 MS_NS = 10**6

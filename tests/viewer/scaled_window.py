@@ -9,8 +9,8 @@ from PyQt6.QtGui import QCursor
 from PyQt6.QtWidgets import QApplication
 
 from pipeline.client.connect import connect
-from pipeline.viewer.model.session_file import SessionFile
 from pipeline.viewer.model.timeline import Timeline
+from pipeline.viewer.session.files import SessionFile
 from pipeline.viewer.widgets.window import Window
 from tests.support.waiting import wait_until
 from tests.viewer.producers import stacked

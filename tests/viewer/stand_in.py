@@ -14,8 +14,7 @@ from pipeline.protocol.triggers import CaptureInfo, TriggerSettings
 from pipeline.store.query.envelope import column_width_ns, extreme_places
 from pipeline.viewer.model.catalogue import Catalogue
 from pipeline.viewer.model.readings import Frame
-from pipeline.viewer.model.session import Session
-from pipeline.viewer.model.state import ViewState
+from pipeline.viewer.model.state import Session, ViewState
 
 T0_NS = 1_700_000_000 * 10**9
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=300)

@@ -8,14 +8,14 @@ import pytest
 
 from pipeline.analysis.spectrum import Spectrum
 from pipeline.client.hub import SourceInfo
-from pipeline.viewer.model.panes import Pane, Plot, grid
+from pipeline.viewer.model.layout import Pane, Plot, grid
 from pipeline.viewer.model.readings import Reading
 from pipeline.viewer.model.timeline import Interval
 from pipeline.viewer.render.arrange import Arranger
 from pipeline.viewer.render.compose import compose
 from pipeline.viewer.render.scene import Gesture, Target
 from pipeline.viewer.render.theme import DARK
-from pipeline.viewer.widgets import status
+from pipeline.viewer.widgets import status_bar
 from tests.viewer.stand_in import T0_NS, signal, state_of, trace_of
 
 
@@ -31,7 +31,9 @@ def text_in_the_middle(state):
     scene = Arranger().arrange(state, (1280, 700), 1, DARK)
     plot = scene.panes[0].plot
     pointer_px = plot.middle_px[0] + 2, plot.middle_px[1]
-    return status.pointer_text(state, scene, Target("plot", plot, scene.panes[0]), pointer_px).split("     ")
+    return status_bar.pointer_text(state, scene, Target("plot", plot, scene.panes[0]), pointer_px).split(
+        "     "
+    )
 
 
 @pytest.mark.parametrize(
@@ -70,7 +72,7 @@ def test_the_line_above_a_spectrum_says_what_it_is_made_of(is_uneven, warning):
     assert caption.text == f"{warning}5 % of the view · Hann, 10 Hz bins, 4 averaged"
     assert scene.panes[0].plot.top_px < caption.y_px < scene.panes[0].bands[0].box.top_px
     place_px = caption.x_px - 20, caption.y_px
-    assert status.pointer_text(state, scene, scene.target_at(*place_px), place_px) == "x: From 40 of 800."
+    assert status_bar.pointer_text(state, scene, scene.target_at(*place_px), place_px) == "x: From 40 of 800."
     narrow = Arranger().arrange(state, (230 + 7 * len(warning), 700), 1, DARK)
     labels = compose(state, narrow, Gesture(), DARK, lambda text, _: 7 * len(text)).labels
     assert f"{warning}5 % of the view" in [label.text for label in labels]
@@ -130,9 +132,12 @@ def test_the_status_bar_counts_sources_and_only_harmful_discards():
     down = SourceInfo(
         "s2", "", "", "connecting", 1999, 3, {"not_udps": 2, "incomplete_updates": 3}, samples_per_s=2e6
     )
-    assert status.health([up]) == ("1 source · 1 update · 1 reconnect", True)
-    assert status.health([up, down]) == ("1 of 2 sources · 2 MS/s · 2,000 updates · 1 reconnect", False)
-    assert (status.loss([up]), status.loss([up, down])) == (
+    assert status_bar.health_summary([up]) == ("1 source · 1 update · 1 reconnect", True)
+    assert status_bar.health_summary([up, down]) == (
+        "1 of 2 sources · 2 MS/s · 2,000 updates · 1 reconnect",
+        False,
+    )
+    assert (status_bar.loss_summary([up]), status_bar.loss_summary([up, down])) == (
         ("0 updates lost", False),
         ("3 updates lost, 2 datagrams discarded", True),
     )

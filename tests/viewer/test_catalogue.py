@@ -7,9 +7,7 @@ import pytest
 from pipeline.client.keys import resolve_known
 from pipeline.protocol.settings import Calibration
 from pipeline.viewer.model.catalogue import Catalogue
-from pipeline.viewer.model.first_layout import first_layout
-from pipeline.viewer.model.panes import panes_of
-from pipeline.viewer.model.state import PALETTE
+from pipeline.viewer.model.layout import PALETTE, first_layout, panes_of
 from tests.viewer.stand_in import signal
 
 

@@ -7,14 +7,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.errors import PipelineError
-from pipeline.viewer.model.clock import (
+from pipeline.viewer.model.timeline import (
+    DAY_NS,
+    HOUR_NS,
+    MAX_SPAN_NS,
+    MIN_SPAN_NS,
+    MINUTE_NS,
+    Interval,
+    Timeline,
     clock_ticks,
     elapsed_text,
     parse_moment_ns,
     shows_clock,
 )
-from pipeline.viewer.model.ticks import DAY_NS, HOUR_NS, MINUTE_NS
-from pipeline.viewer.model.timeline import MAX_SPAN_NS, MIN_SPAN_NS, Interval, Timeline
 from tests.viewer.stand_in import T0_NS
 
 

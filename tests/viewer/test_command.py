@@ -55,7 +55,7 @@ def test_without_opengl(hub, display, qapp):
 
 
 def test_the_other_commands_and_the_session_file_load_no_qt():
-    modules = "pipeline.cli.main, pipeline.cli.udpscope, pipeline.viewer.model.session_file"
+    modules = "pipeline.cli.main, pipeline.cli.udpscope, pipeline.viewer.session.files"
     script = f"import sys, {modules}; sys.exit('PyQt6' in sys.modules or 'vispy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0
 

@@ -11,10 +11,9 @@ from pipeline.client.hub import SourceInfo
 from pipeline.protocol.messages import CycleStatistics
 from pipeline.protocol.settings import Calibration
 from pipeline.protocol.source_settings import SourceSettings
-from pipeline.viewer.dialogs.calibration import CalibrationDialog
-from pipeline.viewer.dialogs.recording import RecordingDialog
-from pipeline.viewer.dialogs.source import SourceDialog
-from pipeline.viewer.dialogs.statistics import StatisticsDialog
+from pipeline.viewer.widgets.recordings import RecordingDialog
+from pipeline.viewer.widgets.source_statistics import StatisticsDialog
+from pipeline.viewer.widgets.sources import CalibrationDialog, SourceDialog
 
 ENTRY = Calibration(source="rig", signal="<b>Ip</b>", scale=1 / 3, offset=-2.0, unit="kA")
 CYCLE = CycleStatistics(

@@ -10,15 +10,14 @@ from pipeline.errors import PipelineError
 from pipeline.protocol.recorder import RecorderState, RecordingStatus
 from pipeline.protocol.triggers import TriggerStatus
 from pipeline.viewer.feed.frames import Fetcher
-from pipeline.viewer.feed.questions import Answers, Question
-from pipeline.viewer.model import history
+from pipeline.viewer.feed.questions import Answers
+from pipeline.viewer.model import edits
 from pipeline.viewer.model.catalogue import Catalogue
-from pipeline.viewer.model.opened import Opened
-from pipeline.viewer.model.readings import PaneRequest, Wanted
-from pipeline.viewer.model.recording import indicator
+from pipeline.viewer.model.readings import PaneRequest, Question, Wanted
+from pipeline.viewer.model.shots import Opened
 from pipeline.viewer.model.state import ViewState
-from pipeline.viewer.model.ticks import DAY_NS, HOUR_NS, MINUTE_NS
-from pipeline.viewer.model.timeline import SECOND_NS, Interval, Timeline
+from pipeline.viewer.model.timeline import DAY_NS, HOUR_NS, MINUTE_NS, SECOND_NS, Interval, Timeline
+from pipeline.viewer.widgets.recordings import indicator
 from tests.viewer.producers import stacked
 from tests.viewer.stand_in import T0_NS, StandInHub, shot, signal, state_of, trace_of
 
@@ -27,13 +26,13 @@ WHOLE = Interval(T0_NS - DAY_NS, T0_NS)
 
 def test_jumps_add_up_stop_at_the_oldest_and_can_be_undone():
     navigation = state_of().navigation
-    assert history.go_back(navigation, WHOLE, HOUR_NS) == history.go_to(navigation, WHOLE, "30 min") == ""
+    assert edits.go_back(navigation, WHOLE, HOUR_NS) == edits.go_to(navigation, WHOLE, "30 min") == ""
     assert navigation.shared.timeline.stop_ns == T0_NS - 90 * MINUTE_NS
-    assert "Nothing is held" in history.go_to(navigation, WHOLE, "1e300 d")
+    assert "Nothing is held" in edits.go_to(navigation, WHOLE, "1e300 d")
     assert navigation.shared.timeline.interval == Interval(WHOLE.start_ns, WHOLE.start_ns + 10 * SECOND_NS)
     with pytest.raises(PipelineError, match="is not held"):
-        history.go_to(navigation, WHOLE, "2001-01-01 10:00")
-    history.show_all(navigation, WHOLE)
+        edits.go_to(navigation, WHOLE, "2001-01-01 10:00")
+    edits.show_all(navigation, WHOLE)
     assert navigation.shared.timeline.interval == WHOLE
     for _ in range(4):
         navigation.back()
@@ -44,7 +43,7 @@ def test_no_capture_takes_the_view_out_of_the_history():
     navigation, status = state_of().navigation, TriggerStatus(name="default", last_capture=shot(1).capture)
     navigation.show_captures()
     navigation.follow_trigger(status)
-    history.centre_on(navigation, WHOLE, T0_NS - HOUR_NS)
+    edits.centre_on(navigation, WHOLE, T0_NS - HOUR_NS)
     navigation.follow_trigger(status)
     assert navigation.shared.timeline.interval.time_at(0.5) == T0_NS - HOUR_NS
     assert (navigation.capture, navigation.shared.timeline.capture) == (None, None)
@@ -53,7 +52,7 @@ def test_no_capture_takes_the_view_out_of_the_history():
 def test_a_wide_view_asks_the_hub_to_hold_all_of_it():
     navigation = state_of().navigation
     navigation.shared.set_span(HOUR_NS)
-    history.go_back(navigation, WHOLE, 5 * HOUR_NS)
+    edits.go_back(navigation, WHOLE, 5 * HOUR_NS)
     assert [each.span_ns for each in navigation.ranges_to_hold()] == [HOUR_NS, HOUR_NS]
 
 
@@ -104,7 +103,7 @@ def test_a_file_has_no_present_to_go_to():
     navigation = ViewState(stacked([]), opened=Opened.of_shot(shot(7))).navigation
     whole = navigation.shared.timeline
     assert (whole.origin_ns, whole.interval) == (shot(7).capture.time_ns, whole.capture)
-    history.centre_on(navigation, whole.capture, whole.origin_ns)
+    edits.centre_on(navigation, whole.capture, whole.origin_ns)
     navigation.shared.zoom(3, 0.2)
     assert navigation.shared.timeline.capture == whole.capture
     navigation.go_live()

@@ -3,10 +3,10 @@
 import pytest
 
 from pipeline.errors import PipelineError
-from pipeline.viewer.model.panes import Pane, Plot
-from pipeline.viewer.model.saved_layouts import MAX_BACKUPS, SavedLayouts
-from pipeline.viewer.model.session import Session
+from pipeline.viewer.model.layout import Pane, Plot
+from pipeline.viewer.model.state import Session
 from pipeline.viewer.model.undo import SCALING_S, LayoutHistory
+from pipeline.viewer.session.files import MAX_BACKUPS, SavedLayouts
 
 
 @pytest.fixture(autouse=True)

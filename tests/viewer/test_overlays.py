@@ -8,13 +8,13 @@ import pytest
 from pipeline.protocol.results import Gap, Trace
 from pipeline.protocol.settings import Calibration
 from pipeline.protocol.triggers import TriggerStatus
+from pipeline.viewer.feed.archives import overlay_requests
 from pipeline.viewer.feed.frames import Fetcher
-from pipeline.viewer.feed.overlays import overlay_requests
 from pipeline.viewer.feed.questions import statistics_questions
-from pipeline.viewer.model import shot_edits
+from pipeline.viewer.model import edits
 from pipeline.viewer.model.catalogue import Catalogue
-from pipeline.viewer.model.overlays import MAX_OVERLAYS
-from pipeline.viewer.model.panes import Pane, Plot
+from pipeline.viewer.model.layout import Pane, Plot
+from pipeline.viewer.model.shots import MAX_OVERLAYS
 from pipeline.viewer.render.arrange import Arranger
 from pipeline.viewer.render.compose import compose
 from pipeline.viewer.render.scene import Gesture
@@ -53,7 +53,7 @@ def overlaid(scaling="auto", **second):
         ),
     }
     for name, (catalogue, _) in stored.items():
-        shot_edits.toggle_overlay(state, shot(int(name)))
+        edits.toggle_overlay(state, shot(int(name)))
         state.overlays[name].catalogue = catalogue
     for overlay, requests in overlay_requests(state, [scene_of(state).panes[0].request]).items():
         overlay.frame = Fetcher().fetch(stored[overlay.shot.name][1], requests)
@@ -97,7 +97,7 @@ def test_the_shots_follow_each_new_capture_without_being_read_again():
     state = overlaid()
     before = overlay_requests(state, [scene_of(state).panes[0].request])
     state.triggers = (TriggerStatus(name="default", last_capture=shot(9).capture),)
-    shot_edits.toggle_current_capture(state)
+    edits.toggle_current_capture(state)
     (placed,) = scene_of(state).panes
     assert [each.title for each in placed.traces] == ["a", "a · 1", "a · 2"]
     assert placed.traces[1].trace.time_ns[0] == shot(9).capture.start_ns
@@ -113,7 +113,7 @@ def test_a_deleted_shot_goes_and_the_last_takes_its_axis_with_it():
     )
     assert [(each.shot.label, each.colour_number) for each in state.overlays.values()] == [("good", 1)]
     assert not state.navigation.ranges_to_hold()
-    shot_edits.toggle_overlay(state, shot(2))
+    edits.toggle_overlay(state, shot(2))
     assert state.navigation.shared.timeline.is_live
 
 

@@ -4,8 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from pipeline.viewer.model.scale import Scale, auto_log_scale, auto_scale
-from pipeline.viewer.model.value_ticks import number_text
+from pipeline.viewer.model.scale import Scale, auto_log_scale, auto_scale, number_text
 
 
 def ends(scale):

@@ -14,12 +14,12 @@ from pipeline.analysis.spectrum import SpectrumSettings
 from pipeline.errors import PipelineError
 from pipeline.protocol.settings import Calibration, SignalLayout
 from pipeline.protocol.triggers import Qualifier, TriggerSettings
-from pipeline.viewer.model import session_keys as keys
-from pipeline.viewer.model.panes import MAX_PANES, MAX_TRACES, Pane, Plot, Split, evenly
-from pipeline.viewer.model.session import SPAN_RANGE_NS, OverlaidShot, Session, StreamerAddress
-from pipeline.viewer.model.session_file import SessionFile
-from pipeline.viewer.model.session_parser import parse_session
-from pipeline.viewer.model.session_writer import session_text
+from pipeline.viewer.model.layout import MAX_PANES, MAX_TRACES, Pane, Plot, Split, evenly
+from pipeline.viewer.model.state import OverlaidShot, Session, StreamerAddress
+from pipeline.viewer.model.timeline import MAX_SPAN_NS, MIN_SPAN_NS
+from pipeline.viewer.session import format as keys
+from pipeline.viewer.session.files import SessionFile
+from pipeline.viewer.session.format import parse_session, session_text
 
 TEXT = """\
 udpscope 1
@@ -101,7 +101,7 @@ def test_the_locale_changes_nothing(file):
     text = TEXT.replace("Gauge", "Größe")
     file.path.write_bytes(text.encode())
     script = (
-        "import locale, sys; from pipeline.viewer.model.session_file import SessionFile;"
+        "import locale, sys; from pipeline.viewer.session.files import SessionFile;"
         "locale._override_localeconv = {'decimal_point': ',', 'thousands_sep': '.'};"
         "file = SessionFile(sys.argv[1]); file.save(file.load())"
     )
@@ -159,7 +159,7 @@ def random_session(dice):
     )
     return Session(
         **some(tree=node(0), source=StreamerAddress(**source), trigger=trigger, is_armed=True, theme="light"),
-        **some(trigger_name='a "b"=#µ', has_cursors=True, span_ns=dice.randint(*SPAN_RANGE_NS)),
+        **some(trigger_name='a "b"=#µ', has_cursors=True, span_ns=dice.randint(MIN_SPAN_NS, MAX_SPAN_NS)),
         **some(cursors_ns=(dice.randrange(-(2**63), 2**63), dice.randrange(99)), size_pt=(1280, 900)),
         **some(measures_between=True, has_only_shots=True),
         overlays=tuple(OverlaidShot(name(), dice.randrange(2**63)) for _ in range(dice.randrange(3))),

@@ -10,7 +10,7 @@ from pipeline.protocol.triggers import CaptureInfo, TriggerStatus
 from pipeline.viewer.feed.questions import spectrum_questions
 from pipeline.viewer.model import edits
 from pipeline.viewer.model.catalogue import Catalogue
-from pipeline.viewer.model.panes import MAX_PANES, Pane, Plot
+from pipeline.viewer.model.layout import MAX_PANES, Pane, Plot
 from pipeline.viewer.model.timeline import SECOND_NS, Interval
 from tests.viewer.stand_in import T0_NS, signal, state_of
 

@@ -6,8 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.quantities import duration_text
-from pipeline.viewer.model.ticks import clock_text, time_ticks
-from pipeline.viewer.model.timeline import MAX_SPAN_NS, MIN_SPAN_NS, Interval
+from pipeline.viewer.model.timeline import MAX_SPAN_NS, MIN_SPAN_NS, Interval, clock_text, time_ticks
 from tests.viewer.stand_in import T0_NS
 
 UNIT_NS = {"s": 10**9, "ms": 10**6, "µs": 10**3, "ns": 1}

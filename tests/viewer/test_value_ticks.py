@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from pipeline.quantities import POWERS
-from pipeline.viewer.model.scale import Scale, auto_log_scale, auto_scale
-from pipeline.viewer.model.value_ticks import value_axis
+from pipeline.viewer.model.scale import Scale, auto_log_scale, auto_scale, value_axis
 from tests.viewer.stand_in import seeded
 
 UNITS, MAX_LABELS = st.sampled_from(["", "V", "kV", "counts/pixel"]), st.integers(0, 30)

@@ -2,8 +2,8 @@
 
 import pipeline
 from pipeline.archive.verification import verify
-from pipeline.viewer.model.panes import Pane, Plot, evenly
-from pipeline.viewer.model.session import Session
+from pipeline.viewer.model.layout import Pane, Plot, evenly
+from pipeline.viewer.model.state import Session
 from tests.support.stepped import SteppedSource
 from tests.viewer.producers import MS_NS
 from tests.viewer.test_window_traces import export

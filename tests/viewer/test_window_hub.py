@@ -11,12 +11,12 @@ import pipeline
 from pipeline.client.connect import connect
 from pipeline.protocol.settings import Calibration
 from pipeline.protocol.triggers import TriggerSettings
-from pipeline.viewer.dialogs.source import SourceDialog
-from pipeline.viewer.dialogs.statistics import StatisticsDialog
-from pipeline.viewer.model.panes import Plot
-from pipeline.viewer.model.session import StreamerAddress
-from pipeline.viewer.model.session_file import SessionFile
+from pipeline.viewer.model.layout import Plot
+from pipeline.viewer.model.state import StreamerAddress
 from pipeline.viewer.render.theme import DARK, rgba
+from pipeline.viewer.session.files import SessionFile
+from pipeline.viewer.widgets.source_statistics import StatisticsDialog
+from pipeline.viewer.widgets.sources import SourceDialog
 from tests.client.base_hub import BaseHub
 from tests.support.hub import free_port, silent_address
 from tests.viewer.producers import BENCH, MS_NS, attach, stacked, streaming

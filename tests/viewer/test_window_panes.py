@@ -8,19 +8,15 @@ from PyQt6.QtCore import QPoint
 from PyQt6.QtGui import QImage
 from PyQt6.QtWidgets import QLabel, QMessageBox, QToolButton
 
-from pipeline.viewer.dialogs.help import HelpSheet
-from pipeline.viewer.dialogs.line import LineDialog
-from pipeline.viewer.model.panes import Plot, panes_of
-from pipeline.viewer.model.saved_layouts import SavedLayouts
-from pipeline.viewer.model.session_file import SessionFile
-from pipeline.viewer.model.state import PALETTE
-from pipeline.viewer.model.tiling import MIN_PANE_PT
-from pipeline.viewer.render import atlas
+from pipeline.viewer.model.layout import MIN_PANE_PT, PALETTE, Plot, panes_of
+from pipeline.viewer.render import canvas as atlas
 from pipeline.viewer.render.drawing import Label
 from pipeline.viewer.render.theme import DARK, LIGHT, rgba
-from pipeline.viewer.widgets.actions import GRIDS
+from pipeline.viewer.session.files import SavedLayouts, SessionFile
+from pipeline.viewer.widgets.actions import GRIDS, HelpSheet
 from pipeline.viewer.widgets.fields import FieldNote
-from pipeline.viewer.widgets.trace_dialog import TraceDialog
+from pipeline.viewer.widgets.forms import LineDialog
+from pipeline.viewer.widgets.menus import TraceDialog
 from tests.viewer.producers import MS_NS, stacked
 from tests.viewer.screen import WHEEL_IN, WHEEL_OUT, pixels_of, runs
 

@@ -11,11 +11,11 @@ from PyQt6.QtWidgets import QMessageBox
 import pipeline
 from pipeline.client.connect import connect
 from pipeline.protocol.settings import Calibration
-from pipeline.viewer.dialogs.line import LineDialog
-from pipeline.viewer.dialogs.recording import RecordingDialog
-from pipeline.viewer.feed.opening import open_path
-from pipeline.viewer.model.session_file import SessionFile
+from pipeline.viewer.feed.archives import open_path
 from pipeline.viewer.render.theme import shot_colour
+from pipeline.viewer.session.files import SessionFile
+from pipeline.viewer.widgets.forms import LineDialog
+from pipeline.viewer.widgets.recordings import RecordingDialog
 from tests.support.hub import RunningHub
 from tests.support.waiting import wait_until
 from tests.viewer.producers import BENCH, MS_NS, attach, stacked, streaming

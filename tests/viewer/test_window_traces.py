@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 import pipeline
-from pipeline.viewer.model.panes import Pane, Plot, grid
-from pipeline.viewer.model.session import Session
+from pipeline.viewer.model.layout import Pane, Plot, grid
+from pipeline.viewer.model.state import Session
 from pipeline.viewer.model.timeline import MIN_SPAN_NS
 from pipeline.viewer.render.theme import DARK
-from pipeline.viewer.widgets.trace_dialog import TraceDialog
+from pipeline.viewer.widgets.menus import TraceDialog
 from tests.support.desktop import environment
 from tests.support.levels import LEVELS
 from tests.viewer.producers import MS_NS, PROBE, all_times_ns, attach, block_signals, play, stacked, streaming

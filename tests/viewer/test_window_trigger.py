@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from pipeline.protocol.settings import Calibration
-from pipeline.viewer.dialogs.calibration import CalibrationDialog
-from pipeline.viewer.dialogs.line import LineDialog
-from pipeline.viewer.model.panes import Plot
+from pipeline.viewer.model.layout import Plot
 from pipeline.viewer.render.theme import DARK
 from pipeline.viewer.widgets.fields import FieldNote
+from pipeline.viewer.widgets.forms import LineDialog
+from pipeline.viewer.widgets.sources import CalibrationDialog
 from pipeline.viewer.widgets.trigger_bar import KINDS
 from tests.viewer.producers import MS_NS, stacked
 from tests.viewer.screen import WHEEL_IN, runs

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 from numpy.typing import NDArray
 
-from pipeline.client.hub import Hub
+from pipeline.client.hub import HeldRange, Hub
 from pipeline.client.live_edge import live_edge_ns
 from pipeline.client.neighbours import MAX_RUNS, with_neighbours
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.protocol.results import Run, Trace
+from pipeline.protocol.triggers import MAX_HELD_RANGES
 from pipeline.text import printable
 from pipeline.viewer.feed.bits import bit_envelope
+from pipeline.viewer.model.navigation import Navigation
 from pipeline.viewer.model.readings import Frame, PaneRequest, Place, Reading, Wanted
 from pipeline.viewer.model.timeline import Interval
 
@@ -223,3 +227,53 @@ def _still_holds(
     if not runs:
         return not request.timeline.is_live
     return is_resting or last.newest.stop_ns > interval.stop_ns or is_unchanged
+
+
+LATEST_REACH_NS = 1000
+"""A base-protocol hub's times are rounded by up to a quarter of this."""
+
+
+LATEST_POINTS = 256
+
+
+def latest_values(hub: Hub, keys: Sequence[str]) -> dict[str, Any]:
+    """Each as an array of one raw value. The signals of one update are read together."""
+    by_time = defaultdict[int, dict[str, str]](dict)
+    for key, runs in hub.runs_of(keys).items():
+        if runs:
+            by_time[runs[-1].stop_ns][key + runs[-1].suffix] = key
+    return {
+        alike[run_key]: trace.values[-1:]
+        for newest_ns, alike in by_time.items()
+        for run_key, trace in hub.envelopes(
+            list(alike), newest_ns - LATEST_REACH_NS, newest_ns + LATEST_REACH_NS, LATEST_POINTS
+        ).items()
+        if len(trace)
+    }
+
+
+def wanted_holds(navigation: Navigation, requests: Sequence[PaneRequest]) -> list[HeldRange]:
+    shown, spare = dict[Interval, set[str]](), dict[Interval, set[str]]()
+    for interval, keys in navigation.exports:
+        shown.setdefault(interval, set()).update(keys)
+    for request in requests:
+        own = {wanted.key for wanted in request.wanted}
+        for interval in navigation.ranges_to_hold(request.pane_id) if own else ():
+            shown.setdefault(interval, set()).update(own)
+        for interval in navigation.spare_ranges(request.pane_id) if own else ():
+            spare.setdefault(interval, set()).update(own)
+    while len(shown) > MAX_HELD_RANGES:
+        _join_nearest(shown)
+    ranges = [
+        HeldRange(interval.start_ns, interval.stop_ns, tuple(sorted(keys)), is_spare=kind is spare)
+        for kind in (shown, spare)
+        for interval, keys in kind.items()
+    ]
+    return ranges[:MAX_HELD_RANGES]
+
+
+def _join_nearest(ranges: dict[Interval, set[str]]) -> None:
+    pairs = pairwise(sorted(ranges, key=lambda each: each.start_ns))
+    earlier, later = min(pairs, key=lambda pair: pair[1].start_ns - pair[0].stop_ns)
+    keys = ranges.pop(earlier) | ranges.pop(later)
+    ranges.setdefault(Interval(earlier.start_ns, max(earlier.stop_ns, later.stop_ns)), set()).update(keys)

@@ -3,49 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic
 
 from pipeline.analysis.measurements import Statistics
-from pipeline.analysis.spectrum import Spectrum, SpectrumSettings
+from pipeline.analysis.spectrum import Spectrum
 from pipeline.client.hub import Hub
 from pipeline.client.measuring import WholeSpectrum, WholeStatistics, spectrum, statistics, value_at
 from pipeline.errors import BusyError, HubUnavailableError, PipelineError, UnknownSignalError
-from pipeline.protocol.settings import Calibration
 from pipeline.text import printable
-from pipeline.viewer.model.panes import Pane
-from pipeline.viewer.model.readings import Place
+from pipeline.viewer.model.layout import Pane
+from pipeline.viewer.model.readings import Answer, Partial, Place, Question
 from pipeline.viewer.model.state import ViewState
 from pipeline.viewer.model.timeline import Interval
-
-Answer = TypeVar("Answer")
-
-
-class Question(NamedTuple):
-    key: str
-    start_ns: int
-    stop_ns: int
-    calibration: Calibration | None
-    reached_ns: int
-    """How far into the range the samples have come."""
-    settings: SpectrumSettings
-    is_settled: bool = False
-    """Whether the view has stopped, so that its newest samples matter no more than the others."""
-    shot: str = ""
-    """The overlaid shot that it is asked of, in that shot's own time."""
-
-    @property
-    def subject(self) -> tuple[str, int, int, Calibration | None]:
-        """The samples that it is about. Its answer is no guide to any others."""
-        return self.key, self.start_ns, self.stop_ns, self.calibration
-
-
-@dataclass(frozen=True)
-class Partial(Generic[Answer]):
-    """An answer that takes several steps, as far as it has got."""
-
-    answer: Answer
-    next_step: Callable[[], Answer | Partial[Answer]]
 
 
 class Answers(Generic[Answer]):

@@ -14,8 +14,25 @@ from typing import Any, TypeVar
 
 from PyQt6.QtCore import QObject, Qt, pyqtSignal
 
-from pipeline.errors import PipelineError
-from pipeline.viewer.model.refusal import Reason
+from pipeline.client.hub import Hub, SourceInfo
+from pipeline.client.remote.full import BaseProtocolError
+from pipeline.errors import FieldError, HubUnavailableError, PipelineError
+from pipeline.text import printable
+from pipeline.viewer.model.catalogue import Catalogue
+
+
+class Reason(str):
+    """The message, which any widget can show. A form also finds in it the field that is at fault."""
+
+    field = problem = ""
+
+    @classmethod
+    def of(cls, error: Exception) -> Reason:
+        reason = cls(printable(str(error) or type(error).__name__))
+        if isinstance(error, FieldError):
+            reason.field, reason.problem = error.field, printable(error.problem)
+        return reason
+
 
 logger = logging.getLogger(__name__)
 
@@ -107,3 +124,37 @@ class Worker(QObject):
         self.unfinished -= 1
         if not self._is_closed:
             outcome()
+
+
+class Connection:
+    """A remote hub mends its own link. This makes the first one, and another if the hub changes kind."""
+
+    def __init__(self, connect: Callable[[], Hub]) -> None:
+        self._connect = connect
+        self._lock = threading.Lock()
+        self._is_closed = False
+        self.hub: Hub | None = None
+
+    def list_all(self) -> tuple[tuple[SourceInfo, ...], Catalogue]:
+        hub = self.hub or self._open()
+        try:
+            return tuple(hub.sources()), Catalogue(tuple(hub.signals()), tuple(hub.calibrations()))
+        except BaseProtocolError:
+            self.hub = None
+            hub.close()
+            raise
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed, hub, self.hub = True, self.hub, None
+        if hub:
+            hub.close()
+
+    def _open(self) -> Hub:
+        hub = self._connect()
+        with self._lock:
+            if not self._is_closed:
+                self.hub = hub
+                return hub
+        hub.close()
+        raise HubUnavailableError("the window has been closed")

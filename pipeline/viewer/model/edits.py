@@ -5,12 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 
 from pipeline.errors import PipelineError
-from pipeline.viewer.model import panes
+from pipeline.protocol.recorder import ShotInfo
+from pipeline.quantities import parse_number
+from pipeline.viewer.model import edits, layout
 from pipeline.viewer.model.catalogue import Entry
-from pipeline.viewer.model.navigation import Navigator
-from pipeline.viewer.model.panes import Pane, Plot
-from pipeline.viewer.model.session import Session
-from pipeline.viewer.model.state import ViewState
+from pipeline.viewer.model.layout import Pane, Plot
+from pipeline.viewer.model.navigation import Navigation, Navigator
+from pipeline.viewer.model.state import Session, ViewState
+from pipeline.viewer.model.timeline import SECOND_NS, Interval, moment_text, parse_moment_ns
 from pipeline.viewer.model.undo import Snapshot
 
 PAN_SHARE = 0.1
@@ -65,11 +67,11 @@ def auto_scale(state: ViewState, pane: Pane) -> None:
 
 
 def close_pane(state: ViewState, pane: Pane) -> None:
-    state.rearrange(panes.close(state.tree, pane))
+    state.rearrange(layout.close(state.tree, pane))
 
 
 def set_grid(state: ViewState, rows: int, columns: int) -> None:
-    state.rearrange(panes.grid(state.panes, rows, columns))
+    state.rearrange(layout.grid(state.panes, rows, columns))
 
 
 def undo(state: ViewState) -> None:
@@ -139,3 +141,124 @@ def move_trace(state: ViewState, origin: Pane, plot: Plot, pane: Pane) -> None:
     )
     state.add(pane, moved, is_vector=origin.kind == "vector")
     state.remove(origin, plot.key)
+
+
+def centre_on(navigation: Navigation, whole: Interval, time_ns: int) -> None:
+    """At the same span, and no further than shows the first or the last of what is held."""
+    span_ns = navigation.shared.timeline.span_ns
+    least_ns, most_ns = sorted((whole.start_ns + span_ns, whole.stop_ns))
+    stop_ns = min(max(time_ns + span_ns // 2, least_ns), most_ns)
+    navigation.look_at(Interval(stop_ns - span_ns, stop_ns))
+
+
+def go_back(navigation: Navigation, whole: Interval, by_ns: int) -> str:
+    """From the present view. Returns a remark if there is less to go back over."""
+    return _jump(navigation, whole, navigation.shared.timeline.interval.time_at(0.5) - by_ns)
+
+
+def go_to(navigation: Navigation, whole: Interval, text: str) -> str:
+    """A time of day, or how far to go back."""
+    if (time_ns := parse_moment_ns(text, whole.stop_ns)) is None:
+        by_s = min(abs(parse_number(text, "s")), 1e10)
+        return go_back(navigation, whole, round(by_s * SECOND_NS))
+    if not whole.start_ns - SECOND_NS < time_ns <= whole.stop_ns:
+        held = f"{moment_text(whole.start_ns)} to {moment_text(whole.stop_ns)}"
+        raise PipelineError(f"{moment_text(time_ns)} is not held; there is {held}")
+    return _jump(navigation, whole, time_ns)
+
+
+def show_all(navigation: Navigation, whole: Interval) -> None:
+    navigation.shared.remember()
+    navigation.look_at(whole)
+
+
+def _jump(navigation: Navigation, whole: Interval, time_ns: int) -> str:
+    navigation.shared.remember()
+    centre_on(navigation, whole, time_ns)
+    return f"Nothing is held from before {moment_text(whole.start_ns)}" * (time_ns < whole.start_ns)
+
+
+CURSOR_STEP_SHARE = 0.02
+"""Of the view's span."""
+CURSOR_NUDGE_SHARE = 0.001
+"""About a pixel."""
+
+
+def choose_other_cursor(state: ViewState) -> None:
+    """If the cursors are off, they come on with A chosen."""
+    state.chosen_cursor = 1 - state.chosen_cursor if state.session.has_cursors else 0
+    if not state.session.has_cursors:
+        edits.toggle_cursors(state)
+
+
+def move_cursor(state: ViewState, share: float) -> None:
+    """Move the chosen cursor later by this share of the span. It stays in view, or comes into it."""
+    if not state.session.has_cursors:
+        edits.toggle_cursors(state)
+    timeline = edits.navigator(state).timeline
+    step_ns = round(share * timeline.span_ns) or (1 if share > 0 else -1)
+    stop_ns = timeline.stop_ns - timeline.origin_ns
+    wanted_ns = state.session.cursors_ns[state.chosen_cursor] + step_ns
+    place_cursor(state, state.chosen_cursor, min(max(wanted_ns, stop_ns - timeline.span_ns), stop_ns))
+
+
+def place_cursor(state: ViewState, number: int, offset_ns: int) -> None:
+    """Put A (0) or B (1) this far from the axis's zero, and choose it."""
+    a_ns, b_ns = state.session.cursors_ns
+    state.session.cursors_ns = (a_ns, offset_ns) if number else (offset_ns, b_ns)
+    state.chosen_cursor = number
+
+
+def toggle_overlay(state: ViewState, shot: ShotInfo) -> None:
+    """A view that has no trigger instant gives way to one of the shots alone."""
+    if state.overlays.pop(shot.name, None):
+        leave_shots_if_none(state)
+        return
+    state.overlays.add(shot)
+    timeline = state.navigation.shared.timeline
+    # The user's zoom is kept, but a view of the whole goes on being one.
+    if not timeline.capture or (timeline.has_only_shots and timeline.interval == timeline.capture):
+        show_only_shots(state)
+
+
+def clear_overlays(state: ViewState) -> None:
+    state.overlays.clear()
+    leave_shots_if_none(state)
+
+
+def restore_overlays(state: ViewState) -> None:
+    """Those of the session that the hub still has, once it has listed its shots."""
+    session = state.session
+    kept = {(shot.name, shot.capture.time_ns): shot for shot in state.shots if shot.state == "kept"}
+    for wanted in session.overlays:
+        if shot := kept.get((wanted.name, wanted.time_ns)):
+            state.overlays.add(shot)
+    if session.has_only_shots and state.overlays and state.navigation.shared.timeline.is_live:
+        show_only_shots(state)
+    session.overlays, session.has_only_shots = (), False
+
+
+def leave_shots_if_none(state: ViewState) -> None:
+    """An axis for shots alone has no use without any."""
+    if not state.overlays and state.navigation.shared.timeline.has_only_shots:
+        state.navigation.go_live()
+
+
+def show_only_shots(state: ViewState) -> None:
+    captures = [overlay.shot.capture for overlay in state.overlays.values()]
+    reach = {
+        "pre_ns": max(each.pre_ns for each in captures),
+        "post_ns": max(each.post_ns for each in captures),
+    }
+    state.navigation.show_only_shots(captures[0].model_copy(update=reach))
+
+
+def toggle_current_capture(state: ViewState) -> None:
+    timeline, status = state.navigation.shared.timeline, state.trigger
+    if timeline.capture and not timeline.has_only_shots:
+        show_only_shots(state)
+    elif status.last_capture is None and status.state == "idle":
+        raise PipelineError("this trigger has no capture yet; Arm or Force it")
+    else:
+        state.navigation.show_captures()
+        state.navigation.follow_trigger(status)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
 
+from pipeline.analysis.spectrum import SpectrumSettings
 from pipeline.protocol.results import Run, Trace
+from pipeline.protocol.settings import Calibration
 from pipeline.viewer.model.timeline import Interval, Timeline
 
 Place = tuple[int, str]
@@ -86,3 +88,43 @@ class Frame:
     """How far their newest runs have got."""
     runs: Mapping[str, Sequence[Run]] = field(default_factory=dict)
     """Of each signal that has samples."""
+
+
+@dataclass(frozen=True, eq=False)
+class Overview:
+    extent: Interval
+    summarised: tuple[Interval, ...] = ()
+    """Where the outlined signal has only summaries."""
+    key: str = ""
+    """Of the signal that `trace` outlines."""
+    trace: Trace | None = None
+
+
+Answer = TypeVar("Answer")
+
+
+class Question(NamedTuple):
+    key: str
+    start_ns: int
+    stop_ns: int
+    calibration: Calibration | None
+    reached_ns: int
+    """How far into the range the samples have come."""
+    settings: SpectrumSettings
+    is_settled: bool = False
+    """Whether the view has stopped, so that its newest samples matter no more than the others."""
+    shot: str = ""
+    """The overlaid shot that it is asked of, in that shot's own time."""
+
+    @property
+    def subject(self) -> tuple[str, int, int, Calibration | None]:
+        """The samples that it is about. Its answer is no guide to any others."""
+        return self.key, self.start_ns, self.stop_ns, self.calibration
+
+
+@dataclass(frozen=True)
+class Partial(Generic[Answer]):
+    """An answer that takes several steps, as far as it has got."""
+
+    answer: Answer
+    next_step: Callable[[], Answer | Partial[Answer]]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
 from pipeline.client.hub import SourceInfo
@@ -12,34 +12,80 @@ from pipeline.errors import PipelineError
 from pipeline.protocol.messages import Unsaved
 from pipeline.protocol.recorder import RecorderState, RecordingInfo, ShotInfo
 from pipeline.protocol.results import StreamRange
+from pipeline.protocol.settings import Calibration, SignalLayout
 from pipeline.protocol.triggers import DEFAULT_TRIGGER, TriggerSettings, TriggerStatus
-from pipeline.viewer.model import panes
+from pipeline.viewer.model import layout
 from pipeline.viewer.model.catalogue import Catalogue, Entry
-from pipeline.viewer.model.first_layout import first_layout
-from pipeline.viewer.model.history import Overview
-from pipeline.viewer.model.navigation import Navigation
-from pipeline.viewer.model.opened import Opened, layout_within
-from pipeline.viewer.model.overlays import Overlays
-from pipeline.viewer.model.panes import (
+from pipeline.viewer.model.layout import (
     MAX_PANES,
     MAX_TRACES,
+    PALETTE,
     Node,
     Pane,
     PaneKind,
     PaneMode,
     Plot,
     Side,
+    first_layout,
+    layout_within,
     panes_of,
 )
-from pipeline.viewer.model.readings import Frame, Place
-from pipeline.viewer.model.session import Session
+from pipeline.viewer.model.navigation import Navigation
+from pipeline.viewer.model.readings import Frame, Overview, Place
+from pipeline.viewer.model.shots import Opened, Overlays
 from pipeline.viewer.model.undo import LayoutHistory
+
+
+@dataclass(frozen=True)
+class StreamerAddress:
+    """Where `udpscope` connects."""
+
+    host: str = "127.0.0.1"
+    port: int = 44500
+    multicast: str = ""
+    interface: str = ""
+    data_port: int = 0
+    silence_s: float = 2.0
+
+
+@dataclass(frozen=True)
+class OverlaidShot:
+    """A session serves any hub, and another's shot may have the same name. So it has the instant too."""
+
+    name: str
+    time_ns: int
+
+
+@dataclass
+class Session:
+    tree: Node | None = None
+    """None until there is something to show: the first signals then lay themselves out."""
+    source: StreamerAddress | None = None
+    trigger: TriggerSettings | None = None
+    """In raw units, as the hub has it."""
+    trigger_name: str = DEFAULT_TRIGGER
+    is_armed: bool = False
+    has_cursors: bool = False
+    cursors_ns: tuple[int, int] = (0, 0)
+    """From the time axis's zero."""
+    measures_between: bool = False
+    """Whether the measurements are of the time between the cursors, or of the whole view."""
+    overlays: tuple[OverlaidShot, ...] = ()
+    """Those that wait for the hub's list of shots."""
+    has_only_shots: bool = False
+    """Whether they are to be shown by themselves."""
+    span_ns: int = 10 * 10**9
+    """Of the live view."""
+    theme: Literal["dark", "light"] = "dark"
+    size_pt: tuple[int, int] = (1280, 720)
+    calibrations: list[Calibration] = field(default_factory=list)
+    """This and the next are kept only for a private pipeline. A hub keeps its own."""
+    layouts: list[SignalLayout] = field(default_factory=list)
+
 
 if TYPE_CHECKING:
     from pipeline.analysis.spectrum import Spectrum
 
-PALETTE = ("#fad65a", "#54ccfa", "#78e08c", "#fa96be", "#ffa85c", "#8ca6ff", "#5ae0d0", "#c8e26e")
-"""No red and no violet: those mark gaps and invalid samples."""
 CONNECTING = "Connecting"
 """The fault until the first attempt has come out either way."""
 
@@ -177,7 +223,7 @@ class ViewState:
         if len(self.panes) >= MAX_PANES:
             raise PipelineError(f"a window has at most {MAX_PANES} panes")
         new = new or Pane()
-        self.rearrange(panes.split(self.tree, pane, side, new))
+        self.rearrange(layout.split(self.tree, pane, side, new))
         self.select(new)
 
     def rearrange(self, tree: Node) -> None:
@@ -238,3 +284,22 @@ class ViewState:
         own = [plot.colour or PALETTE[place % len(PALETTE)] for place, plot in enumerate(pane.plots)]
         everywhere = [plot.colour for each in self.panes for plot in each.plots]
         return min(PALETTE, key=lambda colour: (own.count(colour), everywhere.count(colour)))
+
+
+def condition_of(state: ViewState, source: SourceInfo) -> str:
+    """`connected` only while its samples are known to arrive; else `idle`, `unknown` or its state."""
+    return (source.doubt or source.state) if not (state.fault or state.silence) else "unknown"
+
+
+def liveness(state: ViewState) -> tuple[str, bool]:
+    """What to call a view that follows the newest samples, and whether every source in it is sending."""
+    if not state.is_answering:
+        return "NOT CONNECTED", False
+    if state.silence:
+        return "DELAYED", False
+    entries = (state.catalogue.find(plot.key) for pane in state.panes for plot in pane.plots)
+    shown = {entry.info.source_id for entry in entries if entry}
+    conditions = {condition_of(state, each) for each in state.sources if each.id in shown or not shown}
+    if conditions <= {"connecting", "disconnected"}:
+        return "NO DATA", False
+    return "LIVE", conditions == {"connected"}

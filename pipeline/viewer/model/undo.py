@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
+from pipeline.viewer.model.layout import Node, Pane, panes_of
 from pipeline.viewer.model.navigation import Navigator
-from pipeline.viewer.model.panes import Node, Pane, panes_of
 
 MAX_STEPS = 100
 SCALING_S = 0.6

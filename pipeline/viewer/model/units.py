@@ -75,3 +75,12 @@ def _with_prefix(exponent: int, unit: str) -> tuple[int, str]:
         return 0, unit
     power = min(max((exponent + found.power) // 3 * 3, found.lowest_power), found.highest_power)
     return power - found.power, PREFIXES[power] + found.base
+
+
+_SIZE_UNITS = "B", "KiB", "MiB", "GiB", "TiB"
+
+
+def size_text(size_bytes: int) -> str:
+    power = min(max(size_bytes.bit_length() - 1, 0) // 10, len(_SIZE_UNITS) - 1)
+    size = size_bytes / 1024**power
+    return f"{size:.{int(power > 0 and size < 100)}f} {_SIZE_UNITS[power]}"

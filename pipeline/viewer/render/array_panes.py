@@ -10,10 +10,9 @@ from decimal import Decimal
 import numpy as np
 
 from pipeline.analysis.spectrum import Spectrum
-from pipeline.viewer.model.scale import Scale
+from pipeline.viewer.model.scale import Scale, value_axis
 from pipeline.viewer.model.state import ViewState
 from pipeline.viewer.model.units import quantity_text
-from pipeline.viewer.model.value_ticks import value_axis
 from pipeline.viewer.render.outline import array_points
 from pipeline.viewer.render.painter import PADDING_PT, Painter
 from pipeline.viewer.render.scene import PaneScene, Shown, Target

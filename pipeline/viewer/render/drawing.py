@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.viewer.model.box import Box
+from pipeline.viewer.model.layout import Box
 
 Colour = tuple[int, int, int, int]
 """Red, green, blue and opacity, from 0 to 255."""

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.viewer.model.box import Box
+from pipeline.viewer.model.layout import Box
+from pipeline.viewer.model.scale import value_axis
 from pipeline.viewer.model.state import ViewState
 from pipeline.viewer.model.units import quantity_text
-from pipeline.viewer.model.value_ticks import value_axis
 from pipeline.viewer.render.drawing import Align, Colour, Curve, Dots, Drawing, Label
 from pipeline.viewer.render.outline import Points, outline
 from pipeline.viewer.render.scene import Band, Gesture, PaneScene, Scene, Shown, Target, TextWidth

@@ -11,12 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.protocol.results import Trace
-from pipeline.viewer.model.box import Box
 from pipeline.viewer.model.catalogue import Entry
-from pipeline.viewer.model.panes import DIVISIONS, Pane, Plot
+from pipeline.viewer.model.layout import DIVISIONS, Box, Pane, Plot, Tiling
 from pipeline.viewer.model.readings import PaneRequest, Reading, Wanted
 from pipeline.viewer.model.scale import Scale, auto_log_scale, auto_scale, round_step
-from pipeline.viewer.model.tiling import Tiling
 from pipeline.viewer.model.timeline import Timeline
 from pipeline.viewer.render.drawing import Colour, Floats
 

@@ -6,7 +6,7 @@ import colorsys
 from dataclasses import dataclass
 from functools import lru_cache
 
-from pipeline.viewer.model.state import PALETTE
+from pipeline.viewer.model.layout import PALETTE
 from pipeline.viewer.render.drawing import Colour
 
 FONT_PT = 12

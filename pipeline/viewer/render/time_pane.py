@@ -8,10 +8,8 @@ import numpy as np
 
 from pipeline.protocol.results import Gap
 from pipeline.quantities import duration_text
-from pipeline.viewer.model.box import Box
-from pipeline.viewer.model.clock import clock_ticks, shows_clock
-from pipeline.viewer.model.ticks import time_ticks
-from pipeline.viewer.model.timeline import Interval
+from pipeline.viewer.model.layout import Box
+from pipeline.viewer.model.timeline import Interval, clock_ticks, shows_clock, time_ticks
 from pipeline.viewer.render.drawing import Colour
 from pipeline.viewer.render.outline import Int64s, bands_px, invalid_spans_ns, marked_ns, trace_points
 from pipeline.viewer.render.painter import PADDING_PT, Painter

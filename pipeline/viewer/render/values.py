@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.analysis.samples import calibrated
-from pipeline.viewer.model.panes import Pane
+from pipeline.viewer.model.layout import Pane
 from pipeline.viewer.model.readings import Reading
 from pipeline.viewer.model.state import ViewState
 from pipeline.viewer.render.scene import Shown

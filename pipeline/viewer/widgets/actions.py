@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 
 from PyQt6.QtCore import Qt
-from PyQt6.QtGui import QAction, QKeySequence
-from PyQt6.QtWidgets import QMenu, QMenuBar
+from PyQt6.QtGui import QAction, QKeySequence, QPalette
+from PyQt6.QtWidgets import QDialog, QFormLayout, QHBoxLayout, QMenu, QMenuBar, QWidget
 
 from pipeline.client.trigger import Trigger
 from pipeline.errors import PipelineError
-from pipeline.viewer.model import cursors, edits
+from pipeline.viewer.model import edits
+from pipeline.viewer.model.state import Session
+from pipeline.viewer.session.files import SavedLayout, SavedLayouts, SessionFile
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.files import Files
-from pipeline.viewer.widgets.layouts import Layouts
+from pipeline.viewer.widgets.forms import Line, LineDialog
 from pipeline.viewer.widgets.sources import Sources
+from pipeline.viewer.widgets.text import menu_text, plain_label
 
 GRIDS = (1, 1), (1, 2), (2, 1), (1, 3), (3, 1), (2, 2), (1, 4), (4, 1)
 """Rows and columns."""
@@ -52,14 +55,14 @@ class Actions(dict[str, QAction]):
         view.addSeparator()
         add(view, "cursors", "Cursors", "C", partial(edits.toggle_cursors, state), checks=True)
         add(view, "measure", "Measure", "M", partial(edits.toggle_measurements, state), checks=True)
-        add(view, "other_cursor", "The other cursor", "J", partial(cursors.choose_other, state))
+        add(view, "other_cursor", "The other cursor", "J", partial(edits.choose_other_cursor, state))
         for name, text, keys, share in (
-            ("cursor_earlier", "Move it earlier", "Shift+Left", -cursors.STEP_SHARE),
-            ("cursor_later", "Move it later", "Shift+Right", cursors.STEP_SHARE),
-            ("nudge_earlier", "Nudge it earlier", ",", -cursors.NUDGE_SHARE),
-            ("nudge_later", "Nudge it later", ".", cursors.NUDGE_SHARE),
+            ("cursor_earlier", "Move it earlier", "Shift+Left", -edits.CURSOR_STEP_SHARE),
+            ("cursor_later", "Move it later", "Shift+Right", edits.CURSOR_STEP_SHARE),
+            ("nudge_earlier", "Nudge it earlier", ",", -edits.CURSOR_NUDGE_SHARE),
+            ("nudge_later", "Nudge it later", ".", edits.CURSOR_NUDGE_SHARE),
         ):
-            add(view, name, text, keys, partial(cursors.move, state, share))
+            add(view, name, text, keys, partial(edits.move_cursor, state, share))
         view.addSeparator()
 
         self.layout_menu = QMenu("Layout", bar)
@@ -197,3 +200,124 @@ class Actions(dict[str, QAction]):
         else:
             state.navigation.show_captures()
             state.navigation.follow_trigger(state.trigger)
+
+
+class Layouts:
+    """Its menus are filled as they open, since another window may have saved a layout."""
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._saved = context, SavedLayouts()
+        self.open_menu = self._menu("Open", self._open)
+        self.delete_menu = self._menu("Delete", self._ask_to_delete)
+
+    def ask_name(self) -> None:
+        dialog = LineDialog(self._context.window, "Save the layout", "Save", "Name", "Such as Magnetics")
+        self._context.ask(dialog, self._submit)
+
+    def _submit(self, name: Line, done: Callable[[object], None], failed: Callable[[str], None]) -> None:
+        context = self._context
+        try:
+            file = SessionFile(self._saved.path_of(name.text))
+            save = partial(self._save, file, name.text)
+            if not file.path.exists():
+                save()
+                done(None)
+                return
+        except (PipelineError, OSError) as error:
+            failed(str(error))
+            return
+        done(None)
+        context.confirm(
+            "Replace the layout?", f"There is a layout named {name.text}.", "Replace", context.slot(save)
+        )
+
+    def _save(self, file: SessionFile, name: str) -> None:
+        state = self._context.state
+        file.save(Session(state.tree, span_ns=state.live_span_ns))
+        self._context.tell(f"Saved the layout as {name}")
+
+    def _open(self, layout: SavedLayout) -> None:
+        edits.open_layout(self._context.state, layout.load())
+
+    def _ask_to_delete(self, layout: SavedLayout) -> None:
+        context = self._context
+        context.confirm(
+            "Delete the layout?", f"{layout.title} is deleted.", "Delete", context.slot(layout.delete)
+        )
+
+    def _menu(self, title: str, act: Callable[[SavedLayout], None]) -> QMenu:
+        menu = QMenu(title, self._context.window)
+
+        def fill() -> None:
+            menu.clear()
+            groups = self._saved.named(), self._saved.backups()
+            for layouts in groups:
+                for layout in layouts:
+                    menu.addAction(menu_text(layout.title), self._context.slot(partial(act, layout)))
+                menu.addSeparator()
+            if not any(groups) and (note := menu.addAction("None has been saved")):
+                note.setEnabled(False)
+
+        menu.aboutToShow.connect(fill)
+        return menu
+
+
+GESTURES = (
+    ("Wheel", "Zoom time"),
+    ("Drag", "Pan"),
+    ("Shift+drag", "Zoom to a range"),
+    ("Double-click", "Live, or the whole capture"),
+    ("Wheel on an axis", "Change its scale"),
+    ("Drag an axis", "Change its offset"),
+    ("Double-click an axis", "Auto scale"),
+    ("Click a legend", "Its scale on the left"),
+    ("Double-click a legend", "Style and scale"),
+    ("Drag a legend", "Move the trace"),
+    ("Drag a heading", "Swap two panes"),
+    ("Drag a signal", "Show it in that pane"),
+    ("Drag the history bar", "Move across all that is held"),
+    ("Tick a shot", "Overlay it"),
+    ("Double-click a shot", "Open it"),
+    ("Right-click", "Menu"),
+)
+COLUMNS = ("View", "File"), ("Pane", "Trigger", "Record", "Sources", "Help")
+
+
+class HelpSheet(QDialog):
+    def __init__(self, parent: QWidget, menus: Mapping[str, QMenu]) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Keys and gestures")
+        row = QHBoxLayout(self)
+        row.setContentsMargins(20, 12, 20, 18)
+        row.setSpacing(36)
+        for titles in COLUMNS:
+            row.addLayout(_column({title: keys for title in titles if (keys := list(_keys(menus[title])))}))
+        row.addLayout(_column({"Mouse": GESTURES}))
+
+
+def _keys(menu: QMenu) -> Iterator[tuple[str, str]]:
+    for action in (each for each in menu.actions() if each.isVisible()):
+        if isinstance(inner := action.menu(), QMenu):
+            lines = list(_keys(inner))
+            numbered = [keys for keys, _ in lines if keys[-1].isdigit()]
+            if numbered:
+                yield f"{numbered[0]} to {numbered[-1][-1]}", action.text()
+            yield from ((keys, f"{action.text()}: {text}") for keys, text in lines if keys not in numbered)
+        elif text := action.shortcut().toString(QKeySequence.SequenceFormat.NativeText):
+            yield text, action.text().removesuffix("…")
+
+
+def _column(sections: Mapping[str, Iterable[tuple[str, str]]]) -> QFormLayout:
+    form = QFormLayout()
+    form.setHorizontalSpacing(16)
+    form.setVerticalSpacing(4)
+    for title, lines in sections.items():
+        heading = plain_label(title)
+        font = heading.font()
+        font.setBold(True)
+        heading.setFont(font)
+        heading.setContentsMargins(0, 10, 0, 0)
+        form.addRow(heading)
+        for keys, meaning in lines:
+            form.addRow(plain_label(keys, QPalette.ColorRole.Link), plain_label(meaning))
+    return form

@@ -10,11 +10,11 @@ from PyQt6.QtWidgets import QDialog, QMessageBox, QWidget
 
 from pipeline.client.hub import Hub
 from pipeline.errors import PipelineError
-from pipeline.viewer.dialogs.form import FormDialog
 from pipeline.viewer.feed.commands import Commands
 from pipeline.viewer.feed.polling import Poller
 from pipeline.viewer.model.state import ViewState
 from pipeline.viewer.render.theme import THEMES, Theme
+from pipeline.viewer.widgets.forms import FormDialog
 
 
 class Context(QObject):

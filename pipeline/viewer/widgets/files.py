@@ -4,23 +4,30 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from PyQt6.QtCore import QBuffer, QObject, pyqtSignal
+from PyQt6 import sip
+from PyQt6.QtCore import QBuffer, QLockFile, QObject, pyqtSignal
 from PyQt6.QtGui import QImage
-from PyQt6.QtWidgets import QFileDialog
+from PyQt6.QtWidgets import QFileDialog, QWidget
 
+from pipeline.client.hub import Hub
 from pipeline.errors import PipelineError
 from pipeline.export.job import Exported
 from pipeline.export.write import ExportResult, export_csv
+from pipeline.protocol.recorder import RecordingInfo, ShotInfo
 from pipeline.text import printable
-from pipeline.viewer.model.panes import Pane
-from pipeline.viewer.model.session import OverlaidShot, Session, StreamerAddress
+from pipeline.viewer.feed.archives import open_path, open_recording, open_shot
+from pipeline.viewer.model.layout import Pane
+from pipeline.viewer.model.shots import Opened
+from pipeline.viewer.model.state import OverlaidShot, Session, StreamerAddress
 from pipeline.viewer.model.timeline import Interval
+from pipeline.viewer.session.files import SavedLayouts, SessionFile
 from pipeline.viewer.widgets.context import Context
-from pipeline.viewer.widgets.session_keeper import SessionKeeper
 
 
 class Files(QObject):
@@ -166,3 +173,91 @@ def _write_png(picture: QImage, path: Path) -> None:
         path.write_bytes(buffer.data().data())
     except OSError as error:
         raise PipelineError(f"cannot write {path}: {error.strerror}") from None
+
+
+class SessionKeeper:
+    """The file belongs to the first window that opens it, for as long as that is open.
+
+    Another window saves its changes as a backup. What replaces a session that it did not load makes a backup
+    of that.
+    """
+
+    def __init__(self, file: SessionFile, session: Session, *, claims: bool) -> None:
+        """A window that saves only when it is told to makes no claim."""
+        self.file = file
+        self._known = deepcopy(session)
+        """As this window last loaded or saved it."""
+        self._lock = QLockFile(str(file.path.with_name(f".{file.path.name}.lock")))
+        self._lock.setStaleLockTime(0)  # It lapses with its process, and not with time.
+        self._is_first = claims and self._claim()
+        self._has_saved = False
+
+    def _claim(self) -> bool:
+        """Whether no other window has the file. Where no lock can be made, the save says what is wrong."""
+        with suppress(OSError):
+            self.file.path.parent.mkdir(parents=True, exist_ok=True)
+        is_locked = self._lock.isLocked() or self._lock.tryLock(0)
+        return is_locked or self._lock.error() != QLockFile.LockError.LockFailedError
+
+    def save(self, session: Session) -> None:
+        """As the user asks, whichever window this is."""
+        stored = SessionFile(self.file.path).load()
+        is_own = (self._is_first or self._has_saved) and _work(stored) == _work(self._known)
+        if not is_own and _work(stored) not in (_work(session), _work(Session())):
+            SavedLayouts().back_up(stored)
+        self.file.save(session)
+        self._known, self._has_saved = deepcopy(session), True
+
+    def close(self, session: Session) -> Path | None:
+        """Returns the backup that took the session, if the file is another window's."""
+        try:
+            if not self._is_first and _work(session) == _work(self._known):
+                return None
+            if not self._claim():
+                return SavedLayouts().back_up(session)
+            self.save(session)
+            return None
+        finally:
+            self._lock.unlock()
+
+
+def _work(session: Session) -> object:
+    """What takes long to make again. The rest changes with every use of a window."""
+    return session.tree, session.calibrations, session.layouts
+
+
+class Reopening:
+    def __init__(self, context: Context, new_window: Callable[[Hub, Opened], QWidget]) -> None:
+        self._context, self._new_window = context, new_window
+        self.windows: list[QWidget] = []
+
+    def ask_path(self) -> None:
+        dialog = QFileDialog(self._context.window, "Open the folder of a recording, a shot or a history")
+        dialog.setFileMode(QFileDialog.FileMode.Directory)
+        dialog.fileSelected.connect(self.open_path)
+        self._context.open(dialog)
+
+    def open_path(self, path: str) -> None:
+        worker = self._context.poller.workers["opening"]
+        worker.submit(partial(open_path, path), self._show, self._context.complain)
+
+    def open_shot(self, shot: ShotInfo) -> None:
+        def reopen(hub: Hub) -> tuple[Hub, Opened]:
+            own = open_shot(hub, shot.name)
+            return own, Opened.of_shot(shot, tuple(note for each in own.sources() for note in each.notes))
+
+        self._context.commands.ask_recorder("opening", reopen, self._show)
+
+    def open_recording(self, recording: RecordingInfo) -> None:
+        self._context.commands.ask_recorder("opening", partial(open_recording, recording), self._show)
+
+    def close_all(self) -> None:
+        for window in self.windows:
+            if not sip.isdeleted(window):
+                window.close()
+
+    def _show(self, found: tuple[Hub, Opened]) -> None:
+        window = self._new_window(*found)
+        self.windows = [*(each for each in self.windows if not sip.isdeleted(each)), window]
+        window.show()
+        window.activateWindow()

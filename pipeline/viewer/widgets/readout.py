@@ -10,13 +10,11 @@ from PyQt6.QtWidgets import QCheckBox, QHBoxLayout, QHeaderView, QSizePolicy, QV
 
 from pipeline.analysis.measurements import Statistics
 from pipeline.quantities import duration_text, split_prefix
-from pipeline.viewer.dialogs.form import plain_label
-from pipeline.viewer.dialogs.table import Cell, TextTable
-from pipeline.viewer.model.clock import shows_clock
-from pipeline.viewer.model.ticks import HOUR_NS, clock_text
+from pipeline.viewer.model.timeline import HOUR_NS, clock_text, shows_clock
 from pipeline.viewer.model.units import NO_VALUE, quantity_text
 from pipeline.viewer.render.scene import PaneScene, Scene, Shown
 from pipeline.viewer.widgets.context import Context
+from pipeline.viewer.widgets.text import Cell, TextTable, plain_label
 
 CURSOR_TITLES = "At A", "At B", "ΔV"
 FIGURE_TITLES = "Min", "Max", "Pk-pk", "Mean", "RMS", "Std dev", "Frequency", "Rise", "Duty", "Invalid"

@@ -26,10 +26,10 @@ from pipeline.analysis.samples import calibrated
 from pipeline.text import printable
 from pipeline.viewer.model import edits
 from pipeline.viewer.model.catalogue import Entry, source_title
-from pipeline.viewer.model.health import condition_of
+from pipeline.viewer.model.state import condition_of
 from pipeline.viewer.model.units import quantity_text
-from pipeline.viewer.model.unsaved import concerns
 from pipeline.viewer.widgets.context import Context
+from pipeline.viewer.widgets.sources import concerns
 
 MIME_TYPE = "application/x-streamhub-signals"
 KEY_ROLE = Qt.ItemDataRole.UserRole

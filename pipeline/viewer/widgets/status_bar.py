@@ -2,61 +2,31 @@
 
 from __future__ import annotations
 
-import html
 import time
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-from PyQt6.QtCore import QSize, Qt
-from PyQt6.QtGui import QColor, QPainter, QPaintEvent
+import numpy as np
+from numpy.typing import NDArray
 from PyQt6.QtWidgets import QHBoxLayout, QSizePolicy, QToolButton, QWidget
 
+from pipeline.client.hub import SourceInfo
+from pipeline.protocol.source_health import discarded, loss_text
+from pipeline.protocol.triggers import CaptureInfo, lacks_of
+from pipeline.quantities import duration_text, with_unit
 from pipeline.text import printable
-from pipeline.viewer.model.health import liveness
-from pipeline.viewer.model.session_file import SessionFile
-from pipeline.viewer.model.state import CONNECTING
-from pipeline.viewer.render.drawing import Colour
-from pipeline.viewer.widgets import status
+from pipeline.viewer.model.catalogue import source_title
+from pipeline.viewer.model.state import CONNECTING, ViewState, liveness
+from pipeline.viewer.model.timeline import clock_text, moment_text, shows_clock
+from pipeline.viewer.model.units import quantity_text
+from pipeline.viewer.render.array_panes import abscissa_of
+from pipeline.viewer.render.scene import PaneScene, Scene, Shown, Target
+from pipeline.viewer.session.files import SessionFile
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.files import Files
+from pipeline.viewer.widgets.text import Text
 
 MESSAGE_S = 10.0
-PADDING_PT = 6
-MAX_CHARACTERS = 600
-
-
-class Text(QWidget):
-    """Plain text that is cut short rather than widen the window, with the whole of it as a tool tip."""
-
-    def __init__(self, policy: QSizePolicy.Policy) -> None:
-        super().__init__()
-        self.text, self.colour, self.is_flagged = "", (0, 0, 0, 255), False
-        self.setSizePolicy(policy, QSizePolicy.Policy.Fixed)
-
-    def write(self, text: str, colour: Colour, *, is_flagged: bool = False) -> None:
-        text = text[:MAX_CHARACTERS]
-        if (text, colour, is_flagged) == (self.text, self.colour, self.is_flagged):
-            return
-        before = self.sizeHint()
-        self.text, self.colour, self.is_flagged = text, colour, is_flagged
-        self.setToolTip(f"<p>{html.escape(text)}</p>" if text else "")
-        if self.sizeHint() != before and self.sizePolicy().horizontalPolicy() != QSizePolicy.Policy.Ignored:
-            self.updateGeometry()
-        self.update()
-
-    def sizeHint(self) -> QSize:  # noqa: N802
-        # In steps, so that a figure that changes does not nudge its neighbours.
-        metrics = self.fontMetrics()
-        return QSize(
-            -(-metrics.horizontalAdvance(self.text) // 12) * 12 + 2 * PADDING_PT + 2, metrics.height() + 6
-        )
-
-    def paintEvent(self, event: QPaintEvent | None) -> None:  # noqa: N802
-        room = self.rect().adjusted(PADDING_PT, 0, -PADDING_PT, 0)
-        with QPainter(self) as painter:
-            if self.is_flagged:
-                painter.fillRect(self.rect().adjusted(0, 1, 0, -1), QColor(*self.colour))
-            painter.setPen(QColor("white") if self.is_flagged else QColor(*self.colour))
-            text = self.fontMetrics().elidedText(self.text, Qt.TextElideMode.ElideRight, room.width())
-            painter.drawText(room, Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextSingleLine, text)
 
 
 class StatusBar(QWidget):
@@ -81,7 +51,7 @@ class StatusBar(QWidget):
     def refresh(self) -> None:
         context, state, theme = self._context, self._context.state, self._context.theme
         is_fresh = state.navigation.shared.timeline.is_live and (bool(state.opened) or liveness(state)[1])
-        self.mode.write(status.mode_text(state), theme.good if is_fresh else theme.warning)
+        self.mode.write(mode_text(state), theme.good if is_fresh else theme.warning)
         if time.monotonic() - self._said_s < MESSAGE_S and self._message:
             self.notice.write(self._message, theme.warning if self._is_fault else theme.good)
         else:
@@ -90,20 +60,20 @@ class StatusBar(QWidget):
                 context.poller.troubles.get("holding", ""),  # Early, so that it is not cut off.
                 self._session_file.fault if self._session_file else "",
                 *context.poller.troubles.values(),
-                *status.trigger_notes(state),
+                *trigger_notes(state),
                 *map(printable, state.recorder.warnings if state.recorder else ()),
             )
             self.notice.write("; ".join(dict.fromkeys(filter(None, faults))), theme.warning)
         if state.opened:
             return
-        health, are_connected = status.health(state.sources)
+        health, are_connected = health_summary(state.sources)
         if state.fault == CONNECTING:
             self.health.write("", theme.dim_text)
         elif not state.is_answering:
             self.health.write("The hub is not answering", theme.lost, is_flagged=True)
         else:
             self.health.write(health, theme.dim_text if are_connected else theme.warning)
-        loss, has_lost = status.loss(state.sources)
+        loss, has_lost = loss_summary(state.sources)
         self.loss.write(loss, theme.lost if has_lost else theme.dim_text, is_flagged=has_lost)
 
     def _say(self, text: str, is_fault: bool) -> None:
@@ -113,3 +83,130 @@ class StatusBar(QWidget):
     def _show_progress(self, percent: int) -> None:
         self.cancel.setText(f"Exporting, {percent} %: cancel")
         self.cancel.setVisible(percent >= 0)
+
+
+HINT = "Wheel: zoom   Drag: pan   Right-click: menu   F1: help"
+REACH_PT = 4
+"""How far from a sample the pointer may be, and still read it."""
+
+
+def mode_text(state: ViewState) -> str:
+    navigation, timeline = state.navigation, state.navigation.shared.timeline
+    if timeline.is_live:
+        return "FILE" if state.opened else liveness(state)[0]
+    if timeline.has_only_shots:
+        return "SHOTS"
+    if state.opened:
+        at_ns = timeline.origin_ns if timeline.capture else timeline.interval.start_ns
+        return f"{'SHOT' if timeline.capture else 'FILE'} {moment_text(at_ns)}"
+    if shows_clock(timeline):
+        return f"HISTORY {moment_text(timeline.interval.start_ns)}"
+    mode = "PAUSED" if navigation.is_paused else "CAPTURE" if timeline.capture else "HELD"
+    cause = navigation.capture.cause if navigation.capture else "signal"
+    at_ns = timeline.origin_ns if timeline.capture else timeline.stop_ns
+    return f"{mode} {clock_text(at_ns, 1e6)}" + f" ({cause})" * (cause != "signal")
+
+
+def health_summary(sources: Sequence[SourceInfo]) -> tuple[str, bool]:
+    """The text, and whether every source is sending."""
+    if any(source.doubt == "unknown" for source in sources):
+        return "The hub's control process is not answering", False
+    connected = sum(source.state == "connected" for source in sources)
+    idle = sum(source.doubt == "idle" for source in sources)
+    count = f"{connected}" if connected == len(sources) else f"{connected} of {len(sources)}"
+    rate = quantity_text(sum(source.samples_per_s for source in sources), "S/s", 3)
+    received = sum(source.total_received for source in sources)
+    reconnects = sum(source.counters.get("reconnects", 0) for source in sources)
+    parts = (
+        f"{count} source{'s' * (len(sources) != 1)}",
+        f"{idle} idle" * bool(idle),
+        rate * (rate != "0 S/s"),
+        f"{received:,} update{'s' * (received != 1)}",
+        f"{reconnects:,} reconnect{'s' * (reconnects != 1)}" * bool(reconnects),
+    )
+    return " · ".join(filter(None, parts)), connected == len(sources) and not idle
+
+
+def loss_summary(sources: Sequence[SourceInfo]) -> tuple[str, bool]:
+    """The text, and whether anything has been lost."""
+    lost = sum(source.total_lost for source in sources)
+    discards = sum(discarded(source.total_lost, source.counters) for source in sources)
+    return loss_text(lost, discards), bool(lost or discards)
+
+
+def trigger_notes(state: ViewState) -> Iterator[str]:
+    if state.navigation.capture and not (state.opened or state.navigation.shared.timeline.has_only_shots):
+        yield from _shortfalls(state, state.navigation.capture)
+    if state.trigger.state != "idle":
+        yield from map(printable, state.trigger.notes)
+
+
+def _shortfalls(state: ViewState, capture: CaptureInfo) -> Iterator[str]:
+    titles = {source.id: source_title(source) for source in state.sources}
+    for lack in lacks_of(capture.missing):
+        subject = printable(lack.subject(titles.get(lack.source_id, "?")))
+        yield f"the capture lacks {duration_text(lack.lacking_ns)} of {subject} ({printable(lack.cause)})"
+    for source_id in capture.summaries_only:
+        yield f"the capture has only the extremes of {titles.get(source_id, '?')}"
+
+
+def pointer_text(
+    state: ViewState, scene: Scene, target: Target | None, pointer_px: tuple[float, float] | None
+) -> str:
+    """The time of day and the samples under the pointer, or what can be done there."""
+    if target is None or pointer_px is None:
+        return HINT
+    if target.action == "legend":
+        return f"{printable(target.subject.plot.key)}     {target.hint}"
+    placed, (x_px, y_px) = target.pane, pointer_px
+    if target.hint or placed is None or not (placed.shown and placed.plot.holds(x_px, y_px)):
+        return target.hint or HINT
+    shares = [placed.plot.share_at(x_px + side * scene.px(REACH_PT)) for side in (0, -1, 1)]
+    near = next((band.shown for band in placed.bands if band.box.holds(x_px, y_px)), [])
+    shown = sorted(placed.traces, key=lambda each: each not in near)
+    parts = (
+        _at_time(placed, shown, shares)
+        if placed.pane.kind == "time"
+        else _at_place(state, placed, shown, shares)
+    )
+    return "     ".join(parts) or HINT
+
+
+def _at_time(placed: PaneScene, shown: list[Shown], shares: list[float]) -> Iterator[str]:
+    if not placed.timeline.origin_ns:
+        return
+    time_ns, first_ns, last_ns = map(placed.timeline.interval.time_at, shares)
+    if placed.timeline.has_only_shots:  # Each has a time of day of its own.
+        yield quantity_text((time_ns - placed.timeline.origin_ns) / 1e9, "s", 6)
+    else:
+        day = moment_text(time_ns)[: -len("00:00:00")]
+        yield day + clock_text(time_ns, placed.timeline.span_ns / placed.plot.width_px)
+    for each in shown:
+        if each.trace is not None:
+            is_near = (each.trace.time_ns >= first_ns) & (each.trace.time_ns <= last_ns)
+            if text := _values_text(each.values[is_near]):
+                yield f"{each.title} = {with_unit(text, each.unit)}"
+
+
+def _values_text(values: NDArray[Any]) -> str:
+    """One value, or the extremes of several. Each has the digits of its own type, so none is rounded."""
+    finite = values[np.isfinite(values)]
+    if not len(finite):
+        return str(values[0]) if len(values) else ""
+    return " to ".join(map(str, np.unique([finite.min(), finite.max()])))
+
+
+def _at_place(state: ViewState, placed: PaneScene, shown: list[Shown], shares: list[float]) -> Iterator[str]:
+    """The nearest element of a profile; the highest peak within reach in a spectrum."""
+    if (abscissa := abscissa_of(state, placed)) is None:
+        return
+    at, low, high = map(abscissa.scale.value_at, shares)
+    for each in (each for each in shown if each in abscissa.places):
+        places = abscissa.places[each]
+        number, (first, end) = int(np.abs(places - at).argmin()), places.searchsorted((low, high))
+        if placed.pane.kind == "vector":
+            yield f"{each.title}[{number}] = {with_unit(str(each.values[number]), each.unit)}"
+            continue
+        number = int(first + each.values[first:end].argmax()) if first < end else number
+        level = quantity_text(float(each.values[number]), each.unit)
+        yield f"{each.title} = {level} at {quantity_text(float(places[number]), 'Hz', 6)}"

@@ -13,14 +13,14 @@ from PyQt6.QtWidgets import QLabel, QToolBar, QWidget
 from pipeline.errors import FieldError, PipelineError
 from pipeline.protocol.triggers import DEFAULT_TRIGGER
 from pipeline.text import printable
-from pipeline.viewer.dialogs.line import Line, LineDialog
 from pipeline.viewer.feed.commands import Told
+from pipeline.viewer.feed.worker import Reason
 from pipeline.viewer.model.catalogue import Entry
 from pipeline.viewer.model.levels import TWO_LEVEL_KINDS, shown_fields
-from pipeline.viewer.model.refusal import Reason
 from pipeline.viewer.model.trigger_edits import edited, is_used
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.fields import Choice, FieldNote, NumberInput
+from pipeline.viewer.widgets.forms import Line, LineDialog
 
 KINDS = {
     "edge": "Edge",

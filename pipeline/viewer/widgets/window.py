@@ -3,48 +3,51 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 
-from PyQt6.QtCore import QSize, Qt, QTimer
-from PyQt6.QtGui import QCloseEvent
-from PyQt6.QtWidgets import QMainWindow, QMenuBar, QToolBar
+from PyQt6.QtCore import QEvent, QObject, QSize, Qt, QTimer
+from PyQt6.QtGui import QCloseEvent, QKeyEvent
+from PyQt6.QtWidgets import (
+    QLineEdit,
+    QMainWindow,
+    QMenuBar,
+    QPlainTextEdit,
+    QSplitter,
+    QToolBar,
+    QVBoxLayout,
+    QWidget,
+)
 
 from pipeline.client.hub import Hub
 from pipeline.errors import PipelineError
 from pipeline.text import printable
-from pipeline.viewer.dialogs.help import HelpSheet
 from pipeline.viewer.model.catalogue import Entry
-from pipeline.viewer.model.opened import Opened
 from pipeline.viewer.model.readings import PaneRequest
-from pipeline.viewer.model.session import Session, StreamerAddress
-from pipeline.viewer.model.session_file import SessionFile
-from pipeline.viewer.model.state import ViewState
+from pipeline.viewer.model.shots import Opened
+from pipeline.viewer.model.state import Session, StreamerAddress, ViewState
 from pipeline.viewer.render.arrange import Arranger
 from pipeline.viewer.render.canvas import Canvas
 from pipeline.viewer.render.compose import compose
 from pipeline.viewer.render.drawing import Drawing
 from pipeline.viewer.render.scene import Scene
-from pipeline.viewer.widgets import frame, status
-from pipeline.viewer.widgets.actions import Actions
+from pipeline.viewer.render.theme import Theme, css
+from pipeline.viewer.session.files import SessionFile
+from pipeline.viewer.widgets import status_bar
+from pipeline.viewer.widgets.actions import Actions, HelpSheet
 from pipeline.viewer.widgets.alarms import Alarms
 from pipeline.viewer.widgets.context import Context
-from pipeline.viewer.widgets.controls import Controls
-from pipeline.viewer.widgets.files import Files
+from pipeline.viewer.widgets.files import Files, Reopening, SessionKeeper
 from pipeline.viewer.widgets.history_bar import HistoryBar
 from pipeline.viewer.widgets.menus import Menus
-from pipeline.viewer.widgets.notes import Notes
-from pipeline.viewer.widgets.overlay_bar import OverlayBar
+from pipeline.viewer.widgets.pointer import Controls
 from pipeline.viewer.widgets.readout import Readout
-from pipeline.viewer.widgets.recorder_bar import RecorderBar
-from pipeline.viewer.widgets.reopening import Reopening
-from pipeline.viewer.widgets.session_keeper import SessionKeeper
-from pipeline.viewer.widgets.shot_list import ShotList
+from pipeline.viewer.widgets.recordings import RecorderBar
+from pipeline.viewer.widgets.shots import OverlayBar, ShotList
 from pipeline.viewer.widgets.signal_tree import SignalTree
 from pipeline.viewer.widgets.sources import Sources
-from pipeline.viewer.widgets.space_key import SpaceKey
 from pipeline.viewer.widgets.status_bar import StatusBar
 from pipeline.viewer.widgets.style import apply_theme, bar_style
 from pipeline.viewer.widgets.trigger_bar import TriggerBar
@@ -167,11 +170,9 @@ class Window(QMainWindow):
         self.trigger_bar.setHidden(self.state.opened is not None)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
         # The legend is above the panes alone, or the first tick would move the list from under the pointer.
-        panes = frame.beside(
-            self.signal_tree, self.shot_list, frame.column(self.overlay_bar, self.canvas.widget)
-        )
-        body = frame.column(self.notes, panes, self.history_bar, self.readout, self.status_bar)
-        self.setCentralWidget(frame.column(self.alarms, body))
+        panes = _beside(self.signal_tree, self.shot_list, _column(self.overlay_bar, self.canvas.widget))
+        body = _column(self.notes, panes, self.history_bar, self.readout, self.status_bar)
+        self.setCentralWidget(_column(self.alarms, body))
         self._restyle()
         self.setMinimumSize(*MIN_SIZE_PT)
         wanted = QSize(*self.state.session.size_pt)
@@ -249,9 +250,9 @@ class Window(QMainWindow):
         self.history_bar.refresh()
         self.overlay_bar.refresh()
         self.status_bar.refresh()
-        text = status.pointer_text(state, scene, controls.target, controls.gesture.pointer_px)
+        text = status_bar.pointer_text(state, scene, controls.target, controls.gesture.pointer_px)
         self.status_bar.pointer.write(
-            text, self.context.theme.dim_text if text == status.HINT else self.context.theme.text
+            text, self.context.theme.dim_text if text == status_bar.HINT else self.context.theme.text
         )
         traces = [
             (each.pane.id, each.pane.kind, each.pane.is_measured, [(s.title, s.colour) for s in each.traces])
@@ -262,3 +263,67 @@ class Window(QMainWindow):
         ) != self._readout_basis:
             self._readout_basis = basis
             self.readout.refresh(scene)
+
+
+MAX_LINES = 3
+"""More are scrolled to."""
+MAX_NOTES = 1000
+LINE_CHARACTERS = 170
+
+
+class Notes(QPlainTextEdit):
+    def __init__(self, notes: Sequence[str]) -> None:
+        super().__init__()
+        listed = [*notes[:MAX_NOTES], *[f"and {len(notes) - MAX_NOTES:,} more"] * (len(notes) > MAX_NOTES)]
+        self.setPlainText("\n".join(f"⚠ {note}" for note in listed))
+        self.setReadOnly(True)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        lines = sum(len(note) // LINE_CHARACTERS + 1 for note in listed)
+        self.setFixedHeight(min(lines, MAX_LINES) * self.fontMetrics().lineSpacing() + 12)
+        if not notes:
+            self.hide()
+
+    def restyle(self, theme: Theme) -> None:
+        colours = f"background: {css(theme.panel)}; color: {css(theme.warning)}"
+        self.setStyleSheet(f"QPlainTextEdit {{ {colours}; border: none; margin: 0 3px }}")
+
+
+class SpaceKey(QObject):
+    """Gives Space to the window's short cut from a field that is empty, where it would mean nothing."""
+
+    def __init__(self, window: QWidget) -> None:
+        super().__init__()
+        for field in window.findChildren(QLineEdit):
+            QObject.installEventFilter(field, self)
+
+    def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:  # noqa: N802
+        if not (isinstance(event, QKeyEvent) and isinstance(watched, QLineEdit)):
+            return False
+        is_space = event.type() == QEvent.Type.ShortcutOverride and event.key() == Qt.Key.Key_Space
+        return is_space and not watched.text()
+
+
+SIDEBAR_PT = 232
+
+
+def _beside(signals: QWidget, shots: QWidget, canvas: QWidget) -> QSplitter:
+    sidebar, splitter = QSplitter(Qt.Orientation.Vertical), QSplitter()
+    for holder, first, second in ((sidebar, signals, shots), (splitter, sidebar, canvas)):
+        holder.setHandleWidth(2)
+        holder.addWidget(first)
+        holder.addWidget(second)
+        holder.setCollapsible(1, False)
+    sidebar.setSizes([1000, 1200])
+    splitter.setStretchFactor(1, 1)
+    splitter.setSizes([SIDEBAR_PT, 1])
+    return splitter
+
+
+def _column(head: QWidget, main: QWidget, *feet: QWidget) -> QWidget:
+    widget = QWidget()
+    layout = QVBoxLayout(widget)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(0)
+    for part in (head, main, *feet):
+        layout.addWidget(part, int(part is main))
+    return widget

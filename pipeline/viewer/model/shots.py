@@ -1,4 +1,4 @@
-"""The shots that are laid over the axis of a capture, each with its trigger instant at 0."""
+"""A recording, a shot or a history that a window shows in place of a live hub."""
 
 from __future__ import annotations
 
@@ -8,9 +8,57 @@ from itertools import count
 
 from pipeline.errors import PipelineError
 from pipeline.protocol.recorder import ShotInfo
+from pipeline.protocol.triggers import CaptureInfo
+from pipeline.quantities import duration_text
+from pipeline.text import printable
 from pipeline.viewer.model.catalogue import Catalogue, Entry
 from pipeline.viewer.model.readings import Frame
-from pipeline.viewer.model.timeline import Timeline
+from pipeline.viewer.model.timeline import Interval, Timeline, moment_text
+from pipeline.viewer.model.units import size_text
+
+
+@dataclass(frozen=True)
+class Opened:
+    kind: str
+    title: str
+    """Safe to show, as the notes are."""
+    extent: Interval | None
+    notes: tuple[str, ...] = ()
+    capture: CaptureInfo | None = None
+
+    @classmethod
+    def of_shot(cls, shot: ShotInfo, more_notes: tuple[str, ...] = ()) -> Opened:
+        notes = tuple(dict.fromkeys(map(printable, (*shot.notes, *more_notes))))
+        window = Interval(shot.capture.start_ns, shot.capture.stop_ns)
+        return cls("shot", f"Shot {shot_title(shot)}", window, notes, shot.capture)
+
+    @property
+    def timeline(self) -> Timeline:
+        """All of it. A recording counts from its start, and a history, as a live view does, from its end."""
+        if self.capture:
+            return Timeline().on_capture(self.capture.time_ns, self.capture.pre_ns, self.capture.post_ns)
+        if self.extent is None:
+            return Timeline()
+        origin_ns = self.extent.stop_ns if self.kind == "history" else self.extent.start_ns
+        return Timeline(origin_ns=origin_ns).fitted(self.extent)
+
+
+def shot_title(shot: ShotInfo) -> str:
+    return printable(f"{shot.name} · {shot.label}" if shot.label else shot.name)
+
+
+def shot_lines(shot: ShotInfo) -> list[str]:
+    capture = shot.capture
+    cause = shot.settings.signal if capture.cause == "signal" else capture.cause
+    lines = (
+        f"Shot {shot.name}" + ", pinned" * shot.pinned,
+        shot.label,
+        f"{moment_text(capture.time_ns)}, trigger {capture.trigger} ({cause})",
+        f"{duration_text(capture.pre_ns + capture.post_ns)}, {size_text(shot.size_bytes)}",
+        *shot.notes,
+    )
+    return [printable(line) for line in lines if line]
+
 
 MAX_OVERLAYS = 64
 

@@ -1,21 +1,76 @@
-"""Reads the overlaid shots. They never change, so nothing is asked until the view does."""
+"""What a window needs to know of a folder on disk before it shows it."""
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from pydantic import ValidationError
+
 from pipeline.client.hub import Hub
 from pipeline.errors import PipelineError
+from pipeline.protocol.recorder import RecordingInfo, ShotInfo
 from pipeline.text import printable
 from pipeline.viewer.feed.frames import Fetcher
 from pipeline.viewer.model.catalogue import Catalogue
-from pipeline.viewer.model.overlays import Overlay
-from pipeline.viewer.model.readings import Frame, PaneRequest, Wanted
+from pipeline.viewer.model.readings import Frame, Overview, PaneRequest, Wanted
+from pipeline.viewer.model.shots import Opened, Overlay
 from pipeline.viewer.model.state import ViewState
-from pipeline.viewer.model.timeline import Timeline
+from pipeline.viewer.model.timeline import Interval, Timeline
+
+
+def open_recording(recording: RecordingInfo, hub: Hub) -> tuple[Hub, Opened]:
+    """One of a hub's, which may be remote."""
+    own = hub.recorder().open(recording.name)
+    assert isinstance(own, Hub)
+    extent = whole_extent(own, [signal.key for signal in own.signals()])
+    notes = (*recording.notes, *(note for source in own.sources() for note in source.notes))
+    notes += ("it has no samples",) * (extent is None)
+    title = printable(f"Recording {recording.name}")
+    return own, Opened("recording", title, extent, tuple(dict.fromkeys(map(printable, notes))))
+
+
+def open_path(path: str | os.PathLike[str]) -> tuple[Hub, Opened]:
+    # It loads numba, which a window on a remote hub does without.
+    from pipeline.client.archived import ArchiveHub
+
+    hub = ArchiveHub(path)
+    notes = tuple(dict.fromkeys(map(printable, hub.notes())))
+    if hub.manifest.shot:
+        fields = {name: value for name, value in hub.manifest.shot.items() if name in ShotInfo.model_fields}
+        with suppress(ValidationError):
+            return hub, Opened.of_shot(ShotInfo.model_validate(fields | {"path": str(hub.path)}), notes)
+        notes += ("its trigger instant cannot be read, so the axis counts from its first sample",)
+    extent = whole_extent(hub, [signal.key for signal in hub.signals()])
+    notes += ("it has no samples",) * (extent is None)
+    kind, path = hub.manifest.kind, hub.path
+    name = f"in {path.parent.name}" if path.name == kind else path.name
+    return hub, Opened(kind, printable(f"{kind.title()} {name}"), extent, notes)
+
+
+OVERVIEW_POINTS = 2400
+
+
+def whole_extent(hub: Hub, keys: Sequence[str]) -> Interval | None:
+    found = [extent for extent in hub.extents(keys).values() if extent] if keys else []
+    return Interval(min(each[0] for each in found), max(each[1] for each in found)) if found else None
+
+
+def read_overview(hub: Hub, keys: Sequence[str], key: str) -> Overview | None:
+    """The extent is that of `keys`, and the outline that of `key`."""
+    if (extent := whole_extent(hub, keys)) is None:
+        return None
+    extent = Interval(extent.start_ns, max(extent.stop_ns, extent.start_ns + 1))
+    traces = hub.envelopes([key], extent.start_ns, extent.stop_ns, OVERVIEW_POINTS) if key else {}
+    spans = hub.coverage(key, max_gaps=0).summarised if key in traces else ()
+    return Overview(
+        extent, tuple(Interval(span.start_ns, span.stop_ns) for span in spans), key, traces.get(key)
+    )
+
 
 Requests = Mapping[Overlay, tuple[PaneRequest, ...]]
 

@@ -14,7 +14,6 @@ from PyQt6.QtWidgets import (
     QDialogButtonBox,
     QFormLayout,
     QHBoxLayout,
-    QLabel,
     QLineEdit,
     QVBoxLayout,
     QWidget,
@@ -24,8 +23,9 @@ from pipeline.errors import FieldError, PipelineError
 from pipeline.quantities import parse_number
 from pipeline.runtime.validation import Model, field_error
 from pipeline.text import printable
-from pipeline.viewer.model.refusal import Reason
+from pipeline.viewer.feed.worker import Reason
 from pipeline.viewer.model.units import typed_text, understood_text
+from pipeline.viewer.widgets.text import plain_label
 
 Field = TypeVar("Field", bound=QWidget)
 Edit = TypeVar("Edit", bound=QLineEdit)
@@ -33,14 +33,6 @@ Value = TypeVar("Value")
 
 WIDTH_CHARACTERS = 76
 MAX_FAULT_CHARACTERS = 400
-
-
-def plain_label(text: str = "", role: QPalette.ColorRole = QPalette.ColorRole.WindowText) -> QLabel:
-    label = QLabel()
-    label.setTextFormat(Qt.TextFormat.PlainText)
-    label.setForegroundRole(role)
-    label.setText(text)
-    return label
 
 
 class QuantityEdit(QLineEdit):
@@ -170,3 +162,21 @@ class FormDialog(QDialog):
         self.fault.show()
         self.resize(self.width(), max(self.height(), self.heightForWidth(self.width())))
         (field or next(iter(self.fields.values()))).setFocus()
+
+
+class Line(Model):
+    text: str
+
+
+class LineDialog(FormDialog):
+    """`submitted` carries a Line."""
+
+    def __init__(
+        self, parent: QWidget, title: str, action: str, caption: str, hint: str, field: str = "text"
+    ) -> None:
+        """`field` is what a refusal of the line calls it."""
+        super().__init__(parent, title, action)
+        self.line = self.add_text(field, caption, hint)
+
+    def value(self) -> Line:
+        return Line(text=self.line.text().strip())

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import html
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from PyQt6.QtCore import QModelIndex, Qt
-from PyQt6.QtGui import QColor, QPainter
+from PyQt6.QtCore import QModelIndex, QSize, Qt
+from PyQt6.QtGui import QColor, QPainter, QPaintEvent, QPalette
 from PyQt6.QtWidgets import (
     QHeaderView,
+    QLabel,
+    QSizePolicy,
     QStyledItemDelegate,
     QStyleOptionViewItem,
     QTableWidget,
     QTableWidgetItem,
+    QWidget,
 )
+
+from pipeline.viewer.render.drawing import Colour
 
 LOSS_ROLE = Qt.ItemDataRole.UserRole
 PADDING_PX = 20
@@ -94,3 +100,61 @@ class TextTable(QTableWidget):
 
     def _width_px(self, text: str) -> int:
         return max(map(self.fontMetrics().horizontalAdvance, text.split("\n"))) + PADDING_PX
+
+
+PADDING_PT = 6
+
+
+MAX_CHARACTERS = 600
+
+
+class Text(QWidget):
+    """Plain text that is cut short rather than widen the window, with the whole of it as a tool tip."""
+
+    def __init__(self, policy: QSizePolicy.Policy) -> None:
+        super().__init__()
+        self.text, self.colour, self.is_flagged = "", (0, 0, 0, 255), False
+        self.setSizePolicy(policy, QSizePolicy.Policy.Fixed)
+
+    def write(self, text: str, colour: Colour, *, is_flagged: bool = False) -> None:
+        text = text[:MAX_CHARACTERS]
+        if (text, colour, is_flagged) == (self.text, self.colour, self.is_flagged):
+            return
+        before = self.sizeHint()
+        self.text, self.colour, self.is_flagged = text, colour, is_flagged
+        self.setToolTip(f"<p>{html.escape(text)}</p>" if text else "")
+        if self.sizeHint() != before and self.sizePolicy().horizontalPolicy() != QSizePolicy.Policy.Ignored:
+            self.updateGeometry()
+        self.update()
+
+    def sizeHint(self) -> QSize:  # noqa: N802
+        # In steps, so that a figure that changes does not nudge its neighbours.
+        metrics = self.fontMetrics()
+        return QSize(
+            -(-metrics.horizontalAdvance(self.text) // 12) * 12 + 2 * PADDING_PT + 2, metrics.height() + 6
+        )
+
+    def paintEvent(self, event: QPaintEvent | None) -> None:  # noqa: N802
+        room = self.rect().adjusted(PADDING_PT, 0, -PADDING_PT, 0)
+        with QPainter(self) as painter:
+            if self.is_flagged:
+                painter.fillRect(self.rect().adjusted(0, 1, 0, -1), QColor(*self.colour))
+            painter.setPen(QColor("white") if self.is_flagged else QColor(*self.colour))
+            text = self.fontMetrics().elidedText(self.text, Qt.TextElideMode.ElideRight, room.width())
+            painter.drawText(room, Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextSingleLine, text)
+
+
+MENU_CHARACTERS = 80
+
+
+def menu_text(text: str) -> str:
+    """In a menu, `&` would mark a key."""
+    return text[:MENU_CHARACTERS].replace("&", "&&")
+
+
+def plain_label(text: str = "", role: QPalette.ColorRole = QPalette.ColorRole.WindowText) -> QLabel:
+    label = QLabel()
+    label.setTextFormat(Qt.TextFormat.PlainText)
+    label.setForegroundRole(role)
+    label.setText(text)
+    return label

@@ -4,31 +4,38 @@ from __future__ import annotations
 
 import html
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import Literal
 
 from PyQt6.QtCore import Qt
-from PyQt6.QtGui import QMouseEvent
-from PyQt6.QtWidgets import QHBoxLayout, QSizePolicy, QToolButton, QWidget
+from PyQt6.QtGui import QColor, QMouseEvent
+from PyQt6.QtWidgets import (
+    QDialogButtonBox,
+    QFileDialog,
+    QHBoxLayout,
+    QListWidget,
+    QListWidgetItem,
+    QSizePolicy,
+    QToolButton,
+    QVBoxLayout,
+    QWidget,
+)
 
-from pipeline.errors import PipelineError
+from pipeline.errors import FieldError, PipelineError
 from pipeline.protocol.recorder import RecordingInfo, RecordingStatus, ShotInfo, StartRecording
 from pipeline.text import printable
-from pipeline.viewer.dialogs.recording import RecordingDialog
 from pipeline.viewer.feed.commands import Told
-from pipeline.viewer.model.recording import (
-    Recording,
-    indicator,
-    is_short,
-    is_under_way,
-    outcome_text,
-    under_way,
-)
+from pipeline.viewer.model.state import ViewState
+from pipeline.viewer.model.timeline import SECOND_NS, elapsed_text, moment_text
+from pipeline.viewer.model.units import size_text
 from pipeline.viewer.widgets.actions import Actions
 from pipeline.viewer.widgets.context import Context
-from pipeline.viewer.widgets.status_bar import Text
+from pipeline.viewer.widgets.fields import Choice
+from pipeline.viewer.widgets.forms import FormDialog
 from pipeline.viewer.widgets.style import bar_style, menu_bar_style
+from pipeline.viewer.widgets.text import Text, plain_label
 
 HEIGHT_PT = 26
 _TIPS = {
@@ -204,3 +211,178 @@ class RecorderBar(QWidget):
 
 def _stage(recording: RecordingStatus | None) -> tuple[str, bool] | None:
     return (recording.request_id, is_under_way(recording)) if recording else None
+
+
+class RecordingDialog(FormDialog):
+    """`submitted` carries a StartRecording."""
+
+    def __init__(self, parent: QWidget | None, folder: Path | None, shown_keys: Sequence[str]) -> None:
+        """There is no `folder` on a remote hub, which takes only a name."""
+        super().__init__(parent, "Record", "Start")
+        self._shown_keys, name = tuple(shown_keys), time.strftime("recording-%Y%m%d-%H%M%S")
+        if folder:
+            self._path = self.add_text("path", "New folder", "It must not exist yet", str(folder / name))
+            if browse := self.buttons.addButton("Browse…", QDialogButtonBox.ButtonRole.ResetRole):
+                browse.clicked.connect(self._browse)
+        else:
+            self._path = self.add_text("path", "Name on the hub", "It must be new", name)
+        options = {False: "All"} | ({True: f"The {len(shown_keys)} shown"} if shown_keys else {})
+        self.signals = self.add_field("signals", "Signals", Choice(options, lambda _: None))
+        self._duration = self.add_quantity(
+            "duration_s", "Duration", "s", "Until stopped, or such as 30 s or 2 h"
+        )
+        self._pre_roll = self.add_quantity(
+            "pre_roll_s", "Pre-roll", "s", "None, or how much of the past to include"
+        )
+        self._path.setSelection(len(self._path.text()) - len(name), len(name))
+
+    def value(self) -> StartRecording:
+        if not (path := self._path.text().strip()):
+            raise FieldError("path", "a recording needs a name")
+        return StartRecording(
+            path=path,
+            signals=self._shown_keys if self.signals.currentIndex() else (),
+            duration_s=self._duration.value(),
+            pre_roll_s=self._pre_roll.value() or 0.0,
+        )
+
+    def _browse(self) -> None:
+        path = Path(self._path.text())
+        dialog = QFileDialog(self, "The folder to record in", str(path.parent))
+        dialog.setFileMode(QFileDialog.FileMode.Directory)
+        dialog.fileSelected.connect(lambda folder: self._path.setText(str(Path(folder) / path.name)))
+        dialog.finished.connect(dialog.deleteLater)
+        dialog.open()
+
+
+MAX_TIP_NOTES = 12
+
+
+class RecordingList(QWidget):
+    """Newest first. It is hidden while there are none."""
+
+    def __init__(self, context: Context, reopen: Callable[[RecordingInfo], object]) -> None:
+        super().__init__()
+        self._context = context
+        self._listed: list[RecordingInfo] = []
+        self.heading, self.view, self.open = plain_label(), QListWidget(), QToolButton()
+        self.view.setFrameShape(self.view.Shape.NoFrame)
+        self.view.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.view.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.view.setSpacing(2)
+        self.open.setText("Open")
+        self.open.setToolTip("In a window of its own")
+        self.open.setEnabled(False)
+        open_chosen = context.slot(lambda: reopen(self._listed[self.view.currentRow()]))
+        self.open.clicked.connect(open_chosen)
+        self.view.itemActivated.connect(open_chosen)
+        self.view.currentRowChanged.connect(lambda row: self.open.setEnabled(row >= 0))
+        top = QHBoxLayout()
+        top.addWidget(self.heading, 1)
+        top.addWidget(self.open)
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 3, 0, 0)
+        column.setSpacing(3)
+        column.addLayout(top)
+        column.addWidget(self.view, 1)
+        context.poller.stored.recordings_changed.connect(self._list)
+        self.hide()
+
+    def restyle(self) -> None:
+        self.open.setStyleSheet(bar_style(self._context.theme))
+        self._list()
+
+    def _list(self) -> None:
+        """The selection and the scroll stay where they were."""
+        row, bar = self.view.currentRow(), self.view.verticalScrollBar()
+        assert bar is not None
+        chosen, scrolled = self._listed[row].name if row >= 0 else None, bar.value()
+        self.view.clear()
+        self._listed = list(self._context.state.recordings[::-1])
+        for recording in self._listed:
+            self.view.addItem(item := self._item(recording))
+            if recording.name == chosen:
+                self.view.setCurrentItem(item)
+        self.view.scrollToBottom()  # This lays the rows out, and so gives the bar its range.
+        bar.setValue(scrolled)
+        self.heading.setText(f"Recordings ({len(self._listed):,})")
+        self.setVisible(bool(self._listed))
+
+    def _item(self, recording: RecordingInfo) -> QListWidgetItem:
+        extent = "under way" if is_under_way(recording) else extent_text(recording)
+        when, mark = moment_text(recording.start_ns), "⚠ " * is_short(recording)
+        # Another day's is given to the minute, and without its year.
+        facts = (
+            f"{when[5:-3] if ' ' in when else when} · {'failed' if recording.state == 'failed' else extent}"
+        )
+        item = QListWidgetItem(f"{mark}{printable(recording.name)}\n{facts}")
+        lines = map(printable, (recording.path, when, *recording.notes[:MAX_TIP_NOTES]))
+        item.setToolTip(f"<p style='white-space: pre-wrap'>{html.escape(chr(10).join(lines))}</p>")
+        if mark:
+            item.setForeground(QColor(*self._context.theme.warning))
+        return item
+
+
+Recording = RecordingStatus | RecordingInfo
+MAX_LAMP_CHARACTERS = 26
+
+
+def extent_text(recording: Recording) -> str:
+    length = f"{elapsed_text(recording.stop_ns - recording.start_ns)}, " if recording.stop_ns else ""
+    return length + size_text(recording.size_bytes)
+
+
+def is_under_way(recording: Recording) -> bool:
+    return recording.state in ("recording", "finishing")
+
+
+def is_short(recording: Recording) -> bool:
+    return recording.state == "failed" or bool(recording.notes)
+
+
+def under_way(state: ViewState) -> RecordingStatus | None:
+    recording = state.recorder.recording if state.recorder else None
+    return recording if recording and is_under_way(recording) else None
+
+
+def indicator(state: ViewState, now_ns: int) -> tuple[str, Literal["on", "fault", "off"]]:
+    """How a recording ended stays until the next one, since nobody may have been looking."""
+    if (recording := under_way(state)) is None:
+        last = state.recorder.recording if state.recorder else None
+        if last is None:
+            return "", "off"
+        name = printable(_name(last))
+        if len(name) > MAX_LAMP_CHARACTERS:
+            name = name[:MAX_LAMP_CHARACTERS] + "…"
+        if last.state == "failed":
+            return f"⚠ Failed: {name}", "fault"
+        return (f"⚠ Incomplete: {name}", "fault") if last.notes else (f"Recorded {name}", "off")
+    if state.recorder_fault or state.fault:
+        return "REC: the recorder is not answering", "fault"
+    stop_ns = recording.stop_ns
+    length = elapsed_text(min(now_ns, stop_ns or now_ns) - recording.start_ns)
+    if recording.state == "finishing":
+        length += ", finishing"
+    elif stop_ns:
+        length += f" of {elapsed_text(stop_ns - recording.start_ns)}"
+    missed = f" · {recording.missed_samples:,} missed" * bool(recording.missed_samples)
+    return f"● REC {length} · {size_text(recording.size_bytes)}{missed}", "on"
+
+
+def outcome_text(recording: Recording, planned: RecordingStatus | None = None) -> str:
+    """Its name, its length and what it lacks. `planned` is how it was before it was stopped."""
+    name, lacks = _name(recording), "; ".join(recording.notes)
+    if recording.state == "failed":
+        return printable(f"Recording {name} failed: {lacks}")
+    early = ""
+    if planned and planned.request_id == recording.request_id and planned.stop_ns and recording.stop_ns:
+        is_early = planned.stop_ns - recording.stop_ns > SECOND_NS
+        early = f", stopped before its {elapsed_text(planned.stop_ns - planned.start_ns)} were up" * is_early
+    verdict = f"It is incomplete: {lacks}." if lacks else "It has every sample that arrived."
+    return printable(
+        f"Recorded {name} ({extent_text(recording)}){early}. {verdict} It is in {recording.path}"
+    )
+
+
+def _name(recording: Recording) -> str:
+    return PurePosixPath(recording.path).name

@@ -1,1 +1,0 @@
-"""The windows that open over the main one."""
