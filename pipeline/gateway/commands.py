@@ -77,9 +77,9 @@ async def _set_window(gateway: Gateway, client: Client, request: requests.SetWin
 @command("setPush", requests.SetPush, changes_hub=False)
 async def _set_push(gateway: Gateway, client: Client, request: requests.SetPush) -> None:
     if request.live is not None:
-        await gateway.publisher.set_live(client.wants, request.live)
+        await gateway.publisher.set_live(client.push_options, request.live)
     if request.captures is not None:
-        client.wants.frames = request.captures
+        client.push_options.frames = request.captures
 
 
 # Changing the hub

@@ -8,16 +8,15 @@ from pipeline.client.local import LocalHub
 from pipeline.gateway.access import Permit
 from pipeline.gateway.counters import Counters
 from pipeline.gateway.cursors import Cursors
-from pipeline.gateway.debug_seat import DebugSeat
-from pipeline.gateway.debug_watch import ServiceWatch
+from pipeline.gateway.debug_relay import DebugSession, ServiceWatch
 from pipeline.gateway.figures import Analyses
 from pipeline.gateway.holding import Holding
 from pipeline.gateway.outbox import Outbox
-from pipeline.gateway.publisher import Publisher, Wants
+from pipeline.gateway.publisher import Publisher, PushOptions
 from pipeline.gateway.queries import Queries
 from pipeline.gateway.recorder_line import RecorderLine
+from pipeline.gateway.subscriptions import Subscriptions
 from pipeline.gateway.trigger_relay import TriggerRelay
-from pipeline.gateway.views import Views
 from pipeline.gateway.window import WindowLease
 from pipeline.gateway.zoom import Zoomer
 from pipeline.protocol.settings import HubSettings
@@ -47,9 +46,9 @@ class Gateway:
 class Client:
     permit: Permit
     outbox: Outbox
-    views: Views
+    subscriptions: Subscriptions
     cursors: Cursors
     analyses: Analyses
     holding: Holding
-    debug_seat: DebugSeat
-    wants: Wants = field(default_factory=Wants)
+    debug_session: DebugSession
+    push_options: PushOptions = field(default_factory=PushOptions)

@@ -14,7 +14,7 @@ from pipeline.errors import PipelineError
 from pipeline.gateway import debug_events, events
 from pipeline.gateway.command_table import Result, command
 from pipeline.gateway.context import Client, Gateway
-from pipeline.gateway.debug_watch import ServiceWatch
+from pipeline.gateway.debug_relay import ServiceWatch
 from pipeline.gateway.requests import Request
 from pipeline.gateway.threads import run_apart
 
@@ -127,7 +127,7 @@ async def _trace(gateway: Gateway, client: Client, request: Trace) -> Result:
 @command("unlockDebugger", Unlock, changes_hub=False)
 async def _unlock(_: Gateway, client: Client, request: Unlock) -> None:
     try:
-        client.debug_seat.unlock(request.token, answers_events=request.heartbeat)
+        client.debug_session.unlock(request.token, answers_events=request.heartbeat)
     except PipelineError as error:
         log.warning("unlockDebugger from %s was refused: %s", client.permit.who, error)
         raise
@@ -136,9 +136,9 @@ async def _unlock(_: Gateway, client: Client, request: Unlock) -> None:
 
 @command("lockDebugger", Request, changes_hub=False)
 async def _lock(_: Gateway, client: Client, request: Request) -> None:
-    if client.debug_seat.is_unlocked:
+    if client.debug_session.is_unlocked:
         log.warning("lockDebugger from %s", client.permit.who)
-    await client.debug_seat.lock()
+    await client.debug_session.lock()
 
 
 Fields = TypeVar("Fields", bound=OfService)
@@ -156,7 +156,7 @@ def _acts(kind: str, fields: type[Fields], act: Callable[[Debugger, Fields], Any
         try:
             with watch.in_use(client.outbox):
                 outcome = await run_apart(
-                    lambda: act(client.debug_seat.debugger(watch, may_stop=may_stop), request)
+                    lambda: act(client.debug_session.debugger(watch, may_stop=may_stop), request)
                 )
         except PipelineError as error:
             log.warning("%s from %s failed: %s", kind, client.permit.who, error)

@@ -36,7 +36,7 @@ async def execute(gateway: Gateway, client: Client, fields: Mapping[str, Any]) -
     if found.changes_hub and (reason := client.permit.watch_only_because):
         raise RefusalError(Count.UNAUTHORISED_COMMANDS, f"{kind} changes the hub, so {reason}")
     if found.acts_on_plant:
-        client.debug_seat.require_unlocked(kind)
+        client.debug_session.require_unlocked(kind)
     # A script may send its changes and hang up at once. Its questions need no answers then.
     if client.outbox.closed and not (found.changes_hub or found.acts_on_plant or kind == "unlockDebugger"):
         return

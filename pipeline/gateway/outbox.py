@@ -34,7 +34,7 @@ class _Entry:
     message: Message
     topic: str | None = None
     sent: asyncio.Event | None = None
-    may_lead: bool = True
+    may_overtake: bool = True
     is_capture: bool = False
 
     @property
@@ -80,13 +80,13 @@ class Outbox:
         self._capture_bytes[is_text] += message.size_bytes
         self._append(_Entry(message, is_capture=True))
 
-    def put_state(self, topic: str, message: Message, *, may_lead: bool = True) -> None:
-        """Unless it `may_lead`, it stays behind all that was put before it, whatever is skipped."""
+    def put_state(self, topic: str, message: Message, *, may_overtake: bool = True) -> None:
+        """Unless it `may_overtake`, it stays behind all that was put before it, whatever is skipped."""
         if self.closed:
             return
         if superseded := self._newest.get(topic):
             self.skippable_bytes += superseded.message.size_bytes
-        self._newest[topic] = entry = _Entry(message, topic, may_lead=may_lead)
+        self._newest[topic] = entry = _Entry(message, topic, may_overtake=may_overtake)
         self._append(entry)
         if superseded and self.skippable_bytes > self._max_queued_bytes:
             # The newest frame is the present, and the last of a shot has none to follow it.
@@ -142,7 +142,7 @@ class Outbox:
         kept: dict[_Entry, None] = {}
         for entry in self._entries:
             if entry.topic is not None:
-                if entry.may_lead or entry is self._newest[entry.topic]:
+                if entry.may_overtake or entry is self._newest[entry.topic]:
                     kept[self._newest[entry.topic]] = None
             elif not entry.is_live or entry is frame:
                 kept[entry] = None

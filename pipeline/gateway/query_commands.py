@@ -88,12 +88,12 @@ async def _hold(_: Gateway, client: Client, request: Hold) -> None:
 
 @command("subscribe", Subscribe, changes_hub=False)
 async def _subscribe(_: Gateway, client: Client, request: Subscribe) -> None:
-    client.views.subscribe(request)
+    client.subscriptions.subscribe(request)
 
 
 @command("unsubscribe", Handled, changes_hub=False)
 async def _unsubscribe(_: Gateway, client: Client, request: Handled) -> None:
-    client.views.unsubscribe(request.id)
+    client.subscriptions.unsubscribe(request.id)
 
 
 @command("follow", Follow, changes_hub=False)

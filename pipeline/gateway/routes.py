@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -30,13 +31,15 @@ from pipeline.gateway.counters import Count, RefusalError, count_of
 from pipeline.gateway.recorder_line import AWAY as RECORDER_AWAY
 from pipeline.gateway.server_paths import as_told
 from pipeline.gateway.session import serve_client
-from pipeline.gateway.sweeper import Sweeper
 from pipeline.gateway.threads import run_apart, run_in
 from pipeline.runtime.peers import LocalUser, is_loopback, local_user
 from pipeline.runtime.sharing import group_id
 
 log = logging.getLogger(__name__)
 
+
+COLLECTION_DELAY_S = 5.0
+"""A garbage collection holds up every client for some milliseconds, so clients that leave share one."""
 _STATUSES = {
     Count.FOREIGN_HOSTS: HTTPStatus.FORBIDDEN,
     Count.FOREIGN_ORIGINS: HTTPStatus.FORBIDDEN,
@@ -53,6 +56,8 @@ _STATUSES_OF_CODES = {
 
 @dataclass
 class _Exchange:
+    """One HTTP request, and the means to answer it."""
+
     connection: PacedConnection
     method: str
     query: dict[str, str]
@@ -96,14 +101,19 @@ class _Exchange:
 
 
 class Router:
+    """Gives the websockets server its three callbacks. No route runs before `Access` has admitted the request.
+
+    WebSocket clients and `/api/zoom` requests count together against MaxClients.
+    """
+
     def __init__(self, gateway: Gateway, access: Access, threads: Executor) -> None:
         self._gateway = gateway
         self._access = access
         self._group_id = group_id(gateway.settings.group)
         self._threads = threads
         self._registry = metrics.make_registry(gateway)
-        self._seated: dict[ServerConnection, Permit] = {}
-        self._sweeper = Sweeper()
+        self._clients: dict[ServerConnection, Permit] = {}
+        self._is_collection_due = False
         self._routes: dict[str, Callable[[_Exchange], Awaitable[None]]] = {
             "/api/zoom": self._zoom,
             "/healthz": self._health,
@@ -135,10 +145,24 @@ class Router:
     async def serve_websocket(self, connection: ServerConnection) -> None:
         assert isinstance(connection, PacedConnection)
         try:
-            permit = self._seated[connection]
+            permit = self._clients[connection]
             await serve_client(self._gateway.for_client(permit), connection, permit)
         finally:
-            self._sweeper.sweep_soon()
+            self._collect_garbage_soon()
+
+    def _collect_garbage_soon(self) -> None:
+        """A broken connection's exceptions keep its last reply in a cycle.
+
+        Python collects by the count of objects and not by their size, so megabytes could wait for hours.
+        """
+
+        def collect() -> None:
+            self._is_collection_due = False
+            gc.collect()
+
+        if not self._is_collection_due:
+            self._is_collection_due = True
+            asyncio.get_running_loop().call_later(COLLECTION_DELAY_S, collect)
 
     async def _route(self, exchange: _Exchange, path: str, headers: Headers) -> None:
         try:
@@ -151,7 +175,7 @@ class Router:
                 user = await self._local_user(exchange.connection)
             exchange.permit = self._access.admit(exchange.connection.peer, headers, token, user)
             if is_upgrade:
-                self._seat(exchange)
+                self._count_as_client(exchange)
             elif path not in self._routes:
                 known = f"the oscilloscope at /, WebSocket clients, {self._listing}"
                 await exchange.fail(HTTPStatus.NOT_FOUND, f"this gateway serves {known}")
@@ -164,7 +188,8 @@ class Router:
             self._gateway.counters[count] += 1
             otherwise = _STATUSES_OF_CODES.get(events.error_code(error), HTTPStatus.BAD_REQUEST)
             # A browser shows its page nothing of a refused upgrade, so the reason has to be here.
-            if count in _STATUSES and (total := self._gateway.counters[count]).bit_count() == 1:
+            total = self._gateway.counters[count]
+            if count in _STATUSES and total.bit_count() == 1:  # The 1st, 2nd, 4th...: a flood fills no log.
                 log.warning("refused %s (%s: %d so far): %s", exchange.connection.peer, count, total, error)
             message = as_told(str(error), exchange.permit, self._gateway.settings.data_dir)
             await exchange.fail(_STATUSES.get(count, otherwise), message)
@@ -175,9 +200,10 @@ class Router:
             return None
         return await run_apart(partial(local_user, peer[:2], own[:2], self._group_id))
 
-    def _seat(self, exchange: _Exchange) -> None:
+    def _count_as_client(self, exchange: _Exchange) -> None:
         """Count a connection as a client until all work for it has ended."""
-        if len(self._seated) >= (limit := self._gateway.settings.max_clients):
+        limit = self._gateway.settings.max_clients
+        if len(self._clients) >= limit:
             raise RefusalError(
                 Count.EXCESS_CLIENTS,
                 f"this gateway has its limit of {limit} clients (MaxClients); attach another with"
@@ -185,8 +211,8 @@ class Router:
             )
         connection, task = exchange.connection, asyncio.current_task()
         assert task is not None
-        self._seated[connection] = exchange.permit
-        task.add_done_callback(lambda _: self._seated.pop(connection))
+        self._clients[connection] = exchange.permit
+        task.add_done_callback(lambda _: self._clients.pop(connection))
 
     async def _page_file(self, file: page.PageFile, exchange: _Exchange) -> None:
         await exchange.respond(HTTPStatus.OK, [file.body], file.content_type, page.HEADERS)
@@ -196,7 +222,7 @@ class Router:
             request = requests.Zoom.parse({**exchange.query, "reqId": exchange.request_id})
         except ValidationError as error:
             raise requests.bad_fields("zoom", error) from None
-        self._seat(exchange)
+        self._count_as_client(exchange)
         async with self._gateway.for_client(exchange.permit).zoomer.answer(request) as reply:
             await exchange.respond(HTTPStatus.OK, reply.pieces)
 
@@ -212,7 +238,8 @@ class Router:
         body: dict[str, object] = {"status": faults or "ok", "sources": states}
         # Clients are served without the recorder, so its troubles do not take a gateway out of service.
         recorder = await run_in(self._threads, self._gateway.recorder.glance)
-        if warnings := recorder.warnings if recorder else (RECORDER_AWAY,):
+        warnings = recorder.warnings if recorder else (RECORDER_AWAY,)
+        if warnings:
             body["warnings"] = [
                 as_told(each, exchange.permit, hub.state.settings.data_dir) for each in warnings
             ]

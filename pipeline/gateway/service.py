@@ -9,8 +9,7 @@ import socket
 import ssl
 import threading
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
-from functools import partial
+from contextlib import ExitStack, suppress
 from typing import Any, cast
 
 from websockets.asyncio.server import Server, serve
@@ -18,19 +17,17 @@ from websockets.asyncio.server import Server, serve
 from pipeline.client.local import LocalHub
 from pipeline.errors import PipelineError
 from pipeline.gateway.access import Access
-from pipeline.gateway.capture_frame import encode_capture
-from pipeline.gateway.capture_line import CaptureLine
 from pipeline.gateway.connection import REQUEST_TIMEOUT_S, PacedConnection
 from pipeline.gateway.context import Gateway
 from pipeline.gateway.counters import new_counters
-from pipeline.gateway.debug_watch import service_watches
+from pipeline.gateway.debug_relay import service_watches
 from pipeline.gateway.publisher import Publisher
 from pipeline.gateway.queries import Queries
 from pipeline.gateway.recorder_line import RecorderLine
 from pipeline.gateway.routes import Router
 from pipeline.gateway.subjects import Subjects
-from pipeline.gateway.threads import run_apart, run_in
-from pipeline.gateway.trigger_relay import TriggerListener, TriggerRelay
+from pipeline.gateway.threads import run_apart
+from pipeline.gateway.trigger_relay import TriggerRelay
 from pipeline.gateway.window import WindowLease
 from pipeline.gateway.zoom import PointBudget, Zoomer
 from pipeline.protocol.settings import HubSettings
@@ -65,12 +62,8 @@ async def run_gateway(hub: LocalHub, bind: str, port: int, stopping: threading.E
             return Zoomer(hub, subjects, budget, *readers), Queries(hub, subjects, budget, *readers)
 
         zoomer, queries = reading(is_for_watchers=False)
-        encoder = pool("capture", 1)
-        line = CaptureLine(
-            publisher, counters, lambda info: run_in(encoder, partial(encode_capture, hub, info))
-        )
-        triggers = TriggerRelay(hub.instance, publisher, line, counters)
-        listener = pools.enter_context(closing(TriggerListener(hub.instance, stopping)))
+        triggers = TriggerRelay(hub, publisher, counters, pool("capture", 1))
+        pools.callback(triggers.close)
         gateway = Gateway(
             hub,
             settings,
@@ -90,7 +83,7 @@ async def run_gateway(hub: LocalHub, bind: str, port: int, stopping: threading.E
         jobs = [
             publisher.run(),
             gateway.window.run(),
-            triggers.run(listener, pool("trigger", 1)),
+            triggers.run(pool("trigger", 1), stopping),
             run_apart(stopping.wait),
         ]
         tasks = [asyncio.create_task(job) for job in jobs]

@@ -16,12 +16,12 @@ from pipeline.gateway.connection import PacedConnection
 from pipeline.gateway.context import Client, Gateway
 from pipeline.gateway.counters import Count, count_of
 from pipeline.gateway.cursors import Cursors
-from pipeline.gateway.debug_seat import DebugSeat
+from pipeline.gateway.debug_relay import DebugSession
 from pipeline.gateway.figures import Analyses
 from pipeline.gateway.holding import RELOADING_S, Holding
 from pipeline.gateway.outbox import Outbox
 from pipeline.gateway.server_paths import as_told
-from pipeline.gateway.views import Views
+from pipeline.gateway.subscriptions import Subscriptions
 from pipeline.protocol.triggers import HOLD_LEASE_S
 
 log = logging.getLogger(__name__)
@@ -29,15 +29,21 @@ log = logging.getLogger(__name__)
 
 async def serve_client(gateway: Gateway, connection: PacedConnection, permit: Permit) -> None:
     outbox = Outbox(gateway.settings.max_queued_bytes, gateway.counters)
-    views = Views(gateway.queries, outbox, gateway.counters, permit)
+    subscriptions = Subscriptions(gateway.queries, outbox, gateway.counters, permit)
     cursors = Cursors(gateway.queries, outbox)
-    seat = DebugSeat(gateway.settings, connection, permit.who)
+    debug_session = DebugSession(gateway.settings, connection, permit.who)
     client = Client(
-        permit, outbox, views, cursors, Analyses(gateway.queries), Holding(gateway.hub, outbox), seat
+        permit,
+        outbox,
+        subscriptions,
+        cursors,
+        Analyses(gateway.queries),
+        Holding(gateway.hub, outbox),
+        debug_session,
     )
-    tasks = [asyncio.create_task(job) for job in (_send(gateway, connection, client), views.run())]
+    tasks = [asyncio.create_task(job) for job in (_send(gateway, connection, client), subscriptions.run())]
     try:
-        async with gateway.publisher.subscription(client.outbox, client.wants, connection.write_at_once):
+        async with gateway.publisher.serving(client.outbox, client.push_options, connection.write_at_once):
             await _receive(gateway, connection, client)
     finally:
         gateway.window.want(client, 0)
@@ -45,7 +51,7 @@ async def serve_client(gateway: Gateway, connection: PacedConnection, permit: Pe
             task.cancel()
         for watch in gateway.debuggers.values():
             watch.forget(outbox)
-        await seat.lock()
+        await debug_session.lock()
         await asyncio.wait(tasks)
     await client.holding.close(_hold_lease_s(connection))
 

@@ -65,6 +65,6 @@ async def _get(gateway: Gateway, client: Client, request: Request) -> None:
 
 @command("watchTriggers", WatchTriggers, changes_hub=False)
 async def _watch(gateway: Gateway, client: Client, request: WatchTriggers) -> None:
-    client.wants.triggers = request.enabled
+    client.push_options.triggers = request.enabled
     if request.enabled:
         await client.outbox.reply(gateway.triggers.overview())

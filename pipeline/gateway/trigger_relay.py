@@ -1,4 +1,8 @@
-"""Follows the trigger process, message by message, and passes commands on to it."""
+"""The trigger process as a gateway's clients see it: its states and captures out, their commands in.
+
+`TriggerRelay` follows every published state, since clients are told of every transition. The default
+trigger's captures also go out as StreamHub's frames, which `CaptureQueue` keeps in order with its states.
+"""
 
 from __future__ import annotations
 
@@ -7,30 +11,37 @@ import logging
 import threading
 import time
 import uuid
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from pipeline.bus.client import COMMAND_TIMEOUT_S, EventSubscriber, request, wait_for_any
 from pipeline.bus.endpoints import TRIGGER_COMMANDS, TRIGGER_STATE
-from pipeline.errors import HubUnavailableError
+from pipeline.client.keys import SignalKey
+from pipeline.client.local import LocalHub
+from pipeline.client.trigger import stream_of
+from pipeline.errors import HubUnavailableError, UnknownSignalError
 from pipeline.gateway import events
-from pipeline.gateway.capture_line import CaptureLine
 from pipeline.gateway.counters import Count, Counters
 from pipeline.gateway.outbox import Message
 from pipeline.gateway.publisher import Publisher
 from pipeline.gateway.threads import run_apart, run_in
 from pipeline.protocol.triggers import (
     DEFAULT_TRIGGER,
+    CaptureInfo,
     GetTriggers,
     TriggerCommand,
     TriggerStates,
     TriggerStatus,
 )
-from pipeline.runtime.instance import Instance
+from pipeline.store.query.signal_reader import SignalReader
+from pipeline.wire.frames import encode_capture_head, encode_signal
 
 log = logging.getLogger(__name__)
+
 
 LISTEN_S, STOPPING_POLL_S = 1.0, 0.1
 SILENCE_S = 3.0
@@ -43,63 +54,58 @@ MAX_BACKLOG = 256
 """Of messages. Each is whole, so a gateway that is further behind than this can drop the oldest."""
 AWAY = "the trigger process is not answering; see `streamhub status`"
 
-_UNHEARD = TriggerStates(version=-1, triggers=(TriggerStatus(name=DEFAULT_TRIGGER),))
+_NOTHING_HEARD = TriggerStates(version=-1, triggers=(TriggerStatus(name=DEFAULT_TRIGGER),))
 
-
-class TriggerListener:
-    """Unlike the bus's Subscriber, it gives every message, since clients are told of every transition."""
-
-    def __init__(self, instance: Instance, stopping: threading.Event) -> None:
-        self._stopping = stopping
-        self._subscriber = EventSubscriber(
-            instance, TriggerStates, endpoint=TRIGGER_STATE, max_backlog=MAX_BACKLOG
-        )
-
-    def receive(self) -> tuple[list[TriggerStates], int]:
-        """What has come, after waiting a moment for any, and how many messages were dropped."""
-        until_s = time.monotonic() + LISTEN_S
-        while not (wait_for_any([self._subscriber], STOPPING_POLL_S) or self._stopping.is_set()):
-            if time.monotonic() > until_s:
-                break
-        heard, dropped = self._subscriber.receive()
-        return [message for message in heard if isinstance(message, TriggerStates)], dropped
-
-    def close(self) -> None:
-        self._subscriber.close()
+MAX_LAG_S = 1.0
+"""A burst of captures is sent whole. One that has waited this long shows that encoding cannot keep up."""
+MAX_SIGNAL_POINTS = 20_000
+"""StreamHub's limit."""
+MAX_FRAME_POINTS = 8_000_000
+"""128 MB. Beyond 400 signals each gets fewer points, or 4,096 of them would make a frame of 1.3 GB."""
+PIECE_BYTES = 128 * 1024
 
 
 class TriggerRelay:
-    def __init__(
-        self, instance: Instance, publisher: Publisher, line: CaptureLine, counters: Counters
-    ) -> None:
-        self._instance = instance
+    """Keeps the triggers' newest state, sends it to clients, and passes their commands on.
+
+    It outlasts the trigger process: while that is away, clients are told so, and commands fail quickly.
+    """
+
+    def __init__(self, hub: LocalHub, publisher: Publisher, counters: Counters, encoder: Executor) -> None:
+        self._instance = hub.instance
         self._publisher = publisher
-        self._line = line
         self._counters = counters
-        self.states = _UNHEARD
+        self._subscriber = EventSubscriber(
+            hub.instance, TriggerStates, endpoint=TRIGGER_STATE, max_backlog=MAX_BACKLOG
+        )
+        self._captures = CaptureQueue(
+            publisher, counters, lambda capture: run_in(encoder, partial(_encode_capture, hub, capture))
+        )
+        self.states = _NOTHING_HEARD
         """The newest heard, which may be old while the process is away."""
         self.is_up = False
         self._heard_s = time.monotonic()
         self._heard = asyncio.Event()
-        self._told = self._default_state()
-        publisher.set_state(events.TRIGGER_STATE, self._told)
+        self._sent_state = self._default_state()
+        publisher.set_state(events.TRIGGER_STATE, self._sent_state)
 
     @property
     def is_starting(self) -> bool:
-        return self.states is _UNHEARD and self._silence_s < START_S
+        return self.states is _NOTHING_HEARD and self._silence_s < START_S
 
     @property
     def _silence_s(self) -> float:
         return time.monotonic() - self._heard_s
 
-    async def run(self, listener: TriggerListener, thread: Executor) -> None:
+    async def run(self, thread: Executor, stopping: threading.Event) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._line.run())
+            tasks.create_task(self._captures.run())
             tasks.create_task(self._ask_at_start())
             while True:
-                heard, dropped = await run_in(thread, listener.receive)
+                heard, dropped = await run_in(thread, partial(self._receive, stopping))
                 self._counters[Count.SKIPPED_TRIGGER_STATES] += dropped
                 for states in heard:
+                    assert isinstance(states, TriggerStates)
                     self._adopt(states)
                     await asyncio.sleep(0)
                 if self.is_up and not heard and self._silence_s > SILENCE_S:
@@ -115,17 +121,29 @@ class TriggerRelay:
         fields |= {"request_id": uuid.uuid4().hex, "name": name, "action": action}
         states = await self._ask(TriggerCommand(**fields))
         if name == DEFAULT_TRIGGER:
-            await self._line.flush()
+            await self._captures.flush()
         return states
 
     def overview(self) -> Message:
         return events.triggers(self.states, is_up=self.is_up)
 
+    def close(self) -> None:
+        self._subscriber.close()
+
+    def _receive(self, stopping: threading.Event) -> tuple[Sequence[object], int]:
+        """What has come, after waiting a moment for any, and how many messages were dropped."""
+        until_s = time.monotonic() + LISTEN_S
+        while not stopping.is_set() and time.monotonic() < until_s:
+            if wait_for_any([self._subscriber], STOPPING_POLL_S):
+                break
+        return self._subscriber.receive()
+
     async def _ask(self, question: GetTriggers | TriggerCommand) -> TriggerStates:
         # A restart is worth waiting for. A long absence would hold up each client's other commands.
         timeout_s = COMMAND_TIMEOUT_S if self.is_starting else max(COMMAND_TIMEOUT_S - self._silence_s, 1.0)
+        ask = partial(request, self._instance, question, TriggerStates, endpoint=TRIGGER_COMMANDS)
         try:
-            states = await run_apart(partial(self._request, question, timeout_s))
+            states = await run_apart(partial(ask, timeout_s=timeout_s))
         except HubUnavailableError:
             raise HubUnavailableError(AWAY) from None
         # Taking the reply at once would pass over the transitions that are still on their way.
@@ -138,51 +156,159 @@ class TriggerRelay:
             self._adopt(states)
         return states
 
-    def _request(self, question: GetTriggers | TriggerCommand, timeout_s: float) -> TriggerStates:
-        return request(
-            self._instance, question, TriggerStates, endpoint=TRIGGER_COMMANDS, timeout_s=timeout_s
-        )
-
     async def _ask_at_start(self) -> None:
         """The first clients should not have to wait for the next publication."""
         with suppress(HubUnavailableError):
             await self.get()
 
     def _adopt(self, states: TriggerStates) -> None:
-        self._heard_s, before, was_up = time.monotonic(), self.states, self.is_up
+        before, was_up = self.states, self.is_up
+        self._heard_s = time.monotonic()
         self._heard.set()
         if states.version < before.version:
             return
         self.states, self.is_up = states, True
-        if before is not _UNHEARD:
+        if before is not _NOTHING_HEARD:
             if not was_up:
                 log.info("the trigger process is answering again")
             self._pass_on_captures(states, before.last_number)
         if not was_up or (states.triggers, states.warnings) != (before.triggers, before.warnings):
             self._announce()
 
-    def _pass_on_captures(self, states: TriggerStates, told_number: int) -> None:
+    def _pass_on_captures(self, states: TriggerStates, sent_number: int) -> None:
         held = (status.last_capture for status in states.triggers if status.last_capture)
-        fresh = {each.number: each for each in (*held, *states.captures) if each.number > told_number}
+        fresh = {each.number: each for each in (*held, *states.captures) if each.number > sent_number}
+        outboxes = self._publisher.outboxes(lambda options: options.triggers)
         for _, capture in sorted(fresh.items()):
-            if watchers := self._publisher.outboxes(lambda wants: wants.triggers):
+            if outboxes:
                 message = events.capture(capture)
-                for outbox in watchers:
+                for outbox in outboxes:
                     outbox.put_capture(message)
             if capture.trigger == DEFAULT_TRIGGER and capture.source_ids:
-                self._line.add_capture(capture)
+                self._captures.add_capture(capture)
 
     def _announce(self) -> None:
-        if watchers := self._publisher.outboxes(lambda wants: wants.triggers):
+        outboxes = self._publisher.outboxes(lambda options: options.triggers)
+        if outboxes:
             overview = self.overview()
-            for outbox in watchers:
-                outbox.put_state(events.TRIGGERS, overview, may_lead=False)
-        if (message := self._default_state()).pieces != self._told.pieces:
-            self._told = message
-            self._line.add_state(message)
+            for outbox in outboxes:
+                outbox.put_state(events.TRIGGERS, overview, may_overtake=False)
+        message = self._default_state()
+        if message.pieces != self._sent_state.pieces:
+            self._sent_state = message
+            self._captures.add_state(message)
 
     def _default_state(self) -> Message:
         status = next(status for status in self.states.triggers if status.name == DEFAULT_TRIGGER)
         if not self.is_up:
             status = status.model_copy(update={"notes": (AWAY, *status.notes)})
         return events.trigger_state(status, is_up=self.is_up)
+
+
+class _WaitingCapture(NamedTuple):
+    capture: CaptureInfo
+    since_s: float
+
+
+class CaptureQueue:
+    """Sends the default trigger's frames and states in the order in which they happened.
+
+    A state waits here while an earlier capture is encoded, so `triggered` never comes before its frame.
+    If encoding cannot keep up, all but the newest capture are skipped. No state is.
+    """
+
+    def __init__(
+        self,
+        publisher: Publisher,
+        counters: Counters,
+        encode: Callable[[CaptureInfo], Awaitable[Message | None]],
+    ) -> None:
+        self._publisher = publisher
+        self._counters = counters
+        self._encode = encode
+        self._items: deque[_WaitingCapture | Message | asyncio.Event] = deque()
+        self._filled = asyncio.Event()
+
+    def add_capture(self, capture: CaptureInfo) -> None:
+        self._add(_WaitingCapture(capture, time.monotonic()))
+
+    def add_state(self, message: Message) -> None:
+        self._add(message)
+
+    async def flush(self) -> None:
+        """Returns once all that has been added is in the clients' outboxes."""
+        reached = asyncio.Event()
+        self._add(reached)
+        await reached.wait()
+
+    async def run(self) -> None:
+        while True:
+            await self._filled.wait()
+            self._skip_if_behind()
+            item = self._items.popleft()
+            if not self._items:
+                self._filled.clear()
+            if isinstance(item, _WaitingCapture):
+                await self._send_frame(item.capture)
+            elif isinstance(item, Message):
+                self._publisher.set_state(events.TRIGGER_STATE, item)
+                await asyncio.sleep(0)  # Senders get their turn.
+            else:
+                item.set()
+
+    def _add(self, item: _WaitingCapture | Message | asyncio.Event) -> None:
+        self._items.append(item)
+        self._filled.set()
+
+    def _skip_if_behind(self) -> None:
+        first = self._items[0]
+        if isinstance(first, _WaitingCapture) and time.monotonic() - first.since_s > MAX_LAG_S:
+            *skipped, newest = (item for item in self._items if isinstance(item, _WaitingCapture))
+            self._counters[Count.SKIPPED_CAPTURES] += len(skipped)
+            self._items = deque(i for i in self._items if i is newest or not isinstance(i, _WaitingCapture))
+
+    async def _send_frame(self, capture: CaptureInfo) -> None:
+        if not self._publisher.outboxes(lambda options: options.frames):
+            return
+        try:
+            frame = await self._encode(capture)
+        except Exception:
+            self._counters[Count.INTERNAL_ERRORS] += 1
+            log.exception("cannot read capture %d", capture.number)
+            return
+        if frame:
+            for outbox in self._publisher.outboxes(lambda options: options.frames):
+                outbox.put_capture(frame)
+
+
+def _encode_capture(hub: LocalHub, capture: CaptureInfo) -> Message | None:
+    """The version 2 frame, or None if no signal has a sample in it. It blocks, so it runs in a thread."""
+    histories: dict[str, SignalReader] = {}
+    current: set[str] = set()
+    for source_id in capture.source_ids:
+        with suppress(UnknownSignalError):  # It has just been removed.
+            store, stream = hub.store(source_id), stream_of(capture, source_id)
+            names = [signal.name for signal in store.signals()]
+            current.update(f"{source_id}:{name}" for name in names)
+            # A CONFIG may have dropped a signal since the capture began.
+            for name in dict.fromkeys([*names, *store.element_counts()]):
+                histories[f"{source_id}:{name}"] = hub.signal_reader_of(
+                    SignalKey(source_id, name, None, stream)
+                )
+    points = min(max(MAX_FRAME_POINTS // max(len(histories), 1), 2), MAX_SIGNAL_POINTS)
+    pieces, piece = list[bytes](), bytearray()
+    signal_count = point_count = 0
+    for key, history in histories.items():
+        trace = history.envelope(capture.start_ns, capture.stop_ns, points)
+        if len(trace) or key in current:
+            piece += encode_signal(key, trace.time_ns, trace.values)
+            signal_count += 1
+            point_count += len(trace)
+        if len(piece) >= PIECE_BYTES:
+            pieces.append(bytes(piece))
+            piece.clear()
+            time.sleep(0)  # Offers the GIL to the event loop.
+    if not point_count:
+        return None
+    head = encode_capture_head(capture.time_ns, capture.pre_ns, capture.post_ns, signal_count)
+    return Message([head, *pieces, bytes(piece)], is_text=False)

@@ -9,13 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pipeline.archive.copier import BLOCK_BYTES, Copier
-from pipeline.archive.layout import (
-    MANIFEST_FILE,
-    Manifest,
-    check_is_history,
-    load_manifest,
-    save_manifest,
-)
+from pipeline.archive.layout import MANIFEST_FILE, Manifest, check_is_history, load_manifest, save_manifest
 from pipeline.archive.source_reader import SourceReader
 from pipeline.archive.writer import SEGMENT_BYTES
 from pipeline.errors import PipelineError

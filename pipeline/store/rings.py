@@ -31,13 +31,7 @@ from pipeline.store.kernels.signal_group import (
     GapRow,
 )
 from pipeline.store.kernels.trim import trim_group, trim_to_allowance
-from pipeline.store.retention import (
-    Floats,
-    RateMeter,
-    Retention,
-    samples_to_keep,
-    vector_keep_s,
-)
+from pipeline.store.retention import Floats, RateMeter, Retention, samples_to_keep, vector_keep_s
 
 NO_TIME_LIMIT = 2**62
 MAX_DROPPED_SIGNALS = 256

@@ -21,12 +21,7 @@ from pipeline.store.kernels.rings import CHUNK_BYTES
 from pipeline.store.layout import Layout
 from pipeline.store.lending import fill_hold, rows_to_hold
 from pipeline.store.narrowing import HoldCompaction
-from pipeline.store.retention import (
-    MEASURING_S,
-    OVERVIEW_S,
-    Retention,
-    share_out,
-)
+from pipeline.store.retention import MEASURING_S, OVERVIEW_S, Retention, share_out
 from pipeline.store.rings import Rings
 from pipeline.store.segment import MAX_GENERATIONS, Location, open_for_writing
 from pipeline.store.shelf import GenerationTable, NoRoomError, metadata_chunks

@@ -100,9 +100,9 @@ def test_a_capture_gives_way_only_to_a_later_one_and_its_state_stays_behind_it()
     counters = new_counters()
     outbox = Outbox(100, counters)
     for index in range(3):
-        outbox.put_state("trigger", message(f"collecting{index}"), may_lead=False)
+        outbox.put_state("trigger", message(f"collecting{index}"), may_overtake=False)
         outbox.put_capture(Message([f"frame{index}".encode().ljust(500)], is_text=False))
-        outbox.put_state("trigger", message(f"triggered{index}"), may_lead=False)
+        outbox.put_state("trigger", message(f"triggered{index}"), may_overtake=False)
     outbox.put_capture(message("event"))
     outbox.put_live(message("live", 100))
     assert asyncio.run(drain(outbox)) == ["frame2", "triggered2", "event", "live"]

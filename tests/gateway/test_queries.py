@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pipeline.gateway.views import MAX_VIEWS
+from pipeline.gateway.subscriptions import MAX_SUBSCRIPTIONS
 from tests.gateway.producers import RAMP, play_ramp, stream, whole_trace
 from tests.support.waiting import wait_until
 from tests.support.websocket import SlowClient, WebSocketClient
@@ -143,8 +143,8 @@ def test_a_bad_subscription_is_refused(client, fields, complaint):
 
 
 def test_subscriptions_are_limited(client):
-    for number in [*range(MAX_VIEWS), 0]:
+    for number in [*range(MAX_SUBSCRIPTIONS), 0]:
         client.send("subscribe", id=number, signals=["a"])
     client.sync()
     assert not client.seen("error")
-    assert f"{MAX_VIEWS} subscriptions" in client.refusal("subscribe", id="more", signals=["a"])
+    assert f"{MAX_SUBSCRIPTIONS} subscriptions" in client.refusal("subscribe", id="more", signals=["a"])

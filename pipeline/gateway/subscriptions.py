@@ -30,9 +30,9 @@ from pipeline.protocol.results import Trace
 
 log = logging.getLogger(__name__)
 
-MAX_VIEWS = 64
+MAX_SUBSCRIPTIONS = 64
 UNKNOWN_PERIOD_S = 1.0
-"""A view that has found none of its signals looks again this often, since a search for a name is slow."""
+"""A subscription that has found none of its signals looks again this often, since a search for a name is slow."""
 
 
 class _Span(NamedTuple):
@@ -41,7 +41,7 @@ class _Span(NamedTuple):
 
 
 @dataclass(eq=False)
-class _View:
+class _Subscription:
     request: Subscribe
     due_s: float = 0.0
     shown: object = None
@@ -52,74 +52,80 @@ class _View:
         return (self.request.newest or self.request.n) * len(self.request.signals)
 
 
-class Views:
+class Subscriptions:
+    """Sends each subscription its frames in turn, from one task. One that fails is ended with an error."""
+
     def __init__(self, queries: Queries, outbox: Outbox, counters: Counters, permit: Permit) -> None:
         self._queries = queries
         self._outbox = outbox
         self._counters = counters
         self._permit = permit
-        self._views: dict[Handle, _View] = {}
+        self._subscriptions: dict[Handle, _Subscription] = {}
         self._changed = asyncio.Event()
 
     def subscribe(self, request: Subscribe) -> None:
-        """It replaces the view that has its id."""
-        if request.id not in self._views and len(self._views) >= MAX_VIEWS:
-            raise PipelineError(f"a client may have {MAX_VIEWS} subscriptions; unsubscribe from one first")
-        view = _View(request, time.monotonic())
-        self._queries.budget.check(view.points)
-        if replaced := self._views.get(request.id):
-            view.due_s = min(view.due_s, replaced.due_s)  # One that is being dragged keeps its turn.
-        self._views[request.id] = view
+        """It replaces the subscription that has its id."""
+        if request.id not in self._subscriptions and len(self._subscriptions) >= MAX_SUBSCRIPTIONS:
+            raise PipelineError(
+                f"a client may have {MAX_SUBSCRIPTIONS} subscriptions; unsubscribe from one first"
+            )
+        subscription = _Subscription(request, time.monotonic())
+        self._queries.budget.check(subscription.points)
+        if replaced := self._subscriptions.get(request.id):
+            subscription.due_s = min(
+                subscription.due_s, replaced.due_s
+            )  # One that is being dragged keeps its turn.
+        self._subscriptions[request.id] = subscription
         self._changed.set()
 
     def unsubscribe(self, handle: Handle) -> None:
-        self._views.pop(handle, None)
+        self._subscriptions.pop(handle, None)
 
     async def run(self) -> None:
         while not self._outbox.closed:
             self._changed.clear()
-            view = min(self._views.values(), key=lambda each: each.due_s, default=None)
-            if view and view.due_s <= time.monotonic():
-                view.due_s = time.monotonic() + 1 / view.request.rate_hz
-                await self._send(view)
+            subscription = min(self._subscriptions.values(), key=lambda each: each.due_s, default=None)
+            if subscription and subscription.due_s <= time.monotonic():
+                subscription.due_s = time.monotonic() + 1 / subscription.request.rate_hz
+                await self._send(subscription)
                 continue
             with suppress(TimeoutError):
-                async with asyncio.timeout(view.due_s - time.monotonic() if view else None):
+                async with asyncio.timeout(subscription.due_s - time.monotonic() if subscription else None):
                     await self._changed.wait()
 
-    async def _send(self, view: _View) -> None:
-        request, queries = view.request, self._queries
+    async def _send(self, subscription: _Subscription) -> None:
+        request, queries = subscription.request, self._queries
         try:
             subject = await queries.subjects.find(request.shot)
-            queries.budget.hold(self, view.points)
-            threads = queries.threads_for(view.points, len(request.signals))
-            frame = await queries.carry_out(subject, threads, partial(self._plan, subject, view))
-            if frame and request.id in self._views:
+            queries.budget.hold(self, subscription.points)
+            threads = queries.threads_for(subscription.points, len(request.signals))
+            frame = await queries.carry_out(subject, threads, partial(self._plan, subject, subscription))
+            if frame and request.id in self._subscriptions:
                 await self._outbox.reply(frame)
         except RefusalError as error:  # The gateway is busy, and the next round tries again.
             self._counters[error.count] += 1
         except PipelineError as error:
-            await self._end(view, count_of(error), str(error), events.error_code(error))
+            await self._end(subscription, count_of(error), str(error), events.error_code(error))
         except Exception:
             log.exception("a subscription failed")
-            await self._end(view, Count.INTERNAL_ERRORS, "the gateway failed at it; its log says why")
+            await self._end(subscription, Count.INTERNAL_ERRORS, "the gateway failed at it; its log says why")
         finally:
             queries.budget.release(self)
 
-    async def _end(self, view: _View, count: Count, reason: str, code: str = "") -> None:
+    async def _end(self, subscription: _Subscription, count: Count, reason: str, code: str = "") -> None:
         self._counters[count] += 1
-        if self._views.get(view.request.id) is view:
-            del self._views[view.request.id]
+        if self._subscriptions.get(subscription.request.id) is subscription:
+            del self._subscriptions[subscription.request.id]
             reason = as_told(reason, self._permit, self._queries.hub.state.settings.data_dir)
-            message = f"subscription {view.request.id!r} has ended: {reason}"
-            await self._outbox.reply(events.error(message, view.request.req_id, code))
+            message = f"subscription {subscription.request.id!r} has ended: {reason}"
+            await self._outbox.reply(events.error(message, subscription.request.req_id, code, problem=reason))
 
-    def _plan(self, subject: Subject, view: _View) -> Plan[Message | None]:
+    def _plan(self, subject: Subject, subscription: _Subscription) -> Plan[Message | None]:
         """There is no frame if it would show what the last one did."""
-        request = view.request
+        request = subscription.request
         histories, unknown = lookup.find(subject.hub, request.signals, may_find_none=True)
         if not histories:
-            view.due_s = max(view.due_s, time.monotonic() + UNKNOWN_PERIOD_S)
+            subscription.due_s = max(subscription.due_s, time.monotonic() + UNKNOWN_PERIOD_S)
         runs = {key: found for key, history in histories.items() if (found := history.runs())}
         newest_runs = {key: found[-1] for key, found in runs.items()}
         start_ns, stop_ns = request.range_ns
@@ -133,9 +139,9 @@ class Views:
             for run in found
             if run.meets(start_ns, stop_ns)
         ]
-        if view.shown == (held, unknown.keys()):
+        if subscription.shown == (held, unknown.keys()):
             return Plan(False, lambda: None)
-        view.shown = held, unknown.keys()
+        subscription.shown = held, unknown.keys()
         header = {"type": "view", "id": request.id, "reqId": request.req_id, "unknown": unknown}
         header |= {"startNs": start_ns, "stopNs": stop_ns}
         if count := request.newest:

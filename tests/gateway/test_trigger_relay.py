@@ -1,6 +1,8 @@
+"""The order of the default trigger's frames and states, with no socket."""
+
 import asyncio
 
-from pipeline.gateway import capture_line
+from pipeline.gateway import trigger_relay
 from pipeline.gateway.counters import Count, new_counters
 from pipeline.gateway.outbox import Message
 from pipeline.protocol.triggers import CaptureInfo
@@ -10,13 +12,13 @@ class Audience:
     """A publisher, and its one outbox."""
 
     def __init__(self):
-        self.told = []
+        self.sent = []
 
     def outboxes(self, _):
         return [self]
 
     def put_capture(self, message):
-        self.told.append(message.pieces[0].decode())
+        self.sent.append(message.pieces[0].decode())
 
     def set_state(self, _, message):
         self.put_capture(message)
@@ -30,17 +32,17 @@ def run(numbers):
         return Message([f"frame {6 // capture.number}".encode()], is_text=False)
 
     async def scenario():
-        line = capture_line.CaptureLine(audience, counters, encode)
-        running = asyncio.create_task(line.run())
+        queue = trigger_relay.CaptureQueue(audience, counters, encode)
+        running = asyncio.create_task(queue.run())
         for number in numbers:
             window = {"time_ns": 0, "pre_ns": 0, "post_ns": 1}
-            line.add_capture(CaptureInfo(number=number, trigger="default", cause="signal", **window))
-            line.add_state(Message([b"state"], is_text=True))
-        await line.flush()
+            queue.add_capture(CaptureInfo(number=number, trigger="default", cause="signal", **window))
+            queue.add_state(Message([b"state"], is_text=True))
+        await queue.flush()
         running.cancel()
 
     asyncio.run(scenario())
-    return audience.told, counters
+    return audience.sent, counters
 
 
 def test_each_state_follows_its_frame():
@@ -48,11 +50,11 @@ def test_each_state_follows_its_frame():
 
 
 def test_a_gateway_that_is_behind_skips_to_the_newest_frame_and_keeps_the_states(monkeypatch):
-    monkeypatch.setattr(capture_line, "MAX_LAG_S", -1)
-    told, counters = run([1, 2, 3])
-    assert (told, counters[Count.SKIPPED_CAPTURES]) == (["state", "state", "frame 2", "state"], 2)
+    monkeypatch.setattr(trigger_relay, "MAX_LAG_S", -1)
+    sent, counters = run([1, 2, 3])
+    assert (sent, counters[Count.SKIPPED_CAPTURES]) == (["state", "state", "frame 2", "state"], 2)
 
 
 def test_a_capture_that_cannot_be_read_does_not_stop_the_next():
-    told, counters = run([0, 1])
-    assert (told, counters[Count.INTERNAL_ERRORS]) == (["state", "frame 6", "state"], 1)
+    sent, counters = run([0, 1])
+    assert (sent, counters[Count.INTERNAL_ERRORS]) == (["state", "frame 6", "state"], 1)
