@@ -1,4 +1,12 @@
-"""Rows to Arrow record batches, and back. Nothing that is returned points into a batch."""
+"""Turn rows into Arrow record batches, and back.
+
+A loop that overruns makes thousands of gaps a second, and an Arrow row for each would be larger than the
+samples. Such a batch is *packed*: it has one Arrow row, and its true rows are a zstd frame in the last
+column.
+
+Arrays are made and read by their buffers throughout, since pyarrow's own conversions import pandas, which
+takes half a second.
+"""
 
 from __future__ import annotations
 
@@ -22,12 +30,15 @@ PACKED_SHARE = 1 / 8
 
 _SAMPLE_FIELDS = (*r.HEAD_FIELDS, *r.TIMING_FIELDS)
 _PACKED_FIELDS = [r.COUNT, r.GAP, r.LOST_UPDATES, *range(r.ORIGIN_NS, r.SLOPE + 1)]
-"""The others follow from these."""
+"""What is stored of a packed row. The other fields follow from these."""
 _OFFSET_BYTES = 4
 _INTEGER, _FLOAT = pa.int64(), pa.float64()
+_DTYPES = {pa.from_numpy_dtype(np.dtype(code)): np.dtype(code) for code in "BbHhIiLlfd"}
+_TYPES = {dtype: kind for kind, dtype in _DTYPES.items()}
 
 
 def schema_of(info: RunInfo, level: int) -> pa.Schema:
+    """The columns of a run's segments at one level."""
     fields = [(name, _type_of(name)) for name in (_SAMPLE_FIELDS if level == SAMPLES else r.HEAD_FIELDS)]
     if level == SAMPLES:
         signals = [
@@ -44,6 +55,7 @@ def schema_of(info: RunInfo, level: int) -> pa.Schema:
 
 
 def version_1_of(schema: pa.Schema) -> pa.Schema:
+    """The same schema in version 1 of the format, which had no packed column."""
     return schema.remove(len(schema) - 1)
 
 
@@ -71,8 +83,8 @@ def batch_of_samples(samples: Samples, schema: pa.Schema) -> pa.RecordBatch:
 
 
 def batch_of_summaries(rows: Summaries, gaps: Int64s, schema: pa.Schema) -> pa.RecordBatch:
-    lines = _arrays(r.CELL_FIELDS, rows.cells.transpose(0, 2, 1).reshape(len(r.CELL_FIELDS), -1))
-    cells = [pa.FixedSizeListArray.from_arrays(line, rows.cells.shape[1]) for line in lines]
+    by_field = _arrays(r.CELL_FIELDS, rows.cells.transpose(0, 2, 1).reshape(len(r.CELL_FIELDS), -1))
+    cells = [pa.FixedSizeListArray.from_arrays(field, rows.cells.shape[1]) for field in by_field]
     packed = b""
     if gaps.shape[1]:
         steps = gaps.copy()
@@ -85,9 +97,10 @@ def batch_of_summaries(rows: Summaries, gaps: Int64s, schema: pa.Schema) -> pa.R
 
 
 class BatchReader:
-    """One batch's bytes. Each method checks those that it uses, and raises ChecksumError.
+    """Reads one batch from its bytes. Nothing that it returns points into them.
 
-    `contents` is what the batch's label must say, or None in version 1, which has no labels.
+    Each method checks the bytes that it uses, and raises ChecksumError. `contents` is what the batch's label
+    must say, or None in version 1, which has no labels.
     """
 
     def __init__(self, data: pa.Buffer, schema: pa.Schema, contents: Contents | None) -> None:
@@ -101,20 +114,19 @@ class BatchReader:
         self._has_samples = schema.get_field_index("values") >= 0
 
     def check_all(self) -> None:
-        """After this it may be shared between threads."""
+        """Check every byte now. After this the reader may be shared between threads."""
         if self._checker:
             self._checker.check(0, self._data.size)
             self._checker = None
 
     def rows(self) -> Int64s:
         if not self._has_samples:
-            return self._lines(r.HEAD_FIELDS)
-        if (steps := self._unpacked(len(_PACKED_FIELDS))) is None:
-            return self._lines(_SAMPLE_FIELDS)
-        whole, rows = (
-            self._lines(r.HEAD_FIELDS)[:, 0],
-            np.zeros((len(_SAMPLE_FIELDS), len(steps[0])), np.int64),
-        )
+            return self._fields(r.HEAD_FIELDS)
+        steps = self._unpacked(len(_PACKED_FIELDS))
+        if steps is None:
+            return self._fields(_SAMPLE_FIELDS)
+        whole = self._fields(r.HEAD_FIELDS)[:, 0]
+        rows = np.zeros((len(_SAMPLE_FIELDS), len(steps[0])), np.int64)
         rows[_PACKED_FIELDS] = steps.cumsum(axis=1)
         rows[r.FIRST_INDEX] = whole[r.FIRST_INDEX] + rows[r.COUNT].cumsum() - rows[r.COUNT]
         rows[r.FIRST_NS], rows[r.LAST_NS] = r.end_times(rows, self.stamps_ns())
@@ -124,7 +136,8 @@ class BatchReader:
     def gaps(self) -> Int64s:
         if self._has_samples or not self._has_label:  # Each gap starts a row.
             return r.gaps_before_rows(self.rows())
-        if (steps := self._unpacked(r.GAP_FIELD_COUNT)) is None:
+        steps = self._unpacked(r.GAP_FIELD_COUNT)
+        if steps is None:
             return r.no_gaps()
         gaps = steps.copy()
         gaps[r.GAP_INDEX] = steps[r.GAP_INDEX].cumsum()
@@ -141,24 +154,24 @@ class BatchReader:
         return [self._numbers(values, _DTYPES[values.type], own).copy() for values in found]
 
     def cells(self, columns: Sequence[int]) -> Int64s:
-        lines = (self._numbers(self._batch.column(name).values, np.int64) for name in r.CELL_FIELDS)
-        return np.array([line.reshape(len(self._batch), -1).T[list(columns)] for line in lines])
+        by_field = (self._numbers(self._batch.column(name).values, np.int64) for name in r.CELL_FIELDS)
+        return np.array([field.reshape(len(self._batch), -1).T[list(columns)] for field in by_field])
 
-    def _lines(self, fields: Sequence[str]) -> Int64s:
+    def _fields(self, fields: Sequence[str]) -> Int64s:
         return np.array([self._numbers(self._batch.column(name), np.int64) for name in fields])
 
     def _unpacked(self, field_count: int) -> Int64s | None:
         if not self._has_label:
             return None
         _, offsets, data = self._batch.column(self._batch.num_columns - 1).buffers()
-        if not (size_bytes := int(self._checked(offsets, np.int32, 2)[1])):
+        size_bytes = int(self._checked(offsets, np.int32, 2)[1])
+        if not size_bytes:
             return None
         packed = pa.py_buffer(self._checked(data, np.uint8, size_bytes))
         with pa.input_stream(packed, compression="zstd") as stream:
             return np.frombuffer(stream.read(), np.int64).reshape(-1, field_count).T
 
     def _numbers(self, array: pa.Array, dtype: Any, own: slice = slice(None)) -> NDArray[Any]:
-        # By its buffer, since pyarrow's own conversions import pandas, which takes half a second.
         return self._checked(array.buffers()[1], dtype, len(array), own)
 
     def _checked(
@@ -174,20 +187,17 @@ class BatchReader:
         return numbers
 
 
-_DTYPES = {pa.from_numpy_dtype(np.dtype(code)): np.dtype(code) for code in "BbHhIiLlfd"}
-_TYPES = {dtype: kind for kind, dtype in _DTYPES.items()}
-
-
 def _is_worth_packing(samples: Samples) -> bool:
-    if (gap_count := np.count_nonzero(samples.rows[r.GAP])) < MIN_PACKED_GAPS:
+    gap_count = np.count_nonzero(samples.rows[r.GAP])
+    if gap_count < MIN_PACKED_GAPS:
         return False
     row_bytes = samples.rows[:, 0].nbytes + _OFFSET_BYTES * len(samples.values)
     return bool(gap_count * row_bytes > PACKED_SHARE * sum(each.nbytes for each in samples.values))
 
 
-def _pack(lines: Int64s) -> bytes:
-    """Row after row, since an overrunning loop repeats a few whole rows."""
-    return bytes(pa.compress(np.ascontiguousarray(lines.T).data, "zstd", asbytes=True))
+def _pack(by_field: Int64s) -> bytes:
+    """Compress row after row, not field after field, since an overrunning loop repeats a few whole rows."""
+    return bytes(pa.compress(np.ascontiguousarray(by_field.T).data, "zstd", asbytes=True))
 
 
 def _in_first_row(data: bytes, row_count: int) -> pa.Array:
@@ -204,9 +214,9 @@ def _edges(edges: Any) -> pa.Array:
     return _array(np.asarray(edges, np.int32))
 
 
-def _arrays(fields: Sequence[str], lines: Int64s) -> list[pa.Array]:
-    """A line of words for each field. They share one buffer, since making one costs more than an array."""
-    buffers, count = [None, pa.py_buffer(np.ascontiguousarray(lines))], lines.shape[1]
+def _arrays(fields: Sequence[str], by_field: Int64s) -> list[pa.Array]:
+    """An array for each field. They share one buffer, since a buffer costs more to make than an array."""
+    buffers, count = [None, pa.py_buffer(np.ascontiguousarray(by_field))], by_field.shape[1]
     return [
         pa.Array.from_buffers(_type_of(name), count, buffers, 0, number * count)
         for number, name in enumerate(fields)
@@ -214,6 +224,5 @@ def _arrays(fields: Sequence[str], lines: Int64s) -> list[pa.Array]:
 
 
 def _array(numbers: NDArray[Any]) -> pa.Array:
-    """By its buffer, since pyarrow's own conversions import pandas."""
     buffer = pa.py_buffer(np.ascontiguousarray(numbers))
     return pa.Array.from_buffers(_TYPES[numbers.dtype], len(numbers), [None, buffer])

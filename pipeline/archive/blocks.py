@@ -1,59 +1,74 @@
-"""A block is what is written at once: consecutive samples of a run, with their finest summaries."""
+"""A block is what is written at once: consecutive samples of one run, with their finest summaries and gaps.
+
+This module makes blocks from the rings, in the disk's own rows and in wall time.
+"""
 
 from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import Any, NamedTuple
-
+from typing import Any
+from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
-
 from pipeline.archive import rows as r
 from pipeline.archive import summaries
-from pipeline.archive.summaries import HIGHEST_KEY, LOWEST_KEY, Summaries
+from pipeline.archive.summaries import HIGHEST_KEY
+from pipeline.archive.summaries import LOWEST_KEY
+from pipeline.archive.summaries import Summaries
 from pipeline.native.records import Int64s
-from pipeline.store.clock_map import ENDLESS_NS, ClockMap
-from pipeline.store.excerpt import StoredBlock, copy_stored_block
-from pipeline.store.kernels.signal_group import BUCKET_SAMPLES, EVENLY_SPACED, Bucket
+from pipeline.store.clock_map import ENDLESS_NS
+from pipeline.store.clock_map import ClockMap
+from pipeline.store.excerpt import StoredBlock
+from pipeline.store.excerpt import copy_stored_block
+from pipeline.store.kernels.signal_group import BUCKET_SAMPLES
+from pipeline.store.kernels.signal_group import EVENLY_SPACED
+from pipeline.store.kernels.signal_group import Bucket
 from pipeline.store.query.spans import Span
 from pipeline.store.query.view import Columns
 from pipeline.store.track_view import RingView
+from pipeline.store.excerpt import excerpt
+
 
 _BUCKET_WORDS = len(Bucket.dtype.names or ())
 MAX_COARSE_ROWS = 16384
-"""For samples that have only summaries left: several for each column of any screen."""
+"""The rows kept of samples that have only summaries left: several for each column of any screen."""
 MAX_COARSE_CELLS = 2**19
 MAX_BATCH_GAPS = 16384
-"""A reader unpacks all of a batch's, at a hundred bytes each."""
+"""A reader unpacks all the gaps of a batch, at a hundred bytes each."""
 
 
 class Samples(NamedTuple):
+    """Consecutive raw samples: the rows and stamps that time them, and their values as stored."""
+
     rows: Int64s
     stamps_ns: Int64s
     values: list[NDArray[Any]]
-    """For each signal."""
+    """An array for each signal."""
 
     def cut(self, first: int, end: int) -> Samples:
         own = slice(first - int(self.rows[r.FIRST_INDEX, 0]), end - int(self.rows[r.FIRST_INDEX, 0]))
         return Samples(*r.cut(self.rows, self.stamps_ns, first, end), [each[own] for each in self.values])
 
     def finest(self) -> Summaries:
+        """Summarise them at level 0."""
         buckets = np.arange(self.rows[r.FIRST_INDEX, 0], r.ends(self.rows)[-1]) // BUCKET_SAMPLES
         return summaries.of_samples(self.rows, r.wall_times(self.rows, self.stamps_ns), self.values, buckets)
 
 
 class DiskBlock(NamedTuple):
+    """What a RunWriter appends in one step."""
+
     samples: Samples | None
     """None where only summaries were left."""
     finest: Summaries
     gaps: Int64s
-    """Those before and among its samples. Any whose cause is 0 has been dropped."""
+    """The gaps before and among its samples. Any whose cause is 0 has been dropped."""
 
     @classmethod
     def of(cls, samples: Samples, finest: Summaries) -> DiskBlock:
         return cls(samples, finest, r.gaps_before_rows(samples.rows))
 
     def drop_first_gap(self) -> None:
+        """Forget the gap before its first sample."""
         for rows in (self.finest.heads, *([self.samples.rows] if self.samples else [])):
             rows[r.GAP : r.LOST_UPDATES + 1, 0] = 0
         self.gaps[r.GAP_CAUSE, self.gaps[r.GAP_INDEX] == self.finest.heads[r.FIRST_INDEX, 0]] = 0
@@ -62,8 +77,12 @@ class DiskBlock(NamedTuple):
 def block_of_rings(
     view: RingView, clock: ClockMap, columns: Sequence[int], first: int, end: int
 ) -> DiskBlock | None:
-    """None if the first sample is no longer held raw. It stops short of `end` if there are many gaps."""
-    if (found := copy_stored_block(view, clock, columns, first, end)) is None:
+    """Copy raw samples out of the rings, or return None if the first has been overwritten.
+
+    The block stops short of `end` if there are many gaps.
+    """
+    found = copy_stored_block(view, clock, columns, first, end)
+    if found is None:
         return None
     if len(found.gaps) > MAX_BATCH_GAPS:
         return block_of_rings(view, clock, columns, first, int(found.gaps["index"][MAX_BATCH_GAPS]))
@@ -89,7 +108,9 @@ def block_of_rings(
 
 
 def coarse_block(span: Span, columns: Sequence[int], first: int, end: int) -> DiskBlock | None:
-    """Of samples that are no longer held raw. Its last row may reach beyond them."""
+    """A block of summaries alone, for samples that are no longer held raw. Its last row may reach beyond
+    them.
+    """
     view, whole = span.view, span.view.reduce(columns[:1], first, end, ENDLESS_NS, 1).heads
     if not len(whole):
         return None
@@ -107,7 +128,9 @@ def coarse_block(span: Span, columns: Sequence[int], first: int, end: int) -> Di
 
 
 def _timed_rows(found: StoredBlock, clock: ClockMap, first: int, end: int) -> tuple[Int64s, Int64s]:
-    """A row ends wherever the spacing or the clock's map changes, and at each gap."""
+    """The rows and stamps of some samples. A row ends where the spacing or the clock map changes, and at each
+    gap.
+    """
     edges = np.concatenate(([first], found.blocks["first_index"][1:], found.bends, found.gaps["index"]))
     starts = np.unique(edges)
     blocks = found.blocks[found.blocks["first_index"].searchsorted(starts, "right") - 1]
@@ -123,16 +146,14 @@ def _timed_rows(found: StoredBlock, clock: ClockMap, first: int, end: int) -> tu
     ):
         rows[field] = blocks["first_ns"] + (places * blocks["step_ns"] + 0.5).astype(np.int64)
         rows[field, is_stamped] = found.stamps_ns[stamps[is_stamped]]
-    knots = clock.breakpoints[clock.breakpoints["stream_ns"].searchsorted(rows[r.FIRST_NS], "right") - 1]
-    rows[r.ORIGIN_NS] = np.where(is_stamped, 0, blocks["first_ns"] - knots["shift_ns"])
-    rows[r.ANCHOR_PRODUCER_NS], rows[r.ANCHOR_WALL_NS] = (
-        knots["stream_ns"] - knots["shift_ns"],
-        knots["wall_ns"],
-    )
-    r.floats(rows[r.SLOPE])[:] = knots["slope"]
+    breakpoints = clock.breakpoints[clock.breakpoints["stream_ns"].searchsorted(rows[r.FIRST_NS], "right") - 1]
+    rows[r.ORIGIN_NS] = np.where(is_stamped, 0, blocks["first_ns"] - breakpoints["shift_ns"])
+    rows[r.ANCHOR_PRODUCER_NS] = breakpoints["stream_ns"] - breakpoints["shift_ns"]
+    rows[r.ANCHOR_WALL_NS] = breakpoints["wall_ns"]
+    r.floats(rows[r.SLOPE])[:] = breakpoints["slope"]
     clock.move_to_wall(rows[r.FIRST_NS : r.LAST_NS + 1])
     _mark_gaps(rows, found.gaps, clock)
-    return rows, found.stamps_ns - np.repeat(knots["shift_ns"], np.diff(stamp_edges))
+    return rows, found.stamps_ns - np.repeat(breakpoints["shift_ns"], np.diff(stamp_edges))
 
 
 def _by_field(columns: Columns) -> tuple[Int64s, Int64s]:
@@ -142,10 +163,11 @@ def _by_field(columns: Columns) -> tuple[Int64s, Int64s]:
 
 
 def _in_wall_time(buckets: Int64s, cells: Int64s, gaps: NDArray[Any], clock: ClockMap) -> Summaries:
-    """From the rings' Buckets and Cells, by field. It takes `cells` over."""
+    """Make summaries of the rings' Buckets and Cells, given by field. It changes `cells` in place."""
     heads = np.zeros((len(r.HEAD_FIELDS), buckets.shape[1]), np.int64)
     heads[:_BUCKET_WORDS] = buckets
-    if (is_empty := cells[r.FINITE] == 0).any():
+    is_empty = cells[r.FINITE] == 0
+    if is_empty.any():
         cells[:, is_empty] = 0
         cells[r.LOW_KEY, is_empty], cells[r.HIGH_KEY, is_empty] = HIGHEST_KEY, LOWEST_KEY
         cells[r.LOW_NS : r.HIGH_NS + 1] += is_empty * heads[r.FIRST_NS]

@@ -1,7 +1,7 @@
 """The label in each batch's Arrow metadata: where the batch lies, what it holds, and its checksums.
 
-A label has a checksum of its own and can be found without parsing, so damage to one batch hides no other.
-The body is checked in blocks, so that reading one signal of a large batch does not read all the others.
+A label has a checksum of its own and can be found without parsing, so damage to one batch hides no other. The
+body is checked in equal blocks, so that reading one signal of a large batch does not read all the others.
 """
 
 from __future__ import annotations
@@ -36,16 +36,18 @@ class Contents(NamedTuple):
 
 
 class Label(NamedTuple):
+    """A label that has been found and has passed its own checksum."""
+
     offset_bytes: int
-    """Of the batch in its file. The first batch starts at 0, and so takes in the schema."""
+    """Where the batch starts in its file. The first starts at 0, and so takes in the schema."""
     head_bytes: int
-    """Of the Arrow metadata, which has the label in it."""
+    """The size of the batch's head: its Arrow metadata, which has the label in it."""
     size_bytes: int
     contents: Contents
     digests: list[str]
-    """Of the head without the label, and then of each of the body's equal blocks."""
+    """The checksum of the head without the label, and then that of each block of the body."""
     place: slice
-    """Of the label, in the bytes where it was found."""
+    """Where the label lies in the bytes that were searched."""
 
     @property
     def block_bytes(self) -> int:
@@ -53,7 +55,7 @@ class Label(NamedTuple):
 
 
 def blank_label(body_bytes: int) -> bytes:
-    """Arrow writes this, and `fill_label` overwrites it. The size need only be roughly right."""
+    """A placeholder for Arrow to write and `fill_label` to overwrite. `body_bytes` may be rough."""
     blocks = min(body_bytes // BLOCK_BYTES + 1, MAX_BLOCKS)
     return _START + b"?" * (_FIELD_CHARS + DIGEST_CHARS * (blocks + 2)) + _END
 
@@ -64,21 +66,21 @@ MAX_LABEL_BYTES = len(blank_label(BLOCK_BYTES * MAX_BLOCKS))
 def fill_label(
     start: bytearray, rest: list[memoryview], blank: bytes, offset_bytes: int, contents: Contents
 ) -> None:
-    """`start` has at least the head of a batch as Arrow wrote it, and `rest` has all that follows."""
+    """Replace the blank label in `start`, which has at least the batch's head. `rest` follows it."""
     batch_at = 0 if offset_bytes else _metadata_end(start, 0)
     head_bytes, at = _metadata_end(start, batch_at), start.index(blank, batch_at)
     size_bytes = len(start) + sum(map(len, rest))
     blocks = (len(blank) - len(blank_label(0))) // DIGEST_CHARS + 1
     block_bytes = _block_bytes(size_bytes - head_bytes, blocks)
-    digests, block, lacking_bytes = [], xxh3_64(), block_bytes
+    digests, block, left_bytes = [], xxh3_64(), block_bytes
     for piece in (memoryview(start)[head_bytes:], *rest):
-        while len(piece) >= lacking_bytes:
-            block.update(piece[:lacking_bytes])
+        while len(piece) >= left_bytes:
+            block.update(piece[:left_bytes])
             digests.append(block.hexdigest())
             block.reset()
-            piece, lacking_bytes = piece[lacking_bytes:], block_bytes
+            piece, left_bytes = piece[left_bytes:], block_bytes
         block.update(piece)
-        lacking_bytes -= len(piece)
+        left_bytes -= len(piece)
     digests += [block.hexdigest()] * (blocks - len(digests))  # The last may be shorter.
     text = _FIELDS.pack(offset_bytes, head_bytes, size_bytes, *contents).hex()
     text += _head_digest(memoryview(start)[:head_bytes], slice(at, at + len(blank)))
@@ -87,7 +89,7 @@ def fill_label(
 
 
 def find_label(data: bytes | memoryview, from_bytes: int = 0) -> Label | None:
-    """The first that is whole and undamaged."""
+    """The first label from an offset on that is whole and undamaged."""
     for match in _LABEL.finditer(data, from_bytes):
         if xxh3_64_hexdigest(match[1]).encode() == match[2]:
             text = match[1].decode()
@@ -101,7 +103,10 @@ def find_label(data: bytes | memoryview, from_bytes: int = 0) -> Label | None:
 
 
 class Checker:
-    """Checks each part of one batch's bytes the first time that it is wanted. Its head is checked at once."""
+    """Checks one batch's bytes against its label: the head at once, and each block when it is first wanted.
+
+    It raises ChecksumError, and belongs to one thread.
+    """
 
     def __init__(self, data: memoryview, contents: Contents) -> None:
         label = find_label(data)
@@ -116,7 +121,8 @@ class Checker:
         block_bytes = self._block_bytes
         first, last = ((each - self._head_bytes) // block_bytes for each in (first_bytes, end_bytes - 1))
         for number in range(first, last + 1):
-            if digest := self._unchecked.get(number):
+            digest = self._unchecked.get(number)
+            if digest:
                 if xxh3_64_hexdigest(self._body[number * block_bytes :][:block_bytes]) != digest:
                     raise ChecksumError
                 del self._unchecked[number]

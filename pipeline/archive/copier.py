@@ -1,80 +1,118 @@
-"""Copy a source's samples into an archive, by index, so that each is written once whatever its time."""
+"""Copy one source's samples into an archive. The history, recordings and shots are all written by this.
+
+It goes by sample index and not by time, so each sample is written once, whatever the producer's clock does.
+At each step it finds the *available ranges*: what the rings, their holds and the history have that the copy
+still lacks. It then writes a block of the oldest.
+"""
 
 from __future__ import annotations
-
 import time
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections import Counter
+from collections import defaultdict
+from collections.abc import Callable
+from collections.abc import Collection
+from collections.abc import Iterator
+from collections.abc import Mapping
+from dataclasses import dataclass
+from dataclasses import field
 from pathlib import Path
 from typing import NamedTuple
-
 import numpy as np
-
 from pipeline.archive import rows as r
-from pipeline.archive.blocks import DiskBlock, block_of_rings, coarse_block
+from pipeline.archive.blocks import DiskBlock
+from pipeline.archive.blocks import block_of_rings
+from pipeline.archive.blocks import coarse_block
 from pipeline.archive.disk_view import DiskView
-from pipeline.archive.layout import (
-    RUN_FILE,
-    GroupKey,
-    RunInfo,
-    SignalRecord,
-    SourceName,
-    run_directories,
-    run_directory,
-    save,
-    source_directory,
-)
+from pipeline.archive.layout import RUN_FILE
+from pipeline.archive.layout import GroupKey
+from pipeline.archive.layout import RunInfo
+from pipeline.archive.layout import SignalRecord
+from pipeline.archive.layout import SourceName
+from pipeline.archive.layout import run_directories
+from pipeline.archive.layout import run_directory
+from pipeline.archive.layout import save
+from pipeline.archive.layout import source_directory
 from pipeline.archive.segment import DamageError
 from pipeline.archive.source_reader import SourceReader
-from pipeline.archive.writer import SEGMENT_BYTES, RunWriter, mend
-from pipeline.protocol.results import STREAM_END, StreamPosition
+from pipeline.archive.writer import SEGMENT_BYTES
+from pipeline.archive.writer import RunWriter
+from pipeline.archive.writer import mend
+from pipeline.protocol.results import STREAM_END
+from pipeline.protocol.results import StreamPosition
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.kernels.signal_group import BUCKET_SAMPLES
-from pipeline.store.query.spans import Span, whole_spans
-from pipeline.store.query.view import GoneError, Place
+from pipeline.store.query.spans import Span
+from pipeline.store.query.spans import whole_spans
+from pipeline.store.query.view import GoneError
+from pipeline.store.query.view import Place
 from pipeline.store.reader import StoreReader
 from pipeline.store.track_view import RingView
 from pipeline.wire.udps import decode_config
 
+
 BLOCK_BYTES = 8 * 2**20
 """Large enough that Python's share is small; small enough to stay in the processor's cache."""
+Locate = Callable[[GroupKey, Span, Iterator[Span]], Place | None]
+"""Says which of a span's samples are wanted. It is also given the later spans of the same signals."""
 
 
 @dataclass
 class Counts:
-    """Samples of all signals."""
+    """How many samples a copy has dealt with, summed over its signals."""
 
     written: int = 0
     missed: int = 0
-    """That had left the rings before they could be written."""
+    """Those that had left the rings before they could be written."""
     summarised: int = 0
-    """That were written only as summaries."""
-    missed_each: Counter[tuple[str, ...]] = field(default_factory=Counter)
-    """For signals that share their times, how many of the missed are of each."""
+    """Those that were written only as summaries."""
+    missed_by_signals: Counter[tuple[str, ...]] = field(default_factory=Counter)
+    """By the names of a signal group, how many samples each of them missed."""
 
     def miss(self, names: tuple[str, ...], samples: int) -> None:
         self.missed += samples * len(names)
-        self.missed_each[names] += samples
+        self.missed_by_signals[names] += samples
 
 
 @dataclass
 class _Cursor:
+    """How far the copy of one signal group has got."""
+
     end: int
-    """Of what has been written or given up."""
+    """The index after the last sample that has been written or given up."""
     line_ns: int
-    """Tells its epoch, as a Span's `last_stream_ns` does."""
+    """The stream time of one of its samples, which tells its epoch."""
     written_end: int = -1
     is_after_overrun: bool = False
 
 
-class Copier:
-    """One source into one archive. It goes on from what the archive has, so a successor repeats nothing.
+class _Available(NamedTuple):
+    """Samples from `first` up to `end` that one span has and the copy still wants."""
 
-    `store_id` tells these rings from those of any other run or source. `past` is the source's history, which
-    serves what the rings have lost. It must have been made with the same id. `locate` takes the place of the
-    range, and no run that starts after `until` is copied. The signals in `earlier_starts_ns` are copied from
-    their own times on. After an OSError, call `abandon`.
+    span: Span
+    columns: list[int]
+    first: int
+    raw_first: int
+    """The first of them that is raw, or `end`. The span has only summaries of those before."""
+    end: int
+
+    def signals(self) -> tuple[SignalRecord, ...]:
+        view = self.span.view
+        records = view.info.signals if isinstance(view, DiskView) else _records(view)
+        return tuple(records[column] for column in self.columns)
+
+
+class Copier:
+    """Copies one source into one archive, a block at a time, as `advance` is called.
+
+    It goes on from what the archive already has, so a successor repeats nothing. A sample that it cannot get
+    is counted as missed, and leaves a marked gap. After an OSError, call `abandon`.
+
+    - `store_id` tells these rings from those of any other source, or of another start of the hub.
+    - `names`, `start_ns` and `stop_ns` choose what is copied. `locate` takes the place of the two times.
+    - `earlier_starts_ns` gives some signals a start of their own.
+    - `history` serves what the rings have lost. It must have been written with the same `store_id`.
+    - No run that starts after the stream position `until` is copied.
+    - With `keeps_summaries`, summaries stand in for samples that are no longer raw anywhere.
     """
 
     def __init__(
@@ -89,19 +127,15 @@ class Copier:
         stop_ns: int = ENDLESS_NS,
         earlier_starts_ns: Mapping[str, int] | None = None,
         locate: Locate | None = None,
-        past: SourceReader | None = None,
+        history: SourceReader | None = None,
         until: StreamPosition = STREAM_END,
         keeps_summaries: bool = False,
         segment_bytes: int = SEGMENT_BYTES,
     ) -> None:
-        self.start_ns, self.stop_ns, self.segment_bytes, self.counts = (
-            start_ns,
-            stop_ns,
-            segment_bytes,
-            Counts(),
-        )
+        self.start_ns, self.stop_ns = start_ns, stop_ns
+        self.segment_bytes, self.counts = segment_bytes, Counts()
         self._directory, self._keeps_summaries = source_directory(archive, source.id), keeps_summaries
-        self._available = _AvailableRanges(source, store, store_id, names, past, until)
+        self._finder = _Finder(source, store, store_id, names, history, until)
         self._earlier_starts_ns = earlier_starts_ns or {}
         self._locate = locate or self._in_range
         self._writers: dict[GroupKey, RunWriter] = {}
@@ -113,22 +147,22 @@ class Copier:
             mend(run)
             for span in run.spans:
                 cursor = _Cursor(span.end, run.info.line_ns, written_end=span.end)
-                self._pass_on(run.info.group, run.info.signals, cursor)
+                self._set_cursor(run.info.group, run.info.signals, cursor)
         self._last_number = max((int(path.name) for path in run_directories(self._directory)), default=0)
 
     @property
     def writers(self) -> list[RunWriter]:
-        """Of the runs that are open."""
+        """The writers of the runs that are open."""
         return list(self._writers.values())
 
     def advance(self, now_s: float) -> bool:
-        """Write a block of each track that has more. Returns whether there is more to write at once."""
+        """Write a block of each signal group that has more. Returns whether yet more is waiting."""
         try:
             is_behind = self._advance()
         except GoneError:
             return True
         except DamageError:  # The rings and holds still serve, and the rest is counted as missed.
-            self._available.past = None
+            self._finder.history = None
             return True
         for writer in self._writers.values():
             writer.segment_bytes = self.segment_bytes
@@ -145,7 +179,9 @@ class Copier:
             self._writers.popitem()[1].abandon()
 
     def _in_range(self, _: GroupKey, span: Span, later: Iterator[Span]) -> Place | None:
-        """A range is a capture's, in which a run ends where a later one starts, if that one gets as far."""
+        """The default `locate`. As in a capture, a run ends where a later one starts, if that reaches the
+        range.
+        """
         start_ns = self._earlier_starts_ns.get(span.view.plan.signals[0].name, self.start_ns)
         stop_ns = self.stop_ns
         if stop_ns < ENDLESS_NS and span.stop_ns >= start_ns and span.start_ns <= stop_ns:
@@ -155,40 +191,46 @@ class Copier:
         return span.locate(start_ns, stop_ns)
 
     def _forget_departed(self) -> None:
-        """A copier may live for months. It takes two looks, since one may race with a new hold."""
+        """Drop the cursors of generations that have left the rings, since a copier may live for months.
+
+        A generation must be missing twice, since one look may race with a new hold.
+        """
         begun = [group[:2] for group in self._cursors]
         # A look back at the history starts from the newest that was begun, so that one is never forgotten.
-        departed = set(begun) - self._available.in_rings() - set(begun[-1:])
-        if gone := departed & self._departed:
+        departed = set(begun) - self._finder.in_rings() - set(begun[-1:])
+        gone = departed & self._departed
+        if gone:
             self._cursors = {
                 group: cursor for group, cursor in self._cursors.items() if group[:2] not in gone
             }
         self._departed = departed
 
     def _advance(self) -> bool:
-        if not (self._available.past and self._available.looks_back):
+        if not (self._finder.history and self._finder.asks_history):
             self._forget_departed()
         done = {group: cursor.end for group, cursor in self._cursors.items()}
-        generations = self._available.generations(self._locate, (self.start_ns, self.stop_ns), done)
+        generations = self._finder.generations(self._locate, (self.start_ns, self.stop_ns), done)
         is_behind = len(generations) > 1
         for group, ranges in generations[0].items() if generations else ():
             for older in [each for each in self._writers if each[:2] != group[:2]]:
                 self._close(older)
             self._copy(group, ranges)
             is_behind |= self._cursors[group].end < max(available.end for available in ranges)
-        self._available.looks_back &= is_behind
+        self._finder.asks_history &= is_behind
         return is_behind
 
-    def _copy(self, group: GroupKey, ranges: list[_Range]) -> None:
+    def _copy(self, group: GroupKey, ranges: list[_Available]) -> None:
+        """Write one block of a signal group, or else skip what has expired before its oldest raw sample."""
         oldest = min(ranges, key=lambda available: available.first)
         cursor = self._cursors.get(group)
         if cursor is None or oldest.span.epoch_ns > cursor.line_ns:
-            if unseen := self._unseen(group, oldest):
-                self._try_the_past()
+            unseen = self._unseen(group, oldest)
+            if unseen:
+                self._retry_with_history()
             # Wall time only rises within a run, so an epoch that overlaps the last starts another.
             self._close(group)
             cursor = _Cursor(oldest.first, oldest.span.last_stream_ns)
-            self._pass_on(group, oldest.signals(), cursor)
+            self._set_cursor(group, oldest.signals(), cursor)
             if unseen and self.stop_ns == ENDLESS_NS:  # A range leaves samples out by design.
                 for samples, names in unseen.items():
                     self.counts.miss(tuple(names), samples)
@@ -196,41 +238,44 @@ class Copier:
         own = [available for available in ranges if available.span.epoch_ns <= cursor.line_ns]
         own.sort(key=lambda available: (available.raw_first, -available.end))
         for available in own:
-            if available.raw_first <= cursor.end and (block := _raw_block(available)):
+            block = _raw_block(available) if available.raw_first <= cursor.end else None
+            if block:
                 self._write(group, cursor, available, block)
                 self.counts.written += (self._writers[group].end_index - cursor.end) * len(available.columns)
                 cursor.end = self._writers[group].end_index
                 return
-        self._try_the_past()
-        if (available := own[0]).raw_first > cursor.end:
-            self._bridge(group, cursor, oldest, available.raw_first)
+        self._retry_with_history()
+        available = own[0]
+        if available.raw_first > cursor.end:
+            self._skip_expired(group, cursor, oldest, available.raw_first)
         else:  # The oldest samples would go again before they could be copied, but for those of a hold.
             end = available.raw_first + 1 + (available.end - available.raw_first) // 8
             lasting = (each for each in own if each.span.is_held or each.span.view.is_on_disk)
             firsts = (each.raw_first for each in lasting if cursor.end < each.raw_first < each.end)
-            self._bridge(group, cursor, oldest, min([end, *firsts]))
+            self._skip_expired(group, cursor, oldest, min([end, *firsts]))
 
-    def _try_the_past(self) -> None:
-        """Before any sample is given up. A copy that had caught up has asked only the rings."""
-        if self._available.past and not self._available.looks_back:
-            self._available.look_back_again(self._cursors)
+    def _retry_with_history(self) -> None:
+        """Start the step again before any sample is given up, if only the rings have been asked."""
+        if self._finder.history and not self._finder.asks_history:
+            self._finder.ask_history_again(self._cursors)
             raise GoneError
 
-    def _unseen(self, group: GroupKey, available: _Range) -> dict[int, list[str]]:
-        """The signals that have samples between an available and their newest cursors, by how many."""
+    def _unseen(self, group: GroupKey, available: _Available) -> dict[int, list[str]]:
+        """The signals that had samples between their cursors and an available range, by how many."""
         names: dict[int, list[str]] = {}
         for signal in available.signals():
             found = self._newest.get((group.store, signal.name))
-            if found and (samples := signal.samples_before + available.first - found[0] - found[1].end) > 0:
+            samples = signal.samples_before + available.first - found[0] - found[1].end if found else 0
+            if samples > 0:
                 names.setdefault(samples, []).append(signal.name)
         return names
 
-    def _pass_on(self, group: GroupKey, signals: tuple[SignalRecord, ...], cursor: _Cursor) -> None:
+    def _set_cursor(self, group: GroupKey, signals: tuple[SignalRecord, ...], cursor: _Cursor) -> None:
         self._cursors[group] = cursor
         self._newest |= {(group.store, signal.name): (signal.samples_before, cursor) for signal in signals}
 
-    def _bridge(self, group: GroupKey, cursor: _Cursor, available: _Range, end: int) -> None:
-        """Over samples that nothing has raw any more."""
+    def _skip_expired(self, group: GroupKey, cursor: _Cursor, available: _Available, end: int) -> None:
+        """Move a cursor over samples that nothing has raw any more."""
         self._close(group)
         block = None
         if self._keeps_summaries:
@@ -245,12 +290,12 @@ class Copier:
             cursor.is_after_overrun = True
         cursor.end = end
 
-    def _write(self, group: GroupKey, cursor: _Cursor, available: _Range, block: DiskBlock) -> None:
+    def _write(self, group: GroupKey, cursor: _Cursor, available: _Available, block: DiskBlock) -> None:
         if group not in self._writers:
             first = int(block.finest.heads[r.FIRST_INDEX, 0])
             if first != cursor.written_end:  # The sample before the gap is not in the archive.
                 block.drop_first_gap()
-            info = self._available.describe(group, available, first, is_after_overrun=cursor.is_after_overrun)
+            info = self._finder.describe(group, available, first, is_after_overrun=cursor.is_after_overrun)
             # Never a number that an evicted run had, which a reader may still remember.
             self._last_number = max(self._last_number + 1, time.time_ns() // 1000)
             directory = run_directory(self._directory, self._last_number)
@@ -262,13 +307,14 @@ class Copier:
         cursor.written_end, cursor.is_after_overrun = self._writers[group].end_index, False
 
     def _close(self, group: GroupKey) -> None:
-        if writer := self._writers.get(group):
+        writer = self._writers.get(group)
+        if writer:
             writer.close()
             del self._writers[group]
 
 
-def _raw_block(available: _Range) -> DiskBlock | None:
-    """None if its start has just been overwritten."""
+def _raw_block(available: _Available) -> DiskBlock | None:
+    """The next block of an available range, or None if its start has just been overwritten."""
     view, first = available.span.view, available.raw_first
     sample_bytes = sum(
         np.dtype(view.plan.signals[column].stored_type).itemsize for column in available.columns
@@ -281,94 +327,67 @@ def _raw_block(available: _Range) -> DiskBlock | None:
     return block_of_rings(view, available.span.clock, available.columns, first, end)
 
 
-Locate = Callable[[GroupKey, Span, Iterator[Span]], Place | None]
-"""Says which of a span's samples are wanted. It is also given the later spans of the same signals."""
+class _Finder:
+    """Finds a source's available ranges. Once a copy has caught up, it looks only at the live rings."""
 
-
-class _Range(NamedTuple):
-    span: Span
-    columns: list[int]
-    first: int
-    raw_first: int
-    """From `first` to `end`."""
-    end: int
-
-    def signals(self) -> tuple[SignalRecord, ...]:
-        view = self.span.view
-        records = view.info.signals if isinstance(view, DiskView) else _records(view)
-        return tuple(records[column] for column in self.columns)
-
-
-class _AvailableRanges:
     def __init__(
         self,
         source: SourceName,
         store: StoreReader,
         store_id: str,
         names: Collection[str] | None,
-        past: SourceReader | None,
+        history: SourceReader | None,
         until: StreamPosition,
     ) -> None:
-        self._source, self._store, self._store_id, self._names, self.past = (
-            source,
-            store,
-            store_id,
-            names,
-            past,
-        )
-        self._until = until
+        self._source, self._store, self._store_id = source, store, store_id
+        self._names, self.history, self._until = names, history, until
         self._finished: set[int] = set()
-        self.looks_back = True
+        self.asks_history = True
         """Whether holds and the history are asked too."""
         self._from_generation: int | None = None
 
-    def look_back_again(self, begun: Collection[GroupKey]) -> None:
-        """No further than the newest generation that has been begun, since runs must stay in order."""
-        self.looks_back = True
+    def ask_history_again(self, begun: Collection[GroupKey]) -> None:
+        """Look back no further than the newest generation begun, since runs must stay in order."""
+        self.asks_history = True
         self._from_generation = max(
             (group.generation for group in begun if group.store == self._store_id), default=0
         )
 
     def in_rings(self) -> set[tuple[str, int]]:
-        """The store and generation of each group that the rings or their holds have."""
+        """The store and number of each generation that the rings or their holds have."""
         return {(self._store_id, each.origin) for each in self._store.generations()}
 
     def generations(
         self, locate: Locate, range_ns: tuple[int, int], done: Mapping[GroupKey, int]
-    ) -> list[dict[GroupKey, list[_Range]]]:
-        """Of each generation that has more that is wanted than is `done`, oldest first."""
+    ) -> list[dict[GroupKey, list[_Available]]]:
+        """The available ranges beyond `done`, by signal group, for each generation that has any. Oldest
+        first.
+        """
         # Found before the last look at the others, which are therefore complete.
-        newest, found = self._store.newest(), defaultdict[int, dict[GroupKey, list[_Range]]](dict)
+        newest, found = self._store.newest(), defaultdict[int, dict[GroupKey, list[_Available]]](dict)
         older = {each.origin for each in self._store.generations() if newest and each.origin < newest.serial}
-        pieces = [
+        spans = [
             (group, span)
-            for group, span in self._pieces()
+            for group, span in self._spans()
             if not self._is_too_old(group) and span.stream.first <= self._until
         ]
-        places = [
-            (group, span, place)
-            for group, span in pieces
-            if span.end > done.get(group, 0) and (place := locate(group, span, _later_than(span, pieces)))
-        ]
+        places = []
+        for group, span in spans:
+            place = locate(group, span, _later_than(span, spans)) if span.end > done.get(group, 0) else None
+            if place:
+                places.append((group, span, place))
         for group, span, place in _within_raw_edges(places, range_ns):
-            signals, first = span.view.plan.signals, done.get(group, 0)
-            if place.end > first:
-                first = max(first, place.first)
-                columns = [
-                    column
-                    for column, signal in enumerate(signals)
-                    if self._names is None or signal.name in self._names or signal.matrix in self._names
-                ]
-                if columns:
-                    available = _Range(
-                        span, columns, first, min(max(first, place.raw_first), place.end), place.end
-                    )
-                    found[span.view.origin].setdefault(group, []).append(available)
+            columns = self._wanted_columns(span) if place.end > done.get(group, 0) else []
+            if columns:
+                first = max(done.get(group, 0), place.first)
+                raw_first = min(max(first, place.raw_first), place.end)
+                available = _Available(span, columns, first, raw_first, place.end)
+                found[span.view.origin].setdefault(group, []).append(available)
         self._finished = older - found.keys()
         return [found[origin] for origin in sorted(found)]
 
     def describe(
-        self, group: GroupKey, available: _Range, first_index: int, *, is_after_overrun: bool
+        self, group: GroupKey, available: _Available, first_index: int, *, is_after_overrun: bool
     ) -> RunInfo:
         view = available.span.view
         return RunInfo(
@@ -385,29 +404,36 @@ class _AvailableRanges:
             line_ns=available.span.last_stream_ns,
         )
 
+    def _wanted_columns(self, span: Span) -> list[int]:
+        return [
+            column
+            for column, signal in enumerate(span.view.plan.signals)
+            if self._names is None or signal.name in self._names or signal.matrix in self._names
+        ]
+
     def _is_too_old(self, group: GroupKey) -> bool:
         if self._from_generation is None:
             return False
         return group.store != self._store_id or group.generation < self._from_generation
 
-    def _pieces(self) -> Iterator[tuple[GroupKey, Span]]:
+    def _spans(self) -> Iterator[tuple[GroupKey, Span]]:
         for generation in self._store.generations():
             if generation.catalog.held_signals:  # A run needs every signal of its track.
                 continue
-            if generation.origin not in self._finished and (self.looks_back or not generation.catalog.hold):
+            if generation.origin not in self._finished and (self.asks_history or not generation.catalog.hold):
                 for track in range(len(generation.catalog.groups)):
                     group = GroupKey(self._store_id, generation.origin, track)
                     yield from ((group, span) for span in whole_spans(RingView(generation, track)))
-        if self.past and self.looks_back:
-            self.past.forget()
-            for run in self.past.listed():
+        if self.history and self.asks_history:
+            self.history.forget()
+            for run in self.history.listed():
                 yield from ((run.group, span) for span in run.spans)
 
 
-def _later_than(span: Span, pieces: list[tuple[GroupKey, Span]]) -> Iterator[Span]:
-    """Found only as far as they are asked for, since a history may have thousands of runs."""
+def _later_than(span: Span, spans: list[tuple[GroupKey, Span]]) -> Iterator[Span]:
+    """The later spans of the same signals, found lazily, since a history may have thousands of runs."""
     names = {signal.name for signal in span.view.plan.signals}
-    for _, each in pieces:
+    for _, each in spans:
         if each.follows(span) and names <= {signal.name for signal in each.view.plan.signals}:
             yield each
 
@@ -415,7 +441,7 @@ def _later_than(span: Span, pieces: list[tuple[GroupKey, Span]]) -> Iterator[Spa
 def _within_raw_edges(
     places: list[tuple[GroupKey, Span, Place]], range_ns: tuple[int, int]
 ) -> Iterator[tuple[GroupKey, Span, Place]]:
-    """A summary overreaches a range's end. Whatever has the samples there raw knows where it really is.
+    """Trim places that a summary has made too wide, by any other place that has those samples raw.
 
     No raw sample is cut off: another place may start later only because it has less.
     """
@@ -436,6 +462,7 @@ def _within_raw_edges(
 
 
 def _records(view: object) -> tuple[SignalRecord, ...]:
+    """Describe a signal group of the rings for `strip.json`."""
     assert isinstance(view, RingView)
     payload, before = view.generation.catalog.config_payload, dict(view.generation.catalog.samples_before)
     sent = decode_config(payload).signals if payload else ()

@@ -1,4 +1,8 @@
-"""Delete what the hub wrote in an archive, and nothing that a user has put there."""
+"""What the hub may delete, and how: only files that it wrote, and shots only beyond a budget.
+
+Anything that a user has put in an archive stays, and so does the folder that holds it. `streamhub up` asks
+which shots a budget would cost, so this module loads no kernel.
+"""
 
 from __future__ import annotations
 
@@ -23,29 +27,8 @@ from pipeline.archive.layout import (
 from pipeline.errors import PipelineError
 
 
-def is_users_copy(source: Path) -> bool:
-    """Whether a source's folder is a link, or has another name than the hub gave it."""
-    if source.is_symlink():
-        return True
-    for run in run_directories(source):
-        with suppress(PipelineError):
-            if info := load(run / RUN_FILE, RunInfo):
-                return source != source_directory(source.parent, info.source.id)
-    return False
-
-
-def delete_run(run: Path) -> None:
-    """Its folder stays if anything else is in it."""
-    if run.is_symlink():
-        return
-    # The description goes first, since readers pass over a run without it.
-    descriptions = run / RUN_FILE, run / END_FILE
-    segments = (run / str(name) for name in segment_names(run))
-    _delete(*descriptions, *map(draft_of, descriptions), *segments, folder=run)
-
-
 def delete_archive(archive: Path) -> None:
-    """Its folder stays if anything else is in it. Of a link, only the link goes."""
+    """Delete an archive's files. Its folder stays if it has others. Of a link, only the link goes."""
     if archive.is_symlink():
         archive.unlink()
         return
@@ -55,6 +38,28 @@ def delete_archive(archive: Path) -> None:
                 delete_run(run)
             _delete(folder=source)
     _delete(archive / MANIFEST_FILE, draft_of(archive / MANIFEST_FILE), folder=archive)
+
+
+def delete_run(run: Path) -> None:
+    """Delete a run's files. Its folder stays if anything else is in it."""
+    if run.is_symlink():
+        return
+    # The description goes first, since readers pass over a run without it.
+    descriptions = run / RUN_FILE, run / END_FILE
+    segments = (run / str(name) for name in segment_names(run))
+    _delete(*descriptions, *map(draft_of, descriptions), *segments, folder=run)
+
+
+def is_users_copy(source: Path) -> bool:
+    """Whether a source's folder is a link, or has another name than the hub gave it."""
+    if source.is_symlink():
+        return True
+    for run in run_directories(source):
+        with suppress(PipelineError):
+            info = load(run / RUN_FILE, RunInfo)
+            if info:
+                return source != source_directory(source.parent, info.source.id)
+    return False
 
 
 def _delete(*files: Path, folder: Path) -> None:
@@ -76,12 +81,12 @@ class KeptShot(NamedTuple):
 
     @property
     def is_managed(self) -> bool:
-        """A copy, a link, or a folder that has been renamed is its user's."""
+        """Whether the budget applies. A copy, a link, or a folder that has been renamed is its user's."""
         return self.path.name == self.given_name and not self.path.is_symlink()
 
 
 def kept_shots(directory: Path) -> list[KeptShot]:
-    """Oldest first, without any that cannot be read."""
+    """The shots in a folder, oldest first, without any that cannot be read."""
     found = []
     for folder in directory.glob("[!.]*"):
         with suppress(PipelineError, KeyError, TypeError, ValueError):
@@ -93,14 +98,14 @@ def kept_shots(directory: Path) -> list[KeptShot]:
 
 
 def beyond_budget(shots: Sequence[KeptShot], budget_bytes: int) -> tuple[list[KeptShot], int]:
-    """Those that must go, of shots that are given oldest first, and the size of the rest.
+    """Given shots oldest first, return those that must go and the size of the rest.
 
     A budget of 0 is no limit. The newest stays whatever its size, since somebody has just asked for it.
     """
-    managed, doomed = [shot for shot in shots if shot.is_managed], []
+    managed, to_delete = [shot for shot in shots if shot.is_managed], []
     size_bytes = sum(shot.size_bytes for shot in managed)
     for shot in managed[:-1]:
         if 0 < budget_bytes < size_bytes and not shot.is_pinned:
-            doomed.append(shot)
+            to_delete.append(shot)
             size_bytes -= shot.size_bytes
-    return doomed, size_bytes
+    return to_delete, size_bytes

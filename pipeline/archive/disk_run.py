@@ -1,49 +1,66 @@
-"""One run's folder: which of its segments are there now, and whether they are whole."""
+"""One run's folder, as a reader knows it: which segments are there now, and what they hold.
+
+A DiskRun takes 25 kB and more, and a history may have a hundred thousand runs, most of them seldom read. So a
+ListedRun of one that is finished and intact keeps only a LazyDiskView, which loads it again when a query
+needs its files.
+"""
 
 from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from itertools import pairwise, zip_longest
+from dataclasses import dataclass
+from dataclasses import replace
+from itertools import pairwise
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any, NamedTuple
-
+from typing import Any
+from typing import NamedTuple
 from cachetools import TTLCache
-
 from pipeline.archive import batches
 from pipeline.archive.disk_view import DiskView
-from pipeline.archive.layout import (
-    END_FILE,
-    LEVELS,
-    RUN_FILE,
-    SAMPLES,
-    GroupKey,
-    RunEnd,
-    RunInfo,
-    SegmentName,
-    SignalRecord,
-    SourceName,
-    load,
-    segment_names,
-)
-from pipeline.archive.segment import Level, Part, Segment
+from pipeline.archive.layout import END_FILE
+from pipeline.archive.layout import LEVELS
+from pipeline.archive.layout import RUN_FILE
+from pipeline.archive.layout import SAMPLES
+from pipeline.archive.layout import GroupKey
+from pipeline.archive.layout import RunEnd
+from pipeline.archive.layout import RunInfo
+from pipeline.archive.layout import SegmentName
+from pipeline.archive.layout import SignalRecord
+from pipeline.archive.layout import SourceName
+from pipeline.archive.layout import load
+from pipeline.archive.layout import segment_names
+from pipeline.archive.segment import Level
+from pipeline.archive.segment import Part
+from pipeline.archive.segment import Segment
 from pipeline.errors import PipelineError
 from pipeline.store.catalog import GroupPlan
-from pipeline.store.clock_map import ENDLESS_NS, WallClock
+from pipeline.store.clock_map import ENDLESS_NS
+from pipeline.store.clock_map import WallClock
 from pipeline.store.query.spans import Span
-from pipeline.store.query.view import GoneError, HoleError
+from pipeline.store.query.view import GoneError
+from pipeline.store.query.view import HoleError
+
 
 SETTLED_NS = 2 * 10**9
 """A folder's time is coarse, so a change just after it was listed might not show."""
+LOADED_BYTES, LOADED_S = 32 * 2**20, 60.0
+"""The limits on the runs that queries have loaded again, in a whole process."""
+_RUN_BYTES, _SIGNAL_BYTES, _SEGMENT_BYTES = 25_000, 1200, 1000
+"""About what a loaded run takes in memory, and each of its signals and segments."""
+_WALL_CLOCK = WallClock()
 
 
 class DiskRun:
+    """A run's segments, laid out as spans that queries can read. `refresh` follows the folder's changes.
+
+    `origin` is the `View.origin` of its spans.
+    """
+
     def __init__(self, directory: Path, info: RunInfo, origin: int) -> None:
         self.directory, self.info, self._origin = directory, info, origin
-        self.names = {signal.name for signal in info.signals}
         self.spans: list[Span] = []
         """One, unless something in the middle is damaged or missing."""
         self.end: RunEnd | None = None
@@ -54,7 +71,7 @@ class DiskRun:
         """Of its segments, when it was laid out."""
 
     def refresh(self) -> None:
-        """Raises GoneError if a file is evicted meanwhile."""
+        """Take in new, grown, evicted and damaged files. Raises GoneError if one is evicted meanwhile."""
         try:
             changed_ns = self.directory.stat().st_mtime_ns
         except FileNotFoundError:
@@ -84,7 +101,7 @@ class DiskRun:
         return [segment for name, segment in self._segments.items() if name.level == level]
 
     def segments_in(self, start_ns: int, stop_ns: int) -> Iterator[Segment]:
-        """Those with raw samples of a range."""
+        """The segments that have raw samples of a range of time."""
         for span in self.spans:
             assert isinstance(span.view, DiskView)
             own = span.view.raw.segments if start_ns <= span.stop_ns else []
@@ -125,6 +142,7 @@ class DiskRun:
         return [range(each.start, end) if each.stop == ENDLESS_NS else each for each in found]
 
     def _lay_out(self) -> list[Span]:
+        """A span for each stretch of raw samples without a hole, with the summaries around it."""
         parts = {level: [part for each in self.segments(level) for part in each.parts()] for level in LEVELS}
         levels, stretches = [Level(parts[level]) for level in LEVELS[1:]], _unbroken(parts[SAMPLES])
         damaged = {
@@ -140,7 +158,8 @@ class DiskRun:
             stretches.append([])
         spans, start_ns = list[Span](), -ENDLESS_NS
         for raw in map(Level, stretches):
-            if (found := self._end_of(raw, levels)) is None:
+            found = self._end_of(raw, levels)
+            if found is None:
                 continue
             view = DiskView(self.info, self._origin, raw, levels, *found)
             holes = _holes_in_summaries(view, [damaged[level] for level in LEVELS[1:]])
@@ -150,10 +169,10 @@ class DiskRun:
                 is_whole = start_ns == -ENDLESS_NS and not holes
                 place = view.whole() if is_whole else view.locate(start_ns, stop_ns, view.end)
                 if place and start_ns <= stop_ns:
-                    lineage, indices = (self.info.epoch_ns, self.info.line_ns), range(place.first, place.end)
+                    epoch, indices = (self.info.epoch_ns, self.info.line_ns), range(place.first, place.end)
                     ends_ns = place.first_ns, place.last_ns
                     spans.append(
-                        Span(view, WallClock(), range(1), view.end, *lineage, indices, *ends_ns, place)
+                        Span(view, WallClock(), range(1), view.end, *epoch, indices, *ends_ns, place)
                     )
                     start_ns = place.last_ns + 1
                 if stop_ns < ENDLESS_NS:
@@ -161,6 +180,7 @@ class DiskRun:
         return spans
 
     def _end_of(self, raw: Level, levels: list[Level]) -> tuple[int, int] | None:
+        """The index after a stretch's last sample and that sample's time, or None if it has none."""
         newest = raw.segments[-1] if raw.segments else None
         is_last = self.end and newest and newest.name.serial + 1 == self.end.sample_segments
         if self.end and is_last and newest and newest.is_sealed() and not newest.faults:
@@ -170,6 +190,7 @@ class DiskRun:
 
 
 def _unbroken(parts: list[Part]) -> list[list[Part]]:
+    """Split parts wherever samples are missing between two."""
     starts = [number for number, pair in enumerate(pairwise(parts), 1) if not _leads_to(*pair)]
     return [parts[first:end] for first, end in pairwise([0, *starts, len(parts)]) if first < end]
 
@@ -190,7 +211,8 @@ def _holes_in_summaries(view: DiskView, damaged: list[list[range]]) -> list[tupl
             if not own or any(_has_all(*each, own) for each in finer):
                 continue
             # Without an earlier batch, the level only starts later, and a coarser one serves as usual.
-            if before := next(level.batches(own.start - 1, own.start), None):
+            before = next(level.batches(own.start - 1, own.start), None)
+            if before:
                 after = (
                     next(level.batches(own.stop, own.stop + 1), None) if own.stop < view.raw_first else None
                 )
@@ -203,31 +225,9 @@ def _has_all(level: Level, damaged: list[range], indices: range) -> bool:
     return level.first_index <= indices.start and not is_hit
 
 
-LOADED_BYTES, LOADED_S = 32 * 2**20, 60.0
-"""The runs that queries have loaded again, in a whole process."""
-_RUN_BYTES, _SIGNAL_BYTES, _SEGMENT_BYTES = 25_000, 1200, 1000
-"""About what a loaded run takes."""
-
-
-def _size_bytes(run: DiskRun) -> int:
-    segments = sum(len(run.segments(level)) for level in LEVELS)
-    size_bytes = _RUN_BYTES + _SIGNAL_BYTES * len(run.info.signals) + _SEGMENT_BYTES * segments
-    return min(size_bytes, LOADED_BYTES // 4)
-
-
-_loaded: TTLCache[LazyDiskView, DiskRun] = TTLCache(LOADED_BYTES, LOADED_S, getsizeof=_size_bytes)
-_loaded_lock = threading.Lock()
-_WALL_CLOCK = WallClock()
-
-
-def drop_idle_runs() -> None:
-    with _loaded_lock:
-        _loaded.expire()
-
-
 @dataclass(eq=False)
 class RunSignals:
-    """The part of a run's description that most of a track's runs share."""
+    """The part of a run's description that most runs of a signal group share, so that it is kept once."""
 
     source: SourceName
     elements: int
@@ -235,7 +235,7 @@ class RunSignals:
     """Their `samples_before` are those of some one run."""
     columns: dict[str, int]
     plan: GroupPlan | None = None
-    """Once any of the runs has had samples."""
+    """None until one of the runs has had samples."""
 
     @classmethod
     def of(cls, info: RunInfo) -> RunSignals:
@@ -247,17 +247,55 @@ class RunSignals:
         return info.source, info.elements, *records
 
 
+class ListedRun(NamedTuple):
+    """One run, as a listing of its source found it."""
+
+    group: GroupKey
+    first_index: int
+    signals: RunSignals
+    spans: list[Span]
+    changed_ns: int
+    """Its folder's time of change, taken before the folder was read."""
+    content: DiskRun | LazyDiskView
+
+    @property
+    def is_intact(self) -> bool:
+        """Whether it is finished, and lacks nothing but what an eviction may have taken from its start."""
+        return isinstance(self.content, LazyDiskView)
+
+    def load(self) -> DiskRun:
+        """The run itself. Raises GoneError if it has changed since it was listed."""
+        return self.content if isinstance(self.content, DiskRun) else self.content.loaded(keeps=False)
+
+    def unloaded(self, source: Path) -> ListedRun:
+        """The same listing in little memory if the run is intact, and else unchanged."""
+        run = self.content
+        if not isinstance(run, DiskRun) or not _is_intact(run):
+            return self
+        (span,) = self.spans
+        assert isinstance(span.view, DiskView)
+        view = LazyDiskView(span.view, self.signals, source, run.directory.name)
+        return self._replace(spans=[replace(span, view=view, clock=_WALL_CLOCK)], content=view)
+
+
+def _is_intact(run: DiskRun) -> bool:
+    if not run.end or run.end.is_mended or len(run.spans) != 1 or any(run.damage()):
+        return False
+    lasts = (segment for level in LEVELS for segment in run.segments(level)[-1:])
+    return run.spans[0].end == run.end.end_index and all(segment.is_sealed() for segment in lasts)
+
+
 class LazyDiskView(DiskView):
-    """It has the few numbers that lay a run out. For anything more it loads the run."""
+    """Stands in for the view of an intact run. It has the few numbers that place the run among others.
+
+    Any other attribute loads the run, which then stays in a cache of bounded size for a while.
+    """
 
     def __init__(self, view: DiskView, signals: RunSignals, source: Path, name: str) -> None:
         self.origin, self.number, self.cause = view.origin, view.number, view.cause
         self.end, self.last_ns, self.raw_first = view.end, view.last_ns, view.raw_first
-        self.overrun_index, self.plan, self.columns = (
-            view.overrun_index,
-            signals.plan or view.plan,
-            signals.columns,
-        )
+        self.overrun_index = view.overrun_index
+        self.plan, self.columns = signals.plan or view.plan, signals.columns
         self._source, self._name, self._whole = source, name, view.whole()
 
     def __getattr__(self, name: str) -> Any:
@@ -266,11 +304,13 @@ class LazyDiskView(DiskView):
         return getattr(self.loaded().spans[0].view, name)
 
     def loaded(self, *, keeps: bool = True) -> DiskRun:
-        """Raises GoneError if it is no longer as it was listed."""
-        if run := self.already_loaded():
+        """The run, cached only if it `keeps`. Raises GoneError if it is no longer as it was listed."""
+        run = self.already_loaded()
+        if run:
             return run
         directory = self._source / self._name
-        if (info := load(directory / RUN_FILE, RunInfo)) is None:
+        info = load(directory / RUN_FILE, RunInfo)
+        if info is None:
             raise GoneError
         run = DiskRun(directory, info, self.origin)
         run.refresh()
@@ -297,39 +337,16 @@ class LazyDiskView(DiskView):
         return run if run and (any(run.damage()) or not self.already_loaded()) else None
 
 
-class ListedRun(NamedTuple):
-    """One run, as a listing of its source found it."""
-
-    group: GroupKey
-    first_index: int
-    signals: RunSignals
-    spans: list[Span]
-    changed_ns: int
-    """The time of its folder, from before it was looked into."""
-    content: DiskRun | LazyDiskView
-
-    @property
-    def is_intact(self) -> bool:
-        """If so, it is finished, and lacks nothing but what an eviction may have taken from its start."""
-        return isinstance(self.content, LazyDiskView)
-
-    def load(self) -> DiskRun:
-        """Raises GoneError if it has changed since."""
-        return self.content if isinstance(self.content, DiskRun) else self.content.loaded(keeps=False)
-
-    def unloaded(self, source: Path) -> ListedRun:
-        """The same in little memory, if it is intact."""
-        run = self.content
-        if not isinstance(run, DiskRun) or not _is_intact(run):
-            return self
-        (span,) = self.spans
-        assert isinstance(span.view, DiskView)
-        view = LazyDiskView(span.view, self.signals, source, run.directory.name)
-        return self._replace(spans=[replace(span, view=view, clock=_WALL_CLOCK)], content=view)
+def _size_bytes(run: DiskRun) -> int:
+    segments = sum(len(run.segments(level)) for level in LEVELS)
+    size_bytes = _RUN_BYTES + _SIGNAL_BYTES * len(run.info.signals) + _SEGMENT_BYTES * segments
+    return min(size_bytes, LOADED_BYTES // 4)
 
 
-def _is_intact(run: DiskRun) -> bool:
-    if not run.end or run.end.is_mended or len(run.spans) != 1 or any(run.damage()):
-        return False
-    lasts = (segment for level in LEVELS for segment in run.segments(level)[-1:])
-    return run.spans[0].end == run.end.end_index and all(segment.is_sealed() for segment in lasts)
+_loaded: TTLCache[LazyDiskView, DiskRun] = TTLCache(LOADED_BYTES, LOADED_S, getsizeof=_size_bytes)
+_loaded_lock = threading.Lock()
+
+
+def drop_idle_runs() -> None:
+    with _loaded_lock:
+        _loaded.expire()

@@ -1,33 +1,49 @@
-"""A run as queries see it. Its line is wall time itself."""
+"""A run on disk, behind the same View interface as the rings, so that every query works on both.
+
+Its stream time is wall time itself. Where raw samples have been evicted, the summaries answer.
+"""
 
 from __future__ import annotations
-
-from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from bisect import bisect_left
+from bisect import bisect_right
+from collections.abc import Callable
+from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
-
 from pipeline.archive import rows as r
 from pipeline.archive import summaries
-from pipeline.archive.blocks import DiskBlock, Samples
+from pipeline.archive.blocks import DiskBlock
+from pipeline.archive.blocks import Samples
 from pipeline.archive.layout import RunInfo
-from pipeline.archive.segment import Batch, Level
+from pipeline.archive.segment import Batch
+from pipeline.archive.segment import Level
 from pipeline.archive.summaries import Summaries
-from pipeline.native.records import Int64s, zeros
-from pipeline.store.catalog import GroupPlan, StoredSignal
+from pipeline.native.records import Int64s
+from pipeline.native.records import zeros
+from pipeline.store.catalog import GroupPlan
+from pipeline.store.catalog import StoredSignal
 from pipeline.store.clock_map import ENDLESS_NS
-from pipeline.store.kernels.signal_group import Bucket, Cell, GapRow
-from pipeline.store.query.view import Columns, Place, View
+from pipeline.store.kernels.signal_group import Bucket
+from pipeline.store.kernels.signal_group import Cell
+from pipeline.store.kernels.signal_group import GapRow
+from pipeline.store.query.view import Columns
+from pipeline.store.query.view import Place
+from pipeline.store.query.view import View
+from pipeline.store.track_view import COPY_SAMPLES
 from pipeline.store.track_view import COPY_SAMPLES
 
 
 class DiskView(View):
-    """Of the samples before `end`, of which the raw ones have no hole. May be shared between threads."""
+    """Answers for a run's samples before `end`, among whose raw ones there is no hole.
+
+    It may be shared between threads. Reading raises GoneError if a file has been evicted, and HoleError if it
+    finds damage.
+    """
 
     is_on_disk = True
 
@@ -69,12 +85,13 @@ class DiskView(View):
         return Place(first, end, first_ns, last_ns, raw_first) if first < end else None
 
     def whole(self) -> Place:
-        """As `locate` of all time, but from the names of the segments alone."""
+        """What `locate` would give for all time, but from the names of the segments alone."""
         first, first_ns = min((level.first_index, level.first_ns) for level in (self.raw, *self.levels))
         return Place(first, self.end, first_ns, self.last_ns, self.raw_first)
 
     def time_of(self, index: int) -> int:
-        if (index := max(index, self.raw_first)) >= self.end:
+        index = max(index, self.raw_first)
+        if index >= self.end:
             return ENDLESS_NS
         return self.raw.first_ns if index == self.raw_first else int(self.samples((), index, index + 1)[1][0])
 
@@ -117,7 +134,7 @@ class DiskView(View):
         first = min(max(first, self.raw_first), end)
         dtype = self.plan.signals[columns[0]].stored_type if columns else "u1"
         times_ns, values = np.empty(end - first, np.int64), np.empty((len(columns), end - first), dtype)
-        for low, piece in self._slices(columns, first, end):
+        for low, piece in self._in_steps(columns, first, end):
             found_ns = r.wall_times(piece.rows, piece.stamps_ns)
             own = slice(low - first, low - first + len(found_ns))
             times_ns[own] = found_ns
@@ -126,18 +143,20 @@ class DiskView(View):
         return first, times_ns, values
 
     def producer_times(self, first: int, end: int) -> Int64s:
-        """Of raw samples."""
-        pieces = [r.producer_times(piece.rows, piece.stamps_ns) for _, piece in self._slices((), first, end)]
+        """The producer's own times of some raw samples."""
+        pieces = [
+            r.producer_times(piece.rows, piece.stamps_ns) for _, piece in self._in_steps((), first, end)
+        ]
         return np.concatenate(pieces or [np.empty(0, np.int64)])
 
     def reduce(self, columns: Sequence[int], first: int, end: int, width_ns: int, limit: int) -> Columns:
         def from_samples(first: int, end: int) -> Iterator[Summaries]:
-            for _, (rows, stamps_ns, values) in self._slices(columns, first, end):
+            for _, (rows, stamps_ns, values) in self._in_steps(columns, first, end):
                 times_ns = r.wall_times(rows, stamps_ns)
                 yield summaries.of_samples(rows, times_ns, values, times_ns // width_ns)
 
-        choice = Choice(self.levels, columns, width_ns, from_samples)
-        rows = self._cover(choice, first, end)
+        choice = _RowChoice(self.levels, columns, width_ns, from_samples)
+        rows = _coarsest_rows(choice, self.raw_first, first, end)
         starts = summaries.group_starts(rows.heads[r.FIRST_NS] // width_ns)[: max(limit, 1)]
         found = summaries.merged(rows, starts)
         heads, cells = zeros(Bucket, len(starts)), zeros(Cell, len(starts) * len(columns))
@@ -146,28 +165,28 @@ class DiskView(View):
         return Columns(heads, cells.reshape(len(starts), len(columns)), choice.coarse_ns)
 
     def block(self, columns: Sequence[int], first: int, end: int) -> DiskBlock:
-        """Of raw samples."""
+        """Some raw samples with their finest summaries, to be written to another archive."""
         samples = self._read(columns, first, end)
 
         def from_samples(first: int, end: int) -> Iterator[Summaries]:
             yield samples.cut(first, end).finest()
 
-        finest = self._cover(Choice(self.levels[:1], columns, ENDLESS_NS, from_samples), first, end)
+        finest = _coarsest_rows(
+            _RowChoice(self.levels[:1], columns, ENDLESS_NS, from_samples), self.raw_first, first, end
+        )
         # The caller may change the heads, and these may be the cache's.
         return DiskBlock.of(samples, finest._replace(heads=finest.heads.copy()))
 
-    def _cover(self, choice: Choice, first: int, end: int) -> Summaries:
-        return cover(choice, self.raw_first, first, end)
-
-    def _slices(self, columns: Sequence[int], first: int, end: int) -> Iterator[tuple[int, Samples]]:
-        """Short enough to be worked on in the processor's cache."""
+    def _in_steps(self, columns: Sequence[int], first: int, end: int) -> Iterator[tuple[int, Samples]]:
+        """The samples in blocks that fit in the processor's cache, each with its first index."""
         for low in range(first, end, COPY_SAMPLES):
             yield low, self._read(columns, low, min(low + COPY_SAMPLES, end))
 
     def _read(self, columns: Sequence[int], first: int, end: int) -> Samples:
         rows, stamps_ns, values = [], [np.empty(0, np.int64)], []
         for batch in self.raw.batches(first, end):
-            rows.append(own := batch.rows())
+            own = batch.rows()
+            rows.append(own)
             stamps_ns += [batch.stamps_ns()] if own[r.SKIPPED].min() == r.STAMPED else []
             if columns:
                 values.append(batch.values(columns, max(first, batch.first_index), min(end, batch.end_index)))
@@ -187,13 +206,15 @@ class DiskView(View):
         if first_ns == time_ns:
             return index, first_ns
         if first_ns < time_ns:
-            if time_ns > self.last_ns or not (found := self.raw.row_reaching(time_ns)):
+            found = self.raw.row_reaching(time_ns) if time_ns <= self.last_ns else None
+            if not found:
                 return self.end, time_ns
             first, count, time_at = _timing(*found)
             place = bisect_left(range(count - 1), time_ns, key=time_at)
             return first + place, time_at(place)
         for level in self.levels:
-            if level.first_index < index and (found := level.row_reaching(time_ns)):
+            found = level.row_reaching(time_ns) if level.first_index < index else None
+            if found:
                 row = found[0].rows()[:, found[1]].tolist()
                 if row[r.FIRST_INDEX] < index:
                     index, first_ns = row[r.FIRST_INDEX], row[r.FIRST_NS]
@@ -205,43 +226,38 @@ class DiskView(View):
         """The index after, and the time of, the last sample or else row that begins by a time."""
         if time_ns >= self.last_ns:
             return self.end, self.last_ns
-        if found := self.raw.row_begun(time_ns):
+        found = self.raw.row_begun(time_ns)
+        if found:
             first, count, time_at = _timing(*found)
             count = bisect_right(range(count), time_ns, 1, key=time_at)
             return first + count, time_at(count - 1)
         for level in self.levels:
-            if found := level.row_begun(time_ns):
+            found = level.row_begun(time_ns)
+            if found:
                 row = found[0].rows()[:, found[1]].tolist()
                 return row[r.FIRST_INDEX] + row[r.COUNT], min(row[r.LAST_NS], time_ns)
         return 0, time_ns
 
 
-def _timing(batch: Batch, at: int) -> tuple[int, int, Callable[[int], int]]:
-    """A row's first index, its count, and the time of each place in it."""
-    rows = batch.rows()
-    row, is_stamped = rows[:, at], rows[r.SKIPPED, at] == r.STAMPED
-    stamps_ns = batch.stamps_ns()[r.stamp_edges(rows)[at] :] if is_stamped else row[:0]
-    return int(row[r.FIRST_INDEX]), int(row[r.COUNT]), partial(r.time_in_row, row, stamps_ns)
-
-
-def _words(records: NDArray[Any]) -> Int64s:
-    return records.view(np.int64).reshape(len(records), records.itemsize // 8)
-
-
 @dataclass
-class Choice:
+class _RowChoice:
+    """How to choose the rows of summaries that stand for a range of samples."""
+
     levels: Sequence[Level]
     """The finest first."""
     columns: Sequence[int]
     width_ns: int
     from_samples: Callable[[int, int], Iterator[Summaries]]
-    """For raw samples that no row stands for."""
+    """Summarises the raw samples that no stored row can stand for."""
     coarse_ns: int = 0
-    """The answer: the longest row that had to be used although it did not fit."""
+    """Set by the search: the longest row that had to be used although it was wider than `width_ns`."""
 
 
-def cover(choice: Choice, raw_first: int, first: int, end: int) -> Summaries:
-    """In order. Where raw samples have expired, the last row may reach beyond `end`."""
+def _coarsest_rows(choice: _RowChoice, raw_first: int, first: int, end: int) -> Summaries:
+    """The coarsest rows that fit the width and together stand for the samples, in order.
+
+    Where raw samples have expired, the last row may reach beyond `end`.
+    """
     pieces, open_ranges = list[Summaries](), [(first, end)] * (first < end)
     for number in reversed(range(len(choice.levels))):
         finer_first = min([raw_first, *(level.first_index for level in choice.levels[:number])])
@@ -264,7 +280,8 @@ def cover(choice: Choice, raw_first: int, first: int, end: int) -> Summaries:
     return summaries.joined(pieces or [summaries.no_summaries(len(choice.columns))])
 
 
-def _taken(choice: Choice, level: Level, finer_first: int, first: int, end: int) -> Summaries:
+def _taken(choice: _RowChoice, level: Level, finer_first: int, first: int, end: int) -> Summaries:
+    """The rows of a level that fit, and those for which nothing finer is left."""
     rows = level.summaries(choice.columns, first, end)
     heads = rows.heads
     spans_ns = heads[r.LAST_NS] - heads[r.FIRST_NS]
@@ -276,6 +293,18 @@ def _taken(choice: Choice, level: Level, finer_first: int, first: int, end: int)
 
 
 def _is_between(is_misfit: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """A row or two among misfits go to the finer level with them, which is one range and not many."""
+    """Which rows lie among rows that do not fit. They go to the finer level too, as one range."""
     padded = np.concatenate(([False, False], is_misfit, [False, False]))
     return np.asarray((padded[:-4] | padded[1:-3]) & (padded[3:-1] | padded[4:]))
+
+
+def _timing(batch: Batch, at: int) -> tuple[int, int, Callable[[int], int]]:
+    """A row's first index, its count, and the time of each place in it."""
+    rows = batch.rows()
+    row, is_stamped = rows[:, at], rows[r.SKIPPED, at] == r.STAMPED
+    stamps_ns = batch.stamps_ns()[r.stamp_edges(rows)[at] :] if is_stamped else row[:0]
+    return int(row[r.FIRST_INDEX]), int(row[r.COUNT]), partial(r.time_in_row, row, stamps_ns)
+
+
+def _words(records: NDArray[Any]) -> Int64s:
+    return records.view(np.int64).reshape(len(records), records.itemsize // 8)

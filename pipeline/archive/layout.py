@@ -1,4 +1,8 @@
-"""The names of an archive's folders and segments."""
+"""Where everything is in an archive: the names of its folders and segments, and its JSON files.
+
+The models here are the stored format, so a field may be added but never renamed or changed. Each JSON file
+carries a checksum, and is replaced whole or not at all.
+"""
 
 from __future__ import annotations
 
@@ -21,16 +25,21 @@ from pipeline.runtime.validation import explain
 from pipeline.text import printable
 
 SAMPLES = -1
-"""The level below the finest summaries."""
+"""The level of the raw samples. The summaries are levels 0 (the finest) to 3."""
 LEVELS = range(SAMPLES, 4)
 """Fixed by the format. The store has as many, but asking it would load numba into an idle recorder."""
 MAX_NAME_BYTES, SHORTENED_NAME_BYTES = 255, 96
 _KINDS = {level: "samples" if level == SAMPLES else f"summary{level}" for level in LEVELS}
 _LEVELS = {kind: level for level, kind in _KINDS.items()}
 _SEGMENT = re.compile(rf"({'|'.join(_LEVELS)})_([0-9]+)_([0-9]+)_(-?[0-9]+)\.arrows")
+VERSION = 2
+MANIFEST_FILE, RUN_FILE, END_FILE = "archive.json", "strip.json", "end.json"
+_OBJECT = TypeAdapter(dict[str, Any])
 
 
 class SegmentName(NamedTuple):
+    """What a segment's file name says. `serial` counts the files of one level of a run from 0."""
+
     level: int
     serial: int
     first_index: int
@@ -40,14 +49,8 @@ class SegmentName(NamedTuple):
         return f"{_KINDS[self.level]}_{self.serial:08}_{self.first_index}_{self.first_ns}.arrows"
 
 
-def segment_names(run: Path) -> list[SegmentName]:
-    """By level, oldest first."""
-    matches = (_SEGMENT.fullmatch(path.name) for path in _entries(run))
-    return sorted(SegmentName(_LEVELS[m[1]], int(m[2]), int(m[3]), int(m[4])) for m in matches if m)
-
-
 def source_directory(archive: Path, source_id: str) -> Path:
-    """A name that would be too long ends in a hash instead. No id is quoted with a `+` in it."""
+    """A source's folder. A name that would be too long ends in `+` and a hash; no quoted id has a `+`."""
     name = f"source-{quote(source_id, safe='')}"
     if len(name) > MAX_NAME_BYTES:
         digest = hashlib.sha256(name.encode()).hexdigest()[:32]
@@ -65,9 +68,15 @@ def run_directory(source: Path, number: int) -> Path:
 
 
 def run_directories(source: Path) -> list[Path]:
-    """Oldest first."""
+    """A source's runs, oldest first."""
     found = (path for path in _entries(source) if re.fullmatch("[0-9]+", path.name))
     return sorted(found, key=lambda path: int(path.name))
+
+
+def segment_names(run: Path) -> list[SegmentName]:
+    """The segments in a run's folder, by level, and oldest first within each."""
+    matches = (_SEGMENT.fullmatch(path.name) for path in _entries(run))
+    return sorted(SegmentName(_LEVELS[m[1]], int(m[2]), int(m[3]), int(m[4])) for m in matches if m)
 
 
 def _entries(directory: Path) -> list[Path]:
@@ -77,30 +86,26 @@ def _entries(directory: Path) -> list[Path]:
         return []
 
 
-def utc_text(time_ns: int) -> str:
-    """How notes and logs name a place in an archive."""
-    return datetime.fromtimestamp(time_ns // 10**6 / 1000, UTC).isoformat(" ", "milliseconds")
-
-
-VERSION = 2
-MANIFEST_FILE, RUN_FILE, END_FILE = "archive.json", "strip.json", "end.json"
-
-
 class Stored(BaseModel):
     # A quantised range came from the network, and may be infinite.
+    """The base of every JSON file's model."""
+
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
 
 
 AnyStored = TypeVar("AnyStored", bound=Stored)
-_OBJECT = TypeAdapter(dict[str, Any])
 
 
 class _Version(Stored):
+    """The part of a manifest that every release can read."""
+
     format: Literal["streamhub-archive"]
     version: int
 
 
 class Manifest(Stored):
+    """`archive.json`, at the top of every archive."""
+
     format: Literal["streamhub-archive"] = "streamhub-archive"
     version: int = VERSION
     kind: Literal["history", "recording", "shot"]
@@ -120,6 +125,8 @@ class SourceName(Stored):
 
 
 class SignalRecord(Stored):
+    """One signal, as `strip.json` describes it."""
+
     name: str
     type: Literal["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8"]
     position: int
@@ -132,11 +139,11 @@ class SignalRecord(Stored):
     range: tuple[float, float] = (0.0, 0.0)
     matrix: str = ""
     samples_before: int = 0
-    """In the store's earlier generations."""
+    """How many samples it had in the store's earlier generations."""
 
 
 class GroupKey(NamedTuple):
-    """A track, in which each sample has one index wherever it is held."""
+    """Names a signal group. Within one, a sample has the same index in the rings, in a hold and on disk."""
 
     store: str
     generation: int
@@ -144,7 +151,7 @@ class GroupKey(NamedTuple):
 
 
 class RunInfo(Stored):
-    """A run is a run of samples, none missed, of signals that share their times."""
+    """`strip.json`: a run of consecutive samples, none missed, of one signal group."""
 
     version: int = VERSION
     """Version 1 did not write it, here or in a RunEnd."""
@@ -153,11 +160,11 @@ class RunInfo(Stored):
     elements: int
     first_index: int
     store: str
-    """With the two below, what `first_index` counts in: one source's rings, in one run of a hub."""
+    """One source's rings, in one start of a hub. With `generation` and `track` it is the GroupKey."""
     generation: int
     track: int
     cause: Literal["outage", "config"]
-    """Of the gap since the generation before."""
+    """The cause of the gap since the generation before."""
     is_after_overrun: bool = False
     epoch_ns: int
     line_ns: int
@@ -169,7 +176,7 @@ class RunInfo(Stored):
 
 
 class RunEnd(Stored):
-    """Written when a run is finished, so that it can be listed without reading it."""
+    """`end.json`, written when a run is finished, so that the run can be listed without reading it."""
 
     version: int = VERSION
     end_index: int
@@ -180,8 +187,9 @@ class RunEnd(Stored):
 
 
 def load(path: Path, kind: type[AnyStored], *, checks: bool = True) -> AnyStored | None:
-    """None if there is no such file."""
-    if (data := read_limited(path)) is None:
+    """Read a JSON file, or return None if there is none. Raises PipelineError if it is damaged."""
+    data = read_limited(path)
+    if data is None:
         return None
     try:
         fields = _OBJECT.validate_json(data.decode("utf-8-sig", "replace"))
@@ -194,36 +202,28 @@ def load(path: Path, kind: type[AnyStored], *, checks: bool = True) -> AnyStored
         raise PipelineError(printable(f"{path} is damaged ({explain(error)[:200]})")) from None
 
 
-def _checksum(fields: dict[str, Any]) -> str:
-    """Of what the file says, and not of its layout, which a copy by way of another system may change."""
-    return xxh3_64_hexdigest(json.dumps(fields, sort_keys=True).encode())
-
-
-def _text_of(stored: Stored) -> str:
-    fields = _OBJECT.validate_json(stored.model_dump_json()) | {"version": VERSION}
-    return json.dumps(fields | {"checksum": _checksum(fields)}, indent=1, ensure_ascii=False) + "\n"
-
-
-def draft_of(path: Path) -> Path:
-    return path.with_suffix(".draft")
-
-
 def save(path: Path, stored: Stored) -> None:
-    """Whole or not at all. It does not wait for the disk, as the segments beside it do not."""
+    """Replace a file whole or not at all. Like the segments beside it, it does not wait for the disk."""
     draft = draft_of(path)
     draft.write_text(_text_of(stored), "utf-8")
     draft.replace(path)
 
 
+def draft_of(path: Path) -> Path:
+    """Where `save` writes a file before it renames it."""
+    return path.with_suffix(".draft")
+
+
 def load_manifest(directory: Path) -> Manifest:
-    """Damage is one of its notes, since the samples can be read without it."""
+    """Read an archive's manifest. Damage becomes one of its notes, since the samples can still be read."""
     path = directory / MANIFEST_FILE
     if not (directory.is_dir() and path.exists()):
         reason = f"it is not a folder with an {MANIFEST_FILE}" if directory.exists() else "it does not exist"
         raise PipelineError(printable(f"{directory} is not a recording, a shot or a history: {reason}"))
     try:
         found = load(path, _Version, checks=False)
-        if found and found.version <= VERSION and (manifest := load(path, Manifest)):
+        manifest = load(path, Manifest) if found and found.version <= VERSION else None
+        if manifest:
             return manifest
     except PipelineError as error:
         manifest = Manifest(kind="recording", created_ns=0)
@@ -237,8 +237,16 @@ def load_manifest(directory: Path) -> Manifest:
     )
 
 
+def save_manifest(directory: Path, manifest: Manifest) -> None:
+    """Write an archive's manifest, and wait until it is on the disk."""
+    path = directory / MANIFEST_FILE
+    if not path.exists():  # So that it has the mode of the files beside it.
+        save(path, manifest)
+    write_durably(path, _text_of(manifest))
+
+
 def check_is_history(directory: Path) -> None:
-    """Before it is written to and rolled. A manifest that is missing or damaged is the hub's to replace."""
+    """Refuse to roll a recording or a shot as a history. A missing or damaged manifest may be replaced."""
     try:
         manifest = load(directory / MANIFEST_FILE, Manifest, checks=False)
     except PipelineError:
@@ -250,8 +258,16 @@ def check_is_history(directory: Path) -> None:
         )
 
 
-def save_manifest(directory: Path, manifest: Manifest) -> None:
-    path = directory / MANIFEST_FILE
-    if not path.exists():  # So that it has the mode of the files beside it.
-        save(path, manifest)
-    write_durably(path, _text_of(manifest))
+def utc_text(time_ns: int) -> str:
+    """How notes and logs name a place in an archive."""
+    return datetime.fromtimestamp(time_ns // 10**6 / 1000, UTC).isoformat(" ", "milliseconds")
+
+
+def _checksum(fields: dict[str, Any]) -> str:
+    """It covers the fields and not the whitespace, which a copy by way of another system may change."""
+    return xxh3_64_hexdigest(json.dumps(fields, sort_keys=True).encode())
+
+
+def _text_of(stored: Stored) -> str:
+    fields = _OBJECT.validate_json(stored.model_dump_json()) | {"version": VERSION}
+    return json.dumps(fields | {"checksum": _checksum(fields)}, indent=1, ensure_ascii=False) + "\n"

@@ -1,6 +1,11 @@
-"""The rows of a segment in memory: an int64 array with a line for each field.
+"""The rows and the gaps of a segment in memory, and the sample times that follow from them.
 
-A row stands for consecutive samples. A row of samples has no gap among them, and says how they are timed.
+A row stands for consecutive samples. Rows are held by field in one int64 array, so that `rows[FIRST_NS]` is
+the first time of every row and `rows[:, n]` is row n. Every row has the HEAD_FIELDS. A row of samples has no
+gap among them, and adds the TIMING_FIELDS: its samples are evenly spaced, or have a stamp each. A row of
+summaries adds the CELL_FIELDS for each signal. docs/archive-format.md says what each field means.
+
+Gaps are held in the same way, by the GAP_ fields, in wall time.
 """
 
 from __future__ import annotations
@@ -18,7 +23,7 @@ HEAD_FIELDS = ("first_index", "count", "first_ns", "last_ns", "gap", "gap_from_n
 TIMING_FIELDS = ("origin_ns", "skipped", "step_ns", "anchor_producer_ns", "anchor_wall_ns", "slope")
 CELL_FIELDS = ("finite", "low_key", "high_key", "low_ns", "high_ns", "total", "total_of_squares")
 FLOAT_FIELDS = ("step_ns", "slope", "total", "total_of_squares")
-"""Their lines hold the bits of float64s."""
+"""These hold the bits of float64s. Use `floats` on them."""
 
 FIRST_INDEX, COUNT, FIRST_NS, LAST_NS, GAP, GAP_FROM_NS, LOST_UPDATES = range(len(HEAD_FIELDS))
 ORIGIN_NS, SKIPPED, STEP_NS, ANCHOR_PRODUCER_NS, ANCHOR_WALL_NS, SLOPE = range(
@@ -28,13 +33,21 @@ FINITE, LOW_KEY, HIGH_KEY, LOW_NS, HIGH_NS, TOTAL, TOTAL_OF_SQUARES = range(len(
 
 STAMPED = -1
 """The `skipped` of a row that has a time for each sample."""
+GAP_FIELD_COUNT = 6
+GAP_INDEX, GAP_BEFORE_NS, GAP_AFTER_NS, GAP_CAUSE, GAP_LOST_UPDATES, GAP_JOINED_NS = range(GAP_FIELD_COUNT)
+"""The first five are the fields of the store's GapRow. GAP_JOINED_NS is 0 for a single gap.
+
+For several gaps that were joined, it is longer than the time between any two of them.
+"""
 
 
-def floats(line: Int64s) -> NDArray[np.float64]:
-    return line.view(np.float64)
+def floats(field: Int64s) -> NDArray[np.float64]:
+    """A float field's values, as a view that can be written to."""
+    return field.view(np.float64)
 
 
 def ends(rows: Int64s) -> Int64s:
+    """The index after each row's last sample."""
     return np.asarray(rows[FIRST_INDEX] + rows[COUNT])
 
 
@@ -66,7 +79,7 @@ def cut(rows: Int64s, stamps_ns: Int64s, first: int, end: int) -> tuple[Int64s, 
 
 
 def time_in_row(row: Int64s, own_stamps_ns: Int64s, place: int) -> int:
-    """As `wall_times`, for one sample."""
+    """The wall time of one sample, just as `wall_times` gives it."""
     *_, origin_ns, skipped, _, anchor_producer_ns, anchor_wall_ns, _ = row.tolist()
     step_ns, slope = floats(row[[STEP_NS, SLOPE]]).tolist()
     is_stamped = skipped == STAMPED
@@ -78,7 +91,7 @@ def time_in_row(row: Int64s, own_stamps_ns: Int64s, place: int) -> int:
 
 
 def end_times(rows: Int64s, stamps_ns: Int64s) -> Int64s:
-    """As `wall_times`, for the first and the last sample of each row."""
+    """The wall times of the first and the last sample of each row, just as `wall_times` gives them."""
     places = np.stack((rows[SKIPPED], rows[SKIPPED] + rows[COUNT] - 1))
     times_ns = rows[ORIGIN_NS] + (places * floats(rows[STEP_NS]) + 0.5).astype(np.int64)
     if len(stamps_ns):
@@ -91,7 +104,7 @@ def end_times(rows: Int64s, stamps_ns: Int64s) -> Int64s:
 
 
 def without_even_stamps(rows: Int64s, stamps_ns: Int64s) -> tuple[Int64s, Int64s]:
-    """The same times, with no stamps for a row whose own are evenly spaced, as those of one or two are."""
+    """The same times, without the stamps of rows whose stamps are evenly spaced, as any two are."""
     if not len(stamps_ns):
         return rows, stamps_ns
     stamped = np.flatnonzero(rows[SKIPPED] == STAMPED)
@@ -109,6 +122,7 @@ def without_even_stamps(rows: Int64s, stamps_ns: Int64s) -> tuple[Int64s, Int64s
 
 
 def producer_times(rows: Int64s, stamps_ns: Int64s) -> Int64s:
+    """The producer's own time of each sample."""
     if len(stamps_ns) == rows[COUNT].sum():
         return stamps_ns.copy()
     places = np.arange(rows[FIRST_INDEX, 0], ends(rows)[-1], dtype=np.float64)
@@ -123,7 +137,7 @@ def producer_times(rows: Int64s, stamps_ns: Int64s) -> Int64s:
 
 
 def wall_times(rows: Int64s, stamps_ns: Int64s) -> Int64s:
-    """The very times that the rings gave, since this is their arithmetic."""
+    """The wall time of each sample. The arithmetic is the rings' own, so the times are exactly theirs."""
     times_ns = producer_times(rows, stamps_ns)
     times_ns -= _each(rows, rows[ANCHOR_PRODUCER_NS])
     if rows[SLOPE].any():
@@ -132,18 +146,13 @@ def wall_times(rows: Int64s, stamps_ns: Int64s) -> Int64s:
     return times_ns
 
 
-def _each(rows: Int64s, line: NDArray[Any]) -> NDArray[Any]:
+def _each(rows: Int64s, field: NDArray[Any]) -> NDArray[Any]:
     """A row's field for each of its samples, or once if all agree."""
-    return line[:1] if (line == line[0]).all() else np.repeat(line, rows[COUNT])
-
-
-GAP_INDEX, GAP_BEFORE_NS, GAP_AFTER_NS, GAP_CAUSE, GAP_LOST_UPDATES, GAP_JOINED_NS = range(
-    GAP_FIELD_COUNT := 6
-)
-"""GAP_JOINED_NS is 0 for one gap. For several that were joined, it is more than the time between any two."""
+    return field[:1] if (field == field[0]).all() else np.repeat(field, rows[COUNT])
 
 
 def no_gaps(count: int = 0) -> Int64s:
+    """A table of gaps that is empty, or has `count` of them to be filled in."""
     return np.zeros((GAP_FIELD_COUNT, count), np.int64)
 
 
@@ -152,7 +161,7 @@ def concatenate_gaps(pieces: Sequence[Int64s]) -> Int64s:
 
 
 def gaps_before_rows(rows: Int64s) -> Int64s:
-    """Those that rows of samples or of summaries are marked with."""
+    """The gaps that rows of samples or of summaries are marked with."""
     marked = np.flatnonzero(rows[GAP])
     gaps = no_gaps(len(marked))
     if len(marked):
@@ -161,12 +170,12 @@ def gaps_before_rows(rows: Int64s) -> Int64s:
 
 
 def gaps_among(gaps: Int64s, first: int, end: int) -> Int64s:
-    """Those that end at one of these samples."""
+    """The gaps that end at one of the samples from `first` up to `end`."""
     return gaps[:, slice(*gaps[GAP_INDEX].searchsorted([first, end]))]
 
 
 def thinned_gaps(gaps: Int64s, max_count: int) -> Int64s:
-    """Joins the nearest, until few enough are left. A joined gap has the gravest of its causes."""
+    """Join the nearest gaps until few enough are left. A joined gap has the gravest of its causes."""
     if gaps.shape[1] <= max_count:
         return gaps
     apart_ns = gaps[GAP_BEFORE_NS, 1:] - gaps[GAP_AFTER_NS, :-1]

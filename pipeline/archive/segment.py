@@ -1,7 +1,10 @@
-"""Read one segment: an Arrow stream that may still be growing, may have been cut short, or may be damaged.
+"""Read segments: Arrow streams that may still be growing, may have been cut short, or may be damaged.
 
-A file is open only while a batch is copied from it. So a reader needs few descriptors, however many tracks
-it follows, and a file that is evicted frees its space at once.
+A Segment finds the Batches in one file. Its undamaged stretches are Parts, and a Level searches the parts of
+one level of a run by index or by time.
+
+A file is open only while a batch is copied from it. So a reader needs few descriptors, however many signal
+groups it follows, and a file that is evicted frees its space at once.
 """
 
 from __future__ import annotations
@@ -39,32 +42,36 @@ Result = TypeVar("Result")
 
 END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 CACHE_BYTES = 64 * 2**20
-"""A slow signal has many small batches, and a view that is being dragged reads them again and again."""
+"""What queries have read is cached, since a view that is being dragged reads small batches again and again.
+"""
 CACHE_S = 60.0
-"""Or a process that only follows the history would fill the cache with what it never reads again."""
+"""Without an age, a process that only follows the history would fill the cache with what it never reads
+again.
+"""
 ENTRY_BYTES = 400
 MAX_CACHED_SAMPLES = 8192
 SMALL_BATCH_BYTES, SMALL_BATCHES, SMALL_BATCH_S = 2**18, 32, 2.0
-"""These are kept parsed for a moment: parsing one for each of its signals would take quadratic time."""
+"""Small batches are kept parsed for a moment, or reading each of their signals would take quadratic time."""
 SCAN_BYTES = 4 * 2**20
 """Pages count as the process's memory until they are unmapped, so a scan maps its file anew this often."""
 LABEL_SEARCH_BYTES = 4096
 UNKNOWN_GAP_COUNT = -1
-"""Of a batch of version 1, which has no label."""
+"""The gap count of a batch of version 1, which has no label."""
 
 _cache = cached(
     TTLCache(CACHE_BYTES, CACHE_S, getsizeof=lambda array: array.nbytes + ENTRY_BYTES),
     lambda *key: key,
     threading.Lock(),
 )
+_FIRST_INDEX, _END_INDEX = attrgetter("first_index"), attrgetter("end_index")
 
 
 class DamageError(PipelineError):
-    """Reading it again would not help."""
+    """A segment is damaged in a way that cannot be shown as a gap. Reading it again would not help."""
 
 
 class Batch(NamedTuple):
-    """Reading one raises HoleError if it is damaged."""
+    """Where one batch lies in its segment, and what it holds. Reading a damaged one raises HoleError."""
 
     segment: Segment
     offset_bytes: int
@@ -80,7 +87,7 @@ class Batch(NamedTuple):
         return Contents(self.first_index, self.end_index, self.first_ns, self.last_ns, self.gap_count)
 
     def read(self, take: Callable[[BatchReader], Result]) -> Result:
-        """Past the cache that queries fill."""
+        """Call `take` on the batch's reader, bypassing the cache that queries fill."""
         try:
             is_small = self.size_bytes <= SMALL_BATCH_BYTES
             return take(_small_reader(self) if is_small else self.segment.reader(self))
@@ -88,7 +95,7 @@ class Batch(NamedTuple):
             self.segment.check(self)
             raise HoleError from None
 
-    # What these return is shared, and must not be changed.
+    # What these return is cached, and must not be changed.
 
     def rows(self) -> Int64s:
         return _copied(self, BatchReader.rows)
@@ -126,7 +133,7 @@ def _small_reader(batch: Batch) -> BatchReader:
 
 
 class Part(NamedTuple):
-    """Batches of a segment with no damage among them, as far as was known when a run was laid out."""
+    """Consecutive batches of a segment with no damage among them, as far as was known when it was made."""
 
     segment: Segment
     first_index: int
@@ -144,7 +151,10 @@ class Part(NamedTuple):
 
 
 class Segment:
-    """May be shared between threads. Only in a run of version 1 may it be of that version."""
+    """One segment file: an index of its batches, built when first needed, and the damage found so far.
+
+    It may be shared between threads. Only a run of version 1 may have segments of that version.
+    """
 
     def __init__(self, directory: Path, name: SegmentName, schema: pa.Schema, run_version: int) -> None:
         self.name, self.path, self._schema = name, directory / str(name), schema
@@ -167,19 +177,19 @@ class Segment:
         return self._is_sealed
 
     def look_again(self) -> None:
-        """It may have grown."""
+        """Scan for new batches next time, since the file may have grown."""
         with self._lock:
             self._is_scanned = False
 
     def drop_unused_index(self) -> None:
-        """If nobody has asked for its batches since the last call. They can be found again."""
+        """Free the index if nobody has asked for it since the last call. It can be built again."""
         with self._lock:
             if self._is_sealed and not (self._is_in_use or self.faults):
                 self._batches, self._whole_bytes, self._is_scanned = [], 0, False
             self._is_in_use = False
 
     def batches(self) -> list[Batch]:
-        """Those that are whole, the damaged among them. The list only ever grows."""
+        """The batches that are completely written, the damaged among them. The list only ever grows."""
         with self._lock:
             self._is_in_use = True
             if not self._is_scanned:
@@ -189,6 +199,7 @@ class Segment:
             return self._batches
 
     def parts(self) -> list[Part]:
+        """Its stretches without known damage. A sealed file with none is not even scanned."""
         with self._lock:
             is_filled = (self.is_sealed() and not self.faults) or self.batches()
             if not self.faults:
@@ -203,7 +214,7 @@ class Segment:
             return [Part(self, own[0].first_index, own[0].first_ns, own, self.faults) for own in groups]
 
     def damaged_indices(self) -> list[range]:
-        """As far as is known. The last has no end, if the damage goes on to the end of the file."""
+        """The samples known to be damaged. The last range is endless if the damage reaches the file's end."""
         with self._lock:
             if not self.faults:
                 return []
@@ -219,12 +230,12 @@ class Segment:
             return [each for each in found if each]
 
     def torn_bytes(self) -> int:
-        """After the last whole batch."""
+        """How much follows the last complete batch of a file that is not sealed."""
         self.batches()
         return 0 if self.is_sealed() else self._seen_bytes - self._whole_bytes
 
     def check(self, failed: Batch | None = None) -> None:
-        """Read all of it. One fault is seldom alone, and each find makes a query start again."""
+        """Check every batch, since one fault is seldom alone and each find makes a query start again."""
         with self._lock:
             if failed in self._damaged:
                 return
@@ -240,7 +251,7 @@ class Segment:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """Keep it readable, though it is deleted or renamed meanwhile. Raises GoneError if it has gone."""
+        """Keep the file readable, even if it is deleted or renamed. Raises GoneError if it has gone."""
         with self._lock:
             try:
                 fd = os.dup(self._held_fds[0]) if self._held_fds else os.open(self.path, os.O_RDONLY)
@@ -290,7 +301,7 @@ class Segment:
             raise PipelineError(printable(f"cannot read {self.path} ({reason})")) from None
 
     def _scan_some(self) -> bool:
-        """Returns whether there may be more."""
+        """Index the next batches, and return whether there may be more."""
         with self._open() as file:
             self._seen_bytes = file.size()
             if self.has_checksums is None and not self._read_version(file):
@@ -303,7 +314,7 @@ class Segment:
         return False
 
     def _read_version(self, file: pa.MemoryMappedFile) -> bool:
-        """Returns whether it could tell. Mending adds segments of the newest version to an old run."""
+        """Returns whether the schema told the version. Mending adds new files to old runs."""
         try:
             found = pa.ipc.read_schema(pa.ipc.read_message(file))
         except (OSError, EOFError, pa.ArrowException):
@@ -315,12 +326,10 @@ class Segment:
         return True
 
     def _next_label(self, file: pa.MemoryMappedFile) -> Label | None:
-        """It is within the next few bytes, unless it is damaged."""
+        """The label after the last indexed batch. It is within the next few bytes, unless it is damaged."""
         for at in range(self._whole_bytes, self._seen_bytes, LABEL_SEARCH_BYTES):
-            data, from_bytes = (
-                file.read_at(min(LABEL_SEARCH_BYTES + MAX_LABEL_BYTES, file.size() - at), at),
-                0,
-            )
+            data = file.read_at(min(LABEL_SEARCH_BYTES + MAX_LABEL_BYTES, file.size() - at), at)
+            from_bytes = 0
             while label := find_label(data, from_bytes):
                 label_at = at + label.place.start
                 # A signal's values may happen to be the text of a label.
@@ -365,11 +374,8 @@ class Segment:
         """A crash or a write in progress leaves the start of a batch. Anything more than that is damage."""
         if self._has_damaged_tail or self._seen_bytes - self._whole_bytes <= len(END_OF_STREAM):
             return
-        if (
-            self.has_checksums
-            and (label := self._next_label(file))
-            and label.offset_bytes == self._whole_bytes
-        ):
+        label = self._next_label(file) if self.has_checksums else None
+        if label and label.offset_bytes == self._whole_bytes:
             self._is_sealed = False  # Whatever its last values look like.
             return
         self._has_damaged_tail = _ends_with_seal(file)
@@ -381,22 +387,9 @@ class Segment:
             self._note_fault()
 
 
-def _ends_with_seal(file: pa.MemoryMappedFile) -> bool:
-    at = file.size() - len(END_OF_STREAM)
-    return bool(at > 0 and file.read_at(len(END_OF_STREAM), at) == END_OF_STREAM)
-
-
-def _pass_message(file: pa.MemoryMappedFile, offset_bytes: int) -> None:
-    """The batch that starts there. The first one takes in the schema."""
-    file.seek(offset_bytes)
-    for _ in range(1 if offset_bytes else 2):
-        pa.ipc.read_message(file)
-
-
-_FIRST_INDEX, _END_INDEX = attrgetter("first_index"), attrgetter("end_index")
-
-
 class Level:
+    """One level of a run, samples or summaries: finds its batches and rows by index or by time."""
+
     def __init__(self, parts: Sequence[Part]) -> None:
         self.parts, self.segments = parts, [part.segment for part in parts]
         self._first_indices = [part.first_index for part in parts]
@@ -405,28 +398,31 @@ class Level:
         self.first_ns = self._first_times_ns[0] if parts else ENDLESS_NS
 
     def batches(self, first: int, end: int) -> Iterator[Batch]:
-        """Those that have any of these samples."""
+        """The batches that have any of the samples from `first` up to `end`."""
         low = max(bisect_right(self._first_indices, first) - 1, 0)
         for part in self.parts[low : bisect_left(self._first_indices, end)]:
             own = part.batches()
             yield from own[bisect_right(own, first, key=_END_INDEX) : bisect_left(own, end, key=_FIRST_INDEX)]
 
     def last(self) -> Batch | None:
-        return next((own[-1] for part in self.parts[::-1] if (own := part.batches())), None)
+        newest_first = (part.batches() for part in reversed(self.parts))
+        return next((own[-1] for own in newest_first if own), None)
 
     def row_reaching(self, time_ns: int) -> tuple[Batch, int] | None:
-        """The first that ends at or after a time."""
+        """The first row that ends at or after a time: its batch, and its place in that."""
         for part in self.parts[max(bisect_left(self._first_times_ns, time_ns) - 1, 0) :]:
             own = part.batches()
-            if (at := bisect_left(own, time_ns, key=attrgetter("last_ns"))) < len(own):
+            at = bisect_left(own, time_ns, key=attrgetter("last_ns"))
+            if at < len(own):
                 return own[at], int(own[at].rows()[r.LAST_NS].searchsorted(time_ns))
         return None
 
     def row_begun(self, time_ns: int) -> tuple[Batch, int] | None:
-        """The last that starts at or before a time."""
+        """The last row that starts at or before a time: its batch, and its place in that."""
         for part in reversed(self.parts[: bisect_right(self._first_times_ns, time_ns)]):
             own = part.batches()
-            if at := bisect_right(own, time_ns, key=attrgetter("first_ns")):
+            at = bisect_right(own, time_ns, key=attrgetter("first_ns"))
+            if at:
                 return own[at - 1], int(own[at - 1].rows()[r.FIRST_NS].searchsorted(time_ns, "right")) - 1
         return None
 
@@ -441,3 +437,15 @@ class Level:
                 piece = piece.take(slice(*heads[r.FIRST_INDEX].searchsorted([first, end])))
             pieces.append(piece)
         return summaries.joined(pieces or [summaries.no_summaries(len(columns))])
+
+
+def _ends_with_seal(file: pa.MemoryMappedFile) -> bool:
+    at = file.size() - len(END_OF_STREAM)
+    return bool(at > 0 and file.read_at(len(END_OF_STREAM), at) == END_OF_STREAM)
+
+
+def _pass_message(file: pa.MemoryMappedFile, offset_bytes: int) -> None:
+    """Seek past the batch that starts at an offset. The first batch takes in the schema."""
+    file.seek(offset_bytes)
+    for _ in range(1 if offset_bytes else 2):
+        pa.ipc.read_message(file)

@@ -1,42 +1,59 @@
-"""All that an archive holds of one source. The recorder may be writing and evicting meanwhile."""
+"""All that an archive holds of one source, while the recorder may be writing and evicting."""
 
 from __future__ import annotations
-
 import itertools
 import math
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
+from collections.abc import Iterable
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from dataclasses import field
 from pathlib import Path
 from weakref import WeakValueDictionary
-
-from pipeline.archive.disk_run import SETTLED_NS, DiskRun, LazyDiskView, ListedRun, RunSignals, drop_idle_runs
-from pipeline.archive.layout import RUN_FILE, SAMPLES, RunInfo, load, run_directories
+from pipeline.archive.disk_run import SETTLED_NS
+from pipeline.archive.disk_run import DiskRun
+from pipeline.archive.disk_run import LazyDiskView
+from pipeline.archive.disk_run import ListedRun
+from pipeline.archive.disk_run import RunSignals
+from pipeline.archive.disk_run import drop_idle_runs
+from pipeline.archive.layout import RUN_FILE
+from pipeline.archive.layout import SAMPLES
+from pipeline.archive.layout import RunInfo
+from pipeline.archive.layout import load
+from pipeline.archive.layout import run_directories
 from pipeline.errors import PipelineError
 from pipeline.store.catalog import GroupPlan
-from pipeline.store.query.spans import Span, copies_together, outside, split_runs
+from pipeline.store.query.spans import Span
+from pipeline.store.query.spans import copies_together
+from pipeline.store.query.spans import outside
+from pipeline.store.query.spans import split_runs
 from pipeline.store.query.view import GoneError
+
 
 FRESH_S, ROUGH_S = 0.25, 2.0
 """How old a listing may be. What each live frame asks for needs only a rough one."""
 LISTING_SHARE = 0.1
-"""Of a thread's time, so that reading many signals in turn is not spent on listing a wide source again."""
+"""The most of a thread's time that listing takes, or reading a wide source would be spent on that."""
 INDEX_S = 30.0
-"""A process that follows the history for months would otherwise remember where every batch in it is."""
+"""How often unused indexes are dropped, or a reader would come to remember every batch of a history."""
 MAX_ATTEMPTS = 5
 REPORT_RETRY_S = 10.0
 FIRST_FOREIGN_ORIGIN, STORE_GENERATIONS = -(2**52), 2**32
+"""Runs of other stores than the live one get origins below all of its generations."""
 LOADED_RUNS = 16
-"""A source's newest, which most queries are about, are never unloaded."""
+"""So many of a source's newest runs, which most queries are about, are never unloaded."""
 
 _Key = tuple[RunSignals, ...]
 
 
 @dataclass(frozen=True)
 class _Listing:
+    """A source's runs at one moment. A new listing replaces it."""
+
     runs: tuple[ListedRun, ...] = ()
     signal_sets: tuple[RunSignals, ...] = ()
     element_counts: dict[str, int] = field(default_factory=dict)
@@ -44,7 +61,7 @@ class _Listing:
     damaged: frozenset[Path] = frozenset()
     """The files in which damage has been met."""
     spans: dict[_Key, list[Span]] = field(default_factory=dict)
-    """Of the signals that have been asked for."""
+    """The spans of the signals that have been asked for, by the runs that they are in."""
     spans_by_run: dict[_Key, list[list[Span]]] = field(default_factory=dict)
 
     def key_of(self, name: str, element: int | None) -> _Key:
@@ -63,9 +80,14 @@ class _Listing:
 
 
 class SourceReader:
-    """May be shared between threads. `live_store` names the rings that go on where it ends, if any do.
+    """Lists a source's runs, and gives each signal's spans to the store's queries.
 
-    `report_damage` is given the files in which damage has been met, once each if it returns True.
+    A listing is at most FRESH_S old, unless a rough one is asked for or listing is slow; `forget` forces a
+    new one. A run that cannot be read is left out, and is among the `faults`. It may be shared between
+    threads.
+
+    `live_store` names the rings that go on where the disk ends, if any do. `report_damage` is given the files
+    in which damage has been met, once each if it returns True.
     """
 
     def __init__(
@@ -77,27 +99,27 @@ class SourceReader:
         self._lock = threading.Lock()
         self._runs: dict[str, ListedRun] = {}
         self._signals = WeakValueDictionary[object, RunSignals]()
-        self._store_turns: dict[str, int] = {}
-        self._turns = itertools.count()
+        self._store_numbers: dict[str, int] = {}
+        self._numbers = itertools.count()
         self._listing = _Listing()
         self._listed_s: float | None = None
         self._listing_cost_s = 0.0
         self._swept_s = time.monotonic()
 
     def listed(self) -> tuple[ListedRun, ...]:
-        """Oldest first."""
+        """Its runs, oldest first."""
         return self._list().runs
 
     def loaded(self) -> Iterator[DiskRun]:
-        """The same, each loaded in its turn."""
+        """Its runs, oldest first, each loaded in its number."""
         return (run.load() for run in self.listed())
 
     def signal_sets(self, *, is_rough: bool = False) -> tuple[RunSignals, ...]:
-        """Those of its runs, each once. The newest run's is last."""
+        """The sets of signals that its runs have, each once. The newest run's is last."""
         return self._list(ROUGH_S if is_rough else FRESH_S).signal_sets
 
     def plans(self) -> list[GroupPlan]:
-        """Of the tracks that have had samples or summaries."""
+        """The plans of the signal groups that have had samples or summaries."""
         return [signals.plan for signals in self.signal_sets() if signals.plan]
 
     def faults(self) -> tuple[str, ...]:
@@ -112,26 +134,31 @@ class SourceReader:
         return listing.spans_of(listing.key_of(name, element))
 
     def runs(self, name: str, element: int | None, *, is_rough: bool) -> list[list[Span]]:
+        """A signal's spans, cut wherever wall time steps back. One such run may take in many on disk."""
         listing = self._list(ROUGH_S if is_rough else FRESH_S)
-        if (key := listing.key_of(name, element)) not in listing.spans_by_run:
+        key = listing.key_of(name, element)
+        if key not in listing.spans_by_run:
             listing.spans_by_run[key] = split_runs(listing.spans_of(key))
         return listing.spans_by_run[key]
 
     def check(self, directory: Path) -> None:
         """Read all of a run's samples, so that what is damaged is a gap from now on."""
         with self._lock, suppress(GoneError):
-            if listed := self._runs.get(directory.name):
+            listed = self._runs.get(directory.name)
+            if listed:
                 run = listed.load()
                 self._runs[directory.name], self._listed_s = listed._replace(content=run), None
                 for segment in run.segments(SAMPLES):
                     segment.check()
 
     def forget(self) -> None:
+        """Look at the files afresh next time."""
         self._listed_s = None
 
     def _list(self, max_age_s: float = FRESH_S) -> _Listing:
         with self._lock:
-            age_s = math.inf if (listed_s := self._listed_s) is None else time.monotonic() - listed_s
+            listed_s = self._listed_s  # `forget` takes no lock.
+            age_s = math.inf if listed_s is None else time.monotonic() - listed_s
             if age_s > max(max_age_s, min(self._listing_cost_s / LISTING_SHARE, ROUGH_S)):
                 began_s = time.thread_time()
                 self._listing = self._read()
@@ -149,8 +176,9 @@ class SourceReader:
         return listing
 
     def _report(self, damaged: frozenset[Path]) -> None:
-        """Outside the lock, since it may wait for another process."""
-        if (fresh := sorted(damaged - self._reported)) and self._report_damage:
+        """Call this outside the lock, since it may wait for another process."""
+        fresh = sorted(damaged - self._reported)
+        if fresh and self._report_damage:
             if time.monotonic() < self._report_due_s:
                 return
             self._report_due_s = time.monotonic() + REPORT_RETRY_S
@@ -164,7 +192,8 @@ class SourceReader:
         directories = self._directories(faults)
         for age, directory in zip(reversed(range(len(directories))), directories, strict=True):
             try:
-                if run := self._look(directory, known.get(directory.name), is_old=age >= LOADED_RUNS):
+                run = self._look(directory, known.get(directory.name), is_old=age >= LOADED_RUNS)
+                if run:
                     self._runs[directory.name] = run
                     known.pop(directory.name, None)
                     if isinstance(run.content, DiskRun):
@@ -188,10 +217,12 @@ class SourceReader:
             if isinstance(run.content, LazyDiskView):
                 run.content.unload()
         stores = {run.group.store for run in self._runs.values()}
-        self._store_turns = {store: turn for store, turn in self._store_turns.items() if store in stores}
+        self._store_numbers = {
+            store: number for store, number in self._store_numbers.items() if store in stores
+        }
 
     def _look(self, directory: Path, known: ListedRun | None, *, is_old: bool) -> ListedRun | None:
-        """None if it is being made or removed."""
+        """List one run, or return None if it is being made or removed."""
         try:
             changed_ns = directory.stat().st_mtime_ns
         except FileNotFoundError:
@@ -200,8 +231,9 @@ class SourceReader:
         run = content.changed_run() if isinstance(content, LazyDiskView) else content
         if known and run is None and changed_ns == known.changed_ns:
             return known
-        if run is None and (info := load(directory / RUN_FILE, RunInfo)):
-            run = DiskRun(directory, info, self._origin_of(info))
+        if run is None:
+            info = load(directory / RUN_FILE, RunInfo)
+            run = DiskRun(directory, info, self._origin_of(info)) if info else None
         if run is None or not _refreshed(run):
             return None
         info = run.info
@@ -218,9 +250,9 @@ class SourceReader:
         """Origins rise as the samples came: by store, and within one by generation."""
         if info.store == self._live_store:
             return info.generation
-        if info.store not in self._store_turns:
-            self._store_turns[info.store] = next(self._turns)
-        return FIRST_FOREIGN_ORIGIN + self._store_turns[info.store] * STORE_GENERATIONS + info.generation
+        if info.store not in self._store_numbers:
+            self._store_numbers[info.store] = next(self._numbers)
+        return FIRST_FOREIGN_ORIGIN + self._store_numbers[info.store] * STORE_GENERATIONS + info.generation
 
     def _directories(self, faults: list[str]) -> list[Path]:
         try:
@@ -239,7 +271,7 @@ def _refreshed(run: DiskRun) -> bool:
 
 
 def _laid_out(spans: list[Span]) -> list[Span]:
-    """Oldest first. Of samples that were written twice, it takes the later copy."""
+    """Put spans in order, oldest first. Of samples that were written twice, the later copy counts."""
     shown: list[Span] = []
     for copies in copies_together(spans):
         own: list[Span] = []

@@ -1,4 +1,8 @@
-"""Rows of summaries: make them from samples, and merge them. Their times are wall times."""
+"""Rows of summaries in memory: make them from samples, and merge them into coarser ones.
+
+They are the disk's counterpart of the rings' summary pyramid, and follow the same rules. Their times are wall
+times.
+"""
 
 from __future__ import annotations
 
@@ -37,10 +41,12 @@ MIN_PACED_ROWS = 8
 
 
 class Summaries(NamedTuple):
+    """Some rows of summaries, in the fields that `rows` defines."""
+
     heads: Int64s
-    """By field, then by row."""
+    """What the signals share, by field and then by row."""
     cells: Int64s
-    """By field, then by signal, then by row."""
+    """Each signal's extremes and sums, by field, then by signal, then by row."""
 
     @property
     def row_count(self) -> int:
@@ -57,7 +63,7 @@ def no_summaries(signal_count: int) -> Summaries:
 
 
 def joined(pieces: Sequence[Summaries]) -> Summaries:
-    """Of one piece or more."""
+    """The rows of one or more pieces, end to end."""
     if len(pieces) == 1:
         return pieces[0]
     heads, cells = zip(*pieces, strict=True)
@@ -65,7 +71,7 @@ def joined(pieces: Sequence[Summaries]) -> Summaries:
 
 
 def group_starts(keys: Int64s, is_first: NDArray[Any] | None = None) -> Int64s:
-    """Where each run of equal keys starts. `is_first` starts more."""
+    """The places at which the key changes, the first among them, and those where `is_first` is set."""
     starts = np.concatenate(([True], keys[1:] != keys[:-1]))[: len(keys)]
     return np.flatnonzero(starts if is_first is None else starts | (is_first != 0))
 
@@ -80,7 +86,7 @@ def follows_long_gap(rows: Int64s, bucket_samples: int) -> NDArray[np.bool_]:
 
 
 def merged(rows: Summaries, starts: Int64s) -> Summaries:
-    """One row for each run of rows."""
+    """Merge the rows from each of `starts` up to the next into one."""
     if len(starts) == rows.row_count:
         return rows
     heads = rows.heads[:, starts]
@@ -88,14 +94,17 @@ def merged(rows: Summaries, starts: Int64s) -> Summaries:
     heads[LAST_NS] = rows.heads[LAST_NS, np.append(starts[1:], rows.row_count) - 1]
     signal_count = rows.cells.shape[1]
     # The signals lie end to end, so that one pass serves them all.
-    finite, lows, highs, low_ns, high_ns, totals, squares = (line.reshape(-1) for line in rows.cells)
+    finite, lows, highs, low_ns, high_ns, totals, squares = (field.reshape(-1) for field in rows.cells)
     starts = (starts + rows.row_count * np.arange(signal_count)[:, None]).reshape(-1)
     cells = _cells(starts, finite, lows, highs, low_ns, high_ns, floats(totals), floats(squares))
     return Summaries(heads, cells.reshape(len(CELL_FIELDS), signal_count, heads.shape[1]))
 
 
 def of_samples(rows: Int64s, times_ns: Int64s, values: Sequence[NDArray[Any]], keys: Int64s) -> Summaries:
-    """A row for each run of samples with one key and no long gap. `rows` are the samples' own."""
+    """Summarise consecutive samples with the same key in one row, but not across a long gap.
+
+    `rows` are the samples' own rows, and `times_ns` their wall times.
+    """
     after_gaps = rows[:, follows_long_gap(rows, BUCKET_SAMPLES)]
     gap_places = after_gaps[FIRST_INDEX] - rows[FIRST_INDEX, 0]
     starts = np.union1d(group_starts(keys), gap_places)
@@ -137,7 +146,9 @@ def _cells(
     totals: NDArray[np.float64],
     squares: NDArray[np.float64],
 ) -> Int64s:
-    """The first minimum and the last maximum of each run, as in the rings."""
+    """Reduce from each of `starts` up to the next. Of equal extremes the first minimum and last maximum
+    count.
+    """
     cells = np.empty((len(CELL_FIELDS), len(starts)), np.int64)
     lengths = np.diff(starts, append=len(finite))
     cells[FINITE] = np.add.reduceat(finite, starts, dtype=np.int64)

@@ -1,4 +1,8 @@
-"""Read every byte of an archive, and say what is damaged."""
+"""Say what is wrong with an archive.
+
+`verify` reads every byte, for `streamhub verify`. `losses` is quick, and tells only what the names and ends
+of the files show and what queries have met, for an open archive's notes.
+"""
 
 from __future__ import annotations
 
@@ -35,18 +39,20 @@ from pipeline.text import printable
 
 @dataclass
 class Verdict:
+    """What `verify` found in one archive."""
+
     damage: list[str] = field(default_factory=list)
     """A line for each fault."""
     size_bytes: int = 0
-    """Of the batches that were read."""
+    """The size of the batches that were read."""
     unchecked_bytes: int = 0
-    """Of those of them that are of version 1, and so have no checksums."""
+    """How much of that is of version 1, and so has no checksums."""
     unfinished_runs: int = 0
-    """That are being written, or whose recorder was killed. A torn last batch is then no damage."""
+    """Runs that are being written, or whose recorder was killed. A torn last batch is then no damage."""
 
 
 def archives_in(folder: Path) -> list[Path]:
-    """The folder itself if it is one, or else those anywhere below it, as in a hub's data directory."""
+    """The folder itself if it is an archive, or else all those below it, as in a hub's data directory."""
     found = []
     for parent, folders, files in os.walk(folder, onerror=_refuse):
         folders.sort()
@@ -60,7 +66,7 @@ def archives_in(folder: Path) -> list[Path]:
 
 
 def verify(archive: Path) -> Verdict:
-    """It may be written to and evicted from meanwhile."""
+    """Check every byte of an archive, which may be written to and evicted from meanwhile."""
     verdict, is_evicted = Verdict(), False
     if (archive / MANIFEST_FILE).exists():
         is_evicted = load_manifest(archive).kind == "history"  # It refuses a later version.
@@ -83,7 +89,8 @@ def verify(archive: Path) -> Verdict:
 
 
 def _damage_in(directory: Path, verdict: Verdict, *, is_evicted: bool) -> Iterator[str]:
-    if (info := load(directory / RUN_FILE, RunInfo)) is None:
+    info = load(directory / RUN_FILE, RunInfo)
+    if info is None:
         if segment_names(directory):  # Or it is being made, or has been evicted.
             yield f"{directory / RUN_FILE} is missing"
         return
@@ -104,7 +111,7 @@ def _damage_in(directory: Path, verdict: Verdict, *, is_evicted: bool) -> Iterat
 
 
 def _check(segment: Segment, verdict: Verdict, *, is_finished: bool) -> Iterator[str]:
-    """Yields what `DiskRun.damage` does not."""
+    """Check one segment. Yields the faults that `DiskRun.damage` does not list."""
     segment.check()
     batches = segment.batches()
     size_bytes = sum(batch.size_bytes for batch in batches)
@@ -119,7 +126,7 @@ def _check(segment: Segment, verdict: Verdict, *, is_finished: bool) -> Iterator
 
 
 def _missing_files(run: DiskRun, *, is_evicted: bool, is_finished: bool) -> Iterator[str]:
-    """A history loses the oldest segments of each level by design, and samples after those that are held."""
+    """Count the files that a run lacks. A history loses its oldest by design, and samples after held ones."""
     for level in LEVELS[is_evicted:]:
         serials = [segment.name.serial for segment in run.segments(level)]
         # The serials of the files that would come before the first and after the last.
@@ -140,6 +147,10 @@ def _refuse(error: OSError) -> None:
 
 
 def losses(reader: SourceReader, *, is_evicted: bool) -> Iterator[str]:
+    """A line for each thing that a source lacks because its writer was stopped, or its files were cut.
+
+    If it `is_evicted`, as a history is, it is no loss that a run's first segments are missing.
+    """
     yield from reader.faults()
     listing = reader.listed()
     starts = {(listed.group, listed.first_index) for listed in listing}
@@ -149,7 +160,7 @@ def losses(reader: SourceReader, *, is_evicted: bool) -> Iterator[str]:
         run = listed.load()
         # A successor goes on from a killed recorder's last whole batch, and then nothing is lost.
         is_continued = bool(run.spans) and (run.info.group, run.spans[-1].end) in starts
-        for line in _of_run(run, is_continued=is_continued, is_evicted=is_evicted):
+        for line in _losses_of_run(run, is_continued=is_continued, is_evicted=is_evicted):
             names = [signal.name for signal in run.info.signals]
             yield printable(f"{run.info.source.label}:{names[0]}{' and others' * (len(names) > 1)}: {line}")
 
@@ -159,7 +170,7 @@ def _has_its_start(listed: ListedRun) -> bool:
     return place is not None and place.raw_first == listed.first_index
 
 
-def _of_run(run: DiskRun, *, is_continued: bool, is_evicted: bool) -> Iterator[str]:
+def _losses_of_run(run: DiskRun, *, is_continued: bool, is_evicted: bool) -> Iterator[str]:
     yield from run.damage()
     for earlier in run.spans[:-1]:
         if not earlier.view.is_damaged(earlier.indices.stop, earlier.indices.stop + 1):

@@ -6,12 +6,10 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 from pipeline.archive.copier import Copier, Counts
-from pipeline.archive.layout import SourceName, source_directories
-from pipeline.archive.source_reader import SourceReader
-from pipeline.archive.writer import RunWriter, mend
+from pipeline.archive.layout import SourceName
+from pipeline.archive.writer import RunWriter
 from pipeline.client.local import LocalHub
 from pipeline.errors import UnknownSignalError
 from pipeline.protocol.messages import Source
@@ -19,19 +17,6 @@ from pipeline.protocol.messages import Source
 
 def name_of(source: Source) -> SourceName:
     return SourceName(id=source.id, label=source.settings.label, addr=source.settings.addr)
-
-
-def mend_archive(archive: Path) -> tuple[int, int | None]:
-    """Nothing may be writing it. Returns how many samples it has, and the time of the newest."""
-    samples, last_ns = 0, None
-    for source in source_directories(archive):
-        for run in SourceReader(source).listed():
-            if not run.is_intact:
-                mend(run.load())
-            for span in run.spans[-1:]:
-                samples += (span.end - run.first_index) * len(run.signals.records)
-                last_ns = max(last_ns or span.stop_ns, span.stop_ns)
-    return samples, last_ns
 
 
 class Copiers:
@@ -62,7 +47,9 @@ class Copiers:
         """By a source's id and some of its signals, how many samples of each could not be written."""
         missed = self._ended_missed.copy()
         for source_id, (_, copier) in self._open.items():
-            missed.update({(source_id, names): count for names, count in copier.counts.missed_each.items()})
+            missed.update(
+                {(source_id, names): count for names, count in copier.counts.missed_by_signals.items()}
+            )
         return missed
 
     def advance(self) -> bool:
@@ -100,4 +87,6 @@ class Copiers:
         counts = self._open.pop(source_id)[1].counts
         self._ended.written += counts.written
         self._ended.missed += counts.missed
-        self._ended_missed.update({(source_id, names): count for names, count in counts.missed_each.items()})
+        self._ended_missed.update(
+            {(source_id, names): count for names, count in counts.missed_by_signals.items()}
+        )

@@ -11,7 +11,7 @@ from pathlib import Path
 from pipeline.archive.copier import BLOCK_BYTES, Copier
 from pipeline.archive.layout import MANIFEST_FILE, Manifest, check_is_history, load_manifest, save_manifest
 from pipeline.archive.source_reader import SourceReader
-from pipeline.archive.writer import SEGMENT_BYTES
+from pipeline.archive.writer import SEGMENT_BYTES, mend_archive
 from pipeline.errors import PipelineError
 from pipeline.protocol.messages import Source
 from pipeline.protocol.recorder import HistoryStatus
@@ -19,7 +19,7 @@ from pipeline.protocol.triggers import WantedRange
 from pipeline.recorder import disk
 from pipeline.recorder.access import make_folder
 from pipeline.recorder.context import Context
-from pipeline.recorder.copiers import Copiers, mend_archive, name_of
+from pipeline.recorder.copiers import Copiers, name_of
 from pipeline.recorder.eviction import RAW, DeletionLog, Eviction, Inventory, RunFiles
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.query.signal_reader import SignalReader

@@ -14,12 +14,13 @@ from typing import Any
 
 from pipeline.archive.copier import Copier
 from pipeline.archive.layout import GroupKey, load_manifest, save_manifest
+from pipeline.archive.writer import mend_archive
 from pipeline.client.missing_samples import names_text
 from pipeline.errors import PipelineError, UnknownSignalError
 from pipeline.protocol.messages import Source
 from pipeline.recorder import disk
 from pipeline.recorder.context import Context
-from pipeline.recorder.copiers import Copiers, mend_archive, name_of
+from pipeline.recorder.copiers import Copiers, name_of
 from pipeline.recorder.notes import PRE_ROLL_MARK, SourceSignals, pre_roll_notes, recording_notes
 from pipeline.recorder.recording_plan import progress_of, wanted, wanted_of_earlier_run
 from pipeline.recorder.recordings import CUT, SPARE_FILE, Recordings
@@ -166,7 +167,7 @@ class RecordingWriter:
 
         start_ns = start.time_ns if start and start.time_ns < ENDLESS_NS else -ENDLESS_NS
         names = None if plan.names is None else plan.names[source.id]
-        store, past = self._hub.store(source.id), self._hub.disk(source.id)
+        store, history = self._hub.store(source.id), self._hub.disk(source.id)
         return Copier(
             self._path,
             name_of(source),
@@ -174,7 +175,7 @@ class RecordingWriter:
             store_id,
             names=names,
             start_ns=start_ns,
-            past=past,
+            history=history,
             locate=locate,
         )
 

@@ -9,13 +9,14 @@ from concurrent.futures import Executor, Future
 from pipeline.archive.copier import Copier
 from pipeline.archive.deletion import delete_archive
 from pipeline.archive.layout import MANIFEST_FILE
+from pipeline.archive.writer import mend_archive
 from pipeline.client.trigger import stream_of
 from pipeline.errors import PipelineError
 from pipeline.protocol.messages import Source
 from pipeline.protocol.results import StreamRange
 from pipeline.recorder import disk
 from pipeline.recorder.context import Context
-from pipeline.recorder.copiers import Copiers, mend_archive, name_of
+from pipeline.recorder.copiers import Copiers, name_of
 from pipeline.recorder.notes import SourceSignals, last_values_ns, shot_notes
 from pipeline.recorder.shot_folder import Shot, ShotFolder
 
@@ -100,7 +101,7 @@ class ShotWriter:
             hub.state.store_id(source),
             start_ns=capture.start_ns,
             stop_ns=capture.stop_ns,
-            past=hub.disk(source.id),
+            history=hub.disk(source.id),
             until=stream.last,
             earlier_starts_ns=last_values_ns(SourceSignals.of_hub(hub, source.id), capture, stream),
             keeps_summaries=True,

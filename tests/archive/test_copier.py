@@ -1,15 +1,22 @@
+
 import numpy as np
 import pytest
-
 from pipeline.archive import copier
 from pipeline.archive.blocks import block_of_rings
-from pipeline.archive.layout import LEVELS, SAMPLES
+from pipeline.archive.layout import LEVELS
+from pipeline.archive.layout import SAMPLES
 from pipeline.archive.rows import GAP
 from pipeline.protocol.results import Gap
 from pipeline.store.kernels.breakpoints import OVERLAPPING_EPOCH
 from pipeline.store.kernels.signal_group import LOSS
 from pipeline.store.writer import MAX_FROZEN
-from tests.store.rig import EVERYTHING, MIB, assert_ramp, group_plan, time_of
+from tests.store.rig import EVERYTHING
+from tests.store.rig import MIB
+from tests.store.rig import assert_ramp
+from tests.store.rig import group_plan
+from tests.store.rig import time_of
+from tests.store.rig import track
+
 
 SHORT = {"allowance_bytes": 8 * MIB, "window_s": 0.001, "signal_bytes": 400_000}
 
@@ -37,7 +44,7 @@ def test_a_lapped_copy_records_the_gap(open_ramp, disk_of):
     gap = Gap(time_of(49_999), time_of(oldest), "overrun")
     assert trace.gaps == disk.signal_reader().envelope(*EVERYTHING, 100).gaps == (gap,)
     assert disk.copier.counts.missed == oldest - 50_000 > 0
-    assert disk.copier.counts.missed_each == {("v",): oldest - 50_000}
+    assert disk.copier.counts.missed_by_signals == {("v",): oldest - 50_000}
 
 
 @pytest.mark.parametrize("is_killed", [False, True])
@@ -64,7 +71,7 @@ def test_a_copier_forgets_the_generations_that_have_left_the_rings_and_repeats_n
 ):
     rig = open_rig().configure(group_plan({"v": "i4"}))
     history = disk_of(rig, "history")
-    disk = disk_of(rig, past=history.reader if has_past else None)
+    disk = disk_of(rig, history=history.reader if has_past else None)
     for first in range(0, 20 * MAX_FROZEN, 10):
         rig.configure(group_plan({"v": "i4"})).write(np.arange(first, first + 10))
         if has_past:
@@ -96,7 +103,7 @@ def test_the_history_serves_what_the_rings_have_lost(open_ramp, disk_of):
         history.catch_up(number)
     ramp.run(20_000)
     assert ramp.signal_reader().count(*EVERYTHING) < 10**6
-    copy = disk_of(ramp, start_ns=time_of(777), past=history.reader).close()
+    copy = disk_of(ramp, start_ns=time_of(777), history=history.reader).close()
     trace = copy.signal_reader().read(*EVERYTHING)
     assert_ramp(trace, 777, 3_020_000)
     assert not trace.gaps
@@ -107,7 +114,7 @@ def test_the_history_serves_what_the_rings_have_lost(open_ramp, disk_of):
 def test_a_copy_that_had_caught_up_and_is_lapped_goes_back_to_the_history(open_ramp, disk_of, new_configs):
     ramp = open_ramp(**SHORT).run(1000)
     history = disk_of(ramp, "history")
-    copy = disk_of(ramp, past=history.reader).catch_up()
+    copy = disk_of(ramp, history=history.reader).catch_up()
     for number in range(80):
         ramp.run(5000)
         history.catch_up(number)
@@ -127,7 +134,7 @@ def test_the_history_serves_what_is_overwritten_between_a_look_and_a_read(open_r
         return block_of_rings(*arguments)
 
     monkeypatch.setattr(copier, "block_of_rings", overtaken)
-    shot = disk_of(ramp, start_ns=time_of(777), stop_ns=time_of(9999), past=history.reader).close()
+    shot = disk_of(ramp, start_ns=time_of(777), stop_ns=time_of(9999), history=history.reader).close()
     assert_ramp(shot.signal_reader().read(*EVERYTHING), 777, 10_000)
 
 
@@ -138,7 +145,7 @@ def test_the_rings_summaries_add_nothing_to_a_range_that_the_history_has_raw(ope
         ramp.run(50_000)
         history.catch_up(number)
     range_ns = {"start_ns": time_of(777), "stop_ns": time_of(99_999)}
-    copy = disk_of(ramp, **range_ns, past=history.reader, keeps_summaries=True).close()
+    copy = disk_of(ramp, **range_ns, history=history.reader, keeps_summaries=True).close()
     assert_ramp(copy.signal_reader().read(*EVERYTHING), 777, 100_000)
     assert (copy.copier.counts.summarised, copy.signal_reader().measure(*EVERYTHING).count) == (0, 99_223)
 

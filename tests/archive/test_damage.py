@@ -4,15 +4,17 @@ import gc
 import json
 import os
 import resource
-
 import numpy as np
 import pytest
-
 import pipeline
 from pipeline import PipelineError
-from pipeline.archive.layout import LEVELS, SAMPLES
+from pipeline.archive.layout import LEVELS
+from pipeline.archive.layout import SAMPLES
 from pipeline.archive.source_reader import SourceReader
-from tests.store.rig import EVERYTHING, assert_ramp, time_of
+from tests.store.rig import EVERYTHING
+from tests.store.rig import assert_ramp
+from tests.store.rig import time_of
+
 
 BATCH, BATCHES = 2000, 6
 
@@ -131,7 +133,7 @@ def test_damage_in_the_history_stops_neither_its_writer_nor_a_copy(open_ramp, di
     description = history.segments(SAMPLES)[-1].with_name("strip.json")
     description.write_text(description.read_text().replace('"i4"', '"f4"'))
     past = SourceReader(history.reader.directory, "live")
-    copy = disk_of(ramp, start_ns=time_of(10), stop_ns=time_of(3 * BATCH + 9), past=past).close()
+    copy = disk_of(ramp, start_ns=time_of(10), stop_ns=time_of(3 * BATCH + 9), history=past).close()
     assert_ramp(copy.signal_reader().read(*EVERYTHING), 10, 3 * BATCH + 10)
 
 

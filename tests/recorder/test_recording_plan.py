@@ -1,12 +1,16 @@
 """Which samples a recording takes, and what it does on a disk that has failed, with no process."""
 
 import numpy as np
-
-from pipeline.archive.layout import SAMPLES, GroupKey
+from pipeline.archive.layout import SAMPLES
+from pipeline.archive.layout import GroupKey
 from pipeline.recorder import disk
-from pipeline.recorder.recording_plan import progress_of, wanted, wanted_of_earlier_run
+from pipeline.recorder.recording_plan import progress_of
+from pipeline.recorder.recording_plan import wanted
+from pipeline.recorder.recording_plan import wanted_of_earlier_run
 from pipeline.store.query.spans import whole_spans
 from pipeline.store.track_view import RingView
+
+
 from tests.archive.conftest import disk_of  # noqa: F401
 from tests.store.conftest import open_ramp, open_rig, segment_name  # noqa: F401
 from tests.store.rig import EVERYTHING, assert_ramp, time_of
@@ -60,5 +64,5 @@ def test_a_pre_roll_has_all_that_the_rings_hold_though_the_history_has_less(open
         path.unlink()
     start = progress_of(ramp.reader).mark(time_of(777))
     options = {"start_ns": start.time_ns, "locate": lambda *place: wanted(*place, start, None)}
-    recording = disk_of(ramp, past=history.reader, **options).close()
+    recording = disk_of(ramp, history=history.reader, **options).close()
     assert_ramp(recording.signal_reader().read(*EVERYTHING), 777, 90_000)
