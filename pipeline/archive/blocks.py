@@ -4,29 +4,23 @@ This module makes blocks from the rings, in the disk's own rows and in wall time
 """
 
 from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
+
 from pipeline.archive import rows as r
 from pipeline.archive import summaries
-from pipeline.archive.summaries import HIGHEST_KEY
-from pipeline.archive.summaries import LOWEST_KEY
-from pipeline.archive.summaries import Summaries
+from pipeline.archive.summaries import HIGHEST_KEY, LOWEST_KEY, Summaries
 from pipeline.native.records import Int64s
-from pipeline.store.clock_map import ENDLESS_NS
-from pipeline.store.clock_map import ClockMap
-from pipeline.store.excerpt import StoredBlock
-from pipeline.store.excerpt import copy_stored_block
-from pipeline.store.kernels.signal_group import BUCKET_SAMPLES
-from pipeline.store.kernels.signal_group import EVENLY_SPACED
-from pipeline.store.kernels.signal_group import Bucket
+from pipeline.store.clock_map import ENDLESS_NS, ClockMap
+from pipeline.store.excerpt import StoredBlock, copy_stored_block
+from pipeline.store.kernels.signal_group import BUCKET_SAMPLES, EVENLY_SPACED, Bucket
 from pipeline.store.query.spans import Span
 from pipeline.store.query.view import Columns
 from pipeline.store.track_view import RingView
-from pipeline.store.excerpt import excerpt
-
 
 _BUCKET_WORDS = len(Bucket.dtype.names or ())
 MAX_COARSE_ROWS = 16384
@@ -146,7 +140,9 @@ def _timed_rows(found: StoredBlock, clock: ClockMap, first: int, end: int) -> tu
     ):
         rows[field] = blocks["first_ns"] + (places * blocks["step_ns"] + 0.5).astype(np.int64)
         rows[field, is_stamped] = found.stamps_ns[stamps[is_stamped]]
-    breakpoints = clock.breakpoints[clock.breakpoints["stream_ns"].searchsorted(rows[r.FIRST_NS], "right") - 1]
+    breakpoints = clock.breakpoints[
+        clock.breakpoints["stream_ns"].searchsorted(rows[r.FIRST_NS], "right") - 1
+    ]
     rows[r.ORIGIN_NS] = np.where(is_stamped, 0, blocks["first_ns"] - breakpoints["shift_ns"])
     rows[r.ANCHOR_PRODUCER_NS] = breakpoints["stream_ns"] - breakpoints["shift_ns"]
     rows[r.ANCHOR_WALL_NS] = breakpoints["wall_ns"]

@@ -6,49 +6,41 @@ still lacks. It then writes a block of the oldest.
 """
 
 from __future__ import annotations
+
 import time
-from collections import Counter
-from collections import defaultdict
-from collections.abc import Callable
-from collections.abc import Collection
-from collections.abc import Iterator
-from collections.abc import Mapping
-from dataclasses import dataclass
-from dataclasses import field
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
+
 import numpy as np
+
 from pipeline.archive import rows as r
-from pipeline.archive.blocks import DiskBlock
-from pipeline.archive.blocks import block_of_rings
-from pipeline.archive.blocks import coarse_block
+from pipeline.archive.blocks import DiskBlock, block_of_rings, coarse_block
 from pipeline.archive.disk_view import DiskView
-from pipeline.archive.layout import RUN_FILE
-from pipeline.archive.layout import GroupKey
-from pipeline.archive.layout import RunInfo
-from pipeline.archive.layout import SignalRecord
-from pipeline.archive.layout import SourceName
-from pipeline.archive.layout import run_directories
-from pipeline.archive.layout import run_directory
-from pipeline.archive.layout import save
-from pipeline.archive.layout import source_directory
+from pipeline.archive.layout import (
+    RUN_FILE,
+    GroupKey,
+    RunInfo,
+    SignalRecord,
+    SourceName,
+    run_directories,
+    run_directory,
+    save,
+    source_directory,
+)
 from pipeline.archive.segment import DamageError
 from pipeline.archive.source_reader import SourceReader
-from pipeline.archive.writer import SEGMENT_BYTES
-from pipeline.archive.writer import RunWriter
-from pipeline.archive.writer import mend
-from pipeline.protocol.results import STREAM_END
-from pipeline.protocol.results import StreamPosition
+from pipeline.archive.writer import SEGMENT_BYTES, RunWriter, mend
+from pipeline.protocol.results import STREAM_END, StreamPosition
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.kernels.signal_group import BUCKET_SAMPLES
-from pipeline.store.query.spans import Span
-from pipeline.store.query.spans import whole_spans
-from pipeline.store.query.view import GoneError
-from pipeline.store.query.view import Place
+from pipeline.store.query.spans import Span, whole_spans
+from pipeline.store.query.view import GoneError, Place
 from pipeline.store.reader import StoreReader
 from pipeline.store.track_view import RingView
 from pipeline.wire.udps import decode_config
-
 
 BLOCK_BYTES = 8 * 2**20
 """Large enough that Python's share is small; small enough to stay in the processor's cache."""

@@ -6,43 +6,40 @@ needs its files.
 """
 
 from __future__ import annotations
+
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from dataclasses import replace
-from itertools import pairwise
-from itertools import zip_longest
+from dataclasses import dataclass, replace
+from itertools import pairwise, zip_longest
 from pathlib import Path
-from typing import Any
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
 from cachetools import TTLCache
+
 from pipeline.archive import batches
 from pipeline.archive.disk_view import DiskView
-from pipeline.archive.layout import END_FILE
-from pipeline.archive.layout import LEVELS
-from pipeline.archive.layout import RUN_FILE
-from pipeline.archive.layout import SAMPLES
-from pipeline.archive.layout import GroupKey
-from pipeline.archive.layout import RunEnd
-from pipeline.archive.layout import RunInfo
-from pipeline.archive.layout import SegmentName
-from pipeline.archive.layout import SignalRecord
-from pipeline.archive.layout import SourceName
-from pipeline.archive.layout import load
-from pipeline.archive.layout import segment_names
-from pipeline.archive.segment import Level
-from pipeline.archive.segment import Part
-from pipeline.archive.segment import Segment
+from pipeline.archive.layout import (
+    END_FILE,
+    LEVELS,
+    RUN_FILE,
+    SAMPLES,
+    GroupKey,
+    RunEnd,
+    RunInfo,
+    SegmentName,
+    SignalRecord,
+    SourceName,
+    load,
+    segment_names,
+)
+from pipeline.archive.segment import Level, Part, Segment
 from pipeline.errors import PipelineError
 from pipeline.store.catalog import GroupPlan
-from pipeline.store.clock_map import ENDLESS_NS
-from pipeline.store.clock_map import WallClock
+from pipeline.store.clock_map import ENDLESS_NS, WallClock
 from pipeline.store.query.spans import Span
-from pipeline.store.query.view import GoneError
-from pipeline.store.query.view import HoleError
-
+from pipeline.store.query.view import GoneError, HoleError
 
 SETTLED_NS = 2 * 10**9
 """A folder's time is coarse, so a change just after it was listed might not show."""

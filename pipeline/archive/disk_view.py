@@ -4,37 +4,28 @@ Its stream time is wall time itself. Where raw samples have been evicted, the su
 """
 
 from __future__ import annotations
-from bisect import bisect_left
-from bisect import bisect_right
-from collections.abc import Callable
-from collections.abc import Iterator
-from collections.abc import Sequence
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
+
 from pipeline.archive import rows as r
 from pipeline.archive import summaries
-from pipeline.archive.blocks import DiskBlock
-from pipeline.archive.blocks import Samples
+from pipeline.archive.blocks import DiskBlock, Samples
 from pipeline.archive.layout import RunInfo
-from pipeline.archive.segment import Batch
-from pipeline.archive.segment import Level
+from pipeline.archive.segment import Batch, Level
 from pipeline.archive.summaries import Summaries
-from pipeline.native.records import Int64s
-from pipeline.native.records import zeros
-from pipeline.store.catalog import GroupPlan
-from pipeline.store.catalog import StoredSignal
+from pipeline.native.records import Int64s, zeros
+from pipeline.store.catalog import GroupPlan, StoredSignal
 from pipeline.store.clock_map import ENDLESS_NS
-from pipeline.store.kernels.signal_group import Bucket
-from pipeline.store.kernels.signal_group import Cell
-from pipeline.store.kernels.signal_group import GapRow
-from pipeline.store.query.view import Columns
-from pipeline.store.query.view import Place
-from pipeline.store.query.view import View
-from pipeline.store.track_view import COPY_SAMPLES
+from pipeline.store.kernels.signal_group import Bucket, Cell, GapRow
+from pipeline.store.query.view import Columns, Place, View
 from pipeline.store.track_view import COPY_SAMPLES
 
 

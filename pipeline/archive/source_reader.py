@@ -1,38 +1,24 @@
 """All that an archive holds of one source, while the recorder may be writing and evicting."""
 
 from __future__ import annotations
+
 import itertools
 import math
 import sys
 import threading
 import time
-from collections.abc import Callable
-from collections.abc import Iterable
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from dataclasses import field
+from dataclasses import dataclass, field
 from pathlib import Path
 from weakref import WeakValueDictionary
-from pipeline.archive.disk_run import SETTLED_NS
-from pipeline.archive.disk_run import DiskRun
-from pipeline.archive.disk_run import LazyDiskView
-from pipeline.archive.disk_run import ListedRun
-from pipeline.archive.disk_run import RunSignals
-from pipeline.archive.disk_run import drop_idle_runs
-from pipeline.archive.layout import RUN_FILE
-from pipeline.archive.layout import SAMPLES
-from pipeline.archive.layout import RunInfo
-from pipeline.archive.layout import load
-from pipeline.archive.layout import run_directories
+
+from pipeline.archive.disk_run import SETTLED_NS, DiskRun, LazyDiskView, ListedRun, RunSignals, drop_idle_runs
+from pipeline.archive.layout import RUN_FILE, SAMPLES, RunInfo, load, run_directories
 from pipeline.errors import PipelineError
 from pipeline.store.catalog import GroupPlan
-from pipeline.store.query.spans import Span
-from pipeline.store.query.spans import copies_together
-from pipeline.store.query.spans import outside
-from pipeline.store.query.spans import split_runs
+from pipeline.store.query.spans import Span, copies_together, outside, split_runs
 from pipeline.store.query.view import GoneError
-
 
 FRESH_S, ROUGH_S = 0.25, 2.0
 """How old a listing may be. What each live frame asks for needs only a rough one."""

@@ -1,22 +1,15 @@
-
 import numpy as np
 import pytest
+
 from pipeline.archive import copier
 from pipeline.archive.blocks import block_of_rings
-from pipeline.archive.layout import LEVELS
-from pipeline.archive.layout import SAMPLES
+from pipeline.archive.layout import LEVELS, SAMPLES
 from pipeline.archive.rows import GAP
 from pipeline.protocol.results import Gap
 from pipeline.store.kernels.breakpoints import OVERLAPPING_EPOCH
 from pipeline.store.kernels.signal_group import LOSS
 from pipeline.store.writer import MAX_FROZEN
-from tests.store.rig import EVERYTHING
-from tests.store.rig import MIB
-from tests.store.rig import assert_ramp
-from tests.store.rig import group_plan
-from tests.store.rig import time_of
-from tests.store.rig import track
-
+from tests.store.rig import EVERYTHING, MIB, assert_ramp, group_plan, time_of
 
 SHORT = {"allowance_bytes": 8 * MIB, "window_s": 0.001, "signal_bytes": 400_000}
 

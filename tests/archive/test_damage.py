@@ -4,17 +4,15 @@ import gc
 import json
 import os
 import resource
+
 import numpy as np
 import pytest
+
 import pipeline
 from pipeline import PipelineError
-from pipeline.archive.layout import LEVELS
-from pipeline.archive.layout import SAMPLES
+from pipeline.archive.layout import LEVELS, SAMPLES
 from pipeline.archive.source_reader import SourceReader
-from tests.store.rig import EVERYTHING
-from tests.store.rig import assert_ramp
-from tests.store.rig import time_of
-
+from tests.store.rig import EVERYTHING, assert_ramp, time_of
 
 BATCH, BATCHES = 2000, 6
 

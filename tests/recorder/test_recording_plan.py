@@ -1,16 +1,12 @@
 """Which samples a recording takes, and what it does on a disk that has failed, with no process."""
 
 import numpy as np
-from pipeline.archive.layout import SAMPLES
-from pipeline.archive.layout import GroupKey
+
+from pipeline.archive.layout import SAMPLES, GroupKey
 from pipeline.recorder import disk
-from pipeline.recorder.recording_plan import progress_of
-from pipeline.recorder.recording_plan import wanted
-from pipeline.recorder.recording_plan import wanted_of_earlier_run
+from pipeline.recorder.recording_plan import progress_of, wanted, wanted_of_earlier_run
 from pipeline.store.query.spans import whole_spans
 from pipeline.store.track_view import RingView
-
-
 from tests.archive.conftest import disk_of  # noqa: F401
 from tests.store.conftest import open_ramp, open_rig, segment_name  # noqa: F401
 from tests.store.rig import EVERYTHING, assert_ramp, time_of
