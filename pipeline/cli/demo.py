@@ -12,8 +12,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pipeline.cli import terminal
 from pipeline.cli.options import Bind, HubPort, Memory, RunDir
 from pipeline.cli.source_options import parse_source
+from pipeline.cli.status import sources_page
 from pipeline.errors import HubUnavailableError, PipelineError
 
 if TYPE_CHECKING:
@@ -56,7 +58,7 @@ def demo(port: HubPort = None, bind: Bind = None, run_dir: RunDir = None, memory
         memory_bytes=memory,
         history_bytes=HISTORY_BYTES,
     )
-    reserved_bytes = len(STREAMS) * SIMULATOR_BYTES + (0 if _viewer_obstacle() else VIEWER_BYTES)
+    reserved_bytes = len(STREAMS) * SIMULATOR_BYTES + (0 if _why_no_viewer() else VIEWER_BYTES)
     stop = StopRequest()
     with Launcher(instance, replace(configuration, reserved_bytes=reserved_bytes)) as launcher:
         simulators = {
@@ -66,7 +68,7 @@ def demo(port: HubPort = None, bind: Bind = None, run_dir: RunDir = None, memory
             for stream, udp_port in udp_ports.items()
         }
 
-        def going() -> bool:
+        def is_running() -> bool:
             for stream, simulator in simulators.items():
                 if (simulator.poll() or 0) > 0:
                     reason = last_log_line(launcher.instance.log_path(stream)).removeprefix("Error: ")
@@ -76,10 +78,11 @@ def demo(port: HubPort = None, bind: Bind = None, run_dir: RunDir = None, memory
         if not bring_up(launcher, stop):
             return
         say(f"The demo starts afresh each time: its next start deletes all that it keeps in {data_dir}.")
-        _declare_profile(launcher)
-        if obstacle := _show_viewer(launcher, going):
+        _declare_vector(launcher)
+        obstacle = _show_viewer(launcher, is_running)
+        if obstacle:
             say(f"No window: {obstacle}. Ctrl-C ends the demo.")
-            _show_table(launcher, going)
+            _show_table(launcher, is_running)
 
 
 def _clear(instance: Instance, data_dir: Path) -> None:
@@ -101,8 +104,8 @@ def _free_udp_ports(count: int) -> list[int]:
         return [probe.getsockname()[1] for probe in probes]
 
 
-def _declare_profile(launcher: Launcher) -> None:
-    """On the wire, a profile looks like a burst of samples."""
+def _declare_vector(launcher: Launcher) -> None:
+    """On the wire, a vector looks like a burst of samples."""
     from pipeline.bus.client import request
     from pipeline.protocol.messages import Done, SetLayout
     from pipeline.protocol.settings import SignalLayout
@@ -111,7 +114,7 @@ def _declare_profile(launcher: Launcher) -> None:
     request(launcher.instance, SetLayout(entry=entry), Done)
 
 
-def _viewer_obstacle() -> str | None:
+def _why_no_viewer() -> str | None:
     if not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
         return "there is no display"
     if not (find_spec("PyQt6") and find_spec("vispy")):
@@ -119,12 +122,13 @@ def _viewer_obstacle() -> str | None:
     return None
 
 
-def _show_viewer(launcher: Launcher, going: Callable[[], bool]) -> str | None:
+def _show_viewer(launcher: Launcher, is_running: Callable[[], bool]) -> str | None:
     """Returns None when the demo is over, or else why there is no window."""
     from pipeline.cli.foreground import say
     from pipeline.control.launcher import last_log_line
 
-    if obstacle := _viewer_obstacle():
+    obstacle = _why_no_viewer()
+    if obstacle:
         return obstacle
     say("Opening the viewer. Closing its window, or Ctrl-C, ends the demo.")
     # A copy, since the window saves its session at the end.
@@ -133,7 +137,7 @@ def _show_viewer(launcher: Launcher, going: Callable[[], bool]) -> str | None:
     arguments = f"--run-dir={launcher.instance.run_dir}", f"--config={session}"
     viewer = launcher.start_module("viewer", "pipeline.cli", "view", *arguments)
     while viewer.poll() is None:
-        if not going():
+        if not is_running():
             return None
     if viewer.returncode == 0:
         return None
@@ -141,21 +145,20 @@ def _show_viewer(launcher: Launcher, going: Callable[[], bool]) -> str | None:
     return f"the viewer failed ({last_log_line(log) or f'exit status {viewer.returncode}'}); see {log}"
 
 
-def _show_table(launcher: Launcher, going: Callable[[], bool]) -> None:
+def _show_table(launcher: Launcher, is_running: Callable[[], bool]) -> None:
     from rich.live import Live
 
-    from pipeline.cli import tables
     from pipeline.control.status import read_status
 
-    console = tables.console()
+    console = terminal.console()
     due_s = 0.0
     with Live(console=console, auto_refresh=False) as live:
-        while going():
+        while is_running():
             if time.monotonic() < due_s:
                 continue
             due_s = time.monotonic() + (TERMINAL_REFRESH_S if console.is_interactive else LOG_REFRESH_S)
             with suppress(HubUnavailableError):  # supervisord is being revived, or is stopping.
-                page = tables.sources_page(read_status(launcher.instance))
+                page = sources_page(read_status(launcher.instance))
                 if console.is_interactive:
                     live.update(page, refresh=True)
                 else:

@@ -57,7 +57,8 @@ def warn(line: str) -> None:
 
 
 def warn_if_deaf(source: SourceSettings) -> None:
-    if note := source.kind.unreachable_note:
+    note = source.kind.unreachable_note
+    if note:
         warn(f"{source.label}: {note}")
 
 
@@ -144,6 +145,7 @@ def _warm_kernels(launcher: Launcher, stop: StopRequest) -> None:
         while any(compiler.poll() is None for compiler in compilers.values()) and not stop:
             progress.update(f"Compiling, {time.monotonic() - started_s:.0f} s")
             time.sleep(POLL_S)
-    if not stop and (failed := [role for role, compiler in compilers.items() if compiler.returncode]):
+    failed = [role for role, compiler in compilers.items() if compiler.returncode]
+    if failed and not stop:
         reason = last_log_line(launcher.instance.log_path(f"warmup-{failed[0]}"))
         warn(f"the kernels were not compiled ({reason}), so each process will start slowly")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from pipeline.cli import record, shots, source, trigger
-from pipeline.cli.debug import main as debug
+from pipeline.cli.debug import commands as debug
 from pipeline.cli.demo import demo
 from pipeline.cli.doctor.command import doctor
 from pipeline.cli.down import down
@@ -53,7 +53,7 @@ def _options(
     pass
 
 
-def with_command(arguments: list[str]) -> list[str]:
+def _with_command(arguments: list[str]) -> list[str]:
     """StreamHub has flags but no commands, and `streamhub -cfg FILE` must go on working."""
     if not arguments:
         return ["--help"]
@@ -62,4 +62,4 @@ def with_command(arguments: list[str]) -> list[str]:
 
 
 def main() -> None:
-    run_program(app, "streamhub", with_command(sys.argv[1:]))
+    run_program(app, "streamhub", _with_command(sys.argv[1:]))

@@ -21,7 +21,7 @@ _SIZE_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 _MIN_MEMORY_BYTES = 8 * 2**20
 _MIN_DISK_BYTES = 2**16
 """So that a number whose unit was forgotten is refused."""
-_MAX_BYTES = 2**53
+_MAX_SIZE_BYTES = 2**53
 LONGEST_S = 1e9
 """A longer wait would overflow a timer."""
 
@@ -33,13 +33,15 @@ def _size_bytes(text: str) -> int:
 
 
 def parse_memory(text: str) -> int:
-    if not _MIN_MEMORY_BYTES <= (size_bytes := _size_bytes(text)) <= _MAX_BYTES:
+    size_bytes = _size_bytes(text)
+    if not _MIN_MEMORY_BYTES <= size_bytes <= _MAX_SIZE_BYTES:
         raise typer.BadParameter(f"{text!r} is not a size of 8M or more, such as 512M or 2G")
     return size_bytes
 
 
 def parse_disk_budget(text: str) -> int:
-    if (size_bytes := _size_bytes(text)) and not _MIN_DISK_BYTES <= size_bytes <= _MAX_BYTES:
+    size_bytes = _size_bytes(text)
+    if size_bytes and not _MIN_DISK_BYTES <= size_bytes <= _MAX_SIZE_BYTES:
         raise typer.BadParameter(f"{text!r} is not 0 or a size of 64K or more, such as 512M or 20G")
     return size_bytes
 

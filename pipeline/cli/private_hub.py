@@ -36,7 +36,9 @@ _READY = "ready"
 """The owner's one line of answer, unless that is the reason why there is no hub."""
 
 
-class Order(Model):
+class HubRequest(Model):
+    """The hub that the window's process wants. It is sent to the owner as one line of JSON."""
+
     sources: tuple[SourceSettings, ...]
     is_host_typed: bool
     """If so, an unknown host is refused. One from a file is waited for."""
@@ -46,7 +48,7 @@ class Order(Model):
 
 
 @contextmanager
-def private_hub(order: Order) -> Iterator[Path]:
+def private_hub(wanted: HubRequest) -> Iterator[Path]:
     """Yields the run directory once the hub is ready."""
     ours, theirs = socket.socketpair()
     run_dir = Path(tempfile.mkdtemp(prefix="streamhub-private-"))
@@ -61,7 +63,7 @@ def private_hub(order: Order) -> Iterator[Path]:
             )
         answer = ""
         with suppress(ConnectionError), ours.makefile(encoding="utf-8") as answers:
-            ours.sendall(order.model_dump_json().encode() + b"\n")
+            ours.sendall(wanted.model_dump_json().encode() + b"\n")
             answer = answers.readline().strip()
         if answer != _READY:
             raise PipelineError(answer or "the pipeline was stopped while it was starting")
@@ -76,33 +78,35 @@ def private_hub(order: Order) -> Iterator[Path]:
         shutil.rmtree(run_dir, ignore_errors=True)
 
 
-def _own(instance: Instance, peer: socket.socket) -> None:
+def _run_hub(instance: Instance, peer: socket.socket) -> None:
     stop = StopRequest()
-    with peer.makefile("rb") as orders:
-        if not (line := orders.readline()).endswith(b"\n"):
-            return
+    with peer.makefile("rb") as lines:
+        line = lines.readline()
+    if not line.endswith(b"\n"):
+        return
     threading.Thread(target=_stop_at_end, args=(peer, stop), daemon=True).start()
-    order = Order.model_validate_json(line)
-    with Launcher(instance, _configuration(instance, order), has_gateway=False) as launcher:
-        if running := bring_up(launcher, stop):
-            for entry in order.layouts:
+    wanted = HubRequest.model_validate_json(line)
+    with Launcher(instance, _configuration(instance, wanted), has_gateway=False) as launcher:
+        running = bring_up(launcher, stop)
+        if running:
+            for entry in wanted.layouts:
                 request(instance, SetLayout(entry=entry), Done)
             _answer(peer, _READY)
         while running:
             running = keep_up(launcher, stop)
 
 
-def _configuration(instance: Instance, order: Order) -> Configuration:
+def _configuration(instance: Instance, wanted: HubRequest) -> Configuration:
     data = DataDirectory(instance.run_dir / "streamhub-data")
     settings = HubSettings(
-        sources=order.sources,
-        ring_max_bytes=order.ring_max_bytes,
+        sources=wanted.sources,
+        ring_max_bytes=wanted.ring_max_bytes,
         data_dir=str(data.path),
         sources_file=str(data.sources_file),
     )
-    flag_hosts = frozenset(source.host for source in order.sources if order.is_host_typed)
+    flag_hosts = frozenset(source.host for source in wanted.sources if wanted.is_host_typed)
     return Configuration(
-        settings, calibration=order.calibrations, flag_hosts=flag_hosts, reserved_bytes=WINDOW_OPENING_BYTES
+        settings, calibration=wanted.calibrations, flag_hosts=flag_hosts, reserved_bytes=WINDOW_OPENING_BYTES
     )
 
 
@@ -120,7 +124,7 @@ def _answer(peer: socket.socket, line: str) -> None:
 def main() -> None:
     instance, peer = Instance(sys.argv[1]), socket.socket(fileno=os.dup(sys.stdin.fileno()))
     try:
-        _own(instance, peer)
+        _run_hub(instance, peer)
     except (PipelineError, OSError) as error:
         _answer(peer, str(error))
     finally:

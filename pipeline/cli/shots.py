@@ -1,13 +1,23 @@
 """`streamhub shots list|keep|keep-all|number|label|pin|unpin|delete|path`."""
 
+from __future__ import annotations
+
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pipeline.cli.options import Json, RunDir, Token, Url, connect_to, naming_flags
+from pipeline.cli.terminal import local_time, plain, print_json, show, stack, table
 from pipeline.errors import PipelineError
 from pipeline.text import printable
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from rich.console import RenderableType
+
+    from pipeline.protocol.recorder import RecorderState, ShotInfo
 
 app = typer.Typer(help="Keep a running hub's captures on disk, and manage them.")
 
@@ -18,14 +28,12 @@ Trigger = Annotated[str, typer.Option("--trigger", "--name", help="Which trigger
 @app.command("list")
 def list_shots(json: Json = False, url: Url = None, token: Token = None, run_dir: RunDir = None) -> None:
     """Show the shots, oldest first."""
-    from pipeline.cli import recorder_tables, tables
-
     with connect_to(url, token, run_dir) as hub:
         shots = hub.shots().list()
     if json:
-        tables.print_json([shot.model_dump() for shot in shots])
+        print_json([shot.model_dump() for shot in shots])
     else:
-        tables.show(recorder_tables.shots_page(shots))
+        show(_shots_page(shots))
 
 
 @app.command()
@@ -74,14 +82,13 @@ def set_number(
     run_dir: RunDir = None,
 ) -> None:
     """Say how shots are numbered or, with no argument, show that."""
-    from pipeline.cli.recorder_tables import numbering
-
     if number is not None and signal is not None:
         raise PipelineError("give a number or --signal, not both")
     with connect_to(url, token, run_dir) as hub:
-        if (source := signal if number is None else number) is not None:
+        source = signal if number is None else number
+        if source is not None:
             hub.shots().number_from(source)
-        print(printable(numbering(hub.recorder().status())))
+        print(printable(numbering_text(hub.recorder().status())))
 
 
 @app.command("label")
@@ -123,3 +130,24 @@ def path(shot: Shot, url: Url = None, token: Token = None, run_dir: RunDir = Non
     """Print a shot's folder, for `streamhub view` or `streamhub export`."""
     with connect_to(url, token, run_dir) as hub:
         print(printable(hub.shots().path(shot)))
+
+
+def numbering_text(state: RecorderState) -> str:
+    if state.number_signal:
+        return f"Shots are numbered by {state.number_signal}."
+    return f"The next shot is {state.next_number}."
+
+
+def _shots_page(shots: Sequence[ShotInfo]) -> RenderableType:
+    if not shots:
+        return plain("No shots. Keep a capture with `streamhub shots keep`.")
+    rows = (
+        [
+            *map(plain, (shot.name, local_time(shot.capture.time_ns), shot.capture.trigger)),
+            plain(", ".join(filter(None, ("writing" * (shot.state == "writing"), "pinned" * shot.pinned)))),
+            *map(plain, (shot.label, f"{shot.settings.window_s:g} s", f"{shot.size_bytes / 2**20:,.1f}")),
+        ]
+        for shot in shots
+    )
+    notes = (plain(f"{shot.name}: {note}", "yellow") for shot in shots for note in shot.notes)
+    return stack(table(("Shot", "Time", "Trigger", "State", "Label"), ("Window", "MiB"), rows), *notes)

@@ -85,14 +85,15 @@ def remove(source: Annotated[str, typer.Argument(help="Its id or label.")], run_
 @app.command("list")
 def list_sources(json: Json = False, run_dir: RunDir = None) -> None:
     """Show each source's state, rates and losses."""
-    from pipeline.cli import tables
+    from pipeline.cli.status import sources_page
+    from pipeline.cli.terminal import print_json, show
     from pipeline.control.status import find_hub, read_status
 
     hub = read_status(find_hub(run_dir))
     if json:
-        tables.print_json([source.model_dump() for source in hub.sources])
+        print_json([source.model_dump() for source in hub.sources])
     else:
-        tables.show(tables.sources_page(hub))
+        show(sources_page(hub))
 
 
 @app.command()

@@ -1,18 +1,30 @@
-"""`streamhub trigger set|arm|disarm|force|stop|resume|lock|unlock|remove|list|wait|last`."""
+"""`streamhub trigger`: setting and arming triggers, their table, and captures as figures or a file."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from pipeline.cli.options import Json, RunDir, Token, Url, connect_to, parse_bits, parse_duration, quantity
+from pipeline.cli.terminal import plain, print_json, show, stack, table
 from pipeline.errors import PipelineError
-from pipeline.quantities import parse_number
+from pipeline.quantities import parse_number, with_unit
 
 if TYPE_CHECKING:
+    from rich.console import RenderableType
+
     from pipeline.client.hub import Hub
-    from pipeline.client.trigger import Trigger
+    from pipeline.client.trigger import Capture, Trigger
+    from pipeline.protocol.results import Measurement
+    from pipeline.protocol.triggers import TriggerSettings, TriggerStatus
+
 
 app = typer.Typer(help="Set, arm and read a running hub's triggers.")
 
@@ -35,6 +47,7 @@ Signals = Annotated[
 Output = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Save the samples as a new numpy .npz file.")
 ]
+NPZ_FORMAT = 1
 
 
 def _seconds(text: str) -> Any:
@@ -52,7 +65,7 @@ def _parse_level(flag: str, text: str | None, unit: str) -> float | None:
         raise typer.BadParameter(str(error), param_hint=repr(flag)) from None
 
 
-def _raw_unit(hub: "Hub", key: str | None) -> str:
+def _raw_unit(hub: Hub, key: str | None) -> str:
     """Empty if the hub does not know the signal yet."""
     from pipeline.client.keys import resolve_known
 
@@ -108,7 +121,6 @@ def set_trigger(
     """Replace a trigger's settings, or make a trigger."""
     from pydantic import ValidationError
 
-    from pipeline.cli import tables, trigger_tables
     from pipeline.protocol.triggers import TriggerSettings
     from pipeline.runtime.validation import explain
 
@@ -153,18 +165,17 @@ def set_trigger(
             trigger.lock()
         status = trigger.status()
         keys = (each.signal for each in (status.settings, status.settings.qualifier) if each)
-        tables.show(trigger_tables.triggers_page([status], {key: _raw_unit(hub, key) for key in keys}))
+        show(triggers_page([status], {key: _raw_unit(hub, key) for key in keys}))
 
 
-def _add_plain_command(command: str, summary: str, act: Callable[["Trigger"], object]) -> None:
+def _add_plain_command(command: str, summary: str, act: Callable[[Trigger], object]) -> None:
     @app.command(command, help=summary)
     def run(name: Name = "default", url: Url = None, token: Token = None, run_dir: RunDir = None) -> None:
-        from pipeline.cli import tables, trigger_tables
-
         with connect_to(url, token, run_dir) as hub:
             act(hub.trigger(name))
-            if statuses := [status for status in hub.triggers() if status.name == name]:
-                tables.show(trigger_tables.triggers_page(statuses))
+            statuses = [status for status in hub.triggers() if status.name == name]
+            if statuses:
+                show(triggers_page(statuses))
 
 
 _add_plain_command("arm", "Watch the samples that arrive from now on.", lambda trigger: trigger.arm())
@@ -180,14 +191,12 @@ _add_plain_command("remove", "Forget a trigger and its capture.", lambda trigger
 @app.command("list")
 def list_triggers(json: Json = False, url: Url = None, token: Token = None, run_dir: RunDir = None) -> None:
     """Show each trigger's settings and state."""
-    from pipeline.cli import tables, trigger_tables
-
     with connect_to(url, token, run_dir) as hub:
         statuses = hub.triggers()
     if json:
-        tables.print_json([status.model_dump() for status in statuses])
+        print_json([status.model_dump() for status in statuses])
     else:
-        tables.show(trigger_tables.triggers_page(statuses))
+        show(triggers_page(statuses))
 
 
 @app.command()
@@ -196,9 +205,7 @@ def wait(
         bool, typer.Option("--arm", help="Arm first, with no moment in which to miss it.")
     ] = False,
     force: Annotated[bool, typer.Option("--force", help="Force a capture first.")] = False,
-    timeout: Annotated[
-        float | None, typer.Option(metavar="TIME", parser=parse_duration, help="Fail after this long.")
-    ] = None,
+    timeout: Annotated[float | None, _seconds("Fail after this long.")] = None,
     signals: Signals = None,
     output: Output = None,
     json: Json = False,
@@ -208,9 +215,7 @@ def wait(
     run_dir: RunDir = None,
 ) -> None:
     """Wait for the next capture, and measure its signals."""
-    from pipeline.cli.capture_output import check_free, present
-
-    check_free(output)
+    _check_free(output)
     with connect_to(url, token, run_dir) as hub:
         trigger = hub.trigger(name)
         trigger.status()  # So that a misspelt name is refused now, and not waited on for ever.
@@ -222,7 +227,7 @@ def wait(
             capture = trigger.wait(timeout, signals)
         except TimeoutError as error:
             raise PipelineError(str(error)) from None
-        present(hub, capture, output, as_json=json)
+        _show_capture(hub, capture, output, as_json=json)
 
 
 @app.command()
@@ -236,10 +241,153 @@ def last(
     run_dir: RunDir = None,
 ) -> None:
     """Measure the signals of the capture that the hub holds."""
-    from pipeline.cli.capture_output import check_free, present
-
-    check_free(output)
+    _check_free(output)
     with connect_to(url, token, run_dir) as hub:
-        if (capture := hub.trigger(name).last(signals)) is None:
+        capture = hub.trigger(name).last(signals)
+        if capture is None:
             raise PipelineError(f"trigger {name!r} has no capture yet; see `streamhub trigger wait`")
-        present(hub, capture, output, as_json=json)
+        _show_capture(hub, capture, output, as_json=json)
+
+
+def triggers_page(
+    statuses: Sequence[TriggerStatus], units: Mapping[str, str] | None = None
+) -> RenderableType:
+    """`units` are those of the levels, by key."""
+    rows = (
+        [
+            *map(
+                plain,
+                (
+                    status.name,
+                    _trigger_state(status),
+                    status.settings.mode,
+                    _event_text(status.settings, units or {}),
+                ),
+            ),
+            *map(plain, (f"{status.settings.window_s:g} s", f"{status.settings.pre_percent:g} %")),
+            plain(f"{status.capture_count:,}"),
+        ]
+        for status in statuses
+    )
+    notes = (plain(f"{status.name}: {note}", "yellow") for status in statuses for note in status.notes)
+    return stack(table(("Trigger", "State", "Mode", "Event"), ("Window", "Pre", "Captures"), rows), *notes)
+
+
+def _trigger_state(status: TriggerStatus) -> str:
+    filling = (
+        f"filling {status.buffer_fill:.0%}" if status.state == "armed" and status.buffer_fill < 1 else ""
+    )
+    return ", ".join(
+        filter(None, (status.state, filling, "stopped" * status.stopped, "locked" * status.locked))
+    )
+
+
+def _event_text(settings: TriggerSettings, units: Mapping[str, str]) -> str:
+    def level(value: float, key: str = settings.signal) -> str:
+        return with_unit(f"{value:g}", units.get(key, ""))
+
+    if not settings.signal:
+        return "none set"
+    levels = f"{settings.threshold:g} to {level(settings.upper_level)}"
+    pattern = settings.mask if settings.pattern is None else settings.pattern
+    words = [
+        settings.signal,
+        {
+            "window": f"{settings.crossing}s {levels}",
+            "runt": f"runt, {settings.edge}, {levels}",
+            "slope": f"slope, {settings.edge}, {levels}",
+            "mask": f"& {settings.mask:#x} = {pattern:#x}, {settings.edge}",
+            "start": "starts",
+        }.get(settings.kind, f"{settings.kind}, {settings.edge}, at {level(settings.threshold)}"),
+        f">= {settings.longer_s:g} s" if settings.longer_s else "",
+        f"<= {settings.shorter_s:g} s" if settings.shorter_s else "",
+    ]
+    qualifier = settings.qualifier
+    if qualifier:
+        words += [
+            f"while {qualifier.signal}",
+            "" if qualifier.above is None else f"> {level(qualifier.above, qualifier.signal)}",
+            "" if qualifier.below is None else f"< {level(qualifier.below, qualifier.signal)}",
+        ]
+    return " ".join(filter(None, words))
+
+
+def _check_free(output: Path | None) -> None:
+    """Before the wait, since the event may not come twice."""
+    if output and os.path.lexists(output):
+        raise PipelineError(f"{output} exists already; choose another --output")
+    if output and not os.access(output.parent, os.W_OK | os.X_OK):
+        raise PipelineError(f"cannot write in {output.parent}; choose another --output")
+
+
+def _show_capture(hub: Hub, capture: Capture, output: Path | None, *, as_json: bool) -> None:
+    if output:
+        _save_capture(capture, output)
+    measured = {key: _measured(hub, capture, key) for key in capture}
+    if as_json:
+        fields = ("number", "cause", "time_ns", "start_ns", "stop_ns", "summaries_only")
+        print_json(
+            {name: getattr(capture, name) for name in fields}
+            | {"missing": [span.model_dump() for span in capture.missing]}
+            | {"signals": {key: _finite_or_none(each) for key, each in measured.items()}}
+        )
+    else:
+        show(_capture_page(capture, measured))
+
+
+def _measured(hub: Hub, capture: Capture, key: str) -> Measurement:
+    """A slow signal's trace may be its last value from before the window."""
+    start_ns = min([capture.start_ns, *capture[key].time_ns[:1].tolist()])
+    return hub.measure(capture.hub_keys[key], start_ns, capture.stop_ns)
+
+
+def _finite_or_none(measurement: Measurement) -> dict[str, Any]:
+    fields = asdict(measurement)
+    return {name: value if name == "gaps" or math.isfinite(value) else None for name, value in fields.items()}
+
+
+def _capture_page(capture: Capture, measured: dict[str, Measurement]) -> RenderableType:
+    from pipeline.protocol.triggers import lacks_of
+
+    def span(start_ns: int, stop_ns: int) -> str:
+        return f"{(start_ns - capture.time_ns) / 1e9:+g} to {(stop_ns - capture.time_ns) / 1e9:+g} s"
+
+    when = datetime.fromtimestamp(capture.time_ns / 1e9).astimezone().isoformat(" ")
+    rows = (
+        [
+            plain(key),
+            plain(f"{m.count:,}"),
+            *(plain(f"{v:.6g}") for v in (m.minimum, m.maximum, m.mean, m.rms)),
+        ]
+        for key, m in measured.items()
+    )
+    warnings = []
+    for lack in lacks_of(capture.missing):
+        where = f"{lack.subject(lack.source_id)} lacks {span(lack.start_ns, lack.stop_ns)}: {lack.cause}"
+        amount = f" ({lack.lacking_ns / 1e9:.3g} s in all, {lack.samples:,} samples)"
+        warnings.append(where + amount * (lack.samples > 0))
+    warnings += [f"{source_id} is held only as summaries" for source_id in capture.summaries_only]
+    return stack(
+        plain(
+            f"Capture {capture.number} ({capture.cause}) at {when}, {span(capture.start_ns, capture.stop_ns)}"
+        ),
+        table(("Signal",), ("Samples", "Min", "Max", "Mean", "RMS"), rows),
+        *(plain(warning, "yellow") for warning in warnings),
+    )
+
+
+def _save_capture(capture: Capture, output: Path) -> None:
+    from urllib.parse import quote
+
+    import numpy as np
+
+    arrays: dict[str, Any] = {"format": NPZ_FORMAT, "time_ns": capture.time_ns}
+    for key, trace in capture.items():
+        name = quote(key, safe=":[] ")  # It becomes a path in the archive.
+        arrays[f"{name}.time_ns"], arrays[f"{name}.values"] = trace.time_ns, trace.values
+        arrays[f"{name}.gaps_ns"] = np.array([(g.start_ns, g.stop_ns) for g in trace.gaps], np.int64).reshape(
+            -1, 2
+        )
+        arrays[f"{name}.resolution_ns"] = trace.resolution_ns
+    with output.open("xb") as file:
+        np.savez(file, **arrays)

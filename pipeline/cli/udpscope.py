@@ -22,7 +22,7 @@ from pipeline.cli.source_options import (
     TimeSignal,
     TimeUnit,
 )
-from pipeline.cli.window import check_window, load_session
+from pipeline.cli.view import check_window, load_session
 from pipeline.errors import PipelineError
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ def udpscope(
     A flag wins over the session file.
     """
     from pipeline.cli.foreground import warn_if_deaf
-    from pipeline.cli.private_hub import Order, private_hub
+    from pipeline.cli.private_hub import HubRequest, private_hub
     from pipeline.client.connect import connect
     from pipeline.viewer.model.state import StreamerAddress
 
@@ -113,14 +113,15 @@ def udpscope(
     given: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
     streamer = session.source or StreamerAddress()
     stock = MarteFlags(marte_cfg, sender, listen, time_signal, time_unit, counter_signal)
-    if not (sources := stock.sources(silence_s=silence)):
+    sources = stock.sources(silence_s=silence)
+    if not sources:
         streamer = replace(streamer, **given)
         sources = [_source(streamer)]
     elif given.keys() - {"silence_s"}:
         raise PipelineError("--marte-cfg goes with --listen, and not with a streamer's host, port or group")
     elif len(sources) == 1:
         sources = [sources[0].model_copy(update={"label": LABEL})]
-    order = Order(
+    wanted = HubRequest(
         sources=tuple(sources),
         is_host_typed=host is not None or bool(marte_cfg),
         ring_max_bytes=math.ceil(max_mpts * 1e6 * POINT_BYTES),
@@ -133,7 +134,7 @@ def udpscope(
 
     from pipeline.viewer.app import run
 
-    with private_hub(order) as run_dir:
+    with private_hub(wanted) as run_dir:
         title = f"UDPScope: {', '.join(source.addr for source in sources)}"
         # With several sources a name is not enough, so the window is as on any hub.
         sole = streamer if len(sources) == 1 else None

@@ -17,6 +17,7 @@ from pipeline.debug.protocol import (
     LOG_PORT_OFFSET,
     MAX_COMMAND_BYTES,
     TRACE_PORT_OFFSET,
+    Value,
 )
 from pipeline.debug.results import (
     BreakState,
@@ -27,7 +28,6 @@ from pipeline.debug.results import (
     SignalState,
     Status,
     TraceState,
-    Value,
     log_record,
     read_signals,
     read_status,

@@ -19,6 +19,9 @@ EVERYTHING = "*"
 TOO_MANY_CLIENTS = "too many clients"
 """The cause with which a full service's error begins."""
 
+Value = int | float | list["Value"] | None
+"""Integers are exact, floats may be NaN or infinite, and None is a value that the service does not give."""
+
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "<": operator.lt,
     "<=": operator.le,
@@ -47,3 +50,13 @@ def watch_peer(connection: socket.socket) -> None:
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 2)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, VANISHED_S * 1000)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+
+def spelt(value: Value, most_elements: int = 8) -> str:
+    """For people. A whole float has no `.0`, and a long array is cut short."""
+    if isinstance(value, list):
+        shown = [spelt(element, most_elements) for element in value[:most_elements]]
+        return f"[{', '.join(shown + ['...'] * (len(value) > most_elements))}]"
+    if isinstance(value, float):
+        return f"{value:.9g}"
+    return "" if value is None else str(value)

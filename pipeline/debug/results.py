@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, TypeVar, cast
 
-Value = int | float | list["Value"] | None
-"""Integers are exact, floats may be NaN or infinite, and None is a value that the service does not give."""
+from pipeline.debug.protocol import Value
+
 T = TypeVar("T")
 _MAX_TREE_DEPTH = 64
 _LEVELS = {
@@ -28,16 +28,6 @@ _LEVELS = {
     "critical": "FatalError",
 }
 _LOG_LINE = re.compile(r"(?:LOG[ |:]+)?\[?([A-Za-z]+)(?:\]|[ |:])[ |:]*(.*)", re.DOTALL)
-
-
-def spelt(value: Value, most_elements: int = 8) -> str:
-    """For people. A whole float has no `.0`, and a long array is cut short."""
-    if isinstance(value, list):
-        shown = [spelt(element, most_elements) for element in value[:most_elements]]
-        return f"[{', '.join(shown + ['...'] * (len(value) > most_elements))}]"
-    if isinstance(value, float):
-        return f"{value:.9g}"
-    return "" if value is None else str(value)
 
 
 @dataclass(frozen=True)

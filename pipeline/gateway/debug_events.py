@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from pipeline.debug.results import LogRecord, Node, SignalState, Status, spelt
+from pipeline.debug.protocol import spelt
+from pipeline.debug.results import LogRecord, Node, SignalState, Status
 from pipeline.gateway.events import RequestId, event, reply
 from pipeline.gateway.outbox import Message
 

@@ -1,11 +1,14 @@
-"""Mistakes that are found before any hub is touched."""
+"""The command line as a whole: its version, its speed, and mistakes that need no hub."""
 
+import subprocess
 import sys
+import tomllib
 
 import pytest
 
 from pipeline.cli.main import main
 from pipeline.cli.options import parse_memory
+from tests.store.forker import ROOT
 from tests.support.hub import refusal, streamhub
 
 
@@ -50,3 +53,15 @@ def test_a_fault_of_the_machine_is_one_line_too(tmp_path, monkeypatch):
 @pytest.mark.parametrize("text", ["1536M", "1.5G", "1.5 GiB", "1536mb", "1610612736"])
 def test_sizes(text):
     assert parse_memory(text) == 1536 * 2**20
+
+
+def test_the_version_is_the_packages_own():
+    release = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    result = streamhub("--version")
+    assert (result.returncode, result.stdout) == (0, f"StreamHub Pipeline {release}\n")
+
+
+def test_listing_the_commands_loads_no_heavy_library():
+    heavy = {"numpy", "pydantic", "rich", "zmq"}
+    script = f"import sys, pipeline.cli.main, pipeline.cli.udpscope; print(*{heavy} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True, timeout=60).split() == []

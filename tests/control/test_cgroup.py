@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pipeline.cli.doctor.memory import judge_limit
+from pipeline.cli.doctor.machine import judge_limit
 from pipeline.control import budget
 from pipeline.control.cgroup import MemoryLimit, read_memory_limit
 from pipeline.control.configuration import Configuration

@@ -12,7 +12,8 @@ import pytest
 from pydantic import ValidationError
 
 import pipeline
-from pipeline.cli import tables
+from pipeline.cli import terminal
+from pipeline.cli.status import sources_page
 from pipeline.control.configuration import gather_configuration
 from pipeline.control.pins import with_pins
 from pipeline.control.sources_file import read_sources_file, write_sources_file
@@ -125,8 +126,8 @@ def test_a_hub_pins_its_ingests_through_a_restart_and_only_for_the_server(start_
         pinned, unpinned = hub.status()["sources"]
         assert (pinned["cores"], f"core {ABSENT}" in unpinned["notes"][-1]) == (str(last), True)
         assert os.sched_getaffinity(hub.pid("ingest", "moved")) == set(OURS)
-    with (console := tables.console()).capture() as page:
-        console.print(tables.sources_page(read_status(hub.instance)))
+    with (console := terminal.console()).capture() as page:
+        console.print(sources_page(read_status(hub.instance)))
     assert f"s1: cores {last}" in page.get()
 
     hub.remove_sources()

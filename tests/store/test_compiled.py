@@ -8,7 +8,7 @@ import sys
 import pytest
 from llvmlite import binding
 
-from pipeline.cli.doctor.kernels import check_kernels
+from pipeline.cli.doctor.machine import check_kernels
 from pipeline.native import cache
 from pipeline.store.compiled import are_compiled, mark_compiled
 from tests.support.hub import STREAMHUB, free_port, leftovers
@@ -104,7 +104,7 @@ def test_up_says_that_it_compiles_for_another_processor(copied_cache, tmp_path):
 
 def test_asking_does_not_import_numba():
     script = (
-        "import sys; from pipeline.cli.doctor.kernels import check_kernels\n"
+        "import sys; from pipeline.cli.doctor.machine import check_kernels\n"
         "assert check_kernels().level == 'ok' and 'numba' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True, timeout=60)

@@ -1,1 +1,1 @@
-"""`streamhub debug`."""
+"""`streamhub debug`: its `commands`, the `session` that they share with the prompt, and their `display`."""

@@ -5,23 +5,27 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from datetime import datetime
+from typing import TYPE_CHECKING
 
-from rich.console import Group, RenderableType
-from rich.text import Text
-from rich.tree import Tree
-
-from pipeline.cli import tables
-from pipeline.cli.cells import plain, table
-from pipeline.debug.client import Debugger
-from pipeline.debug.results import LogRecord, Node, SignalState, Status, spelt
+from pipeline.cli import terminal
+from pipeline.cli.terminal import plain, show, stack, table
+from pipeline.debug.protocol import spelt
 from pipeline.text import printable
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+    from rich.text import Text
+    from rich.tree import Tree
+
+    from pipeline.debug.client import Debugger
+    from pipeline.debug.results import LogRecord, Node, SignalState, Status
 
 MAX_SIGNALS_AT_A_STOP = 40
 _ALARM = "bold red"
 
 
 def print_json(value: object) -> None:
-    tables.print_json(_finite(value))
+    terminal.print_json(_finite(value))
 
 
 def _finite(value: object) -> object:
@@ -42,8 +46,11 @@ def state_line(status: Status) -> str:
 
 def show_stop(debugger: Debugger, status: Status) -> None:
     print(state_line(status), flush=True)
-    if status.paused and len(signals := debugger.signals()) <= MAX_SIGNALS_AT_A_STOP:
-        tables.show(signals_page(signals))
+    if not status.paused:
+        return
+    signals = debugger.signals()
+    if len(signals) <= MAX_SIGNALS_AT_A_STOP:
+        show(signals_page(signals))
 
 
 def status_page(status: Status) -> RenderableType:
@@ -61,7 +68,7 @@ def status_page(status: Status) -> RenderableType:
         lines.append(
             plain("This service reports no state, so this is only what was asked from here.", "yellow")
         )
-    return Group(*lines)
+    return stack(*lines)
 
 
 def signals_page(signals: Sequence[SignalState]) -> RenderableType:
@@ -79,12 +86,15 @@ def signals_page(signals: Sequence[SignalState]) -> RenderableType:
 
 
 def tree_page(root: Node, signals: Sequence[SignalState]) -> RenderableType:
+    from rich.tree import Tree
+
     by_name = {signal.name: signal for signal in signals}
 
     def grow(branch: Tree, node: Node) -> Tree:
         for child in node.children:
             label = plain(child.name, "" if child.signal else "bold")
-            if signal := by_name.get(child.signal):
+            signal = by_name.get(child.signal)
+            if signal:
                 label += plain(f" = {spelt(signal.value)} {signal.unit}".rstrip() + " ") + _marks(signal)
                 label.rstrip()
             grow(branch.add(label), child)
@@ -107,7 +117,7 @@ def log_line(record: LogRecord) -> str:
 def _marks(signal: SignalState) -> Text:
     marks = [plain("FORCED", _ALARM)] * signal.forced
     marks += [plain(f"traced{_one_in(signal.decimation)}")] * bool(signal.decimation)
-    return Text("; ").join([*marks, *(plain(f"break {each}", "yellow") for each in signal.breaks)])
+    return plain("; ").join([*marks, *(plain(f"break {each}", "yellow") for each in signal.breaks)])
 
 
 def _one_in(decimation: int) -> str:

@@ -1,10 +1,15 @@
-"""`streamhub doctor`."""
+"""`streamhub doctor`: its flags, the list of checks, and the table of what they find."""
 
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
+from pipeline.cli.doctor.finding import Finding
 from pipeline.cli.options import DataDir, HubPort, Json, Memory, RunDir
 from pipeline.cli.source_options import (
     CounterSignal,
@@ -16,12 +21,33 @@ from pipeline.cli.source_options import (
     TimeUnit,
     parse_source,
 )
+from pipeline.cli.terminal import plain, print_json, show, stack
 
 if TYPE_CHECKING:
-    from pipeline.cli.doctor.examination import Result
+    from pipeline.cli.doctor.hub import CheckedHub
 
 JSON_FORMAT = 1
 _STYLES = {"ok": "green", "warning": "yellow", "fault": "red"}
+TITLES = {
+    "hub": "Hub",
+    "socket_buffers": "Socket buffers",
+    "shared_memory": "Shared memory",
+    "memory_limit": "Memory limit",
+    "disk": "Disk",
+    "kernel_cache": "Kernel cache",
+    "opengl": "OpenGL",
+    "source": "Source",
+}
+
+
+class Result(NamedTuple):
+    """A finding, with the check that made it."""
+
+    check: str
+    """A key of TITLES."""
+    finding: Finding
+    source: str | None = None
+    """A label."""
 
 
 def doctor(
@@ -49,16 +75,14 @@ def doctor(
     """Check this machine and each source, and say what to change. A fault gives exit status 1."""
     import logging
 
-    from pipeline.cli.doctor.examination import examine
-    from pipeline.cli.doctor.patient import find_patient
-    from pipeline.cli.tables import print_json
+    from pipeline.cli.doctor.hub import find_checked_hub
     from pipeline.runtime.instance import Instance
 
     logging.disable(logging.WARNING)  # What the libraries would warn of comes as a finding.
     sources = [parse_source(text) for text in source or ()]
     stock = MarteFlags(marte_cfg, sender, listen, time_signal, time_unit, counter_signal)
     sources += stock.sources([each.label for each in sources])
-    patient = find_patient(
+    hub = find_checked_hub(
         Instance(run_dir),
         config,
         sources=sources or None,
@@ -66,7 +90,7 @@ def doctor(
         memory_bytes=memory,
         data_dir=data_dir and str(data_dir),
     )
-    results = list(examine(patient))
+    results = list(examine(hub))
     levels = [result.finding.level for result in results]
     faults, warnings = levels.count("fault"), levels.count("warning")
     if json:
@@ -78,13 +102,33 @@ def doctor(
         raise typer.Exit(1)
 
 
-def _show(results: "list[Result]", totals: str) -> None:
-    from rich.console import Group
-    from rich.table import Column, Table
+def examine(hub: CheckedHub) -> Iterator[Result]:
+    """Every check, in the order in which they are shown."""
+    from pipeline.cli.doctor.buffers import check_buffers
+    from pipeline.cli.doctor.machine import (
+        check_disk,
+        check_kernels,
+        check_memory,
+        check_memory_limit,
+        check_opengl,
+    )
+    from pipeline.cli.doctor.sources import check_sources
 
-    from pipeline.cli.cells import plain
-    from pipeline.cli.doctor.examination import TITLES
-    from pipeline.cli.tables import console
+    settings = hub.settings
+    yield from (Result("hub", finding) for finding in hub.findings)
+    yield Result("socket_buffers", check_buffers(settings.socket_buffer_bytes))
+    yield Result("shared_memory", check_memory(hub))
+    yield Result("memory_limit", check_memory_limit(hub))
+    yield from (Result("disk", finding) for finding in check_disk(settings, is_ours=hub.uid == os.geteuid()))
+    yield Result("kernel_cache", check_kernels())
+    yield Result("opengl", check_opengl())
+    sources = [Result("source", finding, label) for label, finding in check_sources(hub)]
+    remedy = "name a hub's --run-dir, or give --config FILE or --source HOST:PORT"
+    yield from sources or [Result("source", Finding("warning", "there is none to check", remedy))]
+
+
+def _show(results: list[Result], totals: str) -> None:
+    from rich.table import Column, Table
 
     grid = Table.grid(
         Column(no_wrap=True), Column(overflow="fold", max_width=24), Column(overflow="fold"), padding=(0, 2)
@@ -94,4 +138,4 @@ def _show(results: "list[Result]", totals: str) -> None:
         grid.add_row(plain(level, _STYLES[level]), plain(title), plain(summary))
         if remedy:
             grid.add_row("", "", plain(f"Remedy: {remedy}", "bold"))
-    console().print(Group(grid, "", plain(totals)))
+    show(stack(grid, "", plain(totals)))

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from pipeline.cli.doctor.finding import Finding, from_message
-from pipeline.cli.doctor.patient import Patient
+from pipeline.cli.doctor.hub import CheckedHub
 from pipeline.cli.doctor.probe import probe
 from pipeline.control.status import SourceStatus
 from pipeline.runtime.cores import unavailable_note
@@ -16,14 +16,14 @@ MAX_PROBES = 64
 """At a time. Each has a few sockets."""
 
 
-def check_sources(patient: Patient) -> Iterator[tuple[str, Finding]]:
+def check_sources(hub: CheckedHub) -> Iterator[tuple[str, Finding]]:
     """Each finding comes with its source's label."""
-    for source in patient.status.sources if patient.status else ():
+    for source in hub.status.sources if hub.status else ():
         yield from ((source.label, finding) for finding in judge_report(source))
-    others = patient.other_sources
+    others = hub.other_sources
     with ThreadPoolExecutor(MAX_PROBES) as threads:
         for other, finding in zip(
-            others, threads.map(partial(probe, limits=patient.settings), others), strict=True
+            others, threads.map(partial(probe, limits=hub.settings), others), strict=True
         ):
             yield other.label, finding
             if note := unavailable_note(other.cores):

@@ -2,8 +2,8 @@
 
 import json
 
-from pipeline.cli.doctor.examination import TITLES, examine
-from pipeline.cli.doctor.patient import find_patient
+from pipeline.cli.doctor.command import TITLES, examine
+from pipeline.cli.doctor.hub import find_checked_hub
 from pipeline.cli.doctor.sources import judge_report
 from pipeline.control.status import read_status
 from pipeline.runtime.instance import Instance
@@ -63,8 +63,8 @@ def test_a_cramped_machine(tmp_path):
 def test_what_would_stop_a_start_is_a_fault(tmp_path):
     def faults(cfg):
         (tmp_path / "hub.cfg").write_text(cfg)
-        patient = find_patient(Instance(tmp_path), tmp_path / "hub.cfg", port=free_port())
-        return " ".join(finding.summary for finding in patient.findings if finding.level == "fault")
+        checked = find_checked_hub(Instance(tmp_path), tmp_path / "hub.cfg", port=free_port())
+        return " ".join(finding.summary for finding in checked.findings if finding.level == "fault")
 
     assert faults("Hub = { Window = 5 }") == ""
     assert "line 2: Window takes a number" in faults("Hub = {\nWindow = long }")
@@ -91,7 +91,7 @@ def test_a_running_hubs_sources_are_judged_by_its_reports_and_sent_nothing(hub, 
         assert set(peer.heard) <= {PacketType.ACK}
 
         def first_levels():
-            results = list(examine(find_patient(hub.instance, None)))
+            results = list(examine(find_checked_hub(hub.instance, None)))
             return {r.source: r.finding.level for r in reversed(results) if r.source}
 
         for name in ("DISPLAY", "WAYLAND_DISPLAY"):

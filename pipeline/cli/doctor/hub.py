@@ -1,4 +1,4 @@
-"""What is examined: the hub that runs, or else the one that `streamhub up` would start."""
+"""The hub that is checked: the one that runs, or else the one that `streamhub up` would start."""
 
 from __future__ import annotations
 
@@ -26,7 +26,9 @@ from pipeline.runtime.sharing import group_id
 
 
 @dataclass
-class Patient:
+class CheckedHub:
+    """All that the checks know of the hub. `status` is None unless it runs and answers."""
+
     instance: Instance
     settings: HubSettings
     uid: int
@@ -38,24 +40,24 @@ class Patient:
     """About the hub and its settings."""
 
 
-def find_patient(instance: Instance, config: Path | None, **flags: Any) -> Patient:
+def find_checked_hub(instance: Instance, config: Path | None, **flags: Any) -> CheckedHub:
     """`flags` are fields of HubSettings, or None. They and `config` win over a running hub's settings."""
-    patient = Patient(instance, HubSettings(data_dir=str(default_data_dir(instance))), os.geteuid())
+    hub = CheckedHub(instance, HubSettings(data_dir=str(default_data_dir(instance))), os.geteuid())
     try:
-        _ask_hub(patient)
+        _ask_hub(hub)
     except PipelineError as error:
         # Its sources are unknown, so none can be tried without the risk of taking its stream.
-        patient.findings.append(from_message("fault", error, f"read the logs in {instance.run_dir}"))
-        return patient
+        hub.findings.append(from_message("fault", error, f"read the logs in {instance.run_dir}"))
+        return hub
     try:
-        _read_settings(patient, config, flags)
+        _read_settings(hub, config, flags)
     except PipelineError as error:
-        patient.findings.append(from_message("fault", error, "correct it, or the hub will not start"))
-    return patient
+        hub.findings.append(from_message("fault", error, "correct it, or the hub will not start"))
+    return hub
 
 
-def _ask_hub(patient: Patient) -> None:
-    instance, findings = patient.instance, patient.findings
+def _ask_hub(hub: CheckedHub) -> None:
+    instance, findings = hub.instance, hub.findings
     directory = RunDirectory(instance)
     if not directory.is_claimed():
         if directory.state_file.exists():
@@ -66,28 +68,28 @@ def _ask_hub(patient: Patient) -> None:
                 Finding("ok", f"none runs in {directory.path}, so this is what a start would find")
             )
         return
-    patient.uid = directory.path.stat().st_uid
-    patient.settings = request(instance, GetState(), HubState, timeout_s=CONTROL_TIMEOUT_S).settings
-    patient.status = read_status(instance)
-    findings.append(Finding("ok", f"it runs in {directory.path}, and serves {patient.status.url}"))
+    hub.uid = directory.path.stat().st_uid
+    hub.settings = request(instance, GetState(), HubState, timeout_s=CONTROL_TIMEOUT_S).settings
+    hub.status = read_status(instance)
+    findings.append(Finding("ok", f"it runs in {directory.path}, and serves {hub.status.url}"))
     logs = f"read the logs in {directory.path}"
-    findings += [from_message("warning", warning, logs) for warning in patient.status.warnings]
+    findings += [from_message("warning", warning, logs) for warning in hub.status.warnings]
 
 
-def _read_settings(patient: Patient, config: Path | None, flags: dict[str, Any]) -> None:
-    status, given = patient.status, {name: value for name, value in flags.items() if value is not None}
+def _read_settings(hub: CheckedHub, config: Path | None, flags: dict[str, Any]) -> None:
+    status, given = hub.status, {name: value for name, value in flags.items() if value is not None}
     if status and not (config or given):
         return
     if status:
-        running = {"data_dir": status.data_dir} if config else dict(patient.settings) | {"sources": ()}
+        running = {"data_dir": status.data_dir} if config else dict(hub.settings) | {"sources": ()}
         given = running | given
     configuration = gather_configuration(
-        patient.instance, config if status else config or default_config(), **given
+        hub.instance, config if status else config or default_config(), **given
     )
-    settings = patient.settings = configuration.settings
+    settings = hub.settings = configuration.settings
     streams = {stream_of(source) for source in status.sources} if status else set()
-    patient.other_sources = [source for source in configuration.sources if stream_of(source) not in streams]
-    patient.findings += [from_message("warning", line, "correct the file") for line in configuration.warnings]
+    hub.other_sources = [source for source in configuration.sources if stream_of(source) not in streams]
+    hub.findings += [from_message("warning", line, "correct the file") for line in configuration.warnings]
     checks: list[Callable[[], object]] = [
         partial(
             check_sources,
@@ -97,7 +99,7 @@ def _read_settings(patient: Patient, config: Path | None, flags: dict[str, Any])
         ),
         partial(group_id, settings.group),
     ]
-    if patient.uid == os.geteuid():
+    if hub.uid == os.geteuid():
         checks.append(partial(access.check_tls, settings))
     if not status:
         checks.append(partial(network.check_can_listen, settings.bind, settings.port))
@@ -105,4 +107,4 @@ def _read_settings(patient: Patient, config: Path | None, flags: dict[str, Any])
         try:
             check()
         except PipelineError as error:
-            patient.findings.append(from_message("fault", error, "correct it, or the hub will not start"))
+            hub.findings.append(from_message("fault", error, "correct it, or the hub will not start"))

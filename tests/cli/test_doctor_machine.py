@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from pipeline.cli.doctor import disk, memory, opengl
+from pipeline.cli.doctor import machine
 from pipeline.cli.doctor.buffers import check_buffers, judge_buffers
 from pipeline.protocol.settings import MIB, HubSettings
 from tests.support.desktop import x_server
@@ -29,7 +29,7 @@ def test_the_buffer_is_what_linux_grants():
     [(2560, 3, "ok"), (2559, 3, "warning"), (64, 9, "warning"), (64, 10, "fault")],
 )
 def test_shared_memory_is_weighed_against_the_budget(room_mib, sources, level):
-    finding = memory.judge_room(2 * GIB, room_mib * MIB, (room_mib + 100) * MIB, sources)
+    finding = machine.judge_memory_room(2 * GIB, room_mib * MIB, (room_mib + 100) * MIB, sources)
     assert (finding.level, "size=2660M" in finding.remedy) == (level, level != "ok")
 
 
@@ -44,13 +44,13 @@ def test_shared_memory_is_weighed_against_the_budget(room_mib, sources, level):
 )
 def test_the_disk_needs_room_for_what_the_budgets_have_yet_to_take(free_gib, kept_gib, level, words):
     settings = HubSettings(history_bytes=50 * GIB, shots_bytes=10 * GIB)
-    finding = disk.judge_room(settings, free_gib * GIB, GIB, kept_gib * GIB)
+    finding = machine.judge_disk_room(settings, free_gib * GIB, GIB, kept_gib * GIB)
     assert (finding.level, words in finding.remedy) == (level, True)
 
 
 def test_a_data_directory_that_cannot_be_made_is_a_fault(tmp_path):
     (tmp_path / "file").touch()
-    (finding,) = disk.check_disk(HubSettings(data_dir=str(tmp_path / "file/data")), is_ours=True)
+    (finding,) = machine.check_disk(HubSettings(data_dir=str(tmp_path / "file/data")), is_ours=True)
     assert (finding.level, f"{tmp_path}/file is no folder" in finding.summary) == ("fault", True)
 
 
@@ -64,17 +64,21 @@ def test_a_data_directory_that_cannot_be_made_is_a_fault(tmp_path):
 )
 def test_whatever_becomes_of_the_opengl_trial_is_a_finding(monkeypatch, script, words):
     monkeypatch.setenv("DISPLAY", "unused")
-    finding = opengl.check_opengl([sys.executable, "-S", "-c", script], timeout_s=3)
+    finding = machine.check_opengl([sys.executable, "-S", "-c", script], timeout_s=3)
     assert (finding.level, words in finding.summary, bool(finding.remedy)) == ("fault", True, True)
 
 
 def test_opengl_with_a_display_with_none_and_with_no_qt(monkeypatch):
     for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"):
         monkeypatch.delenv(name, raising=False)
-    assert opengl.check_opengl().level == "warning"
+    assert machine.check_opengl().level == "warning"
     with x_server() as display:
         monkeypatch.setenv("DISPLAY", display)
-        finding = opengl.check_opengl()
+        finding = machine.check_opengl()
     assert (finding.level, "Mesa" in finding.summary, "drawn by" in finding.summary) == ("ok", True, True)
     monkeypatch.setitem(sys.modules, "PyQt6", None)
-    assert opengl.check_opengl() == ("ok", "the `viewer` extra is not installed, and a server needs none", "")
+    assert machine.check_opengl() == (
+        "ok",
+        "the `viewer` extra is not installed, and a server needs none",
+        "",
+    )
