@@ -11,8 +11,9 @@ import pipeline
 from pipeline.analysis.spectrum import SpectrumSettings, WindowFunction
 from pipeline.client.measuring import spectrum
 from pipeline.protocol.settings import Calibration
-from pipeline.viewer.feed.questions import Answers, answer_spectrum
+from pipeline.viewer.feed.questions import Answers
 from pipeline.viewer.model.readings import Question
+from pipeline.viewer.panes.spectrum import answer_spectrum
 from tests.client.base_hub import BaseHub
 from tests.client.ring_hub import RingHub
 from tests.store.rig import EVERYTHING, MIB

@@ -15,6 +15,7 @@ from pipeline.store.query.envelope import column_width_ns, extreme_places
 from pipeline.viewer.model.catalogue import Catalogue
 from pipeline.viewer.model.readings import Frame
 from pipeline.viewer.model.state import Session, ViewState
+from pipeline.viewer.panes.table import KINDS
 
 T0_NS = 1_700_000_000 * 10**9
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=300)
@@ -33,7 +34,7 @@ def shot(number):
 
 def state_of(*signals, tree=None, calibrations=()):
     """Live, with its newest sample at T0_NS."""
-    state = ViewState(Session(tree))
+    state = ViewState(Session(tree), KINDS)
     state.adopt_catalogue(Catalogue(signals, calibrations))
     state.adopt_frame(Frame(edge_ns=T0_NS, width_px=1000))
     return state

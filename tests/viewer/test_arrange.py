@@ -55,7 +55,7 @@ def test_the_pointer_reads_an_element_or_the_peak_within_reach():
     state = showing(Reading(vector=np.array([0, 2**53 + 1, 0], "u8")), "vector")
     assert text_in_the_middle(state) == ["x[1] = 9007199254740993 V"]
     state, amplitudes = showing(Reading(), "spectrum"), np.where(np.arange(1001) == 500, 10, 0.1)
-    state.spectra = {(state.selected.id, "s1:x"): Spectrum(np.arange(1001) * 10.0, amplitudes)}
+    state.analyses["spectrum"] = {(state.selected.id, "s1:x"): Spectrum(np.arange(1001) * 10.0, amplitudes)}
     assert text_in_the_middle(state) == ["x = 20 dB V at 5 kHz"]
 
 
@@ -65,7 +65,7 @@ def test_the_line_above_a_spectrum_says_what_it_is_made_of(is_uneven, warning):
     found = Spectrum(
         np.arange(9) * 10.0, np.ones(9), 10.0, 4, "From 40 of 800.", "5 % of the view", is_uneven
     )
-    state.spectra = {(state.selected.id, "s1:x"): found}
+    state.analyses["spectrum"] = {(state.selected.id, "s1:x"): found}
     scene = Arranger().arrange(state, (1280, 700), 1, DARK)
     labels = compose(state, scene, Gesture(), DARK, lambda text, _: 7 * len(text)).labels
     (caption,) = (label for label in labels if "bins" in label.text)

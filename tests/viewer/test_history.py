@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pipeline.analysis.spectrum import SpectrumSettings
 from pipeline.errors import PipelineError
 from pipeline.protocol.recorder import RecorderState, RecordingStatus
 from pipeline.protocol.triggers import TriggerStatus
@@ -17,6 +16,7 @@ from pipeline.viewer.model.readings import PaneRequest, Question, Wanted
 from pipeline.viewer.model.shots import Opened
 from pipeline.viewer.model.state import ViewState
 from pipeline.viewer.model.timeline import DAY_NS, HOUR_NS, MINUTE_NS, SECOND_NS, Interval, Timeline
+from pipeline.viewer.panes.table import KINDS
 from pipeline.viewer.widgets.recordings import indicator
 from tests.viewer.producers import stacked
 from tests.viewer.stand_in import T0_NS, StandInHub, shot, signal, state_of, trace_of
@@ -80,7 +80,7 @@ def test_a_refusal_is_of_one_trace_alone():
     readings = Fetcher().fetch(hub, [request]).readings
     assert (readings[1, "a[0]"].error, readings[1, "a"].trace.values.tolist()) == ("too many", [1, 2])
     answers = Answers(lambda hub, asked: len(hub.envelope(asked.key)), str.upper)
-    asked = {(1, key): Question(key, 0, 0, None, 0, SpectrumSettings()) for key in hub.traces}
+    asked = {(1, key): Question(key, 0, 0, None, 0) for key in hub.traces}
     assert answers.find(hub, asked, lambda _: None) == {(1, "a"): 2, (1, "a[0]"): "TOO MANY"}
 
 
@@ -93,14 +93,14 @@ def test_a_refusal_is_of_one_trace_alone():
 )
 def test_a_file_takes_what_it_can_of_the_live_layout(panes, plotted):
     session = stacked(*panes)
-    state = ViewState(session, opened=Opened("recording", "", WHOLE))
+    state = ViewState(session, KINDS, opened=Opened("recording", "", WHOLE))
     state.adopt_catalogue(Catalogue((signal("a"), signal("b"))))
     assert [[plot.key for plot in pane.plots] for pane in state.panes] == plotted
     assert session == stacked(*panes)
 
 
 def test_a_file_has_no_present_to_go_to():
-    navigation = ViewState(stacked([]), opened=Opened.of_shot(shot(7))).navigation
+    navigation = ViewState(stacked([]), KINDS, opened=Opened.of_shot(shot(7))).navigation
     whole = navigation.shared.timeline
     assert (whole.origin_ns, whole.interval) == (shot(7).capture.time_ns, whole.capture)
     edits.centre_on(navigation, whole.capture, whole.origin_ns)

@@ -86,7 +86,7 @@ def test_a_shot_in_another_unit_has_an_axis_of_its_own():
 
 
 def test_each_shot_is_measured_in_its_own_time():
-    asked = statistics_questions(overlaid(), between_cursors=False).values()
+    asked = statistics_questions(overlaid()).values()
     assert [(each.shot, each.key, each.start_ns, bool(each.calibration)) for each in asked] == [
         ("1", "s1:a", shot(1).capture.start_ns, False),
         ("2", "s2:a", shot(2).capture.start_ns, True),

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.analysis.spectrum import SpectrumSettings
 from pipeline.errors import PipelineError
 from pipeline.protocol.settings import Calibration, SignalLayout
 from pipeline.protocol.triggers import Qualifier, TriggerSettings
 from pipeline.viewer.model.layout import MAX_PANES, MAX_TRACES, Pane, Plot, Split, evenly
 from pipeline.viewer.model.state import OverlaidShot, Session, StreamerAddress
 from pipeline.viewer.model.timeline import MAX_SPAN_NS, MIN_SPAN_NS
+from pipeline.viewer.panes.table import KINDS
 from pipeline.viewer.session import format as keys
 from pipeline.viewer.session.files import SessionFile
 from pipeline.viewer.session.format import parse_session, session_text
@@ -140,10 +140,10 @@ def random_session(dice):
     def node(depth):
         if dice.random() < 0.8**depth - 0.3:
             return Split(dice.choice(["cols", "rows"]), dice.random(), node(depth + 1), node(depth + 1))
-        spectrum = some(window="flat-top", is_db=False, is_log_frequency=True, averages=dice.randint(1, 1024))
+        options = some(window="flat-top", db=False, logfreq=True, averages=dice.randint(5, 1024))
         return Pane(
             [plot() for _ in range(dice.randrange(3))],
-            spectrum=SpectrumSettings(**spectrum),
+            options=options,
             **some(kind=dice.choice(["vector", "spectrum"]), mode="mixed", is_measured=True),
         )
 
@@ -216,8 +216,8 @@ def test_every_field_of_the_model_has_a_key():
     assert declared(Session) == keyed(keys.ARMING, keys.VIEW) | statements
     assert declared(OverlaidShot) == keyed(keys.OVERLAY)
     assert declared(StreamerAddress) == keyed(keys.SOURCE)
-    assert declared(Pane) == keyed(keys.PANE) | {"plots", "spectrum", "id"}
-    assert declared(SpectrumSettings) == keyed(keys.SPECTRUM)
+    assert declared(Pane) == keyed(keys.PANE) | {"plots", "options", "id"}
+    assert {option.word for kind in KINDS.values() for option in kind.options} == keyed(keys.PANE_OPTIONS)
     assert declared(Plot) == keyed(keys.PLOT) | {"key"}
     assert set(TriggerSettings.model_fields) == keyed(keys.TRIGGER) | {"qualifier"}
 

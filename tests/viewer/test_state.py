@@ -7,7 +7,7 @@ import pytest
 from pipeline.errors import PipelineError
 from pipeline.protocol.results import Run
 from pipeline.protocol.triggers import CaptureInfo, TriggerStatus
-from pipeline.viewer.feed.questions import spectrum_questions
+from pipeline.viewer.feed.questions import analysis_questions
 from pipeline.viewer.model import edits
 from pipeline.viewer.model.catalogue import Catalogue
 from pipeline.viewer.model.layout import MAX_PANES, Pane, Plot
@@ -65,14 +65,14 @@ def test_a_scale_in_time_is_not_carried_into_a_spectrum():
     a, b = state.panes
     state.change(a, "rig:a", scaling="manual")
     state.change(b, "rig:b", scaling="manual", colour=a.plots[0].colour)
-    edits.show_spectrum(state, a, a.plots)
+    edits.show_beneath(state, a, a.plots, "spectrum")
     edits.move_trace(state, b, b.plots[0], state.selected)
     assert shown(state) == [("time", "rig:a"), ("spectrum", "rig:a", "rig:b"), ("time",)]
     first, second = state.selected.plots
     assert (first.scaling, second.scaling, a.plots[0].scaling) == ("auto", "auto", "manual")
     assert first.colour != second.colour
     with pytest.raises(PipelineError, match="select a pane"):
-        edits.show_spectrum(state, b, b.plots)
+        edits.show_beneath(state, b, b.plots, "spectrum")
 
 
 def test_a_zoom_ends_with_the_kind_of_pane_that_it_was_for():
@@ -121,7 +121,7 @@ def test_a_spectrum_is_spread_once_its_view_has_stopped():
     state.frame, navigation = replace(state.frame, runs={"s1:a": [Run(0, T0_NS)]}), state.navigation
 
     def is_settled():
-        (question,) = spectrum_questions(state).values()
+        (question,) = analysis_questions(state, "spectrum").values()
         return question.is_settled
 
     assert not is_settled()

@@ -17,7 +17,7 @@ from pipeline.protocol.recorder import RecordingInfo, ShotInfo
 from pipeline.text import printable
 from pipeline.viewer.feed.frames import Fetcher
 from pipeline.viewer.model.catalogue import Catalogue
-from pipeline.viewer.model.readings import Frame, Overview, PaneRequest, Wanted
+from pipeline.viewer.model.readings import Frame, Overview, PaneRequest
 from pipeline.viewer.model.shots import Opened, Overlay
 from pipeline.viewer.model.state import ViewState
 from pipeline.viewer.model.timeline import Interval, Timeline
@@ -90,15 +90,18 @@ class _OpenShot:
 
 def overlay_requests(state: ViewState, requests: Sequence[PaneRequest]) -> Requests:
     """What each pane asks of the hub, put in each shot's own time and keys."""
-    panes = {pane.id: pane for pane in state.panes if pane.kind != "vector"}
+    panes = {pane.id: pane for pane in state.panes if not state.kind_of(pane).takes_vectors}
     asked: dict[Overlay, tuple[PaneRequest, ...]] = dict.fromkeys(state.overlays.values(), ())
     for request in (each for each in requests if each.pane_id in panes):
         pane, timeline = panes[request.pane_id], request.timeline
+        kind = state.kind_of(pane)
         for overlay in state.overlays.on(timeline):
             found = ((plot, overlay.find(plot.key, state.catalogue.find(plot.key))) for plot in pane.plots)
-            wanted = tuple(Wanted(entry.hub_key, plot.style == "bits") for plot, entry in found if entry)
+            wanted = tuple(kind.request(plot, entry) for plot, entry in found if entry)
             own = Timeline(timeline.span_ns, timeline.stop_ns - overlay.lead_ns(timeline), is_live=False)
-            asked[overlay] += (replace(request, wanted=wanted, timeline=own, is_drawn=pane.kind == "time"),)
+            asked[overlay] += (
+                replace(request, wanted=wanted, timeline=own, is_drawn=kind.is_read_each_frame),
+            )
     return asked
 
 

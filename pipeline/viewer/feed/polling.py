@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 from PyQt6.QtCore import QObject, pyqtSignal
 
 from pipeline.analysis.measurements import Statistics
-from pipeline.analysis.spectrum import Spectrum
 from pipeline.client.hub import HeldRange, Hub, SourceInfo
 from pipeline.protocol.messages import Unsaved
 from pipeline.protocol.recorder import RecorderState, RecordingInfo, ShotInfo
@@ -43,8 +42,8 @@ SETTLED_NS = 2 * SECOND_NS
 FILE_LISTING_PERIOD_S = 10.0
 OUTDATED_S = 1.0
 """How long a stopped view may show the figures of another. Without it, they would flicker at each move."""
-LIVE_SPECTRA_DUTY = 0.2
-"""Those of a view that has stopped come to an end, and the user waits for it, so they take all the time."""
+LIVE_ANALYSIS_DUTY = 0.2
+"""That of a view that has stopped comes to an end, and the user waits for it, so it takes all the time."""
 
 
 class Poller(QObject):
@@ -64,8 +63,9 @@ class Poller(QObject):
         self.cursor_values: Mapping[Place, tuple[float, float]] = {}
         self.troubles: dict[str, str] = {}
         """By kind of query: why the last one failed, or what it warned of."""
+        self._analyses = {kind.name: kind.analysis for kind in state.kinds.values() if kind.analysis}
         self._answers: dict[str, Answers[Any]] = {
-            "spectra": Answers(questions.answer_spectrum, lambda reason: Spectrum(note=reason)),
+            **{name: Answers(each.answer, each.refusal) for name, each in self._analyses.items()},
             "statistics": Answers(
                 questions.answer_statistics, lambda reason: Statistics(note=reason, is_refused=True)
             ),
@@ -86,7 +86,7 @@ class Poller(QObject):
             "triggers": Worker("triggers", IDLE_PERIOD_S, duty=0.2),
             "keeping": Worker("keeping", 1.0),
             "holding": Worker("holding", HOLD_NOTES_PERIOD_S),
-            "spectra": Worker("spectra", 0.1, duty=LIVE_SPECTRA_DUTY),
+            **{name: Worker(name, 0.1, duty=LIVE_ANALYSIS_DUTY) for name in self._analyses},
             "statistics": Worker("statistics", 0.4, duty=0.2),
             "cursors": Worker("cursors", 0.1, duty=0.2),
             "commands": Worker("commands"),
@@ -114,13 +114,15 @@ class Poller(QObject):
             self._ask("keeping", partial(hub.keep, min(span_s, MAX_RAW_S)), lambda _: None)
             self._hold(hub, requests)
         self.stored.poll(hub, requests)
-        self._analyse(hub, "spectra", questions.spectrum_questions, self._adopt_spectra)
-        ask = partial(questions.statistics_questions, between_cursors=self._state.session.measures_between)
-        self._analyse(hub, "statistics", ask, self._adopt_statistics)
-        adopt_values = partial(self._adopt_figures, "cursor_values")
-        self._analyse(hub, "cursors", questions.cursor_questions, adopt_values)
-        self._withdraw_outdated("statistics", ask, self.statistics, self._adopt_statistics)
-        self._withdraw_outdated("cursors", questions.cursor_questions, self.cursor_values, adopt_values)
+        for name in self._analyses:
+            ask = partial(questions.analysis_questions, kind=name)
+            self._analyse(hub, name, ask, partial(self._adopt_analysis, name))
+        for name, ask_figures, shown, adopt in (
+            ("statistics", questions.statistics_questions, self.statistics, self._adopt_statistics),
+            ("cursors", questions.cursor_questions, self.cursor_values, self._adopt_cursor_values),
+        ):
+            self._analyse(hub, name, ask_figures, adopt)
+            self._withdraw_outdated(name, ask_figures, shown, adopt)
 
     def adopt_triggers(self, triggers: Sequence[TriggerStatus]) -> None:
         state, before = self._state, self._state.triggers
@@ -238,9 +240,9 @@ class Poller(QObject):
         if before != (frame.readings, self._state.navigation.shared.timeline):
             self.changed.emit()
 
-    def _adopt_spectra(self, spectra: Mapping[Place, Any]) -> None:
-        self._state.spectra = spectra
-        self.workers["spectra"].duty = 1.0 if self._answers["spectra"].are_unfinished else LIVE_SPECTRA_DUTY
+    def _adopt_analysis(self, kind: str, answers: Mapping[Place, Any]) -> None:
+        self._state.analyses[kind] = answers
+        self.workers[kind].duty = 1.0 if self._answers[kind].are_unfinished else LIVE_ANALYSIS_DUTY
         self.changed.emit()
 
     def _adopt_statistics(self, figures: Mapping[Place, Statistics]) -> None:
@@ -248,10 +250,11 @@ class Poller(QObject):
         if unmeasured != self._state.unmeasured:
             self._state.unmeasured = unmeasured
             self.changed.emit()
-        self._adopt_figures("statistics", figures)
+        self.statistics = figures
+        self.measured.emit()
 
-    def _adopt_figures(self, attribute: str, figures: Mapping[Place, Any]) -> None:
-        setattr(self, attribute, figures)
+    def _adopt_cursor_values(self, values: Mapping[Place, tuple[float, float]]) -> None:
+        self.cursor_values = values
         self.measured.emit()
 
 
@@ -340,11 +343,8 @@ class StoredFeed(QObject):
     def _key_to_outline(self) -> str:
         """An element has no summaries, and so no outline."""
         state = self._state
-        plots = (
-            plot for pane in (state.selected, *state.panes) if pane.kind == "time" for plot in pane.plots
-        )
-        entries = (state.catalogue.find(plot.key) for plot in plots)
-        return next((entry.hub_key for entry in entries if entry and not entry.index), "")
+        panes = sorted(state.waveform_panes, key=lambda pane: pane is not state.selected)
+        return next((entry.hub_key for entry in state.entries_in(panes) if not entry.index), "")
 
     def _ask_overview(self, hub: Hub, requests: Sequence[PaneRequest]) -> None:
         state, worker = self._state, self.workers["overview"]

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Generic
 
 from pipeline.analysis.measurements import Statistics
-from pipeline.analysis.spectrum import Spectrum
 from pipeline.client.hub import Hub
-from pipeline.client.measuring import WholeSpectrum, WholeStatistics, spectrum, statistics, value_at
+from pipeline.client.measuring import WholeStatistics, statistics, value_at
 from pipeline.errors import BusyError, HubUnavailableError, PipelineError, UnknownSignalError
 from pipeline.text import printable
 from pipeline.viewer.model.layout import Pane
 from pipeline.viewer.model.readings import Answer, Partial, Place, Question
 from pipeline.viewer.model.state import ViewState
-from pipeline.viewer.model.timeline import Interval
 
 
 class Answers(Generic[Answer]):
@@ -68,19 +66,6 @@ class Answers(Generic[Answer]):
         return {place: answers[question] for place, question in questions.items() if question in answers}
 
 
-def answer_spectrum(hub: Hub, asked: Question) -> Spectrum | Partial[Spectrum]:
-    arguments = hub, asked.key, asked.start_ns, asked.stop_ns, asked.calibration, asked.settings
-    if not asked.is_settled:
-        return spectrum(*arguments)
-    whole = WholeSpectrum(*arguments)
-
-    def step() -> Spectrum | Partial[Spectrum]:
-        found = whole.advance()
-        return Partial(found, step) if found.share_done < 1 else found
-
-    return step()
-
-
 def answer_statistics(hub: Hub, asked: Question) -> Statistics | Partial[Statistics]:
     arguments = hub, asked.key, asked.start_ns, asked.stop_ns, asked.calibration
     if not asked.is_settled:
@@ -100,52 +85,58 @@ def answer_cursors(hub: Hub, asked: Question) -> tuple[float, float]:
     return a, b
 
 
-def spectrum_questions(state: ViewState) -> dict[Place, Question]:
-    return _questions(state, {pane.id: _view(state, pane) for pane in state.panes if pane.kind == "spectrum"})
+def analysis_questions(state: ViewState, kind: str) -> dict[Place, Question]:
+    """Those of all the panes of a kind that has an analysis."""
+    analysis, questions = state.kinds[kind].analysis, dict[Place, Question]()
+    for pane in state.panes:
+        if analysis and pane.kind == kind:
+            view = state.navigation.of(pane.id).timeline.interval
+            questions |= _questions(state, pane, view.start_ns, view.stop_ns, analysis.settings(pane))
+    return questions
 
 
-def statistics_questions(state: ViewState, *, between_cursors: bool) -> dict[Place, Question]:
-    ranges = {}
-    for pane in (each for each in state.panes if each.kind == "time" and each.is_measured):
-        is_gated = between_cursors and state.session.has_cursors
-        ranges[pane.id] = Interval(*sorted(_cursors_ns(state, pane))) if is_gated else _view(state, pane)
-    return _questions(state, ranges)
+def statistics_questions(state: ViewState) -> dict[Place, Question]:
+    questions: dict[Place, Question] = {}
+    for pane in (each for each in state.waveform_panes if each.is_measured):
+        view = state.navigation.of(pane.id).timeline.interval
+        start_ns, stop_ns = view.start_ns, view.stop_ns
+        if state.session.measures_between and state.session.has_cursors:
+            start_ns, stop_ns = sorted(_cursors_ns(state, pane))
+        questions |= _questions(state, pane, start_ns, stop_ns)
+    return questions
 
 
 def cursor_questions(state: ViewState) -> dict[Place, Question]:
-    shown = [pane for pane in state.panes if pane.kind == "time" and state.session.has_cursors]
-    return _questions(state, {pane.id: Interval(*_cursors_ns(state, pane)) for pane in shown})
+    questions: dict[Place, Question] = {}
+    for pane in state.waveform_panes if state.session.has_cursors else ():
+        questions |= _questions(state, pane, *_cursors_ns(state, pane))
+    return questions
 
 
-def _view(state: ViewState, pane: Pane) -> Interval:
-    return state.navigation.of(pane.id).timeline.interval
+def _cursors_ns(state: ViewState, pane: Pane) -> tuple[int, int]:
+    origin_ns, (a_ns, b_ns) = state.navigation.of(pane.id).timeline.origin_ns, state.session.cursors_ns
+    return origin_ns + a_ns, origin_ns + b_ns
 
 
-def _cursors_ns(state: ViewState, pane: Pane) -> list[int]:
-    origin_ns = state.navigation.of(pane.id).timeline.origin_ns
-    return [origin_ns + offset_ns for offset_ns in state.session.cursors_ns]
-
-
-def _questions(state: ViewState, ranges: Mapping[int, Interval]) -> dict[Place, Question]:
-    questions = {}
-    for pane in (each for each in state.panes if each.id in ranges):
-        start_ns, stop_ns = ranges[pane.id].start_ns, ranges[pane.id].stop_ns
-        navigator = state.navigation.of(pane.id)
-        is_sweeping = state.navigation.is_sweeping and not state.navigation.is_frozen(pane.id)
-        is_settled = not (navigator.timeline.is_live or is_sweeping)
-        timeline = navigator.timeline
-        for plot in pane.plots:
-            entry = state.catalogue.find(plot.key)
-            if entry and not timeline.has_only_shots and (runs := state.frame.runs.get(entry.hub_key)):
-                reached_ns = min(runs[-1].stop_ns, max(start_ns, stop_ns))
-                key = state.shown_key(pane.id, entry.hub_key)
-                questions[pane.id, entry.hub_key] = Question(
-                    key, start_ns, stop_ns, entry.calibration, reached_ns, pane.spectrum, is_settled
+def _questions(
+    state: ViewState, pane: Pane, start_ns: int, stop_ns: int, settings: Hashable = None
+) -> dict[Place, Question]:
+    """One for each of the pane's traces that has samples, and for each of those in each overlaid shot."""
+    questions, timeline = {}, state.navigation.of(pane.id).timeline
+    is_sweeping = state.navigation.is_sweeping and not state.navigation.is_frozen(pane.id)
+    is_settled = not (timeline.is_live or is_sweeping)
+    for plot in pane.plots:
+        entry = state.catalogue.find(plot.key)
+        if entry and not timeline.has_only_shots and entry.hub_key in state.frame.runs:
+            reached_ns = min(state.frame.runs[entry.hub_key][-1].stop_ns, max(start_ns, stop_ns))
+            key = state.shown_key(pane.id, entry.hub_key)
+            questions[pane.id, entry.hub_key] = Question(
+                key, start_ns, stop_ns, entry.calibration, reached_ns, settings, is_settled
+            )
+        for overlay in state.overlays.on(timeline):
+            if own := overlay.find(plot.key, entry):
+                first_ns, last_ns = (each - overlay.lead_ns(timeline) for each in (start_ns, stop_ns))
+                questions[pane.id, own.answer_key] = Question(
+                    own.hub_key, first_ns, last_ns, own.calibration, 0, settings, True, own.shot
                 )
-            for overlay in state.overlays.on(timeline):
-                if own := overlay.find(plot.key, entry):
-                    first_ns, last_ns = (each - overlay.lead_ns(timeline) for each in (start_ns, stop_ns))
-                    questions[pane.id, own.answer_key] = Question(
-                        own.hub_key, first_ns, last_ns, own.calibration, 0, pane.spectrum, True, own.shot
-                    )
     return questions

@@ -58,7 +58,7 @@ def toggle_measurements(state: ViewState) -> None:
     is_on = any(pane.is_measured for pane in state.panes)
     state.mark_chosen()
     for pane in state.panes:
-        pane.is_measured = not is_on and pane.kind == "time"
+        pane.is_measured = not is_on and state.kind_of(pane).has_waveforms
 
 
 def auto_scale(state: ViewState, pane: Pane) -> None:
@@ -112,7 +112,7 @@ def show_signal(state: ViewState, entry: Entry) -> None:
     """In the selected pane if it is of the right kind; otherwise in an empty one, or in a new one."""
     plot, is_vector = Plot(state.key_of(entry)), entry.is_vector
     suitable = (pane for pane in (state.selected, *state.panes) if not pane.plots)
-    if (state.selected.kind == "vector") == is_vector:
+    if state.kind_of(state.selected).takes_vectors == is_vector:
         state.add(state.selected, plot, is_vector=is_vector)
     elif pane := next(suitable, None):
         state.add(pane, plot, is_vector=is_vector)
@@ -125,21 +125,22 @@ def show_in_new_pane(state: ViewState, entry: Entry) -> None:
     state.add(state.selected, Plot(state.key_of(entry)), is_vector=entry.is_vector)
 
 
-def show_spectrum(state: ViewState, pane: Pane, plots: list[Plot]) -> None:
-    """In a new pane beneath."""
-    if not plots or pane.kind != "time":
-        raise PipelineError("select a pane that shows signals in time, and its spectrum opens beneath")
+def show_beneath(state: ViewState, pane: Pane, plots: list[Plot], kind: str) -> None:
+    """Open a pane of this kind beneath a pane of waveforms, with these of its traces."""
+    if not plots or not state.kind_of(pane).has_waveforms:
+        title = state.kinds[kind].title.lower()
+        raise PipelineError(f"select a pane that shows signals in time, and its {title} opens beneath")
     copies = [replace(plot, scaling="auto", style="analogue", is_log=False, width_pt=1.0) for plot in plots]
-    state.split(pane, "bottom", Pane(copies, "spectrum"))
+    state.split(pane, "bottom", Pane(copies, kind))
 
 
 def move_trace(state: ViewState, origin: Pane, plot: Plot, pane: Pane) -> None:
-    is_rescaled = (origin.kind == "spectrum") != (pane.kind == "spectrum")
+    is_rescaled = not state.do_scales_carry(origin.kind, pane.kind)
     is_clashing = plot.colour in {each.colour for each in pane.plots}
     moved = replace(
         plot, scaling="auto" if is_rescaled else plot.scaling, colour="" if is_clashing else plot.colour
     )
-    state.add(pane, moved, is_vector=origin.kind == "vector")
+    state.add(pane, moved, is_vector=state.kind_of(origin).takes_vectors)
     state.remove(origin, plot.key)
 
 

@@ -7,9 +7,8 @@ import re
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from pipeline.analysis.spectrum import SpectrumSettings
 from pipeline.viewer.model.catalogue import Catalogue, Entry
 
 MAX_PANES = 64
@@ -19,7 +18,6 @@ WIDTH_RANGE_PT = 0.5, 8.0
 DIVISIONS = 8
 """From the bottom of a pane to its top."""
 
-PaneKind = Literal["time", "vector", "spectrum"]
 PaneMode = Literal["normal", "digital", "mixed"]
 """Analogue traces overlaid; every trace as two levels; a band for each trace, in its own style."""
 Orientation = Literal["cols", "rows"]
@@ -53,10 +51,12 @@ class Plot:
 @dataclass
 class Pane:
     plots: list[Plot] = field(default_factory=list)
-    kind: PaneKind = "time"
+    kind: str = "time"
+    """The name of a PaneKind."""
     mode: PaneMode = "normal"
     is_measured: bool = False
-    spectrum: SpectrumSettings = field(default_factory=SpectrumSettings)
+    options: dict[str, Any] = field(default_factory=dict)
+    """The settings that kinds of pane declare, by their words, where they differ from the defaults."""
     id: int = field(default_factory=_pane_ids.__next__, compare=False)
 
 
@@ -242,6 +242,11 @@ _TIMER_NAME = re.compile(r"Counter|Time|AbsoluteTime|DeltaTime|TrigRephase|.*(Cy
 """What MARTe2 calls the integers of its LinuxTimer and its TimingDataSource."""
 
 
+def default_kind(*, is_vector: bool) -> str:
+    """The kind of pane that a signal gets until the user chooses another."""
+    return "vector" if is_vector else "time"
+
+
 def first_layout(entries: Sequence[Entry], palette: Sequence[str], *, bare_names: bool) -> Node | None:
     """A pane for each signal. If there are many, neighbours of one source and unit share one.
 
@@ -257,7 +262,7 @@ def first_layout(entries: Sequence[Entry], palette: Sequence[str], *, bare_names
             groups.append([entry])
     panes, count = [], 0
     for group in groups[:MAX_FIRST_PANES]:
-        pane = Pane(kind="vector" if group[0].is_vector else "time")
+        pane = Pane(kind=default_kind(is_vector=group[0].is_vector))
         for entry in group:
             pane.plots.append(
                 Plot(entry.info.name if bare_names else entry.key, palette[count % len(palette)])
@@ -283,11 +288,11 @@ def _goes_with(entry: Entry, group: list[Entry]) -> bool:
     return len(group) < MAX_FIRST_TRACES and family(entry) == family(group[0])
 
 
-def layout_within(tree: Node, catalogue: Catalogue) -> Node | None:
-    """A copy without the signals that the catalogue lacks. None if nothing is left to draw against time."""
+def layout_within(tree: Node, catalogue: Catalogue) -> Node:
+    """A copy without the signals that the catalogue lacks, and without the panes that this leaves empty."""
     tree = deepcopy(tree)
     for pane in list(panes_of(tree)):
         pane.plots = [plot for plot in pane.plots if catalogue.find(plot.key)]
         if not pane.plots:
             tree = close(tree, pane)
-    return tree if any(pane.plots and pane.kind == "time" for pane in panes_of(tree)) else None
+    return tree

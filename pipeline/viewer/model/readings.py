@@ -8,7 +8,6 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
 
-from pipeline.analysis.spectrum import SpectrumSettings
 from pipeline.protocol.results import Run, Trace
 from pipeline.protocol.settings import Calibration
 from pipeline.viewer.model.timeline import Interval, Timeline
@@ -110,7 +109,8 @@ class Question(NamedTuple):
     calibration: Calibration | None
     reached_ns: int
     """How far into the range the samples have come."""
-    settings: SpectrumSettings
+    settings: Any = None
+    """Those of the pane's analysis, if it has one."""
     is_settled: bool = False
     """Whether the view has stopped, so that its newest samples matter no more than the others."""
     shot: str = ""

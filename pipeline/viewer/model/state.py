@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pipeline.client.hub import SourceInfo
 from pipeline.client.trigger import stream_of
@@ -22,10 +22,10 @@ from pipeline.viewer.model.layout import (
     PALETTE,
     Node,
     Pane,
-    PaneKind,
     PaneMode,
     Plot,
     Side,
+    default_kind,
     first_layout,
     layout_within,
     panes_of,
@@ -84,7 +84,8 @@ class Session:
 
 
 if TYPE_CHECKING:
-    from pipeline.analysis.spectrum import Spectrum
+    from pipeline.viewer.panes.kind import PaneKind
+
 
 CONNECTING = "Connecting"
 """The fault until the first attempt has come out either way."""
@@ -93,7 +94,15 @@ CONNECTING = "Connecting"
 class ViewState:
     """Belongs to the window's thread."""
 
-    def __init__(self, session: Session, *, is_private: bool = False, opened: Opened | None = None) -> None:
+    def __init__(
+        self,
+        session: Session,
+        kinds: Mapping[str, PaneKind],
+        *,
+        is_private: bool = False,
+        opened: Opened | None = None,
+    ) -> None:
+        self.kinds = kinds
         self.session, self.is_private, self.opened = session, is_private, opened
         self.navigation = Navigation(session.span_ns)
         if opened:
@@ -110,7 +119,8 @@ class ViewState:
         self.sources: tuple[SourceInfo, ...] = ()
         self.catalogue = Catalogue()
         self.frame = Frame()
-        self.spectra: Mapping[Place, Spectrum] = {}
+        self.analyses: dict[str, Mapping[Place, Any]] = {}
+        """By kind of pane: the newest answers of its analysis."""
         self.triggers: tuple[TriggerStatus, ...] = ()
         self.draft: TriggerSettings | None = None
         """Settings that are on their way to the hub."""
@@ -123,7 +133,7 @@ class ViewState:
         self.chosen_cursor = 0
         """The one that the keys move: 0 for A, and 1 for B."""
         self.zooms: dict[int, tuple[float, float]] = {}
-        """For a spectrum or a profile that is zoomed, the shares of its whole axis at its two edges."""
+        """For a pane that has no time axis and is zoomed, the shares of its whole axis at its two edges."""
         self.tree: Node = session.tree or Pane()
         self._is_chosen = session.tree is not None
         self._selected_id = 0
@@ -132,6 +142,18 @@ class ViewState:
     @property
     def panes(self) -> list[Pane]:
         return list(panes_of(self.tree))
+
+    @property
+    def waveform_panes(self) -> list[Pane]:
+        return [pane for pane in self.panes if self.kind_of(pane).has_waveforms]
+
+    def kind_of(self, pane: Pane) -> PaneKind:
+        return self.kinds[pane.kind]
+
+    def entries_in(self, panes: Iterable[Pane]) -> list[Entry]:
+        """The signals of these panes that the hub has."""
+        found = (self.catalogue.find(plot.key) for pane in panes for plot in pane.plots)
+        return [entry for entry in found if entry]
 
     @property
     def selected(self) -> Pane:
@@ -180,8 +202,8 @@ class ViewState:
         if self.opened and self._is_chosen and not self.catalogue.signals:
             # The layout was made for a live hub, which may have had quite other signals.
             tree = layout_within(self.tree, catalogue)
-            self._replace_tree(tree or Pane())
-            self._is_chosen = tree is not None
+            self._is_chosen = any(pane.plots and self.kind_of(pane).has_waveforms for pane in panes_of(tree))
+            self._replace_tree(tree if self._is_chosen else Pane())
             self.layout_history.pass_over(self.tree)
         self.catalogue = catalogue
         if not self._is_chosen:
@@ -247,15 +269,15 @@ class ViewState:
                 return "this pane shows that signal already"
         if len(pane.plots) >= MAX_TRACES:
             return f"a pane has at most {MAX_TRACES} traces"
-        if pane.plots and is_vector != (pane.kind == "vector"):
+        if pane.plots and is_vector != self.kind_of(pane).takes_vectors:
             return "a pane shows profiles or signals in time, not both"
         return ""
 
     def add(self, pane: Pane, plot: Plot, *, is_vector: bool) -> None:
         if refusal := self.refusal(pane, plot.key, is_vector=is_vector):
             raise PipelineError(refusal)
-        if is_vector != (pane.kind == "vector"):
-            self.set_kind(pane, "vector" if is_vector else "time")
+        if is_vector != self.kind_of(pane).takes_vectors:
+            self.set_kind(pane, default_kind(is_vector=is_vector))
         pane.plots.append(plot if plot.colour else replace(plot, colour=self._free_colour(pane)))
         self._is_chosen = True
         self.select(pane)
@@ -268,13 +290,16 @@ class ViewState:
         pane.plots = [plot for plot in pane.plots if plot.key != key]
         self._is_chosen = True
 
-    def set_kind(self, pane: Pane, kind: PaneKind) -> None:
-        """A scale that suits a signal does not suit its spectrum."""
-        if "spectrum" in (kind, pane.kind) and kind != pane.kind:
+    def set_kind(self, pane: Pane, kind: str) -> None:
+        if not self.do_scales_carry(pane.kind, kind):
             pane.plots = [replace(plot, scaling="auto") for plot in pane.plots]
         if kind != pane.kind:
             self.zooms.pop(pane.id, None)
         pane.kind, self._is_chosen = kind, True
+
+    def do_scales_carry(self, kind: str, other: str) -> bool:
+        """Whether a scale suits both kinds of pane. One that suits a signal does not suit its spectrum."""
+        return kind == other or (self.kinds[kind].has_signal_scale and self.kinds[other].has_signal_scale)
 
     def set_mode(self, pane: Pane, mode: PaneMode) -> None:
         pane.mode, self._is_chosen = mode, True
@@ -297,8 +322,7 @@ def liveness(state: ViewState) -> tuple[str, bool]:
         return "NOT CONNECTED", False
     if state.silence:
         return "DELAYED", False
-    entries = (state.catalogue.find(plot.key) for pane in state.panes for plot in pane.plots)
-    shown = {entry.info.source_id for entry in entries if entry}
+    shown = {entry.info.source_id for entry in state.entries_in(state.panes)}
     conditions = {condition_of(state, each) for each in state.sources if each.id in shown or not shown}
     if conditions <= {"connecting", "disconnected"}:
         return "NO DATA", False

@@ -184,10 +184,21 @@ def clock_ticks(interval: Interval, width_characters: float) -> list[Tick]:
     return [Tick(at_ns, _label(at_ns, step_ns)) for at_ns in sorted(times_ns)]
 
 
+def date_text(time_ns: int) -> str:
+    """The date and a space, to go before a time of day. Today's is left out."""
+    moment = time.localtime(time_ns // SECOND_NS)
+    return "" if moment[:3] == time.localtime()[:3] else time.strftime("%Y-%m-%d ", moment)
+
+
 def moment_text(time_ns: int) -> str:
     """To the second, with the date unless it is today's."""
-    moment = time.localtime(time_ns // SECOND_NS)
-    return time.strftime("%H:%M:%S" if moment[:3] == time.localtime()[:3] else "%Y-%m-%d %H:%M:%S", moment)
+    return date_text(time_ns) + time.strftime("%H:%M:%S", time.localtime(time_ns // SECOND_NS))
+
+
+def short_moment_text(time_ns: int) -> str:
+    """For a list. Another day's is given to the minute, and without its year."""
+    pattern = "%m-%d %H:%M" if date_text(time_ns) else "%H:%M:%S"
+    return time.strftime(pattern, time.localtime(time_ns // SECOND_NS))
 
 
 def elapsed_text(duration_ns: int) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable
 from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,7 +20,9 @@ from pipeline.viewer.render.drawing import Colour
 from pipeline.viewer.render.heading import lay_out_legend, legend_room
 from pipeline.viewer.render.scene import Band, PaneScene, Scene, Shown, TextWidth
 from pipeline.viewer.render.theme import CHARACTER_PT, Theme, shot_colour, trace_colour
-from pipeline.viewer.render.values import fill
+
+if TYPE_CHECKING:
+    from pipeline.viewer.panes.kind import PaneKind
 
 # In points, which are pixels at a display scale of 1.
 MARGIN_PT = 3
@@ -29,8 +32,6 @@ RIGHT_MARGIN_PT = 10
 AXIS_PT = 20
 FOOT_PT = 4
 HEADROOM_PT = 5
-CAPTION_PT = 16
-"""Above a spectrum, for the line that says how it was made."""
 LANE_PT = 18
 """Of a digital trace or a bit, beneath analogue ones."""
 MAX_LANE_SHARE = 0.6
@@ -60,32 +61,35 @@ class Arranger:
         down = {} if state.opened else down
         for pane, box in scene.tiling.panes:
             shown = [_show(state, pane, plot, place, down, theme) for place, plot in enumerate(pane.plots)]
-            timeline = state.navigation.of(pane.id).timeline
-            if has_overlays := bool(state.overlays and timeline.capture and pane.kind != "vector"):
+            kind, timeline = state.kind_of(pane), state.navigation.of(pane.id).timeline
+            has_overlays = bool(state.overlays and timeline.capture and not kind.takes_vectors)
+            if has_overlays:
                 add_overlays(state, pane, timeline, shown, theme)
-            bands = self._bands(pane, shown, bit_counts)
+            bands = self._bands(pane, kind, shown, bit_counts)
             if has_overlays:
                 tint_overlays(bands, timeline, theme)
             for number, band in enumerate(bands):
                 if band.style != "bits":
-                    self._scale(band, (pane.id, pane.kind, pane.spectrum.is_db, number), scales, state, pane)
+                    self._scale(band, (pane.id, pane.kind, number), scales, state, pane)
             bands = [part for band in bands for part in _give_axes(band, state.leaders.get(pane.id))]
-            scene.panes.append(PaneScene(pane, box, timeline, shown, bands))
+            scene.panes.append(PaneScene(pane, kind, box, timeline, shown, bands))
         for placed in scene.panes:
             _place(placed, scene, state, self._text_width_px)
         return scene
 
-    def _bands(self, pane: Pane, shown: list[Shown], bit_counts: dict[Hashable, int]) -> list[Band]:
+    def _bands(
+        self, pane: Pane, kind: PaneKind, shown: list[Shown], bit_counts: dict[Hashable, int]
+    ) -> list[Band]:
         overlaid, bands = Band("analogue", []), []
         for each in shown:
-            style = each.plot.style if pane.kind == "time" else "analogue"
+            style = each.plot.style if kind.has_waveforms else "analogue"
             together = [each, *each.overlays]
             if style == "bits" and each.is_integer:
                 place = pane.id, each.plot.key
                 counts = (_bit_count(one) for one in together if one.is_integer)
                 count = self._bit_counts[place] = max(*counts, bit_counts.get(place, 0))
                 bands += [Band("bits", together, bit) for bit in reversed(range(count))]
-            elif pane.kind == "time" and "digital" in (style, pane.mode):
+            elif kind.has_waveforms and "digital" in (style, pane.mode):
                 bands.append(Band("digital", together))
             elif pane.mode == "mixed":
                 bands.append(Band("analogue", together))
@@ -100,7 +104,7 @@ class Arranger:
         families = defaultdict(list)
         for each in band.shown:
             is_log = each.plot.is_log and not each.is_in_decibels
-            each.scale = _fixed_scale(each, is_log=is_log, has_range=pane.kind != "spectrum")
+            each.scale = _fixed_scale(each, is_log=is_log, has_range=state.kind_of(pane).has_signal_scale)
             if each.shot:  # A declared range moves with the calibration, and would hide a change of it.
                 own = next(one for one in band.shown if each in one.overlays)
                 each.scale = own.scale if each.unit == own.unit else None
@@ -148,7 +152,7 @@ def _show(state: ViewState, pane: Pane, plot: Plot, place: int, down: dict[str, 
         return Shown(plot, None, alias or printable(plot.key), theme.dim_text, remark="missing")
     colour, remark = trace_colour(plot.colour, place, theme), down.get(entry.info.source_id, "")
     shown = Shown(plot, entry, alias or entry.title, colour, entry.unit, remark)
-    fill(shown, state, pane, state.frame.readings.get((pane.id, entry.hub_key)))
+    state.kind_of(pane).fill(state, pane, shown, entry, state.frame.readings.get((pane.id, entry.hub_key)))
     return shown
 
 
@@ -189,11 +193,12 @@ def _place(placed: PaneScene, scene: Scene, state: ViewState, text_width_px: Tex
         below
         and below.box.top_px - box.bottom_px < px(HEADING_PT)
         and below.pane.plots
-        and placed.pane.kind == below.pane.kind == "time"
+        and below.kind.has_time_axis
+        and placed.kind.has_time_axis
         and state.navigation.of(placed.pane.id) is state.navigation.of(below.pane.id)
     )
     # The panes of a column keep one width, so that an instant is at one place in all of them.
-    alike = [each for each in column if each is placed or each.pane.kind == placed.pane.kind == "time"]
+    alike = [each for each in column if each.kind.has_time_axis] if placed.kind.has_time_axis else [placed]
     has_two_scales = any(len(band.axes) > 1 for each in alike for band in each.bands)
     gutter_px = min(px(GUTTER_PT), box.width_px // 3)
     left_px, right_px = (
@@ -206,8 +211,7 @@ def _place(placed: PaneScene, scene: Scene, state: ViewState, text_width_px: Tex
     bottom_px = box.bottom_px - px(AXIS_PT if placed.has_axis else FOOT_PT)
     placed.plot = plot = Box(left_px, top_px, max(right_px, left_px + 1), max(bottom_px, top_px + 1))
 
-    if placed.pane.kind == "spectrum":
-        plot = plot.down(top_px + min(px(CAPTION_PT), plot.height_px // 2), plot.bottom_px)
+    plot = plot.down(top_px + min(px(placed.kind.caption_pt), plot.height_px // 2), plot.bottom_px)
     lanes = sum(band.style != "analogue" for band in placed.bands)
     wide = len(placed.bands) - lanes
     lanes_px = min(lanes * px(LANE_PT), plot.height_px * MAX_LANE_SHARE) if wide else plot.height_px
@@ -258,7 +262,9 @@ def _in_shot(
     reading = overlay.frame.readings.get((pane.id, entry.hub_key))
     reading = Reading(error=overlay.fault) if overlay.fault else reading
     shown.unit = entry.unit
-    fill(shown, state, pane, reading and reading.shifted(overlay.lead_ns(timeline)))
+    state.kind_of(pane).fill(
+        state, pane, shown, entry, reading and reading.shifted(overlay.lead_ns(timeline))
+    )
     return shown
 
 

@@ -8,13 +8,11 @@ from pipeline.text import printable
 from pipeline.viewer.model.layout import Box
 from pipeline.viewer.model.levels import LEVEL_KINDS, TWO_LEVEL_KINDS, shown_fields
 from pipeline.viewer.model.state import ViewState
-from pipeline.viewer.render.array_panes import paint_array_pane
 from pipeline.viewer.render.drawing import Drawing
 from pipeline.viewer.render.heading import paint_handles, paint_heading
 from pipeline.viewer.render.painter import Painter
 from pipeline.viewer.render.scene import Gesture, PaneScene, Scene, Target, TextWidth
 from pipeline.viewer.render.theme import Theme, faded
-from pipeline.viewer.render.time_pane import paint_time_pane
 
 
 def compose(
@@ -41,13 +39,11 @@ def _paint_pane(painter: Painter, placed: PaneScene) -> None:
     painter.offer(Target("plot", placed.box, placed))
     if not placed.shown:
         painter.note(_why_empty(state), placed.plot, theme.dim_text)
-    elif placed.pane.kind == "time":
-        paint_time_pane(painter, placed)
     else:
-        paint_array_pane(painter, placed)
+        placed.kind.paint(painter, placed)
     paint_heading(painter, placed)
     paint_handles(painter, placed)
-    if placed.shown and placed.pane.kind == "time":
+    if placed.shown and placed.kind.has_time_axis:
         paint_markers(painter, placed)
     if gesture.drop_pane_id == placed.pane.id:
         colour = theme.lost if gesture.drop_refusal else theme.accent
@@ -92,7 +88,8 @@ def paint_markers(painter: Painter, placed: PaneScene) -> None:
             Box.around(line.left_px, plot.top_px + painter.px(FLAG_PT), painter.px(FLAG_PT)),
             painter.theme.warning,
         )
-    _paint_levels(painter, placed)
+    if placed.kind.has_waveforms:
+        _paint_levels(painter, placed)
     if painter.state.session.has_cursors:
         for number, offset_ns in enumerate(painter.state.session.cursors_ns):
             _paint_cursor(painter, placed, number, offset_ns)

@@ -128,7 +128,7 @@ def legend_room(placed: PaneScene, state: ViewState, px: Callable[[float], int])
 
 def _buttons(placed: PaneScene, px: Callable[[float], int]) -> list[Action]:
     """From the right. They take at most a third of the heading."""
-    count = 1 if not placed.shown else 3 if placed.pane.kind == "time" else 2
+    count = 1 if not placed.shown else 3 if placed.kind.has_waveforms else 2
     return list(_BUTTON_HINTS)[: min(count, max(placed.heading.width_px // px(3 * BUTTON_PT), 1))]
 
 

@@ -22,6 +22,8 @@ Heights = Callable[[NDArray[Any]], Floats]
 
 SPECK_SHARE = 0.05
 """A sample that no line reaches gets a dot, unless its column covers more of the band than this."""
+HARMLESS_CAUSES = ("pause", "restart", "config")
+"""Of gaps in which there were no samples to miss."""
 _WIDER = np.array([-1, 1])
 
 

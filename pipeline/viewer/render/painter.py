@@ -5,17 +5,19 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from pipeline.viewer.model.layout import Box
 from pipeline.viewer.model.scale import value_axis
 from pipeline.viewer.model.state import ViewState
+from pipeline.viewer.model.timeline import Interval, clock_ticks, shows_clock, time_ticks
 from pipeline.viewer.model.units import quantity_text
 from pipeline.viewer.render.drawing import Align, Colour, Curve, Dots, Drawing, Label
 from pipeline.viewer.render.outline import Points, outline
 from pipeline.viewer.render.scene import Band, Gesture, PaneScene, Scene, Shown, Target, TextWidth
-from pipeline.viewer.render.theme import LINE_PT, Theme, faded
+from pipeline.viewer.render.theme import CHARACTER_PT, LINE_PT, Theme, faded
 
 DOT_SPACING_PT = {"auto": 7.0, "on": 0.5, "off": 1e9}
 LABEL_SPACING_PT = 24
@@ -97,6 +99,15 @@ class Painter:
             dots = Dots(box.left_px + shape.dot_x_px, band.to_y_px(shape.dot_heights), dot_colour)
             self.drawing.dots.append(dots)
 
+    def time_axis(self, placed: PaneScene) -> None:
+        timeline, is_clock = placed.timeline, shows_clock(placed.timeline)
+        stop_ns = timeline.stop_ns - (0 if is_clock else timeline.origin_ns)
+        from_zero, character_px = (
+            Interval(stop_ns - timeline.span_ns, stop_ns),
+            self.px(10 * CHARACTER_PT) / 10,
+        )
+        self.horizontal_axis(placed, _time_marks(from_zero, placed.plot.width_px, character_px, is_clock))
+
     def horizontal_axis(self, placed: PaneScene, marks: Iterable[tuple[float, str]]) -> None:
         """Each mark is its distance from the plot's left, in pixels, and its label."""
         plot, box, under = placed.plot, placed.box, self.drawing.under
@@ -143,3 +154,12 @@ class Painter:
                 self.write(ends, x_px, box.middle_px[1], box.width_px // 2, colour, align)  # type: ignore[arg-type]
             elif axis.base:
                 self.write(axis.base, x_px, box.top_px + self.px(LINE_PT), box.width_px // 2, colour, align)  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=64)
+def _time_marks(
+    interval: Interval, width_px: int, character_px: float, is_clock: bool
+) -> list[tuple[float, str]]:
+    characters = width_px / character_px
+    ticks = clock_ticks(interval, characters) if is_clock else time_ticks(interval, 0, characters)
+    return [((tick.time_ns - interval.start_ns) * width_px / interval.span_ns, tick.label) for tick in ticks]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +13,13 @@ from numpy.typing import NDArray
 from pipeline.protocol.results import Trace
 from pipeline.viewer.model.catalogue import Entry
 from pipeline.viewer.model.layout import DIVISIONS, Box, Pane, Plot, Tiling
-from pipeline.viewer.model.readings import PaneRequest, Reading, Wanted
+from pipeline.viewer.model.readings import PaneRequest, Reading
 from pipeline.viewer.model.scale import Scale, auto_log_scale, auto_scale, round_step
 from pipeline.viewer.model.timeline import Timeline
 from pipeline.viewer.render.drawing import Colour, Floats
+
+if TYPE_CHECKING:
+    from pipeline.viewer.panes.kind import PaneKind
 
 TextWidth = Callable[[str, bool], int]
 """Of a text, bold or not, in pixels."""
@@ -49,7 +52,7 @@ class Shown:
     """Such as `missing`."""
     reading: Reading = field(default_factory=Reading)
     values: NDArray[Any] = field(default_factory=lambda: np.empty(0))
-    """Calibrated; in a spectrum, as drawn."""
+    """As they are drawn: calibrated samples, or what the pane's kind has made of them."""
     scale: Scale | None = None
     axis: Hashable = None
     """The same for the traces of a band that share a scale."""
@@ -132,6 +135,7 @@ class Legend(NamedTuple):
 @dataclass(eq=False)
 class PaneScene:
     pane: Pane
+    kind: PaneKind
     box: Box
     timeline: Timeline
     shown: list[Shown]
@@ -145,25 +149,19 @@ class PaneScene:
 
     @property
     def request(self) -> PaneRequest:
-        wanted = tuple(
-            Wanted(
-                each.entry.hub_key,
-                is_bits=each.plot.style == "bits",
-                elements=each.entry.info.elements if self.pane.kind == "vector" else 0,
-            )
-            for each in self.shown
-            if each.entry
-        )
-        is_drawn = self.pane.kind == "vector" or (
-            self.pane.kind == "time" and not self.timeline.has_only_shots
-        )
+        wanted = tuple(self.kind.request(each.plot, each.entry) for each in self.shown if each.entry)
+        is_drawn = self.kind.is_read_each_frame and self._shows_hub
         return PaneRequest(self.pane.id, wanted, self.timeline, self.plot.width_px, is_drawn)
 
     @property
     def traces(self) -> list[Shown]:
         """All that have samples to show: each plot's own, and those of the overlaid shots."""
-        has_own = not self.timeline.has_only_shots or self.pane.kind == "vector"
-        return [each for shown in self.shown for each in [shown] * has_own + shown.overlays]
+        return [each for shown in self.shown for each in [shown] * self._shows_hub + shown.overlays]
+
+    @property
+    def _shows_hub(self) -> bool:
+        """Vectors are not drawn from shots, so they stay when the shots are shown alone."""
+        return not self.timeline.has_only_shots or self.kind.takes_vectors
 
     def band_of(self, shown: Shown) -> Band | None:
         return next((band for band in self.bands if shown in band.shown), None)

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, TypeVar, cast, get_args, get_type_hints
 
 from pydantic import ValidationError
 
-from pipeline.analysis.spectrum import MAX_AVERAGES, SpectrumSettings
 from pipeline.client.keys import MAX_KEY_CHARACTERS
 from pipeline.protocol.settings import ArrayLayout, Calibration, SignalLayout
 from pipeline.protocol.source_settings import SourceSettings
@@ -27,6 +26,8 @@ from pipeline.viewer.model.layout import (
 from pipeline.viewer.model.shots import MAX_OVERLAYS
 from pipeline.viewer.model.state import OverlaidShot, Session, StreamerAddress
 from pipeline.viewer.model.timeline import MAX_SPAN_NS, MIN_SPAN_NS
+from pipeline.viewer.panes.kind import Option
+from pipeline.viewer.panes.table import KINDS
 from pipeline.viewer.session.words import (
     SessionError,
     Word,
@@ -93,6 +94,16 @@ def _literal(owner: type, field: str) -> Key:
     return Key(field, choice(*get_args(get_type_hints(owner)[field])))
 
 
+def _option_key(option: Option[Any]) -> Key:
+    if isinstance(option.default, bool):
+        return Key(option.word, switch)
+    if option.limits:
+        return Key(
+            option.word, within(integer if isinstance(option.default, int) else number, *option.limits)
+        )
+    return Key(option.word, choice(*option.choices))
+
+
 _instant_ns = nanoseconds(-(2**63), 2**63 - 1)
 
 SOURCE = {
@@ -142,13 +153,13 @@ ARRAY = {
     "signal": Key("signal", _name),
     "layout": Key("layout", choice(*get_args(ArrayLayout))),
 }
-PANE = {"kind": _literal(Pane, "kind"), "mode": _literal(Pane, "mode"), "measure": Key("is_measured", switch)}
-SPECTRUM = {
-    "window": _literal(SpectrumSettings, "window"),
-    "db": Key("is_db", switch),
-    "logfreq": Key("is_log_frequency", switch),
-    "averages": Key("averages", within(integer, 1, MAX_AVERAGES)),
+PANE = {
+    "kind": Key("kind", choice(*KINDS)),
+    "mode": _literal(Pane, "mode"),
+    "measure": Key("is_measured", switch),
 }
+_OPTIONS = {option.word: option for kind in KINDS.values() for option in kind.options}
+PANE_OPTIONS = {word: _option_key(option) for word, option in _OPTIONS.items()}
 PLOT = {
     "color": Key("colour", _colour, str),
     "width": Key("width_pt", within(number, *WIDTH_RANGE_PT)),
@@ -286,8 +297,10 @@ class _Parser:
         return Split(cast(Orientation, orientation), ratio, self._node(), self._node())
 
     def _leaf(self) -> Pane:
-        fields, spectrum = self._fields("leaf", PANE, SPECTRUM)
-        pane = Pane(**fields, spectrum=SpectrumSettings(**spectrum))
+        fields, options = self._fields("leaf", PANE, PANE_OPTIONS)
+        pane = Pane(**fields)
+        for name, value in options.items():
+            _OPTIONS[name].store(pane, value)
         while self._next and self._next.written.lower() == "sig":
             self._take("sig")
             if len(pane.plots) == MAX_TRACES:
@@ -413,8 +426,8 @@ def _write_node(node: Node, indent: str) -> Iterator[str]:
         yield from _write_node(node.first, indent + _INDENT)
         yield from _write_node(node.second, indent + _INDENT)
         return
-    spectrum = _write_fields(SPECTRUM, node.spectrum, SpectrumSettings())
-    yield f"{indent}leaf{_write_fields(PANE, node, Pane())}{spectrum}"
+    options = "".join(f" {word}={spell(node.options[word])}" for word in _OPTIONS if word in node.options)
+    yield f"{indent}leaf{_write_fields(PANE, node, Pane())}{options}"
     for plot in node.plots:
         always = ("width", "vs", "div", "off") if plot.scaling == "manual" else ("width", "vs")
         yield f"{indent}{_INDENT}sig {spell(plot.key)}{_write_fields(PLOT, plot, Plot(''), always)}"

@@ -98,13 +98,15 @@ class Actions(dict[str, QAction]):
             lambda: navigation.toggle_pane_pause(state.selected.id),
         )
         add(pane, "auto", "Auto scale", "U", lambda: edits.auto_scale(state, state.selected))
-        add(
-            pane,
-            "spectrum",
-            "Spectrum",
-            "X",
-            lambda: edits.show_spectrum(state, state.selected, state.selected.plots),
-        )
+        for kind in state.kinds.values():
+            if kind.shortcut:
+                add(
+                    pane,
+                    f"show_{kind.name}",
+                    kind.title,
+                    kind.shortcut,
+                    partial(self._show_beneath, kind.name),
+                )
 
         add(trigger, "arm", "Arm", "A", self._arm)
         add(trigger, "stop", "Stop", "S", self._toggle_stop, checks=True)
@@ -172,6 +174,10 @@ class Actions(dict[str, QAction]):
         menu = QMenu(f"&{title}", self.bar)
         self.bar.addMenu(menu)
         return menu
+
+    def _show_beneath(self, kind: str) -> None:
+        state = self._context.state
+        edits.show_beneath(state, state.selected, state.selected.plots, kind)
 
     def _arm(self) -> None:
         status = self._context.state.trigger

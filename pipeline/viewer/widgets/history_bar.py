@@ -26,9 +26,8 @@ from pipeline.viewer.model.timeline import (
     clock_ticks,
     time_ticks,
 )
-from pipeline.viewer.render.outline import bands_px, gap_spans_ns, outline, trace_points
+from pipeline.viewer.render.outline import HARMLESS_CAUSES, bands_px, gap_spans_ns, outline, trace_points
 from pipeline.viewer.render.theme import CHARACTER_PT, faded, trace_colour
-from pipeline.viewer.render.time_pane import HARMLESS_CAUSES
 from pipeline.viewer.widgets.actions import Actions
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.forms import Line, LineDialog

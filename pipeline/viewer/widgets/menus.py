@@ -26,6 +26,7 @@ from pipeline.errors import PipelineError
 from pipeline.viewer.model import edits
 from pipeline.viewer.model.catalogue import Entry
 from pipeline.viewer.model.layout import PALETTE, Pane, Plot
+from pipeline.viewer.panes.kind import Option
 from pipeline.viewer.render.scene import PaneScene, Shown, Target
 from pipeline.viewer.render.theme import trace_colour
 from pipeline.viewer.widgets.context import Context
@@ -36,14 +37,6 @@ from pipeline.viewer.widgets.text import menu_text
 from pipeline.viewer.widgets.trigger_bar import TriggerBar
 
 MODES = {"normal": "Normal (overlaid)", "mixed": "Mixed (a band each)", "digital": "Digital"}
-WINDOWS = {
-    "hann": "Hann",
-    "hamming": "Hamming",
-    "blackman-harris": "Blackman-Harris",
-    "flat-top": "Flat top",
-    "rectangular": "Rectangular",
-}
-AVERAGES = {count: str(count) for count in (1, 2, 4, 8, 16, 32, 64, 256)}
 LAYOUTS = {
     "burst": "Samples in time",
     "vector": "A profile",
@@ -95,20 +88,22 @@ class Menus:
         self._context.open(TraceDialog(self._context, pane, shown))
 
     def _fill_for_pane(self, menu: QMenu, placed: PaneScene) -> None:
-        state, pane = self._context.state, placed.pane
-        if pane.kind != "vector":
-            self._choose(
-                menu,
-                {"time": "Against time", "spectrum": "Spectrum"},
-                pane.kind,
-                partial(state.set_kind, pane),
-            )
+        state, pane, kind = self._context.state, placed.pane, placed.kind
+        alike = {
+            name: each.title for name, each in state.kinds.items() if each.takes_vectors == kind.takes_vectors
+        }
+        if len(alike) > 1:
+            self._choose(menu, alike, pane.kind, partial(state.set_kind, pane))
             menu.addSeparator()
-        if pane.kind == "spectrum":
-            self._add_spectrum_items(menu, pane)
-        else:
-            modes = {mode: text for mode, text in MODES.items() if pane.kind == "time" or mode != "digital"}
-            self._choose(menu, modes, pane.mode, partial(state.set_mode, pane))
+        self._choose(
+            menu, {mode: MODES[mode] for mode in kind.modes}, pane.mode, partial(state.set_mode, pane)
+        )
+        for option in sorted(kind.options, key=lambda each: not each.choices):
+            value, change = option.of(pane), partial(self._set_option, pane, option)
+            if option.choices:
+                self._choose(self._submenu(menu, option.title), option.choices, value, change)
+            else:
+                self._add(menu, option.title, partial(change, not value), value)
         menu.addSeparator()
         if pane.plots:
             self._list_traces(self._submenu(menu, "Traces"), placed)
@@ -123,22 +118,14 @@ class Menus:
         self._add(menu, "Split top and bottom", partial(state.split, pane, "bottom"))
         self._add(menu, "Close", partial(edits.close_pane, state, pane))
 
-    def _add_spectrum_items(self, menu: QMenu, pane: Pane) -> None:
-        state, settings = self._context.state, pane.spectrum
-
-        def change(name: str, value: Any) -> None:
-            pane.spectrum = replace(pane.spectrum, **{name: value})
-            if name == "is_db":
-                edits.auto_scale(state, pane)
-            elif name == "is_log_frequency":
-                state.zooms.pop(pane.id, None)
-
-        self._choose(self._submenu(menu, "Window"), WINDOWS, settings.window, partial(change, "window"))
-        self._choose(
-            self._submenu(menu, "Averages"), AVERAGES, settings.averages, partial(change, "averages")
-        )
-        for name, text in (("is_db", "Decibels"), ("is_log_frequency", "Log frequency")):
-            self._add(menu, text, partial(change, name, not getattr(settings, name)), getattr(settings, name))
+    def _set_option(self, pane: Pane, option: Option[Any], value: Any) -> None:
+        state = self._context.state
+        option.store(pane, value)
+        state.mark_chosen()
+        if option.resets == "scales":
+            edits.auto_scale(state, pane)
+        elif option.resets == "zoom":
+            state.zooms.pop(pane.id, None)
 
     def _list_traces(self, menu: QMenu, placed: PaneScene) -> None:
         for shown in placed.shown:
@@ -157,11 +144,14 @@ class Menus:
             menu, "Own scale", partial(change, has_own_scale=not plot.has_own_scale), plot.has_own_scale
         )
         menu.addSeparator()
-        if pane.kind == "time":
+        if state.kind_of(pane).has_waveforms:
             styles = {key: text for key, text in STYLES.items() if key != "bits" or shown.is_integer}
             self._choose(menu, styles, plot.style, lambda style: change(style=style))
             menu.addSeparator()
-            self._add(menu, "Show its spectrum", partial(edits.show_spectrum, state, pane, [plot]))
+            for kind in state.kinds.values():
+                if kind.shortcut:
+                    show = partial(edits.show_beneath, state, pane, [plot], kind.name)
+                    self._add(menu, f"Show its {kind.title.lower()}", show)
         if entry:
             self._add_signal_items(menu, entry)
         self._add(menu, "Remove from this pane", partial(state.remove, pane, plot.key))
@@ -226,7 +216,7 @@ class TraceDialog(QDialog):
             "style": Choice(styles, partial(self._set, "style")),
             "scaling": Choice(SCALINGS, lambda scaling: self._change(**self._rescaled(scaling))),
         }
-        self.choices["style"].setEnabled(pane.kind == "time")
+        self.choices["style"].setEnabled(context.state.kind_of(pane).has_waveforms)
         self.per_division = NumberField("Per division", partial(self._set_manual, "per_division"))
         self.offset = NumberField("At the middle", partial(self._set_manual, "offset"))
         self.log = QCheckBox("Log scale")

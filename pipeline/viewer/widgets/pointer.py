@@ -101,7 +101,7 @@ class Controls(QObject):
             )
             for shown in [target.subject] if target.action == "axis" else axes[:1]:
                 step_scale(state, placed, shown, self._whole(notches), y_px)
-        elif placed.pane.kind != "time":
+        elif not placed.kind.has_time_axis:
             factor, shift = ZOOM_PER_NOTCH**-notches, -across * edits.PAN_SHARE
             zoom_array(state, placed, share * (1 - factor) + shift, share * (1 - factor) + factor + shift)
         else:
@@ -187,7 +187,7 @@ class Controls(QObject):
             for each in placed.shown:
                 if each.axis == target.subject.axis:
                     state.change(placed.pane, each.plot.key, scaling="auto")
-        elif placed.pane.kind != "time":
+        elif not placed.kind.has_time_axis:
             state.zooms.pop(placed.pane.id, None)
         elif placed.timeline.capture:
             edits.fit(state)
@@ -308,12 +308,12 @@ def _pan(state: ViewState, placed: PaneScene, from_px: float) -> Drag:
     # From where the drag began, since in a short view one pixel is less than a nanosecond.
     navigator, zoom = state.navigation.of(placed.pane.id), state.zooms.get(placed.pane.id, (0.0, 1.0))
     timeline = navigator.timeline
-    if placed.pane.kind == "time":
+    if placed.kind.has_time_axis:
         navigator.remember()
 
     def move(x_px: float, _: float) -> None:
         share = (from_px - x_px) / placed.plot.width_px
-        if placed.pane.kind != "time":
+        if not placed.kind.has_time_axis:
             state.zooms[placed.pane.id] = zoom
             zoom_array(state, placed, share, 1 + share)
         elif navigator.timeline.capture == timeline.capture:
@@ -324,7 +324,7 @@ def _pan(state: ViewState, placed: PaneScene, from_px: float) -> Drag:
 
 def _zoom_box(state: ViewState, placed: PaneScene, gesture: Gesture, from_px: float) -> Drag:
     plot, navigator = placed.plot, state.navigation.of(placed.pane.id)
-    if placed.pane.kind == "time":
+    if placed.kind.has_time_axis:
         navigator.remember()
         navigator.move(navigator.timeline.held())
 
@@ -338,7 +338,7 @@ def _zoom_box(state: ViewState, placed: PaneScene, gesture: Gesture, from_px: fl
 
     def release(x_px: float, _: float) -> None:
         start, stop = plot.share_at(box(x_px).left_px), plot.share_at(box(x_px).right_px)
-        if start < stop and placed.pane.kind == "time":
+        if start < stop and placed.kind.has_time_axis:
             navigator.move(
                 navigator.timeline.fitted(Interval(*map(navigator.timeline.interval.time_at, (start, stop))))
             )
@@ -399,7 +399,7 @@ def _carry(state: ViewState, scene: Scene, gesture: Gesture, origin: PaneScene, 
         )
         if under and shown:
             gesture.drop_refusal = state.refusal(
-                under.pane, shown.plot.key, is_vector=origin.pane.kind == "vector"
+                under.pane, shown.plot.key, is_vector=origin.kind.takes_vectors
             )
 
     def release(x_px: float, y_px: float) -> None:

@@ -59,7 +59,7 @@ class Readout(QWidget):
 
     def refresh(self, scene: Scene) -> None:
         session, table = self._context.state.session, self.table
-        timed = [placed for placed in scene.panes if placed.pane.kind == "time"]
+        timed = [placed for placed in scene.panes if placed.kind.has_waveforms]
         is_measured = any(placed.pane.is_measured and placed.shown for placed in timed)
         self.setVisible(session.has_cursors or is_measured)
         if self.isHidden():

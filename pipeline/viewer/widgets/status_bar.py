@@ -4,23 +4,19 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
 from PyQt6.QtWidgets import QHBoxLayout, QSizePolicy, QToolButton, QWidget
 
 from pipeline.client.hub import SourceInfo
 from pipeline.protocol.source_health import discarded, loss_text
 from pipeline.protocol.triggers import CaptureInfo, lacks_of
-from pipeline.quantities import duration_text, with_unit
+from pipeline.quantities import duration_text
 from pipeline.text import printable
 from pipeline.viewer.model.catalogue import source_title
 from pipeline.viewer.model.state import CONNECTING, ViewState, liveness
 from pipeline.viewer.model.timeline import clock_text, moment_text, shows_clock
 from pipeline.viewer.model.units import quantity_text
-from pipeline.viewer.render.array_panes import abscissa_of
-from pipeline.viewer.render.scene import PaneScene, Scene, Shown, Target
+from pipeline.viewer.render.scene import Scene, Target
 from pipeline.viewer.session.files import SessionFile
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.files import Files
@@ -164,49 +160,4 @@ def pointer_text(
     shares = [placed.plot.share_at(x_px + side * scene.px(REACH_PT)) for side in (0, -1, 1)]
     near = next((band.shown for band in placed.bands if band.box.holds(x_px, y_px)), [])
     shown = sorted(placed.traces, key=lambda each: each not in near)
-    parts = (
-        _at_time(placed, shown, shares)
-        if placed.pane.kind == "time"
-        else _at_place(state, placed, shown, shares)
-    )
-    return "     ".join(parts) or HINT
-
-
-def _at_time(placed: PaneScene, shown: list[Shown], shares: list[float]) -> Iterator[str]:
-    if not placed.timeline.origin_ns:
-        return
-    time_ns, first_ns, last_ns = map(placed.timeline.interval.time_at, shares)
-    if placed.timeline.has_only_shots:  # Each has a time of day of its own.
-        yield quantity_text((time_ns - placed.timeline.origin_ns) / 1e9, "s", 6)
-    else:
-        day = moment_text(time_ns)[: -len("00:00:00")]
-        yield day + clock_text(time_ns, placed.timeline.span_ns / placed.plot.width_px)
-    for each in shown:
-        if each.trace is not None:
-            is_near = (each.trace.time_ns >= first_ns) & (each.trace.time_ns <= last_ns)
-            if text := _values_text(each.values[is_near]):
-                yield f"{each.title} = {with_unit(text, each.unit)}"
-
-
-def _values_text(values: NDArray[Any]) -> str:
-    """One value, or the extremes of several. Each has the digits of its own type, so none is rounded."""
-    finite = values[np.isfinite(values)]
-    if not len(finite):
-        return str(values[0]) if len(values) else ""
-    return " to ".join(map(str, np.unique([finite.min(), finite.max()])))
-
-
-def _at_place(state: ViewState, placed: PaneScene, shown: list[Shown], shares: list[float]) -> Iterator[str]:
-    """The nearest element of a profile; the highest peak within reach in a spectrum."""
-    if (abscissa := abscissa_of(state, placed)) is None:
-        return
-    at, low, high = map(abscissa.scale.value_at, shares)
-    for each in (each for each in shown if each in abscissa.places):
-        places = abscissa.places[each]
-        number, (first, end) = int(np.abs(places - at).argmin()), places.searchsorted((low, high))
-        if placed.pane.kind == "vector":
-            yield f"{each.title}[{number}] = {with_unit(str(each.values[number]), each.unit)}"
-            continue
-        number = int(first + each.values[first:end].argmax()) if first < end else number
-        level = quantity_text(float(each.values[number]), each.unit)
-        yield f"{each.title} = {level} at {quantity_text(float(places[number]), 'Hz', 6)}"
+    return "     ".join(placed.kind.read_out(state, placed, shown, shares)) or HINT

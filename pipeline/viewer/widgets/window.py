@@ -28,6 +28,7 @@ from pipeline.viewer.model.catalogue import Entry
 from pipeline.viewer.model.readings import PaneRequest
 from pipeline.viewer.model.shots import Opened
 from pipeline.viewer.model.state import Session, StreamerAddress, ViewState
+from pipeline.viewer.panes.table import KINDS
 from pipeline.viewer.render.arrange import Arranger
 from pipeline.viewer.render.canvas import Canvas
 from pipeline.viewer.render.compose import compose
@@ -74,7 +75,7 @@ class Window(QMainWindow):
         opened: Opened | None = None,
     ) -> None:
         super().__init__()
-        self.state = ViewState(session, is_private=streamer is not None, opened=opened)
+        self.state = ViewState(session, KINDS, is_private=streamer is not None, opened=opened)
         self.context = context = Context(self, self.state, connect)
         self.save_fault = ""
         self._keeper = SessionKeeper(session_file, session, claims=opened is None) if session_file else None
@@ -202,7 +203,7 @@ class Window(QMainWindow):
             self.recorder_bar.restyle()
 
     def _span_of(self, entry: Entry) -> tuple[float, float] | None:
-        timed = (shown for placed in self.scene.panes if placed.pane.kind == "time" for shown in placed.shown)
+        timed = (shown for placed in self.scene.panes if placed.kind.has_waveforms for shown in placed.shown)
         scale = next((shown.scale for shown in timed if shown.entry == entry and shown.scale), None)
         return (scale.value_at(0), scale.value_at(1)) if scale else entry.range
 

@@ -1,17 +1,36 @@
-"""Signals against time, with their gaps and invalid samples."""
+"""The time pane: signals against time, with their gaps and invalid samples."""
 
 from __future__ import annotations
 
-from functools import lru_cache
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from pipeline.analysis.samples import calibrated
 from pipeline.protocol.results import Gap
-from pipeline.quantities import duration_text
-from pipeline.viewer.model.layout import Box
-from pipeline.viewer.model.timeline import Interval, clock_ticks, shows_clock, time_ticks
+from pipeline.quantities import duration_text, with_unit
+from pipeline.viewer.model.catalogue import Entry
+from pipeline.viewer.model.layout import Box, Pane
+from pipeline.viewer.model.readings import Reading
+from pipeline.viewer.model.state import ViewState
+from pipeline.viewer.model.timeline import (
+    Interval,
+    clock_text,
+    date_text,
+)
+from pipeline.viewer.model.units import quantity_text
+from pipeline.viewer.panes.kind import PaneKind
 from pipeline.viewer.render.drawing import Colour
-from pipeline.viewer.render.outline import Int64s, bands_px, invalid_spans_ns, marked_ns, trace_points
+from pipeline.viewer.render.outline import (
+    HARMLESS_CAUSES,
+    Int64s,
+    bands_px,
+    invalid_spans_ns,
+    marked_ns,
+    trace_points,
+)
 from pipeline.viewer.render.painter import PADDING_PT, Painter
 from pipeline.viewer.render.scene import Band, PaneScene, Shown
 from pipeline.viewer.render.theme import CHARACTER_PT, LINE_PT, faded
@@ -22,36 +41,56 @@ BAND_OPACITY = 0.22
 COARSE_PT = 4
 """A summary whose steps are wider than this no longer looks like the signal, so the pane says so."""
 MAX_GAP_LABELS = 8
-HARMLESS_CAUSES = ("pause", "restart", "config")
 
 
-def paint_time_pane(painter: Painter, placed: PaneScene) -> None:
-    timeline, plot = placed.timeline, placed.plot
-    zero_ns = 0 if (is_clock := shows_clock(timeline)) else timeline.origin_ns
-    from_zero = Interval(timeline.stop_ns - timeline.span_ns - zero_ns, timeline.stop_ns - zero_ns)
-    marks = _time_marks(from_zero, plot.width_px, painter.px(10 * CHARACTER_PT) / 10, is_clock)
-    painter.horizontal_axis(placed, marks)
-    for band in placed.bands:
-        painter.vertical_axes(placed, band)
-        if band.style != "analogue":
-            _name_lane(painter, placed, band)
-        for shown in band.bottom_up:
-            _paint_trace(painter, placed, band, shown)
-        if band.style != "bits":
-            _mark_gaps(painter, placed, band.shown, band.box)
-        elif band.bit == 0:
-            top = next(each for each in placed.bands if each.shown == band.shown)
-            _mark_gaps(painter, placed, band.shown, band.box.down(top.box.top_px, band.box.bottom_px))
-    _explain(painter, placed)
+class TimeKind(PaneKind):
+    """It draws envelopes, so that a glitch of one sample shows at any zoom."""
 
+    name = "time"
+    title = "Against time"
+    modes = "normal", "mixed", "digital"
+    is_read_each_frame = True
+    has_time_axis = True
+    has_waveforms = True
 
-@lru_cache(maxsize=64)
-def _time_marks(
-    interval: Interval, width_px: int, character_px: float, is_clock: bool
-) -> list[tuple[float, str]]:
-    characters = width_px / character_px
-    ticks = clock_ticks(interval, characters) if is_clock else time_ticks(interval, 0, characters)
-    return [((tick.time_ns - interval.start_ns) * width_px / interval.span_ns, tick.label) for tick in ticks]
+    def fill(self, state: ViewState, pane: Pane, shown: Shown, entry: Entry, reading: Reading | None) -> None:
+        if reading:
+            shown.reading = reading
+            if reading.trace is not None:
+                shown.values = calibrated(reading.trace.values, entry.calibration)
+
+    def paint(self, painter: Painter, placed: PaneScene) -> None:
+        painter.time_axis(placed)
+        for band in placed.bands:
+            painter.vertical_axes(placed, band)
+            if band.style != "analogue":
+                _name_lane(painter, placed, band)
+            for shown in band.bottom_up:
+                _paint_trace(painter, placed, band, shown)
+            if band.style != "bits":
+                _mark_gaps(painter, placed, band.shown, band.box)
+            elif band.bit == 0:
+                top = next(each for each in placed.bands if each.shown == band.shown)
+                _mark_gaps(painter, placed, band.shown, band.box.down(top.box.top_px, band.box.bottom_px))
+        _explain(painter, placed)
+
+    def read_out(
+        self, state: ViewState, placed: PaneScene, traces: list[Shown], shares: list[float]
+    ) -> Iterator[str]:
+        """The time of day, and each trace's samples within reach."""
+        timeline = placed.timeline
+        if not timeline.origin_ns:
+            return
+        time_ns, first_ns, last_ns = map(timeline.interval.time_at, shares)
+        if timeline.has_only_shots:  # Each has a time of day of its own.
+            yield quantity_text((time_ns - timeline.origin_ns) / 1e9, "s", 6)
+        else:
+            yield date_text(time_ns) + clock_text(time_ns, timeline.span_ns / placed.plot.width_px)
+        for each in traces:
+            if each.trace is not None:
+                near = each.values[(each.trace.time_ns >= first_ns) & (each.trace.time_ns <= last_ns)]
+                if len(near):
+                    yield f"{each.title} = {with_unit(_values_text(near), each.unit)}"
 
 
 def _paint_trace(painter: Painter, placed: PaneScene, band: Band, shown: Shown) -> None:
@@ -180,3 +219,11 @@ def _warning(painter: Painter, placed: PaneScene, shown: Shown) -> str:
         return f"{reason}: extremes of each {duration_text(trace.resolution_ns)}"
     is_vague = shown.plot.style == "bits" and not shown.reading.are_bits_exact
     return "where the word changes, low bits may not have: zoom in" if is_vague else ""
+
+
+def _values_text(values: NDArray[Any]) -> str:
+    """One value, or the extremes of several. Each has the digits of its own type, so none is rounded."""
+    finite = values[np.isfinite(values)]
+    if not len(finite):
+        return str(values[0])
+    return " to ".join(map(str, np.unique([finite.min(), finite.max()])))
