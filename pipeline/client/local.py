@@ -55,7 +55,6 @@ from pipeline.store.reader import StoreReader
 from pipeline.wire.udps import Config
 
 if TYPE_CHECKING:
-    pass
     from pipeline.client.hub import HeldRange
 
 TRIGGER_TIMEOUT_S, HOLD_RECORDER_TIMEOUT_S = 2.0, 1.0

@@ -31,7 +31,8 @@ class Part(BaseModel):
     missing: list[Missing] = []
     has_samples: bool = False
     is_coarse: bool = False
-    is_backed: bool = False
+    """Whether some of it has only summaries."""
+    is_in_history: bool = False
     """Whether it is whole only with the history."""
     hold: Hold | None = None
     held_bytes: int = 0
@@ -41,8 +42,8 @@ class Part(BaseModel):
     """Whether the window has samples of runs that are no part of the capture."""
 
 
-class Flight(BaseModel):
-    """A capture, with the window that was set when it fired."""
+class PendingCapture(BaseModel):
+    """A capture that has fired, with the window that was set then. Its sources give their parts one by one."""
 
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
     settings: TriggerSettings = TriggerSettings()
@@ -75,20 +76,28 @@ class Flight(BaseModel):
 
 
 class Machine(BaseModel):
+    """The state of one trigger. It is saved as it is, so that a killed process loses none of it.
+
+    `pending` has the captures that are being collected, oldest first. `held` is the newest complete one that
+    has samples, whose holds last until another replaces it.
+    """
+
     settings: TriggerSettings = TriggerSettings()
-    is_watching: bool = False
+    is_armed: bool = False
     """Whether events count. It stays so through the holdoff, so that the first one after it is not lost."""
     is_stopped: bool = False
     is_locked: bool = False
     wants_rings: bool = False
+    """Whether the rings should be as long as its window."""
     source_number: int = 0
     """Of the source on whose clock `not_before_ns` is."""
     not_before_ns: int = LONG_AGO_NS
+    """The end of the holdoff: an earlier event does not fire."""
     resting_until_ns: int = LONG_AGO_NS
     """By the hub's clock: it shows as triggered until then."""
     latched: tuple[int, int, int] | None = None
-    flights: list[Flight] = []
-    held: Flight | None = None
+    pending: list[PendingCapture] = []
+    held: PendingCapture | None = None
     last_capture: CaptureInfo | None = None
     capture_count: int = 0
     missed_triggers: int = 0
@@ -102,14 +111,14 @@ class Machine(BaseModel):
     """When the captures so far would have been done at the highest steady rate."""
 
     def phase(self, now_ns: int) -> Phase:
-        if self.flights:
+        if self.pending:
             return "collecting"
-        if self.is_watching and now_ns >= self.resting_until_ns:
+        if self.is_armed and now_ns >= self.resting_until_ns:
             return "armed"
         return "triggered" if self.latched else "idle"
 
     def arm(self) -> None:
-        self.is_watching = self.wants_rings = True
+        self.is_armed = self.wants_rings = True
         self.not_before_ns = self.resting_until_ns = LONG_AGO_NS
         self.missed_triggers = self.missed_samples = self.gap_captures = 0
         self.unknown_durations = self.unknown_qualifiers = 0
@@ -117,7 +126,7 @@ class Machine(BaseModel):
     def change(self, settings: TriggerSettings) -> bool:
         """Returns whether they differ. A holdoff that is left over from the old ones then ends."""
         has_changed, self.settings, self.wants_rings = settings != self.settings, settings, True
-        if has_changed and not self.flights:
+        if has_changed and not self.pending:
             self.not_before_ns = self.resting_until_ns = LONG_AGO_NS
         return has_changed
 
@@ -128,30 +137,32 @@ class Machine(BaseModel):
 
     def keep_only(self, source_numbers: Container[int]) -> None:
         """A removed source takes its samples with it, so its parts no longer count against the reserve."""
-        for flight in filter(None, (self.held, *self.flights)):
-            flight.parts = {number: part for number, part in flight.parts.items() if number in source_numbers}
+        for capture in filter(None, (self.held, *self.pending)):
+            capture.parts = {
+                number: part for number, part in capture.parts.items() if number in source_numbers
+            }
         if self.held and not any(part.has_samples for part in self.held.parts.values()):
             self.held = self.last_capture = None
 
     def disarm(self) -> None:
-        self.is_watching = self.wants_rings = False
-        self.flights, self.latched = [], None
+        self.is_armed = self.wants_rings = False
+        self.pending, self.latched = [], None
 
     def stop(self, stopped: bool, now_ns: int) -> None:
+        """A stopped trigger that is armed fires once more. Resuming rearms one that has fired."""
         if stopped and self.phase(now_ns) != "armed":
-            self.is_watching = False
+            self.is_armed = False
         elif self.is_stopped and not stopped and self.latched and self.settings.mode != "single":
-            self.is_watching = True
+            self.is_armed = True
         self.is_stopped = stopped
 
     def take(self, hits_ns: Int64s, quiet_ns: tuple[int, int], source_number: int, now_ns: int) -> None:
         """Fire on events. `quiet_ns` is the span in which there are no others, for auto mode."""
         settings = self.settings
-        while self.is_watching:
+        while self.is_armed:
             hits_ns = hits_ns[np.searchsorted(hits_ns, self.not_before_ns) :]
-            auto_ns = max(self.not_before_ns, quiet_ns[0]) + max(
-                settings.pre_ns + settings.post_ns, MIN_AUTO_NS
-            )
+            auto_wait_ns = max(settings.pre_ns + settings.post_ns, MIN_AUTO_NS)
+            auto_ns = max(self.not_before_ns, quiet_ns[0]) + auto_wait_ns
             is_auto = settings.mode == "auto" and auto_ns < (hits_ns[0] if len(hits_ns) else quiet_ns[1])
             if not is_auto and not len(hits_ns):
                 return
@@ -160,21 +171,20 @@ class Machine(BaseModel):
                 self.missed_triggers += min(len(hits_ns), span_ns // self._dead_ns + 1)
                 self.not_before_ns = int(hits_ns[-1]) + self._dead_ns if len(hits_ns) else quiet_ns[1]
                 return
-            self.fire(
-                "auto" if is_auto else "signal",
-                auto_ns if is_auto else int(hits_ns[0]),
-                source_number,
-                now_ns,
-            )
+            if is_auto:
+                self.fire("auto", auto_ns, source_number, now_ns)
+            else:
+                self.fire("signal", int(hits_ns[0]), source_number, now_ns)
 
     def has_room(self, now_ns: int) -> bool:
+        """Whether another capture stays within the limits on their rate and number."""
         is_too_fast = (self.paced_ns - now_ns) * MAX_CAPTURES_PER_S >= MAX_BURST_CAPTURES * 10**9
-        return not is_too_fast and len(self.flights) < 2 * MAX_BURST_CAPTURES
+        return not is_too_fast and len(self.pending) < 2 * MAX_BURST_CAPTURES
 
     def fire(self, cause: Cause, time_ns: int, source_number: int, now_ns: int) -> None:
         settings = self.settings
         self.latched = time_ns, settings.pre_ns, settings.post_ns
-        flight = Flight(
+        capture = PendingCapture(
             settings=settings,
             cause=cause,
             time_ns=time_ns,
@@ -185,23 +195,23 @@ class Machine(BaseModel):
             fired_ns=now_ns,
             lag_ns=now_ns - time_ns,
         )
-        self.flights.append(flight)
+        self.pending.append(capture)
         self.source_number = source_number
         self.not_before_ns, self.resting_until_ns = time_ns + self._dead_ns, now_ns + self._dead_ns
         self.paced_ns = max(self.paced_ns, now_ns) + 10**9 // MAX_CAPTURES_PER_S
-        self.is_watching, self.wants_rings = settings.mode != "single" and not self.is_stopped, True
+        self.is_armed, self.wants_rings = settings.mode != "single" and not self.is_stopped, True
 
-    def land(self, name: str, number: int) -> CaptureInfo:
-        """The oldest flight is complete."""
-        flight = self.flights.pop(0)
-        parts = [flight.parts[source_number] for source_number in sorted(flight.parts)]
+    def complete(self, name: str, number: int) -> CaptureInfo:
+        """Every source has given its part of the oldest pending capture."""
+        done = self.pending.pop(0)
+        parts = [done.parts[source_number] for source_number in sorted(done.parts)]
         capture = CaptureInfo(
             number=number,
             trigger=name,
-            cause=flight.cause,
-            time_ns=flight.time_ns,
-            pre_ns=flight.pre_ns,
-            post_ns=flight.post_ns,
+            cause=done.cause,
+            time_ns=done.time_ns,
+            pre_ns=done.pre_ns,
+            post_ns=done.post_ns,
             source_ids=tuple(part.source_id for part in parts if part.has_samples),
             summaries_only=tuple(part.source_id for part in parts if part.is_coarse),
             missing=tuple(span for part in parts for span in part.missing),
@@ -209,7 +219,7 @@ class Machine(BaseModel):
         )
         self.capture_count += 1
         if capture.source_ids:
-            self.held, self.last_capture = flight, capture
+            self.held, self.last_capture = done, capture
         return capture
 
     @property

@@ -1,7 +1,12 @@
-"""Follow one signal through its source's generations, and show each new sample to a detector."""
+"""Follow one signal through its source's generations, and show its new samples to a detector.
+
+A detector's state changes only when a value moves past one of its levels. So where the summaries show that
+the signal stays between two levels, only the first and the last sample are read.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -14,13 +19,13 @@ from pipeline.native.records import Int64s
 from pipeline.protocol.triggers import TriggerSettings
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.generation import Generation
+from pipeline.store.kernels.cells import values_of_keys
 from pipeline.store.kernels.signal_group import LOSS, PAUSE, RESTART
 from pipeline.store.query.follower import GroupCursor, NewSamples, Trail
 from pipeline.store.query.view import GoneError
 from pipeline.store.reader import StoreReader
 from pipeline.store.track_view import RingView
-from pipeline.trigger.skipping import busy_ranges
-from pipeline.trigger.survey import newest_ns
+from pipeline.trigger.sources import newest_ns
 
 Position = tuple[int, int]
 """A generation's serial, and the index there of the next sample."""
@@ -33,9 +38,17 @@ MAX_FED_SAMPLES = 2**19
 START_SILENCE_S = 0.25
 """After a pause this long, a stream starts anew."""
 
+MIN_SKIPPED_SAMPLES = 8192
+"""Fewer are fed faster than their summaries are looked at."""
+COLUMNS = 64
+NARROWING = 4
+"""A busy range is looked at more closely only if it is this much shorter than the whole."""
+
 
 @dataclass
 class Findings:
+    """What one scan has found."""
+
     hits_ns: Int64s = field(default_factory=lambda: np.empty(0, np.int64))
     """In wall time."""
     gap_hits_ns: Int64s = field(default_factory=lambda: np.empty(0, np.int64))
@@ -45,6 +58,7 @@ class Findings:
     has_rewound: bool = False
     """Whether the signal's time has gone back, into an epoch that overlaps the last."""
     backlog_ns: int = 0
+    """How much is left to scan."""
 
 
 class ScannerState(NamedTuple):
@@ -59,6 +73,8 @@ class ScannerState(NamedTuple):
 
 
 class Scanner:
+    """Finds the events in one signal from `position` on. It sees each sample once, or counts it as missed."""
+
     def __init__(
         self,
         store: StoreReader,
@@ -73,12 +89,13 @@ class Scanner:
         self._serial, index = position
         self._cursor: GroupCursor | None = None
         self._trail, self._unseen_samples = Trail(name), 0
-        self._line_ns, self._entered_ns = 0, -ENDLESS_NS
+        self._stream_ns, self._entered_ns = 0, -ENDLESS_NS
         self.first_ns: int | None = None
         self.resumed_ns = self.through_ns = -ENDLESS_NS
         """The first sample scanned, the first since the last silence, and the last."""
         self._newest_ns = -ENDLESS_NS
-        if generation := next((g for g in store.generations() if g.serial == self._serial), None):
+        generation = next((g for g in store.generations() if g.serial == self._serial), None)
+        if generation:
             self._enter(generation)
             if self._cursor and index == FROM_NOW:
                 self._cursor.skip()
@@ -109,7 +126,8 @@ class Scanner:
             # Listed before the last look at this one, which is therefore complete if it has a successor.
             later = [g for g in self._store.generations() if g.serial > self._serial and not g.catalog.hold]
             try:
-                if self._cursor and (fresh := self._cursor.fresh()):
+                fresh = self._cursor.fresh() if self._cursor else None
+                if self._cursor and fresh:
                     return self._scan(self._cursor, fresh)
             except GoneError:
                 self._cursor = None
@@ -133,7 +151,7 @@ class Scanner:
         place = generation.catalog.places.get(self._name)
         has_signal = place and (self._element or 0) < generation.catalog.groups[place[0]].elements
         self._cursor = GroupCursor(generation, place[0]) if place and has_signal else None
-        self._serial, self._line_ns = generation.serial, 0
+        self._serial, self._stream_ns = generation.serial, 0
         self._unseen_samples += self._trail.enter(generation, self._cursor)
         if self._detector:
             self._detector.note_gap()
@@ -143,7 +161,7 @@ class Scanner:
         column = view.generation.catalog.places[self._name][1]
         first, cursor.index = cursor.index, place.end
         check_type(self._settings, view.plan.signals[column].dtype)
-        gaps = view.gaps(self._line_ns, place.last_ns)
+        gaps = view.gaps(self._stream_ns, place.last_ns)
         gaps = gaps[(gaps["index"] >= first) & (gaps["index"] < place.end)]
         findings, last_ns = Findings(), place.last_ns
         if self.first_ns is None or first == 0:
@@ -160,11 +178,12 @@ class Scanner:
         findings.hits_ns = clock.move_to_wall(findings.hits_ns)
         findings.gap_hits_ns = clock.move_to_wall(findings.gap_hits_ns)
         is_long = gaps["after_ns"] - gaps["before_ns"] >= START_SILENCE_S * 1e9
-        if len(silences := gaps[(gaps["cause"] != LOSS) | is_long]):
+        silences = gaps[(gaps["cause"] != LOSS) | is_long]
+        if len(silences):
             self.resumed_ns = clock.wall(int(silences["after_ns"][-1]))
         findings.has_rewound = (first == 0 or len(silences) > 0) and self.resumed_ns < self.through_ns
         findings.backlog_ns = place.last_ns - last_ns
-        self._line_ns = last_ns
+        self._stream_ns = last_ns
         self._newest_ns = self.through_ns = clock.wall(last_ns)
         return findings
 
@@ -178,15 +197,15 @@ class Scanner:
         gaps: NDArray[Any],
         findings: Findings,
     ) -> tuple[int, int]:
-        """Returns the index and the time on the line that it has got to."""
+        """Returns the index and the stream time that it has got to."""
         signal, end, gap_indices = view.plan.signals[column], fresh.place.end, gaps["index"]
         step, element = (1, 0) if self._element is None else (view.plan.elements, self._element)
-        reached, last_ns, room = min(max(first, fresh.place.raw_first), end), self._line_ns, MAX_FED_SAMPLES
+        reached, last_ns, room = min(max(first, fresh.place.raw_first), end), self._stream_ns, MAX_FED_SAMPLES
         findings.missed_samples = reached - first
         if findings.missed_samples:
             detector.note_gap()
         ranges = (
-            busy_ranges(view, column, detector, reached, end, gap_indices) if step == 1 else [(reached, end)]
+            _busy_ranges(view, column, detector, reached, end, gap_indices) if step == 1 else [(reached, end)]
         )
         hits, gap_hits, fed = [findings.hits_ns], [findings.gap_hits_ns], first
         for low, high in ranges:
@@ -205,12 +224,14 @@ class Scanner:
             hits.append(events.hits_ns)
             gap_hits.append(events.gap_hits_ns)
             findings.unknown_durations += events.unknown_durations
-            if (room := room - (reached - low)) <= 0:
+            room -= reached - low
+            if room <= 0:
                 break
         findings.hits_ns, findings.gap_hits_ns = np.concatenate(hits), np.concatenate(gap_hits)
         return reached, last_ns
 
     def _starts(self, generation: Generation, first: int, gaps: NDArray[Any], first_ns: int) -> Int64s:
+        """The stream times at which the source started, for a trigger of the kind `start`."""
         is_long = gaps["after_ns"] - gaps["before_ns"] >= self._silence_ns
         starts_ns = gaps["after_ns"][(gaps["cause"] == RESTART) | ((gaps["cause"] == PAUSE) & is_long)]
         # After an outage of the hub, only a silence that it was there to hear makes a start.
@@ -219,3 +240,45 @@ class Scanner:
         if first == 0 and self.resumed_ns - silent_from_ns >= self._silence_ns:
             return np.concatenate(([first_ns], starts_ns))
         return np.array(starts_ns, np.int64)
+
+
+def _busy_ranges(
+    view: RingView, column: int, detector: Detector, first: int, end: int, gap_indices: Int64s
+) -> Iterator[tuple[int, int]]:
+    """The ranges of indices that a detector must see, in order, and always with the first and the last."""
+    if end - first < MIN_SKIPPED_SAMPLES:
+        yield first, end
+        return
+    ends_ns = [view.samples([column], index, index + 1)[1] for index in (first, end - 1)]
+    if not len(ends_ns[0]) or not len(ends_ns[1]):  # The writer has got there first.
+        yield first, end
+        return
+    width_ns = int(ends_ns[1][0] - ends_ns[0][0]) // COLUMNS + 1
+    heads, cells, coarse_ns = view.reduce([column], first, end, width_ns, COLUMNS + 2)
+    if coarse_ns or heads["count"].sum() != end - first:
+        yield first, end
+        return
+    signal, starts = view.plan.signals[column], heads["first_index"]
+    lowest, highest = (
+        signal.physical(values_of_keys(cells[key][:, 0], np.dtype(signal.stored_type)))
+        for key in ("low_key", "high_key")
+    )
+    zones = np.where(cells["finite"][:, 0] == heads["count"], detector.zones(lowest, highest), -1)
+    gaps_within = gap_indices[(gap_indices >= first) & (gap_indices < end)]
+    zones[np.searchsorted(starts, gaps_within, "right") - 1] = -1
+    ranges, edges = [[first, first + 1]], [*starts.tolist(), end]
+    for number in np.flatnonzero((zones < 0) | (np.diff(zones, prepend=zones[0]) != 0)).tolist():
+        _extend(ranges, edges[number] - 1, min(edges[number + int(zones[number] < 0)] + 1, end))
+    _extend(ranges, end - 1, end)
+    for low, high in ranges:
+        if (high - low) * NARROWING <= end - first:
+            yield from _busy_ranges(view, column, detector, low, high, gap_indices)
+        else:
+            yield low, high
+
+
+def _extend(ranges: list[list[int]], low: int, high: int) -> None:
+    if low <= ranges[-1][1]:
+        ranges[-1][1] = max(ranges[-1][1], high)
+    else:
+        ranges.append([low, high])

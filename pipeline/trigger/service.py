@@ -1,71 +1,58 @@
-"""The trigger process's one loop: answer commands, tick the engine, publish."""
+"""The trigger process's one loop: tick the engine, and answer commands between ticks."""
 
 from __future__ import annotations
 
 import gc
-import os
 import threading
-import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from importlib import import_module
 from pathlib import Path
 
-import zmq
-
 from pipeline.bus import endpoints
-from pipeline.bus.changes import Incoming
+from pipeline.bus.client import request
+from pipeline.bus.server import Server
 from pipeline.client.local import LocalHub
-from pipeline.errors import HubUnavailableError, PipelineError
-from pipeline.protocol.messages import Message, Refused, decode, encode
-from pipeline.protocol.triggers import GetCaptures, GetTriggers, TriggerCommand, WantHolds
+from pipeline.errors import HubUnavailableError
+from pipeline.protocol.messages import WINDOW_LEASE_S, Done, WantWindow
 from pipeline.protocol.wall_time import steady_now_ns
 from pipeline.runtime.instance import Instance
-from pipeline.runtime.locks import lock_exclusively
-from pipeline.runtime.sharing import share_socket
+from pipeline.trigger.commands import Commands
 from pipeline.trigger.engine import Engine
-from pipeline.trigger.lease import Lease
-from pipeline.trigger.saved import Saved
+from pipeline.trigger.saved_state import SavedState
 from pipeline.trigger.warmup import load_trigger_kernels
 
-MAX_COMMAND_BYTES = 2**20
-ANSWERING_S = 0.02
-"""Between two ticks. Commands do not queue up behind slow ticks, and a flood of them stops no trigger."""
 QUEUED_STATES = 1024
 """A burst of captures makes several messages each, and a gateway tells its clients of every one."""
+RETRY_S = 0.5
 
 
 def serve(instance: Instance, stopping: threading.Event) -> None:
     load_trigger_kernels()
+    hub = _await_hub(instance, stopping)
+    if hub is None:
+        return
+
+    def now_ns() -> int:
+        """Steady time, so that a step of the host's clock ends no lease, holdoff or wait."""
+        return steady_now_ns(hub.state.wall_offset_ns)
+
     with ExitStack() as stack:
-        if (hub := _await_hub(instance, stopping)) is None:
-            return
         stack.enter_context(hub)
-        if hub.state.settings.history_bytes:
+        settings = hub.state.settings
+        if settings.history_bytes:
             import_module("pipeline.archive.source_reader")  # Now, and not while a trigger waits.
-        if (lock_fd := lock_exclusively(instance.run_dir / "streamhub-trigger.lock")) is None:
-            raise PipelineError(f"the hub in {instance.run_dir} already has a trigger process")
-        stack.callback(os.close, lock_fd)
-        publisher = _bind(stack, hub, zmq.PUB, endpoints.TRIGGER_STATE)
-        commands = _bind(stack, hub, zmq.ROUTER, endpoints.TRIGGER_COMMANDS)
-        lease = stack.enter_context(closing(Lease(instance)))
-        saved = Saved(instance.triggers_file, Path(hub.state.settings.data_dir))
-        engine = Engine(hub, saved, lambda message: publisher.send_multipart(encode(message)))
+        server = stack.enter_context(closing(Server(instance, endpoints.TRIGGER_COMMANDS, settings.group)))
+        publish = server.publisher(endpoints.TRIGGER_STATE, max_backlog=QUEUED_STATES)
+        retention = stack.enter_context(closing(_RetentionRequest(instance)))
+        engine = Engine(hub, SavedState(instance.triggers_file, Path(settings.data_dir)), publish)
+        handlers = Commands(engine, now_ns).handlers
         gc.freeze()
         while not stopping.is_set():
             engine.hear(hub.reports)
-            engine.tick(_now_ns(hub))
-            lease.want(*engine.windows_s)
-            commands.poll(round(1000 * engine.wait_s))
-            until_s = time.monotonic() + ANSWERING_S
-            while time.monotonic() < until_s and commands.poll(0):
-                incoming = Incoming(commands.recv_multipart(copy=False))
-                commands.send_multipart(incoming.answered(_answer(engine, incoming.frames, _now_ns(hub))))
+            engine.tick(now_ns())
+            retention.want(*engine.windows_s)
+            server.answer(handlers, engine.wait_s)
         engine.save()
-
-
-def _now_ns(hub: LocalHub) -> int:
-    """Steady time, so that a step of the host's clock ends no lease, holdoff or wait."""
-    return steady_now_ns(hub.state.wall_offset_ns)
 
 
 def _await_hub(instance: Instance, stopping: threading.Event) -> LocalHub | None:
@@ -77,28 +64,36 @@ def _await_hub(instance: Instance, stopping: threading.Event) -> LocalHub | None
     return None
 
 
-def _bind(stack: ExitStack, hub: LocalHub, kind: int, name: str) -> zmq.Socket[bytes]:
-    socket = stack.enter_context(endpoints.open_socket(kind))
-    socket.maxmsgsize, socket.sndhwm = MAX_COMMAND_BYTES, QUEUED_STATES
-    socket.bind(hub.instance.endpoint(name))
-    share_socket(hub.instance, name, hub.state.settings.group)
-    return socket
+class _RetentionRequest:
+    """Keeps asking control for rings as long as the triggers' windows, on a thread, so that no tick waits."""
 
+    def __init__(self, instance: Instance) -> None:
+        self._instance = instance
+        self._windows_s = 0.0, 0.0
+        self._changed, self._is_closing = threading.Event(), False
+        self._thread = threading.Thread(target=self._renew, name="lease")
+        self._thread.start()
 
-def _answer(engine: Engine, frames: list[bytes], now_ns: int) -> Message:
-    try:
-        command = decode(frames)
-    except ValueError as error:
-        return Refused(reason=f"not a message of this version of the hub ({str(error)[:200]})")
-    try:
-        if isinstance(command, TriggerCommand):
-            return engine.command(command, now_ns)
-        if isinstance(command, WantHolds):
-            return engine.hold(command, now_ns)
-    except PipelineError as error:
-        return Refused.of(error)
-    if isinstance(command, GetCaptures):
-        return engine.captures(command.after_number)
-    if isinstance(command, GetTriggers):
-        return engine.states
-    return Refused(reason=f"{type(command).__name__} is not a command for the trigger")
+    def want(self, window_s: float, armed_window_s: float) -> None:
+        if (window_s, armed_window_s) != self._windows_s:
+            self._windows_s = window_s, armed_window_s
+            self._changed.set()
+
+    def close(self) -> None:
+        """The lease is left to lapse, so that the rings stay wide for a successor."""
+        self._is_closing = True
+        self._changed.set()
+        self._thread.join()
+
+    def _renew(self) -> None:
+        wait_s = WINDOW_LEASE_S / 3
+        while True:
+            self._changed.wait(wait_s)
+            self._changed.clear()
+            if self._is_closing:
+                return
+            wait_s, (seconds, armed_s) = 0.0, self._windows_s
+            with suppress(HubUnavailableError):
+                wanted = WantWindow(holder="trigger", seconds=seconds, armed_s=armed_s)
+                request(self._instance, wanted, Done, timeout_s=RETRY_S)
+                wait_s = WINDOW_LEASE_S / 3

@@ -11,7 +11,7 @@ from pipeline import PipelineError, Signal
 from pipeline.client.connect import connect
 from pipeline.client.local import LocalHub
 from pipeline.protocol.settings import Calibration
-from pipeline.trigger.survey import listed_holds
+from pipeline.trigger.sources import listed_holds
 from tests.client.base_hub import IMAGE, BaseHub
 from tests.client.producer import Producer
 from tests.support.hub import RunningHub

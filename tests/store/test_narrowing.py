@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pipeline.trigger.survey import listed_holds
+from pipeline.trigger.sources import listed_holds
 from tests.store.rig import EVERYTHING, MIB, group_plan
 from tests.store.stories import EVENTFUL, Story
 from tests.store.test_holds import check_hold

@@ -210,7 +210,7 @@ def test_a_burst_of_events_beyond_the_rate_is_reported(bench):
     assert "faster than they could be captured" in trigger.status().notes[-1]
 
 
-def test_f22_the_start_of_each_of_40_pulses_gives_a_capture(bench):
+def test_the_start_of_each_of_40_pulses_gives_a_capture(bench):
     player = bench.player(types={"n": "int32"})
     trigger = bench.armed("n", kind="start", mode="normal", window_s=0.05, pre_percent=50)
     for pulse in range(40):

@@ -14,10 +14,11 @@ from pipeline.protocol.source_settings import SourceSettings
 from pipeline.protocol.triggers import Holds, TriggerCommand
 from pipeline.runtime.instance import SHARED_MEMORY_DIR
 from pipeline.trigger import scanner
+from pipeline.trigger.captures import PARTS_PER_TURN
+from pipeline.trigger.commands import Commands
 from pipeline.trigger.engine import Engine
-from pipeline.trigger.harvest import PARTS_PER_TURN
-from pipeline.trigger.keeping import VISITS_PER_TURN
-from pipeline.trigger.saved import Saved
+from pipeline.trigger.holds import VISITS_PER_TURN
+from pipeline.trigger.saved_state import SavedState
 from tests.store.rig import MIB, START_NS, Rig, group_plan
 
 
@@ -39,7 +40,8 @@ class Stage:
         self.command("arm")
 
     def restart(self):
-        self.engine = Engine(self, Saved(self.directory / "run.json", self.directory), self.hear)
+        self.engine = Engine(self, SavedState(self.directory / "run.json", self.directory), self.hear)
+        self.commands = Commands(self.engine, lambda: self.now_ns)
 
     def report(self, *ids):
         sources = (source for source in self.state.sources if source.id in ids)
@@ -47,7 +49,7 @@ class Stage:
         self.reports = Reports(sources=self.reports.sources | news)
         self.engine.hear(self.reports)
 
-    def lend(self):
+    def make_holds(self):
         """As the first source's ingest would."""
         wanted = {hold.name: hold for hold in self.holds if hold.source_number == 1}
         for name in self.rig.writer.holds - wanted.keys():
@@ -70,7 +72,7 @@ class Stage:
         self.holds = message.holds if isinstance(message, Holds) else self.holds
 
     def command(self, action, **fields):
-        self.engine.command(TriggerCommand(request_id=action, action=action, **fields), self.now_ns)
+        self.commands.change_trigger(TriggerCommand(request_id=action, action=action, **fields))
 
     def keep(self, *ids):
         sources = tuple(source for source in self.state.sources if source.id in ids)
@@ -199,7 +201,7 @@ def test_a_burst_outlasts_the_rings_while_it_is_collected(stage, open_rig):
         assert hub.tick().capture_count == 0
     for _ in events:
         last = hub.tick().last_capture
-        hub.add_hold()
+        hub.make_holds()
         captures[last.number] = last, len(rig.signal_reader().read(last.start_ns, last.stop_ns))
         rig.write(np.zeros(100_000))
     assert len(captures) == len(events)
@@ -209,7 +211,7 @@ def test_a_burst_outlasts_the_rings_while_it_is_collected(stage, open_rig):
     hub.restart()
     for _ in range(200):
         hub.tick()
-    hub.add_hold()
+    hub.make_holds()
     assert len(rig.signal_reader().read(last.start_ns, last.stop_ns)) == 1000
     hub.command("remove")
     hub.tick()

@@ -15,12 +15,12 @@ def armed(**settings):
 
 def take(machine, *hits_ms, through_ms=0, now_ms=0):
     machine.take(np.array(hits_ms, np.int64) * MS, (0, through_ms * MS), 1, now_ms * MS)
-    return [flight.time_ns // MS for flight in machine.flights]
+    return [capture.time_ns // MS for capture in machine.pending]
 
 
-def land(machine, has_samples=True):
-    machine.flights[0].parts[1] = Part(source_id="s1", has_samples=has_samples)
-    return machine.land("default", machine.capture_count + 1)
+def complete(machine, has_samples=True):
+    machine.pending[0].parts[1] = Part(source_id="s1", has_samples=has_samples)
+    return machine.complete("default", machine.capture_count + 1)
 
 
 def test_a_single_shot_goes_through_each_state_once():
@@ -29,12 +29,12 @@ def test_a_single_shot_goes_through_each_state_once():
     machine.arm()
     assert machine.phase(0) == "armed"
     assert (take(machine, 10, 5000), machine.phase(0)) == ([10], "collecting")
-    land(machine)
+    complete(machine)
     assert (take(machine, 9000), machine.phase(10**12)) == ([], "triggered")
     machine.arm()
     assert take(machine, 9001) == [9001]
     machine.disarm()
-    assert (machine.flights, machine.phase(0), machine.last_capture.time_ns) == ([], "idle", 10 * MS)
+    assert (machine.pending, machine.phase(0), machine.last_capture.time_ns) == ([], "idle", 10 * MS)
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_the_first_event_after_the_post_window_and_the_holdoff_is_pending(holdof
 def test_it_shows_as_triggered_until_the_holdoff_ends():
     machine = armed(holdoff_s=2)
     take(machine, 0)
-    land(machine)
+    complete(machine)
     assert [machine.phase(ms * MS) for ms in (1999, 2000)] == ["triggered", "armed"]
 
 
@@ -59,7 +59,7 @@ def test_the_window_is_latched_at_the_event():
     machine = armed()
     take(machine, 50)
     machine.settings = TriggerSettings(window_s=9)
-    capture = land(machine)
+    capture = complete(machine)
     assert (capture.start_ns, capture.stop_ns) == (30 * MS, 130 * MS)
 
 
@@ -67,7 +67,7 @@ def test_stop_lets_an_armed_trigger_fire_once_more_and_resume_rearms():
     machine = armed()
     machine.stop(True, 0)
     assert take(machine, 0, 500) == [0]
-    land(machine)
+    complete(machine)
     assert machine.phase(10**12) == "triggered"
     machine.stop(False, 10**12)
     assert take(machine, 900, 1000) == [900, 1000]
@@ -96,7 +96,7 @@ def test_auto_fires_after_a_quiet_window_however_the_stream_is_cut(step_ms):
             *(hit for hit in [400] if first_ms < hit <= first_ms + step_ms),
             through_ms=first_ms + step_ms,
         )
-    fired = [(flight.cause, flight.time_ns // MS) for flight in machine.flights]
+    fired = [(capture.cause, capture.time_ns // MS) for capture in machine.pending]
     assert fired == [("auto", 100), ("auto", 280), ("signal", 400), ("auto", 580), ("auto", 760)]
 
 
@@ -110,15 +110,15 @@ def test_events_beyond_the_capture_rate_are_counted():
 def test_an_empty_capture_leaves_the_last_one_held():
     machine = armed()
     take(machine, 0, 100)
-    first = land(machine)
-    land(machine, has_samples=False)
+    first = complete(machine)
+    complete(machine, has_samples=False)
     assert (machine.last_capture, machine.capture_count) == (first, 2)
 
 
 def test_a_holdoff_ends_with_its_settings_and_stays_on_its_sources_clock():
     machine = armed(holdoff_s=60)
     take(machine, 0)
-    land(machine)
+    complete(machine)
     machine.change(machine.settings)
     machine.follow(1)
     assert take(machine, 500) == []

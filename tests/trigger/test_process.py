@@ -138,7 +138,7 @@ def churn(hub, rounds):
         yield [(process.num_fds(), process.memory_full_info().uss) for process in lasting]
 
 
-def test_f16_adding_capturing_and_removing_levels_off(hub):
+def test_adding_capturing_and_removing_levels_off(hub):
     usage = np.array(list(churn(hub, 10)))
     growth = usage[-3:].min(axis=0) - usage[2:5].max(axis=0)
     assert np.all(growth[:, 0] <= 0)

@@ -3,7 +3,7 @@ import pytest
 
 from pipeline.protocol.triggers import Qualifier
 from pipeline.store.query.signal_reader import SignalReader
-from pipeline.trigger.qualifier import QualifierQueue
+from pipeline.trigger.events import QualifierQueue
 from tests.store.rig import START_NS, group_plan
 
 SECOND_NS = 10**9

@@ -10,7 +10,7 @@ from pipeline.analysis.samples import calibrated
 from pipeline.protocol.results import Trace
 from pipeline.protocol.settings import Calibration
 from pipeline.protocol.triggers import TriggerSettings
-from pipeline.trigger.qualifier import judge
+from pipeline.trigger.events import judge
 from pipeline.viewer.model.catalogue import Catalogue
 from pipeline.viewer.model.levels import raw_fields, shown_fields
 from pipeline.viewer.model.trigger_edits import edited

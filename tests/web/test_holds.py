@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 import pipeline
 from pipeline.protocol.triggers import HOLD_LEASE_S
-from pipeline.trigger.survey import listed_holds
+from pipeline.trigger.sources import listed_holds
 from tests.support.hub import RunningHub
 from tests.support.stepped import SECOND_NS, SteppedSource
 from tests.support.waiting import wait_until

@@ -96,10 +96,10 @@ def test_missing_values_remarks_and_indices(csv):
         ("time,v\n2026-01-01 23:59:59.5,1\n2026-01-02 00:00:00,2\n", {}, 500_000_000),
         ("time,v\n2026-01-01T01:00:00+01:00,1\n2026-01-01T00:00:01Z,2\n", {}, 10**9),
         ("Shot 5\nv\n1\n2\n", {"rate_hz": 4}, 250_000_000),
-        ("timestamp,v\n1790000000100000000,1\n1790000000200000000,2\n", {}, 10**8),  # F26
+        ("timestamp,v\n1790000000100000000,1\n1790000000200000000,2\n", {}, 10**8),
         ("timestamp,v\n1790000000100000,1\n1790000000200000,2\n", {}, 10**8),
         ("timestamp,v\n1790000000100,1\n1790000000200,2\n", {}, 10**8),
-        ("Date,Time,v\n2026-03-01,23:59:59.5,1\n2026-03-02,00:00:00.0,2\n", {}, 500_000_000),  # F27
+        ("Date,Time,v\n2026-03-01,23:59:59.5,1\n2026-03-02,00:00:00.0,2\n", {}, 500_000_000),
         ("Date;Time;v\n14.03.2026;10:00:00,5;1\n16.03.2026;10:00:01;2\n", {}, 172_800_500_000_000),
         ("time,v\n23:59:59.999999999,1\n00:00:00.000000002,2\n", {}, 3),
         ("time,v\n11:59 AM,1\n12:01 PM,2\n", {}, 120 * 10**9),
@@ -128,7 +128,7 @@ def test_missing_values_remarks_and_indices(csv):
         ("time,v\n0 days 23:59:59.5,1\n1 days 00:00:00,2\n", {}, 500_000_000),
         ("time,v\n08:00,1\n22:00,2\n", {}, 14 * 3600 * 10**9),
         ("Time \uff08ms\uff09,v \uff3bV\uff3d\n1,1\n3,2\n", {}, 2_000_000),
-        ("CycleTime,tShot,v\n5,0.5,1\n4,0.75,2\n", {}, 250_000_000),  # F24
+        ("CycleTime,tShot,v\n5,0.5,1\n4,0.75,2\n", {}, 250_000_000),
     ],
 )
 def test_times(csv, text, reading, step_ns):
@@ -197,7 +197,7 @@ def test_a_day_that_could_be_a_month_is_noted_where_it_changes_nothing(csv):
     "header", ["Time,A,Time,B", "t1,A,t2,B", "Time (s),A,Time (s),B", "Time,A,Time.1,B", "t_A,A,t_B,B"]
 )
 @pytest.mark.parametrize("longer", ["", "0.2,3,,\n", "0.2,3\n", ",,0.4,30\n"])
-def test_f25_each_signal_keeps_its_own_times(csv, header, longer):
+def test_each_signal_keeps_its_own_times(csv, header, longer):
     a, b = read_file(csv(f"{header}\n0.0,1,0.05,10\n0.1,2,0.30,20\n{longer}"), Reading()).tracks
     (a,), (b,), is_a_longer = a.chunks(), b.chunks(), longer.startswith("0")
     assert a.time_ns.tolist() == [0, 10**8] + [2 * 10**8] * is_a_longer
@@ -217,7 +217,7 @@ def test_columns_with_equal_times_share_a_track_and_keep_distinct_names(csv):
 
 @pytest.mark.parametrize("units", ["(ms),(V)", "[ms],[V]", "ms,V"])
 @pytest.mark.parametrize("reading", [{}, {"rate_hz": 500}])
-def test_f28_a_second_row_gives_the_units(csv, units, reading):
+def test_a_second_row_gives_the_units(csv, units, reading):
     (track,) = read_file(csv(f"Time,A\n{units}\n0,1\n2,3\n"), Reading(**reading)).tracks
     assert [(signal.name, signal.unit) for signal in track.signals] == [("Time", "ms"), ("A", "V")]
     assert whole(track)[0] == [0, 2 * 10**6]
@@ -243,7 +243,7 @@ def test_a_row_of_units_need_not_have_the_times(csv, blank):
         ([*range(50), *range(20, 60)], range(90), "starts again at row 51"),
     ],
 )
-def test_f29_rows_out_of_order_are_sorted_but_a_restart_stays(csv, times, order, note):
+def test_rows_out_of_order_are_sorted_but_a_restart_stays(csv, times, order, note):
     _, values, notes = read(csv("t,v\n" + "".join(f"{time},{n}\n" for n, time in enumerate(times))))
     assert values["v"].tolist() == list(order)
     assert note in notes[0]
@@ -258,7 +258,7 @@ def test_a_long_shuffled_file_is_sorted(csv):
 @pytest.mark.parametrize(
     ("first", "step_us", "error"), [(0, 250, 0), (2, 250, 0), (0, 300, 0.002), (0, 800, 0.002)]
 )
-def test_f30_rounded_times_are_spaced_evenly(csv, first, step_us, error):
+def test_rounded_times_are_spaced_evenly(csv, first, step_us, error):
     rows = "".join(f"{1 + n * step_us // 1000 / 1000:.3f},{n}\n" for n in range(first, 1001))
     times_ns, _, (note,) = read(csv(f"t,v\n{rows}"))
     assert np.diff(times_ns) == pytest.approx(step_us * 1000, rel=error)

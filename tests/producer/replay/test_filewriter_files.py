@@ -142,7 +142,7 @@ def test_another_time_or_a_rate(tmp_path):
 
 @pytest.mark.parametrize("reading", [{}, {"time": "tShot"}])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_f23_and_f24_a_float_time_counts_seconds(tmp_path, reading, dtype):
+def test_a_float_time_counts_seconds(tmp_path, reading, dtype):
     rows = "-1.0010,1\n-1.0009,2\n-1.0008,3\n"
     contents = read_file(csv(tmp_path, f"#tShot ({dtype})[1],Ip (float32)[1]\n{rows}"), Reading(**reading))
     (track,) = contents.tracks
@@ -154,7 +154,7 @@ def test_a_timers_microseconds_may_have_been_made_floats(tmp_path):
     assert read(write_filewriter(tmp_path / "log", Time=np.arange(3) * 1e3))[0] == [0, 10**6, 2 * 10**6]
 
 
-def test_f24_long_names_are_shortened_and_stay_distinct(tmp_path):
+def test_long_names_are_shortened_and_stay_distinct(tmp_path):
     names = [f"{'é' * 17}{middle}{'b' * 35}" for middle in "xy"]
     header = ",".join(f"{name} (uint8)[1]" for name in ("Time", *names))
     _, values, notes = read(csv(tmp_path, f"#{header}\n0,1,2\n"))

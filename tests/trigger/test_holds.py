@@ -1,4 +1,4 @@
-"""Watchers' holds, with the engine on real rings, and an ingest and a clock that the test moves."""
+"""Viewers' holds, with the engine on real rings, and an ingest and a clock that the test moves."""
 
 import numpy as np
 import pytest
@@ -11,10 +11,11 @@ from pipeline.protocol.settings import MIB, HubSettings
 from pipeline.protocol.source_settings import SourceSettings
 from pipeline.protocol.triggers import HOLD_LEASE_S, Holds, TriggerCommand, WantedRange, WantHolds
 from pipeline.store.retention import Retention
-from pipeline.trigger import claims, keeping
+from pipeline.trigger import holds
+from pipeline.trigger.commands import Commands
 from pipeline.trigger.engine import Engine
-from pipeline.trigger.saved import Saved
-from pipeline.trigger.survey import listed_holds
+from pipeline.trigger.saved_state import SavedState
+from pipeline.trigger.sources import listed_holds
 from tests.store.rig import START_NS, Ramp, assert_ramp, group_plan, time_of
 from tests.support.waiting import wait_until
 
@@ -35,7 +36,8 @@ class Stage:
         self.start()
 
     def start(self):
-        self.engine = Engine(self, Saved(self._directory / "run.json", self._directory), self._hear)
+        self.engine = Engine(self, SavedState(self._directory / "run.json", self._directory), self._hear)
+        self.commands = Commands(self.engine, lambda: self.now_ns)
         self.tick()
 
     def reserve(self, size_bytes):
@@ -75,7 +77,7 @@ class Stage:
         """Returns each note once."""
         ranges_ns = ((time_of(first), time_of(end - 1)) for first, end in ranges)
         wanted = tuple(WantedRange(source_id="a", range_ns=each, **fields) for each in ranges_ns)
-        notes = self.engine.hold(WantHolds(holder=holder, ranges=wanted), self.now_ns).notes
+        notes = self.commands.want_holds(WantHolds(holder=holder, ranges=wanted)).notes
         return tuple(dict.fromkeys(filter(None, notes)))
 
     def capture(self, samples):
@@ -83,7 +85,7 @@ class Stage:
         changes = {"window_s": (samples - 1) / 1e6, "pre_percent": 100}
         for action, fields in (("set", {"changes": changes}), ("force", {})):
             command = TriggerCommand(request_id=f"{action} {self.now_ns}", action=action, **fields)
-            self.engine.command(command, self.now_ns)
+            self.commands.change_trigger(command)
         self.tick()
         assert self.engine.states.triggers[0].last_capture.summaries_only == ()
         return self.rig.count - samples, self.rig.count
@@ -148,7 +150,7 @@ def test_a_capture_that_has_left_the_rings_outlasts_its_replacement(hub):
     assert (len(hub.holds), len(hub.read(*shot))) == (1, 0)
 
 
-def test_watchers_share_a_hold_and_a_successor_finds_it(hub):
+def test_holders_share_a_hold_and_a_successor_finds_it(hub):
     hub.hold((0, 500_000))
     hub.run(RING)
     hub.start()
@@ -168,7 +170,7 @@ def test_a_range_that_is_dragged_needs_few_holds(hub):
     assert len(hub.holds) <= 8
 
 
-def test_a_watcher_has_half_the_reserve_and_the_rest_is_summaries(hub):
+def test_a_holder_has_half_the_reserve_and_the_rest_is_summaries(hub):
     hub.reserve(12 * MIB)
     (note,) = hub.hold((0, 300_000), (300_000, 1_000_000))
     assert note.startswith("the range needs")
@@ -201,7 +203,7 @@ def test_signals_are_held_where_their_whole_source_would_not_fit(hub):
     hub.run(RING)
     hub.assert_held(1_000_000, 2_000_000)
     assert hub.hold((1_000_000, 2_000_000), signals=("t", "v")) == ()
-    assert hub.hold((1_000_000, 2_000_000), signals=("u", "v")) == (keeping.EXPIRED,)
+    assert hub.hold((1_000_000, 2_000_000), signals=("u", "v")) == (holds.EXPIRED,)
 
 
 def test_a_capture_takes_the_memory_that_it_needs(hub):
@@ -216,7 +218,7 @@ def test_a_capture_takes_the_memory_that_it_needs(hub):
     shot = hub.capture(2_000_000)
     assert sorted(hub.hold(each, holder=holder) for holder, each in ranges.items()) == [
         (),
-        (claims.TAKEN,),
+        (holds.TAKEN,),
     ]
     hub.assert_held(*shot)
     assert hub.held_bytes <= 14 * MIB
@@ -224,12 +226,12 @@ def test_a_capture_takes_the_memory_that_it_needs(hub):
 
 def test_it_says_what_had_expired_and_what_the_ingest_did_not_hold(hub):
     hub.run(RING)
-    assert hub.hold((0, 2_000_000)) == (keeping.EXPIRED,)
+    assert hub.hold((0, 2_000_000)) == (holds.EXPIRED,)
     assert hub.hold((1_900_000, 2_000_000)) == ()
     hub.is_ingest_up = False
     assert hub.hold((2_400_000, 2_500_000)) == ()
     hub.tick(6)
-    assert hub.hold((2_400_000, 2_500_000)) == (keeping.NOT_LENT,)
+    assert hub.hold((2_400_000, 2_500_000)) == (holds.NOT_HELD,)
 
 
 def test_holds_are_bounded_in_number(hub, monkeypatch):
@@ -239,10 +241,10 @@ def test_holds_are_bounded_in_number(hub, monkeypatch):
         hub.tick()
         return hub.hold(*ranges, holder=str(number))
 
-    assert [ask(number) for number in range(4)] == [(), (), (), (keeping.TOO_MANY,)]
-    assert len(hub.holds) == claims.MAX_GENERATIONS
-    monkeypatch.setattr(keeping, "MAX_CLAIMS", 64)
-    assert (ask(4), ask(0)) == ((keeping.TOO_MANY,), ())
+    assert [ask(number) for number in range(4)] == [(), (), (), (holds.TOO_MANY,)]
+    assert len(hub.holds) == holds.MAX_GENERATIONS
+    monkeypatch.setattr(holds, "MAX_REQUESTS", 64)
+    assert (ask(4), ask(0)) == ((holds.TOO_MANY,), ())
 
 
 def test_the_signals_of_an_earlier_config_are_held(hub):
