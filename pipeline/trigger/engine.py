@@ -40,9 +40,10 @@ IDLE_WAIT_S, ARMED_WAIT_S, COLLECTING_WAIT_S = 0.1, 0.01, 0.003
 
 
 class Engine:
-    """It has no socket and no clock. Its state is saved before it is published.
+    """Runs every trigger, with no socket or clock of its own.
 
-    So a process that takes over from a killed one loses no event, and repeats no capture or number.
+    Its state is saved before it is published. So a process that takes over from a killed one loses no event,
+    and repeats no capture or number.
     """
 
     def __init__(self, hub: LocalHub, saved: SavedState, publish: Callable[[Message], object]) -> None:
@@ -65,9 +66,8 @@ class Engine:
         self.states = TriggerStates(version=0, triggers=())
         for name, machine in self.machines.items():
             if machine.is_armed:
-                self._finders[name] = EventFinder(
-                    hub, machine.settings, self._run.finders.get(name, FinderState())
-                )
+                state = self._run.finders.get(name, FinderState())
+                self._finders[name] = EventFinder(hub, machine.settings, state)
 
     @property
     def wait_s(self) -> float:
@@ -88,7 +88,7 @@ class Engine:
         return max(map(_window_s, wanting), default=0.0), max(map(_window_s, armed), default=0.0)
 
     def trigger_changed(self, name: str, now_ns: int, *, starts_afresh: bool) -> None:
-        """Call it once a command has changed a machine. `starts_afresh` drops all samples that came before."""
+        """A command has changed a machine. With `starts_afresh`, it sees only the samples from now on."""
         machine = self.machines.get(name)
         if machine and machine.is_armed and starts_afresh:
             from_now = FinderState(positions=positions_now(self.hub))
@@ -110,7 +110,7 @@ class Engine:
         )
 
     def hear(self, reports: Reports) -> None:
-        """Take the ingests' newest reports, which tell one that is not running from a source that is silent."""
+        """The ingests' newest reports tell one that is not running from a source that is silent."""
         self._reports = reports
 
     def tick(self, now_ns: int) -> None:
@@ -179,7 +179,7 @@ class Engine:
 
     def _drop_finders(self) -> None:
         machines = self.machines
-        self._finders = {n: w for n, w in self._finders.items() if n in machines and machines[n].is_armed}
+        self._finders = {n: f for n, f in self._finders.items() if n in machines and machines[n].is_armed}
 
     def _review_sizes(self, collector: CaptureCollector) -> None:
         self._size_notes = {}

@@ -50,7 +50,7 @@ class LocatedSignal:
         """A trigger is about the present, so an older run ends for it where a newer one starts."""
         newest = self.store.newest()
         self.is_sent = newest is not None and self.key.name in newest.catalog.places
-        """A signal that a CONFIG has dropped still has its reader."""
+        """A signal that a CONFIG has dropped still has its old samples."""
 
 
 class FinderState(BaseModel):
@@ -68,7 +68,7 @@ class FinderState(BaseModel):
 
 
 def positions_now(hub: LocalHub) -> dict[int, Position]:
-    """For an EventFinder that is to see only what comes later, whichever source turns out to have its signal."""
+    """For a finder that is to see only what comes later, whichever source turns out to have its signal."""
     positions = {}
     for source in hub.state.sources:
         with suppress(UnknownSignalError):

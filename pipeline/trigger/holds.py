@@ -159,7 +159,7 @@ class HoldManager:
     def want(
         self, message: WantHolds, state: HubState, progress: Mapping[int, SourceProgress], now_ns: int
     ) -> tuple[str, ...]:
-        """Replace a holder's requests. Returns a note for each range, which is empty if memory has all of it."""
+        """Replace a holder's requests. Returns a note for each range: empty if memory has all of it."""
         budget, available = self._budget, self._budget.available()
         before = budget.holders.pop(message.holder, None)
         known = {
@@ -352,7 +352,7 @@ class HoldManager:
             add(part_ns, (), max_bytes, max_bytes).is_whole = False
 
     def _check(self, holder: _Holder, request: _Request, store: StoreReader, now_ns: int) -> None:
-        """Compare with what the ingest has made. Sizes were estimates, and the oldest samples may have gone."""
+        """See what the ingest has made. Sizes were estimates, and the oldest samples may have gone."""
         listed = listed_holds(store)
         awaited = [hold for hold in request.holds if hold.spec.name not in listed]
         for hold in request.holds:
@@ -430,7 +430,7 @@ class _HoldBudget:
                 self._take_back(hold)
 
     def available(self) -> list[_Hold]:
-        """The holds that a request may share. Oldest first, since a later one can only have less of a range."""
+        """Those that a request may share. Oldest first, since a later one can only have less of a range."""
         return [*self._captured.values(), *sorted(self.own_holds, key=lambda hold: hold.made_ns)]
 
     def adopt(self, holder: _Holder, request: _Request, available: Iterable[_Hold]) -> None:

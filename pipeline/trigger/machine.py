@@ -43,7 +43,7 @@ class Part(BaseModel):
 
 
 class PendingCapture(BaseModel):
-    """A capture that has fired, with the window that was set then. Its sources give their parts one by one."""
+    """A capture that has fired, with the window that was set then. Each source adds its part in turn."""
 
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
     settings: TriggerSettings = TriggerSettings()

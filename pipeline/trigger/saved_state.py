@@ -59,7 +59,8 @@ class SavedState:
         self._triggers = lasting.triggers if lasting else {}
         if self._lasting_file.fault:
             self._warn(
-                f"{self._lasting_file.fault}, so triggers will not outlive the hub; mend or delete it, and restart"
+                f"{self._lasting_file.fault}, so triggers will not outlive the hub;"
+                " mend or delete it, and restart"
             )
         try:
             run = self._run_file.read()
