@@ -102,7 +102,7 @@ def test_exported_floats_come_back_bit_for_bit(call):
 def test_no_name_becomes_a_formula_or_another_cell(call):
     names = ["=A1", "+1", "-1", "@x", " =A1", "\t=A1", "a;=A1", "a,=A1", "a\n=A1", "a-b"]
     expected = ["'=A1", "'+1", "'-1", "'@x", "' =A1", r"\x09=A1", '"a;=A1"', '"a,=A1"', r"a\x0a=A1", "a-b"]
-    assert call("model/csv", "nameCell", [[name] for name in names]) == expected
+    assert call("hub/csv", "nameCell", [[name] for name in names]) == expected
 
 
 def test_json_keeps_long_integers_and_leaves_strings_and_floats_alone(call):
@@ -112,7 +112,7 @@ def test_json_keeps_long_integers_and_leaves_strings_and_floats_alone(call):
         "f": 0.12345678901234568,
         "s": '" 9007199254740993',
     }
-    assert call("hub/json", "parseJson", [[json.dumps(event)]]) == [event]
+    assert call("hub/wire", "parseJson", [[json.dumps(event)]]) == [event]
 
 
 def test_a_damaged_layout_is_refused_or_drawn_and_never_breaks_the_page(shared_hub, client, join, open_tab):

@@ -119,7 +119,7 @@ def test_the_page_asks_for_its_own_width_and_only_for_what_it_shows(shared_hub, 
         tab.wait("Math.abs(app.feed.widthPx - argument + 100) < 20", width)
         look_at(tab, times_ns[0], times_ns[0] + span_ms * MS)
         frame = "app.feed.subscriptions.get('shared').frame"
-        tab.wait(f"{frame}.wish.fields.n < 4.5 * app.feed.widthPx")
+        tab.wait(f"{frame}.wanted.fields.n < 4.5 * app.feed.widthPx")
         points = tab.read(f"Object.fromEntries([...{frame}.traces].map(([k, t]) => [k, t.values.length]))")
         ((key, count),) = points.items()
         assert (key.endswith(":sine"), 2 < count / tab.read("app.feed.widthPx") < 4.5) == (True, True)

@@ -1,21 +1,23 @@
-/** What every part of the page shares. A part changes it, and then calls `changed`. */
+/** The state that every part of the page shares. */
 
-import { Theme } from "./draw/theme.js";
 import { Connection } from "./hub/connection.js";
-import { Directory } from "./hub/directory.js";
+import { Directory, Unsaved } from "./hub/directory.js";
 import { Feed } from "./hub/feed.js";
 import { Overlays } from "./hub/overlays.js";
 import { Recorder } from "./hub/recorder.js";
-import { findToken } from "./hub/token.js";
 import { Triggers } from "./hub/triggers.js";
-import { Unsaved } from "./hub/unsaved.js";
-import { firstLayout, show } from "./model/layout.js";
+import { firstLayout, LayoutHistory, show } from "./model/layout.js";
 import { Navigation } from "./model/navigation.js";
 import { Refusal } from "./model/refusal.js";
-import { LayoutHistory } from "./model/undo.js";
+import { Theme } from "./render/theme.js";
+import { findToken } from "./storage.js";
 
 /** @import { Pane } from "./model/layout.js" */
 
+/**
+ * A part changes this, and then calls `changed`. However many calls there are, each part is refreshed once
+ * before the next event, and painted once in the next animation frame.
+ */
 export class App {
   /** @type {(() => void)[]} */
   #refreshers = [];
@@ -84,6 +86,12 @@ export class App {
   /** `paint` runs in the animation frame after a change, or after new samples. @param {() => void} paint */
   onDraw(paint) {
     this.#painters.push(paint);
+  }
+
+  /** Makes a change, and tells every part. @param {() => unknown} change */
+  edit(change) {
+    change();
+    this.changed();
   }
 
   changed() {

@@ -1,10 +1,9 @@
 /** A stopped loop and forced signals show across the whole page, and in its tab. Nothing dismisses them. */
 
-import { setBanner } from "../ui/notices.js";
-import { Deeds } from "./deeds.js";
+import { setBanner } from "../ui/popups.js";
+import { PlantActions } from "./actions.js";
 
-/** @import { Breakpoint } from "./own_stops.js" */
-/** @import { Service, Services } from "./services.js" */
+/** @import { Breakpoint, Service, Services } from "./services.js" */
 
 const MAX_NAMED = 4;
 const MARKS = /^(PAUSED · |FORCED · )*/;
@@ -35,7 +34,7 @@ export function refreshAlarms(services, show) {
 function raiseFor(services, service, show) {
   const { label, status, fault } = service;
   if (!status) return;
-  const deeds = new Deeds(services, service);
+  const plant = new PlantActions(services, service);
   /** @param {string} kind @param {"danger" | "warning" | "info"} tone @param {string} text
    * @param {Record<string, () => unknown>} remedy */
   const raise = (kind, tone, text, remedy) => {
@@ -50,11 +49,11 @@ function raiseFor(services, service, show) {
       status.state === "stepping"
         ? `STEPPING: the loop of ${label} is about to pause`
         : `PAUSED: the loop of ${label} stopped${cycle}${status.reason.startsWith("break") ? `, at ${status.reason}` : ""}`;
-    raise("paused", "danger", text, { Resume: () => deeds.resume() });
+    raise("paused", "danger", text, { Resume: () => plant.resume() });
   }
   if (status.forces.length) {
     const forces = listed(status.forces.map(({ name, value }) => `${name} = ${value}`));
-    raise("forced", "warning", `FORCED on ${label}: ${forces}`, { "Release all…": () => deeds.release() });
+    raise("forced", "warning", `FORCED on ${label}: ${forces}`, { "Release all…": () => plant.release() });
   }
   if (status.breakpoints.length && !service.isStopped) {
     raise("armed", "info", `The loop of ${label} will pause when ${conditions(status.breakpoints)}`, {});
@@ -72,7 +71,7 @@ function tellOfEndedStops(services, service) {
       `This page's breakpoints on ${label} are gone: ${points}.` +
         " They end when a connection is lost, or someone clears them.",
   ];
-  const restore = { "Set again…": () => new Deeds(services, service).restoreBreakpoints(points) };
+  const restore = { "Set again…": () => new PlantActions(services, service).restoreBreakpoints(points) };
   const dismiss = () => {
     own.dismiss();
     services.app.changed();

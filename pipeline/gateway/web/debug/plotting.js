@@ -2,7 +2,7 @@
 
 import { newPane, removePlot } from "../model/layout.js";
 import { Refusal } from "../model/refusal.js";
-import { attempt } from "../ui/notices.js";
+import { attempt } from "../ui/popups.js";
 
 /** @import { App } from "../app.js" */
 /** @import { Entry } from "../model/catalogue.js" */
@@ -15,6 +15,7 @@ const MAX_ROWS = 5;
 /** As many as a saved layout may have. */
 const MAX_COLUMNS = 8;
 
+/** Traces a signal, waits until the hub has it, and then puts it in a pane of like signals. */
 export class Plotting {
   /** @type {{ service: Service, name: string }[]} */
   #awaited = [];
@@ -72,11 +73,11 @@ export class Plotting {
   /** Whether it has only this signal, and others of its plant and unit. Signals with no unit are kept apart.
    * @param {Pane} pane @param {Entry[]} entries */
   #suits({ plots }, entries) {
-    const [{ unit, info, isProfile }] = entries;
+    const [{ unit, info, isVector }] = entries;
     return plots.every(({ key }) => {
       const other = this.app.directory.catalogue.find(key);
       const isAkin =
-        other?.unit === unit && other.info.sourceId === info.sourceId && other.isProfile === isProfile;
+        other?.unit === unit && other.info.sourceId === info.sourceId && other.isVector === isVector;
       return entries.some((entry) => entry.key === key) || (unit !== "" && isAkin);
     });
   }

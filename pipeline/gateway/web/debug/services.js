@@ -1,8 +1,7 @@
 /** What the page knows of the hub's debug services, and whether it may act on their plants. */
 
-import { recall, remember } from "../hub/storage.js";
 import { ignoreRefusal } from "../model/refusal.js";
-import { OwnStops } from "./own_stops.js";
+import { readStored, store } from "../storage.js";
 
 /** @import { App } from "../app.js" */
 /** @import { Connection, Message } from "../hub/connection.js" */
@@ -12,6 +11,7 @@ const LOG_LINES = 1000;
 const SILENCE_MS = 5000;
 const UNHEARD = "the hub is not answering";
 const TOKEN = "debugToken";
+const VERSION = 1;
 
 /**
  * @typedef {object} Status
@@ -31,6 +31,9 @@ const TOKEN = "debugToken";
  * @typedef {{ number: number, level: string, time: number | null, message: string }} LogRecord
  */
 
+/** @typedef {{ name: string, comparison: string, value: string }} Breakpoint */
+
+/** One debug service, as the gateway last reported it. */
 export class Service {
   /** The last that was seen, even if there is a fault now. @type {Status | null} */
   status = null;
@@ -58,7 +61,7 @@ export class Service {
   constructor(connection, label) {
     this.connection = connection;
     this.label = label;
-    this.own = new OwnStops(label);
+    this.own = new OwnBreakpoints(label);
   }
 
   get isStopped() {
@@ -163,13 +166,13 @@ export class Services {
   /** The token is kept for this tab only. @param {string} token */
   async unlock(token) {
     await this.app.connection.command("unlockDebugger", { token, heartbeat: true });
-    remember(TOKEN, token, "sessionStorage");
+    store(TOKEN, token, "sessionStorage");
     this.isUnlocked = true;
     this.app.changed();
   }
 
   async lock() {
-    remember(TOKEN, null, "sessionStorage");
+    store(TOKEN, null, "sessionStorage");
     for (const service of this.byLabel.values()) service.own.forget();
     this.isUnlocked = false;
     this.app.changed();
@@ -187,7 +190,87 @@ export class Services {
     this.allowsControl = reply.allowsControl;
     for (const service of this.byLabel.values()) service.rejoin();
     this.app.changed();
-    const token = recall(TOKEN, "sessionStorage");
+    const token = readStored(TOKEN, "sessionStorage");
     if (token && this.allowsControl) await this.unlock(token);
   }
+}
+
+/**
+ * The breakpoints and the pause that this tab has asked of one plant, and which of them have ended without
+ * it.
+ *
+ * They end with the connection. None is set again unasked, since each can stop a live plant.
+ */
+class OwnBreakpoints {
+  /** Those that the user has yet to set again, or to dismiss. @type {Breakpoint[]} */
+  ended = [];
+  hasPauseEnded = false;
+  /** Whether this tab has paused or stepped the loop. */
+  holdsLoop = false;
+  #isStopped = false;
+  /** A status that was already on its way may lack a new one, so it counts only once seen.
+   * @type {(Breakpoint & { isSeen: boolean })[]} */
+  #set = [];
+
+  /** They are kept for the tab, so that a reload is explained too. @param {string} label */
+  constructor(label) {
+    this.key = `breakpoints.${label}`;
+    try {
+      const stored = JSON.parse(readStored(this.key, "sessionStorage") ?? "{}");
+      if (stored.version !== VERSION) return;
+      this.#set = stored.breakpoints.map((/** @type {Breakpoint} */ each) => ({ ...each, isSeen: true }));
+    } catch {
+      // Unreadable, so there is nothing to tell of.
+    }
+  }
+
+  /** @param {Breakpoint} point */
+  add(point) {
+    this.ended = this.ended.filter((each) => !isAlike(each, point));
+    this.#set = [...this.#set.filter((each) => !isAlike(each, point)), { ...point, isSeen: false }];
+    this.#save();
+  }
+
+  /** Before this tab clears them itself. @param {string} [name] A signal's; by default, all. */
+  forget(name) {
+    this.#set = this.#set.filter((each) => name !== undefined && each.name !== name);
+    if (name === undefined) this.holdsLoop = false;
+    this.#save();
+  }
+
+  dismiss() {
+    [this.ended, this.hasPauseEnded] = [[], false];
+    this.#save();
+  }
+
+  /** Notices those that a colleague, a reload or a restart of the service has cleared. @param {Status} status */
+  compare({ breakpoints, state }) {
+    for (const own of this.#set.splice(0)) {
+      const isThere = breakpoints.some((each) => isAlike(each, own));
+      if (own.isSeen && !isThere) this.ended.push(own);
+      else this.#set.push({ ...own, isSeen: own.isSeen || isThere });
+    }
+    if (state === "running" && this.#isStopped) this.holdsLoop = false;
+    this.#isStopped = state !== "running";
+  }
+
+  disconnected() {
+    this.ended.push(...this.#set.splice(0));
+    this.hasPauseEnded ||= this.holdsLoop;
+    this.holdsLoop = false;
+  }
+
+  #save() {
+    const breakpoints = [...this.#set, ...this.ended];
+    const text = breakpoints.length ? JSON.stringify({ version: VERSION, breakpoints }) : null;
+    store(this.key, text, "sessionStorage");
+  }
+}
+
+/** A service gives a value in its own spelling, and in the signal's type, which may be float32.
+ * @param {Breakpoint} one @param {Breakpoint} other */
+function isAlike(one, other) {
+  const [first, second] = [Number(one.value), Number(other.value)];
+  const differs = Math.abs(first - second) > 1e-6 * Math.abs(first);
+  return one.name === other.name && one.comparison === other.comparison && !differs;
 }

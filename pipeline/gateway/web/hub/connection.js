@@ -1,17 +1,40 @@
-/** The WebSocket to the gateway: commands, replies and events. It comes back by itself. */
+/** The WebSocket to the gateway, and the checks that tell a cut link from a slow one. */
 
 import { Refusal, refusalOf } from "../model/refusal.js";
-import { BacklogWatch } from "./backlog.js";
-import { decodeFrame } from "./frames.js";
-import { parseJson, toJson } from "./json.js";
-import { SilenceWatch } from "./silence.js";
-import { forgetToken, gatewayUrl, keepToken, keptToken, probe } from "./token.js";
+import { forgetToken, keepToken, keptToken } from "../storage.js";
+import { decodeFrame, parseJson, toJson } from "./wire.js";
 
 const FIRST_RETRY_MS = 250;
 const LONGEST_RETRY_MS = 3000;
+/** Ticks are counted, and not seconds, so that a page which was hidden or held up does not blame its link. */
+const TICK_MS = 500;
+/** A gateway sends statistics each second by default, and answers a ping in any case. */
+const PING_TICKS = 3;
+const CHECK_TICKS = 4;
+const CHECK_TIMEOUT_MS = 2000;
+/** TCP would wait minutes before it gave up. */
+const GIVE_UP_TICKS = 30;
+/** For a reply that may be on its way over a slow link. A gateway is as patient with its clients. */
+const GIVE_UP_REPLY_TICKS = 180;
+const MAX_LAG_MS = 2500;
+/** A ping that is answered this soon has met no backlog. */
+const PROMPT_MS = 1000;
 
 /** @typedef {Record<string, any>} Message */
 
+/**
+ * @typedef {object} Socket What is watched.
+ * @property {() => boolean} exists
+ * @property {() => boolean} awaitsReply
+ * @property {() => void} ping
+ * @property {() => void} giveUp
+ */
+
+/**
+ * Sends commands, pairs each with its reply, and passes events to listeners.
+ *
+ * It reconnects by itself. A question is always settled: it gets a Refusal if the connection is lost first.
+ */
 export class Connection {
   /** `refused` is a gateway that answers HTTP, but does not take the WebSocket. */
   state = /** @type {"connecting" | "open" | "lost" | "refused"} */ ("connecting");
@@ -147,7 +170,7 @@ export class Connection {
   async #failed() {
     const wasOpen = this.isOpen;
     this.#drop("lost");
-    const answer = wasOpen ? "silent" : await probe(this.token);
+    const answer = wasOpen ? "silent" : await probeGateway(this.token);
     if (this.#socket) return; // A new token has been entered meanwhile.
     if (answer === "wrongToken") {
       this.hadWrongToken = true;
@@ -179,5 +202,126 @@ export class Connection {
     if (!this.isOpen) return;
     this.state = stateIfOpen;
     this.#emit("closed", {});
+  }
+}
+
+/**
+ * Tells a cut link from a busy one. A browser shows nothing of a message until all of it has come, so silence
+ * alone proves nothing.
+ */
+class SilenceWatch {
+  /** `delayed`: nothing comes on the socket, though the gateway can be reached. `cut`: it cannot. */
+  verdict = /** @type {"" | "delayed" | "cut"} */ ("");
+  #ticks = 0;
+  /** Counts what has been heard, so that a check which a message has overtaken is ignored. */
+  #heard = 0;
+  #isChecking = false;
+
+  /** @param {Socket} socket @param {() => void} changed Called for each new verdict. */
+  constructor(socket, changed) {
+    this.socket = socket;
+    this.changed = changed;
+    setInterval(() => this.#tick(), TICK_MS);
+  }
+
+  reset() {
+    this.#ticks = 0;
+    this.#heard++;
+    this.#decide("");
+  }
+
+  #tick() {
+    const { socket } = this;
+    if (!socket.exists()) return;
+    const isPatient = this.verdict === "delayed" && socket.awaitsReply();
+    if (++this.#ticks >= (isPatient ? GIVE_UP_REPLY_TICKS : GIVE_UP_TICKS)) socket.giveUp();
+    else if (this.#ticks === PING_TICKS) socket.ping();
+    else if (this.#ticks >= CHECK_TICKS && !this.#isChecking) this.#check();
+  }
+
+  /** On another connection, where no long message is in the way. */
+  async #check() {
+    const heard = this.#heard;
+    this.#isChecking = true;
+    const request = { method: "HEAD", signal: AbortSignal.timeout(CHECK_TIMEOUT_MS) };
+    const reply = await fetch(gatewayUrl("icon.svg", ""), request).catch(() => null);
+    this.#isChecking = false;
+    if (heard === this.#heard) this.#decide(reply?.ok ? "delayed" : "cut");
+  }
+
+  /** @param {SilenceWatch["verdict"]} verdict */
+  #decide(verdict) {
+    if (verdict === this.verdict) return;
+    this.verdict = verdict;
+    this.changed();
+  }
+}
+
+/**
+ * Notices when messages do come, but seconds late, as they do on a slow link or to a starved page.
+ *
+ * It compares the gateway's clock with the page's. The least difference seen is taken for no lag.
+ */
+class BacklogWatch {
+  isBehind = false;
+  #leastMs = Infinity;
+  /** @type {number | null} */
+  #pingedMs = null;
+
+  /** @param {() => void} ping @param {() => void} changed */
+  constructor(ping, changed) {
+    this.ping = ping;
+    this.changed = changed;
+  }
+
+  /** For a new connection, which may be to another clock. */
+  reset() {
+    [this.#leastMs, this.#pingedMs, this.isBehind] = [Infinity, null, false];
+  }
+
+  /** @param {number} sentS By the gateway's clock. */
+  stamped(sentS) {
+    const differenceMs = performance.now() - 1000 * sentS;
+    this.#leastMs = Math.min(this.#leastMs, differenceMs);
+    const isBehind = differenceMs - this.#leastMs > MAX_LAG_MS;
+    if (isBehind && this.#pingedMs === null) {
+      this.#pingedMs = performance.now();
+      this.ping();
+    }
+    if (isBehind === this.isBehind) return;
+    this.isBehind = isBehind;
+    this.changed();
+  }
+
+  /** If the lag was only that one clock stood still, as in a suspended machine, the comparison starts afresh. */
+  ponged() {
+    if (this.#pingedMs !== null && performance.now() - this.#pingedMs < PROMPT_MS) this.#leastMs = Infinity;
+    this.#pingedMs = null;
+  }
+}
+
+/**
+ * The gateway's address, which a proxy may have put beneath a folder.
+ * @param {string} path @param {string} token
+ */
+function gatewayUrl(path, token) {
+  const url = new URL(`./${path}`, location.href);
+  if (token) url.searchParams.set("token", token);
+  return url;
+}
+
+/**
+ * A browser is told nothing of a refused WebSocket, so the same is asked in plain HTTP.
+ * @param {string} token
+ * @returns {Promise<"wrongToken" | "answers" | "silent">}
+ */
+export async function probeGateway(token) {
+  try {
+    const reply = await fetch(gatewayUrl("healthz", token), { signal: AbortSignal.timeout(5000) });
+    if (reply.status === 401) return "wrongToken";
+    await reply.json(); // A proxy answers for a gateway that is away, but not in JSON.
+    return "answers";
+  } catch {
+    return "silent";
   }
 }

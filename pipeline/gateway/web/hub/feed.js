@@ -1,27 +1,25 @@
-/** Asks the hub for just what the panes show, at their width, and pairs each trace with its samples. */
+/** The samples on screen: what each pane needs, as subscriptions at the gateway. */
 
-import { isRecording } from "../model/recordings.js";
-import { clamp } from "../model/scale.js";
 import { SECOND_NS, shifted } from "../model/times.js";
+import { kindOf, withTimeSignals } from "../panes/kinds.js";
 import { Holds } from "./holds.js";
-import { Subscriptions } from "./subscriptions.js";
+import { isRecording } from "./recorder.js";
+import { toJson } from "./wire.js";
 
 /** @import { App } from "../app.js" */
 /** @import { Entry } from "../model/catalogue.js" */
 /** @import { Pane, Plot } from "../model/layout.js" */
-/** @import { Trace } from "./frames.js" */
+/** @import { Connection, Message } from "./connection.js" */
 /** @import { Overlay } from "./overlays.js" */
-/** @import { Frame, Wish } from "./subscriptions.js" */
+/** @import { Trace } from "./wire.js" */
 
-/** Over 4, so that each pixel holds a whole column of the envelope. With fewer, noise looks combed. */
-const POINTS_PER_PIXEL = 4.3;
-/** Runs that overlap share an envelope's points, so more are asked for, up to this many times. */
-const MAX_RUNS = 8;
-const MAX_RATE_HZ = 20;
-const MIN_RATE_HZ = 2;
-const MAX_PROFILE_ELEMENTS = 65_536;
 const MAX_RING_S = 60;
-const RETRY_MS = 1000;
+const REFRESH_MS = 1000;
+/** The live edge follows the best of these that is on screen: whole signals in time, then elements, then others. */
+const EDGE_RANKS = { signal: 0, element: 1, other: 2 };
+/** A view that is being dragged asks again when its last request is answered, or after this long. */
+const REPLY_WAIT_MS = 1000;
+const RETRY_MS = 3000;
 
 /**
  * @typedef {object} Series One signal of the hub, or of a shot, in one pane.
@@ -39,6 +37,24 @@ const RETRY_MS = 1000;
  * @property {string} note
  */
 
+/**
+ * @typedef {object} Wanted What one subscription is to show.
+ * @property {Message} fields Those of `subscribe`.
+ * @property {bigint} [captureNs] The trigger instant of the capture that it is of.
+ * @property {number} [edgeRank] One of EDGE_RANKS, if it is on the shared axis.
+ * @property {boolean} [isLive]
+ * @property {Record<string, string>} [keys] By a signal's key, the one that it is asked for with.
+ *
+ * @typedef {{ wanted: Wanted, startNs: bigint, stopNs: bigint, traces: Map<string, Trace> }} Frame
+ * @typedef {{ wanted: Wanted, text: string, reqId: string, dueMs: number }} Sent
+ * @typedef {{ wanted: Wanted, sent?: Sent, frame?: Frame, trouble?: string }} Subscription
+ */
+
+/**
+ * Asks the hub for just what the panes show, at their width, and pairs each trace with its samples.
+ *
+ * It keeps only the last frame of each subscription, so memory does not grow with the rate or the span.
+ */
 export class Feed {
   /** Of a pane's plot, in the screen's pixels. */
   widthPx = 0;
@@ -46,39 +62,33 @@ export class Feed {
   listed = [];
   #mostPoints = Infinity;
   #windowS = 0;
+  #bestEdgeRank = Infinity;
 
   /** @param {App} app */
   constructor(app) {
     this.app = app;
     this.holds = new Holds(app);
-    this.subscriptions = new Subscriptions(app.connection, (id, frame) => this.#received(id, frame));
+    this.subscriptions = new Subscriptions(app.connection, (frame) => this.#received(frame));
     app.connection.on("open", ({ maxZoomPoints }) => {
       [this.#mostPoints, this.#windowS] = [maxZoomPoints, 0];
     });
     document.addEventListener("visibilitychange", () => app.changed());
-    setInterval(() => this.refresh(), RETRY_MS);
-  }
-
-  /** What the hub cannot keep of a stopped view. */
-  get holdNotes() {
-    return this.holds.notes;
+    setInterval(() => this.refresh(), REFRESH_MS);
   }
 
   /** The shots' come first, so that the hub's are drawn on top. @param {Pane} pane @returns {Series[]} */
   seriesOf(pane) {
     const { navigation, directory, overlays, layout } = this.app;
     const { capture, hasOnlyShots, originNs } = navigation.of(pane).timeline;
-    const isTime = pane.kind === "time";
+    const { showsVectors, subscriptionId } = kindOf(pane);
     const axis = navigation.own.has(pane) ? `pane ${layout.panes.indexOf(pane)}` : "shared";
-    const shots = isTime && capture && axis === "shared" ? overlays.loaded : [];
-    return [...shots, ...(isTime && hasOnlyShots ? [] : [null])].flatMap((shot) =>
+    const shots = !showsVectors && capture && axis === "shared" ? overlays.loaded : [];
+    return [...shots, ...(!showsVectors && hasOnlyShots ? [] : [null])].flatMap((shot) =>
       pane.plots.flatMap((plot) => {
         const entry = (shot ?? directory).catalogue.find(plot.key);
         if (!entry) return [];
         const title = (plot.alias || entry.title) + (shot && !isRecording(shot) ? ` · ${shot.name}` : "");
-        // The hub may refuse an element over a long range, which must not blank the other traces.
-        const group = isTime ? `${shot ? `shot ${shot.id}` : axis}${entry.index ? " elements" : ""}` : "";
-        const subscription = group || `profile ${axis} ${entry.elements}`;
+        const subscription = subscriptionId(shot ? `shot ${shot.id}` : axis, entry);
         const key = entry.hubKey + (shot ? "" : navigation.captureSuffix(pane, entry.hubKey));
         return { plot, entry, shot, title, shiftNs: shot ? shot.trigNs - originNs : 0n, subscription, key };
       }),
@@ -89,8 +99,8 @@ export class Feed {
   samplesOf(pane, { entry, shot, shiftNs, subscription }) {
     const { frame, trouble = "" } = this.subscriptions.get(subscription) ?? {};
     const { capture, originNs } = this.app.navigation.of(pane).timeline;
-    const trace = frame?.traces.get(frame.wish.keys?.[entry.hubKey] ?? entry.hubKey);
-    const captureNs = capture && !shot ? frame?.wish.captureNs : undefined;
+    const trace = frame?.traces.get(frame.wanted.keys?.[entry.hubKey] ?? entry.hubKey);
+    const captureNs = capture && !shot ? frame?.wanted.captureNs : undefined;
     const pixelNs = frame ? Number(frame.stopNs - frame.startNs) / this.widthPx : 0;
     // A view that is narrower than a summary may have none of its extremes.
     const isCoarse = trace && trace.resolutionNs > 4 * pixelNs;
@@ -106,30 +116,32 @@ export class Feed {
     return this.subscriptions.get("values")?.frame?.traces.get(entry.hubKey)?.values[0];
   }
 
-  /** The keys of the hub's signals in the panes of time. */
+  /** The hub's keys of the signals in the panes, but for vectors. */
   get shownKeys() {
     const { layout, directory } = this.app;
-    const plots = layout.panes.flatMap((pane) => (pane.kind === "time" ? pane.plots : []));
+    const plots = withTimeSignals(layout.panes).flatMap((pane) => pane.plots);
     return [...new Set(plots.flatMap((plot) => directory.catalogue.find(plot.key)?.hubKey ?? []))];
   }
 
   refresh() {
     const { layout, navigation, connection } = this.app;
-    /** @type {Map<string, Wish>} */
-    const wishes = new Map();
+    /** @type {Map<string, Wanted>} */
+    const allWanted = new Map();
     for (const pane of this.widthPx ? layout.panes : []) {
       for (const series of this.seriesOf(pane)) {
-        const wish = wishes.get(series.subscription) ?? this.#wish(pane, series);
-        wishes.set(series.subscription, wish);
-        const { signals } = wish.fields;
+        const wanted = allWanted.get(series.subscription) ?? this.#wantedFor(pane, series);
+        allWanted.set(series.subscription, wanted);
+        const { signals } = wanted.fields;
         if (signals.includes(series.key)) continue;
         signals.push(series.key);
-        wish.keys = { ...wish.keys, [series.entry.hubKey]: series.key };
-        wish.fields.n &&= Math.min(wish.fields.n, Math.floor(this.#mostPoints / signals.length));
+        wanted.keys = { ...wanted.keys, [series.entry.hubKey]: series.key };
+        wanted.fields.n &&= Math.min(wanted.fields.n, Math.floor(this.#mostPoints / signals.length));
       }
     }
-    if (this.listed.length) wishes.set("values", { fields: { signals: this.listed, newest: 1, rateHz: 2 } });
-    this.subscriptions.want(wishes);
+    if (this.listed.length)
+      allWanted.set("values", { fields: { signals: this.listed, newest: 1, rateHz: 2 } });
+    this.#bestEdgeRank = Math.min(...[...allWanted.values()].map(({ edgeRank }) => edgeRank ?? Infinity));
+    this.subscriptions.want(allWanted);
 
     const seconds = Math.min(Math.ceil(navigation.shared.liveSpanNs / SECOND_NS), MAX_RING_S);
     if (connection.isOpen && seconds !== this.#windowS) connection.send("setWindow", { seconds });
@@ -137,43 +149,107 @@ export class Feed {
     this.holds.refresh();
   }
 
-  /** @param {Pane} pane @param {Series} series @returns {Wish} */
-  #wish(pane, { entry, shot, shiftNs, subscription }) {
+  /** @param {Pane} pane @param {Series} series @returns {Wanted} */
+  #wantedFor(pane, { entry, shot, shiftNs, subscription }) {
     const { navigation } = this.app;
     const { range, timeline } = navigation.of(pane);
-    if (pane.kind === "profile") {
-      const newest = Math.min(entry.elements, MAX_PROFILE_ELEMENTS);
-      return {
-        fields: { signals: [], newest, rateHz: 10, stopNs: timeline.isLive ? undefined : range.stopNs },
-      };
-    }
-    const spanS = timeline.spanNs / SECOND_NS;
-    const traces = [...(this.subscriptions.get(subscription)?.frame?.traces.values() ?? [])];
-    const runs = Math.min(Math.max(0, ...traces.map(({ seams }) => seams.length)) + 1, MAX_RUNS);
-    const fields = {
-      signals: [],
-      n: Math.ceil(this.widthPx * POINTS_PER_PIXEL) * runs,
-      // A frame that scrolls by less than a pixel would show nothing new.
-      rateHz: Math.round(clamp(this.widthPx / spanS, MIN_RATE_HZ, MAX_RATE_HZ)),
-      neighbours: true,
-      shot: shot?.name,
-      ...(timeline.isLive ? { windowSec: spanS, sharedEdge: true } : shifted(range, shiftNs)),
+    const { subscriptionFields, hasTimeAxis } = kindOf(pane);
+    const frame = this.subscriptions.get(subscription)?.frame;
+    const query = { pane, entry, timeline, range: shifted(range, shiftNs), widthPx: this.widthPx, frame };
+    const edgeRank = EDGE_RANKS[hasTimeAxis ? (entry.index ? "element" : "signal") : "other"];
+    return {
+      fields: { signals: [], shot: shot?.name, ...subscriptionFields(query) },
+      captureNs: hasTimeAxis && timeline.capture && !shot ? timeline.originNs : undefined,
+      edgeRank: shot || navigation.own.has(pane) ? undefined : edgeRank,
+      isLive: timeline.isLive,
     };
-    return { fields, captureNs: timeline.capture && !shot ? timeline.originNs : undefined };
   }
 
-  /** @param {string} id @param {Frame} [frame] */
-  #received(id, frame) {
+  /** @param {Frame} [frame] */
+  #received(frame) {
     const { shared } = this.app.navigation;
-    const leader = ["shared", "shared elements"].find((each) => this.subscriptions.get(each));
     const endsNs = [...(frame?.traces.values() ?? [])].flatMap((trace) => trace.timesNs.at(-1) ?? []);
-    const { windowSec, newest, stopNs } = frame?.wish.fields ?? {};
-    // With only profiles on screen there is still a present, at which the view can be paused.
-    const leads = leader ? id === leader && windowSec : id.startsWith("profile shared") && newest && !stopNs;
-    if (frame && leads && endsNs.length) {
+    if (frame?.wanted.isLive && frame.wanted.edgeRank === this.#bestEdgeRank && endsNs.length) {
       if (!shared.hasTime) this.app.changed();
-      shared.follow(leader ? frame.stopNs : endsNs[0], leader ? this.widthPx : shared.timeline.spanNs);
+      // With no time axis on screen there is still a present, at which the view can be paused.
+      if (this.#bestEdgeRank === EDGE_RANKS.other) shared.follow(endsNs[0], shared.timeline.spanNs);
+      else shared.follow(frame.stopNs, this.widthPx);
     }
     this.app.redraw();
+  }
+}
+
+/**
+ * Keeps the gateway's subscriptions equal to what the page wants, and the newest frame of each.
+ *
+ * A frame is kept with the request that it answers, and a hidden tab subscribes to nothing.
+ */
+class Subscriptions {
+  /** @type {Map<string, Subscription>} */
+  #all = new Map();
+  #lastRequest = 0;
+
+  /** @param {Connection} connection @param {(frame?: Frame) => void} received */
+  constructor(connection, received) {
+    this.connection = connection;
+    connection.on("closed", () => {
+      for (const each of this.#all.values()) each.sent = undefined;
+    });
+    connection.on("view", ({ id, reqId, startNs, stopNs, traces }) => {
+      const each = this.#all.get(id);
+      if (!each?.sent || each.sent.reqId !== reqId) return;
+      each.frame = { wanted: each.sent.wanted, startNs: BigInt(startNs), stopNs: BigInt(stopNs), traces };
+      [each.trouble, each.sent.dueMs] = [undefined, 0];
+      received(each.frame);
+      this.#send(id, each);
+    });
+    connection.on("error", ({ reqId, message, problem }) => {
+      for (const each of this.#all.values()) {
+        if (!each.sent || each.sent.reqId !== reqId) continue;
+        [each.frame, each.trouble] = [undefined, problem ?? message];
+        Object.assign(each.sent, { text: "", dueMs: performance.now() + RETRY_MS });
+        received();
+      }
+    });
+  }
+
+  /** @param {string} id */
+  get(id) {
+    return this.#all.get(id);
+  }
+
+  /** Call it every so often, even with the same ones: that retries what has failed. @param {Map<string, Wanted>} allWanted */
+  want(allWanted) {
+    for (const id of this.#all.keys()) {
+      if (allWanted.has(id)) continue;
+      this.connection.send("unsubscribe", { id });
+      this.#all.delete(id);
+    }
+    for (const [id, wanted] of allWanted) {
+      const each = this.#all.get(id) ?? { wanted };
+      if (each.trouble && each.sent && toJson(wanted) !== toJson(each.wanted)) each.sent.dueMs = 0;
+      each.wanted = wanted;
+      this.#all.set(id, each);
+      this.#send(id, each);
+    }
+  }
+
+  /** @param {string} id @param {Subscription} each */
+  #send(id, each) {
+    const { wanted, sent } = each;
+    if (document.hidden) {
+      if (sent) this.connection.send("unsubscribe", { id });
+      each.sent = undefined;
+      return;
+    }
+    const text = toJson(wanted);
+    if (!this.connection.isOpen || text === sent?.text || performance.now() < (sent?.dueMs ?? 0)) return;
+    each.sent = {
+      wanted,
+      text,
+      reqId: `view ${++this.#lastRequest}`,
+      dueMs: performance.now() + REPLY_WAIT_MS,
+    };
+    this.connection.send("subscribe", { ...wanted.fields, id, reqId: each.sent.reqId });
   }
 }

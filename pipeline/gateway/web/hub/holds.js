@@ -2,10 +2,10 @@
 
 import { Refusal } from "../model/refusal.js";
 import { union } from "../model/times.js";
-import { toJson } from "./json.js";
+import { toJson } from "./wire.js";
 
 /** @import { App } from "../app.js" */
-/** @import { Range } from "./frames.js" */
+/** @import { Range } from "./wire.js" */
 
 /** The hub's limit. */
 const MAX_RANGES = 16;
@@ -14,6 +14,7 @@ const MOVING_MS = 300;
 
 /** @typedef {Range & { signals: string[], spare?: boolean }} Held */
 
+/** Keeps the hub's hold equal to the ranges that stopped views need. One request is under way at a time. */
 export class Holds {
   /** What the hub cannot keep at full resolution. @type {string[]} */
   notes = [];

@@ -1,10 +1,10 @@
 /** The shots that are drawn over a capture, or alone, with their trigger instants at 0. A recording is drawn alone. */
 
 import { Catalogue } from "../model/catalogue.js";
-import { isRecording, RECORDING_PREFIX } from "../model/recordings.js";
 import { Refusal } from "../model/refusal.js";
 import { MAX_SHOTS } from "../model/session.js";
 import { rangeOf, union } from "../model/times.js";
+import { isRecording, RECORDING_PREFIX } from "./recorder.js";
 
 /** @import { App } from "../app.js" */
 /** @import { Message } from "./connection.js" */
@@ -19,6 +19,7 @@ import { rangeOf, union } from "../model/times.js";
  * @property {number} colourNumber
  */
 
+/** The shots, or the one recording, that the user has opened, each with its own signals and calibration. */
 export class Overlays {
   /** @type {Overlay[]} */
   loaded = [];

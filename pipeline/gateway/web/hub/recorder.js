@@ -1,7 +1,8 @@
-/** The recorder's state and its shots and its recordings. The hub sends none unasked, so they are polled. */
+/** The hub's recorder with its shots and recordings, and what the page says of a recording. */
 
-import { isUnderWay } from "../model/recordings.js";
 import { ignoreRefusal } from "../model/refusal.js";
+import { durationText, SECOND_NS } from "../model/times.js";
+import { countText, printable, sizeText } from "../model/units.js";
 
 /** @import { Connection, Message } from "./connection.js" */
 
@@ -10,7 +11,13 @@ const POLL_MS = 1000;
 const ABSENT_POLL_MS = 5000;
 /** Recordings are folders that a user may move, so the hub cannot tell when their list changes. */
 const RELIST_MS = 5000;
+/** Before a recording's name, wherever a shot's name may stand. */
+export const RECORDING_PREFIX = "recordings/";
+const MAX_TOLD_NOTES = 2;
 
+/**
+ * The recorder's state, its shots and its recordings. The hub sends none of them unasked, so they are polled.
+ */
 export class Recorder {
   /** Null while it does not answer. @type {Message | null} */
   state = null;
@@ -94,4 +101,59 @@ export class Recorder {
     if (this.connection.isOpen)
       this.#timer = setTimeout(() => this.#poll(), state ? POLL_MS : ABSENT_POLL_MS);
   }
+}
+
+/** @param {{ name: string }} overlay */
+export function isRecording({ name }) {
+  return name.startsWith(RECORDING_PREFIX);
+}
+
+/** @param {Message | null | undefined} recording */
+export function isUnderWay(recording) {
+  return recording?.state === "recording" || recording?.state === "finishing";
+}
+
+/** @param {Message} recording One that has ended. */
+export function isShort({ state, notes }) {
+  return state === "failed" || notes.length > 0;
+}
+
+/** Such as `12 s, 3.1 MiB`. @param {Message} recording */
+export function extentText({ startNs, stopNs, sizeBytes }) {
+  const length = stopNs ? `${durationText(Number(BigInt(stopNs) - BigInt(startNs)))}, ` : "";
+  return length + sizeText(sizeBytes);
+}
+
+/** The badge while it is under way. @param {Message} recording */
+export function progressText({ state, startNs, sizeBytes, missedSamples }) {
+  const lengthS = Math.max(Math.floor((Date.now() - Number(startNs) / 1e6) / 1000), 0);
+  const length =
+    state === "finishing"
+      ? "finishing"
+      : `${Math.floor(lengthS / 60)}:${String(lengthS % 60).padStart(2, "0")}`;
+  return `● REC ${length} · ${sizeText(sizeBytes)}${missedSamples ? ` · ${countText(missedSamples)} missed` : ""}`;
+}
+
+/** The badge once it has ended. @param {Message} recording */
+export function verdictText({ name, state, notes }) {
+  if (state === "failed") return `⚠ Failed: ${printable(name)}`;
+  return `${notes.length ? "⚠ Incomplete:" : "Recorded"} ${printable(name)}`;
+}
+
+/**
+ * Its name, its length and what it lacks.
+ * @param {Message} recording @param {Message} [before] As it was while under way, with any stop that was planned.
+ */
+export function outcomeText(recording, before) {
+  const { name, state, notes, startNs, stopNs } = recording;
+  const more = notes.length > MAX_TOLD_NOTES ? [`and ${countText(notes.length - MAX_TOLD_NOTES)} more`] : [];
+  const lacks = [...notes.slice(0, MAX_TOLD_NOTES), ...more].join("; ");
+  if (state === "failed") return printable(`Recording ${name} failed: ${lacks}`);
+  const plannedNs = before?.id === recording.id && before?.stopNs ? BigInt(before.stopNs) : 0n;
+  const isEarly = stopNs && plannedNs - BigInt(stopNs) > SECOND_NS;
+  const early = isEarly
+    ? `, stopped before its ${durationText(Number(plannedNs - BigInt(startNs)))} were up`
+    : "";
+  const verdict = lacks ? `It is incomplete: ${lacks}` : "It has every sample that arrived.";
+  return printable(`Recorded ${name} (${extentText(recording)})${early}. ${verdict}`);
 }

@@ -9,6 +9,10 @@ import { SECOND_NS, toBig } from "../model/times.js";
 
 const DEFAULT_NAME = "default";
 
+/**
+ * Takes and gives levels in calibrated units. Commands go one at a time, in the order in which they were
+ * made.
+ */
 export class Triggers {
   /** @type {Message[]} */
   all = [];

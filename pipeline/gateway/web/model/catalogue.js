@@ -38,7 +38,7 @@ export class Entry {
     this.offset = calibration?.offset ?? 0;
     this.isCalibrated = this.scale !== 1 || this.offset !== 0;
     this.isInteger = info.dtype.includes("int") && !this.isCalibrated;
-    this.isProfile = info.layout === "vector" && !index;
+    this.isVector = info.layout === "vector" && !index;
     this.elements = info.shape.reduce((product, length) => product * length, 1);
   }
 
@@ -54,6 +54,9 @@ export class Entry {
   }
 }
 
+/**
+ * Finds a signal by any of the keys that the hub takes. It never changes; a new description makes a new one.
+ */
 export class Catalogue {
   /** @type {Map<string, Entry>} */
   #byKey = new Map();

@@ -1,6 +1,10 @@
-/** A trigger's settings: between the hub's raw units and the calibrated ones on screen, and kept valid through an edit. */
+/**
+ * A trigger's settings: between the hub's raw units and the calibrated ones on screen, and kept valid through
+ * an edit. The desktop's model/levels.py does the same, and tests/quantities holds both to one table.
+ */
 
-import { halfSpan, rounded, roundStep, valueAt } from "./scale.js";
+import { halfSpan, rounded, valueAt } from "./scale.js";
+import { exponentOf } from "./units.js";
 
 /** @import { Message } from "../hub/connection.js" */
 /** @import { Catalogue, Entry } from "./catalogue.js" */
@@ -23,6 +27,8 @@ const KINDS_OF_FIELD = {
 /** @type {Record<string, string>} */
 const MIRRORED = { rising: "falling", falling: "rising", both: "both" };
 const FIRST_DURATION_S = 1e-3;
+/** Of the lower level. Two levels that are closer might become one in raw units. */
+const MIN_HEIGHT_SHARE = 1e-9;
 
 /** @param {string} field @param {string} kind */
 export function isUsed(field, kind) {
@@ -32,36 +38,35 @@ export function isUsed(field, kind) {
 /** @param {Message} raw @param {Catalogue} catalogue */
 export function shownSettings(raw, catalogue) {
   const settings = { ...raw, upper: isUsed("upper", raw.kind) ? raw.upper : null };
-  return converted(settings, catalogue, 1, (level, by) => {
-    // Less the digits that are rounding errors, so that a level reads as it was typed.
-    const size = Math.max(Math.abs(level * by.scale), Math.abs(by.offset));
-    return rounded(by.calibrated(level), roundStep(size * 1e-14));
-  });
+  return converted(settings, catalogue, (raw, scale, offset) => tidySum(raw * scale, offset));
 }
 
 /** @param {Message} shown @param {Catalogue} catalogue */
 export function rawSettings(shown, catalogue) {
-  return converted(shown, catalogue, -1, (level, by) => (level - by.offset) / by.scale);
+  const raw = converted(shown, catalogue, (level, scale, offset) => (level - offset) / scale);
+  // A large offset may have rounded two levels into one.
+  if (raw.upper === raw.threshold && shown.upper > shown.threshold) raw.upper = nextUp(raw.upper);
+  return raw;
 }
 
 /**
  * A negative scale turns the trace over, and with it each direction and each pair of levels.
- * @param {Message} given @param {Catalogue} catalogue @param {1 | -1} power
- * @param {(level: number, by: Entry) => number} convert
+ * @param {Message} given @param {Catalogue} catalogue
+ * @param {(level: number, scale: number, offset: number) => number} convert
  */
-function converted(given, catalogue, power, convert) {
+function converted(given, catalogue, convert) {
   const settings = { ...given };
   /** @param {(number | null)[]} levels @param {Entry} by */
   const pair = (levels, by) => {
-    const both = levels.map((level) => (level === null ? null : convert(level, by)));
+    const both = levels.map((level) => (level === null ? null : convert(level, by.scale, by.offset)));
     return by.scale < 0 ? both.reverse() : both;
   };
   const [watched, qualifying] = [catalogue.find(given.signal), catalogue.find(given.qualifier?.signal ?? "")];
   if (watched?.isCalibrated && LEVEL_KINDS.includes(given.kind)) {
     if (isUsed("upper", given.kind))
       [settings.threshold, settings.upper] = pair([given.threshold, given.upper], watched);
-    else settings.threshold = convert(given.threshold, watched);
-    settings.hysteresis = given.hysteresis * Math.abs(watched.scale) ** power;
+    else settings.threshold = convert(given.threshold, watched.scale, watched.offset);
+    settings.hysteresis = convert(given.hysteresis, Math.abs(watched.scale), 0);
     if (watched.scale < 0) settings.edge = MIRRORED[given.edge];
   }
   if (qualifying?.isCalibrated) {
@@ -79,9 +84,9 @@ function converted(given, catalogue, power, convert) {
 export function edited(before, changes, seen) {
   const settings = { ...before, ...changes };
   const { kind } = settings;
-  const quarter = (seen && halfSpan(seen) / 2) || 1;
+  const quarter = seen ? halfSpan(seen) / 2 : 1;
   if ("signal" in changes && seen && !(seen.low < settings.threshold && settings.threshold < seen.high)) {
-    const threshold = rounded(valueAt(seen, 0.5), roundStep(quarter / 100));
+    const threshold = roundLevel(valueAt(seen, 0.5), quarter);
     Object.assign(settings, { threshold, hysteresis: 0, upper: null });
   }
   if (kind !== before.kind) {
@@ -93,13 +98,45 @@ export function edited(before, changes, seen) {
     settings.mask = kind === "mask" ? settings.mask || 1 : 0;
   }
   if (("signal" in changes || "kind" in changes) && isUsed("upper", kind)) {
-    const height = Math.max(quarter, Math.abs(settings.threshold) * 1e-9);
+    const height = Math.max(quarter, Math.abs(settings.threshold) * MIN_HEIGHT_SHARE) || 1;
     if (settings.upper === null || settings.upper <= settings.threshold) {
-      settings.upper = rounded(settings.threshold + height, roundStep(height / 100));
+      settings.upper = roundLevel(settings.threshold + height, height);
     }
     if (2 * settings.hysteresis > settings.upper - settings.threshold) settings.hysteresis = 0;
   }
-  if ("mask" in changes && !("pattern" in changes) && settings.pattern)
+  if (("mask" in changes || "kind" in changes) && !("pattern" in changes) && settings.pattern)
     settings.pattern = BigInt(settings.pattern) & BigInt(settings.mask);
   return settings;
+}
+
+/**
+ * Less the digits that are rounding errors, so that a level reads as it was typed.
+ * @param {number} scaled @param {number} offset
+ */
+function tidySum(scaled, offset) {
+  const level = scaled + offset;
+  return roundToPower(level, exponentOf(Math.max(...[scaled, offset, level].map(Math.abs))) - 14);
+}
+
+/**
+ * To a hundredth of the height or finer, so that it stays in a narrow span far from 0.
+ * @param {number} level @param {number} height
+ */
+function roundLevel(level, height) {
+  return height > 0 ? roundToPower(level, exponentOf(height) - 2) : level;
+}
+
+/** To a multiple of this power of ten. @param {number} value @param {number} power */
+function roundToPower(value, power) {
+  if (!(Math.abs(value) < 1e308)) return value; // Rounding it could overflow.
+  const digits = exponentOf(value) - power + 1;
+  return digits > 0 ? Number(value.toPrecision(Math.min(digits, 17))) : rounded(value, 10 ** power);
+}
+
+/** The least number that is greater. @param {number} value */
+function nextUp(value) {
+  if (value === 0) return Number.MIN_VALUE;
+  const bits = new BigInt64Array(Float64Array.of(value).buffer);
+  bits[0] += value > 0 ? 1n : -1n;
+  return new Float64Array(bits.buffer)[0];
 }

@@ -1,39 +1,199 @@
-/** Where in time each pane looks: one shared axis, and one of its own for a pane that is paused. */
+/** Where in time each pane looks: live, paused, on a capture or in the history, and the way back. */
 
-import { fitted, Navigator } from "./navigator.js";
+import { clamp } from "./scale.js";
 import { covers, SECOND_NS, toBig } from "./times.js";
 
 /** @import { Message } from "../hub/connection.js" */
-/** @import { Range } from "../hub/frames.js" */
+/** @import { Range } from "../hub/wire.js" */
 /** @import { Pane } from "./layout.js" */
-/** @import { Timeline } from "./navigator.js" */
 
+export const DEFAULT_SPAN_NS = 10 * SECOND_NS;
+/** @type {[number, number]} */
+export const SPAN_RANGE_NS = [100, 366 * 86400 * SECOND_NS];
+/** The gateway's limit for a window that rolls. */
+export const MAX_LIVE_SPAN_NS = 600 * SECOND_NS;
+export const ZOOM_PER_NOTCH = 1.4;
+/** Zooming in to the right of this is zooming in on the present, so the view stays live. */
+const LIVE_EDGE_SHARE = 0.95;
+const REMEMBERED_VIEWS = 100;
+/** Of those, the hub is asked to keep the samples of so many. */
+const KEPT_VIEWS = 4;
+const LATEST_NS = 9n * 10n ** 18n;
 /** A shorter post-window is over too soon to watch, and would only make the last capture flicker. */
 const SWEEP_NS = 0.25 * SECOND_NS;
 /** So much is kept of a view that stops, however short it is, since one zooms out as well as in. */
 const CONTEXT_NS = SECOND_NS;
-
 /** Picks each run up to where a later one starts, as a capture that is still being collected has them. */
 const NEWEST_RUNS = "@~";
 
 /**
- * The shared axis as it was at one moment.
- * @typedef {{ navigator: Navigator, isPaused: boolean, showsCaptures: boolean, capture: Message | null }} SharedView
+ * @typedef {object} Timeline
+ * @property {boolean} isLive
+ * @property {number} spanNs
+ * @property {bigint} stopNs
+ * @property {bigint} originNs The axis's zero: the right edge as it was when last live, or a capture's trigger.
+ * @property {Range | null} capture The window of the capture on screen.
+ * @property {boolean} hasOnlyShots Whether that is the window of overlaid shots, with nothing of the hub's.
  */
 
+/**
+ * The shared axis as it was at one moment.
+ * @typedef {{ timeAxis: TimeAxis, isPaused: boolean, showsCaptures: boolean, capture: Message | null }} SharedView
+ */
+
+/** One time axis, with the views that it had before, for Back. Its span always stays within the limits. */
+export class TimeAxis {
+  /** @type {Timeline} */
+  timeline = {
+    isLive: true,
+    spanNs: DEFAULT_SPAN_NS,
+    stopNs: 0n,
+    originNs: 0n,
+    capture: null,
+    hasOnlyShots: false,
+  };
+  liveSpanNs = DEFAULT_SPAN_NS;
+  /** What was on screen when it stopped following. @type {Range | null} */
+  stoppedAt = null;
+  /** @type {{ timeline: Timeline, stoppedAt: Range | null }[]} */
+  #earlier = [];
+
+  /** @returns {Range} */
+  get range() {
+    return rangeShownBy(this.timeline);
+  }
+
+  /** Those of the last few stopped views that Back leads to, the nearest first. */
+  get earlierRanges() {
+    const stopped = this.#earlier.filter(({ timeline }) => !timeline.isLive && !this.showsAs(timeline));
+    const nearest = stopped.slice(-KEPT_VIEWS).reverse();
+    return nearest.flatMap(({ timeline, stoppedAt }) => [
+      rangeShownBy(timeline),
+      ...(stoppedAt ? [stoppedAt] : []),
+    ]);
+  }
+
+  /** Until a sample has come there is no time to hold, and the view would stay in 1970. */
+  get hasTime() {
+    return this.timeline.originNs !== 0n;
+  }
+
+  get canGoBack() {
+    return this.#earlier.some(({ timeline }) => !this.showsAs(timeline));
+  }
+
+  /** @param {number} share Of the width. */
+  timeAt(share) {
+    return this.range.startNs + toBig(share * this.timeline.spanNs);
+  }
+
+  /** @param {bigint} timeNs */
+  shareOf(timeNs) {
+    return Number(timeNs - this.range.startNs) / this.timeline.spanNs;
+  }
+
+  /** Call as a gesture begins. */
+  remember() {
+    const { timeline, stoppedAt } = this;
+    const others = this.#earlier.slice(-REMEMBERED_VIEWS);
+    if (others.length && this.showsAs(others[others.length - 1].timeline)) others.pop();
+    this.#earlier = [...others, { timeline, stoppedAt }];
+  }
+
+  back() {
+    const at = this.#earlier.findLastIndex(({ timeline }) => !this.showsAs(timeline));
+    if (at < 0) return;
+    const [{ timeline, stoppedAt }] = this.#earlier.splice(at);
+    this.move(timeline);
+    this.stoppedAt = stoppedAt;
+  }
+
+  copy() {
+    const { timeline, liveSpanNs, stoppedAt } = this;
+    const copy = Object.assign(new TimeAxis(), { timeline, liveSpanNs, stoppedAt });
+    copy.#earlier = [...this.#earlier];
+    return copy;
+  }
+
+  /** To other samples altogether, from which there is no way back. @param {Partial<Timeline>} changes */
+  jump(changes) {
+    this.#earlier = [];
+    this.timeline = { ...this.timeline, ...changes };
+    this.stoppedAt = null;
+  }
+
+  /** @param {Partial<Timeline>} changes */
+  move(changes) {
+    const next = { ...this.timeline, ...changes };
+    if (!next.isLive && (!next.originNs || next.stopNs < 0n || next.stopNs > LATEST_NS)) return;
+    next.spanNs = allowedSpanNs(next.spanNs, next.isLive);
+    if (next.isLive) [this.liveSpanNs, this.stoppedAt] = [next.spanNs, null];
+    else if (this.timeline.isLive) this.stoppedAt = this.range;
+    this.timeline = next;
+  }
+
+  /**
+   * Scrolls by whole pixels, so that a sample keeps its neighbours in a column and nothing shimmers.
+   * @param {bigint} edgeNs @param {number} widthPx
+   */
+  follow(edgeNs, widthPx) {
+    if (!this.timeline.isLive) return;
+    const [span, width] = [toBig(this.timeline.spanNs), BigInt(widthPx)];
+    const stopNs = (((edgeNs * width + span - 1n) / span) * span + width - 1n) / width;
+    this.timeline = { ...this.timeline, stopNs, originNs: stopNs };
+  }
+
+  /**
+   * Multiplies the span. Zooming in on a place in the past holds the view, or it would run off.
+   * @param {number} factor @param {number} [share] Where the pointer is.
+   */
+  zoom(factor, share) {
+    if (share !== undefined && factor < 1 && share < LIVE_EDGE_SHARE) this.move({ isLive: false });
+    const { isLive } = this.timeline;
+    const [spanNs, anchor] = [
+      allowedSpanNs(this.timeline.spanNs * factor, isLive),
+      clamp(share ?? 0.5, 0, 1),
+    ];
+    this.move(isLive ? { spanNs } : { spanNs, stopNs: this.timeAt(anchor) + toBig((1 - anchor) * spanNs) });
+  }
+
+  /** Later, by this share of the span. @param {number} share */
+  pan(share) {
+    this.move({ isLive: false, stopNs: this.timeline.stopNs + toBig(share * this.timeline.spanNs) });
+  }
+
+  /** @param {Range} range */
+  fit(range) {
+    this.move(fitted(range));
+  }
+
+  /** A live view stays the same view as it scrolls. @param {Timeline} other */
+  showsAs(other) {
+    const { isLive, spanNs, stopNs, hasOnlyShots } = this.timeline;
+    if (other.hasOnlyShots !== hasOnlyShots) return false;
+    return other.isLive === isLive && other.spanNs === spanNs && (isLive || other.stopNs === stopNs);
+  }
+}
+
+/**
+ * Gives each pane its time axis: the shared one, or one of its own while the pane is paused by itself.
+ *
+ * It also turns the shared axis to each new capture, lets Back restore pauses that were ended, and says which
+ * ranges the hub must hold for all that.
+ */
 export class Navigation {
-  shared = new Navigator();
-  /** @type {Map<Pane, Navigator>} */
+  shared = new TimeAxis();
+  /** @type {Map<Pane, TimeAxis>} */
   own = new Map();
   isPaused = false;
   /** Only this page's user turns it on, so nobody else's capture takes the view. */
   showsCaptures = false;
   /** The description of the capture on the shared axis, once it is complete. @type {Message | null} */
   capture = null;
-  #passedOverNs = 0n;
+  #skippedTrigNs = 0n;
   /**
    * The pauses that were ended last, which Back restores, and the shared view before and after that.
-   * @type {{ own: Map<Pane, Navigator>, before: SharedView, after: Timeline } | null}
+   * @type {{ own: Map<Pane, TimeAxis>, before: SharedView, after: Timeline } | null}
    */
   #ended = null;
 
@@ -59,7 +219,7 @@ export class Navigation {
     if (!this.showsCaptures || this.isPaused) return;
     if (status.state === "collecting" && status.postNs >= SWEEP_NS) {
       if (!isOn(status)) this.#showWindow(status, null);
-    } else if (last && BigInt(last.trigNs) !== this.#passedOverNs) {
+    } else if (last && BigInt(last.trigNs) !== this.#skippedTrigNs) {
       if (!isOn(last)) this.#showWindow(last, last);
     } else if (shown.capture && !shown.hasOnlyShots && !this.capture && status.state === "idle") {
       // It was stopped part way, so what has come is an ordinary held view.
@@ -70,7 +230,7 @@ export class Navigation {
 
   /** Whoever arms a trigger wants the next capture, and not one that was taken before. @param {Message} [after] */
   showCaptures(after) {
-    [this.showsCaptures, this.isPaused, this.#passedOverNs] = [true, false, BigInt(after?.trigNs ?? 0)];
+    [this.showsCaptures, this.isPaused, this.#skippedTrigNs] = [true, false, BigInt(after?.trigNs ?? 0)];
   }
 
   /** The shared axis gives up the hub's capture, and is live. Panes that are paused by themselves stay so. */
@@ -101,10 +261,10 @@ export class Navigation {
 
   /** Stops at a place that a link gives. @param {Partial<Timeline>} timeline @param {Pane} [pane] It gets an axis of its own. */
   stopAt(timeline, pane) {
-    const navigator = pane ? new Navigator() : this.shared;
-    navigator.jump({ ...timeline, isLive: false });
-    navigator.stoppedAt = navigator.range;
-    if (pane) this.own.set(pane, navigator);
+    const timeAxis = pane ? new TimeAxis() : this.shared;
+    timeAxis.jump({ ...timeline, isLive: false });
+    timeAxis.stoppedAt = timeAxis.range;
+    if (pane) this.own.set(pane, timeAxis);
   }
 
   /** Ends every pause. */
@@ -127,11 +287,11 @@ export class Navigation {
   back(pane) {
     const ended = this.#undoes(pane) && this.#ended;
     if (ended) {
-      for (const [each, navigator] of ended.own) if (!this.own.has(each)) this.own.set(each, navigator);
-      const { navigator, isPaused, showsCaptures, capture } = ended.before;
-      if (!this.shared.showsAs(navigator.timeline) && !navigator.timeline.hasOnlyShots) {
-        [this.shared, this.capture] = [navigator, capture];
-        this.showsCaptures = showsCaptures && navigator.timeline.capture !== null;
+      for (const [each, timeAxis] of ended.own) if (!this.own.has(each)) this.own.set(each, timeAxis);
+      const { timeAxis, isPaused, showsCaptures, capture } = ended.before;
+      if (!this.shared.showsAs(timeAxis.timeline) && !timeAxis.timeline.hasOnlyShots) {
+        [this.shared, this.capture] = [timeAxis, capture];
+        this.showsCaptures = showsCaptures && timeAxis.timeline.capture !== null;
       }
       this.isPaused ||= isPaused;
       this.#ended = null;
@@ -156,7 +316,7 @@ export class Navigation {
   togglePanePause(pane) {
     if (this.own.has(pane)) this.resume(pane);
     else if (this.shared.hasTime) {
-      const own = new Navigator();
+      const own = new TimeAxis();
       own.jump({ ...this.shared.timeline, isLive: false });
       own.stoppedAt = this.shared.stoppedAt ?? this.shared.range;
       this.own.set(pane, own);
@@ -165,22 +325,22 @@ export class Navigation {
 
   /** What the hub must keep for a pane: what was on screen when it stopped, and what is now. @param {Pane} pane */
   rangesToHold(pane) {
-    const navigator = this.of(pane);
-    const { isLive, capture, hasOnlyShots } = navigator.timeline;
+    const timeAxis = this.of(pane);
+    const { isLive, capture, hasOnlyShots } = timeAxis.timeline;
     if (isLive || hasOnlyShots) return [];
-    const ranges = notCovered([capture, navigator.stoppedAt, navigator.range], []);
-    return this.#followsCaptures(navigator) ? ranges.filter((range) => range !== capture) : ranges;
+    const ranges = notCovered([capture, timeAxis.stoppedAt, timeAxis.range], []);
+    return this.#followsCaptures(timeAxis) ? ranges.filter((range) => range !== capture) : ranges;
   }
 
   /** What it should keep too while it has room: where zooming out, or Back, would lead. @param {Pane} pane */
   spareRanges(pane) {
-    const navigator = this.of(pane);
-    const { isLive, hasOnlyShots } = navigator.timeline;
+    const timeAxis = this.of(pane);
+    const { isLive, hasOnlyShots } = timeAxis.timeline;
     if (hasOnlyShots) return notCovered(this.#endedRanges(pane), []);
-    if (this.#followsCaptures(navigator)) return [];
-    const [held, { range, stoppedAt }] = [this.rangesToHold(pane), navigator];
+    if (this.#followsCaptures(timeAxis)) return [];
+    const [held, { range, stoppedAt }] = [this.rangesToHold(pane), timeAxis];
     const context = stoppedAt && { startNs: stoppedAt.stopNs - toBig(CONTEXT_NS), stopNs: stoppedAt.stopNs };
-    const others = [context, ...this.#endedRanges(pane), ...navigator.earlierRanges];
+    const others = [context, ...this.#endedRanges(pane), ...timeAxis.earlierRanges];
     // The hub may have room for a part of a range that is too large.
     const isZoomedIn = !isLive && !held.some((each) => covers(range, each));
     return [...(isZoomedIn ? [range] : []), ...notCovered(others, held)];
@@ -188,14 +348,14 @@ export class Navigation {
 
   /** Those of the pane's pause that Back would restore. @param {Pane} pane */
   #endedRanges(pane) {
-    const ended = this.#ended?.own.get(pane) ?? this.#ended?.before.navigator;
+    const ended = this.#ended?.own.get(pane) ?? this.#ended?.before.timeAxis;
     if (!ended || ended.timeline.isLive || ended.timeline.hasOnlyShots) return [];
     return [ended.timeline.capture, ended.stoppedAt, ended.range];
   }
 
-  /** The hub holds the last capture by itself. @param {Navigator} navigator */
-  #followsCaptures(navigator) {
-    return navigator === this.shared && navigator.timeline.capture && this.showsCaptures && !this.isPaused;
+  /** The hub holds the last capture by itself. @param {TimeAxis} timeAxis */
+  #followsCaptures(timeAxis) {
+    return timeAxis === this.shared && timeAxis.timeline.capture && this.showsCaptures && !this.isPaused;
   }
 
   /** Whether Back in this pane would restore the pauses that were ended. @param {Pane} pane */
@@ -217,12 +377,12 @@ export class Navigation {
   /** @returns {SharedView} */
   #sharedView() {
     const { isPaused, showsCaptures, capture } = this;
-    return { navigator: this.shared.copy(), isPaused, showsCaptures, capture };
+    return { timeAxis: this.shared.copy(), isPaused, showsCaptures, capture };
   }
 
-  /** @param {Map<Pane, Navigator>} own @param {SharedView} before @param {boolean} wasStopped */
+  /** @param {Map<Pane, TimeAxis>} own @param {SharedView} before @param {boolean} wasStopped */
   #noteEnded(own, before, wasStopped) {
-    const [left, after] = [before.navigator.timeline, this.shared.timeline];
+    const [left, after] = [before.timeAxis.timeline, this.shared.timeline];
     const hasMoved = !this.shared.showsAs(left);
     // Shots are safe on disk. Back is for the pause before them.
     if (left.hasOnlyShots && this.#ended) this.#ended = { ...this.#ended, after };
@@ -247,6 +407,26 @@ export class Navigation {
     this.shared.jump({ ...fitted(capture), originNs, capture, hasOnlyShots: false });
     this.capture = whole;
   }
+}
+
+/** @param {Timeline} timeline @returns {Range} */
+function rangeShownBy({ stopNs, spanNs }) {
+  return { startNs: stopNs - toBig(spanNs), stopNs };
+}
+
+/** A range that is too short, such as one sample's, is put in the middle. @param {Range} range */
+function fitted({ startNs, stopNs }) {
+  const spanNs = allowedSpanNs(Number(stopNs - startNs), false);
+  return {
+    isLive: false,
+    spanNs,
+    stopNs: stopNs + toBig(Math.max(spanNs - Number(stopNs - startNs), 0) / 2),
+  };
+}
+
+/** @param {number} spanNs @param {boolean} isLive */
+function allowedSpanNs(spanNs, isLive) {
+  return Math.round(clamp(spanNs, SPAN_RANGE_NS[0], isLive ? MAX_LIVE_SPAN_NS : SPAN_RANGE_NS[1]));
 }
 
 /** Those that lie in none before them, nor in any of `known`. @param {(Range | null | undefined)[]} ranges @param {Range[]} known */

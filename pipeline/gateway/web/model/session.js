@@ -1,14 +1,15 @@
 /** The one format of a stored layout, a layout file and a link. docs/browser.md describes it. */
 
-import { PALETTE } from "../draw/theme.js";
-import { toJson } from "../hub/json.js";
-import { MAX_PLOTS, MODES, newPane, newPlot, SCALES } from "./layout.js";
-import { DEFAULT_SPAN_NS, MAX_LIVE_SPAN_NS, SPAN_RANGE_NS } from "./navigator.js";
+import { toJson } from "../hub/wire.js";
+import { KINDS } from "../panes/kinds.js";
+import { PALETTE } from "../render/theme.js";
+import { MAX_PLOTS, newPane, newPlot, SCALES } from "./layout.js";
+import { DEFAULT_SPAN_NS, MAX_LIVE_SPAN_NS, SPAN_RANGE_NS } from "./navigation.js";
 import { Refusal } from "./refusal.js";
 import { toBig } from "./times.js";
 
 /** @import { Layout, Pane, Plot } from "./layout.js" */
-/** @import { Timeline } from "./navigator.js" */
+/** @import { Timeline } from "./navigation.js" */
 
 const VERSION = 1;
 export const MAX_CHARACTERS = 1_000_000;
@@ -123,12 +124,13 @@ function parsePlace(given) {
 
 /** @param {any} given @returns {Pane} */
 function parsePane(given) {
-  const usual = newPane();
-  return {
-    kind: field(given, "kind", (kind) => ["time", "profile"].includes(kind), usual.kind),
-    mode: field(given, "mode", (mode) => MODES.includes(mode), usual.mode),
-    plots: field(given, "plots", listOf(isObject, 0, MAX_PLOTS)).map(parsePlot),
-  };
+  const kind = field(given, "kind", (name) => Object.keys(KINDS).includes(name), newPane().kind);
+  const choices = Object.entries(KINDS[kind].choices).map(([name, values]) => [
+    name,
+    field(given, name, (value) => values.includes(value), values[0]),
+  ]);
+  const plots = field(given, "plots", listOf(isObject, 0, MAX_PLOTS)).map(parsePlot);
+  return { kind, ...Object.fromEntries(choices), plots };
 }
 
 /** @param {any} given @param {number} at @returns {Plot} */

@@ -2,13 +2,16 @@
 
 import { numberText, quantityText } from "./units.js";
 
-/** @import { Range } from "../hub/frames.js" */
+/** @import { Range } from "../hub/wire.js" */
 
 export const SECOND_NS = 1e9;
 const BILLION = 1_000_000_000n;
 const DAY_S = 86400;
 /** An axis that reaches further than this from its zero is marked in local time. */
 const MAX_RELATIVE_NS = 601 * SECOND_NS;
+const MAX_TICKS = 30;
+/** Few enough that a narrow pane has two labels. */
+const MIN_LABEL_CHARACTERS = 9;
 const CLOCK_STEPS_S = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200];
 const STEPS_NS = Array.from({ length: 54 }, (_, at) => [1, 2, 5][at % 3] * 10 ** Math.floor(at / 3));
 const CLOCK_STEPS_NS = [
@@ -17,6 +20,11 @@ const CLOCK_STEPS_NS = [
 ];
 
 /** @typedef {{ timeNs: bigint, label: string }} Tick */
+
+/** By the browser's clock. */
+export function nowNs() {
+  return BigInt(Date.now()) * 1_000_000n;
+}
 
 /** @param {number} lengthNs */
 export function toBig(lengthNs) {
@@ -34,7 +42,7 @@ export function shifted({ startNs, stopNs }, byNs) {
 }
 
 /** `Math.min` and `Math.max` take no bigints. @param {bigint} oneNs @param {bigint} otherNs */
-export function ordered(oneNs, otherNs) {
+function ordered(oneNs, otherNs) {
   return oneNs < otherNs ? [oneNs, otherNs] : [otherNs, oneNs];
 }
 
@@ -80,7 +88,13 @@ export function clockText(timeNs, decimals = 0) {
 /** With the date, unless that is today's. @param {bigint} timeNs */
 export function momentText(timeNs, decimals = 0) {
   const day = dayText(timeNs);
-  return (day === dayText(BigInt(Date.now()) * 1_000_000n) ? "" : `${day} `) + clockText(timeNs, decimals);
+  return (day === dayText(nowNs()) ? "" : `${day} `) + clockText(timeNs, decimals);
+}
+
+/** For a narrow list: today's time, or else the day and the minute. @param {bigint} timeNs */
+export function shortMomentText(timeNs) {
+  const [day, clock] = [dayText(timeNs), clockText(timeNs)];
+  return day === dayText(nowNs()) ? clock : `${day.slice(5)} ${clock.slice(0, 5)}`;
 }
 
 /** @param {Range} range @param {bigint} originNs */
@@ -97,15 +111,16 @@ export function timeTicks(range, originNs, widthCharacters) {
   if (showsClock(range, originNs)) return clockTicks(range, widthCharacters);
   const reach = reachNs(range, originNs);
   const thousands = Math.min(Math.floor(Math.log10(reach) / 3), 3);
+  const unit = ["ns", "µs", "ms", "s"][thousands];
   /** @param {bigint} offsetNs @param {number} stepNs */
-  const label = (offsetNs, stepNs) => {
-    const decimals = Math.max(3 * thousands - Math.floor(Math.log10(stepNs)), 0);
-    return `${fixed(offsetNs, 3 * thousands, decimals)} ${["ns", "µs", "ms", "s"][thousands]}`;
-  };
-  const stepNs = firstThatFits(STEPS_NS, range, widthCharacters, (each) => label(toBig(reach), each));
+  const digits = (offsetNs, stepNs) =>
+    fixed(offsetNs, 3 * thousands, Math.max(3 * thousands - Math.floor(Math.log10(stepNs)), 0));
+  // With a sign, the unit and some air.
+  const characters = (/** @type {number} */ stepNs) => digits(toBig(reach), stepNs).length + 6;
+  const stepNs = firstThatFits(STEPS_NS, range, widthCharacters, characters);
   return multiples(range, originNs, stepNs).map((timeNs) => ({
     timeNs,
-    label: label(timeNs - originNs, stepNs),
+    label: `${digits(timeNs - originNs, stepNs)} ${unit}`,
   }));
 }
 
@@ -117,16 +132,21 @@ export function clockTicks(range, widthCharacters) {
     const text = clockText(timeNs, Math.max(9 - Math.floor(Math.log10(stepNs)), 0));
     return stepNs < 60 * SECOND_NS ? text : text === "00:00:00" ? dayText(timeNs).slice(5) : text.slice(0, 5);
   };
-  const stepNs = firstThatFits(CLOCK_STEPS_NS, range, widthCharacters, (each) => label(range.stopNs, each));
+  const characters = (/** @type {number} */ stepNs) => label(range.stopNs, stepNs).length + 4;
+  const stepNs = firstThatFits(CLOCK_STEPS_NS, range, widthCharacters, characters);
   const midnightNs = BigInt(dateOf(range.stopNs).getTimezoneOffset() * 60) * BILLION;
   return multiples(range, midnightNs, stepNs).map((timeNs) => ({ timeNs, label: label(timeNs, stepNs) }));
 }
 
-/** @param {number[]} stepsNs @param {Range} range @param {number} width @param {(stepNs: number) => string} label */
-function firstThatFits(stepsNs, { startNs, stopNs }, width, label) {
+/**
+ * @param {number[]} stepsNs @param {Range} range @param {number} width In characters.
+ * @param {(stepNs: number) => number} characters The room that a label then needs.
+ */
+function firstThatFits(stepsNs, { startNs, stopNs }, width, characters) {
   const spanNs = Number(stopNs - startNs);
   const fits = (/** @type {number} */ stepNs) =>
-    stepNs * 30 >= spanNs && stepNs * width >= spanNs * Math.max(label(stepNs).length + 4, 9);
+    stepNs * MAX_TICKS >= spanNs &&
+    stepNs * width >= spanNs * Math.max(characters(stepNs), MIN_LABEL_CHARACTERS);
   return stepsNs.find(fits) ?? stepsNs[stepsNs.length - 1];
 }
 

@@ -1,10 +1,10 @@
 /** Says when the hub is away or may only be watched, and takes the token. */
 
-import { keepToken, probe, takeLinkedToken } from "../hub/token.js";
+import { probeGateway } from "../hub/connection.js";
 import { Refusal } from "../model/refusal.js";
-import { formRow, hint, openDialog } from "./dialog.js";
+import { keepToken, takeLinkedToken } from "../storage.js";
 import { button, byId, el } from "./dom.js";
-import { setBanner, toast } from "./notices.js";
+import { formRow, hint, openDialog, setBanner, toast } from "./popups.js";
 
 /** @import { App } from "../app.js" */
 
@@ -54,14 +54,14 @@ export function addAccess(app) {
 async function followLink(app, token) {
   const { connection } = app;
   if (!token || token === connection.token) return;
-  const answer = await probe(token);
+  const answer = await probeGateway(token);
   if (answer === "wrongToken")
     toast("the hub does not accept this link's token, so nothing has changed", "error");
   else if (!connection.isOpen || !connection.mayChange) reconnectWith(app, token);
 }
 
 /** @param {App} app */
-export function askForToken(app) {
+function askForToken(app) {
   const field = el("input", { type: "password", autocomplete: "off", required: true });
   const isKept = el("input", { type: "checkbox" });
   const because = app.connection.watchOnlyBecause || "it needs the token";
@@ -76,7 +76,7 @@ export function askForToken(app) {
     action: "Unlock",
     accept: async () => {
       const token = field.value.trim();
-      const answer = await probe(token);
+      const answer = await probeGateway(token);
       if (answer === "wrongToken") throw new Refusal("that is not this hub's token");
       if (answer === "silent") throw new Refusal("the hub is not answering; try again when it is back");
       useToken(app, token, isKept.checked);

@@ -4,10 +4,23 @@ import { Refusal, readField } from "../model/refusal.js";
 import { parseNumber } from "../model/typed.js";
 import { typedText } from "../model/units.js";
 import { el, rebuild, setText } from "./dom.js";
-import { hideFieldNote, showFieldNote } from "./field_note.js";
-import { attempt } from "./notices.js";
+import { attempt } from "./popups.js";
+
+const MARGIN_PX = 4;
+const fieldNote = el("p", { id: "field-note", hidden: true });
+/** @type {HTMLElement | null} */
+let notedControl = null;
+let noteFrame = 0;
 
 /** @typedef {[value: string, text: string][]} Options */
+
+/**
+ * @typedef {object} QuantityOptions
+ * @property {string | (() => string)} [unit]
+ * @property {string} [blank] What an empty field means. Without this it may not be empty.
+ * @property {(text: string, unit: string) => number} [parse]
+ * @property {(value: number, unit: string) => string} [describe]
+ */
 
 /** @param {string} caption @param {HTMLElement} control */
 export function labelled(caption, control) {
@@ -82,11 +95,11 @@ export class TextField extends BarInput {
    * @param {(text: string) => string} [understand]
    */
   constructor(caption, accept, understand) {
-    super(caption, () => this.#offer(accept), understand);
+    super(caption, () => this.#submit(accept), understand);
   }
 
   /** @param {(text: string) => unknown} accept */
-  async #offer(accept) {
+  async #submit(accept) {
     const text = this.control.value;
     if (!this.isEdited) return;
     try {
@@ -116,11 +129,11 @@ export function readBeside(input, parse) {
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     refuseBeside(input, `${input.getAttribute("aria-label")}: ${error.message}`);
-    const forgive = () => {
+    const clearMark = () => {
       input.removeAttribute("aria-invalid");
       hideFieldNote(input);
     };
-    input.addEventListener("input", forgive, { once: true });
+    input.addEventListener("input", clearMark, { once: true });
     return null;
   }
 }
@@ -138,14 +151,6 @@ function understood(text, understand) {
     throw error;
   }
 }
-
-/**
- * @typedef {object} QuantityOptions
- * @property {string | (() => string)} [unit]
- * @property {string} [blank] What an empty field means. Without this it may not be empty.
- * @property {(text: string, unit: string) => number} [parse]
- * @property {(value: number, unit: string) => string} [describe]
- */
 
 /** A dialog's field for a number, which shows how it understands the text as that is typed. */
 export class QuantityInput {
@@ -176,6 +181,7 @@ export class QuantityInput {
   }
 }
 
+/** A list in a bar. It shows the hub's value, and springs back to that if a choice is refused. */
 export class ChoiceField {
   #isSending = false;
   #shown = "";
@@ -228,4 +234,39 @@ export function capitalised(values) {
 /** @param {Options} options */
 function optionsOf(options) {
   return options.map(([value, text]) => el("option", { value }, text));
+}
+
+/**
+ * Hangs a line under a field of a bar: how its text is understood, or why it is refused. One shows at a time.
+ * @param {HTMLElement} control @param {string} text Empty for none. @param {"understood" | "refused"} tone
+ */
+function showFieldNote(control, text, tone) {
+  hideFieldNote();
+  if (!text) return;
+  notedControl = control;
+  control.setAttribute("aria-describedby", fieldNote.id);
+  Object.assign(fieldNote, { textContent: text, className: tone, hidden: false });
+  fieldNote.role = tone === "refused" ? "alert" : "status";
+  document.body.append(fieldNote);
+  placeFieldNote();
+}
+
+/** @param {HTMLElement} [control] Only if the note is this one's. */
+export function hideFieldNote(control) {
+  if (control && control !== notedControl) return;
+  notedControl?.removeAttribute("aria-describedby");
+  notedControl = null;
+  fieldNote.hidden = true;
+  cancelAnimationFrame(noteFrame);
+}
+
+/** A bar wraps anew as panels and banners come and go, and no event tells of that. */
+function placeFieldNote() {
+  if (!notedControl?.getClientRects().length) return hideFieldNote();
+  const { left, top, bottom } = notedControl.getBoundingClientRect();
+  const { offsetWidth, offsetHeight } = fieldNote;
+  const fitsBelow = bottom + offsetHeight + MARGIN_PX < innerHeight;
+  fieldNote.style.left = `${Math.max(Math.min(left, innerWidth - offsetWidth - MARGIN_PX), 0)}px`;
+  fieldNote.style.top = `${fitsBelow ? bottom + MARGIN_PX : top - offsetHeight - MARGIN_PX}px`;
+  noteFrame = requestAnimationFrame(placeFieldNote);
 }

@@ -1,15 +1,15 @@
 /** The mouse, the wheel and fingers on a pane's canvas. */
 
-import { ZOOM_PER_NOTCH } from "../model/navigator.js";
-import { clamp, halfSpan, rounded, roundStep, valueAt } from "../model/scale.js";
-import { attempt } from "./notices.js";
-import { pointerLines } from "./pointer_text.js";
-import { divisionOfAxis, fit, setDivision, stepScale } from "./view_actions.js";
+import { ZOOM_PER_NOTCH } from "../model/navigation.js";
+import { clamp, DIVISIONS, halfSpan, rounded, roundStep, valueAt } from "../model/scale.js";
+import { kindOf } from "../panes/kinds.js";
+import { attempt } from "./popups.js";
+import { divisionOfAxis, fit, setDivision, stepScale } from "./view_bar.js";
 
 /** @import { App } from "../app.js" */
-/** @import { Axis } from "../draw/bands.js" */
-/** @import { Box, Painter } from "../draw/painter.js" */
-/** @import { Scene } from "../draw/pane.js" */
+/** @import { Axis } from "../render/bands.js" */
+/** @import { Box, Painter } from "../render/painter.js" */
+/** @import { Scene } from "../render/pane.js" */
 /** @import { PaneView } from "./pane_view.js" */
 
 /** A click that wobbles by less does not hold the view. */
@@ -29,6 +29,10 @@ export function notchesOf(event, delta) {
   return clamp(-delta / (event.deltaMode ? 3 : NOTCH_PX), -5, 5);
 }
 
+/**
+ * Turns presses, drags, pinches and the wheel on one pane into changes of its view. Each is judged against
+ * the scene that was last painted.
+ */
 export class Gestures {
   isDragging = false;
   /** Where each finger, or the mouse, was last acted on. @type {Map<number, Point>} */
@@ -58,8 +62,8 @@ export class Gestures {
     canvas.ondblclick = (event) => {
       const { axis } = this.#axisAt(this.#pointOf(event));
       if (axis) setDivision(axis, null);
-      else if (this.#navigator.timeline.capture) attempt(() => fit(app));
-      else if (view.pane.kind === "time") app.navigation.resume(view.pane);
+      else if (this.#timeAxis.timeline.capture) attempt(() => fit(app));
+      else if (this.#hasTimeAxis) app.navigation.resume(view.pane);
       app.changed();
     };
   }
@@ -69,11 +73,15 @@ export class Gestures {
     const [from, to] = this.#chosenPx ?? [0, 0];
     painter.fill({ ...scene.plot, left: from, width: to - from }, painter.colours.accent, 0.25);
     if (!this.#hover) return;
-    const lines = pointerLines(this.app, this.view.pane, scene, this.#hover.x);
+    const lines = this.view.pointerLines(this.#hover.x);
     this.app.pointerText = lines.join("   ");
   }
 
-  get #navigator() {
+  get #hasTimeAxis() {
+    return kindOf(this.view.pane).hasTimeAxis;
+  }
+
+  get #timeAxis() {
     return this.app.navigation.of(this.view.pane);
   }
 
@@ -122,14 +130,14 @@ export class Gestures {
     }
     if (!this.isDragging && Math.hypot(to.x - from.x, to.y - from.y) < DRAG_START_PT * devicePixelRatio)
       return;
-    if (!this.isDragging) this.#navigator.remember();
+    if (!this.isDragging) this.#timeAxis.remember();
     this.isDragging = true;
     const other = [...this.#pressed].find(([id]) => id !== event.pointerId)?.[1];
     if (!other) this.#drag?.move(to, from);
-    else if (this.view.pane.kind === "time") {
+    else if (this.#hasTimeAxis) {
       // Fingers that are one above the other say little about time.
       const apartPx = (/** @type {Point} */ { x }) => Math.max(Math.abs(x - other.x), 30 * devicePixelRatio);
-      this.#navigator.zoom(apartPx(from) / apartPx(to), this.#shareAt(other.x));
+      this.#timeAxis.zoom(apartPx(from) / apartPx(to), this.#shareAt(other.x));
     }
     this.#pressed.set(event.pointerId, to);
     this.app.changed();
@@ -168,19 +176,19 @@ export class Gestures {
     if (cursor) {
       /** @param {Point} to */
       const move = ({ x }) => {
-        const timeNs = this.#navigator.timeAt(clamp(this.#shareAt(x), 0, 1));
-        if (app.cursorsNs) app.cursorsNs[cursor.number] = Number(timeNs - this.#navigator.timeline.originNs);
+        const timeNs = this.#timeAxis.timeAt(clamp(this.#shareAt(x), 0, 1));
+        if (app.cursorsNs) app.cursorsNs[cursor.number] = Number(timeNs - this.#timeAxis.timeline.originNs);
         app.chosenCursor = cursor.number;
       };
       return { shape: "ew-resize", move };
     }
     const level = view.scene?.levels.find(({ y }) => Math.abs(y - start.y) <= reachPx);
     if (level && app.triggers.mayEdit && !event.shiftKey) return levelDrag(app, level);
-    if (view.pane.kind !== "time") return null;
+    if (!this.#hasTimeAxis) return null;
     if (event.shiftKey) return this.#rangeDrag(start);
     return {
       shape: "crosshair",
-      move: (to, from) => this.#navigator.pan(this.#shareAt(from.x) - this.#shareAt(to.x)),
+      move: (to, from) => this.#timeAxis.pan(this.#shareAt(from.x) - this.#shareAt(to.x)),
     };
   }
 
@@ -189,15 +197,15 @@ export class Gestures {
     return {
       shape: "zoom-in",
       move: ({ x }) => {
-        this.#navigator.move({ isLive: false });
+        this.#timeAxis.move({ isLive: false });
         this.#chosenPx = [Math.min(start.x, x), Math.max(start.x, x)];
       },
       end: (isCancelled) => {
         const [startNs, stopNs] = (this.#chosenPx ?? []).map((x) =>
-          this.#navigator.timeAt(clamp(this.#shareAt(x), 0, 1)),
+          this.#timeAxis.timeAt(clamp(this.#shareAt(x), 0, 1)),
         );
         this.#chosenPx = null;
-        if (!isCancelled && startNs < stopNs) this.#navigator.fit({ startNs, stopNs });
+        if (!isCancelled && startNs < stopNs) this.#timeAxis.fit({ startNs, stopNs });
       },
     };
   }
@@ -213,11 +221,11 @@ export class Gestures {
       if (Math.abs(this.#spareNotches) < 0.5) return;
       stepScale(axis, -this.#spareNotches);
       this.#spareNotches = 0;
-    } else if (this.view.pane.kind === "time") {
-      if (event.timeStamp - this.#wheeledMs > WHEEL_GESTURE_MS) this.#navigator.remember();
+    } else if (this.#hasTimeAxis) {
+      if (event.timeStamp - this.#wheeledMs > WHEEL_GESTURE_MS) this.#timeAxis.remember();
       this.#wheeledMs = event.timeStamp;
-      if (Math.abs(across) > Math.abs(notches)) this.#navigator.pan(-across / 10);
-      else this.#navigator.zoom(ZOOM_PER_NOTCH ** -notches, this.#shareAt(point.x));
+      if (Math.abs(across) > Math.abs(notches)) this.#timeAxis.pan(-across / 10);
+      else this.#timeAxis.zoom(ZOOM_PER_NOTCH ** -notches, this.#shareAt(point.x));
     }
     this.app.changed();
   }
@@ -228,7 +236,7 @@ function axisDrag(axis, box, start) {
   const { perDivision, offset } = divisionOfAxis(axis);
   /** @param {Point} to */
   const move = ({ y }) => {
-    const moved = offset + ((y - start.y) / box.height) * 8 * perDivision;
+    const moved = offset + ((y - start.y) / box.height) * DIVISIONS * perDivision;
     if (Number.isFinite(moved)) setDivision(axis, { perDivision, offset: rounded(moved, perDivision / 10) });
   };
   return { shape: "ns-resize", move };

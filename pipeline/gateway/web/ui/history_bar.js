@@ -1,29 +1,30 @@
 /** An outline of all that the hub holds, on which the view is a frame that can be moved. */
 
-import { tracePoints, valueRange } from "../draw/outline.js";
-import { Painter } from "../draw/painter.js";
-import { paintGaps, paintTraces } from "../draw/traces.js";
-import { ZOOM_PER_NOTCH } from "../model/navigator.js";
+import { ZOOM_PER_NOTCH } from "../model/navigation.js";
 import { ignoreRefusal, readField } from "../model/refusal.js";
 import { autoScale, clamp } from "../model/scale.js";
-import { clockTicks, durationText, SECOND_NS, toBig } from "../model/times.js";
+import { clockTicks, durationText, nowNs, SECOND_NS, toBig } from "../model/times.js";
 import { parseMoment } from "../model/typed.js";
-import { formRow, hint, openDialog } from "./dialog.js";
+import { withTimeSignals } from "../panes/kinds.js";
+import { paintGaps, paintTraces } from "../render/bands.js";
+import { tracePoints, valueRange } from "../render/outline.js";
+import { Painter } from "../render/painter.js";
 import { button, byId, el, setText } from "./dom.js";
 import { textInput } from "./fields.js";
 import { notchesOf } from "./gestures.js";
-import { menuButton } from "./menu.js";
-import { heldRange } from "./view_actions.js";
+import { formRow, hint, menuButton, openDialog } from "./popups.js";
+import { heldRange } from "./view_bar.js";
 
 /** @import { App } from "../app.js" */
 /** @import { Series } from "../hub/feed.js" */
-/** @import { Range, Trace } from "../hub/frames.js" */
+/** @import { Range, Trace } from "../hub/wire.js" */
 
 const JUMPS_S = [10, 60, 600, 3600, 86400];
 const REREAD_RANGE_MS = [1000, 15000];
 const LABELS_PT = 14;
 const MIN_FRAME_PT = 4;
 
+/** Outlines one signal over all that the hub holds. It is hidden unless the hub keeps a history. */
 export class HistoryBar {
   /** @type {{ series: Series, range: Range, trace: Trace, summarised: Range[] } | null} */
   #outlined = null;
@@ -66,9 +67,7 @@ export class HistoryBar {
       action: "Go",
       accept: () =>
         this.#visit(
-          readField("Time", () =>
-            parseMoment(input.value, shared.hasTime ? shared.timeAt(0.5) : BigInt(Date.now()) * 1_000_000n),
-          ),
+          readField("Time", () => parseMoment(input.value, shared.hasTime ? shared.timeAt(0.5) : nowNs())),
         ),
     });
   }
@@ -114,7 +113,7 @@ export class HistoryBar {
   async #refresh() {
     const { recorder, selected, layout, directory, connection } = this.app;
     this.element.hidden = !recorder.hasHistory;
-    const plots = [selected, ...layout.panes].flatMap((pane) => (pane.kind === "time" ? pane.plots : []));
+    const plots = withTimeSignals([selected, ...layout.panes]).flatMap((pane) => pane.plots);
     const plot = plots.find(({ key }) => directory.catalogue.find(key)?.index === "");
     const entry = plot && directory.catalogue.find(plot.key);
     if (!entry) this.#outlined = null;

@@ -1,19 +1,25 @@
 /** The keyboard's short cuts, and the sheet that lists them. None of them changes the hub. */
 
 import { GRIDS, setGrid } from "../model/layout.js";
-import { chooseOtherCursor, moveCursor, NUDGE_SHARE, STEP_SHARE } from "./cursors.js";
-import { openDialog } from "./dialog.js";
 import { el } from "./dom.js";
-import { attempt, toast } from "./notices.js";
-import { onSpace, takesText } from "./space_key.js";
+import { attempt, openDialog, toast } from "./popups.js";
 import { toggleCaptures } from "./trigger_bar.js";
-import { fit, step, stepScale, toggleCursors } from "./view_actions.js";
+import {
+  chooseOtherCursor,
+  fit,
+  moveCursor,
+  NUDGE_SHARE,
+  STEP_SHARE,
+  step,
+  stepScale,
+  toggleCursors,
+} from "./view_bar.js";
 
 /** @import { App } from "../app.js" */
 /** @import { HistoryBar } from "./history_bar.js" */
-/** @import { PaneGrid } from "./pane_grid.js" */
-/** @import { Readout } from "./readout.js" */
-/** @import { SignalList } from "./signal_list.js" */
+/** @import { Measurements } from "./measurements.js" */
+/** @import { PaneGrid } from "./pane_view.js" */
+/** @import { SignalList } from "./signals.js" */
 
 const PAN_SHARE = 0.1;
 const KEYS = {
@@ -56,6 +62,7 @@ const GESTURES = {
   "Double-click a shot": "Open it",
   "Right-click": "Menu",
 };
+const TEXT_FIELD = "textarea, input:not([type=checkbox], [type=radio], [type=range], [type=color])";
 
 export function showHelp() {
   const lists = [KEYS, GESTURES].map((lines) =>
@@ -72,10 +79,10 @@ export function showHelp() {
   });
 }
 
-/** @param {App} app @param {{ grid: PaneGrid, signals: SignalList, readout: Readout, historyBar: HistoryBar }} parts */
-export function addKeys(app, { grid, signals, readout, historyBar }) {
-  const zoom = (/** @type {number} */ factor) => () => step(app, (navigator) => navigator.zoom(factor));
-  const pan = (/** @type {number} */ share) => () => step(app, (navigator) => navigator.pan(share));
+/** @param {App} app @param {{ grid: PaneGrid, signals: SignalList, measurements: Measurements, historyBar: HistoryBar }} parts */
+export function addKeys(app, { grid, signals, measurements, historyBar }) {
+  const zoom = (/** @type {number} */ factor) => () => step(app, (timeAxis) => timeAxis.zoom(factor));
+  const pan = (/** @type {number} */ share) => () => step(app, (timeAxis) => timeAxis.pan(share));
   const scale = (/** @type {number} */ direction) => () => {
     for (const { axes, isDigital } of grid.selected?.scene?.bands ?? [])
       if (!isDigital) stepScale(axes[0], direction);
@@ -101,7 +108,7 @@ export function addKeys(app, { grid, signals, readout, historyBar }) {
     j: () => chooseOtherCursor(app),
     ",": () => moveCursor(app, -NUDGE_SHARE),
     ".": () => moveCursor(app, NUDGE_SHARE),
-    m: () => readout.panel.setOpen(!readout.panel.isOpen),
+    m: () => measurements.panel.setOpen(!measurements.panel.isOpen),
     "/": () => signals.focusFilter(),
     "?": showHelp,
     f1: showHelp,
@@ -140,4 +147,54 @@ function chooseGrid({ layout }, rows, columns) {
   const before = used();
   setGrid(layout, rows, columns);
   if (used() < before) toast(`Merged ${before} panes into ${used()}. Ctrl+Z undoes it.`);
+}
+
+/** Whether keys that go to this element are typed into it. @param {Element} target */
+function takesText(target) {
+  return target.matches(TEXT_FIELD);
+}
+
+/**
+ * Takes Space, which a browser would give to the control that was clicked last, and press that again.
+ * It is still a control's own in a dialog, in the middle of a text, and where Tab has led to a control.
+ * @param {() => void} act
+ */
+function onSpace(act) {
+  /** @type {EventTarget | null} */
+  let tabbedTo = null;
+  /** The field whose text Enter has just ended. @type {EventTarget | null} */
+  let entered = null;
+  let [isTabbing, isTaken] = [false, false];
+
+  const hasOwnUse = (/** @type {HTMLInputElement} */ target) =>
+    takesText(target)
+      ? target.value !== "" && target !== entered
+      : target === tabbedTo && target.matches("button, input, select, summary, [role=button]");
+
+  /** @param {KeyboardEvent} event */
+  const press = (event) => {
+    const target = /** @type {HTMLInputElement} */ (event.target);
+    isTabbing = event.key === "Tab";
+    if (event.key !== " ") {
+      entered = event.key === "Enter" ? target : null;
+      return;
+    }
+    const isChord = event.ctrlKey || event.metaKey || event.altKey || event.isComposing;
+    isTaken = !isChord && !document.querySelector("dialog[open]") && !hasOwnUse(target);
+    if (!isTaken) return;
+    event.preventDefault();
+    event.stopPropagation();
+    if (!event.repeat) act();
+  };
+
+  addEventListener("keydown", press, true);
+  // Some browsers press a button as the key comes up, whatever became of its going down.
+  addEventListener("keyup", (event) => event.key === " " && isTaken && event.preventDefault(), true);
+  addEventListener("focusin", (event) => {
+    if (isTabbing) tabbedTo = event.target;
+  });
+  const forget = () => {
+    [tabbedTo, entered, isTabbing] = [null, null, false];
+  };
+  addEventListener("pointerdown", forget, true);
 }

@@ -1,38 +1,31 @@
 /** The Layout menu: undo, the grids, and layouts that are saved under names. */
 
-import { backups, deleteSaved, namedLayouts, saveNamed } from "../hub/saved_layouts.js";
 import { GRIDS, setGrid } from "../model/layout.js";
 import { FieldRefusal, Refusal } from "../model/refusal.js";
 import { parseSession, sessionText } from "../model/session.js";
 import { momentText } from "../model/times.js";
 import { countText, printable } from "../model/units.js";
-import { confirmDialog, formRow, hint, openDialog } from "./dialog.js";
+import { backups, deleteSaved, namedLayouts, saveNamed } from "../storage.js";
 import { el, iconButton } from "./dom.js";
 import { textInput } from "./fields.js";
-import { menuButton } from "./menu.js";
-import { actionButton, toast } from "./notices.js";
+import { actionButton, confirmDialog, formRow, hint, menuButton, openDialog, toast } from "./popups.js";
 
 /** @import { App } from "../app.js" */
-/** @import { Saved } from "../hub/saved_layouts.js" */
+/** @import { Saved } from "../storage.js" */
 
 const MAX_NAME_CHARACTERS = 60;
 
 /** @param {App} app */
 export function layoutMenu(app) {
   const { layoutHistory } = app;
-  /** @param {() => void} edit */
-  const changing = (edit) => () => {
-    edit();
-    app.changed();
-  };
   return menuButton("Layout", () => [
-    { text: "Undo", isDisabled: !layoutHistory.canUndo, act: changing(() => layoutHistory.undo()) },
-    { text: "Redo", isDisabled: !layoutHistory.canRedo, act: changing(() => layoutHistory.redo()) },
+    { text: "Undo", isDisabled: !layoutHistory.canUndo, act: () => app.edit(() => layoutHistory.undo()) },
+    { text: "Redo", isDisabled: !layoutHistory.canRedo, act: () => app.edit(() => layoutHistory.redo()) },
     "-",
     ...GRIDS.map(([rows, columns]) => ({
       text: `${rows} × ${columns}`,
       isChecked: columns === app.layout.columns && rows * columns === app.layout.panes.length,
-      act: changing(() => setGrid(app.layout, rows, columns)),
+      act: () => app.edit(() => setGrid(app.layout, rows, columns)),
     })),
     "-",
     { text: "Save as…", act: () => askForName(app) },

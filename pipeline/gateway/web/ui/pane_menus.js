@@ -1,40 +1,44 @@
 /** The menus of a pane and of a trace, and the dialog for a trace's style and scale. */
 
-import { MODES, movePlot, removePlot } from "../model/layout.js";
+import { movePlot, removePlot, setKind } from "../model/layout.js";
 import { FieldRefusal } from "../model/refusal.js";
 import { divisionOf, padded } from "../model/scale.js";
 import { printable, quantityText } from "../model/units.js";
-import { formRow, openDialog } from "./dialog.js";
+import { KINDS, kindOf, kindsFor } from "../panes/kinds.js";
 import { el } from "./dom.js";
-import { csvItems } from "./downloads.js";
 import { capitalised, choice, QuantityInput, textInput } from "./fields.js";
-import { signalItems } from "./signal_dialogs.js";
+import { csvItems } from "./file_menu.js";
+import { formRow, openDialog } from "./popups.js";
+import { signalItems } from "./signals.js";
 
 /** @import { App } from "../app.js" */
 /** @import { Pane, Plot } from "../model/layout.js" */
 /** @import { Scale } from "../model/scale.js" */
-/** @import { MenuItem } from "./menu.js" */
+/** @import { MenuItem } from "./popups.js" */
 
 const WIDTHS = [1, 1.5, 2, 3, 4];
 
 /** @param {App} app @param {string} text @param {() => unknown} edit @param {boolean} [isChecked] */
 function item(app, text, edit, isChecked) {
-  const act = () => {
-    edit();
-    app.changed();
-  };
-  return { text, act, isChecked };
+  return { text, isChecked, act: () => app.edit(edit) };
 }
 
 /** @param {App} app @param {Pane} pane @returns {MenuItem[]} */
 export function paneMenu(app, pane) {
-  return [
-    ...capitalised(MODES).map(([mode, text]) =>
-      item(app, text, () => Object.assign(pane, { mode }), pane.mode === mode),
+  const { showsVectors, choices } = kindOf(pane);
+  const kinds = kindsFor(showsVectors).map((kind) =>
+    item(app, KINDS[kind].title, () => setKind(pane, kind), kind === pane.kind),
+  );
+  const groups = Object.entries(choices).map(([name, values]) =>
+    capitalised(values).map(([value, text]) =>
+      item(app, text, () => Object.assign(pane, { [name]: value }), pane[name] === value),
     ),
-    "-",
+  );
+  if (kinds.length > 1) groups.unshift(kinds);
+  return [
+    ...groups.flatMap((group) => /** @type {MenuItem[]} */ ([...group, "-"])),
     item(app, "Auto scale", () => pane.plots.map((plot) => Object.assign(plot, { scale: "auto" }))),
-    ...(pane.kind === "time" ? csvItems(app, [pane]) : []),
+    ...(showsVectors ? [] : csvItems(app, [pane])),
     "-",
     item(app, "Remove its traces", () => pane.plots.splice(0)),
   ];

@@ -1,41 +1,78 @@
-/** One pane: its heading with the legend, its canvas, and what may be dropped on it. */
+/** The panes on screen: their grid, each one's heading and canvas, and dragging between them. */
 
-import { bandsOf, onRightAxes } from "../draw/bands.js";
-import { valueRange } from "../draw/outline.js";
-import { Painter } from "../draw/painter.js";
-import { paintPane } from "../draw/pane.js";
-import { conditionOf } from "../model/health.js";
+import { conditionOf } from "../hub/directory.js";
 import { movePlot } from "../model/layout.js";
 import { printable, quantityText } from "../model/units.js";
-import { button, el, iconButton, rebuild, setPressed } from "./dom.js";
+import { kindOf } from "../panes/kinds.js";
+import { bandsOf, onRightAxes } from "../render/bands.js";
+import { valueRange } from "../render/outline.js";
+import { Painter } from "../render/painter.js";
+import { plotBox, tracesIn } from "../render/pane.js";
+import { button, byId, el, iconButton, rebuild, setPressed, setText } from "./dom.js";
 import { Gestures } from "./gestures.js";
-import { openMenu } from "./menu.js";
-import { attempt } from "./notices.js";
 import { paneMenu, traceMenu } from "./pane_menus.js";
-import { TapReadout } from "./tap_readout.js";
+import { attempt, openMenu } from "./popups.js";
 
 /** @import { App } from "../app.js" */
-/** @import { Scene } from "../draw/pane.js" */
 /** @import { Pane, Plot } from "../model/layout.js" */
 /** @import { Scale } from "../model/scale.js" */
+/** @import { Scene } from "../render/pane.js" */
 
 const DRAG_TYPE = "application/x-streamhub-signal";
 /** What dropping the thing that is being dragged does. @type {((pane: Pane) => void) | null} */
 let dropOn = null;
+/** A finger reads the nearest sample within this distance. */
+const FINGER_REACH_PT = 24;
+/** A second tap this near to the first puts the values away. */
+const SAME_PLACE_PT = 8;
+const MARGIN_PT = 6;
 
-/** @param {HTMLElement} element @param {(pane: Pane) => void} drop */
-export function makeDraggable(element, drop) {
-  element.draggable = true;
-  element.ondragstart = (event) => {
-    event.stopPropagation();
-    event.dataTransfer?.setData(DRAG_TYPE, "1");
-    dropOn = drop;
-  };
-  element.ondragend = () => {
-    dropOn = null;
-  };
+/** Keeps one view for each pane of the layout, and paints them all with the same margins. */
+export class PaneGrid {
+  /** @type {PaneView[]} */
+  views = [];
+
+  /** @param {App} app */
+  constructor(app) {
+    this.app = app;
+    this.element = byId("panes");
+    new ResizeObserver(() => app.redraw()).observe(this.element);
+    app.onChange(() => this.#refresh());
+    app.onDraw(() => this.#paint());
+  }
+
+  get selected() {
+    return this.views.find((view) => view.pane === this.app.selected);
+  }
+
+  #refresh() {
+    const { panes, columns } = this.app.layout;
+    const views = panes.map(
+      (pane) => this.views.find((view) => view.pane === pane) ?? new PaneView(this.app, pane),
+    );
+    if (views.length !== this.views.length || views.some((view, at) => view !== this.views[at])) {
+      this.element.replaceChildren(...views.map((view) => view.element));
+    }
+    this.views = views;
+    this.element.style.setProperty("--columns", String(columns));
+    for (const [at, view] of views.entries()) view.refresh(at + 1);
+  }
+
+  #paint() {
+    const { feed } = this.app;
+    const hasRightAxis = this.views.some(({ pane }) => onRightAxes(pane, feed.seriesOf(pane)).length);
+    for (const view of this.views) view.paint(hasRightAxis);
+    const widthPx = Math.max(...this.views.map((view) => view.scene?.plot.width ?? 0), 0);
+    if (widthPx === feed.widthPx) return;
+    feed.widthPx = widthPx;
+    feed.refresh();
+  }
 }
 
+/**
+ * One pane: its heading with the legend, its canvas, and what may be dropped on it. Its kind does the
+ * painting.
+ */
 export class PaneView {
   /** @type {Scene | null} */
   scene = null;
@@ -48,10 +85,9 @@ export class PaneView {
     this.pane = pane;
     this.canvas = el("canvas", { tabIndex: 0, role: "img" });
     this.legend = el("div", { className: "legend" });
-    this.pause = iconButton("‖", "Pause this pane", () => {
-      app.navigation.togglePanePause(pane);
-      app.changed();
-    });
+    this.pause = iconButton("‖", "Pause this pane", () =>
+      app.edit(() => app.navigation.togglePanePause(pane)),
+    );
     const more = iconButton("⋯", "Pane menu", () => openMenu(more, paneMenu(app, pane)));
     const heading = el("div", { className: "heading" }, this.legend, this.pause, more);
     /** @type {TapReadout} */
@@ -108,9 +144,25 @@ export class PaneView {
   /** @param {boolean} hasRightAxis */
   paint(hasRightAxis) {
     const painter = new Painter(this.canvas, this.app.theme);
-    this.scene = paintPane(painter, this.app, this.pane, this.#autoScales, hasRightAxis);
+    const { app, pane } = this;
+    const plot = plotBox(painter, hasRightAxis);
+    this.scene = kindOf(pane).paint({ painter, app, pane, plot, autoScales: this.#autoScales });
     this.gestures.paint(painter, this.scene);
     this.tapReadout.paint(painter, this.scene);
+  }
+
+  /**
+   * What is under the pointer, in words.
+   * @param {number} x In the canvas's pixels.
+   * @param {number} nearestPt Where no sample is under it, the nearest is read if it is this near.
+   * @returns {string[]}
+   */
+  pointerLines(x, nearestPt = 0) {
+    const { app, pane, scene } = this;
+    if (!scene || !app.feed.seriesOf(pane).length) return [];
+    const atPx = x - scene.plot.left;
+    if (atPx < 0 || atPx > scene.plot.width) return ["Wheel: scale", "Drag: offset", "Double-click: auto"];
+    return kindOf(pane).pointerLines({ app, pane, scene, atPx, nearestPt });
   }
 
   /** @param {{ plot: Plot, title: string, detail: string, remark: string, colour: string }} shown */
@@ -136,7 +188,7 @@ export class PaneView {
 
   /** Of a plot's samples in view. @param {Plot} plot */
   #valueRange(plot) {
-    const traces = this.scene?.bands.flatMap((band) => band.axes.flatMap((axis) => axis.traces)) ?? [];
+    const traces = this.scene ? tracesIn(this.scene) : [];
     const points = traces.filter((trace) => trace.plot === plot).map((trace) => trace.points);
     return valueRange(points, this.scene?.plot.width ?? 0);
   }
@@ -157,4 +209,62 @@ export class PaneView {
       this.app.changed();
     };
   }
+}
+
+/**
+ * The values at the place that a finger tapped. A finger has no hover, so they stay until they are put away.
+ *
+ * It is a line across the pane, and a box that may reach over the other panes, so that it is never cut.
+ */
+class TapReadout {
+  element = el("output", { className: "tap-readout", hidden: true, "aria-label": "Values at the tap" });
+  /** Of the plot's width. @type {number | null} */
+  #share = null;
+
+  /** @param {App} app @param {PaneView} view */
+  constructor(app, view) {
+    this.app = app;
+    this.view = view;
+  }
+
+  /** @param {number} share Of the plot's width. */
+  tap(share) {
+    const apartPx = Math.abs(share - (this.#share ?? Infinity)) * (this.view.scene?.plot.width ?? 1);
+    this.#share = share >= 0 && share <= 1 && apartPx > SAME_PLACE_PT * devicePixelRatio ? share : null;
+  }
+
+  putAway() {
+    this.#share = null;
+  }
+
+  /** @param {Painter} painter @param {Scene} scene */
+  paint(painter, scene) {
+    const { app, view, element } = this;
+    if (app.selected !== view.pane) this.putAway();
+    const x = painter.column(scene.plot, this.#share ?? 0);
+    const lines = this.#share === null ? [] : view.pointerLines(x, FINGER_REACH_PT);
+    element.hidden = !lines.length;
+    if (element.hidden) return;
+    painter.upright(scene.plot, x, painter.colours.accent, true);
+    setText(element, lines.join("\n"));
+    const canvas = view.canvas.getBoundingClientRect();
+    const [linePt, { offsetWidth, offsetHeight }] = [canvas.left + x / devicePixelRatio, element];
+    const fitsOnRight = linePt + 2 * MARGIN_PT + offsetWidth <= innerWidth;
+    const leftPt = fitsOnRight ? linePt + MARGIN_PT : linePt - MARGIN_PT - offsetWidth;
+    const topPt = Math.min(canvas.top + MARGIN_PT, innerHeight - offsetHeight);
+    element.style.translate = `${Math.max(leftPt, 0)}px ${Math.max(topPt, 0)}px`;
+  }
+}
+
+/** @param {HTMLElement} element @param {(pane: Pane) => void} drop */
+export function makeDraggable(element, drop) {
+  element.draggable = true;
+  element.ondragstart = (event) => {
+    event.stopPropagation();
+    event.dataTransfer?.setData(DRAG_TYPE, "1");
+    dropOn = drop;
+  };
+  element.ondragend = () => {
+    dropOn = null;
+  };
 }

@@ -1,6 +1,6 @@
 /** Panels beside and beneath the panes. Each has a button in the top bar, and stays as it was left. */
 
-import { recall, remember } from "../hub/storage.js";
+import { readStored, store } from "../storage.js";
 import { button, byId, el, setPressed } from "./dom.js";
 
 /** @import { App } from "../app.js" */
@@ -13,6 +13,7 @@ const KEY_STEP_PX = 24;
  * @typedef {{ id: string, title: string, side: Side, isOpenAtFirst?: boolean }} PanelOptions
  */
 
+/** A panel in one of the three docks. Whether it is open, and its dock's size, outlast a reload. */
 export class Panel {
   /** @param {App} app @param {PanelOptions} options */
   constructor(app, { id, title, side, isOpenAtFirst = false }) {
@@ -24,7 +25,7 @@ export class Panel {
     if (!this.dock.children.length) this.dock.append(resizer(this.dock, side));
     this.dock.append(this.element);
     byId("panel-buttons").append(this.button);
-    this.#show((recall(`panel.${id}`) ?? String(isOpenAtFirst)) === "true");
+    this.#show((readStored(`panel.${id}`) ?? String(isOpenAtFirst)) === "true");
   }
 
   get isOpen() {
@@ -33,7 +34,7 @@ export class Panel {
 
   /** @param {boolean} isOpen */
   setOpen(isOpen) {
-    remember(`panel.${this.element.id}`, String(isOpen));
+    store(`panel.${this.element.id}`, String(isOpen));
     this.#show(isOpen);
     this.app.changed();
   }
@@ -59,7 +60,7 @@ function resizer(dock, side) {
   /** @param {number} sizePx */
   const resize = (sizePx) => {
     dock.style[isTall ? "width" : "height"] = `${Math.max(sizePx, MIN_SIZE_PX)}px`;
-    remember(`dock.${side}`, String(Math.round(sizePx)));
+    store(`dock.${side}`, String(Math.round(sizePx)));
   };
   handle.onpointerdown = (event) => handle.setPointerCapture(event.pointerId);
   handle.onpointermove = (event) => {
@@ -73,7 +74,7 @@ function resizer(dock, side) {
     event.preventDefault();
     resize((isTall ? dock.offsetWidth : dock.offsetHeight) + step * KEY_STEP_PX * (side === "left" ? 1 : -1));
   };
-  const keptPx = Number(recall(`dock.${side}`));
+  const keptPx = Number(readStored(`dock.${side}`));
   if (keptPx > 0) resize(keptPx);
   return handle;
 }

@@ -1,11 +1,11 @@
 /** What is on screen, what is under the pointer, what stands in the way, and how the sources are doing. */
 
-import { sourceTitle } from "../hub/directory.js";
-import { conditionOf, liveness } from "../model/health.js";
+import { conditionOf, liveness, sourceTitle } from "../hub/directory.js";
 import { durationText, momentText, showsClock } from "../model/times.js";
 import { countText, printable, quantityText } from "../model/units.js";
 import { button, byId, el, setText } from "./dom.js";
-import { showStatistics } from "./statistics.js";
+import { toast } from "./popups.js";
+import { showStatistics } from "./sources.js";
 
 /** @import { App } from "../app.js" */
 
@@ -21,10 +21,12 @@ export function addStatusBar(app) {
   statistics.append(health, loss);
   byId("status-bar").append(mode, pointer, notes, statistics);
   app.onDraw(() => {
-    setText(mode, modeText(app));
+    const { name, detail } = viewMode(app);
+    setText(mode, detail ? `${name} ${detail}` : name);
     mode.className = app.navigation.shared.timeline.isLive && liveness(app).isFresh ? "good" : "warning";
     setText(pointer, app.pointerText || HINT);
   });
+  addHoldNotice(app);
   app.onChange(() => {
     setText(notes, notesOf(app).map(printable).join("; "));
     notes.title = notes.textContent ?? "";
@@ -64,18 +66,20 @@ function healthOf(app) {
   return { text: parts.filter(Boolean).join(" · "), isWell: sending === conditions.length };
 }
 
-/** @param {App} app */
-export function modeText(app) {
-  const { navigation } = app;
+/** What the shared axis shows, such as `PAUSED`, and when that was. @param {App} app */
+export function viewMode(app) {
+  const { navigation, overlays } = app;
   const { timeline, range } = navigation.shared;
-  if (timeline.isLive) return liveness(app).text;
+  if (timeline.isLive) return { name: liveness(app).text };
   if (timeline.hasOnlyShots)
-    return app.overlays.recordingName ? `RECORDED ${momentText(timeline.originNs)}` : "SHOTS";
-  if (showsClock(range, timeline.originNs)) return `HISTORY ${momentText(range.startNs)}`;
+    return overlays.recordingName
+      ? { name: "RECORDED", detail: momentText(timeline.originNs) }
+      : { name: "SHOTS" };
+  if (showsClock(range, timeline.originNs)) return { name: "HISTORY", detail: momentText(range.startNs) };
   const cause = navigation.capture?.cause ?? "signal";
-  const mode = navigation.isPaused ? "PAUSED" : timeline.capture ? "CAPTURE" : "HELD";
+  const name = navigation.isPaused ? "PAUSED" : timeline.capture ? "CAPTURE" : "HELD";
   const atNs = timeline.capture ? timeline.originNs : timeline.stopNs;
-  return `${mode} ${momentText(atNs, 3)}${cause === "signal" ? "" : ` (${cause})`}`;
+  return { name, detail: `${momentText(atNs, 3)}${cause === "signal" ? "" : ` (${cause})`}` };
 }
 
 /**
@@ -104,11 +108,25 @@ function notesOf({ navigation, directory, triggers, feed, recorder }) {
   const { state = "idle", notes = [] } = triggers.status ?? {};
   const recording = recorder.state?.recording;
   return [
-    ...feed.holdNotes,
+    ...feed.holds.notes,
     ...lackNotes(missing, title),
     ...summariesOnly.map((/** @type {string} */ id) => `the capture has only the extremes of ${title(id)}`),
     ...(state === "idle" ? [] : notes),
     ...(recording?.state === "failed" ? recording.notes : []),
     ...(recorder.state?.warnings ?? []),
   ];
+}
+
+/**
+ * A view that the hub cannot keep looks like any other until its samples have gone, so a toast says so once, as the
+ * trouble begins.
+ * @param {App} app
+ */
+function addHoldNotice(app) {
+  let hadNotes = false;
+  app.onChange(() => {
+    const notes = app.feed.holds.notes;
+    if (notes.length && !hadNotes) toast(`Not all of this view can be kept. ${printable(notes[0])}`, "error");
+    hadNotes = notes.length > 0;
+  });
 }
