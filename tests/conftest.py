@@ -22,7 +22,7 @@ SLOWEST_FIRST = (
     "faults",
     "rig",
     "deploy",
-    "web",
+    "gateway/web",
     "viewer",
     "control",
     "recorder",

@@ -7,10 +7,9 @@ from pipeline.protocol.triggers import TriggerSettings
 from pipeline.quantities import duration_text
 from pipeline.viewer.model.catalogue import Catalogue
 from pipeline.viewer.model.layout import first_layout, panes_of
-from pipeline.viewer.model.levels import raw_fields, shown_fields
+from pipeline.viewer.model.levels import edited, raw_fields, shown_fields
 from pipeline.viewer.model.scale import round_step
 from pipeline.viewer.model.timeline import Interval, Timeline, time_ticks
-from pipeline.viewer.model.trigger_edits import edited
 from pipeline.viewer.model.units import quantity_text
 from tests.quantities import view_cases as cases
 from tests.quantities.view_cases import ZERO_NS

@@ -89,7 +89,7 @@ TRIGGER_EDITS = [
     ({"mask": 1, "pattern": 3}, "kind", "mask", None, {"mask": 1, "pattern": 1}),
     ({"kind": "mask", "mask": 7, "pattern": 5}, "mask", 6, None, {"pattern": 4}),
 ]
-"""Settings, the one that is changed and its value, the range in which the signal is seen, and what follows."""
+"""Settings, the one that is changed and its value, the range in which the signal is seen, and the result."""
 
 FIRST_LAYOUTS = [
     ([("Time", "us", "uint32"), ("Counter", "", "uint32"), ("Ip", "A", "float32")], [["Ip"]]),

@@ -12,8 +12,7 @@ from pipeline.protocol.settings import Calibration
 from pipeline.protocol.triggers import TriggerSettings
 from pipeline.trigger.events import judge
 from pipeline.viewer.model.catalogue import Catalogue
-from pipeline.viewer.model.levels import raw_fields, shown_fields
-from pipeline.viewer.model.trigger_edits import edited
+from pipeline.viewer.model.levels import edited, raw_fields, shown_fields
 from tests.viewer.stand_in import T0_NS, seeded, signal
 
 TIMES_NS = T0_NS + 1000 * np.arange(3000)
@@ -47,7 +46,7 @@ def hits_ns(fields, values, gate):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("edge", ["rising", "falling", "both"])
 @pytest.mark.parametrize("scale", [-2, 2])
-def test_f21_the_hub_fires_where_the_shown_settings_would_on_the_shown_trace(kind, edge, scale):
+def test_the_hub_fires_where_the_shown_settings_would_on_the_shown_trace(kind, edge, scale):
     catalogue = catalogue_of(scale, 1)
     values, gate = (calibrated(each, catalogue.calibrations[0]) for each in (RAW, GATE))
     for bounds in (None, {"above": -1}, {"below": 3}, {"above": -4, "below": 7}):

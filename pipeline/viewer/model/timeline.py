@@ -94,7 +94,10 @@ class Timeline:
         return replace(self, stop_ns=self.stop_ns + round(share * self.span_ns), is_live=False)
 
     def fitted(self, extent: Interval) -> Timeline:
-        return replace(self, span_ns=_allowed_span_ns(extent.span_ns), stop_ns=extent.stop_ns, is_live=False)
+        """An extent that is too short, such as one sample's, is put in the middle."""
+        span_ns = _allowed_span_ns(extent.span_ns)
+        stop_ns = extent.stop_ns + max(span_ns - extent.span_ns + 1, 0) // 2
+        return replace(self, span_ns=span_ns, stop_ns=stop_ns, is_live=False)
 
 
 def _allowed_span_ns(span_ns: int) -> int:

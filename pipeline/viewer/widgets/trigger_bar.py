@@ -16,8 +16,7 @@ from pipeline.text import printable
 from pipeline.viewer.feed.commands import Told
 from pipeline.viewer.feed.worker import Reason
 from pipeline.viewer.model.catalogue import Entry
-from pipeline.viewer.model.levels import TWO_LEVEL_KINDS, shown_fields
-from pipeline.viewer.model.trigger_edits import edited, is_used
+from pipeline.viewer.model.levels import TWO_LEVEL_KINDS, edited, is_used, shown_fields
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.fields import Choice, FieldNote, NumberInput
 from pipeline.viewer.widgets.forms import Line, LineDialog

@@ -4,8 +4,8 @@ from playwright.sync_api import expect
 
 import pipeline
 from tests.client.producer import Producer, burst
+from tests.gateway.web.plots import layout
 from tests.support.waiting import wait_until
-from tests.web.plots import layout
 
 _IS_HATCHED = """(() => {
   const canvas = document.querySelector("#history-bar canvas");

@@ -9,9 +9,9 @@ from playwright.sync_api import expect
 import pipeline
 from pipeline import Signal
 from tests.client.producer import Producer, Repeater, burst, held
+from tests.gateway.web.browser import OUTAGE
+from tests.gateway.web.plots import BLUE, drawn, layout, look_at, picture, playing, point, runs, settled
 from tests.support.waiting import wait_until
-from tests.web.browser import OUTAGE
-from tests.web.plots import BLUE, drawn, layout, look_at, picture, playing, point, runs, settled
 
 MS = 10**6
 

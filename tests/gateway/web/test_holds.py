@@ -12,10 +12,10 @@ from playwright.sync_api import expect
 import pipeline
 from pipeline.protocol.triggers import HOLD_LEASE_S
 from pipeline.trigger.sources import listed_holds
+from tests.gateway.web.plots import layout, point
 from tests.support.hub import RunningHub
 from tests.support.stepped import SECOND_NS, SteppedSource
 from tests.support.waiting import wait_until
-from tests.web.plots import layout, point
 
 
 @pytest.fixture(scope="module")

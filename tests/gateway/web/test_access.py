@@ -6,9 +6,9 @@ import pytest
 from playwright.sync_api import expect
 
 from pipeline.gateway import page
+from tests.gateway.web.browser import WRONG_TOKEN
+from tests.gateway.web.conftest import RELAYED, TOKEN
 from tests.support.websocket import WebSocketClient, http_get
-from tests.web.browser import WRONG_TOKEN
-from tests.web.conftest import RELAYED, TOKEN
 
 
 def test_the_page_has_a_strict_policy(shared_hub):

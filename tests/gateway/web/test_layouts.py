@@ -9,9 +9,9 @@ from playwright.sync_api import expect
 
 from pipeline import Signal
 from tests.client.producer import burst
+from tests.gateway.web.browser import Tab
+from tests.gateway.web.plots import drag, drawn, layout, picture, playing, point
 from tests.support.waiting import wait_until
-from tests.web.browser import Tab
-from tests.web.plots import drag, drawn, layout, picture, playing, point
 
 APART, MERGED = [["x:a"], ["x:b"], ["x:c"], ["x:d"]], [["x:a", "x:b", "x:c", "x:d"]]
 LINK_VERSION_1 = Path(__file__).with_name("link-version-1.txt")

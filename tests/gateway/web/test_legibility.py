@@ -6,8 +6,8 @@ from playwright.sync_api import expect
 import pipeline
 from pipeline import Signal
 from tests.client.producer import Producer, held
+from tests.gateway.web.plots import BLUE, drag, layout, look_at, picture, point
 from tests.support.levels import LEVELS
-from tests.web.plots import BLUE, drag, layout, look_at, picture, point
 
 LAPTOP = {"viewport": {"width": 1280, "height": 800}}
 TABLET = {"viewport": {"width": 820, "height": 1180}, "has_touch": True, "is_mobile": True}

@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.client.producer import burst
+from tests.gateway.web.plots import layout, playing
 from tests.support.waiting import wait_until
-from tests.web.plots import layout, playing
 
 
 @pytest.fixture

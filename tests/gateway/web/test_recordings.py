@@ -6,7 +6,7 @@ import numpy as np
 from playwright.sync_api import expect
 
 from tests.client.producer import burst, held
-from tests.web.plots import drawn, layout
+from tests.gateway.web.plots import drawn, layout
 
 SHORT = "<b>short of samples, with a name of more than sixty-four characters"
 

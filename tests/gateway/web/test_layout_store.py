@@ -11,10 +11,10 @@ from playwright.sync_api import expect
 import pipeline
 from pipeline import Signal
 from tests.client.producer import burst, held
+from tests.gateway.web.browser import ALIAS, OUTAGE
+from tests.gateway.web.conftest import RELAYED, TOKEN
+from tests.gateway.web.plots import BLUE, drawn, layout, look_at, picture, playing, settled
 from tests.support.waiting import wait_until
-from tests.web.browser import ALIAS, OUTAGE
-from tests.web.conftest import RELAYED, TOKEN
-from tests.web.plots import BLUE, drawn, layout, look_at, picture, playing, settled
 
 VERSION_1 = Path(__file__).with_name("layout-version-1.json")
 """As the first release saves it. It must open in every later one."""

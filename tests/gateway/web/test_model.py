@@ -1,4 +1,4 @@
-"""The page's modules by themselves, on seeded inputs. Where the desktop does the same, it is the oracle."""
+"""The page's modules by themselves: on the tables that it shares with the desktop, and on seeded inputs."""
 
 import copy
 import json
@@ -9,18 +9,28 @@ import numpy as np
 import pytest
 
 from pipeline.errors import PipelineError
+from pipeline.protocol.triggers import TriggerSettings
 from pipeline.quantities import parse_number
 from pipeline.viewer.model.units import quantity_text
 from tests.client.producer import burst, held
+from tests.gateway.web.browser import Tab
+from tests.gateway.web.plots import drawn, layout
 from tests.quantities import cases as table
-from tests.web.browser import Tab
-from tests.web.plots import drawn, layout
+from tests.quantities import view_cases
 
 UNITS = ["", "V", "kA", "s", "ms", "Hz", "keV", "degC", "m/s", "%", "cm", "hPa", "1e19 m^-3"]
 
 
 @pytest.fixture(scope="module")
-def call(browser, shared_hub):
+def blank_tab(browser, shared_hub):
+    with browser.new_context() as context:
+        opened = Tab(context.new_page(), f"http://127.0.0.1:{shared_hub.port}/").visit()
+        yield opened
+    assert opened.errors == []
+
+
+@pytest.fixture
+def call(blank_tab):
     """`call(module, name, cases)` applies a function to each case's arguments. A Refusal gives None,
     or with `reasons` its message."""
     apply = """import(argument[0]).then((module) => argument[2].map((each) => {
@@ -28,12 +38,34 @@ def call(browser, shared_hub):
       catch (error) { if (error.constructor.name === "Refusal") return argument[3] ? error.message : null;
         throw error; }
     }))"""
-    with browser.new_context() as context:
-        tab = Tab(context.new_page(), f"http://127.0.0.1:{shared_hub.port}/").visit()
-        yield lambda module, name, cases, reasons=False: tab.read(
-            apply, [f"./{module}.js", name, cases, reasons]
-        )
-    assert tab.errors == []
+    return lambda module, name, cases, reasons=False: blank_tab.read(
+        apply, [f"./{module}.js", name, cases, reasons]
+    )
+
+
+@pytest.fixture
+def apply(blank_tab):
+    """`apply(function, cases)` is as `call`, for JavaScript that has the model's exports in `model`."""
+    script = """Promise.all(["catalogue", "layout", "levels", "navigation", "times"].map(
+      (name) => import(`./model/${name}.js`))).then((modules) => {
+      const model = Object.assign({}, ...modules);
+      const zeroNs = %dn;
+      const range = (start, stop) => ({ startNs: zeroNs + BigInt(start), stopNs: zeroNs + BigInt(stop) });
+      const signal = (name, unit = "V", dtype = "float32") =>
+        ({ sourceId: "s1", sourceLabel: "rig", name, unit, dtype, shape: [], isTime: name === "Time" });
+      const calibrated = (scale, offset) =>
+        new model.Catalogue([signal("x")], [{ source: "rig", signal: "x", scale, offset }]);
+      return argument.map((each) => (%s)(...each));
+    })"""
+    return lambda function, cases: blank_tab.read(script % (view_cases.ZERO_NS, function), cases)
+
+
+def as_on_the_wire(fields):
+    return {name.replace("er_s", "erSec"): value for name, value in fields.items()}
+
+
+def trigger_settings(fields):
+    return as_on_the_wire(TriggerSettings(signal="x", **fields).model_dump())
 
 
 @pytest.mark.parametrize(
@@ -44,6 +76,9 @@ def call(browser, shared_hub):
         ("typed", "parseWhole", table.WHOLE),
         ("typed", "parseBits", table.BITS),
         ("units", "typedText", table.SHOWN),
+        ("units", "quantityText", view_cases.QUANTITIES),
+        ("times", "durationText", [(float(ns), text) for ns, text in view_cases.DURATIONS]),
+        ("scale", "roundStep", view_cases.ROUND_STEPS),
     ],
 )
 def test_quantities_are_read_and_shown_as_the_tables_say(call, module, name, rows):
@@ -91,6 +126,58 @@ def test_quantities_are_written_as_on_the_desktop(call):
     cases = [(rng.uniform(-1, 1) * 10.0 ** rng.randint(-20, 20), rng.choice(UNITS)) for _ in range(500)]
     found = call("model/units", "quantityText", cases)
     assert [(case, got) for case, got in zip(cases, found, strict=True) if got != quantity_text(*case)] == []
+
+
+def test_the_time_axis_is_marked_as_the_table_says(apply):
+    labels = "(start, stop, width) => model.timeTicks(range(start, stop), zeroNs, width).map((t) => t.label)"
+    assert apply(labels, view_cases.TIME_TICKS) == [row[-1] for row in view_cases.TIME_TICKS]
+
+
+def test_time_is_zoomed_panned_fitted_and_followed_as_the_table_says(apply):
+    step = """(name, [first, second]) => {
+      const axis = new model.TimeAxis();
+      axis.jump({ spanNs: 1e9, stopNs: zeroNs, originNs: zeroNs, isLive: name !== "zoom" });
+      if (name === "fit") axis.fit(range(first, second));
+      else axis[name](name === "follow" ? zeroNs + BigInt(first) : first, second);
+      return [axis.range.startNs - zeroNs, axis.range.stopNs - zeroNs];
+    }"""
+    assert apply(step, view_cases.TIME_STEPS) == [list(row[-1]) for row in view_cases.TIME_STEPS]
+
+
+def test_levels_are_shown_and_sent_as_the_table_says(apply):
+    there_and_back = """(raw, scale, offset) => {
+      const catalogue = calibrated(scale, offset);
+      const shown = model.shownSettings(raw, catalogue);
+      return [shown, model.shownSettings(model.rawSettings(shown, catalogue), catalogue)];
+    }"""
+    found = apply(there_and_back, [(trigger_settings(raw), *rest) for raw, *rest in view_cases.LEVELS])
+    for (*_, expected), (shown, shown_again) in zip(view_cases.LEVELS, found, strict=True):
+        assert {name: shown[name] for name in expected} == expected
+        assert shown_again == shown
+
+
+def test_two_levels_stay_apart_in_raw_units(apply):
+    shown, scale, offset, levels = view_cases.CLOSE_LEVELS
+    to_raw = "(shown, scale, offset) => model.rawSettings(shown, calibrated(scale, offset))"
+    (raw,) = apply(to_raw, [(trigger_settings(shown), scale, offset)])
+    assert (raw["threshold"], raw["upper"]) == levels
+
+
+def test_an_edit_of_a_trigger_brings_what_the_table_says(apply):
+    edit = """(before, name, value, span) =>
+      model.edited(before, { [name]: value }, span && { low: span[0], high: span[1] })"""
+    found = apply(edit, [(trigger_settings(before), *rest) for before, *rest in view_cases.TRIGGER_EDITS])
+    for row, after in zip(view_cases.TRIGGER_EDITS, found, strict=True):
+        expected = as_on_the_wire(row[-1])
+        assert {name: after[name] for name in expected} == expected
+
+
+def test_the_first_layout_is_as_the_table_says(apply):
+    names = """(signals) => {
+      const { entries } = new model.Catalogue(signals.map((each) => signal(...each)));
+      return model.firstLayout(entries, 2).panes.map(({ plots }) => plots.map((p) => p.key.split(":")[1]));
+    }"""
+    assert apply(names, view_cases.FIRST_LAYOUTS) == [row[-1] for row in view_cases.FIRST_LAYOUTS]
 
 
 def test_exported_floats_come_back_bit_for_bit(call):

@@ -8,11 +8,11 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.debug.rig import Rig
+from tests.gateway.web.browser import OUTAGE
+from tests.gateway.web.conftest import RELAYED
 from tests.support.hub import RunningHub
 from tests.support.proxy import Proxy
 from tests.support.waiting import wait_until
-from tests.web.browser import OUTAGE
-from tests.web.conftest import RELAYED
 
 MARKUP = "<img src=x onerror=alert(1)>"
 

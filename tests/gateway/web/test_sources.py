@@ -9,9 +9,9 @@ import pipeline
 from pipeline.client.connect import connect
 from pipeline.protocol.settings import Calibration
 from tests.client.producer import Producer, burst
+from tests.gateway.web.plots import playing
 from tests.support.hub import silent_address
 from tests.support.waiting import wait_until
-from tests.web.plots import playing
 
 
 def test_a_source_is_added_shown_saved_removed_and_reloaded(start_hub, tmp_path, open_tab):

@@ -9,11 +9,11 @@ from playwright.sync_api import expect
 
 import pipeline
 from tests.client.producer import burst
+from tests.gateway.web.browser import OUTAGE
+from tests.gateway.web.conftest import RELAYED
+from tests.gateway.web.plots import drag, drawn, layout, picture, playing, point, settled
 from tests.support.counter import CountingProducer
 from tests.support.waiting import wait_until
-from tests.web.browser import OUTAGE
-from tests.web.conftest import RELAYED
-from tests.web.plots import drag, drawn, layout, picture, playing, point, settled
 
 MS = 10**6
 

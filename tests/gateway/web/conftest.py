@@ -7,8 +7,8 @@ import pytest
 
 import pipeline
 from tests.client.producer import Producer
+from tests.gateway.web.browser import ALIAS, Tab, chromium
 from tests.support.hub import RunningHub, free_port
-from tests.web.browser import ALIAS, Tab, chromium
 
 TOKEN = "open-sesame"
 RELAYED = {"extra_http_headers": {"X-Forwarded-For": "192.0.2.200"}}

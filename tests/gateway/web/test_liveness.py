@@ -5,9 +5,9 @@ import psutil
 from playwright.sync_api import expect
 
 from tests.client.producer import burst
+from tests.gateway.web.plots import layout, playing
 from tests.support.proxy import Proxy
 from tests.support.waiting import wait_until
-from tests.web.plots import layout, playing
 
 
 def shows(tab, key, mode, condition):

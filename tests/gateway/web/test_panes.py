@@ -7,8 +7,8 @@ from playwright.sync_api import expect
 import pipeline
 from pipeline import Signal
 from tests.client.producer import Producer, burst, held
+from tests.gateway.web.plots import BLUE, drag, drawn, layout, look_at, picture, playing, point, runs, settled
 from tests.support.waiting import wait_until
-from tests.web.plots import BLUE, drag, drawn, layout, look_at, picture, playing, point, runs, settled
 
 MS = 10**6
 SAMPLES = 200_000
