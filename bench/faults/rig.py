@@ -20,8 +20,8 @@ from bench.faults.producer import SIGNAL, Producer
 from bench.stress import TIED_TO_PARENT, HostClock
 from pipeline.client.local import LocalHub
 from pipeline.control.configuration import SETTINGS_VARIABLE
-from pipeline.control.launcher import stop_hub
-from pipeline.control.supervision import Supervisor
+from pipeline.control.lifecycle import stop_hub
+from pipeline.control.programs import Supervisor
 from pipeline.errors import PipelineError
 
 Found = TypeVar("Found")

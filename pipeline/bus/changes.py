@@ -10,7 +10,7 @@ from contextlib import suppress
 import zmq
 
 from pipeline.protocol.messages import Message, Refused, decode, encode
-from pipeline.runtime.peers import user_name
+from pipeline.runtime.users import user_name
 
 log = logging.getLogger(__name__)
 

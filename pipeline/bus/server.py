@@ -20,8 +20,7 @@ from pipeline.errors import PipelineError
 from pipeline.protocol.messages import Message, Refused, decode, encode
 from pipeline.runtime.instance import Instance
 from pipeline.runtime.locks import claim_role
-from pipeline.runtime.peers import user_name
-from pipeline.runtime.sharing import share_socket
+from pipeline.runtime.users import share_socket, user_name
 from pipeline.runtime.validation import explain
 
 log = logging.getLogger(__name__)

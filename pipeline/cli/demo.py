@@ -21,7 +21,7 @@ from pipeline.errors import HubUnavailableError, PipelineError
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from pipeline.control.launcher import Launcher
+    from pipeline.control.lifecycle import Launcher
     from pipeline.runtime.instance import Instance
 
 STREAMS = ("diagnostics", "magnetics")
@@ -40,7 +40,7 @@ def demo(port: HubPort = None, bind: Bind = None, run_dir: RunDir = None, memory
     """Run a hub on a simulated tokamak, and show it in the viewer or, with no display, as a table."""
     from pipeline.cli.foreground import StopRequest, bring_up, keep_up, say
     from pipeline.control.configuration import gather_configuration
-    from pipeline.control.launcher import Launcher, last_log_line
+    from pipeline.control.lifecycle import Launcher, last_log_line
     from pipeline.runtime.instance import Instance
 
     udp_ports = dict(zip(STREAMS, _free_udp_ports(len(STREAMS)), strict=True))
@@ -125,7 +125,7 @@ def _why_no_viewer() -> str | None:
 def _show_viewer(launcher: Launcher, is_running: Callable[[], bool]) -> str | None:
     """Returns None when the demo is over, or else why there is no window."""
     from pipeline.cli.foreground import say
-    from pipeline.control.launcher import last_log_line
+    from pipeline.control.lifecycle import last_log_line
 
     obstacle = _why_no_viewer()
     if obstacle:

@@ -84,7 +84,7 @@ def dump(
 
 def _ring_bytes() -> int:
     from pipeline.control import budget
-    from pipeline.control.cgroup import read_memory_limit
+    from pipeline.control.budget import read_memory_limit
     from pipeline.ingest.warmup import load_all_kernels
 
     load_all_kernels()  # First, so that what they take is counted.

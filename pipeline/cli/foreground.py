@@ -10,8 +10,8 @@ from contextlib import suppress
 from pipeline.bus.client import request
 from pipeline.bus.endpoints import RECORDER_COMMANDS, TRIGGER_COMMANDS
 from pipeline.control import network
-from pipeline.control.announcement import access_lines
-from pipeline.control.launcher import Launcher, last_log_line
+from pipeline.control.lifecycle import Launcher, last_log_line
+from pipeline.control.network import access_lines
 from pipeline.control.status import is_commanded, is_listening
 from pipeline.errors import PipelineError
 from pipeline.protocol.messages import GetReports, GetState, HubState, Reports, SourceReport

@@ -21,7 +21,7 @@ from pipeline.bus.client import request
 from pipeline.cli.foreground import StopRequest, bring_up, keep_up
 from pipeline.control.configuration import Configuration
 from pipeline.control.data_directory import DataDirectory
-from pipeline.control.launcher import Launcher, stop_hub
+from pipeline.control.lifecycle import Launcher, stop_hub
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.protocol.messages import Done, SetLayout
 from pipeline.protocol.settings import Calibration, HubSettings, SignalLayout

@@ -85,7 +85,7 @@ def replay(
     from pipeline.producer.replay.files import naming, read_file
     from pipeline.producer.replay.player import Player, Playing
     from pipeline.producer.replay.track import Reading
-    from pipeline.runtime.runner import run_process
+    from pipeline.runtime.process import run_process
 
     if rate and (time or time_unit):
         raise PipelineError("--rate stands in for a time signal; leave out --time and --time-unit, or --rate")

@@ -43,7 +43,7 @@ def simulate(
     from pydantic import ValidationError
 
     from pipeline.producer import simulator
-    from pipeline.runtime.runner import run_process
+    from pipeline.runtime.process import run_process
     from pipeline.runtime.validation import field_error
 
     try:

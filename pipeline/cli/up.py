@@ -94,9 +94,8 @@ def up(
 ) -> None:
     """Run a hub in the foreground, until Ctrl-C, SIGTERM or `streamhub down`."""
     from pipeline.cli.foreground import StopRequest, bring_up, keep_up
-    from pipeline.control.configuration import default_config, gather_configuration
-    from pipeline.control.launcher import Launcher
-    from pipeline.control.pins import with_pins
+    from pipeline.control.configuration import default_config, gather_configuration, with_pins
+    from pipeline.control.lifecycle import Launcher
     from pipeline.runtime.instance import Instance
 
     sources = [parse_source(text) for text in source or ()]

@@ -45,16 +45,17 @@ def without_repeats(
     A source that took its clock from one that is left out takes it from the one that stays.
     """
     firsts = {stream_of(source, aliases): source for source in running}
-    kept, warnings, stand_ins = [], [], {}
+    kept, warnings, replacements = [], [], {}
     for source in sources:
         first = firsts.setdefault(stream_of(source, aliases), source)
         if first is source:
             kept.append(source)
         elif first.label != source.label:
-            stand_ins[source.label] = first.label
+            replacements[source.label] = first.label
             warnings.append(f"{_repeat_text(source, first)}, so {source.label!r} is left out")
     for number, source in enumerate(kept):
-        if leader := stand_ins.get(followed_label(source) or ""):
+        leader = replacements.get(followed_label(source) or "")
+        if leader:
             kept[number] = source.model_copy(update={"clock": "track" if leader == source.label else leader})
     return kept, warnings
 
@@ -88,7 +89,8 @@ def check_sources(sources: Sequence[SourceSettings], *, max_sources: int, budget
     check_count(len(sources), max_sources)
     _check_distinct(sources)
     _check_clocks(sources)
-    if len(sources) > (capacity := budget.source_capacity(budget_bytes)):
+    capacity = budget.source_capacity(budget_bytes)
+    if len(sources) > capacity:
         raise PipelineError(
             f"a memory budget of {mebibytes(budget_bytes)} holds {capacity} sources of"
             f" {mebibytes(budget.FLOOR_BYTES)}, the least that each needs;"

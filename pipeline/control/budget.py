@@ -1,11 +1,17 @@
-"""How large the one memory budget can be, and how it is divided among sources. Pure arithmetic."""
+"""The hub's one memory budget: how large it can be, and how it is divided among the sources.
+
+It is what the settings ask for, unless free shared memory or a control group's limit (systemd's MemoryMax,
+Docker's --memory) allows less. Only `read_memory_limit` looks at the machine; the rest is arithmetic.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
 
-from pipeline.control.cgroup import MemoryLimit
 from pipeline.errors import PipelineError
 from pipeline.protocol.settings import MIB, HubSettings, capture_reserve_bytes
 from pipeline.text import mebibytes
@@ -27,6 +33,19 @@ WORKING_BYTES = 128 * MIB
 SOCKETS_BYTES = 64 * MIB
 """What a fast source's sockets can hold while its ingest is stalled, unless SocketBufferKB is raised."""
 RAISE_LIMIT = "raise the limit (MemoryMax in a unit, --memory in Docker)"
+
+_NO_LIMIT_BYTES = 2**60
+"""cgroup v1 has no word for it, and gives about 2**63."""
+
+
+class MemoryLimit(NamedTuple):
+    """A control group's limit, and what its processes have left of it. The page cache counts as free."""
+
+    limit_bytes: int
+    free_bytes: int
+
+
+# The size of the budget
 
 
 def affordable_bytes(asked_bytes: int, free_bytes: int) -> int:
@@ -119,6 +138,9 @@ def _limit_for_bytes(settings: HubSettings, limit: MemoryLimit, sources: int, bu
     return (needed_bytes // MIB + 8) * MIB
 
 
+# Its division among the sources
+
+
 def ring_bytes(budget_bytes: int) -> int:
     return budget_bytes - capture_reserve_bytes(budget_bytes)
 
@@ -157,3 +179,50 @@ def settle(current: Mapping[int, int], proposed: Mapping[int, int]) -> Mapping[i
     ):
         return current
     return proposed
+
+
+# The limit of this process's control group
+
+
+def read_memory_limit(root: Path = Path("/"), *, reserved_bytes: int = 0) -> MemoryLimit | None:
+    """The limit that leaves this process least, of its own group's and those above; None if there is none.
+
+    `reserved_bytes` is for programs that are yet to start, and is taken off what is free.
+    """
+    limits = []
+    for group in _control_groups(root):
+        counters = dict(line.split() for line in _read_text(group / "memory.stat").splitlines())
+        # Past memory.high Linux kills nothing, but stalls whoever asks for memory, and so loses samples.
+        texts = [_read_text(group / name) for name in ("memory.max", "memory.high", "memory.limit_in_bytes")]
+        # In v1 this shows even the limits above a container's own group.
+        texts.append(counters.get("hierarchical_memory_limit", ""))
+        limit_bytes = min((int(text) for text in texts if text.isdecimal()), default=_NO_LIMIT_BYTES)
+        if limit_bytes < _NO_LIMIT_BYTES:
+            kinds = ("total_rss", "total_shmem") if "total_rss" in counters else ("anon", "shmem", "sock")
+            used_bytes = sum(int(counters.get(kind, 0)) for kind in kinds)
+            limits.append(MemoryLimit(limit_bytes, limit_bytes - used_bytes - reserved_bytes))
+    return min(limits, key=lambda limit: limit.free_bytes, default=None)
+
+
+def _control_groups(root: Path) -> Iterator[Path]:
+    """The directories of this process's group and of those above it, in cgroup v2 and v1."""
+    for line in _read_text(root / "proc/self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers:
+            top = root / "sys/fs/cgroup"
+        elif "memory" in controllers.split(","):
+            top = root / "sys/fs/cgroup/memory"
+        else:
+            continue
+        # A container may be told the host's path, and yet have only its own part of the tree mounted.
+        names = [name for name in path.split("/") if name]
+        while names and (names[0] == ".." or not os.path.isdir(top / names[0])):  # noqa: PTH112 (never raises)
+            del names[0]
+        yield from (top.joinpath(*names[:depth]) for depth in range(len(names) + 1))
+
+
+def _read_text(path: Path) -> str:
+    try:
+        return path.read_text(errors="surrogateescape").strip()
+    except OSError:
+        return ""

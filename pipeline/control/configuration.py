@@ -1,25 +1,28 @@
-"""Everything that a hub starts from, each layer under the next: SourcesFile, cfg file, environment, flags."""
+"""Everything that a hub starts from, gathered into one `Configuration`.
+
+Flags win over the environment, that over the cfg file, and that over `SourcesFile`.
+"""
 
 from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from pipeline.control.admission import check_count, labelled, not_among
-from pipeline.control.config_file import ConfigFile, read_config_file
-from pipeline.control.config_keys import HUB_NAMES, MAX_WARNINGS
+from pipeline.control.config_file import HUB_NAMES, MAX_WARNINGS, ConfigFile, read_config_file
 from pipeline.control.data_directory import DataDirectory, default_data_dir
 from pipeline.control.sources_file import SourcesFile, read_sources_file
 from pipeline.debug.protocol import TRACE_PORT_OFFSET
 from pipeline.errors import PipelineError
 from pipeline.protocol.settings import Calibration, HubSettings
 from pipeline.protocol.source_settings import SourceSettings
+from pipeline.runtime.cores import unavailable_note
 from pipeline.runtime.files import absolute
 from pipeline.runtime.instance import Instance
 from pipeline.runtime.validation import explain
@@ -30,6 +33,8 @@ SETTINGS_VARIABLE = "STREAMHUB_SETTINGS"
 
 @dataclass(frozen=True)
 class Configuration:
+    """The settings, and what came with them from flags and files that only the start needs."""
+
     settings: HubSettings
     """Its sources are those of the flags and the cfg file, which `saveSources` leaves where they are."""
     ids_by_label: dict[str, str] = field(default_factory=dict)
@@ -50,7 +55,8 @@ class Configuration:
 
 
 def default_config() -> Path | None:
-    return Path(given) if (given := os.environ.get(CONFIG_VARIABLE)) else None
+    given = os.environ.get(CONFIG_VARIABLE)
+    return Path(given) if given else None
 
 
 def gather_configuration(instance: Instance, config: Path | None = None, **flags: Any) -> Configuration:
@@ -96,6 +102,44 @@ def gather_configuration(instance: Instance, config: Path | None = None, **flags
         warnings=[warning.encode(errors="replace").decode() for warning in warnings],
         flag_hosts=flag_hosts,
     )
+
+
+def with_pins(configuration: Configuration, pins: Iterable[str]) -> Configuration:
+    """Apply `--cores [LABEL=]LIST`, which wins over a source's `Cores` wherever the source comes from."""
+    sources = {source.label: source for source in configuration.sources}
+    if len(sources) < len(configuration.sources):
+        return configuration  # Two have one label, which the hub is about to refuse.
+    for pin in pins:
+        label, _, cores = pin.rpartition("=")
+        if not label and len(sources) == 1:
+            (label,) = sources
+        if label not in sources:
+            labels = ", ".join(list(sources)[:20]) or "none yet"
+            raise PipelineError(f"--cores {pin[:80]} names no source; write LABEL=LIST (labels: {labels})")
+        try:
+            sources[label] = SourceSettings.model_validate(dict(sources[label]) | {"cores": cores})
+        except ValidationError as error:
+            raise PipelineError(explain(error, {"cores": "--cores"})) from None
+        check_pin(sources[label])
+    configured = tuple(sources[source.label] for source in configuration.settings.sources)
+    return replace(
+        configuration,
+        settings=configuration.settings.model_copy(update={"sources": configured}),
+        saved_sources=[sources[source.label] for source in configuration.saved_sources],
+    )
+
+
+def check_pin(source: SourceSettings) -> None:
+    """Refuse a source that is to be pinned to a core which the hub lacks."""
+    note = unavailable_note(source.cores)
+    if note:
+        raise PipelineError(f"{source.label or source.addr}: {note}")
+
+
+def pin_warnings(configuration: Configuration) -> list[str]:
+    """At boot nobody is there to edit a file, and an ingest that is not pinned still keeps the samples."""
+    notes = ((source.label, unavailable_note(source.cores)) for source in configuration.sources)
+    return [f"{label} runs unpinned: {note}" for label, note in notes if note]
 
 
 def _trace_sources(settings: HubSettings) -> Iterator[SourceSettings]:

@@ -1,4 +1,7 @@
-"""The data directory: what a hub keeps across reboots."""
+"""The data directory: what a hub keeps across reboots, and the models of control's files there.
+
+They are the tokens, `source-ids.json`, `layouts.json` and `shots-budget.json`.
+"""
 
 from __future__ import annotations
 
@@ -7,44 +10,49 @@ import os
 import re
 import secrets
 import stat
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from platformdirs import user_data_path
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, PositiveInt
 
 from pipeline.archive.deletion import beyond_budget, kept_shots
-from pipeline.control.source_ids import SourceIds
 from pipeline.errors import PipelineError
-from pipeline.protocol.settings import TOKEN_PATTERN
+from pipeline.protocol.settings import TOKEN_PATTERN, SignalLayout
 from pipeline.runtime.files import NO_ROOM, NoRoomOnDiskError, absolute, read_limited, write_durably
 from pipeline.runtime.instance import Instance, standard_run_dir
 from pipeline.runtime.locks import lock_exclusively, other_users
 from pipeline.runtime.state_files import DamagedFileError, StateFile
+from pipeline.runtime.validation import Model
 from pipeline.text import mebibytes
 
 DATA_DIR_VARIABLE = "STREAMHUB_DATA_DIR"
+REMEMBERED_LABELS = 4096
+"""Far more than a hub has at once, yet a bound for one whose labels are all different."""
+MAX_LAYOUTS = 4096
+"""The table is published with every state."""
+
+Layouts = tuple[SignalLayout, ...]
+"""The arrays that are not bursts, in the order of their sources and names."""
 
 
 def default_data_dir(instance: Instance) -> Path:
     """One for each run directory, so that hubs side by side do not share sources or triggers."""
-    if given := os.environ.get(DATA_DIR_VARIABLE):
+    given = os.environ.get(DATA_DIR_VARIABLE)
+    if given:
         return absolute(given)
     if instance.run_dir == standard_run_dir().resolve():
         return user_data_path("streamhub") / "default"
     return user_data_path("streamhub") / hashlib.sha256(os.fsencode(instance.run_dir)).hexdigest()[:12]
 
 
-class _ShotsBudget(BaseModel):
-    """That of the last start. Its fields are a file in the data directory."""
-
-    format: Literal[1] = 1
-    size_bytes: int = 0
-
-
 class DataDirectory:
-    """The files at one path. A hub's start does not depend on there being room for them."""
+    """The files at one path.
+
+    A hub starts even on a full disk: what there was no room for stays in `unwritten`, to be tried again.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -79,6 +87,7 @@ class DataDirectory:
         return lock_fd
 
     def write_start_files(self) -> None:
+        """Write those that are not on disk yet."""
         for file in sorted(self.unwritten):
             write_durably(file, self.start_files[file])
             self.unwritten.remove(file)
@@ -92,7 +101,8 @@ class DataDirectory:
     def token(self, file: Path | None = None) -> str:
         """The one from earlier runs, or else a new one."""
         file = file or self.token_file
-        if (data := read_limited(file)) is None:
+        data = read_limited(file)
+        if data is None:
             token = secrets.token_urlsafe(32)
             self.start_files[file] = f"{token}\n"
             self._write_now_or_later(file)
@@ -116,11 +126,11 @@ class DataDirectory:
         if budget_bytes == last_bytes:
             return
         if budget_bytes and not may_delete and not 0 < last_bytes < budget_bytes:
-            doomed, _ = beyond_budget(kept_shots(self.path / "shots"), budget_bytes)
-            if doomed:
+            to_delete, _ = beyond_budget(kept_shots(self.path / "shots"), budget_bytes)
+            if to_delete:
                 raise PipelineError(
-                    f"a shots budget of {mebibytes(budget_bytes)} would delete {len(doomed):,}"
-                    f" shot{'s' * (len(doomed) > 1)} in {self.path / 'shots'}; raise it, set it to 0 for"
+                    f"a shots budget of {mebibytes(budget_bytes)} would delete {len(to_delete):,}"
+                    f" shot{'s' * (len(to_delete) > 1)} in {self.path / 'shots'}; raise it, set it to 0 for"
                     " no limit, or confirm it by running `streamhub up` once with --delete-old-shots"
                 )
         self._write_now_or_later(file)
@@ -133,3 +143,68 @@ class DataDirectory:
 
     def save_ids(self, ids: SourceIds) -> None:
         StateFile(self.ids_file, SourceIds).write(ids)
+
+
+class SourceIds(BaseModel):
+    """Which id each label has had, so that a client's saved keys still work after a reboot."""
+
+    format: Literal[1] = 1
+    next_serial: PositiveInt = 1
+    by_label: dict[str, str] = {}
+    """The least recently used first."""
+
+    def reserve(self, ids_by_label: Mapping[str, str]) -> None:
+        """Give these labels these ids, whoever had them before."""
+        taken = set(ids_by_label.values())
+        self.by_label = {label: old for label, old in self.by_label.items() if old not in taken}
+        self.by_label.update(ids_by_label)
+
+    def assign(self, label: str, labels_in_use: Collection[str]) -> str:
+        """The label's id from before, or one that no source has had and that cannot be taken for a label."""
+        source_id = self.by_label.pop(label, None)
+        while source_id is None:
+            candidate = f"s{self.next_serial}"
+            self.next_serial += 1
+            if candidate not in self.by_label.values() and (
+                candidate == label or candidate not in labels_in_use
+            ):
+                source_id = candidate
+        self.by_label[label] = source_id
+        if len(self.by_label) > REMEMBERED_LABELS:
+            self.by_label.pop(next((old for old in self.by_label if old not in labels_in_use), ""), None)
+        return source_id
+
+
+class _LayoutsFile(Model):
+    format: Literal[1]
+    layouts: Annotated[Layouts, Field(max_length=MAX_LAYOUTS, fail_fast=True)]
+    """The limit stops the validation, which for all that fit in a file would take many seconds."""
+
+
+def layout_table(entries: Iterable[SignalLayout]) -> Layouts:
+    """The last entry of each signal, unless that one is the default."""
+    newest = {(entry.source, entry.signal): entry for entry in entries}
+    table = tuple(newest[key] for key in sorted(newest) if newest[key].layout != "burst")
+    if len(table) > MAX_LAYOUTS:
+        raise PipelineError(
+            f"the hub is limited to {MAX_LAYOUTS:,} layouts; delete one by setting it to burst"
+        )
+    return table
+
+
+def read_layouts(path: Path) -> Layouts:
+    found = StateFile(path, _LayoutsFile).read()
+    return layout_table(found.layouts) if found else ()
+
+
+def write_layouts(path: Path, table: Layouts) -> None:
+    # Reading first refuses a damaged file, which may hold someone's unfinished edit.
+    if read_layouts(path) != table:
+        StateFile(path, _LayoutsFile).write(_LayoutsFile(format=1, layouts=table))
+
+
+class _ShotsBudget(BaseModel):
+    """The budget for shots at the last start."""
+
+    format: Literal[1] = 1
+    size_bytes: int = 0

@@ -38,14 +38,16 @@ class Forker:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         pid = -1
         try:
-            return (pid := os.fork())
+            pid = os.fork()
+            return pid
         finally:
             if pid:
                 signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
     def execute(self, filename: str, arguments: list[str], environment: dict[str, str]) -> NoReturn:
         _drop_signal_handlers()
-        if not (main := self._mains.get(tuple(arguments[:3]))):
+        main = self._mains.get(tuple(arguments[:3]))
+        if main is None:
             os.execve(filename, arguments, environment)
         # A collection would copy every shared page, and might close a descriptor whose number is in new use.
         gc.freeze()

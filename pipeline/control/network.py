@@ -1,85 +1,16 @@
-"""Checks on hosts and ports, made early so that a mistake is refused instead of retried for ever."""
+"""Where a gateway listens: checks of its port and TLS files before a start, its URLs, and who can use it."""
 
 from __future__ import annotations
 
-import asyncio
 import errno
 import socket
-import threading
-from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+import ssl
 from ipaddress import ip_address
+from pathlib import Path
 
-from cachetools import LRUCache
-
-from pipeline.errors import FieldError, PipelineError
-
-LOOKUP_TIMEOUT_S = 5.0
-"""Half of a command's time-out, so that the refusal still reaches whoever asked."""
-MAX_LOOKUPS = 16
-REMEMBERED_HOSTS = 4096
-
-
-def check_host(host: str) -> str:
-    """The host's IPv4 address, or else a PipelineError. May block for LOOKUP_TIMEOUT_S."""
-    found: Future[str] = Future()
-
-    def look_up() -> None:
-        try:
-            found.set_result(str(socket.getaddrinfo(host, None, socket.AF_INET, socket.SOCK_DGRAM)[0][4][0]))
-        except (OSError, UnicodeError) as error:
-            found.set_exception(error)
-
-    # The resolver has no time-out and cannot be interrupted, so it gets a thread that may be abandoned.
-    threading.Thread(target=look_up, daemon=True).start()
-    try:
-        return found.result(LOOKUP_TIMEOUT_S)
-    except TimeoutError:
-        raise FieldError(
-            "addr",
-            f"no answer in {LOOKUP_TIMEOUT_S:g} s when looking up host {host!r}; give its IPv4 address",
-        ) from None
-    except (OSError, UnicodeError):
-        raise FieldError(
-            "addr", f"unknown host {host!r}; check its spelling, or give its IPv4 address"
-        ) from None
-
-
-class HostChecker:
-    """`check_host` for an event loop. Retries of a slow request share its look-up."""
-
-    def __init__(self) -> None:
-        self._threads = ThreadPoolExecutor(MAX_LOOKUPS)
-        self._lookups: dict[str, asyncio.Future[str]] = {}
-        self.addresses = LRUCache[str, str](REMEMBERED_HOSTS)
-        """Of each name that has been checked."""
-
-    async def check(self, host: str) -> None:
-        if is_numeric(host):
-            return
-        if host not in self._lookups:
-            self._lookups[host] = asyncio.get_running_loop().run_in_executor(self._threads, check_host, host)
-            self._lookups[host].add_done_callback(lambda _: self._lookups.pop(host))
-        self.addresses[host] = await self._lookups[host]
-
-    async def check_all(self, needed: Iterable[str], others: Iterable[str]) -> None:
-        """The others are looked up too, but may be unknown."""
-        hosts = dict.fromkeys(others, False) | dict.fromkeys(needed, True)
-        outcomes = await asyncio.gather(*map(self.check, hosts), return_exceptions=True)
-        for is_needed, outcome in zip(hosts.values(), outcomes, strict=True):
-            if outcome and (is_needed or not isinstance(outcome, PipelineError)):
-                raise outcome
-
-    def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
-
-
-def is_numeric(host: str) -> bool:
-    try:
-        ip_address(host)
-    except ValueError:
-        return False
-    return True
+from pipeline.control.hosts import is_numeric
+from pipeline.errors import PipelineError
+from pipeline.protocol.settings import HubSettings
 
 
 def check_can_listen(bind: str, port: int) -> None:
@@ -98,8 +29,31 @@ def check_can_listen(bind: str, port: int) -> None:
         ) from None
 
 
-def is_loopback(bind: str) -> bool:
-    return ip_address(bind).is_loopback if is_numeric(bind) else bind == "localhost"
+def check_tls(settings: HubSettings) -> None:
+    """Load the files as the gateway will, so that a mistake stops the start and not each restart."""
+    if not settings.tls_certificate:
+        if settings.tls_key:
+            raise PipelineError("TlsKey is set without TlsCertificate; set both, or neither")
+        return
+    for name, path in (("TlsCertificate", settings.tls_certificate), ("TlsKey", settings.tls_key)):
+        try:
+            Path(path).open("rb").close()
+        except OSError as error:
+            raise PipelineError(
+                f"cannot read {name} {path} ({error.strerror}); check its name and permissions"
+            ) from None
+
+    def refuse_passphrase() -> str:
+        raise PipelineError(f"TlsKey {settings.tls_key} has a passphrase; remove it with `openssl pkey`")
+
+    try:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(settings.tls_certificate, settings.tls_key, refuse_passphrase)
+    except ssl.SSLError:
+        raise PipelineError(
+            f"TlsCertificate {settings.tls_certificate} and TlsKey {settings.tls_key} are not a certificate"
+            " and its key; give both in PEM form"
+        ) from None
 
 
 def page_url(bind: str, port: int, *, tls: bool) -> str:
@@ -111,3 +65,29 @@ def page_url(bind: str, port: int, *, tls: bool) -> str:
 def websocket_url(bind: str, port: int, *, tls: bool) -> str:
     host = f"[{bind}]" if ":" in bind else bind
     return f"{'wss' if tls else 'ws'}://{host}:{port}"
+
+
+def access_lines(settings: HubSettings, bind: str) -> list[str]:
+    """What a gateway's start-up message says about who can use it."""
+    lines = _hub_lines(settings, bind)
+    if settings.debug_control:
+        lines.append(
+            f"Forcing, pausing, breaking and stepping a plant take the token in {settings.debug_token_file}."
+        )
+    return lines
+
+
+def _hub_lines(settings: HubSettings, bind: str) -> list[str]:
+    token = f"the token in {settings.token_file}" if settings.token_file else "the Token that was set"
+    if bind == "localhost" or (is_numeric(bind) and ip_address(bind).is_loopback):
+        return [
+            "Only this machine can connect. To serve other hosts as StreamHub does, give Hub a Bind and a"
+            ' TrustedNetworks line, such as Bind = "0.0.0.0" and TrustedNetworks = "192.168.1.0/24"'
+            " (or use --bind and --trust).",
+            f"Its other users can watch. To change the hub they must be in its Group, or have {token}.",
+        ]
+    if settings.trusted_networks:
+        others = f"Clients in {', '.join(settings.trusted_networks)} (TrustedNetworks) need none."
+    else:
+        others = "StreamHub's clients cannot send one, so give their network in TrustedNetworks (--trust)."
+    return [f"Other hosts can watch. Changing the hub from one takes {token}.", others]

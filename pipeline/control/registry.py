@@ -1,9 +1,11 @@
-"""Everything that control knows and must not forget. It touches no socket, file or clock."""
+"""Everything that control knows and must not forget, and the file that carries it across its restarts."""
 
 from __future__ import annotations
 
+import time
 import uuid
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Literal, Self
 
 from pydantic import BaseModel
@@ -18,15 +20,16 @@ from pipeline.control.admission import (
     not_among,
     without_repeats,
 )
-from pipeline.control.cgroup import MemoryLimit
+from pipeline.control.budget import MemoryLimit
 from pipeline.control.configuration import Configuration
-from pipeline.control.layouts import Layouts, layout_table
-from pipeline.control.source_ids import SourceIds
-from pipeline.errors import PipelineError
+from pipeline.control.data_directory import Layouts, SourceIds, layout_table
+from pipeline.control.run_directory import RunDirectory
+from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.protocol.messages import WINDOW_LEASE_S, HubState, Source
 from pipeline.protocol.settings import Calibration, HubSettings, SignalLayout
 from pipeline.protocol.source_settings import SourceSettings
 from pipeline.protocol.wall_time import NO_CORRECTION, Correction
+from pipeline.runtime.state_files import DamagedFileError, RunFile
 
 REMEMBERED_REQUESTS = 1024
 """A request is retried for seconds, and far fewer than this many are served in that time."""
@@ -40,13 +43,19 @@ class Served(BaseModel):
 
 
 class Lease(BaseModel):
+    """One holder's request for a window of raw samples. It lapses unless it is renewed."""
+
     seconds: float
     expires_s: float
     armed_s: float = 0.0
 
 
 class Registry(BaseModel):
-    """Its fields are the run's state file. Times are on CLOCK_BOOTTIME, which all processes share."""
+    """The hub's sources and run-time settings, from which the published state is made.
+
+    It touches no socket, file or clock, and a method that raises PipelineError has changed nothing. Its
+    fields are the state file. Times are on CLOCK_BOOTTIME, which all processes share.
+    """
 
     format: Literal[1] = 1
     settings: HubSettings
@@ -67,7 +76,7 @@ class Registry(BaseModel):
     """The sources that came from flags or the cfg file."""
     calibration: tuple[Calibration, ...] = ()
     layouts: Layouts = ()
-    keeps_layouts: bool = True
+    saves_layouts: bool = True
     """False if their file was unreadable at the start: even once mended, it has entries that these lack."""
     layouts_warning: str = ""
     ids_warning: str = ""
@@ -90,6 +99,7 @@ class Registry(BaseModel):
         wall_offset_ns: int,
         memory_limit: MemoryLimit | None = None,
     ) -> Self:
+        """The registry of a hub that is starting. `free_bytes` is of shared memory."""
         settings = configuration.settings
         ids.reserve(configuration.ids_by_label)
         registry = cls(
@@ -101,7 +111,7 @@ class Registry(BaseModel):
             run_id=uuid.uuid4().hex,
             max_points=settings.max_points,
             configured_numbers=set(range(1, len(settings.sources) + 1)),
-            calibration=_table(configuration.calibration),
+            calibration=_calibration_table(configuration.calibration),
             file_warnings=tuple(configuration.warnings),
         )
         registry._admit(*configuration.sources)
@@ -115,6 +125,7 @@ class Registry(BaseModel):
         return self.ids.by_label[self.sources[number].label]
 
     def add(self, source: SourceSettings, request_id: str) -> Served:
+        """A request that is sent again changes nothing, and gets the same answer. So with `remove`."""
         if request_id not in self.served:
             check_is_new(source, self.sources.values(), self.aliases)
             self._admit(source)
@@ -130,24 +141,26 @@ class Registry(BaseModel):
         if request_id not in self.served:
             number = self._find(name)
             label = self.sources[number].label
-            if followers := [s.label for s in self.sources.values() if followed_label(s) == label]:
+            followers = [s.label for s in self.sources.values() if followed_label(s) == label]
+            if followers:
                 raise PipelineError(f"{followers[0]!r} takes its clock from {label!r}; remove it first")
             self._remember(request_id, number)
             del self.sources[number], self.wanted_bytes[number]
         return self.served[request_id]
 
     def calibrate(self, entry: Calibration) -> None:
-        self.calibration = _table([*self.calibration, entry])
+        self.calibration = _calibration_table([*self.calibration, entry])
 
     def set_layout(self, entry: SignalLayout) -> None:
         self.layouts = layout_table([*self.layouts, entry])
 
     def missing(self, sources: Iterable[SourceSettings]) -> list[SourceSettings]:
+        """Those of the sources that the hub does not have."""
         return not_among(sources, list(self.sources.values()), self.aliases)
 
     def reload(self, sources: Iterable[SourceSettings], calibration: Iterable[Calibration]) -> list[str]:
         """Add the missing sources and replace the calibration, or else change nothing. Returns warnings."""
-        table, running = _table(calibration), list(self.sources.values())
+        table, running = _calibration_table(calibration), list(self.sources.values())
         newcomers, warnings = without_repeats(not_among(sources, running), self.aliases, running)
         self._admit(*newcomers)
         self.calibration = table
@@ -261,9 +274,29 @@ class Registry(BaseModel):
             del self.served[next(iter(self.served))]
 
 
-def _table(entries: Iterable[Calibration]) -> tuple[Calibration, ...]:
+def _calibration_table(entries: Iterable[Calibration]) -> tuple[Calibration, ...]:
     """The last entry of each signal, unless that one changes nothing."""
     newest = {(entry.source, entry.signal): entry for entry in entries}
     table = tuple(newest[key] for key in sorted(newest) if not newest[key].is_identity)
     check_calibration_count(len(table))
     return table
+
+
+def boot_time_s() -> float:
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+def save_registry(directory: RunDirectory, registry: Registry) -> None:
+    RunFile(directory.state_file, Registry).write(registry)
+
+
+def load_registry(directory: RunDirectory) -> Registry:
+    registry = None
+    try:
+        with suppress(OSError):
+            registry = RunFile(directory.state_file, Registry).read()
+    except DamagedFileError as error:
+        raise PipelineError(f"{error}; restart the hub") from None
+    if registry is None:
+        raise HubUnavailableError(f"no hub at {directory.path}; start one with `streamhub up`")
+    return registry

@@ -1,4 +1,4 @@
-"""Owning a run directory: its lock, its files, and clearing what a hub leaves there."""
+"""The run directory: its lock, its permissions, and clearing what a hub leaves there."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from pathlib import Path
 
 from pipeline.errors import PipelineError
 from pipeline.runtime import pids, segments
-from pipeline.runtime.files import stand_ins
-from pipeline.runtime.instance import Instance, private_hub
+from pipeline.runtime.files import overflow_files
+from pipeline.runtime.instance import Instance, private_hub_message
 from pipeline.runtime.locks import claim_role, is_locked, lock_exclusively, other_users
-from pipeline.runtime.sharing import share
+from pipeline.runtime.users import share
 
 LOCK_VARIABLE = "STREAMHUB_LOCK_FD"
 """How `streamhub up` tells supervisord that the run has begun, and which descriptor holds its lock."""
@@ -26,7 +26,10 @@ _GROUP_ACCESS = stat.S_IRGRP | stat.S_IXGRP
 
 
 class RunDirectory:
-    """The directory may hold a user's files too, so only names that are ours are ever removed."""
+    """Where one hub keeps its sockets, locks, logs and state while it runs.
+
+    The directory may hold a user's files too, so only names that are ours are ever removed.
+    """
 
     def __init__(self, instance: Instance) -> None:
         self.instance = instance
@@ -70,7 +73,7 @@ class RunDirectory:
         except (FileNotFoundError, NotADirectoryError):
             return False
         except PermissionError:
-            raise PipelineError(private_hub(self.path)) from None
+            raise PipelineError(private_hub_message(self.path)) from None
         except OSError as error:
             raise PipelineError(f"cannot use {self.path} ({error.strerror}); check --run-dir") from None
 
@@ -139,7 +142,7 @@ class RunDirectory:
             *self.path.glob("streamhub-*.draft"),
         ):
             path.unlink(missing_ok=True)
-        for path in (*stand_ins(self.path), *stand_ins(self.programs)):
+        for path in (*overflow_files(self.path), *overflow_files(self.programs)):
             with suppress(OSError):  # Any user can make a file of such a name.
                 path.unlink()
 

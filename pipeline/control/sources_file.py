@@ -15,7 +15,7 @@ import orjson
 from pydantic import ValidationError
 
 from pipeline.control.admission import check_calibration_count, check_count, labelled, stream_of
-from pipeline.control.config_keys import ignored_key
+from pipeline.control.config_file import ignored_key
 from pipeline.errors import PipelineError
 from pipeline.protocol.settings import Calibration, HubSettings
 from pipeline.protocol.source_settings import SOURCE_SETTINGS, SourceSettings

@@ -1,4 +1,4 @@
-"""One look at a running hub, from supervisord and from control."""
+"""Finding a running hub, and one look at all of it: what `streamhub status` shows."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from pydantic import Field
 
 from pipeline.bus.client import request
 from pipeline.bus.endpoints import COMMANDS, RECORDER_COMMANDS, TRIGGER_COMMANDS
-from pipeline.control.launcher import last_log_line
+from pipeline.control.lifecycle import last_log_line
 from pipeline.control.network import websocket_url
-from pipeline.control.run import boot_time_s, load_registry
+from pipeline.control.programs import Program, Supervisor
+from pipeline.control.registry import boot_time_s, load_registry
 from pipeline.control.run_directory import RunDirectory
-from pipeline.control.supervision import Program, Supervisor
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.protocol.messages import GetReports, GetState, HubState, Reports, SourceReport
 from pipeline.protocol.recorder import GetRecorder, RecorderState
@@ -56,6 +56,8 @@ class MemoryStatus(Model):
 
 
 class HubStatus(Model):
+    """Its fields, and those of its parts, are the output of `streamhub status --json`."""
+
     run_dir: str
     data_dir: str
     sources_file: str
@@ -88,6 +90,7 @@ def find_hub(run_dir: Path | None) -> Instance:
 
 
 def read_status(instance: Instance) -> HubStatus:
+    """A process that does not answer gives a warning, and the rest is still reported."""
     supervisor = Supervisor(instance)
     is_owner = RunDirectory(instance).is_ours()
     supervisord_pid = supervisor.pid() if is_owner else None

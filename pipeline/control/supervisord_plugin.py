@@ -1,6 +1,6 @@
 """Runs inside supervisord, which loads it from deploy/supervisord.conf. Nothing else may import it.
 
-It ties a run to supervisord's own life, so a plain `supervisord -c` is as tidy as `streamhub up`.
+It ties a hub to supervisord's own life, so a plain `supervisord -c` is as tidy as `streamhub up`.
 Importing it claims and enters the run directory: supervisord opens its socket and logs before it
 calls any plugin, so the import is the only moment early enough.
 """
@@ -32,7 +32,7 @@ from pipeline.runtime.segments import raise_descriptor_limit
 from pipeline.text import printable
 
 if TYPE_CHECKING:
-    from pipeline.control.owner import RunOwner
+    from pipeline.control.lifecycle import HubResources
 
 FAILURE_PAUSE_S = 0.5
 
@@ -56,16 +56,16 @@ class _Alarm(file_dispatcher):  # type: ignore[misc]
         self.recv(4096)
 
 
-class _OwnerDispatcher(file_dispatcher):  # type: ignore[misc]
-    """Does the owner's work from supervisord's loop, since a process that forks should have no threads."""
+class _ResourcesDispatcher(file_dispatcher):  # type: ignore[misc]
+    """Tends the resources from supervisord's loop, since a process that forks should have no threads."""
 
-    def __init__(self, owner: RunOwner) -> None:
-        super().__init__(owner.keeper.fileno())
-        self._owner = owner
+    def __init__(self, resources: HubResources) -> None:
+        super().__init__(resources.segment_server.fileno())
+        self._resources = resources
 
     def readable(self) -> bool:
         # The loop asks this at least each second. Its most frequent event comes only every five.
-        if self._owner.restore():
+        if self._resources.restore():
             signal.raise_signal(signal.SIGHUP)
         return True
 
@@ -73,7 +73,7 @@ class _OwnerDispatcher(file_dispatcher):  # type: ignore[misc]
         return False
 
     def handle_read(self) -> None:
-        self._owner.keeper.serve()
+        self._resources.segment_server.serve()
 
 
 class _LogFile(io.FileIO):
@@ -112,15 +112,15 @@ def _enter_run_directory() -> RunDirectory:
         mark_as_used(directory.lock_file)
     else:
         # Slow to import, and needed only where `up` has not done this already.
-        from pipeline.control.announcement import access_lines
         from pipeline.control.configuration import default_config, gather_configuration
-        from pipeline.control.owner import RunOwner
+        from pipeline.control.lifecycle import HubResources
+        from pipeline.control.network import access_lines
 
         configuration = gather_configuration(directory.instance, default_config())
-        owner = RunOwner(directory, configuration, has_gateway=True)
-        atexit.register(owner.close)
-        _OwnerDispatcher(owner)
-        state = owner.first_state
+        resources = HubResources(directory, configuration, has_gateway=True)
+        atexit.register(resources.close)
+        _ResourcesDispatcher(resources)
+        state = resources.first_state
         warnings = [f"Warning: {warning}" for warning in state.warnings]
         for line in (*warnings, *access_lines(state.settings, state.settings.bind)):
             print(printable(line), file=sys.stderr)
@@ -141,7 +141,7 @@ def _change_to(directory: RunDirectory) -> None:
 
 
 def _follow_run_directory(_event: object) -> None:
-    """The owner of the run asks for a reload once it has made a deleted run directory again."""
+    """`HubResources` asks for a reload once it has made a deleted run directory again."""
     with suppress(OSError):
         _change_to(_directory)
 

@@ -19,7 +19,7 @@ from pipeline.debug.commands import error_reply
 from pipeline.debug.loop import Peer
 from pipeline.debug.protocol import HEARTBEAT_S, MAX_COMMAND_BYTES, SILENCE_S, TOO_MANY_CLIENTS, watch_peer
 from pipeline.errors import PipelineError
-from pipeline.runtime.tcp import silent_for_s
+from pipeline.runtime.sockets import silent_for_s
 from pipeline.text import printable
 
 logger = logging.getLogger(__package__)

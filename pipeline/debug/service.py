@@ -23,8 +23,7 @@ from pipeline.errors import PipelineError
 from pipeline.producer import sockets
 from pipeline.producer.encoding import Encoder
 from pipeline.producer.signals import Signal, is_whole
-from pipeline.runtime.peers import is_loopback, local_user
-from pipeline.runtime.sharing import group_id
+from pipeline.runtime.users import group_id, is_loopback, local_user
 from pipeline.wire.udps import PublishMode
 
 logger = logging.getLogger(__package__)

@@ -23,7 +23,7 @@ from pipeline.debug.protocol import (
 )
 from pipeline.debug.results import Fields
 from pipeline.errors import DebugUnavailableError, PipelineError
-from pipeline.runtime.ports import connect_from_own_port
+from pipeline.runtime.sockets import connect_from_own_port
 from pipeline.text import printable
 
 MAX_REPLY_BYTES = 16 * 2**20

@@ -11,8 +11,7 @@ from functools import partial
 from pipeline.client.local import LocalHub
 from pipeline.errors import HubUnavailableError
 from pipeline.gateway.service import run_gateway
-from pipeline.runtime.heap import keep_heap_trimmed
-from pipeline.runtime.runner import run_process
+from pipeline.runtime.process import keep_heap_trimmed, run_process
 from pipeline.store.compiled import are_compiled
 from pipeline.store.warmup import load_kernels
 

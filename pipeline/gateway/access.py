@@ -13,7 +13,7 @@ from websockets.datastructures import Headers
 
 from pipeline.gateway.counters import Count, RefusalError
 from pipeline.protocol.settings import HubSettings
-from pipeline.runtime.peers import LocalUser, is_loopback, parse_ip
+from pipeline.runtime.users import LocalUser, is_loopback, parse_ip
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Real-IP")

@@ -32,8 +32,7 @@ from pipeline.gateway.recorder_line import AWAY as RECORDER_AWAY
 from pipeline.gateway.server_paths import as_told
 from pipeline.gateway.session import serve_client
 from pipeline.gateway.threads import run_apart, run_in
-from pipeline.runtime.peers import LocalUser, is_loopback, local_user
-from pipeline.runtime.sharing import group_id
+from pipeline.runtime.users import LocalUser, group_id, is_loopback, local_user
 
 log = logging.getLogger(__name__)
 
@@ -101,7 +100,7 @@ class _Exchange:
 
 
 class Router:
-    """Gives the websockets server its three callbacks. No route runs before `Access` has admitted the request.
+    """The callbacks of the websockets server. No route runs before `Access` has admitted the request.
 
     WebSocket clients and `/api/zoom` requests count together against MaxClients.
     """

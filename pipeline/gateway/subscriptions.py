@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 MAX_SUBSCRIPTIONS = 64
 UNKNOWN_PERIOD_S = 1.0
-"""A subscription that has found none of its signals looks again this often, since a search for a name is slow."""
+"""One that has found none of its signals looks again this often, since a search for a name is slow."""
 
 
 class _Span(NamedTuple):

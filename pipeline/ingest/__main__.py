@@ -8,7 +8,7 @@ from functools import partial
 from pipeline.ingest.service import serve
 from pipeline.ingest.warmup import is_warm, load_all_kernels
 from pipeline.runtime.instance import Instance
-from pipeline.runtime.runner import run_process
+from pipeline.runtime.process import run_process
 
 
 def preload() -> None:

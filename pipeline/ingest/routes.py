@@ -15,7 +15,7 @@ import psutil
 
 from pipeline.errors import PipelineError
 from pipeline.protocol.source_settings import EVERY_ADDRESS, SourceSettings
-from pipeline.runtime.ports import bind_own_port
+from pipeline.runtime.sockets import bind_own_port
 
 MEMBERSHIPS = Path("/proc/net/igmp")
 # The socket module names these only from Python 3.12.

@@ -22,7 +22,7 @@ from pipeline.protocol.messages import GetState, HubState, Source, SourceReport
 from pipeline.protocol.triggers import Holds
 from pipeline.runtime import pids, segments
 from pipeline.runtime.instance import Instance
-from pipeline.runtime.sharing import group_id
+from pipeline.runtime.users import group_id
 from pipeline.store.reader import StoreReader
 from pipeline.store.retention import Retention
 from pipeline.store.shelf import NoRoomError

@@ -14,7 +14,7 @@ from pipeline.ingest.socket_groups import MAX_STREAM_SOCKETS, MulticastGroup, Un
 from pipeline.ingest.steering import Numbering
 from pipeline.ingest.stock import COUNTER_BYTES, Stock
 from pipeline.protocol.source_settings import RawUdpKind, SourceSettings
-from pipeline.runtime.ports import bind_own_port
+from pipeline.runtime.sockets import bind_own_port
 
 CONTROL_SOCKETS = 7
 """For a multicast producer's CONFIG, which has 400 fragments for 4,096 signals."""

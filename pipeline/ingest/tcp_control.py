@@ -6,7 +6,7 @@ import socket
 from collections.abc import Collection
 
 from pipeline.protocol.source_settings import EVERY_ADDRESS
-from pipeline.runtime.ports import bind_own_port
+from pipeline.runtime.sockets import bind_own_port
 from pipeline.wire.udps import HEADER, HEADER_BYTES, MAGIC, PacketType, header_only
 
 MAX_FRAME_BYTES = 64 * 2**20

@@ -4,9 +4,8 @@ import argparse
 from functools import partial
 
 from pipeline.recorder.service import serve
-from pipeline.runtime.heap import keep_heap_trimmed
 from pipeline.runtime.instance import Instance
-from pipeline.runtime.runner import run_process
+from pipeline.runtime.process import keep_heap_trimmed, run_process
 
 
 def main() -> None:

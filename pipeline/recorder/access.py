@@ -14,7 +14,7 @@ from pathlib import Path
 from pipeline.recorder.context import Context
 from pipeline.recorder.disk import reason
 from pipeline.runtime.instance import UMASK_VARIABLE
-from pipeline.runtime.sharing import group_id, share
+from pipeline.runtime.users import group_id, share
 
 _GROUP_READING = stat.S_IRGRP | stat.S_IXGRP
 _SHARED_FOLDER = stat.S_ISGID | 0o750

@@ -20,7 +20,7 @@ from pipeline.recorder.commands import CommandHandler
 from pipeline.recorder.context import Context
 from pipeline.runtime.instance import Instance
 from pipeline.runtime.locks import lock_exclusively
-from pipeline.runtime.sharing import share_socket
+from pipeline.runtime.users import share_socket
 
 MAX_COMMAND_BYTES = 8 * 2**20
 NICENESS = 3

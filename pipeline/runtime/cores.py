@@ -53,7 +53,8 @@ def unavailable_note(cores: str) -> str:
     if not cores:
         return ""
     available = available_cores()
-    if missing := [core for core in parse_cores(cores) if core not in available]:
+    missing = [core for core in parse_cores(cores) if core not in available]
+    if missing:
         return (
             f"cannot pin to core {format_cores(missing)}, which is absent, offline or outside the hub's"
             f" cpuset; choose Cores (--cores) from {format_cores(sorted(available))}"

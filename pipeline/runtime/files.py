@@ -50,7 +50,7 @@ def write_atomically(path: Path, text: str) -> None:
     On a full disk the text goes to shared memory, and the path becomes a link, which takes no block.
     Read it with `read_run_file`.
     """
-    draft, earlier = path.with_name(f"{path.name}.draft"), _stand_in(path)
+    draft, earlier = path.with_name(f"{path.name}.draft"), _overflow_file(path)
     draft.unlink(missing_ok=True)
     try:
         with open(
@@ -61,13 +61,13 @@ def write_atomically(path: Path, text: str) -> None:
         draft.unlink(missing_ok=True)
         if error.errno not in NO_ROOM:
             raise
-        fd, stand_in = tempfile.mkstemp(dir=SHARED_MEMORY_DIR, prefix=_stand_in_prefix(path.parent))
+        fd, overflow = tempfile.mkstemp(dir=SHARED_MEMORY_DIR, prefix=_overflow_prefix(path.parent))
         try:
             with os.fdopen(fd, "w", encoding="utf-8") as file:
                 file.write(text)
-            draft.symlink_to(stand_in)
+            draft.symlink_to(overflow)
         except OSError:
-            Path(stand_in).unlink()
+            Path(overflow).unlink()
             raise
     draft.replace(path)
     if earlier:
@@ -84,20 +84,20 @@ def read_run_file(path: Path) -> bytes:
         return file.read()
 
 
-def stand_ins(directory: Path) -> list[Path]:
+def overflow_files(directory: Path) -> list[Path]:
     """The files in shared memory that stand in for those of a directory on a full disk."""
-    return list(SHARED_MEMORY_DIR.glob(f"{_stand_in_prefix(directory)}*"))
+    return list(SHARED_MEMORY_DIR.glob(f"{_overflow_prefix(directory)}*"))
 
 
-def _stand_in_prefix(directory: Path) -> str:
+def _overflow_prefix(directory: Path) -> str:
     # Short, since ext4 keeps only a link of under 60 bytes in its inode.
     return f"streamhub-{hashlib.sha256(os.fsencode(directory)).hexdigest()[:12]}."
 
 
-def _stand_in(path: Path) -> Path | None:
+def _overflow_file(path: Path) -> Path | None:
     with suppress(OSError):
         target = path.readlink()
-        if str(target).startswith(str(SHARED_MEMORY_DIR / _stand_in_prefix(path.parent))):
+        if str(target).startswith(str(SHARED_MEMORY_DIR / _overflow_prefix(path.parent))):
             return target
     return None
 

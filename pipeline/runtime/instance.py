@@ -27,11 +27,17 @@ def default_run_dir() -> Path:
     return Path(os.environ.get(RUN_DIR_VARIABLE) or standard_run_dir())
 
 
-def private_hub(run_dir: Path) -> str:
+def private_hub_message(run_dir: Path) -> str:
     return f"{run_dir} is private to another user; ask them to set Group to a group of yours"
 
 
 class Instance:
+    """One hub, known by its run directory. Every spelling of that directory gives the same names.
+
+    It only works out names, and the hub need not be running. A socket's path is valid for as long as this
+    object lives, since it goes through a descriptor of the directory.
+    """
+
     def __init__(self, run_dir: str | os.PathLike[str] | None = None) -> None:
         given = default_run_dir() if run_dir is None else run_dir
         # pathlib's own methods raise on an unknown ~user and on a loop of links.
@@ -52,7 +58,7 @@ class Instance:
         return sorted(SHARED_MEMORY_DIR.glob(f"{self.segment_prefix}*"))
 
     def segment_record(self, source_number: int) -> Path:
-        """An empty file, which says that the owner of the run keeps this source's segment open."""
+        """An empty file, which says that the segment server keeps this source's segment open."""
         return self.run_dir / f"streamhub-segment-{source_number}"
 
     def segment_records(self) -> list[Path]:
@@ -103,7 +109,7 @@ class Instance:
         try:
             fd = os.open(self.run_dir, os.O_RDONLY | os.O_DIRECTORY)
         except PermissionError:
-            raise HubUnavailableError(private_hub(self.run_dir)) from None
+            raise HubUnavailableError(private_hub_message(self.run_dir)) from None
         except OSError as error:
             raise HubUnavailableError(
                 f"no hub at {self.run_dir} ({error.strerror}); start one with `streamhub up`,"

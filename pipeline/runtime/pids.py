@@ -28,7 +28,8 @@ def record(path: Path, pid: int) -> None:
 
 def send_signal(path: Path, number: signal.Signals) -> bool:
     """Returns whether the recorded process was still there."""
-    if (pidfd := _open(path)) is None:
+    pidfd = _open(path)
+    if pidfd is None:
         return False
     _send(pidfd, number)
     os.close(pidfd)
@@ -38,7 +39,7 @@ def send_signal(path: Path, number: signal.Signals) -> bool:
 def stop_all(paths: Iterable[Path]) -> None:
     """End the recorded processes, by force if need be, and drop their records."""
     paths = list(paths)
-    pidfds = [pidfd for path in paths if (pidfd := _open(path)) is not None]
+    pidfds = [pidfd for pidfd in map(_open, paths) if pidfd is not None]
     for number in (signal.SIGTERM, signal.SIGKILL):
         for pidfd in pidfds:
             _send(pidfd, number)
@@ -67,7 +68,8 @@ def _open(path: Path) -> int | None:
         pid = int(recorded.partition(" ")[0])
     except (OSError, ValueError):
         return None
-    if (pidfd := _system_call(_PIDFD_OPEN, pid, 0)) < 0:
+    pidfd = _system_call(_PIDFD_OPEN, pid, 0)
+    if pidfd < 0:
         return None
     # Compared after opening, so that the descriptor is known to hold the recorded process.
     with suppress(OSError):
@@ -78,11 +80,10 @@ def _open(path: Path) -> int | None:
 
 
 def _send(pidfd: int, number: signal.Signals) -> None:
-    if (
-        _system_call(_PIDFD_SEND_SIGNAL, pidfd, number, 0, 0) < 0
-        and (code := ctypes.get_errno()) != errno.ESRCH
-    ):
-        raise OSError(code, os.strerror(code))
+    if _system_call(_PIDFD_SEND_SIGNAL, pidfd, number, 0, 0) < 0:
+        code = ctypes.get_errno()
+        if code != errno.ESRCH:
+            raise OSError(code, os.strerror(code))
 
 
 def _system_call(*words: int) -> int:

@@ -1,9 +1,9 @@
 """Finding a source's segment, even after its name has been removed from /dev/shm.
 
 systemd-logind removes all of an ordinary user's files there at that user's last logout (`RemoveIPC`), and an
-unlinked file cannot be given a name again. Its memory lasts while any process has it open. So the process
-that owns the run keeps a descriptor of each segment, and passes a copy to whoever misses the name. The
-segment is the same one throughout, and those who have mapped it notice nothing.
+unlinked file cannot be given a name again. Its memory lasts while any process has it open. So `SegmentServer`
+keeps a descriptor of each segment, and passes a copy to whoever misses the name. The segment is the same one
+throughout, and those who have mapped it notice nothing.
 
 All these descriptors are O_PATH, which gives no right to read or write. To use one, a process opens
 /proc/self/fd/N, and Linux then checks the file's owner, group and mode as it would for the name.
@@ -23,8 +23,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pipeline.errors import HubUnavailableError, PipelineError
-from pipeline.runtime.instance import Instance, private_hub
-from pipeline.runtime.sharing import share_socket
+from pipeline.runtime.instance import Instance, private_hub_message
+from pipeline.runtime.users import share_socket
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ SOCKET = "segments"
 ANSWER_TIMEOUT_S = 5.0
 """Only a frozen process takes this long."""
 DESCRIPTOR_LIMIT = 8192
-"""The owner of a run has one for each source, supervisord three for each program, and a gateway one for
+"""The segment server has one for each source, supervisord three for each program, and a gateway one for
 each client and source."""
 _KEEP, _DROP, _FIND = range(3)
 _REQUEST = struct.Struct("=BQ")
@@ -50,13 +50,14 @@ def find(instance: Instance, number: int) -> int:
             return fd
         os.close(fd)
     # Readers poll for a segment that is yet to be made, and that must not wait for another process.
-    if record.exists() and (fds := _ask_keeper(instance, number)):
+    fds = _ask_server(instance, number) if record.exists() else []
+    if fds:
         return fds[0]
     raise FileNotFoundError(instance.segment_name(number))
 
 
 def find_or_make(instance: Instance, number: int) -> int:
-    """As `find`, for the source's writer. A new segment is empty, and goes to the keeper before any use."""
+    """As `find`, for the source's writer. A new segment is empty, and goes to the server before any use."""
     record, path = instance.segment_record(number), instance.segment_path(number)
     if record.exists():
         with suppress(FileNotFoundError):
@@ -70,9 +71,9 @@ def find_or_make(instance: Instance, number: int) -> int:
     if os.fstat(fd).st_uid != os.geteuid():
         return fd  # The writer refuses it.
     try:
-        # There is no answer to wait for: the socket holds the descriptor until the keeper reads it.
-        with _connect(instance) as keeper:
-            socket.send_fds(keeper, [_REQUEST.pack(_KEEP, number)], [fd])
+        # There is no answer to wait for: the socket holds the descriptor until the server reads it.
+        with _connect(instance) as server:
+            socket.send_fds(server, [_REQUEST.pack(_KEEP, number)], [fd])
         record.touch(0o600)
     except OSError as error:
         log.warning("new readers will not find %s if it is removed (%s)", path, error.strerror)
@@ -82,8 +83,8 @@ def find_or_make(instance: Instance, number: int) -> int:
 def remove(instance: Instance, number: int) -> None:
     """Free a segment whose writer has gone for good. The record goes last, so that this can be repeated."""
     instance.segment_path(number).unlink(missing_ok=True)
-    with suppress(FileNotFoundError, ConnectionError), _connect(instance) as keeper:
-        keeper.send(_REQUEST.pack(_DROP, number))
+    with suppress(FileNotFoundError, ConnectionError), _connect(instance) as server:
+        server.send(_REQUEST.pack(_DROP, number))
     instance.segment_record(number).unlink(missing_ok=True)
 
 
@@ -102,21 +103,21 @@ def _is_the_hubs(fd: int, record: Path) -> bool:
 
 @contextmanager
 def _connect(instance: Instance) -> Iterator[socket.socket]:
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as keeper:
-        keeper.settimeout(ANSWER_TIMEOUT_S)
-        keeper.connect(instance.socket_path(SOCKET))
-        yield keeper
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as server:
+        server.settimeout(ANSWER_TIMEOUT_S)
+        server.connect(instance.socket_path(SOCKET))
+        yield server
 
 
-def _ask_keeper(instance: Instance, number: int) -> list[int]:
+def _ask_server(instance: Instance, number: int) -> list[int]:
     try:
-        with _connect(instance) as keeper:
-            keeper.send(_REQUEST.pack(_FIND, number))
-            return _receive(keeper)[1]
-    except (FileNotFoundError, ConnectionError):  # The run has ended.
+        with _connect(instance) as server:
+            server.send(_REQUEST.pack(_FIND, number))
+            return _receive(server)[1]
+    except (FileNotFoundError, ConnectionError):  # The hub has stopped.
         return []
     except PermissionError:
-        raise PipelineError(private_hub(instance.run_dir)) from None
+        raise PipelineError(private_hub_message(instance.run_dir)) from None
     except (TimeoutError, BlockingIOError):
         raise HubUnavailableError(
             f"the hub at {instance.run_dir} did not give its rings in {ANSWER_TIMEOUT_S:g} s;"
@@ -131,10 +132,10 @@ def _receive(peer: socket.socket) -> tuple[bytes, list[int]]:
     return message, fds
 
 
-class SegmentKeeper:
-    """Keeps a hub's segments open for as long as its run lasts, and gives them to whoever asks.
+class SegmentServer:
+    """Keeps a hub's segments open for as long as the hub runs, and gives them to whoever asks.
 
-    It lives in the one process that the run cannot outlive: `streamhub up`, or else supervisord.
+    It lives in the one process that the hub cannot outlive: `streamhub up`, or else supervisord.
     It never waits for a client. Only the hub's user can add or drop a segment.
     """
 
@@ -186,7 +187,7 @@ class SegmentKeeper:
             while not stopping.is_set():
                 self.serve(None)
 
-        thread = threading.Thread(target=run, name="segment-keeper", daemon=True)
+        thread = threading.Thread(target=run, name="segment-server", daemon=True)
         thread.start()
         try:
             yield

@@ -3,9 +3,8 @@
 import argparse
 from functools import partial
 
-from pipeline.runtime.heap import keep_heap_trimmed
 from pipeline.runtime.instance import Instance
-from pipeline.runtime.runner import run_process
+from pipeline.runtime.process import keep_heap_trimmed, run_process
 from pipeline.store.compiled import are_compiled
 from pipeline.trigger.service import serve
 from pipeline.trigger.warmup import load_trigger_kernels

@@ -15,7 +15,7 @@ from PyQt6.QtWidgets import QApplication
 
 from pipeline.client.hub import Hub
 from pipeline.errors import PipelineError
-from pipeline.runtime.heap import keep_heap_trimmed
+from pipeline.runtime.process import keep_heap_trimmed
 from pipeline.text import printable
 from pipeline.viewer.model.shots import Opened
 from pipeline.viewer.model.state import Session, StreamerAddress

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from pipeline.client.local import LocalHub
-from pipeline.control.supervision import Supervisor
+from pipeline.control.programs import Supervisor
 from pipeline.errors import HubUnavailableError, UnknownSignalError
 from pipeline.producer.simulator import SimulationSettings, simulate
 from pipeline.protocol.source_settings import SourceSettings

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.control.access import check_tls
+from pipeline.control.network import check_tls
 from pipeline.errors import PipelineError
 from pipeline.protocol.settings import HubSettings
-from pipeline.runtime.sharing import group_id
+from pipeline.runtime.users import group_id
 from tests.support.counter import CountingProducer
 from tests.support.hub import STREAMHUB, refusal, silent_address, streamhub
 from tests.support.waiting import wait_until

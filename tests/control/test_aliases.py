@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from pipeline.bus.client import request
-from pipeline.control.aliases import find_aliases
+from pipeline.control.hosts import find_aliases
 from pipeline.errors import PipelineError
 from pipeline.protocol.messages import FileOutcome, ReloadConfig
 from pipeline.protocol.source_settings import SourceSettings

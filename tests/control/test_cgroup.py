@@ -8,10 +8,10 @@ import pytest
 
 from pipeline.cli.doctor.machine import judge_limit
 from pipeline.control import budget
-from pipeline.control.cgroup import MemoryLimit, read_memory_limit
+from pipeline.control.budget import MemoryLimit, read_memory_limit
 from pipeline.control.configuration import Configuration
+from pipeline.control.data_directory import SourceIds
 from pipeline.control.registry import Registry
-from pipeline.control.source_ids import SourceIds
 from pipeline.errors import PipelineError
 from pipeline.protocol.settings import MIB, HubSettings
 from pipeline.protocol.source_settings import SourceSettings

@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.control.config_file import ConfigFile, read_config_file
-from pipeline.control.config_keys import HUB_KEYS, KIND_KEYS, SOURCE_KEYS
+from pipeline.control.config_file import HUB_KEYS, KIND_KEYS, SOURCE_KEYS, ConfigFile, read_config_file
 from pipeline.errors import PipelineError
 from pipeline.protocol.settings import MIB, HubSettings
 from pipeline.protocol.source_settings import SourceSettings

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.control.config_keys import MAX_WARNINGS
+from pipeline.control.config_file import MAX_WARNINGS
 from pipeline.control.configuration import gather_configuration
 from pipeline.control.data_directory import DataDirectory, default_data_dir
 from pipeline.errors import PipelineError

@@ -7,7 +7,7 @@ import pytest
 
 from pipeline import PipelineError, Signal
 from pipeline.bus.client import request
-from pipeline.control.layouts import MAX_LAYOUTS, layout_table, read_layouts, write_layouts
+from pipeline.control.data_directory import MAX_LAYOUTS, layout_table, read_layouts, write_layouts
 from pipeline.protocol.messages import Done, SetLayout
 from pipeline.protocol.settings import SignalLayout
 from tests.gateway.producers import play, stream

@@ -11,9 +11,9 @@ import pytest
 import pipeline
 from pipeline import PipelineError
 from pipeline.control.data_directory import DataDirectory
-from pipeline.control.launcher import stop_hub
+from pipeline.control.lifecycle import stop_hub
 from pipeline.control.run_directory import RunDirectory
-from pipeline.runtime.files import stand_ins
+from pipeline.runtime.files import overflow_files
 from tests.support.counter import CountingProducer
 from tests.support.hub import is_alive, namespace, silent_address
 from tests.support.waiting import wait_until
@@ -92,4 +92,4 @@ def test_a_hub_starts_on_a_full_disk_keeps_a_new_source_and_catches_up(start_hub
     )
     assert json.loads(ids.read_text())["by_label"]["late"] == source_id
     hub.stop()
-    assert stand_ins(hub.run_dir) + stand_ins(hub.run_dir / "streamhub-programs") == []
+    assert overflow_files(hub.run_dir) + overflow_files(hub.run_dir / "streamhub-programs") == []

@@ -3,8 +3,8 @@
 import pytest
 
 from pipeline.control.configuration import Configuration
+from pipeline.control.data_directory import REMEMBERED_LABELS, SourceIds
 from pipeline.control.registry import Registry
-from pipeline.control.source_ids import REMEMBERED_LABELS, SourceIds
 from pipeline.errors import PipelineError
 from pipeline.protocol.messages import WINDOW_LEASE_S
 from pipeline.protocol.settings import MIB, Calibration, HubSettings

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import pipeline
-from pipeline.control.launcher import stop_hub
+from pipeline.control.lifecycle import stop_hub
 from pipeline.control.status import is_listening, read_status
 from pipeline.errors import HubUnavailableError
 from pipeline.runtime.instance import Instance

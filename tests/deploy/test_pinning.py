@@ -14,8 +14,7 @@ from pydantic import ValidationError
 import pipeline
 from pipeline.cli import terminal
 from pipeline.cli.status import sources_page
-from pipeline.control.configuration import gather_configuration
-from pipeline.control.pins import with_pins
+from pipeline.control.configuration import gather_configuration, with_pins
 from pipeline.control.sources_file import read_sources_file, write_sources_file
 from pipeline.control.status import read_status
 from pipeline.errors import PipelineError

@@ -4,7 +4,7 @@ from websockets.datastructures import Headers
 from pipeline.gateway.access import Access
 from pipeline.gateway.counters import RefusalError
 from pipeline.protocol.settings import HubSettings
-from pipeline.runtime.peers import LocalUser
+from pipeline.runtime.users import LocalUser
 
 SETTINGS = HubSettings(
     allowed_origins=("http://localhost:8099", "https://scope.example"),

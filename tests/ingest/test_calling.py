@@ -14,7 +14,7 @@ from pipeline.ingest.inbox import REMOTE_REFUSAL_NS
 from pipeline.ingest.kernels.probe import Probe, _is_gone, _note_probe, probe_due_ns
 from pipeline.ingest.tcp_control import TcpControl
 from pipeline.native.records import new
-from pipeline.runtime.ports import OWN_PORTS, bind_own_port
+from pipeline.runtime.sockets import OWN_PORTS, bind_own_port
 from pipeline.wire.udps import PacketType
 from tests.ingest.packets import MS, S, scalar
 from tests.ingest.peer import Peer, listening

@@ -9,20 +9,20 @@ from tests.support.waiting import wait_until
 MIB = 2**20
 LEAVE_HOLES = """
 import sys
-from pipeline.runtime import heap
+from pipeline.runtime import process
 
 blocks = [b"x" * 60_000 for _ in range(2000)]
 pins = blocks[::50] + blocks[-1:]
 del blocks
 print(flush=True)
 input()
-heap.TRIM_PERIOD_S = 0.05
-heap.keep_heap_trimmed()
+process.TRIM_PERIOD_S = 0.05
+process.keep_heap_trimmed()
 input()
 """
 ANSWER_IN_THREADS = """
 import threading
-from pipeline.runtime import heap
+from pipeline.runtime import process
 
 def answer():
     for _ in range(2):  # The first teaches glibc to take blocks of this size from a heap.
@@ -33,8 +33,8 @@ def answer():
 print(flush=True)
 input()
 size_bytes, answered = 20 * 2**20, threading.Barrier(2)
-heap.TRIM_PERIOD_S = 0.05
-heap.keep_heap_trimmed()
+process.TRIM_PERIOD_S = 0.05
+process.keep_heap_trimmed()
 for _ in range(6):
     threading.Thread(target=answer, daemon=True).start()
     answered.wait()

@@ -5,8 +5,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from pipeline.runtime import peers
-from pipeline.runtime.peers import LocalUser, local_user
+from pipeline.runtime import users
+from pipeline.runtime.users import LocalUser, local_user
 from tests.support.proxy import ME, NOBODY, STRANGER, Proxy, needs_root
 
 ROUTES = [("127.0.0.1", "127.0.0.1"), ("127.0.0.1", "::ffff:127.0.0.1"), ("::1", "::1")]
@@ -18,11 +18,11 @@ ROUTES += [("::ffff:127.0.0.1", "127.0.0.1"), ("::ffff:127.0.0.1", "::ffff:127.0
 def _one_way_of_asking(request, monkeypatch):
     if request.param == "_ask_kernel":
         with listen("127.0.0.1") as server, socket.create_connection(server.getsockname()) as client:
-            ends = (peers._End(peers.parse_ip("127.0.0.1"), s.getsockname()[1]) for s in (client, server))
-            if not peers._ask_kernel(*ends):
+            ends = (users._End(users.parse_ip("127.0.0.1"), s.getsockname()[1]) for s in (client, server))
+            if not users._ask_kernel(*ends):
                 pytest.skip("needs a kernel with sock_diag for TCP")
     other = "_search_proc" if request.param == "_ask_kernel" else "_ask_kernel"
-    monkeypatch.setattr(peers, other, lambda *_: None)
+    monkeypatch.setattr(users, other, lambda *_: None)
 
 
 def listen(host):

@@ -9,7 +9,7 @@ import pytest
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.runtime import segments
 from pipeline.runtime.instance import Instance
-from pipeline.runtime.segments import SegmentKeeper
+from pipeline.runtime.segments import SegmentServer
 
 NOBODY = 65534
 
@@ -25,7 +25,7 @@ def instance(tmp_path):
 @pytest.fixture
 def keeper(instance):
     """It answers nothing until it is told to serve, like one whose process is suspended."""
-    with closing(SegmentKeeper(instance, "")) as keeper:
+    with closing(SegmentServer(instance, "")) as keeper:
         yield keeper
 
 
@@ -75,7 +75,7 @@ def test_a_silent_client_and_a_malformed_request_disturb_nobody(instance, keeper
 
 
 def test_with_its_keeper_gone_a_removed_segment_is_not_made_again(instance):
-    with closing(SegmentKeeper(instance, "")):
+    with closing(SegmentServer(instance, "")):
         os.close(segments.find_or_make(instance, 1))
     instance.segment_path(1).unlink()
     with pytest.raises(PipelineError, match="restart the hub"):

@@ -20,11 +20,11 @@ from pipeline.bus.client import request
 from pipeline.control.admission import followed_label
 from pipeline.control.configuration import SETTINGS_VARIABLE
 from pipeline.control.data_directory import DATA_DIR_VARIABLE
-from pipeline.control.launcher import stop_hub
-from pipeline.control.run import load_registry
+from pipeline.control.lifecycle import stop_hub
+from pipeline.control.programs import Supervisor
+from pipeline.control.registry import load_registry
 from pipeline.control.run_directory import RunDirectory
 from pipeline.control.status import read_status
-from pipeline.control.supervision import Supervisor
 from pipeline.errors import HubUnavailableError
 from pipeline.protocol.messages import Added, AddSource, Done, GetState, HubState, RemoveSource
 from pipeline.protocol.source_settings import SourceSettings

@@ -5,8 +5,8 @@ import pytest
 
 from pipeline.client.keys import SignalKey
 from pipeline.control.configuration import Configuration
+from pipeline.control.data_directory import SourceIds
 from pipeline.control.registry import Registry
-from pipeline.control.source_ids import SourceIds
 from pipeline.errors import UnknownSignalError
 from pipeline.protocol.messages import Reports, SourceReport
 from pipeline.protocol.settings import HubSettings

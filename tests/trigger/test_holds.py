@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from pipeline.control.configuration import Configuration
+from pipeline.control.data_directory import SourceIds
 from pipeline.control.registry import Registry
-from pipeline.control.source_ids import SourceIds
 from pipeline.errors import UnknownSignalError
 from pipeline.protocol.settings import MIB, HubSettings
 from pipeline.protocol.source_settings import SourceSettings

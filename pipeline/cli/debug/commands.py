@@ -321,7 +321,7 @@ def demo(
 ) -> None:
     """Run a PID loop on a model of a motor, to try the debugger on."""
     from pipeline.debug.demo import run_demo
-    from pipeline.runtime.runner import run_process
+    from pipeline.runtime.process import run_process
 
     if context.obj.is_prompt:
         raise PipelineError("run `streamhub debug demo` in a shell of its own")

@@ -11,7 +11,8 @@ from typing import Any
 
 from pipeline.bus.client import request
 from pipeline.cli.doctor.finding import Finding, from_message
-from pipeline.control import access, network
+from pipeline.control import network
+from pipeline.control import network as access
 from pipeline.control.admission import check_sources, stream_of
 from pipeline.control.configuration import default_config, gather_configuration
 from pipeline.control.data_directory import default_data_dir
@@ -22,7 +23,7 @@ from pipeline.protocol.messages import GetState, HubState
 from pipeline.protocol.settings import HubSettings
 from pipeline.protocol.source_settings import SourceSettings
 from pipeline.runtime.instance import Instance
-from pipeline.runtime.sharing import group_id
+from pipeline.runtime.users import group_id
 
 
 @dataclass

@@ -19,8 +19,8 @@ from platformdirs import user_cache_path
 from pipeline.cli.doctor.finding import Finding, from_message
 from pipeline.cli.doctor.hub import CheckedHub
 from pipeline.control import budget
-from pipeline.control.cgroup import MemoryLimit, read_memory_limit
-from pipeline.control.run import load_registry
+from pipeline.control.budget import MemoryLimit, read_memory_limit
+from pipeline.control.registry import load_registry
 from pipeline.control.run_directory import RunDirectory
 from pipeline.errors import PipelineError
 from pipeline.native.cache import cache_directory

@@ -11,7 +11,7 @@ from contextlib import ExitStack, closing, suppress
 import psutil
 
 from pipeline.cli.doctor.finding import Finding, from_message
-from pipeline.control.network import check_host
+from pipeline.control.hosts import check_host
 from pipeline.errors import PipelineError
 from pipeline.ingest.config_parts import ConfigParts
 from pipeline.ingest.handshake import UNANSWERED_NS, Handshake, Heard

@@ -16,8 +16,8 @@ from websockets.uri import parse_uri
 
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.protocol.settings import TOKEN_PATTERN
-from pipeline.runtime.peers import is_loopback
-from pipeline.runtime.ports import connect_from_own_port
+from pipeline.runtime.sockets import connect_from_own_port
+from pipeline.runtime.users import is_loopback
 from pipeline.text import printable
 
 OPEN_TIMEOUT_S = 10.0

@@ -18,7 +18,7 @@ from pipeline.client.remote.field_names import bus_field
 from pipeline.client.remote.trace_frames import TRACES_VERSION, decode_traces
 from pipeline.client.trigger import CaptureNews
 from pipeline.errors import BusyError, FieldError, HubUnavailableError, PipelineError, UnknownSignalError
-from pipeline.runtime.tcp import silent_for_s
+from pipeline.runtime.sockets import silent_for_s
 from pipeline.text import printable
 from pipeline.wire.frames import CAPTURE_VERSION, PUSH_VERSION, decode_capture
 

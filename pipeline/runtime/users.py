@@ -1,10 +1,11 @@
-"""Which user of this machine is at the other end of a loopback connection, and whether that gives a right.
+"""The users of this machine: opening a hub's files to its `Group`, and who is behind a loopback connection.
 
 TCP carries no credentials, but Linux knows who made each socket, and tells anyone who asks.
 """
 
 from __future__ import annotations
 
+import grp
 import os
 import pwd
 import socket
@@ -16,6 +17,9 @@ from ipaddress import IPv4Address, IPv6Address, ip_address
 from pathlib import Path
 from typing import NamedTuple
 
+from pipeline.errors import PipelineError
+from pipeline.runtime.instance import Instance
+
 _NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, _NLM_F_REQUEST = 4, 20, 1
 _EVERY_STATE, _NO_COOKIE = 2**32 - 1, 2**64 - 1
 _REQUEST = struct.Struct("=IHH8x BB2xI 36s4xQ")
@@ -23,6 +27,28 @@ _REQUEST = struct.Struct("=IHH8x BB2xI 36s4xQ")
 _REPLY = struct.Struct("=4xH10x 4x4s56x II")
 """nlmsghdr: type. inet_diag_msg: both ports, uid, inode."""
 _ENDS = struct.Struct("!HH16s16s")
+
+
+def group_id(group: str) -> int | None:
+    """None when no group is set."""
+    if not group:
+        return None
+    try:
+        return (grp.getgrgid(int(group)) if group.isdecimal() else grp.getgrnam(group)).gr_gid
+    except (KeyError, ValueError, OverflowError):
+        raise PipelineError(f"Group {group!r} is not a group on this machine; `id` lists yours") from None
+
+
+def share(path: Path, group_id: int, mode: int) -> None:
+    os.chown(path, -1, group_id)
+    path.chmod(mode)
+
+
+def share_socket(instance: Instance, name: str, group: str) -> None:
+    """With no group it stays private, whoever else can enter the run directory."""
+    found = group_id(group)
+    if found is not None:
+        share(Path(instance.socket_path(name)), found, 0o660)
 
 
 class _End(NamedTuple):
