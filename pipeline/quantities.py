@@ -78,7 +78,8 @@ def split_prefix(unit: str) -> Prefixable | None:
     readings = [(0, head), (POWERS.get(head[:1], 0), head[1:] if head[:1] in POWERS else "")]
     readings += {"cm": [(-2, "m")], "hPa": [(2, "Pa")]}.get(head, [])
     for power, base in readings:
-        if (usual := _USUAL_POWERS.get(base)) and usual[0] <= power <= usual[1]:
+        usual = _USUAL_POWERS.get(base)
+        if usual and usual[0] <= power <= usual[1]:
             return Prefixable(power, base + slash + divisor, *usual)
     return None
 

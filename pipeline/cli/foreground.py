@@ -94,7 +94,7 @@ def bring_up(launcher: Launcher, stop: StopRequest) -> bool:
     request(instance, GetState(), HubState)
     request(instance, GetTriggers(), TriggerStates, endpoint=TRIGGER_COMMANDS, timeout_s=READY_TIMEOUT_S)
     request(instance, GetRecorder(), RecorderState, endpoint=RECORDER_COMMANDS, timeout_s=READY_TIMEOUT_S)
-    # A stock sender waits for nobody, so whoever starts it next must find the socket open.
+    # A raw UDP sender waits for nobody, so whoever starts it next must find the socket open.
     deadline_s = time.monotonic() + LISTENING_TIMEOUT_S
     while not _are_listening(instance) and time.monotonic() < deadline_s:
         if not keep_up(launcher, stop):
@@ -123,12 +123,11 @@ def wait_for_listeners(instance: Instance) -> None:
 
 
 def _are_listening(instance: Instance) -> bool:
-    """Whether the ingest of each stock sender has reported."""
-    stock = [
-        source for source in request(instance, GetState(), HubState).sources if source.settings.kind.listens
-    ]
-    reports = request(instance, GetReports(), Reports).sources if stock else {}
-    return all(reports.get(source.id) != SourceReport(number=source.number) for source in stock)
+    """Whether the ingest of each source that only listens has reported."""
+    sources = request(instance, GetState(), HubState).sources
+    listeners = [source for source in sources if source.settings.kind.listens]
+    reports = request(instance, GetReports(), Reports).sources if listeners else {}
+    return all(reports.get(source.id) != SourceReport(number=source.number) for source in listeners)
 
 
 def _warm_kernels(launcher: Launcher, stop: StopRequest) -> None:

@@ -48,7 +48,8 @@ def gateway(
     try:
         ready = False
         while not stop and directory.is_claimed():
-            if not ready and (ready := is_listening(instance, gateway_program(port), port)):
+            if not ready and is_listening(instance, gateway_program(port), port):
+                ready = True
                 announce("The gateway", settings, bind, port, instance)
             time.sleep(POLL_S)
     finally:

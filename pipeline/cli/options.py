@@ -22,7 +22,7 @@ _MIN_MEMORY_BYTES = 8 * 2**20
 _MIN_DISK_BYTES = 2**16
 """So that a number whose unit was forgotten is refused."""
 _MAX_SIZE_BYTES = 2**53
-LONGEST_S = 1e9
+_MAX_DURATION_S = 1e9
 """A longer wait would overflow a timer."""
 
 
@@ -96,7 +96,7 @@ def parse_bits(text: str) -> int:
         return quantities.parse_bits(text)
 
 
-parse_duration = quantity("s", 0, LONGEST_S)
+parse_duration = quantity("s", 0, _MAX_DURATION_S)
 
 
 def connect_to(url: str | None, token: str | None, run_dir: Path | None) -> Hub:

@@ -112,8 +112,8 @@ def udpscope(
     }
     given: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
     streamer = session.source or StreamerAddress()
-    stock = MarteFlags(marte_cfg, sender, listen, time_signal, time_unit, counter_signal)
-    sources = stock.sources(silence_s=silence)
+    marte = MarteFlags(marte_cfg, sender, listen, time_signal, time_unit, counter_signal)
+    sources = marte.sources(silence_s=silence)
     if not sources:
         streamer = replace(streamer, **given)
         sources = [_source(streamer)]

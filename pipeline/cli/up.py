@@ -99,8 +99,8 @@ def up(
     from pipeline.runtime.instance import Instance
 
     sources = [parse_source(text) for text in source or ()]
-    stock = MarteFlags(marte_cfg, sender, listen, time_signal, time_unit, counter_signal)
-    sources += stock.sources([each.label for each in sources])
+    marte = MarteFlags(marte_cfg, sender, listen, time_signal, time_unit, counter_signal)
+    sources += marte.sources([each.label for each in sources])
     instance = Instance(run_dir)
     configuration = gather_configuration(
         instance,

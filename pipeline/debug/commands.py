@@ -68,8 +68,8 @@ class Commands:
                 logger.warning("%s: refused %s, as %s", peer, verb, peer.watch_only_because)
             peer.was_refused = True
             return error_reply(f"{verb} changes the loop, and {peer.watch_only_because}")
-        usage, fewest, most = _USAGES[verb]
-        if len(arguments) < fewest or (most is not None and len(arguments) > most):
+        usage, min_count, max_count = _USAGES[verb]
+        if len(arguments) < min_count or (max_count is not None and len(arguments) > max_count):
             return error_reply(f"wrong number of arguments; use {usage}")
         try:
             with self._registry.lock:

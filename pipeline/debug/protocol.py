@@ -52,11 +52,11 @@ def watch_peer(connection: socket.socket) -> None:
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
-def spelt(value: Value, most_elements: int = 8) -> str:
+def spelt(value: Value, max_elements: int = 8) -> str:
     """For people. A whole float has no `.0`, and a long array is cut short."""
     if isinstance(value, list):
-        shown = [spelt(element, most_elements) for element in value[:most_elements]]
-        return f"[{', '.join(shown + ['...'] * (len(value) > most_elements))}]"
+        shown = [spelt(element, max_elements) for element in value[:max_elements]]
+        return f"[{', '.join(shown + ['...'] * (len(value) > max_elements))}]"
     if isinstance(value, float):
         return f"{value:.9g}"
     return "" if value is None else str(value)

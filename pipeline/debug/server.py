@@ -162,11 +162,12 @@ class LogBacklog(logging.Handler):
         while True:
             self.acquire()
             try:
-                news, sent = self._count - sent, self._count
-                records = list(islice(reversed(self._records), news))[::-1]
+                new_count, sent = self._count - sent, self._count
+                records = list(islice(reversed(self._records), new_count))[::-1]
             finally:
                 self.release()
-            if missed := news - len(records):
+            missed = new_count - len(records)
+            if missed:
                 records.insert(0, (logging.WARNING, records[0][1], "log", f"{missed} lines were dropped"))
             connection.sendall(b"".join(_log_line(*record) for record in records))
             if poller.poll(LOG_POLL_S * 1000):

@@ -219,10 +219,10 @@ class Link:
         with self._sending:
             self._socket.sendall(line + b"\n")
 
-    def read_line(self, deadline_s: float, most_bytes: int) -> bytes:
+    def read_line(self, deadline_s: float, max_bytes: int) -> bytes:
         """With its end. A longer one comes in pieces, and what has come of one outlasts a TimeoutError."""
         searched = 0
-        while (end := self._unread.find(b"\n", searched, most_bytes)) < 0 and len(self._unread) < most_bytes:
+        while (end := self._unread.find(b"\n", searched, max_bytes)) < 0 and len(self._unread) < max_bytes:
             searched, left_s = len(self._unread), deadline_s - time.monotonic()
             if left_s <= 0 or not self._poller.poll(min(left_s, 86400) * 1000):
                 raise TimeoutError
@@ -230,7 +230,7 @@ class Link:
             if not more:
                 raise ConnectionResetError
             self._unread += more
-        line = bytes(self._unread[: most_bytes if end < 0 else end + 1])
+        line = bytes(self._unread[: max_bytes if end < 0 else end + 1])
         del self._unread[: len(line)]
         return line
 

@@ -24,7 +24,7 @@ from tests.support.websocket import SlowClient, WebSocketClient
 DOCS = Path(__file__).parents[2] / "docs"
 HUB_TOKEN = "the-hubs-own"
 RELAYED = {"X-Forwarded-For": "192.0.2.200"}
-DEEDS = {
+ACTIONS = {
     "debugForce": {"path": "Gain", "value": 4},
     "debugBreak": {"path": "Gain", "comparison": ">", "value": 0},
     "debugPause": {},
@@ -136,12 +136,13 @@ def test_acting_takes_the_debuggers_own_token_and_a_confirmation(site):
     with WebSocketClient(site.hub.url, additional_headers={"Authorization": f"Bearer {HUB_TOKEN}"}) as client:
         for token in (HUB_TOKEN, "", "é"):
             assert "not the debugger's token" in ask(client, "unlockDebugger", token=token)["message"]
-        for kind in (*DEEDS, *UNDOINGS):
+        for kind in (*ACTIONS, *UNDOINGS):
             assert (
-                "needs unlockDebugger" in ask(client, kind, confirmed=True, **DEEDS.get(kind, {}))["message"]
+                "needs unlockDebugger"
+                in ask(client, kind, confirmed=True, **ACTIONS.get(kind, {}))["message"]
             )
         ask(client, "unlockDebugger", token=site.token)
-        for kind, fields in DEEDS.items():
+        for kind, fields in ACTIONS.items():
             assert "confirmed: this acts on a live plant" in ask(client, kind, **fields)["message"]
         assert (
             "line break"

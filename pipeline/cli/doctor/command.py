@@ -80,8 +80,8 @@ def doctor(
 
     logging.disable(logging.WARNING)  # What the libraries would warn of comes as a finding.
     sources = [parse_source(text) for text in source or ()]
-    stock = MarteFlags(marte_cfg, sender, listen, time_signal, time_unit, counter_signal)
-    sources += stock.sources([each.label for each in sources])
+    marte = MarteFlags(marte_cfg, sender, listen, time_signal, time_unit, counter_signal)
+    sources += marte.sources([each.label for each in sources])
     hub = find_checked_hub(
         Instance(run_dir),
         config,

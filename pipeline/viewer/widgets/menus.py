@@ -39,7 +39,7 @@ from pipeline.viewer.widgets.trigger_bar import TriggerBar
 MODES = {"normal": "Normal (overlaid)", "mixed": "Mixed (a band each)", "digital": "Digital"}
 LAYOUTS = {
     "burst": "Samples in time",
-    "vector": "A profile",
+    "vector": "A vector",
     "rows": "A channel in each row",
     "columns": "A channel in each column",
 }

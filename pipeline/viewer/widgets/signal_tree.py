@@ -173,7 +173,7 @@ class SignalTree(QWidget):
         if info.is_time:
             item.setForeground(0, QColor(*self._context.theme.dim_text))
         if entry.is_vector:
-            item.setText(1, f"profile {shape}")
+            item.setText(1, f"vector {shape}")
             item.setChildIndicatorPolicy(item.ChildIndicatorPolicy.ShowIndicator)
 
     def _list_elements(self, item: QTreeWidgetItem) -> None:

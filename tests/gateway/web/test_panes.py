@@ -18,7 +18,7 @@ TABLET = {"viewport": {"width": 820, "height": 1180}, "has_touch": True, "is_mob
 
 @pytest.fixture(scope="module")
 def times_ns(shared_hub):
-    """Of 0.2 s of a source that has stopped: a 1 kHz sine with one glitch, a 50 Hz square, and a profile."""
+    """Of 0.2 s of a source that has stopped: a 1 kHz sine with one glitch, a 50 Hz square, and a vector."""
     timing = {"time_mode": "first", "rate_hz": 1e6, "time_signal": "Time"}
     signals = [
         Signal("Time", "uint64", unit="ns"),
@@ -156,11 +156,11 @@ def test_cursors_and_measurements_come_from_raw_samples(shared_hub, times_ns, op
     tab.wait_for_measurements("sine", {"Max": "3 V"})
 
 
-def test_an_array_becomes_a_profile_and_one_element_is_followed(shared_hub, times_ns, open_tab):
+def test_an_array_becomes_a_vector_and_one_element_is_followed(shared_hub, times_ns, open_tab):
     tab = open_tab(shared_hub, layout=layout([]))
     tab.signal("bench:shape").click(button="right")
-    tab.choose("A profile")
-    expect(tab.signal("bench:shape")).to_contain_text("profile [8]")
+    tab.choose("A vector")
+    expect(tab.signal("bench:shape")).to_contain_text("vector [8]")
     tab.signal("bench:shape").dblclick()
     tab.page.mouse.move(*point(tab, 5 / 7))
     expect(tab.page.locator("#pointer")).to_have_text(f"shape[5] = {199 + 25}")
@@ -170,6 +170,20 @@ def test_an_array_becomes_a_profile_and_one_element_is_followed(shared_hub, time
     tab.button("Measure").click()
     tab.wait_for_measurements("shape[3]", {"Min": "9", "Max": "208", "Samples": "200"})
     assert tab.legends() == [["shape"], ["shape[3]"]]
+
+
+def test_a_kind_in_the_table_is_offered_drawn_and_stored_with_its_choices(shared_hub, times_ns, open_tab):
+    tab = open_tab(shared_hub, layout=layout(["bench:sine"]))
+    tab.read("""import("./panes/kinds.js").then(({ KINDS }) => {
+      KINDS.trial = { ...KINDS.time, title: "Trial", choices: { bins: ["few", "many"] } };
+    })""")
+    tab.pick("Pane menu", "Trial")
+    tab.pick("Pane menu", "Many")
+    drawn(tab)
+    stored = """import("./model/session.js").then(
+      ({ parseSession }) => parseSession(localStorage.getItem("streamhub.layout")).panes[0])"""
+    pane = tab.read(stored)
+    assert (pane["kind"], pane["bins"], len(pane["plots"])) == ("trial", "many", 1)
 
 
 def test_by_keyboard_alone(shared_hub, times_ns, open_tab):

@@ -20,11 +20,11 @@ import { Services } from "./services.js";
 /** A narrower window has no room for the panes between two panels. */
 const ROOM_FOR_TWO_PX = 1100;
 /** The gateway gives a page the values of so many. */
-const MAX_ROWS = 300;
+const MAX_TREE_ROWS = 300;
 const MAX_SIGNALS_UNFOLDED = 60;
 /** A debug service counts them in 32 bits. */
 const MAX_CYCLES = 2 ** 32 - 1;
-const LEVELS = ["Debug", "Information", "Warning", "FatalError"];
+const LOG_LEVELS = ["Debug", "Information", "Warning", "FatalError"];
 const NEAR_END_PX = 8;
 
 /** @typedef {{ node: TreeNode, path: string, depth: number, isOpen: boolean }} Row */
@@ -210,14 +210,14 @@ class TreeView {
   #build(actions, mayAct) {
     const rows = [...this.#walk(actions.service, actions.service.tree, "", 0)];
     this.#cells = [];
-    const built = rows.slice(0, MAX_ROWS).map((row) => {
+    const built = rows.slice(0, MAX_TREE_ROWS).map((row) => {
       const element = row.node.signal
         ? this.#signalRow(row, actions, mayAct)
         : this.#branchRow(row, actions.service);
       element.style.setProperty("--depth", String(row.depth));
       return element;
     });
-    const more = rows.length - MAX_ROWS;
+    const more = rows.length - MAX_TREE_ROWS;
     return [
       ...built,
       more > 0 && hint(`${more} more rows: fold some, or find a signal by name.`),
@@ -298,7 +298,7 @@ class LogView {
   #level = el(
     "select",
     { "aria-label": "Least log level" },
-    ...LEVELS.map((level) => el("option", {}, level)),
+    ...LOG_LEVELS.map((level) => el("option", {}, level)),
   );
   #text = el("input", { type: "search", placeholder: "Find in the log", "aria-label": "Find in the log" });
   #list = el("div", { className: "debug-lines", role: "log", "aria-live": "off", tabIndex: 0 });
@@ -349,7 +349,7 @@ class LogView {
       line.remove();
       this.#lines.delete(record);
     }
-    const quieter = LEVELS.slice(0, this.#level.selectedIndex);
+    const quieter = LOG_LEVELS.slice(0, this.#level.selectedIndex);
     const wanted = this.#text.value.toLowerCase();
     for (const record of log) {
       const line = this.#lines.get(record) ?? this.#list.appendChild(lineOf(record));

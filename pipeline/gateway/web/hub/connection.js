@@ -5,7 +5,7 @@ import { forgetToken, keepToken, keptToken } from "../storage.js";
 import { decodeFrame, parseJson, toJson } from "./wire.js";
 
 const FIRST_RETRY_MS = 250;
-const LONGEST_RETRY_MS = 3000;
+const MAX_RETRY_MS = 3000;
 /** Ticks are counted, and not seconds, so that a page which was hidden or held up does not blame its link. */
 const TICK_MS = 500;
 /** A gateway sends statistics each second by default, and answers a ping in any case. */
@@ -181,7 +181,7 @@ export class Connection {
     this.state = answer === "answers" && this.#failures > 1 ? "refused" : "lost";
     this.#emit("closed", {});
     // At random, so that a room full of pages does not come back in one instant.
-    const waitMs = Math.min(FIRST_RETRY_MS * 2 ** this.#failures++, LONGEST_RETRY_MS);
+    const waitMs = Math.min(FIRST_RETRY_MS * 2 ** this.#failures++, MAX_RETRY_MS);
     this.#retry = setTimeout(() => this.open(), waitMs * (0.75 + Math.random() / 2));
   }
 
@@ -264,7 +264,7 @@ class SilenceWatch {
  */
 class BacklogWatch {
   isBehind = false;
-  #leastMs = Infinity;
+  #minDifferenceMs = Infinity;
   /** @type {number | null} */
   #pingedMs = null;
 
@@ -276,14 +276,14 @@ class BacklogWatch {
 
   /** For a new connection, which may be to another clock. */
   reset() {
-    [this.#leastMs, this.#pingedMs, this.isBehind] = [Infinity, null, false];
+    [this.#minDifferenceMs, this.#pingedMs, this.isBehind] = [Infinity, null, false];
   }
 
   /** @param {number} sentS By the gateway's clock. */
   stamped(sentS) {
     const differenceMs = performance.now() - 1000 * sentS;
-    this.#leastMs = Math.min(this.#leastMs, differenceMs);
-    const isBehind = differenceMs - this.#leastMs > MAX_LAG_MS;
+    this.#minDifferenceMs = Math.min(this.#minDifferenceMs, differenceMs);
+    const isBehind = differenceMs - this.#minDifferenceMs > MAX_LAG_MS;
     if (isBehind && this.#pingedMs === null) {
       this.#pingedMs = performance.now();
       this.ping();
@@ -295,7 +295,8 @@ class BacklogWatch {
 
   /** If the lag was only that one clock stood still, as in a suspended machine, the comparison starts afresh. */
   ponged() {
-    if (this.#pingedMs !== null && performance.now() - this.#pingedMs < PROMPT_MS) this.#leastMs = Infinity;
+    if (this.#pingedMs !== null && performance.now() - this.#pingedMs < PROMPT_MS)
+      this.#minDifferenceMs = Infinity;
     this.#pingedMs = null;
   }
 }

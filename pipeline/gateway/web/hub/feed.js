@@ -47,7 +47,7 @@ const RETRY_MS = 3000;
  *
  * @typedef {{ wanted: Wanted, startNs: bigint, stopNs: bigint, traces: Map<string, Trace> }} Frame
  * @typedef {{ wanted: Wanted, text: string, reqId: string, dueMs: number }} Sent
- * @typedef {{ wanted: Wanted, sent?: Sent, frame?: Frame, trouble?: string }} Subscription
+ * @typedef {{ wanted: Wanted, sent?: Sent, frame?: Frame, problem?: string }} Subscription
  */
 
 /**
@@ -60,7 +60,7 @@ export class Feed {
   widthPx = 0;
   /** The keys of the signals whose present values are wanted. @type {string[]} */
   listed = [];
-  #mostPoints = Infinity;
+  #maxPoints = Infinity;
   #windowS = 0;
   #bestEdgeRank = Infinity;
 
@@ -70,7 +70,7 @@ export class Feed {
     this.holds = new Holds(app);
     this.subscriptions = new Subscriptions(app.connection, (frame) => this.#received(frame));
     app.connection.on("open", ({ maxZoomPoints }) => {
-      [this.#mostPoints, this.#windowS] = [maxZoomPoints, 0];
+      [this.#maxPoints, this.#windowS] = [maxZoomPoints, 0];
     });
     document.addEventListener("visibilitychange", () => app.changed());
     setInterval(() => this.refresh(), REFRESH_MS);
@@ -97,7 +97,7 @@ export class Feed {
 
   /** @param {Pane} pane @param {Series} series @returns {Samples} */
   samplesOf(pane, { entry, shot, shiftNs, subscription }) {
-    const { frame, trouble = "" } = this.subscriptions.get(subscription) ?? {};
+    const { frame, problem = "" } = this.subscriptions.get(subscription) ?? {};
     const { capture, originNs } = this.app.navigation.of(pane).timeline;
     const trace = frame?.traces.get(frame.wanted.keys?.[entry.hubKey] ?? entry.hubKey);
     const captureNs = capture && !shot ? frame?.wanted.captureNs : undefined;
@@ -107,7 +107,7 @@ export class Feed {
     const reason = trace?.seams.length
       ? `${trace.seams.length + 1} runs overlap`
       : "raw samples have expired";
-    const note = trouble || (isCoarse ? reason : "");
+    const note = problem || (isCoarse ? reason : "");
     return { trace, shiftNs: captureNs ? captureNs - originNs : shiftNs, note };
   }
 
@@ -135,7 +135,7 @@ export class Feed {
         if (signals.includes(series.key)) continue;
         signals.push(series.key);
         wanted.keys = { ...wanted.keys, [series.entry.hubKey]: series.key };
-        wanted.fields.n &&= Math.min(wanted.fields.n, Math.floor(this.#mostPoints / signals.length));
+        wanted.fields.n &&= Math.min(wanted.fields.n, Math.floor(this.#maxPoints / signals.length));
       }
     }
     if (this.listed.length)
@@ -199,14 +199,14 @@ class Subscriptions {
       const each = this.#all.get(id);
       if (!each?.sent || each.sent.reqId !== reqId) return;
       each.frame = { wanted: each.sent.wanted, startNs: BigInt(startNs), stopNs: BigInt(stopNs), traces };
-      [each.trouble, each.sent.dueMs] = [undefined, 0];
+      [each.problem, each.sent.dueMs] = [undefined, 0];
       received(each.frame);
       this.#send(id, each);
     });
     connection.on("error", ({ reqId, message, problem }) => {
       for (const each of this.#all.values()) {
         if (!each.sent || each.sent.reqId !== reqId) continue;
-        [each.frame, each.trouble] = [undefined, problem ?? message];
+        [each.frame, each.problem] = [undefined, problem ?? message];
         Object.assign(each.sent, { text: "", dueMs: performance.now() + RETRY_MS });
         received();
       }
@@ -227,7 +227,7 @@ class Subscriptions {
     }
     for (const [id, wanted] of allWanted) {
       const each = this.#all.get(id) ?? { wanted };
-      if (each.trouble && each.sent && toJson(wanted) !== toJson(each.wanted)) each.sent.dueMs = 0;
+      if (each.problem && each.sent && toJson(wanted) !== toJson(each.wanted)) each.sent.dueMs = 0;
       each.wanted = wanted;
       this.#all.set(id, each);
       this.#send(id, each);

@@ -13,7 +13,7 @@ const ABSENT_POLL_MS = 5000;
 const RELIST_MS = 5000;
 /** Before a recording's name, wherever a shot's name may stand. */
 export const RECORDING_PREFIX = "recordings/";
-const MAX_TOLD_NOTES = 2;
+const MAX_SHOWN_NOTES = 2;
 
 /**
  * The recorder's state, its shots and its recordings. The hub sends none of them unasked, so they are polled.
@@ -114,7 +114,7 @@ export function isUnderWay(recording) {
 }
 
 /** @param {Message} recording One that has ended. */
-export function isShort({ state, notes }) {
+export function isIncomplete({ state, notes }) {
   return state === "failed" || notes.length > 0;
 }
 
@@ -146,8 +146,9 @@ export function verdictText({ name, state, notes }) {
  */
 export function outcomeText(recording, before) {
   const { name, state, notes, startNs, stopNs } = recording;
-  const more = notes.length > MAX_TOLD_NOTES ? [`and ${countText(notes.length - MAX_TOLD_NOTES)} more`] : [];
-  const lacks = [...notes.slice(0, MAX_TOLD_NOTES), ...more].join("; ");
+  const more =
+    notes.length > MAX_SHOWN_NOTES ? [`and ${countText(notes.length - MAX_SHOWN_NOTES)} more`] : [];
+  const lacks = [...notes.slice(0, MAX_SHOWN_NOTES), ...more].join("; ");
   if (state === "failed") return printable(`Recording ${name} failed: ${lacks}`);
   const plannedNs = before?.id === recording.id && before?.stopNs ? BigInt(before.stopNs) : 0n;
   const isEarly = stopNs && plannedNs - BigInt(stopNs) > SECOND_NS;

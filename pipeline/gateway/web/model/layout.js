@@ -71,7 +71,7 @@ export function setKind(pane, kind) {
  * Times and cycle counters are shown only if there is nothing else.
  * @param {Entry[]} entries
  */
-export function firstLayout(entries, mostColumns = 1) {
+export function firstLayout(entries, maxColumns = 1) {
   const values = entries.filter((entry) => !entry.info.isTime);
   const measured = values.filter(({ info }) => !(info.dtype.includes("int") && TIMER_NAME.test(info.name)));
   const shown = [measured, values].find((each) => each.length) ?? entries;
@@ -86,7 +86,7 @@ export function firstLayout(entries, mostColumns = 1) {
     if (fits && shown.length > MAX_FIRST_ROWS) last.push(entry);
     else groups.push([entry]);
   }
-  const count = Math.min(groups.length, MAX_FIRST_ROWS * mostColumns) || 1;
+  const count = Math.min(groups.length, MAX_FIRST_ROWS * maxColumns) || 1;
   const columns = Math.ceil(count / MAX_FIRST_ROWS);
   /** @type {Layout} */
   const layout = { columns, panes: Array.from({ length: Math.ceil(count / columns) * columns }, newPane) };

@@ -89,18 +89,18 @@ export function roundStep(least) {
 
 /**
  * `base` is what to add to each label, where whole values would have too many digits.
- * @param {Scale} scale @param {string} unit @param {number} mostLabels
+ * @param {Scale} scale @param {string} unit @param {number} maxLabels
  * @param {boolean} isInteger Whether its traces have no values between whole numbers.
  * @returns {{ marks: Mark[], base: string }}
  */
-export function valueMarks(scale, unit, mostLabels, isInteger) {
-  const leastStep = isInteger && Math.floor(scale.high) > Math.ceil(scale.low) ? 1 : 0;
-  const most = clamp(Math.floor(mostLabels), 2, 10);
+export function valueMarks(scale, unit, maxLabels, isInteger) {
+  const minStep = isInteger && Math.floor(scale.high) > Math.ceil(scale.low) ? 1 : 0;
+  const most = clamp(Math.floor(maxLabels), 2, 10);
   let step = halfSpan(scale) / (DIVISIONS / 2);
   let values = Array.from({ length: DIVISIONS + 1 }, (_, at) => valueAt(scale, at / DIVISIONS));
   // At least two, or there would be no telling the scale.
   for (let count = most; !scale.isDivided && (count === most || values.length < 2); count++) {
-    step = Math.max(roundStep(halfSpan(scale) / (count / 2)), leastStep);
+    step = Math.max(roundStep(halfSpan(scale) / (count / 2)), minStep);
     const first = Math.ceil(scale.low / step);
     values = Array.from(
       { length: Math.floor(scale.high / step) - first + 1 },

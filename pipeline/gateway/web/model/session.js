@@ -160,9 +160,9 @@ const isInstant = (value) => isText(value) && /^\d{1,19}$/.test(value) && Number
 /** @type {(lowest: number, highest: number) => Check} */
 const between = (lowest, highest) => (value) =>
   typeof value === "number" && lowest <= value && value <= highest;
-/** @type {(check: Check, fewest: number, most: number) => Check} */
-const listOf = (check, fewest, most) => (value) =>
-  Array.isArray(value) && between(fewest, most)(value.length) && value.every(check);
+/** @type {(check: Check, minLength: number, maxLength: number) => Check} */
+const listOf = (check, minLength, maxLength) => (value) =>
+  Array.isArray(value) && between(minLength, maxLength)(value.length) && value.every(check);
 
 /** @type {Record<string, Check>} */
 const PLOT_CHECKS = {

@@ -91,11 +91,11 @@ export class Painter {
    * @param {string} text @param {number} x @param {number} y @param {string} colour
    * @param {number} anchor 0 puts its left end at `x`, and 1 its right.
    */
-  text(text, x, y, colour, anchor = 0, mostPx = this.width) {
-    const widthPx = Math.min(this.textWidth(text), mostPx);
+  text(text, x, y, colour, anchor = 0, maxPx = this.width) {
+    const widthPx = Math.min(this.textWidth(text), maxPx);
     this.context.fillStyle = colour;
     const left = Math.max(Math.min(x - anchor * widthPx, this.width - widthPx), 0);
-    this.context.fillText(text, Math.round(left), Math.round(y), Math.max(mostPx, 1));
+    this.context.fillText(text, Math.round(left), Math.round(y), Math.max(maxPx, 1));
   }
 
   /** Dim text that stays legible over a trace. @param {string} text @param {number} x @param {number} y @param {number} anchor */

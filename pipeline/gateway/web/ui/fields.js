@@ -6,7 +6,7 @@ import { typedText } from "../model/units.js";
 import { el, rebuild, setText } from "./dom.js";
 import { attempt } from "./popups.js";
 
-const MARGIN_PX = 4;
+const NOTE_MARGIN_PX = 4;
 const fieldNote = el("p", { id: "field-note", hidden: true });
 /** @type {HTMLElement | null} */
 let notedControl = null;
@@ -265,8 +265,8 @@ function placeFieldNote() {
   if (!notedControl?.getClientRects().length) return hideFieldNote();
   const { left, top, bottom } = notedControl.getBoundingClientRect();
   const { offsetWidth, offsetHeight } = fieldNote;
-  const fitsBelow = bottom + offsetHeight + MARGIN_PX < innerHeight;
-  fieldNote.style.left = `${Math.max(Math.min(left, innerWidth - offsetWidth - MARGIN_PX), 0)}px`;
-  fieldNote.style.top = `${fitsBelow ? bottom + MARGIN_PX : top - offsetHeight - MARGIN_PX}px`;
+  const fitsBelow = bottom + offsetHeight + NOTE_MARGIN_PX < innerHeight;
+  fieldNote.style.left = `${Math.max(Math.min(left, innerWidth - offsetWidth - NOTE_MARGIN_PX), 0)}px`;
+  fieldNote.style.top = `${fitsBelow ? bottom + NOTE_MARGIN_PX : top - offsetHeight - NOTE_MARGIN_PX}px`;
   noteFrame = requestAnimationFrame(placeFieldNote);
 }

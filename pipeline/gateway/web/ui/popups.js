@@ -12,7 +12,7 @@ const TOAST_MS = { info: 5000, error: 12000 };
 const MAX_TOASTS = 3;
 /** @type {Map<string, HTMLElement>} */
 const banners = new Map();
-const MARGIN_PX = 4;
+const MENU_MARGIN_PX = 4;
 
 /**
  * @typedef {object} Banner
@@ -115,8 +115,8 @@ export function openMenu(from, items) {
   document.body.append(menu);
   menu.showModal();
   const box = from instanceof HTMLElement ? from.getBoundingClientRect() : new DOMRect(from.x, from.y);
-  const fitsBelow = box.bottom + menu.offsetHeight + MARGIN_PX < innerHeight;
-  menu.style.left = `${Math.max(Math.min(box.left, innerWidth - menu.offsetWidth - MARGIN_PX), 0)}px`;
+  const fitsBelow = box.bottom + menu.offsetHeight + MENU_MARGIN_PX < innerHeight;
+  menu.style.left = `${Math.max(Math.min(box.left, innerWidth - menu.offsetWidth - MENU_MARGIN_PX), 0)}px`;
   menu.style.top = `${Math.max(fitsBelow ? box.bottom + 2 : box.top - menu.offsetHeight - 2, 0)}px`;
 }
 

@@ -7,8 +7,8 @@
 
 import {
   extentText,
+  isIncomplete,
   isRecording,
-  isShort,
   isUnderWay,
   outcomeText,
   progressText,
@@ -31,7 +31,7 @@ import { actionButton, attempt, formRow, hint, openDialog, openMenu, setBanner, 
 
 const MAX_ROWS = 200;
 
-/** @param {App} app */
+/** Record, Keep and Keep all, beside the trigger's buttons. @param {App} app */
 export function addRecorderBar(app) {
   const { recorder, triggers, navigation } = app;
   recorder.onEnded = (recording, before) => announce(app, recording, before);
@@ -66,7 +66,7 @@ export function addRecorderBar(app) {
     if (!recording) return;
     setText(badge, recorder.state ? progressText(recording) : "REC: the recorder is not answering");
     setText(verdict, verdictText(recording));
-    verdict.className = isShort(recording) ? "warning" : "";
+    verdict.className = isIncomplete(recording) ? "warning" : "";
     verdict.title = outcomeText(recording);
     badge.title = [recording.name, ...recording.notes].map(printable).join("\n");
   });
@@ -86,7 +86,7 @@ function toggleButton(text, act, title) {
  */
 function announce(app, recording, before) {
   const text = outcomeText(recording, before);
-  if (!isShort(recording)) return toast(text);
+  if (!isIncomplete(recording)) return toast(text);
   const id = "recording"; // Only the latest, since a script may make hundreds. The list marks them all.
   const actions = { "Details…": () => showRecording(app, recording), Dismiss: () => setBanner(id, null) };
   setBanner(id, { text, tone: "warning", actions });
@@ -128,7 +128,7 @@ function askToRecord(app) {
   });
 }
 
-/** @param {App} app @param {Panel} panel @param {HTMLInputElement} filter */
+/** Beneath the shots, and under their filter. @param {App} app @param {Panel} panel @param {HTMLInputElement} filter */
 export function addRecordingList(app, panel, filter) {
   const { recorder, overlays, navigation } = app;
   const [heading, list] = [el("h3"), el("div", { className: "rows", id: "recordings" })];
@@ -178,7 +178,7 @@ export function showRecording(app, recording) {
   return openDialog({
     title: `Recording ${printable(name)}`,
     body: [
-      el("p", {}, isShort(recording) ? `${facts} ${verdict}` : outcomeText(recording)),
+      el("p", {}, isIncomplete(recording) ? `${facts} ${verdict}` : outcomeText(recording)),
       ...notes.map((/** @type {string} */ note) => el("p", { className: "warning" }, printable(note))),
       path && hint(printable(path)),
     ],
@@ -219,14 +219,14 @@ function recordingRow(app, recording) {
     openMenu(more, [
       { text: "Open", isDisabled, act: open },
       {
-        text: isShort(recording) ? "What it lacks…" : "Details…",
+        text: isIncomplete(recording) ? "What it lacks…" : "Details…",
         isDisabled,
         act: () => showRecording(app, recording),
       },
     ]),
   );
   const when = momentText(BigInt(startNs));
-  const marks = isShort(recording) ? (state === "failed" ? "⚠ failed" : "⚠") : "";
+  const marks = isIncomplete(recording) ? (state === "failed" ? "⚠ failed" : "⚠") : "";
   const texts = el(
     "div",
     { title: [when, ...notes].map(printable).join("\n"), ondblclick: () => attempt(open) },

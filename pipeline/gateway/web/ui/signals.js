@@ -26,7 +26,7 @@ const NUMBER_CHARACTERS = 7;
 /** @type {Record<string, string>} */
 const LAYOUT_TEXTS = {
   burst: "Samples in time",
-  vector: "A profile",
+  vector: "A vector",
   rows: "A channel in each row",
   columns: "A channel in each column",
 };
@@ -151,7 +151,7 @@ export class SignalList {
   /** @param {Entry} entry */
   #signalRow(entry) {
     const { app } = this;
-    const value = el("span", { className: "value" }, entry.isVector ? `profile [${entry.elements}]` : "");
+    const value = el("span", { className: "value" }, entry.isVector ? `vector [${entry.elements}]` : "");
     const name = el(
       "span",
       { className: entry.info.isTime ? "name dim" : "name" },
@@ -225,7 +225,7 @@ export class SignalList {
   }
 }
 
-/** @param {App} app @param {Entry} entry @returns {MenuItem[]} */
+/** For the menu of a signal, wherever it is named. @param {App} app @param {Entry} entry @returns {MenuItem[]} */
 export function signalItems(app, entry) {
   const { sourceId, name, matrix, layout, layouts } = entry.info;
   const isArray = layouts.length > 1 && !entry.index;

@@ -12,8 +12,8 @@ import { actionButton, confirmDialog, formRow, hint, menuButton, openDialog, toa
 /** @import { Message } from "../hub/connection.js" */
 /** @import { MenuItem } from "./popups.js" */
 
-const POLL_MS = 300;
-const REFRESH_MS = 500;
+const ADDED_POLL_MS = 300;
+const STATISTICS_REFRESH_MS = 500;
 /** Each figure's heading, its field in `stats`, and its unit. */
 const FIGURES = [
   ["Update rate", "rateHz", "Hz"],
@@ -144,7 +144,7 @@ export async function addSource(app) {
         added = null; // A colleague has removed it.
         await removeAdded();
       }
-      await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+      await new Promise((resolve) => setTimeout(resolve, ADDED_POLL_MS));
     }
   };
   const accept = async () => {
@@ -217,7 +217,7 @@ export async function showStatistics(app, chosenId) {
     ]);
   }
   refresh();
-  const timer = setInterval(refresh, REFRESH_MS);
+  const timer = setInterval(refresh, STATISTICS_REFRESH_MS);
   const parts = [
     el("div", { className: "statistics" }, table),
     el("div", { className: "bar" }, labelled("Details of", chooser.control)),
@@ -249,12 +249,12 @@ function listing(title, texts) {
   return el("div", {}, el("h3", {}, title), ...items);
 }
 
-/** @param {number[]} counts @param {number} leastMs @param {number} mostMs */
-function histogram(counts, leastMs, mostMs) {
+/** @param {number[]} counts @param {number} minMs @param {number} maxMs */
+function histogram(counts, minMs, maxMs) {
   const highest = Math.max(...counts, 0);
   if (!highest) return [el("p", { className: "dim" }, "No cycles yet")];
   const edge = (/** @type {number} */ bin) =>
-    quantityText(leastMs + ((mostMs - leastMs) * bin) / counts.length, "ms", 4);
+    quantityText(minMs + ((maxMs - minMs) * bin) / counts.length, "ms", 4);
   const bars = counts.map((count, bin) => {
     const bar = el("div", { title: `${edge(bin)} to ${edge(bin + 1)}: ${countText(count, "cycle")}` });
     // A single late cycle is what one looks here for.
