@@ -13,7 +13,7 @@ import numpy as np
 
 from bench.hub import wait_for
 from pipeline.client.local import LocalHub
-from pipeline.producer.route import UDP_SEGMENT
+from pipeline.producer.server import UDP_SEGMENT
 from pipeline.wire import udps
 
 RATE_HZ = 1e6

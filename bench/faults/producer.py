@@ -14,9 +14,8 @@ from functools import partial
 import numpy as np
 
 from bench.faults.ledger import STEP_NS, UPDATE_NS, UPDATE_SAMPLES, Ledger
-from pipeline.producer.encoding import Encoder
-from pipeline.producer.route import UDP_SEGMENT
-from pipeline.producer.signals import Signal
+from pipeline.producer.server import UDP_SEGMENT
+from pipeline.producer.signals import Encoder, Signal
 from pipeline.wire import udps
 from pipeline.wire.udps import PacketType, PublishMode
 

@@ -18,7 +18,7 @@ from pipeline.errors import PipelineError
 from pipeline.text import printable
 
 if TYPE_CHECKING:
-    from pipeline.producer.replay.track import Contents
+    from pipeline.producer.replay.streams import Contents
 
 
 def _within(lowest: float, highest: float) -> Callable[[float | None], float | None]:
@@ -83,25 +83,25 @@ def replay(
 ) -> None:
     """Serve a file as a UDPS source."""
     from pipeline.producer.replay.files import naming, read_file
-    from pipeline.producer.replay.player import Player, Playing
-    from pipeline.producer.replay.track import Reading
+    from pipeline.producer.replay.player import Player, PlayOptions
+    from pipeline.producer.replay.streams import ReadOptions
     from pipeline.runtime.process import run_process
 
     if rate and (time or time_unit):
         raise PipelineError("--rate stands in for a time signal; leave out --time and --time-unit, or --rate")
-    reading = Reading(
+    options = ReadOptions(
         time, time_unit, rate, decimal, channels, source, tuple(signal or ()), split, date_order
     )
     with naming(file):
-        contents = read_file(file, reading)
-    playing = Playing(speed, loop, None if max_gap is None else round(max_gap * 1e9))
+        contents = read_file(file, options)
+    play_options = PlayOptions(speed, loop, None if max_gap is None else round(max_gap * 1e9))
     network = {"multicast_group": multicast, "data_port": data_port, "interface": iface}
 
     def work(stopping: threading.Event) -> None:
         try:
             with (
                 naming(file),
-                Player(contents.tracks, playing, stopping, host=host, port=port, **network) as player,
+                Player(contents.streams, play_options, stopping, host=host, port=port, **network) as player,
             ):
                 _announce(file, contents, [f"{host}:{each}" for each in player.ports], wait)
                 if not wait or player.wait_for_clients():
@@ -119,19 +119,21 @@ def _plain(number: float) -> str:
 
 
 def _announce(file: Path, contents: Contents, addresses: list[str], waits: bool) -> None:
-    from pipeline.producer.replay.choice import listed
+    from pipeline.producer.replay.streams import listed
 
     for note in contents.notes:
         print(f"Note: {printable(note)}", file=sys.stderr)
     words = ["streamhub", "up"]
-    for number, (track, address) in enumerate(zip(contents.tracks, addresses, strict=True)):
+    for number, (stream, address) in enumerate(zip(contents.streams, addresses, strict=True)):
         pace = ""
-        if track.period_ns:
-            pace = f", {_plain(1e9 / track.period_ns)} rows a second for {_plain(track.duration_ns / 1e9)} s"
-        names = listed(signal.name for signal in track.signals)
+        if stream.period_ns:
+            pace = (
+                f", {_plain(1e9 / stream.period_ns)} rows a second for {_plain(stream.duration_ns / 1e9)} s"
+            )
+        names = listed(signal.name for signal in stream.signals)
         print(printable(f"Replaying {file} on {address} ({names}{pace})."))
-        turn = sum(other.label == track.label for other in contents.tracks[: number + 1])
-        words += ["--source", f"{track.label}{f'-{turn}' * (turn > 1)}={address}"]
+        turn = sum(other.label == stream.label for other in contents.streams[: number + 1])
+        words += ["--source", f"{stream.label}{f'-{turn}' * (turn > 1)}={address}"]
     if waits:
         each = " on each port" * (len(addresses) > 1)
         print(printable(f"Waiting for a client{each}, such as: {shlex.join(words)}"))

@@ -14,9 +14,8 @@ import numpy as np
 from pipeline.debug.loop import Loop
 from pipeline.debug.traces import Entry, Group, TraceSet
 from pipeline.debug.variables import TIME_SIGNAL
-from pipeline.producer.audience import Audience
-from pipeline.producer.encoding import ACCUMULATE_PREFIX, Encoder
-from pipeline.producer.signals import Signal
+from pipeline.producer.server import UdpsServer
+from pipeline.producer.signals import ACCUMULATE_PREFIX, Encoder, Signal
 from pipeline.wire import udps
 from pipeline.wire.udps import DEFAULT_DATAGRAM_BYTES, MAX_DATAGRAM_BYTES, PacketType, PublishMode
 
@@ -38,12 +37,12 @@ class Sender:
     def __init__(self, loop: Loop, udp: socket.socket) -> None:
         self._loop = loop
         idle_config = _config_datagrams([], 0, DEFAULT_DATAGRAM_BYTES)  # A receiver always gets an answer.
-        self._audience = Audience(udp, idle_config, group=None, timeout_s=30.0, max_clients=16)
+        self._server = UdpsServer(udp, idle_config, group=None, timeout_s=30.0, max_clients=16)
         # Each send gives up the interpreter, which a busy loop takes 5 ms to give back. So few are best.
         is_local = IPv4Address(udp.getsockname()[0]).is_loopback
         datagram_bytes = MAX_DATAGRAM_BYTES if is_local else DEFAULT_DATAGRAM_BYTES
-        publish = partial(self._audience.publish, more=True)  # Each round ends with a flush.
-        self._updates = _Updates(self._audience.announce, publish, datagram_bytes)
+        publish = partial(self._server.publish, more=True)  # Each round ends with a flush.
+        self._updates = _Updates(self._server.announce, publish, datagram_bytes)
         self._misfit, self._reported_drops = "", 0
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="debug-traces", daemon=True)
@@ -55,12 +54,12 @@ class Sender:
 
     @property
     def receivers(self) -> int:
-        return len(self._audience.addresses())
+        return len(self._server.addresses())
 
     def close(self) -> None:
         self._stopping.set()
         self._thread.join()
-        self._audience.close()
+        self._server.close()
 
     def _run(self) -> None:
         while not self._stopping.wait(TRACING_PERIOD_S if self._loop.traces.groups else IDLE_PERIOD_S):
@@ -78,7 +77,7 @@ class Sender:
             self._updates.change(traces)
             if is_stopped:
                 self._updates.flush()
-        self._audience.flush()
+        self._server.flush()
         if loop.buffer.misfit != self._misfit:
             self._misfit = loop.buffer.misfit
             logger.warning("traces are dropped while %s", self._misfit)

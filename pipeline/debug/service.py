@@ -20,9 +20,8 @@ from pipeline.debug.sender import Sender
 from pipeline.debug.traces import TraceBuffer, TraceSet
 from pipeline.debug.variables import Registry, Variable
 from pipeline.errors import PipelineError
-from pipeline.producer import sockets
-from pipeline.producer.encoding import Encoder
-from pipeline.producer.signals import Signal, is_whole
+from pipeline.producer.server import bind_udp
+from pipeline.producer.signals import Encoder, Signal, is_whole
 from pipeline.runtime.users import group_id, is_loopback, local_user
 from pipeline.wire.udps import PublishMode
 
@@ -165,7 +164,7 @@ class DebugService:
         with ExitStack() as stack:
             commands = stack.enter_context(server.listen(self._host, port))
             port = commands.getsockname()[1]
-            traces = stack.enter_context(sockets.listen(self._host, port + TRACE_PORT_OFFSET))
+            traces = stack.enter_context(bind_udp(self._host, port + TRACE_PORT_OFFSET))
             log = server.listen(self._host, port + LOG_PORT_OFFSET)
             stack.pop_all()
         return commands, traces, log

@@ -13,7 +13,7 @@ import numpy as np
 
 from pipeline.debug.variables import Variable
 from pipeline.errors import PipelineError
-from pipeline.producer.encoding import STRUCT_CODES
+from pipeline.producer.signals import STRUCT_CODES
 
 MAX_ELEMENTS = 4000
 """Each is a signal to a hub, which takes 4,096 of them, time signals included."""

@@ -1,20 +1,21 @@
-"""Streams a simulated tokamak in real time."""
+"""Streams a simulated tokamak in real time, over a network that may lose and reorder its updates."""
 
 from __future__ import annotations
 
 import logging
 import math
+import random
 import threading
 import time
-from collections.abc import Callable, Iterator
-from typing import Annotated, Literal
+from collections.abc import Callable, Iterable, Iterator
+from typing import Annotated, Any, Literal
 
 from numpy.typing import ArrayLike
 from pydantic import Field
 
 from pipeline.producer.discharge import MS_NS, Diagnostics, Probes
-from pipeline.producer.faults import FaultyStreamer
 from pipeline.producer.signals import Signal
+from pipeline.producer.streamer import Streamer
 from pipeline.runtime.validation import Model
 from pipeline.wire.udps import DEFAULT_PORT
 
@@ -57,7 +58,7 @@ class SimulationSettings(Model):
     interface: str | None = None
 
 
-class Machine:
+class Simulation:
     """The signals of a simulation, and the cycles of each update. It reads no clock."""
 
     def __init__(self, settings: SimulationSettings) -> None:
@@ -126,16 +127,16 @@ def simulate(
     settings: SimulationSettings, stopping: threading.Event, on_ready: Callable[[int], None]
 ) -> None:
     """Stream until `stopping` is set or the duration is over. `on_ready` gets the port once it is open."""
-    machine = Machine(settings)
+    simulation = Simulation(settings)
     with FaultyStreamer(
-        machine.signals,
+        simulation.signals,
         loss=settings.loss,
         reorder=settings.reorder,
         seed=settings.seed,
         host=settings.host,
         port=settings.port,
         mode="strict" if settings.stream == "magnetics" else "accumulate",
-        cycles=machine.cycles,
+        cycles=simulation.cycles,
         multicast_group=settings.multicast_group,
         data_port=settings.data_port,
         interface=settings.interface,
@@ -145,9 +146,9 @@ def simulate(
         now_ns = time.time_ns()
         origin_ns = now_ns - now_ns % MS_NS
         started_s = time.monotonic() - (now_ns - origin_ns) / 1e9
-        period_s = machine.update_s / (1 + settings.drift_ppm / 1e6)
+        period_s = simulation.update_s / (1 + settings.drift_ppm / 1e6)
         for index in _paced(started_s, period_s, settings.duration_s or math.inf, stopping):
-            for time_ns, values in machine.update(index, origin_ns):
+            for time_ns, values in simulation.update(index, origin_ns):
                 streamer.send(values, time_ns=time_ns, more=True)
             # Updates wait for each other only while we are behind, and the next one is due as well.
             if time.monotonic() < started_s + (index + 2) * period_s:
@@ -167,3 +168,37 @@ def _paced(started_s: float, period_s: float, duration_s: float, stopping: threa
         else:
             yield index
             index += 1
+
+
+class FaultyStreamer(Streamer):
+    """A Streamer behind a bad network.
+
+    `loss` and `reorder` are shares of the updates, not of datagrams, so they match what a hub counts.
+    """
+
+    def __init__(self, signals: Iterable[Signal], *, loss: float, reorder: float, seed: int, **options: Any):
+        super().__init__(signals, **options)
+        self._loss = loss
+        self._reorder = reorder
+        self._dice = random.Random(seed)
+        self._late: list[bytes] = []
+
+    def close(self) -> None:
+        late = self._take_late()
+        if late:
+            super()._publish(late)
+        self._reorder = 0.0  # Nothing follows the last update, so it cannot be held back.
+        super().close()
+
+    def _publish(self, datagrams: list[bytes]) -> None:
+        if self._dice.random() < self._loss:
+            del datagrams[self._dice.randrange(len(datagrams))]
+        if not self._late and self._dice.random() < self._reorder:
+            self._dice.shuffle(datagrams)
+            self._late = datagrams
+        else:
+            super()._publish(datagrams + self._take_late())
+
+    def _take_late(self) -> list[bytes]:
+        late, self._late = self._late, []
+        return late

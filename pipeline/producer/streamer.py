@@ -10,14 +10,10 @@ from typing import Literal, Self
 from numpy.typing import ArrayLike
 
 from pipeline.errors import PipelineError
-from pipeline.producer import sockets
-from pipeline.producer.audience import Audience
-from pipeline.producer.encoding import Cycle, Encoder
-from pipeline.producer.signals import Signal, is_real, is_whole
+from pipeline.producer.server import Address, UdpsServer, aim_at_group, bind_udp
+from pipeline.producer.signals import Cycle, Encoder, Signal, is_real, is_whole
 from pipeline.wire import udps
 from pipeline.wire.udps import PacketType, PublishMode
-
-__all__ = ["Signal", "Streamer"]
 
 _MODES = {mode.name.lower(): mode for mode in PublishMode}
 
@@ -84,16 +80,14 @@ class Streamer:
         self._batch_hrt_ns = 0
         self._encoder, config = self._prepare(signals)
 
-        udp = sockets.listen(host, port)
+        udp = bind_udp(host, port)
         try:
-            group = (
-                sockets.aim_at_group(udp, multicast_group, data_port, interface) if multicast_group else None
-            )
+            group = aim_at_group(udp, multicast_group, data_port, interface) if multicast_group else None
         except PipelineError:
             udp.close()
             raise
-        self._address: sockets.Address = udp.getsockname()
-        self._audience = Audience(
+        self._address: Address = udp.getsockname()
+        self._server = UdpsServer(
             udp, config, group=group, timeout_s=client_timeout_s, max_clients=max_clients
         )
 
@@ -105,11 +99,12 @@ class Streamer:
     @property
     def clients(self) -> list[tuple[str, int]]:
         """The host and port of each connected client, oldest first."""
-        return self._audience.addresses()
+        return self._server.addresses()
 
     def wait_for_client(self, timeout_s: float | None = None) -> tuple[str, int]:
         """Wait until there is a client, and return the newest. Raises `PipelineError` if none comes."""
-        if client := self._audience.wait_for_client(timeout_s):
+        client = self._server.wait_for_client(timeout_s)
+        if client:
             return client
         self._require_open()
         host, port = self._address
@@ -141,7 +136,7 @@ class Streamer:
             if len(self._batch) == self._cycles_per_update:
                 self._send_batch()
             if had_more and not more:
-                self._audience.flush()
+                self._server.flush()
 
     def flush(self) -> None:
         """Send the cycles accumulated so far, without waiting for a full update."""
@@ -149,7 +144,7 @@ class Streamer:
             self._require_open()
             self._has_more = False
             self._send_batch()
-            self._audience.flush()
+            self._server.flush()
 
     def reconfigure(self, signals: Iterable[Signal]) -> None:
         """Flush, then change the signals and tell every client. A refused list changes nothing."""
@@ -158,7 +153,7 @@ class Streamer:
             encoder, config = self._prepare(signals)
             self._send_batch()
             self._encoder = encoder
-            self._audience.announce(config)
+            self._server.announce(config)
 
     def close(self) -> None:
         """Flush, and free the port. Closing again does nothing."""
@@ -168,7 +163,7 @@ class Streamer:
                 try:
                     self._send_batch()
                 finally:
-                    self._audience.close()
+                    self._server.close()
 
     def __enter__(self) -> Self:
         return self
@@ -207,7 +202,7 @@ class Streamer:
 
     def _publish(self, datagrams: list[bytes]) -> None:
         """Send one update. The simulator overrides this to act as a bad network."""
-        self._audience.publish(datagrams, more=self._has_more)
+        self._server.publish(datagrams, more=self._has_more)
 
 
 def _require_whole(name: str, value: object, lowest: int, highest: int) -> None:

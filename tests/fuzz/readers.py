@@ -11,8 +11,8 @@ from pipeline.control.sources_file import read_sources_file, write_sources_file
 from pipeline.errors import PipelineError
 from pipeline.ingest.stock import Stock
 from pipeline.producer.replay.files import read_file
-from pipeline.producer.replay.track import Reading
-from pipeline.producer.replay.updates import Cutter
+from pipeline.producer.replay.streams import ReadOptions
+from pipeline.producer.replay.updates import UpdateCutter
 from pipeline.protocol.marte_sources import marte_sources
 from pipeline.protocol.settings import HubSettings
 from pipeline.viewer.session.files import SessionFile
@@ -94,8 +94,8 @@ def read_session(path):
 
 
 def read_for_replay(path):
-    for track in read_file(path, Reading()).tracks:
-        assert all(update.rows > 0 for update in islice(Cutter(track, 1.0, None).updates(0), 100))
+    for stream in read_file(path, ReadOptions()).streams:
+        assert all(update.rows > 0 for update in islice(UpdateCutter(stream, 1.0, None).updates(0), 100))
 
 
 READERS = {

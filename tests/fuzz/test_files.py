@@ -7,8 +7,8 @@ import pytest
 
 from pipeline.errors import PipelineError
 from pipeline.producer.replay.files import read_file
-from pipeline.producer.replay.track import Reading
-from pipeline.producer.replay.updates import Cutter
+from pipeline.producer.replay.streams import ReadOptions
+from pipeline.producer.replay.updates import UpdateCutter
 from tests.fuzz.mutation import mutated, rounds
 from tests.fuzz.readers import READERS, read_application_cfg, read_for_replay
 from tests.support import marte
@@ -37,8 +37,8 @@ def test_a_damaged_file_is_read_or_refused_in_one_line(kind, tmp_path):
 
 def test_rows_that_lie_decades_apart_are_replayed(tmp_path):
     (path := tmp_path / "file").write_text("time_s,a\n0,1\n2147483648,2\n")
-    (track,) = read_file(path, Reading()).tracks
-    assert [update.last_ns for update in Cutter(track, 1.0, None).updates(1)] == [1, 2**31 * 10**9 + 1]
+    (stream,) = read_file(path, ReadOptions()).streams
+    assert [update.last_ns for update in UpdateCutter(stream, 1.0, None).updates(1)] == [1, 2**31 * 10**9 + 1]
 
 
 @pytest.mark.parametrize(

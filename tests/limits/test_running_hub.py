@@ -8,7 +8,7 @@ import pytest
 from websockets.exceptions import InvalidStatus
 
 import pipeline
-from pipeline.producer.replay.outlet import _backlogs_bytes
+from pipeline.producer.replay.player import _backlogs_bytes
 from pipeline.wire.udps import MAX_DATAGRAM_BYTES, PacketType, fragment
 from tests.ingest.packets import MS, Format, signal
 from tests.ingest.peer import Peer

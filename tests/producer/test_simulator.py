@@ -12,7 +12,7 @@ import pytest
 
 from pipeline import PipelineError, Signal
 from pipeline.cli.simulate import simulate as simulate_command
-from pipeline.producer.simulator import MAX_LAG_S, Machine, SimulationSettings, simulate
+from pipeline.producer.simulator import MAX_LAG_S, Simulation, SimulationSettings, simulate
 from tests.producer.listener import Listener
 
 SLOW = ["Ip", "Vloop", "Density", "Te0", "Status", "CoilTemp", "Shot", "TeProfile"]
@@ -50,7 +50,7 @@ def test_each_stream_is_continuous(listen, name, signals, mode):
 @pytest.mark.parametrize("stream", ["all", "magnetics"])
 @pytest.mark.parametrize("layout", ["rows", "columns"])
 def test_the_matrix_holds_the_probes(stream, layout):
-    apart, together = (Machine(SimulationSettings(stream=stream, matrix=each)) for each in (None, layout))
+    apart, together = (Simulation(SimulationSettings(stream=stream, matrix=each)) for each in (None, layout))
     (matrix,) = (each for each in together.signals if each.name.startswith("Mirnov"))
     for (_, probes), (_, values) in zip(apart.update(3, 0), together.update(3, 0), strict=True):
         expected = np.stack([probes[name] for name in FAST[:4]], axis=int(layout == "columns"))
@@ -59,11 +59,11 @@ def test_the_matrix_holds_the_probes(stream, layout):
 
 
 def test_an_awkward_rate_does_not_drift():
-    machine = Machine(SimulationSettings(rate_hz=44_100, signals=2))
-    a_day = round(86_400 / machine.update_s)
-    _, values = next(machine.update(a_day, 0))
+    simulation = Simulation(SimulationSettings(rate_hz=44_100, signals=2))
+    a_day = round(86_400 / simulation.update_s)
+    _, values = next(simulation.update(a_day, 0))
     assert [name for name in values if name.startswith("Mirnov")] == ["Mirnov1", "Mirnov2"]
-    samples = a_day * machine.cycles * len(values["Mirnov1"])
+    samples = a_day * simulation.cycles * len(values["Mirnov1"])
     assert abs(values["Time"] - samples * 10**9 // 44_100) <= 1
 
 

@@ -1,4 +1,4 @@
-"""Tells what kind of file it is by what is in it, and hands it to that reader."""
+"""Tell what kind of file it is by what is in it, and hand it to the reader of that kind."""
 
 from __future__ import annotations
 
@@ -7,12 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pipeline.errors import PipelineError
-from pipeline.producer.replay import filewriter_files, text
-from pipeline.producer.replay.csv_long import read_long
-from pipeline.producer.replay.csv_wide import read_wide
-from pipeline.producer.replay.npy import read_npy
-from pipeline.producer.replay.sheet import open_sheet
-from pipeline.producer.replay.track import Contents, Reading
+from pipeline.producer.replay.csv_files import read_csv
+from pipeline.producer.replay.csv_table import TextFile
+from pipeline.producer.replay.record_files import read_filewriter_binary, read_filewriter_csv, read_npy
+from pipeline.producer.replay.streams import Contents, ReadOptions
 from pipeline.wire import filewriter
 
 _OTHER_KINDS = {
@@ -24,12 +22,12 @@ _OTHER_KINDS = {
 }
 
 
-def read_file(path: Path, reading: Reading) -> Contents:
+def read_file(path: Path, options: ReadOptions) -> Contents:
     if path.is_dir():
         from pipeline.producer.replay.recording import read_recording  # It alone needs numba.
 
-        return read_recording(path, reading)
-    if reading.source is not None:
+        return read_recording(path, options)
+    if options.source is not None:
         raise PipelineError("only a recording has sources; choose with --signal")
     if path.exists() and not path.is_file():
         raise PipelineError("it is not a plain file; save it as one")
@@ -41,15 +39,11 @@ def read_file(path: Path, reading: Reading) -> Contents:
         if start.startswith(magic):
             raise PipelineError(f"it is {kind}")
     if start.startswith(b"\x93NUMPY"):
-        return read_npy(path, reading)
+        return read_npy(path, options)
     if filewriter.is_binary_header(start):
-        return filewriter_files.read_binary(path, reading)
-    if text.encoding_of(path) is None:
-        raise PipelineError("it is not a FileWriter file, a CSV, an .npy or a recording")
-    if filewriter_files.has_csv_header(path):
-        return filewriter_files.read_csv(path, reading)
-    sheet = open_sheet(path, reading)
-    return read_long(sheet, reading) if sheet.is_long else read_wide(sheet, reading)
+        return read_filewriter_binary(path, options)
+    text = TextFile(path)
+    return read_filewriter_csv(text, options) or read_csv(text, options)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.errors import PipelineError
-from pipeline.producer.replay.choice import listed
+from pipeline.producer.replay.streams import listed
 
 S_NS = 10**9
 NS_PER_UNIT = {"ns": 1, "us": 10**3, "ms": 10**6, "s": S_NS, "min": 60 * S_NS, "h": 3600 * S_NS}
@@ -109,7 +109,8 @@ def unit_of_record(name: str, first: NDArray[Any], notes: list[str], *, is_marte
 
 def unit_of_numbers(name: str, numbers: NDArray[np.float64], notes: list[str]) -> str:
     """Seconds, unless their size shows that they are a Unix time or a spreadsheet's dates."""
-    if (unit := _unix_unit(numbers)) not in ("", "s"):
+    unit = _unix_unit(numbers)
+    if unit not in ("", "s"):
         return _noted(name, unit, " of Unix time", notes)
     if are_in_serial_range(numbers) and _are_days(name, numbers):
         return _noted(name, "d", ", as a spreadsheet's dates do", notes)

@@ -6,8 +6,8 @@ import pytest
 import pipeline
 from pipeline.errors import UnknownSignalError
 from pipeline.producer.replay.files import read_file
-from pipeline.producer.replay.player import Player, Playing
-from pipeline.producer.replay.track import Reading
+from pipeline.producer.replay.player import Player, PlayOptions
+from pipeline.producer.replay.streams import ReadOptions
 from tests.support.waiting import wait_until
 
 
@@ -15,9 +15,9 @@ from tests.support.waiting import wait_until
 def serve(stack):
     """Starts a replay on free ports, and returns them."""
 
-    def start(path, playing=None, **reading):
-        stopping, tracks = threading.Event(), read_file(path, Reading(**reading)).tracks
-        player = stack.enter_context(Player(tracks, playing or Playing(), stopping, port=0))
+    def start(path, play_options=None, **options):
+        stopping, streams = threading.Event(), read_file(path, ReadOptions(**options)).streams
+        player = stack.enter_context(Player(streams, play_options or PlayOptions(), stopping, port=0))
         thread = stack.enter_context(ThreadPoolExecutor(1))
         stack.callback(thread.submit(lambda: player.wait_for_clients() and player.play()).result)
         stack.callback(stopping.set)

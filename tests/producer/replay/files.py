@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from pipeline.producer.replay.files import read_file
-from pipeline.producer.replay.track import Reading
+from pipeline.producer.replay.streams import ReadOptions
 
 SHARED = Path(__file__).parents[4] / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the real files in ../shared/data")
@@ -25,20 +25,20 @@ def write_filewriter(path, **columns):
     return path
 
 
-def whole(track):
+def whole(stream):
     """Its times from the first, and each signal's values."""
-    chunks = list(track.chunks())
-    time_ns = np.concatenate([chunk.time_ns for chunk in chunks])
+    blocks = list(stream.blocks())
+    time_ns = np.concatenate([block.time_ns for block in blocks])
     values = {
-        s.name: np.concatenate([c.values[s.name] for c in chunks]).astype(s.dtype) for s in track.signals
+        s.name: np.concatenate([c.values[s.name] for c in blocks]).astype(s.dtype) for s in stream.signals
     }
     return (time_ns - time_ns[0]).tolist(), values
 
 
-def read(path, **reading):
-    contents = read_file(path, Reading(**reading))
-    (track,) = contents.tracks
-    return (*whole(track), list(contents.notes))
+def read(path, **options):
+    contents = read_file(path, ReadOptions(**options))
+    (stream,) = contents.streams
+    return (*whole(stream), list(contents.notes))
 
 
 def assert_same_bits(got, expected):

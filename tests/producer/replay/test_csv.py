@@ -4,7 +4,7 @@ import pytest
 from pipeline import PipelineError
 from pipeline.export import csv_rows
 from pipeline.producer.replay.files import read_file
-from pipeline.producer.replay.track import Reading
+from pipeline.producer.replay.streams import ReadOptions
 from tests.producer.replay.files import assert_same_bits, read, whole
 
 CLEAN = "t [µs],Ip [kA],n\n0,1.234,7\n0.5,-0.25,8\n1000,1e-3,9\n"
@@ -36,13 +36,13 @@ def csv(tmp_path):
     ],
 )
 def test_a_spreadsheets_file_reads_like_a_clean_one(csv, text, encoding):
-    (track,) = read_file(csv(text, encoding), Reading()).tracks
-    assert [(s.name, s.unit, s.dtype) for s in track.signals] == [
+    (stream,) = read_file(csv(text, encoding), ReadOptions()).streams
+    assert [(s.name, s.unit, s.dtype) for s in stream.signals] == [
         ("t", "µs", "float64"),
         ("Ip", "kA", "float64"),
         ("n", "", "int64"),
     ]
-    times_ns, values = whole(track)
+    times_ns, values = whole(stream)
     assert times_ns == [0, 500, 1_000_000]
     assert (values["Ip"].tolist(), values["n"].tolist()) == ([1.234, -0.25, 0.001], [7, 8, 9])
 
@@ -86,7 +86,7 @@ def test_missing_values_remarks_and_indices(csv):
 
 
 @pytest.mark.parametrize(
-    ("text", "reading", "step_ns"),
+    ("text", "options", "step_ns"),
     [
         ("v,time_ms\n1,1\n2,3\n", {}, 2_000_000),
         ("T [MS],v,2\n1,1,0\n3,2,0\n", {}, 2_000_000),
@@ -131,8 +131,8 @@ def test_missing_values_remarks_and_indices(csv):
         ("CycleTime,tShot,v\n5,0.5,1\n4,0.75,2\n", {}, 250_000_000),
     ],
 )
-def test_times(csv, text, reading, step_ns):
-    times_ns, values, _ = read(csv(text), **reading)
+def test_times(csv, text, options, step_ns):
+    times_ns, values, _ = read(csv(text), **options)
     assert (times_ns, values["v"].tolist()) == ([0, step_ns], [1, 2])
 
 
@@ -198,14 +198,14 @@ def test_a_day_that_could_be_a_month_is_noted_where_it_changes_nothing(csv):
 )
 @pytest.mark.parametrize("longer", ["", "0.2,3,,\n", "0.2,3\n", ",,0.4,30\n"])
 def test_each_signal_keeps_its_own_times(csv, header, longer):
-    a, b = read_file(csv(f"{header}\n0.0,1,0.05,10\n0.1,2,0.30,20\n{longer}"), Reading()).tracks
-    (a,), (b,), is_a_longer = a.chunks(), b.chunks(), longer.startswith("0")
+    a, b = read_file(csv(f"{header}\n0.0,1,0.05,10\n0.1,2,0.30,20\n{longer}"), ReadOptions()).streams
+    (a,), (b,), is_a_longer = a.blocks(), b.blocks(), longer.startswith("0")
     assert a.time_ns.tolist() == [0, 10**8] + [2 * 10**8] * is_a_longer
     assert b.time_ns.tolist() == [5 * 10**7, 3 * 10**8] + [4 * 10**8] * longer.startswith(",")
     assert (a.values["A"][:2].tolist(), b.values["B"][:2].tolist()) == ([1, 2], [10, 20])
 
 
-def test_columns_with_equal_times_share_a_track_and_keep_distinct_names(csv):
+def test_columns_with_equal_times_share_a_stream_and_keep_distinct_names(csv):
     _, values, notes = read(csv("Time,V,Time,V\n0,1,0,3\n1,2,1,4\n"))
     assert {name: each.tolist() for name, each in values.items()} == {
         "Time": [0, 1],
@@ -216,17 +216,17 @@ def test_columns_with_equal_times_share_a_track_and_keep_distinct_names(csv):
 
 
 @pytest.mark.parametrize("units", ["(ms),(V)", "[ms],[V]", "ms,V"])
-@pytest.mark.parametrize("reading", [{}, {"rate_hz": 500}])
-def test_a_second_row_gives_the_units(csv, units, reading):
-    (track,) = read_file(csv(f"Time,A\n{units}\n0,1\n2,3\n"), Reading(**reading)).tracks
-    assert [(signal.name, signal.unit) for signal in track.signals] == [("Time", "ms"), ("A", "V")]
-    assert whole(track)[0] == [0, 2 * 10**6]
+@pytest.mark.parametrize("options", [{}, {"rate_hz": 500}])
+def test_a_second_row_gives_the_units(csv, units, options):
+    (stream,) = read_file(csv(f"Time,A\n{units}\n0,1\n2,3\n"), ReadOptions(**options)).streams
+    assert [(signal.name, signal.unit) for signal in stream.signals] == [("Time", "ms"), ("A", "V")]
+    assert whole(stream)[0] == [0, 2 * 10**6]
 
 
 @pytest.mark.parametrize("blank", ["", "-"])
 def test_a_row_of_units_need_not_have_the_times(csv, blank):
-    (track,) = read_file(csv(f"Time,A\n{blank},V\n0,1\n2,3\n"), Reading()).tracks
-    assert [(signal.name, signal.unit) for signal in track.signals] == [("Time", ""), ("A", "V")]
+    (stream,) = read_file(csv(f"Time,A\n{blank},V\n0,1\n2,3\n"), ReadOptions()).streams
+    assert [(signal.name, signal.unit) for signal in stream.signals] == [("Time", ""), ("A", "V")]
 
 
 @pytest.mark.parametrize(
@@ -274,9 +274,9 @@ def test_rounded_times_keep_a_pause(csv):
 @pytest.mark.parametrize(
     "footer", ["Total,,10", ",,10", "10,Total,10", "10,,10", "Sum,,10\nMean,,2.5", "Exported on 1 March"]
 )
-@pytest.mark.parametrize("reading", [{}, {"rate_hz": 1}])
-def test_totals_are_not_samples(csv, footer, reading):
-    _, values, notes = read(csv(f"t,remark,v\n1,,1\n2,,2\n3,,3\n4,,4\n{footer}\n"), **reading)
+@pytest.mark.parametrize("options", [{}, {"rate_hz": 1}])
+def test_totals_are_not_samples(csv, footer, options):
+    _, values, notes = read(csv(f"t,remark,v\n1,,1\n2,,2\n3,,3\n4,,4\n{footer}\n"), **options)
     assert values["v"].tolist() == [1, 2, 3, 4]
     assert any(note.startswith("line 6 has") for note in notes)
 
@@ -285,14 +285,14 @@ def test_totals_under_a_long_file_are_no_signal_unless_one_is_called_that(csv):
     long = "signal,time_s,value\nIp,1,10\nIp,2,20\nTotal,3,30\n"
     _, values, notes = read(csv(long))
     assert (list(values), notes) == (["Ip"], ["line 4 has totals or a remark, and is left out"])
-    tracks = read_file(csv(long + "Total,4,40\n"), Reading()).tracks
-    assert [len(next(track.chunks()).time_ns) for track in tracks] == [2, 2]
+    streams = read_file(csv(long + "Total,4,40\n"), ReadOptions()).streams
+    assert [len(next(stream.blocks()).time_ns) for stream in streams] == [2, 2]
 
 
 def test_a_table_on_its_side_is_refused_before_it_is_read(csv):
     path = csv("".join(f"{name},{','.join(map(str, range(4096)))}\n" for name in ("t", "Ip")))
     with pytest.raises(PipelineError, match="line 1 has 4,097 columns, and the limit is 4,096"):
-        read_file(path, Reading())
+        read_file(path, ReadOptions())
 
 
 def test_a_last_row_that_is_cut_short_is_left_out(csv):
@@ -304,7 +304,7 @@ def test_a_last_sample_that_happens_to_be_a_sum_stays(csv):
     assert read(csv("t,v\n0,1\n1,2\n2,3\n3,6\n"))[1]["v"].tolist() == [1, 2, 3, 6]
 
 
-def test_our_own_export_comes_back_with_a_track_for_each_set_of_times(tmp_path):
+def test_our_own_export_comes_back_with_a_stream_for_each_set_of_times(tmp_path):
     fast_ns, dice = 1_790_000_000 * 10**9 + np.arange(30_000) * 333, np.random.default_rng(1)
     signals = {
         "=a,b": (fast_ns, dice.normal(size=30_000)),
@@ -313,9 +313,9 @@ def test_our_own_export_comes_back_with_a_track_for_each_set_of_times(tmp_path):
     }
     rows = (csv_rows.rows(csv_rows.name_cell(name), *data, fast_ns[7]) for name, data in signals.items())
     (tmp_path / "long.csv").write_bytes(csv_rows.HEADER + b"".join(rows))
-    tracks = read_file(tmp_path / "long.csv", Reading()).tracks
-    assert [[signal.name for signal in track.signals] for track in tracks] == [["=a,b", "src:b"], ["slow"]]
-    for times_ns, values in map(whole, tracks):
+    streams = read_file(tmp_path / "long.csv", ReadOptions()).streams
+    assert [[signal.name for signal in stream.signals] for stream in streams] == [["=a,b", "src:b"], ["slow"]]
+    for times_ns, values in map(whole, streams):
         for name, got in values.items():
             assert times_ns == (signals[name][0] - fast_ns[0]).tolist()
             assert_same_bits(got, signals[name][1])

@@ -5,7 +5,7 @@ import pytest
 
 from pipeline import PipelineError
 from pipeline.producer.replay.files import read_file
-from pipeline.producer.replay.track import Reading
+from pipeline.producer.replay.streams import ReadOptions
 from tests.producer.replay.files import SHARED, assert_same_bits, needs_shared, read, whole, write_filewriter
 from tests.producer.replay.simulated import ingested
 
@@ -29,7 +29,7 @@ def test_marte2s_own_files_replay_exactly(name, speed):
     records = np.fromfile(path.with_suffix(".bin"), fields, offset=header_bytes)
     time_ns = (records["Time"] - records["Time"][0]).astype(int) * 1000
     jumps = np.flatnonzero(np.diff(records["Counter"]) > 1) + 1
-    traces, _ = ingested(*read_file(path, Reading()).tracks, speed)
+    traces, _ = ingested(*read_file(path, ReadOptions()).streams, speed)
     origin_ns = traces["Time"].time_ns[0]
     for column, signal in enumerate(records.dtype.names):
         trace, expected = traces[signal], records[signal].ravel()
@@ -127,7 +127,7 @@ def test_another_time_or_a_rate(tmp_path):
     assert read(path, time="Abs")[0] == [0, 1, 3]
     assert read(path, rate_hz=3)[0] == [0, 333_333_333, 666_666_667]
     assert list(read(path, rate_hz=3, signals=("Abs",))[1]) == ["Abs"]
-    for reading, cause in [
+    for options, cause in [
         ({}, "its time does not rise"),
         (
             {"time": "Abs", "time_unit": "us"},
@@ -137,17 +137,23 @@ def test_another_time_or_a_rate(tmp_path):
         ({"signals": ("x",)}, "no signal 'x'"),
     ]:
         with pytest.raises(PipelineError, match=cause):
-            read(path, **reading)
+            read(path, **options)
 
 
-@pytest.mark.parametrize("reading", [{}, {"time": "tShot"}])
+@pytest.mark.parametrize("options", [{}, {"time": "tShot"}])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_a_float_time_counts_seconds(tmp_path, reading, dtype):
+def test_a_float_time_counts_seconds(tmp_path, options, dtype):
     rows = "-1.0010,1\n-1.0009,2\n-1.0008,3\n"
-    contents = read_file(csv(tmp_path, f"#tShot ({dtype})[1],Ip (float32)[1]\n{rows}"), Reading(**reading))
-    (track,) = contents.tracks
-    assert (whole(track)[0], track.period_ns, track.duration_ns) == ([0, 100_000, 200_000], 100_000, 200_000)
-    assert ["taken as the time" in note for note in contents.notes] == [True] * (not reading) + [False]
+    contents = read_file(
+        csv(tmp_path, f"#tShot ({dtype})[1],Ip (float32)[1]\n{rows}"), ReadOptions(**options)
+    )
+    (stream,) = contents.streams
+    assert (whole(stream)[0], stream.period_ns, stream.duration_ns) == (
+        [0, 100_000, 200_000],
+        100_000,
+        200_000,
+    )
+    assert ["taken as the time" in note for note in contents.notes] == [True] * (not options) + [False]
 
 
 def test_a_timers_microseconds_may_have_been_made_floats(tmp_path):
@@ -184,5 +190,5 @@ def test_binary_with_a_bool_a_char8_and_names_that_were_cut_alike(tmp_path):
 
 def test_a_file_may_have_a_signal_with_our_clocks_name(tmp_path):
     path = write_filewriter(tmp_path / "log", Time=np.arange(3, dtype="u4"), ReplayTime=np.ones(3, "u8"))
-    trace = ingested(*read_file(path, Reading()).tracks)[0]["ReplayTime"]
+    trace = ingested(*read_file(path, ReadOptions()).streams)[0]["ReplayTime"]
     assert (trace.values.tolist(), np.diff(trace.time_ns).tolist()) == ([1, 1, 1], [1000, 1000])

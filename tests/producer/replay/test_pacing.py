@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from pipeline.producer.replay.timing import Table, track_of
-from pipeline.producer.replay.track import Reading
+from pipeline.producer.replay.streams import ReadOptions
+from pipeline.producer.replay.tables import Table, stream_of
 from pipeline.producer.signals import Signal
 from tests.producer.replay.simulated import ingested
 
@@ -17,7 +17,7 @@ def replayed(time_ns, speed, max_gap_ns=None):
     table = Table(
         [Signal("v", "int64")], lambda: ((time_ns[rows], {"v": rows}) for rows in pieces), may_wrap=False
     )
-    traces, took_s = ingested(track_of(table, Reading()), speed, max_gap_ns)
+    traces, took_s = ingested(stream_of(table, ReadOptions()), speed, max_gap_ns)
     return traces["v"], took_s
 
 

@@ -7,7 +7,7 @@ import time
 
 import numpy as np
 
-from pipeline.producer.replay.player import Playing
+from pipeline.producer.replay.player import PlayOptions
 from tests.producer.listener import Listener
 from tests.producer.replay.files import SHARED, assert_same_bits, needs_shared, write_filewriter
 from tests.support.hub import STREAMHUB, refusal, streamhub
@@ -42,7 +42,7 @@ def test_gaps_restarts_and_loops_keep_every_sample(hub, client, serve, arrived, 
     time_us = np.r_[0:100, 2300:2400, 0:100, 99] * 1000
     bits = np.random.default_rng(0).integers(0, 2**64, len(time_us), "u8").view("f8")
     path = write_filewriter(tmp_path / "log", Time=time_us.astype("u4"), v=bits)
-    add(hub, serve(path, Playing(speed=1000, loop=True)), "log")
+    add(hub, serve(path, PlayOptions(speed=1000, loop=True)), "log")
     trace, run = arrived("v", 2 * len(bits)), len(bits) // 3
     assert_same_bits(trace.values[: 2 * len(bits)], np.tile(bits, 2))
     steps_ns, expected_ns = np.diff(trace.time_ns[: len(bits)]), np.diff(time_us) * 1000
@@ -57,7 +57,7 @@ def test_gaps_restarts_and_loops_keep_every_sample(hub, client, serve, arrived, 
 def test_flat_out_it_waits_for_a_slow_receiver_with_a_default_buffer(serve, tmp_path):
     values = np.arange(300_000)
     np.save(tmp_path / "ramp.npy", values)
-    (port,) = serve(tmp_path / "ramp.npy", Playing(speed=np.inf), rate_hz=1e6)
+    (port,) = serve(tmp_path / "ramp.npy", PlayOptions(speed=np.inf), rate_hz=1e6)
     with Listener() as listener:
         listener.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 212_992 // 2)
         listener.connect(port)

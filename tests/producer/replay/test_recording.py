@@ -10,10 +10,10 @@ from pipeline import PipelineError
 from pipeline.archive.copier import Copier
 from pipeline.archive.layout import Manifest, SourceName, save_manifest
 from pipeline.client.archived import ArchiveHub
-from pipeline.producer.replay import strands
+from pipeline.producer.replay import recording as recording_reader
 from pipeline.producer.replay.files import read_file
-from pipeline.producer.replay.player import Playing
-from pipeline.producer.replay.track import Reading
+from pipeline.producer.replay.player import PlayOptions
+from pipeline.producer.replay.streams import ReadOptions
 from pipeline.protocol.settings import SignalLayout
 from pipeline.wire.udps import TimeMode
 from tests.ingest.packets import MS, Format, signal
@@ -57,8 +57,8 @@ def record(path, rig, labels=("rig",), layouts=(), **options):
     return path
 
 
-def assert_replayed(track, rig, speed, start_ns=0):
-    traces, _ = ingested(track, speed)
+def assert_replayed(stream, rig, speed, start_ns=0):
+    traces, _ = ingested(stream, speed)
     for name, trace in traces.items():
         original = rig.signal_reader(name).read(start_ns, 2**62)
         assert_same_bits(trace.values, original.values)
@@ -72,8 +72,8 @@ def assert_replayed(track, rig, speed, start_ns=0):
 
 
 def test_runs_with_the_same_stamps_are_played_one_after_another(tmp_path, monkeypatch):
-    monkeypatch.setattr(strands, "MIN_PAGE_SAMPLES", 100)
-    monkeypatch.setattr(strands, "PAGE_VALUES", 100)
+    monkeypatch.setattr(recording_reader, "MIN_PAGE_SAMPLES", 100)
+    monkeypatch.setattr(recording_reader, "PAGE_VALUES", 100)
     form = Format(signal("t", "u8"), signal("fast", "i4", 10, TimeMode.FIRST_SAMPLE, 10e3))
     with closing(Rig(form, clock="utc")) as rig:
         for first, count in ((0, 100), (100, 50)):
@@ -85,40 +85,40 @@ def test_runs_with_the_same_stamps_are_played_one_after_another(tmp_path, monkey
                 )
         rig.wait()
         assert len(rig.signal_reader("fast").runs()) == 2
-        (track,) = read_file(record(tmp_path, rig), Reading()).tracks
-    trace = ingested(track)[0]["fast"]
+        (stream,) = read_file(record(tmp_path, rig), ReadOptions()).streams
+    trace = ingested(stream)[0]["fast"]
     assert trace.values.tolist() == list(range(1500))
     assert [gap.stop_ns for gap in trace.gaps] == [trace.time_ns[1000]]
 
 
 @pytest.mark.parametrize("speed", [1, 300])
 def test_a_source_of_several_rates_comes_back_as_one_stream(rig, tmp_path, monkeypatch, speed):
-    monkeypatch.setattr(strands, "MIN_PAGE_SAMPLES", 100)
-    monkeypatch.setattr(strands, "PAGE_VALUES", 333)
-    (track,) = read_file(record(tmp_path, rig), Reading()).tracks
-    assert {s.name: (s.shape, s.unit) for s in track.signals} == {
+    monkeypatch.setattr(recording_reader, "MIN_PAGE_SAMPLES", 100)
+    monkeypatch.setattr(recording_reader, "PAGE_VALUES", 333)
+    (stream,) = read_file(record(tmp_path, rig), ReadOptions()).streams
+    assert {s.name: (s.shape, s.unit) for s in stream.signals} == {
         "t": ((), ""),
         "fast": ((10,), "V"),
         "slow": ((), ""),
         "profile": ((4,), ""),
     }
-    traces = assert_replayed(track, rig, speed)
+    traces = assert_replayed(stream, rig, speed)
     assert [gap.cause for gap in traces["fast"].gaps[:1]] == ["loss"]
 
 
 def test_a_recording_that_starts_within_a_cycle_loses_nothing_if_split(rig, tmp_path):
     start_ns = int(rig.read("fast").time_ns[55])
-    contents = read_file(record(tmp_path, rig, start_ns=start_ns), Reading(split=True))
-    assert sorted(s.name for track in contents.tracks for s in track.signals) == sorted(NAMES)
-    for track in contents.tracks:
-        assert_replayed(track, rig, 1, start_ns)
+    contents = read_file(record(tmp_path, rig, start_ns=start_ns), ReadOptions(split=True))
+    assert sorted(s.name for stream in contents.streams for s in stream.signals) == sorted(NAMES)
+    for stream in contents.streams:
+        assert_replayed(stream, rig, 1, start_ns)
 
 
 @pytest.mark.parametrize("first", [51, 55, 59, 60])
 def test_a_loop_repeats_the_whole_cycles(rig, tmp_path, first):
     start_ns, stop_ns = rig.read("fast").time_ns[[first, -first]].tolist()
-    (track,) = read_file(record(tmp_path, rig, start_ns=start_ns, stop_ns=stop_ns), Reading()).tracks
-    traces, _ = ingested(replace(track, chunks=track.repeated_chunks))
+    (stream,) = read_file(record(tmp_path, rig, start_ns=start_ns, stop_ns=stop_ns), ReadOptions()).streams
+    traces, _ = ingested(replace(stream, blocks=stream.repeated_blocks))
     first_cycle = int(traces["t"].values[0]) // MS
     assert set(traces) == set(NAMES)
     assert first_cycle in (6, 7)
@@ -134,8 +134,8 @@ def test_a_loop_repeats_the_whole_cycles(rig, tmp_path, first):
 @pytest.mark.parametrize("speed", [1, 300])
 def test_part_cycles_at_the_ends_come_in_the_same_stream(rig, tmp_path, first, last, speed):
     start_ns, stop_ns = rig.read("fast").time_ns[[first, last]].tolist()
-    contents = read_file(record(tmp_path, rig, start_ns=start_ns, stop_ns=stop_ns), Reading())
-    traces, _ = ingested(*contents.tracks, speed)
+    contents = read_file(record(tmp_path, rig, start_ns=start_ns, stop_ns=stop_ns), ReadOptions())
+    traces, _ = ingested(*contents.streams, speed)
     assert (set(traces), contents.notes) == (set(NAMES), [])
     with ArchiveHub(tmp_path) as recorded:
         for name, trace in traces.items():
@@ -145,8 +145,8 @@ def test_part_cycles_at_the_ends_come_in_the_same_stream(rig, tmp_path, first, l
 
 
 def test_a_part_cycle_across_a_pause_is_left_out_rather_than_mistimed(rig, tmp_path):
-    contents = read_file(record(tmp_path, rig, stop_ns=int(rig.read("fast").time_ns[4472])), Reading())
-    trace = ingested(*contents.tracks)[0]["profile"]
+    contents = read_file(record(tmp_path, rig, stop_ns=int(rig.read("fast").time_ns[4472])), ReadOptions())
+    trace = ingested(*contents.streams)[0]["profile"]
     assert np.array_equal(np.diff(trace.time_ns), np.diff(rig.read("profile").time_ns[: len(trace)]))
     assert "--split plays them too" in contents.notes[0]
 
@@ -162,7 +162,7 @@ def test_a_hub_gets_a_shot_whole_and_is_left_with_its_shapes(rig, tmp_path, clie
 
 def test_a_loop_plays_every_sample_before_it_repeats(rig, tmp_path, client, serve, arrived):
     start_ns, stop_ns = rig.read("fast").time_ns[[55, 304]].tolist()
-    (port,) = serve(record(tmp_path, rig, start_ns=start_ns, stop_ns=stop_ns), Playing(loop=True))
+    (port,) = serve(record(tmp_path, rig, start_ns=start_ns, stop_ns=stop_ns), PlayOptions(loop=True))
     client.add_source(f"127.0.0.1:{port}", "rig", clock="fixed")
     values, sent = arrived("fast", 250 + 2 * 240).values, rig.read("fast").values
     assert_same_bits(values[:730], np.concatenate([sent[55:305], sent[60:300], sent[60:300]]))
@@ -171,20 +171,20 @@ def test_a_loop_plays_every_sample_before_it_repeats(rig, tmp_path, client, serv
 def test_a_vector_keeps_its_shape(rig, tmp_path):
     layout = SignalLayout(source="rig", signal="profile", layout="vector")
     path = record(tmp_path, rig, layouts=(layout,), start_ns=int(rig.read("profile").time_ns[5]))
-    contents = read_file(path, Reading(signals=("rig:profile",)))
-    assert_replayed(*contents.tracks, rig, 1, int(rig.read("profile").time_ns[8]))
+    contents = read_file(path, ReadOptions(signals=("rig:profile",)))
+    assert_replayed(*contents.streams, rig, 1, int(rig.read("profile").time_ns[8]))
     assert "up to 3 samples of a signal are left out" in contents.notes[0]
 
 
-def test_each_source_has_a_track_unless_one_is_chosen(rig, tmp_path):
+def test_each_source_has_a_stream_unless_one_is_chosen(rig, tmp_path):
     path = record(tmp_path, rig, labels=("a", "b"))
-    assert [track.label for track in read_file(path, Reading()).tracks] == ["a", "b"]
-    (track,) = read_file(path, Reading(source="b", signals=("slow",))).tracks
-    assert (track.label, [s.name for s in track.signals]) == ("b", ["slow"])
-    for reading, cause in [
-        (Reading(source="c"), "no source 'c'; give --source one of 'a', 'b'"),
-        (Reading(signals=("x",)), "no signal 'x'"),
-        (Reading(rate_hz=1), "leave out --rate"),
+    assert [stream.label for stream in read_file(path, ReadOptions()).streams] == ["a", "b"]
+    (stream,) = read_file(path, ReadOptions(source="b", signals=("slow",))).streams
+    assert (stream.label, [s.name for s in stream.signals]) == ("b", ["slow"])
+    for options, cause in [
+        (ReadOptions(source="c"), "no source 'c'; give --source one of 'a', 'b'"),
+        (ReadOptions(signals=("x",)), "no signal 'x'"),
+        (ReadOptions(rate_hz=1), "leave out --rate"),
     ]:
         with pytest.raises(PipelineError, match=cause):
-            read_file(path, reading)
+            read_file(path, options)

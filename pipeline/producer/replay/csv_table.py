@@ -1,23 +1,39 @@
-"""The table in an ordinary CSV file: its header, and its columns a batch at a time."""
+"""Find the table in a text file as a spreadsheet saves it, and read its columns a batch at a time.
+
+The table may have titles above it, a row of units under its header, and totals or remarks below it.
+"""
 
 from __future__ import annotations
 
+import csv
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import dropwhile, islice
 from pathlib import Path
+from typing import Any, TextIO
 
+import chardet
+import clevercsv
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from pipeline.errors import PipelineError
-from pipeline.producer.replay import text, time_columns
-from pipeline.producer.replay.cells import Cells
-from pipeline.producer.replay.choice import MAX_SIGNALS
-from pipeline.producer.replay.text import Row
-from pipeline.producer.replay.track import Reading
+from pipeline.producer.replay import time_columns
+from pipeline.producer.replay.streams import MAX_SIGNALS, ReadOptions
+
+SAMPLE_CHARACTERS, SAMPLE_LINES = 2**17, 200
+"""The delimiter is found from so much of the start."""
+DELIMITERS = ",;\t| "
+# Numbers under a short header give too little to tell the world's other code pages apart.
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_FULL_WIDTH_BRACKETS = str.maketrans("\uff08\uff09\uff3b\uff3d", "()[]")
+
+Row = tuple[int, list[str]]
+"""A line's number, and its cells."""
 
 HEADER_ROWS = 100
 """How far down the header may be."""
@@ -41,8 +57,77 @@ _SUMMARY = re.compile(
 )
 
 
+class TextFile:
+    """A text file that can be read again and again. chardet finds its encoding, from its start."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with path.open("rb") as file:
+            start = file.read(chardet.DEFAULT_MAX_BYTES)
+        self._encoding = chardet.detect(start, include_encodings=ENCODINGS)["encoding"]
+        if self._encoding is None:
+            raise PipelineError("it is not a FileWriter file, a CSV, an .npy or a recording")
+
+    def open(self, newline: str | None = None) -> TextIO:
+        """A byte that cannot be decoded does no harm in a remark, and in a number it is refused by line."""
+        return self._path.open(encoding=self._encoding, errors="replace", newline=newline)
+
+    def find_delimiter(self) -> str:
+        """CleverCSV finds it, from the first lines."""
+        with self.open() as file:
+            sample = "".join(file.readlines(SAMPLE_CHARACTERS // 2)[:SAMPLE_LINES])[:SAMPLE_CHARACTERS]
+        try:
+            dialect = clevercsv.Detector().detect(sample, delimiters=DELIMITERS)
+        except clevercsv.Error as error:
+            raise PipelineError(f"it is not CSV, or is damaged ({error})") from None
+        if dialect is None:
+            raise PipelineError("its separator is in doubt; use commas, semicolons or tabs throughout")
+        return dialect.delimiter or "\t"  # A file of one column has none, but `csv` needs one.
+
+    def filled_rows(self, delimiter: str) -> Iterator[Row]:
+        with self.open(newline="") as file:
+            reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
+            try:
+                for cells in reader:
+                    if "".join(cells).strip():
+                        yield reader.line_num, cells
+            except csv.Error as error:
+                raise PipelineError(
+                    f"line {reader.line_num} is not CSV ({error}); check its quotes"
+                ) from None
+
+
+def with_plain_brackets(heading: str) -> str:
+    """A Chinese or Japanese keyboard types full-width ones."""
+    return heading.translate(_FULL_WIDTH_BRACKETS)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Some rows of one column, with their lines' numbers for messages."""
+
+    name: str
+    text: Any
+    """Arrow strings."""
+    lines: NDArray[np.int64]
+
+    def take(self, rows: NDArray[np.intp]) -> Cells:
+        return Cells(self.name, self.text.take(rows), self.lines[rows])
+
+    def describe(self, where: Any) -> str | None:
+        """The first cell for which `where` is true."""
+        row = pc.index(where, True).as_py()
+        return (
+            f"line {self.lines[row]} has {self.text[row].as_py()!r:.60} for {self.name!r}"
+            if row >= 0
+            else None
+        )
+
+
 @dataclass(frozen=True)
 class Heading:
+    """A cell of the header: as it is written, and as a name and a unit."""
+
     text: str
     name: str
     unit: str
@@ -53,10 +138,10 @@ class Heading:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class CsvTable:
     """Where a file's table is, and how its columns are called."""
 
-    path: Path
+    file: TextFile
     delimiter: str
     header_line: int
     """The last, if a row of units follows the names."""
@@ -91,7 +176,7 @@ class Sheet:
 
     def _rows_of_samples(self, notes: list[str]) -> Iterator[Row]:
         """Without subtotals, and without the totals and remarks below the table."""
-        rows = dropwhile(lambda row: row[0] <= self.header_line, text.filled_rows(self.path, self.delimiter))
+        rows = dropwhile(lambda row: row[0] <= self.header_line, self.file.filled_rows(self.delimiter))
         last, left_out, is_long, totals = deque[Row](), [], self.is_long, 0
         for row in rows:
             is_total = _TOTAL.match(row[1][0]) is not None
@@ -149,32 +234,34 @@ class Sheet:
         return cells[:width]
 
 
-def open_sheet(path: Path, reading: Reading) -> Sheet:
+def find_table(file: TextFile, options: ReadOptions) -> CsvTable:
     """The header is the widest row above the numbers that names the time, or else the widest of all."""
-    delimiter = text.delimiter_of(path)
+    delimiter = file.find_delimiter()
     above: list[tuple[int, list[Heading]]] = []
-    for line, written in islice(text.filled_rows(path, delimiter), HEADER_ROWS):
-        if not reading.signals and (width := sum(map(bool, written))) > MAX_SIGNALS:
+    for line, written in islice(file.filled_rows(delimiter), HEADER_ROWS):
+        width = sum(map(bool, written))
+        if not options.signals and width > MAX_SIGNALS:
             raise PipelineError(
                 f"line {line} has {width:,} columns, and the limit is {MAX_SIGNALS:,}; "
                 "give each signal a column and each time a row, or choose some with --signal"
             )
-        cells = list(map(text.with_plain_brackets, written))
+        cells = list(map(with_plain_brackets, written))
         headings = _headings(cells)
         has_numbers = any(_NUMERIC.fullmatch(cell.strip()) for cell in cells)
         if above and _is_sample(cells) and (has_numbers or any(each.speaks_of_time for each in above[-1][1])):
             break
         if above and not has_numbers and _are_units(cells, above[-1][1]):
             above[-1] = line, _with_units(above[-1][1], cells)
-        elif not has_numbers or _time_column(headings, reading.time) is not None:
+        elif not has_numbers or _time_column(headings, options.time) is not None:
             above.append((line, headings))
     if not above:
         raise PipelineError("it has no header; add a first row of names, such as `time,Ip`")
     above.sort(key=lambda row: (-sum(bool(heading.text) for heading in row[1]), -row[0]))
     for line, headings in above:
-        if (column := _time_column(headings, reading.time)) is not None and not reading.rate_hz:
-            return Sheet(path, delimiter, line, headings, column)
-    return Sheet(path, delimiter, *above[0], None)
+        column = _time_column(headings, options.time)
+        if column is not None and not options.rate_hz:
+            return CsvTable(file, delimiter, line, headings, column)
+    return CsvTable(file, delimiter, *above[0], None)
 
 
 def _is_sample(cells: Sequence[str]) -> bool:
@@ -188,9 +275,10 @@ def _are_units(cells: Sequence[str], names: Sequence[Heading]) -> bool:
     if len(filled) > len(names):
         return False
     if any(heading.unit for heading in names):  # The row can then only say the time's unit again.
+        units_ns = (time_columns.ns_per(heading.unit) for heading in names)
         return any(
-            (unit_ns := time_columns.ns_per(heading.unit)) and unit_ns == time_columns.ns_per(_unit_in(cell))
-            for heading, cell in zip(names, cells, strict=False)
+            unit_ns and unit_ns == time_columns.ns_per(_unit_in(cell))
+            for unit_ns, cell in zip(units_ns, cells, strict=False)
         )
     if all(map(_BRACKETED.fullmatch, filled)):
         return True
@@ -230,11 +318,16 @@ def _stem(name: str) -> str:
     return name
 
 
+def _name_and_unit(text: str) -> tuple[str, str]:
+    match = _UNIT.fullmatch(text)
+    return (match[1], match[2] or match[3]) if match else (text, "")
+
+
 def _headings(cells: Sequence[str]) -> list[Heading]:
     texts = [" ".join(cell.split()) for cell in (cells[0].lstrip("#"), *cells[1:])]
     while len(texts) > 1 and not texts[-1]:
         texts.pop()
-    parts = [(m[1], m[2] or m[3]) if (m := _UNIT.fullmatch(each)) else (each, "") for each in texts]
+    parts = list(map(_name_and_unit, texts))
     units: dict[str, set[str]] = {}
     for name, unit in parts:
         units.setdefault(name, set()).add(unit)

@@ -12,12 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline import Signal, Streamer
-from pipeline.producer.faults import FaultyStreamer
-from pipeline.producer.replay.player import Player, Playing
-from pipeline.producer.replay.timing import Table, track_of
-from pipeline.producer.replay.track import Reading
-from pipeline.producer.route import Route, batches
-from pipeline.producer.simulator import SimulationSettings, simulate
+from pipeline.producer.replay.player import Player, PlayOptions
+from pipeline.producer.replay.streams import ReadOptions
+from pipeline.producer.replay.tables import Table, stream_of
+from pipeline.producer.server import Route, batches
+from pipeline.producer.simulator import FaultyStreamer, SimulationSettings, simulate
 from tests.producer.listener import HEADER, Listener
 from tests.support.netns import run_in_namespace
 
@@ -145,7 +144,7 @@ def test_replay_joins_the_updates_that_are_due_together(stack):
     rows = np.arange(10_000)
     table = Table([Signal("v", "int8")], lambda: iter([(rows * 10**7, {"v": rows % 100})]), may_wrap=False)
     player = stack.enter_context(
-        Player([track_of(table, Reading())], Playing(np.inf), threading.Event(), port=0)
+        Player([stream_of(table, ReadOptions())], PlayOptions(np.inf), threading.Event(), port=0)
     )
     listener = coalescing(stack.enter_context(Listener()).connect(player.ports[0]))
     player.wait_for_clients()

@@ -2,7 +2,7 @@ from collections import Counter
 from itertools import pairwise
 
 from pipeline import Signal
-from pipeline.producer.faults import FaultyStreamer
+from pipeline.producer.simulator import FaultyStreamer
 
 UPDATES = 300
 
