@@ -18,7 +18,7 @@ from pipeline.ingest.kernels.sequence import PAST_UPDATES, Past
 from pipeline.ingest.kernels.slots import LOG_MARGIN_BYTES, NO_SLOT, SLOT_COUNT, Slot
 from pipeline.ingest.kernels.update import HRT_BYTES
 from pipeline.ingest.plan import Plan
-from pipeline.ingest.stock import COUNTER_BYTES, Stock
+from pipeline.ingest.raw_format import COUNTER_BYTES, Stock
 from pipeline.native.records import Int64s, Spans, address, new, zeros
 from pipeline.protocol.settings import HubSettings
 from pipeline.store.rings import Rings

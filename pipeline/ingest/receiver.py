@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from pipeline.ingest.connection import Connection
 from pipeline.ingest.kernels.counters import TOTALS, Counters
 from pipeline.ingest.kernels.update import HRT_BYTES
-from pipeline.ingest.link import Link
-from pipeline.ingest.listener import Listener
+from pipeline.ingest.raw_format import Stock
+from pipeline.ingest.sources.connection import Connection
+from pipeline.ingest.sources.raw_udp import Listener
+from pipeline.ingest.sources.udps_unicast import Link
 from pipeline.ingest.statistics import CycleMeter
-from pipeline.ingest.stock import Stock
 from pipeline.ingest.stream import Stream
 from pipeline.protocol.messages import CycleStatistics, SourceReport
 from pipeline.protocol.settings import HubSettings

@@ -11,13 +11,12 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from pipeline.ingest.config_parts import ConfigParts
 from pipeline.ingest.kernels.pump import CONTROL_PACKET, DRAINED, EPOCH_OPENED, WIDE_FLOATS, run_pump
 from pipeline.ingest.kernels.sequence import PAST_UPDATES
 from pipeline.ingest.machine import Machine
 from pipeline.ingest.plan import Plan, plan_config
+from pipeline.ingest.raw_format import FIRST_COUNTER, Stock
 from pipeline.ingest.statistics import recent_updates
-from pipeline.ingest.stock import FIRST_COUNTER, Stock
 from pipeline.ingest.timebase import TimeBase
 from pipeline.native.records import address
 from pipeline.protocol.settings import ArrayLayout, HubSettings
@@ -29,6 +28,7 @@ from pipeline.wire.udps import (
     HEADER,
     Config,
     ConfigError,
+    ConfigParts,
     CutConfigError,
     PacketType,
     decode_config,

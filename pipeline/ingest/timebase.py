@@ -12,7 +12,7 @@ from pipeline.ingest.kernels.clock import HRT, RESTARTED
 from pipeline.ingest.kernels.counters import Counters
 from pipeline.ingest.kernels.sequence import Sequence
 from pipeline.ingest.plan import Plan
-from pipeline.ingest.stock import Timer
+from pipeline.ingest.raw_format import Timer
 from pipeline.ingest.tracker import Policy, Tracker
 from pipeline.protocol.wall_time import NO_CORRECTION, Correction
 from pipeline.store.rings import Rings

@@ -18,7 +18,7 @@ from pipeline.ingest.kernels.clock import HRT, INTERRUPTED, NEVER_NS, NO_EPOCH, 
 from pipeline.ingest.kernels.judge import JITTER_NS, SETTLING_NS
 from pipeline.ingest.leader import Bend, bend_at, guide
 from pipeline.ingest.plan import ClockPlan
-from pipeline.ingest.stock import Timer
+from pipeline.ingest.raw_format import Timer
 from pipeline.ingest.wall_map import KEPT_BENDS, MAX_SLOPE, Output, WallMap, limited
 from pipeline.protocol.wall_time import NO_CORRECTION, Correction
 from pipeline.store.kernels.breakpoints import BEND, EPOCH, OVERLAPPING_EPOCH, PROVISIONAL

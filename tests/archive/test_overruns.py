@@ -8,7 +8,7 @@ import pytest
 import pipeline
 from pipeline.archive.layout import SAMPLES
 from pipeline.archive.verification import verify
-from pipeline.ingest.stock import Stock
+from pipeline.ingest.raw_format import Stock
 from pipeline.protocol.results import Gap
 from pipeline.protocol.source_settings import SourceSettings
 from pipeline.store.kernels.signal_group import FIRST_LEVEL

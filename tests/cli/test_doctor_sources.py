@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pipeline.cli.doctor import probe
+from pipeline.cli.doctor import sources
 from pipeline.protocol.settings import HubSettings
 from pipeline.protocol.source_settings import SourceSettings
 from pipeline.wire.udps import HEADER, HEADER_BYTES, PacketType, fragment
@@ -22,12 +22,12 @@ FORM = Format(*(signal(f"v{number}", "f8") for number in range(30)))
 
 
 def tried(addr, limits=None, **settings):
-    return probe.probe(SourceSettings(label="a", addr=addr, **settings), limits or HubSettings())
+    return sources.probe(SourceSettings(label="a", addr=addr, **settings), limits or HubSettings())
 
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(probe, "PATIENCE_S", 1.0)
+    monkeypatch.setattr(sources, "PATIENCE_S", 1.0)
 
 
 def test_a_streaming_producer_is_ok():
@@ -89,7 +89,7 @@ def test_a_stock_sender_that_is_silent_or_whose_port_is_held(impatient):
 
 
 def a_multicast_producer_answers_over_tcp():
-    probe.PATIENCE_S = 20
+    sources.PATIENCE_S = 20
     with (
         Peer(None, 5000) as peer,
         socket.create_server(("127.0.0.1", 5000)) as server,

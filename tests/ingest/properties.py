@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pipeline.ingest.stock import Stock
+from pipeline.ingest.raw_format import Stock
 from pipeline.native.cache import BOUNDS_CHECKED
 from pipeline.native.records import point
 from pipeline.protocol.source_settings import SourceSettings

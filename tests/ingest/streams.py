@@ -4,7 +4,7 @@ import struct
 
 import numpy as np
 
-from pipeline.ingest.stock import Stock
+from pipeline.ingest.raw_format import Stock
 from pipeline.protocol.source_settings import SourceSettings
 from pipeline.store.query.follower import BlockReader
 from pipeline.wire.udps import HEADER, MAGIC, PacketType

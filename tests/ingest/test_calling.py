@@ -12,7 +12,7 @@ import pytest
 
 from pipeline.ingest.inbox import REMOTE_REFUSAL_NS
 from pipeline.ingest.kernels.probe import Probe, _is_gone, _note_probe, probe_due_ns
-from pipeline.ingest.tcp_control import TcpControl
+from pipeline.ingest.sources.udps_multicast import TcpControl
 from pipeline.native.records import new
 from pipeline.runtime.sockets import OWN_PORTS, bind_own_port
 from pipeline.wire.udps import PacketType

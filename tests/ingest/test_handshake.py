@@ -1,4 +1,4 @@
-from pipeline.ingest.handshake import Handshake, Heard
+from pipeline.ingest.sources.udps_unicast import Handshake, Heard
 from pipeline.wire.udps import PacketType
 from tests.ingest.packets import MS, S
 

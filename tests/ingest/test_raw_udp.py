@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from pipeline.ingest.connection import Connection
-from pipeline.ingest.listener import Listener
-from pipeline.ingest.stock import Stock
+from pipeline.ingest.raw_format import Stock
+from pipeline.ingest.sources.connection import Connection
+from pipeline.ingest.sources.raw_udp import Listener
 from pipeline.protocol.source_settings import SourceSettings
 from tests.ingest.packets import MS, US, S
 from tests.ingest.peer import listening

@@ -20,7 +20,7 @@ def updates(numbers, form=FORM, first_value=0):
 
 
 def test_it_keeps_the_session_alive_and_takes_its_leave(monkeypatch):
-    monkeypatch.setattr("pipeline.ingest.handshake.ACK_PERIOD_NS", 200 * MS)
+    monkeypatch.setattr("pipeline.ingest.sources.udps_unicast.ACK_PERIOD_NS", 200 * MS)
     with Peer(FORM) as peer:
         with listening(peer.addr, silence_s=60) as listener:
             listener.until(lambda _: peer.heard.count(PacketType.ACK) >= 2)
