@@ -16,8 +16,8 @@ from pipeline.errors import PipelineError
 from pipeline.text import mebibytes, printable
 
 if TYPE_CHECKING:
-    from pipeline.ingest.private import PrivateSource
-    from pipeline.ingest.transcript import Transcript
+    from pipeline.cli.dump_text import DumpText
+    from pipeline.ingest.receiver import PrivateSource
 
 POLL_S = 0.02
 MEMORY_BYTES = 256 * 2**20
@@ -25,6 +25,7 @@ MEMORY_BYTES = 256 * 2**20
 
 class DumpCommand(SettingsCommand):
     fields = ("multicast_group", "data_port", "interface", "time_modes")
+    flags_come_last = True
 
 
 def dump(
@@ -55,20 +56,20 @@ def dump(
     if not is_warm():
         _tell("Compiling the kernels for this machine. This happens once, and takes about a minute.")
 
-    from pipeline.ingest.private import PrivateSource
-    from pipeline.ingest.transcript import Transcript
+    from pipeline.cli.dump_text import DumpText
+    from pipeline.ingest.receiver import PrivateSource
     from pipeline.store.retention import Retention
 
     with closing(PrivateSource(settings, Retention(_ring_bytes()))) as source:
-        transcript = Transcript(source.store, names or (), count=count, every_s=every or 0, full=full)
+        text = DumpText(source.store, names or (), count=count, every_s=every or 0, full=full)
         try:
-            _follow(source, transcript, time.monotonic() + (math.inf if duration is None else duration))
+            _follow(source, text, time.monotonic() + (math.inf if duration is None else duration))
         except KeyboardInterrupt:
             pass
         except BrokenPipeError:  # As under `| head`. Python would complain of it again as it exits.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         else:
-            if not transcript.has_config:
+            if not text.has_config:
                 raise PipelineError(
                     f"no usable CONFIG came from {settings.addr}; check that the producer runs"
                 )
@@ -101,17 +102,20 @@ def _ring_bytes() -> int:
     return ring_bytes
 
 
-def _follow(source: "PrivateSource", transcript: "Transcript", deadline_s: float) -> None:
-    told: set[str] = set()
-    while not transcript.is_finished:
-        if is_over := time.monotonic() >= deadline_s:
+def _follow(source: "PrivateSource", text: "DumpText", deadline_s: float) -> None:
+    from pipeline.protocol.source_health import new_notes
+
+    told: tuple[str, ...] = ()
+    while not text.is_finished:
+        is_over = time.monotonic() >= deadline_s
+        if is_over:
             source.close()
-        # By its words alone, so that a note whose figures move is told once.
-        notes = {"".join(filter(str.isalpha, note)): note for note in source.report().notes}
-        for words in [words for words in notes if words not in told]:
-            _tell(f"Note: {notes[words]}")
-        told = set(notes)
-        if (lines := transcript.next_lines()) is not None:
+        notes = source.report().notes
+        for note in new_notes(notes, told):
+            _tell(f"Note: {note}")
+        told = notes
+        lines = text.next_lines()
+        if lines is not None:
             print("".join(f"{line}\n" for line in lines), end="", flush=True)
         elif is_over:
             return

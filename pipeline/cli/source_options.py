@@ -25,10 +25,13 @@ class SettingsCommand(TyperCommand):
 
     fields: ClassVar[Collection[str] | None] = None
     """Those that it takes, or None for all."""
+    flags_come_last: ClassVar[bool] = False
+    """In the help. Otherwise they follow the first argument."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         self._flags = _make_flags([name for name in _flag_names() if name in (self.fields or [name])])
-        self.params[1:1] = self._flags  # After the address.
+        place = len(self.params) if self.flags_come_last else 1
+        self.params[place:place] = self._flags
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: Any) -> Any:

@@ -1,23 +1,23 @@
-"""From a CONFIG to the tracks that store it and the rules that time them. Pure."""
+"""From a CONFIG, and the layouts given to its arrays, to signal groups and the rules that time them."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.ingest.arrays import Split, fit_layouts
 from pipeline.ingest.kernels.clock import HRT, LATEST_READING_NS, NS_PER_US
 from pipeline.ingest.kernels.decode import FIRST_ANCHORED, LAST_ANCHORED, STAMPED
-from pipeline.ingest.kernels.update import ACCUMULATE_HEAD_BYTES, HRT_BYTES
+from pipeline.ingest.kernels.sequence import ACCUMULATE_HEAD_BYTES, HRT_BYTES
 from pipeline.protocol.settings import LARGEST, ArrayLayout
 from pipeline.store.catalog import GroupPlan, StoredSignal
 from pipeline.store.kernels.cells import TYPES
 from pipeline.store.layout import MAX_GROUP_SIGNALS
+from pipeline.store.vectors import fit_vectors
 from pipeline.wire.udps import QUANTISATIONS, Config, Descriptor, PublishMode, TimeMode
 
 HRT_CLOCK = 0
@@ -29,7 +29,7 @@ _FULL_FIRST = {1: TimeMode.FULL_ARRAY, 2: TimeMode.FIRST_SAMPLE, 3: TimeMode.LAS
 
 
 class Rule(NamedTuple):
-    """Signals with equal rules share a track."""
+    """Signals with equal rules share a signal group."""
 
     clock: int
     kind: int
@@ -39,6 +39,8 @@ class Rule(NamedTuple):
 
 @dataclass(frozen=True)
 class ClockPlan:
+    """The hrt or a time signal. Fields of the same name are copied into the kernels' `Clock`."""
+
     number: int
     identity: tuple[object, ...]
     """A clock keeps its past over a change of CONFIG if this stays the same."""
@@ -55,10 +57,12 @@ class ClockPlan:
 
 @dataclass(frozen=True)
 class Plan:
+    """How the updates of one CONFIG are stored and timed. `notes` says where that departs from it."""
+
     config: Config
-    tracks: tuple[GroupPlan, ...]
+    groups: tuple[GroupPlan, ...]
     rules: tuple[Rule, ...]
-    """One for each track, in the order of their clocks."""
+    """One for each group, in the order of their clocks."""
     clocks: tuple[ClockPlan, ...]
     matrices: tuple[tuple[int, int, int, int], ...]
     """The fields of an Interleaving, for each matrix that is stored as channels."""
@@ -87,7 +91,7 @@ def plan_config(
     """`time_unit_ns` overrides the unit that UDPS gives a time signal by its type."""
     dtypes = config.wire_dtypes(nine_is_float64=nine_is_float64)
     offsets, timed = _offsets(config, dtypes), _timed_signals(config)
-    arrays = fit_layouts(config, layouts or {}, timed, max_signals)
+    arrays = _fit_layouts(config, layouts or {}, timed, max_signals)
     shaped = arrays.as_channels(config)
     signals, time_indices = shaped.signals, sorted(timed)
     numbers = {index: number for number, index in enumerate(time_indices, HRT_CLOCK + 1)}
@@ -100,8 +104,8 @@ def plan_config(
             rule, reading = _rule(shaped, signal, numbers, full_first)
             readings[reading].append(signal.name)
         whole = _stored(signal, dtypes[index], offsets[index], is_time=index in numbers)
-        if split := arrays.splits.get(index):
-            members[rule] += _channels(whole, split)
+        if index in arrays.splits:
+            members[rule] += _channels(whole, arrays.splits[index])
         else:
             members[rule].append(whole)
     one_at_a_time = config.publish_mode != PublishMode.ACCUMULATE
@@ -121,7 +125,7 @@ def plan_config(
         notes.append("type code 9 is read as float64, since only that width fits the DATA")
     return Plan(
         config=config,
-        tracks=tuple(track for _, track in parts),
+        groups=tuple(group for _, group in parts),
         rules=tuple(rule for rule, _ in parts),
         clocks=tuple(clocks),
         matrices=tuple(_interleaving(split, dtypes[i], offsets[i]) for i, split in arrays.splits.items()),
@@ -200,7 +204,7 @@ def _stored(signal: Descriptor, dtype: np.dtype[Any], offset_bytes: int, *, is_t
     )
 
 
-def _channels(matrix: StoredSignal, split: Split) -> list[StoredSignal]:
+def _channels(matrix: StoredSignal, split: _Split) -> list[StoredSignal]:
     """As they lie once `separate_channels` has been at work."""
     at, size_bytes = matrix.cycle_offset_bytes, split.elements * np.dtype(matrix.stored_type).itemsize
     return [
@@ -209,7 +213,7 @@ def _channels(matrix: StoredSignal, split: Split) -> list[StoredSignal]:
     ]
 
 
-def _interleaving(split: Split, dtype: np.dtype[Any], offset_bytes: int) -> tuple[int, int, int, int]:
+def _interleaving(split: _Split, dtype: np.dtype[Any], offset_bytes: int) -> tuple[int, int, int, int]:
     turns = 1 if split.layout == "rows" else split.elements
     return offset_bytes, split.channels, turns, split.elements // turns * dtype.itemsize
 
@@ -247,3 +251,88 @@ def _signal_clock(
 def _listed(names: list[str]) -> str:
     more = len(names) - NAMES_IN_A_NOTE
     return ", ".join(names[:NAMES_IN_A_NOTE]) + (f" and {more} more" if more > 0 else "")
+
+
+# The layouts of arrays
+
+
+class _Split(NamedTuple):
+    """A matrix whose rows or columns are channels."""
+
+    layout: ArrayLayout
+    channels: int
+    elements: int
+    """Of one channel in each cycle."""
+
+    @classmethod
+    def of(cls, matrix: Descriptor, layout: ArrayLayout) -> _Split:
+        sides = matrix.num_rows, matrix.num_cols
+        return cls(layout, *(sides if layout == "rows" else sides[::-1]))
+
+    def names(self, matrix: str) -> list[str]:
+        return [
+            f"{matrix}[{k},:]" if self.layout == "rows" else f"{matrix}[:,{k}]" for k in range(self.channels)
+        ]
+
+
+@dataclass
+class _Arrays:
+    """Which of the layouts fit a CONFIG. Signals are given by their index in it."""
+
+    splits: dict[int, _Split] = field(default_factory=dict)
+    ignored: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    """The names whose layout does not fit, by the reason."""
+
+    def as_channels(self, config: Config) -> Config:
+        """With each split matrix in the shape of one channel, which is what decides how it is timed."""
+        signals = list(config.signals)
+        for index, split in self.splits.items():
+            signals[index] = replace(signals[index], num_rows=split.elements, num_cols=1)
+        return replace(config, signals=tuple(signals))
+
+
+def _fit_layouts(
+    config: Config, layouts: Mapping[str, ArrayLayout], timed: Mapping[int, list[int]], max_signals: int
+) -> _Arrays:
+    """`timed` lists the signals that each time signal times."""
+    arrays, signals = _Arrays(), config.signals
+    indices = {signal.name: index for index, signal in enumerate(signals)}
+    room = max_signals - len(signals)
+    vectors = fit_vectors(config, (name for name, layout in layouts.items() if layout == "vector"))
+    for name, layout in sorted(item for item in layouts.items() if item[1] != "burst"):
+        if (index := indices.get(name)) is None:
+            arrays.ignored["its layout is ignored, since the CONFIG has no such signal"].append(name)
+        elif signals[index].elements == 1:
+            arrays.ignored["its layout is ignored, since it is a scalar"].append(name)
+        elif layout == "vector":
+            if name in vectors.misfits:
+                arrays.ignored[f"pushed as a burst, since {vectors.misfits[name]}"].append(name)
+        elif reason := _why_not_split(signals[index], layout, indices, room, is_time=index in timed):
+            arrays.ignored[reason].append(name)
+        else:
+            arrays.splits[index] = _Split.of(signals[index], layout)
+            room -= arrays.splits[index].channels - 1
+    for index, users in timed.items():
+        # With a stamp for each element of its matrices, it is a matrix itself, whatever shape it declares.
+        times = signals[index]
+        splits = {arrays.splits.get(user) for user in users if signals[user].elements == times.elements}
+        split = splits.pop() if len(splits) == 1 else None
+        if split and split.channels - 1 <= room and indices.keys().isdisjoint(split.names(times.name)):
+            arrays.splits[index] = split
+            room -= split.channels - 1
+    return arrays
+
+
+def _why_not_split(
+    signal: Descriptor, layout: ArrayLayout, names: Mapping[str, int], room: int, *, is_time: bool
+) -> str:
+    if min(signal.num_rows, signal.num_cols) <= 1:
+        return "its layout is ignored, since it is not a matrix"
+    if is_time:
+        return "its layout is ignored, since a time signal takes that of the matrices that it times"
+    split = _Split.of(signal, layout)
+    if split.channels - 1 > room:
+        return "its layout is ignored, since its channels would be too many signals (MaxSignals)"
+    if any(name in names for name in split.names(signal.name)):
+        return "its layout is ignored, since another signal has the name of one of its channels"
+    return ""

@@ -1,4 +1,4 @@
-"""A stock UDPSender as the ingest sees it: the CONFIG that it would send if it spoke UDPS. Pure."""
+"""A raw UDP source's datagrams as the pump sees them, with the CONFIG that it would send in UDPS."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.protocol.source_settings import RawUdpKind, SourceSettings
-from pipeline.wire.raw_udp import TIME_UNITS_NS, TYPES, RawSignal, parse_layout
+from pipeline.wire.raw_udp import TIME_UNITS_NS, TYPES, RawSignal
 from pipeline.wire.udps import NO_TIME_SIGNAL, TYPE_CODES, Config, Descriptor, TimeMode
 
 COUNTER_BYTES = 4
@@ -28,12 +28,12 @@ class Timer(NamedTuple):
     rate: float
 
 
-class Stock:
+class RawFormat:
     """What a source's settings say of its sender: the layout, the signals that time it, and its timer."""
 
     def __init__(self, source: SourceSettings) -> None:
-        self.signals = parse_layout(source.marte_signals)
-        self.time, self.counter = RawUdpKind(source).time_signal, RawUdpKind(source).counter_signal
+        kind = RawUdpKind(source)
+        self.signals, self.time, self.counter = kind.signals, kind.time_signal, kind.counter_signal
         self.writers, self._time_unit = source.writers, source.time_unit
         self.time_unit_ns = TIME_UNITS_NS[source.time_unit]
         *offsets, self.size_bytes = accumulate((signal.size_bytes for signal in self.signals), initial=0)

@@ -32,7 +32,7 @@ _INSTRUCTION_BYTES = 8
 GROUP_BYTES, SMALL_GROUP_BYTES = 208 * 2**20, 64 * 2**20
 """As Linux counts them: 1.3 s at 50 MS/s of int16, and 0.2 s at 10 Gb/s. Only a backlog takes memory."""
 FIRST_STREAM_SOCKETS, MAX_STREAM_SOCKETS = 127, MAX_SOCKETS - 1
-"""Primes, so that a counter of any stride reaches them all. One more socket is for strangers."""
+"""Primes, so that a counter of any stride reaches them all. One more socket is for other senders."""
 BACKLOG_NS = 1_000_000_000
 """A stream that fills the first sockets in less gets the rest. A busy machine may be too slow for seconds."""
 MAX_FOREIGN_READ = 16
@@ -130,8 +130,8 @@ class UnicastGroup(SocketGroup):
     ) -> None:
         super().__init__(wanted_bytes, numbering)
         self._producer = producer
-        self.strangers: socket.socket | None = None
-        self._stranger_drops = 0
+        self.foreign: socket.socket | None = None
+        self._foreign_drops = 0
         self._most_sockets = 0
 
     def open(self, bind: Callable[[socket.socket], None], most: int) -> None:
@@ -139,13 +139,13 @@ class UnicastGroup(SocketGroup):
         wanted = min(unicast_sockets(self._wanted_bytes, self._buffer_bytes), most)
         self._most_sockets = min(wanted, most_files // 2)
         if self._producer:
-            self.strangers = open_udp(0)  # Its drops count just as well.
+            self.foreign = open_udp(0)  # Its drops count just as well.
         first_socket = self._add_socket()
         # Linux stops a threaded process for tens of milliseconds each time that its table of files grows.
         os.close(fcntl.fcntl(first_socket, fcntl.F_DUPFD, min(wanted + 64, most_files - 1)))
         for _ in range(min(wanted, FIRST_STREAM_SOCKETS) - 1):
             self._add_socket()
-        first, *others = members = [*filter(None, [self.strangers]), *self.sockets]
+        first, *others = members = [*filter(None, [self.foreign]), *self.sockets]
         # Alone at first. With SO_REUSEPORT it would join the group of another of this user's hubs, unnoticed.
         bind(first)
         for each in members:
@@ -174,7 +174,7 @@ class UnicastGroup(SocketGroup):
 
     def report_refusals(self) -> None:
         """Have Linux tell any one of the sockets when the producer's port is closed."""
-        for each in filter(None, [self.strangers, *self.sockets]):
+        for each in filter(None, [self.foreign, *self.sockets]):
             each.setsockopt(socket.IPPROTO_IP, IP_RECVERR, 1)
 
     def number_by_ip_header(self) -> None:
@@ -188,22 +188,22 @@ class UnicastGroup(SocketGroup):
 
     def take_foreign(self) -> int:
         """How many datagrams have come from other senders since the last call."""
-        if self.strangers is None:
+        if self.foreign is None:
             return 0
-        count, before, self._stranger_drops = 0, self._stranger_drops, _drops(self.strangers)
+        count, before, self._foreign_drops = 0, self._foreign_drops, _drops(self.foreign)
         with suppress(OSError):  # It is empty, or has an error that the pump will see too.
             while count < MAX_FOREIGN_READ:
-                self.strangers.recv(1)
+                self.foreign.recv(1)
                 count += 1
-        return count + (self._stranger_drops - before) % 2**32
+        return count + (self._foreign_drops - before) % 2**32
 
     def close(self) -> None:
         super().close()
-        if self.strangers:
-            self.strangers.close()
+        if self.foreign:
+            self.foreign.close()
 
     def _steer(self) -> None:
-        if self.strangers or len(self.sockets) > 1:
+        if self.foreign or len(self.sockets) > 1:
             program = steering_program(self._numbering, self._buffer_bytes, len(self.sockets), self._producer)
             _attach(self.sockets[0], SO_ATTACH_REUSEPORT_CBPF, program)
 
@@ -247,14 +247,14 @@ class MulticastGroup(SocketGroup):
 
     def fit_to(self, traffic: Traffic, now_ns: int) -> None:
         """A burst needs room. Only a lasting rate costs too much CPU."""
-        marks = int(traffic.messages), int(traffic.charged_bytes)
+        totals = int(traffic.messages), int(traffic.charged_bytes)
         if self._fitted is None:
-            self._fitted = now_ns, *marks
+            self._fitted = now_ns, *totals
         elif (elapsed_s := (now_ns - self._fitted[0]) / 1e9) >= RATE_SPAN_S:
-            messages, size_bytes = marks[0] - self._fitted[1], marks[1] - self._fitted[2]
+            messages, size_bytes = totals[0] - self._fitted[1], totals[1] - self._fitted[2]
             self._highest_messages_per_s = max(self._highest_messages_per_s, messages / elapsed_s)
             self._highest_bytes_per_s = max(self._highest_bytes_per_s, size_bytes / elapsed_s)
-            self._fitted = now_ns, *marks
+            self._fitted = now_ns, *totals
         is_measured = traffic.busy_periods >= MEASURED_PERIODS
         least_bytes = MIN_MULTICAST_BYTES if is_measured else FIRST_MULTICAST_BYTES
         needed = self._sockets_for(max(least_bytes, STALL_MARGIN * traffic.peak_bytes))

@@ -26,21 +26,14 @@ from pipeline.wire.udps import (
 RUNS_IN_A_BUFFER = 3
 """A run must fit its socket even where a network driver charges twice what loopback does."""
 ETHERNET_BYTES, JUMBO_BYTES = 1472, 9000
-STRANGERS, FIRST_STREAM_SOCKET = 0, 1
+FOREIGN_SOCKET, FIRST_STREAM_SOCKET = 0, 1
 """Places in a unicast producer's group."""
 
 # From linux/filter.h. A is the accumulator, X the index, M[0] a scratch word, and K the constant.
 _LOAD_WORD, _LOAD_HALF, _LOAD_BYTE, _LOAD_HALF_AT_X, _LOAD_LENGTH = 0x20, 0x28, 0x30, 0x48, 0x80
 _LOAD_K, _LOAD_M, _X_FROM_M, _X_FROM_IP_HEADER, _STORE_M, _X_FROM_A = 0x00, 0x60, 0x61, 0xB1, 0x02, 0x07
-_ADD_K, _ADD_X, _MULTIPLY_X, _DIVIDE_K, _DIVIDE_X, _SHIFT_LEFT_K, _MODULO_K = (
-    0x04,
-    0x0C,
-    0x2C,
-    0x34,
-    0x3C,
-    0x64,
-    0x94,
-)
+_ADD_K, _ADD_X, _MULTIPLY_X, _DIVIDE_K, _DIVIDE_X = 0x04, 0x0C, 0x2C, 0x34, 0x3C
+_SHIFT_LEFT_K, _MODULO_K = 0x64, 0x94
 _JUMP, _IF_EQUAL, _IF_GREATER, _IF_AT_LEAST, _RETURN_K, _RETURN_A = 0x05, 0x15, 0x25, 0x35, 0x06, 0x16
 _IP_HEADER = -0x100000
 _IP_ID_AT, _IP_SOURCE_AT = _IP_HEADER + 4, _IP_HEADER + 12
@@ -61,12 +54,12 @@ class Numbering:
     """Where a stream's datagrams have their running number. By default it is UDPS's."""
 
     size_bytes: int = 0
-    """Of each of a stock sender's datagrams, or 0 for UDPS."""
+    """Of each raw UDP datagram, or 0 for UDPS."""
     counter_at: int = COUNTER_AT
     counter_bytes: int = 4
     """With 0, the number is the IP header's identification, which nearly all senders count up."""
     repeats: int = 1
-    """How many of a stock sender's datagrams have each count."""
+    """How many raw UDP datagrams have each count."""
 
 
 class Share(NamedTuple):
@@ -91,7 +84,7 @@ def steering_program(
         _Step(_X_FROM_IP_HEADER, _IP_HEADER),
         _Step(_LOAD_HALF_AT_X, _IP_HEADER),
         _Step(_IF_EQUAL, port, skip_if_true=1),
-        _Step(_RETURN_K, STRANGERS),
+        _Step(_RETURN_K, FOREIGN_SOCKET),
     ]
     return _assembled([*check, *steps, _Step(_ADD_K, FIRST_STREAM_SOCKET), _Step(_RETURN_A)])
 

@@ -5,20 +5,29 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.ingest.hrt_fit import HrtFit
-from pipeline.ingest.kernels.clock import HRT, RESTARTED
+from pipeline.ingest.kernels.clock import HRT, RESTARTED, Timeline
 from pipeline.ingest.kernels.counters import Counters
 from pipeline.ingest.kernels.sequence import Sequence
 from pipeline.ingest.plan import Plan
+from pipeline.ingest.pump_memory import MAX_TICKS_PER_S
 from pipeline.ingest.raw_format import Timer
-from pipeline.ingest.tracker import Policy, Tracker
+from pipeline.ingest.tracker import ClockPolicy, Tracker
 from pipeline.protocol.wall_time import NO_CORRECTION, Correction
 from pipeline.store.rings import Rings
 
-TENDING_PERIOD_NS = 250_000_000
-"""Well within the lead of a bend."""
+TICK_PERIOD_NS = 250_000_000
+"""Well within the lead of a breakpoint."""
+
+MIN_UPDATES = 32
+"""The reference's."""
+MIN_SPAN_NS = 250_000_000
+LAST_SPAN_NS = 16_000_000_000
+"""What error is left after this is taken for drift."""
+MIN_TICKS_PER_S = 1000
+MIN_CORRELATION = 0.9
 
 
 class _Restarts:
@@ -43,11 +52,11 @@ class _ClockOutput:
     def __init__(self, rings: Rings, clock: int, restarts: _Restarts) -> None:
         self._rings, self._clock, self._restarts = rings, clock, restarts
 
-    def add_breakpoint(self, line_ns: int, wall_ns: int, slope: float, kind: int, shift_ns: int) -> None:
-        self._rings.add_breakpoint(self._clock, line_ns, wall_ns, slope, kind, shift_ns)
+    def add_breakpoint(self, stream_ns: int, wall_ns: int, slope: float, kind: int, shift_ns: int) -> None:
+        self._rings.add_breakpoint(self._clock, stream_ns, wall_ns, slope, kind, shift_ns)
 
-    def amend_gap(self, line_ns: int, cause: int, lost: int) -> None:
-        self._rings.amend_gap(self._clock, line_ns, cause, lost)
+    def amend_gap(self, stream_ns: int, cause: int, lost: int) -> None:
+        self._rings.amend_gap(self._clock, stream_ns, cause, lost)
 
     def count_restart(self, arrival_ns: int, more_lost: int) -> None:
         self._restarts.count(arrival_ns, more_lost)
@@ -62,15 +71,15 @@ class TimeBase:
         self._has_hrt, self._timer, self._restarts = has_hrt, timer, _Restarts(counters, sequence)
         self._correction = NO_CORRECTION
         self._trackers: dict[tuple[object, ...], Tracker] = {}
-        self._policy = Policy()
+        self._policy = ClockPolicy()
         self._fitting: tuple[Tracker, HrtFit] | None = None
-        self._tended_ns = 0
+        self._ticked_ns = 0
 
     @property
     def due_ns(self) -> int:
-        """When `tend` next has work."""
+        """When `tick` next has work."""
         own_ns = (tracker.due_ns for tracker in self._trackers.values())
-        return min([self._tended_ns + TENDING_PERIOD_NS, *own_ns])
+        return min([self._ticked_ns + TICK_PERIOD_NS, *own_ns])
 
     @property
     def skew_ppm(self) -> float:
@@ -81,13 +90,16 @@ class TimeBase:
     @property
     def notes(self) -> list[str]:
         notes, trackers = [], self._trackers.values()
-        if self._fitting and (ticks_per_s := self._fitting[0].timeline.ticks_per_s):
+        ticks_per_s = self._fitting[0].timeline.ticks_per_s if self._fitting else 0
+        if ticks_per_s:
             notes.append(f"the CONFIG gives no hrt frequency; it measures {ticks_per_s:.3g} Hz")
         elif self._fitting:
             notes.append("the CONFIG gives no hrt frequency, so arrival stands in until one can be measured")
         if trackers and not any(tracker.obeys_setting for tracker in trackers):
             cause = (
-                "no clock agrees with the leader's" if self._policy.leader else "the stamps are not Unix time"
+                "no clock agrees with the leader's"
+                if self._policy.clock_source
+                else "the stamps are not Unix time"
             )
             notes.append(f"{cause}, so times are tracked from arrival in spite of the Clock setting")
         notes += dict.fromkeys(tracker.scale.note for tracker in trackers if tracker.scale.note)
@@ -95,7 +107,7 @@ class TimeBase:
             notes.append("the producer does not run in real time, so its samples keep their own spacing")
         return notes
 
-    def set_policy(self, policy: Policy) -> None:
+    def set_policy(self, policy: ClockPolicy) -> None:
         self._policy = policy
         for tracker in self._trackers.values():
             tracker.policy = policy
@@ -110,7 +122,8 @@ class TimeBase:
         earlier, self._trackers = self._trackers, {}
         for planned, clock in zip(plan.clocks, clocks, strict=True):
             place = planned, clock.timeline, _ClockOutput(rings, planned.number, self._restarts)
-            if tracker := earlier.get(planned.identity):
+            tracker = earlier.get(planned.identity)
+            if tracker:
                 tracker.move_to(*place)
             else:
                 tracker = Tracker(*place, self._timer)
@@ -139,9 +152,56 @@ class TimeBase:
         for tracker in self._trackers.values():
             tracker.settle()
 
-    def tend(self, now_ns: int, recent_updates: Callable[[], NDArray[Any]]) -> None:
-        self._tended_ns = now_ns
+    def tick(self, now_ns: int, recent_updates: Callable[[], NDArray[Any]]) -> None:
+        self._ticked_ns = now_ns
         for tracker in self._trackers.values():
-            tracker.tend(now_ns)
+            tracker.tick(now_ns)
         if self._fitting and not self._fitting[1].is_final:
             self._fitting[1].refine(self._fitting[0].timeline, recent_updates())
+
+
+class HrtFit:
+    """Finds the hrt's frequency when the CONFIG does not give it. Until then, arrival stands in.
+
+    It refits whenever the span that it has seen doubles.
+    """
+
+    def __init__(self) -> None:
+        self._origin: tuple[int, int] | None = None
+        """The mean arrival and mean hrt of the first updates."""
+        self._span_ns = 0
+        self._earliest_ns = 0
+
+    @property
+    def is_final(self) -> bool:
+        return self._span_ns >= LAST_SPAN_NS
+
+    def restart(self, now_ns: int) -> None:
+        """The hrt may have begun again. The frequency found so far stays."""
+        self._origin, self._earliest_ns = None, now_ns
+
+    def refine(self, timeline: Timeline, recent: NDArray[Any]) -> None:
+        """`recent` has the PastUpdate of the newest updates, oldest first."""
+        recent = recent[recent["arrival_ns"] >= self._earliest_ns]
+        falls = np.flatnonzero(recent["hrt"][1:] <= recent["hrt"][:-1])
+        recent = recent[falls[-1] + 1 if len(falls) else 0 :]
+        if len(recent) < MIN_UPDATES or timeline.rejected_updates:
+            return
+        first_ns, first_ticks = int(recent["arrival_ns"][0]), int(recent["hrt"][0])
+        elapsed_ns, ticks = recent["arrival_ns"] - first_ns, (recent["hrt"] - recent["hrt"][0]).astype(float)
+        centre = first_ns + round(elapsed_ns.mean()), first_ticks + round(ticks.mean())
+        self._origin = self._origin or centre
+        span_ns, recent_span_ns = centre[0] - self._origin[0], int(elapsed_ns[-1])
+        if span_ns >= max(recent_span_ns, MIN_SPAN_NS):
+            ticks_per_ns = (centre[1] - self._origin[1]) / span_ns
+        elif recent_span_ns >= MIN_SPAN_NS:
+            span_ns = recent_span_ns
+            (ticks_spread, shared), (_, elapsed_spread) = np.cov(ticks, elapsed_ns)
+            is_straight = shared >= MIN_CORRELATION * np.sqrt(ticks_spread * elapsed_spread)
+            ticks_per_ns = ticks_spread / shared if is_straight else 0.0
+        else:
+            return
+        if span_ns >= 2 * self._span_ns and MIN_TICKS_PER_S <= ticks_per_ns * 1e9 <= MAX_TICKS_PER_S:
+            self._span_ns = span_ns
+            timeline.base_ticks, timeline.base_ns = timeline.last_ticks, timeline.reading_ns
+            timeline.ticks_per_s = round(ticks_per_ns * 1e9)

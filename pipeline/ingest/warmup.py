@@ -11,7 +11,7 @@ def is_warm() -> bool:
 
 def load_all_kernels() -> None:
     from pipeline.ingest.kernels.pump import run_pump
-    from pipeline.ingest.kernels.spacing import measure_spacing
+    from pipeline.ingest.kernels.statistics import measure_spacing
     from pipeline.native.jit import load
     from pipeline.store.warmup import load_kernels, load_writing_kernels
 

@@ -48,6 +48,8 @@ class _RecordClass(type):
 
 
 class Record(metaclass=_RecordClass):
+    """A C structure, declared by annotations. Make one with `new` or `zeros`, never by calling the class."""
+
     dtype: ClassVar[np.dtype[Any]]
 
     def __init_subclass__(cls) -> None:

@@ -5,7 +5,8 @@ The command line, the window and the page all take their words and their totals 
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from pipeline.protocol.messages import SourceReport
@@ -19,6 +20,8 @@ CONTROL_SILENCE_S = 3.0
 """Control publishes twice a second, and a restart takes about one."""
 MAX_PROMPT_CYCLE_MS = 400.0
 """A sample rate is taken over about a second. A rate of 0 is normal for a source with longer cycles."""
+
+_FIGURES = re.compile("[0-9.,+]+")
 
 COUNTERS: dict[str, tuple[CounterKind, str]] = {
     "kernel_drops": ("cause", "datagrams that found this machine's socket full"),
@@ -89,6 +92,12 @@ def counter_lines(total_lost: int, counters: Mapping[str, int]) -> list[str]:
 
 def listed(entries: list[Counted]) -> str:
     return "; ".join(f"{each.words}: {each.total:,}" for each in entries)
+
+
+def new_notes(notes: Iterable[str], earlier: Iterable[str]) -> list[str]:
+    """Those that are worth telling. One that differs from an earlier one only in its figures is not."""
+    known = {_FIGURES.sub("", note) for note in earlier}
+    return [note for note in notes if _FIGURES.sub("", note) not in known]
 
 
 def doubt_of(report: SourceReport, age_s: float) -> Doubt:

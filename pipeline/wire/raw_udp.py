@@ -32,6 +32,8 @@ _SIGNAL = re.compile(r"(.+):\s*+(\w++)\s*+(?:\[([0-9]{1,9})\])?(?:\s*+@([0-9]{1,
 
 
 class RawSignal(NamedTuple):
+    """One signal of a datagram, with its type as MARTe2 names it."""
+
     name: str
     type_name: str
     elements: int = 1

@@ -24,6 +24,8 @@ MAX_TIMER_HZ = 1e6
 
 @dataclass(frozen=True)
 class UdpSender:
+    """What a cfg says of one UDPSender: where it sends, and what."""
+
     address: str
     """Where it sends to, as the cfg has it."""
     port: int
@@ -38,7 +40,10 @@ class UdpSender:
 
 
 class Declaration(NamedTuple):
-    """It is read only on request, so that a fault in one sender does not keep another from being used."""
+    """A UDPSender's node in a cfg.
+
+    It is read only on request, so that a fault in one sender does not keep another from being used.
+    """
 
     node: Node
     ancestors: tuple[Node, ...]

@@ -8,7 +8,7 @@ import pytest
 import pipeline
 from pipeline.archive.layout import SAMPLES
 from pipeline.archive.verification import verify
-from pipeline.ingest.raw_format import Stock
+from pipeline.ingest.raw_format import RawFormat
 from pipeline.protocol.results import Gap
 from pipeline.protocol.source_settings import SourceSettings
 from pipeline.store.kernels.signal_group import FIRST_LEVEL
@@ -28,7 +28,7 @@ CYCLE_US, CYCLES = 100, 12_000
 
 def play(make_rig, path, steps):  # noqa: F811
     """A stock sender at 10 kHz, recorded twice a second. Returns the rig and what its FileWriter has."""
-    rig = make_rig(stock=Stock(SourceSettings(label="", addr="127.0.0.1", marte_signals=LAYOUT)))
+    rig = make_rig(raw=RawFormat(SourceSettings(label="", addr="127.0.0.1", marte_signals=LAYOUT)))
     rig.writer.retention = Retention(2**28, 10.0)
     made = np.frombuffer(np.random.default_rng(1).bytes(len(steps) * CYCLE.itemsize), CYCLE).copy()
     made["Counter"], made["Time"] = np.cumsum(steps), np.cumsum(steps) * CYCLE_US

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from pipeline.cli.dump_text import DumpText
 from pipeline.errors import PipelineError
-from pipeline.ingest.transcript import Transcript
 from pipeline.wire.udps import PacketType, PublishMode, TimeMode
 from tests.ingest.packets import MS, Format, scalar, signal
 from tests.ingest.peer import Peer
@@ -131,7 +131,7 @@ def rig():
 def transcribe(rig, *names, count=None, every_s=0.0):
     """The lines that are not a CONFIG's table."""
     rig.wait()
-    transcript, lines = Transcript(rig.store, names, count=count, every_s=every_s, full=False), []
+    transcript, lines = DumpText(rig.store, names, count=count, every_s=every_s, full=False), []
     while not transcript.is_finished and (more := transcript.next_lines()) is not None:
         lines += more
     return [

@@ -1,4 +1,4 @@
-"""Stock UDPSenders on a real hub, by every way of adding one."""
+"""Raw UDP sources on a real hub, by every way of adding one."""
 
 import json
 import socket

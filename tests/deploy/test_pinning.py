@@ -18,7 +18,7 @@ from pipeline.control.configuration import gather_configuration, with_pins
 from pipeline.control.sources_file import read_sources_file, write_sources_file
 from pipeline.control.status import read_status
 from pipeline.errors import PipelineError
-from pipeline.ingest.pinning import helper_cores
+from pipeline.ingest.service import helper_cores
 from pipeline.protocol.messages import AddSource, encode
 from pipeline.protocol.source_settings import SourceSettings
 from pipeline.runtime.cores import available_cores, format_cores, parse_cores

@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.control.config_file import read_config_file
 from pipeline.control.sources_file import read_sources_file, write_sources_file
 from pipeline.errors import PipelineError
-from pipeline.ingest.raw_format import Stock
+from pipeline.ingest.raw_format import RawFormat
 from pipeline.producer.replay.files import read_file
 from pipeline.producer.replay.streams import ReadOptions
 from pipeline.producer.replay.updates import UpdateCutter
@@ -76,7 +76,7 @@ def read_hub_cfg(path):
 
 def read_application_cfg(path):
     for source in marte_sources([path], {}):
-        assert Stock(source).size_bytes > 0
+        assert RawFormat(source).size_bytes > 0
 
 
 def read_sources(path):

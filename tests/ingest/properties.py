@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pipeline.ingest.raw_format import Stock
+from pipeline.ingest.raw_format import RawFormat
 from pipeline.native.cache import BOUNDS_CHECKED
 from pipeline.native.records import point
 from pipeline.protocol.source_settings import SourceSettings
@@ -65,7 +65,7 @@ def test_bounds_are_checked(make_rig):
     assert BOUNDS_CHECKED
     rig = make_rig(form := bursts())
     rig.wait()
-    rig.stream.machine.decoder.timings = point(np.zeros(0))
+    rig.stream.memory.decoder.timings = point(np.zeros(0))
     rig.send(form.update(0, 0, 0, 0))
     with pytest.raises(IndexError):
         rig.wait()
@@ -120,7 +120,7 @@ def test_mangled_fragments_leave_nothing_behind(make_rig, seed):
     play(rig := make_rig(max_unfinished_bytes=2**20), config + data)
     rig.wait(3 * S)
     assert_readable_with_rising_times(rig)
-    sequence = rig.stream.machine.sequence
+    sequence = rig.stream.memory.sequence
     assert (sequence.slots.first, sequence.held) == (sequence.slots.end, 0)
 
 
@@ -132,7 +132,7 @@ def test_any_config_is_refused_or_usable_with_any_data(make_rig, seed):
         payload = mangled(rng, form.payload) if number % 2 else _with_odd_fields(rng, form.config)
         rig.send(udps.fragment(PacketType.CONFIG, number, payload))
         rig.wait(MS)
-        rig.stream.machine.decoder.snaps_anchors = rng.integers(2)
+        rig.stream.memory.decoder.snaps_anchors = rng.integers(2)
         rig.stream.set_layouts({each.name: LAYOUTS[(seed + number) % 4] for each in form.config.signals})
         for _ in range(12 if (plan := rig.stream.plan) else 0):
             cycles = int(rng.integers(3)) if plan.accumulates else 1
@@ -156,17 +156,17 @@ def test_any_datagrams_from_a_stock_sender_leave_the_rings_readable(make_rig, se
     names = rng.permutation(["Time", "Counter", "a", "b"])[: rng.integers(1, 5)]
     layout = ",".join(f"{name}:{rng.choice(list(TYPES))}[{rng.choice([1, 1, 3])}]" for name in names)
     unit, writers = str(rng.choice(list(TIME_UNITS_NS))), int(rng.integers(3))
-    stock = Stock(
+    raw = RawFormat(
         SourceSettings(label="", addr="127.0.0.1", marte_signals=layout, time_unit=unit, writers=writers)
     )
-    rig, sizes = make_rig(stock=stock), rng.choice([0, 0, 0, 0, 0, 0, -1, 1], 200) + stock.size_bytes
+    rig, sizes = make_rig(raw=raw), rng.choice([0, 0, 0, 0, 0, 0, -1, 1], 200) + raw.size_bytes
     for size_bytes in sizes:
         datagram = rng.integers(0, rng.choice([1, 2, 256]), size_bytes, np.uint8).tobytes()
         rig.send([datagram], rig.now_ns + int(rng.integers(10 * MS)))
     rig.wait(S)
     assert_readable_with_rising_times(rig)
-    assert rig.counters.wrong_length == np.sum(sizes != stock.size_bytes)
-    assert not rig.stream.machine.pump.bare.is_held
+    assert rig.counters.wrong_length == np.sum(sizes != raw.size_bytes)
+    assert not rig.stream.memory.pump.raw.is_held
 
 
 @pytest.mark.parametrize("seed", SEEDS[:15])

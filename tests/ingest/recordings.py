@@ -95,11 +95,11 @@ def random_stream(rng, *, fragmented=True, layouts=None):
         ]
         hrt = (first_us * US + cycle * cycle_ns) * form.config.hrt_frequency_hz // S
         size_bytes = sum(each.nbytes for each in values)
-        room_bytes = (
+        buffer_bytes = (
             _pick(rng, [size_bytes // 9 + 1, size_bytes // 2 + 1, 1383, 65490]) if fragmented else 65490
         )
         datagrams = form.update(
-            first_counter + len(updates), hrt, *values, cycles=cycles, datagram_bytes=17 + room_bytes
+            first_counter + len(updates), hrt, *values, cycles=cycles, datagram_bytes=17 + buffer_bytes
         )
         cycle += cycles
         sent_ns = MS + cycle * cycle_ns + int(rng.integers(200 * US))

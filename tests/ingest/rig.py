@@ -6,7 +6,7 @@ from dataclasses import replace
 from pipeline.ingest.kernels.counters import TOTALS, Counters
 from pipeline.ingest.kernels.receive import BATCH_DATAGRAMS
 from pipeline.ingest.stream import Stream
-from pipeline.ingest.tracker import Policy
+from pipeline.ingest.tracker import ClockPolicy
 from pipeline.protocol.settings import HubSettings
 from pipeline.runtime.instance import SHARED_MEMORY_DIR
 from pipeline.store.query.signal_reader import SignalReader
@@ -26,22 +26,21 @@ class Rig:
     `batch_ns` is how long datagrams may gather before the pump takes them.
     """
 
-    def __init__(self, form=None, *, clock="track", batch_ns=4 * MS, full_first=False, stock=None, **limits):
+    def __init__(self, form=None, *, clock="track", batch_ns=4 * MS, full_first=False, raw=None, **limits):
         self.segment_name = f"streamhub-test-{uuid.uuid4().hex}"
         self.writer = StoreWriter(
             self.segment_name, BUDGET_BYTES, Retention(BUDGET_BYTES, 600.0, 10**7, 10**7)
         )
         self.store = StoreReader(self.segment_name)
-        self.stream = Stream(self.writer, HubSettings(**limits), 0, full_first=full_first, stock=stock)
+        self.stream = Stream(self.writer, HubSettings(**limits), 0, full_first=full_first, raw=raw)
         self.stream.timebase.set_policy(
-            Policy(leader=clock.store) if isinstance(clock, Rig) else Policy(clock)
+            ClockPolicy(clock_source=clock.store) if isinstance(clock, Rig) else ClockPolicy(clock)
         )
         self.counters = self.stream.counters
         self.batch_ns, self.now_ns = batch_ns, 0
         self._pending, self._last_arrival_ns = 0, 0
         self._run()
-        if stock:
-            self.stream.take_stock_config()
+        self.stream.take_raw_config()
         if form:
             self.send(form.announcement())
 
@@ -55,7 +54,7 @@ class Rig:
     def send(self, datagrams, at_ns=0):
         """They arrive at that time, or now if it has passed."""
         self._pass_batches(at_ns)
-        owner = self.stream.machine.inbox_owner
+        owner = self.stream.memory.reader
         for datagram in datagrams:
             self._last_arrival_ns = max(START_NS + self.now_ns, self._last_arrival_ns + 1)
             buffer = owner.buffers[self._pending]
@@ -96,10 +95,10 @@ class Rig:
     def _pass_batches(self, until_ns):
         while True:
             # As the real pump does, it sleeps through a silence unless something is being held back.
-            machine = self.stream.machine
-            slots = machine.sequence.slots
-            is_busy = self._pending or slots.first < slots.end or machine.pump.waiting.is_present
-            is_busy = is_busy or machine.pump.bare.is_held
+            memory = self.stream.memory
+            slots = memory.sequence.slots
+            is_busy = self._pending or slots.first < slots.end or memory.pump.waiting.is_present
+            is_busy = is_busy or memory.pump.raw.is_held
             due_ns = self._ran_ns + self.batch_ns
             if not is_busy:
                 due_ns = max(due_ns, self.stream.timebase.due_ns - START_NS)
@@ -110,7 +109,7 @@ class Rig:
         self.now_ns = max(self.now_ns, until_ns)
 
     def _run(self):
-        inbox = self.stream.machine.inbox
+        inbox = self.stream.memory.inbox
         inbox.count, inbox.taken = self._pending, 0
         inbox.drained_ns = max(START_NS + self.now_ns, self._last_arrival_ns)
         self.stream.run(0)

@@ -4,7 +4,7 @@ import struct
 
 import numpy as np
 
-from pipeline.ingest.raw_format import Stock
+from pipeline.ingest.raw_format import RawFormat
 from pipeline.protocol.source_settings import SourceSettings
 from pipeline.store.query.follower import BlockReader
 from pipeline.wire.udps import HEADER, MAGIC, PacketType
@@ -12,11 +12,11 @@ from tests.ingest.packets import MS, US, scalar
 from tests.ingest.rig import START_NS
 
 SCALAR = scalar()
-STOCK_LAYOUT = "Counter:uint32,Time:uint32,v:int64"
+RAW_LAYOUT = "Counter:uint32,Time:uint32,v:int64"
 
 
-def stock(**settings):
-    return Stock(SourceSettings(label="", addr="127.0.0.1", **{"marte_signals": STOCK_LAYOUT} | settings))
+def raw(**settings):
+    return RawFormat(SourceSettings(label="", addr="127.0.0.1", **{"marte_signals": RAW_LAYOUT} | settings))
 
 
 def udps_update(counter, stamp_ns, value):
@@ -55,7 +55,7 @@ def errors_ns(trace):
     return trace.time_ns - START_NS - trace.values
 
 
-def marks(trace):
+def totals(trace):
     return [(gap.cause, gap.lost_updates) for gap in trace.gaps]
 
 

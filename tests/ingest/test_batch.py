@@ -46,13 +46,13 @@ def unsteady_stream(rng):
 
 
 def state_of(rig):
-    machine = rig.stream.machine
+    memory = rig.stream.memory
     names = [name for name in Timeline.dtype.names if name not in ("arrivals", "least")]
     return (
         rig.counters.item(),
-        [machine.sequence[name] for name in SEQUENCE_FIELDS],
-        machine.past.tobytes(),
-        [{name: clock.timeline[name] for name in names} for clock in machine.clocks],
+        [memory.sequence[name] for name in SEQUENCE_FIELDS],
+        memory.past.tobytes(),
+        [{name: clock.timeline[name] for name in names} for clock in memory.clocks],
     )
 
 
@@ -62,7 +62,7 @@ def test_batches_store_what_single_updates_do(make_rig, seed):
     form, arrivals = unsteady_stream(rng := np.random.default_rng([8, seed]))
     batch_ns = int(rng.choice([4, 30, 200])) * MS
     batched, single = (make_rig(form, clock="fixed", batch_ns=batch_ns) for _ in range(2))
-    single.stream.machine.pump.batch.addresses = point(NO_ADDRESSES)
+    single.stream.memory.pump.batch.addresses = point(NO_ADDRESSES)
     for rig in (batched, single):
         rig.play(arrivals)
         rig.wait(4 * S)
@@ -84,7 +84,7 @@ def test_those_streams_go_both_ways(make_rig):
     for seed in range(8):
         form, arrivals = unsteady_stream(np.random.default_rng([8, seed]))
         (rig := make_rig(form, clock="fixed")).play(arrivals)
-        batched.append(rig.stream.machine.pump.batch.updates / len(arrivals))
+        batched.append(rig.stream.memory.pump.batch.updates / len(arrivals))
     assert 0.25 < np.mean(batched) < 0.9
 
 
@@ -92,6 +92,6 @@ def test_a_steady_stream_goes_the_short_way(make_rig):
     rig = make_rig(FAST)
     rig.play((MS + k * 13_600, FAST.update(k, k * 13_600, k * 13_600, k)) for k in range(10_000))
     rig.wait()
-    assert rig.stream.machine.pump.batch.updates > 5000
+    assert rig.stream.memory.pump.batch.updates > 5000
     assert np.array_equal(rig.read().values, np.repeat(np.arange(10_000), 680))
     assert set(np.diff(rig.read().time_ns)) == {20}

@@ -10,8 +10,8 @@ import numpy as np
 import psutil
 import pytest
 
-from pipeline.ingest.inbox import REMOTE_REFUSAL_NS
 from pipeline.ingest.kernels.probe import Probe, _is_gone, _note_probe, probe_due_ns
+from pipeline.ingest.pump_memory import REMOTE_REFUSAL_NS
 from pipeline.ingest.sources.udps_multicast import TcpControl
 from pipeline.native.records import new
 from pipeline.runtime.sockets import OWN_PORTS, bind_own_port

@@ -54,7 +54,7 @@ def test_a_silent_producer_that_answers_stays_connected():
 
 
 def test_data_that_does_not_fit_asks_for_the_config_at_once():
-    assert connected().step(Heard(S, 2 * S, misfit_ns=2100 * MS), 2100 * MS) == CONNECT
+    assert connected().step(Heard(S, 2 * S, wrong_length_ns=2100 * MS), 2100 * MS) == CONNECT
 
 
 def test_a_disconnect_is_believed_at_once():

@@ -11,7 +11,7 @@ from pipeline.errors import UnknownSignalError
 from pipeline.protocol.wall_time import NO_CORRECTION, NOTICE_NS, SLEW
 from tests.ingest.packets import MS, US, S
 from tests.ingest.rig import START_NS
-from tests.ingest.streams import SCALAR, Follower, errors_ns, jitter_ns, marks, run, updates
+from tests.ingest.streams import SCALAR, Follower, errors_ns, jitter_ns, run, totals, updates
 from tests.support.counter import CountingProducer
 from tests.support.hub import RunningHub
 from tests.support.waiting import wait_until
@@ -62,7 +62,7 @@ def test_f31_a_large_step_is_a_marked_gap_at_one_instant_in_every_source(make_ri
     }
     stored, correction = play_with_step(streams, step_ns, 5010 * MS)
     for rig, seen in zip(streams, stored, strict=True):
-        assert (len(seen.values), marks(seen), rig.counters.restarts) == (500, [("pause", 0)], 0)
+        assert (len(seen.values), totals(seen), rig.counters.restarts) == (500, [("pause", 0)], 0)
         assert np.abs(wall_errors_ns(seen, correction)[50:]).max() < 2 * MS
         assert seen.gaps[0].stop_ns - seen.gaps[0].start_ns == pytest.approx(step_ns + 20 * MS, abs=2 * MS)
     assert np.abs(stored[0].time_ns - stored[1].time_ns).max() < 10 * US
@@ -83,7 +83,7 @@ def test_a_small_step_is_slewed_out_of_all_sources_together(make_rig, step_ns):
     streams = [skewed(skew, numbers, period_ns, seed) for seed, skew in enumerate((50e-6, -50e-6, -0.004))]
     streams += [skewed(0, numbers[600:], period_ns), skewed(0, np.r_[:300, 900:1600], period_ns)]
     stored, correction = play_with_step({make_rig(SCALAR, batch_ns=S): s for s in streams}, step_ns, 10 * S)
-    assert [marks(seen) for seen in stored] == [[], [], [], [], [("pause", 0)]]
+    assert [totals(seen) for seen in stored] == [[], [], [], [], [("pause", 0)]]
     table_ns = np.full((len(stored), len(numbers)), np.nan)
     for row_ns, seen in zip(table_ns, stored, strict=True):
         row_ns[seen.values // period_ns] = wall_errors_ns(seen, correction)

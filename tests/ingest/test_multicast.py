@@ -17,7 +17,7 @@ from tests.support.netns import run_in_namespace
 
 FORM = Format(signal("v", "f8"))
 GROUP, OTHER_GROUP = "239.1.2.3", "239.1.2.4"
-STOCK = HubSettings(socket_buffer_bytes=208 * 1024)
+SMALL_BUFFERS = HubSettings(socket_buffer_bytes=208 * 1024)
 WIDE = Format(signal("v", "i8"), signal("rest", "u1", 1360))
 
 
@@ -93,7 +93,10 @@ def wide_updates(numbers):
 
 
 def a_stall_loses_nothing_until_the_sockets_are_full_and_then_counts_what_it_loses():
-    with Peer(WIDE) as peer, listening(peer.addr, STOCK, multicast_group=GROUP, data_port=5000) as listener:
+    with (
+        Peer(WIDE) as peer,
+        listening(peer.addr, SMALL_BUFFERS, multicast_group=GROUP, data_port=5000) as listener,
+    ):
         listener.until_state("connected")
         peer.send(wide_updates(range(4400)), (GROUP, 5000))
         assert listener.until_values(4400) == list(range(4400))
@@ -108,7 +111,10 @@ def a_stall_loses_nothing_until_the_sockets_are_full_and_then_counts_what_it_los
 
 
 def sockets_are_shared_out_anew_in_mid_stream_with_no_loss_and_no_repeat():
-    with Peer(FORM) as peer, listening(peer.addr, STOCK, multicast_group=GROUP, data_port=5000) as listener:
+    with (
+        Peer(FORM) as peer,
+        listening(peer.addr, SMALL_BUFFERS, multicast_group=GROUP, data_port=5000) as listener,
+    ):
         listener.until_state("connected")
         group, sent, stopping = listener.receiver.connection.sockets.multicast, [], threading.Event()
 
@@ -121,7 +127,7 @@ def sockets_are_shared_out_anew_in_mid_stream_with_no_loss_and_no_repeat():
         thread.start()
         try:
             listener.until(lambda _: group.capacity_bytes < first_bytes / 4)
-            traffic = listener.receiver.stream.machine.inbox.traffic
+            traffic = listener.receiver.stream.memory.inbox.traffic
             assert traffic.busy_periods >= MEASURED_PERIODS
             traffic.peak_bytes = first_bytes
             listener.until(lambda _: group.capacity_bytes > first_bytes)
@@ -155,12 +161,12 @@ def a_local_producer_is_heard_on_the_default_route():
     with (
         Peer(FORM) as peer,
         listening(peer.addr, multicast_group=GROUP, data_port=5000) as listener,
-        listening("127.0.0.1:5000", marte_signals="v:uint8", multicast_group=GROUP) as stock,
+        listening("127.0.0.1:5000", marte_signals="v:uint8", multicast_group=GROUP) as raw,
     ):
         listener.until_state("connected")
-        stock.until_note("nothing has arrived")
+        raw.until_note("nothing has arrived")
         send_by_the_route([*updates(1.0), b"\7"])
-        assert (listener.until_values(20), stock.until_values(1)) == ([1.0] * 20, [7])
+        assert (listener.until_values(20), raw.until_values(1)) == ([1.0] * 20, [7])
         # Another host on that network is not heard.
         assert "0x0a090001" in Path("/proc/net/mcfilter").read_text()
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pipeline.ingest.kernels.receive import MIN_NAP_NS, _fit_nap
-from pipeline.ingest.machine import Machine
+from pipeline.ingest.pump_memory import PumpMemory
 from pipeline.protocol.settings import HubSettings
 from tests.ingest.packets import MS
 
@@ -16,14 +16,14 @@ CHARGE_BYTES = 2304
 
 
 def machine_with(buffer_bytes):
-    machine = Machine(HubSettings(), np.zeros(64, np.int64), 0)
-    machine.inbox_owner.fit_naps(buffer_bytes)
-    return machine
+    memory = PumpMemory(HubSettings(), np.zeros(64, np.int64), 0)
+    memory.reader.fit_naps(buffer_bytes)
+    return memory
 
 
-def naps_ns(machine, datagrams_per_s):
+def naps_ns(memory, datagrams_per_s):
     """For 20 ms, with a microsecond's work at least between two waits."""
-    inbox, naps = machine.inbox, []
+    inbox, naps = memory.inbox, []
     end_ns = inbox.drained_ns + 20 * MS
     while inbox.drained_ns < end_ns:
         passed_ns = 1000 + (inbox.nap_ns if inbox.nap_ns >= MIN_NAP_NS else 0)
@@ -45,16 +45,16 @@ def test_no_nap_fills_over_an_eighth_of_the_buffer(buffer_bytes, datagrams_per_s
     ("lag_ns", "speed", "is_behind"), [(5 * MS, 1, False), (500 * MS, 1.2, True), (500 * MS, 5, False)]
 )
 def test_only_a_backlog_that_goes_slowly_holds_up_the_rings(monkeypatch, lag_ns, speed, is_behind):
-    machine = machine_with(LARGE_BYTES)
-    machine.inbox.traffic.peak_bytes, machine.inbox.lag_ns = 7300 * CHARGE_BYTES, lag_ns
+    memory = machine_with(LARGE_BYTES)
+    memory.inbox.traffic.peak_bytes, memory.inbox.lag_ns = 7300 * CHARGE_BYTES, lag_ns
     for now_ns in range(time.monotonic_ns(), time.monotonic_ns() + 200 * MS, 10 * MS):
         monkeypatch.setattr(time, "monotonic_ns", lambda now_ns=now_ns: now_ns)
-        machine.inbox.drained_ns += round(speed * 10 * MS)
-        found = machine.inbox_owner.is_behind()
+        memory.inbox.drained_ns += round(speed * 10 * MS)
+        found = memory.reader.is_behind()
     assert found == is_behind
 
 
 def test_naps_lengthen_again_when_the_stream_slows():
-    machine = machine_with(SMALL_BYTES)
-    assert naps_ns(machine, 1e6)[-1] < MIN_NAP_NS
-    assert naps_ns(machine, 1e3)[-1] == MS
+    memory = machine_with(SMALL_BYTES)
+    assert naps_ns(memory, 1e6)[-1] < MIN_NAP_NS
+    assert naps_ns(memory, 1e3)[-1] == MS

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pipeline.ingest.kernels.slots import SLOT_COUNT
+from pipeline.ingest.kernels.sequence import SLOT_COUNT
 from pipeline.wire.udps import HEADER, MAGIC, PacketType
 from tests.ingest.packets import MS, Format, S, bursts, scalar, signal
 from tests.ingest.rig import ALL_TIME, START_NS
@@ -48,12 +48,12 @@ def test_f9_time_and_counter_wrap_seamlessly(make_rig, order):
 @pytest.mark.parametrize(("early", "held"), [((198, 199), 0), ((199, 198), 9)], ids=["orderly", "reordering"])
 def test_full_sockets_end_the_wait_for_missing_updates_unless_the_network_reorders(make_rig, early, held):
     rig = make_rig(FORM)
-    rig.stream.machine.sequence.overflow_end_ns = START_NS + S
+    rig.stream.memory.sequence.overflow_end_ns = START_NS + S
     rig.play(paced(range(198)))
     rig.send([each for k in early for each in FORM.update(k, k * MS, k)], 199 * MS)
     rig.play(paced(range(201, 210)))
     rig.wait(5 * MS)
-    assert rig.stream.machine.sequence.held == held
+    assert rig.stream.memory.sequence.held == held
     rig.wait()
     assert rig.read().values.tolist() == [*range(200), *range(201, 210)]
 

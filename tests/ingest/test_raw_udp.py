@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-from pipeline.ingest.raw_format import Stock
-from pipeline.ingest.sources.connection import Connection
-from pipeline.ingest.sources.raw_udp import Listener
+from pipeline.ingest.raw_format import RawFormat
+from pipeline.ingest.sources.raw_udp import RawUdp
 from pipeline.protocol.source_settings import SourceSettings
 from tests.ingest.packets import MS, US, S
 from tests.ingest.peer import listening
@@ -18,10 +17,10 @@ CLOCKS = {"both": {}, "time": {"counter_signal": ""}, "counter": {"time_signal":
 
 
 @pytest.fixture
-def stock_rig(make_rig):
+def raw_rig(make_rig):
     def make(layout=LAYOUT, **settings):
         return make_rig(
-            stock=Stock(SourceSettings(label="", addr="127.0.0.1", marte_signals=layout, **settings))
+            raw=RawFormat(SourceSettings(label="", addr="127.0.0.1", marte_signals=layout, **settings))
         )
 
     return make
@@ -41,8 +40,8 @@ def assert_holds(rig, made):
 
 
 @pytest.mark.parametrize("writers", [0, 1])
-def test_unaligned_values_arrive_exactly_and_an_array_fills_its_cycle(stock_rig, writers):
-    rig, made = stock_rig(writers=writers), records(range(1, 300))
+def test_unaligned_values_arrive_exactly_and_an_array_fills_its_cycle(raw_rig, writers):
+    rig, made = raw_rig(writers=writers), records(range(1, 300))
     play(rig, made)
     rig.wait()
     assert_holds(rig, made)
@@ -54,9 +53,9 @@ def test_unaligned_values_arrive_exactly_and_an_array_fills_its_cycle(stock_rig,
 
 @pytest.mark.parametrize("clock", CLOCKS)
 @pytest.mark.parametrize("writers", [0, 1])
-def test_skipped_cycles_are_gaps(stock_rig, clock, writers):
+def test_skipped_cycles_are_gaps(raw_rig, clock, writers):
     cycles = [*range(1, 100), *range(101, 200), *range(230, 240)]
-    rig, made = stock_rig(writers=writers, **CLOCKS[clock]), records(cycles)
+    rig, made = raw_rig(writers=writers, **CLOCKS[clock]), records(cycles)
     play(rig, made, cycles=cycles)
     rig.wait()
     assert_holds(rig, made)
@@ -64,8 +63,8 @@ def test_skipped_cycles_are_gaps(stock_rig, clock, writers):
     assert rig.troubles == {"lost_updates": 31}
 
 
-def test_a_leap_after_the_first_cycle_does_not_stretch_its_array(stock_rig):
-    rig, cycles = stock_rig(), [1, *range(84, 100)]
+def test_a_leap_after_the_first_cycle_does_not_stretch_its_array(raw_rig):
+    rig, cycles = raw_rig(), [1, *range(84, 100)]
     play(rig, records(cycles), cycles=cycles)
     rig.wait()
     assert np.diff(rig.read("Wave").time_ns)[:5].tolist() == [250 * US] * 3 + [82_250 * US, 250 * US]
@@ -74,8 +73,8 @@ def test_a_leap_after_the_first_cycle_does_not_stretch_its_array(stock_rig):
 @pytest.mark.parametrize("clock", CLOCKS)
 @pytest.mark.parametrize("period_ns", [MS, S])
 @pytest.mark.parametrize("writers", [1, 3])
-def test_the_last_datagram_of_a_cycle_is_kept_and_none_stays_held(stock_rig, clock, period_ns, writers):
-    rig, made = stock_rig(writers=writers, **CLOCKS[clock]), records(range(1, 21))
+def test_the_last_datagram_of_a_cycle_is_kept_and_none_stays_held(raw_rig, clock, period_ns, writers):
+    rig, made = raw_rig(writers=writers, **CLOCKS[clock]), records(range(1, 21))
     made["Time"] = made["Counter"] * (period_ns // US)
     partial = made.copy()
     partial["Level"] = -1
@@ -116,33 +115,33 @@ ORDERS += ["Counter Wave Flag Level Time"]
     ("first", "period_ns", "stall_ns"), [(1, MS, 0), (0, MS, 0), (1, S, 0), (1, S, 60 * MS)]
 )
 def test_no_row_mixes_two_cycles_whichever_gam_writes_the_time(
-    stock_rig, order, clock, first, period_ns, stall_ns
+    raw_rig, order, clock, first, period_ns, stall_ns
 ):
     made = records(range(first, 12))
     made["Time"] = made["Counter"] * (period_ns // US)
-    rig = run_gams(stock_rig, order, made, period_ns, stall_ns=stall_ns, runs=2, **CLOCKS[clock])
+    rig = run_gams(raw_rig, order, made, period_ns, stall_ns=stall_ns, runs=2, **CLOCKS[clock])
     assert_holds(rig, np.tile(made, 2))
     assert rig.troubles == {"partial_cycles": 2 * 4 * len(made), "restarts": 1}
 
 
 @pytest.mark.parametrize("order", ORDERS)
 @pytest.mark.parametrize("place", range(5))
-def test_a_cycle_that_lacks_a_datagram_is_a_gap(stock_rig, order, place):
+def test_a_cycle_that_lacks_a_datagram_is_a_gap(raw_rig, order, place):
     made = records(range(1, 21))
-    rig = run_gams(stock_rig, order, made, lost={(10, place)})
+    rig = run_gams(raw_rig, order, made, lost={(10, place)})
     assert_holds(rig, np.delete(made, 10 - (place < order.split().index("Time"))))
     assert [(gap.cause, gap.lost_updates) for gap in rig.read("Level").gaps] == [("loss", 1)]
 
 
 @pytest.mark.parametrize("order", ORDERS)
-def test_gams_are_counted_where_the_time_stands_still(stock_rig, order):
+def test_gams_are_counted_where_the_time_stands_still(raw_rig, order):
     made = records(range(1, 200))
     made["Time"] = 0
-    assert_holds(run_gams(stock_rig, order, made), made)
+    assert_holds(run_gams(raw_rig, order, made), made)
 
 
-def test_closing_writes_the_held_datagram(stock_rig):
-    rig, made = stock_rig(writers=1), records(range(1, 4))
+def test_closing_writes_the_held_datagram(raw_rig):
+    rig, made = raw_rig(writers=1), records(range(1, 4))
     play(rig, made)
     rig.run_until(rig.now_ns)
     rig.stream.flush()
@@ -150,8 +149,8 @@ def test_closing_writes_the_held_datagram(stock_rig):
 
 
 @pytest.mark.parametrize("writers", [0, 1])
-def test_a_time_that_stands_still_merges_no_cycles(stock_rig, writers):
-    rig, made = stock_rig(writers=writers), records(range(1, 200))
+def test_a_time_that_stands_still_merges_no_cycles(raw_rig, writers):
+    rig, made = raw_rig(writers=writers), records(range(1, 200))
     made["Time"] = 0
     play(rig, made)
     rig.wait(S)
@@ -160,8 +159,8 @@ def test_a_time_that_stands_still_merges_no_cycles(stock_rig, writers):
 
 @pytest.mark.parametrize("counter_type", ["uint8", "int16", "uint32", "uint64"])
 @pytest.mark.parametrize("writers", [0, 1])
-def test_wraps_leave_no_seam(stock_rig, counter_type, writers):
-    rig = stock_rig(f"Counter:{counter_type},Time:uint32", writers=writers)
+def test_wraps_leave_no_seam(raw_rig, counter_type, writers):
+    rig = raw_rig(f"Counter:{counter_type},Time:uint32", writers=writers)
     made = np.zeros(600, [("Counter", counter_type), ("Time", "u4")])
     made["Counter"] = np.arange(2**32 - 300, 2**32 + 300).astype(counter_type)
     made["Time"] = (2**32 + 1000 * np.arange(-200, 400)).astype("u4")
@@ -175,8 +174,8 @@ def test_wraps_leave_no_seam(stock_rig, counter_type, writers):
 @pytest.mark.parametrize("clock", CLOCKS)
 @pytest.mark.parametrize("writers", [0, 1])
 @pytest.mark.parametrize("counter_type", ["uint8", "uint32"])
-def test_each_pulse_is_an_epoch_and_costs_no_sample(stock_rig, clock, writers, counter_type):
-    rig = stock_rig(f"Counter:{counter_type},Time:uint32", writers=writers, **CLOCKS[clock])
+def test_each_pulse_is_an_epoch_and_costs_no_sample(raw_rig, clock, writers, counter_type):
+    rig = raw_rig(f"Counter:{counter_type},Time:uint32", writers=writers, **CLOCKS[clock])
     # With no time, a narrow counter's way back to its start must be the shorter one.
     count = 100 if clock == "counter" else 200
     shot = np.array([(k, 1000 * k) for k in range(count)], [("Counter", counter_type), ("Time", "u4")])
@@ -192,8 +191,8 @@ def test_each_pulse_is_an_epoch_and_costs_no_sample(stock_rig, clock, writers, c
     [("uint64", "us", 2000), ("uint64", "ns", 2 * MS), ("uint32", "ms", 2), ("float64", "s", 0.002)],
 )
 @pytest.mark.parametrize("elements", [1, 4])
-def test_a_named_time_counts_in_its_unit(stock_rig, time_type, unit, step, elements):
-    rig = stock_rig(f"v:int8[4],at:{time_type}[{elements}]", time_signal="at", time_unit=unit)
+def test_a_named_time_counts_in_its_unit(raw_rig, time_type, unit, step, elements):
+    rig = raw_rig(f"v:int8[4],at:{time_type}[{elements}]", time_signal="at", time_unit=unit)
     made = np.zeros(50, [("v", "i1", 4), ("at", time_type, (elements,))])
     made["at"] = step * np.arange(50 * elements).reshape(50, elements)
     play(rig, made, 2 * MS * elements)
@@ -202,8 +201,8 @@ def test_a_named_time_counts_in_its_unit(stock_rig, time_type, unit, step, eleme
     assert rig.troubles == {}
 
 
-def test_arrival_serves_without_a_time_or_counter(stock_rig):
-    rig, arrivals_ms = stock_rig("v:int32", writers=1), np.cumsum([3, 1, 7, 2] * 100)
+def test_arrival_serves_without_a_time_or_counter(raw_rig):
+    rig, arrivals_ms = raw_rig("v:int32", writers=1), np.cumsum([3, 1, 7, 2] * 100)
     play(rig, np.full(400, 5, "i4"), cycles=arrivals_ms)
     rig.wait()
     assert rig.read().values.tolist() == [5] * 400
@@ -213,8 +212,8 @@ def test_arrival_serves_without_a_time_or_counter(stock_rig):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_loss_reordering_and_misfits_leave_the_rest_in_order(stock_rig, seed):
-    random, rig = np.random.default_rng(seed), stock_rig(writers=seed % 2)
+def test_loss_reordering_and_misfits_leave_the_rest_in_order(raw_rig, seed):
+    random, rig = np.random.default_rng(seed), raw_rig(writers=seed % 2)
     cycles = np.flatnonzero((random.random(300) > 0.05) | (np.arange(300) < 5))
     made, sizes = records(cycles), [0, 1, 24, 26, 60_000]
     late_ns = random.integers(0, 3 * MS, len(cycles))
@@ -225,28 +224,28 @@ def test_loss_reordering_and_misfits_leave_the_rest_in_order(stock_rig, seed):
     assert (rig.counters.wrong_length, rig.counters.lost_updates) == (5, cycles[-1] + 1 - len(cycles))
 
 
-def test_a_counter_with_a_stride_earns_a_note(stock_rig):
+def test_a_counter_with_a_stride_earns_a_note(raw_rig):
     source = SourceSettings(label="", addr=silent_address(), marte_signals=LAYOUT)
-    rig, cycles = stock_rig(), range(0, 500, 10)
+    rig, cycles = raw_rig(), range(0, 500, 10)
     play(rig, records(cycles), cycles=cycles)
     rig.wait()
-    listener = Listener(rig.stream, source, Connection(rig.stream, source, 4096))
-    listener.tend()
+    listener = RawUdp(rig.stream, source, 4096)
+    listener.tick()
     notes = listener.notes
     listener.close()
     assert [note for note in notes if note.startswith("Counter rises by 10")]
 
 
-def test_a_slow_sender_is_connected_between_its_cycles(stock_rig):
-    source, rig = SourceSettings(label="", addr=silent_address(), marte_signals=LAYOUT), stock_rig()
-    listener, states = Listener(rig.stream, source, Connection(rig.stream, source, 4096)), []
+def test_a_slow_sender_is_connected_between_its_cycles(raw_rig):
+    source, rig = SourceSettings(label="", addr=silent_address(), marte_signals=LAYOUT), raw_rig()
+    listener, states = RawUdp(rig.stream, source, 4096), []
     for record in records(range(1, 6)):
         rig.send([record.tobytes()], rig.now_ns)
         rig.wait(5 * S)
-        listener.tend()
+        listener.tick()
         states.append(listener.state)
     rig.wait(8 * S)
-    listener.tend()
+    listener.tick()
     listener.close()
     assert (states[2:], listener.state) == (["connected"] * 3, "disconnected")
 

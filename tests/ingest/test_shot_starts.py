@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.ingest.packets import MS, US, Format, S, bursts, signal
-from tests.ingest.streams import SCALAR, errors_ns, jitter_ns, marks, run, stock, stock_update, udps_update
+from tests.ingest.streams import SCALAR, errors_ns, jitter_ns, raw, run, stock_update, totals, udps_update
 
 SENDERS = {
     "udps": None,
@@ -24,7 +24,7 @@ def sender(make_rig):
     def make(kind):
         if SENDERS[kind] is None:
             return make_rig(SCALAR, batch_ns=10 * MS), {"encode": udps_update}
-        rig = make_rig(stock=stock(**SENDERS[kind]), batch_ns=10 * MS)
+        rig = make_rig(raw=raw(**SENDERS[kind]), batch_ns=10 * MS)
         return rig, {"encode": stock_update, "first_counter": 1, "first_ns": MS}
 
     return make
@@ -47,7 +47,7 @@ def test_shots_of_one_or_two_updates_are_kept(sender, kind, every_ns, counts):
     assert np.abs(errors_ns(trace)).max() < US
     assert not rig.troubles.keys() & {"repeated_updates", "late_updates", "lost_updates", "partial_cycles"}
     if kind in ("udps", "stock", "stock-held"):
-        assert marks(trace) == [("restart", 0)] * (len(counts) - 1)
+        assert totals(trace) == [("restart", 0)] * (len(counts) - 1)
 
 
 @pytest.mark.parametrize("kind", ["udps", "stock"])
@@ -60,7 +60,7 @@ def test_short_shots_are_kept_by_a_hub_that_has_seen_no_run_begin(sender, kind, 
     trace = settled(rig, chain(*shots))
     assert trace.values.tolist() == [at_ns for shot in shots for at_ns, _ in shot]
     assert np.abs(errors_ns(trace)).max() < US
-    assert marks(trace) == [("restart", 0)] * len(counts)
+    assert totals(trace) == [("restart", 0)] * len(counts)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -79,7 +79,7 @@ def test_short_shots_are_stored_once_from_a_network_that_repeats(make_rig, seed)
 
 
 def test_each_shot_of_one_cycle_keeps_only_its_whole_datagram(make_rig):
-    rig = make_rig(stock=stock(writers=3, counter_signal=""))
+    rig = make_rig(raw=raw(writers=3, counter_signal=""))
     shots = [(k * S, stock_update(1, MS, -1) * 2 + stock_update(1, MS, k * S)) for k in range(4)]
     assert settled(rig, shots).values.tolist() == [0, S, 2 * S, 3 * S]
     assert rig.counters.partial_cycles == 8
@@ -97,7 +97,7 @@ def test_a_restart_whose_first_updates_are_lost_is_placed_by_arrival_and_counted
     trace = settled(rig, run(0, range(100), **options) + run(start_ns, range(first, end), **options))
     assert len(trace) == 100 + end - first
     assert np.abs(errors_ns(trace)).max() < US
-    assert marks(trace) == [("restart", first)]
+    assert totals(trace) == [("restart", first)]
     assert rig.troubles == {"restarts": 1, "lost_updates": first}
 
 
@@ -118,7 +118,7 @@ def test_the_run_after_a_short_shot_may_begin_in_any_order(make_rig, count, orde
     muddled = [(last[3][0] + k, last[number][1]) for k, number in enumerate(order)]
     trace = settled(make_rig(SCALAR), earlier + muddled + last[4:])
     assert trace.values.tolist() == [at_ns for at_ns, _ in earlier + last]
-    assert (np.abs(errors_ns(trace)).max() < 10 * US, marks(trace)) == (True, [("restart", 0)] * 2)
+    assert (np.abs(errors_ns(trace)).max() < 10 * US, totals(trace)) == (True, [("restart", 0)] * 2)
 
 
 def test_a_short_shot_that_lacks_a_fragment_is_no_repeat(make_rig):
@@ -130,7 +130,7 @@ def test_a_short_shot_that_lacks_a_fragment_is_no_repeat(make_rig):
 
 def test_a_restart_that_takes_up_the_very_next_counter_is_placed_by_arrival(make_rig):
     trace = settled(make_rig(SCALAR), run(0, range(100)) + run(S, range(100, 400)))
-    assert (np.abs(errors_ns(trace)).max() < US, marks(trace)) == (True, [("restart", 0)])
+    assert (np.abs(errors_ns(trace)).max() < US, totals(trace)) == (True, [("restart", 0)])
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -145,7 +145,7 @@ def test_shots_with_any_start_missing_are_all_in_place(sender, seed):
         delays_ns = jitter_ns(seed, end - firsts[-1])
         arrivals += run(start_ns, range(firsts[-1], end), delays_ns=delays_ns, **options)
     trace = settled(rig, arrivals)
-    assert (len(trace), marks(trace)) == (len(arrivals), [("restart", first) for first in firsts])
+    assert (len(trace), totals(trace)) == (len(arrivals), [("restart", first) for first in firsts])
     assert np.abs(errors_ns(trace)).max() < MS
     assert rig.troubles == {"restarts": 6, "lost_updates": sum(firsts)}
 
@@ -154,7 +154,7 @@ def test_a_restart_that_two_clocks_show_is_counted_once(make_rig):
     form = Format(*bursts(1).config.signals, signal("by_hrt"))
     rig, options = make_rig(form), {"encode": lambda k, stamp_ns, v: form.update(k, stamp_ns, stamp_ns, v, 0)}
     trace = settled(rig, run(0, range(100), **options) + run(S, range(150, 400), **options))
-    assert marks(trace) == marks(rig.read("by_hrt")) == [("restart", 150)]
+    assert totals(trace) == totals(rig.read("by_hrt")) == [("restart", 150)]
     assert rig.troubles == {"restarts": 1, "lost_updates": 150}
 
 
@@ -167,7 +167,7 @@ def test_what_a_relaunched_producer_sent_before_the_connect_is_counted(make_rig,
     first_run = run(-50_000 * MS, range(50_000, 50_200))
     second_run = run(start_ns, range(unheard, 200), first_ns=runs_on * (50 * S + start_ns))
     trace = settled(rig, [*first_run, (second_run[0][0], SCALAR.announcement()), *second_run])
-    assert (marks(trace), rig.counters.lost_updates) == ([("restart", unheard)], unheard)
+    assert (totals(trace), rig.counters.lost_updates) == ([("restart", unheard)], unheard)
     assert np.abs(errors_ns(trace)).max() < US
 
 
@@ -179,18 +179,18 @@ def test_a_counter_that_does_not_begin_at_0_shows_no_loss(make_rig, runs_on, fir
         run(k * S, range(200), first_counter=counter, first_ns=runs_on * k * S)
         for k, counter in enumerate(first_counters)
     ]
-    assert marks(settled(rig, chain(*shots))) == [("restart", 0)] * 2
+    assert totals(settled(rig, chain(*shots))) == [("restart", 0)] * 2
     assert rig.troubles == {"restarts": 2}
 
 
 def test_a_counter_that_runs_on_through_a_restart_of_the_clock_shows_no_loss(make_rig):
     rig, second_run = make_rig(SCALAR), run(60 * S, range(200), first_counter=200)
     trace = settled(rig, [*run(0, range(200)), (60 * S, SCALAR.announcement()), *second_run])
-    assert (marks(trace), rig.troubles) == ([("restart", 0)], {"restarts": 1})
+    assert (totals(trace), rig.troubles) == ([("restart", 0)], {"restarts": 1})
 
 
 def test_a_narrow_counter_shows_only_what_it_reads(make_rig):
-    rig = make_rig(stock=stock(marte_signals="Counter:uint8,Time:uint32,v:int64"))
+    rig = make_rig(raw=raw(marte_signals="Counter:uint8,Time:uint32,v:int64"))
     options = {"encode": lambda *fields: [(d := stock_update(*fields)[0])[:1] + d[4:]], "first_ns": MS}
     shots = run(0, range(1, 600), **options) + run(60 * S, range(6, 200), **options)
-    assert marks(settled(rig, shots)) == [("restart", 5)]
+    assert totals(settled(rig, shots)) == [("restart", 5)]

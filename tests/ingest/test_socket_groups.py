@@ -15,7 +15,7 @@ from tests.ingest.peer import Peer, listening, send_at_once
 from tests.support.hub import silent_address
 from tests.support.netns import run_in_namespace
 
-STOCK = HubSettings(socket_buffer_bytes=208 * 1024)
+SMALL_BUFFERS = HubSettings(socket_buffer_bytes=208 * 1024)
 STALL_BYTES = 15_000_000
 """150 ms at 50 MS/s of int16."""
 
@@ -40,7 +40,7 @@ def address_of(text):
 )
 def test_a_stall_loses_nothing(elements, datagram_bytes, first):
     form, count = numbered(elements), STALL_BYTES // elements
-    with Peer(form) as peer, listening(peer.addr, STOCK) as listener:
+    with Peer(form) as peer, listening(peer.addr, SMALL_BUFFERS) as listener:
         listener.until_state("connected")
         for k in range(count):
             peer.send(form.update((first + k) % 2**32, k * 100 * US, k, 0, datagram_bytes=datagram_bytes))
@@ -50,7 +50,7 @@ def test_a_stall_loses_nothing(elements, datagram_bytes, first):
 
 def test_a_fast_stream_gets_more_sockets_and_then_outlasts_a_longer_stall():
     form, count = numbered(1360), STALL_BYTES // 1360
-    with Peer(form) as peer, listening(peer.addr, STOCK) as listener:
+    with Peer(form) as peer, listening(peer.addr, SMALL_BUFFERS) as listener:
         listener.until_state("connected")
         sockets = listener.receiver.connection.sockets
         assert len(sockets.readable) == FIRST_STREAM_SOCKETS
@@ -61,7 +61,7 @@ def test_a_fast_stream_gets_more_sockets_and_then_outlasts_a_longer_stall():
             assert len(sockets.readable) == MAX_STREAM_SOCKETS
 
 
-@pytest.mark.parametrize("limits", [STOCK, HubSettings()], ids=["stock", "default"])
+@pytest.mark.parametrize("limits", [SMALL_BUFFERS, HubSettings()], ids=["stock", "default"])
 def test_a_hub_that_is_short_of_memory_has_no_more_sockets_than_its_budget_leaves_room_for(limits):
     form, count = numbered(1360), STALL_BYTES // 1360
     with Peer(form) as peer, listening(peer.addr, limits) as listener:
@@ -75,18 +75,18 @@ def test_a_hub_that_is_short_of_memory_has_no_more_sockets_than_its_budget_leave
 def test_coalesced_datagrams_are_taken_apart():
     form, count = numbered(3000), 5000
     datagrams = [form.update(k, k * 100 * US, k, 0) for k in range(count)]
-    with Peer(form) as peer, listening(peer.addr, STOCK) as listener:
+    with Peer(form) as peer, listening(peer.addr, SMALL_BUFFERS) as listener:
         listener.until_state("connected")
         for fragments in datagrams:
             send_at_once(peer.socket, fragments, peer.client)
         assert listener.until_values(count) == list(range(count))
         assert troubles(listener) == {}
-        assert listener.receiver.stream.machine.inbox.traffic.messages < 1.01 * count
+        assert listener.receiver.stream.memory.inbox.traffic.messages < 1.01 * count
 
 
 def test_a_config_keeps_its_place_in_a_backlog():
     wide, narrow = Format(signal("v", "i8")), Format(signal("v", "i2"))
-    with Peer(wide) as peer, listening(peer.addr, STOCK, silence_s=600) as listener:
+    with Peer(wide) as peer, listening(peer.addr, SMALL_BUFFERS, silence_s=600) as listener:
         listener.until_state("connected")
         for first, form in zip(range(0, 4000, 1000), (narrow, wide, narrow, wide), strict=True):
             peer.send(form.announcement())
@@ -97,7 +97,7 @@ def test_a_config_keeps_its_place_in_a_backlog():
 
 def test_a_counter_that_stands_still_is_spread_too():
     form = numbered(1360)
-    with Peer(form) as peer, listening(peer.addr, STOCK) as listener:
+    with Peer(form) as peer, listening(peer.addr, SMALL_BUFFERS) as listener:
         listener.until_state("connected")
         for first, end in ((0, 1), (1, 100), (100, 200), (200, 8000)):
             peer.send(each for k in range(first, end) for each in form.update(5, k * 100 * US, k, 0))
@@ -110,7 +110,7 @@ def test_a_counter_that_stands_still_is_spread_too():
 def test_a_stock_senders_stall_loses_nothing(layout):
     addr, count = silent_address(), STALL_BYTES // 1360
     with (
-        listening(addr, STOCK, marte_signals=f"{layout},rest:uint8[1360]") as listener,
+        listening(addr, SMALL_BUFFERS, marte_signals=f"{layout},rest:uint8[1360]") as listener,
         socket.socket(type=socket.SOCK_DGRAM) as sender,
     ):
         listener.until_note("nothing has arrived")
@@ -126,11 +126,11 @@ def test_datagrams_keep_their_order_however_they_are_steered(seed):
     addr, count, dice = silent_address(), 20_000, np.random.default_rng(seed)
     keys = np.repeat(dice.integers(0, 2**32, count), dice.geometric(0.5**seed / 1.01, count))[:count]
     with (
-        listening(addr, STOCK, marte_signals="Counter:uint32,v:uint32") as listener,
+        listening(addr, SMALL_BUFFERS, marte_signals="Counter:uint32,v:uint32") as listener,
         socket.socket(type=socket.SOCK_DGRAM) as sender,
     ):
         listener.until_note("nothing has arrived")
-        listener.receiver.stream.machine.pump.bare.counter_bytes = 0  # It still steers.
+        listener.receiver.stream.memory.pump.raw.counter_bytes = 0  # It still steers.
 
         def send():
             for k, key in enumerate(keys.tolist()):
@@ -152,7 +152,7 @@ def test_drops_are_counted_apart_and_cost_no_other_update():
         listener.until(lambda report: report.total_received + report.counters["kernel_drops"] == count)
         peer.send(form.update(count + 1, (count + 1) * 100 * US, 0, 0))
         report = listener.until(lambda report: report.total_received + report.total_lost == count + 2)
-        assert listener.receiver.stream.machine.sequence.overflow_end_ns > 0
+        assert listener.receiver.stream.memory.sequence.overflow_end_ns > 0
     assert report.total_lost - 1 == report.counters["kernel_drops"] > 0
 
 
@@ -160,7 +160,7 @@ def test_a_flood_from_a_stranger_takes_no_room_from_the_stream():
     form = numbered(1360)
     with (
         Peer(form) as peer,
-        listening(peer.addr, STOCK) as listener,
+        listening(peer.addr, SMALL_BUFFERS) as listener,
         socket.socket(type=socket.SOCK_DGRAM) as stranger,
     ):
         listener.until_state("connected")
@@ -173,16 +173,18 @@ def test_a_flood_from_a_stranger_takes_no_room_from_the_stream():
 
 def test_a_second_hub_of_the_same_user_cannot_join_the_group():
     addr = silent_address()
-    with listening(addr, STOCK, marte_signals="v:uint8") as first:
+    with listening(addr, SMALL_BUFFERS, marte_signals="v:uint8") as first:
         first.until_note("nothing has arrived")
         assert len(first.receiver.connection.sockets.readable) == FIRST_STREAM_SOCKETS
-        with listening(addr, STOCK, marte_signals="v:uint8") as second:
+        with listening(addr, SMALL_BUFFERS, marte_signals="v:uint8") as second:
             second.until_note("the port is in use")
 
 
 def a_broadcast_is_stored_once(destination):
     with (
-        listening("0.0.0.0:5000", STOCK, marte_signals="v:uint8", destination=destination) as listener,
+        listening(
+            "0.0.0.0:5000", SMALL_BUFFERS, marte_signals="v:uint8", destination=destination
+        ) as listener,
         socket.socket(type=socket.SOCK_DGRAM) as sender,
     ):
         listener.until(lambda _: listener.receiver.connection.sockets)

@@ -16,11 +16,11 @@ from tests.ingest.streams import (
     SCALAR,
     errors_ns,
     jitter_ns,
-    marks,
     play_and_follow,
+    raw,
     run,
-    stock,
     stock_update,
+    totals,
     updates,
 )
 
@@ -75,13 +75,13 @@ def test_an_archive_has_the_same_times_and_no_gap_for_a_backlog(make_rig, tmp_pa
 
 
 def test_a_backlog_may_come_in_bursts_and_with_loss(make_rig):
-    rig = make_rig(stock=stock(), batch_ns=20 * MS)
+    rig = make_rig(raw=raw(), batch_ns=20 * MS)
     numbers = np.r_[:500, 507:560, 561:1200]
     delays_ns = backlog_delays_ns(numbers * 10 * MS, 3 * S, 2 * S)
     delays_ns += (delays_ns > 0) * (-(numbers * 10 * MS + delays_ns) % (500 * MS))
     seen = play_and_follow(rig, run(0, numbers, 10 * MS, delays_ns=delays_ns, encode=stock_update))
     assert np.abs(errors_ns(seen)).max() < US
-    assert (marks(seen), rig.troubles) == ([("loss", 7), ("loss", 1)], {"lost_updates": 8})
+    assert (totals(seen), rig.troubles) == ([("loss", 7), ("loss", 1)], {"lost_updates": 8})
 
 
 def interrupted_backlog(make_rig, sent, again_ns):
@@ -114,7 +114,7 @@ def test_a_backlog_early_in_a_run_is_not_taken_for_a_restart(make_rig):
     rig, numbers = make_rig(SCALAR), np.r_[:100, 150:1500]
     delays_ns = np.where(numbers < 150, 0, (1150 - numbers).clip(0) * MS)
     seen = play_and_follow(rig, run(0, numbers, delays_ns=delays_ns))
-    assert (np.abs(errors_ns(seen)).max() < US, marks(seen)) == (True, [("loss", 50)])
+    assert (np.abs(errors_ns(seen)).max() < US, totals(seen)) == (True, [("loss", 50)])
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -125,7 +125,7 @@ def test_a_clock_that_stood_still_is_placed_by_arrival(make_rig, seed, burst):
     taken_ns = numbers * period_ns + (numbers >= 200) * 3 * S
     delays_ns = (burst - 1 - numbers % burst) * period_ns + jitter_ns(seed, 400) // 10
     seen = play_and_follow(rig, updates(taken_ns, numbers, numbers * period_ns, delays_ns))
-    assert (len(seen.values), marks(seen), rig.troubles) == (400, [("restart", 0)], {"restarts": 1})
+    assert (len(seen.values), totals(seen), rig.troubles) == (400, [("restart", 0)], {"restarts": 1})
     assert np.abs(errors_ns(seen)).max() < MS
     assert np.array_equal(rig.read().time_ns, seen.time_ns)
 
@@ -154,7 +154,7 @@ def test_a_backlog_that_never_ends_gives_way_to_a_marked_epoch(make_rig):
     rig, numbers = make_rig(SCALAR, batch_ns=40 * MS), np.arange(2000)
     late_ns = np.maximum(backlog_delays_ns(numbers * 10 * MS, 3 * S, 3 * S), (numbers >= 500) * 2 * S)
     seen = play_and_follow(rig, run(0, numbers, 10 * MS, delays_ns=late_ns))
-    assert marks(seen) == [("pause", 0)]
+    assert totals(seen) == [("pause", 0)]
     assert np.abs(errors_ns(seen)[-500:] - 2 * S).max() < MS
 
 
@@ -180,7 +180,7 @@ def test_fast_runs_are_placed_one_after_another(make_rig, speed, count):
 def test_a_run_in_real_time_takes_its_true_time_under_one_that_ran_ahead(make_rig, period_ns):
     rig = make_rig(SCALAR)
     seen = play_and_follow(rig, fast_run(0, 600, 1000, period_ns=S) + run(S, range(200), period_ns))
-    assert (len(seen.values), marks(seen)) == (800, [("restart", 0)])
+    assert (len(seen.values), totals(seen)) == (800, [("restart", 0)])
     assert np.abs(errors_ns(seen)[600:]).max() < US
     assert seen.time_ns[599] > START_NS + 60 * S
 

@@ -179,7 +179,7 @@ def test_set_monotonic_smooths_the_anchors_jitter(make_rig, mode, rate_hz):
     worst_ns = {}
     for snaps in (False, True):
         rig = make_rig(form := bursts(100, rate_hz, mode=mode), clock="fixed", batch_ns=100 * MS)
-        rig.stream.machine.decoder.snaps_anchors = snaps
+        rig.stream.memory.decoder.snaps_anchors = snaps
         rig.play((k * 10 * MS, form.update(k, k, anchors_ns[k], k)) for k in range(2000))
         rig.wait()
         trace = rig.read()

@@ -25,7 +25,7 @@ def signatures():
 
 
 def kernels_loaded_late():
-    from pipeline.ingest.tracker import Policy
+    from pipeline.ingest.tracker import ClockPolicy
     from pipeline.ingest.warmup import load_all_kernels
     from pipeline.store.query.feed import Feed
     from pipeline.store.query.follower import BlockReader
@@ -37,7 +37,7 @@ def kernels_loaded_late():
     assert any(name == "run_pump" for name, _ in loaded)
     array = signal("v", "i2", 1000, TimeMode.FIRST_SAMPLE, 1e6)
     with closing(Rig()) as leader, closing(Rig(clock=leader)) as rig:
-        leader.stream.timebase.set_policy(Policy("fixed"))
+        leader.stream.timebase.set_policy(ClockPolicy("fixed"))
         feed, blocks = Feed(rig.store), BlockReader(rig.store, "v")
         for number, mode in enumerate([PublishMode.STRICT, PublishMode.ACCUMULATE]):
             form = Format(signal("t", "u8"), array, signal("s", "f8", quant_type=1), mode=mode)

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 from numba.extending import intrinsic
 
-from pipeline.native.jit import inner, inner_with_free_sums, load
-from pipeline.native.linking import KernelCompiler
+from pipeline.native.jit import KernelCompiler, inner, inner_with_free_sums, load
 
 
 def test_an_inner_function_cannot_allocate():

@@ -1,7 +1,7 @@
 """The short way for a steady stream: check many one-datagram updates together, and write them as one.
 
 It takes only updates about which there is nothing to decide, and leaves the state as the long way through
-`order`, `judge` and `stamps` would. The first update of any other kind ends the batch, and goes the long way.
+`order`, `stamps` and `decode` would. Any other update ends the batch, and goes the long way.
 """
 
 from __future__ import annotations
@@ -12,12 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.ingest.kernels.clock import HRT, Clock, first_reading_ns, goes_by_arrival, note_arrival
-from pipeline.ingest.kernels.decode import Decoder, append_tracks
-from pipeline.ingest.kernels.judge import FOLLOWS, LAST_LINE_NS, LONGEST_LEAP_NS, MIN_LAG_NS
-from pipeline.ingest.kernels.order import note_in_line
-from pipeline.ingest.kernels.sequence import RELEASED, Sequence, counters_of, past_of
-from pipeline.ingest.kernels.stamps import learn_cycle, read_sound_stamps, usual_after
-from pipeline.ingest.kernels.update import HRT_BYTES, Update
+from pipeline.ingest.kernels.decode import Decoder, append_groups
+from pipeline.ingest.kernels.order import note_in_sequence
+from pipeline.ingest.kernels.sequence import HRT_BYTES, RELEASED, Sequence, Update, counters_of, past_of
+from pipeline.ingest.kernels.stamps import (
+    FOLLOWS,
+    LAST_STREAM_NS,
+    LONGEST_LEAP_NS,
+    MIN_LAG_NS,
+    learn_cycle,
+    read_sound_stamps,
+    usual_after,
+)
 from pipeline.native.jit import inlined, inner
 from pipeline.native.memory import address_of, array_at, items, load
 from pipeline.native.records import Int64s, Record, Span
@@ -42,10 +48,12 @@ _DATA = int(PacketType.DATA)
 
 
 class Batch(Record):
+    """Working memory for the updates that are written together."""
+
     addresses: Span[np.int64]
     """Of each update's values."""
     stamps: Span[np.int64]
-    """The line at each element of each update, for one clock after another."""
+    """The stream time of each element of each update, for one clock after another."""
     update: Update
     """Each in turn."""
     declined: int
@@ -57,7 +65,7 @@ class Batch(Record):
 @inlined
 def _is_steady(sequence: Sequence, decoder: Decoder) -> bool:
     lengths, slots = sequence.lengths, sequence.slots
-    is_pending = slots.first < slots.end or sequence.run.count or sequence.lost or sequence.restarted
+    is_pending = slots.first < slots.end or sequence.streak.count or sequence.lost or sequence.restarted
     is_plain = lengths.head_bytes == HRT_BYTES and lengths.wide_cycle_bytes == lengths.cycle_bytes
     is_rearranged = len(items(decoder.matrices)) or decoder.snaps_anchors
     return bool(sequence.started and is_plain and not is_pending and not is_rearranged)
@@ -90,33 +98,33 @@ def _count_in_order(sequence: Sequence, datagrams: NDArray[Any], addresses: Int6
 def _count_on_pace(batch: Batch, clock: Clock, datagrams: NDArray[Any], stamps: Int64s) -> int:
     """How many a clock puts a usual step apart, with no sign of a stall. It fills in their stamps."""
     timeline, update, elements = clock.timeline, batch.update, clock.elements
-    if not timeline.started or timeline.paused or goes_by_arrival(clock) or timeline.end_ns > LAST_LINE_NS:
+    if not timeline.started or timeline.paused or goes_by_arrival(clock) or timeline.end_ns > LAST_STREAM_NS:
         return 0
     if timeline.cycles != 1 or (clock.type_index == HRT and elements > 1):
         return 0
-    shift_ns, usual_ns = timeline.reading_line_ns - timeline.reading_ns, timeline.usual_step_ns
-    line_ns, arrival_ns, last_ns = timeline.line_ns, timeline.arrival_ns, timeline.last_stamp_ns
+    shift_ns, usual_ns = timeline.reading_stream_ns - timeline.reading_ns, timeline.usual_step_ns
+    stream_ns, arrival_ns, last_ns = timeline.stream_ns, timeline.arrival_ns, timeline.last_stamp_ns
     for k in range(len(datagrams)):
         update.address = items(batch.addresses)[k]
         update.hrt = _hrt_before(update.address)
         clock.reading_ns = first_reading_ns(clock, update)
-        step_ns = clock.reading_ns - (line_ns - shift_ns)
+        step_ns = clock.reading_ns - (stream_ns - shift_ns)
         elapsed_ns = datagrams[k].arrival_ns - arrival_ns
         if not 0 < step_ns <= min(2 * usual_ns, LONGEST_LEAP_NS) or 0 < clock.wrap_ns < 2 * step_ns:
             return k
-        line_ns, arrival_ns, usual_ns = (
-            line_ns + step_ns,
+        stream_ns, arrival_ns, usual_ns = (
+            stream_ns + step_ns,
             arrival_ns + elapsed_ns,
             usual_after(usual_ns, step_ns),
         )
         if not 0 < elapsed_ns <= step_ns + MIN_LAG_NS or arrival_ns >= timeline.interrupt_ns:
             return k
         # Samples that fill their cycle would each have a spacing of their own.
-        if line_ns <= last_ns or (clock.needs_cycle and step_ns != timeline.cycle_ns):
+        if stream_ns <= last_ns or (clock.needs_cycle and step_ns != timeline.cycle_ns):
             return k
         if elements == 1:
-            stamps[k] = line_ns
-        elif not read_sound_stamps(clock, update, line_ns, stamps[k * elements : (k + 1) * elements]):
+            stamps[k] = stream_ns
+        elif not read_sound_stamps(clock, update, stream_ns, stamps[k * elements : (k + 1) * elements]):
             return k
         last_ns = stamps[(k + 1) * elements - 1]
     return len(datagrams)
@@ -128,30 +136,30 @@ def _pass_updates(sequence: Sequence, datagrams: NDArray[Any], addresses: Int64s
     for k in range(len(datagrams)):
         counter, hrt, arrival_ns = sequence.expected, _hrt_before(addresses[k]), datagrams[k].arrival_ns
         past = past_of(sequence, counter)
-        past.fate, past.counter, past.hrt, past.arrival_ns = RELEASED, counter, hrt, arrival_ns
+        past.outcome, past.counter, past.hrt, past.arrival_ns = RELEASED, counter, hrt, arrival_ns
         past.size_bytes, past.fragments = datagrams[k].size_bytes - HEADER_BYTES, 1
         sequence.expected, sequence.hrt_step, sequence.last_hrt = counter + 1, hrt - sequence.last_hrt, hrt
-        note_in_line(sequence, counter & 0xFFFFFFFF, arrival_ns)
+        note_in_sequence(sequence, counter & 0xFFFFFFFF, arrival_ns)
     sequence.update.arrival_ns = datagrams[-1].arrival_ns
 
 
 @inner
 def _write_clock(decoder: Decoder, clock: Clock, datagrams: NDArray[Any], stamps: Int64s, hrt: int) -> None:
     timeline, elements = clock.timeline, clock.elements
-    append_tracks(decoder, clock, stamps, NO_GAP, 0)
-    end_ns, shift_ns = timeline.end_ns, timeline.reading_line_ns - timeline.reading_ns
+    append_groups(decoder, clock, stamps, NO_GAP, 0)
+    end_ns, shift_ns = timeline.end_ns, timeline.reading_stream_ns - timeline.reading_ns
     for k in range(len(datagrams)):
-        line_ns, arrival_ns = stamps[k * elements], datagrams[k].arrival_ns
-        timeline.usual_step_ns = usual_after(timeline.usual_step_ns, line_ns - timeline.line_ns)
-        learn_cycle(timeline, float(line_ns - timeline.line_ns))
+        stream_ns, arrival_ns = stamps[k * elements], datagrams[k].arrival_ns
+        timeline.usual_step_ns = usual_after(timeline.usual_step_ns, stream_ns - timeline.stream_ns)
+        learn_cycle(timeline, float(stream_ns - timeline.stream_ns))
         timeline.elapsed_ns = arrival_ns - timeline.arrival_ns
-        timeline.line_ns, timeline.arrival_ns = line_ns, arrival_ns
+        timeline.stream_ns, timeline.arrival_ns = stream_ns, arrival_ns
         # Each update's samples reach as far beyond its last stamp as those of the last update do.
         timeline.end_ns = end_ns - stamps[-1] + stamps[(k + 1) * elements - 1]
         note_arrival(timeline, arrival_ns)
-    timeline.reading_ns = timeline.seen_ns = clock.reading_ns = timeline.line_ns - shift_ns
-    timeline.reading_line_ns, timeline.reading_arrival_ns = timeline.line_ns, timeline.arrival_ns
-    timeline.last_stamp_ns, timeline.last_ticks, clock.verdict = stamps[-1], hrt, FOLLOWS
+    timeline.reading_ns = timeline.seen_ns = clock.reading_ns = timeline.stream_ns - shift_ns
+    timeline.reading_stream_ns, timeline.reading_arrival_ns = timeline.stream_ns, timeline.arrival_ns
+    timeline.last_stamp_ns, timeline.last_ticks, clock.reading_kind = stamps[-1], hrt, FOLLOWS
 
 
 @inner

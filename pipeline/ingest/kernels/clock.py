@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pipeline.ingest.kernels.update import Update
+from pipeline.ingest.kernels.sequence import Update
 from pipeline.native.jit import inlined, inner
 from pipeline.native.libc import NS_PER_S
 from pipeline.native.memory import array_at, items, load
@@ -16,11 +16,10 @@ HRT = -1
 NS_PER_US = 1000
 EARLIEST_READING_NS, LATEST_READING_NS = -(2**61), 2**62
 """Readings are clamped, so that the difference of any two fits an int64."""
-NEVER_NS = 2**62
 
 NO_EPOCH, RESTARTED, STALLED, INTERRUPTED = range(4)
 """Why an epoch was opened. After a stall the tracker finds out whether the clock stood still, and an
-interruption is at the tracker's own request. In both the clock's line goes on as it was."""
+interruption is at the tracker's own request. In both, stream time goes on as it was."""
 
 KEPT_ARRIVALS = 32
 SHORTEST_PERIOD_NS, LONGEST_PERIOD_NS = 4_000_000, 2_000_000_000
@@ -31,7 +30,7 @@ PERIODS_IN_AGE = 8
 class Arrival(Record):
     """Of an update's newest sample."""
 
-    line_ns: int
+    stream_ns: int
     arrival_ns: int
 
 
@@ -39,22 +38,22 @@ class Timeline(Record):
     """All that is known of a clock's past. It is carried over a change of CONFIG."""
 
     started: int
-    # The last reading that was believed
+    # The last reading that was accepted
     reading_ns: int
-    reading_line_ns: int
+    reading_stream_ns: int
     reading_arrival_ns: int
-    disbelieved: int
+    rejected_updates: int
     """Updates since then."""
     # The last update
     seen_ns: int
-    line_ns: int
+    stream_ns: int
     arrival_ns: int
     elapsed_ns: int
     """From the arrival before."""
     cycles: int
     last_stamp_ns: int
     end_ns: int
-    """The newest sample of any track."""
+    """The newest sample of any signal group."""
     paused: int
     # The pace
     cycle_ns: float
@@ -66,15 +65,15 @@ class Timeline(Record):
     # The newest epoch
     new_epoch: int
     """Why it was opened, until the tracker has taken note."""
-    epoch_line_ns: int
+    epoch_stream_ns: int
     epoch_shift_ns: int
     epoch_arrival_ns: int
     epoch_lost: int
     """The updates that are missing just before it."""
-    ended_line_ns: int
+    ended_stream_ns: int
     ended_arrival_ns: int
     """`end_ns` and `arrival_ns` as the epoch before left them."""
-    run_line_ns: int
+    run_stream_ns: int
     """Where the clock last began again."""
     # The least-delayed arrival of each period
     least: Arrival
@@ -85,8 +84,8 @@ class Timeline(Record):
     """With the newest."""
     period_end_ns: int
     # Set by the tracker
-    wall_per_line: float
-    """How long a nanosecond of the line takes."""
+    wall_per_stream: float
+    """How long a nanosecond of stream time takes."""
     interrupt_ns: int
     """The first update that arrives from then on opens an epoch."""
     # The hrt's scale
@@ -98,6 +97,8 @@ class Timeline(Record):
 
 
 class Clock(Record):
+    """Where a clock lies in an update, which signal groups it times, and its past."""
+
     type_index: int
     cycle_offset_bytes: int
     elements: int
@@ -111,10 +112,10 @@ class Clock(Record):
     declared_cycle_ns: float
     needs_cycle: int
     """Whether some samples cannot be spaced until the cycle time is known."""
-    first_track: int
-    end_track: int
+    first_group: int
+    end_group: int
     reading_ns: int
-    verdict: int
+    reading_kind: int
     """These two are of the update in hand."""
     timeline: Timeline
 
@@ -161,7 +162,9 @@ def _hrt_ns(timeline: Timeline, update: Update) -> int:
 @inner
 def goes_by_arrival(clock: Clock) -> bool:
     """Whether the update in hand has the network's jitter in its time."""
-    return clock.timeline.disbelieved > 0 or (clock.type_index == HRT and clock.timeline.ticks_per_s == 0)
+    return clock.timeline.rejected_updates > 0 or (
+        clock.type_index == HRT and clock.timeline.ticks_per_s == 0
+    )
 
 
 @inner
@@ -184,8 +187,8 @@ def _begin_period(timeline: Timeline, arrival_ns: int) -> None:
     period_ns = (arrival_ns - timeline.epoch_arrival_ns) // PERIODS_IN_AGE
     timeline.period_end_ns = arrival_ns + min(max(period_ns, SHORTEST_PERIOD_NS), LONGEST_PERIOD_NS)
     ended = items(timeline.arrivals)[(timeline.arrival_count - 1) & (KEPT_ARRIVALS - 1)]
-    ended.line_ns, ended.arrival_ns = timeline.least.line_ns, timeline.least.arrival_ns
-    timeline.least.line_ns, timeline.least.arrival_ns = timeline.end_ns, arrival_ns
+    ended.stream_ns, ended.arrival_ns = timeline.least.stream_ns, timeline.least.arrival_ns
+    timeline.least.stream_ns, timeline.least.arrival_ns = timeline.end_ns, arrival_ns
     timeline.arrival_count += 1
 
 
@@ -195,18 +198,18 @@ def note_arrival(timeline: Timeline, arrival_ns: int) -> None:
     least = timeline.least
     if arrival_ns >= timeline.period_end_ns:
         _begin_period(timeline, arrival_ns)
-    elif arrival_ns - least.arrival_ns < (timeline.end_ns - least.line_ns) * timeline.wall_per_line:
-        least.line_ns, least.arrival_ns = timeline.end_ns, arrival_ns
+    elif arrival_ns - least.arrival_ns < (timeline.end_ns - least.stream_ns) * timeline.wall_per_stream:
+        least.stream_ns, least.arrival_ns = timeline.end_ns, arrival_ns
 
 
 @inner
-def read_rising_ns(clock: Clock, update: Update, line_ns: int, out: Int64s) -> bool:
-    """Put the stamps on the line in one pass. False unless they are rising nanoseconds within the clamp."""
+def read_rising_ns(clock: Clock, update: Update, stream_ns: int, out: Int64s) -> bool:
+    """Put the stamps in stream time in one pass. False unless they are rising nanoseconds in the clamp."""
     if clock.type_index != U64 or clock.unit_ns != 1:
         return False
     data, at = array_at(update.address, update.size_bytes, np.uint8), update.cycles * clock.cycle_offset_bytes
     first_ns, last_ns = load(data, at, np.int64), load(data, at + 8 * (len(out) - 1), np.int64)
-    out[0], shift_ns, falls = line_ns, line_ns - first_ns, False
+    out[0], shift_ns, falls = stream_ns, stream_ns - first_ns, False
     for k in range(len(out) - 1):
         next_ns = load(data, at + 8 * k + 8, np.int64)
         falls |= bool(next_ns <= load(data, at + 8 * k, np.int64))

@@ -7,5 +7,9 @@ MESSAGE_CHARGE_BYTES = 900
 STALL_NS = 100_000_000
 """An ingest should be able to go without a CPU for this long."""
 
+NEVER_NS = 2**62
+NO_WRONG_LENGTH = -1
+"""In place of the length of a raw UDP datagram that did not fit its layout."""
+
 # The socket module does not name these.
 SO_TIMESTAMPNS, SO_RXQ_OVFL, UDP_GRO = 35, 40, 104

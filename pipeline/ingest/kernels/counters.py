@@ -6,6 +6,8 @@ from pipeline.native.records import Record
 
 
 class Counters(Record):
+    """They lie in the source's segment, so they outlive a restart of its ingest."""
+
     # Totals
     updates: int
     lost_updates: int

@@ -1,24 +1,28 @@
-"""Write an update's values into the rings, each track by the rule of its time mode."""
+"""Write an update's values into the rings, each signal group by the rule of its time mode."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from pipeline.ingest.kernels.channels import Interleaving, separate_channels
 from pipeline.ingest.kernels.clock import Clock, goes_by_arrival, note_arrival
 from pipeline.ingest.kernels.counters import Counters
-from pipeline.ingest.kernels.judge import BY_ARRIVAL, LONGEST_LEAP_NS, NEW_EPOCH, UNSURE, WILD, judge
+from pipeline.ingest.kernels.sequence import Update
 from pipeline.ingest.kernels.stamps import (
+    BY_ARRIVAL,
+    LONGEST_LEAP_NS,
     MIN_ARRIVAL_PAUSE_NS,
+    NEW_EPOCH,
+    UNSURE,
+    WILD,
+    classify_reading,
     cycle_ns_of,
     fill_stamps,
     learn_first_cycle,
     place,
 )
-from pipeline.ingest.kernels.update import Update
 from pipeline.native.jit import inlined, inner
-from pipeline.native.memory import address_of, items
-from pipeline.native.records import Int64s, Record, Span
+from pipeline.native.memory import address_of, array_at, copy_bytes, items
+from pipeline.native.records import Bytes, Int64s, Record, Span
 from pipeline.store.kernels.append import GroupWriter, Samples, append, continues_block
 from pipeline.store.kernels.signal_group import (
     EVENLY_SPACED,
@@ -41,7 +45,7 @@ SNAP_SMOOTHING = 0.01
 
 
 class Timing(Record):
-    """How a track's samples get their times."""
+    """How a signal group's samples get their times."""
 
     rule: int
     elements: int
@@ -55,7 +59,18 @@ class Timing(Record):
     smoothed_cycles: int
 
 
+class Interleaving(Record):
+    """A matrix whose channels take turns, each with a run of bytes: a row, or one element."""
+
+    cycle_offset_bytes: int
+    channels: int
+    cycle_turns: int
+    run_bytes: int
+
+
 class Decoder(Record):
+    """A CONFIG as the pump uses it. `timings` and `writers` have an entry for each signal group."""
+
     clocks: Span[Clock]
     timings: Span[Timing]
     writers: Span[GroupWriter]
@@ -128,7 +143,7 @@ def _append_bursts(
                 step_ns = max(min(timing.smooth_cycle_ns, LONGEST_LEAP_NS) / count, 1.0)
         else:
             timing.anchor_ns = 0
-        first_ns = max(anchor_ns - _reach_ns(timing, step_ns), clock.timeline.epoch_line_ns)
+        first_ns = max(anchor_ns - _reach_ns(timing, step_ns), clock.timeline.epoch_stream_ns)
         if timing.declared_step_ns and first_ns - writer.last_ns >= hole_ns:
             writer.gap_cause = max(writer.gap_cause, PAUSE)
         bursts = 1
@@ -150,10 +165,10 @@ def _append_bursts(
 
 
 @inner
-def append_tracks(decoder: Decoder, clock: Clock, stamps: Int64s, cause: int, lost_updates: int) -> None:
-    """Write the decoder's `samples` into each track of a clock, after a gap if there is a `cause`."""
+def append_groups(decoder: Decoder, clock: Clock, stamps: Int64s, cause: int, lost_updates: int) -> None:
+    """Write the decoder's `samples` into each group of a clock, after a gap if there is a `cause`."""
     samples = decoder.samples
-    for number in range(clock.first_track, clock.end_track):
+    for number in range(clock.first_group, clock.end_group):
         timing, writer = items(decoder.timings)[number], items(decoder.writers)[number]
         writer.gap_cause, writer.gap_lost_updates = max(writer.gap_cause, cause), lost_updates
         samples.cycle_samples = clock.elements if timing.rule == STAMPED else timing.elements
@@ -172,37 +187,68 @@ def _write_clock(
     """Returns whether it opened an epoch."""
     timeline, timings = clock.timeline, items(decoder.timings)
     cause, reach_ns = RESTART if update.restarted else LOSS if update.lost else NO_GAP, 0
-    opens_epoch = clock.verdict >= NEW_EPOCH or update.arrival_ns >= timeline.interrupt_ns
+    opens_epoch = clock.reading_kind >= NEW_EPOCH or update.arrival_ns >= timeline.interrupt_ns
     if opens_epoch:
         # The gap of a stall is withdrawn if a backlog follows. No reader sees it until that is known.
-        cause = max(cause, RESTART if clock.verdict >= NEW_EPOCH else PAUSE)
+        cause = max(cause, RESTART if clock.reading_kind >= NEW_EPOCH else PAUSE)
         if not timeline.started and clock.needs_cycle:
             learn_first_cycle(clock, update, following)
-        for number in range(clock.first_track, clock.end_track):
+        for number in range(clock.first_group, clock.end_group):
             items(decoder.writers)[number].gap_opens_epoch = True
             reach_ns = max(reach_ns, _reach_ns(timings[number], _step_ns(clock, timings[number])))
     place(clock, update, following, reach_ns, opens_epoch)
     stamps = items(decoder.stamps)[: update.cycles * clock.elements]
-    counters.wild_stamps += fill_stamps(clock, update, stamps) + (clock.verdict == WILD)
-    counters.stamped_by_arrival += clock.verdict == BY_ARRIVAL
-    append_tracks(decoder, clock, stamps, max(cause, PAUSE if timeline.paused else NO_GAP), update.lost)
+    counters.wild_stamps += fill_stamps(clock, update, stamps) + (clock.reading_kind == WILD)
+    counters.stamped_by_arrival += clock.reading_kind == BY_ARRIVAL
+    append_groups(decoder, clock, stamps, max(cause, PAUSE if timeline.paused else NO_GAP), update.lost)
     note_arrival(timeline, update.arrival_ns)
     return opens_epoch
 
 
+@inlined
+def _deinterleave(target: Bytes, source: Bytes, channels: int, turns: int, run_bytes: int) -> None:
+    for channel in range(channels):
+        at, from_at = channel * turns * run_bytes, channel * run_bytes
+        for turn in range(turns):
+            copy_bytes(
+                target, at + turn * run_bytes, source, from_at + turn * channels * run_bytes, run_bytes
+            )
+
+
 @inner
-def judge_clocks(decoder: Decoder, update: Update, following: Update, has_waited: bool) -> bool:
+def separate_channels(matrix: Interleaving, update: Update, scratch: Bytes) -> None:
+    """Rearrange a matrix within its update, so that each channel lies there as any other signal does."""
+    channels, turns, run_bytes = matrix.channels, update.cycles * matrix.cycle_turns, matrix.run_bytes
+    if turns <= 1:
+        return
+    data = array_at(update.address, update.size_bytes, np.uint8)[update.cycles * matrix.cycle_offset_bytes :]
+    copy_bytes(scratch, 0, data, 0, channels * turns * run_bytes)
+    # A constant size compiles to a move.
+    if run_bytes == 1:
+        _deinterleave(data, scratch, channels, turns, 1)
+    elif run_bytes == 2:
+        _deinterleave(data, scratch, channels, turns, 2)
+    elif run_bytes == 4:
+        _deinterleave(data, scratch, channels, turns, 4)
+    elif run_bytes == 8:
+        _deinterleave(data, scratch, channels, turns, 8)
+    else:
+        _deinterleave(data, scratch, channels, turns, run_bytes)
+
+
+@inner
+def classify_clocks(decoder: Decoder, update: Update, following: Update, has_waited: bool) -> bool:
     """Whether the update can be written now."""
     for clock in items(decoder.clocks):
-        clock.verdict = judge(clock, update, following, has_waited)
-        if clock.verdict == UNSURE:
+        clock.reading_kind = classify_reading(clock, update, following, has_waited)
+        if clock.reading_kind == UNSURE:
             return False
     return True
 
 
 @inner
 def write_update(decoder: Decoder, update: Update, following: Update, counters: Counters) -> bool:
-    """After `judge_clocks`. Returns whether an epoch was opened."""
+    """After `classify_clocks`. Returns whether an epoch was opened."""
     for matrix in items(decoder.matrices):
         separate_channels(matrix, update, items(decoder.matrix_scratch))
     samples = decoder.samples
@@ -213,7 +259,7 @@ def write_update(decoder: Decoder, update: Update, following: Update, counters: 
     )
     has_new_epoch, is_restart = False, update.restarted > 0
     for clock in items(decoder.clocks):
-        is_restart |= clock.verdict == NEW_EPOCH and clock.timeline.started > 0
+        is_restart |= clock.reading_kind == NEW_EPOCH and clock.timeline.started > 0
         has_new_epoch |= _write_clock(decoder, clock, update, following, counters)
     counters.restarts += is_restart
     counters.samples += update.cycles * decoder.cycle_samples

@@ -4,48 +4,49 @@ from __future__ import annotations
 
 import numpy as np
 
+from pipeline.ingest.kernels.restarts import (
+    MIN_STREAK_TIMEOUT_NS,
+    NEAR_COUNTERS,
+    adopt_streak,
+    end_streak,
+    is_new_sequence,
+    keep_out_of_sequence,
+    may_overtake_restart,
+    streak_leads_into,
+    streak_timeout_ns,
+)
 from pipeline.ingest.kernels.sequence import (
+    ACCUMULATE_HEAD_BYTES,
+    HELD,
+    HRT_BYTES,
     MISSED,
-    MOMENT_NS,
+    NO_SLOT,
+    OUT_OF_SEQUENCE,
+    PARTIAL,
     RELEASED,
     REORDER_NS,
-    Sequence,
-    counters_of,
-    discard,
-    distance,
-    past_of,
-)
-from pipeline.ingest.kernels.slots import (
-    HELD,
-    NO_SLOT,
-    PARTIAL,
+    REPEAT_NS,
     SLOT_COUNT,
-    STRAY,
     UNSORTED,
+    WRONG_LENGTH,
+    Sequence,
     Slot,
     add_fragment,
     assemble,
+    counters_of,
+    cycles_in,
+    discard,
+    distance,
     find,
     fragment_equals,
     free,
     has_fragment,
     is_crowded,
     open_slot,
+    past_of,
     slot_at,
     whole_payload,
 )
-from pipeline.ingest.kernels.strays import (
-    MIN_PATIENCE_NS,
-    NEAR_COUNTERS,
-    adopt_run,
-    end_run,
-    keep_stray,
-    may_overtake_restart,
-    patience_ns,
-    run_is_new_line,
-    run_leads_into,
-)
-from pipeline.ingest.kernels.update import ACCUMULATE_HEAD_BYTES, HRT_BYTES, MISFIT, cycles_in
 from pipeline.native.jit import inlined, inner
 from pipeline.native.memory import address_of, items, load
 from pipeline.native.records import Bytes
@@ -54,7 +55,7 @@ CHECK_PERIOD_NS = 1_000_000
 UNFINISHED_NS = 500_000_000
 """For the rest of an update that holds up no other: its sender may have been interrupted."""
 SURE_UPDATES = 2048
-"""So long a run of strays is judged at once. Holding more of a very fast stream would fill the sockets."""
+"""So long a streak is decided at once. Holding more of a very fast stream would fill the sockets."""
 VERY_FAST_NS = REORDER_NS * SURE_UPDATES // SLOT_COUNT
 """A stream that brings SURE_UPDATES in this time would fill the slots before a missing update is overdue."""
 PERIOD_SMOOTHING = 8
@@ -63,16 +64,16 @@ LONGEST_PERIOD_NS = 60_000_000_000
 
 @inlined
 def _release(sequence: Sequence, payload: Bytes, fragments: int, arrival_ns: int) -> None:
-    """Make this payload, which is next in line, the sequence's `update`."""
+    """Make this payload, which is next in sequence, the sequence's `update`."""
     counters, update = counters_of(sequence), sequence.update
     cycles = cycles_in(sequence.lengths, payload, len(payload))
-    if cycles == MISFIT:
+    if cycles == WRONG_LENGTH:
         is_oversized = len(payload) > sequence.lengths.max_bytes
         counters.oversized_updates += is_oversized
         counters.wrong_length += not is_oversized
         return
     hrt, past = int(load(payload, 0, np.int64)), past_of(sequence, sequence.expected)
-    past.fate, past.counter, past.hrt, past.arrival_ns = RELEASED, sequence.expected, hrt, arrival_ns
+    past.outcome, past.counter, past.hrt, past.arrival_ns = RELEASED, sequence.expected, hrt, arrival_ns
     past.size_bytes, past.fragments = len(payload), fragments
     if not sequence.lost and not sequence.restarted and sequence.expected != sequence.first_counter:
         sequence.hrt_step = hrt - sequence.last_hrt
@@ -81,7 +82,7 @@ def _release(sequence: Sequence, payload: Bytes, fragments: int, arrival_ns: int
     counters.updates += 1
     if cycles:
         counters.lost_updates += sequence.lost
-        if sequence.lost and arrival_ns - update.arrival_ns >= MOMENT_NS:
+        if sequence.lost and arrival_ns - update.arrival_ns >= REPEAT_NS:
             sequence.resumed_ns = arrival_ns
         update.is_present, update.cycles, update.hrt = True, cycles, hrt
         update.address = address_of(payload) + sequence.lengths.head_bytes
@@ -93,12 +94,15 @@ def _release(sequence: Sequence, payload: Bytes, fragments: int, arrival_ns: int
 
 
 @inlined
-def note_in_line(sequence: Sequence, counter: int, arrival_ns: int) -> None:
+def note_in_sequence(sequence: Sequence, counter: int, arrival_ns: int) -> None:
     # One long pause must not make the source seem slow. Two in a row do, at once, for a shot may be short.
-    gap_ns, period_ns = min(arrival_ns - sequence.in_line_ns, LONGEST_PERIOD_NS), sequence.period_ns
-    period_ns += (min(gap_ns, 8 * period_ns + MIN_PATIENCE_NS // 4) - period_ns) // PERIOD_SMOOTHING
-    sequence.period_ns, sequence.in_line_gap_ns = max(period_ns, min(gap_ns, sequence.in_line_gap_ns)), gap_ns
-    sequence.in_line_ns, sequence.in_line_counter, sequence.run.count = arrival_ns, counter, 0
+    gap_ns, period_ns = min(arrival_ns - sequence.in_sequence_ns, LONGEST_PERIOD_NS), sequence.period_ns
+    period_ns += (min(gap_ns, 8 * period_ns + MIN_STREAK_TIMEOUT_NS // 4) - period_ns) // PERIOD_SMOOTHING
+    sequence.period_ns, sequence.in_sequence_gap_ns = (
+        max(period_ns, min(gap_ns, sequence.in_sequence_gap_ns)),
+        gap_ns,
+    )
+    sequence.in_sequence_ns, sequence.in_sequence_counter, sequence.streak.count = arrival_ns, counter, 0
 
 
 @inlined
@@ -107,12 +111,12 @@ def offer(
 ) -> None:
     """Call only when `advance` has nothing to give."""
     is_next = sequence.started and distance(counter, sequence.expected) == 0
-    is_plain = fragments == 1 and not sequence.run.count and sequence.lengths.head_bytes
+    is_plain = fragments == 1 and not sequence.streak.count and sequence.lengths.head_bytes
     if is_next and is_plain and not may_overtake_restart(sequence, arrival_ns):
         _release(sequence, payload, 1, arrival_ns)
         if distance(counter, sequence.expected):
             counters_of(sequence).reordered_updates += sequence.held > 0
-            note_in_line(sequence, counter, arrival_ns)
+            note_in_sequence(sequence, counter, arrival_ns)
     else:
         _log_fragment(sequence, counter, index, fragments, payload, arrival_ns)
 
@@ -121,6 +125,7 @@ def offer(
 def _log_fragment(
     sequence: Sequence, counter: int, index: int, fragments: int, payload: Bytes, arrival_ns: int
 ) -> None:
+    """Keep a fragment in its update's slot. If that makes the update whole, it is left to be sorted."""
     slots, counters = sequence.slots, counters_of(sequence)
     number = find(slots, counter, PARTIAL)
     if number != NO_SLOT:
@@ -147,7 +152,7 @@ def _log_fragment(
         head = items(sequence.assembly)[: min(slot.size_bytes, ACCUMULATE_HEAD_BYTES)]
         assemble(slots, slot, head)
         is_checked = sequence.lengths.head_bytes or len(head) < HRT_BYTES
-        if is_checked and cycles_in(sequence.lengths, head, slot.size_bytes) == MISFIT:
+        if is_checked and cycles_in(sequence.lengths, head, slot.size_bytes) == WRONG_LENGTH:
             counters.wrong_length += 1
             free(slots, number)
         else:
@@ -156,36 +161,38 @@ def _log_fragment(
 
 @inner
 def _sort(sequence: Sequence, number: int) -> bool:
-    """Decide whether a whole update is in line. False if that must wait until the run is settled."""
-    slots, slot, run = sequence.slots, slot_at(sequence.slots, number), sequence.run
+    """Decide whether a whole update is in sequence. False if that must wait until the streak is settled."""
+    slots, slot, streak = sequence.slots, slot_at(sequence.slots, number), sequence.streak
     if not sequence.started or not sequence.lengths.head_bytes:
-        return keep_stray(sequence, number)
+        return keep_out_of_sequence(sequence, number)
     ahead = distance(slot.counter, sequence.expected)
-    if ahead == -1 and slot.hrt > sequence.last_hrt and not sequence.held and not run.count:
+    if ahead == -1 and slot.hrt > sequence.last_hrt and not sequence.held and not streak.count:
         sequence.expected, ahead = sequence.expected - 1, 0  # A producer that does not count.
-    # From the newest in line, or a stream would stray, and come back, while a gap behind it is waited for.
-    if ahead < 0 or min(ahead, distance(slot.counter, sequence.in_line_counter + 1)) >= SLOT_COUNT:
-        return keep_stray(sequence, number)
+    # From the newest in sequence too, or a stream would leave the sequence while a gap in it is waited for.
+    if ahead < 0 or min(ahead, distance(slot.counter, sequence.in_sequence_counter + 1)) >= SLOT_COUNT:
+        return keep_out_of_sequence(sequence, number)
     if (
         ahead < NEAR_COUNTERS
         and slot.hrt > sequence.last_hrt
         and may_overtake_restart(sequence, slot.arrival_ns)
     ):
-        return keep_stray(sequence, number)
-    if run_leads_into(sequence, slot):
+        return keep_out_of_sequence(sequence, number)
+    if streak_leads_into(sequence, slot):
         sequence.adopting = True  # A restarted counter has caught up with the old one.
         return False
-    twin = find(slots, slot.counter, HELD)
-    if twin != NO_SLOT and slot_at(slots, twin).hrt == slot.hrt:
+    duplicate = find(slots, slot.counter, HELD)
+    if duplicate != NO_SLOT and slot_at(slots, duplicate).hrt == slot.hrt:
         counters_of(sequence).repeated_updates += 1
         free(slots, number)
         return True
-    if twin != NO_SLOT:
-        discard(sequence, twin)  # It came before its turn, so it is the less likely owner of the counter.
+    if duplicate != NO_SLOT:
+        discard(
+            sequence, duplicate
+        )  # It came before its turn, so it is the less likely owner of the counter.
     counters_of(sequence).reordered_updates += ahead == 0 and sequence.held > 0
     slot.state = HELD
     sequence.held += 1
-    note_in_line(sequence, slot.counter, slot.arrival_ns)
+    note_in_sequence(sequence, slot.counter, slot.arrival_ns)
     return True
 
 
@@ -196,10 +203,10 @@ def _stop_waiting_before(sequence: Sequence, counter: int) -> None:
 
 @inner
 def _is_outlier(sequence: Sequence, slot: Slot) -> bool:
-    """Whether it is alone, far ahead of a line that has gone on without it, as one of the last shot is."""
+    """Whether it is alone, far ahead of a sequence that has gone on without it, as a last shot's is."""
     return (
-        sequence.in_line_ns - slot.arrival_ns > REORDER_NS // 2
-        and distance(slot.counter, sequence.in_line_counter) > NEAR_COUNTERS
+        sequence.in_sequence_ns - slot.arrival_ns > REORDER_NS // 2
+        and distance(slot.counter, sequence.in_sequence_counter) > NEAR_COUNTERS
         and find(sequence.slots, slot.counter + 1, HELD) == NO_SLOT
     )
 
@@ -218,19 +225,20 @@ def _gap_wait_ns(sequence: Sequence, now_ns: int) -> int:
 
 @inner
 def _expire(sequence: Sequence, now_ns: int) -> None:
-    slots, run = sequence.slots, sequence.run
-    if run.count and now_ns - run.last_ns > patience_ns(sequence):
-        end_run(sequence)
-    elif run.count >= SURE_UPDATES or (run.count and now_ns - run.start_ns >= REORDER_NS):
-        sequence.adopting = run_is_new_line(sequence, False)
+    """Stop waiting for whatever has been waited for long enough."""
+    slots, streak = sequence.slots, sequence.streak
+    if streak.count and now_ns - streak.last_ns > streak_timeout_ns(sequence):
+        end_streak(sequence)
+    elif streak.count >= SURE_UPDATES or (streak.count and now_ns - streak.start_ns >= REORDER_NS):
+        sequence.adopting = is_new_sequence(sequence, False)
     gap_wait_ns = _gap_wait_ns(sequence, now_ns)
     for number in range(slots.first, slots.end):
         slot = slot_at(slots, number)
         if now_ns - slot.opened_ns < gap_wait_ns or sequence.adopting:
             break
         waited_ns = now_ns - slot.arrival_ns
-        is_in_line = slot.state == HELD and distance(slot.counter, sequence.in_line_counter) <= 0
-        if waited_ns < (gap_wait_ns if is_in_line else REORDER_NS):
+        is_in_sequence = slot.state == HELD and distance(slot.counter, sequence.in_sequence_counter) <= 0
+        if waited_ns < (gap_wait_ns if is_in_sequence else REORDER_NS):
             continue
         if slot.state == HELD and _is_outlier(sequence, slot):
             discard(sequence, number)
@@ -240,21 +248,22 @@ def _expire(sequence: Sequence, now_ns: int) -> None:
             is_behind = sequence.started and distance(slot.counter, sequence.expected) < 0
             if is_behind or waited_ns > UNFINISHED_NS:
                 discard(sequence, number)
-        elif slot.state == STRAY:
-            is_in_run = run.count and slot.arrival_ns >= run.start_ns
-            if not is_in_run or (not sequence.lengths.head_bytes and waited_ns > MIN_PATIENCE_NS):
+        elif slot.state == OUT_OF_SEQUENCE:
+            is_in_streak = streak.count and slot.arrival_ns >= streak.start_ns
+            if not is_in_streak or (not sequence.lengths.head_bytes and waited_ns > MIN_STREAK_TIMEOUT_NS):
                 discard(sequence, number)
 
 
 @inner
 def _make_room(sequence: Sequence) -> None:
+    """Free the oldest slot, or arrange for it to be released."""
     slots, slot = sequence.slots, slot_at(sequence.slots, sequence.slots.first)
     if slot.state == HELD:
         _stop_waiting_before(sequence, slot.counter)
     elif slot.state == PARTIAL:
         counters_of(sequence).unfinished_overflow += 1
         free(slots, slots.first)
-    elif run_is_new_line(sequence, False):
+    elif is_new_sequence(sequence, False):
         sequence.adopting = True
     else:
         discard(sequence, slots.first)
@@ -262,7 +271,7 @@ def _make_room(sequence: Sequence) -> None:
 
 @inner
 def _release_or_skip(sequence: Sequence) -> bool:
-    """False if the next in line is missing, and still waited for."""
+    """False if the next in sequence is missing, and still waited for."""
     number = find(sequence.slots, sequence.expected, HELD)
     if number != NO_SLOT:
         slot = slot_at(sequence.slots, number)
@@ -272,7 +281,7 @@ def _release_or_skip(sequence: Sequence) -> bool:
         free(sequence.slots, number)
     elif sequence.adopting or sequence.expected < sequence.overdue:
         past = past_of(sequence, sequence.expected)
-        past.fate, past.counter = MISSED, sequence.expected
+        past.outcome, past.counter = MISSED, sequence.expected
         sequence.expected += 1
         sequence.lost += 1
     else:
@@ -287,7 +296,7 @@ def advance(sequence: Sequence, now_ns: int) -> bool:
         if sequence.held and _release_or_skip(sequence):
             continue
         if sequence.adopting:
-            adopt_run(sequence)
+            adopt_streak(sequence)
             sequence.next_check_ns = 0
         elif sequence.unsorted != NO_SLOT:
             if _sort(sequence, sequence.unsorted):

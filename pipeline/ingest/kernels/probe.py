@@ -12,7 +12,7 @@ import socket
 
 import numpy as np
 
-from pipeline.ingest.kernels.merge import NEVER_NS
+from pipeline.ingest.kernels.constants import NEVER_NS
 from pipeline.native.jit import inner
 from pipeline.native.libc import sendto
 from pipeline.native.memory import address_of, items

@@ -7,13 +7,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from pipeline.ingest.kernels.bare import HOLD_NS, Bare, release_held, take_bare
 from pipeline.ingest.kernels.batch import Batch, write_batch
-from pipeline.ingest.kernels.decode import Decoder, judge_clocks, write_update
+from pipeline.ingest.kernels.decode import Decoder, classify_clocks, write_update
 from pipeline.ingest.kernels.order import advance, offer
+from pipeline.ingest.kernels.raw_udp import HOLD_NS, RawUdpState, release_held, take_raw
 from pipeline.ingest.kernels.receive import Datagram, Inbox, receive
-from pipeline.ingest.kernels.sequence import Sequence, counters_of
-from pipeline.ingest.kernels.update import Update
+from pipeline.ingest.kernels.sequence import Sequence, Update, counters_of
 from pipeline.native.jit import inlined, inner, kernel
 from pipeline.native.memory import address_of, array_at, copy_bytes, items, load, record_at
 from pipeline.native.records import Record, Span
@@ -30,8 +29,8 @@ from pipeline.wire.udps import (
 )
 
 DRAINED, GO_ON, CONTROL_PACKET, EPOCH_OPENED, WIDE_FLOATS, POOL_LOW = range(6)
-"""Why the pump stopped. A control packet is the datagram taken last. An epoch needs its knot before
-the next commit. Wide floats: the update in hand fits only if type code 9 means float64."""
+"""Why the pump stopped. A control packet is the datagram taken last. An epoch needs its
+breakpoint before the next commit. Wide floats: the update in hand fits only if type code 9 means float64."""
 
 BUSY_WAIT_NS = 4_000_000
 """The longest sleep while an update is being held back."""
@@ -41,21 +40,23 @@ _DATA, _CONFIG, _DISCONNECT = int(PacketType.DATA), int(PacketType.CONFIG), int(
 
 
 class Pump(Record):
+    """All the state of the loop. `ingest/pump_memory.py` owns the memory that it points into."""
+
     inbox: Inbox
     sequence: Sequence
     decoder: Decoder
     waiting: Update
-    """One whose time cannot be judged without the next."""
-    waiting_room: Span[np.uint8]
+    """One whose time cannot be classified without the next."""
+    waiting_buffer: Span[np.uint8]
     waiting_until_ns: int
     commits: Commits
-    series: Span[Ring]
+    rings: Span[Ring]
     has_unpublished: int
     pool_address: int
     low_water_chunks: int
     flushing_ns: int
     """If set, no datagram is taken, and all that is held back is dealt with as if this were the time."""
-    bare: Bare
+    raw: RawUdpState
     batch: Batch
 
 
@@ -63,8 +64,8 @@ class Pump(Record):
 def _take(pump: Pump, datagram: Datagram) -> int:
     counters, data = counters_of(pump.sequence), array_at(datagram.address, datagram.size_bytes, np.uint8)
     counters.datagrams += 1
-    if pump.bare.size_bytes:
-        take_bare(pump.bare, pump.sequence, data, datagram.arrival_ns)
+    if pump.raw.size_bytes:
+        take_raw(pump.raw, pump.sequence, data, datagram.arrival_ns)
         return GO_ON
     if len(data) < HEADER_BYTES or load(data, 0, np.uint32) != MAGIC:
         counters.not_udps += 1
@@ -89,9 +90,9 @@ def _take(pump: Pump, datagram: Datagram) -> int:
 
 @inner
 def _set_aside(pump: Pump, update: Update) -> None:
-    waiting, room = pump.waiting, items(pump.waiting_room)
-    copy_bytes(room, 0, array_at(update.address, update.size_bytes, np.uint8), 0, update.size_bytes)
-    waiting.is_present, waiting.address, waiting.size_bytes = True, address_of(room), update.size_bytes
+    waiting, buffer = pump.waiting, items(pump.waiting_buffer)
+    copy_bytes(buffer, 0, array_at(update.address, update.size_bytes, np.uint8), 0, update.size_bytes)
+    waiting.is_present, waiting.address, waiting.size_bytes = True, address_of(buffer), update.size_bytes
     waiting.cycles, waiting.hrt, waiting.arrival_ns = update.cycles, update.hrt, update.arrival_ns
     waiting.lost, waiting.restarted = update.lost, update.restarted
     wait_ns = MIN_LOOKAHEAD_NS
@@ -115,7 +116,7 @@ def _write_next(pump: Pump) -> int:
         return WIDE_FLOATS
     lengths.wide_cycle_bytes = lengths.cycle_bytes
     has_new_epoch = False
-    if judge_clocks(pump.decoder, update, sequence.update, has_waited):
+    if classify_clocks(pump.decoder, update, sequence.update, has_waited):
         has_new_epoch = write_update(pump.decoder, update, sequence.update, counters_of(sequence))
         pump.has_unpublished = True
     else:
@@ -129,7 +130,7 @@ def _take_next(pump: Pump) -> int:
     """As many datagrams as make a steady batch, or else one."""
     inbox = pump.inbox
     datagrams = items(inbox.datagrams)[inbox.taken : inbox.count]
-    may_batch = not pump.waiting.is_present and not pump.bare.size_bytes
+    may_batch = not pump.waiting.is_present and not pump.raw.size_bytes
     count = write_batch(pump.batch, pump.sequence, pump.decoder, datagrams) if may_batch else 0
     inbox.taken += max(count, 1)
     if not count:
@@ -139,19 +140,19 @@ def _take_next(pump: Pump) -> int:
 
 
 @inner
-def _digest(pump: Pump) -> int:
-    inbox, bare, outcome = pump.inbox, pump.bare, GO_ON
+def _process_batch(pump: Pump) -> int:
+    inbox, raw, outcome = pump.inbox, pump.raw, GO_ON
     while outcome == GO_ON:
         has_datagram = inbox.taken < inbox.count and not pump.flushing_ns
-        # Time is that of the datagrams, so that a backlog is judged as if it had been read at once.
+        # Time is that of the datagrams, so that a backlog is treated as if it had been read at once.
         now_ns = items(inbox.datagrams)[inbox.taken].arrival_ns if has_datagram else inbox.drained_ns
         now_ns = pump.flushing_ns or now_ns
         # Nothing may be given up for lost while it is being held back.
-        seen_ns = bare.arrival_ns if bare.is_held else now_ns
+        seen_ns = raw.arrival_ns if raw.is_held else now_ns
         if advance(pump.sequence, seen_ns) or (pump.waiting.is_present and seen_ns >= pump.waiting_until_ns):
             outcome = _write_next(pump)
-        elif bare.is_held and now_ns - bare.arrival_ns >= HOLD_NS:
-            release_held(bare, pump.sequence)
+        elif raw.is_held and now_ns - raw.arrival_ns >= HOLD_NS:
+            release_held(raw, pump.sequence)
         elif has_datagram:
             outcome = _take_next(pump)
         else:
@@ -167,12 +168,12 @@ def run_pump(pump_address: int, until_ns: int) -> int:
     """
     pump = record_at(pump_address, Pump)
     while True:
-        outcome = _digest(pump)
+        outcome = _process_batch(pump)
         if pump.has_unpublished and outcome != EPOCH_OPENED:
-            publish(pump.commits, items(pump.series))
+            publish(pump.commits, items(pump.rings))
             pump.has_unpublished = False
         left_ns, slots = until_ns - pump.inbox.drained_ns, pump.sequence.slots
         if outcome != DRAINED or left_ns <= 0:
             return outcome
-        is_busy = slots.first < slots.end or pump.waiting.is_present or pump.bare.is_held
+        is_busy = slots.first < slots.end or pump.waiting.is_present or pump.raw.is_held
         receive(pump.inbox, min(left_ns, BUSY_WAIT_NS) if is_busy else left_ns, pump.sequence.period_ns)

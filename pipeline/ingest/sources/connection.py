@@ -6,7 +6,7 @@ import queue
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
 from pipeline.errors import PipelineError
 from pipeline.ingest.raw_format import RawFormat
@@ -27,7 +27,6 @@ OVERFLOW_NS = 600_000_000
 """Sockets that have overflowed are taken to go on doing so until their drops are next counted."""
 UNCOUNTED_UPDATES = 64
 """So many under one count show a counter that stands still."""
-PROBE_TIMEOUT_S = 3.0
 
 
 class ProbeResult(NamedTuple):
@@ -44,6 +43,8 @@ class Connection(ABC):
     It keeps the sockets open and in step with the network, and counts what they discard. The pump reads
     them. No method blocks for long, since all run on the receive thread between two runs of the pump.
     """
+
+    probe_timeout_s: ClassVar[float] = 3.0
 
     def __init__(self, stream: Stream, source: SourceSettings, buffer_bytes: int) -> None:
         self._stream, self._source, self._buffer_bytes = stream, source, buffer_bytes
@@ -88,7 +89,7 @@ class Connection(ABC):
     @classmethod
     @abstractmethod
     def probe(cls, source: SourceSettings, limits: HubSettings) -> ProbeResult:
-        """Try the source for up to PROBE_TIMEOUT_S, with no pump, and leave again."""
+        """Try the source for up to `probe_timeout_s`, with no pump, and leave again."""
 
     @property
     def notes(self) -> list[str]:

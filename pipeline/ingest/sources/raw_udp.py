@@ -15,7 +15,7 @@ from pipeline.errors import PipelineError
 from pipeline.ingest.kernels.constants import NO_WRONG_LENGTH
 from pipeline.ingest.raw_format import COUNTER_BYTES, RawFormat
 from pipeline.ingest.sockets import Route, Sockets, with_memberships
-from pipeline.ingest.sources.connection import PROBE_TIMEOUT_S, Connection, ProbeResult
+from pipeline.ingest.sources.connection import Connection, ProbeResult
 from pipeline.ingest.steering import Numbering
 from pipeline.protocol.settings import HubSettings
 from pipeline.protocol.source_settings import EVERY_ADDRESS, RawUdpKind, SourceSettings
@@ -123,11 +123,11 @@ class RawUdp(Connection):
     @classmethod
     def probe(cls, source: SourceSettings, limits: HubSettings) -> ProbeResult:
         with closing(cls._open_for_probe(source, limits)) as sockets:
-            datagrams = sockets.receive(PROBE_TIMEOUT_S)
+            datagrams = sockets.receive(cls.probe_timeout_s)
         if not datagrams and source.kind.unreachable_note:
             raise PipelineError(source.kind.unreachable_note)
         if not datagrams:
-            summary = f"nothing arrived on {source.addr} in {PROBE_TIMEOUT_S:g} s"
+            summary = f"nothing arrived on {source.addr} in {cls.probe_timeout_s:g} s"
             remedy = "check that the application runs, its Address and Port, and the firewall"
             return ProbeResult("fault", summary, remedy)
         raw = RawFormat(source)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 import psutil
 
 from pipeline.ingest.sockets import Route, Sockets, route_to_producer
-from pipeline.ingest.sources.connection import PROBE_TIMEOUT_S, Connection, ProbeResult
+from pipeline.ingest.sources.connection import Connection, ProbeResult
 from pipeline.protocol.messages import SourceState
 from pipeline.protocol.settings import HubSettings
 from pipeline.protocol.source_settings import SourceSettings
@@ -34,7 +34,7 @@ class Heard(NamedTuple):
 
     config_ns: int = 0
     update_ns: int = 0
-    misfit_ns: int = 0
+    wrong_length_ns: int = 0
     """DATA that the CONFIG does not describe."""
     disconnect_ns: int = 0
     """A DISCONNECT, or Linux's word that the producer's port is closed."""
@@ -62,7 +62,7 @@ class Handshake:
         """What to send now."""
         alive_ns = max(heard.config_ns, heard.update_ns)
         was_dismissed = heard.disconnect_ns > alive_ns
-        has_changed = max(heard.misfit_ns, self._moved_ns) > alive_ns
+        has_changed = max(heard.wrong_length_ns, self._moved_ns) > alive_ns
         if alive_ns and not was_dismissed and not has_changed and now_ns - alive_ns < self._silence_ns:
             self.state, self._asking_since_ns, self.unanswered_ns = "connected", 0, 0
             if now_ns - self._ack_ns < ACK_PERIOD_NS:
@@ -172,18 +172,18 @@ class UdpsUnicast(Connection):
     def probe(cls, source: SourceSettings, limits: HubSettings) -> ProbeResult:
         with closing(cls._open_for_probe(source, limits)) as sockets:
             with closing(cls._probe_session(sockets)) as session:
-                config, has_data = session.await_stream(limits.max_signals)
+                config, has_data = session.await_stream(limits.max_signals, cls.probe_timeout_s)
             has_foreign = sockets.unicast is not None and sockets.unicast.take_foreign() > 0
         if config is None and has_foreign:
             summary = f"{source.addr} answers from another address or port"
             return ProbeResult("fault", summary, "name the address that the producer sends from")
         if config is None:
-            summary = f"{source.addr} sent no CONFIG in {PROBE_TIMEOUT_S:g} s"
+            summary = f"{source.addr} sent no CONFIG in {cls.probe_timeout_s:g} s"
             return ProbeResult("fault", summary, "check that the producer runs, its port, and the firewall")
         described = f"{source.addr} describes {len(config.signals)} signals"
         if has_data:
             return ProbeResult("ok", f"{described}, and sends DATA")
-        summary = f"{described}, but no DATA came in {PROBE_TIMEOUT_S:g} s"
+        summary = f"{described}, but no DATA came in {cls.probe_timeout_s:g} s"
         return ProbeResult("warning", summary, f"unless it is between pulses, check {cls.NO_DATA_REMEDY}")
 
     @staticmethod
@@ -197,10 +197,10 @@ class ProbeSession:
     def __init__(self, sockets: Sockets) -> None:
         self._sockets, self._handshake = sockets, Handshake(silence_ns=0)
 
-    def await_stream(self, max_signals: int) -> tuple[Config | None, bool]:
+    def await_stream(self, max_signals: int, timeout_s: float) -> tuple[Config | None, bool]:
         """The CONFIG if one came, and whether any DATA did."""
         parts, config, has_data = ConfigParts(max_signals), None, False
-        deadline_s = time.monotonic() + PROBE_TIMEOUT_S
+        deadline_s = time.monotonic() + timeout_s
         while not (config and has_data) and time.monotonic() < deadline_s:
             now_ns = time.monotonic_ns()
             if config is None and self._handshake.step(Heard(), now_ns):

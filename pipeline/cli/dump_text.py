@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import difflib
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.errors import PipelineError
-from pipeline.ingest.cycles import CycleReader, Cycles
+from pipeline.native.records import Int64s
 from pipeline.protocol.results import Gap
 from pipeline.store.generation import Generation
+from pipeline.store.query.envelope import gaps_of_rows
+from pipeline.store.query.follower import GroupCursor
 from pipeline.store.query.view import GoneError
 from pipeline.store.reader import StoreReader
 from pipeline.text import printable
@@ -31,9 +34,14 @@ from pipeline.wire.udps import (
 SHOWN_ELEMENTS = 4
 _TIME_MODES = {mode.value: mode.name.lower().replace("_", " ") for mode in TimeMode}
 
+BATCH_SAMPLES = 2**18
 
-class Transcript:
-    """With no `names` it shows every signal, and with no `count` it never ends."""
+
+class DumpText:
+    """Follows a source's rings, and gives each CONFIG, cycle and gap as lines of text.
+
+    With no `names` it shows every signal, and with no `count` it never ends.
+    """
 
     def __init__(
         self, store: StoreReader, names: Sequence[str], *, count: int | None, every_s: float, full: bool
@@ -132,3 +140,70 @@ def _described(config: Config, signal: Descriptor) -> list[str]:
     shape = f"{signal.num_rows}x{signal.num_cols}" if signal.num_cols > 1 else str(signal.elements)
     rate = f"{signal.sampling_rate_hz:.10g}" if signal.sampling_rate_hz else ""
     return [signal.name, kind, shape, signal.unit, rate, timing]
+
+
+class Cycles(NamedTuple):
+    """Consecutive cycles, each with the values of all the signals that are shown."""
+
+    times_ns: Int64s
+    """Of the first signal's first sample in each."""
+    values: list[NDArray[Any]]
+    """For each signal, a row for each cycle."""
+    gaps: list[Gap]
+    """Each ends at one of the times."""
+    overrun: int
+    """How many left the rings unread just before these."""
+
+
+class CycleReader:
+    """Reads a generation back as the cycles that its producer sent."""
+
+    def __init__(self, generation: Generation, names: Sequence[str]) -> None:
+        self._names, self._next = names, 0
+        catalog = generation.catalog
+        self._columns: dict[tuple[int, str], list[int]] = defaultdict(list)
+        for group, column in (catalog.places[name] for name in names):
+            self._columns[group, catalog.groups[group].signals[column].stored_type].append(column)
+        self._cursors = {group: GroupCursor(generation, group) for group, _ in self._columns}
+        cycle_samples = sum(catalog.groups[catalog.places[name][0]].elements for name in names)
+        self._batch_cycles = BATCH_SAMPLES // max(cycle_samples, 1) + 1
+
+    def read(self) -> Cycles | None:
+        """None if there is nothing new yet. Raises GoneError once the generation has been removed."""
+        while self._cursors:
+            held = [(each.fresh(), each.view.plan.elements) for each in self._cursors.values()]
+            spans = [(-(-fresh.place.raw_first // n), fresh.place.end // n) for fresh, n in held if fresh]
+            if len(spans) < len(held):
+                break
+            first = max(self._next, *(oldest for oldest, _ in spans))
+            end = min(first + self._batch_cycles, *(newest for _, newest in spans))
+            if first >= end:
+                break
+            if cycles := self._take(first, end):
+                self._next = end
+                return cycles
+        return None
+
+    def _take(self, first: int, end: int) -> Cycles | None:
+        """None if the writer got there first."""
+        values, starts_ns = {}, []
+        for (group, _), columns in self._columns.items():
+            view = self._cursors[group].view
+            elements = view.plan.elements
+            start, stream_ns, stored = view.samples(columns, first * elements, end * elements)
+            if start > first * elements:
+                return None
+            starts_ns.append(stream_ns[::elements].copy())
+            for column, row in zip(columns, stored, strict=True):
+                signal = view.plan.signals[column]
+                values[signal.name] = signal.physical(row).reshape(-1, elements)
+        view = next(iter(self._cursors.values())).view
+        clock, rows = view.clock_map(), view.gaps(int(starts_ns[0][0]), int(starts_ns[0][-1]))
+        rows = rows[rows["index"] < end * view.plan.elements]
+        spans_ns = clock.move_to_wall(np.stack((rows["before_ns"], rows["after_ns"]), axis=1))
+        return Cycles(
+            clock.move_to_wall(starts_ns[0]),
+            [values[name] for name in self._names],
+            gaps_of_rows(rows, spans_ns, -(2**62)),
+            first - self._next,
+        )

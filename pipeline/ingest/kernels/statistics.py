@@ -65,7 +65,7 @@ def measure_spacing(sequence_address: int, spacing_address: int) -> None:
         max(sequence.first_counter, sequence.expected - len(arrivals_ns)), sequence.expected
     ):
         past = past_of(sequence, counter)
-        if past.fate == RELEASED and past.counter == counter:
+        if past.outcome == RELEASED and past.counter == counter:
             _insert(arrivals_ns, spacing.updates, past.arrival_ns)
             spacing.updates += 1
             spacing.fragments += past.fragments
