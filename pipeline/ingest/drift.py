@@ -87,7 +87,7 @@ class Fit(NamedTuple):
 
 
 def without_backlog(arrivals: Arrivals, stream_ns: int, due_ns: int, rate: float) -> Arrivals:
-    """A backlog gains on its arrival as a fast clock does, but from behind. `stream_ns` is due at `due_ns`."""
+    """A backlog gains on its arrival as a fast clock does, from behind. `stream_ns` is due at `due_ns`."""
     lags_ns = [at_ns - due_ns - (own_ns - stream_ns) * (1 + rate) for own_ns, at_ns in arrivals]
     if max(lags_ns) <= BACKLOG_NS:
         return arrivals

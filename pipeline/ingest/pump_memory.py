@@ -182,7 +182,7 @@ class SocketReader:
         headers["vectors_address"], headers["vector_count"] = _addresses(vectors), 1
         headers["control_address"], headers["control_bytes"] = _addresses(self._controls), CONTROL_BYTES
         for field, kind in (("ack", PacketType.ACK), ("connect", PacketType.CONNECT)):
-            attach(inbox.probe, field, np.frombuffer(header_only(kind), np.uint8))
+            attach(inbox.keepalive, field, np.frombuffer(header_only(kind), np.uint8))
         inbox.wall_offset_ns = wall_offset_ns
         self._longest_nap_ns, self._capacity_bytes = LONGEST_NAP_NS, 0
         self._speed_start_ns, self._is_catching_up = (time.monotonic_ns(), 2**62), False
@@ -196,7 +196,7 @@ class SocketReader:
         merge.epoll_fd, merge.waiting_count, merge.current_fd = self._epoll.fileno(), 0, NONE
         free = np.setdiff1d(np.arange(MESSAGE_COUNT), self._in_use[: inbox.in_use_count])
         self._free[: len(free)], merge.free_count = free[::-1], len(free)
-        inbox.probe.may_connect = inbox.probe.may_ack = inbox.probe.is_given_up = False
+        inbox.keepalive.may_connect = inbox.keepalive.may_ack = inbox.keepalive.is_given_up = False
         members = (
             [each.fileno() for each in sockets.multicast.sockets] if sockets and sockets.multicast else []
         )
@@ -209,9 +209,9 @@ class SocketReader:
             self._epoll.register(sockets.unicast.foreign, select.EPOLLERR)
             host, port = sockets.producer
             address = struct.pack("=H", socket.AF_INET) + struct.pack("!H4s8x", port, socket.inet_aton(host))
-            self._spans.attach(inbox.probe, "producer", np.frombuffer(address, np.uint8))
-            inbox.probe.fd = sockets.caller.fileno()
-            inbox.probe.refusal_lasts_ns = 0 if sockets.route.is_local else REMOTE_REFUSAL_NS
+            self._spans.attach(inbox.keepalive, "producer", np.frombuffer(address, np.uint8))
+            inbox.keepalive.fd = sockets.caller.fileno()
+            inbox.keepalive.refusal_lasts_ns = 0 if sockets.route.is_local else REMOTE_REFUSAL_NS
 
     def add(self, readable: list[socket.socket]) -> None:
         """Read these too."""

@@ -1,36 +1,26 @@
 """A source's sockets, and the route that they are opened on. Names and interfaces come and go."""
 
 from __future__ import annotations
-import errno
-import socket
-from collections.abc import Collection
-from contextlib import ExitStack
-from contextlib import closing
-from contextlib import suppress
-from functools import partial
-from pipeline.errors import PipelineError
-from pipeline.ingest.routes import is_broadcast
-from pipeline.ingest.socket_groups import MAX_STREAM_SOCKETS
-from pipeline.ingest.socket_groups import MulticastGroup
-from pipeline.ingest.socket_groups import UnicastGroup
-from pipeline.ingest.steering import Numbering
-from pipeline.ingest.stock import COUNTER_BYTES
-from pipeline.ingest.stock import Stock
-from pipeline.protocol.source_settings import RawUdpKind
-from pipeline.protocol.source_settings import SourceSettings
-from pipeline.runtime.sockets import bind_own_port
+
 import select
+import socket
 import struct
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
-from dataclasses import replace
+from collections.abc import Callable, Collection
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from ipaddress import IPv4Address
 from pathlib import Path
-import psutil
-from pipeline.protocol.source_settings import EVERY_ADDRESS
-from pipeline.wire.udps import MAX_DATAGRAM_BYTES
 
+import psutil
+
+from pipeline.errors import PipelineError
+from pipeline.ingest.socket_groups import MulticastGroup, UnicastGroup
+from pipeline.ingest.steering import Numbering
+from pipeline.protocol.source_settings import EVERY_ADDRESS, SourceSettings
+from pipeline.runtime.sockets import bind_own_port
+from pipeline.wire.udps import MAX_DATAGRAM_BYTES
 
 MEMBERSHIPS = Path("/proc/net/igmp")
 # The socket module names these only from Python 3.12.

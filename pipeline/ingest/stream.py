@@ -146,7 +146,7 @@ class Stream:
             if payload is not None:
                 self.config_ns, self._refusal = self.now_ns, ""
                 self.memory.sequence.config_ns = self.now_ns
-                self.memory.inbox.probe.answered_ns = self.last_arrival_ns
+                self.memory.inbox.keepalive.answered_ns = self.last_arrival_ns
                 if self.plan is None or payload != self._payload:
                     self._change_config(payload)
         except ConfigError as error:

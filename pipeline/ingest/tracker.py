@@ -68,7 +68,7 @@ SILENCE_NS = 5_000_000_000
 
 
 class ClockPolicy(NamedTuple):
-    """A source's `Clock` setting. With a `clock_source`, `mode` is used only while no clock of that agrees."""
+    """A source's `Clock` setting. With a `clock_source`, `mode` applies while no clock of that agrees."""
 
     mode: str = "track"
     """`track`, `fixed` or `utc`."""

@@ -53,7 +53,7 @@ def kernel(function: Function) -> Function:
     before = config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES
     config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = str(directory), f"{__name__}._AnyInstallation"
     try:
-        compiler = numba.njit(cache=bool(directory), nogil=True, pipeline_class=_KernelCompiler, **_OPTIONS)
+        compiler = numba.njit(cache=bool(directory), nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)
         return cast(Function, compiler(function))
     finally:
         config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = before
@@ -113,7 +113,7 @@ class _Whole(JITCodeLibrary):  # type: ignore[misc]
         super()._optimize_final_module()
 
 
-class _KernelCompiler(Compiler):  # type: ignore[misc]
+class KernelCompiler(Compiler):  # type: ignore[misc]
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         self.state.library = _Whole(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()

@@ -1,17 +1,13 @@
 """The doctor's checks of the machine, on files and figures that stand for other machines."""
 
 import sys
-import pytest
-from pipeline.cli.doctor import machine
-from pipeline.cli.doctor.sources import check_buffers
-from pipeline.cli.doctor.sources import judge_buffers
-from pipeline.protocol.settings import MIB
-from pipeline.protocol.settings import HubSettings
-from tests.support.desktop import x_server
-from pipeline.cli.doctor import disk
-from pipeline.cli.doctor import memory
-from pipeline.cli.doctor import opengl
 
+import pytest
+
+from pipeline.cli.doctor import machine
+from pipeline.cli.doctor.sources import check_buffers, judge_buffers
+from pipeline.protocol.settings import MIB, HubSettings
+from tests.support.desktop import x_server
 
 GIB = 1024 * MIB
 

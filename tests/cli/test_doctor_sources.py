@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from pipeline.cli.doctor import sources
+from pipeline.ingest.sources.connection import Connection
 from pipeline.protocol.settings import HubSettings
 from pipeline.protocol.source_settings import SourceSettings
 from pipeline.wire.udps import HEADER, HEADER_BYTES, PacketType, fragment
@@ -27,7 +28,7 @@ def tried(addr, limits=None, **settings):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(sources, "PATIENCE_S", 1.0)
+    monkeypatch.setattr(Connection, "probe_timeout_s", 1.0)
 
 
 def test_a_streaming_producer_is_ok():
@@ -89,7 +90,7 @@ def test_a_stock_sender_that_is_silent_or_whose_port_is_held(impatient):
 
 
 def a_multicast_producer_answers_over_tcp():
-    sources.PATIENCE_S = 20
+    Connection.probe_timeout_s = 20
     with (
         Peer(None, 5000) as peer,
         socket.create_server(("127.0.0.1", 5000)) as server,

@@ -82,7 +82,7 @@ class Listener:
         return wait_until(round_meets_condition, poll_s=0)
 
     def pump_until(self, condition):
-        """With no turn for the link."""
+        """With no turn for the connection."""
         stream = self.receiver.stream
         wait_until(lambda: stream.run(stream.now_ns + 10_000_000) or condition(), poll_s=0)
 

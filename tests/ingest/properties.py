@@ -151,7 +151,7 @@ def test_any_config_is_refused_or_usable_with_any_data(make_rig, seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS[:15])
-def test_any_datagrams_from_a_stock_sender_leave_the_rings_readable(make_rig, seed):
+def test_any_datagrams_from_a_raw_udp_source_leave_the_rings_readable(make_rig, seed):
     rng = np.random.default_rng(seed)
     names = rng.permutation(["Time", "Counter", "a", "b"])[: rng.integers(1, 5)]
     layout = ",".join(f"{name}:{rng.choice(list(TYPES))}[{rng.choice([1, 1, 3])}]" for name in names)
@@ -172,9 +172,9 @@ def test_any_datagrams_from_a_stock_sender_leave_the_rings_readable(make_rig, se
 @pytest.mark.parametrize("seed", SEEDS[:15])
 def test_no_time_changes_whatever_the_clocks_do(make_rig, seed):
     """Runs of any speed and delay, with stalls, restarts, loss and steps of the host's clock between them."""
-    rng, leader = np.random.default_rng([7, seed]), make_rig(SCALAR, batch_ns=20 * MS)
-    rigs = leader, make_rig(SCALAR, clock=leader, batch_ns=20 * MS)
-    leader.wait()
+    rng, clock_source = np.random.default_rng([7, seed]), make_rig(SCALAR, batch_ns=20 * MS)
+    rigs = clock_source, make_rig(SCALAR, clock=clock_source, batch_ns=20 * MS)
+    clock_source.wait()
     rigs[1].wait()
     followers, correction = [Follower(rig) for rig in rigs], NO_CORRECTION
     now_ns, counter, stamp_ns, sent = S, 0, 0, 0

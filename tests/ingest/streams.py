@@ -26,7 +26,7 @@ def udps_update(counter, stamp_ns, value):
     ]
 
 
-def stock_update(counter, stamp_ns, value):
+def raw_update(counter, stamp_ns, value):
     return [struct.pack("<IIq", counter % 2**32, stamp_ns // US % 2**32, value)]
 
 

@@ -10,7 +10,7 @@ from tests.ingest.packets import MS, US, Format, S, signal
 from tests.ingest.recordings import mangled, random_format
 from tests.ingest.rig import ALL_TIME
 
-SEQUENCE_FIELDS = "expected", "last_hrt", "hrt_step", "period_ns", "in_line_ns", "in_line_counter"
+SEQUENCE_FIELDS = "expected", "last_hrt", "hrt_step", "period_ns", "in_sequence_ns", "in_sequence_counter"
 NO_ADDRESSES = np.zeros(0, np.int64)
 FAST = Format(signal("t", "u8"), signal("v", "i2", 680, TimeMode.FIRST_SAMPLE, 50e6))
 

@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 import pytest
 
-from pipeline.ingest.kernels.probe import Probe, _is_gone, _note_probe, probe_due_ns
+from pipeline.ingest.kernels.keepalive import KeepAlive, _is_gone, _note_keepalive, keepalive_due_ns
 from pipeline.ingest.pump_memory import REMOTE_REFUSAL_NS
 from pipeline.ingest.sources.udps_multicast import TcpControl
 from pipeline.native.records import new
@@ -30,12 +30,14 @@ def updates(numbers):
 
 def probes(closed_ns, opened_ns, until_ns, *, refusal_period_ns=0):
     """When the ACKs and the CONNECTs go to a producer that was last heard at 1 s, and never answers."""
-    probe = new(Probe, may_connect=1, may_ack=1, refusal_lasts_ns=REMOTE_REFUSAL_NS * (refusal_period_ns > 0))
+    keepalive = new(
+        KeepAlive, may_connect=1, may_ack=1, refusal_lasts_ns=REMOTE_REFUSAL_NS * (refusal_period_ns > 0)
+    )
     acks, connects = [], []
-    while (now_ns := int(probe_due_ns(probe, S, MS))) < until_ns:
-        (connects if _note_probe(probe, S, MS, now_ns) else acks).append(now_ns)
-        if closed_ns <= now_ns < opened_ns and now_ns - probe.refused_ns >= refusal_period_ns:
-            probe.refused_ns = now_ns + 1000
+    while (now_ns := int(keepalive_due_ns(keepalive, S, MS))) < until_ns:
+        (connects if _note_keepalive(keepalive, S, MS, now_ns) else acks).append(now_ns)
+        if closed_ns <= now_ns < opened_ns and now_ns - keepalive.refused_ns >= refusal_period_ns:
+            keepalive.refused_ns = now_ns + 1000
     return acks, connects
 
 
@@ -74,15 +76,15 @@ def test_a_relaunched_producer_is_called_without_waiting_for_the_silence(was_str
 
 @pytest.mark.parametrize("is_remote", [False, True])
 def test_a_producer_that_falls_silent_is_called_though_nothing_is_refused(is_remote):
-    probe = new(
-        Probe, may_connect=1, may_ack=1, answered_ns=1, refusal_lasts_ns=REMOTE_REFUSAL_NS * is_remote
+    keepalive = new(
+        KeepAlive, may_connect=1, may_ack=1, answered_ns=1, refusal_lasts_ns=REMOTE_REFUSAL_NS * is_remote
     )
     calls_ns = []
-    while (now_ns := int(probe_due_ns(probe, S, MS))) < 2 * S:
-        calls_ns += [now_ns - S] * int(_note_probe(probe, S, MS, now_ns))
+    while (now_ns := int(keepalive_due_ns(keepalive, S, MS))) < 2 * S:
+        calls_ns += [now_ns - S] * int(_note_keepalive(keepalive, S, MS, now_ns))
     assert calls_ns == (list(range(30 * MS, S, 25 * MS)) if is_remote else [30 * MS])
-    probe.answered_ns = 2 * S
-    assert not _is_gone(probe, 2 * S)
+    keepalive.answered_ns = 2 * S
+    assert not _is_gone(keepalive, 2 * S)
 
 
 def test_a_restart_that_never_closes_the_port_is_called_at_once():

@@ -1,4 +1,4 @@
-"""F31: the host's clock is stepped. This machine's own clock is never touched."""
+"""The host's clock is stepped. This machine's own clock is never touched."""
 
 import time
 
@@ -51,11 +51,11 @@ def skewed(skew, numbers, period_ns, seed=0):
 
 
 @pytest.mark.parametrize("step_ns", [HOUR_NS, 1500 * MS, -1500 * MS, -HOUR_NS])
-def test_f31_a_large_step_is_a_marked_gap_at_one_instant_in_every_source(make_rig, step_ns):
-    numbers, leader = np.arange(500), make_rig(SCALAR)
+def test_a_large_step_is_a_marked_gap_at_one_instant_in_every_source(make_rig, step_ns):
+    numbers, clock_source = np.arange(500), make_rig(SCALAR)
     streams = {
-        leader: skewed(0, numbers, 20 * MS),
-        make_rig(SCALAR, clock=leader): skewed(0, numbers, 20 * MS, seed=1),
+        clock_source: skewed(0, numbers, 20 * MS),
+        make_rig(SCALAR, clock=clock_source): skewed(0, numbers, 20 * MS, seed=1),
         make_rig(SCALAR, clock="fixed"): skewed(0, numbers, 20 * MS),
         make_rig(SCALAR): skewed(-0.004, numbers, 20 * MS),
         make_rig(SCALAR): skewed(-1, numbers, 20 * MS),
@@ -105,7 +105,7 @@ def test_absolute_stamps_move_only_if_the_wrong_clock_hid_their_scale(make_rig, 
 
 
 @pytest.mark.timeout(180)
-def test_f31_in_a_hub_samples_shots_and_recordings_follow_and_successors_agree(tmp_path):
+def test_in_a_hub_samples_shots_and_recordings_follow_and_successors_agree(tmp_path):
     clock = HostClock(tmp_path / "site")
     hub = RunningHub(tmp_path / "run", env=clock.environment)
     try:

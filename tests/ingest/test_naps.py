@@ -15,7 +15,7 @@ CHARGE_BYTES = 2304
 """Of a datagram of 1,400 bytes."""
 
 
-def machine_with(buffer_bytes):
+def memory_with(buffer_bytes):
     memory = PumpMemory(HubSettings(), np.zeros(64, np.int64), 0)
     memory.reader.fit_naps(buffer_bytes)
     return memory
@@ -37,7 +37,7 @@ def naps_ns(memory, datagrams_per_s):
 @pytest.mark.parametrize("buffer_bytes", [SMALL_BYTES, LARGE_BYTES])
 @pytest.mark.parametrize("datagrams_per_s", [1e3, 73e3, 300e3, 1e6])
 def test_no_nap_fills_over_an_eighth_of_the_buffer(buffer_bytes, datagrams_per_s):
-    longest_ns = max(naps_ns(machine_with(buffer_bytes), datagrams_per_s))
+    longest_ns = max(naps_ns(memory_with(buffer_bytes), datagrams_per_s))
     assert 0 < longest_ns * datagrams_per_s / 1e9 * CHARGE_BYTES <= 1.01 * buffer_bytes / 8
 
 
@@ -45,7 +45,7 @@ def test_no_nap_fills_over_an_eighth_of_the_buffer(buffer_bytes, datagrams_per_s
     ("lag_ns", "speed", "is_behind"), [(5 * MS, 1, False), (500 * MS, 1.2, True), (500 * MS, 5, False)]
 )
 def test_only_a_backlog_that_goes_slowly_holds_up_the_rings(monkeypatch, lag_ns, speed, is_behind):
-    memory = machine_with(LARGE_BYTES)
+    memory = memory_with(LARGE_BYTES)
     memory.inbox.traffic.peak_bytes, memory.inbox.lag_ns = 7300 * CHARGE_BYTES, lag_ns
     for now_ns in range(time.monotonic_ns(), time.monotonic_ns() + 200 * MS, 10 * MS):
         monkeypatch.setattr(time, "monotonic_ns", lambda now_ns=now_ns: now_ns)
@@ -55,6 +55,6 @@ def test_only_a_backlog_that_goes_slowly_holds_up_the_rings(monkeypatch, lag_ns,
 
 
 def test_naps_lengthen_again_when_the_stream_slows():
-    memory = machine_with(SMALL_BYTES)
+    memory = memory_with(SMALL_BYTES)
     assert naps_ns(memory, 1e6)[-1] < MIN_NAP_NS
     assert naps_ns(memory, 1e3)[-1] == MS

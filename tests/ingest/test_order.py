@@ -1,4 +1,4 @@
-"""Updates that are missing, late, repeated or out of line."""
+"""Updates that are missing, late, repeated or out of sequence."""
 
 import numpy as np
 import pytest
@@ -15,7 +15,7 @@ def paced(numbers, period_ns=MS, start_ns=0, first_counter=0):
     return [(start_ns + k * period_ns, FORM.update(first_counter + k, k * period_ns, k)) for k in numbers]
 
 
-def test_f2_missing_updates_are_a_marked_gap_at_each_zoom(make_rig):
+def test_missing_updates_are_a_marked_gap_at_each_zoom(make_rig):
     rig = make_rig(form := bursts(1000, 1e6), clock="fixed")
     rig.play(((k + 1) * MS, form.update(k, k * MS, k * MS, 5)) for k in range(300) if not 100 <= k <= 109)
     rig.wait()
@@ -31,7 +31,7 @@ def test_f2_missing_updates_are_a_marked_gap_at_each_zoom(make_rig):
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 2, 1, 3), (2, 0, 1, 3)])
-def test_f9_time_and_counter_wrap_seamlessly(make_rig, order):
+def test_time_and_counter_wrap_seamlessly(make_rig, order):
     rig = make_rig(form := bursts(1, time_type="u4"))
     stamps_us, counters = [4294965296, 4294966296, 0, 1000], [4294967294, 4294967295, 0, 1]
     rig.play((at * MS, form.update(counters[k], k * MS, stamps_us[k], k)) for at, k in enumerate(order))

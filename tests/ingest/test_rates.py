@@ -12,8 +12,8 @@ from tests.ingest.streams import (
     jitter_ns,
     play_and_follow,
     raw,
+    raw_update,
     run,
-    stock_update,
     updates,
 )
 
@@ -41,7 +41,7 @@ def test_the_cfgs_frequency_gives_the_rate_from_the_first_sample(make_rig, frequ
     rig = make_rig(raw=raw(timer_hz=frequency_hz), batch_ns=20 * MS)
     cycles, taken_ns = timer_cycles(frequency_hz, 8, first=first)
     stamps_ns = cycles * (10**6 // frequency_hz) * US
-    rig.play(updates(taken_ns, cycles, stamps_ns, jitter_ns(0, len(cycles)), stock_update))
+    rig.play(updates(taken_ns, cycles, stamps_ns, jitter_ns(0, len(cycles)), raw_update))
     rig.wait()
     assert len(trace := rig.read()) == len(cycles)
     assert np.abs(errors_ns(trace)).max() < 50 * US
@@ -65,7 +65,7 @@ def test_absolute_time_has_no_such_error(make_rig):
 @pytest.mark.parametrize("timer_hz", [0, 7000], ids=["not-saved", "of-another-cfg"])
 def test_a_timer_is_measured_where_the_settings_do_not_give_it(make_rig, timer_hz):
     rig, (cycles, taken_ns) = make_rig(raw=raw(timer_hz=timer_hz)), timer_cycles(6000, 5)
-    rig.play(updates(taken_ns, cycles, cycles * 166 * US, jitter_ns(0, len(cycles)), stock_update))
+    rig.play(updates(taken_ns, cycles, cycles * 166 * US, jitter_ns(0, len(cycles)), raw_update))
     rig.wait()
     trace = rig.read()
     assert np.abs(errors_ns(trace)[trace.values >= S]).max() < HALF_MS
@@ -102,7 +102,7 @@ def test_a_restart_at_another_rate_is_measured_anew(make_rig):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_jitter_does_not_bend_a_good_clock(make_rig, seed):
+def test_jitter_does_not_tilt_the_map_of_a_good_clock(make_rig, seed):
     rig, numbers = make_rig(SCALAR, batch_ns=20 * MS), np.arange(350)
     uniform_ns = np.random.default_rng(seed).integers([MS, 5 * MS][seed % 2], size=350)
     rig.play(updates(numbers * 10 * MS, numbers, numbers * 10 * MS, jitter_ns(seed, 350) + uniform_ns))
@@ -113,7 +113,7 @@ def test_jitter_does_not_bend_a_good_clock(make_rig, seed):
 @pytest.mark.parametrize(
     ("gain_ns", "earlier"), [(-700 * US, 0), (900 * US, 0), (300 * US, 500), (-400 * US, 500)]
 )
-def test_a_few_delays_on_a_line_do_not_bend_a_good_clock(make_rig, gain_ns, earlier):
+def test_a_few_delays_on_a_line_do_not_tilt_the_map_of_a_good_clock(make_rig, gain_ns, earlier):
     """A busy sender's period beats against its scheduler's, perhaps after an earlier run."""
     rig, numbers = make_rig(SCALAR, batch_ns=20 * MS), np.arange(150)
     rig.play(run(0, range(earlier), 20 * MS) if earlier else [])
@@ -124,22 +124,22 @@ def test_a_few_delays_on_a_line_do_not_bend_a_good_clock(make_rig, gain_ns, earl
 
 def test_fixed_keeps_a_timers_own_spacing(make_rig):
     rig, cycles = make_rig(raw=raw(timer_hz=3000), clock="fixed"), np.arange(1, 3000)
-    rig.play(updates(cycles * S // 3000, cycles, cycles * 333 * US, encode=stock_update))
+    rig.play(updates(cycles * S // 3000, cycles, cycles * 333 * US, encode=raw_update))
     rig.wait()
     assert set(np.diff(rig.read().time_ns)) == {333 * US}
 
 
 @pytest.mark.parametrize("skew", [-0.05, -0.004, 0.02])
 @pytest.mark.parametrize("period_ns", [5 * MS, 50 * MS])
-def test_a_follower_takes_up_its_leaders_rate(make_rig, skew, period_ns):
-    leader = make_rig(SCALAR, batch_ns=20 * MS)
-    follower = make_rig(SCALAR, clock=leader, batch_ns=20 * MS)
+def test_a_shared_clock_takes_up_its_clock_sources_rate(make_rig, skew, period_ns):
+    clock_source = make_rig(SCALAR, batch_ns=20 * MS)
+    follower = make_rig(SCALAR, clock=clock_source, batch_ns=20 * MS)
     for at_ns, update in skewed(skew, 6, period_ns, 0):
-        leader.send(update, at_ns)
+        clock_source.send(update, at_ns)
         follower.send(update, at_ns + 3 * MS)
-    leader.wait()
+    clock_source.wait()
     follower.wait()
-    led = leader.read()
+    led = clock_source.read()
     apart_ns = np.abs(follower.read().time_ns - led.time_ns)
     assert apart_ns[led.values >= 1500 * MS].max() < 200 * US
     assert apart_ns[led.values >= 5 * S].max() < US

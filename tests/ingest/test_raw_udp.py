@@ -1,4 +1,4 @@
-"""A stock UDPSender's datagrams, through the kernel in simulated time."""
+"""A raw UDP source's datagrams, through the kernel in simulated time."""
 
 import numpy as np
 import pytest
@@ -212,7 +212,7 @@ def test_arrival_serves_without_a_time_or_counter(raw_rig):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_loss_reordering_and_misfits_leave_the_rest_in_order(raw_rig, seed):
+def test_loss_reordering_and_wrong_lengths_leave_the_rest_in_order(raw_rig, seed):
     random, rig = np.random.default_rng(seed), raw_rig(writers=seed % 2)
     cycles = np.flatnonzero((random.random(300) > 0.05) | (np.arange(300) < 5))
     made, sizes = records(cycles), [0, 1, 24, 26, 60_000]

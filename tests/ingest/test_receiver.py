@@ -19,7 +19,7 @@ def updates(numbers, form=FORM, first_value=0):
     return [datagram for k in numbers for datagram in form.update(k, k * MS, first_value + k)]
 
 
-def test_it_keeps_the_session_alive_and_takes_its_leave(monkeypatch):
+def test_it_keeps_the_session_alive_and_disconnects(monkeypatch):
     monkeypatch.setattr("pipeline.ingest.sources.udps_unicast.ACK_PERIOD_NS", 200 * MS)
     with Peer(FORM) as peer:
         with listening(peer.addr, silence_s=60) as listener:

@@ -20,7 +20,7 @@ def shot(form, count, start_ns, *, period_ns=MS, first_counter=0, first_value=0,
     ("period_ns", "silence_ns", "time_type"),
     [(MS, 300 * MS, "u4"), (5 * MS, 30 * MS, "u8"), (10 * MS, 60 * S, "u8"), (100 * MS, S, "u4")],
 )
-def test_f22_forty_shots_are_forty_epochs(make_rig, period_ns, silence_ns, time_type):
+def test_forty_shots_are_forty_epochs(make_rig, period_ns, silence_ns, time_type):
     rig = make_rig(form := bursts(10, 10 * S / period_ns, time_type), batch_ns=20 * MS)
     count, starts_ns = 500 * MS // period_ns, np.arange(40) * (500 * MS + silence_ns)
     for number, start_ns in enumerate(starts_ns.tolist()):

@@ -35,7 +35,7 @@ def source_once_it_has(client, updates):
     return wait_until(lambda: next((s for s in client.sources() if s.total_received >= updates), None))
 
 
-def test_f9_time_and_counter_wrap(hub, client):
+def test_a_wrap_of_time_and_counter_loses_nothing(hub, client):
     with Peer(form := bursts(1, time_type="u4")) as peer:
         source = hub.add_source(peer.addr)
         peer.await_client()
@@ -47,7 +47,7 @@ def test_f9_time_and_counter_wrap(hub, client):
     assert (info.total_lost, info.counters["restarts"]) == (0, 0)
 
 
-def test_f22_forty_shots(hub, client):
+def test_each_of_forty_shots_is_kept(hub, client):
     """The shots are shorter than the field case's, which test_restarts.py has in simulated time."""
     with Peer(form := bursts()) as peer:
         source = hub.add_source(peer.addr)
@@ -97,15 +97,15 @@ def test_a_second_ingest_of_one_source_is_refused(hub, client):
 
 def test_the_clock_setting_reaches_the_ingest(hub, client):
     form = bursts(1)
-    with Peer(form) as leader, Peer(form) as follower:
+    with Peer(form) as clock_source, Peer(form) as follower:
         sources = (
-            hub.add_source(leader.addr, "card", clock="utc"),
+            hub.add_source(clock_source.addr, "card", clock="utc"),
             hub.add_source(follower.addr, clock="card"),
         )
-        leader.await_client()
+        clock_source.await_client()
         follower.await_client()
         origin_ns = time.time_ns() - S
-        for peer, source in zip((leader, follower), sources, strict=True):
+        for peer, source in zip((clock_source, follower), sources, strict=True):
             peer.send([datagram for k in range(5) for datagram in form.update(k, k, origin_ns + k * MS, k)])
             times_ns = read_once_it_has(client, f"{source}:v", 5).time_ns
             assert (times_ns - origin_ns).tolist() == [k * MS for k in range(5)]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.ingest.packets import MS, US, Format, S, bursts, signal
-from tests.ingest.streams import SCALAR, errors_ns, jitter_ns, raw, run, stock_update, totals, udps_update
+from tests.ingest.streams import SCALAR, errors_ns, jitter_ns, raw, raw_update, run, totals, udps_update
 
 SENDERS = {
     "udps": None,
@@ -25,7 +25,7 @@ def sender(make_rig):
         if SENDERS[kind] is None:
             return make_rig(SCALAR, batch_ns=10 * MS), {"encode": udps_update}
         rig = make_rig(raw=raw(**SENDERS[kind]), batch_ns=10 * MS)
-        return rig, {"encode": stock_update, "first_counter": 1, "first_ns": MS}
+        return rig, {"encode": raw_update, "first_counter": 1, "first_ns": MS}
 
     return make
 
@@ -80,7 +80,7 @@ def test_short_shots_are_stored_once_from_a_network_that_repeats(make_rig, seed)
 
 def test_each_shot_of_one_cycle_keeps_only_its_whole_datagram(make_rig):
     rig = make_rig(raw=raw(writers=3, counter_signal=""))
-    shots = [(k * S, stock_update(1, MS, -1) * 2 + stock_update(1, MS, k * S)) for k in range(4)]
+    shots = [(k * S, raw_update(1, MS, -1) * 2 + raw_update(1, MS, k * S)) for k in range(4)]
     assert settled(rig, shots).values.tolist() == [0, S, 2 * S, 3 * S]
     assert rig.counters.partial_cycles == 8
 
@@ -191,6 +191,6 @@ def test_a_counter_that_runs_on_through_a_restart_of_the_clock_shows_no_loss(mak
 
 def test_a_narrow_counter_shows_only_what_it_reads(make_rig):
     rig = make_rig(raw=raw(marte_signals="Counter:uint8,Time:uint32,v:int64"))
-    options = {"encode": lambda *fields: [(d := stock_update(*fields)[0])[:1] + d[4:]], "first_ns": MS}
+    options = {"encode": lambda *fields: [(d := raw_update(*fields)[0])[:1] + d[4:]], "first_ns": MS}
     shots = run(0, range(1, 600), **options) + run(60 * S, range(6, 200), **options)
     assert totals(settled(rig, shots)) == [("restart", 5)]

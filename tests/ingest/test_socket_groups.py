@@ -1,4 +1,4 @@
-"""A stream spread over many sockets of the stock size. A Listener that is not waited on is frozen."""
+"""A stream spread over many sockets of Linux's default size. A Listener that is not waited on is frozen."""
 
 import socket
 import struct
@@ -107,7 +107,7 @@ def test_a_counter_that_stands_still_is_spread_too():
 @pytest.mark.parametrize(
     "layout", ["Counter:uint32,v:uint32", "Counter:uint16,Spare:uint16,v:uint32", "Other:uint32,v:uint32"]
 )
-def test_a_stock_senders_stall_loses_nothing(layout):
+def test_a_raw_udp_sources_stall_loses_nothing(layout):
     addr, count = silent_address(), STALL_BYTES // 1360
     with (
         listening(addr, SMALL_BUFFERS, marte_signals=f"{layout},rest:uint8[1360]") as listener,
@@ -156,7 +156,7 @@ def test_drops_are_counted_apart_and_cost_no_other_update():
     assert report.total_lost - 1 == report.counters["kernel_drops"] > 0
 
 
-def test_a_flood_from_a_stranger_takes_no_room_from_the_stream():
+def test_a_flood_from_another_sender_takes_no_room_from_the_stream():
     form = numbered(1360)
     with (
         Peer(form) as peer,

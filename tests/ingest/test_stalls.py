@@ -18,8 +18,8 @@ from tests.ingest.streams import (
     jitter_ns,
     play_and_follow,
     raw,
+    raw_update,
     run,
-    stock_update,
     totals,
     updates,
 )
@@ -79,7 +79,7 @@ def test_a_backlog_may_come_in_bursts_and_with_loss(make_rig):
     numbers = np.r_[:500, 507:560, 561:1200]
     delays_ns = backlog_delays_ns(numbers * 10 * MS, 3 * S, 2 * S)
     delays_ns += (delays_ns > 0) * (-(numbers * 10 * MS + delays_ns) % (500 * MS))
-    seen = play_and_follow(rig, run(0, numbers, 10 * MS, delays_ns=delays_ns, encode=stock_update))
+    seen = play_and_follow(rig, run(0, numbers, 10 * MS, delays_ns=delays_ns, encode=raw_update))
     assert np.abs(errors_ns(seen)).max() < US
     assert (totals(seen), rig.troubles) == ([("loss", 7), ("loss", 1)], {"lost_updates": 8})
 
@@ -185,14 +185,14 @@ def test_a_run_in_real_time_takes_its_true_time_under_one_that_ran_ahead(make_ri
     assert seen.time_ns[599] > START_NS + 60 * S
 
 
-def test_a_follower_of_fast_runs_is_moved_on_with_its_leader(make_rig):
-    leader = make_rig(SCALAR)
-    follower = make_rig(SCALAR, clock=leader)
+def test_a_shared_clock_of_fast_runs_is_moved_on_with_its_clock_source(make_rig):
+    clock_source = make_rig(SCALAR)
+    follower = make_rig(SCALAR, clock=clock_source)
     for at_ns, update in chain(*(fast_run(k * S, 600, 10) for k in range(3))):
-        leader.run_until(at_ns)
-        leader.send(update, at_ns)
+        clock_source.run_until(at_ns)
+        clock_source.send(update, at_ns)
         follower.send(update, at_ns + 100 * US)
-    leader.wait(4 * S)
+    clock_source.wait(4 * S)
     follower.wait(4 * S)
     assert len(follower.read()) == 1800
-    assert np.abs(follower.read().time_ns - leader.read().time_ns).max() <= 10
+    assert np.abs(follower.read().time_ns - clock_source.read().time_ns).max() <= 10

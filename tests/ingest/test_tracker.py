@@ -22,7 +22,7 @@ def errors_ns(rig, period_ns=100 * MS):
     return trace.time_ns - START_NS - trace.values * period_ns
 
 
-def test_f10_two_drifting_sources_stay_aligned_for_an_hour(make_rig):
+def test_two_drifting_sources_stay_aligned_for_an_hour(make_rig):
     errors = []
     for seed, ppm in enumerate((50, -50)):
         rig = make_rig(form := scalar(), batch_ns=S)
@@ -155,7 +155,7 @@ def test_burst_delivery_leaves_the_spacing_even(make_rig, form, cycles, step_ns)
 @pytest.mark.parametrize(
     ("form", "cycles"), [(scalar(mode=PublishMode.ACCUMULATE), 10), (Format(signal("v", "i8", 10)), 1)]
 )
-def test_a_hiccup_of_the_producer_stretches_no_update(make_rig, form, cycles):
+def test_one_long_cycle_of_the_producer_stretches_no_update(make_rig, form, cycles):
     rig, stamps_ns = make_rig(form, clock="fixed"), [(10 * k + 40 * (k >= 50)) * MS for k in range(100)]
     rig.play((at_ns, form.update(k, at_ns, k, cycles=cycles)) for k, at_ns in enumerate(stamps_ns))
     rig.wait()

@@ -36,12 +36,12 @@ def kernels_loaded_late():
     loaded = signatures()
     assert any(name == "run_pump" for name, _ in loaded)
     array = signal("v", "i2", 1000, TimeMode.FIRST_SAMPLE, 1e6)
-    with closing(Rig()) as leader, closing(Rig(clock=leader)) as rig:
-        leader.stream.timebase.set_policy(ClockPolicy("fixed"))
+    with closing(Rig()) as clock_source, closing(Rig(clock=clock_source)) as rig:
+        clock_source.stream.timebase.set_policy(ClockPolicy("fixed"))
         feed, blocks = Feed(rig.store), BlockReader(rig.store, "v")
         for number, mode in enumerate([PublishMode.STRICT, PublishMode.ACCUMULATE]):
             form = Format(signal("t", "u8"), array, signal("s", "f8", quant_type=1), mode=mode)
-            for each in (leader, rig):
+            for each in (clock_source, rig):
                 each.send(form.announcement(number))
                 numbers = [k for k in range(1500) if k != 700]
                 each.play(((2000 * number + k) * MS, form.update(k, k * MS, k * MS, k, 1)) for k in numbers)

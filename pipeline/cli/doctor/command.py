@@ -104,7 +104,6 @@ def doctor(
 
 def examine(hub: CheckedHub) -> Iterator[Result]:
     """Every check, in the order in which they are shown."""
-    from pipeline.cli.doctor.buffers import check_buffers
     from pipeline.cli.doctor.machine import (
         check_disk,
         check_kernels,
@@ -112,7 +111,7 @@ def examine(hub: CheckedHub) -> Iterator[Result]:
         check_memory_limit,
         check_opengl,
     )
-    from pipeline.cli.doctor.sources import check_sources
+    from pipeline.cli.doctor.sources import check_buffers, check_sources
 
     settings = hub.settings
     yield from (Result("hub", finding) for finding in hub.findings)

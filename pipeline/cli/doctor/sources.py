@@ -1,26 +1,24 @@
 """The sources, as the running hub reports them or else as they answer a probe, and their socket buffers."""
 
 from __future__ import annotations
+
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pipeline.cli.doctor.finding import Finding
-from pipeline.cli.doctor.finding import from_message
+
+from pipeline.cli.doctor.finding import Finding, from_message
 from pipeline.cli.doctor.hub import CheckedHub
+from pipeline.control.hosts import check_host
 from pipeline.control.status import SourceStatus
-from pipeline.runtime.cores import unavailable_note
-from pipeline.control.network import check_host
 from pipeline.errors import PipelineError
-from pipeline.ingest.kernels.constants import MESSAGE_CHARGE_BYTES
-from pipeline.ingest.kernels.constants import STALL_NS
-from pipeline.ingest.socket_groups import granted_bytes
-from pipeline.ingest.socket_groups import unicast_sockets
+from pipeline.ingest.kernels.constants import MESSAGE_CHARGE_BYTES, STALL_NS
+from pipeline.ingest.socket_groups import granted_bytes, unicast_sockets
 from pipeline.ingest.sources.table import connection_class
 from pipeline.protocol.settings import HubSettings
 from pipeline.protocol.source_settings import SourceSettings
+from pipeline.runtime.cores import unavailable_note
 from pipeline.text import mebibytes
 from pipeline.wire.udps import ConfigError
-
 
 MAX_PROBES = 64
 """At a time. Each has a few sockets."""

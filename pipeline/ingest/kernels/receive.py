@@ -22,7 +22,7 @@ from pipeline.ingest.kernels.constants import (
     STALL_NS,
     UDP_GRO,
 )
-from pipeline.ingest.kernels.probe import Probe, probe_due_ns, send_probe
+from pipeline.ingest.kernels.keepalive import KeepAlive, keepalive_due_ns, send_keepalive
 from pipeline.native.jit import inlined, inner
 from pipeline.native.libc import (
     EPOLL_EVENT_BYTES,
@@ -321,7 +321,7 @@ class Inbox(Record):
     in_use: Span[np.int32]
     in_use_count: int
     """The messages that the batch lies in, after the last of the batch before."""
-    probe: Probe
+    keepalive: KeepAlive
     wall_offset_ns: int
     """The hub's wall time less CLOCK_BOOTTIME."""
     stamp_offset_ns: int
@@ -358,7 +358,7 @@ def _poll(inbox: Inbox, wait_ms: int) -> None:
     if inbox.merge.polls != polls:
         inbox.polled_ns = before_ns
     if inbox.merge.has_error:
-        inbox.merge.has_error, inbox.probe.refused_ns = False, _wall_ns(inbox)
+        inbox.merge.has_error, inbox.keepalive.refused_ns = False, _wall_ns(inbox)
 
 
 @inner
@@ -396,10 +396,10 @@ def _wait(inbox: Inbox, longest_ns: int, period_ns: int) -> None:
         inbox.woke_ns = _wall_ns(inbox)
         _read_on(inbox.merge, True)
         return
-    probe, now_ns = inbox.probe, _wall_ns(inbox)
-    if probe_due_ns(probe, inbox.last_arrival_ns, period_ns) <= inbox.drained_ns:
-        send_probe(probe, inbox.last_arrival_ns, period_ns, now_ns)
-    left_ns = min(longest_ns, max(probe_due_ns(probe, inbox.last_arrival_ns, period_ns) - now_ns, 0))
+    keepalive, now_ns = inbox.keepalive, _wall_ns(inbox)
+    if keepalive_due_ns(keepalive, inbox.last_arrival_ns, period_ns) <= inbox.drained_ns:
+        send_keepalive(keepalive, inbox.last_arrival_ns, period_ns, now_ns)
+    left_ns = min(longest_ns, max(keepalive_due_ns(keepalive, inbox.last_arrival_ns, period_ns) - now_ns, 0))
     _poll(inbox, -(-left_ns // 1_000_000))
     inbox.woke_ns = _wall_ns(inbox)
 

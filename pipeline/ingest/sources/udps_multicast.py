@@ -16,7 +16,7 @@ from pipeline.ingest.sockets import Route, Sockets, route_to_producer, with_memb
 from pipeline.ingest.sources.udps_unicast import UNANSWERED_NS, ProbeSession, UdpsUnicast
 from pipeline.ingest.steering import Numbering
 from pipeline.protocol.source_settings import EVERY_ADDRESS, SourceSettings
-from pipeline.runtime.ports import bind_own_port
+from pipeline.runtime.sockets import bind_own_port
 from pipeline.wire.udps import HEADER, HEADER_BYTES, MAGIC, PacketType, header_only
 
 if TYPE_CHECKING:

@@ -130,22 +130,22 @@ class UdpsUnicast(Connection):
         return self._stream.now_ns - max(*self._counted_ns.values(), self._opened_ns) > for_ns
 
     def _step_handshake(self, sockets: Sockets) -> None:
-        stream, handshake, probe = self._stream, self._handshake, self._stream.memory.inbox.probe
+        stream, handshake, keepalive = self._stream, self._handshake, self._stream.memory.inbox.keepalive
         update_ns, wrong_length_ns = self._counted_ns["updates"], self._counted_ns["wrong_length"]
         heard = Heard(stream.config_ns, update_ns, wrong_length_ns, self._disconnect_ns())
         before = handshake.state
         packet_type = handshake.step(heard, stream.now_ns)
         stream.counters.reconnects += (before, handshake.state) == ("disconnected", "connected")
-        probe.may_ack, probe.may_connect = self._pump_may_send()
+        keepalive.may_ack, keepalive.may_connect = self._pump_may_send()
         # A firewall may keep another host's refusals from us. It answered once, so it would if it were there.
-        probe.is_given_up = (
+        keepalive.is_given_up = (
             not sockets.route.is_local and stream.config_ns > 0 and handshake.unanswered_ns >= UNANSWERED_NS
         )
         if packet_type is not None:
             self._send(sockets, packet_type)
 
     def _disconnect_ns(self) -> int:
-        return max(self._stream.disconnect_ns, int(self._stream.memory.inbox.probe.refused_ns))
+        return max(self._stream.disconnect_ns, int(self._stream.memory.inbox.keepalive.refused_ns))
 
     def _pump_may_send(self) -> tuple[bool, bool]:
         """ACK, and CONNECT."""

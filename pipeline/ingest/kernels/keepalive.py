@@ -27,7 +27,7 @@ CHECK_PERIOD_NS = 500_000_000
 _DONT_WAIT = int(socket.MSG_DONTWAIT)
 
 
-class Probe(Record):
+class KeepAlive(Record):
     """When and where to send. It sends nothing unless `may_connect` is set."""
 
     fd: int
@@ -50,49 +50,54 @@ class Probe(Record):
 
 
 @inner
-def _is_gone(probe: Probe, heard_ns: int) -> bool:
-    is_refused = probe.refused_ns > heard_ns and probe.sent_ns - probe.refused_ns <= probe.refusal_lasts_ns
+def _is_gone(keepalive: KeepAlive, heard_ns: int) -> bool:
+    is_refused = (
+        keepalive.refused_ns > heard_ns
+        and keepalive.sent_ns - keepalive.refused_ns <= keepalive.refusal_lasts_ns
+    )
     # Another host's one refusal a second may go to another source, so there no answer must be enough.
-    is_unanswered = probe.refusal_lasts_ns > 0 and probe.checked_ns > heard_ns
-    return is_refused or is_unanswered or probe.is_given_up > 0
+    is_unanswered = keepalive.refusal_lasts_ns > 0 and keepalive.checked_ns > heard_ns
+    return is_refused or is_unanswered or keepalive.is_given_up > 0
 
 
 @inner
-def _check_due_ns(probe: Probe, heard_ns: int, period_ns: int) -> int:
+def _check_due_ns(keepalive: KeepAlive, heard_ns: int, period_ns: int) -> int:
     """A restart may be over before any ACK is refused."""
-    if not (probe.may_ack and probe.checked_ns < heard_ns and 0 < probe.answered_ns < heard_ns):
+    if not (keepalive.may_ack and keepalive.checked_ns < heard_ns and 0 < keepalive.answered_ns < heard_ns):
         return NEVER_NS
     silent_ns = heard_ns + max(MIN_SILENCE_NS, SILENT_PERIODS * period_ns)
-    return max(silent_ns, probe.checked_ns + CHECK_PERIOD_NS)
+    return max(silent_ns, keepalive.checked_ns + CHECK_PERIOD_NS)
 
 
 @inner
-def probe_due_ns(probe: Probe, heard_ns: int, period_ns: int) -> int:
+def keepalive_due_ns(keepalive: KeepAlive, heard_ns: int, period_ns: int) -> int:
     """The producer was last heard at `heard_ns`, or never if that is 0, and sends once in `period_ns`."""
-    if probe.may_connect and _is_gone(probe, heard_ns):
-        return max(probe.sent_ns, heard_ns) + CONNECT_PERIOD_NS
-    if not (probe.may_ack and heard_ns):
+    if keepalive.may_connect and _is_gone(keepalive, heard_ns):
+        return max(keepalive.sent_ns, heard_ns) + CONNECT_PERIOD_NS
+    if not (keepalive.may_ack and heard_ns):
         return NEVER_NS
-    wait_ns = max(SHORTEST_ACK_WAIT_NS, 2 * period_ns, (probe.sent_ns - heard_ns) // 4)
-    ack_ns = max(probe.sent_ns, heard_ns) + min(wait_ns, LONGEST_ACK_WAIT_NS)
-    return min(ack_ns, _check_due_ns(probe, heard_ns, period_ns))
+    wait_ns = max(SHORTEST_ACK_WAIT_NS, 2 * period_ns, (keepalive.sent_ns - heard_ns) // 4)
+    ack_ns = max(keepalive.sent_ns, heard_ns) + min(wait_ns, LONGEST_ACK_WAIT_NS)
+    return min(ack_ns, _check_due_ns(keepalive, heard_ns, period_ns))
 
 
 @inner
-def _note_probe(probe: Probe, heard_ns: int, period_ns: int, now_ns: int) -> bool:
+def _note_keepalive(keepalive: KeepAlive, heard_ns: int, period_ns: int, now_ns: int) -> bool:
     """Returns whether the one that is due now is a CONNECT."""
-    is_check = _check_due_ns(probe, heard_ns, period_ns) <= now_ns
-    is_connect = is_check or _is_gone(probe, heard_ns)
-    probe.checked_ns, probe.sent_ns = now_ns if is_check else probe.checked_ns, now_ns
+    is_check = _check_due_ns(keepalive, heard_ns, period_ns) <= now_ns
+    is_connect = is_check or _is_gone(keepalive, heard_ns)
+    keepalive.checked_ns, keepalive.sent_ns = now_ns if is_check else keepalive.checked_ns, now_ns
     return is_connect
 
 
 @inner
-def send_probe(probe: Probe, heard_ns: int, period_ns: int, now_ns: int) -> None:
-    packet = items(probe.connect if _note_probe(probe, heard_ns, period_ns, now_ns) else probe.ack)
-    producer = items(probe.producer)
+def send_keepalive(keepalive: KeepAlive, heard_ns: int, period_ns: int, now_ns: int) -> None:
+    packet = items(
+        keepalive.connect if _note_keepalive(keepalive, heard_ns, period_ns, now_ns) else keepalive.ack
+    )
+    producer = items(keepalive.producer)
     sendto(
-        np.int32(probe.fd),
+        np.int32(keepalive.fd),
         address_of(packet),
         len(packet),
         np.int32(_DONT_WAIT),
