@@ -15,12 +15,12 @@ from pipeline.errors import UnknownSignalError
 from pipeline.protocol.messages import Source
 
 
-def name_of(source: Source) -> SourceName:
-    return SourceName(id=source.id, label=source.settings.label, addr=source.settings.addr)
-
-
 class Copiers:
-    """`begin` makes a source's Copier, or returns None if it is never wanted."""
+    """Copies all of a hub's sources into one archive, and keeps the counts of those that have ended.
+
+    `begin` makes a source's Copier, or returns None if that source is never wanted. A source that is removed
+    is copied to its last sample.
+    """
 
     def __init__(self, hub: LocalHub, begin: Callable[[Source], Copier | None]) -> None:
         self._hub, self._begin = hub, begin
@@ -53,14 +53,15 @@ class Copiers:
         return missed
 
     def advance(self) -> bool:
-        """Returns whether there is more to write at once."""
+        """Write a block of each source. Returns whether there is more to write at once."""
         sources, is_behind = self._hub.state.sources, False
         numbers = {source.number for source in sources}
         for source in sources:
             with suppress(UnknownSignalError):  # It has just been removed.
                 if source.id in self._open or source.number in self._unwanted:
                     continue
-                if copier := self._begin(source):
+                copier = self._begin(source)
+                if copier:
                     self._open[source.id] = source.number, copier
                 else:
                     self._unwanted.add(source.number)
@@ -79,6 +80,7 @@ class Copiers:
             self._forget(source_id)
 
     def abandon(self) -> None:
+        """Leave the open runs as a crash would. Call this after an OSError."""
         for source_id, (_, copier) in list(self._open.items()):
             copier.abandon()
             self._forget(source_id)
@@ -90,3 +92,7 @@ class Copiers:
         self._ended_missed.update(
             {(source_id, names): count for names, count in counts.missed_by_signals.items()}
         )
+
+
+def name_of(source: Source) -> SourceName:
+    return SourceName(id=source.id, label=source.settings.label, addr=source.settings.addr)

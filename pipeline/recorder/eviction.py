@@ -1,4 +1,8 @@
-"""Which of the history's segments go. It touches no file."""
+"""Keep the history within its budget and its age.
+
+The Inventory lists its files. HeldRanges says which of them stopped views need, an Eviction chooses which of
+the others go, and the DeletionLog accounts for them. Raw samples go first, and summaries outlive them.
+"""
 
 from __future__ import annotations
 
@@ -30,11 +34,21 @@ from pipeline.text import mebibytes, printable
 log = logging.getLogger(__name__)
 
 KINDS = RAW, FINEST, *COARSE = range(5)
-"""Raw samples, then the four levels of summaries."""
+"""The kinds of segment: raw samples, and then the four levels of summaries."""
 SHARES = dict(zip(COARSE, (0.1, 0.05, 0.05), strict=True))
-"""Of the budget, at most. Raw samples have all that these leave."""
+"""The most of the budget that each coarse level takes. Raw samples have all that these leave."""
 AGE_FACTORS = {RAW: 1} | dict(zip(COARSE, (100, 1000, 10_000), strict=True))
+"""How many times the history's age each kind is kept. The finest summaries go with their samples."""
 NEVER = 2**63
+LOG_PERIOD_S = 60.0
+"""A full history deletes several files a second, and a line for each would push all else out of the log."""
+HISTORY_SHARE = 0.5
+"""The most of the history's budget that all views together may hold. The rest goes on rolling."""
+MAX_RANGES = 1024
+TOO_MANY = "too many ranges are held, so this one lasts only as long as the history"
+
+HoldRequests = dict[str, tuple[WantedRange, ...]]
+"""The ranges that each holder wants kept."""
 
 
 @dataclass
@@ -42,6 +56,7 @@ class SegmentFile:
     """A segment's file."""
 
     name: str
+    kind: int
     first_index: int
     first_ns: int
     size_bytes: int = 0
@@ -51,15 +66,18 @@ class SegmentFile:
 
 @dataclass
 class RunFiles:
+    """The files of one run."""
+
     directory: Path
     kinds: list[deque[SegmentFile]] = field(default_factory=lambda: [deque() for _ in KINDS])
-    """Each oldest first."""
+    """The segments of each kind, oldest first."""
     other_bytes: int = 0
-    """The folder itself, and its descriptions."""
+    """The size of the folder itself and of its JSON files."""
     is_open: bool = False
 
     @property
     def is_spent(self) -> bool:
+        """Whether it is finished and has no segment left, so that its folder can go."""
         return not self.is_open and not any(self.kinds)
 
     def can_spare(self, kind: int) -> bool:
@@ -72,8 +90,11 @@ class RunFiles:
 
 
 class Eviction:
-    """It takes the pieces out of the runs, and lists them in `doomed` in the order to delete them,
-    each with its run's folder. The files of samples in `held` stay, and newer ones go in their place.
+    """Chooses the segments that go, oldest first. It touches no file.
+
+    It takes them out of the `runs`, and lists them in `to_delete` in the order to delete them, each with its
+    run's folder. A summary never goes before what it summarises. The files of samples in `held` stay, and
+    newer ones go in their place.
     """
 
     def __init__(
@@ -84,7 +105,7 @@ class Eviction:
         now_s: float,
         held: Collection[Path] = (),
     ) -> None:
-        self.doomed: list[tuple[Path, SegmentFile]] = []
+        self.to_delete: list[tuple[Path, SegmentFile]] = []
         self._held = held
         self._passed_over: list[tuple[RunFiles, SegmentFile]] = []
         self._runs, self._age_s, self._now_s = runs, age_s, now_s
@@ -105,6 +126,7 @@ class Eviction:
         return sum(self._bytes)
 
     def _evict(self, kind: int, max_bytes: int, *, of_all: bool = False) -> None:
+        """Drop what is too old of a kind, and more until that kind, or the whole if `of_all`, fits."""
         oldest_s = self._now_s - self._age_s * AGE_FACTORS[kind] if self._age_s else -NEVER
         queue = [(s.kinds[kind][0].written_s, n) for n, s in enumerate(self._runs) if s.can_spare(kind)]
         heapq.heapify(queue)
@@ -114,7 +136,8 @@ class Eviction:
             written_s, number = heapq.heappop(queue)
             if written_s >= oldest_s and (self.size_bytes if of_all else self._bytes[kind]) <= max_bytes:
                 return
-            self._drop(run := self._runs[number], kind)
+            run = self._runs[number]
+            self._drop(run, kind)
             self._drop_finest(run)
             if run.can_spare(kind):
                 heapq.heappush(queue, (run.kinds[kind][0].written_s, number))
@@ -130,16 +153,81 @@ class Eviction:
             self._passed_over.append((run, file))
         else:
             self._bytes[kind] -= file.size_bytes
-            self.doomed.append((run.directory, file))
+            self.to_delete.append((run.directory, file))
 
 
-LOG_PERIOD_S = 60.0
-"""A full history deletes several files a second, and a line for each would push all else out of the log."""
+class Inventory:
+    """Lists the history's files, and deletes those that an Eviction chooses.
+
+    Only open runs are looked at more than once. A user's copy of a source's folder is never listed.
+    """
+
+    def __init__(self, archive: Path, deletions: DeletionLog) -> None:
+        self._archive, self._deletions = archive, deletions
+        self._runs: dict[Path, RunFiles] = {}
+        self._own_sources: set[Path] = set()
+
+    def survey(self, open_runs: Collection[Path], sealed: Collection[Path] = ()) -> list[RunFiles]:
+        """The files of every run. The open runs that are in `sealed` have no open segment just now."""
+        known, self._runs = self._runs, {}
+        for source in source_directories(self._archive):
+            if source not in self._own_sources and is_users_copy(source):
+                continue
+            self._own_sources.add(source)
+            for directory in run_directories(source):
+                run = known.get(directory) or RunFiles(directory, is_open=True)
+                if run.is_open:
+                    run.is_open = directory in open_runs
+                    _list_files(run, is_sealed=not run.is_open or directory in sealed)
+                self._runs[directory] = run
+        return list(self._runs.values())
+
+    def delete(self, segments: Iterable[tuple[Path, SegmentFile]]) -> None:
+        """Delete some segments, and the folders that this leaves empty."""
+        for directory, file in segments:
+            (directory / file.name).unlink(missing_ok=True)
+            self._deletions.add(directory, file)
+        for run in [each for each in self._runs.values() if each.is_spent]:
+            delete_run(run.directory)
+            del self._runs[run.directory]
+            with suppress(OSError):  # It has other runs.
+                run.directory.parent.rmdir()
+
+
+def _list_files(run: RunFiles, *, is_sealed: bool) -> None:
+    known = {file.name: file for kind in run.kinds for file in kind if file.is_sealed}
+    for kind in run.kinds:
+        kind.clear()
+    for name in segment_names(run.directory):
+        file = known.get(str(name))
+        if file is None:
+            try:
+                status = (run.directory / str(name)).stat()
+            except FileNotFoundError:
+                continue
+            size_bytes = status.st_blocks * STAT_BLOCK_BYTES
+            file = SegmentFile(
+                str(name),
+                name.level - SAMPLES,
+                name.first_index,
+                name.first_ns,
+                size_bytes,
+                status.st_mtime,
+                is_sealed,
+            )
+        own = run.kinds[file.kind]
+        if own:
+            own[-1].is_sealed = True
+        own.append(file)
+    run.other_bytes = 0
+    for path in (run.directory, run.directory / RUN_FILE, run.directory / END_FILE):
+        with suppress(FileNotFoundError):
+            run.other_bytes += path.stat().st_blocks * STAT_BLOCK_BYTES
 
 
 @dataclass
 class _Deleted:
-    """Of one source."""
+    """What has been deleted of one source since the last line of the log."""
 
     oldest_ns: int
     newest_ns: int
@@ -163,7 +251,7 @@ class DeletionLog:
         deleted = self._waiting.setdefault(run.parent, _Deleted(file.first_ns, file.first_ns))
         deleted.oldest_ns = min(deleted.oldest_ns, file.first_ns)
         deleted.newest_ns = max(deleted.newest_ns, file.first_ns)
-        if file.name.startswith("samples"):
+        if file.kind == RAW:
             deleted.sample_files += 1
         else:
             deleted.summary_files += 1
@@ -191,92 +279,23 @@ class DeletionLog:
         self._waiting = {}
 
 
-class Inventory:
-    """Lists the history's files for an eviction, and deletes those that it dooms."""
-
-    def __init__(self, archive: Path, deletions: DeletionLog) -> None:
-        self._archive, self._deletions = archive, deletions
-        self._runs: dict[Path, RunFiles] = {}
-        self._own_sources: set[Path] = set()
-
-    def survey(self, open_runs: Collection[Path], sealed: Collection[Path] = ()) -> list[RunFiles]:
-        """Those in `sealed` have no open segment just now."""
-        known, self._runs = self._runs, {}
-        for source in source_directories(self._archive):
-            if source not in self._own_sources and is_users_copy(source):
-                continue
-            self._own_sources.add(source)
-            for directory in run_directories(source):
-                run = known.get(directory) or RunFiles(directory, is_open=True)
-                if run.is_open:
-                    run.is_open = directory in open_runs
-                    _look(run, is_sealed=not run.is_open or directory in sealed)
-                self._runs[directory] = run
-        return list(self._runs.values())
-
-    def delete(self, segments: Iterable[tuple[Path, SegmentFile]]) -> None:
-        """And the folders that this leaves empty."""
-        for directory, file in segments:
-            (directory / file.name).unlink(missing_ok=True)
-            self._deletions.add(directory, file)
-        for run in [each for each in self._runs.values() if each.is_spent]:
-            delete_run(run.directory)
-            del self._runs[run.directory]
-            with suppress(OSError):  # It has other runs.
-                run.directory.parent.rmdir()
-
-
-def _look(run: RunFiles, *, is_sealed: bool) -> None:
-    known = {file.name: file for kind in run.kinds for file in kind if file.is_sealed}
-    for kind in run.kinds:
-        kind.clear()
-    for name in segment_names(run.directory):
-        if (file := known.get(str(name))) is None:
-            try:
-                status = (run.directory / str(name)).stat()
-            except FileNotFoundError:
-                continue
-            size_bytes = status.st_blocks * STAT_BLOCK_BYTES
-            file = SegmentFile(
-                str(name), name.first_index, name.first_ns, size_bytes, status.st_mtime, is_sealed
-            )
-        if own := run.kinds[name.level - SAMPLES]:
-            own[-1].is_sealed = True
-        own.append(file)
-    run.other_bytes = 0
-    for path in (run.directory, run.directory / RUN_FILE, run.directory / END_FILE):
-        with suppress(FileNotFoundError):
-            run.other_bytes += path.stat().st_blocks * STAT_BLOCK_BYTES
-
-
-HISTORY_SHARE = 0.5
-"""Of the history's budget, for all views together. The rest goes on rolling."""
-MAX_RANGES = 1024
-TOO_MANY = "too many ranges are held, so this one lasts only as long as the history"
-
-Wanted = dict[str, tuple[WantedRange, ...]]
-"""By holder."""
-
-
 class HeldRanges:
-    """The main loop takes requests, and the writing thread chooses files.
+    """What stopped views have asked to keep, and which of the history's files that spares.
 
-    They share only dicts that are replaced whole. `save` is given the requests when they change, since a
-    restarted recorder evicts before anyone has asked again.
+    The main loop takes requests and the writing thread chooses files; they share only dicts that are replaced
+    whole. `save` is given the requests when they change, since a successor evicts before anyone has asked
+    again.
     """
 
-    def __init__(self) -> None:
-        self._leases: dict[str, tuple[float, tuple[WantedRange, ...]]] = {}
+    def __init__(self, saved: HoldRequests, save: Callable[[HoldRequests], None]) -> None:
+        lapses_s = time.monotonic() + HOLD_LEASE_S
+        self._leases = {holder: (lapses_s, ranges) for holder, ranges in saved.items()}
         self._refusals: dict[WantedRange, str] = {}
         self._files: set[Path] = set()
-        self._save: Callable[[Wanted], object] = lambda _: None
+        self._save = save
 
-    def resume(self, wanted: Wanted, save: Callable[[Wanted], object]) -> None:
-        lapses_s = time.monotonic() + HOLD_LEASE_S
-        self._leases, self._save = {holder: (lapses_s, own) for holder, own in wanted.items()}, save
-
-    def want(self, request: WantHolds) -> HoldNotes:
-        """A new range has no note until the history has next been surveyed."""
+    def request(self, request: WantHolds) -> HoldNotes:
+        """Replace a holder's ranges. A new one has no note until the history has next been surveyed."""
         now_s, before = time.monotonic(), self._wanted()
         leases = {h: each for h, each in self._leases.items() if each[0] > now_s and h != request.holder}
         granted = request.ranges[: max(MAX_RANGES - sum(len(own) for _, own in leases.values()), 0)]
@@ -289,7 +308,7 @@ class HeldRanges:
     def choose_files(
         self, files_of: Callable[[WantedRange], Mapping[Path, int]], budget_bytes: int
     ) -> set[Path]:
-        """Each range is kept whole or not at all. `files_of` gives its files, with their sizes.
+        """The files to keep. Each range is kept whole or not at all; `files_of` gives its files' sizes.
 
         What is on a screen comes first. Of that, what is kept already stays, and then the smallest.
         """
@@ -315,7 +334,7 @@ class HeldRanges:
         self._files, self._refusals = files, refusals
         return files
 
-    def _wanted(self) -> Wanted:
+    def _wanted(self) -> HoldRequests:
         return {holder: own for holder, (_, own) in self._leases.items()}
 
 

@@ -17,7 +17,6 @@ from pipeline.protocol.messages import Source
 from pipeline.protocol.recorder import HistoryStatus
 from pipeline.protocol.triggers import WantedRange
 from pipeline.recorder import disk
-from pipeline.recorder.access import make_folder
 from pipeline.recorder.context import Context
 from pipeline.recorder.copiers import Copiers, name_of
 from pipeline.recorder.eviction import RAW, DeletionLog, Eviction, Inventory, RunFiles
@@ -33,23 +32,16 @@ AGE_PARTS = 8
 """A segment is sealed within one such part of the age, and so outstays it by no more."""
 RETRY_S = 2.0
 EVICTING_SHARE = 0.05
-"""Of the time. A survey of a large history is slow, but then one is seldom needed."""
-
-
-def _raw_starts_ns(reader: SourceReader) -> Iterator[int]:
-    """Of each track that has lost raw samples. One that merely began late has lost none."""
-    reader.forget()
-    for name in {signals.records[0].name for signals in reader.signal_sets()}:
-        held = SignalReader(None, name, disk=reader).coverage(-ENDLESS_NS, ENDLESS_NS, max_gaps=0)
-        if held.raw and (held.summarised or any(span.indices.start for span in reader.spans(name, None)[:1])):
-            # What is held for a stopped view may be raw long before the rest.
-            lost_ns = held.summarised[-1].stop_ns if held.summarised else -ENDLESS_NS
-            yield next((span.start_ns for span in held.raw if span.stop_ns > lost_ns), lost_ns)
-        elif held.summarised:
-            yield held.summarised[-1].stop_ns
+"""The most of the time that evicting takes. A large history is slow to survey, but seldom needs it."""
 
 
 class HistoryWriter:
+    """Copies every source into the history, and deletes the oldest files to make room.
+
+    It also keeps a margin of the disk free. A fault stops nothing else: it is a warning, and the history is
+    tried again.
+    """
+
     def __init__(self, context: Context, syncing: Executor) -> None:
         self._context, self._syncing, self._hub = context, syncing, context.hub()
         self._directory, self._deletions = context.history_dir, DeletionLog()
@@ -63,16 +55,17 @@ class HistoryWriter:
         self._sealed_s = time.monotonic()
 
     def advance(self) -> bool:
-        """Returns whether there is more to write at once."""
+        """Write the next blocks, and evict. Returns whether there is more to write at once."""
         if time.monotonic() < self._retry_s:
             return False
         try:
             if self._manifest and self._folder.is_replaced:  # A user has moved it, and a new one begins.
                 self._copiers.abandon()
                 self._manifest = None
-            self._describe()
+            self._update_manifest()
             is_behind = self._copiers.advance()
-            if (began_s := time.monotonic()) >= self._evict_s:
+            began_s = time.monotonic()
+            if began_s >= self._evict_s:
                 began_cpu_s = time.thread_time()
                 self._evict()
                 self._evict_s = began_s + (time.thread_time() - began_cpu_s) / EVICTING_SHARE
@@ -119,13 +112,14 @@ class HistoryWriter:
         store, store_id = self._hub.store(source.id), self._hub.state.store_id(source)
         return Copier(self._directory, name_of(source), store, store_id, segment_bytes=self._segment_bytes)
 
-    def _describe(self) -> None:
+    def _update_manifest(self) -> None:
+        """Begin or take over the history's folder, or else save any new calibration or layout."""
         state = self._hub.state
         tables = {"calibration": state.calibration, "layouts": state.layouts}
         if self._manifest is None:
             self._is_checked = False
             check_is_history(self._directory)
-            make_folder(self._context, self._directory)
+            disk.make_folder(self._directory, self._context.settings.group)
             self._folder.reopen()
             is_old = (self._directory / MANIFEST_FILE).exists()
             created_ns = load_manifest(self._directory).created_ns if is_old else self._context.now_ns()
@@ -134,12 +128,14 @@ class HistoryWriter:
             save_manifest(self._directory, manifest)
             mend_archive(self._directory)
             self._manifest, self._inventory = manifest, Inventory(self._directory, self._deletions)
-        elif (manifest := self._manifest.model_copy(update=tables)) != self._manifest:
+            return
+        manifest = self._manifest.model_copy(update=tables)
+        if manifest != self._manifest:
             self._manifest = manifest
             self._syncing.submit(save_manifest, self._directory, manifest)
 
     def _evict(self, extra_bytes: int = 0) -> None:
-        """It leaves the margin free, and `extra_bytes`."""
+        """Delete what is beyond the limits, leaving the disk's margin and `extra_bytes` free."""
         context, settings = self._context, self._context.settings
         age_s = settings.history_age_s
         is_due = age_s and time.monotonic() - self._sealed_s >= max(age_s / AGE_PARTS, 1)
@@ -149,23 +145,21 @@ class HistoryWriter:
         room_bytes = max(used_bytes + free_bytes - margin_bytes - extra_bytes, 0)
         budget_bytes = min(settings.history_bytes, room_bytes)
         is_cramped = budget_bytes < settings.history_bytes
-        limits = [
-            f"the disk's room for {mebibytes(budget_bytes)}"
-            if is_cramped
-            else f"its budget of {mebibytes(budget_bytes)}"
-        ]
-        self._deletions.reason = " and ".join(limits + [f"its age of {age_s:g} s"] * bool(age_s))
+        limit = "the disk's room for" if is_cramped else "its budget of"
+        age_limit = f" and its age of {age_s:g} s" if age_s else ""
+        self._deletions.reason = f"{limit} {mebibytes(budget_bytes)}{age_limit}"
         held = context.held_ranges.choose_files(self._files_of, budget_bytes)
         eviction = Eviction(runs, budget_bytes, age_s, time.time(), held)
-        self._inventory.delete(eviction.doomed)
+        self._inventory.delete(eviction.to_delete)
         if eviction.size_bytes > budget_bytes:
-            eviction = Eviction(runs := self._survey(self._seal()), budget_bytes, age_s, time.time(), held)
-            self._inventory.delete(eviction.doomed)
+            runs = self._survey(self._seal())
+            eviction = Eviction(runs, budget_bytes, age_s, time.time(), held)
+            self._inventory.delete(eviction.to_delete)
         self._segment_bytes = self._segment_size(budget_bytes)
         for copier in self._copiers.copiers:
             copier.segment_bytes = self._segment_bytes
         cramped = f"the disk has room for only {mebibytes(budget_bytes)} of history; free some of it"
-        context.warn("room", cramped * is_cramped)
+        context.warn("room", cramped if is_cramped else "")
         context.history = HistoryStatus(
             budget_bytes=settings.history_bytes,
             size_bytes=eviction.size_bytes,
@@ -175,7 +169,7 @@ class HistoryWriter:
         )
 
     def _files_of(self, wanted: WantedRange) -> dict[Path, int]:
-        """Those that have a range's samples, with their sizes."""
+        """The files that have a range's samples, with their sizes."""
         reader, files = self._hub.disk(wanted.source_id), dict[Path, int]()
         assert reader is not None
         reader.forget()
@@ -201,6 +195,7 @@ class HistoryWriter:
         return self._inventory.survey({writer.directory for writer in self._copiers.writers}, sealed)
 
     def _seal(self) -> set[Path]:
+        """Finish every open segment, so that it can be evicted. Returns the open runs' folders."""
         self._sealed_s = time.monotonic()
         for writer in self._copiers.writers:
             writer.seal()
@@ -209,3 +204,16 @@ class HistoryWriter:
     def _segment_size(self, budget_bytes: int) -> int:
         share_bytes = budget_bytes // (OPEN_PARTS * max(len(self._copiers.writers), 1))
         return min(max(share_bytes, MIN_SEGMENT_BYTES), SEGMENT_BYTES)
+
+
+def _raw_starts_ns(reader: SourceReader) -> Iterator[int]:
+    """When the raw samples start, for each signal group that has lost some. One that began late has not."""
+    reader.forget()
+    for name in {signals.records[0].name for signals in reader.signal_sets()}:
+        held = SignalReader(None, name, disk=reader).coverage(-ENDLESS_NS, ENDLESS_NS, max_gaps=0)
+        if held.raw and (held.summarised or any(span.indices.start for span in reader.spans(name, None)[:1])):
+            # What is held for a stopped view may be raw long before the rest.
+            lost_ns = held.summarised[-1].stop_ns if held.summarised else -ENDLESS_NS
+            yield next((span.start_ns for span in held.raw if span.stop_ns > lost_ns), lost_ns)
+        elif held.summarised:
+            yield held.summarised[-1].stop_ns

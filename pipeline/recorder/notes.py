@@ -1,4 +1,4 @@
-"""The notes of a recording or a shot: what it lacks, signal by signal."""
+"""The notes of a recording or a shot, which say what it lacks, signal by signal."""
 
 from __future__ import annotations
 
@@ -16,20 +16,20 @@ from pipeline.client.trigger import stream_of
 from pipeline.errors import UnknownSignalError
 from pipeline.protocol.results import CountedGap, StreamRange
 from pipeline.protocol.triggers import CaptureInfo
+from pipeline.recorder.state import Note
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.query.signal_reader import SignalReader
 from pipeline.store.reader import StoreReader
 from pipeline.text import printable
 
-PRE_ROLL_MARK = " s pre-roll was available"
-PRODUCERS_CAUSES = ("pause", "restart", "config", "not held", "stalled", "silent")
+_NOTHING_SENT_CAUSES = ("pause", "restart", "config", "not held", "stalled", "silent")
 """In these gaps nothing was sent, so a recording has all that there was."""
-COPIERS_CAUSES = ("overrun", "expired")
+_MISSED_CAUSES = ("overrun", "expired")
 """The copier counts these samples exactly, and they have a note of their own."""
 
 
 class SourceSignals(NamedTuple):
-    """One source's, wherever they are held."""
+    """One source's signals, in the hub's rings and history or in one archive."""
 
     label: str
     store: StoreReader | None
@@ -37,7 +37,7 @@ class SourceSignals(NamedTuple):
 
     @classmethod
     def of_hub(cls, hub: LocalHub, source_id: str) -> SourceSignals:
-        """A source that has been removed has none."""
+        """As the hub holds them. A source that has been removed has none."""
         label = next((each.settings.label for each in hub.state.sources if each.id == source_id), source_id)
         with suppress(UnknownSignalError):
             return cls(label, hub.store(source_id), hub.disk(source_id))
@@ -48,7 +48,7 @@ class SourceSignals(NamedTuple):
         return cls(label, None, SourceReader(source_directory(archive, source_id)))
 
     def groups(self, chosen: Collection[str] | None = None) -> list[list[str]]:
-        """The names that share their times. The rings know them, unless the producer has not been heard."""
+        """The names that share their times. The rings know them once the producer has been heard."""
         generations = self.store.generations() if self.store else ()
         plans = [plan for generation in generations for plan in generation.catalog.groups]
         if self.disk and not plans:
@@ -74,26 +74,30 @@ def pre_roll_notes(
     start_ns: int,
     pre_roll_ns: int,
     lapped: Collection[str] = (),
-) -> Iterator[str]:
-    """For each signal whose raw samples do not reach back to the start, or do so only in a hold.
+) -> Iterator[Note]:
+    """A note for each signal whose raw samples do not reach back to the start, or do so only in a hold.
 
-    Where they stop early, the producer has stopped, unless the signal is among those that were `lapped`.
+    Samples that stop early mean that the producer had stopped, unless the signal is among the `lapped`.
     """
     stop_ns = start_ns + pre_roll_ns
     for names in signals.groups(chosen):
-        history = signals.signal_reader(names[0], StreamRange() if signals.store else None)
-        raw = history.coverage(start_ns, stop_ns, 0).raw
+        reader = signals.signal_reader(names[0], StreamRange() if signals.store else None)
+        raw = reader.coverage(start_ns, stop_ns, 0).raw
         ends_ns = [start_ns, *(end_ns for span in raw for end_ns in span[:2]), stop_ns]
         holes_ns = list(zip(ends_ns[::2], ends_ns[1::2], strict=True))
         if raw and names[0] not in lapped:
             holes_ns.pop()
-        holes = [history.coverage(*hole_ns, 1) for hole_ns in holes_ns if hole_ns[0] < hole_ns[1]]
+        holes = [reader.coverage(*hole_ns, 1) for hole_ns in holes_ns if hole_ns[0] < hole_ns[1]]
         if not all(hole.is_whole for hole in holes):
             samples = sum(hole.lacking_samples for hole in holes)
             there_ns = pre_roll_ns - sum(max(to_ns - from_ns, 0) for from_ns, to_ns in holes_ns)
-            there = f"only {max(there_ns, 0) / 1e9:.6g} s of the {pre_roll_ns / 1e9:g}{PRE_ROLL_MARK}"
-            count = f", so it lacks {samples:,} samples" * bool(samples)
-            yield printable(f"{signals.label}:{names_text(names)}: {there}{count}")
+            there = (
+                f"only {max(there_ns, 0) / 1e9:.6g} s of the {pre_roll_ns / 1e9:g} s pre-roll was available"
+            )
+            count = f", so it lacks {samples:,} samples" if samples else ""
+            yield Note(
+                kind="pre-roll", text=printable(f"{signals.label}:{names_text(names)}: {there}{count}")
+            )
 
 
 def pre_roll_reach_ns(
@@ -102,23 +106,25 @@ def pre_roll_reach_ns(
     """How much of the pre-roll there is, for the signal that reaches back furthest."""
     stop_ns, reach_ns = start_ns + pre_roll_ns, 0
     for names in signals.groups(chosen):
-        history = signals.signal_reader(names[0], StreamRange() if signals.store else None)
-        if raw := history.coverage(start_ns, stop_ns, 0).raw:
+        reader = signals.signal_reader(names[0], StreamRange() if signals.store else None)
+        raw = reader.coverage(start_ns, stop_ns, 0).raw
+        if raw:
             first_ns = raw[0].start_ns
-            if first_ns <= start_ns or history.coverage(start_ns, first_ns, 1).is_whole:
+            if first_ns <= start_ns or reader.coverage(start_ns, first_ns, 1).is_whole:
                 return pre_roll_ns
             reach_ns = max(reach_ns, stop_ns - first_ns)
     return reach_ns
 
 
-def recording_notes(written: SourceSignals, origin_ns: int) -> Iterator[str]:
-    """Of the samples that were sent while it was under way, and that never reached the rings."""
+def recording_notes(written: SourceSignals, origin_ns: int) -> Iterator[Note]:
+    """Notes on the samples that were sent during a recording, and that never reached the rings."""
     everything = -ENDLESS_NS, ENDLESS_NS
     for names in written.groups():
         gaps = summed_coverage(written.signal_reader(names[0]).coverage, *everything).gaps
-        if lost := [gap for gap in gaps if gap.cause not in (*PRODUCERS_CAUSES, *COPIERS_CAUSES)]:
-            lack = lack_text(lost, origin_ns, everything)
-            yield printable(f"{written.label}:{names_text(names)}: lacks {lack}")
+        lost = [gap for gap in gaps if gap.cause not in (*_NOTHING_SENT_CAUSES, *_MISSED_CAUSES)]
+        if lost:
+            missing = lack_text(lost, origin_ns, everything)
+            yield Note(kind="lost", text=printable(f"{written.label}:{names_text(names)}: lacks {missing}"))
 
 
 def last_values_ns(live: SourceSignals, capture: CaptureInfo, stream: StreamRange) -> dict[str, int]:
@@ -137,7 +143,7 @@ def last_values_ns(live: SourceSignals, capture: CaptureInfo, stream: StreamRang
 def shot_notes(
     written: SourceSignals, live: SourceSignals, capture: CaptureInfo, source_id: str
 ) -> tuple[list[str], bool]:
-    """Of one source, and whether any of its samples are only summarised."""
+    """What a shot lacks of one source, and whether any of its samples are only summarised."""
     range_ns, notes, is_coarse = (capture.start_ns, capture.stop_ns), list[str](), False
     groups = written.groups()
     for names in groups:
@@ -145,26 +151,27 @@ def shot_notes(
         gaps, is_coarse = list(coverage.gaps), is_coarse or bool(coverage.summarised)
         # The files cannot tell why a window's ends are empty, nor a rate from one sample. The hub can.
         if gaps or coverage.raw_samples < 2:
-            history = live.signal_reader(names[0], stream_of(capture, source_id))
-            around = summed_coverage(history.coverage, *range_ns)
+            reader = live.signal_reader(names[0], stream_of(capture, source_id))
+            around = summed_coverage(reader.coverage, *range_ns)
             if around.raw_samples == coverage.raw_samples and (live.store or live.disk):
                 gaps = list(around.gaps)
-        if gaps := [gap for gap in gaps if not _is_before_its_run(gap, capture, source_id)]:
-            lack = lack_text(gaps, capture.time_ns, range_ns)
-            remedy = "; only summaries were left of some, so raise --memory or --history" * bool(
-                coverage.summarised
-            )
-            notes.append(printable(f"{written.label}:{names_text(names)}: lacks {lack}{remedy}"))
+        gaps = [gap for gap in gaps if not _is_before_its_run(gap, capture, source_id)]
+        if gaps:
+            note = f"{written.label}:{names_text(names)}: lacks {lack_text(gaps, capture.time_ns, range_ns)}"
+            if coverage.summarised:
+                note += "; only summaries were left of some, so raise --memory or --history"
+            notes.append(printable(note))
+    causes = {each.cause for each in capture.missing if each.source_id == source_id}
     if not groups and source_id in capture.source_ids:
         notes.append(printable(f"{written.label}: its samples had gone before they could be written"))
-    elif not groups and (causes := {each.cause for each in capture.missing if each.source_id == source_id}):
+    elif not groups and causes:
         notes.append(printable(f"{written.label}: it has no samples ({', '.join(sorted(causes))})"))
     return notes, is_coarse
 
 
 def _is_before_its_run(gap: CountedGap, capture: CaptureInfo, source_id: str) -> bool:
     """A trigger on the start of a run does not miss what came before, so its capture lists nothing there."""
-    is_leading = gap.cause in PRODUCERS_CAUSES and gap.start_ns < capture.start_ns < gap.stop_ns
+    is_leading = gap.cause in _NOTHING_SENT_CAUSES and gap.start_ns < capture.start_ns < gap.stop_ns
     return is_leading and not any(
         each.source_id == source_id and each.start_ns < gap.stop_ns - 1 for each in capture.missing
     )

@@ -1,4 +1,4 @@
-"""The recording that is under way, as commands see it. `recording_writer` does the writing."""
+"""Recordings as commands see them: the one that is under way, and the list of all."""
 
 from __future__ import annotations
 
@@ -19,33 +19,42 @@ from pipeline.archive.layout import MANIFEST_FILE, Manifest, load_manifest, save
 from pipeline.errors import FieldError, PipelineError
 from pipeline.protocol.recorder import RecordingInfo, RecordingStatus, StartRecording
 from pipeline.recorder import disk
-from pipeline.recorder.access import make_folder
 from pipeline.recorder.context import Context
-from pipeline.recorder.disk import reason
 from pipeline.recorder.state import (
     MadeRecording,
     MadeRecordings,
+    Note,
     OpenRecording,
     RecordingPlan,
-    Saved,
+    SavedFile,
     SourcePosition,
 )
 from pipeline.text import printable
 
 log = logging.getLogger(__name__)
-
-
 SPARE_FILE, SPARE_BYTES = ".spare", 2**18
-"""Given up when the disk is full, so that the manifest can say so."""
+"""A recording gives up this file when the disk is full, so that its manifest can say so."""
 REMEMBERED_RECORDINGS = 16
+
+_OPEN_STATES = ("recording", "finishing")
 CUT = "the hub stopped while this was being recorded, so it lacks all that came after that"
+MAX_RECORDINGS = 1000
+MAX_SAVED_NOTES = 3
+"""The manifest has all the notes, unless the disk failed. The first then says so."""
 
 
 class Recordings:
-    def __init__(self, context: Context, saved: Saved) -> None:
-        self._context, self._saved, self._lock = context, saved, threading.Lock()
-        self.plan, self.listing = saved.run.plan, RecordingList(context, saved)
-        left = saved.load("recording", OpenRecording)
+    """The hub's one recording at a time: it starts and stops it, and knows how the last few ended.
+
+    The command thread and the writing thread share it. `plan` is replaced and never changed, so it can be
+    read without a lock, and it is saved whenever a successor would need to know.
+    """
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._lock = context, threading.Lock()
+        self._open_file = SavedFile(context.data_dir, "recording", OpenRecording, context.warn)
+        self.plan, self.listing = context.saved.state.plan, RecordingList(context)
+        left = self._open_file.load()
         self.interrupted = Path(left.path) if left and not self.plan else None
         """What an earlier run of the hub was recording, until it has been mended."""
         self._cut: RecordingStatus | None = None
@@ -54,32 +63,39 @@ class Recordings:
 
     @property
     def status(self) -> RecordingStatus | None:
-        """Until this run of the hub has a recording, that which the last run's end cut short."""
-        return plan.status if (plan := self.plan) else self._cut
+        """The newest recording. Before the first, it is any that the hub's last stop cut short."""
+        plan = self.plan
+        return plan.status if plan else self._cut
 
     def status_of(self, request_id: str | None) -> RecordingStatus | None:
-        """The newest, unless that one is remembered."""
+        """The recording that a request started if it is remembered, and else the newest."""
         newest = self.status
-        return next((each for each in self._saved.run.ended if each.request_id == request_id), newest)
+        return next(
+            (each for each in self._context.saved.state.ended if each.request_id == request_id), newest
+        )
 
     @property
     def open_plan(self) -> RecordingPlan | None:
-        return plan if (plan := self.plan) and plan.status.state in ("recording", "finishing") else None
+        """The plan of the recording that is under way, if one is."""
+        plan = self.plan
+        return plan if plan and plan.status.state in _OPEN_STATES else None
 
     def start(self, command: StartRecording, asked_ns: int) -> None:
+        """Plan a recording and make its folder. It takes every sample that arrives after `asked_ns`."""
         if command.request_id and self.plan and self.plan.status.request_id == command.request_id:
             return
-        if plan := self.open_plan:
+        plan = self.open_plan
+        if plan:
             raise PipelineError(f"{plan.status.path} is being recorded; stop that first")
-        path = self._place(command.path)
+        path = self._checked_path(command.path)
         from pipeline.recorder.recording_plan import plan_recording
 
         plan = plan_recording(self._context, command, str(path), asked_ns)
-        self._make(path, plan)
+        self._make_folder(path, plan)
         self.listing.add(plan.status, plan.created_ns)
         with self._lock:
-            ended = [*self._saved.run.ended, *filter(None, [self.status])][-REMEMBERED_RECORDINGS:]
-            self._saved.change_run(plan=plan, ended=tuple(ended))
+            ended = [*self._context.saved.state.ended, *filter(None, [self.status])][-REMEMBERED_RECORDINGS:]
+            self._context.saved.change(plan=plan, ended=tuple(ended))
             self.plan = plan
         self.save_open()
         log.info("recording to %s", path)
@@ -87,44 +103,58 @@ class Recordings:
 
     def save_open(self) -> None:
         """Leave word of the open recording for the hub's next run."""
-        if plan := self.open_plan:
-            self._saved.keep("recording", OpenRecording(path=plan.status.path, status=plan.status))
+        plan = self.open_plan
+        if plan:
+            self._open_file.save(OpenRecording(path=plan.status.path, status=plan.status))
 
-    def follow_step(self) -> None:
+    def follow_clock_step(self) -> None:
         """Move the stop with a step of the host's clock, so that a duration stays what was asked for."""
         stepped_ns = self._context.stepped_ns()
         with self._lock:
-            if (plan := self.open_plan) and plan.stepped_ns != stepped_ns:
+            plan = self.open_plan
+            if plan and plan.stepped_ns != stepped_ns:
                 stop_ns = plan.status.stop_ns and plan.status.stop_ns + stepped_ns - plan.stepped_ns
                 status = plan.status.model_copy(update={"stop_ns": stop_ns})
                 self.plan = plan.model_copy(update={"status": status, "stepped_ns": stepped_ns})
-                self._saved.change_run(plan=self.plan)
+                self._context.saved.change(plan=self.plan)
 
     def stop(self, asked_ns: int) -> None:
-        self.follow_step()
+        self.follow_clock_step()
         with self._lock:
-            if (status := self.status) is None:
+            status = self.status
+            if status is None:
                 raise PipelineError("nothing is being recorded")
             if status.state == "recording":
-                self._change(None, state="finishing", stop_ns=min(asked_ns, status.stop_ns or asked_ns))
+                self._change({"state": "finishing", "stop_ns": min(asked_ns, status.stop_ns or asked_ns)})
         self._context.has_work.set()
 
-    def report(self, stops: dict[int, SourcePosition] | None = None, **status: Any) -> None:
-        if status.get("state") in ("finished", "failed"):
-            self._saved.keep("recording", None)
-        if self.plan and ("path" in status or status.get("state") in ("finished", "failed")):
+    def update(
+        self,
+        *,
+        stops: dict[int, SourcePosition] | None = None,
+        notes: tuple[Note, ...] | None = None,
+        **status: Any,
+    ) -> None:
+        """Take the writer's news: where each source stops, all the notes, or other fields of the status."""
+        has_ended = status.get("state") in ("finished", "failed")
+        if has_ended:
+            self._open_file.save(None)
+        if self.plan and (has_ended or "path" in status):
             self.listing.update(self.plan.status.model_copy(update=status))
+        changes: dict[str, Any] = {} if stops is None else {"stops": stops}
+        if notes is not None:
+            changes["notes"], status["notes"] = notes, tuple(note.text for note in notes)
         with self._lock:
-            self._change(stops, **status)
+            self._change(status, **changes)
 
     def forget_interrupted(self, **found: Any) -> None:
-        """`found` are the fields of its status that its files have told."""
+        """The interrupted recording is mended. `found` is what its files tell of its status."""
         self._cut = self._cut and self._cut.model_copy(update=found)
         if self._cut:
             self.listing.update(self._cut)
         self.interrupted = None
         if not self.plan:
-            self._saved.keep("recording", None)
+            self._open_file.save(None)
 
     def manifest(self, plan: RecordingPlan) -> Manifest:
         state = self._context.hub().state
@@ -136,17 +166,17 @@ class Recordings:
             notes=plan.status.notes,
         )
 
-    def _change(self, stops: dict[int, SourcePosition] | None, **changes: Any) -> None:
+    def _change(self, status_changes: dict[str, Any], **plan_changes: Any) -> None:
         before = self.plan
         assert before
-        status = before.status.model_copy(update=changes)
-        self.plan = before.model_copy(update={"status": status} | ({} if stops is None else {"stops": stops}))
-        # A successor counts the samples and bytes for itself.
-        saved_fields = attrgetter("state", "notes", "path")
-        if stops is not None or saved_fields(status) != saved_fields(before.status):
-            self._saved.change_run(plan=self.plan)
+        status = before.status.model_copy(update=status_changes)
+        self.plan = before.model_copy(update={"status": status, **plan_changes})
+        # A successor counts the samples and bytes for itself, so those need no saving.
+        saved_fields = attrgetter("stops", "notes", "status.state", "status.path")
+        if saved_fields(self.plan) != saved_fields(before):
+            self._context.saved.change(plan=self.plan)
 
-    def _place(self, given: str) -> Path:
+    def _checked_path(self, given: str) -> Path:
         context, path = self._context, Path(given)
         if not path.is_absolute():
             if "/" in given or given.startswith("."):
@@ -159,10 +189,10 @@ class Recordings:
                 raise FieldError("path", f"the hub deletes what is old in {folder}; record somewhere else")
         return path
 
-    def _make(self, path: Path, plan: RecordingPlan) -> None:
+    def _make_folder(self, path: Path, plan: RecordingPlan) -> None:
         try:
             if path.parent == self._context.recordings_dir:
-                make_folder(self._context, path.parent)
+                disk.make_folder(path.parent, self._context.settings.group)
             path.mkdir()
         except FileExistsError:
             raise _exists(path) from None
@@ -183,24 +213,22 @@ def _exists(path: Path) -> PipelineError:
 def _unwritable(path: Path, error: Exception) -> PipelineError:
     return FieldError(
         "path",
-        f"cannot record to {path} ({reason(error)}); its directory must exist, be writable and have room",
+        f"cannot record to {path} ({disk.reason(error)});"
+        " its directory must exist, be writable and have room",
     )
 
 
-MAX_RECORDINGS = 1000
-MAX_SAVED_NOTES = 3
-"""The manifest has them all, unless the disk failed. The first then says so."""
-
-
 class RecordingList:
-    """Each has a name that no other has, since that is all that a remote client knows it by.
+    """The recordings that the hub has made anywhere, and any others in its `recordings` folder.
 
-    It only reads the folders: one that a user has deleted or replaced is left out.
+    Each has a name that no other has, since that is all that a remote client knows it by. The list only reads
+    the folders, and leaves out one that a user has deleted or replaced.
     """
 
-    def __init__(self, context: Context, saved: Saved) -> None:
-        self._folder, self._saved, self._lock = context.recordings_dir, saved, threading.Lock()
-        self._made = (saved.load("recordings", MadeRecordings) or MadeRecordings()).recordings
+    def __init__(self, context: Context) -> None:
+        self._folder, self._lock = context.recordings_dir, threading.Lock()
+        self._file = SavedFile(context.data_dir, "recordings", MadeRecordings, context.warn)
+        self._made = (self._file.load() or MadeRecordings()).recordings
         self._read = LRUCache[tuple[Path, int, int], tuple[Manifest, int]](2 * MAX_RECORDINGS)
 
     def add(self, status: RecordingStatus, created_ns: int) -> None:
@@ -215,7 +243,7 @@ class RecordingList:
         self.save()
 
     def update(self, status: RecordingStatus) -> None:
-        """It has ended, or has been moved."""
+        """Note that a recording has ended, or has been moved."""
         with self._lock:
             self._made = tuple(
                 each.model_copy(update={"info": _info(each.info.name, status)})
@@ -228,10 +256,10 @@ class RecordingList:
     def save(self) -> None:
         with self._lock:
             if self._made:
-                self._saved.keep("recordings", MadeRecordings(recordings=self._made))
+                self._file.save(MadeRecordings(recordings=self._made))
 
     def list(self, newest: RecordingStatus | None) -> tuple[RecordingInfo, ...]:
-        """Oldest first. It waits for the disk, and belongs to one thread."""
+        """The recordings, oldest first. It waits for the disk, and belongs to one thread."""
         found: dict[str, RecordingInfo] = {}
         made_ns: dict[str, int] = {}
         for made in self._made:
@@ -241,7 +269,7 @@ class RecordingList:
                 continue
             if newest and _is_same(info, newest):
                 info = _info(info.name, newest)
-            elif info.state in ("recording", "finishing"):  # A crash came before its end was saved.
+            elif info.state in _OPEN_STATES:  # A crash came before its end was saved.
                 info = info.model_copy(update={"state": "failed", "stop_ns": None, "size_bytes": size_bytes})
             notes = tuple(dict.fromkeys((*info.notes, *manifest.notes)))
             found[info.name] = info.model_copy(update={"notes": notes})
@@ -263,7 +291,7 @@ class RecordingList:
         )
 
     def _own_folders(self) -> Iterator[Path]:
-        """A name that is not text cannot be sent."""
+        """Those in the hub's own folder, but for any whose name is not text and so cannot be sent."""
         with suppress(OSError):
             yield from sorted(path for path in self._folder.iterdir() if printable(path.name) == path.name)
 

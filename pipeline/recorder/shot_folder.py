@@ -1,6 +1,7 @@
-"""What a shot's manifest says of it. These models are a format: a field may be added, but never changed.
+"""The data directory's `shots` folder, and what each shot's manifest says of it.
 
-They ask little, and pass on fields that they do not know, so that any release can list and label any shot.
+A shot is written under a hidden name and gets its own only when it is whole, and it is hidden again before it
+is deleted. So a folder with a shot's name is always a whole shot.
 """
 
 from __future__ import annotations
@@ -33,18 +34,28 @@ from pipeline.errors import PipelineError
 from pipeline.protocol.recorder import ShotInfo
 from pipeline.protocol.triggers import CaptureInfo, Missing, Qualifier, TriggerSettings
 from pipeline.recorder import disk
-from pipeline.recorder.access import make_folder
 from pipeline.recorder.context import Context
 from pipeline.text import mebibytes
 
 log = logging.getLogger(__name__)
+DRAFT_PREFIX, DELETING_PREFIX = ".writing-", ".deleting-"
+UNFINISHED = "this shot has not been written to its end"
+"""A draft's manifest has this note, for whoever opens it. It is stored, so it must never change."""
 
 
 class _Tolerant(BaseModel):
+    """The base of the stored models, in which a field may be added but never changed.
+
+    They require little, and pass on fields that they do not know, so that any release can list and label any
+    shot.
+    """
+
     model_config = ConfigDict(frozen=True, extra="allow")
 
 
 class StoredMissing(_Tolerant):
+    """What a capture lacked, as a shot's manifest has it."""
+
     source_id: str
     start_ns: int
     stop_ns: int
@@ -55,6 +66,8 @@ class StoredMissing(_Tolerant):
 
 
 class StoredCapture(_Tolerant):
+    """The capture that a shot was made of, as its manifest has it."""
+
     number: int = 0
     trigger: str = ""
     cause: str = "signal"
@@ -69,6 +82,8 @@ class StoredCapture(_Tolerant):
 
 
 class ShotRecord(_Tolerant):
+    """The `shot` field of a shot's manifest."""
+
     name: str
     number: int
     label: str = ""
@@ -81,6 +96,7 @@ class ShotRecord(_Tolerant):
     size_bytes: int = 0
 
     def info(self, path: Path, state: Literal["writing", "kept"], notes: tuple[str, ...]) -> ShotInfo:
+        """What clients are told of the shot."""
         capture = _known(self.capture.model_dump(), CaptureInfo)
         capture["missing"] = [_known(span, Missing) for span in capture["missing"]]
         capture["cause"] = self.capture.cause if self.capture.cause in ("forced", "auto") else "signal"
@@ -109,15 +125,13 @@ def _known(fields: dict[str, Any], kind: type[BaseModel]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if name in kind.model_fields}
 
 
-DRAFT_PREFIX, BIN_PREFIX = ".writing-", ".deleting-"
-UNFINISHED = "this shot has not been written to its end"
-
-
 @dataclass(frozen=True)
 class Shot:
+    """One shot, kept or waiting to be written."""
+
     path: Path
     created_ns: int
-    """No two have the same."""
+    """No two shots have the same, so it tells a shot from a later one of the same name."""
     record: ShotRecord
     notes: tuple[str, ...] = ()
     is_kept: bool = False
@@ -126,6 +140,7 @@ class Shot:
 
     @property
     def draft(self) -> Path:
+        """The hidden folder in which it is written."""
         return self.path.with_name(f"{DRAFT_PREFIX}{self.created_ns}")
 
     @cached_property
@@ -141,7 +156,10 @@ class Shot:
 
 
 class ShotFolder:
-    """May be shared between threads. Reading never waits for a change."""
+    """The list of shots, kept in step with their folders and within their budget.
+
+    It may be shared between threads, and reading it never waits for a change.
+    """
 
     def __init__(self, context: Context) -> None:
         self._context, self._directory, self._lock = context, context.shots_dir, threading.RLock()
@@ -158,12 +176,13 @@ class ShotFolder:
             self.revision += 1
 
     def find(self, name: str) -> Shot:
-        if shot := self.shots.get(name):
+        shot = self.shots.get(name)
+        if shot:
             return shot
         raise PipelineError(f"there is no shot {name!r}; `streamhub shots list` shows those that are kept")
 
     def current(self, shot: Shot) -> Shot | None:
-        """None if it has been deleted."""
+        """The shot as it is now, or None if it has been deleted."""
         found = self.shots.get(shot.path.name)
         return found if found and found.created_ns == shot.created_ns else None
 
@@ -171,7 +190,7 @@ class ShotFolder:
         return [shot for shot in self.shots.values() if not shot.is_kept]
 
     def add(self, record: ShotRecord, notes: tuple[str, ...]) -> Shot:
-        """It is given a name. Until `save_draft`, only this process knows of it."""
+        """List a new shot, and give it a name. Until `save_draft`, only this process knows of it."""
         with self._lock:
             name = free_name(record.number, self.shots, lambda name: os.path.lexists(self._directory / name))
             newest = next(reversed(self.shots.values()), None)
@@ -180,21 +199,25 @@ class ShotFolder:
             return self._put(Shot(self._directory / name, created_ns, record, notes))
 
     def save_draft(self, shot: Shot) -> None:
+        """Write the manifest of a shot that waits, so that a successor would finish it."""
         with self._lock:
-            if (current := self.current(shot)) and not current.is_kept:
-                make_folder(self._context, self._directory)
+            current = self.current(shot)
+            if current and not current.is_kept:
+                disk.make_folder(self._directory, self._context.settings.group)
                 shot.draft.mkdir(exist_ok=True)
                 save(shot.draft / MANIFEST_FILE, current.manifest())
 
     def set_fault(self, shot: Shot, fault: str) -> None:
         with self._lock:
-            if (current := self.current(shot)) and current.fault != fault:
+            current = self.current(shot)
+            if current and current.fault != fault:
                 self._put(replace(current, fault=fault))
 
     def finish(self, shot: Shot, notes: list[str], tables: dict[str, Any], **changes: Any) -> None:
-        """Its samples are on disk. `tables` are fields of its manifest, and `changes` of its record."""
+        """Publish a shot whose samples are on disk. `tables` go in its manifest, `changes` in its record."""
         with self._lock:
-            if (current := self.current(shot)) is None:
+            current = self.current(shot)
+            if current is None:
                 delete_archive(shot.draft)
                 return
             record, every_note = current.record.model_copy(update=changes), (*current.notes, *notes)
@@ -222,16 +245,18 @@ class ShotFolder:
             shot = self.find(name)
             if shot.record.pinned:
                 raise PipelineError(f"shot {name} is pinned; unpin it first")
-            binned = shot.path.with_name(f"{BIN_PREFIX}{name}")
+            hidden = shot.path.with_name(f"{DELETING_PREFIX}{name}")
             with suppress(FileNotFoundError):
-                (shot.path if shot.is_kept else shot.draft).rename(binned)
+                (shot.path if shot.is_kept else shot.draft).rename(hidden)
             self.shots = {each: kept for each, kept in self.shots.items() if each != name}
             self.revision += 1
         log.info("deleted shot %s, %s", name, why)
-        _empty(binned)
+        _delete_hidden(hidden)
 
     def evict(self) -> None:
-        if not (budget_bytes := self._context.settings.shots_bytes):
+        """Delete the oldest shots beyond the budget, if there is one."""
+        budget_bytes = self._context.settings.shots_bytes
+        if not budget_bytes:
             return
         with self._lock:
             kept = [
@@ -239,8 +264,8 @@ class ShotFolder:
                 for shot in self.shots.values()
                 if shot.is_kept
             ]
-            doomed, size_bytes = beyond_budget(kept, budget_bytes)
-            for shot in doomed:
+            to_delete, size_bytes = beyond_budget(kept, budget_bytes)
+            for shot in to_delete:
                 with suppress(OSError):
                     self.delete(shot.path.name, f"the oldest beyond the budget of {mebibytes(budget_bytes)}")
             warning = (
@@ -255,10 +280,11 @@ class ShotFolder:
         return shot
 
     def _load(self, folder: Path) -> Shot | None:
+        """The shot in a folder, if it is one. It also clears up after a predecessor that was killed."""
         is_draft = folder.name.startswith(DRAFT_PREFIX)
         try:
-            if folder.name.startswith(BIN_PREFIX):
-                _empty(folder)
+            if folder.name.startswith(DELETING_PREFIX):
+                _delete_hidden(folder)
                 return None
             has_manifest = (folder / MANIFEST_FILE).exists()
             if is_draft and not has_manifest:
@@ -271,14 +297,14 @@ class ShotFolder:
             path.name.encode()
         except (PipelineError, ValidationError, ValueError, OSError):
             if folder.is_dir():
-                self._context.warn("shot_folder", f"{folder} is not a shot that this release can list")
+                self._context.warn("shot folder", f"{folder} is not a shot that this release can list")
             return None
         notes = tuple(note for note in manifest.notes if note != UNFINISHED)
         return Shot(path, manifest.created_ns, record, notes, is_kept=not is_draft)
 
 
 def free_name(number: int, names: Iterable[str], is_taken: Callable[[str], bool]) -> str:
-    """Later shots of a number have higher suffixes, even if an earlier one has gone."""
+    """A shot's name. Later shots of a number have higher suffixes, even if an earlier one has gone."""
     parts = (name.partition("-") for name in names)
     suffixes = (suffix or "1" for first, _, suffix in parts if first == str(number))
     highest = max((int(suffix) for suffix in suffixes if suffix.isdecimal()), default=0)
@@ -290,8 +316,8 @@ def _has_runs(folder: Path) -> bool:
     return any(any(source.glob(f"*/{RUN_FILE}")) for source in source_directories(folder))
 
 
-def _empty(binned: Path) -> None:
-    """Any files of a user's own go back to where they were."""
-    delete_archive(binned)
+def _delete_hidden(hidden: Path) -> None:
+    """Delete a hidden shot. Any files of a user's own go back to where they were."""
+    delete_archive(hidden)
     with suppress(OSError):  # Usually there are none.
-        binned.rename(binned.with_name(binned.name.removeprefix(BIN_PREFIX)))
+        hidden.rename(hidden.with_name(hidden.name.removeprefix(DELETING_PREFIX)))

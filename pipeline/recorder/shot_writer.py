@@ -22,11 +22,15 @@ from pipeline.recorder.shot_folder import Shot, ShotFolder
 
 RETRY_S = 2.0
 TURN_S = 0.05
-"""Then the history and the recording have theirs."""
+"""How long it writes before the history and the recording have their turns."""
 
 
 class ShotWriter:
-    """`give_way` has the history free some of the disk if that is nearly full, and says whether it did."""
+    """Copies each waiting shot's samples into its draft folder, and then has the ShotFolder publish it.
+
+    A shot that cannot be written is never given up: it is tried again, with a warning. `give_way` has the
+    history free some of the disk if that is nearly full, and says whether it did.
+    """
 
     def __init__(
         self, context: Context, shot_folder: ShotFolder, syncing: Executor, give_way: Callable[[], bool]
@@ -38,7 +42,7 @@ class ShotWriter:
         self._retry_s = 0.0
 
     def advance(self) -> bool:
-        """Returns whether there is more to write at once."""
+        """Write for one turn. Returns whether there is more to write at once."""
         for created_ns in [each for each, (_, future) in self._finishing.items() if future.done()]:
             finished, future = self._finishing.pop(created_ns)
             try:
@@ -64,7 +68,8 @@ class ShotWriter:
             self._open = None
 
     def _next(self) -> Shot | None:
-        if self._open and not self._folder.current(deleted := self._open[0]):
+        if self._open and not self._folder.current(self._open[0]):
+            deleted = self._open[0]
             self.close()
             delete_archive(deleted.draft)
         if self._open:
@@ -108,8 +113,8 @@ class ShotWriter:
         )
 
     def _finish(self, shot: Shot) -> None:
-        """On a thread of its own, since it waits for the disk."""
-        notes, coarse_ids = self._lacks(shot)
+        """Publish a shot. This runs on `syncing`, since it waits for the disk."""
+        notes, coarse_ids = self._notes(shot)
         disk.sync_folder(shot.draft)
         state = self._hub.state
         self._folder.finish(
@@ -120,8 +125,8 @@ class ShotWriter:
             size_bytes=disk.used_bytes(shot.draft),
         )
 
-    def _lacks(self, shot: Shot) -> tuple[list[str], list[str]]:
-        """From its files, which a predecessor may have begun. Also the sources that are not all raw."""
+    def _notes(self, shot: Shot) -> tuple[list[str], list[str]]:
+        """What its files lack, and the ids of the sources that are not all raw in them."""
         notes, coarse_ids, capture = list[str](), list[str](), shot.info.capture
         is_of_this_hub = shot.record.run_id == self._context.run_id
         if not is_of_this_hub:

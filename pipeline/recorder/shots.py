@@ -1,4 +1,4 @@
-"""Which captures become shots. It belongs to the thread that carries out commands."""
+"""Which captures become shots, and which numbers they get."""
 
 from __future__ import annotations
 
@@ -30,59 +30,76 @@ from pipeline.protocol.triggers import (
 from pipeline.recorder.context import Context
 from pipeline.recorder.disk import reason
 from pipeline.recorder.shot_folder import Shot, ShotFolder, ShotRecord
-from pipeline.recorder.state import Saved, ShotRules
+from pipeline.recorder.state import SavedFile, ShotRules
 
-COMMAND_WAIT_S, ROUTINE_WAIT_S = 6.0, 1.0
-"""For the trigger process. What is routine is soon tried again."""
+if TYPE_CHECKING:
+    from pipeline.client.hub import Hub
+
+
+COMMAND_WAIT_S, UPKEEP_WAIT_S = 6.0, 1.0
+"""How long to wait for the trigger process. Upkeep is soon tried again, so it waits less."""
 HOLDING_S, RESAVING_S = 0.5, 2.0
 
+REACHES_NS = [10**power for power in range(5, 14)]
+"""A fast signal is not read further than it needs to be, and a slow one is still found."""
 
-class Shots:
-    def __init__(self, context: Context, saved: Saved, shot_folder: ShotFolder) -> None:
-        self._context, self._saved, self._folder = context, saved, shot_folder
+
+class ShotKeeper:
+    """Turns captures into shots, on request or for every capture of a trigger that "keeps all".
+
+    It only lists a shot in the ShotFolder, and holds its samples in the rings until the ShotWriter has
+    written them. No capture is kept twice and no number is repeated, even across a kill. It belongs to the
+    command thread.
+    """
+
+    def __init__(self, context: Context, shot_folder: ShotFolder) -> None:
+        self._context, self._folder = context, shot_folder
+        self._file = SavedFile(context.data_dir, "shots", ShotRules, context.warn)
         highest = max((shot.record.number for shot in shot_folder.shots.values()), default=0)
-        self.rules = saved.load("shots", ShotRules) or ShotRules(next_number=highest + 1)
+        self.rules = self._file.load() or ShotRules(next_number=highest + 1)
         self._saved_rules: ShotRules | None = self.rules
-        self._seen = {name: saved.run.seen.get(name, 0) for name in self.rules.keeping}
+        self._seen = {name: context.saved.state.seen.get(name, 0) for name in self.rules.keeping}
+        """For each trigger that keeps all, the number of the last capture that has been dealt with."""
         self._held_s: float | None = None
         self._resave_s = math.inf
         # A predecessor may have been killed between keeping a capture and saving its count.
         for number, shot in self._shots_by_capture().items():
             if number > self._seen.get(shot.record.capture.trigger, LARGEST):
-                self._set(next_number=min(shot.record.number + 1, LARGEST))
+                self._change_rules(next_number=min(shot.record.number + 1, LARGEST))
 
-    def has_routine(self, last_number: int) -> bool:
-        """Whether `follow` has anything to do, given the number of the newest capture."""
+    def needs_upkeep(self, last_number: int) -> bool:
+        """Whether `do_upkeep` has anything to do, given the number of the newest capture."""
         if any(seen < last_number for seen in self._seen.values()) or time.monotonic() >= self._resave_s:
             return True
         if self._held_s is None:
             return bool(self._folder.unwritten())
         return time.monotonic() - self._held_s >= HOLDING_S
 
-    def follow(self) -> None:
+    def do_upkeep(self) -> None:
         """Take the new captures of the triggers that keep all, and hold what waits to be written."""
         with suppress(HubUnavailableError):
-            self._hold()
-            self._take_new(ROUTINE_WAIT_S)
+            self._renew_holds()
+            self._take_new(UPKEEP_WAIT_S)
         self._save()
 
     def save_again(self) -> None:
-        """Into a new data directory."""
+        """Save the rules although they have not changed, since the data directory is a new one."""
         self._saved_rules = None
         self._save()
 
     def keep(self, command: KeepShot) -> Shot:
         self._take_new(COMMAND_WAIT_S)
-        taken = self._chosen(command)
+        taken = self._chosen_capture(command)
         if not taken.capture.source_ids:
             raise PipelineError(f"capture {taken.capture.number} has no samples")
-        if shot := self._shots_by_capture().get(taken.capture.number):
+        shot = self._shots_by_capture().get(taken.capture.number)
+        if shot:
             if command.number not in (None, shot.record.number):
                 raise PipelineError(f"that capture is kept already, as shot {shot.path.name}")
             label, pinned = command.label or shot.record.label, command.pinned or shot.record.pinned
             return self._folder.change(shot.path.name, label=label, pinned=pinned)
         before = self.rules
-        shot = self._admit(taken, command.number, label=command.label, pinned=command.pinned)
+        shot = self._add_shot(taken, command.number, label=command.label, pinned=command.pinned)
         try:
             self._folder.save_draft(shot)
         except OSError as error:
@@ -103,57 +120,58 @@ class Shots:
             newest = self._ask(GetTriggers(), TriggerStates, COMMAND_WAIT_S).last_number
             seen[command.trigger] = self._seen.get(command.trigger, newest)
         self._seen = seen
-        self._set(keeping=tuple(sorted(seen)))
+        self._change_rules(keeping=tuple(sorted(seen)))
         self._save()
         self._context.has_work.set()
 
     def follow_triggers(self, names: frozenset[str]) -> None:
-        """A removed trigger's Keep all would be on unseen, and pass to a new trigger of the same name."""
-        removed = self._saved.run.triggers - names
+        """End Keep all for a removed trigger, or it would pass unseen to a new one of that name."""
+        removed = self._context.saved.state.triggers - names
         if not self._seen.keys().isdisjoint(removed):
             with suppress(HubUnavailableError):
-                self._take_new(ROUTINE_WAIT_S)
+                self._take_new(UPKEEP_WAIT_S)
             self._seen = {name: number for name, number in self._seen.items() if name not in removed}
-            self._set(keeping=tuple(sorted(self._seen)))
+            self._change_rules(keeping=tuple(sorted(self._seen)))
             self._save()
-        if names != self._saved.run.triggers:
-            self._saved.change_run(triggers=names)
+        if names != self._context.saved.state.triggers:
+            self._context.saved.change(triggers=names)
 
-    def number(self, command: NumberShots) -> None:
+    def set_numbering(self, command: NumberShots) -> None:
         self._take_new(COMMAND_WAIT_S)
         if command.signal:
             self._context.hub().resolve(command.signal)
         if command.signal is not None:
-            self._set(number_signal=command.signal)
+            self._change_rules(number_signal=command.signal)
         if command.next_number is not None:
-            self._set(next_number=command.next_number)
+            self._change_rules(next_number=command.next_number)
         self._save()
 
     def _take_new(self, wait_s: float) -> None:
+        """Make a shot of each capture that a trigger which keeps all has taken since the last call."""
         if not self._seen:
             return
         oldest = min(self._seen.values())
-        news, known = (
-            self._ask(GetCaptures(after_number=oldest), TakenCaptures, wait_s),
-            self._shots_by_capture(),
-        )
-        if lost := news.last_number - oldest - len(news.captures):
+        news = self._ask(GetCaptures(after_number=oldest), TakenCaptures, wait_s)
+        known = self._shots_by_capture()
+        lost = news.last_number - oldest - len(news.captures)
+        if lost:
             self._context.warn("lost", f"up to {lost} captures were forgotten before they could be kept")
         for taken in news.captures:
             capture = taken.capture
             is_new = capture.number > self._seen.get(capture.trigger, LARGEST) and capture.number not in known
             if is_new and capture.source_ids:
                 with suppress(OSError):  # The writer tries again, and warns.
-                    self._folder.save_draft(self._admit(taken, None))
+                    self._folder.save_draft(self._add_shot(taken, None))
                 self._context.has_work.set()
         self._seen = dict.fromkeys(self._seen, news.last_number)
         self._save()
 
-    def _chosen(self, command: KeepShot) -> TakenCapture:
+    def _chosen_capture(self, command: KeepShot) -> TakenCapture:
         name, number = command.trigger, command.capture_number
         if number is None:
             states = self._ask(GetTriggers(), TriggerStates, COMMAND_WAIT_S)
-            if (status := next((each for each in states.triggers if each.name == name), None)) is None:
+            status = next((each for each in states.triggers if each.name == name), None)
+            if status is None:
                 raise PipelineError(f"there is no trigger {name!r}")
             if status.last_capture is None:
                 raise PipelineError(f"trigger {name!r} has no capture to keep; arm or force it first")
@@ -171,22 +189,23 @@ class Shots:
             )
         raise PipelineError(f"trigger {name!r} has no recent capture {number}")
 
-    def _admit(self, taken: TakenCapture, number: int | None, **fields: Any) -> Shot:
+    def _add_shot(self, taken: TakenCapture, number: int | None, **fields: Any) -> Shot:
         notes: tuple[str, ...] = ()
         if number is None:
-            number = self.rules.next_number
+            number, key = self.rules.next_number, self.rules.number_signal
             try:
-                if key := self.rules.number_signal:
+                if key:
                     hub = self._context.hub()
                     stream = stream_of(taken.capture, hub.resolve(key).source_id)
                     number = number_at(hub, key, taken.capture, stream.suffix)
             except PipelineError as error:
                 notes = (f"it is numbered by the hub's count, since {error}",)
-            self._set(next_number=min(number + 1, LARGEST))
+            self._change_rules(next_number=min(number + 1, LARGEST))
         fields |= taken.model_dump(mode="json") | {"run_id": self._context.run_id}
         return self._folder.add(ShotRecord(name="", number=number, **fields), notes)
 
-    def _hold(self) -> None:
+    def _renew_holds(self) -> None:
+        """Ask the trigger process to hold the samples of the unwritten shots, or to release them."""
         if self._held_s is not None and time.monotonic() - self._held_s < HOLDING_S:
             return
         captures = [shot.info.capture for shot in self._folder.unwritten()]
@@ -194,36 +213,30 @@ class Shots:
             return
         self._held_s = time.monotonic() if captures else None
         ranges_ns = sorted((capture.start_ns, capture.stop_ns) for capture in captures)
-        if rest := ranges_ns[MAX_HELD_RANGES - 1 :]:
+        rest = ranges_ns[MAX_HELD_RANGES - 1 :]
+        if rest:
             ranges_ns[MAX_HELD_RANGES - 1 :] = [(rest[0][0], max(stop_ns for _, stop_ns in rest))]
         source_ids = tuple({each for capture in captures for each in capture.source_ids})
         ranges = (WantedRange(source_id=each, range_ns=own) for own in ranges_ns for each in source_ids)
-        wish = WantHolds(holder="recorder", ranges=tuple(ranges))
-        self._ask(wish, HoldNotes, ROUTINE_WAIT_S)
+        hold_request = WantHolds(holder="recorder", ranges=tuple(ranges))
+        self._ask(hold_request, HoldNotes, UPKEEP_WAIT_S)
 
     def _shots_by_capture(self) -> dict[int, Shot]:
         own = (shot for shot in self._folder.shots.values() if shot.record.run_id == self._context.run_id)
         return {shot.record.capture.number: shot for shot in own}
 
-    def _set(self, **changes: Any) -> None:
+    def _change_rules(self, **changes: Any) -> None:
         self.rules = self.rules.model_copy(update=changes)
 
     def _save(self) -> None:
-        if self.rules != self._saved_rules and self._saved.keep("shots", self.rules):
+        if self.rules != self._saved_rules and self._file.save(self.rules):
             self._saved_rules = self.rules
         self._resave_s = math.inf if self.rules == self._saved_rules else time.monotonic() + RESAVING_S
-        if self._seen != self._saved.run.seen:
-            self._saved.change_run(seen=self._seen)
+        if self._seen != self._context.saved.state.seen:
+            self._context.saved.change(seen=self._seen)
 
     def _ask(self, command: Message, kind: type[Reply], wait_s: float) -> Reply:
         return request(self._context.instance, command, kind, endpoint=TRIGGER_COMMANDS, timeout_s=wait_s)
-
-
-if TYPE_CHECKING:
-    from pipeline.client.hub import Hub
-
-REACHES_NS = [10**power for power in range(5, 14)]
-"""A fast signal is not read further than it needs to be, and a slow one is still found."""
 
 
 def number_at(hub: Hub, key: str, capture: CaptureInfo, suffix: str = "") -> int:
@@ -239,7 +252,8 @@ def number_at(hub: Hub, key: str, capture: CaptureInfo, suffix: str = "") -> int
     if before and after and after[0] - time_ns < time_ns - before[0]:
         gaps = hub.read(own_key, before[0], after[0]).gaps
         before = None if any(gap.start_ns <= time_ns < gap.stop_ns for gap in gaps) else before
-    if (found := before or after) is None:
+    found = before or after
+    if found is None:
         raise PipelineError(f"{key} had no value")
     value = found[1].item()
     if not 0 <= value <= LARGEST or value != int(value):

@@ -1,26 +1,31 @@
-"""What the recorder leaves for its successor, in this run of the hub or in a later one."""
+"""What the recorder leaves for its successor: in the run directory for a kill, in the data directory for a
+reboot.
+
+The data directory's files outlive a release, so a field may be added to them but never changed.
+"""
 
 from __future__ import annotations
 
 import logging
 import threading
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from pipeline.errors import PipelineError
 from pipeline.protocol.recorder import RecordingInfo, RecordingStatus
 from pipeline.protocol.settings import LARGEST, FilePath
 from pipeline.protocol.triggers import WantedRange
-from pipeline.recorder.context import Context
 from pipeline.recorder.disk import reason
-from pipeline.runtime.files import read_limited, read_run_file, write_atomically, write_durably
-from pipeline.runtime.validation import Model, explain
+from pipeline.runtime.state_files import DamagedFileError, RunFile, State, StateFile
+from pipeline.runtime.validation import Model
 
 log = logging.getLogger(__name__)
 
-Kept = TypeVar("Kept", bound=Model)
+Warn = Callable[[str, str], None]
+"""Takes a topic and its warning, as `Context.warn` does."""
 
 
 class SourcePosition(Model):
@@ -28,38 +33,52 @@ class SourcePosition(Model):
 
     generation: int
     counts: tuple[int, ...]
-    """Of the samples in each track."""
+    """The number of samples in each signal group of that generation."""
     time_ns: int
-    """A recording also takes what came before its start from this time on, and nothing after its stop's."""
+    """As a start, earlier samples from this time on are taken too. As a stop, none after it is."""
+
+
+class Note(Model):
+    """One of a recording's notes. Its user sees only the text, and the recorder goes by the other fields."""
+
+    kind: Literal["pre-roll", "disconnected", "refused", "missed", "lost", "fault"]
+    text: str
+    source_id: str = ""
+    """Given for the kinds of which each source has at most one."""
 
 
 class RecordingPlan(Model):
+    """All that decides which samples a recording takes, so that a successor takes the very same."""
+
     status: RecordingStatus
     created_ns: int
     pre_roll_ns: int = 0
-    """As it was asked for."""
+    """As much as was asked for."""
     names: dict[str, tuple[str, ...]] | None
-    """By source id; None for every signal."""
+    """The chosen signals by source id, or None for every signal."""
     starts: dict[int, SourcePosition]
-    """By source number. One that is added later has none."""
+    """By source number. A source that is added later has none."""
     stops: dict[int, SourcePosition] | None = None
     stepped_ns: int = 0
     """The steps of the host's clock that the status's `stop_ns` allows for."""
 
+    notes: tuple[Note, ...] = ()
+    """The status has their texts, in the same order."""
 
-class RunState(Model):
-    """The run directory's file."""
+
+class RecorderFile(Model):
+    """The run directory's file. It counts only in the start of the hub that `run_id` names."""
 
     run_id: str
     plan: RecordingPlan | None = None
     ended: tuple[RecordingStatus, ...] = ()
-    """The last few before `plan`, for whoever still waits to hear how one of them ended."""
+    """The last few recordings before `plan`, for whoever still waits to hear how one of them ended."""
     damaged: tuple[FilePath, ...] = ()
     """The history's files in which readers have met damage, relative to its folder."""
     seen: dict[str, int] = {}  # noqa: RUF012 (pydantic copies defaults)
     """For each trigger that keeps all, the number of the last capture that has been dealt with."""
     triggers: frozenset[str] = frozenset()
-    """The names that there were, from which a successor tells those that were removed while it was away."""
+    """The triggers that there were, from which a successor tells those removed while it was away."""
     held: dict[str, tuple[WantedRange, ...]] = {}  # noqa: RUF012
     """By holder, what the history keeps for stopped views."""
 
@@ -79,10 +98,12 @@ class OpenRecording(Model):
     format: Literal[1] = 1
     path: FilePath
     status: RecordingStatus | None = None
-    """As it began. The hub's next run tells from it whoever waits for the recording that it was cut."""
+    """Its status when it began. The hub's next start shows it as cut short."""
 
 
 class MadeRecording(Model):
+    """One entry of `recordings.json`."""
+
     created_ns: int
     """Its manifest's, which tells it from another folder that has taken its place."""
     info: RecordingInfo
@@ -95,60 +116,51 @@ class MadeRecordings(Model):
     recordings: tuple[MadeRecording, ...] = ()
 
 
-class Saved:
-    """A failure to save is a warning, and stops nothing."""
+class SavedRun:
+    """The run directory's file, from which a successor goes on. It may be shared between threads.
 
-    def __init__(self, context: Context) -> None:
-        self._context, self._lock = context, threading.Lock()
-        self._unreadable: set[str] = set()
-        self.run = RunState(run_id=context.run_id)
+    A failure to save is a warning, and stops nothing.
+    """
+
+    def __init__(self, path: Path, run_id: str, warn: Warn) -> None:
+        self._file, self._warn, self._lock = RunFile(path, RecorderFile), warn, threading.Lock()
+        found = None
         try:
-            found = RunState.model_validate_json(read_run_file(context.instance.recorder_file))
-            self.run = found if found.run_id == context.run_id else self.run
-        except FileNotFoundError:
-            pass
-        except ValidationError:
-            log.warning("%s is of another release, and is ignored", context.instance.recorder_file)
-        context.held_ranges.resume(self.run.held, lambda held: self.change_run(held=held))
+            found = self._file.read()
+        except DamagedFileError:
+            log.warning("%s is of another release, and is ignored", path)
+        self.state = found if found and found.run_id == run_id else RecorderFile(run_id=run_id)
 
-    def change_run(self, **changes: Any) -> None:
+    def change(self, **changes: Any) -> None:
         with self._lock:
-            self.run = self.run.model_copy(update=changes)
+            self.state = self.state.model_copy(update=changes)
             try:
-                write_atomically(self._context.instance.recorder_file, self.run.model_dump_json())
-                self._context.warn("run", "")
+                self._file.write(self.state)
+                self._warn("run", "")
             except OSError as error:
-                self._context.warn("run", f"a restart of the recorder would lose its place ({reason(error)})")
+                self._warn("run", f"a restart of the recorder would lose its place ({reason(error)})")
 
-    def load(self, name: str, kind: type[Kept]) -> Kept | None:
-        path = self._path(name)
-        try:
-            data = read_limited(path)
-            return None if data is None else kind.model_validate_json(data.decode("utf-8-sig", "replace"))
-        except (PipelineError, ValidationError) as error:
-            why = explain(error) if isinstance(error, ValidationError) else str(error)
-            self._unreadable.add(name)
-            self._context.warn(
-                name,
-                f"{path} is damaged or from a later version ({why[:200]}), so what it says of {name} will not"
-                " outlive the hub; mend or delete it, and restart",
-            )
-            return None
 
-    def keep(self, name: str, kept: Model | None) -> bool:
+class SavedFile(Generic[State]):
+    """The data directory's `NAME.json`. A failure to load or save it is a warning, and stops nothing."""
+
+    def __init__(self, data_dir: Path, name: str, model: type[State], warn: Warn) -> None:
+        self._file, self._name, self._warn = StateFile(data_dir / f"{name}.json", model), name, warn
+
+    def load(self) -> State | None:
+        state = self._file.load()
+        if self._file.fault:
+            outcome = f"so what it says of {self._name} will not outlive the hub"
+            self._warn(self._name, f"{self._file.fault}, {outcome}; mend or delete it, and restart")
+        return state
+
+    def save(self, state: State | None) -> bool:
         """None removes the file. Returns False if it is worth trying again."""
-        if name in self._unreadable:
-            return True
         try:
-            if kept is None:
-                self._path(name).unlink(missing_ok=True)
-            else:
-                write_durably(self._path(name), kept.model_dump_json(indent=2) + "\n")
+            self._file.save(state)
         except (PipelineError, OSError) as error:
-            self._context.warn(name, f"the latest change will not outlive the hub: {error}")
+            self._warn(self._name, f"the latest change will not outlive the hub: {error}")
             return False
-        self._context.warn(name, "")
+        if not self._file.fault:
+            self._warn(self._name, "")
         return True
-
-    def _path(self, name: str) -> Path:
-        return self._context.data_dir / f"{name}.json"

@@ -21,10 +21,14 @@ from pipeline.store.track_view import RingView
 from pipeline.store.warmup import load_kernels
 
 DRAINING_S = 3.0
-"""For what has arrived when the process is told to end. supervisord waits 8 s."""
+"""How long to go on writing what has arrived, once the process is told to end. supervisord waits 8 s."""
+MAX_REST_S, MIN_REST_S = 0.5, 0.02
+LOOKS_PER_RING = 5
 
 
-class Writing:
+class WritingLoop:
+    """Gives the recording, the history and the shots their turns, and rests when all have caught up."""
+
     def __init__(self, context: Context, recordings: Recordings, shot_folder: ShotFolder) -> None:
         load_kernels()
         self._context, self._recordings = context, recordings
@@ -34,12 +38,13 @@ class Writing:
         give_way = self._history.give_way if self._history else lambda: False
         self._shots = ShotWriter(context, shot_folder, self._syncing_shots, give_way)
         self._recording: RecordingWriter | None = None
-        self._pace = Pace(context.hub())
+        self._pace = _Pace(context.hub())
         self._due_s = 0.0
 
     def run(self, ending: threading.Event) -> None:
         with self._syncing, self._syncing_shots:
-            if path := self._recordings.interrupted:
+            path = self._recordings.interrupted
+            if path:
                 self._recordings.forget_interrupted(**mend_recording(path))
             while not ending.is_set():
                 self._context.has_work.clear()
@@ -54,14 +59,12 @@ class Writing:
                     each.close()
 
     def _turn(self) -> bool:
-        """Returns whether there is more to write at once."""
+        """Let each writer advance that is due. Returns whether there is more to write at once."""
         if self._recording and self._recording.is_over:
             self._recording = None
         if self._recording is None and self._recordings.open_plan:
-            self._recording, self._due_s = (
-                RecordingWriter(self._context, self._recordings, self._syncing),
-                0.0,
-            )
+            self._recording = RecordingWriter(self._context, self._recordings, self._syncing)
+            self._due_s = 0.0
         is_due, is_behind, began_s = time.monotonic() >= self._due_s, False, time.monotonic()
         if self._recording and (is_due or self._recording.is_stopping):
             is_behind |= self._recording.advance()
@@ -70,42 +73,42 @@ class Writing:
         if is_behind:
             self._due_s = 0.0
         elif is_due:
-            self._due_s = began_s + (
-                self._pace.rest_s() if self._history or self._recording else LONGEST_REST_S
-            )
+            rest_s = self._pace.rest_s() if self._history or self._recording else MAX_REST_S
+            self._due_s = began_s + rest_s
         return self._shots.advance() or is_behind
 
     def _rest_s(self) -> float:
         rest_s = self._due_s - time.monotonic()
-        if self._recording and (status := self._recordings.status) and status.stop_ns is not None:
-            rest_s = min(rest_s, max((status.stop_ns - self._context.now_ns()) / 1e9, SHORTEST_REST_S))
+        status = self._recordings.status
+        if self._recording and status and status.stop_ns is not None:
+            rest_s = min(rest_s, max((status.stop_ns - self._context.now_ns()) / 1e9, MIN_REST_S))
         return max(rest_s, 0)
 
 
-LONGEST_REST_S, SHORTEST_REST_S = 0.5, 0.02
-LOOKS_PER_RING = 5
+class _Pace:
+    """How long the writers may rest. Long rests make large batches, but a short ring must not lap them."""
 
-
-class Pace:
     def __init__(self, hub: LocalHub) -> None:
         self._hub, self._looked_s = hub, time.monotonic()
-        self._tracks: dict[tuple[int, int, int], tuple[int, float]] = {}
-        """The samples in each, and how long its ring lasts once it has wrapped."""
+        self._groups: dict[tuple[int, int, int], tuple[int, float]] = {}
+        """For each signal group, its count of samples, and how long its ring lasts once it has wrapped."""
 
     def rest_s(self) -> float:
-        known, self._tracks, shortest_s = self._tracks, {}, LONGEST_REST_S * LOOKS_PER_RING
+        known, self._groups, shortest_s = self._groups, {}, MAX_REST_S * LOOKS_PER_RING
         elapsed_s, self._looked_s = time.monotonic() - self._looked_s, time.monotonic()
         for source in self._hub.state.sources:
             with suppress(UnknownSignalError, GoneError):
-                if (generation := self._hub.store(source.id).newest()) is None:
+                generation = self._hub.store(source.id).newest()
+                if generation is None:
                     continue
                 for number in range(len(generation.catalog.groups)):
-                    if place := RingView(generation, number).locate(-ENDLESS_NS, ENDLESS_NS, ENDLESS_NS):
+                    place = RingView(generation, number).locate(-ENDLESS_NS, ENDLESS_NS, ENDLESS_NS)
+                    if place:
                         key = source.number, generation.serial, number
                         end, lasts_s = known.get(key, (0, float("inf")))
                         if place.end > end:
                             # A ring that has not wrapped lasts at least as long as it has been filling.
                             lasts_s = elapsed_s * (place.end - place.raw_first) / (place.end - end)
                         shortest_s = min(shortest_s, lasts_s)
-                        self._tracks[key] = place.end, lasts_s if place.raw_first else float("inf")
-        return max(shortest_s / LOOKS_PER_RING, SHORTEST_REST_S)
+                        self._groups[key] = place.end, lasts_s if place.raw_first else float("inf")
+        return max(shortest_s / LOOKS_PER_RING, MIN_REST_S)

@@ -25,7 +25,7 @@ def run_files(name, seconds, sizes, every=(1, 2, 10, 20, 50), start_s=0, is_open
             end = min(first + step, seconds)
             is_sealed = end < seconds or not is_open
             made.kinds[kind].append(
-                SegmentFile(f"{kind}-{first}", first, first, size_bytes, start_s + end, is_sealed)
+                SegmentFile(f"{kind}-{first}", kind, first, first, size_bytes, start_s + end, is_sealed)
             )
     return made
 
@@ -39,7 +39,7 @@ def test_raw_samples_go_first_with_their_finest_summaries():
     eviction = Eviction([files], 10_500, 0, 100)
     assert firsts(files) == [90, 90, 0, 0, 0]
     assert eviction.size_bytes == 10 * 1000 + 5 * 20 + 17 * 10 + 10
-    assert [file.name for _, file in eviction.doomed[:4]] == ["0-0", "0-1", "1-0", "0-2"]
+    assert [file.name for _, file in eviction.to_delete[:4]] == ["0-0", "0-1", "1-0", "0-2"]
 
 
 def test_held_samples_stay_within_the_budget_until_they_are_released():
@@ -47,7 +47,7 @@ def test_held_samples_stay_within_the_budget_until_they_are_released():
     for _ in range(2):
         assert Eviction([files], 10_500, 0, 100, held).size_bytes <= 10_500
         assert [file.first_index for file in files.kinds[RAW]] == [5, 6, *range(92, 100)]
-    assert [file.name for _, file in Eviction([files], 8500, 0, 100).doomed] == ["0-5", "0-6"]
+    assert [file.name for _, file in Eviction([files], 8500, 0, 100).to_delete] == ["0-5", "0-6"]
 
 
 def test_a_coarse_level_keeps_to_its_share():
@@ -99,7 +99,9 @@ def test_every_deleted_file_is_logged_in_a_line_a_minute(caplog):
     caplog.set_level("INFO")
     deletions = DeletionLog()
     for second in range(150):
-        deletions.add(Path("source-s1/1"), SegmentFile(f"samples_{second}", second, second * 10**9, 2**20))
+        deletions.add(
+            Path("source-s1/1"), SegmentFile(f"samples_{second}", RAW, second, second * 10**9, 2**20)
+        )
         deletions.write_if_due(second)
     deletions.write()
     assert [record.args[0] for record in caplog.records] == [1, 60, 60, 29]

@@ -173,5 +173,5 @@ def test_a_pre_roll_that_only_a_hold_reaches_back_to_is_not_whole(open_ramp):  #
     ramp.run(980_001)
     raw_samples = ramp.signal_reader().count(time_of(0), time_of(10**6))
     (note,) = pre_roll_notes(SourceSignals("rig", ramp.reader, None), None, time_of(0), 10**9)
-    assert note.startswith(f"rig:v: only {(raw_samples - 2) / 1e6:g} s of the 1 s pre-roll")
-    assert note.endswith(f"lacks {10**6 + 1 - raw_samples:,} samples")
+    assert note.text.startswith(f"rig:v: only {(raw_samples - 2) / 1e6:g} s of the 1 s pre-roll")
+    assert note.text.endswith(f"lacks {10**6 + 1 - raw_samples:,} samples")
