@@ -21,6 +21,8 @@ _PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Real-IP")
 
 @dataclass(frozen=True)
 class Permit:
+    """What one admitted request or WebSocket client may do."""
+
     watch_only_because: str = ""
     """Empty for a client that may change the hub."""
     origin: str = ""

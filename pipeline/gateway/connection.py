@@ -10,11 +10,11 @@ from __future__ import annotations
 import asyncio
 import socket
 import struct
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from websockets import http11
-from websockets.asyncio.server import ServerConnection
+from websockets.asyncio.server import Server, ServerConnection
 from websockets.exceptions import SecurityError
 from websockets.frames import DATA_OPCODES, Frame, Opcode
 from websockets.http11 import Response
@@ -34,6 +34,8 @@ MAX_REQUEST_BYTES = 256 * 1024
 """Browsers send every cookie of the host, whichever port set it, in one line. Chromium sends no more."""
 STALL_TIMEOUT_S = 90.0
 """A client that pauses for a minute, in a debugger or a closed laptop, may still come back."""
+GOODBYE_S = 1.0
+"""How long clients have to acknowledge a stop. supervisord allows 3 s in all."""
 COMMANDS_BEFORE_HEARTBEAT = 256
 """How many may wait behind a slow one before reading stops, and with it the answers to heartbeats."""
 
@@ -55,13 +57,20 @@ def _opcode(message: Message) -> Opcode:
 
 
 class PacedConnection(ServerConnection):
-    """Its senders raise TimeoutError, having dropped the connection, if the client stops reading."""
+    """A server's connection that can send a message of any size without holding up the event loop.
+
+    Its senders raise TimeoutError, having dropped the connection, if the client stops reading.
+    """
 
     stall_timeout_s = STALL_TIMEOUT_S
     _inside_frame = False
-    _request_bytes = _unanswered_beats = 0
+    _request_bytes = 0
+    _unanswered_beats = 0
     _pongs_count = True
-    _owes_answer = _frame_delays_beat = False
+    """As answers to a heartbeat."""
+    _owes_answer = False
+    _frame_delays_beat = False
+    """Whether the oldest unanswered heartbeat is still waiting behind a long frame."""
 
     @property
     def peer(self) -> str:
@@ -76,6 +85,18 @@ class PacedConnection(ServerConnection):
     @property
     def is_silent(self) -> bool:
         return self._unanswered_beats * HEARTBEAT_S > SILENCE_S
+
+    @property
+    def was_closed_by_client(self) -> bool:
+        """Whether the client began the closing handshake, and so was not cut off."""
+        return bool(self.protocol.close_rcvd_then_sent)
+
+    def drop(self) -> None:
+        """End the connection at once, with no handshake."""
+        self.transport.abort()
+
+    def call_when_lost(self, callback: Callable[[], None]) -> None:
+        self.connection_lost_waiter.add_done_callback(lambda _: callback())
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
@@ -194,3 +215,18 @@ class PacedConnection(ServerConnection):
                 if self._frame_delays_beat:  # The client takes the frame, and has not been asked yet.
                     self._unanswered_beats = 0
                 await asyncio.sleep(0)  # Draining does not yield to other clients if this one keeps up.
+
+
+async def close_server(server: Server) -> None:
+    """Say goodbye to every client, and drop those that do not answer. The library would wait for them."""
+    server.close(reason="the gateway is stopping")
+    with suppress(TimeoutError):
+        async with asyncio.timeout(GOODBYE_S):
+            await server.wait_closed()
+    for connection in list(server.all_connections):
+        connection.transport.abort()
+    unfinished = list(server.handler_tasks)
+    if unfinished:
+        for task in unfinished:
+            task.cancel()
+        await asyncio.wait(unfinished)

@@ -236,7 +236,7 @@ class DebugSession:
             if holds_a_plant and self._connection.is_silent:  # It may have spoken meanwhile.
                 break
         log.warning("dropped %s, which held a plant and was silent for %g s", self._who, SILENCE_S)
-        self._connection.transport.abort()
+        self._connection.drop()
         await self._release()  # The session would first finish the command under way, which may be slow.
 
     def _holds_a_plant(self) -> bool:

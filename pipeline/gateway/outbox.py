@@ -31,6 +31,8 @@ class Message:
 
 @dataclass(slots=True, eq=False)
 class _Entry:
+    """A state has a `topic`, a reply has `sent`, a capture says so, and any other is a live frame."""
+
     message: Message
     topic: str | None = None
     sent: asyncio.Event | None = None
@@ -43,6 +45,11 @@ class _Entry:
 
 
 class Outbox:
+    """One client's queue. Putting never waits, and a client that falls behind skips to the present.
+
+    One task runs `deliver`. When that ends the outbox is `closed`, and all that is put later is dropped.
+    """
+
     def __init__(self, max_queued_bytes: int, counters: Counters) -> None:
         self._max_queued_bytes = max_queued_bytes
         self._counters = counters
@@ -84,7 +91,8 @@ class Outbox:
         """Unless it `may_overtake`, it stays behind all that was put before it, whatever is skipped."""
         if self.closed:
             return
-        if superseded := self._newest.get(topic):
+        superseded = self._newest.get(topic)
+        if superseded:
             self.skippable_bytes += superseded.message.size_bytes
         self._newest[topic] = entry = _Entry(message, topic, may_overtake=may_overtake)
         self._append(entry)

@@ -124,10 +124,10 @@ class Router:
     def create_connection(self, *arguments: Any, **options: Any) -> PacedConnection:
         connection = PacedConnection(*arguments, **options)
 
-        def count(_: object) -> None:
+        def count() -> None:
             self._gateway.counters[Count.BAD_REQUESTS] += connection.made_bad_request
 
-        connection.connection_lost_waiter.add_done_callback(count)
+        connection.call_when_lost(count)
         return connection
 
     async def process_request(self, connection: ServerConnection, request: Request) -> Response | None:

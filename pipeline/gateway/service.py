@@ -9,7 +9,7 @@ import socket
 import ssl
 import threading
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import Any, cast
 
 from websockets.asyncio.server import Server, serve
@@ -17,7 +17,7 @@ from websockets.asyncio.server import Server, serve
 from pipeline.client.local import LocalHub
 from pipeline.errors import PipelineError
 from pipeline.gateway.access import Access
-from pipeline.gateway.connection import REQUEST_TIMEOUT_S, PacedConnection
+from pipeline.gateway.connection import REQUEST_TIMEOUT_S, PacedConnection, close_server
 from pipeline.gateway.context import Gateway
 from pipeline.gateway.counters import new_counters
 from pipeline.gateway.debug_relay import service_watches
@@ -39,8 +39,6 @@ LARGE_QUERY_THREADS = 2
 """Encoding holds the GIL, so more would finish no sooner."""
 READABLE_COMMANDS = 16
 """A command of up to this many times the limit gets an error. A longer one closes its connection."""
-GOODBYE_S = 1.0
-"""How long clients have to acknowledge a stop. supervisord allows 3 s in all."""
 
 
 async def run_gateway(hub: LocalHub, bind: str, port: int, stopping: threading.Event) -> None:
@@ -88,19 +86,12 @@ async def run_gateway(hub: LocalHub, bind: str, port: int, stopping: threading.E
         ]
         tasks = [asyncio.create_task(job) for job in jobs]
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        await _close(server)
+        await close_server(server)
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks)
         for task in done:
             task.result()
-
-
-def _place(bind: str, port: int) -> dict[str, Any]:
-    if bind != "::":
-        return {"host": bind, "port": port}
-    # asyncio would make it refuse IPv4.
-    return {"sock": socket.create_server((bind, port), family=socket.AF_INET6, dualstack_ipv6=True)}
 
 
 async def _listen(router: Router, settings: HubSettings, bind: str, port: int) -> Server:
@@ -110,7 +101,7 @@ async def _listen(router: Router, settings: HubSettings, bind: str, port: int) -
     try:
         return await serve(
             router.serve_websocket,
-            **_place(bind, port),
+            **_address_options(bind, port),
             process_request=router.process_request,
             create_connection=cast(type[PacedConnection], router.create_connection),
             compression=None,  # It would encode each push again for each client.
@@ -134,6 +125,13 @@ async def _listen(router: Router, settings: HubSettings, bind: str, port: int) -
         ) from None
 
 
+def _address_options(bind: str, port: int) -> dict[str, Any]:
+    if bind != "::":
+        return {"host": bind, "port": port}
+    # asyncio would make it refuse IPv4.
+    return {"sock": socket.create_server((bind, port), family=socket.AF_INET6, dualstack_ipv6=True)}
+
+
 def _tls_context(settings: HubSettings) -> ssl.SSLContext | None:
     if not settings.tls_certificate:
         return None
@@ -147,16 +145,3 @@ def _tls_context(settings: HubSettings) -> ssl.SSLContext | None:
             f" ({error.strerror}); they must be a matching pair of PEM files, with no passphrase"
         ) from None
     return context
-
-
-async def _close(server: Server) -> None:
-    server.close(reason="the gateway is stopping")
-    with suppress(TimeoutError):
-        async with asyncio.timeout(GOODBYE_S):
-            await server.wait_closed()
-    for connection in list(server.all_connections):
-        connection.transport.abort()
-    if stragglers := list(server.handler_tasks):
-        for task in stragglers:
-            task.cancel()
-        await asyncio.wait(stragglers)

@@ -58,7 +58,7 @@ async def serve_client(gateway: Gateway, connection: PacedConnection, permit: Pe
 
 def _hold_lease_s(connection: PacedConnection) -> float:
     """How long what a client held outlasts it. One that was cut off may come back, and so may a page."""
-    if not connection.protocol.close_rcvd_then_sent:
+    if not connection.was_closed_by_client:
         return HOLD_LEASE_S
     return 0.0 if connection.close_code == CloseCode.NORMAL_CLOSURE else RELOADING_S
 

@@ -1,4 +1,4 @@
-"""Group and the TLS files."""
+"""Who can reach a hub: its Group, and the checks of its TLS files."""
 
 import os
 import subprocess

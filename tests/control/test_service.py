@@ -139,7 +139,7 @@ def test_adding_and_removing_sources_levels_off(hub):
     assert [p for p in processes_in(hub.run_dir) if "pipeline.ingest" in p.cmdline()] == []
 
 
-def test_f14_64_mib_of_shared_memory_gives_shorter_rings_and_a_warning(start_hub):
+def test_64_mib_of_shared_memory_gives_shorter_rings_and_a_warning(start_hub):
     with CountingProducer(rate_hz=4e6) as producer:  # 10 s of this is 153 MiB.
         small = namespace("mount", "mount -t tmpfs -o size=64m tmpfs /dev/shm")
         hub = start_hub("--source", producer.addr, prefix=small)

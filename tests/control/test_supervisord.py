@@ -1,6 +1,7 @@
 """deploy/supervisord.conf with no `streamhub up` around it."""
 
 import os
+import re
 import subprocess
 import sys
 from contextlib import suppress
@@ -139,3 +140,16 @@ def test_a_disk_that_fills_as_a_log_is_due_to_roll_over_does_not_stop_the_hub(tm
     finally:
         hub.stop()
     assert (tmp_path / "supervisord-errors.log").read_text() == ""
+
+
+def test_only_the_plugin_imports_what_is_private_to_supervisor():
+    """The tests above, and those of forking, guard its use of them."""
+    public = {"supervisor.xmlrpc", "supervisor.supervisorctl"}  # For clients and for plugins.
+    folder = Path(pipeline.__file__).parent
+    users = {
+        path.relative_to(folder).as_posix()
+        for path in folder.rglob("*.py")
+        if set(re.findall(r"^ *(?:from|import) (supervisor\b[\w.]*)", path.read_text(), re.MULTILINE))
+        - public
+    }
+    assert users == {"control/supervisord_plugin.py"}

@@ -85,7 +85,7 @@ def test_128_signals_come_back_whole_and_hold_up_nobody(hub, client):
         assert np.array_equal(frame["signals"][f"{source}:{name}"][1], expected)
 
 
-def test_f15_a_client_that_stops_reading_while_captures_fire(hub, client):
+def test_a_client_that_stops_reading_while_captures_fire(hub, client):
     """Each frame is 2.6 MB, so that seconds stand for a minute of ordinary ones."""
     names = [f"Wave{number}" for number in range(8)]
     gateway = psutil.Process(hub.pid("gateway"))

@@ -1,8 +1,10 @@
-"""These also guard PacedConnection's use of what lies beneath websockets' interface."""
+"""A client's connection. These also guard its use of what lies beneath websockets' interface."""
 
+import ast
 import asyncio
 import socket
 import time
+from pathlib import Path
 
 import pytest
 from websockets.asyncio.server import serve
@@ -132,3 +134,16 @@ def test_a_connection_that_never_makes_a_request_is_dropped(monkeypatch):
             return silent.recv(1)
 
     assert converse(None, client) == b""
+
+
+def test_no_other_module_goes_beneath_the_interface_of_websockets():
+    private = {"transport", "protocol", "recv_messages", "request_rcvd", "connection_lost_waiter"}
+    private |= {"all_connections", "handler_tasks", "send_data", "MAX_LINE_LENGTH"}
+    folder = Path(connection_module.__file__).parent
+    users = {
+        path.relative_to(folder).as_posix()
+        for path in folder.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Attribute) and node.attr in private
+    }
+    assert users == {"connection.py"}

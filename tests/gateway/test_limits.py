@@ -108,7 +108,7 @@ def test_the_replies_of_clients_that_broke_off_do_not_stay_in_memory(hub, client
     wait_until(lambda: private_bytes() < busy_bytes - FULL_REPLIES_HELD * least_reply_bytes, 30)
 
 
-def test_f15_a_client_that_stops_reading_resumes_at_the_present_and_harms_nobody(hub, client):
+def test_a_client_that_stops_reading_resumes_at_the_present_and_harms_nobody(hub, client):
     """The pushes are large, so that seconds stand for the minutes of an ordinary stream."""
     names = [f"Wave{number}" for number in range(16)]
     signals = [*waves(names, "int8", 1000, 1e5), Signal("Count", "uint16")]

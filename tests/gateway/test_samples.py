@@ -80,7 +80,7 @@ def test_zoom_takes_ranges_points_and_every_spelling_of_a_key(client):
         assert "did you mean 'rack:Ramp'" in partly["unknown"]["rack:Rump"]
 
 
-def test_f1_f6_non_finite_values_are_null_and_wide_integers_exact(client):
+def test_non_finite_values_are_null_and_wide_integers_exact(client):
     sent, wide = [1, 2, math.nan, math.inf, 3], 9007199254740993
     with stream(client, [Signal("X", "float32"), Signal("Wide", "uint64")]) as (source, streamer):
         play(streamer, range(5), 10**7, lambda k: {"X": sent[k], "Wide": wide + 2 * k})
@@ -97,7 +97,7 @@ def test_f1_f6_non_finite_values_are_null_and_wide_integers_exact(client):
         assert client.trace(f"{source}:Wide", n=2)["v"] == [wide, wide + 8]
 
 
-def test_f2_lost_updates_are_a_marked_gap_at_every_zoom(client):
+def test_lost_updates_are_a_marked_gap_at_every_zoom(client):
     with stream(client, waves(["Flat"], "float32", 1000, 1e6), lost=range(100, 110)) as (source, streamer):
         play(streamer, range(200), 10**6, lambda k: {"Time": k * 10**6, "Flat": np.full(1000, 5.0)})
         key = f"{source}:Flat"

@@ -1,4 +1,4 @@
-"""The keeper of a hub's segments, and those who ask it."""
+"""The server of a hub's segments, and those who ask it."""
 
 import os
 import socket
@@ -23,10 +23,10 @@ def instance(tmp_path):
 
 
 @pytest.fixture
-def keeper(instance):
+def server(instance):
     """It answers nothing until it is told to serve, like one whose process is suspended."""
-    with closing(SegmentServer(instance, "")) as keeper:
-        yield keeper
+    with closing(SegmentServer(instance, "")) as server:
+        yield server
 
 
 def inode(fd):
@@ -36,7 +36,7 @@ def inode(fd):
         os.close(fd)
 
 
-def test_a_suspended_keeper_delays_only_those_who_miss_the_name(instance, keeper, monkeypatch):
+def test_a_suspended_server_delays_only_those_who_miss_the_name(instance, server, monkeypatch):
     with pytest.raises(FileNotFoundError):
         segments.find(instance, 1)
     made = inode(segments.find_or_make(instance, 1))
@@ -47,15 +47,15 @@ def test_a_suspended_keeper_delays_only_those_who_miss_the_name(instance, keeper
         patch.setattr(segments, "ANSWER_TIMEOUT_S", 0.01)
         with pytest.raises(HubUnavailableError, match="suspended"):
             segments.find_or_make(instance, 1)
-    with keeper.serving():
+    with server.serving():
         assert inode(segments.find(instance, 1)) == inode(segments.find_or_make(instance, 1)) == made
     assert (instance.segments(), instance.segment_numbers()) == ([], {1})
 
 
-def test_a_descriptor_gives_no_right_of_its_own(instance, keeper):
+def test_a_descriptor_gives_no_right_of_its_own(instance, server):
     os.close(segments.find_or_make(instance, 1))
     instance.segment_path(1).unlink()
-    with keeper.serving():
+    with server.serving():
         fd = segments.find(instance, 1)
     with pytest.raises(OSError, match="Bad file descriptor"):
         os.read(fd, 1)
@@ -63,18 +63,18 @@ def test_a_descriptor_gives_no_right_of_its_own(instance, keeper):
     os.close(fd)
 
 
-def test_a_silent_client_and_a_malformed_request_disturb_nobody(instance, keeper):
+def test_a_silent_client_and_a_malformed_request_disturb_nobody(instance, server):
     made = inode(segments.find_or_make(instance, 1))
     instance.segment_path(1).unlink()
     silent, rude = (socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) for _ in range(2))
-    with silent, rude, keeper.serving():
+    with silent, rude, server.serving():
         for client in (silent, rude):
             client.connect(instance.socket_path(segments.SOCKET))
         rude.send(b"?")
         assert inode(segments.find(instance, 1)) == made
 
 
-def test_with_its_keeper_gone_a_removed_segment_is_not_made_again(instance):
+def test_with_its_server_gone_a_removed_segment_is_not_made_again(instance):
     with closing(SegmentServer(instance, "")):
         os.close(segments.find_or_make(instance, 1))
     instance.segment_path(1).unlink()
@@ -85,14 +85,14 @@ def test_with_its_keeper_gone_a_removed_segment_is_not_made_again(instance):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to stand for another user")
-def test_another_user_can_neither_replace_nor_drop_a_segment(instance, keeper, monkeypatch):
+def test_another_user_can_neither_replace_nor_drop_a_segment(instance, server, monkeypatch):
     made = inode(segments.find_or_make(instance, 1))
     instance.segment_path(1).unlink()
     instance.segment_path(1).touch()
     os.chown(instance.segment_path(1), NOBODY, NOBODY)
-    with keeper.serving():
+    with server.serving():
         assert inode(segments.find(instance, 1)) == made
-        monkeypatch.setattr(os, "geteuid", lambda: NOBODY)  # To the keeper, we are now a colleague.
+        monkeypatch.setattr(os, "geteuid", lambda: NOBODY)  # To the server, we are now a colleague.
         segments.remove(instance, 1)
         instance.segment_record(1).touch()
         assert inode(segments.find(instance, 1)) == made

@@ -1,3 +1,5 @@
+"""A process gives freed memory back to the system."""
+
 import subprocess
 import sys
 from contextlib import contextmanager

@@ -39,8 +39,8 @@ def test_a_hub_keeps_the_paths_of_its_directories_and_makes_them_again(start_hub
         names = ["token", "sources.json", "source-ids.json", "triggers.json"]
         before = [(data / name).read_text() for name in names]
 
-        owner = psutil.Process(hub.process.pid)
-        owner.suspend()  # So that the next hub comes before it has noticed.
+        launcher = psutil.Process(hub.process.pid)
+        launcher.suspend()  # So that the next hub comes before it has noticed.
         try:
             data.rename(tmp_path / "old")
             with pytest.raises(PipelineError, match="another hub keeps its data"):
@@ -48,9 +48,9 @@ def test_a_hub_keeps_the_paths_of_its_directories_and_makes_them_again(start_hub
             shutil.rmtree(hub.run_dir)
             with pytest.raises(PipelineError, match="already running"):
                 RunDirectory(hub.instance).claim()
-            ingest = next(each for each in owner.children(True) if "pipeline.ingest" in each.cmdline())
+            ingest = next(each for each in launcher.children(True) if "pipeline.ingest" in each.cmdline())
         finally:
-            owner.resume()
+            launcher.resume()
         wait_until(lambda: not is_alive(ingest), 60)
         sent_samples = producer.sent_samples
         assert wait_until(lambda: counted(hub.run_dir, sent_samples), 60, poll_s=0.1) == [0]
@@ -59,7 +59,7 @@ def test_a_hub_keeps_the_paths_of_its_directories_and_makes_them_again(start_hub
         with pipeline.connect(hub.run_dir) as client:
             assert client.trigger("shot").status().state == "armed"
 
-    processes = owner.children(True)
+    processes = launcher.children(True)
     hub.run_dir.rename(tmp_path / "gone")
     assert stop_hub(hub.instance)
     assert hub.process.wait(30) == 0
