@@ -27,6 +27,7 @@ def gateway(
     from pipeline.control.run_directory import RunDirectory
     from pipeline.control.status import find_hub, is_listening
     from pipeline.protocol.messages import AttachGateway, DetachGateway, Done, GetState, HubState
+    from pipeline.runtime.locks import claim_role
 
     instance = find_hub(run_dir)
     directory = RunDirectory(instance)
@@ -42,7 +43,7 @@ def gateway(
 
     # It runs under supervisord like the first, so it shows in `status` and comes back if it is killed.
     # Its lock lasts as long as this process, and control closes the port when it is free.
-    directory.claim_role(gateway_program(port))
+    claim_role(directory.instance, gateway_program(port))
     stop = StopRequest()
     request(instance, attach, Done)
     try:

@@ -133,7 +133,9 @@ class HubResources:
         _warn(f"{self._directory.path} was deleted or moved; the hub restarts in a new one, with its rings")
 
     def _restore_data(self) -> None:
-        data, had_one, sources = self._data, self._data_fd is not None, None
+        """Claim the path anew. Saved sources are brought along from a directory that was only moved."""
+        data, sources = self._data, None
+        had_one = self._data_fd is not None
         if had_one:
             with suppress(PipelineError):
                 sources = read_limited(Path(f"/proc/self/fd/{self._data_fd}", data.sources_file.name))
@@ -271,6 +273,7 @@ class Launcher:
             self._cleanup = stack.pop_all()
 
     def start(self) -> None:
+        """Start supervisord, without waiting for the hub to be ready."""
         variables = {
             RUN_DIR_VARIABLE: str(self.directory.path),
             LOCK_VARIABLE: str(self._resources.lock_fd),
@@ -370,7 +373,11 @@ def stop_hub(instance: Instance) -> bool:
     was_running = directory.is_claimed() or bool(holders)
     if not was_running and not directory.state_file.exists() and not instance.segments():
         raise HubUnavailableError(f"no hub is running in {directory.path}; name its --run-dir")
-    if not (directory.is_ours() if directory.path.exists() else holders or _are_ours(instance.segments())):
+    if directory.path.exists():
+        is_ours = directory.is_ours()
+    else:
+        is_ours = bool(holders) or all(path.lstat().st_uid == os.geteuid() for path in instance.segments())
+    if not is_ours:
         raise PipelineError(f"the hub in {directory.path} is another user's; only they can stop it")
     asked = was_running and pids.send_signal(directory.launcher_record, signal.SIGTERM)
     if holders and not asked:
@@ -394,7 +401,3 @@ def stop_hub(instance: Instance) -> bool:
         finally:
             os.close(lock_fd)
     return was_running
-
-
-def _are_ours(paths: list[Path]) -> bool:
-    return all(path.lstat().st_uid == os.geteuid() for path in paths)

@@ -151,7 +151,8 @@ def reconcile(directory: RunDirectory, wanted: Mapping[str, str]) -> set[str]:
     }
     present -= {name for name in present - wanted.keys() if supervisor.remove(name)}
     _remove_leftovers(directory, keep=present | wanted.keys())
-    if missing := [name for name in wanted if name not in present]:
+    missing = [name for name in wanted if name not in present]
+    if missing:
         for name in missing:
             text = _TEMPLATE.format(name=name, arguments=wanted[name])
             write_atomically(directory.programs / f"{name}.conf", text)

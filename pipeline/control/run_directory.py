@@ -13,7 +13,7 @@ from pipeline.errors import PipelineError
 from pipeline.runtime import pids, segments
 from pipeline.runtime.files import overflow_files
 from pipeline.runtime.instance import Instance, private_hub_message
-from pipeline.runtime.locks import claim_role, is_locked, lock_exclusively, other_users
+from pipeline.runtime.locks import is_locked, lock_exclusively, other_users
 from pipeline.runtime.users import share
 
 LOCK_VARIABLE = "STREAMHUB_LOCK_FD"
@@ -63,9 +63,6 @@ class RunDirectory:
                 " or choose another --run-dir"
             )
         return lock_fd
-
-    def claim_role(self, role: str) -> int:
-        return claim_role(self.instance, role)
 
     def is_claimed(self) -> bool:
         try:

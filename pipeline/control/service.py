@@ -28,7 +28,6 @@ from pipeline.protocol.wall_time import host_offset_ns, steady_now_ns
 
 log = logging.getLogger(__name__)
 
-
 PUBLISH_PERIOD_S = 0.5
 CATCH_UP_PERIOD_S = 1.0
 PROGRAM_POLL_S = 0.02
@@ -36,9 +35,9 @@ PROGRAM_POLL_S = 0.02
 SUPERVISORD_RETRY_S = 0.5
 PROGRAM_WAIT_S = 5.0
 """How long a reply waits for its program to come or go. The change is saved, and happens regardless."""
-
 SILENCE_S = 2.0
-"""Four missed reports."""
+"""After which an ingest reads as disconnected: four missed reports."""
+
 Handler = Callable[["ControlService", Any], Awaitable[Message]]
 
 

@@ -41,7 +41,8 @@ def main() -> None:
 
 
 def _serve(run_dir: str | None, bind: str | None, port: int | None, stopping: threading.Event) -> None:
-    if hub := _attach(run_dir, stopping):
+    hub = _attach(run_dir, stopping)
+    if hub:
         with hub:
             settings = hub.state.settings
             asyncio.run(run_gateway(hub, bind or settings.bind, port or settings.port, stopping))
