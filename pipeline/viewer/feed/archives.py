@@ -62,7 +62,8 @@ def whole_extent(hub: Hub, keys: Sequence[str]) -> Interval | None:
 
 def read_overview(hub: Hub, keys: Sequence[str], key: str) -> Overview | None:
     """The extent is that of `keys`, and the outline that of `key`."""
-    if (extent := whole_extent(hub, keys)) is None:
+    extent = whole_extent(hub, keys)
+    if extent is None:
         return None
     extent = Interval(extent.start_ns, max(extent.stop_ns, extent.start_ns + 1))
     traces = hub.envelopes([key], extent.start_ns, extent.stop_ns, OVERVIEW_POINTS) if key else {}
@@ -128,7 +129,8 @@ class ShotReader:
 
     def _read(self, hub: Hub, overlay: Overlay, requests: Sequence[PaneRequest]) -> Found:
         try:
-            if (shot := self._open.get(overlay)) is None:
+            shot = self._open.get(overlay)
+            if shot is None:
                 own = open_shot(hub, overlay.shot.name)
                 shot = _OpenShot(own, Catalogue(tuple(own.signals()), tuple(own.calibrations())), Fetcher())
                 with self._lock:

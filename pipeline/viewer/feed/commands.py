@@ -11,7 +11,6 @@ from pydantic import ValidationError
 from pipeline.client.hub import Hub
 from pipeline.client.trigger import Trigger
 from pipeline.protocol.settings import ArrayLayout, Calibration, SignalLayout
-from pipeline.protocol.source_settings import SourceSettings
 from pipeline.protocol.triggers import TriggerSettings, TriggerStatus
 from pipeline.runtime.validation import field_error
 from pipeline.text import printable
@@ -25,7 +24,10 @@ Told = Callable[[Any], object]
 
 
 class Commands:
-    """None blocks. `complain` is told of each refusal that has no other place to go."""
+    """Sends commands from worker threads, so no method blocks. Callbacks run on the window's thread.
+
+    `complain` is given each refusal that has no other place to go.
+    """
 
     def __init__(self, poller: Poller, state: ViewState, complain: Callable[[str], object]) -> None:
         self._poller, self._state, self._complain = poller, state, complain
@@ -41,52 +43,45 @@ class Commands:
         poller.triggered.connect(self._leave_removed_trigger)
         poller.recatalogued.connect(self._try_again)
 
-    # Sources and signals
+    def send(
+        self,
+        command: Callable[[Hub], Result],
+        done: Told | None = None,
+        failed: Told | None = None,
+        *,
+        on: Literal["commands", "recording", "shots", "opening"] = "commands",
+    ) -> None:
+        """Run it `on` a thread. Each job that waits for the disk has its own, so no stop waits for a shot."""
+        hub, failed = self._poller.connection.hub, failed or self._complain
+        if hub is None or self._state.fault:
+            failed(self._state.fault)
+            return
 
-    def add_source(self, source: SourceSettings, done: Told, failed: Told) -> None:
-        self._send(lambda hub: hub.add_source(**source.model_dump(exclude_defaults=True)), done, failed)
+        def finish(result: Result) -> None:
+            self._poller.workers["listing" if on == "commands" else "recorder"].hurry()
+            if done:
+                done(result)
 
-    def remove_source(self, source_id: str, failed: Told | None = None) -> None:
-        self._send(lambda hub: hub.remove_source(source_id), failed=failed)
+        self._poller.workers[on].submit(lambda: command(hub), finish, failed)
 
-    def save_sources(self, done: Told) -> None:
-        self._send(lambda hub: hub.save_sources(), done)
-
-    def reload_sources(self, done: Told) -> None:
-        self._send(lambda hub: hub.reload_sources(), done)
-
-    def ask_unsaved(self, done: Told) -> None:
-        self._send(lambda hub: hub.unsaved(), done)
+    # Signals. A private hub forgets these, so the session keeps them.
 
     def calibrate(self, entry: Calibration, done: Told, failed: Told) -> None:
         if self._state.is_private:
             saved = self._state.session.calibrations
-            saved[:] = [each for each in saved if each.signal != entry.signal] + [entry] * (
-                not entry.is_identity
-            )
-        self._send(lambda hub: hub.calibrate(entry), done, failed)
+            saved[:] = [each for each in saved if each.signal != entry.signal]
+            if not entry.is_identity:
+                saved.append(entry)
+        self.send(lambda hub: hub.calibrate(entry), done, failed)
 
     def set_layout(self, entry: Entry, layout: ArrayLayout) -> None:
         info, name = entry.info, entry.info.matrix or entry.info.name
         if self._state.is_private:
-            saved, chosen = (
-                self._state.session.layouts,
-                SignalLayout(source=info.source_label, signal=name, layout=layout),
-            )
-            saved[:] = [each for each in saved if each.signal != name] + [chosen] * (layout != "burst")
-        self._send(lambda hub: hub.set_layout(info.source_id, name, layout))
-
-    # The recorder
-
-    def ask_recorder(
-        self,
-        worker: Literal["recording", "shots", "opening"],
-        command: Callable[[Hub], Result],
-        done: Told | None = None,
-        failed: Told | None = None,
-    ) -> None:
-        """These wait for the disk, so each kind has a thread, and a stop never waits for a shot."""
-        self._send(command, done, failed, worker)
+            saved = self._state.session.layouts
+            saved[:] = [each for each in saved if each.signal != name]
+            if layout != "burst":
+                saved.append(SignalLayout(source=info.source_label, signal=name, layout=layout))
+        self.send(lambda hub: hub.set_layout(info.source_id, name, layout))
 
     # The trigger
 
@@ -125,11 +120,12 @@ class Commands:
         """In the session, unless the session's own has yet to reach the hub."""
         session, status = self._state.session, self._state.trigger
         if self._is_trigger_restored and status.settings.signal:
-            is_spent = status.state == "triggered" and (status.stopped or status.settings.mode == "single")
-            session.trigger, session.is_armed = status.settings, status.state != "idle" and not is_spent
+            is_finished = status.state == "triggered" and (status.stopped or status.settings.mode == "single")
+            session.trigger, session.is_armed = status.settings, status.state != "idle" and not is_finished
 
     def _send_draft(self) -> None:
-        if (sent := self._state.draft) is None:
+        sent = self._state.draft
+        if sent is None:
             return
 
         def finish(reason: str = "") -> None:
@@ -188,7 +184,8 @@ class Commands:
     def _restore_trigger(self) -> None:
         """A trigger that someone has set is theirs. One whose signal is unknown is tried again later."""
         session, status = self._state.session, self._state.trigger
-        if self._is_trigger_restored or not self._is_restore_due or (settings := session.trigger) is None:
+        settings = session.trigger
+        if self._is_trigger_restored or not self._is_restore_due or settings is None:
             return
         if status.settings.signal or status.state != "idle":
             self._is_trigger_restored = True
@@ -209,22 +206,3 @@ class Commands:
 
     def _try_again(self) -> None:
         self._is_restore_due = True
-
-    def _send(
-        self,
-        command: Callable[[Hub], Result],
-        done: Told | None = None,
-        failed: Told | None = None,
-        worker: str = "commands",
-    ) -> None:
-        hub, failed = self._poller.connection.hub, failed or self._complain
-        if hub is None or self._state.fault:
-            failed(self._state.fault)
-            return
-
-        def finish(result: Result) -> None:
-            self._poller.workers["listing" if worker == "commands" else "recorder"].hurry()
-            if done:
-                done(result)
-
-        self._poller.workers[worker].submit(lambda: command(hub), finish, failed)

@@ -77,7 +77,8 @@ class Fetcher:
             else:
                 readings[wanted.key] = NOTHING
         readings |= self._read_together(hub, request, stale, runs)
-        if stale and (span_ns := request.timeline.span_ns) > WIDE_NS:
+        span_ns = request.timeline.span_ns
+        if stale and span_ns > WIDE_NS:
             rest_s = min(span_ns / request.width_px / 1e9, WIDE_PERIOD_S)
             took_s = time.monotonic() - began_s
             self._rest_until_s[request.pane_id] = began_s + max(rest_s, took_s / WIDE_DUTY)
@@ -91,7 +92,8 @@ class Fetcher:
         interval, points = request.timeline.interval, math.ceil(POINTS_PER_PIXEL * request.width_px)
         range_ns, traces = (interval.start_ns, interval.stop_ns), dict[str, Trace]()
         try:
-            if keys := [wanted.run_key for wanted in stale if not wanted.elements]:
+            keys = [wanted.run_key for wanted in stale if not wanted.elements]
+            if keys:
                 # Runs that overlap share an envelope's points.
                 most_runs = max(sum(run.meets(*range_ns) for run in runs[key]) for key in keys)
                 traces = hub.envelopes(keys, *range_ns, points * min(max(most_runs, 1), MAX_RUNS))
@@ -117,7 +119,8 @@ class Fetcher:
             at_ns = _profile_time_ns(request)
             vector = self._vector_at(hub, wanted, runs, at_ns)
             return Reading(extent, vector=vector, newest=runs[-1], suffix=wanted.suffix, vector_ns=at_ns)
-        if (trace := traces.get(key)) is None:
+        trace = traces.get(key)
+        if trace is None:
             return NOTHING
         interval, width_px = request.timeline.interval, request.width_px
         if not trace.resolution_ns:
@@ -141,7 +144,8 @@ class Fetcher:
         """The last whole update by a time, or the newest. Updates are stored whole."""
         run, stop_ns = runs[-1], runs[-1].stop_ns
         if at_ns is not None:
-            if not (begun := [each for each in runs if each.start_ns <= at_ns]):
+            begun = [each for each in runs if each.start_ns <= at_ns]
+            if not begun:
                 return None
             run = next((each for each in reversed(begun) if each.stop_ns >= at_ns), begun[-1])
             stop_ns = min(run.stop_ns, at_ns)

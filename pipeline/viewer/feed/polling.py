@@ -99,7 +99,8 @@ class Poller(QObject):
         state, workers = self._state, self.workers
         if workers["listing"].is_due:
             workers["listing"].submit(self.connection.list_all, self._adopt_listing, self._lose)
-        if not (hub := self.connection.hub) or state.fault:
+        hub = self.connection.hub
+        if not hub or state.fault:
             return
         workers["frames"].period_s = STILL_PERIOD_S if self._is_still(requests) else 0.0
         if workers["frames"].is_due:
@@ -186,7 +187,10 @@ class Poller(QObject):
         ask: Callable[[ViewState], Mapping[Place, Question]],
         adopt: Callable[[Any], None],
     ) -> None:
-        if self.workers[kind].is_due and self._answers[kind].are_stale(asked := ask(self._state)):
+        if not self.workers[kind].is_due:
+            return
+        asked = ask(self._state)
+        if self._answers[kind].are_stale(asked):
 
             def done(answers: Any) -> None:
                 self._answered[kind] = asked
@@ -221,7 +225,8 @@ class Poller(QObject):
         state, (sources, catalogue) = self._state, listing
         before = state.fault, [(source.id, source.state) for source in state.sources]
         state.sources, state.fault = sources, ""
-        if is_new := catalogue != state.catalogue:
+        is_new = catalogue != state.catalogue
+        if is_new:
             state.adopt_catalogue(catalogue)
             self.recatalogued.emit()
         self.listed.emit()

@@ -134,7 +134,8 @@ def _questions(
                 key, start_ns, stop_ns, entry.calibration, reached_ns, settings, is_settled
             )
         for overlay in state.overlays.on(timeline):
-            if own := overlay.find(plot.key, entry):
+            own = overlay.find(plot.key, entry)
+            if own:
                 first_ns, last_ns = (each - overlay.lead_ns(timeline) for each in (start_ns, stop_ns))
                 questions[pane.id, own.answer_key] = Question(
                     own.hub_key, first_ns, last_ns, own.calibration, 0, settings, True, own.shot

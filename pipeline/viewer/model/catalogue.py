@@ -79,10 +79,12 @@ class Catalogue:
 
     def find(self, key: str) -> Entry | None:
         """By the hub's rules for a key, but with no search for a near miss, since each frame asks."""
-        if entry := self._by_key.get(key):
+        entry = self._by_key.get(key)
+        if entry:
             return entry
         indexed = re.fullmatch(r"(.*)\[([0-9]{1,10})\]", key, re.DOTALL)
-        if indexed and (entry := self._by_key.get(indexed[1])) and int(indexed[2]) < entry.info.elements:
+        entry = self._by_key.get(indexed[1]) if indexed else None
+        if indexed and entry and int(indexed[2]) < entry.info.elements:
             return entry.element(int(indexed[2]))
         return None
 

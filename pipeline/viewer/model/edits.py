@@ -37,7 +37,8 @@ def fit(state: ViewState) -> None:
     """The whole capture, or else all that the hub holds."""
     chosen = navigator(state)
     state.zooms.clear()
-    if whole := chosen.timeline.capture or state.frame.extent:
+    whole = chosen.timeline.capture or state.frame.extent
+    if whole:
         chosen.remember()
         chosen.move(chosen.timeline.fitted(whole))
 
@@ -52,6 +53,10 @@ def toggle_cursors(state: ViewState) -> None:
     first_ns, last_ns = sorted(session.cursors_ns)
     if session.has_cursors and not start_ns <= first_ns < last_ns <= stop_ns:
         session.cursors_ns = start_ns + timeline.span_ns * 3 // 10, start_ns + timeline.span_ns * 7 // 10
+
+
+def toggle_selected_pause(state: ViewState) -> None:
+    state.navigation.toggle_pane_pause(state.selected.id)
 
 
 def toggle_measurements(state: ViewState) -> None:
@@ -111,11 +116,11 @@ def select_next(state: ViewState) -> None:
 def show_signal(state: ViewState, entry: Entry) -> None:
     """In the selected pane if it is of the right kind; otherwise in an empty one, or in a new one."""
     plot, is_vector = Plot(state.key_of(entry)), entry.is_vector
-    suitable = (pane for pane in (state.selected, *state.panes) if not pane.plots)
+    empty = [pane for pane in (state.selected, *state.panes) if not pane.plots]
     if state.kind_of(state.selected).takes_vectors == is_vector:
         state.add(state.selected, plot, is_vector=is_vector)
-    elif pane := next(suitable, None):
-        state.add(pane, plot, is_vector=is_vector)
+    elif empty:
+        state.add(empty[0], plot, is_vector=is_vector)
     else:
         show_in_new_pane(state, entry)
 
@@ -159,7 +164,8 @@ def go_back(navigation: Navigation, whole: Interval, by_ns: int) -> str:
 
 def go_to(navigation: Navigation, whole: Interval, text: str) -> str:
     """A time of day, or how far to go back."""
-    if (time_ns := parse_moment_ns(text, whole.stop_ns)) is None:
+    time_ns = parse_moment_ns(text, whole.stop_ns)
+    if time_ns is None:
         by_s = min(abs(parse_number(text, "s")), 1e10)
         return go_back(navigation, whole, round(by_s * SECOND_NS))
     if not whole.start_ns - SECOND_NS < time_ns <= whole.stop_ns:
@@ -232,7 +238,8 @@ def restore_overlays(state: ViewState) -> None:
     session = state.session
     kept = {(shot.name, shot.capture.time_ns): shot for shot in state.shots if shot.state == "kept"}
     for wanted in session.overlays:
-        if shot := kept.get((wanted.name, wanted.time_ns)):
+        shot = kept.get((wanted.name, wanted.time_ns))
+        if shot:
             state.overlays.add(shot)
     if session.has_only_shots and state.overlays and state.navigation.shared.timeline.is_live:
         show_only_shots(state)

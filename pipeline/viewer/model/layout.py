@@ -107,7 +107,8 @@ def grid(panes: Sequence[Pane], rows: int, columns: int) -> Node:
     cells, spare = cells[: rows * columns], cells[rows * columns :]
     cells += [Pane() for _ in range(rows * columns - len(cells))]
     for pane in spare:
-        if home := next((each for each in reversed(cells) if each.kind == pane.kind), None):
+        home = next((each for each in reversed(cells) if each.kind == pane.kind), None)
+        if home:
             keys = {plot.key for plot in home.plots}
             home.plots += [plot for plot in pane.plots if plot.key not in keys]
             del home.plots[MAX_TRACES:]

@@ -162,7 +162,8 @@ class Navigation:
                 self.shared.jump(replace(shown, capture=None))
                 self.shared.stopped_at = shown.capture
             return
-        if (timeline := shown.on_capture(*window)).capture != shown.capture or shown.has_only_shots:
+        timeline = shown.on_capture(*window)
+        if timeline.capture != shown.capture or shown.has_only_shots:
             self.shared.jump(timeline)
             self.capture = capture
 
@@ -189,7 +190,8 @@ class Navigation:
         self.shows_captures, timeline = False, self.shared.timeline
         if timeline.capture and not self._home:
             self.capture = None
-            self.shared.jump(timeline := replace(timeline, capture=None, has_only_shots=False))
+            timeline = replace(timeline, capture=None, has_only_shots=False)
+            self.shared.jump(timeline)
         if not timeline.origin_ns:  # No pane has a signal that has samples.
             self.shared.timeline = timeline = timeline.following(interval.stop_ns, 1)
         self.shared.move(timeline.fitted(interval))
@@ -207,7 +209,8 @@ class Navigation:
         return self._undone_by_back(pane_id) is not None or self.of(pane_id).can_go_back
 
     def back(self, pane_id: int | None = None) -> None:
-        if ended := self._undone_by_back(pane_id):
+        ended = self._undone_by_back(pane_id)
+        if ended:
             self.paused.update(ended.paused | self.paused)
             before, left = ended.before, ended.before.navigator.timeline
             if not (self.shared.timeline.shows_as(left) or left.has_only_shots):

@@ -88,15 +88,18 @@ class Scale:
 
 def extremes(values: NDArray[Any], *, is_log: bool = False) -> NDArray[Any]:
     """The least and the greatest of the values that can be drawn; none if none can."""
-    if len(values) and not is_log and np.isfinite(ends := np.array([values.min(), values.max()])).all():
-        return ends
+    if len(values) and not is_log:
+        ends = np.array([values.min(), values.max()])
+        if np.isfinite(ends).all():
+            return ends
     usable = values[np.isfinite(values) & (values > 0)] if is_log else values[np.isfinite(values)]
     return np.array([usable.min(), usable.max()]) if len(usable) else usable
 
 
 def auto_log_scale(values: NDArray[Any], previous: Scale | None = None) -> Scale | None:
     """Whole decades about the positive values."""
-    if not len(ends := extremes(values, is_log=True)):
+    ends = extremes(values, is_log=True)
+    if not len(ends):
         return previous
     least, most = np.log10(ends.astype(np.float64)).round(6)
     high = Decimal(int(np.ceil(most)))
@@ -108,7 +111,8 @@ def auto_log_scale(values: NDArray[Any], previous: Scale | None = None) -> Scale
 
 def auto_scale(values: NDArray[Any], previous: Scale | None = None) -> Scale | None:
     """A round range about the finite values; `previous` if there are none, or if it still suits."""
-    if not len(ends := extremes(values)):
+    ends = extremes(values)
+    if not len(ends):
         return previous
     least, most = map(Decimal, ends.tolist())
     is_integer = values.dtype.kind != "f"

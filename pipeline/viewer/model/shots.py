@@ -99,7 +99,8 @@ class Overlays(dict[str, Overlay]):
         """Take new labels, and drop what has been deleted, even if another shot has its name now."""
         listed = {shot.name: shot for shot in shots}
         for name, overlay in list(self.items()):
-            if (shot := listed.get(name)) and shot.capture.time_ns == overlay.shot.capture.time_ns:
+            shot = listed.get(name)
+            if shot and shot.capture.time_ns == overlay.shot.capture.time_ns:
                 overlay.shot = shot
             else:
                 del self[name]

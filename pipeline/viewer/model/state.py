@@ -274,7 +274,8 @@ class ViewState:
         return ""
 
     def add(self, pane: Pane, plot: Plot, *, is_vector: bool) -> None:
-        if refusal := self.refusal(pane, plot.key, is_vector=is_vector):
+        refusal = self.refusal(pane, plot.key, is_vector=is_vector)
+        if refusal:
             raise PipelineError(refusal)
         if is_vector != self.kind_of(pane).takes_vectors:
             self.set_kind(pane, default_kind(is_vector=is_vector))

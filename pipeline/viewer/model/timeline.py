@@ -212,7 +212,8 @@ def elapsed_text(duration_ns: int) -> str:
 
 def parse_moment_ns(text: str, newest_ns: int) -> int | None:
     """None unless it has the form of a local time. One with no date is the last such up to `newest_ns`."""
-    if not (text.strip() and (match := _MOMENT.fullmatch(text.strip()))):
+    match = _MOMENT.fullmatch(text.strip())
+    if not (match and text.strip()):
         return None
     newest = datetime.fromtimestamp(newest_ns / SECOND_NS)
     day, hour, rest = match[1] or newest.date(), match[2] or "0", match[3] or ":00"

@@ -71,7 +71,8 @@ def understood_text(typed: str, understand: Callable[[str], str]) -> str:
 
 def _with_prefix(exponent: int, unit: str) -> tuple[int, str]:
     """The prefix that best suits a number with this decimal exponent, as `prefixed` gives it."""
-    if not (found := split_prefix(unit)):
+    found = split_prefix(unit)
+    if not found:
         return 0, unit
     power = min(max((exponent + found.power) // 3 * 3, found.lowest_power), found.highest_power)
     return power - found.power, PREFIXES[power] + found.base

@@ -119,7 +119,7 @@ class PaneKind(ABC):
     def read_out(
         self, state: ViewState, placed: PaneScene, traces: list[Shown], shares: list[float]
     ) -> Iterator[str]:
-        """For the status bar. `shares` of the plot's width are the pointer's place, and its reach each way."""
+        """For the status bar. `shares` of the plot's width: the pointer, and its reach to each side."""
 
 
 class _HorizontalAxis(NamedTuple):

@@ -112,10 +112,8 @@ def _name_lane(painter: Painter, placed: PaneScene, band: Band) -> None:
     box, shown, pad_px = band.box, band.shown[0], painter.px(PADDING_PT)
     every = 2 ** int(np.ceil(np.log2(max(painter.px(LINE_PT - 4) / max(box.height_px, 1), 1))))
     if (band.bit if band.style == "bits" else placed.bands.index(band)) % every == 0:
-        text, room_px = (
-            f"bit {band.bit}" if band.style == "bits" else shown.title,
-            box.left_px - placed.box.left_px,
-        )
+        text = f"bit {band.bit}" if band.style == "bits" else shown.title
+        room_px = box.left_px - placed.box.left_px
         painter.write(
             text, box.left_px - pad_px, box.middle_px[1], room_px - 2 * pad_px, shown.colour, "right"
         )
@@ -130,7 +128,8 @@ def _mark_gaps(painter: Painter, placed: PaneScene, shown: list[Shown], box: Box
         painter, np.concatenate([invalid_spans_ns(trace) for trace in traces]), interval, box, theme.invalid
     )
     shots = {gap: each.shot for each in shown if each.trace is not None for gap in each.trace.gaps}
-    if not (gaps := list(shots)):
+    gaps = list(shots)
+    if not gaps:
         return
     spans_ns = np.array([marked_ns(gap) for gap in gaps], np.int64)
     is_harmless = np.array([gap.cause in HARMLESS_CAUSES for gap in gaps])
@@ -138,23 +137,16 @@ def _mark_gaps(painter: Painter, placed: PaneScene, shown: list[Shown], box: Box
     _stripe(painter, spans_ns[~is_harmless], interval, box, theme.lost)
     edges_px = box.left_px + np.clip(interval.to_px(spans_ns, box.width_px), 0, box.width_px).astype(int)
     labelled: list[Box] = []
-    for number in np.flatnonzero(edges_px[:, 1] - edges_px[:, 0] >= painter.px(7 * CHARACTER_PT))[
-        :MAX_GAP_LABELS
-    ]:
+    has_room = edges_px[:, 1] - edges_px[:, 0] >= painter.px(7 * CHARACTER_PT)
+    for number in np.flatnonzero(has_room)[:MAX_GAP_LABELS]:
         room, whose = box.across(*edges_px[number].tolist()), f"{shots[gaps[number]]} ".lstrip()
         text = whose + _gap_text(gaps[number])
         if not any(each.left_px < room.right_px and room.left_px < each.right_px for each in labelled):
             labelled.append(room)
-            is_roomy = painter.text_width_px(text, False) <= room.width_px
+            if painter.text_width_px(text, False) > room.width_px:
+                text = whose + gaps[number].cause
             y_px = box.top_px + min(painter.px(LINE_PT), box.height_px // 2)
-            painter.write(
-                text if is_roomy else whose + gaps[number].cause,
-                room.middle_px[0],
-                y_px,
-                room.width_px,
-                theme.text,
-                "centre",
-            )
+            painter.write(text, room.middle_px[0], y_px, room.width_px, theme.text, "centre")
 
 
 def _stripe(painter: Painter, spans_ns: Int64s, interval: Interval, box: Box, colour: Colour) -> None:
@@ -210,7 +202,8 @@ def _why_absent(painter: Painter, placed: PaneScene, shown: Shown) -> str:
 
 def _warning(painter: Painter, placed: PaneScene, shown: Shown) -> str:
     trace, interval = shown.reading.trace, placed.timeline.interval
-    if shown.entry and (reason := painter.state.unmeasured.get((placed.pane.id, shown.entry.answer_key))):
+    reason = painter.state.unmeasured.get((placed.pane.id, shown.entry.answer_key)) if shown.entry else None
+    if reason:
         return f"{shown.title} is not measured: {reason}"
     if trace is None or shown.reading.interval != interval:
         return ""

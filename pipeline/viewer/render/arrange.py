@@ -17,7 +17,7 @@ from pipeline.viewer.model.shots import Overlay
 from pipeline.viewer.model.state import ViewState
 from pipeline.viewer.model.timeline import Timeline
 from pipeline.viewer.render.drawing import Colour
-from pipeline.viewer.render.heading import lay_out_legend, legend_room
+from pipeline.viewer.render.heading import lay_out_legend
 from pipeline.viewer.render.scene import Band, PaneScene, Scene, Shown, TextWidth
 from pipeline.viewer.render.theme import CHARACTER_PT, Theme, shot_colour, trace_colour
 
@@ -64,10 +64,10 @@ class Arranger:
             kind, timeline = state.kind_of(pane), state.navigation.of(pane.id).timeline
             has_overlays = bool(state.overlays and timeline.capture and not kind.takes_vectors)
             if has_overlays:
-                add_overlays(state, pane, timeline, shown, theme)
+                _add_overlays(state, pane, timeline, shown, theme)
             bands = self._bands(pane, kind, shown, bit_counts)
             if has_overlays:
-                tint_overlays(bands, timeline, theme)
+                _tint_overlays(bands, timeline, theme)
             for number, band in enumerate(bands):
                 if band.style != "bits":
                     self._scale(band, (pane.id, pane.kind, number), scales, state, pane)
@@ -114,7 +114,7 @@ class Arranger:
                 families[place, each.unit, parted_key, is_log].append(each)
         for family, members in families.items():
             is_log, previous = family[-1], before.get(family)
-            ends = [found for each in members if len(found := extremes(each.values, is_log=is_log))]
+            ends = list(filter(len, (extremes(each.values, is_log=is_log) for each in members)))
             scale = (auto_log_scale if is_log else auto_scale)(
                 np.concatenate(ends or [np.empty(0)]), previous
             )
@@ -201,12 +201,10 @@ def _place(placed: PaneScene, scene: Scene, state: ViewState, text_width_px: Tex
     alike = [each for each in column if each.kind.has_time_axis] if placed.kind.has_time_axis else [placed]
     has_two_scales = any(len(band.axes) > 1 for each in alike for band in each.bands)
     gutter_px = min(px(GUTTER_PT), box.width_px // 3)
-    left_px, right_px = (
-        box.left_px + gutter_px,
-        box.right_px - (gutter_px if has_two_scales else px(RIGHT_MARGIN_PT)),
-    )
+    left_px = box.left_px + gutter_px
+    right_px = box.right_px - (gutter_px if has_two_scales else px(RIGHT_MARGIN_PT))
     placed.heading = box.down(box.top_px, box.top_px + px(HEADING_PT))
-    placed.legend = lay_out_legend(placed, legend_room(placed, state, px), px, text_width_px)
+    placed.legend = lay_out_legend(placed, state, px, text_width_px)
     top_px = max((entry.box.bottom_px for entry in placed.legend.entries), default=placed.heading.bottom_px)
     bottom_px = box.bottom_px - px(AXIS_PT if placed.has_axis else FOOT_PT)
     placed.plot = plot = Box(left_px, top_px, max(right_px, left_px + 1), max(bottom_px, top_px + 1))
@@ -230,17 +228,18 @@ SHADES = 1.0, 0.68, 0.84, 0.52
 """For the signals that share a band, in turn."""
 
 
-def add_overlays(state: ViewState, pane: Pane, timeline: Timeline, shown: list[Shown], theme: Theme) -> None:
+def _add_overlays(state: ViewState, pane: Pane, timeline: Timeline, shown: list[Shown], theme: Theme) -> None:
     for own in shown:
         own.overlays = [_in_shot(state, pane, timeline, own, each, theme) for each in state.overlays.values()]
         if timeline.has_only_shots:
             # It stays for its legend and its scale, which are then those of the first shot that has it.
             own.reading, own.values, own.remark = Reading(), own.values[:0], ""
-            if first := next((each for each in own.overlays if each.entry), None):
+            first = next((each for each in own.overlays if each.entry), None)
+            if first:
                 own.entry, own.unit = own.entry or first.entry, first.unit
 
 
-def tint_overlays(bands: list[Band], timeline: Timeline, theme: Theme) -> None:
+def _tint_overlays(bands: list[Band], timeline: Timeline, theme: Theme) -> None:
     for band in (each for each in bands if not each.bit):
         for place, own in enumerate(each for each in band.shown if not each.shot):
             if timeline.has_only_shots:

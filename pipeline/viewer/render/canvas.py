@@ -40,7 +40,8 @@ class Atlas:
         self._forget()
 
     def text_width_px(self, text: str, is_bold: bool) -> int:
-        if (width_px := self._widths_px.get((text, is_bold))) is None:
+        width_px = self._widths_px.get((text, is_bold))
+        if width_px is None:
             if len(self._widths_px) > MAX_TEXTS:
                 self._widths_px.clear()
             width_px = QFontMetrics(self._fonts[is_bold]).horizontalAdvance(text[:MAX_TEXT_CHARACTERS]) + 1
@@ -281,7 +282,8 @@ class Canvas:
 
 def _thickened(extreme: np.ufunc, ends_px: Floats, width_px: float) -> Floats:
     """Its neighbours give a steep line the weight of a flat one, but an empty column stays empty."""
-    if (columns := int(width_px + 0.4)) < 2:
+    columns = int(width_px + 0.4)
+    if columns < 2:
         return ends_px
     thick_px = ends_px.copy()
     for shift in range(1, columns // 2 + 1):

@@ -8,7 +8,7 @@ from pipeline.text import printable
 from pipeline.viewer.model.layout import Box
 from pipeline.viewer.model.levels import LEVEL_KINDS, TWO_LEVEL_KINDS, shown_fields
 from pipeline.viewer.model.state import ViewState
-from pipeline.viewer.render.drawing import Drawing
+from pipeline.viewer.render.drawing import Colour, Drawing
 from pipeline.viewer.render.heading import paint_handles, paint_heading
 from pipeline.viewer.render.painter import Painter
 from pipeline.viewer.render.scene import Gesture, PaneScene, Scene, Target, TextWidth
@@ -18,7 +18,7 @@ from pipeline.viewer.render.theme import Theme, faded
 def compose(
     state: ViewState, scene: Scene, gesture: Gesture, theme: Theme, text_width_px: TextWidth
 ) -> Drawing:
-    # Software OpenGL clears far faster than it fills, so the plots' colour is the ground.
+    # Software OpenGL clears far faster than it fills, so the background has the plots' colour.
     painter = Painter(state, scene, gesture, theme, text_width_px, Drawing(theme.plot))
     _frame(painter, scene.whole, scene.inner, theme.background)
     for placed in scene.panes:
@@ -44,7 +44,7 @@ def _paint_pane(painter: Painter, placed: PaneScene) -> None:
     paint_heading(painter, placed)
     paint_handles(painter, placed)
     if placed.shown and placed.kind.has_time_axis:
-        paint_markers(painter, placed)
+        _paint_markers(painter, placed)
     if gesture.drop_pane_id == placed.pane.id:
         colour = theme.lost if gesture.drop_refusal else theme.accent
         painter.drawing.over.add_outline(placed.box, painter.px(2), colour)
@@ -54,7 +54,7 @@ def _paint_pane(painter: Painter, placed: PaneScene) -> None:
         painter.drawing.over.add_outline(placed.box, painter.px(1), faded(theme.accent, 0.6))
 
 
-def _frame(painter: Painter, outer: Box, inner: Box, colour: tuple[int, int, int, int]) -> None:
+def _frame(painter: Painter, outer: Box, inner: Box, colour: Colour) -> None:
     under = painter.drawing.under
     under.add(outer.down(outer.top_px, inner.top_px), colour)
     under.add(outer.down(inner.bottom_px, outer.bottom_px), colour)
@@ -79,15 +79,13 @@ GRIP_PT = 4
 DASH_PT = 4
 
 
-def paint_markers(painter: Painter, placed: PaneScene) -> None:
+def _paint_markers(painter: Painter, placed: PaneScene) -> None:
     plot, timeline = placed.plot, placed.timeline
-    if timeline.capture and (line := _line_at(painter, placed, 0)):
+    line = _line_at(painter, placed, 0) if timeline.capture else None
+    if line:
         painter.drawing.over.add_dashes(line, painter.px(DASH_PT), painter.theme.warning)
-        painter.flag(
-            "T",
-            Box.around(line.left_px, plot.top_px + painter.px(FLAG_PT), painter.px(FLAG_PT)),
-            painter.theme.warning,
-        )
+        flag = Box.around(line.left_px, plot.top_px + painter.px(FLAG_PT), painter.px(FLAG_PT))
+        painter.flag("T", flag, painter.theme.warning)
     if placed.kind.has_waveforms:
         _paint_levels(painter, placed)
     if painter.state.session.has_cursors:
@@ -109,7 +107,8 @@ def _paint_cursor(painter: Painter, placed: PaneScene, number: int, offset_ns: i
     """One that is out of view leaves its flag at the edge, from where it can be fetched."""
     plot, reach_px, name = placed.plot, painter.px(FLAG_PT), "AB"[number]
     hint, y_px = f"Drag cursor {name}", plot.bottom_px - reach_px
-    if line := _line_at(painter, placed, offset_ns):
+    line = _line_at(painter, placed, offset_ns)
+    if line:
         painter.drawing.over.add(line, painter.theme.text)
         grip = line.across(line.left_px - painter.px(GRIP_PT), line.right_px + painter.px(GRIP_PT))
         painter.offer(Target("cursor", grip, placed, number, hint))
@@ -131,7 +130,8 @@ def _paint_levels(painter: Painter, placed: PaneScene) -> None:
     shown = next(
         (each for each in placed.shown if each.entry and each.entry.hub_key == watched.hub_key), None
     )
-    if not (shown and shown.scale and (band := placed.band_of(shown)) and band.style == "analogue"):
+    band = placed.band_of(shown) if shown else None
+    if not (shown and shown.scale and band and band.style == "analogue"):
         return
     fields, box, reach_px = shown_fields(status.settings, catalogue), band.box, painter.px(FLAG_PT)
     colour = faded(painter.theme.warning, 0.6 if status.state == "idle" else 1)
@@ -150,7 +150,6 @@ def _paint_levels(painter: Painter, placed: PaneScene) -> None:
         else:
             letter = "↑" if share[0] > 0 else "↓"
         y_px = min(max(y_px, box.top_px + reach_px), box.bottom_px - reach_px)
-        painter.flag(
-            letter, flag := Box.around(box.left_px + reach_px, y_px, reach_px), painter.theme.warning
-        )
+        flag = Box.around(box.left_px + reach_px, y_px, reach_px)
+        painter.flag(letter, flag, painter.theme.warning)
         painter.offer(Target("level", flag, placed, (shown, name), hint))

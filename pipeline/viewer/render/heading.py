@@ -22,9 +22,13 @@ MAX_HEIGHT_SHARE = 0.4
 
 
 def lay_out_legend(
-    placed: PaneScene, first_row: Box, px: Callable[[float], int], text_width_px: TextWidth
+    placed: PaneScene, state: ViewState, px: Callable[[float], int], text_width_px: TextWidth
 ) -> Legend:
     """Later rows pass beneath the pane's buttons. Where all are too few, details give way, then entries."""
+    taken_px = len(_buttons(placed, px)) * px(BUTTON_PT) + _says_paused(placed, state, px) * px(PAUSED_PT)
+    first_row = placed.heading.across(
+        placed.heading.left_px + px(GAP_PT + 2), placed.heading.right_px - taken_px
+    )
     step_px = px(ROW_STEP_PT)
     more_rows = max(int((placed.box.height_px * MAX_HEIGHT_SHARE - first_row.height_px) // step_px), 0)
     wide = first_row.across(first_row.left_px, placed.box.right_px)
@@ -114,16 +118,11 @@ def paint_heading(painter: Painter, placed: PaneScene) -> None:
         painter.write("paused", right_px - px(GAP_PT), y_px, px(PAUSED_PT), theme.warning, "right")
     for entry in placed.legend.entries:
         _entry(painter, placed, *entry)
-    if more := placed.legend.more:
+    more = placed.legend.more
+    if more:
         hidden = len(placed.shown) - len(placed.legend.entries)
         painter.write(f"+{hidden}", more.left_px, more.middle_px[1], more.width_px, theme.dim_text)
         painter.offer(Target("more", more, placed, hint="The other traces"))
-
-
-def legend_room(placed: PaneScene, state: ViewState, px: Callable[[float], int]) -> Box:
-    """What the buttons leave of the heading's first row."""
-    taken_px = len(_buttons(placed, px)) * px(BUTTON_PT) + _says_paused(placed, state, px) * px(PAUSED_PT)
-    return placed.heading.across(placed.heading.left_px + px(GAP_PT + 2), placed.heading.right_px - taken_px)
 
 
 def _buttons(placed: PaneScene, px: Callable[[float], int]) -> list[Action]:
@@ -152,10 +151,8 @@ def paint_handles(painter: Painter, placed: PaneScene) -> None:
         if painter.is_pointed(box):
             is_pointed, over, arm_px = painter.is_pointed(handle), painter.drawing.over, px(4)
             over.add(handle, painter.theme.accent if is_pointed else faded(painter.theme.control, 0.85))
-            cross, ink = (
-                Box.around(*middle, arm_px),
-                painter.theme.text if is_pointed else painter.theme.dim_text,
-            )
+            cross = Box.around(*middle, arm_px)
+            ink = painter.theme.text if is_pointed else painter.theme.dim_text
             over.add(cross.across(middle[0] - px(1), middle[0] + px(1)), ink)
             over.add(cross.down(middle[1] - px(1), middle[1] + px(1)), ink)
 

@@ -60,7 +60,8 @@ def trace_points(trace: Trace, interval: Interval, width_px: int, to_heights: He
 
 
 def array_points(x_px: Floats, values: NDArray[Any], to_heights: Heights) -> Points:
-    if (is_finite := np.isfinite(values)).all():
+    is_finite = np.isfinite(values)
+    if is_finite.all():
         return Points(x_px, to_heights(values), is_finite[1:])
     places = np.flatnonzero(is_finite)
     return Points(x_px[places], to_heights(values[places]), np.diff(places) == 1)
@@ -77,7 +78,8 @@ def outline(points: Points, width_px: int, dot_spacing_px: float, *, is_stepped:
     lows, highs = np.fmin(at_edges[:-1], at_edges[1:]), np.fmax(at_edges[:-1], at_edges[1:])
     firsts[-1] = x_px.searchsorted(width_px, "right")
     seen: slice | Int64s = slice(firsts[0], firsts[-1])
-    if not len(filled := np.flatnonzero(firsts[1:] > firsts[:-1])):
+    filled = np.flatnonzero(firsts[1:] > firsts[:-1])
+    if not len(filled):
         return Outline(lows, highs, x_px[seen], heights[seen])
     starts, until_end = firsts[filled], heights[: firsts[-1]]
     lows[filled] = np.fmin(lows[filled], np.minimum.reduceat(until_end, starts))
@@ -104,7 +106,8 @@ def marked_ns(gap: Gap) -> tuple[int, int]:
 
 def invalid_spans_ns(trace: Trace) -> Int64s:
     """Rows of start and stop, whether the trace is an envelope or holds the invalid samples themselves."""
-    if (is_finite := np.isfinite(trace.values)).all():
+    is_finite = np.isfinite(trace.values)
+    if is_finite.all():
         return trace.invalid_ns
     if trace.seams:
         return np.concatenate([invalid_spans_ns(each) for each in trace.by_run()])

@@ -23,7 +23,7 @@ DOT_SPACING_PT = {"auto": 7.0, "on": 0.5, "off": 1e9}
 LABEL_SPACING_PT = 24
 PADDING_PT = 5
 SHOT_LINE_PT = 1.25
-VEIL_OPACITY = 0.72
+DENSE_OPACITY = 0.72
 """Of a dense trace among overlaid shots. A solid band would hide all that lies beneath it."""
 EARLIER_RUN_OPACITY = 0.4
 """Where runs overlap, the newest in view stands out."""
@@ -57,10 +57,8 @@ class Painter:
     def note(self, text: str, box: Box, colour: Colour) -> None:
         """In the middle of a box, on a plate that keeps it legible over a trace."""
         (x_px, y_px), room_px = box.middle_px, box.width_px - 2 * self.px(PADDING_PT)
-        reach_px, half_px = (
-            min(self.text_width_px(text, False), room_px) // 2 + self.px(3),
-            self.px(LINE_PT / 2),
-        )
+        reach_px = min(self.text_width_px(text, False), room_px) // 2 + self.px(3)
+        half_px = self.px(LINE_PT / 2)
         plate = Box(x_px - reach_px, y_px - half_px, x_px + reach_px, y_px + half_px)
         self.drawing.over.add(plate, faded(self.theme.plot, 0.7))
         self.write(text, x_px, y_px, room_px, colour, "centre")
@@ -68,7 +66,8 @@ class Painter:
     def paragraph(self, text: str, box: Box, colour: Colour) -> None:
         """A note that may need several lines."""
         room_px, line_px = box.width_px - 2 * self.px(PADDING_PT), self.px(LINE_PT + 1)
-        if (width_px := self.text_width_px(text, False)) <= room_px:
+        width_px = self.text_width_px(text, False)
+        if width_px <= room_px:
             self.note(text, box, colour)
             return
         characters, most_lines = max(int(0.9 * len(text) * room_px / width_px), 8), box.height_px // line_px
@@ -89,8 +88,8 @@ class Painter:
             min(shown.plot.width_pt, SHOT_LINE_PT) if shown.shot else shown.plot.width_pt
         ) * self.scene.tiling.pixel_ratio
         tops_px, bottoms_px = band.to_y_px(shape.highs), band.to_y_px(shape.lows)
-        is_veiling = (shown.shot or shown.overlays) and len(points.x_px) > box.width_px
-        colour = faded(shown.colour, VEIL_OPACITY) if is_veiling else shown.colour
+        is_over_shots = (shown.shot or shown.overlays) and len(points.x_px) > box.width_px
+        colour = faded(shown.colour, DENSE_OPACITY) if is_over_shots else shown.colour
         dot_colour = shown.colour
         if is_earlier_run:
             colour = dot_colour = faded(shown.colour, EARLIER_RUN_OPACITY)
@@ -136,24 +135,22 @@ class Painter:
             colour = self.theme.dim_text if is_alone else shown.colour
             axis = value_axis(shown.scale, shown.unit, box.height_px // self.px(LABEL_SPACING_PT) + 1)
             rows_px = band.to_y_px(np.array([mark.share for mark in axis.marks])).astype(int).tolist()
+            align: Align
             x_px, align = (gutter.left_px + pad_px, "left") if side else (gutter.right_px - pad_px, "right")
             for mark, y_px in zip(axis.marks, rows_px, strict=True):
                 if not side:
-                    grid = (
-                        self.theme.grid
-                        if mark.label or not shown.scale.is_log
-                        else faded(self.theme.grid, 0.5)
-                    )
+                    is_minor = shown.scale.is_log and not mark.label
+                    grid = faded(self.theme.grid, 0.5) if is_minor else self.theme.grid
                     self.drawing.under.add(box.down(y_px, y_px + self.px(1)), grid)
                 if box.height_px >= 4 * half_px:
                     y_px = min(max(y_px, box.top_px + half_px), box.bottom_px - half_px)
-                    self.write(mark.label, x_px, y_px, gutter.width_px - pad_px, colour, align)  # type: ignore[arg-type]
+                    self.write(mark.label, x_px, y_px, gutter.width_px - pad_px, colour, align)
             x_px, align = (box.right_px - pad_px, "right") if side else (box.left_px + pad_px, "left")
             if 2 * half_px <= box.height_px < 4 * half_px:  # Room for one line, which gives both ends.
                 ends = " to ".join(quantity_text(shown.scale.value_at(end), shown.unit) for end in (0, 1))
-                self.write(ends, x_px, box.middle_px[1], box.width_px // 2, colour, align)  # type: ignore[arg-type]
+                self.write(ends, x_px, box.middle_px[1], box.width_px // 2, colour, align)
             elif axis.base:
-                self.write(axis.base, x_px, box.top_px + self.px(LINE_PT), box.width_px // 2, colour, align)  # type: ignore[arg-type]
+                self.write(axis.base, x_px, box.top_px + self.px(LINE_PT), box.width_px // 2, colour, align)
 
 
 @lru_cache(maxsize=64)

@@ -52,7 +52,8 @@ class SessionFile:
             # A pipe would block the reader, and a device such as /dev/null must not be replaced.
             if not stat.S_ISREG(self.path.stat().st_mode):
                 raise PipelineError(f"{self.path} is not an ordinary file; name another with --config")
-        if (data := read_limited(self.path)) is None:
+        data = read_limited(self.path)
+        if data is None:
             return None
         try:
             return parse_session(data.decode())

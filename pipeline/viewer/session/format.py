@@ -67,13 +67,15 @@ def _name(text: str) -> str:
 
 
 def _ratio(text: str) -> float:
-    if not 0 < (value := number(text)) < 1:
+    value = number(text)
+    if not 0 < value < 1:
         raise ValueError("must be above 0 and below 1")
     return value
 
 
 def _positive(text: str) -> float:
-    if (value := number(text)) <= 0:
+    value = number(text)
+    if value <= 0:
         raise ValueError("must be above 0")
     return value
 
@@ -228,7 +230,8 @@ class _Parser:
     def _header(self) -> None:
         if self._take("udpscope").written.lower() != "udpscope":
             raise self._fault(f"this is not a session file, which begins with `udpscope {VERSION}`")
-        if (version := self._argument("the version", integer)) != VERSION:
+        version = self._argument("the version", integer)
+        if version != VERSION:
             raise self._fault(f"this is version {version} of the format, and only {VERSION} can be read")
 
     def _source(self) -> None:
@@ -307,7 +310,8 @@ class _Parser:
                 raise self._fault(f"a pane is limited to {MAX_TRACES} signals")
             # The reference does not quote, so a bare name may hold `=`.
             word = self._take("the signal's name")
-            if word.key.lower() in PLOT or not (text := word.written if word.key else word.value):
+            text = word.written if word.key else word.value
+            if word.key.lower() in PLOT or not text:
                 raise self._fault("a sig needs the signal's name first")
             key = self._read(word._replace(value=text), _name)
             pane.plots.append(Plot(key, **self._fields("sig", PLOT)[0]))
@@ -316,14 +320,16 @@ class _Parser:
     # Words
 
     def _take(self, wanted: str) -> Word:
-        if not (word := self._next):
+        word = self._next
+        if not word:
             raise self._fault(f"the file ends before {wanted}")
         self._line, self._next = word.line, next(self._words, None)
         return word
 
     def _keyword(self, wanted: str) -> str:
         written = self._take(wanted).written
-        if written.lower() in (known := (*_ONCE, *_REPEATED, *_IN_TREE)):
+        known = *_ONCE, *_REPEATED, *_IN_TREE
+        if written.lower() in known:
             return written.lower()
         if self._next and self._next.written.startswith("="):
             raise self._fault(f"there is a space between {cited(written)} and its `=`; remove it")
@@ -349,7 +355,8 @@ class _Parser:
             word = self._take("a key")
             name = word.key.lower()
             for table, fields in zip(tables, found, strict=True):
-                if key := table.get(name):
+                key = table.get(name)
+                if key:
                     if key.field in fields:
                         raise self._fault(f"{name} is given twice for one {keyword}; remove one")
                     fields[key.field] = self._read(word, key.read)
@@ -395,11 +402,13 @@ def _write_lines(session: Session) -> Iterator[str]:
     yield f"udpscope {VERSION}"
     if session.source:
         yield "source" + _write_fields(SOURCE, session.source, StreamerAddress(), _UDPSCOPE_SOURCE)
-    if trigger := _write_trigger(session.trigger) + _write_fields(ARMING, session, new):
+    trigger = _write_trigger(session.trigger) + _write_fields(ARMING, session, new)
+    if trigger:
         yield "trigger" + trigger
     yield " ".join(["cursors", spell(session.has_cursors), *map(spell_seconds, session.cursors_ns)])
     size = " width={} height={}".format(*session.size_pt) if session.size_pt != new.size_pt else ""
-    if view := _write_fields(VIEW, session, new) + size:
+    view = _write_fields(VIEW, session, new) + size
+    if view:
         yield "view" + view
     for entry in session.calibrations:
         identity = Calibration(source=entry.source, signal=entry.signal)

@@ -88,9 +88,9 @@ def suggestion(text: str, known: Collection[str]) -> str:
 def number(text: str) -> float:
     if not _NUMBER.fullmatch(text) and _NUMBER.fullmatch(text.replace(",", ".")):
         raise ValueError("has a comma; use a decimal point, and nothing between thousands")
-    if not _NUMBER.fullmatch(text) or not math.isfinite(value := float(text)):
+    if not _NUMBER.fullmatch(text) or not math.isfinite(float(text)):
         raise ValueError("is not a finite number, such as 0.5 or 2e-3")
-    return value
+    return float(text)
 
 
 def integer(text: str) -> int:
@@ -104,7 +104,8 @@ def nanoseconds(least_ns: int, most_ns: int) -> Callable[[str], int]:
 
     def read(text: str) -> int:
         number(text)
-        if not least_ns <= (time_ns := round(Decimal(text).scaleb(9))) <= most_ns:
+        time_ns = round(Decimal(text).scaleb(9))
+        if not least_ns <= time_ns <= most_ns:
             raise ValueError(f"must be from {spell_seconds(least_ns)} to {spell_seconds(most_ns)} s")
         return time_ns
 
@@ -113,7 +114,8 @@ def nanoseconds(least_ns: int, most_ns: int) -> Callable[[str], int]:
 
 def within(read: Callable[[str], float], least: float, most: float) -> Callable[[str], float]:
     def read_within(text: str) -> float:
-        if not least <= (value := read(text)) <= most:
+        value = read(text)
+        if not least <= value <= most:
             raise ValueError(f"must be from {least:g} to {most:g}")
         return value
 

@@ -11,14 +11,15 @@ from PyQt6.QtWidgets import QDialog, QFormLayout, QHBoxLayout, QMenu, QMenuBar, 
 
 from pipeline.client.trigger import Trigger
 from pipeline.errors import PipelineError
+from pipeline.viewer.feed.commands import Told
 from pipeline.viewer.model import edits
 from pipeline.viewer.model.state import Session
 from pipeline.viewer.session.files import SavedLayout, SavedLayouts, SessionFile
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.files import Files
-from pipeline.viewer.widgets.forms import Line, LineDialog
+from pipeline.viewer.widgets.forms import LineDialog
 from pipeline.viewer.widgets.sources import Sources
-from pipeline.viewer.widgets.text import menu_text, plain_label
+from pipeline.viewer.widgets.text import bold_label, menu_text, plain_label
 
 GRIDS = (1, 1), (1, 2), (2, 1), (1, 3), (3, 1), (2, 2), (1, 4), (4, 1)
 """Rows and columns."""
@@ -73,13 +74,8 @@ class Actions(dict[str, QAction]):
         for number, (rows, columns) in enumerate(GRIDS, 1):
             text = f"{rows} \N{MULTIPLICATION SIGN} {columns}"
             text += " (side by side)" * (rows == 1 < columns) + " (stacked)" * (columns == 1 < rows)
-            add(
-                self.layout_menu,
-                f"grid{number}",
-                text,
-                f"Ctrl+{number}",
-                partial(edits.set_grid, state, rows, columns),
-            )
+            set_grid = partial(edits.set_grid, state, rows, columns)
+            add(self.layout_menu, f"grid{number}", text, f"Ctrl+{number}", set_grid)
         self.layout_menu.addSeparator()
         layouts = Layouts(context)
         add(self.layout_menu, "save_as", "Save as…", "Ctrl+Shift+S", layouts.ask_name)
@@ -90,13 +86,7 @@ class Actions(dict[str, QAction]):
         add(pane, "below", "Split top and bottom", "H", lambda: state.split(state.selected, "bottom"))
         add(pane, "close", "Close", "Ctrl+W", lambda: edits.close_pane(state, state.selected))
         pane.addSeparator()
-        add(
-            pane,
-            "pause_pane",
-            "Pause this pane",
-            "P",
-            lambda: navigation.toggle_pane_pause(state.selected.id),
-        )
+        add(pane, "pause_pane", "Pause this pane", "P", lambda: edits.toggle_selected_pause(state))
         add(pane, "auto", "Auto scale", "U", lambda: edits.auto_scale(state, state.selected))
         for kind in state.kinds.values():
             if kind.shortcut:
@@ -150,11 +140,8 @@ class Actions(dict[str, QAction]):
         return action
 
     def refresh(self) -> None:
-        state, navigation, status = (
-            self._context.state,
-            self._context.state.navigation,
-            self._context.state.trigger,
-        )
+        state = self._context.state
+        navigation, status = state.navigation, state.trigger
         checked = {
             "live": navigation.shared.timeline.is_live,
             "pause": navigation.is_paused,
@@ -220,11 +207,11 @@ class Layouts:
         dialog = LineDialog(self._context.window, "Save the layout", "Save", "Name", "Such as Magnetics")
         self._context.ask(dialog, self._submit)
 
-    def _submit(self, name: Line, done: Callable[[object], None], failed: Callable[[str], None]) -> None:
+    def _submit(self, name: str, done: Told, failed: Told) -> None:
         context = self._context
         try:
-            file = SessionFile(self._saved.path_of(name.text))
-            save = partial(self._save, file, name.text)
+            file = SessionFile(self._saved.path_of(name))
+            save = partial(self._save, file, name)
             if not file.path.exists():
                 save()
                 done(None)
@@ -234,7 +221,7 @@ class Layouts:
             return
         done(None)
         context.confirm(
-            "Replace the layout?", f"There is a layout named {name.text}.", "Replace", context.slot(save)
+            "Replace the layout?", f"There is a layout named {name}.", "Replace", context.slot(save)
         )
 
     def _save(self, file: SessionFile, name: str) -> None:
@@ -261,8 +248,8 @@ class Layouts:
                 for layout in layouts:
                     menu.addAction(menu_text(layout.title), self._context.slot(partial(act, layout)))
                 menu.addSeparator()
-            if not any(groups) and (note := menu.addAction("None has been saved")):
-                note.setEnabled(False)
+            if not any(groups):
+                self._context.add_action(menu, "None has been saved", lambda: None).setEnabled(False)
 
         menu.aboutToShow.connect(fill)
         return menu
@@ -297,20 +284,25 @@ class HelpSheet(QDialog):
         row.setContentsMargins(20, 12, 20, 18)
         row.setSpacing(36)
         for titles in COLUMNS:
-            row.addLayout(_column({title: keys for title in titles if (keys := list(_keys(menus[title])))}))
+            sections = {title: list(_keys(menus[title])) for title in titles}
+            row.addLayout(_column({title: keys for title, keys in sections.items() if keys}))
         row.addLayout(_column({"Mouse": GESTURES}))
 
 
 def _keys(menu: QMenu) -> Iterator[tuple[str, str]]:
     for action in (each for each in menu.actions() if each.isVisible()):
-        if isinstance(inner := action.menu(), QMenu):
+        inner = action.menu()
+        if isinstance(inner, QMenu):
             lines = list(_keys(inner))
             numbered = [keys for keys, _ in lines if keys[-1].isdigit()]
             if numbered:
                 yield f"{numbered[0]} to {numbered[-1][-1]}", action.text()
             yield from ((keys, f"{action.text()}: {text}") for keys, text in lines if keys not in numbered)
-        elif text := action.shortcut().toString(QKeySequence.SequenceFormat.NativeText):
-            yield text, action.text().removesuffix("…")
+        elif not action.shortcut().isEmpty():
+            yield (
+                action.shortcut().toString(QKeySequence.SequenceFormat.NativeText),
+                action.text().removesuffix("…"),
+            )
 
 
 def _column(sections: Mapping[str, Iterable[tuple[str, str]]]) -> QFormLayout:
@@ -318,12 +310,13 @@ def _column(sections: Mapping[str, Iterable[tuple[str, str]]]) -> QFormLayout:
     form.setHorizontalSpacing(16)
     form.setVerticalSpacing(4)
     for title, lines in sections.items():
-        heading = plain_label(title)
-        font = heading.font()
-        font.setBold(True)
-        heading.setFont(font)
+        heading = bold_label(title)
         heading.setContentsMargins(0, 10, 0, 0)
         form.addRow(heading)
         for keys, meaning in lines:
             form.addRow(plain_label(keys, QPalette.ColorRole.Link), plain_label(meaning))
     return form
+
+
+def toggle_hidden(widget: QWidget) -> None:
+    widget.setHidden(not widget.isHidden())

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
@@ -19,8 +18,7 @@ PERIOD_MS = 250
 MAX_NAMED = 4
 MAX_CHARACTERS = 400
 _COLOURS = {"paused": ("#c62828", "white"), "forced": ("#ffb854", "#1d2330"), "armed": ("#2a6fd6", "white")}
-"""Of the ground and of the text, in either theme."""
-_TITLE_MARKS = re.compile(r"^(PAUSED · |FORCED · )*")
+"""Of the background and of the text, in either theme."""
 
 
 class Alarm(NamedTuple):
@@ -38,6 +36,7 @@ class Alarms(QWidget):
         self._context, self._worker = context, Worker("plants")
         self._plants: Sequence[Plant] = ()
         self.shown: list[Alarm] = []
+        self._title_marks = ""
         self._column = QVBoxLayout(self)
         self._column.setContentsMargins(0, 0, 0, 0)
         self._column.setSpacing(1)
@@ -78,7 +77,8 @@ class Alarms(QWidget):
         self.setVisible(bool(alarms))
         window, kinds = self._context.window, {alarm.kind for alarm in alarms}
         marks = "".join(f"{kind.upper()} · " for kind in ("paused", "forced") if kind in kinds)
-        window.setWindowTitle(marks + _TITLE_MARKS.sub("", window.windowTitle()))
+        window.setWindowTitle(marks + window.windowTitle().removeprefix(self._title_marks))
+        self._title_marks = marks
 
 
 def alarms_of(plant: Plant) -> Iterator[Alarm]:
@@ -102,12 +102,12 @@ def _listed(texts: Sequence[str]) -> str:
 
 
 def _banner(alarm: Alarm) -> QLabel:
-    label, (ground, ink) = QLabel(), _COLOURS[alarm.kind]
+    label, (background, ink) = QLabel(), _COLOURS[alarm.kind]
     label.setTextFormat(Qt.TextFormat.PlainText)
     label.setText(printable(alarm.text))
     label.setAlignment(Qt.AlignmentFlag.AlignCenter)
     label.setWordWrap(True)
     # A long name must not widen the window.
     label.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-    label.setStyleSheet(f"background: {ground}; color: {ink}; font-weight: 600; padding: 4px 10px")
+    label.setStyleSheet(f"background: {background}; color: {ink}; font-weight: 600; padding: 4px 10px")
     return label

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from PyQt6 import sip
 from PyQt6.QtCore import QObject, Qt, pyqtSignal
+from PyQt6.QtGui import QAction
 from PyQt6.QtWidgets import QDialog, QMessageBox, QWidget
 
 from pipeline.client.hub import Hub
@@ -32,8 +34,9 @@ class Context(QObject):
     def theme(self) -> Theme:
         return THEMES[self.state.session.theme]
 
-    def tell(self, text: str) -> None:
-        self.said.emit(text, False)
+    def tell(self, text: str, *, is_fault: bool = False) -> None:
+        """In the status bar."""
+        self.said.emit(text, is_fault)
 
     def complain(self, text: str) -> None:
         self.said.emit(text, True)
@@ -49,6 +52,17 @@ class Context(QObject):
     def slot(self, edit: Callable[[], object]) -> Callable[..., None]:
         return lambda *_: self.attempt(edit)
 
+    def add_action(
+        self, widget: QWidget, text: str, edit: Callable[[], object], is_checked: bool | None = None
+    ) -> QAction:
+        """An item of a menu or a button of a tool bar. It is a toggle if `is_checked` is given."""
+        action = QAction(text, widget)
+        action.setCheckable(is_checked is not None)
+        action.setChecked(bool(is_checked))
+        action.triggered.connect(self.slot(edit))
+        widget.addAction(action)
+        return action
+
     def open(self, dialog: QDialog) -> None:
         """Beside the window, which goes on working."""
         dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
@@ -62,11 +76,15 @@ class Context(QObject):
             if not sip.isdeleted(dialog):
                 dialog.accept()
 
-        def failed(reason: str) -> None:
-            (self.complain if sip.isdeleted(dialog) else dialog.refuse)(reason)
-
-        dialog.submitted.connect(lambda value: send(value, done, failed))
+        dialog.submitted.connect(lambda value: send(value, done, partial(self.refuse, dialog)))
         self.open(dialog)
+
+    def refuse(self, dialog: FormDialog, reason: str) -> None:
+        """In the form, or in the status bar if the form has been closed."""
+        if sip.isdeleted(dialog):
+            self.complain(reason)
+        else:
+            dialog.refuse(reason)
 
     def confirm(self, title: str, text: str, verb: str, act: Callable[[], object]) -> None:
         question = QMessageBox(self.window)

@@ -7,7 +7,7 @@ from typing import Any
 
 from PyQt6.QtCore import QPoint, Qt, pyqtSignal
 from PyQt6.QtGui import QKeyEvent, QPalette, QWheelEvent
-from PyQt6.QtWidgets import QComboBox, QLabel, QLineEdit, QWidget
+from PyQt6.QtWidgets import QComboBox, QLabel, QLineEdit, QMenu, QToolButton, QWidget
 
 from pipeline.errors import PipelineError
 from pipeline.quantities import parse_bits, parse_number
@@ -165,7 +165,8 @@ class Choice(QComboBox):
 
     @property
     def is_open(self) -> bool:
-        return bool((view := self.view()) and view.isVisible())
+        view = self.view()
+        return view is not None and view.isVisible()
 
     def set_options(self, options: Mapping[Any, str]) -> None:
         if list(options.items()) != list(self._options.items()):
@@ -180,9 +181,18 @@ class Choice(QComboBox):
             self.setCurrentIndex(list(self._options).index(value) if value in self._options else -1)
 
     def showPopup(self) -> None:  # noqa: N802
-        if view := self.view():
+        view = self.view()
+        if view:
             view.setMinimumWidth(min(view.sizeHintForColumn(0) + 40, 600))
         super().showPopup()
 
     def wheelEvent(self, event: QWheelEvent | None) -> None:  # noqa: N802
         """A wheel that strays over the bar must not change a trigger."""
+
+
+def menu_button(title: str, menu: QMenu) -> QToolButton:
+    button = QToolButton()
+    button.setText(f"{title} ▾")
+    button.setMenu(menu)
+    button.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
+    return button

@@ -35,17 +35,17 @@ class Files(QObject):
     """-1 once the export has ended."""
 
     def __init__(
-        self, context: Context, keeper: SessionKeeper | None, streamer: StreamerAddress | None
+        self, context: Context, shared_session: SessionKeeper | None, streamer: StreamerAddress | None
     ) -> None:
         super().__init__()
-        self._context, self._keeper, self._streamer = context, keeper, streamer
+        self._context, self._shared_session, self._streamer = context, shared_session, streamer
         self._folder = Path()
         self._cancelling = threading.Event()
         self._is_exporting = False
 
     @property
     def can_save_session(self) -> bool:
-        return self._keeper is not None
+        return self._shared_session is not None
 
     def session(self) -> Session:
         state, size = self._context.state, self._context.window.size()
@@ -60,11 +60,11 @@ class Files(QObject):
 
     def save_session(self) -> None:
         """Unlike the save at exit, it records a streamer that was named on the command line."""
-        assert self._keeper is not None
+        assert self._shared_session is not None
         session = self._context.state.session
         session.source = self._streamer or session.source
-        self._keeper.save(self.session())
-        self._context.tell(f"Saved {printable(str(self._keeper.file.path))}")
+        self._shared_session.save(self.session())
+        self._context.tell(f"Saved {printable(str(self._shared_session.file.path))}")
 
     def ask_csv(self, pane: Pane | None = None) -> None:
         """What is on screen now, however long the choice of a name takes."""
@@ -74,11 +74,9 @@ class Files(QObject):
             raise PipelineError("an export is under way; wait for it, or cancel it")
         navigator = navigation.of(pane.id) if pane else navigation.of(state.selected.id)
         panes = [pane] if pane else [each for each in state.panes if navigation.of(each.id) is navigator]
-        entries = (state.catalogue.find(plot.key) for each in panes for plot in each.plots)
         columns = {
             each.hub_key: Exported(each.title, state.shown_key(panes[0].id, each.hub_key), each.calibration)
-            for each in entries
-            if each
+            for each in state.entries_in(panes)
         }
         timeline = navigator.timeline
         if timeline.has_only_shots:
@@ -86,7 +84,8 @@ class Files(QObject):
         if not (columns and timeline.origin_ns):
             raise PipelineError("there are no samples on screen to export")
         span = timeline.capture or timeline.interval
-        navigation.exports.append(held := (span, list(columns)))
+        held = span, list(columns)
+        navigation.exports.append(held)
         # A file has one range and one zero of time.
         others = [] if pane else [each for each in state.panes if each.plots and each not in panes]
         notes = [f"it leaves out {len(others)} of the panes, which have another time axis"] * bool(others)
@@ -138,11 +137,13 @@ class Files(QObject):
         notes: list[str],
     ) -> None:
         span = held[0]
-        context, hub, told = self._context, self._context.poller.connection.hub, [-1]
+        context, hub, shown_percent = self._context, self._context.poller.connection.hub, -1
 
         def progress(share: float) -> bool:
-            if told[0] != (percent := int(100 * share)) and not self._cancelling.is_set():
-                told[0] = percent
+            nonlocal shown_percent
+            percent = int(100 * share)
+            if percent != shown_percent and not self._cancelling.is_set():
+                shown_percent = percent
                 self.progressed.emit(percent)
             return not self._cancelling.is_set()
 
@@ -159,7 +160,7 @@ class Files(QObject):
                 context.complain(outcome)
             else:
                 text = "; ".join((f"Saved {outcome.rows:,} samples in {path}", *outcome.notes, *notes))
-                (context.complain if outcome.notes or notes else context.tell)(printable(text))
+                context.tell(printable(text), is_fault=bool(outcome.notes or notes))
 
         self._is_exporting = True
         self._cancelling.clear()
@@ -182,17 +183,17 @@ class SessionKeeper:
     of that.
     """
 
-    def __init__(self, file: SessionFile, session: Session, *, claims: bool) -> None:
-        """A window that saves only when it is told to makes no claim."""
+    def __init__(self, file: SessionFile, session: Session, *, locks: bool) -> None:
+        """A window that saves only when it is told to takes no lock."""
         self.file = file
         self._known = deepcopy(session)
         """As this window last loaded or saved it."""
         self._lock = QLockFile(str(file.path.with_name(f".{file.path.name}.lock")))
         self._lock.setStaleLockTime(0)  # It lapses with its process, and not with time.
-        self._is_first = claims and self._claim()
+        self._is_first = locks and self._try_lock()
         self._has_saved = False
 
-    def _claim(self) -> bool:
+    def _try_lock(self) -> bool:
         """Whether no other window has the file. Where no lock can be made, the save says what is wrong."""
         with suppress(OSError):
             self.file.path.parent.mkdir(parents=True, exist_ok=True)
@@ -202,8 +203,8 @@ class SessionKeeper:
     def save(self, session: Session) -> None:
         """As the user asks, whichever window this is."""
         stored = SessionFile(self.file.path).load()
-        is_own = (self._is_first or self._has_saved) and _work(stored) == _work(self._known)
-        if not is_own and _work(stored) not in (_work(session), _work(Session())):
+        is_own = (self._is_first or self._has_saved) and _lasting_part(stored) == _lasting_part(self._known)
+        if not is_own and _lasting_part(stored) not in (_lasting_part(session), _lasting_part(Session())):
             SavedLayouts().back_up(stored)
         self.file.save(session)
         self._known, self._has_saved = deepcopy(session), True
@@ -211,9 +212,9 @@ class SessionKeeper:
     def close(self, session: Session) -> Path | None:
         """Returns the backup that took the session, if the file is another window's."""
         try:
-            if not self._is_first and _work(session) == _work(self._known):
+            if not self._is_first and _lasting_part(session) == _lasting_part(self._known):
                 return None
-            if not self._claim():
+            if not self._try_lock():
                 return SavedLayouts().back_up(session)
             self.save(session)
             return None
@@ -221,7 +222,7 @@ class SessionKeeper:
             self._lock.unlock()
 
 
-def _work(session: Session) -> object:
+def _lasting_part(session: Session) -> object:
     """What takes long to make again. The rest changes with every use of a window."""
     return session.tree, session.calibrations, session.layouts
 
@@ -246,10 +247,10 @@ class Reopening:
             own = open_shot(hub, shot.name)
             return own, Opened.of_shot(shot, tuple(note for each in own.sources() for note in each.notes))
 
-        self._context.commands.ask_recorder("opening", reopen, self._show)
+        self._context.commands.send(reopen, self._show, on="opening")
 
     def open_recording(self, recording: RecordingInfo) -> None:
-        self._context.commands.ask_recorder("opening", partial(open_recording, recording), self._show)
+        self._context.commands.send(partial(open_recording, recording), self._show, on="opening")
 
     def close_all(self) -> None:
         for window in self.windows:

@@ -21,7 +21,7 @@ from PyQt6.QtWidgets import (
 
 from pipeline.errors import FieldError, PipelineError
 from pipeline.quantities import parse_number
-from pipeline.runtime.validation import Model, field_error
+from pipeline.runtime.validation import field_error
 from pipeline.text import printable
 from pipeline.viewer.feed.worker import Reason
 from pipeline.viewer.model.units import typed_text, understood_text
@@ -86,11 +86,12 @@ class FormDialog(QDialog):
         self.buttons = QDialogButtonBox(self)
         # Not the standard buttons, whose icons ignore the theme.
         self.buttons.addButton("Cancel", QDialogButtonBox.ButtonRole.RejectRole)
-        if button := self.buttons.addButton(action, QDialogButtonBox.ButtonRole.AcceptRole):
+        button = self.buttons.addButton(action, QDialogButtonBox.ButtonRole.AcceptRole)
+        if button:
             button.setDefault(True)
         self.buttons.accepted.connect(self.submit)
         self.buttons.rejected.connect(self.reject)
-        self.finished.connect(self._wake)
+        self.finished.connect(self._enable)
         column = QVBoxLayout(self)
         column.setContentsMargins(18, 18, 18, 14)
         column.setSpacing(10)
@@ -99,7 +100,7 @@ class FormDialog(QDialog):
         column.addWidget(self.buttons)
         self.setMinimumWidth(WIDTH_CHARACTERS * self.fontMetrics().averageCharWidth())
 
-    def value(self) -> Model:
+    def value(self) -> object:
         """What the fields say. Raises FieldError or ValidationError."""
         raise NotImplementedError
 
@@ -145,10 +146,10 @@ class FormDialog(QDialog):
 
     def refuse(self, reason: str) -> None:
         """Say why, and give the form back as it was filled in."""
-        self._wake()
+        self._enable()
         self._show_fault(reason if isinstance(reason, Reason) else Reason(reason))
 
-    def _wake(self) -> None:
+    def _enable(self) -> None:
         self.setEnabled(True)
 
     def _show_fault(self, reason: Reason) -> None:
@@ -164,12 +165,8 @@ class FormDialog(QDialog):
         (field or next(iter(self.fields.values()))).setFocus()
 
 
-class Line(Model):
-    text: str
-
-
 class LineDialog(FormDialog):
-    """`submitted` carries a Line."""
+    """Asks for one line of text, which `submitted` carries."""
 
     def __init__(
         self, parent: QWidget, title: str, action: str, caption: str, hint: str, field: str = "text"
@@ -178,5 +175,5 @@ class LineDialog(FormDialog):
         super().__init__(parent, title, action)
         self.line = self.add_text(field, caption, hint)
 
-    def value(self) -> Line:
-        return Line(text=self.line.text().strip())
+    def value(self) -> str:
+        return self.line.text().strip()

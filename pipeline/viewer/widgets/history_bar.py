@@ -30,8 +30,9 @@ from pipeline.viewer.render.outline import HARMLESS_CAUSES, bands_px, gap_spans_
 from pipeline.viewer.render.theme import CHARACTER_PT, faded, trace_colour
 from pipeline.viewer.widgets.actions import Actions
 from pipeline.viewer.widgets.context import Context
-from pipeline.viewer.widgets.forms import Line, LineDialog
-from pipeline.viewer.widgets.pointer import MAX_NOTCHES, NOTCH
+from pipeline.viewer.widgets.fields import menu_button
+from pipeline.viewer.widgets.forms import LineDialog
+from pipeline.viewer.widgets.pointer import wheel_notches
 from pipeline.viewer.widgets.style import bar_style
 from pipeline.viewer.widgets.text import Text
 
@@ -57,10 +58,7 @@ class HistoryBar(QWidget):
         self.jumps.addSeparator()
         self.jumps.addAction(actions["go"])
         self.caption, self.strip = Text(QSizePolicy.Policy.Ignored), OverviewStrip(context)
-        self.buttons = {name: QToolButton() for name in ("jump", "all", "live")}
-        self.buttons["jump"].setText("Jump ▾")
-        self.buttons["jump"].setMenu(self.jumps)
-        self.buttons["jump"].setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
+        self.buttons = {"jump": menu_button("Jump", self.jumps), "all": QToolButton(), "live": QToolButton()}
         for name in ("all", "live"):
             self.buttons[name].setDefaultAction(actions[name])
         self._lay_out()
@@ -73,7 +71,8 @@ class HistoryBar(QWidget):
         self._describe()
 
     def refresh(self) -> None:
-        if (has_history := self._context.state.has_history) == self.isHidden():
+        has_history = self._context.state.has_history
+        if has_history == self.isHidden():
             self._show(has_history)
         if has_history:
             self.strip.refresh()
@@ -124,9 +123,9 @@ class HistoryBar(QWidget):
     def _ask_time(self) -> None:
         context, hint = self._context, "14:05, 2025-03-31 14:05:30, or how far back: 90 s, 2 h"
 
-        def go(line: Line, done: Told, failed: Told) -> None:
+        def go(text: str, done: Told, failed: Told) -> None:
             try:
-                context.complain(edits.go_to(context.state.navigation, self._whole(), line.text))
+                context.complain(edits.go_to(context.state.navigation, self._whole(), text))
             except PipelineError as error:
                 failed(Reason.of(FieldError("text", str(error))))
             else:
@@ -146,9 +145,9 @@ class OverviewStrip(QWidget):
     def __init__(self, context: Context) -> None:
         super().__init__()
         self._context = context
-        self._ground: tuple[object, QPixmap] | None = None
+        self._background: tuple[object, QPixmap] | None = None
         self._edges_pt: tuple[int, int] | None = None
-        self._grip_ns: int | None = None
+        self._drag_offset_ns: int | None = None
         self.setFixedHeight(PLOT_PT + AXIS_PT)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         self.setCursor(Qt.CursorShape.PointingHandCursor)
@@ -181,11 +180,11 @@ class OverviewStrip(QWidget):
     def paintEvent(self, event: QPaintEvent | None) -> None:  # noqa: N802
         state, theme = self._context.state, self._context.theme
         basis = state.overview, id(state.shots), self.size(), self.devicePixelRatioF(), theme
-        if not self._ground or self._ground[0] != basis:
-            self._ground = basis, self._paint_ground(state.overview)
+        if not self._background or self._background[0] != basis:
+            self._background = basis, self._paint_background(state.overview)
         self._edges_pt = self.view_edges_pt()
         with QPainter(self) as painter:
-            painter.drawPixmap(0, 0, self._ground[1])
+            painter.drawPixmap(0, 0, self._background[1])
             if self._edges_pt:
                 left, right = self._edges_pt
                 painter.fillRect(left, 0, right - left, PLOT_PT, QColor(*faded(theme.accent, 0.3)))
@@ -197,29 +196,29 @@ class OverviewStrip(QWidget):
         if event and event.button() == Qt.MouseButton.LeftButton and state.overview:
             shared, at_ns = state.navigation.shared, self._time_at(state.overview, event)
             view = shared.timeline.interval
-            is_gripped = view.start_ns <= at_ns <= view.stop_ns and not shared.timeline.has_only_shots
-            self._grip_ns = view.time_at(0.5) - at_ns if is_gripped else 0
+            is_on_view = view.start_ns <= at_ns <= view.stop_ns and not shared.timeline.has_only_shots
+            self._drag_offset_ns = view.time_at(0.5) - at_ns if is_on_view else 0
             shared.remember()
             self.mouseMoveEvent(event)
 
     def mouseMoveEvent(self, event: QMouseEvent | None) -> None:  # noqa: N802
         state = self._context.state
-        if event and state.overview and self._grip_ns is not None:
-            at_ns = self._time_at(state.overview, event) + self._grip_ns
+        if event and state.overview and self._drag_offset_ns is not None:
+            at_ns = self._time_at(state.overview, event) + self._drag_offset_ns
             self._context.attempt(partial(edits.centre_on, state.navigation, state.overview.extent, at_ns))
 
     def mouseReleaseEvent(self, event: QMouseEvent | None) -> None:  # noqa: N802
-        self._grip_ns = None
+        self._drag_offset_ns = None
 
     def wheelEvent(self, event: QWheelEvent | None) -> None:  # noqa: N802
         if event:
-            notches = min(max(event.angleDelta().y() / NOTCH, -MAX_NOTCHES), MAX_NOTCHES)
+            notches = wheel_notches(event)[1]
             self._context.attempt(partial(self._context.state.navigation.shared.zoom, notches))
 
     def _time_at(self, overview: Overview, event: QMouseEvent) -> int:
         return overview.extent.time_at(event.position().x() / self.width())
 
-    def _paint_ground(self, overview: Overview | None) -> QPixmap:
+    def _paint_background(self, overview: Overview | None) -> QPixmap:
         theme, ratio = self._context.theme, self.devicePixelRatioF()
         picture = QPixmap(self.size() * ratio)
         picture.setDevicePixelRatio(ratio)
@@ -251,10 +250,8 @@ class OverviewStrip(QWidget):
         opened, whole, characters = self._context.state.opened, overview.extent, self.width() / CHARACTER_PT
         shot = opened.capture if opened else None
         for tick in time_ticks(whole, shot.time_ns, characters) if shot else clock_ticks(whole, characters):
-            x_pt, half_pt = (
-                self._x_pt(overview, tick.time_ns),
-                painter.fontMetrics().horizontalAdvance(tick.label) // 2,
-            )
+            x_pt = self._x_pt(overview, tick.time_ns)
+            half_pt = painter.fontMetrics().horizontalAdvance(tick.label) // 2
             painter.fillRect(x_pt, 0, 1, PLOT_PT, QColor(*theme.grid))
             painter.fillRect(x_pt, PLOT_PT, 1, 2, QColor(*theme.dim_text))
             if half_pt <= x_pt <= self.width() - half_pt:
@@ -266,7 +263,8 @@ class OverviewStrip(QWidget):
         entry, trace = state.catalogue.find(overview.key), overview.trace
         if entry is None or trace is None:
             return
-        if scale := auto_scale(calibrated(trace.values, entry.calibration)):
+        scale = auto_scale(calibrated(trace.values, entry.calibration))
+        if scale:
             foot_pt, height_pt = PLOT_PT - 3, PLOT_PT - 7
             plots = (each for pane in (state.selected, *state.panes) for each in enumerate(pane.plots))
             place, colour = next(
@@ -300,7 +298,8 @@ class OverviewStrip(QWidget):
                 painter.fillRect(x_pt - 1, PLOT_PT - MARK_PT, MARK_PT, 2 * MARK_PT, QColor(*theme.warning))
         for left_pt, raw_pt in self._summarised_pt(overview):
             painter.fillRect(min(raw_pt, self.width() - 1), 0, 1, PLOT_PT, QColor(*theme.text))
-            plate = painter.fontMetrics().boundingRect(text := "summaries only").adjusted(-4, 0, 4, 0)
+            text = "summaries only"
+            plate = painter.fontMetrics().boundingRect(text).adjusted(-4, 0, 4, 0)
             if plate.width() + MARK_PT < raw_pt - left_pt:
                 plate = QRect(min(raw_pt, self.width()) - plate.width() - 1, 1, plate.width(), plate.height())
                 painter.fillRect(plate, QColor(*faded(theme.plot, 0.85)))

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from PyQt6.QtCore import QPoint, Qt
-from PyQt6.QtGui import QAction, QActionGroup, QColor, QIcon, QPixmap
+from PyQt6.QtGui import QActionGroup, QColor, QIcon, QPixmap
 from PyQt6.QtWidgets import (
     QCheckBox,
     QColorDialog,
@@ -48,6 +48,7 @@ LAYOUTS = {
 class Menus:
     def __init__(self, context: Context, files: Files, sources: Sources, trigger_bar: TriggerBar) -> None:
         self._context, self._files, self._sources, self._trigger_bar = context, files, sources, trigger_bar
+        self._add = context.add_action
 
     def pop_up(self, target: Target, place: QPoint) -> None:
         if target.pane is None:
@@ -145,8 +146,7 @@ class Menus:
         )
         menu.addSeparator()
         if state.kind_of(pane).has_waveforms:
-            styles = {key: text for key, text in STYLES.items() if key != "bits" or shown.is_integer}
-            self._choose(menu, styles, plot.style, lambda style: change(style=style))
+            self._choose(menu, _styles_for(shown), plot.style, lambda style: change(style=style))
             menu.addSeparator()
             for kind in state.kinds.values():
                 if kind.shortcut:
@@ -158,11 +158,8 @@ class Menus:
 
     def _add_signal_items(self, menu: QMenu, entry: Entry) -> None:
         if not (entry.is_vector or self._context.state.opened):
-            self._add(
-                menu,
-                "Trigger on this",
-                partial(self._trigger_bar.edit, "signal", self._context.state.key_of(entry)),
-            )
+            key = self._context.state.key_of(entry)
+            self._add(menu, "Trigger on this", partial(self._trigger_bar.edit, "signal", key))
         self._add(menu, "Calibration…", partial(self._sources.ask_calibration, entry))
 
     def _new(self) -> QMenu:
@@ -174,16 +171,6 @@ class Menus:
         submenu = QMenu(title, menu)
         menu.addMenu(submenu)
         return submenu
-
-    def _add(
-        self, menu: QMenu, text: str, act: Callable[[], object], is_checked: bool | None = None
-    ) -> QAction:
-        action = QAction(text, menu)
-        action.setCheckable(is_checked is not None)
-        action.setChecked(bool(is_checked))
-        action.triggered.connect(self._context.slot(act))
-        menu.addAction(action)
-        return action
 
     def _choose(
         self, menu: QMenu, options: Mapping[Any, str], chosen: object, act: Callable[[Any], object]
@@ -209,11 +196,10 @@ class TraceDialog(QDialog):
         self.alias.setMaxLength(MAX_ALIAS_CHARACTERS)
         self.alias.setPlaceholderText(shown.entry.title if shown.entry else "")
         self.alias.textEdited.connect(partial(self._set, "alias"))
-        styles = {key: text for key, text in STYLES.items() if key != "bits" or shown.is_integer}
         self.choices = {
             "width_pt": Choice(WIDTHS_PT, partial(self._set, "width_pt")),
             "markers": Choice(MARKERS, partial(self._set, "markers")),
-            "style": Choice(styles, partial(self._set, "style")),
+            "style": Choice(_styles_for(shown), partial(self._set, "style")),
             "scaling": Choice(SCALINGS, lambda scaling: self._change(**self._rescaled(scaling))),
         }
         self.choices["style"].setEnabled(context.state.kind_of(pane).has_waveforms)
@@ -299,3 +285,7 @@ class TraceDialog(QDialog):
         self.offset.show_value(start.get("offset", plot.offset), unit)
         self.log.setChecked(plot.is_log)
         self.own_scale.setChecked(plot.has_own_scale)
+
+
+def _styles_for(shown: Shown) -> dict[str, str]:
+    return {style: text for style, text in STYLES.items() if style != "bits" or shown.is_integer}

@@ -34,7 +34,7 @@ DRAG_START_PT = 4
 WHEEL_GESTURE_S = 0.6
 """Turns of the wheel closer together than this are one step for Back."""
 
-Shape, Kind = Qt.CursorShape, QEvent.Type
+Shape, _Event = Qt.CursorShape, QEvent.Type
 _SHAPES = {
     "plot": Shape.CrossCursor,
     "axis": Shape.SizeVerCursor,
@@ -54,7 +54,7 @@ class Controls(QObject):
         self._context, self._canvas, self._menus, self._scene = context, canvas, menus, scene
         self.gesture = Gesture()
         self._pressed: tuple[Target, tuple[float, float]] | None = None
-        self._drag: Drag | None = None
+        self._drag: _Drag | None = None
         self._spare_notches = self._wheeled_s = 0.0
         canvas.setAcceptDrops(True)
         QObject.installEventFilter(canvas, self)
@@ -72,7 +72,7 @@ class Controls(QObject):
             self._context.attempt(partial(self._drop, event, *self._point(event.position())))
         elif isinstance(event, QEnterEvent):
             self._context.attempt(partial(self._point, event.position()))
-        elif event and event.type() in (Kind.Leave, Kind.DragLeave) and not self._drag:
+        elif event and event.type() in (_Event.Leave, _Event.DragLeave) and not self._drag:
             self.gesture.pointer_px = self.gesture.drop_pane_id = None
             self._context.edited.emit()
         else:
@@ -82,28 +82,28 @@ class Controls(QObject):
     def _point(self, position: QPointF) -> tuple[float, float]:
         position_px = position * self._canvas.devicePixelRatioF()
         self.gesture.pointer_px = position_px.x(), position_px.y()
-        if not self._pressed and (target := self.target):
+        target = None if self._pressed else self.target
+        if target:
             what = target.subject.split.orientation if target.action == "border" else target.action
             self._canvas.setCursor(_SHAPES.get(what, Shape.PointingHandCursor))
         return self.gesture.pointer_px
 
     def _wheel(self, event: QWheelEvent, x_px: float, y_px: float) -> None:
-        if self._drag or not (target := self.target) or not (placed := target.pane):
+        target = self.target
+        if self._drag or target is None or target.pane is None:
             return
-        state, share = self._context.state, placed.plot.share_at(x_px)
-        across, notches = (
-            min(max(each / NOTCH, -MAX_NOTCHES), MAX_NOTCHES)
-            for each in (event.angleDelta().x(), event.angleDelta().y())
-        )
+        state, placed = self._context.state, target.pane
+        share = placed.plot.share_at(x_px)
+        across, notches = wheel_notches(event)
         if target.action == "axis" or event.modifiers() & Qt.KeyboardModifier.ControlModifier:
             axes = next(
                 (band.axes for band in placed.bands if band.box.top_px <= y_px < band.box.bottom_px), []
             )
             for shown in [target.subject] if target.action == "axis" else axes[:1]:
-                step_scale(state, placed, shown, self._whole(notches), y_px)
+                _step_scale(state, placed, shown, self._whole_notches(notches), y_px)
         elif not placed.kind.has_time_axis:
             factor, shift = ZOOM_PER_NOTCH**-notches, -across * edits.PAN_SHARE
-            zoom_array(state, placed, share * (1 - factor) + shift, share * (1 - factor) + factor + shift)
+            _zoom_array(state, placed, share * (1 - factor) + shift, share * (1 - factor) + factor + shift)
         else:
             navigator = state.navigation.of(placed.pane.id)
             if time.monotonic() - self._wheeled_s > WHEEL_GESTURE_S:
@@ -114,16 +114,16 @@ class Controls(QObject):
             else:
                 navigator.zoom(notches, share)
 
-    def _whole(self, notches: float) -> int:
+    def _whole_notches(self, notches: float) -> int:
         whole = int(self._spare_notches + notches)
         self._spare_notches += notches - whole
         return whole
 
     def _mouse(self, event: QMouseEvent, at_px: tuple[float, float]) -> None:
         kind, button, target = event.type(), event.button(), self.target
-        if kind == Kind.MouseMove:
+        if kind == _Event.MouseMove:
             self._move(event, at_px)
-        elif kind == Kind.MouseButtonRelease:
+        elif kind == _Event.MouseButtonRelease:
             if button == Qt.MouseButton.LeftButton:
                 self._release(at_px)
         elif target and not self._pressed:
@@ -132,10 +132,9 @@ class Controls(QObject):
                 self._context.state.select(target.pane.pane)
             if button == Qt.MouseButton.RightButton:
                 self._menus.pop_up(target, event.globalPosition().toPoint())
-            elif button == Qt.MouseButton.LeftButton and not (
-                kind == Kind.MouseButtonDblClick and self._twice(target)
-            ):
-                self._pressed = target, at_px
+            elif button == Qt.MouseButton.LeftButton:
+                is_used = kind == _Event.MouseButtonDblClick and self._double_click(target)
+                self._pressed = None if is_used else (target, at_px)
 
     def _move(self, event: QMouseEvent, at_px: tuple[float, float]) -> None:
         if self._pressed and not self._drag:
@@ -143,7 +142,7 @@ class Controls(QObject):
             least_px = 1 if target.action in ("cursor", "level", "border") else scene.px(DRAG_START_PT)
             if max(abs(at_px[0] - from_px[0]), abs(at_px[1] - from_px[1])) >= least_px:
                 zooms = bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier)
-                self._drag = begin_drag(self._context, scene, self.gesture, target, from_px, zooms=zooms)
+                self._drag = _begin_drag(self._context, scene, self.gesture, target, from_px, zooms=zooms)
                 self.gesture.is_dragging = self._drag is not None
         if self._drag:
             self._drag.move(*at_px)
@@ -176,7 +175,7 @@ class Controls(QObject):
             case "more":
                 self._menus.pop_up(target, self._canvas.cursor().pos())
 
-    def _twice(self, target: Target) -> bool:
+    def _double_click(self, target: Target) -> bool:
         """Whether a double click means something here. If not, it is a second click."""
         state, placed = self._context.state, target.pane
         if placed is None or target.action not in ("legend", "axis", "plot"):
@@ -208,7 +207,8 @@ class Controls(QObject):
             gesture.drop_pane_id, gesture.drop_refusal = placed.pane.id, refusals[0] if all(refusals) else ""
             return
         for entry in entries:
-            if refusal := self._refusal(placed.pane, entry):
+            refusal = self._refusal(placed.pane, entry)
+            if refusal:
                 self._context.complain(f"{entry.title}: {refusal}")
             else:
                 state.add(placed.pane, Plot(state.key_of(entry)), is_vector=entry.is_vector)
@@ -217,17 +217,26 @@ class Controls(QObject):
         return self._context.state.refusal(pane, entry.key, is_vector=entry.is_vector)
 
 
-Move = Callable[[float, float], None]
+_Move = Callable[[float, float], None]
 NARROWEST_ZOOM = 1e-4
 DIVISION_RANGE = 1e-300, 1e300
 
 
-class Drag(NamedTuple):
-    move: Move
-    release: Move = lambda x_px, y_px: None
+def wheel_notches(event: QWheelEvent) -> tuple[float, float]:
+    """Sideways, and away from the user."""
+    turn = event.angleDelta()
+    across, away = (min(max(each / NOTCH, -MAX_NOTCHES), MAX_NOTCHES) for each in (turn.x(), turn.y()))
+    return across, away
 
 
-def begin_drag(
+class _Drag(NamedTuple):
+    """What a drag does with the pointer's place, as it moves and as it ends."""
+
+    move: _Move
+    release: _Move = lambda x_px, y_px: None
+
+
+def _begin_drag(
     context: Context,
     scene: Scene,
     gesture: Gesture,
@@ -235,30 +244,30 @@ def begin_drag(
     from_px: tuple[float, float],
     *,
     zooms: bool,
-) -> Drag | None:
+) -> _Drag | None:
     state, placed = context.state, target.pane
     if target.action == "border":
         state.mark_chosen()
-        return Drag(lambda x_px, y_px: scene.tiling.drag(target.subject, x_px, y_px))
+        return _Drag(lambda x_px, y_px: scene.tiling.drag(target.subject, x_px, y_px))
     if placed is None:
         return None
     match target.action:
         case "plot" | "split" if zooms:
-            return _zoom_box(state, placed, gesture, from_px[0])
+            return _drag_zoom_box(state, placed, gesture, from_px[0])
         case "plot" | "split":
-            return _pan(state, placed, from_px[0])
+            return _drag_pan(state, placed, from_px[0])
         case "axis":
-            return _offset(state, placed, target.subject, from_px[1])
+            return _drag_offset(state, placed, target.subject, from_px[1])
         case "cursor":
-            return _cursor(state, placed, target.subject)
+            return _drag_cursor(state, placed, target.subject)
         case "level":
-            return _level(context, placed, *target.subject)
+            return _drag_level(context, placed, *target.subject)
         case "legend" | "heading":
-            return _carry(state, scene, gesture, placed, target.subject)
+            return _drag_to_pane(state, scene, gesture, placed, target.subject)
     return None
 
 
-def zoom_array(state: ViewState, placed: PaneScene, start: float, stop: float) -> None:
+def _zoom_array(state: ViewState, placed: PaneScene, start: float, stop: float) -> None:
     """To these shares of what the pane shows now."""
     low, high = state.zooms.get(placed.pane.id, (0.0, 1.0))
     width = min(max((stop - start) * (high - low), NARROWEST_ZOOM), 1.0)
@@ -266,9 +275,10 @@ def zoom_array(state: ViewState, placed: PaneScene, start: float, stop: float) -
     state.zooms[placed.pane.id] = first, first + width
 
 
-def step_scale(state: ViewState, placed: PaneScene, shown: Shown, steps: int, y_px: float) -> None:
+def _step_scale(state: ViewState, placed: PaneScene, shown: Shown, steps: int, y_px: float) -> None:
     """Through 1, 2, 5 as a scope's knob does, about the value under the pointer."""
-    if not (steps and shown.scale and (band := placed.band_of(shown))):
+    band = placed.band_of(shown)
+    if not (steps and shown.scale and band):
         return
     plot = next((each for each in placed.pane.plots if each.key == shown.plot.key), shown.plot)
     is_manual = plot.scaling == "manual"  # The wheel may be ahead of the last frame.
@@ -278,11 +288,10 @@ def step_scale(state: ViewState, placed: PaneScene, shown: Shown, steps: int, y_
     after = before
     for _ in range(abs(steps)):
         larger = round_step(Decimal(after) * Decimal("1.001"))
-        smaller = max(
-            each
-            for factor in ("0.19", "0.39", "0.49", "0.99")
-            if (each := round_step(Decimal(after) * Decimal(factor))) < Decimal(after) * Decimal("0.999")
+        candidates = (
+            round_step(Decimal(after) * Decimal(factor)) for factor in ("0.19", "0.39", "0.49", "0.99")
         )
+        smaller = max(each for each in candidates if each < Decimal(after) * Decimal("0.999"))
         after = min(max(float(smaller if steps > 0 else larger), DIVISION_RANGE[0]), DIVISION_RANGE[1])
     offset = middle + (band.share_at(y_px) - 0.5) * DIVISIONS * (before - after)
     _set_scale(state, placed, band, shown, after, _rounded(offset, after))
@@ -304,7 +313,7 @@ def _rounded(value: float, grain: float) -> float:
     )
 
 
-def _pan(state: ViewState, placed: PaneScene, from_px: float) -> Drag:
+def _drag_pan(state: ViewState, placed: PaneScene, from_px: float) -> _Drag:
     # From where the drag began, since in a short view one pixel is less than a nanosecond.
     navigator, zoom = state.navigation.of(placed.pane.id), state.zooms.get(placed.pane.id, (0.0, 1.0))
     timeline = navigator.timeline
@@ -315,14 +324,14 @@ def _pan(state: ViewState, placed: PaneScene, from_px: float) -> Drag:
         share = (from_px - x_px) / placed.plot.width_px
         if not placed.kind.has_time_axis:
             state.zooms[placed.pane.id] = zoom
-            zoom_array(state, placed, share, 1 + share)
+            _zoom_array(state, placed, share, 1 + share)
         elif navigator.timeline.capture == timeline.capture:
             navigator.move(timeline.panned(share))
 
-    return Drag(move)
+    return _Drag(move)
 
 
-def _zoom_box(state: ViewState, placed: PaneScene, gesture: Gesture, from_px: float) -> Drag:
+def _drag_zoom_box(state: ViewState, placed: PaneScene, gesture: Gesture, from_px: float) -> _Drag:
     plot, navigator = placed.plot, state.navigation.of(placed.pane.id)
     if placed.kind.has_time_axis:
         navigator.remember()
@@ -343,13 +352,14 @@ def _zoom_box(state: ViewState, placed: PaneScene, gesture: Gesture, from_px: fl
                 navigator.timeline.fitted(Interval(*map(navigator.timeline.interval.time_at, (start, stop))))
             )
         elif start < stop:
-            zoom_array(state, placed, start, stop)
+            _zoom_array(state, placed, start, stop)
 
-    return Drag(move, release)
+    return _Drag(move, release)
 
 
-def _offset(state: ViewState, placed: PaneScene, shown: Shown, from_px: float) -> Drag | None:
-    if not ((scale := shown.scale) and (band := placed.band_of(shown))):
+def _drag_offset(state: ViewState, placed: PaneScene, shown: Shown, from_px: float) -> _Drag | None:
+    scale, band = shown.scale, placed.band_of(shown)
+    if not (scale and band):
         return None
     step = min(max(float(f"{scale.per_division:.3g}"), DIVISION_RANGE[0]), DIVISION_RANGE[1])
 
@@ -357,19 +367,19 @@ def _offset(state: ViewState, placed: PaneScene, shown: Shown, from_px: float) -
         offset = scale.middle + (band.share_at(from_px) - band.share_at(y_px)) * DIVISIONS * step
         _set_scale(state, placed, band, shown, step, _rounded(offset, step / 20))
 
-    return Drag(move)
+    return _Drag(move)
 
 
-def _cursor(state: ViewState, placed: PaneScene, number: int) -> Drag:
+def _drag_cursor(state: ViewState, placed: PaneScene, number: int) -> _Drag:
     def move(x_px: float, _: float) -> None:
         timeline = state.navigation.of(placed.pane.id).timeline
         share = min(max(placed.plot.share_at(math.floor(x_px) + 0.5), 0), 1)
         edits.place_cursor(state, number, timeline.interval.time_at(share) - timeline.origin_ns)
 
-    return Drag(move)
+    return _Drag(move)
 
 
-def _level(context: Context, placed: PaneScene, shown: Shown, name: str) -> Drag | None:
+def _drag_level(context: Context, placed: PaneScene, shown: Shown, name: str) -> _Drag | None:
     state, scale, band = context.state, shown.scale, placed.band_of(shown)
     if not (scale and band):
         return None
@@ -377,37 +387,35 @@ def _level(context: Context, placed: PaneScene, shown: Shown, name: str) -> Drag
     def move(_: float, y_px: float) -> None:
         share = min(max(band.share_at(y_px), 0), 1)
         grain = abs(scale.value_at(share + 1 / band.box.height_px) - scale.value_at(share))
-        level, fields = (
-            _rounded(scale.value_at(share), grain),
-            shown_fields(state.trigger.settings, state.catalogue),
-        )
-        fields[name] = level
+        fields = shown_fields(state.trigger.settings, state.catalogue)
+        fields[name] = _rounded(scale.value_at(share), grain)
         if fields["upper"] is None or fields["threshold"] < fields["upper"]:
             context.commands.set_trigger(fields)
 
-    return Drag(move)
+    return _Drag(move)
 
 
-def _carry(state: ViewState, scene: Scene, gesture: Gesture, origin: PaneScene, shown: Shown | None) -> Drag:
+def _drag_to_pane(
+    state: ViewState, scene: Scene, gesture: Gesture, origin: PaneScene, shown: Shown | None
+) -> _Drag:
     """A trace to another pane, or the whole pane to another's place."""
 
     def move(x_px: float, y_px: float) -> None:
         under = scene.pane_at(x_px, y_px)
-        gesture.drop_pane_id, gesture.drop_refusal = (
-            under.pane.id if under and under is not origin else None,
-            "",
-        )
+        gesture.drop_pane_id = under.pane.id if under and under is not origin else None
+        gesture.drop_refusal = ""
         if under and shown:
             gesture.drop_refusal = state.refusal(
                 under.pane, shown.plot.key, is_vector=origin.kind.takes_vectors
             )
 
     def release(x_px: float, y_px: float) -> None:
-        if (under := scene.pane_at(x_px, y_px)) is None or under is origin:
+        under = scene.pane_at(x_px, y_px)
+        if under is None or under is origin:
             return
         if shown:
             edits.move_trace(state, origin.pane, shown.plot, under.pane)
         else:
             state.rearrange(layout.swap(state.tree, origin.pane, under.pane))
 
-    return Drag(move, release)
+    return _Drag(move, release)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import math
 
 from PyQt6.QtGui import QColor
@@ -14,7 +13,7 @@ from pipeline.viewer.model.timeline import HOUR_NS, clock_text, shows_clock
 from pipeline.viewer.model.units import NO_VALUE, quantity_text
 from pipeline.viewer.render.scene import PaneScene, Scene, Shown
 from pipeline.viewer.widgets.context import Context
-from pipeline.viewer.widgets.text import Cell, TextTable, plain_label
+from pipeline.viewer.widgets.text import Cell, TextTable, plain_label, tool_tip
 
 CURSOR_TITLES = "At A", "At B", "ΔV"
 FIGURE_TITLES = "Min", "Max", "Pk-pk", "Mean", "RMS", "Std dev", "Frequency", "Rise", "Duty", "Invalid"
@@ -79,9 +78,10 @@ class Readout(QWidget):
         figures = [self._figures(placed, shown) for placed, shown in listed]
         table.show_rows([self._row(*each, found) for each, found in zip(listed, figures, strict=True)])
         for row, ((_, shown), found) in enumerate(zip(listed, figures, strict=True)):
-            if item := table.item(row, 0):
+            item = table.item(row, 0)
+            if item:
                 item.setForeground(QColor(*shown.colour))
-                item.setToolTip(f"<p>{html.escape(found.note if found and found.note else shown.title)}</p>")
+                item.setToolTip(tool_tip(found.note if found and found.note else shown.title))
         shown_columns = [
             True,
             *[session.has_cursors] * len(CURSOR_TITLES),
@@ -94,11 +94,8 @@ class Readout(QWidget):
         self._fit(min(len(listed), most_rows))
 
     def _fit(self, rows: int) -> None:
-        table, header, scroll_bar = (
-            self.table,
-            self.table.horizontalHeader(),
-            self.table.horizontalScrollBar(),
-        )
+        table = self.table
+        header, scroll_bar = table.horizontalHeader(), table.horizontalScrollBar()
         assert header is not None and scroll_bar is not None  # noqa: PT018
         needed_pt = {
             column: max(table.sizeHintForColumn(column), header.sectionSizeHint(column)) + PADDING_PT

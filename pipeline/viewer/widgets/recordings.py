@@ -23,19 +23,20 @@ from PyQt6.QtWidgets import (
     QWidget,
 )
 
+from pipeline.client.hub import Hub
 from pipeline.errors import FieldError, PipelineError
 from pipeline.protocol.recorder import RecordingInfo, RecordingStatus, ShotInfo, StartRecording
 from pipeline.text import printable
 from pipeline.viewer.feed.commands import Told
 from pipeline.viewer.model.state import ViewState
-from pipeline.viewer.model.timeline import SECOND_NS, elapsed_text, moment_text
+from pipeline.viewer.model.timeline import SECOND_NS, elapsed_text, moment_text, short_moment_text
 from pipeline.viewer.model.units import size_text
-from pipeline.viewer.widgets.actions import Actions
+from pipeline.viewer.widgets.actions import Actions, toggle_hidden
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.fields import Choice
 from pipeline.viewer.widgets.forms import FormDialog
 from pipeline.viewer.widgets.style import bar_style, menu_bar_style
-from pipeline.viewer.widgets.text import Text, plain_label
+from pipeline.viewer.widgets.text import Text, plain_label, tool_tip
 
 HEIGHT_PT = 26
 _TIPS = {
@@ -68,14 +69,7 @@ class RecorderBar(QWidget):
         menu.addSeparator()
         add(menu, "keep_shot", "Keep this capture", "Ctrl+K", self._keep)
         add(menu, "keep_all", "Keep all captures of this trigger", "", self._toggle_keeping, checks=True)
-        add(
-            menu,
-            "shots",
-            "Shots and recordings",
-            "Ctrl+L",
-            lambda: shot_list.setHidden(not shot_list.isHidden()),
-            checks=True,
-        )
+        add(menu, "shots", "Shots and recordings", "Ctrl+L", partial(toggle_hidden, shot_list), checks=True)
         actions["keep_shot"].setIconText("Keep")
         actions["keep_all"].setIconText("Keep all")
         self.lamp, self.buttons = Text(QSizePolicy.Policy.Fixed), {name: _Button() for name in _TIPS}
@@ -107,19 +101,21 @@ class RecorderBar(QWidget):
         text, kind = indicator(state, time.time_ns())
         colours = {"on": theme.lost, "fault": theme.warning, "off": theme.dim_text}
         self.lamp.write(text, colours[kind], is_flagged=kind == "on")
-        if recorder and (last := recorder.recording):
-            about = "<br>".join(html.escape(printable(line)) for line in (last.path, *last.notes))
-            self.lamp.setToolTip(f"<p>{about}</p>")
-        actions["record"].setText("Stop recording" if under_way(state) else "Record…")
-        actions["record"].setIconText("Stop recording" if under_way(state) else "Record…")
+        last = recorder.recording if recorder else None
+        if last:
+            self.lamp.setToolTip(tool_tip(*map(printable, (last.path, *last.notes))))
+        verb = "Stop recording" if under_way(state) else "Record…"
+        actions["record"].setText(verb)
+        actions["record"].setIconText(verb)
         actions["keep_all"].setChecked(bool(recorder and state.session.trigger_name in recorder.keeping))
         actions["shots"].setChecked(not self._shot_list.isHidden())
         actions["shots"].setIconText(f"Shots ({len(state.shots):,})" if state.shots else "Shots")
         for name, tip in _TIPS.items():
             actions[name].setEnabled(not fault or (name == "shots" and recorder is not None))
-            actions[name].setToolTip(f"<p>{html.escape(fault or tip)}</p>")
+            actions[name].setToolTip(tool_tip(fault or tip))
         # A menu bar lays out its corner only when it is given one.
-        if (shown := (self.lamp.sizeHint(), [actions[name].iconText() for name in _TIPS])) != self._shown:
+        shown = (self.lamp.sizeHint(), [actions[name].iconText() for name in _TIPS])
+        if shown != self._shown:
             self._shown = shown
             self.adjustSize()
             actions.bar.setCornerWidget(self)
@@ -135,7 +131,7 @@ class RecorderBar(QWidget):
             context.poller.workers["recordings"].hurry()
             if before and is_under_way(before) and not (newest and newest.request_id == before.request_id):
                 tell = partial(self._tell_listed, before, self._planned)
-                context.commands.ask_recorder("opening", lambda hub: hub.recorder().list(), tell)
+                context.commands.send(lambda hub: hub.recorder().list(), tell, on="opening")
             if newest and not is_under_way(newest):
                 self._tell_outcome(newest, self._planned)
         if newest and newest.state == "recording":
@@ -149,64 +145,57 @@ class RecorderBar(QWidget):
         self._tell_outcome(found, planned)
 
     def _tell_outcome(self, recording: Recording, planned: RecordingStatus | None) -> None:
-        (self._context.complain if is_short(recording) else self._context.tell)(
-            outcome_text(recording, planned)
-        )
+        self._context.tell(outcome_text(recording, planned), is_fault=is_short(recording))
 
     def _toggle_recording(self) -> None:
         context, state = self._context, self._context.state
         if under_way(state):
-            context.commands.ask_recorder("recording", lambda hub: hub.recorder().stop())
+            context.commands.send(lambda hub: hub.recorder().stop(), on="recording")
             return
-        entries = (state.catalogue.find(plot.key) for pane in state.panes for plot in pane.plots)
-        keys = list(dict.fromkeys(entry.info.key for entry in entries if entry))
+        keys = list(dict.fromkeys(entry.info.key for entry in state.entries_in(state.panes)))
         is_remote = bool(context.poller.connection.hub and context.poller.connection.hub.is_remote)
         dialog = RecordingDialog(context.window, None if is_remote else self._folder, keys)
 
-        def start(asked: StartRecording, done: Told, failed: Told) -> None:
+        context.ask(dialog, self._start)
 
-            context.commands.ask_recorder(
-                "recording",
-                lambda hub: hub.recorder().start(
-                    asked.path,
-                    asked.signals or None,
-                    duration_s=asked.duration_s,
-                    pre_roll_s=asked.pre_roll_s,
-                ),
-                partial(self._remember_folder, done),
-                failed,
+    def _start(self, asked: StartRecording, done: Told, failed: Told) -> None:
+        def start(hub: Hub) -> RecordingStatus:
+            signals, recorder = asked.signals or None, hub.recorder()
+            return recorder.start(
+                asked.path, signals, duration_s=asked.duration_s, pre_roll_s=asked.pre_roll_s
             )
 
-        context.ask(dialog, start)
+        def started(recording: RecordingStatus) -> None:
+            self._folder = Path(recording.path).parent
+            done(recording)
 
-    def _remember_folder(self, done: Told, recording: RecordingStatus) -> None:
-        self._folder = Path(recording.path).parent
-        done(recording)
+        self._context.commands.send(start, started, failed, on="recording")
 
     def _keep(self) -> None:
         context, navigation = self._context, self._context.state.navigation
         if navigation.is_sweeping:
             raise PipelineError("this capture is still being collected")
-        if (capture := navigation.capture) is None or navigation.shared.timeline.has_only_shots:
+        capture = navigation.capture
+        if capture is None or navigation.shared.timeline.has_only_shots:
             raise PipelineError("no capture is shown; take one with Arm or Force, or go back to Captures")
         context.tell("Keeping the capture…")
-        context.commands.ask_recorder(
-            "shots",
+        context.commands.send(
             lambda hub: hub.shots().keep(
                 capture.trigger, capture_number=capture.number, capture_time_ns=capture.time_ns
             ),
             self._kept,
+            on="shots",
         )
 
     def _kept(self, shot: ShotInfo) -> None:
         text = printable("; ".join((f"Kept as shot {shot.name}", *shot.notes)))
-        (self._context.complain if shot.notes else self._context.tell)(text)
+        self._context.tell(text, is_fault=bool(shot.notes))
 
     def _toggle_keeping(self) -> None:
         state = self._context.state
         name = state.session.trigger_name
         is_on = not (state.recorder and name in state.recorder.keeping)
-        self._context.commands.ask_recorder("recording", lambda hub: hub.shots().keep_all(name, is_on))
+        self._context.commands.send(lambda hub: hub.shots().keep_all(name, is_on), on="recording")
 
 
 def _stage(recording: RecordingStatus | None) -> tuple[str, bool] | None:
@@ -222,7 +211,8 @@ class RecordingDialog(FormDialog):
         self._shown_keys, name = tuple(shown_keys), time.strftime("recording-%Y%m%d-%H%M%S")
         if folder:
             self._path = self.add_text("path", "New folder", "It must not exist yet", str(folder / name))
-            if browse := self.buttons.addButton("Browse…", QDialogButtonBox.ButtonRole.ResetRole):
+            browse = self.buttons.addButton("Browse…", QDialogButtonBox.ButtonRole.ResetRole)
+            if browse:
                 browse.clicked.connect(self._browse)
         else:
             self._path = self.add_text("path", "Name on the hub", "It must be new", name)
@@ -237,7 +227,8 @@ class RecordingDialog(FormDialog):
         self._path.setSelection(len(self._path.text()) - len(name), len(name))
 
     def value(self) -> StartRecording:
-        if not (path := self._path.text().strip()):
+        path = self._path.text().strip()
+        if not path:
             raise FieldError("path", "a recording needs a name")
         return StartRecording(
             path=path,
@@ -300,7 +291,8 @@ class RecordingList(QWidget):
         self.view.clear()
         self._listed = list(self._context.state.recordings[::-1])
         for recording in self._listed:
-            self.view.addItem(item := self._item(recording))
+            item = self._item(recording)
+            self.view.addItem(item)
             if recording.name == chosen:
                 self.view.setCurrentItem(item)
         self.view.scrollToBottom()  # This lays the rows out, and so gives the bar its range.
@@ -311,9 +303,8 @@ class RecordingList(QWidget):
     def _item(self, recording: RecordingInfo) -> QListWidgetItem:
         extent = "under way" if is_under_way(recording) else extent_text(recording)
         when, mark = moment_text(recording.start_ns), "⚠ " * is_short(recording)
-        # Another day's is given to the minute, and without its year.
         facts = (
-            f"{when[5:-3] if ' ' in when else when} · {'failed' if recording.state == 'failed' else extent}"
+            f"{short_moment_text(recording.start_ns)} · {'failed' if recording.state == 'failed' else extent}"
         )
         item = QListWidgetItem(f"{mark}{printable(recording.name)}\n{facts}")
         lines = map(printable, (recording.path, when, *recording.notes[:MAX_TIP_NOTES]))
@@ -347,7 +338,8 @@ def under_way(state: ViewState) -> RecordingStatus | None:
 
 def indicator(state: ViewState, now_ns: int) -> tuple[str, Literal["on", "fault", "off"]]:
     """How a recording ended stays until the next one, since nobody may have been looking."""
-    if (recording := under_way(state)) is None:
+    recording = under_way(state)
+    if recording is None:
         last = state.recorder.recording if state.recorder else None
         if last is None:
             return "", "off"

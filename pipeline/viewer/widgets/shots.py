@@ -42,16 +42,16 @@ from pipeline.text import printable
 from pipeline.viewer.feed.commands import Told
 from pipeline.viewer.model import edits
 from pipeline.viewer.model.shots import Overlay, shot_lines, shot_title
-from pipeline.viewer.model.timeline import moment_text
+from pipeline.viewer.model.timeline import short_moment_text
 from pipeline.viewer.model.units import size_text
 from pipeline.viewer.render.drawing import Colour
 from pipeline.viewer.render.theme import faded, shot_colour
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.files import Reopening
-from pipeline.viewer.widgets.forms import Line, LineDialog
+from pipeline.viewer.widgets.forms import LineDialog
 from pipeline.viewer.widgets.recordings import RecordingList
 from pipeline.viewer.widgets.style import bar_style
-from pipeline.viewer.widgets.text import plain_label
+from pipeline.viewer.widgets.text import plain_label, tool_tip
 
 MAX_NOTE_CHARACTERS = 84
 HINT = "Tick shots to overlay them"
@@ -74,7 +74,8 @@ class _List(QListView):
     def _tick(self, event: QMouseEvent | None) -> bool:
         if not event or event.button() != Qt.MouseButton.LeftButton or event.pos().x() >= BOX_COLUMN_PT:
             return False
-        if (index := self.indexAt(event.pos())).isValid():
+        index = self.indexAt(event.pos())
+        if index.isValid():
             self._ticked(index.row())
         return True
 
@@ -100,10 +101,9 @@ class ShotList(QWidget):
             "Open": reopening.open_shot,
             "Label": self._ask_label,
             "Pin": self._pin,
+            "Delete": self._ask_deletion,
         }
-        self.commands = {
-            text: self._action(text, act) for text, act in (acts | {"Delete": self._ask_deletion}).items()
-        }
+        self.commands = {text: self._action(text, act) for text, act in acts.items()}
         self.commands["Overlay"].setCheckable(True)
         self.commands["Pin"].setCheckable(True)
         self.commands["Pin"].setToolTip("A pinned shot is never evicted, and cannot be deleted")
@@ -187,10 +187,12 @@ class ShotList(QWidget):
         self.notes.setText(notes or (HINT if self.rows.shots else NO_SHOTS))
 
     def _show_overlays(self) -> None:
-        if (overlaid := list(self._context.state.overlays)) != self._overlaid:
+        overlaid = list(self._context.state.overlays)
+        if overlaid != self._overlaid:
             self._overlaid = overlaid
             self._show_choice()
-            if viewport := self.view.viewport():
+            viewport = self.view.viewport()
+            if viewport:
                 viewport.update()
 
     def _pop_up(self, at: QPoint) -> None:
@@ -204,7 +206,7 @@ class ShotList(QWidget):
         edits.toggle_overlay(self._context.state, shot)
 
     def _pin(self, shot: ShotInfo) -> None:
-        self._context.commands.ask_recorder("shots", lambda hub: hub.shots().pin(shot.name, not shot.pinned))
+        self._context.commands.send(lambda hub: hub.shots().pin(shot.name, not shot.pinned), on="shots")
 
     def _ask_label(self, shot: ShotInfo) -> None:
         dialog = LineDialog(
@@ -214,9 +216,10 @@ class ShotList(QWidget):
         dialog.line.setText(shot.label)
         dialog.line.selectAll()
 
-        def send(line: Line, done: Told, failed: Told) -> None:
-            ask = self._context.commands.ask_recorder
-            ask("shots", lambda hub: hub.shots().label(shot.name, line.text), done, failed)
+        def send(label: str, done: Told, failed: Told) -> None:
+            self._context.commands.send(
+                lambda hub: hub.shots().label(shot.name, label), done, failed, on="shots"
+            )
 
         self._context.ask(dialog, send)
 
@@ -224,9 +227,7 @@ class ShotList(QWidget):
         if shot.pinned:
             raise PipelineError(f"shot {printable(shot.name)} is pinned; unpin it first")
         text = f"Delete shot {shot_title(shot)}? It is erased from the hub's disk, for every user."
-        delete = partial(
-            self._context.commands.ask_recorder, "shots", lambda hub: hub.shots().delete(shot.name)
-        )
+        delete = partial(self._context.commands.send, lambda hub: hub.shots().delete(shot.name), on="shots")
         self._context.confirm("Delete a shot", text, "&Delete", delete)
 
 
@@ -279,9 +280,7 @@ class ShotDelegate(QStyledItemDelegate):
             row.left() + BOX_COLUMN_PT, row.top() + 3, row.width() - BOX_COLUMN_PT - 4, ROW_PT // 2 - 3
         )
         lower = upper.translated(0, upper.height())
-        when = moment_text(shot.capture.time_ns)
-        # Another day's is given to the minute, and without its year.
-        _write(painter, upper, when[5:-3] if " " in when else when, theme.dim_text, Align.AlignRight)
+        _write(painter, upper, short_moment_text(shot.capture.time_ns), theme.dim_text, Align.AlignRight)
         _write(painter, lower, size_text(shot.size_bytes), theme.dim_text, Align.AlignRight)
         if shot.notes:
             _write(painter, lower, "⚠", theme.warning)
@@ -378,13 +377,10 @@ class OverlayBar(QToolBar):
         swatch.fill(QColor(*shot_colour(overlay.colour_number, self._context.theme)))
         action.setIcon(QIcon(swatch))
         lines = filter(None, (*shot_lines(shot), overlay.fault, "Click to take it off"))
-        action.setToolTip(f"<p>{'<br>'.join(map(html.escape, lines))}</p>")
+        action.setToolTip(tool_tip(*lines))
         return action
 
     def _add(self, text: str, act: Callable[[], object]) -> QAction:
-        action = QAction(self)
-        action.setIconText(text.replace("&", "&&"))
-        action.setText(text.replace("&", "&&"))
-        action.triggered.connect(self._context.slot(act))
-        self.addAction(action)
+        action = self._context.add_action(self, text.replace("&", "&&"), act)
+        action.setIconText(action.text())
         return action

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -29,12 +28,13 @@ from pipeline.viewer.model.catalogue import Entry, source_title
 from pipeline.viewer.model.state import condition_of
 from pipeline.viewer.model.units import quantity_text
 from pipeline.viewer.widgets.context import Context
-from pipeline.viewer.widgets.sources import concerns
+from pipeline.viewer.widgets.sources import has_unsaved
+from pipeline.viewer.widgets.text import tool_tip
 
 MIME_TYPE = "application/x-streamhub-signals"
 KEY_ROLE = Qt.ItemDataRole.UserRole
 MAX_ELEMENTS = 1024
-"""Of a profile, to list beneath it."""
+"""Of a vector, to list beneath it."""
 VALUE_PT = 96
 ROW_PT = 18
 CELL_MARGINS_PT = 8
@@ -132,7 +132,8 @@ class SignalTree(QWidget):
     def _visible(self) -> Iterator[tuple[QTreeWidgetItem, Entry]]:
         item = self.tree.itemAt(1, 1)
         while item and self.tree.visualItemRect(item).top() < self.tree.height():
-            if entry := self._entry(item):
+            entry = self._entry(item)
+            if entry:
                 yield item, entry
             item = self.tree.itemBelow(item)
 
@@ -142,16 +143,15 @@ class SignalTree(QWidget):
     def _rebuild(self) -> None:
         state, scroll_bar = self._context.state, self.tree.verticalScrollBar()
         assert scroll_bar is not None
-        folded, scrolled = (
-            {key for key, item in self._sources.items() if not item.isExpanded()},
-            scroll_bar.value(),
-        )
+        folded = {key for key, item in self._sources.items() if not item.isExpanded()}
+        scrolled = scroll_bar.value()
         self.tree.clear()
         self._sources = {
             source.id: _row(self.tree, source_title(source), source.id) for source in state.sources
         }
         for entry in state.catalogue.entries:
-            if parent := self._sources.get(entry.info.source_id):
+            parent = self._sources.get(entry.info.source_id)
+            if parent:
                 self._add_signal(parent, printable(entry.info.name), entry)
         for source_id, item in self._sources.items():
             font = item.font(0)
@@ -168,7 +168,7 @@ class SignalTree(QWidget):
         item, info = _row(parent, name, entry.hub_key), entry.info
         shape = "".join(f"[{size}]" for size in info.shape)
         rate = f", {quantity_text(info.sampling_rate_hz, 'Hz')}" if info.sampling_rate_hz else ""
-        item.setToolTip(0, f"<p>{html.escape(printable(entry.key))}<br>{info.dtype.name}{shape}{rate}</p>")
+        item.setToolTip(0, tool_tip(printable(entry.key), f"{info.dtype.name}{shape}{rate}"))
         item.setForeground(1, QColor(*self._context.theme.dim_text))
         if info.is_time:
             item.setForeground(0, QColor(*self._context.theme.dim_text))
@@ -177,7 +177,8 @@ class SignalTree(QWidget):
             item.setChildIndicatorPolicy(item.ChildIndicatorPolicy.ShowIndicator)
 
     def _list_elements(self, item: QTreeWidgetItem) -> None:
-        if (entry := self._entry(item)) and not item.childCount():
+        entry = self._entry(item)
+        if entry and not item.childCount():
             for index in range(min(entry.info.elements, MAX_ELEMENTS)):
                 self._add_signal(item, f"[{index}]", entry.element(index))
 
@@ -191,18 +192,19 @@ class SignalTree(QWidget):
             if not state.opened:
                 item.setText(1, "●" if condition == "connected" else printable(condition))
             item.setForeground(1, QColor(*theme.good if condition == "connected" else theme.warning))
-            item.setToolTip(0, f"<p>{html.escape(printable(source.addr))}</p>")
-            item.setText(0, source_title(source) + " *" * concerns(state.unsaved, source.label))
+            item.setToolTip(0, tool_tip(printable(source.addr)))
+            item.setText(0, source_title(source) + " *" * has_unsaved(state.unsaved, source.label))
         self._mark_stale_values()
 
     def _show_values(self, latest: Mapping[str, Any]) -> None:
         for item, entry in self._visible():
-            if not entry.is_vector and (raw := latest.get(entry.hub_key)) is not None:
+            raw = latest.get(entry.hub_key)
+            if not entry.is_vector and raw is not None:
                 value = calibrated(raw, entry.calibration).item()
                 room_pt = self.tree.value_room_pt(item) - CELL_MARGINS_PT
                 width_pt = self.tree.fontMetrics().horizontalAdvance
                 item.setText(1, _fitting(width_pt, room_pt, value, entry.unit))
-                item.setToolTip(1, f"<p>{html.escape(quantity_text(value, entry.unit))}</p>")
+                item.setToolTip(1, tool_tip(quantity_text(value, entry.unit)))
         self._mark_stale_values()
 
     def _mark_stale_values(self) -> None:
@@ -217,14 +219,15 @@ class SignalTree(QWidget):
                 font.setItalic(is_stale)
                 item.setFont(1, font)
                 item.setForeground(1, QColor(*theme.warning if is_stale else theme.dim_text))
-        if viewport := self.tree.viewport():
+        viewport = self.tree.viewport()
+        if viewport:
             viewport.update()  # Qt would repaint only a value's own cell, which it may have outgrown.
 
     def _apply_filter(self, *_: object) -> None:
         """A signal stays if each word is in its name, its unit or its source's label."""
         words = self.filter.text().casefold().split()
         for source in self._sources.values():
-            children = [child for number in range(source.childCount()) if (child := source.child(number))]
+            children = list(filter(None, map(source.child, range(source.childCount()))))
             for child in children:
                 entry = self._entry(child)
                 text = f"{entry.key} {entry.unit}".casefold() if entry else ""
@@ -232,14 +235,16 @@ class SignalTree(QWidget):
             source.setHidden(bool(words) and all(child.isHidden() for child in children))
 
     def _activate(self, item: QTreeWidgetItem) -> None:
-        if entry := self._entry(item):
+        entry = self._entry(item)
+        if entry:
             self._context.attempt(partial(edits.show_signal, self._context.state, entry))
         else:
             item.setExpanded(not item.isExpanded())
 
     def _ask_menu(self, at: QPoint) -> None:
         item, place = self.tree.itemAt(at), self.tree.mapToGlobal(at)
-        if entry := self._entry(item):
+        entry = self._entry(item)
+        if entry:
             self.signal_menu_wanted.emit(entry, place)
         else:
             sources = (

@@ -23,7 +23,7 @@ from pipeline.protocol.messages import CycleStatistics
 from pipeline.protocol.source_health import counted
 from pipeline.text import printable
 from pipeline.viewer.model.units import NO_VALUE, prefixed, quantity_text
-from pipeline.viewer.widgets.text import Cell, TextTable, plain_label
+from pipeline.viewer.widgets.text import Cell, TextTable, bold_label
 
 SIZE_PX = 1200, 620
 """With its frame and a task bar, it fits a screen of 1280 by 720."""
@@ -87,7 +87,8 @@ class StatisticsDialog(QDialog):
             if row != self.table.currentRow():
                 self.table.setCurrentCell(row, 0)
             self.table.setAutoScroll(True)
-        if sources and (header := self.table.horizontalHeader()):
+        header = self.table.horizontalHeader()
+        if sources and header:
             rows_px = (len(sources) + 1) * self.table.rowHeight(0)
             self.table.setMaximumHeight(header.sizeHint().height() + rows_px)
         self._show_details()
@@ -101,17 +102,15 @@ class StatisticsDialog(QDialog):
         entries = counted(source.counters if source else {})
         self.counters.show_rows([(Cell(printable(each.words)), Cell(f"{each.total:,}")) for each in entries])
         notes = "\n\n".join(map(printable, source.notes if source else ()))
-        if notes != self.notes.toPlainText() and (bar := self.notes.verticalScrollBar()):
+        bar = self.notes.verticalScrollBar()
+        if bar and notes != self.notes.toPlainText():
             position = bar.value()
             self.notes.setPlainText(notes)
             bar.setValue(position)
 
 
 def _heading(text: str) -> QLabel:
-    label = plain_label(text)
-    font = label.font()
-    font.setBold(True)
-    label.setFont(font)
+    label = bold_label(text)
     # A long label must not widen the dialog.
     label.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
     return label

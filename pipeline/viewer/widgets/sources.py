@@ -25,7 +25,7 @@ from pipeline.viewer.widgets.text import menu_text, plain_label
 from pipeline.wire.udps import DEFAULT_PORT
 
 
-class _Adding:
+class _SourceAdder:
     """Keeps the dialog open until the producer has answered, with the hub's advice if it has not."""
 
     def __init__(self, context: Context) -> None:
@@ -51,16 +51,15 @@ class _Adding:
                 self._added = source_id, settings
                 dialog.show_progress(settings.addr, ())
 
-        def failed(reason: str) -> None:
-            (self._context.complain if sip.isdeleted(dialog) else dialog.refuse)(reason)
-
         self._take_back()
-        self._context.commands.add_source(settings, done, failed)
+        fields, failed = settings.model_dump(exclude_defaults=True), partial(self._context.refuse, dialog)
+        self._context.commands.send(lambda hub: hub.add_source(**fields), done, failed)
 
     def _take_back(self) -> None:
         if self._added:
+            source_id = self._added[0]
             # It fails only if a colleague has removed it first.
-            self._context.commands.remove_source(self._added[0], lambda _: None)
+            self._context.commands.send(lambda hub: hub.remove_source(source_id), failed=lambda _: None)
         self._added = None
         self.dialog.hide_progress()
 
@@ -94,7 +93,7 @@ class Sources:
         self._statistics.activateWindow()
 
     def ask_source(self) -> None:
-        self._context.open(_Adding(self._context).dialog)
+        self._context.open(_SourceAdder(self._context).dialog)
 
     def ask_calibration(self, entry: Entry) -> None:
         present = entry.calibration or Calibration(source=entry.info.source_label, signal=entry.info.name)
@@ -105,24 +104,23 @@ class Sources:
 
     def ask_removal(self, source: SourceInfo) -> None:
         text = f"Remove {source_title(source)}? Its samples are lost, for every user of this hub."
-        remove = partial(self._context.commands.remove_source, source.id)
+        remove = partial(self._context.commands.send, lambda hub: hub.remove_source(source.id))
         self._context.confirm("Remove a source", text, "&Remove", remove)
 
     def save(self) -> None:
-        self._context.commands.save_sources(
-            lambda path: self._context.tell(f"The hub saved {printable(path)}")
-        )
+        self._context.commands.send(lambda hub: hub.save_sources(), partial(self._tell_file, "saved"))
 
     def ask_reload(self) -> None:
-        context = self._context
-        reload = partial(
-            context.commands.reload_sources, lambda path: context.tell(f"The hub reloaded {printable(path)}")
-        )
+        send = self._context.commands.send
+        reload = partial(send, lambda hub: hub.reload_sources(), partial(self._tell_file, "reloaded"))
 
         def ask(unsaved: Unsaved) -> None:
-            context.confirm("Reload the sources file", reload_text(unsaved), "&Reload", reload)
+            self._context.confirm("Reload the sources file", _reload_text(unsaved), "&Reload", reload)
 
-        context.commands.ask_unsaved(ask)
+        send(lambda hub: hub.unsaved(), ask)
+
+    def _tell_file(self, verb: str, path: str) -> None:
+        self._context.tell(f"The hub {verb} {printable(path)}")
 
     def mark_unsaved_on(self, menu: QMenu) -> None:
         """Its title counts what a restart would undo, and its last lines name those things."""
@@ -130,12 +128,13 @@ class Sources:
 
         def mark() -> None:
             unsaved = self._context.state.unsaved
-            count = unsaved_count(unsaved)
+            count = _unsaved_count(unsaved)
             menu.setTitle(f"{title} ({count:,} unsaved)" if count else title)
             while lines:
                 sip.delete(lines.pop())
-            for text in ["A restart of the hub undoes these:", *unsaved_lines(unsaved)] if count else ():
-                lines.append(line := QAction(menu_text(text), menu))
+            for text in ["A restart of the hub undoes these:", *_unsaved_lines(unsaved)] if count else ():
+                line = QAction(menu_text(text), menu)
+                lines.append(line)
                 line.setEnabled(False)
                 menu.addAction(line)
 
@@ -158,7 +157,9 @@ CLOCK_HELP = """track: follow the producer's drift
 fixed: keep one offset from the hub's time
 utc: the stamps are Unix time already
 Or type the label of a source whose timing card this one shares."""
-KEPT = "It is added, and the hub keeps trying. Correct it above and Add again, or close this to keep it."
+STILL_TRYING = (
+    "It is added, and the hub keeps trying. Correct it above and Add again, or close this to keep it."
+)
 
 
 class SourceDialog(FormDialog):
@@ -177,8 +178,8 @@ class SourceDialog(FormDialog):
         self._clock.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
         self._clock.addItems(CLOCKS)
         self._clock.setToolTip(CLOCK_HELP)
-        self._group.textChanged.connect(self._offer_multicast)
-        self._offer_multicast()
+        self._group.textChanged.connect(self._enable_multicast)
+        self._enable_multicast()
         self.progress, self.remove = plain_label(), QPushButton("Remove it")
         self.progress.setWordWrap(True)
         self.form.addRow(self.progress)
@@ -189,7 +190,7 @@ class SourceDialog(FormDialog):
     def show_progress(self, addr: str, notes: Sequence[str]) -> None:
         """The source is added, and its producer has not answered. `notes` are the hub's advice."""
         lines = [f"⚠ {printable(note)}" for note in notes]
-        lines.append(KEPT if notes else f"Added. Waiting for {addr}…")
+        lines.append(STILL_TRYING if notes else f"Added. Waiting for {addr}…")
         self.progress.setText("\n".join(lines))
         self.progress.show()
         self.remove.show()
@@ -201,7 +202,8 @@ class SourceDialog(FormDialog):
             self._address.setFocus()
         # The layouts would otherwise go by the last text until the next turn of the event loop.
         self.form.invalidate()
-        if column := self.layout():
+        column = self.layout()
+        if column:
             column.invalidate()
             self.resize(self.width(), max(self.height(), column.totalHeightForWidth(self.width())))
 
@@ -220,7 +222,7 @@ class SourceDialog(FormDialog):
             clock=self._clock.currentText().strip() or CLOCKS[0],
         )
 
-    def _offer_multicast(self) -> None:
+    def _enable_multicast(self) -> None:
         for field in (self._data_port, self._interface):
             for widget in filter(None, (field, self.form.labelForField(field))):
                 widget.setEnabled(bool(self._group.text().strip()))
@@ -261,7 +263,8 @@ class CalibrationDialog(FormDialog):
         for edit in (self._scale, self._offset):
             self._unit.textChanged.connect(edit.refresh)
             edit.refresh()
-        if reset := self.buttons.addButton("Reset", QDialogButtonBox.ButtonRole.ResetRole):
+        reset = self.buttons.addButton("Reset", QDialogButtonBox.ButtonRole.ResetRole)
+        if reset:
             reset.clicked.connect(self._reset)
         self._scale.selectAll()
 
@@ -306,16 +309,16 @@ def _shortened(text: str) -> str:
 MAX_NAMES = 8
 
 
-def unsaved_count(unsaved: Unsaved) -> int:
+def _unsaved_count(unsaved: Unsaved) -> int:
     return len(unsaved.added) + len(unsaved.removed) + unsaved.calibration_count
 
 
-def concerns(unsaved: Unsaved, label: str) -> bool:
+def has_unsaved(unsaved: Unsaved, label: str) -> bool:
     """Whether a source, or the calibration of any of its signals, is not saved."""
     return label in unsaved.added or any(source == label for source, _ in unsaved.calibration)
 
 
-def unsaved_lines(unsaved: Unsaved) -> list[str]:
+def _unsaved_lines(unsaved: Unsaved) -> list[str]:
     """One for each kind of change."""
     kinds = {
         "Added": _names_text(unsaved.added, len(unsaved.added)),
@@ -325,7 +328,7 @@ def unsaved_lines(unsaved: Unsaved) -> list[str]:
     return [f"{kind}: {names}" for kind, names in kinds.items() if names]
 
 
-def reload_text(unsaved: Unsaved) -> str:
+def _reload_text(unsaved: Unsaved) -> str:
     """What a reload would cost."""
     sentences = ["The hub takes the calibration from its sources file, for everyone."]
     if unsaved.calibration_count:

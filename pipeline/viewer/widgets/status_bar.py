@@ -110,13 +110,13 @@ def health_summary(sources: Sequence[SourceInfo]) -> tuple[str, bool]:
     connected = sum(source.state == "connected" for source in sources)
     idle = sum(source.doubt == "idle" for source in sources)
     count = f"{connected}" if connected == len(sources) else f"{connected} of {len(sources)}"
-    rate = quantity_text(sum(source.samples_per_s for source in sources), "S/s", 3)
+    samples_per_s = sum(source.samples_per_s for source in sources)
     received = sum(source.total_received for source in sources)
     reconnects = sum(source.counters.get("reconnects", 0) for source in sources)
     parts = (
         f"{count} source{'s' * (len(sources) != 1)}",
         f"{idle} idle" * bool(idle),
-        rate * (rate != "0 S/s"),
+        quantity_text(samples_per_s, "S/s", 3) if samples_per_s else "",
         f"{received:,} update{'s' * (received != 1)}",
         f"{reconnects:,} reconnect{'s' * (reconnects != 1)}" * bool(reconnects),
     )

@@ -89,13 +89,16 @@ class TextTable(QTableWidget):
         self.setRowCount(len(rows))
         for row, cells in enumerate(rows):
             for column, cell in enumerate(cells):
-                if (item := self.item(row, column)) is None:
-                    self.setItem(row, column, item := QTableWidgetItem())
+                item = self.item(row, column)
+                if item is None:
+                    item = QTableWidgetItem()
+                    self.setItem(row, column, item)
                     item.setTextAlignment(self._alignments[column])
                 item.setData(LOSS_ROLE, cell.is_loss)
                 if item.text() != cell.text:
                     item.setText(cell.text)
-                    if column and (width_px := self._width_px(cell.text)) > self.columnWidth(column):
+                    width_px = self._width_px(cell.text)
+                    if column and width_px > self.columnWidth(column):
                         self.setColumnWidth(column, width_px)
 
     def _width_px(self, text: str) -> int:
@@ -122,7 +125,7 @@ class Text(QWidget):
             return
         before = self.sizeHint()
         self.text, self.colour, self.is_flagged = text, colour, is_flagged
-        self.setToolTip(f"<p>{html.escape(text)}</p>" if text else "")
+        self.setToolTip(tool_tip(text) if text else "")
         if self.sizeHint() != before and self.sizePolicy().horizontalPolicy() != QSizePolicy.Policy.Ignored:
             self.updateGeometry()
         self.update()
@@ -157,4 +160,17 @@ def plain_label(text: str = "", role: QPalette.ColorRole = QPalette.ColorRole.Wi
     label.setTextFormat(Qt.TextFormat.PlainText)
     label.setForegroundRole(role)
     label.setText(text)
+    return label
+
+
+def tool_tip(*lines: str) -> str:
+    """Qt takes a tool tip for rich text, which names from the network must never become."""
+    return f"<p>{'<br>'.join(map(html.escape, lines))}</p>"
+
+
+def bold_label(text: str) -> QLabel:
+    label = plain_label(text)
+    font = label.font()
+    font.setBold(True)
+    label.setFont(font)
     return label

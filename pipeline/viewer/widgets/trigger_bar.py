@@ -19,7 +19,7 @@ from pipeline.viewer.model.catalogue import Entry
 from pipeline.viewer.model.levels import TWO_LEVEL_KINDS, edited, is_used, shown_fields
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.fields import Choice, FieldNote, NumberInput
-from pipeline.viewer.widgets.forms import Line, LineDialog
+from pipeline.viewer.widgets.forms import LineDialog
 
 KINDS = {
     "edge": "Edge",
@@ -64,7 +64,7 @@ class TriggerBar(QToolBar):
         self._refusal_timer = QTimer(self)
         self._refusal_timer.setInterval(REFUSAL_MS)
         self._refusal_timer.setSingleShot(True)
-        self._refusal_timer.timeout.connect(self._hide_spent_refusal)
+        self._refusal_timer.timeout.connect(self._hide_old_refusal)
         context.commands.apply_typed, context.commands.refuse_settings = self.apply, self._refuse
 
         self._choice(self, "signal", "Signal", {}, 116)
@@ -81,8 +81,9 @@ class TriggerBar(QToolBar):
         self._number(self, "window_s", "Window", NumberInput(TIME_PT))
         self._number(self, "pre_percent", "Pre", NumberInput(48))
         self._choice(self, "mode", "", MODES, 76)
-        self.more = self._button(self, "More", lambda: self.more_bar.setVisible(self.more.isChecked()))
-        self.more.setCheckable(True)
+        self.more = context.add_action(
+            self, "More", lambda: self.more_bar.setVisible(self.more.isChecked()), False
+        )
         self.more.setToolTip("Holdoff, a qualifier, the lock, and other triggers")
 
         more = self.more_bar
@@ -92,10 +93,9 @@ class TriggerBar(QToolBar):
         more.addSeparator()
         self._number(more, "holdoff_s", "Holdoff", NumberInput(TIME_PT))
         more.addSeparator()
-        self.lock = self._button(more, "Lock", self._toggle_lock)
-        self.lock.setCheckable(True)
-        self._button(more, "New trigger…", self._ask_name)
-        self._remove = self._button(more, "Remove trigger", self._remove_trigger)
+        self.lock = context.add_action(more, "Lock", self._toggle_lock, False)
+        context.add_action(more, "New trigger…", self._ask_name)
+        self._remove = context.add_action(more, "Remove trigger", self._remove_trigger)
         more.hide()
         context.poller.triggered.connect(self.refresh)
         context.poller.recatalogued.connect(self._list_signals)
@@ -152,14 +152,15 @@ class TriggerBar(QToolBar):
         FieldNote.of(self).show_under(editor, f"{caption}: {reason.problem}. {outcome}.", is_refusal=True)
         self._refusal_timer.start()
 
-    def _hide_spent_refusal(self) -> None:
+    def _hide_old_refusal(self) -> None:
         """One that leaves typed text to mend or drop stays as long as that text."""
         if not self._typed():
             FieldNote.of(self).hide()
 
     def refresh(self) -> None:
         state, status = self._context.state, self._context.state.trigger
-        if (shown := (status.name, status.settings, status.locked, id(state.catalogue))) == self._shown:
+        shown = (status.name, status.settings, status.locked, id(state.catalogue))
+        if shown == self._shown:
             return
         self._shown, fields = shown, shown_fields(status.settings, state.catalogue)
         qualifier, kind = fields["qualifier"] or {}, fields["kind"]
@@ -187,7 +188,7 @@ class TriggerBar(QToolBar):
             {"start": "After silence", "dropout": "Quiet for"}.get(kind, "Over")
         )
         if was_typed:
-            self._hide_spent_refusal()
+            self._hide_old_refusal()
         # A qualifier can keep a trigger from ever firing, so it is on show while there is one.
         if qualifier:
             self.more.setChecked(True)
@@ -210,7 +211,8 @@ class TriggerBar(QToolBar):
         state, self._shown = self._context.state, None
         titles = {state.key_of(each): each.title for each in state.catalogue.entries if not each.is_vector}
         for name, options in (("signal", titles), ("while", {"": "(always)"} | titles)):
-            if isinstance(editor := self.editors[name], Choice):
+            editor = self.editors[name]
+            if isinstance(editor, Choice):
                 editor.set_options(options)
         self.refresh()
 
@@ -223,8 +225,8 @@ class TriggerBar(QToolBar):
         dialog = LineDialog(self._context.window, "New trigger", "Add", "Name", hint, field="name")
         self._context.ask(dialog, self._create)
 
-    def _create(self, line: Line, done: Told, failed: Told) -> None:
-        state, name = self._context.state, line.text
+    def _create(self, name: str, done: Told, failed: Told) -> None:
+        state = self._context.state
         if any(status.name == name for status in state.triggers):
             failed(Reason.of(FieldError("name", f"there is a trigger {name} already")))
             return
@@ -257,10 +259,4 @@ class TriggerBar(QToolBar):
         self._captions[name].setVisible(bool(caption))
         editor.setAccessibleName(caption or name)
         widgets = [self._captions[name], editor] if caption else [editor]
-        self._places[name] = [place for widget in widgets if (place := bar.addWidget(widget))]
-
-    def _button(self, bar: QToolBar, text: str, act: Callable[[], object]) -> QAction:
-        action = QAction(text, bar)
-        action.triggered.connect(self._context.slot(act))
-        bar.addAction(action)
-        return action
+        self._places[name] = list(filter(None, map(bar.addWidget, widgets)))

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import html
 from functools import partial
 
 from PyQt6.QtCore import QRectF, Qt
 from PyQt6.QtGui import QColor, QPainter, QPaintEvent
-from PyQt6.QtWidgets import QLabel, QSizePolicy, QToolBar, QToolButton, QWidget
+from PyQt6.QtWidgets import QLabel, QSizePolicy, QToolBar, QWidget
 
 from pipeline.quantities import duration_text
 from pipeline.text import printable
@@ -16,8 +15,8 @@ from pipeline.viewer.render.drawing import Colour
 from pipeline.viewer.render.theme import rgba
 from pipeline.viewer.widgets.actions import Actions
 from pipeline.viewer.widgets.context import Context
-from pipeline.viewer.widgets.fields import Choice
-from pipeline.viewer.widgets.text import Text
+from pipeline.viewer.widgets.fields import Choice, menu_button
+from pipeline.viewer.widgets.text import Text, tool_tip
 
 SPANS_NS = [
     *(mantissa * 10**exponent for exponent in range(3, 10) for mantissa in (1, 2, 5)),
@@ -33,10 +32,7 @@ class ViewBar(QToolBar):
         self.span = Choice({}, lambda span_ns: context.attempt(partial(self._set_span, span_ns)), 84)
         self.trigger_name = Choice({}, lambda name: context.attempt(partial(state.choose_trigger, name)), 96)
         self._spans: tuple[int, bool] | None = None
-        self.badge, layouts, spacer = Badge(context), QToolButton(), QWidget()
-        layouts.setText("Layout ▾")
-        layouts.setMenu(actions.layout_menu)
-        layouts.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
+        self.badge, layouts, spacer = Badge(context), menu_button("Layout", actions.layout_menu), QWidget()
         spacer.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
 
         self.addActions([actions[name] for name in ("live", "pause", "back", "fit")])
@@ -58,7 +54,8 @@ class ViewBar(QToolBar):
     def refresh(self) -> None:
         state = self._context.state
         span_ns = state.navigation.shared.timeline.span_ns
-        if not self.span.is_open and (spans := (span_ns, state.has_history)) != self._spans:
+        spans = span_ns, state.has_history
+        if not self.span.is_open and spans != self._spans:
             self._spans, offered_ns = spans, {*SPANS_NS, *HISTORY_SPANS_NS * state.has_history, span_ns}
             self.span.set_options({each: duration_text(each) for each in sorted(offered_ns)})
         self.span.show_value(span_ns)
@@ -87,9 +84,9 @@ class Badge(QWidget):
 
     def refresh(self) -> None:
         status = self._context.state.trigger
-        notes = "".join(f"<br>{html.escape(note)}" for note in status.notes)
-        self.setToolTip(f"<p>{status.capture_count:,} captures{notes}</p>")
-        if (shown := self._describe()) != (self.text, self.fill, self._colour):
+        self.setToolTip(tool_tip(f"{status.capture_count:,} captures", *status.notes))
+        shown = self._describe()
+        if shown != (self.text, self.fill, self._colour):
             self.text, self.fill, self._colour = shown
             self.update()
 

@@ -37,7 +37,7 @@ from pipeline.viewer.render.scene import Scene
 from pipeline.viewer.render.theme import Theme, css
 from pipeline.viewer.session.files import SessionFile
 from pipeline.viewer.widgets import status_bar
-from pipeline.viewer.widgets.actions import Actions, HelpSheet
+from pipeline.viewer.widgets.actions import Actions, HelpSheet, toggle_hidden
 from pipeline.viewer.widgets.alarms import Alarms
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.files import Files, Reopening, SessionKeeper
@@ -78,13 +78,16 @@ class Window(QMainWindow):
         self.state = ViewState(session, KINDS, is_private=streamer is not None, opened=opened)
         self.context = context = Context(self, self.state, connect)
         self.save_fault = ""
-        self._keeper = SessionKeeper(session_file, session, claims=opened is None) if session_file else None
+        self._shared_session = (
+            SessionKeeper(session_file, session, locks=opened is None) if session_file else None
+        )
         apply_theme(context.theme)
         self.canvas = Canvas(self.drawing)
         self._arranger = Arranger(self.canvas.text_width_px)
         self.scene = self._arrange()
-        self.files, sources = Files(context, self._keeper, streamer), Sources(context)
-        self.setMenuBar(menu_bar := QMenuBar())
+        self.files, sources = Files(context, self._shared_session, streamer), Sources(context)
+        menu_bar = QMenuBar()
+        self.setMenuBar(menu_bar)
         menu_bar.setNativeMenuBar(False)  # A desktop's own would leave out the recorder's buttons.
         self.reopening = Reopening(context, self._window_on)
         self.commands = Actions(context, menu_bar, self.files, sources, self.reopening.ask_path)
@@ -92,10 +95,8 @@ class Window(QMainWindow):
         self.recorder_bar = (
             None if opened or streamer else RecorderBar(context, self.commands, self.shot_list)
         )
-        self.history_bar, self.notes = (
-            HistoryBar(context, self.commands),
-            Notes(opened.notes if opened else ()),
-        )
+        self.history_bar = HistoryBar(context, self.commands)
+        self.notes = Notes(opened.notes if opened else ())
         self.view_bar, self.trigger_bar = ViewBar(context, self.commands), TriggerBar(context, self._span_of)
         menus = Menus(context, self.files, sources, self.trigger_bar)
         self.controls = Controls(context, self.canvas.widget, menus, lambda: self.scene)
@@ -128,8 +129,8 @@ class Window(QMainWindow):
         self.files.cancel_export()
         self.reopening.close_all()
         try:
-            if self._keeper and not self.state.opened:
-                backup = self._keeper.close(self.files.session())
+            if self._shared_session and not self.state.opened:
+                backup = self._shared_session.close(self.files.session())
                 if backup:
                     self.save_fault = printable(f"another window has the session; this one's is in {backup}")
         except PipelineError as error:
@@ -154,9 +155,7 @@ class Window(QMainWindow):
         view, full = menus["View"], Qt.WindowState.WindowFullScreen
         view.addSeparator()
         add(view, "find", "Find a signal", "Ctrl+F", tree.begin_search)
-        add(
-            view, "signals", "Signal list", "Ctrl+B", lambda: tree.setHidden(not tree.isHidden()), checks=True
-        )
+        add(view, "signals", "Signal list", "Ctrl+B", partial(toggle_hidden, tree), checks=True)
         add(view, "light", "Light theme", "Ctrl+T", self._toggle_theme, checks=True)
         add(view, "full", "Full screen", "F11", lambda: self.setWindowState(self.windowState() ^ full))
         sheet = partial(HelpSheet, self, menus)
@@ -176,8 +175,8 @@ class Window(QMainWindow):
         self.setCentralWidget(_column(self.alarms, body))
         self._restyle()
         self.setMinimumSize(*MIN_SIZE_PT)
-        wanted = QSize(*self.state.session.size_pt)
-        self.resize(wanted.boundedTo(screen.availableSize()) if (screen := self.screen()) else wanted)
+        wanted, screen = QSize(*self.state.session.size_pt), self.screen()
+        self.resize(wanted.boundedTo(screen.availableSize()) if screen else wanted)
         # Left to the garbage collector, the canvas would release OpenGL in the middle of another's frame.
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.canvas.widget.setFocus()
@@ -259,9 +258,8 @@ class Window(QMainWindow):
             (each.pane.id, each.pane.kind, each.pane.is_measured, [(s.title, s.colour) for s in each.traces])
             for each in scene.panes
         ]
-        if (
-            basis := (traces, state.session.has_cursors, state.session.cursors_ns, self.size())
-        ) != self._readout_basis:
+        basis = traces, state.session.has_cursors, state.session.cursors_ns, self.size()
+        if basis != self._readout_basis:
             self._readout_basis = basis
             self.readout.refresh(scene)
 
