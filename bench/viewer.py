@@ -105,7 +105,7 @@ def _our_window(hub: LocalHub, directory: Path) -> Frame:
     window.resize(SIZE + QSize(240, 120))
     window.show()
     wait_for(lambda: QApplication.processEvents() or window.state.frame.edge_ns)
-    window.beat.stop()
+    window.frame_timer.stop()
     fetcher, shared, (first_ns, _) = Fetcher(), window.state.navigation.shared, hub.extent(NAMES[0])
 
     def frame(samples: int, first: int) -> None:

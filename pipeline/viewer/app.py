@@ -17,7 +17,7 @@ from pipeline.client.hub import Hub
 from pipeline.errors import PipelineError
 from pipeline.runtime.process import keep_heap_trimmed
 from pipeline.text import printable
-from pipeline.viewer.model.shots import Opened
+from pipeline.viewer.model.shots import OpenedArchive
 from pipeline.viewer.model.state import Session, StreamerAddress
 from pipeline.viewer.session.files import SessionFile
 from pipeline.viewer.widgets.window import Window
@@ -36,7 +36,7 @@ def run(
     *,
     title: str,
     streamer: StreamerAddress | None = None,
-    opened: Opened | None = None,
+    opened: OpenedArchive | None = None,
 ) -> None:
     """Returns when the window is closed, or on SIGINT, SIGTERM or SIGHUP."""
     keep_heap_trimmed()

@@ -8,14 +8,14 @@ from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.protocol.results import Gap, Trace
 from pipeline.viewer.feed import frames
 from pipeline.viewer.feed.frames import Fetcher
-from pipeline.viewer.model.readings import PaneRequest, Wanted
+from pipeline.viewer.model.readings import PaneRequest, SignalRequest
 from pipeline.viewer.model.timeline import Interval, Timeline
 from tests.viewer.stand_in import T0_NS, StandInHub, trace_of
 
 
 def request(first_ns, last_ns, keys=("a:x",), pane_id=1, **wanted):
     timeline = Timeline().fitted(Interval(T0_NS + first_ns, T0_NS + last_ns))
-    return PaneRequest(pane_id, tuple(Wanted(key, **wanted) for key in keys), timeline, 100)
+    return PaneRequest(pane_id, tuple(SignalRequest(key, **wanted) for key in keys), timeline, 100)
 
 
 def read(hub, asked, fetcher=None):

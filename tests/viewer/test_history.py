@@ -12,12 +12,12 @@ from pipeline.viewer.feed.frames import Fetcher
 from pipeline.viewer.feed.questions import Answers
 from pipeline.viewer.model import edits
 from pipeline.viewer.model.catalogue import Catalogue
-from pipeline.viewer.model.readings import PaneRequest, Question, Wanted
-from pipeline.viewer.model.shots import Opened
+from pipeline.viewer.model.readings import PaneRequest, Question, SignalRequest
+from pipeline.viewer.model.shots import OpenedArchive
 from pipeline.viewer.model.state import ViewState
 from pipeline.viewer.model.timeline import DAY_NS, HOUR_NS, MINUTE_NS, SECOND_NS, Interval, Timeline
 from pipeline.viewer.panes.table import KINDS
-from pipeline.viewer.widgets.recordings import indicator
+from pipeline.viewer.widgets.recordings import indicator_text
 from tests.viewer.producers import stacked
 from tests.viewer.stand_in import T0_NS, StandInHub, shot, signal, state_of, trace_of
 
@@ -63,7 +63,7 @@ def test_a_wide_view_is_not_read_for_each_new_sample():
         hub.queries = 0
         for count in range(5):
             hub.traces["a"] = trace_of(np.arange(9000.0 + count), 1000)
-            fetcher.fetch(hub, [PaneRequest(1, (Wanted("a"),), timeline, 1000)])
+            fetcher.fetch(hub, [PaneRequest(1, (SignalRequest("a"),), timeline, 1000)])
         assert hub.queries == queries
 
 
@@ -76,7 +76,7 @@ class Refusing(StandInHub):
 
 def test_a_refusal_is_of_one_trace_alone():
     hub = Refusing(dict.fromkeys(("a", "a[0]"), trace_of([1.0, 2.0], 1000)))
-    request = PaneRequest(1, (Wanted("a[0]"), Wanted("a")), Timeline(), 1000)
+    request = PaneRequest(1, (SignalRequest("a[0]"), SignalRequest("a")), Timeline(), 1000)
     readings = Fetcher().fetch(hub, [request]).readings
     assert (readings[1, "a[0]"].error, readings[1, "a"].trace.values.tolist()) == ("too many", [1, 2])
     answers = Answers(lambda hub, asked: len(hub.envelope(asked.key)), str.upper)
@@ -93,14 +93,14 @@ def test_a_refusal_is_of_one_trace_alone():
 )
 def test_a_file_takes_what_it_can_of_the_live_layout(panes, plotted):
     session = stacked(*panes)
-    state = ViewState(session, KINDS, opened=Opened("recording", "", WHOLE))
+    state = ViewState(session, KINDS, opened=OpenedArchive("recording", "", WHOLE))
     state.adopt_catalogue(Catalogue((signal("a"), signal("b"))))
     assert [[plot.key for plot in pane.plots] for pane in state.panes] == plotted
     assert session == stacked(*panes)
 
 
 def test_a_file_has_no_present_to_go_to():
-    navigation = ViewState(stacked([]), KINDS, opened=Opened.of_shot(shot(7))).navigation
+    navigation = ViewState(stacked([]), KINDS, opened=OpenedArchive.of_shot(shot(7))).navigation
     whole = navigation.shared.timeline
     assert (whole.origin_ns, whole.interval) == (shot(7).capture.time_ns, whole.capture)
     edits.centre_on(navigation, whole.capture, whole.origin_ns)
@@ -129,4 +129,4 @@ def test_the_recording_indicator(fields, fault, expected):
     state, usual = state_of(), {"request_id": "", "path": "/a", "state": "recording", "start_ns": T0_NS}
     state.recorder = RecorderState(recording=RecordingStatus(**usual | fields, size_bytes=3 * 2**20))
     state.fault, state.recorder_fault = "", fault
-    assert indicator(state, T0_NS + 65 * SECOND_NS) == expected
+    assert indicator_text(state, T0_NS + 65 * SECOND_NS) == expected

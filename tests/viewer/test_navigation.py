@@ -4,7 +4,7 @@ from pipeline.client.hub import HeldRange
 from pipeline.protocol.triggers import MAX_HELD_RANGES, CaptureInfo, TriggerStatus
 from pipeline.viewer.feed.frames import wanted_holds
 from pipeline.viewer.model.navigation import Navigation
-from pipeline.viewer.model.readings import PaneRequest, Wanted
+from pipeline.viewer.model.readings import PaneRequest, SignalRequest
 from pipeline.viewer.model.timeline import SECOND_NS, Interval
 from tests.viewer.stand_in import T0_NS
 
@@ -94,7 +94,7 @@ def test_a_moved_view_is_held_and_its_context_and_earlier_views_are_spare(naviga
         navigation.shared.remember()
         navigation.shared.move(navigation.shared.timeline.panned(5))
     navigation.exports.append((Interval(1, 2), ["saved"]))
-    pane = PaneRequest(1, (Wanted("shown"),), navigation.shared.timeline, 100)
+    pane = PaneRequest(1, (SignalRequest("shown"),), navigation.shared.timeline, 100)
     assert wanted_holds(navigation, [pane]) == [
         HeldRange(1, 2, ("saved",)),
         HeldRange(T0_NS - 1000, T0_NS, ("shown",)),
@@ -105,7 +105,7 @@ def test_a_moved_view_is_held_and_its_context_and_earlier_views_are_spare(naviga
 
 
 def test_more_views_than_the_hub_takes_ranges_are_all_held(navigation):
-    panes = [PaneRequest(n, (Wanted(f"k{n}"),), navigation.shared.timeline, 100) for n in range(1, 21)]
+    panes = [PaneRequest(n, (SignalRequest(f"k{n}"),), navigation.shared.timeline, 100) for n in range(1, 21)]
     for pane in panes:
         navigation.toggle_pane_pause(pane.pane_id)
         navigation.of(pane.pane_id).move(pane.timeline.panned(-2 * pane.pane_id))

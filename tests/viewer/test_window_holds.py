@@ -47,5 +47,5 @@ def test_a_moved_view_outlasts_the_history_and_back_returns_to_it(start_hub, sta
     screen.state.select(screen.state.panes[0])
     rows = export(screen, tmp_path / "view.csv")
     assert [float(row["value"]) for row in rows] == expected
-    assert "holding" not in screen.context.poller.troubles
+    assert "holding" not in screen.context.poller.faults
     assert verify(hub.state().history_dir).damage == []

@@ -88,7 +88,7 @@ def test_a_profile_gets_a_pane_of_its_own_and_a_matrix_gives_channels(bench, ope
         screen.menu(screen.on_signal("Profile"), "A vector")
         screen.wait(lambda: screen.signal_item("Profile").text(1) == "vector [8]")
         late = {screen.state.catalogue.find("Profile").hub_key: np.array([2.0])}
-        screen.context.poller.valued.emit(late)
+        screen.context.poller.latest_values_read.emit(late)
         assert screen.signal_item("Profile").text(1) == "vector [8]"
         screen.drag(screen.on_signal("Profile"), screen.on_plot(200))
         screen.wait(lambda: "profiles or signals in time, not both" in screen.status.notice.text)

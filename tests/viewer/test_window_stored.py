@@ -72,14 +72,14 @@ def test_overlays_and_measuring_between_the_cursors_outlive_a_restart(kept, open
     screen.click(on_shot(screen, "2"))
     screen.wait(lambda: screen.timeline.has_only_shots)
     screen.press("c", "m")
-    screen.click(screen.on_widget(screen.window.readout.gate))
+    screen.click(screen.on_widget(screen.window.readout.between_cursors))
     screen.press("space")  # It pauses, and leaves alone the box that was clicked last.
     screen.wait(lambda: screen.navigation.is_paused)
     screen.close()
 
     screen = open_screen(kept)
     screen.wait(lambda: screen.timeline.has_only_shots)
-    assert (list(screen.state.overlays), screen.window.readout.gate.isChecked()) == (["2"], True)
+    assert (list(screen.state.overlays), screen.window.readout.between_cursors.isChecked()) == (["2"], True)
     screen.wait(lambda: screen.where(shot_colour(0, screen.context.theme), screen.pane().plot).any())
 
 
@@ -114,7 +114,7 @@ def test_shots_are_overlaid_on_the_capture_labelled_reopened_and_deleted(kept, o
 
     screen.focus()
     screen.click(screen.on_widget(window.shot_list.buttons["Open"]))
-    (other,) = screen.wait(lambda: window.reopening.windows)
+    (other,) = screen.wait(lambda: window.archive_windows.windows)
     screen.wait(lambda: len(other.scene.panes[0].shown[0].values) > 700)
     (placed,) = other.scene.panes
     assert placed.timeline.origin_ns == kept.client.shots().info(2).capture.time_ns
@@ -152,7 +152,7 @@ def test_a_colleagues_short_recording_is_told_listed_and_opened_through_a_gatewa
     press(screen, "record")
     screen.dialog(RecordingDialog).reject()
     kept.client.recorder().start(tmp_path / "theirs", ["Sine"], pre_roll_s=3600, duration_s=0.01)
-    screen.wait(lambda: screen.window.recorder_bar.lamp.text == "⚠ Incomplete: theirs")
+    screen.wait(lambda: screen.window.recorder_bar.indicator.text == "⚠ Incomplete: theirs")
     assert "of the 3600 s pre-roll was available" in screen.status.notice.text
     screen.focus()
     press(screen, "shots")
@@ -160,7 +160,7 @@ def test_a_colleagues_short_recording_is_told_listed_and_opened_through_a_gatewa
     screen.wait(lambda: view.count() and view.item(0).text().startswith("⚠ theirs") and view.isVisible())
     screen.on_widget(view)
     screen.click(view.viewport().mapToGlobal(view.visualItemRect(view.item(0)).center()), times=2)
-    (other,) = screen.wait(lambda: screen.window.reopening.windows)
+    (other,) = screen.wait(lambda: screen.window.archive_windows.windows)
     screen.wait(lambda: len(other.scene.panes[0].shown[0].values) > 700)
     assert "pre-roll" in other.notes.toPlainText()
 
@@ -177,12 +177,12 @@ def test_a_recording_is_made_and_then_opened_with_no_hub(kept, open_screen, qtbo
     screen.enter(dialog.fields["path"], str(taken))
     screen.wait(lambda: "exists" in dialog.fault.text())
     screen.enter(dialog.fields["path"], str(path := tmp_path / "new"))
-    screen.wait(lambda: screen.window.recorder_bar.lamp.text.startswith("● REC"))
+    screen.wait(lambda: screen.window.recorder_bar.indicator.text.startswith("● REC"))
     screen.focus()
     bar = screen.window.recorder_bar
     stop = bar.buttons["record"]
     QTest.mouseClick(stop, Qt.MouseButton.LeftButton)
-    screen.wait(lambda: bar.lamp.text == "Recorded new")
+    screen.wait(lambda: bar.indicator.text == "Recorded new")
     assert screen.status.notice.text.startswith("Recorded new")
     assert str(path) in screen.status.notice.text
     QTest.mouseDClick(stop, Qt.MouseButton.LeftButton)  # Its second half, after the hub has obeyed the first.

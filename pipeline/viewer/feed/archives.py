@@ -1,4 +1,4 @@
-"""What a window needs to know of a folder on disk before it shows it."""
+"""Reads stored data: a folder or a recording to open, the outline of a history, and overlaid shots."""
 
 from __future__ import annotations
 
@@ -18,23 +18,15 @@ from pipeline.text import printable
 from pipeline.viewer.feed.frames import Fetcher
 from pipeline.viewer.model.catalogue import Catalogue
 from pipeline.viewer.model.readings import Frame, Overview, PaneRequest
-from pipeline.viewer.model.shots import Opened, Overlay
+from pipeline.viewer.model.shots import OpenedArchive, Overlay
 from pipeline.viewer.model.state import ViewState
 from pipeline.viewer.model.timeline import Interval, Timeline
 
-
-def open_recording(recording: RecordingInfo, hub: Hub) -> tuple[Hub, Opened]:
-    """One of a hub's, which may be remote."""
-    own = hub.recorder().open(recording.name)
-    assert isinstance(own, Hub)
-    extent = whole_extent(own, [signal.key for signal in own.signals()])
-    notes = (*recording.notes, *(note for source in own.sources() for note in source.notes))
-    notes += ("it has no samples",) * (extent is None)
-    title = printable(f"Recording {recording.name}")
-    return own, Opened("recording", title, extent, tuple(dict.fromkeys(map(printable, notes))))
+OVERVIEW_POINTS = 2400
+Requests = Mapping[Overlay, tuple[PaneRequest, ...]]
 
 
-def open_path(path: str | os.PathLike[str]) -> tuple[Hub, Opened]:
+def open_path(path: str | os.PathLike[str]) -> tuple[Hub, OpenedArchive]:
     # It loads numba, which a window on a remote hub does without.
     from pipeline.client.archived import ArchiveHub
 
@@ -43,16 +35,32 @@ def open_path(path: str | os.PathLike[str]) -> tuple[Hub, Opened]:
     if hub.manifest.shot:
         fields = {name: value for name, value in hub.manifest.shot.items() if name in ShotInfo.model_fields}
         with suppress(ValidationError):
-            return hub, Opened.of_shot(ShotInfo.model_validate(fields | {"path": str(hub.path)}), notes)
+            return hub, OpenedArchive.of_shot(
+                ShotInfo.model_validate(fields | {"path": str(hub.path)}), notes
+            )
         notes += ("its trigger instant cannot be read, so the axis counts from its first sample",)
     extent = whole_extent(hub, [signal.key for signal in hub.signals()])
     notes += ("it has no samples",) * (extent is None)
     kind, path = hub.manifest.kind, hub.path
     name = f"in {path.parent.name}" if path.name == kind else path.name
-    return hub, Opened(kind, printable(f"{kind.title()} {name}"), extent, notes)
+    return hub, OpenedArchive(kind, printable(f"{kind.title()} {name}"), extent, notes)
 
 
-OVERVIEW_POINTS = 2400
+def open_recording(recording: RecordingInfo, hub: Hub) -> tuple[Hub, OpenedArchive]:
+    """One of a hub's, which may be remote."""
+    own = hub.recorder().open(recording.name)
+    assert isinstance(own, Hub)
+    extent = whole_extent(own, [signal.key for signal in own.signals()])
+    notes = (*recording.notes, *(note for source in own.sources() for note in source.notes))
+    notes += ("it has no samples",) * (extent is None)
+    title = printable(f"Recording {recording.name}")
+    return own, OpenedArchive("recording", title, extent, tuple(dict.fromkeys(map(printable, notes))))
+
+
+def open_shot(hub: Hub, name: str) -> Hub:
+    shot = hub.shots().open(name)
+    assert isinstance(shot, Hub)
+    return shot
 
 
 def whole_extent(hub: Hub, keys: Sequence[str]) -> Interval | None:
@@ -73,10 +81,12 @@ def read_overview(hub: Hub, keys: Sequence[str], key: str) -> Overview | None:
     )
 
 
-Requests = Mapping[Overlay, tuple[PaneRequest, ...]]
+# Overlaid shots
 
 
-class Found(NamedTuple):
+class OverlayReading(NamedTuple):
+    """What has been read of one overlaid shot, or why it could not be."""
+
     catalogue: Catalogue | None
     frame: Frame
     fault: str = ""
@@ -107,7 +117,7 @@ def overlay_requests(state: ViewState, requests: Sequence[PaneRequest]) -> Reque
 
 
 class ShotReader:
-    """`read` belongs to one thread."""
+    """Keeps the overlaid shots open, and reads them. Only one thread calls `read`; any may call `hub_of`."""
 
     def __init__(self) -> None:
         self._open: dict[Overlay, _OpenShot] = {}
@@ -117,7 +127,7 @@ class ShotReader:
         with self._lock:
             return next((each.hub for overlay, each in self._open.items() if overlay.shot.name == name), None)
 
-    def read(self, hub: Hub, asked: Requests) -> dict[Overlay, Found]:
+    def read(self, hub: Hub, asked: Requests) -> dict[Overlay, OverlayReading]:
         self.keep_only(asked)
         return {overlay: self._read(hub, overlay, requests) for overlay, requests in asked.items()}
 
@@ -127,7 +137,7 @@ class ShotReader:
         for each in spare:
             each.hub.close()
 
-    def _read(self, hub: Hub, overlay: Overlay, requests: Sequence[PaneRequest]) -> Found:
+    def _read(self, hub: Hub, overlay: Overlay, requests: Sequence[PaneRequest]) -> OverlayReading:
         try:
             shot = self._open.get(overlay)
             if shot is None:
@@ -135,12 +145,6 @@ class ShotReader:
                 shot = _OpenShot(own, Catalogue(tuple(own.signals()), tuple(own.calibrations())), Fetcher())
                 with self._lock:
                     self._open[overlay] = shot
-            return Found(shot.catalogue, shot.fetcher.fetch(shot.hub, requests))
+            return OverlayReading(shot.catalogue, shot.fetcher.fetch(shot.hub, requests))
         except PipelineError as error:  # One shot that cannot be read must not take the others away.
-            return Found(overlay.catalogue, Frame(), printable(str(error)))
-
-
-def open_shot(hub: Hub, name: str) -> Hub:
-    shot = hub.shots().open(name)
-    assert isinstance(shot, Hub)
-    return shot
+            return OverlayReading(overlay.catalogue, Frame(), printable(str(error)))

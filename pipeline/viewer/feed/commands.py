@@ -20,7 +20,7 @@ from pipeline.viewer.model.levels import Fields, raw_fields
 from pipeline.viewer.model.state import ViewState
 
 Result = TypeVar("Result")
-Told = Callable[[Any], object]
+Callback = Callable[[Any], object]
 
 
 class Commands:
@@ -41,13 +41,13 @@ class Commands:
         """Told when the hub turns the trigger's settings down."""
         poller.triggered.connect(self._restore_trigger)
         poller.triggered.connect(self._leave_removed_trigger)
-        poller.recatalogued.connect(self._try_again)
+        poller.catalogue_changed.connect(self._try_again)
 
     def send(
         self,
         command: Callable[[Hub], Result],
-        done: Told | None = None,
-        failed: Told | None = None,
+        done: Callback | None = None,
+        failed: Callback | None = None,
         *,
         on: Literal["commands", "recording", "shots", "opening"] = "commands",
     ) -> None:
@@ -66,7 +66,7 @@ class Commands:
 
     # Signals. A private hub forgets these, so the session keeps them.
 
-    def calibrate(self, entry: Calibration, done: Told, failed: Told) -> None:
+    def calibrate(self, entry: Calibration, done: Callback, failed: Callback) -> None:
         if self._state.is_private:
             saved = self._state.session.calibrations
             saved[:] = [each for each in saved if each.signal != entry.signal]
@@ -100,7 +100,7 @@ class Commands:
         act: Callable[[Trigger], object],
         done: Callable[[], object] | None = None,
         name: str | None = None,
-        failed: Told | None = None,
+        failed: Callback | None = None,
     ) -> None:
         """On the chosen one, unless another is named."""
         self._ask_trigger(act, done or (lambda: None), failed or self._complain, name)
@@ -148,7 +148,7 @@ class Commands:
         self,
         act: Callable[[Trigger], object],
         done: Callable[[], object],
-        failed: Told,
+        failed: Callback,
         name: str | None = None,
     ) -> None:
         """On the thread that polls the triggers, so that no older state arrives after the command's."""

@@ -1,4 +1,4 @@
-"""The queries behind one frame. They may block, so the window runs them on another thread."""
+"""The queries behind one frame, and the ranges that the hub must hold for the views that have stopped."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from pipeline.protocol.triggers import MAX_HELD_RANGES
 from pipeline.text import printable
 from pipeline.viewer.feed.bits import bit_envelope
 from pipeline.viewer.model.navigation import Navigation
-from pipeline.viewer.model.readings import Frame, PaneRequest, Place, Reading, Wanted
+from pipeline.viewer.model.readings import Frame, PaneRequest, Place, Reading, SignalRequest
 from pipeline.viewer.model.timeline import Interval
 
 POINTS_PER_PIXEL = 4.3
@@ -38,15 +38,20 @@ NOTHING = Reading()
 
 Runs = Mapping[str, Sequence[Run]]
 """By key, of those that have samples."""
+LATEST_REACH_NS = 1000
+"""A base-protocol hub's times are rounded by up to a quarter of this."""
+LATEST_POINTS = 256
 
 
 class Fetcher:
-    """Belongs to one thread at a time."""
+    """Reads frames, and reuses each reading that is still valid. It may block, and serves one thread at a
+    time.
+    """
 
     def __init__(self) -> None:
         self._last = Frame()
         self._vector_reach_ns: dict[str, int] = {}
-        self._rest_until_s: dict[int, float] = {}
+        self._throttled_until_s: dict[int, float] = {}
         """By pane."""
 
     def fetch(self, hub: Hub, requests: Sequence[PaneRequest]) -> Frame:
@@ -67,10 +72,10 @@ class Fetcher:
 
     def _read_pane(self, hub: Hub, request: PaneRequest, runs: Runs) -> dict[str, Reading]:
         readings, stale, began_s = {}, [], time.monotonic()
-        is_resting = began_s < self._rest_until_s.get(request.pane_id, 0)
+        is_throttled = began_s < self._throttled_until_s.get(request.pane_id, 0)
         for wanted in request.wanted:
             last, own = self._last.readings.get((request.pane_id, wanted.key)), runs.get(wanted.run_key, ())
-            if last and _still_holds(last, wanted, request, own, is_resting=is_resting):
+            if last and _is_still_valid(last, wanted, request, own, is_throttled=is_throttled):
                 readings[wanted.key] = last
             elif own:
                 stale.append(wanted)
@@ -81,13 +86,13 @@ class Fetcher:
         if stale and span_ns > WIDE_NS:
             rest_s = min(span_ns / request.width_px / 1e9, WIDE_PERIOD_S)
             took_s = time.monotonic() - began_s
-            self._rest_until_s[request.pane_id] = began_s + max(rest_s, took_s / WIDE_DUTY)
+            self._throttled_until_s[request.pane_id] = began_s + max(rest_s, took_s / WIDE_DUTY)
         elif stale:
-            self._rest_until_s.pop(request.pane_id, None)
+            self._throttled_until_s.pop(request.pane_id, None)
         return readings
 
     def _read_together(
-        self, hub: Hub, request: PaneRequest, stale: Sequence[Wanted], runs: Runs
+        self, hub: Hub, request: PaneRequest, stale: Sequence[SignalRequest], runs: Runs
     ) -> dict[str, Reading]:
         interval, points = request.timeline.interval, math.ceil(POINTS_PER_PIXEL * request.width_px)
         range_ns, traces = (interval.start_ns, interval.stop_ns), dict[str, Trace]()
@@ -109,7 +114,7 @@ class Fetcher:
     def _read(
         self,
         hub: Hub,
-        wanted: Wanted,
+        wanted: SignalRequest,
         request: PaneRequest,
         runs: Sequence[Run],
         traces: dict[str, Trace],
@@ -139,7 +144,7 @@ class Fetcher:
         return replace(reading, bits=bits, are_bits_exact=bool(is_exact))
 
     def _vector_at(
-        self, hub: Hub, wanted: Wanted, runs: Sequence[Run], at_ns: int | None
+        self, hub: Hub, wanted: SignalRequest, runs: Sequence[Run], at_ns: int | None
     ) -> NDArray[Any] | None:
         """The last whole update by a time, or the newest. Updates are stored whole."""
         run, stop_ns = runs[-1], runs[-1].stop_ns
@@ -212,8 +217,8 @@ def _in_time(requests: Sequence[PaneRequest], runs: Runs) -> list[Sequence[Run]]
     return [runs[each.key] for each in wanted if not each.elements] or list(runs.values())
 
 
-def _still_holds(
-    last: Reading, wanted: Wanted, request: PaneRequest, runs: Sequence[Run], *, is_resting: bool
+def _is_still_valid(
+    last: Reading, wanted: SignalRequest, request: PaneRequest, runs: Sequence[Run], *, is_throttled: bool
 ) -> bool:
     """Not asking again saves the work, and keeps a stopped picture after the rings have moved on."""
     if last.newest is None or last.suffix != wanted.suffix:
@@ -230,14 +235,7 @@ def _still_holds(
         return False
     if not runs:
         return not request.timeline.is_live
-    return is_resting or last.newest.stop_ns > interval.stop_ns or is_unchanged
-
-
-LATEST_REACH_NS = 1000
-"""A base-protocol hub's times are rounded by up to a quarter of this."""
-
-
-LATEST_POINTS = 256
+    return is_throttled or last.newest.stop_ns > interval.stop_ns or is_unchanged
 
 
 def latest_values(hub: Hub, keys: Sequence[str]) -> dict[str, Any]:

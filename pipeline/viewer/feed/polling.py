@@ -18,7 +18,13 @@ from pipeline.protocol.recorder import RecorderState, RecordingInfo, ShotInfo
 from pipeline.protocol.triggers import TriggerStatus
 from pipeline.text import printable
 from pipeline.viewer.feed import questions
-from pipeline.viewer.feed.archives import Found, Requests, ShotReader, overlay_requests, read_overview
+from pipeline.viewer.feed.archives import (
+    OverlayReading,
+    Requests,
+    ShotReader,
+    overlay_requests,
+    read_overview,
+)
 from pipeline.viewer.feed.frames import Fetcher, latest_values, wanted_holds
 from pipeline.viewer.feed.questions import Answers
 from pipeline.viewer.feed.worker import Connection, Worker
@@ -44,24 +50,36 @@ OUTDATED_S = 1.0
 """How long a stopped view may show the figures of another. Without it, they would flicker at each move."""
 LIVE_ANALYSIS_DUTY = 0.2
 """That of a view that has stopped comes to an end, and the user waits for it, so it takes all the time."""
+RECORDER_PERIOD_S = 0.5
+OVERVIEW_PERIODS_S = 1.0, 15.0
+OVERVIEW_STEPS = 300
+"""Within those periods, it is read again when it has grown by about one such part."""
+RETRY_S = 2.0
+RELIST_PERIOD_S = 5.0
+"""Recordings are folders that a user may move, so the hub cannot tell when their list changes."""
 
 
 class Poller(QObject):
+    """Asks the hub whatever is due, puts the answers in the state, and signals what has changed.
+
+    Each kind of query has one job under way at most, so a slow hub builds no queue.
+    """
+
     changed = pyqtSignal(arguments=())
     """The picture may have."""
     listed = pyqtSignal(arguments=())
-    recatalogued = pyqtSignal(arguments=())
+    catalogue_changed = pyqtSignal(arguments=())
     triggered = pyqtSignal(arguments=())
     """The triggers' states have been read."""
     measured = pyqtSignal(arguments=())
-    valued = pyqtSignal(dict, arguments=("latest",))
+    latest_values_read = pyqtSignal(dict, arguments=("latest",))
 
     def __init__(self, connect: Callable[[], Hub], state: ViewState) -> None:
         super().__init__()
         self.connection, self._state, self._fetcher = Connection(connect), state, Fetcher()
         self.statistics: Mapping[Place, Statistics] = {}
         self.cursor_values: Mapping[Place, tuple[float, float]] = {}
-        self.troubles: dict[str, str] = {}
+        self.faults: dict[str, str] = {}
         """By kind of query: why the last one failed, or what it warned of."""
         self._analyses = {kind.name: kind.analysis for kind in state.kinds.values() if kind.analysis}
         self._answers: dict[str, Answers[Any]] = {
@@ -76,7 +94,7 @@ class Poller(QObject):
         self._outdated_since_s: dict[str, float] = {}
         self._held: list[HeldRange] = []
         self._framed: Sequence[PaneRequest] = ()
-        self.stored = StoredFeed(state)
+        self.stored = RecorderPoller(state)
         self.stored.overlaid.connect(self.changed)
         self.stored.shots_changed.connect(self.changed)
         self.workers = {
@@ -84,7 +102,7 @@ class Poller(QObject):
             "listing": Worker("listing", FILE_LISTING_PERIOD_S if state.opened else 0.5, duty=0.05),
             "values": Worker("values", 1.0 if state.opened else 0.3, duty=0.05),
             "triggers": Worker("triggers", IDLE_PERIOD_S, duty=0.2),
-            "keeping": Worker("keeping", 1.0),
+            "retention": Worker("retention", 1.0),
             "holding": Worker("holding", HOLD_NOTES_PERIOD_S),
             **{name: Worker(name, 0.1, duty=LIVE_ANALYSIS_DUTY) for name in self._analyses},
             "statistics": Worker("statistics", 0.4, duty=0.2),
@@ -98,7 +116,7 @@ class Poller(QObject):
         """Begin each query that is due. A slow hub lowers the frame rate, and builds no queue."""
         state, workers = self._state, self.workers
         if workers["listing"].is_due:
-            workers["listing"].submit(self.connection.list_all, self._adopt_listing, self._lose)
+            workers["listing"].submit(self.connection.list_all, self._adopt_listing, self._adopt_failure)
         hub = self.connection.hub
         if not hub or state.fault:
             return
@@ -107,12 +125,12 @@ class Poller(QObject):
             self._framed = requests
             self._ask("frames", partial(self._fetcher.fetch, hub, requests), self._adopt_frame)
         if workers["values"].is_due:
-            self._ask("values", partial(latest_values, hub, listed_keys()), self.valued.emit)
+            self._ask("values", partial(latest_values, hub, listed_keys()), self.latest_values_read.emit)
         if not state.opened:
             workers["triggers"].period_s = IDLE_PERIOD_S if state.trigger.state == "idle" else ARMED_PERIOD_S
             self._ask("triggers", hub.triggers, self.adopt_triggers)
             span_s = state.navigation.shared.timeline.live_span_ns / SECOND_NS
-            self._ask("keeping", partial(hub.keep, min(span_s, MAX_RAW_S)), lambda _: None)
+            self._ask("retention", partial(hub.keep, min(span_s, MAX_RAW_S)), lambda _: None)
             self._hold(hub, requests)
         self.stored.poll(hub, requests)
         for name in self._analyses:
@@ -160,11 +178,11 @@ class Poller(QObject):
 
     def _ask(self, kind: str, job: Callable[[], Result], adopt: Callable[[Result], object]) -> None:
         def done(result: Result) -> None:
-            self.troubles.pop(kind, None)
+            self.faults.pop(kind, None)
             adopt(result)
 
         if self.workers[kind].is_due:
-            self.workers[kind].submit(job, done, partial(self.troubles.__setitem__, kind))
+            self.workers[kind].submit(job, done, partial(self.faults.__setitem__, kind))
 
     def _hold(self, hub: Hub, requests: Sequence[PaneRequest]) -> None:
         ranges, worker = wanted_holds(self._state.navigation, requests), self.workers["holding"]
@@ -172,13 +190,13 @@ class Poller(QObject):
         if sum(not each.is_spare for each in ranges) > sum(not each.is_spare for each in self._held):
             worker.hurry()
         worker.period_s = HOLD_NOTES_PERIOD_S if ranges == self._held else MOVING_HOLD_PERIOD_S
-        if (ranges or self._held or "holding" in self.troubles) and worker.is_due:
+        if (ranges or self._held or "holding" in self.faults) and worker.is_due:
             self._held = ranges
             self._ask("holding", partial(hub.hold, ranges), self._adopt_shortfalls)
 
     def _adopt_shortfalls(self, notes: Sequence[str]) -> None:
         if notes:
-            self.troubles["holding"] = printable("; ".join(notes))
+            self.faults["holding"] = printable("; ".join(notes))
 
     def _analyse(
         self,
@@ -217,7 +235,7 @@ class Poller(QObject):
             self._outdated_since_s.pop(kind, None)
         elif now_s - self._outdated_since_s.setdefault(kind, now_s) >= OUTDATED_S:
             if not all(answered[place].is_settled for place in outdated):
-                self.workers[kind].end_rest()
+                self.workers[kind].forget_slowness()
             self._answers[kind].forget_asked()
             adopt({place: answer for place, answer in shown.items() if place not in outdated})
 
@@ -228,14 +246,14 @@ class Poller(QObject):
         is_new = catalogue != state.catalogue
         if is_new:
             state.adopt_catalogue(catalogue)
-            self.recatalogued.emit()
+            self.catalogue_changed.emit()
         self.listed.emit()
         if is_new or before != ("", [(source.id, source.state) for source in sources]):
             self.changed.emit()
 
-    def _lose(self, reason: str) -> None:
+    def _adopt_failure(self, reason: str) -> None:
         self._state.fault = reason
-        self.troubles.clear()
+        self.faults.clear()
         self.listed.emit()
         self.changed.emit()
 
@@ -263,22 +281,17 @@ class Poller(QObject):
         self.measured.emit()
 
 
-RECORDER_PERIOD_S = 0.5
-OVERVIEW_PERIODS_S = 1.0, 15.0
-OVERVIEW_STEPS = 300
-"""Within those periods, it is read again when it has grown by about one such part."""
-RETRY_S = 2.0
-RELIST_PERIOD_S = 5.0
-"""Recordings are folders that a user may move, so the hub cannot tell when their list changes."""
+class RecorderPoller(QObject):
+    """The part of the polling that is about the hub's disk: the recorder, its shots, the history and
+    overlays.
+    """
 
-
-class StoredFeed(QObject):
     reported = pyqtSignal(arguments=())
     """The recorder has answered, or has failed to."""
     shots_changed = pyqtSignal(arguments=())
     recordings_changed = pyqtSignal(arguments=())
     unsaved_changed = pyqtSignal(arguments=())
-    overviewed = pyqtSignal(arguments=())
+    overview_read = pyqtSignal(arguments=())
     overlaid = pyqtSignal(arguments=())
 
     def __init__(self, state: ViewState) -> None:
@@ -304,7 +317,9 @@ class StoredFeed(QObject):
     def poll(self, hub: Hub, requests: Sequence[PaneRequest]) -> None:
         state, workers = self._state, self.workers
         if not (state.opened or state.is_private) and workers["recorder"].is_due:
-            workers["recorder"].submit(partial(_report, hub, self._revision), self._adopt_report, self._lose)
+            workers["recorder"].submit(
+                partial(_report, hub, self._revision), self._adopt_report, self._adopt_failure
+            )
         if self.wants_recordings and workers["recordings"].is_due:
             workers["recordings"].submit(hub.recorder().list, self._adopt_recordings, lambda _: None)
         if not (state.opened or state.is_private) and workers["unsaved"].is_due:
@@ -340,7 +355,7 @@ class StoredFeed(QObject):
             self._state.unsaved = unsaved
             self.unsaved_changed.emit()
 
-    def _lose(self, reason: str) -> None:
+    def _adopt_failure(self, reason: str) -> None:
         """What it said last stands, since it may only be restarting."""
         self._state.recorder_fault = reason
         self.reported.emit()
@@ -365,7 +380,7 @@ class StoredFeed(QObject):
             step_s = most_s if self._state.opened else overview.extent.span_ns / SECOND_NS / OVERVIEW_STEPS
             self.workers["overview"].period_s = min(max(step_s, least_s), most_s)
         self.follow_selection()
-        self.overviewed.emit()
+        self.overview_read.emit()
 
     def _ask_overlays(self, hub: Hub, requests: Sequence[PaneRequest]) -> None:
         asked = overlay_requests(self._state, requests)
@@ -373,12 +388,14 @@ class StoredFeed(QObject):
             self._asked, self._retry_s = asked, None
 
             def fail(reason: str) -> None:
-                self._adopt_overlays({each: Found(each.catalogue, each.frame, reason) for each in asked})
+                self._adopt_overlays(
+                    {each: OverlayReading(each.catalogue, each.frame, reason) for each in asked}
+                )
 
             job = partial(self.shot_reader.read, hub, asked)
             self.workers["overlays"].submit(job, self._adopt_overlays, fail)
 
-    def _adopt_overlays(self, found: Mapping[Overlay, Found]) -> None:
+    def _adopt_overlays(self, found: Mapping[Overlay, OverlayReading]) -> None:
         for overlay, each in found.items():
             overlay.catalogue, overlay.frame, overlay.fault = each
             if each.fault or any(reading.error for reading in each.frame.readings.values()):

@@ -1,4 +1,4 @@
-"""What measurements, cursors and spectra ask of raw samples. An answer stands until its question moves."""
+"""Measurements, values at the cursors and analyses. An answer is kept until its question changes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A thread that does one job at a time, and hands each outcome to the window's thread."""
+"""The connection to the hub, and the threads that use it and report to the window's thread."""
 
 from __future__ import annotations
 
@@ -20,20 +20,6 @@ from pipeline.errors import FieldError, HubUnavailableError, PipelineError
 from pipeline.text import printable
 from pipeline.viewer.model.catalogue import Catalogue
 
-
-class Reason(str):
-    """The message, which any widget can show. A form also finds in it the field that is at fault."""
-
-    field = problem = ""
-
-    @classmethod
-    def of(cls, error: Exception) -> Reason:
-        reason = cls(printable(str(error) or type(error).__name__))
-        if isinstance(error, FieldError):
-            reason.field, reason.problem = error.field, printable(error.problem)
-        return reason
-
-
 logger = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
@@ -42,7 +28,46 @@ RETRY_S = 1.0
 """After a failure. A hub that is away must not be dialled for every frame."""
 
 
+class Connection:
+    """A remote hub mends its own link. This makes the first one, and another if the hub changes kind."""
+
+    def __init__(self, connect: Callable[[], Hub]) -> None:
+        self._connect = connect
+        self._lock = threading.Lock()
+        self._is_closed = False
+        self.hub: Hub | None = None
+
+    def list_all(self) -> tuple[tuple[SourceInfo, ...], Catalogue]:
+        hub = self.hub or self._open()
+        try:
+            return tuple(hub.sources()), Catalogue(tuple(hub.signals()), tuple(hub.calibrations()))
+        except BaseProtocolError:
+            self.hub = None
+            hub.close()
+            raise
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed, hub, self.hub = True, self.hub, None
+        if hub:
+            hub.close()
+
+    def _open(self) -> Hub:
+        hub = self._connect()
+        with self._lock:
+            if not self._is_closed:
+                self.hub = hub
+                return hub
+        hub.close()
+        raise HubUnavailableError("the window has been closed")
+
+
 class Worker(QObject):
+    """A thread that does one job at a time, and hands each outcome to the window's thread.
+
+    An exception becomes a `Reason` for the job's `failed`. Nothing is delivered after `close`.
+    """
+
     _finished = pyqtSignal(object, arguments=("deliver",))
 
     def __init__(self, name: str, period_s: float = 0.0, duty: float = 1.0) -> None:
@@ -73,7 +98,7 @@ class Worker(QObject):
     def hurry(self) -> None:
         self._began_s = self._began_s if self.unfinished else -math.inf
 
-    def end_rest(self) -> None:
+    def forget_slowness(self) -> None:
         """The last job was slow, but that says nothing of the next."""
         self._not_before_s = -math.inf
 
@@ -126,35 +151,14 @@ class Worker(QObject):
             outcome()
 
 
-class Connection:
-    """A remote hub mends its own link. This makes the first one, and another if the hub changes kind."""
+class Reason(str):
+    """A refusal, as text that any widget can show. A form also finds in it the field that is at fault."""
 
-    def __init__(self, connect: Callable[[], Hub]) -> None:
-        self._connect = connect
-        self._lock = threading.Lock()
-        self._is_closed = False
-        self.hub: Hub | None = None
+    field = problem = ""
 
-    def list_all(self) -> tuple[tuple[SourceInfo, ...], Catalogue]:
-        hub = self.hub or self._open()
-        try:
-            return tuple(hub.sources()), Catalogue(tuple(hub.signals()), tuple(hub.calibrations()))
-        except BaseProtocolError:
-            self.hub = None
-            hub.close()
-            raise
-
-    def close(self) -> None:
-        with self._lock:
-            self._is_closed, hub, self.hub = True, self.hub, None
-        if hub:
-            hub.close()
-
-    def _open(self) -> Hub:
-        hub = self._connect()
-        with self._lock:
-            if not self._is_closed:
-                self.hub = hub
-                return hub
-        hub.close()
-        raise HubUnavailableError("the window has been closed")
+    @classmethod
+    def of(cls, error: Exception) -> Reason:
+        reason = cls(printable(str(error) or type(error).__name__))
+        if isinstance(error, FieldError):
+            reason.field, reason.problem = error.field, printable(error.problem)
+        return reason

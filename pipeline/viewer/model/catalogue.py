@@ -61,6 +61,8 @@ class Entry:
 
 @dataclass(frozen=True)
 class Catalogue:
+    """The hub's signals and calibrations at one moment. It never changes: a new listing makes another."""
+
     signals: tuple[SignalInfo, ...] = ()
     calibrations: tuple[Calibration, ...] = ()
 

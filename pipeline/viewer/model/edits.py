@@ -1,4 +1,4 @@
-"""What the window's buttons and keys do to its state."""
+"""What the window's buttons and keys do to its state. A change that cannot be made raises PipelineError."""
 
 from __future__ import annotations
 
@@ -16,6 +16,13 @@ from pipeline.viewer.model.timeline import SECOND_NS, Interval, moment_text, par
 from pipeline.viewer.model.undo import Snapshot
 
 PAN_SHARE = 0.1
+CURSOR_STEP_SHARE = 0.02
+"""Of the view's span."""
+CURSOR_NUDGE_SHARE = 0.001
+"""About a pixel."""
+
+
+# Time
 
 
 def navigator(state: ViewState) -> Navigator:
@@ -43,6 +50,52 @@ def fit(state: ViewState) -> None:
         chosen.move(chosen.timeline.fitted(whole))
 
 
+def toggle_selected_pause(state: ViewState) -> None:
+    state.navigation.toggle_pane_pause(state.selected.id)
+
+
+# Across a history
+
+
+def centre_on(navigation: Navigation, whole: Interval, time_ns: int) -> None:
+    """At the same span, and no further than shows the first or the last of what is held."""
+    span_ns = navigation.shared.timeline.span_ns
+    least_ns, most_ns = sorted((whole.start_ns + span_ns, whole.stop_ns))
+    stop_ns = min(max(time_ns + span_ns // 2, least_ns), most_ns)
+    navigation.look_at(Interval(stop_ns - span_ns, stop_ns))
+
+
+def go_back(navigation: Navigation, whole: Interval, by_ns: int) -> str:
+    """From the present view. Returns a remark if there is less to go back over."""
+    return _jump(navigation, whole, navigation.shared.timeline.interval.time_at(0.5) - by_ns)
+
+
+def go_to(navigation: Navigation, whole: Interval, text: str) -> str:
+    """A time of day, or how far to go back."""
+    time_ns = parse_moment_ns(text, whole.stop_ns)
+    if time_ns is None:
+        by_s = min(abs(parse_number(text, "s")), 1e10)
+        return go_back(navigation, whole, round(by_s * SECOND_NS))
+    if not whole.start_ns - SECOND_NS < time_ns <= whole.stop_ns:
+        held = f"{moment_text(whole.start_ns)} to {moment_text(whole.stop_ns)}"
+        raise PipelineError(f"{moment_text(time_ns)} is not held; there is {held}")
+    return _jump(navigation, whole, time_ns)
+
+
+def show_all(navigation: Navigation, whole: Interval) -> None:
+    navigation.shared.remember()
+    navigation.look_at(whole)
+
+
+def _jump(navigation: Navigation, whole: Interval, time_ns: int) -> str:
+    navigation.shared.remember()
+    centre_on(navigation, whole, time_ns)
+    return f"Nothing is held from before {moment_text(whole.start_ns)}" * (time_ns < whole.start_ns)
+
+
+# Cursors and measurements
+
+
 def toggle_cursors(state: ViewState) -> None:
     """They come back where they were, if that is in view."""
     session, timeline = state.session, navigator(state).timeline
@@ -55,8 +108,29 @@ def toggle_cursors(state: ViewState) -> None:
         session.cursors_ns = start_ns + timeline.span_ns * 3 // 10, start_ns + timeline.span_ns * 7 // 10
 
 
-def toggle_selected_pause(state: ViewState) -> None:
-    state.navigation.toggle_pane_pause(state.selected.id)
+def choose_other_cursor(state: ViewState) -> None:
+    """If the cursors are off, they come on with A chosen."""
+    state.chosen_cursor = 1 - state.chosen_cursor if state.session.has_cursors else 0
+    if not state.session.has_cursors:
+        edits.toggle_cursors(state)
+
+
+def move_cursor(state: ViewState, share: float) -> None:
+    """Move the chosen cursor later by this share of the span. It stays in view, or comes into it."""
+    if not state.session.has_cursors:
+        edits.toggle_cursors(state)
+    timeline = edits.navigator(state).timeline
+    step_ns = round(share * timeline.span_ns) or (1 if share > 0 else -1)
+    stop_ns = timeline.stop_ns - timeline.origin_ns
+    wanted_ns = state.session.cursors_ns[state.chosen_cursor] + step_ns
+    place_cursor(state, state.chosen_cursor, min(max(wanted_ns, stop_ns - timeline.span_ns), stop_ns))
+
+
+def place_cursor(state: ViewState, number: int, offset_ns: int) -> None:
+    """Put A (0) or B (1) this far from the axis's zero, and choose it."""
+    a_ns, b_ns = state.session.cursors_ns
+    state.session.cursors_ns = (a_ns, offset_ns) if number else (offset_ns, b_ns)
+    state.chosen_cursor = number
 
 
 def toggle_measurements(state: ViewState) -> None:
@@ -64,6 +138,14 @@ def toggle_measurements(state: ViewState) -> None:
     state.mark_chosen()
     for pane in state.panes:
         pane.is_measured = not is_on and state.kind_of(pane).has_waveforms
+
+
+# Panes and traces
+
+
+def select_next(state: ViewState) -> None:
+    ids = [pane.id for pane in state.panes]
+    state.select(state.panes[(ids.index(state.selected.id) + 1) % len(ids)])
 
 
 def auto_scale(state: ViewState, pane: Pane) -> None:
@@ -108,11 +190,6 @@ def open_layout(state: ViewState, session: Session) -> None:
         shared.set_span(session.span_ns)
 
 
-def select_next(state: ViewState) -> None:
-    ids = [pane.id for pane in state.panes]
-    state.select(state.panes[(ids.index(state.selected.id) + 1) % len(ids)])
-
-
 def show_signal(state: ViewState, entry: Entry) -> None:
     """In the selected pane if it is of the right kind; otherwise in an empty one, or in a new one."""
     plot, is_vector = Plot(state.key_of(entry)), entry.is_vector
@@ -149,71 +226,7 @@ def move_trace(state: ViewState, origin: Pane, plot: Plot, pane: Pane) -> None:
     state.remove(origin, plot.key)
 
 
-def centre_on(navigation: Navigation, whole: Interval, time_ns: int) -> None:
-    """At the same span, and no further than shows the first or the last of what is held."""
-    span_ns = navigation.shared.timeline.span_ns
-    least_ns, most_ns = sorted((whole.start_ns + span_ns, whole.stop_ns))
-    stop_ns = min(max(time_ns + span_ns // 2, least_ns), most_ns)
-    navigation.look_at(Interval(stop_ns - span_ns, stop_ns))
-
-
-def go_back(navigation: Navigation, whole: Interval, by_ns: int) -> str:
-    """From the present view. Returns a remark if there is less to go back over."""
-    return _jump(navigation, whole, navigation.shared.timeline.interval.time_at(0.5) - by_ns)
-
-
-def go_to(navigation: Navigation, whole: Interval, text: str) -> str:
-    """A time of day, or how far to go back."""
-    time_ns = parse_moment_ns(text, whole.stop_ns)
-    if time_ns is None:
-        by_s = min(abs(parse_number(text, "s")), 1e10)
-        return go_back(navigation, whole, round(by_s * SECOND_NS))
-    if not whole.start_ns - SECOND_NS < time_ns <= whole.stop_ns:
-        held = f"{moment_text(whole.start_ns)} to {moment_text(whole.stop_ns)}"
-        raise PipelineError(f"{moment_text(time_ns)} is not held; there is {held}")
-    return _jump(navigation, whole, time_ns)
-
-
-def show_all(navigation: Navigation, whole: Interval) -> None:
-    navigation.shared.remember()
-    navigation.look_at(whole)
-
-
-def _jump(navigation: Navigation, whole: Interval, time_ns: int) -> str:
-    navigation.shared.remember()
-    centre_on(navigation, whole, time_ns)
-    return f"Nothing is held from before {moment_text(whole.start_ns)}" * (time_ns < whole.start_ns)
-
-
-CURSOR_STEP_SHARE = 0.02
-"""Of the view's span."""
-CURSOR_NUDGE_SHARE = 0.001
-"""About a pixel."""
-
-
-def choose_other_cursor(state: ViewState) -> None:
-    """If the cursors are off, they come on with A chosen."""
-    state.chosen_cursor = 1 - state.chosen_cursor if state.session.has_cursors else 0
-    if not state.session.has_cursors:
-        edits.toggle_cursors(state)
-
-
-def move_cursor(state: ViewState, share: float) -> None:
-    """Move the chosen cursor later by this share of the span. It stays in view, or comes into it."""
-    if not state.session.has_cursors:
-        edits.toggle_cursors(state)
-    timeline = edits.navigator(state).timeline
-    step_ns = round(share * timeline.span_ns) or (1 if share > 0 else -1)
-    stop_ns = timeline.stop_ns - timeline.origin_ns
-    wanted_ns = state.session.cursors_ns[state.chosen_cursor] + step_ns
-    place_cursor(state, state.chosen_cursor, min(max(wanted_ns, stop_ns - timeline.span_ns), stop_ns))
-
-
-def place_cursor(state: ViewState, number: int, offset_ns: int) -> None:
-    """Put A (0) or B (1) this far from the axis's zero, and choose it."""
-    a_ns, b_ns = state.session.cursors_ns
-    state.session.cursors_ns = (a_ns, offset_ns) if number else (offset_ns, b_ns)
-    state.chosen_cursor = number
+# Overlaid shots
 
 
 def toggle_overlay(state: ViewState, shot: ShotInfo) -> None:

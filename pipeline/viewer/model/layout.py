@@ -1,4 +1,4 @@
-"""The split tree, and what each of its panes shows."""
+"""The layout: a tree of panes with their traces, where they lie, and what a new window starts with."""
 
 from __future__ import annotations
 
@@ -24,6 +24,14 @@ Orientation = Literal["cols", "rows"]
 Side = Literal["left", "right", "top", "bottom"]
 
 _pane_ids = itertools.count(1)
+PALETTE = ("#fad65a", "#54ccfa", "#78e08c", "#fa96be", "#ffa85c", "#8ca6ff", "#5ae0d0", "#c8e26e")
+"""No red and no violet: those mark gaps and invalid samples."""
+MIN_PANE_PT = 80
+BORDER_PT = 5
+MAX_FIRST_PANES = 8
+MAX_FIRST_TRACES = 4
+_TIMER_NAME = re.compile(r"Counter|Time|AbsoluteTime|DeltaTime|TrigRephase|.*(Cycle|Read|Write|Exec)Time")
+"""What MARTe2 calls the integers of its LinuxTimer and its TimingDataSource."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,8 @@ class Plot:
 
 @dataclass
 class Pane:
+    """A leaf of the layout. Panes that show the same compare equal, and `id` tells them apart."""
+
     plots: list[Plot] = field(default_factory=list)
     kind: str = "time"
     """The name of a PaneKind."""
@@ -62,6 +72,8 @@ class Pane:
 
 @dataclass
 class Split:
+    """Two parts of the layout, side by side or one above the other."""
+
     orientation: Orientation
     ratio: float
     """The first child's share, between 0 and 1."""
@@ -129,11 +141,12 @@ def _substitute(node: Node, by_identity: dict[int, Node]) -> Node:
     return node
 
 
-PALETTE = ("#fad65a", "#54ccfa", "#78e08c", "#fa96be", "#ffa85c", "#8ca6ff", "#5ae0d0", "#c8e26e")
-"""No red and no violet: those mark gaps and invalid samples."""
+# Where the panes lie
 
 
 class Box(NamedTuple):
+    """A rectangle, in device pixels from the top left."""
+
     left_px: int
     top_px: int
     right_px: int
@@ -169,11 +182,9 @@ class Box(NamedTuple):
         return (x_px - self.left_px) / self.width_px
 
 
-MIN_PANE_PT = 80
-BORDER_PT = 5
-
-
 class Border(NamedTuple):
+    """The strip between the two children of a split, which is dragged to resize them."""
+
     split: Split
     box: Box
     parent: Box
@@ -181,6 +192,8 @@ class Border(NamedTuple):
 
 @dataclass
 class Tiling:
+    """Where the panes and borders lie. They fill the box, and no pane is under the least size if all fit."""
+
     pixel_ratio: float
     panes: list[tuple[Pane, Box]] = field(default_factory=list)
     borders: list[Border] = field(default_factory=list)
@@ -237,10 +250,7 @@ class Tiling:
         return round(length_pt * self.pixel_ratio)
 
 
-MAX_FIRST_PANES = 8
-MAX_FIRST_TRACES = 4
-_TIMER_NAME = re.compile(r"Counter|Time|AbsoluteTime|DeltaTime|TrigRephase|.*(Cycle|Read|Write|Exec)Time")
-"""What MARTe2 calls the integers of its LinuxTimer and its TimingDataSource."""
+# What a window starts with
 
 
 def default_kind(*, is_vector: bool) -> str:
@@ -281,12 +291,12 @@ def _is_timer(entry: Entry) -> bool:
 
 
 def _goes_with(entry: Entry, group: list[Entry]) -> bool:
-    def family(each: Entry) -> object:
+    def likeness(each: Entry) -> object:
         # A pane's traces share a scale, which suits two with no unit only if they are channels of one thing.
         quantity = each.unit or re.sub(r"\d+", "", each.info.name)
         return each.info.source_id, quantity, each.info.shape, each.is_vector
 
-    return len(group) < MAX_FIRST_TRACES and family(entry) == family(group[0])
+    return len(group) < MAX_FIRST_TRACES and likeness(entry) == likeness(group[0])
 
 
 def layout_within(tree: Node, catalogue: Catalogue) -> Node:

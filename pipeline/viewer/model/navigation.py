@@ -23,7 +23,7 @@ CONTEXT_NS = SECOND_NS
 
 
 class _View(NamedTuple):
-    """One that Back leads to."""
+    """A view that Back leads to."""
 
     timeline: Timeline
     stopped_at: Interval | None
@@ -124,12 +124,12 @@ class Navigation:
         self.exports: list[tuple[Interval, Sequence[str]]] = []
         """The ranges that are being saved, with their keys."""
         self._ended: _EndedPauses | None = None
-        self._passed_over: CaptureInfo | None = None
-        self._home: Timeline | None = None
+        self._ignored_capture: CaptureInfo | None = None
+        self._file_view: Timeline | None = None
 
     def open_on(self, timeline: Timeline, capture: CaptureInfo | None) -> None:
         """A file has no present, so this view stands in for the live one."""
-        self._home, self.capture = timeline, capture
+        self._file_view, self.capture = timeline, capture
         self.shared.jump(timeline)
 
     def of(self, pane_id: int | None) -> Navigator:
@@ -154,7 +154,7 @@ class Navigation:
             return
         if status.state == "collecting" and status.latched and status.latched[2] >= SWEEP_NS:
             window, capture = status.latched, None
-        elif last and last != self._passed_over:
+        elif last and last != self._ignored_capture:
             window, capture = (last.time_ns, last.pre_ns, last.post_ns), last
         else:
             if self.is_sweeping and status.state not in ("collecting", "triggered"):
@@ -169,7 +169,7 @@ class Navigation:
 
     def show_captures(self, after: CaptureInfo | None = None) -> None:
         """Whoever arms a trigger wants the next capture, and not the one that someone took before."""
-        self.shows_captures, self.is_paused, self._passed_over = True, False, after
+        self.shows_captures, self.is_paused, self._ignored_capture = True, False, after
 
     def leave_capture(self) -> None:
         """The shared axis gives up the hub's capture, and is live. Panes that are paused alone stay so."""
@@ -188,7 +188,7 @@ class Navigation:
     def look_at(self, interval: Interval) -> None:
         """Anywhere in the history, from which no new capture takes the view away."""
         self.shows_captures, timeline = False, self.shared.timeline
-        if timeline.capture and not self._home:
+        if timeline.capture and not self._file_view:
             self.capture = None
             timeline = replace(timeline, capture=None, has_only_shots=False)
             self.shared.jump(timeline)
@@ -301,9 +301,9 @@ class Navigation:
             self._ended = None
 
     def _resume_shared(self) -> None:
-        if self._home:
+        if self._file_view:
             self.shared.remember()
-            self.shared.move(self._home)
+            self.shared.move(self._file_view)
             return
         self.capture = None
         if self.shared.timeline.capture:

@@ -1,4 +1,4 @@
-"""What the window asks of the hub for a frame, and what comes back. Values are raw."""
+"""What the window asks of the hub, and what comes back. Samples are raw until they are drawn."""
 
 from __future__ import annotations
 
@@ -14,9 +14,12 @@ from pipeline.viewer.model.timeline import Interval, Timeline
 
 Place = tuple[int, str]
 """A pane's id, and a signal's key at the hub."""
+Answer = TypeVar("Answer")
 
 
-class Wanted(NamedTuple):
+class SignalRequest(NamedTuple):
+    """What a pane wants of one signal for each frame."""
+
     key: str
     is_bits: bool = False
     elements: int = 0
@@ -31,8 +34,10 @@ class Wanted(NamedTuple):
 
 @dataclass(frozen=True)
 class PaneRequest:
+    """What one pane wants for a frame."""
+
     pane_id: int
-    wanted: tuple[Wanted, ...]
+    wanted: tuple[SignalRequest, ...]
     timeline: Timeline
     width_px: int
     is_drawn: bool = True
@@ -76,6 +81,8 @@ def _shifted(trace: Trace, by_ns: int) -> Trace:
 
 @dataclass(frozen=True)
 class Frame:
+    """The answer to all the requests of one frame."""
+
     readings: Mapping[Place, Reading] = field(default_factory=dict)
     edge_ns: int | None = None
     """Where a live view ends."""
@@ -91,6 +98,8 @@ class Frame:
 
 @dataclass(frozen=True, eq=False)
 class Overview:
+    """All that a hub or a file holds, for the history bar."""
+
     extent: Interval
     summarised: tuple[Interval, ...] = ()
     """Where the outlined signal has only summaries."""
@@ -99,10 +108,9 @@ class Overview:
     trace: Trace | None = None
 
 
-Answer = TypeVar("Answer")
-
-
 class Question(NamedTuple):
+    """Asks for something that is computed from one signal over one range. Equal questions share an answer."""
+
     key: str
     start_ns: int
     stop_ns: int

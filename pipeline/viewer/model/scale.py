@@ -1,4 +1,4 @@
-"""The range of values that a trace is drawn against.
+"""The range of values that a trace is drawn against, and the marks on its axis.
 
 Its ends are decimals and its arithmetic is in long doubles, because float64 neither tells large 64-bit
 integers apart nor holds the distance between its own extremes.
@@ -33,11 +33,16 @@ MIN_REACH, MIN_LOG_REACH = Decimal("1e-323"), Decimal("1e-15")
 """From the middle of a manual scale to its ends. No two floats are much closer."""
 FAR_SHARE = 1e6
 """Any sample further off the scale is drawn as if it were here, which keeps the arithmetic finite."""
+LABEL_CHARACTERS = 9
+"""What fits beside a pane."""
+NUMBER_CHARACTERS = 7
+MAX_POWER = Decimal(400)
+"""A log scale has no marks beyond this power of ten, where no float lies."""
 
 
 @dataclass(frozen=True)
 class Scale:
-    """On a log scale the ends are logarithms."""
+    """The values at the bottom and the top of a band. On a log scale they are logarithms."""
 
     low: Decimal
     high: Decimal
@@ -96,19 +101,6 @@ def extremes(values: NDArray[Any], *, is_log: bool = False) -> NDArray[Any]:
     return np.array([usable.min(), usable.max()]) if len(usable) else usable
 
 
-def auto_log_scale(values: NDArray[Any], previous: Scale | None = None) -> Scale | None:
-    """Whole decades about the positive values."""
-    ends = extremes(values, is_log=True)
-    if not len(ends):
-        return previous
-    least, most = np.log10(ends.astype(np.float64)).round(6)
-    high = Decimal(int(np.ceil(most)))
-    low = min(max(Decimal(int(np.floor(least))), high - MAX_DECADES), high - 1)
-    if previous and 0 <= low - previous.low <= 1 and 0 <= previous.high - high <= 1:
-        return previous
-    return Scale(low, high, is_log=True)
-
-
 def auto_scale(values: NDArray[Any], previous: Scale | None = None) -> Scale | None:
     """A round range about the finite values; `previous` if there are none, or if it still suits."""
     ends = extremes(values)
@@ -126,6 +118,19 @@ def auto_scale(values: NDArray[Any], previous: Scale | None = None) -> Scale | N
     if previous is None or least < previous.low or most > previous.high:
         return fresh
     return previous if previous.high - previous.low <= MAX_SLACK * (fresh.high - fresh.low) else fresh
+
+
+def auto_log_scale(values: NDArray[Any], previous: Scale | None = None) -> Scale | None:
+    """Whole decades about the positive values."""
+    ends = extremes(values, is_log=True)
+    if not len(ends):
+        return previous
+    least, most = np.log10(ends.astype(np.float64)).round(6)
+    high = Decimal(int(np.ceil(most)))
+    low = min(max(Decimal(int(np.floor(least))), high - MAX_DECADES), high - 1)
+    if previous and 0 <= low - previous.low <= 1 and 0 <= previous.high - high <= 1:
+        return previous
+    return Scale(low, high, is_log=True)
 
 
 def round_step(least: Decimal) -> Decimal:
@@ -151,20 +156,20 @@ def _round_scale(least: Decimal, most: Decimal, *, is_integer: bool) -> Scale:
     )
 
 
-LABEL_CHARACTERS = 9
-"""What fits beside a pane."""
-NUMBER_CHARACTERS = 7
-MAX_POWER = Decimal(400)
-"""A log scale has no marks beyond this power of ten, where no float lies."""
+# The marks on an axis
 
 
 class Mark(NamedTuple):
+    """A line of the grid, at a share of its scale."""
+
     share: float
     label: str
     """Empty for a line of the grid that has no room for one."""
 
 
 class Axis(NamedTuple):
+    """The marks of one scale."""
+
     marks: tuple[Mark, ...]
     base: str = ""
     """What to add to each label, where whole values would have too many digits."""

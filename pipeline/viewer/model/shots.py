@@ -1,4 +1,4 @@
-"""A recording, a shot or a history that a window shows in place of a live hub."""
+"""Stored data in a window: an archive that it has opened, and the shots that are laid over a capture."""
 
 from __future__ import annotations
 
@@ -16,9 +16,13 @@ from pipeline.viewer.model.readings import Frame
 from pipeline.viewer.model.timeline import Interval, Timeline, moment_text
 from pipeline.viewer.model.units import size_text
 
+MAX_OVERLAYS = 64
+
 
 @dataclass(frozen=True)
-class Opened:
+class OpenedArchive:
+    """A recording, a shot or a history that a window shows in place of a live hub."""
+
     kind: str
     title: str
     """Safe to show, as the notes are."""
@@ -27,7 +31,7 @@ class Opened:
     capture: CaptureInfo | None = None
 
     @classmethod
-    def of_shot(cls, shot: ShotInfo, more_notes: tuple[str, ...] = ()) -> Opened:
+    def of_shot(cls, shot: ShotInfo, more_notes: tuple[str, ...] = ()) -> OpenedArchive:
         notes = tuple(dict.fromkeys(map(printable, (*shot.notes, *more_notes))))
         window = Interval(shot.capture.start_ns, shot.capture.stop_ns)
         return cls("shot", f"Shot {shot_title(shot)}", window, notes, shot.capture)
@@ -43,28 +47,10 @@ class Opened:
         return Timeline(origin_ns=origin_ns).fitted(self.extent)
 
 
-def shot_title(shot: ShotInfo) -> str:
-    return printable(f"{shot.name} · {shot.label}" if shot.label else shot.name)
-
-
-def shot_lines(shot: ShotInfo) -> list[str]:
-    capture = shot.capture
-    cause = shot.settings.signal if capture.cause == "signal" else capture.cause
-    lines = (
-        f"Shot {shot.name}" + ", pinned" * shot.pinned,
-        shot.label,
-        f"{moment_text(capture.time_ns)}, trigger {capture.trigger} ({cause})",
-        f"{duration_text(capture.pre_ns + capture.post_ns)}, {size_text(shot.size_bytes)}",
-        *shot.notes,
-    )
-    return [printable(line) for line in lines if line]
-
-
-MAX_OVERLAYS = 64
-
-
 @dataclass(eq=False)
 class Overlay:
+    """A shot that is drawn over the axis of a capture, with its trigger instant at the axis's zero."""
+
     shot: ShotInfo
     colour_number: int
     """It keeps this while others come and go."""
@@ -85,7 +71,7 @@ class Overlay:
 
 
 class Overlays(dict[str, Overlay]):
-    """By the shot's name."""
+    """The overlaid shots, by name. No two have the same colour."""
 
     def add(self, shot: ShotInfo) -> None:
         if shot.state != "kept":
@@ -108,3 +94,20 @@ class Overlays(dict[str, Overlay]):
     def on(self, timeline: Timeline) -> Iterator[Overlay]:
         """Only an axis that has a trigger instant has any."""
         return iter(self.values() if timeline.capture else ())
+
+
+def shot_title(shot: ShotInfo) -> str:
+    return printable(f"{shot.name} · {shot.label}" if shot.label else shot.name)
+
+
+def shot_lines(shot: ShotInfo) -> list[str]:
+    capture = shot.capture
+    cause = shot.settings.signal if capture.cause == "signal" else capture.cause
+    lines = (
+        f"Shot {shot.name}" + ", pinned" * shot.pinned,
+        shot.label,
+        f"{moment_text(capture.time_ns)}, trigger {capture.trigger} ({cause})",
+        f"{duration_text(capture.pre_ns + capture.post_ns)}, {size_text(shot.size_bytes)}",
+        *shot.notes,
+    )
+    return [printable(line) for line in lines if line]

@@ -1,4 +1,4 @@
-"""What the user has chosen to look at, and the newest that the hub has said."""
+"""A window's state: the session that it saves, and the newest that the hub has said."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ from pipeline.viewer.model.layout import (
 )
 from pipeline.viewer.model.navigation import Navigation
 from pipeline.viewer.model.readings import Frame, Overview, Place
-from pipeline.viewer.model.shots import Opened, Overlays
+from pipeline.viewer.model.shots import OpenedArchive, Overlays
 from pipeline.viewer.model.undo import LayoutHistory
 
 
@@ -58,6 +58,8 @@ class OverlaidShot:
 
 @dataclass
 class Session:
+    """All that a window remembers from one run to the next."""
+
     tree: Node | None = None
     """None until there is something to show: the first signals then lay themselves out."""
     source: StreamerAddress | None = None
@@ -86,13 +88,16 @@ class Session:
 if TYPE_CHECKING:
     from pipeline.viewer.panes.kind import PaneKind
 
-
 CONNECTING = "Connecting"
 """The fault until the first attempt has come out either way."""
 
 
 class ViewState:
-    """Belongs to the window's thread."""
+    """Everything that the window is drawn from. Only the window's thread reads or changes it.
+
+    Until the user has chosen a layout, each new listing of signals lays the panes out anew. `is_private` says
+    that the hub is this window's own, as `udpscope` starts it.
+    """
 
     def __init__(
         self,
@@ -100,7 +105,7 @@ class ViewState:
         kinds: Mapping[str, PaneKind],
         *,
         is_private: bool = False,
-        opened: Opened | None = None,
+        opened: OpenedArchive | None = None,
     ) -> None:
         self.kinds = kinds
         self.session, self.is_private, self.opened = session, is_private, opened
@@ -128,7 +133,7 @@ class ViewState:
         """Why the hub cannot be reached; empty while it can."""
         self.silence: Literal["", "delayed", "cut"] = ""
         """Why no frame comes, though no query has failed: the hub is busy, or nothing is heard of it."""
-        self.leaders: dict[int, str] = {}
+        self.left_axis_keys: dict[int, str] = {}
         """For each pane, the key of the trace whose scale is on the left."""
         self.chosen_cursor = 0
         """The one that the keys move: 0 for A, and 1 for B."""
@@ -204,13 +209,13 @@ class ViewState:
             tree = layout_within(self.tree, catalogue)
             self._is_chosen = any(pane.plots and self.kind_of(pane).has_waveforms for pane in panes_of(tree))
             self._replace_tree(tree if self._is_chosen else Pane())
-            self.layout_history.pass_over(self.tree)
+            self.layout_history.adopt(self.tree)
         self.catalogue = catalogue
         if not self._is_chosen:
             tree = first_layout(catalogue.entries, PALETTE, bare_names=self.is_private) or Pane()
             if tree != self.tree:  # New panes would lose the selection, and their pauses.
                 self._replace_tree(tree)
-                self.layout_history.pass_over(tree)
+                self.layout_history.adopt(tree)
 
     def adopt_frame(self, frame: Frame) -> None:
         self.frame = frame
@@ -255,7 +260,7 @@ class ViewState:
     def _replace_tree(self, tree: Node) -> None:
         self.tree = tree
         ids = {pane.id for pane in self.panes}
-        for by_pane in (self.navigation.paused, self.leaders, self.zooms):
+        for by_pane in (self.navigation.paused, self.left_axis_keys, self.zooms):
             for gone in by_pane.keys() - ids:
                 del by_pane[gone]
 

@@ -1,4 +1,7 @@
-"""Which stretch of time is on screen. Times stay integers until the view's start has been subtracted."""
+"""A time axis: the stretch of time that it shows, its ticks, and times as text.
+
+Times stay integers until the start of the view has been subtracted, since a float would lose nanoseconds.
+"""
 
 from __future__ import annotations
 
@@ -18,10 +21,24 @@ SECOND_NS = 10**9
 DEFAULT_SPAN_NS = 10 * SECOND_NS
 MIN_SPAN_NS, MAX_SPAN_NS = 100, 366 * 86400 * 10**9
 """From ten samples at 100 MS/s, with whole nanoseconds between ticks, to a year of a history's summaries."""
+MINUTE_NS, HOUR_NS, DAY_NS = 60 * SECOND_NS, 3600 * SECOND_NS, 86400 * SECOND_NS
+MIN_LABEL_CHARACTERS = 9
+"""Few enough that a narrow pane has two labels."""
+RELATIVE_REACH_NS = 601 * SECOND_NS
+"""Further than this from the axis's zero, nobody counts in seconds."""
+_STEPS_NS = (
+    *(mantissa * 10**exponent for exponent in range(9) for mantissa in (1, 2, 5)),
+    *(count * unit_ns for unit_ns in (SECOND_NS, MINUTE_NS) for count in (1, 2, 5, 10, 15, 30)),
+    *(hours * HOUR_NS for hours in (1, 2, 3, 6, 12)),
+    *(days * DAY_NS for days in (1, 2, 7, 14, 28, 91, 182)),
+)
+_MOMENT = re.compile(r"(?:(\d{4}-\d\d-\d\d)[ T]*)?(?:(\d?\d)(:\d\d(?::\d\d(?:[.,]\d+)?)?))?")
 
 
 @dataclass(frozen=True)
 class Interval:
+    """A range of wall time, with both its ends."""
+
     start_ns: int
     stop_ns: int
 
@@ -41,7 +58,7 @@ class Interval:
 
 @dataclass(frozen=True)
 class Timeline:
-    """Follows the newest samples, or is held where the user left it."""
+    """What a time axis shows. It follows the newest samples, or is held where the user left it."""
 
     span_ns: int = DEFAULT_SPAN_NS
     stop_ns: int = 0
@@ -104,14 +121,19 @@ def _allowed_span_ns(span_ns: int) -> int:
     return min(max(span_ns, MIN_SPAN_NS), MAX_SPAN_NS)
 
 
-MINUTE_NS, HOUR_NS, DAY_NS = 60 * SECOND_NS, 3600 * SECOND_NS, 86400 * SECOND_NS
-MIN_LABEL_CHARACTERS = 9
-"""Few enough that a narrow pane has two labels."""
+# Ticks
 
 
 class Tick(NamedTuple):
     time_ns: int
     label: str
+
+
+def shows_clock(timeline: Timeline) -> bool:
+    """Whether its axis has the time of day, rather than the time from its zero."""
+    from_zero_ns = timeline.stop_ns - timeline.origin_ns
+    reach_ns = max(from_zero_ns, timeline.span_ns - from_zero_ns)
+    return reach_ns > RELATIVE_REACH_NS and not timeline.capture and timeline.origin_ns != 0
 
 
 def time_ticks(interval: Interval, origin_ns: int, width_characters: float) -> list[Tick]:
@@ -131,37 +153,6 @@ def time_ticks(interval: Interval, origin_ns: int, width_characters: float) -> l
                     for at_ns in range(first_ns + -first_ns % step_ns, last_ns + 1, step_ns)
                 ]
         exponent += 1
-
-
-def clock_text(time_ns: int, resolution_ns: float) -> str:
-    """The local time of day, with the decimals that the resolution deserves."""
-    seconds, rest_ns = divmod(time_ns, SECOND_NS)
-    decimals = 3 if resolution_ns >= 1e6 else 6 if resolution_ns >= 1e3 else 9
-    return f"{time.strftime('%H:%M:%S', time.localtime(seconds))}.{f'{rest_ns:09}'[:decimals]}"
-
-
-def _fixed(time_ns: int, unit_exponent: int, decimals: int) -> str:
-    whole, rest_ns = divmod(abs(time_ns), 10**unit_exponent)
-    fraction = f".{rest_ns:0{unit_exponent}}"[: decimals + 1] if decimals else ""
-    return f"{'-' * (time_ns < 0)}{whole}{fraction}"
-
-
-RELATIVE_REACH_NS = 601 * SECOND_NS
-"""Further than this from the axis's zero, nobody counts in seconds."""
-_STEPS_NS = (
-    *(mantissa * 10**exponent for exponent in range(9) for mantissa in (1, 2, 5)),
-    *(count * unit_ns for unit_ns in (SECOND_NS, MINUTE_NS) for count in (1, 2, 5, 10, 15, 30)),
-    *(hours * HOUR_NS for hours in (1, 2, 3, 6, 12)),
-    *(days * DAY_NS for days in (1, 2, 7, 14, 28, 91, 182)),
-)
-_MOMENT = re.compile(r"(?:(\d{4}-\d\d-\d\d)[ T]*)?(?:(\d?\d)(:\d\d(?::\d\d(?:[.,]\d+)?)?))?")
-
-
-def shows_clock(timeline: Timeline) -> bool:
-    """Whether its axis has the time of day, rather than the time from its zero."""
-    from_zero_ns = timeline.stop_ns - timeline.origin_ns
-    reach_ns = max(from_zero_ns, timeline.span_ns - from_zero_ns)
-    return reach_ns > RELATIVE_REACH_NS and not timeline.capture and timeline.origin_ns != 0
 
 
 def clock_ticks(interval: Interval, width_characters: float) -> list[Tick]:
@@ -185,6 +176,39 @@ def clock_ticks(interval: Interval, width_characters: float) -> list[Tick]:
         if _offset_ns(at_ns) == offset_ns
     )
     return [Tick(at_ns, _label(at_ns, step_ns)) for at_ns in sorted(times_ns)]
+
+
+def _fixed(time_ns: int, unit_exponent: int, decimals: int) -> str:
+    whole, rest_ns = divmod(abs(time_ns), 10**unit_exponent)
+    fraction = f".{rest_ns:0{unit_exponent}}"[: decimals + 1] if decimals else ""
+    return f"{'-' * (time_ns < 0)}{whole}{fraction}"
+
+
+def _offset_ns(time_ns: int) -> int:
+    return time.localtime(time_ns // SECOND_NS).tm_gmtoff * SECOND_NS
+
+
+def _label(time_ns: int, step_ns: int) -> str:
+    moment = time.localtime(time_ns // SECOND_NS)
+    if step_ns < SECOND_NS:
+        decimals = 10 - len(str(step_ns))
+        return f"{time.strftime('%H:%M:%S', moment)}.{f'{time_ns % SECOND_NS:09}'[:decimals]}"
+    if step_ns < MINUTE_NS:
+        return time.strftime("%H:%M:%S", moment)
+    is_midnight = moment.tm_hour == moment.tm_min == 0
+    return (
+        f"{moment.tm_mday} {time.strftime('%b', moment)}" if is_midnight else time.strftime("%H:%M", moment)
+    )
+
+
+# Times as text
+
+
+def clock_text(time_ns: int, resolution_ns: float) -> str:
+    """The local time of day, with the decimals that the resolution deserves."""
+    seconds, rest_ns = divmod(time_ns, SECOND_NS)
+    decimals = 3 if resolution_ns >= 1e6 else 6 if resolution_ns >= 1e3 else 9
+    return f"{time.strftime('%H:%M:%S', time.localtime(seconds))}.{f'{rest_ns:09}'[:decimals]}"
 
 
 def date_text(time_ns: int) -> str:
@@ -223,20 +247,3 @@ def parse_moment_ns(text: str, newest_ns: int) -> int | None:
         return round(moment.timestamp() * 1e6) * 1000
     except (ValueError, OverflowError):
         raise PipelineError(f"there is no such time as {text.strip()[:40]!r}") from None
-
-
-def _offset_ns(time_ns: int) -> int:
-    return time.localtime(time_ns // SECOND_NS).tm_gmtoff * SECOND_NS
-
-
-def _label(time_ns: int, step_ns: int) -> str:
-    moment = time.localtime(time_ns // SECOND_NS)
-    if step_ns < SECOND_NS:
-        decimals = 10 - len(str(step_ns))
-        return f"{time.strftime('%H:%M:%S', moment)}.{f'{time_ns % SECOND_NS:09}'[:decimals]}"
-    if step_ns < MINUTE_NS:
-        return time.strftime("%H:%M:%S", moment)
-    is_midnight = moment.tm_hour == moment.tm_min == 0
-    return (
-        f"{moment.tm_mday} {time.strftime('%b', moment)}" if is_midnight else time.strftime("%H:%M", moment)
-    )

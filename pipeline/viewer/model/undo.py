@@ -71,7 +71,7 @@ class LayoutHistory:
         self._present = Snapshot.of(tree, paused)
         self._scaled_s = now_s if is_scaling else -math.inf
 
-    def pass_over(self, tree: Node) -> None:
+    def adopt(self, tree: Node) -> None:
         """Take this layout with no step: the user did not make the change."""
         self._present = Snapshot.of(tree, {})
 

@@ -16,6 +16,7 @@ _PLAIN_EXPONENTS = range(-4, 7)
 """Numbers from 0.0001 to 9999999 are easier to read without an exponent."""
 _LOWEST_AXIS_POWER = -306
 """Its power of ten is still a normal float, which one can divide by."""
+_SIZE_UNITS = "B", "KiB", "MiB", "GiB", "TiB"
 
 
 def prefixed(magnitude: float, unit: str) -> tuple[int, str]:
@@ -76,9 +77,6 @@ def _with_prefix(exponent: int, unit: str) -> tuple[int, str]:
         return 0, unit
     power = min(max((exponent + found.power) // 3 * 3, found.lowest_power), found.highest_power)
     return power - found.power, PREFIXES[power] + found.base
-
-
-_SIZE_UNITS = "B", "KiB", "MiB", "GiB", "TiB"
 
 
 def size_text(size_bytes: int) -> str:

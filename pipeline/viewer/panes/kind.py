@@ -14,13 +14,13 @@ import numpy as np
 from pipeline.client.hub import Hub
 from pipeline.viewer.model.catalogue import Entry
 from pipeline.viewer.model.layout import Pane, PaneMode, Plot
-from pipeline.viewer.model.readings import Question, Reading, Wanted
+from pipeline.viewer.model.readings import Question, Reading, SignalRequest
 from pipeline.viewer.model.scale import Scale, value_axis
 from pipeline.viewer.model.state import ViewState
 from pipeline.viewer.render.drawing import Floats
 from pipeline.viewer.render.outline import array_points
 from pipeline.viewer.render.painter import PADDING_PT, Painter
-from pipeline.viewer.render.scene import PaneScene, Shown
+from pipeline.viewer.render.scene import PaneScene, TraceScene
 from pipeline.viewer.render.theme import LINE_PT
 
 Value = TypeVar("Value")
@@ -100,15 +100,17 @@ class PaneKind(ABC):
     caption_pt = 0
     """The room that it wants above its traces."""
 
-    def request(self, plot: Plot, entry: Entry) -> Wanted:
-        return Wanted(entry.hub_key, is_bits=plot.style == "bits")
+    def request(self, plot: Plot, entry: Entry) -> SignalRequest:
+        return SignalRequest(entry.hub_key, is_bits=plot.style == "bits")
 
     def result(self, state: ViewState, pane: Pane, entry: Entry | None) -> Any:
         """The newest answer of `analysis` for a trace, or None."""
         return state.analyses.get(self.name, {}).get((pane.id, entry.answer_key)) if entry else None
 
     @abstractmethod
-    def fill(self, state: ViewState, pane: Pane, shown: Shown, entry: Entry, reading: Reading | None) -> None:
+    def fill(
+        self, state: ViewState, pane: Pane, shown: TraceScene, entry: Entry, reading: Reading | None
+    ) -> None:
         """Set `shown.values`, which the vertical scale is fitted to, and its unit if that differs."""
 
     @abstractmethod
@@ -117,14 +119,14 @@ class PaneKind(ABC):
 
     @abstractmethod
     def read_out(
-        self, state: ViewState, placed: PaneScene, traces: list[Shown], shares: list[float]
+        self, state: ViewState, placed: PaneScene, traces: list[TraceScene], shares: list[float]
     ) -> Iterator[str]:
         """For the status bar. `shares` of the plot's width: the pointer, and its reach to each side."""
 
 
 class _HorizontalAxis(NamedTuple):
     scale: Scale
-    positions: dict[Shown, Floats]
+    positions: dict[TraceScene, Floats]
     """Of the values of each trace that has any."""
 
 
@@ -134,11 +136,11 @@ class ArrayKind(PaneKind):
     axis_unit = ""
 
     @abstractmethod
-    def positions(self, state: ViewState, pane: Pane, shown: Shown) -> Floats:
+    def positions(self, state: ViewState, pane: Pane, shown: TraceScene) -> Floats:
         """One for each of `shown.values`."""
 
     @abstractmethod
-    def value_text(self, shown: Shown, positions: Floats, nearest: int, within_reach: slice) -> str:
+    def value_text(self, shown: TraceScene, positions: Floats, nearest: int, within_reach: slice) -> str:
         """What the pointer reads of a trace. The last two index its values."""
 
     def is_log_axis(self, pane: Pane) -> bool:
@@ -147,7 +149,7 @@ class ArrayKind(PaneKind):
     def max_labels(self, painter: Painter, placed: PaneScene, scale: Scale) -> int:
         return placed.plot.width_px // painter.px(72) + 1
 
-    def note(self, state: ViewState, placed: PaneScene, shown: Shown) -> str:
+    def note(self, state: ViewState, placed: PaneScene, shown: TraceScene) -> str:
         """How a trace was made, or why it is absent."""
         return ""
 
@@ -178,7 +180,7 @@ class ArrayKind(PaneKind):
         self.paint_note(painter, placed, next(filter(None, notes), ""))
 
     def read_out(
-        self, state: ViewState, placed: PaneScene, traces: list[Shown], shares: list[float]
+        self, state: ViewState, placed: PaneScene, traces: list[TraceScene], shares: list[float]
     ) -> Iterator[str]:
         across = self._horizontal_axis(state, placed)
         if across is None:
@@ -190,7 +192,7 @@ class ArrayKind(PaneKind):
                 within_reach = slice(*positions.searchsorted((low, high)).tolist())
                 yield self.value_text(each, positions, int(np.abs(positions - at).argmin()), within_reach)
 
-    def _note(self, state: ViewState, placed: PaneScene, shown: Shown) -> str:
+    def _note(self, state: ViewState, placed: PaneScene, shown: TraceScene) -> str:
         if shown.entry is None:
             return f"{shown.title}: waiting for the signal"
         if shown.entry.hub_key not in state.frame.runs and not (len(shown.values) or shown.shot):

@@ -17,7 +17,7 @@ from pipeline.viewer.model.units import quantity_text
 from pipeline.viewer.panes.kind import Analysis, ArrayKind, Option
 from pipeline.viewer.render.drawing import Floats
 from pipeline.viewer.render.painter import PADDING_PT, Painter
-from pipeline.viewer.render.scene import PaneScene, Shown, Target
+from pipeline.viewer.render.scene import PaneScene, Target, TraceScene
 
 DB_RANGE = 160.0
 """Below the peak. Exact zeros would otherwise stretch the scale to no purpose."""
@@ -70,21 +70,23 @@ class SpectrumKind(ArrayKind):
     caption_pt = 16
     axis_unit = "Hz"
 
-    def fill(self, state: ViewState, pane: Pane, shown: Shown, entry: Entry, reading: Reading | None) -> None:
+    def fill(
+        self, state: ViewState, pane: Pane, shown: TraceScene, entry: Entry, reading: Reading | None
+    ) -> None:
         found: Spectrum | None = self.result(state, pane, entry)
         if DECIBELS.of(pane):
             shown.unit = f"dB {entry.unit}".strip()
         if found and len(found.amplitudes):
             shown.values = _decibels(found.amplitudes) if DECIBELS.of(pane) else found.amplitudes
 
-    def positions(self, state: ViewState, pane: Pane, shown: Shown) -> Floats:
+    def positions(self, state: ViewState, pane: Pane, shown: TraceScene) -> Floats:
         found: Spectrum = self.result(state, pane, shown.entry) or Spectrum()
         return found.frequencies_hz
 
     def is_log_axis(self, pane: Pane) -> bool:
         return LOG_FREQUENCY.of(pane)
 
-    def note(self, state: ViewState, placed: PaneScene, shown: Shown) -> str:
+    def note(self, state: ViewState, placed: PaneScene, shown: TraceScene) -> str:
         found: Spectrum = self.result(state, placed.pane, shown.entry) or Spectrum()
         if not len(found.amplitudes):
             return found.note
@@ -115,9 +117,9 @@ class SpectrumKind(ArrayKind):
         colour = theme.warning if uneven else theme.dim_text
         painter.write(note, strip.right_px - pad_px, strip.middle_px[1], room_px, colour, "right")
         hint = "     ".join(f"{title}: {found.note}" for title, found in spectra.items() if found.note)
-        painter.offer(Target("plot", strip, placed, hint=hint))
+        painter.add_target(Target("plot", strip, placed, hint=hint))
 
-    def value_text(self, shown: Shown, positions: Floats, nearest: int, within_reach: slice) -> str:
+    def value_text(self, shown: TraceScene, positions: Floats, nearest: int, within_reach: slice) -> str:
         """The highest peak within reach."""
         near = shown.values[within_reach]
         peak = within_reach.start + int(near.argmax()) if len(near) else nearest

@@ -32,7 +32,7 @@ from pipeline.viewer.render.outline import (
     trace_points,
 )
 from pipeline.viewer.render.painter import PADDING_PT, Painter
-from pipeline.viewer.render.scene import Band, PaneScene, Shown
+from pipeline.viewer.render.scene import Band, PaneScene, TraceScene
 from pipeline.viewer.render.theme import CHARACTER_PT, LINE_PT, faded
 
 MARK_PT = 3
@@ -53,7 +53,9 @@ class TimeKind(PaneKind):
     has_time_axis = True
     has_waveforms = True
 
-    def fill(self, state: ViewState, pane: Pane, shown: Shown, entry: Entry, reading: Reading | None) -> None:
+    def fill(
+        self, state: ViewState, pane: Pane, shown: TraceScene, entry: Entry, reading: Reading | None
+    ) -> None:
         if reading:
             shown.reading = reading
             if reading.trace is not None:
@@ -75,7 +77,7 @@ class TimeKind(PaneKind):
         _explain(painter, placed)
 
     def read_out(
-        self, state: ViewState, placed: PaneScene, traces: list[Shown], shares: list[float]
+        self, state: ViewState, placed: PaneScene, traces: list[TraceScene], shares: list[float]
     ) -> Iterator[str]:
         """The time of day, and each trace's samples within reach."""
         timeline = placed.timeline
@@ -93,7 +95,7 @@ class TimeKind(PaneKind):
                     yield f"{each.title} = {with_unit(_values_text(near), each.unit)}"
 
 
-def _paint_trace(painter: Painter, placed: PaneScene, band: Band, shown: Shown) -> None:
+def _paint_trace(painter: Painter, placed: PaneScene, band: Band, shown: TraceScene) -> None:
     view, scale, bits = (placed.timeline.interval, band.box.width_px), shown.scale, shown.reading.bits
     trace = bits if band.style == "bits" else shown.trace if scale else None
     runs = [] if trace is None else [each for each in trace.by_run() if len(each)]
@@ -119,7 +121,7 @@ def _name_lane(painter: Painter, placed: PaneScene, band: Band) -> None:
         )
 
 
-def _mark_gaps(painter: Painter, placed: PaneScene, shown: list[Shown], box: Box) -> None:
+def _mark_gaps(painter: Painter, placed: PaneScene, shown: list[TraceScene], box: Box) -> None:
     traces, theme = [each.trace for each in shown if each.trace is not None], painter.theme
     if not traces:
         return
@@ -179,7 +181,7 @@ def _explain(painter: Painter, placed: PaneScene) -> None:
         painter.note(text, plot.down(bottom_px - line_px, bottom_px), colour)
 
 
-def _why_absent(painter: Painter, placed: PaneScene, shown: Shown) -> str:
+def _why_absent(painter: Painter, placed: PaneScene, shown: TraceScene) -> str:
     reading, interval = shown.reading, placed.timeline.interval
     if shown.entry is None:
         return shown.remark if shown.shot else "waiting for the signal"
@@ -200,7 +202,7 @@ def _why_absent(painter: Painter, placed: PaneScene, shown: Shown) -> str:
     return "the samples begin after this view" if is_later else "no raw samples are held here"
 
 
-def _warning(painter: Painter, placed: PaneScene, shown: Shown) -> str:
+def _warning(painter: Painter, placed: PaneScene, shown: TraceScene) -> str:
     trace, interval = shown.reading.trace, placed.timeline.interval
     reason = painter.state.unmeasured.get((placed.pane.id, shown.entry.answer_key)) if shown.entry else None
     if reason:

@@ -1,4 +1,4 @@
-"""Make the scene from the window's state."""
+"""Makes the Scene from the window's state: each pane's traces, bands and scales, and where they lie."""
 
 from __future__ import annotations
 
@@ -18,11 +18,12 @@ from pipeline.viewer.model.state import ViewState
 from pipeline.viewer.model.timeline import Timeline
 from pipeline.viewer.render.drawing import Colour
 from pipeline.viewer.render.heading import lay_out_legend
-from pipeline.viewer.render.scene import Band, PaneScene, Scene, Shown, TextWidth
+from pipeline.viewer.render.scene import Band, PaneScene, Scene, TextWidth, TraceScene
 from pipeline.viewer.render.theme import CHARACTER_PT, Theme, shot_colour, trace_colour
 
 if TYPE_CHECKING:
     from pipeline.viewer.panes.kind import PaneKind
+
 
 # In points, which are pixels at a display scale of 1.
 MARGIN_PT = 3
@@ -37,6 +38,8 @@ LANE_PT = 18
 MAX_LANE_SHARE = 0.6
 MIN_BITS = 4
 AXES_PER_BAND = 2
+SHADES = 1.0, 0.68, 0.84, 0.52
+"""For the signals that share a band, in turn."""
 
 
 def _rough_width_px(text: str, is_bold: bool) -> int:
@@ -71,14 +74,14 @@ class Arranger:
             for number, band in enumerate(bands):
                 if band.style != "bits":
                     self._scale(band, (pane.id, pane.kind, number), scales, state, pane)
-            bands = [part for band in bands for part in _give_axes(band, state.leaders.get(pane.id))]
+            bands = [part for band in bands for part in _give_axes(band, state.left_axis_keys.get(pane.id))]
             scene.panes.append(PaneScene(pane, kind, box, timeline, shown, bands))
         for placed in scene.panes:
             _place(placed, scene, state, self._text_width_px)
         return scene
 
     def _bands(
-        self, pane: Pane, kind: PaneKind, shown: list[Shown], bit_counts: dict[Hashable, int]
+        self, pane: Pane, kind: PaneKind, shown: list[TraceScene], bit_counts: dict[Hashable, int]
     ) -> list[Band]:
         overlaid, bands = Band("analogue", []), []
         for each in shown:
@@ -101,7 +104,7 @@ class Arranger:
         self, band: Band, place: Hashable, before: dict[Hashable, Scale], state: ViewState, pane: Pane
     ) -> None:
         """Traces of one unit, or of none, share a scale so that they can be compared, unless parted."""
-        families = defaultdict(list)
+        sharing = defaultdict(list)
         for each in band.shown:
             is_log = each.plot.is_log and not each.is_in_decibels
             each.scale = _fixed_scale(each, is_log=is_log, has_range=state.kind_of(pane).has_signal_scale)
@@ -111,9 +114,9 @@ class Arranger:
             parted_key = each.plot.key if each.plot.has_own_scale else None
             each.axis = place, each.unit, each.scale, parted_key, is_log
             if each.scale is None:
-                families[place, each.unit, parted_key, is_log].append(each)
-        for family, members in families.items():
-            is_log, previous = family[-1], before.get(family)
+                sharing[place, each.unit, parted_key, is_log].append(each)
+        for sharing_key, members in sharing.items():
+            is_log, previous = sharing_key[-1], before.get(sharing_key)
             ends = list(filter(len, (extremes(each.values, is_log=is_log) for each in members)))
             scale = (auto_log_scale if is_log else auto_scale)(
                 np.concatenate(ends or [np.empty(0)]), previous
@@ -124,10 +127,10 @@ class Arranger:
             for each in members:
                 each.scale = scale
             if scale:
-                self._scales[family] = scale
+                self._scales[sharing_key] = scale
 
 
-def _give_axes(band: Band, leader_key: str | None) -> list[Band]:
+def _give_axes(band: Band, left_key: str | None) -> list[Band]:
     """A band has an axis on each side. Traces on further scales go to bands beneath it."""
     if band.style != "analogue":
         return [band]
@@ -138,25 +141,27 @@ def _give_axes(band: Band, leader_key: str | None) -> list[Band]:
     for each in band.shown:
         parts[part_of.get(each.axis, 0)].shown.append(each)
     for part in parts:
-        firsts: dict[Hashable, Shown] = {}
-        for each in sorted(part.shown, key=lambda each: each.plot.key != leader_key):
+        firsts: dict[Hashable, TraceScene] = {}
+        for each in sorted(part.shown, key=lambda each: each.plot.key != left_key):
             if each.entry and each.scale:
                 firsts.setdefault(each.axis, each)
         part.axes = list(firsts.values())
     return parts
 
 
-def _show(state: ViewState, pane: Pane, plot: Plot, place: int, down: dict[str, str], theme: Theme) -> Shown:
+def _show(
+    state: ViewState, pane: Pane, plot: Plot, place: int, down: dict[str, str], theme: Theme
+) -> TraceScene:
     entry, alias = state.catalogue.find(plot.key), printable(plot.alias)
     if entry is None:
-        return Shown(plot, None, alias or printable(plot.key), theme.dim_text, remark="missing")
+        return TraceScene(plot, None, alias or printable(plot.key), theme.dim_text, remark="missing")
     colour, remark = trace_colour(plot.colour, place, theme), down.get(entry.info.source_id, "")
-    shown = Shown(plot, entry, alias or entry.title, colour, entry.unit, remark)
+    shown = TraceScene(plot, entry, alias or entry.title, colour, entry.unit, remark)
     state.kind_of(pane).fill(state, pane, shown, entry, state.frame.readings.get((pane.id, entry.hub_key)))
     return shown
 
 
-def _fixed_scale(shown: Shown, *, is_log: bool, has_range: bool) -> Scale | None:
+def _fixed_scale(shown: TraceScene, *, is_log: bool, has_range: bool) -> Scale | None:
     """A signal that declares no range is on auto scale."""
     plot, declared = shown.plot, shown.entry and has_range and shown.entry.range
     if plot.scaling == "manual":
@@ -170,7 +175,7 @@ def _fixed_scale(shown: Shown, *, is_log: bool, has_range: bool) -> Scale | None
     )
 
 
-def _bit_count(shown: Shown) -> int:
+def _bit_count(shown: TraceScene) -> int:
     """Enough for the declared range, and for every value that has been seen."""
     assert shown.entry is not None
     info, bits = shown.entry.info, shown.reading.bits
@@ -224,11 +229,9 @@ def _place(placed: PaneScene, scene: Scene, state: ViewState, text_width_px: Tex
         band.headroom_px = min(px(HEADROOM_PT), band.box.height_px // share) + 0.5
 
 
-SHADES = 1.0, 0.68, 0.84, 0.52
-"""For the signals that share a band, in turn."""
-
-
-def _add_overlays(state: ViewState, pane: Pane, timeline: Timeline, shown: list[Shown], theme: Theme) -> None:
+def _add_overlays(
+    state: ViewState, pane: Pane, timeline: Timeline, shown: list[TraceScene], theme: Theme
+) -> None:
     for own in shown:
         own.overlays = [_in_shot(state, pane, timeline, own, each, theme) for each in state.overlays.values()]
         if timeline.has_only_shots:
@@ -249,10 +252,10 @@ def _tint_overlays(bands: list[Band], timeline: Timeline, theme: Theme) -> None:
 
 
 def _in_shot(
-    state: ViewState, pane: Pane, timeline: Timeline, own: Shown, overlay: Overlay, theme: Theme
-) -> Shown:
+    state: ViewState, pane: Pane, timeline: Timeline, own: TraceScene, overlay: Overlay, theme: Theme
+) -> TraceScene:
     entry, name = overlay.find(own.plot.key, own.entry), printable(overlay.shot.name)
-    shown = Shown(
+    shown = TraceScene(
         own.plot, entry, f"{own.title} · {name}", shot_colour(overlay.colour_number, theme), shot=name
     )
     if entry is None:

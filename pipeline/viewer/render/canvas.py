@@ -23,99 +23,6 @@ MAX_TEXT_CHARACTERS = 400
 MAX_TEXTS = 4096
 """Texts that were shortened to nothing take no room in the texture, so their number has its own limit."""
 _NOTHING = Box(0, 0, 0, 0)
-
-
-class Atlas:
-    def __init__(self, pixel_ratio: float) -> None:
-        self.pixel_ratio = pixel_ratio
-        self.texture = gloo.Texture2D(np.zeros((SIDE_PX, SIDE_PX, 1), np.uint8), interpolation="nearest")
-        self._fonts = {is_bold: _font(pixel_ratio, is_bold) for is_bold in (False, True)}
-        self._row_px = max(QFontMetrics(font).height() for font in self._fonts.values())
-        self.solid = Box(1, 1, 2, 2)
-        self.texture[:3, :3] = np.full((3, 3, 1), 255, np.uint8)
-        dot_px = round(DOT_PT * pixel_ratio)
-        self.dot = Box(4, 0, 4 + dot_px, dot_px)
-        self.texture[:dot_px, 4 : 4 + dot_px] = _paint_dot(dot_px)
-        self._widths_px: dict[tuple[str, bool], int] = {}
-        self._forget()
-
-    def text_width_px(self, text: str, is_bold: bool) -> int:
-        width_px = self._widths_px.get((text, is_bold))
-        if width_px is None:
-            if len(self._widths_px) > MAX_TEXTS:
-                self._widths_px.clear()
-            width_px = QFontMetrics(self._fonts[is_bold]).horizontalAdvance(text[:MAX_TEXT_CHARACTERS]) + 1
-            self._widths_px[text, is_bold] = width_px
-        return width_px
-
-    def place(self, labels: Sequence[Label]) -> list[Box]:
-        """Where each label's picture is in the texture. The places hold until the next call."""
-        boxes = [self._place(label) for label in labels]
-        if None in boxes or len(self._places) > MAX_TEXTS:
-            self._forget()
-            boxes = [self._place(label) for label in labels]
-        return [box or _NOTHING for box in boxes]
-
-    def _forget(self) -> None:
-        self._places: dict[tuple[str, int, bool], Box] = {}
-        self._x_px, self._y_px = 0, self.dot.bottom_px + 1
-
-    def _place(self, label: Label) -> Box | None:
-        room_px = min(label.room_px, self.text_width_px(label.text, label.is_bold), SIDE_PX)
-        key = label.text, room_px, label.is_bold
-        if key in self._places:
-            return self._places[key]
-        font = self._fonts[label.is_bold]
-        metrics = QFontMetrics(font)
-        # Names of one source tend to differ at their ends.
-        text = metrics.elidedText(label.text[:MAX_TEXT_CHARACTERS], Qt.TextElideMode.ElideMiddle, room_px)
-        width_px = min(metrics.horizontalAdvance(text) + 1, SIDE_PX)
-        if self._x_px + width_px > SIDE_PX:
-            self._x_px, self._y_px = 0, self._y_px + self._row_px
-        box = Box(self._x_px, self._y_px, self._x_px + width_px, self._y_px + self._row_px)
-        if box.bottom_px > SIDE_PX:
-            return None
-        image = _blank(width_px, self._row_px)
-        with QPainter(image) as painter:
-            painter.setFont(font)
-            painter.drawText(QPointF(0, metrics.ascent()), text)
-        self.texture[box.top_px : box.bottom_px, box.left_px : box.right_px] = _opacity(image)
-        self._x_px = box.right_px
-        self._places[key] = box
-        return box
-
-
-def _font(pixel_ratio: float, is_bold: bool) -> QFont:
-    font = QFont()
-    font.setPixelSize(round(FONT_PT * pixel_ratio))
-    font.setBold(is_bold)
-    font.setStyleStrategy(QFont.StyleStrategy.NoSubpixelAntialias)
-    return font
-
-
-def _blank(width_px: int, height_px: int) -> QImage:
-    image = QImage(width_px, height_px, QImage.Format.Format_RGBA8888_Premultiplied)
-    image.fill(0)
-    return image
-
-
-def _paint_dot(size_px: int) -> NDArray[np.uint8]:
-    image = _blank(size_px, size_px)
-    with QPainter(image) as painter:
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        painter.setPen(Qt.PenStyle.NoPen)
-        painter.setBrush(Qt.GlobalColor.black)
-        painter.drawEllipse(QRectF(0, 0, size_px, size_px))
-    return _opacity(image)
-
-
-def _opacity(image: QImage) -> NDArray[np.uint8]:
-    bits = image.constBits()
-    assert bits is not None
-    pixels = np.frombuffer(bits.asstring(image.sizeInBytes()), np.uint8)
-    return pixels.reshape(image.height(), image.width(), 4)[:, :, 3:].copy()
-
-
 TILE_COLUMNS = 32
 """A curve is shaded in tiles that hug it, since software OpenGL pays for every pixel."""
 STEPS_PER_PX = 8
@@ -160,34 +67,8 @@ _CORNERS = np.array([(0, 1), (2, 1), (0, 3), (0, 3), (2, 1), (2, 3)])
 """Two triangles, as indices into left, top, right and bottom."""
 
 
-class _Quads:
-    """Rectangles of one texture, drawn together."""
-
-    def __init__(self, fragment_shader: str) -> None:
-        self.program = gloo.Program(_VERTEX, fragment_shader)
-        self._batches: list[NDArray[np.float32]] = []
-
-    def add(self, boxes_px: ArrayLike, texels: ArrayLike, colours: ArrayLike) -> None:
-        """Texels and colours are one for all, or one for each."""
-        batch = np.empty((len(np.asarray(boxes_px)), 12), np.float32)
-        batch[:, :4], batch[:, 4:8], batch[:, 8:] = boxes_px, texels, colours
-        self._batches.append(batch)
-
-    def draw(self, texture: Any, size_px: tuple[int, int]) -> None:
-        batches, self._batches = self._batches, []
-        if not any(map(len, batches)):
-            return
-        quads, (rows, columns, _) = np.concatenate(batches), texture.shape
-        texels = quads[:, 4:8] / np.array([columns, rows, columns, rows], np.float32)
-        self.program["corner_px"] = np.ascontiguousarray(quads[:, _CORNERS]).reshape(-1, 2)
-        self.program["corner_texel"] = np.ascontiguousarray(texels[:, _CORNERS]).reshape(-1, 2)
-        self.program["corner_colour"] = np.repeat(quads[:, 8:] / 255, len(_CORNERS), axis=0)
-        self.program["picture"], self.program["size_px"] = texture, size_px
-        self.program.draw("triangles")
-
-
 class Canvas:
-    """`draw` is asked for the picture each time that `widget` is painted."""
+    """The OpenGL widget. `draw` is asked for the picture each time that `widget` is painted."""
 
     def __init__(self, draw: Callable[[], Drawing]) -> None:
         self._draw = draw
@@ -280,6 +161,32 @@ class Canvas:
         self._over.add(boxes_px, pictures, [label.colour for label in labels])
 
 
+class _Quads:
+    """Rectangles of one texture, drawn together."""
+
+    def __init__(self, fragment_shader: str) -> None:
+        self.program = gloo.Program(_VERTEX, fragment_shader)
+        self._batches: list[NDArray[np.float32]] = []
+
+    def add(self, boxes_px: ArrayLike, texels: ArrayLike, colours: ArrayLike) -> None:
+        """Texels and colours are one for all, or one for each."""
+        batch = np.empty((len(np.asarray(boxes_px)), 12), np.float32)
+        batch[:, :4], batch[:, 4:8], batch[:, 8:] = boxes_px, texels, colours
+        self._batches.append(batch)
+
+    def draw(self, texture: Any, size_px: tuple[int, int]) -> None:
+        batches, self._batches = self._batches, []
+        if not any(map(len, batches)):
+            return
+        quads, (rows, columns, _) = np.concatenate(batches), texture.shape
+        texels = quads[:, 4:8] / np.array([columns, rows, columns, rows], np.float32)
+        self.program["corner_px"] = np.ascontiguousarray(quads[:, _CORNERS]).reshape(-1, 2)
+        self.program["corner_texel"] = np.ascontiguousarray(texels[:, _CORNERS]).reshape(-1, 2)
+        self.program["corner_colour"] = np.repeat(quads[:, 8:] / 255, len(_CORNERS), axis=0)
+        self.program["picture"], self.program["size_px"] = texture, size_px
+        self.program.draw("triangles")
+
+
 def _thickened(extreme: np.ufunc, ends_px: Floats, width_px: float) -> Floats:
     """Its neighbours give a steep line the weight of a flat one, but an empty column stays empty."""
     columns = int(width_px + 0.4)
@@ -296,3 +203,96 @@ def _thickened(extreme: np.ufunc, ends_px: Floats, width_px: float) -> Floats:
 
 def _unit_colour(colour: Colour) -> tuple[float, ...]:
     return tuple(part / 255 for part in colour)
+
+
+class Atlas:
+    """One texture for all that is not a trace: a solid patch, a dot, and each text in use, painted once."""
+
+    def __init__(self, pixel_ratio: float) -> None:
+        self.pixel_ratio = pixel_ratio
+        self.texture = gloo.Texture2D(np.zeros((SIDE_PX, SIDE_PX, 1), np.uint8), interpolation="nearest")
+        self._fonts = {is_bold: _font(pixel_ratio, is_bold) for is_bold in (False, True)}
+        self._row_px = max(QFontMetrics(font).height() for font in self._fonts.values())
+        self.solid = Box(1, 1, 2, 2)
+        self.texture[:3, :3] = np.full((3, 3, 1), 255, np.uint8)
+        dot_px = round(DOT_PT * pixel_ratio)
+        self.dot = Box(4, 0, 4 + dot_px, dot_px)
+        self.texture[:dot_px, 4 : 4 + dot_px] = _paint_dot(dot_px)
+        self._widths_px: dict[tuple[str, bool], int] = {}
+        self._forget()
+
+    def text_width_px(self, text: str, is_bold: bool) -> int:
+        width_px = self._widths_px.get((text, is_bold))
+        if width_px is None:
+            if len(self._widths_px) > MAX_TEXTS:
+                self._widths_px.clear()
+            width_px = QFontMetrics(self._fonts[is_bold]).horizontalAdvance(text[:MAX_TEXT_CHARACTERS]) + 1
+            self._widths_px[text, is_bold] = width_px
+        return width_px
+
+    def place(self, labels: Sequence[Label]) -> list[Box]:
+        """Where each label's picture is in the texture. The places hold until the next call."""
+        boxes = [self._place(label) for label in labels]
+        if None in boxes or len(self._places) > MAX_TEXTS:
+            self._forget()
+            boxes = [self._place(label) for label in labels]
+        return [box or _NOTHING for box in boxes]
+
+    def _forget(self) -> None:
+        self._places: dict[tuple[str, int, bool], Box] = {}
+        self._x_px, self._y_px = 0, self.dot.bottom_px + 1
+
+    def _place(self, label: Label) -> Box | None:
+        room_px = min(label.room_px, self.text_width_px(label.text, label.is_bold), SIDE_PX)
+        key = label.text, room_px, label.is_bold
+        if key in self._places:
+            return self._places[key]
+        font = self._fonts[label.is_bold]
+        metrics = QFontMetrics(font)
+        # Names of one source tend to differ at their ends.
+        text = metrics.elidedText(label.text[:MAX_TEXT_CHARACTERS], Qt.TextElideMode.ElideMiddle, room_px)
+        width_px = min(metrics.horizontalAdvance(text) + 1, SIDE_PX)
+        if self._x_px + width_px > SIDE_PX:
+            self._x_px, self._y_px = 0, self._y_px + self._row_px
+        box = Box(self._x_px, self._y_px, self._x_px + width_px, self._y_px + self._row_px)
+        if box.bottom_px > SIDE_PX:
+            return None
+        image = _blank(width_px, self._row_px)
+        with QPainter(image) as painter:
+            painter.setFont(font)
+            painter.drawText(QPointF(0, metrics.ascent()), text)
+        self.texture[box.top_px : box.bottom_px, box.left_px : box.right_px] = _opacity(image)
+        self._x_px = box.right_px
+        self._places[key] = box
+        return box
+
+
+def _font(pixel_ratio: float, is_bold: bool) -> QFont:
+    font = QFont()
+    font.setPixelSize(round(FONT_PT * pixel_ratio))
+    font.setBold(is_bold)
+    font.setStyleStrategy(QFont.StyleStrategy.NoSubpixelAntialias)
+    return font
+
+
+def _blank(width_px: int, height_px: int) -> QImage:
+    image = QImage(width_px, height_px, QImage.Format.Format_RGBA8888_Premultiplied)
+    image.fill(0)
+    return image
+
+
+def _paint_dot(size_px: int) -> NDArray[np.uint8]:
+    image = _blank(size_px, size_px)
+    with QPainter(image) as painter:
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(Qt.GlobalColor.black)
+        painter.drawEllipse(QRectF(0, 0, size_px, size_px))
+    return _opacity(image)
+
+
+def _opacity(image: QImage) -> NDArray[np.uint8]:
+    bits = image.constBits()
+    assert bits is not None
+    pixels = np.frombuffer(bits.asstring(image.sizeInBytes()), np.uint8)
+    return pixels.reshape(image.height(), image.width(), 4)[:, :, 3:].copy()

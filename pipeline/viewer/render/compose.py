@@ -1,4 +1,4 @@
-"""Lay a scene out as a drawing, and list what in it answers to the mouse."""
+"""Makes the Drawing from a Scene, with the cursors and trigger levels, and lists the targets of the mouse."""
 
 from __future__ import annotations
 
@@ -14,6 +14,10 @@ from pipeline.viewer.render.painter import Painter
 from pipeline.viewer.render.scene import Gesture, PaneScene, Scene, Target, TextWidth
 from pipeline.viewer.render.theme import Theme, faded
 
+FLAG_PT = 7
+GRIP_PT = 4
+DASH_PT = 4
+
 
 def compose(
     state: ViewState, scene: Scene, gesture: Gesture, theme: Theme, text_width_px: TextWidth
@@ -27,7 +31,7 @@ def compose(
         painter.drawing.under.add(
             border.box, theme.accent if painter.is_pointed(border.box) else theme.background
         )
-        painter.offer(Target("border", border.box, subject=border, hint="Drag to resize"))
+        painter.add_target(Target("border", border.box, subject=border, hint="Drag to resize"))
     if gesture.zoom_box:
         painter.drawing.over.add(gesture.zoom_box, faded(theme.accent, 0.25))
     return painter.drawing
@@ -36,7 +40,7 @@ def compose(
 def _paint_pane(painter: Painter, placed: PaneScene) -> None:
     theme, gesture, state = painter.theme, painter.gesture, painter.state
     _frame(painter, placed.box, placed.plot, theme.panel)
-    painter.offer(Target("plot", placed.box, placed))
+    painter.add_target(Target("plot", placed.box, placed))
     if not placed.shown:
         painter.note(_why_empty(state), placed.plot, theme.dim_text)
     else:
@@ -74,11 +78,6 @@ def _why_empty(state: ViewState) -> str:
     return f"Waiting for {printable(', '.join(source.addr for source in state.sources[:4]))}"
 
 
-FLAG_PT = 7
-GRIP_PT = 4
-DASH_PT = 4
-
-
 def _paint_markers(painter: Painter, placed: PaneScene) -> None:
     plot, timeline = placed.plot, placed.timeline
     line = _line_at(painter, placed, 0) if timeline.capture else None
@@ -111,7 +110,7 @@ def _paint_cursor(painter: Painter, placed: PaneScene, number: int, offset_ns: i
     if line:
         painter.drawing.over.add(line, painter.theme.text)
         grip = line.across(line.left_px - painter.px(GRIP_PT), line.right_px + painter.px(GRIP_PT))
-        painter.offer(Target("cursor", grip, placed, number, hint))
+        painter.add_target(Target("cursor", grip, placed, number, hint))
         flag, colour = Box.around(line.left_px, y_px, reach_px), painter.theme.text
     else:
         is_before = placed.timeline.origin_ns + offset_ns < placed.timeline.interval.start_ns
@@ -119,7 +118,7 @@ def _paint_cursor(painter: Painter, placed: PaneScene, number: int, offset_ns: i
         flag = Box.around(x_px, y_px - (1 - number) * (2 * reach_px + 1), reach_px)
         colour = painter.theme.dim_text
     painter.flag(name, flag, painter.theme.accent if number == painter.state.chosen_cursor else colour)
-    painter.offer(Target("cursor", flag, placed, number, hint))
+    painter.add_target(Target("cursor", flag, placed, number, hint))
 
 
 def _paint_levels(painter: Painter, placed: PaneScene) -> None:
@@ -146,10 +145,10 @@ def _paint_levels(painter: Painter, placed: PaneScene) -> None:
         if -0.01 <= share[0] <= 1.01:
             painter.drawing.over.add_dashes(line, painter.px(DASH_PT), colour)
             grip = line.down(y_px - painter.px(GRIP_PT), y_px + painter.px(GRIP_PT))
-            painter.offer(Target("level", grip, placed, (shown, name), hint))
+            painter.add_target(Target("level", grip, placed, (shown, name), hint))
         else:
             letter = "↑" if share[0] > 0 else "↓"
         y_px = min(max(y_px, box.top_px + reach_px), box.bottom_px - reach_px)
         flag = Box.around(box.left_px + reach_px, y_px, reach_px)
         painter.flag(letter, flag, painter.theme.warning)
-        painter.offer(Target("level", flag, placed, (shown, name), hint))
+        painter.add_target(Target("level", flag, placed, (shown, name), hint))

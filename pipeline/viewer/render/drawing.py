@@ -27,12 +27,16 @@ class Curve(NamedTuple):
 
 
 class Dots(NamedTuple):
+    """Single samples of one trace."""
+
     x_px: Floats
     y_px: Floats
     colour: Colour
 
 
 class Label(NamedTuple):
+    """One line of text."""
+
     text: str
     x_px: float
     y_px: float
@@ -46,6 +50,8 @@ class Label(NamedTuple):
 
 @dataclass
 class Fills:
+    """A layer of solid rectangles."""
+
     rows: list[tuple[int, ...]] = field(default_factory=list)
     """Left, top, right and bottom, then the colour."""
 

@@ -1,4 +1,4 @@
-"""A pane's furniture: its legend, its buttons and its split handles."""
+"""A pane's heading, with its legend and its buttons, and the handles that split the pane."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pipeline.viewer.model.state import ViewState
 from pipeline.viewer.model.units import quantity_text
 from pipeline.viewer.render.drawing import Colour, Label
 from pipeline.viewer.render.painter import Painter
-from pipeline.viewer.render.scene import Action, Legend, LegendEntry, PaneScene, Shown, Target, TextWidth
+from pipeline.viewer.render.scene import Action, Legend, LegendEntry, PaneScene, Target, TextWidth, TraceScene
 from pipeline.viewer.render.theme import faded
 
 SWATCH_PT = 10
@@ -19,6 +19,19 @@ MORE_PT = 30
 """For the count of the entries that have no room."""
 MAX_HEIGHT_SHARE = 0.4
 """Of the pane. The rest is left to the plot."""
+BUTTON_PT = 20
+HANDLE_PT = 8
+INSET_PT = 13
+"""Of a handle's middle, which keeps it clear of the border that resizes the pane."""
+PAUSED_PT = 60
+_LEGEND_HINT = (
+    "Click: its scale on the left   Double-click: style   Drag: to another pane   Right-click: menu"
+)
+_BUTTON_HINTS: dict[Action, str] = {
+    "close": "Close this pane",
+    "pause": "Pause or resume this pane",
+    "measure": "Measure this pane's traces",
+}
 
 
 def lay_out_legend(
@@ -69,37 +82,12 @@ def lay_out_legend(
     return Legend(entries, last_row.across(left_px, last_row.right_px))
 
 
-def _detail(placed: PaneScene, shown: Shown) -> str:
-    band, scale = placed.band_of(shown), shown.scale
-    if not shown.entry or not band or band.style != "analogue":
-        return shown.remark
-    text = shown.unit
-    if scale and scale.is_divided:
-        step = shown.plot.per_division
-        text = f"{step:.3g} dec/div" if scale.is_log else f"{quantity_text(step, shown.unit, 3)}/div"
-    is_right = any(shown.axis == each.axis for each in band.axes[1:])
-    return " ".join(filter(None, (text, "(right)" * is_right, shown.remark)))
-
-
-BUTTON_PT = 20
-HANDLE_PT = 8
-INSET_PT = 13
-"""Of a handle's middle, which keeps it clear of the border that resizes the pane."""
-PAUSED_PT = 60
-_LEGEND_HINT = (
-    "Click: its scale on the left   Double-click: style   Drag: to another pane   Right-click: menu"
-)
-_BUTTON_HINTS: dict[Action, str] = {
-    "close": "Close this pane",
-    "pause": "Pause or resume this pane",
-    "measure": "Measure this pane's traces",
-}
-
-
 def paint_heading(painter: Painter, placed: PaneScene) -> None:
     heading, theme, px = placed.heading, painter.theme, painter.px
     whole = heading.down(heading.top_px, placed.plot.top_px)
-    painter.offer(Target("heading", whole, placed, hint="Drag: swap with another pane   Right-click: menu"))
+    painter.add_target(
+        Target("heading", whole, placed, hint="Drag: swap with another pane   Right-click: menu")
+    )
     is_paused, is_pointed = placed.pane.id in painter.state.navigation.paused, painter.is_pointed(placed.box)
     lights = {
         "pause": theme.warning if is_paused else None,
@@ -108,7 +96,7 @@ def paint_heading(painter: Painter, placed: PaneScene) -> None:
     right_px = heading.right_px
     for action in _buttons(placed, px):
         box, right_px = heading.across(right_px - px(BUTTON_PT), right_px), right_px - px(BUTTON_PT)
-        painter.offer(Target(action, box, placed, hint=_BUTTON_HINTS[action]))
+        painter.add_target(Target(action, box, placed, hint=_BUTTON_HINTS[action]))
         if painter.is_pointed(box):
             painter.drawing.under.add(box, theme.control)
         if is_pointed or lights.get(action):
@@ -122,17 +110,7 @@ def paint_heading(painter: Painter, placed: PaneScene) -> None:
     if more:
         hidden = len(placed.shown) - len(placed.legend.entries)
         painter.write(f"+{hidden}", more.left_px, more.middle_px[1], more.width_px, theme.dim_text)
-        painter.offer(Target("more", more, placed, hint="The other traces"))
-
-
-def _buttons(placed: PaneScene, px: Callable[[float], int]) -> list[Action]:
-    """From the right. They take at most a third of the heading."""
-    count = 1 if not placed.shown else 3 if placed.kind.has_waveforms else 2
-    return list(_BUTTON_HINTS)[: min(count, max(placed.heading.width_px // px(3 * BUTTON_PT), 1))]
-
-
-def _says_paused(placed: PaneScene, state: ViewState, px: Callable[[float], int]) -> bool:
-    return placed.pane.id in state.navigation.paused and placed.heading.width_px > px(300)
+        painter.add_target(Target("more", more, placed, hint="The other traces"))
 
 
 def paint_handles(painter: Painter, placed: PaneScene) -> None:
@@ -147,7 +125,7 @@ def paint_handles(painter: Painter, placed: PaneScene) -> None:
         if not painter.scene.tiling.can_split(box, side):
             continue
         handle = Box.around(*middle, px(HANDLE_PT))
-        painter.offer(Target("split", handle, placed, side, f"Split: a new pane at the {side}"))
+        painter.add_target(Target("split", handle, placed, side, f"Split: a new pane at the {side}"))
         if painter.is_pointed(box):
             is_pointed, over, arm_px = painter.is_pointed(handle), painter.drawing.over, px(4)
             over.add(handle, painter.theme.accent if is_pointed else faded(painter.theme.control, 0.85))
@@ -155,6 +133,28 @@ def paint_handles(painter: Painter, placed: PaneScene) -> None:
             ink = painter.theme.text if is_pointed else painter.theme.dim_text
             over.add(cross.across(middle[0] - px(1), middle[0] + px(1)), ink)
             over.add(cross.down(middle[1] - px(1), middle[1] + px(1)), ink)
+
+
+def _detail(placed: PaneScene, shown: TraceScene) -> str:
+    band, scale = placed.band_of(shown), shown.scale
+    if not shown.entry or not band or band.style != "analogue":
+        return shown.remark
+    text = shown.unit
+    if scale and scale.is_divided:
+        step = shown.plot.per_division
+        text = f"{step:.3g} dec/div" if scale.is_log else f"{quantity_text(step, shown.unit, 3)}/div"
+    is_right = any(shown.axis == each.axis for each in band.axes[1:])
+    return " ".join(filter(None, (text, "(right)" * is_right, shown.remark)))
+
+
+def _buttons(placed: PaneScene, px: Callable[[float], int]) -> list[Action]:
+    """From the right. They take at most a third of the heading."""
+    count = 1 if not placed.shown else 3 if placed.kind.has_waveforms else 2
+    return list(_BUTTON_HINTS)[: min(count, max(placed.heading.width_px // px(3 * BUTTON_PT), 1))]
+
+
+def _says_paused(placed: PaneScene, state: ViewState, px: Callable[[float], int]) -> bool:
+    return placed.pane.id in state.navigation.paused and placed.heading.width_px > px(300)
 
 
 def _icon(painter: Painter, action: Action, box: Box, colour: Colour) -> None:
@@ -168,11 +168,11 @@ def _icon(painter: Painter, action: Action, box: Box, colour: Colour) -> None:
         painter.drawing.labels.append(Label(sign, x_px, y_px, box.width_px, colour, "centre", True))
 
 
-def _entry(painter: Painter, placed: PaneScene, shown: Shown, box: Box, detail: str) -> None:
+def _entry(painter: Painter, placed: PaneScene, shown: TraceScene, box: Box, detail: str) -> None:
     px, theme, y_px = painter.px, painter.theme, box.middle_px[1]
     half_px = px(ROW_STEP_PT / 2)
     grip = Box(box.left_px - px(4), y_px - half_px, box.right_px - px(2 * GAP_PT - 4), y_px + half_px)
-    painter.offer(Target("legend", grip, placed, shown, _LEGEND_HINT))
+    painter.add_target(Target("legend", grip, placed, shown, _LEGEND_HINT))
     if painter.is_pointed(grip):
         painter.drawing.under.add(grip, theme.control)
     painter.drawing.under.add(

@@ -28,7 +28,7 @@ _WIDER = np.array([-1, 1])
 
 
 class Outline(NamedTuple):
-    """Heights are shares of the scale."""
+    """What a trace covers in each column of pixels, and its dots. Heights are shares of the scale."""
 
     lows: Floats
     """For each column; NaN where it is empty."""

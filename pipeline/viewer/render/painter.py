@@ -16,7 +16,7 @@ from pipeline.viewer.model.timeline import Interval, clock_ticks, shows_clock, t
 from pipeline.viewer.model.units import quantity_text
 from pipeline.viewer.render.drawing import Align, Colour, Curve, Dots, Drawing, Label
 from pipeline.viewer.render.outline import Points, outline
-from pipeline.viewer.render.scene import Band, Gesture, PaneScene, Scene, Shown, Target, TextWidth
+from pipeline.viewer.render.scene import Band, Gesture, PaneScene, Scene, Target, TextWidth, TraceScene
 from pipeline.viewer.render.theme import CHARACTER_PT, LINE_PT, Theme, faded
 
 DOT_SPACING_PT = {"auto": 7.0, "on": 0.5, "off": 1e9}
@@ -31,6 +31,8 @@ EARLIER_RUN_OPACITY = 0.4
 
 @dataclass(frozen=True)
 class Painter:
+    """Adds text, axes and traces to one frame's Drawing, and targets of the mouse to its Scene."""
+
     state: ViewState
     scene: Scene
     gesture: Gesture
@@ -45,7 +47,7 @@ class Painter:
         pointer_px = self.gesture.pointer_px
         return bool(pointer_px and not self.gesture.is_dragging and box.holds(*pointer_px))
 
-    def offer(self, target: Target) -> None:
+    def add_target(self, target: Target) -> None:
         self.scene.targets.append(target)
 
     def write(
@@ -80,7 +82,7 @@ class Painter:
         self.drawing.over.add(box, colour)
         self.drawing.labels.append(Label(text, *box.middle_px, box.width_px, self.theme.plot, "centre", True))
 
-    def curve(self, shown: Shown, band: Band, points: Points, *, is_earlier_run: bool = False) -> None:
+    def curve(self, shown: TraceScene, band: Band, points: Points, *, is_earlier_run: bool = False) -> None:
         box, is_stepped = band.box, band.style != "analogue"
         spacing_px = DOT_SPACING_PT[shown.plot.markers] * self.scene.tiling.pixel_ratio
         shape = outline(points, box.width_px, spacing_px, is_stepped=is_stepped)
@@ -128,7 +130,7 @@ class Painter:
         gutters = box.across(placed.box.left_px, box.left_px), box.across(box.right_px, placed.box.right_px)
         for side, (shown, gutter) in enumerate(zip(band.axes, gutters, strict=False)):
             assert shown.scale is not None
-            self.offer(
+            self.add_target(
                 Target("axis", gutter, placed, shown, "Wheel: scale   Drag: offset   Double-click: auto")
             )
             is_alone = len(band.axes) == len(placed.bands) == 1

@@ -40,8 +40,8 @@ Action = Literal[
 
 
 @dataclass(eq=False)
-class Shown:
-    """A plot, with what is known of its signal and its samples."""
+class TraceScene:
+    """One trace in one frame: its Plot, with what is known of its signal and its samples."""
 
     plot: Plot
     entry: Entry | None
@@ -56,7 +56,7 @@ class Shown:
     scale: Scale | None = None
     axis: Hashable = None
     """The same for the traces of a band that share a scale."""
-    overlays: list[Shown] = field(default_factory=list)
+    overlays: list[TraceScene] = field(default_factory=list)
     """The same plot in each overlaid shot."""
     shot: str = ""
     """The name of the shot, if this is one of those. Safe to show."""
@@ -91,16 +91,16 @@ class Band:
     """A strip of a pane, which its traces share. They have at most two scales, so each has an axis."""
 
     style: Literal["analogue", "digital", "bits"]
-    shown: list[Shown]
+    shown: list[TraceScene]
     bit: int = 0
     box: Box = field(default=Box(0, 0, 0, 0))
     headroom_px: float = 0.0
     """Between a scale's ends and the band's, so that a trace at either end is seen whole."""
-    axes: list[Shown] = field(default_factory=list)
+    axes: list[TraceScene] = field(default_factory=list)
     """The traces whose scales are on the left and, if another differs, on the right."""
 
     @property
-    def bottom_up(self) -> list[Shown]:
+    def bottom_up(self) -> list[TraceScene]:
         """Shots lie beneath the current capture."""
         return sorted(self.shown, key=lambda each: not each.shot) if len(self.shown) > 1 else self.shown
 
@@ -119,7 +119,7 @@ class Band:
 class LegendEntry(NamedTuple):
     """A trace's name in its pane's heading, and what is written after it."""
 
-    shown: Shown
+    shown: TraceScene
     box: Box
     detail: str
 
@@ -134,11 +134,13 @@ class Legend(NamedTuple):
 
 @dataclass(eq=False)
 class PaneScene:
+    """One pane in one frame: its traces and bands, and where its parts lie."""
+
     pane: Pane
     kind: PaneKind
     box: Box
     timeline: Timeline
-    shown: list[Shown]
+    shown: list[TraceScene]
     bands: list[Band]
     heading: Box = field(default=Box(0, 0, 0, 0))
     """Its first row, which has the buttons."""
@@ -154,7 +156,7 @@ class PaneScene:
         return PaneRequest(self.pane.id, wanted, self.timeline, self.plot.width_px, is_drawn)
 
     @property
-    def traces(self) -> list[Shown]:
+    def traces(self) -> list[TraceScene]:
         """All that have samples to show: each plot's own, and those of the overlaid shots."""
         return [each for shown in self.shown for each in [shown] * self._shows_hub + shown.overlays]
 
@@ -163,7 +165,7 @@ class PaneScene:
         """Vectors are not drawn from shots, so they stay when the shots are shown alone."""
         return not self.timeline.has_only_shots or self.kind.takes_vectors
 
-    def band_of(self, shown: Shown) -> Band | None:
+    def band_of(self, shown: TraceScene) -> Band | None:
         return next((band for band in self.bands if shown in band.shown), None)
 
 
@@ -179,6 +181,8 @@ class Target(NamedTuple):
 
 @dataclass(eq=False)
 class Scene:
+    """One frame: its panes, and what in them answers to the mouse."""
+
     whole: Box
     inner: Box
     """What the panes share."""

@@ -20,6 +20,8 @@ GOLDEN_SHARE = 0.618
 
 @dataclass(frozen=True)
 class Theme:
+    """The colours of the window, dark or light."""
+
     background: Colour
     """Of the window, and between panes."""
     panel: Colour

@@ -1,4 +1,4 @@
-"""A session on disk, in UDPScope's format. A file that could not be read is never replaced."""
+"""Sessions on disk: a window's own file, the layouts that are saved under names, and backups."""
 
 from __future__ import annotations
 
@@ -22,8 +22,18 @@ from pipeline.viewer.session.format import parse_session, session_text
 from pipeline.viewer.session.words import SessionError
 from pipeline.wire.cfg import MAX_FILE_BYTES
 
+MAX_NAME_CHARACTERS = 60
+"""At four bytes each, they still fit a file's name."""
+MAX_BACKUPS = 8
+_SUFFIX = ".conf"
+_BACKUP_STEM = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d( \(\d+\))?")
+
 
 class SessionFile:
+    """A session on disk. A file that could not be read is never replaced, and only what can be read is
+    written.
+    """
+
     def __init__(self, path: Path) -> None:
         self.path = absolute(path)
         self.fault = ""
@@ -82,13 +92,6 @@ class SessionFile:
         except SessionError as error:
             raise PipelineError(f"it could not be loaded again ({error})") from None
         return text
-
-
-MAX_NAME_CHARACTERS = 60
-"""At four bytes each, they still fit a file's name."""
-MAX_BACKUPS = 8
-_SUFFIX = ".conf"
-_BACKUP_STEM = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d( \(\d+\))?")
 
 
 @dataclass(frozen=True)

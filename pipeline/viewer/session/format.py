@@ -1,4 +1,8 @@
-"""The keys of each statement in a session file: the field that each one sets, and what it may hold."""
+"""The statements of a session file, in UDPScope's format: their keys, their writer and their parser.
+
+The file is a run of words, so its line breaks and indentation mean nothing. A key that UDPScope lacks is
+written only where it differs from its default.
+"""
 
 from __future__ import annotations
 
@@ -47,9 +51,24 @@ from pipeline.viewer.session.words import (
 VERSION = 1
 MAX_SIZE_PT = 32767
 """The most that X11 gives a window."""
+MAX_ENTRIES = 16_384
+"""Of calibrations, and of arrays. A hub takes no more."""
+_ONCE = ("source", "trigger", "cursors", "view", "tree")
+_REPEATED = ("calibration", "array", "overlay")
+_IN_TREE = ("split", "leaf", "sig")
+_UDPSCOPE_SOURCE = ("host", "port", "multicast", "iface", "dataport")
+_UDPSCOPE_TRIGGER = ("signal", "edge", "thr", "hyst", "win", "pre", "mode")
+_INDENT = "  "
+T = TypeVar("T")
+M = TypeVar("M", bound=Model)
+
+
+# The keys of each statement
 
 
 class Key(NamedTuple):
+    """One `key=value` of a statement: the field that it sets, and how its value is read and written."""
+
     field: str
     read: Callable[[str], Any]
     write: Callable[[Any], str] = spell
@@ -176,14 +195,68 @@ PLOT = {
 }
 
 
-MAX_ENTRIES = 16_384
-"""Of calibrations, and of arrays. A hub takes no more."""
-_ONCE = ("source", "trigger", "cursors", "view", "tree")
-_REPEATED = ("calibration", "array", "overlay")
-_IN_TREE = ("split", "leaf", "sig")
+# Writing
 
-T = TypeVar("T")
-M = TypeVar("M", bound=Model)
+
+def session_text(session: Session) -> str:
+    return "".join(f"{line}\n" for line in _write_lines(session))
+
+
+def _write_lines(session: Session) -> Iterator[str]:
+    new = Session()
+    yield f"udpscope {VERSION}"
+    if session.source:
+        yield "source" + _write_fields(SOURCE, session.source, StreamerAddress(), _UDPSCOPE_SOURCE)
+    trigger = _write_trigger(session.trigger) + _write_fields(ARMING, session, new)
+    if trigger:
+        yield "trigger" + trigger
+    yield " ".join(["cursors", spell(session.has_cursors), *map(spell_seconds, session.cursors_ns)])
+    size = " width={} height={}".format(*session.size_pt) if session.size_pt != new.size_pt else ""
+    view = _write_fields(VIEW, session, new) + size
+    if view:
+        yield "view" + view
+    for entry in session.calibrations:
+        identity = Calibration(source=entry.source, signal=entry.signal)
+        yield "calibration" + _write_fields(CALIBRATION, entry, identity, ("source", "signal"))
+    for layout in session.layouts:
+        yield "array" + _write_fields(ARRAY, layout, None)
+    for shot in session.overlays:
+        yield "overlay" + _write_fields(OVERLAY, shot, None)
+    if session.tree:
+        yield "tree"
+        yield from _write_node(session.tree, _INDENT)
+
+
+def _write_trigger(trigger: TriggerSettings | None) -> str:
+    if trigger is None:
+        return ""
+    qualifier = _write_fields(QUALIFIER, trigger.qualifier, None) if trigger.qualifier else ""
+    return _write_fields(TRIGGER, trigger, TriggerSettings(), _UDPSCOPE_TRIGGER) + qualifier
+
+
+def _write_node(node: Node, indent: str) -> Iterator[str]:
+    if isinstance(node, Split):
+        yield f"{indent}split {node.orientation} {spell(node.ratio)}"
+        yield from _write_node(node.first, indent + _INDENT)
+        yield from _write_node(node.second, indent + _INDENT)
+        return
+    options = "".join(f" {word}={spell(node.options[word])}" for word in _OPTIONS if word in node.options)
+    yield f"{indent}leaf{_write_fields(PANE, node, Pane())}{options}"
+    for plot in node.plots:
+        always = ("width", "vs", "div", "off") if plot.scaling == "manual" else ("width", "vs")
+        yield f"{indent}{_INDENT}sig {spell(plot.key)}{_write_fields(PLOT, plot, Plot(''), always)}"
+
+
+def _write_fields(table: Keys, item: object, default: object, always: Collection[str] = ()) -> str:
+    """Each with a space before it."""
+    return "".join(
+        f" {name}={key.write(getattr(item, key.field))}"
+        for name, key in table.items()
+        if name in always or getattr(item, key.field) != getattr(default, key.field, None)
+    )
+
+
+# Reading
 
 
 def parse_session(text: str) -> Session:
@@ -192,6 +265,8 @@ def parse_session(text: str) -> Session:
 
 
 class _Parser:
+    """Reads one text, looking one word ahead. Each fault names the line of the last word that was taken."""
+
     def __init__(self, text: str) -> None:
         self._words = words_of(text)
         self._next = next(self._words, None)
@@ -385,67 +460,4 @@ def source_settings(streamer: StreamerAddress, label: str) -> SourceSettings:
         interface=streamer.interface,
         data_port=streamer.data_port,
         silence_s=streamer.silence_s,
-    )
-
-
-_UDPSCOPE_SOURCE = ("host", "port", "multicast", "iface", "dataport")
-_UDPSCOPE_TRIGGER = ("signal", "edge", "thr", "hyst", "win", "pre", "mode")
-_INDENT = "  "
-
-
-def session_text(session: Session) -> str:
-    return "".join(f"{line}\n" for line in _write_lines(session))
-
-
-def _write_lines(session: Session) -> Iterator[str]:
-    new = Session()
-    yield f"udpscope {VERSION}"
-    if session.source:
-        yield "source" + _write_fields(SOURCE, session.source, StreamerAddress(), _UDPSCOPE_SOURCE)
-    trigger = _write_trigger(session.trigger) + _write_fields(ARMING, session, new)
-    if trigger:
-        yield "trigger" + trigger
-    yield " ".join(["cursors", spell(session.has_cursors), *map(spell_seconds, session.cursors_ns)])
-    size = " width={} height={}".format(*session.size_pt) if session.size_pt != new.size_pt else ""
-    view = _write_fields(VIEW, session, new) + size
-    if view:
-        yield "view" + view
-    for entry in session.calibrations:
-        identity = Calibration(source=entry.source, signal=entry.signal)
-        yield "calibration" + _write_fields(CALIBRATION, entry, identity, ("source", "signal"))
-    for layout in session.layouts:
-        yield "array" + _write_fields(ARRAY, layout, None)
-    for shot in session.overlays:
-        yield "overlay" + _write_fields(OVERLAY, shot, None)
-    if session.tree:
-        yield "tree"
-        yield from _write_node(session.tree, _INDENT)
-
-
-def _write_trigger(trigger: TriggerSettings | None) -> str:
-    if trigger is None:
-        return ""
-    qualifier = _write_fields(QUALIFIER, trigger.qualifier, None) if trigger.qualifier else ""
-    return _write_fields(TRIGGER, trigger, TriggerSettings(), _UDPSCOPE_TRIGGER) + qualifier
-
-
-def _write_node(node: Node, indent: str) -> Iterator[str]:
-    if isinstance(node, Split):
-        yield f"{indent}split {node.orientation} {spell(node.ratio)}"
-        yield from _write_node(node.first, indent + _INDENT)
-        yield from _write_node(node.second, indent + _INDENT)
-        return
-    options = "".join(f" {word}={spell(node.options[word])}" for word in _OPTIONS if word in node.options)
-    yield f"{indent}leaf{_write_fields(PANE, node, Pane())}{options}"
-    for plot in node.plots:
-        always = ("width", "vs", "div", "off") if plot.scaling == "manual" else ("width", "vs")
-        yield f"{indent}{_INDENT}sig {spell(plot.key)}{_write_fields(PLOT, plot, Plot(''), always)}"
-
-
-def _write_fields(table: Keys, item: object, default: object, always: Collection[str] = ()) -> str:
-    """Each with a space before it."""
-    return "".join(
-        f" {name}={key.write(getattr(item, key.field))}"
-        for name, key in table.items()
-        if name in always or getattr(item, key.field) != getattr(default, key.field, None)
     )

@@ -29,11 +29,15 @@ _LONGEST_QUOTATION = 60
 
 
 class SessionError(PipelineError):
+    """A fault at one line of a session file."""
+
     def __init__(self, line: int, reason: str) -> None:
         super().__init__(f"line {line}: {reason}")
 
 
 class Word(NamedTuple):
+    """A run of characters with no space, or a quotation."""
+
     key: str
     """Empty unless the word is `key=value`."""
     value: str

@@ -1,1 +1,4 @@
-"""The main window and its parts."""
+"""The Qt window, its parts and its dialogs. `window.py` puts them together.
+
+Each part is given a `Context`, and changes the model through it. It may import all the rest of the viewer.
+"""

@@ -1,4 +1,4 @@
-"""Each thing that a menu, a button or a key can do. The menu bar and the help sheet are made from these."""
+"""The menu bar: each thing that a menu, a button or a key can do, and the help sheet that lists them."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from PyQt6.QtWidgets import QDialog, QFormLayout, QHBoxLayout, QMenu, QMenuBar, 
 
 from pipeline.client.trigger import Trigger
 from pipeline.errors import PipelineError
-from pipeline.viewer.feed.commands import Told
+from pipeline.viewer.feed.commands import Callback
 from pipeline.viewer.model import edits
 from pipeline.viewer.model.state import Session
 from pipeline.viewer.session.files import SavedLayout, SavedLayouts, SessionFile
@@ -23,9 +23,30 @@ from pipeline.viewer.widgets.text import bold_label, menu_text, plain_label
 
 GRIDS = (1, 1), (1, 2), (2, 1), (1, 3), (3, 1), (2, 2), (1, 4), (4, 1)
 """Rows and columns."""
+GESTURES = (
+    ("Wheel", "Zoom time"),
+    ("Drag", "Pan"),
+    ("Shift+drag", "Zoom to a range"),
+    ("Double-click", "Live, or the whole capture"),
+    ("Wheel on an axis", "Change its scale"),
+    ("Drag an axis", "Change its offset"),
+    ("Double-click an axis", "Auto scale"),
+    ("Click a legend", "Its scale on the left"),
+    ("Double-click a legend", "Style and scale"),
+    ("Drag a legend", "Move the trace"),
+    ("Drag a heading", "Swap two panes"),
+    ("Drag a signal", "Show it in that pane"),
+    ("Drag the history bar", "Move across all that is held"),
+    ("Tick a shot", "Overlay it"),
+    ("Double-click a shot", "Open it"),
+    ("Right-click", "Menu"),
+)
+COLUMNS = ("View", "File"), ("Pane", "Trigger", "Record", "Sources", "Help")
 
 
 class Actions(dict[str, QAction]):
+    """Every action of the menu bar, by name. Tool bars show the same objects, so all stay in step."""
+
     def __init__(
         self, context: Context, bar: QMenuBar, files: Files, sources: Sources, ask_path: Callable[[], object]
     ) -> None:
@@ -196,7 +217,7 @@ class Actions(dict[str, QAction]):
 
 
 class Layouts:
-    """Its menus are filled as they open, since another window may have saved a layout."""
+    """Saves layouts under names. Its menus are filled as they open, as other windows save them too."""
 
     def __init__(self, context: Context) -> None:
         self._context, self._saved = context, SavedLayouts()
@@ -207,7 +228,7 @@ class Layouts:
         dialog = LineDialog(self._context.window, "Save the layout", "Save", "Name", "Such as Magnetics")
         self._context.ask(dialog, self._submit)
 
-    def _submit(self, name: str, done: Told, failed: Told) -> None:
+    def _submit(self, name: str, done: Callback, failed: Callback) -> None:
         context = self._context
         try:
             file = SessionFile(self._saved.path_of(name))
@@ -255,28 +276,9 @@ class Layouts:
         return menu
 
 
-GESTURES = (
-    ("Wheel", "Zoom time"),
-    ("Drag", "Pan"),
-    ("Shift+drag", "Zoom to a range"),
-    ("Double-click", "Live, or the whole capture"),
-    ("Wheel on an axis", "Change its scale"),
-    ("Drag an axis", "Change its offset"),
-    ("Double-click an axis", "Auto scale"),
-    ("Click a legend", "Its scale on the left"),
-    ("Double-click a legend", "Style and scale"),
-    ("Drag a legend", "Move the trace"),
-    ("Drag a heading", "Swap two panes"),
-    ("Drag a signal", "Show it in that pane"),
-    ("Drag the history bar", "Move across all that is held"),
-    ("Tick a shot", "Overlay it"),
-    ("Double-click a shot", "Open it"),
-    ("Right-click", "Menu"),
-)
-COLUMNS = ("View", "File"), ("Pane", "Trigger", "Record", "Sources", "Help")
-
-
 class HelpSheet(QDialog):
+    """The sheet of keys and gestures. Its keys are read from the menus, so it cannot fall behind them."""
+
     def __init__(self, parent: QWidget, menus: Mapping[str, QMenu]) -> None:
         super().__init__(parent)
         self.setWindowTitle("Keys and gestures")

@@ -29,7 +29,7 @@ class Alarm(NamedTuple):
 
 
 class Alarms(QWidget):
-    """It has a timer of its own, so that the title of a minimised window stays true."""
+    """The banners. They have a timer of their own, so that the title of a minimised window stays true."""
 
     def __init__(self, context: Context) -> None:
         super().__init__()
@@ -53,7 +53,7 @@ class Alarms(QWidget):
     def _poll(self) -> None:
         hub = self._context.poller.connection.hub
         if hub and self._worker.is_due:
-            self._worker.submit(hub.plants, self._adopt, self._lose)
+            self._worker.submit(hub.plants, self._adopt, self._adopt_failure)
         is_heard = hub is not None and hub.is_answering
         plants = [each if is_heard else replace(each, is_current=False) for each in self._plants]
         alarms = [alarm for plant in plants for alarm in alarms_of(plant)]
@@ -63,7 +63,7 @@ class Alarms(QWidget):
     def _adopt(self, plants: Sequence[Plant]) -> None:
         self._plants = plants
 
-    def _lose(self, _reason: str) -> None:
+    def _adopt_failure(self, _reason: str) -> None:
         """A force may well outlast the hub, so its alarm stays."""
         self._plants = [replace(each, is_current=False) for each in self._plants]
 

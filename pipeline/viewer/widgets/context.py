@@ -20,9 +20,14 @@ from pipeline.viewer.widgets.forms import FormDialog
 
 
 class Context(QObject):
+    """The state, the hub and the status bar, as each part of the window reaches them.
+
+    A change that is made through `attempt` or `slot` is drawn at once, or its refusal is shown.
+    """
+
     edited = pyqtSignal(arguments=())
     """The user has changed the state."""
-    said = pyqtSignal(str, bool, arguments=("text", "is_fault"))
+    message_posted = pyqtSignal(str, bool, arguments=("text", "is_fault"))
 
     def __init__(self, window: QWidget, state: ViewState, connect: Callable[[], Hub]) -> None:
         super().__init__()
@@ -36,10 +41,10 @@ class Context(QObject):
 
     def tell(self, text: str, *, is_fault: bool = False) -> None:
         """In the status bar."""
-        self.said.emit(text, is_fault)
+        self.message_posted.emit(text, is_fault)
 
     def complain(self, text: str) -> None:
-        self.said.emit(text, True)
+        self.message_posted.emit(text, True)
 
     def attempt(self, edit: Callable[[], object]) -> None:
         """Make a change, or say why it cannot be made."""

@@ -130,7 +130,7 @@ class NumberInput(QLineEdit):
 
 
 class NumberField(NumberInput):
-    """One that stands alone, and acts as it is left."""
+    """A number that stands alone, and is applied as its field is left."""
 
     def __init__(self, caption: str, accept: Callable[[float], object]) -> None:
         """If `accept` raises PipelineError, the text stays, with the reason under it."""
@@ -149,6 +149,8 @@ class NumberField(NumberInput):
 
 
 class Choice(QComboBox):
+    """A list of values with captions. It reports only what the user picks, and not what it is set to."""
+
     def __init__(
         self, options: Mapping[Any, str], chosen: Callable[[Any], object], width_pt: int = 0
     ) -> None:

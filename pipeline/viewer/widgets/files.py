@@ -1,4 +1,4 @@
-"""What the window writes: its session, its samples and its picture."""
+"""The window's files: it saves its session, exports samples and pictures, and opens archives."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from pipeline.protocol.recorder import RecordingInfo, ShotInfo
 from pipeline.text import printable
 from pipeline.viewer.feed.archives import open_path, open_recording, open_shot
 from pipeline.viewer.model.layout import Pane
-from pipeline.viewer.model.shots import Opened
+from pipeline.viewer.model.shots import OpenedArchive
 from pipeline.viewer.model.state import OverlaidShot, Session, StreamerAddress
 from pipeline.viewer.model.timeline import Interval
 from pipeline.viewer.session.files import SavedLayouts, SessionFile
@@ -31,11 +31,13 @@ from pipeline.viewer.widgets.context import Context
 
 
 class Files(QObject):
+    """Saves the session, CSV and PNG. The hub holds a range from the moment that its export is asked for."""
+
     progressed = pyqtSignal(int, arguments=("percent",))
     """-1 once the export has ended."""
 
     def __init__(
-        self, context: Context, shared_session: SessionKeeper | None, streamer: StreamerAddress | None
+        self, context: Context, shared_session: SharedSessionFile | None, streamer: StreamerAddress | None
     ) -> None:
         super().__init__()
         self._context, self._shared_session, self._streamer = context, shared_session, streamer
@@ -176,7 +178,7 @@ def _write_png(picture: QImage, path: Path) -> None:
         raise PipelineError(f"cannot write {path}: {error.strerror}") from None
 
 
-class SessionKeeper:
+class SharedSessionFile:
     """The file belongs to the first window that opens it, for as long as that is open.
 
     Another window saves its changes as a backup. What replaces a session that it did not load makes a backup
@@ -227,8 +229,10 @@ def _lasting_part(session: Session) -> object:
     return session.tree, session.calibrations, session.layouts
 
 
-class Reopening:
-    def __init__(self, context: Context, new_window: Callable[[Hub, Opened], QWidget]) -> None:
+class ArchiveWindows:
+    """Opens a folder, a shot or a recording in a window of its own, which closes with this one."""
+
+    def __init__(self, context: Context, new_window: Callable[[Hub, OpenedArchive], QWidget]) -> None:
         self._context, self._new_window = context, new_window
         self.windows: list[QWidget] = []
 
@@ -243,9 +247,11 @@ class Reopening:
         worker.submit(partial(open_path, path), self._show, self._context.complain)
 
     def open_shot(self, shot: ShotInfo) -> None:
-        def reopen(hub: Hub) -> tuple[Hub, Opened]:
+        def reopen(hub: Hub) -> tuple[Hub, OpenedArchive]:
             own = open_shot(hub, shot.name)
-            return own, Opened.of_shot(shot, tuple(note for each in own.sources() for note in each.notes))
+            return own, OpenedArchive.of_shot(
+                shot, tuple(note for each in own.sources() for note in each.notes)
+            )
 
         self._context.commands.send(reopen, self._show, on="opening")
 
@@ -257,7 +263,7 @@ class Reopening:
             if not sip.isdeleted(window):
                 window.close()
 
-    def _show(self, found: tuple[Hub, Opened]) -> None:
+    def _show(self, found: tuple[Hub, OpenedArchive]) -> None:
         window = self._new_window(*found)
         self.windows = [*(each for each in self.windows if not sip.isdeleted(each)), window]
         window.show()

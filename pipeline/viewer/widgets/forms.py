@@ -1,4 +1,4 @@
-"""A form that checks its fields, hands the result over, and waits to hear how it went."""
+"""Dialogs that check their fields, hand the result over, and wait to hear how it went."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The bar beneath the panes, for moving across a history or a file."""
+"""The bar beneath the panes, which outlines a whole history or file and moves the view across it."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from PyQt6.QtWidgets import QHBoxLayout, QMenu, QSizePolicy, QToolButton, QVBoxL
 from pipeline.analysis.samples import calibrated
 from pipeline.errors import FieldError, PipelineError
 from pipeline.quantities import duration_text
-from pipeline.viewer.feed.commands import Told
+from pipeline.viewer.feed.commands import Callback
 from pipeline.viewer.feed.worker import Reason
 from pipeline.viewer.model import edits
 from pipeline.viewer.model.readings import Overview
@@ -44,9 +44,15 @@ JUMPS_NS = {
     "1 day": DAY_NS,
 }
 CAPTION_PT = 120
+PLOT_PT, AXIS_PT = 30, 14
+MIN_VIEW_PT = 5
+MARK_PT = 3
+FONT_PT = 10
 
 
 class HistoryBar(QWidget):
+    """The outline with its caption and buttons. It is hidden while there is no history."""
+
     def __init__(self, context: Context, actions: Actions) -> None:
         super().__init__()
         self._context, self._actions = context, actions
@@ -62,7 +68,7 @@ class HistoryBar(QWidget):
         for name in ("all", "live"):
             self.buttons[name].setDefaultAction(actions[name])
         self._lay_out()
-        context.poller.stored.overviewed.connect(self._describe)
+        context.poller.stored.overview_read.connect(self._describe)
         self._show(context.state.has_history)
         self._describe()
 
@@ -123,7 +129,7 @@ class HistoryBar(QWidget):
     def _ask_time(self) -> None:
         context, hint = self._context, "14:05, 2025-03-31 14:05:30, or how far back: 90 s, 2 h"
 
-        def go(text: str, done: Told, failed: Told) -> None:
+        def go(text: str, done: Callback, failed: Callback) -> None:
             try:
                 context.complain(edits.go_to(context.state.navigation, self._whole(), text))
             except PipelineError as error:
@@ -135,13 +141,9 @@ class HistoryBar(QWidget):
         context.ask(LineDialog(context.window, "Go to a time", "Go", "Time", hint), go)
 
 
-PLOT_PT, AXIS_PT = 30, 14
-MIN_VIEW_PT = 5
-MARK_PT = 3
-FONT_PT = 10
-
-
 class OverviewStrip(QWidget):
+    """All that is held, at a glance. Only the view's frame is painted anew as the view moves."""
+
     def __init__(self, context: Context) -> None:
         super().__init__()
         self._context = context
@@ -155,7 +157,7 @@ class OverviewStrip(QWidget):
             "<p>Click or drag: move the view<br>Wheel: zoom<br>Hatched: only summaries are left"
             "<br>Orange marks: shots</p>"
         )
-        context.poller.stored.overviewed.connect(self.update)
+        context.poller.stored.overview_read.connect(self.update)
         context.poller.stored.shots_changed.connect(self.update)
 
     def view_edges_pt(self) -> tuple[int, int] | None:

@@ -1,4 +1,4 @@
-"""The menus of a pane, a trace and a signal."""
+"""The menus of a pane, a trace, a signal and a source, and the dialog that styles a trace."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from pipeline.viewer.model import edits
 from pipeline.viewer.model.catalogue import Entry
 from pipeline.viewer.model.layout import PALETTE, Pane, Plot
 from pipeline.viewer.panes.kind import Option
-from pipeline.viewer.render.scene import PaneScene, Shown, Target
+from pipeline.viewer.render.scene import PaneScene, Target, TraceScene
 from pipeline.viewer.render.theme import trace_colour
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.fields import Choice, NumberField
@@ -43,9 +43,16 @@ LAYOUTS = {
     "rows": "A channel in each row",
     "columns": "A channel in each column",
 }
+SCALINGS = {"auto": "Auto", "range": "Declared range", "manual": "Per division"}
+STYLES = {"analogue": "Analogue", "digital": "Digital", "bits": "Bit lanes"}
+MARKERS = {"auto": "When samples are far apart", "on": "On every sample", "off": "Off"}
+WIDTHS_PT = {width_pt: f"{width_pt:g}" for width_pt in (1.0, 1.5, 2.0, 3.0, 4.0, 6.0)}
+MAX_ALIAS_CHARACTERS = 100
 
 
 class Menus:
+    """Makes each menu as it is asked for, from the state as it is then."""
+
     def __init__(self, context: Context, files: Files, sources: Sources, trigger_bar: TriggerBar) -> None:
         self._context, self._files, self._sources, self._trigger_bar = context, files, sources, trigger_bar
         self._add = context.add_action
@@ -85,7 +92,7 @@ class Menus:
                 self._add(menu, "Remove this source…", partial(self._sources.ask_removal, source))
         menu.popup(place)
 
-    def ask_style(self, pane: Pane, shown: Shown) -> None:
+    def ask_style(self, pane: Pane, shown: TraceScene) -> None:
         self._context.open(TraceDialog(self._context, pane, shown))
 
     def _fill_for_pane(self, menu: QMenu, placed: PaneScene) -> None:
@@ -132,7 +139,7 @@ class Menus:
         for shown in placed.shown:
             self._fill_for_trace(self._submenu(menu, menu_text(shown.title)), placed.pane, shown)
 
-    def _fill_for_trace(self, menu: QMenu, pane: Pane, shown: Shown) -> None:
+    def _fill_for_trace(self, menu: QMenu, pane: Pane, shown: TraceScene) -> None:
         state, plot = self._context.state, shown.plot
         entry = state.catalogue.find(plot.key)  # The hub's, where the trace is a shot's.
         change = partial(state.change, pane, plot.key)
@@ -180,15 +187,10 @@ class Menus:
             group.addAction(self._add(menu, text, partial(act, value), value == chosen))
 
 
-SCALINGS = {"auto": "Auto", "range": "Declared range", "manual": "Per division"}
-STYLES = {"analogue": "Analogue", "digital": "Digital", "bits": "Bit lanes"}
-MARKERS = {"auto": "When samples are far apart", "on": "On every sample", "off": "Off"}
-WIDTHS_PT = {width_pt: f"{width_pt:g}" for width_pt in (1.0, 1.5, 2.0, 3.0, 4.0, 6.0)}
-MAX_ALIAS_CHARACTERS = 100
-
-
 class TraceDialog(QDialog):
-    def __init__(self, context: Context, pane: Pane, shown: Shown) -> None:
+    """How one trace is drawn. Each change shows at once."""
+
+    def __init__(self, context: Context, pane: Pane, shown: TraceScene) -> None:
         super().__init__(context.window)
         self._context, self._pane, self._shown = context, pane, shown
         self.setWindowTitle(f"Trace {shown.title}")
@@ -287,5 +289,5 @@ class TraceDialog(QDialog):
         self.own_scale.setChecked(plot.has_own_scale)
 
 
-def _styles_for(shown: Shown) -> dict[str, str]:
+def _styles_for(shown: TraceScene) -> dict[str, str]:
     return {style: text for style, text in STYLES.items() if style != "bits" or shown.is_integer}

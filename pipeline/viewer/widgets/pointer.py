@@ -1,4 +1,4 @@
-"""What the mouse does on the panes."""
+"""What the mouse does on the panes: clicks, the wheel, drags and drops."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from pipeline.viewer.model.navigation import ZOOM_PER_NOTCH
 from pipeline.viewer.model.scale import round_step
 from pipeline.viewer.model.state import ViewState
 from pipeline.viewer.model.timeline import Interval
-from pipeline.viewer.render.scene import Band, Gesture, PaneScene, Scene, Shown, Target
+from pipeline.viewer.render.scene import Band, Gesture, PaneScene, Scene, Target, TraceScene
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.menus import Menus
 from pipeline.viewer.widgets.signal_tree import dragged_keys
@@ -44,10 +44,16 @@ _SHAPES = {
     "cols": Shape.SplitHCursor,
     "rows": Shape.SplitVCursor,
 }
+_Move = Callable[[float, float], None]
+NARROWEST_ZOOM = 1e-4
+DIVISION_RANGE = 1e-300, 1e300
 
 
-class Controls(QObject):
-    """An event filter for the canvas. vispy's own events would do, but it drops quick mouse moves."""
+class Pointer(QObject):
+    """An event filter for the canvas, which judges each event against the last Scene.
+
+    vispy's own events would do, but it drops quick mouse moves.
+    """
 
     def __init__(self, context: Context, canvas: QWidget, menus: Menus, scene: Callable[[], Scene]) -> None:
         super().__init__()
@@ -171,7 +177,7 @@ class Controls(QObject):
                 state.mark_chosen()
                 pane.is_measured = not pane.is_measured
             case "legend":
-                state.leaders[pane.id] = target.subject.plot.key
+                state.left_axis_keys[pane.id] = target.subject.plot.key
             case "more":
                 self._menus.pop_up(target, self._canvas.cursor().pos())
 
@@ -215,11 +221,6 @@ class Controls(QObject):
 
     def _refusal(self, pane: Pane, entry: Entry) -> str:
         return self._context.state.refusal(pane, entry.key, is_vector=entry.is_vector)
-
-
-_Move = Callable[[float, float], None]
-NARROWEST_ZOOM = 1e-4
-DIVISION_RANGE = 1e-300, 1e300
 
 
 def wheel_notches(event: QWheelEvent) -> tuple[float, float]:
@@ -275,7 +276,7 @@ def _zoom_array(state: ViewState, placed: PaneScene, start: float, stop: float) 
     state.zooms[placed.pane.id] = first, first + width
 
 
-def _step_scale(state: ViewState, placed: PaneScene, shown: Shown, steps: int, y_px: float) -> None:
+def _step_scale(state: ViewState, placed: PaneScene, shown: TraceScene, steps: int, y_px: float) -> None:
     """Through 1, 2, 5 as a scope's knob does, about the value under the pointer."""
     band = placed.band_of(shown)
     if not (steps and shown.scale and band):
@@ -298,7 +299,7 @@ def _step_scale(state: ViewState, placed: PaneScene, shown: Shown, steps: int, y
 
 
 def _set_scale(
-    state: ViewState, placed: PaneScene, band: Band, shown: Shown, step: float, offset: float
+    state: ViewState, placed: PaneScene, band: Band, shown: TraceScene, step: float, offset: float
 ) -> None:
     """The traces that shared the axis go on sharing it."""
     for each in band.shown:
@@ -357,7 +358,7 @@ def _drag_zoom_box(state: ViewState, placed: PaneScene, gesture: Gesture, from_p
     return _Drag(move, release)
 
 
-def _drag_offset(state: ViewState, placed: PaneScene, shown: Shown, from_px: float) -> _Drag | None:
+def _drag_offset(state: ViewState, placed: PaneScene, shown: TraceScene, from_px: float) -> _Drag | None:
     scale, band = shown.scale, placed.band_of(shown)
     if not (scale and band):
         return None
@@ -379,7 +380,7 @@ def _drag_cursor(state: ViewState, placed: PaneScene, number: int) -> _Drag:
     return _Drag(move)
 
 
-def _drag_level(context: Context, placed: PaneScene, shown: Shown, name: str) -> _Drag | None:
+def _drag_level(context: Context, placed: PaneScene, shown: TraceScene, name: str) -> _Drag | None:
     state, scale, band = context.state, shown.scale, placed.band_of(shown)
     if not (scale and band):
         return None
@@ -396,7 +397,7 @@ def _drag_level(context: Context, placed: PaneScene, shown: Shown, name: str) ->
 
 
 def _drag_to_pane(
-    state: ViewState, scene: Scene, gesture: Gesture, origin: PaneScene, shown: Shown | None
+    state: ViewState, scene: Scene, gesture: Gesture, origin: PaneScene, shown: TraceScene | None
 ) -> _Drag:
     """A trace to another pane, or the whole pane to another's place."""
 

@@ -11,7 +11,7 @@ from pipeline.analysis.measurements import Statistics
 from pipeline.quantities import duration_text, split_prefix
 from pipeline.viewer.model.timeline import HOUR_NS, clock_text, shows_clock
 from pipeline.viewer.model.units import NO_VALUE, quantity_text
-from pipeline.viewer.render.scene import PaneScene, Scene, Shown
+from pipeline.viewer.render.scene import PaneScene, Scene, TraceScene
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.text import Cell, TextTable, plain_label, tool_tip
 
@@ -27,14 +27,18 @@ SCROLL_BAR_PT = 16
 
 
 class Readout(QWidget):
+    """It is hidden unless there are cursors, or a pane is measured."""
+
     def __init__(self, context: Context) -> None:
         super().__init__()
         self._context = context
         self.cursor_label = plain_label()
         self.cursor_label.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-        self.gate = QCheckBox("Measure between the cursors")
-        self.gate.setChecked(context.state.session.measures_between)
-        self.gate.toggled.connect(lambda is_on: setattr(context.state.session, "measures_between", is_on))
+        self.between_cursors = QCheckBox("Measure between the cursors")
+        self.between_cursors.setChecked(context.state.session.measures_between)
+        self.between_cursors.toggled.connect(
+            lambda is_on: setattr(context.state.session, "measures_between", is_on)
+        )
         self.table = table = TextTable(("Trace", *CURSOR_TITLES, *FIGURE_TITLES), 1)
         across, down = table.horizontalHeader(), table.verticalHeader()
         assert across is not None and down is not None  # noqa: PT018
@@ -48,7 +52,7 @@ class Readout(QWidget):
         line = QHBoxLayout(self._top)
         line.setContentsMargins(4, 0, 0, 2)
         line.addWidget(self.cursor_label, 1)
-        line.addWidget(self.gate)
+        line.addWidget(self.between_cursors)
         column = QVBoxLayout(self)
         column.setContentsMargins(3, 0, 3, 2)
         column.setSpacing(0)
@@ -64,7 +68,7 @@ class Readout(QWidget):
         if self.isHidden():
             return
         self._top.setVisible(session.has_cursors)
-        self.gate.setVisible(is_measured)
+        self.between_cursors.setVisible(is_measured)
         timeline = self._context.state.navigation.shared.timeline
         zero_ns = timeline.origin_ns if shows_clock(timeline) else None
         self.cursor_label.setText(cursor_text(*session.cursors_ns, zero_ns))
@@ -114,11 +118,11 @@ class Readout(QWidget):
         bar_pt = scroll_bar.sizeHint().height() if header.length() > table.width() - SCROLL_BAR_PT else 0
         table.setFixedHeight(header.sizeHint().height() + rows * ROW_PT + bar_pt + 1)
 
-    def _figures(self, placed: PaneScene, shown: Shown) -> Statistics | None:
+    def _figures(self, placed: PaneScene, shown: TraceScene) -> Statistics | None:
         place = placed.pane.id, shown.entry.answer_key if shown.entry else ""
         return self._context.poller.statistics.get(place) if placed.pane.is_measured else None
 
-    def _row(self, placed: PaneScene, shown: Shown, found: Statistics | None) -> list[Cell]:
+    def _row(self, placed: PaneScene, shown: TraceScene, found: Statistics | None) -> list[Cell]:
         place = placed.pane.id, shown.entry.answer_key if shown.entry else ""
         a, b = self._context.poller.cursor_values.get(place, (math.nan, math.nan))
         # A unit that takes no prefix is the same in each cell, and is said once.

@@ -1,4 +1,4 @@
-"""Starting and stopping a recording, and keeping captures as shots."""
+"""Recordings: the recorder's buttons and indicator, the dialog that starts one, and their list."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from pipeline.client.hub import Hub
 from pipeline.errors import FieldError, PipelineError
 from pipeline.protocol.recorder import RecordingInfo, RecordingStatus, ShotInfo, StartRecording
 from pipeline.text import printable
-from pipeline.viewer.feed.commands import Told
+from pipeline.viewer.feed.commands import Callback
 from pipeline.viewer.model.state import ViewState
 from pipeline.viewer.model.timeline import SECOND_NS, elapsed_text, moment_text, short_moment_text
 from pipeline.viewer.model.units import size_text
@@ -45,17 +45,13 @@ _TIPS = {
     "keep_all": "Keep every capture of this trigger, even with no window open",
     "shots": "List the shots and the recordings (Ctrl+L)",
 }
-
-
-class _Button(QToolButton):
-    """A second click would undo the first, or begin another recording, so a double click counts as one."""
-
-    def mouseDoubleClickEvent(self, event: QMouseEvent | None) -> None:  # noqa: N802
-        pass
+MAX_TIP_NOTES = 12
+Recording = RecordingStatus | RecordingInfo
+MAX_NAME_CHARACTERS = 26
 
 
 class RecorderBar(QWidget):
-    """It sits beside the menus, where the other bars have no room."""
+    """Starts and stops recordings, and keeps shots. It sits beside the menus, as the other bars are full."""
 
     def __init__(self, context: Context, actions: Actions, shot_list: QWidget) -> None:
         super().__init__()
@@ -72,11 +68,11 @@ class RecorderBar(QWidget):
         add(menu, "shots", "Shots and recordings", "Ctrl+L", partial(toggle_hidden, shot_list), checks=True)
         actions["keep_shot"].setIconText("Keep")
         actions["keep_all"].setIconText("Keep all")
-        self.lamp, self.buttons = Text(QSizePolicy.Policy.Fixed), {name: _Button() for name in _TIPS}
+        self.indicator, self.buttons = Text(QSizePolicy.Policy.Fixed), {name: _Button() for name in _TIPS}
         row = QHBoxLayout(self)
         row.setContentsMargins(0, 3, 4, 0)
         row.setSpacing(4)
-        row.addWidget(self.lamp)
+        row.addWidget(self.indicator)
         for name, button in self.buttons.items():
             button.setDefaultAction(actions[name])
             button.setFocusPolicy(Qt.FocusPolicy.TabFocus)
@@ -98,13 +94,13 @@ class RecorderBar(QWidget):
     def refresh(self) -> None:
         state, theme, actions = self._context.state, self._context.theme, self._actions
         recorder, fault = state.recorder, state.recorder_fault
-        text, kind = indicator(state, time.time_ns())
+        text, kind = indicator_text(state, time.time_ns())
         colours = {"on": theme.lost, "fault": theme.warning, "off": theme.dim_text}
-        self.lamp.write(text, colours[kind], is_flagged=kind == "on")
+        self.indicator.write(text, colours[kind], is_flagged=kind == "on")
         last = recorder.recording if recorder else None
         if last:
-            self.lamp.setToolTip(tool_tip(*map(printable, (last.path, *last.notes))))
-        verb = "Stop recording" if under_way(state) else "Record…"
+            self.indicator.setToolTip(tool_tip(*map(printable, (last.path, *last.notes))))
+        verb = "Stop recording" if _under_way(state) else "Record…"
         actions["record"].setText(verb)
         actions["record"].setIconText(verb)
         actions["keep_all"].setChecked(bool(recorder and state.session.trigger_name in recorder.keeping))
@@ -114,7 +110,7 @@ class RecorderBar(QWidget):
             actions[name].setEnabled(not fault or (name == "shots" and recorder is not None))
             actions[name].setToolTip(tool_tip(fault or tip))
         # A menu bar lays out its corner only when it is given one.
-        shown = (self.lamp.sizeHint(), [actions[name].iconText() for name in _TIPS])
+        shown = (self.indicator.sizeHint(), [actions[name].iconText() for name in _TIPS])
         if shown != self._shown:
             self._shown = shown
             self.adjustSize()
@@ -129,10 +125,10 @@ class RecorderBar(QWidget):
         self._last, self._has_heard = newest, True
         if had_heard and _stage(before) != _stage(newest):
             context.poller.workers["recordings"].hurry()
-            if before and is_under_way(before) and not (newest and newest.request_id == before.request_id):
+            if before and _is_under_way(before) and not (newest and newest.request_id == before.request_id):
                 tell = partial(self._tell_listed, before, self._planned)
                 context.commands.send(lambda hub: hub.recorder().list(), tell, on="opening")
-            if newest and not is_under_way(newest):
+            if newest and not _is_under_way(newest):
                 self._tell_outcome(newest, self._planned)
         if newest and newest.state == "recording":
             self._planned = newest
@@ -145,11 +141,11 @@ class RecorderBar(QWidget):
         self._tell_outcome(found, planned)
 
     def _tell_outcome(self, recording: Recording, planned: RecordingStatus | None) -> None:
-        self._context.tell(outcome_text(recording, planned), is_fault=is_short(recording))
+        self._context.tell(outcome_text(recording, planned), is_fault=_is_short(recording))
 
     def _toggle_recording(self) -> None:
         context, state = self._context, self._context.state
-        if under_way(state):
+        if _under_way(state):
             context.commands.send(lambda hub: hub.recorder().stop(), on="recording")
             return
         keys = list(dict.fromkeys(entry.info.key for entry in state.entries_in(state.panes)))
@@ -158,7 +154,7 @@ class RecorderBar(QWidget):
 
         context.ask(dialog, self._start)
 
-    def _start(self, asked: StartRecording, done: Told, failed: Told) -> None:
+    def _start(self, asked: StartRecording, done: Callback, failed: Callback) -> None:
         def start(hub: Hub) -> RecordingStatus:
             signals, recorder = asked.signals or None, hub.recorder()
             return recorder.start(
@@ -196,10 +192,6 @@ class RecorderBar(QWidget):
         name = state.session.trigger_name
         is_on = not (state.recorder and name in state.recorder.keeping)
         self._context.commands.send(lambda hub: hub.shots().keep_all(name, is_on), on="recording")
-
-
-def _stage(recording: RecordingStatus | None) -> tuple[str, bool] | None:
-    return (recording.request_id, is_under_way(recording)) if recording else None
 
 
 class RecordingDialog(FormDialog):
@@ -246,11 +238,8 @@ class RecordingDialog(FormDialog):
         dialog.open()
 
 
-MAX_TIP_NOTES = 12
-
-
 class RecordingList(QWidget):
-    """Newest first. It is hidden while there are none."""
+    """The hub's recordings, newest first. It is hidden while there are none."""
 
     def __init__(self, context: Context, reopen: Callable[[RecordingInfo], object]) -> None:
         super().__init__()
@@ -301,8 +290,8 @@ class RecordingList(QWidget):
         self.setVisible(bool(self._listed))
 
     def _item(self, recording: RecordingInfo) -> QListWidgetItem:
-        extent = "under way" if is_under_way(recording) else extent_text(recording)
-        when, mark = moment_text(recording.start_ns), "⚠ " * is_short(recording)
+        extent = "under way" if _is_under_way(recording) else _extent_text(recording)
+        when, mark = moment_text(recording.start_ns), "⚠ " * _is_short(recording)
         facts = (
             f"{short_moment_text(recording.start_ns)} · {'failed' if recording.state == 'failed' else extent}"
         )
@@ -314,38 +303,45 @@ class RecordingList(QWidget):
         return item
 
 
-Recording = RecordingStatus | RecordingInfo
-MAX_LAMP_CHARACTERS = 26
+class _Button(QToolButton):
+    """A second click would undo the first, or begin another recording, so a double click counts as one."""
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent | None) -> None:  # noqa: N802
+        pass
 
 
-def extent_text(recording: Recording) -> str:
+def _stage(recording: RecordingStatus | None) -> tuple[str, bool] | None:
+    return (recording.request_id, _is_under_way(recording)) if recording else None
+
+
+def _extent_text(recording: Recording) -> str:
     length = f"{elapsed_text(recording.stop_ns - recording.start_ns)}, " if recording.stop_ns else ""
     return length + size_text(recording.size_bytes)
 
 
-def is_under_way(recording: Recording) -> bool:
+def _is_under_way(recording: Recording) -> bool:
     return recording.state in ("recording", "finishing")
 
 
-def is_short(recording: Recording) -> bool:
+def _is_short(recording: Recording) -> bool:
     return recording.state == "failed" or bool(recording.notes)
 
 
-def under_way(state: ViewState) -> RecordingStatus | None:
+def _under_way(state: ViewState) -> RecordingStatus | None:
     recording = state.recorder.recording if state.recorder else None
-    return recording if recording and is_under_way(recording) else None
+    return recording if recording and _is_under_way(recording) else None
 
 
-def indicator(state: ViewState, now_ns: int) -> tuple[str, Literal["on", "fault", "off"]]:
+def indicator_text(state: ViewState, now_ns: int) -> tuple[str, Literal["on", "fault", "off"]]:
     """How a recording ended stays until the next one, since nobody may have been looking."""
-    recording = under_way(state)
+    recording = _under_way(state)
     if recording is None:
         last = state.recorder.recording if state.recorder else None
         if last is None:
             return "", "off"
         name = printable(_name(last))
-        if len(name) > MAX_LAMP_CHARACTERS:
-            name = name[:MAX_LAMP_CHARACTERS] + "…"
+        if len(name) > MAX_NAME_CHARACTERS:
+            name = name[:MAX_NAME_CHARACTERS] + "…"
         if last.state == "failed":
             return f"⚠ Failed: {name}", "fault"
         return (f"⚠ Incomplete: {name}", "fault") if last.notes else (f"Recorded {name}", "off")
@@ -372,7 +368,7 @@ def outcome_text(recording: Recording, planned: RecordingStatus | None = None) -
         early = f", stopped before its {elapsed_text(planned.stop_ns - planned.start_ns)} were up" * is_early
     verdict = f"It is incomplete: {lacks}." if lacks else "It has every sample that arrived."
     return printable(
-        f"Recorded {name} ({extent_text(recording)}){early}. {verdict} It is in {recording.path}"
+        f"Recorded {name} ({_extent_text(recording)}){early}. {verdict} It is in {recording.path}"
     )
 
 

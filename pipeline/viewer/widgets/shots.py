@@ -1,4 +1,4 @@
-"""The hub's shots, beneath the signals: overlay, reopen, label, pin and delete. Its recordings follow."""
+"""The hub's shots: their list beneath the signals, and the legend of those that are overlaid."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ from PyQt6.QtWidgets import (
 from pipeline.errors import PipelineError
 from pipeline.protocol.recorder import MAX_LABEL_CHARACTERS, ShotInfo
 from pipeline.text import printable
-from pipeline.viewer.feed.commands import Told
+from pipeline.viewer.feed.commands import Callback
 from pipeline.viewer.model import edits
 from pipeline.viewer.model.shots import Overlay, shot_lines, shot_title
 from pipeline.viewer.model.timeline import short_moment_text
@@ -47,7 +47,7 @@ from pipeline.viewer.model.units import size_text
 from pipeline.viewer.render.drawing import Colour
 from pipeline.viewer.render.theme import faded, shot_colour
 from pipeline.viewer.widgets.context import Context
-from pipeline.viewer.widgets.files import Reopening
+from pipeline.viewer.widgets.files import ArchiveWindows
 from pipeline.viewer.widgets.forms import LineDialog
 from pipeline.viewer.widgets.recordings import RecordingList
 from pipeline.viewer.widgets.style import bar_style
@@ -56,32 +56,20 @@ from pipeline.viewer.widgets.text import plain_label, tool_tip
 MAX_NOTE_CHARACTERS = 84
 HINT = "Tick shots to overlay them"
 NO_SHOTS = "None yet. Keep saves the capture on screen."
-
-
-class _List(QListView):
-    def __init__(self, ticked: Callable[[int], object]) -> None:
-        super().__init__()
-        self._ticked = ticked
-
-    def mousePressEvent(self, event: QMouseEvent | None) -> None:  # noqa: N802
-        super().mousePressEvent(event)
-        self._tick(event)
-
-    def mouseDoubleClickEvent(self, event: QMouseEvent | None) -> None:  # noqa: N802
-        if not self._tick(event):
-            super().mouseDoubleClickEvent(event)
-
-    def _tick(self, event: QMouseEvent | None) -> bool:
-        if not event or event.button() != Qt.MouseButton.LeftButton or event.pos().x() >= BOX_COLUMN_PT:
-            return False
-        index = self.indexAt(event.pos())
-        if index.isValid():
-            self._ticked(index.row())
-        return True
+ROW_PT = 38
+BOX_COLUMN_PT = 26
+BOX_PT = 14
+GAP_PT = 6
+Align = Qt.AlignmentFlag
+SWATCH_PT = 16, 5
+TITLES_CHARACTERS, MIN_TITLE_CHARACTERS = 120, 8
+"""The labels share the first, so that more shots fit."""
 
 
 class ShotList(QWidget):
-    def __init__(self, context: Context, reopening: Reopening) -> None:
+    """The hub's shots, newest first, to overlay, open, label, pin and delete. Its recordings follow."""
+
+    def __init__(self, context: Context, archive_windows: ArchiveWindows) -> None:
         super().__init__()
         self._context, self.rows = context, ShotRows()
         self.view = view = _List(lambda row: context.attempt(partial(self._toggle, self.rows.shots[row])))
@@ -98,7 +86,7 @@ class ShotList(QWidget):
             label.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         acts = {
             "Overlay": self._toggle,
-            "Open": reopening.open_shot,
+            "Open": archive_windows.open_shot,
             "Label": self._ask_label,
             "Pin": self._pin,
             "Delete": self._ask_deletion,
@@ -110,7 +98,7 @@ class ShotList(QWidget):
         self.commands["Open"].setToolTip("In a window of its own")
         view.doubleClicked.connect(self.commands["Open"].trigger)
         self.buttons = {text: QToolButton() for text in ("Open", "Label", "Pin", "Delete")}
-        self.recordings = RecordingList(context, reopening.open_recording)
+        self.recordings = RecordingList(context, archive_windows.open_recording)
         self._lay_out()
         selection = view.selectionModel()
         assert selection is not None
@@ -216,7 +204,7 @@ class ShotList(QWidget):
         dialog.line.setText(shot.label)
         dialog.line.selectAll()
 
-        def send(label: str, done: Told, failed: Told) -> None:
+        def send(label: str, done: Callback, failed: Callback) -> None:
             self._context.commands.send(
                 lambda hub: hub.shots().label(shot.name, label), done, failed, on="shots"
             )
@@ -231,14 +219,33 @@ class ShotList(QWidget):
         self._context.confirm("Delete a shot", text, "&Delete", delete)
 
 
-ROW_PT = 38
-BOX_COLUMN_PT = 26
-BOX_PT = 14
-GAP_PT = 6
-Align = Qt.AlignmentFlag
+class _List(QListView):
+    """A click in the first column ticks the row."""
+
+    def __init__(self, ticked: Callable[[int], object]) -> None:
+        super().__init__()
+        self._ticked = ticked
+
+    def mousePressEvent(self, event: QMouseEvent | None) -> None:  # noqa: N802
+        super().mousePressEvent(event)
+        self._tick(event)
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent | None) -> None:  # noqa: N802
+        if not self._tick(event):
+            super().mouseDoubleClickEvent(event)
+
+    def _tick(self, event: QMouseEvent | None) -> bool:
+        if not event or event.button() != Qt.MouseButton.LeftButton or event.pos().x() >= BOX_COLUMN_PT:
+            return False
+        index = self.indexAt(event.pos())
+        if index.isValid():
+            self._ticked(index.row())
+        return True
 
 
 class ShotRows(QAbstractListModel):
+    """Qt's model of the list."""
+
     def __init__(self) -> None:
         super().__init__()
         self.shots: list[ShotInfo] = []
@@ -259,6 +266,8 @@ class ShotRows(QAbstractListModel):
 
 
 class ShotDelegate(QStyledItemDelegate):
+    """Paints a row: its whole label, and a box that overlays its shot."""
+
     def __init__(self, context: Context, view: QListView, rows: ShotRows) -> None:
         super().__init__(rows)
         self._context, self._view, self._rows = context, view, rows
@@ -327,12 +336,9 @@ def _write(painter: QPainter, room: QRect, text: str, colour: Colour, side: Alig
     room.adjust(*((taken_pt, 0, 0, 0) if side == Align.AlignLeft else (0, 0, -taken_pt, 0)))
 
 
-SWATCH_PT = 16, 5
-TITLES_CHARACTERS, MIN_TITLE_CHARACTERS = 120, 8
-"""The labels share the first, so that more shots fit."""
-
-
 class OverlayBar(QToolBar):
+    """The legend of the overlaid shots, which all panes share."""
+
     def __init__(self, context: Context) -> None:
         super().__init__("Overlay")
         self._context, self._shown = context, object()

@@ -74,6 +74,8 @@ class _Tree(QTreeWidget):
 
 
 class SignalTree(QWidget):
+    """Signals are dragged from it onto the panes. Values are read only for the rows in view."""
+
     signal_menu_wanted = pyqtSignal(object, QPoint, arguments=("entry", "place"))
     source_menu_wanted = pyqtSignal(object, QPoint, arguments=("source", "place"))
 
@@ -110,9 +112,9 @@ class SignalTree(QWidget):
         column.setSpacing(3)
         column.addWidget(self.filter)
         column.addWidget(tree)
-        context.poller.recatalogued.connect(self._rebuild)
+        context.poller.catalogue_changed.connect(self._rebuild)
         context.poller.listed.connect(self._show_sources)
-        context.poller.valued.connect(self._show_values)
+        context.poller.latest_values_read.connect(self._show_values)
         tree.verticalScrollBar().valueChanged.connect(self._mark_stale_values)  # type: ignore[union-attr]
 
     def visible_keys(self) -> list[str]:

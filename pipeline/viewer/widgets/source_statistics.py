@@ -1,4 +1,4 @@
-"""How each source's updates arrive, and what went wrong with them."""
+"""The dialog that shows how each source's updates arrive, and what went wrong with them."""
 
 from __future__ import annotations
 
@@ -32,9 +32,14 @@ TITLES = (
     *("Fragments\nper cycle", "Bytes\nper cycle", "Cycle\navg", "Cycle\nstd", "Cycle\nmin", "Cycle\nmax"),
     "Clock\nskew",
 )
+PADDING_PX = 10
+_CENTRED = Qt.AlignmentFlag.AlignCenter
+_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 
 
 class StatisticsDialog(QDialog):
+    """A row for each source, and the details of the selected one."""
+
     def __init__(self, parent: QWidget | None) -> None:
         super().__init__(parent)
         self.setWindowTitle("Source statistics")
@@ -139,12 +144,9 @@ def _row(source: SourceInfo) -> list[Cell]:
     ]
 
 
-PADDING_PX = 10
-_CENTRED = Qt.AlignmentFlag.AlignCenter
-_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
-
-
 class CycleHistogram(QWidget):
+    """The histogram of a source's cycle times."""
+
     def __init__(self) -> None:
         super().__init__()
         self.cycle = CycleStatistics()

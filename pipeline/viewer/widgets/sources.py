@@ -1,4 +1,4 @@
-"""Adding and removing sources, their statistics, and their signals' calibration."""
+"""The Sources menu: adding and removing sources, calibrating signals, and what is not saved yet."""
 
 from __future__ import annotations
 
@@ -24,61 +24,21 @@ from pipeline.viewer.widgets.source_statistics import StatisticsDialog
 from pipeline.viewer.widgets.text import menu_text, plain_label
 from pipeline.wire.udps import DEFAULT_PORT
 
-
-class _SourceAdder:
-    """Keeps the dialog open until the producer has answered, with the hub's advice if it has not."""
-
-    def __init__(self, context: Context) -> None:
-        dialog = SourceDialog(context.window)
-        self._context, self.dialog = context, dialog
-        self._added: tuple[str, SourceSettings] | None = None
-        """The id and the settings of the source that the dialog has added."""
-        dialog.submitted.connect(self._add)
-        dialog.remove.clicked.connect(self._take_back)
-        # A signal keeps a partial alive, and so this, but not a bound method.
-        follow = partial(self._follow)
-        context.poller.listed.connect(follow)
-        dialog.finished.connect(lambda _: context.poller.listed.disconnect(follow))
-
-    def _add(self, settings: SourceSettings) -> None:
-        dialog = self.dialog
-        if self._added and self._added[1] == settings:
-            dialog.setEnabled(True)
-            return
-
-        def done(source_id: str) -> None:
-            if not sip.isdeleted(dialog):
-                self._added = source_id, settings
-                dialog.show_progress(settings.addr, ())
-
-        self._take_back()
-        fields, failed = settings.model_dump(exclude_defaults=True), partial(self._context.refuse, dialog)
-        self._context.commands.send(lambda hub: hub.add_source(**fields), done, failed)
-
-    def _take_back(self) -> None:
-        if self._added:
-            source_id = self._added[0]
-            # It fails only if a colleague has removed it first.
-            self._context.commands.send(lambda hub: hub.remove_source(source_id), failed=lambda _: None)
-        self._added = None
-        self.dialog.hide_progress()
-
-    def _follow(self) -> None:
-        if self._added is None:
-            return
-        source_id, settings = self._added
-        for source in self._context.state.sources:
-            if (source.id, source.addr) != (source_id, settings.addr):
-                continue
-            if source.state == "connected":
-                self._added = None
-                self._context.tell(f"Receiving {source_title(source)}")
-                self.dialog.accept()
-            else:
-                self.dialog.show_progress(source.addr, source.notes)
+CLOCKS = "track", "fixed", "utc"
+CLOCK_HELP = """track: follow the producer's drift
+fixed: keep one offset from the hub's time
+utc: the stamps are Unix time already
+Or type the label of a source whose timing card this one shares."""
+STILL_TRYING = (
+    "It is added, and the hub keeps trying. Correct it above and Add again, or close this to keep it."
+)
+MAX_NAME_CHARACTERS = 48
+MAX_NAMES = 8
 
 
 class Sources:
+    """What the Sources menu does. Whatever would lose something for other users asks first."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
         self._statistics: StatisticsDialog | None = None
@@ -152,14 +112,57 @@ class Sources:
             self.removal_menu.addAction(menu_text(source_title(source)), partial(self.ask_removal, source))
 
 
-CLOCKS = "track", "fixed", "utc"
-CLOCK_HELP = """track: follow the producer's drift
-fixed: keep one offset from the hub's time
-utc: the stamps are Unix time already
-Or type the label of a source whose timing card this one shares."""
-STILL_TRYING = (
-    "It is added, and the hub keeps trying. Correct it above and Add again, or close this to keep it."
-)
+class _SourceAdder:
+    """Keeps the dialog open until the producer has answered, with the hub's advice if it has not."""
+
+    def __init__(self, context: Context) -> None:
+        dialog = SourceDialog(context.window)
+        self._context, self.dialog = context, dialog
+        self._added: tuple[str, SourceSettings] | None = None
+        """The id and the settings of the source that the dialog has added."""
+        dialog.submitted.connect(self._add)
+        dialog.remove.clicked.connect(self._take_back)
+        # A signal keeps a partial alive, and so this, but not a bound method.
+        follow = partial(self._follow)
+        context.poller.listed.connect(follow)
+        dialog.finished.connect(lambda _: context.poller.listed.disconnect(follow))
+
+    def _add(self, settings: SourceSettings) -> None:
+        dialog = self.dialog
+        if self._added and self._added[1] == settings:
+            dialog.setEnabled(True)
+            return
+
+        def done(source_id: str) -> None:
+            if not sip.isdeleted(dialog):
+                self._added = source_id, settings
+                dialog.show_progress(settings.addr, ())
+
+        self._take_back()
+        fields, failed = settings.model_dump(exclude_defaults=True), partial(self._context.refuse, dialog)
+        self._context.commands.send(lambda hub: hub.add_source(**fields), done, failed)
+
+    def _take_back(self) -> None:
+        if self._added:
+            source_id = self._added[0]
+            # It fails only if a colleague has removed it first.
+            self._context.commands.send(lambda hub: hub.remove_source(source_id), failed=lambda _: None)
+        self._added = None
+        self.dialog.hide_progress()
+
+    def _follow(self) -> None:
+        if self._added is None:
+            return
+        source_id, settings = self._added
+        for source in self._context.state.sources:
+            if (source.id, source.addr) != (source_id, settings.addr):
+                continue
+            if source.state == "connected":
+                self._added = None
+                self._context.tell(f"Receiving {source_title(source)}")
+                self.dialog.accept()
+            else:
+                self.dialog.show_progress(source.addr, source.notes)
 
 
 class SourceDialog(FormDialog):
@@ -238,9 +241,6 @@ def _port(text: str) -> int:
     return parse_whole(text, 1, 65535) if text.strip() else 0
 
 
-MAX_NAME_CHARACTERS = 48
-
-
 class CalibrationDialog(FormDialog):
     """`submitted` carries a Calibration of the same signal. Reset only fills in the fields."""
 
@@ -304,9 +304,6 @@ def _exact(number: float) -> str:
 def _shortened(text: str) -> str:
     text = printable(text)
     return text if len(text) <= MAX_NAME_CHARACTERS else f"{text[: MAX_NAME_CHARACTERS - 1]}…"
-
-
-MAX_NAMES = 8
 
 
 def _unsaved_count(unsaved: Unsaved) -> int:

@@ -23,13 +23,18 @@ from pipeline.viewer.widgets.files import Files
 from pipeline.viewer.widgets.text import Text
 
 MESSAGE_S = 10.0
+HINT = "Wheel: zoom   Drag: pan   Right-click: menu   F1: help"
+REACH_PT = 4
+"""How far from a sample the pointer may be, and still read it."""
 
 
 class StatusBar(QWidget):
+    """A message takes the place of the standing faults for `MESSAGE_S`."""
+
     def __init__(self, context: Context, files: Files, session_file: SessionFile | None) -> None:
         super().__init__()
         self._context, self._session_file = context, session_file
-        self._message, self._is_fault, self._said_s = "", False, 0.0
+        self._message, self._is_fault, self._posted_s = "", False, 0.0
         policy = QSizePolicy.Policy
         self.mode, self.health, self.loss = Text(policy.Fixed), Text(policy.Maximum), Text(policy.Fixed)
         self.pointer, self.notice = Text(policy.Ignored), Text(policy.Maximum)
@@ -41,21 +46,21 @@ class StatusBar(QWidget):
         row.setSpacing(2)
         for widget in (self.mode, self.pointer, self.notice, self.cancel, self.health, self.loss):
             row.addWidget(widget, int(widget is self.pointer))
-        context.said.connect(self._say)
+        context.message_posted.connect(self._post)
         files.progressed.connect(self._show_progress)
 
     def refresh(self) -> None:
         context, state, theme = self._context, self._context.state, self._context.theme
         is_fresh = state.navigation.shared.timeline.is_live and (bool(state.opened) or liveness(state)[1])
         self.mode.write(mode_text(state), theme.good if is_fresh else theme.warning)
-        if time.monotonic() - self._said_s < MESSAGE_S and self._message:
+        if time.monotonic() - self._posted_s < MESSAGE_S and self._message:
             self.notice.write(self._message, theme.warning if self._is_fault else theme.good)
         else:
             faults = (
                 state.fault,
-                context.poller.troubles.get("holding", ""),  # Early, so that it is not cut off.
+                context.poller.faults.get("holding", ""),  # Early, so that it is not cut off.
                 self._session_file.fault if self._session_file else "",
-                *context.poller.troubles.values(),
+                *context.poller.faults.values(),
                 *trigger_notes(state),
                 *map(printable, state.recorder.warnings if state.recorder else ()),
             )
@@ -72,18 +77,13 @@ class StatusBar(QWidget):
         loss, has_lost = loss_summary(state.sources)
         self.loss.write(loss, theme.lost if has_lost else theme.dim_text, is_flagged=has_lost)
 
-    def _say(self, text: str, is_fault: bool) -> None:
-        self._message, self._is_fault, self._said_s = text, is_fault, time.monotonic()
+    def _post(self, text: str, is_fault: bool) -> None:
+        self._message, self._is_fault, self._posted_s = text, is_fault, time.monotonic()
         self.refresh()
 
     def _show_progress(self, percent: int) -> None:
         self.cancel.setText(f"Exporting, {percent} %: cancel")
         self.cancel.setVisible(percent >= 0)
-
-
-HINT = "Wheel: zoom   Drag: pan   Right-click: menu   F1: help"
-REACH_PT = 4
-"""How far from a sample the pointer may be, and still read it."""
 
 
 def mode_text(state: ViewState) -> str:

@@ -1,4 +1,4 @@
-"""A table of plain text that is refreshed in place, so that it does not scroll or flicker."""
+"""Labels, tables and tool tips for text that may have come from the network, and so must stay plain."""
 
 from __future__ import annotations
 
@@ -25,6 +25,71 @@ LOSS_ROLE = Qt.ItemDataRole.UserRole
 PADDING_PX = 20
 MARGIN_PX = 3
 """What the style leaves beside a cell's text."""
+PADDING_PT = 6
+MAX_CHARACTERS = 600
+MENU_CHARACTERS = 80
+
+
+def plain_label(text: str = "", role: QPalette.ColorRole = QPalette.ColorRole.WindowText) -> QLabel:
+    label = QLabel()
+    label.setTextFormat(Qt.TextFormat.PlainText)
+    label.setForegroundRole(role)
+    label.setText(text)
+    return label
+
+
+def bold_label(text: str) -> QLabel:
+    label = plain_label(text)
+    font = label.font()
+    font.setBold(True)
+    label.setFont(font)
+    return label
+
+
+def tool_tip(*lines: str) -> str:
+    """Qt takes a tool tip for rich text, which names from the network must never become."""
+    return f"<p>{'<br>'.join(map(html.escape, lines))}</p>"
+
+
+def menu_text(text: str) -> str:
+    """In a menu, `&` would mark a key."""
+    return text[:MENU_CHARACTERS].replace("&", "&&")
+
+
+class Text(QWidget):
+    """Plain text that is cut short rather than widen the window, with the whole of it as a tool tip."""
+
+    def __init__(self, policy: QSizePolicy.Policy) -> None:
+        super().__init__()
+        self.text, self.colour, self.is_flagged = "", (0, 0, 0, 255), False
+        self.setSizePolicy(policy, QSizePolicy.Policy.Fixed)
+
+    def write(self, text: str, colour: Colour, *, is_flagged: bool = False) -> None:
+        text = text[:MAX_CHARACTERS]
+        if (text, colour, is_flagged) == (self.text, self.colour, self.is_flagged):
+            return
+        before = self.sizeHint()
+        self.text, self.colour, self.is_flagged = text, colour, is_flagged
+        self.setToolTip(tool_tip(text) if text else "")
+        if self.sizeHint() != before and self.sizePolicy().horizontalPolicy() != QSizePolicy.Policy.Ignored:
+            self.updateGeometry()
+        self.update()
+
+    def sizeHint(self) -> QSize:  # noqa: N802
+        # In steps, so that a figure that changes does not nudge its neighbours.
+        metrics = self.fontMetrics()
+        return QSize(
+            -(-metrics.horizontalAdvance(self.text) // 12) * 12 + 2 * PADDING_PT + 2, metrics.height() + 6
+        )
+
+    def paintEvent(self, event: QPaintEvent | None) -> None:  # noqa: N802
+        room = self.rect().adjusted(PADDING_PT, 0, -PADDING_PT, 0)
+        with QPainter(self) as painter:
+            if self.is_flagged:
+                painter.fillRect(self.rect().adjusted(0, 1, 0, -1), QColor(*self.colour))
+            painter.setPen(QColor("white") if self.is_flagged else QColor(*self.colour))
+            text = self.fontMetrics().elidedText(self.text, Qt.TextElideMode.ElideRight, room.width())
+            painter.drawText(room, Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextSingleLine, text)
 
 
 class Cell(NamedTuple):
@@ -32,25 +97,11 @@ class Cell(NamedTuple):
     is_loss: bool = False
 
 
-class _LossDelegate(QStyledItemDelegate):
-    """It reads the palette as it paints, so follows the theme, and shows loss in a selected row too."""
-
-    def paint(self, painter: QPainter | None, option: QStyleOptionViewItem, index: QModelIndex) -> None:
-        if painter is None or not index.data(LOSS_ROLE):
-            super().paint(painter, option, index)
-            return
-        colour = option.palette.brightText().color()
-        painter.save()
-        painter.fillRect(option.rect, option.palette.base())
-        painter.fillRect(option.rect, QColor(colour.red(), colour.green(), colour.blue(), 36))
-        painter.setPen(colour)
-        alignment = index.data(Qt.ItemDataRole.TextAlignmentRole)
-        painter.drawText(option.rect.adjusted(MARGIN_PX, 0, -MARGIN_PX, 0), alignment, index.data())
-        painter.restore()
-
-
 class TextTable(QTableWidget):
-    """The first column takes the spare width. The others only ever grow, so figures do not dance."""
+    """Refreshed in place, so that it does not scroll or flicker. The first column takes the spare width.
+
+    The others only ever grow, so that figures hold still.
+    """
 
     def __init__(self, titles: Sequence[str], text_columns: int) -> None:
         """Columns after the first `text_columns` hold figures."""
@@ -105,72 +156,18 @@ class TextTable(QTableWidget):
         return max(map(self.fontMetrics().horizontalAdvance, text.split("\n"))) + PADDING_PX
 
 
-PADDING_PT = 6
+class _LossDelegate(QStyledItemDelegate):
+    """It reads the palette as it paints, so follows the theme, and shows loss in a selected row too."""
 
-
-MAX_CHARACTERS = 600
-
-
-class Text(QWidget):
-    """Plain text that is cut short rather than widen the window, with the whole of it as a tool tip."""
-
-    def __init__(self, policy: QSizePolicy.Policy) -> None:
-        super().__init__()
-        self.text, self.colour, self.is_flagged = "", (0, 0, 0, 255), False
-        self.setSizePolicy(policy, QSizePolicy.Policy.Fixed)
-
-    def write(self, text: str, colour: Colour, *, is_flagged: bool = False) -> None:
-        text = text[:MAX_CHARACTERS]
-        if (text, colour, is_flagged) == (self.text, self.colour, self.is_flagged):
+    def paint(self, painter: QPainter | None, option: QStyleOptionViewItem, index: QModelIndex) -> None:
+        if painter is None or not index.data(LOSS_ROLE):
+            super().paint(painter, option, index)
             return
-        before = self.sizeHint()
-        self.text, self.colour, self.is_flagged = text, colour, is_flagged
-        self.setToolTip(tool_tip(text) if text else "")
-        if self.sizeHint() != before and self.sizePolicy().horizontalPolicy() != QSizePolicy.Policy.Ignored:
-            self.updateGeometry()
-        self.update()
-
-    def sizeHint(self) -> QSize:  # noqa: N802
-        # In steps, so that a figure that changes does not nudge its neighbours.
-        metrics = self.fontMetrics()
-        return QSize(
-            -(-metrics.horizontalAdvance(self.text) // 12) * 12 + 2 * PADDING_PT + 2, metrics.height() + 6
-        )
-
-    def paintEvent(self, event: QPaintEvent | None) -> None:  # noqa: N802
-        room = self.rect().adjusted(PADDING_PT, 0, -PADDING_PT, 0)
-        with QPainter(self) as painter:
-            if self.is_flagged:
-                painter.fillRect(self.rect().adjusted(0, 1, 0, -1), QColor(*self.colour))
-            painter.setPen(QColor("white") if self.is_flagged else QColor(*self.colour))
-            text = self.fontMetrics().elidedText(self.text, Qt.TextElideMode.ElideRight, room.width())
-            painter.drawText(room, Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextSingleLine, text)
-
-
-MENU_CHARACTERS = 80
-
-
-def menu_text(text: str) -> str:
-    """In a menu, `&` would mark a key."""
-    return text[:MENU_CHARACTERS].replace("&", "&&")
-
-
-def plain_label(text: str = "", role: QPalette.ColorRole = QPalette.ColorRole.WindowText) -> QLabel:
-    label = QLabel()
-    label.setTextFormat(Qt.TextFormat.PlainText)
-    label.setForegroundRole(role)
-    label.setText(text)
-    return label
-
-
-def tool_tip(*lines: str) -> str:
-    """Qt takes a tool tip for rich text, which names from the network must never become."""
-    return f"<p>{'<br>'.join(map(html.escape, lines))}</p>"
-
-
-def bold_label(text: str) -> QLabel:
-    label = plain_label(text)
-    font = label.font()
-    font.setBold(True)
-    label.setFont(font)
-    return label
+        colour = option.palette.brightText().color()
+        painter.save()
+        painter.fillRect(option.rect, option.palette.base())
+        painter.fillRect(option.rect, QColor(colour.red(), colour.green(), colour.blue(), 36))
+        painter.setPen(colour)
+        alignment = index.data(Qt.ItemDataRole.TextAlignmentRole)
+        painter.drawText(option.rect.adjusted(MARGIN_PX, 0, -MARGIN_PX, 0), alignment, index.data())
+        painter.restore()

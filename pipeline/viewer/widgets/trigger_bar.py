@@ -13,7 +13,7 @@ from PyQt6.QtWidgets import QLabel, QToolBar, QWidget
 from pipeline.errors import FieldError, PipelineError
 from pipeline.protocol.triggers import DEFAULT_TRIGGER
 from pipeline.text import printable
-from pipeline.viewer.feed.commands import Told
+from pipeline.viewer.feed.commands import Callback
 from pipeline.viewer.feed.worker import Reason
 from pipeline.viewer.model.catalogue import Entry
 from pipeline.viewer.model.levels import TWO_LEVEL_KINDS, edited, is_used, shown_fields
@@ -98,7 +98,7 @@ class TriggerBar(QToolBar):
         self._remove = context.add_action(more, "Remove trigger", self._remove_trigger)
         more.hide()
         context.poller.triggered.connect(self.refresh)
-        context.poller.recatalogued.connect(self._list_signals)
+        context.poller.catalogue_changed.connect(self._list_signals)
         context.edited.connect(self.refresh)
         self._list_signals()
 
@@ -225,7 +225,7 @@ class TriggerBar(QToolBar):
         dialog = LineDialog(self._context.window, "New trigger", "Add", "Name", hint, field="name")
         self._context.ask(dialog, self._create)
 
-    def _create(self, name: str, done: Told, failed: Told) -> None:
+    def _create(self, name: str, done: Callback, failed: Callback) -> None:
         state = self._context.state
         if any(status.name == name for status in state.triggers):
             failed(Reason.of(FieldError("name", f"there is a trigger {name} already")))

@@ -1,4 +1,4 @@
-"""The top bar: where in time the window looks, and the trigger's buttons."""
+"""The top bar: where in time the window looks, and the trigger's state and buttons."""
 
 from __future__ import annotations
 
@@ -23,9 +23,12 @@ SPANS_NS = [
     *(seconds * 10**9 for seconds in (10, 30, 60, 120, 300, 600)),
 ]
 HISTORY_SPANS_NS = [30 * MINUTE_NS, *(hours * HOUR_NS for hours in (1, 3, 6, 12, 24, 72, 168))]
+SIZE_PT = 138, 23
 
 
 class ViewBar(QToolBar):
+    """A window on a file has its title in place of the trigger's part."""
+
     def __init__(self, context: Context, actions: Actions) -> None:
         super().__init__("View")
         self._context, state = context, context.state
@@ -72,10 +75,9 @@ class ViewBar(QToolBar):
         shared.set_span(span_ns)
 
 
-SIZE_PT = 138, 23
-
-
 class Badge(QWidget):
+    """The trigger's state, with how far its pre-window has filled or its capture has come."""
+
     def __init__(self, context: Context) -> None:
         super().__init__()
         self._context = context
@@ -107,7 +109,7 @@ class Badge(QWidget):
 
     def _describe(self) -> tuple[str, float, Colour]:
         state, theme, status = self._context.state, self._context.theme, self._context.state.trigger
-        if state.fault or "triggers" in self._context.poller.troubles:
+        if state.fault or "triggers" in self._context.poller.faults:
             return "UNKNOWN", 0.0, theme.dim_text
         if status.state == "armed":
             fill = status.buffer_fill

@@ -1,4 +1,4 @@
-"""The main window: its parts, and the beat that keeps them fresh."""
+"""The main window: its parts, where they go, and the timer that keeps them fresh."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from pipeline.errors import PipelineError
 from pipeline.text import printable
 from pipeline.viewer.model.catalogue import Entry
 from pipeline.viewer.model.readings import PaneRequest
-from pipeline.viewer.model.shots import Opened
+from pipeline.viewer.model.shots import OpenedArchive
 from pipeline.viewer.model.state import Session, StreamerAddress, ViewState
 from pipeline.viewer.panes.table import KINDS
 from pipeline.viewer.render.arrange import Arranger
@@ -40,10 +40,10 @@ from pipeline.viewer.widgets import status_bar
 from pipeline.viewer.widgets.actions import Actions, HelpSheet, toggle_hidden
 from pipeline.viewer.widgets.alarms import Alarms
 from pipeline.viewer.widgets.context import Context
-from pipeline.viewer.widgets.files import Files, Reopening, SessionKeeper
+from pipeline.viewer.widgets.files import ArchiveWindows, Files, SharedSessionFile
 from pipeline.viewer.widgets.history_bar import HistoryBar
 from pipeline.viewer.widgets.menus import Menus
-from pipeline.viewer.widgets.pointer import Controls
+from pipeline.viewer.widgets.pointer import Pointer
 from pipeline.viewer.widgets.readout import Readout
 from pipeline.viewer.widgets.recordings import RecorderBar
 from pipeline.viewer.widgets.shots import OverlayBar, ShotList
@@ -58,6 +58,11 @@ FRAME_MS = 33
 DELAY_S = 3.0
 """A frame that takes longer, as behind a download, leaves a picture that is no longer live."""
 MIN_SIZE_PT = 640, 360
+MAX_LINES = 3
+"""More are scrolled to."""
+MAX_NOTES = 1000
+LINE_CHARACTERS = 170
+SIDEBAR_PT = 232
 
 
 class Window(QMainWindow):
@@ -72,14 +77,14 @@ class Window(QMainWindow):
         session_file: SessionFile | None,
         session: Session,
         streamer: StreamerAddress | None = None,
-        opened: Opened | None = None,
+        opened: OpenedArchive | None = None,
     ) -> None:
         super().__init__()
         self.state = ViewState(session, KINDS, is_private=streamer is not None, opened=opened)
         self.context = context = Context(self, self.state, connect)
         self.save_fault = ""
         self._shared_session = (
-            SessionKeeper(session_file, session, locks=opened is None) if session_file else None
+            SharedSessionFile(session_file, session, locks=opened is None) if session_file else None
         )
         apply_theme(context.theme)
         self.canvas = Canvas(self.drawing)
@@ -89,9 +94,9 @@ class Window(QMainWindow):
         menu_bar = QMenuBar()
         self.setMenuBar(menu_bar)
         menu_bar.setNativeMenuBar(False)  # A desktop's own would leave out the recorder's buttons.
-        self.reopening = Reopening(context, self._window_on)
-        self.commands = Actions(context, menu_bar, self.files, sources, self.reopening.ask_path)
-        self.shot_list, self.overlay_bar = ShotList(context, self.reopening), OverlayBar(context)
+        self.archive_windows = ArchiveWindows(context, self._window_on)
+        self.commands = Actions(context, menu_bar, self.files, sources, self.archive_windows.ask_path)
+        self.shot_list, self.overlay_bar = ShotList(context, self.archive_windows), OverlayBar(context)
         self.recorder_bar = (
             None if opened or streamer else RecorderBar(context, self.commands, self.shot_list)
         )
@@ -99,7 +104,7 @@ class Window(QMainWindow):
         self.notes = Notes(opened.notes if opened else ())
         self.view_bar, self.trigger_bar = ViewBar(context, self.commands), TriggerBar(context, self._span_of)
         menus = Menus(context, self.files, sources, self.trigger_bar)
-        self.controls = Controls(context, self.canvas.widget, menus, lambda: self.scene)
+        self.pointer = Pointer(context, self.canvas.widget, menus, lambda: self.scene)
         self.signal_tree, self.readout = SignalTree(context), Readout(context)
         self.signal_tree.signal_menu_wanted.connect(menus.pop_up_for_signal)
         self.signal_tree.source_menu_wanted.connect(menus.pop_up_for_source)
@@ -113,21 +118,21 @@ class Window(QMainWindow):
         context.poller.changed.connect(self.canvas.widget.update)
         context.poller.measured.connect(lambda: self.readout.refresh(self.scene))
         self._readout_basis: object = None
-        self.beat = QTimer(self)
-        self.beat.timeout.connect(self._poll)
-        self.beat.start(FRAME_MS)
+        self.frame_timer = QTimer(self)
+        self.frame_timer.timeout.connect(self._poll)
+        self.frame_timer.start(FRAME_MS)
 
     def drawing(self) -> Drawing:
         self.scene = self._arrange()
         return compose(
-            self.state, self.scene, self.controls.gesture, self.context.theme, self.canvas.text_width_px
+            self.state, self.scene, self.pointer.gesture, self.context.theme, self.canvas.text_width_px
         )
 
     def closeEvent(self, event: QCloseEvent | None) -> None:  # noqa: N802
-        self.beat.stop()
+        self.frame_timer.stop()
         self.alarms.stop()
         self.files.cancel_export()
-        self.reopening.close_all()
+        self.archive_windows.close_all()
         try:
             if self._shared_session and not self.state.opened:
                 backup = self._shared_session.close(self.files.session())
@@ -138,7 +143,7 @@ class Window(QMainWindow):
         self.context.poller.close()
         super().closeEvent(event)
 
-    def _window_on(self, hub: Hub, opened: Opened) -> Window:
+    def _window_on(self, hub: Hub, opened: OpenedArchive) -> Window:
         window = Window(
             lambda: hub, None, replace(deepcopy(self.files.session()), has_cursors=False), opened=opened
         )
@@ -240,8 +245,8 @@ class Window(QMainWindow):
         self._show_state()
 
     def _show_state(self) -> None:
-        state, scene, controls = self.state, self.scene, self.controls
-        if not controls.gesture.is_dragging:
+        state, scene, pointer = self.state, self.scene, self.pointer
+        if not pointer.gesture.is_dragging:
             state.layout_history.record(state.tree, state.navigation.paused, time.monotonic())
         self.commands.refresh()
         self.commands["signals"].setChecked(not self.signal_tree.isHidden())
@@ -250,7 +255,7 @@ class Window(QMainWindow):
         self.history_bar.refresh()
         self.overlay_bar.refresh()
         self.status_bar.refresh()
-        text = status_bar.pointer_text(state, scene, controls.target, controls.gesture.pointer_px)
+        text = status_bar.pointer_text(state, scene, pointer.target, pointer.gesture.pointer_px)
         self.status_bar.pointer.write(
             text, self.context.theme.dim_text if text == status_bar.HINT else self.context.theme.text
         )
@@ -264,13 +269,9 @@ class Window(QMainWindow):
             self.readout.refresh(scene)
 
 
-MAX_LINES = 3
-"""More are scrolled to."""
-MAX_NOTES = 1000
-LINE_CHARACTERS = 170
-
-
 class Notes(QPlainTextEdit):
+    """What an opened archive lacks, above its panes."""
+
     def __init__(self, notes: Sequence[str]) -> None:
         super().__init__()
         listed = [*notes[:MAX_NOTES], *[f"and {len(notes) - MAX_NOTES:,} more"] * (len(notes) > MAX_NOTES)]
@@ -300,9 +301,6 @@ class SpaceKey(QObject):
             return False
         is_space = event.type() == QEvent.Type.ShortcutOverride and event.key() == Qt.Key.Key_Space
         return is_space and not watched.text()
-
-
-SIDEBAR_PT = 232
 
 
 def _beside(signals: QWidget, shots: QWidget, canvas: QWidget) -> QSplitter:
