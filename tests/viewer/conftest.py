@@ -23,6 +23,7 @@ def display() -> str:
     reader, writer = os.pipe()
     quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
     arguments = ["-displayfd", "3", "-screen", "0", "1920x1200x24", "-dpi", "96", "-nolisten", "tcp"]
+    arguments.append("-r")  # Or a key would repeat, if a busy machine held xdotool up before it let go.
     actions = [(os.POSIX_SPAWN_DUP2, writer, 3), *quiet]
     os.posix_spawn(xvfb, [xvfb, *arguments, "-terminate"], os.environ, file_actions=actions)
     os.close(writer)

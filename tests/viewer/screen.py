@@ -5,8 +5,8 @@ from contextlib import contextmanager, nullcontext
 
 import numpy as np
 from PyQt6 import sip
-from PyQt6.QtCore import QPoint
-from PyQt6.QtGui import QImage
+from PyQt6.QtCore import QPoint, Qt
+from PyQt6.QtGui import QImage, QWindow
 from PyQt6.QtWidgets import QApplication, QFileDialog, QMenu
 
 from pipeline.viewer.model.timeline import Interval
@@ -42,9 +42,30 @@ def _one_gesture():
     QApplication.setDoubleClickInterval(TIMEOUT_MS)
     try:
         yield
-        QApplication.processEvents()
     finally:
         QApplication.setDoubleClickInterval(DOUBLE_CLICK_MS)
+
+
+class _EventMarker(QWindow):
+    """A window that is never shown. The X server's word of its new size comes behind all earlier events.
+
+    A round trip to the server is not enough, since Qt reads events on a thread that may be kept waiting.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.resize(1, 1)
+        self.create()
+        self._asked = self._reported = 1
+
+    def send(self):
+        """Returns a condition, which holds once Qt has handled every event that the server had before."""
+        self._asked = asked = self._asked + 1
+        self.resize(asked, 1)
+        return lambda: self._reported >= asked
+
+    def resizeEvent(self, event) -> None:  # noqa: N802
+        self._reported = event.size().width()
 
 
 class Screen:
@@ -53,7 +74,7 @@ class Screen:
     def __init__(
         self, qtbot, display: str, connect, session_file, session, streamer=None, opened=None
     ) -> None:
-        self._qtbot, self._display = qtbot, display
+        self._qtbot, self._display, self._marker = qtbot, display, _EventMarker()
         QApplication.setDoubleClickInterval(DOUBLE_CLICK_MS)
         self.move_away()
         self.window = Window(connect, session_file, session, streamer, opened)
@@ -71,6 +92,10 @@ class Screen:
         found = []
         self._qtbot.waitUntil(lambda: bool(found.append(condition()) or found[-1]), timeout=TIMEOUT_MS)
         return found[-1]
+
+    def catch_up(self) -> None:
+        """Until the window has handled every click, key and move of a window that has happened so far."""
+        self.wait(self._marker.send())
 
     # What it shows
 
@@ -93,7 +118,7 @@ class Screen:
 
         def is_fresh():
             self.window.drawing()
-            timed = [each for each in self.window.scene.panes if each.pane.kind == "time"]
+            timed = [each for each in self.window.scene.panes if each.kind.has_waveforms]
             views = [
                 (shown.reading.interval, shown.reading.width_px)
                 == (each.timeline.interval, each.plot.width_px)
@@ -103,6 +128,14 @@ class Screen:
             return views and all(views)
 
         self.wait(is_fresh)
+
+    def pause(self) -> None:
+        """Stop the view, and wait for the picture that it then keeps."""
+        self.settle()
+        self.press("space")
+        assert self.navigation.is_paused
+        self.wait(lambda: self.state.frame.newest_ns > self.timeline.stop_ns)
+        self.settle()
 
     def look_at(self, start_ns: int, stop_ns: int) -> None:
         self.wait(lambda: self.timeline.origin_ns)
@@ -162,7 +195,7 @@ class Screen:
 
     def on_widget(self, widget) -> QPoint:
         self.wait(widget.isVisible)
-        QApplication.processEvents()
+        self.catch_up()
         return widget.mapToGlobal(widget.rect().center())
 
     def on_button(self, action) -> QPoint:
@@ -189,13 +222,17 @@ class Screen:
         ) as process:
             self.wait(lambda: process.poll() is not None)
         assert process.returncode == 0
-        QApplication.sync()
+        self.catch_up()
 
     def move_away(self) -> None:
         self.do("mousemove", 1919, 1199)
 
     def point(self, place: QPoint) -> None:
         self.do("mousemove", place.x(), place.y())
+        # On a slow machine the pointer rests long enough for a tool tip, which would take the next click.
+        for each in QApplication.topLevelWidgets():
+            if each.windowType() == Qt.WindowType.ToolTip:
+                each.hide()
 
     def click(self, place: QPoint, button: int = 1, times: int = 1) -> None:
         self.point(place)
@@ -253,6 +290,7 @@ class Screen:
         with _one_gesture():  # A release that came late would close the list again.
             self.do("click", 1)
             self.wait(view.isVisible)
+        self.catch_up()  # The list may open under the pointer, which then picks a row.
         steps = combo.findText(text) - max(view.currentIndex().row(), 0)
         self.press(*["Down" if steps > 0 else "Up"] * abs(steps), "Return")
         self.wait(lambda: not view.isVisible())
@@ -281,3 +319,4 @@ class Screen:
         """There is no window manager to do it."""
         window = window or self.window
         self.wait(lambda: window.activateWindow() or window.isActiveWindow())
+        self.catch_up()

@@ -116,7 +116,7 @@ def test_measurements_toggle_for_all_panes_in_time():
         assert [pane.is_measured for pane in state.panes] == expected
 
 
-def test_a_spectrum_is_spread_once_its_view_has_stopped():
+def test_a_spectrum_is_of_the_whole_view_once_its_view_has_stopped():
     state = state_of(signal("a"), tree=Pane([Plot("a")], "spectrum"))
     state.frame, navigation = replace(state.frame, runs={"s1:a": [Run(0, T0_NS)]}), state.navigation
 

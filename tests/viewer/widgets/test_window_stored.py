@@ -23,7 +23,7 @@ from tests.viewer.screen import Screen, runs
 
 
 @pytest.fixture(scope="module")
-def kept(tmp_path_factory):
+def recorded_hub(tmp_path_factory):
     """A hub with a history, and two shots of a rising edge. The second has twice the first's scale."""
     with ExitStack() as stack:
         running = RunningHub(tmp_path_factory.mktemp("hub"), history_bytes=2**28)
@@ -66,8 +66,8 @@ def top_and_fall(screen, colour):
     return top, runs(ink[top])[-1, 1]
 
 
-def test_overlays_and_measuring_between_the_cursors_outlive_a_restart(kept, open_screen):
-    screen = open_screen(kept, stacked(["rig:Square"]))
+def test_overlays_and_measuring_between_the_cursors_outlive_a_restart(recorded_hub, open_screen):
+    screen = open_screen(recorded_hub, stacked(["rig:Square"]))
     press(screen, "shots")
     screen.click(on_shot(screen, "2"))
     screen.wait(lambda: screen.timeline.has_only_shots)
@@ -77,14 +77,14 @@ def test_overlays_and_measuring_between_the_cursors_outlive_a_restart(kept, open
     screen.wait(lambda: screen.navigation.is_paused)
     screen.close()
 
-    screen = open_screen(kept)
+    screen = open_screen(recorded_hub)
     screen.wait(lambda: screen.timeline.has_only_shots)
     assert (list(screen.state.overlays), screen.window.readout.between_cursors.isChecked()) == (["2"], True)
     screen.wait(lambda: screen.where(shot_colour(0, screen.context.theme), screen.pane().plot).any())
 
 
-def test_shots_are_overlaid_on_the_capture_labelled_reopened_and_deleted(kept, open_screen):
-    screen = open_screen(kept, stacked(["rig:Square"]))
+def test_shots_are_overlaid_on_the_capture_labelled_reopened_and_deleted(recorded_hub, open_screen):
+    screen = open_screen(recorded_hub, stacked(["rig:Square"]))
     window, theme = screen.window, screen.context.theme
     press(screen, "shots")
     for name in ("1", "2"):
@@ -104,20 +104,20 @@ def test_shots_are_overlaid_on_the_capture_labelled_reopened_and_deleted(kept, o
 
     press(screen, "keep_shot")
     screen.wait(lambda: screen.status.notice.text.startswith("Kept as shot 3"))
-    assert kept.client.shots().info(3).capture.time_ns == screen.timeline.origin_ns
+    assert recorded_hub.client.shots().info(3).capture.time_ns == screen.timeline.origin_ns
 
     screen.click(screen.on_widget(window.shot_list.buttons["Label"]))
     screen.dialog(LineDialog)
     screen.submit("<b>R&D")
     screen.wait(lambda: window.overlay_bar.entries[1].text().startswith(" 2 · <b>R&&D"))
-    assert kept.client.shots().info(2).label == "<b>R&D"
+    assert recorded_hub.client.shots().info(2).label == "<b>R&D"
 
     screen.focus()
     screen.click(screen.on_widget(window.shot_list.buttons["Open"]))
     (other,) = screen.wait(lambda: window.archive_windows.windows)
     screen.wait(lambda: len(other.scene.panes[0].shown[0].values) > 700)
     (placed,) = other.scene.panes
-    assert placed.timeline.origin_ns == kept.client.shots().info(2).capture.time_ns
+    assert placed.timeline.origin_ns == recorded_hub.client.shots().info(2).capture.time_ns
     assert placed.shown[0].values.max() == 6
     other.close()
 
@@ -126,11 +126,11 @@ def test_shots_are_overlaid_on_the_capture_labelled_reopened_and_deleted(kept, o
     question = screen.dialog(QMessageBox)
     screen.click(screen.on_widget(next(each for each in question.buttons() if "Delete" in each.text())))
     screen.wait(lambda: list(screen.state.overlays) == ["1"])
-    assert [each.name for each in kept.client.shots().list()] == ["1", "3"]
+    assert [each.name for each in recorded_hub.client.shots().list()] == ["1", "3"]
 
 
-def test_the_history_bar_moves_the_view(kept, open_screen):
-    screen = open_screen(kept, stacked(["rig:Sine"], span_ns=40 * MS_NS))
+def test_the_history_bar_moves_the_view(recorded_hub, open_screen):
+    screen = open_screen(recorded_hub, stacked(["rig:Sine"], span_ns=40 * MS_NS))
     bar = screen.window.history_bar
     whole = screen.wait(lambda: screen.state.overview).extent
     middle, quarter = screen.on_widget(bar.strip), QPoint(bar.strip.width() // 4, 0)
@@ -146,12 +146,12 @@ def test_the_history_bar_moves_the_view(kept, open_screen):
 
 
 def test_a_colleagues_short_recording_is_told_listed_and_opened_through_a_gateway(
-    kept, open_screen, tmp_path
+    recorded_hub, open_screen, tmp_path
 ):
-    screen = open_screen(kept.url, stacked(["rig:Sine"]))
+    screen = open_screen(recorded_hub.url, stacked(["rig:Sine"]))
     press(screen, "record")
     screen.dialog(RecordingDialog).reject()
-    kept.client.recorder().start(tmp_path / "theirs", ["Sine"], pre_roll_s=3600, duration_s=0.01)
+    recorded_hub.client.recorder().start(tmp_path / "theirs", ["Sine"], pre_roll_s=3600, duration_s=0.01)
     screen.wait(lambda: screen.window.recorder_bar.indicator.text == "⚠ Incomplete: theirs")
     assert "of the 3600 s pre-roll was available" in screen.status.notice.text
     screen.focus()
@@ -165,8 +165,10 @@ def test_a_colleagues_short_recording_is_told_listed_and_opened_through_a_gatewa
     assert "pre-roll" in other.notes.toPlainText()
 
 
-def test_a_recording_is_made_and_then_opened_with_no_hub(kept, open_screen, qtbot, display, tmp_path, stack):
-    screen = open_screen(kept, stacked(["rig:Sine"]))
+def test_a_recording_is_made_and_then_opened_with_no_hub(
+    recorded_hub, open_screen, qtbot, display, tmp_path, stack
+):
+    screen = open_screen(recorded_hub, stacked(["rig:Sine"]))
     screen.wait(lambda: screen.pane().shown[0].entry)
     (taken := tmp_path / "taken").mkdir()
     press(screen, "record")

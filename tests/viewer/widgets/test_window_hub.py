@@ -67,7 +67,7 @@ def test_a_source_is_added_watched_and_removed(hub, stack, open_screen):
     screen.wait(lambda: not hub.state().sources and not screen.state.sources)
 
 
-def test_f18_placeholders_survive_and_fill_in(start_hub, stack, open_screen, tmp_path):
+def test_placeholders_survive_and_fill_in(start_hub, stack, open_screen, tmp_path):
     address, file = silent_address(), SessionFile(tmp_path / "session.conf")
     plots = [Plot("rig:Sine", "#ff00ff", scaling="manual", per_division=2.0)], ["rig:Square"], ["rig:Word"]
     settings = TriggerSettings(signal="rig:Square", threshold=1, window_s=0.05, mode="single")

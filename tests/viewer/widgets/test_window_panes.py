@@ -4,12 +4,12 @@ from copy import deepcopy
 
 import numpy as np
 import pytest
-from PyQt6.QtCore import QPoint
+from PyQt6.QtCore import QPoint, QTimer
 from PyQt6.QtGui import QImage
 from PyQt6.QtWidgets import QLabel, QMessageBox, QToolButton
 
 from pipeline.viewer.model.layout import MIN_PANE_PT, PALETTE, Plot, panes_of
-from pipeline.viewer.render import canvas as atlas
+from pipeline.viewer.render.canvas import SIDE_PX
 from pipeline.viewer.render.drawing import Label
 from pipeline.viewer.render.theme import DARK, LIGHT, rgba
 from pipeline.viewer.session.files import SavedLayouts, SessionFile
@@ -110,10 +110,7 @@ def test_a_profile_gets_a_pane_of_its_own_and_a_matrix_gives_channels(bench, ope
 
 def test_a_trace_is_styled(bench, open_screen):
     screen = open_screen(bench, stacked(["Square"], **SMALL))
-    screen.settle()
-    screen.press("space")
-    screen.wait(lambda: screen.navigation.is_paused)
-    screen.settle()
+    screen.pause()
     screen.click(screen.on_target("legend"), times=2)
     dialog = screen.dialog(TraceDialog)
     screen.enter(dialog.alias, "<b>Gate</b>")
@@ -149,8 +146,7 @@ def test_an_axis_is_scaled_and_shifted(bench, open_screen):
 
 def test_modes_stack_traces_and_a_log_scale_has_decades(bench, open_screen):
     screen = open_screen(bench, stacked(["Sine", "Square"], **SMALL))
-    screen.settle()
-    screen.press("space")
+    screen.pause()
     screen.menu(screen.on_plot(100), "Mixed (a band each)")
     screen.move_away()
     sine, square = (np.flatnonzero(screen.ink(0, trace).any(axis=1)) for trace in (0, 1))
@@ -233,7 +229,7 @@ def test_text_is_right_after_the_atlas_has_filled_up(bench, open_screen):
     before = pixels_of(canvas.widget.grabFramebuffer())
     for number in range(200):
         (box,) = canvas._atlas.place([Label(f"{number}" + "W" * 100, 0, 0, 2000, DARK.text)])
-        assert 0 < box.bottom_px <= atlas.SIDE_PX
+        assert 0 < box.bottom_px <= SIDE_PX
     assert (pixels_of(canvas.widget.grabFramebuffer()) == before).all()
 
 
@@ -255,8 +251,25 @@ def pick(screen, submenu, text):
     """The first item of a submenu of the Layout button."""
     menu = screen.window.commands.layout_menu
     button = next(each for each in screen.window.view_bar.findChildren(QToolButton) if each.menu() is menu)
+    # Qt 6.7 runs a button's menu in a loop of its own, which a wait for the click could never leave.
+    outcome, timer = [], QTimer()
+
+    def pick_once_open():
+        if menu.isVisible():
+            timer.stop()
+            try:
+                outcome.append(pick_from(screen, menu, submenu, text))
+            finally:
+                menu.close()
+
+    timer.timeout.connect(pick_once_open)
+    timer.start(10)
     screen.click(screen.on_widget(button))
-    screen.wait(menu.isVisible)
+    screen.wait(lambda: outcome)
+
+
+def pick_from(screen, menu, submenu, text):
+    screen.catch_up()
     action = next(each for each in menu.actions() if each.text() == submenu)
     screen.click(menu.mapToGlobal(menu.actionGeometry(action).center()))
     inner = action.menu()

@@ -1,3 +1,5 @@
+"""The time of day, on an axis and as it is typed."""
+
 import time
 from datetime import datetime
 from itertools import pairwise
@@ -88,5 +90,5 @@ def test_a_time_of_day_is_the_last_such():
             parse_moment_ns(text, now_ns)
 
 
-def test_a_stopwatch():
+def test_elapsed_time_reads_as_a_stopwatch():
     assert [elapsed_text(each * 10**9) for each in (-1, 65, 90061)] == ["0:00", "1:05", "25:01:01"]

@@ -200,7 +200,7 @@ def test_settings_are_sent_together_and_arm_arms_only_what_is_on_screen(bench, t
     screen.wait(lambda: (editors["hysteresis"].text(), note(screen)) == ("0 V", ""))
 
 
-def test_f21_calibration_turns_over_the_trace_its_trigger_and_its_figures(bench, trigger, open_screen):
+def test_calibration_turns_over_the_trace_its_trigger_and_its_figures(bench, trigger, open_screen):
     trigger.set("Sine", window_s=0.04, pre_percent=50, mode="single")
     screen = open_screen(bench, stacked([Plot("Sine", "#54ccfa")], **SHORT))
     editors = screen.window.trigger_bar.editors

@@ -1,3 +1,5 @@
+"""A trace as columns of pixels."""
+
 import numpy as np
 import pytest
 
@@ -19,7 +21,7 @@ def empty_columns(shape):
     return np.flatnonzero(np.isnan(shape.lows)).tolist()
 
 
-def test_f1_invalid_samples_break_the_line_and_the_finite_ones_are_drawn():
+def test_invalid_samples_break_the_line_and_the_finite_ones_are_drawn():
     trace = trace_of([1, 2, np.nan, np.inf, 3], 205, "f4")
     shape = shape_of(trace)
     assert empty_columns(shape) == [*range(21, 82), *range(83, 100)]

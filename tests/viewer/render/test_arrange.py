@@ -39,7 +39,7 @@ def text_in_the_middle(state):
 @pytest.mark.parametrize(
     ("values", "dtype", "step_ns", "texts"),
     [
-        pytest.param([0, 2**53 + 1, 0], "u8", 1000, ["x = 9007199254740993 V"], id="F6"),
+        pytest.param([0, 2**53 + 1, 0], "u8", 1000, ["x = 9007199254740993 V"], id="a 64-bit integer"),
         ([0, 0.1, 0], "f4", 1000, ["x = 0.1 V"]),
         ([0, nan, 0], "f4", 1000, ["x = nan V"]),
         ([0] * 999 + [-2, nan, 7] + [0] * 999, "f4", 1, ["x = -2.0 to 7.0 V"]),

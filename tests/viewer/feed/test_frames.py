@@ -1,3 +1,5 @@
+"""What is read for a frame, and what is not read again."""
+
 from dataclasses import replace
 
 import numpy as np

@@ -47,11 +47,11 @@ TIMES = "\N{MULTIPLICATION SIGN}"
         (-math.inf, "V", "-∞ V"),
     ],
 )
-def test_quantities(value, unit, text):
+def test_a_quantity_gets_the_prefix_that_suits_it(value, unit, text):
     assert quantity_text(value, unit) == text
 
 
-def test_digits():
+def test_a_quantity_has_as_many_digits_as_are_asked_for():
     assert [quantity_text(1234.5678, "V", digits) for digits in (1, 3, 7)] == [
         "1 kV",
         "1.23 kV",
@@ -73,7 +73,7 @@ def test_digits():
         (math.nan, "V", (0, "V")),
     ],
 )
-def test_axes(magnitude, unit, expected):
+def test_an_axis_gets_one_power_of_ten_and_its_unit(magnitude, unit, expected):
     assert prefixed(magnitude, unit) == expected
 
 

@@ -1,3 +1,5 @@
+"""Bit lanes lose no change of any bit."""
+
 import numpy as np
 import pytest
 

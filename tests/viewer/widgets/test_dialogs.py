@@ -137,7 +137,7 @@ def test_tab_goes_down_the_fields(show, qtbot):
     assert dialog.focusWidget() in dialog.buttons.buttons()
 
 
-def test_calibration(show, fill, qtbot):
+def test_a_calibration_is_edited_checked_and_reset(show, fill, qtbot):
     dialog = show(CalibrationDialog(None, ENTRY, "V"))
     (name,) = (label for label in dialog.findChildren(QLabel) if "Ip" in label.text())
     assert name.textFormat() == Qt.TextFormat.PlainText

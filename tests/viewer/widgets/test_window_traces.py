@@ -57,7 +57,7 @@ def test_a_glitch_is_seen_from_afar_and_zooms_to_its_one_sample(hub, client, sta
 
 
 @pytest.mark.parametrize("way", ["run_dir", "url"])
-def test_f2_gaps_and_invalid_samples_are_marked_at_every_zoom(hub, client, stack, open_screen, way):
+def test_gaps_and_invalid_samples_are_marked_at_every_zoom(hub, client, stack, open_screen, way):
     blocks = [np.full(1000, 5, "f4") for _ in range(300)]
     blocks[250][500] = np.nan
     streamer = attach(stack, hub, PROBE)
@@ -84,7 +84,7 @@ def test_f2_gaps_and_invalid_samples_are_marked_at_every_zoom(hub, client, stack
     screen.wait(lambda: (screen.status.loss.text, screen.status.loss.is_flagged) == ("10 updates lost", True))
 
 
-def test_f1_invalid_samples_are_a_marked_break_and_are_exported(hub, client, stack, open_screen, tmp_path):
+def test_invalid_samples_are_a_marked_break_and_are_exported(hub, client, stack, open_screen, tmp_path):
     streamer = attach(stack, hub, block_signals(Probe=("float32", 5, 1e3)), clock="fixed")
     streamer.send({"Time": 0, "Probe": [1, 2, np.nan, np.inf, 3]}, time_ns=5 * MS_NS)
     screen = open_screen(hub)
@@ -100,7 +100,7 @@ def test_f1_invalid_samples_are_a_marked_break_and_are_exported(hub, client, sta
     assert np.array_equal(values, [1, 2, np.nan, np.inf, 3], equal_nan=True)
 
 
-def test_f4_a_one_sample_pulse_reaches_the_top_in_every_frame(hub, client, stack, open_screen):
+def test_a_one_sample_pulse_reaches_the_top_in_every_frame(hub, client, stack, open_screen):
     screen = open_screen(hub, stacked(["Fast", "Pulse"], size_pt=(700, 360)))
     signals = block_signals(Pulse=("float32", 700, 1e5), Fast=("int8", 7000, 1e6))
     streamer = attach(stack, hub, signals, clock="fixed")
@@ -123,7 +123,7 @@ def test_f4_a_one_sample_pulse_reaches_the_top_in_every_frame(hub, client, stack
         assert runs(screen.ink(0, 1)[screen.row_of(10, 0, 1)]).mean(axis=1) == pytest.approx(pulses, abs=1.5)
 
 
-def test_f5_huge_constants_and_single_samples_survive_200_steps_of_zoom(hub, client, stack, open_screen):
+def test_huge_constants_and_single_samples_survive_200_steps_of_zoom(hub, client, stack, open_screen):
     screen = open_screen(hub)
     signals = [*block_signals(Huge=("float64", 1001, 100)), pipeline.Signal("One", "int8")]
     streamer = attach(stack, hub, signals, clock="fixed")
@@ -145,7 +145,7 @@ def test_f5_huge_constants_and_single_samples_survive_200_steps_of_zoom(hub, cli
     screen.wait(lambda: (screen.status.mode.text, screen.timeline.span_ns) == ("LIVE", 10**10))
 
 
-def test_f6_a_64_bit_integer_is_read_out_exactly(hub, client, stack, open_screen):
+def test_a_64_bit_integer_is_read_out_exactly(hub, client, stack, open_screen):
     streamer = attach(stack, hub, block_signals(Count=("uint64", 5, 1e3)), clock="fixed")
     streamer.send({"Time": 0, "Count": np.full(5, 2**53 + 1, "u8")}, time_ns=5 * MS_NS)
     screen, times_ns = open_screen(hub), all_times_ns(client, "Count", 5).tolist()
@@ -157,7 +157,7 @@ def test_f6_a_64_bit_integer_is_read_out_exactly(hub, client, stack, open_screen
 
 
 @pytest.mark.parametrize("display_scale", [1, 1.5, 2])
-def test_f7_step_tick_and_cursor_agree_at_each_display_scale(bench, display, qapp, display_scale):
+def test_step_tick_and_cursor_agree_at_each_display_scale(bench, display, qapp, display_scale):
     command = [sys.executable, "-m", "tests.viewer.scaled_window", bench.run_dir]
     variables = environment(DISPLAY=display, QT_SCALE_FACTOR=str(display_scale))
     found = json.loads(subprocess.check_output(command, env=variables, timeout=90))
@@ -165,9 +165,7 @@ def test_f7_step_tick_and_cursor_agree_at_each_display_scale(bench, display, qap
     assert found == pytest.approx(dict.fromkeys(("step", "tick", "cursor"), found["step"]), abs=1)
 
 
-def test_f8_f19_samples_100_ns_apart_are_even_dots_and_export_exactly(
-    hub, client, stack, open_screen, tmp_path
-):
+def test_samples_100_ns_apart_are_even_dots_and_export_exactly(hub, client, stack, open_screen, tmp_path):
     screen = open_screen(hub)
     streamer = attach(stack, hub, block_signals(Probe=("float64", 20, 1e7)), clock="fixed")
     day_ns, values = 86_400 * 10**9, [1e9 + 0.1, 1e9 + 1] * 10
@@ -187,7 +185,7 @@ def test_f8_f19_samples_100_ns_apart_are_even_dots_and_export_exactly(
     )
 
 
-def test_f12_a_paused_glitch_outlives_the_ring(start_hub, stack, open_screen, tmp_path):
+def test_a_paused_glitch_outlives_the_ring(start_hub, stack, open_screen, tmp_path):
     hub = start_hub(window_s=0.5, ring_temporal_samples=1000)
     client = stack.enter_context(pipeline.connect(hub.run_dir))
     screen = open_screen(hub, stacked(["Probe"], span_ns=500 * MS_NS))

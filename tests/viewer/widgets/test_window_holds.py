@@ -6,7 +6,7 @@ from pipeline.viewer.model.layout import Pane, Plot, evenly
 from pipeline.viewer.model.state import Session
 from tests.support.stepped import SteppedSource
 from tests.viewer.producers import MS_NS
-from tests.viewer.test_window_traces import export
+from tests.viewer.widgets.test_window_traces import export
 
 
 def test_a_moved_view_outlasts_the_history_and_back_returns_to_it(start_hub, stack, open_screen, tmp_path):

@@ -1,3 +1,5 @@
+"""Pauses, Back and captures, and the ranges that the hub must hold for them."""
+
 import pytest
 
 from pipeline.client.hub import HeldRange
