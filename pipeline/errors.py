@@ -1,4 +1,4 @@
-"""The errors that users see."""
+"""The errors that users see. Code tells them apart by their types and fields, never by their words."""
 
 
 class PipelineError(Exception):
@@ -31,3 +31,7 @@ class DebugUnavailableError(PipelineError):
 
 class BusyError(PipelineError):
     """The gateway has no room for a large reply just now."""
+
+
+class UnknownShotError(PipelineError):
+    """A query names a shot or a recording that was never kept, or has been deleted."""

@@ -15,7 +15,8 @@ import zmq
 
 from pipeline.bus.endpoints import COMMANDS, REPORTS, STATE, open_socket
 from pipeline.errors import HubUnavailableError
-from pipeline.protocol.messages import GetState, HubState, Message, Refused, decode, encode
+from pipeline.protocol.messages import GetState, HubState, Refused
+from pipeline.protocol.schema import Message, decode, encode
 from pipeline.runtime.instance import Instance
 
 COMMAND_TIMEOUT_S = 10.0

@@ -17,7 +17,8 @@ from pydantic import ValidationError
 from pipeline.bus.client import Subscriber
 from pipeline.bus.endpoints import REPORTS, open_socket
 from pipeline.errors import PipelineError
-from pipeline.protocol.messages import Message, Refused, decode, encode
+from pipeline.protocol.messages import Refused
+from pipeline.protocol.schema import Message, decode, encode
 from pipeline.runtime.instance import Instance
 from pipeline.runtime.locks import claim_role
 from pipeline.runtime.users import share_socket, user_name
@@ -170,7 +171,7 @@ class Server:
         if isinstance(reply, Refused):
             if self._logs_refusals:
                 log.info("refused: %s", reply.reason)
-        elif command is not None and _is_change(command):
+        elif command is not None and command.is_change:
             fields = command.model_dump(exclude={"request_id"}, exclude_defaults=True)
             log.info("%s from %s: %.300r", type(command).__name__, request.sender(), fields)
         return [request.route, *encode(reply)]
@@ -191,10 +192,6 @@ class _Request:
             if found:
                 return f"user {user_name(int(found[1]))}, pid {found[2]}"
         return "an unknown user"
-
-
-def _is_change(command: Message) -> bool:
-    return not type(command).__name__.startswith(("Get", "List", "Want", "Report"))
 
 
 def _decode(frames: list[bytes]) -> Message:

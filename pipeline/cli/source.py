@@ -25,7 +25,7 @@ from pipeline.errors import PipelineError
 from pipeline.text import printable
 
 if TYPE_CHECKING:
-    from pipeline.protocol.messages import Message
+    from pipeline.protocol.schema import Message
     from pipeline.runtime.instance import Instance
 
 MAX_NAMED_SIGNALS = 8

@@ -121,7 +121,7 @@ def _url_host(host: str) -> str:
 def _checked_address(url: str, token: str | None) -> str:
     """Without its secrets. The window would wait for ever for an address that can never answer."""
     from pipeline.client.connect import REMOTE_TIMEOUT_S, TOKEN_VARIABLE
-    from pipeline.client.remote.dial import Address
+    from pipeline.client.remote.connection import Address
 
     if not re.match(r"[A-Za-z]+://", url):
         raise PipelineError(f"{url!r} is not a hub's address, such as ws://127.0.0.1:8090")

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +16,12 @@ from pipeline.archive.source_reader import SourceReader
 from pipeline.archive.verification import losses
 from pipeline.client.descriptions import archived_infos
 from pipeline.client.direct import DirectHub
-from pipeline.client.hub import SignalInfo, SourceInfo
 from pipeline.client.keys import SignalKey, resolve_key, resolve_known
-from pipeline.client.read_only import ReadOnlyHub
+from pipeline.client.queries import QUERY_HANDLERS
 from pipeline.errors import PipelineError
+from pipeline.protocol.queries import SignalInfo, SourceInfo
 from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS
-from pipeline.protocol.results import Block
+from pipeline.protocol.schema import Command
 from pipeline.runtime.files import absolute
 from pipeline.store.query.signal_reader import SignalReader
 from pipeline.store.query.spans import Span, picked
@@ -33,8 +34,11 @@ def open(path: str | os.PathLike[str]) -> ArchiveHub:
     return ArchiveHub(path)
 
 
-class ArchiveHub(ReadOnlyHub, DirectHub):
-    """Sources are those that it had when it was opened; their samples may still be growing."""
+class ArchiveHub(DirectHub):
+    """A folder that the recorder wrote. It refuses changes, and no file stays open between its queries.
+
+    Its sources are those that it had when it was opened, but their samples may still be growing.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = absolute(os.fspath(path))
@@ -95,7 +99,7 @@ class ArchiveHub(ReadOnlyHub, DirectHub):
         return resolve_key(key, self._labels(), self._element_counts)
 
     def signal_reader(self, key: str) -> SignalReader:
-        return self._history(self.resolve(key))
+        return self._signal_reader(self.resolve(key))
 
     @property
     def is_gone(self) -> bool:
@@ -112,14 +116,13 @@ class ArchiveHub(ReadOnlyHub, DirectHub):
 
     def signal_readers(self, keys: Sequence[str]) -> dict[str, SignalReader]:
         found = resolve_known(keys, self._labels(), self._element_counts)
-        return {key: self._history(each) for key, each in found.items()}
+        return {key: self._signal_reader(each) for key, each in found.items()}
 
-    def blocks(self, key: str, timeout_s: float | None = None) -> Iterator[Block]:
-        """None arrive."""
-        self.resolve(key)
-        return iter(())
+    def _ask(self, command: Command[Any]) -> Any:
+        handler = QUERY_HANDLERS.get(type(command))
+        return handler(self, command) if handler else super()._ask(command)
 
-    def _history(self, key: SignalKey) -> SignalReader:
+    def _signal_reader(self, key: SignalKey) -> SignalReader:
         return SignalReader(None, key.name, key.element, disk=self._readers[key.source_id], stream=key.stream)
 
     def _labels(self) -> dict[str, str]:

@@ -34,9 +34,9 @@ def connect(
 
         return LocalHub(where)
 
-    from pipeline.client.remote.base import PlainHub
-    from pipeline.client.remote.dial import Address
-    from pipeline.client.remote.full import BaseProtocolError, RemoteHub
+    from pipeline.client.remote.connection import Address
+    from pipeline.client.remote.hub import BaseProtocolError, RemoteHub
+    from pipeline.client.remote.plain import PlainHub
 
     shown = os.environ.get(TOKEN_VARIABLE, "") if token is None else token
     address = Address(where, shown.strip(), tls, timeout_s)

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 
-from pipeline.client.hub import SignalInfo, SourceInfo
 from pipeline.errors import PipelineError
 from pipeline.protocol.messages import Source, SourceReport
+from pipeline.protocol.queries import SignalInfo, SourceInfo
 from pipeline.protocol.settings import ArrayLayout, SignalLayout
 from pipeline.protocol.source_health import doubt_of
 from pipeline.store.catalog import StoredSignal

@@ -5,15 +5,10 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Sequence
 
-from pipeline.client.hub import (
-    DEFAULT_ENVELOPE_POINTS,
-    DEFAULT_MAX_GAPS,
-    SHORT_SAMPLES,
-    Hub,
-    checked_max_gaps,
-)
+from pipeline.client.hub import SHORT_SAMPLES, Hub
+from pipeline.protocol.queries import DEFAULT_ENVELOPE_POINTS
 from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS
-from pipeline.protocol.results import Coverage, Measurement, Run, Trace
+from pipeline.protocol.results import Run, Trace
 from pipeline.store.query.signal_reader import SignalReader
 
 
@@ -46,19 +41,6 @@ class DirectHub(Hub):
         points: int = DEFAULT_ENVELOPE_POINTS,
     ) -> Trace:
         return self.signal_reader(key).envelope(*self._asked_range_ns(key, start_ns, stop_ns), points)
-
-    def measure(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Measurement:
-        return self.signal_reader(key).measure(*self._asked_range_ns(key, start_ns, stop_ns))
-
-    def coverage(
-        self,
-        key: str,
-        start_ns: int = EARLIEST_NS,
-        stop_ns: int = LATEST_NS,
-        max_gaps: int = DEFAULT_MAX_GAPS,
-    ) -> Coverage:
-        range_ns = self._asked_range_ns(key, start_ns, stop_ns)
-        return self.signal_reader(key).coverage(*range_ns, checked_max_gaps(max_gaps))
 
     def extents(self, keys: Sequence[str]) -> dict[str, tuple[int, int] | None]:
         return {key: history.extent() for key, history in self.signal_readers(keys).items()}

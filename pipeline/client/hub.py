@@ -1,26 +1,77 @@
-"""The interface that every way of reaching a hub offers."""
+"""The interface that every kind of hub offers."""
 
 from __future__ import annotations
 
-import math
 import os
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from pipeline.client.keys import MAX_SUFFIXED_CHARACTERS
 from pipeline.client.recorder import Recorder, Shots
 from pipeline.client.trigger import CaptureNews, Trigger
-from pipeline.errors import PipelineError
-from pipeline.protocol.messages import CycleStatistics, Unsaved
+from pipeline.errors import PipelineError, UnknownSignalError
+from pipeline.protocol import messages, queries
+from pipeline.protocol.marte_sources import one_source
+from pipeline.protocol.messages import Done, FileOutcome, Unsaved
+from pipeline.protocol.queries import (
+    DEFAULT_ENVELOPE_POINTS,
+    DEFAULT_MAX_GAPS,
+    MAX_GAPS,
+    SignalInfo,
+    SourceInfo,
+)
 from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS, Range, checked_range_ns
-from pipeline.protocol.recorder import RecorderCommand, RecorderState
-from pipeline.protocol.results import Block, Coverage, Measurement, Run, Trace
-from pipeline.protocol.settings import ArrayLayout, Calibration
-from pipeline.protocol.triggers import DEFAULT_TRIGGER, TriggerCommand, TriggerStates, TriggerStatus
-from pipeline.protocol.triggers import MAX_HELD_RANGES as MAX_HELD_RANGES
+from pipeline.protocol.recorder import RecorderCommand
+from pipeline.protocol.results import Block, Coverage, Gap, Measurement, Run, Trace, join_runs, joined_values
+from pipeline.protocol.schema import Command, ReplyType
+from pipeline.protocol.session import GetUnsaved, SetSignalLayout
+from pipeline.protocol.settings import MAX_WINDOW_S, ArrayLayout, Calibration
+from pipeline.protocol.triggers import (
+    DEFAULT_TRIGGER,
+    MAX_HELD_RANGES,
+    GetTriggers,
+    TriggerAction,
+    TriggerStates,
+    TriggerStatus,
+)
+from pipeline.text import printable
+
+SHORT_SAMPLES = 4096
+"""A query costs more than this many samples do, so signals with fewer are read many at a time."""
+KEYS_PER_QUERY = 64
+"""A gateway takes a query of more for a large one."""
+YEAR_1973_NS = 10**17
+"""Any date of ours in seconds, milliseconds or microseconds is a smaller number than this."""
+MIN_UNIX_SECONDS = 10**8
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_LIVE_ACTIONS: dict[type, str] = {
+    messages.AddSource: "add a source",
+    messages.RemoveSource: "remove a source",
+    messages.SaveSources: "save sources",
+    SetSignalLayout: "change a layout",
+    TriggerAction: "trigger",
+}
+
+
+class HeldRange(NamedTuple):
+    """A range of time to keep."""
+
+    start_ns: int
+    stop_ns: int
+    keys: tuple[str, ...] = ()
+    """Its signals, if they are not those of the whole request."""
+    is_spare: bool = False
+    """Whether it is kept only in case the user returns. It then gives way to others, and has no notes."""
+
+    @property
+    def range_ns(self) -> Range:
+        return self.start_ns, self.stop_ns
 
 
 @dataclass(frozen=True)
@@ -41,125 +92,151 @@ class Plant:
     """False while the service is out of reach. The rest is then what was last seen."""
 
 
-def parse_plant(event: dict[str, Any]) -> Plant:
-    """From a `debugState` event."""
-    status, is_current = event["status"], not event["fault"]
-    if not status:
-        return Plant(event["service"], is_current=is_current)
-    forces = tuple(f"{each['name']} = {each['value']}" for each in status["forces"])
-    points = tuple(f"{each['name']} {each['comparison']} {each['value']}" for each in status["breakpoints"])
-    stop = status["state"], status["cycle"], status["reason"]
-    return Plant(event["service"], *stop, forces, points, is_current)
-
-
-DEFAULT_ENVELOPE_POINTS = 2400
-DEFAULT_MAX_GAPS = 1000
-MAX_GAPS = 100_000
-YEAR_1973_NS = 10**17
-"""Any date of ours in seconds, milliseconds or microseconds is a smaller number than this."""
-MIN_UNIX_SECONDS = 10**8
-
-
-@dataclass(frozen=True)
-class SourceInfo:
-    id: str
-    label: str
-    addr: str
-    state: str
-    """`connecting`, `connected` or `disconnected`."""
-    total_received: int
-    total_lost: int
-    counters: dict[str, int]
-    cycle: CycleStatistics = field(default_factory=CycleStatistics)
-    samples_per_s: float = 0.0
-    skew_ppm: float = 0.0
-    notes: tuple[str, ...] = ()
-    doubt: str = ""
-    """`idle` if it answers but has stopped sending; `unknown` if all this is out of date; else empty."""
-
-
-@dataclass(frozen=True)
-class SignalInfo:
-    source_id: str
-    source_label: str
-    name: str
-    unit: str
-    dtype: np.dtype[Any]
-    """The type of the values that queries give."""
-    shape: tuple[int, ...]
-    """Of one cycle's values: (), (elements,) or (rows, columns)."""
-    sampling_rate_hz: float
-    """As declared; 0 if it was not."""
-    is_time: bool
-    """Whether other signals take their times from this one."""
-    range: tuple[float, float] | None = None
-    """As declared, if it was: finite, and rising."""
-    layout: ArrayLayout = "burst"
-    layouts: tuple[ArrayLayout, ...] = ()
-    """Those that it can be given; none for a scalar."""
-    matrix: str = ""
-    """The name of the matrix of which it is one channel. The two fields above are then the matrix's."""
-
-    @property
-    def key(self) -> str:
-        return f"{self.source_id}:{self.name}"
-
-    @property
-    def elements(self) -> int:
-        return math.prod(self.shape)
-
-
-def checked_max_gaps(max_gaps: int) -> int:
-    if not 0 <= max_gaps <= MAX_GAPS:
-        raise PipelineError(f"max_gaps is 0 to {MAX_GAPS:,}, not {max_gaps}")
-    return int(max_gaps)
-
-
 class Hub(ABC):
-    """A connection to a hub. Its methods may be called from any thread.
+    """A connection to a hub, or to stored samples. Its methods may be called from any thread.
 
     A key is `source:signal`, with the source's id or label, or just `signal` if only one source has it.
     `signal[i]` picks element i of each update, and a Run's `suffix` picks that run. Ranges include both ends.
+
+    Each method is written once, here, as a command of `protocol` that is passed to `ask`. A kind of hub
+    says how `ask` reaches whoever carries the command out. It overrides another method only where it has a
+    shorter way, as one that maps the rings has for `read`, or to do something that only a live hub can.
     """
 
-    _capture_news: CaptureNews
+    is_remote = False
+
+    def __init__(self, stored_as: str = "", calibration: Iterable[Calibration] = ()) -> None:
+        """The arguments are for stored samples. `stored_as` begins a refusal, as in `4711 is a shot`."""
+        self._stored_as = stored_as
+        self._calibration = list(calibration)
+        self._capture_news = CaptureNews()
+        self._max_points = 0
+        """Of one reply of a gateway's."""
+
+    def ask(self, command: Command[ReplyType]) -> ReplyType:
+        """Have any command or query carried out, and return its reply. A refusal is a PipelineError."""
+        reply: ReplyType = self._ask(command)
+        return reply
 
     @abstractmethod
-    def sources(self) -> list[SourceInfo]: ...
+    def _ask(self, command: Command[Any]) -> Any:
+        """Each kind passes on to here what it cannot do itself. These are the answers of stored samples."""
+        match command:
+            case GetTriggers():
+                return TriggerStates(version=0, triggers=())
+            case GetUnsaved():
+                return Unsaved()
+            case messages.SetCalibration(entry=entry):  # Until it is closed: the files are never changed.
+                entries = {(each.source, each.signal): each for each in (*self._calibration, entry)}
+                self._calibration = [each for each in entries.values() if not each.is_identity]
+                return Done()
+            case RecorderCommand():
+                raise PipelineError("this hub has no recorder, so it keeps no recordings or shots")
+            case messages.ReloadConfig():
+                raise PipelineError(
+                    "only a live StreamHub Pipeline can be told from here to reload its sources"
+                )
+        raise self._refusal(command)
 
-    @abstractmethod
-    def signals(self) -> list[SignalInfo]: ...
+    def _refusal(self, command: Command[Any]) -> PipelineError:
+        if not self._stored_as:
+            return PipelineError(f"this kind of connection cannot carry out {command.wire_type}")
+        actions = (words for kind, words in _LIVE_ACTIONS.items() if isinstance(command, kind))
+        action = next(actions, f"carry out {command.wire_type}")
+        return PipelineError(printable(f"{self._stored_as}; only a live hub can {action}"))
 
-    @abstractmethod
+    def close(self) -> None:
+        self._capture_news.end("the recording has been closed")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def is_answering(self) -> bool:
+        """False once the hub, or the link to it, has been silent for a few seconds. It never blocks."""
+        return True
+
+    # Sources and their settings
+
+    def sources(self) -> list[SourceInfo]:
+        return self.ask(queries.Describe(signals=False)).sources
+
+    def signals(self) -> list[SignalInfo]:
+        return self.ask(queries.Describe()).signals or []
+
     def add_source(self, addr: str = "", label: str = "", **settings: Any) -> str:
         """Start receiving from `HOST:PORT`, and return the source's id.
 
         With `marte_cfg=PATH`, listen to that application's stock UDPSender instead: on `addr` if it is
         given, and otherwise on loopback. The file is read here, not by the hub.
         """
+        source = one_source(addr, label, settings, [each.label for each in self.sources()])
+        return self.ask(messages.AddSource(settings=source)).id
 
-    @abstractmethod
     def remove_source(self, source: str) -> None:
         """Stop receiving from the source with this id or label, and free its rings."""
+        self.ask(messages.RemoveSource(source=source))
 
-    @abstractmethod
-    def keep(self, seconds: float) -> None:
-        """Ask for rings that hold this much, for as long as this connection is open."""
+    def calibrations(self) -> list[Calibration]:
+        return list(self._calibration)
 
-    @abstractmethod
-    def extent(self, key: str) -> tuple[int, int] | None:
+    def calibrate(self, entry: Calibration) -> None:
+        """`calibrations` shows it once this returns."""
+        self.ask(messages.SetCalibration(entry=entry))
+
+    def set_layout(self, source_id: str, name: str, layout: ArrayLayout) -> None:
+        """Say what an array's elements are. `name` is as the producer sends it."""
+        # Unchecked here, since the hub's own refusal lists the layouts that this signal can have.
+        self.ask(SetSignalLayout.model_construct(source_id=source_id, signal=name, layout=layout))
+
+    def save_sources(self) -> str:
+        """Have the hub write its sources and calibration to its SourcesFile. Returns the path."""
+        return _path_of(self.ask(messages.SaveSources()))
+
+    def reload_sources(self) -> str:
+        """Have it take that file's calibration, and add the sources that it lacks. Returns the path."""
+        return _path_of(self.ask(messages.ReloadConfig()))
+
+    def unsaved(self) -> Unsaved:
+        """What `save_sources` would keep from a restart. Nothing, if the hub cannot tell."""
+        return self.ask(GetUnsaved())
+
+    # Queries on one signal
+
+    def extent(self, key: str) -> Range | None:
         """The earliest and latest times of the samples held, raw or summarised; None if there are none."""
+        found = self.ask(queries.GetExtent(signals=[checked_key(key)])).signals[key]
+        return found and (found.start_ns, found.stop_ns)
 
     def runs(self, key: str) -> list[Run]:
         """Oldest first. There is more than one only where a run starts before the last one has ended."""
-        extent = self.extent(key)
-        return [Run(*extent)] if extent else []
+        found = self.ask(queries.GetExtent(signals=[checked_key(key)], runs=True)).signals[key]
+        return (found and found.runs) or []
 
-    @abstractmethod
     def read(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Trace:
         """Every raw sample that is held in the range, run after run."""
+        start_ns, stop_ns = self._asked_range_ns(key, start_ns, stop_ns)
+        reply = self.ask(queries.Read(signal=checked_key(key), start_ns=start_ns, stop_ns=stop_ns))
+        runs, parts = reply.runs, list(reply.traces.values())
+        while reply.rest:
+            reply = self.ask(queries.Read(**reply.rest._asdict()))
+            parts += reply.traces.values()
+        if not runs:
+            return join_parts(parts)
+        traces = [join_parts(parts), *(self.read(key + run.suffix, start_ns, stop_ns) for run in runs[1:])]
+        return join_runs(list(zip(runs, traces, strict=True)))
 
-    @abstractmethod
+    def latest(self, key: str, seconds: float) -> Trace:
+        """The raw samples of the window that ends at the signal's newest one, and are of its run."""
+        if not seconds >= 0:
+            raise PipelineError(f"a window is 0 s or more, not {seconds} s")
+        run = (self.runs(key) or [Run(EARLIEST_NS, EARLIEST_NS)])[-1]
+        start_ns = run.stop_ns - round(min(seconds * 1e9, LATEST_NS)) + 1
+        return self.read(key + run.suffix, start_ns, run.stop_ns)
+
     def envelope(
         self,
         key: str,
@@ -168,11 +245,18 @@ class Hub(ABC):
         points: int = DEFAULT_ENVELOPE_POINTS,
     ) -> Trace:
         """At most `points` samples: all of them if they fit, otherwise each column's extremes."""
+        start_ns, stop_ns = self._asked_range_ns(key, start_ns, stop_ns)
+        query = queries.Read(
+            signal=checked_key(key), start_ns=start_ns, stop_ns=stop_ns, n=checked_points(points)
+        )
+        return self.ask(query).traces[key]
 
-    @abstractmethod
-    def measure(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Measurement: ...
+    def measure(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Measurement:
+        """Statistics of every finite sample in the range."""
+        start_ns, stop_ns = self._asked_range_ns(key, start_ns, stop_ns)
+        query = queries.Measure(signals=[checked_key(key)], start_ns=start_ns, stop_ns=stop_ns)
+        return self.ask(query).signals[key]
 
-    @abstractmethod
     def coverage(
         self,
         key: str,
@@ -184,17 +268,19 @@ class Hub(ABC):
 
         Beyond `max_gaps`, the nearest gaps of a cause are joined. With 0, none is looked for.
         """
+        start_ns, stop_ns = self._asked_range_ns(key, start_ns, stop_ns)
+        if not 0 <= max_gaps <= MAX_GAPS:
+            raise PipelineError(f"max_gaps is 0 to {MAX_GAPS:,}, not {max_gaps}")
+        return self.ask(
+            queries.GetCoverage(
+                signal=checked_key(key), start_ns=start_ns, stop_ns=stop_ns, max_gaps=int(max_gaps)
+            )
+        )
 
-    @abstractmethod
     def blocks(self, key: str, timeout_s: float | None = None) -> Iterator[Block]:
         """Each sample that arrives from this call on, once. Ends after `timeout_s` without any."""
-
-    @abstractmethod
-    def close(self) -> None: ...
-
-    @abstractmethod
-    def _ask_triggers(self, command: TriggerCommand | None) -> TriggerStates:
-        """Carry out the command, if any. From the first call on, `_capture_news` hears of every capture."""
+        self.extent(key)  # It refuses an unknown key. Stored samples get no more.
+        return iter(())
 
     def _asked_range_ns(self, key: str, start_ns: float, stop_ns: float) -> tuple[int, int]:
         """Refuses the mistakes that would otherwise give nothing, or everything, with no sign."""
@@ -211,12 +297,86 @@ class Hub(ABC):
                 )
         return first_ns, last_ns
 
-    def read_each(self, keys: Sequence[str], start_ns: int, stop_ns: int) -> dict[str, Trace]:
-        """As `read`. A hub may share work between the signals, and leave out a key that names none."""
-        return {key: self.read(key, start_ns, stop_ns) for key in keys}
+    # Queries on many signals. They cost one round trip, and leave out a key that names no signal.
 
-    def _ask_recorder(self, command: RecorderCommand) -> RecorderState:
-        raise PipelineError("this hub has no recorder, so it keeps no recordings or shots")
+    def extents(self, keys: Sequence[str]) -> dict[str, Range | None]:
+        """As `extent`. Cheap enough for each frame, so a plain StreamHub's start may be approximate."""
+        found = self._extents(keys, with_runs=False)
+        return {key: each and (each.start_ns, each.stop_ns) for key, each in found.items()}
+
+    def runs_of(self, keys: Sequence[str]) -> dict[str, list[Run]]:
+        """As `runs`, and as cheap as `extents`."""
+        return {key: (each and each.runs) or [] for key, each in self._extents(keys, with_runs=True).items()}
+
+    def _extents(self, keys: Sequence[str], *, with_runs: bool) -> dict[str, queries.Extent | None]:
+        found: dict[str, queries.Extent | None] = {}
+        for batch in batches(sendable_keys(keys)):
+            found |= self.ask(queries.GetExtent(signals=batch, skip_unknown=True, runs=with_runs)).signals
+        return found
+
+    def envelopes(self, keys: Sequence[str], start_ns: int, stop_ns: int, points: int) -> dict[str, Trace]:
+        """As `envelope`."""
+        points, traces = checked_points(points), dict[str, Trace]()
+        start_ns, stop_ns = checked_range_ns(start_ns, stop_ns)
+        for batch in batches(sendable_keys(keys), max(min(self._max_points // points, KEYS_PER_QUERY), 1)):
+            query = queries.GetEnvelopes(signals=batch, start_ns=start_ns, stop_ns=stop_ns, n=points)
+            traces |= self.ask(query).traces
+        return traces
+
+    @property
+    def short_samples(self) -> int:
+        """`envelopes` of this many points give what `read` would, wherever that fits. 0 if they do not."""
+        return min(SHORT_SAMPLES, self._max_points)
+
+    def read_each(self, keys: Sequence[str], start_ns: int, stop_ns: int) -> dict[str, Trace]:
+        """As `read`. Short signals come many at a time, as envelopes that have left nothing out."""
+        whole = [key for key in keys if "[" not in key]  # An element's envelope would read all its samples.
+        short = self.envelopes(whole, start_ns, stop_ns, self.short_samples) if self.short_samples else {}
+        traces, examples = dict[str, Trace](), dict[object, Trace]()
+        for key in keys:
+            found = short.get(key)
+            if found is None or found.resolution_ns or found.seams or not len(found):
+                traces[key] = self.read(key, start_ns, stop_ns)
+                continue
+            # Only a read says what has expired before the oldest summary. One serves all with these times.
+            times = key.partition(":")[0], found.time_ns.tobytes(), found.gaps
+            if times not in examples:
+                examples[times] = self.read(key, start_ns, stop_ns)
+            is_same = len(examples[times]) == len(found)
+            traces[key] = replace(found, gaps=examples[times].gaps) if is_same else found
+        return traces
+
+    # Keeping samples. Stored ones need no keeping.
+
+    def keep(self, seconds: float) -> None:  # noqa: B027
+        """Ask for rings that hold this much, for as long as this connection is open."""
+
+    def hold(self, ranges: Sequence[Range | HeldRange], keys: Sequence[str] = ()) -> list[str]:
+        """Keep signals' samples in these ranges after the rings and the history have rolled, for any query.
+
+        It replaces what this connection held before, and lasts as long as the connection. Returns a line for
+        each thing that is not kept at full resolution. Repeat it every second or so, since those can change.
+        """
+        return []
+
+    # Triggers, recordings, shots and plants
+
+    def trigger(self, name: str = DEFAULT_TRIGGER) -> Trigger:
+        return Trigger(self, name)
+
+    def triggers(self) -> list[TriggerStatus]:
+        return list(self.ask(GetTriggers()).triggers)
+
+    @property
+    def capture_news(self) -> CaptureNews:
+        """It hears of every capture from the first trigger command on."""
+        return self._capture_news
+
+    def recorder(self) -> Recorder[Hub]:
+        return Recorder(self.ask, self._open_archive, self._recording_path)
+
+    def shots(self) -> Shots[Hub]:
+        return Shots(self.ask, self._open_archive)
 
     def _open_archive(self, name: str, path: str) -> Hub:
         """A shot or a recording, given what a query calls it and where it is on the hub's machine."""
@@ -226,110 +386,12 @@ class Hub(ABC):
         """As the hub is to be told it."""
         return os.fspath(path)
 
-    def recorder(self) -> Recorder:
-        return Recorder(self)
-
-    def shots(self) -> Shots:
-        return Shots(self)
-
-    def trigger(self, name: str = DEFAULT_TRIGGER) -> Trigger:
-        return Trigger(self, name)
-
-    def triggers(self) -> list[TriggerStatus]:
-        return list(self._ask_triggers(None).triggers)
-
-    def latest(self, key: str, seconds: float) -> Trace:
-        """The raw samples of the window that ends at the signal's newest one, and are of its run."""
-        if not seconds >= 0:
-            raise PipelineError(f"a window is 0 s or more, not {seconds} s")
-        run = (self.runs(key) or [Run(EARLIEST_NS, EARLIEST_NS)])[-1]
-        start_ns = run.stop_ns - round(min(seconds * 1e9, LATEST_NS)) + 1
-        return self.read(key + run.suffix, start_ns, run.stop_ns)
-
-    @property
-    def is_answering(self) -> bool:
-        """False once the hub, or the link to it, has been silent for a few seconds. It never blocks."""
-        return True
-
     def plants(self) -> list[Plant]:
         """Those of the hub's debug services. The first call starts watching them, so ask again soon."""
         return []
 
-    @property
-    def short_samples(self) -> int:
-        """`envelopes` of this many points give what `read` would, wherever that fits. 0 if they do not."""
-        return 0
 
-    @abstractmethod
-    def extents(self, keys: Sequence[str]) -> dict[str, tuple[int, int] | None]:
-        """As `extent`. Cheap enough for each frame, so a base-protocol hub's start may be approximate."""
-
-    def runs_of(self, keys: Sequence[str]) -> dict[str, list[Run]]:
-        """As `runs`, and as cheap as `extents`."""
-        return {key: [Run(*extent)] if extent else [] for key, extent in self.extents(keys).items()}
-
-    @abstractmethod
-    def envelopes(
-        self, keys: Sequence[str], start_ns: int, stop_ns: int, points: int
-    ) -> dict[str, Trace]: ...
-
-    @abstractmethod
-    def hold(self, ranges: Sequence[Range | HeldRange], keys: Sequence[str] = ()) -> list[str]:
-        """Keep signals' samples in these ranges after the rings and the history have rolled, for any query.
-
-        It replaces what this connection held before, and lasts as long as the connection. Returns a line for
-        each thing that is not kept at full resolution. Repeat it every second or so, since those can change.
-        """
-
-    @abstractmethod
-    def calibrations(self) -> list[Calibration]: ...
-
-    @abstractmethod
-    def calibrate(self, entry: Calibration) -> None:
-        """`calibrations` shows it once this returns."""
-
-    @abstractmethod
-    def set_layout(self, source_id: str, name: str, layout: ArrayLayout) -> None:
-        """Say what an array's elements are. `name` is as the producer sends it."""
-
-    @abstractmethod
-    def save_sources(self) -> str:
-        """Have the hub write its sources and calibration to its SourcesFile. Returns the path."""
-
-    def reload_sources(self) -> str:
-        """Have it take that file's calibration, and add the sources that it lacks. Returns the path."""
-        raise PipelineError("only a live StreamHub Pipeline can be told from here to reload its sources")
-
-    def unsaved(self) -> Unsaved:
-        """What `save_sources` would keep from a restart. Nothing, if the hub cannot tell."""
-        return Unsaved()
-
-    is_remote = False
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-
-SHORT_SAMPLES = 4096
-"""A query costs more than this many samples do, so signals with fewer are read many at a time."""
-
-
-class HeldRange(NamedTuple):
-    """A range of time to keep."""
-
-    start_ns: int
-    stop_ns: int
-    keys: tuple[str, ...] = ()
-    """Its signals, if they are not those of the whole request."""
-    is_spare: bool = False
-    """Whether it is kept only in case the user returns. It then gives way to others, and has no notes."""
-
-    @property
-    def range_ns(self) -> Range:
-        return self.start_ns, self.stop_ns
+# Checks on arguments, which the kinds of hub share
 
 
 def checked_hold(ranges: Sequence[Range | HeldRange], keys: Sequence[str]) -> tuple[HeldRange, ...]:
@@ -344,3 +406,70 @@ def checked_hold(ranges: Sequence[Range | HeldRange], keys: Sequence[str]) -> tu
     if any(each.start_ns > each.stop_ns for each in held):
         raise PipelineError("a range to hold cannot end before it starts")
     return tuple(held)
+
+
+def checked_window_s(seconds: float) -> float:
+    if not 0 <= seconds <= MAX_WINDOW_S:
+        raise PipelineError(f"a window of {seconds} s is outside 0 to {MAX_WINDOW_S:g} s")
+    return float(seconds)
+
+
+def checked_points(points: float) -> int:
+    if not points >= 2:
+        raise PipelineError(f"an envelope needs at least 2 points, not {points}")
+    return int(min(points, LATEST_NS))
+
+
+def sendable_keys(keys: Sequence[str]) -> list[str]:
+    """Each key once, without those that a command could not carry. Those name no signal."""
+    return [key for key in dict.fromkeys(keys) if _is_sendable(key)]
+
+
+def _is_sendable(key: str) -> bool:
+    return len(key) <= MAX_SUFFIXED_CHARACTERS and not _SURROGATE.search(key)
+
+
+def checked_key(key: str) -> str:
+    if not _is_sendable(key):
+        raise UnknownSignalError(f"there is no signal {key[:80]!r}...")
+    return key
+
+
+def batches(keys: list[str], max_keys: int = KEYS_PER_QUERY) -> list[list[str]]:
+    return [keys[at : at + max_keys] for at in range(0, len(keys), max_keys)]
+
+
+# Replies
+
+
+def _path_of(outcome: FileOutcome) -> str:
+    if outcome.error:
+        raise PipelineError(printable(outcome.error))
+    return outcome.path
+
+
+def join_parts(parts: Sequence[Trace]) -> Trace:
+    """The replies to a read too large for one. Each was read from the last sample of the one before.
+
+    With that overlap every gap lies inside one part, and it shows if the rings overtook the reader.
+    """
+    whole = parts[0]
+    times_ns, values, gaps = [whole.time_ns], [whole.values], list(whole.gaps)
+    seam_ns = int(whole.time_ns[-1]) if len(whole) else None
+    for part in parts[1:]:
+        repeated, own = 0, list(part.gaps)
+        if seam_ns is not None:
+            repeated = int(np.searchsorted(part.time_ns, seam_ns, "right"))
+            gaps = [gap for gap in gaps if gap.start_ns < seam_ns]
+            own = [replace(gap, start_ns=max(gap.start_ns, seam_ns)) for gap in own if gap.stop_ns > seam_ns]
+            if len(part) and not repeated:
+                first_ns = int(part.time_ns[0])
+                own = [Gap(seam_ns, first_ns, "expired"), *(gap for gap in own if gap.start_ns >= first_ns)]
+        gaps += [gap for gap in own if gap not in gaps[-2:]]
+        if len(part):
+            seam_ns = int(part.time_ns[-1])
+            times_ns.append(part.time_ns[repeated:])
+            values.append(part.values[repeated:])
+    if len(times_ns) == 1:
+        return replace(whole, gaps=tuple(gaps))
+    return Trace(np.concatenate(times_ns), joined_values(values), tuple(gaps))

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 import time
-import uuid
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, TypeVar
 
 from pydantic import ValidationError
 
@@ -16,25 +15,37 @@ from pipeline.protocol.recorder import RecorderState, RecordingInfo, RecordingSt
 from pipeline.protocol.triggers import DEFAULT_TRIGGER
 from pipeline.runtime.validation import field_error
 
-if TYPE_CHECKING:
-    from pipeline.client.hub import Hub
-
 POLL_S = 0.05
 
-
-def _ask(hub: Hub, kind: type[bus.RecorderCommand], **fields: Any) -> RecorderState:
-    try:
-        command = kind(request_id=uuid.uuid4().hex, **fields)
-    except ValidationError as error:
-        raise field_error(error, lead="bad ") from None
-    return hub._ask_recorder(command)
+Opened = TypeVar("Opened")
+"""What a recording or a shot is opened as: a Hub. That class imports this module."""
 
 
-class Recorder:
+class _Handle(Generic[Opened]):
+    def __init__(
+        self, ask: Callable[[bus.RecorderCommand], RecorderState], open_archive: Callable[[str, str], Opened]
+    ) -> None:
+        self._ask_hub, self._open_archive = ask, open_archive
+
+    def _ask(self, kind: type[bus.RecorderCommand], /, **fields: Any) -> RecorderState:
+        try:
+            command = kind(**fields)
+        except ValidationError as error:
+            raise field_error(error, lead="bad ") from None
+        return self._ask_hub(command)
+
+
+class Recorder(_Handle[Opened]):
     """The hub makes one recording at a time, and goes on when the script has ended."""
 
-    def __init__(self, hub: Hub) -> None:
-        self._hub = hub
+    def __init__(
+        self,
+        ask: Callable[[bus.RecorderCommand], RecorderState],
+        open_archive: Callable[[str, str], Opened],
+        recording_path: Callable[[str | os.PathLike[str]], str],
+    ) -> None:
+        super().__init__(ask, open_archive)
+        self._recording_path = recording_path
 
     def start(
         self,
@@ -49,13 +60,13 @@ class Recorder:
         if signals is not None and not keys:
             raise PipelineError("no signal is chosen; name some, or leave the choice out to record all")
         fields = {"signals": keys, "duration_s": duration_s, "pre_roll_s": pre_roll_s}
-        state = _ask(self._hub, bus.StartRecording, path=self._hub._recording_path(path), **fields)
+        state = self._ask(bus.StartRecording, path=self._recording_path(path), **fields)
         assert state.recording
         return state.recording
 
     def stop(self) -> RecordingStatus:
         """Returns once all that had arrived is on disk."""
-        return self._wait(_ask(self._hub, bus.StopRecording).recording, None)
+        return self._wait(self._ask(bus.StopRecording).recording, None)
 
     def wait(
         self, timeout_s: float | None = None, recording: RecordingStatus | None = None
@@ -64,18 +75,18 @@ class Recorder:
         return self._wait(self._renewed(recording) if recording else self.status().recording, timeout_s)
 
     def status(self) -> RecorderState:
-        return _ask(self._hub, bus.GetRecorder)
+        return self._ask(bus.GetRecorder)
 
     def list(self) -> Sequence[RecordingInfo]:
         """Oldest first: those that this hub has made, and any others in its `recordings` folder."""
-        return _ask(self._hub, bus.ListRecordings).recordings
+        return self._ask(bus.ListRecordings).recordings
 
-    def open(self, name: str) -> Hub:
+    def open(self, name: str) -> Opened:
         """One from the list that has ended. It is read as a hub is, on a remote hub too."""
-        (info,) = _ask(self._hub, bus.ListRecordings, name=name).recordings
+        (info,) = self._ask(bus.ListRecordings, name=name).recordings
         if info.state in ("recording", "finishing"):
             raise PipelineError(f"{info.name!r} is still being recorded; stop it first")
-        return self._hub._open_archive(bus.RECORDING_PREFIX + info.name, info.path)
+        return self._open_archive(bus.RECORDING_PREFIX + info.name, info.path)
 
     def _wait(self, recording: RecordingStatus | None, timeout_s: float | None) -> RecordingStatus:
         if recording is None:
@@ -92,7 +103,7 @@ class Recorder:
 
     def _renewed(self, recording: RecordingStatus) -> RecordingStatus:
         """Another recording may have begun since it was last asked about."""
-        found = _ask(self._hub, bus.GetRecorder, recording_id=recording.request_id).recording
+        found = self._ask(bus.GetRecorder, recording_id=recording.request_id).recording
         if found is None:
             raise PipelineError(f"the hub was restarted, which cut {recording.path} short")
         if found.request_id != recording.request_id:
@@ -102,23 +113,20 @@ class Recorder:
         return found
 
 
-class Shots:
+class Shots(_Handle[Opened]):
     """The captures that the hub keeps on disk. A shot is named by its number, or by its `name`."""
-
-    def __init__(self, hub: Hub) -> None:
-        self._hub = hub
 
     def list(self) -> Sequence[ShotInfo]:
         """Oldest first."""
-        return _ask(self._hub, bus.ListShots).shots
+        return self._ask(bus.ListShots).shots
 
     def info(self, shot: int | str) -> ShotInfo:
-        return _ask(self._hub, bus.ListShots, name=str(shot)).shots[0]
+        return self._ask(bus.ListShots, name=str(shot)).shots[0]
 
-    def open(self, shot: int | str) -> Hub:
+    def open(self, shot: int | str) -> Opened:
         """It is read as a hub is, and its trigger instant is `info(shot).capture.time_ns`."""
         info = self._once_kept(self.info(shot))
-        return self._hub._open_archive(info.name, info.path)
+        return self._open_archive(info.name, info.path)
 
     def path(self, shot: int | str) -> str:
         """Its folder on the hub's machine, once it is on disk."""
@@ -137,26 +145,26 @@ class Shots:
         """Keep a trigger's last capture, or a recent one. Returns once it is on disk."""
         capture = {"trigger": trigger, "capture_number": capture_number, "capture_time_ns": capture_time_ns}
         fields = {"number": number, "label": label, "pinned": pinned}
-        return self._once_kept(_ask(self._hub, bus.KeepShot, **capture, **fields).shots[0])
+        return self._once_kept(self._ask(bus.KeepShot, **capture, **fields).shots[0])
 
     def keep_all(self, trigger: str = DEFAULT_TRIGGER, is_on: bool = True) -> None:
         """Keep each capture of a trigger from now on, across restarts too."""
-        _ask(self._hub, bus.KeepAll, trigger=trigger, is_on=is_on)
+        self._ask(bus.KeepAll, trigger=trigger, is_on=is_on)
 
     def number_from(self, source: int | str) -> None:
         """Count on from a number, or give each shot the value that a signal has at its trigger instant."""
         fields = {"signal": source} if isinstance(source, str) else {"next_number": source, "signal": ""}
-        _ask(self._hub, bus.NumberShots, **fields)
+        self._ask(bus.NumberShots, **fields)
 
     def label(self, shot: int | str, text: str) -> ShotInfo:
-        return _ask(self._hub, bus.ChangeShot, name=str(shot), label=text).shots[0]
+        return self._ask(bus.ChangeShot, name=str(shot), label=text).shots[0]
 
     def pin(self, shot: int | str, pinned: bool = True) -> ShotInfo:
         """The budget never evicts a pinned shot, and it cannot be deleted until it is unpinned."""
-        return _ask(self._hub, bus.ChangeShot, name=str(shot), pinned=pinned).shots[0]
+        return self._ask(bus.ChangeShot, name=str(shot), pinned=pinned).shots[0]
 
     def delete(self, shot: int | str) -> None:
-        _ask(self._hub, bus.DeleteShot, name=str(shot))
+        self._ask(bus.DeleteShot, name=str(shot))
 
     def _once_kept(self, info: ShotInfo) -> ShotInfo:
         while info.state == "writing":

@@ -1,14 +1,13 @@
-"""A hub's trigger as a script uses it, the same over any connection."""
+"""A hub's triggers and their captures as a script uses them, the same over any connection."""
 
 from __future__ import annotations
 
 import threading
 import time
-import uuid
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from pydantic import ValidationError
@@ -16,25 +15,45 @@ from pydantic import ValidationError
 from pipeline.client.keys import SignalKey, resolve_key
 from pipeline.client.neighbours import last_before
 from pipeline.errors import HubUnavailableError, PipelineError
-from pipeline.protocol.results import StreamPosition, StreamRange, Trace, joined_values
+from pipeline.protocol import triggers
+from pipeline.protocol.queries import SignalInfo
+from pipeline.protocol.results import Measurement, StreamPosition, StreamRange, Trace, joined_values
+from pipeline.protocol.schema import Command, ReplyType
 from pipeline.protocol.triggers import (
     CaptureInfo,
     Missing,
-    TriggerCommand,
     TriggerSettings,
     TriggerStates,
     TriggerStatus,
 )
 from pipeline.runtime.validation import field_error
 
-if TYPE_CHECKING:
-    from pipeline.client.hub import Hub
-
 REMEMBERED_CAPTURES = 1024
 SUMMARY_POINTS = 200_000
 """What a capture gives of a signal whose raw samples are not held."""
 MAX_RAW_SAMPLES = 2**28
 """Of one signal. A query takes no more from the disk."""
+
+
+class _Hub(Protocol):
+    """What a Trigger uses of a Hub, whose module imports this one."""
+
+    @property
+    def capture_news(self) -> CaptureNews: ...
+
+    def ask(self, command: Command[ReplyType]) -> ReplyType: ...
+
+    def signals(self) -> list[SignalInfo]: ...
+
+    def extent(self, key: str) -> tuple[int, int] | None: ...
+
+    def measure(self, key: str, start_ns: int, stop_ns: int) -> Measurement: ...
+
+    def envelope(self, key: str, start_ns: int, stop_ns: int, points: int) -> Trace: ...
+
+    def read(self, key: str, start_ns: int, stop_ns: int) -> Trace: ...
+
+    def read_each(self, keys: Sequence[str], start_ns: int, stop_ns: int) -> dict[str, Trace]: ...
 
 
 def stream_of(capture: CaptureInfo, source_id: str) -> StreamRange:
@@ -50,7 +69,7 @@ def captured_key(capture: CaptureInfo, key: str) -> str:
     return key + stream_of(capture, key.partition(":")[0]).suffix if capture.positions else key
 
 
-def _held_samples(hub: Hub, key: str, start_ns: int, stop_ns: int) -> Trace:
+def _held_samples(hub: _Hub, key: str, start_ns: int, stop_ns: int) -> Trace:
     """Every raw sample that is held, and the extremes of the rest."""
     raw = hub.read(key, start_ns, stop_ns)
     # The history may have what no hold could, and a script that comes late may find the hold taken over.
@@ -156,9 +175,9 @@ class CaptureNews:
 class Trigger:
     """A handle on one of the hub's triggers, which goes on working when the script has ended."""
 
-    def __init__(self, hub: Hub, name: str) -> None:
+    def __init__(self, hub: _Hub, name: str) -> None:
         self._hub, self.name = hub, name
-        self._seen_number = hub._ask_triggers(None).last_number
+        self._seen_number = hub.ask(triggers.GetTriggers()).last_number
         self._earlier_ns: int | None = None
         """The time of the newest capture that was still under way at the arming."""
 
@@ -168,12 +187,12 @@ class Trigger:
             changes = TriggerSettings(signal=signal, **settings).model_dump()
         except ValidationError as error:
             raise field_error(error, lead="bad trigger: ") from None
-        self._command("set", changes=changes)
+        self._command(triggers.SetTrigger, **changes)
         return self
 
     def arm(self) -> Self:
         """Watch the samples that arrive from now on. `wait` then passes over earlier captures."""
-        states = self._command("arm")
+        states = self._command(triggers.Arm)
         self._seen_number, self._earlier_ns = states.last_number, None
         for status in states.triggers:
             if status.name == self.name and status.state == "collecting" and status.latched:
@@ -181,34 +200,35 @@ class Trigger:
         return self
 
     def disarm(self) -> None:
-        self._command("disarm")
+        self._command(triggers.Disarm)
         self._earlier_ns = None
 
     def force(self) -> Self:
         """Capture around the newest sample."""
-        self._command("force")
+        self._command(triggers.ForceTrigger)
         return self
 
     def stop(self, stopped: bool = True) -> None:
         """Hold the next capture rather than rearm after it."""
-        self._command("stop", flag=stopped)
+        self._command(triggers.StopTrigger, stopped=stopped)
 
     def lock(self, locked: bool = True) -> None:
         """A locked trigger can be armed, but not otherwise changed."""
-        self._command("lock", flag=locked)
+        self._command(triggers.LockTrigger, locked=locked)
 
     def remove(self) -> None:
-        self._command("remove")
+        self._command(triggers.RemoveTrigger)
 
     def status(self) -> TriggerStatus:
-        for status in self._hub.triggers():
+        for status in self._hub.ask(triggers.GetTriggers()).triggers:
             if status.name == self.name:
                 return status
         raise PipelineError(f"there is no trigger {self.name!r}; set it first")
 
     def wait(self, timeout_s: float | None = None, signals: Sequence[str] | None = None) -> Capture:
         """The next capture that this handle has not returned. Raises TimeoutError if none comes."""
-        if (info := self._next(timeout_s)) is None:
+        info = self._next(timeout_s)
+        if info is None:
             status = self.status()
             notes = "".join(f"; {note}" for note in status.notes)
             raise TimeoutError(
@@ -223,7 +243,7 @@ class Trigger:
 
     def _next(self, timeout_s: float | None) -> CaptureInfo | None:
         began_s, left_s = time.monotonic(), timeout_s
-        while info := self._hub._capture_news.wait(self.name, self._seen_number, left_s):
+        while info := self._hub.capture_news.wait(self.name, self._seen_number, left_s):
             self._seen_number, earlier_ns = info.number, self._earlier_ns
             if earlier_ns is None or info.time_ns >= earlier_ns:
                 self._earlier_ns = None
@@ -232,12 +252,12 @@ class Trigger:
             left_s = None if timeout_s is None else timeout_s - (time.monotonic() - began_s)
         return None
 
-    def _command(self, action: str, **fields: Any) -> TriggerStates:
+    def _command(self, kind: type[triggers.TriggerAction], /, **fields: Any) -> TriggerStates:
         try:
-            command = TriggerCommand(request_id=uuid.uuid4().hex, name=self.name, action=action, **fields)  # type: ignore[arg-type]
+            command = kind(name=self.name, **fields)
         except ValidationError as error:
             raise field_error(error, lead="bad trigger: ") from None
-        return self._hub._ask_triggers(command)
+        return self._hub.ask(command)
 
     def _read(self, info: CaptureInfo, keys: Sequence[str] | None) -> Capture:
         hub, known = self._hub, self._hub.signals()
@@ -274,7 +294,7 @@ class Trigger:
             if traces[key].resolution_ns:
                 coarse.add(found.source_id)
             elif not len(traces[key]) and not _is_missing(info, found):
-                traces[key] = last_before(hub, hub_key, *span) or traces[key]
+                traces[key] = last_before(hub, hub_key, *span) or traces[key]  # type: ignore[arg-type]
         times_ns = info.time_ns, info.start_ns, info.stop_ns
         return Capture(
             info.number, info.cause, *times_ns, info.missing, tuple(sorted(coarse)), traces, labels, hub_keys

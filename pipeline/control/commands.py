@@ -28,7 +28,6 @@ from pipeline.protocol.messages import (
     GetReports,
     GetState,
     HubState,
-    Message,
     ReloadConfig,
     RemoveSource,
     Reports,
@@ -39,6 +38,7 @@ from pipeline.protocol.messages import (
     SetMonotonic,
     WantWindow,
 )
+from pipeline.protocol.schema import Message
 from pipeline.protocol.source_settings import SourceSettings
 
 log = logging.getLogger(__name__)

@@ -23,7 +23,8 @@ from pipeline.control.run_directory import RunDirectory
 from pipeline.control.saving import Saver
 from pipeline.errors import PipelineError
 from pipeline.protocol import messages
-from pipeline.protocol.messages import CycleStatistics, HubState, Message, Reports, Source, SourceReport
+from pipeline.protocol.messages import CycleStatistics, HubState, Reports, Source, SourceReport
+from pipeline.protocol.schema import Message
 from pipeline.protocol.wall_time import host_offset_ns, steady_now_ns
 
 log = logging.getLogger(__name__)

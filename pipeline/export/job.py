@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.analysis.samples import calibrated
-from pipeline.client.hub import SignalInfo
 from pipeline.client.missing_samples import amount_text, by_cause, lack_text, seconds_text, span_text
 from pipeline.errors import PipelineError
+from pipeline.protocol.queries import SignalInfo
 from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS
 from pipeline.protocol.results import CountedGap, Coverage, Gap, Run
 from pipeline.protocol.settings import Calibration

@@ -10,9 +10,9 @@ from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
 
 from pipeline.client.archived import ArchiveHub
-from pipeline.client.hub import SignalInfo
 from pipeline.errors import PipelineError, UnknownSignalError
 from pipeline.export.job import Exported
+from pipeline.protocol.queries import SignalInfo
 from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS
 from pipeline.quantities import parse_exact
 from pipeline.text import printable

@@ -14,6 +14,7 @@ from websockets.datastructures import Headers
 from pipeline.gateway.counters import Count, RefusalError
 from pipeline.protocol.settings import HubSettings
 from pipeline.runtime.users import LocalUser, is_loopback, parse_ip
+from pipeline.text import printable
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Real-IP")
@@ -126,3 +127,15 @@ class Access:
         if shown and not hmac.compare_digest(shown, self._token):
             raise RefusalError(Count.WRONG_TOKENS, "the token is wrong; leave it out to watch only")
         return bool(shown)
+
+
+def without_paths(text: str, *folders: str) -> str:
+    """Each path in one of these folders is given from there on."""
+    spellings = {spell(folder.rstrip("/")) for folder in folders for spell in (str, printable)}
+    for folder in sorted(filter(None, spellings), key=len, reverse=True):
+        text = text.replace(f"{folder}/", "").replace(folder, "its folder")
+    return text
+
+
+def as_told(text: str, permit: Permit, data_dir: str) -> str:
+    return without_paths(text, data_dir) if permit.watch_only_because else text

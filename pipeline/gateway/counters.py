@@ -46,10 +46,6 @@ class BadFieldError(FieldError):
     """A command that the gateway itself finds malformed."""
 
 
-class UnknownShotError(PipelineError):
-    """It was never kept, or it has been deleted."""
-
-
 def count_of(error: PipelineError) -> Count:
     if isinstance(error, BadFieldError):
         return Count.BAD_COMMANDS

@@ -6,11 +6,11 @@ from functools import partial
 from typing import NamedTuple
 
 from pipeline.errors import PipelineError
-from pipeline.gateway.events import RequestId
+from pipeline.gateway import events
 from pipeline.gateway.outbox import Message, Outbox
-from pipeline.gateway.queries import Queries, traces_frame
-from pipeline.gateway.query_requests import Follow, Handle, Handled
+from pipeline.gateway.queries.runner import Queries
 from pipeline.gateway.threads import run_in
+from pipeline.protocol.queries import Follow, Handle, NewSamples, NextBlock
 from pipeline.store.query.follower import BlockReader
 
 MAX_CURSORS = 256
@@ -38,16 +38,14 @@ class Cursors:
     def unfollow(self, handle: Handle) -> None:
         self._cursors.pop(handle, None)
 
-    async def send_next(self, request: Handled) -> None:
+    async def send_next(self, request: NextBlock) -> None:
         if request.id not in self._cursors:
             raise PipelineError(f"nothing is followed under the id {request.id!r}; send follow first")
         queries = self._queries
         try:
             # Before the read, since a block that has been taken cannot be put back.
-            queries.budget.hold(self, queries.piece_points)
-            frame, points = await run_in(
-                queries.small_threads, partial(self._next, request.id, request.req_id)
-            )
+            queries.budget.hold(self, queries.part_points)
+            frame, points = await run_in(queries.small_threads, partial(self._next, request))
             queries.budget.lower(self, points)
             await self._outbox.reply(frame)
         finally:
@@ -59,13 +57,13 @@ class Cursors:
         number = next((source.number for source in hub.state.sources if source.id == found.source_id), -1)
         return _Cursor(key, number, BlockReader(hub.store(found.source_id), found.name, found.element))
 
-    def _next(self, handle: Handle, request_id: RequestId) -> tuple[Message, int]:
-        header, cursor = {"type": "block", "reqId": request_id, "id": handle}, self._cursors[handle]
-        if cursor and (block := cursor.reader.next_block(self._queries.piece_points)):
-            header |= {"overrunSamples": block.overrun_samples, "ended": False}
-            return traces_frame(header, {cursor.key: block}), len(block)
+    def _next(self, request: NextBlock) -> tuple[Message, int]:
+        handle, cursor = request.id, self._cursors[request.id]
+        if cursor and (block := cursor.reader.next_block(self._queries.part_points)):
+            reply = NewSamples(request.req_id, handle, {cursor.key: block}, block.overrun_samples)
+            return events.frame(reply, request), len(block)
         if cursor and all(
             source.number != cursor.source_number for source in self._queries.hub.state.sources
         ):
             self._cursors[handle] = cursor = None  # Its reader would keep the removed source's memory.
-        return traces_frame({**header, "overrunSamples": 0, "ended": cursor is None}, {}), 0
+        return events.frame(NewSamples(request.req_id, handle, {}, ended=cursor is None), request), 0

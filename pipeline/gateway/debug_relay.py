@@ -16,17 +16,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count, islice
 from pathlib import Path
-from typing import Any
 
 from pipeline.debug.client import Debugger
-from pipeline.debug.protocol import SILENCE_S
-from pipeline.debug.results import LogRecord, SignalState, Status
+from pipeline.debug.protocol import SILENCE_S, spelt
+from pipeline.debug.results import LogRecord, Node, SignalState, Status
 from pipeline.errors import PipelineError
-from pipeline.gateway import debug_events, events
+from pipeline.gateway import events
 from pipeline.gateway.connection import PacedConnection
 from pipeline.gateway.counters import Count, RefusalError
 from pipeline.gateway.outbox import Message, Outbox
 from pipeline.gateway.threads import run_apart
+from pipeline.protocol import debugger as schema
 from pipeline.protocol.settings import HubSettings
 from pipeline.runtime.files import read_limited
 
@@ -42,7 +42,7 @@ LOG_LINES = 1000
 LOG_REST_S = 0.001
 """After each line, so that a flood of them is dropped at the service and does not starve the gateway."""
 
-_HEARTBEAT = events.event("heartbeat")
+_HEARTBEAT = events.event(schema.Heartbeat())
 _CONTROL_IS_OFF = (
     "this hub does not allow acting on a plant; start it with --debug-control, or set DebugControl = 1"
 )
@@ -134,7 +134,7 @@ class ServiceWatch:
         status = self.debugger.status()
         if not self.tree or self._tree_of != (status.you, status.tree_version):
             signals = self.debugger.signals()
-            self.tree = debug_events.tree(self.label, self.debugger.tree(), signals)
+            self.tree = _tree_event(self.label, self.debugger.tree(), signals)
             self._names = {s.name for s in signals if s.name.isprintable() and " " not in s.name}
             self._tree_number, self._tree_of = self._tree_number + 1, (status.you, status.tree_version)
         # No text of a client's reaches the service: only the names that the service itself gave.
@@ -155,15 +155,17 @@ class ServiceWatch:
             stopping.wait(RETRY_S)
 
     def _send_state(self, outbox: Outbox) -> None:
-        fields: dict[str, Any] = {
-            "service": self.label,
-            "traceAddress": self.debugger.trace_address,
-            "fault": self.fault,
-            "treeNumber": self._tree_number,
-            "logNumber": self._log[-1][0] if self._log else 0,
-        }
         signals = [self._values[name] for name in self._listeners[outbox] if name in self._values]
-        outbox.put_state(f"debug {self.label}", debug_events.state(fields, self.status, signals))
+        state = schema.DebugState(
+            service=self.label,
+            trace_address=self.debugger.trace_address,
+            fault=self.fault,
+            tree_number=self._tree_number,
+            log_number=self._log[-1][0] if self._log else 0,
+            status=_loop_status(self.status) if self.status else None,
+            signals=[schema.WatchedValue(s.name, spelt(s.value), s.forced, s.decimation) for s in signals],
+        )
+        outbox.put_state(f"debug {self.label}", events.event(state))
 
 
 class DebugSession:
@@ -248,6 +250,28 @@ class DebugSession:
             return any(debugger.status().depends_on_you for debugger in debuggers)
         except PipelineError:
             return True
+
+
+def _loop_status(status: Status) -> schema.LoopStatus:
+    return schema.LoopStatus(
+        state=status.state,
+        cycle=status.cycle,
+        reason=status.reason,
+        forces=[schema.ForcedValue(each.name, spelt(each.value)) for each in status.forces],
+        breakpoints=[schema.BreakCondition(b.name, b.comparison, spelt(b.value)) for b in status.breakpoints],
+        traces=[schema.TracedSignal(each.name, each.decimation) for each in status.traces],
+        drops=status.drops,
+        releases_forces=status.releases_forces,
+        is_reported=status.is_reported,
+    )
+
+
+def _tree_event(service: str, root: Node, signals: Sequence[SignalState]) -> Message:
+    def children(node: Node) -> list[schema.TreeNode]:
+        return [schema.TreeNode(each.name, each.kind, each.signal, children(each)) for each in node.children]
+
+    described = [schema.TreeSignal(each.name, each.dtype, each.elements, each.unit) for each in signals]
+    return events.event(schema.DebugTree(service, children(root), described))
 
 
 def service_watches(settings: HubSettings) -> dict[str, ServiceWatch]:

@@ -1,22 +1,19 @@
-"""The JSON events of the StreamHub protocol, apart from the reply to `zoom`."""
+"""Turns the events of `protocol` into messages for clients, and makes those that describe the hub."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import time
 from typing import Any
 
-import orjson
-
-from pipeline.client.remote.trigger_json import capture_json, states_json, status_json
-from pipeline.errors import HubUnavailableError, UnknownSignalError
-from pipeline.gateway.counters import Count, RefusalError, UnknownShotError
+from pipeline.gateway.counters import Count, Counters, RefusalError
 from pipeline.gateway.outbox import Message
-from pipeline.protocol.messages import FileOutcome, HubState, Reports, SourceReport
-from pipeline.protocol.settings import Calibration
-from pipeline.protocol.triggers import CaptureInfo, TriggerStates, TriggerStatus
+from pipeline.protocol import session
+from pipeline.protocol.messages import HubState, Reports, SourceReport
+from pipeline.protocol.schema import EVENT_NAMES, Command, ReplyType, RequestId
+from pipeline.protocol.source_health import counted, discarded, doubt_of
+from pipeline.protocol.spelling import Json, dumps, to_wire
+from pipeline.protocol.trace_layout import encode_traces
 from pipeline.wire.udps import Config
-
-RequestId = int | float | str | None
 
 # Topics: each names a state, of which only the newest matters.
 SOURCES = "sources"
@@ -31,28 +28,32 @@ def config_topic(source_id: str) -> str:
     return f"config {source_id}"
 
 
-def event(kind: str, **fields: Any) -> Message:
-    return Message([orjson.dumps({"type": kind, **fields})], is_text=True)
+def event(value: object, request_id: RequestId = None) -> Message:
+    """Of a class that is declared as an event."""
+    return text_message(EVENT_NAMES[type(value)], to_wire(value), request_id)
 
 
-def reply(kind: str, request_id: RequestId, /, **fields: Any) -> Message:
-    return event(kind, **fields, **({} if request_id is None else {"reqId": request_id}))
+def reply(command: Command[ReplyType], value: ReplyType) -> Message:
+    return text_message(command.reply_event, to_wire(value), command.req_id)
 
 
-def error(message: str, request_id: RequestId = None, code: str = "", **about: str) -> Message:
-    """`about` is the `field` and its `problem`, if one field is at fault."""
-    return reply("error", request_id, message=message, **({"code": code} if code else {}), **about)
+def text_message(name: str, members: Json, request_id: RequestId) -> Message:
+    whole = {"type": name, **members}
+    if request_id is not None:
+        whole["reqId"] = request_id
+    return Message([dumps(whole)], is_text=True)
+
+
+def frame(value: object, command: Command[Any] | None = None) -> Message:
+    """The binary frame of an event that has `traces`, or of such a reply to `command`."""
+    header = {"type": command.reply_event if command else EVENT_NAMES[type(value)], **to_wire(value)}
+    traces = header.pop("traces")
+    return Message(encode_traces(header, traces), is_text=False)
 
 
 def error_code(refusal: Exception) -> str:
-    """For the refusals that a program may want to tell from the rest."""
-    if isinstance(refusal, UnknownSignalError):
-        return "unknownSignal"
-    if isinstance(refusal, UnknownShotError):
-        return "unknownShot"
-    if isinstance(refusal, HubUnavailableError):
-        return "unavailable"
-    return "busy" if isinstance(refusal, RefusalError) and refusal.count is Count.BUSY_ZOOMS else ""
+    is_busy = isinstance(refusal, RefusalError) and refusal.count is Count.BUSY_ZOOMS
+    return "busy" if is_busy else session.error_code(refusal)
 
 
 def source_reports(state: HubState, reports: Reports) -> dict[str, SourceReport]:
@@ -62,54 +63,43 @@ def source_reports(state: HubState, reports: Reports) -> dict[str, SourceReport]
 
 def sources(state: HubState, reports: Reports) -> Message:
     by_id = source_reports(state, reports)
-    listing = [
-        {"id": s.id, "label": s.settings.label, "addr": s.settings.addr, "state": by_id[s.id].state}
-        for s in state.sources
+    listed = [
+        session.ListedSource(each.id, each.settings.label, each.settings.addr, by_id[each.id].state)
+        for each in state.sources
     ]
-    return event("sources", sources=listing)
+    return event(session.SourceList(listed))
 
 
 def config(source_id: str, received: Config) -> Message:
+    names = session.ConfiguredSignal._fields
     signals = [
-        {
-            "name": signal.name,
-            "typeCode": signal.type_code,
-            "quantType": signal.quant_type,
-            "numDimensions": signal.num_dimensions,
-            "numRows": signal.num_rows,
-            "numCols": signal.num_cols,
-            "rangeMin": signal.range_min,
-            "rangeMax": signal.range_max,
-            "timeMode": signal.time_mode,
-            "samplingRate": signal.sampling_rate_hz,
-            "timeSignalIdx": signal.time_signal_index,
-            "unit": signal.unit,
-        }
-        for signal in received.signals
+        session.ConfiguredSignal(*[getattr(each, name) for name in names]) for each in received.signals
     ]
-    return event("config", sourceId=source_id, publishMode=received.publish_mode, signals=signals)
+    return event(session.SourceConfig(source_id, received.publish_mode, signals))
 
 
-def calibration(entries: Iterable[Calibration]) -> Message:
-    return event("calibration", cal=[entry.model_dump() for entry in entries])
+def stats(state: HubState, reports: Reports, age_s: float, clients: int, counters: Counters) -> Message:
+    """`age_s` is that of the reports."""
+    by_id = {
+        each: _source_statistics(report, age_s) for each, report in source_reports(state, reports).items()
+    }
+    own = session.GatewayStatistics(clients, {count.value: total for count, total in counters.items()})
+    return event(session.HubStatistics(by_id, own, state.monotonic, state.version, time.monotonic()))
 
 
-def max_points(points: int) -> Message:
-    return event("maxPointsUpdated", maxPoints=points)
-
-
-def trigger_state(status: TriggerStatus, *, is_up: bool) -> Message:
-    return event("triggerState", **status_json(status), available=is_up)
-
-
-def triggers(states: TriggerStates, *, is_up: bool) -> Message:
-    return event("triggers", **states_json(states, with_captures=False), available=is_up)
-
-
-def capture(info: CaptureInfo) -> Message:
-    return event("capture", **capture_json(info))
-
-
-def file_outcome(kind: str, outcome: FileOutcome, request_id: RequestId = None) -> Message:
-    failure = {"error": outcome.error} if outcome.error else {}
-    return reply(kind, request_id, ok=not outcome.error, path=outcome.path, **failure)
+def _source_statistics(report: SourceReport, age_s: float) -> session.SourceStatistics:
+    return session.SourceStatistics(
+        state=report.state,
+        doubt=doubt_of(report, age_s),
+        total_received=report.total_received,
+        total_lost=report.total_lost,
+        total_discarded=discarded(report.total_lost, report.counters),
+        cycle=report.cycle,
+        counters=report.counters,
+        counted=counted(report.counters),
+        samples_per_s=report.samples_per_s,
+        skew_ppm=report.skew_ppm,
+        used_bytes=report.used_bytes,
+        wanted_bytes=report.wanted_bytes,
+        notes=report.notes,
+    )

@@ -23,9 +23,9 @@ from pipeline.gateway import events
 from pipeline.gateway.connection import SLICE_BYTES, as_frames
 from pipeline.gateway.counters import Counters
 from pipeline.gateway.outbox import Message, Outbox
-from pipeline.gateway.stats import stats_event
 from pipeline.gateway.threads import run_in
 from pipeline.protocol.messages import HubState, Reports, Source
+from pipeline.protocol.session import CalibrationList, MaxPointsUpdated
 from pipeline.store.query.feed import Feed
 from pipeline.wire.frames import encode_push
 from pipeline.wire.udps import Config
@@ -112,7 +112,9 @@ class Publisher:
 
     async def stats(self) -> Message:
         hub = self._hub
-        encode = partial(stats_event, hub.state, hub.reports, hub.reports_age_s, self.clients, self._counters)
+        encode = partial(
+            events.stats, hub.state, hub.reports, hub.reports_age_s, self.clients, self._counters
+        )
         return await run_in(self._thread, encode)
 
     def tell(self, topic: str, message: Message, *, but: Outbox | None = None) -> None:
@@ -240,8 +242,10 @@ class _ChangeReader:
             with self._guarded(source.id):
                 changes += self._poll_source(source, state, with_samples)
         if state is not self._state:
-            changes += self._if_changed(events.CALIBRATION, events.calibration(state.calibration))
-            changes += self._if_changed(events.MAX_POINTS, events.max_points(state.max_points))
+            changes += self._if_changed(
+                events.CALIBRATION, events.event(CalibrationList(list(state.calibration)))
+            )
+            changes += self._if_changed(events.MAX_POINTS, events.event(MaxPointsUpdated(state.max_points)))
         self._state, self._reports = state, reports
         return changes
 

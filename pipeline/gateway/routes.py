@@ -17,21 +17,24 @@ from urllib.parse import parse_qsl
 import orjson
 from prometheus_client import generate_latest
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
-from pydantic import ValidationError
 from websockets.asyncio.server import ServerConnection
 from websockets.datastructures import Headers
 from websockets.http11 import Request, Response
 
 from pipeline.errors import PipelineError
-from pipeline.gateway import events, metrics, page, requests
-from pipeline.gateway.access import Access, Permit
+from pipeline.gateway import events, metrics, page
+from pipeline.gateway.access import Access, Permit, as_told
+from pipeline.gateway.commands.dispatch import parse_fields
 from pipeline.gateway.connection import PacedConnection
 from pipeline.gateway.context import Gateway
 from pipeline.gateway.counters import Count, RefusalError, count_of
-from pipeline.gateway.recorder_line import AWAY as RECORDER_AWAY
-from pipeline.gateway.server_paths import as_told
+from pipeline.gateway.queries.zoom import zoom_reply
+from pipeline.gateway.recorder_link import AWAY as RECORDER_AWAY
 from pipeline.gateway.session import serve_client
 from pipeline.gateway.threads import run_apart, run_in
+from pipeline.protocol.queries import Zoom
+from pipeline.protocol.schema import RequestId
+from pipeline.protocol.session import Refusal
 from pipeline.runtime.users import LocalUser, group_id, is_loopback, local_user
 
 log = logging.getLogger(__name__)
@@ -90,10 +93,10 @@ class _Exchange:
         await self.connection.send_http(self.response, () if self.method == "HEAD" else body)
 
     async def fail(self, status: HTTPStatus, message: str) -> None:
-        await self.respond(status, events.error(message, self.request_id).pieces)
+        await self.respond(status, events.event(Refusal(message), self.request_id).pieces)
 
     @property
-    def request_id(self) -> events.RequestId:
+    def request_id(self) -> RequestId:
         """A query has only text, but a client that sent a number looks for one."""
         text = self.query.get("reqId")
         return int(text) if text and text.isdecimal() and len(text) < 19 else text
@@ -217,12 +220,9 @@ class Router:
         await exchange.respond(HTTPStatus.OK, [file.body], file.content_type, page.HEADERS)
 
     async def _zoom(self, exchange: _Exchange) -> None:
-        try:
-            request = requests.Zoom.parse({**exchange.query, "reqId": exchange.request_id})
-        except ValidationError as error:
-            raise requests.bad_fields("zoom", error) from None
+        request = parse_fields(Zoom, {**exchange.query, "reqId": exchange.request_id})
         self._count_as_client(exchange)
-        async with self._gateway.for_client(exchange.permit).zoomer.answer(request) as reply:
+        async with zoom_reply(self._gateway.for_client(exchange.permit).queries, request) as reply:
             await exchange.respond(HTTPStatus.OK, reply.pieces)
 
     async def _health(self, exchange: _Exchange) -> None:

@@ -21,15 +21,14 @@ from pipeline.gateway.connection import REQUEST_TIMEOUT_S, PacedConnection, clos
 from pipeline.gateway.context import Gateway
 from pipeline.gateway.counters import new_counters
 from pipeline.gateway.debug_relay import service_watches
+from pipeline.gateway.leases import WindowLease
 from pipeline.gateway.publisher import Publisher
-from pipeline.gateway.queries import Queries
-from pipeline.gateway.recorder_line import RecorderLine
+from pipeline.gateway.queries.runner import PointBudget, Queries
+from pipeline.gateway.queries.subjects import Subjects
+from pipeline.gateway.recorder_link import RecorderLink
 from pipeline.gateway.routes import Router
-from pipeline.gateway.subjects import Subjects
 from pipeline.gateway.threads import run_apart
 from pipeline.gateway.trigger_relay import TriggerRelay
-from pipeline.gateway.window import WindowLease
-from pipeline.gateway.zoom import PointBudget, Zoomer
 from pipeline.protocol.settings import HubSettings
 
 log = logging.getLogger(__name__)
@@ -53,13 +52,12 @@ async def run_gateway(hub: LocalHub, bind: str, port: int, stopping: threading.E
         publisher = Publisher(hub, counters, pool("push", 1))
         budget = PointBudget(settings.max_zoom_points)
         readers = pool("small", SMALL_QUERY_THREADS), pool("large", LARGE_QUERY_THREADS)
-        recorder = RecorderLine(hub.instance)
+        recorder = RecorderLink(hub.instance)
 
-        def reading(*, is_for_watchers: bool) -> tuple[Zoomer, Queries]:
+        def queries(*, is_for_watchers: bool) -> Queries:
             subjects = Subjects(hub, recorder, readers[0], is_for_watchers=is_for_watchers)
-            return Zoomer(hub, subjects, budget, *readers), Queries(hub, subjects, budget, *readers)
+            return Queries(hub, subjects, budget, *readers)
 
-        zoomer, queries = reading(is_for_watchers=False)
         triggers = TriggerRelay(hub, publisher, counters, pool("capture", 1))
         pools.callback(triggers.close)
         gateway = Gateway(
@@ -67,13 +65,12 @@ async def run_gateway(hub: LocalHub, bind: str, port: int, stopping: threading.E
             settings,
             counters,
             publisher,
-            zoomer,
-            queries,
+            queries(is_for_watchers=False),
             WindowLease(hub.keep),
             triggers,
             recorder,
             service_watches(settings),
-            reading(is_for_watchers=True),
+            queries(is_for_watchers=True),
         )
         router = Router(gateway, Access(settings, bind), pool("metrics", 1))
         server = await _listen(router, settings, bind, port)

@@ -8,19 +8,16 @@ import logging
 from websockets.exceptions import ConnectionClosed
 from websockets.frames import CloseCode
 
-from pipeline.client.remote.field_names import protocol_field
-from pipeline.errors import FieldError, PipelineError
-from pipeline.gateway import dispatch, events, requests
 from pipeline.gateway.access import Permit
+from pipeline.gateway.commands.dispatch import obey
 from pipeline.gateway.connection import PacedConnection
 from pipeline.gateway.context import Client, Gateway
-from pipeline.gateway.counters import Count, count_of
+from pipeline.gateway.counters import Count
 from pipeline.gateway.cursors import Cursors
 from pipeline.gateway.debug_relay import DebugSession
-from pipeline.gateway.figures import Analyses
-from pipeline.gateway.holding import RELOADING_S, Holding
+from pipeline.gateway.leases import RELOADING_S, HoldLease
 from pipeline.gateway.outbox import Outbox
-from pipeline.gateway.server_paths import as_told
+from pipeline.gateway.queries.analysis import Analyses
 from pipeline.gateway.subscriptions import Subscriptions
 from pipeline.protocol.triggers import HOLD_LEASE_S
 
@@ -38,7 +35,7 @@ async def serve_client(gateway: Gateway, connection: PacedConnection, permit: Pe
         subscriptions,
         cursors,
         Analyses(gateway.queries),
-        Holding(gateway.hub, outbox),
+        HoldLease(gateway.hub, outbox),
         debug_session,
     )
     tasks = [asyncio.create_task(job) for job in (_send(gateway, connection, client), subscriptions.run())]
@@ -53,7 +50,7 @@ async def serve_client(gateway: Gateway, connection: PacedConnection, permit: Pe
             watch.forget(outbox)
         await debug_session.lock()
         await asyncio.wait(tasks)
-    await client.holding.close(_hold_lease_s(connection))
+    await client.hold_lease.close(_hold_lease_s(connection))
 
 
 def _hold_lease_s(connection: PacedConnection) -> float:
@@ -77,30 +74,8 @@ async def _receive(gateway: Gateway, connection: PacedConnection, client: Client
     """Commands take effect in the order sent, and the next is not read until a reply has gone."""
     try:
         async for data in connection:
-            await _obey(gateway, client, data)
+            await obey(gateway, client, data)
             await asyncio.sleep(0)  # Taking a command that is already waiting does not yield.
     except ConnectionClosed as closed:
         if closed.sent and closed.sent.code == CloseCode.MESSAGE_TOO_BIG and not closed.rcvd_then_sent:
             gateway.counters[Count.OVERSIZED_COMMANDS] += 1
-
-
-async def _obey(gateway: Gateway, client: Client, data: str | bytes) -> None:
-    request_id, code, kind, about = None, "", "", {}
-    try:
-        fields = requests.parse_command(data, gateway.settings.max_command_bytes)
-        request_id, kind = requests.request_id(fields), str(fields.get("type"))
-        await dispatch.execute(gateway, client, fields)
-    except PipelineError as error:
-        count, message, code = count_of(error), str(error), events.error_code(error)
-        if isinstance(error, FieldError) and error.field:
-            problem = as_told(error.problem, client.permit, gateway.settings.data_dir)
-            about = {"field": protocol_field(kind, error.field), "problem": problem}
-    except Exception:
-        log.exception("a command from %s failed", client.permit.who)
-        count, message = Count.INTERNAL_ERRORS, "the gateway failed at this command; its log says why"
-    else:
-        return
-    # Outside the handlers, whose tracebacks would keep a half-made reply alive for a slow client.
-    gateway.counters[count] += 1
-    message = as_told(message, client.permit, gateway.settings.data_dir)
-    await client.outbox.reply(events.error(message, request_id, code, **about))

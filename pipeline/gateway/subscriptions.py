@@ -15,18 +15,20 @@ from typing import NamedTuple
 
 from pipeline.client.live_edge import live_edge_ns
 from pipeline.client.neighbours import with_neighbours
+from pipeline.client.queries import find_signals
 from pipeline.errors import PipelineError
-from pipeline.gateway import disk_load, events, lookup
-from pipeline.gateway.access import Permit
+from pipeline.gateway import events
+from pipeline.gateway.access import Permit, as_told
 from pipeline.gateway.counters import Count, Counters, RefusalError, count_of
 from pipeline.gateway.newest import newest_traces
 from pipeline.gateway.outbox import Message, Outbox
-from pipeline.gateway.queries import Plan, Queries, traces_frame
-from pipeline.gateway.query_requests import Handle, Subscribe
-from pipeline.gateway.server_paths import as_told
-from pipeline.gateway.subjects import Subject
+from pipeline.gateway.queries.disk_load import weigh
+from pipeline.gateway.queries.runner import Plan, Queries
+from pipeline.gateway.queries.subjects import Subject
+from pipeline.protocol.queries import Handle, Subscribe, SubscriptionFrame
 from pipeline.protocol.ranges import EARLIEST_NS
 from pipeline.protocol.results import Trace
+from pipeline.protocol.session import Refusal
 
 log = logging.getLogger(__name__)
 
@@ -118,12 +120,14 @@ class Subscriptions:
             del self._subscriptions[subscription.request.id]
             reason = as_told(reason, self._permit, self._queries.hub.state.settings.data_dir)
             message = f"subscription {subscription.request.id!r} has ended: {reason}"
-            await self._outbox.reply(events.error(message, subscription.request.req_id, code, problem=reason))
+            await self._outbox.reply(
+                events.event(Refusal(message, code, problem=reason), subscription.request.req_id)
+            )
 
     def _plan(self, subject: Subject, subscription: _Subscription) -> Plan[Message | None]:
         """There is no frame if it would show what the last one did."""
         request = subscription.request
-        histories, unknown = lookup.find(subject.hub, request.signals, may_find_none=True)
+        histories, unknown = find_signals(subject.hub, request.signals, may_find_none=True)
         if not histories:
             subscription.due_s = max(subscription.due_s, time.monotonic() + UNKNOWN_PERIOD_S)
         runs = {key: found for key, history in histories.items() if (found := history.runs())}
@@ -142,11 +146,16 @@ class Subscriptions:
         if subscription.shown == (held, unknown.keys()):
             return Plan(False, lambda: None)
         subscription.shown = held, unknown.keys()
-        header = {"type": "view", "id": request.id, "reqId": request.req_id, "unknown": unknown}
-        header |= {"startNs": start_ns, "stopNs": stop_ns}
-        if count := request.newest:
-            return Plan(False, lambda: traces_frame(header, newest_traces(histories, runs, count, stop_ns)))
-        load = disk_load.weigh(histories, start_ns, stop_ns, request.n)
+
+        def frame(traces: dict[str, Trace]) -> Message:
+            return events.frame(
+                SubscriptionFrame(request.id, request.req_id, unknown, start_ns, stop_ns, traces)
+            )
+
+        count = request.newest
+        if count:
+            return Plan(False, lambda: frame(newest_traces(histories, runs, count, stop_ns)))
+        load = weigh(histories, start_ns, stop_ns, request.n)
 
         def envelope(key: str, points: int) -> Trace:
             trace = histories[key].envelope(start_ns, stop_ns, points)
@@ -155,7 +164,4 @@ class Subscriptions:
             interval, pixel_ns = _Span(start_ns, stop_ns), (stop_ns - start_ns) // points
             return with_neighbours(subject.hub, key, trace, interval, runs[key], pixel_ns)
 
-        def frame() -> Message:
-            return traces_frame(header, {key: envelope(key, n) for key, n in load.points.items()})
-
-        return Plan(load.is_heavy, frame)
+        return Plan(load.is_heavy, lambda: frame({key: envelope(key, n) for key, n in load.points.items()}))

@@ -10,13 +10,12 @@ import asyncio
 import logging
 import threading
 import time
-import uuid
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pipeline.bus.client import COMMAND_TIMEOUT_S, EventSubscriber, request, wait_for_any
 from pipeline.bus.endpoints import TRIGGER_COMMANDS, TRIGGER_STATE
@@ -32,8 +31,11 @@ from pipeline.gateway.threads import run_apart, run_in
 from pipeline.protocol.triggers import (
     DEFAULT_TRIGGER,
     CaptureInfo,
+    DefaultTriggerState,
     GetTriggers,
+    TriggerAction,
     TriggerCommand,
+    TriggerList,
     TriggerStates,
     TriggerStatus,
 )
@@ -116,16 +118,18 @@ class TriggerRelay:
     async def get(self) -> TriggerStates:
         return await self._ask(GetTriggers())
 
-    async def command(self, name: str, action: str, **fields: Any) -> TriggerStates:
+    async def command(self, action: TriggerAction) -> TriggerStates:
         """Clients have been told of the effects by the time that this returns."""
-        fields |= {"request_id": uuid.uuid4().hex, "name": name, "action": action}
-        states = await self._ask(TriggerCommand(**fields))
-        if name == DEFAULT_TRIGGER:
+        states = await self._ask(action.for_bus())
+        if action.name == DEFAULT_TRIGGER:
             await self._captures.flush()
         return states
 
     def overview(self) -> Message:
-        return events.triggers(self.states, is_up=self.is_up)
+        states = self.states
+        return events.event(
+            TriggerList(states.version, states.triggers, states.last_number, states.warnings, self.is_up)
+        )
 
     def close(self) -> None:
         self._subscriber.close()
@@ -181,7 +185,7 @@ class TriggerRelay:
         outboxes = self._publisher.outboxes(lambda options: options.triggers)
         for _, capture in sorted(fresh.items()):
             if outboxes:
-                message = events.capture(capture)
+                message = events.event(capture)
                 for outbox in outboxes:
                     outbox.put_capture(message)
             if capture.trigger == DEFAULT_TRIGGER and capture.source_ids:
@@ -202,7 +206,7 @@ class TriggerRelay:
         status = next(status for status in self.states.triggers if status.name == DEFAULT_TRIGGER)
         if not self.is_up:
             status = status.model_copy(update={"notes": (AWAY, *status.notes)})
-        return events.trigger_state(status, is_up=self.is_up)
+        return events.event(DefaultTriggerState(status, self.is_up))
 
 
 class _WaitingCapture(NamedTuple):

@@ -6,10 +6,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from pipeline.protocol.spelling import Json, Spelt, Wire, read_fields, write_fields
 
 GapCause = Literal[
     "loss",
@@ -74,7 +76,7 @@ class Run:
     start_ns: int
     stop_ns: int
     """The times of its first and last sample."""
-    stream: StreamRange | None = None
+    stream: Annotated[StreamRange | None, Wire.NEVER] = None
     """None on a hub that cannot tell runs apart."""
 
     @property
@@ -84,6 +86,14 @@ class Run:
 
     def meets(self, start_ns: int, stop_ns: int) -> bool:
         return max(start_ns, self.start_ns) <= min(stop_ns, self.stop_ns)
+
+    def to_wire(self) -> Json:
+        """Also `suffix`: added to the signal's key, it picks this run alone."""
+        return {**write_fields(self), "suffix": self.suffix}
+
+    @classmethod
+    def from_wire(cls, members: Json) -> Run:
+        return cls(**read_fields(cls, members), stream=StreamRange.split_from(members["suffix"])[1])
 
 
 def extent_of_runs(runs: Sequence[Run]) -> tuple[int, int] | None:
@@ -110,7 +120,8 @@ class Gap:
     start_ns: int
     stop_ns: int
     cause: GapCause
-    lost_updates: int = 0
+    lost_updates: Annotated[int, Spelt("lost")] = 0
+    """How many updates went missing."""
 
 
 @dataclass(frozen=True)
@@ -296,12 +307,13 @@ class Measurement:
 
     count: int
     """All samples, the invalid ones included."""
-    invalid: int
-    minimum: float
-    maximum: float
-    mean: float
-    rms: float
+    invalid: Annotated[int, Spelt("invalidCount")]
+    """How many of them are NaN or infinite."""
+    minimum: Annotated[float, Spelt("min"), Wire.NON_FINITE]
+    maximum: Annotated[float, Spelt("max"), Wire.NON_FINITE]
+    mean: Annotated[float, Wire.NON_FINITE]
+    rms: Annotated[float, Wire.NON_FINITE]
     resolution_ns: int = 0
     """0 when exact. Otherwise raw samples have expired, and the range's ends are only this precise."""
-    gaps: tuple[Gap, ...] = ()
+    gaps: Annotated[tuple[Gap, ...], Wire.OPTIONAL] = ()
     """Where the hub had samples that these figures leave out, since it no longer holds them in any form."""

@@ -11,7 +11,8 @@ from cachetools import FIFOCache
 from pipeline.bus.server import Handlers
 from pipeline.errors import PipelineError
 from pipeline.protocol import recorder as bus
-from pipeline.protocol.messages import Message, Refused
+from pipeline.protocol.messages import Refused
+from pipeline.protocol.schema import Message
 from pipeline.protocol.triggers import WantHolds
 from pipeline.recorder.context import Context
 from pipeline.recorder.disk import reason

@@ -11,8 +11,8 @@ from pipeline.bus.client import Reply, request
 from pipeline.bus.endpoints import TRIGGER_COMMANDS
 from pipeline.client.trigger import stream_of
 from pipeline.errors import HubUnavailableError, PipelineError
-from pipeline.protocol.messages import Message
 from pipeline.protocol.recorder import KeepAll, KeepShot, NumberShots
+from pipeline.protocol.schema import Message
 from pipeline.protocol.settings import LARGEST
 from pipeline.protocol.triggers import (
     MAX_HELD_RANGES,

@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from pipeline.analysis.detector import check_type
 from pipeline.bus.server import Handlers
 from pipeline.errors import PipelineError, UnknownSignalError
-from pipeline.protocol.messages import Message
+from pipeline.protocol.schema import Message
 from pipeline.protocol.triggers import (
     DEFAULT_TRIGGER,
     MAX_TRIGGERS,

@@ -9,7 +9,8 @@ from contextlib import suppress
 
 from pipeline.client.local import LocalHub
 from pipeline.errors import UnknownSignalError
-from pipeline.protocol.messages import HubState, Message, Reports
+from pipeline.protocol.messages import HubState, Reports
+from pipeline.protocol.schema import Message
 from pipeline.protocol.triggers import (
     CaptureInfo,
     Holds,

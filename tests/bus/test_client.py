@@ -9,7 +9,8 @@ import zmq
 from pipeline.bus.client import Reporter, Subscriber, request
 from pipeline.bus.endpoints import COMMANDS, REPORTS, STATE, open_socket
 from pipeline.errors import HubUnavailableError, PipelineError
-from pipeline.protocol.messages import Added, Done, GetState, Refused, SourceReport, decode, encode
+from pipeline.protocol.messages import Added, Done, GetState, Refused, SourceReport
+from pipeline.protocol.schema import decode, encode
 from pipeline.runtime.instance import Instance
 from tests.support.waiting import wait_until
 

@@ -10,7 +10,8 @@ import pytest
 from pipeline.bus.client import request
 from pipeline.bus.server import Server
 from pipeline.errors import FieldError, PipelineError
-from pipeline.protocol.messages import Done, GetState, Message, SetMonotonic
+from pipeline.protocol.messages import Done, GetState, SetMonotonic
+from pipeline.protocol.schema import Message
 from pipeline.runtime.instance import Instance
 
 

@@ -5,10 +5,10 @@ import pytest
 
 from pipeline import PipelineError
 from pipeline.client.connect import connect
-from pipeline.client.remote import base_samples, copies
-from pipeline.client.remote.base import PlainHub
-from pipeline.client.remote.dial import Address
-from pipeline.client.remote.zoom_traces import cut_to, looks_cut
+from pipeline.client.remote import plain_samples
+from pipeline.client.remote.connection import Address
+from pipeline.client.remote.plain import PlainHub
+from pipeline.client.remote.plain_samples import cut_to, looks_cut
 from pipeline.export.job import Exported
 from pipeline.export.write import export_csv
 from pipeline.protocol.ranges import uncovered
@@ -42,7 +42,7 @@ def zooms(base):
 
 
 def test_a_frame_costs_one_zoom(base, client, monkeypatch):
-    monkeypatch.setattr(base_samples, "SURVEY_PERIOD_S", 600)
+    monkeypatch.setattr(plain_samples, "SURVEY_PERIOD_S", 600)
     keys = ["Ramp", "Time"]
     assert client.extents(keys) == {"Ramp": (time_of(0), time_of(999)), "Time": None}
     base.commands.clear()
@@ -51,7 +51,7 @@ def test_a_frame_costs_one_zoom(base, client, monkeypatch):
     wait_until(lambda: client.extents(keys)["Ramp"] == (time_of(0), time_of(1999)))
     assert client.envelopes(keys, *EVERYTHING, 100)["Ramp"].resolution_ns
     assert [command["signals"] for command in zooms(base)] == ["s1:Ramp,s1:Time"]
-    monkeypatch.setattr(base_samples, "SURVEY_PERIOD_S", 0)
+    monkeypatch.setattr(plain_samples, "SURVEY_PERIOD_S", 0)
     assert client.extents(keys)["Ramp"] == (time_of(500), time_of(1999))
 
 
@@ -84,7 +84,7 @@ def test_our_own_hub_says_where_its_gaps_are(hub):
 
 
 def test_a_range_past_the_limit_is_kept_as_an_outline(base, client, monkeypatch):
-    monkeypatch.setattr(copies, "MAX_COPIED_SAMPLES", 300)
+    monkeypatch.setattr(plain_samples, "MAX_COPIED_SAMPLES", 300)
     small, large = (time_of(0), time_of(199)), (time_of(400), time_of(999))
     (note,) = client.hold([small, large], ["Ramp"])
     assert note.startswith("s1:Ramp: only an outline")

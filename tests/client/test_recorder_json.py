@@ -1,14 +1,11 @@
-"""The recorder's messages as JSON, and a gateway of a release that had no recorder."""
+"""The recorder's commands and state as JSON."""
 
 import json
-import threading
 
-import pytest
-from websockets.sync.server import serve
-
-import pipeline
-from pipeline.client.remote.recorder_json import COMMANDS, parse_state, state_json
+from pipeline.gateway.commands.recorder import _for_watchers
 from pipeline.protocol import recorder as bus
+from pipeline.protocol.schema import COMMANDS
+from pipeline.protocol.spelling import dumps, from_wire
 from pipeline.protocol.triggers import CaptureInfo, TriggerSettings
 
 
@@ -27,32 +24,15 @@ def test_every_field_of_the_state_comes_back():
     listed = changed(bus.RecordingInfo, name="run-2", path="/data/run", state="failed", start_ns=5)
     lists = {"shots": (shot,), "recordings": (listed,)}
     state = changed(bus.RecorderState, recording=recording, history=changed(bus.HistoryStatus), **lists)
-    assert parse_state(json.loads(json.dumps(state_json(state, with_paths=True)))) == state
-    assert "/data" not in json.dumps(told := state_json(state, with_paths=False))
-    assert (parse_state(told).recording.path, parse_state(told).shots[0].path) == ("run", "1-2")
+    assert from_wire(bus.RecorderState, json.loads(dumps(state))) == state
+    told = dumps(_for_watchers(state, "/data"))
+    assert b"/data" not in told
+    seen = from_wire(bus.RecorderState, json.loads(told))
+    assert (seen.recording.path, seen.shots[0].path) == ("run", "1-2")
 
 
 def test_every_field_of_every_command_has_a_name():
-    assert {model: {"request_id", *names} for model, (_, names) in COMMANDS.items()} == {
-        model: set(model.model_fields) for model in bus.RecorderCommand.__subclasses__()
-    }
-
-
-def older_gateway(connection):
-    replies = {
-        "hello": {"type": "hello", "protocol": 1, "maxZoomPoints": 100},
-        "ping": {"type": "pong"},
-        "setPush": {"type": "done"},
-    }
-    for command in map(json.loads, connection):
-        unknown = {"type": "error", "message": f"unknown command {command['type']!r}; did you mean arm?"}
-        connection.send(json.dumps({**replies.get(command["type"], unknown), "reqId": command.get("reqId")}))
-
-
-def test_an_older_gateway_has_no_recorder():
-    with serve(older_gateway, "127.0.0.1", 0) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        with pipeline.connect(f"ws://127.0.0.1:{server.socket.getsockname()[1]}") as client:
-            for ask in (client.shots().list, lambda: client.recorder().start("run")):
-                with pytest.raises(pipeline.PipelineError, match="this hub has no recorder"):
-                    ask()
+    for model in bus.RecorderCommand.__subclasses__():
+        named = {field.attribute for field in model.client_fields()}
+        assert COMMANDS[model.wire_type] is model
+        assert {"req_id", "ack", "request_id", *named} == set(model.model_fields)

@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline import Gap, Trace
-from pipeline.client.remote.pieces import join_pieces
-from pipeline.client.remote.trace_frames import decode_traces, encode_traces
-from pipeline.gateway.raw_piece import piece_end_ns
+from pipeline.client.hub import join_parts
+from pipeline.client.remote.trace_frames import decode_traces
+from pipeline.gateway.queries.handlers import part_end_ns
+from pipeline.protocol.trace_layout import encode_traces
 from pipeline.wire.frames import FrameError
 
 TRACE = Trace(
@@ -38,7 +39,7 @@ def test_a_frame_of_the_wrong_length_is_refused():
 
 
 @given(st.lists(st.sampled_from([0, 1, 2, 10**12]), min_size=1, max_size=60), st.integers(2, 9))
-def test_pieces_join_into_the_whole_even_where_samples_share_a_time(steps_ns, most_points):
+def test_parts_join_into_the_whole_even_where_samples_share_a_time(steps_ns, most_points):
     times_ns = np.cumsum(steps_ns)
     gaps = [Gap(*times_ns[at - 1 : at + 1], "pause") for at in range(1, len(steps_ns)) if steps_ns[at] > 2]
 
@@ -47,18 +48,18 @@ def test_pieces_join_into_the_whole_even_where_samples_share_a_time(steps_ns, mo
         touching = tuple(gap for gap in gaps if gap.start_ns <= stop_ns and gap.stop_ns >= start_ns)
         return Trace(times_ns[inside], inside, touching)
 
-    pieces, start_ns, stop_ns = [], int(times_ns[0]), int(times_ns[-1])
+    parts, start_ns, stop_ns = [], int(times_ns[0]), int(times_ns[-1])
     while len(read(start_ns, stop_ns)) > most_points and start_ns < stop_ns:
-        pieces.append(
-            read(start_ns, piece_end_ns(lambda *span: len(read(*span)), start_ns, stop_ns, most_points))
+        parts.append(
+            read(start_ns, part_end_ns(lambda *span: len(read(*span)), start_ns, stop_ns, most_points))
         )
-        assert len(pieces[-1]) <= most_points or len(set(pieces[-1].time_ns)) == 2
-        assert pieces[-1].time_ns[-1] > start_ns
-        start_ns = int(pieces[-1].time_ns[-1])
-    joined = join_pieces([*pieces, read(start_ns, stop_ns)])
+        assert len(parts[-1]) <= most_points or len(set(parts[-1].time_ns)) == 2
+        assert parts[-1].time_ns[-1] > start_ns
+        start_ns = int(parts[-1].time_ns[-1])
+    joined = join_parts([*parts, read(start_ns, stop_ns)])
     assert (joined.values.tolist(), list(joined.gaps)) == (list(range(len(times_ns))), gaps)
 
 
-def test_samples_that_expire_between_two_pieces_are_a_gap():
-    joined = join_pieces([Trace(np.array(times_ns), np.array(times_ns)) for times_ns in ([1, 2], [7, 8])])
+def test_samples_that_expire_between_two_parts_are_a_gap():
+    joined = join_parts([Trace(np.array(times_ns), np.array(times_ns)) for times_ns in ([1, 2], [7, 8])])
     assert (joined.values.tolist(), joined.gaps) == ([1, 2, 7, 8], (Gap(2, 7, "expired"),))

@@ -14,7 +14,8 @@ from pipeline.bus.client import Subscriber, request
 from pipeline.bus.endpoints import COMMANDS, REPORTS, open_socket
 from pipeline.errors import PipelineError
 from pipeline.protocol import messages
-from pipeline.protocol.messages import Done, HubState, Refused, decode, encode
+from pipeline.protocol.messages import Done, HubState, Refused
+from pipeline.protocol.schema import decode, encode
 from pipeline.protocol.settings import MIB
 from tests.support.counter import CountingProducer
 from tests.support.hub import RunningHub, is_alive, namespace, processes_in, silent_address

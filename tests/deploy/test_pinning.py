@@ -19,7 +19,8 @@ from pipeline.control.sources_file import read_sources_file, write_sources_file
 from pipeline.control.status import read_status
 from pipeline.errors import PipelineError
 from pipeline.ingest.service import helper_cores
-from pipeline.protocol.messages import AddSource, encode
+from pipeline.protocol.messages import AddSource
+from pipeline.protocol.schema import encode
 from pipeline.protocol.source_settings import SourceSettings
 from pipeline.runtime.cores import available_cores, format_cores, parse_cores
 from pipeline.runtime.instance import Instance

@@ -12,7 +12,7 @@ import pytest
 import pipeline
 from pipeline import Signal
 from pipeline.client import paging
-from pipeline.client.remote.queries import RemoteQueries
+from pipeline.client.remote.hub import RemoteHub
 from pipeline.errors import PipelineError
 from pipeline.export.job import Exported
 from pipeline.export.write import ExportCancelledError, ExportResult, export_csv
@@ -225,7 +225,7 @@ def test_a_wide_capture_and_its_file_take_a_few_queries_and_are_exact(client, pr
     trigger.arm().force()
     trigger.wait(30, signals=[])
     reads = []
-    for owner, name in ((SignalReader, "_read_runs"), (RemoteQueries, "read")):
+    for owner, name in ((SignalReader, "_read_runs"), (RemoteHub, "read")):
         plain = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *given, plain=plain: reads.append(1) or plain(*given))
     capture = trigger.last()

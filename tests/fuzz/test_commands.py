@@ -5,7 +5,9 @@ import time
 from pathlib import Path
 from random import Random
 
-from pipeline.gateway.command_table import COMMANDS
+import pipeline.gateway.commands.dispatch  # noqa: F401 (it imports every command)
+from pipeline.protocol.schema import COMMANDS
+from pipeline.protocol.spelling import NO_DEFAULT, Wire, wire_fields
 from tests.fuzz.mutation import MARKS, SCALE, TEXTS, mutated, rounds
 from tests.support.counter import CountingProducer
 from tests.support.hub import RunningHub
@@ -53,6 +55,20 @@ def fitting(schema, name, definitions, dice):
     return {"sourceId": "s1", "source": "count", "shot": "1"}.get(name) or dice.choice(["default", "a"])
 
 
+def schema_of(command):
+    """As a client sends it: with the fields of a nested model in that model's place."""
+    whole = command.model_json_schema()
+    properties = {name: whole["properties"][name] for name in ("reqId", "ack")}
+    for field in wire_fields(command):
+        if Wire.FLAT in field.marks:
+            inner = field.annotation.model_json_schema()["properties"]
+            properties |= {each.name: inner[each.attribute] for each in wire_fields(field.annotation)}
+        else:
+            properties[field.name] = whole["properties"][field.name]
+    required = [field.name for field in command.client_fields() if field.default is NO_DEFAULT]
+    return {**whole, "properties": properties, "required": required}
+
+
 def catch_up(client):
     """A plain `ping` would not do, since the commands before it include others."""
     mark = client.send("hello", reqId="caught up")
@@ -61,7 +77,7 @@ def catch_up(client):
 
 
 def fuzz(run_dir):
-    schemas = {kind: found.fields.model_json_schema() for kind, found in COMMANDS.items()}
+    schemas = {kind: schema_of(found) for kind, found in COMMANDS.items()}
     with CountingProducer(1e4) as producer:
         hub = RunningHub(Path(run_dir), f"--source=count={producer.addr}", history_bytes=2**26, max_sources=2)
         try:

@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 from websockets.frames import CloseCode
 
+import pipeline.gateway.commands.dispatch  # noqa: F401 (it imports every command)
 from pipeline import Signal
-from pipeline.gateway.command_table import COMMANDS
+from pipeline.protocol.schema import COMMANDS
 from tests.gateway.producers import RAMP, play_ramp, stream
 from tests.support.waiting import wait_until
 from tests.support.websocket import SlowClient, WebSocketClient
@@ -41,10 +42,7 @@ def sources_file(hub):
 def test_every_command_has_a_row_in_the_manual():
     manual = (Path(__file__).parents[2] / "docs/websocket.md").read_text()
     rows = dict(re.findall(r"^\| `(\w+)` \|.*\| (watch|change|plant) \|$", manual, re.MULTILINE))
-    assert rows == {
-        kind: "plant" if each.acts_on_plant else "change" if each.changes_hub else "watch"
-        for kind, each in COMMANDS.items()
-    }
+    assert rows == {kind: each.right for kind, each in COMMANDS.items()}
 
 
 def test_no_plant_can_be_acted_on_by_default(client):

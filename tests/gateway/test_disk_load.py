@@ -5,7 +5,7 @@ import pytest
 
 from pipeline.archive import summaries
 from pipeline.errors import PipelineError
-from pipeline.gateway import disk_load
+from pipeline.gateway.queries import disk_load
 from tests.archive.conftest import disk_of  # noqa: F401
 from tests.store.conftest import open_rig, segment_name  # noqa: F401
 from tests.store.rig import EVERYTHING, group_plan, time_of

@@ -9,7 +9,7 @@ import pytest
 from websockets.exceptions import InvalidStatus
 
 from pipeline import Signal
-from pipeline.gateway.zoom import FULL_REPLIES_HELD
+from pipeline.gateway.queries.runner import FULL_REPLIES_HELD
 from tests.gateway.producers import play, stream, waves
 from tests.support.hub import RunningHub
 from tests.support.waiting import wait_until

@@ -9,11 +9,12 @@ from pathlib import Path
 import pytest
 
 import pipeline
+import pipeline.gateway.commands.dispatch  # It imports every command.
 from pipeline.bus.client import request
 from pipeline.bus.endpoints import RECORDER_COMMANDS
-from pipeline.gateway.command_table import COMMANDS
-from pipeline.protocol.messages import Done, Message, SetMaxPoints
+from pipeline.protocol.messages import Done, SetMaxPoints
 from pipeline.protocol.recorder import DeleteShot, NumberShots
+from pipeline.protocol.schema import COMMANDS, Message
 from tests.support.hub import RunningHub
 from tests.support.netns import run_in_namespace
 from tests.support.proxy import ME, NOBODY, STRANGER, Proxy, needs_root
@@ -34,7 +35,7 @@ def log_of(hub, role):
 
 @needs_root
 def test_another_user_may_watch_and_needs_the_token_or_the_group_to_change(hub):
-    changes = [kind for kind, command in COMMANDS.items() if command.changes_hub]
+    changes = [kind for kind, command in COMMANDS.items() if command.right == "change"]
     token = Path(hub.state().settings.token_file).read_text().strip()
     with Proxy(hub.port, uid=STRANGER) as strangers, Proxy(hub.port, uid=NOBODY) as members:
         url = f"ws://127.0.0.1:{strangers.port}"

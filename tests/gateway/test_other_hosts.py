@@ -9,7 +9,8 @@ import pytest
 from websockets.exceptions import InvalidMessage, InvalidStatus
 
 import pipeline
-from pipeline.gateway.command_table import COMMANDS
+import pipeline.gateway.commands.dispatch  # It imports every command.
+from pipeline.protocol.schema import COMMANDS
 from tests.support.hub import RunningHub
 from tests.support.netns import run_in_namespace
 from tests.support.websocket import WebSocketClient, http_get
@@ -27,7 +28,7 @@ def may_change(url, peer, **options):
 
 
 def check_watcher(hub, url):
-    changes = [kind for kind, command in COMMANDS.items() if command.changes_hub]
+    changes = [kind for kind, command in COMMANDS.items() if command.right == "change"]
     with WebSocketClient(url, source_address=(STRANGER, 0)) as watcher:
         watcher.send("setWindow", seconds=5)
         watcher.send("getSources")

@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from pipeline.gateway.recorder_line import PATIENCE_S
+from pipeline.gateway.recorder_link import PATIENCE_S
 from tests.gateway.producers import RAMP, play_ramp, stream, whole_trace
 from tests.support.waiting import wait_until
 from tests.support.websocket import WebSocketClient, http_get

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.gateway.selection import keys_with_commas, range_ns, split_keys
-from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS
+from pipeline.gateway.queries.keys import keys_with_commas, split_keys
+from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS, range_of_seconds
 from pipeline.wire.frames import unix_seconds
 
 
@@ -12,14 +12,14 @@ from pipeline.wire.frames import unix_seconds
 @given(st.integers(EARLIEST_NS + 10**4, LATEST_NS - 10**4) | st.integers(17 * 10**17, 19 * 10**17))
 def test_a_time_that_a_client_was_given_selects_just_the_samples_that_have_it(time_ns):
     (time_s,) = unix_seconds(np.array([time_ns])).tolist()
-    start_ns, stop_ns = range_ns(time_s, time_s)
+    start_ns, stop_ns = range_of_seconds(time_s, time_s)
     assert start_ns <= time_ns <= stop_ns
     before, first, last, after = unix_seconds(np.array([start_ns - 1, start_ns, stop_ns, stop_ns + 1]))
     assert before < first == time_s == last < after
 
 
 def test_huge_times_are_clamped():
-    assert range_ns(-1.7e308, 1.7e308) == (EARLIEST_NS, LATEST_NS)
+    assert range_of_seconds(-1.7e308, 1.7e308) == (EARLIEST_NS, LATEST_NS)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pipeline.gateway.zoom_reply import PIECE_BYTES, SLICE_ITEMS, Zoomed, encode_zoom
+from pipeline.gateway.queries.zoom import PIECE_BYTES, SLICE_ITEMS, Zoomed, encode_zoom
 from pipeline.protocol.results import Gap, Trace
 from tests.support.websocket import parse_event
 

@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from pipeline.protocol.messages import HubState, Source, decode, encode
+from pipeline.protocol.messages import HubState, Source
+from pipeline.protocol.schema import decode, encode
 from pipeline.protocol.settings import Calibration, HubSettings
 from pipeline.protocol.source_settings import SourceSettings
 

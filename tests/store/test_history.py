@@ -5,9 +5,10 @@ import math
 import numpy as np
 import pytest
 
-from pipeline.client.remote.trace_frames import decode_traces, encode_traces
+from pipeline.client.remote.trace_frames import decode_traces
 from pipeline.errors import PipelineError
 from pipeline.protocol.results import Gap
+from pipeline.protocol.trace_layout import encode_traces
 from pipeline.store.kernels.breakpoints import EPOCH, PROVISIONAL
 from pipeline.store.query.signal_reader import SignalReader
 from pipeline.store.query.view import GoneError

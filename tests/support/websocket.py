@@ -18,7 +18,8 @@ from websockets.frames import Frame, Opcode
 from websockets.sync.client import connect
 from websockets.uri import parse_uri
 
-from pipeline.client.remote.trace_frames import TRACES_VERSION, decode_traces
+from pipeline.client.remote.trace_frames import decode_traces
+from pipeline.protocol.trace_layout import TRACES_VERSION
 from pipeline.wire.frames import CAPTURE_VERSION, decode_capture, decode_push
 
 Event = dict[str, Any]

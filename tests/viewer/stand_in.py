@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from hypothesis import settings
 
-from pipeline.client.hub import DEFAULT_ENVELOPE_POINTS, SignalInfo
 from pipeline.errors import UnknownSignalError
+from pipeline.protocol.queries import DEFAULT_ENVELOPE_POINTS, SignalInfo
 from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS
 from pipeline.protocol.recorder import ShotInfo
 from pipeline.protocol.results import Measurement, Run, Trace

@@ -1,4 +1,4 @@
-"""A hub reached over WebSocket. Nothing here loads numba.
+"""Hubs that are reached over WebSocket: one of ours in `hub`, and a plain StreamHub in `plain`.
 
-The gateway shares `trigger_json`, `query_json` and `trace_frames`, so each form is spelt in one place.
+Nothing here may load numba, and nothing outside `client` needs to import it but for `trace_frames`.
 """

@@ -18,7 +18,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.client.archived import ArchiveHub
-from pipeline.client.hub import SignalInfo
 from pipeline.errors import PipelineError
 from pipeline.producer.replay.streams import (
     CLOCK,
@@ -34,6 +33,7 @@ from pipeline.producer.replay.streams import (
 )
 from pipeline.producer.replay.tables import usual_step_ns
 from pipeline.producer.signals import Signal
+from pipeline.protocol.queries import SignalInfo
 from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS
 from pipeline.store.query.signal_reader import SignalReader
 

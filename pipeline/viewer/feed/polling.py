@@ -12,8 +12,9 @@ from typing import Any, TypeVar
 from PyQt6.QtCore import QObject, pyqtSignal
 
 from pipeline.analysis.measurements import Statistics
-from pipeline.client.hub import HeldRange, Hub, SourceInfo
+from pipeline.client.hub import HeldRange, Hub
 from pipeline.protocol.messages import Unsaved
+from pipeline.protocol.queries import SourceInfo
 from pipeline.protocol.recorder import RecorderState, RecordingInfo, ShotInfo
 from pipeline.protocol.triggers import TriggerStatus
 from pipeline.text import printable

@@ -14,9 +14,10 @@ from typing import Any, TypeVar
 
 from PyQt6.QtCore import QObject, Qt, pyqtSignal
 
-from pipeline.client.hub import Hub, SourceInfo
-from pipeline.client.remote.full import BaseProtocolError
+from pipeline.client.hub import Hub
+from pipeline.client.remote.hub import BaseProtocolError
 from pipeline.errors import FieldError, HubUnavailableError, PipelineError
+from pipeline.protocol.queries import SourceInfo
 from pipeline.text import printable
 from pipeline.viewer.model.catalogue import Catalogue
 

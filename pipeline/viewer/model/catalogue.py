@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from pipeline.client.hub import SignalInfo, SourceInfo
+from pipeline.protocol.queries import SignalInfo, SourceInfo
 from pipeline.protocol.settings import Calibration
 from pipeline.text import printable
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
-from pipeline.client.hub import SourceInfo
 from pipeline.client.trigger import stream_of
 from pipeline.errors import PipelineError
 from pipeline.protocol.messages import Unsaved
+from pipeline.protocol.queries import SourceInfo
 from pipeline.protocol.recorder import RecorderState, RecordingInfo, ShotInfo
 from pipeline.protocol.results import StreamRange
 from pipeline.protocol.settings import Calibration, SignalLayout

@@ -21,8 +21,8 @@ from PyQt6.QtWidgets import (
     QToolButton,
 )
 
-from pipeline.client.hub import SourceInfo
 from pipeline.errors import PipelineError
+from pipeline.protocol.queries import SourceInfo
 from pipeline.viewer.model import edits
 from pipeline.viewer.model.catalogue import Entry
 from pipeline.viewer.model.layout import PALETTE, Pane, Plot

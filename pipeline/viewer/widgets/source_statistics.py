@@ -18,8 +18,8 @@ from PyQt6.QtWidgets import (
     QWidget,
 )
 
-from pipeline.client.hub import SourceInfo
 from pipeline.protocol.messages import CycleStatistics
+from pipeline.protocol.queries import SourceInfo
 from pipeline.protocol.source_health import counted
 from pipeline.text import printable
 from pipeline.viewer.model.units import NO_VALUE, prefixed, quantity_text

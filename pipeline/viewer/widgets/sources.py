@@ -9,9 +9,9 @@ from PyQt6 import sip
 from PyQt6.QtGui import QAction
 from PyQt6.QtWidgets import QComboBox, QDialogButtonBox, QMenu, QPushButton, QWidget
 
-from pipeline.client.hub import SourceInfo
 from pipeline.errors import PipelineError
 from pipeline.protocol.messages import Unsaved
+from pipeline.protocol.queries import SourceInfo
 from pipeline.protocol.settings import Calibration
 from pipeline.protocol.source_settings import SourceSettings
 from pipeline.quantities import parse_number, parse_scale, parse_whole, with_unit

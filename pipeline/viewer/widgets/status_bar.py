@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from PyQt6.QtWidgets import QHBoxLayout, QSizePolicy, QToolButton, QWidget
 
-from pipeline.client.hub import SourceInfo
+from pipeline.protocol.queries import SourceInfo
 from pipeline.protocol.source_health import discarded, loss_text
 from pipeline.protocol.triggers import CaptureInfo, lacks_of
 from pipeline.quantities import duration_text

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from pipeline.analysis.spectrum import Spectrum
-from pipeline.client.hub import SourceInfo
+from pipeline.protocol.queries import SourceInfo
 from pipeline.viewer.model.layout import Pane, Plot, grid
 from pipeline.viewer.model.readings import Reading
 from pipeline.viewer.model.timeline import Interval

@@ -7,8 +7,8 @@ from PyQt6.QtCore import Qt
 from PyQt6.QtGui import QColor, QPalette
 from PyQt6.QtWidgets import QLabel
 
-from pipeline.client.hub import SourceInfo
 from pipeline.protocol.messages import CycleStatistics
+from pipeline.protocol.queries import SourceInfo
 from pipeline.protocol.settings import Calibration
 from pipeline.protocol.source_settings import SourceSettings
 from pipeline.viewer.widgets.recordings import RecordingDialog

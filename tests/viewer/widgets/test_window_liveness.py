@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from pipeline.client.connect import connect
-from pipeline.client.remote.link import SILENCE_S
+from pipeline.client.remote.connection import SILENCE_S
 from pipeline.viewer.render.theme import DARK
 from pipeline.viewer.widgets import window
 from tests.client.producer import Producer, burst

@@ -1,0 +1,201 @@
+"""The handlers of the queries that need more of a gateway than a thread: its budget, or a client's state."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from pipeline.client.hub import HeldRange, checked_hold
+from pipeline.client.local import LocalHub
+from pipeline.gateway import events
+from pipeline.gateway.access import as_told
+from pipeline.gateway.context import Client, Gateway, handles
+from pipeline.gateway.outbox import Message
+from pipeline.gateway.queries.disk_load import Load, weigh
+from pipeline.gateway.queries.runner import SMALL_POINTS, Plan, Queries, points_of
+from pipeline.gateway.queries.subjects import Subject
+from pipeline.gateway.queries.zoom import zoom_reply
+from pipeline.protocol import queries as schema
+from pipeline.protocol.results import Trace
+from pipeline.store.query.signal_reader import SignalReader
+
+
+@handles(schema.Query)
+async def _any_other(gateway: Gateway, client: Client, query: schema.Query[Any]) -> Message:
+    return await gateway.queries.answer(query)
+
+
+@handles(schema.Describe)
+async def _describe(gateway: Gateway, client: Client, query: schema.Describe) -> Message:
+    subject = await gateway.queries.subjects.find(query.shot)
+    hub = subject.hub
+
+    def told(note: str) -> str:
+        return as_told(subject.relative(note), client.permit, gateway.settings.data_dir)
+
+    def describe() -> Message:
+        sources = [replace(each, notes=tuple(map(told, each.notes))) for each in hub.sources()]
+        found = schema.Description(sources, hub.signals() if query.signals else None)
+        if not isinstance(hub, LocalHub):
+            found = found._replace(calibration=hub.calibrations(), notes=list(map(told, hub.notes())))
+        return events.reply(query, found)
+
+    return await subject.run(gateway.queries.small_threads, describe)
+
+
+@handles(schema.Analyse)
+async def _analyse(gateway: Gateway, client: Client, query: schema.Analyse) -> schema.Analysis:
+    return await client.analyses.analyse(query)
+
+
+@handles(schema.AnalyseMore)
+async def _analyse_more(gateway: Gateway, client: Client, query: schema.AnalyseMore) -> schema.Analysis:
+    return await client.analyses.analyse_more()
+
+
+@handles(schema.HoldRanges)
+async def _hold(gateway: Gateway, client: Client, command: schema.HoldRanges) -> schema.Held:
+    ranges = [HeldRange(*each.range_ns, tuple(each.signals), each.spare) for each in command.ranges]
+    return schema.Held(await client.hold_lease.hold(checked_hold(ranges, command.signals)))
+
+
+@handles(schema.Subscribe)
+async def _subscribe(gateway: Gateway, client: Client, command: schema.Subscribe) -> None:
+    client.subscriptions.subscribe(command)
+
+
+@handles(schema.Unsubscribe)
+async def _unsubscribe(gateway: Gateway, client: Client, command: schema.Unsubscribe) -> None:
+    client.subscriptions.unsubscribe(command.id)
+
+
+@handles(schema.Follow)
+async def _follow(gateway: Gateway, client: Client, command: schema.Follow) -> None:
+    await client.cursors.follow(command)
+
+
+@handles(schema.NextBlock)
+async def _next_block(gateway: Gateway, client: Client, command: schema.NextBlock) -> None:
+    await client.cursors.send_next(command)
+
+
+@handles(schema.Unfollow)
+async def _unfollow(gateway: Gateway, client: Client, command: schema.Unfollow) -> None:
+    client.cursors.unfollow(command.id)
+
+
+# Traces. Each of these sends its own reply, since that counts against the budget until it has gone.
+
+
+@handles(schema.Zoom)
+async def _zoom(gateway: Gateway, client: Client, query: schema.Zoom) -> None:
+    async with zoom_reply(gateway.queries, query) as reply:
+        await client.outbox.reply(reply)
+
+
+@handles(schema.GetEnvelopes)
+async def _get_envelopes(gateway: Gateway, client: Client, query: schema.GetEnvelopes) -> None:
+    queries, budget, holder = gateway.queries, gateway.queries.budget, object()
+    range_ns, most_points = query.range_ns, query.n * len(query.signals)
+    subject = await queries.subjects.find(query.shot)
+
+    def plan() -> Plan[Message]:
+        readers = subject.hub.signal_readers(query.signals)
+        if most_points > min(SMALL_POINTS, budget.max_zoom_points):
+            budget.hold(holder, sum(min(each.count(*range_ns), query.n) for each in readers.values()))
+        load = weigh(readers, *range_ns, min(query.n, budget.max_zoom_points))
+        return Plan(load.is_heavy, partial(encode, readers, load))
+
+    def encode(readers: dict[str, SignalReader], load: Load) -> Message:
+        total, traces = 0, dict[str, Trace]()
+        for key, reader in readers.items():
+            traces[key] = reader.envelope(*range_ns, load.points[key])
+            total += points_of(traces[key])
+            budget.hold(holder, total)  # The count left out what has only summaries.
+        return events.frame(schema.Envelopes(query.req_id, traces), query)
+
+    try:
+        threads = queries.threads_for(most_points, len(query.signals))
+        await client.outbox.reply(await queries.carry_out(subject, threads, plan))
+    finally:
+        budget.release(holder)
+
+
+@handles(schema.Read)
+async def _read(gateway: Gateway, client: Client, query: schema.Read) -> None:
+    queries, holder = gateway.queries, object()
+    subject = await queries.subjects.find(query.shot)
+    try:
+        plan = partial(_plan_envelope if query.n else _plan_raw_read, queries, subject, query, holder)
+        await client.outbox.reply(await queries.carry_out(subject, queries.small_threads, plan))
+    finally:
+        queries.budget.release(holder)
+
+
+def _plan_envelope(queries: Queries, subject: Subject, query: schema.Read, holder: object) -> Plan[Message]:
+    key, range_ns, points = query.signal, query.range_ns, query.n or 0
+    reader = subject.hub.signal_reader(key)
+    max_points = min(points, queries.budget.max_zoom_points)
+    if points > min(SMALL_POINTS, queries.part_points):
+        points = min(points, reader.count(*range_ns))
+        queries.budget.hold(holder, points)
+    load = weigh({key: reader}, *range_ns, max_points)
+
+    def encode() -> Message:
+        trace = reader.envelope(*range_ns, load.points[key])
+        queries.budget.hold(holder, points_of(trace))
+        return events.frame(schema.Samples(query.req_id, {key: trace}), query)
+
+    return Plan(load.is_heavy or points > SMALL_POINTS, encode)
+
+
+def _plan_raw_read(queries: Queries, subject: Subject, query: schema.Read, holder: object) -> Plan[Message]:
+    """If the samples do not fit one reply, it has the first part of the first run, and says how to go on."""
+    key, (start_ns, stop_ns) = query.signal, query.range_ns
+    reader, rest_key, listed_runs = subject.hub.signal_reader(key), key, None
+    runs = [run for run in reader.runs() if run.meets(start_ns, stop_ns)]
+    if runs:  # Or a read of a live signal might never end.
+        stop_ns = min(stop_ns, max(run.stop_ns for run in runs))
+    end_ns, points = stop_ns, reader.count(start_ns, stop_ns)
+    if runs and points > queries.part_points:
+        reader.raw_places(start_ns, stop_ns)  # Refuses what a local read would: it is for memory.
+        # Parts are cut by time, so they are all of one run, whatever others come meanwhile.
+        listed_runs = runs if len(runs) > 1 else None
+        reader = reader.of_run(runs[0])
+        rest_key = str(subject.hub.resolve(key)._replace(stream=runs[0].stream))
+        end_ns = stop_ns = min(stop_ns, runs[0].stop_ns)
+        if reader.count(start_ns, stop_ns) > queries.part_points:
+            end_ns = part_end_ns(reader.count, max(start_ns, runs[0].start_ns), stop_ns, queries.part_points)
+        points = reader.count(start_ns, end_ns)
+    queries.budget.hold(holder, points)
+    load = weigh({key: reader}, start_ns, end_ns)
+
+    def encode() -> Message:
+        trace, rest = reader.read(start_ns, end_ns), None
+        queries.budget.hold(holder, points_of(trace))
+        if end_ns < stop_ns:
+            rest = schema.Rest(rest_key, int(trace.time_ns[-1]) if len(trace) else end_ns, stop_ns)
+        return events.frame(schema.Samples(query.req_id, {key: trace}, listed_runs, rest), query)
+
+    return Plan(load.is_heavy or points > SMALL_POINTS, encode)
+
+
+def part_end_ns(count: Callable[[int, int], int], start_ns: int, stop_ns: int, most_points: int) -> int:
+    """Where the part that begins at `start_ns` should end, if the range has over `most_points`.
+
+    The next part begins at this one's last sample, so this one must reach a later time than `start_ns`,
+    even if so many samples share their times that it comes out too large.
+    """
+    repeated = count(start_ns, start_ns)
+    fits_ns, exceeds_ns = start_ns, stop_ns
+    while exceeds_ns - fits_ns > 1:
+        middle_ns = (fits_ns + exceeds_ns) // 2
+        if (points := count(start_ns, middle_ns)) > max(most_points, repeated):
+            exceeds_ns = middle_ns
+        elif points > max(most_points // 2, repeated):
+            return middle_ns
+        else:
+            fits_ns = middle_ns
+    return fits_ns if count(start_ns, fits_ns) > repeated else exceeds_ns
