@@ -8,14 +8,15 @@ from __future__ import annotations
 from bisect import bisect_right
 from contextlib import suppress
 from itertools import groupby
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.ingest.plan import HRT_CLOCK, ClockPlan, wrap_ns_of
-from pipeline.store.kernels.breakpoints import BEND, EPOCH, wall_after
+from pipeline.store.kernels.breakpoints import BEND, EPOCH, PROVISIONAL, wall_after
 from pipeline.store.query.view import GoneError
 from pipeline.store.reader import StoreReader
+from pipeline.store.rings import Rings
 from pipeline.store.track_view import RingView
 
 MAX_SLOPE = 500e-6
@@ -44,36 +45,35 @@ def breakpoint_at(breakpoints: list[Breakpoint], stream_ns: int) -> Breakpoint:
     return breakpoints[max(bisect_right(breakpoints, stream_ns, key=lambda point: point.stream_ns) - 1, 0)]
 
 
-class Output(Protocol):
-    """Where a tracker's decisions go. Nothing is committed there."""
-
-    def add_breakpoint(
-        self, stream_ns: int, wall_ns: int, slope: float, kind: int, shift_ns: int
-    ) -> None: ...
-
-    def amend_gap(self, stream_ns: int, cause: int, lost: int) -> None:
-        """Of the epoch that begins at this place, while readers cannot see it."""
-
-    def count_restart(self, arrival_ns: int, more_lost: int) -> None: ...
-
-
 class ClockMapWriter:
-    """It keeps the newest breakpoints, and writes each to the output. Within an epoch the map has no step."""
+    """Keeps one clock's newest breakpoints, and writes each to the rings without committing it.
 
-    def __init__(self, output: Output) -> None:
-        self.output = output
+    Within an epoch the map has no step.
+    """
+
+    def __init__(self, rings: Rings, clock: int) -> None:
+        self._rings, self._clock = rings, clock
         self.breakpoints: list[Breakpoint] = []
         """The newest of the last epoch that has settled. At most one lies beyond the next sample."""
         self.shift_ns = 0
 
-    def move_to(self, output: Output) -> None:
-        self.output = output
+    def move_to(self, rings: Rings, clock: int) -> None:
+        """Go on in another generation, which gets the breakpoints that are kept."""
+        self._rings, self._clock = rings, clock
         for number, point in enumerate(self.breakpoints):
-            output.add_breakpoint(*point, BEND if number else EPOCH, self.shift_ns)
+            rings.add_breakpoint(clock, *point, BEND if number else EPOCH, self.shift_ns)
+
+    def begin_provisionally(self, stream_ns: int, wall_ns: int, shift_ns: int) -> None:
+        """Readers see nothing of this epoch until `begin` has placed it."""
+        self._rings.add_breakpoint(self._clock, stream_ns, wall_ns, 0.0, PROVISIONAL, shift_ns)
+
+    def amend_gap(self, stream_ns: int, cause: int, lost: int) -> None:
+        """Of the epoch that begins at this stream time, while readers cannot see it."""
+        self._rings.amend_gap(self._clock, stream_ns, cause, lost)
 
     def begin(self, first: Breakpoint, kind: int, shift_ns: int) -> None:
         self.breakpoints, self.shift_ns = [first], shift_ns
-        self.output.add_breakpoint(*first, kind, shift_ns)
+        self._rings.add_breakpoint(self._clock, *first, kind, shift_ns)
 
     def wall(self, stream_ns: int) -> int:
         return breakpoint_at(self.breakpoints, stream_ns).wall(stream_ns)
@@ -85,7 +85,7 @@ class ClockMapWriter:
             self.breakpoints = [*(each for each in self.breakpoints if each.stream_ns < stream_ns), point][
                 -KEPT_BREAKPOINTS:
             ]
-            self.output.add_breakpoint(*point, BEND, self.shift_ns)
+            self._rings.add_breakpoint(self._clock, *point, BEND, self.shift_ns)
 
     def converge(self, stream_ns: int, target: Breakpoint, change: float) -> None:
         """Slew to meet a target, as steeply as the change of rate that has parted the map from it allows."""

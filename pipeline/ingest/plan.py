@@ -300,7 +300,8 @@ def _fit_layouts(
     room = max_signals - len(signals)
     vectors = fit_vectors(config, (name for name, layout in layouts.items() if layout == "vector"))
     for name, layout in sorted(item for item in layouts.items() if item[1] != "burst"):
-        if (index := indices.get(name)) is None:
+        index = indices.get(name)
+        if index is None:
             arrays.ignored["its layout is ignored, since the CONFIG has no such signal"].append(name)
         elif signals[index].elements == 1:
             arrays.ignored["its layout is ignored, since it is a scalar"].append(name)

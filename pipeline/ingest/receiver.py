@@ -41,12 +41,12 @@ class Receiver:
         self, writer: StoreWriter, source: SourceSettings, limits: HubSettings, wall_offset_ns: int
     ) -> None:
         writer.stock_up()
-        connection = connection_class(source)
-        raw = connection.raw_format(source)
+        make_connection = connection_class(source)
+        raw = make_connection.raw_format(source)
         full_first = source.time_modes == "full-first"
         self.stream = Stream(writer, limits, wall_offset_ns, full_first=full_first, raw=raw)
         writer.supply.is_writer_behind = self.stream.memory.reader.is_behind
-        self.connection = connection(self.stream, source, limits.socket_buffer_bytes)
+        self.connection = make_connection(self.stream, source, limits.socket_buffer_bytes)
         self.stream.run(1)  # With no socket yet, this only sets the stream's time.
         self.stream.take_raw_config()
         self._cycles = _CycleMeter(self.stream.memory.sequence, HRT_BYTES if raw else 0)
@@ -55,13 +55,10 @@ class Receiver:
 
     def run_round(self) -> None:
         self.connection.tick()
-        self.stream.run(
-            self.stream.now_ns + (CONNECTED_ROUND_NS if self.connection.state == "connected" else ROUND_NS)
-        )
-        if (
-            self.connection.state != "connected"
-        ):  # Or a report could count updates from a source that is absent.
-            self.connection.tick()
+        round_ns = CONNECTED_ROUND_NS if self.connection.state == "connected" else ROUND_NS
+        self.stream.run(self.stream.now_ns + round_ns)
+        if self.connection.state != "connected":
+            self.connection.tick()  # Or a report could count updates from a source that is absent.
 
     def report(self, number: int) -> SourceReport:
         stream, counters = self.stream, self.stream.counters

@@ -1,4 +1,9 @@
-"""Many sockets that receive one stream between them, so that it has more buffer than Linux gives any one."""
+"""Many sockets that receive one stream between them, so that it has more buffer than Linux gives any one.
+
+Without root a socket's buffer is small, but a port may have many sockets. Each datagram has a running number,
+and a classic BPF program deals runs of consecutive numbers to the sockets in turn. The choice affects only
+speed and how evenly the buffers fill, never the result, since the pump goes by the arrival stamps.
+"""
 
 from __future__ import annotations
 
@@ -10,14 +15,28 @@ import resource
 import socket
 import struct
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
 
-from pipeline.ingest.kernels.constants import MAX_SOCKETS, SO_RXQ_OVFL, SO_TIMESTAMPNS, STALL_NS, UDP_GRO
-from pipeline.ingest.steering import Numbering, Share, filter_program, steering_program
+from pipeline.ingest.kernels.constants import (
+    MAX_SOCKETS,
+    MESSAGE_CHARGE_BYTES,
+    SO_RXQ_OVFL,
+    SO_TIMESTAMPNS,
+    STALL_NS,
+    UDP_GRO,
+)
 from pipeline.text import mebibytes
+from pipeline.wire.udps import (
+    COUNTER_AT,
+    FRAGMENT_AT,
+    FRAGMENTS_AT,
+    HEADER_BYTES,
+    MAX_DATAGRAM_BYTES,
+    SIZE_AT,
+)
 
 if TYPE_CHECKING:
     from pipeline.ingest.kernels.receive import Traffic
@@ -51,7 +70,20 @@ DELIVERY_S = 0.001
 """By then no datagram is still on its way from one socket to the next."""
 
 
-def open_udp(wanted_bytes: int) -> socket.socket:
+@dataclass(frozen=True)
+class Numbering:
+    """Where a stream's datagrams have their running number. By default it is UDPS's."""
+
+    size_bytes: int = 0
+    """Of each raw UDP datagram, or 0 for UDPS."""
+    counter_at: int = COUNTER_AT
+    counter_bytes: int = 4
+    """With 0, the number is the IP header's identification, which nearly all senders count up."""
+    repeats: int = 1
+    """How many raw UDP datagrams have each count."""
+
+
+def _open_udp(wanted_bytes: int) -> socket.socket:
     udp = socket.socket(socket.AF_INET, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
     udp.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, wanted_bytes)
     udp.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)
@@ -67,7 +99,7 @@ def coalesce(udp: socket.socket) -> None:
 
 def granted_bytes(wanted_bytes: int) -> int:
     """The buffer that a socket gets, as Linux counts it: twice what was asked for, up to `rmem_max`."""
-    with open_udp(wanted_bytes) as trial:
+    with _open_udp(wanted_bytes) as trial:
         return trial.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF)
 
 
@@ -80,10 +112,6 @@ def small_group_sockets(wanted_bytes: int) -> int:
     """For a hub that is short of memory. Its budget leaves room for so many to be full."""
     sockets = max(SMALL_GROUP_BYTES, 2 * wanted_bytes) // granted_bytes(wanted_bytes)
     return min(sockets, FIRST_STREAM_SOCKETS)
-
-
-def sysctl_remedy(wanted_bytes: int) -> str:
-    return f"as root, run `sysctl -w net.core.rmem_max={wanted_bytes}` and restart the hub"
 
 
 def _attach(udp: socket.socket, option: int, program: bytes) -> None:
@@ -115,7 +143,7 @@ class SocketGroup:
             each.close()
 
     def _add_socket(self) -> socket.socket:
-        self.sockets.append(open_udp(self._wanted_bytes))
+        self.sockets.append(_open_udp(self._wanted_bytes))
         return self.sockets[-1]
 
 
@@ -139,7 +167,7 @@ class UnicastGroup(SocketGroup):
         wanted = min(unicast_sockets(self._wanted_bytes, self._buffer_bytes), most)
         self._most_sockets = min(wanted, most_files // 2)
         if self._producer:
-            self.foreign = open_udp(0)  # Its drops count just as well.
+            self.foreign = _open_udp(0)  # Its drops count just as well.
         first_socket = self._add_socket()
         # Linux stops a threaded process for tens of milliseconds each time that its table of files grows.
         os.close(fcntl.fcntl(first_socket, fcntl.F_DUPFD, min(wanted + 64, most_files - 1)))
@@ -204,7 +232,9 @@ class UnicastGroup(SocketGroup):
 
     def _steer(self) -> None:
         if self.foreign or len(self.sockets) > 1:
-            program = steering_program(self._numbering, self._buffer_bytes, len(self.sockets), self._producer)
+            program = _steering_program(
+                self._numbering, self._buffer_bytes, len(self.sockets), self._producer
+            )
             _attach(self.sockets[0], SO_ATTACH_REUSEPORT_CBPF, program)
 
 
@@ -231,9 +261,8 @@ class MulticastGroup(SocketGroup):
         self, place: tuple[str, int], set_membership: Callable[[socket.socket, bool], None], most: int
     ) -> None:
         self._set_membership = set_membership
-        for _ in range(
-            min(unicast_sockets(self._wanted_bytes, self._buffer_bytes), MAX_MULTICAST_SOCKETS, most)
-        ):
+        wanted = unicast_sockets(self._wanted_bytes, self._buffer_bytes)
+        for _ in range(min(wanted, MAX_MULTICAST_SOCKETS, most)):
             udp = self._add_socket()
             udp.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             udp.bind(place)  # To the group, so that it hears no other that uses the port.
@@ -250,7 +279,8 @@ class MulticastGroup(SocketGroup):
         totals = int(traffic.messages), int(traffic.charged_bytes)
         if self._fitted is None:
             self._fitted = now_ns, *totals
-        elif (elapsed_s := (now_ns - self._fitted[0]) / 1e9) >= RATE_SPAN_S:
+        elapsed_s = (now_ns - self._fitted[0]) / 1e9
+        if elapsed_s >= RATE_SPAN_S:
             messages, size_bytes = totals[0] - self._fitted[1], totals[1] - self._fitted[2]
             self._highest_messages_per_s = max(self._highest_messages_per_s, messages / elapsed_s)
             self._highest_bytes_per_s = max(self._highest_bytes_per_s, size_bytes / elapsed_s)
@@ -259,7 +289,8 @@ class MulticastGroup(SocketGroup):
         least_bytes = MIN_MULTICAST_BYTES if is_measured else FIRST_MULTICAST_BYTES
         needed = self._sockets_for(max(least_bytes, STALL_MARGIN * traffic.peak_bytes))
         affordable = int(MAX_COPIES_PER_S / max(self._highest_messages_per_s, 1))
-        if (sharing := max(min(needed, affordable), 1)) != self._sharing:
+        sharing = max(min(needed, affordable), 1)
+        if sharing != self._sharing:
             self._share_among(sharing, self._numbering)
 
     @property
@@ -268,11 +299,12 @@ class MulticastGroup(SocketGroup):
         lasts_ms = self.capacity_bytes / max(self._highest_bytes_per_s, 1) * 1e3
         if lasts_ms >= STALL_NS / 1e6:
             return ""
-        is_capped = self._buffer_bytes < 2 * self._wanted_bytes
+        remedy = "raise SocketBufferKB"
+        if self._buffer_bytes < 2 * self._wanted_bytes:
+            remedy = f"as root, run `sysctl -w net.core.rmem_max={self._wanted_bytes}` and restart the hub"
         return (
             f"this multicast stream fills its sockets' {mebibytes(self.capacity_bytes // 2)}"
-            f" in {lasts_ms:.0f} ms, so a busy machine may drop datagrams;"
-            f" {sysctl_remedy(self._wanted_bytes) if is_capped else 'raise SocketBufferKB'}, or use unicast"
+            f" in {lasts_ms:.0f} ms, so a busy machine may drop datagrams; {remedy}, or use unicast"
         )
 
     def _sockets_for(self, size_bytes: float) -> int:
@@ -280,8 +312,8 @@ class MulticastGroup(SocketGroup):
 
     def _share_among(self, sharing: int, numbering: Numbering) -> None:
         """Each takes its new share before any gives up its old one. The reader drops the copies."""
-        before = [Share(self._numbering, place, self._sharing) for place in range(self._sharing)]
-        after = [Share(numbering, place, sharing) for place in range(sharing)]
+        before = [_Share(self._numbering, place, self._sharing) for place in range(self._sharing)]
+        after = [_Share(numbering, place, sharing) for place in range(sharing)]
         for place, udp in enumerate(self.sockets[:sharing]):
             self._keep(udp, [*before[place : place + 1], after[place]])
             if place >= self._sharing:
@@ -293,5 +325,141 @@ class MulticastGroup(SocketGroup):
             self._set_membership(udp, False)
         self._sharing, self._numbering = sharing, numbering
 
-    def _keep(self, udp: socket.socket, shares: list[Share]) -> None:
-        _attach(udp, SO_ATTACH_FILTER, filter_program(shares, self._buffer_bytes))
+    def _keep(self, udp: socket.socket, shares: list[_Share]) -> None:
+        _attach(udp, SO_ATTACH_FILTER, _filter_program(shares, self._buffer_bytes))
+
+
+# The BPF programs
+
+RUNS_IN_A_BUFFER = 3
+"""A run must fit its socket even where a network driver charges twice what loopback does."""
+ETHERNET_BYTES, JUMBO_BYTES = 1472, 9000
+FOREIGN_SOCKET, FIRST_STREAM_SOCKET = 0, 1
+"""Places in a unicast producer's group."""
+
+# From linux/filter.h. A is the accumulator, X the index, M[0] a scratch word, and K the constant.
+_LOAD_WORD, _LOAD_HALF, _LOAD_BYTE, _LOAD_HALF_AT_X, _LOAD_LENGTH = 0x20, 0x28, 0x30, 0x48, 0x80
+_LOAD_K, _LOAD_M, _X_FROM_M, _X_FROM_IP_HEADER, _STORE_M, _X_FROM_A = 0x00, 0x60, 0x61, 0xB1, 0x02, 0x07
+_ADD_K, _ADD_X, _MULTIPLY_X, _DIVIDE_K, _DIVIDE_X = 0x04, 0x0C, 0x2C, 0x34, 0x3C
+_SHIFT_LEFT_K, _MODULO_K = 0x64, 0x94
+_JUMP, _IF_EQUAL, _IF_GREATER, _IF_AT_LEAST, _RETURN_K, _RETURN_A = 0x05, 0x15, 0x25, 0x35, 0x06, 0x16
+_IP_HEADER = -0x100000
+_IP_ID_AT, _IP_SOURCE_AT = _IP_HEADER + 4, _IP_HEADER + 12
+_UDP_HEADER_BYTES = 8
+_KEEP_WHOLE, _DROP = 2**32 - 1, 0
+_INSTRUCTION = struct.Struct("=HBBI")
+
+
+class _Step(NamedTuple):
+    code: int
+    k: int = 0
+    skip_if_true: int = 0
+    skip_if_false: int = 0
+
+
+class _Share(NamedTuple):
+    """One socket's part of a multicast stream."""
+
+    numbering: Numbering
+    place: int
+    sockets: int
+
+
+def _steering_program(
+    numbering: Numbering, buffer_bytes: int, sockets: int, producer: tuple[str, int] | None
+) -> bytes:
+    """For SO_ATTACH_REUSEPORT_CBPF. With a `producer`, one more socket comes first, and gets all the rest."""
+    steps = [*_run_number(numbering, buffer_bytes, 0), _Step(_MODULO_K, sockets)]
+    if producer is None:
+        return _assembled([*steps, _Step(_RETURN_A)])
+    host, port = producer
+    check = [
+        _Step(_LOAD_WORD, _IP_SOURCE_AT),
+        _Step(_IF_EQUAL, int.from_bytes(socket.inet_aton(host)), skip_if_false=3),
+        _Step(_X_FROM_IP_HEADER, _IP_HEADER),
+        _Step(_LOAD_HALF_AT_X, _IP_HEADER),
+        _Step(_IF_EQUAL, port, skip_if_true=1),
+        _Step(_RETURN_K, FOREIGN_SOCKET),
+    ]
+    return _assembled([*check, *steps, _Step(_ADD_K, FIRST_STREAM_SOCKET), _Step(_RETURN_A)])
+
+
+def _filter_program(shares: Sequence[_Share], buffer_bytes: int) -> bytes:
+    """For SO_ATTACH_FILTER. It keeps a datagram that is in any of the shares."""
+    steps = []
+    for share in shares:
+        steps += _run_number(share.numbering, buffer_bytes, _UDP_HEADER_BYTES)
+        steps += [_Step(_MODULO_K, share.sockets), _Step(_IF_EQUAL, share.place, skip_if_false=1)]
+        steps += [_Step(_RETURN_K, _KEEP_WHOLE)]
+    return _assembled([*steps, _Step(_RETURN_K, _DROP)])
+
+
+def _run_number(numbering: Numbering, buffer_bytes: int, payload_at: int) -> list[_Step]:
+    """Into A. It is 0 for a datagram that is too short, where a load would stop the program."""
+    if numbering.counter_bytes:
+        steps = _little_endian(payload_at + numbering.counter_at, numbering.counter_bytes)
+    else:
+        steps = [_Step(_LOAD_HALF, _IP_ID_AT)]
+    if numbering.size_bytes:
+        repeats = numbering.repeats if numbering.counter_bytes else 1
+        steps += [_Step(_DIVIDE_K, max(_run_datagrams(buffer_bytes, numbering.size_bytes) // repeats, 1))]
+    else:
+        steps += _with_fragment(payload_at) if numbering.counter_bytes else []
+        steps += _divided_by_run(buffer_bytes, payload_at)
+    least_bytes = payload_at + (numbering.size_bytes or HEADER_BYTES)
+    too_short = [_Step(_LOAD_K, 0), _Step(_JUMP, len(steps))]
+    return [_Step(_LOAD_LENGTH), _Step(_IF_AT_LEAST, least_bytes, len(too_short)), *too_short, *steps]
+
+
+def _with_fragment(payload_at: int) -> list[_Step]:
+    """From the counter in A to counter * fragments + fragment."""
+    steps = [
+        _Step(_STORE_M),
+        *_little_endian(payload_at + FRAGMENTS_AT, 2),
+        _Step(_X_FROM_M),
+        _Step(_MULTIPLY_X),
+    ]
+    steps += [_Step(_STORE_M), *_little_endian(payload_at + FRAGMENT_AT, 2), _Step(_X_FROM_M), _Step(_ADD_X)]
+    return steps
+
+
+def _divided_by_run(buffer_bytes: int, payload_at: int) -> list[_Step]:
+    """Larger datagrams make shorter runs. The header has the size, even if Linux coalesced several."""
+    ethernet, jumbo, largest = (
+        _run_datagrams(buffer_bytes, size_bytes)
+        for size_bytes in (ETHERNET_BYTES, JUMBO_BYTES, MAX_DATAGRAM_BYTES)
+    )
+    return [
+        _Step(_STORE_M),
+        *_little_endian(payload_at + SIZE_AT, 2),
+        _Step(_IF_GREATER, ETHERNET_BYTES, skip_if_true=2),
+        _Step(_LOAD_K, ethernet),
+        _Step(_JUMP, 4),
+        _Step(_IF_GREATER, JUMBO_BYTES, skip_if_true=2),
+        _Step(_LOAD_K, jumbo),
+        _Step(_JUMP, 1),
+        _Step(_LOAD_K, largest),
+        _Step(_X_FROM_A),
+        _Step(_LOAD_M),
+        _Step(_DIVIDE_X),
+    ]
+
+
+def _run_datagrams(buffer_bytes: int, size_bytes: int) -> int:
+    """A datagram that is too large for Ethernet is charged for each frame."""
+    charge_bytes = -(-size_bytes // ETHERNET_BYTES) * (ETHERNET_BYTES + MESSAGE_CHARGE_BYTES)
+    return max(buffer_bytes // charge_bytes // RUNS_IN_A_BUFFER, 1)
+
+
+def _little_endian(at: int, size_bytes: int) -> list[_Step]:
+    """Into A, a byte at a time, since BPF loads big-endian."""
+    steps = [_Step(_LOAD_BYTE, at + size_bytes - 1)]
+    for lower_at in reversed(range(at, at + size_bytes - 1)):
+        steps += [_Step(_SHIFT_LEFT_K, 8), _Step(_X_FROM_A), _Step(_LOAD_BYTE, lower_at), _Step(_ADD_X)]
+    return steps
+
+
+def _assembled(steps: Sequence[_Step]) -> bytes:
+    return b"".join(
+        _INSTRUCTION.pack(step.code, step.skip_if_true, step.skip_if_false, step.k % 2**32) for step in steps
+    )

@@ -16,8 +16,7 @@ from pathlib import Path
 import psutil
 
 from pipeline.errors import PipelineError
-from pipeline.ingest.socket_groups import MulticastGroup, UnicastGroup
-from pipeline.ingest.steering import Numbering
+from pipeline.ingest.socket_groups import MulticastGroup, Numbering, UnicastGroup
 from pipeline.protocol.source_settings import EVERY_ADDRESS, SourceSettings
 from pipeline.runtime.sockets import bind_own_port
 from pipeline.wire.udps import MAX_DATAGRAM_BYTES

@@ -30,45 +30,15 @@ MIN_TICKS_PER_S = 1000
 MIN_CORRELATION = 0.9
 
 
-class _Restarts:
-    """Counts those that trackers find after the fact, once however many of the clocks show one."""
-
-    def __init__(self, counters: Counters, sequence: Sequence) -> None:
-        self._counters, self._sequence = counters, sequence
-        self.counted_ns = 0
-        """The arrival of the last that was counted, here or by the kernel."""
-
-    def count(self, arrival_ns: int, more_lost: int) -> None:
-        if arrival_ns != self.counted_ns:
-            self.counted_ns = arrival_ns
-            self._counters.restarts += 1
-            self._counters.lost_updates += more_lost
-            self._sequence.first_ns = max(self._sequence.first_ns, arrival_ns)
-
-
-class _ClockOutput:
-    """One clock's part of a generation, as its tracker writes to it."""
-
-    def __init__(self, rings: Rings, clock: int, restarts: _Restarts) -> None:
-        self._rings, self._clock, self._restarts = rings, clock, restarts
-
-    def add_breakpoint(self, stream_ns: int, wall_ns: int, slope: float, kind: int, shift_ns: int) -> None:
-        self._rings.add_breakpoint(self._clock, stream_ns, wall_ns, slope, kind, shift_ns)
-
-    def amend_gap(self, stream_ns: int, cause: int, lost: int) -> None:
-        self._rings.amend_gap(self._clock, stream_ns, cause, lost)
-
-    def count_restart(self, arrival_ns: int, more_lost: int) -> None:
-        self._restarts.count(arrival_ns, more_lost)
-
-
 class TimeBase:
     """It has a tracker for each of the CONFIG's clocks. One outlives a change that keeps its clock."""
 
     def __init__(
         self, counters: Counters, sequence: Sequence, *, has_hrt: bool = True, timer: Timer | None = None
     ) -> None:
-        self._has_hrt, self._timer, self._restarts = has_hrt, timer, _Restarts(counters, sequence)
+        self._counters, self._sequence, self._has_hrt, self._timer = counters, sequence, has_hrt, timer
+        self._restart_ns = 0
+        """The arrival of the last restart that was counted, here or by the kernel."""
         self._correction = NO_CORRECTION
         self._trackers: dict[tuple[object, ...], Tracker] = {}
         self._policy = ClockPolicy()
@@ -121,12 +91,11 @@ class TimeBase:
     def move_to(self, plan: Plan, clocks: NDArray[Any], rings: Rings) -> None:
         earlier, self._trackers = self._trackers, {}
         for planned, clock in zip(plan.clocks, clocks, strict=True):
-            place = planned, clock.timeline, _ClockOutput(rings, planned.number, self._restarts)
             tracker = earlier.get(planned.identity)
             if tracker:
-                tracker.move_to(*place)
+                tracker.move_to(planned, clock.timeline, rings)
             else:
-                tracker = Tracker(*place, self._timer)
+                tracker = Tracker(planned, clock.timeline, rings, self._timer, self._count_restart)
                 tracker.set_correction(self._correction)
                 if self._has_hrt and planned.type_index == HRT and not clock.timeline.ticks_per_s:
                     self._fitting = tracker, HrtFit()
@@ -146,7 +115,7 @@ class TimeBase:
             if self._fitting and self._fitting[0] is tracker:
                 self._fitting[1].restart(int(tracker.timeline.arrival_ns))
         if is_counted:
-            self._restarts.counted_ns = int(opened[0].timeline.arrival_ns)
+            self._restart_ns = int(opened[0].timeline.arrival_ns)
 
     def settle(self) -> None:
         for tracker in self._trackers.values():
@@ -158,6 +127,14 @@ class TimeBase:
             tracker.tick(now_ns)
         if self._fitting and not self._fitting[1].is_final:
             self._fitting[1].refine(self._fitting[0].timeline, recent_updates())
+
+    def _count_restart(self, arrival_ns: int, more_lost: int) -> None:
+        """One that a tracker found after the fact. It counts once, however many of the clocks show it."""
+        if arrival_ns != self._restart_ns:
+            self._restart_ns = arrival_ns
+            self._counters.restarts += 1
+            self._counters.lost_updates += more_lost
+            self._sequence.first_ns = max(self._sequence.first_ns, arrival_ns)
 
 
 class HrtFit:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from pipeline.ingest.clock_map import (
@@ -9,7 +10,6 @@ from pipeline.ingest.clock_map import (
     MAX_SLOPE,
     Breakpoint,
     ClockMapWriter,
-    Output,
     breakpoint_at,
     limited,
     shared_breakpoints,
@@ -35,9 +35,10 @@ from pipeline.ingest.kernels.stamps import JITTER_NS, SETTLING_NS
 from pipeline.ingest.plan import ClockPlan
 from pipeline.ingest.raw_format import Timer
 from pipeline.protocol.wall_time import NO_CORRECTION, Correction
-from pipeline.store.kernels.breakpoints import BEND, EPOCH, OVERLAPPING_EPOCH, PROVISIONAL
+from pipeline.store.kernels.breakpoints import BEND, EPOCH, OVERLAPPING_EPOCH
 from pipeline.store.kernels.signal_group import LOSS, NO_GAP, PAUSE, RESTART
 from pipeline.store.reader import StoreReader
+from pipeline.store.rings import Rings
 
 SHARED_WAIT_NS = 200_000_000
 """The clock source's epoch, which may have begun with the same pulse, must settle first."""
@@ -99,8 +100,17 @@ class Tracker:
     No breakpoint changes a time that a reader may have seen.
     """
 
-    def __init__(self, clock: ClockPlan, timeline: Timeline, output: Output, timer: Timer | None) -> None:
-        self._clock, self.timeline, self._map, self._timer = clock, timeline, ClockMapWriter(output), timer
+    def __init__(
+        self,
+        clock: ClockPlan,
+        timeline: Timeline,
+        rings: Rings,
+        timer: Timer | None,
+        count_restart: Callable[[int, int], None],
+    ) -> None:
+        """`count_restart` gets the arrival of one that the kernel took for a stall, and any further loss."""
+        self._clock, self.timeline, self._timer, self._count_restart = clock, timeline, timer, count_restart
+        self._map = ClockMapWriter(rings, clock.number)
         self.policy = ClockPolicy()
         self.drift = Drift(timeline)
         self.obeys_setting = True
@@ -124,13 +134,13 @@ class Tracker:
         if timer:
             self.drift.expect(timer.rate)
 
-    def move_to(self, clock: ClockPlan, timeline: Timeline, output: Output) -> None:
+    def move_to(self, clock: ClockPlan, timeline: Timeline, rings: Rings) -> None:
         """Go on in another generation. Call `settle` before leaving the last."""
         for field in Timeline.dtype.names or ():
             setattr(timeline, field, getattr(self.timeline, field))
         self._clock = clock
         self.timeline = self.drift.timeline = timeline
-        self._map.move_to(output)
+        self._map.move_to(rings, clock.number)
 
     def set_correction(self, correction: Correction) -> None:
         self._correction = correction
@@ -158,7 +168,7 @@ class Tracker:
             self.settle()
         else:
             wall_ns = self._by_arrival_ns(opening, self.drift.arrivals())
-            self._map.output.add_breakpoint(opening.stream_ns, wall_ns, 0.0, PROVISIONAL, opening.shift_ns)
+            self._map.begin_provisionally(opening.stream_ns, wall_ns, opening.shift_ns)
             self.due_ns = opening.arrival_ns + SETTLING_NS + SHARED_WAIT_NS * bool(self.policy.clock_source)
         self._await_step()
 
@@ -196,10 +206,10 @@ class Tracker:
         """The kernel has written its gap as a restart's, and counted none."""
         if is_backlog:
             cause = max(opening.backlog_cause, NO_GAP if is_unbroken else PAUSE)
-            self._map.output.amend_gap(opening.stream_ns, cause, stall.lost)
+            self._map.amend_gap(opening.stream_ns, cause, stall.lost)
         else:
-            self._map.output.amend_gap(opening.stream_ns, RESTART, opening.lost_if_restarted)
-            self._map.output.count_restart(opening.arrival_ns, opening.lost_if_restarted - stall.lost)
+            self._map.amend_gap(opening.stream_ns, RESTART, opening.lost_if_restarted)
+            self._count_restart(opening.arrival_ns, opening.lost_if_restarted - stall.lost)
 
     def _describe_opening(self, updates_in_run: int) -> _Opening:
         timeline, stall = self.timeline, None

@@ -185,7 +185,8 @@ def parse(data: bytes, check_outline: Callable[[Outline], None] | None = None) -
         from pipeline.wire.cfg_outline import Outline
 
         outline = Outline(data)
-        if line := outline.line_of_node_beyond(MAX_LEVELS):
+        line = outline.line_of_node_beyond(MAX_LEVELS)
+        if line:
             raise CfgError(line, _TOO_DEEP)
         if check_outline:
             check_outline(outline)
@@ -205,7 +206,8 @@ class _Parser:
 
     def file(self) -> Node:
         entries = self._entries(level=0)
-        if (last := self._take()).kind != END:
+        last = self._take()
+        if last.kind != END:
             raise CfgError(last.line, "this } closes nothing; remove it, or add the { that it belongs to")
         if not entries:
             raise CfgError(1, "the file holds no entry; expected NAME = VALUE")
@@ -219,7 +221,8 @@ class _Parser:
         return self._ahead.popleft() if self._ahead else next(self._tokens)
 
     def _expect(self, kind: str, wanted: str) -> Token:
-        if (token := self._take()).kind != kind:
+        token = self._take()
+        if token.kind != kind:
             raise CfgError(token.line, f"expected {wanted}, and found {_shown(token)}")
         return token
 

@@ -52,6 +52,8 @@ class Column:
 
 @dataclass(frozen=True)
 class CsvHeader:
+    """What the first line of a CSV file says."""
+
     columns: tuple[Column, ...]
     separator: str
 

@@ -30,12 +30,16 @@ class FrameError(PipelineError):
 
 @dataclass(frozen=True, eq=False)
 class Push:
+    """A live frame: one source's newest points, by signal name."""
+
     source_id: str
     signals: dict[str, Points]
 
 
 @dataclass(frozen=True, eq=False)
 class CaptureFrame:
+    """A trigger's capture: its time, how far it reaches either side, and the points by key."""
+
     time_s: float
     pre_s: float
     post_s: float
@@ -61,7 +65,8 @@ def encode_push(source_id: str, signals: Iterable[Samples]) -> bytes:
 def decode_push(frame: bytes) -> Push:
     """The arrays are read-only views of the frame."""
     reader = _Reader(frame)
-    if (version := reader.number(_U8)) != PUSH_VERSION:
+    version = reader.number(_U8)
+    if version != PUSH_VERSION:
         raise FrameError(f"the frame has version {version}, but a push has {PUSH_VERSION}")
     push = Push(reader.text(_U8), reader.signals())
     reader.finish()
@@ -81,7 +86,8 @@ def encode_signal(key: str, time_ns: NDArray[np.int64], values: NDArray[Any]) ->
 def decode_capture(frame: bytes) -> CaptureFrame:
     """The arrays are read-only views of the frame."""
     reader = _Reader(frame)
-    if (version := reader.number(_U8)) != CAPTURE_VERSION:
+    version = reader.number(_U8)
+    if version != CAPTURE_VERSION:
         raise FrameError(f"the frame has version {version}, but a capture has {CAPTURE_VERSION}")
     time_s, pre_s, post_s = _CAPTURE_TIMES.unpack(reader.take(_CAPTURE_TIMES.size))
     capture = CaptureFrame(time_s, pre_s, post_s, reader.signals())
@@ -107,7 +113,8 @@ def _encode_signals(signals: Iterable[Samples]) -> list[bytes]:
         for key, time_ns, values in signals:
             if len(time_ns) != len(values):
                 raise FrameError(f"{key!r} has {len(time_ns)} times for {len(values)} values")
-            if (times := encoded_times.get(id(time_ns))) is None:
+            times = encoded_times.get(id(time_ns))
+            if times is None:
                 times = _U32.pack(len(time_ns)) + unix_seconds(time_ns).astype(_FLOAT64).tobytes()
                 encoded_times[id(time_ns)] = times
             parts += _encode_text(_U16, key), times, values.astype(_FLOAT64).tobytes()
@@ -115,6 +122,8 @@ def _encode_signals(signals: Iterable[Samples]) -> list[bytes]:
 
 
 class _Reader:
+    """Takes a frame's fields in turn, and raises FrameError rather than read past its end."""
+
     def __init__(self, frame: bytes) -> None:
         self._frame = memoryview(frame)
         self._at = 0
@@ -140,5 +149,6 @@ class _Reader:
         return signals
 
     def finish(self) -> None:
-        if stray_bytes := len(self._frame) - self._at:
-            raise FrameError(f"the frame has {stray_bytes} bytes after its last signal")
+        extra_bytes = len(self._frame) - self._at
+        if extra_bytes:
+            raise FrameError(f"the frame has {extra_bytes} bytes after its last signal")

@@ -68,7 +68,8 @@ def check_layout(signals: Sequence[RawSignal]) -> None:
     for name, uses in Counter(signal.name for signal in signals).items():
         if uses > 1:
             raise ValueError(f"{uses} signals are named {name!r}; give each its own name")
-    if (size_bytes := sum(signal.size_bytes for signal in signals)) > MAX_DATAGRAM_BYTES:
+    size_bytes = sum(signal.size_bytes for signal in signals)
+    if size_bytes > MAX_DATAGRAM_BYTES:
         raise ValueError(
             f"the signals take {size_bytes} bytes, and a datagram holds {MAX_DATAGRAM_BYTES}; send fewer"
         )
@@ -86,7 +87,8 @@ def parse_layout(text: str) -> tuple[RawSignal, ...]:
     """Raises ValueError."""
     signals = []
     for part in map(str.strip, text.split(",")):
-        if not (match := _SIGNAL.fullmatch(part)):
+        match = _SIGNAL.fullmatch(part)
+        if not match:
             raise ValueError(f"{part[:80]!r} is not NAME:TYPE or NAME:TYPE[N], such as Wave:int16[10]")
         signals.append(RawSignal(match[1].strip(), match[2], int(match[3] or 1), int(match[4] or 0)))
         check_signal(signals[-1])

@@ -56,7 +56,8 @@ class Declaration(NamedTuple):
         """Raises CfgError."""
         node, outputs = self.node, self._outputs()
         _check_name(node)
-        port = _whole_number(leaf) if (leaf := _leaf(node, "Port")) else DEFAULT_SENDER_PORT
+        leaf = _leaf(node, "Port")
+        port = _whole_number(leaf) if leaf else DEFAULT_SENDER_PORT
         if leaf and not 1 <= port <= 65535:
             raise CfgError(leaf.line, f"Port must be from 1 to 65535, not {port}")
         mode = _text(node, "ExecutionMode") or "IndependentThread"
@@ -92,7 +93,8 @@ class Declaration(NamedTuple):
         default = _text(data[0], "DefaultDataSource") if data else ""
         for node, ancestors in self._in_application():
             listed = _children(node) if node.name == direction else []
-            if signals := [each for each in listed if (_text(each, "DataSource") or default) in paths]:
+            signals = [each for each in listed if (_text(each, "DataSource") or default) in paths]
+            if signals:
                 yield self._path(ancestors[-1], ancestors[:-1]), signals
 
     def _outputs(self) -> dict[str, list[Node]]:
@@ -110,7 +112,8 @@ class Declaration(NamedTuple):
         """For each state that runs any of these GAMs, their order. Empty if two threads of one do."""
         orders: dict[str, list[str]] = {}
         for thread, state in self._threads():
-            if order := _run_by(thread, gams):
+            order = _run_by(thread, gams)
+            if order:
                 if state in orders:
                     return []
                 orders[state] = order
@@ -257,16 +260,19 @@ def _is(node: Node, class_name: str) -> bool:
 
 
 def _leaf(node: Node, name: str) -> Leaf | None:
-    if isinstance(entry := node.get(name), Node):
+    entry = node.get(name)
+    if isinstance(entry, Node):
         raise CfgError(entry.line, f"{name} takes a value, not a node")
     return entry
 
 
 def _text(node: Node, name: str) -> str:
-    return leaf.text() if (leaf := _leaf(node, name)) else ""
+    leaf = _leaf(node, name)
+    return leaf.text() if leaf else ""
 
 
 def _whole_number(leaf: Leaf) -> int:
-    if not isinstance(number := leaf.number(), int):
+    number = leaf.number()
+    if not isinstance(number, int):
         raise CfgError(leaf.line, f"{leaf.name} takes a whole number, not {number}")
     return number

@@ -15,7 +15,7 @@ SCALAR = scalar()
 RAW_LAYOUT = "Counter:uint32,Time:uint32,v:int64"
 
 
-def raw(**settings):
+def raw_format(**settings):
     return RawFormat(SourceSettings(label="", addr="127.0.0.1", **{"marte_signals": RAW_LAYOUT} | settings))
 
 

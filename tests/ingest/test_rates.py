@@ -11,7 +11,7 @@ from tests.ingest.streams import (
     errors_ns,
     jitter_ns,
     play_and_follow,
-    raw,
+    raw_format,
     raw_update,
     run,
     updates,
@@ -38,7 +38,7 @@ def skewed(skew, seconds, period_ns, seed, start_ns=0):
 @pytest.mark.parametrize("frequency_hz", [1000, 3000, 6000, 150_000])
 @pytest.mark.parametrize("first", [1, 2**32 // 333 - 5000], ids=["from-the-start", "over-a-wrap"])
 def test_the_cfgs_frequency_gives_the_rate_from_the_first_sample(make_rig, frequency_hz, first):
-    rig = make_rig(raw=raw(timer_hz=frequency_hz), batch_ns=20 * MS)
+    rig = make_rig(raw=raw_format(timer_hz=frequency_hz), batch_ns=20 * MS)
     cycles, taken_ns = timer_cycles(frequency_hz, 8, first=first)
     stamps_ns = cycles * (10**6 // frequency_hz) * US
     rig.play(updates(taken_ns, cycles, stamps_ns, jitter_ns(0, len(cycles)), raw_update))
@@ -51,7 +51,7 @@ def test_the_cfgs_frequency_gives_the_rate_from_the_first_sample(make_rig, frequ
 
 def test_absolute_time_has_no_such_error(make_rig):
     layout = "Counter:uint32,AbsoluteTime:uint64,v:int64"
-    rig = make_rig(raw=raw(marte_signals=layout, time_signal="AbsoluteTime", timer_hz=6000))
+    rig = make_rig(raw=raw_format(marte_signals=layout, time_signal="AbsoluteTime", timer_hz=6000))
     cycles, taken_ns = timer_cycles(6000, 3)
 
     def encode(counter, stamp_ns, value):
@@ -64,7 +64,7 @@ def test_absolute_time_has_no_such_error(make_rig):
 
 @pytest.mark.parametrize("timer_hz", [0, 7000], ids=["not-saved", "of-another-cfg"])
 def test_a_timer_is_measured_where_the_settings_do_not_give_it(make_rig, timer_hz):
-    rig, (cycles, taken_ns) = make_rig(raw=raw(timer_hz=timer_hz)), timer_cycles(6000, 5)
+    rig, (cycles, taken_ns) = make_rig(raw=raw_format(timer_hz=timer_hz)), timer_cycles(6000, 5)
     rig.play(updates(taken_ns, cycles, cycles * 166 * US, jitter_ns(0, len(cycles)), raw_update))
     rig.wait()
     trace = rig.read()
@@ -123,7 +123,7 @@ def test_a_few_delays_on_a_line_do_not_tilt_the_map_of_a_good_clock(make_rig, ga
 
 
 def test_fixed_keeps_a_timers_own_spacing(make_rig):
-    rig, cycles = make_rig(raw=raw(timer_hz=3000), clock="fixed"), np.arange(1, 3000)
+    rig, cycles = make_rig(raw=raw_format(timer_hz=3000), clock="fixed"), np.arange(1, 3000)
     rig.play(updates(cycles * S // 3000, cycles, cycles * 333 * US, encode=raw_update))
     rig.wait()
     assert set(np.diff(rig.read().time_ns)) == {333 * US}

@@ -6,14 +6,23 @@ import numpy as np
 import pytest
 
 from tests.ingest.packets import MS, US, Format, S, bursts, signal
-from tests.ingest.streams import SCALAR, errors_ns, jitter_ns, raw, raw_update, run, totals, udps_update
+from tests.ingest.streams import (
+    SCALAR,
+    errors_ns,
+    jitter_ns,
+    raw_format,
+    raw_update,
+    run,
+    totals,
+    udps_update,
+)
 
 SENDERS = {
     "udps": None,
-    "stock": {},
-    "stock-held": {"writers": 1},
-    "stock-time": {"counter_signal": ""},
-    "stock-counter": {"time_signal": ""},
+    "raw": {},
+    "raw-held": {"writers": 1},
+    "raw-time": {"counter_signal": ""},
+    "raw-counter": {"time_signal": ""},
 }
 
 
@@ -24,7 +33,7 @@ def sender(make_rig):
     def make(kind):
         if SENDERS[kind] is None:
             return make_rig(SCALAR, batch_ns=10 * MS), {"encode": udps_update}
-        rig = make_rig(raw=raw(**SENDERS[kind]), batch_ns=10 * MS)
+        rig = make_rig(raw=raw_format(**SENDERS[kind]), batch_ns=10 * MS)
         return rig, {"encode": raw_update, "first_counter": 1, "first_ns": MS}
 
     return make
@@ -46,11 +55,11 @@ def test_shots_of_one_or_two_updates_are_kept(sender, kind, every_ns, counts):
     assert trace.values.tolist() == [at_ns for shot in shots for at_ns, _ in shot]
     assert np.abs(errors_ns(trace)).max() < US
     assert not rig.troubles.keys() & {"repeated_updates", "late_updates", "lost_updates", "partial_cycles"}
-    if kind in ("udps", "stock", "stock-held"):
+    if kind in ("udps", "raw", "raw-held"):
         assert totals(trace) == [("restart", 0)] * (len(counts) - 1)
 
 
-@pytest.mark.parametrize("kind", ["udps", "stock"])
+@pytest.mark.parametrize("kind", ["udps", "raw"])
 @pytest.mark.parametrize("every_ns", [100 * MS, 220 * MS, 5 * S])
 @pytest.mark.parametrize("counts", [(1, 1, 1), (1, 2, 1, 2, 5), (2, 1, 2, 50)])
 def test_short_shots_are_kept_by_a_hub_that_has_seen_no_run_begin(sender, kind, every_ns, counts):
@@ -79,13 +88,13 @@ def test_short_shots_are_stored_once_from_a_network_that_repeats(make_rig, seed)
 
 
 def test_each_shot_of_one_cycle_keeps_only_its_whole_datagram(make_rig):
-    rig = make_rig(raw=raw(writers=3, counter_signal=""))
+    rig = make_rig(raw=raw_format(writers=3, counter_signal=""))
     shots = [(k * S, raw_update(1, MS, -1) * 2 + raw_update(1, MS, k * S)) for k in range(4)]
     assert settled(rig, shots).values.tolist() == [0, S, 2 * S, 3 * S]
     assert rig.counters.partial_cycles == 8
 
 
-@pytest.mark.parametrize("kind", ["udps", "stock"])
+@pytest.mark.parametrize("kind", ["udps", "raw"])
 @pytest.mark.parametrize("start_ns", [130 * MS, S, 1900 * MS, 60 * S])
 @pytest.mark.parametrize(
     ("first", "end"), [(1, 400), (40, 400), (90, 400), (99, 400), (101, 400), (150, 400), (150, 151)]
@@ -101,7 +110,7 @@ def test_a_restart_whose_first_updates_are_lost_is_placed_by_arrival_and_counted
     assert rig.troubles == {"restarts": 1, "lost_updates": first}
 
 
-@pytest.mark.parametrize("kind", ["udps", "stock"])
+@pytest.mark.parametrize("kind", ["udps", "raw"])
 def test_equal_short_shots_whose_starts_are_lost_are_all_kept(sender, kind):
     rig, options = sender(kind)
     ranges = [range(5), range(8, 12), range(8, 12), range(8, 12), range(12)]
@@ -135,7 +144,7 @@ def test_a_restart_that_takes_up_the_very_next_counter_is_placed_by_arrival(make
 
 @pytest.mark.parametrize("seed", range(12))
 def test_shots_with_any_start_missing_are_all_in_place(sender, seed):
-    rng, (rig, options) = np.random.default_rng(seed), sender(["udps", "stock"][seed % 2])
+    rng, (rig, options) = np.random.default_rng(seed), sender(["udps", "raw"][seed % 2])
     arrivals, firsts, start_ns, end = run(0, range(80), **options), [], 0, 80
     for _ in range(6):
         start_ns += (end + int(rng.integers(120, 1700))) * MS
@@ -190,7 +199,7 @@ def test_a_counter_that_runs_on_through_a_restart_of_the_clock_shows_no_loss(mak
 
 
 def test_a_narrow_counter_shows_only_what_it_reads(make_rig):
-    rig = make_rig(raw=raw(marte_signals="Counter:uint8,Time:uint32,v:int64"))
+    rig = make_rig(raw=raw_format(marte_signals="Counter:uint8,Time:uint32,v:int64"))
     options = {"encode": lambda *fields: [(d := raw_update(*fields)[0])[:1] + d[4:]], "first_ns": MS}
     shots = run(0, range(1, 600), **options) + run(60 * S, range(6, 200), **options)
     assert totals(settled(rig, shots)) == [("restart", 5)]

@@ -61,7 +61,7 @@ def test_a_fast_stream_gets_more_sockets_and_then_outlasts_a_longer_stall():
             assert len(sockets.readable) == MAX_STREAM_SOCKETS
 
 
-@pytest.mark.parametrize("limits", [SMALL_BUFFERS, HubSettings()], ids=["stock", "default"])
+@pytest.mark.parametrize("limits", [SMALL_BUFFERS, HubSettings()], ids=["small", "default"])
 def test_a_hub_that_is_short_of_memory_has_no_more_sockets_than_its_budget_leaves_room_for(limits):
     form, count = numbered(1360), STALL_BYTES // 1360
     with Peer(form) as peer, listening(peer.addr, limits) as listener:

@@ -17,7 +17,7 @@ from tests.ingest.streams import (
     errors_ns,
     jitter_ns,
     play_and_follow,
-    raw,
+    raw_format,
     raw_update,
     run,
     totals,
@@ -75,7 +75,7 @@ def test_an_archive_has_the_same_times_and_no_gap_for_a_backlog(make_rig, tmp_pa
 
 
 def test_a_backlog_may_come_in_bursts_and_with_loss(make_rig):
-    rig = make_rig(raw=raw(), batch_ns=20 * MS)
+    rig = make_rig(raw=raw_format(), batch_ns=20 * MS)
     numbers = np.r_[:500, 507:560, 561:1200]
     delays_ns = backlog_delays_ns(numbers * 10 * MS, 3 * S, 2 * S)
     delays_ns += (delays_ns > 0) * (-(numbers * 10 * MS + delays_ns) % (500 * MS))

@@ -72,9 +72,9 @@ class Connection(ABC):
     def find_route(source: SourceSettings, avoided_ports: Collection[int]) -> Route:
         """It sends nothing, but may look a name up, which can take long. Raises PipelineError."""
 
-    @staticmethod
+    @classmethod
     @abstractmethod
-    def add_sockets(source: SourceSettings, sockets: Sockets) -> None:
+    def add_sockets(cls, source: SourceSettings, sockets: Sockets) -> None:
         """Open those that it receives on, without sending anything. Raises PipelineError or OSError."""
 
     @abstractmethod

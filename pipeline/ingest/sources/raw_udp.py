@@ -14,9 +14,9 @@ import psutil
 from pipeline.errors import PipelineError
 from pipeline.ingest.kernels.constants import NO_WRONG_LENGTH
 from pipeline.ingest.raw_format import COUNTER_BYTES, RawFormat
+from pipeline.ingest.socket_groups import Numbering
 from pipeline.ingest.sockets import Route, Sockets, with_memberships
 from pipeline.ingest.sources.connection import Connection, ProbeResult
-from pipeline.ingest.steering import Numbering
 from pipeline.protocol.settings import HubSettings
 from pipeline.protocol.source_settings import EVERY_ADDRESS, RawUdpKind, SourceSettings
 
@@ -45,9 +45,9 @@ class RawUdp(Connection):
         route = Route(producer=None, own_host=source.host)
         return with_memberships(route, source, avoided_ports) if source.multicast_group else route
 
-    @staticmethod
-    def add_sockets(source: SourceSettings, sockets: Sockets) -> None:
-        kind, numbering = RawUdpKind(source), _numbering(RawFormat(source))
+    @classmethod
+    def add_sockets(cls, source: SourceSettings, sockets: Sockets) -> None:
+        kind, numbering = RawUdpKind(source), _numbering(cls.raw_format(source))
 
         def bind(udp: socket.socket) -> None:
             try:
@@ -130,7 +130,7 @@ class RawUdp(Connection):
             summary = f"nothing arrived on {source.addr} in {cls.probe_timeout_s:g} s"
             remedy = "check that the application runs, its Address and Port, and the firewall"
             return ProbeResult("fault", summary, remedy)
-        raw = RawFormat(source)
+        raw = cls.raw_format(source)
         if len(datagrams[0]) != raw.size_bytes:
             summary = f"a datagram had {len(datagrams[0])} bytes, but the cfg's signals take {raw.size_bytes}"
             return ProbeResult("fault", summary, "check that the application runs this cfg")

@@ -12,9 +12,9 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from pipeline.errors import PipelineError
+from pipeline.ingest.socket_groups import Numbering
 from pipeline.ingest.sockets import Route, Sockets, route_to_producer, with_memberships
 from pipeline.ingest.sources.udps_unicast import UNANSWERED_NS, ProbeSession, UdpsUnicast
-from pipeline.ingest.steering import Numbering
 from pipeline.protocol.source_settings import EVERY_ADDRESS, SourceSettings
 from pipeline.runtime.sockets import bind_own_port
 from pipeline.wire.udps import HEADER, HEADER_BYTES, MAGIC, PacketType, header_only
@@ -41,8 +41,8 @@ class UdpsMulticast(UdpsUnicast):
     def find_route(source: SourceSettings, avoided_ports: Collection[int]) -> Route:
         return with_memberships(route_to_producer(source, avoided_ports), source, avoided_ports)
 
-    @staticmethod
-    def add_sockets(source: SourceSettings, sockets: Sockets) -> None:
+    @classmethod
+    def add_sockets(cls, source: SourceSettings, sockets: Sockets) -> None:
         sockets.open_to_producer(min(CONTROL_SOCKETS, sockets.max_sockets))
         group, port = source.multicast_group, source.kind.data_port
         try:

@@ -96,8 +96,8 @@ class UdpsUnicast(Connection):
     def find_route(source: SourceSettings, avoided_ports: Collection[int]) -> Route:
         return route_to_producer(source, avoided_ports)
 
-    @staticmethod
-    def add_sockets(source: SourceSettings, sockets: Sockets) -> None:
+    @classmethod
+    def add_sockets(cls, source: SourceSettings, sockets: Sockets) -> None:
         sockets.open_to_producer(sockets.max_sockets)
 
     @property
