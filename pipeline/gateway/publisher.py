@@ -75,7 +75,7 @@ class Publisher:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(_repeat(self._poll_state, STATE_PERIOD_S))
             tasks.create_task(_repeat(self._push, 1 / settings.push_rate_hz))
-            tasks.create_task(_repeat(self._tell_stats, 1 / settings.stats_rate_hz))
+            tasks.create_task(_repeat(self._send_stats, 1 / settings.stats_rate_hz))
 
     @asynccontextmanager
     async def serving(
@@ -151,7 +151,7 @@ class Publisher:
             async with self._reading:
                 await self._poll(with_samples=True)
 
-    async def _tell_stats(self) -> None:
+    async def _send_stats(self) -> None:
         if self._outboxes:
             self.tell(events.STATS, await self.stats())
 

@@ -73,10 +73,9 @@ class Subscriptions:
             )
         subscription = _Subscription(request, time.monotonic())
         self._queries.budget.check(subscription.points)
-        if replaced := self._subscriptions.get(request.id):
-            subscription.due_s = min(
-                subscription.due_s, replaced.due_s
-            )  # One that is being dragged keeps its turn.
+        replaced = self._subscriptions.get(request.id)
+        if replaced:  # One that is being dragged keeps its turn.
+            subscription.due_s = min(subscription.due_s, replaced.due_s)
         self._subscriptions[request.id] = subscription
         self._changed.set()
 
@@ -127,25 +126,26 @@ class Subscriptions:
     def _plan(self, subject: Subject, subscription: _Subscription) -> Plan[Message | None]:
         """There is no frame if it would show what the last one did."""
         request = subscription.request
-        histories, unknown = find_signals(subject.hub, request.signals, may_find_none=True)
-        if not histories:
+        readers, unknown = find_signals(subject.hub, request.signals, may_find_none=True)
+        if not readers:
             subscription.due_s = max(subscription.due_s, time.monotonic() + UNKNOWN_PERIOD_S)
-        runs = {key: found for key, history in histories.items() if (found := history.runs())}
-        newest_runs = {key: found[-1] for key, found in runs.items()}
+        all_runs = {key: reader.runs() for key, reader in readers.items()}
+        runs = {key: found for key, found in all_runs.items() if found}
         start_ns, stop_ns = request.range_ns
         if request.window_s is not None and runs:
-            span_ns, ends_ns = round(request.window_s * 1e9), [run.stop_ns for run in newest_runs.values()]
+            span_ns = round(request.window_s * 1e9)
+            ends_ns = [found[-1].stop_ns for found in runs.values()]
             stop_ns = live_edge_ns(ends_ns, span_ns, time.time_ns()) if request.shared_edge else max(ends_ns)
             start_ns = max(stop_ns - span_ns, EARLIEST_NS)
-        held = [
+        in_range = [
             (key, max(run.start_ns, start_ns), min(run.stop_ns, stop_ns))
             for key, found in runs.items()
             for run in found
             if run.meets(start_ns, stop_ns)
         ]
-        if subscription.shown == (held, unknown.keys()):
+        if subscription.shown == (in_range, unknown.keys()):
             return Plan(False, lambda: None)
-        subscription.shown = held, unknown.keys()
+        subscription.shown = in_range, unknown.keys()
 
         def frame(traces: dict[str, Trace]) -> Message:
             return events.frame(
@@ -154,11 +154,11 @@ class Subscriptions:
 
         count = request.newest
         if count:
-            return Plan(False, lambda: frame(newest_traces(histories, runs, count, stop_ns)))
-        load = weigh(histories, start_ns, stop_ns, request.n)
+            return Plan(False, lambda: frame(newest_traces(readers, runs, count, stop_ns)))
+        load = weigh(readers, start_ns, stop_ns, request.n)
 
         def envelope(key: str, points: int) -> Trace:
-            trace = histories[key].envelope(start_ns, stop_ns, points)
+            trace = readers[key].envelope(start_ns, stop_ns, points)
             if trace.resolution_ns or not request.neighbours or key not in runs:
                 return trace
             interval, pixel_ns = _Span(start_ns, stop_ns), (stop_ns - start_ns) // points
