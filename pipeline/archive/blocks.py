@@ -16,11 +16,10 @@ from pipeline.archive import summaries
 from pipeline.archive.summaries import HIGHEST_KEY, LOWEST_KEY, Summaries
 from pipeline.native.records import Int64s
 from pipeline.store.clock_map import ENDLESS_NS, ClockMap
-from pipeline.store.excerpt import StoredBlock, copy_stored_block
 from pipeline.store.kernels.signal_group import BUCKET_SAMPLES, EVENLY_SPACED, Bucket
 from pipeline.store.query.spans import Span
 from pipeline.store.query.view import Columns
-from pipeline.store.track_view import RingView
+from pipeline.store.reader import RingView, StoredBlock, copy_stored_block
 
 _BUCKET_WORDS = len(Bucket.dtype.names or ())
 MAX_COARSE_ROWS = 16384

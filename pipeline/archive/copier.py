@@ -38,8 +38,7 @@ from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.kernels.signal_group import BUCKET_SAMPLES
 from pipeline.store.query.spans import Span, whole_spans
 from pipeline.store.query.view import GoneError, Place
-from pipeline.store.reader import StoreReader
-from pipeline.store.track_view import RingView
+from pipeline.store.reader import RingView, StoreReader
 from pipeline.wire.udps import decode_config
 
 BLOCK_BYTES = 8 * 2**20

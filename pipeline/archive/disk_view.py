@@ -25,8 +25,7 @@ from pipeline.native.records import Int64s, zeros
 from pipeline.store.catalog import GroupPlan, StoredSignal
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.kernels.signal_group import Bucket, Cell, GapRow
-from pipeline.store.query.view import Columns, Place, View
-from pipeline.store.track_view import COPY_SAMPLES
+from pipeline.store.query.view import COPY_SAMPLES, Columns, Place, View
 
 
 class DiskView(View):

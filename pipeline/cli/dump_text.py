@@ -6,7 +6,6 @@ import difflib
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +15,8 @@ from pipeline.errors import PipelineError
 from pipeline.native.records import Int64s
 from pipeline.protocol.results import Gap
 from pipeline.store.generation import Generation
-from pipeline.store.query.envelope import gaps_of_rows
-from pipeline.store.query.follower import GroupCursor
-from pipeline.store.query.view import GoneError
+from pipeline.store.query.follower import Follower, GroupCursor
+from pipeline.store.query.view import gaps_of_rows
 from pipeline.store.reader import StoreReader
 from pipeline.text import printable
 from pipeline.wire.udps import (
@@ -46,15 +44,17 @@ class DumpText:
     def __init__(
         self, store: StoreReader, names: Sequence[str], *, count: int | None, every_s: float, full: bool
     ) -> None:
-        self._store, self._wanted, self._left, self._full = store, list(dict.fromkeys(names)), count, full
+        self._wanted, self._left, self._full = list(dict.fromkeys(names)), count, full
         self._every_ns, self._shown_ns = round(every_s * 1e9), 0
-        self._serial, self._payload = 0, b""
+        self._follower, self._payload = Follower(store, self._open), b""
+        self._opening: list[str] | None = None
+        """The lines that begin a generation, until they have been given."""
         self._reader: CycleReader | None = None
         self._labels: list[str] = []
 
     @property
     def has_config(self) -> bool:
-        return self._serial > 0
+        return self._follower.serial > 0
 
     @property
     def is_finished(self) -> bool:
@@ -62,14 +62,16 @@ class DumpText:
 
     def next_lines(self) -> list[str] | None:
         """None if there is nothing new yet."""
-        # Listed before the last look at this one, which is therefore complete if it has a successor.
-        later = [each for each in self._store.generations() if each.serial > self._serial]
-        with suppress(GoneError):
-            if self._reader and (cycles := self._reader.read()):
-                return list(self._cycle_lines(cycles))
-        return self._open(later[0]) if later else None
+        return self._follower.poll(self._look)
 
-    def _open(self, generation: Generation) -> list[str]:
+    def _look(self) -> list[str] | None:
+        opening, self._opening = self._opening, None
+        if opening is not None:
+            return opening
+        cycles = self._reader.read() if self._reader else None
+        return list(self._cycle_lines(cycles)) if cycles else None
+
+    def _open(self, generation: Generation) -> None:
         catalog = generation.catalog
         config = decode_config(catalog.config_payload)
         missing = [name for name in self._wanted if name not in catalog.places]
@@ -78,10 +80,10 @@ class DumpText:
             remedy = f"did you mean {nearest[0]!r}?" if nearest else "--count 0 lists those that it has"
             raise PipelineError(f"the stream has no signal {missing[0]!r}; {remedy}")
         names = [name for name in self._wanted or (s.name for s in config.signals) if name in catalog.places]
-        self._serial, self._reader = generation.serial, CycleReader(generation, names)
+        self._reader = CycleReader(generation, names)
         self._labels = [f"{printable(name)}=" for name in names]
         is_new, self._payload = catalog.config_payload != self._payload, catalog.config_payload
-        return _config_lines(config) if is_new else []
+        self._opening = _config_lines(config) if is_new else []
 
     def _cycle_lines(self, cycles: Cycles) -> Iterator[str]:
         if cycles.overrun:

@@ -50,8 +50,7 @@ from pipeline.runtime.instance import Instance
 from pipeline.runtime.validation import explain
 from pipeline.store.query.feed import Feed
 from pipeline.store.query.follower import BlockReader
-from pipeline.store.query.group_reader import traces_like
-from pipeline.store.query.signal_reader import SignalReader
+from pipeline.store.query.signal_reader import SignalReader, traces_like
 from pipeline.store.query.span_finder import SharedSpans
 from pipeline.store.reader import StoreReader
 from pipeline.wire.udps import Config

@@ -27,9 +27,8 @@ from pipeline.native.records import Int64s, zeros
 from pipeline.protocol.results import Coverage, Gap
 from pipeline.store.kernels.signal_group import GapRow
 from pipeline.store.query.coverage import CoverageQuery
-from pipeline.store.query.envelope import gaps_of_rows
 from pipeline.store.query.spans import Span, gaps_in, run_of, split_runs
-from pipeline.store.query.view import GoneError, HoleError
+from pipeline.store.query.view import GoneError, HoleError, gaps_of_rows
 
 GENERATION_CYCLES = 2**44
 """Each of a source's tracks has every cycle of a generation, so a sample's index numbers its cycle."""

@@ -21,7 +21,7 @@ from pipeline.client.paging import Pager, Queries
 from pipeline.errors import UnknownSignalError
 from pipeline.export.job import ExportBlock, ExportedSignal, SignalGroup
 from pipeline.protocol.results import CountedGap, Coverage, Gap, Measurement, Run, Trace
-from pipeline.store.tally import RunningTotals
+from pipeline.store.query.totals import RunningTotals
 
 if TYPE_CHECKING:
     from pipeline.client.local import LocalHub

@@ -13,11 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.ingest.plan import HRT_CLOCK, ClockPlan, wrap_ns_of
+from pipeline.store.generation_table import Rings
 from pipeline.store.kernels.breakpoints import BEND, EPOCH, PROVISIONAL, wall_after
 from pipeline.store.query.view import GoneError
-from pipeline.store.reader import StoreReader
-from pipeline.store.rings import Rings
-from pipeline.store.track_view import RingView
+from pipeline.store.reader import RingView, StoreReader
 
 MAX_SLOPE = 500e-6
 """From the base rate."""

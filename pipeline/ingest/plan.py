@@ -15,9 +15,9 @@ from pipeline.ingest.kernels.decode import FIRST_ANCHORED, LAST_ANCHORED, STAMPE
 from pipeline.ingest.kernels.sequence import ACCUMULATE_HEAD_BYTES, HRT_BYTES
 from pipeline.protocol.settings import LARGEST, ArrayLayout
 from pipeline.store.catalog import GroupPlan, StoredSignal
+from pipeline.store.generation import MAX_GROUP_SIGNALS
 from pipeline.store.kernels.cells import TYPES
-from pipeline.store.layout import MAX_GROUP_SIGNALS
-from pipeline.store.vectors import fit_vectors
+from pipeline.store.query.feed import fit_vectors
 from pipeline.wire.udps import QUANTISATIONS, Config, Descriptor, PublishMode, TimeMode
 
 HRT_CLOCK = 0

@@ -47,7 +47,7 @@ from pipeline.ingest.sockets import Sockets
 from pipeline.native.libc import EPOLL_EVENT_BYTES, IoVector, MessageHeader
 from pipeline.native.records import Int64s, Spans, address, new, zeros
 from pipeline.protocol.settings import HubSettings
-from pipeline.store.rings import Rings
+from pipeline.store.generation_table import Rings
 from pipeline.wire.udps import PacketType, header_only
 
 MAX_TICKS_PER_S = 2**40

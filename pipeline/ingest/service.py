@@ -25,9 +25,9 @@ from pipeline.runtime import pids, segments
 from pipeline.runtime.cores import parse_cores, unavailable_note
 from pipeline.runtime.instance import Instance
 from pipeline.runtime.users import group_id
+from pipeline.store.generation_table import NoRoomError
 from pipeline.store.reader import StoreReader
 from pipeline.store.retention import Retention
-from pipeline.store.shelf import NoRoomError
 from pipeline.store.writer import StoreWriter
 
 log = logging.getLogger(__name__)

@@ -20,8 +20,7 @@ from pipeline.ingest.raw_format import FIRST_COUNTER, RawFormat
 from pipeline.ingest.timebase import TimeBase
 from pipeline.native.records import address
 from pipeline.protocol.settings import ArrayLayout, HubSettings
-from pipeline.store.rings import Rings
-from pipeline.store.shelf import NoRoomError
+from pipeline.store.generation_table import NoRoomError, Rings
 from pipeline.store.writer import StoreWriter
 from pipeline.text import mebibytes
 from pipeline.wire.udps import (

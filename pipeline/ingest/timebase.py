@@ -16,7 +16,7 @@ from pipeline.ingest.pump_memory import MAX_TICKS_PER_S
 from pipeline.ingest.raw_format import Timer
 from pipeline.ingest.tracker import ClockPolicy, Tracker
 from pipeline.protocol.wall_time import NO_CORRECTION, Correction
-from pipeline.store.rings import Rings
+from pipeline.store.generation_table import Rings
 
 TICK_PERIOD_NS = 250_000_000
 """Well within the lead of a breakpoint."""

@@ -35,10 +35,10 @@ from pipeline.ingest.kernels.stamps import JITTER_NS, SETTLING_NS
 from pipeline.ingest.plan import ClockPlan
 from pipeline.ingest.raw_format import Timer
 from pipeline.protocol.wall_time import NO_CORRECTION, Correction
+from pipeline.store.generation_table import Rings
 from pipeline.store.kernels.breakpoints import BEND, EPOCH, OVERLAPPING_EPOCH
 from pipeline.store.kernels.signal_group import LOSS, NO_GAP, PAUSE, RESTART
 from pipeline.store.reader import StoreReader
-from pipeline.store.rings import Rings
 
 SHARED_WAIT_NS = 200_000_000
 """The clock source's epoch, which may have begun with the same pulse, must settle first."""

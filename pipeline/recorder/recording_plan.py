@@ -22,8 +22,7 @@ from pipeline.recorder.state import Note, RecordingPlan, SourcePosition
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.query.spans import Span, whole_spans
 from pipeline.store.query.view import GoneError, Place
-from pipeline.store.reader import StoreReader
-from pipeline.store.track_view import RingView
+from pipeline.store.reader import RingView, StoreReader
 
 NEVER = 2**62
 """An index that no sample has."""

@@ -17,7 +17,7 @@ from pipeline.recorder.shot_folder import ShotFolder
 from pipeline.recorder.shot_writer import ShotWriter
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.query.view import GoneError
-from pipeline.store.track_view import RingView
+from pipeline.store.reader import RingView
 from pipeline.store.warmup import load_kernels
 
 DRAINING_S = 3.0

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class StoredSignal:
+    """One signal of a CONFIG, and how its stored values become those that readers get."""
+
     name: str
     stored_type: str
     """One of `store.kernels.cells.TYPES`."""
@@ -42,7 +44,7 @@ class StoredSignal:
 
 @dataclass(frozen=True)
 class GroupPlan:
-    """Signals that share their times."""
+    """A signal group: signals that share their times, and are stored together."""
 
     clock: int
     elements: int
@@ -54,6 +56,8 @@ class GroupPlan:
 
 @dataclass(frozen=True)
 class Catalog:
+    """A generation's signal groups, and where it comes from. It never changes once it is listed."""
+
     groups: tuple[GroupPlan, ...]
     config_payload: bytes
     max_chunks: int

@@ -45,7 +45,11 @@ def _runs(chunks: Int64s) -> Iterator[tuple[int, int]]:
 
 
 class ChunkSupply:
-    """Each data chunk is in use, in the pool, on its way to or from the system, or unbacked."""
+    """Keeps a pool of chunks that are backed by memory, so that a write never faults or waits for the system.
+
+    Each data chunk is in use, in the pool, on its way to or from the system, or unbacked. One that is given
+    back first rests for a while, since a reader may still be copying from it.
+    """
 
     def __init__(self, segment: Segment, fd: int) -> None:
         self._segment, self._fd = segment, fd
@@ -75,7 +79,7 @@ class ChunkSupply:
         """Ready, or on order."""
         return self.ready_chunks + sum(len(chunks) for chunks, _ in self._coming)
 
-    def take_stock(self) -> None:
+    def adopt_used(self) -> None:
         """Once `users` shows what a predecessor's rings hold, free whatever else it had."""
         self._taken |= self.users > 0
         self.backed_chunks = int(np.count_nonzero(self.users))
@@ -98,9 +102,9 @@ class ChunkSupply:
             chunks = unbacked[at : at + ORDER_CHUNKS]
             self._coming.append((chunks, self._thread.submit(self._back_in_spare_time, chunks)))
 
-    def collect(self, *, wait: bool = False, most_awaited: float = math.inf) -> None:
+    def collect(self, *, wait: bool = False, max_awaited: float = math.inf) -> None:
         """Put the orders that are done in the pool. With `wait`, wait for the others, or for so many."""
-        awaited = most_awaited if wait else 0
+        awaited = max_awaited if wait else 0
         while self._coming and (awaited > 0 or self._coming[0][1].done()):
             self._is_awaited, awaited = awaited > 0, awaited - 1
             chunks, backing = self._coming.popleft()

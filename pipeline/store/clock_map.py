@@ -1,4 +1,4 @@
-"""A reader's copy of one clock's map between its line and wall time."""
+"""A reader's copy of one clock's map between stream time and wall time."""
 
 from __future__ import annotations
 
@@ -17,16 +17,21 @@ ENDLESS_NS = 2**62
 
 
 class ClockMap:
+    """Piecewise linear. A time that it has given never changes, since breakpoints are only ever added.
+
+    Wall time can step back where a producer restarts, so going from wall time to stream time needs a run.
+    """
+
     def __init__(self, breakpoints: NDArray[Any], *, is_live: bool) -> None:
         self.stop_ns = ENDLESS_NS
-        """Samples later than this on the line have no place in wall time yet."""
+        """Samples of a later stream time have no place in wall time yet."""
         if len(breakpoints) and is_live and breakpoints[-1].kind == PROVISIONAL:
             self.stop_ns = int(breakpoints[-1].stream_ns) - 1
-        stream_times_ns = breakpoints["stream_ns"]
+        starts_ns = breakpoints["stream_ns"]
         self.breakpoints = breakpoints[
-            (np.diff(stream_times_ns, append=ENDLESS_NS) > 0) & (stream_times_ns <= self.stop_ns)
+            (np.diff(starts_ns, append=ENDLESS_NS) > 0) & (starts_ns <= self.stop_ns)
         ]
-        self._stream_times: list[int] = self.breakpoints["stream_ns"].tolist()
+        self._starts: list[int] = self.breakpoints["stream_ns"].tolist()
         self._walls: list[int] = self.breakpoints["wall_ns"].tolist()
         self._slopes: list[float] = self.breakpoints["slope"].tolist()
         self._steepest = max([0.0, *self._slopes])
@@ -36,7 +41,7 @@ class ClockMap:
             sloped_ns = steps_ns + np.floor(steps_ns * self.breakpoints["slope"][:-1]).astype(np.int64)
         leaps_ns = np.maximum(np.diff(self.breakpoints["wall_ns"]) - sloped_ns, 0)
         self._leapt_ns = np.concatenate(([0], np.cumsum(leaps_ns)))
-        """By point, how far wall time has leapt ahead since the first."""
+        """By breakpoint, how far wall time has leapt ahead since the first."""
         # A provisional breakpoint that is left is a killed writer's last, and may overlap too.
         starts = np.flatnonzero(self.breakpoints["kind"][1:] >= OVERLAPPING_EPOCH) + 1
         edges = [0, *starts.tolist(), len(self.breakpoints)] if len(self.breakpoints) else []
@@ -44,11 +49,11 @@ class ClockMap:
         """Runs of breakpoints over which wall time only rises."""
 
     def stream_ends_ns(self, run: range) -> tuple[int, int]:
-        stop_ns = self._stream_times[run.stop] - 1 if run.stop < len(self._stream_times) else self.stop_ns
-        return self._stream_times[run.start], stop_ns
+        stop_ns = self._starts[run.stop] - 1 if run.stop < len(self._starts) else self.stop_ns
+        return self._starts[run.start], stop_ns
 
     def wall(self, stream_ns: int) -> int:
-        return self._wall_by(max(bisect_right(self._stream_times, stream_ns) - 1, 0), stream_ns)
+        return self._wall_by(max(bisect_right(self._starts, stream_ns) - 1, 0), stream_ns)
 
     def move_to_wall(self, times_ns: Int64s) -> Int64s:
         """In place."""
@@ -56,42 +61,35 @@ class ClockMap:
         return times_ns
 
     def last_stream_ns_by(self, run: range, wall_ns: int) -> int:
-        """The latest place on a run of the line that is no later than a wall time."""
+        """The latest stream time of a run that is no later than a wall time."""
         point = max(bisect_right(self._walls, wall_ns, run.start, run.stop) - 1, run.start)
-        stream_ns = self._stream_times[point]
+        stream_ns = self._starts[point]
         for _ in range(2):  # The second round takes out what the first one's division rounded.
             stream_ns += round((wall_ns - self._wall_by(point, stream_ns)) / (1 + self._slopes[point]))
         while self._wall_by(point, stream_ns) <= wall_ns:
             stream_ns += 1
         while self._wall_by(point, stream_ns) > wall_ns:
             stream_ns -= 1
-        return (
-            min(stream_ns, self._stream_times[point + 1] - 1)
-            if point + 1 < len(self._stream_times)
-            else stream_ns
-        )
+        return min(stream_ns, self._starts[point + 1] - 1) if point + 1 < len(self._starts) else stream_ns
 
     def longest_wall_ns(self, length_ns: int) -> int:
-        """The most wall time that this much of the line can take, between two leaps."""
+        """The most wall time that this much stream time can take, between two leaps."""
         return length_ns + math.ceil(length_ns * self._steepest)
 
     def leaps(self, start_ns: int, stop_ns: int, size_ns: int) -> list[int]:
-        """The places in a range of the line at which wall time has leapt ahead by another `size_ns`."""
-        first, end = (
-            max(bisect_right(self._stream_times, start_ns) - 1, 0),
-            bisect_right(self._stream_times, stop_ns),
-        )
+        """The stream times in a range at which wall time has leapt ahead by another `size_ns`."""
+        first, end = max(bisect_right(self._starts, start_ns) - 1, 0), bisect_right(self._starts, stop_ns)
         if end - first < 2 or self._leapt_ns[end - 1] - self._leapt_ns[first] < size_ns:
             return []
         sizes = (self._leapt_ns[first:end] - self._leapt_ns[first]) // size_ns
         return list(self.breakpoints["stream_ns"][first + 1 : end][np.diff(sizes) > 0].tolist())
 
     def _wall_by(self, point: int, stream_ns: int) -> int:
-        return wall_after(self._stream_times[point], self._walls[point], self._slopes[point], stream_ns)
+        return wall_after(self._starts[point], self._walls[point], self._slopes[point], stream_ns)
 
 
 class WallClock(ClockMap):
-    """For a line that is wall time already."""
+    """For the disk, whose stream time is wall time already."""
 
     def __init__(self) -> None:
         self.runs = [range(1)]

@@ -27,6 +27,8 @@ SUMMARY_SHARE = 0.25
 
 @dataclass(frozen=True)
 class Retention:
+    """How much of a source's stream its rings should keep, and the memory that they may use for it."""
+
     allowance_bytes: int
     window_s: float = 10.0
     array_samples: int = 1
@@ -45,20 +47,20 @@ class RateMeter:
     """Rows for each second *streamed*, so that a pulsed source keeps whole pulses through its silences."""
 
     def __init__(self, count: int) -> None:
-        self._mark_rows, self._mark_s, self._settled = np.zeros((3, count))
+        self._from_rows, self._from_s, self._settled = np.zeros((3, count))
 
     def measure(self, rows: Int64s, streamed_s: Floats) -> Floats:
-        elapsed_s = streamed_s - self._mark_s
-        recent = np.divide(rows - self._mark_rows, elapsed_s, np.zeros(len(rows)), where=elapsed_s > 0)
+        elapsed_s = streamed_s - self._from_s
+        recent = np.divide(rows - self._from_rows, elapsed_s, np.zeros(len(rows)), where=elapsed_s > 0)
         due = elapsed_s >= MEASURING_S
         self._settled[due] = recent[due]
-        self._mark_rows[due], self._mark_s[due] = rows[due], streamed_s[due]
-        return np.where(self._mark_s > 0, self._settled, recent)
+        self._from_rows[due], self._from_s[due] = rows[due], streamed_s[due]
+        return np.where(self._from_s > 0, self._settled, recent)
 
 
-def samples_to_keep(rate_hz: float, keep_s: float, least_samples: int, most_samples: float) -> Int64s:
+def samples_to_keep(rate_hz: float, keep_s: float, min_samples: int, max_samples: float) -> Int64s:
     """Raw, and then in each level of summary."""
-    raw = min(max(rate_hz * keep_s, least_samples), most_samples)
+    raw = min(max(rate_hz * keep_s, min_samples), max_samples)
     overview = OVERVIEW_BUCKETS * BUCKET_SAMPLES * FAN_OUT ** np.arange(LEVEL_COUNT, dtype=float)
     overview[-1] = np.inf
     levels = np.maximum(raw, np.minimum(rate_hz * max(OVERVIEW_S, keep_s), overview))
@@ -74,17 +76,17 @@ def vector_keep_s(bytes_per_s: float, spare_bytes: float) -> float:
     return min(seconds, OVERVIEW_S) if seconds >= MIN_VECTOR_S else 0.0
 
 
-def share_out(wanted: Floats, least: Int64s, is_raw: NDArray[np.bool_], available: int) -> Int64s:
+def share_out(wanted: Floats, min_chunks: Int64s, is_raw: NDArray[np.bool_], available: int) -> Int64s:
     """Each ring's chunks, when not all that is wanted fits.
 
     Summaries are met smallest first, so the coarsest reach furthest. Raw ring all shrink alike.
     """
-    extra, granted = np.maximum(wanted - least, 0), np.zeros(len(wanted))
-    spare = max(available - int(least.sum()), 0)
+    extra, granted = np.maximum(wanted - min_chunks, 0), np.zeros(len(wanted))
+    spare = max(available - int(min_chunks.sum()), 0)
     left = max(spare * SUMMARY_SHARE, spare - extra[is_raw].sum())
     summaries = np.flatnonzero(~is_raw)
     for done, number in enumerate(summaries[np.argsort(extra[summaries])]):
         granted[number] = min(extra[number], left / (len(summaries) - done))
         left -= granted[number]
     granted[is_raw] = extra[is_raw] * min((spare - granted.sum()) / max(extra[is_raw].sum(), 1), 1)
-    return least + granted.astype(np.int64)
+    return min_chunks + granted.astype(np.int64)

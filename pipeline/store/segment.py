@@ -40,6 +40,8 @@ Location = str | Callable[[], int]
 
 
 class Header(Record):
+    """The first words of a segment."""
+
     format: int
     revision: int
     """Grows with each change of the directory."""
@@ -59,6 +61,8 @@ class Entry(Record):
 
 
 class Segment:
+    """One process's mapping of a segment, with arrays over its header and its directory of generations."""
+
     def __init__(self, buffer: Any) -> None:
         self.memory: Bytes = np.frombuffer(buffer, np.uint8)
         self.address: int = self.memory.ctypes.data

@@ -17,14 +17,12 @@ from pipeline.native.records import Int64s
 from pipeline.store.catalog import Catalog, GroupPlan
 from pipeline.store.chunks import ChunkSupply
 from pipeline.store.clock_map import ENDLESS_NS
+from pipeline.store.generation import Layout
+from pipeline.store.generation_table import GenerationTable, NoRoomError, Rings, metadata_chunks
+from pipeline.store.holds import HoldCompaction, rows_to_hold
 from pipeline.store.kernels.rings import CHUNK_BYTES
-from pipeline.store.layout import Layout
-from pipeline.store.lending import fill_hold, rows_to_hold
-from pipeline.store.narrowing import HoldCompaction
 from pipeline.store.retention import MEASURING_S, OVERVIEW_S, Retention, share_out
-from pipeline.store.rings import Rings
 from pipeline.store.segment import MAX_GENERATIONS, Location, open_for_writing
-from pipeline.store.shelf import GenerationTable, NoRoomError, metadata_chunks
 from pipeline.text import mebibytes
 
 log = logging.getLogger(__name__)
@@ -53,6 +51,12 @@ HEADER_BYTES = CHUNK_BYTES
 
 
 class StoreWriter:
+    """Owns a source's segment, under a lock. It takes over whatever a killed predecessor had committed.
+
+    The ingest's kernel appends to `live`, and calls `maintain` between batches. That keeps the pool of chunks
+    filled and the rings within the allowance, a little at a time, so that the sockets never wait long.
+    """
+
     def __init__(
         self, name: Location, budget_bytes: int, retention: Retention, *, group: int | None = None
     ) -> None:
@@ -64,11 +68,11 @@ class StoreWriter:
         self._table = GenerationTable(self.segment, self.supply)
         self.live: Rings | None = None
         self.wanted_bytes = 0
-        """For the window that is wished; 0 until that is known."""
+        """For the window that is wanted; 0 until that is known."""
         self.low_water_chunks = -1
         """Call `maintain` as soon as the pool has fewer to spare."""
         self._shortage = ""
-        self._is_stocked_up = False
+        self._is_pool_prepared = False
         self._pool_chunks = FIRST_POOL_CHUNKS
         self._peak_bytes_per_s = 0.0
         self._tidied_s, self._tidied_bytes = 0.0, 0
@@ -101,34 +105,33 @@ class StoreWriter:
 
     def stock_up(self) -> None:
         """Get the first pool before any data comes: fresh memory can take longer than a socket holds."""
-        self._is_stocked_up = True
+        self._is_pool_prepared = True
         self.supply.order(min(self._pool_chunks, self._room_chunks) - self.supply.spare_chunks)
         self.supply.collect(wait=True)
 
     def least_bytes(self, groups: tuple[GroupPlan, ...], config_payload: bytes) -> int:
         """The smallest allowance with which such a generation can be opened."""
         catalog = Catalog(groups, config_payload, self._max_chunks)
-        layout = Layout(catalog)
-        chunks = int(layout.shapes["least_chunks"].sum()) + metadata_chunks(catalog, layout)
-        return chunks * CHUNK_BYTES + HEADER_BYTES
+        return _min_chunks(catalog, Layout(catalog)) * CHUNK_BYTES + HEADER_BYTES
 
     def open_generation(self, groups: tuple[GroupPlan, ...], config_payload: bytes) -> Rings:
         """Freeze the live generation and start another. Raises NoRoomError, having set `wanted_bytes`."""
         cause: Literal["config", "outage"] = "config" if self.live else "outage"
         self.freeze()
         catalog = Catalog(groups, config_payload, self._max_chunks, cause, samples_before=self._sample_totals)
-        self._is_stocked_up = False
+        self._is_pool_prepared = False
         layout = Layout(catalog)
         shapes = layout.shapes
-        least_chunks = int(shapes["least_chunks"].sum()) + metadata_chunks(catalog, layout)
-        if (least_bytes := least_chunks * CHUNK_BYTES + HEADER_BYTES) > self.retention.allowance_bytes:
-            self.wanted_bytes = 2 * least_bytes
+        min_chunks = _min_chunks(catalog, layout)
+        min_bytes = min_chunks * CHUNK_BYTES + HEADER_BYTES
+        if min_bytes > self.retention.allowance_bytes:
+            self.wanted_bytes = 2 * min_bytes
             raise NoRoomError(
-                f"these signals need at least {mebibytes(least_bytes)} of rings, and"
+                f"these signals need at least {mebibytes(min_bytes)} of rings, and"
                 f" the source is allowed {mebibytes(self.retention.allowance_bytes)}; raise --memory"
             )
         self._age_frozen()
-        self._make_room(least_chunks)
+        self._make_room(min_chunks)
         self._fill_pool(int(shapes["least_chunks"].sum()))
         self.live = self._table.add(self._table.prepare(catalog, layout))
         self.live.owe(shapes["least_chunks"])
@@ -138,7 +141,7 @@ class StoreWriter:
         self._tidied_bytes = 0
         self._make_room(self._pool_reserve_chunks)
         self.supply.give_back(self.supply.spare_chunks - max(self._room_chunks, 0))
-        self._stock_pool()
+        self._top_up_pool()
         self.supply.collect(wait=True)
         return self.live
 
@@ -159,7 +162,7 @@ class StoreWriter:
             self._tidy(now_s)
         if self._compactions and not self.supply.is_writer_behind():
             self._compact()
-        self._stock_pool()
+        self._top_up_pool()
 
     def add_hold(
         self,
@@ -174,7 +177,7 @@ class StoreWriter:
 
         If its raw samples come to more than `max_bytes`, all but the very newest are kept only as summaries.
         With `signals`, those are kept raw whatever their size, and `maintain` soon lets go of the others.
-        Raises NoRoomError, having lent nothing.
+        Raises NoRoomError, having held nothing.
         """
         start_ns, stop_ns = (int(max(min(each, ENDLESS_NS), -ENDLESS_NS)) for each in (start_ns, stop_ns))
         parents = [rings for rings in self._table.rings if not rings.generation.catalog.hold]
@@ -249,11 +252,11 @@ class StoreWriter:
 
     def _share_chunks(self, catalog: Catalog, parent: Rings, rows: Int64s) -> None:
         if parent is self.live:
-            # A ring cannot make room by dropping a lent chunk, so it needs enough of its own again.
+            # A ring cannot make room by dropping a held chunk, so it needs enough of its own again.
             self._fill_pool(int((parent.records["least_chunks"] - parent.records["owed_chunks"]).sum()))
             parent.owe(parent.records["least_chunks"])
         generation = self._table.prepare(catalog, parent.generation.layout)
-        fill_hold(generation, parent.generation, rows)
+        generation.fill(rows, [parent.generation.chunks_of(n, *own) for n, own in enumerate(rows.tolist())])
         self._table.add(generation)
 
     def _begin_compaction(self, candidates: Collection[Rings]) -> None:
@@ -282,7 +285,7 @@ class StoreWriter:
                 f"shared memory lacks {mebibytes(chunks * CHUNK_BYTES)} for rings; enlarge /dev/shm"
             )
 
-    def _stock_pool(self) -> None:
+    def _top_up_pool(self) -> None:
         if self.live is None:
             return
         supply, quarter = self.supply, self._pool_chunks // 4
@@ -292,7 +295,7 @@ class StoreWriter:
         # A ring that finds the pool empty overwrites its oldest samples. While the sockets have room to
         # spare, it is better that new samples wait there.
         if supply.ready_chunks < quarter and not supply.is_writer_behind():
-            supply.collect(wait=True, most_awaited=1)
+            supply.collect(wait=True, max_awaited=1)
         if supply.spare_chunks == supply.ready_chunks < 3 * quarter:
             self.low_water_chunks = -1  # No more can be had, so being called sooner would not help.
         else:
@@ -328,13 +331,13 @@ class StoreWriter:
         if live and self._tidied_bytes:
             self._peak_bytes_per_s = max(self._peak_bytes_per_s, bytes_per_s)
             measured = self._streamed_s >= MEASURING_S
-            least_chunks = max(MIN_POOL_CHUNKS if measured else FIRST_POOL_CHUNKS, len(live.records))
-            self._pool_chunks = max(least_chunks, int(self._peak_bytes_per_s * POOL_S / CHUNK_BYTES))
+            min_chunks = max(MIN_POOL_CHUNKS if measured else FIRST_POOL_CHUNKS, len(live.records))
+            self._pool_chunks = max(min_chunks, int(self._peak_bytes_per_s * POOL_S / CHUNK_BYTES))
             self._size_live(live, retention)
         self._make_room(self._pool_reserve_chunks if live else 0)
         # What is given back to a full system may never be had again.
         wanted_chunks = self.supply.spare_chunks if self._ran_out else 2 * self._pool_chunks
-        is_needed = live or self._is_stocked_up or self._ran_out
+        is_needed = live or self._is_pool_prepared or self._ran_out
         keep_chunks = min(wanted_chunks, self._room_chunks) if is_needed else 0
         if not self._compactions:  # They have chunks on order.
             self.supply.give_back(self.supply.spare_chunks - max(keep_chunks, 0))
@@ -396,12 +399,20 @@ class StoreWriter:
                 self._table.remove(rings)
 
         for rings in self._frozen:
-            if (lacking := lacking_chunks()) <= 0:
+            lacking = lacking_chunks()
+            if lacking <= 0:
                 return
-            if sheddable := rings.sheddable_chunks:
+            sheddable = rings.sheddable_chunks
+            if sheddable:
                 rings.shed_raw(min(lacking / sheddable, 1.0))
-            bare_bytes = sum(each.size_bytes - each.sheddable_chunks * CHUNK_BYTES for each in self._frozen)
-            if lacking >= sheddable and bare_bytes > self.retention.allowance_bytes * FROZEN_SHARE:
+            summary_bytes = sum(
+                each.size_bytes - each.sheddable_chunks * CHUNK_BYTES for each in self._frozen
+            )
+            if lacking >= sheddable and summary_bytes > self.retention.allowance_bytes * FROZEN_SHARE:
                 remove_if_lacking(rings)
         for rings in () if self.live else self._frozen:
             remove_if_lacking(rings)
+
+
+def _min_chunks(catalog: Catalog, layout: Layout) -> int:
+    return int(layout.shapes["least_chunks"].sum()) + metadata_chunks(catalog, layout)

@@ -18,11 +18,12 @@ from pipeline.native.records import Int64s
 from pipeline.protocol.results import StreamRange, Trace
 from pipeline.protocol.triggers import Qualifier, TriggerSettings
 from pipeline.store.clock_map import ENDLESS_NS
+from pipeline.store.query.follower import FROM_NOW, Position
 from pipeline.store.query.signal_reader import SignalReader
 from pipeline.store.query.view import GoneError
 from pipeline.trigger.machine import LONG_AGO_NS, Machine
 from pipeline.trigger.notes import Note
-from pipeline.trigger.scanner import BEGINNING, FROM_NOW, Findings, Position, Scanner, ScannerState
+from pipeline.trigger.scanner import BEGINNING, Findings, Scanner, ScannerState
 from pipeline.trigger.sources import MAX_LAG_NS, SourceProgress, oldest_raw_ns, oldest_with_history_ns
 
 RESOLVE_PERIOD_NS = 50_000_000
@@ -30,8 +31,6 @@ NOTED_BACKLOG_NS = 500_000_000
 BEHIND = "the trigger is falling behind its signal; free some CPU, or move the level out of the noise"
 
 MAX_WAITING = 2**20
-LOOK_BACK_NS = [10**exponent for exponent in range(4, 12)]
-"""Tried in turn, to find the sample before the first event."""
 MAX_READ_NS = 50_000_000
 MAX_HELD_STEPS = 2
 """A value stands for so many samples that are invalid or have not come. A signal that lacks more is dead."""
@@ -312,12 +311,12 @@ def judge(qualifier: Qualifier, trace: Trace, hits_ns: Int64s, newest_ns: int) -
 
 def _samples_around(reader: SignalReader, first_ns: int, last_ns: int, oldest_ns: int) -> Trace:
     """Enough to judge the events from one time to another."""
-    for back_ns in LOOK_BACK_NS:
-        trace = reader.read(start_ns := first_ns - back_ns, last_ns)
-        # One sample beyond a gap is enough, and a longer look back could be a whole ring to read.
-        is_at_end = start_ns < oldest_ns or any(gap.start_ns < first_ns for gap in trace.gaps)
-        if is_at_end or np.searchsorted(trace.time_ns, first_ns, "right") > MAX_HELD_STEPS:
-            break
+    before = reader.last(oldest_ns, first_ns, MAX_HELD_STEPS + 1)
+    start_ns = int(before.time_ns[0]) if before else first_ns
+    for gap in before.gaps:  # One valid sample beyond a gap is enough.
+        if gap.start_ns < first_ns and np.isfinite(before.values[before.time_ns == gap.start_ns]).any():
+            start_ns = gap.start_ns
+    trace = reader.read(start_ns, last_ns)
     if trace.gaps and (trace.gaps[0].start_ns < start_ns or trace.gaps[-1].stop_ns > last_ns):
         return reader.read(min(trace.gaps[0].start_ns, start_ns), max(trace.gaps[-1].stop_ns, last_ns))
     return trace

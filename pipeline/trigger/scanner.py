@@ -21,16 +21,11 @@ from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.generation import Generation
 from pipeline.store.kernels.cells import values_of_keys
 from pipeline.store.kernels.signal_group import LOSS, PAUSE, RESTART
-from pipeline.store.query.follower import GroupCursor, NewSamples, Trail
+from pipeline.store.query.follower import GroupCursor, NewSamples, Position, SignalFollower
 from pipeline.store.query.view import GoneError
-from pipeline.store.reader import StoreReader
-from pipeline.store.track_view import RingView
+from pipeline.store.reader import RingView, StoreReader
 from pipeline.trigger.sources import newest_ns
 
-Position = tuple[int, int]
-"""A generation's serial, and the index there of the next sample."""
-FROM_NOW = -1
-"""In place of an index."""
 BEGINNING: Position = 0, 0
 
 MAX_FED_SAMPLES = 2**19
@@ -86,26 +81,20 @@ class Scanner:
         self._store, self._name, self._element, self._settings = store, name, element, settings
         self._detector = None if settings.kind == "start" else Detector(settings)
         self._silence_ns = round((settings.longer_s or START_SILENCE_S) * 1e9)
-        self._serial, index = position
-        self._cursor: GroupCursor | None = None
-        self._trail, self._unseen_samples = Trail(name), 0
+        self._follower = SignalFollower(store, name, element, position, self._enter)
+        self._now_ns = 0
         self._stream_ns, self._entered_ns = 0, -ENDLESS_NS
         self.first_ns: int | None = None
         self.resumed_ns = self.through_ns = -ENDLESS_NS
         """The first sample scanned, the first since the last silence, and the last."""
-        self._newest_ns = -ENDLESS_NS
-        generation = next((g for g in store.generations() if g.serial == self._serial), None)
-        if generation:
-            self._enter(generation)
-            if self._cursor and index == FROM_NOW:
-                self._cursor.skip()
-            elif self._cursor:
-                self._cursor.index = index
-            self._newest_ns = self._newest_passed_ns()
+        has_begun = any(generation.serial == position[0] for generation in store.generations())
+        self._newest_ns = self._newest_passed_ns() if has_begun else -ENDLESS_NS
+        if has_begun and self._detector:
+            self._detector.note_gap()
 
     @property
     def position(self) -> Position:
-        return self._serial, self._cursor.index if self._cursor else 0
+        return self._follower.position
 
     def state(self) -> ScannerState:
         detector = self._detector.state() if self._detector else None
@@ -122,19 +111,8 @@ class Scanner:
 
     def scan(self, now_ns: int) -> Findings | None:
         """None if there is nothing new. Raises PipelineError while the signal's type does not suit."""
-        while True:
-            # Listed before the last look at this one, which is therefore complete if it has a successor.
-            later = [g for g in self._store.generations() if g.serial > self._serial and not g.catalog.hold]
-            try:
-                fresh = self._cursor.fresh() if self._cursor else None
-                if self._cursor and fresh:
-                    return self._scan(self._cursor, fresh)
-            except GoneError:
-                self._cursor = None
-            if not later:
-                return None
-            self._enter(later[0])
-            self._entered_ns = now_ns
+        self._now_ns = now_ns
+        return self._follower.poll(self._scan)
 
     def _newest_passed_ns(self) -> int:
         """Of the generations that begin before the position. A stream that starts after it is still news."""
@@ -147,18 +125,15 @@ class Scanner:
                     found_ns = max(found_ns, newest_ns(RingView(generation, place[0])))
         return found_ns
 
-    def _enter(self, generation: Generation) -> None:
-        place = generation.catalog.places.get(self._name)
-        has_signal = place and (self._element or 0) < generation.catalog.groups[place[0]].elements
-        self._cursor = GroupCursor(generation, place[0]) if place and has_signal else None
-        self._serial, self._stream_ns = generation.serial, 0
-        self._unseen_samples += self._trail.enter(generation, self._cursor)
+    def _enter(self) -> None:
+        """A later generation begins."""
+        self._stream_ns, self._entered_ns = 0, self._now_ns
         if self._detector:
             self._detector.note_gap()
 
     def _scan(self, cursor: GroupCursor, fresh: NewSamples) -> Findings:
         view, clock, place = cursor.view, fresh.clock, fresh.place
-        column = view.generation.catalog.places[self._name][1]
+        column = self._follower.column
         first, cursor.index = cursor.index, place.end
         check_type(self._settings, view.plan.signals[column].dtype)
         gaps = view.gaps(self._stream_ns, place.last_ns)
@@ -171,8 +146,8 @@ class Scanner:
         if self._detector:
             cursor.index, last_ns = self._detect(self._detector, view, column, first, fresh, gaps, findings)
             gaps = gaps[gaps["index"] < cursor.index]
-            findings.missed_samples += self._unseen_samples
-            self._unseen_samples = 0
+            findings.missed_samples += self._follower.unseen_samples
+            self._follower.unseen_samples = 0
         else:
             findings.hits_ns = self._starts(view.generation, first, gaps, place.first_ns)
         findings.hits_ns = clock.move_to_wall(findings.hits_ns)

@@ -15,18 +15,16 @@ from pipeline.protocol.messages import Reports
 from pipeline.protocol.results import Run, StreamPosition, StreamRange
 from pipeline.store.catalog import GroupPlan
 from pipeline.store.clock_map import ENDLESS_NS
-from pipeline.store.generation import Generation
+from pipeline.store.generation import Generation, Layout
+from pipeline.store.holds import with_only_signals
 from pipeline.store.kernels.rings import CHUNK_BYTES, take_snapshot
 from pipeline.store.kernels.signal_group import BUCKET_BYTES, CELL_BYTES, FIRST_BANK, FIRST_LEVEL
-from pipeline.store.layout import Layout
-from pipeline.store.narrowing import with_only_signals
 from pipeline.store.query.coverage import SLACK, spacing_of
 from pipeline.store.query.signal_reader import SignalReader
 from pipeline.store.query.span_finder import Disk
 from pipeline.store.query.spans import picked, spans_of
 from pipeline.store.query.view import GoneError
-from pipeline.store.reader import StoreReader
-from pipeline.store.track_view import RingView
+from pipeline.store.reader import RingView, StoreReader
 
 STALL_NS = 2_000_000_000
 """A source that sends nothing for this long has stalled. StreamHub's watchdog has the same limit."""

@@ -7,9 +7,9 @@ import pytest
 
 from pipeline.archive.layout import SAMPLES
 from pipeline.store import segment
-from pipeline.store.lending import MAX_RUNS
+from pipeline.store.holds import MAX_RUNS
 from pipeline.store.query.signal_reader import SignalReader
-from pipeline.store.track_view import RingView
+from pipeline.store.reader import RingView
 from tests.store.rig import EVERYTHING, MIB, START_NS, group_plan
 from tests.store.truth import Truth
 

@@ -12,8 +12,8 @@ from pipeline.ingest.raw_format import RawFormat
 from pipeline.protocol.results import Gap
 from pipeline.protocol.source_settings import SourceSettings
 from pipeline.store.kernels.signal_group import FIRST_LEVEL
+from pipeline.store.reader import RingView
 from pipeline.store.retention import Retention
-from pipeline.store.track_view import RingView
 from tests.archive.disk import Disk
 from tests.archive.test_queries import check
 from tests.ingest.conftest import make_rig  # noqa: F401

@@ -11,7 +11,7 @@ from pipeline.protocol.results import Gap
 from pipeline.store import segment
 from pipeline.store.kernels.cells import TYPES
 from pipeline.store.kernels.signal_group import BUCKET_SAMPLES
-from pipeline.store.query import signal_reader as history_module
+from pipeline.store.query import signal_range
 from tests.store.rig import EVERYTHING, MIB, START_NS, assert_ramp, group_plan, time_of
 from tests.store.stories import EVENTFUL, STEADY, Story
 from tests.store.truth import check_measurement
@@ -155,7 +155,7 @@ def test_an_earlier_run_of_the_hub_ends_in_an_outage(open_ramp, disk_of, segment
 
 
 def test_more_raw_samples_than_fit_in_memory_are_refused(open_ramp, disk_of, monkeypatch):
-    monkeypatch.setattr(history_module, "MAX_DISK_SAMPLES", 1000)
+    monkeypatch.setattr(signal_range, "MAX_DISK_SAMPLES", 1000)
     history = disk_of(open_ramp().run(5000)).close().signal_reader()
     with pytest.raises(PipelineError, match="5,000 raw samples on disk, and one query takes at most 1,000"):
         history.read(*EVERYTHING)

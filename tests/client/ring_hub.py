@@ -17,6 +17,8 @@ UPDATE_SAMPLES = 50_000
 class RingHub:
     """Each signal has a source of its own. `queries` counts the calls, and `largest_read` their samples."""
 
+    short_samples = 0
+
     def __init__(self):
         self.rigs, self.queries, self.largest_read = {}, 0, 0
 
@@ -30,24 +32,28 @@ class RingHub:
         return np.concatenate([self.rigs[key].write(update.copy(), step_ns) for update in updates])
 
     def extent(self, key):
-        return self._history(key).extent()
+        return self._reader(key).extent()
 
     def runs(self, key):
-        return self._history(key).runs()
+        return self._reader(key).runs()
 
     def read(self, key, start_ns=EVERYTHING[0], stop_ns=EVERYTHING[1]):
-        trace = self._history(key).read(start_ns, stop_ns)
-        self.largest_read = max(self.largest_read, len(trace))
-        return trace
+        return self._noted(self._reader(key).read(start_ns, stop_ns))
+
+    def read_first(self, key, start_ns, stop_ns, count):
+        return self._noted(self._reader(key).first(start_ns, stop_ns, count))
+
+    def read_last(self, key, start_ns, stop_ns, count):
+        return self._noted(self._reader(key).last(start_ns, stop_ns, count))
 
     def envelope(self, key, start_ns, stop_ns, points):
-        return self._history(key).envelope(start_ns, stop_ns, points)
+        return self._reader(key).envelope(start_ns, stop_ns, points)
 
     def measure(self, key, start_ns, stop_ns):
-        return self._history(key).measure(start_ns, stop_ns)
+        return self._reader(key).measure(start_ns, stop_ns)
 
     def coverage(self, key, start_ns, stop_ns, max_gaps):
-        return self._history(key).coverage(start_ns, stop_ns, max_gaps)
+        return self._reader(key).coverage(start_ns, stop_ns, max_gaps)
 
     def remove(self, key):
         rig = self.rigs.pop(key)
@@ -58,7 +64,11 @@ class RingHub:
         for key in list(self.rigs):
             self.remove(key)
 
-    def _history(self, key):
+    def _noted(self, trace):
+        self.largest_read = max(self.largest_read, len(trace))
+        return trace
+
+    def _reader(self, key):
         self.queries += 1
         key, stream = StreamRange.split_from(key)
         if key not in self.rigs:

@@ -17,7 +17,7 @@ from pipeline.errors import PipelineError
 from pipeline.export.job import Exported
 from pipeline.export.write import ExportCancelledError, ExportResult, export_csv
 from pipeline.protocol.settings import Calibration
-from pipeline.store.query.signal_reader import SignalReader
+from pipeline.store.query.signal_range import SignalRange
 from tests.client.base_hub import BaseHub
 from tests.client.producer import burst, held
 from tests.store.rig import EVERYTHING, MIB, START_NS
@@ -225,7 +225,7 @@ def test_a_wide_capture_and_its_file_take_a_few_queries_and_are_exact(client, pr
     trigger.arm().force()
     trigger.wait(30, signals=[])
     reads = []
-    for owner, name in ((SignalReader, "_read_runs"), (RemoteHub, "read")):
+    for owner, name in ((SignalRange, "read_runs"), (RemoteHub, "read")):
         plain = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *given, plain=plain: reads.append(1) or plain(*given))
     capture = trigger.last()

@@ -15,7 +15,7 @@ from pipeline.native.cache import BOUNDS_CHECKED
 from pipeline.native.records import point
 from pipeline.protocol.source_settings import SourceSettings
 from pipeline.protocol.wall_time import NO_CORRECTION
-from pipeline.store.track_view import RingView
+from pipeline.store.reader import RingView
 from pipeline.wire import udps
 from pipeline.wire.raw_udp import TIME_UNITS_NS, TYPES
 from pipeline.wire.udps import PacketType

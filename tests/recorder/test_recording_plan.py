@@ -6,7 +6,7 @@ from pipeline.archive.layout import SAMPLES, GroupKey
 from pipeline.recorder import disk
 from pipeline.recorder.recording_plan import progress_of, samples_of_earlier_hub, samples_to_record
 from pipeline.store.query.spans import whole_spans
-from pipeline.store.track_view import RingView
+from pipeline.store.reader import RingView
 from tests.archive.conftest import disk_of  # noqa: F401
 from tests.store.conftest import open_ramp, open_rig, segment_name  # noqa: F401
 from tests.store.rig import EVERYTHING, assert_ramp, time_of

@@ -74,12 +74,12 @@ def check_unbroken(trace, name):
     return indices
 
 
-def check_queries(history, name):
-    check_unbroken(history.read(*EVERYTHING), name)
-    check_samples(history.envelope(*EVERYTHING, 200), name)
-    if oldest := history.read(*EVERYTHING).time_ns[:20_000].tolist():
-        check_samples(history.envelope(oldest[0], oldest[-1], 2000), name)
-        measured = history.measure(oldest[0], oldest[-1])
+def check_queries(reader, name):
+    check_unbroken(reader.read(*EVERYTHING), name)
+    check_samples(reader.envelope(*EVERYTHING, 200), name)
+    if oldest := reader.read(*EVERYTHING).time_ns[:20_000].tolist():
+        check_samples(reader.envelope(oldest[0], oldest[-1], 2000), name)
+        measured = reader.measure(oldest[0], oldest[-1])
         assert measured.invalid == 0
         assert not measured.count or 0 <= measured.minimum <= measured.mean <= measured.maximum < PERIOD
 

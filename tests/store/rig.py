@@ -31,14 +31,14 @@ def group_plan(types, *, elements=1, by_rows=False, quantised=None):
 
 
 class Rig:
-    """One track at a time. `next_ns` is where on the clock's line the next sample goes."""
+    """One signal group at a time. `next_ns` is the stream time of the next sample."""
 
-    def __init__(self, name, allowance_bytes=64 * MIB, window_s=600.0, *, start_ns=START_NS, **wishes):
+    def __init__(self, name, allowance_bytes=64 * MIB, window_s=600.0, *, start_ns=START_NS, **retention):
         self.name = name
-        self.writer = StoreWriter(name, BUDGET_BYTES, Retention(allowance_bytes, window_s, **wishes))
+        self.writer = StoreWriter(name, BUDGET_BYTES, Retention(allowance_bytes, window_s, **retention))
         self.reader = StoreReader(name)
         self.next_ns = 10**9
-        self._knot = self.next_ns, start_ns, 0.0
+        self._breakpoint = self.next_ns, start_ns, 0.0
         self._samples = new(Samples)
         self._is_open = True
 
@@ -46,19 +46,19 @@ class Rig:
         return SignalReader(self.reader, name, element)
 
     def wall(self, stream_ns):
-        knot_line_ns, knot_wall_ns, slope = self._knot
-        since_ns = stream_ns - knot_line_ns
-        return knot_wall_ns + since_ns + np.floor(since_ns * slope).astype(np.int64)
+        from_stream_ns, from_wall_ns, slope = self._breakpoint
+        since_ns = stream_ns - from_stream_ns
+        return from_wall_ns + since_ns + np.floor(since_ns * slope).astype(np.int64)
 
     def configure(self, plan):
         self.plan = plan
         self.rings = self.writer.open_generation((plan,), b"")
-        self.add_breakpoint(EPOCH, slope=self._knot[2])
+        self.add_breakpoint(EPOCH, slope=self._breakpoint[2])
         return self
 
     def add_breakpoint(self, kind, jump_ns=0, slope=0.0):
-        self._knot = self.next_ns, int(self.wall(self.next_ns)) + jump_ns, slope
-        self.rings.add_breakpoint(0, *self._knot, kind, 0)
+        self._breakpoint = self.next_ns, int(self.wall(self.next_ns)) + jump_ns, slope
+        self.rings.add_breakpoint(0, *self._breakpoint, kind, 0)
 
     def bend(self, slope):
         self.add_breakpoint(BEND, slope=slope)

@@ -16,13 +16,13 @@ YEAR_NS = 365 * 86_400 * SECOND_NS
 
 def bent_each_second(slope, seconds, leaps_ns=None):
     """`leaps_ns` is by the second at which wall time leaps."""
-    knots, wall_ns = np.zeros(seconds, ClockBreakpoint.dtype), START_NS
+    breakpoints, wall_ns = np.zeros(seconds, ClockBreakpoint.dtype), START_NS
     for second in range(seconds):
         leap_ns = (leaps_ns or {}).get(second, 0)
         wall_ns += leap_ns
-        knots[second] = second * SECOND_NS, wall_ns, slope, EPOCH if leap_ns else BEND, 0
+        breakpoints[second] = second * SECOND_NS, wall_ns, slope, EPOCH if leap_ns else BEND, 0
         wall_ns = wall_after(0, wall_ns, slope, SECOND_NS)
-    return ClockMap(knots, is_live=False)
+    return ClockMap(breakpoints, is_live=False)
 
 
 @pytest.mark.parametrize("slope", SLOPES)

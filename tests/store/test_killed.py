@@ -43,11 +43,11 @@ class Relay:
 
     def check(self, committed):
         for store, name in ((self._store, "v"), (StoreReader(self._name), "w")):
-            history = SignalReader(store, name)
-            check_queries(history, name)
-            kept = check_unbroken(history.read(time_of(KEPT[0]), time_of(KEPT[1]) - 1), name)
+            reader = SignalReader(store, name)
+            check_queries(reader, name)
+            kept = check_unbroken(reader.read(time_of(KEPT[0]), time_of(KEPT[1]) - 1), name)
             assert kept.tolist() == list(range(*KEPT))
-        end = index_at(history.extent()[1]) + 1
+        end = index_at(reader.extent()[1]) + 1
         assert end >= committed
         self.next_index = max(self.next_index, end + OUTAGE_SAMPLES)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from pipeline.protocol.results import Trace
-from pipeline.store import track_view
+from pipeline.store import reader
 from pipeline.store.query.feed import Feed
 from pipeline.store.query.signal_reader import SignalReader
 from pipeline.store.reader import StoreReader
@@ -21,13 +21,13 @@ from tests.support.waiting import wait_until
 @pytest.fixture
 def verdicts(monkeypatch):
     """How often a read was found to have been lapped, and how often not."""
-    counts, was_lapped = Counter(), track_view.was_lapped
+    counts, was_lapped = Counter(), reader.was_lapped
 
     def count(*arguments):
         counts[lapped := was_lapped(*arguments)] += 1
         return lapped
 
-    monkeypatch.setattr(track_view, "was_lapped", count)
+    monkeypatch.setattr(reader, "was_lapped", count)
     return counts
 
 
@@ -62,12 +62,12 @@ def test_a_writer_in_another_process(forker, segment_name, verdicts, only_update
 @pytest.mark.usefixtures("no_grace")
 @pytest.mark.parametrize("seed", range(4))
 def test_a_writer_that_runs_at_seeded_moments_of_a_read(segment_name, verdicts, monkeypatch, seed):
-    rng, take_snapshot, is_writing = np.random.default_rng(seed), track_view.take_snapshot, False
+    rng, take_snapshot, is_writing = np.random.default_rng(seed), reader.take_snapshot, False
 
     def maybe_write():
         nonlocal is_writing
         if not is_writing and rng.random() < 0.03:
-            is_writing = True  # Lending reads too.
+            is_writing = True  # Making a hold reads too.
             for _ in range(rng.choice([1, 5, 30])):
                 writer.step()
             is_writing = False
@@ -79,7 +79,7 @@ def test_a_writer_that_runs_at_seeded_moments_of_a_read(segment_name, verdicts, 
 
     with closing(PatternWriter(segment_name, seed)) as writer:
         readers = Readers(segment_name)
-        monkeypatch.setattr(track_view, "take_snapshot", snapshot_amid_writes)
+        monkeypatch.setattr(reader, "take_snapshot", snapshot_amid_writes)
         for _ in range(15):
             readers.check()
     assert verdicts[True] > 0
@@ -93,7 +93,7 @@ def test_stamps_that_turn_over_between_two_steps_of_a_query(open_rig):
         np.arange(20_000) * 10 + np.arange(20_000) % 2,
     )
     rig.writer.supply.give_back(rig.writer.supply.spare_chunks)
-    view = track_view.RingView(rig.reader.newest(), 0)
+    view = reader.RingView(rig.reader.newest(), 0)
     for _ in range(2):
         rig.append(np.zeros(20_000), offsets_ns=offsets_ns)
     rig.rings.commit()

@@ -16,10 +16,10 @@ from pipeline.errors import PipelineError
 from pipeline.protocol.results import Gap
 from pipeline.store import segment
 from pipeline.store.chunks import STEP_BYTES, ChunkSupply
+from pipeline.store.generation_table import NoRoomError
 from pipeline.store.kernels.rings import CHUNK_BYTES
 from pipeline.store.kernels.signal_group import BUCKET_SAMPLES
 from pipeline.store.query.follower import BlockReader
-from pipeline.store.shelf import NoRoomError
 from pipeline.store.writer import MAX_FROZEN, READING_S
 from tests.store.forker import ROOT
 from tests.store.rig import EVERYTHING, MIB, STEP_NS, assert_ramp, group_plan, time_of
@@ -30,8 +30,8 @@ from tests.support.waiting import wait_until
 pytestmark = pytest.mark.usefixtures("no_grace")
 
 
-def wish(rig, **wishes):
-    rig.writer.retention = replace(rig.writer.retention, **wishes)
+def set_retention(rig, **retention):
+    rig.writer.retention = replace(rig.writer.retention, **retention)
 
 
 def raw_count(rig):
@@ -42,7 +42,7 @@ def test_the_rings_follow_the_window_and_a_cursor_misses_nothing(open_ramp):
     ramp = open_ramp(64 * MIB, 1.0)
     blocks = BlockReader(ramp.reader, "v")
     for window_s in (1.0, 5.0, 0.2):
-        wish(ramp, window_s=window_s)
+        set_retention(ramp, window_s=window_s)
         for _ in range(16):
             ramp.run(500_000)
             assert_ramp(blocks.next_block(), ramp.count - 500_000, ramp.count)
@@ -58,14 +58,14 @@ def test_the_rings_follow_the_window_and_a_cursor_misses_nothing(open_ramp):
 def test_the_rings_follow_the_allowance_and_say_when_it_is_short(open_ramp):
     ramp = open_ramp(4 * MIB, 10.0)
     for allowance_mib in (4, 16, 2):
-        wish(ramp, allowance_bytes=allowance_mib * MIB)
+        set_retention(ramp, allowance_bytes=allowance_mib * MIB)
         ramp.run(5_000_000)
         assert ramp.used_bytes <= allowance_mib * MIB
         assert 4 * raw_count(ramp) > 0.55 * (allowance_mib - 1.5) * MIB
         (note,) = ramp.writer.notes
         assert f"window of 10 s and have {allowance_mib}.0 MiB" in note
         assert 54e6 < ramp.writer.wanted_bytes < 70e6
-    wish(ramp, allowance_bytes=ramp.writer.wanted_bytes + MIB)
+    set_retention(ramp, allowance_bytes=ramp.writer.wanted_bytes + MIB)
     assert raw_count(ramp.run(14_000_000)) >= 13_500_000
     assert ramp.writer.notes == []
 
@@ -99,7 +99,7 @@ def test_a_signal_keeps_no_more_than_its_most_bytes(open_ramp):
     assert MIB <= 4 * raw_count(open_ramp(signal_bytes=MIB).run(2_000_000)) < 1.5 * MIB
 
 
-def test_silence_costs_no_history(open_ramp):
+def test_silence_costs_no_samples(open_ramp):
     ramp = open_ramp(window_s=1.0).run(1_000_000)
     ramp.configure(ramp.plan)
     for _ in range(5):
@@ -109,11 +109,11 @@ def test_silence_costs_no_history(open_ramp):
 
 def test_an_earlier_generation_loses_its_raw_samples_and_then_goes(open_ramp):
     ramp = open_ramp(window_s=1.0).run(1_000_000)
-    history, earlier = ramp.configure(ramp.plan).run(3_000_000).signal_reader(), (0, time_of(999_999))
-    assert history.count(*earlier) < 50_000
-    assert history.measure(*earlier).count == 1_000_000
+    reader, earlier = ramp.configure(ramp.plan).run(3_000_000).signal_reader(), (0, time_of(999_999))
+    assert reader.count(*earlier) < 50_000
+    assert reader.measure(*earlier).count == 1_000_000
     ramp.write([0, 0], step_ns=700 * 10**9)
-    assert history.measure(*earlier).count == 0
+    assert reader.measure(*earlier).count == 0
 
 
 def test_a_flood_of_configs_keeps_the_newest(open_ramp):
@@ -139,7 +139,7 @@ def test_signals_that_cannot_fit_are_refused_with_both_sizes(open_rig):
     rig, plan = open_rig(2 * MIB), group_plan({f"s{number}": "f8" for number in range(256)})
     with pytest.raises(NoRoomError, match=r"at least [0-9.]+ MiB of rings.*allowed 2.0 MiB"):
         rig.configure(plan)
-    wish(rig, allowance_bytes=rig.writer.wanted_bytes)
+    set_retention(rig, allowance_bytes=rig.writer.wanted_bytes)
     rig.configure(plan).write([1.5])
     assert rig.signal_reader("s255").read(*EVERYTHING).values.tolist() == [1.5]
 
@@ -273,7 +273,7 @@ def test_a_new_segment_in_full_shared_memory_is_refused_with_the_remedy(open_rig
         open_rig()
 
 
-def test_a_successor_keeps_the_history_and_the_outage_is_a_gap(open_ramp):
+def test_a_successor_keeps_the_samples_and_the_outage_is_a_gap(open_ramp):
     first = open_ramp().run(1000)
     first.writer.segment.counters[3] = 7
     first.close()

@@ -62,14 +62,14 @@ class Truth:
         run = self.runs[rng.integers(len(self.runs))] if len(self.runs) > 1 else self.runs[0]
         return run.random_range(rng)
 
-    def check_all(self, history, start_ns, stop_ns, points):
+    def check_all(self, reader, start_ns, stop_ns, points):
         """For a range that is held raw."""
-        self.check_read(history.read(start_ns, stop_ns), start_ns, stop_ns)
-        assert history.count(start_ns, stop_ns) == len(self.within(start_ns, stop_ns)[0])
-        measured = history.measure(start_ns, stop_ns)
+        self.check_read(reader.read(start_ns, stop_ns), start_ns, stop_ns)
+        assert reader.count(start_ns, stop_ns) == len(self.within(start_ns, stop_ns)[0])
+        measured = reader.measure(start_ns, stop_ns)
         assert measured.resolution_ns == 0
         check_measurement(measured, self.within(start_ns, stop_ns)[1])
-        self.check_envelope(history.envelope(start_ns, stop_ns, points), start_ns, stop_ns, points)
+        self.check_envelope(reader.envelope(start_ns, stop_ns, points), start_ns, stop_ns, points)
 
     def check_read(self, trace, start_ns, stop_ns):
         assert (trace.values.dtype, trace.resolution_ns) == (self.runs[0].values.dtype, 0)

@@ -6,9 +6,10 @@ import pytest
 from pipeline.analysis.detector import Detector
 from pipeline.errors import PipelineError
 from pipeline.protocol.triggers import TriggerSettings
+from pipeline.store.query.follower import FROM_NOW
 from pipeline.store.writer import MAX_FROZEN
 from pipeline.trigger import scanner as scanning
-from pipeline.trigger.scanner import BEGINNING, FROM_NOW, Scanner
+from pipeline.trigger.scanner import BEGINNING, Scanner
 from tests.store.rig import MIB, START_NS, group_plan
 
 BAND = {"threshold": 20, "upper": 60}

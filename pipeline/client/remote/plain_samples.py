@@ -22,7 +22,7 @@ from pipeline.protocol.queries import DEFAULT_ENVELOPE_POINTS, SignalInfo
 from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS, Range, overlap, seconds, uncovered
 from pipeline.protocol.results import CountedGap, Coverage, Gap, Measurement, SampleSpan, Trace
 from pipeline.protocol.spelling import Json
-from pipeline.store.tally import RunningTotals
+from pipeline.store.query.totals import RunningTotals
 from pipeline.wire.frames import CaptureFrame, unix_nanoseconds
 
 EVERYTHING = EARLIEST_NS, LATEST_NS

@@ -11,7 +11,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from pipeline.errors import PipelineError
-from pipeline.store.query.signal_reader import MAX_DISK_SAMPLES, SignalReader
+from pipeline.store.query.signal_range import MAX_DISK_SAMPLES
+from pipeline.store.query.signal_reader import SignalReader
 from pipeline.store.query.view import Place
 
 MAX_SCANNED_SAMPLES = 2**26

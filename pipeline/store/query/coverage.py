@@ -17,9 +17,8 @@ import numpy as np
 from pipeline.native.records import Int64s
 from pipeline.protocol.results import CountedGap, Coverage, Gap, GapCause, SampleSpan
 from pipeline.store.clock_map import ENDLESS_NS
-from pipeline.store.query import envelope
 from pipeline.store.query.spans import Span, gaps_by_span, split_runs
-from pipeline.store.query.view import Place
+from pipeline.store.query.view import CAUSES, Place, element_indices
 
 SPACING_SAMPLES = 256
 """A signal's period is measured over this many samples, since a declared rate may be absent or wrong."""
@@ -28,8 +27,12 @@ MAX_UNKNOWN_PERIOD_NS = 60 * 10**9
 SLACK = 1 / 16
 """Of a period: how far from its time a sample may lie without a neighbour being taken for missing."""
 CLOCK_ROUNDING_NS = 2
-"""A time that is taken to a clock's line and back may move this far."""
+"""A time that is taken to stream time and back may move this far."""
 _CAUSES: tuple[GapCause, ...] = get_args(GapCause)
+# Gaps are counted as rows of a table, since an overrunning loop makes thousands a second.
+_START, _STOP, _CAUSE, _LOST, _SAMPLES, _LACKING = range(6)
+_FIELDS = 6
+_LOSS = _CAUSES.index("loss")
 
 
 class Stretch(NamedTuple):
@@ -43,10 +46,7 @@ class Stretch(NamedTuple):
     is_raw: bool
 
     def indices(self, element: int | None) -> range:
-        if element is None:
-            return range(self.first, self.end)
-        elements = self.span.view.plan.elements
-        return range(self.first + (element - self.first) % elements, self.end, elements)
+        return element_indices(range(self.first, self.end), element, self.span.view.plan.elements)
 
     def is_numbered_as(self, other: Stretch) -> bool:
         return self.span.view.origin == other.span.view.origin
@@ -97,7 +97,8 @@ def expired_gaps(stretches: Sequence[Stretch], element: int | None) -> list[Coun
     gaps = []
     raw_numbers = [number for number, stretch in enumerate(stretches) if stretch.is_raw]
     for before, after in pairwise([-1, *raw_numbers, len(stretches)]):
-        if not (summarised := stretches[before + 1 : after]):
+        summarised = stretches[before + 1 : after]
+        if not summarised:
             continue
         around = stretches[max(before, 0) : after + 1]
         unlisted = [
@@ -106,7 +107,8 @@ def expired_gaps(stretches: Sequence[Stretch], element: int | None) -> list[Coun
             if earlier.is_numbered_as(later)
         ]
         lacking = [*summarised, *unlisted]
-        if samples := sum(len(stretch.indices(element)) for stretch in lacking):
+        samples = sum(len(stretch.indices(element)) for stretch in lacking)
+        if samples:
             start_ns = stretches[before].stop_ns if before >= 0 else summarised[0].start_ns - 1
             stop_ns = stretches[after].start_ns if after < len(stretches) else summarised[-1].stop_ns + 1
             is_damaged = any(stretch.span.view.is_damaged(stretch.first, stretch.end) for stretch in lacking)
@@ -137,11 +139,8 @@ def with_expired(gaps: Sequence[Gap], expired: Sequence[Gap]) -> list[Gap]:
 
 def spacing_of(span: Span, name: str, near: int) -> Spacing:
     """From the raw samples nearest to an index, or else from a summary."""
-    view, column, whole = (
-        span.view,
-        span.view.column_of(name),
-        span.view.locate(-ENDLESS_NS, ENDLESS_NS, span.end),
-    )
+    view, column = span.view, span.view.column_of(name)
+    whole = view.locate(-ENDLESS_NS, ENDLESS_NS, span.end)
     declared_hz = view.plan.signals[column].rate_hz
     period_ns = 1e9 / declared_hz if 1e-9 < declared_hz < math.inf else 0.0
     if whole is None:
@@ -159,7 +158,8 @@ def spacing_of(span: Span, name: str, near: int) -> Spacing:
     rows = view.gaps(int(stream_ns[0]) + 1, int(stream_ns[-1]) - 1) if view.has_gaps else None
     is_even = np.ones(len(stream_ns) - 1, bool) if rows is None else ~np.isin(stream_ns[1:], rows["after_ns"])
     steps_ns = np.diff(span.clock.move_to_wall(stream_ns))[is_even]
-    if len(steps_ns := steps_ns[steps_ns >= 0]):
+    steps_ns = steps_ns[steps_ns >= 0]
+    if len(steps_ns):
         period_ns = float(steps_ns.mean())
         return Spacing(period_ns, 2 * float(steps_ns.max()) - period_ns * (1 - SLACK) + 1)
     if rows is not None and len(rows) and not period_ns:  # No two samples are neighbours.
@@ -170,7 +170,7 @@ def spacing_of(span: Span, name: str, near: int) -> Spacing:
 
 @dataclass(frozen=True)
 class CoverageQuery:
-    """One look at a signal's spans, over one range."""
+    """Works out the Coverage of one range from a signal's spans. It reads next to no samples."""
 
     spans: list[Span]
     name: str
@@ -205,7 +205,8 @@ class CoverageQuery:
         if not (self.had_earlier and self.spans and -ENDLESS_NS < self.start_ns <= self.stop_ns):
             return []
         oldest = self.spans[0]
-        if self.start_ns >= oldest.start_ns or (place := oldest.locate()) is None:
+        place = oldest.locate() if self.start_ns < oldest.start_ns else None
+        if place is None:
             return []
         from_ns, first_ns = self.start_ns, oldest.clock.wall(place.first_ns)
         if not oldest.view.samples_before(self.name):
@@ -249,7 +250,8 @@ class CoverageQuery:
         for earlier, stretch in zip([None, *stretches], stretches, strict=False):
             is_unbroken = earlier and (not earlier.is_numbered_as(stretch) or earlier.end >= stretch.first)
             goes_on = goes_on and stretch.is_raw == is_raw and bool(is_unbroken)
-            if stretch.is_raw != is_raw or not (indices := stretch.indices(self.element)):
+            indices = stretch.indices(self.element)
+            if stretch.is_raw != is_raw or not indices:
                 continue
             start_ns, stop_ns = stretch.start_ns, stretch.stop_ns
             if is_raw and self.element is not None:
@@ -280,7 +282,7 @@ class CoverageQuery:
                 continue
             own = np.zeros((len(rows), _FIELDS), np.int64)
             own[:, [_START, _STOP]], own[:, _LOST] = spans_ns, rows["lost_updates"]
-            for code, cause in envelope.CAUSES.items():
+            for code, cause in CAUSES.items():
                 own[rows["cause"] == code, _CAUSE] = _CAUSES.index(cause)
             near = int(rows["index"][-1]) if len(rows) else span.indices.start
             table = np.concatenate((_table([seam] if seam else []), own))
@@ -356,7 +358,8 @@ class CoverageQuery:
         if not (self.spans and self.start_ns <= self.stop_ns < ENDLESS_NS):
             return _table([])
         newest = max(self.spans, key=lambda span: span.stop_ns)
-        if (last_ns := newest.extent()[1]) >= self.stop_ns:
+        last_ns = newest.extent()[1]
+        if last_ns >= self.stop_ns:
             return _table([])
         spacing = spacing_of(newest, self.name, newest.indices.stop)
         if self.stop_ns - last_ns <= spacing.longest_ns:
@@ -375,11 +378,6 @@ class CoverageQuery:
 
     def _stride(self, span: Span) -> int:
         return 1 if self.element is None else span.view.plan.elements
-
-
-# Gaps are counted as rows of a table, since an overrunning loop makes thousands a second.
-_START, _STOP, _CAUSE, _LOST, _SAMPLES, _LACKING = range(_FIELDS := 6)
-_LOSS = _CAUSES.index("loss")
 
 
 def _table(gaps: Sequence[Gap], samples: int = 0, lacking_ns: int = 0) -> Int64s:

@@ -1,74 +1,106 @@
-"""What is new in every signal of a source, reduced to a few points each: the live push."""
+"""The live push: what is new in every signal of a source, reduced to a few points each.
+
+An array that is laid out as a vector is stored as any other, but pushed as a signal for each element.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.native.records import Int64s
 from pipeline.store.clock_map import ENDLESS_NS
+from pipeline.store.generation import Generation
 from pipeline.store.kernels.cells import values_of_keys
-from pipeline.store.query import envelope
-from pipeline.store.query.follower import GroupCursor, NewSamples
+from pipeline.store.query.envelope import column_width_ns, extremes_in_order
+from pipeline.store.query.follower import Follower, GroupCursor, NewSamples
 from pipeline.store.query.view import GoneError
-from pipeline.store.reader import StoreReader
-from pipeline.store.track_view import RingView
-from pipeline.store.vectors import fit_vectors
+from pipeline.store.reader import RingView, StoreReader
+from pipeline.wire.udps import Config
 
 Points = tuple[str, Int64s, NDArray[Any]]
 """A signal's name, wall times and values."""
 MAX_VECTOR_SAMPLES = 2**19
 """Elements have no summaries, so each push reads a vector's raw samples: at most so many of the newest."""
+MAX_VECTOR_ELEMENTS = 1024
+"""In all of a source's vectors. Each costs every gateway some Python in every push."""
+
+
+class Vectors(NamedTuple):
+    """Which of a source's arrays are pushed as vectors, by name."""
+
+    element_counts: dict[str, int]
+    misfits: dict[str, str]
+    """Why each of the other arrays is pushed as a burst."""
+
+
+def fit_vectors(config: Config, names: Iterable[str]) -> Vectors:
+    """Scalars and unknown names are passed over."""
+    counts = {signal.name: signal.elements for signal in config.signals}
+    vectors, room = Vectors({}, {}), MAX_VECTOR_ELEMENTS
+    for name in sorted(name for name in names if counts.get(name, 1) > 1):
+        if counts[name] > room:
+            vectors.misfits[name] = f"a source's vectors may have {MAX_VECTOR_ELEMENTS:,} elements in all"
+        elif any(f"{name}[{k}]" in counts for k in range(counts[name])):
+            vectors.misfits[name] = "another signal has the name of one of its elements"
+        else:
+            vectors.element_counts[name] = counts[name]
+            room -= counts[name]
+    return vectors
 
 
 class Feed:
-    """Belongs to one thread at a time."""
+    """Follows all of a source's signals from now on. It belongs to one thread at a time."""
 
     def __init__(self, store: StoreReader) -> None:
-        self._store, self._serial = store, 0
+        self._store = store
+        self._follower = Follower(store, self._enter, skips_to_newest=True)
         self._cursors: list[GroupCursor] = []
         self._fitted: tuple[tuple[int, tuple[str, ...]], Mapping[str, int]] = (0, ()), {}
         self.skip()
 
     def skip(self) -> None:
         """Pass over all that has arrived."""
-        self._move_to_newest()
+        newest = self._store.newest()
+        if newest and newest.serial != self._follower.serial:
+            self._follower.move_to(newest)
         with suppress(GoneError):
             for cursor in self._cursors:
                 cursor.skip()
 
     def advance(self, max_points: int, vector_names: tuple[str, ...] = ()) -> list[Points]:
-        """Each element of a vector is a signal. Signals that share their times may share the very array."""
-        vectors = self._vectors(vector_names)
-        newest, points = self._store.newest(), list[Points]()
-        with suppress(GoneError):
-            for cursor in self._cursors:
-                if fresh := cursor.fresh():
-                    cursor.index = fresh.place.end
-                    points += _points(cursor.view, fresh, max_points, vectors)
-        # The next generation waits for the next call, so that no signal comes twice in one.
-        if newest and newest.serial != self._serial:
-            self._move_to_newest()
-            return points or self.advance(max_points, vector_names)
-        return points
+        """What has arrived since the last call. It is all of one generation, so no signal comes twice.
+
+        Signals that share their times may share the very array.
+        """
+
+        def look() -> list[Points] | None:
+            vectors, points = self._vectors(vector_names), list[Points]()
+            with suppress(GoneError):  # What was read before is still good.
+                for cursor in self._cursors:
+                    fresh = cursor.fresh()
+                    if fresh:
+                        cursor.index = fresh.place.end
+                        points += _points(cursor.view, fresh, max_points, vectors)
+            return points or None
+
+        return self._follower.poll(look) or []
+
+    def _enter(self, generation: Generation) -> None:
+        self._cursors = [GroupCursor(generation, group) for group in range(len(generation.catalog.groups))]
 
     def _vectors(self, names: tuple[str, ...]) -> Mapping[str, int]:
-        if self._fitted[0] != (asked := (self._serial, names)):
+        asked = self._follower.serial, names
+        if self._fitted[0] != asked:
             config = self._store.config() if names else None
             self._fitted = asked, fit_vectors(config, names).element_counts if config else {}
         return self._fitted[1]
-
-    def _move_to_newest(self) -> None:
-        newest = self._store.newest()
-        if newest and newest.serial != self._serial:
-            self._serial = newest.serial
-            self._cursors = [GroupCursor(newest, group) for group in range(len(newest.catalog.groups))]
 
 
 def _points(
@@ -91,10 +123,10 @@ def _points(
         return
     _, first_ns, _ = view.samples([0], place.first, place.first + 1)
     span_ns = place.last_ns - (int(first_ns[0]) if len(first_ns) else place.first_ns)
-    width_ns = envelope.column_width_ns(max(span_ns, 0), max_points // 2)
+    width_ns = column_width_ns(max(span_ns, 0), max_points // 2)
     for stored_type, columns in by_type.items():
         cells = view.reduce(columns, place.first, place.end, width_ns, max_points // 2).cells
-        stream_ns, keys, ends = envelope.extremes_in_order(cells, -ENDLESS_NS, place.last_ns)
+        stream_ns, keys, ends = extremes_in_order(cells, -ENDLESS_NS, place.last_ns)
         times_ns, values = fresh.clock.move_to_wall(stream_ns), values_of_keys(keys, np.dtype(stored_type))
         for column, (first, end) in zip(columns, pairwise([0, *ends.tolist()]), strict=True):
             if first < end:
@@ -123,10 +155,11 @@ def _extreme_cycles(values: NDArray[Any], max_points: int) -> tuple[Int64s, NDAr
     if total <= max_points:
         return np.tile(np.arange(total), (count, 1)), np.ones((count, total), bool)
     width = -(-total // (max_points // 2))
-    groups = np.pad(values, ((0, -total % width), (0, 0)), mode="edge").T.reshape(count, -1, width)
-    lows = highs = groups
-    if not (is_finite := np.isfinite(groups)).all():
-        lows, highs = np.where(is_finite, groups, np.inf), np.where(is_finite, groups, -np.inf)
+    columns = np.pad(values, ((0, -total % width), (0, 0)), mode="edge").T.reshape(count, -1, width)
+    lows = highs = columns
+    is_finite = np.isfinite(columns)
+    if not is_finite.all():
+        lows, highs = np.where(is_finite, columns, np.inf), np.where(is_finite, columns, -np.inf)
     # The last maximum, so that a flat element reaches the newest cycle.
     ends = lows.argmin(axis=2), width - 1 - highs[:, :, ::-1].argmax(axis=2)
     within = np.stack((np.minimum(*ends), np.maximum(*ends)), axis=2)

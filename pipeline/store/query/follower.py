@@ -1,20 +1,29 @@
-"""Follow a group by sample index, so that each sample is met once whatever its time."""
+"""Follow a source's new samples by index, so that each is met once whatever its time.
+
+`Follower` goes from one generation to the next, and a `GroupCursor` keeps the place within one. On those
+stand `SignalFollower` (the trigger), `BlockReader` (scripts and remote clients) and the live push (`feed`).
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from pipeline.protocol.results import Block, Gap, GapCause
 from pipeline.store.clock_map import ClockMap
 from pipeline.store.generation import Generation
-from pipeline.store.query import envelope
-from pipeline.store.query.view import GoneError, Place
-from pipeline.store.reader import StoreReader
-from pipeline.store.track_view import RingView
+from pipeline.store.query.view import GoneError, Place, each_gap, element_indices
+from pipeline.store.reader import RingView, StoreReader
 
+Found = TypeVar("Found")
+
+Position = tuple[int, int]
+"""A generation's serial, and the index there of the next sample."""
+FROM_NOW = -1
+"""In place of an index: after the newest sample."""
 MAX_BLOCK_SAMPLES = 2**20
 
 
@@ -25,108 +34,170 @@ class NewSamples(NamedTuple):
 
 
 class GroupCursor:
+    """A place in one signal group of one generation. It stays valid however the rings are resized."""
+
     def __init__(self, generation: Generation, group: int) -> None:
-        self.view, self.index = RingView(generation, group), 0
+        self.view = RingView(generation, group)
+        self.index = 0
+        """Of the next sample. The caller moves it."""
 
     def skip(self) -> None:
+        """Pass over all that has arrived."""
         self.view.clock_map()
         self.index = self.view.sample_count
 
     def fresh(self) -> NewSamples | None:
-        """The samples from the cursor on that have a wall time. The caller moves `index`."""
+        """The samples from the cursor on that have a wall time."""
         clock = self.view.clock_map()
         end = self.view.sample_count
         if end <= self.index or not clock.runs:
             return None
         place = self.view.locate(clock.stream_ends_ns(clock.runs[0])[0], clock.stop_ns, end)
-        return (
-            NewSamples(clock, place._replace(first=self.index)) if place and place.end > self.index else None
-        )
+        if place is None or place.end <= self.index:
+            return None
+        return NewSamples(clock, place._replace(first=self.index))
 
 
-class Trail:
-    """Counts a signal's samples that went, with their generations, before a reader had got to them."""
+class Follower:
+    """Takes a reader through a source's generations, and leaves one only when the reader has had all of it.
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    `enter` is called with each generation, to make the reader's cursors. With `skips_to_newest`, generations
+    that came and went between two polls are passed over.
+    """
+
+    def __init__(
+        self, store: StoreReader, enter: Callable[[Generation], None], *, skips_to_newest: bool = False
+    ) -> None:
+        self._store, self._enter, self._next = store, enter, -1 if skips_to_newest else 0
+        self.serial = 0
+        """Of the generation that it is in."""
+        self.is_gone = False
+        """Whether that was removed while it was being read."""
+
+    def move_to(self, generation: Generation) -> None:
+        self._enter(generation)
+        self.serial, self.is_gone = generation.serial, False
+
+    def poll(self, look: Callable[[], Found | None]) -> Found | None:
+        """What `look` finds in this generation or, failing that, in a later one. None if there is nothing."""
+        while True:
+            # Listed before the last look at this one, which is therefore complete if it has a successor.
+            later = [g for g in self._store.generations() if g.serial > self.serial and not g.catalog.hold]
+            try:
+                found = None if self.is_gone else look()
+            except GoneError:
+                found, self.is_gone = None, True
+            if found is not None or not later:
+                return found
+            self.move_to(later[self._next])
+
+
+class SignalFollower:
+    """Follows one signal by name through every CONFIG and restart, and counts the samples that it missed.
+
+    It starts at a `position`, or else after the newest sample. `on_enter` hears of each later generation.
+    """
+
+    def __init__(
+        self,
+        store: StoreReader,
+        name: str,
+        element: int | None = None,
+        position: Position | None = None,
+        on_enter: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._name, self._element = name, element
+        self._follower = Follower(store, self._enter)
+        self._cursor: GroupCursor | None = None
+        """None in a generation that lacks the signal."""
         self._left_off: tuple[int, GroupCursor] | None = None
-        """The samples in earlier generations, and the reader's cursor, whose rings may have gone."""
+        """In the last generation that had the signal: how many samples came before it, and the cursor."""
+        self.column = 0
+        """The signal's, in the group that is being read."""
+        self.unseen_samples = 0
+        """Those, of every element, that went with their generations unread. The caller resets it."""
+        self.seam: GapCause | None = None
+        """The cause of the gap between generations that it has crossed. The caller resets it."""
+        self._on_enter: Callable[[], None] = lambda: None
+        if position is None:
+            newest = store.newest()
+            position = (newest.serial if newest else 0), FROM_NOW
+        self._start_at(store, *position)
+        self.seam, self._on_enter = None, on_enter
 
-    def enter(self, generation: Generation, cursor: GroupCursor | None) -> int:
-        """Returns how many lie between the last cursor and this generation."""
-        if self._name not in generation.catalog.places:
-            return 0
-        before = dict(generation.catalog.samples_before).get(self._name, 0)
-        left_off, self._left_off = self._left_off, (before, cursor) if cursor else None
-        return max(before - left_off[0] - left_off[1].index, 0) if left_off else 0
+    @property
+    def position(self) -> Position:
+        return self._follower.serial, self._cursor.index if self._cursor and not self._follower.is_gone else 0
+
+    def poll(self, take: Callable[[GroupCursor, NewSamples], Found | None]) -> Found | None:
+        """The first result of `take` on new samples. It must move the cursor past those that it takes."""
+
+        def look() -> Found | None:
+            while self._cursor and (fresh := self._cursor.fresh()):
+                found = take(self._cursor, fresh)
+                if found is not None:
+                    return found
+            return None
+
+        return self._follower.poll(look)
+
+    def _start_at(self, store: StoreReader, serial: int, index: int) -> None:
+        self._follower.serial = serial
+        for generation in store.generations():
+            if generation.serial == serial:
+                self._follower.move_to(generation)
+        if self._cursor and index == FROM_NOW:
+            with suppress(GoneError):
+                self._cursor.skip()
+        elif self._cursor:
+            self._cursor.index = index
+
+    def _enter(self, generation: Generation) -> None:
+        catalog, self._cursor = generation.catalog, None
+        self.seam = "expired" if self._follower.is_gone else self.seam or catalog.cause
+        if self._name in catalog.places:
+            group, self.column = catalog.places[self._name]
+            if (self._element or 0) < catalog.groups[group].elements:
+                self._cursor = GroupCursor(generation, group)
+            before = dict(catalog.samples_before).get(self._name, 0)
+            unseen = before - self._left_off[0] - self._left_off[1].index if self._left_off else 0
+            if unseen > 0 and self._cursor:
+                self.unseen_samples, self.seam = self.unseen_samples + unseen, "expired"
+            self._left_off = (before, self._cursor) if self._cursor else None
+        self._on_enter()
 
 
 class BlockReader:
-    """The samples of one signal that arrive from now on."""
+    """Gives each sample of one signal that arrives from now on, once, with the gaps among them."""
 
     def __init__(self, store: StoreReader, name: str, element: int | None = None) -> None:
-        self._store, self._name, self._element = store, name, element
-        self._cursor: GroupCursor | None = None
-        self._serial = 0
+        self._follower, self._element = SignalFollower(store, name, element), element
         self._last_ns: int | None = None
-        self._seam: GapCause | None = None
         self._gaps: list[Gap] = []
-        self._overrun_samples, self._trail = 0, Trail(name)
-        if newest := store.newest():
-            self._move_to(newest)
-            if self._cursor:
-                with suppress(GoneError):
-                    self._cursor.skip()
+        self._overrun_samples = 0
 
     def next_block(self, max_samples: int = MAX_BLOCK_SAMPLES) -> Block | None:
         """None if there is nothing new yet."""
-        while True:
-            # Listed before the last look at this one, which is therefore complete if it has a successor.
-            later = [g for g in self._store.generations() if g.serial > self._serial and not g.catalog.hold]
-            try:
-                while self._cursor and (fresh := self._cursor.fresh()):
-                    if block := self._take(self._cursor, fresh, max_samples):
-                        return block
-            except GoneError:
-                self._cursor, self._seam = None, "expired"
-            if not later:
-                return None
-            self._move_to(later[0])
-            self._seam = self._seam or later[0].catalog.cause
-
-    def _move_to(self, generation: Generation) -> None:
-        self._serial, self._cursor, catalog = generation.serial, None, generation.catalog
-        place = catalog.places.get(self._name)
-        if place and (self._element or 0) < catalog.groups[place[0]].elements:
-            self._cursor = GroupCursor(generation, place[0])
-        if (unseen := self._trail.enter(generation, self._cursor)) and self._cursor:
-            self._overrun_samples += unseen // (
-                1 if self._element is None else self._cursor.view.plan.elements
-            )
-            self._seam = "expired"
+        return self._follower.poll(lambda cursor, fresh: self._take(cursor, fresh, max_samples))
 
     def _take(self, cursor: GroupCursor, fresh: NewSamples, max_samples: int) -> Block | None:
-        view, clock = cursor.view, fresh.clock
-        column = view.generation.catalog.places[self._name][1]
-        wanted = max(cursor.index, min(fresh.place.raw_first, fresh.place.end))
+        view, follower, elements = cursor.view, self._follower, cursor.view.plan.elements
+        wanted = min(fresh.place.raw.start, fresh.place.end)
         end = min(fresh.place.end, wanted + max_samples)
-        first, stream_ns, stored = view.samples([column], wanted, end)
-        step, element = (1, 0) if self._element is None else (view.plan.elements, self._element)
-        self._overrun_samples += len(range(cursor.index + (element - cursor.index) % step, first, step))
+        first, stream_ns, _, (stored,), rows = view.raw_block([follower.column], wanted, end)
+        own = element_indices(range(first, end), self._element, elements)
+        self._overrun_samples += len(element_indices(range(cursor.index, first), self._element, elements))
+        self._gaps += each_gap(rows, fresh.clock)
         cursor.index = end
-        if not len(stream_ns):
+        if not own:
             return None
-        rows = view.gaps(int(stream_ns[0]), int(stream_ns[-1]))
-        rows = rows[rows["index"] < end]
-        self._gaps += envelope.gaps_of_rows(
-            rows, clock.move_to_wall(np.stack((rows["before_ns"], rows["after_ns"]), axis=1)), -(2**62)
-        )
-        picked = slice((element - first) % step, None, step)
-        if not len(times_ns := clock.move_to_wall(np.ascontiguousarray(stream_ns[picked]))):
-            return None
-        if self._seam and self._last_ns is not None:
-            self._gaps.insert(0, Gap(self._last_ns, int(times_ns[0]), self._seam))
-        values = view.plan.signals[column].physical(np.ascontiguousarray(stored[0, picked]))
-        block = Block(times_ns, values, tuple(self._gaps), overrun_samples=self._overrun_samples)
-        self._seam, self._gaps, self._last_ns, self._overrun_samples = None, [], int(times_ns[-1]), 0
+        picked = slice(own.start - first, None, own.step)
+        times_ns = fresh.clock.move_to_wall(np.ascontiguousarray(stream_ns[picked]))
+        if follower.seam and self._last_ns is not None:
+            self._gaps.insert(0, Gap(self._last_ns, int(times_ns[0]), follower.seam))
+        values = view.plan.signals[follower.column].physical(np.ascontiguousarray(stored[picked]))
+        overrun_samples = self._overrun_samples + follower.unseen_samples // own.step
+        block = Block(times_ns, values, tuple(self._gaps), overrun_samples=overrun_samples)
+        self._gaps, self._last_ns, self._overrun_samples = [], int(times_ns[-1]), 0
+        follower.seam, follower.unseen_samples = None, 0
         return block

@@ -1,4 +1,4 @@
-"""Measure a part of a group from its summaries, or from its raw samples where their sums cannot serve."""
+"""Measure a range from its summaries, or from its raw samples where their sums cannot serve."""
 
 from __future__ import annotations
 
@@ -6,24 +6,78 @@ import math
 
 import numpy as np
 
+from pipeline.protocol.results import Measurement
 from pipeline.store.catalog import StoredSignal
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.kernels.cells import values_of_keys
-from pipeline.store.query.spans import Span
-from pipeline.store.query.view import GoneError, Place
-from pipeline.store.tally import RunningTotals, Sums
-from pipeline.store.track_view import COPY_SAMPLES
+from pipeline.store.query.coverage import with_expired
+from pipeline.store.query.signal_range import Part, SignalRange, check_size
+from pipeline.store.query.spans import Span, holes_in
+from pipeline.store.query.totals import RunningTotals, Sums
+from pipeline.store.query.view import COPY_SAMPLES, GoneError, Place
 
 MIN_SQUARED = 1e-140
 """A summary's sum of squares has lost its precision if no value was as large as this."""
 
 
-def add_place(totals: RunningTotals, span: Span, column: int, place: Place) -> None:
+def measurement_of(asked: SignalRange) -> Measurement:
+    totals, parts, expired = RunningTotals(), list(asked.parts(asked.spans)), asked.expired_before_oldest()
+    if asked.finder.element is None:
+        for part in _each_sample_once(parts):
+            _add_part(totals, *part)
+    else:  # An element has no summaries of its own.
+        check_size(parts)
+        for run in asked.by_run():
+            got = asked.samples_of(run.parts)
+            for each in got:
+                totals.add_values(each.values)
+            expired += asked.expired_in(run, got)
+    return totals.result(tuple(with_expired(holes_in(asked.spans, asked.start_ns, asked.stop_ns), expired)))
+
+
+def _can_start_at(part: Part, index: int) -> bool:
+    """Where the rings lapped the recorder, a file's buckets do not start where the rings' do."""
+    if part.place.raw_first <= index:
+        return True
+    heads = part.span.view.reduce([part.column], index, index + 1, ENDLESS_NS, 1).heads
+    return bool(len(heads) and heads["first_index"][0] == index)
+
+
+def _takes_in(later: Part, earlier: Part) -> bool:
+    """Whether a part's first bucket reaches back over all of a short hold."""
+    own, other = later.place, earlier.place
+    is_around = own.first <= other.first and other.end <= min(own.end, own.raw_first)
+    return is_around and other.is_raw and earlier.span.shares_samples_with(later.span)
+
+
+def _each_sample_once(parts: list[Part]) -> list[Part]:
+    """A bucket at the edge of a hold has samples on both sides, so the part that is raw there gives way."""
+    kept = parts[:1]
+    for given in parts[1:]:
+        part = given
+        while kept and _takes_in(part, kept[-1]):
+            part = part._replace(place=part.place._replace(first_ns=kept.pop().place.first_ns))
+        earlier, later = kept[-1].place if kept else part.place, part.place
+        if not kept or later.first >= earlier.end or not kept[-1].span.shares_samples_with(part.span):
+            kept.append(part)
+        elif later.raw_first > earlier.end and max(earlier.raw_first, earlier.first + 1) <= later.first:
+            kept[-1:] = kept[-1]._replace(place=earlier._replace(end=later.first)), part
+        elif earlier.end < later.end and not _can_start_at(part, earlier.end):
+            # Counting a few twice, which the resolution then states, is better than missing a peak.
+            kept.append(part._replace(place=later._replace(first_ns=earlier.last_ns)))
+        elif earlier.end < later.end:
+            kept.append(part._replace(place=later._replace(first=earlier.end)))
+        else:
+            kept[-1] = kept[-1]._replace(place=earlier._replace(last_ns=later.last_ns))
+    return kept
+
+
+def _add_part(totals: RunningTotals, span: Span, place: Place, column: int) -> None:
     """It takes in more than `place`, where a bucket has to stand in for raw samples."""
     view, signal = span.view, span.view.plan.signals[column]
     heads, cells, _ = view.reduce([column], place.first, place.end, ENDLESS_NS, 1)
     count = int(heads["count"].sum())
-    if place.raw_first <= place.first and count < place.end - place.first:
+    if place.is_raw and count < place.end - place.first:
         raise GoneError  # The ring has rolled since, and no summary starts where its raw samples did.
     if len(heads):
         errors_ns = int(heads["first_ns"][0]) - place.first_ns, int(heads["last_ns"][-1]) - place.last_ns
@@ -38,7 +92,7 @@ def add_place(totals: RunningTotals, span: Span, column: int, place: Place) -> N
         stored = values_of_keys(np.array([low_key, high_key]), np.dtype(signal.stored_type))
         peak = max(map(abs, stored.tolist()))
         if not math.isfinite(squares) or 0 < peak < MIN_SQUARED:
-            if place.raw_first <= place.first:
+            if place.is_raw:
                 _add_raw(totals, span, column, place)
                 return
             total, squares = total if math.isfinite(total) else math.nan, math.nan

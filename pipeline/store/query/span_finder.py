@@ -1,4 +1,4 @@
-"""Which of a signal's samples come from the rings, and which from the disk.
+"""Find a signal's spans, and choose which of its samples come from the rings and which from the disk.
 
 The rings answer wherever they have raw samples, and the disk wherever else it has anything.
 """
@@ -26,16 +26,18 @@ from pipeline.store.query.spans import (
     spans_of,
     split_runs,
 )
-from pipeline.store.reader import StoreReader
-from pipeline.store.track_view import RingView
+from pipeline.store.reader import RingView, StoreReader
 
 OLDEST_PARTS = 8
 """The disk also answers for the oldest such part of a ring, which may be overwritten during a query."""
 
 SharedSpans = dict[tuple[tuple[Generation, int], ...], list[Span]]
+"""The spans in the rings, by the groups that a signal is in. Signals of the same groups have the same."""
 
 
 class Disk(Protocol):
+    """What queries need of a source's files. `archive` has it, and is above this package."""
+
     def spans(self, name: str, element: int | None) -> list[Span]:
         """Oldest first, with each sample once."""
 
@@ -48,7 +50,7 @@ class Disk(Protocol):
 
 @dataclass
 class SpanFinder:
-    """Lays out one signal, or the runs of it that `stream` picks."""
+    """Finds the spans of one signal, or of the runs of it that `stream` picks."""
 
     store: StoreReader | None
     disk: Disk | None
@@ -67,9 +69,11 @@ class SpanFinder:
             if _has_hole_after_disk(spans):  # The listing may be older than a short ring is long.
                 self.disk.forget()
                 spans = _joined(rings, self.disk.spans(self.name, self.element))
-        if self.stream:
-            return picked(spans, self.stream)
-        return flattened(spans) if self.is_flat else spans
+        return self._chosen(spans)
+
+    def spans_in_memory(self) -> list[Span]:
+        """As `spans`, of the rings and their holds alone."""
+        return self._chosen(self._rings())
 
     def runs(self) -> list[Run]:
         """Oldest first. A live view asks in each frame, so the rings and the disk are not joined for it."""
@@ -87,7 +91,8 @@ class SpanFinder:
 
     def dtype(self) -> np.dtype[Any]:
         for generation in reversed(self._generations()):
-            if place := generation.catalog.places.get(self.name):
+            place = generation.catalog.places.get(self.name)
+            if place:
                 return generation.catalog.groups[place[0]].signals[place[1]].dtype
         for span in self.disk.spans(self.name, None)[-1:] if self.disk else ():
             return span.view.plan.signals[span.view.column_of(self.name)].dtype
@@ -99,10 +104,16 @@ class SpanFinder:
         if self.disk:
             self.disk.forget()
 
+    def _chosen(self, spans: list[Span]) -> list[Span]:
+        if self.stream:
+            return picked(spans, self.stream)
+        return flattened(spans) if self.is_flat else spans
+
     def _rings_suffice(self, rings: list[Span], disk: Disk, start_ns: int) -> bool:
-        """Whether all that lies from a time on is of their newest piece, and is safely raw there."""
-        if not rings or (newest := rings[-1]).is_held or not _is_safely_raw(rings, start_ns):
+        """Whether all that lies from a time on is of their newest run, and is safely raw there."""
+        if not rings or rings[-1].is_held or not _is_safely_raw(rings, start_ns):
             return False
+        newest = rings[-1]
         if self.stream:
             return newest.stream.first <= self.stream.last
         on_disk = (run[-1] for run in disk.runs(self.name, self.element, is_rough=True))
@@ -131,12 +142,13 @@ def _safe_start_ns(span: Span) -> int:
 
 
 def _is_safely_raw(rings: list[Span], start_ns: int) -> bool:
-    """From a time on. A capture's hold cuts the live piece in three, of which the last starts after it."""
+    """From a time on. A capture's hold cuts the live run in three, of which the last starts after it."""
     newest = rings[-1]
     if start_ns > _safe_start_ns(newest):
         return True
-    if len(rings) < 2 or not (held := rings[-2]).is_held or not held.shares_samples_with(newest):
+    if len(rings) < 2 or not rings[-2].is_held or not rings[-2].shares_samples_with(newest):
         return False
+    held = rings[-2]
     if not held.start_ns <= start_ns <= held.stop_ns or held.raw_start_ns(start_ns) > start_ns:
         return False
     last, rest = held.locate(), newest.locate()
@@ -150,7 +162,7 @@ def _has_hole_after_disk(spans: list[Span]) -> bool:
     if len(spans) < 2 or spans[-1].view.is_on_disk or not spans[-2].view.is_on_disk:
         return False
     place = spans[-1].locate()
-    return place is not None and place.raw_first > place.first and spans[-1].shares_samples_with(spans[-2])
+    return place is not None and not place.is_raw and spans[-1].shares_samples_with(spans[-2])
 
 
 def _count_before(on_disk: list[Span], rings: list[Span]) -> int:
@@ -177,12 +189,12 @@ def _joined(rings: list[Span], on_disk: list[Span]) -> list[Span]:
     if not (rings and on_disk):
         return rings or on_disk
     count = _count_before(on_disk, rings)
-    near = (span for copies in copies_together(rings + on_disk[count:]) for span in _one_piece(copies))
+    near = (span for copies in copies_together(rings + on_disk[count:]) for span in _one_run(copies))
     return [*on_disk[:count], *near]
 
 
-def _one_piece(copies: list[Span]) -> list[Span]:
-    """In time order, from one piece as the rings and the disk have it."""
+def _one_run(copies: list[Span]) -> list[Span]:
+    """In time order, from one run as the rings and the disk have it."""
     rings = [span for span in copies if not span.view.is_on_disk]
     on_disk = [span for span in copies if span.view.is_on_disk]
     if not (rings and on_disk):
@@ -193,10 +205,10 @@ def _one_piece(copies: list[Span]) -> list[Span]:
     for span in on_disk:
         before, after = outside(rings, span.start_ns, span.stop_ns)
         rings = before + after
-    return _without_slivers(sorted(rings + on_disk, key=lambda span: span.start_ns))
+    return _without_empty(sorted(rings + on_disk, key=lambda span: span.start_ns))
 
 
-def _without_slivers(spans: list[Span]) -> list[Span]:
+def _without_empty(spans: list[Span]) -> list[Span]:
     """A stretch that lies between two samples would hide the seam between its neighbours, or make one up.
 
     If it has only summaries, it cannot tell by itself that it has no sample.
@@ -205,12 +217,13 @@ def _without_slivers(spans: list[Span]) -> list[Span]:
     kept = found[:1]
     for (span, place), later in zip_longest(found[1:], found[2:]):
         is_between = later and kept[-1][1].end >= later[1].first
-        if not (is_between and place.raw_first > place.first):
+        if not (is_between and not place.is_raw):
             kept.append((span, place))
     return [span for span, _ in kept]
 
 
 def _kept_by_rings(rings: list[Span], on_disk: list[Span]) -> Iterator[tuple[int, int]]:
+    """The ranges of time for which the rings answer, although the disk may have them too."""
     for span in rings:
         start_ns = span.raw_start_ns(span.start_ns)
         if start_ns > span.stop_ns:

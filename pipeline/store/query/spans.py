@@ -1,7 +1,7 @@
-"""Lay a signal's generations, epochs and holds out in the order that their samples came, each sample once.
+"""Put a signal's generations, epochs and holds in the order that their samples came, each sample once.
 
-Wall time rises from one span to the next, but where a run starts before the last one has ended. A hold
-answers for its range, unless the rings have it raw.
+The result is a list of spans, on which every query works. Wall time rises from one span to the next, except
+where a run starts before the last one has ended. A hold answers for its range, unless the rings have it raw.
 """
 
 from __future__ import annotations
@@ -17,27 +17,26 @@ from numpy.typing import NDArray
 from pipeline.native.records import Int64s
 from pipeline.protocol.results import Gap, GapCause, Run, StreamPosition, StreamRange
 from pipeline.store.clock_map import ENDLESS_NS, ClockMap
-from pipeline.store.kernels.signal_group import GapRow
-from pipeline.store.query import envelope
-from pipeline.store.query.view import Place, View
-from pipeline.store.track_view import RingView
+from pipeline.store.query.view import NO_GAP_ROWS, Place, View, gap_ends_ns, gaps_of_rows
+from pipeline.store.reader import RingView
 
-_NO_GAP_ROWS, _NO_SPANS_NS = np.empty(0, GapRow.dtype), np.empty((0, 2), np.int64)
+_NO_SPANS_NS = np.empty((0, 2), np.int64)
 
 
 @dataclass(frozen=True)
 class Span:
-    """A stretch of wall time that one group answers for."""
+    """A range of wall time for which one view answers. Wall time only rises within it."""
 
     view: View
     clock: ClockMap
     run: range
+    """The breakpoints of `clock` that it lies under."""
     end: int
     """The samples that `clock` is known to be right for."""
     epoch_ns: int
-    """Where on the rings' line the run was placed over an older one, or -ENDLESS_NS."""
+    """The rings' stream time at which the run was placed over an older one, or -ENDLESS_NS."""
     last_stream_ns: int
-    """On the rings' line, one of the run's samples; in the rings, its newest."""
+    """The rings' stream time of one of the run's samples; in the rings, its newest."""
     indices: range
     """Of all the samples that the view has of the run, however the span is cut."""
     start_ns: int
@@ -66,7 +65,8 @@ class Span:
 
     def extent(self) -> tuple[int, int]:
         """The times of its first and last sample. A hold's range, or a cut, may lie between two."""
-        if not self.whole and (place := self.locate()):
+        place = None if self.whole else self.locate()
+        if place:
             return self.clock.wall(place.first_ns), self.clock.wall(place.last_ns)
         return self.start_ns, self.stop_ns
 
@@ -109,10 +109,10 @@ class Span:
 
 def spans_of(views: Sequence[RingView]) -> list[Span]:
     """Oldest first. The views are of one signal's groups, in the order of their generations."""
-    pieces = [span for view in views for span in whole_spans(view)]
+    spans = [span for view in views for span in whole_spans(view)]
     if not any(view.is_held for view in views):
-        return pieces
-    return [span for copies in copies_together(pieces) for span in _with_holds(copies)]
+        return spans
+    return [span for copies in copies_together(spans) for span in _with_holds(copies)]
 
 
 def copies_together(spans: Sequence[Span]) -> list[list[Span]]:
@@ -159,7 +159,8 @@ def picked(spans: list[Span], stream: StreamRange) -> list[Span]:
     for run in split_runs(spans):
         if run[0].stream.first > stream.last:
             break
-        if own := [span for span in run if span.stream.last >= stream.first]:
+        own = [span for span in run if span.stream.last >= stream.first]
+        if own:
             shown = _with_samples(outside(shown, own[0].start_ns, ENDLESS_NS)[0]) + own
     return shown
 
@@ -186,7 +187,7 @@ def gaps_in(spans: list[Span], start_ns: int, stop_ns: int, within_ns: int) -> l
     gaps: list[Gap] = []
     for _, seam, rows, spans_ns in gaps_by_span(spans, start_ns, stop_ns, within_ns):
         gaps += [seam] if seam else []
-        gaps += envelope.gaps_of_rows(rows, spans_ns, within_ns)
+        gaps += gaps_of_rows(rows, spans_ns, within_ns)
     return gaps
 
 
@@ -199,14 +200,14 @@ def gaps_by_span(
         if start_ns > min(stop_ns, span.stop_ns) or (earlier or span).start_ns > stop_ns:
             continue
         seam = _gap_between(earlier, span) if earlier else None
-        rows, spans_ns = _NO_GAP_ROWS, _NO_SPANS_NS
-        if span.view.has_gaps and len(
-            rows := span.view.gaps(*span.stream_ends_ns(start_ns, stop_ns), within_ns)
-        ):
+        rows, spans_ns = NO_GAP_ROWS, _NO_SPANS_NS
+        if span.view.has_gaps:
+            rows = span.view.gaps(*span.stream_ends_ns(start_ns, stop_ns), within_ns)
+        if len(rows):
             own_start_ns, own_stop_ns = span.stream_ends_ns(-ENDLESS_NS, ENDLESS_NS)
             from_ns = own_start_ns if seam else span.clock.stream_ends_ns(span.run)[0]
             rows = rows[(rows["before_ns"] >= from_ns) & (rows["after_ns"] <= own_stop_ns)]
-            spans_ns = span.clock.move_to_wall(np.stack((rows["before_ns"], rows["after_ns"]), axis=1))
+            spans_ns = gap_ends_ns(rows, span.clock)
         is_touching = seam and seam.start_ns <= stop_ns and seam.stop_ns >= start_ns
         yield span, seam if is_touching else None, rows, spans_ns
 
@@ -244,11 +245,12 @@ def _gap_between(earlier: Span, later: Span) -> Gap | None:
 
 
 def whole_spans(view: RingView) -> Iterator[Span]:
-    """Each run of epochs over which wall time rises, whole, though a later one may overlap it."""
+    """A span for each run of a view, whole, though a later one may overlap it."""
     clock = view.clock_map()
     end, catalog = view.sample_count, view.generation.catalog
     for run in clock.runs:
-        if place := view.locate(*clock.stream_ends_ns(run), end):
+        place = view.locate(*clock.stream_ends_ns(run), end)
+        if place:
             start_ns, stop_ns = clock.wall(place.first_ns), clock.wall(place.last_ns)
             if catalog.hold:
                 start_ns, stop_ns = max(start_ns, catalog.held_ns[0]), min(stop_ns, catalog.held_ns[1])
@@ -265,10 +267,10 @@ def _with_holds(copies: list[Span]) -> list[Span]:
     rings = [span for span in copies if not span.is_held]
     spans, holds = rings, [span for span in copies if span.is_held]
     for held in holds:
-        spans = _paint(spans, held, rings)
+        spans = _overlay(spans, held, rings)
     # Raw samples go over the summaries of other holds, and over their parent's, which may expire mid-query.
     for held in holds:
-        spans = _paint(spans, held.cut(held.raw_start_ns(held.start_ns), held.stop_ns), [])
+        spans = _overlay(spans, held.cut(held.raw_start_ns(held.start_ns), held.stop_ns), [])
     return _with_samples(spans)
 
 
@@ -277,7 +279,7 @@ def _with_samples(spans: list[Span]) -> list[Span]:
     return [span for span in spans if span.locate()]
 
 
-def _paint(spans: list[Span], held: Span, rivals: list[Span]) -> list[Span]:
+def _overlay(spans: list[Span], held: Span, rivals: list[Span]) -> list[Span]:
     """Lay `held` over the spans, up to where a rival has raw samples."""
     stop_ns = held.stop_ns
     for rival in rivals:

@@ -36,16 +36,16 @@ def test_against_brute_force(open_rig, seed, stored_type, timings):
     story = Story(open_rig(2 * MIB), group_plan({"v": stored_type}, elements=100), seed, timings).tell(
         50, 1500
     )
-    truth, history = story.truth, story.rig.signal_reader()
-    raw_ns = int(history.read(*EVERYTHING).time_ns[0])
+    truth, reader = story.truth, story.rig.signal_reader()
+    raw_ns = int(reader.read(*EVERYTHING).time_ns[0])
     assert raw_ns > truth.times_ns[len(truth.times_ns) // 4]
-    assert history.extent() == truth.extent
-    check_measurement(history.measure(*EVERYTHING), truth.values)
-    truth.check_all(history, raw_ns, EVERYTHING[1], 200)
+    assert reader.extent() == truth.extent
+    check_measurement(reader.measure(*EVERYTHING), truth.values)
+    truth.check_all(reader, raw_ns, EVERYTHING[1], 200)
     for start_ns, stop_ns in [EVERYTHING, *(truth.random_range(story.rng) for _ in range(60))]:
-        truth.check_envelope(history.envelope(start_ns, stop_ns, 100), start_ns, stop_ns, 100, is_raw=False)
-        check_summarised_measurement(truth, history.measure(start_ns, stop_ns), start_ns, stop_ns)
-        gaps, true_gaps = list(history.read(start_ns, stop_ns).gaps), truth.gaps_within(start_ns, stop_ns)
+        truth.check_envelope(reader.envelope(start_ns, stop_ns, 100), start_ns, stop_ns, 100, is_raw=False)
+        check_summarised_measurement(truth, reader.measure(start_ns, stop_ns), start_ns, stop_ns)
+        gaps, true_gaps = list(reader.read(start_ns, stop_ns).gaps), truth.gaps_within(start_ns, stop_ns)
         if expired := next((gap for gap in gaps if gap.cause == "expired"), None):
             assert start_ns - 1 <= expired.start_ns < expired.stop_ns <= min(raw_ns, stop_ns + 1)
             gaps.remove(expired)
@@ -62,10 +62,10 @@ def test_a_glitch_outlives_its_raw_samples(open_rig):
     glitch_ns = int(rig.write(values)[12_345])
     for _ in range(200):
         rig.write(np.zeros(100_000, "i2"))
-    history = rig.signal_reader()
-    assert history.count(0, glitch_ns) == 0
+    reader = rig.signal_reader()
+    assert reader.count(0, glitch_ns) == 0
     for reach_ns in (10**11, 10**8, 10**4):
-        trace = history.envelope(glitch_ns - reach_ns, glitch_ns + reach_ns, 1000)
+        trace = reader.envelope(glitch_ns - reach_ns, glitch_ns + reach_ns, 1000)
         assert trace.time_ns[trace.values == 30_000].tolist() == [glitch_ns]
         assert trace.resolution_ns >= 255 * STEP_NS
 
@@ -77,13 +77,13 @@ def test_a_measurement_of_summaries_states_how_far_it_overreaches(open_ramp):
 
 
 def test_an_update_larger_than_the_ring_is_summarised_whole(open_ramp):
-    history = open_ramp(2 * MIB).run(3_000_000, update_samples=3_000_000).signal_reader()
-    check_measurement(history.measure(*EVERYTHING), np.arange(3_000_000))
-    trace = history.read(*EVERYTHING)
+    reader = open_ramp(2 * MIB).run(3_000_000, update_samples=3_000_000).signal_reader()
+    check_measurement(reader.measure(*EVERYTHING), np.arange(3_000_000))
+    trace = reader.read(*EVERYTHING)
     assert_ramp(trace, 3_000_000 - max(len(trace), 1), 3_000_000)
 
 
-def test_a_wide_track_with_no_chunks_to_spare_has_no_hole_in_its_summaries(open_rig):
+def test_a_wide_group_with_no_chunks_to_spare_has_no_hole_in_its_summaries(open_rig):
     rig = open_rig(4 * MIB).configure(group_plan({f"s{number}": "u1" for number in range(256)}))
     rig.writer.supply.give_back(rig.writer.supply.spare_chunks)
     for count in range(1000, 70_000, 1000):
@@ -110,8 +110,8 @@ def test_an_element_has_only_its_raw_samples_and_all_the_columns_go_to_them(open
     rig = open_rig(2 * MIB).configure(group_plan({"v": "i4"}, elements=10))
     for _ in range(50):
         rig.write(np.arange(100_000))
-    history = rig.signal_reader("v", 3)
-    raw = history.read(*EVERYTHING)
-    assert history.extent() == (raw.time_ns[0], raw.time_ns[-1])
-    assert history.measure(*EVERYTHING).count == len(raw) < 100_000
-    assert 180 <= len(history.envelope(*EVERYTHING, 200)) <= 200
+    reader = rig.signal_reader("v", 3)
+    raw = reader.read(*EVERYTHING)
+    assert reader.extent() == (raw.time_ns[0], raw.time_ns[-1])
+    assert reader.measure(*EVERYTHING).count == len(raw) < 100_000
+    assert 180 <= len(reader.envelope(*EVERYTHING, 200)) <= 200

@@ -12,12 +12,11 @@ from pipeline.protocol.trace_layout import encode_traces
 from pipeline.store.kernels.breakpoints import EPOCH, PROVISIONAL
 from pipeline.store.query.signal_reader import SignalReader
 from pipeline.store.query.view import GoneError
-from pipeline.store.reader import StoreReader
-from pipeline.store.track_view import RingView
+from pipeline.store.reader import RingView, StoreReader
 from tests.store.rig import EVERYTHING, START_NS, assert_ramp, group_plan, time_of
 
 
-def test_f1_invalid_samples_are_kept_and_left_out_of_extremes(open_rig):
+def test_invalid_samples_are_kept_and_left_out_of_extremes(open_rig):
     rig = open_rig().configure(group_plan({"v": "f4"}))
     times_ns = rig.write([1, 2, np.nan, np.inf, 3])
     assert np.array_equal(
@@ -33,7 +32,7 @@ def test_f1_invalid_samples_are_kept_and_left_out_of_extremes(open_rig):
 
 
 @pytest.mark.parametrize("view_ns", [10**10, 10**8, 2 * 10**7])
-def test_f2_ten_lost_updates_are_one_gap_at_each_zoom(open_rig, view_ns):
+def test_ten_lost_updates_are_one_gap_at_each_zoom(open_rig, view_ns):
     rig = open_rig().configure(group_plan({"v": "f4"}))
     rig.write(np.full(100_000, 5.0))
     rig.skip(10**7, "loss", 10)
@@ -46,8 +45,8 @@ def test_f2_ten_lost_updates_are_one_gap_at_each_zoom(open_rig, view_ns):
     assert rig.signal_reader().extent() == (time_of(0), time_of(999_999))
 
 
-def test_f3_measurements_are_exact_across_each_summary_boundary(open_ramp):
-    history = open_ramp().run(2**21 + 100).signal_reader()
+def test_measurements_are_exact_across_each_summary_boundary(open_ramp):
+    reader = open_ramp().run(2**21 + 100).signal_reader()
     ranges = [(1020, 1030)] + [
         (edge + before, edge + length + after)
         for edge in (256, 4096, 65536, 2**20)
@@ -55,19 +54,19 @@ def test_f3_measurements_are_exact_across_each_summary_boundary(open_ramp):
         for before, after in ((-5, 5), (-1, -1), (0, 0), (-1, 0), (0, 1))
     ]
     for first, last in ranges:
-        measured = history.measure(time_of(first), time_of(last))
+        measured = reader.measure(time_of(first), time_of(last))
         assert (measured.count, measured.minimum, measured.maximum) == (last - first + 1, first, last)
         assert (measured.mean, measured.resolution_ns) == ((first + last) / 2, 0)
 
 
-def test_f6_a_u64_stays_exact(open_rig):
+def test_a_u64_stays_exact(open_rig):
     rig, values = open_rig().configure(group_plan({"v": "u8"})), np.full(10_000, 2**53, "u8")
     values[5000] = 9007199254740993
     rig.write(values)
-    history = rig.signal_reader()
-    assert history.read(*EVERYTHING).values[5000].item() == 9007199254740993
-    assert history.envelope(*EVERYTHING, 2).values.tolist() == [2**53, 9007199254740993]
-    assert history.measure(*EVERYTHING).maximum == 9007199254740993
+    reader = rig.signal_reader()
+    assert reader.read(*EVERYTHING).values[5000].item() == 9007199254740993
+    assert reader.envelope(*EVERYTHING, 2).values.tolist() == [2**53, 9007199254740993]
+    assert reader.measure(*EVERYTHING).maximum == 9007199254740993
 
 
 def test_a_fractional_step_does_not_drift(open_rig):
@@ -82,7 +81,7 @@ def test_a_fractional_step_does_not_drift(open_rig):
     ]
 
 
-def test_a_new_config_keeps_history_by_name(open_rig):
+def test_a_new_config_keeps_samples_by_name(open_rig):
     rig = open_rig().configure(group_plan({"goes": "u1", "v": "i2"}))
     before_ns = rig.write({"goes": [7, 8], "v": [1, 2]})
     after_ns = rig.configure(group_plan({"v": "f4", "comes": "u1"})).write({"v": [3.5], "comes": [9]})
@@ -111,18 +110,18 @@ def test_samples_are_unseen_until_committed(open_ramp):
     assert_ramp(ramp.signal_reader().read(*EVERYTHING), 0, 10)
 
 
-@pytest.mark.parametrize("state", ["no segment", "no generation", "no tracks", "no samples"])
+@pytest.mark.parametrize("state", ["no segment", "no generation", "no groups", "no samples"])
 def test_nothing_held_reads_as_empty(segment_name, open_rig, state):
     rig = open_rig() if state != "no segment" else None
-    if state == "no tracks":
+    if state == "no groups":
         rig.writer.open_generation((), b"")
         rig.maintain(1.0)
     elif state == "no samples":
         rig.configure(group_plan({"v": "i2"})).maintain(1.0)
-    history = SignalReader(StoreReader(segment_name), "v")
-    assert history.extent() is None
-    assert len(history.read(*EVERYTHING)) == len(history.envelope(*EVERYTHING, 10)) == 0
-    assert history.measure(*EVERYTHING).count == 0
+    reader = SignalReader(StoreReader(segment_name), "v")
+    assert reader.extent() is None
+    assert len(reader.read(*EVERYTHING)) == len(reader.envelope(*EVERYTHING, 10)) == 0
+    assert reader.measure(*EVERYTHING).count == 0
 
 
 def test_a_backward_range_is_empty(open_ramp):
@@ -135,20 +134,20 @@ def test_a_backward_range_is_empty(open_ramp):
 @pytest.mark.timeout(30)
 @pytest.mark.parametrize("kind", [np.int64, np.uint64, float])
 def test_a_time_may_be_any_kind_of_number(open_ramp, kind):
-    history, times = (
+    reader, times = (
         open_ramp().run(1000).signal_reader(),
         (kind(time_of(10) - 500), kind(time_of(500) - 500)),
     )
-    assert_ramp(history.read(*times), 10, 500)
-    assert history.measure(*times).count == history.count(*times) == 490
-    assert history.envelope(*times, np.int64(2)).values.tolist() == [10, 499]
+    assert_ramp(reader.read(*times), 10, 500)
+    assert reader.measure(*times).count == reader.count(*times) == 490
+    assert reader.envelope(*times, np.int64(2)).values.tolist() == [10, 499]
 
 
 def test_times_beyond_int64_mean_no_limit_and_nan_is_refused(open_ramp):
-    history = open_ramp().run(1000).signal_reader()
-    assert_ramp(history.read(-math.inf, 10**30), 0, 1000)
+    reader = open_ramp().run(1000).signal_reader()
+    assert_ramp(reader.read(-math.inf, 10**30), 0, 1000)
     with pytest.raises(PipelineError, match="nanoseconds"):
-        history.read(math.nan, 0)
+        reader.read(math.nan, 0)
 
 
 @pytest.mark.parametrize("points", [1, 0, -5, math.nan])
@@ -162,10 +161,10 @@ def test_a_query_gives_up_if_generations_keep_vanishing_under_it(open_ramp, monk
     def vanish(_):
         raise GoneError
 
-    history = open_ramp().run(10).signal_reader()
+    reader = open_ramp().run(10).signal_reader()
     monkeypatch.setattr(RingView, "clock_map", vanish)
     with pytest.raises(PipelineError, match="faster than"):
-        history.extent()
+        reader.extent()
 
 
 def test_a_signalling_nan_is_read_across_a_change_of_type(open_rig):

@@ -20,7 +20,7 @@ from pipeline.export.write import export
 from pipeline.protocol.triggers import HOLD_LEASE_S
 from pipeline.store.query.signal_reader import SignalReader
 from pipeline.viewer.feed.archives import read_overview
-from tests.rig.plant import CYCLE_NS, ELEMENTS, KEYS, Plant
+from tests.store.plant import CYCLE_NS, ELEMENTS, KEYS, Plant
 from tests.support.waiting import wait_until
 
 MIB, SECOND_NS = 2**20, 10**9

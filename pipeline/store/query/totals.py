@@ -22,6 +22,8 @@ class Sums(NamedTuple):
 
 @dataclass
 class RunningTotals:
+    """The figures so far. They neither overflow nor lose small values, whatever the type."""
+
     count: int = 0
     finite: int = 0
     sums: list[Sums] = field(default_factory=list)
@@ -35,7 +37,8 @@ class RunningTotals:
         if len(finite):
             self.finite += len(finite)
             self.extremes += [finite.min().item(), finite.max().item()]
-            if peak := float(max(map(abs, self.extremes[-2:]))):
+            peak = float(max(map(abs, self.extremes[-2:])))
+            if peak:
                 exponent = math.frexp(peak)[1]
                 scaled = np.ldexp(finite.astype(np.float64), -exponent)
                 self.sums.append(Sums(exponent, float(scaled.sum()), float(np.square(scaled).sum())))

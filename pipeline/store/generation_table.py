@@ -1,18 +1,21 @@
-"""A generation as its writer sees it: the rows that it holds, and the records that append to them."""
+"""The writer's side of a segment's generations: the table that lists them, and the rings of each."""
 
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.errors import PipelineError
+from pipeline.native.memory import fence_from_python
 from pipeline.native.records import Int64s, address, new, point, zeros
-from pipeline.store.catalog import GroupPlan
+from pipeline.store.catalog import Catalog, GroupPlan
 from pipeline.store.chunks import ChunkSupply
-from pipeline.store.generation import Generation
+from pipeline.store.generation import Generation, Layout
 from pipeline.store.kernels.append import GroupWriter
 from pipeline.store.kernels.breakpoints import ClockBreakpoint
 from pipeline.store.kernels.gaps import PAGE_BYTES
@@ -32,18 +35,127 @@ from pipeline.store.kernels.signal_group import (
 )
 from pipeline.store.kernels.trim import trim_group, trim_to_allowance
 from pipeline.store.retention import Floats, RateMeter, Retention, samples_to_keep, vector_keep_s
+from pipeline.store.segment import FIRST_DATA_CHUNK, Segment
 
 NO_TIME_LIMIT = 2**62
 MAX_DROPPED_SIGNALS = 256
 _TIMES = slice(BLOCKS, STAMPS + 1)
 
 
-def _may_be_vector(plan: GroupPlan) -> bool:
-    """Whether its arrays have neither a rate nor stamps, which would make them samples in time."""
-    return plan.elements > 1 and not any(signal.rate_hz or signal.is_time for signal in plan.signals)
+class NoRoomError(PipelineError):
+    """Shared memory cannot take another generation now."""
+
+
+def metadata_chunks(catalog: Catalog, layout: Layout) -> int:
+    return -(-(layout.catalog_offset + len(catalog.encoded)) // CHUNK_BYTES)
+
+
+class GenerationTable:
+    """Generations are listed, and removed, only here.
+
+    A reader never finds one half made, and the memory of one that is removed is freed only after a delay.
+    """
+
+    def __init__(self, segment: Segment, supply: ChunkSupply) -> None:
+        """Takes over whatever a predecessor had listed."""
+        self._segment, self._supply = segment, supply
+        found = (
+            Generation.listed_at(segment, int(slot)) for slot in segment.directory["serial"].nonzero()[0]
+        )
+        self.rings = [Rings(generation, supply) for generation in found if generation]
+        """Oldest first."""
+        self.rings.sort(key=lambda rings: rings.generation.serial)
+        for rings in self.rings:
+            supply.users[rings.chunks()] += 1
+        supply.adopt_used()
+        supply.free(np.flatnonzero(self._vacant_chunks()))
+        self._removed_s = np.full(FIRST_DATA_CHUNK, np.inf)
+        """For each chunk of metadata that is vacant and not yet freed, since when."""
+        self.has_unfreed = False
+        """Whether there is any such chunk."""
+        self._was_ring = np.zeros(FIRST_DATA_CHUNK, bool)
+        self.announce(live_serial=0)
+
+    def prepare(self, catalog: Catalog, layout: Layout) -> Generation:
+        """An empty generation that no reader knows of until it is added."""
+        segment, encoded, count = self._segment, catalog.encoded, metadata_chunks(catalog, layout)
+        slots = np.flatnonzero(segment.directory["serial"] == 0)
+        places = np.flatnonzero(np.convolve(self._vacant_chunks(), np.ones(count, int), "valid") == count)
+        if not len(slots) or not len(places) or count >= FIRST_DATA_CHUNK:
+            raise NoRoomError("the source has too many CONFIGs and captures in memory")
+        slot, first_chunk = int(slots[0]), int(places[0])
+        try:
+            self._supply.back(np.arange(first_chunk, first_chunk + count))
+        except OSError as error:
+            raise NoRoomError(f"shared memory is full ({error.strerror}); enlarge /dev/shm") from None
+        metadata = slice(first_chunk, first_chunk + count)
+        self._removed_s[metadata], self._was_ring[metadata] = np.inf, False
+        segment.header.last_serial += 1
+        generation = Generation(segment, slot, int(segment.header.last_serial), first_chunk, catalog, layout)
+        offset = layout.catalog_offset
+        generation.metadata[:offset] = 0
+        generation.metadata[offset : offset + len(encoded)] = np.frombuffer(encoded, np.uint8)
+        segment.directory[slot] = (0, first_chunk, count, offset, len(encoded))
+        return generation
+
+    def add(self, generation: Generation) -> Rings:
+        rings = Rings(generation, self._supply)
+        self._supply.users[rings.chunks()] += 1
+        self.rings.append(rings)
+        if not generation.catalog.hold:
+            self._segment.header.live_serial = generation.serial
+        fence_from_python()
+        self._segment.directory["serial"][generation.slot] = generation.serial
+        self.announce()
+        return rings
+
+    def remove(self, rings: Rings) -> None:
+        chunks, entry = rings.chunks(), self._segment.directory[rings.generation.slot]
+        entry.serial = 0
+        self.announce()
+        self.rings.remove(rings)
+        self._supply.drop(chunks)
+        metadata = slice(entry.first_chunk, entry.first_chunk + entry.chunk_count)
+        self._removed_s[metadata], self.has_unfreed = time.monotonic(), True
+        self._was_ring[metadata] = not rings.generation.catalog.hold
+
+    @property
+    def resting_chunks(self) -> int:
+        """The metadata of removed rings that is not yet freed. That of holds is the reserve's."""
+        return int(np.count_nonzero(self._was_ring))
+
+    def free_rested(self) -> None:
+        """Metadata is freed late, since a reader may be in the middle of a generation that is removed."""
+        for since_s in np.unique(self._removed_s[self._removed_s < np.inf]).tolist():
+            if self._supply.has_rested(since_s):
+                rested = np.flatnonzero(self._removed_s == since_s)
+                self._supply.free(rested)
+                self._removed_s[rested], self._was_ring[rested] = np.inf, False
+        self.has_unfreed = bool((self._removed_s < np.inf).any())
+
+    def announce(self, live_serial: int | None = None) -> None:
+        if live_serial is not None:
+            self._segment.header.live_serial = live_serial
+        fence_from_python()
+        self._segment.header.revision += 1
+        fence_from_python()
+
+    def _vacant_chunks(self) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
+        vacant = np.ones(FIRST_DATA_CHUNK, bool)
+        vacant[0] = False
+        entries = self._segment.directory[[rings.generation.slot for rings in self.rings]]
+        for first_chunk, count in entries[["first_chunk", "chunk_count"]].tolist():
+            vacant[first_chunk : first_chunk + count] = False
+        return vacant
 
 
 class Rings:
+    """A generation as its writer sees it: the rows that each ring has, and the records that append to them.
+
+    `records` has a Ring for each ring, and `writers` a GroupWriter for each signal group. The ingest's kernel
+    changes both in place.
+    """
+
     def __init__(self, generation: Generation, supply: ChunkSupply) -> None:
         self.generation, self._supply = generation, supply
         self.records = generation.blank_rings.copy()
@@ -61,11 +173,11 @@ class Rings:
             writer["folded_rows"] = point(self._buffers[-1])
         self.writers["block"] = (0, 0, -1.0, EVENLY_SPACED, 0)  # No run continues this.
         self.writers["gap_cause"] = RESTART
-        self._most_chunks = self.records["table"]["length"].copy()
+        self._max_chunks = self.records["table"]["length"].copy()
         """The writer keeps to these by itself, so a cap on a signal holds between two trimmings too."""
         self._meter = RateMeter(len(self.records))
         self._kept: list[tuple[Int64s, int | None]] = []
-        """For each group, as last wished: the samples to keep at each level, and the time if it counts."""
+        """For each group, as last sized: the samples to keep at each level, and the time if it counts."""
         self._wanted_bytes = 0.0
         self.frozen_at_s = 0.0
         """The writer's count of seconds streamed, when this stopped being live."""
@@ -84,11 +196,8 @@ class Rings:
         return np.asarray(-(-rows // self.records["chunk_rows"]), np.int64)
 
     def chunks(self) -> Int64s:
-        generation = self.generation
-        listed = [
-            generation.table(number)[generation.table_places(number, first_row, end_row)]
-            for number, first_row, end_row in self.records[["number", "first_row", "end_row"]].tolist()
-        ]
+        rows = self.records[["number", "first_row", "end_row"]].tolist()
+        listed = [self.generation.chunks_of(*each) for each in rows]
         return np.concatenate([np.empty(0, np.int64), *listed])
 
     def sample_totals(self) -> tuple[tuple[str, int], ...]:
@@ -143,15 +252,17 @@ class Rings:
         wanted_rows, self._kept = np.zeros(len(self.records)), []
         for number, (layout, plan) in enumerate(zip(groups, self.generation.catalog.groups, strict=True)):
             rate_hz = rates_hz[layout.rings][FIRST_BANK]
-            least = retention.scalar_samples if plan.elements == 1 else retention.array_samples
-            most = retention.signal_bytes // int(layout.columns["item_bytes"].max()) or math.inf
+            min_samples = retention.scalar_samples if plan.elements == 1 else retention.array_samples
+            max_samples = retention.signal_bytes // int(layout.columns["item_bytes"].max()) or math.inf
             banks = slice(layout.rings.start + FIRST_BANK, layout.rings.stop)
-            capped = np.ceil(most / self.records["chunk_rows"][banks]) + self.records["least_chunks"][banks]
-            self._most_chunks[banks] = np.minimum(capped, self.records["table"]["length"][banks])
-            keep = samples_to_keep(rate_hz, retention.keep_s, least, most)
+            capped = (
+                np.ceil(max_samples / self.records["chunk_rows"][banks]) + self.records["least_chunks"][banks]
+            )
+            self._max_chunks[banks] = np.minimum(capped, self.records["table"]["length"][banks])
+            keep = samples_to_keep(rate_hz, retention.keep_s, min_samples, max_samples)
             kept = keep.copy()
-            kept[0] = max(keep[0], min(rate_hz * vector_s, most) if _may_be_vector(plan) else 0)
-            self._kept.append((kept, None if kept[0] >= most else int(retention.keep_s * 1e9)))
+            kept[0] = max(keep[0], min(rate_hz * vector_s, max_samples) if _may_be_vector(plan) else 0)
+            self._kept.append((kept, None if kept[0] >= max_samples else int(retention.keep_s * 1e9)))
             self._trim_group(number)
             samples = np.full(layout.rings.stop - layout.rings.start, keep[0])
             samples[GAPS], samples[FIRST_LEVEL:FIRST_BANK] = keep[-1], keep[1:]
@@ -190,7 +301,7 @@ class Rings:
 
     def limit(self, chunks: Int64s | None, *, times_too: bool = True) -> None:
         """Cap each ring, or lift the caps. Times that are not capped are trimmed to match the values."""
-        tables = self._most_chunks
+        tables = self._max_chunks
         allowed = np.minimum(tables if chunks is None else chunks, tables)
         for layout in () if times_too else self.generation.layout.groups:
             allowed[layout.rings][_TIMES] = tables[layout.rings][_TIMES]
@@ -199,9 +310,9 @@ class Rings:
 
     def shed_raw(self, fraction: float) -> None:
         """Drop the oldest part of the raw samples, and keep the summaries."""
-        held, least = self.held_chunks, self.records["least_chunks"]
+        held, min_chunks = self.held_chunks, self.records["least_chunks"]
         kept = np.where(self.generation.layout.shapes["raw"], (held * (1 - fraction)).astype(np.int64), held)
-        self.limit(np.maximum(kept, least))
+        self.limit(np.maximum(kept, min_chunks))
 
     @property
     def sheddable_chunks(self) -> int:
@@ -219,3 +330,8 @@ class Rings:
     @property
     def size_bytes(self) -> int:
         return (int(self.held_chunks.sum()) + self.metadata_chunks) * CHUNK_BYTES
+
+
+def _may_be_vector(plan: GroupPlan) -> bool:
+    """Whether its arrays have neither a rate nor stamps, which would make them samples in time."""
+    return plan.elements > 1 and not any(signal.rate_hz or signal.is_time for signal in plan.signals)

@@ -28,7 +28,7 @@ def test_held_signals_against_brute_force(open_rig, shape, seed):
     rig.writer.add_hold("h", *held_ns, 0, None, ("v", "w", "d"))
     check_hold(story.truths["w"], rig.signal_reader("w"), *held_ns)
     finish(rig, "h")
-    rig.configure(story.plan).write(np.zeros(10), step_ns=10**11)  # Every lender ages away.
+    rig.configure(story.plan).write(np.zeros(10), step_ns=10**11)  # Every parent ages away.
     for name in ("v", "w", "d"):
         check_hold(story.truths[name], rig.signal_reader(name), *held_ns)
     assert rig.signal_reader("a").count(*held_ns) == 0

@@ -13,10 +13,10 @@ POINTS = (2, 3, 10, 64, 500)
 
 def check(story, ranges):
     for name, truth in story.truths.items():
-        history = story.rig.signal_reader(name)
-        assert history.extent() == truth.extent
+        reader = story.rig.signal_reader(name)
+        assert reader.extent() == truth.extent
         for start_ns, stop_ns in [EVERYTHING, *(truth.random_range(story.rng) for _ in range(ranges))]:
-            truth.check_all(history, start_ns, stop_ns, int(story.rng.choice(POINTS)))
+            truth.check_all(reader, start_ns, stop_ns, int(story.rng.choice(POINTS)))
 
 
 @pytest.mark.parametrize("timing", ["even", "stamped"])
@@ -28,7 +28,7 @@ def test_each_type_in_arrays(open_rig, stored_type, timing):
 
 @pytest.mark.parametrize("by_rows", [False, True])
 @pytest.mark.parametrize("seed", range(2))
-def test_many_types_share_a_track(open_rig, by_rows, seed):
+def test_many_types_share_a_group(open_rig, by_rows, seed):
     """Three of a type make a bank of two and a bank of one."""
     types = np.repeat(TYPES, 3) if seed else np.tile(TYPES, 3)
     plan = group_plan({f"s{number}": str(kind) for number, kind in enumerate(types)}, by_rows=by_rows)
@@ -69,8 +69,8 @@ def test_more_epochs_than_columns(open_rig):
 @pytest.mark.parametrize("element", [0, 3, 4])
 def test_one_element_of_an_array(open_rig, element):
     story = Story(open_rig(), group_plan({"v": "f4"}, elements=5), element).tell(30, 50_000, ["none", "bend"])
-    truth, history = Truth("f4"), story.rig.signal_reader("v", element)
+    truth, reader = Truth("f4"), story.rig.signal_reader("v", element)
     truth.add(story.truth.times_ns[element::5], story.truth.values[element::5])
-    assert history.extent() == truth.extent
+    assert reader.extent() == truth.extent
     for start_ns, stop_ns in [EVERYTHING, *(truth.random_range(story.rng) for _ in range(20))]:
-        truth.check_all(history, start_ns, stop_ns, 64)
+        truth.check_all(reader, start_ns, stop_ns, 64)
