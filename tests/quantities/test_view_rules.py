@@ -9,7 +9,7 @@ from pipeline.viewer.model.catalogue import Catalogue
 from pipeline.viewer.model.layout import first_layout, panes_of
 from pipeline.viewer.model.levels import edited, raw_fields, shown_fields
 from pipeline.viewer.model.scale import round_step
-from pipeline.viewer.model.timeline import Interval, Timeline, time_ticks
+from pipeline.viewer.model.timeline import Interval, Timeline, elapsed_text, time_ticks
 from pipeline.viewer.model.units import quantity_text
 from tests.quantities import view_cases as cases
 from tests.quantities.view_cases import ZERO_NS
@@ -29,6 +29,8 @@ def test_quantities_and_durations_are_written_as_the_tables_say():
         assert quantity_text(value, unit) == text
     for duration_ns, text in cases.DURATIONS:
         assert duration_text(duration_ns) == text
+    for duration_ns, text in cases.STOPWATCH:
+        assert elapsed_text(duration_ns) == text
 
 
 def test_axes_are_marked_as_the_tables_say():
@@ -68,6 +70,16 @@ def test_an_edit_of_a_trigger_brings_what_the_table_says():
     for before, name, value, span, expected in cases.TRIGGER_EDITS:
         after = edited(TriggerSettings(signal="x", **before).model_dump(), name, value, span)
         assert {each: after[each] for each in expected} == expected
+
+
+def test_keys_name_what_the_table_says():
+    signals = (
+        signal(name, source=id_, label=label, shape=shape) for id_, label, name, shape in cases.SIGNALS
+    )
+    catalogue = Catalogue(tuple(signals))
+    for key, expected in cases.KEYS:
+        entry = catalogue.find(key)
+        assert (entry and [entry.hub_key, entry.title]) == expected
 
 
 def test_the_first_layout_is_as_the_table_says():

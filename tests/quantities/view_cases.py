@@ -33,6 +33,8 @@ DURATIONS = [
     (366 * 86400 * S, "366 d"),
 ]
 
+STOPWATCH = [(-S, "0:00"), (59_999 * MS, "0:59"), (754 * S, "12:34"), (3605 * S, "1:00:05")]
+
 ROUND_STEPS = [(1, 1), (1.01, 2), (0.3, 0.5), (5e-7, 5e-7), (51, 100)]
 """The least step that an axis has room for."""
 
@@ -90,6 +92,19 @@ TRIGGER_EDITS = [
     ({"kind": "mask", "mask": 7, "pattern": 5}, "mask", 6, None, {"pattern": 4}),
 ]
 """Settings, the one that is changed and its value, the range in which the signal is seen, and the result."""
+
+SIGNALS = [("s1", "coils", "Ip", ()), ("s2", "", "Ip", ()), ("s1", "coils", "Te", (4,))]
+"""Each one's source's id and label, its name and its shape."""
+KEYS = [
+    ("coils:Ip", ["s1:Ip", "coils:Ip"]),
+    ("s1:Ip", ["s1:Ip", "coils:Ip"]),
+    ("s2:Ip", ["s2:Ip", "s2:Ip"]),
+    ("Ip", None),
+    ("Te", ["s1:Te", "Te"]),
+    ("coils:Te[03]", ["s1:Te[3]", "Te[3]"]),
+    ("Te[4]", None),
+]
+"""A key, and the hub's key and the title of what it names among SIGNALS."""
 
 FIRST_LAYOUTS = [
     ([("Time", "us", "uint32"), ("Counter", "", "uint32"), ("Ip", "A", "float32")], [["Ip"]]),

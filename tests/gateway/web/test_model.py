@@ -77,7 +77,8 @@ def trigger_settings(fields):
         ("typed", "parseBits", table.BITS),
         ("units", "typedText", table.SHOWN),
         ("units", "quantityText", view_cases.QUANTITIES),
-        ("times", "durationText", [(float(ns), text) for ns, text in view_cases.DURATIONS]),
+        ("times", "durationText", view_cases.DURATIONS),
+        ("times", "elapsedText", view_cases.STOPWATCH),
         ("scale", "roundStep", view_cases.ROUND_STEPS),
     ],
 )
@@ -170,6 +171,17 @@ def test_an_edit_of_a_trigger_brings_what_the_table_says(apply):
     for row, after in zip(view_cases.TRIGGER_EDITS, found, strict=True):
         expected = as_on_the_wire(row[-1])
         assert {name: after[name] for name in expected} == expected
+
+
+def test_keys_name_what_the_table_says(apply):
+    find = """(signals, key) => {
+      const infos = signals.map(([sourceId, sourceLabel, name, shape]) =>
+        ({ ...signal(name), sourceId, sourceLabel, shape }));
+      const entry = new model.Catalogue(infos).find(key);
+      return entry && [entry.hubKey, entry.title];
+    }"""
+    found = apply(find, [(view_cases.SIGNALS, key) for key, _ in view_cases.KEYS])
+    assert found == [expected for _, expected in view_cases.KEYS]
 
 
 def test_the_first_layout_is_as_the_table_says(apply):

@@ -1,7 +1,7 @@
 /** The hub's recorder with its shots and recordings, and what the page says of a recording. */
 
 import { ignoreRefusal } from "../model/refusal.js";
-import { durationText, SECOND_NS } from "../model/times.js";
+import { durationText, elapsedText, nowNs, SECOND_NS } from "../model/times.js";
 import { countText, printable, sizeText } from "../model/units.js";
 
 /** @import { Connection, Message } from "./connection.js" */
@@ -126,11 +126,7 @@ export function extentText({ startNs, stopNs, sizeBytes }) {
 
 /** The badge while it is under way. @param {Message} recording */
 export function progressText({ state, startNs, sizeBytes, missedSamples }) {
-  const lengthS = Math.max(Math.floor((Date.now() - Number(startNs) / 1e6) / 1000), 0);
-  const length =
-    state === "finishing"
-      ? "finishing"
-      : `${Math.floor(lengthS / 60)}:${String(lengthS % 60).padStart(2, "0")}`;
+  const length = state === "finishing" ? "finishing" : elapsedText(Number(nowNs() - BigInt(startNs)));
   return `● REC ${length} · ${sizeText(sizeBytes)}${missedSamples ? ` · ${countText(missedSamples)} missed` : ""}`;
 }
 

@@ -67,6 +67,13 @@ export function durationText(lengthNs) {
   return lengthS >= 120 ? `${numberText(lengthS / 60, 3)} min` : quantityText(lengthS, "s", 3);
 }
 
+/** As a stopwatch shows it. @param {number} lengthNs */
+export function elapsedText(lengthNs) {
+  const lengthS = Math.max(Math.floor(lengthNs / SECOND_NS), 0);
+  const [hours, minutes, seconds] = [Math.floor(lengthS / 3600), Math.floor(lengthS / 60) % 60, lengthS % 60];
+  return hours ? `${hours}:${twoDigits([minutes, seconds], ":")}` : `${minutes}:${twoDigits([seconds], ":")}`;
+}
+
 /** With all nine decimals. @param {bigint} timeNs */
 export function secondsText(timeNs) {
   return fixed(timeNs, 9, 9);
