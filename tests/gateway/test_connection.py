@@ -14,6 +14,7 @@ from pipeline.gateway import connection as connection_module
 from pipeline.gateway import events
 from pipeline.gateway.connection import SLICE_BYTES, PacedConnection
 from pipeline.gateway.outbox import Message
+from pipeline.protocol.debugger import Heartbeat
 from tests.support.waiting import wait_until
 from tests.support.websocket import SlowClient, WebSocketClient
 
@@ -108,7 +109,7 @@ def test_pongs_are_heard_behind_commands_that_wait_but_do_not_answer_a_heartbeat
 
     async def handler(connection):
         await connection.send('{"type": "sources"}')
-        heartbeat = {"/pings": None, "/events": events.event("heartbeat")}[connection.request.path]
+        heartbeat = {"/pings": None, "/events": events.event(Heartbeat())}[connection.request.path]
         watching[connection.request.path] = asyncio.create_task(connection.wait_until_silent(heartbeat))
         await connection.wait_closed()
 
