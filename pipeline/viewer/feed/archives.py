@@ -39,7 +39,7 @@ def open_path(path: str | os.PathLike[str]) -> tuple[Hub, OpenedArchive]:
                 ShotInfo.model_validate(fields | {"path": str(hub.path)}), notes
             )
         notes += ("its trigger instant cannot be read, so the axis counts from its first sample",)
-    extent = whole_extent(hub, [signal.key for signal in hub.signals()])
+    extent = _whole_extent(hub, [signal.key for signal in hub.signals()])
     notes += ("it has no samples",) * (extent is None)
     kind, path = hub.manifest.kind, hub.path
     name = f"in {path.parent.name}" if path.name == kind else path.name
@@ -50,7 +50,7 @@ def open_recording(recording: RecordingInfo, hub: Hub) -> tuple[Hub, OpenedArchi
     """One of a hub's, which may be remote."""
     own = hub.recorder().open(recording.name)
     assert isinstance(own, Hub)
-    extent = whole_extent(own, [signal.key for signal in own.signals()])
+    extent = _whole_extent(own, [signal.key for signal in own.signals()])
     notes = (*recording.notes, *(note for source in own.sources() for note in source.notes))
     notes += ("it has no samples",) * (extent is None)
     title = printable(f"Recording {recording.name}")
@@ -63,14 +63,14 @@ def open_shot(hub: Hub, name: str) -> Hub:
     return shot
 
 
-def whole_extent(hub: Hub, keys: Sequence[str]) -> Interval | None:
+def _whole_extent(hub: Hub, keys: Sequence[str]) -> Interval | None:
     found = [extent for extent in hub.extents(keys).values() if extent] if keys else []
     return Interval(min(each[0] for each in found), max(each[1] for each in found)) if found else None
 
 
 def read_overview(hub: Hub, keys: Sequence[str], key: str) -> Overview | None:
     """The extent is that of `keys`, and the outline that of `key`."""
-    extent = whole_extent(hub, keys)
+    extent = _whole_extent(hub, keys)
     if extent is None:
         return None
     extent = Interval(extent.start_ns, max(extent.stop_ns, extent.start_ns + 1))

@@ -36,7 +36,7 @@ class Commands:
         self._is_setting = False
         self._once_set: Callable[[], object] | None = None
         self.apply_typed: Callable[[str], bool] = lambda _: True
-        """The trigger's form sends what has been typed. If it cannot, it says why, and this outcome."""
+        """Set by the trigger's form, to send what has been typed. If it cannot, it shows this outcome."""
         self.refuse_settings: Callable[[str], object] = complain
         """Told when the hub turns the trigger's settings down."""
         poller.triggered.connect(self._restore_trigger)

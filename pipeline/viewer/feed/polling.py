@@ -6,6 +6,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
@@ -50,7 +51,7 @@ FILE_LISTING_PERIOD_S = 10.0
 OUTDATED_S = 1.0
 """How long a stopped view may show the figures of another. Without it, they would flicker at each move."""
 LIVE_ANALYSIS_DUTY = 0.2
-"""That of a view that has stopped comes to an end, and the user waits for it, so it takes all the time."""
+"""The share of its thread's time. On a stopped view the user waits for an analysis, so it gets it all."""
 RECORDER_PERIOD_S = 0.5
 OVERVIEW_PERIODS_S = 1.0, 15.0
 OVERVIEW_STEPS = 300
@@ -60,6 +61,18 @@ RELIST_PERIOD_S = 5.0
 """Recordings are folders that a user may move, so the hub cannot tell when their list changes."""
 
 
+@dataclass
+class _Computed:
+    """One thing that is computed for each trace: its figures, its values at the cursors, or an analysis."""
+
+    ask: Callable[[ViewState], Mapping[Place, Question]]
+    answers: Answers[Any]
+    adopt: Callable[[Mapping[Place, Any]], None]
+    answered: Mapping[Place, Question] = field(default_factory=dict)
+    """What the answers on show are of."""
+    outdated_since_s: float | None = None
+
+
 class Poller(QObject):
     """Asks the hub whatever is due, puts the answers in the state, and signals what has changed.
 
@@ -67,8 +80,9 @@ class Poller(QObject):
     """
 
     changed = pyqtSignal(arguments=())
-    """The picture may have."""
+    """The picture may have changed."""
     listed = pyqtSignal(arguments=())
+    """The sources have been listed, or the hub has been lost."""
     catalogue_changed = pyqtSignal(arguments=())
     triggered = pyqtSignal(arguments=())
     """The triggers' states have been read."""
@@ -82,22 +96,11 @@ class Poller(QObject):
         self.cursor_values: Mapping[Place, tuple[float, float]] = {}
         self.faults: dict[str, str] = {}
         """By kind of query: why the last one failed, or what it warned of."""
-        self._analyses = {kind.name: kind.analysis for kind in state.kinds.values() if kind.analysis}
-        self._answers: dict[str, Answers[Any]] = {
-            **{name: Answers(each.answer, each.refusal) for name, each in self._analyses.items()},
-            "statistics": Answers(
-                questions.answer_statistics, lambda reason: Statistics(note=reason, is_refused=True)
-            ),
-            "cursors": Answers(questions.answer_cursors, lambda _: (math.nan, math.nan)),
-        }
-        self._answered: dict[str, Mapping[Place, Question]] = {}
-        """By kind: what the figures on show are of."""
-        self._outdated_since_s: dict[str, float] = {}
         self._held: list[HeldRange] = []
         self._framed: Sequence[PaneRequest] = ()
-        self.stored = RecorderPoller(state)
-        self.stored.overlaid.connect(self.changed)
-        self.stored.shots_changed.connect(self.changed)
+        self.recorder = RecorderPoller(state)
+        self.recorder.overlaid.connect(self.changed)
+        self.recorder.shots_changed.connect(self.changed)
         self.workers = {
             "frames": Worker("frames"),
             "listing": Worker("listing", FILE_LISTING_PERIOD_S if state.opened else 0.5, duty=0.05),
@@ -105,16 +108,34 @@ class Poller(QObject):
             "triggers": Worker("triggers", IDLE_PERIOD_S, duty=0.2),
             "retention": Worker("retention", 1.0),
             "holding": Worker("holding", HOLD_NOTES_PERIOD_S),
-            **{name: Worker(name, 0.1, duty=LIVE_ANALYSIS_DUTY) for name in self._analyses},
             "statistics": Worker("statistics", 0.4, duty=0.2),
             "cursors": Worker("cursors", 0.1, duty=0.2),
             "commands": Worker("commands"),
             "export": Worker("export"),
-            **self.stored.workers,
+            **self.recorder.workers,
         }
+        self._computed: dict[str, _Computed] = {}
+        for name, kind in state.kinds.items():
+            if kind.analysis:
+                self.workers[name] = Worker(name, 0.1, duty=LIVE_ANALYSIS_DUTY)
+                self._computed[name] = _Computed(
+                    partial(questions.analysis_questions, kind=name),
+                    Answers(kind.analysis.answer, kind.analysis.refusal),
+                    partial(self._adopt_analysis, name),
+                )
+        self._computed["statistics"] = _Computed(
+            questions.statistics_questions,
+            Answers(questions.answer_statistics, lambda reason: Statistics(note=reason, is_refused=True)),
+            self._adopt_statistics,
+        )
+        self._computed["cursors"] = _Computed(
+            questions.cursor_questions,
+            Answers(questions.answer_cursors, lambda _: (math.nan, math.nan)),
+            self._adopt_cursor_values,
+        )
 
     def poll(self, requests: Sequence[PaneRequest], listed_keys: Callable[[], Sequence[str]]) -> None:
-        """Begin each query that is due. A slow hub lowers the frame rate, and builds no queue."""
+        """Begin each query that is due. `listed_keys` gives the signals whose latest values are on show."""
         state, workers = self._state, self.workers
         if workers["listing"].is_due:
             workers["listing"].submit(self.connection.list_all, self._adopt_listing, self._adopt_failure)
@@ -133,16 +154,11 @@ class Poller(QObject):
             span_s = state.navigation.shared.timeline.live_span_ns / SECOND_NS
             self._ask("retention", partial(hub.keep, min(span_s, MAX_RAW_S)), lambda _: None)
             self._hold(hub, requests)
-        self.stored.poll(hub, requests)
-        for name in self._analyses:
-            ask = partial(questions.analysis_questions, kind=name)
-            self._analyse(hub, name, ask, partial(self._adopt_analysis, name))
-        for name, ask_figures, shown, adopt in (
-            ("statistics", questions.statistics_questions, self.statistics, self._adopt_statistics),
-            ("cursors", questions.cursor_questions, self.cursor_values, self._adopt_cursor_values),
-        ):
-            self._analyse(hub, name, ask_figures, adopt)
-            self._withdraw_outdated(name, ask_figures, shown, adopt)
+        self.recorder.poll(hub, requests)
+        for name in self._computed:
+            self._compute(hub, name)
+        self._withdraw_outdated("statistics", self.statistics)
+        self._withdraw_outdated("cursors", self.cursor_values)
 
     def adopt_triggers(self, triggers: Sequence[TriggerStatus]) -> None:
         state, before = self._state, self._state.triggers
@@ -164,7 +180,7 @@ class Poller(QObject):
             worker.join(deadline_s - time.monotonic())
 
     def _close_hubs(self) -> None:
-        self.stored.shot_reader.keep_only({})
+        self.recorder.shot_reader.keep_only({})
         self.connection.close()
 
     def _is_still(self, requests: Sequence[PaneRequest]) -> bool:
@@ -199,46 +215,38 @@ class Poller(QObject):
         if notes:
             self.faults["holding"] = printable("; ".join(notes))
 
-    def _analyse(
-        self,
-        hub: Hub,
-        kind: str,
-        ask: Callable[[ViewState], Mapping[Place, Question]],
-        adopt: Callable[[Any], None],
-    ) -> None:
-        if not self.workers[kind].is_due:
+    def _compute(self, hub: Hub, name: str) -> None:
+        if not self.workers[name].is_due:
             return
-        asked = ask(self._state)
-        if self._answers[kind].are_stale(asked):
+        computed = self._computed[name]
+        asked = computed.ask(self._state)
 
-            def done(answers: Any) -> None:
-                self._answered[kind] = asked
-                if all(each.is_settled for each in asked.values()):
-                    self._outdated_since_s.pop(kind, None)
-                adopt(answers)
+        def done(answers: Mapping[Place, Any]) -> None:
+            computed.answered = asked
+            if all(each.is_settled for each in asked.values()):
+                computed.outdated_since_s = None
+            computed.adopt(answers)
 
-            find = partial(self._answers[kind].find, hub, asked, self.stored.shot_reader.hub_of)
-            self._ask(kind, find, done)
+        if computed.answers.are_stale(asked):
+            self._ask(
+                name, partial(computed.answers.find, hub, asked, self.recorder.shot_reader.hub_of), done
+            )
 
-    def _withdraw_outdated(
-        self,
-        kind: str,
-        ask: Callable[[ViewState], Mapping[Place, Question]],
-        shown: Mapping[Place, Any],
-        adopt: Callable[[Any], None],
-    ) -> None:
+    def _withdraw_outdated(self, name: str, shown: Mapping[Place, Any]) -> None:
         """Figures can take seconds. Those of the last view must not pass for a stopped view's meanwhile."""
-        answered, now_s = self._answered.get(kind, {}), time.monotonic()
-        asked = ask(self._state) if shown else {}
+        computed, now_s = self._computed[name], time.monotonic()
+        asked = computed.ask(self._state) if shown else {}
         stopped = (place for place, question in asked.items() if question.is_settled and place in shown)
-        outdated = {place for place in stopped if answered[place].subject != asked[place].subject}
+        outdated = {place for place in stopped if computed.answered[place].subject != asked[place].subject}
         if not outdated:
-            self._outdated_since_s.pop(kind, None)
-        elif now_s - self._outdated_since_s.setdefault(kind, now_s) >= OUTDATED_S:
-            if not all(answered[place].is_settled for place in outdated):
-                self.workers[kind].forget_slowness()
-            self._answers[kind].forget_asked()
-            adopt({place: answer for place, answer in shown.items() if place not in outdated})
+            computed.outdated_since_s = None
+        elif computed.outdated_since_s is None:
+            computed.outdated_since_s = now_s
+        elif now_s - computed.outdated_since_s >= OUTDATED_S:
+            if not all(computed.answered[place].is_settled for place in outdated):
+                self.workers[name].forget_slowness()
+            computed.answers.forget_asked()
+            computed.adopt({place: answer for place, answer in shown.items() if place not in outdated})
 
     def _adopt_listing(self, listing: tuple[tuple[SourceInfo, ...], Catalogue]) -> None:
         state, (sources, catalogue) = self._state, listing
@@ -266,7 +274,8 @@ class Poller(QObject):
 
     def _adopt_analysis(self, kind: str, answers: Mapping[Place, Any]) -> None:
         self._state.analyses[kind] = answers
-        self.workers[kind].duty = 1.0 if self._answers[kind].are_unfinished else LIVE_ANALYSIS_DUTY
+        is_unfinished = self._computed[kind].answers.are_unfinished
+        self.workers[kind].duty = 1.0 if is_unfinished else LIVE_ANALYSIS_DUTY
         self.changed.emit()
 
     def _adopt_statistics(self, figures: Mapping[Place, Statistics]) -> None:

@@ -10,7 +10,7 @@ from pipeline.quantities import parse_number
 from pipeline.viewer.model import edits, layout
 from pipeline.viewer.model.catalogue import Entry
 from pipeline.viewer.model.layout import Pane, Plot
-from pipeline.viewer.model.navigation import Navigation, Navigator
+from pipeline.viewer.model.navigation import Navigation, TimeAxis
 from pipeline.viewer.model.state import Session, ViewState
 from pipeline.viewer.model.timeline import SECOND_NS, Interval, moment_text, parse_moment_ns
 from pipeline.viewer.model.undo import Snapshot
@@ -25,24 +25,26 @@ CURSOR_NUDGE_SHARE = 0.001
 # Time
 
 
-def navigator(state: ViewState) -> Navigator:
+def selected_axis(state: ViewState) -> TimeAxis:
     """The shared one, unless the selected pane is paused."""
     return state.navigation.of(state.selected.id)
 
 
 def zoom(state: ViewState, notches: float) -> None:
-    navigator(state).remember()
-    navigator(state).zoom(notches)
+    axis = selected_axis(state)
+    axis.remember()
+    axis.zoom(notches)
 
 
 def pan(state: ViewState, steps: float) -> None:
-    navigator(state).remember()
-    navigator(state).move(navigator(state).timeline.panned(steps * PAN_SHARE))
+    axis = selected_axis(state)
+    axis.remember()
+    axis.move(axis.timeline.panned(steps * PAN_SHARE))
 
 
 def fit(state: ViewState) -> None:
     """The whole capture, or else all that the hub holds."""
-    chosen = navigator(state)
+    chosen = selected_axis(state)
     state.zooms.clear()
     whole = chosen.timeline.capture or state.frame.extent
     if whole:
@@ -98,7 +100,7 @@ def _jump(navigation: Navigation, whole: Interval, time_ns: int) -> str:
 
 def toggle_cursors(state: ViewState) -> None:
     """They come back where they were, if that is in view."""
-    session, timeline = state.session, navigator(state).timeline
+    session, timeline = state.session, selected_axis(state).timeline
     session.has_cursors = not session.has_cursors
     start_ns, stop_ns = (
         end_ns - timeline.origin_ns for end_ns in (timeline.interval.start_ns, timeline.stop_ns)
@@ -119,7 +121,7 @@ def move_cursor(state: ViewState, share: float) -> None:
     """Move the chosen cursor later by this share of the span. It stays in view, or comes into it."""
     if not state.session.has_cursors:
         edits.toggle_cursors(state)
-    timeline = edits.navigator(state).timeline
+    timeline = edits.selected_axis(state).timeline
     step_ns = round(share * timeline.span_ns) or (1 if share > 0 else -1)
     stop_ns = timeline.stop_ns - timeline.origin_ns
     wanted_ns = state.session.cursors_ns[state.chosen_cursor] + step_ns

@@ -30,8 +30,8 @@ class _View(NamedTuple):
 
 
 @dataclass
-class Navigator:
-    """One time axis, with the views that it had before."""
+class TimeAxis:
+    """One time axis: what it shows now, and the views that Back leads to."""
 
     timeline: Timeline
     stopped_at: Interval | None = None
@@ -64,8 +64,8 @@ class Navigator:
                 self.stopped_at = stopped_at
                 return
 
-    def copy(self) -> Navigator:
-        return Navigator(self.timeline, self.stopped_at, self._earlier.copy())
+    def copy(self) -> TimeAxis:
+        return TimeAxis(self.timeline, self.stopped_at, self._earlier.copy())
 
     def jump(self, timeline: Timeline) -> None:
         """To other samples altogether, from which there is no way back."""
@@ -96,7 +96,7 @@ class Navigator:
 class _SharedView(NamedTuple):
     """The shared axis as it was at one moment."""
 
-    navigator: Navigator
+    time_axis: TimeAxis
     is_paused: bool
     shows_captures: bool
     capture: CaptureInfo | None
@@ -105,17 +105,21 @@ class _SharedView(NamedTuple):
 class _EndedPauses(NamedTuple):
     """What Back restores, with the shared view before and after they were ended."""
 
-    paused: dict[int, Navigator]
+    paused: dict[int, TimeAxis]
     before: _SharedView
     after: Timeline
 
 
 class Navigation:
-    """The axes of all the panes, and what the hub should keep for those that have stopped."""
+    """The time axes of all the panes, and the ranges that the hub must hold for those that have stopped.
+
+    The shared axis is live, moved by the user, paused, on a capture, or on shots alone. Whatever ends a
+    pause is remembered, so that Back can restore it while the hub still has its samples.
+    """
 
     def __init__(self, span_ns: int) -> None:
-        self.shared = Navigator(Timeline(span_ns=span_ns, live_span_ns=span_ns))
-        self.paused: dict[int, Navigator] = {}
+        self.shared = TimeAxis(Timeline(span_ns=span_ns, live_span_ns=span_ns))
+        self.paused: dict[int, TimeAxis] = {}
         """By pane."""
         self.is_paused = False
         self.shows_captures = False
@@ -132,7 +136,7 @@ class Navigation:
         self._file_view, self.capture = timeline, capture
         self.shared.jump(timeline)
 
-    def of(self, pane_id: int | None) -> Navigator:
+    def of(self, pane_id: int | None) -> TimeAxis:
         return self.paused.get(pane_id or 0, self.shared)
 
     def is_frozen(self, pane_id: int) -> bool:
@@ -212,9 +216,9 @@ class Navigation:
         ended = self._undone_by_back(pane_id)
         if ended:
             self.paused.update(ended.paused | self.paused)
-            before, left = ended.before, ended.before.navigator.timeline
+            before, left = ended.before, ended.before.time_axis.timeline
             if not (self.shared.timeline.shows_as(left) or left.has_only_shots):
-                self.shared, self.capture = before.navigator, before.capture
+                self.shared, self.capture = before.time_axis, before.capture
                 self.shows_captures = before.shows_captures and left.capture is not None
             self.is_paused, self._ended = self.is_paused or before.is_paused, None
         else:
@@ -236,28 +240,28 @@ class Navigation:
         if pane_id in self.paused:
             self.resume(pane_id)
         elif self.shared.timeline.origin_ns:
-            own = self.paused[pane_id] = Navigator(self.shared.timeline, self.shared.stopped_at)
+            own = self.paused[pane_id] = TimeAxis(self.shared.timeline, self.shared.stopped_at)
             own.move(own.timeline.held())
 
     def ranges_to_hold(self, pane_id: int | None = None) -> list[Interval]:
         """What the hub must keep for a pane: what was on screen when it stopped, and what is now."""
-        navigator = self.of(pane_id)
-        timeline = navigator.timeline
+        time_axis = self.of(pane_id)
+        timeline = time_axis.timeline
         if timeline.is_live or timeline.has_only_shots:
             return []
-        ranges = _not_covered((timeline.capture, navigator.stopped_at, timeline.interval), [])
-        return ranges[1:] if self._follows_captures(navigator) else ranges
+        ranges = _not_covered((timeline.capture, time_axis.stopped_at, timeline.interval), [])
+        return ranges[1:] if self._follows_captures(time_axis) else ranges
 
     def spare_ranges(self, pane_id: int | None = None) -> list[Interval]:
         """What it should keep too while it has room: where zooming out, or Back, would lead."""
-        navigator, held = self.of(pane_id), self.ranges_to_hold(pane_id)
-        timeline, stopped_at = navigator.timeline, navigator.stopped_at
+        time_axis, held = self.of(pane_id), self.ranges_to_hold(pane_id)
+        timeline, stopped_at = time_axis.timeline, time_axis.stopped_at
         if timeline.has_only_shots:
             return _not_covered(self._ended_ranges(pane_id), held)
-        if self._follows_captures(navigator):
+        if self._follows_captures(time_axis):
             return []
         context = stopped_at and Interval(stopped_at.stop_ns - CONTEXT_NS, stopped_at.stop_ns)
-        others = [context, *self._ended_ranges(pane_id), *navigator.earlier_ranges]
+        others = [context, *self._ended_ranges(pane_id), *time_axis.earlier_ranges]
         # The hub may have room for a part of a range that is too large.
         is_zoomed_in = not timeline.is_live and timeline.interval not in held
         return [timeline.interval] * is_zoomed_in + _not_covered(others, held)
@@ -266,14 +270,14 @@ class Navigation:
         """Those of the pane's pause that Back would restore."""
         if not self._ended:
             return []
-        ended = self._ended.paused.get(pane_id or 0, self._ended.before.navigator)
+        ended = self._ended.paused.get(pane_id or 0, self._ended.before.time_axis)
         if ended.timeline.is_live or ended.timeline.has_only_shots:
             return []
         return [ended.timeline.capture, ended.stopped_at, ended.timeline.interval]
 
-    def _follows_captures(self, navigator: Navigator) -> bool:
+    def _follows_captures(self, time_axis: TimeAxis) -> bool:
         """The hub holds the last capture by itself."""
-        return navigator is self.shared and navigator.timeline.capture is not None and not self.is_paused
+        return time_axis is self.shared and time_axis.timeline.capture is not None and not self.is_paused
 
     def _undone_by_back(self, pane_id: int | None) -> _EndedPauses | None:
         is_last = self._ended and self.shared.timeline.shows_as(self._ended.after)
@@ -290,8 +294,8 @@ class Navigation:
     def _shared_view(self) -> _SharedView:
         return _SharedView(self.shared.copy(), self.is_paused, self.shows_captures, self.capture)
 
-    def _note_ended(self, paused: dict[int, Navigator], before: _SharedView, *, was_stopped: bool) -> None:
-        left, after = before.navigator.timeline, self.shared.timeline
+    def _note_ended(self, paused: dict[int, TimeAxis], before: _SharedView, *, was_stopped: bool) -> None:
+        left, after = before.time_axis.timeline, self.shared.timeline
         has_moved = not after.shows_as(left)
         if left.has_only_shots and self._ended:  # Shots are safe on disk. Back is for the pause before them.
             self._ended = _EndedPauses(self._ended.paused | paused, self._ended.before, after)

@@ -323,7 +323,10 @@ def condition_of(state: ViewState, source: SourceInfo) -> str:
 
 
 def liveness(state: ViewState) -> tuple[str, bool]:
-    """What to call a view that follows the newest samples, and whether every source in it is sending."""
+    """What to call a view that follows the newest samples, and whether every source in it is sending.
+
+    The browser page has the same rules.
+    """
     if not state.is_answering:
         return "NOT CONNECTED", False
     if state.silence:

@@ -9,7 +9,7 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 
 from pipeline.viewer.model.layout import Node, Pane, panes_of
-from pipeline.viewer.model.navigation import Navigator
+from pipeline.viewer.model.navigation import TimeAxis
 
 MAX_STEPS = 100
 SCALING_S = 0.6
@@ -24,10 +24,10 @@ class Snapshot:
     """A copy, which no edit reaches."""
     panes: dict[int, Pane]
     """The window's own objects, by id."""
-    paused: dict[int, Navigator]
+    paused: dict[int, TimeAxis]
 
     @classmethod
-    def of(cls, tree: Node, paused: Mapping[int, Navigator]) -> Snapshot:
+    def of(cls, tree: Node, paused: Mapping[int, TimeAxis]) -> Snapshot:
         return cls(deepcopy(tree), {pane.id: pane for pane in panes_of(tree)}, dict(paused))
 
     def restore(self) -> Node:
@@ -58,7 +58,7 @@ class LayoutHistory:
     def can_redo(self) -> bool:
         return bool(self._later)
 
-    def record(self, tree: Node, paused: Mapping[int, Navigator], now_s: float) -> None:
+    def record(self, tree: Node, paused: Mapping[int, TimeAxis], now_s: float) -> None:
         """Make one step of whatever has changed since the last call."""
         before = self._present
         if tree == before.tree and [pane.id for pane in panes_of(tree)] == list(before.panes):

@@ -79,7 +79,7 @@ class Canvas:
         self.widget: QOpenGLWidget = self._canvas.native
         self._under, self._curves, self._over = _Quads(_SPRITE), _Quads(_CURVE), _Quads(_SPRITE)
         self._columns = gloo.Texture2D(np.zeros((1, 1, 4), np.uint8), interpolation="nearest")
-        self._atlas = Atlas(self.pixel_ratio)
+        self._atlas = _Atlas(self.pixel_ratio)
 
     @property
     def pixel_ratio(self) -> float:
@@ -95,7 +95,7 @@ class Canvas:
 
     def _paint(self, _event: object) -> None:
         if self._atlas.pixel_ratio != self.pixel_ratio:
-            self._atlas = Atlas(self.pixel_ratio)
+            self._atlas = _Atlas(self.pixel_ratio)
         drawing, size_px = self._draw(), self.size_px
         self._add_fills(self._under, drawing.under)
         self._add_curves(drawing.curves)
@@ -205,7 +205,7 @@ def _unit_colour(colour: Colour) -> tuple[float, ...]:
     return tuple(part / 255 for part in colour)
 
 
-class Atlas:
+class _Atlas:
     """One texture for all that is not a trace: a solid patch, a dot, and each text in use, painted once."""
 
     def __init__(self, pixel_ratio: float) -> None:

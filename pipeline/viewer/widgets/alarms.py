@@ -56,7 +56,7 @@ class Alarms(QWidget):
             self._worker.submit(hub.plants, self._adopt, self._adopt_failure)
         is_heard = hub is not None and hub.is_answering
         plants = [each if is_heard else replace(each, is_current=False) for each in self._plants]
-        alarms = [alarm for plant in plants for alarm in alarms_of(plant)]
+        alarms = [alarm for plant in plants for alarm in _alarms_of(plant)]
         if alarms != self.shown:
             self._show(alarms)
 
@@ -81,7 +81,7 @@ class Alarms(QWidget):
         self._title_marks = marks
 
 
-def alarms_of(plant: Plant) -> Iterator[Alarm]:
+def _alarms_of(plant: Plant) -> Iterator[Alarm]:
     age = "" if plant.is_current else " (when last seen; it is out of reach now)"
     if plant.state == "stepping":
         yield Alarm("paused", f"STEPPING: the loop of {plant.label} is about to pause{age}")

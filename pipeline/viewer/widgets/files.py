@@ -74,13 +74,13 @@ class Files(QObject):
         navigation = state.navigation
         if self._is_exporting:
             raise PipelineError("an export is under way; wait for it, or cancel it")
-        navigator = navigation.of(pane.id) if pane else navigation.of(state.selected.id)
-        panes = [pane] if pane else [each for each in state.panes if navigation.of(each.id) is navigator]
+        time_axis = navigation.of(pane.id) if pane else navigation.of(state.selected.id)
+        panes = [pane] if pane else [each for each in state.panes if navigation.of(each.id) is time_axis]
         columns = {
             each.hub_key: Exported(each.title, state.shown_key(panes[0].id, each.hub_key), each.calibration)
             for each in state.entries_in(panes)
         }
-        timeline = navigator.timeline
+        timeline = time_axis.timeline
         if timeline.has_only_shots:
             raise PipelineError("to export a shot, open it from the shot list")
         if not (columns and timeline.origin_ns):

@@ -63,12 +63,12 @@ class HistoryBar(QWidget):
             self.jumps.addAction(f"Back {text}", context.slot(partial(self._go_back, by_ns)))
         self.jumps.addSeparator()
         self.jumps.addAction(actions["go"])
-        self.caption, self.strip = Text(QSizePolicy.Policy.Ignored), OverviewStrip(context)
+        self.caption, self.strip = Text(QSizePolicy.Policy.Ignored), _OverviewStrip(context)
         self.buttons = {"jump": menu_button("Jump", self.jumps), "all": QToolButton(), "live": QToolButton()}
         for name in ("all", "live"):
             self.buttons[name].setDefaultAction(actions[name])
         self._lay_out()
-        context.poller.stored.overview_read.connect(self._describe)
+        context.poller.recorder.overview_read.connect(self._describe)
         self._show(context.state.has_history)
         self._describe()
 
@@ -141,7 +141,7 @@ class HistoryBar(QWidget):
         context.ask(LineDialog(context.window, "Go to a time", "Go", "Time", hint), go)
 
 
-class OverviewStrip(QWidget):
+class _OverviewStrip(QWidget):
     """All that is held, at a glance. Only the view's frame is painted anew as the view moves."""
 
     def __init__(self, context: Context) -> None:
@@ -157,8 +157,8 @@ class OverviewStrip(QWidget):
             "<p>Click or drag: move the view<br>Wheel: zoom<br>Hatched: only summaries are left"
             "<br>Orange marks: shots</p>"
         )
-        context.poller.stored.overview_read.connect(self.update)
-        context.poller.stored.shots_changed.connect(self.update)
+        context.poller.recorder.overview_read.connect(self.update)
+        context.poller.recorder.shots_changed.connect(self.update)
 
     def view_edges_pt(self) -> tuple[int, int] | None:
         """A view beyond either end is shown at that end."""

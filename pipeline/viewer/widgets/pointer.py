@@ -111,14 +111,14 @@ class Pointer(QObject):
             factor, shift = ZOOM_PER_NOTCH**-notches, -across * edits.PAN_SHARE
             _zoom_array(state, placed, share * (1 - factor) + shift, share * (1 - factor) + factor + shift)
         else:
-            navigator = state.navigation.of(placed.pane.id)
+            time_axis = state.navigation.of(placed.pane.id)
             if time.monotonic() - self._wheeled_s > WHEEL_GESTURE_S:
-                navigator.remember()
+                time_axis.remember()
             self._wheeled_s = time.monotonic()
             if abs(across) > abs(notches):
-                navigator.move(navigator.timeline.panned(-across * edits.PAN_SHARE))
+                time_axis.move(time_axis.timeline.panned(-across * edits.PAN_SHARE))
             else:
-                navigator.zoom(notches, share)
+                time_axis.zoom(notches, share)
 
     def _whole_notches(self, notches: float) -> int:
         whole = int(self._spare_notches + notches)
@@ -316,27 +316,27 @@ def _rounded(value: float, grain: float) -> float:
 
 def _drag_pan(state: ViewState, placed: PaneScene, from_px: float) -> _Drag:
     # From where the drag began, since in a short view one pixel is less than a nanosecond.
-    navigator, zoom = state.navigation.of(placed.pane.id), state.zooms.get(placed.pane.id, (0.0, 1.0))
-    timeline = navigator.timeline
+    time_axis, zoom = state.navigation.of(placed.pane.id), state.zooms.get(placed.pane.id, (0.0, 1.0))
+    timeline = time_axis.timeline
     if placed.kind.has_time_axis:
-        navigator.remember()
+        time_axis.remember()
 
     def move(x_px: float, _: float) -> None:
         share = (from_px - x_px) / placed.plot.width_px
         if not placed.kind.has_time_axis:
             state.zooms[placed.pane.id] = zoom
             _zoom_array(state, placed, share, 1 + share)
-        elif navigator.timeline.capture == timeline.capture:
-            navigator.move(timeline.panned(share))
+        elif time_axis.timeline.capture == timeline.capture:
+            time_axis.move(timeline.panned(share))
 
     return _Drag(move)
 
 
 def _drag_zoom_box(state: ViewState, placed: PaneScene, gesture: Gesture, from_px: float) -> _Drag:
-    plot, navigator = placed.plot, state.navigation.of(placed.pane.id)
+    plot, time_axis = placed.plot, state.navigation.of(placed.pane.id)
     if placed.kind.has_time_axis:
-        navigator.remember()
-        navigator.move(navigator.timeline.held())
+        time_axis.remember()
+        time_axis.move(time_axis.timeline.held())
 
     def box(x_px: float) -> Box:
         return plot.across(
@@ -349,8 +349,8 @@ def _drag_zoom_box(state: ViewState, placed: PaneScene, gesture: Gesture, from_p
     def release(x_px: float, _: float) -> None:
         start, stop = plot.share_at(box(x_px).left_px), plot.share_at(box(x_px).right_px)
         if start < stop and placed.kind.has_time_axis:
-            navigator.move(
-                navigator.timeline.fitted(Interval(*map(navigator.timeline.interval.time_at, (start, stop))))
+            time_axis.move(
+                time_axis.timeline.fitted(Interval(*map(time_axis.timeline.interval.time_at, (start, stop))))
             )
         elif start < stop:
             _zoom_array(state, placed, start, stop)

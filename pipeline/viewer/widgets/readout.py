@@ -71,7 +71,7 @@ class Readout(QWidget):
         self.between_cursors.setVisible(is_measured)
         timeline = self._context.state.navigation.shared.timeline
         zero_ns = timeline.origin_ns if shows_clock(timeline) else None
-        self.cursor_label.setText(cursor_text(*session.cursors_ns, zero_ns))
+        self.cursor_label.setText(_cursor_text(*session.cursors_ns, zero_ns))
         timed.sort(key=lambda placed: not placed.pane.is_measured)
         listed = [
             (each, shown)
@@ -143,7 +143,7 @@ class Readout(QWidget):
         ]
 
 
-def cursor_text(a_ns: int, b_ns: int, zero_ns: int | None = None) -> str:
+def _cursor_text(a_ns: int, b_ns: int, zero_ns: int | None = None) -> str:
     """A and B have the digits that tell them apart. Given the axis's zero, they are times of day."""
     apart_ns = b_ns - a_ns
     digits = 4 + max(len(str(max(abs(a_ns), abs(b_ns)))) - len(str(abs(apart_ns))), 0)

@@ -79,8 +79,8 @@ class RecorderBar(QWidget):
             row.addWidget(button)
         self.setFixedHeight(HEIGHT_PT)
         self._shown: object = None
-        context.poller.stored.reported.connect(self._announce)
-        context.poller.stored.reported.connect(self.refresh)
+        context.poller.recorder.reported.connect(self._announce)
+        context.poller.recorder.reported.connect(self.refresh)
         context.poller.listed.connect(self.refresh)  # It tells when the hub itself has gone.
         context.edited.connect(self.refresh)
         self.restyle()
@@ -141,7 +141,7 @@ class RecorderBar(QWidget):
         self._tell_outcome(found, planned)
 
     def _tell_outcome(self, recording: Recording, planned: RecordingStatus | None) -> None:
-        self._context.tell(outcome_text(recording, planned), is_fault=_is_short(recording))
+        self._context.tell(_outcome_text(recording, planned), is_fault=_is_short(recording))
 
     def _toggle_recording(self) -> None:
         context, state = self._context, self._context.state
@@ -265,7 +265,7 @@ class RecordingList(QWidget):
         column.setSpacing(3)
         column.addLayout(top)
         column.addWidget(self.view, 1)
-        context.poller.stored.recordings_changed.connect(self._list)
+        context.poller.recorder.recordings_changed.connect(self._list)
         self.hide()
 
     def restyle(self) -> None:
@@ -357,7 +357,7 @@ def indicator_text(state: ViewState, now_ns: int) -> tuple[str, Literal["on", "f
     return f"● REC {length} · {size_text(recording.size_bytes)}{missed}", "on"
 
 
-def outcome_text(recording: Recording, planned: RecordingStatus | None = None) -> str:
+def _outcome_text(recording: Recording, planned: RecordingStatus | None = None) -> str:
     """Its name, its length and what it lacks. `planned` is how it was before it was stopped."""
     name, lacks = _name(recording), "; ".join(recording.notes)
     if recording.state == "failed":

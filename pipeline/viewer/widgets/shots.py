@@ -71,10 +71,10 @@ class ShotList(QWidget):
 
     def __init__(self, context: Context, archive_windows: ArchiveWindows) -> None:
         super().__init__()
-        self._context, self.rows = context, ShotRows()
+        self._context, self.rows = context, _ShotRows()
         self.view = view = _List(lambda row: context.attempt(partial(self._toggle, self.rows.shots[row])))
         view.setModel(self.rows)
-        view.setItemDelegate(ShotDelegate(context, view, self.rows))
+        view.setItemDelegate(_ShotDelegate(context, view, self.rows))
         view.setResizeMode(view.ResizeMode.Adjust)
         view.setFrameShape(view.Shape.NoFrame)
         view.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
@@ -103,7 +103,7 @@ class ShotList(QWidget):
         selection = view.selectionModel()
         assert selection is not None
         selection.currentChanged.connect(self._show_choice)
-        context.poller.stored.shots_changed.connect(self._list)
+        context.poller.recorder.shots_changed.connect(self._list)
         context.edited.connect(self._show_overlays)
         self._overlaid: list[str] = []
         self._list()
@@ -115,11 +115,11 @@ class ShotList(QWidget):
         return self.rows.shots[index.row()] if index.isValid() else None
 
     def showEvent(self, event: QShowEvent | None) -> None:  # noqa: N802
-        self._context.poller.stored.wants_recordings = True
+        self._context.poller.recorder.wants_recordings = True
         self._context.poller.workers["recordings"].hurry()
 
     def hideEvent(self, event: QHideEvent | None) -> None:  # noqa: N802
-        self._context.poller.stored.wants_recordings = False
+        self._context.poller.recorder.wants_recordings = False
 
     def restyle(self) -> None:
         self.recordings.restyle()
@@ -243,7 +243,7 @@ class _List(QListView):
         return True
 
 
-class ShotRows(QAbstractListModel):
+class _ShotRows(QAbstractListModel):
     """Qt's model of the list."""
 
     def __init__(self) -> None:
@@ -265,10 +265,10 @@ class ShotRows(QAbstractListModel):
         return printable(shot.name) if role == Qt.ItemDataRole.DisplayRole else None
 
 
-class ShotDelegate(QStyledItemDelegate):
+class _ShotDelegate(QStyledItemDelegate):
     """Paints a row: its whole label, and a box that overlays its shot."""
 
-    def __init__(self, context: Context, view: QListView, rows: ShotRows) -> None:
+    def __init__(self, context: Context, view: QListView, rows: _ShotRows) -> None:
         super().__init__(rows)
         self._context, self._view, self._rows = context, view, rows
 

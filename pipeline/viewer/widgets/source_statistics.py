@@ -47,7 +47,7 @@ class StatisticsDialog(QDialog):
         self.table = TextTable(TITLES, text_columns=2)
         self.table.currentCellChanged.connect(self._show_details)
         self.heading = _heading("")
-        self.histogram = CycleHistogram()
+        self.histogram = _CycleHistogram()
         self.counters = TextTable(("What", "Count"), text_columns=1)
         self.counters.setSelectionMode(TextTable.SelectionMode.NoSelection)
         self.counters.setFocusPolicy(Qt.FocusPolicy.NoFocus)
@@ -144,7 +144,7 @@ def _row(source: SourceInfo) -> list[Cell]:
     ]
 
 
-class CycleHistogram(QWidget):
+class _CycleHistogram(QWidget):
     """The histogram of a source's cycle times."""
 
     def __init__(self) -> None:

@@ -99,7 +99,7 @@ class Sources:
                 menu.addAction(line)
 
         menu.addSeparator()
-        self._context.poller.stored.unsaved_changed.connect(mark)
+        self._context.poller.recorder.unsaved_changed.connect(mark)
 
     def _refresh(self) -> None:
         self.removal_menu.setEnabled(bool(self._context.state.sources))

@@ -52,7 +52,7 @@ class StatusBar(QWidget):
     def refresh(self) -> None:
         context, state, theme = self._context, self._context.state, self._context.theme
         is_fresh = state.navigation.shared.timeline.is_live and (bool(state.opened) or liveness(state)[1])
-        self.mode.write(mode_text(state), theme.good if is_fresh else theme.warning)
+        self.mode.write(_mode_text(state), theme.good if is_fresh else theme.warning)
         if time.monotonic() - self._posted_s < MESSAGE_S and self._message:
             self.notice.write(self._message, theme.warning if self._is_fault else theme.good)
         else:
@@ -61,7 +61,7 @@ class StatusBar(QWidget):
                 context.poller.faults.get("holding", ""),  # Early, so that it is not cut off.
                 self._session_file.fault if self._session_file else "",
                 *context.poller.faults.values(),
-                *trigger_notes(state),
+                *_trigger_notes(state),
                 *map(printable, state.recorder.warnings if state.recorder else ()),
             )
             self.notice.write("; ".join(dict.fromkeys(filter(None, faults))), theme.warning)
@@ -86,7 +86,7 @@ class StatusBar(QWidget):
         self.cancel.setVisible(percent >= 0)
 
 
-def mode_text(state: ViewState) -> str:
+def _mode_text(state: ViewState) -> str:
     navigation, timeline = state.navigation, state.navigation.shared.timeline
     if timeline.is_live:
         return "FILE" if state.opened else liveness(state)[0]
@@ -130,7 +130,7 @@ def loss_summary(sources: Sequence[SourceInfo]) -> tuple[str, bool]:
     return loss_text(lost, discards), bool(lost or discards)
 
 
-def trigger_notes(state: ViewState) -> Iterator[str]:
+def _trigger_notes(state: ViewState) -> Iterator[str]:
     if state.navigation.capture and not (state.opened or state.navigation.shared.timeline.has_only_shots):
         yield from _shortfalls(state, state.navigation.capture)
     if state.trigger.state != "idle":

@@ -35,7 +35,7 @@ class ViewBar(QToolBar):
         self.span = Choice({}, lambda span_ns: context.attempt(partial(self._set_span, span_ns)), 84)
         self.trigger_name = Choice({}, lambda name: context.attempt(partial(state.choose_trigger, name)), 96)
         self._spans: tuple[int, bool] | None = None
-        self.badge, layouts, spacer = Badge(context), menu_button("Layout", actions.layout_menu), QWidget()
+        self.badge, layouts, spacer = _Badge(context), menu_button("Layout", actions.layout_menu), QWidget()
         spacer.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
 
         self.addActions([actions[name] for name in ("live", "pause", "back", "fit")])
@@ -75,7 +75,7 @@ class ViewBar(QToolBar):
         shared.set_span(span_ns)
 
 
-class Badge(QWidget):
+class _Badge(QWidget):
     """The trigger's state, with how far its pre-window has filled or its capture has come."""
 
     def __init__(self, context: Context) -> None:

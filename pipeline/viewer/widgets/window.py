@@ -112,7 +112,7 @@ class Window(QMainWindow):
         self.alarms = Alarms(context)
         self._add_own_actions()
         self._lay_out()
-        self._space_key = SpaceKey(self)
+        self._space_key = _SpaceKey(self)
 
         context.edited.connect(self._show_edit)
         context.poller.changed.connect(self.canvas.widget.update)
@@ -241,7 +241,7 @@ class Window(QMainWindow):
 
     def _show_edit(self) -> None:
         self.canvas.widget.update()
-        self.context.poller.stored.follow_selection()
+        self.context.poller.recorder.follow_selection()
         self._show_state()
 
     def _show_state(self) -> None:
@@ -288,7 +288,7 @@ class Notes(QPlainTextEdit):
         self.setStyleSheet(f"QPlainTextEdit {{ {colours}; border: none; margin: 0 3px }}")
 
 
-class SpaceKey(QObject):
+class _SpaceKey(QObject):
     """Gives Space to the window's short cut from a field that is empty, where it would mean nothing."""
 
     def __init__(self, window: QWidget) -> None:

@@ -96,7 +96,9 @@ def test_keys_move_the_selected_pane_alone_if_it_is_paused():
     edits.fit(state)
     edits.pan(state, -1)
     edits.zoom(state, -1)
-    assert edits.navigator(state).timeline.interval == Interval(T0_NS - 78 * SECOND_NS, T0_NS + 6 * SECOND_NS)
+    assert edits.selected_axis(state).timeline.interval == Interval(
+        T0_NS - 78 * SECOND_NS, T0_NS + 6 * SECOND_NS
+    )
     assert state.navigation.shared.timeline.is_live
 
 
