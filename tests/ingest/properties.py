@@ -35,17 +35,31 @@ def play(rig, arrivals):
     rig.wait(700 * MS)
 
 
+@np.errstate(invalid="ignore")  # A signalling NaN is widened.
+def assert_identical(values, expected, name):
+    """Integers stay integers, zeros keep their signs, and any NaN equals any other."""
+    is_float = values.dtype.kind == "f"
+    assert set(map(type, expected)) <= {float if is_float else int}, name
+    if is_float:
+        found, wanted = values.astype(np.float64), np.array(expected, np.float64)
+        assert np.array_equal(found, wanted, equal_nan=True), name
+        assert np.array_equal(np.signbit(found[found == 0]), np.signbit(wanted[wanted == 0])), name
+    else:
+        assert values.tolist() == expected, name
+
+
 def assert_agrees_with_reference(rig, arrivals, layouts=None):
     expected, updates = reference.decode(arrivals, layouts or {})
     offsets_ns = defaultdict(list)
     for name, samples in expected.items():
         trace = rig.read(name)
-        assert list(map(repr, trace.values.tolist())) == list(map(repr, samples.values)), name
+        assert_identical(trace.values, samples.values, name)
         assert np.all(np.diff(trace.time_ns) > 0), name
         found = [(g.cause, np.searchsorted(trace.time_ns, g.stop_ns), g.lost_updates) for g in trace.gaps]
         assert found == [("loss", *loss) for loss in samples.losses], name
         if samples.times_ns:
-            offsets_ns[samples.clock] += (trace.time_ns - samples.times_ns).tolist()
+            offsets = trace.time_ns - samples.times_ns
+            offsets_ns[samples.clock] += [int(offsets.min()), int(offsets.max())]
     assert all(max(offsets) - min(offsets) <= 2 for offsets in offsets_ns.values())
     assert rig.counters.updates == len(updates)
     assert rig.counters.lost_updates == updates[-1].number - updates[0].number + 1 - len(updates)

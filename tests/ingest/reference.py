@@ -165,9 +165,11 @@ def _burst_times(signal, updates, stamps, by_hrt):
     )
     step_ns = 1e9 / signal.rate_hz if signal.rate_hz else float(cycle_ns / signal.elements)
     anchored = 0 if signal.mode == FIRST else signal.elements - 1
+    offsets_ns = [round((k - anchored) * step_ns) for k in range(signal.elements)]
     times_ns = []
     for update, each in zip(updates, stamps, strict=True):
         for cycle in range(update.cycles):
             anchor_ns = each[0] + cycle * cycle_ns if by_hrt else each[cycle * len(each) // update.cycles]
-            times_ns += [round(anchor_ns) + round((k - anchored) * step_ns) for k in range(signal.elements)]
+            whole_ns = round(anchor_ns)
+            times_ns += [whole_ns + offset_ns for offset_ns in offsets_ns]
     return times_ns
