@@ -26,9 +26,9 @@ WindowFunction = Literal["hann", "hamming", "blackman-harris", "flat-top", "rect
 
 MAX_AVERAGES = 1024
 MAX_LIVE_SAMPLES = 2**20
-LONGEST_SEGMENT = 2**16
-SHORTEST_SEGMENT = 16
-SHORTEST_AVERAGED_SEGMENT = 64
+MAX_SEGMENT_SAMPLES = 2**16
+MIN_SEGMENT_SAMPLES = 16
+MIN_AVERAGED_SEGMENT_SAMPLES = 64
 """Fewer averages are made rather than shorter segments than this."""
 NEARLY_ALL_SHARE = 0.9
 BURST_RATIO = 2.5
@@ -47,7 +47,7 @@ BATCH_SAMPLES = 2**19
 _LENGTHS: list[int] = sorted(
     length
     for length in (2**a * 3**b * 5**c for a in range(1, 17) for b in range(10) for c in range(7))
-    if SHORTEST_SEGMENT <= length <= LONGEST_SEGMENT
+    if MIN_SEGMENT_SAMPLES <= length <= MAX_SEGMENT_SAMPLES
 )
 """Even, and quick to transform."""
 _COSINE_TERMS: dict[WindowFunction, tuple[float, ...]] = {
@@ -92,7 +92,7 @@ class Spectrum:
 
 def newest_samples_needed(settings: SpectrumSettings) -> int:
     """For `spectrum_of`. It is twice what the segments cover, so that a gap need not shorten them."""
-    return min(LONGEST_SEGMENT * (_averages(settings) + 1), MAX_LIVE_SAMPLES)
+    return min(MAX_SEGMENT_SAMPLES * (_averages(settings) + 1), MAX_LIVE_SAMPLES)
 
 
 def spectrum_of(
@@ -174,9 +174,10 @@ class SpectrumAccumulator:
         ends, sizes = _ends_and_sizes(run)
         firsts, self._unfinished = ends - sizes, None
         begun, self._is_mid_run = int(self._is_mid_run), False
+        # The starts of runs, where a burst may lie. That of a run which had begun before is not here.
         heads = firsts[begun:][sizes[begun:] >= self._length]
         if may_go_on:
-            # The last run's segments wait, but for those after which a whole one is already there.
+            # The last run may go on. A segment of it is taken only once a whole one lies beyond it.
             hop = self._length // self._overlaps
             ready = max(int(sizes[-1]) - self._length, 0) // hop
             kept = slice(firsts[-1] + ready * hop, None)
@@ -187,7 +188,17 @@ class SpectrumAccumulator:
             self._unfinished, firsts, sizes = Trace(time_ns[kept], values[kept]), firsts[:-1], sizes[:-1]
         self._add_bursts(time_ns, values, heads, inwards=1)
         self._add_bursts(time_ns, values, (firsts + sizes - 1)[sizes >= self._length], inwards=-1)
-        firsts, sizes = firsts[sizes >= SHORTEST_SEGMENT], sizes[sizes >= SHORTEST_SEGMENT]
+        self._add_runs(time_ns, values, firsts, sizes)
+
+    def _add_runs(
+        self,
+        time_ns: NDArray[np.int64],
+        values: NDArray[Any],
+        firsts: NDArray[np.intp],
+        sizes: NDArray[np.intp],
+    ) -> None:
+        """Add segments that cover runs which have ended, from their first sample to their last."""
+        firsts, sizes = firsts[sizes >= MIN_SEGMENT_SAMPLES], sizes[sizes >= MIN_SEGMENT_SAMPLES]
         self._used += int(sizes.sum())
         # A run that is too short for the usual segments has shorter ones of its own.
         lengths = np.where(sizes >= self._length, self._length, 2 ** np.log2(sizes).astype(np.intp))
@@ -203,7 +214,7 @@ class SpectrumAccumulator:
         The signal is taken to rest beyond the end. That cut leaks, so a steady signal gets no such segments.
         """
         length, hop = self._length, self._length // self._overlaps
-        if not self._is_tapered or length < SHORTEST_AVERAGED_SEGMENT:
+        if not self._is_tapered or length < MIN_AVERAGED_SEGMENT_SAMPLES:
             return
         places = ends[:, None] + inwards * np.arange(length)
         steps = np.abs(np.diff(np.multiply(values[places], 0.5, dtype=np.float64)))
@@ -238,7 +249,7 @@ def _nothing(count: int, *, has_expired: bool, has_segments: bool) -> Spectrum:
         return Spectrum(note="Raw samples have expired.")
     if not count:
         return Spectrum(note="No samples in this range.")
-    return Spectrum(note=f"A spectrum needs {SHORTEST_SEGMENT} valid samples in a row.")
+    return Spectrum(note=f"A spectrum needs {MIN_SEGMENT_SAMPLES} valid samples in a row.")
 
 
 def _share_text(used: int, count: int) -> str:
@@ -276,13 +287,13 @@ def _segment_length(sizes: NDArray[np.intp], averages: int) -> int:
         )
         return _LENGTHS[max(fitting - 1, 0)]
 
-    return max(longest(averages), min(longest(1), SHORTEST_AVERAGED_SEGMENT))
+    return max(longest(averages), min(longest(1), MIN_AVERAGED_SEGMENT_SAMPLES))
 
 
 def _segments(run: NDArray[np.int32], averages: int) -> tuple[int, NDArray[np.intp]]:
     """Their length, and where all such start, in order. Each run's last ends with it."""
     ends, sizes = _ends_and_sizes(run)
-    ends, sizes = ends[sizes >= SHORTEST_SEGMENT], sizes[sizes >= SHORTEST_SEGMENT]
+    ends, sizes = ends[sizes >= MIN_SEGMENT_SAMPLES], sizes[sizes >= MIN_SEGMENT_SAMPLES]
     length = _segment_length(sizes, averages)
     held = _half_overlapping(sizes, length)
     later_in_run = np.repeat(np.cumsum(held), held) - np.arange(held.sum()) - 1

@@ -79,12 +79,13 @@ class CaptureCollector:
         ready = 0
         for number, progress in self._progress.items():
             progress.update(self._now_ns)
-            ready += sum(number not in f.parts and f.stop_ns <= progress.reached_ns for f in machine.pending)
+            ready += sum(number not in c.parts and c.stop_ns <= progress.reached_ns for c in machine.pending)
         if ready > PARTS_PER_TURN:
             for capture in machine.pending:
                 capture.is_in_backlog = True
 
     def _collect(self, machine: Machine, capture: PendingCapture) -> bool:
+        """Add the parts that are ready. Returns whether the capture is complete."""
         now_ns, awaited = self._now_ns, dict[int, Source]()
         for source in self._state.sources:
             if source.number in capture.parts:
@@ -105,9 +106,8 @@ class CaptureCollector:
                 capture.lag_ns = now_ns - capture.stop_ns
         causes = {number: self._reason_to_give_up(capture, number) for number in awaited}
         # A silent source is given up last, since it may yet start within the window.
-        if not all(causes.values()) or (
-            not capture.parts and now_ns - capture.fired_ns < min(capture.post_ns, STALL_NS)
-        ):
+        is_early = not capture.parts and now_ns - capture.fired_ns < min(capture.post_ns, STALL_NS)
+        if is_early or not all(causes.values()):
             return False
         for number, cause in causes.items():
             if not self._parts_left:

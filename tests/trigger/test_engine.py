@@ -22,8 +22,8 @@ from pipeline.trigger.saved_state import SavedState
 from tests.store.rig import MIB, START_NS, Rig, group_plan
 
 
-class Stage:
-    """All of its sources share one rig, but for `slow`, which has its own."""
+class FakeHub:
+    """An engine whose sources all share one rig, but for `slow`, which has its own."""
 
     def __init__(self, rig, slow_rig, directory, labels, **settings):
         sources = [SourceSettings(label=label, addr=f"127.0.0.1:{n + 1}") for n, label in enumerate(labels)]
@@ -85,17 +85,17 @@ class Stage:
 
 
 @pytest.fixture
-def stage(open_rig, segment_name, tmp_path):
+def make_hub(open_rig, segment_name, tmp_path):
     slow_rig = Rig(f"{segment_name}-slow").configure(group_plan({"v": "i2"}))
-    yield lambda labels, rig=None, **settings: Stage(
+    yield lambda labels, rig=None, **settings: FakeHub(
         rig or open_rig(), slow_rig, tmp_path, labels, **settings
     )
     slow_rig.close()
     (SHARED_MEMORY_DIR / slow_rig.name).unlink(missing_ok=True)
 
 
-def test_removed_sources_give_back_their_part_of_the_reserve(stage):
-    hub = stage(["a", "b"], window_s=1e-3)
+def test_removed_sources_give_back_their_part_of_the_reserve(make_hub):
+    hub = make_hub(["a", "b"], window_s=1e-3)
     hub.rig.write(np.arange(2000) > 10)
     assert (hub.tick().last_capture.source_ids, len(hub.holds)) == (("a", "b"), 2)
     hub.keep("b")
@@ -104,8 +104,8 @@ def test_removed_sources_give_back_their_part_of_the_reserve(stage):
     assert (hub.tick().last_capture, hub.holds) == (None, ())
 
 
-def test_a_capture_survives_the_removal_of_the_sources_that_it_has_collected(stage):
-    hub = stage(["a", "b", "slow"], window_s=1e-3)
+def test_a_capture_survives_the_removal_of_the_sources_that_it_has_collected(make_hub):
+    hub = make_hub(["a", "b", "slow"], window_s=1e-3)
     hub.rig.write(np.arange(2000) > 10)
     hub.slow_rig.write(np.zeros(100))
     assert hub.tick().state == "collecting"
@@ -116,16 +116,16 @@ def test_a_capture_survives_the_removal_of_the_sources_that_it_has_collected(sta
     assert (capture.source_ids, capture.summaries_only) == (("slow",), ("slow",))
 
 
-def test_a_burst_over_many_sources_is_collected_in_short_turns(stage):
-    hub = stage(["a", *map(str, range(2 * PARTS_PER_TURN - 1))], window_s=1e-4, holdoff_s=0)
+def test_a_burst_over_many_sources_is_collected_in_short_turns(make_hub):
+    hub = make_hub(["a", *map(str, range(2 * PARTS_PER_TURN - 1))], window_s=1e-4, holdoff_s=0)
     hub.rig.write(np.isin(np.arange(2000), [100, 300, 500]))
     holding = [0] * (2 * PARTS_PER_TURN // VISITS_PER_TURN)
     assert [hub.tick().capture_count for _ in range(len(holding) + 6)] == [*holding, 0, 1, 1, 2, 2, 3]
 
 
-def test_it_rests_when_a_source_that_it_had_fallen_behind_is_removed(stage, monkeypatch):
+def test_it_rests_when_a_source_that_it_had_fallen_behind_is_removed(make_hub, monkeypatch):
     monkeypatch.setattr(scanner, "MAX_FED_SAMPLES", 10)
-    hub = stage(["a"])
+    hub = make_hub(["a"])
     hub.rig.write(np.zeros(1000))
     hub.tick()
     assert hub.engine.wait_s == 0
@@ -143,8 +143,8 @@ def test_it_rests_when_a_source_that_it_had_fallen_behind_is_removed(stage, monk
         ({"threshold": 5, "hysteresis": 4}, [0, 2, 2, 2, 2, 9], 5000),
     ],
 )
-def test_a_restarted_process_finishes_an_event_that_began_long_before(stage, settings, levels, event_ms):
-    hub = stage(["a"], window_s=0.01, **settings)
+def test_a_restarted_process_finishes_an_event_that_began_long_before(make_hub, settings, levels, event_ms):
+    hub = make_hub(["a"], window_s=0.01, **settings)
     for second, level in enumerate(levels):
         if second == 5:
             hub.restart()
@@ -154,8 +154,8 @@ def test_a_restarted_process_finishes_an_event_that_began_long_before(stage, set
     assert (status.last_capture.time_ns - START_NS) / 1e6 == pytest.approx(event_ms, abs=1)
 
 
-def test_a_restarted_process_still_waits_for_the_qualifier(stage):
-    hub = stage(["a", "slow"], window_s=0.01, qualifier={"signal": "slow:v", "above": 0})
+def test_a_restarted_process_still_waits_for_the_qualifier(make_hub):
+    hub = make_hub(["a", "slow"], window_s=0.01, qualifier={"signal": "slow:v", "above": 0})
     for second in range(4):
         hub.rig.write(np.arange(1000) + 1000 * second >= 500, step_ns=10**6)
         hub.slow_rig.write(np.ones(100), step_ns=10**6)
@@ -165,7 +165,7 @@ def test_a_restarted_process_still_waits_for_the_qualifier(stage):
     assert (hub.tick().last_capture.time_ns - START_NS) / 1e6 == pytest.approx(500, abs=1)
 
 
-def test_an_ingest_that_does_not_report_is_waited_for_and_a_silent_source_is_not(stage):
+def test_an_ingest_that_does_not_report_is_waited_for_and_a_silent_source_is_not(make_hub):
     def run(seconds, *reporting):
         for _ in range(10 * seconds):
             hub.report(*reporting)
@@ -175,7 +175,7 @@ def test_an_ingest_that_does_not_report_is_waited_for_and_a_silent_source_is_not
     def fire():
         hub.rig.write(np.arange(20_000) % 20_000 == 10)
 
-    hub = stage(["a", "slow"], window_s=0.01, holdoff_s=0)
+    hub = make_hub(["a", "slow"], window_s=0.01, holdoff_s=0)
     hub.slow_rig.write(np.zeros(100))
     run(1, "a", "slow")
     fire()
@@ -190,9 +190,9 @@ def test_an_ingest_that_does_not_report_is_waited_for_and_a_silent_source_is_not
     assert (run(25, "a").capture_count, run(6, "a").capture_count) == (2, 3)
 
 
-def test_a_burst_outlasts_the_rings_while_it_is_collected(stage, open_rig):
+def test_a_burst_outlasts_the_rings_while_it_is_collected(make_hub, open_rig):
     rig = open_rig(allowance_bytes=4 * MIB, window_s=0.1, array_samples=1, scalar_samples=1)
-    hub = stage(["a", *map(str, range(PARTS_PER_TURN - 1))], rig, window_s=1e-3, holdoff_s=0)
+    hub = make_hub(["a", *map(str, range(PARTS_PER_TURN - 1))], rig, window_s=1e-3, holdoff_s=0)
     events = np.arange(1, 21) * 10_000
     for first in range(0, 250_000, 50_000):
         rig.write(np.isin(np.arange(first, first + 50_000), events))

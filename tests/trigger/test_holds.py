@@ -23,8 +23,8 @@ RING = 1_500_000
 """More samples than the ring keeps."""
 
 
-class Stage:
-    """A ramp of four bytes a sample."""
+class FakeHub:
+    """An engine with one source, which sends a ramp of four bytes a sample."""
 
     def __init__(self, rig, directory):
         settings = HubSettings(sources=[SourceSettings(label="a", addr="127.0.0.1:1")])
@@ -103,9 +103,9 @@ class Stage:
 
 @pytest.fixture
 def hub(open_rig, tmp_path):
-    stage = Stage(open_rig(kind=Ramp, window_s=0.1), tmp_path)
-    stage.run(1_000_000)
-    return stage
+    hub = FakeHub(open_rig(kind=Ramp, window_s=0.1), tmp_path)
+    hub.run(1_000_000)
+    return hub
 
 
 def test_a_hold_lapses_unless_it_is_repeated(hub):

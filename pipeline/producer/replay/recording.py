@@ -434,8 +434,8 @@ def _blocks(hub: ArchiveHub, groups: Sequence[_Group], sent_as: Mapping[str, str
         time_ns = np.ascontiguousarray(parts[0]["time_ns"][:, 0])
         values = {
             sent_as[s.name]: part[str(n)]
-            for st, part in zip(groups, parts, strict=True)
-            for n, s in enumerate(st.signals)
+            for group, part in zip(groups, parts, strict=True)
+            for n, s in enumerate(group.signals)
         }
         offsets_ns = {
             clock: part["time_ns"] - time_ns[:, np.newaxis]

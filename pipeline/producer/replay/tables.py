@@ -21,7 +21,7 @@ from pipeline.errors import PipelineError
 from pipeline.producer.replay.streams import BLOCK_BYTES, CLOCK, ReadOptions, RowBlock, Stream
 from pipeline.producer.signals import Signal
 
-LONGEST_NS = 2**62
+MAX_TIME_NS = 2**62
 STEADY_SHARE = 0.9
 WRAP_SHARE = 64
 """A fall is a wrap if the way round is under this part of a turn: 67 s for a u32 of microseconds."""
@@ -95,7 +95,7 @@ def _by_rate(table: Table, rate_hz: float) -> Iterator[RowBlock]:
     done = 0
     for _, values in table.batches():
         rows = len(next(iter(values.values())))
-        if (done + rows) / rate_hz * 1e9 > LONGEST_NS:
+        if (done + rows) / rate_hz * 1e9 > MAX_TIME_NS:
             raise PipelineError(f"at {rate_hz:g} Hz it lasts over a century; check --rate")
         exact_ns = np.arange(done, done + rows, dtype=np.longdouble) * 1e9 / rate_hz
         yield RowBlock(np.rint(exact_ns).astype(np.int64), values)
@@ -129,7 +129,7 @@ class _Unwrapper:
 
     def unwrap(self, ticks: NDArray[Any], rows_before: int) -> NDArray[np.int64]:
         with np.errstate(invalid="ignore", over="ignore"):
-            usable = np.abs(ticks.astype(np.float64)) < LONGEST_NS / self._tick_ns
+            usable = np.abs(ticks.astype(np.float64)) < MAX_TIME_NS / self._tick_ns
         if not usable.all():
             row = int(np.argmin(usable))
             raise PipelineError(

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 
 from pipeline.errors import PipelineError
 from pipeline.producer.replay.streams import PartCycle, RowBlock, Stream
-from pipeline.producer.replay.tables import LONGEST_NS
+from pipeline.producer.replay.tables import MAX_TIME_NS
 from pipeline.producer.signals import lengths_of
 from pipeline.producer.simulator import MAX_BURST_BYTES
 
 SPAN_NS = 10_000_000
 """Of an update at ordinary speeds. It is also the hub's slack for an update's last stamp."""
-LONGEST_SPAN_NS = 250_000_000
+MAX_SPAN_NS = 250_000_000
 BRISK_UPDATE_NS = 500_000
 """Rather than come more often than this, updates grow."""
 HOLE_STEPS = 2.5
@@ -29,7 +29,7 @@ MIN_PAUSE_NS = 100_000_000
 
 SLACK_S = 1.5
 """Within the hub's 2 s."""
-LONGEST_STEP_S = 3600
+MAX_STEP_S = 3600
 """The most that a hub lets a clock gain in one step, even at a steady pace."""
 MAX_LAG_S = 1.0
 """A longer delay is not made up for."""
@@ -59,14 +59,14 @@ class UpdateCutter:
         self._max_gap_ns = max_gap_ns
         self._ended_long = False
         self._last_span_ns = 0
-        self._span_ns = int(min(max(SPAN_NS * min(speed, 1), BRISK_UPDATE_NS * speed, 1), LONGEST_SPAN_NS))
+        self._span_ns = int(min(max(SPAN_NS * min(speed, 1), BRISK_UPDATE_NS * speed, 1), MAX_SPAN_NS))
         row_bytes = 8 + sum(
             np.dtype(s.dtype).itemsize * int(np.prod(lengths_of(s)))
             for s in (*stream.signals, *stream.clocks)
         )
         self.max_rows = max(MAX_BURST_BYTES // row_bytes, 1)
         pause_ns = max(PAUSE_STEPS * max(self._span_ns, stream.period_ns), MIN_PAUSE_NS)
-        self.pause_ns = int(min(pause_ns, LONGEST_NS))
+        self.pause_ns = int(min(pause_ns, MAX_TIME_NS))
         """What parts two runs of a file. A true restart would lay the second over the first, if sped up."""
 
     def updates(self, shift_ns: int, *, is_repeat: bool = False) -> Iterator[Update]:
@@ -82,7 +82,7 @@ class UpdateCutter:
             if self._max_gap_ns is not None:
                 steps_ns = np.minimum(steps_ns, max(self._max_gap_ns, self.pause_ns))
             steps_ns[steps_ns < 0] = self.pause_ns
-            if last_ns + steps_ns.sum(dtype=np.float64) > LONGEST_NS:
+            if last_ns + steps_ns.sum(dtype=np.float64) > MAX_TIME_NS:
                 raise PipelineError(
                     "its times run beyond the year 2116; check --time-unit, or give --max-gap"
                 )
@@ -180,7 +180,7 @@ class Pacer:
         if following is None or not self._is_leap(update):
             return False
         step_s, next_s = self._step_s(update), (following.first_ns - update.first_ns) / 1e9
-        return step_s <= LONGEST_STEP_S and 0.6 * step_s < next_s < 1.9 * step_s
+        return step_s <= MAX_STEP_S and 0.6 * step_s < next_s < 1.9 * step_s
 
     def _is_due(self, update: Update, now_s: float) -> bool:
         """A leap may have to wait for longer than its schedule says."""
@@ -213,5 +213,5 @@ class Pacer:
 
     def _is_leap(self, update: Update) -> bool:
         step_s = self._step_s(update)
-        is_usual = step_s <= min(2 * min(self._steps_s), LONGEST_STEP_S)
+        is_usual = step_s <= min(2 * min(self._steps_s), MAX_STEP_S)
         return not is_usual and step_s - step_s / self._speed > SLACK_S
