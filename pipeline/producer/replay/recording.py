@@ -35,11 +35,9 @@ from pipeline.producer.replay.tables import usual_step_ns
 from pipeline.producer.signals import Signal
 from pipeline.protocol.queries import SignalInfo
 from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS
-from pipeline.store.query.signal_reader import SignalReader
 
 PAGE_VALUES = 2**18
 MIN_PAGE_SAMPLES = 4096
-FIRST_PAGE_NS = 10**7
 MAX_SLEW = 0.055
 ROUNDING_NS = 2
 """Wall time follows a producer's to within these two, until that restarts or wraps."""
@@ -168,29 +166,14 @@ class _Group:
             yield page
 
     def _pages(self, hub: ArchiveHub) -> Iterator[tuple[str, tuple[int, int]]]:
-        """Each with the suffix of its run."""
-        key = self.signals[0].key
-        for suffix, *range_ns in _run_ranges(hub, key, self.start_ns, self.stop_ns):
-            yield from (
-                (suffix, page_ns) for page_ns in self._pages_of(hub.signal_reader(key + suffix), *range_ns)
-            )
-
-    def _pages_of(self, history: SignalReader, start_ns: int, last_ns: int) -> Iterator[tuple[int, int]]:
-        most, width_ns = max(PAGE_VALUES // len(self.signals), MIN_PAGE_SAMPLES), FIRST_PAGE_NS
-        while start_ns <= last_ns:
-            stop_ns = min(start_ns + width_ns - 1, last_ns)
-            count = history.count(start_ns, stop_ns)
-            # The first page shows the usual step, so none may be needlessly short.
-            if (
-                count < most // 16
-                and stop_ns < last_ns
-                and history.count(start_ns, stop_ns + 3 * width_ns) <= most
-            ):
-                width_ns *= 4
-            elif count > most and width_ns > 1:
-                width_ns //= 2
-            else:
-                yield from [(start_ns, stop_ns)] * (count > 0)
+        """Ranges that each have a bounded number of samples, and at least one; with their runs' suffixes."""
+        key, samples = self.signals[0].key, max(PAGE_VALUES // len(self.signals), MIN_PAGE_SAMPLES)
+        for suffix, start_ns, last_ns in _run_ranges(hub, key, self.start_ns, self.stop_ns):
+            reader = hub.signal_reader(key + suffix)
+            while start_ns <= last_ns and reader.time_of_nth(start_ns, last_ns, 0) is not None:
+                next_ns = reader.time_of_nth(start_ns, last_ns, samples)
+                stop_ns = last_ns if next_ns is None else max(next_ns - 1, start_ns)
+                yield suffix, (start_ns, stop_ns)
                 start_ns = stop_ns + 1
 
 
