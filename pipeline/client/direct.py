@@ -33,6 +33,10 @@ class DirectHub(Hub):
     def read(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Trace:
         return self.signal_reader(key).read(*self._asked_range_ns(key, start_ns, stop_ns))
 
+    def _read_counted(self, key: str, start_ns: int, stop_ns: int, count: int, *, from_end: bool) -> Trace:
+        reader = self.signal_reader(key)
+        return reader.last(start_ns, stop_ns, count) if from_end else reader.first(start_ns, stop_ns, count)
+
     def envelope(
         self,
         key: str,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -219,15 +220,49 @@ class Hub(ABC):
     def read(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Trace:
         """Every raw sample that is held in the range, run after run."""
         start_ns, stop_ns = self._asked_range_ns(key, start_ns, stop_ns)
-        reply = self.ask(queries.Read(signal=checked_key(key), start_ns=start_ns, stop_ns=stop_ns))
+        query = queries.Read(signal=checked_key(key), start_ns=start_ns, stop_ns=stop_ns)
+        trace, runs = self._read_with_rest(query)
+        if not runs:
+            return trace
+        traces = [trace, *(self.read(key + run.suffix, start_ns, stop_ns) for run in runs[1:])]
+        return join_runs(list(zip(runs, traces, strict=True)))
+
+    def read_first(self, key: str, start_ns: int, stop_ns: int, count: int) -> Trace:
+        """The first `count` samples that `read` would give, with its gaps up to the last of those."""
+        range_ns = self._asked_range_ns(key, start_ns, stop_ns)
+        return self._read_counted(key, *range_ns, _checked_count(count), from_end=False)
+
+    def read_last(self, key: str, start_ns: int, stop_ns: int, count: int) -> Trace:
+        """The last `count` samples that `read` would give, with its gaps from the first of those."""
+        range_ns = self._asked_range_ns(key, start_ns, stop_ns)
+        return self._read_counted(key, *range_ns, _checked_count(count), from_end=True)
+
+    def _read_counted(self, key: str, start_ns: int, stop_ns: int, count: int, *, from_end: bool) -> Trace:
+        def read(key: str, count: int) -> Trace:
+            first, last = (None, count) if from_end else (count, None)
+            query = queries.Read(signal=key, start_ns=start_ns, stop_ns=stop_ns, first=first, last=last)
+            return trimmed(self._read_with_rest(query)[0], count, from_end=from_end)
+
+        if count <= self._max_points:
+            return read(checked_key(key), count)
+        # More than fit in one reply come a run at a time.
+        step, found = -1 if from_end else 1, list[tuple[Run, Trace]]()
+        runs = [run for run in self.runs(key) if run.meets(start_ns, stop_ns)]
+        for run in runs[::step] or [Run(start_ns, stop_ns)]:
+            found.append((run, read(key + run.suffix, count)))
+            count -= len(found[-1][1])
+            if not count:
+                break
+        return join_runs(found[::step])
+
+    def _read_with_rest(self, query: queries.Read) -> tuple[Trace, list[Run] | None]:
+        """If the reply lists runs, the trace is of the first of those alone."""
+        reply = self.ask(query)
         runs, parts = reply.runs, list(reply.traces.values())
         while reply.rest:
             reply = self.ask(queries.Read(**reply.rest._asdict()))
             parts += reply.traces.values()
-        if not runs:
-            return join_parts(parts)
-        traces = [join_parts(parts), *(self.read(key + run.suffix, start_ns, stop_ns) for run in runs[1:])]
-        return join_runs(list(zip(runs, traces, strict=True)))
+        return join_parts(parts), runs
 
     def latest(self, key: str, seconds: float) -> Trace:
         """The raw samples of the window that ends at the signal's newest one, and are of its run."""
@@ -329,22 +364,13 @@ class Hub(ABC):
         return min(SHORT_SAMPLES, self._max_points)
 
     def read_each(self, keys: Sequence[str], start_ns: int, stop_ns: int) -> dict[str, Trace]:
-        """As `read`. Short signals come many at a time, as envelopes that have left nothing out."""
-        whole = [key for key in keys if "[" not in key]  # An element's envelope would read all its samples.
-        short = self.envelopes(whole, start_ns, stop_ns, self.short_samples) if self.short_samples else {}
-        traces, examples = dict[str, Trace](), dict[object, Trace]()
-        for key in keys:
-            found = short.get(key)
-            if found is None or found.resolution_ns or found.seams or not len(found):
-                traces[key] = self.read(key, start_ns, stop_ns)
-                continue
-            # Only a read says what has expired before the oldest summary. One serves all with these times.
-            times = key.partition(":")[0], found.time_ns.tobytes(), found.gaps
-            if times not in examples:
-                examples[times] = self.read(key, start_ns, stop_ns)
-            is_same = len(examples[times]) == len(found)
-            traces[key] = replace(found, gaps=examples[times].gaps) if is_same else found
-        return traces
+        """As `read`, with one read for each set of short signals that have the same times."""
+        traces = {}
+        for alike in short_signals(self, keys, start_ns, stop_ns):
+            example = self.read(next(iter(alike)), start_ns, stop_ns)
+            for key, trace in alike.items():
+                traces[key] = replace(trace, gaps=example.gaps) if len(trace) == len(example) else trace
+        return {key: traces.get(key) or self.read(key, start_ns, stop_ns) for key in keys}
 
     # Keeping samples. Stored ones need no keeping.
 
@@ -391,6 +417,22 @@ class Hub(ABC):
         return []
 
 
+def short_signals(hub: Hub, keys: Sequence[str], start_ns: int, stop_ns: int) -> list[dict[str, Trace]]:
+    """Every sample of those signals that have only a few in a range, all of one run, many to a query.
+
+    There is a dict for each set of signals that have the same times and gaps, so any other question about
+    those need be asked of only one. Only `read` would also say what has expired before the oldest summary.
+    """
+    whole = [key for key in keys if "[" not in key]  # An element's envelope would read all its samples.
+    if len(whole) < 2 or not hub.short_samples:
+        return []
+    by_times = defaultdict[object, dict[str, Trace]](dict)
+    for key, trace in hub.envelopes(whole, start_ns, stop_ns, hub.short_samples).items():
+        if len(trace) and not (trace.resolution_ns or trace.seams):
+            by_times[key.partition(":")[0], trace.time_ns.tobytes(), trace.gaps][key] = trace
+    return list(by_times.values())
+
+
 # Checks on arguments, which the kinds of hub share
 
 
@@ -420,6 +462,12 @@ def checked_points(points: float) -> int:
     return int(min(points, LATEST_NS))
 
 
+def _checked_count(count: int) -> int:
+    if not count >= 1:
+        raise PipelineError(f"a count of samples is 1 or more, not {count}")
+    return int(min(count, LATEST_NS))
+
+
 def sendable_keys(keys: Sequence[str]) -> list[str]:
     """Each key once, without those that a command could not carry. Those name no signal."""
     return [key for key in dict.fromkeys(keys) if _is_sendable(key)]
@@ -446,6 +494,16 @@ def _path_of(outcome: FileOutcome) -> str:
     if outcome.error:
         raise PipelineError(printable(outcome.error))
     return outcome.path
+
+
+def trimmed(trace: Trace, count: int, *, from_end: bool) -> Trace:
+    """A trace of one run, cut to its first or last samples."""
+    if len(trace) <= count:
+        return trace
+    kept = slice(-count, None) if from_end else slice(count)
+    times_ns = trace.time_ns[kept]
+    gaps = (g for g in trace.gaps if (g.stop_ns >= times_ns[0] if from_end else g.start_ns <= times_ns[-1]))
+    return Trace(times_ns, trace.values[kept], tuple(gaps))
 
 
 def join_parts(parts: Sequence[Trace]) -> Trace:

@@ -13,19 +13,20 @@ import numpy as np
 from pydantic import ValidationError
 
 from pipeline.client.keys import SignalKey, resolve_key
-from pipeline.client.neighbours import last_before
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.protocol import triggers
 from pipeline.protocol.queries import SignalInfo
-from pipeline.protocol.results import Measurement, StreamPosition, StreamRange, Trace, joined_values
-from pipeline.protocol.schema import Command, ReplyType
-from pipeline.protocol.triggers import (
-    CaptureInfo,
-    Missing,
-    TriggerSettings,
-    TriggerStates,
-    TriggerStatus,
+from pipeline.protocol.ranges import EARLIEST_NS
+from pipeline.protocol.results import (
+    Measurement,
+    StreamPosition,
+    StreamRange,
+    Trace,
+    has_expired_within,
+    joined_values,
 )
+from pipeline.protocol.schema import Command, ReplyType
+from pipeline.protocol.triggers import CaptureInfo, Missing, TriggerSettings, TriggerStates, TriggerStatus
 from pipeline.runtime.validation import field_error
 
 REMEMBERED_CAPTURES = 1024
@@ -52,6 +53,8 @@ class _Hub(Protocol):
     def envelope(self, key: str, start_ns: int, stop_ns: int, points: int) -> Trace: ...
 
     def read(self, key: str, start_ns: int, stop_ns: int) -> Trace: ...
+
+    def read_last(self, key: str, start_ns: int, stop_ns: int, count: int) -> Trace: ...
 
     def read_each(self, keys: Sequence[str], start_ns: int, stop_ns: int) -> dict[str, Trace]: ...
 
@@ -294,8 +297,16 @@ class Trigger:
             if traces[key].resolution_ns:
                 coarse.add(found.source_id)
             elif not len(traces[key]) and not _is_missing(info, found):
-                traces[key] = last_before(hub, hub_key, *span) or traces[key]  # type: ignore[arg-type]
+                traces[key] = _last_before(hub, hub_key, span[0]) or traces[key]
         times_ns = info.time_ns, info.start_ns, info.stop_ns
         return Capture(
             info.number, info.cause, *times_ns, info.missing, tuple(sorted(coarse)), traces, labels, hub_keys
         )
+
+
+def _last_before(hub: _Hub, key: str, start_ns: int) -> Trace | None:
+    """The value that a slow signal has throughout a capture in which it has no sample."""
+    found = hub.read_last(key, EARLIEST_NS, start_ns - 1, 1)
+    if not found or has_expired_within(found, int(found.time_ns[0]), start_ns):
+        return None
+    return Trace(found.time_ns, found.values)

@@ -13,8 +13,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from pipeline.client.live_edge import live_edge_ns
-from pipeline.client.neighbours import with_neighbours
+from pipeline.client.live_view import live_edge_ns, with_neighbours
 from pipeline.client.queries import find_signals
 from pipeline.errors import PipelineError
 from pipeline.gateway import events

@@ -31,6 +31,7 @@ MAX_NEWEST_SAMPLES = 65_536
 Handle = Annotated[int, Field(strict=True)] | Annotated[str, Field(max_length=64)]
 """The name of a subscription or a cursor. The client chooses it, and it is private to that client."""
 _Time = Annotated[int, Field(ge=EARLIEST_NS, le=LATEST_NS)]
+_Count = Annotated[int, Field(ge=1)]
 _Points = Annotated[int, Field(ge=2)]
 _Number = Annotated[float, Wire.NON_FINITE]
 
@@ -354,6 +355,16 @@ class Read(SignalQuery[Samples]):
 
     n: _Points | None = None
     """Asks for an envelope of at most this many points, in place of raw samples."""
+    first: _Count | None = None
+    """Asks for only the first so many raw samples. More than `MaxZoomPoints` must be of one run."""
+    last: _Count | None = None
+    """The same, for the last so many."""
+
+    @model_validator(mode="after")
+    def _check_choice(self) -> Self:
+        if sum(each is not None for each in (self.n, self.first, self.last)) > 1:
+            raise ValueError("give at most one of n, first and last")
+        return self
 
 
 class Envelopes(NamedTuple):

@@ -241,6 +241,11 @@ class Trace:
         return _joined(parts, [self.gaps[seam.gaps] for seam in self.seams])
 
 
+def has_expired_within(trace: Trace, start_ns: int, stop_ns: int) -> bool:
+    """Whether samples that lay between two times are no longer held."""
+    return any(g.cause == "expired" and g.start_ns < stop_ns and g.stop_ns > start_ns for g in trace.gaps)
+
+
 def join_runs(found: Sequence[tuple[Run, Trace]]) -> Trace:
     """One trace from what each of one run or more has of a range, oldest first."""
     kept = [(run, trace) for run, trace in found if len(trace) or trace.gaps or trace.resolution_ns] or found[

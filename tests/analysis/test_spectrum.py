@@ -97,7 +97,7 @@ def test_a_stopped_view_is_covered_whole_in_steps_and_a_live_one_at_its_end(ring
     *early, held = steps(rings)
     assert rings.largest_read < 140_000
     shares = [each.share_done for each in early]
-    assert shares == approx([0.37, 0.74], abs=0.04)
+    assert shares == approx([2**20 / 3e6, 2**21 / 3e6], abs=1e-4)
     assert early[0].coverage == f"reading, {int(100 * shares[0])} %"
     live = whole(rings)
     assert (live.coverage, held.coverage, held.note) == ("newest 164 ms", "", "")

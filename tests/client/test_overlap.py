@@ -64,6 +64,28 @@ def reader(request, plant):
         yield connection
 
 
+@pytest.mark.parametrize("count", [1, 2000, 2500, 2501, 6001, 13_999, 20_000])
+def test_the_first_and_last_samples_are_counted_across_runs(plant, reader, count):
+    for range_ns in (
+        EVERYTHING,
+        (plant.start_ns + 25 * MS, plant.start_ns + 55 * MS),
+        (0, plant.start_ns - 1),
+    ):
+        whole = reader.read("v", *range_ns)
+        for trace, kept in (
+            (reader.read_first("v", *range_ns, count), slice(count)),
+            (reader.read_last("v", *range_ns, count), slice(-count, None)),
+        ):
+            assert np.array_equal(trace.values, whole.values[kept])
+            assert np.array_equal(trace.time_ns, whole.time_ns[kept])
+            assert len(trace.seams) == len(trace.gaps) == np.count_nonzero(np.diff(trace.time_ns) < 0)
+
+
+def test_a_count_is_positive(reader):
+    with pytest.raises(pipeline.PipelineError, match="1 or more, not 0"):
+        reader.read_last("v", *EVERYTHING, 0)
+
+
 def test_every_sample_is_read_once_run_after_run(plant, reader):
     trace, start_ns = reader.read("v"), plant.start_ns
     last_ns = start_ns + 5999 * STEP_NS

@@ -48,11 +48,12 @@ def test_parts_join_into_the_whole_even_where_samples_share_a_time(steps_ns, mos
         touching = tuple(gap for gap in gaps if gap.start_ns <= stop_ns and gap.stop_ns >= start_ns)
         return Trace(times_ns[inside], inside, touching)
 
+    def time_of_nth(start_ns, stop_ns, number):
+        return next(iter(read(start_ns, stop_ns).time_ns[number:].tolist()), None)
+
     parts, start_ns, stop_ns = [], int(times_ns[0]), int(times_ns[-1])
     while len(read(start_ns, stop_ns)) > most_points and start_ns < stop_ns:
-        parts.append(
-            read(start_ns, part_end_ns(lambda *span: len(read(*span)), start_ns, stop_ns, most_points))
-        )
+        parts.append(read(start_ns, part_end_ns(time_of_nth, start_ns, stop_ns, most_points)))
         assert len(parts[-1]) <= most_points or len(set(parts[-1].time_ns)) == 2
         assert parts[-1].time_ns[-1] > start_ns
         start_ns = int(parts[-1].time_ns[-1])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from hypothesis import settings
 
+from pipeline.client.remote.plain import search_by_time
 from pipeline.errors import UnknownSignalError
 from pipeline.protocol.queries import DEFAULT_ENVELOPE_POINTS, SignalInfo
 from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS
@@ -76,6 +77,12 @@ class StandInHub:
         part = slice(*np.searchsorted(trace.time_ns, (start_ns, stop_ns + 1)))
         gaps = tuple(gap for gap in trace.gaps if gap.start_ns <= stop_ns and gap.stop_ns >= start_ns)
         return Trace(trace.time_ns[part], trace.values[part], gaps)
+
+    def read_first(self, key, start_ns, stop_ns, count):
+        return search_by_time(self, key, start_ns, stop_ns, count, from_end=False)
+
+    def read_last(self, key, start_ns, stop_ns, count):
+        return search_by_time(self, key, start_ns, stop_ns, count, from_end=True)
 
     def envelope(self, key, start_ns=EARLIEST_NS, stop_ns=LATEST_NS, points=DEFAULT_ENVELOPE_POINTS):
         self.queries += 1

@@ -20,7 +20,15 @@ import numpy as np
 from pydantic import ValidationError
 
 from pipeline.client.descriptions import check_layout, declared_range, layouts_of
-from pipeline.client.hub import HeldRange, Hub, checked_hold, checked_points, checked_window_s
+from pipeline.client.hub import (
+    YEAR_1973_NS,
+    HeldRange,
+    Hub,
+    checked_hold,
+    checked_points,
+    checked_window_s,
+    trimmed,
+)
 from pipeline.client.keys import resolve_key, resolve_known
 from pipeline.client.remote.connection import Address, Connection, Link
 from pipeline.client.remote.plain_samples import PlainSamples, coverage_of_trace, measure_trace
@@ -55,6 +63,9 @@ WAITING_PUSHES = 8
 _STREAMHUB_SOURCE_FIELDS = {"addr", "label", "multicastGroup", "dataPort"}
 
 T = TypeVar("T")
+FIRST_REACH_NS = 10**6
+MAX_GROWTH = 64
+"""Where a search by time starts, and how much further it may reach at each step."""
 
 
 class PlainHub(Hub):
@@ -107,6 +118,9 @@ class PlainHub(Hub):
 
     def read(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Trace:
         return self._samples.read(*self._find(key), self._asked_range_ns(key, start_ns, stop_ns))
+
+    def _read_counted(self, key: str, start_ns: int, stop_ns: int, count: int, *, from_end: bool) -> Trace:
+        return search_by_time(self, key, start_ns, stop_ns, count, from_end=from_end)
 
     def envelope(
         self,
@@ -465,3 +479,37 @@ def _signals(source: SourceInfo, descriptors: list[Json]) -> list[SignalInfo]:
         layouts = () if index in clocks else layouts_of(rows * columns, 1, each.get("timeMode", 0))
         signals.append(SignalInfo(*names, dtype, shape, *timing, declared, layouts=layouts))
     return signals
+
+
+def search_by_time(hub: Hub, key: str, start_ns: int, stop_ns: int, count: int, *, from_end: bool) -> Trace:
+    """The first or last samples of a range, from a hub that cannot count.
+
+    It reaches further from one end until it has enough. It asks for envelopes, so that a step into a dense
+    burst costs no more than any other.
+    """
+    if stop_ns == LATEST_NS if from_end else start_ns < YEAR_1973_NS:  # An open end is no place to start.
+        oldest_ns, newest_ns = hub.extent(key) or (start_ns, stop_ns)
+        start_ns = max(start_ns, oldest_ns)
+        stop_ns = max(min(stop_ns, newest_ns), start_ns - 1)
+    reach_ns, points = FIRST_REACH_NS, 4 * count + 64
+    while True:
+        is_whole = reach_ns >= stop_ns - start_ns
+        asked = start_ns, stop_ns
+        if not is_whole:
+            asked = (stop_ns - reach_ns, stop_ns) if from_end else (start_ns, start_ns + reach_ns)
+        trace = hub.envelope(key, *asked, points)
+        if trace.resolution_ns and len(trace) >= count:
+            # Its points are real samples, so that many of them bound a range that has enough.
+            enough_ns = int(
+                stop_ns - trace.time_ns[-count] if from_end else trace.time_ns[count - 1] - start_ns
+            )
+            if enough_ns < min(reach_ns, stop_ns - start_ns):
+                start_ns, stop_ns = (
+                    (stop_ns - enough_ns, stop_ns) if from_end else (start_ns, start_ns + enough_ns)
+                )
+                continue
+        if trace.resolution_ns:
+            trace = hub.read(key, *asked)
+        if is_whole or len(trace) >= count:
+            return trimmed(trace, count, from_end=from_end)
+        reach_ns = int(reach_ns * (min(1.25 * count / len(trace), MAX_GROWTH) if trace else MAX_GROWTH))

@@ -9,6 +9,7 @@ from typing import Any
 
 from pipeline.client.hub import HeldRange, checked_hold
 from pipeline.client.local import LocalHub
+from pipeline.errors import PipelineError
 from pipeline.gateway import events
 from pipeline.gateway.access import as_told
 from pipeline.gateway.context import Client, Gateway, handles
@@ -128,7 +129,10 @@ async def _read(gateway: Gateway, client: Client, query: schema.Read) -> None:
     queries, holder = gateway.queries, object()
     subject = await queries.subjects.find(query.shot)
     try:
-        plan = partial(_plan_envelope if query.n else _plan_raw_read, queries, subject, query, holder)
+        planner = (
+            _plan_envelope if query.n else _plan_counted if query.first or query.last else _plan_raw_read
+        )
+        plan = partial(planner, queries, subject, query, holder)
         await client.outbox.reply(await queries.carry_out(subject, queries.small_threads, plan))
     finally:
         queries.budget.release(holder)
@@ -151,6 +155,32 @@ def _plan_envelope(queries: Queries, subject: Subject, query: schema.Read, holde
     return Plan(load.is_heavy or points > SMALL_POINTS, encode)
 
 
+def _plan_counted(queries: Queries, subject: Subject, query: schema.Read, holder: object) -> Plan[Message]:
+    """More samples than fit one reply become a read of the range of time that has them."""
+    key, (start_ns, stop_ns), count = query.signal, query.range_ns, query.first or query.last or 0
+    reader = subject.hub.signal_reader(key)
+    is_small = count <= min(SMALL_POINTS, queries.budget.max_zoom_points)
+    if not is_small or reader.element is not None:
+        edge_ns = reader.time_of_nth(start_ns, stop_ns, count - 1 if query.first else -count)
+        if edge_ns is not None:
+            start_ns, stop_ns = (start_ns, edge_ns) if query.first else (edge_ns, stop_ns)
+    if count > queries.budget.max_zoom_points:
+        if sum(run.meets(*query.range_ns) for run in reader.runs()) > 1:
+            raise PipelineError("so many samples can be counted in only one run; add its suffix to the key")
+        by_time = schema.Read(req_id=query.req_id, signal=key, start_ns=start_ns, stop_ns=stop_ns)
+        return _plan_raw_read(queries, subject, by_time, holder)
+    points = count if is_small else min(count, reader.count(start_ns, stop_ns))
+    queries.budget.hold(holder, points)
+    load = weigh({key: reader}, start_ns, stop_ns)
+
+    def encode() -> Message:
+        trace = (reader.first if query.first else reader.last)(*query.range_ns, count)
+        queries.budget.hold(holder, points_of(trace))
+        return events.frame(schema.Samples(query.req_id, {key: trace}), query)
+
+    return Plan(load.is_heavy or points > SMALL_POINTS, encode)
+
+
 def _plan_raw_read(queries: Queries, subject: Subject, query: schema.Read, holder: object) -> Plan[Message]:
     """If the samples do not fit one reply, it has the first part of the first run, and says how to go on."""
     key, (start_ns, stop_ns) = query.signal, query.range_ns
@@ -167,7 +197,7 @@ def _plan_raw_read(queries: Queries, subject: Subject, query: schema.Read, holde
         rest_key = str(subject.hub.resolve(key)._replace(stream=runs[0].stream))
         end_ns = stop_ns = min(stop_ns, runs[0].stop_ns)
         if reader.count(start_ns, stop_ns) > queries.part_points:
-            end_ns = part_end_ns(reader.count, max(start_ns, runs[0].start_ns), stop_ns, queries.part_points)
+            end_ns = part_end_ns(reader.time_of_nth, start_ns, stop_ns, queries.part_points)
         points = reader.count(start_ns, end_ns)
     queries.budget.hold(holder, points)
     load = weigh({key: reader}, start_ns, end_ns)
@@ -182,20 +212,13 @@ def _plan_raw_read(queries: Queries, subject: Subject, query: schema.Read, holde
     return Plan(load.is_heavy or points > SMALL_POINTS, encode)
 
 
-def part_end_ns(count: Callable[[int, int], int], start_ns: int, stop_ns: int, most_points: int) -> int:
-    """Where the part that begins at `start_ns` should end, if the range has over `most_points`.
+def part_end_ns(
+    time_of_nth: Callable[[int, int, int], int | None], start_ns: int, stop_ns: int, max_points: int
+) -> int:
+    """Where the part that begins at `start_ns` should end, if the range has over `max_points`.
 
     The next part begins at this one's last sample, so this one must reach a later time than `start_ns`,
     even if so many samples share their times that it comes out too large.
     """
-    repeated = count(start_ns, start_ns)
-    fits_ns, exceeds_ns = start_ns, stop_ns
-    while exceeds_ns - fits_ns > 1:
-        middle_ns = (fits_ns + exceeds_ns) // 2
-        if (points := count(start_ns, middle_ns)) > max(most_points, repeated):
-            exceeds_ns = middle_ns
-        elif points > max(most_points // 2, repeated):
-            return middle_ns
-        else:
-            fits_ns = middle_ns
-    return fits_ns if count(start_ns, fits_ns) > repeated else exceeds_ns
+    beyond_ns, later_ns = time_of_nth(start_ns, stop_ns, max_points), time_of_nth(start_ns + 1, stop_ns, 0)
+    return stop_ns if beyond_ns is None or later_ns is None else max(beyond_ns - 1, later_ns)

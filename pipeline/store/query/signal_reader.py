@@ -104,12 +104,10 @@ class SignalReader:
 
     def first(self, start_ns: int, stop_ns: int, count: int) -> Trace:
         """The first `count` samples that `read` would give, with its gaps up to the last of those."""
-        _check_count(count)
         return self._query(start_ns, stop_ns, lambda asked: asked.first(count))
 
     def last(self, start_ns: int, stop_ns: int, count: int) -> Trace:
         """The last `count` samples that `read` would give, with its gaps from the first of those."""
-        _check_count(count)
         finder, range_ns = self._finder, checked_range_ns(start_ns, stop_ns)
 
         def query(needs_every_sample: bool) -> Trace:
@@ -206,8 +204,3 @@ def traces_like(
         replace(example, time_ns=example.time_ns.copy(), values=joined_values(own))
         for own in zip(*blocks, strict=True)
     ]
-
-
-def _check_count(count: int) -> None:
-    if not count >= 1:
-        raise PipelineError(f"a count of samples is 1 or more, not {count}")

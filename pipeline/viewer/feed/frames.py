@@ -13,8 +13,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from pipeline.client.hub import HeldRange, Hub
-from pipeline.client.live_edge import live_edge_ns
-from pipeline.client.neighbours import MAX_RUNS, with_neighbours
+from pipeline.client.live_view import MAX_RUNS, last_samples, live_edge_ns, run_at, with_neighbours
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.protocol.results import Run, Trace
 from pipeline.protocol.triggers import MAX_HELD_RANGES
@@ -28,8 +27,6 @@ POINTS_PER_PIXEL = 4.3
 """Over 4, so that each pixel holds a whole column of the envelope. With fewer, noise looks combed."""
 MAX_BIT_SAMPLES = 500_000
 """Bit lanes are made from raw samples, and this many can be read for each frame."""
-FIRST_VECTOR_REACH_NS = 100_000
-VECTOR_QUERIES = 24
 WIDE_NS = 60 * 10**9
 """A wider view is read again only when there can be a new column of pixels, or after `WIDE_PERIOD_S`."""
 WIDE_PERIOD_S = 1.0
@@ -50,7 +47,6 @@ class Fetcher:
 
     def __init__(self) -> None:
         self._last = Frame()
-        self._vector_reach_ns: dict[str, int] = {}
         self._throttled_until_s: dict[int, float] = {}
         """By pane."""
 
@@ -122,7 +118,7 @@ class Fetcher:
         key, extent = wanted.run_key, _extent(runs)
         if wanted.elements:
             at_ns = _profile_time_ns(request)
-            vector = self._vector_at(hub, wanted, runs, at_ns)
+            vector = _vector_at(hub, wanted, runs, at_ns)
             return Reading(extent, vector=vector, newest=runs[-1], suffix=wanted.suffix, vector_ns=at_ns)
         trace = traces.get(key)
         if trace is None:
@@ -143,38 +139,22 @@ class Fetcher:
         bits = trace.with_runs([bit_envelope(each, interval, width_px) for each in trace.by_run()])
         return replace(reading, bits=bits, are_bits_exact=bool(is_exact))
 
-    def _vector_at(
-        self, hub: Hub, wanted: SignalRequest, runs: Sequence[Run], at_ns: int | None
-    ) -> NDArray[Any] | None:
-        """The last whole update by a time, or the newest. Updates are stored whole."""
-        run, stop_ns = runs[-1], runs[-1].stop_ns
-        if at_ns is not None:
-            begun = [each for each in runs if each.start_ns <= at_ns]
-            if not begun:
-                return None
-            run = next((each for each in reversed(begun) if each.stop_ns >= at_ns), begun[-1])
-            stop_ns = min(run.stop_ns, at_ns)
-        if stop_ns < run.stop_ns:
-            ends = self._read_back(hub, f"{wanted.key}[{wanted.elements - 1}]", run, stop_ns, 1)
-            if ends is None:
-                return None
-            stop_ns = int(ends.time_ns[-1])
-        trace = self._read_back(hub, wanted.key, run, stop_ns, wanted.elements)
-        return None if trace is None else trace.values[-wanted.elements :]
 
-    def _read_back(self, hub: Hub, key: str, run: Run, stop_ns: int, count: int) -> Trace | None:
-        """At least so many samples up to a time, however far back they reach, unless they have expired."""
-        reach_ns = self._vector_reach_ns.get(key, FIRST_VECTOR_REACH_NS)
-        for _ in range(VECTOR_QUERIES):
-            trace = hub.read(key + run.suffix, stop_ns - reach_ns, stop_ns)
-            expired_ns = [gap.stop_ns for gap in trace.gaps if gap.cause == "expired"]
-            if len(trace) >= count and all(each <= trace.time_ns[-count] for each in expired_ns):
-                self._vector_reach_ns[key] = reach_ns // (2 if len(trace) > 8 * count else 1)
-                return trace
-            if expired_ns or reach_ns >= stop_ns - run.start_ns:
-                break
-            reach_ns = 4 * reach_ns + 1
+def _vector_at(
+    hub: Hub, wanted: SignalRequest, runs: Sequence[Run], at_ns: int | None
+) -> NDArray[Any] | None:
+    """The last whole update by a time, or the newest. Updates are stored whole."""
+    run = runs[-1] if at_ns is None else run_at(runs, at_ns)
+    if run is None:
         return None
+    stop_ns = run.stop_ns if at_ns is None else min(run.stop_ns, at_ns)
+    if stop_ns < run.stop_ns:
+        end = last_samples(hub, f"{wanted.key}[{wanted.elements - 1}]", run, stop_ns, 1)
+        if end is None:
+            return None
+        stop_ns = int(end.time_ns[0])
+    trace = last_samples(hub, wanted.key, run, stop_ns, wanted.elements)
+    return None if trace is None else trace.values
 
 
 def _profile_time_ns(request: PaneRequest) -> int | None:

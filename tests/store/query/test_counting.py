@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from pipeline.errors import PipelineError
 from pipeline.store.reader import RingView
 from tests.archive.disk import Disk
 from tests.store.rig import EVERYTHING, MIB, assert_ramp, group_plan, time_of
@@ -95,8 +94,3 @@ def test_the_newest_samples_do_not_touch_the_disk(open_ramp, tmp_path, monkeypat
     disk = Disk(tmp_path, open_ramp().run(50_000)).catch_up()
     monkeypatch.setattr(disk.reader, "spans", None)
     assert_ramp(disk.signal_reader(with_rings=True).last(*EVERYTHING, 10), 49_990, 50_000)
-
-
-def test_a_count_is_positive(rig):
-    with pytest.raises(PipelineError, match="1 or more, not 0"):
-        rig.signal_reader().last(*EVERYTHING, 0)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pipeline.client.neighbours import with_neighbours
+from pipeline.client.live_view import with_neighbours
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.protocol.results import Gap, Trace
 from pipeline.viewer.feed import frames

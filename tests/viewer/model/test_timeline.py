@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.client.live_edge import live_edge_ns
+from pipeline.client.live_view import live_edge_ns
 from pipeline.quantities import duration_text
 from pipeline.viewer.model.timeline import (
     MAX_SPAN_NS,
