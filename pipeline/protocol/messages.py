@@ -24,7 +24,7 @@ from pipeline.protocol.settings import (
     capture_reserve_bytes,
 )
 from pipeline.protocol.source_settings import SourceSettings
-from pipeline.protocol.spelling import Json, Spelt, Wire, read_fields, write_fields
+from pipeline.protocol.spelling import Json, Spelt, Wire, WireField, read_fields, write_fields
 from pipeline.protocol.wall_time import NO_CORRECTION, Correction
 from pipeline.runtime.validation import Model
 
@@ -217,6 +217,11 @@ class AddSource(ControlCommand[Added]):
 
     settings: Annotated[SourceSettings, Wire.FLAT]
     request_id: RetryId = ""
+
+    @classmethod
+    def client_fields(cls) -> list[WireField]:
+        fields = [field for field in super().client_fields() if field.attribute != "cores"]
+        return [field._replace(default="") if field.attribute == "label" else field for field in fields]
 
     @classmethod
     def parse(cls, members: Mapping[str, Any]) -> Self:

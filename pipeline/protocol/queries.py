@@ -303,7 +303,10 @@ class AnalyseMore(Command[Analysis]):
 
 
 class ZoomReply(NamedTuple):
-    """Samples, as JSON. It is written piece by piece, so see the manual's section on `zoom`."""
+    """Samples, as JSON.
+
+    It may be large, so gateway/queries/zoom.py writes it in slices, and never makes one of these.
+    """
 
     signals: dict[str, Any]
     """By key."""

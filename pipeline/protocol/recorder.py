@@ -198,8 +198,8 @@ class StartRecording(RecorderCommand):
         Field(alias="name", min_length=1, max_length=4096),
         from_a_client(Annotated[str, AfterValidator(_plain_name)]),
     ]
-    """A plain name, for a folder in the data directory's `recordings`. A script on the hub's own machine may
-    give an absolute path."""
+    """A plain name of up to 200 bytes, for a folder in the data directory's `recordings`. Only on the bus may
+    it be an absolute path."""
     signals: Annotated[
         tuple[Key, ...], Field(max_length=65536), from_a_client(Annotated[list[str], Field(min_length=1)])
     ] = ()

@@ -164,7 +164,7 @@ class Command(Message, CommandFields, Generic[ReplyType]):
 
 @cache
 def _types_of(kind: type[Model]) -> type[CommandFields]:
-    """A model with the same fields under their aliases, but with only their types and none of their limits."""
+    """A model with the same fields under their aliases, with their types but none of their limits."""
     fields: dict[str, Any] = {}
     for field in wire_fields(kind):
         annotation = str if get_origin(field.annotation) is Literal else field.annotation

@@ -82,8 +82,10 @@ class Qualifier(Model):
 
 
 class TriggerSettings(Model):
-    """When a trigger fires and what it captures. Levels are in the signal's raw units. docs/trigger.md says
-    which fields each kind uses."""
+    """When a trigger fires and what it captures. Levels are in the signal's raw units.
+
+    The manual's page on triggers says which fields each kind uses.
+    """
 
     signal: Key = ""
     edge: Edge = "rising"
