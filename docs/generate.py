@@ -215,7 +215,7 @@ def field_docstrings(kind: type) -> dict[str, str]:
     """The string under each field of a class, or of its bases. Python itself does not keep those."""
     found = {}
     for base in reversed(kind.__mro__):
-        if not base.__module__.startswith("pipeline.") or "[" in base.__name__:
+        if not base.__module__.startswith("pipeline."):
             continue
         try:
             (node,) = ast.parse(textwrap.dedent(inspect.getsource(base))).body

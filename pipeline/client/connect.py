@@ -35,13 +35,13 @@ def connect(
         return LocalHub(where)
 
     from pipeline.client.remote.connection import Address
-    from pipeline.client.remote.hub import BaseProtocolError, RemoteHub
+    from pipeline.client.remote.hub import PlainProtocolError, RemoteHub
     from pipeline.client.remote.plain import PlainHub
 
     shown = os.environ.get(TOKEN_VARIABLE, "") if token is None else token
     address = Address(where, shown.strip(), tls, timeout_s)
     try:
         return RemoteHub(address)
-    except BaseProtocolError:
+    except PlainProtocolError:
         pass
     return PlainHub(address)

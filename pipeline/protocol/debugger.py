@@ -6,7 +6,7 @@ NaN and a browser no 64-bit integer. The service's own line protocol is in the `
 
 from __future__ import annotations
 
-from typing import Annotated, Generic, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, StrictBool, field_validator
 
@@ -21,7 +21,7 @@ MAX_CYCLES = 2**32 - 1
 _Number = Annotated[str, Field(coerce_numbers_to_str=True)]
 
 
-class ServiceCommand(Command[ReplyType], Generic[ReplyType]):
+class ServiceCommand(Command[ReplyType]):
     """A command about one debug service."""
 
     service: str
@@ -220,7 +220,7 @@ class LoopState(NamedTuple):
     cycle: int | None
 
 
-class ConfirmedCommand(ServiceCommand[ReplyType], Generic[ReplyType]):
+class ConfirmedCommand(ServiceCommand[ReplyType]):
     """A command that disturbs a running plant, so a program must not send it unasked."""
 
     confirmed: Annotated[StrictBool, Field(validate_default=True)] = False

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Generic, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
@@ -206,7 +206,7 @@ class Refused(Message):
 # Commands that any client may send. Each may be retried on the bus: a second copy changes nothing.
 
 
-class ControlCommand(Command[ReplyType], Generic[ReplyType]):
+class ControlCommand(Command[ReplyType]):
     """A command that control carries out."""
 
 

@@ -19,7 +19,8 @@ from __future__ import annotations
 import uuid
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar, get_origin
+from types import GenericAlias
+from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar, get_args, get_origin
 
 import msgpack
 from pydantic import (
@@ -111,11 +112,15 @@ class Command(Message, CommandFields, Generic[ReplyType]):
     ack: Annotated[bool, Field(exclude=True)] = False
     """Asks the gateway for a `done` event once the command has succeeded."""
 
+    def __class_getitem__(cls, reply_type: Any) -> Any:
+        """pydantic would build a class for each `Command[X]`, which slows every import. No field has that type."""
+        return GenericAlias(cls, reply_type)
+
     @classmethod
     @cache
     def reply_type(cls) -> type[ReplyType]:
-        generics = (getattr(base, "__pydantic_generic_metadata__", {}) for base in cls.__mro__)
-        found: type[ReplyType] = next(each["args"][0] for each in generics if each.get("args"))
+        bases = (base for kind in cls.__mro__ for base in vars(kind).get("__orig_bases__", ()))
+        found: type[ReplyType] = next(get_args(base)[0] for base in bases if get_args(base))
         return found
 
     @classmethod

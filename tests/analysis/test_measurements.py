@@ -13,8 +13,8 @@ from pipeline.client.measuring import WholeStatistics, statistics, value_at
 from pipeline.protocol.settings import Calibration
 from pipeline.viewer.feed.questions import Answers, answer_statistics
 from pipeline.viewer.model.readings import Question
-from tests.client.base_hub import BaseHub
 from tests.client.producer import Producer, burst, held
+from tests.client.remote.plain_hub import FakeStreamHub
 from tests.client.ring_hub import RingHub
 from tests.store.rig import EVERYTHING, MIB
 
@@ -76,7 +76,7 @@ def test_measurements_and_cursors_through_a_real_hub(hub):
 
 
 def test_a_hub_with_only_the_base_protocol():
-    with BaseHub(refuses_unknown=False) as base, pipeline.connect(base.url) as client:
+    with FakeStreamHub(refuses_unknown=False) as base, pipeline.connect(base.url) as client:
         found = statistics(client, "Ramp", *EVERYTHING, None, max_samples=100)
         assert (found.count, found.minimum, found.maximum, found.mean) == (1000, 0, 999, 499.5)
         assert found.deviation == approx(np.arange(1000).std())

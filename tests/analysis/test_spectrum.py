@@ -14,7 +14,7 @@ from pipeline.protocol.settings import Calibration
 from pipeline.viewer.feed.questions import Answers
 from pipeline.viewer.model.readings import Question
 from pipeline.viewer.panes.spectrum import answer_spectrum
-from tests.client.base_hub import BaseHub
+from tests.client.remote.plain_hub import FakeStreamHub
 from tests.client.ring_hub import RingHub
 from tests.store.rig import EVERYTHING, MIB
 
@@ -222,6 +222,6 @@ def test_uneven_samples_are_taken_at_their_own_times(rings, is_held, hertz, kind
 
 
 def test_a_hub_with_only_the_base_protocol():
-    with BaseHub(refuses_unknown=False) as base, pipeline.connect(base.url) as client:
+    with FakeStreamHub(refuses_unknown=False) as base, pipeline.connect(base.url) as client:
         found = whole(client, "Ramp", window="rectangular", averages=1)
     assert (found.amplitudes[0], found.resolution_hz, found.note) == (approx(499.5), approx(1.024), "")

@@ -16,7 +16,7 @@ ISTTOK = Path(__file__).parents[3] / "shared" / "data" / "isttok"
 TYPES = ["uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64", "float32", "float64"]
 
 
-def test_ranges_of_a_ramp(client, produce):
+def test_a_range_selects_exactly_its_samples(client, produce):
     before_ns = time.time_ns()
     produce(burst("int32")).play_ramp(100)
     whole = held(client, "v", 100_000)
@@ -50,7 +50,7 @@ def test_ranges_of_a_ramp(client, produce):
         assert set(threads.map(lambda _: int(client.read("v").values.sum()), range(20))) == {4_999_950_000}
 
 
-def test_f3_measurements_are_exact_across_summary_boundaries(client, produce):
+def test_measurements_are_exact_across_summary_boundaries(client, produce):
     produce(burst("int32")).play_ramp(140)
     times_ns = held(client, "v", 140_000).time_ns
     for first, last in [(1020, 1030), (250, 260), (4090, 4100), (65_530, 65_540), (255, 131_072)]:
@@ -72,7 +72,7 @@ def test_an_envelope_shows_a_glitch_at_every_zoom(client, produce):
         assert (trace.resolution_ns == 0) == (reach_ns == 10**4)
 
 
-def test_f1_invalid_samples(client, produce):
+def test_invalid_samples_are_kept_counted_and_left_out_of_figures(client, produce):
     sent = [1, 2, np.nan, np.inf, 3]
     produce([Signal("v", "float32")]).play({"v": value} for value in sent)
     assert np.array_equal(held(client, "v", 5).values, sent, equal_nan=True)
@@ -82,7 +82,7 @@ def test_f1_invalid_samples(client, produce):
     assert (trace.values.tolist(), len(trace.invalid_ns)) == ([1, 3], 1)
 
 
-def test_f2_lost_updates_are_a_gap_at_each_zoom(client, produce):
+def test_lost_updates_are_a_gap_at_each_zoom(client, produce):
     produce(burst("float32"), lost=range(100, 110)).play([{"v": np.full(1000, 5.0)}] * 200)
     times_ns = held(client, "v", 190_000).time_ns
     start_ns = int(times_ns[0])
@@ -95,7 +95,7 @@ def test_f2_lost_updates_are_a_gap_at_each_zoom(client, produce):
     wait_until(lambda: client.sources()[0].total_lost == 10)
 
 
-def test_f6_and_the_extremes_of_every_type_come_back_exactly(client, produce):
+def test_the_extremes_of_every_type_come_back_exactly(client, produce):
     limits = {name: np.finfo(name) if "float" in name else np.iinfo(name) for name in TYPES}
     sent = {name: np.array([limit.max, 0, limit.min], name) for name, limit in limits.items()}
     sent["f6"] = np.array([2**53, 9007199254740993, 2**53], "uint64")

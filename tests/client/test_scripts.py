@@ -27,7 +27,7 @@ def run(script, *arguments):
     return result.stdout
 
 
-def test_f13_a_script_that_exits_leaves_the_rings_to_the_next(client, where):
+def test_a_script_that_exits_leaves_the_rings_to_the_next(client, where):
     with CountingProducer() as producer:
         client.add_source(producer.addr)
         wait_until(client.signals)

@@ -1,4 +1,4 @@
-"""What an oscilloscope asks of a hub: one suite for the local, the remote and the base-protocol client."""
+"""What an oscilloscope asks of a hub: one suite for the local, the remote and the plain client."""
 
 import difflib
 from contextlib import ExitStack
@@ -12,8 +12,8 @@ from pipeline.client.connect import connect
 from pipeline.client.local import LocalHub
 from pipeline.protocol.settings import Calibration
 from pipeline.trigger.sources import listed_holds
-from tests.client.base_hub import IMAGE, BaseHub
 from tests.client.producer import Producer
+from tests.client.remote.plain_hub import IMAGE, FakeStreamHub
 from tests.support.hub import RunningHub
 from tests.support.waiting import wait_until
 
@@ -73,7 +73,7 @@ class MockRig:
     source_id = "s1"
 
     def __init__(self, stack):
-        self.hub = stack.enter_context(BaseHub(refuses_unknown=False))
+        self.hub = stack.enter_context(FakeStreamHub(refuses_unknown=False))
         self.hub.signals.append(IMAGE)
         self.client = stack.enter_context(connect(self.hub.url))
 

@@ -18,8 +18,8 @@ from pipeline.export.job import Exported
 from pipeline.export.write import ExportCancelledError, ExportResult, export_csv
 from pipeline.protocol.settings import Calibration
 from pipeline.store.query.signal_range import SignalRange
-from tests.client.base_hub import BaseHub
 from tests.client.producer import burst, held
+from tests.client.remote.plain_hub import FakeStreamHub
 from tests.store.rig import EVERYTHING, MIB, START_NS
 
 SMALL_RING = {"allowance_bytes": 8 * MIB, "window_s": 0.1}
@@ -75,7 +75,7 @@ def test_f19_through_a_real_hub(client, produce, path, monkeypatch):
 
 
 def test_a_hub_with_only_the_base_protocol(path):
-    with BaseHub(refuses_unknown=False) as base, pipeline.connect(base.url) as client:
+    with FakeStreamHub(refuses_unknown=False) as base, pipeline.connect(base.url) as client:
         assert export(client, path, "Ramp") == ExportResult(1000, ())
     assert columns_of(path)[3] == list(map(str, range(1000)))
 

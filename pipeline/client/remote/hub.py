@@ -38,7 +38,7 @@ BLOCK_POLL_S = 0.01
 BUSY_PAUSE_S = 0.1
 
 
-class BaseProtocolError(HubUnavailableError):
+class PlainProtocolError(HubUnavailableError):
     """The hub speaks only StreamHub's protocol, so it takes a PlainHub."""
 
 
@@ -165,7 +165,7 @@ class RemoteHub(Hub):
     def _prepare(self, link: Link) -> None:
         hello = link.offer(session.Hello.wire_type)
         if hello.get("protocol") != session.PROTOCOL:
-            raise BaseProtocolError(
+            raise PlainProtocolError(
                 f"another kind of hub is now at {self._connection.address}; connect again"
             )
         self._max_points = from_wire(session.Greeting, hello).max_zoom_points

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from PyQt6.QtCore import QObject, Qt, pyqtSignal
 
 from pipeline.client.hub import Hub
-from pipeline.client.remote.hub import BaseProtocolError
+from pipeline.client.remote.hub import PlainProtocolError
 from pipeline.errors import FieldError, HubUnavailableError, PipelineError
 from pipeline.protocol.queries import SourceInfo
 from pipeline.text import printable
@@ -42,7 +42,7 @@ class Connection:
         hub = self.hub or self._open()
         try:
             return tuple(hub.sources()), Catalogue(tuple(hub.signals()), tuple(hub.calibrations()))
-        except BaseProtocolError:
+        except PlainProtocolError:
             self.hub = None
             hub.close()
             raise

@@ -17,7 +17,7 @@ from pipeline.viewer.render.theme import DARK, rgba
 from pipeline.viewer.session.files import SessionFile
 from pipeline.viewer.widgets.source_statistics import StatisticsDialog
 from pipeline.viewer.widgets.sources import SourceDialog
-from tests.client.base_hub import BaseHub
+from tests.client.remote.plain_hub import FakeStreamHub
 from tests.support.hub import free_port, silent_address
 from tests.viewer.producers import BENCH, MS_NS, attach, stacked, streaming
 
@@ -174,7 +174,7 @@ def test_the_window_responds_and_closes_while_the_gateway_is_frozen(hub, stack, 
 
 
 def test_a_hub_with_only_the_base_protocol(open_screen):
-    with BaseHub(refuses_unknown=False) as base:
+    with FakeStreamHub(refuses_unknown=False) as base:
         base.lost = range(200, 300)
         screen = open_screen(base.url)
         screen.settle()

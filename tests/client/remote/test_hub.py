@@ -60,7 +60,7 @@ def assert_same(found, expected):
         np.testing.assert_array_equal(getattr(found, name), getattr(expected, name), strict=True)
 
 
-def test_results_equal_the_local_ones_whatever_the_pieces(local, remote):
+def test_results_equal_the_local_ones_in_any_number_of_parts(local, remote):
     first_ns, last_ns = local.extent("v")
     ends_ns = np.sort(np.random.default_rng(2).integers(first_ns - 10**6, last_ns + 10**6, (12, 2)))
     for span in [(), (last_ns + 1,), (first_ns + 3_500_000, first_ns + 3_600_000), *ends_ns]:

@@ -19,7 +19,7 @@ _SIGNALS = [
 IMAGE = {**_FIELDS, "name": "Image", "typeCode": 9, "numRows": 2, "numCols": 3, "timeMode": 0}
 
 
-class BaseHub:
+class FakeStreamHub:
     """Source `s1` has the samples of `Ramp` from `first` up to `count`, each of which is its own index."""
 
     def __init__(self, *, refuses_unknown):

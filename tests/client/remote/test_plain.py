@@ -6,14 +6,14 @@ import pytest
 import pipeline
 from pipeline import PipelineError
 from pipeline.errors import UnknownSignalError
-from tests.client.base_hub import START_S, BaseHub
+from tests.client.remote.plain_hub import START_S, FakeStreamHub
 
 START_NS = START_S * 10**9
 
 
 @pytest.fixture(params=[False, True], ids=["ignores", "refuses"])
 def base(request):
-    with BaseHub(refuses_unknown=request.param) as hub:
+    with FakeStreamHub(refuses_unknown=request.param) as hub:
         yield hub
 
 

@@ -53,7 +53,7 @@ def test_values_out_of_range_are_clamped(client):
         assert [settings[name] for name in fields] == kept
 
 
-def test_base_fields_stay_and_added_ones_go_when_a_signal_is_named(client):
+def test_streamhubs_fields_stay_and_added_ones_go_when_a_signal_is_named(client):
     plain = state_after(client, "setTrigger", hysteresis=0.5, holdoffSec=2, **EDGE)["settings"]
     added = {"kind": "runt", "upper": 9, "crossing": "enter", "longerSec": 1, "shorterSec": 2, "mask": 3}
     added |= {"pattern": 1, "qualifier": {"signal": "Vloop", "above": None, "below": 4}}

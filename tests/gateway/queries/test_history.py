@@ -57,7 +57,7 @@ def first_ns(hub):
 
 
 @pytest.mark.parametrize("width_s", [10, 0.1, 0.02])
-def test_f2_a_loss_shows_at_each_zoom(client, first_ns, width_s):
+def test_a_loss_shows_at_each_zoom(client, first_ns, width_s):
     middle_s = first_ns / 1e9 + 0.105
     trace = client.trace("rig:Flat", t0=middle_s - width_s / 2, t1=middle_s + width_s / 2, n=2400)
     (gap,) = trace["gaps"]
@@ -67,7 +67,7 @@ def test_f2_a_loss_shows_at_each_zoom(client, first_ns, width_s):
     assert not any(gap["t0"] < time_s < gap["t1"] for time_s in trace["t"])
 
 
-def test_f3_measurements_are_exact_across_summaries_and_into_the_rings(client, first_ns):
+def test_measurements_are_exact_across_summaries_and_into_the_rings(client, first_ns):
     edges = [(edge - 5, edge + 5) for edge in (256, 4096, 65_536, 1_048_576)]
     for first, last in [(1020, 1030), *edges, (110_000, RAMP[-1])]:
         span = {"startNs": first_ns + 1000 * first, "stopNs": first_ns + 1000 * int(last)}
@@ -88,7 +88,7 @@ def test_zoom_has_no_seam_and_keeps_its_limit(client, first_ns):
     assert "MaxZoomPoints" in client.zoom("rig:Ramp")["message"]
 
 
-def test_a_read_in_pieces_has_every_sample_once(hub, first_ns):
+def test_a_read_in_parts_has_every_sample_once(hub, first_ns):
     with pipeline.connect(hub.url) as remote:
         trace = remote.read("rig:Ramp")
     assert np.array_equal(trace.values, RAMP)

@@ -13,7 +13,7 @@ def last_of(view, key="Ramp"):
     return key in view["traces"] and view["traces"][key].values[-1:].tolist()
 
 
-def test_hello(client):
+def test_hello_gives_the_protocol_and_the_clients_right(client):
     expected = {"type": "hello", "reqId": "a", "protocol": 1, "mayChange": True, "maxZoomPoints": 2_000_000}
     hello = client.ask("hello", "hello", reqId="a")
     assert hello.pop("runId")
@@ -67,7 +67,7 @@ def test_an_analysis_is_of_calibrated_values_and_takes_times_as_strings(client):
     assert client.ask("analyse", "error", signal="Absent")["code"] == "unknownSignal"
 
 
-def test_a_view_can_have_its_neighbours_or_just_the_newest_samples(client):
+def test_a_subscription_can_have_its_neighbours_or_just_the_newest_samples(client):
     def values(**fields):
         return client.ask("subscribe", "view", id=0, signals=["Ramp"], **fields)["traces"][
             "Ramp"
@@ -87,7 +87,7 @@ def test_a_view_can_have_its_neighbours_or_just_the_newest_samples(client):
     assert "newest" in client.refusal("subscribe", id=0, signals=["Ramp"], newest=1, windowSec=1)
 
 
-def test_views_follow_their_own_ranges_with_gaps_and_only_for_their_subscriber(hub, client):
+def test_subscriptions_follow_their_own_ranges_with_gaps_and_only_for_their_subscriber(hub, client):
     with WebSocketClient(hub.url) as viewer, SlowClient(hub.port) as slow:
         viewer.send("setPush", live=False)
         viewer.send("subscribe", id="live", signals=["Ramp", "Absent"], windowSec=0.2, n=100)

@@ -14,8 +14,8 @@ from pipeline.export.write import export_csv
 from pipeline.protocol.ranges import uncovered
 from pipeline.protocol.results import Trace
 from pipeline.wire.frames import unix_nanoseconds
-from tests.client.base_hub import START_S, STEP_S, BaseHub
 from tests.client.producer import Producer, burst, held
+from tests.client.remote.plain_hub import START_S, STEP_S, FakeStreamHub
 from tests.support.waiting import wait_until
 
 EVERYTHING = 0, 2**62
@@ -23,7 +23,7 @@ EVERYTHING = 0, 2**62
 
 @pytest.fixture
 def base():
-    with BaseHub(refuses_unknown=False) as hub:
+    with FakeStreamHub(refuses_unknown=False) as hub:
         yield hub
 
 
