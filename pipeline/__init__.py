@@ -48,7 +48,7 @@ _HOMES = {
     "Measurement": "protocol.results",
     "PipelineError": "errors",
     "Run": "protocol.results",
-    "Signal": "producer.streamer",
+    "Signal": "producer.signals",
     "Streamer": "producer.streamer",
     "Trace": "protocol.results",
     "Trigger": "client.trigger",

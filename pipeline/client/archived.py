@@ -52,7 +52,8 @@ class ArchiveHub(DirectHub):
             reason = getattr(error, "strerror", None) or error
             raise PipelineError(printable(f"cannot read {self.path} ({reason})")) from None
         for reader in readers:
-            if signal_sets := reader.signal_sets():
+            signal_sets = reader.signal_sets()
+            if signal_sets:
                 name = signal_sets[-1].source
                 self._readers[name.id], self._names[name.id] = reader, name
             else:
@@ -84,7 +85,7 @@ class ArchiveHub(DirectHub):
         self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS
     ) -> NDArray[np.int64]:
         """The producer's own nanoseconds, for each sample that `read` gives."""
-        element, pieces = self.resolve(key).element, [np.empty(0, np.int64)]
+        element, parts = self.resolve(key).element, [np.empty(0, np.int64)]
         for span, place in self.signal_reader(key).raw_places(start_ns, stop_ns):
             assert isinstance(span.view, DiskView)
             first, step = max(place.first, place.raw_first), span.view.plan.elements
@@ -92,8 +93,8 @@ class ArchiveHub(DirectHub):
                 times_ns = span.view.producer_times(first, place.end)
             except GoneError:
                 raise PipelineError("the samples were evicted while they were being read") from None
-            pieces.append(times_ns if element is None else times_ns[(element - first) % step :: step])
-        return np.concatenate(pieces)
+            parts.append(times_ns if element is None else times_ns[(element - first) % step :: step])
+        return np.concatenate(parts)
 
     def resolve(self, key: str) -> SignalKey:
         return resolve_key(key, self._labels(), self._element_counts)

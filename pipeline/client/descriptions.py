@@ -36,9 +36,9 @@ def signal_infos(
     for signal in stored:
         name = signal.matrix or signal.name
         sent = descriptors.get(name) or Descriptor(name, 0)  # The CONFIG may have changed meanwhile.
-        offered = () if signal.is_time else layouts_of(sent.num_rows, sent.num_cols, sent.time_mode)
+        possible = () if signal.is_time else layouts_of(sent.num_rows, sent.num_cols, sent.time_mode)
         # The ingest may have declined to split a matrix, and then says why in its notes.
-        is_in_force = chosen.get(name) in offered and (chosen[name] == "vector" or bool(signal.matrix))
+        is_in_force = chosen.get(name) in possible and (chosen[name] == "vector" or bool(signal.matrix))
         infos.append(
             SignalInfo(
                 source_id=source.id,
@@ -51,7 +51,7 @@ def signal_infos(
                 is_time=signal.is_time,
                 range=declared_range(sent.range_min, sent.range_max),
                 layout=chosen[name] if is_in_force else "burst",
-                layouts=offered,
+                layouts=possible,
                 matrix=signal.matrix,
             )
         )
@@ -94,15 +94,16 @@ def layouts_of(rows: int, columns: int, time_mode: int) -> tuple[ArrayLayout, ..
     """Only packet time leaves it open whether the elements follow each other in time."""
     if max(rows, columns) <= 1:
         return ()
-    offered: tuple[ArrayLayout, ...] = ("burst", "vector") if time_mode == TimeMode.PACKET else ("burst",)
-    return (*offered, "rows", "columns") if min(rows, columns) > 1 else offered
+    possible: tuple[ArrayLayout, ...] = ("burst", "vector") if time_mode == TimeMode.PACKET else ("burst",)
+    return (*possible, "rows", "columns") if min(rows, columns) > 1 else possible
 
 
 def check_layout(signals: Iterable[SignalInfo], source_id: str, name: str, layout: str) -> None:
     """A signal that is not there may have any layout, since its producer may be off."""
-    offered = next(
+    possible = next(
         (s.layouts for s in signals if s.source_id == source_id and (s.matrix or s.name) == name),
         get_args(ArrayLayout),
     )
-    if layout not in (allowed := offered or ("burst",)):
+    allowed = possible or ("burst",)
+    if layout not in allowed:
         raise PipelineError(f"the layout of {name[:80]!r} can be {' or '.join(allowed)}, not {layout[:80]!r}")

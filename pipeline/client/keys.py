@@ -20,6 +20,8 @@ MAX_SUGGESTION_CANDIDATES = 2000
 
 
 class SignalKey(NamedTuple):
+    """A key that has been resolved. `str` gives it back in the one spelling that cannot be misread."""
+
     source_id: str
     name: str
     element: int | None = None
@@ -36,7 +38,8 @@ ElementCounts = Callable[[str], Mapping[str, int]]
 
 def resolve_key(key: str, labels: Mapping[str, str], element_counts: ElementCounts) -> SignalKey:
     """`labels` is by source id."""
-    if found := _match(key, labels, element_counts):
+    found = _match(key, labels, element_counts)
+    if found:
         return found
     raise UnknownSignalError(f"there is no signal {key!r}{_suggestion(key, labels, element_counts)}")
 
@@ -48,7 +51,8 @@ def resolve_known(
     known = {}
     for key in keys:
         with suppress(UnknownSignalError):
-            if found := _match(key, labels, element_counts):
+            found = _match(key, labels, element_counts)
+            if found:
                 known[key] = found
     return known
 
@@ -75,8 +79,8 @@ def _match(key: str, labels: Mapping[str, str], element_counts: ElementCounts) -
                     raise UnknownSignalError(f"there is no {key!r}: the elements are 0 to {count - 1}")
                 return found[0]
     # Of two suffixes the last counts, so that a run's can be added to any key.
-    bare, stream = StreamRange.split_from(key)
-    signal = _match(bare, labels, element_counts) if stream else None
+    unsuffixed, stream = StreamRange.split_from(key)
+    signal = _match(unsuffixed, labels, element_counts) if stream else None
     return signal._replace(stream=stream) if signal else None
 
 

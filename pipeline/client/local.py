@@ -291,17 +291,18 @@ class LocalHub(DirectHub):
         for group in self._signal_groups(keys):
             with suppress(UnknownSignalError):  # The source has just been removed.
                 (key, first), *others = group.items()
-                traces[key] = example = ask(history := self.signal_reader_of(first, shared))
+                reader = self.signal_reader_of(first, shared)
+                traces[key] = example = ask(reader)
                 names, found = [each.name for _, each in others], None
                 is_raw = not (example.resolution_ns or example.seams)
                 if names and is_raw and 0 < len(example) <= SHORT_SAMPLES:
-                    found = traces_like(example, history, names, start_ns, stop_ns)
+                    found = traces_like(example, reader, names, start_ns, stop_ns)
                 for number, (key, each) in enumerate(others):
                     traces[key] = found[number] if found else ask(self.signal_reader_of(each, shared))
         return {key: traces[key] for key in keys if key in traces}
 
     def _signal_groups(self, keys: Sequence[str]) -> list[dict[str, SignalKey]]:
-        """Those that are in all the same tracks, in the rings and on disk. An element is alone."""
+        """The keys that share their times in every generation and file. An element is alone."""
         groups, sources = defaultdict[object, dict[str, SignalKey]](dict), dict[str, Any]()
         for key, found in resolve_known(keys, self._labels(), self._element_counts).items():
             with suppress(UnknownSignalError):
@@ -310,19 +311,19 @@ class LocalHub(DirectHub):
                     generations = self.store(found.source_id).generations()
                     sources[found.source_id] = generations, disk.signal_sets(is_rough=True) if disk else ()
                 generations, on_disk = sources[found.source_id]
-                tracks = tuple(each.catalog.places.get(found.name, (None,))[0] for each in generations)
+                in_rings = tuple(each.catalog.places.get(found.name, (None,))[0] for each in generations)
                 files = tuple(found.name in each.columns for each in on_disk)
-                layout = found.source_id, found.stream, tracks, files
+                layout = found.source_id, found.stream, in_rings, files
                 groups[layout if found.element is None else key][key] = found
         return list(groups.values())
 
     def signal_readers(self, keys: Sequence[str]) -> dict[str, SignalReader]:
         """Of the keys that name a signal, for one round of queries on this thread."""
-        histories, shared = {}, SharedSpans()
+        readers, shared = {}, SharedSpans()
         for key, found in resolve_known(keys, self._labels(), self._element_counts).items():
             with suppress(UnknownSignalError):  # Its source has been removed meanwhile.
-                histories[key] = self.signal_reader_of(found, shared)
-        return histories
+                readers[key] = self.signal_reader_of(found, shared)
+        return readers
 
     def feed(self, source_id: str) -> Feed:
         """Follows every signal of a source, from now on."""

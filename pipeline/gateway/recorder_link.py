@@ -1,4 +1,4 @@
-"""Asks the recorder process. It blocks, so it runs off the event loop."""
+"""The gateway's link to the recorder process. Its calls block, so they are made off the event loop."""
 
 from __future__ import annotations
 

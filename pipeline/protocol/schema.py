@@ -113,7 +113,7 @@ class Command(Message, CommandFields, Generic[ReplyType]):
     """Asks the gateway for a `done` event once the command has succeeded."""
 
     def __class_getitem__(cls, reply_type: Any) -> Any:
-        """pydantic would build a class for each `Command[X]`, which slows every import. No field has that type."""
+        """pydantic would build a class for each `Command[X]`. That slows imports, and no field needs it."""
         return GenericAlias(cls, reply_type)
 
     @classmethod

@@ -10,7 +10,7 @@ from pipeline import Gap, Trace
 from pipeline.client import reading
 from pipeline.client.reading import RangeReader, nearest_sample
 from pipeline.client.remote.plain import search_by_time
-from tests.client.base_hub import BaseHub
+from tests.client.remote.plain_hub import FakeStreamHub
 from tests.store.rig import EVERYTHING
 from tests.viewer.stand_in import T0_NS, StandInHub, seeded
 
@@ -49,7 +49,7 @@ def test_blocks_have_each_sample_and_each_gap_once(steps_ns, block_samples):
 
 def test_a_plain_hub_is_read_by_count(monkeypatch):
     monkeypatch.setattr(reading, "BLOCK_SAMPLES", 300)
-    with BaseHub(refuses_unknown=False) as base, pipeline.connect(base.url) as client:
+    with FakeStreamHub(refuses_unknown=False) as base, pipeline.connect(base.url) as client:
         assert client.read_first("Ramp", *EVERYTHING, 3).values.tolist() == [0, 1, 2]
         assert client.read_last("Ramp", *EVERYTHING, 3).values.tolist() == [997, 998, 999]
         assert nearest_sample(client, "Ramp", int(client.read("Ramp").time_ns[77])).tolist() == [77]

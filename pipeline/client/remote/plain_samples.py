@@ -189,9 +189,9 @@ def _hull(ranges_ns: Iterable[Range]) -> Range | None:
 
 
 def measure_trace(trace: Trace) -> Measurement:
-    tally = RunningTotals()
-    tally.add_values(trace.values)
-    return tally.result(tuple(gap for gap in trace.gaps if gap.cause == "expired"))
+    totals = RunningTotals()
+    totals.add_values(trace.values)
+    return totals.result(tuple(gap for gap in trace.gaps if gap.cause == "expired"))
 
 
 def coverage_of_trace(trace: Trace) -> Coverage:
