@@ -319,3 +319,10 @@ def test_our_own_export_comes_back_with_a_stream_for_each_set_of_times(tmp_path)
         for name, got in values.items():
             assert times_ns == (signals[name][0] - fast_ns[0]).tolist()
             assert_same_bits(got, signals[name][1])
+
+
+def test_a_stray_byte_far_down_is_harmless_in_a_remark_and_named_in_a_number(csv):
+    rows = "t,v,remark\n" + "".join(f"{n},1,ok\n" for n in range(30_000))
+    assert len(read(csv(f"{rows}30000,1,café\n", "cp1252"))[0]) == 30_001
+    with pytest.raises(PipelineError, match=r"line 30002 has '1.' for 'v'"):
+        read(csv(f"{rows}30000,1°,ok\n", "cp1252"))
