@@ -7,6 +7,7 @@ process closes, so it is still there to tidy up after that process has been kill
 from __future__ import annotations
 
 import os
+import secrets
 import shutil
 import socket
 import subprocess
@@ -51,7 +52,8 @@ class HubRequest(Model):
 def private_hub(wanted: HubRequest) -> Iterator[Path]:
     """Yields the run directory once the hub is ready."""
     ours, theirs = socket.socketpair()
-    run_dir = Path(tempfile.mkdtemp(prefix="streamhub-private-"))
+    # The owner makes it, private to this user. One made here would stay if both were killed at the start.
+    run_dir = Path(tempfile.gettempdir(), f"streamhub-private-{secrets.token_hex(6)}")
     owner = None
     try:
         with theirs:

@@ -71,7 +71,8 @@ class Sender:
         loop = self._loop
         # Read first: they say something of the samples only if those were in the buffer by then.
         traces, is_stopped = loop.traces, loop.controls.is_stopped
-        if entries := loop.buffer.take():
+        entries = loop.buffer.take()
+        if entries:
             self._updates.add(entries)
         else:
             self._updates.change(traces)

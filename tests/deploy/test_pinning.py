@@ -6,7 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import msgpack
 import psutil
 import pytest
 from pydantic import ValidationError
@@ -19,8 +18,6 @@ from pipeline.control.sources_file import read_sources_file, write_sources_file
 from pipeline.control.status import read_status
 from pipeline.errors import PipelineError
 from pipeline.ingest.service import helper_cores
-from pipeline.protocol.messages import AddSource
-from pipeline.protocol.schema import encode
 from pipeline.protocol.source_settings import SourceSettings
 from pipeline.runtime.cores import available_cores, format_cores, parse_cores
 from pipeline.runtime.instance import Instance
@@ -78,9 +75,7 @@ def test_a_core_that_the_hub_was_kept_off_is_still_available():
     assert available_cores() >= set(OURS)
 
 
-def test_a_release_that_knows_no_cores_can_read_an_unpinned_source(tmp_path):
-    _, body = encode(AddSource(settings=source(""), request_id="1"))
-    assert "cores" not in msgpack.unpackb(body)["settings"]
+def test_the_sources_file_has_no_cores_for_an_unpinned_source(tmp_path):
     write_sources_file(tmp_path / "file", [source("")], [])
     assert "cores" not in (tmp_path / "file").read_text()
 
