@@ -1,4 +1,4 @@
-"""What a view of signals needs beside their envelopes: where it ends, and the samples just outside it."""
+"""What a view of signals needs beside their envelopes: where it ends, and a few samples by count."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
+from pipeline.client.hub import Hub
 from pipeline.protocol.results import Run, Trace, has_expired_within, join_runs, joined_values
 
 SECOND_NS = 10**9
@@ -33,10 +34,9 @@ def live_edge_ns(newest_ns: Sequence[int], span_ns: int, now_ns: int) -> int:
     return min(time_ns for time_ns in leaders_ns if edge_ns - time_ns <= DELIVERY_LAG_NS)
 
 
-from pipeline.client.hub import Hub
-
-
 class Span(Protocol):
+    """Any range of time."""
+
     @property
     def start_ns(self) -> int: ...
 

@@ -23,6 +23,11 @@ class _Cursor(NamedTuple):
 
 
 class Cursors:
+    """Serves `follow` and `nextBlock`.
+
+    A block is read only when the client asks for it, so a slow client sees an overrun and builds no queue.
+    """
+
     def __init__(self, queries: Queries, outbox: Outbox) -> None:
         self._queries = queries
         self._outbox = outbox
@@ -59,7 +64,8 @@ class Cursors:
 
     def _next(self, request: NextBlock) -> tuple[Message, int]:
         handle, cursor = request.id, self._cursors[request.id]
-        if cursor and (block := cursor.reader.next_block(self._queries.part_points)):
+        block = cursor.reader.next_block(self._queries.part_points) if cursor else None
+        if cursor and block:
             reply = NewSamples(request.req_id, handle, {cursor.key: block}, block.overrun_samples)
             return events.frame(reply, request), len(block)
         if cursor and all(

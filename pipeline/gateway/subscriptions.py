@@ -8,28 +8,30 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from pipeline.client.live_view import live_edge_ns, with_neighbours
+from pipeline.client.live_view import live_edge_ns, run_at, with_neighbours
 from pipeline.client.queries import find_signals
 from pipeline.errors import PipelineError
 from pipeline.gateway import events
 from pipeline.gateway.access import Permit, as_told
 from pipeline.gateway.counters import Count, Counters, RefusalError, count_of
-from pipeline.gateway.newest import newest_traces
 from pipeline.gateway.outbox import Message, Outbox
 from pipeline.gateway.queries.disk_load import weigh
 from pipeline.gateway.queries.runner import Plan, Queries
 from pipeline.gateway.queries.subjects import Subject
 from pipeline.protocol.queries import Handle, Subscribe, SubscriptionFrame
 from pipeline.protocol.ranges import EARLIEST_NS
-from pipeline.protocol.results import Trace
+from pipeline.protocol.results import Run, Trace, has_expired_within
 from pipeline.protocol.session import Refusal
+from pipeline.store.query.signal_reader import SignalReader
 
 log = logging.getLogger(__name__)
+
 
 MAX_SUBSCRIPTIONS = 64
 UNKNOWN_PERIOD_S = 1.0
@@ -153,7 +155,7 @@ class Subscriptions:
 
         count = request.newest
         if count:
-            return Plan(False, lambda: frame(newest_traces(readers, runs, count, stop_ns)))
+            return Plan(False, lambda: frame(_newest_traces(readers, runs, count, stop_ns)))
         load = weigh(readers, start_ns, stop_ns, request.n)
 
         def envelope(key: str, points: int) -> Trace:
@@ -164,3 +166,27 @@ class Subscriptions:
             return with_neighbours(subject.hub, key, trace, interval, runs[key], pixel_ns)
 
         return Plan(load.is_heavy, lambda: frame({key: envelope(key, n) for key, n in load.points.items()}))
+
+
+def _newest_traces(
+    readers: Mapping[str, SignalReader], runs: Mapping[str, Sequence[Run]], count: int, stop_ns: int
+) -> dict[str, Trace]:
+    """Each signal's last samples, up to the last whole update by `stop_ns`."""
+    traces = {}
+    for key, own in runs.items():
+        run = run_at(own, stop_ns)
+        if run:
+            traces[key] = _newest(readers[key].of_run(run), run, count, stop_ns)
+    return traces
+
+
+def _newest(reader: SignalReader, run: Run, count: int, stop_ns: int) -> Trace:
+    unfinished = 0
+    if stop_ns < run.stop_ns:
+        last = reader.last(run.start_ns, stop_ns, 1)
+        if not last or has_expired_within(last, int(last.time_ns[0]), stop_ns + 1):
+            return Trace(last.time_ns[:0], last.values[:0])  # What is older would be taken for that time's.
+        span, place = reader.raw_places(int(last.time_ns[0]), stop_ns)[-1]
+        unfinished = place.end % span.view.plan.elements if reader.element is None else 0
+    trace = reader.last(run.start_ns, min(stop_ns, run.stop_ns), count + unfinished)
+    return Trace(trace.time_ns[: -unfinished or None], trace.values[: -unfinished or None])

@@ -40,8 +40,8 @@ COMMAND_WAIT_S, UPKEEP_WAIT_S = 6.0, 1.0
 """How long to wait for the trigger process. Upkeep is soon tried again, so it waits less."""
 HOLDING_S, RESAVING_S = 0.5, 2.0
 
-REACHES_NS = [10**power for power in range(5, 14)]
-"""A fast signal is not read further than it needs to be, and a slow one is still found."""
+MAX_REACH_NS = 10**13
+"""How far from a capture the sample with its shot number may lie. It may be of a very slow signal."""
 
 
 class ShotKeeper:
@@ -245,10 +245,9 @@ def number_at(hub: Hub, key: str, capture: CaptureInfo, suffix: str = "") -> int
     `suffix` picks the capture's run.
     """
     time_ns, own_key = capture.time_ns, key + suffix
-    befores = (hub.read(own_key, time_ns - reach_ns, time_ns) for reach_ns in REACHES_NS)
-    afters = (hub.read(own_key, time_ns + 1, min(time_ns + each, capture.stop_ns)) for each in REACHES_NS)
-    before = next(((int(t.time_ns[-1]), t.values[-1]) for t in befores if len(t)), None)
-    after = next(((int(t.time_ns[0]), t.values[0]) for t in afters if len(t)), None)
+    last = hub.read_last(own_key, time_ns - MAX_REACH_NS, time_ns, 1)
+    following = hub.read_first(own_key, time_ns + 1, min(time_ns + MAX_REACH_NS, capture.stop_ns), 1)
+    before, after = ((int(each.time_ns[0]), each.values[0]) if each else None for each in (last, following))
     if before and after and after[0] - time_ns < time_ns - before[0]:
         gaps = hub.read(own_key, before[0], after[0]).gaps
         before = None if any(gap.start_ns <= time_ns < gap.stop_ns for gap in gaps) else before
