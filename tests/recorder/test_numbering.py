@@ -18,8 +18,14 @@ class Samples:
         self._times_ns = np.array(list(values_by_ms), np.int64) * MS
         self._values, self._gaps = np.array(list(values_by_ms.values())), gaps
 
-    def read(self, _key, start_ns, stop_ns):
-        inside = (self._times_ns >= start_ns) & (self._times_ns <= stop_ns)
+    def read_first(self, key, start_ns, stop_ns, count):
+        return self.read(key, start_ns, stop_ns, slice(count))
+
+    def read_last(self, key, start_ns, stop_ns, count):
+        return self.read(key, start_ns, stop_ns, slice(-count, None))
+
+    def read(self, _key, start_ns, stop_ns, kept=slice(None)):
+        inside = np.flatnonzero((self._times_ns >= start_ns) & (self._times_ns <= stop_ns))[kept]
         return Trace(self._times_ns[inside], self._values[inside], self._gaps)
 
 
