@@ -24,6 +24,8 @@ MEMORY_BYTES = 256 * 2**20
 
 
 class DumpCommand(SettingsCommand):
+    """It takes the settings that say where a UDPS stream is and how to read it."""
+
     fields = ("multicast_group", "data_port", "interface", "time_modes")
     flags_come_last = True
 

@@ -49,7 +49,7 @@ class DumpText:
         self._follower, self._payload = Follower(store, self._open), b""
         self._opening: list[str] | None = None
         """The lines that begin a generation, until they have been given."""
-        self._reader: CycleReader | None = None
+        self._reader: _CycleReader | None = None
         self._labels: list[str] = []
 
     @property
@@ -80,12 +80,12 @@ class DumpText:
             remedy = f"did you mean {nearest[0]!r}?" if nearest else "--count 0 lists those that it has"
             raise PipelineError(f"the stream has no signal {missing[0]!r}; {remedy}")
         names = [name for name in self._wanted or (s.name for s in config.signals) if name in catalog.places]
-        self._reader = CycleReader(generation, names)
+        self._reader = _CycleReader(generation, names)
         self._labels = [f"{printable(name)}=" for name in names]
         is_new, self._payload = catalog.config_payload != self._payload, catalog.config_payload
         self._opening = _config_lines(config) if is_new else []
 
-    def _cycle_lines(self, cycles: Cycles) -> Iterator[str]:
+    def _cycle_lines(self, cycles: _Cycles) -> Iterator[str]:
         if cycles.overrun:
             yield f"-- {cycles.overrun} cycles not shown: the output is too slow; try --every or --signal"
         gaps = {gap.stop_ns: gap for gap in cycles.gaps}
@@ -94,7 +94,8 @@ class DumpText:
                 return
             is_due = not 0 <= time_ns - self._shown_ns < self._every_ns
             # Short bursts have a pause before each, which would undo the thinning.
-            if (gap := gaps.get(time_ns)) and (is_due or gap.cause != "pause"):
+            gap = gaps.get(time_ns)
+            if gap and (is_due or gap.cause != "pause"):
                 yield _gap_line(gap)
             if is_due:
                 self._shown_ns, self._left = time_ns, self._left and self._left - 1
@@ -134,7 +135,8 @@ def _config_lines(config: Config) -> list[str]:
 
 def _described(config: Config, signal: Descriptor) -> list[str]:
     kind = np.dtype(TYPE_CODES.get(signal.type_code, "f4")).name
-    if scale := QUANTISATIONS.get(signal.quant_type):
+    scale = QUANTISATIONS.get(signal.quant_type)
+    if scale:
         kind += f" as {np.dtype(scale.dtype).name} over {signal.range_min:g} to {signal.range_max:g}"
     timing = _TIME_MODES.get(signal.time_mode, f"mode {signal.time_mode}")
     if signal.time_mode and signal.time_signal_index < len(config.signals):
@@ -144,7 +146,7 @@ def _described(config: Config, signal: Descriptor) -> list[str]:
     return [signal.name, kind, shape, signal.unit, rate, timing]
 
 
-class Cycles(NamedTuple):
+class _Cycles(NamedTuple):
     """Consecutive cycles, each with the values of all the signals that are shown."""
 
     times_ns: Int64s
@@ -157,7 +159,7 @@ class Cycles(NamedTuple):
     """How many left the rings unread just before these."""
 
 
-class CycleReader:
+class _CycleReader:
     """Reads a generation back as the cycles that its producer sent."""
 
     def __init__(self, generation: Generation, names: Sequence[str]) -> None:
@@ -170,7 +172,7 @@ class CycleReader:
         cycle_samples = sum(catalog.groups[catalog.places[name][0]].elements for name in names)
         self._batch_cycles = BATCH_SAMPLES // max(cycle_samples, 1) + 1
 
-    def read(self) -> Cycles | None:
+    def read(self) -> _Cycles | None:
         """None if there is nothing new yet. Raises GoneError once the generation has been removed."""
         while self._cursors:
             held = [(each.fresh(), each.view.plan.elements) for each in self._cursors.values()]
@@ -181,12 +183,13 @@ class CycleReader:
             end = min(first + self._batch_cycles, *(newest for _, newest in spans))
             if first >= end:
                 break
-            if cycles := self._take(first, end):
+            cycles = self._take(first, end)
+            if cycles:
                 self._next = end
                 return cycles
         return None
 
-    def _take(self, first: int, end: int) -> Cycles | None:
+    def _take(self, first: int, end: int) -> _Cycles | None:
         """None if the writer got there first."""
         values, starts_ns = {}, []
         for (group, _), columns in self._columns.items():
@@ -203,7 +206,7 @@ class CycleReader:
         clock, rows = view.clock_map(), view.gaps(int(starts_ns[0][0]), int(starts_ns[0][-1]))
         rows = rows[rows["index"] < end * view.plan.elements]
         spans_ns = clock.move_to_wall(np.stack((rows["before_ns"], rows["after_ns"]), axis=1))
-        return Cycles(
+        return _Cycles(
             clock.move_to_wall(starts_ns[0]),
             [values[name] for name in self._names],
             gaps_of_rows(rows, spans_ns, -(2**62)),

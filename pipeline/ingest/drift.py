@@ -118,7 +118,7 @@ class Drift:
     """One clock's arrivals, and the rate that they have shown. The rate is kept through a restart.
 
     The clock is taken to run at its nominal rate until arrivals clearly rule that out, so jitter does not
-    bend the map of a good clock.
+    tilt the map of a good clock.
     """
 
     def __init__(self, timeline: Timeline) -> None:

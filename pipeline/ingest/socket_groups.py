@@ -351,6 +351,8 @@ _INSTRUCTION = struct.Struct("=HBBI")
 
 
 class _Step(NamedTuple):
+    """One BPF instruction."""
+
     code: int
     k: int = 0
     skip_if_true: int = 0

@@ -40,6 +40,8 @@ _LAST_NAME = re.compile(rb'[+$]?([^\s,{}"]+)"?[\s,]*$')
 
 
 class OutlinedObject(NamedTuple):
+    """A node of the class that was looked for."""
+
     name: str
     line: int
     node_count: int
@@ -115,18 +117,22 @@ class Outline:
         pattern = rb'Class"?%s(=)%s"?(?:\w++::)?%s\b' % (_SPACE, _SPACE, re.escape(class_name.encode()))
         for match in islice(re.finditer(pattern, self._text), _MAX_OBJECTS):
             mark = self._entry_mark(match.start(), match.start(1))
-            if mark is None or (level := int(self._levels[mark])) < 1:
+            level = 0 if mark is None else int(self._levels[mark])
+            if mark is None or level < 1:
                 continue
             opening = mark - int((self._levels[mark::-1] < level).argmax())
-            if found := self._find(entry_name, *self._within(opening, len(self._places), level - 1), level):
+            found = self._find(entry_name, *self._within(opening, len(self._places), level - 1), level)
+            if found:
                 before = self._text[max(self._places[opening] - 256, 0) : self._places[opening]]
-                name = word[1].decode(errors="replace") if (word := _LAST_NAME.search(before)) else ""
+                word = _LAST_NAME.search(before)
+                name = word[1].decode(errors="replace") if word else ""
                 count = self._count_nodes(*self._within(found[0], len(self._places), level), level + 1)
                 yield OutlinedObject(name, self._line_of(found[0]), count)
 
     def value_texts(self, path: Sequence[str]) -> list[bytes] | None:
         """What follows the = of each entry at this path, up to the next =. None if that cannot be told."""
-        if (found := self._find(path[-1], *self._inside(path[:-1]), len(path) - 1)) is None:
+        found = self._find(path[-1], *self._inside(path[:-1]), len(path) - 1)
+        if found is None:
             return None
         starts = (int(self._places[mark]) + 1 for mark in found)
         return [self._text[start : start + 256].partition(b"=")[0] for start in starts]

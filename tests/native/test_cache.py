@@ -48,7 +48,7 @@ def directories():
         ("store/kernels/cells.py", {"store", "ingest"}),
         ("ingest/kernels/pump.py", {"ingest"}),
         ("wire/udps.py", {"ingest"}),
-        ("store/history.py", set()),
+        ("store/reader.py", set()),
     ],
 )
 def test_an_edit_moves_the_kernels_that_it_could_change(package, edited, stale):

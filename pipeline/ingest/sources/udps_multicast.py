@@ -95,6 +95,8 @@ class UdpsMulticast(UdpsUnicast):
 
 
 class _ProbeSessionWithTcp(ProbeSession):
+    """It tries TCP too, once CONNECT has gone unanswered over UDP."""
+
     _tcp: TcpControl | None = None
 
     def close(self) -> None:
