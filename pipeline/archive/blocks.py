@@ -101,9 +101,7 @@ def block_of_rings(
 
 
 def coarse_block(span: Span, columns: Sequence[int], first: int, end: int) -> DiskBlock | None:
-    """A block of summaries alone, for samples that are no longer held raw. Its last row may reach beyond
-    them.
-    """
+    """A block of summaries alone, for samples that have expired. Its last row may reach beyond them."""
     view, whole = span.view, span.view.reduce(columns[:1], first, end, ENDLESS_NS, 1).heads
     if not len(whole):
         return None
@@ -121,9 +119,7 @@ def coarse_block(span: Span, columns: Sequence[int], first: int, end: int) -> Di
 
 
 def _timed_rows(found: StoredBlock, clock: ClockMap, first: int, end: int) -> tuple[Int64s, Int64s]:
-    """The rows and stamps of some samples. A row ends where the spacing or the clock map changes, and at each
-    gap.
-    """
+    """The rows and stamps. A row ends where the spacing or the clock map changes, and at each gap."""
     edges = np.concatenate(([first], found.blocks["first_index"][1:], found.bends, found.gaps["index"]))
     starts = np.unique(edges)
     blocks = found.blocks[found.blocks["first_index"].searchsorted(starts, "right") - 1]

@@ -170,9 +170,7 @@ class Copier:
             self._writers.popitem()[1].abandon()
 
     def _in_range(self, _: GroupKey, span: Span, later: Iterator[Span]) -> Place | None:
-        """The default `locate`. As in a capture, a run ends where a later one starts, if that reaches the
-        range.
-        """
+        """The default `locate`. As in a capture, a run ends where a later one in the range starts."""
         start_ns = self._earlier_starts_ns.get(span.view.plan.signals[0].name, self.start_ns)
         stop_ns = self.stop_ns
         if stop_ns < ENDLESS_NS and span.stop_ns >= start_ns and span.start_ns <= stop_ns:
@@ -351,9 +349,7 @@ class _Finder:
     def generations(
         self, locate: Locate, range_ns: tuple[int, int], done: Mapping[GroupKey, int]
     ) -> list[dict[GroupKey, list[_Available]]]:
-        """The available ranges beyond `done`, by signal group, for each generation that has any. Oldest
-        first.
-        """
+        """The available ranges beyond `done`, by signal group, in each generation. Oldest first."""
         # Found before the last look at the others, which are therefore complete.
         newest, found = self._store.newest(), defaultdict[int, dict[GroupKey, list[_Available]]](dict)
         older = {each.origin for each in self._store.generations() if newest and each.origin < newest.serial}
@@ -388,7 +384,7 @@ class _Finder:
             first_index=first_index,
             store=group.store,
             generation=group.generation,
-            track=group.track,
+            track=group.number,
             cause="config" if view.cause == "config" else "outage",
             is_after_overrun=is_after_overrun or first_index == view.overrun_index,
             epoch_ns=available.span.epoch_ns,
@@ -409,12 +405,12 @@ class _Finder:
 
     def _spans(self) -> Iterator[tuple[GroupKey, Span]]:
         for generation in self._store.generations():
-            if generation.catalog.held_signals:  # A run needs every signal of its track.
+            if generation.catalog.held_signals:  # A run needs every signal of its group.
                 continue
             if generation.origin not in self._finished and (self.asks_history or not generation.catalog.hold):
-                for track in range(len(generation.catalog.groups)):
-                    group = GroupKey(self._store_id, generation.origin, track)
-                    yield from ((group, span) for span in whole_spans(RingView(generation, track)))
+                for number in range(len(generation.catalog.groups)):
+                    group = GroupKey(self._store_id, generation.origin, number)
+                    yield from ((group, span) for span in whole_spans(RingView(generation, number)))
         if self.history and self.asks_history:
             self.history.forget()
             for run in self.history.listed():

@@ -10,7 +10,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise, zip_longest
 from pathlib import Path
@@ -299,6 +299,12 @@ class LazyDiskView(DiskView):
         if name.startswith("_"):
             raise AttributeError(name)
         return getattr(self.loaded().spans[0].view, name)
+
+    def held(self, indices: range, files: ExitStack) -> DiskView:
+        """The loaded view itself, since this one may let go of that, and load another for the same paths."""
+        view = self.loaded().spans[0].view
+        assert isinstance(view, DiskView)
+        return view.held(indices, files)
 
     def loaded(self, *, keeps: bool = True) -> DiskRun:
         """The run, cached only if it `keeps`. Raises GoneError if it is no longer as it was listed."""

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -17,6 +18,7 @@ from numpy.typing import NDArray
 
 from pipeline.archive import rows as r
 from pipeline.archive import summaries
+from pipeline.archive.batches import BatchReader
 from pipeline.archive.blocks import DiskBlock, Samples
 from pipeline.archive.layout import RunInfo
 from pipeline.archive.segment import Batch, Level
@@ -25,7 +27,7 @@ from pipeline.native.records import Int64s, zeros
 from pipeline.store.catalog import GroupPlan, StoredSignal
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.kernels.signal_group import Bucket, Cell, GapRow
-from pipeline.store.query.view import COPY_SAMPLES, Columns, Place, View
+from pipeline.store.query.view import COPY_SAMPLES, Columns, Place, RawBlock, View
 
 
 class DiskView(View):
@@ -116,9 +118,7 @@ class DiskView(View):
             sorted((each for each in found if each.size), key=lambda each: each[r.GAP_INDEX, 0])
         )
         table = table[:, (table[r.GAP_AFTER_NS] >= start_ns) & (table[r.GAP_BEFORE_NS] <= stop_ns)]
-        rows = zeros(GapRow, table.shape[1])
-        _words(rows)[:] = table[: r.GAP_JOINED_NS].T
-        return rows
+        return _gap_rows(table)
 
     def samples(self, columns: Sequence[int], first: int, end: int) -> tuple[int, Int64s, NDArray[Any]]:
         first = min(max(first, self.raw_first), end)
@@ -131,6 +131,27 @@ class DiskView(View):
             for out, each in zip(values, piece.values, strict=True):
                 out[own] = each
         return first, times_ns, values
+
+    def raw_block(self, columns: Sequence[int], first: int, end: int) -> RawBlock:
+        """Each batch is read once for all the columns, and nothing is left in the cache that queries fill."""
+
+        def take(batch: Batch, reader: BatchReader) -> tuple[NDArray[Any], ...]:
+            low, high = max(first, batch.first_index), min(end, batch.end_index)
+            values = reader.values(columns, slice(low - batch.first_index, high - batch.first_index))
+            return *r.cut(reader.rows(), reader.stamps_ns(), low, high), *values
+
+        taken, found = [batch.read(partial(take, batch)) for batch in self.raw.batches(first, end)], None
+        if taken:
+            rows, stamps_ns, *values = (np.concatenate(each, axis=-1) for each in zip(*taken, strict=True))
+            found = Samples(rows, stamps_ns, values)
+        rows, stamps_ns, values = self._complete(found, first, end)
+        gaps = _gap_rows(r.gaps_before_rows(rows))
+        return RawBlock(first, r.wall_times(rows, stamps_ns), r.producer_times(rows, stamps_ns), values, gaps)
+
+    def held(self, indices: range, files: ExitStack) -> DiskView:
+        """A view that can read some raw samples while `files` is open, even if they are deleted meanwhile."""
+        self.raw.hold(indices, files)
+        return self
 
     def producer_times(self, first: int, end: int) -> Int64s:
         """The producer's own times of some raw samples."""
@@ -180,11 +201,17 @@ class DiskView(View):
             stamps_ns += [batch.stamps_ns()] if own[r.SKIPPED].min() == r.STAMPED else []
             if columns:
                 values.append(batch.values(columns, max(first, batch.first_index), min(end, batch.end_index)))
+        found = None
         if rows:
             found = Samples(
                 *r.cut(np.concatenate(rows, axis=1), np.concatenate(stamps_ns), first, end),
                 [np.concatenate(each) if len(each) > 1 else each[0] for each in zip(*values, strict=True)],
             )
+        return self._complete(found, first, end)
+
+    def _complete(self, found: Samples | None, first: int, end: int) -> Samples:
+        """What was found, if that is every sample. Else it raises DamageError."""
+        if found:
             counts = {int(found.rows[r.COUNT].sum()), *map(len, found.values)}
             if counts == {end - first} and len(found.stamps_ns) == r.stamp_edges(found.rows)[-1]:
                 return found
@@ -298,3 +325,10 @@ def _timing(batch: Batch, at: int) -> tuple[int, int, Callable[[int], int]]:
 
 def _words(records: NDArray[Any]) -> Int64s:
     return records.view(np.int64).reshape(len(records), records.itemsize // 8)
+
+
+def _gap_rows(gaps: Int64s) -> NDArray[Any]:
+    """A table of gaps as the store's GapRows."""
+    rows = zeros(GapRow, gaps.shape[1])
+    _words(rows)[:] = gaps[: r.GAP_JOINED_NS].T
+    return rows

@@ -119,6 +119,8 @@ class Manifest(Stored):
 
 
 class SourceName(Stored):
+    """Which source a run is of, as the hub knew it then."""
+
     id: str
     label: str
     addr: str
@@ -147,7 +149,8 @@ class GroupKey(NamedTuple):
 
     store: str
     generation: int
-    track: int
+    number: int
+    """Of the group in its generation. `strip.json` calls it `track`."""
 
 
 class RunInfo(Stored):

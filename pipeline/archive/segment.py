@@ -11,10 +11,11 @@ from __future__ import annotations
 
 import logging
 import os
+import resource
 import threading
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -45,9 +46,7 @@ CACHE_BYTES = 64 * 2**20
 """What queries have read is cached, since a view that is being dragged reads small batches again and again.
 """
 CACHE_S = 60.0
-"""Without an age, a process that only follows the history would fill the cache with what it never reads
-again.
-"""
+"""Or a process that only follows the history would fill the cache with what it never reads again."""
 ENTRY_BYTES = 400
 MAX_CACHED_SAMPLES = 8192
 SMALL_BATCH_BYTES, SMALL_BATCHES, SMALL_BATCH_S = 2**18, 32, 2.0
@@ -55,6 +54,8 @@ SMALL_BATCH_BYTES, SMALL_BATCHES, SMALL_BATCH_S = 2**18, 32, 2.0
 SCAN_BYTES = 4 * 2**20
 """Pages count as the process's memory until they are unmapped, so a scan maps its file anew this often."""
 LABEL_SEARCH_BYTES = 4096
+
+SPARE_DESCRIPTORS = 64
 UNKNOWN_GAP_COUNT = -1
 """The gap count of a batch of version 1, which has no label."""
 
@@ -408,6 +409,17 @@ class Level:
         newest_first = (part.batches() for part in reversed(self.parts))
         return next((own[-1] for own in newest_first if own), None)
 
+    def hold(self, indices: range, files: ExitStack) -> None:
+        """Keep the segments of some samples readable for as long as `files` is open.
+
+        Those beyond what the process may open are still read by name, and so are lost if they are deleted.
+        """
+        segments = list(dict.fromkeys(self.segments))
+        ends = [*(each.name.first_index for each in segments[1:]), indices.stop]
+        for segment, end in zip(segments, ends, strict=True):
+            if segment.name.first_index < indices.stop and end > indices.start and _can_open_another():
+                files.enter_context(segment.held())
+
     def row_reaching(self, time_ns: int) -> tuple[Batch, int] | None:
         """The first row that ends at or after a time: its batch, and its place in that."""
         for part in self.parts[max(bisect_left(self._first_times_ns, time_ns) - 1, 0) :]:
@@ -449,3 +461,14 @@ def _pass_message(file: pa.MemoryMappedFile, offset_bytes: int) -> None:
     file.seek(offset_bytes)
     for _ in range(1 if offset_bytes else 2):
         pa.ipc.read_message(file)
+
+
+def _can_open_another() -> bool:
+    """It raises the process's limit on open files if it has to, and leaves some for other uses."""
+    lowest_free = os.open("/", os.O_PATH)
+    os.close(lowest_free)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if lowest_free + SPARE_DESCRIPTORS >= soft:
+        soft = min(2 * soft, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    return lowest_free + SPARE_DESCRIPTORS < soft

@@ -146,9 +146,7 @@ def _cells(
     totals: NDArray[np.float64],
     squares: NDArray[np.float64],
 ) -> Int64s:
-    """Reduce from each of `starts` up to the next. Of equal extremes the first minimum and last maximum
-    count.
-    """
+    """Reduce from each of `starts` to the next, with the first minimum and last maximum, as the rings do."""
     cells = np.empty((len(CELL_FIELDS), len(starts)), np.int64)
     lengths = np.diff(starts, append=len(finite))
     cells[FINITE] = np.add.reduceat(finite, starts, dtype=np.int64)

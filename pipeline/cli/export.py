@@ -7,12 +7,13 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pipeline.cli.options import RunDir
 from pipeline.errors import PipelineError
+from pipeline.export.formats import FormatName, format_of
 from pipeline.text import printable
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ def export(
         list[str] | None, typer.Option(metavar="NAME", help="A running hub's shot, in place of PATH.")
     ] = None,
     format: Annotated[
-        Literal["csv", "parquet", "hdf5", "filewriter", "filewriter-csv"] | None,
+        FormatName | None,
         typer.Option(help="[default: as the extension says]"),
     ] = None,
     start: Annotated[str | None, typer.Option("--from", metavar="TIME", help=_TIME_HELP)] = None,
@@ -53,7 +54,7 @@ def export(
     run_dir: RunDir = None,
 ) -> None:
     """Write a recording, a shot or a history as CSV, Parquet, HDF5 or a FileWriter file."""
-    from pipeline import export as exporting
+    from pipeline.export import write
     from pipeline.export.selection import chosen_columns
     from pipeline.runtime.files import absolute
 
@@ -61,12 +62,12 @@ def export(
         raise typer.BadParameter("give either a PATH or --shot NAME")
     if shot and len(shot) > 1:
         raise typer.BadParameter("a file holds one shot; give one --shot, and run it once for each")
-    kind = exporting.format_of(output, format)
+    kind = format_of(output, format)
     with _opened(path, shot[0] if shot else None, run_dir) as hub:
         times_ns, columns = _times_ns(hub, start, stop), chosen_columns(hub, signal or ())
         with _progress() as progress:
             options = {"is_calibrated": calibrated, "may_replace": force}
-            result = exporting.export(
+            result = write.export(
                 hub, absolute(output), columns, *times_ns, progress, format=kind.name, **options
             )
     is_calibrated = calibrated and any(each.calibration for each in columns)

@@ -17,10 +17,11 @@ AskCoverage = Callable[[int, int, int], Coverage]
 
 
 def summed_coverage(ask: AskCoverage, start_ns: int, stop_ns: int) -> Coverage:
-    """With one gap for each cause, from the start of the first to the end of the last."""
+    """A range's coverage with one gap for each cause, in bounded memory however many gaps it has."""
     whole = ask(start_ns, stop_ns, 0)
     edges_ns = [start_ns, stop_ns + 1]
-    if (windows := min(whole.raw_samples // WINDOW_SAMPLES, MAX_WINDOWS)) > 1:
+    windows = min(whole.raw_samples // WINDOW_SAMPLES, MAX_WINDOWS)
+    if windows > 1:
         first_ns, last_ns = min(each.start_ns for each in whole.raw), max(each.stop_ns for each in whole.raw)
         edges_ns[1:1] = sorted(
             {first_ns + (last_ns - first_ns) * n // windows + 1 for n in range(1, windows)}
@@ -30,6 +31,7 @@ def summed_coverage(ask: AskCoverage, start_ns: int, stop_ns: int) -> Coverage:
 
 
 def by_cause(gaps: Iterable[CountedGap]) -> tuple[CountedGap, ...]:
+    """One gap for each cause, from the start of its first to the end of its last, with their sums."""
     sums: dict[GapCause, CountedGap] = {}
     for gap in gaps:
         other = sums.get(gap.cause) or CountedGap(gap.start_ns, gap.stop_ns, gap.cause)
@@ -43,7 +45,7 @@ def by_cause(gaps: Iterable[CountedGap]) -> tuple[CountedGap, ...]:
     return tuple(sorted(sums.values(), key=lambda gap: gap.start_ns))
 
 
-def lack_text(gaps: Iterable[CountedGap], origin_ns: int, range_ns: tuple[int, int]) -> str:
+def missing_text(gaps: Iterable[CountedGap], origin_ns: int, range_ns: tuple[int, int]) -> str:
     """Such as `33 samples (0.165 s) between -0.2 and 1.5 s (loss)`, for each cause."""
     return ", and ".join(
         f"{amount_text(gap)} {span_text(gap, origin_ns, range_ns)} ({gap.cause})" for gap in gaps
@@ -51,7 +53,7 @@ def lack_text(gaps: Iterable[CountedGap], origin_ns: int, range_ns: tuple[int, i
 
 
 def amount_text(gap: CountedGap) -> str:
-    """A signal that has never had two samples has no rate, and so no count."""
+    """How much a gap lacks. A signal that has never had two samples has no rate, and so no count."""
     seconds = f"{gap.lacking_ns / 1e9:.6g} s"
     return f"{gap.samples:,} sample{'s' * (gap.samples > 1)} ({seconds})" if gap.samples else seconds
 
@@ -62,7 +64,7 @@ def span_text(gap: CountedGap, origin_ns: int, range_ns: tuple[int, int]) -> str
 
 
 def seconds_text(time_ns: int) -> str:
-    """To the nanosecond, so that it names one sample."""
+    """A time in seconds, to the nanosecond, so that it names one sample."""
     whole, rest_ns = divmod(abs(time_ns), 10**9)
     return f"{'-' * (time_ns < 0)}{whole}.{rest_ns:09}".rstrip("0").rstrip(".")
 
@@ -75,11 +77,11 @@ def names_text(names: Sequence[str]) -> str:
     )
 
 
-def signal_groups(tracks: Iterable[Sequence[str]]) -> list[list[str]]:
-    """The names that are in all the same tracks. They share their times, so one answers for the rest."""
+def signal_groups(groups_of_names: Iterable[Sequence[str]]) -> list[list[str]]:
+    """The names that are always in a group together. They share their times, so one answers for the rest."""
     group_of: dict[str, int] = {}
     count = 0
-    for names in dict.fromkeys(map(tuple, tracks)):
+    for names in dict.fromkeys(map(tuple, groups_of_names)):
         parted: dict[int | None, int] = {}
         for name in names:
             group_of[name] = parted.setdefault(group_of.get(name), count + len(parted))

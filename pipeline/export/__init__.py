@@ -1,16 +1,8 @@
-"""Write a hub's raw samples to a file that other programs read, in bounded memory."""
+"""Write a hub's raw samples to a file that other programs read, in bounded memory.
 
-from pipeline.export.formats import FORMATS, Format, format_of
-from pipeline.export.job import Exported
-from pipeline.export.write import ExportCancelledError, ExportResult, export, export_csv
+`write.export` is the way in. It has `reading` fill a `job` with signal groups, and gives that to a format's
+writer. Each format is one file (`long_csv`, `parquet`, `hdf5`, `filewriter`) and a line in `formats`.
+`selection` ranks a user's words into signals and times, and `merging` reads several groups side by side.
 
-__all__ = [
-    "FORMATS",
-    "ExportCancelledError",
-    "ExportResult",
-    "Exported",
-    "Format",
-    "export",
-    "export_csv",
-    "format_of",
-]
+It may import `client` and what lies below that. Exporting from a remote hub must not load numba.
+"""

@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.export.job import ExportedSignal, Job, SignalGroup, slice_samples, unique
+from pipeline.export.job import ExportedSignal, Job, SignalGroup, block_samples, unique
 from pipeline.protocol.results import Gap
 from pipeline.text import printable
 
@@ -24,33 +24,33 @@ _PACKED: dict[str, Any] = {
     "shuffle": True,
     "rdcc_nbytes": 2**20,
 }
-"""For times, which would otherwise be most of the file. The cache holds one chunk."""
+"""How times are stored, which would otherwise be most of the file. The cache holds one chunk."""
 
 
 def write(path: Path, job: Job) -> None:
     # With no cache of chunks, since each dataset would fill one of its own.
     with _DeferredErrorFile(path) as target, h5py.File(target, "w", track_order=True, rdcc_nbytes=0) as file:
         _describe(file, job.description())
-        names = dict(zip(job.series, unique(_link_name(each.name) for each in job.series), strict=True))
-        for series, name in names.items():
-            _describe(file.create_group(name), job.description_of(series))
+        names = dict(zip(job.signals, unique(_link_name(each.name) for each in job.signals), strict=True))
+        for signal, name in names.items():
+            _describe(file.create_group(name), job.description_of(signal))
         for group in job.groups:
-            _write_signals([file[names[series]] for series in group.series], group, job, target)
-        for series, name in names.items():
+            _write_signals([file[names[signal]] for signal in group.signals], group, job, target)
+        for signal, name in names.items():
             if "values" not in file[name]:
-                shared, _ = _create([file[name]], [series], job, chunk_rows=1, with_producer=False)
-                _add_gaps(shared["gaps"], [series.expired] if series.expired else [])
+                shared, _ = _create([file[name]], [signal], job, chunk_rows=1, with_producer=False)
+                _add_gaps(shared["gaps"], [signal.expired] if signal.expired else [])
         _describe(file, {"notes": "\n".join(job.notes())})
     target.check()
 
 
-def _write_signals(groups: list[Any], group: SignalGroup, job: Job, target: _DeferredErrorFile) -> None:
-    rows = min(slice_samples(len(groups)), group.series[0].samples)
+def _write_signals(nodes: list[Any], group: SignalGroup, job: Job, target: _DeferredErrorFile) -> None:
+    rows = min(block_samples(len(nodes)), group.signals[0].samples)
     shared, values = _create(
-        groups, group.series, job, chunk_rows=rows, with_producer=group.has_producer_times
+        nodes, group.signals, job, chunk_rows=rows, with_producer=group.has_producer_times
     )
-    expired, last_ns = group.series[0].expired, None
-    for each in job.typed_slices(group, slice_samples(len(groups))):
+    expired, last_ns = group.signals[0].expired, None
+    for each in job.typed_blocks(group, block_samples(len(nodes))):
         target.check()
         if last_ns is None and expired and expired.start_ns < each.time_ns[0]:
             _add_gaps(shared["gaps"], [Gap(expired.start_ns, int(each.time_ns[0]), "expired")])
@@ -74,20 +74,20 @@ def _add_gaps(dataset: Any, gaps: Sequence[Gap]) -> None:
 
 
 def _create(
-    groups: list[Any], series: list[ExportedSignal], job: Job, *, chunk_rows: int, with_producer: bool
+    nodes: list[Any], signals: list[ExportedSignal], job: Job, *, chunk_rows: int, with_producer: bool
 ) -> tuple[dict[str, Any], list[Any]]:
-    """The datasets that the groups share, and each one's values."""
+    """Make the datasets that the HDF5 groups in `nodes` share, and each one's values."""
 
-    def growing(group: Any, name: str, dtype: Any, rows: int = chunk_rows, **options: Any) -> Any:
-        return group.create_dataset(name, (0,), dtype, maxshape=(None,), chunks=(rows,), **options)
+    def growing(node: Any, name: str, dtype: Any, rows: int = chunk_rows, **options: Any) -> Any:
+        return node.create_dataset(name, (0,), dtype, maxshape=(None,), chunks=(rows,), **options)
 
     times = {"time_s": "<f8", "wallclock_ns": "<i8"} | ({"producer_ns": "<i8"} if with_producer else {})
-    shared = {name: growing(groups[0], name, dtype, **_PACKED) for name, dtype in times.items()}
-    shared["gaps"] = growing(groups[0], "gaps", GAP_DTYPE, GAP_CHUNK_ROWS)
-    for group in groups[1:]:
-        group.update(shared)
+    shared = {name: growing(nodes[0], name, dtype, **_PACKED) for name, dtype in times.items()}
+    shared["gaps"] = growing(nodes[0], "gaps", GAP_DTYPE, GAP_CHUNK_ROWS)
+    for node in nodes[1:]:
+        node.update(shared)
     return shared, [
-        growing(group, "values", job.dtype(each)) for group, each in zip(groups, series, strict=True)
+        growing(node, "values", job.dtype(each)) for node, each in zip(nodes, signals, strict=True)
     ]
 
 
@@ -104,12 +104,16 @@ def _describe(node: Any, description: Mapping[str, Any]) -> None:
 
 
 def _link_name(name: str) -> str:
-    """Escaped as in a URL where HDF5 would read it as a path."""
+    """A signal's name, escaped as in a URL where HDF5 would read it as a path."""
     return re.sub(r"/|%(?=[0-9A-Fa-f]{2})|^\.$", lambda found: f"%{ord(found[0]):02X}", name) or "unnamed"
 
 
 class _DeferredErrorFile(io.FileIO):
-    """From a failure on, what is written stays in memory. So its owner must `check` often."""
+    """A file whose writes never fail, since HDF5 crashes the process once one of them has.
+
+    From a failure on, what is written stays in memory. So its owner must `check` often, which raises the
+    error.
+    """
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, "r+")

@@ -1,4 +1,4 @@
-"""What a user's words choose of an archive: signals and times."""
+"""Turn what a user types into the signals and times of an archive to export."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _FRACTION = re.compile(r"(?<=:[0-9]{2}:[0-9]{2})[.,]([0-9]+)")
 
 
 def chosen_columns(hub: ArchiveHub, choices: Sequence[str]) -> list[Exported]:
-    """Each choice is a key, or else a pattern. With none, every signal."""
+    """The signals that some choices mean. Each is a key, or else a pattern. No choice means every signal."""
     infos = {info.key: info for info in hub.signals()}
     uses = Counter(info.name for info in infos.values())
     calibrations = {(each.source, each.signal): each for each in hub.calibrations()}
@@ -52,13 +52,13 @@ def _picked(hub: ArchiveHub, infos: dict[str, SignalInfo], choice: str) -> Itera
 
 
 def _matches(info: SignalInfo, pattern: str) -> bool:
-    """Without a colon it is about names alone, or `s*` would match all of source s1."""
+    """A pattern without a colon is about names alone, or `s*` would match all of source s1."""
     keys = (f"{info.source_label}:{info.name}", info.key) if ":" in pattern else ()
     return any(fnmatchcase(each, pattern) for each in (info.name, *keys))
 
 
 def extent_of(hub: ArchiveHub) -> tuple[int, int]:
-    """Of all its signals, so that no choice moves the origin."""
+    """The first and last time of all its signals, so that no choice of signals moves the origin."""
     extents = [each for each in hub.extents([info.key for info in hub.signals()]).values() if each]
     if not extents:
         raise PipelineError("; ".join((printable(f"{hub.path} holds no samples"), *hub.notes()[:3])))
@@ -79,12 +79,9 @@ def time_ns_of(text: str, origin_ns: int) -> int:
         reason = str(error)
         fraction = _FRACTION.search(text)  # datetime would keep only microseconds.
         with suppress(ValueError, OverflowError, OSError):
-            since = datetime.fromisoformat(_FRACTION.sub("", text)).astimezone() - datetime.fromtimestamp(
-                0, UTC
-            )
-            time_ns = since // timedelta(microseconds=1) * 1000 + int(
-                f"{fraction[1] if fraction else '':0<9.9}"
-            )
+            moment = datetime.fromisoformat(_FRACTION.sub("", text)).astimezone()
+            whole_us = (moment - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
+            time_ns = whole_us * 1000 + int(f"{fraction[1] if fraction else '':0<9.9}")
     if time_ns is None:
         raise PipelineError(f"{reason}. A date is written like 2031-05-17T14:02:07.5")
     return max(min(time_ns, LATEST_NS), EARLIEST_NS)

@@ -1,33 +1,23 @@
-"""An export from start to end, in any format and from any hub."""
+"""An export from start to end, in any format and from any hub. The file is made whole or not at all."""
 
 from __future__ import annotations
 
 import os
 import shutil
-import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
 
 from pipeline.client.hub import Hub
 from pipeline.client.keys import resolve_known
 from pipeline.errors import PipelineError
-from pipeline.export.formats import Format, format_of
-from pipeline.export.from_rings import SharedQueries, spooled_groups
+from pipeline.export.formats import format_of
 from pipeline.export.job import Exported, ExportedSignal, Job
+from pipeline.export.reading import DamageFoundError, opened
 from pipeline.protocol.ranges import checked_range_ns
-from pipeline.store.query.view import GoneError, HoleError
 from pipeline.text import printable
-
-if TYPE_CHECKING:
-    from pipeline.client.local import LocalHub
-
-SPOOLING_SHARE = 0.1
-"""Of the progress shown."""
 
 Progress = Callable[[float], bool]
 
@@ -38,6 +28,8 @@ class ExportCancelledError(PipelineError):
 
 @dataclass(frozen=True)
 class ExportResult:
+    """What an export wrote, and what it could not."""
+
     rows: int
     """The samples written, of all signals."""
     notes: tuple[str, ...]
@@ -70,12 +62,11 @@ def export(
 
     def attempt(draft: Path) -> Job | None:
         """None if it has met damage, which the next attempt lays out as a gap."""
-        series = (
-            [ExportedSignal(column) for column in columns] if kind.name == "csv" else _described(hub, columns)
-        )
+        signals = _described(hub, columns) if kind.needs_info else list(map(ExportedSignal, columns))
+        job = Job(signals, int(origin_ns), is_calibrated, report)
         with (
-            suppress(HoleError),
-            _read(hub, Job(series, int(origin_ns), is_calibrated, report), range_ns, kind, draft) as job,
+            suppress(DamageFoundError),
+            opened(hub, job, range_ns, draft.parent, with_cycles=kind.has_cycles),
         ):
             if not (job.samples or (may_be_empty and not kind.has_cycles)):
                 raise PipelineError("; ".join(("there is nothing to export", *job.notes()[:3])))
@@ -88,17 +79,13 @@ def export(
     if range_ns[0] > range_ns[1]:
         raise PipelineError(f"the range ends before it starts ({start_ns} to {stop_ns}); swap its ends")
     try:
-        with drafted(path, may_replace=may_replace) as draft:
+        with _drafted(path, may_replace=may_replace) as draft:
             while (job := attempt(draft)) is None:
                 draft.write_bytes(b"")
             report(1.0)
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else error
         raise PipelineError(printable(f"cannot write {os.fspath(path)}: {reason}")) from None
-    except GoneError:
-        raise PipelineError(
-            "the samples were deleted before they could be exported, so no file was made"
-        ) from None
     return ExportResult(job.samples, job.notes())
 
 
@@ -111,62 +98,27 @@ def export_csv(
     origin_ns: int,
     progress: Progress | None = None,
 ) -> ExportResult:
-    """As `export`, in the long format whatever the file is called."""
+    """As `export`, in the long CSV format whatever the file is called, and even with no samples."""
     return export(hub, path, columns, start_ns, stop_ns, origin_ns, progress, format="csv", may_be_empty=True)
 
 
 def _described(hub: Hub, columns: Sequence[Exported]) -> list[ExportedSignal]:
+    """Each column with what the hub says of its signal, if it has that signal."""
     labels, counts, infos = dict[str, str](), dict[str, dict[str, int]](), {}
     for info in hub.signals():
         labels[info.source_id], infos[info.source_id, info.name] = info.source_label, info
         counts.setdefault(info.source_id, {})[info.name] = info.elements
     keys = resolve_known((column.key for column in columns), labels, counts.__getitem__)
-    return [
-        ExportedSignal(column, infos[key[:2]], key.element is not None)
-        if (key := keys.get(column.key))
-        else ExportedSignal(column)
-        for column in columns
-    ]
+    signals = [ExportedSignal(column) for column in columns]
+    for signal in signals:
+        key = keys.get(signal.column.key)
+        if key:
+            signal.info, signal.is_element = infos[key[:2]], key.element is not None
+    return signals
 
 
 @contextmanager
-def _read(hub: Hub, job: Job, range_ns: tuple[int, int], kind: Format, draft: Path) -> Iterator[Job]:
-    """The job, with its groups."""
-    if hasattr(hub, "spans"):  # Asked so, since an archive brings numba, which a remote viewer does without.
-        from pipeline.client.archived import ArchiveHub
-        from pipeline.export.from_disk import disk_groups, find_damage
-
-        assert isinstance(hub, ArchiveHub)
-        with ExitStack() as files:
-            job.shot, job.remarks = hub.manifest.shot, hub.notes()
-            groups = disk_groups(hub, job.series, range_ns, files)
-            job.begin(groups, 0.0)
-            try:
-                yield job
-            except HoleError:
-                find_damage(hub, groups, job.report_again)
-                raise
-        return
-
-    def report(share: float) -> None:
-        job.report(share * SPOOLING_SHARE)
-
-    queries = SharedQueries(cast("LocalHub", hub)) if hasattr(hub, "signal_reader_of") else hub
-    envelopes = None
-    if isinstance(hub, Hub) and hub.short_samples:
-        envelopes = partial(hub.envelopes, points=hub.short_samples)
-    with tempfile.TemporaryFile(dir=draft.parent) as spool:
-        job.begin(
-            spooled_groups(
-                queries, job.series, range_ns, spool, report, with_cycles=kind.has_cycles, envelopes=envelopes
-            ),
-            SPOOLING_SHARE,
-        )
-        yield job
-
-
-@contextmanager
-def drafted(path: str | os.PathLike[str], *, may_replace: bool) -> Iterator[Path]:
+def _drafted(path: str | os.PathLike[str], *, may_replace: bool) -> Iterator[Path]:
     """An empty file beside the target, which takes its place if all goes well. Refusals are OSErrors."""
     target = _checked_target(path, may_replace)
     draft = target.with_name(f".export-{uuid.uuid4().hex}.partial")
@@ -182,7 +134,7 @@ def drafted(path: str | os.PathLike[str], *, may_replace: bool) -> Iterator[Path
 
 
 def _checked_target(path: str | os.PathLike[str], may_replace: bool) -> Path:
-    """Through any link. A rename would replace a device or a read-only file without complaint."""
+    """The file behind any link. A rename would replace a device or a read-only file without complaint."""
     if "\0" in os.fspath(path):
         raise OSError("a file's name cannot hold a NUL")
     target = Path(os.path.realpath(path))

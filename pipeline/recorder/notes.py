@@ -11,7 +11,7 @@ from typing import NamedTuple
 from pipeline.archive.layout import source_directory
 from pipeline.archive.source_reader import SourceReader
 from pipeline.client.local import LocalHub
-from pipeline.client.missing_samples import lack_text, names_text, signal_groups, summed_coverage
+from pipeline.client.missing_samples import missing_text, names_text, signal_groups, summed_coverage
 from pipeline.client.trigger import stream_of
 from pipeline.errors import UnknownSignalError
 from pipeline.protocol.results import CountedGap, StreamRange
@@ -123,7 +123,7 @@ def recording_notes(written: SourceSignals, origin_ns: int) -> Iterator[Note]:
         gaps = summed_coverage(written.signal_reader(names[0]).coverage, *everything).gaps
         lost = [gap for gap in gaps if gap.cause not in (*_NOTHING_SENT_CAUSES, *_MISSED_CAUSES)]
         if lost:
-            missing = lack_text(lost, origin_ns, everything)
+            missing = missing_text(lost, origin_ns, everything)
             yield Note(kind="lost", text=printable(f"{written.label}:{names_text(names)}: lacks {missing}"))
 
 
@@ -157,7 +157,9 @@ def shot_notes(
                 gaps = list(around.gaps)
         gaps = [gap for gap in gaps if not _is_before_its_run(gap, capture, source_id)]
         if gaps:
-            note = f"{written.label}:{names_text(names)}: lacks {lack_text(gaps, capture.time_ns, range_ns)}"
+            note = (
+                f"{written.label}:{names_text(names)}: lacks {missing_text(gaps, capture.time_ns, range_ns)}"
+            )
             if coverage.summarised:
                 note += "; only summaries were left of some, so raise --memory or --history"
             notes.append(printable(note))

@@ -161,5 +161,5 @@ def _has_begun(spans: Iterable[Span], time_ns: int) -> bool:
 def _index_after(position: SourcePosition, group: GroupKey) -> int:
     """The index of a signal group's first sample that came after a position."""
     if group.generation == position.generation:
-        return position.counts[group.track]
+        return position.counts[group.number]
     return 0 if group.generation > position.generation else NEVER

@@ -40,8 +40,8 @@ COMMAND_WAIT_S, UPKEEP_WAIT_S = 6.0, 1.0
 """How long to wait for the trigger process. Upkeep is soon tried again, so it waits less."""
 HOLDING_S, RESAVING_S = 0.5, 2.0
 
-MAX_REACH_NS = 10**13
-"""How far from a capture the sample with its shot number may lie. It may be of a very slow signal."""
+MAX_NUMBER_AGE_NS = 10**13
+"""How far from the trigger instant a signal's value may be, and still give the shot its number."""
 
 
 class ShotKeeper:
@@ -245,16 +245,17 @@ def number_at(hub: Hub, key: str, capture: CaptureInfo, suffix: str = "") -> int
     `suffix` picks the capture's run.
     """
     time_ns, own_key = capture.time_ns, key + suffix
-    last = hub.read_last(own_key, time_ns - MAX_REACH_NS, time_ns, 1)
-    following = hub.read_first(own_key, time_ns + 1, min(time_ns + MAX_REACH_NS, capture.stop_ns), 1)
-    before, after = ((int(each.time_ns[0]), each.values[0]) if each else None for each in (last, following))
-    if before and after and after[0] - time_ns < time_ns - before[0]:
-        gaps = hub.read(own_key, before[0], after[0]).gaps
-        before = None if any(gap.start_ns <= time_ns < gap.stop_ns for gap in gaps) else before
+    before = hub.read_last(own_key, time_ns - MAX_NUMBER_AGE_NS, time_ns, 1)
+    after = hub.read_first(own_key, time_ns + 1, min(time_ns + MAX_NUMBER_AGE_NS, capture.stop_ns), 1)
     found = before or after
-    if found is None:
+    if before and after:
+        before_ns, after_ns = int(before.time_ns[0]), int(after.time_ns[0])
+        if after_ns - time_ns < time_ns - before_ns:
+            gaps = hub.read(own_key, before_ns, after_ns).gaps
+            found = after if any(gap.start_ns <= time_ns < gap.stop_ns for gap in gaps) else before
+    if not found:
         raise PipelineError(f"{key} had no value")
-    value = found[1].item()
+    value = found.values[0].item()
     if not 0 <= value <= LARGEST or value != int(value):
         raise PipelineError(f"{key} was {value}, which is no shot number")
     return int(value)

@@ -1,7 +1,7 @@
-"""What the recorder leaves for its successor: in the run directory for a kill, in the data directory for a
-reboot.
+"""What the recorder leaves for its successor, after a kill or after a reboot.
 
-The data directory's files outlive a release, so a field may be added to them but never changed.
+The run directory's file serves one start of the hub. The data directory's files outlive a release, so a field
+may be added to them but never changed.
 """
 
 from __future__ import annotations

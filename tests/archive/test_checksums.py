@@ -185,7 +185,7 @@ def test_a_killed_recorders_torn_tail_is_no_damage(written):
         assert (verdict.damage, verdict.unfinished_runs) == ([], 1)
 
 
-def test_the_command(tmp_path):
+def test_streamhub_verify_reports_damage_and_exits_with_1(tmp_path):
     folder = shutil.copytree(RELEASED, tmp_path / "kept")
     result = streamhub("verify", folder)
     assert (result.returncode, result.stdout.count("no damage found"), result.stderr) == (0, 6, "")

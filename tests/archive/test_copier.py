@@ -58,16 +58,16 @@ def test_generations_that_went_unseen_are_counted_and_marked(open_rig, disk_of, 
     assert oldest > 150
 
 
-@pytest.mark.parametrize("has_past", [False, True])
+@pytest.mark.parametrize("has_history", [False, True])
 def test_a_copier_forgets_the_generations_that_have_left_the_rings_and_repeats_nothing(
-    open_rig, disk_of, has_past
+    open_rig, disk_of, has_history
 ):
     rig = open_rig().configure(group_plan({"v": "i4"}))
     history = disk_of(rig, "history")
-    disk = disk_of(rig, history=history.reader if has_past else None)
+    disk = disk_of(rig, history=history.reader if has_history else None)
     for first in range(0, 20 * MAX_FROZEN, 10):
         rig.configure(group_plan({"v": "i4"})).write(np.arange(first, first + 10))
-        if has_past:
+        if has_history:
             history.catch_up()
         disk.catch_up()
     assert len(disk.catch_up().copier._cursors) <= MAX_FROZEN + 1

@@ -47,7 +47,7 @@ def test_a_finished_archive_has_no_notes(written):
 
 
 @pytest.mark.parametrize("size_bytes", [0, 1, 17, 4096])
-def test_f20_a_killed_recorder_leaves_every_whole_batch(written, size_bytes):
+def test_a_killed_recorder_leaves_every_whole_batch(written, size_bytes):
     disk = written()
     disk.copier.abandon()
     cut(disk.segments(SAMPLES)[-1], size_bytes)
@@ -59,7 +59,7 @@ def test_f20_a_killed_recorder_leaves_every_whole_batch(written, size_bytes):
 
 
 @pytest.mark.parametrize(("size_bytes", "lost"), [(1, 0), (17, BATCH), (4096, BATCH), (20_000, 3 * BATCH)])
-def test_f20_the_tail_cut_off_a_finished_copy_is_reported(written, size_bytes, lost):
+def test_the_tail_cut_off_a_finished_copy_is_reported(written, size_bytes, lost):
     disk = written().close()
     cut(disk.segments(SAMPLES)[-1], size_bytes)
     hub = pipeline.open(disk.path)

@@ -1,4 +1,4 @@
-"""Long names, more tracks than a process has descriptors, and files that go while they are wanted."""
+"""Long names, more signal groups than a process has descriptors, and files that go while they are wanted."""
 
 import os
 
@@ -34,7 +34,7 @@ def test_any_id_and_any_signals_name_is_recorded(open_rig, tmp_path):
     assert not path.exists()
 
 
-def test_no_file_stays_open_however_many_tracks_there_are(open_rig, disk_of):
+def test_no_file_stays_open_however_many_signal_groups_there_are(open_rig, disk_of):
     rig, plans = open_rig(200 * MIB), [group_plan({f"v{number}": "i4"}) for number in range(40)]
     rig.plan, rig.rings = plans[0], rig.writer.open_generation(tuple(plans), b"")
     rig.add_breakpoint(EPOCH)
@@ -77,7 +77,7 @@ def test_samples_may_be_evicted_as_soon_as_their_segment_is_sealed(open_ramp, di
     assert disk.signal_reader().measure(*EVERYTHING).count == 50_000
 
 
-def test_the_widest_track_with_the_longest_names_is_checked_and_read(open_rig, disk_of):
+def test_the_widest_signal_group_with_the_longest_names_is_checked_and_read(open_rig, disk_of):
     names = [f"{number:ж>190}" for number in range(256)]
     rig = open_rig().configure(group_plan(dict.fromkeys(names, "f8")))
     rig.write({name: np.arange(3000.0) + number for number, name in enumerate(names)})

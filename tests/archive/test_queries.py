@@ -90,7 +90,7 @@ def test_summaries_show_every_peak_once_finer_levels_are_evicted(open_rig, disk_
 
 
 @pytest.mark.parametrize("view_ns", [10**10, 10**8, 2 * 10**7])
-def test_f2_ten_lost_updates_are_one_gap_at_each_zoom(open_rig, disk_of, view_ns):
+def test_ten_lost_updates_are_one_gap_at_each_zoom(open_rig, disk_of, view_ns):
     rig = open_rig().configure(group_plan({"v": "f4"}))
     rig.write(np.full(100_000, 5.0))
     rig.skip(10**7, "loss", 10)
@@ -103,7 +103,7 @@ def test_f2_ten_lost_updates_are_one_gap_at_each_zoom(open_rig, disk_of, view_ns
     assert history.extent() == (time_of(0), time_of(999_999))
 
 
-def test_f3_measurements_are_exact_across_each_summary_boundary(open_ramp, disk_of):
+def test_measurements_are_exact_across_each_summary_boundary(open_ramp, disk_of):
     history = disk_of(open_ramp().run(2**21 + 100)).close().signal_reader()
     ranges = [(1020, 1030)] + [
         (edge + before, edge + length + after)
@@ -117,7 +117,7 @@ def test_f3_measurements_are_exact_across_each_summary_boundary(open_ramp, disk_
         assert (measured.mean, measured.resolution_ns) == ((first + last) / 2, 0)
 
 
-def test_f6_a_u64_stays_exact(open_rig, disk_of):
+def test_a_u64_stays_exact(open_rig, disk_of):
     rig, values = open_rig().configure(group_plan({"v": "u8"})), np.full(10_000, 2**53, "u8")
     values[5000] = 9007199254740993
     rig.write(values)

@@ -11,7 +11,7 @@ from tests.store.rig import EVERYTHING, group_plan
 
 
 def arrays(types, elements):
-    """A track whose signals declare their shape, as a producer's do."""
+    """A signal group whose signals declare their shape, as a producer's do."""
     plan = group_plan(types, elements=elements)
     return replace(plan, signals=tuple(replace(each, shape=(elements,)) for each in plan.signals))
 
@@ -32,8 +32,8 @@ class AsIfLive:
     """An archive's queries alone, so that an export takes the way that it takes from a live hub."""
 
     def __init__(self, hub):
-        self.signals, self.runs, self.read, self.measure = hub.signals, hub.runs, hub.read, hub.measure
-        self.coverage = hub.coverage
+        self.signals, self.runs, self.read, self.read_first = hub.signals, hub.runs, hub.read, hub.read_first
+        self.coverage, self.short_samples = hub.coverage, 0
 
 
 def exported(hub, path, kind, *choices, is_live=False, range_ns=EVERYTHING, is_calibrated=False, **options):

@@ -20,7 +20,7 @@ from tests.support.waiting import wait_until
 
 
 @pytest.mark.parametrize("kind", EVERY_FORMAT)
-def test_f6_and_f19_from_disk(run, open_rig, tmp_path, monkeypatch, kind):
+def test_every_raw_sample_is_exact_whatever_the_range_and_locale(run, open_rig, tmp_path, monkeypatch, kind):
     monkeypatch.setenv("LC_ALL", "de_DE.UTF-8")
     sent = {"v": np.random.default_rng(0).normal(size=1000).astype("f4"), "n": np.full(1000, 2**53 + 1, "u8")}
     rig = open_rig().configure(group_plan({"v": "f4", "n": "u8"}))

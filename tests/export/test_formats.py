@@ -8,7 +8,7 @@ import pytest
 
 import pipeline
 from pipeline.archive import segment
-from pipeline.client import paging
+from pipeline.client import reading
 from pipeline.errors import PipelineError
 from pipeline.export import job, parquet
 from pipeline.export.write import ExportCancelledError
@@ -49,13 +49,13 @@ def test_any_bits_come_back(open_rig, tmp_path, out, kind, is_live):
 
 @every_format
 @both_ways
-def test_slices_of_any_size_join_up(plant, out, monkeypatch, kind, is_live):
+def test_blocks_of_any_size_join_up(plant, out, monkeypatch, kind, is_live):
     for module, name in (
-        (job, "MAX_SLICE_SAMPLES"),
-        (parquet, "MAX_BLOCK_ROWS"),
-        (paging, "PIECE_SAMPLES"),
+        (job, "MAX_BLOCK_SAMPLES"),
+        (parquet, "MAX_BUFFER_ROWS"),
+        (reading, "BLOCK_SAMPLES"),
     ):
-        monkeypatch.setattr(module, name, 709 if module is paging else 97)
+        monkeypatch.setattr(module, name, 709 if module is reading else 97)
     has_cycles, shares = "filewriter" in kind, []
     keys = ["t", "fast"] if is_live and has_cycles else ["t", "fast", "slow", "id", "profile", "profile[2]"]
     keys = [key for key in keys if (key, kind) != ("slow", "filewriter-csv")]  # It has a NaN.
@@ -148,9 +148,9 @@ def test_a_long_segment_is_read_in_steps_and_past_the_cache(open_rig, tmp_path, 
 
 
 def test_a_history_may_be_evicted_meanwhile(ramp, out, monkeypatch):
-    monkeypatch.setattr(job, "MAX_SLICE_SAMPLES", 10_000)
-    doomed = ramp.segments(-1)[2]
-    result = exported(pipeline.open(ramp.path), out, "hdf5", progress=lambda _: not doomed.unlink(True))
+    monkeypatch.setattr(job, "MAX_BLOCK_SAMPLES", 10_000)
+    deleted = ramp.segments(-1)[2]
+    result = exported(pipeline.open(ramp.path), out, "hdf5", progress=lambda _: not deleted.unlink(True))
     assert (result.rows, result.notes) == (40_000, ())
     assert np.array_equal(read_back(out, "hdf5", {})["v"][1], np.arange(40_000))
 

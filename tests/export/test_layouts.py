@@ -22,7 +22,7 @@ from tests.store.rig import group_plan
 @pytest.mark.parametrize(
     ("is_calibrated", "values", "unit"), [(False, "raw", "V"), (True, "calibrated", "kA")]
 )
-def test_parquet(plant, tmp_path, is_calibrated, values, unit):
+def test_a_parquet_file_has_its_columns_and_metadata(plant, tmp_path, is_calibrated, values, unit):
     result = exported(
         plant, path := tmp_path / "a", "parquet", "fast", "id", "slow", is_calibrated=is_calibrated
     )
@@ -54,7 +54,7 @@ def test_parquet(plant, tmp_path, is_calibrated, values, unit):
 @pytest.mark.parametrize(
     ("is_calibrated", "values", "unit"), [(False, "raw", "V"), (True, "calibrated", "kA")]
 )
-def test_hdf5(plant, tmp_path, is_live, is_calibrated, values, unit):
+def test_an_hdf5_file_has_its_groups_and_attributes(plant, tmp_path, is_live, is_calibrated, values, unit):
     result = exported(plant, tmp_path / "a", "hdf5", is_live=is_live, is_calibrated=is_calibrated)
     with h5py.File(tmp_path / "a") as file:
         assert (file.attrs["values"], file.attrs["notes"]) == (values, "\n".join(result.notes))

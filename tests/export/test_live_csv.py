@@ -4,6 +4,7 @@ import csv
 import os
 import resource
 import signal
+import time
 from decimal import Decimal
 
 import numpy as np
@@ -11,14 +12,14 @@ import pytest
 
 import pipeline
 from pipeline import Signal
-from pipeline.client import paging
+from pipeline.client import reading
 from pipeline.client.remote.hub import RemoteHub
 from pipeline.errors import PipelineError
 from pipeline.export.job import Exported
 from pipeline.export.write import ExportCancelledError, ExportResult, export_csv
 from pipeline.protocol.settings import Calibration
 from pipeline.store.query.signal_range import SignalRange
-from tests.client.producer import burst, held
+from tests.client.producer import Producer, burst, held
 from tests.client.remote.plain_hub import FakeStreamHub
 from tests.store.rig import EVERYTHING, MIB, START_NS
 
@@ -45,7 +46,7 @@ def nanoseconds(texts):
     return [int(Decimal(text).scaleb(9)) for text in texts]
 
 
-def test_f1_and_f6_to_the_letter(rings, path):
+def test_rows_are_exact_to_the_letter(rings, path):
     rings.add("a", np.array([1, 0.1, np.nan, np.inf, -np.inf], "f4"), step_ns=500_000_000)
     rings.add("b", np.array([9007199254740993], "u8"))
     assert export(rings, path, "a", "b", origin_ns=START_NS + 10**9) == ExportResult(6, ())
@@ -60,7 +61,7 @@ def test_f1_and_f6_to_the_letter(rings, path):
     ]
 
 
-def test_f19_through_a_real_hub(client, produce, path, monkeypatch):
+def test_a_real_hub_gives_every_raw_sample_whatever_the_range_and_locale(client, produce, path, monkeypatch):
     monkeypatch.setenv("LC_ALL", "de_DE.UTF-8")
     values = np.random.default_rng(0).normal(size=1000).astype("f4")
     produce(burst("float32", rate_hz=1e7)).play([{"v": values}])
@@ -89,7 +90,7 @@ def test_any_bits_come_back(rings, path, dtype):
     assert np.array_equal(read, values, equal_nan=True)
 
 
-def test_calibration(rings, path):
+def test_a_calibration_is_applied_and_named_in_each_row(rings, path):
     rings.add("v", np.array([0, 3], "i2"))
     turned = Calibration(source="rig", signal="v", scale=-2, offset=0.5)
     export_csv(rings, path, [Exported("Ip", "v", turned), Exported("v", "v", None)], *EVERYTHING, START_NS)
@@ -111,8 +112,8 @@ def test_names_stay_text(rings, path):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_pieces_join_without_loss_or_repeat(rings, path, monkeypatch, seed):
-    monkeypatch.setattr(paging, "PIECE_SAMPLES", 100)
+def test_blocks_join_without_loss_or_repeat(rings, path, monkeypatch, seed):
+    monkeypatch.setattr(reading, "BLOCK_SAMPLES", 100)
     generator, times_ns = np.random.default_rng(seed), []
     for _ in range(12):
         values = len(times_ns) + np.arange(generator.integers(2, 400))
@@ -165,7 +166,7 @@ def test_rings_may_roll_while_the_rows_are_written(rings, path):
 
 
 def test_a_ring_that_overtakes_the_reader_is_noted(rings, path, monkeypatch):
-    monkeypatch.setattr(paging, "PIECE_SAMPLES", 12_000)
+    monkeypatch.setattr(reading, "BLOCK_SAMPLES", 10_000)
     for key in "ab":
         rings.add(key, np.arange(20_000), **SMALL_RING)
 
@@ -203,7 +204,7 @@ def test_a_full_disk_leaves_the_old_file(rings, path):
     assert (path.read_text(), list(path.parent.iterdir())) == ("old", [path])
 
 
-def test_targets(rings, path, tmp_path):
+def test_a_bad_target_is_refused_and_a_link_is_followed(rings, path, tmp_path):
     rings.add("v", [1])
     os.mkfifo(tmp_path / "pipe")
     for bad in (tmp_path, tmp_path / "pipe", tmp_path / "no" / "out.csv", tmp_path / ("x" * 300), "a\0b"):
@@ -215,11 +216,17 @@ def test_targets(rings, path, tmp_path):
     assert (link.is_symlink(), path.stat().st_mode & 0o777, columns_of(path)[3]) == (True, 0o640, ["1"])
 
 
-def test_a_wide_capture_and_its_file_take_a_few_queries_and_are_exact(client, produce, path, monkeypatch):
+def test_a_wide_capture_and_its_file_take_a_few_queries_and_are_exact(client, request, path, monkeypatch):
     signals = [Signal(f"c{n}", ("int16", "float32", "uint64")[n % 3]) for n in range(300)]
     signals += [Signal("q", "float32", range=(0, 255), quantise="uint8"), Signal("Te", "int32", 4)]
-    producer = produce(signals, lost={30})
-    producer.play({s.name: np.full(s.shape, (k + n) % 256) for n, s in enumerate(signals)} for k in range(41))
+    # Its stamps are absolute. Otherwise a stall just where an update is lost rightly passes for a restart.
+    producer = Producer(signals, lost={30}, start_ns=time.time_ns())
+    request.addfinalizer(producer.close)
+    producer.join(client, "rig", clock="utc")
+    cycles = [{s.name: np.full(s.shape, (k + n) % 256) for n, s in enumerate(signals)} for k in range(41)]
+    producer.play(cycles[:31])
+    time.sleep(0.15)  # Such a stall, which a busy machine may cause.
+    producer.play(cycles[31:])
     held(client, "c0", 40)
     trigger = client.trigger().set("c0", window_s=0.02, pre_percent=100, mode="single")
     trigger.arm().force()

@@ -5,7 +5,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from pipeline.client import paging
+from pipeline.client import reading
 from tests.export.files import filewriter_columns
 from tests.export.recordings import arrays, exported, record
 from tests.store.rig import START_NS, group_plan
@@ -15,7 +15,7 @@ both_ways = pytest.mark.parametrize("is_live", [False, True], ids=["disk", "live
 
 @both_ways
 def test_a_parquet_row_is_of_one_run_though_a_signal_lacks_another(open_rig, tmp_path, monkeypatch, is_live):
-    monkeypatch.setattr(paging, "PIECE_SAMPLES", 7)
+    monkeypatch.setattr(reading, "BLOCK_SAMPLES", 7)
     rig, expected = open_rig(), []
     for number, names in enumerate(["ab", "b", "abc", "d"]):
         rig.configure(group_plan(dict.fromkeys(names, "i4"))).write(values := 100 * number + np.arange(20))

@@ -11,12 +11,15 @@ import pytest
 
 import pipeline
 from pipeline import PipelineError
+from pipeline.archive import segment
 from pipeline.archive.layout import SAMPLES, Manifest, save_manifest
 from pipeline.archive.segment import Batch
-from pipeline.export import from_disk, job, parquet
+from pipeline.export import job, parquet
+from pipeline.export.selection import chosen_columns
+from pipeline.export.write import export
 from tests.archive.disk import Disk
 from tests.export.files import EVERY_FORMAT, read_back
-from tests.export.recordings import arrays, exported, record
+from tests.export.recordings import AsIfLive, arrays, exported, record
 from tests.store.rig import EVERYTHING, group_plan, time_of
 
 
@@ -36,7 +39,7 @@ def disk(open_rig, tmp_path):
 
 @pytest.mark.parametrize("kind", EVERY_FORMAT)
 def test_it_is_whole_though_its_archive_is_deleted_meanwhile(disk, tmp_path, monkeypatch, kind):
-    monkeypatch.setattr(job, "MAX_SLICE_SAMPLES", 500)
+    monkeypatch.setattr(job, "MAX_BLOCK_SAMPLES", 500)
 
     def delete(_):
         shutil.rmtree(disk.path, ignore_errors=True)
@@ -49,8 +52,8 @@ def test_it_is_whole_though_its_archive_is_deleted_meanwhile(disk, tmp_path, mon
 
 
 def test_beyond_the_files_that_it_may_open_a_deletion_makes_it_fail(disk, tmp_path, monkeypatch):
-    monkeypatch.setattr(job, "MAX_SLICE_SAMPLES", 500)
-    monkeypatch.setattr(from_disk, "SPARE_DESCRIPTORS", resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+    monkeypatch.setattr(job, "MAX_BLOCK_SAMPLES", 500)
+    monkeypatch.setattr(segment, "SPARE_DESCRIPTORS", resource.getrlimit(resource.RLIMIT_NOFILE)[1])
     monkeypatch.setattr(resource, "setrlimit", lambda *_: None)
 
     def delete(_):
@@ -108,7 +111,7 @@ def test_a_wide_csv_reads_each_batch_once(open_rig, tmp_path, monkeypatch):
     rig.write({name: number + np.arange(20) for number, name in enumerate(names)})
     hub, reads, read = record(tmp_path / "run", rig.reader), [], Batch.read
     monkeypatch.setattr(Batch, "read", lambda *arguments: reads.append(1) or read(*arguments))
-    monkeypatch.setattr(job, "MAX_SLICE_SAMPLES", 7)
+    monkeypatch.setattr(job, "MAX_BLOCK_SAMPLES", 7)
     exported(hub, tmp_path / "out", "csv")
     with (tmp_path / "out").open() as file:
         found = [(row["signal"], float(row["value"])) for row in csv.DictReader(file)]
@@ -118,7 +121,7 @@ def test_a_wide_csv_reads_each_batch_once(open_rig, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("rows", [1001, 10_001])
 def test_parquet_has_no_more_column_chunks_at_ten_times_the_length(rings, tmp_path, monkeypatch, rows):
-    monkeypatch.setattr(parquet, "MAX_BLOCK_ROWS", 64)
+    monkeypatch.setattr(parquet, "MAX_BUFFER_ROWS", 64)
     monkeypatch.setattr(parquet, "MAX_COLUMN_CHUNKS", 30)
     for label, step_ns in (("a", 1000), ("b", 1500)):
         times_ns = rings.add(label, np.arange(rows, dtype="i4"), step_ns=step_ns)
@@ -129,3 +132,22 @@ def test_parquet_has_no_more_column_chunks_at_ten_times_the_length(rings, tmp_pa
     found = read_back(tmp_path / "out", "parquet", {"a:v": "i4", "b:v": "i4"})
     assert found["a:v"][1].tolist() == found["b:v"][1].tolist() == list(range(rows))
     assert found["b:v"][0].tolist() == times_ns.tolist()
+
+
+@pytest.mark.parametrize(("first", "last", "has_loss"), [(90, 110, True), (97, 102, True), (100, 110, False)])
+def test_short_signals_that_are_read_together_have_the_notes_of_each_alone(
+    plant, tmp_path, first, last, has_loss
+):
+    """Three cycles were lost before sample 100."""
+    keys, times_ns = ("t", "slow", "id"), plant.read("t").time_ns
+    asked = chosen_columns(plant, keys), times_ns[first], times_ns[last], times_ns[0]
+    together = AsIfLive(plant)
+    together.short_samples, together.envelopes, together.read_first = 1000, plant.envelopes, None
+    results = {
+        name: export(hub, tmp_path / name, *asked, format="csv")
+        for name, hub in {"together": together, "alone": AsIfLive(plant), "disk": plant}.items()
+    }
+    assert results["together"] == results["alone"] == results["disk"]
+    assert len({(tmp_path / name).read_bytes() for name in results}) == 1
+    notes = [note.split(" (")[0] for note in results["together"].notes]
+    assert notes == [f"{key} has 1 gap, and lacks 3 samples" for key in keys if has_loss]

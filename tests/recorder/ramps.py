@@ -29,6 +29,14 @@ def stored(path, key="rig:v"):
         return archive.read(key)
 
 
+def has_value(history, value):
+    """Whether it is the newest in a history, of which the recorder may so far have written nothing."""
+    try:
+        return value in stored(history).values[-1:]
+    except pipeline.PipelineError:
+        return False
+
+
 def notes(path):
     with pipeline.open(path) as archive:
         return archive.notes()

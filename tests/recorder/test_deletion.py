@@ -1,5 +1,6 @@
 """The hub deletes only what it wrote, and no shot unless it is told to."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import pytest
 
 from pipeline.archive.deletion import KeptShot, beyond_budget
 from pipeline.protocol.settings import HubSettings
-from tests.recorder.ramps import assert_ramp, attach, play, stored
+from tests.recorder.ramps import assert_ramp, attach, has_value, play, stored
 from tests.support.hub import free_port, refusal, streamhub
 from tests.support.waiting import wait_until
 
@@ -37,16 +38,16 @@ def add_own_files(archive):
 
 
 @pytest.mark.parametrize(
-    ("budget_bytes", "doomed", "left_bytes"),
+    ("budget_bytes", "deleted", "left_bytes"),
     [(HubSettings().shots_bytes, [], 4 * 2**40), (3 * 2**40, ["1"], 3 * 2**40), (1, ["1", "3"], 2 * 2**40)],
 )
 def test_the_oldest_go_but_no_pinned_one_no_copy_and_not_the_newest(
-    tmp_path, budget_bytes, doomed, left_bytes
+    tmp_path, budget_bytes, deleted, left_bytes
 ):
     folders = ("1", "1.bak", "2", "3", "4")
     shots = [KeptShot(tmp_path / name, name[0], 2**40, is_pinned=name == "2") for name in folders]
     found, size_bytes = beyond_budget(shots, budget_bytes)
-    assert ([shot.path.name for shot in found], size_bytes) == (doomed, left_bytes)
+    assert ([shot.path.name for shot in found], size_bytes) == (deleted, left_bytes)
 
 
 def test_a_budget_takes_shots_only_once_confirmed_and_never_a_users_files(start_hub, stack):
@@ -97,15 +98,16 @@ def test_the_history_rolls_past_a_users_files_and_copies(start_hub, stack):
     client, rig = attach(stack, hub)
     history, run_dir = hub.state().history_dir, hub.run_dir
     _, end = play(client, rig, 300)
-    wait_until(lambda: any(history.rglob("samples_*")))
-    wait_until(lambda: len(stored(history)) == end)
+    wait_until(lambda: has_value(history, end - 1), 60)
+    assert len(stored(history)) == end
     hub.stop()
     (source,) = history.glob("source-*")
     own = add_own_files(history)
     copied = files_in(backup := shutil.copytree(source, history / f"{source.name}.bak"))
 
     start_hub("--history", "4M", "--history-age", "0.0001", run_dir=run_dir)
-    wait_until(lambda: not list(source.rglob("*.json")))
+    # Unlike `rglob`, `walk` passes over a folder that is deleted meanwhile.
+    wait_until(lambda: not any(name.endswith(".json") for *_, names in os.walk(source) for name in names), 60)
     assert files_in(backup) == copied
     assert all((history / name).read_text() == "mine" for name in own)
 

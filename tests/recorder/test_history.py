@@ -150,7 +150,7 @@ def test_the_budget_and_the_age_take_samples_and_leave_summaries(start_hub, stac
     assert all(path.stat().st_mode & stat.S_IRGRP for path in history.rglob("*"))
 
 
-def test_f20_a_full_disk_stops_only_the_recording(start_hub, stack, tmp_path):
+def test_a_full_disk_stops_only_the_recording(start_hub, stack, tmp_path):
     data, other = tmp_path / "data", tmp_path / "other"
     data.mkdir(), other.mkdir()
     mounts = f"mount -t tmpfs -o size=10m none {data} && mount -t tmpfs -o size=1m none {other}"

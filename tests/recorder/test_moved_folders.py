@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from pipeline import PipelineError
-from tests.recorder.ramps import assert_ramp, attach, play, stored
+from tests.recorder.ramps import assert_ramp, attach, has_value, play, stored
 from tests.support.hub import namespace
 from tests.support.waiting import wait_until
 
@@ -15,13 +15,6 @@ def keep_shot(client, window_s=0.01):
         20, signals=[]
     )
     return client.shots().keep()
-
-
-def has_value(history, value):
-    try:
-        return value in stored(history).values[-1:]
-    except PipelineError:  # It has not been begun.
-        return False
 
 
 def test_with_the_data_directory_renamed_all_three_go_on(start_hub, stack, tmp_path):

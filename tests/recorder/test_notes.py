@@ -39,7 +39,7 @@ def _clean(module_hub, client):
     module_hub.remove_sources()
 
 
-def test_names_are_grouped_by_the_tracks_that_they_are_in():
+def test_names_are_grouped_by_the_signal_groups_that_they_are_in():
     assert signal_groups(["abc", "d", "ab", "ab", "ef"]) == [["a", "b"], ["c"], ["d"], ["e", "f"]]
 
 

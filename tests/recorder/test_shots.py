@@ -146,8 +146,8 @@ def test_from_a_shell(module_hub, client, rig, shots):
     assert module_hub.cli("shots", "path", 4711).stdout == f"{listed['path']}\n"
 
 
-def test_f22_forty_pulses_give_forty_shots_with_the_machines_numbers(client, shots):
-    """The pulses are a tenth of the field case's in length."""
+def test_forty_pulses_give_forty_shots_with_the_machines_numbers(client, shots):
+    """The pulses are a tenth of a real machine's in length."""
     with Producer([*burst("uint32", 100, 1e5), Signal("Shot", "uint32")]) as machine:
         machine.join(client, "machine")
         trigger = client.trigger("pulse").set(

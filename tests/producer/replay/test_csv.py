@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pipeline import PipelineError
-from pipeline.export import csv_rows
+from pipeline.export import long_csv
 from pipeline.producer.replay.files import read_file
 from pipeline.producer.replay.streams import ReadOptions
 from tests.producer.replay.files import assert_same_bits, read, whole
@@ -311,8 +311,8 @@ def test_our_own_export_comes_back_with_a_stream_for_each_set_of_times(tmp_path)
         "slow": (fast_ns[::1000], np.full(30, 2**64 - 1, "u8")),
         "src:b": (fast_ns, dice.integers(-9, 9, 30_000)),
     }
-    rows = (csv_rows.rows(csv_rows.name_cell(name), *data, fast_ns[7]) for name, data in signals.items())
-    (tmp_path / "long.csv").write_bytes(csv_rows.HEADER + b"".join(rows))
+    rows = (long_csv.rows(long_csv.name_cell(name), *data, fast_ns[7]) for name, data in signals.items())
+    (tmp_path / "long.csv").write_bytes(long_csv.HEADER + b"".join(rows))
     streams = read_file(tmp_path / "long.csv", ReadOptions()).streams
     assert [[signal.name for signal in stream.signals] for stream in streams] == [["=a,b", "src:b"], ["slow"]]
     for times_ns, values in map(whole, streams):
