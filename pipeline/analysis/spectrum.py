@@ -63,11 +63,9 @@ _NARROW_WINDOWS = "blackman-harris", "flat-top"
 
 @dataclass(frozen=True)
 class SpectrumSettings:
-    """What the user chooses. `is_db` and `is_log_frequency` only say how the result is drawn."""
+    """What the user chooses."""
 
     window: WindowFunction = "hann"
-    is_db: bool = True
-    is_log_frequency: bool = False
     averages: int = 4
 
 

@@ -185,6 +185,8 @@ class Screen:
         return self.on_canvas(plot.left_px + column, plot.top_px + row)
 
     def on_target(self, action: str, pane: int | None = 0, matches=lambda subject: True) -> QPoint:
+        if action == "legend":  # Its names move up once a new source is no longer marked as connecting.
+            self.wait(lambda: all(source.state != "connecting" for source in self.state.sources))
         self.window.drawing()
         placed = None if pane is None else self.window.scene.panes[pane]
         targets = (each for each in self.window.scene.targets if (each.action, each.pane) == (action, placed))
