@@ -13,7 +13,7 @@ import typer
 from pipeline.cli.options import parse_duration
 from pipeline.cli.source_options import SettingsCommand, parse_source
 from pipeline.errors import PipelineError
-from pipeline.text import mebibytes, printable
+from pipeline.text import COMPILING_NOTICE, mebibytes, printable
 
 if TYPE_CHECKING:
     from pipeline.cli.dump_text import DumpText
@@ -56,7 +56,7 @@ def dump(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     if not is_warm():
-        _tell("Compiling the kernels for this machine. This happens once, and takes about a minute.")
+        _tell(COMPILING_NOTICE)
 
     from pipeline.cli.dump_text import DumpText
     from pipeline.ingest.receiver import PrivateSource

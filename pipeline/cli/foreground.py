@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import signal
-import sys
 import time
 from contextlib import suppress
 
@@ -21,7 +20,7 @@ from pipeline.protocol.source_settings import SourceSettings
 from pipeline.protocol.triggers import GetTriggers, TriggerStates
 from pipeline.runtime.instance import Instance
 from pipeline.store.compiled import uncompiled_roles
-from pipeline.text import printable
+from pipeline.text import COMPILING_NOTICE, printable, warn
 
 POLL_S = 0.1
 READY_TIMEOUT_S = 120.0
@@ -49,11 +48,6 @@ class StopRequest:
 def say(*lines: str) -> None:
     with suppress(OSError):  # A closed terminal or pipe is no reason to stop acquiring.
         print("".join(f"{printable(line)}\n" for line in lines), end="", flush=True)
-
-
-def warn(line: str) -> None:
-    with suppress(OSError):
-        print(f"Warning: {printable(line)}", file=sys.stderr, flush=True)
 
 
 def warn_if_deaf(source: SourceSettings) -> None:
@@ -137,7 +131,7 @@ def _warm_kernels(launcher: Launcher, stop: StopRequest) -> None:
         return
     from rich.console import Console
 
-    say("Compiling the kernels for this machine. This happens once, and takes about a minute.")
+    say(COMPILING_NOTICE)
     compilers = {role: launcher.start_module(f"warmup-{role}", f"pipeline.{role}.warmup") for role in cold}
     with Console().status("Compiling") as progress:
         started_s = time.monotonic()

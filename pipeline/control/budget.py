@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from pipeline.errors import PipelineError
 from pipeline.protocol.settings import MIB, HubSettings, capture_reserve_bytes
-from pipeline.text import mebibytes
+from pipeline.text import Advice, mebibytes
 
 FLOOR_BYTES = 4 * MIB
 """The least that a source's rings can work in."""
@@ -32,7 +32,7 @@ WORKING_BYTES = 128 * MIB
 """For captures and replies on their way to clients, and for the code, which Linux would keep rereading."""
 SOCKETS_BYTES = 64 * MIB
 """What a fast source's sockets can hold while its ingest is stalled, unless SocketBufferKB is raised."""
-RAISE_LIMIT = "raise the limit (MemoryMax in a unit, --memory in Docker)"
+_RAISE_LIMIT = "raise the limit (MemoryMax in a unit, --memory in Docker)"
 
 _NO_LIMIT_BYTES = 2**60
 """cgroup v1 has no word for it, and gives about 2**63."""
@@ -76,15 +76,23 @@ def hub_bytes(settings: HubSettings, free_bytes: int, limit: MemoryLimit | None,
 
 def check_limit(settings: HubSettings, limit: MemoryLimit | None, sources: int) -> None:
     """Raise PipelineError if the limit has no room for the processes and the smallest rings."""
+    fault = limit_fault(settings, limit, sources)
+    if fault:
+        raise PipelineError(str(fault))
+
+
+def limit_fault(settings: HubSettings, limit: MemoryLimit | None, sources: int) -> Advice | None:
     sources = max(sources, 1)
     budget_bytes = limited_bytes(settings, limit, sources)
-    if limit and budget_bytes < settings.memory_bytes and source_capacity(budget_bytes) < sources:
-        least_budget_bytes = math.ceil(sources * FLOOR_BYTES * MIB / ring_bytes(MIB))
-        least_bytes = _limit_for_bytes(settings, limit, sources, least_budget_bytes)
-        raise PipelineError(
-            f"a memory limit of {mebibytes(limit.limit_bytes)} is too little for a hub with {sources}"
-            f" source{'s' * (sources > 1)}; {RAISE_LIMIT} to at least {mebibytes(least_bytes)}"
-        )
+    if not limit or budget_bytes >= settings.memory_bytes or source_capacity(budget_bytes) >= sources:
+        return None
+    least_budget_bytes = math.ceil(sources * FLOOR_BYTES * MIB / ring_bytes(MIB))
+    least_bytes = _limit_for_bytes(settings, limit, sources, least_budget_bytes)
+    return Advice(
+        f"a memory limit of {mebibytes(limit.limit_bytes)} is too little for a hub with {sources}"
+        f" source{'s' * (sources > 1)}",
+        f"{_RAISE_LIMIT} to at least {mebibytes(least_bytes)}",
+    )
 
 
 def shortage_warning(
@@ -93,7 +101,7 @@ def shortage_warning(
     """It names whichever of shared memory and the limit allows less."""
     asked_bytes, budget_bytes = settings.memory_bytes, affordable_bytes(settings.memory_bytes, free_bytes)
     if limited_bytes(settings, limit, sources) < budget_bytes:
-        return limit_warning(settings, limit, sources)
+        return str(limit_warning(settings, limit, sources))
     if budget_bytes == asked_bytes:
         return None
     return (
@@ -102,15 +110,15 @@ def shortage_warning(
     )
 
 
-def limit_warning(settings: HubSettings, limit: MemoryLimit | None, sources: int) -> str | None:
+def limit_warning(settings: HubSettings, limit: MemoryLimit | None, sources: int) -> Advice | None:
     asked_bytes, budget_bytes = settings.memory_bytes, limited_bytes(settings, limit, sources)
     if limit is None or budget_bytes == asked_bytes:
         return None
     enough_bytes = _limit_for_bytes(settings, limit, sources, asked_bytes)
-    return (
+    return Advice(
         f"a memory limit of {mebibytes(limit.limit_bytes)} must hold the processes too,"
-        f" {_lowered(budget_bytes, asked_bytes)}; {RAISE_LIMIT} to {mebibytes(enough_bytes)},"
-        " or lower MemoryMB"
+        f" {_lowered(budget_bytes, asked_bytes)}",
+        f"{_RAISE_LIMIT} to {mebibytes(enough_bytes)}, or lower MemoryMB",
     )
 
 

@@ -9,6 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import groupby
 
+from pipeline.text import Advice
+
 MAX_CORES = 8192
 """The most that Linux can be built for."""
 
@@ -50,13 +52,17 @@ def available_cores() -> set[int]:
 
 def unavailable_note(cores: str) -> str:
     """Why an ingest cannot be pinned to these, if it cannot."""
+    return str(pinning_advice(cores) or "")
+
+
+def pinning_advice(cores: str) -> Advice | None:
     if not cores:
-        return ""
+        return None
     available = available_cores()
     missing = [core for core in parse_cores(cores) if core not in available]
-    if missing:
-        return (
-            f"cannot pin to core {format_cores(missing)}, which is absent, offline or outside the hub's"
-            f" cpuset; choose Cores (--cores) from {format_cores(sorted(available))}"
-        )
-    return ""
+    if not missing:
+        return None
+    return Advice(
+        f"cannot pin to core {format_cores(missing)}, which is absent, offline or outside the hub's cpuset",
+        f"choose Cores (--cores) from {format_cores(sorted(available))}",
+    )

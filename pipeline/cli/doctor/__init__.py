@@ -1,5 +1,5 @@
 """`streamhub doctor`. Its checks change no setting, and leave a running hub alone.
 
-`command` runs them in order. `hub` finds the hub to check, `machine` and `buffers` check the host, and
-`sources` and `probe` each source. Each gives a `finding`.
+`command` runs them in order. `hub` finds the hub to check, `machine` checks the host, and `sources` the
+sources and their socket buffers. Each gives a `finding`.
 """

@@ -1,7 +1,5 @@
 """What a check found, and what to change."""
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple
 
 Level = Literal["ok", "warning", "fault"]
@@ -9,13 +7,9 @@ Level = Literal["ok", "warning", "fault"]
 
 
 class Finding(NamedTuple):
+    """The summary may be one of our errors or notes, whole and with whatever advice that has."""
+
     level: Level
     summary: str
     remedy: str = ""
     """Only a finding that is ok has none."""
-
-
-def from_message(level: Level, message: object, otherwise: str) -> Finding:
-    """Our errors and notes read `cause; remedy`. `otherwise` is for one that has no remedy."""
-    summary, _, remedy = str(message).partition("; ")
-    return Finding(level, summary, remedy or otherwise)

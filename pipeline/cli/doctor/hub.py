@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.bus.client import request
-from pipeline.cli.doctor.finding import Finding, from_message
+from pipeline.cli.doctor.finding import Finding
 from pipeline.control import network
-from pipeline.control import network as access
 from pipeline.control.admission import check_sources, stream_of
 from pipeline.control.configuration import default_config, gather_configuration
 from pipeline.control.data_directory import default_data_dir
@@ -48,12 +47,12 @@ def find_checked_hub(instance: Instance, config: Path | None, **flags: Any) -> C
         _ask_hub(hub)
     except PipelineError as error:
         # Its sources are unknown, so none can be tried without the risk of taking its stream.
-        hub.findings.append(from_message("fault", error, f"read the logs in {instance.run_dir}"))
+        hub.findings.append(Finding("fault", str(error), f"read the logs in {instance.run_dir}"))
         return hub
     try:
         _read_settings(hub, config, flags)
     except PipelineError as error:
-        hub.findings.append(from_message("fault", error, "correct it, or the hub will not start"))
+        hub.findings.append(Finding("fault", str(error), "correct it, or the hub will not start"))
     return hub
 
 
@@ -74,7 +73,7 @@ def _ask_hub(hub: CheckedHub) -> None:
     hub.status = read_status(instance)
     findings.append(Finding("ok", f"it runs in {directory.path}, and serves {hub.status.url}"))
     logs = f"read the logs in {directory.path}"
-    findings += [from_message("warning", warning, logs) for warning in hub.status.warnings]
+    findings += [Finding("warning", warning, logs) for warning in hub.status.warnings]
 
 
 def _read_settings(hub: CheckedHub, config: Path | None, flags: dict[str, Any]) -> None:
@@ -90,7 +89,7 @@ def _read_settings(hub: CheckedHub, config: Path | None, flags: dict[str, Any]) 
     settings = hub.settings = configuration.settings
     streams = {stream_of(source) for source in status.sources} if status else set()
     hub.other_sources = [source for source in configuration.sources if stream_of(source) not in streams]
-    hub.findings += [from_message("warning", line, "correct the file") for line in configuration.warnings]
+    hub.findings += [Finding("warning", line, "correct the file") for line in configuration.warnings]
     checks: list[Callable[[], object]] = [
         partial(
             check_sources,
@@ -101,11 +100,11 @@ def _read_settings(hub: CheckedHub, config: Path | None, flags: dict[str, Any]) 
         partial(group_id, settings.group),
     ]
     if hub.uid == os.geteuid():
-        checks.append(partial(access.check_tls, settings))
+        checks.append(partial(network.check_tls, settings))
     if not status:
         checks.append(partial(network.check_can_listen, settings.bind, settings.port))
     for check in checks:
         try:
             check()
         except PipelineError as error:
-            hub.findings.append(from_message("fault", error, "correct it, or the hub will not start"))
+            hub.findings.append(Finding("fault", str(error), "correct it, or the hub will not start"))

@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 from platformdirs import user_cache_path
 
-from pipeline.cli.doctor.finding import Finding, from_message
+from pipeline.cli.doctor.finding import Finding
 from pipeline.cli.doctor.hub import CheckedHub
 from pipeline.control import budget
 from pipeline.control.budget import MemoryLimit, read_memory_limit
@@ -28,7 +28,7 @@ from pipeline.protocol.settings import MIB, HubSettings
 from pipeline.recorder.disk import margins, used_bytes
 from pipeline.runtime.instance import SHARED_MEMORY_DIR
 from pipeline.store.compiled import uncompiled_roles
-from pipeline.text import mebibytes
+from pipeline.text import FIRST_COMPILATION, mebibytes
 
 _UNFIT_FILE_SYSTEMS = dict.fromkeys(("tmpfs", "ramfs"), "is emptied by a reboot") | dict.fromkeys(
     ("nfs", "nfs4", "cifs", "smb3", "fuse.sshfs"), "stalls the recorder when the network does"
@@ -91,13 +91,12 @@ def check_memory_limit(hub: CheckedHub) -> Finding:
 def judge_limit(settings: HubSettings, limit: MemoryLimit | None, sources: int) -> Finding:
     if limit is None:
         return Finding("ok", "no container or unit limits memory")
-    try:
-        budget.check_limit(settings, limit, sources)
-    except PipelineError as error:
-        return from_message("fault", error, budget.RAISE_LIMIT)
+    fault = budget.limit_fault(settings, limit, sources)
+    if fault:
+        return Finding("fault", *fault)
     warning = budget.limit_warning(settings, limit, sources)
     if warning:
-        return from_message("warning", warning, budget.RAISE_LIMIT)
+        return Finding("warning", *warning)
     sizes = mebibytes(limit.limit_bytes), mebibytes(settings.memory_bytes)
     return Finding("ok", "a limit of {} holds the processes and a budget of {}".format(*sizes))
 
@@ -153,13 +152,14 @@ def check_kernels() -> Finding:
     """Whether a start will find the kernels compiled."""
     folder = user_cache_path("streamhub")
     if cache_directory("ingest") is None:
-        summary = f"{folder} cannot be written, so every process compiles for minutes each time it starts"
+        summary = f"{folder} cannot be written, so each start of a process compiles for {FIRST_COMPILATION}"
         return Finding("fault", summary, "set XDG_CACHE_HOME to a folder that this user can write to")
     roles = uncompiled_roles()
     if not roles:
         return Finding("ok", f"the kernels are compiled for this processor, in {folder}")
     summary = (
-        f"{folder} lacks kernels for this processor, so this user's next start compiles for a minute or two"
+        f"{folder} lacks kernels for this processor, so this user's next start compiles for"
+        f" {FIRST_COMPILATION}"
     )
     commands = [f"{shlex.quote(sys.executable)} -m pipeline.{role}.warmup" for role in roles]
     return Finding("warning", summary, f"run `{' && '.join(commands)}`")
@@ -188,7 +188,7 @@ def check_opengl(trial: Sequence[str] = OPENGL_TRIAL, timeout_s: float = OPENGL_
         )
     if child.returncode:
         reason = _last_line(child.stderr).removeprefix("Error: ") or f"exit status {child.returncode}"
-        return from_message("fault", reason, _PACKAGES_REMEDY)
+        return Finding("fault", reason, _PACKAGES_REMEDY)
     return Finding("ok", _last_line(child.stdout))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from pipeline.cli.doctor.finding import Finding, from_message
+from pipeline.cli.doctor.finding import Finding
 from pipeline.cli.doctor.hub import CheckedHub
 from pipeline.control.hosts import check_host
 from pipeline.control.status import SourceStatus
@@ -16,7 +16,7 @@ from pipeline.ingest.socket_groups import granted_bytes, unicast_sockets
 from pipeline.ingest.sources.table import connection_class
 from pipeline.protocol.settings import HubSettings
 from pipeline.protocol.source_settings import SourceSettings
-from pipeline.runtime.cores import unavailable_note
+from pipeline.runtime.cores import pinning_advice
 from pipeline.text import mebibytes
 from pipeline.wire.udps import ConfigError
 
@@ -34,9 +34,9 @@ def check_sources(hub: CheckedHub) -> Iterator[tuple[str, Finding]]:
             others, threads.map(partial(probe, limits=hub.settings), others), strict=True
         ):
             yield other.label, finding
-            note = unavailable_note(other.cores)
-            if note:
-                yield other.label, from_message("warning", note, "change Cores")
+            advice = pinning_advice(other.cores)
+            if advice:
+                yield other.label, Finding("warning", *advice)
 
 
 def probe(source: SourceSettings, limits: HubSettings) -> Finding:
@@ -52,11 +52,11 @@ def probe(source: SourceSettings, limits: HubSettings) -> Finding:
             )
         return Finding(*connection.probe(source, limits))
     except ConfigError as error:
-        return from_message(
-            "fault", error, "change the producer's signals, or raise the limit if one is named"
+        return Finding(
+            "fault", str(error), "change the producer's signals, or raise the limit if one is named"
         )
     except (PipelineError, OSError) as error:
-        return from_message("fault", error, "check the address and the network")
+        return Finding("fault", str(error), "check the address and the network")
 
 
 def judge_report(source: SourceStatus) -> Iterator[Finding]:
@@ -78,9 +78,7 @@ def judge_report(source: SourceStatus) -> Iterator[Finding]:
             "warning", summary, "check the network and the producer; `streamhub status` has the counters"
         )
     for note in source.notes:
-        yield from_message(
-            "warning", note, "compare it with what `streamhub dump` prints, and docs/protocols.md"
-        )
+        yield Finding("warning", note, "compare it with what `streamhub dump` prints, and docs/protocols.md")
 
 
 FAST_BYTES_PER_S = 50e6 / 680 * (1400 + MESSAGE_CHARGE_BYTES)
