@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Generic, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -36,7 +36,7 @@ _Points = Annotated[int, Field(ge=2)]
 _Number = Annotated[float, Wire.NON_FINITE]
 
 
-class Query(Command[ReplyType], Generic[ReplyType]):
+class Query(Command[ReplyType]):
     """A command that reads samples, or what is known about them."""
 
     shot: Annotated[str, Field(min_length=1, max_length=320, coerce_numbers_to_str=True)] | None = None
@@ -71,7 +71,7 @@ class Ranged(CommandFields):
         return start_ns, stop_ns
 
 
-class SignalQuery(Ranged, Query[ReplyType], Generic[ReplyType]):
+class SignalQuery(Ranged, Query[ReplyType]):
     """A query about one signal over a range. Most new queries are of this kind."""
 
     signal: str
@@ -82,7 +82,7 @@ class SignalQuery(Ranged, Query[ReplyType], Generic[ReplyType]):
         return [self.signal]
 
 
-class SignalsQuery(Query[ReplyType], Generic[ReplyType]):
+class SignalsQuery(Query[ReplyType]):
     """A query about several signals. A gateway makes a list of `signals` before it is carried out."""
 
     signals: str | list[str] = ""

@@ -7,7 +7,7 @@ from random import Random
 
 import pipeline.gateway.commands.dispatch  # noqa: F401 (it imports every command)
 from pipeline.protocol.schema import COMMANDS
-from pipeline.protocol.spelling import NO_DEFAULT, Wire, wire_fields
+from pipeline.protocol.spelling import NO_DEFAULT, Wire, wire_fields, wire_name
 from tests.fuzz.mutation import MARKS, SCALE, TEXTS, mutated, rounds
 from tests.support.counter import CountingProducer
 from tests.support.hub import RunningHub
@@ -57,14 +57,15 @@ def fitting(schema, name, definitions, dice):
 
 def schema_of(command):
     """As a client sends it: with the fields of a nested model in that model's place."""
-    whole = command.model_json_schema()
-    properties = {name: whole["properties"][name] for name in ("reqId", "ack")}
+    whole, properties = command.model_json_schema(by_alias=False), {}
+    for part in whole.get("$defs", {}).values():
+        part["properties"] = {wire_name(name): each for name, each in part["properties"].items()}
     for field in wire_fields(command):
         if Wire.FLAT in field.marks:
             inner = field.annotation.model_json_schema()["properties"]
             properties |= {each.name: inner[each.attribute] for each in wire_fields(field.annotation)}
         else:
-            properties[field.name] = whole["properties"][field.name]
+            properties[field.name] = whole["properties"][field.attribute]
     required = [field.name for field in command.client_fields() if field.default is NO_DEFAULT]
     return {**whole, "properties": properties, "required": required}
 
