@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,15 +13,14 @@ from pipeline.archive.layout import MANIFEST_FILE, SourceName, load_manifest, so
 from pipeline.archive.source_reader import SourceReader
 from pipeline.archive.verification import losses
 from pipeline.client.descriptions import archived_infos
-from pipeline.client.direct import DirectHub
-from pipeline.client.keys import SignalKey, resolve_key, resolve_known
-from pipeline.client.queries import QUERY_HANDLERS
+from pipeline.client.keys import SignalKey
+from pipeline.client.queries import DirectHub
 from pipeline.errors import PipelineError
 from pipeline.protocol.queries import SignalInfo, SourceInfo
 from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS
-from pipeline.protocol.schema import Command
 from pipeline.runtime.files import absolute
 from pipeline.store.query.signal_reader import SignalReader
+from pipeline.store.query.span_finder import SharedSpans
 from pipeline.store.query.spans import Span, picked
 from pipeline.store.query.view import GoneError
 from pipeline.text import printable
@@ -96,12 +93,6 @@ class ArchiveHub(DirectHub):
             parts.append(times_ns if element is None else times_ns[(element - first) % step :: step])
         return np.concatenate(parts)
 
-    def resolve(self, key: str) -> SignalKey:
-        return resolve_key(key, self._labels(), self._element_counts)
-
-    def signal_reader(self, key: str) -> SignalReader:
-        return self._signal_reader(self.resolve(key))
-
     @property
     def is_gone(self) -> bool:
         """Whether it has been deleted or renamed since it was opened."""
@@ -115,15 +106,7 @@ class ArchiveHub(DirectHub):
         spans = self._readers[key.source_id].spans(key.name, key.element)
         return picked(spans, key.stream) if key.stream else spans
 
-    def signal_readers(self, keys: Sequence[str]) -> dict[str, SignalReader]:
-        found = resolve_known(keys, self._labels(), self._element_counts)
-        return {key: self._signal_reader(each) for key, each in found.items()}
-
-    def _ask(self, command: Command[Any]) -> Any:
-        handler = QUERY_HANDLERS.get(type(command))
-        return handler(self, command) if handler else super()._ask(command)
-
-    def _signal_reader(self, key: SignalKey) -> SignalReader:
+    def signal_reader_of(self, key: SignalKey, shared: SharedSpans | None = None) -> SignalReader:
         return SignalReader(None, key.name, key.element, disk=self._readers[key.source_id], stream=key.stream)
 
     def _labels(self) -> dict[str, str]:

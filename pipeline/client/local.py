@@ -20,10 +20,9 @@ from pydantic import ValidationError
 from pipeline.bus.client import Reply, Subscriber, request, wait_for_any
 from pipeline.bus.endpoints import RECORDER_COMMANDS, TRIGGER_COMMANDS, TRIGGER_STATE
 from pipeline.client.descriptions import archived_infos, check_layout, signal_infos, source_info
-from pipeline.client.direct import DirectHub
 from pipeline.client.hub import SHORT_SAMPLES, HeldRange, Hub, Plant, checked_hold, checked_window_s
-from pipeline.client.keys import SignalKey, resolve_key, resolve_known
-from pipeline.client.queries import QUERY_HANDLERS
+from pipeline.client.keys import SignalKey, resolve_known
+from pipeline.client.queries import DirectHub
 from pipeline.client.trigger import CaptureNews
 from pipeline.errors import HubUnavailableError, PipelineError, UnknownSignalError
 from pipeline.protocol import messages
@@ -130,9 +129,6 @@ class LocalHub(DirectHub):
     # Commands
 
     def _ask(self, command: Command[Any]) -> Any:
-        handler = QUERY_HANDLERS.get(type(command))
-        if handler:
-            return handler(self, command)
         match command:
             case messages.ControlCommand():
                 return self._ask_control(command.for_bus(), command.reply_type())
@@ -257,10 +253,6 @@ class LocalHub(DirectHub):
         """The source's newest CONFIG, as received. The same object until there is another."""
         return self.store(source_id).config()
 
-    def resolve(self, key: str) -> SignalKey:
-        """Raises UnknownSignalError, with the nearest name, unless the key names exactly one signal."""
-        return resolve_key(key, self._labels(), self._element_counts)
-
     def _labels(self) -> dict[str, str]:
         return {source.id: source.settings.label for source in self.state.sources}
 
@@ -269,9 +261,6 @@ class LocalHub(DirectHub):
         return ChainMap(counts, disk.element_counts()) if disk else counts
 
     # Samples
-
-    def signal_reader(self, key: str) -> SignalReader:
-        return self.signal_reader_of(self.resolve(key))
 
     def signal_reader_of(self, key: SignalKey, shared: SharedSpans | None = None) -> SignalReader:
         store, disk = self.store(key.source_id), self.disk(key.source_id)
@@ -316,14 +305,6 @@ class LocalHub(DirectHub):
                 layout = found.source_id, found.stream, in_rings, files
                 groups[layout if found.element is None else key][key] = found
         return list(groups.values())
-
-    def signal_readers(self, keys: Sequence[str]) -> dict[str, SignalReader]:
-        """Of the keys that name a signal, for one round of queries on this thread."""
-        readers, shared = {}, SharedSpans()
-        for key, found in resolve_known(keys, self._labels(), self._element_counts).items():
-            with suppress(UnknownSignalError):  # Its source has been removed meanwhile.
-                readers[key] = self.signal_reader_of(found, shared)
-        return readers
 
     def feed(self, source_id: str) -> Feed:
         """Follows every signal of a source, from now on."""

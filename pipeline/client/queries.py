@@ -1,4 +1,4 @@
-"""Where queries are carried out: a handler for each Query of protocol/queries.py.
+"""Where queries are carried out: DirectHub, and a handler for each Query of protocol/queries.py.
 
 A handler reads the rings or the files directly. It runs in a script's own process for a local hub or an
 opened folder, and in one of a gateway's threads for a remote client, so all get the same answer.
@@ -6,17 +6,104 @@ opened folder, and in one of a gateway's threads for a remote client, so all get
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
-from pipeline.client.direct import DirectHub
+from pipeline.client.hub import SHORT_SAMPLES, Hub
+from pipeline.client.keys import SignalKey, resolve_key, resolve_known
 from pipeline.errors import UnknownSignalError
 from pipeline.protocol import queries
-from pipeline.protocol.results import Coverage, extent_of_runs
+from pipeline.protocol.queries import DEFAULT_ENVELOPE_POINTS
+from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS
+from pipeline.protocol.results import Coverage, Run, Trace, extent_of_runs
+from pipeline.protocol.schema import Command
 from pipeline.store.query.signal_reader import SignalReader
+from pipeline.store.query.span_finder import SharedSpans
 
 MAX_UNKNOWN_KEYS = 16
 """Each costs a search for the nearest name."""
+
+
+class DirectHub(Hub):
+    """What LocalHub and ArchiveHub share. Each says which signals it has, and gives a reader for one.
+
+    Traces and extents, which a viewer asks for in every frame, are read without making a command of them.
+    """
+
+    @abstractmethod
+    def _labels(self) -> dict[str, str]:
+        """By source id."""
+
+    @abstractmethod
+    def _element_counts(self, source_id: str) -> Mapping[str, int]:
+        """By the name of each signal that the source has."""
+
+    @abstractmethod
+    def signal_reader_of(self, key: SignalKey, shared: SharedSpans | None = None) -> SignalReader: ...
+
+    def resolve(self, key: str) -> SignalKey:
+        """Raises UnknownSignalError, with the nearest name, unless the key names exactly one signal."""
+        return resolve_key(key, self._labels(), self._element_counts)
+
+    def signal_reader(self, key: str) -> SignalReader:
+        return self.signal_reader_of(self.resolve(key))
+
+    def signal_readers(self, keys: Sequence[str]) -> dict[str, SignalReader]:
+        """Of the keys that name a signal, for one round of queries on this thread."""
+        readers, shared = {}, SharedSpans()
+        for key, found in resolve_known(keys, self._labels(), self._element_counts).items():
+            with suppress(UnknownSignalError):  # Its source has been removed meanwhile.
+                readers[key] = self.signal_reader_of(found, shared)
+        return readers
+
+    def _ask(self, command: Command[Any]) -> Any:
+        handler = QUERY_HANDLERS.get(type(command))
+        return handler(self, command) if handler else super()._ask(command)
+
+    @property
+    def short_samples(self) -> int:
+        return SHORT_SAMPLES
+
+    def extent(self, key: str) -> tuple[int, int] | None:
+        return self.signal_reader(key).extent()
+
+    def runs(self, key: str) -> list[Run]:
+        return self.signal_reader(key).runs()
+
+    def read(self, key: str, start_ns: int = EARLIEST_NS, stop_ns: int = LATEST_NS) -> Trace:
+        return self.signal_reader(key).read(*self._asked_range_ns(key, start_ns, stop_ns))
+
+    def _read_counted(self, key: str, start_ns: int, stop_ns: int, count: int, *, from_end: bool) -> Trace:
+        reader = self.signal_reader(key)
+        return reader.last(start_ns, stop_ns, count) if from_end else reader.first(start_ns, stop_ns, count)
+
+    def envelope(
+        self,
+        key: str,
+        start_ns: int = EARLIEST_NS,
+        stop_ns: int = LATEST_NS,
+        points: int = DEFAULT_ENVELOPE_POINTS,
+    ) -> Trace:
+        return self.signal_reader(key).envelope(*self._asked_range_ns(key, start_ns, stop_ns), points)
+
+    def extents(self, keys: Sequence[str]) -> dict[str, tuple[int, int] | None]:
+        return {key: reader.extent() for key, reader in self.signal_readers(keys).items()}
+
+    def runs_of(self, keys: Sequence[str]) -> dict[str, list[Run]]:
+        return {key: reader.runs() for key, reader in self.signal_readers(keys).items()}
+
+    def envelopes(self, keys: Sequence[str], start_ns: int, stop_ns: int, points: int) -> dict[str, Trace]:
+        return {
+            key: each.envelope(start_ns, stop_ns, points) for key, each in self.signal_readers(keys).items()
+        }
+
+    def read_each(self, keys: Sequence[str], start_ns: int, stop_ns: int) -> dict[str, Trace]:
+        return {key: each.read(start_ns, stop_ns) for key, each in self.signal_readers(keys).items()}
+
+
+# The handlers
 
 _Query = TypeVar("_Query", bound=queries.Query[Any])
 _Handler = Callable[[DirectHub, _Query], Any]

@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 from pipeline.client.local import LocalHub
 from pipeline.gateway.access import Permit
 from pipeline.gateway.counters import Counters
-from pipeline.gateway.cursors import Cursors
 from pipeline.gateway.debug_relay import DebugSession, ServiceWatch
 from pipeline.gateway.leases import HoldLease, WindowLease
 from pipeline.gateway.outbox import Message, Outbox
 from pipeline.gateway.publisher import Publisher, PushOptions
 from pipeline.gateway.queries.analysis import Analyses
+from pipeline.gateway.queries.cursors import Cursors
 from pipeline.gateway.queries.runner import Queries
 from pipeline.gateway.recorder_link import RecorderLink
 from pipeline.gateway.subscriptions import Subscriptions

@@ -13,11 +13,11 @@ from pipeline.gateway.commands.dispatch import obey
 from pipeline.gateway.connection import PacedConnection
 from pipeline.gateway.context import Client, Gateway
 from pipeline.gateway.counters import Count
-from pipeline.gateway.cursors import Cursors
 from pipeline.gateway.debug_relay import DebugSession
 from pipeline.gateway.leases import RELOADING_S, HoldLease
 from pipeline.gateway.outbox import Outbox
 from pipeline.gateway.queries.analysis import Analyses
+from pipeline.gateway.queries.cursors import Cursors
 from pipeline.gateway.subscriptions import Subscriptions
 from pipeline.protocol.triggers import HOLD_LEASE_S
 

@@ -14,7 +14,7 @@ from websockets.sync.server import serve
 import pipeline
 from pipeline import PipelineError
 from pipeline.errors import HubUnavailableError
-from pipeline.gateway.cursors import MAX_CURSORS
+from pipeline.gateway.queries.cursors import MAX_CURSORS
 from tests.client.producer import Producer, burst, held
 from tests.support.hub import RunningHub, free_port
 from tests.support.netns import run_in_namespace
