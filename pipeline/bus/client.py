@@ -62,19 +62,29 @@ def wait_for_hub(instance: Instance, stopping: threading.Event) -> HubState | No
     return None
 
 
-class Subscriber:
+class _Link:
+    """A socket that connects to one endpoint of a hub, and connects again whenever its server restarts."""
+
+    def __init__(self, instance: Instance, endpoint: str, socket: zmq.Socket[bytes]) -> None:
+        self._instance = instance  # Reconnecting goes through its descriptor.
+        self.socket = socket
+        socket.connect(instance.endpoint(endpoint))
+
+    def close(self) -> None:
+        self.socket.close()
+
+
+class Subscriber(_Link):
     """Follows some kinds of published message, across restarts of their publisher.
 
     Published state is always whole, so one that falls behind skips to the newest and loses nothing.
     """
 
     def __init__(self, instance: Instance, *kinds: type[Message], endpoint: str = STATE) -> None:
-        self._instance = instance  # Reconnecting goes through its descriptor.
-        self.socket = open_socket(zmq.SUB)
-        self.socket.rcvhwm = 16
+        socket = open_socket(zmq.SUB, rcvhwm=16)
         for kind in kinds:
-            self.socket.subscribe(kind.__name__)
-        self.socket.connect(instance.endpoint(endpoint))
+            socket.subscribe(kind.__name__)
+        super().__init__(instance, endpoint, socket)
         self._decoded: dict[bytes, tuple[list[bytes], Message]] = {}
 
     def receive(self, timeout_s: float = 0.0) -> list[Message]:
@@ -85,26 +95,20 @@ class Subscriber:
         while self.socket.getsockopt(zmq.EVENTS) == zmq.POLLIN:
             frames = self.socket.recv_multipart()
             newest[frames[0]] = frames
-        # State is repeated each second, and that of many sources would cost every ingest a millisecond.
+        # State is repeated each second. With many sources, decoding it costs every ingest a millisecond.
         for kind, frames in newest.items():
             if kind not in self._decoded or self._decoded[kind][0] != frames:
                 self._decoded[kind] = frames, decode(frames)
         # Each is a new object all the same, since that is how a gateway knows that its sender lives.
         return [self._decoded[kind][1].model_copy() for kind in newest]
 
-    def close(self) -> None:
-        self.socket.close()
 
-
-class EventSubscriber:
+class EventSubscriber(_Link):
     """Follows one kind of published message, for a reader that needs every one and not only the newest."""
 
     def __init__(self, instance: Instance, kind: type[Message], *, endpoint: str, max_backlog: int) -> None:
-        self._instance = instance  # Reconnecting goes through its descriptor.
+        super().__init__(instance, endpoint, open_socket(zmq.SUB, subscribe=kind.__name__.encode()))
         self._max_backlog = max_backlog
-        self.socket = open_socket(zmq.SUB)
-        self.socket.subscribe(kind.__name__)
-        self.socket.connect(instance.endpoint(endpoint))
 
     def receive(self) -> tuple[list[Message], int]:
         """The waiting messages, and how many older ones were dropped because there were too many."""
@@ -115,9 +119,6 @@ class EventSubscriber:
             count += 1
         return [decode(frames) for frames in waiting], count - len(waiting)
 
-    def close(self) -> None:
-        self.socket.close()
-
 
 def wait_for_any(subscribers: Iterable[Subscriber | EventSubscriber], timeout_s: float) -> bool:
     """Wait until one of them has a message, and return whether any has."""
@@ -125,18 +126,12 @@ def wait_for_any(subscribers: Iterable[Subscriber | EventSubscriber], timeout_s:
     return bool(readable)
 
 
-class Reporter:
+class Reporter(_Link):
     """Sends to control without ever waiting for it: a report that cannot go now is soon out of date."""
 
     def __init__(self, instance: Instance) -> None:
-        self._instance = instance
-        self._socket = open_socket(zmq.PUSH)
-        self._socket.sndhwm = 4
-        self._socket.connect(instance.endpoint(REPORTS))
+        super().__init__(instance, REPORTS, open_socket(zmq.PUSH, sndhwm=4))
 
     def send(self, report: Message) -> None:
         with suppress(zmq.Again):
-            self._socket.send_multipart(encode(report), zmq.NOBLOCK)
-
-    def close(self) -> None:
-        self._socket.close()
+            self.socket.send_multipart(encode(report), zmq.NOBLOCK)

@@ -23,8 +23,12 @@ RECORDER_COMMANDS = "recorder"
 """The recorder's ROUTER."""
 
 
-def open_socket(kind: int) -> zmq.Socket[bytes]:
-    """A socket that drops what is unsent when it is closed, so that no process hangs as it exits."""
+def open_socket(kind: int, **options: int | bytes) -> zmq.Socket[bytes]:
+    """A socket that drops what is unsent when it is closed, so that no process hangs as it exits.
+
+    `options` are ZeroMQ's socket options, in lower case.
+    """
     socket: zmq.Socket[bytes] = zmq.Context.instance().socket(kind)
-    socket.linger = 0
+    for name, value in {"linger": 0, **options}.items():
+        setattr(socket, name, value)
     return socket

@@ -9,6 +9,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import zmq
@@ -43,7 +44,7 @@ class Server:
     """The sockets of the one process that has `role` in a hub. A second such process is refused.
 
     Every command gets one reply: what its handler returns, or `Refused` if the handler raises PipelineError,
-    the command has no handler or it cannot be decoded. Any other exception is the caller's to meet. Each
+    the command has no handler or it cannot be decoded. Any other exception reaches the caller. Each
     change to the hub is logged with the user who made it. Members of `group` may connect too.
 
     A process with a plain loop calls `answer` at each turn, and one with an event loop runs `answer_forever`.
@@ -61,7 +62,7 @@ class Server:
         self._instance, self._role, self._group = instance, role, group
         self._max_command_bytes = max_command_bytes
         self._logs_refusals = logs_refusals
-        self._pending: list[tuple[_Request, Future[Message]]] = []
+        self._pending: dict[_Request, Future[Message]] = {}
         self._resources = ExitStack()
         try:
             self._resources.callback(os.close, claim_role(instance, role))
@@ -93,30 +94,14 @@ class Server:
         A handler with slow work to do returns a Future, and a later call sends its result.
         """
         sockets = [self._commands, *(subscriber.socket for subscriber in woken_by)]
-        poller = zmq.Poller()
-        for socket in sockets:
-            poller.register(socket, zmq.POLLIN)
-        poller.poll(round(1000 * (min(wait_s, PENDING_POLL_S) if self._pending else wait_s)))
+        zmq.select(sockets, [], [], min(wait_s, PENDING_POLL_S) if self._pending else wait_s)
 
         until_s = time.monotonic() + ANSWERING_S
         while time.monotonic() < until_s and self._commands.poll(0):
             request = _Request(self._commands.recv_multipart(copy=False))
-            try:
-                reply = self._handle(request, handlers)
-            except PipelineError as error:
-                reply = Refused.of(error)
-            if isinstance(reply, Future):
-                self._pending.append((request, reply))
-            else:
-                self._commands.send_multipart(self._reply_frames(request, reply))
-
-        for request, future in [each for each in self._pending if each[1].done()]:
-            self._pending.remove((request, future))
-            try:
-                reply = future.result()
-            except PipelineError as error:
-                reply = Refused.of(error)
-            self._commands.send_multipart(self._reply_frames(request, reply))
+            self._reply(request, partial(self._handle, request, handlers))
+        for request in [request for request, future in self._pending.items() if future.done()]:
+            self._reply(request, self._pending.pop(request).result)
 
     async def answer_forever(self, handlers: Handlers[Awaitable[Message]]) -> None:
         """Answer each command in a task of its own, so that a slow one holds up no other."""
@@ -154,10 +139,21 @@ class Server:
         self._resources.close()
 
     def _bind(self, kind: int, endpoint: str, max_backlog: int = 1024) -> zmq.Socket[bytes]:
-        socket = self._resources.enter_context(open_socket(kind))
-        socket.maxmsgsize, socket.sndhwm = self._max_command_bytes, max_backlog
+        socket = open_socket(kind, maxmsgsize=self._max_command_bytes, sndhwm=max_backlog)
+        self._resources.enter_context(socket)
         socket.bind(self._instance.endpoint(endpoint))
         return socket
+
+    def _reply(self, request: _Request, outcome: Callable[[], Message | Future[Message]]) -> None:
+        """Send what `outcome` gives, or its refusal. A Future is kept until it is done."""
+        try:
+            reply = outcome()
+        except PipelineError as error:
+            reply = Refused.of(error)
+        if isinstance(reply, Future):
+            self._pending[request] = reply
+        else:
+            self._commands.send_multipart(self._reply_frames(request, reply))
 
     def _handle(self, request: _Request, handlers: Handlers[Result]) -> Result:
         command = request.command = _decode(request.frames)

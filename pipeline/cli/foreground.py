@@ -11,7 +11,7 @@ from pipeline.bus.endpoints import RECORDER_COMMANDS, TRIGGER_COMMANDS
 from pipeline.control import network
 from pipeline.control.lifecycle import Launcher, last_log_line
 from pipeline.control.network import access_lines
-from pipeline.control.status import is_commanded, is_listening
+from pipeline.control.status import control_is_listening, is_listening
 from pipeline.errors import PipelineError
 from pipeline.protocol.messages import GetReports, GetState, HubState, Reports, SourceReport
 from pipeline.protocol.recorder import GetRecorder, RecorderState
@@ -79,7 +79,9 @@ def bring_up(launcher: Launcher, stop: StopRequest) -> bool:
     deadline_s = time.monotonic() + READY_TIMEOUT_S
     instance, awaited = launcher.instance, "gateway" if launcher.has_gateway else "control"
     while not (
-        is_listening(instance, awaited, settings.port) if launcher.has_gateway else is_commanded(instance)
+        is_listening(instance, awaited, settings.port)
+        if launcher.has_gateway
+        else control_is_listening(instance)
     ):
         if not keep_up(launcher, stop):
             return False

@@ -45,7 +45,7 @@ class Configuration:
     flag_hosts: frozenset[str] = frozenset()
     """The hosts of the sources that came from no file."""
     may_delete_shots: bool = False
-    """Whether its user has confirmed a budget that costs some."""
+    """Whether the user has confirmed a budget for shots that deletes some of them."""
     reserved_bytes: int = 0
     """Memory for what the command starts beside the hub, such as a window. It matters only under a limit."""
 

@@ -5,7 +5,6 @@ They are the tokens, `source-ids.json`, `layouts.json` and `shots-budget.json`.
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 import secrets
@@ -22,7 +21,7 @@ from pipeline.archive.deletion import beyond_budget, kept_shots
 from pipeline.errors import PipelineError
 from pipeline.protocol.settings import TOKEN_PATTERN, SignalLayout
 from pipeline.runtime.files import NO_ROOM, NoRoomOnDiskError, absolute, read_limited, write_durably
-from pipeline.runtime.instance import Instance, standard_run_dir
+from pipeline.runtime.instance import Instance, path_digest, standard_run_dir
 from pipeline.runtime.locks import lock_exclusively, other_users
 from pipeline.runtime.state_files import DamagedFileError, StateFile
 from pipeline.runtime.validation import Model
@@ -43,9 +42,8 @@ def default_data_dir(instance: Instance) -> Path:
     given = os.environ.get(DATA_DIR_VARIABLE)
     if given:
         return absolute(given)
-    if instance.run_dir == standard_run_dir().resolve():
-        return user_data_path("streamhub") / "default"
-    return user_data_path("streamhub") / hashlib.sha256(os.fsencode(instance.run_dir)).hexdigest()[:12]
+    is_standard = instance.run_dir == standard_run_dir().resolve()
+    return user_data_path("streamhub") / ("default" if is_standard else path_digest(instance.run_dir))
 
 
 class DataDirectory:
@@ -63,7 +61,7 @@ class DataDirectory:
         self.ids_file = path / "source-ids.json"
         self.lock_file = path / "data.lock"
         self.start_files: dict[Path, str] = {}
-        """The text of each file that a start settles, for a directory that has to be made again."""
+        """The text of each file that the hub starts with, kept in case the directory must be made again."""
         self.unwritten: set[Path] = set()
         """Those of them that are not on disk yet."""
 
@@ -72,16 +70,13 @@ class DataDirectory:
         lock_fd = None
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock_fd = lock_exclusively(self.lock_file)
+            lock_fd = lock_exclusively(self.lock_file, unless_marked=True)
         except OSError as error:
             if not other_users(self.lock_file):
                 raise (NoRoomOnDiskError if error.errno in NO_ROOM else PipelineError)(
                     f"cannot use {self.path} as the data directory ({error.strerror});"
                     " choose another --data-dir"
                 ) from None
-        if lock_fd is not None and other_users(self.lock_file):
-            os.close(lock_fd)
-            lock_fd = None
         if lock_fd is None:
             raise PipelineError(f"another hub keeps its data in {self.path}; choose another --data-dir")
         return lock_fd
@@ -99,7 +94,7 @@ class DataDirectory:
                 self.write_start_files()
 
     def token(self, file: Path | None = None) -> str:
-        """The one from earlier runs, or else a new one."""
+        """The token that earlier runs left in the file, or else a new one."""
         file = file or self.token_file
         data = read_limited(file)
         if data is None:

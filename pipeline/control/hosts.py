@@ -7,18 +7,18 @@ from __future__ import annotations
 
 import asyncio
 import socket
-import threading
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from ipaddress import ip_address
 
 import psutil
 from cachetools import LRUCache
 
 from pipeline.errors import FieldError, PipelineError
 from pipeline.protocol.source_settings import EVERY_ADDRESS, LOOPBACK, SourceSettings, ipv4
+from pipeline.runtime.threads import start_apart
+from pipeline.runtime.users import parse_ip
 
 LOOKUP_TIMEOUT_S = 5.0
 """Half of a command's time-out, so that the refusal still reaches whoever asked."""
@@ -27,27 +27,15 @@ REMEMBERED_HOSTS = 4096
 
 
 def is_numeric(host: str) -> bool:
-    try:
-        ip_address(host)
-    except ValueError:
-        return False
-    return True
+    return parse_ip(host) is not None
 
 
 def check_host(host: str) -> str:
     """The host's IPv4 address, or else a PipelineError. May block for LOOKUP_TIMEOUT_S."""
-    found: Future[str] = Future()
-
-    def look_up() -> None:
-        try:
-            found.set_result(str(socket.getaddrinfo(host, None, socket.AF_INET, socket.SOCK_DGRAM)[0][4][0]))
-        except (OSError, UnicodeError) as error:
-            found.set_exception(error)
-
     # The resolver has no time-out and cannot be interrupted, so it gets a thread that may be abandoned.
-    threading.Thread(target=look_up, daemon=True).start()
+    lookup = start_apart(lambda: socket.getaddrinfo(host, None, socket.AF_INET, socket.SOCK_DGRAM))
     try:
-        return found.result(LOOKUP_TIMEOUT_S)
+        return str(lookup.result(LOOKUP_TIMEOUT_S)[0][4][0])
     except TimeoutError:
         raise FieldError(
             "addr",
@@ -66,7 +54,7 @@ class HostChecker:
         self._threads = ThreadPoolExecutor(MAX_LOOKUPS)
         self._lookups: dict[str, asyncio.Future[str]] = {}
         self.addresses = LRUCache[str, str](REMEMBERED_HOSTS)
-        """Of each name that has been checked."""
+        """The address of each host name that has been checked."""
 
     async def check(self, host: str) -> None:
         if is_numeric(host):
@@ -77,7 +65,7 @@ class HostChecker:
         self.addresses[host] = await self._lookups[host]
 
     async def check_all(self, needed: Iterable[str], others: Iterable[str]) -> None:
-        """The others are looked up too, but may be unknown."""
+        """Raise if a needed host is unknown. The others are looked up too, but may be unknown."""
         hosts = dict.fromkeys(others, False) | dict.fromkeys(needed, True)
         outcomes = await asyncio.gather(*map(self.check, hosts), return_exceptions=True)
         for is_needed, outcome in zip(hosts.values(), outcomes, strict=True):

@@ -15,7 +15,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, Self
@@ -86,9 +86,8 @@ class HubResources:
                 self._write_data()
             except NoRoomOnDiskError as error:
                 self._warn_once(error)
-            self.segment_server = stack.enter_context(
-                closing(SegmentServer(directory.instance, settings.group))
-            )
+            self.segment_server = SegmentServer(directory.instance, settings.group)
+            stack.callback(self.segment_server.close)
             self._cleanup = stack.pop_all()
 
     def restore(self) -> bool:
@@ -228,7 +227,7 @@ def _write_first_state(
 def _check_hosts(configuration: Configuration) -> tuple[dict[str, str], list[str]]:
     """Each name's address, and warnings. An unknown host is refused only if it was just typed.
 
-    At boot nobody is there to edit the file, and one retired machine must not keep the others unheard.
+    At boot nobody is there to edit the file, and one retired machine must not stop the hub from starting.
     """
     hosts = sorted({source.host for source in configuration.sources if not is_numeric(source.host)})
     with ThreadPoolExecutor(MAX_LOOKUPS) as threads:
@@ -263,9 +262,8 @@ class Launcher:
         self.directory = RunDirectory(instance)
         self._supervisord: subprocess.Popen[bytes] | None = None
         with ExitStack() as stack:
-            self._resources = stack.enter_context(
-                closing(HubResources(self.directory, configuration, has_gateway))
-            )
+            self._resources = HubResources(self.directory, configuration, has_gateway)
+            stack.callback(self._resources.close)
             self.first_state = self._resources.first_state
             stack.enter_context(self._resources.segment_server.serving())
             stack.callback(self._stop_supervisord)

@@ -39,6 +39,8 @@ stdout_logfile_backups = 1
 
 @dataclass(frozen=True)
 class Program:
+    """One program, as supervisord last reported it."""
+
     name: str
     """A role, then a source's number or a gateway's port: `control`, `ingest-3`, `gateway-8091`."""
     pid: int

@@ -125,7 +125,7 @@ class Registry(BaseModel):
         return self.ids.by_label[self.sources[number].label]
 
     def add(self, source: SourceSettings, request_id: str) -> Served:
-        """A request that is sent again changes nothing, and gets the same answer. So with `remove`."""
+        """A request that is sent again changes nothing, and gets the same answer, as in `remove`."""
         if request_id not in self.served:
             check_is_new(source, self.sources.values(), self.aliases)
             self._admit(source)
@@ -167,7 +167,10 @@ class Registry(BaseModel):
         return warnings
 
     def sources_to_save(self, in_file: Iterable[SourceSettings]) -> list[SourceSettings]:
-        """Those that no flag or cfg file would bring back, and the file's own that one of these hides."""
+        """What `SourcesFile` should hold: the sources that came from neither a flag nor the cfg file.
+
+        An entry that it has already stays too, if a flag or the cfg file overrides it for this run.
+        """
         added = [s for number, s in self.sources.items() if number not in self.configured_numbers]
         hidden = [
             source for source in in_file if not not_among([source], self.settings.sources, self.aliases)

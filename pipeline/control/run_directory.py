@@ -13,7 +13,7 @@ from pipeline.errors import PipelineError
 from pipeline.runtime import pids, segments
 from pipeline.runtime.files import overflow_files
 from pipeline.runtime.instance import Instance, private_hub_message
-from pipeline.runtime.locks import is_locked, lock_exclusively, other_users
+from pipeline.runtime.locks import is_locked, lock_exclusively
 from pipeline.runtime.users import share
 
 LOCK_VARIABLE = "STREAMHUB_LOCK_FD"
@@ -49,14 +49,11 @@ class RunDirectory:
         """
         try:
             self._make()
-            lock_fd = lock_exclusively(self.lock_file)
+            lock_fd = lock_exclusively(self.lock_file, unless_marked=not is_again)
         except OSError as error:
             raise PipelineError(
                 f"cannot use {self.path} as the run directory ({error.strerror}); choose another --run-dir"
             ) from None
-        if lock_fd is not None and not is_again and other_users(self.lock_file):
-            os.close(lock_fd)
-            lock_fd = None
         if lock_fd is None:
             raise PipelineError(
                 f"a hub is already running in {self.path}; stop it with `streamhub down`,"

@@ -24,11 +24,11 @@ class Saver:
         self._data = DataDirectory(Path(registry.settings.data_dir))
         self.sources_path = Path(registry.settings.sources_file)
         self._saved_ids: SourceIds | None = None
-        self._writing = asyncio.Lock()  # So that an older picture never replaces a newer one.
+        self._writing = asyncio.Lock()  # So that an older state never replaces a newer one.
         self._in_file: SourcesFile | None = None
         self._read_stamp: object = None
         self._unsaved: tuple[object, Unsaved] = None, Unsaved()
-        """With what it was found from, since it is published twice a second."""
+        """A cache of `unsaved` and of its inputs, since it is published twice a second."""
 
     @property
     def unsaved(self) -> Unsaved:
@@ -40,7 +40,7 @@ class Saver:
         return self._unsaved[1]
 
     async def follow_sources_file(self) -> None:
-        """A user may edit or delete it at any time. One that cannot be read holds nothing for a restart."""
+        """Read it again if it has changed: a user may edit it. One that cannot be read counts as empty."""
         async with self._writing:
             stamp = await asyncio.to_thread(_file_stamp, self.sources_path)
             if stamp != self._read_stamp:

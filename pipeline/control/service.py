@@ -22,10 +22,10 @@ from pipeline.control.registry import boot_time_s, load_registry, save_registry
 from pipeline.control.run_directory import RunDirectory
 from pipeline.control.saving import Saver
 from pipeline.errors import PipelineError
-from pipeline.protocol import messages
 from pipeline.protocol.messages import CycleStatistics, HubState, Reports, Source, SourceReport
 from pipeline.protocol.schema import Message
 from pipeline.protocol.wall_time import host_offset_ns, steady_now_ns
+from pipeline.runtime.threads import run_apart, run_until_one_ends
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ SUPERVISORD_RETRY_S = 0.5
 PROGRAM_WAIT_S = 5.0
 """How long a reply waits for its program to come or go. The change is saved, and happens regardless."""
 SILENCE_S = 2.0
-"""After which an ingest reads as disconnected: four missed reports."""
+"""An ingest that has been silent for this long, four missed reports, reads as disconnected."""
 
 Handler = Callable[["ControlService", Any], Awaitable[Message]]
 
@@ -70,23 +70,15 @@ class ControlService:
 
     async def run(self, handlers: Mapping[type[Message], Handler], stopping: threading.Event) -> None:
         with self._resources:
-            jobs = [
+            self._resources.callback(self.save)  # The run directory may have been made again.
+            await run_until_one_ends(
                 self._server.answer_forever({kind: partial(each, self) for kind, each in handlers.items()}),
                 self._collect_reports(),
                 self._publish_regularly(),
                 self._keep_programs(),
                 self._catch_up_regularly(),
-                asyncio.to_thread(stopping.wait),
-            ]
-            tasks = [asyncio.create_task(job) for job in jobs]
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            stopping.set()
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
-            self.save()  # The run directory may have been made again.
-            for task in done:
-                task.result()
+                run_apart(stopping.wait),
+            )
 
     # Programs
 
@@ -130,7 +122,7 @@ class ControlService:
 
     async def _collect_reports(self) -> None:
         async for report in self._server.reports():
-            if isinstance(report, messages.SourceReport) and report.number in self.registry.sources:
+            if isinstance(report, SourceReport) and report.number in self.registry.sources:
                 self.registry.want_bytes(report.number, report.wanted_bytes)
                 heard_ns = steady_now_ns(self.registry.wall_offset_ns)
                 if self.reports.add(report.model_copy(update={"heard_ns": heard_ns}), boot_time_s()):

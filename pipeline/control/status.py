@@ -10,7 +10,7 @@ from typing import Annotated
 import psutil
 from pydantic import Field
 
-from pipeline.bus.client import request
+from pipeline.bus.client import Reply, request
 from pipeline.bus.endpoints import COMMANDS, RECORDER_COMMANDS, TRIGGER_COMMANDS
 from pipeline.control.lifecycle import last_log_line
 from pipeline.control.network import websocket_url
@@ -20,6 +20,7 @@ from pipeline.control.run_directory import RunDirectory
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.protocol.messages import GetReports, GetState, HubState, Reports, SourceReport
 from pipeline.protocol.recorder import GetRecorder, RecorderState
+from pipeline.protocol.schema import Message
 from pipeline.protocol.source_settings import SourceSettings
 from pipeline.protocol.triggers import GetTriggers, TriggerStates, TriggerStatus
 from pipeline.protocol.wall_time import host_offset_ns
@@ -32,9 +33,13 @@ CONTROL_TIMEOUT_S = 3.0
 TRIGGER_TIMEOUT_S = 1.0
 RECORDER_TIMEOUT_S = 2.0
 _STAT_BLOCK_BYTES = 512
+_SILENT_TRIGGERS = TriggerStates(version=0, triggers=(), warnings=("the trigger process does not answer",))
+_SILENT_RECORDER = RecorderState(warnings=("the recorder does not answer",))
 
 
 class ProcessStatus(Model):
+    """One program under supervisord. An ingest has a `source`, and a gateway a `port`."""
+
     role: str
     source: str | None
     port: int | None
@@ -44,6 +49,8 @@ class ProcessStatus(Model):
 
 
 class SourceStatus(SourceReport, SourceSettings):
+    """A source's settings and its newest report, as one flat record."""
+
     id: str
     allowance_bytes: int
     timer_hz: Annotated[float, Field(exclude_if=lambda timer_hz: not timer_hz)] = 0.0
@@ -108,7 +115,8 @@ def read_status(instance: Instance) -> HubStatus:
         supervisor.programs().values() if is_owner else (), key=lambda p: (p.role, p.number or 0)
     )
     warnings += [_failure(instance, program) for program in programs if program.state == "BACKOFF"]
-    triggers, recorder = _trigger_states(instance), _recorder_state(instance)
+    triggers = _ask(instance, TRIGGER_COMMANDS, GetTriggers(), TRIGGER_TIMEOUT_S, _SILENT_TRIGGERS)
+    recorder = _ask(instance, RECORDER_COMMANDS, GetRecorder(), RECORDER_TIMEOUT_S, _SILENT_RECORDER)
     return HubStatus(
         run_dir=str(instance.run_dir),
         data_dir=state.settings.data_dir,
@@ -145,11 +153,10 @@ def is_listening(instance: Instance, gateway: str, port: int) -> bool:
     return False
 
 
-def is_commanded(instance: Instance) -> bool:
+def control_is_listening(instance: Instance) -> bool:
     """Whether control has opened its socket. Raises PipelineError if it has failed."""
-    return (
-        bool(_programs_unless_failed(instance, "control")) and Path(instance.socket_path(COMMANDS)).exists()
-    )
+    programs = _programs_unless_failed(instance, "control")
+    return bool(programs) and Path(instance.socket_path(COMMANDS)).exists()
 
 
 def _programs_unless_failed(instance: Instance, *needed: str) -> dict[str, Program]:
@@ -163,22 +170,11 @@ def _programs_unless_failed(instance: Instance, *needed: str) -> dict[str, Progr
     return programs
 
 
-def _trigger_states(instance: Instance) -> TriggerStates:
+def _ask(instance: Instance, endpoint: str, question: Message, timeout_s: float, if_silent: Reply) -> Reply:
     try:
-        return request(
-            instance, GetTriggers(), TriggerStates, endpoint=TRIGGER_COMMANDS, timeout_s=TRIGGER_TIMEOUT_S
-        )
+        return request(instance, question, type(if_silent), endpoint=endpoint, timeout_s=timeout_s)
     except HubUnavailableError:
-        return TriggerStates(version=0, triggers=(), warnings=("the trigger process does not answer",))
-
-
-def _recorder_state(instance: Instance) -> RecorderState:
-    try:
-        return request(
-            instance, GetRecorder(), RecorderState, endpoint=RECORDER_COMMANDS, timeout_s=RECORDER_TIMEOUT_S
-        )
-    except HubUnavailableError:
-        return RecorderState(warnings=("the recorder does not answer",))
+        return if_silent
 
 
 def _failure(instance: Instance, program: Program) -> str:

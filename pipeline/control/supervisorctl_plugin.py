@@ -13,6 +13,8 @@ from pipeline.text import printable
 
 
 class RunDirectoryPlugin(ControllerPluginBase):  # type: ignore[misc]
+    """Adds no command. It only sets the socket that supervisorctl connects to."""
+
     name = "streamhub"
 
     def __init__(self, controller: Any) -> None:

@@ -64,7 +64,7 @@ class _ResourcesDispatcher(file_dispatcher):  # type: ignore[misc]
         self._resources = resources
 
     def readable(self) -> bool:
-        # The loop asks this at least each second. Its most frequent event comes only every five.
+        # The loop asks this at least each second, whereas supervisord's tick event comes only every five.
         if self._resources.restore():
             signal.raise_signal(signal.SIGHUP)
         return True

@@ -130,7 +130,7 @@ class Access:
 
 
 def without_paths(text: str, *folders: str) -> str:
-    """Each path in one of these folders is given from there on."""
+    """The text with each path in one of these folders made relative to it."""
     spellings = {spell(folder.rstrip("/")) for folder in folders for spell in (str, printable)}
     for folder in sorted(filter(None, spellings), key=len, reverse=True):
         text = text.replace(f"{folder}/", "").replace(folder, "its folder")
@@ -138,4 +138,5 @@ def without_paths(text: str, *folders: str) -> str:
 
 
 def as_told(text: str, permit: Permit, data_dir: str) -> str:
+    """The text as this client may read it: one that may only watch is not told where the data is kept."""
     return without_paths(text, data_dir) if permit.watch_only_because else text

@@ -67,7 +67,7 @@ class PacedConnection(ServerConnection):
     _request_bytes = 0
     _unanswered_beats = 0
     _pongs_count = True
-    """As answers to a heartbeat."""
+    """Whether a pong counts as an answer to a heartbeat."""
     _owes_answer = False
     _frame_delays_beat = False
     """Whether the oldest unanswered heartbeat is still waiting behind a long frame."""
@@ -90,6 +90,10 @@ class PacedConnection(ServerConnection):
     def was_closed_by_client(self) -> bool:
         """Whether the client began the closing handshake, and so was not cut off."""
         return bool(self.protocol.close_rcvd_then_sent)
+
+    @property
+    def _is_open(self) -> bool:
+        return self.state is State.OPEN and not self.transport.is_closing()
 
     def drop(self) -> None:
         """End the connection at once, with no handshake."""
@@ -137,7 +141,7 @@ class PacedConnection(ServerConnection):
         self.recv_messages.high = self.recv_messages.low = COMMANDS_BEFORE_HEARTBEAT
         self.recv_messages.maybe_resume()
         while True:
-            if self.state is State.OPEN and not self.transport.is_closing():
+            if self._is_open:
                 self._send_heartbeat(heartbeat)
             await asyncio.sleep(HEARTBEAT_S)
             self._unanswered_beats += 1
@@ -145,7 +149,7 @@ class PacedConnection(ServerConnection):
                 return
 
     def _send_heartbeat(self, heartbeat: Message | None) -> None:
-        """It passes the outbox, but has to wait for the end of a long frame."""
+        """It bypasses the outbox, but has to wait for the end of a long frame."""
         if not self._owes_answer:
             self._owes_answer, self._frame_delays_beat = True, self._inside_frame
         if heartbeat:
@@ -156,11 +160,7 @@ class PacedConnection(ServerConnection):
 
     def write_at_once(self, frames: bytes) -> bool:
         """Between messages. Returns False, having written nothing, if the client is behind or going."""
-        if (
-            self.state is not State.OPEN
-            or self.transport.is_closing()
-            or self.transport.get_write_buffer_size()
-        ):
+        if not self._is_open or self.transport.get_write_buffer_size():
             return False
         self.transport.write(frames)
         return True

@@ -8,6 +8,8 @@ from pipeline.errors import FieldError, PipelineError
 
 
 class Count(StrEnum):
+    """The names are those that `stats` and `/metrics` show."""
+
     BAD_REQUESTS = auto()
     BAD_COMMANDS = auto()
     REFUSED_COMMANDS = auto()

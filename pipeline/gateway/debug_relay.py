@@ -25,10 +25,10 @@ from pipeline.gateway import events
 from pipeline.gateway.connection import PacedConnection
 from pipeline.gateway.counters import Count, RefusalError
 from pipeline.gateway.outbox import Message, Outbox
-from pipeline.gateway.threads import run_apart
 from pipeline.protocol import debugger as schema
 from pipeline.protocol.settings import HubSettings
 from pipeline.runtime.files import read_limited
+from pipeline.runtime.threads import run_apart
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ RETRY_S = 1.0
 REPLY_TIMEOUT_S = 3.0
 """Longer than a service puts off its reply to PAUSE. A client's other commands wait meanwhile."""
 MAX_POLLED_SIGNALS = 900
-"""Of all clients together. So many of the longest names fit into one command."""
+"""For all clients together. This many of the longest names fit into one command."""
 LOG_LINES = 1000
 LOG_REST_S = 0.001
 """After each line, so that a flood of them is dropped at the service and does not starve the gateway."""
@@ -198,13 +198,11 @@ class DebugSession:
         self.is_unlocked = True
 
     def require_unlocked(self, kind: str) -> None:
-        if not self.is_unlocked:
-            locked = (
-                f"{kind} acts on a live plant, so it needs unlockDebugger with the debugger's token first"
-            )
-            raise RefusalError(
-                Count.UNAUTHORISED_COMMANDS, locked if self._settings.debug_control else _CONTROL_IS_OFF
-            )
+        if self.is_unlocked:
+            return
+        locked = f"{kind} acts on a live plant, so it needs unlockDebugger with the debugger's token first"
+        reason = locked if self._settings.debug_control else _CONTROL_IS_OFF
+        raise RefusalError(Count.UNAUTHORISED_COMMANDS, reason)
 
     def debugger(self, watch: ServiceWatch, *, may_stop: bool) -> Debugger:
         """It blocks. MARTe2's service takes only one connection, so there the clients share the watch's."""
@@ -229,23 +227,20 @@ class DebugSession:
         await asyncio.gather(*map(run_apart, endings), return_exceptions=True)
 
     async def _drop_when_silent(self, answers_events: bool) -> None:
-        """One that holds nothing may stay: it may be a script that reads only after its commands."""
+        """A silent client that has stopped no plant stays: it may be a script that reads only at its end."""
         while True:
             await self._connection.wait_until_silent(_HEARTBEAT if answers_events else None)
-            holds_a_plant = bool(self._own_connections or self._shared) and await run_apart(
-                self._holds_a_plant
-            )
-            if holds_a_plant and self._connection.is_silent:  # It may have spoken meanwhile.
+            may_hold_a_plant = bool(self._own_connections or self._shared)
+            # The client may speak again while the services are being asked.
+            if may_hold_a_plant and await run_apart(self._holds_a_plant) and self._connection.is_silent:
                 break
         log.warning("dropped %s, which held a plant and was silent for %g s", self._who, SILENCE_S)
         self._connection.drop()
         await self._release()  # The session would first finish the command under way, which may be slow.
 
     def _holds_a_plant(self) -> bool:
-        debuggers = [
-            *self._own_connections.copy().values(),
-            *(watch.debugger for watch in self._shared.copy()),
-        ]
+        debuggers = list(self._own_connections.copy().values())
+        debuggers += [watch.debugger for watch in self._shared.copy()]
         try:
             return any(debugger.status().depends_on_you for debugger in debuggers)
         except PipelineError:
@@ -272,7 +267,3 @@ def _tree_event(service: str, root: Node, signals: Sequence[SignalState]) -> Mes
 
     described = [schema.TreeSignal(each.name, each.dtype, each.elements, each.unit) for each in signals]
     return events.event(schema.DebugTree(service, children(root), described))
-
-
-def service_watches(settings: HubSettings) -> dict[str, ServiceWatch]:
-    return {label: ServiceWatch(label, address) for label, address in settings.debug_addresses.items()}

@@ -14,9 +14,9 @@ from pipeline.client.local import LocalHub
 from pipeline.errors import PipelineError
 from pipeline.gateway import events
 from pipeline.gateway.outbox import Outbox
-from pipeline.gateway.threads import run_apart
 from pipeline.protocol.queries import Held
 from pipeline.protocol.triggers import HOLD_LEASE_S
+from pipeline.runtime.threads import run_apart
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import get_args
+from typing import TypeVar, get_args
 
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -17,8 +17,11 @@ from pipeline.protocol.recorder import RecorderState
 from pipeline.protocol.source_health import CONTROL_SILENCE_S
 from pipeline.protocol.triggers import Phase, TriggerStatus
 
-_Family = type[CounterMetricFamily] | type[GaugeMetricFamily]
-_PER_SOURCE: list[tuple[_Family, str, str, Callable[[SourceReport], float]]] = [
+Item = TypeVar("Item")
+_Table = list[tuple[type[CounterMetricFamily | GaugeMetricFamily], str, str, Callable[[Item], float]]]
+"""Metrics that each of several items has: the kind, the name, the help text, and how to read the value."""
+
+_PER_SOURCE: _Table[SourceReport] = [
     (GaugeMetricFamily, "connected", "1 while the source is connected.", lambda r: r.state == "connected"),
     (GaugeMetricFamily, "signals", "Signals in its CONFIG.", lambda r: r.signal_count),
     (CounterMetricFamily, "updates_received", "Whole updates.", lambda r: r.total_received),
@@ -29,9 +32,7 @@ _PER_SOURCE: list[tuple[_Family, str, str, Callable[[SourceReport], float]]] = [
     (GaugeMetricFamily, "memory_used_bytes", "Shared memory in its rings.", lambda r: r.used_bytes),
     (GaugeMetricFamily, "memory_wanted_bytes", "What the window needs.", lambda r: r.wanted_bytes),
 ]
-
-
-_PER_TRIGGER: list[tuple[_Family, str, str, Callable[[TriggerStatus], float]]] = [
+_PER_TRIGGER: _Table[TriggerStatus] = [
     (GaugeMetricFamily, "buffer_fill", "It does not fire below 1.", lambda t: t.buffer_fill),
     (CounterMetricFamily, "captures", "Completed captures.", lambda t: t.capture_count),
     (CounterMetricFamily, "missed_triggers", "Events that gave no capture.", lambda t: t.missed_triggers),
@@ -51,6 +52,8 @@ def make_registry(gateway: Gateway) -> CollectorRegistry:
 
 
 class _HubCollector(Collector):
+    """Reads every value afresh at each scrape. It may block, so it runs off the event loop."""
+
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
 
@@ -70,11 +73,7 @@ class _HubCollector(Collector):
 
         reports = source_reports(state, gateway.hub.reports)
         sources = [([source.id, source.settings.label], reports[source.id]) for source in state.sources]
-        for kind, name, meaning, read in _PER_SOURCE:
-            family = kind(f"streamhub_source_{name}", meaning, labels=["source", "label"])
-            for labels, report in sources:
-                family.add_metric(labels, read(report))
-            yield family
+        yield from _families("source", _PER_SOURCE, ["source", "label"], sources)
         discards = CounterMetricFamily(
             "streamhub_source_events", "The ingest's discards and events.", labels=["source", "label", "kind"]
         )
@@ -84,28 +83,31 @@ class _HubCollector(Collector):
         yield discards
 
 
+def _families(
+    subject: str, table: _Table[Item], label_names: list[str], items: list[tuple[list[str], Item]]
+) -> Iterator[Metric]:
+    for kind, name, meaning, read in table:
+        family = kind(f"streamhub_{subject}_{name}", meaning, labels=label_names)
+        for labels, item in items:
+            family.add_metric(labels, read(item))
+        yield family
+
+
 def _recorder_metrics(state: RecorderState | None) -> Iterator[Metric]:
     yield GaugeMetricFamily("streamhub_recorder_up", "1 while the recorder answers.", state is not None)
     if state is None:
         return
     history, recording = state.history, state.recording
-    is_open = recording is not None and recording.state in ("recording", "finishing")
+    phase = recording.state if recording else None
+    missed_samples = recording.missed_samples if recording else 0
     for name, meaning, value in (
         ("recorder_warnings", "Such as of a full disk. `/healthz` has their text.", len(state.warnings)),
         ("history_bytes", "On disk.", history.size_bytes),
         ("history_budget_bytes", "0 if there is no history.", history.budget_bytes),
-        ("recording_active", "1 while one is being written.", is_open),
-        (
-            "recording_failed",
-            "1 if the last one stopped early.",
-            bool(recording and recording.state == "failed"),
-        ),
+        ("recording_active", "1 while one is being written.", phase in ("recording", "finishing")),
+        ("recording_failed", "1 if the last one stopped early.", phase == "failed"),
         ("recording_bytes", "Of the last one.", recording.size_bytes if recording else 0),
-        (
-            "recording_missed_samples",
-            "That the last one lacks.",
-            recording.missed_samples if recording else 0,
-        ),
+        ("recording_missed_samples", "That the last one lacks.", missed_samples),
         ("shots", "On disk.", state.shot_count),
         ("shots_bytes", "On disk.", state.shots_bytes),
     ):
@@ -123,8 +125,4 @@ def _trigger_metrics(relay: TriggerRelay) -> Iterator[Metric]:
         for phase in get_args(Phase):
             states.add_metric([status.name, phase], status.state == phase)
     yield states
-    for kind, name, meaning, read in _PER_TRIGGER:
-        family = kind(f"streamhub_trigger_{name}", meaning, labels=["trigger"])
-        for status in triggers:
-            family.add_metric([status.name], read(status))
-        yield family
+    yield from _families("trigger", _PER_TRIGGER, ["trigger"], [([each.name], each) for each in triggers])

@@ -23,9 +23,9 @@ from pipeline.gateway import events
 from pipeline.gateway.connection import SLICE_BYTES, as_frames
 from pipeline.gateway.counters import Counters
 from pipeline.gateway.outbox import Message, Outbox
-from pipeline.gateway.threads import run_in
 from pipeline.protocol.messages import HubState, Reports, Source
 from pipeline.protocol.session import CalibrationList, MaxPointsUpdated
+from pipeline.runtime.threads import run_in
 from pipeline.store.query.feed import Feed
 from pipeline.wire.frames import encode_push
 from pipeline.wire.udps import Config
@@ -42,7 +42,7 @@ class PushOptions:
 
     live: bool = True
     frames: bool = True
-    """Those of the default trigger's captures."""
+    """The default trigger's captures, as StreamHub's binary frames."""
     triggers: bool = False
     """The state and the captures of every trigger, as events."""
 
@@ -242,9 +242,8 @@ class _ChangeReader:
             with self._guarded(source.id):
                 changes += self._poll_source(source, state, with_samples)
         if state is not self._state:
-            changes += self._if_changed(
-                events.CALIBRATION, events.event(CalibrationList(list(state.calibration)))
-            )
+            calibration = CalibrationList(list(state.calibration))
+            changes += self._if_changed(events.CALIBRATION, events.event(calibration))
             changes += self._if_changed(events.MAX_POINTS, events.event(MaxPointsUpdated(state.max_points)))
         self._state, self._reports = state, reports
         return changes

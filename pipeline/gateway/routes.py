@@ -31,10 +31,10 @@ from pipeline.gateway.counters import Count, RefusalError, count_of
 from pipeline.gateway.queries.zoom import zoom_reply
 from pipeline.gateway.recorder_link import AWAY as RECORDER_AWAY
 from pipeline.gateway.session import serve_client
-from pipeline.gateway.threads import run_apart, run_in
 from pipeline.protocol.queries import Zoom
 from pipeline.protocol.schema import RequestId
 from pipeline.protocol.session import Refusal
+from pipeline.runtime.threads import run_apart, run_in
 from pipeline.runtime.users import LocalUser, group_id, is_loopback, local_user
 
 log = logging.getLogger(__name__)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import errno
 import logging
 import socket
@@ -20,16 +19,16 @@ from pipeline.gateway.access import Access
 from pipeline.gateway.connection import REQUEST_TIMEOUT_S, PacedConnection, close_server
 from pipeline.gateway.context import Gateway
 from pipeline.gateway.counters import new_counters
-from pipeline.gateway.debug_relay import service_watches
+from pipeline.gateway.debug_relay import ServiceWatch
 from pipeline.gateway.leases import WindowLease
 from pipeline.gateway.publisher import Publisher
 from pipeline.gateway.queries.runner import PointBudget, Queries
 from pipeline.gateway.queries.subjects import Subjects
 from pipeline.gateway.recorder_link import RecorderLink
 from pipeline.gateway.routes import Router
-from pipeline.gateway.threads import run_apart
 from pipeline.gateway.trigger_relay import TriggerRelay
 from pipeline.protocol.settings import HubSettings
+from pipeline.runtime.threads import run_apart, run_until_one_ends
 
 log = logging.getLogger(__name__)
 
@@ -69,26 +68,19 @@ async def run_gateway(hub: LocalHub, bind: str, port: int, stopping: threading.E
             WindowLease(hub.keep),
             triggers,
             recorder,
-            service_watches(settings),
+            {label: ServiceWatch(label, address) for label, address in settings.debug_addresses.items()},
             queries(is_for_watchers=True),
         )
         router = Router(gateway, Access(settings, bind), pool("metrics", 1))
         server = await _listen(router, settings, bind, port)
         log.info("listening on %s port %d%s", bind, port, " with TLS" if settings.tls_certificate else "")
-        jobs = [
+        await run_until_one_ends(
             publisher.run(),
             gateway.window.run(),
             triggers.run(pool("trigger", 1), stopping),
             run_apart(stopping.wait),
-        ]
-        tasks = [asyncio.create_task(job) for job in jobs]
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        await close_server(server)
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
-        for task in done:
-            task.result()
+            before_cancelling=lambda: close_server(server),
+        )
 
 
 async def _listen(router: Router, settings: HubSettings, bind: str, port: int) -> Server:

@@ -27,7 +27,6 @@ from pipeline.gateway import events
 from pipeline.gateway.counters import Count, Counters
 from pipeline.gateway.outbox import Message
 from pipeline.gateway.publisher import Publisher
-from pipeline.gateway.threads import run_apart, run_in
 from pipeline.protocol.triggers import (
     DEFAULT_TRIGGER,
     CaptureInfo,
@@ -39,6 +38,7 @@ from pipeline.protocol.triggers import (
     TriggerStates,
     TriggerStatus,
 )
+from pipeline.runtime.threads import run_apart, run_in
 from pipeline.store.query.signal_reader import SignalReader
 from pipeline.wire.frames import encode_capture_head, encode_signal
 
@@ -53,7 +53,7 @@ START_S = 15.0
 ECHO_S = 0.5
 """How long a reply waits for the publications that came before it."""
 MAX_BACKLOG = 256
-"""Of messages. Each is whole, so a gateway that is further behind than this can drop the oldest."""
+"""In messages. Each is a whole state, so a gateway that is further behind can drop the oldest."""
 AWAY = "the trigger process is not answering; see `streamhub status`"
 
 _NOTHING_HEARD = TriggerStates(version=-1, triggers=(TriggerStatus(name=DEFAULT_TRIGGER),))
@@ -287,7 +287,7 @@ class CaptureQueue:
 
 def _encode_capture(hub: LocalHub, capture: CaptureInfo) -> Message | None:
     """The version 2 frame, or None if no signal has a sample in it. It blocks, so it runs in a thread."""
-    histories: dict[str, SignalReader] = {}
+    readers: dict[str, SignalReader] = {}
     current: set[str] = set()
     for source_id in capture.source_ids:
         with suppress(UnknownSignalError):  # It has just been removed.
@@ -296,14 +296,14 @@ def _encode_capture(hub: LocalHub, capture: CaptureInfo) -> Message | None:
             current.update(f"{source_id}:{name}" for name in names)
             # A CONFIG may have dropped a signal since the capture began.
             for name in dict.fromkeys([*names, *store.element_counts()]):
-                histories[f"{source_id}:{name}"] = hub.signal_reader_of(
+                readers[f"{source_id}:{name}"] = hub.signal_reader_of(
                     SignalKey(source_id, name, None, stream)
                 )
-    points = min(max(MAX_FRAME_POINTS // max(len(histories), 1), 2), MAX_SIGNAL_POINTS)
+    points = min(max(MAX_FRAME_POINTS // max(len(readers), 1), 2), MAX_SIGNAL_POINTS)
     pieces, piece = list[bytes](), bytearray()
     signal_count = point_count = 0
-    for key, history in histories.items():
-        trace = history.envelope(capture.start_ns, capture.stop_ns, points)
+    for key, reader in readers.items():
+        trace = reader.envelope(capture.start_ns, capture.stop_ns, points)
         if len(trace) or key in current:
             piece += encode_signal(key, trace.time_ns, trace.values)
             signal_count += 1

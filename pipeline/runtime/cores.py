@@ -16,7 +16,7 @@ MAX_CORES = 8192
 
 
 def parse_cores(text: str) -> list[int]:
-    """In the order given, since the first has a meaning. Raises ValueError."""
+    """The cores in the order given, since an ingest treats the first apart. Raises ValueError."""
     cores: dict[int, None] = {}
     for part in text.replace(",", " ").split():
         match = re.fullmatch(r"([0-9]{1,4})(?:-([0-9]{1,4}))?", part)
@@ -35,7 +35,7 @@ def format_cores(cores: Iterable[int]) -> str:
 
 
 def available_cores() -> set[int]:
-    """Those that are online and in our cpuset.
+    """The cores that are online and in our cpuset.
 
     That is more than our affinity, which leaves out the very cores that `isolcpus` or `CPUAffinity`
     has kept free for an ingest. Linux tells by what it grants, so a thread asks for them all.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import hashlib
 import os
 import stat
 import tempfile
@@ -11,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pipeline.errors import PipelineError
-from pipeline.runtime.instance import SHARED_MEMORY_DIR
+from pipeline.runtime.instance import SHARED_MEMORY_DIR, path_digest
 from pipeline.wire.cfg import MAX_FILE_BYTES
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
@@ -91,7 +90,7 @@ def overflow_files(directory: Path) -> list[Path]:
 
 def _overflow_prefix(directory: Path) -> str:
     # Short, since ext4 keeps only a link of under 60 bytes in its inode.
-    return f"streamhub-{hashlib.sha256(os.fsencode(directory)).hexdigest()[:12]}."
+    return f"streamhub-{path_digest(directory)}."
 
 
 def _overflow_file(path: Path) -> Path | None:

@@ -23,8 +23,9 @@ def standard_run_dir() -> Path:
     return Path(f"/tmp/streamhub-{os.getuid()}")
 
 
-def default_run_dir() -> Path:
-    return Path(os.environ.get(RUN_DIR_VARIABLE) or standard_run_dir())
+def path_digest(path: str | Path, digits: int = 12) -> str:
+    """Stands for a path in a name that has to be short."""
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:digits]
 
 
 def private_hub_message(run_dir: Path) -> str:
@@ -39,13 +40,14 @@ class Instance:
     """
 
     def __init__(self, run_dir: str | os.PathLike[str] | None = None) -> None:
-        given = default_run_dir() if run_dir is None else run_dir
+        given = (os.environ.get(RUN_DIR_VARIABLE) or standard_run_dir()) if run_dir is None else run_dir
         # pathlib's own methods raise on an unknown ~user and on a loop of links.
         self.run_dir = Path(os.path.realpath(os.path.expanduser(given)))  # noqa: PTH111
-
-    @property
-    def segment_prefix(self) -> str:
-        return f"streamhub-{hashlib.sha256(os.fsencode(self.run_dir)).hexdigest()[:12]}-"
+        self.segment_prefix = f"streamhub-{path_digest(self.run_dir)}-"
+        self.triggers_file = self.run_dir / "streamhub-triggers.json"
+        """What the trigger process leaves for its successor."""
+        self.recorder_file = self.run_dir / "streamhub-recorder.json"
+        """What the recorder leaves for its successor."""
 
     def segment_name(self, source_number: int) -> str:
         return f"{self.segment_prefix}{source_number}"
@@ -65,19 +67,9 @@ class Instance:
         return sorted(self.run_dir.glob("streamhub-segment-*"))
 
     def segment_numbers(self) -> set[int]:
-        """Of the sources that have a segment, with or without a name."""
+        """The numbers of the sources that have a segment, with or without a name."""
         endings = (path.name.rpartition("-")[2] for path in (*self.segments(), *self.segment_records()))
         return {int(ending) for ending in endings if ending.isdecimal()}
-
-    @property
-    def triggers_file(self) -> Path:
-        """What the trigger process leaves for its successor."""
-        return self.run_dir / "streamhub-triggers.json"
-
-    @property
-    def recorder_file(self) -> Path:
-        """What the recorder leaves for its successor."""
-        return self.run_dir / "streamhub-recorder.json"
 
     def orphan_record(self, source_number: int) -> Path:
         """Names an ingest that has outlived its supervisord, until its successor takes over."""

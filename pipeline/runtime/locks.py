@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import fcntl
-import hashlib
 import os
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from pipeline.errors import PipelineError
-from pipeline.runtime.instance import SHARED_MEMORY_DIR, Instance
+from pipeline.runtime.instance import SHARED_MEMORY_DIR, Instance, path_digest
 
 LOCK_WAIT_S = 1.0
-"""Outlasts another command's glance at the lock, and a hub that is just exiting."""
+"""Long enough for another command that only tests the lock, and for a hub that is just exiting."""
 
 
-def lock_exclusively(path: Path) -> int | None:
-    """A descriptor that holds the lock, or None if another process does."""
+def lock_exclusively(path: Path, *, unless_marked: bool = False) -> int | None:
+    """A descriptor that holds the lock, or None if another process does.
+
+    With `unless_marked`, it is also None if another process has marked the path: its lock file was deleted.
+    """
     fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
     deadline_s = time.monotonic() + LOCK_WAIT_S
     while not _try_lock(fd, fcntl.LOCK_EX):
@@ -25,6 +27,9 @@ def lock_exclusively(path: Path) -> int | None:
             os.close(fd)
             return None
         time.sleep(0.02)
+    if unless_marked and other_users(path):
+        os.close(fd)
+        return None
     return fd
 
 
@@ -74,7 +79,7 @@ def other_users(path: Path) -> list[int]:
 def _mark_name(path: Path) -> str:
     # A container has its own shared memory, and may have its own directory of the same name.
     place = f"{SHARED_MEMORY_DIR.stat().st_dev} {path}"
-    return f"hub-mark-{hashlib.sha256(os.fsencode(place)).hexdigest()[:24]}"
+    return f"hub-mark-{path_digest(place, 24)}"
 
 
 def _target(descriptor: Path) -> str:

@@ -63,6 +63,8 @@ class _Owner(NamedTuple):
 
 @dataclass(frozen=True)
 class LocalUser:
+    """The user of this machine who is behind a loopback connection."""
+
     name: str
     may_change: bool
     """Whether it is this process's own user, root, or a member of the group."""

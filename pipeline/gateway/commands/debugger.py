@@ -11,8 +11,8 @@ from pipeline.errors import PipelineError
 from pipeline.gateway.context import Client, Gateway, handles
 from pipeline.gateway.debug_relay import ServiceWatch
 from pipeline.gateway.outbox import Message
-from pipeline.gateway.threads import run_apart
 from pipeline.protocol import debugger as schema
+from pipeline.runtime.threads import run_apart
 
 log = logging.getLogger(__name__)
 

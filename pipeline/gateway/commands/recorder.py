@@ -10,7 +10,6 @@ from pipeline.gateway.access import without_paths
 from pipeline.gateway.context import Client, Gateway, handles
 from pipeline.gateway.outbox import Message
 from pipeline.gateway.queries.subjects import is_open_to_watchers
-from pipeline.gateway.threads import run_apart
 from pipeline.protocol.recorder import (
     RecorderCommand,
     RecorderState,
@@ -18,6 +17,7 @@ from pipeline.protocol.recorder import (
     RecordingStatus,
     ShotInfo,
 )
+from pipeline.runtime.threads import run_apart
 
 _Kept = TypeVar("_Kept", RecordingStatus, RecordingInfo, ShotInfo)
 

@@ -9,9 +9,9 @@ from pipeline.errors import PipelineError
 from pipeline.gateway import events
 from pipeline.gateway.context import Client, Gateway, answer_everyone, confirm, handles
 from pipeline.gateway.outbox import Message
-from pipeline.gateway.threads import run_apart
 from pipeline.protocol import messages, session
 from pipeline.protocol.schema import Command, ReplyType
+from pipeline.runtime.threads import run_apart
 
 # The connection
 

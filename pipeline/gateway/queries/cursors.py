@@ -9,8 +9,8 @@ from pipeline.errors import PipelineError
 from pipeline.gateway import events
 from pipeline.gateway.outbox import Message, Outbox
 from pipeline.gateway.queries.runner import Queries
-from pipeline.gateway.threads import run_in
 from pipeline.protocol.queries import Follow, Handle, NewSamples, NextBlock
+from pipeline.runtime.threads import run_in
 from pipeline.store.query.follower import BlockReader
 
 MAX_CURSORS = 256

@@ -16,8 +16,8 @@ from pipeline.client.local import LocalHub
 from pipeline.errors import HubUnavailableError, PipelineError, UnknownShotError
 from pipeline.gateway.access import without_paths
 from pipeline.gateway.recorder_link import RecorderLink
-from pipeline.gateway.threads import run_apart, run_in
 from pipeline.protocol.recorder import RECORDING_PREFIX, ListRecordings, ListShots, RecordingInfo, ShotInfo
+from pipeline.runtime.threads import run_apart, run_in
 
 if TYPE_CHECKING:
     from pipeline.client.archived import ArchiveHub
