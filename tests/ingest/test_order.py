@@ -130,6 +130,30 @@ def test_one_wild_counter_costs_only_its_own_update(make_rig, leap):
     assert rig.troubles == {"lost_updates": 1, "late_updates": 1}
 
 
+def test_a_counter_half_a_turn_ahead_is_late_even_after_an_overtaken_update(make_rig):
+    """Each is the last before a pause. Counting up to them all, one counter at a time, takes many minutes."""
+    rig, runs, length = make_rig(FORM), 200, 60
+    for run in range(runs):
+        end = (run + 1) * length
+        for k in (*range(end - length, end - 2), end - 1, end - 2):
+            rig.send(FORM.update(k, k * MS + run * 100 * MS, k), rig.now_ns + MS)
+        rig.send(FORM.update(end + 2**31 - 1, 0, -1))
+        rig.wait(100 * MS)
+    rig.wait(S)
+    assert rig.read().values.tolist() == list(range(runs * length))
+    assert rig.troubles == {"reordered_updates": runs, "late_updates": runs}
+
+
+def test_long_gaps_that_are_waited_for_together_are_each_counted_in_full(make_rig):
+    rig, leap = make_rig(FORM, clock="fixed"), SLOT_COUNT - 1
+    numbers = [*range(100), *range(100 + leap, 100 + 20 * leap, leap)]
+    rig.play((at * MS, FORM.update(k, at * MS, k)) for at, k in enumerate(numbers))
+    rig.wait()
+    trace = rig.read()
+    assert trace.values.tolist() == numbers
+    assert [gap.lost_updates for gap in trace.gaps] == [leap] + [leap - 1] * 18
+
+
 @pytest.mark.parametrize("missing", [500, 100_000])
 def test_a_long_outage_is_loss_and_not_a_restart(make_rig, missing):
     rig = make_rig(FORM, clock="fixed")

@@ -23,6 +23,7 @@ from pipeline.ingest.kernels.sequence import (
     NO_SLOT,
     OUT_OF_SEQUENCE,
     PARTIAL,
+    PAST_UPDATES,
     RELEASED,
     REORDER_NS,
     REPEAT_NS,
@@ -169,7 +170,9 @@ def _sort(sequence: Sequence, number: int) -> bool:
     if ahead == -1 and slot.hrt > sequence.last_hrt and not sequence.held and not streak.count:
         sequence.expected, ahead = sequence.expected - 1, 0  # A producer that does not count.
     # From the newest in sequence too, or a stream would leave the sequence while a gap in it is waited for.
-    if ahead < 0 or min(ahead, distance(slot.counter, sequence.in_sequence_counter + 1)) >= SLOT_COUNT:
+    # Both are measured from `expected`: half a turn ahead of it may seem to be behind the newest.
+    newest_ahead = max(distance(sequence.in_sequence_counter + 1, sequence.expected), 0)
+    if not 0 <= ahead < newest_ahead + SLOT_COUNT:
         return keep_out_of_sequence(sequence, number)
     if (
         ahead < NEAR_COUNTERS
@@ -186,9 +189,8 @@ def _sort(sequence: Sequence, number: int) -> bool:
         free(slots, number)
         return True
     if duplicate != NO_SLOT:
-        discard(
-            sequence, duplicate
-        )  # It came before its turn, so it is the less likely owner of the counter.
+        # It came before its turn, so it is the less likely owner of the counter.
+        discard(sequence, duplicate)
     counters_of(sequence).reordered_updates += ahead == 0 and sequence.held > 0
     slot.state = HELD
     sequence.held += 1
@@ -270,6 +272,33 @@ def _make_room(sequence: Sequence) -> None:
 
 
 @inner
+def _count_missing(sequence: Sequence, most: int) -> int:
+    """How many counters are missing before the next that is held, up to `most`.
+
+    It looks at no more than twice the slots in use, so a datagram's counter cannot keep it long.
+    """
+    slots = sequence.slots
+    for count in range(1, slots.end - slots.first + 1):
+        if count == most or find(slots, sequence.expected + count, HELD) != NO_SLOT:
+            return count
+    for number in range(slots.first, slots.end):
+        slot = slot_at(slots, number)
+        if slot.state == HELD:
+            most = min(most, (slot.counter - sequence.expected) & 0xFFFFFFFF)
+    return most
+
+
+@inner
+def _skip(sequence: Sequence, count: int) -> None:
+    """Give up the next `count` updates for lost. Only the newest can be remembered."""
+    sequence.expected += count
+    sequence.lost += count
+    for counter in range(sequence.expected - min(count, PAST_UPDATES), sequence.expected):
+        past = past_of(sequence, counter)
+        past.outcome, past.counter = MISSED, counter
+
+
+@inner
 def _release_or_skip(sequence: Sequence) -> bool:
     """False if the next in sequence is missing, and still waited for."""
     number = find(sequence.slots, sequence.expected, HELD)
@@ -280,10 +309,8 @@ def _release_or_skip(sequence: Sequence) -> bool:
         sequence.held -= 1
         free(sequence.slots, number)
     elif sequence.adopting or sequence.expected < sequence.overdue:
-        past = past_of(sequence, sequence.expected)
-        past.outcome, past.counter = MISSED, sequence.expected
-        sequence.expected += 1
-        sequence.lost += 1
+        most = 2**32 if sequence.adopting else sequence.overdue - sequence.expected
+        _skip(sequence, _count_missing(sequence, most))
     else:
         return False
     return True

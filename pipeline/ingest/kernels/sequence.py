@@ -51,7 +51,7 @@ class Update(Record):
 
 @inner
 def cycles_in(lengths: Lengths, head: Bytes, size_bytes: int) -> int:
-    """Of a payload of `size_bytes` that begins with `head`, or MISFIT."""
+    """Of a payload of `size_bytes` that begins with `head`, or WRONG_LENGTH."""
     if not 0 < lengths.head_bytes <= size_bytes <= lengths.max_bytes:
         return WRONG_LENGTH
     cycles = int(load(head, HRT_BYTES, np.uint32)) if lengths.head_bytes == ACCUMULATE_HEAD_BYTES else 1
