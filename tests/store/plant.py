@@ -37,7 +37,7 @@ class Plant(Streamer):
     def __init__(self, seed):
         super().__init__(_signals(), port=0, datagram_bytes=60_000)
         self._rng, self._is_losing = np.random.default_rng(seed), False
-        self._stopping, self._thread = threading.Event(), threading.Thread(target=self._play)
+        self._stopping, self._thread = threading.Event(), threading.Thread(target=self._play, args=(0,))
         self.cycles = []
         """The numbers of those that have left."""
 
@@ -50,6 +50,13 @@ class Plant(Streamer):
         if self._thread.is_alive():
             self._thread.join()
 
+    def resume(self):
+        """After `stop`. The cycles since then are missed."""
+        cycle = (time.time_ns() - self.start_ns) // CYCLE_NS + 10
+        self._stopping.clear()
+        self._thread = threading.Thread(target=self._play, args=(cycle,))
+        self._thread.start()
+
     def sent(self, key, start_ns, stop_ns):
         name, _, element = key.removesuffix("]").partition("[")
         count, cycles = ELEMENTS[name], np.array(self.cycles)
@@ -60,8 +67,8 @@ class Plant(Streamer):
         is_within = (time_ns >= start_ns) & (time_ns <= stop_ns)
         return Sent(time_ns[is_within], values[is_within])
 
-    def _play(self):
-        cycle, clean_until = 0, 100  # A hub learns a source's period from its first cycles.
+    def _play(self, cycle):
+        clean_until = cycle + 100  # A hub learns a source's period from its first cycles.
         while not self._stopping.wait(max(self.start_ns + (cycle + 1) * CYCLE_NS - time.time_ns(), 0) / 1e9):
             event = self._rng.choice(EVENTS, p=CHANCES) if cycle > clean_until else "none"
             if event == "missed":

@@ -212,10 +212,17 @@ class Trial:
             assert read_overview(client, KEYS, "Mirnov").summarised
             assert not read_overview(client, KEYS, "Ip").summarised
 
-        def is_that_of_the_shortest():
+        def firsts_ns():
             everything = 0, self.settled_ns() + SECOND_NS
-            firsts_ns = [time_ns[0] for time_ns in self.on_disk(list(ELEMENTS), everything).values()]
-            return self.local.recorder().status().history.oldest_raw_ns == max(firsts_ns) > min(firsts_ns)
+            return [time_ns[0] for time_ns in self.on_disk(list(ELEMENTS), everything).values()]
+
+        def is_that_of_the_shortest():
+            found_ns = firsts_ns()
+            if max(found_ns) == min(found_ns):  # By chance, eviction has left every signal as long. Go on.
+                self.plant.resume()
+                wait_until(lambda: firsts_ns() != found_ns, TIMEOUT_S)
+                self.plant.stop()
+            return self.local.recorder().status().history.oldest_raw_ns == max(found_ns) > min(found_ns)
 
         if self.history_dir:
             wait_until(is_that_of_the_shortest, TIMEOUT_S)

@@ -223,10 +223,8 @@ class SignalRange:
         held = [part for part in parts if self.raw_indices(part)]
         if not held:
             return None
-        oldest, newest = held[0], held[-1]
-        return oldest.span.time_of(self.raw_indices(oldest)[0]), newest.span.time_of(
-            self.raw_indices(newest)[-1]
-        )
+        first_ns = held[0].span.time_of(self.raw_indices(held[0])[0])
+        return first_ns, held[-1].span.time_of(self.raw_indices(held[-1])[-1])
 
     def run_of(self, spans: list[Span]) -> Run | None:
         """An element has no summaries, so its run reaches only as far as its raw samples, if it has any."""
@@ -247,7 +245,7 @@ class SignalRange:
     def read_run(self, run: RunParts, expired_before: list[Gap]) -> Trace:
         got = self.samples_of(run.parts)
         expired = expired_before + self.expired_in(run, got)
-        gaps = with_expired(gaps_in(run.spans, run.start_ns, run.stop_ns, 0), expired)
+        gaps = with_expired(_gaps_outside(run, expired), expired)
         times_ns = joined_times([each.times_ns for each in got])
         return Trace(times_ns, self.joined_values([each.values for each in got]), tuple(gaps))
 
@@ -273,9 +271,8 @@ class SignalRange:
             picked = slice((wanted[0] - first) % indices.step, None, indices.step)
             times.append(part.span.clock.move_to_wall(np.ascontiguousarray(stream_ns[picked])))
             values.append(part.signal.physical(np.ascontiguousarray(stored[0, picked])))
-        return PartSamples(
-            joined_times(times), joined_values([*values, np.empty(0, part.signal.dtype)]), is_whole
-        )
+        values.append(np.empty(0, part.signal.dtype))
+        return PartSamples(joined_times(times), joined_values(values), is_whole)
 
     def expired_in(self, run: RunParts, got: list[PartSamples]) -> list[Gap]:
         """The gaps where `samples_of` a run's parts got less than the hub once had."""
@@ -361,6 +358,17 @@ def check_size(parts: Iterable[Part]) -> None:
 
 def joined_times(arrays: list[Int64s]) -> Int64s:
     return joined_values([*arrays, np.empty(0, np.int64)])
+
+
+def _gaps_outside(run: RunParts, expired: list[Gap]) -> list[Gap]:
+    """A run's stored gaps, without those deep in expired ones. Hours of summaries may have millions."""
+    if not expired:
+        return gaps_in(run.spans, run.start_ns, run.stop_ns, 0)
+    found, from_ns = list[Gap](), run.start_ns
+    for gap in sorted(expired, key=lambda gap: gap.start_ns):
+        found += gaps_in(run.spans, from_ns, min(max(gap.start_ns, from_ns), run.stop_ns), 0)
+        from_ns = min(max(gap.stop_ns, from_ns), run.stop_ns)
+    return list(dict.fromkeys(found + gaps_in(run.spans, from_ns, run.stop_ns, 0)))
 
 
 def _stream_time_of(part: Part, index: int) -> int:

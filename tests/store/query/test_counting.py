@@ -75,6 +75,17 @@ def test_a_count_passes_over_expired_samples_and_says_so(open_ramp):
     assert (further.values[0], [gap.cause for gap in further.gaps]) == (5099, ["expired"])
 
 
+def test_the_gaps_among_expired_samples_are_not_listed_on_the_way(open_ramp, monkeypatch):
+    ramp = open_ramp(4 * MIB)
+    for _ in range(50):
+        ramp.run(1000).lose(10)
+    ramp.run(3_000_000)
+    listed, gaps = [], RingView.gaps
+    monkeypatch.setattr(RingView, "gaps", lambda *asked: listed.extend(rows := gaps(*asked)) or rows)
+    trace = ramp.signal_reader().first(time_of(0), EVERYTHING[1], 1)
+    assert (len(trace), [gap.cause for gap in trace.gaps], listed) == (1, ["expired"], [])
+
+
 def test_the_first_samples_are_found_again_if_the_writer_takes_them(open_ramp, monkeypatch):
     ramp, samples = open_ramp(2 * MIB).run(50_000), RingView.samples
 
