@@ -39,7 +39,7 @@ from pipeline.runtime.instance import RUN_DIR_VARIABLE, SHARED_MEMORY_DIR, Insta
 from pipeline.runtime.locks import is_still_at, mark_as_used, other_users
 from pipeline.runtime.segments import SegmentServer
 from pipeline.runtime.users import group_id
-from pipeline.text import printable
+from pipeline.text import warn
 
 CHECK_PERIOD_S = 0.9
 """A directory is made again at the second check that misses it, so as not to get in the way of an `rm -r`,
@@ -129,7 +129,7 @@ class HubResources:
             raise
         os.close(self.lock_fd)
         self.lock_fd = lock_fd
-        _warn(f"{self._directory.path} was deleted or moved; the hub restarts in a new one, with its rings")
+        warn(f"{self._directory.path} was deleted or moved; the hub restarts in a new one, with its rings")
 
     def _restore_data(self) -> None:
         """Claim the path anew. Saved sources are brought along from a directory that was only moved."""
@@ -144,7 +144,7 @@ class HubResources:
             data.start_files[data.sources_file] = sources.decode(errors="replace")
         data.unwritten = {file for file in data.start_files if not file.exists()}
         if had_one:
-            _warn(f"{data.path} was deleted or moved; from now on the hub keeps its data in a new one")
+            warn(f"{data.path} was deleted or moved; from now on the hub keeps its data in a new one")
 
     def _claim_data(self) -> None:
         lock_fd = self._data.claim()
@@ -165,13 +165,8 @@ class HubResources:
 
     def _warn_once(self, error: Exception) -> None:
         if str(error) != self._last_warning:
-            _warn(f"the hub runs, and keeps trying: {error}")
+            warn(f"the hub runs, and keeps trying: {error}")
         self._last_warning = str(error)
-
-
-def _warn(line: str) -> None:
-    with suppress(OSError):  # A closed terminal is no reason to stop acquiring.
-        print(f"Warning: {printable(line)}", file=sys.stderr, flush=True)
 
 
 def _write_first_state(

@@ -21,11 +21,12 @@ from pipeline.protocol.settings import Calibration, HubSettings
 from pipeline.protocol.source_settings import SOURCE_SETTINGS, SourceSettings
 from pipeline.runtime.files import read_limited, write_durably
 from pipeline.runtime.validation import explain
+from pipeline.wire.cfg import CfgError
 
 _SOURCE_FIELDS = {setting.file_key: name for name, setting in SOURCE_SETTINGS.items()}
 _CALIBRATION_FIELDS = {name: name for name in Calibration.model_fields}
 _EXAMPLE = '{"label": "wave", "addr": "127.0.0.1:44500"}'
-_SPACE = re.compile(r"[ \t\n]*")
+_BEFORE_ENTRY = re.compile(r"[ \t\n]*[\[,][ \t\n]*")
 
 
 @dataclass
@@ -35,10 +36,6 @@ class SourcesFile:
     sources: list[SourceSettings] = field(default_factory=list)
     calibration: list[Calibration] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-
-
-class _LineError(Exception):
-    """Its arguments are the line and the reason."""
 
 
 def read_sources_file(path: Path, max_sources: int = HubSettings().max_sources) -> SourcesFile | None:
@@ -61,14 +58,14 @@ def read_sources_file(path: Path, max_sources: int = HubSettings().max_sources) 
             elif earlier := labels_by_stream.get(stream_of(entry)):
                 warnings.append(f"{entry.addr} is listed already, as {earlier!r}, so this entry is ignored")
             elif entry.label in labels:
-                raise _LineError(line, f"a source is already labelled {entry.label!r}; change this label")
+                raise CfgError(line, f"a source is already labelled {entry.label!r}; change this label")
             else:
                 found.sources.append(entry)
                 labels_by_stream[stream_of(entry)] = entry.label
                 labels.add(entry.label)
             found.warnings += [f"{path}, line {line}: {warning}" for warning in warnings]
-    except _LineError as error:
-        raise PipelineError(f"{path}, line {error.args[0]}: {error.args[1]}") from None
+    except CfgError as error:
+        raise PipelineError(f"{path}, {error}") from None
     return found
 
 
@@ -111,7 +108,7 @@ def _check_counts(entries: list[object], max_sources: int, path: Path) -> None:
 
 def _array(text: str) -> list[object]:
     if "\0" in text:
-        raise _LineError(1, "this is not UTF-8 text; save it as UTF-8")
+        raise CfgError(1, "this is not UTF-8 text; save it as UTF-8")
     if not text.strip():
         return []
     # orjson is several times faster, but stricter, and says less of a fault.
@@ -122,17 +119,17 @@ def _array(text: str) -> list[object]:
     try:
         whole = json.JSONDecoder(parse_int=float).decode(text)
     except json.JSONDecodeError as error:
-        raise _LineError(
+        raise CfgError(
             error.lineno,
             f"not valid JSON at column {error.colno} ({error.msg}); check the quotes and commas here,"
             " and remove any comment",
         ) from None
     except RecursionError:
-        raise _LineError(
+        raise CfgError(
             1, f"the file is nested; it must be an array of flat objects like {_EXAMPLE}"
         ) from None
     if not isinstance(whole, list):
-        raise _LineError(1, f"the file must be one array, such as [{_EXAMPLE}]")
+        raise CfgError(1, f"the file must be one array, such as [{_EXAMPLE}]")
     return whole
 
 
@@ -141,17 +138,13 @@ def _entries(text: str, count: int) -> Iterator[tuple[int, object]]:
     decoder = json.JSONDecoder(object_pairs_hook=tuple, parse_int=float)
     line, counted, end = 1, 0, 0
     for _ in range(count):
-        start = _past_space(text, _past_space(text, end) + 1)  # Over the [ or the comma.
+        gap = _BEFORE_ENTRY.match(text, end)
+        assert gap is not None  # The text has been parsed once already.
+        start = gap.end()
         line += text.count("\n", counted, start)
         counted = start
         entry, end = decoder.raw_decode(text, start)
         yield line, entry
-
-
-def _past_space(text: str, position: int) -> int:
-    space = _SPACE.match(text, position)
-    assert space is not None
-    return space.end()
 
 
 def _read_entry(
@@ -159,29 +152,29 @@ def _read_entry(
 ) -> tuple[SourceSettings | Calibration, list[str]]:
     """The entry, and the warnings that it earns."""
     if not isinstance(pairs, tuple):
-        raise _LineError(line, f"each entry must be an object, such as {_EXAMPLE}")
+        raise CfgError(line, f"each entry must be an object, such as {_EXAMPLE}")
     entry = dict(pairs)
     if len(entry) < len(pairs):
-        raise _LineError(line, "this entry has the same key twice; remove one")
+        raise CfgError(line, "this entry has the same key twice; remove one")
     if ("addr" in entry) == ("signal" in entry):
-        raise _LineError(line, 'an entry needs either "addr", for a source, or "signal", for a calibration')
+        raise CfgError(line, 'an entry needs either "addr", for a source, or "signal", for a calibration')
     fields = _SOURCE_FIELDS if "addr" in entry else _CALIBRATION_FIELDS
     unknown = (name for name in entry if name not in fields)
     warnings = [ignored_key(name, fields, place) for place, name in enumerate(unknown, earlier_warnings)]
     values = {}
     for name, value in entry.items():
         if isinstance(value, tuple | list) or (name in fields and isinstance(value, bool)):
-            raise _LineError(line, f"{name[:40]!r} must be text or a number, since entries are flat")
+            raise CfgError(line, f"{name[:40]!r} must be text or a number, since entries are flat")
         # JavaScript writes NaN as null, and a default in its place would be a wrong calibration.
         if name in fields and (value is not None or name in ("scale", "offset")):
             if isinstance(value, str) and re.search("[\ud800-\udfff]", value):
-                raise _LineError(line, f"{name} is not UTF-8 text; save the file as UTF-8")
+                raise CfgError(line, f"{name} is not UTF-8 text; save the file as UTF-8")
             values[fields[name]] = value
     try:
         if "signal" in entry:
             return Calibration.model_validate(values), warnings
         return labelled(SourceSettings.model_validate({"label": "", **values})), warnings
     except ValidationError as error:
-        raise _LineError(
+        raise CfgError(
             line, explain(error, {attribute: name for name, attribute in fields.items()})
         ) from None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import os
 import re
 import shutil
@@ -11,6 +10,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from pipeline.runtime.files import NO_ROOM, sync
 from pipeline.runtime.instance import UMASK_VARIABLE
 from pipeline.runtime.users import group_id, share
 
@@ -44,7 +44,7 @@ def used_bytes(folder: Path) -> int:
 def is_full(error: Exception) -> bool:
     """Whether an error, or the one that it stands for, says that the disk is full."""
     cause = error if isinstance(error, OSError) else error.__context__
-    return isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT)
+    return isinstance(cause, OSError) and cause.errno in NO_ROOM
 
 
 def reason(error: Exception) -> str:
@@ -67,14 +67,6 @@ def _sync_tree(folder: Path) -> None:
             else:
                 sync(path)
     sync(folder)
-
-
-def sync(path: Path) -> None:
-    fd = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(fd)
-    finally:
-        os.close(fd)
 
 
 class OpenFolder:

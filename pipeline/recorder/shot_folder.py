@@ -35,6 +35,7 @@ from pipeline.protocol.recorder import ShotInfo
 from pipeline.protocol.triggers import CaptureInfo, Missing, Qualifier, TriggerSettings
 from pipeline.recorder import disk
 from pipeline.recorder.context import Context
+from pipeline.runtime.files import sync
 from pipeline.text import mebibytes
 
 log = logging.getLogger(__name__)
@@ -226,7 +227,7 @@ class ShotFolder:
             shot.draft.rename(shot.path)
             self._put(kept)
             self.evict()
-        disk.sync(self._directory)
+        sync(self._directory)
 
     def change(self, name: str, **changes: Any) -> Shot:
         with self._lock:

@@ -101,6 +101,15 @@ def _overflow_file(path: Path) -> Path | None:
     return None
 
 
+def sync(path: Path) -> None:
+    """Wait until a file, or a directory's list of names, would outlast a power cut."""
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(fd)
+    finally:
+        os.close(fd)
+
+
 def write_durably(path: Path, text: str) -> None:
     """Whole or not at all, even across a power cut. A file keeps its mode and links; a new one is private."""
     target = Path(os.path.realpath(path))
@@ -118,11 +127,7 @@ def write_durably(path: Path, text: str) -> None:
             Path(draft).replace(target)
         finally:
             Path(draft).unlink(missing_ok=True)
-        directory_fd = os.open(target.parent, os.O_RDONLY | os.O_DIRECTORY)
-        try:
-            os.fsync(directory_fd)
-        finally:
-            os.close(directory_fd)
+        sync(target.parent)
     except OSError as error:
         raise (NoRoomOnDiskError if error.errno in NO_ROOM else PipelineError)(
             f"cannot write {path} ({error.strerror}); its directory must exist, be writable and have room"
