@@ -13,8 +13,9 @@ from typing import NamedTuple
 from pipeline.errors import PipelineError
 
 MAX_CHARACTERS = 400
+_MU = "\N{GREEK SMALL LETTER MU}"
 PREFIXES = {-15: "f", -12: "p", -9: "n", -6: "µ", -3: "m", 0: "", 3: "k", 6: "M", 9: "G", 12: "T", 15: "P"}
-POWERS = {prefix: power for power, prefix in PREFIXES.items()} | {"u": -6, "\N{GREEK SMALL LETTER MU}": -6}
+POWERS = {prefix: power for power, prefix in PREFIXES.items()} | {"u": -6, _MU: -6}
 
 # Not C, F, G or g, which producers use for degrees, gauss and gravity as often as for the SI's units.
 _ELECTRICAL = "V", "A", "W", "VA", "var", "Wh", "Ah", "As", "Vs", "S", "H", "T", "Wb", "Hz"
@@ -29,10 +30,7 @@ _USUAL_POWERS = dict.fromkeys((*_ELECTRICAL, *_OHMS, *_OTHERS), (-15, 15)) | {
 
 _TIME_WORDS = {
     (-9, 1): "ns nsec nanosecond nanoseconds",
-    (
-        -6,
-        1,
-    ): "us µs \N{GREEK SMALL LETTER MU}s usec µsec \N{GREEK SMALL LETTER MU}sec microsecond microseconds",
+    (-6, 1): f"us µs {_MU}s usec µsec {_MU}sec microsecond microseconds",
     (-3, 1): "ms msec millisecond milliseconds",
     (0, 1): "s sec secs second seconds",
     (0, 60): "m min mins minute minutes",

@@ -8,7 +8,6 @@ import socket
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +15,7 @@ from pipeline.cli import terminal
 from pipeline.cli.options import Bind, HubPort, Memory, RunDir
 from pipeline.cli.source_options import parse_source
 from pipeline.cli.status import sources_page
+from pipeline.cli.view import has_display, has_viewer
 from pipeline.errors import HubUnavailableError, PipelineError
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ def demo(port: HubPort = None, bind: Bind = None, run_dir: RunDir = None, memory
 
 
 def _clear(instance: Instance, data_dir: Path) -> None:
-    """The claims refuse a directory that a running hub uses, or that is another user's."""
+    """Claiming them refuses a directory that a running hub uses, or that is another user's."""
     from pipeline.control.data_directory import DataDirectory
     from pipeline.control.run_directory import RunDirectory
 
@@ -115,9 +115,9 @@ def _declare_vector(launcher: Launcher) -> None:
 
 
 def _why_no_viewer() -> str | None:
-    if not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+    if not has_display():
         return "there is no display"
-    if not (find_spec("PyQt6") and find_spec("vispy")):
+    if not has_viewer():
         return "the `viewer` extra is not installed"
     return None
 

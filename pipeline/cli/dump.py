@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pipeline.cli.options import parse_duration
+from pipeline.cli.options import time_option
 from pipeline.cli.source_options import SettingsCommand, parse_source
 from pipeline.errors import PipelineError
 from pipeline.text import COMPILING_NOTICE, mebibytes, printable
@@ -41,12 +41,8 @@ def dump(
         int | None,
         typer.Option("--count", "-n", metavar="N", min=0, help="Stop after N cycles; 0 prints the CONFIG."),
     ] = None,
-    duration: Annotated[
-        float | None, typer.Option(metavar="TIME", parser=parse_duration, help="Stop after this long.")
-    ] = None,
-    every: Annotated[
-        float | None, typer.Option(metavar="TIME", parser=parse_duration, help="Show one cycle in this time.")
-    ] = None,
+    duration: Annotated[float | None, time_option("Stop after this long.")] = None,
+    every: Annotated[float | None, time_option("Show one cycle in this time.")] = None,
     full: Annotated[bool, typer.Option("--full", help="Show every element of an array.")] = False,
 ) -> None:
     """Print a stream's CONFIG, then a line for each cycle. It needs no hub."""

@@ -5,6 +5,8 @@ import gc
 import io
 import os
 import sys
+from collections.abc import Callable
+from threading import Event
 from typing import NoReturn
 
 import typer
@@ -46,3 +48,16 @@ def run_program(app: typer.Typer, name: str, arguments: list[str]) -> NoReturn:
         message, exit_code = usage_message(error, name), error.exit_code
     print(f"Error: {printable(message)}", file=sys.stderr)
     sys.exit(exit_code)
+
+
+def run_until_stopped(role: str, work: Callable[[Event], None]) -> None:
+    """For a command that serves until a signal sets the event."""
+    from pipeline.runtime.process import run_process
+
+    def checked_work(stopping: Event) -> None:
+        try:
+            work(stopping)
+        except PipelineError as error:  # A user's mistake, which the runner would make a log record.
+            sys.exit(f"Error: {printable(str(error))}")
+
+    run_process(role, checked_work)

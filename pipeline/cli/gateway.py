@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from pipeline.cli.options import RunDir
+from pipeline.cli.options import RunDir, port_option
 from pipeline.errors import HubUnavailableError, PipelineError
 
 
 def gateway(
-    port: Annotated[int, typer.Option(metavar="N", min=1, max=65535, help="Its WebSocket port.")],
+    port: Annotated[int, port_option("Its WebSocket port.")],
     bind: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="The address to listen on.  [default: the hub's]")
     ] = None,

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
 
 import typer
 
@@ -16,6 +18,8 @@ from pipeline.errors import FieldError, PipelineError
 
 if TYPE_CHECKING:
     from pipeline.client.hub import Hub
+
+Command = Callable[..., None]
 
 _SIZE_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 _MIN_MEMORY_BYTES = 8 * 2**20
@@ -99,6 +103,48 @@ def parse_bits(text: str) -> int:
 parse_duration = quantity("s", 0, _MAX_DURATION_S)
 
 
+def time_option(help_text: str, *flags: str) -> Any:
+    return typer.Option(*flags, metavar="TIME", parser=parse_duration, help=help_text)
+
+
+def port_option(help_text: str, *flags: str) -> Any:
+    return typer.Option(*flags, metavar="N", min=1, max=65535, help=help_text)
+
+
+def path_option(metavar: str, help_text: str, *flags: str) -> Any:
+    """typer does not check it, so that the command can say in its own words what is wrong with it."""
+    return typer.Option(*flags, metavar=metavar, readable=False, help=help_text)
+
+
+def shared_options(name: str, make: Callable[..., object]) -> Callable[[Command], Command]:
+    """A decorator for the commands that all take the same several options.
+
+    typer sees the parameters of `make` in place of the command's parameter `name`. The command is then called
+    with what `make` returns for their values.
+    """
+    shared = _parameters(make)
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(**values: Any) -> None:
+            values[name] = make(**{each.name: values.pop(each.name) for each in shared})
+            command(**values)
+
+        parameters = _parameters(command)
+        place = [each.name for each in parameters].index(name)
+        parameters[place : place + 1] = shared
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        return run
+
+    return decorate
+
+
+def _parameters(function: Callable[..., object]) -> list[inspect.Parameter]:
+    hints = get_type_hints(function, include_extras=True)
+    parameters = inspect.signature(function).parameters.values()
+    return [each.replace(kind=each.KEYWORD_ONLY, annotation=hints[each.name]) for each in parameters]
+
+
 def connect_to(url: str | None, token: str | None, run_dir: Path | None) -> Hub:
     from pipeline.client.connect import connect
     from pipeline.control.status import find_hub
@@ -112,26 +158,15 @@ def connect_to(url: str | None, token: str | None, run_dir: Path | None) -> Hub:
 
 RunDir = Annotated[
     Path | None,
-    typer.Option(
-        metavar="DIR",
-        readable=False,
-        help="The hub's run directory.  [default: $STREAMHUB_RUN_DIR, or /tmp/streamhub-UID]",
-    ),
+    path_option("DIR", "The hub's run directory.  [default: $STREAMHUB_RUN_DIR, or /tmp/streamhub-UID]"),
 ]
 DataDir = Annotated[
     Path | None,
-    typer.Option(
-        metavar="DIR",
-        readable=False,
-        help="Where the hub keeps what outlives a reboot.  [default: under ~/.local/share/streamhub]",
+    path_option(
+        "DIR", "Where the hub keeps what outlives a reboot.  [default: under ~/.local/share/streamhub]"
     ),
 ]
-HubPort = Annotated[
-    int | None,
-    typer.Option(
-        "--port", "-port", metavar="N", min=1, max=65535, help="The WebSocket port.  [default: 8090]"
-    ),
-]
+HubPort = Annotated[int | None, port_option("The WebSocket port.  [default: 8090]", "--port", "-port")]
 Bind = Annotated[
     str | None,
     typer.Option(
@@ -148,3 +183,10 @@ Url = Annotated[
 ]
 Token = Annotated[str | None, typer.Option(help="The remote hub's token.  [default: $STREAMHUB_TOKEN]")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+# For the commands that serve a UDPS stream.
+StreamHost = Annotated[str, typer.Option(help="The local address that hubs connect to.")]
+StreamPort = Annotated[int, typer.Option(help="Its UDP port; 0 picks a free one.")]
+Multicast = Annotated[str | None, typer.Option(metavar="GROUP", help="Send DATA to this group.")]
+DataPort = Annotated[int | None, typer.Option(help="The group's port, if not --port + 1.")]
+Interface = Annotated[str | None, typer.Option(help="The multicast interface's name or address.")]

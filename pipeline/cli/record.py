@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pipeline.cli.options import Json, RunDir, Token, Url, connect_to, naming_flags, parse_duration
+from pipeline.cli.options import Json, RunDir, Token, Url, connect_to, naming_flags, time_option
 from pipeline.cli.shots import numbering_text
 from pipeline.cli.terminal import local_time, plain, print_json, show, stack, table
 from pipeline.text import mebibytes
@@ -15,12 +15,7 @@ from pipeline.text import mebibytes
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from pipeline.protocol.recorder import (
-        HistoryStatus,
-        RecorderState,
-        RecordingInfo,
-        RecordingStatus,
-    )
+    from pipeline.protocol.recorder import HistoryStatus, RecorderState, RecordingInfo, RecordingStatus
 
 
 app = typer.Typer(help="Record a running hub's signals to disk.")
@@ -33,12 +28,8 @@ def start(
     signal: Annotated[
         list[str] | None, typer.Option("--signal", "-s", metavar="KEY", help="Only this one; repeatable.")
     ] = None,
-    duration: Annotated[
-        float | None, typer.Option(metavar="TIME", parser=parse_duration, help="Stop after this long.")
-    ] = None,
-    pre_roll: Annotated[
-        float | None, typer.Option(metavar="TIME", parser=parse_duration, help="Begin this long ago.")
-    ] = None,
+    duration: Annotated[float | None, time_option("Stop after this long.")] = None,
+    pre_roll: Annotated[float | None, time_option("Begin this long ago.")] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Return only when it has ended.")] = False,
     url: Url = None,
     token: Token = None,
@@ -88,25 +79,23 @@ def _recording_page(status: RecordingStatus) -> RenderableType:
         line += f" for {(status.stop_ns - status.start_ns) / 1e9:,.1f} s"
     if status.samples or status.state != "recording":
         line += f": {status.samples:,} samples, {mebibytes(status.size_bytes)}"
-    return stack(plain(f"{line}."), *(plain(f"Warning: {note}", "yellow") for note in status.notes))
+    return stack(f"{line}.", *(plain(f"Warning: {note}", "yellow") for note in status.notes))
 
 
 def recorder_lines(state: RecorderState) -> Iterator[RenderableType]:
-    """A line each for the recording, the history and the shots, if they are in use."""
+    """A line each for the recording, the history and the shots, if they are in use. For `stack`."""
     if state.recording:
         yield _recording_page(state.recording)
     if state.history.budget_bytes:
-        yield plain(_history_text(state.history))
+        yield _history_text(state.history)
     if state.shot_count or state.keeping:
         keeping = f" Keeping all of {', '.join(state.keeping)}." if state.keeping else ""
-        yield plain(
-            f"Shots: {state.shot_count:,}, {mebibytes(state.shots_bytes)}.{keeping} {numbering_text(state)}"
-        )
+        yield f"Shots: {state.shot_count:,}, {mebibytes(state.shots_bytes)}.{keeping} {numbering_text(state)}"
 
 
 def _recorder_page(state: RecorderState) -> RenderableType:
     return stack(
-        *(() if state.recording else (plain("Nothing is being recorded."),)),
+        *(() if state.recording else ("Nothing is being recorded.",)),
         *recorder_lines(state),
         *(plain(f"Warning: {warning}", "yellow") for warning in state.warnings),
     )
@@ -117,9 +106,9 @@ def _recordings_page(recordings: Sequence[RecordingInfo]) -> RenderableType:
         return plain("No recordings. Make one with `streamhub record start`.")
     rows = (
         [
-            *map(plain, (each.name, local_time(each.start_ns), each.state, each.path)),
-            plain("" if each.stop_ns is None else f"{(each.stop_ns - each.start_ns) / 1e9:,.1f} s"),
-            plain(f"{each.size_bytes / 2**20:,.1f}"),
+            *(each.name, local_time(each.start_ns), each.state, each.path),
+            "" if each.stop_ns is None else f"{(each.stop_ns - each.start_ns) / 1e9:,.1f} s",
+            f"{each.size_bytes / 2**20:,.1f}",
         ]
         for each in recordings
     )

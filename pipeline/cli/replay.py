@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from pipeline.cli.options import parse_duration, quantity
+from pipeline.cli.entry import run_until_stopped
+from pipeline.cli.options import DataPort, Interface, Multicast, StreamHost, StreamPort, quantity, time_option
 from pipeline.errors import PipelineError
 from pipeline.text import printable
 
@@ -38,10 +39,7 @@ def replay(
         float, typer.Option(callback=_within(1e-9, math.inf), help="Times real time; inf is flat out.")
     ] = 1.0,
     loop: Annotated[bool, typer.Option("--loop", help="Play it again and again.")] = False,
-    max_gap: Annotated[
-        float | None,
-        typer.Option(metavar="TIME", parser=parse_duration, help="Shorten any longer gap to this."),
-    ] = None,
+    max_gap: Annotated[float | None, time_option("Shorten any longer gap to this.")] = None,
     signal: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Play only this signal. May be repeated.")
     ] = None,
@@ -75,17 +73,16 @@ def replay(
         typer.Option(help="Where an .npy has its channels.  [default: whichever are fewer]"),
     ] = None,
     wait: Annotated[bool, typer.Option(help="Play only once a client has connected.")] = True,
-    host: Annotated[str, typer.Option(help="The local address that hubs connect to.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(help="Its UDP port; 0 picks a free one.")] = 44500,
-    multicast: Annotated[str | None, typer.Option(metavar="GROUP", help="Send DATA to this group.")] = None,
-    data_port: Annotated[int | None, typer.Option(help="The group's port, if not --port + 1.")] = None,
-    iface: Annotated[str | None, typer.Option(help="The multicast interface's name or address.")] = None,
+    host: StreamHost = "127.0.0.1",
+    port: StreamPort = 44500,
+    multicast: Multicast = None,
+    data_port: DataPort = None,
+    iface: Interface = None,
 ) -> None:
     """Serve a file as a UDPS source."""
     from pipeline.producer.replay.files import naming, read_file
     from pipeline.producer.replay.player import Player, PlayOptions
     from pipeline.producer.replay.streams import ReadOptions
-    from pipeline.runtime.process import run_process
 
     if rate and (time or time_unit):
         raise PipelineError("--rate stands in for a time signal; leave out --time and --time-unit, or --rate")
@@ -98,19 +95,16 @@ def replay(
     network = {"multicast_group": multicast, "data_port": data_port, "interface": iface}
 
     def work(stopping: threading.Event) -> None:
-        try:
-            with (
-                naming(file),
-                Player(contents.streams, play_options, stopping, host=host, port=port, **network) as player,
-            ):
-                _announce(file, contents, [f"{host}:{each}" for each in player.ports], wait)
-                if not wait or player.wait_for_clients():
-                    player.play()
-                    print(f"Played {player.rows_sent:,} row{'s' * (player.rows_sent != 1)}.")
-        except PipelineError as error:  # A user's mistake, which the runner would make a log record.
-            sys.exit(f"Error: {printable(str(error))}")
+        with (
+            naming(file),
+            Player(contents.streams, play_options, stopping, host=host, port=port, **network) as player,
+        ):
+            _announce(file, contents, [f"{host}:{each}" for each in player.ports], wait)
+            if not wait or player.wait_for_clients():
+                player.play()
+                print(f"Played {player.rows_sent:,} row{'s' * (player.rows_sent != 1)}.")
 
-    run_process("replay", work)
+    run_until_stopped("replay", work)
 
 
 def _plain(number: float) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,7 +9,7 @@ import typer
 from pipeline.cli.options import Json, RunDir, Token, Url, connect_to, naming_flags
 from pipeline.cli.terminal import local_time, plain, print_json, show, stack, table
 from pipeline.errors import PipelineError
-from pipeline.text import printable
+from pipeline.text import printable, warn
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -53,7 +52,7 @@ def keep(
         shot = hub.shots().keep(trigger, capture_number=capture, number=number, label=label, pinned=pin)
     print(printable(shot.name))
     for note in shot.notes:
-        print(f"Warning: {printable(note)}", file=sys.stderr)
+        warn(note)
 
 
 @app.command("keep-all")
@@ -68,7 +67,7 @@ def keep_all(
     with connect_to(url, token, run_dir) as hub:
         hub.shots().keep_all(trigger, not off)
         if not off and all(status.name != trigger for status in hub.triggers()):
-            print(f"Warning: there is no trigger {trigger!r} yet", file=sys.stderr)
+            warn(f"there is no trigger {trigger!r} yet")
 
 
 @app.command("number")
@@ -143,9 +142,9 @@ def _shots_page(shots: Sequence[ShotInfo]) -> RenderableType:
         return plain("No shots. Keep a capture with `streamhub shots keep`.")
     rows = (
         [
-            *map(plain, (shot.name, local_time(shot.capture.time_ns), shot.capture.trigger)),
-            plain(", ".join(filter(None, ("writing" * (shot.state == "writing"), "pinned" * shot.pinned)))),
-            *map(plain, (shot.label, f"{shot.settings.window_s:g} s", f"{shot.size_bytes / 2**20:,.1f}")),
+            *(shot.name, local_time(shot.capture.time_ns), shot.capture.trigger),
+            ", ".join(filter(None, ("writing" * (shot.state == "writing"), "pinned" * shot.pinned))),
+            *(shot.label, f"{shot.settings.window_s:g} s", f"{shot.size_bytes / 2**20:,.1f}"),
         ]
         for shot in shots
     )

@@ -1,21 +1,19 @@
 """`streamhub simulate`."""
 
-import sys
-import threading
 from typing import Annotated, Literal
 
 import typer
 
-from pipeline.cli.options import parse_duration, quantity
+from pipeline.cli.entry import run_until_stopped
+from pipeline.cli.options import DataPort, Interface, Multicast, StreamHost, StreamPort, quantity, time_option
 from pipeline.errors import PipelineError
-from pipeline.text import printable
 
 _OPTION_BY_SETTING = {"rate_hz": "rate", "drift_ppm": "drift", "duration_s": "duration"}
 
 
 def simulate(
-    host: Annotated[str, typer.Option(help="The local address that hubs connect to.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(help="Its UDP port; 0 picks a free one.")] = 44500,
+    host: StreamHost = "127.0.0.1",
+    port: StreamPort = 44500,
     stream: Annotated[
         Literal["all", "magnetics", "diagnostics"],
         typer.Option(help="The fast probes (magnetics), the 1 kHz signals (diagnostics), or all."),
@@ -31,19 +29,16 @@ def simulate(
     loss: Annotated[float, typer.Option(help="The share of updates that lose a datagram, 0 to 1.")] = 0.0,
     reorder: Annotated[float, typer.Option(help="The chance that an update is overtaken, 0 to 1.")] = 0.0,
     drift: Annotated[float, typer.Option(help="How fast the producer's clock runs, in ppm.")] = 0.0,
-    duration: Annotated[
-        float | None, typer.Option(metavar="TIME", parser=parse_duration, help="Stop after this long.")
-    ] = None,
+    duration: Annotated[float | None, time_option("Stop after this long.")] = None,
     seed: Annotated[int, typer.Option(help="Chooses the noise, the glitches and the faults.")] = 0,
-    multicast: Annotated[str | None, typer.Option(metavar="GROUP", help="Send DATA to this group.")] = None,
-    data_port: Annotated[int | None, typer.Option(help="The group's port, if not --port + 1.")] = None,
-    iface: Annotated[str | None, typer.Option(help="The multicast interface's name or address.")] = None,
+    multicast: Multicast = None,
+    data_port: DataPort = None,
+    iface: Interface = None,
 ) -> None:
     """Stream a simulated tokamak that fires every five seconds."""
     from pydantic import ValidationError
 
     from pipeline.producer import simulator
-    from pipeline.runtime.process import run_process
     from pipeline.runtime.validation import field_error
 
     try:
@@ -72,10 +67,4 @@ def simulate(
         group = f", with DATA on group {multicast} port {data_port or chosen_port + 1}" if multicast else ""
         print(f"Simulating on {host}:{chosen_port} (stream: {stream}{group}). Ctrl-C stops it.", flush=True)
 
-    def work(stopping: threading.Event) -> None:
-        try:
-            simulator.simulate(settings, stopping, announce)
-        except PipelineError as error:  # A user's mistake, which the runner would make a log record.
-            sys.exit(f"Error: {printable(str(error))}")
-
-    run_process("simulate", work)
+    run_until_stopped("simulate", lambda stopping: simulator.simulate(settings, stopping, announce))

@@ -9,20 +9,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pipeline.cli.options import Json, RunDir
-from pipeline.cli.source_options import (
-    CounterSignal,
-    Listen,
-    MarteCfg,
-    MarteFlags,
-    Senders,
-    SettingsCommand,
-    TimeSignal,
-    TimeUnit,
-    parse_source,
-)
+from pipeline.cli.options import Json, RunDir, shared_options
+from pipeline.cli.source_options import MarteFlags, SettingsCommand, parse_source
+from pipeline.cli.status import sources_page
+from pipeline.cli.terminal import print_json, show
 from pipeline.errors import PipelineError
-from pipeline.text import printable
+from pipeline.text import printable, warn
 
 if TYPE_CHECKING:
     from pipeline.protocol.schema import Message
@@ -34,17 +26,14 @@ app = typer.Typer(help="Add, remove, list, save or reload a running hub's source
 
 
 @app.command(cls=SettingsCommand)
+@shared_options("marte", MarteFlags)
 def add(
+    *,
     context: typer.Context,
     address: Annotated[
         str | None, typer.Argument(metavar="[LABEL=]HOST:PORT", help="The UDPS producer.")
     ] = None,
-    marte_cfg: MarteCfg = None,
-    sender: Senders = None,
-    listen: Listen = None,
-    time_signal: TimeSignal = None,
-    time_unit: TimeUnit = None,
-    counter_signal: CounterSignal = None,
+    marte: MarteFlags,
     run_dir: RunDir = None,
 ) -> None:
     """Start receiving a stream, or an application's stock UDPSenders, and print each id."""
@@ -53,21 +42,20 @@ def add(
     from pipeline.control.status import find_hub
     from pipeline.protocol.messages import Added, AddSource, GetState, HubState
 
-    if (address is None) == (not marte_cfg):
+    if (address is None) == (not marte.marte_cfg):
         raise PipelineError("give either a UDPS producer's HOST:PORT, or --marte-cfg FILE")
     options = context.obj
-    marte = MarteFlags(marte_cfg, sender, listen, time_signal, time_unit, counter_signal)
     sources = marte.sources(**options) or [parse_source(address or "", **options)]
     if options["label"] and len(sources) > 1:
         raise PipelineError("--label names one source; choose its UDPSender with --sender")
     hub = find_hub(run_dir)
-    if marte_cfg:
+    if marte.marte_cfg:
         taken = [source.settings.label for source in request(hub, GetState(), HubState).sources]
         sources = marte.sources(taken, **options)
     for settings in sources:
         print(request(hub, AddSource(settings=settings, request_id=uuid.uuid4().hex), Added).id)
         warn_if_deaf(settings)
-    if marte_cfg:
+    if marte.marte_cfg:
         wait_for_listeners(hub)
 
 
@@ -85,8 +73,6 @@ def remove(source: Annotated[str, typer.Argument(help="Its id or label.")], run_
 @app.command("list")
 def list_sources(json: Json = False, run_dir: RunDir = None) -> None:
     """Show each source's state, rates and losses."""
-    from pipeline.cli.status import sources_page
-    from pipeline.cli.terminal import print_json, show
     from pipeline.control.status import find_hub, read_status
 
     hub = read_status(find_hub(run_dir))
@@ -123,8 +109,7 @@ def reload(
     for entry in before:
         if entry not in after:  # With its values, so that it can be put back.
             values = f"scale {entry.scale}, offset {entry.offset}" + f", unit {entry.unit}" * bool(entry.unit)
-            warning = f"Warning: replaced the calibration of {entry.source}:{entry.signal} ({values})"
-            print(printable(warning), file=sys.stderr)
+            warn(f"replaced the calibration of {entry.source}:{entry.signal} ({values})")
 
 
 def _is_typed() -> bool:

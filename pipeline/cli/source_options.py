@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
 import typer
 from typer.core import TyperCommand
 
-from pipeline.cli.options import parse_duration
+from pipeline.cli.options import parse_duration, path_option
 from pipeline.errors import PipelineError
 
 if TYPE_CHECKING:
@@ -83,43 +83,33 @@ def parse_source(text: str, **options: Any) -> SourceSettings:
         raise PipelineError(f"bad source {explain(error, names)}") from None
 
 
-MarteCfg = Annotated[
-    list[Path] | None,
-    typer.Option(
-        metavar="FILE", readable=False, help="Listen to this application's stock UDPSenders. May be repeated."
-    ),
-]
-Senders = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAME", help="Only this UDPSender. May be repeated.  [default: all]"),
-]
-Listen = Annotated[
-    str | None,
-    typer.Option(
-        metavar="[ADDRESS][:PORT]",
-        help="Where its datagrams arrive; 0.0.0.0 for any address.  [default: loopback, at its Port]",
-    ),
-]
-TimeSignal = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Its time; '' to go by arrival.  [default: Time]")
-]
-TimeUnit = Annotated[
-    Literal["ns", "us", "ms", "s"] | None, typer.Option(help="What its time counts.  [default: us]")
-]
-CounterSignal = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Its cycle counter; '' for none.  [default: Counter]")
-]
-
-
 class MarteFlags(NamedTuple):
-    """The values of `--marte-cfg` and of the flags that go with it."""
+    """`--marte-cfg` and the flags that go with it. A command takes them all with `shared_options`."""
 
-    marte_cfg: list[Path] | None
-    sender: list[str] | None
-    listen: str | None
-    time_signal: str | None
-    time_unit: str | None
-    counter_signal: str | None
+    marte_cfg: Annotated[
+        list[Path] | None,
+        path_option("FILE", "Listen to this application's stock UDPSenders. May be repeated."),
+    ] = None
+    sender: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Only this UDPSender. May be repeated.  [default: all]"),
+    ] = None
+    listen: Annotated[
+        str | None,
+        typer.Option(
+            metavar="[ADDRESS][:PORT]",
+            help="Where its datagrams arrive; 0.0.0.0 for any address.  [default: loopback, at its Port]",
+        ),
+    ] = None
+    time_signal: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Its time; '' to go by arrival.  [default: Time]")
+    ] = None
+    time_unit: Annotated[
+        Literal["ns", "us", "ms", "s"] | None, typer.Option(help="What its time counts.  [default: us]")
+    ] = None
+    counter_signal: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Its cycle counter; '' for none.  [default: Counter]")
+    ] = None
 
     def sources(self, taken_labels: Collection[str] = (), **options: Any) -> list[SourceSettings]:
         """One for each chosen UDPSender. `options` are other fields of SourceSettings, or None."""
@@ -139,3 +129,10 @@ class MarteFlags(NamedTuple):
             taken_labels=taken_labels,
             names={"addr": "--listen", **_flag_names()},
         )
+
+
+def named_sources(addresses: list[str] | None, marte: MarteFlags) -> list[SourceSettings] | None:
+    """Those of `--source`, then those of `--marte-cfg`. None if the flags name none."""
+    sources = [parse_source(text) for text in addresses or ()]
+    sources += marte.sources([each.label for each in sources])
+    return sources or None

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from rich.text import Text
 
     from pipeline.control.status import HubStatus, SourceStatus
+
 _STYLES = {"connected": "green", "RUNNING": "green", "connecting": "yellow", "STARTING": "yellow"}
 
 
@@ -31,22 +32,13 @@ def status(json: Json = False, run_dir: RunDir = None) -> None:
 
 
 def _status_page(hub: HubStatus) -> RenderableType:
-    summary = (
+    rows = ((each.role, each.source, _state(each.state), each.port, each.pid) for each in hub.processes)
+    processes = table(("Process", "Source", "State"), ("Port", "PID"), rows)
+    triggers = [status for status in hub.triggers if status.settings.signal or status.state != "idle"]
+    return stack(
         f"{hub.url}, run directory {hub.run_dir}, data directory {hub.data_dir}",
         f"Memory: {mebibytes(hub.memory.used_bytes)} of {mebibytes(hub.memory.budget_bytes)}."
         f" Window: {hub.window_s:g} s.",
-    )
-    processes = table(
-        ("Process", "Source", "State"),
-        ("Port", "PID"),
-        (
-            (plain(p.role), plain(p.source), _state(p.state), plain(p.port), plain(p.pid))
-            for p in hub.processes
-        ),
-    )
-    triggers = [status for status in hub.triggers if status.settings.signal or status.state != "idle"]
-    return stack(
-        *map(plain, summary),
         *recorder_lines(hub.recorder),
         "",
         *((processes, "") if hub.processes else ()),
@@ -62,23 +54,18 @@ def sources_page(hub: HubStatus) -> RenderableType:
         map(_source_row, hub.sources),
     )
     return stack(
-        sources if hub.sources else plain("No sources. Add one with `streamhub source add HOST:PORT`."),
-        *(plain(line) for source in hub.sources for line in _details(source)),
+        sources if hub.sources else "No sources. Add one with `streamhub source add HOST:PORT`.",
+        *(line for source in hub.sources for line in _details(source)),
         *(plain(f"Warning: {warning}", "yellow") for warning in hub.warnings),
     )
 
 
-def _source_row(source: SourceStatus) -> list[Text]:
-    return [
-        *map(plain, (source.id, source.label, source.addr)),
-        _state(source.state),
-        plain(source.signal_count),
-        plain(_rate(source.cycle.rate_hz)),
-        plain(_rate(source.samples_per_s)),
-        plain(f"{source.total_received:,}"),
-        plain(f"{source.total_lost:,}", "red" if source.total_lost else ""),
-        plain(f"{source.used_bytes / 2**20:,.0f}/{source.allowance_bytes / 2**20:,.0f}"),
-    ]
+def _source_row(source: SourceStatus) -> list[object]:
+    words = source.id, source.label, source.addr, _state(source.state)
+    rates = _rate(source.cycle.rate_hz), _rate(source.samples_per_s)
+    lost = plain(f"{source.total_lost:,}", "red" if source.total_lost else "")
+    memory = f"{source.used_bytes / 2**20:,.0f}/{source.allowance_bytes / 2**20:,.0f}"
+    return [*words, source.signal_count, *rates, f"{source.total_received:,}", lost, memory]
 
 
 def _details(source: SourceStatus) -> Iterator[str]:

@@ -41,15 +41,19 @@ def plain(value: object, style: str = "") -> Text:
 
 
 def stack(*parts: RenderableType) -> RenderableType:
-    """One above the other."""
+    """One above the other. A str is shown as `plain` text."""
     from rich.console import Group
 
-    return Group(*parts)
+    return Group(*(plain(part) if isinstance(part, str) else part for part in parts))
 
 
-def table(words: Sequence[str], figures: Sequence[str], rows: Iterable[Sequence[Text]]) -> Table:
-    """`words` head the columns on the left, which may wrap, and `figures` those on the right."""
+def table(words: Sequence[str], figures: Sequence[str], rows: Iterable[Iterable[object]]) -> Table:
+    """`words` head the columns on the left, which may wrap, and `figures` those on the right.
+
+    A cell that is not yet a Text is shown as `plain` text.
+    """
     from rich.table import Column, Table
+    from rich.text import Text
 
     grid = Table(
         *(Column(heading, overflow="fold") for heading in words),
@@ -59,7 +63,7 @@ def table(words: Sequence[str], figures: Sequence[str], rows: Iterable[Sequence[
         collapse_padding=True,
     )
     for row in rows:
-        grid.add_row(*row)
+        grid.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
     return grid
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from pipeline.cli.options import Json, RunDir, Token, Url, connect_to, parse_bits, parse_duration, quantity
+from pipeline.cli.options import Json, RunDir, Token, Url, connect_to, parse_bits, quantity, time_option
 from pipeline.cli.terminal import plain, print_json, show, stack, table
 from pipeline.errors import PipelineError
 from pipeline.quantities import parse_number, with_unit
@@ -48,10 +48,6 @@ Output = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Save the samples as a new numpy .npz file.")
 ]
 NPZ_FORMAT = 1
-
-
-def _seconds(text: str) -> Any:
-    return typer.Option(metavar="TIME", parser=parse_duration, help=text)
 
 
 def _level(text: str) -> Any:
@@ -92,8 +88,8 @@ def set_trigger(
     upper: Annotated[str | None, _level("For window, runt and slope.")] = None,
     hysteresis: Annotated[str, _level("How far back the signal must go between events.")] = "0",
     crossing: Annotated[Literal["enter", "leave"], typer.Option(help="For window.")] = "leave",
-    longer: Annotated[float | None, _seconds("For width, runt, slope, dropout and start.")] = None,
-    shorter: Annotated[float | None, _seconds("For width, runt and slope.")] = None,
+    longer: Annotated[float | None, time_option("For width, runt, slope, dropout and start.")] = None,
+    shorter: Annotated[float | None, time_option("For width, runt and slope.")] = None,
     mask: Annotated[int | None, typer.Option(metavar="BITS", parser=parse_bits, help="For mask.")] = None,
     pattern: Annotated[
         int | None,
@@ -104,13 +100,13 @@ def set_trigger(
     ] = None,
     above: Annotated[str | None, _level("For --while.")] = None,
     below: Annotated[str | None, _level("For --while.")] = None,
-    window: Annotated[float, _seconds("The capture's length.")] = 1.0,
+    window: Annotated[float, time_option("The capture's length.")] = 1.0,
     pre: Annotated[
         float,
         typer.Option(metavar="PERCENT", parser=quantity("%"), help="How much of it precedes the event."),
     ] = 20.0,
     mode: Annotated[Literal["normal", "single", "auto"], typer.Option()] = "normal",
-    holdoff: Annotated[float, _seconds("The least time from one event to the next.")] = 0.2,
+    holdoff: Annotated[float, time_option("The least time from one event to the next.")] = 0.2,
     arm: Annotated[bool, typer.Option("--arm", help="Arm it too.")] = False,
     lock: Annotated[bool, typer.Option("--lock", help="Lock it too.")] = False,
     name: Name = "default",
@@ -205,7 +201,7 @@ def wait(
         bool, typer.Option("--arm", help="Arm first, with no moment in which to miss it.")
     ] = False,
     force: Annotated[bool, typer.Option("--force", help="Force a capture first.")] = False,
-    timeout: Annotated[float | None, _seconds("Fail after this long.")] = None,
+    timeout: Annotated[float | None, time_option("Fail after this long.")] = None,
     signals: Signals = None,
     output: Output = None,
     json: Json = False,
@@ -255,17 +251,13 @@ def triggers_page(
     """`units` are those of the levels, by key."""
     rows = (
         [
-            *map(
-                plain,
-                (
-                    status.name,
-                    _trigger_state(status),
-                    status.settings.mode,
-                    _event_text(status.settings, units or {}),
-                ),
-            ),
-            *map(plain, (f"{status.settings.window_s:g} s", f"{status.settings.pre_percent:g} %")),
-            plain(f"{status.capture_count:,}"),
+            status.name,
+            _trigger_state(status),
+            status.settings.mode,
+            _event_text(status.settings, units or {}),
+            f"{status.settings.window_s:g} s",
+            f"{status.settings.pre_percent:g} %",
+            f"{status.capture_count:,}",
         ]
         for status in statuses
     )
@@ -274,12 +266,13 @@ def triggers_page(
 
 
 def _trigger_state(status: TriggerStatus) -> str:
-    filling = (
-        f"filling {status.buffer_fill:.0%}" if status.state == "armed" and status.buffer_fill < 1 else ""
-    )
-    return ", ".join(
-        filter(None, (status.state, filling, "stopped" * status.stopped, "locked" * status.locked))
-    )
+    is_filling = status.state == "armed" and status.buffer_fill < 1
+    marks = {
+        f"filling {status.buffer_fill:.0%}": is_filling,
+        "stopped": status.stopped,
+        "locked": status.locked,
+    }
+    return ", ".join([status.state, *(mark for mark, applies in marks.items() if applies)])
 
 
 def _event_text(settings: TriggerSettings, units: Mapping[str, str]) -> str:
@@ -354,11 +347,7 @@ def _capture_page(capture: Capture, measured: dict[str, Measurement]) -> Rendera
 
     when = datetime.fromtimestamp(capture.time_ns / 1e9).astimezone().isoformat(" ")
     rows = (
-        [
-            plain(key),
-            plain(f"{m.count:,}"),
-            *(plain(f"{v:.6g}") for v in (m.minimum, m.maximum, m.mean, m.rms)),
-        ]
+        [key, f"{m.count:,}", *(f"{figure:.6g}" for figure in (m.minimum, m.maximum, m.mean, m.rms))]
         for key, m in measured.items()
     )
     warnings = []
@@ -368,9 +357,7 @@ def _capture_page(capture: Capture, measured: dict[str, Measurement]) -> Rendera
         warnings.append(where + amount * (lack.samples > 0))
     warnings += [f"{source_id} is held only as summaries" for source_id in capture.summaries_only]
     return stack(
-        plain(
-            f"Capture {capture.number} ({capture.cause}) at {when}, {span(capture.start_ns, capture.stop_ns)}"
-        ),
+        f"Capture {capture.number} ({capture.cause}) at {when}, {span(capture.start_ns, capture.stop_ns)}",
         table(("Signal",), ("Samples", "Min", "Max", "Mean", "RMS"), rows),
         *(plain(warning, "yellow") for warning in warnings),
     )
@@ -385,9 +372,8 @@ def _save_capture(capture: Capture, output: Path) -> None:
     for key, trace in capture.items():
         name = quote(key, safe=":[] ")  # It becomes a path in the archive.
         arrays[f"{name}.time_ns"], arrays[f"{name}.values"] = trace.time_ns, trace.values
-        arrays[f"{name}.gaps_ns"] = np.array([(g.start_ns, g.stop_ns) for g in trace.gaps], np.int64).reshape(
-            -1, 2
-        )
+        gaps_ns = [(gap.start_ns, gap.stop_ns) for gap in trace.gaps]
+        arrays[f"{name}.gaps_ns"] = np.array(gaps_ns, np.int64).reshape(-1, 2)
         arrays[f"{name}.resolution_ns"] = trace.resolution_ns
     with output.open("xb") as file:
         np.savez(file, **arrays)

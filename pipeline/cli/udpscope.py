@@ -12,16 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from pipeline.cli.entry import program, run_program
-from pipeline.cli.options import parse_duration
-from pipeline.cli.source_options import (
-    CounterSignal,
-    Listen,
-    MarteCfg,
-    MarteFlags,
-    Senders,
-    TimeSignal,
-    TimeUnit,
-)
+from pipeline.cli.options import path_option, port_option, shared_options, time_option
+from pipeline.cli.source_options import MarteFlags
 from pipeline.cli.view import check_window, load_session
 from pipeline.errors import PipelineError
 
@@ -45,13 +37,13 @@ app = program()
 
 
 @app.command()
+@shared_options("marte", MarteFlags)
 def udpscope(
+    *,
     host: Annotated[
         str | None, typer.Option(metavar="ADDR", help="The streamer's host.  [default: 127.0.0.1]")
     ] = None,
-    port: Annotated[
-        int | None, typer.Option(metavar="N", min=1, max=65535, help="Its port.  [default: 44500]")
-    ] = None,
+    port: Annotated[int | None, port_option("Its port.  [default: 44500]")] = None,
     multicast: Annotated[
         str | None, typer.Option(metavar="GROUP", help="The multicast group to join; '' for unicast.")
     ] = None,
@@ -65,26 +57,11 @@ def udpscope(
         ),
     ] = None,
     silence: Annotated[
-        float | None,
-        typer.Option(
-            metavar="TIME",
-            parser=parse_duration,
-            help="Connect again after this long without data.  [default: 2]",
-        ),
+        float | None, time_option("Connect again after this long without data.  [default: 2]")
     ] = None,
-    marte_cfg: MarteCfg = None,
-    sender: Senders = None,
-    listen: Listen = None,
-    time_signal: TimeSignal = None,
-    time_unit: TimeUnit = None,
-    counter_signal: CounterSignal = None,
+    marte: MarteFlags,
     config: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="PATH",
-            readable=False,
-            help="The session file.  [default: ~/.config/udpscope/session.conf]",
-        ),
+        Path | None, path_option("PATH", "The session file.  [default: ~/.config/udpscope/session.conf]")
     ] = None,
     max_mpts: Annotated[
         float, typer.Option(metavar="N", help="A signal's raw samples, in millions at 8 bytes each.")
@@ -112,7 +89,6 @@ def udpscope(
     }
     given: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
     streamer = session.source or StreamerAddress()
-    marte = MarteFlags(marte_cfg, sender, listen, time_signal, time_unit, counter_signal)
     sources = marte.sources(silence_s=silence)
     if not sources:
         streamer = replace(streamer, **given)
@@ -123,7 +99,7 @@ def udpscope(
         sources = [sources[0].model_copy(update={"label": LABEL})]
     wanted = HubRequest(
         sources=tuple(sources),
-        is_host_typed=host is not None or bool(marte_cfg),
+        is_host_typed=host is not None or bool(marte.marte_cfg),
         ring_max_bytes=math.ceil(max_mpts * 1e6 * POINT_BYTES),
         calibrations=tuple(session.calibrations),
         layouts=tuple(session.layouts),

@@ -6,25 +6,25 @@ from typing import Annotated
 
 import typer
 
-from pipeline.cli.options import Bind, DataDir, HubPort, Memory, RunDir, parse_disk_budget, parse_duration
-from pipeline.cli.source_options import (
-    CounterSignal,
-    Listen,
-    MarteCfg,
-    MarteFlags,
-    Senders,
-    TimeSignal,
-    TimeUnit,
-    parse_source,
+from pipeline.cli.options import (
+    Bind,
+    DataDir,
+    HubPort,
+    Memory,
+    RunDir,
+    parse_disk_budget,
+    path_option,
+    shared_options,
+    time_option,
 )
+from pipeline.cli.source_options import MarteFlags, named_sources
 
 
+@shared_options("marte", MarteFlags)
 def up(
+    *,
     config: Annotated[
-        Path | None,
-        typer.Option(
-            "--config", "-cfg", metavar="FILE", readable=False, help="A MARTe2 cfg file with a Hub node."
-        ),
+        Path | None, path_option("FILE", "A MARTe2 cfg file with a Hub node.", "--config", "-cfg")
     ] = None,
     port: HubPort = None,
     bind: Bind = None,
@@ -40,12 +40,7 @@ def up(
         list[str] | None,
         typer.Option(metavar="[LABEL=]LIST", help="Pin a source's ingest, as in coils=2-3. May be repeated."),
     ] = None,
-    marte_cfg: MarteCfg = None,
-    sender: Senders = None,
-    listen: Listen = None,
-    time_signal: TimeSignal = None,
-    time_unit: TimeUnit = None,
-    counter_signal: CounterSignal = None,
+    marte: MarteFlags,
     debug: Annotated[
         list[str] | None,
         typer.Option(
@@ -66,10 +61,7 @@ def up(
         ),
     ] = None,
     history_age: Annotated[
-        float | None,
-        typer.Option(
-            metavar="TIME", parser=parse_duration, help="Keep its samples no longer than this, such as 12h."
-        ),
+        float | None, time_option("Keep its samples no longer than this, such as 12h.")
     ] = None,
     shots_budget: Annotated[
         int | None,
@@ -98,9 +90,7 @@ def up(
     from pipeline.control.lifecycle import Launcher
     from pipeline.runtime.instance import Instance
 
-    sources = [parse_source(text) for text in source or ()]
-    marte = MarteFlags(marte_cfg, sender, listen, time_signal, time_unit, counter_signal)
-    sources += marte.sources([each.label for each in sources])
+    sources = named_sources(source, marte)
     instance = Instance(run_dir)
     configuration = gather_configuration(
         instance,
@@ -108,7 +98,7 @@ def up(
         port=port,
         bind=bind,
         trusted_networks=trust or None,
-        sources=sources or None,
+        sources=sources,
         debug_services=debug or None,
         debug_control=debug_control or None,
         data_dir=data_dir and str(data_dir),

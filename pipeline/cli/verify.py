@@ -34,11 +34,8 @@ def verify(
             remarks.append(f"{mebibytes(verdict.unchecked_bytes)} is of format 1, which has no checksums")
         if verdict.unfinished_runs:
             remarks.append("it is being written, or its recorder was killed")
-        print(
-            printable(
-                f"{archive}: {'DAMAGED' if verdict.damage else 'no damage found'} ({'; '.join(remarks)})"
-            )
-        )
+        outcome = "DAMAGED" if verdict.damage else "no damage found"
+        print(printable(f"{archive}: {outcome} ({'; '.join(remarks)})"))
         is_damaged |= bool(verdict.damage)
     if is_damaged:
         raise typer.Exit(1)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import sys
 from functools import partial
 from importlib.util import find_spec
 from ipaddress import IPv6Address
@@ -13,9 +12,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pipeline.cli.options import RunDir
+from pipeline.cli.options import RunDir, path_option, port_option
 from pipeline.errors import PipelineError
-from pipeline.text import printable
+from pipeline.text import warn
+
+if TYPE_CHECKING:
+    from pipeline.viewer.model.state import Session
+    from pipeline.viewer.session.files import SessionFile
 
 DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8090
 
@@ -37,13 +40,7 @@ def view(
     ] = None,
     port: Annotated[
         int | None,
-        typer.Option(
-            *("--port", "-port", "-p"),
-            metavar="N",
-            min=1,
-            max=65535,
-            help=f"Its WebSocket port.  [with --host: {DEFAULT_PORT}]",
-        ),
+        port_option(f"Its WebSocket port.  [with --host: {DEFAULT_PORT}]", "--port", "-port", "-p"),
     ] = None,
     token: Annotated[
         str | None,
@@ -51,12 +48,7 @@ def view(
     ] = None,
     run_dir: RunDir = None,
     config: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="PATH",
-            readable=False,
-            help="The session file.  [default: ~/.config/streamhub/session.conf]",
-        ),
+        Path | None, path_option("PATH", "The session file.  [default: ~/.config/streamhub/session.conf]")
     ] = None,
 ) -> None:
     """Open the oscilloscope on this machine's hub, on the one at an address, or on a recording."""
@@ -94,7 +86,7 @@ def _is_path(text: str) -> bool:
 
 
 def _view_path(path: str, config: Path | None) -> None:
-    """The live session lends its layout. Only a file that was named can be saved to, and only on request."""
+    """It has the live session's layout. Only a file that was named can be saved to, and only on request."""
     from pipeline.viewer.feed.archives import open_path
 
     hub, opened = open_path(path)
@@ -129,16 +121,19 @@ def _checked_address(url: str, token: str | None) -> str:
     return str(Address(url, shown.strip(), None, REMOTE_TIMEOUT_S))
 
 
-if TYPE_CHECKING:
-    from pipeline.viewer.model.state import Session
-    from pipeline.viewer.session.files import SessionFile
+def has_viewer() -> bool:
+    return bool(find_spec("PyQt6") and find_spec("vispy"))
+
+
+def has_display() -> bool:
+    return bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
 
 
 def check_window() -> None:
     """Start Qt, or else say what is missing. After this, `pipeline.viewer.app` can be imported."""
-    if not (find_spec("PyQt6") and find_spec("vispy")):
+    if not has_viewer():
         raise PipelineError("the viewer is not installed; run: pip install 'streamhub-pipeline[viewer]'")
-    if not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+    if not has_display():
         raise PipelineError("there is no display; run this on a desktop or through `ssh -X`")
     try:
         from pipeline.viewer.app import check_display
@@ -156,5 +151,5 @@ def load_session(config: Path | None, program: str) -> tuple[SessionFile, Sessio
     file = SessionFile(config or user_config_path(program) / "session.conf")
     session = file.load()
     if file.fault:
-        print(f"Warning: {printable(file.fault)}. The file is ignored, and left as it is.", file=sys.stderr)
+        warn(f"{file.fault}. The file is ignored, and left as it is.")
     return file, session

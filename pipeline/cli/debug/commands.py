@@ -2,47 +2,48 @@
 
 import re
 import sys
-import threading
 import time
+from collections.abc import Callable
 from dataclasses import asdict
-from typing import Annotated, Literal
+from functools import partial
+from typing import Annotated, Any, Literal
 
 import typer
 
 from pipeline.cli.debug import display
 from pipeline.cli.debug.session import DebugSession, run_prompt
-from pipeline.cli.entry import program
-from pipeline.cli.options import Json, parse_duration, whole
+from pipeline.cli.entry import program, run_until_stopped
+from pipeline.cli.options import Command, Json, port_option, shared_options, time_option, whole
 from pipeline.cli.terminal import show
 from pipeline.debug.protocol import COMPARISONS, DEFAULT_PORT, EVERYTHING, LOG_LEVELS, MAX_COUNT
 from pipeline.errors import DebugUnavailableError, PipelineError
 from pipeline.text import printable
 
 Host = Annotated[str | None, typer.Option(help="The debug service's host.  [default: 127.0.0.1]")]
-Port = Annotated[
-    int | None,
-    typer.Option(metavar="N", min=1, max=65535, help=f"Its command port.  [default: {DEFAULT_PORT}]"),
-]
+Port = Annotated[int | None, port_option(f"Its command port.  [default: {DEFAULT_PORT}]")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Act on the plant without asking.")]
 SignalPath = Annotated[
     str, typer.Argument(metavar="PATH", help="A signal's name or alias, or the end of one.")
 ]
 SignalPaths = Annotated[list[str] | None, typer.Argument(metavar="[PATH]...", help="By default, all.")]
-PauseLength = Annotated[
-    float | None,
-    typer.Option("--for", metavar="TIME", parser=parse_duration, help="Keep the loop stopped only so long."),
-]
-Timeout = Annotated[
-    float | None,
-    typer.Option("--timeout", metavar="TIME", parser=parse_duration, help="Fail if it takes longer to stop."),
-]
+PauseLength = Annotated[float | None, time_option("Keep the loop stopped only so long.", "--for")]
+Timeout = Annotated[float | None, time_option("Fail if it takes longer to stop.", "--timeout")]
 BACKLOG_SILENCE_S = 0.5
 """A service sends its recent log at once, and does not mark the end."""
-
-
 _NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
 
 app = program("Trace, force, break and step a running control loop. With no command, open a prompt.")
+
+
+def _session(context: typer.Context, host: Host = None, port: Port = None) -> DebugSession:
+    session: DebugSession = context.obj
+    session.set_address(host, port)
+    return session
+
+
+def _command(name: str | None = None, **settings: Any) -> Callable[[Command], Command]:
+    """Registers a command that gets the `session`, and so takes --host and --port."""
+    return lambda command: app.command(name, **settings)(shared_options("session", _session)(command))
 
 
 @app.callback(invoke_without_command=True)
@@ -51,10 +52,7 @@ def debug(
     host: Host = None,
     port: Port = None,
     yes: Yes = False,
-    reply_timeout: Annotated[
-        float,
-        typer.Option(metavar="TIME", parser=parse_duration, help="How long the service may take to answer."),
-    ] = 5.0,
+    reply_timeout: Annotated[float, time_option("How long the service may take to answer.")] = 5.0,
 ) -> None:
     if context.obj:  # This is a line typed at the prompt.
         if (host, port, yes) != (None, None, False) or not context.invoked_subcommand:
@@ -66,58 +64,48 @@ def debug(
         run_prompt(app, context.obj)
 
 
-@app.command()
-def status(context: typer.Context, json: Json = False, host: Host = None, port: Port = None) -> None:
+@_command()
+def status(json: Json = False, *, session: DebugSession) -> None:
     """Show the loop's state, forces, breakpoints and traces."""
-    state = _session(context, host, port).debugger.status()
+    state = session.debugger.status()
     if json:
         display.print_json(asdict(state))
     else:
         show(display.status_page(state))
 
 
-@app.command()
-def tree(context: typer.Context, json: Json = False, host: Host = None, port: Port = None) -> None:
+@_command()
+def tree(json: Json = False, *, session: DebugSession) -> None:
     """Show the objects, and the signals in them."""
-    debugger = _session(context, host, port).debugger
     if json:
-        display.print_json(asdict(debugger.tree()))
+        display.print_json(asdict(session.debugger.tree()))
     else:
-        show(display.tree_page(debugger.tree(), debugger.signals()))
+        show(display.tree_page(session.debugger.tree(), session.debugger.signals()))
 
 
-@app.command()
-def signals(
-    context: typer.Context,
-    paths: SignalPaths = None,
-    json: Json = False,
-    host: Host = None,
-    port: Port = None,
-) -> None:
+@_command()
+def signals(paths: SignalPaths = None, json: Json = False, *, session: DebugSession) -> None:
     """Show signals, with their values now."""
-    found = _session(context, host, port).debugger.signals(*paths or ())
+    found = session.debugger.signals(*paths or ())
     if json:
         display.print_json([asdict(signal) for signal in found])
     else:
         show(display.signals_page(found))
 
 
-@app.command()
+@_command()
 def monitor(
-    context: typer.Context,
     paths: SignalPaths = None,
-    every: Annotated[
-        float | None, typer.Option(metavar="TIME", parser=parse_duration, help="The period.  [default: 0.5]")
-    ] = None,
+    every: Annotated[float | None, time_option("The period.  [default: 0.5]")] = None,
     count: Annotated[int | None, typer.Option(metavar="N", min=1, help="Stop after so many lines.")] = None,
-    host: Host = None,
-    port: Port = None,
+    *,
+    session: DebugSession,
 ) -> None:
     """Print a line of values again and again, until Ctrl-C. It outlasts a restart of the loop."""
-    debugger, lines, is_away = _session(context, host, port).debugger, 0, False
+    lines, is_away = 0, False
     while True:
         try:
-            print(display.values_line(debugger.signals(*paths or ())), flush=True)
+            print(display.values_line(session.debugger.signals(*paths or ())), flush=True)
             lines, is_away = lines + 1, False
         except DebugUnavailableError as error:
             if not lines:
@@ -130,18 +118,16 @@ def monitor(
         time.sleep(0.5 if every is None else min(max(every, 0.01), 86400))
 
 
-@app.command()
+@_command()
 def trace(
-    context: typer.Context,
     paths: Annotated[list[str], typer.Argument(metavar="PATH...")],
     decimation: Annotated[
         int, typer.Option(metavar="N", min=1, max=MAX_COUNT, help="Keep every N-th cycle.")
     ] = 1,
-    host: Host = None,
-    port: Port = None,
+    *,
+    session: DebugSession,
 ) -> None:
     """Stream signals, for a hub to take as a source."""
-    session = _session(context, host, port)
     names = session.names(*paths)
     for path in paths:
         session.debugger.trace(path, decimation)
@@ -151,10 +137,9 @@ def trace(
         print(f"Nothing receives the traces yet; try: streamhub source add {session.debugger.trace_address}")
 
 
-@app.command()
-def untrace(context: typer.Context, paths: SignalPaths = None, host: Host = None, port: Port = None) -> None:
+@_command()
+def untrace(paths: SignalPaths = None, *, session: DebugSession) -> None:
     """Stop streaming signals."""
-    session = _session(context, host, port)
     for path in session.checked(paths):
         session.debugger.untrace(path)
     state = session.debugger.status()
@@ -162,20 +147,19 @@ def untrace(context: typer.Context, paths: SignalPaths = None, host: Host = None
         print(f"Still traced: {len(state.traces)}.")
 
 
-@app.command(context_settings=_NEGATIVE_NUMBERS)
+@_command(context_settings=_NEGATIVE_NUMBERS)
 def force(
-    context: typer.Context,
     path: SignalPath,
     values: Annotated[list[str], typer.Argument(metavar="VALUE...", help="One, or one for each element.")],
     yes: Yes = False,
-    host: Host = None,
-    port: Port = None,
+    *,
+    session: DebugSession,
 ) -> None:
     """Hold a signal at a value, until `unforce`."""
     _refuse_options(path, *values)
     if path == EVERYTHING:
         raise PipelineError("a force needs a signal's name; `signals` lists them")
-    session, value = _session(context, host, port), " ".join(values)
+    value = " ".join(values)
     what = f"{session.names(path)} to {printable(value)}"
     session.confirm(f"Force {what}", yes)
     session.debugger.force(path, value)
@@ -183,10 +167,9 @@ def force(
     session.keep_force()
 
 
-@app.command()
-def unforce(context: typer.Context, paths: SignalPaths = None, host: Host = None, port: Port = None) -> None:
+@_command()
+def unforce(paths: SignalPaths = None, *, session: DebugSession) -> None:
     """Give signals back to the loop."""
-    session = _session(context, host, port)
     released = sum(map(session.debugger.unforce, session.checked(paths)))
     if session.debugger.status().is_reported:
         print(f"Forces released: {released}.")
@@ -194,15 +177,14 @@ def unforce(context: typer.Context, paths: SignalPaths = None, host: Host = None
         print("Asked for the release. This service does not say what is forced.")
 
 
-@app.command("break", context_settings=_NEGATIVE_NUMBERS)
+@_command("break", context_settings=_NEGATIVE_NUMBERS)
 def break_when(
-    context: typer.Context,
     condition: Annotated[list[str], typer.Argument(metavar="CONDITION", help="Such as 'Speed >= 1.5'.")],
     pause_s: PauseLength = None,
     timeout_s: Timeout = None,
     yes: Yes = False,
-    host: Host = None,
-    port: Port = None,
+    *,
+    session: DebugSession,
 ) -> None:
     """Pause the loop after the cycle in which a condition becomes true."""
     _refuse_options(*condition)
@@ -211,7 +193,6 @@ def break_when(
         raise PipelineError(
             f"give a condition such as 'Speed >= 1.5', in quotes, with one of {' '.join(COMPARISONS)}"
         )
-    session = _session(context, host, port)
     what = printable(f"{session.names(match[1])} {match[2]} {match[3]}")
     session.confirm(f"Pause the loop when {what}", yes)
     session.debugger.break_when(*match.groups())
@@ -221,46 +202,35 @@ def break_when(
         session.keep_pause(pause_s)
 
 
-@app.command()
-def unbreak(context: typer.Context, paths: SignalPaths = None, host: Host = None, port: Port = None) -> None:
+@_command()
+def unbreak(paths: SignalPaths = None, *, session: DebugSession) -> None:
     """Clear breakpoints, whoever set them."""
-    session = _session(context, host, port)
     print(f"Breakpoints cleared: {sum(map(session.debugger.unbreak, session.checked(paths)))}.")
 
 
-@app.command()
-def wait(context: typer.Context, timeout_s: Timeout = None, host: Host = None, port: Port = None) -> None:
+@_command()
+def wait(timeout_s: Timeout = None, *, session: DebugSession) -> None:
     """Wait until the loop is paused, and show its signals."""
-    session = _session(context, host, port)
     display.show_stop(session.debugger, session.debugger.wait_until_paused(timeout_s))
 
 
-@app.command()
-def pause(
-    context: typer.Context,
-    pause_s: PauseLength = None,
-    yes: Yes = False,
-    host: Host = None,
-    port: Port = None,
-) -> None:
+@_command()
+def pause(pause_s: PauseLength = None, yes: Yes = False, *, session: DebugSession) -> None:
     """Stop the loop after the cycle under way. It stays so while this command or prompt runs."""
-    session = _session(context, host, port)
     session.confirm("Pause the loop", yes)
     display.show_stop(session.debugger, session.settled(session.debugger.pause()))
     session.keep_pause(pause_s)
 
 
-@app.command()
+@_command()
 def step(
-    context: typer.Context,
     cycles: Annotated[int, typer.Argument(metavar="[CYCLES]", parser=whole(1, MAX_COUNT))] = 1,
     pause_s: PauseLength = None,
     yes: Yes = False,
-    host: Host = None,
-    port: Port = None,
+    *,
+    session: DebugSession,
 ) -> None:
     """Run so many cycles, and pause."""
-    session = _session(context, host, port)
     session.confirm(f"Run {cycles} cycle{'s' * (cycles > 1)} and pause the loop", yes)
     state = session.settled(session.debugger.step(cycles))
     display.show_stop(session.debugger, state)
@@ -268,27 +238,26 @@ def step(
         session.keep_pause(pause_s)
 
 
-@app.command()
-def resume(context: typer.Context, host: Host = None, port: Port = None) -> None:
+@_command()
+def resume(session: DebugSession) -> None:
     """Let the loop run, whoever paused it."""
-    print(display.state_line(_session(context, host, port).debugger.resume()))
+    print(display.state_line(session.debugger.resume()))
 
 
-@app.command()
+@_command()
 def log(
-    context: typer.Context,
     level: Annotated[
         Literal["Debug", "Information", "Warning", "FatalError"],
         typer.Option(case_sensitive=False, help="Only this level and above."),
     ] = "Debug",
     text: Annotated[str, typer.Option("--grep", help="Only lines with this text, in any case.")] = "",
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until Ctrl-C.")] = False,
-    host: Host = None,
-    port: Port = None,
+    *,
+    session: DebugSession,
 ) -> None:
     """Print the loop's recent log."""
     hidden, first_s = LOG_LEVELS[: LOG_LEVELS.index(level)], 0.0
-    for record in _session(context, host, port).debugger.logs(None if follow else BACKLOG_SILENCE_S):
+    for record in session.debugger.logs(None if follow else BACKLOG_SILENCE_S):
         if record.level not in hidden and text.casefold() in record.message.casefold():
             print(display.log_line(record), flush=True)
         first_s = first_s or time.monotonic()
@@ -321,25 +290,11 @@ def demo(
 ) -> None:
     """Run a PID loop on a model of a motor, to try the debugger on."""
     from pipeline.debug.demo import run_demo
-    from pipeline.runtime.process import run_process
 
     if context.obj.is_prompt:
         raise PipelineError("run `streamhub debug demo` in a shell of its own")
     session = _session(context, host, port)
-
-    def work(stopping: threading.Event) -> None:
-        try:
-            run_demo(session.host, session.port, group, release_forces, stopping)
-        except PipelineError as error:  # A user's mistake, which the runner would make a log record.
-            sys.exit(f"Error: {printable(str(error))}")
-
-    run_process("demo", work)
-
-
-def _session(context: typer.Context, host: str | None, port: int | None) -> DebugSession:
-    session: DebugSession = context.obj
-    session.set_address(host, port)
-    return session
+    run_until_stopped("demo", partial(run_demo, session.host, session.port, group, release_forces))
 
 
 def _refuse_options(*words: str) -> None:

@@ -74,10 +74,10 @@ def status_page(status: Status) -> RenderableType:
 def signals_page(signals: Sequence[SignalState]) -> RenderableType:
     rows = (
         [
-            plain(signal.name),
-            plain(signal.dtype + f"[{signal.elements}]" * (signal.elements > 1)),
+            signal.name,
+            signal.dtype + f"[{signal.elements}]" * (signal.elements > 1),
             plain(spelt(signal.value), _ALARM * signal.forced),
-            plain(signal.unit),
+            signal.unit,
             _marks(signal),
         ]
         for signal in signals

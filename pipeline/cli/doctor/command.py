@@ -10,17 +10,8 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 import typer
 
 from pipeline.cli.doctor.finding import Finding
-from pipeline.cli.options import DataDir, HubPort, Json, Memory, RunDir
-from pipeline.cli.source_options import (
-    CounterSignal,
-    Listen,
-    MarteCfg,
-    MarteFlags,
-    Senders,
-    TimeSignal,
-    TimeUnit,
-    parse_source,
-)
+from pipeline.cli.options import DataDir, HubPort, Json, Memory, RunDir, path_option, shared_options
+from pipeline.cli.source_options import MarteFlags, named_sources
 from pipeline.cli.terminal import plain, print_json, show, stack
 
 if TYPE_CHECKING:
@@ -50,21 +41,17 @@ class Result(NamedTuple):
     """A label."""
 
 
+@shared_options("marte", MarteFlags)
 def doctor(
+    *,
     config: Annotated[
-        Path | None,
-        typer.Option("--config", "-cfg", metavar="FILE", readable=False, help="Check this cfg file's hub."),
+        Path | None, path_option("FILE", "Check this cfg file's hub.", "--config", "-cfg")
     ] = None,
     source: Annotated[
         list[str] | None,
         typer.Option(metavar="[LABEL=]HOST:PORT", help="Try this UDPS stream. May be repeated."),
     ] = None,
-    marte_cfg: MarteCfg = None,
-    sender: Senders = None,
-    listen: Listen = None,
-    time_signal: TimeSignal = None,
-    time_unit: TimeUnit = None,
-    counter_signal: CounterSignal = None,
+    marte: MarteFlags,
     port: HubPort = None,
     memory: Memory = None,
     data_dir: DataDir = None,
@@ -79,13 +66,11 @@ def doctor(
     from pipeline.runtime.instance import Instance
 
     logging.disable(logging.WARNING)  # What the libraries would warn of comes as a finding.
-    sources = [parse_source(text) for text in source or ()]
-    marte = MarteFlags(marte_cfg, sender, listen, time_signal, time_unit, counter_signal)
-    sources += marte.sources([each.label for each in sources])
+    sources = named_sources(source, marte)
     hub = find_checked_hub(
         Instance(run_dir),
         config,
-        sources=sources or None,
+        sources=sources,
         port=port,
         memory_bytes=memory,
         data_dir=data_dir and str(data_dir),
@@ -104,23 +89,18 @@ def doctor(
 
 def examine(hub: CheckedHub) -> Iterator[Result]:
     """Every check, in the order in which they are shown."""
-    from pipeline.cli.doctor.machine import (
-        check_disk,
-        check_kernels,
-        check_memory,
-        check_memory_limit,
-        check_opengl,
-    )
+    from pipeline.cli.doctor import machine
     from pipeline.cli.doctor.sources import check_buffers, check_sources
 
     settings = hub.settings
     yield from (Result("hub", finding) for finding in hub.findings)
     yield Result("socket_buffers", check_buffers(settings.socket_buffer_bytes))
-    yield Result("shared_memory", check_memory(hub))
-    yield Result("memory_limit", check_memory_limit(hub))
-    yield from (Result("disk", finding) for finding in check_disk(settings, is_ours=hub.uid == os.geteuid()))
-    yield Result("kernel_cache", check_kernels())
-    yield Result("opengl", check_opengl())
+    yield Result("shared_memory", machine.check_memory(hub))
+    yield Result("memory_limit", machine.check_memory_limit(hub))
+    disk_findings = machine.check_disk(settings, is_ours=hub.uid == os.geteuid())
+    yield from (Result("disk", finding) for finding in disk_findings)
+    yield Result("kernel_cache", machine.check_kernels())
+    yield Result("opengl", machine.check_opengl())
     sources = [Result("source", finding, label) for label, finding in check_sources(hub)]
     remedy = "name a hub's --run-dir, or give --config FILE or --source HOST:PORT"
     yield from sources or [Result("source", Finding("warning", "there is none to check", remedy))]
@@ -137,4 +117,4 @@ def _show(results: list[Result], totals: str) -> None:
         grid.add_row(plain(level, _STYLES[level]), plain(title), plain(summary))
         if remedy:
             grid.add_row("", "", plain(f"Remedy: {remedy}", "bold"))
-    show(stack(grid, "", plain(totals)))
+    show(stack(grid, "", totals))

@@ -10,7 +10,6 @@ import signal
 import subprocess
 import sys
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 
 import psutil
@@ -18,6 +17,7 @@ from platformdirs import user_cache_path
 
 from pipeline.cli.doctor.finding import Finding
 from pipeline.cli.doctor.hub import CheckedHub
+from pipeline.cli.view import has_display, has_viewer
 from pipeline.control import budget
 from pipeline.control.budget import MemoryLimit, read_memory_limit
 from pipeline.control.registry import load_registry
@@ -167,9 +167,9 @@ def check_kernels() -> Finding:
 
 def check_opengl(trial: Sequence[str] = OPENGL_TRIAL, timeout_s: float = OPENGL_TIMEOUT_S) -> Finding:
     """Whether the viewer can draw here. A child process tries, since a bad driver would end this one."""
-    if not (find_spec("PyQt6") and find_spec("vispy")):
+    if not has_viewer():
         return Finding("ok", "the `viewer` extra is not installed, and a server needs none")
-    if not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+    if not has_display():
         remedy = "run the viewer on a desktop or through `ssh -X`, or use the browser page"
         return Finding(
             "warning", "there is no display, so no window can open, though the hub needs none", remedy
