@@ -53,7 +53,7 @@ def _options(
     pass
 
 
-def _with_command(arguments: list[str]) -> list[str]:
+def with_command(arguments: list[str]) -> list[str]:
     """StreamHub has flags but no commands, and `streamhub -cfg FILE` must go on working."""
     if not arguments:
         return ["--help"]
@@ -62,4 +62,4 @@ def _with_command(arguments: list[str]) -> list[str]:
 
 
 def main() -> None:
-    run_program(app, "streamhub", _with_command(sys.argv[1:]))
+    run_program(app, "streamhub", with_command(sys.argv[1:]))
