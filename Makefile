@@ -9,7 +9,7 @@ PAGE_CHECKERS := node_modules/.installed
 PYTEST := pytest --numprocesses=4 --dist=loadfile --no-loadscope-reorder
 SYSTEM_PACKAGES := PYTHON="$(PYTHON)" sh deploy/system-packages.sh
 
-.PHONY: demo test test-lowest lint bench install lock
+.PHONY: demo test test-lowest lint docs bench install lock
 
 # Without Qt's libraries the demo shows a table instead, so failing to get them is no reason to stop.
 demo: $(PRODUCT_INSTALLED)
@@ -39,6 +39,9 @@ lint: $(INSTALLED) $(PAGE_CHECKERS)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	npm run --silent lint
+
+docs: $(INSTALLED)
+	$(BIN)/python docs/generate.py
 
 bench: $(INSTALLED)
 	@$(SYSTEM_PACKAGES) viewer tests compiler browser
@@ -86,4 +89,4 @@ bundle:
 	dist/.builder/bin/python -m pip wheel --progress-bar off --constraint requirements.lock \
 		--wheel-dir dist/bundle ".$(if $(EXTRAS),[$(EXTRAS)])"
 	rm -rf dist/.builder
-	cp -r README.md CHANGELOG.md docs dist/bundle
+	cp -r README.md CHANGELOG.md CONTRIBUTING.md docs dist/bundle

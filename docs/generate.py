@@ -1,6 +1,6 @@
-"""Writes the tables of docs/websocket.md from the schema in pipeline/protocol.
+"""Writes the tables of docs/reference/websocket.md from the schema in pipeline/protocol.
 
-Run `python docs/generate.py` after changing a command or an event. It replaces what lies between a line
+Run `make docs` after changing a command or an event. It replaces what lies between a line
 `<!-- commands of MODULE... -->` or `<!-- events of MODULE... -->` and the next `<!-- end -->`.
 """
 
@@ -26,7 +26,7 @@ from pipeline.protocol.schema import COMMANDS, EVENTS, Command
 from pipeline.protocol.source_settings import SOURCE_SETTINGS, SourceSettings
 from pipeline.protocol.spelling import NO_DEFAULT, Wire, WireField, is_object, wire_fields, wire_name
 
-PAGE = Path(__file__).with_name("websocket.md")
+PAGE = Path(__file__).parent / "reference" / "websocket.md"
 _BLOCK = re.compile(r"(<!-- (commands|events) of ([\w ]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _COUNTS = {"Length": "characters", "Items": "items"}
 

@@ -48,7 +48,9 @@ def pytest_sessionstart(session: pytest.Session) -> None:
         return
     roles = ["ingest"] if BOUNDS_CHECKED else ["ingest", "trigger"]  # No hub runs with the checks on.
     if not are_compiled("store", *roles):
-        modules = [*(f"pipeline.{role}.warmup" for role in roles), "tests.support.warmup"]
+        modules = [f"pipeline.{role}.warmup" for role in roles]
+        if not BOUNDS_CHECKED:
+            modules.append("tests.support.warmup")
         compilers = [
             subprocess.Popen([sys.executable, "-m", name], cwd=session.config.rootpath) for name in modules
         ]

@@ -1,4 +1,4 @@
-"""The disk format of the history, recordings and shots, which docs/archive-format.md describes.
+"""The disk format of the history, recordings and shots, which docs/reference/archive-format.md describes.
 
 An archive has a folder for each source, and in that a folder for each *run*: consecutive samples of one
 signal group (a "strip" on disk). A run has *segment* files of samples and of four levels of summaries, and

@@ -3,7 +3,7 @@
 A row stands for consecutive samples. Rows are held by field in one int64 array, so that `rows[FIRST_NS]` is
 the first time of every row and `rows[:, n]` is row n. Every row has the HEAD_FIELDS. A row of samples has no
 gap among them, and adds the TIMING_FIELDS: its samples are evenly spaced, or have a stamp each. A row of
-summaries adds the CELL_FIELDS for each signal. docs/archive-format.md says what each field means.
+summaries adds the CELL_FIELDS for each signal. docs/reference/archive-format.md says what each field means.
 
 Gaps are held in the same way, by the GAP_ fields, in wall time.
 """

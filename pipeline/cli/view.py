@@ -138,7 +138,7 @@ def check_window() -> None:
     try:
         from pipeline.viewer.app import check_display
     except (ImportError, OSError) as error:
-        remedy = "docs/viewer.md lists the system packages that it needs"
+        remedy = "docs/reference/viewer.md lists the system packages that it needs"
         raise PipelineError(f"the viewer cannot load ({error}); {remedy}") from None
     check_display()
 

@@ -1,4 +1,4 @@
-"""What the service and the client agree on. docs/debugger.md says which parts are published."""
+"""What the service and the client agree on. docs/reference/debugger.md says which parts are published."""
 
 from __future__ import annotations
 

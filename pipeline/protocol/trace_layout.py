@@ -1,6 +1,6 @@
 """The version 3 frame: a JSON header, then traces with their own types and exact times.
 
-docs/websocket.md gives the layout byte by byte, and client/remote/trace_frames.py reads it.
+docs/reference/websocket.md gives the layout byte by byte, and client/remote/trace_frames.py reads it.
 """
 
 from __future__ import annotations

@@ -91,7 +91,7 @@ class ShotRecord(_Tolerant):
     pinned: bool = False
     capture: StoredCapture
     settings: dict[str, Any] = {}
-    """The fields that docs/trigger.md lists."""
+    """The fields that docs/reference/trigger.md lists."""
     run_id: str = ""
     """The run of the hub in which the capture has its number."""
     size_bytes: int = 0

@@ -22,7 +22,7 @@ from pipeline.viewer.model.state import Session, StreamerAddress
 from pipeline.viewer.session.files import SessionFile
 from pipeline.viewer.widgets.window import Window
 
-_REMEDY = "docs/viewer.md lists the system packages that it needs"
+_REMEDY = "docs/reference/viewer.md lists the system packages that it needs"
 
 
 def check_display() -> None:

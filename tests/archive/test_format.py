@@ -11,7 +11,7 @@ from tests.archive.test_released import FOLDERS, sent
 from tests.store.rig import group_plan
 from tests.store.stories import Overruns
 
-PAGE = Path(__file__).parents[2] / "docs" / "archive-format.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/archive-format.md"
 
 
 def pieces_of_the_page():

@@ -12,7 +12,7 @@ from pipeline.errors import HubUnavailableError
 from tests.support.counter import CountingProducer
 from tests.support.waiting import wait_until
 
-MANUAL = Path(__file__).parents[2] / "docs" / "api.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/api.md"
 READ_LIVE = """
 import sys, pipeline
 hub = pipeline.connect(sys.argv[1])

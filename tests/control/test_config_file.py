@@ -95,7 +95,7 @@ def test_every_setting_has_a_key_and_every_key_is_documented():
     from_the_application = {"marte_signals", "writers", "timer_hz", "destination"}
     keyed = {key.field for key in SOURCE_KEYS.values()} | set(KIND_KEYS.values()) - {"marte_cfg", "sender"}
     assert keyed == SourceSettings.model_fields.keys() - from_the_application
-    manual = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/configuration.md").read_text()
     assert [name for name in HUB_KEYS | SOURCE_KEYS | KIND_KEYS if f"`{name}`" not in manual] == []
 
 

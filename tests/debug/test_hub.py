@@ -97,7 +97,11 @@ def test_the_guide_tunes_the_demo(site, tmp_path):
 
         wait_until(lambda: debugger.signals("Speed")[0].value < 1.1)
         cycle, values = subprocess.check_output(
-            [sys.executable, "-c", blocks("debugger.md", "python")[0].replace("8080", str(site.port))],
+            [
+                sys.executable,
+                "-c",
+                blocks("reference/debugger.md", "python")[0].replace("8080", str(site.port)),
+            ],
             text=True,
         ).splitlines()
         assert int(cycle) > 0
@@ -105,7 +109,7 @@ def test_the_guide_tunes_the_demo(site, tmp_path):
 
 
 def test_the_manuals_service_runs():
-    source = blocks("debugger.md", "python")[1].replace("8080", "0").replace("10_000", "200")
+    source = blocks("reference/debugger.md", "python")[1].replace("8080", "0").replace("10_000", "200")
     exec(source, names := {})
     assert names["current"].value == pytest.approx(5 / 6, abs=0.01)
 

@@ -1,4 +1,4 @@
-"""Installs the last commit in each way that docs/deployment.md shows, and runs a hub from each.
+"""Installs the last commit in each way that docs/server.md shows, and runs a hub from each.
 
     python -m tests.deploy.installations /usr/bin/python3.11 /opt/python3.13/bin/python3
 

@@ -21,8 +21,9 @@ def moved(text: str, places: Mapping[str, object]) -> str:
 
 
 def deployment_line(words: str, places: Mapping[str, object]) -> str:
-    """The one command of docs/deployment.md that has these words, for the user who runs it."""
-    (line,) = (line for line in shell_lines("deployment.md") if words in line)
+    """The one command of the pages on servers that has these words, for the user who runs it."""
+    lines = shell_lines("server.md") + shell_lines("reference/deployment.md")
+    (line,) = (line for line in lines if words in line)
     return moved(line.removeprefix("sudo -u streamhub "), places)
 
 

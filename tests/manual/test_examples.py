@@ -62,8 +62,9 @@ def test_getting_started(reader):
             reader.command(words)
     rows = (reader.folder / "glitch.csv").read_text().splitlines()
     assert sum(row.endswith(",30000") for row in rows) == 1
-    (script,) = examples("docs/export.md", "python")
-    assert reader.script(script.replace("run1", "run42")).endswith(" kA\n")
+    from_the_folder, from_the_export = examples("docs/data.md", "python")
+    assert "Mirnov1" in reader.script(from_the_folder)
+    assert reader.script(from_the_export).endswith(" kA\n")
     (script,) = examples(GUIDE, "python")
     assert int(reader.script(script).split()[0]) > 1_000_000
 
@@ -72,9 +73,9 @@ def test_getting_started(reader):
     ("page", "printed"),
     [
         ("README.md", r"\n\d+\.\d+\n$"),
-        ("docs/trigger.md", r"(?s)^\[-.*\] \[.*\] \(\)\n$"),
-        ("docs/recording.md", r"^Measurement\(count=[1-9]"),
-        ("docs/websocket.md", r"Mirnov1 [1-9]\d* points"),
+        ("docs/glitch.md", r"(?s)^\[-.*\] \[.*\] \(\)\n$"),
+        ("docs/shots.md", r"^Measurement\(count=[1-9]"),
+        ("docs/reference/websocket.md", r"Mirnov1 [1-9]\d* points"),
     ],
 )
 def test_a_script(reader, page, printed):

@@ -145,7 +145,7 @@ def test_a_producer_loads_no_kernels_and_can_exit_without_closing():
 
 
 def test_the_example_in_the_manual_runs():
-    manual = (Path(__file__).parents[2] / "docs/producers.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/producers.md").read_text()
     example = re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1]
     names = {}
     exec(example.replace("port=44500", "port=0").replace("range(60_000)", "range(3)"), names)

@@ -35,7 +35,7 @@ _UNFIT_FILE_SYSTEMS = dict.fromkeys(("tmpfs", "ramfs"), "is emptied by a reboot"
 )
 OPENGL_TRIAL = (sys.executable, "-P", "-m", "pipeline.cli.doctor.opengl_trial")
 OPENGL_TIMEOUT_S = 60.0
-_PACKAGES_REMEDY = "install the system packages that docs/viewer.md lists"
+_PACKAGES_REMEDY = "install the system packages that docs/reference/viewer.md lists"
 _DRIVER_REMEDY = "update the graphics driver, or set LIBGL_ALWAYS_SOFTWARE=1 to draw without it"
 
 

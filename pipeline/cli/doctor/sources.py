@@ -78,7 +78,9 @@ def judge_report(source: SourceStatus) -> Iterator[Finding]:
             "warning", summary, "check the network and the producer; `streamhub status` has the counters"
         )
     for note in source.notes:
-        yield Finding("warning", note, "compare it with what `streamhub dump` prints, and docs/protocols.md")
+        yield Finding(
+            "warning", note, "compare it with what `streamhub dump` prints, and docs/reference/protocols.md"
+        )
 
 
 FAST_BYTES_PER_S = 50e6 / 680 * (1400 + MESSAGE_CHARGE_BYTES)

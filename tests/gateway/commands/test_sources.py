@@ -40,7 +40,7 @@ def sources_file(hub):
 
 
 def test_every_command_has_a_row_in_the_manual():
-    manual = (Path(__file__).parents[3] / "docs/websocket.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/reference/websocket.md").read_text()
     rows = dict(re.findall(r"^\| `(\w+)` \|.*\| (watch|change|plant) \|$", manual, re.MULTILINE))
     assert rows == {kind: each.right for kind, each in COMMANDS.items()}
 

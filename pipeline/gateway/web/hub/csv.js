@@ -1,4 +1,4 @@
-/** Fetches the raw samples behind a view, as a file in the long CSV format of docs/export.md. */
+/** Fetches the raw samples behind a view, as a file in the long CSV format of docs/reference/export.md. */
 
 import { Refusal } from "../model/refusal.js";
 import { rangeOf, secondsText, shifted, union } from "../model/times.js";

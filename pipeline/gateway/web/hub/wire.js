@@ -1,5 +1,5 @@
 /**
- * The gateway's two encodings: its binary frame of traces, and JSON with exact integers. docs/websocket.md
+ * The gateway's two encodings: its binary frame of traces, and JSON with exact integers. docs/reference/websocket.md
  * has both.
  */
 

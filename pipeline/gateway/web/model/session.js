@@ -1,4 +1,4 @@
-/** The one format of a stored layout, a layout file and a link. docs/browser.md describes it. */
+/** The one format of a stored layout, a layout file and a link. docs/reference/browser.md describes it. */
 
 import { toJson } from "../hub/wire.js";
 import { KINDS } from "../panes/kinds.js";
