@@ -20,7 +20,7 @@ from tests.support.hub import RunningHub  # noqa: E402 (its assertions are rewri
 SLOWEST_FIRST = (
     "ingest/test_properties",
     "faults",
-    "rig",
+    "store/test_mixed_sources",
     "deploy",
     "gateway/web",
     "viewer",

@@ -11,7 +11,7 @@ A command is one class, which says all that there is to know about it:
 The fields validate it and set its limits. The decorator gives its WebSocket name, the right that it needs
 and the event that answers it. The base class says who carries it out, and with what reply: it is a
 `ControlCommand`, a `TriggerAction`, a `RecorderCommand` or a `Query`. The same object is passed to
-`Hub.ask`, crosses the WebSocket and crosses the bus. The docstrings are its row in docs/reference/websocket.md.
+`Hub.ask`, crosses the WebSocket and crosses the bus. Its docstrings are its row in the manual.
 """
 
 from __future__ import annotations

@@ -8,7 +8,8 @@ from tests.manual.pages import BLOCK, PAGES, ROOT, text_of
 def links(page):
     """Each as the file that it names, and its heading if it names one."""
     targets = re.findall(r"\]\((?!\w+://)([^)#]*)#?([^)]*)\)", BLOCK.sub("", text_of(page)))
-    return [((ROOT / page).parent / name if name else ROOT / page, anchor) for name, anchor in targets]
+    path = ROOT / page
+    return [((path.parent / name).resolve() if name else path, anchor) for name, anchor in targets]
 
 
 def anchors(path):

@@ -10,7 +10,7 @@ PAGE = GENERATE["PAGE"].read_text("utf-8")
 
 
 def test_the_page_is_up_to_date():
-    assert GENERATE["regenerated"](PAGE) == PAGE, "run `python docs/generate.py`"
+    assert GENERATE["regenerated"](PAGE) == PAGE, "run `make docs`"
 
 
 def test_every_event_has_a_row():
