@@ -56,6 +56,7 @@ def dump(
 
     from pipeline.cli.dump_text import DumpText
     from pipeline.ingest.receiver import PrivateSource
+    from pipeline.protocol.source_health import counted, listed
     from pipeline.store.retention import Retention
 
     with closing(PrivateSource(settings, Retention(_ring_bytes()))) as source:
@@ -71,23 +72,18 @@ def dump(
                 raise PipelineError(
                     f"no usable CONFIG came from {settings.addr}; check that the producer runs"
                 )
-    from pipeline.protocol.source_health import counted, listed
-
     report = source.report()
     details = listed(counted(report.counters))
-    _tell(
-        f"{report.total_received} updates received, {report.total_lost} lost"
-        + f" ({details})" * bool(details)
-    )
+    totals = f"{report.total_received} updates received, {report.total_lost} lost"
+    _tell(f"{totals} ({details})" if details else totals)
 
 
 def _ring_bytes() -> int:
     from pipeline.control import budget
-    from pipeline.control.budget import read_memory_limit
     from pipeline.ingest.warmup import load_all_kernels
 
     load_all_kernels()  # First, so that what they take is counted.
-    limit = read_memory_limit()
+    limit = budget.read_memory_limit()
     if limit is None:
         return MEMORY_BYTES
     free_bytes = budget.free_for_rings_bytes(limit.free_bytes, budget.WORKING_BYTES + budget.SOCKETS_BYTES)

@@ -8,11 +8,9 @@ from types import MappingProxyType
 
 from pipeline.control import budget
 from pipeline.errors import FieldError, PipelineError
-from pipeline.protocol.source_settings import SourceSettings
+from pipeline.protocol.source_settings import OWN_CLOCKS, SourceSettings
 from pipeline.text import mebibytes
 
-OWN_CLOCKS = ("track", "fixed", "utc")
-"""Any other `clock` is the label of another source."""
 MAX_CALIBRATIONS = 16_384
 """The table is published with every state."""
 

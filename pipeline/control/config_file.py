@@ -22,7 +22,7 @@ from pipeline.protocol.settings import MIB, HubSettings
 from pipeline.protocol.source_settings import SOURCE_SETTINGS, SourceSettings, UdpsUnicastKind
 from pipeline.runtime.files import absolute, read_limited
 from pipeline.runtime.validation import Model, explain
-from pipeline.wire.cfg import CfgError, Leaf, Node, parse
+from pipeline.wire.cfg import CfgError, Leaf, Node, naming_file, parse
 
 KIB = 1024
 MAX_WARNINGS = 20
@@ -137,10 +137,8 @@ def read_config_file(path: Path, max_sources: int | None = None) -> ConfigFile:
     if data is None:
         raise PipelineError(f"there is no configuration file {path}; check its name")
     reader = _Reader(path, max_sources)
-    try:
+    with naming_file(path):
         reader.read(parse(data, reader.check_outline))
-    except CfgError as error:
-        raise PipelineError(f"{path}, {error}") from None
     return reader.found
 
 

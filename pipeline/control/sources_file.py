@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -16,12 +15,11 @@ from pydantic import ValidationError
 
 from pipeline.control.admission import check_calibration_count, check_count, labelled, stream_of
 from pipeline.control.config_file import ignored_key
-from pipeline.errors import PipelineError
 from pipeline.protocol.settings import Calibration, HubSettings
 from pipeline.protocol.source_settings import SOURCE_SETTINGS, SourceSettings
 from pipeline.runtime.files import read_limited, write_durably
 from pipeline.runtime.validation import explain
-from pipeline.wire.cfg import CfgError
+from pipeline.wire.cfg import CfgError, decode_text, naming_file
 
 _SOURCE_FIELDS = {setting.file_key: name for name, setting in SOURCE_SETTINGS.items()}
 _CALIBRATION_FIELDS = {name: name for name in Calibration.model_fields}
@@ -46,16 +44,16 @@ def read_sources_file(path: Path, max_sources: int = HubSettings().max_sources) 
     found = SourcesFile()
     labels_by_stream: dict[object, str] = {}
     labels: set[str] = set()
-    try:
-        # A stray byte is refused below, with its line, if it lies in a value that we use.
-        text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "surrogateescape").read()
+    text = decode_text(data)
+    with naming_file(path):
         whole = _array(text)
         _check_counts(whole, max_sources, path)
         for line, pairs in _entries(text, len(whole)):
             entry, warnings = _read_entry(pairs, line, len(found.warnings))
             if isinstance(entry, Calibration):
                 found.calibration.append(entry)
-            elif earlier := labels_by_stream.get(stream_of(entry)):
+            elif stream_of(entry) in labels_by_stream:
+                earlier = labels_by_stream[stream_of(entry)]
                 warnings.append(f"{entry.addr} is listed already, as {earlier!r}, so this entry is ignored")
             elif entry.label in labels:
                 raise CfgError(line, f"a source is already labelled {entry.label!r}; change this label")
@@ -64,8 +62,6 @@ def read_sources_file(path: Path, max_sources: int = HubSettings().max_sources) 
                 labels_by_stream[stream_of(entry)] = entry.label
                 labels.add(entry.label)
             found.warnings += [f"{path}, line {line}: {warning}" for warning in warnings]
-    except CfgError as error:
-        raise PipelineError(f"{path}, {error}") from None
     return found
 
 
@@ -175,6 +171,5 @@ def _read_entry(
             return Calibration.model_validate(values), warnings
         return labelled(SourceSettings.model_validate({"label": "", **values})), warnings
     except ValidationError as error:
-        raise CfgError(
-            line, explain(error, {attribute: name for name, attribute in fields.items()})
-        ) from None
+        keys = {attribute: name for name, attribute in fields.items()}
+        raise CfgError(line, explain(error, keys)) from None

@@ -81,9 +81,8 @@ class ClockMapWriter:
         last = self.breakpoints[-1]
         if stream_ns < last.stream_ns or abs(slope - last.slope) > least_change:
             point = Breakpoint(stream_ns, self.wall(stream_ns), slope)
-            self.breakpoints = [*(each for each in self.breakpoints if each.stream_ns < stream_ns), point][
-                -KEPT_BREAKPOINTS:
-            ]
+            earlier = [each for each in self.breakpoints if each.stream_ns < stream_ns]
+            self.breakpoints = [*earlier, point][-KEPT_BREAKPOINTS:]
             self._rings.add_breakpoint(self._clock, *point, BEND, self.shift_ns)
 
     def converge(self, stream_ns: int, target: Breakpoint, change: float) -> None:
@@ -129,7 +128,6 @@ def shared_breakpoints(
                     ]
                 error_ns = abs(breakpoint_at(breakpoints, stream_ns).wall(stream_ns) - wall_ns)
                 if error_ns <= furthest_ns:
-                    candidates.append(
-                        ((number == HRT_CLOCK) != (clock.number == HRT_CLOCK), error_ns, breakpoints)
-                    )
+                    is_other_kind = (number == HRT_CLOCK) != (clock.number == HRT_CLOCK)
+                    candidates.append((is_other_kind, error_ns, breakpoints))
     return min(candidates)[-1] if candidates else []

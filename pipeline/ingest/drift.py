@@ -54,11 +54,11 @@ class Fit(NamedTuple):
 
     @classmethod
     def of(cls, arrivals: Arrivals) -> Fit:
-        """Takes two or more."""
+        """Of the newest FITTED_ARRIVALS. It takes two or more."""
+        arrivals = arrivals[-FITTED_ARRIVALS:]
         # Short spans, so that a lasting step in the delay spoils fewer than half of them.
         pairs = zip(arrivals, arrivals[max(len(arrivals) // 4, 1) :], strict=False)
-        rates = [(later[1] - early[1]) / (later[0] - early[0]) - 1 for early, later in pairs]
-        fit = cls._at(arrivals, median(rates))
+        fit = cls._at(arrivals, median(_rate_between(early, later) for early, later in pairs))
         if fit.is_mature:
             return fit
         # Over a short time, the few arrivals that nothing held up say more than the median does.
@@ -66,17 +66,16 @@ class Fit(NamedTuple):
 
     @classmethod
     def _at(cls, arrivals: Arrivals, rate: float) -> Fit:
-        count, (stream_ns, last_ns), tolerance = len(arrivals), arrivals[-1], math.inf
+        stream_ns, last_ns = arrivals[-1]
+        count, span_ns, tolerance = len(arrivals), stream_ns - arrivals[0][0], math.inf
         delays_ns = sorted([each[1] - last_ns - (each[0] - stream_ns) * (1 + rate) for each in arrivals])
         if count >= MIN_ARRIVALS:
             # Any two lie on a line, and the fewer the others, the likelier they are to be near it by chance.
             near = math.ceil(0.75 * count)
             scatter_ns = (delays_ns[near - 1] - delays_ns[0]) * (3 + 30 / (near - 2) ** 2)
-            tolerance = (scatter_ns + MIN_EVIDENCE_NS) / max(stream_ns - arrivals[0][0], 1)
+            tolerance = (scatter_ns + MIN_EVIDENCE_NS) / max(span_ns, 1)
         is_mature = count >= MIN_ARRIVALS and last_ns - arrivals[0][1] >= MATURE_NS
-        return cls(
-            rate, tolerance, stream_ns, last_ns + round(delays_ns[0]), stream_ns - arrivals[0][0], is_mature
-        )
+        return cls(rate, tolerance, stream_ns, last_ns + round(delays_ns[0]), span_ns, is_mature)
 
     def rules_out(self, rate: float) -> bool:
         return abs(self.rate - rate) > self.tolerance
@@ -279,7 +278,7 @@ class Stall(NamedTuple):
     def is_backlog(self, arrivals: Arrivals) -> bool:
         if self.has_caught_up(arrivals):
             return True
-        fit = Fit.of(arrivals[-FITTED_ARRIVALS:]) if shows_trend(arrivals) else None
+        fit = Fit.of(arrivals) if shows_trend(arrivals) else None
         if fit:
             middle_ns = (arrivals[0][1] + arrivals[-1][1]) // 2
             earlier_ns = self._least_lag_ns([each for each in arrivals if each[1] <= middle_ns])

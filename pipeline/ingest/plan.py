@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -91,9 +91,10 @@ def plan_config(
     """`time_unit_ns` overrides the unit that UDPS gives a time signal by its type."""
     dtypes = config.wire_dtypes(nine_is_float64=nine_is_float64)
     offsets, timed = _offsets(config, dtypes), _timed_signals(config)
-    arrays = _fit_layouts(config, layouts or {}, timed, max_signals)
-    shaped = arrays.as_channels(config)
-    signals, time_indices = shaped.signals, sorted(timed)
+    splits, ignored = _fit_layouts(config, layouts or {}, timed, max_signals)
+    signals, time_indices = list(config.signals), sorted(timed)
+    for index, split in splits.items():  # The shape of one channel decides how a split matrix is timed.
+        signals[index] = replace(signals[index], num_rows=split.elements, num_cols=1)
     numbers = {index: number for number, index in enumerate(time_indices, HRT_CLOCK + 1)}
     members: dict[Rule, list[StoredSignal]] = defaultdict(list)
     readings: dict[str, list[str]] = defaultdict(list)
@@ -101,11 +102,11 @@ def plan_config(
         if index in numbers:
             rule = Rule(numbers[index], STAMPED, signal.elements)
         else:
-            rule, reading = _rule(shaped, signal, numbers, full_first)
+            rule, reading = _rule(signals, signal, numbers, full_first)
             readings[reading].append(signal.name)
         whole = _stored(signal, dtypes[index], offsets[index], is_time=index in numbers)
-        if index in arrays.splits:
-            members[rule] += _channels(whole, arrays.splits[index])
+        if index in splits:
+            members[rule] += _channels(whole, splits[index])
         else:
             members[rule].append(whole)
     one_at_a_time = config.publish_mode != PublishMode.ACCUMULATE
@@ -118,9 +119,7 @@ def plan_config(
     clocks += [
         _signal_clock(numbers[i], signals[i], dtypes[i], offsets[i], time_unit_ns) for i in time_indices
     ]
-    notes = [
-        f"{_listed(names)}: {reading}" for reading, names in (readings | arrays.ignored).items() if reading
-    ]
+    notes = [f"{_listed(names)}: {reading}" for reading, names in (readings | ignored).items() if reading]
     if dtypes != config.wire_dtypes():
         notes.append("type code 9 is read as float64, since only that width fits the DATA")
     return Plan(
@@ -128,7 +127,7 @@ def plan_config(
         groups=tuple(group for _, group in parts),
         rules=tuple(rule for rule, _ in parts),
         clocks=tuple(clocks),
-        matrices=tuple(_interleaving(split, dtypes[i], offsets[i]) for i, split in arrays.splits.items()),
+        matrices=tuple(_interleaving(split, dtypes[i], offsets[i]) for i, split in splits.items()),
         cycle_bytes=offsets[-1],
         wide_cycle_bytes=_offsets(config, config.wire_dtypes(nine_is_float64=True))[-1],
         notes=tuple(notes),
@@ -141,10 +140,10 @@ def _offsets(config: Config, dtypes: list[np.dtype[Any]]) -> list[int]:
     return list(accumulate(sizes, initial=0))
 
 
-def _time_signal(config: Config, signal: Descriptor) -> Descriptor | None:
-    if signal.time_mode not in _FULL_FIRST or signal.time_signal_index >= len(config.signals):
+def _time_signal(signals: Sequence[Descriptor], signal: Descriptor) -> Descriptor | None:
+    if signal.time_mode not in _FULL_FIRST or signal.time_signal_index >= len(signals):
         return None
-    named = config.signals[signal.time_signal_index]
+    named = signals[signal.time_signal_index]
     return None if named.quant_type else named
 
 
@@ -152,7 +151,7 @@ def _timed_signals(config: Config) -> dict[int, list[int]]:
     """The indices of the other signals that each time signal times."""
     timed: dict[int, list[int]] = defaultdict(list)
     for index, signal in enumerate(config.signals):
-        if _time_signal(config, signal):
+        if _time_signal(config.signals, signal):
             timed[signal.time_signal_index] += [index] * (index != signal.time_signal_index)
     return dict(timed)
 
@@ -162,9 +161,11 @@ def _declared_step_ns(signal: Descriptor) -> float:
     return step_ns if step_ns >= 1 and step_ns * signal.elements <= LONGEST_BURST_NS else 0.0
 
 
-def _rule(config: Config, signal: Descriptor, numbers: dict[int, int], full_first: bool) -> tuple[Rule, str]:
+def _rule(
+    signals: Sequence[Descriptor], signal: Descriptor, numbers: dict[int, int], full_first: bool
+) -> tuple[Rule, str]:
     """Also says how the signal is read, where that is not what its descriptor says."""
-    elements, times = signal.elements, _time_signal(config, signal)
+    elements, times = signal.elements, _time_signal(signals, signal)
     step_ns = _declared_step_ns(signal) if elements > 1 else 0.0
     if times is None:
         reading = "timed by the hrt, for want of a usable time mode and time signal" * bool(signal.time_mode)
@@ -183,9 +184,8 @@ def _rule(config: Config, signal: Descriptor, numbers: dict[int, int], full_firs
     clock = numbers[signal.time_signal_index]
     if mode == TimeMode.FULL_ARRAY:
         return Rule(clock, STAMPED, elements), reading
-    return Rule(
-        clock, FIRST_ANCHORED if mode == TimeMode.FIRST_SAMPLE else LAST_ANCHORED, elements, step_ns
-    ), reading
+    kind = FIRST_ANCHORED if mode == TimeMode.FIRST_SAMPLE else LAST_ANCHORED
+    return Rule(clock, kind, elements, step_ns), reading
 
 
 def _stored(signal: Descriptor, dtype: np.dtype[Any], offset_bytes: int, *, is_time: bool) -> StoredSignal:
@@ -275,53 +275,42 @@ class _Split(NamedTuple):
         ]
 
 
-@dataclass
-class _Arrays:
-    """Which of the layouts fit a CONFIG. Signals are given by their index in it."""
-
-    splits: dict[int, _Split] = field(default_factory=dict)
-    ignored: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    """The names whose layout does not fit, by the reason."""
-
-    def as_channels(self, config: Config) -> Config:
-        """With each split matrix in the shape of one channel, which is what decides how it is timed."""
-        signals = list(config.signals)
-        for index, split in self.splits.items():
-            signals[index] = replace(signals[index], num_rows=split.elements, num_cols=1)
-        return replace(config, signals=tuple(signals))
-
-
 def _fit_layouts(
     config: Config, layouts: Mapping[str, ArrayLayout], timed: Mapping[int, list[int]], max_signals: int
-) -> _Arrays:
-    """`timed` lists the signals that each time signal times."""
-    arrays, signals = _Arrays(), config.signals
+) -> tuple[dict[int, _Split], dict[str, list[str]]]:
+    """The matrices to split, by their index, and the names whose layout does not fit, by the reason.
+
+    `timed` lists the signals that each time signal times.
+    """
+    signals = config.signals
+    splits: dict[int, _Split] = {}
+    ignored: dict[str, list[str]] = defaultdict(list)
     indices = {signal.name: index for index, signal in enumerate(signals)}
     room = max_signals - len(signals)
     vectors = fit_vectors(config, (name for name, layout in layouts.items() if layout == "vector"))
     for name, layout in sorted(item for item in layouts.items() if item[1] != "burst"):
         index = indices.get(name)
         if index is None:
-            arrays.ignored["its layout is ignored, since the CONFIG has no such signal"].append(name)
+            ignored["its layout is ignored, since the CONFIG has no such signal"].append(name)
         elif signals[index].elements == 1:
-            arrays.ignored["its layout is ignored, since it is a scalar"].append(name)
+            ignored["its layout is ignored, since it is a scalar"].append(name)
         elif layout == "vector":
             if name in vectors.misfits:
-                arrays.ignored[f"pushed as a burst, since {vectors.misfits[name]}"].append(name)
+                ignored[f"pushed as a burst, since {vectors.misfits[name]}"].append(name)
         elif reason := _why_not_split(signals[index], layout, indices, room, is_time=index in timed):
-            arrays.ignored[reason].append(name)
+            ignored[reason].append(name)
         else:
-            arrays.splits[index] = _Split.of(signals[index], layout)
-            room -= arrays.splits[index].channels - 1
+            splits[index] = _Split.of(signals[index], layout)
+            room -= splits[index].channels - 1
     for index, users in timed.items():
         # With a stamp for each element of its matrices, it is a matrix itself, whatever shape it declares.
         times = signals[index]
-        splits = {arrays.splits.get(user) for user in users if signals[user].elements == times.elements}
-        split = splits.pop() if len(splits) == 1 else None
+        of_users = {splits.get(user) for user in users if signals[user].elements == times.elements}
+        split = of_users.pop() if len(of_users) == 1 else None
         if split and split.channels - 1 <= room and indices.keys().isdisjoint(split.names(times.name)):
-            arrays.splits[index] = split
+            splits[index] = split
             room -= split.channels - 1
-    return arrays
+    return splits, ignored
 
 
 def _why_not_split(

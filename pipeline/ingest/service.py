@@ -7,7 +7,7 @@ import logging
 import os
 import threading
 from collections.abc import Collection, Iterable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 
 from pipeline.bus.client import Reporter, Subscriber, request
@@ -20,6 +20,7 @@ from pipeline.ingest.tracker import ClockPolicy
 from pipeline.ingest.warmup import load_all_kernels
 from pipeline.protocol.messages import GetState, HubState, Source, SourceReport
 from pipeline.protocol.source_health import new_notes
+from pipeline.protocol.source_settings import OWN_CLOCKS
 from pipeline.protocol.triggers import Holds
 from pipeline.runtime import pids, segments
 from pipeline.runtime.cores import parse_cores, unavailable_note
@@ -67,11 +68,8 @@ def _await_source(
 ) -> tuple[HubState, Source] | None:
     """Control may be restarting, or be about to stop this program."""
     while not stopping.is_set():
-        try:
+        with suppress(HubUnavailableError):
             state = request(instance, GetState(), HubState, timeout_s=0.5)
-        except HubUnavailableError:
-            pass
-        else:
             for source in state.sources:
                 if source.number == number:
                     return state, source
@@ -124,7 +122,7 @@ class _Ingest:
         stream.timebase.set_correction(state.correction)
         stream.memory.decoder.snaps_anchors = state.monotonic
         clock_source = next((each for each in state.sources if each.settings.label == clock), None)
-        if clock in ("track", "fixed", "utc"):
+        if clock in OWN_CLOCKS:
             stream.timebase.set_policy(ClockPolicy(clock))
         elif clock_source and clock_source.number != self._clock_source_number:
             self._clock_source_number = clock_source.number
@@ -146,10 +144,8 @@ class _Ingest:
 
     def report_if_due(self) -> SourceReport | None:
         receiver, before = self.receiver, self._report
-        if (
-            receiver.stream.now_ns - self._reported_ns < REPORT_PERIOD_NS
-            and receiver.connection.state == before.state
-        ):
+        is_due = receiver.stream.now_ns - self._reported_ns >= REPORT_PERIOD_NS
+        if not is_due and receiver.connection.state == before.state:
             return None
         self._report, self._reported_ns = receiver.report(self._source.number), receiver.stream.now_ns
         self._pinning.apply()

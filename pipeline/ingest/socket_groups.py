@@ -415,13 +415,10 @@ def _run_number(numbering: Numbering, buffer_bytes: int, payload_at: int) -> lis
 
 def _with_fragment(payload_at: int) -> list[_Step]:
     """From the counter in A to counter * fragments + fragment."""
-    steps = [
-        _Step(_STORE_M),
-        *_little_endian(payload_at + FRAGMENTS_AT, 2),
-        _Step(_X_FROM_M),
-        _Step(_MULTIPLY_X),
-    ]
-    steps += [_Step(_STORE_M), *_little_endian(payload_at + FRAGMENT_AT, 2), _Step(_X_FROM_M), _Step(_ADD_X)]
+    steps = []
+    for field_at, operation in (FRAGMENTS_AT, _MULTIPLY_X), (FRAGMENT_AT, _ADD_X):
+        steps += [_Step(_STORE_M), *_little_endian(payload_at + field_at, 2)]
+        steps += [_Step(_X_FROM_M), _Step(operation)]
     return steps
 
 

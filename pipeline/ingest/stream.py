@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.ingest.kernels.pump import CONTROL_PACKET, DRAINED, EPOCH_OPENED, WIDE_FLOATS, run_pump
-from pipeline.ingest.kernels.sequence import PAST_UPDATES, RELEASED
+from pipeline.ingest.kernels.sequence import RELEASED
 from pipeline.ingest.plan import Plan, plan_config
 from pipeline.ingest.pump_memory import PumpMemory
 from pipeline.ingest.raw_format import FIRST_COUNTER, RawFormat
@@ -103,10 +103,10 @@ class Stream:
             )
         return [note for note in (refusal, self._lack_of_room, *self.writer.notes, *readings) if note]
 
-    def recent_updates(self, most: int = PAST_UPDATES) -> NDArray[Any]:
+    def recent_updates(self) -> NDArray[Any]:
         """The PastUpdate of each that was released since the last restart, oldest first."""
         past, sequence = self.memory.past, self.memory.sequence
-        first = max(sequence.first_counter, sequence.expected - min(most, len(past)))
+        first = max(sequence.first_counter, sequence.expected - len(past))
         counters = np.arange(first, sequence.expected)
         places = counters % len(past)
         places = places[(past["outcome"][places] == RELEASED) & (past["counter"][places] == counters)]

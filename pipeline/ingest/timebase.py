@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.ingest.kernels.clock import HRT, RESTARTED, Timeline
+from pipeline.ingest.kernels.clock import HRT, RESTARTED
 from pipeline.ingest.kernels.counters import Counters
 from pipeline.ingest.kernels.sequence import Sequence
 from pipeline.ingest.plan import Plan
@@ -22,7 +22,7 @@ TICK_PERIOD_NS = 250_000_000
 """Well within the lead of a breakpoint."""
 
 MIN_UPDATES = 32
-"""The reference's."""
+"""As many as UDPScope waits for before it fits."""
 MIN_SPAN_NS = 250_000_000
 LAST_SPAN_NS = 16_000_000_000
 """What error is left after this is taken for drift."""
@@ -31,7 +31,7 @@ MIN_CORRELATION = 0.9
 
 
 class TimeBase:
-    """It has a tracker for each of the CONFIG's clocks. One outlives a change that keeps its clock."""
+    """Keeps a tracker for each of the CONFIG's clocks, also through a new CONFIG that has the same clock."""
 
     def __init__(
         self, counters: Counters, sequence: Sequence, *, has_hrt: bool = True, timer: Timer | None = None
@@ -42,7 +42,7 @@ class TimeBase:
         self._correction = NO_CORRECTION
         self._trackers: dict[tuple[object, ...], Tracker] = {}
         self._policy = ClockPolicy()
-        self._fitting: tuple[Tracker, HrtFit] | None = None
+        self._hrt_fit: _HrtFit | None = None
         self._ticked_ns = 0
 
     @property
@@ -59,18 +59,12 @@ class TimeBase:
 
     @property
     def notes(self) -> list[str]:
-        notes, trackers = [], self._trackers.values()
-        ticks_per_s = self._fitting[0].timeline.ticks_per_s if self._fitting else 0
-        if ticks_per_s:
-            notes.append(f"the CONFIG gives no hrt frequency; it measures {ticks_per_s:.3g} Hz")
-        elif self._fitting:
-            notes.append("the CONFIG gives no hrt frequency, so arrival stands in until one can be measured")
+        trackers = self._trackers.values()
+        notes = [self._hrt_fit.note] if self._hrt_fit else []
         if trackers and not any(tracker.obeys_setting for tracker in trackers):
-            cause = (
-                "no clock agrees with the leader's"
-                if self._policy.clock_source
-                else "the stamps are not Unix time"
-            )
+            cause = "the stamps are not Unix time"
+            if self._policy.clock_source:
+                cause = "no clock agrees with the leader's"
             notes.append(f"{cause}, so times are tracked from arrival in spite of the Clock setting")
         notes += dict.fromkeys(tracker.scale.note for tracker in trackers if tracker.scale.note)
         if not all(tracker.drift.is_real_time for tracker in trackers):
@@ -98,13 +92,13 @@ class TimeBase:
                 tracker = Tracker(planned, clock.timeline, rings, self._timer, self._count_restart)
                 tracker.set_correction(self._correction)
                 if self._has_hrt and planned.type_index == HRT and not clock.timeline.ticks_per_s:
-                    self._fitting = tracker, HrtFit()
+                    self._hrt_fit = _HrtFit(tracker)
             self._trackers[planned.identity], tracker.policy = tracker, self._policy
-        if self._fitting and self._fitting[0] not in self._trackers.values():
-            self._fitting = None
+        if self._hrt_fit and self._hrt_fit.tracker not in self._trackers.values():
+            self._hrt_fit = None
 
     def clear(self) -> None:
-        self._trackers, self._fitting = {}, None
+        self._trackers, self._hrt_fit = {}, None
 
     def open_epochs(self, updates_in_run: int) -> None:
         """`updates_in_run` is how many came before the last update, if its counter is that of a new run."""
@@ -112,8 +106,8 @@ class TimeBase:
         is_counted = any(tracker.timeline.new_epoch == RESTARTED for tracker in opened)
         for tracker in opened:
             tracker.open_epoch(updates_in_run)
-            if self._fitting and self._fitting[0] is tracker:
-                self._fitting[1].restart(int(tracker.timeline.arrival_ns))
+            if self._hrt_fit and self._hrt_fit.tracker is tracker:
+                self._hrt_fit.restart()
         if is_counted:
             self._restart_ns = int(opened[0].timeline.arrival_ns)
 
@@ -125,8 +119,8 @@ class TimeBase:
         self._ticked_ns = now_ns
         for tracker in self._trackers.values():
             tracker.tick(now_ns)
-        if self._fitting and not self._fitting[1].is_final:
-            self._fitting[1].refine(self._fitting[0].timeline, recent_updates())
+        if self._hrt_fit and not self._hrt_fit.is_final:
+            self._hrt_fit.refine(recent_updates())
 
     def _count_restart(self, arrival_ns: int, more_lost: int) -> None:
         """One that a tracker found after the fact. It counts once, however many of the clocks show it."""
@@ -137,28 +131,36 @@ class TimeBase:
             self._sequence.first_ns = max(self._sequence.first_ns, arrival_ns)
 
 
-class HrtFit:
+class _HrtFit:
     """Finds the hrt's frequency when the CONFIG does not give it. Until then, arrival stands in.
 
     It refits whenever the span that it has seen doubles.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, tracker: Tracker) -> None:
+        self.tracker = tracker
         self._origin: tuple[int, int] | None = None
         """The mean arrival and mean hrt of the first updates."""
-        self._span_ns = 0
-        self._earliest_ns = 0
+        self._span_ns = self._earliest_ns = 0
 
     @property
     def is_final(self) -> bool:
         return self._span_ns >= LAST_SPAN_NS
 
-    def restart(self, now_ns: int) -> None:
-        """The hrt may have begun again. The frequency found so far stays."""
-        self._origin, self._earliest_ns = None, now_ns
+    @property
+    def note(self) -> str:
+        ticks_per_s = self.tracker.timeline.ticks_per_s
+        if ticks_per_s:
+            return f"the CONFIG gives no hrt frequency; it measures {ticks_per_s:.3g} Hz"
+        return "the CONFIG gives no hrt frequency, so arrival stands in until one can be measured"
 
-    def refine(self, timeline: Timeline, recent: NDArray[Any]) -> None:
+    def restart(self) -> None:
+        """The hrt may have begun again. The frequency found so far stays."""
+        self._origin, self._earliest_ns = None, int(self.tracker.timeline.arrival_ns)
+
+    def refine(self, recent: NDArray[Any]) -> None:
         """`recent` has the PastUpdate of the newest updates, oldest first."""
+        timeline = self.tracker.timeline
         recent = recent[recent["arrival_ns"] >= self._earliest_ns]
         falls = np.flatnonzero(recent["hrt"][1:] <= recent["hrt"][:-1])
         recent = recent[falls[-1] + 1 if len(falls) else 0 :]

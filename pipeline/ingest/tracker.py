@@ -155,11 +155,9 @@ class Tracker:
         timeline.new_epoch, self._opening = NO_EPOCH, opening
         if self._map.breakpoints:
             # It withdraws the breakpoint that lay ahead, and ends any correction.
-            slope = (
-                breakpoint_at(self._map.breakpoints, opening.ended_stream_ns).slope
-                if self._shares_clock
-                else self._known_slope
-            )
+            slope = self._known_slope
+            if self.policy.clock_source and self.obeys_setting:
+                slope = breakpoint_at(self._map.breakpoints, opening.ended_stream_ns).slope
             self._map.change_slope(opening.ended_stream_ns + 1, slope)
         self.drift.restart()
         stamp_ns = opening.stream_ns - opening.shift_ns
@@ -259,7 +257,7 @@ class Tracker:
         wall_ns = self._by_arrival_ns(opening, arrivals) - opening.stepped_ns + self._stepped_ns
         if self._overlap_ns(opening, wall_ns) <= SLIGHT_OVERLAP_NS:
             return False
-        return len(arrivals) < 3 or not self.drift.is_near_nominal(Fit.of(arrivals[-FITTED_ARRIVALS:]).rate)
+        return len(arrivals) < 3 or not self.drift.is_near_nominal(Fit.of(arrivals).rate)
 
     def _place_utc(self, opening: _Opening, arrivals: Arrivals) -> Breakpoint:
         stamp_ns = opening.stream_ns - opening.shift_ns
@@ -285,7 +283,7 @@ class Tracker:
                 # Another time signal, such as AbsoluteTime, does not rise in the timer's steps.
                 self.drift.expect(0.0 if counted_ns % self._timer.counted_ns else self._timer.rate)
         if self._has_stamps and len(arrivals) > 1:
-            self.drift.adopt(Fit.of(arrivals[-FITTED_ARRIVALS:]))
+            self.drift.adopt(Fit.of(arrivals))
         wall_ns = self._by_arrival_ns(opening, arrivals)
         if self._must_move_on(opening, arrivals):
             wall_ns = self._map.wall(opening.ended_stream_ns + 1) + 1 + opening.stepped_ns - self._stepped_ns
@@ -295,11 +293,7 @@ class Tracker:
         self._furthest_ns = min(FURTHEST_SHARED_NS, abs(wall_ns - self._last_start_ns) // 2)
         breakpoints = self._shared_breakpoints(opening.shift_ns, stream_ns, wall_ns)
         self.obeys_setting = bool(breakpoints) or not (self.policy.clock_source or self.policy.mode == "utc")
-        shared = (
-            breakpoint_at(breakpoints, stream_ns)
-            if breakpoints
-            else Breakpoint(stream_ns, wall_ns, self._known_slope)
-        )
+        shared = breakpoint_at(breakpoints or [Breakpoint(stream_ns, wall_ns, self._known_slope)], stream_ns)
         self._last_start_ns = shared.wall(stream_ns)
         return Breakpoint(stream_ns, self._last_start_ns, shared.slope)
 
@@ -421,10 +415,6 @@ class Tracker:
 
     # Sharing another source's clock
 
-    @property
-    def _shares_clock(self) -> bool:
-        return self.policy.clock_source is not None and self.obeys_setting
-
     def _shared_breakpoints(self, shift_ns: int, stream_ns: int, wall_ns: int) -> list[Breakpoint]:
         if self.policy.clock_source is None or not self._has_stamps:
             return []
@@ -444,10 +434,8 @@ class Tracker:
         # A source that has found its rate changes its slope at once, which cannot be copied in time.
         steepest = max(abs(point.slope) for point in breakpoints[-KEPT_BREAKPOINTS:])
         stream_ns = max(end_ns, last.stream_ns, breakpoints[-1].stream_ns)
-        if (
-            steepest > MAX_SLOPE
-            and abs(breakpoints[-1].wall(stream_ns) - self._map.wall(stream_ns)) > MAX_SHARED_ERROR_NS
-        ):
+        error_ns = breakpoints[-1].wall(stream_ns) - self._map.wall(stream_ns)
+        if steepest > MAX_SLOPE and abs(error_ns) > MAX_SHARED_ERROR_NS:
             self._map.converge(end_ns + 1, breakpoints[-1], steepest)
             self._fast_checks_until_ns = now_ns + FAST_CHECKS_NS
             return True

@@ -16,7 +16,7 @@ from pipeline.errors import PipelineError
 from pipeline.protocol.source_settings import LOOPBACK, SourceSettings, ipv4, is_multicast
 from pipeline.runtime.files import read_limited
 from pipeline.runtime.validation import explain
-from pipeline.wire.cfg import CfgError, parse
+from pipeline.wire.cfg import naming_file, parse
 from pipeline.wire.raw_udp import format_layout
 from pipeline.wire.udp_sender import Declaration, UdpSender, check_sender_sizes, find_senders
 
@@ -40,12 +40,11 @@ def marte_sources(
     sources: dict[tuple[str, str], SourceSettings] = {}
     for path, declaration in found:
         name = declaration.name
-        try:
+        label = name if uses[name] == 1 else f"{path.stem}.{name}"
+        with naming_file(path):
             sender = declaration.read()
-            label = name if uses[name] == 1 else f"{path.stem}.{name}"
+        try:
             source = SourceSettings.model_validate({"label": label, **_fields(sender, listen), **settings})
-        except CfgError as error:
-            raise PipelineError(f"{path}, {error}") from None
         except ValidationError as error:
             raise PipelineError(f"{path}, {name}: {explain(error, names)}") from None
         other = sources.setdefault((source.addr, source.multicast_group), source)
@@ -82,10 +81,8 @@ def _declarations(path: Path, wanted: Collection[str]) -> list[Declaration]:
     data = read_limited(path)
     if data is None:
         raise PipelineError(f"there is no file {path}; check its name")
-    try:
+    with naming_file(path):
         found = find_senders(parse(data, lambda outline: check_sender_sizes(outline, wanted)))
-    except CfgError as error:
-        raise PipelineError(f"{path}, {error}") from None
     if not found:
         raise PipelineError(
             f"{path} has no DataSource of Class UDP::UDPSender; add one, or give a UDPStreamer's address"

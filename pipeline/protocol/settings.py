@@ -96,8 +96,6 @@ def _invertible(scale: float) -> float:
 
 ListeningAddress = Annotated[str, AfterValidator(_listening_address)]
 FilePath = Annotated[str, AfterValidator(_path)]
-
-
 Scale = Annotated[float, AfterValidator(_invertible)]
 
 
@@ -130,7 +128,7 @@ class SignalLayout(Model):
 
 
 class HubSettings(Model):
-    """All that a hub is started with. `control/config_keys.py` has each field's key in the cfg file."""
+    """All that a hub is started with. `control/config_file.py` has each field's key in the cfg file."""
 
     port: Port = 8090
     bind: ListeningAddress = "127.0.0.1"

@@ -25,6 +25,8 @@ from pipeline.wire.raw_udp import RawSignal, parse_layout
 from pipeline.wire.udps import DEFAULT_PORT
 
 LOOPBACK, EVERY_ADDRESS = "127.0.0.1", "0.0.0.0"
+OWN_CLOCKS = ("track", "fixed", "utc")
+"""Any other `clock` is the label of another source."""
 
 
 # The kinds of source

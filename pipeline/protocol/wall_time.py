@@ -89,10 +89,8 @@ class Correction(Model):
             changes["after_slew_ns"] = host_ahead_ns - self.after_step_ns
         else:
             changes["after_slew_ns"], changes["step_at_ns"] = slewed_ns, now_ns + NOTICE_NS
-            changes["before_step_ns"], changes["after_step_ns"] = (
-                self.after_step_ns,
-                host_ahead_ns - slewed_ns,
-            )
+            changes["before_step_ns"] = self.after_step_ns
+            changes["after_step_ns"] = host_ahead_ns - slewed_ns
         return self.model_copy(update=changes)
 
 

@@ -12,8 +12,10 @@ import io
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from pipeline.errors import PipelineError
@@ -50,7 +52,23 @@ class CfgError(PipelineError):
         self.line = line
 
 
+@contextmanager
+def naming_file(path: Path) -> Iterator[None]:
+    """Turn a CfgError into a PipelineError that gives the file before the line."""
+    try:
+        yield
+    except CfgError as error:
+        raise PipelineError(f"{path}, {error}") from None
+
+
+def decode_text(data: bytes) -> str:
+    """Line ends are made alike. A byte that is not UTF-8 is kept, to be refused only if it is used."""
+    return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "surrogateescape").read()
+
+
 class Token(NamedTuple):
+    """A word or a mark, and the line that it starts on."""
+
     kind: str
     """WORD, END, or the mark itself."""
     text: str
@@ -60,7 +78,7 @@ class Token(NamedTuple):
 def tokenise(data: bytes) -> Iterator[Token]:
     """The file's tokens, then END for ever."""
     # MARTe2 reads bytes, so a Latin-1 accent in a comment is harmless there. It must be here too.
-    text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "surrogateescape").read()
+    text = decode_text(data)
     if "\0" in text:
         raise CfgError(text.count("\n", 0, text.index("\0")) + 1, "this is not UTF-8 text; save it as UTF-8")
     line, counted, position = 1, 0, 0

@@ -64,13 +64,8 @@ def encode_push(source_id: str, signals: Iterable[Samples]) -> bytes:
 
 def decode_push(frame: bytes) -> Push:
     """The arrays are read-only views of the frame."""
-    reader = _Reader(frame)
-    version = reader.number(_U8)
-    if version != PUSH_VERSION:
-        raise FrameError(f"the frame has version {version}, but a push has {PUSH_VERSION}")
-    push = Push(reader.text(_U8), reader.signals())
-    reader.finish()
-    return push
+    reader = _Reader(frame, PUSH_VERSION, "a push")
+    return Push(reader.text(_U8), reader.signals())
 
 
 def encode_capture_head(time_ns: int, pre_ns: int, post_ns: int, signal_count: int) -> bytes:
@@ -85,14 +80,9 @@ def encode_signal(key: str, time_ns: NDArray[np.int64], values: NDArray[Any]) ->
 
 def decode_capture(frame: bytes) -> CaptureFrame:
     """The arrays are read-only views of the frame."""
-    reader = _Reader(frame)
-    version = reader.number(_U8)
-    if version != CAPTURE_VERSION:
-        raise FrameError(f"the frame has version {version}, but a capture has {CAPTURE_VERSION}")
+    reader = _Reader(frame, CAPTURE_VERSION, "a capture")
     time_s, pre_s, post_s = _CAPTURE_TIMES.unpack(reader.take(_CAPTURE_TIMES.size))
-    capture = CaptureFrame(time_s, pre_s, post_s, reader.signals())
-    reader.finish()
-    return capture
+    return CaptureFrame(time_s, pre_s, post_s, reader.signals())
 
 
 def _encode_text(length: struct.Struct, text: str) -> bytes:
@@ -124,9 +114,12 @@ def _encode_signals(signals: Iterable[Samples]) -> list[bytes]:
 class _Reader:
     """Takes a frame's fields in turn, and raises FrameError rather than read past its end."""
 
-    def __init__(self, frame: bytes) -> None:
+    def __init__(self, frame: bytes, version: int, kind: str) -> None:
         self._frame = memoryview(frame)
         self._at = 0
+        found = self.number(_U8)
+        if found != version:
+            raise FrameError(f"the frame has version {found}, but {kind} has {version}")
 
     def take(self, size_bytes: int) -> memoryview:
         start, self._at = self._at, self._at + size_bytes
@@ -141,14 +134,13 @@ class _Reader:
         return str(self.take(self.number(length)), errors="replace")
 
     def signals(self) -> dict[str, Points]:
+        """They end the frame."""
         signals = {}
         for _ in range(self.number(_U32)):
             key, count = self.text(_U16), self.number(_U32)
             numbers = np.frombuffer(self.take(2 * count * _FLOAT64.itemsize), _FLOAT64)
             signals[key] = numbers[:count], numbers[count:]
-        return signals
-
-    def finish(self) -> None:
         extra_bytes = len(self._frame) - self._at
         if extra_bytes:
             raise FrameError(f"the frame has {extra_bytes} bytes after its last signal")
+        return signals

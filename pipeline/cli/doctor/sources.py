@@ -30,9 +30,8 @@ def check_sources(hub: CheckedHub) -> Iterator[tuple[str, Finding]]:
         yield from ((source.label, finding) for finding in judge_report(source))
     others = hub.other_sources
     with ThreadPoolExecutor(MAX_PROBES) as threads:
-        for other, finding in zip(
-            others, threads.map(partial(probe, limits=hub.settings), others), strict=True
-        ):
+        findings = threads.map(partial(probe, limits=hub.settings), others)
+        for other, finding in zip(others, findings, strict=True):
             yield other.label, finding
             advice = pinning_advice(other.cores)
             if advice:

@@ -179,6 +179,7 @@ class Connection(ABC):
 
     @classmethod
     def _with_sockets(cls, source: SourceSettings, sockets: Sockets) -> Sockets:
+        """Open all that the kind needs, or leave none open."""
         try:
             cls.add_sockets(source, sockets)
         except BaseException:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import errno
 import socket
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
 from pipeline.errors import PipelineError
 from pipeline.ingest.socket_groups import Numbering
@@ -18,9 +17,6 @@ from pipeline.ingest.sources.udps_unicast import UNANSWERED_NS, ProbeSession, Ud
 from pipeline.protocol.source_settings import EVERY_ADDRESS, SourceSettings
 from pipeline.runtime.sockets import bind_own_port
 from pipeline.wire.udps import HEADER, HEADER_BYTES, MAGIC, PacketType, header_only
-
-if TYPE_CHECKING:
-    from pipeline.ingest.stream import Stream
 
 CONTROL_SOCKETS = 7
 """For the CONFIG, which has 400 fragments for 4,096 signals."""
@@ -32,10 +28,7 @@ class UdpsMulticast(UdpsUnicast):
     """Joins the group, and keeps a session with the producer beside it."""
 
     NO_DATA_REMEDY = "MulticastGroup, DataPort and Interface"
-
-    def __init__(self, stream: Stream, source: SourceSettings, buffer_bytes: int) -> None:
-        super().__init__(stream, source, buffer_bytes)
-        self._tcp: TcpControl | None = None
+    _tcp: TcpControl | None = None
 
     @staticmethod
     def find_route(source: SourceSettings, avoided_ports: Collection[int]) -> Route:

@@ -13,7 +13,7 @@ from pipeline.errors import PipelineError
 from pipeline.protocol.messages import Unsaved
 from pipeline.protocol.queries import SourceInfo
 from pipeline.protocol.settings import Calibration
-from pipeline.protocol.source_settings import SourceSettings
+from pipeline.protocol.source_settings import OWN_CLOCKS, SourceSettings
 from pipeline.quantities import parse_number, parse_scale, parse_whole, with_unit
 from pipeline.text import printable
 from pipeline.viewer.model.catalogue import Entry, source_title
@@ -24,7 +24,6 @@ from pipeline.viewer.widgets.source_statistics import StatisticsDialog
 from pipeline.viewer.widgets.text import menu_text, plain_label
 from pipeline.wire.udps import DEFAULT_PORT
 
-CLOCKS = "track", "fixed", "utc"
 CLOCK_HELP = """track: follow the producer's drift
 fixed: keep one offset from the hub's time
 utc: the stamps are Unix time already
@@ -179,7 +178,7 @@ class SourceDialog(FormDialog):
         self._clock.setEditable(True)
         self._clock.setCompleter(None)  # It would turn the label `t` into `track`.
         self._clock.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
-        self._clock.addItems(CLOCKS)
+        self._clock.addItems(OWN_CLOCKS)
         self._clock.setToolTip(CLOCK_HELP)
         self._group.textChanged.connect(self._enable_multicast)
         self._enable_multicast()
@@ -222,7 +221,7 @@ class SourceDialog(FormDialog):
             multicast_group=group,
             data_port=self.parsed("data_port", _port, self._data_port.text()) if group else 0,
             interface=self._interface.text().strip() if group else "",
-            clock=self._clock.currentText().strip() or CLOCKS[0],
+            clock=self._clock.currentText().strip() or OWN_CLOCKS[0],
         )
 
     def _enable_multicast(self) -> None:
