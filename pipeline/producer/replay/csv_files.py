@@ -53,6 +53,9 @@ _ESCAPED_FORMULAS = tuple(f"'{start}" for start in "=+-@")
 
 def read_csv(file: TextFile, options: ReadOptions) -> Contents:
     table = find_table(file, options)
+    for heading in table.headings:
+        for text in (heading.text, heading.unit):
+            file.require_decoded(text, f"the header on line {table.header_line}")
     return _read_long(table, options) if table.is_long else _read_wide(table, options)
 
 
@@ -264,6 +267,7 @@ class _LongSignal:
     """One signal of a long file, as it is read."""
 
     name: str
+    first_line: int
     column_type: ColumnType = field(default_factory=ColumnType)
     parts: list[_FilePart] = field(default_factory=list)
     times_digest: Any = field(default_factory=hashlib.sha256)
@@ -277,6 +281,9 @@ def _read_long(table: CsvTable, options: ReadOptions) -> Contents:
     groups: dict[bytes, list[_LongSignal]] = defaultdict(list)
     for each in signals.values():
         if each.name in wanted and each.column_type.has_numbers:
+            if not each.name:
+                raise PipelineError(f"line {each.first_line} names no signal; mend or remove that line")
+            table.file.require_decoded(each.name, f"line {each.first_line}")
             groups[each.times_digest.digest()].append(each)
     if not groups:
         raise PipelineError("it has no samples")
@@ -316,7 +323,7 @@ def _parse_long(
         for number, key in enumerate(keys.dictionary.to_pylist()):
             name = key[1:] if key.startswith(_ESCAPED_FORMULAS) else key
             rows = np.flatnonzero(numbers == number)
-            each = signals.setdefault(name, _LongSignal(name))
+            each = signals.setdefault(name, _LongSignal(name, int(values.lines[rows[0]])))
             if len(signals) > MAX_SIGNALS:
                 raise PipelineError(f"it has more than the limit of {MAX_SIGNALS:,} signals")
             plain = each.column_type.learn(Cells(name, values.text.take(rows), values.lines[rows]), notation)

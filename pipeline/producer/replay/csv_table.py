@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 
 from pipeline.errors import PipelineError
 from pipeline.producer.replay import time_columns
-from pipeline.producer.replay.streams import MAX_SIGNALS, ReadOptions
+from pipeline.producer.replay.streams import BLOCK_BYTES, MAX_SIGNALS, ReadOptions
 
 SAMPLE_CHARACTERS, SAMPLE_LINES = 2**17, 200
 """The delimiter is found from so much of the start."""
@@ -69,8 +69,21 @@ class TextFile:
             raise PipelineError("it is not a FileWriter file, a CSV, an .npy or a recording")
 
     def open(self, newline: str | None = None) -> TextIO:
-        """A byte that cannot be decoded does no harm in a remark, and in a number it is refused by line."""
+        """A byte that cannot be decoded does no harm in a remark. In a number or a name it is refused."""
         return self._path.open(encoding=self._encoding, errors="replace", newline=newline)
+
+    def require_decoded(self, text: str, where: str) -> None:
+        """Refuse a name or a unit in which `open` has replaced a byte. `where` says which line has it."""
+        if "\N{REPLACEMENT CHARACTER}" not in text:
+            return
+        try:  # The file may have that very character, as an export can.
+            with self._path.open(encoding=self._encoding) as file:
+                while file.read(BLOCK_BYTES):
+                    pass
+        except UnicodeError:
+            raise PipelineError(
+                f"{where} has {text!r:.60}, which cannot be decoded as {self._encoding}; save it as UTF-8"
+            ) from None
 
     def find_delimiter(self) -> str:
         """CleverCSV finds it, from the first lines."""

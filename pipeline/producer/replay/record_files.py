@@ -56,11 +56,14 @@ def read_filewriter_binary(path: Path, options: ReadOptions) -> Contents:
 
     torn = f"the last record is torn, with {torn_bytes} of its {dtype.itemsize} bytes, and is left out"
     notes = [torn] if torn_bytes else []
-    notes += [
-        f"a second signal's name begins {cut!r}, which is all that FileWriter keeps; it is played as {name!r}"
-        for cut, name in zip(filewriter.binary_names(start), dtype.names or (), strict=True)
-        if cut != name
-    ]
+    for cut, name in zip(filewriter.binary_names(start), dtype.names or (), strict=True):
+        if cut.encode() not in start:
+            notes.append(f"a signal's name cannot be decoded as UTF-8; it is played as {name!r}")
+        elif cut != name:
+            notes.append(
+                f"a second signal's name begins {cut!r}, which is all that FileWriter keeps; "
+                f"it is played as {name!r}"
+            )
     return Contents([_stream_of_records(dtype, records, options, notes, is_marte=True)], notes)
 
 
@@ -70,6 +73,8 @@ def read_filewriter_csv(file: TextFile, options: ReadOptions) -> Contents | None
     if found is None:
         return None
     header_line, header, notes = found[0], filewriter.decode_csv_header(found[1]), list[str]()
+    for column in header.columns:
+        file.require_decoded(column.name, f"the header on line {header_line}")
     records = partial(_csv_records, file, header, header_line, notes)
     stream = _stream_of_records(
         filewriter.record_dtype(header.columns), records, options, notes, is_marte=True

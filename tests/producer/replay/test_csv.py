@@ -326,3 +326,29 @@ def test_a_stray_byte_far_down_is_harmless_in_a_remark_and_named_in_a_number(csv
     assert len(read(csv(f"{rows}30000,1,café\n", "cp1252"))[0]) == 30_001
     with pytest.raises(PipelineError, match=r"line 30002 has '1.' for 'v'"):
         read(csv(f"{rows}30000,1°,ok\n", "cp1252"))
+
+
+def test_an_empty_signal_cell_is_refused_with_its_line(csv):
+    path = csv("signal,time_s,value\nIp,0,1\nIp,1,2\n ,2,3\nIp,3,4\n")
+    with pytest.raises(PipelineError, match="line 4 names no signal"):
+        read(path)
+    assert read(path, signals=("Ip",))[1]["Ip"].tolist() == [1, 2, 4]
+
+
+@pytest.mark.parametrize(
+    ("header", "line"),
+    [("t,a\x81b", 1), ("t,v [\x81V]", 1), ("time,v\ns,\x81V", 2), ("#Time (uint32)[1],a\x81b (uint8)[1]", 1)],
+)
+def test_a_header_that_cannot_be_decoded_is_refused(csv, header, line):
+    with pytest.raises(PipelineError, match=f"header on line {line} .* cannot be decoded .* as UTF-8"):
+        read(csv(f"{header}\n0,1\n1,2\n", "latin-1"))
+
+
+def test_a_name_far_down_that_cannot_be_decoded_is_refused(csv):
+    rows = "signal,time_s,value\n" + "".join(f"Ip,{n},1\n" for n in range(30_000))
+    with pytest.raises(PipelineError, match=r"line 30002 has 'T.', which cannot be decoded"):
+        read(csv(f"{rows}T°,0,1\n", "cp1252"))
+
+
+def test_a_name_may_have_the_replacement_character_itself(csv):
+    assert list(read(csv("t,a\ufffdb\n0,1\n1,2\n"))[1]) == ["t", "a\ufffdb"]

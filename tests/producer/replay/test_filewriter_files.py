@@ -192,3 +192,11 @@ def test_a_file_may_have_a_signal_with_our_clocks_name(tmp_path):
     path = write_filewriter(tmp_path / "log", Time=np.arange(3, dtype="u4"), ReplayTime=np.ones(3, "u8"))
     trace = ingested(*read_file(path, ReadOptions()).streams)[0]["ReplayTime"]
     assert (trace.values.tolist(), np.diff(trace.time_ns).tolist()) == ([1, 1, 1], [1000, 1000])
+
+
+def test_binary_tells_of_a_name_that_cannot_be_decoded(tmp_path):
+    entries = struct.pack("<H32sI", 2052, b"Time", 1) + struct.pack("<H32sI", 512, b"T\xb0C", 1)
+    (tmp_path / "log").write_bytes(struct.pack("<I", 2) + entries + struct.pack("<Ib", 0, 1))
+    _, values, (note,) = read(tmp_path / "log")
+    assert list(values) == ["Time", "T\ufffdC"]
+    assert "cannot be decoded as UTF-8" in note
