@@ -142,7 +142,6 @@ def _calibrated(
         peak_to_peak, mean, rms = peak_to_peak * abs(scale), mean * scale + offset, rms * abs(scale)
     if offset or not math.isfinite(rms):
         rms = abs(mean) if peak_to_peak < 1e-4 * abs(mean) else math.hypot(mean, deviation)
-    frequency_hz, rise_s, duty = found
     return Statistics(
         count=measured.count,
         invalid=measured.invalid,
@@ -152,9 +151,9 @@ def _calibrated(
         mean=mean,
         rms=rms,
         deviation=deviation,
-        frequency_hz=frequency_hz,
-        rise_s=rise_s,
-        duty=duty,
+        frequency_hz=found.frequency_hz,
+        rise_s=found.rise_s,
+        duty=found.duty,
         note=note,
     )
 

@@ -251,9 +251,9 @@ def _nothing(count: int, *, has_expired: bool, has_segments: bool) -> Spectrum:
 
 
 def _share_text(used: int, count: int) -> str:
-    return (
-        f"{round(100 * used / count) or 'under 1'} % of the view" if used < NEARLY_ALL_SHARE * count else ""
-    )
+    if used >= NEARLY_ALL_SHARE * count:
+        return ""
+    return f"{round(100 * used / count) or 'under 1'} % of the view"
 
 
 def _ends_and_sizes(run: NDArray[np.int32]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -277,7 +277,7 @@ def _half_overlapping(sizes: NDArray[np.intp], length: int) -> NDArray[np.intp]:
 
 
 def _segment_length(sizes: NDArray[np.intp], averages: int) -> int:
-    """The greatest of which runs of these sizes hold that many."""
+    """The greatest length of which runs of these sizes hold `averages` segments."""
 
     def longest(count: int) -> int:
         fitting = bisect_left(
@@ -289,7 +289,7 @@ def _segment_length(sizes: NDArray[np.intp], averages: int) -> int:
 
 
 def _segments(run: NDArray[np.int32], averages: int) -> tuple[int, NDArray[np.intp]]:
-    """Their length, and where all such start, in order. Each run's last ends with it."""
+    """The segments' length, and where each starts, in order. A run's last segment ends where the run does."""
     ends, sizes = _ends_and_sizes(run)
     ends, sizes = ends[sizes >= MIN_SEGMENT_SAMPLES], sizes[sizes >= MIN_SEGMENT_SAMPLES]
     length = _segment_length(sizes, averages)
@@ -441,9 +441,8 @@ def _weights(window: tuple[float, ...], places: Floats) -> Floats:
     length = places.shape[1]
     weights = _window_at(window, places / places[:, -1:] * ((length - 1) / length))
     weights *= np.gradient(places, axis=1)
-    return np.asarray(
-        weights / np.maximum(weights.sum(axis=1, keepdims=True), window[0] * places[:, -1:] / 2)
-    )
+    weights /= np.maximum(weights.sum(axis=1, keepdims=True), window[0] * places[:, -1:] / 2)
+    return weights
 
 
 def _transform_at(places: Floats, segments: Floats) -> NDArray[np.complex128]:

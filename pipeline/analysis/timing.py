@@ -234,6 +234,8 @@ class _Periods(NamedTuple):
 
 
 class _Block(NamedTuple):
+    """What LongTiming keeps of one block."""
+
     swing: float
     rises: int
     rise_s: float

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from enum import IntFlag
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -133,7 +134,6 @@ class Probes:
         angles = TOROIDAL_MODE_NUMBER * np.pi * np.arange(count, dtype=np.float32)[:, np.newaxis] / count
         self._cosines, self._sines = np.cos(angles), np.sin(angles)
         self._phase_rad = 0.0
-        self._glitch_shot, self._glitch_ns = -1, 0
         self._noise_counts = 60 + 450 * _CURRENT + 300 * _HEATING + 1800 * _BREAKDOWN + 1300 * _CRASH
         self._mode_counts = 14_000 * _MODE
         self._mode_hz = np.interp(_TIME_S, MODE_S, MODE_HZ)
@@ -150,7 +150,7 @@ class Probes:
             counts += self._cosines * (amplitude * np.sin(phase_rad))
             counts -= self._sines * (amplitude * np.cos(phase_rad))
         block: NDArray[np.int16] = counts.astype(np.int16)
-        glitch = round((self._glitch_time_ns(start_ns // PERIOD_NS) - start_ns) * self._rate_hz / 1e9)
+        glitch = round((_glitch_time_ns(self._seed, start_ns // PERIOD_NS) - start_ns) * self._rate_hz / 1e9)
         if 0 <= glitch < block.shape[1]:
             block[0, glitch] = GLITCH_COUNTS
         return block
@@ -166,8 +166,8 @@ class Probes:
         self._phase_rad = float(self._phase_rad + rad_per_hz * mean_hz) % (2 * np.pi)
         return phase_rad
 
-    def _glitch_time_ns(self, shot: int) -> int:
-        if shot != self._glitch_shot:
-            offset_s = np.random.default_rng([self._seed, shot]).uniform(FLAT_TOP_S, END_S)
-            self._glitch_shot, self._glitch_ns = shot, shot * PERIOD_NS + int(offset_s * 1e9)
-        return self._glitch_ns
+
+@lru_cache
+def _glitch_time_ns(seed: int, shot: int) -> int:
+    offset_s = np.random.default_rng([seed, shot]).uniform(FLAT_TOP_S, END_S)
+    return shot * PERIOD_NS + int(offset_s * 1e9)

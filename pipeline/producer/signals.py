@@ -154,7 +154,7 @@ def describe(signals: Sequence[Signal]) -> tuple[Descriptor, ...]:
 def _check_time_signal(signal: Signal, times: Signal) -> None:
     if times.quantise:
         raise PipelineError(f"signal {times.name!r} holds the time of {signal.name!r}; do not quantise it")
-    elements, stamps = math.prod(lengths_of(signal)), math.prod(lengths_of(times))
+    elements, stamps = elements_of(signal), elements_of(times)
     # A matrix of channels may have a stamp for each sample of one row, or of one column.
     if signal.time_mode == "full" and stamps not in (elements, *(n for n in lengths_of(signal) if n > 1)):
         raise PipelineError(
@@ -306,6 +306,10 @@ def is_real(value: object) -> bool:
 
 def lengths_of(signal: Signal) -> tuple[int, ...]:
     return tuple(signal.shape) if isinstance(signal.shape, Sequence) else (signal.shape,)
+
+
+def elements_of(signal: Signal) -> int:
+    return int(math.prod(lengths_of(signal)))
 
 
 def _fits_field(text: object, max_bytes: int) -> bool:

@@ -196,9 +196,12 @@ class Streamer:
     def _send_batch(self) -> None:
         if self._batch:
             batch, self._batch = self._batch, []
-            counter, self._update_count = self._update_count, self._update_count + 1
-            payload = self._encoder.payload(self._batch_hrt_ns, batch)
-            self._publish(udps.fragment(PacketType.DATA, counter, payload, self._datagram_bytes))
+            self._publish(self._next_datagrams(self._encoder.payload(self._batch_hrt_ns, batch)))
+
+    def _next_datagrams(self, payload: bytes) -> list[bytes]:
+        """Those of one update, which takes the next number."""
+        counter, self._update_count = self._update_count, self._update_count + 1
+        return udps.fragment(PacketType.DATA, counter, payload, self._datagram_bytes)
 
     def _publish(self, datagrams: list[bytes]) -> None:
         """Send one update. The simulator overrides this to act as a bad network."""

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 
 from pipeline.protocol.messages import HubState, Source
@@ -52,19 +53,16 @@ HISTORY_RAW_SHARE = 0.7
 """Of the history's budget. Summaries and open segments take the rest."""
 
 
+@dataclass
 class CaptureCollector:
     """Collects pending captures from the hub's sources, as they are at `now_ns`. Each turn has a new one."""
 
-    def __init__(
-        self,
-        state: HubState,
-        progress: Mapping[int, SourceProgress],
-        late_ingests: Container[int],
-        machines: list[Machine],
-        now_ns: int,
-    ) -> None:
-        self._state, self._progress, self._machines, self._now_ns = state, progress, machines, now_ns
-        self._late_ingests, self._parts_left = late_ingests, 0
+    _state: HubState
+    _progress: Mapping[int, SourceProgress]
+    _late_ingests: Container[int]
+    _machines: list[Machine]
+    _now_ns: int
+    _parts_left: int = 0
 
     def collect(self, machine: Machine) -> int:
         """One trigger's turn. Returns how many of its pending captures, from the oldest on, are complete."""
@@ -129,11 +127,8 @@ class CaptureCollector:
             signal_bytes = scale * max((size.samples * size.widest_item_bytes for size in recent), default=0)
             is_capped = 0 < self._state.settings.ring_max_bytes < signal_bytes
             held_bytes = needed_bytes + rounding_bytes(progress.store) if needed_bytes else 0
-            if (
-                is_capped
-                or needed_bytes > RING_RAW_SHARE * source.allowance_bytes
-                or held_bytes > max(free_bytes, 0)
-            ):
+            outgrows_rings = is_capped or needed_bytes > RING_RAW_SHARE * source.allowance_bytes
+            if outgrows_rings or held_bytes > max(free_bytes, 0):
                 found.append(source)
             else:
                 free_bytes -= round(held_bytes)
@@ -141,14 +136,12 @@ class CaptureCollector:
 
     @cached_property
     def _recent_sizes(self) -> dict[int, list[GroupSize]]:
-        for progress in self._progress.values():
+        found = {}
+        for number, progress in self._progress.items():
             progress.update(self._now_ns)
-        return {
-            number: list(
-                sizes(progress.store, progress.reached_ns - RATE_SPAN_NS, progress.reached_ns, StreamRange())
-            )
-            for number, progress in self._progress.items()
-        }
+            stop_ns = progress.reached_ns
+            found[number] = list(sizes(progress.store, stop_ns - RATE_SPAN_NS, stop_ns, StreamRange()))
+        return found
 
     def _free_bytes(self, but: Machine | None = None) -> int:
         parts = held_parts(machine for machine in self._machines if machine is not but)
@@ -235,9 +228,8 @@ def _missing_in(
     `end_cause` is why the source was given up, if it was. A gap that its signals share is listed once.
     """
     start_ns, stop_ns = range_ns
-    generation, shared = progress.store.newest(), SharedSpans()
-    groups = []
-    for _, plan in data_groups(generation) if generation else ():
+    shared, groups = SharedSpans(), []
+    for _, plan in data_groups(progress.store.newest()):
         name = typical_signal(progress.store, plan)
         reader = SignalReader(progress.store, name, None, shared, progress.disk, stream)
         coverage = reader.coverage(start_ns, stop_ns, MAX_GAPS)
@@ -294,15 +286,11 @@ def _is_same(one: CountedGap, other: CountedGap) -> bool:
 
 def _fits_history(settings: HubSettings, window_s: float, size_bytes: float) -> bool:
     """Whether the history is long enough for a window."""
-    return (
-        0 < size_bytes <= HISTORY_RAW_SHARE * settings.history_bytes
-        and not 0 < settings.history_age_s < window_s
-    )
+    expires_sooner = 0 < settings.history_age_s < window_s
+    return 0 < size_bytes <= HISTORY_RAW_SHARE * settings.history_bytes and not expires_sooner
 
 
-def _is_in_history(
-    progress: SourceProgress, start_ns: int, stop_ns: int, stream: StreamRange | None = None
-) -> bool:
+def _is_in_history(progress: SourceProgress, start_ns: int, stop_ns: int, stream: StreamRange) -> bool:
     """Whether every sample of a range is raw in the history, or is about to be."""
     disk, generation = progress.disk, progress.store.newest()
     if disk is None or generation is None:
@@ -310,7 +298,7 @@ def _is_in_history(
     disk.forget()
     for _, plan in data_groups(generation):
         name = typical_signal(progress.store, plan)
-        spans = picked(disk.spans(name, None), stream or StreamRange())
+        spans = picked(disk.spans(name, None), stream)
         if not spans or spans[-1].stop_ns < min(stop_ns, progress.reached_ns - WRITING_LAG_NS):
             return False
         both = SignalReader(progress.store, name, disk=disk, stream=stream)

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from pipeline.client.local import LocalHub
 from pipeline.errors import UnknownSignalError
-from pipeline.protocol.messages import HubState, Reports
+from pipeline.protocol.messages import Reports
 from pipeline.protocol.schema import Message
 from pipeline.protocol.triggers import (
     CaptureInfo,
@@ -53,7 +53,9 @@ class Engine:
         self.machines = self._run.machines
         self.progress: dict[int, SourceProgress] = {}
         self._finders: dict[str, EventFinder] = {}
-        self._late_ingests, self._reports = LateIngests(), Reports(sources={})
+        self._late_ingests = LateIngests()
+        self.reports = Reports(sources={})
+        """The ingests' newest reports, which tell one that is not running from a source that is silent."""
         self._size_notes: dict[str, list[notes.Note]] = {}
         self._recent: deque[tuple[int, CaptureInfo]] = deque(maxlen=RECENT_CAPTURES)
         self._taken: deque[TakenCapture] = deque(maxlen=REMEMBERED_CAPTURES)
@@ -106,13 +108,8 @@ class Engine:
             if machine.held and machine.last_capture
         )
         found = {t.capture.number: t for t in (*held, *self._taken) if t.capture.number > after_number}
-        return TakenCaptures(
-            captures=tuple(found[n] for n in sorted(found)), last_number=self._run.last_number
-        )
-
-    def hear(self, reports: Reports) -> None:
-        """The ingests' newest reports tell one that is not running from a source that is silent."""
-        self._reports = reports
+        in_order = tuple(found[number] for number in sorted(found))
+        return TakenCaptures(captures=in_order, last_number=self._run.last_number)
 
     def tick(self, now_ns: int) -> None:
         collector = self.refresh(now_ns)
@@ -160,7 +157,7 @@ class Engine:
 
     def refresh(self, now_ns: int) -> CaptureCollector:
         """Take in the sources that have come and gone. Returns a collector for this moment."""
-        state: HubState = self.hub.state
+        state = self.hub.state
         known, self.progress = self.progress, {}
         for source in state.sources:
             with suppress(UnknownSignalError):  # It has just been removed.
@@ -173,7 +170,7 @@ class Engine:
         sources = tuple(source for source in state.sources if source.number in self.progress)
         if len(sources) < len(state.sources):
             state = state.model_copy(update={"sources": sources})
-        self._late_ingests.update(self._reports, self.progress, now_ns)
+        self._late_ingests.update(self.reports, self.progress, now_ns)
         return CaptureCollector(
             state, self.progress, self._late_ingests, list(self.machines.values()), now_ns
         )
@@ -236,11 +233,8 @@ class Engine:
 
     def _notes(self, name: str) -> list[notes.Note]:
         finder = self._finders.get(name)
-        return [
-            *(finder.notes if finder else ()),
-            *self._size_notes.get(name, ()),
-            *notes.missed(self.machines[name]),
-        ]
+        found = finder.notes if finder else []
+        return [*found, *self._size_notes.get(name, ()), *notes.missed(self.machines[name])]
 
     def _status(
         self, name: str, found: list[notes.Note], now_ns: int, completed: CaptureInfo | None

@@ -270,7 +270,7 @@ class QualifierQueue:
         """As `judge`. `is_coming` says whether more of the qualifier's samples are worth waiting for."""
         waiting_ns, allowed, doubts = self.waiting_ns, [self.waiting_ns[:0]], 0
         extent = reader.extent() if reader and len(waiting_ns) else None
-        newest_ns = extent[1] if extent else -(2**62)
+        newest_ns = extent[1] if extent else LONG_AGO_NS
         count = int(np.searchsorted(waiting_ns, newest_ns, "right")) if is_coming else len(waiting_ns)
         ready_ns, self.waiting_ns = waiting_ns[:count], waiting_ns[count:]
         while reader and extent and len(ready_ns):

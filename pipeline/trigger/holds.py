@@ -185,7 +185,7 @@ class HoldManager:
                 if request.visit_ns == LONG_AGO_NS:
                     budget.adopt(holder, request, available)
             self.tick(progress, now_ns)
-        notes = dict.fromkeys(wanted, TOO_MANY) | {key: c.shortfall or c.fault for key, c in requests.items()}
+        notes = dict.fromkeys(wanted, TOO_MANY) | {key: r.shortfall or r.fault for key, r in requests.items()}
         return tuple(notes.get(key, "") for key in keys)
 
     def hold_backlog(self, waiting: list[Range], taken: list[Range], numbers: Collection[int]) -> None:
@@ -207,11 +207,8 @@ class HoldManager:
         holder = holders[BACKLOG] = _Holder([], NEVER_NS)
         for number in numbers:
             request = known.get(number)
-            holds = (
-                request.holds
-                if request
-                else [hold for hold in inherited if hold.spec.source_number == number]
-            )
+            own_inherited = [hold for hold in inherited if hold.spec.source_number == number]
+            holds = request.holds if request else own_inherited
             if request is None or request.visit_ns == NEVER_NS or span_ns[0] < request.range_ns[0]:
                 request = _Request(number, span_ns, span_ns[0] - 1)
             request.range_ns, request.done_ns = span_ns, max(request.done_ns, span_ns[0] - 1)
@@ -229,9 +226,9 @@ class HoldManager:
             if now_ns >= holder.lapses_ns or not holder.requests:
                 del budget.holders[name]
             else:
-                due += [(c.visit_ns, holder, c) for c in holder.requests if c.visit_ns <= now_ns]
+                due += [(holder, request) for request in holder.requests if request.visit_ns <= now_ns]
         self.is_behind = len(due) > VISITS_PER_TURN
-        for _, holder, request in sorted(due, key=lambda each: each[0])[:VISITS_PER_TURN]:
+        for holder, request in sorted(due, key=lambda each: each[1].visit_ns)[:VISITS_PER_TURN]:
             visit = self._visit_backlog if holder is budget.holders.get(BACKLOG) else self._visit
             visit(holder, request, progress[request.source_number], now_ns)
 
@@ -242,10 +239,8 @@ class HoldManager:
         for number, each in progress.items():
             for name, (range_ns, size_bytes, generations, signals) in listed_holds(each.store).items():
                 if (number, name) not in taken:
-                    hold = _Hold(
-                        _spec(name, number, range_ns, size_bytes, signals), size_bytes, is_whole=True
-                    )
-                    hold.generations = generations
+                    spec = _spec(name, number, range_ns, size_bytes, signals)
+                    hold = _Hold(spec, size_bytes, is_whole=True, generations=generations)
                     requests.append(_Request(number, range_ns, range_ns[1], [hold], visit_ns=NEVER_NS))
         self._budget.holders[PREDECESSOR] = _Holder(requests, now_ns + LEASE_NS)
 
@@ -275,7 +270,7 @@ class HoldManager:
     def _visit_backlog(
         self, holder: _Holder, request: _Request, progress: SourceProgress, now_ns: int
     ) -> None:
-        """Its range grows with each event, so after the first hold one is held only when it must be."""
+        """Its range grows with each event. So after the first hold, more is held only before it expires."""
         progress.update(now_ns)
         part_ns = request.done_ns + 1, min(request.range_ns[1], progress.reached_ns)
         is_first = request.visit_ns == LONG_AGO_NS
@@ -320,7 +315,7 @@ class HoldManager:
             return
         room_bytes = budget.room_bytes(holder, with_spare=not request.is_spare)
         if not request.is_spare:
-            budget.make_room(holder, number, needed_bytes if needed_bytes <= room_bytes else room_bytes)
+            budget.make_room(holder, number, min(needed_bytes, room_bytes))
         if not budget.has_place(holder, number):
             request.shortfall = TOO_MANY
             return
@@ -390,19 +385,18 @@ class _HoldBudget:
         self._reserve_bytes = self._spare_bytes = 0
 
     @property
+    def _requests(self) -> list[_Request]:
+        return [request for holder in self.holders.values() for request in holder.requests]
+
+    @property
     def own_holds(self) -> set[_Hold]:
         """The holds that are not also those of a capture."""
-        return {
-            hold for each in self.holders.values() for hold in each.holds if hold.key not in self._captured
-        }
+        return {hold for each in self._requests for hold in each.holds if hold.key not in self._captured}
 
     @property
     def spare_holds(self) -> set[_Hold]:
         """The own holds that serve only spare requests."""
-        requests = (request for each in self.holders.values() for request in each.requests)
-        return self.own_holds - {
-            hold for request in requests if not request.is_spare for hold in request.holds
-        }
+        return self.own_holds - {hold for each in self._requests if not each.is_spare for hold in each.holds}
 
     def yield_to(self, captures: Iterable[Part], reserve_bytes: int) -> None:
         """Take back holds until they fit beside the captures: spare ones first, and then the largest."""
@@ -465,7 +459,7 @@ class _HoldBudget:
         )
 
     def _take_back(self, hold: _Hold) -> None:
-        for request in (request for each in self.holders.values() for request in each.requests):
+        for request in self._requests:
             if hold in request.holds:
                 request.holds.remove(hold)
                 request.shortfall = TAKEN

@@ -96,6 +96,7 @@ class Machine(BaseModel):
     resting_until_ns: int = LONG_AGO_NS
     """By the hub's clock: it shows as triggered until then."""
     latched: tuple[int, int, int] | None = None
+    """The time, pre-window and post-window of the capture that fired last."""
     pending: list[PendingCapture] = []
     held: PendingCapture | None = None
     last_capture: CaptureInfo | None = None

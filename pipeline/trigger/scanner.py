@@ -24,7 +24,7 @@ from pipeline.store.kernels.signal_group import LOSS, PAUSE, RESTART
 from pipeline.store.query.follower import GroupCursor, NewSamples, Position, SignalFollower
 from pipeline.store.query.view import GoneError
 from pipeline.store.reader import RingView, StoreReader
-from pipeline.trigger.sources import newest_ns
+from pipeline.trigger.sources import newest_run
 
 BEGINNING: Position = 0, 0
 
@@ -122,7 +122,7 @@ class Scanner:
             place = generation.catalog.places.get(self._name)
             if place and not generation.catalog.hold and generation.serial < serial + (index > 0):
                 with suppress(GoneError):
-                    found_ns = max(found_ns, newest_ns(RingView(generation, place[0])))
+                    found_ns = max(found_ns, newest_run(RingView(generation, place[0]))[0])
         return found_ns
 
     def _enter(self) -> None:

@@ -48,7 +48,7 @@ def serve(instance: Instance, stopping: threading.Event) -> None:
         handlers = Commands(engine, now_ns).handlers
         gc.freeze()
         while not stopping.is_set():
-            engine.hear(hub.reports)
+            engine.reports = hub.reports
             engine.tick(now_ns())
             retention.want(*engine.windows_s)
             server.answer(handlers, engine.wait_s)

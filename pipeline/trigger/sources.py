@@ -94,7 +94,7 @@ class SourceProgress:
             self._views = [RingView(generation, number) for number, _ in data_groups(generation)]
         self._commit = commit
         with suppress(GoneError):
-            newest = list(map(_newest_run, self._views))
+            newest = list(map(newest_run, self._views))
             reached_ns = min((time_ns for time_ns, _ in newest), default=-ENDLESS_NS)
             self.run = max((run for _, run in newest if run), default=self.run, key=lambda p: p.last)
             if reached_ns not in (self.reached_ns, -ENDLESS_NS):
@@ -136,12 +136,12 @@ class LateIngests:
         return is_unconfirmed and self._now_ns - heard_ns < MAX_WAIT_NS
 
 
-def data_groups(generation: Generation) -> list[tuple[int, GroupPlan]]:
+def data_groups(generation: Generation | None) -> list[tuple[int, GroupPlan]]:
     """The signal groups, with their numbers, but for those that have only time signals.
 
     A time signal marks only where each burst starts, so it says less than the bursts do.
     """
-    groups = list(enumerate(generation.catalog.groups))
+    groups = list(enumerate(generation.catalog.groups)) if generation else []
     return [(n, plan) for n, plan in groups if not all(signal.is_time for signal in plan.signals)] or groups
 
 
@@ -152,26 +152,20 @@ def typical_signal(store: StoreReader, plan: GroupPlan, names: Collection[str] =
     return min(own, key=held.__getitem__) if held else next(own)
 
 
-def newest_ns(view: RingView) -> int:
-    return _newest_run(view)[0]
-
-
-def _newest_run(view: RingView) -> tuple[int, StreamRange | None]:
+def newest_run(view: RingView) -> tuple[int, StreamRange | None]:
     """The time of a group's newest sample, and the positions of those since time last stepped back."""
     clock = view.clock_map()
     place = view.locate(*clock.stream_ends_ns(clock.runs[-1]), view.sample_count) if clock.runs else None
     if place is None:
         return -ENDLESS_NS, None
-    ends = (
-        StreamPosition(view.origin, index // view.plan.elements) for index in (place.first, place.end - 1)
-    )
-    return clock.wall(place.last_ns), StreamRange(*ends)
+    first = StreamPosition(view.origin, place.first // view.plan.elements)
+    last = StreamPosition(view.origin, (place.end - 1) // view.plan.elements)
+    return clock.wall(place.last_ns), StreamRange(first, last)
 
 
 def runs_of(store: StoreReader) -> list[Run]:
     """Those of a source's fastest signal, in its rings and holds."""
-    generation = store.newest()
-    plans = [plan for _, plan in data_groups(generation)] if generation else []
+    plans = [plan for _, plan in data_groups(store.newest())]
     if not plans:
         return []
     fastest = max(plans, key=lambda plan: plan.elements)
@@ -268,10 +262,8 @@ def sizes(
         columns = [n for n, signal in enumerate(plan.signals) if signal.name in names]
         if names and not columns:
             continue
-        reader, own = (
-            SignalReader(store, typical_signal(store, plan, names), stream=stream),
-            rings[layout.rings],
-        )
+        reader = SignalReader(store, typical_signal(store, plan, names), stream=stream)
+        own = rings[layout.rings]
         written_bytes, item_bytes = own["end_row"] * own["row_bytes"], layout.columns["item_bytes"]
         if names:
             summary_bytes = BUCKET_BYTES + CELL_BYTES * len(columns)

@@ -47,7 +47,7 @@ class FakeHub:
         sources = (source for source in self.state.sources if source.id in ids)
         news = {each.id: SourceReport(number=each.number, heard_ns=self.now_ns) for each in sources}
         self.reports = Reports(sources=self.reports.sources | news)
-        self.engine.hear(self.reports)
+        self.engine.reports = self.reports
 
     def make_holds(self):
         """As the first source's ingest would."""

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from itertools import chain
@@ -82,7 +82,8 @@ class Notation:
             if found:
                 self._seen.setdefault(name, found)
                 may_group = pc.match_substring_regex(text, rf"^-?[1-9]\d{{0,2}}[{mark}]\d{{3}}$")
-                self._proven |= {name} if pc.any(pc.and_not(has_mark, may_group)).as_py() else set()
+                if pc.any(pc.and_not(has_mark, may_group)).as_py():
+                    self._proven.add(name)
         return pc.if_else(is_number, pc.replace_substring(text, ",", "."), None), pc.invert(is_number)
 
     def _plainly_ungrouped(self, text: Any) -> Any:
@@ -94,9 +95,8 @@ class Notation:
         for (name, mark), other in zip(_MARKS.items(), ",.", strict=True):
             has_other = pc.and_(is_grouped, pc.match_substring_regex(plain, rf"[{other}]\d{{3}}[.,]"))
             plain = pc.if_else(has_other, pc.replace_substring(plain, other, ""), plain)
-            self._proven |= (
-                {name} if pc.any(pc.and_(has_other, pc.match_substring(plain, mark))).as_py() else set()
-            )
+            if pc.any(pc.and_(has_other, pc.match_substring(plain, mark))).as_py():
+                self._proven.add(name)
         return pc.if_else(is_grouped, plain, text)
 
     def _ungrouped(self, text: Any) -> Any:
@@ -130,9 +130,8 @@ class ColumnType:
         numbers, is_text = notation.plain(cells)
         self.first_text = self.first_text or cells.describe(is_text)
         self.has_numbers |= numbers.null_count < len(numbers) or _looks_numeric(cells.text, is_text)
-        whole = numbers.filter(
-            pc.and_(pc.match_substring_regex(numbers, _WHOLE), pc.not_equal(numbers, "-0"))
-        )
+        is_whole = pc.and_(pc.match_substring_regex(numbers, _WHOLE), pc.not_equal(numbers, "-0"))
+        whole = numbers.filter(is_whole)
         self._is_whole &= len(whole) == len(numbers)
         if len(whole):
             ends = pc.min_max(whole.cast(pa.decimal128(21, 0))).as_py()
@@ -171,16 +170,16 @@ def values_of(numbers: Any, type_name: str) -> NDArray[Any]:
 
 def time_reader(
     heading: Heading,
-    parts: Callable[[], Iterator[Parts]],
+    parts: Iterable[Parts],
     notation: Notation,
     options: ReadOptions,
     notes: list[str],
 ) -> Callable[[Cells, Cells | None], Int64s]:
     """A function that gives a column's times in nanoseconds. Call it on each batch in turn, from the first.
 
-    `parts` gives the batches from which the column's form is judged.
+    `parts` are the batches from which the column's form is judged.
     """
-    filled = (part for part in parts() if len(part[0].text))
+    filled = (part for part in parts if len(part[0].text))
     times, dates = next(filled, (None, None))
     if times is None:
         return lambda cells, _: np.zeros(len(cells.text), np.int64)
@@ -195,12 +194,8 @@ def time_reader(
         return lambda cells, days: reader(_joined(cells, days) if joins else cells)
     numbers = _numbers(times, notation)
     unit = options.time_unit or heading.unit or time_columns.unit_in_name(heading.name)
-    if (
-        not unit
-        and dates is not None
-        and _are_serial(dates, notation)
-        and np.all((numbers >= 0) & (numbers < 1))
-    ):
+    are_fractions = np.all((numbers >= 0) & (numbers < 1))
+    if not unit and dates is not None and _are_serial(dates, notation) and are_fractions:
         notes.append(f"{dates.name!r} and {times.name!r} are taken as a spreadsheet's date and time of day")
         return lambda cells, days: _days_ns(cells, notation) + _days_ns(days, notation)
     unit = unit or time_columns.unit_of_numbers(heading.name, numbers, notes)
@@ -227,9 +222,8 @@ def _are_serial(cells: Cells, notation: Notation) -> bool:
 
 def _numbers_ns(cells: Cells, notation: Notation, unit_ns: int, origin: int = 0) -> Int64s:
     """In decimal arithmetic, since no float holds the nanoseconds of a date."""
-    exact_ns = [
-        (Decimal(number or "nan") - origin) * unit_ns for number in notation.plain(cells)[0].to_pylist()
-    ]
+    numbers = notation.plain(cells)[0].to_pylist()
+    exact_ns = [(Decimal(number or "nan") - origin) * unit_ns for number in numbers]
     is_bad = [not (each.is_finite() and abs(each) < 2**62) for each in exact_ns]
     if any(is_bad):
         raise PipelineError(f"{cells.describe(pa.array(is_bad))}, which is not a time; {_REMEDY}")

@@ -11,8 +11,8 @@ import os
 import tempfile
 import weakref
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -103,9 +103,8 @@ class _ColumnGroup:
     def begin(self, notation: Notation, options: ReadOptions, notes: list[str]) -> None:
         if self._time is not None:
             heading = self._table.headings[self._time]
-            self._read_times = time_reader(
-                heading, lambda: map(self._time_parts, self._table.batches([])), notation, options, notes
-            )
+            parts = map(self._time_parts, self._table.batches([]))
+            self._read_times = time_reader(heading, parts, notation, options, notes)
 
     def take(self, columns: list[Cells], notation: Notation, parsed: _ColumnFile) -> None:
         own = self._own_rows(columns)
@@ -113,11 +112,8 @@ class _ColumnGroup:
             return
         stamps = [] if self._time is None else [self._read_times(*self._time_parts(columns))]
         self.times_digest.update(b"".join(each.tobytes() for each in stamps))
-        self.parts.append(
-            parsed.put(
-                [column_type.learn(own[n], notation) for n, column_type in self.types.items()] + stamps
-            )
-        )
+        numbers = [column_type.learn(own[n], notation) for n, column_type in self.types.items()]
+        self.parts.append(parsed.put(numbers + stamps))
         self.last_line = int(own[self._columns[0]].lines[-1])
 
     def _time_parts(self, columns: list[Cells]) -> Parts:
@@ -160,7 +156,7 @@ def _read_wide(table: CsvTable, options: ReadOptions) -> Contents:
     clocks = {*times, *map(table.date_column_of, times)}
     for n, column_type in (each for group in groups for each in group.types.items()):
         if n not in clocks and table.headings[n].text:
-            notes += _notes_on({table.headings[n].name: column_type})
+            notes += _notes_on(table.headings[n].name, column_type)
     return Contents([_stream(table, each, times, parsed, options, notes) for each in alike.values()], notes)
 
 
@@ -253,13 +249,11 @@ def _ends_in_sums(batches: Iterator[tuple[NDArray[Any] | None, Values]], names: 
     return are_sums and bool(np.any(is_filled & (last != 0) & (terms > MIN_SUMMED_ROWS)))
 
 
-def _notes_on(types: Mapping[str, ColumnType]) -> list[str]:
-    notes = [f"{name!r} has no numbers, and is left out" for name, k in types.items() if not k.has_numbers]
-    return notes + [
-        f"{name!r} does not fit one integer type, so its values beyond 2**53 are rounded to float64"
-        for name, column_type in types.items()
-        if column_type.rounds_integers
-    ]
+def _notes_on(name: str, column_type: ColumnType) -> Iterator[str]:
+    if not column_type.has_numbers:
+        yield f"{name!r} has no numbers, and is left out"
+    if column_type.rounds_integers:
+        yield f"{name!r} does not fit one integer type, so its values beyond 2**53 are rounded to float64"
 
 
 @dataclass
@@ -280,14 +274,16 @@ def _read_long(table: CsvTable, options: ReadOptions) -> Contents:
     wanted = chosen(list(signals), options)
     groups: dict[bytes, list[_LongSignal]] = defaultdict(list)
     for each in signals.values():
-        if each.name in wanted and each.column_type.has_numbers:
+        if each.name not in wanted:
+            continue
+        notes += _notes_on(each.name, each.column_type)
+        if each.column_type.has_numbers:
             if not each.name:
                 raise PipelineError(f"line {each.first_line} names no signal; mend or remove that line")
             table.file.require_decoded(each.name, f"line {each.first_line}")
             groups[each.times_digest.digest()].append(each)
     if not groups:
         raise PipelineError("it has no samples")
-    notes += _notes_on({name: each.column_type for name, each in signals.items() if name in wanted})
     for group in groups.values():
         for each, name in zip(group, sendable_names([each.name for each in group], notes), strict=True):
             each.name = name
@@ -309,13 +305,8 @@ def _parse_long(
         raise PipelineError(f"it has no column {options.time or 'time'!r}; give --time")
     names = [heading.name.lower() for heading in table.headings]
     notation, signals = Notation(options.decimal, table.delimiter), dict[str, _LongSignal]()
-    read_times = time_reader(
-        table.headings[time],
-        lambda: ((each[time], None) for each in table.batches([])),
-        notation,
-        options,
-        notes,
-    )
+    parts = ((each[time], None) for each in table.batches([]))
+    read_times = time_reader(table.headings[time], parts, notation, options, notes)
     for columns in table.batches(notes):
         time_ns = read_times(columns[time], None)
         keys = pc.utf8_trim_whitespace(columns[names.index("signal")].text).dictionary_encode()
@@ -326,7 +317,7 @@ def _parse_long(
             each = signals.setdefault(name, _LongSignal(name, int(values.lines[rows[0]])))
             if len(signals) > MAX_SIGNALS:
                 raise PipelineError(f"it has more than the limit of {MAX_SIGNALS:,} signals")
-            plain = each.column_type.learn(Cells(name, values.text.take(rows), values.lines[rows]), notation)
+            plain = each.column_type.learn(replace(values.take(rows), name=name), notation)
             each.parts.append(parsed.put([time_ns[rows], plain]))
             each.times_digest.update(time_ns[rows].tobytes())
     notation.require_settled()

@@ -130,11 +130,9 @@ class Cells:
     def describe(self, where: Any) -> str | None:
         """The first cell for which `where` is true."""
         row = pc.index(where, True).as_py()
-        return (
-            f"line {self.lines[row]} has {self.text[row].as_py()!r:.60} for {self.name!r}"
-            if row >= 0
-            else None
-        )
+        if row < 0:
+            return None
+        return f"line {self.lines[row]} has {self.text[row].as_py()!r:.60} for {self.name!r}"
 
 
 @dataclass(frozen=True)

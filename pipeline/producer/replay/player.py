@@ -160,13 +160,11 @@ class UpdateStreamer(Streamer):
         if update.part_cycle:
             self.reconfigure(_with_clocks(update.part_cycle.signals, update.part_cycle.clocks))
         self._has_more = more
-        payload = b"".join(
-            [ACCUMULATE_PREFIX.pack(update.first_ns, update.rows), *(part.data for part in update.values)]
-        )
-        counter = self._update_count + update.skips_a_number
-        datagrams = udps.fragment(udps.PacketType.DATA, counter, payload, self._datagram_bytes)
+        prefix = ACCUMULATE_PREFIX.pack(update.first_ns, update.rows)
+        payload = b"".join([prefix, *(part.data for part in update.values)])
+        self._update_count += update.skips_a_number
+        datagrams = self._next_datagrams(payload)
         self._publish(datagrams)
-        self._update_count = counter + 1
         self._unchecked_bytes += len(payload) + DATAGRAM_OVERHEAD_BYTES * len(datagrams)
         if update.part_cycle:
             self.reconfigure(self._usual)

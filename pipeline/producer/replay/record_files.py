@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tokenize import TokenError
@@ -22,7 +23,6 @@ from pipeline.producer.replay.streams import (
     MAX_SIGNALS,
     Contents,
     ReadOptions,
-    Stream,
     chosen,
     listed,
     sendable_names,
@@ -64,7 +64,7 @@ def read_filewriter_binary(path: Path, options: ReadOptions) -> Contents:
                 f"a second signal's name begins {cut!r}, which is all that FileWriter keeps; "
                 f"it is played as {name!r}"
             )
-    return Contents([_stream_of_records(dtype, records, options, notes, is_marte=True)], notes)
+    return _contents_of(dtype, records, options, notes, is_marte=True)
 
 
 def read_filewriter_csv(file: TextFile, options: ReadOptions) -> Contents | None:
@@ -76,10 +76,8 @@ def read_filewriter_csv(file: TextFile, options: ReadOptions) -> Contents | None
     for column in header.columns:
         file.require_decoded(column.name, f"the header on line {header_line}")
     records = partial(_csv_records, file, header, header_line, notes)
-    stream = _stream_of_records(
-        filewriter.record_dtype(header.columns), records, options, notes, is_marte=True
-    )
-    return Contents([stream], list(dict.fromkeys(notes)))  # Each pass over the file gives the same ones.
+    contents = _contents_of(filewriter.record_dtype(header.columns), records, options, notes, is_marte=True)
+    return replace(contents, notes=list(dict.fromkeys(notes)))  # Each pass over the file gives the same ones.
 
 
 def _find_header(file: TextFile) -> tuple[int, str] | None:
@@ -173,8 +171,7 @@ def read_npy(path: Path, options: ReadOptions) -> Contents:
             for first, count in _block_ranges(rows, row_bytes):
                 yield _fields_of(np.array(_mapped(path)[first : first + count]))
 
-        notes: list[str] = []
-        return Contents([_stream_of_records(array.dtype, records, options, notes, is_marte=False)], notes)
+        return _contents_of(array.dtype, records, options, [], is_marte=False)
     if not options.rate_hz:
         raise PipelineError("an array has no times; give its samples a second with --rate")
     return _channels(path, array, options)
@@ -216,14 +213,14 @@ def _mapped(path: Path) -> NDArray[Any]:
         raise PipelineError(f"it cannot be read as an array of numbers: {cause:.200}") from None
 
 
-def _stream_of_records(
+def _contents_of(
     dtype: np.dtype[np.void],
     read: Callable[[], Iterator[Values]],
     options: ReadOptions,
     notes: list[str],
     *,
     is_marte: bool,
-) -> Stream:
+) -> Contents:
     names = dtype.names or ()
     first = next(read(), None)
     if first is None:
@@ -246,7 +243,7 @@ def _stream_of_records(
             yield ticks, {sent: values[name] for name, sent in sent_as.items()}
 
     table = Table(signals, batches, time_columns.ns_per(unit) or 1, "Counter" if counts else None)
-    return stream_of(table, options, notes)
+    return Contents([stream_of(table, options, notes)], notes)
 
 
 def _time_name(first: Values, options: ReadOptions, notes: list[str]) -> str:

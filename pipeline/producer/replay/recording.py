@@ -114,8 +114,20 @@ class _Group:
     """Samples in a further row before the others, and in one after them; 0 if there is no such row."""
 
     @property
+    def key(self) -> str:
+        """Of the signal that stands for all of them."""
+        return self.signals[0].key
+
+    @property
     def samples(self) -> int:
         return self.head + self.rows * self.elements + self.tail
+
+    def runs(self, hub: ArchiveHub) -> list[tuple[str, int, int]]:
+        """Each run's suffix, and the range that the group has of it."""
+        runs = hub.runs(self.key)
+        starts_ns = [self.start_ns, *(run.start_ns for run in runs[1:])]
+        stops_ns = [*(run.stop_ns for run in runs[:-1]), self.stop_ns]
+        return list(zip((run.suffix for run in runs), starts_ns, stops_ns, strict=False))
 
     def without_part_cycles(self) -> _Group:
         """A head or a tail has one whole cycle in it, which stays."""
@@ -153,7 +165,7 @@ class _Group:
             wall_ns = traces[0].time_ns
             page = np.zeros(len(wall_ns), self._dtype)
             is_restart, last_suffix = last_suffix not in (None, suffix), suffix
-            producer_ns = hub.producer_times(self.signals[0].key + suffix, *page_ns)
+            producer_ns = hub.producer_times(self.key + suffix, *page_ns)
             page["time_ns"] = clock.follow(wall_ns, producer_ns, is_restart=is_restart)
             page["gap"][0] = GAP if is_restart else NO_GAP
             for gap in traces[0].gaps:
@@ -167,27 +179,14 @@ class _Group:
 
     def _pages(self, hub: ArchiveHub) -> Iterator[tuple[str, tuple[int, int]]]:
         """Ranges that each have a bounded number of samples, and at least one; with their runs' suffixes."""
-        key, samples = self.signals[0].key, max(PAGE_VALUES // len(self.signals), MIN_PAGE_SAMPLES)
-        for suffix, start_ns, last_ns in _run_ranges(hub, key, self.start_ns, self.stop_ns):
-            reader = hub.signal_reader(key + suffix)
+        samples = max(PAGE_VALUES // len(self.signals), MIN_PAGE_SAMPLES)
+        for suffix, start_ns, last_ns in self.runs(hub):
+            reader = hub.signal_reader(self.key + suffix)
             while start_ns <= last_ns and reader.time_of_nth(start_ns, last_ns, 0) is not None:
                 next_ns = reader.time_of_nth(start_ns, last_ns, samples)
                 stop_ns = last_ns if next_ns is None else max(next_ns - 1, start_ns)
                 yield suffix, (start_ns, stop_ns)
                 start_ns = stop_ns + 1
-
-
-def _run_ranges(hub: ArchiveHub, key: str, start_ns: int, stop_ns: int) -> list[tuple[str, int, int]]:
-    """Each run's suffix and range, from a time in the first run to a time in the last."""
-    runs = hub.runs(key)
-    return [
-        (
-            run.suffix,
-            start_ns if run is runs[0] else run.start_ns,
-            stop_ns if run is runs[-1] else run.stop_ns,
-        )
-        for run in runs
-    ]
 
 
 class _ProducerClock:
@@ -237,30 +236,26 @@ def _flat_groups(hub: ArchiveHub, signals: Sequence[SignalInfo]) -> list[_Group]
         if count:
             # Over a change of type, a query gives the type that holds both.
             dtype = np.promote_types(signal.dtype, hub.envelope(signal.key, points=2).values.dtype)
-            groups[runs[0].start_ns, runs[-1].stop_ns, count, signal.elements].append(
-                replace(signal, dtype=dtype)
-            )
+            place = runs[0].start_ns, runs[-1].stop_ns, count, signal.elements
+            groups[place].append(replace(signal, dtype=dtype))
     return [_Group(members, *place[:3], elements=1) for place, members in groups.items()]
 
 
 def _in_whole_cycles(hub: ArchiveHub, flat: _Group) -> _Group | None:
-    key, elements = flat.signals[0].key, flat.signals[0].elements
+    key, elements = flat.key, flat.signals[0].elements
     if elements == 1:
         return flat
     firsts, lasts = hub.runs(f"{key}[0]"), hub.runs(f"{key}[{elements - 1}]")
     if not (firsts and lasts):
         return None
-    ends_ns = firsts[0].start_ns, lasts[-1].stop_ns
-    counts = (
-        hub.signal_reader(key + suffix).count(*range_ns)
-        for suffix, *range_ns in _run_ranges(hub, key, *ends_ns)
-    )
-    rows, rest = divmod(sum(counts), elements)
-    return None if rest or not rows else _Group(flat.signals, *ends_ns, rows, elements)
+    cut = replace(flat, start_ns=firsts[0].start_ns, stop_ns=lasts[-1].stop_ns)
+    samples = sum(hub.signal_reader(key + suffix).count(*range_ns) for suffix, *range_ns in cut.runs(hub))
+    rows, rest = divmod(samples, elements)
+    return None if rest or not rows else replace(cut, rows=rows, elements=elements)
 
 
 def _better(flat: _Group, whole: _Group | None, may_trim: bool) -> _Group:
-    """A burst is as good when it is sent flat. A vector is not."""
+    """Whole cycles, unless that loses samples. Only a vector is worth that, since a burst can go flat."""
     return whole if whole and (whole.samples == flat.samples or (_is_vector(flat) and may_trim)) else flat
 
 
@@ -276,7 +271,7 @@ def _with_part_cycles(hub: ArchiveHub, groups: list[_Group], flat: Sequence[_Gro
     everything = [next(each for each in flat if each.signals == group.signals) for group in groups]
     before, after = [], []
     for group, full in zip(groups, everything, strict=True):
-        first_run = hub.signal_reader(full.signals[0].key + hub.runs(full.signals[0].key)[0].suffix)
+        first_run = hub.signal_reader(full.key + hub.runs(full.key)[0].suffix)
         before.append(first_run.count(full.start_ns, group.start_ns) - 1 + group.skipped)
         after.append(full.samples - before[-1] - group.samples)
     # Part of a vector is no value, and its elements would have the wrong numbers.
@@ -287,9 +282,8 @@ def _with_part_cycles(hub: ArchiveHub, groups: list[_Group], flat: Sequence[_Gro
     # UDPS cannot mark a gap within a row, and a hub would take the stamps after it for wild ones.
     for end, counts in enumerate((heads, tails)):
         widths = (count + group.elements for group, count in zip(groups, counts, strict=True))
-        if any(
-            width > _unbroken_ends(hub, full)[end] for full, width in zip(everything, widths, strict=True)
-        ):
+        unbroken = (_unbroken_ends(hub, full)[end] for full in everything)
+        if any(width > room for width, room in zip(widths, unbroken, strict=True)):
             counts[:] = [0] * len(counts)
     has_head, has_tail = any(heads), any(tails)
     if groups[0].rows <= has_head + has_tail:
@@ -310,10 +304,9 @@ def _with_part_cycles(hub: ArchiveHub, groups: list[_Group], flat: Sequence[_Gro
 
 def _unbroken_ends(hub: ArchiveHub, flat: _Group) -> tuple[int, int]:
     """How many samples come before its first gap, and after its last."""
-    ranges = _run_ranges(hub, flat.signals[0].key, flat.start_ns, flat.stop_ns)
-    counts = []
+    ranges, counts = flat.runs(hub), []
     for is_last, (suffix, start_ns, stop_ns) in enumerate((ranges[0], ranges[-1])):
-        key = flat.signals[0].key + suffix
+        key = flat.key + suffix
         gaps = hub.envelope(key, start_ns, stop_ns, points=2).gaps
         inside = [gap for gap in gaps if start_ns <= gap.start_ns and gap.stop_ns <= stop_ns]
         if inside:
@@ -355,9 +348,9 @@ def _evened(hub: ArchiveHub, groups: Sequence[_Group]) -> list[_Group] | None:
 
 
 def _rows_before_a_gap(hub: ArchiveHub, group: _Group) -> int:
-    suffix, *range_ns = _run_ranges(hub, group.signals[0].key, group.start_ns, group.stop_ns)[0]
-    key = group.signals[0].key + suffix
-    gaps = hub.envelope(key, range_ns[0], range_ns[1], points=2).gaps
+    suffix, start_ns, stop_ns = group.runs(hub)[0]
+    key = group.key + suffix
+    gaps = hub.envelope(key, start_ns, stop_ns, points=2).gaps
     first = next((gap for gap in gaps if gap.start_ns >= group.start_ns), None)
     return hub.signal_reader(key).count(group.start_ns, first.start_ns) // group.elements if first else 0
 
@@ -372,17 +365,14 @@ def _stream(hub: ArchiveHub, groups: Sequence[_Group], notes: list[str]) -> Stre
     sent_as = dict(zip(names, sendable_names(names, notes), strict=True))
     signals, clocks = _config(groups, [group.elements for group in groups], sent_as)
     blocks = partial(_blocks, hub, groups, sent_as)
-    label = groups[0].signals[0].source_label
-    ranges = _run_ranges(hub, groups[0].signals[0].key, groups[0].start_ns, groups[0].stop_ns)
-    duration_ns = sum(stop_ns - start_ns for _, start_ns, stop_ns in ranges)
     period_ns = usual_step_ns(next(block for block in blocks() if not block.part_cycle).time_ns)
     return Stream(
         signals,
         blocks,
         period_ns,
-        label=label,
+        label=groups[0].signals[0].source_label,
         clocks=clocks[:-1],
-        duration_ns=duration_ns,
+        duration_ns=sum(stop_ns - start_ns for _, start_ns, stop_ns in groups[0].runs(hub)),
         repeated_blocks=partial(_blocks, hub, [each.without_part_cycles() for each in groups], sent_as),
     )
 

@@ -124,9 +124,9 @@ def sendable_unit(unit: str) -> str:
 def _shortened(name: str) -> str:
     """Both ends are kept, since long names of one family differ at either."""
     data, half = name.encode(), MAX_NAME_BYTES // 2
-    return (
-        name if len(data) <= MAX_NAME_BYTES else (data[:half] + b"~" + data[-half:]).decode(errors="ignore")
-    )
+    if len(data) <= MAX_NAME_BYTES:
+        return name
+    return (data[:half] + b"~" + data[-half:]).decode(errors="ignore")
 
 
 def in_step(columns: Sequence[Iterator[NDArray[Any]]]) -> Iterator[list[NDArray[Any]]]:
@@ -136,7 +136,8 @@ def in_step(columns: Sequence[Iterator[NDArray[Any]]]) -> Iterator[list[NDArray[
         rests = [
             rest if len(rest) else next(column, rest) for rest, column in zip(rests, columns, strict=True)
         ]
-        if not (rows := min(map(len, rests))):
+        rows = min(map(len, rests))
+        if not rows:
             return
         yield [rest[:rows] for rest in rests]
         rests = [rest[rows:] for rest in rests]

@@ -6,12 +6,12 @@ sorted, and times that were rounded until they repeat are spaced evenly again.
 
 from __future__ import annotations
 
-import math
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from pipeline.errors import PipelineError
 from pipeline.producer.replay.streams import BLOCK_BYTES, CLOCK, ReadOptions, RowBlock, Stream
-from pipeline.producer.signals import Signal
+from pipeline.producer.signals import Signal, elements_of
 
 MAX_TIME_NS = 2**62
 STEADY_SHARE = 0.9
@@ -59,22 +59,17 @@ class Table:
 def stream_of(table: Table, options: ReadOptions, notes: list[str] | None = None) -> Stream:
     """It reads the whole file, so that a fault shows before anyone waits for the play."""
 
-    def timed() -> Iterator[RowBlock]:
-        return _by_rate(table, options.rate_hz) if options.rate_hz else _by_ticks(table)
-
-    ordered = _in_order(timed, [] if notes is None else notes)
-
-    def blocks() -> Iterator[RowBlock]:
-        counter = None if options.rate_hz else table.counter
-        return _with_gaps(ordered.blocks(), counter) if counter else ordered.blocks()
-
+    timed = partial(_by_rate, table, options.rate_hz) if options.rate_hz else partial(_by_ticks, table)
+    blocks, duration_ns = _in_order(timed, [] if notes is None else notes)
+    if table.counter and not options.rate_hz:
+        blocks = partial(_with_gaps, blocks, table.counter)
     first = next(blocks())
     steps_ns = np.diff(first.time_ns)
     period_ns = 1e9 / options.rate_hz if options.rate_hz else usual_step_ns(first.time_ns)
     is_even = options.rate_hz or np.all(steps_ns % max(period_ns, 1) == 0)
     signals = [_timed(signal, period_ns, bool(is_even)) for signal in table.signals]
     is_steady = np.sum(np.abs(steps_ns - period_ns) <= period_ns / 2) >= STEADY_SHARE * len(steps_ns)
-    return Stream(signals, blocks, period_ns, bool(period_ns and is_steady), duration_ns=ordered.duration_ns)
+    return Stream(signals, blocks, period_ns, bool(period_ns and is_steady), duration_ns=duration_ns)
 
 
 def usual_step_ns(time_ns: NDArray[np.int64]) -> float:
@@ -86,7 +81,7 @@ def usual_step_ns(time_ns: NDArray[np.int64]) -> float:
 
 def _timed(signal: Signal, period_ns: float, is_even: bool) -> Signal:
     """An array is a burst that starts at its row's time, and fills the usual step."""
-    elements = math.prod(np.atleast_1d(signal.shape).tolist())
+    elements = elements_of(signal)
     rate_hz = elements * 1e9 / period_ns if period_ns and (is_even or elements > 1) else 0.0
     return replace(signal, time_mode="first" if elements > 1 else "full", time_signal=CLOCK, rate_hz=rate_hz)
 
@@ -110,9 +105,9 @@ def _by_ticks(table: Table) -> Iterator[RowBlock]:
         done += len(ticks)
 
 
-def _with_gaps(blocks: Iterator[RowBlock], name: str) -> Iterator[RowBlock]:
+def _with_gaps(blocks: _Blocks, name: str) -> Iterator[RowBlock]:
     counter, done, last_count = _Unwrapper(1), 0, None
-    for block in blocks:
+    for block in blocks():
         counts = counter.unwrap(block.values[name], done)
         jumps = np.diff(counts, prepend=counts[0] if last_count is None else last_count)
         yield replace(block, gaps=dict.fromkeys(np.flatnonzero(jumps > 1).tolist(), True))
@@ -152,39 +147,29 @@ class _Unwrapper:
         return np.asarray((counts + turned) * self._tick_ns)
 
 
-class _Ordered(NamedTuple):
-    blocks: _Blocks
-    duration_ns: int
-    """Of all its runs, each from its first row to its last."""
+def _in_order(blocks: _Blocks, notes: list[str]) -> tuple[_Blocks, int]:
+    """The blocks with a time that falls only at a restart, and the duration of all their runs.
 
-
-class _Steps(NamedTuple):
-    rows: int
-    falls: int
-    repeats: int
-    rise_ns: int
-
-
-def _in_order(blocks: _Blocks, notes: list[str]) -> _Ordered:
-    """Time then falls only at a restart. Only a file that has to be mended costs memory for each row."""
-    steps = _count_steps(blocks)
-    if not steps.rows:
+    Only a file that has to be mended costs memory for each row.
+    """
+    rows, falls, repeats, rise_ns = _count_steps(blocks)
+    if not rows:
         raise PipelineError("it has no samples")
-    if steps.rows > 1 and steps.repeats == steps.rows - 1:
+    if rows > 1 and repeats == rows - 1:
         raise PipelineError("its time does not rise; give another --time, or a --rate")
-    is_rounded = steps.repeats >= max(ROUNDED_SHARE * steps.rows, 2)
-    if steps.repeats and not is_rounded:
-        notes.append(f"{_rows(steps.repeats)} the time of the row before, and will follow it by 1 ns")
-    if not steps.falls and not is_rounded:
-        return _Ordered(blocks, steps.rise_ns)
+    is_rounded = repeats >= max(ROUNDED_SHARE * rows, 2)
+    if repeats and not is_rounded:
+        notes.append(f"{_rows(repeats)} the time of the row before, and will follow it by 1 ns")
+    if not falls and not is_rounded:
+        return blocks, rise_ns
 
-    time_ns = _on_disk((block.time_ns for block in blocks()), np.dtype(np.int64), steps.rows)
+    time_ns = _on_disk((block.time_ns for block in blocks()), np.dtype(np.int64), rows)
     restarts = _restarts(time_ns)
     if restarts:
         more = f", and {len(restarts) - 1:,} more times" * (len(restarts) > 1)
         notes.append(f"its time starts again at row {restarts[0] + 1:,}{more}; the runs are played in turn")
-    runs = [slice(*ends) for ends in pairwise([0, *restarts, steps.rows])]
-    misplaced = steps.falls - len(restarts)
+    runs = [slice(*ends) for ends in pairwise([0, *restarts, rows])]
+    misplaced = falls - len(restarts)
     if misplaced:
         notes.append(
             f"{_rows(misplaced)} an earlier time than the row before, so the rows are sorted by time"
@@ -195,19 +180,20 @@ def _in_order(blocks: _Blocks, notes: list[str]) -> _Ordered:
     if is_rounded:
         for run in runs:
             time_ns[run] = _spread(time_ns[run])
-        if np.count_nonzero(time_ns[1:] == time_ns[:-1]) >= ROUNDED_SHARE * steps.rows:
+        if np.count_nonzero(time_ns[1:] == time_ns[:-1]) >= ROUNDED_SHARE * rows:
             notes.append("its rows are less than 1 ns apart, the finest step there is, so they play slower")
         else:
             notes.append("its times are rounded so that they repeat; rows that share one are spaced evenly")
     duration_ns = sum(int(time_ns[run.stop - 1] - time_ns[run.start]) for run in runs)
-    return _Ordered(_retimed(blocks, time_ns) if misplaced or is_rounded else blocks, duration_ns)
+    return partial(_retimed, blocks, time_ns) if misplaced or is_rounded else blocks, duration_ns
 
 
 def _rows(count: int) -> str:
     return "1 row has" if count == 1 else f"{count:,} rows have"
 
 
-def _count_steps(blocks: _Blocks) -> _Steps:
+def _count_steps(blocks: _Blocks) -> tuple[int, int, int, int]:
+    """How many rows there are, how often their time falls and repeats, and how far it rises in all."""
     rows = falls = repeats = rise_ns = 0
     last_ns = np.empty(0, np.int64)
     for block in blocks():
@@ -216,7 +202,7 @@ def _count_steps(blocks: _Blocks) -> _Steps:
         falls += int(np.sum(steps_ns < 0))
         repeats += int(np.sum(steps_ns == 0))
         rise_ns += int(steps_ns.sum())
-    return _Steps(rows, falls, repeats, rise_ns)
+    return rows, falls, repeats, rise_ns
 
 
 def _on_disk(parts: Iterator[NDArray[Any]], dtype: np.dtype[Any], rows: int) -> NDArray[Any]:
@@ -277,6 +263,7 @@ def _spread(time_ns: Int64s) -> Int64s:
 
 
 def _reordered(blocks: _Blocks, order: NDArray[np.intp]) -> _Blocks:
+    """The values in another order, from a temporary file. The times are left at 0, for `_retimed`."""
     values = next(blocks()).values
     dtype = np.dtype([(str(n), each.dtype, each.shape[1:]) for n, each in enumerate(values.values())])
     names = list(values)
@@ -292,18 +279,14 @@ def _reordered(blocks: _Blocks, order: NDArray[np.intp]) -> _Blocks:
     def reordered() -> Iterator[RowBlock]:
         for first in range(0, len(order), block_rows):
             records = stored[order[first : first + block_rows]]
-            yield RowBlock(
-                np.zeros(len(records), np.int64), {name: records[str(n)] for n, name in enumerate(names)}
-            )
+            columns = {name: records[str(n)] for n, name in enumerate(names)}
+            yield RowBlock(np.zeros(len(records), np.int64), columns)
 
     return reordered
 
 
-def _retimed(blocks: _Blocks, time_ns: Int64s) -> _Blocks:
-    def retimed() -> Iterator[RowBlock]:
-        done = 0
-        for block in blocks():
-            yield RowBlock(time_ns[done : done + len(block.time_ns)].copy(), block.values)
-            done += len(block.time_ns)
-
-    return retimed
+def _retimed(blocks: _Blocks, time_ns: Int64s) -> Iterator[RowBlock]:
+    done = 0
+    for block in blocks():
+        yield RowBlock(time_ns[done : done + len(block.time_ns)].copy(), block.values)
+        done += len(block.time_ns)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pipeline.errors import PipelineError
 from pipeline.producer.replay.streams import PartCycle, RowBlock, Stream
 from pipeline.producer.replay.tables import MAX_TIME_NS
-from pipeline.producer.signals import lengths_of
+from pipeline.producer.signals import elements_of
 from pipeline.producer.simulator import MAX_BURST_BYTES
 
 SPAN_NS = 10_000_000
@@ -41,6 +41,8 @@ CATCH_UP_S = 0.002
 
 @dataclass(frozen=True)
 class Update:
+    """Consecutive rows that leave as one UDPS update."""
+
     first_ns: int
     last_ns: int
     rows: int
@@ -60,10 +62,8 @@ class UpdateCutter:
         self._ended_long = False
         self._last_span_ns = 0
         self._span_ns = int(min(max(SPAN_NS * min(speed, 1), BRISK_UPDATE_NS * speed, 1), MAX_SPAN_NS))
-        row_bytes = 8 + sum(
-            np.dtype(s.dtype).itemsize * int(np.prod(lengths_of(s)))
-            for s in (*stream.signals, *stream.clocks)
-        )
+        signals = *stream.signals, *stream.clocks
+        row_bytes = 8 + sum(np.dtype(signal.dtype).itemsize * elements_of(signal) for signal in signals)
         self.max_rows = max(MAX_BURST_BYTES // row_bytes, 1)
         pause_ns = max(PAUSE_STEPS * max(self._span_ns, stream.period_ns), MIN_PAUSE_NS)
         self.pause_ns = int(min(pause_ns, MAX_TIME_NS))
@@ -90,9 +90,8 @@ class UpdateCutter:
             # Rows of one time go a nanosecond apart, since a hub keeps no two samples at one instant.
             order = np.arange(len(time_ns))
             stamps_ns = np.maximum.accumulate(np.maximum(time_ns - order, last_stamp_ns + 1)) + order
-            last_in_file_ns, last_ns, last_stamp_ns = (
-                int(a[-1]) for a in (block.time_ns, time_ns, stamps_ns)
-            )
+            last_in_file_ns = int(block.time_ns[-1])
+            last_ns, last_stamp_ns = int(time_ns[-1]), int(stamps_ns[-1])
             yield from self._cut(block, stamps_ns, steps_ns)
 
     def _cut(
@@ -115,7 +114,7 @@ class UpdateCutter:
                 first, skips = end, False
 
     def _holes(self, steps_ns: NDArray[np.int64]) -> dict[int, bool]:
-        """A long step after another is a new pace."""
+        """The rows after a step so long that rows are missing. A second such step is only a new pace."""
         is_long = (steps_ns > HOLE_STEPS * self._stream.period_ns) & self._stream.is_steady
         rows = np.flatnonzero(is_long & ~np.r_[self._ended_long, is_long[:-1]])
         self._ended_long = bool(is_long[-1])
