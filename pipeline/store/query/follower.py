@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
+from weakref import WeakMethod
 
 import numpy as np
 
@@ -61,21 +62,24 @@ class GroupCursor:
 class Follower:
     """Takes a reader through a source's generations, and leaves one only when the reader has had all of it.
 
-    `enter` is called with each generation, to make the reader's cursors. With `skips_to_newest`, generations
-    that came and went between two polls are passed over.
+    `enter` is the reader's method that makes its cursors in a generation. It is held weakly, since a cycle
+    would keep a removed source's memory mapped until the garbage collector ran. With `skips_to_newest`,
+    generations that came and went between two polls are passed over.
     """
 
     def __init__(
         self, store: StoreReader, enter: Callable[[Generation], None], *, skips_to_newest: bool = False
     ) -> None:
-        self._store, self._enter, self._next = store, enter, -1 if skips_to_newest else 0
+        self._store, self._enter, self._next = store, WeakMethod(enter), -1 if skips_to_newest else 0
         self.serial = 0
         """Of the generation that it is in."""
         self.is_gone = False
         """Whether that was removed while it was being read."""
 
     def move_to(self, generation: Generation) -> None:
-        self._enter(generation)
+        enter = self._enter()
+        assert enter is not None
+        enter(generation)
         self.serial, self.is_gone = generation.serial, False
 
     def poll(self, look: Callable[[], Found | None]) -> Found | None:
@@ -95,7 +99,8 @@ class Follower:
 class SignalFollower:
     """Follows one signal by name through every CONFIG and restart, and counts the samples that it missed.
 
-    It starts at a `position`, or else after the newest sample. `on_enter` hears of each later generation.
+    It starts at a `position`, or else after the newest sample. `on_enter` is a method that hears of each
+    later generation. It is held weakly, as a Follower's `enter` is.
     """
 
     def __init__(
@@ -104,7 +109,7 @@ class SignalFollower:
         name: str,
         element: int | None = None,
         position: Position | None = None,
-        on_enter: Callable[[], None] = lambda: None,
+        on_enter: Callable[[], None] | None = None,
     ) -> None:
         self._name, self._element = name, element
         self._follower = Follower(store, self._enter)
@@ -118,12 +123,12 @@ class SignalFollower:
         """Those, of every element, that went with their generations unread. The caller resets it."""
         self.seam: GapCause | None = None
         """The cause of the gap between generations that it has crossed. The caller resets it."""
-        self._on_enter: Callable[[], None] = lambda: None
+        self._on_enter: WeakMethod[Callable[[], None]] | None = None
         if position is None:
             newest = store.newest()
             position = (newest.serial if newest else 0), FROM_NOW
         self._start_at(store, *position)
-        self.seam, self._on_enter = None, on_enter
+        self.seam, self._on_enter = None, WeakMethod(on_enter) if on_enter else None
 
     @property
     def position(self) -> Position:
@@ -164,7 +169,9 @@ class SignalFollower:
             if unseen > 0 and self._cursor:
                 self.unseen_samples, self.seam = self.unseen_samples + unseen, "expired"
             self._left_off = (before, self._cursor) if self._cursor else None
-        self._on_enter()
+        on_enter = self._on_enter() if self._on_enter else None
+        if on_enter:
+            on_enter()
 
 
 class BlockReader:
