@@ -5,8 +5,8 @@
 
 import { parseWhole } from "../model/typed.js";
 import { withUnit } from "../model/units.js";
-import { button, el, rebuild, setPressed, setText } from "../ui/dom.js";
-import { readBeside } from "../ui/fields.js";
+import { button, div, el, rebuild, setPressed, setText, span } from "../ui/dom.js";
+import { labelled, numberInput, readBeside, searchInput } from "../ui/fields.js";
 import { Panel } from "../ui/panels.js";
 import { actionButton, attempt, hint, sentence } from "../ui/popups.js";
 import { PlantActions } from "./actions.js";
@@ -50,7 +50,7 @@ export function addDebugger(app, signalList) {
 class DebuggerPanel {
   #choice = el("select", { "aria-label": "Debug service" });
   #state = el("span", { className: "debug-state", role: "status", "aria-live": "off" });
-  #cycles = el("input", { type: "text", className: "number", value: "1", "aria-label": "Cycles to step" });
+  #cycles = numberInput("Cycles to step", "1");
   #pause = this.#button("Pause loop…", (actions) => actions.pause());
   #step = this.#button("Step", (actions) => {
     const cycles = readBeside(this.#cycles, (text) => parseWhole(text, 1, MAX_CYCLES));
@@ -59,8 +59,8 @@ class DebuggerPanel {
   #resume = this.#button("Resume", (actions) => actions.resume());
   #unlock = this.#button("Unlock…", (actions) => actions.unlock());
   #lock = this.#button("Lock", (actions) => actions.services.lock());
-  #note = el("p", { className: "hint" });
-  #requests = el("div", { className: "debug-requests" });
+  #note = hint("");
+  #requests = div("debug-requests");
 
   /** @param {App} app @param {Services} services */
   constructor(app, services) {
@@ -70,8 +70,8 @@ class DebuggerPanel {
     this.log = new LogView(() => app.changed());
     this.panel = new Panel(app, { id: "debugger", title: "Debugger", side: "right" });
     this.panel.element.append(
-      el("div", { className: "bar" }, this.#choice, this.#state, this.#unlock, this.#lock),
-      el("div", { className: "bar" }, this.#pause, this.#step, this.#cycles, this.#resume),
+      div("bar", this.#choice, this.#state, this.#unlock, this.#lock),
+      div("bar", this.#pause, this.#step, this.#cycles, this.#resume),
       this.#note,
       this.#requests,
       this.tree.element,
@@ -122,7 +122,7 @@ class DebuggerPanel {
     const line = (className, text, verb, undo) => {
       const control = actionButton(verb, undo);
       control.disabled = !mayAct;
-      return el("div", { className }, el("span", {}, text), control);
+      return div(className, el("span", {}, text), control);
     };
     rebuild(this.#requests, [actions.service.label, forces, breakpoints, mayAct], () => [
       ...forces.map(({ name, value }) =>
@@ -159,23 +159,12 @@ class TreeView {
   /** @type {TreeNode[]} */
   #tree = [];
   #revision = 0;
-  #filter = el("input", { type: "search", placeholder: "Find a signal", "aria-label": "Find a signal" });
-  #decimation = el("input", {
-    type: "text",
-    className: "number",
-    value: "1",
-    "aria-label": "Trace 1 cycle in",
-  });
-  #rows = el("div", { className: "debug-rows" });
-  element = el(
-    "div",
-    { className: "debug-tree" },
-    el(
-      "div",
-      { className: "bar" },
-      this.#filter,
-      el("label", {}, el("span", {}, "Trace 1 cycle in"), this.#decimation),
-    ),
+  #filter = searchInput("Find a signal");
+  #decimation = numberInput("Trace 1 cycle in", "1");
+  #rows = div("debug-rows");
+  element = div(
+    "debug-tree",
+    div("bar", this.#filter, labelled("Trace 1 cycle in", this.#decimation)),
     this.#rows,
   );
 
@@ -265,7 +254,7 @@ class TreeView {
     const force = actionButton("Force", () => actions.force(signal));
     const stop = actionButton("Break", () => actions.addBreakpoint(signal));
     force.disabled = stop.disabled = !mayAct;
-    const value = el("span", { className: "value" });
+    const value = span("value");
     const title = `${signal} (${service.signals.get(signal)?.type || "of unknown type"})`;
     const properties = { className: "debug-signal", role: "group", "aria-label": path };
     const row = el(
@@ -300,16 +289,11 @@ class LogView {
     { "aria-label": "Least log level" },
     ...LOG_LEVELS.map((level) => el("option", {}, level)),
   );
-  #text = el("input", { type: "search", placeholder: "Find in the log", "aria-label": "Find in the log" });
+  #text = searchInput("Find in the log");
   #list = el("div", { className: "debug-lines", role: "log", "aria-live": "off", tabIndex: 0 });
   #fold = button("Log", () => this.#setOpen(this.#list.hidden !== false));
   #isAtEnd = true;
-  element = el(
-    "div",
-    { className: "debug-log" },
-    el("div", { className: "bar" }, this.#fold, this.#text, this.#level),
-    this.#list,
-  );
+  element = div("debug-log", div("bar", this.#fold, this.#text, this.#level), this.#list);
 
   /** @param {() => void} changed */
   constructor(changed) {
@@ -382,6 +366,6 @@ function noteText({ status, fault }, allowsControl) {
 /** @param {LogRecord} record */
 function lineOf({ level, time, message }) {
   const when = time === null ? "" : new Date(time * 1000).toTimeString().slice(0, 8);
-  const heading = el("span", { className: "dim" }, `${when} ${level} `);
+  const heading = span("dim", `${when} ${level} `);
   return el("div", { "data-level": level }, heading, message);
 }

@@ -59,7 +59,7 @@ async function fetchColumns(app, columns, wantsCalibration, onProgress) {
     const limit = `a download takes ${countText(MAX_SAMPLES)}; zoom in, download one pane, or use streamhub export`;
     throw new Refusal(`this has ${countText(total, "sample")}, and ${limit}`);
   }
-  const parts = [new Blob([csvHeader(isCalibrated)])];
+  const parts = [new Blob([`signal,time_s,wallclock_s,value${isCalibrated ? ",calibration" : ""}\n`])];
   /** @type {string[]} */
   const notes = [];
   let written = 0;
@@ -140,11 +140,6 @@ function columnsOf(app, panes) {
     }
     return columns;
   });
-}
-
-/** @param {boolean} isCalibrated */
-function csvHeader(isCalibrated) {
-  return `signal,time_s,wallclock_s,value${isCalibrated ? ",calibration" : ""}\n`;
 }
 
 /** Text that a spreadsheet neither splits nor evaluates, even where its separator is a semicolon. @param {string} name */

@@ -44,12 +44,7 @@ export class Holds {
   refresh(mayWait = true) {
     const ranges = this.#wanted();
     if (!ranges.length && this.notes.length) this.#adopt([]);
-    if (
-      this.#isAsking ||
-      !this.app.connection.isOpen ||
-      toJson({ ranges }) === toJson({ ranges: this.#sent })
-    )
-      return;
+    if (this.#isAsking || !this.app.connection.isOpen || toJson(ranges) === toJson(this.#sent)) return;
     // The oldest samples on screen may be about to expire, so a view that has just stopped does not wait.
     const count = (/** @type {Held[]} */ all) => all.filter(({ spare }) => !spare).length;
     if (!mayWait || count(ranges) > count(this.#sent)) this.#ask(ranges);

@@ -3,7 +3,7 @@
 import { Catalogue } from "../model/catalogue.js";
 import { Refusal } from "../model/refusal.js";
 import { MAX_SHOTS } from "../model/session.js";
-import { rangeOf, union } from "../model/times.js";
+import { wholeExtent } from "../model/times.js";
 import { isRecording, RECORDING_PREFIX } from "./recorder.js";
 
 /** @import { App } from "../app.js" */
@@ -99,11 +99,8 @@ export class Overlays {
   async #windowOf(name) {
     const { connection } = this.app;
     if (!isRecording({ name })) return (await connection.ask("listShots", { shot: name })).shots[0].capture;
-    const extents = Object.values((await connection.ask("getExtent", { shot: name })).signals).filter(
-      Boolean,
-    );
-    if (!extents.length) throw new Refusal("that recording has no samples");
-    const { startNs, stopNs } = union(extents.map(rangeOf));
-    return { trigNs: startNs, preNs: 0, postNs: Number(stopNs - startNs) };
+    const extent = wholeExtent(await connection.ask("getExtent", { shot: name }));
+    if (!extent) throw new Refusal("that recording has no samples");
+    return { trigNs: extent.startNs, preNs: 0, postNs: Number(extent.stopNs - extent.startNs) };
   }
 }

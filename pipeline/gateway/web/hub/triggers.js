@@ -151,10 +151,7 @@ export class Triggers {
     const [runKey, startNs] = [entry.hubKey + run.suffix, BigInt(run.stopNs) - toBig(10 * SECOND_NS)];
     const measured = await connection.ask("measure", { signals: [runKey], startNs }).catch(ignoreRefusal);
     const found = measured?.signals[runKey];
-    const [low, high] = [found?.min, found?.max]
-      .map((end) => entry.calibrated(end ?? NaN))
-      .sort((a, b) => a - b);
-    return low < high && Number.isFinite(high - low) ? { low, high } : entry.range;
+    return entry.calibratedRange([found?.min ?? NaN, found?.max ?? NaN]) ?? entry.range;
   }
 
   /** @param {string} type @param {Message} fields */

@@ -49,7 +49,12 @@ export class Entry {
 
   /** As declared, in calibrated units. */
   get range() {
-    const [low, high] = (this.info.range ?? []).map((end) => this.calibrated(end)).sort((a, b) => a - b);
+    return this.calibratedRange(this.info.range ?? []);
+  }
+
+  /** Null unless they are two different finite values. @param {number[]} rawEnds */
+  calibratedRange(rawEnds) {
+    const [low, high] = rawEnds.map((end) => this.calibrated(end)).sort((a, b) => a - b);
     return low < high && Number.isFinite(high - low) ? { low, high } : null;
   }
 }

@@ -150,10 +150,8 @@ export class TimeAxis {
   zoom(factor, share) {
     if (share !== undefined && factor < 1 && share < LIVE_EDGE_SHARE) this.move({ isLive: false });
     const { isLive } = this.timeline;
-    const [spanNs, anchor] = [
-      allowedSpanNs(this.timeline.spanNs * factor, isLive),
-      clamp(share ?? 0.5, 0, 1),
-    ];
+    const spanNs = allowedSpanNs(this.timeline.spanNs * factor, isLive);
+    const anchor = clamp(share ?? 0.5, 0, 1);
     this.move(isLive ? { spanNs } : { spanNs, stopNs: this.timeAt(anchor) + toBig((1 - anchor) * spanNs) });
   }
 

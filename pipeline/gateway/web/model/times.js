@@ -59,6 +59,12 @@ export function union(ranges) {
   }));
 }
 
+/** That of all the signals in a reply to `getExtent`. Null if none has samples. @param {Record<string, any>} reply */
+export function wholeExtent({ signals }) {
+  const extents = Object.values(signals).filter(Boolean).map(rangeOf);
+  return extents.length ? union(extents) : null;
+}
+
 /** @param {number} lengthNs */
 export function durationText(lengthNs) {
   const lengthS = lengthNs / SECOND_NS;

@@ -1,7 +1,7 @@
 /** Reads quantities and times as engineers type them, in any locale, as `pipeline/quantities.py` does. */
 
 import { Refusal } from "./refusal.js";
-import { SECOND_NS } from "./times.js";
+import { SECOND_NS, toBig } from "./times.js";
 import { POWERS, splitPrefix } from "./units.js";
 
 const MAX_CHARACTERS = 400;
@@ -136,7 +136,7 @@ export function parseMoment(text, fromNs) {
   if (!text.includes(":")) {
     const backS = Math.abs(parseNumber(text, "s"));
     if (backS > Number(fromNs) / SECOND_NS) throw new Refusal("that is before 1970");
-    return fromNs - BigInt(Math.round(backS * SECOND_NS));
+    return fromNs - toBig(backS * SECOND_NS);
   }
   const match = /^(?:(\d{4})-(\d\d)-(\d\d)[ T]+)?(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d{1,9}))?)?$/.exec(
     text.trim(),
@@ -145,7 +145,7 @@ export function parseMoment(text, fromNs) {
   const date = year ? new Date(year, month - 1, day) : new Date();
   const isDay = !year || (date.getMonth() === month - 1 && year >= 1970 && year < 2200);
   if (!match || !isDay || hour > 23 || minute > 59 || second > 59) {
-    throw new Refusal(`"${text.slice(0, 40)}" is not a time; write one like 14:05 or 2025-03-31 14:05:30`);
+    throw new Refusal(`${quoted(text)} is not a time; write one like 14:05 or 2025-03-31 14:05:30`);
   }
   date.setHours(hour, minute, second, 0);
   if (!year && date.getTime() > Date.now()) date.setDate(date.getDate() - 1);

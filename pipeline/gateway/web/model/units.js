@@ -27,10 +27,8 @@ const RARE_PREFIXED = new Map(Object.entries({ cm: -2, hPa: 2 }));
 export function splitPrefix(unit) {
   const [head] = unit.split("/");
   for (const length of head === "pH" ? [] : [0, 1]) {
-    const [power, usual] = [
-      RARE_PREFIXED.get(head) ?? POWERS.get(head.slice(0, length)),
-      BASES.get(head.slice(length)),
-    ];
+    const power = RARE_PREFIXED.get(head) ?? POWERS.get(head.slice(0, length));
+    const usual = BASES.get(head.slice(length));
     if (power !== undefined && usual && usual.lowest <= power && power <= usual.highest) {
       return { power, base: unit.slice(length), ...usual };
     }

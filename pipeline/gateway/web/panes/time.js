@@ -78,12 +78,8 @@ function paintLevels(painter, { triggers, directory }, bands) {
       const y = painter.row(box, clamp(share, 0, 1));
       if (share >= 0 && share <= 1) painter.level(box, y, painter.colours.warning, true);
       const tagY = clamp(y, box.top + painter.px(7), box.top + box.height - painter.px(7));
-      painter.tag(
-        share > 1 ? "↑" : share < 0 ? "↓" : "T",
-        box.left + painter.px(7),
-        tagY,
-        painter.colours.warning,
-      );
+      const letter = share > 1 ? "↑" : share < 0 ? "↓" : "T";
+      painter.tag(letter, box.left + painter.px(7), tagY, painter.colours.warning);
       return { y, name, box, axis };
     });
   });

@@ -239,14 +239,9 @@ function paintTrace(painter, box, { scale }, { points, plot, colour }, isDigital
   }
   const radiusPx = thickPx / 2 + 1.75 * devicePixelRatio;
   for (const at of dotted(points, box.width, plot.hasMarkers ? 0 : painter.px(DOT_SPACING_PT))) {
+    const x = painter.column(box, points.xPx[at] / box.width) + 0.5;
     context.beginPath();
-    context.arc(
-      painter.column(box, points.xPx[at] / box.width) + 0.5,
-      toY(toShare(points.values[at])),
-      radiusPx,
-      0,
-      7,
-    );
+    context.arc(x, toY(toShare(points.values[at])), radiusPx, 0, 2 * Math.PI);
     context.fill();
   }
 }

@@ -63,10 +63,8 @@ export class Painter {
   upright(box, x, colour, isDashed = false) {
     const dashPx = isDashed ? this.px(4) : box.height;
     for (let at = 0; at < box.height; at += 2 * dashPx) {
-      this.fill(
-        { left: x, top: box.top + at, width: this.hairPx, height: Math.min(dashPx, box.height - at) },
-        colour,
-      );
+      const height = Math.min(dashPx, box.height - at);
+      this.fill({ left: x, top: box.top + at, width: this.hairPx, height }, colour);
     }
   }
 
@@ -74,10 +72,8 @@ export class Painter {
   level(box, y, colour, isDashed = false) {
     const dashPx = isDashed ? this.px(4) : box.width;
     for (let at = 0; at < box.width; at += 2 * dashPx) {
-      this.fill(
-        { left: box.left + at, top: y, width: Math.min(dashPx, box.width - at), height: this.hairPx },
-        colour,
-      );
+      const width = Math.min(dashPx, box.width - at);
+      this.fill({ left: box.left + at, top: y, width, height: this.hairPx }, colour);
     }
   }
 

@@ -19,6 +19,16 @@ export function el(tag, properties, ...children) {
   return element;
 }
 
+/** @param {string} className @param {Child[]} children */
+export function div(className, ...children) {
+  return el("div", { className }, ...children);
+}
+
+/** @param {string} className @param {Child[]} children */
+export function span(className, ...children) {
+  return el("span", { className }, ...children);
+}
+
 /** @param {string} id */
 export function byId(id) {
   return /** @type {HTMLElement} */ (document.getElementById(id));
@@ -34,11 +44,7 @@ export function button(text, onclick, title = "") {
  * @param {string} symbol @param {string} name @param {(event: MouseEvent) => unknown} onclick
  */
 export function iconButton(symbol, name, onclick) {
-  return el(
-    "button",
-    { type: "button", className: "icon", onclick, title: name, "aria-label": name },
-    symbol,
-  );
+  return Object.assign(button(symbol, onclick, name), { className: "icon", ariaLabel: name });
 }
 
 /** @param {HTMLElement} element @param {boolean} isPressed */
@@ -70,6 +76,12 @@ export function rebuild(element, shown, build) {
   const focused = controls().indexOf(/** @type {HTMLElement} */ (document.activeElement));
   element.replaceChildren(...build().filter((child) => typeof child === "string" || child instanceof Node));
   if (focused >= 0) (controls()[focused] ?? controls().at(-1))?.focus();
+}
+
+/** With its head, and an empty body for `fillRows`. @param {string[]} titles */
+export function emptyTable(titles) {
+  const head = el("tr", {}, ...titles.map((title) => el("th", {}, title)));
+  return el("table", {}, el("thead", {}, head), el("tbody"));
 }
 
 /**

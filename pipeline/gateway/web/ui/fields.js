@@ -3,7 +3,7 @@
 import { Refusal, readField } from "../model/refusal.js";
 import { parseNumber } from "../model/typed.js";
 import { typedText } from "../model/units.js";
-import { el, rebuild, setText } from "./dom.js";
+import { el, rebuild, setText, span } from "./dom.js";
 import { attempt } from "./popups.js";
 
 const NOTE_MARGIN_PX = 4;
@@ -43,12 +43,7 @@ export class BarInput {
    * @param {(text: string) => string} [understand] The text as it would be shown. It may raise a Refusal.
    */
   constructor(caption, finish, understand) {
-    const input = el("input", {
-      type: "text",
-      className: "number",
-      spellcheck: false,
-      "aria-label": caption,
-    });
+    const input = numberInput(caption);
     this.control = input;
     this.caption = caption;
     input.oninput = () => {
@@ -154,14 +149,14 @@ function understood(text, understand) {
 
 /** A dialog's field for a number, which shows how it understands the text as that is typed. */
 export class QuantityInput {
-  #meaning = el("span", { className: "understood" });
+  #meaning = span("understood");
   #options;
 
   /** @param {string} text @param {QuantityOptions} [options] */
   constructor(text, { unit = "", blank = "", parse = parseNumber, describe = typedText } = {}) {
     this.#options = { unit: typeof unit === "string" ? () => unit : unit, parse, describe };
     this.control = textInput(text, blank);
-    this.element = el("span", { className: "quantity" }, this.control, this.#meaning);
+    this.element = span("quantity", this.control, this.#meaning);
     this.control.addEventListener("input", () => this.refresh());
     this.refresh();
   }
@@ -224,6 +219,16 @@ export function textInput(value, placeholder = "") {
     autocapitalize: "off",
     maxLength: 400,
   });
+}
+
+/** For a bar. @param {string} name */
+export function numberInput(name, value = "") {
+  return el("input", { type: "text", className: "number", value, spellcheck: false, "aria-label": name });
+}
+
+/** For the filter of a list. @param {string} name */
+export function searchInput(name) {
+  return el("input", { type: "search", placeholder: name, "aria-label": name });
 }
 
 /** @param {readonly string[]} values @returns {Options} */

@@ -9,7 +9,7 @@ import { withTimeSignals } from "../panes/kinds.js";
 import { paintGaps, paintTraces } from "../render/bands.js";
 import { tracePoints, valueRange } from "../render/outline.js";
 import { Painter } from "../render/painter.js";
-import { button, byId, el, setText } from "./dom.js";
+import { button, byId, div, el, setText, span } from "./dom.js";
 import { textInput } from "./fields.js";
 import { notchesOf } from "./gestures.js";
 import { formRow, hint, menuButton, openDialog } from "./popups.js";
@@ -35,7 +35,7 @@ export class HistoryBar {
   constructor(app) {
     this.app = app;
     this.element = byId("history-bar");
-    this.caption = el("span", { className: "dim name" });
+    this.caption = span("dim name");
     this.canvas = el("canvas", { role: "img", "aria-label": "All that the hub holds" });
     const jump = menuButton("Jump", () => [
       ...JUMPS_S.map((backS) => ({
@@ -49,7 +49,7 @@ export class HistoryBar {
       if (this.#outlined) app.navigation.lookAt(this.#outlined.range);
       app.changed();
     });
-    this.element.append(this.caption, this.canvas, el("div", { className: "group" }, jump, all));
+    this.element.append(this.caption, this.canvas, div("group", jump, all));
     this.#takePointer();
     app.onChange(() => this.#refresh());
     app.onDraw(() => this.#paint());

@@ -1,7 +1,7 @@
 /** The keyboard's short cuts, and the sheet that lists them. None of them changes the hub. */
 
 import { GRIDS, setGrid } from "../model/layout.js";
-import { el } from "./dom.js";
+import { div, el } from "./dom.js";
 import { attempt, openDialog, toast } from "./popups.js";
 import { toggleCaptures } from "./trigger_bar.js";
 import {
@@ -62,6 +62,7 @@ const GESTURES = {
   "Double-click a shot": "Open it",
   "Right-click": "Menu",
 };
+/** The elements into which keys are typed. */
 const TEXT_FIELD = "textarea, input:not([type=checkbox], [type=radio], [type=range], [type=color])";
 
 export function showHelp() {
@@ -74,7 +75,7 @@ export function showHelp() {
   );
   return openDialog({
     title: "Keys and gestures",
-    body: [el("div", { className: "help" }, ...lists)],
+    body: [div("help", ...lists)],
     isWide: true,
   });
 }
@@ -136,7 +137,7 @@ function namesOf({ key, ctrlKey, metaKey, shiftKey, altKey }) {
 
 /** Whether what has the focus needs this key itself. @param {Element} target @param {string} name */
 function hasOwnUse(target, name) {
-  if (takesText(target) || document.querySelector("dialog[open]")) return true;
+  if (target.matches(TEXT_FIELD) || document.querySelector("dialog[open]")) return true;
   if (name.startsWith("ctrl+")) return false;
   return Boolean(target.closest(name.includes("arrow") ? "select, .dock" : "select"));
 }
@@ -147,11 +148,6 @@ function chooseGrid({ layout }, rows, columns) {
   const before = used();
   setGrid(layout, rows, columns);
   if (used() < before) toast(`Merged ${before} panes into ${used()}. Ctrl+Z undoes it.`);
-}
-
-/** Whether keys that go to this element are typed into it. @param {Element} target */
-function takesText(target) {
-  return target.matches(TEXT_FIELD);
 }
 
 /**
@@ -166,8 +162,8 @@ function onSpace(act) {
   let entered = null;
   let [isTabbing, isTaken] = [false, false];
 
-  const hasOwnUse = (/** @type {HTMLInputElement} */ target) =>
-    takesText(target)
+  const needsSpace = (/** @type {HTMLInputElement} */ target) =>
+    target.matches(TEXT_FIELD)
       ? target.value !== "" && target !== entered
       : target === tabbedTo && target.matches("button, input, select, summary, [role=button]");
 
@@ -180,7 +176,7 @@ function onSpace(act) {
       return;
     }
     const isChord = event.ctrlKey || event.metaKey || event.altKey || event.isComposing;
-    isTaken = !isChord && !document.querySelector("dialog[open]") && !hasOwnUse(target);
+    isTaken = !isChord && !document.querySelector("dialog[open]") && !needsSpace(target);
     if (!isTaken) return;
     event.preventDefault();
     event.stopPropagation();

@@ -6,7 +6,7 @@ import { parseSession, sessionText } from "../model/session.js";
 import { momentText } from "../model/times.js";
 import { countText, printable } from "../model/units.js";
 import { backups, deleteSaved, namedLayouts, saveNamed } from "../storage.js";
-import { el, iconButton } from "./dom.js";
+import { div, el, iconButton } from "./dom.js";
 import { textInput } from "./fields.js";
 import { actionButton, confirmDialog, formRow, hint, menuButton, openDialog, toast } from "./popups.js";
 
@@ -96,7 +96,7 @@ function savedRow(app, title, saved) {
   const contents = contentsText(saved);
   const detail = el("span", { className: "dim", title: contents }, contents);
   /** @type {HTMLElement} */
-  const row = el("div", { className: "saved-layout" }, open, detail, remove);
+  const row = div("saved-layout", open, detail, remove);
   return row;
 }
 

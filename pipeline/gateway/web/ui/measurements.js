@@ -7,7 +7,7 @@ import { parseNumber } from "../model/typed.js";
 import { countText, NO_VALUE, quantityText, splitPrefix, typedText } from "../model/units.js";
 import { withTimeSignals } from "../panes/kinds.js";
 import { colourOf } from "../render/pane.js";
-import { el, fillRows, rebuild, setText } from "./dom.js";
+import { div, el, emptyTable, fillRows, rebuild, setText } from "./dom.js";
 import { labelled, TextField } from "./fields.js";
 import { Panel } from "./panels.js";
 import { toast } from "./popups.js";
@@ -66,30 +66,7 @@ export class Measurements {
   constructor(app) {
     this.app = app;
     this.panel = new Panel(app, { id: "measure", title: "Measure", side: "bottom" });
-    this.times = ["A", "B"].map(
-      (name, number) =>
-        new TextField(
-          `Cursor ${name}`,
-          (text) => {
-            const offsetS = parseNumber(text, "s");
-            if (Math.abs(offsetS) > MAX_CURSOR_S)
-              throw new Refusal("must be within 30 years of the axis's zero");
-            if (app.cursorsNs) app.cursorsNs[number] = Math.round(offsetS * SECOND_NS);
-            app.changed();
-          },
-          (text) => typedText(parseNumber(text, "s"), "s"),
-        ),
-    );
-    for (const [number, { control }] of this.times.entries()) {
-      control.addEventListener("focus", () => Object.assign(app, { chosenCursor: number }).changed());
-      control.addEventListener("keydown", (event) => {
-        const direction = { ArrowUp: 1, ArrowDown: -1 }[event.key];
-        if (!direction) return;
-        event.preventDefault();
-        app.chosenCursor = number;
-        moveCursor(app, direction * (event.shiftKey ? STEP_SHARE : NUDGE_SHARE));
-      });
-    }
+    this.times = [0, 1].map((number) => cursorField(app, number));
     this.distance = el("output", { "aria-label": "Between the cursors" });
     this.isBetween = el("input", { type: "checkbox" });
     this.isBetween.onclick = () => {
@@ -98,7 +75,7 @@ export class Measurements {
     };
     const fields = this.times.map((field, number) => labelled("AB"[number], field.control));
     const between = el("label", {}, this.isBetween, "Measure between them");
-    this.bar = el("div", { className: "bar" }, ...fields, this.distance, between);
+    this.bar = div("bar", ...fields, this.distance, between);
     this.tables = el("div", { className: "rows", tabIndex: 0 });
     // A row's note is its tooltip, which a touch screen never shows.
     this.tables.onclick = ({ target }) => {
@@ -160,7 +137,7 @@ export class Measurements {
       Math.floor((at * titles.length) / this.#tableCount),
     );
     const parts = edges.slice(1).map((end, at) => titles.slice(edges[at], end));
-    rebuild(this.tables, parts, () => parts.map(emptyTable));
+    rebuild(this.tables, parts, () => parts.map((part) => emptyTable(["Signal", ...part])));
     for (const [part, body] of [...this.tables.querySelectorAll("tbody")].entries()) {
       fillRows(
         body,
@@ -273,11 +250,8 @@ export class Measurements {
     if (!pane || !series || !navigation.of(pane).hasTime) return;
     const { question, subject } = this.#question(pane, series);
     // A new frame of the same range means that its samples have changed.
-    const [asked, frame, before] = [
-      toJson(question),
-      feed.subscriptions.get(series.subscription)?.frame,
-      this.#answers.get(id),
-    ];
+    const frame = feed.subscriptions.get(series.subscription)?.frame;
+    const [asked, before] = [toJson(question), this.#answers.get(id)];
     if (before?.asked === asked && before.subject === subject && before.frame === frame) return;
     // Figures may have taken long to read, and moving a cursor leaves them as they are.
     const hasFigures =
@@ -289,23 +263,37 @@ export class Measurements {
       else this.#answers.set(id, { question, asked, subject, frame, reply });
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
-      this.#answers.set(id, {
-        question,
-        asked: error.code ? "" : asked,
-        subject,
-        frame,
-        reply: { figures: { note: error.message } },
-      });
+      const reply = { figures: { note: error.message } };
+      this.#answers.set(id, { question, asked: error.code ? "" : asked, subject, frame, reply });
     }
     this.#refresh();
     this.#fit();
   }
 }
 
-/** @param {string[]} titles */
-function emptyTable(titles) {
-  const head = el("tr", {}, ...["Signal", ...titles].map((title) => el("th", {}, title)));
-  return el("table", {}, el("thead", {}, head), el("tbody"));
+/** The time of cursor A or B, which can be typed, or stepped with the arrows. @param {App} app @param {number} number */
+function cursorField(app, number) {
+  const accept = (/** @type {string} */ text) => {
+    const offsetS = parseNumber(text, "s");
+    if (Math.abs(offsetS) > MAX_CURSOR_S) throw new Refusal("must be within 30 years of the axis's zero");
+    if (app.cursorsNs) app.cursorsNs[number] = Math.round(offsetS * SECOND_NS);
+    app.changed();
+  };
+  const field = new TextField(`Cursor ${"AB"[number]}`, accept, (text) =>
+    typedText(parseNumber(text, "s"), "s"),
+  );
+  field.control.addEventListener("focus", () => {
+    app.chosenCursor = number;
+    app.changed();
+  });
+  field.control.addEventListener("keydown", (event) => {
+    const direction = { ArrowUp: 1, ArrowDown: -1 }[event.key];
+    if (!direction) return;
+    event.preventDefault();
+    app.chosenCursor = number;
+    moveCursor(app, direction * (event.shiftKey ? STEP_SHARE : NUDGE_SHARE));
+  });
+  return field;
 }
 
 /** An integer is exact. @param {ValueKind} kind @param {any} value */

@@ -8,10 +8,10 @@ import { bandsOf, onRightAxes } from "../render/bands.js";
 import { valueRange } from "../render/outline.js";
 import { Painter } from "../render/painter.js";
 import { plotBox, tracesIn } from "../render/pane.js";
-import { button, byId, el, iconButton, rebuild, setPressed, setText } from "./dom.js";
+import { button, byId, div, el, iconButton, rebuild, setPressed, setText, span } from "./dom.js";
 import { Gestures } from "./gestures.js";
 import { paneMenu, traceMenu } from "./pane_menus.js";
-import { attempt, openMenu } from "./popups.js";
+import { attempt, moreButton, openMenu } from "./popups.js";
 
 /** @import { App } from "../app.js" */
 /** @import { Pane, Plot } from "../model/layout.js" */
@@ -84,17 +84,19 @@ export class PaneView {
     this.app = app;
     this.pane = pane;
     this.canvas = el("canvas", { tabIndex: 0, role: "img" });
-    this.legend = el("div", { className: "legend" });
+    this.legend = div("legend");
     this.pause = iconButton("‖", "Pause this pane", () =>
       app.edit(() => app.navigation.togglePanePause(pane)),
     );
-    const more = iconButton("⋯", "Pane menu", () => openMenu(more, paneMenu(app, pane)));
-    const heading = el("div", { className: "heading" }, this.legend, this.pause, more);
+    const more = moreButton("Pane menu", () => paneMenu(app, pane));
+    const heading = div("heading", this.legend, this.pause, more);
     /** @type {TapReadout} */
     this.tapReadout = new TapReadout(app, this);
     this.element = el("section", { className: "pane" }, heading, this.canvas, this.tapReadout.element);
     for (const type of ["pointerdown", "focusin", "wheel"]) {
-      const select = () => app.selected === pane || Object.assign(app, { selected: pane });
+      const select = () => {
+        if (app.selected !== pane) app.selected = pane;
+      };
       this.element.addEventListener(type, select, { capture: true, passive: true });
     }
     this.canvas.oncontextmenu = (event) => {
@@ -174,7 +176,7 @@ export class PaneView {
       () => openMenu(chip, traceMenu(app, pane, plot, this.#valueRange(plot))),
       printable(plot.key) + hint,
     );
-    chip.append(el("span", { className: "name" }, title), el("span", { className: "dim" }, detail));
+    chip.append(span("name", title), span("dim", detail));
     chip.className = colour ? "chip" : "chip absent";
     chip.style.color = colour;
     if (remark) chip.dataset.remark = remark;

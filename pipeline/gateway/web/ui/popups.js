@@ -3,7 +3,7 @@
  */
 
 import { FieldRefusal, Refusal } from "../model/refusal.js";
-import { button, byId, el, rebuild } from "./dom.js";
+import { button, byId, div, el, iconButton, rebuild } from "./dom.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { QuantityInput } from "./fields.js" */
@@ -128,6 +128,12 @@ export function menuButton(text, items) {
   return opener;
 }
 
+/** The menu of a row or a pane. @param {string} name @param {() => MenuItem[]} items */
+export function moreButton(name, items) {
+  const opener = iconButton("⋯", name, () => openMenu(opener, items()));
+  return opener;
+}
+
 /** @param {Choice} choice @param {HTMLDialogElement} menu */
 function menuItem({ text, act, isChecked, isDisabled = false }, menu) {
   const item = button(text, () => {
@@ -149,8 +155,8 @@ export function openDialog({ title, body, action, accept, isDangerous = false, i
   const complaint = el("p", { className: "complaint", role: "alert" });
   const cancel = button(action ? "Cancel" : "Close", () => dialog.close());
   const submit = el("button", { type: "submit", className: isDangerous ? "danger" : "primary" }, action);
-  const buttons = el("div", { className: "buttons" }, cancel, action ? submit : null);
-  const content = el("div", { className: "content" }, ...body);
+  const buttons = div("buttons", cancel, action ? submit : null);
+  const content = div("content", ...body);
   const form = el("form", {}, el("h2", {}, title), content, complaint, buttons);
   const dialog = el("dialog", { className: isWide ? "wide" : "", "aria-label": title }, form);
   cancel.autofocus = isDangerous && !content.querySelector("input");

@@ -20,9 +20,9 @@ import { FieldRefusal, Refusal } from "../model/refusal.js";
 import { clockText, dayText, momentText, nowNs, shortMomentText } from "../model/times.js";
 import { countText, printable } from "../model/units.js";
 import { withTimeSignals } from "../panes/kinds.js";
-import { button, byId, el, iconButton, rebuild, setPressed, setText } from "./dom.js";
+import { button, byId, div, el, rebuild, setPressed, setText, span } from "./dom.js";
 import { choice, QuantityInput, textInput } from "./fields.js";
-import { actionButton, attempt, formRow, hint, openDialog, openMenu, setBanner, toast } from "./popups.js";
+import { actionButton, attempt, formRow, hint, moreButton, openDialog, setBanner, toast } from "./popups.js";
 
 /** @import { App } from "../app.js" */
 /** @import { Message } from "../hub/connection.js" */
@@ -52,9 +52,7 @@ export function addRecorderBar(app) {
   const toggleKeeping = () =>
     recorder.command("keepAllShots", { trigger: triggers.name, enabled: !keepsAll() });
   const keepAll = toggleButton("Keep all", toggleKeeping, "Keep each capture of this trigger as a shot");
-  byId("trigger-buttons").append(
-    el("div", { className: "group last" }, badge, verdict, record, keep, keepAll),
-  );
+  byId("trigger-buttons").append(div("group last", badge, verdict, record, keep, keepAll));
   app.onChange(() => {
     const { recording } = recorder;
     record.disabled = keepAll.disabled = !app.mayChange || !recorder.state;
@@ -141,16 +139,12 @@ export function addRecordingList(app, panel, filter) {
     const matches = recordings.filter(({ name }) => name.toLowerCase().includes(wanted));
     const shown = panel.isOpen ? matches.slice(0, MAX_ROWS) : [];
     rebuild(heading, recordings.length, () => [`Recordings (${countText(recordings.length)})`]);
-    rebuild(
-      list,
-      [shown.map(({ name, state, notes }) => [name, state, notes.length]), matches.length],
-      () => [
-        ...shown.map((recording) => recordingRow(app, recording)),
-        matches.length > MAX_ROWS &&
-          hint(`${countText(matches.length - MAX_ROWS)} older: filter to see them.`),
-        !matches.length && hint("No recording matches."),
-      ],
-    );
+    const rows = shown.map(({ name, state, notes }) => [name, state, notes.length]);
+    rebuild(list, [rows, matches.length], () => [
+      ...shown.map((recording) => recordingRow(app, recording)),
+      matches.length > MAX_ROWS && hint(`${countText(matches.length - MAX_ROWS)} older: filter to see them.`),
+      !matches.length && hint("No recording matches."),
+    ]);
   });
   // It has no trigger instant, so it has no place on a capture or on the live view.
   app.onDraw(() => navigation.shared.timeline.hasOnlyShots || overlays.remove(isRecording));
@@ -190,7 +184,7 @@ export function showRecording(app, recording) {
 /** The list of signals is the live hub's, which may have none of these. @param {App} app @param {Overlay} overlay */
 export function chooseSignals(app, { name, catalogue }) {
   const filter = textInput("", "Filter signals");
-  const choices = el("div", { className: "group" });
+  const choices = div("group");
   filter.oninput = () => {
     const wanted = filter.value.trim().toLowerCase();
     const matches = catalogue.entries.filter(
@@ -215,28 +209,26 @@ function recordingRow(app, recording) {
   const { name, state, notes, startNs } = recording;
   const isDisabled = isUnderWay(recording);
   const open = () => openRecording(app, recording);
-  const more = iconButton("⋯", `Menu of recording ${printable(name)}`, () =>
-    openMenu(more, [
-      { text: "Open", isDisabled, act: open },
-      {
-        text: isIncomplete(recording) ? "What it lacks…" : "Details…",
-        isDisabled,
-        act: () => showRecording(app, recording),
-      },
-    ]),
-  );
+  const more = moreButton(`Menu of recording ${printable(name)}`, () => [
+    { text: "Open", isDisabled, act: open },
+    {
+      text: isIncomplete(recording) ? "What it lacks…" : "Details…",
+      isDisabled,
+      act: () => showRecording(app, recording),
+    },
+  ]);
   const when = momentText(BigInt(startNs));
   const marks = isIncomplete(recording) ? (state === "failed" ? "⚠ failed" : "⚠") : "";
   const texts = el(
     "div",
     { title: [when, ...notes].map(printable).join("\n"), ondblclick: () => attempt(open) },
-    el("p", {}, el("b", { className: "name" }, printable(name), el("span", { className: "marks" }, marks))),
+    el("p", {}, el("b", { className: "name" }, printable(name), span("marks", marks))),
     el(
       "p",
       {},
-      el("span", { className: "dim" }, shortMomentText(BigInt(startNs))),
-      el("span", { className: "value" }, isDisabled ? "under way" : extentText(recording)),
+      span("dim", shortMomentText(BigInt(startNs))),
+      span("value", isDisabled ? "under way" : extentText(recording)),
     ),
   );
-  return el("div", { className: "shot" }, texts, more);
+  return div("shot", texts, more);
 }

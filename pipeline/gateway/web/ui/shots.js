@@ -3,10 +3,10 @@
 import { isRecording } from "../hub/recorder.js";
 import { momentText, shortMomentText } from "../model/times.js";
 import { countText, printable, sizeText } from "../model/units.js";
-import { button, byId, el, iconButton, rebuild, setPressed, setText } from "./dom.js";
+import { button, byId, div, el, iconButton, rebuild, setPressed, setText, span } from "./dom.js";
 import { textInput } from "./fields.js";
 import { Panel } from "./panels.js";
-import { attempt, confirmDialog, formRow, hint, openDialog, openMenu } from "./popups.js";
+import { attempt, confirmDialog, formRow, hint, moreButton, openDialog } from "./popups.js";
 import { addRecordingList, chooseSignals, showRecording } from "./recordings.js";
 
 /** @import { App } from "../app.js" */
@@ -20,7 +20,7 @@ export function addShotList(app) {
   const { recorder, overlays } = app;
   const panel = new Panel(app, { id: "shots", title: "Shots", side: "left" });
   const filter = el("input", { type: "search", "aria-label": "Filter shots", oninput: () => app.changed() });
-  const list = el("div", { className: "rows" });
+  const list = div("rows");
   panel.element.append(filter, list);
   panel.button.title = "Shots and recordings";
   addRecordingList(app, panel, filter);
@@ -35,29 +35,24 @@ export function addShotList(app) {
       ? `Filter ${countText(state.shotCount, "shot")} · ${sizeText(state.shotsBytes)}`
       : "Filter shots";
     const ticked = overlays.loaded.map(({ name }) => name);
-    rebuild(
-      list,
-      panel.isOpen && [recorder.listedRevision, state === null, filter.value, ticked, app.theme.isLight],
-      () => {
-        const wanted = filter.value.trim().toLowerCase();
-        const matches = (shots ?? []).filter(({ name, label }) =>
-          `${name} ${label}`.toLowerCase().includes(wanted),
-        );
-        const absence = !state
-          ? "The recorder is not answering."
-          : wanted
-            ? "No shot matches."
-            : "No shots yet. Keep saves the capture on screen.";
-        return [
-          ...matches.slice(0, MAX_ROWS).map((shot) => shotRow(app, shot)),
-          matches.length > MAX_ROWS &&
-            hint(`${countText(matches.length - MAX_ROWS)} older: filter to see them.`),
-          hint(matches.length ? "Tick shots to overlay them." : absence),
-        ];
-      },
-    );
+    const shown = [recorder.listedRevision, state === null, filter.value, ticked, app.theme.isLight];
+    rebuild(list, panel.isOpen && shown, () => shotRows(app, filter.value.trim().toLowerCase()));
   });
   addOverlayBar(app);
+}
+
+/** @param {App} app @param {string} wanted What the filter has, in lower case. */
+function shotRows(app, wanted) {
+  const { shots, state } = app.recorder;
+  const matches = (shots ?? []).filter(({ name, label }) =>
+    `${name} ${label}`.toLowerCase().includes(wanted),
+  );
+  const absence = wanted ? "No shot matches." : "No shots yet. Keep saves the capture on screen.";
+  return [
+    ...matches.slice(0, MAX_ROWS).map((shot) => shotRow(app, shot)),
+    matches.length > MAX_ROWS && hint(`${countText(matches.length - MAX_ROWS)} older: filter to see them.`),
+    hint(matches.length ? "Tick shots to overlay them." : state ? absence : "The recorder is not answering."),
+  ];
 }
 
 /** @param {App} app @param {Message} shot */
@@ -80,23 +75,21 @@ function shotRow(app, shot) {
     confirmDialog(`Delete shot ${name}?`, "Its samples are deleted from the hub's disk.", "Delete", () =>
       recorder.command("deleteShot", { shot: name }),
     );
-  const more = iconButton("⋯", `Menu of shot ${name}`, () =>
-    openMenu(more, [
-      { text: "Open", isDisabled: state !== "kept", act: () => overlays.open(name) },
-      notes.length > 0 && {
-        text: "What it lacks…",
-        act: () => openDialog({ title: `Shot ${name}`, body: notes.map(hint) }),
-      },
-      { text: "Label…", isDisabled: !app.mayChange, act: () => editLabel(app, shot) },
-      {
-        text: "Pinned",
-        isChecked: pinned,
-        isDisabled: !app.mayChange,
-        act: () => recorder.command("changeShot", { shot: name, pinned: !pinned }),
-      },
-      { text: "Delete…", isDisabled: !app.mayChange || pinned, act: remove },
-    ]),
-  );
+  const more = moreButton(`Menu of shot ${name}`, () => [
+    { text: "Open", isDisabled: state !== "kept", act: () => overlays.open(name) },
+    notes.length > 0 && {
+      text: "What it lacks…",
+      act: () => openDialog({ title: `Shot ${name}`, body: notes.map(hint) }),
+    },
+    { text: "Label…", isDisabled: !app.mayChange, act: () => editLabel(app, shot) },
+    {
+      text: "Pinned",
+      isChecked: pinned,
+      isDisabled: !app.mayChange,
+      act: () => recorder.command("changeShot", { shot: name, pinned: !pinned }),
+    },
+    { text: "Delete…", isDisabled: !app.mayChange || pinned, act: remove },
+  ]);
   const marks = [notes.length && "⚠", pinned && "pinned", state !== "kept" && state]
     .filter(Boolean)
     .join(" ");
@@ -110,17 +103,12 @@ function shotRow(app, shot) {
     el(
       "p",
       {},
-      el("b", { className: "name" }, name, el("span", { className: "marks" }, marks)),
-      el("span", { className: "value" }, shortMomentText(BigInt(shot.capture.trigNs))),
+      el("b", { className: "name" }, name, span("marks", marks)),
+      span("value", shortMomentText(BigInt(shot.capture.trigNs))),
     ),
-    el(
-      "p",
-      {},
-      el("span", { className: "name" }, printable(label)),
-      el("span", { className: "value" }, sizeText(shot.sizeBytes)),
-    ),
+    el("p", {}, span("name", printable(label)), span("value", sizeText(shot.sizeBytes))),
   );
-  return el("div", { className: "shot" }, tick, texts, more);
+  return div("shot", tick, texts, more);
 }
 
 /** @param {App} app @param {Message} shot */
@@ -152,13 +140,11 @@ function addOverlayBar(app) {
   const { overlays, navigation, recorder } = app;
   const alone = button("Shots alone", () => overlays.showAlone());
   const beside = button("With the current capture", () => app.edit(() => navigation.showCaptures()));
-  const chips = el("div", { className: "group" });
+  const chips = div("group");
   const bar = byId("overlay-bar");
   const clear = button("Clear", () => overlays.remove(() => true));
-  const [forShots, forRecording] = [
-    el("div", { className: "group" }, alone, beside, clear),
-    el("div", { className: "group" }),
-  ];
+  const forShots = div("group", alone, beside, clear);
+  const forRecording = div("group");
   bar.append(forShots, forRecording, chips);
   app.onChange(() => {
     bar.hidden = !overlays.loaded.length;
@@ -181,7 +167,7 @@ function addOverlayBar(app) {
         const remove = iconButton("×", `Stop overlaying ${name}`, () =>
           overlays.remove((each) => each.name === name),
         );
-        const chip = el("span", { className: "chip" }, el("span", { className: "name" }, text), remove);
+        const chip = span("chip", span("name", text), remove);
         chip.style.color = colour;
         return chip;
       }),

@@ -6,11 +6,11 @@
 import { conditionOf, sourceTitle } from "../hub/directory.js";
 import { parseScale, parseWhole } from "../model/typed.js";
 import { countText, numberText, printable, quantityText, withUnit } from "../model/units.js";
-import { button, el, iconButton, rebuild, setText } from "./dom.js";
-import { QuantityInput, textInput } from "./fields.js";
+import { button, div, el, rebuild, setText, span } from "./dom.js";
+import { QuantityInput, searchInput, textInput } from "./fields.js";
 import { makeDraggable } from "./pane_view.js";
 import { Panel } from "./panels.js";
-import { attempt, formRow, hint, openDialog, openMenu } from "./popups.js";
+import { attempt, formRow, hint, moreButton, openDialog, openMenu } from "./popups.js";
 import { addSource, sourceItems } from "./sources.js";
 
 /** @import { App } from "../app.js" */
@@ -49,11 +49,7 @@ export class SignalList {
       side: "left",
       isOpenAtFirst: innerWidth > 700,
     });
-    this.filter = el("input", {
-      type: "search",
-      placeholder: "Filter signals",
-      "aria-label": "Filter signals",
-    });
+    this.filter = searchInput("Filter signals");
     this.list = el("div", { className: "rows", tabIndex: -1 });
     this.panel.element.append(this.filter, this.list);
     this.filter.oninput = this.list.onscroll = () => app.changed();
@@ -130,33 +126,20 @@ export class SignalList {
     });
     const state = el("span", { role: "img" });
     this.#dots.set(source.id, state);
-    const more = iconButton("⋯", `Menu of ${sourceTitle(source)}`, () =>
-      openMenu(more, sourceItems(this.app, source)),
-    );
+    const more = moreButton(`Menu of ${sourceTitle(source)}`, () => sourceItems(this.app, source));
     const mark = el(
       "span",
       { className: "unsaved", title: "Unsaved: a restart of the hub undoes a change here" },
       "*",
     );
-    return el(
-      "div",
-      { className: "source" },
-      fold,
-      this.app.unsaved.concerns(source.label) && mark,
-      state,
-      more,
-    );
+    return div("source", fold, this.app.unsaved.concerns(source.label) && mark, state, more);
   }
 
   /** @param {Entry} entry */
   #signalRow(entry) {
     const { app } = this;
-    const value = el("span", { className: "value" }, entry.isVector ? `vector [${entry.elements}]` : "");
-    const name = el(
-      "span",
-      { className: entry.info.isTime ? "name dim" : "name" },
-      printable(entry.info.name),
-    );
+    const value = span("value", entry.isVector ? `vector [${entry.elements}]` : "");
+    const name = span(entry.info.isTime ? "name dim" : "name", printable(entry.info.name));
     // One stop for Tab; the arrows reach the rest.
     const tabIndex = this.#rows.length ? -1 : 0;
     const row = el(

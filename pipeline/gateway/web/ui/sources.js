@@ -4,7 +4,7 @@ import { conditionOf, sourceTitle } from "../hub/directory.js";
 import { FieldRefusal, ignoreRefusal, Refusal } from "../model/refusal.js";
 import { parseWhole } from "../model/typed.js";
 import { countText, NO_VALUE, printable, quantityText } from "../model/units.js";
-import { button, byId, el, fillRows, rebuild, setText } from "./dom.js";
+import { button, byId, div, el, emptyTable, fillRows, rebuild, setText } from "./dom.js";
 import { ChoiceField, labelled, QuantityInput, textInput } from "./fields.js";
 import { actionButton, confirmDialog, formRow, hint, menuButton, openDialog, toast } from "./popups.js";
 
@@ -31,17 +31,17 @@ const FIGURES = [
 /** @param {App} app */
 export function addSourcesMenu(app) {
   const { connection, directory, unsaved } = app;
-  const save = async () => {
-    const { ok, path, error } = await connection.ask("saveSources");
+  /** Resolves to the file's path. @param {"saveSources" | "reloadConfig"} type */
+  const useFile = async (type) => {
+    const { ok, path, error } = await connection.ask(type);
     if (!ok) throw new Refusal(error);
-    toast(`Saved the sources and the calibration to ${path}`);
+    return path;
+  };
+  const save = async () => {
+    toast(`Saved the sources and the calibration to ${await useFile("saveSources")}`);
     await unsaved.refresh();
   };
-  const reload = async () => {
-    const { ok, path, error } = await connection.ask("reloadConfig");
-    if (!ok) throw new Refusal(error);
-    toast(`Reloaded ${path}`);
-  };
+  const reload = async () => toast(`Reloaded ${await useFile("reloadConfig")}`);
   const askToReload = async () => {
     await unsaved.refresh();
     confirmDialog("Reload the sources file?", unsaved.reloadText, "Reload", reload);
@@ -188,9 +188,9 @@ export async function addSource(app) {
 export async function showStatistics(app, chosenId) {
   const { directory } = app;
   const titles = ["Source", "State", "Received", "Lost", ...FIGURES.map(([title]) => title)];
-  const table = el("table", {}, el("thead", {}, el("tr", {}, ...titles.map((title) => el("th", {}, title)))));
-  const body = table.createTBody();
-  const details = el("div", { className: "details" });
+  const table = emptyTable(titles);
+  const [body] = table.tBodies;
+  const details = div("details");
   const chooser = new ChoiceField("Details of", (id) => {
     chosenId = id;
     refresh();
@@ -218,11 +218,7 @@ export async function showStatistics(app, chosenId) {
   }
   refresh();
   const timer = setInterval(refresh, STATISTICS_REFRESH_MS);
-  const parts = [
-    el("div", { className: "statistics" }, table),
-    el("div", { className: "bar" }, labelled("Details of", chooser.control)),
-    details,
-  ];
+  const parts = [div("statistics", table), div("bar", labelled("Details of", chooser.control)), details];
   await openDialog({ title: "Source statistics", body: parts, isWide: true });
   clearInterval(timer);
 }
@@ -264,6 +260,6 @@ function histogram(counts, minMs, maxMs) {
   const labels = [0, 0.5, 1].map((share) => el("span", {}, edge(share * counts.length)));
   return [
     el("div", { className: "histogram", role: "img", "aria-label": "Histogram of cycle times" }, ...bars),
-    el("div", { className: "histogram-axis dim" }, ...labels),
+    div("histogram-axis dim", ...labels),
   ];
 }

@@ -6,7 +6,7 @@ import { clamp } from "../model/scale.js";
 import { parseBits, parseNumber } from "../model/typed.js";
 import { countText, printable, typedText } from "../model/units.js";
 import { readStored, store } from "../storage.js";
-import { byId, el, setPressed, setText } from "./dom.js";
+import { byId, div, el, setPressed, setText } from "./dom.js";
 import {
   BarInput,
   ChoiceField,
@@ -78,9 +78,8 @@ export function addTriggerBar(app) {
     () => toggleCaptures(app),
     "Show this trigger's captures as they come (T)",
   );
-  const buttons = el(
-    "div",
-    { className: "group" },
+  const buttons = div(
+    "group",
     labelled("Trigger", name.control),
     badge,
     arm,

@@ -5,7 +5,7 @@
 
 import { Refusal } from "../model/refusal.js";
 import { clamp, divisionOf, nextStep } from "../model/scale.js";
-import { durationText, rangeOf, SECOND_NS, union } from "../model/times.js";
+import { durationText, SECOND_NS, wholeExtent } from "../model/times.js";
 import { byId, setPressed } from "./dom.js";
 import { ChoiceField, labelled } from "./fields.js";
 import { layoutMenu } from "./layout_menu.js";
@@ -88,9 +88,7 @@ export async function fit(app) {
 /** @param {App} app @param {string[]} keys */
 export async function heldRange(app, keys) {
   if (!keys.length) return null;
-  const { signals } = await app.connection.ask("getExtent", { signals: keys, skipUnknown: true });
-  const extents = Object.values(signals).filter(Boolean).map(rangeOf);
-  return extents.length ? union(extents) : null;
+  return wholeExtent(await app.connection.ask("getExtent", { signals: keys, skipUnknown: true }));
 }
 
 /** @param {App} app */
