@@ -18,6 +18,7 @@ from pipeline.debug.protocol import (
     MAX_COMMAND_BYTES,
     TRACE_PORT_OFFSET,
     Value,
+    unknown_path,
 )
 from pipeline.debug.results import (
     BreakState,
@@ -140,24 +141,15 @@ class Debugger:
 
     def pause(self) -> Status:
         """Stop after the cycle under way. Only if that takes over a second is the result still `pausing`."""
-        with self._session.lock:
-            self._session.ask("PAUSE")
-            self._asked.paused_on = self._session.losses
-            return self.status()
+        return self._set_pause("PAUSE", is_paused=True)
 
     def step(self, cycles: int = 1) -> Status:
         """Run so many cycles and pause. If they take over a second, the result is still `stepping`."""
-        with self._session.lock:
-            self._session.ask(f"STEP {_word(cycles)}")
-            self._asked.paused_on = self._session.losses
-            return self.status()
+        return self._set_pause(f"STEP {_word(cycles)}", is_paused=True)
 
     def resume(self) -> Status:
         """End the pause, whoever began it."""
-        with self._session.lock:
-            self._session.ask("RESUME")
-            self._asked.paused_on = None
-            return self.status()
+        return self._set_pause("RESUME", is_paused=False)
 
     def wait_until_paused(self, timeout_s: float | None = None) -> Status:
         """For a breakpoint, or a long step. Raises `PipelineError` if it does not come in time."""
@@ -222,6 +214,12 @@ class Debugger:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _set_pause(self, command: str, *, is_paused: bool) -> Status:
+        with self._session.lock:
+            self._session.ask(command)
+            self._asked.paused_on = self._session.losses if is_paused else None
+            return self.status()
+
     def _must_spell_out(self, path: str) -> bool:
         """`*` is ours. Another service may match nothing with it, and still say OK."""
         return path == EVERYTHING and not self._session.is_extended()
@@ -246,7 +244,7 @@ class Debugger:
             raise PipelineError(f"a force or a breakpoint needs a signal's name, and not {EVERYTHING}")
         matches = self._session.ask(" ".join([verb, _word(path), *rest])).matches
         if not matches:
-            raise PipelineError(f"unknown path {path!r:.100}: no signal's name or alias ends with it")
+            raise unknown_path(path)
         return matches
 
 
@@ -295,7 +293,7 @@ class _OwnRequests:
     def select(self, signals: Sequence[SignalState], paths: Sequence[str]) -> list[SignalState]:
         for path in paths:
             if not any(_matches_signal(path, signal) for signal in signals):
-                raise PipelineError(f"unknown path {path!r:.100}: no signal's name or alias ends with it")
+                raise unknown_path(path)
         traces, forces = self.traces.copy(), self.forces.copy()
         return [
             replace(

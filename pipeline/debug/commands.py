@@ -97,12 +97,10 @@ class Commands:
         return self._monitor(peer)
 
     def _monitor(self, _: Peer, *paths: str) -> dict[str, Any]:
-        matches = (
-            self._registry.match(path, allow_everything=True) for path in dict.fromkeys(paths or EVERYTHING)
-        )
-        return _signals_report(
-            self._controls, dict.fromkeys(variable for match in matches for variable in match)
-        )
+        variables: dict[Variable, None] = {}
+        for path in dict.fromkeys(paths or [EVERYTHING]):
+            variables |= dict.fromkeys(self._registry.match(path, allow_everything=True))
+        return _signals_report(self._controls, variables)
 
     def _status(self, peer: Peer) -> dict[str, Any]:
         return _status_report(self._controls, peer) | self._own_status()

@@ -7,6 +7,8 @@ import socket
 from collections.abc import Callable
 from typing import Any
 
+from pipeline.errors import PipelineError
+
 VERSION = 1
 """Of our additions. It stands in the reply to TREE, where a service without them has none."""
 DEFAULT_PORT = 8080
@@ -50,6 +52,10 @@ def watch_peer(connection: socket.socket) -> None:
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 2)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, VANISHED_S * 1000)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+
+def unknown_path(path: str) -> PipelineError:
+    return PipelineError(f"unknown path {path!r:.100}: no signal's name or alias ends with it")
 
 
 def spelt(value: Value, max_elements: int = 8) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.debug.protocol import EVERYTHING
+from pipeline.debug.protocol import EVERYTHING, unknown_path
 from pipeline.errors import PipelineError
 from pipeline.producer.signals import MAX_NAME_BYTES, Signal, lengths_of
 
@@ -107,7 +107,7 @@ class Registry:
             for suffix in _suffixes(path)[:-1]:
                 if suffix in self._by_name:
                     return [self._by_name[suffix]]
-        raise PipelineError(f"unknown path {path!r:.100}: no signal's name or alias ends with it")
+        raise unknown_path(path)
 
     def tree(self) -> dict[str, Any]:
         return {"Name": ROOT, "Class": "Node", "Children": self._children(self._root, "", deep=True)}

@@ -38,10 +38,11 @@ def _finite(value: object) -> object:
 
 
 def state_line(status: Status) -> str:
-    cycle = "" if status.cycle is None else f" after cycle {status.cycle}"
     if status.state == "running":
-        return f"Running{cycle.replace(' after', ', at')}."
-    return printable(f"{status.state.upper()}{cycle}{f' ({status.reason})' * bool(status.reason)}.")
+        return "Running." if status.cycle is None else f"Running, at cycle {status.cycle}."
+    cycle = "" if status.cycle is None else f" after cycle {status.cycle}"
+    reason = f" ({status.reason})" if status.reason else ""
+    return printable(f"{status.state.upper()}{cycle}{reason}.")
 
 
 def show_stop(debugger: Debugger, status: Status) -> None:
