@@ -28,7 +28,7 @@ def connect(
     The options are for an address. `token`, by default $STREAMHUB_TOKEN, gives the right to change the
     hub. `tls` says which certificates to trust. `timeout_s` is how long it may take to answer.
     """
-    # Each kind is imported only if used, since the local one loads numba and the remote one need not.
+    # Each kind is imported only if it is used. The local one loads numba, and the remote ones need not.
     if not (isinstance(where, str) and re.match(r"[A-Za-z]+://", where)):
         from pipeline.client.local import LocalHub
 
@@ -36,12 +36,11 @@ def connect(
 
     from pipeline.client.remote.connection import Address
     from pipeline.client.remote.hub import PlainProtocolError, RemoteHub
-    from pipeline.client.remote.plain import PlainHub
 
     shown = os.environ.get(TOKEN_VARIABLE, "") if token is None else token
     address = Address(where, shown.strip(), tls, timeout_s)
     try:
         return RemoteHub(address)
     except PlainProtocolError:
-        pass
+        from pipeline.client.remote.plain import PlainHub
     return PlainHub(address)

@@ -242,7 +242,9 @@ class LocalHub(DirectHub):
 
         store = self.store(source_id)
         with self._lock:
-            for source in self.state.sources if store not in self._disks else ():
+            if store in self._disks:
+                return self._disks[store]
+            for source in self.state.sources:
                 if self._stores.get(source.number) is store:
                     directory = source_directory(state.history_dir, source_id)
                     report = partial(_report_damage, self.instance, state.history_dir)
@@ -265,12 +267,6 @@ class LocalHub(DirectHub):
     def signal_reader_of(self, key: SignalKey, shared: SharedSpans | None = None) -> SignalReader:
         store, disk = self.store(key.source_id), self.disk(key.source_id)
         return SignalReader(store, key.name, key.element, shared, disk, key.stream)
-
-    def envelopes(self, keys: Sequence[str], start_ns: int, stop_ns: int, points: int) -> dict[str, Trace]:
-        return self._ask_each(keys, start_ns, stop_ns, lambda each: each.envelope(start_ns, stop_ns, points))
-
-    def read_each(self, keys: Sequence[str], start_ns: int, stop_ns: int) -> dict[str, Trace]:
-        return self._ask_each(keys, start_ns, stop_ns, lambda each: each.read(start_ns, stop_ns))
 
     def _ask_each(
         self, keys: Sequence[str], start_ns: int, stop_ns: int, ask: Callable[[SignalReader], Trace]
@@ -378,11 +374,9 @@ class LocalHub(DirectHub):
             if wanted.is_spare:
                 continue
             with suppress(UnknownSignalError):  # Its source has just been removed.
-                note = (
-                    self._hold_note(wanted, in_memory[number], on_disk[number])
-                    if on_disk
-                    else in_memory[number]
-                )
+                note = in_memory[number]
+                if on_disk:
+                    note = self._hold_note(wanted, note, on_disk[number])
                 if note:
                     lines.append(f"{labels.get(wanted.source_id, wanted.source_id)}: {note}")
         return list(dict.fromkeys(lines))

@@ -95,12 +95,15 @@ class DirectHub(Hub):
         return {key: reader.runs() for key, reader in self.signal_readers(keys).items()}
 
     def envelopes(self, keys: Sequence[str], start_ns: int, stop_ns: int, points: int) -> dict[str, Trace]:
-        return {
-            key: each.envelope(start_ns, stop_ns, points) for key, each in self.signal_readers(keys).items()
-        }
+        return self._ask_each(keys, start_ns, stop_ns, lambda each: each.envelope(start_ns, stop_ns, points))
 
     def read_each(self, keys: Sequence[str], start_ns: int, stop_ns: int) -> dict[str, Trace]:
-        return {key: each.read(start_ns, stop_ns) for key, each in self.signal_readers(keys).items()}
+        return self._ask_each(keys, start_ns, stop_ns, lambda each: each.read(start_ns, stop_ns))
+
+    def _ask_each(
+        self, keys: Sequence[str], start_ns: int, stop_ns: int, ask: Callable[[SignalReader], Trace]
+    ) -> dict[str, Trace]:
+        return {key: ask(reader) for key, reader in self.signal_readers(keys).items()}
 
 
 # The handlers
@@ -129,9 +132,8 @@ def _get_extent(hub: DirectHub, query: queries.GetExtent) -> queries.Extents:
 @_carries_out(queries.Measure)
 def _measure(hub: DirectHub, query: queries.Measure) -> queries.Measurements:
     readers, unknown = find_signals(hub, query.keys)
-    return queries.Measurements(
-        {key: each.measure(*query.range_ns) for key, each in readers.items()}, unknown
-    )
+    measured = {key: reader.measure(*query.range_ns) for key, reader in readers.items()}
+    return queries.Measurements(measured, unknown)
 
 
 @_carries_out(queries.GetCoverage)

@@ -46,8 +46,6 @@ class _Hub(Protocol):
 
     def signals(self) -> list[SignalInfo]: ...
 
-    def extent(self, key: str) -> tuple[int, int] | None: ...
-
     def measure(self, key: str, start_ns: int, stop_ns: int) -> Measurement: ...
 
     def envelope(self, key: str, start_ns: int, stop_ns: int, points: int) -> Trace: ...
@@ -81,8 +79,11 @@ def _held_samples(hub: _Hub, key: str, start_ns: int, stop_ns: int) -> Trace:
     for gap in expired:
         within_ns = max(gap.start_ns + 1, start_ns), min(gap.stop_ns - 1, stop_ns)
         outline = hub.envelope(key, *within_ns, max(SUMMARY_POINTS // len(expired), 2))
-        traces += [outline] if outline.resolution_ns else []
-        gaps += [each for each in outline.gaps if each not in gaps] if outline.resolution_ns else [gap]
+        if outline.resolution_ns:
+            traces.append(outline)
+            gaps += [each for each in outline.gaps if each not in gaps]
+        else:
+            gaps.append(gap)
     if len(traces) == 1:
         return raw
     times_ns = np.concatenate([trace.time_ns for trace in traces])
@@ -125,9 +126,8 @@ class Capture(Mapping[str, Trace]):
             return self._traces[key]
 
         def names(source_id: str) -> dict[str, int]:
-            return {
-                name: 1 for s, _, name in (each.partition(":") for each in self._traces) if s == source_id
-            }
+            parts = (each.partition(":") for each in self._traces)
+            return {name: 1 for own_id, _, name in parts if own_id == source_id}
 
         try:
             return self._traces[str(resolve_key(key, self._labels, names))]
@@ -164,12 +164,12 @@ class CaptureNews:
 
     def wait(self, trigger: str, after_number: int, timeout_s: float | None) -> CaptureInfo | None:
         def find() -> CaptureInfo | None:
-            found = next(
-                (c for c in self._captures if c.number > after_number and c.trigger == trigger), None
-            )
-            if found is None and self._end:
+            for capture in self._captures:
+                if capture.number > after_number and capture.trigger == trigger:
+                    return capture
+            if self._end:
                 raise HubUnavailableError(self._end)
-            return found
+            return None
 
         with self._changed:
             return self._changed.wait_for(find, timeout_s)
@@ -270,24 +270,22 @@ class Trigger:
             counts[signal.source_id][signal.name] = signal.elements
         if keys is None:
             keys = [signal.key for signal in known if signal.source_id in info.source_ids]
-        chosen = [
-            resolve_key(key, labels, counts.__getitem__)
-            for key in ([keys] if isinstance(keys, str) else keys)
-        ]
-        hub_keys, span = (
-            {str(found): captured_key(info, str(found)) for found in chosen},
-            (info.start_ns, info.stop_ns),
-        )
+        elif isinstance(keys, str):
+            keys = [keys]
+        resolved = (resolve_key(key, labels, counts.__getitem__) for key in keys)
+        chosen = {str(found): found for found in resolved}
+        hub_keys, span = {key: captured_key(info, key) for key in chosen}, (info.start_ns, info.stop_ns)
         # A source's signals of one shape have as many samples each, so one stands for thousands.
         shapes = {
-            str(f): (f.source_id, counts[f.source_id][f.name] if f.element is None else 1) for f in chosen
+            key: (found.source_id, counts[found.source_id][found.name] if found.element is None else 1)
+            for key, found in chosen.items()
         }
         examples = {shape: hub_keys[key] for key, shape in shapes.items()}
         fits = {shape: hub.measure(key, *span).count <= MAX_RAW_SAMPLES for shape, key in examples.items()}
         raw = hub.read_each([hub_keys[key] for key, shape in shapes.items() if fits[shape]], *span)
         traces, coarse = {}, set[str]()
-        for found in dict.fromkeys(chosen):
-            key, hub_key = str(found), hub_keys[str(found)]
+        for key, found in chosen.items():
+            hub_key = hub_keys[key]
             if not fits[shapes[key]]:
                 traces[key] = hub.envelope(hub_key, *span, SUMMARY_POINTS)
             elif hub_key in raw and all(gap.cause != "expired" for gap in raw[hub_key].gaps):

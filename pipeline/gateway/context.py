@@ -65,9 +65,9 @@ It refuses by raising PipelineError."""
 HANDLERS: dict[type, Handler[Any]] = {}
 
 
-def handles(kind: type[_Command]) -> Callable[[Handler[_Command]], Handler[_Command]]:
-    """Declare the handler of a command, or of all those of a base class that have none of their own."""
-    return lambda handler: HANDLERS.setdefault(kind, handler)
+def handles(*kinds: type[_Command]) -> Callable[[Handler[_Command]], None]:
+    """Declare the handler of some commands. A base class stands for those that have none of their own."""
+    return lambda handler: HANDLERS.update(dict.fromkeys(kinds, handler))
 
 
 async def answer_everyone(gateway: Gateway, client: Client, topic: str, message: Message) -> None:

@@ -52,8 +52,9 @@ def frame(value: object, command: Command[Any] | None = None) -> Message:
 
 
 def error_code(refusal: Exception) -> str:
-    is_busy = isinstance(refusal, RefusalError) and refusal.count is Count.BUSY_ZOOMS
-    return "busy" if is_busy else session.error_code(refusal)
+    if isinstance(refusal, RefusalError) and refusal.count is Count.BUSY_ZOOMS:
+        return "busy"
+    return next((code for code, kind in session.ERROR_CODES.items() if isinstance(refusal, kind)), "")
 
 
 def source_reports(state: HubState, reports: Reports) -> dict[str, SourceReport]:

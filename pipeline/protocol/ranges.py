@@ -33,8 +33,7 @@ def uncovered(whole: Range, covers: Iterable[Range]) -> list[Range]:
 def checked_range_ns(start_ns: float, stop_ns: float) -> tuple[int, int]:
     if start_ns != start_ns or stop_ns != stop_ns:
         raise PipelineError(f"a range is two times in nanoseconds, not {start_ns} to {stop_ns}")
-    start_ns, stop_ns = (max(min(each, LATEST_NS), EARLIEST_NS) for each in (start_ns, stop_ns))
-    return int(start_ns), int(stop_ns)
+    return _clamp(start_ns), _clamp(stop_ns)
 
 
 def seconds(time_ns: int) -> float:

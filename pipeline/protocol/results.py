@@ -248,13 +248,10 @@ def has_expired_within(trace: Trace, start_ns: int, stop_ns: int) -> bool:
 
 def join_runs(found: Sequence[tuple[Run, Trace]]) -> Trace:
     """One trace from what each of one run or more has of a range, oldest first."""
-    kept = [(run, trace) for run, trace in found if len(trace) or trace.gaps or trace.resolution_ns] or found[
-        -1:
-    ]
-    restarts = [
-        Gap(earlier.stop_ns, later.start_ns, "restart") for (earlier, _), (later, _) in pairwise(kept)
-    ]
-    return _joined([trace for _, trace in kept], restarts)
+    kept = [(run, trace) for run, trace in found if len(trace) or trace.gaps or trace.resolution_ns]
+    runs, traces = zip(*(kept or found[-1:]), strict=True)
+    restarts = [Gap(earlier.stop_ns, later.start_ns, "restart") for earlier, later in pairwise(runs)]
+    return _joined(traces, restarts)
 
 
 def joined_values(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:

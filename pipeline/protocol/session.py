@@ -31,10 +31,6 @@ ERROR_CODES: dict[str, type[PipelineError]] = {
 """The refusals that a program may want to tell from the rest. The remote client raises the same types."""
 
 
-def error_code(error: Exception) -> str:
-    return next((code for code, kind in ERROR_CODES.items() if isinstance(error, kind)), "")
-
-
 @event("error")
 class Refusal(NamedTuple):
     """Sent to the sender of a refused command, with its `reqId`. The connection stays open."""

@@ -9,6 +9,7 @@ import socket
 import ssl
 import threading
 import time
+from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,12 +20,13 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, InvalidURI, W
 from websockets.sync.client import ClientConnection, connect
 from websockets.uri import parse_uri
 
+from pipeline.client.hub import Hub
 from pipeline.client.remote.trace_frames import decode_traces
 from pipeline.client.trigger import CaptureNews
 from pipeline.errors import FieldError, HubUnavailableError, PipelineError
 from pipeline.protocol.schema import COMMANDS, Command, ReplyType
 from pipeline.protocol.session import ERROR_CODES
-from pipeline.protocol.settings import TOKEN_PATTERN, HubSettings
+from pipeline.protocol.settings import TOKEN_PATTERN, Calibration, HubSettings
 from pipeline.protocol.spelling import Json, dumps, from_wire
 from pipeline.protocol.trace_layout import TRACES_VERSION
 from pipeline.runtime.sockets import connect_from_own_port, silent_for_s
@@ -291,34 +293,40 @@ def _parse(message: str | bytes) -> Json | None:
     return decode_traces(message) if message[0] == TRACES_VERSION else None
 
 
-class Connection:
-    """A link that is made again when it is lost. A call that was under way fails, and the next connects.
+class WebSocketHub(Hub):
+    """What RemoteHub and PlainHub share: a link that is made again when it is lost.
 
-    `prepare` is given each new link before anyone else, to say again what the hub has forgotten.
+    A call that was under way then fails, and the next one connects.
     """
 
-    def __init__(
-        self, address: Address, hear: Callable[[Json, CaptureNews], None], prepare: Callable[[Link], None]
-    ) -> None:
-        self.address, self._hear, self._prepare = address, hear, prepare
-        self.is_closed = False
+    is_remote = True
+
+    def __init__(self, address: Address) -> None:
+        """It connects, so a subclass first makes what its `_hear` and `_prepare` use."""
+        super().__init__()
+        self._address, self._is_closed = address, False
+        self._window_s = 0.0
         self._current: Link | None = None
-        self._lock = threading.Lock()
+        self._connecting = threading.Lock()
+        self._link()
 
-    @property
-    def is_answering(self) -> bool:
-        link = self._current
-        return link is not None and not link.end and not link.is_silent
+    @abstractmethod
+    def _hear(self, event: Json, news: CaptureNews) -> None:
+        """Take an event that answers no request, in the link's reading thread."""
 
-    def link(self) -> Link:
-        with self._lock:
-            if self.is_closed:
+    @abstractmethod
+    def _prepare(self, link: Link) -> None:
+        """Say again on a new link what the hub has forgotten, before anyone else uses it."""
+
+    def _link(self) -> Link:
+        with self._connecting:
+            if self._is_closed:
                 raise HubUnavailableError(CLOSED)
             if self._current and self._current.end:
                 self._current.close()
                 self._current = None
             if self._current is None:
-                link = Link(self.address, self._hear)
+                link = Link(self._address, self._hear)
                 try:
                     self._prepare(link)
                 except BaseException:
@@ -328,7 +336,20 @@ class Connection:
             return self._current
 
     def close(self) -> None:
-        self.is_closed = True
-        with self._lock:
+        self._is_closed = True
+        with self._connecting:
             if self._current:
                 self._current.close()
+
+    @property
+    def is_answering(self) -> bool:
+        link = self._current
+        return link is not None and not link.end and not link.is_silent
+
+    @property
+    def capture_news(self) -> CaptureNews:
+        return self._link().news
+
+    def calibrations(self) -> list[Calibration]:
+        self._link()
+        return super().calibrations()

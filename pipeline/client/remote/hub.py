@@ -21,16 +21,14 @@ from pipeline.client.hub import (
     checked_window_s,
     sendable_keys,
 )
-from pipeline.client.remote.connection import CLOSED, Address, Connection, Link
+from pipeline.client.remote.connection import CLOSED, Address, Link, WebSocketHub
 from pipeline.client.trigger import CaptureNews
 from pipeline.errors import BusyError, HubUnavailableError
 from pipeline.protocol import queries, session
-from pipeline.protocol.debugger import DebugState, GetDebuggers, WatchDebugger
 from pipeline.protocol.ranges import Range
 from pipeline.protocol.recorder import RECORDING_PREFIX
 from pipeline.protocol.results import Block
 from pipeline.protocol.schema import Command, ReplyType
-from pipeline.protocol.settings import Calibration
 from pipeline.protocol.spelling import Json, from_wire
 from pipeline.protocol.triggers import CaptureInfo, GetTriggers, TriggerAction, TriggerStates, WatchTriggers
 
@@ -42,14 +40,10 @@ class PlainProtocolError(HubUnavailableError):
     """The hub speaks only StreamHub's protocol, so it takes a PlainHub."""
 
 
-class RemoteHub(Hub):
+class RemoteHub(WebSocketHub):
     """A connection to a gateway. If it is lost, the next call connects again and renews the window."""
 
-    is_remote = True
-
     def __init__(self, address: Address) -> None:
-        super().__init__()
-        self._window_s = 0.0
         self._is_holding = False
         self._watching_triggers: Link | None = None
         self._watching_plants: Link | None = None
@@ -57,23 +51,7 @@ class RemoteHub(Hub):
         self._cursor_ids = itertools.count(1)
         self._abandoned: deque[int] = deque()
         """Cursors to give up. The garbage collector adds them, in any thread, so it may not send."""
-        self._connection = Connection(address, self._hear, self._prepare)
-        self._connection.link()
-
-    def close(self) -> None:
-        self._connection.close()
-
-    @property
-    def is_answering(self) -> bool:
-        return self._connection.is_answering
-
-    @property
-    def capture_news(self) -> CaptureNews:
-        return self._connection.link().news
-
-    def calibrations(self) -> list[Calibration]:
-        self._connection.link()
-        return super().calibrations()
+        super().__init__(address)
 
     def keep(self, seconds: float) -> None:
         self._window_s = checked_window_s(seconds)
@@ -94,7 +72,7 @@ class RemoteHub(Hub):
         return notes
 
     def blocks(self, key: str, timeout_s: float | None = None) -> Iterator[Block]:
-        link, cursor_id = self._link(), next(self._cursor_ids)
+        link, cursor_id = self._link_without_abandoned_cursors(), next(self._cursor_ids)
         link.send(queries.Follow(id=cursor_id, signal=checked_key(key)))
         blocks = self._blocks(link, cursor_id, math.inf if timeout_s is None else timeout_s)
         # A generator that was never started runs no `finally`.
@@ -122,7 +100,10 @@ class RemoteHub(Hub):
                 time.sleep(BLOCK_POLL_S)
 
     def plants(self) -> list[Plant]:
-        link = self._connection.link()
+        # Not before, so that a script that only reads samples starts sooner.
+        from pipeline.protocol.debugger import GetDebuggers, WatchDebugger
+
+        link = self._link()
         if self._watching_plants is not link:
             labels = link.send(GetDebuggers()).services
             self._plants = {label: plant for label, plant in self._plants.copy().items() if label in labels}
@@ -137,7 +118,7 @@ class RemoteHub(Hub):
         return RemoteShot(self, name)
 
     def _ask(self, command: Command[Any]) -> Any:
-        link = self._link()
+        link = self._link_without_abandoned_cursors()
         if not isinstance(command, GetTriggers | TriggerAction):
             return self._send_patiently(link, command)
         self._watch_triggers(link)
@@ -147,16 +128,15 @@ class RemoteHub(Hub):
 
     def _send_patiently(self, link: Link, command: Command[ReplyType]) -> ReplyType:
         """It is sent again for as long as the gateway has no room for the reply."""
-        deadline_s = time.monotonic() + self._connection.address.timeout_s
+        deadline_s = time.monotonic() + self._address.timeout_s
         while time.monotonic() < deadline_s:
             with suppress(BusyError):
                 return link.send(command)
             time.sleep(BUSY_PAUSE_S)
         return link.send(command)
 
-    def _link(self) -> Link:
-        """The present link, rid of the cursors that have been abandoned."""
-        link = self._connection.link()
+    def _link_without_abandoned_cursors(self) -> Link:
+        link = self._link()
         with suppress(IndexError):
             while True:
                 link.send(queries.Unfollow(id=self._abandoned.popleft()))
@@ -165,9 +145,7 @@ class RemoteHub(Hub):
     def _prepare(self, link: Link) -> None:
         hello = link.offer(session.Hello.wire_type)
         if hello.get("protocol") != session.PROTOCOL:
-            raise PlainProtocolError(
-                f"another kind of hub is now at {self._connection.address}; connect again"
-            )
+            raise PlainProtocolError(f"another kind of hub is now at {self._address}; connect again")
         self._max_points = from_wire(session.Greeting, hello).max_zoom_points
         link.send(session.SetPush(live=False, captures=False))
         if self._watching_triggers:
@@ -189,10 +167,13 @@ class RemoteHub(Hub):
             case "calibration":
                 self._calibration = from_wire(session.CalibrationList, event).entries
             case "debugState":
-                state = from_wire(DebugState, event)
-                self._plants[state.service] = self._plant(state)
+                plant = self._plant(event)
+                self._plants[plant.label] = plant
 
-    def _plant(self, state: DebugState) -> Plant:
+    def _plant(self, event: Json) -> Plant:
+        from pipeline.protocol.debugger import DebugState
+
+        state = from_wire(DebugState, event)
         status, is_current = state.status, not state.fault
         if status is None:  # A new gateway has seen nothing yet.
             known = self._plants.get(state.service)

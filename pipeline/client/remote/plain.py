@@ -30,7 +30,7 @@ from pipeline.client.hub import (
     trimmed,
 )
 from pipeline.client.keys import resolve_key, resolve_known
-from pipeline.client.remote.connection import Address, Connection, Link
+from pipeline.client.remote.connection import Address, Link, WebSocketHub
 from pipeline.client.remote.plain_samples import PlainSamples, coverage_of_trace, measure_trace
 from pipeline.client.trigger import CaptureNews
 from pipeline.errors import PipelineError, UnknownSignalError
@@ -60,48 +60,35 @@ BLOCK_POLL_S = 0.03
 """StreamHub's own push period."""
 WAITING_PUSHES = 8
 """Of each source. They are decoded only if someone asks, and a slow signal may not be in the last."""
-_STREAMHUB_SOURCE_FIELDS = {"addr", "label", "multicastGroup", "dataPort"}
-
-T = TypeVar("T")
 FIRST_REACH_NS = 10**6
 MAX_GROWTH = 64
 """Where a search by time starts, and how much further it may reach at each step."""
+_STREAMHUB_SOURCE_FIELDS = {"addr", "label", "multicastGroup", "dataPort"}
+
+T = TypeVar("T")
 
 
-class PlainHub(Hub):
+class PlainHub(WebSocketHub):
     """A connection to such a hub. It refuses what the protocol lacks, and keeps holds and layouts itself."""
 
-    is_remote = True
-
     def __init__(self, address: Address) -> None:
-        super().__init__()
-        self._address, self._window_s = address, 0.0
         self._state = state = _HeardState()
-        self._connection = Connection(address, state.hear, self._prepare)
-        self._samples = PlainSamples(self._connection.link, state.pushed_ns, lambda: state.capture_frame)
-        self._connection.link()
+        self._samples = PlainSamples(self._link, state.pushed_ns, lambda: state.capture_frame)
+        super().__init__(address)
 
     def close(self) -> None:
-        self._connection.close()
+        super().close()
         self._samples.copies.clear()
 
-    @property
-    def is_answering(self) -> bool:
-        return self._connection.is_answering
-
-    @property
-    def capture_news(self) -> CaptureNews:
-        return self._connection.link().news
-
     def sources(self) -> list[SourceInfo]:
-        self._connection.link()
+        self._link()
         return self._state.sources()
 
     def signals(self) -> list[SignalInfo]:
         return list(self._listing().signals.values())
 
     def calibrations(self) -> list[Calibration]:
-        self._connection.link()
+        self._link()
         return list(self._state.calibrations)
 
     # Samples
@@ -163,13 +150,12 @@ class PlainHub(Hub):
     def blocks(self, key: str, timeout_s: float | None = None) -> Iterator[Block]:
         key, _ = self._find(key)
         held = self.extent(key)
-        return self._blocks(
-            key, held[1] if held else EARLIEST_NS, math.inf if timeout_s is None else timeout_s
-        )
+        last_ns = held[1] if held else EARLIEST_NS
+        return self._blocks(key, last_ns, math.inf if timeout_s is None else timeout_s)
 
     def _blocks(self, key: str, last_ns: int, timeout_s: float) -> Iterator[Block]:
         deadline_s = time.monotonic() + timeout_s
-        while not self._connection.is_closed:
+        while not self._is_closed:
             try:
                 trace = self.read(key, last_ns)
             except UnknownSignalError:  # Its source has been removed.
@@ -185,7 +171,7 @@ class PlainHub(Hub):
 
     def keep(self, seconds: float) -> None:
         self._window_s = checked_window_s(seconds)
-        self._send_window(self._connection.link())
+        self._send_window(self._link())
 
     def _send_window(self, link: Link) -> None:
         link.offer("setWindow", seconds=self._window_s, windowSec=self._window_s)  # Only the Go hub has it.
@@ -205,7 +191,7 @@ class PlainHub(Hub):
             case messages.SaveSources():
                 return self._save_sources()
             case GetTriggers() | TriggerAction():
-                link = self._connection.link()
+                link = self._link()
                 if isinstance(command, TriggerAction):
                     self._change_trigger(link, command)
                 return self._state.triggers()
@@ -223,7 +209,7 @@ class PlainHub(Hub):
             new = (s.id for s in self._state.sources() if s.id not in before and s.addr == fields["addr"])
             return next(new, None)
 
-        self._connection.link().tell(command.wire_type, **fields)
+        self._link().tell(command.wire_type, **fields)
         return self._await(find, f"add {fields['addr']}")
 
     def _remove_source(self, source: str) -> None:
@@ -231,13 +217,13 @@ class PlainHub(Hub):
         if not ids:
             raise PipelineError(f"there is no source {source!r}")
         source_id = source if source in ids else ids[0]
-        self._connection.link().tell("removeSource", id=source_id)
+        self._link().tell("removeSource", id=source_id)
         self._await(
             lambda: all(each.id != source_id for each in self._state.sources()), f"remove {source_id}"
         )
 
     def _calibrate(self, entry: Calibration) -> None:
-        link, before = self._connection.link(), self._state.calibrations
+        link, before = self._link(), self._state.calibrations
         link.tell("setCalibration", **entry.model_dump())
         # It answers only an entry that it accepts, and may have rounded the numbers.
         self._await(lambda: self._state.calibrations is not before, "take the calibration")
@@ -252,7 +238,7 @@ class PlainHub(Hub):
         self._state.set_layout(label, command.signal, command.layout)
 
     def _save_sources(self) -> messages.FileOutcome:
-        link, state = self._connection.link(), self._state
+        link, state = self._link(), self._state
         before = state.saved
         # Only our own hub repeats the request's id, which makes its event a reply.
         saved = link.tell("saveSources")
@@ -270,10 +256,8 @@ class PlainHub(Hub):
         settings = TriggerSettings(**command.changes)
         if settings.kind != "edge" or settings.qualifier or settings.mode == "auto":
             raise self._lacks("any trigger but a plain edge, in normal or single mode")
-        fields = {
-            **settings.model_dump(include=set(STREAMHUB_SETTINGS)),
-            "signal": self._find(settings.signal)[0],
-        }
+        fields = settings.model_dump(include=set(STREAMHUB_SETTINGS))
+        fields["signal"] = self._find(settings.signal)[0]
         link.tell(command.wire_type, **SetTrigger(**fields).to_wire())
         self._state.settings = settings
 
@@ -284,6 +268,9 @@ class PlainHub(Hub):
             raise PipelineError(f"the hub at {self._address} did not {action}; its log may say why")
         return found
 
+    def _hear(self, event: Json, news: CaptureNews) -> None:
+        self._state.hear(event, news)
+
     def _prepare(self, link: Link) -> None:
         link.tell("getSources")
         for source in self._state.sources():
@@ -293,7 +280,7 @@ class PlainHub(Hub):
             self._send_window(link)
 
     def _listing(self) -> _Listing:
-        self._connection.link()
+        self._link()
         return self._state.listing()
 
     def _find(self, key: str) -> tuple[str, SignalInfo]:
@@ -500,13 +487,10 @@ def search_by_time(hub: Hub, key: str, start_ns: int, stop_ns: int, count: int, 
         trace = hub.envelope(key, *asked, points)
         if trace.resolution_ns and len(trace) >= count:
             # Its points are real samples, so that many of them bound a range that has enough.
-            enough_ns = int(
-                stop_ns - trace.time_ns[-count] if from_end else trace.time_ns[count - 1] - start_ns
-            )
-            if enough_ns < min(reach_ns, stop_ns - start_ns):
-                start_ns, stop_ns = (
-                    (stop_ns - enough_ns, stop_ns) if from_end else (start_ns, start_ns + enough_ns)
-                )
+            edge_ns = int(trace.time_ns[-count if from_end else count - 1])
+            enough = (edge_ns, stop_ns) if from_end else (start_ns, edge_ns)
+            if enough[1] - enough[0] < min(reach_ns, stop_ns - start_ns):
+                start_ns, stop_ns = enough
                 continue
         if trace.resolution_ns:
             trace = hub.read(key, *asked)

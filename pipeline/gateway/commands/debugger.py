@@ -109,11 +109,9 @@ def _acts_on_plant(
         except PipelineError as error:
             log.warning("%s from %s failed: %s", kind.wire_type, client.permit.who, error)
             raise
-        return (
-            schema.Matches(outcome)
-            if isinstance(outcome, int)
-            else schema.LoopState(outcome.state, outcome.cycle)
-        )
+        if isinstance(outcome, int):
+            return schema.Matches(outcome)
+        return schema.LoopState(outcome.state, outcome.cycle)
 
 
 _acts_on_plant(schema.DebugForce, lambda debugger, asked: debugger.force(asked.path, asked.value))

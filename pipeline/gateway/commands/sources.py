@@ -10,7 +10,7 @@ from pipeline.gateway import events
 from pipeline.gateway.context import Client, Gateway, answer_everyone, confirm, handles
 from pipeline.gateway.outbox import Message
 from pipeline.protocol import messages, session
-from pipeline.protocol.schema import Command, ReplyType
+from pipeline.protocol.schema import Command
 from pipeline.runtime.threads import run_apart
 
 # The connection
@@ -73,42 +73,22 @@ async def _get_unsaved(gateway: Gateway, client: Client, command: session.GetUns
 
 # Changing the hub
 
-
-@handles(messages.ControlCommand)
-async def _pass_on(gateway: Gateway, client: Client, command: messages.ControlCommand[Any]) -> Any:
-    return await _change_hub(gateway, command)
-
-
-@handles(session.SetSignalLayout)
-async def _set_layout(gateway: Gateway, client: Client, command: session.SetSignalLayout) -> None:
-    await _change_hub(gateway, command)
+_ACKNOWLEDGING_TOPICS: dict[type, str] = {
+    messages.SetMaxPoints: events.MAX_POINTS,
+    messages.SetCalibration: events.CALIBRATION,
+    messages.ReloadConfig: events.CALIBRATION,
+}
+"""StreamHub's clients wait for these events, so they are sent even if the command has changed nothing."""
 
 
-@handles(messages.SetMaxPoints)
-async def _set_max_points(gateway: Gateway, client: Client, command: messages.SetMaxPoints) -> None:
-    before = gateway.publisher.states[events.MAX_POINTS]
-    await _change_hub(gateway, command)
-    await confirm(gateway, client, events.MAX_POINTS, before)
-
-
-@handles(messages.SetCalibration)
-async def _set_calibration(gateway: Gateway, client: Client, command: messages.SetCalibration) -> None:
-    before = gateway.publisher.states[events.CALIBRATION]
-    await _change_hub(gateway, command)
-    await confirm(gateway, client, events.CALIBRATION, before)
-
-
-@handles(messages.ReloadConfig)
-async def _reload(gateway: Gateway, client: Client, command: messages.ReloadConfig) -> messages.FileOutcome:
-    before = gateway.publisher.states[events.CALIBRATION]
-    outcome = await _change_hub(gateway, command)
-    if not outcome.error:
-        await confirm(gateway, client, events.CALIBRATION, before)
-    return outcome
-
-
-async def _change_hub(gateway: Gateway, command: Command[ReplyType]) -> ReplyType:
+@handles(messages.ControlCommand, session.SetSignalLayout)
+async def _change_hub(gateway: Gateway, client: Client, command: Command[Any]) -> Any:
     """Clients have been told of the effects by the time that this returns."""
+    topic = _ACKNOWLEDGING_TOPICS.get(type(command), "")
+    before = gateway.publisher.states.get(topic)
     reply = await run_apart(partial(gateway.hub.ask, command))
     await gateway.publisher.catch_up()
+    has_failed = isinstance(reply, messages.FileOutcome) and reply.error
+    if before is not None and not has_failed:
+        await confirm(gateway, client, topic, before)
     return reply

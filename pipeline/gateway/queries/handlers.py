@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from pipeline.client.hub import HeldRange, checked_hold
 from pipeline.client.local import LocalHub
+from pipeline.client.queries import DirectHub
 from pipeline.errors import PipelineError
 from pipeline.gateway import events
 from pipeline.gateway.access import as_told
@@ -16,10 +17,9 @@ from pipeline.gateway.context import Client, Gateway, handles
 from pipeline.gateway.outbox import Message
 from pipeline.gateway.queries.disk_load import Load, weigh
 from pipeline.gateway.queries.runner import SMALL_POINTS, Plan, Queries, points_of
-from pipeline.gateway.queries.subjects import Subject
 from pipeline.gateway.queries.zoom import zoom_reply
 from pipeline.protocol import queries as schema
-from pipeline.protocol.results import Trace
+from pipeline.protocol.results import Run, Trace
 from pipeline.store.query.signal_reader import SignalReader
 
 
@@ -98,14 +98,14 @@ async def _zoom(gateway: Gateway, client: Client, query: schema.Zoom) -> None:
 
 @handles(schema.GetEnvelopes)
 async def _get_envelopes(gateway: Gateway, client: Client, query: schema.GetEnvelopes) -> None:
-    queries, budget, holder = gateway.queries, gateway.queries.budget, object()
+    queries, budget = gateway.queries, gateway.queries.budget
     range_ns, most_points = query.range_ns, query.n * len(query.signals)
     subject = await queries.subjects.find(query.shot)
 
     def plan() -> Plan[Message]:
         readers = subject.hub.signal_readers(query.signals)
         if most_points > min(SMALL_POINTS, budget.max_zoom_points):
-            budget.hold(holder, sum(min(each.count(*range_ns), query.n) for each in readers.values()))
+            hold(sum(min(each.count(*range_ns), query.n) for each in readers.values()))
         load = weigh(readers, *range_ns, min(query.n, budget.max_zoom_points))
         return Plan(load.is_heavy, partial(encode, readers, load))
 
@@ -114,102 +114,102 @@ async def _get_envelopes(gateway: Gateway, client: Client, query: schema.GetEnve
         for key, reader in readers.items():
             traces[key] = reader.envelope(*range_ns, load.points[key])
             total += points_of(traces[key])
-            budget.hold(holder, total)  # The count left out what has only summaries.
+            hold(total)  # The count left out what has only summaries.
         return events.frame(schema.Envelopes(query.req_id, traces), query)
 
-    try:
+    with budget.share() as hold:
         threads = queries.threads_for(most_points, len(query.signals))
         await client.outbox.reply(await queries.carry_out(subject, threads, plan))
-    finally:
-        budget.release(holder)
 
 
 @handles(schema.Read)
 async def _read(gateway: Gateway, client: Client, query: schema.Read) -> None:
-    queries, holder = gateway.queries, object()
+    queries = gateway.queries
     subject = await queries.subjects.find(query.shot)
-    try:
-        planner = (
-            _plan_envelope if query.n else _plan_counted if query.first or query.last else _plan_raw_read
-        )
-        plan = partial(planner, queries, subject, query, holder)
+    with queries.budget.share() as hold:
+        plan = _Read(queries, subject.hub, query, hold).plan
         await client.outbox.reply(await queries.carry_out(subject, queries.small_threads, plan))
-    finally:
-        queries.budget.release(holder)
 
 
-def _plan_envelope(queries: Queries, subject: Subject, query: schema.Read, holder: object) -> Plan[Message]:
-    key, range_ns, points = query.signal, query.range_ns, query.n or 0
-    reader = subject.hub.signal_reader(key)
-    max_points = min(points, queries.budget.max_zoom_points)
-    if points > min(SMALL_POINTS, queries.part_points):
-        points = min(points, reader.count(*range_ns))
-        queries.budget.hold(holder, points)
-    load = weigh({key: reader}, *range_ns, max_points)
+@dataclass(frozen=True)
+class _Read:
+    """Plans one `read`, of any of its three kinds. `hold` raises its share of the budget."""
 
-    def encode() -> Message:
-        trace = reader.envelope(*range_ns, load.points[key])
-        queries.budget.hold(holder, points_of(trace))
-        return events.frame(schema.Samples(query.req_id, {key: trace}), query)
+    queries: Queries
+    hub: DirectHub
+    query: schema.Read
+    hold: Callable[[int], None]
 
-    return Plan(load.is_heavy or points > SMALL_POINTS, encode)
+    def plan(self) -> Plan[Message]:
+        query, reader = self.query, self.hub.signal_reader(self.query.signal)
+        if query.n:
+            return self._plan_envelope(reader, query.n)
+        count = query.first or query.last
+        return self._plan_counted(reader, count) if count else self._plan_raw(reader, *query.range_ns)
 
+    def _plan_envelope(self, reader: SignalReader, points: int) -> Plan[Message]:
+        key, range_ns = self.query.signal, self.query.range_ns
+        max_points = min(points, self.queries.budget.max_zoom_points)
+        if points > min(SMALL_POINTS, self.queries.part_points):
+            points = min(points, reader.count(*range_ns))
+            self.hold(points)
+        load = weigh({key: reader}, *range_ns, max_points)
+        is_heavy = load.is_heavy or points > SMALL_POINTS
+        return Plan(is_heavy, lambda: self._reply(reader.envelope(*range_ns, load.points[key])))
 
-def _plan_counted(queries: Queries, subject: Subject, query: schema.Read, holder: object) -> Plan[Message]:
-    """More samples than fit one reply become a read of the range of time that has them."""
-    key, (start_ns, stop_ns), count = query.signal, query.range_ns, query.first or query.last or 0
-    reader = subject.hub.signal_reader(key)
-    is_small = count <= min(SMALL_POINTS, queries.budget.max_zoom_points)
-    if not is_small or reader.element is not None:
-        edge_ns = reader.time_of_nth(start_ns, stop_ns, count - 1 if query.first else -count)
-        if edge_ns is not None:
-            start_ns, stop_ns = (start_ns, edge_ns) if query.first else (edge_ns, stop_ns)
-    if count > queries.budget.max_zoom_points:
-        if sum(run.meets(*query.range_ns) for run in reader.runs()) > 1:
-            raise PipelineError("so many samples can be counted in only one run; add its suffix to the key")
-        by_time = schema.Read(req_id=query.req_id, signal=key, start_ns=start_ns, stop_ns=stop_ns)
-        return _plan_raw_read(queries, subject, by_time, holder)
-    points = count if is_small else min(count, reader.count(start_ns, stop_ns))
-    queries.budget.hold(holder, points)
-    load = weigh({key: reader}, start_ns, stop_ns)
+    def _plan_counted(self, reader: SignalReader, count: int) -> Plan[Message]:
+        """More samples than fit one reply become a read of the range of time that has them."""
+        query, max_points = self.query, self.queries.budget.max_zoom_points
+        start_ns, stop_ns = query.range_ns
+        is_small = count <= min(SMALL_POINTS, max_points)
+        if not is_small or reader.element is not None:
+            edge_ns = reader.time_of_nth(start_ns, stop_ns, count - 1 if query.first else -count)
+            if edge_ns is not None:
+                start_ns, stop_ns = (start_ns, edge_ns) if query.first else (edge_ns, stop_ns)
+        if count > max_points:
+            if sum(run.meets(*query.range_ns) for run in reader.runs()) > 1:
+                raise PipelineError(
+                    "so many samples can be counted in only one run; add its suffix to the key"
+                )
+            return self._plan_raw(self.hub.signal_reader(query.signal), start_ns, stop_ns)
+        points = count if is_small else min(count, reader.count(start_ns, stop_ns))
+        self.hold(points)
+        is_heavy = weigh({query.signal: reader}, start_ns, stop_ns).is_heavy or points > SMALL_POINTS
+        read = reader.first if query.first else reader.last
+        return Plan(is_heavy, lambda: self._reply(read(*query.range_ns, count)))
 
-    def encode() -> Message:
-        trace = (reader.first if query.first else reader.last)(*query.range_ns, count)
-        queries.budget.hold(holder, points_of(trace))
-        return events.frame(schema.Samples(query.req_id, {key: trace}), query)
+    def _plan_raw(self, reader: SignalReader, start_ns: int, stop_ns: int) -> Plan[Message]:
+        """If the samples do not fit one reply, it has a part of the first run, and says how to go on."""
+        key, part_points = self.query.signal, self.queries.part_points
+        rest_key, listed_runs = key, None
+        runs = [run for run in reader.runs() if run.meets(start_ns, stop_ns)]
+        if runs:  # Or a read of a live signal might never end.
+            stop_ns = min(stop_ns, max(run.stop_ns for run in runs))
+        end_ns, points = stop_ns, reader.count(start_ns, stop_ns)
+        if runs and points > part_points:
+            reader.raw_places(start_ns, stop_ns)  # Refuses what a local read would: it is for memory.
+            # Parts are cut by time, so they are all of one run, whatever others come meanwhile.
+            listed_runs = runs if len(runs) > 1 else None
+            reader = reader.of_run(runs[0])
+            rest_key = str(self.hub.resolve(key)._replace(stream=runs[0].stream))
+            end_ns = stop_ns = min(stop_ns, runs[0].stop_ns)
+            if reader.count(start_ns, stop_ns) > part_points:
+                end_ns = part_end_ns(reader.time_of_nth, start_ns, stop_ns, part_points)
+            points = reader.count(start_ns, end_ns)
+        self.hold(points)
 
-    return Plan(load.is_heavy or points > SMALL_POINTS, encode)
+        def encode() -> Message:
+            trace, rest = reader.read(start_ns, end_ns), None
+            if end_ns < stop_ns:
+                rest = schema.Rest(rest_key, int(trace.time_ns[-1]) if len(trace) else end_ns, stop_ns)
+            return self._reply(trace, listed_runs, rest)
 
+        return Plan(weigh({key: reader}, start_ns, end_ns).is_heavy or points > SMALL_POINTS, encode)
 
-def _plan_raw_read(queries: Queries, subject: Subject, query: schema.Read, holder: object) -> Plan[Message]:
-    """If the samples do not fit one reply, it has the first part of the first run, and says how to go on."""
-    key, (start_ns, stop_ns) = query.signal, query.range_ns
-    reader, rest_key, listed_runs = subject.hub.signal_reader(key), key, None
-    runs = [run for run in reader.runs() if run.meets(start_ns, stop_ns)]
-    if runs:  # Or a read of a live signal might never end.
-        stop_ns = min(stop_ns, max(run.stop_ns for run in runs))
-    end_ns, points = stop_ns, reader.count(start_ns, stop_ns)
-    if runs and points > queries.part_points:
-        reader.raw_places(start_ns, stop_ns)  # Refuses what a local read would: it is for memory.
-        # Parts are cut by time, so they are all of one run, whatever others come meanwhile.
-        listed_runs = runs if len(runs) > 1 else None
-        reader = reader.of_run(runs[0])
-        rest_key = str(subject.hub.resolve(key)._replace(stream=runs[0].stream))
-        end_ns = stop_ns = min(stop_ns, runs[0].stop_ns)
-        if reader.count(start_ns, stop_ns) > queries.part_points:
-            end_ns = part_end_ns(reader.time_of_nth, start_ns, stop_ns, queries.part_points)
-        points = reader.count(start_ns, end_ns)
-    queries.budget.hold(holder, points)
-    load = weigh({key: reader}, start_ns, end_ns)
-
-    def encode() -> Message:
-        trace, rest = reader.read(start_ns, end_ns), None
-        queries.budget.hold(holder, points_of(trace))
-        if end_ns < stop_ns:
-            rest = schema.Rest(rest_key, int(trace.time_ns[-1]) if len(trace) else end_ns, stop_ns)
-        return events.frame(schema.Samples(query.req_id, {key: trace}, listed_runs, rest), query)
-
-    return Plan(load.is_heavy or points > SMALL_POINTS, encode)
+    def _reply(self, trace: Trace, runs: list[Run] | None = None, rest: schema.Rest | None = None) -> Message:
+        self.hold(points_of(trace))
+        samples = schema.Samples(self.query.req_id, {self.query.signal: trace}, runs, rest)
+        return events.frame(samples, self.query)
 
 
 def part_end_ns(

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -42,6 +44,15 @@ class PointBudget:
         self.max_zoom_points = max_zoom_points
         self._held: dict[object, int] = {}
         self._lock = threading.Lock()
+
+    @contextmanager
+    def share(self) -> Iterator[Callable[[int], None]]:
+        """Gives `hold` for one reply. What that holds is released when the block ends."""
+        holder = object()
+        try:
+            yield partial(self.hold, holder)
+        finally:
+            self.release(holder)
 
     def check(self, points: int) -> None:
         if points > self.max_zoom_points:
@@ -85,26 +96,22 @@ class Plan(NamedTuple, Generic[T]):
     work: Callable[[], T]
 
 
+@dataclass(frozen=True)
 class Queries:
     """The threads and the budget that queries share. Small replies have threads of their own, so that a
     screenful of traces never waits behind someone's large read."""
 
-    def __init__(
-        self,
-        hub: LocalHub,
-        subjects: Subjects,
-        budget: PointBudget,
-        small_threads: Executor,
-        large_threads: Executor,
-    ) -> None:
-        self.hub = hub
-        self.subjects = subjects
-        self.budget = budget
-        self.small_threads = small_threads
-        self.large_threads = large_threads
-        self.part_points = min(MAX_PART_POINTS, budget.max_zoom_points)
+    hub: LocalHub
+    subjects: Subjects
+    budget: PointBudget
+    small_threads: Executor
+    large_threads: Executor
 
-    def threads_for(self, points: int, keys: int = 1) -> Executor:
+    @property
+    def part_points(self) -> int:
+        return min(MAX_PART_POINTS, self.budget.max_zoom_points)
+
+    def threads_for(self, points: int, keys: int) -> Executor:
         return self.small_threads if points <= SMALL_POINTS and keys <= SMALL_KEYS else self.large_threads
 
     async def carry_out(self, subject: Subject, threads: Executor, plan: Callable[[], Plan[T]]) -> T:

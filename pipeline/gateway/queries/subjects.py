@@ -93,10 +93,8 @@ class Subjects:
         if shot is None:
             return self._live
         known = self._shots.get(shot)
-        if known is not None:
-            is_unchanged = await run_in(self._threads, known.is_unchanged)
-            if is_unchanged:
-                return known
+        if known is not None and await run_in(self._threads, known.is_unchanged):
+            return known
         self._shots.pop(shot, None)
         self._shots[shot] = opened = await run_apart(partial(self._open, shot))
         return opened

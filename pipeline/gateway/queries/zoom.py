@@ -45,19 +45,20 @@ class Zoomed(NamedTuple):
 async def zoom_reply(queries: Queries, request: Zoom) -> AsyncIterator[Message]:
     """The reply counts against the budget until the block ends, so send it inside."""
     subject = await queries.subjects.find(request.shot)
-    zoom = _Zoom(queries, subject, request)
-    try:
+    with queries.budget.share() as hold:
+        zoom = _Zoom(queries, subject, request, hold)
         keys = await subject.run(queries.small_threads, partial(keys_of, subject.hub, request.signals))
         yield await queries.carry_out(subject, queries.threads_for(0, len(keys)), partial(zoom.plan, keys))
-    finally:
-        queries.budget.release(zoom)
 
 
 class _Zoom:
-    """One request. It holds its share of the budget under its own name."""
+    """One request. `hold` raises its share of the budget."""
 
-    def __init__(self, queries: Queries, subject: Subject, request: Zoom) -> None:
-        self._budget, self._subject, self._request_id = queries.budget, subject, request.req_id
+    def __init__(
+        self, queries: Queries, subject: Subject, request: Zoom, hold: Callable[[int], None]
+    ) -> None:
+        self._subject, self._request_id, self._hold = subject, request.req_id, hold
+        self._max_points = queries.budget.max_zoom_points
         self._range_ns = range_of_seconds(request.t0, request.t1)
         if request.n is None:
             self._points = min(DEFAULT_ENVELOPE_POINTS, queries.hub.state.max_points)
@@ -69,19 +70,19 @@ class _Zoom:
         found, unknown = find_signals(self._subject.hub, keys)
         readers = {key: reader.flattened() for key, reader in found.items()}
         is_large = self._expected_points(readers) > SMALL_POINTS
-        load = weigh(readers, *self._range_ns, min(self._points, self._budget.max_zoom_points))
+        load = weigh(readers, *self._range_ns, min(self._points, self._max_points))
         encode = partial(encode_zoom, self._request_id, self._read(readers, load.points), unknown)
         return Plan(load.is_heavy or is_large, encode)
 
     def _expected_points(self, readers: dict[str, SignalReader]) -> int:
         most = self._points * len(readers)
-        if 0 < most <= min(SMALL_POINTS, self._budget.max_zoom_points):
+        if 0 < most <= min(SMALL_POINTS, self._max_points):
             return most
         expected = 0
         for reader in readers.values():
             count = reader.count(*self._range_ns)
             expected += min(count, self._points or count)
-            self._budget.hold(self, expected)
+            self._hold(expected)
         return expected
 
     def _read(self, readers: dict[str, SignalReader], points: dict[str, int]) -> Iterator[Zoomed]:
@@ -92,7 +93,7 @@ class _Zoom:
             )
             # The plan saw neither the samples that have arrived since, nor those left only as summaries.
             total += points_of(trace)
-            self._budget.hold(self, total)
+            self._hold(total)
             yield Zoomed(key, trace, _invalid_count(reader, trace, *self._range_ns))
 
 
