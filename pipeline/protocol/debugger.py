@@ -4,8 +4,6 @@ A client names a service by its label, and never by an address. Values in events
 NaN and a browser no 64-bit integer. The service's own line protocol is in the `debug` package.
 """
 
-from __future__ import annotations
-
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, StrictBool, field_validator
@@ -125,7 +123,7 @@ class TreeNode(NamedTuple):
     kind: str
     signal: str
     """Its canonical name, if it is a signal."""
-    children: list[TreeNode]
+    children: list["TreeNode"]
 
 
 class TreeSignal(NamedTuple):

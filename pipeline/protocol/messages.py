@@ -3,8 +3,6 @@
 Published state is always whole, so a subscriber needs only the newest message of each kind.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -192,7 +190,7 @@ class Refused(Message):
     """Those of a FieldError."""
 
     @classmethod
-    def of(cls, error: PipelineError) -> Refused:
+    def of(cls, error: PipelineError) -> Self:
         parts = {"reason": str(error)}
         if isinstance(error, FieldError):
             parts |= {"field": error.field, "problem": error.problem}

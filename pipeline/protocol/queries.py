@@ -4,8 +4,6 @@ A `Query` is carried out by its handler in client/queries.py, in the script's ow
 Those that give traces or keep state between replies have their handlers in gateway/queries/ instead.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple, Self

@@ -1,7 +1,5 @@
 """What the recorder process is told, and what it answers. Times are the hub's wall time."""
 
-from __future__ import annotations
-
 from pathlib import PurePosixPath
 from typing import Annotated, Literal, Self
 

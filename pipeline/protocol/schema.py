@@ -12,9 +12,10 @@ The fields validate it and set its limits. The decorator gives its WebSocket nam
 and the event that answers it. The base class says who carries it out, and with what reply: it is a
 `ControlCommand`, a `TriggerAction`, a `RecorderCommand` or a `Query`. The same object is passed to
 `Hub.ask`, crosses the WebSocket and crosses the bus. Its docstrings are its row in the manual.
-"""
 
-from __future__ import annotations
+The modules that declare commands have no `from __future__ import annotations`. With it, pydantic compiles
+every annotation of a class's bases again for each command, which slows the start of every process.
+"""
 
 import uuid
 from collections.abc import Callable, Mapping
@@ -47,7 +48,7 @@ _FROM_A_CLIENT = {"from a client": True}
 class Message(Model):
     """Anything that crosses the bus. Its class's name says what it is, so no two may have the same."""
 
-    kinds: ClassVar[dict[str, type[Message]]] = {}
+    kinds: ClassVar[dict[str, type["Message"]]] = {}
     is_change: ClassVar[bool] = True
     """Whether the process that obeys it logs who sent it. Questions, leases and reports are no changes."""
 

@@ -1,7 +1,5 @@
 """The commands that a gateway answers by itself, the events that it sends unasked, and its errors."""
 
-from __future__ import annotations
-
 from typing import Annotated, NamedTuple
 
 from pydantic import AliasChoices, Field

@@ -1,7 +1,5 @@
 """What the trigger process is told, and what it publishes. Times are the hub's wall time."""
 
-from __future__ import annotations
-
 import uuid
 from collections.abc import Iterable
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
@@ -377,7 +375,7 @@ class TriggerAction(Command[TriggerStates]):
     name: TriggerName = DEFAULT_TRIGGER
     """Added: which trigger."""
 
-    def for_bus(self) -> TriggerCommand:
+    def for_bus(self) -> "TriggerCommand":
         return TriggerCommand(
             request_id=uuid.uuid4().hex, name=self.name, action=self.action, **self._details()
         )
