@@ -137,7 +137,7 @@ class Unsaved(Message):
     """How the hub differs from its `SourcesFile`, and so what a restart would undo."""
 
     added: tuple[str, ...] = ()
-    """The labels of sources, as in the next."""
+    """The labels of sources, as are those in `removed`."""
     removed: tuple[str, ...] = ()
     calibration: Annotated[tuple[tuple[str, str], ...], Spelt("cal")] = ()
     """The `source` and `signal` of up to 1,000 entries that were set, changed or cleared."""

@@ -61,7 +61,7 @@ class RecordingStatus(_Folder):
     """On the hub's machine. Only a client that may change the hub is given it."""
     state: RecordingState
     signals: tuple[str, ...] = ()
-    """Keys; none for every signal."""
+    """Keys. An empty list means every signal."""
     start_ns: int
     """With as much of its pre-roll as there was."""
     stop_ns: int | None = None

@@ -66,7 +66,7 @@ class Greeting(NamedTuple):
     """The remedy, if the client may not change the hub."""
     max_zoom_points: int = 0
     run_id: str = ""
-    """It is another after each restart of the whole hub."""
+    """It changes at each restart of the whole hub."""
 
 
 @command("hello", right="watch", reply="hello")

@@ -314,7 +314,7 @@ class SourceSettings(Model):
     counter_signal: Annotated[
         Annotated[str, Field(max_length=256)] | None, Setting("CounterSignal", scope=_RAW_UDP)
     ] = None
-    """None for `Time` and `Counter`, if there are such signals; empty for none."""
+    """Left out, the two are `Time` and `Counter` if those exist. An empty name means no such signal."""
     time_unit: Annotated[Literal["ns", "us", "ms", "s"], Setting("TimeUnit", scope=_RAW_UDP)] = "us"
     writers: Annotated[int, Field(ge=0, le=4096), Setting(scope=_RAW_UDP)] = 0
     """How many GAMs each send a datagram a cycle, in RealTimeThread mode. 0 if cycles always come whole."""

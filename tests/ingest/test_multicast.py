@@ -25,7 +25,7 @@ def updates(value, numbers=range(20), form=FORM):
     return [datagram for k in numbers for datagram in form.update(k, k * MS, value)]
 
 
-def f17_two_groups_on_one_port_stay_apart():
+def two_groups_on_one_port_stay_apart():
     with (
         Peer(FORM) as first,
         Peer(FORM) as second,
@@ -193,7 +193,7 @@ def memberships():
 @pytest.mark.parametrize(
     "scenario",
     [
-        f17_two_groups_on_one_port_stay_apart,
+        two_groups_on_one_port_stay_apart,
         a_config_on_the_group_is_enough,
         control_falls_back_to_tcp,
         faults_are_named_and_a_port_is_taken_once_it_is_free,

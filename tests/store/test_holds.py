@@ -220,10 +220,10 @@ def test_a_hold_that_fails_half_way_is_undone(open_ramp, monkeypatch):
     ramp.configure(ramp.plan).run(10)
     prepare = GenerationTable.prepare
 
-    def prepare_once(shelf, *arguments):
+    def prepare_once(table, *arguments):
         if ramp.writer.holds:
             raise NoRoomError("full")
-        return prepare(shelf, *arguments)
+        return prepare(table, *arguments)
 
     monkeypatch.setattr(GenerationTable, "prepare", prepare_once)
     with pytest.raises(NoRoomError):
