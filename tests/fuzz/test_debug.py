@@ -40,7 +40,7 @@ def test_every_command_gets_one_reply_and_a_refused_one_changes_nothing():
             after = client.json("STATUS")
             if reply.startswith("ERROR"):
                 refused += 1
-                assert [after[key] for key in REQUESTS] == [before[key] for key in WISHES], (seed, line)
+                assert [after[key] for key in REQUESTS] == [before[key] for key in REQUESTS], (seed, line)
             before = after
         client.close()
         rig.run_on()
