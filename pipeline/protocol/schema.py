@@ -81,7 +81,6 @@ class CommandFields(Model):
         validate_by_name=True,
         validate_by_alias=False,
         extra="ignore",
-        defer_build=True,  # A process uses few of the commands that it imports.
     )
 
     def to_wire(self) -> Json:

@@ -22,7 +22,13 @@ _UNITS_BY_ENDING = {"_s": " s", "Sec": " s", "ercent": " %"}
 class Model(BaseModel):
     """The base of settings, messages and stored files: immutable, and with no unknown field or NaN."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        hide_input_in_errors=True,
+        defer_build=True,  # A process uses few of the models that it imports.
+    )
 
 
 class ConflictError(ValueError):
