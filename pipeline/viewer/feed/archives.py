@@ -31,36 +31,43 @@ def open_path(path: str | os.PathLike[str]) -> tuple[Hub, OpenedArchive]:
     from pipeline.client.archived import ArchiveHub
 
     hub = ArchiveHub(path)
-    notes = tuple(dict.fromkeys(map(printable, hub.notes())))
+    notes = tuple(hub.notes())
     if hub.manifest.shot:
         fields = {name: value for name, value in hub.manifest.shot.items() if name in ShotInfo.model_fields}
         with suppress(ValidationError):
-            return hub, OpenedArchive.of_shot(
-                ShotInfo.model_validate(fields | {"path": str(hub.path)}), notes
-            )
+            shot = ShotInfo.model_validate(fields | {"path": str(hub.path)})
+            return hub, OpenedArchive.of_shot(shot, notes)
         notes += ("its trigger instant cannot be read, so the axis counts from its first sample",)
-    extent = _whole_extent(hub, [signal.key for signal in hub.signals()])
-    notes += ("it has no samples",) * (extent is None)
     kind, path = hub.manifest.kind, hub.path
     name = f"in {path.parent.name}" if path.name == kind else path.name
-    return hub, OpenedArchive(kind, printable(f"{kind.title()} {name}"), extent, notes)
+    return hub, OpenedArchive.of(kind, f"{kind.title()} {name}", _extent_of_all(hub), notes)
 
 
 def open_recording(recording: RecordingInfo, hub: Hub) -> tuple[Hub, OpenedArchive]:
     """One of a hub's, which may be remote."""
     own = hub.recorder().open(recording.name)
     assert isinstance(own, Hub)
-    extent = _whole_extent(own, [signal.key for signal in own.signals()])
-    notes = (*recording.notes, *(note for source in own.sources() for note in source.notes))
-    notes += ("it has no samples",) * (extent is None)
-    title = printable(f"Recording {recording.name}")
-    return own, OpenedArchive("recording", title, extent, tuple(dict.fromkeys(map(printable, notes))))
+    notes = *recording.notes, *_source_notes(own)
+    return own, OpenedArchive.of("recording", f"Recording {recording.name}", _extent_of_all(own), notes)
 
 
-def open_shot(hub: Hub, name: str) -> Hub:
+def open_shot(shot: ShotInfo, hub: Hub) -> tuple[Hub, OpenedArchive]:
+    own = _shot_hub(hub, shot.name)
+    return own, OpenedArchive.of_shot(shot, _source_notes(own))
+
+
+def _shot_hub(hub: Hub, name: str) -> Hub:
     shot = hub.shots().open(name)
     assert isinstance(shot, Hub)
     return shot
+
+
+def _source_notes(hub: Hub) -> list[str]:
+    return [note for source in hub.sources() for note in source.notes]
+
+
+def _extent_of_all(hub: Hub) -> Interval | None:
+    return _whole_extent(hub, [signal.key for signal in hub.signals()])
 
 
 def _whole_extent(hub: Hub, keys: Sequence[str]) -> Interval | None:
@@ -94,6 +101,8 @@ class OverlayReading(NamedTuple):
 
 @dataclass
 class _OpenShot:
+    """An overlaid shot that is kept open, with the readings that can be used again."""
+
     hub: Hub
     catalogue: Catalogue
     fetcher: Fetcher
@@ -141,7 +150,7 @@ class ShotReader:
         try:
             shot = self._open.get(overlay)
             if shot is None:
-                own = open_shot(hub, overlay.shot.name)
+                own = _shot_hub(hub, overlay.shot.name)
                 shot = _OpenShot(own, Catalogue(tuple(own.signals()), tuple(own.calibrations())), Fetcher())
                 with self._lock:
                     self._open[overlay] = shot

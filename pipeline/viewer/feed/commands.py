@@ -52,17 +52,20 @@ class Commands:
         on: Literal["commands", "recording", "shots", "opening"] = "commands",
     ) -> None:
         """Run it `on` a thread. Each job that waits for the disk has its own, so no stop waits for a shot."""
-        hub, failed = self._poller.connection.hub, failed or self._complain
-        if hub is None or self._state.fault:
-            failed(self._state.fault)
-            return
 
         def finish(result: Result) -> None:
             self._poller.workers["listing" if on == "commands" else "recorder"].hurry()
             if done:
                 done(result)
 
-        self._poller.workers[on].submit(lambda: command(hub), finish, failed)
+        self._submit(on, command, finish, failed)
+
+    def _submit(self, on: str, job: Callable[[Hub], object], done: Callback, failed: Callback | None) -> None:
+        hub, failed = self._poller.connection.hub, failed or self._complain
+        if hub is None or self._state.fault:
+            failed(self._state.fault)
+        else:
+            self._poller.workers[on].submit(partial(job, hub), done, failed)
 
     # Signals. A private hub forgets these, so the session keeps them.
 
@@ -102,8 +105,22 @@ class Commands:
         name: str | None = None,
         failed: Callback | None = None,
     ) -> None:
-        """On the chosen one, unless another is named."""
-        self._ask_trigger(act, done or (lambda: None), failed or self._complain, name)
+        """On the chosen one, unless another is named.
+
+        It runs on the thread that polls the triggers, so that no older state arrives after the command's.
+        """
+        chosen = self._state.session.trigger_name if name is None else name
+
+        def job(hub: Hub) -> list[TriggerStatus]:
+            act(hub.trigger(chosen))
+            return hub.triggers()
+
+        def adopt(triggers: list[TriggerStatus]) -> None:
+            if done:
+                done()
+            self._poller.adopt_triggers(triggers)
+
+        self._submit("triggers", job, adopt, failed)
 
     def fire_trigger(
         self, act: Callable[[Trigger], object], done: Callable[[], object], outcome: str
@@ -142,30 +159,7 @@ class Commands:
             self._send_draft()
 
         self._is_setting = True
-        self._ask_trigger(lambda trigger: trigger.set(**sent.model_dump()), finish, finish)
-
-    def _ask_trigger(
-        self,
-        act: Callable[[Trigger], object],
-        done: Callable[[], object],
-        failed: Callback,
-        name: str | None = None,
-    ) -> None:
-        """On the thread that polls the triggers, so that no older state arrives after the command's."""
-        hub, chosen = self._poller.connection.hub, self._state.session.trigger_name if name is None else name
-        if hub is None or self._state.fault:
-            failed(self._state.fault)
-            return
-
-        def job() -> list[TriggerStatus]:
-            act(hub.trigger(chosen))
-            return hub.triggers()
-
-        def adopt(triggers: list[TriggerStatus]) -> None:
-            done()
-            self._poller.adopt_triggers(triggers)
-
-        self._poller.workers["triggers"].submit(job, adopt, failed)
+        self.act_on_trigger(lambda trigger: trigger.set(**sent.model_dump()), finish, failed=finish)
 
     def _leave_removed_trigger(self) -> None:
         state, name = self._state, self._state.session.trigger_name
@@ -182,7 +176,10 @@ class Commands:
     # What the session brings
 
     def _restore_trigger(self) -> None:
-        """A trigger that someone has set is theirs. One whose signal is unknown is tried again later."""
+        """Send the session's trigger to the hub, unless someone has set or armed it there.
+
+        If the hub does not know its signal yet, it is tried again at the next new listing.
+        """
         session, status = self._state.session, self._state.trigger
         settings = session.trigger
         if self._is_trigger_restored or not self._is_restore_due or settings is None:
@@ -202,7 +199,7 @@ class Commands:
             self._state.navigation.shows_captures |= session.is_armed
 
         self._is_restore_due = False
-        self._ask_trigger(restore, done, lambda _: None)
+        self.act_on_trigger(restore, done, failed=lambda _: None)
 
     def _try_again(self) -> None:
         self._is_restore_due = True

@@ -41,8 +41,9 @@ LATEST_POINTS = 256
 
 
 class Fetcher:
-    """Reads frames, and reuses each reading that is still valid. It may block, and serves one thread at a
-    time.
+    """Reads frames, and reuses each reading that is still valid.
+
+    It may block, and serves one thread at a time.
     """
 
     def __init__(self) -> None:

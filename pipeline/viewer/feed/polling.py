@@ -292,9 +292,7 @@ class Poller(QObject):
 
 
 class RecorderPoller(QObject):
-    """The part of the polling that is about the hub's disk: the recorder, its shots, the history and
-    overlays.
-    """
+    """The polling of what is on the hub's disk: the recorder's state, shots, the history and overlays."""
 
     reported = pyqtSignal(arguments=())
     """The recorder has answered, or has failed to."""

@@ -11,7 +11,7 @@ from pipeline.client.measuring import WholeStatistics, statistics, value_at
 from pipeline.errors import BusyError, HubUnavailableError, PipelineError, UnknownSignalError
 from pipeline.text import printable
 from pipeline.viewer.model.layout import Pane
-from pipeline.viewer.model.readings import Answer, Partial, Place, Question
+from pipeline.viewer.model.readings import Answer, Partial, Place, Question, in_steps
 from pipeline.viewer.model.state import ViewState
 
 
@@ -71,12 +71,7 @@ def answer_statistics(hub: Hub, asked: Question) -> Statistics | Partial[Statist
     if not asked.is_settled:
         return statistics(*arguments)
     whole = WholeStatistics(*arguments)
-
-    def step() -> Statistics | Partial[Statistics]:
-        found = whole.advance()
-        return found if whole.is_done else Partial(found, step)
-
-    return step()
+    return in_steps(whole.advance, lambda _: whole.is_done)
 
 
 def answer_cursors(hub: Hub, asked: Question) -> tuple[float, float]:

@@ -30,7 +30,10 @@ RETRY_S = 1.0
 
 
 class Connection:
-    """A remote hub mends its own link. This makes the first one, and another if the hub changes kind."""
+    """Connects to the hub at the first listing, and again if the hub changes its protocol.
+
+    It does not reconnect after a lost link, since a remote hub does that by itself.
+    """
 
     def __init__(self, connect: Callable[[], Hub]) -> None:
         self._connect = connect
@@ -97,7 +100,9 @@ class Worker(QObject):
         return time.monotonic() - self._began_s if self.unfinished else 0.0
 
     def hurry(self) -> None:
-        self._began_s = self._began_s if self.unfinished else -math.inf
+        """Skip the rest of the period, unless a job is under way."""
+        if not self.unfinished:
+            self._began_s = -math.inf
 
     def forget_slowness(self) -> None:
         """The last job was slow, but that says nothing of the next."""
@@ -126,11 +131,8 @@ class Worker(QObject):
         try:
             result = job()
         except Exception as error:
-            if (
-                not isinstance(error, PipelineError)
-                and type(error) not in self._logged
-                and not self._is_closed
-            ):
+            is_new_bug = not isinstance(error, PipelineError) and type(error) not in self._logged
+            if is_new_bug and not self._is_closed:
                 self._logged.add(type(error))
                 logger.error("%s failed", self._thread.name, exc_info=error)
             self._not_before_s = time.monotonic() + RETRY_S

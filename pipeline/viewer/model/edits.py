@@ -7,7 +7,7 @@ from dataclasses import replace
 from pipeline.errors import PipelineError
 from pipeline.protocol.recorder import ShotInfo
 from pipeline.quantities import parse_number
-from pipeline.viewer.model import edits, layout
+from pipeline.viewer.model import layout
 from pipeline.viewer.model.catalogue import Entry
 from pipeline.viewer.model.layout import Pane, Plot
 from pipeline.viewer.model.navigation import Navigation, TimeAxis
@@ -56,11 +56,16 @@ def toggle_selected_pause(state: ViewState) -> None:
     state.navigation.toggle_pane_pause(state.selected.id)
 
 
+def set_span(state: ViewState, span_ns: int) -> None:
+    state.navigation.shared.remember()
+    state.navigation.shared.set_span(span_ns)
+
+
 # Across a history
 
 
 def centre_on(navigation: Navigation, whole: Interval, time_ns: int) -> None:
-    """At the same span, and no further than shows the first or the last of what is held."""
+    """Move the view to a time, keeping its span. It stops at either end of `whole`."""
     span_ns = navigation.shared.timeline.span_ns
     least_ns, most_ns = sorted((whole.start_ns + span_ns, whole.stop_ns))
     stop_ns = min(max(time_ns + span_ns // 2, least_ns), most_ns)
@@ -68,7 +73,7 @@ def centre_on(navigation: Navigation, whole: Interval, time_ns: int) -> None:
 
 
 def go_back(navigation: Navigation, whole: Interval, by_ns: int) -> str:
-    """From the present view. Returns a remark if there is less to go back over."""
+    """Move the view earlier. Returns a remark if that would pass the start of `whole`."""
     return _jump(navigation, whole, navigation.shared.timeline.interval.time_at(0.5) - by_ns)
 
 
@@ -99,7 +104,7 @@ def _jump(navigation: Navigation, whole: Interval, time_ns: int) -> str:
 
 
 def toggle_cursors(state: ViewState) -> None:
-    """They come back where they were, if that is in view."""
+    """Cursors that are switched on come back where they were, if that is in view."""
     session, timeline = state.session, selected_axis(state).timeline
     session.has_cursors = not session.has_cursors
     start_ns, stop_ns = (
@@ -114,14 +119,14 @@ def choose_other_cursor(state: ViewState) -> None:
     """If the cursors are off, they come on with A chosen."""
     state.chosen_cursor = 1 - state.chosen_cursor if state.session.has_cursors else 0
     if not state.session.has_cursors:
-        edits.toggle_cursors(state)
+        toggle_cursors(state)
 
 
 def move_cursor(state: ViewState, share: float) -> None:
     """Move the chosen cursor later by this share of the span. It stays in view, or comes into it."""
     if not state.session.has_cursors:
-        edits.toggle_cursors(state)
-    timeline = edits.selected_axis(state).timeline
+        toggle_cursors(state)
+    timeline = selected_axis(state).timeline
     step_ns = round(share * timeline.span_ns) or (1 if share > 0 else -1)
     stop_ns = timeline.stop_ns - timeline.origin_ns
     wanted_ns = state.session.cursors_ns[state.chosen_cursor] + step_ns
@@ -186,27 +191,28 @@ def open_layout(state: ViewState, session: Session) -> None:
     if session.tree is None:
         raise PipelineError("that layout has no panes")
     state.rearrange(session.tree)
-    shared = state.navigation.shared
-    if shared.timeline.is_live:
-        shared.remember()
-        shared.set_span(session.span_ns)
+    if state.navigation.shared.timeline.is_live:
+        set_span(state, session.span_ns)
 
 
 def show_signal(state: ViewState, entry: Entry) -> None:
     """In the selected pane if it is of the right kind; otherwise in an empty one, or in a new one."""
-    plot, is_vector = Plot(state.key_of(entry)), entry.is_vector
     empty = [pane for pane in (state.selected, *state.panes) if not pane.plots]
-    if state.kind_of(state.selected).takes_vectors == is_vector:
-        state.add(state.selected, plot, is_vector=is_vector)
+    if state.kind_of(state.selected).takes_vectors == entry.is_vector:
+        add_signal(state, state.selected, entry)
     elif empty:
-        state.add(empty[0], plot, is_vector=is_vector)
+        add_signal(state, empty[0], entry)
     else:
         show_in_new_pane(state, entry)
 
 
 def show_in_new_pane(state: ViewState, entry: Entry) -> None:
     state.split(state.selected, "bottom")
-    state.add(state.selected, Plot(state.key_of(entry)), is_vector=entry.is_vector)
+    add_signal(state, state.selected, entry)
+
+
+def add_signal(state: ViewState, pane: Pane, entry: Entry) -> None:
+    state.add(pane, Plot(state.key_of(entry)), is_vector=entry.is_vector)
 
 
 def show_beneath(state: ViewState, pane: Pane, plots: list[Plot], kind: str) -> None:
@@ -232,7 +238,7 @@ def move_trace(state: ViewState, origin: Pane, plot: Plot, pane: Pane) -> None:
 
 
 def toggle_overlay(state: ViewState, shot: ShotInfo) -> None:
-    """A view that has no trigger instant gives way to one of the shots alone."""
+    """Overlay a shot, or take it off. If no capture is on screen, the shots are shown alone."""
     if state.overlays.pop(shot.name, None):
         leave_shots_if_none(state)
         return

@@ -204,17 +204,20 @@ class Tiling:
         tiling._place(root, box)
         return tiling
 
+    def px(self, length_pt: float) -> int:
+        return round(length_pt * self.pixel_ratio)
+
     def drag(self, border: Border, x_px: float, y_px: float) -> None:
         """Move a border as near to a place as the panes on either side allow."""
         split, parent = border.split, border.parent
         at_px = x_px - parent.left_px if split.orientation == "cols" else y_px - parent.top_px
         room_px = self._room_px(split, parent)
-        first_px = self._first_px(split, room_px, at_px - self._px(BORDER_PT) / 2)
+        first_px = self._first_px(split, room_px, at_px - self.px(BORDER_PT) / 2)
         split.ratio = round(min(max(first_px / max(room_px, 1), 0.001), 0.999), 4)
 
     def can_split(self, box: Box, side: Side) -> bool:
         length_px = box.width_px if side in ("left", "right") else box.height_px
-        return length_px >= 2 * self._px(MIN_PANE_PT) + self._px(BORDER_PT)
+        return length_px >= 2 * self.px(MIN_PANE_PT) + self.px(BORDER_PT)
 
     def _place(self, node: Node, box: Box) -> None:
         if isinstance(node, Pane):
@@ -224,13 +227,13 @@ class Tiling:
         is_across = node.orientation == "cols"
         part, start_px = (box.across, box.left_px) if is_across else (box.down, box.top_px)
         edge_px = start_px + self._first_px(node, room_px, node.ratio * room_px)
-        next_px = edge_px + self._px(BORDER_PT)
+        next_px = edge_px + self.px(BORDER_PT)
         self.borders.append(Border(node, part(edge_px, next_px), box))
         self._place(node.first, part(start_px, edge_px))
-        self._place(node.second, part(next_px, start_px + room_px + self._px(BORDER_PT)))
+        self._place(node.second, part(next_px, start_px + room_px + self.px(BORDER_PT)))
 
     def _room_px(self, split: Split, box: Box) -> int:
-        return max((box.width_px if split.orientation == "cols" else box.height_px) - self._px(BORDER_PT), 0)
+        return max((box.width_px if split.orientation == "cols" else box.height_px) - self.px(BORDER_PT), 0)
 
     def _first_px(self, split: Split, room_px: int, wanted_px: float) -> int:
         first_px, second_px = (
@@ -242,12 +245,9 @@ class Tiling:
 
     def _least_px(self, node: Node, orientation: Orientation) -> int:
         if isinstance(node, Pane):
-            return self._px(MIN_PANE_PT)
+            return self.px(MIN_PANE_PT)
         sizes_px = self._least_px(node.first, orientation), self._least_px(node.second, orientation)
-        return sum(sizes_px) + self._px(BORDER_PT) if node.orientation == orientation else max(sizes_px)
-
-    def _px(self, length_pt: float) -> int:
-        return round(length_pt * self.pixel_ratio)
+        return sum(sizes_px) + self.px(BORDER_PT) if node.orientation == orientation else max(sizes_px)
 
 
 # What a window starts with

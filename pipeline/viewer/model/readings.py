@@ -136,3 +136,9 @@ class Partial(Generic[Answer]):
 
     answer: Answer
     next_step: Callable[[], Answer | Partial[Answer]]
+
+
+def in_steps(advance: Callable[[], Answer], is_done: Callable[[Answer], bool]) -> Answer | Partial[Answer]:
+    """Take one step of a long computation. Unless that finishes it, the result says how to take the next."""
+    found = advance()
+    return found if is_done(found) else Partial(found, lambda: in_steps(advance, is_done))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
 
@@ -31,10 +31,16 @@ class OpenedArchive:
     capture: CaptureInfo | None = None
 
     @classmethod
-    def of_shot(cls, shot: ShotInfo, more_notes: tuple[str, ...] = ()) -> OpenedArchive:
-        notes = tuple(dict.fromkeys(map(printable, (*shot.notes, *more_notes))))
+    def of(cls, kind: str, title: str, extent: Interval | None, notes: Iterable[str]) -> OpenedArchive:
+        """From text as it is stored. Each note is shown once."""
+        notes = *notes, *(() if extent else ["it has no samples"])
+        return cls(kind, printable(title), extent, tuple(dict.fromkeys(map(printable, notes))))
+
+    @classmethod
+    def of_shot(cls, shot: ShotInfo, more_notes: Iterable[str] = ()) -> OpenedArchive:
         window = Interval(shot.capture.start_ns, shot.capture.stop_ns)
-        return cls("shot", f"Shot {shot_title(shot)}", window, notes, shot.capture)
+        opened = cls.of("shot", f"Shot {shot_title(shot)}", window, (*shot.notes, *more_notes))
+        return replace(opened, capture=shot.capture)
 
     @property
     def timeline(self) -> Timeline:
@@ -92,7 +98,7 @@ class Overlays(dict[str, Overlay]):
                 del self[name]
 
     def on(self, timeline: Timeline) -> Iterator[Overlay]:
-        """Only an axis that has a trigger instant has any."""
+        """Those that are drawn on an axis: all if it has a trigger instant, and otherwise none."""
         return iter(self.values() if timeline.capture else ())
 
 

@@ -35,6 +35,12 @@ from pipeline.viewer.model.readings import Frame, Overview, Place
 from pipeline.viewer.model.shots import OpenedArchive, Overlays
 from pipeline.viewer.model.undo import LayoutHistory
 
+if TYPE_CHECKING:
+    from pipeline.viewer.panes.kind import PaneKind
+
+CONNECTING = "Connecting"
+"""The fault until the first attempt has come out either way."""
+
 
 @dataclass(frozen=True)
 class StreamerAddress:
@@ -50,7 +56,7 @@ class StreamerAddress:
 
 @dataclass(frozen=True)
 class OverlaidShot:
-    """A session serves any hub, and another's shot may have the same name. So it has the instant too."""
+    """A shot as a session remembers it. The trigger instant tells it from another hub's of the same name."""
 
     name: str
     time_ns: int
@@ -83,13 +89,6 @@ class Session:
     calibrations: list[Calibration] = field(default_factory=list)
     """This and the next are kept only for a private pipeline. A hub keeps its own."""
     layouts: list[SignalLayout] = field(default_factory=list)
-
-
-if TYPE_CHECKING:
-    from pipeline.viewer.panes.kind import PaneKind
-
-CONNECTING = "Connecting"
-"""The fault until the first attempt has come out either way."""
 
 
 class ViewState:
@@ -193,7 +192,7 @@ class ViewState:
             self.navigation.show_captures()
 
     def return_to_default_trigger(self) -> None:
-        """Nobody asked for its captures. A paused capture stays, since someone is studying it."""
+        """Choose the default trigger, without following its captures. A paused capture stays on screen."""
         navigation = self.navigation
         if navigation.shows_captures and not navigation.is_paused:
             navigation.leave_capture()

@@ -185,20 +185,18 @@ def _fixed(time_ns: int, unit_exponent: int, decimals: int) -> str:
 
 
 def _offset_ns(time_ns: int) -> int:
-    return time.localtime(time_ns // SECOND_NS).tm_gmtoff * SECOND_NS
+    return _local(time_ns).tm_gmtoff * SECOND_NS
 
 
 def _label(time_ns: int, step_ns: int) -> str:
-    moment = time.localtime(time_ns // SECOND_NS)
     if step_ns < SECOND_NS:
-        decimals = 10 - len(str(step_ns))
-        return f"{time.strftime('%H:%M:%S', moment)}.{f'{time_ns % SECOND_NS:09}'[:decimals]}"
+        return _time_of_day(time_ns, decimals=10 - len(str(step_ns)))
     if step_ns < MINUTE_NS:
-        return time.strftime("%H:%M:%S", moment)
-    is_midnight = moment.tm_hour == moment.tm_min == 0
-    return (
-        f"{moment.tm_mday} {time.strftime('%b', moment)}" if is_midnight else time.strftime("%H:%M", moment)
-    )
+        return _time_of_day(time_ns)
+    moment = _local(time_ns)
+    if moment.tm_hour == moment.tm_min == 0:
+        return f"{moment.tm_mday} {time.strftime('%b', moment)}"
+    return time.strftime("%H:%M", moment)
 
 
 # Times as text
@@ -206,26 +204,23 @@ def _label(time_ns: int, step_ns: int) -> str:
 
 def clock_text(time_ns: int, resolution_ns: float) -> str:
     """The local time of day, with the decimals that the resolution deserves."""
-    seconds, rest_ns = divmod(time_ns, SECOND_NS)
-    decimals = 3 if resolution_ns >= 1e6 else 6 if resolution_ns >= 1e3 else 9
-    return f"{time.strftime('%H:%M:%S', time.localtime(seconds))}.{f'{rest_ns:09}'[:decimals]}"
+    return _time_of_day(time_ns, decimals=3 if resolution_ns >= 1e6 else 6 if resolution_ns >= 1e3 else 9)
 
 
 def date_text(time_ns: int) -> str:
     """The date and a space, to go before a time of day. Today's is left out."""
-    moment = time.localtime(time_ns // SECOND_NS)
+    moment = _local(time_ns)
     return "" if moment[:3] == time.localtime()[:3] else time.strftime("%Y-%m-%d ", moment)
 
 
 def moment_text(time_ns: int) -> str:
     """To the second, with the date unless it is today's."""
-    return date_text(time_ns) + time.strftime("%H:%M:%S", time.localtime(time_ns // SECOND_NS))
+    return date_text(time_ns) + _time_of_day(time_ns)
 
 
 def short_moment_text(time_ns: int) -> str:
     """For a list. Another day's is given to the minute, and without its year."""
-    pattern = "%m-%d %H:%M" if date_text(time_ns) else "%H:%M:%S"
-    return time.strftime(pattern, time.localtime(time_ns // SECOND_NS))
+    return time.strftime("%m-%d %H:%M" if date_text(time_ns) else "%H:%M:%S", _local(time_ns))
 
 
 def elapsed_text(duration_ns: int) -> str:
@@ -247,3 +242,12 @@ def parse_moment_ns(text: str, newest_ns: int) -> int | None:
         return round(moment.timestamp() * 1e6) * 1000
     except (ValueError, OverflowError):
         raise PipelineError(f"there is no such time as {text.strip()[:40]!r}") from None
+
+
+def _local(time_ns: int) -> time.struct_time:
+    return time.localtime(time_ns // SECOND_NS)
+
+
+def _time_of_day(time_ns: int, decimals: int = 0) -> str:
+    fraction = f".{time_ns % SECOND_NS:09}"[: decimals + 1] if decimals else ""
+    return time.strftime("%H:%M:%S", _local(time_ns)) + fraction

@@ -79,6 +79,10 @@ def _with_prefix(exponent: int, unit: str) -> tuple[int, str]:
     return power - found.power, PREFIXES[power] + found.base
 
 
+def count_text(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def size_text(size_bytes: int) -> str:
     power = min(max(size_bytes.bit_length() - 1, 0) // 10, len(_SIZE_UNITS) - 1)
     size = size_bytes / 1024**power

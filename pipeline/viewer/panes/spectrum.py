@@ -11,7 +11,7 @@ from pipeline.client.hub import Hub
 from pipeline.client.measuring import WholeSpectrum, spectrum
 from pipeline.viewer.model.catalogue import Entry
 from pipeline.viewer.model.layout import Pane
-from pipeline.viewer.model.readings import Partial, Question, Reading
+from pipeline.viewer.model.readings import Partial, Question, Reading, in_steps
 from pipeline.viewer.model.state import ViewState
 from pipeline.viewer.model.units import quantity_text
 from pipeline.viewer.panes.kind import Analysis, ArrayKind, Option
@@ -45,13 +45,7 @@ def answer_spectrum(hub: Hub, asked: Question) -> Spectrum | Partial[Spectrum]:
     arguments = hub, asked.key, asked.start_ns, asked.stop_ns, asked.calibration, asked.settings
     if not asked.is_settled:
         return spectrum(*arguments)
-    whole = WholeSpectrum(*arguments)
-
-    def step() -> Spectrum | Partial[Spectrum]:
-        found = whole.advance()
-        return Partial(found, step) if found.share_done < 1 else found
-
-    return step()
+    return in_steps(WholeSpectrum(*arguments).advance, lambda found: found.share_done >= 1)
 
 
 class SpectrumKind(ArrayKind):

@@ -15,20 +15,16 @@ from pipeline.viewer.model.catalogue import Entry
 from pipeline.viewer.model.layout import Box, Pane
 from pipeline.viewer.model.readings import Reading
 from pipeline.viewer.model.state import ViewState
-from pipeline.viewer.model.timeline import (
-    Interval,
-    clock_text,
-    date_text,
-)
-from pipeline.viewer.model.units import quantity_text
+from pipeline.viewer.model.timeline import Interval, clock_text, date_text
+from pipeline.viewer.model.units import count_text, quantity_text
 from pipeline.viewer.panes.kind import PaneKind
 from pipeline.viewer.render.drawing import Colour
 from pipeline.viewer.render.outline import (
-    HARMLESS_CAUSES,
     Int64s,
+    are_harmless,
     bands_px,
+    gap_spans_ns,
     invalid_spans_ns,
-    marked_ns,
     trace_points,
 )
 from pipeline.viewer.render.painter import PADDING_PT, Painter
@@ -133,8 +129,7 @@ def _mark_gaps(painter: Painter, placed: PaneScene, shown: list[TraceScene], box
     gaps = list(shots)
     if not gaps:
         return
-    spans_ns = np.array([marked_ns(gap) for gap in gaps], np.int64)
-    is_harmless = np.array([gap.cause in HARMLESS_CAUSES for gap in gaps])
+    spans_ns, is_harmless = gap_spans_ns(gaps), are_harmless(gaps)
     _stripe(painter, spans_ns[is_harmless], interval, box, theme.silent)
     _stripe(painter, spans_ns[~is_harmless], interval, box, theme.lost)
     edges_px = box.left_px + np.clip(interval.to_px(spans_ns, box.width_px), 0, box.width_px).astype(int)
@@ -161,7 +156,7 @@ def _stripe(painter: Painter, spans_ns: Int64s, interval: Interval, box: Box, co
 
 
 def _gap_text(gap: Gap) -> str:
-    lost = f", {gap.lost_updates:,} update{'s' * (gap.lost_updates > 1)}" if gap.lost_updates else ""
+    lost = f", {count_text(gap.lost_updates, 'update')}" if gap.lost_updates else ""
     return f"{gap.cause}: {duration_text(gap.stop_ns - gap.start_ns)}{lost}"
 
 
@@ -189,12 +184,8 @@ def _why_absent(painter: Painter, placed: PaneScene, shown: TraceScene) -> str:
         holder = painter.state.overlays[shown.entry.shot] if shown.shot else painter.state
         is_read = (placed.pane.id, shown.entry.hub_key) in holder.frame.readings
         return reading.error or ("no samples yet" if is_read else "loading")
-    if (
-        reading.interval != interval
-        or len(reading.trace)
-        or reading.trace.gaps
-        or len(reading.trace.invalid_ns)
-    ):
+    has_marks = len(reading.trace) or reading.trace.gaps or len(reading.trace.invalid_ns)
+    if has_marks or reading.interval != interval:
         return ""
     if reading.extent.stop_ns < interval.start_ns:
         return "the samples end before this view"

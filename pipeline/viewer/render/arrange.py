@@ -60,8 +60,8 @@ class Arranger:
         scene = Scene(Box(0, 0, *size_px), inner, Tiling.of(state.tree, inner, pixel_ratio))
         scales, self._scales = self._scales, {}
         bit_counts, self._bit_counts = self._bit_counts, {}
-        down = {source.id: source.state for source in state.sources if source.state != "connected"}
-        down = {} if state.opened else down
+        sources = () if state.opened else state.sources
+        down = {source.id: source.state for source in sources if source.state != "connected"}
         for pane, box in scene.tiling.panes:
             shown = [_show(state, pane, plot, place, down, theme) for place, plot in enumerate(pane.plots)]
             kind, timeline = state.kind_of(pane), state.navigation.of(pane.id).timeline
@@ -106,21 +106,19 @@ class Arranger:
         """Traces of one unit, or of none, share a scale so that they can be compared, unless parted."""
         sharing = defaultdict(list)
         for each in band.shown:
-            is_log = each.plot.is_log and not each.is_in_decibels
-            each.scale = _fixed_scale(each, is_log=is_log, has_range=state.kind_of(pane).has_signal_scale)
+            each.scale = _fixed_scale(each, has_range=state.kind_of(pane).has_signal_scale)
             if each.shot:  # A declared range moves with the calibration, and would hide a change of it.
                 own = next(one for one in band.shown if each in one.overlays)
                 each.scale = own.scale if each.unit == own.unit else None
             parted_key = each.plot.key if each.plot.has_own_scale else None
-            each.axis = place, each.unit, each.scale, parted_key, is_log
+            each.axis = place, each.unit, each.scale, parted_key, each.is_log
             if each.scale is None:
-                sharing[place, each.unit, parted_key, is_log].append(each)
+                sharing[place, each.unit, parted_key, each.is_log].append(each)
         for sharing_key, members in sharing.items():
             is_log, previous = sharing_key[-1], before.get(sharing_key)
             ends = list(filter(len, (extremes(each.values, is_log=is_log) for each in members)))
-            scale = (auto_log_scale if is_log else auto_scale)(
-                np.concatenate(ends or [np.empty(0)]), previous
-            )
+            fit = auto_log_scale if is_log else auto_scale
+            scale = fit(np.concatenate(ends or [np.empty(0)]), previous)
             # The start of a sweep says little about its end, and the last capture says more.
             if previous and scale and state.navigation.is_sweeping and pane.id not in state.navigation.paused:
                 scale = previous if previous.low <= scale.low and scale.high <= previous.high else scale
@@ -161,18 +159,16 @@ def _show(
     return shown
 
 
-def _fixed_scale(shown: TraceScene, *, is_log: bool, has_range: bool) -> Scale | None:
+def _fixed_scale(shown: TraceScene, *, has_range: bool) -> Scale | None:
     """A signal that declares no range is on auto scale."""
     plot, declared = shown.plot, shown.entry and has_range and shown.entry.range
     if plot.scaling == "manual":
-        return Scale.manual(plot.per_division, plot.offset, is_log=is_log)
+        return Scale.manual(plot.per_division, plot.offset, is_log=shown.is_log)
     if plot.scaling != "range" or not declared:
         return None
-    return (
-        auto_log_scale(np.array([max(declared[0], 0) or declared[1] / 1e6, declared[1]]))
-        if is_log
-        else Scale.between(*declared)
-    )
+    if shown.is_log:
+        return auto_log_scale(np.array([max(declared[0], 0) or declared[1] / 1e6, declared[1]]))
+    return Scale.between(*declared)
 
 
 def _bit_count(shown: TraceScene) -> int:
@@ -185,7 +181,7 @@ def _bit_count(shown: TraceScene) -> int:
 
 
 def _place(placed: PaneScene, scene: Scene, state: ViewState, text_width_px: TextWidth) -> None:
-    box, px = placed.box, scene.px
+    box, px = placed.box, scene.tiling.px
     column = [
         each for each in scene.panes if (each.box.left_px, each.box.right_px) == (box.left_px, box.right_px)
     ]
@@ -262,11 +258,12 @@ def _in_shot(
         shown.remark = overlay.fault or ("not in this shot" if overlay.catalogue else "loading")
         return shown
     reading = overlay.frame.readings.get((pane.id, entry.hub_key))
-    reading = Reading(error=overlay.fault) if overlay.fault else reading
+    if overlay.fault:
+        reading = Reading(error=overlay.fault)
+    elif reading:
+        reading = reading.shifted(overlay.lead_ns(timeline))
     shown.unit = entry.unit
-    state.kind_of(pane).fill(
-        state, pane, shown, entry, reading and reading.shifted(overlay.lead_ns(timeline))
-    )
+    state.kind_of(pane).fill(state, pane, shown, entry, reading)
     return shown
 
 

@@ -13,7 +13,7 @@ from PyQt6.QtOpenGLWidgets import QOpenGLWidget
 from vispy import app, gloo
 
 from pipeline.viewer.model.layout import Box
-from pipeline.viewer.render.drawing import Colour, Curve, Dots, Drawing, Fills, Floats, Label
+from pipeline.viewer.render.drawing import Curve, Dots, Drawing, Fills, Floats, Label
 from pipeline.viewer.render.theme import FONT_PT
 
 SIDE_PX = 2048
@@ -106,7 +106,7 @@ class Canvas:
         # The picture stays opaque, or a compositor or a PNG would show through at each soft edge.
         blending = "src_alpha", "one_minus_src_alpha", "zero", "one"
         gloo.set_state(blend=True, depth_test=False, blend_func=blending)
-        gloo.clear(color=_unit_colour(drawing.background), depth=False, stencil=False)
+        gloo.clear(color=tuple(part / 255 for part in drawing.background), depth=False, stencil=False)
         self._under.draw(self._atlas.texture, size_px)
         self._curves.draw(self._columns, size_px)
         self._over.draw(self._atlas.texture, size_px)
@@ -199,10 +199,6 @@ def _thickened(extreme: np.ufunc, ends_px: Floats, width_px: float) -> Floats:
             extreme(thick_px[:-shift], ends_px[shift:], out=thick_px[:-shift])
     thick_px[np.isnan(ends_px)] = np.nan
     return thick_px
-
-
-def _unit_colour(colour: Colour) -> tuple[float, ...]:
-    return tuple(part / 255 for part in colour)
 
 
 class _Atlas:

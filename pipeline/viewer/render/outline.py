@@ -6,7 +6,7 @@ Here each column covers all of its samples, and the line that passes through it,
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,8 +22,6 @@ Heights = Callable[[NDArray[Any]], Floats]
 
 SPECK_SHARE = 0.05
 """A sample that no line reaches gets a dot, unless its column covers more of the band than this."""
-HARMLESS_CAUSES = ("pause", "restart", "config")
-"""Of gaps in which there were no samples to miss."""
 _WIDER = np.array([-1, 1])
 
 
@@ -55,7 +53,8 @@ def trace_points(trace: Trace, interval: Interval, width_px: int, to_heights: He
     if trace.gaps or len(trace.invalid_ns):
         times_ns = trace.time_ns[np.isfinite(trace.values)]
         # A gap's ends are good samples, whereas an invalid span includes its own.
-        is_joined &= ~_crosses(times_ns, np.concatenate((gap_spans_ns(trace), trace.invalid_ns + _WIDER)))
+        breaks_ns = np.concatenate((gap_spans_ns(trace.gaps), trace.invalid_ns + _WIDER))
+        is_joined &= ~_crosses(times_ns, breaks_ns)
     return points._replace(is_whole=not trace.resolution_ns)
 
 
@@ -95,13 +94,14 @@ def outline(points: Points, width_px: int, dot_spacing_px: float, *, is_stepped:
     return Outline(lows, highs, x_px[seen], heights[seen])
 
 
-def gap_spans_ns(trace: Trace) -> Int64s:
-    return np.array([marked_ns(gap) for gap in trace.gaps], np.int64).reshape(-1, 2)
+def gap_spans_ns(gaps: Sequence[Gap]) -> Int64s:
+    """Rows of start and stop. A restart that steps back takes no time, and lies where the new run starts."""
+    return np.array([(min(gap.start_ns, gap.stop_ns), gap.stop_ns) for gap in gaps], np.int64).reshape(-1, 2)
 
 
-def marked_ns(gap: Gap) -> tuple[int, int]:
-    """A restart that steps back takes no time, and is marked where the new run starts."""
-    return min(gap.start_ns, gap.stop_ns), gap.stop_ns
+def are_harmless(gaps: Sequence[Gap]) -> NDArray[np.bool_]:
+    """For each gap, whether there were no samples in it to miss."""
+    return np.array([gap.cause in ("pause", "restart", "config") for gap in gaps], bool)
 
 
 def invalid_spans_ns(trace: Trace) -> Int64s:

@@ -41,7 +41,7 @@ class Painter:
     drawing: Drawing
 
     def px(self, length_pt: float) -> int:
-        return self.scene.px(length_pt)
+        return self.scene.tiling.px(length_pt)
 
     def is_pointed(self, box: Box) -> bool:
         pointer_px = self.gesture.pointer_px
@@ -84,11 +84,9 @@ class Painter:
 
     def curve(self, shown: TraceScene, band: Band, points: Points, *, is_earlier_run: bool = False) -> None:
         box, is_stepped = band.box, band.style != "analogue"
-        spacing_px = DOT_SPACING_PT[shown.plot.markers] * self.scene.tiling.pixel_ratio
-        shape = outline(points, box.width_px, spacing_px, is_stepped=is_stepped)
-        line_px = (
-            min(shown.plot.width_pt, SHOT_LINE_PT) if shown.shot else shown.plot.width_pt
-        ) * self.scene.tiling.pixel_ratio
+        ratio, plot = self.scene.tiling.pixel_ratio, shown.plot
+        shape = outline(points, box.width_px, DOT_SPACING_PT[plot.markers] * ratio, is_stepped=is_stepped)
+        line_px = (min(plot.width_pt, SHOT_LINE_PT) if shown.shot else plot.width_pt) * ratio
         tops_px, bottoms_px = band.to_y_px(shape.highs), band.to_y_px(shape.lows)
         is_over_shots = (shown.shot or shown.overlays) and len(points.x_px) > box.width_px
         colour = faded(shown.colour, DENSE_OPACITY) if is_over_shots else shown.colour
@@ -103,10 +101,8 @@ class Painter:
     def time_axis(self, placed: PaneScene) -> None:
         timeline, is_clock = placed.timeline, shows_clock(placed.timeline)
         stop_ns = timeline.stop_ns - (0 if is_clock else timeline.origin_ns)
-        from_zero, character_px = (
-            Interval(stop_ns - timeline.span_ns, stop_ns),
-            self.px(10 * CHARACTER_PT) / 10,
-        )
+        from_zero = Interval(stop_ns - timeline.span_ns, stop_ns)
+        character_px = self.px(10 * CHARACTER_PT) / 10
         self.horizontal_axis(placed, _time_marks(from_zero, placed.plot.width_px, character_px, is_clock))
 
     def horizontal_axis(self, placed: PaneScene, marks: Iterable[tuple[float, str]]) -> None:

@@ -69,17 +69,16 @@ class TraceScene:
         """The changes to its plot. A scale by divisions starts from the trace's own range."""
         if scaling != "manual" or self.plot.scaling == "manual":
             return {"scaling": scaling}
-        is_log = self.plot.is_log and not self.is_in_decibels
-        scale = (auto_log_scale if is_log else auto_scale)(self.values) or self.scale
+        scale = (auto_log_scale if self.is_log else auto_scale)(self.values) or self.scale
         if scale is None:
             return {"scaling": scaling}
         step = float(round_step((scale.high - scale.low) / DIVISIONS))
         return {"scaling": scaling, "per_division": step, "offset": scale.middle}
 
     @property
-    def is_in_decibels(self) -> bool:
-        """Such a trace is logarithmic already."""
-        return self.unit == "dB" or self.unit.startswith("dB ")
+    def is_log(self) -> bool:
+        """Whether its scale is logarithmic. Decibels are logarithms already, so theirs never is."""
+        return self.plot.is_log and self.unit.partition(" ")[0] != "dB"
 
     @cached_property
     def trace(self) -> Trace | None:
@@ -190,9 +189,6 @@ class Scene:
     panes: list[PaneScene] = field(default_factory=list)
     targets: list[Target] = field(default_factory=list)
     """Each lies over those before."""
-
-    def px(self, length_pt: float) -> int:
-        return round(length_pt * self.tiling.pixel_ratio)
 
     def target_at(self, x_px: float, y_px: float) -> Target | None:
         return next((target for target in reversed(self.targets) if target.box.holds(x_px, y_px)), None)

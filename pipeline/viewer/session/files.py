@@ -30,8 +30,9 @@ _BACKUP_STEM = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d( \(\d+\))?")
 
 
 class SessionFile:
-    """A session on disk. A file that could not be read is never replaced, and only what can be read is
-    written.
+    """A session on disk.
+
+    A file that could not be read is never replaced, and only what can be read back is written.
     """
 
     def __init__(self, path: Path) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 from PyQt6.QtCore import Qt
@@ -15,6 +15,7 @@ from pipeline.viewer.feed.commands import Callback
 from pipeline.viewer.model import edits
 from pipeline.viewer.model.state import Session
 from pipeline.viewer.session.files import SavedLayout, SavedLayouts, SessionFile
+from pipeline.viewer.widgets.containers import lay_out, submenu
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.files import Files
 from pipeline.viewer.widgets.forms import LineDialog
@@ -53,10 +54,8 @@ class Actions(dict[str, QAction]):
         super().__init__()
         self._context, self.bar = context, bar
         state, navigation, add = context.state, context.state.navigation, self.add
-        self.menus = {
-            title: self._menu(title)
-            for title in ("File", "View", "Pane", "Trigger", "Record", "Sources", "Help")
-        }
+        titles = "File", "View", "Pane", "Trigger", "Record", "Sources", "Help"
+        self.menus = {title: submenu(bar, f"&{title}") for title in titles}
         file, view, pane, trigger, _, hub, _ = self.menus.values()
 
         add(file, "open", "Open a recording or a shot…", "Ctrl+O", ask_path)
@@ -107,17 +106,12 @@ class Actions(dict[str, QAction]):
         add(pane, "below", "Split top and bottom", "H", lambda: state.split(state.selected, "bottom"))
         add(pane, "close", "Close", "Ctrl+W", lambda: edits.close_pane(state, state.selected))
         pane.addSeparator()
-        add(pane, "pause_pane", "Pause this pane", "P", lambda: edits.toggle_selected_pause(state))
+        add(pane, "pause_pane", "Pause this pane", "P", partial(edits.toggle_selected_pause, state))
         add(pane, "auto", "Auto scale", "U", lambda: edits.auto_scale(state, state.selected))
         for kind in state.kinds.values():
             if kind.shortcut:
-                add(
-                    pane,
-                    f"show_{kind.name}",
-                    kind.title,
-                    kind.shortcut,
-                    partial(self._show_beneath, kind.name),
-                )
+                show = partial(self._show_beneath, kind.name)
+                add(pane, f"show_{kind.name}", kind.title, kind.shortcut, show)
 
         add(trigger, "arm", "Arm", "A", self._arm)
         add(trigger, "stop", "Stop", "S", self._toggle_stop, checks=True)
@@ -177,11 +171,6 @@ class Actions(dict[str, QAction]):
         self["undo"].setEnabled(state.layout_history.can_undo)
         self["redo"].setEnabled(state.layout_history.can_redo)
         self["disarm"].setEnabled(status.state != "idle")
-
-    def _menu(self, title: str) -> QMenu:
-        menu = QMenu(f"&{title}", self.bar)
-        self.bar.addMenu(menu)
-        return menu
 
     def _show_beneath(self, kind: str) -> None:
         state = self._context.state
@@ -282,13 +271,9 @@ class HelpSheet(QDialog):
     def __init__(self, parent: QWidget, menus: Mapping[str, QMenu]) -> None:
         super().__init__(parent)
         self.setWindowTitle("Keys and gestures")
-        row = QHBoxLayout(self)
-        row.setContentsMargins(20, 12, 20, 18)
-        row.setSpacing(36)
-        for titles in COLUMNS:
-            sections = {title: list(_keys(menus[title])) for title in titles}
-            row.addLayout(_column({title: keys for title, keys in sections.items() if keys}))
-        row.addLayout(_column({"Mouse": GESTURES}))
+        columns = [_column({title: list(_keys(menus[title])) for title in titles}) for titles in COLUMNS]
+        columns.append(_column({"Mouse": GESTURES}))
+        lay_out(QHBoxLayout(self), *columns, margins=(20, 12, 20, 18), spacing=36)
 
 
 def _keys(menu: QMenu) -> Iterator[tuple[str, str]]:
@@ -301,17 +286,17 @@ def _keys(menu: QMenu) -> Iterator[tuple[str, str]]:
                 yield f"{numbered[0]} to {numbered[-1][-1]}", action.text()
             yield from ((keys, f"{action.text()}: {text}") for keys, text in lines if keys not in numbered)
         elif not action.shortcut().isEmpty():
-            yield (
-                action.shortcut().toString(QKeySequence.SequenceFormat.NativeText),
-                action.text().removesuffix("…"),
-            )
+            keys = action.shortcut().toString(QKeySequence.SequenceFormat.NativeText)
+            yield keys, action.text().removesuffix("…")
 
 
-def _column(sections: Mapping[str, Iterable[tuple[str, str]]]) -> QFormLayout:
+def _column(sections: Mapping[str, Sequence[tuple[str, str]]]) -> QFormLayout:
     form = QFormLayout()
     form.setHorizontalSpacing(16)
     form.setVerticalSpacing(4)
     for title, lines in sections.items():
+        if not lines:
+            continue
         heading = bold_label(title)
         heading.setContentsMargins(0, 10, 0, 0)
         form.addRow(heading)

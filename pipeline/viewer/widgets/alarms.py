@@ -12,7 +12,9 @@ from PyQt6.QtWidgets import QLabel, QSizePolicy, QVBoxLayout, QWidget
 from pipeline.client.hub import Plant
 from pipeline.text import printable
 from pipeline.viewer.feed.worker import Worker
+from pipeline.viewer.widgets.containers import lay_out
 from pipeline.viewer.widgets.context import Context
+from pipeline.viewer.widgets.text import plain_label
 
 PERIOD_MS = 250
 MAX_NAMED = 4
@@ -37,9 +39,7 @@ class Alarms(QWidget):
         self._plants: Sequence[Plant] = ()
         self.shown: list[Alarm] = []
         self._title_marks = ""
-        self._column = QVBoxLayout(self)
-        self._column.setContentsMargins(0, 0, 0, 0)
-        self._column.setSpacing(1)
+        self._column = lay_out(QVBoxLayout(self), spacing=1)
         self.hide()
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._poll)
@@ -102,9 +102,8 @@ def _listed(texts: Sequence[str]) -> str:
 
 
 def _banner(alarm: Alarm) -> QLabel:
-    label, (background, ink) = QLabel(), _COLOURS[alarm.kind]
-    label.setTextFormat(Qt.TextFormat.PlainText)
-    label.setText(printable(alarm.text))
+    label = plain_label(printable(alarm.text))
+    background, ink = _COLOURS[alarm.kind]
     label.setAlignment(Qt.AlignmentFlag.AlignCenter)
     label.setWordWrap(True)
     # A long name must not widen the window.

@@ -13,6 +13,7 @@ from pipeline.errors import PipelineError
 from pipeline.quantities import parse_bits, parse_number
 from pipeline.text import printable
 from pipeline.viewer.model.units import quantity_text, typed_text, understood_text
+from pipeline.viewer.widgets.containers import required
 
 SHOWN_DIGITS = 6
 NOTE_WIDTH_PT, NOTE_MARGIN_PT = 420, 4
@@ -167,8 +168,7 @@ class Choice(QComboBox):
 
     @property
     def is_open(self) -> bool:
-        view = self.view()
-        return view is not None and view.isVisible()
+        return required(self.view()).isVisible()
 
     def set_options(self, options: Mapping[Any, str]) -> None:
         if list(options.items()) != list(self._options.items()):
@@ -183,9 +183,8 @@ class Choice(QComboBox):
             self.setCurrentIndex(list(self._options).index(value) if value in self._options else -1)
 
     def showPopup(self) -> None:  # noqa: N802
-        view = self.view()
-        if view:
-            view.setMinimumWidth(min(view.sizeHintForColumn(0) + 40, 600))
+        view = required(self.view())
+        view.setMinimumWidth(min(view.sizeHintForColumn(0) + 40, 600))
         super().showPopup()
 
     def wheelEvent(self, event: QWheelEvent | None) -> None:  # noqa: N802

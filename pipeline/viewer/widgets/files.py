@@ -179,10 +179,10 @@ def _write_png(picture: QImage, path: Path) -> None:
 
 
 class SharedSessionFile:
-    """The file belongs to the first window that opens it, for as long as that is open.
+    """A session file that several windows may have open. No window's layout is lost to another's save.
 
-    Another window saves its changes as a backup. What replaces a session that it did not load makes a backup
-    of that.
+    The file belongs to the first window that opens it, for as long as that is open. Another window saves its
+    changes as a backup. A window that replaces a session which it did not load backs that session up first.
     """
 
     def __init__(self, file: SessionFile, session: Session, *, locks: bool) -> None:
@@ -247,13 +247,7 @@ class ArchiveWindows:
         worker.submit(partial(open_path, path), self._show, self._context.complain)
 
     def open_shot(self, shot: ShotInfo) -> None:
-        def reopen(hub: Hub) -> tuple[Hub, OpenedArchive]:
-            own = open_shot(hub, shot.name)
-            return own, OpenedArchive.of_shot(
-                shot, tuple(note for each in own.sources() for note in each.notes)
-            )
-
-        self._context.commands.send(reopen, self._show, on="opening")
+        self._context.commands.send(partial(open_shot, shot), self._show, on="opening")
 
     def open_recording(self, recording: RecordingInfo) -> None:
         self._context.commands.send(partial(open_recording, recording), self._show, on="opening")

@@ -25,6 +25,7 @@ from pipeline.runtime.validation import field_error
 from pipeline.text import printable
 from pipeline.viewer.feed.worker import Reason
 from pipeline.viewer.model.units import typed_text, understood_text
+from pipeline.viewer.widgets.containers import lay_out, required
 from pipeline.viewer.widgets.text import plain_label
 
 Field = TypeVar("Field", bound=QWidget)
@@ -33,6 +34,14 @@ Value = TypeVar("Value")
 
 WIDTH_CHARACTERS = 76
 MAX_FAULT_CHARACTERS = 400
+
+
+def parse_field(name: str, parse: Callable[..., Value], *arguments: Any) -> Value:
+    """What `parse` gives. If it refuses, that is a refusal of the named field."""
+    try:
+        return parse(*arguments)
+    except PipelineError as error:
+        raise FieldError(name, str(error)) from None
 
 
 class QuantityEdit(QLineEdit):
@@ -51,10 +60,7 @@ class QuantityEdit(QLineEdit):
 
     def value(self) -> float | None:
         """None if it is empty. Raises FieldError."""
-        try:
-            return self._parse(self.text()) if self.text().strip() else None
-        except PipelineError as error:
-            raise FieldError(self._name, str(error)) from None
+        return parse_field(self._name, self._parse, self.text()) if self.text().strip() else None
 
     def refresh(self) -> None:
         """Also after its unit has changed."""
@@ -86,16 +92,11 @@ class FormDialog(QDialog):
         self.buttons = QDialogButtonBox(self)
         # Not the standard buttons, whose icons ignore the theme.
         self.buttons.addButton("Cancel", QDialogButtonBox.ButtonRole.RejectRole)
-        button = self.buttons.addButton(action, QDialogButtonBox.ButtonRole.AcceptRole)
-        if button:
-            button.setDefault(True)
+        required(self.buttons.addButton(action, QDialogButtonBox.ButtonRole.AcceptRole)).setDefault(True)
         self.buttons.accepted.connect(self.submit)
         self.buttons.rejected.connect(self.reject)
         self.finished.connect(self._enable)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(18, 18, 18, 14)
-        column.setSpacing(10)
-        column.addLayout(self.form)
+        column = lay_out(QVBoxLayout(self), self.form, margins=(18, 18, 18, 14), spacing=10)
         column.addStretch()
         column.addWidget(self.buttons)
         self.setMinimumWidth(WIDTH_CHARACTERS * self.fontMetrics().averageCharWidth())
@@ -122,13 +123,6 @@ class FormDialog(QDialog):
         edit.setPlaceholderText(hint)
         edit.textEdited.connect(self.fault.clear)
         return self.add_field(name, caption, edit)
-
-    def parsed(self, name: str, parse: Callable[..., Value], *arguments: Any) -> Value:
-        """What `parse` gives. If it refuses, that is a refusal of this field."""
-        try:
-            return parse(*arguments)
-        except PipelineError as error:
-            raise FieldError(name, str(error)) from None
 
     def submit(self) -> None:
         if not self.isEnabled():

@@ -26,9 +26,10 @@ from pipeline.viewer.model.timeline import (
     clock_ticks,
     time_ticks,
 )
-from pipeline.viewer.render.outline import HARMLESS_CAUSES, bands_px, gap_spans_ns, outline, trace_points
+from pipeline.viewer.render.outline import are_harmless, bands_px, gap_spans_ns, outline, trace_points
 from pipeline.viewer.render.theme import CHARACTER_PT, faded, trace_colour
 from pipeline.viewer.widgets.actions import Actions
+from pipeline.viewer.widgets.containers import lay_out
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.fields import menu_button
 from pipeline.viewer.widgets.forms import LineDialog
@@ -86,12 +87,8 @@ class HistoryBar(QWidget):
     def _lay_out(self) -> None:
         captioned = QWidget()
         captioned.setFixedWidth(CAPTION_PT)
-        column = QVBoxLayout(captioned)
-        column.setContentsMargins(0, 2, 0, 0)
-        column.addWidget(self.caption)
-        row, top = QHBoxLayout(self), Qt.AlignmentFlag.AlignTop
-        row.setContentsMargins(3, 0, 4, 0)
-        row.setSpacing(4)
+        lay_out(QVBoxLayout(captioned), self.caption, margins=(0, 2, 0, 0))
+        row, top = lay_out(QHBoxLayout(self), margins=(3, 0, 4, 0), spacing=4), Qt.AlignmentFlag.AlignTop
         row.addWidget(captioned, 0, top)
         row.addWidget(self.strip, 1)
         for button in self.buttons.values():
@@ -265,7 +262,8 @@ class _OverviewStrip(QWidget):
         entry, trace = state.catalogue.find(overview.key), overview.trace
         if entry is None or trace is None:
             return
-        scale = auto_scale(calibrated(trace.values, entry.calibration))
+        calibrate = partial(calibrated, calibration=entry.calibration)
+        scale = auto_scale(calibrate(trace.values))
         if scale:
             foot_pt, height_pt = PLOT_PT - 3, PLOT_PT - 7
             plots = (each for pane in (state.selected, *state.panes) for each in enumerate(pane.plots))
@@ -274,22 +272,15 @@ class _OverviewStrip(QWidget):
             )
             painter.setPen(QColor(*faded(trace_colour(colour, place, theme), 0.75)))
             for run in filter(len, trace.by_run()):
-                points = trace_points(
-                    run,
-                    overview.extent,
-                    width_pt,
-                    lambda raw: scale.shares(calibrated(raw, entry.calibration)),
-                )
+                points = trace_points(run, overview.extent, width_pt, lambda x: scale.shares(calibrate(x)))
                 shape = outline(points, width_pt, 1e9)
                 columns = np.flatnonzero(np.isfinite(shape.lows))
                 ends_pt = (foot_pt - height_pt * each[columns] for each in (shape.lows, shape.highs))
                 for x_pt, low_pt, high_pt in zip(columns.tolist(), *ends_pt, strict=True):
                     painter.drawLine(QLineF(x_pt, low_pt, x_pt, high_pt - 0.5))
-        is_harmless = np.array([gap.cause in HARMLESS_CAUSES for gap in trace.gaps], bool)
+        spans_ns, is_harmless = gap_spans_ns(trace.gaps), are_harmless(trace.gaps)
         for chosen, ink in ((is_harmless, theme.silent), (~is_harmless, theme.lost)):
-            for left, right in zip(
-                *bands_px(gap_spans_ns(trace)[chosen], overview.extent, width_pt, 2), strict=True
-            ):
+            for left, right in zip(*bands_px(spans_ns[chosen], overview.extent, width_pt, 2), strict=True):
                 painter.fillRect(left, 0, right - left, PLOT_PT, QColor(*faded(ink, 0.22)))
                 painter.fillRect(left, 0, right - left, 2, QColor(*ink))
 

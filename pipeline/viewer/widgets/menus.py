@@ -7,8 +7,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from PyQt6.QtCore import QPoint, Qt
-from PyQt6.QtGui import QActionGroup, QColor, QIcon, QPixmap
+from PyQt6.QtCore import QPoint
+from PyQt6.QtGui import QActionGroup, QColor
 from PyQt6.QtWidgets import (
     QCheckBox,
     QColorDialog,
@@ -29,10 +29,12 @@ from pipeline.viewer.model.layout import PALETTE, Pane, Plot
 from pipeline.viewer.panes.kind import Option
 from pipeline.viewer.render.scene import PaneScene, Target, TraceScene
 from pipeline.viewer.render.theme import trace_colour
+from pipeline.viewer.widgets.containers import pop_up_menu, submenu
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.fields import Choice, NumberField
 from pipeline.viewer.widgets.files import Files
 from pipeline.viewer.widgets.sources import Sources
+from pipeline.viewer.widgets.style import swatch
 from pipeline.viewer.widgets.text import menu_text
 from pipeline.viewer.widgets.trigger_bar import TriggerBar
 
@@ -47,6 +49,8 @@ SCALINGS = {"auto": "Auto", "range": "Declared range", "manual": "Per division"}
 STYLES = {"analogue": "Analogue", "digital": "Digital", "bits": "Bit lanes"}
 MARKERS = {"auto": "When samples are far apart", "on": "On every sample", "off": "Off"}
 WIDTHS_PT = {width_pt: f"{width_pt:g}" for width_pt in (1.0, 1.5, 2.0, 3.0, 4.0, 6.0)}
+CAPTIONS = {"width_pt": "Width", "markers": "Markers", "style": "Drawn as", "scaling": "Scale"}
+"""Of the choices in a trace's dialog, by the field of Plot that each sets."""
 MAX_ALIAS_CHARACTERS = 100
 
 
@@ -60,7 +64,7 @@ class Menus:
     def pop_up(self, target: Target, place: QPoint) -> None:
         if target.pane is None:
             return
-        menu = self._new()
+        menu = pop_up_menu(self._context.window)
         if target.action in ("legend", "axis"):
             self._fill_for_trace(menu, target.pane.pane, target.subject)
         elif target.action == "more":
@@ -70,7 +74,7 @@ class Menus:
         menu.popup(place)
 
     def pop_up_for_signal(self, entry: Entry, place: QPoint) -> None:
-        menu, state = self._new(), self._context.state
+        menu, state = pop_up_menu(self._context.window), self._context.state
         self._add(menu, "Show in the selected pane", partial(edits.show_signal, state, entry))
         self._add(menu, "Show in a new pane", partial(edits.show_in_new_pane, state, entry))
         menu.addSeparator()
@@ -84,7 +88,7 @@ class Menus:
     def pop_up_for_source(self, source: SourceInfo | None, place: QPoint) -> None:
         if self._context.state.opened:
             return
-        menu = self._new()
+        menu = pop_up_menu(self._context.window)
         self._add(menu, "Statistics…", self._sources.show_statistics)
         if not self._context.state.is_private:
             self._add(menu, "Add a source…", self._sources.ask_source)
@@ -109,12 +113,12 @@ class Menus:
         for option in sorted(kind.options, key=lambda each: not each.choices):
             value, change = option.of(pane), partial(self._set_option, pane, option)
             if option.choices:
-                self._choose(self._submenu(menu, option.title), option.choices, value, change)
+                self._choose(submenu(menu, option.title), option.choices, value, change)
             else:
                 self._add(menu, option.title, partial(change, not value), value)
         menu.addSeparator()
         if pane.plots:
-            self._list_traces(self._submenu(menu, "Traces"), placed)
+            self._list_traces(submenu(menu, "Traces"), placed)
             self._add(menu, "Auto scale", partial(edits.auto_scale, state, pane))
             is_paused = pane.id in state.navigation.paused
             self._add(
@@ -137,7 +141,7 @@ class Menus:
 
     def _list_traces(self, menu: QMenu, placed: PaneScene) -> None:
         for shown in placed.shown:
-            self._fill_for_trace(self._submenu(menu, menu_text(shown.title)), placed.pane, shown)
+            self._fill_for_trace(submenu(menu, menu_text(shown.title)), placed.pane, shown)
 
     def _fill_for_trace(self, menu: QMenu, pane: Pane, shown: TraceScene) -> None:
         state, plot = self._context.state, shown.plot
@@ -168,16 +172,6 @@ class Menus:
             key = self._context.state.key_of(entry)
             self._add(menu, "Trigger on this", partial(self._trigger_bar.edit, "signal", key))
         self._add(menu, "Calibration…", partial(self._sources.ask_calibration, entry))
-
-    def _new(self) -> QMenu:
-        menu = QMenu(self._context.window)
-        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        return menu
-
-    def _submenu(self, menu: QMenu, title: str) -> QMenu:
-        submenu = QMenu(title, menu)
-        menu.addMenu(submenu)
-        return submenu
 
     def _choose(
         self, menu: QMenu, options: Mapping[Any, str], chosen: object, act: Callable[[Any], object]
@@ -220,12 +214,7 @@ class TraceDialog(QDialog):
         form.setContentsMargins(18, 18, 18, 14)
         form.addRow("Alias", self.alias)
         form.addRow("Colour", self._swatches())
-        for caption, name in (
-            ("Width", "width_pt"),
-            ("Markers", "markers"),
-            ("Drawn as", "style"),
-            ("Scale", "scaling"),
-        ):
+        for name, caption in CAPTIONS.items():
             form.addRow(caption, self.choices[name])
         for field in (self.per_division, self.offset):
             form.addRow(field.caption, field)
@@ -245,9 +234,8 @@ class TraceDialog(QDialog):
         row = QHBoxLayout()
         row.setSpacing(2)
         for colour in PALETTE:
-            button, swatch = QToolButton(), QPixmap(16, 16)
-            swatch.fill(QColor(*trace_colour(colour, 0, self._context.theme)))
-            button.setIcon(QIcon(swatch))
+            button = QToolButton()
+            button.setIcon(swatch(trace_colour(colour, 0, self._context.theme), 16, 16))
             button.setAutoRaise(True)
             button.setAccessibleName(colour)
             button.clicked.connect(lambda _, colour=colour: self._set("colour", colour))

@@ -15,7 +15,7 @@ from PyQt6.QtWidgets import QWidget
 
 from pipeline.viewer.model import edits, layout
 from pipeline.viewer.model.catalogue import Entry
-from pipeline.viewer.model.layout import DIVISIONS, Box, Pane, Plot
+from pipeline.viewer.model.layout import DIVISIONS, Box, Pane
 from pipeline.viewer.model.levels import shown_fields
 from pipeline.viewer.model.navigation import ZOOM_PER_NOTCH
 from pipeline.viewer.model.scale import round_step
@@ -145,7 +145,7 @@ class Pointer(QObject):
     def _move(self, event: QMouseEvent, at_px: tuple[float, float]) -> None:
         if self._pressed and not self._drag:
             (target, from_px), scene = self._pressed, self._scene()
-            least_px = 1 if target.action in ("cursor", "level", "border") else scene.px(DRAG_START_PT)
+            least_px = 1 if target.action in ("cursor", "level", "border") else scene.tiling.px(DRAG_START_PT)
             if max(abs(at_px[0] - from_px[0]), abs(at_px[1] - from_px[1])) >= least_px:
                 zooms = bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier)
                 self._drag = _begin_drag(self._context, scene, self.gesture, target, from_px, zooms=zooms)
@@ -217,7 +217,7 @@ class Pointer(QObject):
             if refusal:
                 self._context.complain(f"{entry.title}: {refusal}")
             else:
-                state.add(placed.pane, Plot(state.key_of(entry)), is_vector=entry.is_vector)
+                edits.add_signal(state, placed.pane, entry)
 
     def _refusal(self, pane: Pane, entry: Entry) -> str:
         return self._context.state.refusal(pane, entry.key, is_vector=entry.is_vector)
@@ -309,9 +309,8 @@ def _set_scale(
 
 def _rounded(value: float, grain: float) -> float:
     """To the decimal place of the grain."""
-    return (
-        round(value, -math.floor(math.log10(grain))) if 0 < grain < math.inf and abs(value) < 1e300 else value
-    )
+    can_round = 0 < grain < math.inf and abs(value) < 1e300
+    return round(value, -math.floor(math.log10(grain))) if can_round else value
 
 
 def _drag_pan(state: ViewState, placed: PaneScene, from_px: float) -> _Drag:

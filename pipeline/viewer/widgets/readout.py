@@ -12,6 +12,7 @@ from pipeline.quantities import duration_text, split_prefix
 from pipeline.viewer.model.timeline import HOUR_NS, clock_text, shows_clock
 from pipeline.viewer.model.units import NO_VALUE, quantity_text
 from pipeline.viewer.render.scene import PaneScene, Scene, TraceScene
+from pipeline.viewer.widgets.containers import lay_out, required
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.text import Cell, TextTable, plain_label, tool_tip
 
@@ -27,7 +28,7 @@ SCROLL_BAR_PT = 16
 
 
 class Readout(QWidget):
-    """It is hidden unless there are cursors, or a pane is measured."""
+    """Cursor values and figures. It is hidden unless there are cursors, or a pane is measured."""
 
     def __init__(self, context: Context) -> None:
         super().__init__()
@@ -40,8 +41,7 @@ class Readout(QWidget):
             lambda is_on: setattr(context.state.session, "measures_between", is_on)
         )
         self.table = table = TextTable(("Trace", *CURSOR_TITLES, *FIGURE_TITLES), 1)
-        across, down = table.horizontalHeader(), table.verticalHeader()
-        assert across is not None and down is not None  # noqa: PT018
+        across, down = required(table.horizontalHeader()), required(table.verticalHeader())
         down.setMinimumSectionSize(ROW_PT)
         down.setDefaultSectionSize(ROW_PT)
         across.setSectionResizeMode(0, QHeaderView.ResizeMode.Interactive)
@@ -49,15 +49,8 @@ class Readout(QWidget):
         table.setSelectionMode(table.SelectionMode.NoSelection)
         table.setFrameShape(table.Shape.NoFrame)
         self._top = QWidget()
-        line = QHBoxLayout(self._top)
-        line.setContentsMargins(4, 0, 0, 2)
-        line.addWidget(self.cursor_label, 1)
-        line.addWidget(self.between_cursors)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(3, 0, 3, 2)
-        column.setSpacing(0)
-        column.addWidget(self._top)
-        column.addWidget(table)
+        lay_out(QHBoxLayout(self._top), (self.cursor_label, 1), self.between_cursors, margins=(4, 0, 0, 2))
+        lay_out(QVBoxLayout(self), self._top, table, margins=(3, 0, 3, 2), spacing=0)
         self.hide()
 
     def refresh(self, scene: Scene) -> None:
@@ -82,15 +75,11 @@ class Readout(QWidget):
         figures = [self._figures(placed, shown) for placed, shown in listed]
         table.show_rows([self._row(*each, found) for each, found in zip(listed, figures, strict=True)])
         for row, ((_, shown), found) in enumerate(zip(listed, figures, strict=True)):
-            item = table.item(row, 0)
-            if item:
-                item.setForeground(QColor(*shown.colour))
-                item.setToolTip(tool_tip(found.note if found and found.note else shown.title))
-        shown_columns = [
-            True,
-            *[session.has_cursors] * len(CURSOR_TITLES),
-            *[is_measured] * len(FIGURE_TITLES),
-        ]
+            item = required(table.item(row, 0))
+            item.setForeground(QColor(*shown.colour))
+            item.setToolTip(tool_tip(found.note if found and found.note else shown.title))
+        shown_columns = [True] + [session.has_cursors] * len(CURSOR_TITLES)
+        shown_columns += [is_measured] * len(FIGURE_TITLES)
         shown_columns[-1] &= any(found and found.invalid for found in figures)
         for column, is_shown in enumerate(shown_columns):
             table.setColumnHidden(column, not is_shown)
@@ -99,8 +88,7 @@ class Readout(QWidget):
 
     def _fit(self, rows: int) -> None:
         table = self.table
-        header, scroll_bar = table.horizontalHeader(), table.horizontalScrollBar()
-        assert header is not None and scroll_bar is not None  # noqa: PT018
+        header, scroll_bar = required(table.horizontalHeader()), required(table.horizontalScrollBar())
         needed_pt = {
             column: max(table.sizeHintForColumn(column), header.sectionSizeHint(column)) + PADDING_PT
             for column in range(table.columnCount())
@@ -136,14 +124,11 @@ class Readout(QWidget):
         levels = found.minimum, found.maximum, found.peak_to_peak, found.mean, found.rms, found.deviation
         cells += [Cell(quantity_text(value, unit)) for value in levels]
         cells += [Cell(quantity_text(found.frequency_hz, "Hz")), Cell(quantity_text(found.rise_s, "s", 3))]
-        return [
-            *cells,
-            Cell(quantity_text(100 * found.duty, "%", 3)),
-            Cell(f"{found.invalid:,}", found.invalid > 0),
-        ]
+        cells += [Cell(quantity_text(100 * found.duty, "%", 3))]
+        return [*cells, Cell(f"{found.invalid:,}", is_loss=found.invalid > 0)]
 
 
-def _cursor_text(a_ns: int, b_ns: int, zero_ns: int | None = None) -> str:
+def _cursor_text(a_ns: int, b_ns: int, zero_ns: int | None) -> str:
     """A and B have the digits that tell them apart. Given the axis's zero, they are times of day."""
     apart_ns = b_ns - a_ns
     digits = 4 + max(len(str(max(abs(a_ns), abs(b_ns)))) - len(str(abs(apart_ns))), 0)

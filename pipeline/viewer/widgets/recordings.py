@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -32,11 +31,12 @@ from pipeline.viewer.model.state import ViewState
 from pipeline.viewer.model.timeline import SECOND_NS, elapsed_text, moment_text, short_moment_text
 from pipeline.viewer.model.units import size_text
 from pipeline.viewer.widgets.actions import Actions, toggle_hidden
+from pipeline.viewer.widgets.containers import kept_scroll, lay_out, required
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.fields import Choice
 from pipeline.viewer.widgets.forms import FormDialog
 from pipeline.viewer.widgets.style import bar_style, menu_bar_style
-from pipeline.viewer.widgets.text import Text, plain_label, tool_tip
+from pipeline.viewer.widgets.text import Text, cut_short, plain_label, spaced_tool_tip, tool_tip
 
 HEIGHT_PT = 26
 _TIPS = {
@@ -69,10 +69,7 @@ class RecorderBar(QWidget):
         actions["keep_shot"].setIconText("Keep")
         actions["keep_all"].setIconText("Keep all")
         self.indicator, self.buttons = Text(QSizePolicy.Policy.Fixed), {name: _Button() for name in _TIPS}
-        row = QHBoxLayout(self)
-        row.setContentsMargins(0, 3, 4, 0)
-        row.setSpacing(4)
-        row.addWidget(self.indicator)
+        row = lay_out(QHBoxLayout(self), self.indicator, margins=(0, 3, 4, 0), spacing=4)
         for name, button in self.buttons.items():
             button.setDefaultAction(actions[name])
             button.setFocusPolicy(Qt.FocusPolicy.TabFocus)
@@ -117,7 +114,7 @@ class RecorderBar(QWidget):
             actions.bar.setCornerWidget(self)
 
     def _announce(self) -> None:
-        """The end of each recording, whoever ended it. Between two reports another may begin, and end too."""
+        """Tell how each recording ended, whoever ended it. Another may begin and end between two reports."""
         context, state = self._context, self._context.state
         if state.recorder is None:
             return
@@ -151,7 +148,6 @@ class RecorderBar(QWidget):
         keys = list(dict.fromkeys(entry.info.key for entry in state.entries_in(state.panes)))
         is_remote = bool(context.poller.connection.hub and context.poller.connection.hub.is_remote)
         dialog = RecordingDialog(context.window, None if is_remote else self._folder, keys)
-
         context.ask(dialog, self._start)
 
     def _start(self, asked: StartRecording, done: Callback, failed: Callback) -> None:
@@ -204,8 +200,7 @@ class RecordingDialog(FormDialog):
         if folder:
             self._path = self.add_text("path", "New folder", "It must not exist yet", str(folder / name))
             browse = self.buttons.addButton("Browse…", QDialogButtonBox.ButtonRole.ResetRole)
-            if browse:
-                browse.clicked.connect(self._browse)
+            required(browse).clicked.connect(self._browse)
         else:
             self._path = self.add_text("path", "Name on the hub", "It must be new", name)
         options = {False: "All"} | ({True: f"The {len(shown_keys)} shown"} if shown_keys else {})
@@ -257,14 +252,8 @@ class RecordingList(QWidget):
         self.open.clicked.connect(open_chosen)
         self.view.itemActivated.connect(open_chosen)
         self.view.currentRowChanged.connect(lambda row: self.open.setEnabled(row >= 0))
-        top = QHBoxLayout()
-        top.addWidget(self.heading, 1)
-        top.addWidget(self.open)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 3, 0, 0)
-        column.setSpacing(3)
-        column.addLayout(top)
-        column.addWidget(self.view, 1)
+        top = lay_out(QHBoxLayout(), (self.heading, 1), self.open)
+        lay_out(QVBoxLayout(self), top, (self.view, 1), margins=(0, 3, 0, 0), spacing=3)
         context.poller.recorder.recordings_changed.connect(self._list)
         self.hide()
 
@@ -274,30 +263,26 @@ class RecordingList(QWidget):
 
     def _list(self) -> None:
         """The selection and the scroll stay where they were."""
-        row, bar = self.view.currentRow(), self.view.verticalScrollBar()
-        assert bar is not None
-        chosen, scrolled = self._listed[row].name if row >= 0 else None, bar.value()
-        self.view.clear()
-        self._listed = list(self._context.state.recordings[::-1])
-        for recording in self._listed:
-            item = self._item(recording)
-            self.view.addItem(item)
-            if recording.name == chosen:
-                self.view.setCurrentItem(item)
-        self.view.scrollToBottom()  # This lays the rows out, and so gives the bar its range.
-        bar.setValue(scrolled)
+        row = self.view.currentRow()
+        chosen = self._listed[row].name if row >= 0 else None
+        with kept_scroll(self.view):
+            self.view.clear()
+            self._listed = list(self._context.state.recordings[::-1])
+            for recording in self._listed:
+                item = self._item(recording)
+                self.view.addItem(item)
+                if recording.name == chosen:
+                    self.view.setCurrentItem(item)
         self.heading.setText(f"Recordings ({len(self._listed):,})")
         self.setVisible(bool(self._listed))
 
     def _item(self, recording: RecordingInfo) -> QListWidgetItem:
         extent = "under way" if _is_under_way(recording) else _extent_text(recording)
         when, mark = moment_text(recording.start_ns), "⚠ " * _is_short(recording)
-        facts = (
-            f"{short_moment_text(recording.start_ns)} · {'failed' if recording.state == 'failed' else extent}"
-        )
-        item = QListWidgetItem(f"{mark}{printable(recording.name)}\n{facts}")
-        lines = map(printable, (recording.path, when, *recording.notes[:MAX_TIP_NOTES]))
-        item.setToolTip(f"<p style='white-space: pre-wrap'>{html.escape(chr(10).join(lines))}</p>")
+        facts = short_moment_text(recording.start_ns), "failed" if recording.state == "failed" else extent
+        item = QListWidgetItem(f"{mark}{printable(recording.name)}\n{' · '.join(facts)}")
+        lines = recording.path, when, *recording.notes[:MAX_TIP_NOTES]
+        item.setToolTip(spaced_tool_tip(map(printable, lines)))
         if mark:
             item.setForeground(QColor(*self._context.theme.warning))
         return item
@@ -339,9 +324,7 @@ def indicator_text(state: ViewState, now_ns: int) -> tuple[str, Literal["on", "f
         last = state.recorder.recording if state.recorder else None
         if last is None:
             return "", "off"
-        name = printable(_name(last))
-        if len(name) > MAX_NAME_CHARACTERS:
-            name = name[:MAX_NAME_CHARACTERS] + "…"
+        name = cut_short(printable(_name(last)), MAX_NAME_CHARACTERS)
         if last.state == "failed":
             return f"⚠ Failed: {name}", "fault"
         return (f"⚠ Incomplete: {name}", "fault") if last.notes else (f"Recorded {name}", "off")
@@ -357,7 +340,7 @@ def indicator_text(state: ViewState, now_ns: int) -> tuple[str, Literal["on", "f
     return f"● REC {length} · {size_text(recording.size_bytes)}{missed}", "on"
 
 
-def _outcome_text(recording: Recording, planned: RecordingStatus | None = None) -> str:
+def _outcome_text(recording: Recording, planned: RecordingStatus | None) -> str:
     """Its name, its length and what it lacks. `planned` is how it was before it was stopped."""
     name, lacks = _name(recording), "; ".join(recording.notes)
     if recording.state == "failed":

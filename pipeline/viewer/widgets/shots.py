@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,21 +10,17 @@ from PyQt6.QtCore import QAbstractListModel, QModelIndex, QPoint, QRect, QRectF,
 from PyQt6.QtGui import (
     QAction,
     QColor,
-    QFont,
     QFontMetrics,
     QHideEvent,
-    QIcon,
     QMouseEvent,
     QPainter,
     QPalette,
-    QPixmap,
     QShowEvent,
 )
 from PyQt6.QtWidgets import (
     QHBoxLayout,
     QLabel,
     QListView,
-    QMenu,
     QSizePolicy,
     QStyle,
     QStyledItemDelegate,
@@ -43,15 +38,16 @@ from pipeline.viewer.feed.commands import Callback
 from pipeline.viewer.model import edits
 from pipeline.viewer.model.shots import Overlay, shot_lines, shot_title
 from pipeline.viewer.model.timeline import short_moment_text
-from pipeline.viewer.model.units import size_text
+from pipeline.viewer.model.units import count_text, size_text
 from pipeline.viewer.render.drawing import Colour
 from pipeline.viewer.render.theme import faded, shot_colour
+from pipeline.viewer.widgets.containers import kept_scroll, lay_out, pop_up_menu, required
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.files import ArchiveWindows
 from pipeline.viewer.widgets.forms import LineDialog
 from pipeline.viewer.widgets.recordings import RecordingList
-from pipeline.viewer.widgets.style import bar_style
-from pipeline.viewer.widgets.text import plain_label, tool_tip
+from pipeline.viewer.widgets.style import bar_style, bold, swatch
+from pipeline.viewer.widgets.text import cut_short, plain_label, spaced_tool_tip, tool_tip
 
 MAX_NOTE_CHARACTERS = 84
 HINT = "Tick shots to overlay them"
@@ -100,9 +96,7 @@ class ShotList(QWidget):
         self.buttons = {text: QToolButton() for text in ("Open", "Label", "Pin", "Delete")}
         self.recordings = RecordingList(context, archive_windows.open_recording)
         self._lay_out()
-        selection = view.selectionModel()
-        assert selection is not None
-        selection.currentChanged.connect(self._show_choice)
+        required(view.selectionModel()).currentChanged.connect(self._show_choice)
         context.poller.recorder.shots_changed.connect(self._list)
         context.edited.connect(self._show_overlays)
         self._overlaid: list[str] = []
@@ -127,20 +121,13 @@ class ShotList(QWidget):
             button.setStyleSheet(bar_style(self._context.theme))
 
     def _lay_out(self) -> None:
-        row = QHBoxLayout()
-        row.setSpacing(3)
+        row = lay_out(QHBoxLayout(), spacing=3)
         for text, button in self.buttons.items():
             button.setDefaultAction(self.commands[text])
             button.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
             row.addWidget(button, len(text) + 2)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(4, 3, 0, 3)
-        column.setSpacing(3)
-        column.addWidget(self.heading)
-        column.addWidget(self.view, 1)
-        column.addWidget(self.notes)
-        column.addLayout(row)
-        column.addWidget(self.recordings, 1)
+        parts = self.heading, (self.view, 1), self.notes, row, (self.recordings, 1)
+        lay_out(QVBoxLayout(self), *parts, margins=(4, 3, 0, 3), spacing=3)
         self.restyle()
 
     def _action(self, text: str, act: Callable[[ShotInfo], object]) -> QAction:
@@ -151,16 +138,13 @@ class ShotList(QWidget):
 
     def _list(self) -> None:
         """A new shot must not take the selection, or the rows that are being read, from under the pointer."""
-        chosen, shots, bar = self.chosen, self._context.state.shots[::-1], self.view.verticalScrollBar()
-        assert bar is not None
-        scrolled, added = bar.value(), len(shots) - len(self.rows.shots)
-        self.rows.show_shots(list(shots))
-        row = next((row for row, each in enumerate(shots) if chosen and each.name == chosen.name), None)
-        self.view.setCurrentIndex(QModelIndex() if row is None else self.rows.index(row))
-        self.view.scrollToBottom()  # This lays the rows out, and so gives the bar its range.
-        bar.setValue(scrolled and scrolled + max(added, 0))
+        chosen, shots = self.chosen, self._context.state.shots[::-1]
+        with kept_scroll(self.view, added_rows=max(len(shots) - len(self.rows.shots), 0)):
+            self.rows.show_shots(list(shots))
+            row = next((row for row, each in enumerate(shots) if chosen and each.name == chosen.name), None)
+            self.view.setCurrentIndex(QModelIndex() if row is None else self.rows.index(row))
         size = size_text(sum(each.size_bytes for each in shots))
-        self.heading.setText(f"{len(shots):,} shot{'s' * (len(shots) != 1)} · {size}" if shots else "Shots")
+        self.heading.setText(f"{count_text(len(shots), 'shot')} · {size}" if shots else "Shots")
         self._show_choice()
 
     def _show_choice(self, *_: object) -> None:
@@ -169,9 +153,7 @@ class ShotList(QWidget):
             action.setEnabled(shot is not None)
         commands["Overlay"].setChecked(shot is not None and shot.name in self._context.state.overlays)
         commands["Pin"].setChecked(shot is not None and shot.pinned)
-        notes = printable("; ".join(shot.notes)) if shot else ""
-        if len(notes) > MAX_NOTE_CHARACTERS:
-            notes = notes[:MAX_NOTE_CHARACTERS] + "…"
+        notes = cut_short(printable("; ".join(shot.notes)), MAX_NOTE_CHARACTERS) if shot else ""
         self.notes.setText(notes or (HINT if self.rows.shots else NO_SHOTS))
 
     def _show_overlays(self) -> None:
@@ -179,14 +161,11 @@ class ShotList(QWidget):
         if overlaid != self._overlaid:
             self._overlaid = overlaid
             self._show_choice()
-            viewport = self.view.viewport()
-            if viewport:
-                viewport.update()
+            required(self.view.viewport()).update()
 
     def _pop_up(self, at: QPoint) -> None:
         if self.view.indexAt(at).isValid():
-            menu = QMenu(self)
-            menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+            menu = pop_up_menu(self)
             menu.addActions(self.commands.values())
             menu.popup(self.view.mapToGlobal(at))
 
@@ -261,7 +240,7 @@ class _ShotRows(QAbstractListModel):
     def data(self, index: QModelIndex, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
         shot = self.shots[index.row()]
         if role == Qt.ItemDataRole.ToolTipRole:
-            return f"<p style='white-space: pre-wrap'>{html.escape(chr(10).join(shot_lines(shot)))}</p>"
+            return spaced_tool_tip(shot_lines(shot))
         return printable(shot.name) if role == Qt.ItemDataRole.DisplayRole else None
 
 
@@ -273,8 +252,7 @@ class _ShotDelegate(QStyledItemDelegate):
         self._context, self._view, self._rows = context, view, rows
 
     def sizeHint(self, option: QStyleOptionViewItem, index: QModelIndex) -> QSize:  # noqa: N802
-        label, viewport = printable(self._rows.shots[index.row()].label), self._view.viewport()
-        assert viewport is not None
+        label, viewport = printable(self._rows.shots[index.row()].label), required(self._view.viewport())
         return QSize(0, ROW_PT + _wrapped_height_pt(option.fontMetrics, label, viewport.width()))
 
     def paint(self, painter: QPainter | None, option: QStyleOptionViewItem, index: QModelIndex) -> None:
@@ -297,9 +275,7 @@ class _ShotDelegate(QStyledItemDelegate):
         painter.setPen(QColor(*theme.text))
         label, room = printable(shot.label), row.adjusted(BOX_COLUMN_PT, ROW_PT - 3, -4, 0)
         painter.drawText(room, _wrapping(option.fontMetrics, label, room.width()), label)
-        bold = QFont(option.font)
-        bold.setBold(True)
-        painter.setFont(bold)
+        painter.setFont(bold(option.font))
         _write(painter, upper, printable(shot.name), theme.text)
         painter.restore()
 
@@ -327,7 +303,7 @@ def _wrapped_height_pt(metrics: QFontMetrics, label: str, row_width_pt: int) -> 
 
 
 def _write(painter: QPainter, room: QRect, text: str, colour: Colour, side: Align = Align.AlignLeft) -> None:
-    """It takes its width out of the room."""
+    """Write at one side of `room`, and shrink that by the width of the text."""
     metrics = painter.fontMetrics()
     text = metrics.elidedText(text, Qt.TextElideMode.ElideRight, room.width())
     painter.setPen(QColor(*colour))
@@ -379,9 +355,7 @@ class OverlayBar(QToolBar):
             )
         text = f" {title}{' ⚠' * bool(overlay.fault or shot.notes)}  \N{MULTIPLICATION SIGN}"
         action = self._add(text, partial(edits.toggle_overlay, state, shot))
-        swatch = QPixmap(*SWATCH_PT)
-        swatch.fill(QColor(*shot_colour(overlay.colour_number, self._context.theme)))
-        action.setIcon(QIcon(swatch))
+        action.setIcon(swatch(shot_colour(overlay.colour_number, self._context.theme), *SWATCH_PT))
         lines = filter(None, (*shot_lines(shot), overlay.fault, "Click to take it off"))
         action.setToolTip(tool_tip(*lines))
         return action

@@ -27,8 +27,10 @@ from pipeline.viewer.model import edits
 from pipeline.viewer.model.catalogue import Entry, source_title
 from pipeline.viewer.model.state import condition_of
 from pipeline.viewer.model.units import quantity_text
+from pipeline.viewer.widgets.containers import kept_scroll, lay_out, required
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.sources import has_unsaved
+from pipeline.viewer.widgets.style import bold
 from pipeline.viewer.widgets.text import tool_tip
 
 MIME_TYPE = "application/x-streamhub-signals"
@@ -61,6 +63,8 @@ class _ValueDelegate(QStyledItemDelegate):
 
 
 class _Tree(QTreeWidget):
+    """The rows. A drag of them carries their signals' keys."""
+
     def value_room_pt(self, item: QTreeWidgetItem) -> int:
         name_pt = self.fontMetrics().horizontalAdvance(item.text(0)) + CELL_MARGINS_PT
         return VALUE_PT + max(self.visualRect(self.indexFromItem(item, 0)).width() - name_pt, 0)
@@ -88,8 +92,7 @@ class SignalTree(QWidget):
         self.filter.setClearButtonEnabled(True)
         self.filter.textChanged.connect(self._apply_filter)
         self.filter.returnPressed.connect(self.tree.setFocus)
-        tree, header = self.tree, self.tree.header()
-        assert header is not None
+        tree, header = self.tree, required(self.tree.header())
         tree.setColumnCount(2)
         header.hide()
         header.setStretchLastSection(False)
@@ -107,21 +110,16 @@ class SignalTree(QWidget):
         tree.customContextMenuRequested.connect(self._ask_menu)
         tree.itemActivated.connect(self._activate)
         tree.itemExpanded.connect(self._list_elements)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(4, 3, 0, 3)
-        column.setSpacing(3)
-        column.addWidget(self.filter)
-        column.addWidget(tree)
+        lay_out(QVBoxLayout(self), self.filter, tree, margins=(4, 3, 0, 3), spacing=3)
         context.poller.catalogue_changed.connect(self._rebuild)
         context.poller.listed.connect(self._show_sources)
         context.poller.latest_values_read.connect(self._show_values)
-        tree.verticalScrollBar().valueChanged.connect(self._mark_stale_values)  # type: ignore[union-attr]
+        required(tree.verticalScrollBar()).valueChanged.connect(self._mark_stale_values)
 
     def visible_keys(self) -> list[str]:
         """Only these are asked for their values, however many signals there are."""
-        return (
-            [entry.hub_key for _, entry in self._visible() if not entry.is_vector] if self.isVisible() else []
-        )
+        rows = self._visible() if self.isVisible() else ()
+        return [entry.hub_key for _, entry in rows if not entry.is_vector]
 
     def begin_search(self) -> None:
         self.show()
@@ -143,28 +141,21 @@ class SignalTree(QWidget):
         return self._context.state.catalogue.find(item.data(0, KEY_ROLE)) if item and item.parent() else None
 
     def _rebuild(self) -> None:
-        state, scroll_bar = self._context.state, self.tree.verticalScrollBar()
-        assert scroll_bar is not None
+        state = self._context.state
         folded = {key for key, item in self._sources.items() if not item.isExpanded()}
-        scrolled = scroll_bar.value()
-        self.tree.clear()
-        self._sources = {
-            source.id: _row(self.tree, source_title(source), source.id) for source in state.sources
-        }
-        for entry in state.catalogue.entries:
-            parent = self._sources.get(entry.info.source_id)
-            if parent:
-                self._add_signal(parent, printable(entry.info.name), entry)
-        for source_id, item in self._sources.items():
-            font = item.font(0)
-            font.setBold(True)
-            item.setFont(0, font)
-            item.setFlags(Qt.ItemFlag.ItemIsEnabled)
-            item.setExpanded(source_id not in folded)
-        self._apply_filter()
-        self._show_sources()
-        self.tree.scrollToBottom()  # This lays the rows out, and so gives the bar its range.
-        scroll_bar.setValue(scrolled)
+        with kept_scroll(self.tree):
+            self.tree.clear()
+            self._sources = {each.id: _row(self.tree, source_title(each), each.id) for each in state.sources}
+            for entry in state.catalogue.entries:
+                parent = self._sources.get(entry.info.source_id)
+                if parent:
+                    self._add_signal(parent, printable(entry.info.name), entry)
+            for source_id, item in self._sources.items():
+                item.setFont(0, bold(item.font(0)))
+                item.setFlags(Qt.ItemFlag.ItemIsEnabled)
+                item.setExpanded(source_id not in folded)
+            self._apply_filter()
+            self._show_sources()
 
     def _add_signal(self, parent: QTreeWidgetItem, name: str, entry: Entry) -> None:
         item, info = _row(parent, name, entry.hub_key), entry.info
@@ -221,9 +212,8 @@ class SignalTree(QWidget):
                 font.setItalic(is_stale)
                 item.setFont(1, font)
                 item.setForeground(1, QColor(*theme.warning if is_stale else theme.dim_text))
-        viewport = self.tree.viewport()
-        if viewport:
-            viewport.update()  # Qt would repaint only a value's own cell, which it may have outgrown.
+        # Qt would repaint only a value's own cell, which it may have outgrown.
+        required(self.tree.viewport()).update()
 
     def _apply_filter(self, *_: object) -> None:
         """A signal stays if each word is in its name, its unit or its source's label."""

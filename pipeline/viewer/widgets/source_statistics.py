@@ -23,6 +23,7 @@ from pipeline.protocol.queries import SourceInfo
 from pipeline.protocol.source_health import counted
 from pipeline.text import printable
 from pipeline.viewer.model.units import NO_VALUE, prefixed, quantity_text
+from pipeline.viewer.widgets.containers import lay_out, required
 from pipeline.viewer.widgets.text import Cell, TextTable, bold_label
 
 SIZE_PX = 1200, 620
@@ -33,6 +34,7 @@ TITLES = (
     "Clock\nskew",
 )
 PADDING_PX = 10
+MARGINS_PX = 14, 14, 14, 12
 _CENTRED = Qt.AlignmentFlag.AlignCenter
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 
@@ -68,12 +70,7 @@ class StatisticsDialog(QDialog):
             details.addWidget(part, 1, at)
             details.setColumnStretch(at, stretch)
         details.setRowStretch(1, 1)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(14, 14, 14, 12)
-        column.setSpacing(12)
-        column.addWidget(self.table, 4)
-        column.addLayout(details, 5)
-        column.addWidget(buttons)
+        lay_out(QVBoxLayout(self), (self.table, 4), (details, 5), buttons, margins=MARGINS_PX, spacing=12)
         self.resize(*SIZE_PX)
         self._show_details()
 
@@ -92,10 +89,9 @@ class StatisticsDialog(QDialog):
             if row != self.table.currentRow():
                 self.table.setCurrentCell(row, 0)
             self.table.setAutoScroll(True)
-        header = self.table.horizontalHeader()
-        if sources and header:
+        if sources:
             rows_px = (len(sources) + 1) * self.table.rowHeight(0)
-            self.table.setMaximumHeight(header.sizeHint().height() + rows_px)
+            self.table.setMaximumHeight(required(self.table.horizontalHeader()).sizeHint().height() + rows_px)
         self._show_details()
 
     def _show_details(self) -> None:
@@ -107,8 +103,8 @@ class StatisticsDialog(QDialog):
         entries = counted(source.counters if source else {})
         self.counters.show_rows([(Cell(printable(each.words)), Cell(f"{each.total:,}")) for each in entries])
         notes = "\n\n".join(map(printable, source.notes if source else ()))
-        bar = self.notes.verticalScrollBar()
-        if bar and notes != self.notes.toPlainText():
+        bar = required(self.notes.verticalScrollBar())
+        if notes != self.notes.toPlainText():
             position = bar.value()
             self.notes.setPlainText(notes)
             bar.setValue(position)
@@ -123,16 +119,14 @@ def _heading(text: str) -> QLabel:
 
 def _row(source: SourceInfo) -> list[Cell]:
     cycle = source.cycle
+    times_ms = cycle.average_ms, cycle.std_ms, cycle.min_ms, cycle.max_ms
     figures = [
         quantity_text(float(cycle.rate_hz), "Hz"),
         quantity_text(float(cycle.rate_std_hz), "Hz", 3),
         quantity_text(float(source.samples_per_s), "S/s", 3),
         quantity_text(float(cycle.fragments_per_cycle), "", 3),
         f"{cycle.bytes_per_cycle:,.0f}",
-        *(
-            quantity_text(float(ms), "ms", 3)
-            for ms in (cycle.average_ms, cycle.std_ms, cycle.min_ms, cycle.max_ms)
-        ),
+        *(quantity_text(float(ms), "ms", 3) for ms in times_ms),
         f"{source.skew_ppm:+z,.1f} ppm",
     ]
     return [

@@ -18,8 +18,9 @@ from pipeline.quantities import parse_number, parse_scale, parse_whole, with_uni
 from pipeline.text import printable
 from pipeline.viewer.model.catalogue import Entry, source_title
 from pipeline.viewer.model.units import quantity_text, typed_text
+from pipeline.viewer.widgets.containers import required
 from pipeline.viewer.widgets.context import Context
-from pipeline.viewer.widgets.forms import FormDialog, QuantityEdit
+from pipeline.viewer.widgets.forms import FormDialog, QuantityEdit, parse_field
 from pipeline.viewer.widgets.source_statistics import StatisticsDialog
 from pipeline.viewer.widgets.text import menu_text, plain_label
 from pipeline.wire.udps import DEFAULT_PORT
@@ -56,10 +57,8 @@ class Sources:
 
     def ask_calibration(self, entry: Entry) -> None:
         present = entry.calibration or Calibration(source=entry.info.source_label, signal=entry.info.name)
-        self._context.ask(
-            CalibrationDialog(self._context.window, present, entry.info.unit),
-            self._context.commands.calibrate,
-        )
+        dialog = CalibrationDialog(self._context.window, present, entry.info.unit)
+        self._context.ask(dialog, self._context.commands.calibrate)
 
     def ask_removal(self, source: SourceInfo) -> None:
         text = f"Remove {source_title(source)}? Its samples are lost, for every user of this hub."
@@ -204,10 +203,9 @@ class SourceDialog(FormDialog):
             self._address.setFocus()
         # The layouts would otherwise go by the last text until the next turn of the event loop.
         self.form.invalidate()
-        column = self.layout()
-        if column:
-            column.invalidate()
-            self.resize(self.width(), max(self.height(), column.totalHeightForWidth(self.width())))
+        column = required(self.layout())
+        column.invalidate()
+        self.resize(self.width(), max(self.height(), column.totalHeightForWidth(self.width())))
 
     def hide_progress(self) -> None:
         self.progress.hide()
@@ -216,10 +214,10 @@ class SourceDialog(FormDialog):
     def value(self) -> SourceSettings:
         group = self._group.text().strip()
         return SourceSettings(
-            addr=self.parsed("addr", _address, self._address.text()),
+            addr=parse_field("addr", _address, self._address.text()),
             label=self._label.text().strip(),
             multicast_group=group,
-            data_port=self.parsed("data_port", _port, self._data_port.text()) if group else 0,
+            data_port=parse_field("data_port", _port, self._data_port.text()) if group else 0,
             interface=self._interface.text().strip() if group else "",
             clock=self._clock.currentText().strip() or OWN_CLOCKS[0],
         )
@@ -263,8 +261,7 @@ class CalibrationDialog(FormDialog):
             self._unit.textChanged.connect(edit.refresh)
             edit.refresh()
         reset = self.buttons.addButton("Reset", QDialogButtonBox.ButtonRole.ResetRole)
-        if reset:
-            reset.clicked.connect(self._reset)
+        required(reset).clicked.connect(self._reset)
         self._scale.selectAll()
 
     def value(self) -> Calibration:
@@ -337,9 +334,8 @@ def _reload_text(unsaved: Unsaved) -> str:
 
 
 def _calibrated_text(unsaved: Unsaved) -> str:
-    return _names_text(
-        [":".join(each) for each in unsaved.calibration[:MAX_NAMES]], unsaved.calibration_count
-    )
+    names = [":".join(each) for each in unsaved.calibration[:MAX_NAMES]]
+    return _names_text(names, unsaved.calibration_count)
 
 
 def _names_text(names: Sequence[str], count: int) -> str:

@@ -15,9 +15,10 @@ from pipeline.text import printable
 from pipeline.viewer.model.catalogue import source_title
 from pipeline.viewer.model.state import CONNECTING, ViewState, liveness
 from pipeline.viewer.model.timeline import clock_text, moment_text, shows_clock
-from pipeline.viewer.model.units import quantity_text
+from pipeline.viewer.model.units import count_text, quantity_text
 from pipeline.viewer.render.scene import Scene, Target
 from pipeline.viewer.session.files import SessionFile
+from pipeline.viewer.widgets.containers import lay_out
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.files import Files
 from pipeline.viewer.widgets.text import Text
@@ -41,11 +42,8 @@ class StatusBar(QWidget):
         self.cancel = QToolButton()
         self.cancel.clicked.connect(files.cancel_export)
         self.cancel.hide()
-        row = QHBoxLayout(self)
-        row.setContentsMargins(2, 0, 4, 1)
-        row.setSpacing(2)
-        for widget in (self.mode, self.pointer, self.notice, self.cancel, self.health, self.loss):
-            row.addWidget(widget, int(widget is self.pointer))
+        parts = self.mode, (self.pointer, 1), self.notice, self.cancel, self.health, self.loss
+        lay_out(QHBoxLayout(self), *parts, margins=(2, 0, 4, 1), spacing=2)
         context.message_posted.connect(self._post)
         files.progressed.connect(self._show_progress)
 
@@ -117,8 +115,8 @@ def health_summary(sources: Sequence[SourceInfo]) -> tuple[str, bool]:
         f"{count} source{'s' * (len(sources) != 1)}",
         f"{idle} idle" * bool(idle),
         quantity_text(samples_per_s, "S/s", 3) if samples_per_s else "",
-        f"{received:,} update{'s' * (received != 1)}",
-        f"{reconnects:,} reconnect{'s' * (reconnects != 1)}" * bool(reconnects),
+        count_text(received, "update"),
+        count_text(reconnects, "reconnect") if reconnects else "",
     )
     return " · ".join(filter(None, parts)), connected == len(sources) and not idle
 
@@ -157,7 +155,7 @@ def pointer_text(
     placed, (x_px, y_px) = target.pane, pointer_px
     if target.hint or placed is None or not (placed.shown and placed.plot.holds(x_px, y_px)):
         return target.hint or HINT
-    shares = [placed.plot.share_at(x_px + side * scene.px(REACH_PT)) for side in (0, -1, 1)]
+    shares = [placed.plot.share_at(x_px + side * scene.tiling.px(REACH_PT)) for side in (0, -1, 1)]
     near = next((band.shown for band in placed.bands if band.box.holds(x_px, y_px)), [])
     shown = sorted(placed.traces, key=lambda each: each not in near)
     return "     ".join(placed.kind.read_out(state, placed, shown, shares)) or HINT

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from PyQt6.QtGui import QColor, QPalette
+from PyQt6.QtGui import QColor, QFont, QIcon, QPalette, QPixmap
 from PyQt6.QtWidgets import QApplication
 
+from pipeline.viewer.render.drawing import Colour
 from pipeline.viewer.render.theme import FONT_PT, Theme, css
 
 Role = QPalette.ColorRole
@@ -34,6 +35,18 @@ def apply_theme(theme: Theme) -> None:
     # Fusion outlines an empty box in a shade of the window, which cannot be seen in the dark.
     palette.setColor(Role.Base, QColor(*theme.plot if theme.is_light else theme.edge))
     QApplication.setPalette(palette, "QCheckBox")
+
+
+def bold(font: QFont) -> QFont:
+    font = QFont(font)
+    font.setBold(True)
+    return font
+
+
+def swatch(colour: Colour, width_pt: int, height_pt: int) -> QIcon:
+    picture = QPixmap(width_pt, height_pt)
+    picture.fill(QColor(*colour))
+    return QIcon(picture)
 
 
 def menu_bar_style(theme: Theme) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from PyQt6.QtCore import QModelIndex, QSize, Qt
@@ -20,6 +20,8 @@ from PyQt6.QtWidgets import (
 )
 
 from pipeline.viewer.render.drawing import Colour
+from pipeline.viewer.widgets.containers import required
+from pipeline.viewer.widgets.style import bold
 
 LOSS_ROLE = Qt.ItemDataRole.UserRole
 PADDING_PX = 20
@@ -40,15 +42,22 @@ def plain_label(text: str = "", role: QPalette.ColorRole = QPalette.ColorRole.Wi
 
 def bold_label(text: str) -> QLabel:
     label = plain_label(text)
-    font = label.font()
-    font.setBold(True)
-    label.setFont(font)
+    label.setFont(bold(label.font()))
     return label
 
 
 def tool_tip(*lines: str) -> str:
     """Qt takes a tool tip for rich text, which names from the network must never become."""
     return f"<p>{'<br>'.join(map(html.escape, lines))}</p>"
+
+
+def spaced_tool_tip(lines: Iterable[str]) -> str:
+    """Like `tool_tip`, but runs of spaces are kept, as in a label or a path."""
+    return f"<p style='white-space: pre-wrap'>{html.escape(chr(10).join(lines))}</p>"
+
+
+def cut_short(text: str, characters: int) -> str:
+    return text if len(text) <= characters else text[:characters] + "…"
 
 
 def menu_text(text: str) -> str:
@@ -93,14 +102,16 @@ class Text(QWidget):
 
 
 class Cell(NamedTuple):
+    """One cell of a `TextTable`. A loss is shown in red."""
+
     text: str
     is_loss: bool = False
 
 
 class TextTable(QTableWidget):
-    """Refreshed in place, so that it does not scroll or flicker. The first column takes the spare width.
+    """A table that is refreshed in place, so that it does not scroll or flicker.
 
-    The others only ever grow, so that figures hold still.
+    The first column takes the spare width. The others only ever grow, so that figures hold still.
     """
 
     def __init__(self, titles: Sequence[str], text_columns: int) -> None:
@@ -120,8 +131,7 @@ class TextTable(QTableWidget):
         self.setShowGrid(False)
         self.setWordWrap(False)
         self.setAlternatingRowColors(True)
-        across, down = self.horizontalHeader(), self.verticalHeader()
-        assert across is not None and down is not None  # noqa: PT018
+        across, down = required(self.horizontalHeader()), required(self.verticalHeader())
         down.hide()
         down.setDefaultSectionSize(self.fontMetrics().height() + 10)
         across.setHighlightSections(False)

@@ -8,9 +8,9 @@ from typing import Any
 
 from PyQt6.QtCore import QTimer
 from PyQt6.QtGui import QAction
-from PyQt6.QtWidgets import QLabel, QToolBar, QWidget
+from PyQt6.QtWidgets import QLabel, QToolBar
 
-from pipeline.errors import FieldError, PipelineError
+from pipeline.errors import FieldError
 from pipeline.protocol.triggers import DEFAULT_TRIGGER
 from pipeline.text import printable
 from pipeline.viewer.feed.commands import Callback
@@ -19,7 +19,7 @@ from pipeline.viewer.model.catalogue import Entry
 from pipeline.viewer.model.levels import TWO_LEVEL_KINDS, edited, is_used, shown_fields
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.fields import Choice, FieldNote, NumberInput
-from pipeline.viewer.widgets.forms import LineDialog
+from pipeline.viewer.widgets.forms import LineDialog, parse_field
 
 KINDS = {
     "edge": "Edge",
@@ -42,15 +42,8 @@ _QUALIFIER = {"while": "signal", "above": "above", "below": "below"}
 SpanOf = Callable[[Entry], tuple[float, float] | None]
 
 
-def _value_of(name: str, field: NumberInput) -> float | None:
-    try:
-        return field.value()
-    except PipelineError as error:
-        raise FieldError(name, str(error)) from None
-
-
 class TriggerBar(QToolBar):
-    """A form. Its settings depend on each other, so all that has been typed is sent together."""
+    """The trigger's settings. They depend on each other, so all that has been typed is sent together."""
 
     def __init__(self, context: Context, span_of: SpanOf) -> None:
         """`span_of` gives the range of values in which a signal is on screen."""
@@ -117,7 +110,7 @@ class TriggerBar(QToolBar):
         typed = self._typed()
         try:
             if typed:
-                self._send({name: _value_of(name, field) for name, field in typed.items()})
+                self._send({name: parse_field(name, field.value) for name, field in typed.items()})
         except FieldError as error:
             self._refuse(Reason.of(error), outcome)
             return False
@@ -243,18 +236,17 @@ class TriggerBar(QToolBar):
         self._context.commands.act_on_trigger(lambda trigger: trigger.remove(), done)
 
     def _choice(self, bar: QToolBar, name: str, caption: str, options: dict[str, str], width_pt: int) -> None:
-        self.editors[name] = choice = Choice(options, partial(self._edit_slot, name), width_pt)
-        self._place(bar, name, caption, choice)
+        def choose(value: Any) -> None:
+            self._context.attempt(partial(self.edit, name, value))
+
+        self._place(bar, name, caption, Choice(options, choose, width_pt))
 
     def _number(self, bar: QToolBar, name: str, caption: str, field: NumberInput) -> None:
-        self.editors[name] = field
         field.finished.connect(self._context.slot(self.apply))
         self._place(bar, name, caption, field)
 
-    def _edit_slot(self, name: str, value: Any) -> None:
-        self._context.attempt(partial(self.edit, name, value))
-
-    def _place(self, bar: QToolBar, name: str, caption: str, editor: QWidget) -> None:
+    def _place(self, bar: QToolBar, name: str, caption: str, editor: NumberInput | Choice) -> None:
+        self.editors[name] = editor
         self._captions[name] = QLabel(caption, bar)
         self._captions[name].setVisible(bool(caption))
         editor.setAccessibleName(caption or name)

@@ -10,12 +10,14 @@ from PyQt6.QtWidgets import QLabel, QSizePolicy, QToolBar, QWidget
 
 from pipeline.quantities import duration_text
 from pipeline.text import printable
+from pipeline.viewer.model import edits
 from pipeline.viewer.model.timeline import HOUR_NS, MINUTE_NS
 from pipeline.viewer.render.drawing import Colour
 from pipeline.viewer.render.theme import rgba
 from pipeline.viewer.widgets.actions import Actions
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.fields import Choice, menu_button
+from pipeline.viewer.widgets.style import bold
 from pipeline.viewer.widgets.text import Text, tool_tip
 
 SPANS_NS = [
@@ -32,7 +34,7 @@ class ViewBar(QToolBar):
     def __init__(self, context: Context, actions: Actions) -> None:
         super().__init__("View")
         self._context, state = context, context.state
-        self.span = Choice({}, lambda span_ns: context.attempt(partial(self._set_span, span_ns)), 84)
+        self.span = Choice({}, lambda span_ns: context.attempt(partial(edits.set_span, state, span_ns)), 84)
         self.trigger_name = Choice({}, lambda name: context.attempt(partial(state.choose_trigger, name)), 96)
         self._spans: tuple[int, bool] | None = None
         self.badge, layouts, spacer = _Badge(context), menu_button("Layout", actions.layout_menu), QWidget()
@@ -69,11 +71,6 @@ class ViewBar(QToolBar):
         self.trigger_name.show_value(state.session.trigger_name, printable(state.session.trigger_name))
         self.badge.refresh()
 
-    def _set_span(self, span_ns: int) -> None:
-        shared = self._context.state.navigation.shared
-        shared.remember()
-        shared.set_span(span_ns)
-
 
 class _Badge(QWidget):
     """The trigger's state, with how far its pre-window has filled or its capture has come."""
@@ -102,9 +99,7 @@ class _Badge(QWidget):
             painter.setPen(QColor(*self._colour))
             painter.setBrush(Qt.BrushStyle.NoBrush)
             painter.drawRoundedRect(whole, 3, 3)
-            font = painter.font()
-            font.setBold(True)
-            painter.setFont(font)
+            painter.setFont(bold(painter.font()))
             painter.drawText(whole, Qt.AlignmentFlag.AlignCenter, self.text)
 
     def _describe(self) -> tuple[str, float, Colour]:

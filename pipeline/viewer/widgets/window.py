@@ -39,6 +39,7 @@ from pipeline.viewer.session.files import SessionFile
 from pipeline.viewer.widgets import status_bar
 from pipeline.viewer.widgets.actions import Actions, HelpSheet, toggle_hidden
 from pipeline.viewer.widgets.alarms import Alarms
+from pipeline.viewer.widgets.containers import lay_out
 from pipeline.viewer.widgets.context import Context
 from pipeline.viewer.widgets.files import ArchiveWindows, Files, SharedSessionFile
 from pipeline.viewer.widgets.history_bar import HistoryBar
@@ -66,8 +67,9 @@ SIDEBAR_PT = 232
 
 
 class Window(QMainWindow):
-    """As it closes, it closes its hub and saves its session. `save_fault` then says why, if it did not.
+    """One oscilloscope window, on a live hub or on an archive.
 
+    As it closes, it closes its hub and saves its session. `save_fault` then says why, if it did not.
     A window on an `opened` file saves its session only when told to, since the layout is a live hub's.
     """
 
@@ -318,9 +320,5 @@ def _beside(signals: QWidget, shots: QWidget, canvas: QWidget) -> QSplitter:
 
 def _column(head: QWidget, main: QWidget, *feet: QWidget) -> QWidget:
     widget = QWidget()
-    layout = QVBoxLayout(widget)
-    layout.setContentsMargins(0, 0, 0, 0)
-    layout.setSpacing(0)
-    for part in (head, main, *feet):
-        layout.addWidget(part, int(part is main))
+    lay_out(QVBoxLayout(widget), head, (main, 1), *feet, spacing=0)
     return widget
