@@ -1,5 +1,7 @@
 """The errors that users see. Code tells them apart by their types and fields, never by their words."""
 
+import os
+
 
 class PipelineError(Exception):
     """Something that a user can mend. The message is one line, naming the cause and the remedy."""
@@ -35,3 +37,8 @@ class BusyError(PipelineError):
 
 class UnknownShotError(PipelineError):
     """A query names a shot or a recording that was never kept, or has been deleted."""
+
+
+def reason_of(error: Exception) -> str:
+    """An error in a few words. pyarrow's own text for an OSError is several times as long."""
+    return os.strerror(error.errno) if isinstance(error, OSError) and error.errno else str(error)

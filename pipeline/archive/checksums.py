@@ -49,10 +49,6 @@ class Label(NamedTuple):
     place: slice
     """Where the label lies in the bytes that were searched."""
 
-    @property
-    def block_bytes(self) -> int:
-        return _block_bytes(self.size_bytes - self.head_bytes, len(self.digests) - 1)
-
 
 def blank_label(body_bytes: int) -> bytes:
     """A placeholder for Arrow to write and `fill_label` to overwrite. `body_bytes` may be rough."""
@@ -93,9 +89,8 @@ def find_label(data: bytes | memoryview, from_bytes: int = 0) -> Label | None:
     for match in _LABEL.finditer(data, from_bytes):
         if xxh3_64_hexdigest(match[1]).encode() == match[2]:
             text = match[1].decode()
-            offset_bytes, head_bytes, size_bytes, *contents = _FIELDS.unpack(
-                bytes.fromhex(text[:_FIELD_CHARS])
-            )
+            fields = _FIELDS.unpack(bytes.fromhex(text[:_FIELD_CHARS]))
+            offset_bytes, head_bytes, size_bytes, *contents = fields
             digests = [text[at : at + DIGEST_CHARS] for at in range(_FIELD_CHARS, len(text), DIGEST_CHARS)]
             place = slice(*match.span())
             return Label(offset_bytes, head_bytes, size_bytes, Contents(*contents), digests, place)
@@ -114,8 +109,9 @@ class Checker:
             raise ChecksumError
         if _head_digest(data[: label.head_bytes], label.place) != label.digests[0]:
             raise ChecksumError
-        self._head_bytes, self._block_bytes = label.head_bytes, label.block_bytes
-        self._body, self._unchecked = data[label.head_bytes :], dict(enumerate(label.digests[1:]))
+        self._head_bytes, self._body = label.head_bytes, data[label.head_bytes :]
+        self._unchecked = dict(enumerate(label.digests[1:]))
+        self._block_bytes = _block_bytes(len(self._body), len(self._unchecked))
 
     def check(self, first_bytes: int, end_bytes: int) -> None:
         block_bytes = self._block_bytes

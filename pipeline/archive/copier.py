@@ -26,7 +26,6 @@ from pipeline.archive.layout import (
     SignalRecord,
     SourceName,
     run_directories,
-    run_directory,
     save,
     source_directory,
 )
@@ -52,16 +51,14 @@ class Counts:
     """How many samples a copy has dealt with, summed over its signals."""
 
     written: int = 0
-    missed: int = 0
-    """Those that had left the rings before they could be written."""
     summarised: int = 0
     """Those that were written only as summaries."""
     missed_by_signals: Counter[tuple[str, ...]] = field(default_factory=Counter)
-    """By the names of a signal group, how many samples each of them missed."""
+    """By the names of a signal group, how many samples of each had left the rings before their turn."""
 
-    def miss(self, names: tuple[str, ...], samples: int) -> None:
-        self.missed += samples * len(names)
-        self.missed_by_signals[names] += samples
+    @property
+    def missed(self) -> int:
+        return sum(len(names) * samples for names, samples in self.missed_by_signals.items())
 
 
 @dataclass
@@ -70,7 +67,7 @@ class _Cursor:
 
     end: int
     """The index after the last sample that has been written or given up."""
-    line_ns: int
+    stream_ns: int
     """The stream time of one of its samples, which tells its epoch."""
     written_end: int = -1
     is_after_overrun: bool = False
@@ -126,7 +123,7 @@ class Copier:
         self.start_ns, self.stop_ns = start_ns, stop_ns
         self.segment_bytes, self.counts = segment_bytes, Counts()
         self._directory, self._keeps_summaries = source_directory(archive, source.id), keeps_summaries
-        self._finder = _Finder(source, store, store_id, names, history, until)
+        self._source, self._finder = source, _Finder(store, store_id, names, history, until)
         self._earlier_starts_ns = earlier_starts_ns or {}
         self._locate = locate or self._in_range
         self._writers: dict[GroupKey, RunWriter] = {}
@@ -188,10 +185,7 @@ class Copier:
         # A look back at the history starts from the newest that was begun, so that one is never forgotten.
         departed = set(begun) - self._finder.in_rings() - set(begun[-1:])
         gone = departed & self._departed
-        if gone:
-            self._cursors = {
-                group: cursor for group, cursor in self._cursors.items() if group[:2] not in gone
-            }
+        self._cursors = {group: cursor for group, cursor in self._cursors.items() if group[:2] not in gone}
         self._departed = departed
 
     def _advance(self) -> bool:
@@ -212,7 +206,7 @@ class Copier:
         """Write one block of a signal group, or else skip what has expired before its oldest raw sample."""
         oldest = min(ranges, key=lambda available: available.first)
         cursor = self._cursors.get(group)
-        if cursor is None or oldest.span.epoch_ns > cursor.line_ns:
+        if cursor is None or oldest.span.epoch_ns > cursor.stream_ns:
             unseen = self._unseen(group, oldest)
             if unseen:
                 self._retry_with_history()
@@ -222,9 +216,9 @@ class Copier:
             self._set_cursor(group, oldest.signals(), cursor)
             if unseen and self.stop_ns == ENDLESS_NS:  # A range leaves samples out by design.
                 for samples, names in unseen.items():
-                    self.counts.miss(tuple(names), samples)
+                    self.counts.missed_by_signals[tuple(names)] += samples
                 cursor.is_after_overrun = True
-        own = [available for available in ranges if available.span.epoch_ns <= cursor.line_ns]
+        own = [available for available in ranges if available.span.epoch_ns <= cursor.stream_ns]
         own.sort(key=lambda available: (available.raw_first, -available.end))
         for available in own:
             block = _raw_block(available) if available.raw_first <= cursor.end else None
@@ -275,7 +269,8 @@ class Copier:
             self._close(group)
             self.counts.summarised += (end - cursor.end) * len(available.columns)
         else:
-            self.counts.miss(tuple(signal.name for signal in available.signals()), end - cursor.end)
+            names = tuple(signal.name for signal in available.signals())
+            self.counts.missed_by_signals[names] += end - cursor.end
             cursor.is_after_overrun = True
         cursor.end = end
 
@@ -284,16 +279,32 @@ class Copier:
             first = int(block.finest.heads[r.FIRST_INDEX, 0])
             if first != cursor.written_end:  # The sample before the gap is not in the archive.
                 block.drop_first_gap()
-            info = self._finder.describe(group, available, first, is_after_overrun=cursor.is_after_overrun)
+            info = self._describe(group, cursor, available, first)
             # Never a number that an evicted run had, which a reader may still remember.
             self._last_number = max(self._last_number + 1, time.time_ns() // 1000)
-            directory = run_directory(self._directory, self._last_number)
+            directory = self._directory / str(self._last_number)
             self._directory.mkdir(exist_ok=True)
             directory.mkdir()
             save(directory / RUN_FILE, info)
             self._writers[group] = RunWriter(directory, info, self.segment_bytes)
         self._writers[group].append(block)
         cursor.written_end, cursor.is_after_overrun = self._writers[group].end_index, False
+
+    def _describe(self, group: GroupKey, cursor: _Cursor, available: _Available, first_index: int) -> RunInfo:
+        view = available.span.view
+        return RunInfo(
+            source=self._source,
+            signals=available.signals(),
+            elements=view.plan.elements,
+            first_index=first_index,
+            store=group.store,
+            generation=group.generation,
+            track=group.number,
+            cause="config" if view.cause == "config" else "outage",
+            is_after_overrun=cursor.is_after_overrun or first_index == view.overrun_index,
+            epoch_ns=available.span.epoch_ns,
+            line_ns=available.span.last_stream_ns,
+        )
 
     def _close(self, group: GroupKey) -> None:
         writer = self._writers.get(group)
@@ -305,9 +316,8 @@ class Copier:
 def _raw_block(available: _Available) -> DiskBlock | None:
     """The next block of an available range, or None if its start has just been overwritten."""
     view, first = available.span.view, available.raw_first
-    sample_bytes = sum(
-        np.dtype(view.plan.signals[column].stored_type).itemsize for column in available.columns
-    )
+    signals = (view.plan.signals[column] for column in available.columns)
+    sample_bytes = sum(np.dtype(signal.stored_type).itemsize for signal in signals)
     # Ending at a bucket's edge saves summarising a part of one, twice.
     end = min(available.end, (first + BLOCK_BYTES // sample_bytes) // BUCKET_SAMPLES * BUCKET_SAMPLES)
     if isinstance(view, DiskView):
@@ -316,47 +326,41 @@ def _raw_block(available: _Available) -> DiskBlock | None:
     return block_of_rings(view, available.span.clock, available.columns, first, end)
 
 
+@dataclass
 class _Finder:
     """Finds a source's available ranges. Once a copy has caught up, it looks only at the live rings."""
 
-    def __init__(
-        self,
-        source: SourceName,
-        store: StoreReader,
-        store_id: str,
-        names: Collection[str] | None,
-        history: SourceReader | None,
-        until: StreamPosition,
-    ) -> None:
-        self._source, self._store, self._store_id = source, store, store_id
-        self._names, self.history, self._until = names, history, until
-        self._finished: set[int] = set()
-        self.asks_history = True
-        """Whether holds and the history are asked too."""
-        self._from_generation: int | None = None
+    store: StoreReader
+    store_id: str
+    names: Collection[str] | None
+    history: SourceReader | None
+    until: StreamPosition
+    asks_history: bool = True
+    """Whether holds and the history are asked too."""
+    _finished: set[int] = field(default_factory=set)
+    _from_generation: int | None = None
 
     def ask_history_again(self, begun: Collection[GroupKey]) -> None:
         """Look back no further than the newest generation begun, since runs must stay in order."""
         self.asks_history = True
-        self._from_generation = max(
-            (group.generation for group in begun if group.store == self._store_id), default=0
-        )
+        own = (group.generation for group in begun if group.store == self.store_id)
+        self._from_generation = max(own, default=0)
 
     def in_rings(self) -> set[tuple[str, int]]:
         """The store and number of each generation that the rings or their holds have."""
-        return {(self._store_id, each.origin) for each in self._store.generations()}
+        return {(self.store_id, each.origin) for each in self.store.generations()}
 
     def generations(
         self, locate: Locate, range_ns: tuple[int, int], done: Mapping[GroupKey, int]
     ) -> list[dict[GroupKey, list[_Available]]]:
         """The available ranges beyond `done`, by signal group, in each generation. Oldest first."""
         # Found before the last look at the others, which are therefore complete.
-        newest, found = self._store.newest(), defaultdict[int, dict[GroupKey, list[_Available]]](dict)
-        older = {each.origin for each in self._store.generations() if newest and each.origin < newest.serial}
+        newest, found = self.store.newest(), defaultdict[int, dict[GroupKey, list[_Available]]](dict)
+        older = {each.origin for each in self.store.generations() if newest and each.origin < newest.serial}
         spans = [
             (group, span)
             for group, span in self._spans()
-            if not self._is_too_old(group) and span.stream.first <= self._until
+            if not self._is_too_old(group) and span.stream.first <= self.until
         ]
         places = []
         for group, span in spans:
@@ -373,43 +377,25 @@ class _Finder:
         self._finished = older - found.keys()
         return [found[origin] for origin in sorted(found)]
 
-    def describe(
-        self, group: GroupKey, available: _Available, first_index: int, *, is_after_overrun: bool
-    ) -> RunInfo:
-        view = available.span.view
-        return RunInfo(
-            source=self._source,
-            signals=available.signals(),
-            elements=view.plan.elements,
-            first_index=first_index,
-            store=group.store,
-            generation=group.generation,
-            track=group.number,
-            cause="config" if view.cause == "config" else "outage",
-            is_after_overrun=is_after_overrun or first_index == view.overrun_index,
-            epoch_ns=available.span.epoch_ns,
-            line_ns=available.span.last_stream_ns,
-        )
-
     def _wanted_columns(self, span: Span) -> list[int]:
         return [
             column
             for column, signal in enumerate(span.view.plan.signals)
-            if self._names is None or signal.name in self._names or signal.matrix in self._names
+            if self.names is None or signal.name in self.names or signal.matrix in self.names
         ]
 
     def _is_too_old(self, group: GroupKey) -> bool:
         if self._from_generation is None:
             return False
-        return group.store != self._store_id or group.generation < self._from_generation
+        return group.store != self.store_id or group.generation < self._from_generation
 
     def _spans(self) -> Iterator[tuple[GroupKey, Span]]:
-        for generation in self._store.generations():
+        for generation in self.store.generations():
             if generation.catalog.held_signals:  # A run needs every signal of its group.
                 continue
             if generation.origin not in self._finished and (self.asks_history or not generation.catalog.hold):
                 for number in range(len(generation.catalog.groups)):
-                    group = GroupKey(self._store_id, generation.origin, number)
+                    group = GroupKey(self.store_id, generation.origin, number)
                     yield from ((group, span) for span in whole_spans(RingView(generation, number)))
         if self.history and self.asks_history:
             self.history.forget()

@@ -168,9 +168,8 @@ class DiskRun:
                 if place and start_ns <= stop_ns:
                     epoch, indices = (self.info.epoch_ns, self.info.line_ns), range(place.first, place.end)
                     ends_ns = place.first_ns, place.last_ns
-                    spans.append(
-                        Span(view, WallClock(), range(1), view.end, *epoch, indices, *ends_ns, place)
-                    )
+                    span = Span(view, _WALL_CLOCK, range(1), view.end, *epoch, indices, *ends_ns, place)
+                    spans.append(span)
                     start_ns = place.last_ns + 1
                 if stop_ns < ENDLESS_NS:
                     start_ns = max(start_ns, resume_ns)
@@ -272,7 +271,7 @@ class ListedRun(NamedTuple):
         (span,) = self.spans
         assert isinstance(span.view, DiskView)
         view = LazyDiskView(span.view, self.signals, source, run.directory.name)
-        return self._replace(spans=[replace(span, view=view, clock=_WALL_CLOCK)], content=view)
+        return self._replace(spans=[replace(span, view=view)], content=view)
 
 
 def _is_intact(run: DiskRun) -> bool:
@@ -308,8 +307,8 @@ class LazyDiskView(DiskView):
 
     def loaded(self, *, keeps: bool = True) -> DiskRun:
         """The run, cached only if it `keeps`. Raises GoneError if it is no longer as it was listed."""
-        run = self.already_loaded()
-        if run:
+        run = self._cached()
+        if run and self._is_as_listed(run):
             return run
         directory = self._source / self._name
         info = load(directory / RUN_FILE, RunInfo)
@@ -320,14 +319,9 @@ class LazyDiskView(DiskView):
         if keeps or any(run.damage()):
             with _loaded_lock:
                 run = _loaded.setdefault(self, run)
-        if [span.whole for span in run.spans] != [self._whole]:
+        if not self._is_as_listed(run):
             raise GoneError
         return run
-
-    def already_loaded(self) -> DiskRun | None:
-        with _loaded_lock:
-            run = _loaded.get(self)
-        return run if run and [span.whole for span in run.spans] == [self._whole] else None
 
     def unload(self) -> None:
         with _loaded_lock:
@@ -335,9 +329,15 @@ class LazyDiskView(DiskView):
 
     def changed_run(self) -> DiskRun | None:
         """The loaded run, if a query has found it damaged or otherwise not as it was listed."""
+        run = self._cached()
+        return run if run and (any(run.damage()) or not self._is_as_listed(run)) else None
+
+    def _cached(self) -> DiskRun | None:
         with _loaded_lock:
-            run = _loaded.get(self)
-        return run if run and (any(run.damage()) or not self.already_loaded()) else None
+            return _loaded.get(self)
+
+    def _is_as_listed(self, run: DiskRun) -> bool:
+        return [span.whole for span in run.spans] == [self._whole]
 
 
 def _size_bytes(run: DiskRun) -> int:

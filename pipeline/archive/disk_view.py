@@ -38,6 +38,7 @@ class DiskView(View):
     """
 
     is_on_disk = True
+    has_gaps = True
 
     def __init__(
         self, info: RunInfo, origin: int, raw: Level, levels: Sequence[Level], end: int, last_ns: int
@@ -55,10 +56,6 @@ class DiskView(View):
         self.plan = GroupPlan(0, info.elements, False, tuple(signals))
         self.columns = {signal.name: column for column, signal in enumerate(info.signals)}
 
-    @property
-    def has_gaps(self) -> bool:
-        return True
-
     def column_of(self, name: str) -> int:
         return self.columns[name]
 
@@ -66,7 +63,7 @@ class DiskView(View):
         own = self.info.signals[self.column_of(name)].samples_before
         if not isinstance(earlier, DiskView):
             return own - earlier.samples_before(name) - earlier_end
-        if earlier.info.store != self.info.store:  # Each run of the hub counts from 0.
+        if earlier.info.store != self.info.store:  # Each start of the hub counts from 0.
             return own
         return own - earlier.info.signals[earlier.column_of(name)].samples_before - earlier_end
 
@@ -114,9 +111,8 @@ class DiskView(View):
             is_last_resort = turn > len(self.levels)
             ranges = [(low, high) for low, high in left if low < high]
             left = [rest for each in ranges for rest in take(level, *each, is_last_resort=is_last_resort)]
-        table = r.concatenate_gaps(
-            sorted((each for each in found if each.size), key=lambda each: each[r.GAP_INDEX, 0])
-        )
+        in_order = sorted((each for each in found if each.size), key=lambda each: each[r.GAP_INDEX, 0])
+        table = r.concatenate_gaps(in_order)
         table = table[:, (table[r.GAP_AFTER_NS] >= start_ns) & (table[r.GAP_BEFORE_NS] <= stop_ns)]
         return _gap_rows(table)
 
@@ -155,10 +151,9 @@ class DiskView(View):
 
     def producer_times(self, first: int, end: int) -> Int64s:
         """The producer's own times of some raw samples."""
-        pieces = [
-            r.producer_times(piece.rows, piece.stamps_ns) for _, piece in self._in_steps((), first, end)
-        ]
-        return np.concatenate(pieces or [np.empty(0, np.int64)])
+        blocks = (block for _, block in self._in_steps((), first, end))
+        times_ns = [r.producer_times(block.rows, block.stamps_ns) for block in blocks]
+        return np.concatenate(times_ns or [np.empty(0, np.int64)])
 
     def reduce(self, columns: Sequence[int], first: int, end: int, width_ns: int, limit: int) -> Columns:
         def from_samples(first: int, end: int) -> Iterator[Summaries]:
@@ -182,9 +177,8 @@ class DiskView(View):
         def from_samples(first: int, end: int) -> Iterator[Summaries]:
             yield samples.cut(first, end).finest()
 
-        finest = _coarsest_rows(
-            _RowChoice(self.levels[:1], columns, ENDLESS_NS, from_samples), self.raw_first, first, end
-        )
+        choice = _RowChoice(self.levels[:1], columns, ENDLESS_NS, from_samples)
+        finest = _coarsest_rows(choice, self.raw_first, first, end)
         # The caller may change the heads, and these may be the cache's.
         return DiskBlock.of(samples, finest._replace(heads=finest.heads.copy()))
 

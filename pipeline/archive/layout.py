@@ -63,12 +63,8 @@ def source_directories(archive: Path) -> list[Path]:
     return sorted(found, key=lambda path: (len(path.name), path.name))
 
 
-def run_directory(source: Path, number: int) -> Path:
-    return source / str(number)
-
-
 def run_directories(source: Path) -> list[Path]:
-    """A source's runs, oldest first."""
+    """A source's runs, oldest first. Each is named by a number."""
     found = (path for path in _entries(source) if re.fullmatch("[0-9]+", path.name))
     return sorted(found, key=lambda path: int(path.name))
 
@@ -87,9 +83,9 @@ def _entries(directory: Path) -> list[Path]:
 
 
 class Stored(BaseModel):
-    # A quantised range came from the network, and may be infinite.
     """The base of every JSON file's model."""
 
+    # A quantised range came from the network, and may be infinite.
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
 
 

@@ -31,7 +31,7 @@ from pipeline.archive.batches import BatchReader
 from pipeline.archive.checksums import MAX_LABEL_BYTES, ChecksumError, Contents, Label, find_label
 from pipeline.archive.layout import SAMPLES, SegmentName
 from pipeline.archive.summaries import Summaries
-from pipeline.errors import PipelineError
+from pipeline.errors import PipelineError, reason_of
 from pipeline.native.records import Int64s
 from pipeline.store.clock_map import ENDLESS_NS
 from pipeline.store.query.view import GoneError, HoleError
@@ -225,9 +225,8 @@ class Segment:
                 first = part.batches()[-1].end_index
             last = self._batches[-1] if self._batches else None
             if self._has_damaged_tail or last in self._damaged:
-                found.append(
-                    range(first, last.end_index if last and not self._has_damaged_tail else ENDLESS_NS)
-                )
+                end = last.end_index if last and not self._has_damaged_tail else ENDLESS_NS
+                found.append(range(first, end))
             return [each for each in found if each]
 
     def torn_bytes(self) -> int:
@@ -271,11 +270,8 @@ class Segment:
         with self._open() as file:
             try:
                 file.seek(batch.offset_bytes)
-                data = (
-                    pa.py_buffer(file.read(batch.size_bytes))
-                    if copies
-                    else file.read_buffer(batch.size_bytes)
-                )
+                size_bytes = batch.size_bytes
+                data = pa.py_buffer(file.read(size_bytes)) if copies else file.read_buffer(size_bytes)
                 if self.has_checksums:
                     return BatchReader(data, self._schema, batch.contents)
                 return BatchReader(data, batches.version_1_of(self._schema), None)
@@ -298,8 +294,7 @@ class Segment:
         except FileNotFoundError:
             raise GoneError from None
         except OSError as error:
-            reason = os.strerror(error.errno) if error.errno else error
-            raise PipelineError(printable(f"cannot read {self.path} ({reason})")) from None
+            raise PipelineError(printable(f"cannot read {self.path} ({reason_of(error)})")) from None
 
     def _scan_some(self) -> bool:
         """Index the next batches, and return whether there may be more."""

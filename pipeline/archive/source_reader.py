@@ -97,7 +97,7 @@ class SourceReader:
         return self._list().runs
 
     def loaded(self) -> Iterator[DiskRun]:
-        """Its runs, oldest first, each loaded in its number."""
+        """Its runs, oldest first, each loaded only when it is reached."""
         return (run.load() for run in self.listed())
 
     def signal_sets(self, *, is_rough: bool = False) -> tuple[RunSignals, ...]:
@@ -175,7 +175,11 @@ class SourceReader:
 
     def _read(self) -> _Listing:
         known, self._runs, faults, damaged = self._runs, {}, list[str](), set[Path]()
-        directories = self._directories(faults)
+        try:
+            directories = run_directories(self.directory)
+        except OSError as error:
+            faults.append(f"cannot read {self.directory} ({error.strerror})")
+            directories = []
         for age, directory in zip(reversed(range(len(directories))), directories, strict=True):
             try:
                 run = self._look(directory, known.get(directory.name), is_old=age >= LOADED_RUNS)
@@ -239,13 +243,6 @@ class SourceReader:
         if info.store not in self._store_numbers:
             self._store_numbers[info.store] = next(self._numbers)
         return FIRST_FOREIGN_ORIGIN + self._store_numbers[info.store] * STORE_GENERATIONS + info.generation
-
-    def _directories(self, faults: list[str]) -> list[Path]:
-        try:
-            return run_directories(self.directory)
-        except OSError as error:
-            faults.append(f"cannot read {self.directory} ({error.strerror})")
-            return []
 
 
 def _refreshed(run: DiskRun) -> bool:

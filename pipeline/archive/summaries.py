@@ -12,24 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.archive.rows import (
-    CELL_FIELDS,
-    COUNT,
-    FINITE,
-    FIRST_INDEX,
-    FIRST_NS,
-    GAP,
-    GAP_FROM_NS,
-    HEAD_FIELDS,
-    HIGH_KEY,
-    HIGH_NS,
-    LAST_NS,
-    LOW_KEY,
-    LOW_NS,
-    TOTAL,
-    TOTAL_OF_SQUARES,
-    floats,
-)
+from pipeline.archive import rows as r
 from pipeline.native.records import Int64s
 from pipeline.store.kernels.cells import SIGN_BIT
 from pipeline.store.kernels.signal_group import BUCKET_SAMPLES, LONG_GAP_SHARE
@@ -57,9 +40,8 @@ class Summaries(NamedTuple):
 
 
 def no_summaries(signal_count: int) -> Summaries:
-    return Summaries(
-        np.empty((len(HEAD_FIELDS), 0), np.int64), np.empty((len(CELL_FIELDS), signal_count, 0), np.int64)
-    )
+    cells = np.empty((len(r.CELL_FIELDS), signal_count, 0), np.int64)
+    return Summaries(np.empty((len(r.HEAD_FIELDS), 0), np.int64), cells)
 
 
 def joined(pieces: Sequence[Summaries]) -> Summaries:
@@ -78,10 +60,10 @@ def group_starts(keys: Int64s, is_first: NDArray[Any] | None = None) -> Int64s:
 
 def follows_long_gap(rows: Int64s, bucket_samples: int) -> NDArray[np.bool_]:
     """For each row of either kind, whether its gap closes a bucket of this size, as in the rings."""
-    is_long = rows[GAP] != 0
+    is_long = rows[r.GAP] != 0
     if rows.shape[1] >= MIN_PACED_ROWS and is_long.any():
-        pace_ns = np.median(np.diff(rows[FIRST_NS]) / rows[COUNT, :-1])
-        is_long &= rows[FIRST_NS] - rows[GAP_FROM_NS] >= pace_ns * bucket_samples * LONG_GAP_SHARE
+        pace_ns = np.median(np.diff(rows[r.FIRST_NS]) / rows[r.COUNT, :-1])
+        is_long &= rows[r.FIRST_NS] - rows[r.GAP_FROM_NS] >= pace_ns * bucket_samples * LONG_GAP_SHARE
     return np.asarray(is_long)
 
 
@@ -90,14 +72,14 @@ def merged(rows: Summaries, starts: Int64s) -> Summaries:
     if len(starts) == rows.row_count:
         return rows
     heads = rows.heads[:, starts]
-    heads[COUNT] = np.add.reduceat(rows.heads[COUNT], starts)
-    heads[LAST_NS] = rows.heads[LAST_NS, np.append(starts[1:], rows.row_count) - 1]
+    heads[r.COUNT] = np.add.reduceat(rows.heads[r.COUNT], starts)
+    heads[r.LAST_NS] = rows.heads[r.LAST_NS, np.append(starts[1:], rows.row_count) - 1]
     signal_count = rows.cells.shape[1]
     # The signals lie end to end, so that one pass serves them all.
     finite, lows, highs, low_ns, high_ns, totals, squares = (field.reshape(-1) for field in rows.cells)
     starts = (starts + rows.row_count * np.arange(signal_count)[:, None]).reshape(-1)
-    cells = _cells(starts, finite, lows, highs, low_ns, high_ns, floats(totals), floats(squares))
-    return Summaries(heads, cells.reshape(len(CELL_FIELDS), signal_count, heads.shape[1]))
+    cells = _cells(starts, finite, lows, highs, low_ns, high_ns, r.floats(totals), r.floats(squares))
+    return Summaries(heads, cells.reshape(len(r.CELL_FIELDS), signal_count, heads.shape[1]))
 
 
 def of_samples(rows: Int64s, times_ns: Int64s, values: Sequence[NDArray[Any]], keys: Int64s) -> Summaries:
@@ -106,15 +88,17 @@ def of_samples(rows: Int64s, times_ns: Int64s, values: Sequence[NDArray[Any]], k
     `rows` are the samples' own rows, and `times_ns` their wall times.
     """
     after_gaps = rows[:, follows_long_gap(rows, BUCKET_SAMPLES)]
-    gap_places = after_gaps[FIRST_INDEX] - rows[FIRST_INDEX, 0]
+    gap_places = after_gaps[r.FIRST_INDEX] - rows[r.FIRST_INDEX, 0]
     starts = np.union1d(group_starts(keys), gap_places)
-    heads = np.zeros((len(HEAD_FIELDS), len(starts)), np.int64)
-    heads[FIRST_INDEX], heads[COUNT] = starts + rows[FIRST_INDEX, 0], np.diff(starts, append=len(keys))
-    heads[FIRST_NS], heads[LAST_NS] = times_ns[starts], times_ns[starts + heads[COUNT] - 1]
-    if rows[GAP].any():
-        own = rows[FIRST_INDEX].searchsorted(heads[FIRST_INDEX], "right") - 1
-        heads[GAP:] = rows[GAP : len(HEAD_FIELDS), own] * (rows[FIRST_INDEX, own] == heads[FIRST_INDEX])
-    cells = np.empty((len(CELL_FIELDS), len(values), len(starts)), np.int64)
+    heads = np.zeros((len(r.HEAD_FIELDS), len(starts)), np.int64)
+    heads[r.FIRST_INDEX], heads[r.COUNT] = starts + rows[r.FIRST_INDEX, 0], np.diff(starts, append=len(keys))
+    heads[r.FIRST_NS], heads[r.LAST_NS] = times_ns[starts], times_ns[starts + heads[r.COUNT] - 1]
+    if rows[r.GAP].any():
+        own = rows[r.FIRST_INDEX].searchsorted(heads[r.FIRST_INDEX], "right") - 1
+        heads[r.GAP :] = rows[r.GAP : len(r.HEAD_FIELDS), own] * (
+            rows[r.FIRST_INDEX, own] == heads[r.FIRST_INDEX]
+        )
+    cells = np.empty((len(r.CELL_FIELDS), len(values), len(starts)), np.int64)
     for signal, own in enumerate(values):
         is_finite, low_keys = np.isfinite(own), keys_of_values(own)
         high_keys = low_keys
@@ -147,17 +131,17 @@ def _cells(
     squares: NDArray[np.float64],
 ) -> Int64s:
     """Reduce from each of `starts` to the next, with the first minimum and last maximum, as the rings do."""
-    cells = np.empty((len(CELL_FIELDS), len(starts)), np.int64)
+    cells = np.empty((len(r.CELL_FIELDS), len(starts)), np.int64)
     lengths = np.diff(starts, append=len(finite))
-    cells[FINITE] = np.add.reduceat(finite, starts, dtype=np.int64)
-    cells[LOW_KEY] = np.minimum.reduceat(low_keys, starts)
-    cells[HIGH_KEY] = np.maximum.reduceat(high_keys, starts)
-    is_low = low_keys == np.repeat(cells[LOW_KEY], lengths)
-    is_high = high_keys == np.repeat(cells[HIGH_KEY], lengths)
+    cells[r.FINITE] = np.add.reduceat(finite, starts, dtype=np.int64)
+    cells[r.LOW_KEY] = np.minimum.reduceat(low_keys, starts)
+    cells[r.HIGH_KEY] = np.maximum.reduceat(high_keys, starts)
+    is_low = low_keys == np.repeat(cells[r.LOW_KEY], lengths)
+    is_high = high_keys == np.repeat(cells[r.HIGH_KEY], lengths)
     lows, highs = np.flatnonzero(is_low), np.flatnonzero(is_high)
-    cells[LOW_NS] = low_ns[lows[lows.searchsorted(starts)]]
-    cells[HIGH_NS] = high_ns[highs[highs.searchsorted(starts + lengths) - 1]]
+    cells[r.LOW_NS] = low_ns[lows[lows.searchsorted(starts)]]
+    cells[r.HIGH_NS] = high_ns[highs[highs.searchsorted(starts + lengths) - 1]]
     with np.errstate(all="ignore"):
-        floats(cells[TOTAL])[:] = np.add.reduceat(totals, starts)
-        floats(cells[TOTAL_OF_SQUARES])[:] = np.add.reduceat(squares, starts)
+        r.floats(cells[r.TOTAL])[:] = np.add.reduceat(totals, starts)
+        r.floats(cells[r.TOTAL_OF_SQUARES])[:] = np.add.reduceat(squares, starts)
     return cells

@@ -79,7 +79,7 @@ class RunWriter:
         self.end_index, self.last_ns = int(r.ends(heads[:, -1])), int(heads[r.LAST_NS, -1])
         self.summarise(0, block.finest, gaps)
         # A sealed segment may be evicted at once, so the summaries must have all that it had.
-        if block.samples and self._levels[SAMPLES].is_sealed and self._waiting[0]:
+        if block.samples and self._levels[SAMPLES].is_sealed:
             self._write_waiting(0)
 
     def summarise(self, level: int, finer: Summaries, gaps: Int64s) -> None:
@@ -113,8 +113,7 @@ class RunWriter:
     def seal(self) -> None:
         """Write all that waits and finish each open segment, so that any of them may be evicted."""
         for level in range(LEVEL_COUNT):
-            if self._waiting[level]:
-                self._write_waiting(level)
+            self._write_waiting(level)
         for writer in self._levels.values():
             writer.seal()
 
@@ -133,16 +132,17 @@ class RunWriter:
             writer.abandon()
 
     def _write_waiting(self, level: int) -> None:
+        if not self._waiting[level]:
+            return
         rows = _at_level(summaries.joined(self._waiting[level]), level)
         gaps = r.concatenate_gaps(self._waiting_gaps[level])
         self._waiting[level], self._waiting_gaps[level], self._due_s[level] = [], [], None
-        self._write(
-            level, batches.batch_of_summaries(rows, gaps, self._levels[level].schema), rows.heads, gaps
-        )
+        batch = batches.batch_of_summaries(rows, gaps, self._levels[level].schema)
+        self._write(level, batch, rows.heads, gaps)
         if level + 1 < LEVEL_COUNT:
             self.summarise(level + 1, rows, gaps)
             # A sealed segment may be evicted at once, so the next level must have all that it had.
-            if self._levels[level].is_sealed and self._waiting[level + 1]:
+            if self._levels[level].is_sealed:
                 self._write_waiting(level + 1)
 
     def _write(self, level: int, batch: pa.RecordBatch, heads: Int64s, gaps: Int64s) -> None:

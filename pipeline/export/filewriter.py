@@ -160,8 +160,7 @@ def _shared_cycles(job: Job) -> Iterator[_Cycles]:
             yield _Cycles(time_ns, producer_ns if first.has_producer_times else None, values)
             count, begun_rank = count + len(common), rank
     if not count and len(groups) > 1 and not by_number:
-        other = next((group for group in groups if group.source_id != first.source_id), groups[1])
-        _refuse(first, other, "none start at the same time")
+        _refuse(first, _other_than_first(groups), "none start at the same time")
     if not count:
         raise PipelineError(
             "the range holds no whole cycle, and FileWriter has only those; choose a longer one"
@@ -191,13 +190,14 @@ def _check_only_ends_differ(
         if len(keys):
             pending, inner = group, group if len(common) and keys[0] < common[-1] else inner
     if inner is not None:
-        other = (
-            groups[inner]
-            if inner
-            else next((s for s in groups if s.source_id != groups[0].source_id), groups[1])
-        )
+        other = groups[inner] if inner else _other_than_first(groups)
         _refuse(groups[0], other, "some start at different times")
     return pending
+
+
+def _other_than_first(groups: list[SignalGroup]) -> SignalGroup:
+    """The group for a refusal to name beside the first: one of another source, if there is any."""
+    return next((group for group in groups if group.source_id != groups[0].source_id), groups[1])
 
 
 def _whole_cycles(

@@ -68,9 +68,8 @@ def _write_signals(nodes: list[Any], group: SignalGroup, job: Job, target: _Defe
 
 def _add_gaps(dataset: Any, gaps: Sequence[Gap]) -> None:
     if gaps:
-        _append(
-            dataset, np.array([(g.start_ns, g.stop_ns, g.cause, g.lost_updates) for g in gaps], GAP_DTYPE)
-        )
+        rows = [(gap.start_ns, gap.stop_ns, gap.cause, gap.lost_updates) for gap in gaps]
+        _append(dataset, np.array(rows, GAP_DTYPE))
 
 
 def _create(

@@ -170,12 +170,24 @@ class Job:
 
     def notes(self) -> tuple[str, ...]:
         """A line for each thing that the file lacks. They are complete once every block has been read."""
-        start_ns = (
-            int(self.shot["capture"]["time_ns"]) - int(self.shot["capture"]["pre_ns"])
-            if self.shot
-            else EARLIEST_NS
-        )
-        return (*_notes_on(self.signals, self.origin_ns, start_ns), *self.remarks)
+        return (*self._notes_on_signals(), *self.remarks)
+
+    def _notes_on_signals(self) -> Iterator[str]:
+        """A thousand signals with the same gap make one line."""
+        ends_ns = [end_ns for each in self.signals for end_ns in each.extent_ns or ()] or [0]
+        start_ns = min(ends_ns)
+        if self.shot:  # It has a slow signal's last value from before its window, which makes no other late.
+            capture = self.shot["capture"]
+            start_ns = max(start_ns, int(capture["time_ns"]) - int(capture["pre_ns"]))
+        range_ns, names = (start_ns, max(ends_ns)), dict[str, list[str]]()
+        for each in self.signals:
+            for note in each.notes(self.origin_ns, range_ns):
+                names.setdefault(note, []).append(each.name)
+        for note, own in names.items():
+            if len(own) > MAX_NOTES_OF_A_KIND:
+                yield f"{own[0]}{note}; the same goes for {len(own) - 1:,} other signals"
+            else:
+                yield from (name + note for name in own)
 
     def applied(self, signal: ExportedSignal) -> Calibration | None:
         """The calibration that is applied to a signal's values in the file, if any is."""
@@ -204,7 +216,7 @@ class Job:
         self.report(self._share)
 
     def report_again(self) -> None:
-        """A chance to cancel, where one slice takes long to write."""
+        """A chance to cancel, where one block takes long to write."""
         self.report(self._share)
 
     def typed_blocks(self, group: SignalGroup, max_samples: int) -> Iterator[ExportBlock]:
@@ -247,26 +259,6 @@ class Job:
             units = {"raw_unit": raw_unit, "calibrated_unit": calibration.unit or raw_unit}
             described |= {"scale": calibration.scale, "offset": calibration.offset, **units}
         return described
-
-
-def _notes_on(
-    signals: Sequence[ExportedSignal], origin_ns: int, window_start_ns: int = EARLIEST_NS
-) -> Iterator[str]:
-    """The notes on all the signals. A thousand signals with the same gap make one line.
-
-    A shot has a slow signal's last value from before its window, which makes no other signal late.
-    """
-    names: dict[str, list[str]] = {}
-    ends_ns = [end_ns for each in signals for end_ns in each.extent_ns or ()] or [0]
-    range_ns = max(min(ends_ns), window_start_ns), max(ends_ns)
-    for each in signals:
-        for note in each.notes(origin_ns, range_ns):
-            names.setdefault(note, []).append(each.name)
-    for note, own in names.items():
-        if len(own) > MAX_NOTES_OF_A_KIND:
-            yield f"{own[0]}{note}; the same goes for {len(own) - 1:,} other signals"
-        else:
-            yield from (name + note for name in own)
 
 
 def block_samples(signals: int) -> int:

@@ -36,10 +36,9 @@ def run_ranks(groups: Sequence[SignalGroup]) -> list[list[int]]:
     for runs in by_source.values():
         by_rank, stops_ns, last = list[list[int]](), dict[int, int](), STREAM_START
         for stream, number, run in sorted(runs, key=lambda each: each[0].first):
-            is_after_all = stream.first > last and run.start_ns <= max(
-                stops_ns.values(), default=run.start_ns
-            )
-            if is_after_all or not by_rank or run.start_ns <= stops_ns.get(number, run.start_ns - 1):
+            overlaps_rank = run.start_ns <= max(stops_ns.values(), default=run.start_ns)
+            overlaps_own_group = number in stops_ns and run.start_ns <= stops_ns[number]
+            if not by_rank or overlaps_own_group or (overlaps_rank and stream.first > last):
                 by_rank.append([])
                 stops_ns = {}
             by_rank[-1].append(number)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pipeline.client.hub import Hub
 from pipeline.client.keys import resolve_known
-from pipeline.errors import PipelineError
+from pipeline.errors import PipelineError, reason_of
 from pipeline.export.formats import format_of
 from pipeline.export.job import Exported, ExportedSignal, Job
 from pipeline.export.reading import DamageFoundError, opened
@@ -84,8 +84,7 @@ def export(
                 draft.write_bytes(b"")
             report(1.0)
     except OSError as error:
-        reason = os.strerror(error.errno) if error.errno else error
-        raise PipelineError(printable(f"cannot write {os.fspath(path)}: {reason}")) from None
+        raise PipelineError(printable(f"cannot write {os.fspath(path)}: {reason_of(error)}")) from None
     return ExportResult(job.samples, job.notes())
 
 

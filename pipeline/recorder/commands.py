@@ -9,13 +9,12 @@ from typing import TypeVar
 from cachetools import FIFOCache
 
 from pipeline.bus.server import Handlers
-from pipeline.errors import PipelineError
+from pipeline.errors import PipelineError, reason_of
 from pipeline.protocol import recorder as bus
 from pipeline.protocol.messages import Refused
 from pipeline.protocol.schema import Message
 from pipeline.protocol.triggers import WantHolds
 from pipeline.recorder.context import Context
-from pipeline.recorder.disk import reason
 from pipeline.recorder.recordings import Recordings
 from pipeline.recorder.shot_folder import Shot, ShotFolder
 from pipeline.recorder.shots import ShotKeeper
@@ -106,7 +105,7 @@ class CommandHandler:
             except PipelineError as error:
                 reply = Refused.of(error)
             except OSError as error:
-                reply = Refused(reason=f"cannot change {self._context.shots_dir} ({reason(error)})")
+                reply = Refused(reason=f"cannot change {self._context.shots_dir} ({reason_of(error)})")
             if command.request_id:
                 self._replies[command.request_id] = reply
             return reply

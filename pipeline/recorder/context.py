@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pipeline.bus.client import request
 from pipeline.errors import HubUnavailableError
@@ -68,6 +68,11 @@ class Context:
 
                 self._hub = LocalHub(self.instance.run_dir)
             return self._hub
+
+    def manifest_tables(self) -> dict[str, Any]:
+        """The hub's calibration and layouts as they are now, which every archive's manifest has."""
+        state = self.hub().state
+        return {"calibration": state.calibration, "layouts": state.layouts}
 
     @property
     def warnings(self) -> tuple[str, ...]:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections import Counter
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from pipeline.archive.copier import Copier, Counts
@@ -16,7 +16,7 @@ from pipeline.protocol.messages import Source
 
 
 class Copiers:
-    """Copies all of a hub's sources into one archive, and keeps the counts of those that have ended.
+    """Copies all of a hub's sources into one archive, and counts what is written and missed.
 
     `begin` makes a source's Copier, or returns None if that source is never wanted. A source that is removed
     is copied to its last sample.
@@ -26,8 +26,8 @@ class Copiers:
         self._hub, self._begin = hub, begin
         self._open: dict[str, tuple[int, Copier]] = {}
         self._unwanted: set[int] = set()
-        self._ended = Counts()
-        self._ended_missed = Counter[tuple[str, tuple[str, ...]]]()
+        self._counts = defaultdict[str, Counts](Counts)
+        """By source id. They outlast a source's Copier, and any later one goes on with them."""
 
     @property
     def copiers(self) -> list[Copier]:
@@ -38,19 +38,16 @@ class Copiers:
         return [writer for copier in self.copiers for writer in copier.writers]
 
     @property
-    def counts(self) -> Counts:
-        every = [self._ended, *(copier.counts for copier in self.copiers)]
-        return Counts(sum(each.written for each in every), sum(each.missed for each in every))
+    def written_samples(self) -> int:
+        return sum(each.written for each in self._counts.values())
 
     @property
-    def missed(self) -> Counter[tuple[str, tuple[str, ...]]]:
-        """By a source's id and some of its signals, how many samples of each could not be written."""
-        missed = self._ended_missed.copy()
-        for source_id, (_, copier) in self._open.items():
-            missed.update(
-                {(source_id, names): count for names, count in copier.counts.missed_by_signals.items()}
-            )
-        return missed
+    def missed_samples(self) -> int:
+        return sum(each.missed for each in self._counts.values())
+
+    def missed_signals(self, source_id: str) -> Mapping[tuple[str, ...], int]:
+        """By the names of a signal group, how many samples of each could not be written."""
+        return self._counts[source_id].missed_by_signals
 
     def advance(self) -> bool:
         """Write a block of each source. Returns whether there is more to write at once."""
@@ -62,6 +59,7 @@ class Copiers:
                     continue
                 copier = self._begin(source)
                 if copier:
+                    copier.counts = self._counts[source.id]
                     self._open[source.id] = source.number, copier
                 else:
                     self._unwanted.add(source.number)
@@ -70,28 +68,20 @@ class Copiers:
                 is_behind = True
             elif number not in numbers:  # Its rings stay mapped, and so readable, until now.
                 copier.close()
-                self._forget(source_id)
+                del self._open[source_id]
                 is_behind = True  # It may have been added again.
         return is_behind
 
     def close(self) -> None:
-        for source_id, (_, copier) in list(self._open.items()):
+        for copier in self.copiers:
             copier.close()
-            self._forget(source_id)
+        self._open.clear()
 
     def abandon(self) -> None:
         """Leave the open runs as a crash would. Call this after an OSError."""
-        for source_id, (_, copier) in list(self._open.items()):
+        for copier in self.copiers:
             copier.abandon()
-            self._forget(source_id)
-
-    def _forget(self, source_id: str) -> None:
-        counts = self._open.pop(source_id)[1].counts
-        self._ended.written += counts.written
-        self._ended.missed += counts.missed
-        self._ended_missed.update(
-            {(source_id, names): count for names, count in counts.missed_by_signals.items()}
-        )
+        self._open.clear()
 
 
 def name_of(source: Source) -> SourceName:

@@ -1,7 +1,6 @@
 """What the recorder asks of a file system: room, durability, who may read, and whether a folder has moved."""
 
 from __future__ import annotations
-
 import os
 import re
 import shutil
@@ -9,10 +8,13 @@ import stat
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-
-from pipeline.runtime.files import NO_ROOM, sync
+from pipeline.runtime.files import NO_ROOM
+from pipeline.runtime.files import sync
 from pipeline.runtime.instance import UMASK_VARIABLE
-from pipeline.runtime.users import group_id, share
+from pipeline.runtime.users import group_id
+from pipeline.runtime.users import share
+from pipeline.errors import reason_of
+
 
 STAT_BLOCK_BYTES = 512
 """The unit of `st_blocks`."""
@@ -45,11 +47,6 @@ def is_full(error: Exception) -> bool:
     """Whether an error, or the one that it stands for, says that the disk is full."""
     cause = error if isinstance(error, OSError) else error.__context__
     return isinstance(cause, OSError) and cause.errno in NO_ROOM
-
-
-def reason(error: Exception) -> str:
-    """An error in a few words. pyarrow's own text for an OSError is several times as long."""
-    return os.strerror(error.errno) if isinstance(error, OSError) and error.errno else str(error)
 
 
 def sync_folder(folder: Path) -> None:
@@ -125,7 +122,7 @@ def set_access(data_dir: Path, folders: Iterable[Path], group_name: str) -> str:
                 make_folder(folder, group_name)
         return "" if group is None else _let_group_in(data_dir, group)
     except OSError as error:
-        return f"cannot set who may read {error.filename} ({reason(error)})"
+        return f"cannot set who may read {error.filename} ({reason_of(error)})"
 
 
 def make_folder(folder: Path, group_name: str) -> None:

@@ -53,7 +53,7 @@ HoldRequests = dict[str, tuple[WantedRange, ...]]
 
 @dataclass
 class SegmentFile:
-    """A segment's file."""
+    """What an Eviction needs to know of a segment. Only a sealed one may go."""
 
     name: str
     kind: int
@@ -74,6 +74,10 @@ class RunFiles:
     other_bytes: int = 0
     """The size of the folder itself and of its JSON files."""
     is_open: bool = False
+
+    @property
+    def size_bytes(self) -> int:
+        return self.other_bytes + sum(file.size_bytes for kind in self.kinds for file in kind)
 
     @property
     def is_spent(self) -> bool:
@@ -109,7 +113,7 @@ class Eviction:
         self._held = held
         self._passed_over: list[tuple[RunFiles, SegmentFile]] = []
         self._runs, self._age_s, self._now_s = runs, age_s, now_s
-        self._bytes = [sum(file.size_bytes for s in runs for file in s.kinds[kind]) for kind in KINDS]
+        self._bytes = [sum(file.size_bytes for run in runs for file in run.kinds[kind]) for kind in KINDS]
         self._bytes[-1] += sum(run.other_bytes for run in runs if not run.is_spent)
         self._evict(RAW, NEVER)
         for kind in COARSE:
@@ -128,7 +132,7 @@ class Eviction:
     def _evict(self, kind: int, max_bytes: int, *, of_all: bool = False) -> None:
         """Drop what is too old of a kind, and more until that kind, or the whole if `of_all`, fits."""
         oldest_s = self._now_s - self._age_s * AGE_FACTORS[kind] if self._age_s else -NEVER
-        queue = [(s.kinds[kind][0].written_s, n) for n, s in enumerate(self._runs) if s.can_spare(kind)]
+        queue = [(run.kinds[kind][0].written_s, n) for n, run in enumerate(self._runs) if run.can_spare(kind)]
         heapq.heapify(queue)
         for run in self._runs if kind == RAW else ():
             self._drop_finest(run)
@@ -205,16 +209,9 @@ def _list_files(run: RunFiles, *, is_sealed: bool) -> None:
                 status = (run.directory / str(name)).stat()
             except FileNotFoundError:
                 continue
-            size_bytes = status.st_blocks * STAT_BLOCK_BYTES
-            file = SegmentFile(
-                str(name),
-                name.level - SAMPLES,
-                name.first_index,
-                name.first_ns,
-                size_bytes,
-                status.st_mtime,
-                is_sealed,
-            )
+            file = SegmentFile(str(name), name.level - SAMPLES, name.first_index, name.first_ns)
+            file.size_bytes = status.st_blocks * STAT_BLOCK_BYTES
+            file.written_s, file.is_sealed = status.st_mtime, is_sealed
         own = run.kinds[file.kind]
         if own:
             own[-1].is_sealed = True

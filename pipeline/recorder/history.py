@@ -12,7 +12,7 @@ from pipeline.archive.copier import BLOCK_BYTES, Copier
 from pipeline.archive.layout import MANIFEST_FILE, Manifest, check_is_history, load_manifest, save_manifest
 from pipeline.archive.source_reader import SourceReader
 from pipeline.archive.writer import SEGMENT_BYTES, mend_archive
-from pipeline.errors import PipelineError
+from pipeline.errors import PipelineError, reason_of
 from pipeline.protocol.messages import Source
 from pipeline.protocol.recorder import HistoryStatus
 from pipeline.protocol.triggers import WantedRange
@@ -100,7 +100,7 @@ class HistoryWriter:
 
     def _fail(self, error: Exception) -> None:
         self._context.warn(
-            "history", f"cannot write the history in {self._directory} ({disk.reason(error)}); trying again"
+            "history", f"cannot write the history in {self._directory} ({reason_of(error)}); trying again"
         )
         self._copiers.abandon()
         self._manifest, self._retry_s = None, time.monotonic() + RETRY_S
@@ -114,8 +114,7 @@ class HistoryWriter:
 
     def _update_manifest(self) -> None:
         """Begin or take over the history's folder, or else save any new calibration or layout."""
-        state = self._hub.state
-        tables = {"calibration": state.calibration, "layouts": state.layouts}
+        tables = self._context.manifest_tables()
         if self._manifest is None:
             self._is_checked = False
             check_is_history(self._directory)
@@ -124,7 +123,7 @@ class HistoryWriter:
             is_old = (self._directory / MANIFEST_FILE).exists()
             created_ns = load_manifest(self._directory).created_ns if is_old else self._context.now_ns()
             self._is_checked = True
-            manifest = Manifest(kind="history", created_ns=created_ns).model_copy(update=tables)
+            manifest = Manifest(kind="history", created_ns=created_ns, **tables)
             save_manifest(self._directory, manifest)
             mend_archive(self._directory)
             self._manifest, self._inventory = manifest, Inventory(self._directory, self._deletions)
@@ -141,7 +140,7 @@ class HistoryWriter:
         is_due = age_s and time.monotonic() - self._sealed_s >= max(age_s / AGE_PARTS, 1)
         runs = self._survey(self._seal() if is_due else ())
         free_bytes, margin_bytes = disk.margins(self._directory)
-        used_bytes = sum(s.other_bytes + sum(p.size_bytes for kind in s.kinds for p in kind) for s in runs)
+        used_bytes = sum(run.size_bytes for run in runs)
         room_bytes = max(used_bytes + free_bytes - margin_bytes - extra_bytes, 0)
         budget_bytes = min(settings.history_bytes, room_bytes)
         is_cramped = budget_bytes < settings.history_bytes
@@ -163,9 +162,9 @@ class HistoryWriter:
         context.history = HistoryStatus(
             budget_bytes=settings.history_bytes,
             size_bytes=eviction.size_bytes,
-            oldest_ns=min((kind[0].first_ns for s in runs for kind in s.kinds if kind), default=None),
+            oldest_ns=min((kind[0].first_ns for run in runs for kind in run.kinds if kind), default=None),
             oldest_raw_ns=self._oldest_raw_ns(runs),
-            missed_samples=self._copiers.counts.missed,
+            missed_samples=self._copiers.missed_samples,
         )
 
     def _files_of(self, wanted: WantedRange) -> dict[Path, int]:

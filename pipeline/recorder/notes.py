@@ -67,6 +67,10 @@ class SourceSignals(NamedTuple):
     ) -> SignalReader:
         return SignalReader(self.store, name, element, disk=self.disk, stream=stream)
 
+    def line(self, names: list[str], remark: str) -> str:
+        """The text of a note on some of its signals."""
+        return printable(f"{self.label}:{names_text(names)}: {remark}")
+
 
 def pre_roll_notes(
     signals: SourceSignals,
@@ -90,14 +94,11 @@ def pre_roll_notes(
         holes = [reader.coverage(*hole_ns, 1) for hole_ns in holes_ns if hole_ns[0] < hole_ns[1]]
         if not all(hole.is_whole for hole in holes):
             samples = sum(hole.lacking_samples for hole in holes)
-            there_ns = pre_roll_ns - sum(max(to_ns - from_ns, 0) for from_ns, to_ns in holes_ns)
-            there = (
-                f"only {max(there_ns, 0) / 1e9:.6g} s of the {pre_roll_ns / 1e9:g} s pre-roll was available"
-            )
+            lacking_ns = sum(max(to_ns - from_ns, 0) for from_ns, to_ns in holes_ns)
+            there_s = max(pre_roll_ns - lacking_ns, 0) / 1e9
+            there = f"only {there_s:.6g} s of the {pre_roll_ns / 1e9:g} s pre-roll was available"
             count = f", so it lacks {samples:,} samples" if samples else ""
-            yield Note(
-                kind="pre-roll", text=printable(f"{signals.label}:{names_text(names)}: {there}{count}")
-            )
+            yield Note(kind="pre-roll", text=signals.line(names, there + count))
 
 
 def pre_roll_reach_ns(
@@ -124,7 +125,7 @@ def recording_notes(written: SourceSignals, origin_ns: int) -> Iterator[Note]:
         lost = [gap for gap in gaps if gap.cause not in (*_NOTHING_SENT_CAUSES, *_MISSED_CAUSES)]
         if lost:
             missing = missing_text(lost, origin_ns, everything)
-            yield Note(kind="lost", text=printable(f"{written.label}:{names_text(names)}: lacks {missing}"))
+            yield Note(kind="lost", text=written.line(names, f"lacks {missing}"))
 
 
 def last_values_ns(live: SourceSignals, capture: CaptureInfo, stream: StreamRange) -> dict[str, int]:
@@ -133,9 +134,8 @@ def last_values_ns(live: SourceSignals, capture: CaptureInfo, stream: StreamRang
     for names in live.groups():
         ask = partial(live.signal_reader(names[0], stream).coverage, capture.start_ns, capture.stop_ns)
         if not ask(0).raw and ask(1).is_whole:
-            earlier = live.signal_reader(names[0], stream, element=0).coverage(
-                -ENDLESS_NS, capture.start_ns, 0
-            )
+            cycle_starts = live.signal_reader(names[0], stream, element=0)
+            earlier = cycle_starts.coverage(-ENDLESS_NS, capture.start_ns, 0)
             found |= dict.fromkeys(names, earlier.raw[-1].stop_ns) if earlier.raw else {}
     return found
 
@@ -157,12 +157,10 @@ def shot_notes(
                 gaps = list(around.gaps)
         gaps = [gap for gap in gaps if not _is_before_its_run(gap, capture, source_id)]
         if gaps:
-            note = (
-                f"{written.label}:{names_text(names)}: lacks {missing_text(gaps, capture.time_ns, range_ns)}"
-            )
+            note = f"lacks {missing_text(gaps, capture.time_ns, range_ns)}"
             if coverage.summarised:
                 note += "; only summaries were left of some, so raise --memory or --history"
-            notes.append(printable(note))
+            notes.append(written.line(names, note))
     causes = {each.cause for each in capture.missing if each.source_id == source_id}
     if not groups and source_id in capture.source_ids:
         notes.append(printable(f"{written.label}: its samples had gone before they could be written"))

@@ -16,7 +16,7 @@ from pipeline.archive.copier import Copier
 from pipeline.archive.layout import GroupKey, load_manifest, save_manifest
 from pipeline.archive.writer import mend_archive
 from pipeline.client.missing_samples import names_text
-from pipeline.errors import PipelineError, UnknownSignalError
+from pipeline.errors import PipelineError, UnknownSignalError, reason_of
 from pipeline.protocol.messages import Source, SourceReport
 from pipeline.recorder import disk
 from pipeline.recorder.context import Context
@@ -82,7 +82,7 @@ class RecordingWriter:
             self._copiers.abandon()
             if self._follow_folder():
                 return True
-            self._ending = self._syncing.submit(self._end, disk.reason(error))
+            self._ending = self._syncing.submit(self._end, reason_of(error))
             return False
 
     def close(self) -> None:
@@ -204,8 +204,8 @@ class RecordingWriter:
 
     def _report_progress(self) -> None:
         assert self._earlier
-        counts, status = self._copiers.counts, self._plan.status
-        samples, missed = self._earlier[0] + counts.written, self._earlier[1] + counts.missed
+        samples = self._earlier[0] + self._copiers.written_samples
+        missed, status = self._earlier[1] + self._copiers.missed_samples, self._plan.status
         notes, size_bytes = self._plan.notes, status.size_bytes
         if missed != status.missed_samples:
             notes = tuple(note for note in notes if note not in self._missed_notes)
@@ -219,12 +219,11 @@ class RecordingWriter:
         self._recordings.update(samples=samples, missed_samples=missed, size_bytes=size_bytes, notes=notes)
 
     def _notes_on_missed(self) -> Iterator[Note]:
-        for (source_id, names), count in self._copiers.missed.items():
-            text = (
-                f"{self._sources[source_id].settings.label}:{names_text(names)}: {count:,} samples left the"
-                " rings before they could be written; raise --memory, or record less"
-            )
-            yield Note(kind="missed", text=printable(text))
+        advice = "left the rings before they could be written; raise --memory, or record less"
+        for source in self._sources.values():
+            for names, count in self._copiers.missed_signals(source.id).items():
+                text = f"{source.settings.label}:{names_text(names)}: {count:,} samples {advice}"
+                yield Note(kind="missed", text=printable(text))
 
     def _reports_without(self, kind: str) -> Iterator[tuple[Source, SourceReport]]:
         """The recorded sources that have no note of a kind yet, each with its ingest's report."""
@@ -268,17 +267,14 @@ class RecordingWriter:
     def _note_missing(self) -> None:
         """Note what the files lack. The rings may have rolled, or a predecessor have begun it."""
         plan, found = self._plan, list[Note]()
-        pre_roll_ns = plan.pre_roll_ns
         for source in list(self._sources.values()):
             label, start = source.settings.label, plan.starts.get(source.number)
             written = SourceSignals.of_archive(self._path, source.id, label)
             if not written.groups():
                 found.append(Note(kind="lost", text=printable(f"{label}: it has no samples")))
-            elif start and pre_roll_ns:
-                lapped = {
-                    name for own_id, names in self._copiers.missed if own_id == source.id for name in names
-                }
-                found += pre_roll_notes(written, None, start.time_ns, pre_roll_ns, lapped)
+            elif start and plan.pre_roll_ns:
+                lapped = {name for names in self._copiers.missed_signals(source.id) for name in names}
+                found += pre_roll_notes(written, None, start.time_ns, plan.pre_roll_ns, lapped)
             found += recording_notes(written, plan.status.start_ns)
         others = (note for note in plan.notes if note.kind != "pre-roll")
         # A screen shows only the first few, and a dead producer matters more than a short pre-roll.
@@ -291,7 +287,7 @@ class RecordingWriter:
             self._finish_files(fault)
         except (OSError, PipelineError) as error:
             if not fault:
-                fault = disk.reason(error)
+                fault = reason_of(error)
                 self._note_fault(fault)
         log.info("%s %s", self._path, f"failed: {fault}" if fault else "is finished")
         state = "failed" if fault else "finished"
@@ -326,5 +322,5 @@ def mend_recording(path: Path) -> dict[str, Any]:
         found["samples"], found["stop_ns"] = mend_archive(path)
         found["size_bytes"] = disk.used_bytes(path)
     except (OSError, PipelineError) as error:  # It can be read as it is.
-        log.warning("cannot mend %s (%s)", path, disk.reason(error))
+        log.warning("cannot mend %s (%s)", path, reason_of(error))
     return found

@@ -16,7 +16,7 @@ from typing import Any
 from cachetools import LRUCache
 
 from pipeline.archive.layout import MANIFEST_FILE, Manifest, load_manifest, save_manifest
-from pipeline.errors import FieldError, PipelineError
+from pipeline.errors import FieldError, PipelineError, reason_of
 from pipeline.protocol.recorder import RecordingInfo, RecordingStatus, StartRecording
 from pipeline.recorder import disk
 from pipeline.recorder.context import Context
@@ -56,7 +56,7 @@ class Recordings:
         self.plan, self.listing = context.saved.state.plan, RecordingList(context)
         left = self._open_file.load()
         self.interrupted = Path(left.path) if left and not self.plan else None
-        """What an earlier run of the hub was recording, until it has been mended."""
+        """What an earlier start of the hub was recording, until it has been mended."""
         self._cut: RecordingStatus | None = None
         if self.interrupted and left and left.status:
             self._cut = left.status.model_copy(update={"state": "failed", "stop_ns": None, "notes": (CUT,)})
@@ -69,10 +69,8 @@ class Recordings:
 
     def status_of(self, request_id: str | None) -> RecordingStatus | None:
         """The recording that a request started if it is remembered, and else the newest."""
-        newest = self.status
-        return next(
-            (each for each in self._context.saved.state.ended if each.request_id == request_id), newest
-        )
+        newest, ended = self.status, self._context.saved.state.ended
+        return next((each for each in ended if each.request_id == request_id), newest)
 
     @property
     def open_plan(self) -> RecordingPlan | None:
@@ -102,7 +100,7 @@ class Recordings:
         self._context.has_work.set()
 
     def save_open(self) -> None:
-        """Leave word of the open recording for the hub's next run."""
+        """Save which recording is open, so that the hub's next start can mend it."""
         plan = self.open_plan
         if plan:
             self._open_file.save(OpenRecording(path=plan.status.path, status=plan.status))
@@ -157,14 +155,8 @@ class Recordings:
             self._open_file.save(None)
 
     def manifest(self, plan: RecordingPlan) -> Manifest:
-        state = self._context.hub().state
-        return Manifest(
-            kind="recording",
-            created_ns=plan.created_ns,
-            calibration=state.calibration,
-            layouts=state.layouts,
-            notes=plan.status.notes,
-        )
+        tables = self._context.manifest_tables()
+        return Manifest(kind="recording", created_ns=plan.created_ns, notes=plan.status.notes, **tables)
 
     def _change(self, status_changes: dict[str, Any], **plan_changes: Any) -> None:
         before = self.plan
@@ -211,11 +203,8 @@ def _exists(path: Path) -> PipelineError:
 
 
 def _unwritable(path: Path, error: Exception) -> PipelineError:
-    return FieldError(
-        "path",
-        f"cannot record to {path} ({disk.reason(error)});"
-        " its directory must exist, be writable and have room",
-    )
+    remedy = "its directory must exist, be writable and have room"
+    return FieldError("path", f"cannot record to {path} ({reason_of(error)}); {remedy}")
 
 
 class RecordingList:
@@ -286,9 +275,8 @@ class RecordingList:
                     size_bytes=size_bytes,
                     notes=manifest.notes,
                 )
-        return tuple(
-            sorted(found.values(), key=lambda each: made_ns.get(each.name, each.start_ns))[-MAX_RECORDINGS:]
-        )
+        oldest_first = sorted(found.values(), key=lambda each: made_ns.get(each.name, each.start_ns))
+        return tuple(oldest_first[-MAX_RECORDINGS:])
 
     def _own_folders(self) -> Iterator[Path]:
         """Those in the hub's own folder, but for any whose name is not text and so cannot be sent."""

@@ -79,7 +79,7 @@ class StoredCapture(_Tolerant):
     summaries_only: tuple[str, ...] = ()
     missing: tuple[StoredMissing, ...] = ()
     positions: tuple[tuple[str, int, int], ...] = ()
-    """How far each source had got. They mean something only in the run of the hub that took it."""
+    """How far each source had got. They mean something only in the start of the hub that took it."""
 
 
 class ShotRecord(_Tolerant):
@@ -93,7 +93,7 @@ class ShotRecord(_Tolerant):
     settings: dict[str, Any] = {}
     """The fields that docs/reference/trigger.md lists."""
     run_id: str = ""
-    """The run of the hub in which the capture has its number."""
+    """The start of the hub in which the capture has its number."""
     size_bytes: int = 0
 
     def info(self, path: Path, state: Literal["writing", "kept"], notes: tuple[str, ...]) -> ShotInfo:
@@ -214,8 +214,8 @@ class ShotFolder:
             if current and current.fault != fault:
                 self._put(replace(current, fault=fault))
 
-    def finish(self, shot: Shot, notes: list[str], tables: dict[str, Any], **changes: Any) -> None:
-        """Publish a shot whose samples are on disk. `tables` go in its manifest, `changes` in its record."""
+    def finish(self, shot: Shot, notes: list[str], **changes: Any) -> None:
+        """Publish a shot whose samples are on disk. `changes` go in its record."""
         with self._lock:
             current = self.current(shot)
             if current is None:
@@ -223,7 +223,7 @@ class ShotFolder:
                 return
             record, every_note = current.record.model_copy(update=changes), (*current.notes, *notes)
             kept = Shot(shot.path, shot.created_ns, record, tuple(dict.fromkeys(every_note)), is_kept=True)
-            save_manifest(shot.draft, kept.manifest().model_copy(update=tables))
+            save_manifest(shot.draft, kept.manifest().model_copy(update=self._context.manifest_tables()))
             shot.draft.rename(shot.path)
             self._put(kept)
             self.evict()

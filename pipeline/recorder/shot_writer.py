@@ -11,7 +11,7 @@ from pipeline.archive.deletion import delete_archive
 from pipeline.archive.layout import MANIFEST_FILE
 from pipeline.archive.writer import mend_archive
 from pipeline.client.trigger import stream_of
-from pipeline.errors import PipelineError
+from pipeline.errors import PipelineError, reason_of
 from pipeline.protocol.messages import Source
 from pipeline.protocol.results import StreamRange
 from pipeline.recorder import disk
@@ -74,9 +74,8 @@ class ShotWriter:
             delete_archive(deleted.draft)
         if self._open:
             return self._open[0]
-        return next(
-            (shot for shot in self._folder.unwritten() if shot.created_ns not in self._finishing), None
-        )
+        waiting = (shot for shot in self._folder.unwritten() if shot.created_ns not in self._finishing)
+        return next(waiting, None)
 
     def _write(self, shot: Shot) -> None:
         self._give_way()
@@ -96,9 +95,8 @@ class ShotWriter:
         capture, hub = shot.info.capture, self._hub
         if source.id not in capture.source_ids:
             return None
-        stream = (
-            stream_of(capture, source.id) if shot.record.run_id == self._context.run_id else StreamRange()
-        )
+        is_of_this_hub = shot.record.run_id == self._context.run_id
+        stream = stream_of(capture, source.id) if is_of_this_hub else StreamRange()
         return Copier(
             shot.draft,
             name_of(source),
@@ -116,14 +114,8 @@ class ShotWriter:
         """Publish a shot. This runs on `syncing`, since it waits for the disk."""
         notes, coarse_ids = self._notes(shot)
         disk.sync_folder(shot.draft)
-        state = self._hub.state
-        self._folder.finish(
-            shot,
-            notes,
-            {"calibration": state.calibration, "layouts": state.layouts},
-            capture=shot.record.capture.model_copy(update={"summaries_only": tuple(coarse_ids)}),
-            size_bytes=disk.used_bytes(shot.draft),
-        )
+        capture = shot.record.capture.model_copy(update={"summaries_only": tuple(coarse_ids)})
+        self._folder.finish(shot, notes, capture=capture, size_bytes=disk.used_bytes(shot.draft))
 
     def _notes(self, shot: Shot) -> tuple[list[str], list[str]]:
         """What its files lack, and the ids of the sources that are not all raw in them."""
@@ -146,9 +138,7 @@ class ShotWriter:
         if disk.is_full(error) and self._give_way():
             self._context.has_work.set()
             return
-        fault = (
-            f"cannot write shot {shot.path.name} in {shot.path.parent} ({disk.reason(error)}); trying again"
-        )
+        fault = f"cannot write shot {shot.path.name} in {shot.path.parent} ({reason_of(error)}); trying again"
         self._context.warn("shot", fault)
         for each in self._folder.unwritten():
             self._folder.set_fault(each, fault)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from pipeline.bus.client import Reply, request
 from pipeline.bus.endpoints import TRIGGER_COMMANDS
 from pipeline.client.trigger import stream_of
-from pipeline.errors import HubUnavailableError, PipelineError
+from pipeline.errors import HubUnavailableError, PipelineError, reason_of
 from pipeline.protocol.recorder import KeepAll, KeepShot, NumberShots
 from pipeline.protocol.schema import Message
 from pipeline.protocol.settings import LARGEST
@@ -28,7 +28,6 @@ from pipeline.protocol.triggers import (
     WantHolds,
 )
 from pipeline.recorder.context import Context
-from pipeline.recorder.disk import reason
 from pipeline.recorder.shot_folder import Shot, ShotFolder, ShotRecord
 from pipeline.recorder.state import SavedFile, ShotRules
 
@@ -106,7 +105,7 @@ class ShotKeeper:
             self._folder.change(shot.path.name, pinned=False)
             self._folder.delete(shot.path.name, "which could not be begun")
             self.rules = before
-            raise PipelineError(f"cannot keep a shot in {shot.path.parent} ({reason(error)})") from None
+            raise PipelineError(f"cannot keep a shot in {shot.path.parent} ({reason_of(error)})") from None
         self._context.has_work.set()
         self._save()
         return shot
@@ -119,9 +118,7 @@ class ShotKeeper:
                 raise PipelineError(f"at most {MAX_TRIGGERS} triggers can keep all; turn one off first")
             newest = self._ask(GetTriggers(), TriggerStates, COMMAND_WAIT_S).last_number
             seen[command.trigger] = self._seen.get(command.trigger, newest)
-        self._seen = seen
-        self._change_rules(keeping=tuple(sorted(seen)))
-        self._save()
+        self._set_keeping(seen)
         self._context.has_work.set()
 
     def follow_triggers(self, names: frozenset[str]) -> None:
@@ -130,9 +127,7 @@ class ShotKeeper:
         if not self._seen.keys().isdisjoint(removed):
             with suppress(HubUnavailableError):
                 self._take_new(UPKEEP_WAIT_S)
-            self._seen = {name: number for name, number in self._seen.items() if name not in removed}
-            self._change_rules(keeping=tuple(sorted(self._seen)))
-            self._save()
+            self._set_keeping({name: number for name, number in self._seen.items() if name not in removed})
         if names != self._context.saved.state.triggers:
             self._context.saved.change(triggers=names)
 
@@ -224,6 +219,11 @@ class ShotKeeper:
     def _shots_by_capture(self) -> dict[int, Shot]:
         own = (shot for shot in self._folder.shots.values() if shot.record.run_id == self._context.run_id)
         return {shot.record.capture.number: shot for shot in own}
+
+    def _set_keeping(self, seen: dict[str, int]) -> None:
+        self._seen = seen
+        self._change_rules(keeping=tuple(sorted(seen)))
+        self._save()
 
     def _change_rules(self, **changes: Any) -> None:
         self.rules = self.rules.model_copy(update=changes)

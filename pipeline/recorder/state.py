@@ -14,11 +14,10 @@ from typing import Annotated, Any, Generic, Literal
 
 from pydantic import Field
 
-from pipeline.errors import PipelineError
+from pipeline.errors import PipelineError, reason_of
 from pipeline.protocol.recorder import RecordingInfo, RecordingStatus
 from pipeline.protocol.settings import LARGEST, FilePath
 from pipeline.protocol.triggers import WantedRange
-from pipeline.recorder.disk import reason
 from pipeline.runtime.state_files import DamagedFileError, RunFile, State, StateFile
 from pipeline.runtime.validation import Model
 
@@ -61,7 +60,6 @@ class RecordingPlan(Model):
     stops: dict[int, SourcePosition] | None = None
     stepped_ns: int = 0
     """The steps of the host's clock that the status's `stop_ns` allows for."""
-
     notes: tuple[Note, ...] = ()
     """The status has their texts, in the same order."""
 
@@ -138,7 +136,7 @@ class SavedRun:
                 self._file.write(self.state)
                 self._warn("run", "")
             except OSError as error:
-                self._warn("run", f"a restart of the recorder would lose its place ({reason(error)})")
+                self._warn("run", f"a restart of the recorder would lose its place ({reason_of(error)})")
 
 
 class SavedFile(Generic[State]):
