@@ -1,36 +1,25 @@
 """What the commands that stay in the foreground share: `up`, `demo`, `gateway` and a private hub."""
 
 from __future__ import annotations
+
 import signal
 import time
 from contextlib import suppress
+
 from pipeline.bus.client import request
-from pipeline.bus.endpoints import RECORDER_COMMANDS
-from pipeline.bus.endpoints import TRIGGER_COMMANDS
+from pipeline.bus.endpoints import RECORDER_COMMANDS, TRIGGER_COMMANDS
 from pipeline.control import network
-from pipeline.control.lifecycle import Launcher
-from pipeline.control.lifecycle import last_log_line
-from pipeline.control.status import control_is_listening
-from pipeline.control.status import is_listening
+from pipeline.control.lifecycle import Launcher, last_log_line
+from pipeline.control.status import control_is_listening, is_listening
 from pipeline.errors import PipelineError
-from pipeline.protocol.messages import GetReports
-from pipeline.protocol.messages import GetState
-from pipeline.protocol.messages import HubState
-from pipeline.protocol.messages import Reports
-from pipeline.protocol.messages import SourceReport
-from pipeline.protocol.recorder import GetRecorder
-from pipeline.protocol.recorder import RecorderState
+from pipeline.protocol.messages import GetReports, GetState, HubState, Reports, SourceReport
+from pipeline.protocol.recorder import GetRecorder, RecorderState
 from pipeline.protocol.settings import HubSettings
 from pipeline.protocol.source_settings import SourceSettings
-from pipeline.protocol.triggers import GetTriggers
-from pipeline.protocol.triggers import TriggerStates
+from pipeline.protocol.triggers import GetTriggers, TriggerStates
 from pipeline.runtime.instance import Instance
 from pipeline.store.compiled import uncompiled_roles
-from pipeline.text import COMPILING_NOTICE
-from pipeline.text import printable
-from pipeline.text import warn
-from pipeline.control.network import access_lines
-
+from pipeline.text import COMPILING_NOTICE, printable, warn
 
 POLL_S = 0.1
 READY_TIMEOUT_S = 120.0

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import heapq
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -30,7 +31,10 @@ from pipeline.protocol.results import CountedGap, Coverage, Gap, Run, Trace
 if TYPE_CHECKING:
     from pipeline.archive.disk_view import DiskView
     from pipeline.client.archived import ArchiveHub
+    from pipeline.client.queries import DirectHub
     from pipeline.store.query.signal_range import RawPart, SignalRange
+    from pipeline.store.query.signal_reader import SignalReader
+    from pipeline.store.query.span_finder import SharedSpans
 
 GENERATION_CYCLES = 2**44
 """Room for the cycles of one generation, so that cycle numbers rise from one generation to the next."""
@@ -39,6 +43,8 @@ MAX_ATTEMPTS = 20
 SPOOLING_SHARE = 0.1
 """How much of the progress shown is for copying a live hub."""
 SIGNALS_PER_QUERY = 256
+SHARED_SPANS_S = 0.05
+"""How long one look at the rings serves, which is far less than the shortest ring lasts."""
 _WITHIN_AN_EPOCH = ("loss", "pause")
 """At any other gap a signal's type may change, or a cycle be cut short."""
 _INT64 = np.dtype(np.int64)
@@ -204,6 +210,34 @@ def _held_group(samples: SignalRange, key: SignalKey, files: ExitStack) -> _Arch
 # A live hub
 
 
+class _SharedSpansHub:
+    """The queries that spooling asks of a local hub, with a group's spans found once for all its signals.
+
+    Finding them is much of the cost of a query, and a group may have thousands of signals.
+    """
+
+    def __init__(self, hub: DirectHub) -> None:
+        self._hub, self._due_s = hub, 0.0
+        self._shared: SharedSpans = {}
+
+    def runs(self, key: str) -> list[Run]:
+        return self._reader(key).runs()
+
+    def coverage(self, key: str, start_ns: int, stop_ns: int, max_gaps: int) -> Coverage:
+        return self._reader(key).coverage(start_ns, stop_ns, max_gaps)
+
+    def read(self, key: str, start_ns: int, stop_ns: int) -> Trace:
+        return self._reader(key).read(start_ns, stop_ns)
+
+    def read_first(self, key: str, start_ns: int, stop_ns: int, count: int) -> Trace:
+        return self._reader(key).first(start_ns, stop_ns, count)
+
+    def _reader(self, key: str) -> SignalReader:
+        if time.monotonic() >= self._due_s:
+            self._shared, self._due_s = {}, time.monotonic() + SHARED_SPANS_S
+        return self._hub.signal_reader_of(self._hub.resolve(key), self._shared)
+
+
 class _SpooledBlock(NamedTuple):
     """In the spool it has its times, its values, and then any places at which cycles start."""
 
@@ -305,20 +339,21 @@ def _spooled_groups(
 ) -> list[_SpooledGroup]:
     """A group for each signal that has samples. The short ones are spooled at once, many to a query."""
     groups, readers = list[_SpooledGroup](), list[tuple[_SpooledGroup, RangeReader]]()
+    queries = cast(Hub, _SharedSpansHub(cast("DirectHub", hub))) if hasattr(hub, "signal_reader_of") else hub
     for number, signal in enumerate(job.signals):
         job.report(0.0)
         if number % SIGNALS_PER_QUERY == 0:
             keys = [each.column.key for each in job.signals[number : number + SIGNALS_PER_QUERY]]
-            short = _find_short(hub, keys, range_ns)
+            short = _find_short(queries, short_signals(hub, keys, *range_ns), range_ns)
         key, array = signal.column.key, signal.info if with_cycles and not signal.is_element else None
         try:
-            coverage, runs, trace = short.get(key) or _find(hub, key, range_ns)
+            coverage, runs, trace = short.get(key) or _find(queries, key, range_ns)
             signal.take_coverage(coverage)
             group = _SpooledGroup(
                 signals=[signal],
                 elements={array.elements if array else 1},
                 runs=runs,
-                hub=hub,
+                hub=queries,
                 spool=spool,
                 with_cycles=bool(array),
                 expected_samples=coverage.raw_samples,
@@ -327,7 +362,7 @@ def _spooled_groups(
             if trace:
                 group.append(trace, 0)
             elif signal.extent_ns and runs:
-                readers.append((group, RangeReader(hub, key, *signal.extent_ns, runs)))
+                readers.append((group, RangeReader(queries, key, *signal.extent_ns, runs)))
             else:
                 group.count_overtaken([])
         except UnknownSignalError:
@@ -342,10 +377,10 @@ def _find(hub: Hub, key: str, range_ns: tuple[int, int]) -> _Found:
     return _Found(coverage, [run for run in hub.runs(key) if run.meets(*extent_ns)] if extent_ns else [])
 
 
-def _find_short(hub: Hub, keys: Sequence[str], range_ns: tuple[int, int]) -> dict[str, _Found]:
-    """The signals that have only a few samples, all of one run. Like signals share their queries."""
+def _find_short(hub: Hub, short: list[dict[str, Trace]], range_ns: tuple[int, int]) -> dict[str, _Found]:
+    """Complete what `short_signals` has read. Signals with the same times share their queries."""
     found: dict[str, _Found] = {}
-    for alike in short_signals(hub, keys, *range_ns):
+    for alike in short:
         key, example = next(iter(alike.items()))
         with suppress(UnknownSignalError):  # Each is then asked by itself.
             coverage, runs, _ = _find(hub, key, range_ns)

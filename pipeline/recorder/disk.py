@@ -1,6 +1,7 @@
 """What the recorder asks of a file system: room, durability, who may read, and whether a folder has moved."""
 
 from __future__ import annotations
+
 import os
 import re
 import shutil
@@ -8,13 +9,11 @@ import stat
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from pipeline.runtime.files import NO_ROOM
-from pipeline.runtime.files import sync
-from pipeline.runtime.instance import UMASK_VARIABLE
-from pipeline.runtime.users import group_id
-from pipeline.runtime.users import share
-from pipeline.errors import reason_of
 
+from pipeline.errors import reason_of
+from pipeline.runtime.files import NO_ROOM, sync
+from pipeline.runtime.instance import UMASK_VARIABLE
+from pipeline.runtime.users import group_id, share
 
 STAT_BLOCK_BYTES = 512
 """The unit of `st_blocks`."""

@@ -1,10 +1,12 @@
 """CSV export, from real rings and through a real hub."""
 
 import csv
+import math
 import os
 import resource
 import signal
 import time
+from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
@@ -18,6 +20,7 @@ from pipeline.errors import PipelineError
 from pipeline.export.job import Exported
 from pipeline.export.write import ExportCancelledError, ExportResult, export_csv
 from pipeline.protocol.settings import Calibration
+from pipeline.store.query import span_finder
 from pipeline.store.query.signal_range import SignalRange
 from tests.client.producer import Producer, burst, held
 from tests.client.remote.plain_hub import FakeStreamHub
@@ -248,3 +251,17 @@ def test_a_wide_capture_and_its_file_take_a_few_queries_and_are_exact(client, re
     assert nanoseconds(wall) == [each for trace in alone.values() for each in trace.time_ns.tolist()]
     assert list(map(float, texts)) == [each for trace in alone.values() for each in trace.values.tolist()]
     assert "has 1 gap, and lacks 1 sample" in result.notes[0]
+
+
+@pytest.mark.parametrize("where", ["local"], indirect=True)
+def test_long_signals_of_one_group_have_their_spans_found_once(client, produce, path, monkeypatch):
+    time_signal, first = burst("int16")
+    signals = [replace(first, name=f"c{n}") for n in range(20)]
+    keys = [each.name for each in signals]
+    produce([time_signal, *signals]).play([dict.fromkeys(keys, np.arange(1000))] * 5)
+    assert len(held(client, "c0", 5000)) > client.short_samples
+    looks, spans_of = [], span_finder.spans_of
+    monkeypatch.setattr(span_finder, "spans_of", lambda views: looks.append(1) or spans_of(views))
+    monkeypatch.setattr("pipeline.export.reading.SHARED_SPANS_S", math.inf)
+    assert export(client, path, *keys) == ExportResult(100_000, ())
+    assert len(looks) == 2  # One finds that they are not short, and one serves all the rest.
