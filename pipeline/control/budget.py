@@ -86,12 +86,12 @@ def limit_fault(settings: HubSettings, limit: MemoryLimit | None, sources: int) 
     budget_bytes = limited_bytes(settings, limit, sources)
     if not limit or budget_bytes >= settings.memory_bytes or source_capacity(budget_bytes) >= sources:
         return None
-    least_budget_bytes = math.ceil(sources * FLOOR_BYTES * MIB / ring_bytes(MIB))
-    least_bytes = _limit_for_bytes(settings, limit, sources, least_budget_bytes)
+    min_budget_bytes = math.ceil(sources * FLOOR_BYTES * MIB / ring_bytes(MIB))
+    floor_bytes = _limit_for_bytes(settings, limit, sources, min_budget_bytes)
     return Advice(
         f"a memory limit of {mebibytes(limit.limit_bytes)} is too little for a hub with {sources}"
         f" source{'s' * (sources > 1)}",
-        f"{_RAISE_LIMIT} to at least {mebibytes(least_bytes)}",
+        f"{_RAISE_LIMIT} to at least {mebibytes(floor_bytes)}",
     )
 
 

@@ -77,9 +77,9 @@ class ClockMapWriter:
     def wall(self, stream_ns: int) -> int:
         return breakpoint_at(self.breakpoints, stream_ns).wall(stream_ns)
 
-    def change_slope(self, stream_ns: int, slope: float, least_change: float = MIN_SLOPE_CHANGE) -> None:
+    def change_slope(self, stream_ns: int, slope: float, min_change: float = MIN_SLOPE_CHANGE) -> None:
         last = self.breakpoints[-1]
-        if stream_ns < last.stream_ns or abs(slope - last.slope) > least_change:
+        if stream_ns < last.stream_ns or abs(slope - last.slope) > min_change:
             point = Breakpoint(stream_ns, self.wall(stream_ns), slope)
             earlier = [each for each in self.breakpoints if each.stream_ns < stream_ns]
             self.breakpoints = [*earlier, point][-KEPT_BREAKPOINTS:]
@@ -90,8 +90,8 @@ class ClockMapWriter:
         error_ns = limited(target.wall(stream_ns) - self.wall(stream_ns), LARGEST_QUICK_ERROR_NS)
         steepest = min(max(4 * change, abs(target.slope), MAX_SLOPE), MAX_QUICK_SLOPE)
         length_ns = max(QUICK_CORRECTION_NS, round(abs(error_ns) / steepest))
-        self.change_slope(stream_ns, target.slope + error_ns / length_ns, least_change=0.0)
-        self.change_slope(stream_ns + length_ns, target.slope, least_change=0.0)
+        self.change_slope(stream_ns, target.slope + error_ns / length_ns, min_change=0.0)
+        self.change_slope(stream_ns + length_ns, target.slope, min_change=0.0)
 
 
 def limited(value: float, limit: float = MAX_SLOPE) -> float:

@@ -119,9 +119,9 @@ class PumpMemory:
             timing.rule, timing.elements, timing.declared_step_ns = rule.kind, rule.elements, rule.step_ns
         self._attach(decoder, "timings", timings)
         self._attach(decoder, "writers", rings.writers)
-        most_cycles = lengths.max_bytes // max(plan.cycle_bytes, 1) if plan.accumulates else 1
-        most_stamps = most_cycles * max((clock.elements for clock in plan.clocks), default=0)
-        self._attach(decoder, "stamps", np.zeros(most_stamps, np.int64))
+        max_cycles = lengths.max_bytes // max(plan.cycle_bytes, 1) if plan.accumulates else 1
+        max_stamps = max_cycles * max((clock.elements for clock in plan.clocks), default=0)
+        self._attach(decoder, "stamps", np.zeros(max_stamps, np.int64))
         self._attach(decoder, "matrices", np.array(list(plan.matrices), Interleaving.dtype))
         self._attach(decoder, "matrix_scratch", np.zeros(lengths.max_bytes if plan.matrices else 0, np.uint8))
         decoder.cycle_samples = sum(signal.elements for signal in plan.config.signals)

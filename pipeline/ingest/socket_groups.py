@@ -163,14 +163,14 @@ class UnicastGroup(SocketGroup):
         self._most_sockets = 0
 
     def open(self, bind: Callable[[socket.socket], None], most: int) -> None:
-        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        max_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         wanted = min(unicast_sockets(self._wanted_bytes, self._buffer_bytes), most)
-        self._most_sockets = min(wanted, most_files // 2)
+        self._most_sockets = min(wanted, max_files // 2)
         if self._producer:
             self.foreign = _open_udp(0)  # Its drops count just as well.
         first_socket = self._add_socket()
         # Linux stops a threaded process for tens of milliseconds each time that its table of files grows.
-        os.close(fcntl.fcntl(first_socket, fcntl.F_DUPFD, min(wanted + 64, most_files - 1)))
+        os.close(fcntl.fcntl(first_socket, fcntl.F_DUPFD, min(wanted + 64, max_files - 1)))
         for _ in range(min(wanted, FIRST_STREAM_SOCKETS) - 1):
             self._add_socket()
         first, *others = members = [*filter(None, [self.foreign]), *self.sockets]
@@ -286,8 +286,8 @@ class MulticastGroup(SocketGroup):
             self._highest_bytes_per_s = max(self._highest_bytes_per_s, size_bytes / elapsed_s)
             self._fitted = now_ns, *totals
         is_measured = traffic.busy_periods >= MEASURED_PERIODS
-        least_bytes = MIN_MULTICAST_BYTES if is_measured else FIRST_MULTICAST_BYTES
-        needed = self._sockets_for(max(least_bytes, STALL_MARGIN * traffic.peak_bytes))
+        floor_bytes = MIN_MULTICAST_BYTES if is_measured else FIRST_MULTICAST_BYTES
+        needed = self._sockets_for(max(floor_bytes, STALL_MARGIN * traffic.peak_bytes))
         affordable = int(MAX_COPIES_PER_S / max(self._highest_messages_per_s, 1))
         sharing = max(min(needed, affordable), 1)
         if sharing != self._sharing:
@@ -408,9 +408,9 @@ def _run_number(numbering: Numbering, buffer_bytes: int, payload_at: int) -> lis
     else:
         steps += _with_fragment(payload_at) if numbering.counter_bytes else []
         steps += _divided_by_run(buffer_bytes, payload_at)
-    least_bytes = payload_at + (numbering.size_bytes or HEADER_BYTES)
+    floor_bytes = payload_at + (numbering.size_bytes or HEADER_BYTES)
     too_short = [_Step(_LOAD_K, 0), _Step(_JUMP, len(steps))]
-    return [_Step(_LOAD_LENGTH), _Step(_IF_AT_LEAST, least_bytes, len(too_short)), *too_short, *steps]
+    return [_Step(_LOAD_LENGTH), _Step(_IF_AT_LEAST, floor_bytes, len(too_short)), *too_short, *steps]
 
 
 def _with_fragment(payload_at: int) -> list[_Step]:

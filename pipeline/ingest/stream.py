@@ -225,12 +225,12 @@ class Stream:
 
     def _change_config(self, payload: bytes) -> None:
         plan = self._plan_config(decode_config(payload, max_signals=self._limits.max_signals))
-        most_bytes = min(self._limits.max_update_bytes, self._limits.max_unfinished_bytes)
+        max_bytes = min(self._limits.max_update_bytes, self._limits.max_unfinished_bytes)
         size_bytes = plan.head_bytes + plan.cycle_bytes
-        if size_bytes > most_bytes:
-            limit = "MaxUpdateMB" if most_bytes == self._limits.max_update_bytes else "MaxUnfinishedMB"
+        if size_bytes > max_bytes:
+            limit = "MaxUpdateMB" if max_bytes == self._limits.max_update_bytes else "MaxUnfinishedMB"
             raise ConfigError(
-                f"an update would have {size_bytes} bytes, over the limit of {most_bytes} ({limit})"
+                f"an update would have {size_bytes} bytes, over the limit of {max_bytes} ({limit})"
             )
         self.flush()
         self.counters.config_changes += self.plan is not None
@@ -244,8 +244,8 @@ class Stream:
         """With the layouts, unless there would then be no room for any signal."""
         make = partial(self._plan_config, config, nine_is_float64=self._nine_is_float64)
         plan = make(layouts=self._layouts, max_signals=self._limits.max_signals)
-        least_bytes = self.writer.least_bytes(plan.groups, self._payload) if plan.matrices else 0
-        self._layouts_lack_bytes = least_bytes if least_bytes > self.writer.retention.allowance_bytes else 0
+        floor_bytes = self.writer.floor_bytes(plan.groups, self._payload) if plan.matrices else 0
+        self._layouts_lack_bytes = floor_bytes if floor_bytes > self.writer.retention.allowance_bytes else 0
         return make() if self._layouts_lack_bytes else plan
 
     def _drop_config(self) -> None:

@@ -448,7 +448,7 @@ class Tracker:
             correction = error_ns / SHARED_CORRECTION_NS if abs(error_ns) > ROUNDING_NS else 0.0
             base_rate = shared.slope if abs(shared.slope) > CRYSTAL_RATE else 0.0
             slope = base_rate + limited(shared.slope - base_rate + correction)
-            self._map.change_slope(stream_ns, slope, least_change=0.0)
+            self._map.change_slope(stream_ns, slope, min_change=0.0)
         return True
 
     @property

@@ -63,8 +63,8 @@ class Correction(Model):
         return self.after_step_ns if steady_ns >= self.step_at_ns else self.before_step_ns
 
     def slewed_ns(self, steady_ns: int) -> int:
-        most_ns = max(round((steady_ns - self.slew_at_ns) * SLEW), 0)
-        return self.before_slew_ns + min(max(self.after_slew_ns - self.before_slew_ns, -most_ns), most_ns)
+        max_ns = max(round((steady_ns - self.slew_at_ns) * SLEW), 0)
+        return self.before_slew_ns + min(max(self.after_slew_ns - self.before_slew_ns, -max_ns), max_ns)
 
     def slope(self, steady_ns: int) -> float:
         """Of the slew."""

@@ -45,7 +45,7 @@ MIN_CHUNKS = 2
 MIN_TABLE_CHUNKS = 16
 
 _SHAPE = np.dtype(
-    [(name, np.int64) for name in ("row_bytes", "chunk_rows", "table_chunks", "least_chunks")]
+    [(name, np.int64) for name in ("row_bytes", "chunk_rows", "table_chunks", "floor_chunks")]
     + [("raw", bool)]
 )
 
@@ -70,7 +70,7 @@ class Generation:
         self.blank_rings = rings = zeros(Ring, count)
         """To be copied, and given its rows by a snapshot."""
         rings["number"] = np.arange(count)
-        for field in ("row_bytes", "chunk_rows", "least_chunks"):
+        for field in ("row_bytes", "chunk_rows", "floor_chunks"):
             rings[field] = layout.shapes[field]
         rings["table"]["uint32_address"] = self.metadata.ctypes.data + layout.table_offsets
         rings["table"]["length"] = rings["allowed_chunks"] = layout.shapes["table_chunks"]
@@ -158,11 +158,11 @@ class Layout:
         self.table_offsets = table_ends - 4 * self.shapes["table_chunks"]
         self.catalog_offset = 8 * self.word_count + 4 * int(self.shapes["table_chunks"].sum())
 
-    def _add_ring(self, row_bytes: int, chunks: float, *, raw: bool, least_rows: int = 1) -> None:
+    def _add_ring(self, row_bytes: int, chunks: float, *, raw: bool, min_rows: int = 1) -> None:
         chunk_rows = CHUNK_BYTES // row_bytes
         table_chunks = 1 << (max(int(min(chunks, self._max_chunks)), MIN_TABLE_CHUNKS) - 1).bit_length()
-        least_chunks = max(MIN_CHUNKS, -(-least_rows // chunk_rows) + 1)
-        self._shapes.append((row_bytes, chunk_rows, table_chunks, least_chunks, raw))
+        floor_chunks = max(MIN_CHUNKS, -(-min_rows // chunk_rows) + 1)
+        self._shapes.append((row_bytes, chunk_rows, table_chunks, floor_chunks, raw))
 
     def _add_group(self, plan: GroupPlan) -> GroupLayout:
         first = len(self._shapes)
@@ -175,7 +175,7 @@ class Layout:
         for level in range(LEVEL_COUNT):
             # A level must reach back to where the next one's unfinished bucket starts.
             row_bytes = BUCKET_BYTES + CELL_BYTES * len(plan.signals)
-            self._add_ring(row_bytes, summary_chunks, raw=level == 0, least_rows=FAN_OUT)
+            self._add_ring(row_bytes, summary_chunks, raw=level == 0, min_rows=FAN_OUT)
         columns, copies, step_samples = zeros(Column, len(plan.signals)), [], MAX_STEP_SAMPLES
         for bank, members in enumerate(_banks(plan), FIRST_BANK):
             stored_type = plan.signals[members[0]].stored_type

@@ -256,7 +256,7 @@ class Rings:
             max_samples = retention.signal_bytes // int(layout.columns["item_bytes"].max()) or math.inf
             banks = slice(layout.rings.start + FIRST_BANK, layout.rings.stop)
             capped = (
-                np.ceil(max_samples / self.records["chunk_rows"][banks]) + self.records["least_chunks"][banks]
+                np.ceil(max_samples / self.records["chunk_rows"][banks]) + self.records["floor_chunks"][banks]
             )
             self._max_chunks[banks] = np.minimum(capped, self.records["table"]["length"][banks])
             keep = samples_to_keep(rate_hz, retention.keep_s, min_samples, max_samples)
@@ -273,10 +273,10 @@ class Rings:
             # Times may have taken more rows in what is still held than they take now.
             own = self.records[layout.rings]
             held_rows = own["end_row"] - own["first_row"]
-            spare_rows = (held_rows - own["least_chunks"] * own["chunk_rows"])[_TIMES]
+            spare_rows = (held_rows - own["floor_chunks"] * own["chunk_rows"])[_TIMES]
             rows[_TIMES] = np.maximum(rows[_TIMES], spare_rows / max(held_rows[FIRST_BANK], 1) * keep[0])
             wanted_rows[layout.rings] = rows
-        wanted = wanted_rows / self.records["chunk_rows"] + self.records["least_chunks"]
+        wanted = wanted_rows / self.records["chunk_rows"] + self.records["floor_chunks"]
         # Breakpoints, gaps and the buckets that gaps close come in bursts, so their rate says too little.
         bursty = ~self.generation.layout.shapes["raw"]
         wanted[bursty] = np.maximum(wanted[bursty], self.held_chunks[bursty] + 1)
@@ -310,13 +310,13 @@ class Rings:
 
     def shed_raw(self, fraction: float) -> None:
         """Drop the oldest part of the raw samples, and keep the summaries."""
-        held, min_chunks = self.held_chunks, self.records["least_chunks"]
+        held, min_chunks = self.held_chunks, self.records["floor_chunks"]
         kept = np.where(self.generation.layout.shapes["raw"], (held * (1 - fraction)).astype(np.int64), held)
         self.limit(np.maximum(kept, min_chunks))
 
     @property
     def sheddable_chunks(self) -> int:
-        spare = np.maximum(self.held_chunks - self.records["least_chunks"], 0)
+        spare = np.maximum(self.held_chunks - self.records["floor_chunks"], 0)
         return int(spare[self.generation.layout.shapes["raw"]].sum())
 
     @property

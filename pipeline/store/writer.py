@@ -109,7 +109,7 @@ class StoreWriter:
         self.supply.order(min(self._pool_chunks, self._room_chunks) - self.supply.spare_chunks)
         self.supply.collect(wait=True)
 
-    def least_bytes(self, groups: tuple[GroupPlan, ...], config_payload: bytes) -> int:
+    def floor_bytes(self, groups: tuple[GroupPlan, ...], config_payload: bytes) -> int:
         """The smallest allowance with which such a generation can be opened."""
         catalog = Catalog(groups, config_payload, self._max_chunks)
         return _min_chunks(catalog, Layout(catalog)) * CHUNK_BYTES + HEADER_BYTES
@@ -132,9 +132,9 @@ class StoreWriter:
             )
         self._age_frozen()
         self._make_room(min_chunks)
-        self._fill_pool(int(shapes["least_chunks"].sum()))
+        self._fill_pool(int(shapes["floor_chunks"].sum()))
         self.live = self._table.add(self._table.prepare(catalog, layout))
-        self.live.owe(shapes["least_chunks"])
+        self.live.owe(shapes["floor_chunks"])
         # A whole update is written before the pool can be refilled, and its summaries take room too.
         cycle_bytes = sum(t.elements * np.dtype(s.stored_type).itemsize for t in groups for s in t.signals)
         self._pool_chunks = max(self._pool_chunks, FIRST_POOL_CHUNKS, 2 * cycle_bytes // CHUNK_BYTES)
@@ -253,8 +253,8 @@ class StoreWriter:
     def _share_chunks(self, catalog: Catalog, parent: Rings, rows: Int64s) -> None:
         if parent is self.live:
             # A ring cannot make room by dropping a held chunk, so it needs enough of its own again.
-            self._fill_pool(int((parent.records["least_chunks"] - parent.records["owed_chunks"]).sum()))
-            parent.owe(parent.records["least_chunks"])
+            self._fill_pool(int((parent.records["floor_chunks"] - parent.records["owed_chunks"]).sum()))
+            parent.owe(parent.records["floor_chunks"])
         generation = self._table.prepare(catalog, parent.generation.layout)
         generation.fill(rows, [parent.generation.chunks_of(n, *own) for n, own in enumerate(rows.tolist())])
         self._table.add(generation)
@@ -357,7 +357,7 @@ class StoreWriter:
             live.limit(None)
             return
         is_raw = live.generation.layout.shapes["raw"]
-        allowed = share_out(wanted, live.records["least_chunks"], is_raw, available)
+        allowed = share_out(wanted, live.records["floor_chunks"], is_raw, available)
         live.limit(allowed, times_too=False)
         if np.any(live.held_chunks[is_raw] >= np.where(allowed < wanted - 1, allowed, np.inf)[is_raw]):
             self._shortage = (
@@ -415,4 +415,4 @@ class StoreWriter:
 
 
 def _min_chunks(catalog: Catalog, layout: Layout) -> int:
-    return int(layout.shapes["least_chunks"].sum()) + metadata_chunks(catalog, layout)
+    return int(layout.shapes["floor_chunks"].sum()) + metadata_chunks(catalog, layout)

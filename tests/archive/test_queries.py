@@ -17,10 +17,10 @@ from tests.store.stories import EVENTFUL, STEADY, Story
 from tests.store.truth import check_measurement
 
 
-def tell(story, disk, rounds, most_cycles, events):
+def tell(story, disk, rounds, max_cycles, events):
     """With summaries that fall due, and recorders that die, at random."""
     for number in range(rounds):
-        story.tell(int(story.rng.integers(1, 4)), most_cycles, events)
+        story.tell(int(story.rng.integers(1, 4)), max_cycles, events)
         disk.catch_up(now_s=7.0 * number)
         if story.rng.random() < 0.1:
             disk.crash()

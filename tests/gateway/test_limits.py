@@ -104,8 +104,8 @@ def test_the_replies_of_clients_that_broke_off_do_not_stay_in_memory(hub, client
             ask_for_everything(slow, key)
             slow.read_bytes(100_000)
         busy_bytes = private_bytes()
-    least_reply_bytes = 30 * SAMPLES
-    wait_until(lambda: private_bytes() < busy_bytes - FULL_REPLIES_HELD * least_reply_bytes, 30)
+    min_reply_bytes = 30 * SAMPLES
+    wait_until(lambda: private_bytes() < busy_bytes - FULL_REPLIES_HELD * min_reply_bytes, 30)
 
 
 def test_a_client_that_stops_reading_resumes_at_the_present_and_harms_nobody(hub, client):

@@ -18,10 +18,10 @@ class Story:
         self.truths = {signal.name: Truth(signal.dtype) for signal in plan.signals}
         self.truth = self.truths[plan.signals[0].name]
 
-    def tell(self, updates, most_cycles, events=STEADY):
+    def tell(self, updates, max_cycles, events=STEADY):
         for _ in range(updates):
             gap = self._happen(self.rng.choice(events)) if len(self.truth.times_ns) else ()
-            self._update(int(most_cycles ** self.rng.random() ** 0.5) * self.plan.elements, gap)
+            self._update(int(max_cycles ** self.rng.random() ** 0.5) * self.plan.elements, gap)
         return self
 
     def _happen(self, event):

@@ -218,7 +218,7 @@ def test_full_shared_memory_gives_shorter_rings_and_a_new_config_still_starts(op
 def test_a_new_config_in_full_shared_memory_waits_until_the_last_samples_can_have_been_read(open_ramp):
     ramp = open_ramp(64 * MIB).run(5_000_000)
     plans = (group_plan({"v": "i4"} | {f"s{n}": "f8" for n in range(count)}) for count in range(0, 2000, 10))
-    fitting = takewhile(lambda plan: ramp.writer.least_bytes((plan,), b"") < 9.8 * MIB, plans)
+    fitting = takewhile(lambda plan: ramp.writer.floor_bytes((plan,), b"") < 9.8 * MIB, plans)
     largest = list(fitting)[-1]
     with pytest.raises(NoRoomError, match="enlarge /dev/shm"):
         ramp.configure(largest)

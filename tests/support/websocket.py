@@ -217,8 +217,8 @@ class SlowClient:
             self._read_some(65536)
         return self._waiting.pop(0)
 
-    def _read_some(self, most_bytes: int) -> int:
-        data = self.socket.recv(most_bytes)
+    def _read_some(self, max_bytes: int) -> int:
+        data = self.socket.recv(max_bytes)
         if not data:
             raise ConnectionResetError("the gateway closed the connection")
         self._protocol.receive_data(data)

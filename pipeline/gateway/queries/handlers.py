@@ -99,12 +99,12 @@ async def _zoom(gateway: Gateway, client: Client, query: schema.Zoom) -> None:
 @handles(schema.GetEnvelopes)
 async def _get_envelopes(gateway: Gateway, client: Client, query: schema.GetEnvelopes) -> None:
     queries, budget = gateway.queries, gateway.queries.budget
-    range_ns, most_points = query.range_ns, query.n * len(query.signals)
+    range_ns, point_limit = query.range_ns, query.n * len(query.signals)
     subject = await queries.subjects.find(query.shot)
 
     def plan() -> Plan[Message]:
         readers = subject.hub.signal_readers(query.signals)
-        if most_points > min(SMALL_POINTS, budget.max_zoom_points):
+        if point_limit > min(SMALL_POINTS, budget.max_zoom_points):
             hold(sum(min(each.count(*range_ns), query.n) for each in readers.values()))
         load = weigh(readers, *range_ns, min(query.n, budget.max_zoom_points))
         return Plan(load.is_heavy, partial(encode, readers, load))
@@ -118,7 +118,7 @@ async def _get_envelopes(gateway: Gateway, client: Client, query: schema.GetEnve
         return events.frame(schema.Envelopes(query.req_id, traces), query)
 
     with budget.share() as hold:
-        threads = queries.threads_for(most_points, len(query.signals))
+        threads = queries.threads_for(point_limit, len(query.signals))
         await client.outbox.reply(await queries.carry_out(subject, threads, plan))
 
 

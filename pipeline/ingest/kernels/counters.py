@@ -1,4 +1,4 @@
-"""What an ingest counts. docs/protocols.md says what to do when each one rises."""
+"""What an ingest counts. docs/reference/protocols.md says what to do when each one rises."""
 
 from __future__ import annotations
 

@@ -158,11 +158,11 @@ def learn_cycle(timeline: Timeline, cycle_ns: float) -> None:
 
 @inlined
 def _learn_pace(clock: Clock, update: Update, step_ns: int) -> None:
-    timeline, least_ns = clock.timeline, MIN_ARRIVAL_PAUSE_NS if goes_by_arrival(clock) else MIN_PAUSE_NS
+    timeline, min_ns = clock.timeline, MIN_ARRIVAL_PAUSE_NS if goes_by_arrival(clock) else MIN_PAUSE_NS
     step_ns = max(step_ns // (1 + update.lost), 1) if update.lost else max(step_ns, 1)
     usual_ns = timeline.usual_step_ns or int(timeline.cycle_ns * timeline.cycles) or step_ns
     # Two pauses in a row are a new pace.
-    timeline.paused = not timeline.paused and step_ns > max(PAUSE_STEPS * usual_ns, usual_ns + least_ns)
+    timeline.paused = not timeline.paused and step_ns > max(PAUSE_STEPS * usual_ns, usual_ns + min_ns)
     if not timeline.paused:
         timeline.usual_step_ns = usual_after(usual_ns, step_ns)
         if not update.lost or not timeline.cycle_ns:

@@ -59,7 +59,7 @@ class Ring(Record):
     tail_address: int
     pool_address: int
     allowed_chunks: int
-    least_chunks: int
+    floor_chunks: int
     owed_chunks: int
 
 

@@ -34,7 +34,7 @@ def _holds_more_than(ring: Ring, chunks: int) -> bool:
 @inner
 def _can_spare_oldest(ring: Ring, field_offset: int, key: int) -> bool:
     """Whether even the second chunk starts by `key`."""
-    if not _holds_more_than(ring, ring.least_chunks):
+    if not _holds_more_than(ring, ring.floor_chunks):
         return False
     return word(ring, ring.first_row + ring.chunk_rows, field_offset) <= key
 
@@ -52,7 +52,7 @@ def _trim_raw(group: SignalGroup, keep_samples: int, keep_from_ns: int) -> int:
     while _can_spare_oldest(rings[BLOCKS], FIRST_INDEX_OFFSET, first):
         drop_oldest_chunk(rings[BLOCKS])
     for bank in rings[FIRST_BANK:]:
-        while _holds_more_than(bank, bank.least_chunks) and bank.first_row + bank.chunk_rows <= first:
+        while _holds_more_than(bank, bank.floor_chunks) and bank.first_row + bank.chunk_rows <= first:
             drop_oldest_chunk(bank)
     return first
 

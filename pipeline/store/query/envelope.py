@@ -57,9 +57,9 @@ def column_width_ns(span_ns: int, columns: int) -> int:
 
     Widths come in steps, so that a scrolling view keeps its columns, and does not shimmer.
     """
-    least_ns = -(-(span_ns + 1) // max(columns - 1, 1))
-    step_ns = 1 << max(least_ns.bit_length() - 1 - int(math.log2(WIDTH_STEPS_PER_OCTAVE)), 0)
-    return -(-least_ns // step_ns) * step_ns
+    min_ns = -(-(span_ns + 1) // max(columns - 1, 1))
+    step_ns = 1 << max(min_ns.bit_length() - 1 - int(math.log2(WIDTH_STEPS_PER_OCTAVE)), 0)
+    return -(-min_ns // step_ns) * step_ns
 
 
 def extremes_in_order(cells: NDArray[Any], first_ns: int, last_ns: int) -> tuple[Int64s, Int64s, Int64s]:

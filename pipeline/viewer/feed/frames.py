@@ -97,8 +97,8 @@ class Fetcher:
             keys = [wanted.run_key for wanted in stale if not wanted.elements]
             if keys:
                 # Runs that overlap share an envelope's points.
-                most_runs = max(sum(run.meets(*range_ns) for run in runs[key]) for key in keys)
-                traces = hub.envelopes(keys, *range_ns, points * min(max(most_runs, 1), MAX_RUNS))
+                max_runs = max(sum(run.meets(*range_ns) for run in runs[key]) for key in keys)
+                traces = hub.envelopes(keys, *range_ns, points * min(max(max_runs, 1), MAX_RUNS))
             return {each.key: self._read(hub, each, request, runs[each.run_key], traces) for each in stale}
         except HubUnavailableError:
             raise

@@ -383,10 +383,10 @@ class RecorderPoller(QObject):
         worker.submit(partial(read_overview, hub, sorted(keys), key), self._adopt_overview, lambda _: None)
 
     def _adopt_overview(self, overview: Overview | None) -> None:
-        self._state.overview, (least_s, most_s) = overview, OVERVIEW_PERIODS_S
+        self._state.overview, (min_s, max_s) = overview, OVERVIEW_PERIODS_S
         if overview:
-            step_s = most_s if self._state.opened else overview.extent.span_ns / SECOND_NS / OVERVIEW_STEPS
-            self.workers["overview"].period_s = min(max(step_s, least_s), most_s)
+            step_s = max_s if self._state.opened else overview.extent.span_ns / SECOND_NS / OVERVIEW_STEPS
+            self.workers["overview"].period_s = min(max(step_s, min_s), max_s)
         self.follow_selection()
         self.overview_read.emit()
 

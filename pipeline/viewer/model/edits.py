@@ -67,8 +67,8 @@ def set_span(state: ViewState, span_ns: int) -> None:
 def centre_on(navigation: Navigation, whole: Interval, time_ns: int) -> None:
     """Move the view to a time, keeping its span. It stops at either end of `whole`."""
     span_ns = navigation.shared.timeline.span_ns
-    least_ns, most_ns = sorted((whole.start_ns + span_ns, whole.stop_ns))
-    stop_ns = min(max(time_ns + span_ns // 2, least_ns), most_ns)
+    min_ns, max_ns = sorted((whole.start_ns + span_ns, whole.stop_ns))
+    stop_ns = min(max(time_ns + span_ns // 2, min_ns), max_ns)
     navigation.look_at(Interval(stop_ns - span_ns, stop_ns))
 
 

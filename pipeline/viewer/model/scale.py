@@ -176,16 +176,16 @@ class Axis(NamedTuple):
 
 
 @lru_cache(maxsize=512)
-def value_axis(scale: Scale, unit: str, most_labels: int) -> Axis:
-    most_labels = max(most_labels, 2)
+def value_axis(scale: Scale, unit: str, max_labels: int) -> Axis:
+    max_labels = max(max_labels, 2)
     if scale.is_log:
-        return _log_axis(scale, unit, most_labels)
+        return _log_axis(scale, unit, max_labels)
     span = scale.high - scale.low
     if scale.is_divided:
-        every = next(step for step in (1, 2, 4, 8) if DIVISIONS // step < most_labels)
+        every = next(step for step in (1, 2, 4, 8) if DIVISIONS // step < max_labels)
         values = [scale.low + span * number / DIVISIONS for number in range(DIVISIONS + 1)]
     else:
-        every, values = 1, _round_values(scale, most_labels)
+        every, values = 1, _round_values(scale, max_labels)
     labels, base = _labels(values, unit, every)
     marks = (
         Mark(float((value - scale.low) / span), "" if number % every else labels[number // every])
@@ -194,12 +194,12 @@ def value_axis(scale: Scale, unit: str, most_labels: int) -> Axis:
     return Axis(tuple(marks), base)
 
 
-def _round_values(scale: Scale, most: int, least_step: Decimal = Decimal(0)) -> list[Decimal]:
+def _round_values(scale: Scale, most: int, min_step: Decimal = Decimal(0)) -> list[Decimal]:
     """At least two, or there would be no telling the scale."""
     span = scale.high - scale.low
-    values = _multiples(scale, max(round_step(span / min(most - 1, 10)), least_step))
+    values = _multiples(scale, max(round_step(span / min(most - 1, 10)), min_step))
     if len(values) < 2:
-        finer = _multiples(scale, max(round_step(span / 5), least_step))
+        finer = _multiples(scale, max(round_step(span / 5), min_step))
         return finer if len(finer) <= most else [finer[0], finer[-1]]
     return values
 
@@ -227,19 +227,19 @@ def _in_one_prefix(values: list[Decimal], unit: str) -> list[str]:
     return labels if max(map(len, labels)) <= LABEL_CHARACTERS else list(map(number_text, values))
 
 
-def _log_axis(scale: Scale, unit: str, most_labels: int) -> Axis:
+def _log_axis(scale: Scale, unit: str, max_labels: int) -> Axis:
     span = scale.high - scale.low
     held = Scale(max(scale.low, -MAX_POWER), min(scale.high, MAX_POWER))
     if held.low >= held.high:
         return Axis(())
     if math.floor(held.high) <= math.ceil(held.low):
-        return _narrow_log_axis(scale, held, unit, most_labels)
-    powers = _round_values(held, most_labels, least_step=Decimal(1))
+        return _narrow_log_axis(scale, held, unit, max_labels)
+    powers = _round_values(held, max_labels, min_step=Decimal(1))
     marks = [
         Mark(float((power - scale.low) / span), _in_one_prefix([Decimal(1).scaleb(int(power))], unit)[0])
         for power in powers
     ]
-    if span <= most_labels / 2 and span <= 6:
+    if span <= max_labels / 2 and span <= 6:
         decades = range(math.floor(scale.low), math.ceil(scale.high))
         between = (decade + math.log10(factor) for decade in decades for factor in range(2, 10))
         shares = ((power - float(scale.low)) / float(span) for power in between)
@@ -247,17 +247,17 @@ def _log_axis(scale: Scale, unit: str, most_labels: int) -> Axis:
     return Axis(tuple(marks))
 
 
-def _narrow_log_axis(scale: Scale, held: Scale, unit: str, most_labels: int) -> Axis:
+def _narrow_log_axis(scale: Scale, held: Scale, unit: str, max_labels: int) -> Axis:
     """With fewer than two powers of ten in view, other round values are marked."""
     linear, span = Scale(10**held.low, 10**held.high), scale.high - scale.low
     if linear.high > 5 * linear.low:
         decades = range(math.floor(held.low), math.ceil(held.high) + 1)
         values = [Decimal(factor).scaleb(decade) for decade in decades for factor in (1, 2, 5)]
         values = [value for value in values if linear.low <= value <= linear.high]
-        values = values[:: math.ceil(len(values) / most_labels)]
+        values = values[:: math.ceil(len(values) / max_labels)]
         labels, base = [_in_one_prefix([value], unit)[0] for value in values], ""
     else:  # The marks at the top are up to twice as close as the average.
-        values = _round_values(linear, max(most_labels * 2 // 3, 2))
+        values = _round_values(linear, max(max_labels * 2 // 3, 2))
         labels, base = _labels(values, unit)
     shares = (float((value.log10() - scale.low) / span) for value in values)
     return Axis(tuple(map(Mark, shares, labels)), base)

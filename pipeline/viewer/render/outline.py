@@ -116,13 +116,13 @@ def invalid_spans_ns(trace: Trace) -> Int64s:
     return np.concatenate((trace.invalid_ns, runs_ns))
 
 
-def bands_px(spans_ns: Int64s, interval: Interval, width_px: int, least_px: int) -> tuple[Int64s, Int64s]:
-    """The left and right edges of the spans in view: at least `least_px` wide, and joined where they meet."""
+def bands_px(spans_ns: Int64s, interval: Interval, width_px: int, min_px: int) -> tuple[Int64s, Int64s]:
+    """The left and right edges of the spans in view: at least `min_px` wide, and joined where they meet."""
     spans_ns = spans_ns[(spans_ns[:, 1] >= interval.start_ns) & (spans_ns[:, 0] <= interval.stop_ns)]
     edges_px = np.clip(np.rint(interval.to_px(spans_ns, width_px)), 0, width_px).astype(np.int64)
-    shortfall_px = np.maximum(least_px - (edges_px[:, 1] - edges_px[:, 0]), 0)
-    lefts_px = np.maximum(np.minimum(edges_px[:, 0] - shortfall_px // 2, width_px - least_px), 0)
-    rights_px = np.minimum(np.maximum(edges_px[:, 1], lefts_px + least_px), width_px)
+    shortfall_px = np.maximum(min_px - (edges_px[:, 1] - edges_px[:, 0]), 0)
+    lefts_px = np.maximum(np.minimum(edges_px[:, 0] - shortfall_px // 2, width_px - min_px), 0)
+    rights_px = np.minimum(np.maximum(edges_px[:, 1], lefts_px + min_px), width_px)
     opened, closed = (np.bincount(edges, minlength=width_px + 1) for edges in (lefts_px, rights_px))
     changes = np.flatnonzero(np.diff(np.cumsum(opened - closed) > 0, prepend=False))
     return changes[0::2], changes[1::2]

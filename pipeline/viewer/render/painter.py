@@ -72,8 +72,8 @@ class Painter:
         if width_px <= room_px:
             self.note(text, box, colour)
             return
-        characters, most_lines = max(int(0.9 * len(text) * room_px / width_px), 8), box.height_px // line_px
-        lines = textwrap.wrap(text, characters, max_lines=max(most_lines, 1), placeholder=" …")
+        characters, line_limit = max(int(0.9 * len(text) * room_px / width_px), 8), box.height_px // line_px
+        lines = textwrap.wrap(text, characters, max_lines=max(line_limit, 1), placeholder=" …")
         for number, line in enumerate(lines):
             top_px = box.middle_px[1] + (2 * number - len(lines)) * line_px // 2
             self.note(line, box.down(top_px, top_px + line_px), colour)

@@ -103,14 +103,14 @@ def integer(text: str) -> int:
     return int(text, 16 if "x" in text.lower() else 10)
 
 
-def nanoseconds(least_ns: int, most_ns: int) -> Callable[[str], int]:
+def nanoseconds(min_ns: int, max_ns: int) -> Callable[[str], int]:
     """From seconds, and exactly: a float would lose the last digits of a long time."""
 
     def read(text: str) -> int:
         number(text)
         time_ns = round(Decimal(text).scaleb(9))
-        if not least_ns <= time_ns <= most_ns:
-            raise ValueError(f"must be from {spell_seconds(least_ns)} to {spell_seconds(most_ns)} s")
+        if not min_ns <= time_ns <= max_ns:
+            raise ValueError(f"must be from {spell_seconds(min_ns)} to {spell_seconds(max_ns)} s")
         return time_ns
 
     return read

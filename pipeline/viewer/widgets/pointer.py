@@ -145,8 +145,8 @@ class Pointer(QObject):
     def _move(self, event: QMouseEvent, at_px: tuple[float, float]) -> None:
         if self._pressed and not self._drag:
             (target, from_px), scene = self._pressed, self._scene()
-            least_px = 1 if target.action in ("cursor", "level", "border") else scene.tiling.px(DRAG_START_PT)
-            if max(abs(at_px[0] - from_px[0]), abs(at_px[1] - from_px[1])) >= least_px:
+            min_px = 1 if target.action in ("cursor", "level", "border") else scene.tiling.px(DRAG_START_PT)
+            if max(abs(at_px[0] - from_px[0]), abs(at_px[1] - from_px[1])) >= min_px:
                 zooms = bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier)
                 self._drag = _begin_drag(self._context, scene, self.gesture, target, from_px, zooms=zooms)
                 self.gesture.is_dragging = self._drag is not None

@@ -83,8 +83,8 @@ class Readout(QWidget):
         shown_columns[-1] &= any(found and found.invalid for found in figures)
         for column, is_shown in enumerate(shown_columns):
             table.setColumnHidden(column, not is_shown)
-        most_rows = int(self._context.window.height() * ROWS_SHARE / ROW_PT)
-        self._fit(min(len(listed), most_rows))
+        max_rows = int(self._context.window.height() * ROWS_SHARE / ROW_PT)
+        self._fit(min(len(listed), max_rows))
 
     def _fit(self, rows: int) -> None:
         table = self.table

@@ -39,7 +39,7 @@ def test_a_frame_of_the_wrong_length_is_refused():
 
 
 @given(st.lists(st.sampled_from([0, 1, 2, 10**12]), min_size=1, max_size=60), st.integers(2, 9))
-def test_parts_join_into_the_whole_even_where_samples_share_a_time(steps_ns, most_points):
+def test_parts_join_into_the_whole_even_where_samples_share_a_time(steps_ns, point_limit):
     times_ns = np.cumsum(steps_ns)
     gaps = [Gap(*times_ns[at - 1 : at + 1], "pause") for at in range(1, len(steps_ns)) if steps_ns[at] > 2]
 
@@ -52,9 +52,9 @@ def test_parts_join_into_the_whole_even_where_samples_share_a_time(steps_ns, mos
         return next(iter(read(start_ns, stop_ns).time_ns[number:].tolist()), None)
 
     parts, start_ns, stop_ns = [], int(times_ns[0]), int(times_ns[-1])
-    while len(read(start_ns, stop_ns)) > most_points and start_ns < stop_ns:
-        parts.append(read(start_ns, part_end_ns(time_of_nth, start_ns, stop_ns, most_points)))
-        assert len(parts[-1]) <= most_points or len(set(parts[-1].time_ns)) == 2
+    while len(read(start_ns, stop_ns)) > point_limit and start_ns < stop_ns:
+        parts.append(read(start_ns, part_end_ns(time_of_nth, start_ns, stop_ns, point_limit)))
+        assert len(parts[-1]) <= point_limit or len(set(parts[-1].time_ns)) == 2
         assert parts[-1].time_ns[-1] > start_ns
         start_ns = int(parts[-1].time_ns[-1])
     joined = join_parts([*parts, read(start_ns, stop_ns)])

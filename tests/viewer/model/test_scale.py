@@ -99,8 +99,8 @@ SIZES = st.builds(lambda digits, power: digits * 10.0**power, st.floats(1, 9.99)
 OFFSETS = st.floats(-1e300, 1e300) | st.floats(-400, 400)
 
 
-def labels_of(scale, unit="V", most_labels=6):
-    return [mark.label for mark in value_axis(scale, unit, most_labels).marks if mark.label]
+def labels_of(scale, unit="V", max_labels=6):
+    return [mark.label for mark in value_axis(scale, unit, max_labels).marks if mark.label]
 
 
 def said(label, unit):
@@ -115,12 +115,12 @@ def said(label, unit):
     return value
 
 
-def check(scale, unit, most_labels):
+def check(scale, unit, max_labels):
     """Returns how many labels there are."""
-    axis = value_axis(scale, unit, most_labels)
+    axis = value_axis(scale, unit, max_labels)
     named = [mark for mark in axis.marks if mark.label]
     assert len(axis.marks) <= 70
-    assert len({mark.label for mark in named}) == len(named) <= max(most_labels, 2)
+    assert len({mark.label for mark in named}) == len(named) <= max(max_labels, 2)
     assert all(-1e-9 <= mark.share <= 1 + 1e-9 for mark in axis.marks)
     for mark in named:
         value = said(mark.label, unit) + said(axis.base or "0", unit)
@@ -153,23 +153,23 @@ def test_large_integers_are_a_base_and_short_labels():
 
 @seeded
 @given(VALUES, UNITS, MAX_LABELS, st.sampled_from([auto_scale, auto_log_scale]))
-def test_any_values_get_a_few_true_labels(values, unit, most_labels, make):
+def test_any_values_get_a_few_true_labels(values, unit, max_labels, make):
     if scale := make(values):
-        assert check(scale, unit, most_labels) >= 2
+        assert check(scale, unit, max_labels) >= 2
         assert np.isfinite(scale.shares(values[np.isfinite(values)])).all()
 
 
 @seeded
 @given(SIZES | st.floats(1e-3, 100), OFFSETS, UNITS, MAX_LABELS, st.booleans())
 @example(1.25, 1.25, "", 0, False)
-def test_any_manual_scale_gets_a_few_true_labels(per_division, offset, unit, most_labels, is_log):
+def test_any_manual_scale_gets_a_few_true_labels(per_division, offset, unit, max_labels, is_log):
     scale = Scale.manual(per_division, offset, is_log=is_log)
-    assert check(scale, unit, most_labels) >= (2 if not is_log or abs(offset) < 300 else 0)
+    assert check(scale, unit, max_labels) >= (2 if not is_log or abs(offset) < 300 else 0)
     assert np.isfinite(scale.shares(np.array([-1.7e308, 0, 5e-324, 1.7e308]))).all()
     assert not np.isnan([scale.value_at(share) for share in (0, 0.5, 1)]).any()
 
 
 @seeded
 @given(st.lists(st.floats(-1.7e308, 1.7e308), min_size=2, max_size=2, unique=True), UNITS, MAX_LABELS)
-def test_any_declared_range_gets_a_few_true_labels(ends, unit, most_labels):
-    assert check(Scale.between(*sorted(ends)), unit, most_labels) >= 2
+def test_any_declared_range_gets_a_few_true_labels(ends, unit, max_labels):
+    assert check(Scale.between(*sorted(ends)), unit, max_labels) >= 2

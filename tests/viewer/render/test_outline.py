@@ -83,5 +83,5 @@ def test_nothing_valid_draws_nothing(values):
 
 def test_bands_are_clipped_widened_and_joined():
     spans_ns = np.array([[-900, -800], [-(10**12), 100], [500, 501], [520, 521], [1000, 1000]])
-    lefts_px, rights_px = bands_px(T0_NS + spans_ns, VIEW, 100, least_px=3)
+    lefts_px, rights_px = bands_px(T0_NS + spans_ns, VIEW, 100, min_px=3)
     assert (lefts_px.tolist(), rights_px.tolist()) == ([0, 49, 97], [10, 54, 100])
