@@ -61,6 +61,8 @@ _NOT_FINITE = {"nan", "inf", "infinity", "∞"}
 
 
 class Prefixable(NamedTuple):
+    """A unit that takes SI prefixes, and the powers of ten between which those are used."""
+
     power: int
     """Of the prefix that it came with."""
     base: str

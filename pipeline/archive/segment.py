@@ -317,7 +317,7 @@ class Segment:
             self._judge_tail(file)
             return False
         if not (found.equals(self._schema) or found.equals(batches.version_1_of(self._schema))):
-            raise self.damage("its columns are not those that its strip lists")
+            raise self.damage("its columns are not those that its strip.json lists")
         self.has_checksums = found.equals(self._schema)
         return True
 

@@ -89,7 +89,7 @@ def bring_up(launcher: Launcher, stop: StopRequest) -> bool:
     request(instance, GetState(), HubState)
     request(instance, GetTriggers(), TriggerStates, endpoint=TRIGGER_COMMANDS, timeout_s=READY_TIMEOUT_S)
     request(instance, GetRecorder(), RecorderState, endpoint=RECORDER_COMMANDS, timeout_s=READY_TIMEOUT_S)
-    # A raw UDP sender waits for nobody, so whoever starts it next must find the socket open.
+    # A raw UDP sender does not wait for a listener, so the socket must be open before it is started.
     deadline_s = time.monotonic() + LISTENING_TIMEOUT_S
     while not _are_listening(instance) and time.monotonic() < deadline_s:
         if not keep_up(launcher, stop):

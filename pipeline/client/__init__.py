@@ -2,5 +2,5 @@
 
 `hub.Hub` is the interface, and `connect` gives one. It has five kinds: LocalHub, ArchiveHub and, in `remote`,
 RemoteHub, RemoteShot and PlainHub. `queries` carries queries out, for a gateway too.
-It may import the base packages, from `analysis` down. Only the local and archived kinds may load numba.
+It may import the base packages, from `analysis` down. Only `local`, `archived` and `queries` load numba.
 """

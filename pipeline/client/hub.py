@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import os
-import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-import numpy as np
-
-from pipeline.client.keys import MAX_SUFFIXED_CHARACTERS
+from pipeline.client.arguments import (
+    KEYS_PER_QUERY,
+    HeldRange,
+    batches,
+    checked_count,
+    checked_key,
+    checked_points,
+    sendable_keys,
+)
 from pipeline.client.recorder import Recorder, Shots
+from pipeline.client.replies import join_parts, trimmed
 from pipeline.client.trigger import CaptureNews, Trigger
-from pipeline.errors import PipelineError, UnknownSignalError
+from pipeline.errors import PipelineError
 from pipeline.protocol import messages, queries
 from pipeline.protocol.marte_sources import one_source
 from pipeline.protocol.messages import Done, FileOutcome, Unsaved
@@ -28,13 +34,12 @@ from pipeline.protocol.queries import (
 )
 from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS, Range, checked_range_ns
 from pipeline.protocol.recorder import RecorderCommand
-from pipeline.protocol.results import Block, Coverage, Gap, Measurement, Run, Trace, join_runs, joined_values
+from pipeline.protocol.results import Block, Coverage, Measurement, Run, Trace, join_runs
 from pipeline.protocol.schema import Command, ReplyType
 from pipeline.protocol.session import GetUnsaved, SetSignalLayout
-from pipeline.protocol.settings import MAX_WINDOW_S, ArrayLayout, Calibration
+from pipeline.protocol.settings import ArrayLayout, Calibration
 from pipeline.protocol.triggers import (
     DEFAULT_TRIGGER,
-    MAX_HELD_RANGES,
     GetTriggers,
     TriggerAction,
     TriggerStates,
@@ -44,13 +49,10 @@ from pipeline.text import printable
 
 SHORT_SAMPLES = 4096
 """A query costs more than this many samples do, so signals with fewer are read many at a time."""
-KEYS_PER_QUERY = 64
-"""A gateway takes a query of more for a large one."""
 YEAR_1973_NS = 10**17
 """Any date of ours in seconds, milliseconds or microseconds is a smaller number than this."""
 MIN_UNIX_SECONDS = 10**8
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _LIVE_ACTIONS: dict[type, str] = {
     messages.AddSource: "add a source",
     messages.RemoveSource: "remove a source",
@@ -58,21 +60,6 @@ _LIVE_ACTIONS: dict[type, str] = {
     SetSignalLayout: "change a layout",
     TriggerAction: "trigger",
 }
-
-
-class HeldRange(NamedTuple):
-    """A range of time to keep."""
-
-    start_ns: int
-    stop_ns: int
-    keys: tuple[str, ...] = ()
-    """Its signals, if they are not those of the whole request."""
-    is_spare: bool = False
-    """Whether it is kept only in case the user returns. It then gives way to others, and has no notes."""
-
-    @property
-    def range_ns(self) -> Range:
-        return self.start_ns, self.stop_ns
 
 
 @dataclass(frozen=True)
@@ -230,12 +217,12 @@ class Hub(ABC):
     def read_first(self, key: str, start_ns: int, stop_ns: int, count: int) -> Trace:
         """The first `count` samples that `read` would give, with its gaps up to the last of those."""
         range_ns = self._asked_range_ns(key, start_ns, stop_ns)
-        return self._read_counted(key, *range_ns, _checked_count(count), from_end=False)
+        return self._read_counted(key, *range_ns, checked_count(count), from_end=False)
 
     def read_last(self, key: str, start_ns: int, stop_ns: int, count: int) -> Trace:
         """The last `count` samples that `read` would give, with its gaps from the first of those."""
         range_ns = self._asked_range_ns(key, start_ns, stop_ns)
-        return self._read_counted(key, *range_ns, _checked_count(count), from_end=True)
+        return self._read_counted(key, *range_ns, checked_count(count), from_end=True)
 
     def _read_counted(self, key: str, start_ns: int, stop_ns: int, count: int, *, from_end: bool) -> Trace:
         def read(key: str, count: int) -> Trace:
@@ -433,101 +420,7 @@ def short_signals(hub: Hub, keys: Sequence[str], start_ns: int, stop_ns: int) ->
     return list(by_times.values())
 
 
-# Checks on arguments, which the kinds of hub share
-
-
-def checked_hold(ranges: Sequence[Range | HeldRange], keys: Sequence[str]) -> tuple[HeldRange, ...]:
-    """Each once, and with its keys."""
-    given = (HeldRange(*each) for each in ranges)
-    held = dict.fromkeys(
-        HeldRange(*checked_range_ns(*each.range_ns), tuple(each.keys or keys), each.is_spare)
-        for each in given
-    )
-    if len(held) > MAX_HELD_RANGES:
-        raise PipelineError(f"a connection can hold {MAX_HELD_RANGES} ranges, not {len(held)}")
-    if any(each.start_ns > each.stop_ns for each in held):
-        raise PipelineError("a range to hold cannot end before it starts")
-    return tuple(held)
-
-
-def checked_window_s(seconds: float) -> float:
-    if not 0 <= seconds <= MAX_WINDOW_S:
-        raise PipelineError(f"a window of {seconds} s is outside 0 to {MAX_WINDOW_S:g} s")
-    return float(seconds)
-
-
-def checked_points(points: float) -> int:
-    if not points >= 2:
-        raise PipelineError(f"an envelope needs at least 2 points, not {points}")
-    return int(min(points, LATEST_NS))
-
-
-def _checked_count(count: int) -> int:
-    if not count >= 1:
-        raise PipelineError(f"a count of samples is 1 or more, not {count}")
-    return int(min(count, LATEST_NS))
-
-
-def sendable_keys(keys: Sequence[str]) -> list[str]:
-    """Each key once, without those that a command could not carry. Those name no signal."""
-    return [key for key in dict.fromkeys(keys) if _is_sendable(key)]
-
-
-def _is_sendable(key: str) -> bool:
-    return len(key) <= MAX_SUFFIXED_CHARACTERS and not _SURROGATE.search(key)
-
-
-def checked_key(key: str) -> str:
-    if not _is_sendable(key):
-        raise UnknownSignalError(f"there is no signal {key[:80]!r}...")
-    return key
-
-
-def batches(keys: list[str], max_keys: int = KEYS_PER_QUERY) -> list[list[str]]:
-    return [keys[at : at + max_keys] for at in range(0, len(keys), max_keys)]
-
-
-# Replies
-
-
 def _path_of(outcome: FileOutcome) -> str:
     if outcome.error:
         raise PipelineError(printable(outcome.error))
     return outcome.path
-
-
-def trimmed(trace: Trace, count: int, *, from_end: bool) -> Trace:
-    """A trace of one run, cut to its first or last samples."""
-    if len(trace) <= count:
-        return trace
-    kept = slice(-count, None) if from_end else slice(count)
-    times_ns = trace.time_ns[kept]
-    gaps = (g for g in trace.gaps if (g.stop_ns >= times_ns[0] if from_end else g.start_ns <= times_ns[-1]))
-    return Trace(times_ns, trace.values[kept], tuple(gaps))
-
-
-def join_parts(parts: Sequence[Trace]) -> Trace:
-    """The replies to a read too large for one. Each was read from the last sample of the one before.
-
-    With that overlap every gap lies inside one part, and it shows if the rings overtook the reader.
-    """
-    whole = parts[0]
-    times_ns, values, gaps = [whole.time_ns], [whole.values], list(whole.gaps)
-    seam_ns = int(whole.time_ns[-1]) if len(whole) else None
-    for part in parts[1:]:
-        repeated, own = 0, list(part.gaps)
-        if seam_ns is not None:
-            repeated = int(np.searchsorted(part.time_ns, seam_ns, "right"))
-            gaps = [gap for gap in gaps if gap.start_ns < seam_ns]
-            own = [replace(gap, start_ns=max(gap.start_ns, seam_ns)) for gap in own if gap.stop_ns > seam_ns]
-            if len(part) and not repeated:
-                first_ns = int(part.time_ns[0])
-                own = [Gap(seam_ns, first_ns, "expired"), *(gap for gap in own if gap.start_ns >= first_ns)]
-        gaps += [gap for gap in own if gap not in gaps[-2:]]
-        if len(part):
-            seam_ns = int(part.time_ns[-1])
-            times_ns.append(part.time_ns[repeated:])
-            values.append(part.values[repeated:])
-    if len(times_ns) == 1:
-        return replace(whole, gaps=tuple(gaps))
-    return Trace(np.concatenate(times_ns), joined_values(values), tuple(gaps))

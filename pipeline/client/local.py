@@ -19,8 +19,9 @@ from pydantic import ValidationError
 
 from pipeline.bus.client import Reply, Subscriber, request, wait_for_any
 from pipeline.bus.endpoints import RECORDER_COMMANDS, TRIGGER_COMMANDS, TRIGGER_STATE
+from pipeline.client.arguments import HeldRange, checked_hold, checked_window_s
 from pipeline.client.descriptions import archived_infos, check_layout, signal_infos, source_info
-from pipeline.client.hub import SHORT_SAMPLES, HeldRange, Hub, Plant, checked_hold, checked_window_s
+from pipeline.client.hub import SHORT_SAMPLES, Hub, Plant
 from pipeline.client.keys import SignalKey, resolve_known
 from pipeline.client.queries import DirectHub
 from pipeline.client.trigger import CaptureNews

@@ -25,6 +25,8 @@ BLOCK_SAMPLES = 2**17
 
 
 class Newest(NamedTuple):
+    """The last samples of a range, with what is known of the rest."""
+
     trace: Trace
     measured: Measurement
     """Of the whole range."""
@@ -65,6 +67,8 @@ def nearest_sample(hub: Hub, key: str, time_ns: int) -> NDArray[Any] | None:
 
 
 class RangeBlock(NamedTuple):
+    """One step of a `RangeReader`."""
+
     trace: Trace
     """It may be empty. Its gaps are those that end at one of its samples, so each comes once."""
     run: int

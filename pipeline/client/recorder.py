@@ -7,13 +7,10 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
-from pydantic import ValidationError
-
 from pipeline.errors import PipelineError
 from pipeline.protocol import recorder as bus
 from pipeline.protocol.recorder import RecorderState, RecordingInfo, RecordingStatus, ShotInfo
 from pipeline.protocol.triggers import DEFAULT_TRIGGER
-from pipeline.runtime.validation import field_error
 
 POLL_S = 0.05
 
@@ -22,17 +19,15 @@ Opened = TypeVar("Opened")
 
 
 class _Handle(Generic[Opened]):
+    """What `Recorder` and `Shots` share: a way to send the recorder commands, and to open what it wrote."""
+
     def __init__(
         self, ask: Callable[[bus.RecorderCommand], RecorderState], open_archive: Callable[[str, str], Opened]
     ) -> None:
         self._ask_hub, self._open_archive = ask, open_archive
 
     def _ask(self, kind: type[bus.RecorderCommand], /, **fields: Any) -> RecorderState:
-        try:
-            command = kind(**fields)
-        except ValidationError as error:
-            raise field_error(error, lead="bad ") from None
-        return self._ask_hub(command)
+        return self._ask_hub(kind.checked(**fields))
 
 
 class Recorder(_Handle[Opened]):

@@ -95,7 +95,7 @@ async def add_source(control: ControlService, command: AddSource) -> Added:
     log.info("adding %s, %r at %s", added.id, source.label, source.addr)
     await control.commit(ingest_program(added.number))
     await control.saver.save_ids()
-    # A raw UDP sender waits for nobody, so whoever starts it next must find the socket open.
+    # A raw UDP sender does not wait for a listener, so the socket must be open before it is started.
     while source.kind.listens and not control.reports.has_heard(added.number) and boot_time_s() < deadline_s:
         await asyncio.sleep(LISTENING_POLL_S)
     return Added(id=added.id)

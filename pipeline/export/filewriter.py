@@ -18,7 +18,6 @@ from pipeline.errors import PipelineError
 from pipeline.export.job import ExportedSignal, Job, SignalGroup, block_samples, unique
 from pipeline.export.long_csv import numbers
 from pipeline.export.merging import Columns, run_ranks, side_by_side
-from pipeline.native.records import Int64s
 from pipeline.wire import filewriter
 from pipeline.wire.filewriter import Column
 
@@ -107,8 +106,8 @@ def _lines(fields: list[NDArray[Any]]) -> bytes:
 class _Cycles(NamedTuple):
     """Consecutive whole cycles. Their times are those of the first signal's first element."""
 
-    time_ns: Int64s
-    producer_ns: Int64s | None
+    time_ns: NDArray[np.int64]
+    producer_ns: NDArray[np.int64] | None
     values: dict[ExportedSignal, NDArray[Any]]
     """For each signal, a row for each cycle."""
 
@@ -173,8 +172,8 @@ def _shared_cycles(job: Job) -> Iterator[_Cycles]:
 
 def _check_only_ends_differ(
     groups: list[SignalGroup],
-    common: Int64s,
-    odd: list[tuple[int, Int64s]],
+    common: NDArray[np.int64],
+    odd: list[tuple[int, NDArray[np.int64]]],
     pending: int | None,
     *,
     has_begun: bool,

@@ -14,7 +14,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.export.job import SignalGroup
-from pipeline.native.records import Int64s
 from pipeline.protocol.results import STREAM_START, Run, StreamRange
 
 Columns = list[NDArray[Any]]
@@ -69,7 +68,7 @@ def side_by_side(streams: Sequence[Iterator[tuple[int, Columns]]]) -> Iterator[t
                 rests[number] = next(streams[number], None)
 
 
-def united(keys: Sequence[Int64s]) -> tuple[Int64s, list[Int64s]]:
+def united(keys: Sequence[NDArray[np.int64]]) -> tuple[NDArray[np.int64], list[NDArray[np.int64]]]:
     """Rows for all the keys, and where each array's go. A key that one array repeats gets as many rows."""
     longest = max(keys, key=len)
     if all(not len(own) or np.array_equal(own, longest) for own in keys):

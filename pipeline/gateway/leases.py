@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from pipeline.client.hub import HeldRange
+from pipeline.client.arguments import HeldRange
 from pipeline.client.local import LocalHub
 from pipeline.errors import PipelineError
 from pipeline.gateway import events

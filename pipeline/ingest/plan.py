@@ -22,7 +22,7 @@ from pipeline.wire.udps import QUANTISATIONS, Config, Descriptor, PublishMode, T
 
 HRT_CLOCK = 0
 """The store's number for the hrt. Time signals follow it."""
-LONGEST_BURST_NS = 86400 * 10**9
+MAX_ARRAY_SPAN_NS = 86400 * 10**9
 NAMES_IN_A_NOTE = 3
 
 _FULL_FIRST = {1: TimeMode.FULL_ARRAY, 2: TimeMode.FIRST_SAMPLE, 3: TimeMode.LAST_SAMPLE}
@@ -158,7 +158,7 @@ def _timed_signals(config: Config) -> dict[int, list[int]]:
 
 def _declared_step_ns(signal: Descriptor) -> float:
     step_ns = 1e9 / signal.sampling_rate_hz if signal.sampling_rate_hz > 0 else 0.0
-    return step_ns if step_ns >= 1 and step_ns * signal.elements <= LONGEST_BURST_NS else 0.0
+    return step_ns if step_ns >= 1 and step_ns * signal.elements <= MAX_ARRAY_SPAN_NS else 0.0
 
 
 def _rule(

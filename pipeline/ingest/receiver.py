@@ -40,7 +40,7 @@ class Receiver:
     def __init__(
         self, writer: StoreWriter, source: SourceSettings, limits: HubSettings, wall_offset_ns: int
     ) -> None:
-        writer.stock_up()
+        writer.prepare_pool()
         make_connection = connection_class(source)
         raw = make_connection.raw_format(source)
         full_first = source.time_modes == "full-first"

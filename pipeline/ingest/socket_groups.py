@@ -160,12 +160,12 @@ class UnicastGroup(SocketGroup):
         self._producer = producer
         self.foreign: socket.socket | None = None
         self._foreign_drops = 0
-        self._most_sockets = 0
+        self._max_sockets = 0
 
     def open(self, bind: Callable[[socket.socket], None], most: int) -> None:
         max_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         wanted = min(unicast_sockets(self._wanted_bytes, self._buffer_bytes), most)
-        self._most_sockets = min(wanted, max_files // 2)
+        self._max_sockets = min(wanted, max_files // 2)
         if self._producer:
             self.foreign = _open_udp(0)  # Its drops count just as well.
         first_socket = self._add_socket()
@@ -185,9 +185,9 @@ class UnicastGroup(SocketGroup):
     def grow_for(self, traffic: Traffic) -> list[socket.socket]:
         """Give a fast stream all the sockets that it may have. Returns the new ones, which must be read."""
         before = len(self.sockets)
-        if before >= self._most_sockets or traffic.peak_bytes * BACKLOG_NS / STALL_NS <= self.capacity_bytes:
+        if before >= self._max_sockets or traffic.peak_bytes * BACKLOG_NS / STALL_NS <= self.capacity_bytes:
             return []
-        first, wanted, self._most_sockets = self.sockets[0], self._most_sockets, 0
+        first, wanted, self._max_sockets = self.sockets[0], self._max_sockets, 0
         try:
             while len(self.sockets) < wanted:
                 udp = self._add_socket()

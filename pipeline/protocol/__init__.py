@@ -2,5 +2,5 @@
 
 `schema` says what a command and an event are, and `spelling` how they are written in JSON. The commands
 themselves are in `messages` (for control), `triggers`, `recorder`, `queries`, `session` and `debugger`, each
-beside its reply. Nothing here opens a socket. It may import `runtime` and `wire`, and loads no numba.
+beside its reply. Nothing here sends or receives. It may import `runtime` and below, and loads no numba.
 """

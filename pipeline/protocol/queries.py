@@ -404,7 +404,7 @@ class Follow(Query[Done]):
         return self
 
 
-class NewSamples(NamedTuple):
+class BlockReply(NamedTuple):
     """A frame of traces, with the raw samples since the last one. It has no trace if there are none."""
 
     req_id: RequestId
@@ -417,7 +417,7 @@ class NewSamples(NamedTuple):
 
 
 @command("nextBlock", right="watch", reply="block")
-class NextBlock(Command[NewSamples]):
+class NextBlock(Command[BlockReply]):
     """Takes the samples that have come since the cursor's last block. It is answered at once."""
 
     id: Handle

@@ -2,11 +2,11 @@
 
 A command is one class, which says all that there is to know about it:
 
-    @command("deleteShot", right="change", reply="recorder")
-    class DeleteShot(RecorderCommand):
-        \"\"\"Deletes a shot, unless it is pinned.\"\"\"
+    @command("setMonotonic", right="change")
+    class SetMonotonic(ControlCommand[Done]):
+        \"\"\"Smooths jitter in the updates' time stamps.\"\"\"
 
-        name: ShotName
+        enabled: bool
 
 The fields validate it and set its limits. The decorator gives its WebSocket name, the right that it needs
 and the event that answers it. The base class says who carries it out, and with what reply: it is a
@@ -54,7 +54,12 @@ class Message(Model):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        Message.kinds[cls.__name__] = cls
+        _register(Message.kinds, cls.__name__, cls)
+
+
+def _register(table: dict[str, Any], name: str, kind: type) -> None:
+    if table.setdefault(name, kind) is not kind:
+        raise TypeError(f"the name {name} is taken by a class in {table[name].__module__}")
 
 
 def encode(message: Message) -> list[bytes]:
@@ -122,6 +127,14 @@ class Command(Message, CommandFields, Generic[ReplyType]):
         bases = (base for kind in cls.__mro__ for base in vars(kind).get("__orig_bases__", ()))
         found: type[ReplyType] = next(get_args(base)[0] for base in bases if get_args(base))
         return found
+
+    @classmethod
+    def checked(cls, **fields: Any) -> Self:
+        """As the constructor, for a script's arguments: one past a field's limits raises FieldError."""
+        try:
+            return cls(**fields)
+        except ValidationError as error:
+            raise field_error(error, lead="bad ") from None
 
     @classmethod
     def parse(cls, members: Mapping[str, Any]) -> Self:
@@ -225,7 +238,7 @@ def command(
     def declare(kind: _CommandClass) -> _CommandClass:
         kind.wire_type, kind.right, kind.reply_event = name, right, reply
         kind.is_from_streamhub, kind.is_change = is_from_streamhub, right != "watch"
-        COMMANDS[name] = kind
+        _register(COMMANDS, name, kind)
         if reply != "done":
             EVENTS.setdefault(reply, EventSchema(kind.reply_type(), is_from_streamhub))
         return kind

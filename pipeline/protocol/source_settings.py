@@ -39,7 +39,7 @@ class SourceKind:
     """
 
     listens: ClassVar[bool] = False
-    """Whether `addr` is where the hub listens for a sender that waits for nobody, not a producer to call."""
+    """Whether `addr` is where the hub listens for a sender that sends unasked, and not a producer to call."""
 
     def __init__(self, source: SourceSettings) -> None:
         self.source = source

@@ -2,6 +2,7 @@
 
 A model, a dataclass or a named tuple becomes an object with a member for each field, in the same order.
 `start_ns` is spelt `startNs`, and `window_s` is spelt `windowSec`. So a new class needs nothing from here.
+A numpy array becomes a list, and is read back in the type that its field is annotated with.
 
 Much of the protocol is StreamHub's and departs from that rule. A field says so in its annotation, with
 `Spelt` or `Wire`. A class that departs further has a `to_wire` method and a `from_wire` class method.
@@ -19,6 +20,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar, Union, get_args, get_ori
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 Json = dict[str, Any]
@@ -119,7 +121,17 @@ def dumps(value: object) -> bytes:
 
 
 def _replacement(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return _array_to_wire(value)
     return value.name if isinstance(value, np.dtype) else to_wire(value)
+
+
+def _array_to_wire(array: NDArray[Any]) -> Any:
+    """Nested lists, with each element as `number_to_wire` has it. orjson itself writes NaN as null."""
+    elements = array.astype(object)
+    elements[np.isposinf(array)] = number_to_wire(math.inf)
+    elements[np.isneginf(array)] = number_to_wire(-math.inf)
+    return elements.tolist()
 
 
 def to_wire(value: Any) -> Json:
@@ -186,6 +198,8 @@ def _reader(annotation: Any) -> _Reader | None:
         return _read_number
     if origin is np.dtype:
         return np.dtype
+    if origin is np.ndarray:
+        return partial(np.array, dtype=get_args(parts[1])[0])
     if origin is Annotated:
         return _reader(parts[0])
     if origin is None:

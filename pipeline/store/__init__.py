@@ -5,6 +5,6 @@ describes. The ingest's `writer` lists them in the `generation_table`, feeds the
 them by `retention`, and makes `holds`. Any process may open a `reader`. `query` answers questions about a
 signal, wherever its samples are, and `kernels` is the compiled half.
 
-It may import `protocol`, `runtime`, `wire` and `native`. Most modules load numba; `catalog`, `compiled` and
+It may import `protocol` and the packages below it. Most modules load numba; `catalog`, `compiled` and
 `query.totals` do not.
 """

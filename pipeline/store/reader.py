@@ -59,6 +59,8 @@ _clock_maps = weakref.WeakKeyDictionary()
 
 @dataclass(frozen=True)
 class _Listing:
+    """The generations as last read. It is replaced whole, so threads need no lock to use it."""
+
     revision: int = -1
     generations: tuple[Generation, ...] = ()
     element_counts: dict[str, int] = field(default_factory=dict)

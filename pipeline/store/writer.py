@@ -103,7 +103,7 @@ class StoreWriter:
     def holds(self) -> set[str]:
         return {rings.generation.catalog.hold for rings in self._table.rings} - {""}
 
-    def stock_up(self) -> None:
+    def prepare_pool(self) -> None:
         """Get the first pool before any data comes: fresh memory can take longer than a socket holds."""
         self._is_pool_prepared = True
         self.supply.order(min(self._pool_chunks, self._room_chunks) - self.supply.spare_chunks)

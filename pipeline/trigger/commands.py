@@ -9,6 +9,7 @@ import logging
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from typing import assert_never
 
 from pydantic import ValidationError
 
@@ -107,6 +108,8 @@ class Commands:
                 del machines[name]
                 if name == DEFAULT_TRIGGER:
                     machines[name] = Machine()
+            case _:
+                assert_never(action)
         return machine.is_armed != was_armed
 
     def _changed(self, settings: TriggerSettings, command: TriggerCommand) -> TriggerSettings:

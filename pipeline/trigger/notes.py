@@ -17,6 +17,8 @@ LISTED_SOURCES = 8
 
 
 class Note(NamedTuple):
+    """A warning in a trigger's status."""
+
     text: str
     topic: Hashable
     """Stays the same while only the figures in the text change."""

@@ -4,14 +4,16 @@ import json
 import math
 from typing import Annotated, NamedTuple
 
+import numpy as np
 import pytest
+from numpy.typing import NDArray
 
 from pipeline.client.queries import QUERY_HANDLERS
 from pipeline.debug import protocol as line_protocol
 from pipeline.errors import FieldError
 from pipeline.gateway.commands import dispatch
 from pipeline.protocol import debugger
-from pipeline.protocol.messages import AddSource
+from pipeline.protocol.messages import AddSource, SetMaxPoints
 from pipeline.protocol.queries import Query
 from pipeline.protocol.recorder import KeepShot, StartRecording
 from pipeline.protocol.schema import COMMANDS, Message, decode, encode
@@ -77,6 +79,28 @@ class Peaks(NamedTuple):
     last_seen: Annotated[int, Wire.LAST]
     by_key: dict[str, tuple[Peak, ...] | None]
     note: Annotated[str, Wire.OPTIONAL] = ""
+
+
+class Histogram(NamedTuple):
+    counts: NDArray[np.uint64]
+    edges: NDArray[np.float32]
+
+
+def test_arrays_come_back_exactly():
+    edges = np.array([[-np.inf, 0.1], [np.nan, np.inf]], np.float32)
+    reply = Histogram(np.array([0, 2**64 - 1], np.uint64), edges)
+    for found, sent in zip(from_wire(Histogram, json.loads(dumps(reply))), reply, strict=True):
+        np.testing.assert_array_equal(found, sent, strict=True)
+
+
+def test_an_argument_past_a_limit_is_a_users_error():
+    with pytest.raises(FieldError, match="max_points"):
+        SetMaxPoints.checked(max_points=1)
+
+
+def test_a_name_cannot_be_taken_twice():
+    with pytest.raises(TypeError, match="AddSource is taken by a class in pipeline"):
+        type("AddSource", (Message,), {"__module__": __name__})
 
 
 def test_a_new_reply_is_spelt_by_its_annotations():

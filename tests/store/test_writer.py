@@ -88,14 +88,14 @@ def test_full_rings_keep_their_raw_samples_when_times_turn_uneven(open_ramp):
         assert raw_count(ramp.run(200_000)) > 0.8 * before * 4 / 12
 
 
-def test_a_slow_signal_keeps_its_least_samples(open_rig):
+def test_a_slow_signal_keeps_its_min_samples(open_rig):
     rig = open_rig(window_s=1.0, scalar_samples=100_000).configure(group_plan({"v": "f8"}))
     for _ in range(30):
         rig.write(np.zeros(10_000), step_ns=10**6)
     assert 100_000 <= raw_count(rig) < 120_000
 
 
-def test_a_signal_keeps_no_more_than_its_most_bytes(open_ramp):
+def test_a_signal_keeps_no_more_than_its_max_bytes(open_ramp):
     assert MIB <= 4 * raw_count(open_ramp(signal_bytes=MIB).run(2_000_000)) < 1.5 * MIB
 
 

@@ -1,1 +1,4 @@
-"""`streamhub debug`: its `commands`, the `session` that they share with the prompt, and their `display`."""
+"""`streamhub debug`: its `commands`, the `session` that they share with the prompt, and their `display`.
+
+It may import whatever `cli` may.
+"""

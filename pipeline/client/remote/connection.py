@@ -40,7 +40,7 @@ MAX_MESSAGE_BYTES = 2**30
 OWN_GATEWAY_TIMEOUT_S = 3.0
 SILENCE_S = 3.0
 """A hub sends statistics each second, and any answer begins well within this."""
-CLOSED = "the connection has been closed"
+_CLOSED = "the connection has been closed"
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 _quiet_log = logging.getLogger(__name__)
@@ -172,6 +172,8 @@ class Link:
         self.news = CaptureNews()
         self.end = ""
         """Why it no longer works; empty while it does."""
+        self.was_closed_here = False
+        """Whether `close` ended it, and not the hub or the network."""
         self._ids = itertools.count(1)
         self._pending: dict[int, _Pending] = {}
         self._lock = threading.Lock()
@@ -205,7 +207,7 @@ class Link:
         """For a command that may have no reply, or that the hub may not know. A ping marks its end."""
         return self._exchange(kind, fields, _Pending(ends_at_pong=True))
 
-    def offer(self, kind: str, /, **fields: Any) -> Json:
+    def try_tell(self, kind: str, /, **fields: Any) -> Json:
         """As `tell`, but a refusal is no fault: one hub refuses what it lacks, and another ignores it."""
         try:
             return self.tell(kind, **fields)
@@ -215,7 +217,8 @@ class Link:
         return {}
 
     def close(self) -> None:
-        self._finish(CLOSED)
+        self.was_closed_here = self.was_closed_here or not self.end
+        self._finish(_CLOSED)
         self._socket.close()
         self._reader.join()
 
@@ -321,7 +324,7 @@ class WebSocketHub(Hub):
     def _link(self) -> Link:
         with self._connecting:
             if self._is_closed:
-                raise HubUnavailableError(CLOSED)
+                raise HubUnavailableError(_CLOSED)
             if self._current and self._current.end:
                 self._current.close()
                 self._current = None

@@ -12,16 +12,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from pipeline.client.hub import (
-    HeldRange,
-    Hub,
-    Plant,
-    checked_hold,
-    checked_key,
-    checked_window_s,
-    sendable_keys,
-)
-from pipeline.client.remote.connection import CLOSED, Address, Link, WebSocketHub
+from pipeline.client.arguments import HeldRange, checked_hold, checked_key, checked_window_s, sendable_keys
+from pipeline.client.hub import Hub, Plant
+from pipeline.client.remote.connection import Address, Link, WebSocketHub
 from pipeline.client.trigger import CaptureNews
 from pipeline.errors import BusyError, HubUnavailableError
 from pipeline.protocol import queries, session
@@ -86,7 +79,7 @@ class RemoteHub(WebSocketHub):
             try:
                 reply = self._send_patiently(link, queries.NextBlock(id=cursor_id))
             except HubUnavailableError:
-                if link.end == CLOSED:
+                if link.was_closed_here:
                     return
                 raise
             if reply.traces:
@@ -143,7 +136,7 @@ class RemoteHub(WebSocketHub):
         return link
 
     def _prepare(self, link: Link) -> None:
-        hello = link.offer(session.Hello.wire_type)
+        hello = link.try_tell(session.Hello.wire_type)
         if hello.get("protocol") != session.PROTOCOL:
             raise PlainProtocolError(f"another kind of hub is now at {self._address}; connect again")
         self._max_points = from_wire(session.Greeting, hello).max_zoom_points

@@ -19,19 +19,13 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from pydantic import ValidationError
 
+from pipeline.client.arguments import HeldRange, checked_hold, checked_points, checked_window_s
 from pipeline.client.descriptions import check_layout, declared_range, layouts_of
-from pipeline.client.hub import (
-    YEAR_1973_NS,
-    HeldRange,
-    Hub,
-    checked_hold,
-    checked_points,
-    checked_window_s,
-    trimmed,
-)
+from pipeline.client.hub import YEAR_1973_NS, Hub
 from pipeline.client.keys import resolve_key, resolve_known
 from pipeline.client.remote.connection import Address, Link, WebSocketHub
 from pipeline.client.remote.plain_samples import PlainSamples, coverage_of_trace, measure_trace
+from pipeline.client.replies import trimmed
 from pipeline.client.trigger import CaptureNews
 from pipeline.errors import PipelineError, UnknownSignalError
 from pipeline.protocol import messages
@@ -174,7 +168,9 @@ class PlainHub(WebSocketHub):
         self._send_window(self._link())
 
     def _send_window(self, link: Link) -> None:
-        link.offer("setWindow", seconds=self._window_s, windowSec=self._window_s)  # Only the Go hub has it.
+        link.try_tell(
+            "setWindow", seconds=self._window_s, windowSec=self._window_s
+        )  # Only the Go hub has it.
 
     # Commands
 
@@ -274,7 +270,7 @@ class PlainHub(WebSocketHub):
     def _prepare(self, link: Link) -> None:
         link.tell("getSources")
         for source in self._state.sources():
-            link.offer("getConfig", sourceId=source.id)
+            link.try_tell("getConfig", sourceId=source.id)
         link.tell("getStats")
         if self._window_s:
             self._send_window(link)

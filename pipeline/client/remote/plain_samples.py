@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.client.hub import batches
+from pipeline.client.arguments import batches
 from pipeline.client.remote.connection import Link
 from pipeline.protocol.queries import DEFAULT_ENVELOPE_POINTS, SignalInfo
 from pipeline.protocol.ranges import EARLIEST_NS, LATEST_NS, Range, overlap, seconds, uncovered

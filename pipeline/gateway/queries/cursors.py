@@ -9,7 +9,7 @@ from pipeline.errors import PipelineError
 from pipeline.gateway import events
 from pipeline.gateway.outbox import Message, Outbox
 from pipeline.gateway.queries.runner import Queries
-from pipeline.protocol.queries import Follow, Handle, NewSamples, NextBlock
+from pipeline.protocol.queries import BlockReply, Follow, Handle, NextBlock
 from pipeline.runtime.threads import run_in
 from pipeline.store.query.follower import BlockReader
 
@@ -66,10 +66,10 @@ class Cursors:
         handle, cursor = request.id, self._cursors[request.id]
         block = cursor.reader.next_block(self._queries.part_points) if cursor else None
         if cursor and block:
-            reply = NewSamples(request.req_id, handle, {cursor.key: block}, block.overrun_samples)
+            reply = BlockReply(request.req_id, handle, {cursor.key: block}, block.overrun_samples)
             return events.frame(reply, request), len(block)
         if cursor and all(
             source.number != cursor.source_number for source in self._queries.hub.state.sources
         ):
             self._cursors[handle] = cursor = None  # Its reader would keep the removed source's memory.
-        return events.frame(NewSamples(request.req_id, handle, {}, ended=cursor is None), request), 0
+        return events.frame(BlockReply(request.req_id, handle, {}, ended=cursor is None), request), 0

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from pipeline.client.hub import HeldRange, checked_hold
+from pipeline.client.arguments import HeldRange, checked_hold
 from pipeline.client.local import LocalHub
 from pipeline.client.queries import DirectHub
 from pipeline.errors import PipelineError
@@ -169,7 +169,7 @@ class _Read:
         if count > max_points:
             if sum(run.meets(*query.range_ns) for run in reader.runs()) > 1:
                 raise PipelineError(
-                    "so many samples can be counted in only one run; add its suffix to the key"
+                    "a count above MaxZoomPoints must be of one run; add that run's suffix to the key"
                 )
             return self._plan_raw(self.hub.signal_reader(query.signal), start_ns, stop_ns)
         points = count if is_small else min(count, reader.count(start_ns, stop_ns))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -202,15 +204,28 @@ def _channels(path: Path, array: NDArray[Any], options: ReadOptions) -> Contents
     return Contents([stream_of(Table(signals, batches), options)])
 
 
+_NPY_ERRORS = (ValueError, TypeError, ArithmeticError, SyntaxError, TokenError)
+"""numpy evaluates a header as Python, and lets out whatever that raises."""
+
+
 def _mapped(path: Path) -> NDArray[Any]:
     """Mapped anew for each block, so that the pages which have been played are let go. It never unpickles."""
     try:
         with np.errstate(over="raise"):
             return np.lib.format.open_memmap(path, mode="r")
-    # numpy evaluates the header as Python, and lets out whatever that raises.
-    except (ValueError, TypeError, ArithmeticError, SyntaxError, TokenError) as error:
-        cause = "it is cut short" if "mmap length" in str(error) else " ".join(str(error).split())
+    except _NPY_ERRORS as error:
+        cause = "it is cut short" if _is_cut_short(path) else " ".join(str(error).split())
         raise PipelineError(f"it cannot be read as an array of numbers: {cause:.200}") from None
+
+
+def _is_cut_short(path: Path) -> bool:
+    """Whether a .npy file has a sound header, which declares more values than follow it."""
+    with suppress(*_NPY_ERRORS), path.open("rb") as file:
+        major, _ = np.lib.format.read_magic(file)
+        read = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
+        shape, _, dtype = read(file)
+        return not dtype.hasobject and file.tell() + math.prod(shape) * dtype.itemsize > path.stat().st_size
+    return False
 
 
 def _contents_of(

@@ -29,6 +29,8 @@ MAX_BLOCK_SAMPLES = 2**20
 
 
 class NewSamples(NamedTuple):
+    """Where the samples lie that a cursor has not passed yet."""
+
     clock: ClockMap
     place: Place
     """Its `first` is the cursor's, even if that sample has been overwritten."""

@@ -57,6 +57,8 @@ class RunParts(NamedTuple):
 
 
 class PartSamples(NamedTuple):
+    """What reading a `RawPart` gave."""
+
     times_ns: Int64s
     values: NDArray[Any]
     is_whole: bool

@@ -34,7 +34,7 @@ class Span:
     end: int
     """The samples that `clock` is known to be right for."""
     epoch_ns: int
-    """The rings' stream time at which the run was placed over an older one, or -ENDLESS_NS."""
+    """The stream time at which wall time stepped back to begin this run; -ENDLESS_NS if it did not."""
     last_stream_ns: int
     """The rings' stream time of one of the run's samples; in the rings, its newest."""
     indices: range

@@ -12,7 +12,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from pipeline.client.hub import HeldRange, Hub
+from pipeline.client.arguments import HeldRange
+from pipeline.client.hub import Hub
 from pipeline.client.live_view import MAX_RUNS, last_samples, live_edge_ns, run_at, with_neighbours
 from pipeline.errors import HubUnavailableError, PipelineError
 from pipeline.protocol.results import Run, Trace

@@ -13,7 +13,8 @@ from typing import Any, TypeVar
 from PyQt6.QtCore import QObject, pyqtSignal
 
 from pipeline.analysis.measurements import Statistics
-from pipeline.client.hub import HeldRange, Hub
+from pipeline.client.arguments import HeldRange
+from pipeline.client.hub import Hub
 from pipeline.protocol.messages import Unsaved
 from pipeline.protocol.queries import SourceInfo
 from pipeline.protocol.recorder import RecorderState, RecordingInfo, ShotInfo
@@ -251,7 +252,7 @@ class Poller(QObject):
     def _adopt_listing(self, listing: tuple[tuple[SourceInfo, ...], Catalogue]) -> None:
         state, (sources, catalogue) = self._state, listing
         before = state.fault, [(source.id, source.state) for source in state.sources]
-        state.sources, state.fault = sources, ""
+        state.sources, state.fault, state.is_connecting = sources, "", False
         is_new = catalogue != state.catalogue
         if is_new:
             state.adopt_catalogue(catalogue)
@@ -261,7 +262,7 @@ class Poller(QObject):
             self.changed.emit()
 
     def _adopt_failure(self, reason: str) -> None:
-        self._state.fault = reason
+        self._state.fault, self._state.is_connecting = reason, False
         self.faults.clear()
         self.listed.emit()
         self.changed.emit()

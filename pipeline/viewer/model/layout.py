@@ -236,17 +236,15 @@ class Tiling:
         return max((box.width_px if split.orientation == "cols" else box.height_px) - self.px(BORDER_PT), 0)
 
     def _first_px(self, split: Split, room_px: int, wanted_px: float) -> int:
-        first_px, second_px = (
-            self._least_px(node, split.orientation) for node in (split.first, split.second)
-        )
+        first_px, second_px = (self._min_px(node, split.orientation) for node in (split.first, split.second))
         if first_px + second_px > room_px:  # The window is too small for its panes, so all of them give way.
             return room_px * first_px // (first_px + second_px)
         return round(min(max(wanted_px, first_px), room_px - second_px))
 
-    def _least_px(self, node: Node, orientation: Orientation) -> int:
+    def _min_px(self, node: Node, orientation: Orientation) -> int:
         if isinstance(node, Pane):
             return self.px(MIN_PANE_PT)
-        sizes_px = self._least_px(node.first, orientation), self._least_px(node.second, orientation)
+        sizes_px = self._min_px(node.first, orientation), self._min_px(node.second, orientation)
         return sum(sizes_px) + self.px(BORDER_PT) if node.orientation == orientation else max(sizes_px)
 
 

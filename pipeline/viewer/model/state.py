@@ -128,6 +128,8 @@ class ViewState:
         self.triggers: tuple[TriggerStatus, ...] = ()
         self.draft: TriggerSettings | None = None
         """Settings that are on their way to the hub."""
+        self.is_connecting = True
+        """Until the first attempt to reach the hub has ended, either way."""
         self.fault = CONNECTING
         """Why the hub cannot be reached; empty while it can."""
         self.silence: Literal["", "delayed", "cut"] = ""

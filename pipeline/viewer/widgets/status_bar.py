@@ -13,7 +13,7 @@ from pipeline.protocol.triggers import CaptureInfo, lacks_of
 from pipeline.quantities import duration_text
 from pipeline.text import printable
 from pipeline.viewer.model.catalogue import source_title
-from pipeline.viewer.model.state import CONNECTING, ViewState, liveness
+from pipeline.viewer.model.state import ViewState, liveness
 from pipeline.viewer.model.timeline import clock_text, moment_text, shows_clock
 from pipeline.viewer.model.units import count_text, quantity_text
 from pipeline.viewer.render.scene import Scene, Target
@@ -66,7 +66,7 @@ class StatusBar(QWidget):
         if state.opened:
             return
         health, are_connected = health_summary(state.sources)
-        if state.fault == CONNECTING:
+        if state.is_connecting:
             self.health.write("", theme.dim_text)
         elif not state.is_answering:
             self.health.write("The hub is not answering", theme.lost, is_flagged=True)

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline import Gap, Trace
-from pipeline.client.hub import join_parts
 from pipeline.client.remote.trace_frames import decode_traces
+from pipeline.client.replies import join_parts
 from pipeline.gateway.queries.handlers import part_end_ns
 from pipeline.protocol.trace_layout import encode_traces
 from pipeline.wire.frames import FrameError

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pipeline.client.hub import HeldRange
+from pipeline.client.arguments import HeldRange
 from pipeline.protocol.triggers import MAX_HELD_RANGES, CaptureInfo, TriggerStatus
 from pipeline.viewer.feed.frames import wanted_holds
 from pipeline.viewer.model.navigation import Navigation
