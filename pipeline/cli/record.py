@@ -57,7 +57,7 @@ def status(json: Json = False, url: Url = None, token: Token = None, run_dir: Ru
     with connect_to(url, token, run_dir) as hub:
         state = hub.recorder().status()
     if json:
-        print_json(state.model_dump(exclude={"shots"}))
+        print_json(state.model_dump(exclude={"shots", "recordings"}))
     else:
         show(_recorder_page(state))
 

@@ -26,7 +26,7 @@ def status(json: Json = False, run_dir: RunDir = None) -> None:
 
     hub = read_status(find_hub(run_dir))
     if json:
-        print_json(hub.model_dump())
+        print_json(hub.model_dump(exclude={"recorder": {"recordings"}}))
     else:
         show(_status_page(hub))
 

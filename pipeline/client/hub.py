@@ -166,14 +166,14 @@ class Hub(ABC):
 
     def remove_source(self, source: str) -> None:
         """Stop receiving from the source with this id or label, and free its rings."""
-        self.ask(messages.RemoveSource(source=source))
+        self.ask(messages.RemoveSource.checked(source=source))
 
     def calibrations(self) -> list[Calibration]:
         return list(self._calibration)
 
     def calibrate(self, entry: Calibration) -> None:
         """`calibrations` shows it once this returns."""
-        self.ask(messages.SetCalibration(entry=entry))
+        self.ask(messages.SetCalibration.checked(entry=entry))
 
     def set_layout(self, source_id: str, name: str, layout: ArrayLayout) -> None:
         """Say what an array's elements are. `name` is as the producer sends it."""

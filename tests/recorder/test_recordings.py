@@ -153,5 +153,7 @@ def test_from_a_shell(module_hub, client, rig, tmp_path):
     assert "for 3,600.0 s" in module_hub.cli("status").stdout
     assert "20,000 samples" in module_hub.cli("record", "stop").stdout
     assert_ramp(stored(tmp_path / "[b]run"), first, end)
-    assert json.loads(module_hub.cli("record", "status", "--json").stdout)["recording"]["state"] == "finished"
+    printed = json.loads(module_hub.cli("record", "status", "--json").stdout)
+    assert printed["recording"]["state"] == "finished"
+    assert "recordings" not in printed | module_hub.status()["recorder"]
     assert "must be at least 0 s" in refusal(module_hub.cli("record", "start", "x", "--pre-roll", "-1"))

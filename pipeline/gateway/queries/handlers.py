@@ -19,6 +19,7 @@ from pipeline.gateway.queries.disk_load import Load, weigh
 from pipeline.gateway.queries.runner import SMALL_POINTS, Plan, Queries, points_of
 from pipeline.gateway.queries.zoom import zoom_reply
 from pipeline.protocol import queries as schema
+from pipeline.protocol.ranges import Range
 from pipeline.protocol.results import Run, Trace
 from pipeline.store.query.signal_reader import SignalReader
 
@@ -163,9 +164,7 @@ class _Read:
         start_ns, stop_ns = query.range_ns
         is_small = count <= min(SMALL_POINTS, max_points)
         if not is_small or reader.element is not None:
-            edge_ns = reader.time_of_nth(start_ns, stop_ns, count - 1 if query.first else -count)
-            if edge_ns is not None:
-                start_ns, stop_ns = (start_ns, edge_ns) if query.first else (edge_ns, stop_ns)
+            start_ns, stop_ns = counted_range_ns(reader, start_ns, stop_ns, count, from_end=not query.first)
         if count > max_points:
             if sum(run.meets(*query.range_ns) for run in reader.runs()) > 1:
                 raise PipelineError(
@@ -210,6 +209,22 @@ class _Read:
         self.hold(points_of(trace))
         samples = schema.Samples(self.query.req_id, {self.query.signal: trace}, runs, rest)
         return events.frame(samples, self.query)
+
+
+def counted_range_ns(
+    reader: SignalReader, start_ns: int, stop_ns: int, count: int, *, from_end: bool
+) -> Range:
+    """A range of time that has all of the first or last `count` samples, by which to weigh reading them.
+
+    Runs may overlap, so it is narrowed only if the run that is read first has them all.
+    """
+    runs = [run for run in reader.runs() if run.meets(start_ns, stop_ns)]
+    if len(runs) > 1:
+        reader = reader.of_run(runs[-1 if from_end else 0])
+    edge_ns = reader.time_of_nth(start_ns, stop_ns, -count if from_end else count - 1)
+    if edge_ns is None:
+        return start_ns, stop_ns
+    return (edge_ns, stop_ns) if from_end else (start_ns, edge_ns)
 
 
 def part_end_ns(

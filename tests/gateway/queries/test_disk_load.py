@@ -6,6 +6,7 @@ import pytest
 from pipeline.archive import summaries
 from pipeline.errors import PipelineError
 from pipeline.gateway.queries import disk_load
+from pipeline.gateway.queries.handlers import counted_range_ns
 from tests.archive.conftest import disk_of  # noqa: F401
 from tests.store.conftest import open_rig, segment_name  # noqa: F401
 from tests.store.rig import EVERYTHING, group_plan, time_of
@@ -54,3 +55,19 @@ def test_the_fewer_points_come_from_summaries(disk, monkeypatch, count):
     history, asked = disk.signal_reader(), (time_of(1), time_of(count))
     history.envelope(*asked, disk_load.weigh({"v": history}, *asked, 10**6).points["v"])
     assert 0 < sum(scanned) < 1000
+
+
+@pytest.mark.parametrize("from_end", [False, True])
+def test_a_counted_read_is_weighed_by_a_range_that_has_all_its_samples(open_rig, from_end):  # noqa: F811
+    rig = open_rig().configure(group_plan({"v": "u1"}))
+    rig.write(np.zeros(1000))
+    rig.restart(time_of(100) - time_of(1000))
+    rig.write(np.zeros(50))
+    reader = rig.signal_reader()
+    assert len(reader.runs()) == 2
+    for count in (1, 50, 51, 1000, 1001, 1050, 2000):
+        start_ns, stop_ns = counted_range_ns(reader, *EVERYTHING, count, from_end=from_end)
+        times_ns = (reader.last if from_end else reader.first)(*EVERYTHING, count).time_ns
+        assert start_ns <= times_ns.min() <= times_ns.max() <= stop_ns
+        if count <= 50:
+            assert (start_ns == times_ns[0]) if from_end else (stop_ns == times_ns[-1])
