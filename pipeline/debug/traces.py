@@ -38,7 +38,8 @@ class Group:
     def sample(self, time_ns: int) -> bytes:
         try:
             record = self._pack(time_ns, *map(_value_of, self._scalars))
-        except (struct.error, TypeError, OverflowError):
+        # An older numpy only warns of its boolean, and the loop may have made warnings errors.
+        except (struct.error, TypeError, OverflowError, DeprecationWarning):
             record = struct.pack("<Q", time_ns) + b"".join(map(_bytes_of, self._scalars))
         for variable in self._arrays:
             record += _bytes_of(variable)

@@ -27,7 +27,7 @@ def test_with_no_display_the_demo_shows_a_live_table_and_ignores_the_users_cfg_f
     assert "starts afresh" in hub.output
     assert not (tmp_path / "streamhub-demo/triggers.json").exists()
     wait_until(lambda: hub.status()["recorder"]["history"]["oldest_raw_ns"], poll_s=0.2)
-    assert ERASE_LINE in hub.output, "the table is redrawn in place"
+    wait_until(lambda: ERASE_LINE in hub.output)  # The table is redrawn in place.
     hub.stop()
     assert hub.process.returncode == 0
 

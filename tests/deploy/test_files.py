@@ -111,7 +111,7 @@ def test_the_units_commands_run_a_hub_from_the_wheel_with_no_qt(unit, places, si
                 wait_until(lambda: is_listening(instance, "gateway", port), 60, poll_s=0.1)
                 wait_until(lambda: read_status(instance).sources[0].total_received, 60, poll_s=0.1)
                 assert f"data directory {tmp_path}/data" in follow("streamhub status")
-                assert re.search("ok +Source coils", follow("streamhub doctor"))
+                assert re.search("ok +Source coils", follow("bin/streamhub doctor"))
             finally:
                 supervisord.terminate()
     assert (supervisord.returncode, leftovers(instance.run_dir)) == (0, [])
