@@ -155,5 +155,5 @@ def test_from_a_shell(module_hub, client, rig, tmp_path):
     assert_ramp(stored(tmp_path / "[b]run"), first, end)
     printed = json.loads(module_hub.cli("record", "status", "--json").stdout)
     assert printed["recording"]["state"] == "finished"
-    assert "recordings" not in printed | module_hub.status()["recorder"]
+    assert "recordings" not in printed | json.loads(module_hub.cli("status", "--json").stdout)["recorder"]
     assert "must be at least 0 s" in refusal(module_hub.cli("record", "start", "x", "--pre-roll", "-1"))

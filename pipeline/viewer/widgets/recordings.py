@@ -265,27 +265,28 @@ class RecordingList(QWidget):
         """The selection and the scroll stay where they were."""
         row = self.view.currentRow()
         chosen = self._listed[row].name if row >= 0 else None
+        before, self._listed = self._listed, list(self._context.state.recordings[::-1])
         with kept_scroll(self.view):
-            self.view.clear()
-            self._listed = list(self._context.state.recordings[::-1])
-            for recording in self._listed:
-                item = self._item(recording)
-                self.view.addItem(item)
+            # Rows are kept if they can be, since Qt drops a double click whose row goes between its clicks.
+            if [each.name for each in before] != [each.name for each in self._listed]:
+                self.view.clear()
+                self.view.addItems([""] * len(self._listed))
+            for row, recording in enumerate(self._listed):
+                self._describe(required(self.view.item(row)), recording)
                 if recording.name == chosen:
-                    self.view.setCurrentItem(item)
+                    self.view.setCurrentRow(row)
         self.heading.setText(f"Recordings ({len(self._listed):,})")
         self.setVisible(bool(self._listed))
 
-    def _item(self, recording: RecordingInfo) -> QListWidgetItem:
+    def _describe(self, item: QListWidgetItem, recording: RecordingInfo) -> None:
         extent = "under way" if _is_under_way(recording) else _extent_text(recording)
         when, mark = moment_text(recording.start_ns), "⚠ " * _is_short(recording)
         facts = short_moment_text(recording.start_ns), "failed" if recording.state == "failed" else extent
-        item = QListWidgetItem(f"{mark}{printable(recording.name)}\n{' · '.join(facts)}")
+        item.setText(f"{mark}{printable(recording.name)}\n{' · '.join(facts)}")
         lines = recording.path, when, *recording.notes[:MAX_TIP_NOTES]
         item.setToolTip(spaced_tool_tip(map(printable, lines)))
-        if mark:
-            item.setForeground(QColor(*self._context.theme.warning))
-        return item
+        colour = QColor(*self._context.theme.warning) if mark else None
+        item.setData(Qt.ItemDataRole.ForegroundRole, colour)
 
 
 class _Button(QToolButton):

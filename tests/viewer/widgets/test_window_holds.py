@@ -32,8 +32,10 @@ def test_a_moved_view_outlasts_the_history_and_back_returns_to_it(start_hub, sta
     screen.wait(lambda: profile() == [number] * 8)
 
     screen.context.attempt(lambda: screen.navigation.toggle_pane_pause(screen.state.panes[0].id))
+    screen.settle()
     screen.click(screen.on_plot(100, pane=1), times=2)
-    screen.wait(lambda: screen.timeline.is_live and profile() > [number] * 8)
+    screen.wait(lambda: screen.timeline.is_live)
+    screen.wait(lambda: profile() > [number] * 8)
     assert not screen.pane(0).timeline.is_live
     screen.press("l")
     screen.wait(lambda: screen.pane(0).timeline.is_live)

@@ -158,6 +158,9 @@ def test_a_colleagues_short_recording_is_told_listed_and_opened_through_a_gatewa
     press(screen, "shots")
     view = screen.window.shot_list.recordings.view
     screen.wait(lambda: view.count() and view.item(0).text().startswith("⚠ theirs") and view.isVisible())
+    row = view.item(0)
+    screen.window.shot_list.recordings.restyle()
+    assert view.item(0) is row, "a new row would lose a double click that is half done"
     screen.on_widget(view)
     screen.click(view.viewport().mapToGlobal(view.visualItemRect(view.item(0)).center()), times=2)
     (other,) = screen.wait(lambda: screen.window.archive_windows.windows)
