@@ -57,6 +57,8 @@ def test_a_fast_stream_gets_more_sockets_and_then_outlasts_a_longer_stall():
         for first, end in ((0, count), (count, 6 * count)):
             peer.send([each for k in range(first, end) for each in form.update(k, k * 10 * US, k, 0)])
             listener.until(lambda report, end=end: report.total_received == end)
+            # Samples that have been received cannot be read until their wall times are settled.
+            listener.until(lambda _, end=end: end - 1 in listener.read().values[-1:])
             assert listener.read().values[-5000:].tolist() == list(range(end - 5000, end))
             assert len(sockets.readable) == MAX_STREAM_SOCKETS
 
